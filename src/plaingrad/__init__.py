@@ -1,0 +1,1 @@
+"""jit, grad, vmap and Taylor mode for plain NumPy code."""

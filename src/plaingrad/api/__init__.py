@@ -1,0 +1,1 @@
+"""The public functions, their dispatch and their caches."""

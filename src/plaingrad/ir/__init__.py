@@ -1,0 +1,1 @@
+"""The graph that every layer reads and writes."""

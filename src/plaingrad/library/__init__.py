@@ -1,0 +1,1 @@
+"""NumPy, SciPy, math and the builtins in terms of primitives."""
