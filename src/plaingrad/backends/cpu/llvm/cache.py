@@ -1,0 +1,106 @@
+"""The disk cache of compiled code. Whatever is wrong with an entry or with the folder, the outcome is a miss.
+
+An entry is a file named by its key, which holds a SHA-256 of the key and the payload, and then the payload.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from plaingrad.backends.cpu.llvm import host
+
+MAX_BYTES = 256 << 20
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_SHARDS = 16  # a write looks at one shard only, so that its cost stays small when the cache is full
+_OUR_FILES = re.compile(r"[0-9a-f]{64}(\.\w+\.part)?")
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("PLAINGRAD_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("plaingrad")
+
+
+def key(*parts: str) -> str:
+    """The key of what `parts` determine, for this processor and this version of LLVM."""
+    digest = hashlib.sha256()
+    for part in (_toolchain(), repr(host.cpu()), *parts):
+        digest.update(hashlib.sha256(part.encode(errors="backslashreplace")).digest())
+    return digest.hexdigest()
+
+
+@cache
+def _toolchain() -> str:
+    """What stands between a text and its object: LLVM, and the way in which the linker drives it."""
+    import llvmlite
+
+    here = Path(__file__).parent
+    driver = [hashlib.sha256((here / name).read_bytes()).hexdigest() for name in ("linker.py", "host.py")]
+    return repr((llvmlite.__version__, host.llvm().llvm_version_info, host.llvm().get_process_triple(), driver))
+
+
+def read(key: str) -> bytes | None:
+    try:
+        path = _shard(key) / key
+        entry = path.read_bytes()
+    except OSError:
+        return None
+    payload = entry[_DIGEST_BYTES:]
+    if entry[:_DIGEST_BYTES] != _digest(key, payload):
+        return None
+    with suppress(OSError):
+        path.touch()  # eviction goes by the time of last use
+    return payload
+
+
+def write(key: str, payload: bytes) -> None:
+    with suppress(OSError):
+        shard = _shard(key)
+        descriptor, partial = tempfile.mkstemp(prefix=f"{key}.", suffix=".part", dir=shard)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_digest(key, payload) + payload)
+            os.replace(partial, shard / key)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        _evict(shard)
+
+
+def _digest(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()
+
+
+def _shard(key: str) -> Path:
+    """The folder for `key`. Its entries are run as code, so it is refused unless it is this user's alone."""
+    root = folder()
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    shard = root / key[0]
+    shard.mkdir(mode=0o700, exist_ok=True)
+    status = shard.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        raise PermissionError(f"{shard} is not private")
+    return shard
+
+
+def _evict(shard: Path) -> None:
+    """Keep the most recently used files that fit. What a killed writer left behind ages out like the rest."""
+    files = []
+    for path in shard.iterdir():
+        if _OUR_FILES.fullmatch(path.name):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                files.append((status.st_mtime_ns, status.st_size, path))
+    room = MAX_BYTES // _SHARDS
+    for _, size, path in sorted(files, reverse=True):
+        room -= size
+        if room < 0:
+            path.unlink(missing_ok=True)

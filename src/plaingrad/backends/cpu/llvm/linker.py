@@ -1,0 +1,150 @@
+"""From the text of a module to machine code that is loaded in this process."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from plaingrad.backends.cpu.llvm import cache, host
+from plaingrad.backends.cpu.llvm.builder import Module, Signature
+from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I16, I32, I64, PTR, VOID, Type
+
+# A child that is forked while another thread is inside LLVM would inherit locks that nobody releases.
+lock = threading.RLock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+_C_TYPES: dict[Type, Any] = {
+    VOID: None,
+    I8: ctypes.c_int8,
+    I16: ctypes.c_int16,
+    I32: ctypes.c_int32,
+    I64: ctypes.c_int64,
+    F32: ctypes.c_float,
+    F64: ctypes.c_double,
+    PTR: ctypes.c_void_p,
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """How hard LLVM works.
+
+    Level 0 compiles quickest, and is for glue: variables stay in memory. Level 1 is for code that is written
+    with explicit vectors: it inlines what is marked `alwaysinline`, puts variables in registers, and generates
+    good machine code for the rest as it stands. Levels 2 and 3 are LLVM's own pipelines, and only they vectorise.
+    """
+
+    level: int = 2
+    vectorise_loops: bool = False
+    vectorise_blocks: bool = False
+    unroll_loops: bool = False
+
+
+class Library:
+    """Loaded machine code. It is unloaded when this object dies, so whoever keeps an address keeps the object."""
+
+    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> None:
+        """Link an object file. A symbol that `imports` lacks is looked for in the process."""
+        with lock:
+            builder = host.llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+            for name in exports:
+                builder.export_symbol(name)
+            for name, address in imports.items():
+                builder.import_symbol(name, address)
+            # A JIT that is shared keeps a little of every module that it has ever held.
+            self._jit = host.llvm().create_lljit_compiler(use_jit_link=True)
+            self._symbols = builder.link(self._jit, "plaingrad")
+        self._unload = weakref.finalize(self, _unload, self._symbols, self._jit)
+        self._unload.atexit = False  # a daemon thread may still be running the code
+
+    def __getitem__(self, name: str) -> int:
+        """The address of an exported symbol."""
+        return int(self._symbols[name])
+
+    def keep_loaded(self) -> None:
+        """Leave the code in place until the process ends, for threads that run on while Python shuts down."""
+        self._unload.detach()
+        self._symbols.detach()
+        self._jit.detach()
+
+    def function(self, signature: Signature) -> Any:
+        """An exported function as a Python callable, which releases the GIL and keeps the library loaded."""
+        prototype = ctypes.CFUNCTYPE(_C_TYPES[signature.result], *(_C_TYPES[type] for type in signature.parameters))
+        function: Any = prototype(self[signature.name])
+        function.library = self
+        return function
+
+
+def _unload(symbols: Any, jit: Any) -> None:
+    with lock:
+        symbols.close()
+        jit.close()
+
+
+def link(module: Module, options: Options) -> Library:
+    return Library(compile_object(str(module), options), module.exports, module.imports)
+
+
+def compile_object(text: str, options: Options) -> bytes:
+    """The object file for a module's text, from the disk cache if it is there."""
+    with lock:
+        key = cache.key(text, repr(options))
+        code = cache.read(key)
+        if code is None:
+            with _optimised(text, options) as (module, machine):
+                code = bytes(machine.emit_object(module))
+            cache.write(key, code)
+        return code
+
+
+def optimised_text(text: str, options: Options) -> str:
+    with _optimised(text, options) as (module, _):
+        return str(module)
+
+
+def assembly(text: str, options: Options) -> str:
+    with _optimised(text, options) as (module, machine):
+        return str(machine.emit_assembly(module))
+
+
+@contextmanager
+def _optimised(text: str, options: Options) -> Iterator[tuple[Any, Any]]:
+    """The parsed, verified and optimised module, with its target machine."""
+    with lock:
+        llvm, cpu = host.llvm(), host.cpu()
+        with (
+            llvm.create_context() as context,  # the global context never frees a constant or a type
+            llvm.parse_assembly(text, context) as module,
+            host.target_machine(cpu.name, cpu.features, options.level) as machine,
+        ):
+            module.triple = machine.triple
+            module.data_layout = str(machine.target_data)
+            module.verify()
+            _run_passes(module, machine, options)
+            yield module, machine
+
+
+def _run_passes(module: Any, machine: Any, options: Options) -> None:
+    llvm = host.llvm()
+    with llvm.create_pipeline_tuning_options(options.level) as tuning:
+        tuning.loop_vectorization = tuning.loop_interleaving = options.vectorise_loops
+        tuning.slp_vectorization = options.vectorise_blocks
+        tuning.loop_unrolling = options.unroll_loops
+        with llvm.create_pass_builder(machine, tuning) as builder:
+            passes = builder.getModulePassManager() if options.level >= 2 else llvm.create_new_module_pass_manager()
+            if options.level == 1:
+                passes.add_always_inliner_pass()
+                passes.add_sroa_pass()
+                passes.add_simplify_cfg_pass()
+            try:
+                passes.run(module, builder)
+            finally:
+                # `close` on a pass manager reaches the empty `_dispose` of its other base class, and frees nothing.
+                llvm.newpassmanagers.NewPassManager._dispose(passes)
+                passes.detach()
