@@ -1,0 +1,110 @@
+"""The exponentials and the hyperbolic functions, all by x = k log(2) + r with an integer k and a small r."""
+
+import math
+
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.maths import coefficients
+from plaingrad.backends.cpu.maths.lanes import (
+    Whole,
+    as_float,
+    at_least,
+    at_most,
+    copysign,
+    fabs,
+    layout,
+    muladd,
+    nearest_whole,
+    polynomial,
+    power_of_two,
+    row,
+    shift_right,
+    where,
+)
+from plaingrad.backends.cpu.maths.libm import patch
+
+LN2 = math.log(2)
+
+
+def exp(x: Value) -> Value:
+    vanishes = x < (layout(x).lowest_exponent - 1) * LN2
+    x = where(vanishes, 0.0, at_most(x, (layout(x).bias + 2) * LN2))
+    k = nearest_whole(x, 1 / LN2, offset=2 * layout(x).bias)
+    return _exp_in_two_steps(_remainder(x, k), k, vanishes)
+
+
+def exp2(x: Value) -> Value:
+    vanishes = x <= layout(x).lowest_exponent - 1
+    x = where(vanishes, 0.0, at_most(x, layout(x).bias + 2))
+    k = nearest_whole(x, 1.0, offset=2 * layout(x).bias)
+    return _exp_in_two_steps((x - k.value) * LN2, k, vanishes)
+
+
+def expm1(x: Value) -> Value:
+    bounded = at_least(x, -(layout(x).fraction + 4) * LN2)
+    k = nearest_whole(bounded, 1 / LN2, offset=layout(x).bias)
+    ln2_head, ln2_tail = row(coefficients.LN2, x)
+    head, tail = muladd(k.value, -ln2_head, bounded), k.value * -ln2_tail
+    r = head + tail
+    scale = power_of_two(k.bits)
+    # The terms that may cancel are exact and are summed first.
+    leading = muladd(scale, head, scale - 1.0)
+    y = muladd(scale, muladd(r * r, polynomial(r, coefficients.EXPM1), tail), leading)
+    return patch(copysign(y, x), x > largest_normal_argument(x), "expm1", x)
+
+
+def sinh(x: Value) -> Value:
+    size, square = fabs(x), x * x
+    half = normal_exp(size, shift=-1)
+    y = where(size < 1.0, muladd(size * square, polynomial(square, coefficients.SINH), size), half - 0.25 / half)
+    return patch(copysign(y, x), size > largest_normal_argument(x), "sinh", x)
+
+
+def cosh(x: Value) -> Value:
+    size = fabs(x)
+    half = normal_exp(size, shift=-1)
+    return patch(half + 0.25 / half, size > largest_normal_argument(x), "cosh", x)
+
+
+def tanh(x: Value) -> Value:
+    """With g = r coth(r), tanh(r) is r / g and exp(2r) is (g + r) / (g - r), so one polynomial serves all x."""
+    size = at_most(fabs(x), (layout(x).fraction + 4) * LN2 / 2)
+    # Rounding down from 7/8 keeps k = 0 for as long as 1 - 2 / (exp(2x) + 1) would cancel.
+    k = nearest_whole(muladd(size, 1 / LN2, -0.375), 1.0)
+    # One part of log(2) is enough, since the slope of tanh falls faster than k grows.
+    r = muladd(k.value, -LN2, size)
+    square = r * r
+    g = muladd(square, polynomial(square, coefficients.COTH), 1.0)
+    below = g - r
+    four_to_k = as_float((k.bits << (layout(x).fraction + 1)) + layout(x).encode(1.0))
+    is_small = k.value < 0.5
+    quotient = where(is_small, r, below) / where(is_small, g, muladd(four_to_k, g + r, below))
+    return copysign(where(is_small, quotient, muladd(quotient, -2.0, 1.0)), x)
+
+
+def normal_exp(x: Value, shift: int = 0) -> Value:
+    """exp(x) * 2**shift, where that is neither subnormal nor close to overflow."""
+    k = nearest_whole(x, 1 / LN2, offset=layout(x).bias + shift)
+    return _scaled_exp(_remainder(x, k), power_of_two(k.bits))
+
+
+def largest_normal_argument(x: Value) -> float:
+    """Up to this size of argument, 2**k is a normal number."""
+    return (layout(x).bias - 1) * LN2
+
+
+def _remainder(x: Value, k: Whole) -> Value:
+    head, tail = row(coefficients.LN2, x)
+    return muladd(k.value, -tail, muladd(k.value, -head, x))
+
+
+def _scaled_exp(r: Value, scale: Value) -> Value:
+    return muladd(muladd(r * r, polynomial(r, coefficients.EXP), r), scale, scale)
+
+
+def _exp_in_two_steps(r: Value, k: Whole, vanishes: Value) -> Value:
+    """exp(r) * 2**k, for a k that carries twice the bias: two normal factors reach both subnormals and overflow.
+
+    A result that vanishes is a product with zero, since an underflow takes a microcode assist on many CPUs.
+    """
+    half = shift_right(k.bits, 1)
+    return _scaled_exp(r, power_of_two(half)) * where(vanishes, 0.0, power_of_two(k.bits - half))

@@ -1,0 +1,79 @@
+"""Calls to the C library, one lane at a time: for functions that have no kernel, and for a kernel's rare arguments."""
+
+from functools import partial
+from typing import cast
+
+from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.types import I32, PTR, integer
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.maths.lanes import where
+
+# Nothing reads errno, so setting it does not count as an effect.
+PURE = "nounwind willreturn memory(none)"
+
+# The C name of each ufunc, with a place for the suffix that marks float32.
+C_NAMES = {
+    "arccos": "acos{}",
+    "arccosh": "acosh{}",
+    "arcsin": "asin{}",
+    "arcsinh": "asinh{}",
+    "arctan2": "atan2{}",
+    "arctanh": "atanh{}",
+    "cbrt": "cbrt{}",
+    "cos": "cos{}",
+    "cosh": "cosh{}",
+    "erfc": "erfc{}",
+    "expm1": "expm1{}",
+    "fmod": "fmod{}",
+    "gamma": "tgamma{}",
+    "gammaln": "lgamma{}_r",
+    "hypot": "hypot{}",
+    "log": "log{}",
+    "log10": "log10{}",
+    "log1p": "log1p{}",
+    "log2": "log2{}",
+    "nextafter": "nextafter{}",
+    "power": "pow{}",
+    "sin": "sin{}",
+    "sinh": "sinh{}",
+    "tan": "tan{}",
+}
+
+
+def call(name: str, *operands: Value) -> Value:
+    """The C library's result in every lane, through a routine that stays out of line."""
+    f, type = cast(Function, operands[0].function), operands[0].type
+    signature = Signature(f"libm.{name}.{type.suffix}", type, (type,) * len(operands), f"noinline {PURE}")
+    body = _scalar if type.lanes is None else _each_lane
+    return f.call(f.module.define(signature, partial(body, name)), *operands)
+
+
+def patch(result: Value, lanes: Value, name: str, *operands: Value) -> Value:
+    """`result`, with the C library's answer in the given lanes and no others, so that no lane affects another."""
+    f = cast(Function, result.function)
+    count = lanes.type.lanes
+    is_needed = lanes if count is None else f.bitcast(lanes, integer(count)).ne(0)
+    usual = f.block
+    with f.if_(is_needed, likely=False):
+        patched = where(lanes, call(name, *operands), result), f.block
+    return f.phi(result.type, (result, usual), patched)
+
+
+def _scalar(name: str, f: Function, *operands: Value) -> Value:
+    type = operands[0].type
+    symbol = C_NAMES[name].format("f" if type.bits == 32 else "")
+    parameters = (type,) * len(operands)
+    if symbol.endswith("_r"):
+        # The reentrant form writes a sign to its last argument, where the plain one writes to a global.
+        return f.call(Signature(symbol, type, (*parameters, PTR)), *operands, f.alloca(I32))
+    return f.call(Signature(symbol, type, parameters, f"nobuiltin {PURE}"), *operands)
+
+
+def _each_lane(name: str, f: Function, *operands: Value) -> Value:
+    type = operands[0].type
+    arrays = [f.variable(type, operand) for operand in operands]
+    results = f.variable(type)
+    with f.range(0, type.lanes or 1) as lane:
+        scalars = [f.load(type.element, f.gep(type.element, array.address, lane)) for array in arrays]
+        f.store(_scalar(name, f, *scalars), f.gep(type.element, results.address, lane))
+    return results.value

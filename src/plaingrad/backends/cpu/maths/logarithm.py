@@ -1,0 +1,136 @@
+"""The logarithms and powers, all by x = 2**k (1 + f) and log(1 + f) = 2 atanh(s) with s = f / (2 + f)."""
+
+import math
+
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.maths import coefficients
+from plaingrad.backends.cpu.maths.exponential import LN2, largest_normal_argument
+from plaingrad.backends.cpu.maths.lanes import (
+    as_bits,
+    as_float,
+    constant,
+    copysign,
+    fabs,
+    layout,
+    muladd,
+    nearest_whole,
+    polynomial,
+    power_of_two,
+    row,
+    shift_right,
+)
+from plaingrad.backends.cpu.maths.libm import patch
+from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum, split
+
+SQRT_HALF = math.sqrt(0.5)
+
+
+def log(x: Value) -> Value:
+    k, m = _decompose(x)
+    return patch(_natural_log(k, m - 1.0, m + 1.0), _is_not_positive_normal(x), "log", x)
+
+
+def log1p(x: Value) -> Value:
+    # The rounded 1 + x only chooses k, and f comes from x itself.
+    biased = shift_right(_centred(x + 1.0), layout(x).fraction)
+    scale = power_of_two(2 * layout(x).bias - biased)
+    f = muladd(x, scale, scale - 1.0)
+    y = copysign(_natural_log(_unbiased(biased), f, f + 2.0), x)
+    return patch(y, ~((x > -1.0) & (x < 2.0 ** (layout(x).bias - 2))), "log1p", x)
+
+
+def log2(x: Value) -> Value:
+    k, m = _decompose(x)
+    head, tail = _scaled_log(m, coefficients.LOG2_E)
+    total, error = exact_sum(k, head)
+    return patch(total + (error + tail), _is_not_positive_normal(x), "log2", x)
+
+
+def log10(x: Value) -> Value:
+    k, m = _decompose(x)
+    head, tail = _scaled_log(m, coefficients.LOG10_E)
+    unit_head, unit_tail = row(coefficients.LOG10_2, x)
+    total, error = exact_sum(k * unit_head, head)
+    return patch(total + (error + muladd(k, unit_tail, tail)), _is_not_positive_normal(x), "log10", x)
+
+
+def power(x: Value, y: Value) -> Value:
+    """exp(y log(x)) in pairs of floats, so that a result that a float can hold, such as 10**2, is exact."""
+    log_head, log_tail = _precise_log(x)
+    head, tail = exact_product(y, log_head)
+    k = nearest_whole(head, 1 / LN2, offset=layout(x).bias)
+    ln2_head, ln2_tail = row(coefficients.LN2, x)
+    r, r_tail = exact_sum(muladd(k.value, -ln2_head, head), muladd(k.value, -ln2_tail, muladd(y, log_tail, tail)))
+    leading, error = exact_sum(constant(1.0, r), r)
+    rest = muladd(r * r, polynomial(r, coefficients.EXPM1), muladd(r_tail, leading, error))
+    # The tail is NaN where splitting a huge y overflows.
+    outside = _is_not_positive_normal(x) | ~(fabs(head + tail) < largest_normal_argument(x))
+    return patch((leading + rest) * power_of_two(k.bits), outside, "power", x, y)
+
+
+def _centred(x: Value) -> Value:
+    """The bits of x, moved so that the exponent field steps at √½ and not at 1."""
+    return as_bits(x) + (layout(x).encode(1.0) - layout(x).encode(SQRT_HALF))
+
+
+def _unbiased(exponent: Value) -> Value:
+    """An exponent field's value as a float, without the conversion that most CPUs lack for vectors of 64 bits."""
+    unit = 2.0 ** layout(exponent).fraction
+    return as_float(exponent | layout(exponent).encode(unit)) - (unit + layout(exponent).bias)
+
+
+def _decompose(x: Value) -> tuple[Value, Value]:
+    """k and m in [√½, √2) with x = 2**k m."""
+    bits, fraction = _centred(x), layout(x).fraction
+    m = (bits & (2**fraction - 1)) + layout(x).encode(SQRT_HALF)
+    return _unbiased(shift_right(bits, fraction)), as_float(m)
+
+
+def _is_not_positive_normal(x: Value) -> Value:
+    smallest = 1 << layout(x).fraction
+    return x.function.compare("uge", as_bits(x) - smallest, layout(x).encode(math.inf) - smallest)
+
+
+def _series(f: Value, two_plus_f: Value) -> tuple[Value, Value]:
+    """Two factors whose product is log(1 + f) - f. Since 2s = f - sf, the error of s touches only this small part."""
+    s = f / two_plus_f
+    square = s * s
+    return s, muladd(square, polynomial(square, coefficients.LOG), -f)
+
+
+def _natural_log(k: Value, f: Value, two_plus_f: Value) -> Value:
+    head, tail = row(coefficients.LN2, f)
+    return muladd(k, head, f) + muladd(*_series(f, two_plus_f), k * tail)
+
+
+def _scaled_log(m: Value, factor: coefficients.Table) -> tuple[Value, Value]:
+    """log(m) times a constant, as an exact head and a tail."""
+    f = m - 1.0
+    head, tail = row(factor, m)
+    f_head, f_tail = split(f)
+    return f_head * head, muladd(muladd(*_series(f, m + 1.0), f_tail), head + tail, f_head * tail)
+
+
+def _precise_log(x: Value) -> tuple[Value, Value]:
+    """log(x) as a pair, with as many spare bits as an exponent has."""
+    k, m = _decompose(x)
+    f = m - 1.0
+    divisor, divisor_tail = exact_sum(constant(2.0, f), f)
+    inverse = 1.0 / divisor
+    s = f * inverse
+    product, product_tail = exact_product(s, divisor)
+    s_tail = muladd(s, -divisor_tail, (f - product) - product_tail) * inverse
+
+    square, square_tail = exact_product(s, s)
+    cube, cube_tail = exact_product(square, s)
+    third_head, third_tail = row(coefficients.TWO_THIRDS, x)
+    cubic, tail = exact_product(cube, constant(third_head, x))
+    tail = muladd(muladd(square_tail, s, cube_tail), third_head, muladd(cube, third_tail, tail))
+    # The slope of 2 atanh(s) is 2 / (1 - s²).
+    tail = muladd(s_tail, muladd(muladd(square, square, square), 2.0, 2.0), tail)
+
+    ln2_head, ln2_tail = row(coefficients.LN2, x)
+    linear, linear_error = exact_sum(k * ln2_head, s + s)
+    total, total_error = exact_sum(linear, cubic)
+    tail = muladd(k, ln2_tail, tail + linear_error + total_error)
+    return exact_sum(total, muladd(cube * square, polynomial(square, coefficients.PRECISE_LOG), tail))

@@ -1,0 +1,29 @@
+"""Sums and products without rounding error, each as a pair of floats: the rounded result and what it lacks."""
+
+from plaingrad.backends.cpu.llvm import host
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.maths.lanes import as_bits, as_float, fused_muladd, layout, muladd
+
+
+def exact_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
+    """Exact where `larger` is at least as large as `smaller`, or a multiple of its last place."""
+    total = larger + smaller
+    return total, (larger - total) + smaller
+
+
+def split(x: Value) -> tuple[Value, Value]:
+    """x as the sum of two floats with half of its digits each, so that products of such halves are exact."""
+    dropped = layout(x).fraction // 2 + 1
+    head = as_float((as_bits(x) + 2 ** (dropped - 1)) & -(2**dropped))
+    return head, x - head
+
+
+def exact_product(x: Value, y: Value) -> tuple[Value, Value]:
+    product = x * y
+    if host.cpu().has_fma:
+        return product, fused_muladd(x, y, -product)
+    error = -product
+    (x_head, x_tail), (y_head, y_tail) = split(x), split(y)
+    for factors in (x_head, y_head), (x_head, y_tail), (x_tail, y_head), (x_tail, y_tail):
+        error = muladd(*factors, error)
+    return product, error
