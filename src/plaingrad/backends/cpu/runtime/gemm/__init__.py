@@ -1,0 +1,55 @@
+"""Matrix products in float32 and float64.
+
+    void gemm(Product *)    C = A @ B, or C += A @ B, for each item of a batch
+
+`multiply` emits the call. Strides count elements, and may be zero or negative. C overlaps neither A, B nor
+itself, except that a batch stride of zero on C sums the products of all items, in order. The call cannot fail.
+It uses the pool when the work is large, and the result does not depend on the number of threads.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+from plaingrad.backends.cpu.llvm.builder import Function
+from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I64, Type
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.runtime.gemm import plan
+from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT
+from plaingrad.backends.cpu.runtime.piece import Piece
+
+PIECES = {element: Piece(partial(plan.write, element=element), level=1) for element in (F32, F64)}
+
+
+class Matrix(NamedTuple):
+    """A batch of matrices in memory."""
+
+    data: Value
+    row_stride: Value | int
+    column_stride: Value | int
+    batch_stride: Value | int = 0
+
+
+def multiply(
+    f: Function,
+    arena: Value,
+    element: Type,
+    c: Matrix,
+    a: Matrix,
+    b: Matrix,
+    *,
+    m: Value | int,
+    n: Value | int,
+    k: Value | int,
+    batch: Value | int = 1,
+    accumulate: Value | bool = False,
+) -> None:
+    """Emit C (m by n) = A (m by k) @ B (k by n), or `+=` if `accumulate`. `arena` is the running thread's."""
+    product = PRODUCT.at(f.alloca(I8, PRODUCT.size, align=8))
+    for name, matrix in {"a": a, "b": b, "c": c}.items():
+        for suffix, field in zip(("", "_row", "_column", "_batch"), matrix):
+            product[name + suffix].value = field
+    product.arena, product.m, product.n, product.k, product.batch = arena, m, n, k, batch
+    product.accumulate = f.cast("zext", accumulate, I64) if isinstance(accumulate, Value) else accumulate
+    PIECES[element].call(f, plan.entry(element), product.address)

@@ -1,0 +1,125 @@
+"""The entry of a matrix product: it picks a method from the shape alone, and shares C out among threads."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.types import I32, I64, PTR, VOID, Type
+from plaingrad.backends.cpu.llvm.values import Record, Value
+from plaingrad.backends.cpu.runtime import pool
+from plaingrad.backends.cpu.runtime.gemm import thin, tiled
+from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block, Tiling, ceil_div, even_step
+
+_TASK = pool.task_signature("task")
+_THREADED_FROM = 1 << 17  # vector operations: some tens of microseconds
+_CHUNK_FROM = 1 << 14
+_CHUNKS_PER_THREAD = 8
+_COST_OF_STREAMING = 4  # a vector that is read or written once, in vector operations
+_FEWEST_PANELS = 2  # in a chunk, as each chunk reads its rows of A anew
+_FEWEST_TILES = 4  # down a chunk, as each chunk packs its columns of B anew
+
+
+def entry(element: Type) -> Signature:
+    return Signature(f"plaingrad_gemm_{element.suffix}", VOID, (PTR,))
+
+
+def write(module: Module, element: Type) -> None:
+    tiling = Tiling.for_host(element)
+    module.define(_TASK, partial(_task, tiling))
+    module.export(entry(element), partial(_multiply, tiling))
+
+
+def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
+    product = PRODUCT.at(address)
+    with f.if_((product.m <= 0) | (product.n <= 0)):
+        f.ret()
+    with f.if_((product.k <= 0) | (product.batch <= 0)):
+        _sum_nothing(f, tiling.element, product)
+        f.ret()
+    _stack_items(f, product)
+    _choose_method(f, tiling, product)
+    product.chunk_items, product.chunk_rows, product.chunk_columns = product.batch, product.m, product.n
+    m, n, k = product.m, product.n, product.k
+    work = product.batch * (m * n * k + _COST_OF_STREAMING * (m * n + m * k + k * n)) // tiling.lanes
+    with f.if_(work < _THREADED_FROM):
+        f.call(_TASK, address, 0, 0)
+        f.ret()
+    threads = pool.threads(f)
+    wanted = f.select(threads > 1, f.min(threads * _CHUNKS_PER_THREAD, work // _CHUNK_FROM), 1)
+    pool.parallel(f, _TASK, address, _divide(f, tiling, product, wanted))
+
+
+def _sum_nothing(f: Function, element: Type, product: Record) -> None:
+    items = f.select(product.c_batch.eq(0), 1, product.batch)
+    with f.if_(product.accumulate.eq(0)), f.range(0, items) as item:
+        c = Block.of(element, product, "c", f.gep(element, product.c, item * product.c_batch))
+        with f.range(0, product.m) as i, f.range(0, product.n) as j:
+            f.store(f.const(element, 0), c.at(i, j))
+
+
+def _stack_items(f: Function, product: Record) -> None:
+    """Items that share B, and whose rows follow one another in A and in C, are one tall product."""
+    m, c_batch = product.m, product.c_batch
+    a_row = f.select(m.eq(1), product.a_batch, product.a_row)
+    c_row = f.select(m.eq(1), c_batch, product.c_row)
+    follow = product.a_batch.eq(m * a_row) & c_batch.eq(m * c_row) & c_batch.ne(0)
+    with f.if_((product.batch > 1) & product.b_batch.eq(0) & follow):
+        product.m, product.batch, product.a_row, product.c_row = m * product.batch, 1, a_row, c_row
+
+
+def _choose_method(f: Function, tiling: Tiling, product: Record) -> None:
+    """Set `is_thin`, and turn the product into Cᵀ = Bᵀ Aᵀ if the method works better on that."""
+    m, n, k = product.m, product.n, product.k
+    a = Block.of(tiling.element, product, "a", product.a)
+    b_transposed = Block(tiling.element, product.b, product.b_column, product.b_row)
+    is_thin = thin.suits(f, tiling, a, m, k, n)
+    is_flat = thin.suits(f, tiling, b_transposed, n, k, m) & (m <= tiling.rows // 2) & ~(is_thin & (n <= m))
+    product.is_thin = f.cast("zext", is_thin | is_flat, I64)
+    with f.if_(is_flat | (~is_thin & product.c_column.ne(1) & product.c_row.eq(1))):
+        pairs = "a b", "m n", "a_row b_column", "a_column b_row", "a_batch b_batch", "c_row c_column"
+        for first, second in ((product[name] for name in pair.split()) for pair in pairs):
+            first.value, second.value = second.value, first.value
+
+
+def _divide(f: Function, tiling: Tiling, product: Record, wanted: Value) -> Value:
+    """Set the extents of a chunk so that there are about `wanted`, and give their number.
+
+    The cuts that repeat no work come first: between items, and between the blocks of rows that a thread would
+    take one at a time in any case. Then come columns, and then shorter blocks.
+    """
+    m, n, batch = product.m, product.n, product.batch
+    product.chunk_items = f.select(product.c_batch.eq(0), batch, ceil_div(batch, wanted))
+    groups = ceil_div(batch, product.chunk_items)
+    per_item = ceil_div(wanted, groups)
+    blocks = ceil_div(m, tiled.max_rows(tiling))
+    strips = f.min(ceil_div(per_item, blocks), ceil_div(n, _FEWEST_PANELS * tiling.columns))
+    product.chunk_columns = even_step(n, strips, tiling.columns)
+    strips = ceil_div(n, product.chunk_columns)
+    bands = f.min(ceil_div(per_item, strips), ceil_div(m, _FEWEST_TILES * tiling.rows))
+    product.chunk_rows = even_step(m, bands, tiling.rows)
+    with f.if_(product.is_thin.ne(0)):
+        product.chunk_rows = even_step(m, bands, 8 * tiling.lanes)
+    return groups * strips * ceil_div(m, product.chunk_rows)
+
+
+def _task(tiling: Tiling, f: Function, address: Value, chunk: Value, worker: Value) -> Value:
+    product, element = PRODUCT.at(address), tiling.element
+    starts = [f.variable(I64, 0) for _ in range(3)]
+    axes = (product.n, product.chunk_columns), (product.m, product.chunk_rows), (product.batch, product.chunk_items)
+    with f.if_(chunk > 0):
+        for start, (extent, step) in zip(starts, axes):
+            count = ceil_div(extent, step)
+            start.value, chunk = chunk % count * step, chunk // count
+    j, i, first = (start.value for start in starts)
+    columns, rows, items = (f.min(step, extent - start) for start, (extent, step) in zip((j, i, first), axes))
+    general = tiled.define(f.module, tiling)
+    method = f.select(product.is_thin.ne(0), f.address_of(thin.define(f.module, tiling)), f.address_of(general))
+    with f.range(first, first + items) as item:
+        a, b, c = (
+            Block.of(element, product, name, f.gep(element, product[name].value, item * product[f"{name}_batch"].value))
+            for name in "abc"
+        )
+        add = product.accumulate.ne(0) | (product.c_batch.eq(0) & (item > 0))
+        f.call_pointer(method, general, address, worker, a.at(i, 0), b.at(0, j), c.at(i, j), rows, columns, add)
+    return f.const(I32, 0)

@@ -1,0 +1,149 @@
+"""The general method: tiles of C are summed in registers, from a panel of B in the first cache and A in the second.
+
+The kernel broadcasts single elements of A, so it takes A with any strides. B is copied unless it is small or is
+read only a few times. The sum for one element of C has an order that depends on k alone.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from plaingrad.backends.cpu.llvm import host
+from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.types import I1, I64, PTR, VOID
+from plaingrad.backends.cpu.llvm.values import Record, Value, Variable
+from plaingrad.backends.cpu.runtime import arena
+from plaingrad.backends.cpu.runtime.gemm import packing
+from plaingrad.backends.cpu.runtime.gemm.layout import (
+    BLOCK,
+    METHOD,
+    PRODUCT,
+    Block,
+    Tiling,
+    ceil_div,
+    deliver,
+    even_step,
+    prefetch,
+)
+
+_PANEL_BYTES = 24 << 10
+_MAX_DEPTH = 256
+_A_BLOCK_BYTES = 256 << 10
+_COMPACT_B_BYTES = 16 << 10  # rows of B that span no more than this stay in the first cache where they are
+_SCATTERED_A_BYTES = 128 << 10  # columns of A that span more than this are too many lines and pages to read in place
+_PANELS_TO_REPAY_PACKING = 4
+_SHALLOW = 8  # up to this depth the time goes on writing C, which is quickest along its rows
+
+
+def define(module: Module, tiling: Tiling) -> Signature:
+    return module.define(Signature("tiled", VOID, METHOD), partial(_tiled, tiling))
+
+
+def max_rows(tiling: Tiling) -> int:
+    """The most rows of A that are worked on together."""
+    return tiling.elements(_A_BLOCK_BYTES) // _max_depth(tiling)
+
+
+def _max_depth(tiling: Tiling) -> int:
+    return min(_MAX_DEPTH, tiling.elements(_PANEL_BYTES) // tiling.columns)
+
+
+def _step(f: Function, extent: Value, most: int, multiple: int) -> Value:
+    step = f.variable(I64, extent)
+    with f.if_(extent > most):
+        step.value = even_step(extent, ceil_div(extent, most), multiple)
+    return step.value
+
+
+def _tiled(tiling: Tiling, f: Function, address: Value, worker: Value, *parameters: Value) -> None:
+    *starts, rows, columns, accumulate = parameters
+    product, element = PRODUCT.at(address), tiling.element
+    a, b, c = (Block.of(element, product, name, start) for name, start in zip("abc", starts))
+    panel = f.alloca(element, _max_depth(tiling) * tiling.columns, align=host.CACHE_LINE)
+    k = product.k
+    depth_step = _step(f, k, _max_depth(tiling), 4)
+    is_shallow = (k <= _SHALLOW) & product.b_column.eq(1) & (columns > _PANELS_TO_REPAY_PACKING * tiling.columns)
+    row_step = f.select(is_shallow, 2 * tiling.rows, _step(f, rows, max_rows(tiling), tiling.rows))
+    packed_a = _room_for_a(f, tiling, product, worker, row_step, depth_step, columns)
+    with f.range(0, rows, row_step) as i, f.range(0, k, depth_step) as p:
+        height, depth = f.min(row_step, rows - i), f.min(depth_step, k - p)
+        left, is_packed = a.starting(i, p), packed_a.ne(0)
+        with f.if_(is_packed):
+            packing.pack_a(f, tiling, packed_a, left, height, depth)
+        tile_step = f.select(is_packed, depth, left.row) * tiling.rows
+        left = Block(
+            element, f.select(is_packed, packed_a, left.data), a.row, f.select(is_packed, tiling.rows, a.column)
+        )
+        is_cheap = (height <= 2 * tiling.rows) | f.compare("ule", depth * b.row, tiling.elements(_COMPACT_B_BYTES))
+        with f.range(0, columns, tiling.columns) as j:
+            width, right = f.min(tiling.columns, columns - j), b.starting(p, j)
+            in_place = is_cheap & product.b_column.eq(1) & (width & (tiling.columns // 2 - 1)).eq(0)
+            with f.if_(~in_place):
+                packing.pack_b(f, tiling, panel, right, depth, width)
+            wide, narrow = (_kernel(f.module, tiling, vectors) for vectors in (tiling.vectors, tiling.vectors // 2))
+            kernel = f.select(width > tiling.columns // 2, f.address_of(wide), f.address_of(narrow))
+            source = f.select(in_place, right.data, panel), f.select(in_place, b.row, tiling.columns)
+            add = accumulate | (p > 0)
+            f.call_pointer(kernel, wide, *c.starting(i, j), *left, tile_step, *source, height, width, depth, add)
+    arena.free(f, packed_a)
+
+
+def _room_for_a(
+    f: Function, tiling: Tiling, product: Record, worker: Value, rows: Value, depth: Value, columns: Value
+) -> Value:
+    """A buffer for a block of A if a copy is worth making and there is memory for it, or else null."""
+    room = f.variable(PTR, 0)
+    is_scattered = f.compare("ugt", depth * product.a_column, tiling.elements(_SCATTERED_A_BYTES))
+    with f.if_(product.a_row.eq(1) & is_scattered & (columns >= _PANELS_TO_REPAY_PACKING * tiling.columns)):
+        own = arena.for_worker(f, product.arena, worker)
+        with f.if_(own.ne(0)):
+            room.value = arena.alloc(f, own, (rows + tiling.rows) * depth * tiling.element.itemsize)
+    return room.value
+
+
+def _kernel(module: Module, tiling: Tiling, vectors: int) -> Signature:
+    signature = Signature(f"tiles.{vectors}", VOID, (*BLOCK, *BLOCK, I64, PTR, I64, I64, I64, I64, I1))
+    return module.define(signature, partial(_column_of_tiles, tiling, vectors))
+
+
+def _column_of_tiles(tiling: Tiling, vectors: int, f: Function, *parameters: Value) -> None:
+    element, width = tiling.element, vectors * tiling.lanes
+    c, a = Block(element, *parameters[:3]), Block(element, *parameters[3:6])
+    tile_step, panel, panel_row, rows, columns, depth, add = parameters[6:]
+    b = Block(element, panel, panel_row, 1)
+    edge = Block(element, f.alloca(element, tiling.rows * width, align=host.CACHE_LINE), width, 1)
+    tile_of_a = f.variable(PTR, a.data)
+    with f.range(0, rows, tiling.rows) as i:
+        height, tile = f.min(tiling.rows, rows - i), c.starting(i, 0)
+        for row in range(tiling.rows):
+            prefetch(f, f.gep(element, tile.at(row, 0), width - 1))
+        sums = _sum_tile(f, tiling, vectors, Block(element, tile_of_a.value, a.row, a.column), b, height, depth)
+        tile_of_a.value = f.gep(element, tile_of_a.value, tile_step)
+        # A tile at an edge of C goes by way of a buffer.
+        is_whole = height.eq(tiling.rows) & columns.eq(width) & f.compare("eq", c.column, 1)
+        target = Block(element, f.select(is_whole, tile.data, edge.data), f.select(is_whole, c.row, width), 1)
+        places = [Variable(tiling.vector, target.at(row, vector * tiling.lanes)) for row, vector in sums]
+        with f.if_(add & is_whole):
+            for total, place in zip(sums.values(), places):
+                total.value += place.value
+        for total, place in zip(sums.values(), places):
+            place.value = total.value
+        with f.if_(~is_whole):
+            deliver(f, tiling, tile, edge, height, columns, add)
+
+
+def _sum_tile(
+    f: Function, tiling: Tiling, vectors: int, a: Block, b: Block, rows: Value, depth: Value
+) -> dict[tuple[int, int], Variable]:
+    """The registers of one tile, by row and vector. The last row of A stands in for those past it."""
+    starts = [a.at(f.min(row, rows - 1), 0) for row in range(tiling.rows)]
+    sums = {(row, vector): f.variable(tiling.vector, 0) for row in range(tiling.rows) for vector in range(vectors)}
+    with f.range(0, depth) as p:
+        right = [f.load(tiling.vector, b.at(p, vector * tiling.lanes)) for vector in range(vectors)]
+        offset = p * a.column
+        for row, start in enumerate(starts):
+            left = f.splat(f.load(tiling.element, f.gep(tiling.element, start, offset)), tiling.lanes)
+            for vector in range(vectors):
+                total = sums[row, vector]
+                total.value = f.math("fmuladd", left, right[vector], total.value)
+    return sums
