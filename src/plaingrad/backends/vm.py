@@ -1,0 +1,102 @@
+"""The reference interpreter: it runs any graph through each primitive's `compute`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, Node, Region, Var
+from plaingrad.primitives.base import outside_staging
+from plaingrad.primitives.control import Call, For, If, Map, While, Wrapper
+from plaingrad.primitives.staged import atom_of, wrap
+
+
+def run(graph: Region, *arguments: Any) -> list[Any]:
+    """The graph's results. Scalars are NumPy scalars, and an object is a 0-d array that holds it.
+
+    No argument is written, and results may share memory with arguments, constants and each other.
+    """
+    with np.errstate(all="ignore"), outside_staging():
+        return _Frame().region(graph, [np.asarray(a, p.type.dtype) for a, p in zip(arguments, graph.params)])
+
+
+def _normal(value: Any) -> Any:
+    return value if value.dtype == OBJECT or value.ndim else value[()]
+
+
+class _Frame:
+    """The values of one activation of a function."""
+
+    def __init__(self) -> None:
+        self.values: dict[Var, Any] = {}
+
+    def __getitem__(self, atom: Atom) -> Any:
+        return _normal(atom.value) if type(atom) is Const else self.values[atom]  # type: ignore[index]
+
+    def bind(self, variables: Sequence[Var], values: Sequence[Any]) -> None:
+        for var, value in zip(variables, values, strict=True):
+            self.values[var] = _normal(value)
+            for axis, size in var.bound_sizes:
+                self.values[size] = np.int64(value.shape[axis])
+
+    def type_of(self, var: Var) -> ArrayType:
+        """The type with its sizes as they are now, and None for those that the variable binds."""
+        if var.type.size is not None:
+            return var.type
+        return ArrayType(
+            [n if type(n) is int else None if n.owner is var else int(self[n]) for n in var.type.shape], var.type.dtype
+        )
+
+    def region(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
+        self.bind(region.params, arguments)
+        for node in region.nodes:
+            self.bind(node.results, self.node(node, [self[atom] for atom in node.inputs]))
+        return [self[atom] for atom in region.results]
+
+    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        match node.primitive:
+            case If():
+                return self.region(node.regions[0 if inputs[0] else 1])
+            case For():
+                carried = inputs[1:]
+                for i in range(inputs[0]):
+                    carried = self.region(node.regions[0], [np.int64(i), *carried])
+                return carried
+            case While():
+                go, *carried = inputs
+                while go:
+                    go, *carried = self.region(node.regions[0], carried)
+                return carried
+            case Map():
+                return self.map(node, inputs[0], inputs[1:])
+            case Call(function):
+                return _Frame().region(function.body, inputs)
+            case Wrapper():
+                return self.region(node.regions[0], inputs)
+        compute = node.primitive.own_rule("compute")
+        return self.compute(node, compute, inputs) if compute else self.expand(node, inputs)
+
+    def compute(self, node: Node, compute: Callable[..., Any], inputs: list[Any]) -> Sequence[Any]:
+        try:
+            return node.primitive.check_results(compute(*inputs), tuple(map(self.type_of, node.results)))  # type: ignore[no-any-return]
+        except Exception as error:
+            raise node.location.attach(error)  # noqa: B904
+
+    def expand(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        with Builder() as builder:
+            params = [wrap(builder.param(ArrayType(value.shape, value.dtype))) for value in inputs]
+            results = [atom_of(r) for r in node.primitive.as_tuple(node.primitive.run_rule("expand", *params))]
+        return _Frame().region(builder.finish(results), inputs)
+
+    def map(self, node: Node, count: int, mapped: list[Any]) -> list[Any]:
+        outputs = [np.zeros(t.shape, t.dtype) for t in map(self.type_of, node.results)]
+        stacked = len(outputs) - node.primitive.summed
+        for i in range(count):
+            results = self.region(node.regions[0], [x[i, ...] for x in mapped])
+            for output, result in zip(outputs[:stacked], results):
+                output[i, ...] = result
+            for output, result in zip(outputs[stacked:], results[stacked:]):
+                output += result
+        return outputs

@@ -1,0 +1,99 @@
+"""Appends nodes to a region under construction. Each thread has one current builder."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from plaingrad.ir.graph import Atom, Effect, Node, Region, Var
+from plaingrad.ir.location import NOWHERE, Location
+from plaingrad.ir.types import ArrayType
+
+
+class _Cursor(threading.local):
+    builder: Builder | None = None
+    location: Location = NOWHERE
+
+
+cursor = _Cursor()
+
+
+class Builder:
+    """Inside `with builder:`, which may be entered again later, new nodes go to this region.
+
+    A node equal to one in this region or in a `parent` is not added again. That is what makes two
+    computations of one size the same variable, and so provably equal.
+    """
+
+    def __init__(self, parent: Builder | None = None) -> None:
+        self.parent = parent
+        self.params: list[Var] = []
+        self.nodes: list[Node] = []
+        self._seen: dict[tuple[Any, tuple[Atom, ...]], Node] = {}
+        self._suspended: list[Builder | None] = []
+
+    @staticmethod
+    def nested() -> Builder:
+        """A builder for a region inside the current one."""
+        return Builder(cursor.builder)
+
+    def __enter__(self) -> Builder:
+        self._suspended.append(cursor.builder)
+        cursor.builder = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        cursor.builder = self._suspended.pop()
+
+    def param(self, type: ArrayType) -> Var:
+        """Add a parameter, which binds each size that is `None`."""
+        self.params.append(Var(type))
+        return self.params[-1]
+
+    def find(self, primitive: Any, inputs: tuple[Atom, ...]) -> Node | None:
+        """An earlier node in scope that computes the same."""
+        key = primitive, inputs
+        builder: Builder | None = self
+        while builder is not None:
+            if (node := builder._seen.get(key)) is not None:
+                return node
+            builder = builder.parent
+        return None
+
+    def add(
+        self, primitive: Any, inputs: tuple[Atom, ...], types: Iterable[ArrayType], regions: tuple[Region, ...] = ()
+    ) -> Node:
+        node = Node(primitive, inputs, tuple(map(Var, types)), regions, cursor.location)
+        for result in node.results:
+            result.node = node
+        self.nodes.append(node)
+        if not regions and primitive.callee is None and primitive.effect is not Effect.ORDERED:
+            self._seen[primitive, inputs] = node
+        return node
+
+    def truncate(self, length: int) -> None:
+        """Forget all but the first `length` nodes."""
+        while len(self.nodes) > length:
+            node = self.nodes.pop()
+            self._seen.pop((node.primitive, node.inputs), None)
+
+    def finish(self, results: Iterable[Atom]) -> Region:
+        return Region(tuple(self.params), tuple(self.nodes), tuple(results))
+
+
+def current_builder() -> Builder:
+    if cursor.builder is None:
+        raise RuntimeError("a staged value was used outside the function that was being compiled")
+    return cursor.builder
+
+
+@contextmanager
+def at(location: Location) -> Iterator[None]:
+    """Nodes built inside come from `location`."""
+    outer, cursor.location = cursor.location, location
+    try:
+        yield
+    finally:
+        cursor.location = outer

@@ -1,0 +1,186 @@
+"""Values, nodes and regions: a typed graph in A-normal form, with value semantics.
+
+Every runtime size is a scalar variable. Either an earlier node computed it, or the array whose type first
+mentions it *binds* it, as a pattern does: wherever that array is defined, so is the size. So loops, branches
+and calls carry sizes without listing them, and a use of a size is not a use of its array.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from plaingrad.ir.location import Location
+from plaingrad.ir.types import INDEX, OBJECT, ArrayType
+
+
+class Effect(enum.IntEnum):
+    PURE = 0
+    # May raise. It returns the value that it validated, so that its users are pure. It may be proved away or
+    # merged with an equal check, is otherwise kept, and never crosses an ordered effect.
+    CHECK = 1
+    # Never dropped, repeated or reordered.
+    ORDERED = 2
+
+
+class Var:
+    """A value with one definition: a result of `node`, a parameter of a region, or a size bound by `owner`."""
+
+    __slots__ = ("node", "owner", "type")
+
+    def __init__(self, type: ArrayType, owner: Var | None = None) -> None:
+        if None in type.shape:
+            type = ArrayType([Var(_SIZE, self) if size is None else size for size in type.shape], type.dtype)
+        self.type = type
+        self.owner = owner
+        self.node: Node | None = None
+
+    @property
+    def bound_sizes(self) -> list[tuple[int, Var]]:
+        """The sizes that this variable binds, each with its axis."""
+        return [(axis, size) for axis, size in enumerate(self.type.shape) if type(size) is Var and size.owner is self]
+
+    def __repr__(self) -> str:
+        return f"%{id(self) >> 4 & 0xFFFF:04x}"
+
+
+class Const:
+    """A value known at compile time. Constants with the same bits are equal."""
+
+    __slots__ = ("_key", "type", "value")
+
+    def __init__(self, value: Any, dtype: Any = None) -> None:
+        self.value = np.array(value, dtype, order="C")
+        self.value.flags.writeable = False
+        self.type = ArrayType(self.value.shape, self.value.dtype)
+        self._key = (self.value.shape, self.value.dtype, self.value.tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Const and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return " ".join(np.array2string(self.value, separator=", ", threshold=8).split())
+
+
+Atom: TypeAlias = Var | Const
+Size: TypeAlias = int | Var
+
+_SIZE = ArrayType((), INDEX)
+
+
+def size_atom(size: Size) -> Atom:
+    """A size as an operand."""
+    return size if isinstance(size, Var) else Const(size, INDEX)
+
+
+def atom_size(atom: Atom) -> Size:
+    """An operand as a size."""
+    return atom if isinstance(atom, Var) else int(atom.value)
+
+
+def zero(dtype: np.dtype[Any]) -> Const:
+    return Const(None if dtype == OBJECT else 0, dtype)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One application of a primitive, whose class a later layer defines."""
+
+    primitive: Any
+    inputs: tuple[Atom, ...]
+    results: tuple[Var, ...]
+    regions: tuple[Region, ...]
+    location: Location
+
+    @property
+    def effect(self) -> Effect:
+        """The strongest effect of the node, its regions and all that it calls."""
+        own: Effect = self.primitive.effect
+        if self.primitive.callee is not None:
+            return self.primitive.callee.body.effect  # type: ignore[no-any-return]
+        return max(own, *(region.effect for region in self.regions)) if self.regions else own
+
+    def uses(self) -> Iterator[Var]:
+        """The outer variables that the node reads: inputs, its regions' free variables, and sizes in its types."""
+        yield from (atom for atom in self.inputs if type(atom) is Var)
+        for region in self.regions:
+            yield from region.free
+        for result in self.results:
+            yield from (size for size in result.type.shape if type(size) is Var and size.owner is not result)
+
+
+@dataclass(eq=False)
+class Region:
+    """A sequence of nodes, which may read the values of enclosing regions. It never changes once built."""
+
+    params: tuple[Var, ...]
+    nodes: tuple[Node, ...]
+    results: tuple[Atom, ...]
+
+    @cached_property
+    def defined(self) -> frozenset[Var]:
+        """The variables of this region itself, bound sizes included."""
+        own = [*self.params, *(result for node in self.nodes for result in node.results)]
+        return frozenset([*own, *(size for var in own for _, size in var.bound_sizes)])
+
+    @cached_property
+    def free(self) -> tuple[Var, ...]:
+        """The outer variables that the region reads, each after the sizes in its type."""
+        used = [size for param in self.params for size in param.type.shape]
+        used += [var for node in self.nodes for var in node.uses()]
+        used += self.results
+        found: dict[Var, None] = {}
+        for var in used:
+            if type(var) is Var and var not in self.defined and var not in found:
+                found.update((size, None) for size in var.type.shape if type(size) is Var)
+                found[var] = None
+        return tuple(found)
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those of nested regions too, but not those of the functions that it calls."""
+        for node in self.nodes:
+            yield node
+            for region in node.regions:
+                yield from region.walk()
+
+    @cached_property
+    def functions(self) -> tuple[Function, ...]:
+        """The functions that the region calls, directly or not."""
+        found: dict[Function, None] = {}
+        pending = [self]
+        while pending:
+            for node in pending.pop().walk():
+                callee = node.primitive.callee
+                if callee is not None and callee not in found:
+                    found[callee] = None
+                    pending.append(callee.body)
+        return tuple(found)
+
+    @cached_property
+    def effect(self) -> Effect:
+        regions = [self, *(function.body for function in self.functions)]
+        return max((node.primitive.effect for region in regions for node in region.walk()), default=Effect.PURE)
+
+
+class Function:
+    """A region with no free variables, which `call` nodes name. Only recursion needs one: all else is inlined.
+
+    The result types come first, so that the body can call the function. Their runtime sizes are `None`.
+    """
+
+    body: Region
+
+    def __init__(self, name: str, result_types: tuple[ArrayType, ...]) -> None:
+        self.name = name
+        self.result_types = result_types
+
+    def __repr__(self) -> str:
+        return f"@{self.name}"

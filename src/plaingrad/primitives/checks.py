@@ -1,0 +1,133 @@
+"""Primitives that raise the exceptions of Python and NumPy at run time.
+
+A check returns the value that it validated. Its `unchecked` gives that value where it is known to pass, as in
+a backward sweep, and its `failure` makes the exception.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Effect
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.elementwise import Elementwise, add, less, multiply, subtract, where
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.staged import Scalar, Value, atom_of, lift
+
+
+@register
+@dataclass(frozen=True)
+class Check(Builtin):
+    """Returns the scalar `value` if `ok`. Otherwise raises `error`, with the scalar `details` put into `message`."""
+
+    name = "check"
+    inputs = ("value", "ok", "*details")
+    effect = Effect.CHECK
+    error: type[Exception]
+    message: str
+
+    def infer(self, value: Atom, ok: Atom, *details: Atom) -> ArrayType:
+        if ok.type.dtype != BOOL or any(atom.type.shape for atom in (value, ok, *details)):
+            raise TypeError("a check takes scalars, and its condition is a bool")
+        return value.type
+
+    def compute(self, value: Any, ok: Any, *details: Any) -> Any:
+        if not ok:
+            raise self.failure(value, ok, *details)
+        return value
+
+    def failure(self, value: Any, ok: Any, *details: Any) -> Exception:
+        return self.error(self.message.format(*details))
+
+    def unchecked(self, value: Value, ok: Value, *details: Value) -> Value:
+        return value
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return tangents[0]
+
+
+@register
+@dataclass(frozen=True)
+class CheckIndex(Builtin):
+    """An int64 index, or an array of them, along an axis of the scalar `size`, counted from the front."""
+
+    name = "check_index"
+    inputs = ("index", "size")
+    effect = Effect.CHECK
+    axis: int
+
+    def infer(self, index: Atom, size: Atom) -> ArrayType:
+        return ArrayType(index.type.shape, INDEX)
+
+    def compute(self, index: Any, size: Any) -> Any:
+        outside = (index < -size) | (index >= size)
+        if outside.any():
+            raise self.failure(np.extract(outside, index)[0], size)
+        return np.where(index < 0, index + size, index)
+
+    def failure(self, index: Any, size: Any) -> Exception:
+        return IndexError(f"index {index} is out of bounds for axis {self.axis} with size {size}")
+
+    def unchecked(self, index: Value, size: Value) -> Value:
+        return where(less(index, 0), add(index, size), index)
+
+
+class Exact(Builtin):
+    """Arithmetic on two Python ints, which never wraps."""
+
+    inputs = ("x", "y")
+    outputs = ("z",)
+    effect = Effect.CHECK
+    exact: ClassVar[Callable[[int, int], int]]
+    wrapping: ClassVar[Elementwise]
+
+    def infer(self, x: Atom, y: Atom) -> ArrayType:
+        return ArrayType((), INDEX)
+
+    def compute(self, x: Any, y: Any) -> Any:
+        result = type(self).exact(int(x), int(y))
+        if not -(2**63) <= result < 2**63:
+            raise self.failure(x, y)
+        return np.int64(result)
+
+    def failure(self, x: Any, y: Any) -> Exception:
+        return OverflowError("a Python int in compiled code needs more than 64 bits")
+
+    def unchecked(self, x: Value, y: Value) -> Value:
+        return self.wrapping(x, y)
+
+
+@register
+class ExactAdd(Exact):
+    name, exact, wrapping = "exact_add", operator.add, add
+
+
+@register
+class ExactSubtract(Exact):
+    name, exact, wrapping = "exact_subtract", operator.sub, subtract
+
+
+@register
+class ExactMultiply(Exact):
+    name, exact, wrapping = "exact_multiply", operator.mul, multiply
+
+
+def check(value: Value, ok: Value, error: type[Exception], message: str, *details: Value) -> Value:
+    """The scalar `value`, once `ok` has held. If `ok` is known to be false, the error is raised while staging."""
+    condition, atoms = atom_of(ok), [atom_of(detail) for detail in details]
+    if isinstance(condition, Const):
+        if condition.value:
+            return value
+        raise error(message.format(*(atom.value[()] if isinstance(atom, Const) else "?" for atom in atoms)))
+    staged = lift(value)
+    return Scalar(Check(error, message).emit(staged.atom, condition, *atoms)[0], staged.weak)
+
+
+def require(ok: Value, error: type[Exception], message: str, *details: Value) -> None:
+    """A check on which no later operation relies for its safety."""
+    check(True, ok, error, message, *details)

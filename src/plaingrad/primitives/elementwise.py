@@ -1,0 +1,232 @@
+"""The family of elementwise primitives, and those members on which the other primitives' rules rest.
+
+The operands of a node already have the dtypes of the ufunc's loop. They have one shape, except that an
+operand may lack leading axes or be statically 1 along an axis.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from plaingrad.ir import BOOL, ArrayType, Atom, cursor
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.shapes import common_shape
+from plaingrad.primitives.staged import Value
+
+Slope = Callable[..., Value]
+E = TypeVar("E", bound="Ufunc")
+
+# The primitive of each ufunc that is one.
+UFUNCS: dict[np.ufunc, Ufunc] = {}
+
+
+class Elementwise(Builtin):
+    """Calling one promotes and broadcasts its operands as NumPy does."""
+
+    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+        raise NotImplementedError
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        raise NotImplementedError
+
+    def __call__(self, *args: Value) -> Value:
+        from plaingrad.primitives.promotion import align_all, convert
+
+        if cursor.builder is None:
+            return super().__call__(*args)
+        return super().__call__(*align_all(*map(convert, args, self.operand_dtypes(args))))
+
+    def infer(self, *operands: Atom) -> ArrayType:
+        shape = common_shape(*(operand.type.shape for operand in operands))
+        return ArrayType(shape, self.result_dtype(*(operand.type.dtype for operand in operands)))
+
+
+class Ufunc(Elementwise):
+    """A NumPy ufunc. Each slope is a partial derivative as a function of the inputs and then the result.
+
+    With no slopes it is piecewise constant.
+    """
+
+    ufunc: ClassVar[np.ufunc]
+    slopes: ClassVar[tuple[Slope | None, ...]] = ()
+
+    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+        from plaingrad.primitives.promotion import loop_dtypes
+
+        return loop_dtypes(self.ufunc, operands)
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        return _loop_result(self.ufunc, dtypes)
+
+    def compute(self, *operands: Any) -> Any:
+        return self.ufunc(*operands)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        pairs = zip(tangents, self.slopes)
+        return total([scale(t, slope(*primals, out)) for t, slope in pairs if t is not None and slope is not None])
+
+
+@functools.cache
+def _loop_result(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...]) -> np.dtype[Any]:
+    *taken, result = ufunc.resolve_dtypes((*dtypes, None))
+    if tuple(taken) != dtypes:
+        raise TypeError(f"{ufunc.__name__} has no loop for {dtypes}")
+    return result
+
+
+def declare(ufunc: np.ufunc, *slopes: Slope | None, expand: Callable[..., Value] | None = None) -> Ufunc:
+    """Register the primitive of `ufunc`. With `expand`, a backend needs no kernel for it."""
+    members: dict[str, Any] = {"ufunc": ufunc, "slopes": slopes, "expand": expand and staticmethod(expand)}
+    return instance(type(ufunc.__name__.title().replace("_", ""), (Ufunc,), members))
+
+
+def instance(cls: type[E]) -> E:
+    """Register a class of `Ufunc`, named after its ufunc, and return its one instance."""
+    cls.name, cls.inputs, cls.outputs = cls.ufunc.__name__, ("x", "y")[: cls.ufunc.nin], ("result",)
+    UFUNCS[cls.ufunc] = primitive = register(cls)()
+    return primitive
+
+
+def total(terms: Sequence[Value]) -> Value:
+    """The sum of tangents, of which any may be None for zero."""
+    present = [term for term in terms if term is not None]
+    return functools.reduce(add, present) if present else None
+
+
+def is_linear(operand: Value) -> bool:
+    """Whether a `transpose` rule's operand is one that needs a cotangent."""
+    return isinstance(operand, ArrayType)
+
+
+class Add(Ufunc):
+    ufunc = np.add
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return total(tangents)
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        return [cotangent, cotangent]
+
+
+class Subtract(Ufunc):
+    ufunc = np.subtract
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        left, right = tangents
+        return left if right is None else negative(right) if left is None else subtract(left, right)
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        return [cotangent, negative(cotangent)]
+
+
+class Negative(Ufunc):
+    ufunc = np.negative
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return negative(tangents[0])
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        return [negative(cotangent)]
+
+
+class Multiply(Ufunc):
+    ufunc = np.multiply
+    slopes = (lambda x, y, _: y, lambda x, y, _: x)
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        x, y = operands
+        return [scale(cotangent, y), None] if is_linear(x) else [None, scale(cotangent, x)]
+
+
+@register
+class Scale(Multiply):
+    """A product in which zero times anything, inf and NaN too, is zero: that of a (co)tangent and a slope."""
+
+    name = "scale"
+    inputs = ("x", "y")
+    outputs = ("result",)
+
+    def compute(self, x: Any, y: Any) -> Any:
+        product = np.multiply(x, y)
+        return np.where((product != product) & ((x == 0) | (y == 0)), product.dtype.type(0), product)
+
+
+class Divide(Ufunc):
+    ufunc = np.divide
+    slopes = (lambda x, y, _: divide(1, y), lambda x, y, z: scale(negative(z), divide(1, y)))
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        return [scale(cotangent, divide(1, operands[1])), None]
+
+
+@register
+class Where(Elementwise):
+    name = "where"
+    inputs = ("condition", "x", "y")
+    outputs = ("result",)
+
+    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+        from plaingrad.primitives.promotion import result_dtype
+
+        return BOOL, *[result_dtype(*operands[1:])] * 2
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        if dtypes[0] != BOOL or dtypes[1] != dtypes[2]:
+            raise TypeError(f"where has no loop for {dtypes}")
+        return dtypes[1]
+
+    def compute(self, condition: Any, x: Any, y: Any) -> Any:
+        return np.where(condition, x, y)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return where(primals[0], *(0 if tangent is None else tangent for tangent in tangents[1:]))
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        return [None, where(operands[0], cotangent, 0), where(operands[0], 0, cotangent)]
+
+
+@register
+@dataclass(frozen=True)
+class Cast(Elementwise):
+    """As `astype`. From complex to real, it takes the real part."""
+
+    name = "cast"
+    dtype: np.dtype[Any]
+
+    def __call__(self, *args: Value) -> Value:
+        return Builtin.__call__(self, *args)
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        return self.dtype
+
+    def compute(self, x: Any) -> Any:
+        return np.asarray(x if self.dtype.kind in "bc" else np.real(x)).astype(self.dtype)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return self(tangents[0])
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        return [Cast(operands[0].dtype)(cotangent)]
+
+
+add, subtract = instance(Add), instance(Subtract)
+negative: Ufunc = instance(Negative)
+multiply = instance(Multiply)
+divide: Ufunc = instance(Divide)
+scale: Ufunc = Scale()
+where = Where()
+
+equal, not_equal = declare(np.equal), declare(np.not_equal)
+less, less_equal = declare(np.less), declare(np.less_equal)
+greater = declare(np.greater, expand=lambda x, y: less(y, x))
+greater_equal = declare(np.greater_equal, expand=lambda x, y: less_equal(y, x))
+
+# On bools these are the logical operations.
+bitwise_and, bitwise_or, bitwise_xor = declare(np.bitwise_and), declare(np.bitwise_or), declare(np.bitwise_xor)
+invert = declare(np.invert)

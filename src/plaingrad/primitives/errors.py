@@ -1,0 +1,27 @@
+"""Why staging or a transform cannot go on."""
+
+from __future__ import annotations
+
+from plaingrad.ir import Atom, cursor
+
+
+class DifferentiationError(Exception):
+    """A derivative was asked of something that has none. The message names the line and the remedy."""
+
+    __module__ = "plaingrad"
+
+
+class Unsupported(Exception):
+    """Valid Python that cannot be compiled, and so falls back to the interpreter. The message is the reason."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.location = cursor.location
+
+
+class NeedsValue(Unsupported):
+    """A runtime value is used where a static one is needed. Specialising or unrolling may supply it."""
+
+    def __init__(self, atom: Atom) -> None:
+        super().__init__("a value that is known only at run time is needed at compile time")
+        self.atom = atom

@@ -1,0 +1,82 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import ArrayType, Atom
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.control import cond, for_loop
+from plaingrad.primitives.elementwise import add, is_linear, not_equal, scale, total
+from plaingrad.primitives.indexing import read_item
+from plaingrad.primitives.reductions import Max
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.shapes import common_shape, move_axis, reshape, zeros
+from plaingrad.primitives.staged import Value
+
+
+@register
+class MatMul(Builtin):
+    """`a @ b` for operands of one dtype and one rank, at least 2. A batch axis that is statically 1 repeats."""
+
+    name = "matmul"
+    inputs = ("a", "b")
+    outputs = ("product",)
+
+    def infer(self, a: Atom, b: Atom) -> ArrayType:
+        left, right = a.type, b.type
+        if left.dtype != right.dtype or left.ndim != right.ndim or left.ndim < 2:
+            raise TypeError(f"{self.name} cannot take {left} and {right}")
+        return ArrayType(
+            (*common_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1]), left.dtype
+        )
+
+    def compute(self, a: Any, b: Any) -> Any:
+        return np.matmul(a, b)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        (a, b), (da, db) = primals, tangents
+        return total([None if da is None else scale_matmul(da, b), None if db is None else scale_matmul(a, db)])
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        a, b = operands
+        if is_linear(a):
+            return [scale_matmul(cotangent, _transposed(b)), None]
+        return [None, scale_matmul(_transposed(a), cotangent)]
+
+
+@register
+class ScaleMatMul(MatMul):
+    """A matrix product in which zero times anything is zero, as in `scale`."""
+
+    name = "scale_matmul"
+
+    def compute(self, a: Any, b: Any) -> Any:
+        product = np.matmul(a, b)
+        if not np.isnan(product).any():
+            return product
+        return sum(scale.compute(a[..., :, k, None], b[..., None, k, :]) for k in range(a.shape[-1]))
+
+    def expand(self, a: Value, b: Value) -> Value:
+        product = matmul(a, b)
+
+        def add_term(k: Value, partial: Value) -> list[Value]:
+            column = reshape(read_item(a, k, a.ndim - 1), (*a.shape[:-1], 1))
+            row = reshape(read_item(b, k, b.ndim - 2), (*b.shape[:-2], 1, b.shape[-1]))
+            return [add(partial, scale(column, row))]
+
+        def redo() -> list[Value]:
+            return for_loop(a.shape[-1], add_term, [zeros(product.shape, product.dtype)], [product.type])
+
+        spoilt = Max(tuple(range(product.ndim)))(not_equal(product, product))
+        return cond(spoilt, redo, lambda: [product])[0]
+
+
+def _transposed(x: Value) -> Value:
+    return move_axis(x, x.ndim - 1, x.ndim - 2)
+
+
+matmul, scale_matmul = MatMul(), ScaleMatMul()

@@ -1,0 +1,95 @@
+"""Push and pop, each the other's transpose: the reverse-mode tape, and the list that grows in a loop.
+
+A stack is an array that grows along its first axis, so its length, indexing, zeros and sums need nothing new.
+It is usually a vector, and holds the elements of what was pushed in C order. Further axes, such as a batch
+axis, are the last axes of every pushed value too. Backends push in amortised constant time.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import ArrayType, Atom, atom_size
+from plaingrad.primitives.elementwise import subtract
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.shapes import Linear, element_count, empty, or_zeros, size_atoms
+from plaingrad.primitives.staged import Value, atom_of
+
+
+def _any_length(stack: Atom) -> ArrayType:
+    return ArrayType((None, *stack.type.shape[1:]), stack.type.dtype)
+
+
+@register
+class Push(Linear):
+    name = "push"
+    inputs = ("stack", "*values")
+    outputs = ("stack",)
+    linear_inputs = None
+
+    def infer(self, stack: Atom, *values: Atom) -> ArrayType:
+        if any(value.type.dtype != stack.type.dtype or value.type.ndim < stack.type.ndim - 1 for value in values):
+            raise TypeError(f"a stack of {stack.type} cannot hold {[value.type for value in values]}")
+        return _any_length(stack)
+
+    def compute(self, stack: Any, *values: Any) -> Any:
+        lengths = [math.prod(np.shape(value)[: np.ndim(value) - stack.ndim + 1]) for value in values]
+        return np.concatenate([stack, *(np.reshape(v, (n, *stack.shape[1:])) for v, n in zip(values, lengths))])
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        return list(pop(cotangent, [value.shape[: value.ndim - cotangent.ndim + 1] for value in operands[1:]]))
+
+
+@register
+@dataclass(frozen=True)
+class Pop(Linear):
+    """Undoes one push, and returns its values in their order. `ranks` tells how many `sizes` each one has."""
+
+    name = "pop"
+    inputs = ("stack", "*sizes")
+    outputs = ("stack", "*values")
+    ranks: tuple[int, ...]
+
+    def shapes(self, sizes: Sequence[Any]) -> list[tuple[Any, ...]]:
+        remaining = iter(sizes)
+        return [tuple(itertools.islice(remaining, rank)) for rank in self.ranks]
+
+    def infer(self, stack: Atom, *sizes: Atom) -> tuple[ArrayType, ...]:
+        shapes = self.shapes(list(map(atom_size, sizes)))
+        return _any_length(stack), *(ArrayType(shape + stack.type.shape[1:], stack.type.dtype) for shape in shapes)
+
+    def compute(self, stack: Any, *sizes: int) -> tuple[Any, ...]:
+        values: list[Any] = []
+        for shape in reversed(self.shapes(sizes)):
+            cut = len(stack) - math.prod(shape)
+            assert cut >= 0, "more was popped than pushed"
+            values.insert(0, stack[cut:].reshape(shape + stack.shape[1:]))
+            stack = stack[:cut]
+        return stack, *values
+
+    def transpose(self, operands: Sequence[Value], cotangent: Sequence[Value]) -> list[Value]:
+        stack, shapes = operands[0], self.shapes(operands[1:])
+        rest = cotangent[0]
+        if rest is None:
+            length = stack.shape[0]
+            for shape in shapes:
+                length = subtract(length, element_count(shape))
+            rest = or_zeros(None, ArrayType((length, *stack.shape[1:]), stack.dtype))
+        types = [ArrayType(shape + stack.shape[1:], stack.dtype) for shape in shapes]
+        return [Push()(rest, *map(or_zeros, cotangent[1:], types))]
+
+
+def new_stack(dtype: np.dtype[Any]) -> Value:
+    return empty((0,), dtype)
+
+
+def pop(stack: Value, shapes: Sequence[Sequence[Value]]) -> tuple[Value, ...]:
+    """The shorter stack, then a value of each shape."""
+    popped: tuple[Value, ...] = Pop(tuple(map(len, shapes)))(atom_of(stack), *size_atoms(itertools.chain(*shapes)))
+    return popped

@@ -1,0 +1,66 @@
+"""NumPy's elementwise functions, one declaration each: the ufunc and its slopes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from plaingrad.primitives.elementwise import Cast, declare, scale, where
+from plaingrad.primitives.staged import Value
+
+LN2, LN10 = math.log(2), math.log(10)
+
+
+def _share(wins: Value, x: Value, y: Value) -> Value:
+    """The slope of an extremum: tied operands get half each."""
+    return where(x == y, 0.5, Cast(x.dtype)(wins))
+
+
+def _slope_in_base(x: Value, y: Value, _: Value) -> Value:
+    return scale(y, x ** (y - 1))
+
+
+def _slope_in_exponent(x: Value, _: Value, power: Value) -> Value:
+    return scale(power, np.log(x))
+
+
+exp = declare(np.exp, lambda x, y: y)
+exp2 = declare(np.exp2, lambda x, y: LN2 * y)
+expm1 = declare(np.expm1, lambda x, y: np.exp(x))
+log = declare(np.log, lambda x, y: 1 / x)
+log2 = declare(np.log2, lambda x, y: (1 / LN2) / x)
+log10 = declare(np.log10, lambda x, y: (1 / LN10) / x)
+log1p = declare(np.log1p, lambda x, y: 1 / (1 + x))
+sqrt = declare(np.sqrt, lambda x, y: 0.5 / y)
+cbrt = declare(np.cbrt, lambda x, y: (1 / 3) / (y * y))
+power = declare(np.power, _slope_in_base, _slope_in_exponent)
+
+sin = declare(np.sin, lambda x, y: np.cos(x))
+cos = declare(np.cos, lambda x, y: -np.sin(x))
+tan = declare(np.tan, lambda x, y: 1 + y * y)
+arcsin = declare(np.arcsin, lambda x, y: 1 / np.sqrt((1 - x) * (1 + x)))
+arccos = declare(np.arccos, lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
+arctan = declare(np.arctan, lambda x, y: 1 / (1 + x * x))
+arctan2 = declare(np.arctan2, lambda y, x, _: x / (x * x + y * y), lambda y, x, _: -y / (x * x + y * y))
+hypot = declare(np.hypot, lambda x, y, r: x / r, lambda x, y, r: y / r)
+
+sinh = declare(np.sinh, lambda x, y: np.cosh(x))
+cosh = declare(np.cosh, lambda x, y: np.sinh(x))
+tanh = declare(np.tanh, lambda x, y: 1 - y * y)
+arcsinh = declare(np.arcsinh, lambda x, y: 1 / np.cosh(y))
+arccosh = declare(np.arccosh, lambda x, y: 1 / np.sinh(y))
+arctanh = declare(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))
+
+absolute = declare(np.absolute, lambda x, y: np.sign(x))
+copysign = declare(np.copysign, lambda x, y, z: np.sign(x) * np.sign(z), None)
+maximum = declare(np.maximum, lambda x, y, _: _share(x > y, x, y), lambda x, y, _: _share(y > x, x, y))
+minimum = declare(np.minimum, lambda x, y, _: _share(x < y, x, y), lambda x, y, _: _share(y < x, x, y))
+remainder = declare(np.remainder, lambda x, y, _: 1, lambda x, y, _: -np.floor_divide(x, y))
+fmod = declare(np.fmod, lambda x, y, _: 1, lambda x, y, rest: np.rint((rest - x) / y))
+nextafter = declare(np.nextafter, lambda x, y, _: 1, None)
+
+floor_divide = declare(np.floor_divide)
+floor, ceil, trunc, rint = declare(np.floor), declare(np.ceil), declare(np.trunc), declare(np.rint)
+sign, signbit = declare(np.sign), declare(np.signbit)
+left_shift, right_shift = declare(np.left_shift), declare(np.right_shift)

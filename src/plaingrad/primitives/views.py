@@ -1,0 +1,189 @@
+"""Views of staged arrays: extending an index map, and writing through one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from plaingrad.ir import ArrayType, Atom, Const, Size, Var
+from plaingrad.primitives.control import cond, conform
+from plaingrad.primitives.elementwise import add, equal, multiply
+from plaingrad.primitives.indexing import POINT, Read, Write
+from plaingrad.primitives.places import Cell
+from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, broadcast, permute, reshape, size_atoms
+from plaingrad.primitives.staged import Array, Step, Value, atom_of, size_of, wrap
+
+# The cause that pairs an array with a reshaping of it that NumPy may or may not have copied.
+UNKNOWN_LAYOUT = "unknown layout"
+
+
+class Choice(Array):
+    """One of several arrays, which the path taken decides: option number `tag`."""
+
+    __slots__ = ("options", "tag")
+
+    def __init__(self, tag: Atom, options: Sequence[Array], shape: Sequence[Size]) -> None:
+        self.tag, self.options = tag, tuple(options)
+        self.type = ArrayType(shape, options[0].dtype)
+
+    @property
+    def atom(self) -> Atom:
+        def among(first: int) -> list[Value]:
+            def this() -> list[Value]:
+                return [conform(self.options[first], self.type)]
+
+            if first == len(self.options) - 1:
+                return this()
+            return cond(equal(wrap(self.tag), first), this, lambda: among(first + 1))
+
+        return atom_of(among(0)[0])
+
+    @property
+    def ordered(self) -> bool:
+        return all(option.ordered for option in self.options)
+
+
+def cells_of(array: Array) -> list[Cell]:
+    """The cells of which the array may be a view."""
+    return [option.cell for option in array.options] if isinstance(array, Choice) else [array.cell]
+
+
+def view(array: Array, step: Step) -> Array:
+    """The view that applies one more step. Its operands are in bounds."""
+    (result,) = step.primitive.result_types((Var(array.type), *step.operands), ())
+    if isinstance(array, Choice):
+        options = [view(Array(option.cell, option.steps, array.type), step) for option in array.options]
+        return Choice(array.tag, options, result.shape)
+    return Array(array.cell, _append(array.steps, step), result)
+
+
+def _append(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
+    """Windows merge and move to the front, so that writing one element never rewrites a whole row."""
+    if not steps:
+        return (step,)
+    earlier, last = steps[:-1], steps[-1]
+    match last.primitive, step.primitive:
+        case Read(), Read():
+            return (*earlier, _window_of_window(last, step))
+        case Permute(axes) as permutation, Read(strides):
+            rank = len(axes)
+            kept = [axes[i] for i in range(rank) if strides[i] != POINT]
+            sizes = [size for _, size in sorted(zip(kept, step.operands[rank:]), key=lambda pair: pair[0])]
+            starts = [step.operands[i] for i in permutation.inverse]
+            window = Step(Read(tuple(strides[i] for i in permutation.inverse)), (*starts, *sizes))
+            return _append(_append(earlier, window), Step(Permute(tuple(map(sorted(kept).index, kept)))))
+        case Permute(inner), Permute(outer):
+            return _append(earlier, Step(Permute(tuple(inner[axis] for axis in outer))))
+        case _, Permute(axes) if axes == tuple(range(len(axes))):
+            return steps
+        case Reshape(), Reshape():
+            return (*earlier, step)
+    return (*steps, step)
+
+
+def _window_of_window(outer: Step, inner: Step) -> Step:
+    inner_axes = iter(zip(inner.primitive.steps, inner.operands))
+    strides, starts = [], []
+    for stride, start in zip(outer.primitive.steps, outer.operands):
+        if stride != POINT:
+            inner_stride, offset = next(inner_axes)
+            offset = offset if stride == 1 else multiply(wrap(offset), stride).atom
+            start = offset if start == Const(0) else add(wrap(start), wrap(offset)).atom
+            stride *= inner_stride
+        strides.append(stride)
+        starts.append(start)
+    return Step(Read(tuple(strides)), (*starts, *inner.operands[len(inner.primitive.steps) :]))
+
+
+def window(array: Array, steps: Sequence[int], starts: Sequence[Value], sizes: Sequence[Value]) -> Array:
+    """A strided window, as `read` describes it."""
+    operands = size_atoms([*starts, *sizes])
+    if all(step == 1 for step in steps) and operands == size_atoms([*[0] * array.ndim, *array.type.shape]):
+        return transposed(array, range(array.ndim))
+    return view(array, Step(Read(tuple(steps)), tuple(operands)))
+
+
+def transposed(array: Array, axes: Sequence[int]) -> Array:
+    if tuple(axes) != tuple(range(array.ndim)):
+        return view(array, Step(Permute(tuple(axes))))
+    if isinstance(array, Choice):
+        return Choice(array.tag, array.options, array.type.shape)
+    return Array(array.cell, array.steps, array.type)
+
+
+def repeated(array: Array, shape: Sequence[Value]) -> Array:
+    """The read-only view of `np.broadcast_to`."""
+    return view(array, Step(Broadcast(), tuple(size_atoms(shape))))
+
+
+def reshaped(array: Array, shape: Sequence[Value]) -> Array:
+    """A view where NumPy's `reshape` surely gives one. Otherwise a copy, which is the array's twin."""
+    sizes = tuple(map(size_of, shape))
+    same_but_for_ones = [n for n in sizes if n != 1] == [n for n in array.type.shape if n != 1]
+    if array.ndim == 1 or same_but_for_ones or is_contiguous(array):
+        return view(array, Step(Reshape(), tuple(size_atoms(sizes))))
+    return twin_of(array, atom_of(reshape(array, sizes)))
+
+
+def twin_of(array: Array, atom: Atom) -> Array:
+    """An array with this value, for which NumPy may or may not have shared the memory of `array`."""
+    copy = Cell(atom, ordered=array.ordered)
+    for cell in cells_of(array):
+        for other, causes in [(cell, frozenset()), *cell.twins.items()]:
+            copy.pair(other, causes | {UNKNOWN_LAYOUT})
+    return Array(copy)
+
+
+def is_contiguous(array: Array) -> bool:
+    """Whether NumPy would surely hold the array contiguously in C order."""
+    if isinstance(array, Choice):
+        return all(map(is_contiguous, array.options))
+    shape = array.cell.type.shape
+    for step in array.steps:
+        match step.primitive:
+            case Read(strides):
+                sizes = iter(step.primitive.window_shape(step.operands))
+                taken = [(1, 1) if stride == POINT else (stride, next(sizes)) for stride in strides]
+                first = next((axis for axis, (_, size) in enumerate(taken) if size != 1), len(taken))
+                if (
+                    any(s != 1 for s, _ in taken[first:])
+                    or tuple(n for _, n in taken[first + 1 :]) != shape[first + 1 :]
+                ):
+                    return False
+                shape = step.primitive.window_shape(step.operands)
+            case Reshape():
+                shape = tuple(map(size_of, step.operands))
+            case _:
+                return False
+    return array.cell.ordered
+
+
+def assign(array: Array, values: Value) -> None:
+    """Write `values` to the whole view. They have its dtype, and may lack axes or be statically 1 along them."""
+    atom = atom_of(values)
+    options = array.options if isinstance(array, Choice) else (array,)
+    for number, option in enumerate(options):
+        if not option.cell.writeable or any(isinstance(step.primitive, Broadcast) for step in option.steps):
+            raise ValueError("assignment destination is read-only")
+        old = option.cell.load()
+
+        def updated(old: Atom = old, steps: tuple[Step, ...] = option.steps) -> list[Value]:
+            return [_write(wrap(old), steps, wrap(atom))]
+
+        chosen = equal(wrap(array.tag), number) if isinstance(array, Choice) else True
+        (new,) = cond(chosen, updated, lambda old=old: [old])
+        option.cell.overwrite(conform(new, option.cell.type))
+
+
+def _write(base: Value, steps: tuple[Step, ...], values: Value) -> Value:
+    if not steps:
+        return broadcast(values, base.shape)
+    step, rest = steps[0], steps[1:]
+    if isinstance(step.primitive, Read) and not rest:
+        return Write(step.primitive.steps)(base, values, *step.operands)
+    inner = _write(step.primitive(base, *step.operands), rest, values)
+    match step.primitive:
+        case Read(strides):
+            return Write(strides)(base, inner, *step.operands)
+        case Permute():
+            return permute(inner, step.primitive.inverse)
+    return reshape(inner, base.shape)
