@@ -61,6 +61,15 @@ FITS = [
     ),
     Fit(
         "LOG",
+        "log(1 + f) = f + f² P(f)",
+        lambda f: (mp.log1p(f) - f) / f**2,
+        lambda f: f**2 / abs(mp.log1p(f)),
+        -0.2929,
+        0.4143,
+        {32: 9, 64: 21},
+    ),
+    Fit(
+        "ATANH",
         "2 atanh(s) = 2s + s³ P(s²)",
         of_square(lambda s: 2 * (mp.atanh(s) - s) / s**3),
         lambda z: z / 2,
@@ -69,7 +78,7 @@ FITS = [
         {32: 3, 64: 7},
     ),
     Fit(
-        "PRECISE_LOG",
+        "PRECISE_ATANH",
         "2 atanh(s) = 2s + 2s³/3 + s⁵ P(s²)",
         of_square(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5),
         lambda z: z**2 / 2,

@@ -28,16 +28,12 @@ TRUTH = {
     "log2": lambda x: mp.log(x, 2),
 }
 
-# Where each kernel is neither saturated nor undefined, in float64. Arguments of every magnitude are tried as well.
+# Just past the ends of each kernel's range. Arguments of every magnitude are tried as well.
+ANGLES = dict.fromkeys(["sin", "cos", "tan"], (-1.1e7, 1.1e7))
+GROWING = ["exp", "expm1", "sinh", "cosh"]
 SPANS = {
-    "exp": (-750, 712),
-    "exp2": (-1080, 1026),
-    "expm1": (-40, 712),
-    "sinh": (-712, 712),
-    "cosh": (-712, 712),
-    "sin": (-1.1e7, 1.1e7),
-    "cos": (-1.1e7, 1.1e7),
-    "tan": (-1.1e7, 1.1e7),
+    np.float32: {**ANGLES, **dict.fromkeys(GROWING, (-106, 91)), "exp2": (-153, 130)},
+    np.float64: {**ANGLES, **dict.fromkeys(GROWING, (-750, 712)), "exp2": (-1080, 1026)},
 }
 
 
@@ -92,7 +88,7 @@ def samples(name, dtype, count=COUNT):
     near_zero = np.concatenate(
         [rng.uniform(-1.3, 1.3, 2 * count), rng.normal(size=count) * 2 ** rng.uniform(-12, 4, count)]
     )
-    low, high = np.multiply(SPANS.get(name, (-20, 20)), info.maxexp / 1024 if "exp" in name or "h" in name else 1)
+    low, high = SPANS[dtype].get(name, (-20, 20))
     x = np.concatenate([everywhere, near_zero, rng.uniform(low, high, count)])
     match name:
         case "log" | "log2" | "log10":
@@ -101,9 +97,8 @@ def samples(name, dtype, count=COUNT):
             arrays = [np.concatenate([x[x > -1], 2 ** rng.uniform(-info.nmant, 0, count) - 1])]
         case "sin" | "cos" | "tan":
             # The floats that come closest to a multiple of π/2 lose the most digits in the reduction.
-            turns = np.arange(1, 6_000_000, 7, dtype=np.longdouble)
-            exact = np.concatenate([turns, turns[:count] / 7 + 6 / 7]) * np.arccos(np.longdouble(0))
-            closest = exact[np.argsort(np.abs(exact - exact.astype(dtype)) / exact)[:count]]
+            multiples = np.arange(1, 6_000_000, 29) * np.arccos(np.longdouble(0))
+            closest = multiples[np.argsort(np.abs(multiples - multiples.astype(dtype)) / multiples)[:count]]
             arrays = [np.concatenate([x, closest, np.arange(1, count) * (np.pi / 2)])]
         case "power":
             base = np.abs(np.concatenate([x, 1 + near_zero / 3])).astype(dtype)
@@ -204,7 +199,7 @@ def test_a_function_of_the_c_library_matches_numpy(name, lanes, dtype):
 
 
 @pytest.mark.parametrize(("lanes", "level"), [(1, 1), (3, 2), (32, 1), (None, 0), (4, 0)])
-@pytest.mark.parametrize("name", ["exp", "log", "sin"])
+@pytest.mark.parametrize("name", ["exp", "log", "sin", "cos"])
 @each_dtype
 def test_any_lane_count_and_level_gives_the_same_bits(name, dtype, lanes, level):
     (x,) = samples(name, dtype)
@@ -226,15 +221,25 @@ def test_results_that_a_float_can_hold_are_exact(dtype, cpu):
     assert_identical(evaluate("power", base, exponent, lanes=lanes), expected)
 
 
-@pytest.mark.parametrize("level", [1, 2])
-@pytest.mark.parametrize("lanes", [None, 4])
+@pytest.mark.parametrize(("lanes", "level"), list(itertools.product([None, 4, 8], [1, 2])))
 @each_dtype
-def test_sin_and_cos_of_one_argument_share_their_arithmetic(dtype, lanes, level):
+def test_sin_and_cos_of_one_argument_share_their_arithmetic(dtype, lanes, level, cpu):
     def products(*names):
         code = linker.assembly(str(looping(names, ELEMENTS[dtype], lanes)[0]), linker.Options(level))
         return len(re.findall(r"^\s+\w*(mul|madd|msub|mla|mls)", code, re.MULTILINE))
 
-    assert products("sin", "cos") == products("sin") + 1
+    assert products("sin", "cos") == products("sin", "sin")
+
+
+def test_a_result_is_not_reused_outside_the_branch_that_made_it():
+    module = Module()
+    f = module.function(Signature("run", F64, (F64,)), exported=True)
+    (x,) = f.parameters
+    with f.if_(x < 0):
+        f.ret(maths.call(f, "sin", x))
+    f.ret(maths.call(f, "cos", x))
+    run = linker.link(module, linker.Options(1)).function(f.signature)
+    assert [run(-1.0), run(1.0)] == pytest.approx([math.sin(-1), math.cos(1)], rel=1e-15)
 
 
 def test_exp_never_calls_the_c_library():

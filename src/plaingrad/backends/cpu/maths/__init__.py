@@ -5,32 +5,39 @@ neither on its neighbours nor on how many they are. A function that has no kerne
 """
 
 from collections.abc import Callable
+from functools import partial
 
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import F32, F64
 from plaingrad.backends.cpu.llvm.values import Operand, Value
 from plaingrad.backends.cpu.maths import exponential, libm, logarithm, special, trigonometric
+from plaingrad.backends.cpu.maths.routines import Kernel, call_kernel, call_twin
 
 __all__ = ["KERNELS", "NAMES", "call"]
 
+_SINGLE_KERNELS: list[Kernel] = [
+    exponential.cosh,
+    exponential.exp,
+    exponential.exp2,
+    exponential.expm1,
+    exponential.sinh,
+    exponential.tanh,
+    logarithm.log,
+    logarithm.log10,
+    logarithm.log1p,
+    logarithm.log2,
+    logarithm.power,
+    special.erf,
+    trigonometric.arctan,
+    trigonometric.arctan2,
+    trigonometric.tan,
+]
+
+# How to call each ufunc that has a kernel of our own.
 KERNELS: dict[str, Callable[..., Value]] = {
-    "arctan": trigonometric.arctan,
-    "arctan2": trigonometric.arctan2,
-    "cos": trigonometric.cos,
-    "cosh": exponential.cosh,
-    "erf": special.erf,
-    "exp": exponential.exp,
-    "exp2": exponential.exp2,
-    "expm1": exponential.expm1,
-    "log": logarithm.log,
-    "log10": logarithm.log10,
-    "log1p": logarithm.log1p,
-    "log2": logarithm.log2,
-    "power": logarithm.power,
-    "sin": trigonometric.sin,
-    "sinh": exponential.sinh,
-    "tan": trigonometric.tan,
-    "tanh": exponential.tanh,
+    **{kernel.__name__: partial(call_kernel, kernel) for kernel in _SINGLE_KERNELS},
+    "sin": partial(call_twin, trigonometric.sin_and_cos, 0),
+    "cos": partial(call_twin, trigonometric.sin_and_cos, 1),
 }
 
 # Every ufunc of NumPy and scipy.special that `call` covers, by its `__name__`.
@@ -43,7 +50,4 @@ def call(f: Function, name: str, *operands: Operand) -> Value:
     type = values[0].type
     if type.element not in (F32, F64):
         raise TypeError(f"{name} takes float32 or float64, not {type}")
-    if name not in KERNELS:
-        return libm.call(name, *values)
-    signature = Signature(f"maths.{name}.{type.suffix}", type, (type,) * len(values), f"alwaysinline {libm.PURE}")
-    return f.call(f.module.define(signature, lambda _, *parameters: KERNELS[name](*parameters)), *values)
+    return KERNELS[name](f, *values) if name in KERNELS else libm.call(name, *values)

@@ -10,12 +10,14 @@ from plaingrad.backends.cpu.maths.lanes import (
     at_least,
     at_most,
     copysign,
+    estrin,
     fabs,
     layout,
     muladd,
     nearest_whole,
     polynomial,
     power_of_two,
+    rarely,
     row,
     shift_right,
     where,
@@ -27,9 +29,8 @@ LN2 = math.log(2)
 
 def exp(x: Value) -> Value:
     vanishes = x < (layout(x).lowest_exponent - 1) * LN2
-    x = where(vanishes, 0.0, at_most(x, (layout(x).bias + 2) * LN2))
-    k = nearest_whole(x, 1 / LN2, offset=2 * layout(x).bias)
-    return _exp_in_two_steps(_remainder(x, k), k, vanishes)
+    # A scalar loop waits for each result, and a vector would too often have one lane that takes the branch.
+    return _exp_soonest(x, vanishes) if x.type.lanes is None else _exp_without_branches(x, vanishes)
 
 
 def exp2(x: Value) -> Value:
@@ -84,7 +85,9 @@ def tanh(x: Value) -> Value:
 def normal_exp(x: Value, shift: int = 0) -> Value:
     """exp(x) * 2**shift, where that is neither subnormal nor close to overflow."""
     k = nearest_whole(x, 1 / LN2, offset=layout(x).bias + shift)
-    return _scaled_exp(_remainder(x, k), power_of_two(k.bits))
+    r, scale = _remainder(x, k), power_of_two(k.bits)
+    # One rounding fewer than `_scaled_exp`, which leaves the callers room for their own.
+    return muladd(muladd(r * r, polynomial(r, coefficients.EXP), r), scale, scale)
 
 
 def largest_normal_argument(x: Value) -> float:
@@ -98,7 +101,27 @@ def _remainder(x: Value, k: Whole) -> Value:
 
 
 def _scaled_exp(r: Value, scale: Value) -> Value:
-    return muladd(muladd(r * r, polynomial(r, coefficients.EXP), r), scale, scale)
+    """exp(r) times a power of two, which joins the low terms while the high ones are still being summed."""
+    terms, square = row(coefficients.EXP, r), r * r
+    low = muladd(muladd(square, estrin(r, terms[:2]), r), scale, scale)
+    return muladd(square * square * scale, estrin(r, terms[2:]), low)
+
+
+def _exp_without_branches(x: Value, vanishes: Value) -> Value:
+    x = where(vanishes, 0.0, at_most(x, (layout(x).bias + 2) * LN2))
+    k = nearest_whole(x, 1 / LN2, offset=2 * layout(x).bias)
+    return _exp_in_two_steps(_remainder(x, k), k, vanishes)
+
+
+def _exp_soonest(x: Value, vanishes: Value) -> Value:
+    """The same bits as `_exp_without_branches`, with a predicted branch in place of its clamps and second factor."""
+    bias = layout(x).bias
+    # The same offset breaks ties in the same way.
+    k = nearest_whole(x, 1 / LN2, offset=2 * bias)
+    y = where(vanishes, 0.0, _scaled_exp(_remainder(x, k), power_of_two(k.bits - bias)))
+    # Within this bound, a term that underflows is too small to change the result.
+    is_extreme = fabs(x) > (bias - 2 * layout(x).fraction) * LN2
+    return rarely(is_extreme & ~vanishes, lambda: _exp_without_branches(x, vanishes), y)
 
 
 def _exp_in_two_steps(r: Value, k: Whole, vanishes: Value) -> Value:

@@ -1,9 +1,11 @@
 """The vocabulary of the kernels: operations that treat each lane of a float32 or float64 value alike."""
 
 import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import F32, F64, integer
 from plaingrad.backends.cpu.llvm.values import Operand, Value
 from plaingrad.backends.cpu.maths.coefficients import Table
@@ -46,6 +48,16 @@ def where(mask: Value, if_true: Operand, if_false: Operand) -> Value:
     return mask.function.select(mask, if_true, if_false)
 
 
+def rarely(mask: Value, if_true: Callable[[], Value], if_false: Value) -> Value:
+    """`where`, for a mask that is seldom set in any lane: only then does the code of `if_true` run."""
+    f, lanes = cast(Function, mask.function), mask.type.lanes
+    is_needed = mask if lanes is None else f.bitcast(mask, integer(lanes)).ne(0)
+    usual = f.block
+    with f.if_(is_needed, likely=False):
+        unusual = where(mask, if_true(), if_false), f.block
+    return f.phi(if_false.type, (if_false, usual), unusual)
+
+
 def at_most(x: Value, bound: float) -> Value:
     """The lesser of the two, where a NaN stays a NaN."""
     return where(x > bound, bound, x)
@@ -75,8 +87,12 @@ def fused_muladd(x: Value, y: Operand, z: Operand) -> Value:
 
 
 def polynomial(x: Value, table: Table) -> Value:
-    """By Estrin's scheme, whose chain of dependent instructions grows only as the logarithm of the degree."""
-    terms = [constant(coefficient, x) for coefficient in row(table, x)]
+    return estrin(x, row(table, x))
+
+
+def estrin(x: Value, coefficients: Sequence[float]) -> Value:
+    """A polynomial whose chain of dependent instructions grows only as the logarithm of its degree."""
+    terms = [constant(coefficient, x) for coefficient in coefficients]
     while len(terms) > 2:
         unpaired = terms[-1:] if len(terms) % 2 else []
         terms = [muladd(high, x, low) for low, high in zip(terms[::2], terms[1::2])] + unpaired

@@ -4,9 +4,9 @@ from functools import partial
 from typing import cast
 
 from plaingrad.backends.cpu.llvm.builder import Function, Signature
-from plaingrad.backends.cpu.llvm.types import I32, PTR, integer
+from plaingrad.backends.cpu.llvm.types import I32, PTR
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.maths.lanes import where
+from plaingrad.backends.cpu.maths.lanes import rarely
 
 # Nothing reads errno, so setting it does not count as an effect.
 PURE = "nounwind willreturn memory(none)"
@@ -50,13 +50,7 @@ def call(name: str, *operands: Value) -> Value:
 
 def patch(result: Value, lanes: Value, name: str, *operands: Value) -> Value:
     """`result`, with the C library's answer in the given lanes and no others, so that no lane affects another."""
-    f = cast(Function, result.function)
-    count = lanes.type.lanes
-    is_needed = lanes if count is None else f.bitcast(lanes, integer(count)).ne(0)
-    usual = f.block
-    with f.if_(is_needed, likely=False):
-        patched = where(lanes, call(name, *operands), result), f.block
-    return f.phi(result.type, (result, usual), patched)
+    return rarely(lanes, lambda: call(name, *operands), result)
 
 
 def _scalar(name: str, f: Function, *operands: Value) -> Value:

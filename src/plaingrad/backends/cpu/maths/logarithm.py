@@ -1,4 +1,4 @@
-"""The logarithms and powers, all by x = 2**k (1 + f) and log(1 + f) = 2 atanh(s) with s = f / (2 + f)."""
+"""The logarithms and powers, by x = 2**k (1 + f) and, for most, log(1 + f) = 2 atanh(s) with s = f / (2 + f)."""
 
 import math
 
@@ -27,7 +27,10 @@ SQRT_HALF = math.sqrt(0.5)
 
 def log(x: Value) -> Value:
     k, m = _decompose(x)
-    return patch(_natural_log(k, m - 1.0, m + 1.0), _is_not_positive_normal(x), "log", x)
+    f = m - 1.0
+    # A long polynomial in f gives its result sooner than the division does, and scalar loops wait for it.
+    y = _plus_ln2_times(k, f, f * f, polynomial(f, coefficients.LOG))
+    return patch(y, _is_not_positive_normal(x), "log", x)
 
 
 def log1p(x: Value) -> Value:
@@ -35,7 +38,7 @@ def log1p(x: Value) -> Value:
     biased = shift_right(_centred(x + 1.0), layout(x).fraction)
     scale = power_of_two(2 * layout(x).bias - biased)
     f = muladd(x, scale, scale - 1.0)
-    y = copysign(_natural_log(_unbiased(biased), f, f + 2.0), x)
+    y = copysign(_plus_ln2_times(_unbiased(biased), f, *_series(f, f + 2.0)), x)
     return patch(y, ~((x > -1.0) & (x < 2.0 ** (layout(x).bias - 2))), "log1p", x)
 
 
@@ -95,12 +98,13 @@ def _series(f: Value, two_plus_f: Value) -> tuple[Value, Value]:
     """Two factors whose product is log(1 + f) - f. Since 2s = f - sf, the error of s touches only this small part."""
     s = f / two_plus_f
     square = s * s
-    return s, muladd(square, polynomial(square, coefficients.LOG), -f)
+    return s, muladd(square, polynomial(square, coefficients.ATANH), -f)
 
 
-def _natural_log(k: Value, f: Value, two_plus_f: Value) -> Value:
+def _plus_ln2_times(k: Value, f: Value, a: Value, b: Value) -> Value:
+    """k log(2) + f + a b, where a b is the smallest term."""
     head, tail = row(coefficients.LN2, f)
-    return muladd(k, head, f) + muladd(*_series(f, two_plus_f), k * tail)
+    return muladd(k, head, f) + muladd(a, b, k * tail)
 
 
 def _scaled_log(m: Value, factor: coefficients.Table) -> tuple[Value, Value]:
@@ -133,4 +137,4 @@ def _precise_log(x: Value) -> tuple[Value, Value]:
     linear, linear_error = exact_sum(k * ln2_head, s + s)
     total, total_error = exact_sum(linear, cubic)
     tail = muladd(k, ln2_tail, tail + linear_error + total_error)
-    return exact_sum(total, muladd(cube * square, polynomial(square, coefficients.PRECISE_LOG), tail))
+    return exact_sum(total, muladd(cube * square, polynomial(square, coefficients.PRECISE_ATANH), tail))

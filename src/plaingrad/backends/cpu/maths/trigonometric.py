@@ -1,8 +1,4 @@
-"""The circular functions, by |x| = k π/2 + r, and the arc tangents.
-
-`sin` and `cos` emit the same instructions up to the choice between their two polynomials, so that once both are
-inlined, the second costs only that choice.
-"""
+"""The circular functions, by |x| = k π/2 + r, and the arc tangents."""
 
 import math
 from typing import NamedTuple
@@ -41,18 +37,18 @@ class Angle(NamedTuple):
     tail: Value
 
 
-def sin(x: Value) -> Value:
-    angle = _reduce(x)
-    sine, cosine = _sine_and_cosine(angle)
-    y = flip_sign(where(_is_odd(angle.k), cosine, sine), _half_turns(angle.k) ^ as_bits(x))
-    return patch(y, fabs(x) > LARGEST_ANGLE, "sin", x)
-
-
-def cos(x: Value) -> Value:
-    angle = _reduce(x)
-    sine, cosine = _sine_and_cosine(angle)
-    y = flip_sign(where(_is_odd(angle.k), sine, cosine), _half_turns(angle.k + 1))
-    return patch(y, fabs(x) > LARGEST_ANGLE, "cos", x)
+def sin_and_cos(x: Value) -> tuple[Value, Value]:
+    """Either needs both polynomials, and a derivative needs both results, so they are computed together."""
+    k, r, tail = _reduce(x)
+    square = r * r
+    cube, series = r * square, polynomial(square, coefficients.SIN)
+    # In float32 the tail is only the rounding of r: the bound has room for that, and unused it is never computed.
+    sin_r = muladd(cube, series, r) if x.type.bits == 32 else r + muladd(cube, series, tail)
+    cos_r = muladd(square, polynomial(square, coefficients.COS), 1.0)
+    is_odd, is_huge = _is_odd(k), fabs(x) > LARGEST_ANGLE
+    sin = flip_sign(where(is_odd, cos_r, sin_r), _half_turns(k) ^ as_bits(x))
+    cos = flip_sign(where(is_odd, sin_r, cos_r), _half_turns(k + 1))
+    return patch(sin, is_huge, "sin", x), patch(cos, is_huge, "cos", x)
 
 
 def tan(x: Value) -> Value:
@@ -91,8 +87,8 @@ def _reduce_in_float64(size: Value) -> Angle:
     k = nearest_whole(wide, 2 / math.pi)
     head, tail = row(coefficients.HALF_PI, size)
     r = muladd(k.value, -tail, muladd(k.value, -head, wide))
-    # Adding -0 changes no float, so LLVM drops each such use of the tail.
-    return Angle(f.cast("trunc", k.bits, I32), f.cast("fptrunc", r, F32), constant(-0.0, size))
+    narrow = f.cast("fptrunc", r, F32)
+    return Angle(f.cast("trunc", k.bits, I32), narrow, f.cast("fptrunc", r - f.cast("fpext", narrow, F64), F32))
 
 
 def _reduce_in_parts(size: Value) -> Angle:
@@ -117,13 +113,6 @@ def _is_odd(k: Value) -> Value:
 def _half_turns(k: Value) -> Value:
     """The parity of the half turns in k quarter turns, in the sign bit."""
     return k << (k.type.bits - 2)
-
-
-def _sine_and_cosine(angle: Angle) -> tuple[Value, Value]:
-    _, r, tail = angle
-    square = r * r
-    sine = r + muladd(r * square, polynomial(square, coefficients.SIN), tail)
-    return sine, muladd(square, polynomial(square, coefficients.COS), 1.0)
 
 
 def _nearest_eighth(rise: Value, run: Value) -> tuple[Value, Value]:
