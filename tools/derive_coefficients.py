@@ -60,15 +60,6 @@ FITS = [
         {32: 5, 64: 11},
     ),
     Fit(
-        "LOG",
-        "log(1 + f) = f + f² P(f)",
-        lambda f: (mp.log1p(f) - f) / f**2,
-        lambda f: f**2 / abs(mp.log1p(f)),
-        -0.2929,
-        0.4143,
-        {32: 9, 64: 21},
-    ),
-    Fit(
         "ATANH",
         "2 atanh(s) = 2s + s³ P(s²)",
         of_square(lambda s: 2 * (mp.atanh(s) - s) / s**3),

@@ -1,4 +1,4 @@
-"""The logarithms and powers, by x = 2**k (1 + f) and, for most, log(1 + f) = 2 atanh(s) with s = f / (2 + f)."""
+"""The logarithms and powers, all by x = 2**k (1 + f) and log(1 + f) = 2 atanh(s) with s = f / (2 + f)."""
 
 import math
 
@@ -27,10 +27,7 @@ SQRT_HALF = math.sqrt(0.5)
 
 def log(x: Value) -> Value:
     k, m = _decompose(x)
-    f = m - 1.0
-    # A long polynomial in f gives its result sooner than the division does, and scalar loops wait for it.
-    y = _plus_ln2_times(k, f, f * f, polynomial(f, coefficients.LOG))
-    return patch(y, _is_not_positive_normal(x), "log", x)
+    return patch(_natural_log(k, m - 1.0, m + 1.0), _is_not_positive_normal(x), "log", x)
 
 
 def log1p(x: Value) -> Value:
@@ -38,7 +35,7 @@ def log1p(x: Value) -> Value:
     biased = shift_right(_centred(x + 1.0), layout(x).fraction)
     scale = power_of_two(2 * layout(x).bias - biased)
     f = muladd(x, scale, scale - 1.0)
-    y = copysign(_plus_ln2_times(_unbiased(biased), f, *_series(f, f + 2.0)), x)
+    y = copysign(_natural_log(_unbiased(biased), f, f + 2.0), x)
     return patch(y, ~((x > -1.0) & (x < 2.0 ** (layout(x).bias - 2))), "log1p", x)
 
 
@@ -94,17 +91,16 @@ def _is_not_positive_normal(x: Value) -> Value:
     return x.function.compare("uge", as_bits(x) - smallest, layout(x).encode(math.inf) - smallest)
 
 
-def _series(f: Value, two_plus_f: Value) -> tuple[Value, Value]:
-    """Two factors whose product is log(1 + f) - f. Since 2s = f - sf, the error of s touches only this small part."""
+def _plus_series(f: Value, two_plus_f: Value, small: Value) -> Value:
+    """log(1 + f) - f + small. Since 2s = f - sf, the error of s touches only this lesser part of the logarithm."""
     s = f / two_plus_f
     square = s * s
-    return s, muladd(square, polynomial(square, coefficients.ATANH), -f)
+    return muladd(s * square, polynomial(square, coefficients.ATANH), muladd(s, -f, small))
 
 
-def _plus_ln2_times(k: Value, f: Value, a: Value, b: Value) -> Value:
-    """k log(2) + f + a b, where a b is the smallest term."""
+def _natural_log(k: Value, f: Value, two_plus_f: Value) -> Value:
     head, tail = row(coefficients.LN2, f)
-    return muladd(k, head, f) + muladd(a, b, k * tail)
+    return muladd(k, head, f) + _plus_series(f, two_plus_f, k * tail)
 
 
 def _scaled_log(m: Value, factor: coefficients.Table) -> tuple[Value, Value]:
@@ -112,7 +108,7 @@ def _scaled_log(m: Value, factor: coefficients.Table) -> tuple[Value, Value]:
     f = m - 1.0
     head, tail = row(factor, m)
     f_head, f_tail = split(f)
-    return f_head * head, muladd(muladd(*_series(f, m + 1.0), f_tail), head + tail, f_head * tail)
+    return f_head * head, muladd(_plus_series(f, m + 1.0, f_tail), head + tail, f_head * tail)
 
 
 def _precise_log(x: Value) -> tuple[Value, Value]:
