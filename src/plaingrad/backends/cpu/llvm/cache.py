@@ -83,6 +83,10 @@ def _shard(key: str) -> Path:
     """The folder for `key`. Its entries are run as code, so it is refused unless it is this user's alone."""
     root = folder()
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = root.stat()
+    is_open = status.st_mode & stat.S_IWOTH and not status.st_mode & stat.S_ISVTX
+    if is_open or status.st_uid not in (0, os.geteuid()):
+        raise PermissionError(f"another user can replace what is in {root}")
     shard = root / key[0]
     shard.mkdir(mode=0o700, exist_ok=True)
     status = shard.lstat()

@@ -17,7 +17,7 @@ MAPPED_FROM = 256 << 10
 _COLOURED_FROM = 16 << 10
 _LARGEST = 1 << 56
 _ALIASING_PERIOD = 4096
-_COLOUR_STEP = 39 * host.CACHE_LINE  # the golden section of the period, which keeps any run of blocks far apart
+_COLOUR_STEP = 23 * host.CACHE_LINE  # of any eight blocks in a row, no two come within five lines
 
 HEADER = Struct(earlier=PTR, later=PTR, next_idle=PTR, owner=PTR, size_class=I64, capacity=I64, base=PTR, extent=I64)
 

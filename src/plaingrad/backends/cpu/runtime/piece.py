@@ -37,10 +37,13 @@ class Piece:
                 self._library = library
             return self._library
 
-    def call(self, f: Function, signature: Signature, *arguments: Operand) -> Value:
-        """Emit a call to one of this piece's functions, and tell the caller's module where to find it."""
+    def address(self, f: Function, signature: Signature) -> Value:
+        """The address of one of this piece's functions. It tells the caller's module where to find it."""
         f.module.imports[signature.name] = self.library[signature.name]
-        return f.call(signature, *arguments)
+        return f.address_of(signature)
+
+    def call(self, f: Function, signature: Signature, *arguments: Operand) -> Value:
+        return f.call_pointer(self.address(f, signature), signature, *arguments)
 
     def function(self, signature: Signature) -> Any:
         """One of this piece's functions as a Python callable."""

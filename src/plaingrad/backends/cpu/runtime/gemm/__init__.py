@@ -15,11 +15,12 @@ from typing import NamedTuple
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I64, Type
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.runtime.gemm import plan
-from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT
+from plaingrad.backends.cpu.runtime.gemm import plan, thin
+from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Tiling
 from plaingrad.backends.cpu.runtime.piece import Piece
 
 PIECES = {element: Piece(partial(plan.write, element=element), level=1) for element in (F32, F64)}
+_THIN_PIECES = {element: Piece(partial(thin.write, element=element), level=1) for element in (F32, F64)}
 
 
 class Matrix(NamedTuple):
@@ -52,4 +53,7 @@ def multiply(
             product[name + suffix].value = field
     product.arena, product.m, product.n, product.k, product.batch = arena, m, n, k, batch
     product.accumulate = f.cast("zext", accumulate, I64) if isinstance(accumulate, Value) else accumulate
+    # The thin method is a good part of the compile time, and static sizes often rule it out.
+    if any(isinstance(size, Value) or size <= thin.max_columns(Tiling.for_host(element)) for size in (m, n)):
+        product.thin_method = _THIN_PIECES[element].address(f, thin.entry(element))
     PIECES[element].call(f, plan.entry(element), product.address)

@@ -12,7 +12,13 @@ from plaingrad.backends.cpu.runtime.gemm.layout import BLOCK, Block, Tiling, pre
 _SHUFFLE_BYTES = 16  # shuffles are cheapest within this part of a register
 
 
-def pack_a(f: Function, tiling: Tiling, packed: Value, a: Block, rows: Value, depth: Value) -> None:
+def pack_rows_of_a(f: Function, tiling: Tiling, packed: Value, a: Block, rows: Value, depth: Value) -> None:
+    """Copy `a`, whose rows are contiguous, with no gaps between them."""
+    with f.range(0, rows) as i:
+        f.memcpy(f.gep(tiling.element, packed, i * depth), a.at(i, 0), depth * tiling.element.itemsize)
+
+
+def pack_columns_of_a(f: Function, tiling: Tiling, packed: Value, a: Block, rows: Value, depth: Value) -> None:
     """Copy `a`, whose columns are contiguous, tile after tile, and each tile column after column."""
     element, height = tiling.element, tiling.rows
     whole = rows - f.binary("urem", rows, height)

@@ -114,7 +114,7 @@ def _task(tiling: Tiling, f: Function, address: Value, chunk: Value, worker: Val
     j, i, first = (start.value for start in starts)
     columns, rows, items = (f.min(step, extent - start) for start, (extent, step) in zip((j, i, first), axes))
     general = tiled.define(f.module, tiling)
-    method = f.select(product.is_thin.ne(0), f.address_of(thin.define(f.module, tiling)), f.address_of(general))
+    method = f.select(product.is_thin.ne(0), product.thin_method, f.address_of(general))
     with f.range(first, first + items) as item:
         a, b, c = (
             Block.of(element, product, name, f.gep(element, product[name].value, item * product[f"{name}_batch"].value))

@@ -6,23 +6,31 @@ from functools import partial
 
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
-from plaingrad.backends.cpu.llvm.types import VOID
+from plaingrad.backends.cpu.llvm.types import VOID, Type
 from plaingrad.backends.cpu.llvm.values import Value, Variable
 from plaingrad.backends.cpu.runtime.gemm.layout import METHOD, PRODUCT, Block, Tiling, deliver
 
 _STREAMS = 4  # rows or columns of A that are read together
-_ALONG_BYTES = 4 << 10  # a block of A, along its unit stride
+_ALONG_BYTES = 8 << 10  # a block of A, along its unit stride
 _ACROSS = 64  # and across it, so that the block stays in cache from one column of B to the next
 
 
-def define(module: Module, tiling: Tiling) -> Signature:
-    return module.define(Signature("thin", VOID, METHOD), partial(_thin, tiling))
+def entry(element: Type) -> Signature:
+    return Signature(f"plaingrad_gemm_thin_{element.suffix}", VOID, METHOD)
+
+
+def write(module: Module, element: Type) -> None:
+    module.export(entry(element), partial(_thin, Tiling.for_host(element)))
+
+
+def max_columns(tiling: Tiling) -> int:
+    return max(tiling.lanes // 2, 2)
 
 
 def suits(f: Function, tiling: Tiling, a: Block, rows: Value, depth: Value, columns: Value) -> Value:
     """Whether `a` has a unit stride, along which it is long enough to repay a pass for each column."""
     length = f.select(_has_contiguous_rows(f, a, depth), depth, f.select(f.compare("eq", a.row, 1), rows, 0))
-    return (columns <= max(tiling.lanes // 2, 2)) & (length >= (2 * columns - 1) * tiling.lanes)
+    return (columns <= max_columns(tiling)) & (length >= (2 * columns - 1) * tiling.lanes)
 
 
 def _has_contiguous_rows(f: Function, a: Block, depth: Value) -> Value:

@@ -28,9 +28,11 @@ from plaingrad.backends.cpu.runtime.gemm.layout import (
 
 _PANEL_BYTES = 24 << 10
 _MAX_DEPTH = 256
-_A_BLOCK_BYTES = 256 << 10
+_A_BLOCK_BYTES = 512 << 10
 _COMPACT_B_BYTES = 16 << 10  # rows of B that span no more than this stay in the first cache where they are
-_SCATTERED_A_BYTES = 128 << 10  # columns of A that span more than this are too many lines and pages to read in place
+# A block of A that spans more than this takes too many pages, or too few of the cache's sets, to be read in place.
+_SCATTERED_COLUMNS_BYTES = 128 << 10
+_SCATTERED_ROWS_BYTES = 512 << 10
 _PANELS_TO_REPAY_PACKING = 4
 _SHALLOW = 8  # up to this depth the time goes on writing C, which is quickest along its rows
 
@@ -67,13 +69,7 @@ def _tiled(tiling: Tiling, f: Function, address: Value, worker: Value, *paramete
     packed_a = _room_for_a(f, tiling, product, worker, row_step, depth_step, columns)
     with f.range(0, rows, row_step) as i, f.range(0, k, depth_step) as p:
         height, depth = f.min(row_step, rows - i), f.min(depth_step, k - p)
-        left, is_packed = a.starting(i, p), packed_a.ne(0)
-        with f.if_(is_packed):
-            packing.pack_a(f, tiling, packed_a, left, height, depth)
-        tile_step = f.select(is_packed, depth, left.row) * tiling.rows
-        left = Block(
-            element, f.select(is_packed, packed_a, left.data), a.row, f.select(is_packed, tiling.rows, a.column)
-        )
+        left, tile_step = _prepare_a(f, tiling, packed_a, a.starting(i, p), height, depth)
         is_cheap = (height <= 2 * tiling.rows) | f.compare("ule", depth * b.row, tiling.elements(_COMPACT_B_BYTES))
         with f.range(0, columns, tiling.columns) as j:
             width, right = f.min(tiling.columns, columns - j), b.starting(p, j)
@@ -93,12 +89,28 @@ def _room_for_a(
 ) -> Value:
     """A buffer for a block of A if a copy is worth making and there is memory for it, or else null."""
     room = f.variable(PTR, 0)
-    is_scattered = f.compare("ugt", depth * product.a_column, tiling.elements(_SCATTERED_A_BYTES))
-    with f.if_(product.a_row.eq(1) & is_scattered & (columns >= _PANELS_TO_REPAY_PACKING * tiling.columns)):
+    span = f.select(product.a_row.eq(1), depth * product.a_column, rows * product.a_row)
+    by_columns = product.a_row.eq(1) & f.compare("ugt", span, tiling.elements(_SCATTERED_COLUMNS_BYTES))
+    by_rows = product.a_column.eq(1) & (product.a_row > 2 * depth) & (span > tiling.elements(_SCATTERED_ROWS_BYTES))
+    with f.if_((by_columns | by_rows) & (columns >= _PANELS_TO_REPAY_PACKING * tiling.columns)):
         own = arena.for_worker(f, product.arena, worker)
         with f.if_(own.ne(0)):
             room.value = arena.alloc(f, own, (rows + tiling.rows) * depth * tiling.element.itemsize)
     return room.value
+
+
+def _prepare_a(f: Function, tiling: Tiling, room: Value, a: Block, rows: Value, depth: Value) -> tuple[Block, Value]:
+    """The first tile of `a`, from a copy unless `room` is null, and the distance from one tile to the next."""
+    is_packed, by_columns = room.ne(0), f.compare("eq", a.row, 1)
+    with f.if_(is_packed), f.if_else(by_columns) as (columns_contiguous, rows_contiguous):
+        with columns_contiguous:
+            packing.pack_columns_of_a(f, tiling, room, a, rows, depth)
+        with rows_contiguous:
+            packing.pack_rows_of_a(f, tiling, room, a, rows, depth)
+    row = f.select(is_packed & ~by_columns, depth, a.row)
+    column = f.select(is_packed & by_columns, tiling.rows, a.column)
+    first = Block(tiling.element, f.select(is_packed, room, a.data), row, column)
+    return first, f.select(is_packed, depth, a.row) * tiling.rows
 
 
 def _kernel(module: Module, tiling: Tiling, vectors: int) -> Signature:
