@@ -1,1 +1,5 @@
-"""NumPy, SciPy, math and the builtins in terms of primitives."""
+"""NumPy, `math` and the builtins in terms of primitives. Importing the package fills the tables in `hooks`."""
+
+from plaingrad.library import formulas, operators, ufuncs
+
+__all__ = ["formulas", "operators", "ufuncs"]

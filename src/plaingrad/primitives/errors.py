@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
+
 from plaingrad.ir import Atom, cursor
 
 
@@ -25,3 +27,13 @@ class NeedsValue(Unsupported):
     def __init__(self, atom: Atom) -> None:
         super().__init__("a value that is known only at run time is needed at compile time")
         self.atom = atom
+
+
+class NegativeExponent(ArithmeticError):
+    """A power of Python ints was staged as an int, and its exponent has proved negative.
+
+    The caller stages the function again with `float_powers` set, which makes such powers floats.
+    """
+
+
+float_powers: ContextVar[bool] = ContextVar("float_powers", default=False)

@@ -64,3 +64,28 @@ floor_divide = declare(np.floor_divide)
 floor, ceil, trunc, rint = declare(np.floor), declare(np.ceil), declare(np.trunc), declare(np.rint)
 sign, signbit = declare(np.sign), declare(np.signbit)
 left_shift, right_shift = declare(np.left_shift), declare(np.right_shift)
+
+
+def _add_exponentials(x: Value, y: Value, log_base: float) -> Value:
+    # Equal infinities have no difference.
+    gap = where(x == y, 0, np.abs(x - y))
+    return np.maximum(x, y) + np.log1p(np.exp(-log_base * gap)) / log_base
+
+
+def _portion(x: Value, y: Value) -> Value:
+    """exp(x) / (exp(x) + exp(y))."""
+    return np.exp(-np.logaddexp(0, y - x))
+
+
+logaddexp = declare(
+    np.logaddexp,
+    lambda x, y, _: _portion(x, y),
+    lambda x, y, _: _portion(y, x),
+    expand=lambda x, y: _add_exponentials(x, y, 1.0),
+)
+logaddexp2 = declare(
+    np.logaddexp2,
+    lambda x, y, _: _portion(LN2 * x, LN2 * y),
+    lambda x, y, _: _portion(LN2 * y, LN2 * x),
+    expand=lambda x, y: _add_exponentials(x, y, LN2),
+)

@@ -1,0 +1,149 @@
+"""Reads the arguments that NumPy's functions share: arrays, dtypes, shapes, axes and options."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from plaingrad.ir import DTYPES, FLOAT, INDEX, is_inexact
+from plaingrad.library import sizes
+from plaingrad.primitives import hooks
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import less_equal
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.places import Cell
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Scalar, Staged, Value, is_object, lift
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def method(*names: str) -> Callable[[F], F]:
+    """Make the decorated function these methods of a staged value."""
+
+    def record(function: F) -> F:
+        hooks.methods.update(dict.fromkeys(names, function))
+        return function
+
+    return record
+
+
+def attribute(name: str) -> Callable[[F], F]:
+    """Make the decorated function this property of a staged value."""
+
+    def record(function: F) -> F:
+        hooks.properties[name] = function
+        return function
+
+    return record
+
+
+def operand(x: Value) -> Value:
+    """`x` as an operand of a ufunc. A Python number stays as it is, since an int may be of any size."""
+    if is_object(x):
+        raise Unsupported("a Python object is used as a number or an array")
+    return x if type(x) in PYTHON_DTYPES else lift(x)
+
+
+def strong(x: Value) -> Value:
+    """`x` as a staged array or NumPy scalar."""
+    x = lift(operand(x))
+    return Scalar(x.atom) if x.weak else x
+
+
+def as_array(x: Value) -> Value:
+    """`x` if it is a staged array, and otherwise a new one, which may have no axes."""
+    x = strong(x)
+    return x if isinstance(x, Array) else Array(Cell(x.atom))
+
+
+def inexact(x: Value) -> Value:
+    """`x`, as float64 if it holds bools or ints."""
+    x = strong(x)
+    return x if is_inexact(x.dtype) else convert(x, FLOAT)
+
+
+def promoted(*arrays: Value) -> list[Value]:
+    """The arrays in their common dtype."""
+    staged = list(map(strong, arrays))
+    dtype = np.result_type(*(x.dtype for x in staged))
+    return [convert(x, dtype) for x in staged]
+
+
+def target(x: Value) -> Value:
+    """`x`, which is about to be written."""
+    if not isinstance(x, Array) or is_object(x):
+        if isinstance(x, Scalar | np.generic | int | float | complex) and not is_object(x):
+            raise TypeError("a number cannot be written to: an array is needed")
+        raise Unsupported(f"a {type(x).__name__} that compiled code does not own is written")
+    return x
+
+
+def read_dtype(dtype: Any, default: Any = FLOAT) -> np.dtype[Any]:
+    found: np.dtype[Any] = np.dtype(default if dtype is None else dtype)
+    if found not in DTYPES:
+        raise Unsupported(f"the dtype {found} is not compiled")
+    # Equal dtypes, such as long and long long, must be one object in the graph.
+    return np.dtype(found.str)
+
+
+def read_int(value: Value) -> Value:
+    """An int or a staged Python int, from anything that `operator.index` takes."""
+    if not isinstance(value, Staged):
+        return sizes.normal(lift(operator.index(value)))
+    if operand(value).ndim or (value.dtype.kind not in "iu" and not (value.weak and value.dtype.kind == "b")):
+        raise TypeError(f"'{type_name(value)}' object cannot be interpreted as an integer")
+    return sizes.normal(convert(value, INDEX))
+
+
+def read_ints(values: Value) -> list[Value]:
+    """One int, or a sequence of them, as a list."""
+    return [read_int(value) for value in (values if is_sequence(values) else [values])]
+
+
+def read_size(value: Value, message: str = "negative dimensions are not allowed") -> Value:
+    size = read_int(value)
+    if not sizes.is_natural(size):
+        require(less_equal(0, size), ValueError, message, size)
+    return sizes.at_least_zero(size)
+
+
+def read_shape(shape: Value) -> list[Value]:
+    return list(map(read_size, read_ints(shape)))
+
+
+def read_axis(axis: Value, ndim: int) -> int:
+    return normalize_axis_index(operator.index(axis), ndim)
+
+
+def read_axes(axes: Value, ndim: int) -> tuple[int, ...]:
+    """None stands for every axis."""
+    if axes is None:
+        return tuple(range(ndim))
+    return normalize_axis_tuple([operator.index(axis) for axis in read_ints(axes)], ndim)
+
+
+def is_sequence(value: Value) -> bool:
+    return isinstance(value, list | tuple | range) or (isinstance(value, Array | np.ndarray) and value.ndim > 0)
+
+
+def type_name(value: Value) -> str:
+    """The name of the type that the staged value has in Python."""
+    if isinstance(value, Array):
+        return "numpy.ndarray"
+    return type(value.dtype.type().item()).__name__ if value.weak else f"numpy.{value.dtype.name}"
+
+
+def only(name: str, value: Any, *compiled: Any) -> None:
+    """Fall back unless the option has one of the values that are compiled."""
+    if not any(value is option or (isinstance(value, str | bool) and value == option) for option in compiled):
+        raise Unsupported(f"{name}={value!r} is not compiled")
+
+
+def replaced(shape: Sequence[Value], axis: int, *new: Value) -> tuple[Value, ...]:
+    """`shape` with any number of sizes in the place of one."""
+    return (*shape[:axis], *new, *shape[axis + 1 :])

@@ -1,0 +1,105 @@
+"""Python's operators on numbers and arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import BOOL
+from plaingrad.library import python_numbers, sizes
+from plaingrad.library.arguments import strong
+from plaingrad.library.results import weak
+from plaingrad.primitives import hooks
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import equal
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert, python_type
+from plaingrad.primitives.shapes import element_count, reshape
+from plaingrad.primitives.staged import Array, Scalar, Staged, Value, is_object
+
+_ARITHMETIC = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
+    "mod": np.remainder, "pow": np.power, "matmul": np.matmul, "and": np.bitwise_and, "or": np.bitwise_or,
+    "xor": np.bitwise_xor, "lshift": np.left_shift, "rshift": np.right_shift,
+}  # fmt: skip
+_OTHERS = {
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal,
+    "ne": np.not_equal, "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
+}  # fmt: skip
+
+
+def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Value) -> Value:
+    if not any(isinstance(x, Staged | np.ndarray) for x in operands):
+        return function(*operands)
+    if all(map(python_type, operands)) and function is not operator.matmul:
+        return python_numbers.evaluate(function, *operands)
+    if any(_keeps_python_meaning(function, x, other) for x, other in zip(operands, reversed(operands))):
+        # The value of the number matters only to the repetition of a sequence.
+        stand_in = (lambda x: x.static()) if function is operator.mul else _example
+        return function(*(stand_in(x) if isinstance(x, Staged) else x for x in operands))
+    return hooks.dispatch(ufunc, *operands)
+
+
+def _keeps_python_meaning(function: Callable[..., Any], number: Value, other: Value) -> bool:
+    """Whether a staged scalar meets something that is not taken as an array."""
+    if not isinstance(number, Scalar) or is_object(number):
+        return False
+    if other is None or isinstance(other, str):
+        return function is not operator.mod
+    return isinstance(other, list | tuple) and (number.weak or function is operator.mul)
+
+
+def _example(x: Value) -> Any:
+    return x.dtype.type(1).item() if x.weak else x.dtype.type(1)
+
+
+def _operate_in_place(function: Callable[..., Any], ufunc: Any, x: Value, y: Value, /) -> Value:
+    if isinstance(x, Array):
+        return hooks.dispatch(ufunc, x, y, out=x)
+    if isinstance(x, np.ndarray | list | set | dict):
+        raise Unsupported(f"a {type(x).__name__} that compiled code does not own is written")
+    return _operate(function, ufunc, x, y)
+
+
+for _name, _ufunc in {**_ARITHMETIC, **_OTHERS}.items():
+    _function = getattr(operator, f"__{_name}__")
+    implements(_function)(functools.partial(_operate, _function, _ufunc))
+    if _name in _ARITHMETIC:
+        implements(getattr(operator, f"__i{_name}__"))(functools.partial(_operate_in_place, _function, _ufunc))
+implements(abs)(hooks.implementations[operator.abs])
+
+
+@implements(bool, operator.truth)
+def truth(x: Value = False, /) -> Value:
+    if not isinstance(x, Staged):
+        return bool(x)
+    x = strong(x)
+    count = element_count(x.shape)
+    if not sizes.same(count, 1):
+        message = "The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()"
+        require(equal(count, 1), ValueError, message)
+    return weak(convert(reshape(x, ()), BOOL))
+
+
+@implements(operator.not_)
+def not_(x: Value, /) -> Value:
+    return weak(~strong(truth(x))) if isinstance(x, Staged) else not x
+
+
+@implements(divmod)
+def divmod_(x: Value, y: Value, /) -> tuple[Value, Value]:
+    return hooks.dispatch(operator.floordiv, x, y), hooks.dispatch(operator.mod, x, y)
+
+
+@implements(pow)
+def pow_(base: Value, exp: Value, mod: Value = None) -> Value:
+    if mod is None:
+        return hooks.dispatch(operator.pow, base, exp)
+    if any(isinstance(x, Staged) for x in (base, exp, mod)):
+        raise Unsupported("pow with a modulus is not compiled")
+    return pow(base, exp, mod)
