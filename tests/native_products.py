@@ -76,7 +76,7 @@ def sweep(dtype, count, seed=0):
 def fingerprint():
     """A hash of the bits of products that are large enough for threads, by each method."""
     rng, digest = np.random.default_rng(0), hashlib.sha256()
-    for batch, m, k, n in [(1, 130, 600, 250), (7, 65, 70, 90), (1, 2001, 700, 1), (1, 2, 900, 1501)]:
+    for batch, m, k, n in [(1, 130, 600, 250), (7, 65, 70, 90), (1, 2001, 700, 1), (1, 2, 900, 1501), (1, 700, 3, 901)]:
         for layout in "rows", "columns":
             a, b = (LAYOUTS[layout](lambda *s: rng.normal(size=s), batch, *shape) for shape in [(m, k), (k, n)])
             c = np.empty((batch, m, n))

@@ -34,7 +34,7 @@ def test_a_shared_result_sums_the_batch(batch, accumulate):
     np.testing.assert_allclose(c, (a @ b).sum(axis=0) + accumulate, atol=1e-11)
 
 
-@pytest.mark.parametrize("shape", [(7, 9, 11), (9, 21, 1), (1, 9, 21)])
+@pytest.mark.parametrize("shape", [(7, 9, 11), (9, 21, 1), (1, 9, 21), (7, 2, 11)])
 def test_infinities_reach_only_their_own_row_and_column(shape):
     m, k, n = shape
     a, b, c = np.ones((1, m, k)), np.ones((1, k, n)), np.empty((1, m, n))
@@ -63,7 +63,9 @@ def test_nothing_past_the_end_of_a_matrix_is_touched(dtype):
         assert (c == k).all()
 
 
-@pytest.mark.parametrize("shape", [(40, 50, 1), (1, 50, 40), (2, 50, 40), (3, 50, 40), (40, 50, 3), (40, 50, 30)])
+@pytest.mark.parametrize(
+    "shape", [(40, 50, 1), (1, 50, 40), (2, 50, 40), (3, 50, 40), (40, 50, 3), (40, 3, 30), (40, 4, 30)]
+)
 def test_sizes_may_be_static(shape):
     m, k, n = shape
 

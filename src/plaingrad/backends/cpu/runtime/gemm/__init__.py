@@ -15,12 +15,14 @@ from typing import NamedTuple
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I64, Type
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.runtime.gemm import plan, thin
+from plaingrad.backends.cpu.runtime.gemm import plan, shallow, thin
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Tiling
 from plaingrad.backends.cpu.runtime.piece import Piece
 
-PIECES = {element: Piece(partial(plan.write, element=element), level=1) for element in (F32, F64)}
-_THIN_PIECES = {element: Piece(partial(thin.write, element=element), level=1) for element in (F32, F64)}
+PIECES, _THIN, _SHALLOW = (
+    {element: Piece(partial(write, element=element), level=1) for element in (F32, F64)}
+    for write in (plan.write, thin.write, shallow.write)
+)
 
 
 class Matrix(NamedTuple):
@@ -53,7 +55,13 @@ def multiply(
             product[name + suffix].value = field
     product.arena, product.m, product.n, product.k, product.batch = arena, m, n, k, batch
     product.accumulate = f.cast("zext", accumulate, I64) if isinstance(accumulate, Value) else accumulate
-    # The thin method is a good part of the compile time, and static sizes often rule it out.
-    if any(isinstance(size, Value) or size <= thin.max_columns(Tiling.for_host(element)) for size in (m, n)):
-        product.thin_method = _THIN_PIECES[element].address(f, thin.entry(element))
+    # The special methods are compiled only if the sizes allow the plan to pick them.
+    if _may_be_within(thin.max_columns(Tiling.for_host(element)), m, n):
+        product.thin_method = _THIN[element].address(f, thin.entry(element))
+    if _may_be_within(shallow.MAX_DEPTH, k):
+        product.shallow_method = _SHALLOW[element].address(f, shallow.entry(element))
     PIECES[element].call(f, plan.entry(element), product.address)
+
+
+def _may_be_within(limit: int, *sizes: Value | int) -> bool:
+    return any(isinstance(size, Value) or size <= limit for size in sizes)

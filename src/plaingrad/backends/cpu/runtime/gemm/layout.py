@@ -13,7 +13,7 @@ from plaingrad.backends.cpu.llvm.types import I1, I32, I64, PTR, VOID, Type
 from plaingrad.backends.cpu.llvm.values import Operand, Record, Struct, Value
 
 PRODUCT = Struct(
-    **dict.fromkeys(["arena", "a", "b", "c", "thin_method"], PTR),
+    **dict.fromkeys(["arena", "a", "b", "c", "thin_method", "shallow_method"], PTR),
     **dict.fromkeys([f"{matrix}_{stride}" for matrix in "abc" for stride in ("row", "column", "batch")], I64),
     **dict.fromkeys(["m", "n", "k", "batch", "accumulate"], I64),
     # The caller leaves the rest to the plan: the method, and the extents of one thread's chunk.

@@ -8,7 +8,7 @@ from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR, VOID, Type
 from plaingrad.backends.cpu.llvm.values import Record, Value
 from plaingrad.backends.cpu.runtime import pool
-from plaingrad.backends.cpu.runtime.gemm import thin, tiled
+from plaingrad.backends.cpu.runtime.gemm import shallow, thin, tiled
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block, Tiling, ceil_div, even_step
 
 _TASK = pool.task_signature("task")
@@ -114,7 +114,8 @@ def _task(tiling: Tiling, f: Function, address: Value, chunk: Value, worker: Val
     j, i, first = (start.value for start in starts)
     columns, rows, items = (f.min(step, extent - start) for start, (extent, step) in zip((j, i, first), axes))
     general = tiled.define(f.module, tiling)
-    method = f.select(product.is_thin.ne(0), product.thin_method, f.address_of(general))
+    method = f.select(shallow.suits(product), product.shallow_method, f.address_of(general))
+    method = f.select(product.is_thin.ne(0), product.thin_method, method)
     with f.range(first, first + items) as item:
         a, b, c = (
             Block.of(element, product, name, f.gep(element, product[name].value, item * product[f"{name}_batch"].value))
