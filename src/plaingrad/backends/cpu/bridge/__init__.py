@@ -1,0 +1,9 @@
+"""All that touches the C interfaces of CPython and NumPy, so that the rest of the backend never sees an object."""
+
+from plaingrad.backends.cpu.bridge.cells import Buffer, Datum
+from plaingrad.backends.cpu.bridge.context import Context
+from plaingrad.backends.cpu.bridge.entry import Bridge, Entry, PairedSignature
+from plaingrad.backends.cpu.bridge.jobs import task_signature
+from plaingrad.backends.cpu.bridge.state import Status
+
+__all__ = ["Bridge", "Buffer", "Context", "Datum", "Entry", "PairedSignature", "Status", "task_signature"]

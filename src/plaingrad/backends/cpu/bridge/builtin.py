@@ -1,0 +1,192 @@
+"""The one native function behind every executable. It guards the arguments, runs a body, and makes its outcome.
+
+What it knows of a compiled function is the tuple that the builtin holds: a plan, then whatever the code refers to.
+A plan is a `PLAN` followed by the template of a frame, with cells for the parameters, for the results, and for
+the final contents of the written parameters.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from functools import cache
+
+from plaingrad.backends.cpu.bridge import abi, boxing, cells, handover, sites, state
+from plaingrad.backends.cpu.bridge.cells import Cell, Forms, Walk
+from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, RECORD, Status
+from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.types import I1, I8, I32, I64, PTR, VOID
+from plaingrad.backends.cpu.llvm.values import Record, Struct, Value
+from plaingrad.backends.cpu.runtime import arena
+from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.signature import Executable
+
+PLAN = Struct(body=PTR, params=I64, results=I64, written=I64, frame_bytes=I64)
+FIRST_REFERENCE = 1  # where the owner's tuple goes on after the plan
+
+BODY = Signature("plaingrad_body", I32, (PTR, PTR))  # (context, frame) to a status
+LEAVE = Signature("plaingrad_bridge_leave", I32, (PTR, PTR, PTR))  # (context, frame, result cells) to a status
+_ENTER = Signature("plaingrad_bridge_enter", PTR, (PTR, PTR, I64))
+_OVERLAPS = Signature("overlaps", I1, (PTR, I64, PTR, I8))
+_WRITE_BACK = Signature("write_back", I32, (PTR, PTR, PTR, PTR))
+_CONCLUDE = Signature("conclude", PTR, (PTR, I32), "nounwind cold")
+
+
+def make(body: int, params: Sequence[Cell], outputs: Sequence[Cell], references: Sequence[object]) -> Executable:
+    """A builtin that runs the function at the address `body`, and keeps `references` alive."""
+    frame, written = b"".join(cell.template for cell in (*params, *outputs)), sum(cell.written for cell in params)
+    plan = struct.pack("P4q", body, len(params), len(outputs) - written, written, len(frame)) + frame
+    executable: Executable = _method().bind((plan, *references))
+    return executable
+
+
+@cache
+def _method() -> abi.Method:
+    method = abi.Method(b"compiled", PIECE.library[_ENTER.name])
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(method))  # a builtin reads it even while Python shuts down
+    return method
+
+
+def _write(module: Module) -> None:
+    module.define(_OVERLAPS, _overlaps)
+    module.define(_WRITE_BACK, _write_back)
+    module.define(_CONCLUDE, _conclude)
+    module.export(_ENTER, _enter)
+    module.export(LEAVE, _leave)
+
+
+def _plan_of(f: Function, owner: Value) -> Record:
+    return PLAN.at(abi.bytes_data(f, abi.item(f, owner, 0)))
+
+
+def _misfit(f: Function) -> Value:
+    return abi.retain(f, abi.known(f, "NotImplemented", NotImplemented))
+
+
+def _enter(f: Function, owner: Value, arguments: Value, count: Value) -> Value:
+    plan, misfit = _plan_of(f, owner), f.new_block()
+
+    def refuse_if(condition: Value) -> None:
+        with f.if_(condition, likely=False):
+            f.jump(misfit)
+
+    frame = f.assign(PTR, f"alloca i8, {plan.frame_bytes}, align 16")
+    f.memcpy(frame, f.gep(I8, plan.address, PLAN.size), plan.frame_bytes)
+    refuse_if(count.ne(plan.params))
+    with Walk(f, frame).over(count) as (position, cell):
+        refuse_if(~boxing.unpack(f, cell, f.load(PTR, f.gep(PTR, arguments, position))))
+    with f.if_(plan.written.ne(0)), Walk(f, frame).over(count) as (_, cell), f.if_(cell.written.ne(0)):
+        refuse_if(f.call(_OVERLAPS, frame, count, cell.address, 0))
+
+    memory = arena.acquire(f)
+    with f.if_(memory.eq(0), likely=False):
+        f.ret(abi.call(f, "PyErr_NoMemory", PTR))
+    call = CALL.at(f.alloca(I64, CALL.size // I64.itemsize))
+    call.owner = owner
+    call.thread = call.session = call.outcome = call.next_signal_check = 0
+    context = state.new_context(f, call.address, memory)
+    status = f.call_pointer(plan.body, BODY, context.address, frame)
+    with f.if_(status.ne(Status.OK) | call.session.ne(0), likely=False):
+        call.outcome = f.call(_CONCLUDE, context.address, status)
+    arena.release(f, memory)
+    f.ret(call.outcome)
+
+    f.start(misfit)
+    return _misfit(f)
+
+
+def _overlaps(f: Function, frame: Value, count: Value, address: Value, written: Value) -> Value:
+    """Whether a cell's bytes meet those of another of the parameters: any, or with `written` set, a written one."""
+    cell = cells.CELL.at(address)
+    with Walk(f, frame).over(count) as (_, other):
+        meets = f.compare("ult", cell.data, f.gep(I8, other.data, other.bytes))
+        meets &= f.compare("ult", other.data, f.gep(I8, cell.data, cell.bytes))
+        counts = other.address.ne(address) & (other.written >= written) & cell.bytes.ne(0) & other.bytes.ne(0)
+        with f.if_(meets & counts):
+            f.ret(True)
+    return f.const(I1, False)
+
+
+def _leave(f: Function, address: Value, frame: Value, results: Value) -> Value:
+    """Box the results, then update the written parameters, whose old contents a result may still point at."""
+    context = CONTEXT.at(address)
+    call = CALL.at(context.call)
+    plan, walk = _plan_of(f, call.owner), Walk(f, results)
+    state.take_gil(f, call)
+    call.outcome = boxes = abi.call(f, "PyTuple_New", PTR, plan.results)
+    with f.if_(boxes.eq(0), likely=False):
+        f.ret(state.catch(f, call))
+    with walk.over(plan.results) as (position, cell):
+        boxed, size = f.variable(PTR), cells.count_bytes(f, cell)
+        is_large = (size >= handover.FROM_BYTES) & cell.number.ne(abi.OBJECT_NUMBER)
+        with f.if_else(cells.allows(cell, Forms.ARRAY) & is_large) as (large, small):
+            with large:
+                boxed.value = handover.PIECE.call(f, handover.HAND_OVER, cell.address, context.arena)
+            with small:
+                boxed.value = boxing.box(f, cell)
+        with f.if_(boxed.value.eq(0), likely=False):
+            f.ret(state.catch(f, call))
+        f.store(boxed.value, f.gep(PTR, abi.tuple_items(f, boxes), position))
+    with f.if_(plan.written.ne(0)):
+        f.ret(f.call(_WRITE_BACK, context.arena, plan.address, frame, walk.next.value))
+    return f.const(I32, Status.OK)
+
+
+def _write_back(f: Function, memory: Value, address: Value, frame: Value, finals: Value) -> Value:
+    """Copy each final value to its parameter. Such a cell's `bytes` arrives as the offset of that one's cell."""
+    plan = PLAN.at(address)
+    targets = f.assign(PTR, f"alloca ptr, {plan.written}")
+    with Walk(f, finals).over(plan.written) as (position, final):
+        param = cells.CELL.at(f.gep(I8, frame, final.bytes))
+        f.store(param.data, f.gep(PTR, targets, position))
+        final.bytes = f.select(final.data.eq(param.data), 0, param.bytes)
+        # The final contents of one parameter may be the first contents of another.
+        with f.if_(f.call(_OVERLAPS, frame, plan.params, final.address, 1)):
+            spare = arena.alloc(f, memory, final.bytes)
+            abi.return_if_null(f, spare, Status.NO_MEMORY)
+            f.memcpy(spare, final.data, final.bytes)
+            final.data = spare
+    with Walk(f, finals).over(plan.written) as (position, final):
+        f.memcpy(f.load(PTR, f.gep(PTR, targets, position)), final.data, final.bytes)
+    return f.const(I32, Status.OK)
+
+
+def _conclude(f: Function, address: Value, first_status: Value) -> Value:
+    """What the builtin returns, for a call that failed or that called Python."""
+    context, status = CONTEXT.at(address), f.variable(I32, first_status)
+    call = CALL.at(context.call)
+    state.take_gil(f, call)
+    with f.if_(call.session.ne(0)):
+        closed = abi.invoke_method(f, call.session, "close")
+        with f.if_(closed.eq(0)):
+            status.value = state.catch(f, call)
+        abi.release(f, closed)
+        abi.release(f, call.session)
+    with f.if_(status.value.eq(Status.OK)):
+        f.ret(call.outcome)
+    with f.if_(status.value.eq(Status.MISFIT)):
+        f.ret(_misfit(f))
+    with f.if_(status.value.ne(Status.RAISED)):
+        abi.release(f, call.outcome)
+        call.outcome = _new_error(f, context, status.value)
+        abi.return_if_null(f, call.outcome)
+    error = call.outcome
+    traceback = abi.call(f, "PyException_GetTraceback", PTR, error)
+    abi.call(f, "PyErr_Restore", VOID, abi.retain(f, abi.HEAD.at(error).type), error, traceback)
+    return f.const(PTR, 0)
+
+
+def _new_error(f: Function, context: Record, status: Value) -> Value:
+    error = f.variable(PTR)
+    with f.if_else(status.eq(Status.FAILED)) as (checked, other):
+        with checked:
+            record = RECORD.at(context.record)
+            site = abi.item(f, CALL.at(context.call).owner, record.site)
+            error.value = abi.invoke_method(f, site, "error", "y#", state.record_operands(f, record), record.bytes)
+        with other:
+            error.value = abi.invoke_method(f, abi.known(f, "sites", sites), "error_of", "i", status)
+    return error.value
+
+
+PIECE = Piece(_write, level=1)

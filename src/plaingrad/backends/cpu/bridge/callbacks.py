@@ -1,0 +1,123 @@
+"""Shared native code that calls a primitive's `compute`."""
+
+from __future__ import annotations
+
+from plaingrad.backends.cpu.bridge import abi, boxing, cells, sites, state
+from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, Status
+from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.types import I1, I8, I32, I64, PTR
+from plaingrad.backends.cpu.llvm.values import Record, Value
+from plaingrad.backends.cpu.runtime import arena
+from plaingrad.backends.cpu.runtime.piece import Piece
+
+BARE = -1  # as a count of results: there is one, and it is not in a tuple
+
+# (context, site, input cells, their count, result cells, their count or BARE, their bytes) to a status
+CALLBACK = Signature("plaingrad_bridge_callback", I32, (PTR, I64, PTR, I64, PTR, I64, I64))
+_COMPUTE = Signature("compute", PTR, (PTR, PTR, I64))
+_FITS = Signature("fits", I1, (PTR, PTR, I64))
+_KEEP = Signature("keep", I32, (PTR, PTR, I64))
+
+
+def _write(module: Module) -> None:
+    module.define(_COMPUTE, _compute)
+    module.define(_FITS, _fits)
+    module.define(_KEEP, _keep)
+    module.export(CALLBACK, _callback)
+
+
+def _callback(
+    f: Function, address: Value, index: Value, inputs: Value, arity: Value, results: Value, count: Value, size: Value
+) -> Value:
+    context = CONTEXT.at(address)
+    with f.if_(context.worker.ne(0), likely=False):
+        f.ret(Status.NEEDS_PYTHON)
+    call = CALL.at(context.call)
+    state.take_gil(f, call)
+    site, raised = abi.item(f, call.owner, index), f.new_block()
+
+    def made(value: Value) -> Value:
+        with f.if_(value.eq(0), likely=False):
+            f.jump(raised)
+        return value
+
+    with f.if_(call.session.eq(0)):
+        call.session = made(abi.invoke(f, abi.known(f, "Session", sites.Session)))
+    returned = f.variable(PTR, made(f.call(_COMPUTE, abi.item(f, site, 0), inputs, arity)))
+    length = f.select(count.eq(BARE), 1, count)
+    with f.if_(~f.call(_FITS, returned.value, results, count), likely=False):
+        converted = abi.invoke_method(f, site, "convert", "Oy#", returned.value, results, size)
+        abi.release(f, returned.value)
+        returned.value = made(converted)
+        f.call(_FITS, converted, results, length)
+    status = f.call(_KEEP, address, results, length)
+    abi.release(f, returned.value)
+    f.ret(status)
+
+    f.start(raised)
+    state.catch(f, call)
+    located = abi.invoke_method(f, site, "locate", "O", call.outcome)
+    with f.if_(located.eq(0)):
+        state.catch(f, call)
+    abi.release(f, located)
+    return f.const(I32, Status.RAISED)
+
+
+def _compute(f: Function, function: Value, inputs: Value, arity: Value) -> Value:
+    """What `function` returns for the boxed inputs, or null."""
+    vector, boxed = f.assign(PTR, f"alloca ptr, {arity}"), f.variable(I64, 0)
+    returned, done = f.variable(PTR, 0), f.new_block()
+    with cells.Walk(f, inputs).over(arity) as (position, cell):
+        argument = boxing.box(f, cell)
+        with f.if_(argument.eq(0), likely=False):
+            f.jump(done)
+        f.store(argument, f.gep(PTR, vector, position))
+        boxed.value += 1
+    returned.value = abi.call(f, "PyObject_Vectorcall", PTR, function, vector, arity, f.const(PTR, 0))
+    f.start(done)
+    with f.range(0, boxed.value) as position:
+        abi.release(f, f.load(PTR, f.gep(PTR, vector, position)))
+    return returned.value
+
+
+def _fits(f: Function, returned: Value, results: Value, count: Value) -> Value:
+    """Unpack what was returned, if it needs no conversion."""
+    with f.if_(count.eq(BARE)):
+        f.ret(boxing.unpack(f, cells.CELL.at(results), returned))
+    sequence = abi.SEQUENCE.at(returned)
+    with f.if_(sequence.type.ne(abi.known(f, "tuple", tuple))):
+        f.ret(False)
+    with f.if_(sequence.length.ne(count)):
+        f.ret(False)
+    with cells.Walk(f, results).over(count) as (position, cell):
+        fits = boxing.unpack(f, cell, abi.item(f, returned, position))
+        with f.if_(~fits):
+            f.ret(False)
+    return f.const(I1, True)
+
+
+def _keep(f: Function, address: Value, results: Value, count: Value) -> Value:
+    """Copy the results out of Python's objects: a scalar into its cell, and an array into a block."""
+    context = CONTEXT.at(address)
+    with cells.Walk(f, results).over(count) as (_, cell):
+        with f.if_(cell.number.eq(abi.OBJECT_NUMBER)):
+            _keep_objects(f, CALL.at(context.call), cell)
+        place = f.variable(PTR, cell["word"].address)
+        with f.if_(cell.ndim.ne(0)):
+            place.value = arena.alloc(f, context.arena, cell.bytes)
+            abi.return_if_null(f, place.value, Status.NO_MEMORY)
+        f.memmove(place.value, cell.data, cell.bytes)
+        cell.data = place.value
+    return f.const(I32, Status.OK)
+
+
+def _keep_objects(f: Function, call: Record, cell: Record) -> None:
+    with f.range(0, cell.bytes, PTR.itemsize) as offset:
+        value = f.load(PTR, f.gep(I8, cell.data, offset))
+        with f.if_(value.ne(0) & value.ne(abi.none(f))):
+            error = abi.call(f, "PyList_Append", I32, call.session, value)
+            with f.if_(error.ne(0), likely=False):
+                f.ret(state.catch(f, call))
+
+
+PIECE = Piece(_write, level=0)

@@ -1,0 +1,123 @@
+"""What compiled code can ask of the call that it runs in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from plaingrad.backends.cpu.bridge import abi, callbacks, cells, jobs, sites, state
+from plaingrad.backends.cpu.bridge.cells import FREE, Buffer, Cell, Datum, Forms
+from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, Status
+from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.types import I64
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.runtime import arena, stack
+from plaingrad.ir import OBJECT, ArrayType, Node, Var
+
+
+class References(Protocol):
+    def refer(self, value: object) -> int:
+        """Keep a Python object alive with the executable, and give its index in the builtin's tuple."""
+
+
+class Context:
+    """The context at `address`, as the function `f` sees it.
+
+    `f` returns a status, and whatever can fail here returns from it. Nothing needs freeing on that path.
+    """
+
+    def __init__(self, bridge: References, f: Function, address: Value) -> None:
+        self.bridge = bridge
+        self.f = f
+        self.address = address
+        self._fields = CONTEXT.at(address)
+
+    @property
+    def arena(self) -> Value:
+        """The running thread's arena."""
+        return self._fields.arena
+
+    def alloc(self, size: Value | int) -> Value:
+        return self.require_memory(arena.alloc(self.f, self.arena, size))
+
+    def require_memory(self, pointer: Value) -> Value:
+        """Raise `MemoryError` if `pointer` is null."""
+        abi.return_if_null(self.f, pointer, Status.NO_MEMORY)
+        return pointer
+
+    def propagate(self, status: Value) -> None:
+        with self.f.if_(status.ne(Status.OK), likely=False):
+            self.f.ret(status)
+
+    def fail(self, node: Node, operands: Sequence[Value]) -> None:
+        """Raise the failure of a check, given a scalar for each of its inputs."""
+        f = self.f
+        site = sites.Check(node.primitive, node.location, tuple(atom.type.dtype for atom in node.inputs))
+        words = f.alloca(I64, max(len(operands), 1))
+        for position, operand in enumerate(operands):
+            cells.store_scalar(f, operand, f.gep(I64, words, position))
+        size = I64.itemsize * len(operands)
+        f.ret(state.PIECE.call(f, state.FAIL, self.address, self.bridge.refer(site), words, size))
+
+    def check_stack(self) -> None:
+        """Raise `RecursionError` if the thread's stack is nearly full."""
+        with self.f.if_(stack.is_exhausted(self.f, self._fields.stack_limit), likely=False):
+            self.propagate(state.PIECE.call(self.f, state.PROBE_STACK, self.address))
+
+    def poll(self, work: Value | int) -> None:
+        """Count about `work` operations. Now and then, this drops the GIL and lets Ctrl-C in."""
+        fuel = self._fields["fuel"]
+        fuel.value = left = fuel.value - work
+        with self.f.if_(left < 0, likely=False):
+            self.propagate(state.PIECE.call(self.f, state.POLL, self.address))
+
+    def release_gil(self) -> None:
+        """Let other threads run Python, ahead of long work that does not poll."""
+        state.PIECE.call(self.f, state.RELEASE_GIL, self.address)
+
+    def parallel(self, task: Signature, env: Value, chunks: Value | int) -> None:
+        """Run a function of `task_signature` for each chunk, and fail as the lowest chunk that fails."""
+        self.propagate(jobs.PIECE.call(self.f, jobs.PARALLEL, self.address, self.f.address_of(task), env, chunks))
+
+    def constant(self, value: object) -> Value:
+        """A Python object as a scalar."""
+        return abi.item(self.f, CALL.at(self._fields.call).owner, self.bridge.refer(value))
+
+    def callback(self, node: Node, inputs: Sequence[Datum], sizes: Callable[[Var], Value | int]) -> list[Datum]:
+        """Run the node's `compute` in Python. Each array that comes back is a fresh block, which the caller owns.
+
+        `sizes` gives the runtime sizes in the results' types that those do not bind.
+        """
+        f, primitive = self.f, node.primitive
+        given = [Cell(_input_form(atom.type), atom.type.dtype, atom.type.shape) for atom in node.inputs]
+        wanted = [Cell(_result_forms(var.type), var.type.dtype, var.type.shape) for var in node.results]
+        first, second = (f.alloca(I64, _bytes(group) // I64.itemsize) for group in (given, wanted))
+        for (cell, record), datum in zip(cells.placed(f, given, first), inputs, strict=True):
+            cell.store_header(f, record)
+            cell.store(f, record, datum)
+        results = cells.placed(f, wanted, second)
+        for (cell, record), var in zip(results, node.results):
+            cell.store_header(f, record)
+            expected = [n if type(n) is int else FREE if n.owner is var else sizes(n) for n in cell.shape]
+            cell.store_sizes(f, record, expected)
+        site = self.bridge.refer(sites.Callback(primitive.own_rule("compute"), primitive, node.location, wanted))
+        count = callbacks.BARE if primitive.has_one_result else len(wanted)
+        operands = (self.address, site, first, len(given), second, count, _bytes(wanted))
+        self.propagate(callbacks.PIECE.call(f, callbacks.CALLBACK, *operands))
+        return [_owned(cell.load(f, record)) for cell, record in results]
+
+
+def _input_form(type: ArrayType) -> Forms:
+    return Forms.ARRAY if type.shape or type.dtype == OBJECT else Forms.SCALAR
+
+
+def _result_forms(type: ArrayType) -> Forms:
+    return Forms.ARRAY if type.shape or type.dtype == OBJECT else Forms.ARRAY | Forms.SCALAR | Forms.PYTHON
+
+
+def _bytes(group: Sequence[Cell]) -> int:
+    return sum(cell.size for cell in group)
+
+
+def _owned(datum: Datum) -> Datum:
+    return Buffer(datum.data, datum.sizes, datum.data) if isinstance(datum, Buffer) else datum
