@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from plaingrad.backends.cpu.llvm.builder import Function, Signature
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID, Type

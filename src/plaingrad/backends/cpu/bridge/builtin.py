@@ -158,7 +158,7 @@ def _conclude(f: Function, address: Value, first_status: Value) -> Value:
     call = CALL.at(context.call)
     state.take_gil(f, call)
     with f.if_(call.session.ne(0)):
-        closed = abi.invoke_method(f, call.session, "close")
+        closed = abi.invoke(f, abi.known(f, "close", sites.Session.close), call.session)
         with f.if_(closed.eq(0)):
             status.value = state.catch(f, call)
         abi.release(f, closed)
