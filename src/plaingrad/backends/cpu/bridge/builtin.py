@@ -189,4 +189,4 @@ def _new_error(f: Function, context: Record, status: Value) -> Value:
     return error.value
 
 
-PIECE = Piece(_write, level=1)
+PIECE = Piece(_write, level=0)
