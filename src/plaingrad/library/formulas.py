@@ -59,11 +59,6 @@ for _ufunc in (np.floor, np.ceil, np.trunc):
     formula(_ufunc)(functools.partial(_round, _ufunc))
 
 
-@formula(np.conjugate)
-def conjugate(x: Value) -> Value:
-    return x.real - 1j * x.imag if x.dtype.kind == "c" else x
-
-
 @formula(np.isinf)
 def isinf(x: Value) -> Value:
     if x.dtype.kind == "c":

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from plaingrad.primitives.elementwise import Cast, declare, scale, where
+from plaingrad.primitives.complexes import conjugate, imag, make_complex, real
+from plaingrad.primitives.elementwise import Cast, Ufunc, declare, instance, scale, where
 from plaingrad.primitives.staged import Value
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -25,6 +27,31 @@ def _slope_in_exponent(x: Value, _: Value, power: Value) -> Value:
     return scale(power, np.log(x))
 
 
+def _leg(x: Value, angle: Value, side: np.ufunc) -> Value:
+    """The square root of 1 - x², which is `side(angle)`. Only that form is on the right side of a branch cut."""
+    return side(angle) if x.dtype.kind == "c" else np.sqrt((1 - x) * (1 + x))
+
+
+class Absolute(Ufunc):
+    """Of complex numbers it is not holomorphic, and so has no slope."""
+
+    ufunc = np.absolute
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        (x,), (t,) = primals, tangents
+        return real(scale(t, conjugate(np.sign(x)))) if x.dtype.kind == "c" else scale(t, np.sign(x))
+
+
+class Sign(Ufunc):
+    """Of a complex number, it turns as that number's argument does."""
+
+    ufunc = np.sign
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        (x,), (t,) = primals, tangents
+        return scale(make_complex(0, imag(scale(t, 1 / x))), out) if x.dtype.kind == "c" else None
+
+
 exp = declare(np.exp, lambda x, y: y)
 exp2 = declare(np.exp2, lambda x, y: LN2 * y)
 expm1 = declare(np.expm1, lambda x, y: np.exp(x))
@@ -39,8 +66,8 @@ power = declare(np.power, _slope_in_base, _slope_in_exponent)
 sin = declare(np.sin, lambda x, y: np.cos(x))
 cos = declare(np.cos, lambda x, y: -np.sin(x))
 tan = declare(np.tan, lambda x, y: 1 + y * y)
-arcsin = declare(np.arcsin, lambda x, y: 1 / np.sqrt((1 - x) * (1 + x)))
-arccos = declare(np.arccos, lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
+arcsin = declare(np.arcsin, lambda x, y: 1 / _leg(x, y, np.cos))
+arccos = declare(np.arccos, lambda x, y: -1 / _leg(x, y, np.sin))
 arctan = declare(np.arctan, lambda x, y: 1 / (1 + x * x))
 arctan2 = declare(np.arctan2, lambda y, x, _: x / (x * x + y * y), lambda y, x, _: -y / (x * x + y * y))
 hypot = declare(np.hypot, lambda x, y, r: x / r, lambda x, y, r: y / r)
@@ -52,7 +79,7 @@ arcsinh = declare(np.arcsinh, lambda x, y: 1 / np.cosh(y))
 arccosh = declare(np.arccosh, lambda x, y: 1 / np.sinh(y))
 arctanh = declare(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))
 
-absolute = declare(np.absolute, lambda x, y: np.sign(x))
+absolute = instance(Absolute)
 copysign = declare(np.copysign, lambda x, y, z: np.sign(x) * np.sign(z), None)
 maximum = declare(np.maximum, lambda x, y, _: _share(x > y, x, y), lambda x, y, _: _share(y > x, x, y))
 minimum = declare(np.minimum, lambda x, y, _: _share(x < y, x, y), lambda x, y, _: _share(y < x, x, y))
@@ -62,7 +89,7 @@ nextafter = declare(np.nextafter, lambda x, y, _: 1, None)
 
 floor_divide = declare(np.floor_divide)
 floor, ceil, trunc, rint = declare(np.floor), declare(np.ceil), declare(np.trunc), declare(np.rint)
-sign, signbit = declare(np.sign), declare(np.signbit)
+sign, signbit = instance(Sign), declare(np.signbit)
 left_shift, right_shift = declare(np.left_shift), declare(np.right_shift)
 
 

@@ -1,0 +1,228 @@
+"""The pass that splits each complex value into its real and its imaginary part, each an array of its own.
+
+Separate parts fill vector lanes, and let a complex matrix product be four real ones. A primitive with no rule
+here runs its `compute` in Python.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from plaingrad.backends.cpu.bridge import PairedSignature
+from plaingrad.backends.cpu.complexes.boundary import GIVEN, Interleaved, interleave, interleaved_type, separate
+from plaingrad.backends.cpu.complexes.formulas import FORMULAS, Pair
+from plaingrad.backends.signature import Signature
+from plaingrad.ir import BOOL, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, size_atom
+from plaingrad.primitives import indexing, shapes, stacks
+from plaingrad.primitives.complexes import part_dtype
+from plaingrad.primitives.control import Call, Control, Map, Wrapper, conform, for_loop
+from plaingrad.primitives.elementwise import Cast
+from plaingrad.primitives.products import MatMul, matmul
+from plaingrad.primitives.reductions import Reduction, Sum
+from plaingrad.primitives.replay import Replay
+from plaingrad.primitives.shapes import broadcast, common_shape, element_count, permute, reshape, zeros
+from plaingrad.primitives.staged import Value, atom_of, wrap
+
+# These only move or add elements, and so act on each part by itself.
+_PARTWISE = (
+    shapes.Broadcast,
+    shapes.Reshape,
+    shapes.Permute,
+    shapes.StopGradient,
+    indexing.Windowed,
+    indexing.Gather,
+    indexing.ScatterUpdate,
+    indexing.Concatenate,
+    stacks.Push,
+    stacks.Pop,
+    Sum,
+)
+
+
+def _is_complex(atom: Atom) -> bool:
+    return atom.type.dtype.kind == "c"
+
+
+def has_complex(graph: Region) -> bool:
+    regions = [graph, *(function.body for function in graph.functions)]
+    return any(_is_complex(atom) for region in regions for atom in (*region.params, *region.results)) or any(
+        _is_complex(atom) for region in regions for node in region.walk() for atom in (*node.inputs, *node.results)
+    )
+
+
+def split_complex(graph: Region, signature: Signature) -> tuple[Region, PairedSignature]:
+    """A graph of reals, and the signature under which Python sees it as it would have seen `graph`."""
+    splitter = _Splitter({})
+    with Builder() as builder:
+        for param in graph.params:
+            new = builder.param(interleaved_type(splitter.type_of(param)))
+            splitter.bind([param], [splitter.enter(new) if _is_complex(param) else new])
+        splitter.inline(Region((), graph.nodes, ()))
+        results = list(map(splitter.leave, graph.results))
+    params, outputs = (
+        frozenset(i for i, atom in enumerate(atoms) if _is_complex(atom)) for atoms in (graph.params, graph.results)
+    )
+    return builder.finish(results), PairedSignature(**vars(signature), paired_params=params, paired_results=outputs)
+
+
+def _part_types(type: ArrayType) -> list[ArrayType]:
+    return [ArrayType(type.shape, part_dtype(type.dtype))] * 2 if type.dtype.kind == "c" else [type]
+
+
+class _Splitter(Replay):
+    """A complex variable maps to its real part, and `imaginary` has the other. The two may name a size differently."""
+
+    def __init__(self, functions: dict[Function, Function]) -> None:
+        super().__init__()
+        self.functions = functions
+        self.imaginary: dict[Var, Atom] = {}
+        self.sources: dict[tuple[Atom, Atom], Atom] = {}  # the interleaved array that two parts were read from
+
+    def bind(self, old: Iterable[Var], new: Iterable[Any]) -> None:
+        for var, value in zip(old, new, strict=True):
+            if isinstance(value, Pair):
+                self.imaginary[var] = atom_of(value.im)
+            super().bind([var], [atom_of(value.re if isinstance(value, Pair) else value)])
+
+    def parts(self, atom: Atom) -> list[Atom]:
+        """The two parts of a complex value, or a real one alone."""
+        if not _is_complex(atom):
+            return [self[atom]]
+        if isinstance(atom, Const):
+            return [Const(atom.value.real), Const(atom.value.imag)]
+        return [self[atom], self.imaginary[atom]]
+
+    def flat(self, atoms: Iterable[Atom]) -> list[Atom]:
+        return [part for atom in atoms for part in self.parts(atom)]
+
+    def staged(self, atom: Atom) -> Any:
+        re, *im = self.parts(atom)
+        return Pair(wrap(re), wrap(conform(im[0], re.type))) if im else wrap(re)
+
+    def grouped(self, old: Sequence[Var], flat: Iterable[Atom]) -> list[Any]:
+        """The inverse of `flat`."""
+        parts = iter(flat)
+        return [Pair(next(parts), next(parts)) if _is_complex(var) else next(parts) for var in old]
+
+    def enter(self, both: Atom) -> Pair:
+        z = separate(both).map(atom_of)
+        if isinstance(both, Var):
+            self.sources[z.re, z.im] = both
+        return z
+
+    def leave(self, atom: Atom) -> Atom:
+        if not _is_complex(atom):
+            return self[atom]
+        re, im = self.parts(atom)
+        return self.sources.get((re, im)) or interleave(self.staged(atom))
+
+    def region(self, region: Region) -> Region:
+        with Builder.nested() as builder:
+            for param in region.params:
+                self.bind([param], self.grouped([param], map(builder.param, _part_types(self.type_of(param)))))
+            self.inline(Region((), region.nodes, ()))
+            return builder.finish(self.flat(region.results))
+
+    def function(self, old: Function) -> Function:
+        if old not in self.functions:
+            types = tuple(part for type in old.result_types for part in _part_types(type))
+            self.functions[old] = new = Function(old.name, types)
+            with Builder():
+                new.body = _Splitter(self.functions).region(old.body)
+        return self.functions[old]
+
+    def node(self, node: Node) -> Sequence[Any]:
+        primitive = node.primitive
+        if isinstance(primitive, Control):
+            return self.control(node)
+        if not any(map(_is_complex, (*node.inputs, *node.results))):
+            return super().node(node)
+        if primitive.overrides:
+            return self.in_python(node)
+        if isinstance(primitive, _PARTWISE):
+            halves = ([self.parts(atom)[half] for atom in node.inputs] for half in (0, -1))
+            return list(map(Pair, *(primitive.emit(*half) for half in halves)))
+        result = self.arithmetic(node)
+        return self.in_python(node) if result is None else [self.restated(result, node.results[0])]
+
+    def control(self, node: Node) -> Sequence[Any]:
+        primitive = node.primitive
+        match primitive:
+            case Wrapper():
+                (body,) = node.regions
+                self.bind(body.params, self.grouped(body.params, self.flat(node.inputs)))
+                self.inline(Region((), body.nodes, ()))
+                return self.grouped(node.results, self.flat(body.results))
+            case Call(function):
+                primitive = Call(self.function(function))
+            case Map(summed):
+                sums = node.results[len(node.results) - summed :]
+                primitive = dataclasses.replace(primitive, summed=summed + sum(map(_is_complex, sums)))
+        results = primitive.emit(*self.flat(node.inputs), regions=tuple(map(self.region, node.regions)))
+        types = [type for var in node.results for type in _part_types(self.type_of(var))]
+        return self.grouped(node.results, map(conform, results, types))
+
+    def arithmetic(self, node: Node) -> Any:
+        """The node's one result, which may lack axes along which it repeats, or None if there is no rule."""
+        match node.primitive:
+            case Cast(dtype):
+                return _cast(self.staged(node.inputs[0]), dtype)
+            case MatMul() if node.primitive == matmul:
+                a, b = map(self.staged, node.inputs)
+                return Pair(matmul(a.re, b.re) - matmul(a.im, b.im), matmul(a.re, b.im) + matmul(a.im, b.re))
+            case Reduction() if node.primitive.combine in FORMULAS:
+                return _fold(node.primitive, self.staged(node.inputs[0]), node.inputs[0].type.dtype)
+            case primitive if primitive in FORMULAS:
+                return FORMULAS[primitive](*self.aligned(node.inputs))
+        return None
+
+    def aligned(self, operands: Sequence[Atom]) -> list[Any]:
+        """Elementwise operands with one name for each size, so that a formula does not check them again."""
+        shape = common_shape(*(self.parts(atom)[0].type.shape for atom in operands))
+
+        def align(part: Atom) -> Value:
+            own = part.type.shape
+            return reshape(part, [1 if n == 1 else full for n, full in zip(own, shape[len(shape) - len(own) :])])
+
+        return [Pair(*map(align, self.parts(x))) if _is_complex(x) else align(self[x]) for x in operands]
+
+    def restated(self, result: Any, old: Var) -> Any:
+        shape = self.type_of(old).shape
+        return result.map(lambda part: broadcast(part, shape)) if isinstance(result, Pair) else broadcast(result, shape)
+
+    def in_python(self, node: Node) -> Sequence[Any]:
+        types = list(map(self.type_of, node.results))
+        sizes = [size_atom(n) for type in types for n in type.shape if isinstance(n, Var)]
+        outlines = (ArrayType([GIVEN if isinstance(n, Var) else n for n in t.shape], t.dtype) for t in types)
+        adapter = Interleaved(node.primitive, tuple(map(_is_complex, node.inputs)), tuple(outlines))
+        results = adapter.emit(*map(self.leave, node.inputs), *sizes)
+        return [self.enter(new) if _is_complex(old) else new for old, new in zip(node.results, results)]
+
+
+def _cast(x: Any, dtype: Any) -> Any:
+    if dtype.kind == "c":
+        z = x if isinstance(x, Pair) else Pair(x, zeros((), x.dtype))
+        return z.map(lambda part: _convert(part, part_dtype(dtype)))
+    return ~x.is_zero if dtype == BOOL else _convert(x.re, dtype)
+
+
+def _convert(x: Value, dtype: Any) -> Value:
+    return x if x.dtype == dtype else Cast(dtype)(x)
+
+
+def _fold(reduction: Reduction, z: Pair, dtype: Any) -> Pair:
+    """Combine the items along the reduction's axes, one after another."""
+    shape, axes = z.re.shape, reduction.axes
+    others = [axis for axis in range(len(shape)) if axis not in axes]
+    count, kept = element_count([shape[axis] for axis in axes]), [shape[axis] for axis in others]
+    rows = z.map(lambda part: reshape(permute(part, [*axes, *others]), (count, *kept)))
+
+    def step(i: Value, re: Value, im: Value) -> list[Value]:
+        total = FORMULAS[reduction.combine](Pair(re, im), rows.map(lambda part: indexing.read_item(part, i)))
+        return [total.re, total.im]
+
+    identity = reduction.identity(dtype).value
+    start = z.constant(identity.real, identity.imag).map(lambda part: broadcast(part, kept))
+    return Pair(*for_loop(count, step, [start.re, start.im]))
