@@ -1,5 +1,47 @@
 """NumPy, `math` and the builtins in terms of primitives. Importing the package fills the tables in `hooks`."""
 
-from plaingrad.library import formulas, operators, ufuncs
+from plaingrad.library import (
+    complexes,
+    creation,
+    diagonals,
+    fft,
+    formulas,
+    joining,
+    masks,
+    norms,
+    operators,
+    pointwise,
+    products,
+    python_builtins,
+    python_math,
+    ranges,
+    reductions,
+    reshaping,
+    scans,
+    subscripts,
+    ufunc_methods,
+    ufuncs,
+)
 
-__all__ = ["formulas", "operators", "ufuncs"]
+__all__ = [
+    "complexes",
+    "creation",
+    "diagonals",
+    "fft",
+    "formulas",
+    "joining",
+    "masks",
+    "norms",
+    "operators",
+    "pointwise",
+    "products",
+    "python_builtins",
+    "python_math",
+    "ranges",
+    "reductions",
+    "reshaping",
+    "scans",
+    "subscripts",
+    "ufunc_methods",
+    "ufuncs",
+]

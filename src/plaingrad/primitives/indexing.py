@@ -110,6 +110,7 @@ class Gather(Linear):
 
     name = "gather"
     inputs = ("x", "*indices")
+    keeps_order = True
 
     def infer(self, x: Atom, *indices: Atom) -> ArrayType:
         return ArrayType(_gathered_shape(x, indices), x.type.dtype)

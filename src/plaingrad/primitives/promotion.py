@@ -57,13 +57,18 @@ def convert(x: Value, dtype: np.dtype[Any]) -> Value:
     return Cast(dtype)(x)
 
 
-def broadcast_shape(*shapes: tuple[Size, ...]) -> tuple[Size, ...]:
-    """As `np.broadcast_shapes`, with a check wherever sizes are not provably equal."""
+def broadcast_shape(
+    *shapes: tuple[Size, ...], error: type[Exception] = ValueError, message: str = ""
+) -> tuple[Size, ...]:
+    """As `np.broadcast_shapes`, with a check wherever sizes are not provably equal.
+
+    A `message` has a place for each size.
+    """
     longest = max(shapes, key=len)
     if all(shape == longest or not shape for shape in shapes):
         return longest
     listed = " ".join("(" + ",".join(["{}"] * len(shape)) + "," * (len(shape) == 1) + ")" for shape in shapes)
-    message = f"operands could not be broadcast together with shapes {listed} "
+    message = message or f"operands could not be broadcast together with shapes {listed} "
     details = [staged_size(size) for shape in shapes for size in shape]
 
     def combine(a: Size, b: Size) -> Size:
@@ -75,7 +80,7 @@ def broadcast_shape(*shapes: tuple[Size, ...]) -> tuple[Size, ...]:
         ok = bitwise_or(equal(other, known), equal(other, 1))
         if not isinstance(known, int):
             known, ok = where(equal(known, 1), other, known), bitwise_or(ok, equal(known, 1))
-        checked = check(known, ok, ValueError, message, *details)
+        checked = check(known, ok, error, message, *details)
         return known if isinstance(known, int) else size_of(checked)
 
     sizes: list[Size] = [1] * len(longest)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from plaingrad.ir import ArrayType, Atom, Const, Size, Var
 from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import add, equal, multiply
-from plaingrad.primitives.indexing import POINT, Read, Write
+from plaingrad.primitives.indexing import POINT, Gather, Read, Scatter, Write
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, broadcast, permute, reshape, size_atoms
 from plaingrad.primitives.staged import Array, Step, Value, atom_of, size_of, wrap
@@ -110,6 +110,11 @@ def transposed(array: Array, axes: Sequence[int]) -> Array:
     return Array(array.cell, array.steps, array.type)
 
 
+def picked(array: Array, indices: Sequence[Value]) -> Array:
+    """The view of the distinct places that `gather` reads: a diagonal, or a slice whose step is a runtime value."""
+    return view(array, Step(Gather(), tuple(map(atom_of, indices))))
+
+
 def repeated(array: Array, shape: Sequence[Value]) -> Array:
     """The read-only view of `np.broadcast_to`."""
     return view(array, Step(Broadcast(), tuple(size_atoms(shape))))
@@ -184,6 +189,8 @@ def _write(base: Value, steps: tuple[Step, ...], values: Value) -> Value:
     match step.primitive:
         case Read(strides):
             return Write(strides)(base, inner, *step.operands)
+        case Gather():
+            return Scatter()(base, inner, *step.operands)
         case Permute():
             return permute(inner, step.primitive.inverse)
     return reshape(inner, base.shape)

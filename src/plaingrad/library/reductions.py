@@ -1,0 +1,219 @@
+"""Reductions over axes: sums, extrema and their positions, and moments."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import BOOL, FLOAT, INDEX, is_inexact
+from plaingrad.library import sizes
+from plaingrad.library.arguments import is_sequence, method, operand, read_axes, read_axis, read_dtype, strong
+from plaingrad.library.masks import flat
+from plaingrad.library.ranges import positions
+from plaingrad.library.results import deliver, fit, fresh, is_ordered
+from plaingrad.primitives import elementwise
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import less
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import Extremum, Max, Min, Product, Reduction, Sum
+from plaingrad.primitives.shapes import broadcast, element_count, reshape
+from plaingrad.primitives.staged import Value, wrap
+
+
+def reduced_axes(axis: Value, ndim: int) -> tuple[int, ...]:
+    """The sorted axes. A scalar may be reduced along axis 0 or -1, which does nothing."""
+    if ndim == 0 and not is_sequence(axis) and axis in (0, -1):
+        return ()
+    return tuple(sorted(read_axes(axis, ndim)))
+
+
+def accumulator_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which NumPy sums elements of this one."""
+    return dtype if is_inexact(dtype) else np.dtype(np.uint64) if dtype.kind == "u" else INDEX
+
+
+def with_axes(result: Value, axes: tuple[int, ...]) -> Value:
+    """The result of a reduction, with a 1 for each axis that it lost."""
+    kept = iter(result.shape)
+    shape = [1 if axis in axes else next(kept) for axis in range(result.ndim + len(axes))]
+    return fresh(reshape(result, shape), ordered=is_ordered(result))
+
+
+def count_along(a: Value, axes: tuple[int, ...]) -> Value:
+    return sizes.normal(element_count([a.shape[axis] for axis in axes]))
+
+
+def reduce(
+    kind: type[Reduction], a: Value, axis: Value, out: Value, keepdims: bool, initial: Value, where: Value
+) -> Value:
+    """Reduce `a` in its own dtype."""
+    if a.dtype == BOOL:
+        kind = {Sum: Max, Product: Min}.get(kind, kind)
+    axes = reduced_axes(axis, a.ndim)
+    primitive, values = kind(axes), a
+    if where is not True:
+        values = elementwise.where(fit(strong(where), a.shape), a, wrap(primitive.identity(a.dtype)))
+    result = primitive(values) if axes else values
+    if initial is not None:
+        result = primitive.combine(convert(operand(initial), a.dtype), result)
+    result = fresh(result, ordered=is_ordered(a))
+    return deliver(with_axes(result, axes) if keepdims else result, out, "unsafe")
+
+
+def _total(
+    kind: type[Reduction],
+    a: Value,
+    axis: Value = None,
+    dtype: Any = None,
+    out: Value = None,
+    keepdims: bool = False,
+    initial: Value = None,
+    where: Value = True,
+) -> Value:
+    a = strong(a)
+    dtype = read_dtype(dtype, accumulator_dtype(a.dtype) if out is None else np.result_type(a.dtype, out.dtype))
+    return reduce(kind, convert(a, dtype), axis, out, keepdims, initial, where)
+
+
+def _extremum(
+    kind: type[Extremum],
+    a: Value,
+    axis: Value = None,
+    out: Value = None,
+    keepdims: bool = False,
+    initial: Value = None,
+    where: Value = True,
+) -> Value:
+    a, name = ordered_numbers(a), kind.combine.name
+    if initial is None:
+        if where is not True:
+            raise ValueError(
+                f"reduction operation '{name}' does not have an identity, "
+                "so to use a where mask one has to specify 'initial'"
+            )
+        count = count_along(a, reduced_axes(axis, a.ndim))
+        require(less(0, count), ValueError, f"zero-size array to reduction operation {name} which has no identity")
+    return reduce(kind, a, axis, out, keepdims, initial, where)
+
+
+def _quantifier(
+    kind: type[Extremum],
+    a: Value,
+    axis: Value = None,
+    out: Value = None,
+    keepdims: bool = False,
+    *,
+    where: Value = True,
+) -> Value:
+    return reduce(kind, convert(strong(a), BOOL), axis, out, keepdims, None, where)
+
+
+def ordered_numbers(a: Value) -> Value:
+    """`a`, staged, whose elements are about to be ranked."""
+    a = strong(a)
+    if a.dtype.kind == "c":
+        raise Unsupported("the order of complex numbers is not compiled")
+    return a
+
+
+def _position_of(
+    kind: type[Extremum], a: Value, axis: int | None = None, out: Value = None, *, keepdims: bool = False
+) -> Value:
+    a = ordered_numbers(a)
+    values = flat(a) if axis is None or not a.ndim else a
+    along = read_axis(axis or 0, values.ndim)
+    size = values.shape[along]
+    require(less(0, size), ValueError, f"attempt to get arg{kind.name} of an empty sequence")
+    wins = values == with_axes(kind((along,))(values), (along,))
+    if is_inexact(a.dtype):
+        wins = wins | (values != values)
+    result = fresh(Min((along,))(elementwise.where(wins, positions(size, along, values.ndim), size)))
+    if keepdims:
+        result = with_axes(result, (along,) if values is a else tuple(range(a.ndim)))
+    return deliver(result, out)
+
+
+sum_ = method("sum")(implements(np.sum)(functools.partial(_total, Sum)))
+prod = method("prod")(implements(np.prod)(functools.partial(_total, Product)))
+max_ = method("max")(implements(np.max, np.amax)(functools.partial(_extremum, Max)))
+min_ = method("min")(implements(np.min, np.amin)(functools.partial(_extremum, Min)))
+any_ = method("any")(implements(np.any)(functools.partial(_quantifier, Max)))
+all_ = method("all")(implements(np.all)(functools.partial(_quantifier, Min)))
+argmax = method("argmax")(implements(np.argmax)(functools.partial(_position_of, Max)))
+argmin = method("argmin")(implements(np.argmin)(functools.partial(_position_of, Min)))
+
+
+@implements(np.ptp)
+def ptp(a: Value, axis: Value = None, out: Value = None, keepdims: bool = False) -> Value:
+    return deliver(max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims), out)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Value, axis: Value = None, *, keepdims: bool = False) -> Value:
+    return sum_(convert(strong(a), BOOL), axis, keepdims=keepdims)
+
+
+def _population(a: Value, axis: Value, keepdims: bool, where: Value) -> Value:
+    """How many elements each result of a reduction covers."""
+    if where is True:
+        return strong(count_along(a, read_axes(axis, a.ndim)))
+    return count_nonzero(broadcast(fit(strong(where), a.shape), a.shape), axis, keepdims=keepdims)
+
+
+def _divided(total: Value, count: Value) -> Value:
+    """`total / count` in the dtype of `total`."""
+    return convert(total / (convert(count, total.dtype) if is_inexact(total.dtype) else count), total.dtype)
+
+
+@implements(np.mean)
+@method("mean")
+def mean(
+    a: Value, axis: Value = None, dtype: Any = None, out: Value = None, keepdims: bool = False, *, where: Value = True
+) -> Value:
+    a = strong(a)
+    total = sum_(a, axis, read_dtype(dtype, a.dtype if is_inexact(a.dtype) else FLOAT), None, keepdims, None, where)
+    return deliver(_divided(total, _population(a, axis, keepdims, where)), out, "unsafe")
+
+
+def squared_magnitude(x: Value) -> Value:
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+
+
+@implements(np.var)
+@method("var")
+def var(
+    a: Value,
+    axis: Value = None,
+    dtype: Any = None,
+    out: Value = None,
+    ddof: Value = 0,
+    keepdims: bool = False,
+    *,
+    where: Value = True,
+    correction: Value = None,
+) -> Value:
+    a = strong(a)
+    squares = squared_magnitude(a - mean(a, axis, dtype, keepdims=True, where=where))
+    freedom = np.maximum(_population(a, axis, keepdims, where) - (ddof if correction is None else correction), 0)
+    return deliver(_divided(sum_(squares, axis, dtype, None, keepdims, None, where), freedom), out, "unsafe")
+
+
+@implements(np.std)
+@method("std")
+def std(
+    a: Value,
+    axis: Value = None,
+    dtype: Any = None,
+    out: Value = None,
+    ddof: Value = 0,
+    keepdims: bool = False,
+    *,
+    where: Value = True,
+    correction: Value = None,
+) -> Value:
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    return deliver(convert(np.sqrt(variance), variance.dtype), out)

@@ -1,0 +1,128 @@
+"""`reduce`, `accumulate`, `outer` and `at`, for every ufunc."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import BOOL
+from plaingrad.library import reductions, scans, ufuncs
+from plaingrad.library.arguments import operand, read_axis, read_dtype, strong, target
+from plaingrad.library.masks import flat
+from plaingrad.library.results import deliver, fresh, is_ordered
+from plaingrad.library.subscripts import Selection, select
+from plaingrad.primitives import elementwise, views
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import for_loop
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.indexing import POINT, Read, ScatterAdd, Write, read_item
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import Max, Min, Product, Sum
+from plaingrad.primitives.shapes import broadcast, common_shape, element_count, permute, reshape
+from plaingrad.primitives.staged import Value
+
+_LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
+_REDUCTIONS = {np.add: Sum, np.multiply: Product, np.logical_or: Max, np.logical_and: Min}
+_EXTREMA = {np.maximum: reductions.max_, np.minimum: reductions.min_}
+
+
+def _in_loop_dtype(ufunc: np.ufunc, array: Value, dtype: Any) -> Value:
+    if ufunc.nin != 2 or ufunc.nout != 1 or ufunc.signature:
+        raise ValueError("reduce and accumulate are only supported for binary functions that return one value")
+    array = strong(array)
+    if ufunc in (np.add, np.multiply):
+        default = reductions.accumulator_dtype(array.dtype)
+    else:
+        default = BOOL if ufunc in _LOGICAL else ufunc.resolve_dtypes((None, array.dtype, None), reduction=True)[2]
+    return convert(array, read_dtype(dtype, default))
+
+
+@implements(np.ufunc.reduce)
+def reduce(
+    ufunc: np.ufunc,
+    array: Value,
+    axis: Value = 0,
+    dtype: Any = None,
+    out: Value = None,
+    keepdims: bool = False,
+    initial: Value = None,
+    where: Value = True,
+) -> Value:
+    array = _in_loop_dtype(ufunc, array, dtype)
+    if ufunc in _REDUCTIONS:
+        return reductions.reduce(_REDUCTIONS[ufunc], array, axis, out, keepdims, initial, where)
+    if ufunc in _EXTREMA:
+        return _EXTREMA[ufunc](array, axis, out, keepdims, initial, where)
+    if where is not True:
+        raise Unsupported(f"{ufunc.__name__}.reduce with where= is not compiled")
+    axes = reductions.reduced_axes(axis, array.ndim)
+    if len(axes) > 1 and ufunc.identity is None and ufunc not in (np.fmax, np.fmin):
+        raise ValueError(f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be given")
+    result = fresh(_fold(ufunc, array, axes, initial), ordered=is_ordered(array))
+    return deliver(reductions.with_axes(result, axes) if keepdims else result, out, "unsafe")
+
+
+def _fold(ufunc: np.ufunc, array: Value, axes: tuple[int, ...], initial: Value) -> Value:
+    kept = [axis for axis in range(array.ndim) if axis not in axes]
+    shape, count = [array.shape[axis] for axis in kept], reductions.count_along(array, axes)
+    rows = reshape(permute(array, [*axes, *kept]), (count, *shape))
+    if initial is None and ufunc.identity is not None:
+        initial = np.array(ufunc.identity).astype(array.dtype)[()]
+    if initial is None:
+        message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
+        require(elementwise.less(0, count), ValueError, message)
+        first, rows = rows[0], rows[1:]
+    else:
+        first = broadcast(convert(operand(initial), array.dtype), shape)
+    return for_loop(rows.shape[0], lambda i, running: [ufunc(running, read_item(rows, i))], [first])[0]
+
+
+@implements(np.ufunc.accumulate)
+def accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None, out: Value = None) -> Value:
+    array = _in_loop_dtype(ufunc, array, dtype)
+    if not array.ndim:
+        raise TypeError("cannot accumulate on a scalar")
+    return deliver(scans.accumulate(ufunc, array, read_axis(axis, array.ndim)), out, "unsafe")
+
+
+@implements(np.ufunc.outer)
+def outer(ufunc: np.ufunc, A: Value, B: Value, /, **options: Any) -> Value:
+    if ufunc.nin != 2:
+        raise ValueError("outer product only supported for binary functions")
+    if unknown := options.keys() - {"out", "where", "dtype"}:
+        raise Unsupported(f"{min(unknown)}= is not compiled")
+    a, b = strong(A), strong(B)
+    return ufuncs.call(ufunc, fresh(reshape(a, a.shape + (1,) * b.ndim), ordered=is_ordered(a)), b, **options)
+
+
+@implements(np.ufunc.at)
+def at(ufunc: np.ufunc, a: Value, indices: Any, b: Value = None, /) -> None:
+    if (b is None) != (ufunc.nin == 1):
+        raise ValueError("a second operand is needed for a binary ufunc, and only for one")
+    selection = select(target(a), indices)
+    others = [] if b is None else [strong(b)]
+    if not selection.indices:
+        ufuncs.call(ufunc, selection.view, *others, out=selection.view, casting="unsafe")
+    elif ufunc in (np.add, np.subtract) and a.dtype != BOOL and np.can_cast(others[0].dtype, a.dtype, "same_kind"):
+        values = convert(others[0], a.dtype)
+        selection.update(ScatterAdd(), values if ufunc is np.add else -values)
+    else:
+        _update_in_turn(ufunc, selection, [selection.spread(values) for values in others])
+
+
+def _update_in_turn(ufunc: np.ufunc, selection: Selection, others: list[Value]) -> None:
+    view = selection.view
+    shape, rest = common_shape(*(index.type.shape for index in selection.indices)), view.shape[len(selection.indices) :]
+    count = element_count(shape)
+    places = [flat(broadcast(index, shape)) for index in selection.indices]
+    rows = [reshape(broadcast(values, (*shape, *rest)), (count, *rest)) for values in others]
+    steps = (*[POINT] * len(places), *[1] * len(rest))
+
+    def update(i: Value, x: Value) -> list[Value]:
+        window = (*(read_item(place, i) for place in places), *[0] * len(rest), *rest)
+        new = ufunc(Read(steps)(x, *window), *(read_item(row, i) for row in rows))
+        return [Write(steps)(x, convert(new, x.dtype), *window)]
+
+    views.assign(view, for_loop(count, update, [view])[0])
