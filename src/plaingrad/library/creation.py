@@ -149,7 +149,7 @@ def astype_function(x: Value, dtype: Any, /, *, copy: bool = True) -> Value:
 def _as_scalar_type(kind: type[np.generic], value: Value = 0, /) -> Value:
     """A NumPy scalar type, called as a cast."""
     if not isinstance(value, Staged) and not is_sequence(value):
-        return kind(value)  # type: ignore[call-arg]
+        return kind(value)
     dtype = read_dtype(kind)
     cast = convert(value, dtype) if isinstance(value, Staged) and not value.weak else cast_for_storing(value, dtype)
     return cast if cast is value and cast.ndim else fresh(cast, ordered=is_ordered(cast))

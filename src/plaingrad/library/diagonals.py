@@ -32,7 +32,7 @@ def _places(rows: Value, columns: Value, offset: Value) -> list[Value]:
 def diagonal_view(a: Value, offset: Value, first: int, second: int) -> Value:
     """A writable view, whose last axis runs along the diagonal."""
     matrices = views.transposed(a, [first, second, *(axis for axis in range(a.ndim) if axis not in (first, second))])
-    picked = views.picked(matrices, _places(*matrices.shape[:2], offset))
+    picked = views.picked(matrices, _places(a.shape[first], a.shape[second], offset))
     return views.transposed(picked, [*range(1, picked.ndim), 0])
 
 

@@ -55,8 +55,8 @@ def _round(ufunc: np.ufunc, x: Value) -> Value:
 
 for _ufunc in COMPARISONS:
     formula(_ufunc)(functools.partial(_compare, _ufunc))
-for _ufunc in (np.floor, np.ceil, np.trunc):
-    formula(_ufunc)(functools.partial(_round, _ufunc))
+for _rounding in (np.floor, np.ceil, np.trunc):
+    formula(_rounding)(functools.partial(_round, _rounding))
 
 
 @formula(np.isinf)

@@ -40,7 +40,7 @@ def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Value) -> V
         return python_numbers.evaluate(function, *operands)
     if any(_keeps_python_meaning(function, x, other) for x, other in zip(operands, reversed(operands))):
         # The value of the number matters only to the repetition of a sequence.
-        stand_in = (lambda x: x.static()) if function is operator.mul else _example
+        stand_in = Staged.static if function is operator.mul else _example
         return function(*(stand_in(x) if isinstance(x, Staged) else x for x in operands))
     return hooks.dispatch(ufunc, *operands)
 

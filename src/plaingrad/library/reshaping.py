@@ -207,7 +207,7 @@ def squeeze(a: Value, axis: Value = None) -> Value:
         agreed_size(
             a.shape[place], 1, ValueError, "cannot select an axis to squeeze out which has size not equal to one"
         )
-    return a[tuple(0 if place in axes else slice(None) for place in range(a.ndim)) + (...,)] if axes else a
+    return a[*(0 if place in axes else slice(None) for place in range(a.ndim)), ...] if axes else a
 
 
 def _at_least(paddings: list[tuple[int, ...]], *arys: Value) -> Value:

@@ -1,0 +1,50 @@
+"""Bools packed into bytes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plaingrad.library import sizes
+from plaingrad.library.arguments import strong
+from plaingrad.library.masks import flat
+from plaingrad.library.results import fresh
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.shapes import reshape, zeros
+from plaingrad.primitives.staged import Value
+
+_BYTE = np.dtype(np.uint8)
+
+
+def _shifts(bitorder: str) -> Any:
+    if bitorder not in ("big", "little"):
+        raise ValueError("'order' must be either 'little' or 'big'")
+    return np.arange(8, dtype=_BYTE)[:: -1 if bitorder == "big" else 1]
+
+
+def _axis_last(a: Value, axis: int | None) -> Value:
+    return flat(a) if axis is None else np.moveaxis(a, axis, -1)
+
+
+@implements(np.packbits)
+def packbits(a: Value, /, axis: int | None = None, bitorder: str = "big") -> Value:
+    if strong(a).dtype.kind not in "biu":
+        raise TypeError("Expected an input array of integer or boolean data type")
+    bits = _axis_last(strong(a), axis) != 0
+    *lanes, size = bits.shape
+    count = sizes.ceiling(size, 8)
+    padded = zeros((*lanes, sizes.times(count, 8)), _BYTE)
+    padded[..., :size] = bits
+    packed = np.sum(reshape(padded, (*lanes, count, 8)) << _shifts(bitorder), -1, _BYTE)
+    return fresh(np.moveaxis(packed, -1, axis or 0), ordered=False)
+
+
+@implements(np.unpackbits)
+def unpackbits(a: Value, /, axis: int | None = None, *, bitorder: str = "big") -> Value:
+    if strong(a).dtype != _BYTE:
+        raise TypeError("Expected an input array of unsigned byte data type")
+    packed = _axis_last(strong(a), axis)
+    *lanes, size = packed.shape
+    bits = reshape(packed[..., None] >> _shifts(bitorder) & 1, (*lanes, sizes.times(size, 8)))
+    return fresh(np.moveaxis(bits, -1, axis or 0), ordered=False)

@@ -1,0 +1,201 @@
+"""Sampled functions: differences, integrals, interpolation and convolution."""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+import numpy as np
+
+from plaingrad.ir import BOOL, FLOAT
+from plaingrad.library import sizes
+from plaingrad.library.arguments import as_array, inexact, operand, promoted, read_axes, read_axis, replaced, strong
+from plaingrad.library.joining import concatenate
+from plaingrad.library.masks import flat
+from plaingrad.library.rearranging import part
+from plaingrad.library.reshaping import along
+from plaingrad.library.results import agreed_size, fresh, is_ordered
+from plaingrad.library.sorting import argsort, searchsorted, take_unchecked
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond, for_loop
+from plaingrad.primitives.elementwise import less, less_equal, where
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.indexing import Accumulate, read_item
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import broadcast, reshape, zeros
+from plaingrad.primitives.staged import Value
+
+
+def _cut(a: Value, axis: int, start: int | None, stop: int | None) -> Value:
+    return a[along(axis, slice(start, stop))]
+
+
+@implements(np.diff)
+def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Value = None) -> Value:
+    a, n = as_array(a), operator.index(n)
+    if n == 0:
+        return a
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n}")
+    if not a.ndim:
+        raise ValueError("diff requires input that is at least one dimensional")
+    axis = read_axis(axis, a.ndim)
+    parts = [strong(x) for x in (prepend, a, append) if x is not None]
+    a = concatenate([x if x.ndim else broadcast(x, replaced(a.shape, axis, 1)) for x in parts], axis)
+    for _ in range(n):
+        a = (np.not_equal if a.dtype == BOOL else np.subtract)(_cut(a, axis, 1, None), _cut(a, axis, None, -1))
+    return a
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Value, to_end: Value = None, to_begin: Value = None) -> Value:
+    a = flat(strong(ary))
+    return concatenate([x for x in (to_begin, a[1:] - a[:-1], to_end) if x is not None], None, dtype=a.dtype)
+
+
+def _slope_at_start(f: Value, gaps: Value, order: int) -> Value:
+    """The one-sided estimate along the first axis."""
+    first = (f[1] - f[0]) / gaps[0]
+    if order == 1:
+        return first
+    return first - gaps[0] * ((f[2] - f[1]) / gaps[1] - first) / (gaps[0] + gaps[1])
+
+
+def _gradient_along(f: Value, axis: int, spacing: Value, order: int) -> Value:
+    f, size = np.moveaxis(f, axis, 0), f.shape[axis]
+    message = (
+        "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) elements are required."
+    )
+    require(less(order, size), ValueError, message)
+    if strong(spacing).ndim > 1:
+        raise ValueError("distances must be either scalars or 1d")
+    if strong(spacing).ndim:
+        x = inexact(spacing)
+        agreed_size(x.shape[0], size, ValueError, "when 1d, distances must match the length of the dimension")
+        gaps = diff(reshape(x, (size, *[1] * (f.ndim - 1))), axis=0)
+        slopes = diff(f, axis=0) / gaps
+        inner = (gaps[1:] * slopes[:-1] + gaps[:-1] * slopes[1:]) / (gaps[1:] + gaps[:-1])
+        gaps, backwards = gaps.reshape(-1), -gaps.reshape(-1)[::-1]
+    else:
+        inner = (f[2:] - f[:-2]) / (2.0 * spacing)
+        gaps, backwards = [spacing] * 2, [-1.0 * spacing] * 2
+    first, last = _slope_at_start(f, gaps, order), _slope_at_start(f[::-1], backwards, order)
+    joined = reshape(concatenate([first[None], inner, last[None]], dtype=f.dtype), f.shape)
+    return np.moveaxis(joined, 0, axis)
+
+
+@implements(np.gradient)
+def gradient(f: Value, *varargs: Value, axis: Value = None, edge_order: int = 1) -> Value:
+    f, order = inexact(f), operator.index(edge_order)
+    axes = read_axes(axis, f.ndim)
+    spacings = [operand(spacing) for spacing in varargs] or [1.0]
+    if len(spacings) == 1 and not strong(spacings[0]).ndim:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError("invalid number of arguments")
+    if order > 2:
+        raise ValueError("'edge_order' greater than 2 not supported")
+    slopes = [fresh(_gradient_along(f, *pair, order), ordered=is_ordered(f)) for pair in zip(axes, spacings)]
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1) -> Value:
+    y, gaps = strong(y), operand(dx)
+    place = read_axis(axis, y.ndim)
+    if x is not None and strong(x).ndim == 1:
+        gaps = diff(x)
+        gaps = reshape(gaps, replaced([1] * y.ndim, place, gaps.shape[0]))
+    elif x is not None:
+        gaps = diff(x, axis=axis)
+    return np.sum(gaps * (_cut(y, place, 1, None) + _cut(y, place, None, -1)) / 2.0, axis)
+
+
+@implements(np.unwrap)
+def unwrap(p: Value, discont: Value = None, axis: int = -1, *, period: Value = 2 * np.pi) -> Value:
+    p, period = strong(p), operand(period)
+    axis, jumps = read_axis(axis, p.ndim), diff(p, axis=axis)
+    if np.result_type(jumps, period).kind != "f":
+        raise Unsupported("unwrap with a whole period is not compiled")
+    half = period / 2
+    wrapped = (jumps + half) % period - half
+    wrapped = where((wrapped == -half) & (jumps > 0), half, wrapped)
+    corrections = where(abs(jumps) < (half if discont is None else discont), 0, wrapped - jumps)
+    return reshape(
+        concatenate([_cut(p, axis, None, 1), _cut(p, axis, 1, None) + corrections.cumsum(axis)], axis), p.shape
+    )
+
+
+@implements(np.interp)
+def interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None) -> Value:
+    x, xp, fp = convert(strong(x), FLOAT), convert(strong(xp), FLOAT), strong(fp)
+    fp = convert(fp, np.result_type(fp.dtype, FLOAT))
+    if xp.ndim != 1 or fp.ndim != 1:
+        raise ValueError("Data points must be 1-D sequences")
+    size = agreed_size(xp.shape[0], fp.shape[0], ValueError, "fp and xp are not of the same length.")
+    require(less(0, size), ValueError, "array of sample points is empty")
+    xp, fp = reshape(xp, [size]), reshape(fp, [size])
+    if period is not None:
+        period = abs(convert(operand(period), FLOAT))
+        require(period != 0, ValueError, "period must be a non-zero value")
+        order = argsort(xp % period)
+        xp, fp = xp[order] % period, fp[order]
+        knots = concatenate([xp[-1:] - period, xp, xp[:1] + period])
+        return interp(x % period, knots, concatenate([fp[-1:], fp, fp[:1]]))
+    low = searchsorted(xp[1:-1], x, "right")
+    x0, x1, y0, y1 = (take_unchecked(a, i) for a in (xp, fp) for i in (low, np.minimum(low + 1, sizes.plus(size, -1))))
+    inside = (y1 - y0) / (x1 - x0) * (x - x0) + y0
+    # The line is NaN beside an infinite sample, and where there is only one.
+    patched = where((x == x0) | (y0 == y1) & (x == x), y0, where(x == x1, y1, where(np.isinf(y0), y0 + y1 + x, inside)))
+    inside = where(inside != inside, patched, inside)
+    return where(
+        x < xp[0], fp[0] if left is None else left, where(x > xp[-1], fp[-1] if right is None else right, inside)
+    )
+
+
+def _convolve_fully(a: Value, taps: Value) -> Value:
+    def add_tap(j: Value, total: Value) -> list[Value]:
+        return [Accumulate((1,))(total, read_item(taps, j) * a, j, a.shape[0])]
+
+    size = sizes.at_least_zero(sizes.plus(sizes.plus(a.shape[0], taps.shape[0]), -1))
+    return for_loop(taps.shape[0], add_tap, [zeros([size], a.dtype)])[0]
+
+
+def _convolve_inside(a: Value, taps: Value, size: Value) -> Value:
+    """The `size` results for which all the taps lie on `a`."""
+
+    def add_tap(j: Value, total: Value) -> list[Value]:
+        return [total + read_item(taps[::-1], j) * part(a, 0, j, size)]
+
+    return for_loop(taps.shape[0], add_tap, [zeros([size], a.dtype)])[0]
+
+
+@implements(np.convolve)
+def convolve(a: Value, v: Value, mode: str = "full") -> Value:
+    a, v = (np.atleast_1d(x) for x in promoted(a, v))
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
+    if a.ndim > 1 or v.ndim > 1:
+        raise ValueError("object too deep for desired array")
+    for name, x in ("a", a), ("v", v):
+        require(less(0, x.shape[0]), ValueError, f"{name} cannot be empty")
+    short, long = sizes.smaller(a.shape[0], v.shape[0]), sizes.larger(a.shape[0], v.shape[0])
+    size = sizes.plus(sizes.minus(long, short), 1)
+    compute = functools.partial(_convolve_inside, size=size) if mode == "valid" else _convolve_fully
+    (result,) = cond(less_equal(v.shape[0], a.shape[0]), lambda: [compute(a, v)], lambda: [compute(v, a)])
+    return fresh(part(result, 0, sizes.quotient(sizes.plus(short, -1), 2), long)) if mode == "same" else result
+
+
+@implements(np.correlate)
+def correlate(a: Value, v: Value, mode: str = "valid") -> Value:
+    a, v = strong(a), strong(v)
+    if not (a.ndim and v.ndim):
+        raise ValueError("object of too small depth for desired array")
+    taps = np.conjugate(v[::-1]) if v.dtype.kind == "c" else v[::-1]
+    if mode != "same":
+        return convolve(a, taps, mode)
+    # NumPy swaps a shorter `a` with `v` and reverses the result, which moves the middle of an even length.
+    short, long = sizes.smaller(a.shape[0], v.shape[0]), sizes.larger(a.shape[0], v.shape[0])
+    start = sizes.quotient(sizes.minus(short, convert(less_equal(v.shape[0], a.shape[0]), np.dtype(int))), 2)
+    return fresh(part(convolve(a, taps), 0, start, long))

@@ -1,0 +1,103 @@
+"""Polynomials as vectors of coefficients, the highest power first."""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+import numpy as np
+
+from plaingrad.ir import INDEX
+from plaingrad.library import sizes
+from plaingrad.library.arguments import inexact, promoted, read_int, read_size, strong
+from plaingrad.library.ranges import positions
+from plaingrad.library.results import agreed_size, fresh
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import for_loop
+from plaingrad.primitives.elementwise import less, less_equal, where
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.indexing import read_item
+from plaingrad.primitives.promotion import broadcast_shape, convert
+from plaingrad.primitives.shapes import zeros
+from plaingrad.primitives.staged import Value
+
+_LONGEST_UNROLLED = 24
+
+
+@implements(np.polyval)
+def polyval(p: Value, x: Value) -> Value:
+    p, x = promoted(p, x)
+    if not p.ndim:
+        raise TypeError("iteration over a 0-d array")
+    value = zeros(broadcast_shape(x.type.shape, p.type.shape[1:]), x.dtype)
+    if isinstance(p.shape[0], int) and p.shape[0] <= _LONGEST_UNROLLED:
+        return functools.reduce(lambda value, coefficient: value * x + coefficient, p, value)
+    return for_loop(p.shape[0], lambda i, value: [value * x + read_item(p, i)], [value])[0]
+
+
+def _order(m: int) -> range:
+    if operator.index(m) < 0:
+        raise ValueError("Order of derivative or integral must be positive")
+    return range(operator.index(m))
+
+
+@implements(np.polyder)
+def polyder(p: Value, m: int = 1) -> Value:
+    p = strong(p)
+    for _ in _order(m):
+        p = p[:-1] * (positions(p[:-1].shape[0])[::-1] + 1)
+    return p
+
+
+@implements(np.polyint)
+def polyint(p: Value, m: int = 1, k: Value = None) -> Value:
+    p, constants = strong(p), np.broadcast_to(strong(0.0 if k is None else k), len(_order(m)))
+    for constant in constants:
+        p = np.append(p / (positions(p.shape[0])[::-1] + 1), constant)
+    return p
+
+
+def _termwise(ufunc: np.ufunc, a1: Value, a2: Value) -> Value:
+    a, b = np.atleast_1d(strong(a1), strong(a2))
+    size = sizes.larger(a.shape[0], b.shape[0])
+    return ufunc(*(np.concatenate([zeros([sizes.minus(size, p.shape[0])], p.dtype), p]) for p in (a, b)))
+
+
+implements(np.polyadd)(functools.partial(_termwise, np.add))
+implements(np.polysub)(functools.partial(_termwise, np.subtract))
+
+
+@implements(np.polymul)
+def polymul(a1: Value, a2: Value) -> Value:
+    def trimmed(p: Value) -> Value:
+        last = sizes.plus(p.shape[0], -1)
+        return p[np.min(positions(p.shape[0]), where=p != 0, initial=last) :]
+
+    return np.convolve(*map(trimmed, np.atleast_1d(strong(a1), strong(a2))))
+
+
+@implements(np.vander)
+def vander(x: Value, N: Value = None, increasing: bool = False) -> Value:
+    x = strong(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    x, count = convert(x, np.result_type(x.dtype, INDEX)), x.shape[0] if N is None else read_size(N)
+    powers = where(positions(count) == 0, 1, x[:, None]).cumprod(1)
+    return powers if increasing else fresh(powers[:, ::-1])
+
+
+@implements(np.polyfit)
+def polyfit(x: Value, y: Value, deg: Value, *, w: Value = None) -> Value:
+    x, y, deg = inexact(x), inexact(y), read_int(deg)
+    require(less_equal(0, deg), ValueError, "expected deg >= 0")
+    if x.ndim != 1 or y.ndim not in (1, 2):
+        raise TypeError("expected a 1D vector for x, and a 1D or 2D array for y")
+    require(less(0, x.shape[0]), TypeError, "expected non-empty vector for x")
+    agreed_size(x.shape[0], y.shape[0], TypeError, "expected x and y to have same length")
+    design = vander(x, sizes.plus(deg, 1))
+    if w is not None:
+        design, y = design * strong(w)[:, None], (y.T * strong(w)).T
+    # Columns of one length condition the problem better.
+    lengths = np.linalg.norm(design, axis=0)
+    solution = np.linalg.lstsq(design / lengths, y, x.shape[0] * float(np.finfo(x.dtype).eps))[0]
+    return (solution.T / lengths).T

@@ -1,0 +1,119 @@
+"""Medians, quantiles and percentiles, with and without NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import FLOAT, INDEX, is_inexact
+from plaingrad.library.arguments import inexact, only, operand, read_axes, strong
+from plaingrad.library.masks import flat
+from plaingrad.library.ordering import in_order, partitioning_order, take_last
+from plaingrad.library.reductions import count_along, ordered_numbers, with_axes
+from plaingrad.library.results import deliver, everywhere, fresh
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert, python_type
+from plaingrad.primitives.shapes import broadcast, move_axis, permute, reshape
+from plaingrad.primitives.staged import Value
+
+# Gives, for lanes along the last axis and fractions, the ranks that the fractions ask for and a reader of ranks.
+Ranker = Callable[[Value, Value], tuple[Value, Callable[[Value], Value]]]
+
+_DISCRETE: dict[str, Any] = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
+
+
+def _rank_all(lanes: Value, q: Value) -> tuple[Value, Callable[[Value], Value]]:
+    """One NaN makes every rank NaN."""
+    rank = q * (lanes.shape[-1] - 1)
+    order = partitioning_order(lanes, convert(np.concatenate([np.floor(rank), np.ceil(rank)]), INDEX))
+
+    def read(position: Value) -> Value:
+        found = take_last(lanes, take_last(order, position))
+        return where(np.isnan(lanes).any(-1, keepdims=True), np.nan, found) if is_inexact(lanes.dtype) else found
+
+    return rank, read
+
+
+def _rank_numbers(lanes: Value, q: Value) -> tuple[Value, Callable[[Value], Value]]:
+    """NaN is sorted last, and takes no rank."""
+    ordered = in_order(lanes)
+    last = np.maximum(np.count_nonzero(lanes == lanes, -1, keepdims=True) - 1, 0)
+    return q * last, lambda position: take_last(ordered, position)
+
+
+def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dtype[Any]) -> Value:
+    rank, read = ranker(lanes, q)
+    if method in _DISCRETE:
+        return read(convert(_DISCRETE[method](rank), INDEX))
+    low, high = (convert(read(convert(whole(rank), INDEX)), dtype) for whole in (np.floor, np.ceil))
+    share = convert(rank - np.floor(rank), dtype)
+    if method == "midpoint":
+        return where(share == 0, low, (low + high) / 2)
+    return where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
+
+
+def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keepdims: bool) -> Value:
+    only("method", method, "linear", "midpoint", *_DISCRETE)
+    a, q = ordered_numbers(a), operand(q)
+    dtype = np.result_type(inexact(a).dtype, *([] if python_type(q) else [q.dtype]))
+    q, axes = convert(strong(q), FLOAT), read_axes(axis, a.ndim)
+    require(everywhere((q >= 0) & (q <= 1)), ValueError, "Quantiles must be in the range [0, 1]")
+    kept = [place for place in range(a.ndim) if place not in axes]
+    shape, count, fractions = [a.shape[place] for place in kept], count_along(a, axes), np.clip(flat(q), 0, 1)
+    lanes = reshape(permute(a, [*kept, *axes]), (*shape, count))
+    if method in _DISCRETE:
+        require(less(0, count), IndexError, "index -1 is out of bounds for axis 0 with size 0")
+        found = _estimate(ranker, lanes, fractions, method, dtype)
+    else:
+        (found,) = cond(
+            less(0, count),
+            lambda: [_estimate(ranker, lanes, fractions, method, dtype)],
+            lambda: [broadcast(dtype.type(np.nan), (*shape, *fractions.shape))],
+        )
+    result = reshape(move_axis(found, len(kept), 0), (*q.shape, *shape))
+    result = with_axes(result, tuple(q.ndim + place for place in axes)) if keepdims else result
+    return fresh(result, ordered=False)
+
+
+def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None:
+    """`overwrite_input` only allows a write, whose result is undefined."""
+
+    @implements(median)
+    def median_(
+        a: Value, axis: Value = None, out: Value = None, overwrite_input: bool = False, keepdims: bool = False
+    ) -> Value:
+        return deliver(_quantile(ranker, a, 0.5, axis, "midpoint", keepdims), out)
+
+    @implements(quantile)
+    def quantile_(
+        a: Value,
+        q: Value,
+        axis: Value = None,
+        out: Value = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+    ) -> Value:
+        return deliver(_quantile(ranker, a, q, axis, method, keepdims), out)
+
+    @implements(percentile)
+    def percentile_(
+        a: Value,
+        q: Value,
+        axis: Value = None,
+        out: Value = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+    ) -> Value:
+        require(everywhere(abs(strong(q) - 50.0) <= 50), ValueError, "Percentiles must be in the range [0, 100]")
+        return quantile_(a, operand(q) / 100, axis, out, overwrite_input, method, keepdims)
+
+
+_define(_rank_all, np.median, np.quantile, np.percentile)
+_define(_rank_numbers, np.nanmedian, np.nanquantile, np.nanpercentile)

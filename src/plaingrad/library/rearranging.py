@@ -1,0 +1,241 @@
+"""Copies of an array with its elements shifted, repeated, padded, inserted or left out."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
+
+from plaingrad.ir import BOOL, INDEX
+from plaingrad.library import sizes
+from plaingrad.library.arguments import (
+    as_array,
+    is_sequence,
+    method,
+    only,
+    read_axis,
+    read_ints,
+    read_shape,
+    read_size,
+    replaced,
+    strong,
+)
+from plaingrad.library.creation import array, cast_for_storing
+from plaingrad.library.joining import concatenate
+from plaingrad.library.masks import flat, flatnonzero
+from plaingrad.library.ordering import sorting_order
+from plaingrad.library.picking import cycled, read_positions, take
+from plaingrad.library.ranges import linspace, positions
+from plaingrad.library.reshaping import along
+from plaingrad.library.results import everywhere, fit, fresh, fresh_array, is_ordered
+from plaingrad.library.subscripts import checked_index
+from plaingrad.primitives import views
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import less, less_equal, where
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.indexing import Concatenate, Scatter, ScatterAdd
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
+from plaingrad.primitives.staged import Array, Value
+
+
+def part(a: Value, axis: int, start: Value, size: Value) -> Value:
+    """A view of `size` items along an axis, which are in bounds."""
+    return views.window(a, [1] * a.ndim, replaced([0] * a.ndim, axis, start), replaced(a.shape, axis, size))
+
+
+def _with_axis(a: Value, axis: int | None) -> tuple[Value, int]:
+    """No axis means that of the flattened array."""
+    a = strong(a)
+    return (flat(a), 0) if axis is None else (a, read_axis(axis, a.ndim))
+
+
+@implements(np.roll)
+def roll(a: Value, shift: Value, axis: Value = None) -> Value:
+    a = rolled = as_array(a)
+    if axis is None:
+        return fresh_array(reshape(roll(flat(a), shift, 0), a.shape))
+    shifts, axes = read_ints(shift), [read_axis(place, a.ndim) for place in read_ints(axis)]
+    (count,) = np.broadcast_shapes(len(shifts), len(axes))
+    for i in range(count):
+        place = axes[i % len(axes)]
+        size = a.shape[place]
+        moved = sizes.normal(np.remainder(strong(shifts[i % len(shifts)]), size))
+        kept = sizes.minus(size, moved)
+        rolled = Concatenate(place)(size, part(rolled, place, kept, moved), part(rolled, place, 0, kept))
+    return fresh_array(rolled, ordered=a.ordered)
+
+
+@implements(np.tile)
+def tile(A: Value, reps: Value) -> Value:
+    a, counts = strong(A), read_shape(reps)
+    shape, counts = [1] * (len(counts) - a.ndim) + list(a.shape), [1] * (a.ndim - len(counts)) + counts
+    spaced = reshape(a, [n for size in shape for n in (1, size)])
+    tiles = broadcast(spaced, [n for pair in zip(counts, shape) for n in pair])
+    return fresh_array(reshape(tiles, map(sizes.times, counts, shape)), ordered=is_ordered(a))
+
+
+@implements(np.repeat)
+@method("repeat")
+def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
+    a, axis = _with_axis(a, axis if strong(a).ndim else None)
+    counts, size = read_positions(repeats), a.shape[axis]
+    if counts.type.size == 1:
+        count = read_size(reshape(counts, ()))
+        copies = broadcast(reshape(a, replaced(a.shape, axis, size, 1)), replaced(a.shape, axis, size, count))
+        return reshape(copies, replaced(a.shape, axis, sizes.times(size, count)))
+    counts = broadcast(fit(counts, [size]), [size])
+    require(everywhere(counts >= 0), ValueError, "repeats may not contain negative values.")
+    counts = np.maximum(counts, 0)
+    total = sizes.normal(counts.sum())
+    # The source of each place is the number of runs that have ended at or before it.
+    ended = ScatterAdd()(zeros([sizes.plus(total, 1)], INDEX), np.int64(1), counts.cumsum())
+    return take(a, part(ended, 0, 0, total).cumsum(), axis)
+
+
+@implements(np.resize)
+def resize(a: Value, new_shape: Value) -> Value:
+    values, shape = flat(strong(a)), read_shape(new_shape)
+    count = sizes.normal(element_count(shape))
+    (filled,) = cond(less(0, values.shape[0]), lambda: [cycled(values, count)], lambda: [zeros([count], values.dtype)])
+    return fresh_array(reshape(filled, shape))
+
+
+@implements(np.delete)
+def delete(arr: Value, obj: Value, axis: int | None = None) -> Value:
+    arr, axis = _with_axis(arr, axis)
+    size = arr.shape[axis]
+    if not isinstance(obj, slice) and not strong(obj).ndim and strong(obj).dtype != BOOL:
+        index = positions(sizes.at_least_zero(sizes.plus(size, -1)))
+        kept = index + (index >= checked_index(read_positions(obj), size, axis))
+    else:
+        keep = broadcast(np.True_, [size])
+        keep[obj if isinstance(obj, slice) else (obj,)] = False
+        kept = flatnonzero(keep)
+    return fresh(take(arr, kept, axis), ordered=is_ordered(arr))
+
+
+@implements(np.insert)
+def insert(arr: Value, obj: Value, values: Value, axis: int | None = None) -> Value:
+    arr, axis = _with_axis(arr, axis)
+    size, values = arr.shape[axis], cast_for_storing(values, arr.dtype)
+    index = positions(size)[obj] if isinstance(obj, slice) else strong(obj)
+    if index.dtype == BOOL or index.ndim > 1:
+        raise Unsupported("insert takes one position or a vector of them")
+    index = read_positions(index)
+    require(
+        everywhere(abs(index) <= size), IndexError, f"an index is out of bounds for axis {axis} with size {{}}", size
+    )
+    index = np.clip(where(index < 0, index + size, index), 0, size)
+    if not index.ndim or operator.index(index.shape[0]) == 1:
+        values = array(values, ndmin=arr.ndim)
+        values = values if index.ndim else np.moveaxis(values, 0, axis)
+        places = reshape(index, ()) + positions(values.shape[axis])
+    else:
+        # Each new item is moved along by those that are inserted before it.
+        order = sorting_order(index, stable=True)
+        places = ScatterAdd()(index, positions(index.shape[0]), order)
+    total = sizes.plus(size, places.shape[0])
+    old = Scatter()(broadcast(np.True_, [total]), np.False_, places)
+    result = empty(replaced(arr.shape, axis, total), arr.dtype)
+    result[along(axis, places)] = values
+    result[along(axis, reshape(flatnonzero(old), [size]))] = arr
+    return fresh(result, ordered=is_ordered(arr))
+
+
+@implements(np.trim_zeros)
+def trim_zeros(filt: Value, trim: str = "fb") -> Value:
+    only("trim", trim, "fb", "bf", "f", "b")
+    if not isinstance(filt, Array | np.ndarray) or filt.ndim != 1:
+        raise Unsupported("trim_zeros takes an array with one axis")
+    filt = strong(filt)
+    size, found = filt.shape[0], filt != 0
+    first, last = (extreme(positions(size), where=found, initial=n) for extreme, n in ((np.min, size), (np.max, -1)))
+    return filt[first if "f" in trim else None : last + 1 if "b" in trim else None]
+
+
+@implements(numpy_sliding_window_view)
+def sliding_window_view(x: Value, window_shape: Value, axis: Value = None) -> Value:
+    x, widths = (
+        as_array(x),
+        [read_size(n, "`window_shape` cannot contain negative values") for n in read_ints(window_shape)],
+    )
+    axes = range(x.ndim) if axis is None else [read_axis(place, x.ndim) for place in read_ints(axis)]
+    if len(axes) != len(widths):
+        raise ValueError("Must provide matching length window_shape and axis")
+    shape, rank = list(x.shape), x.ndim + len(widths)
+    for place, width in zip(axes, widths):
+        require(less_equal(width, shape[place]), ValueError, "window shape cannot be larger than input array shape")
+        shape[place] = sizes.at_least_zero(sizes.minus(sizes.plus(shape[place], 1), width))
+    indices = [positions(size, place, rank) for place, size in enumerate(shape)]
+    for number, (place, width) in enumerate(zip(axes, widths)):
+        indices[place] = indices[place] + positions(width, x.ndim + number, rank)
+    # A broadcast makes the view read-only, so its places need not be distinct.
+    return views.repeated(views.picked(x, indices), (*shape, *widths))
+
+
+def _folded(index: Value, period: Value, turn: Value) -> Value:
+    index = index % period
+    return np.minimum(index, turn - index)
+
+
+# The position in an axis of `size` that a place outside it copies.
+_SOURCES: dict[str, Callable[[Value, Value], Value]] = {
+    "edge": lambda index, size: np.clip(index, 0, size - 1),
+    "wrap": lambda index, size: index % size,
+    "reflect": lambda index, size: _folded(index, 2 * size - 2, 2 * size - 2),
+    "symmetric": lambda index, size: _folded(index, 2 * size, 2 * size - 1),
+}
+_STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+
+
+def _pairs(values: Value, ndim: int) -> list[list[Value]]:
+    """Two values for each axis. A staged int stays the variable that it is, and a constant stays one."""
+
+    def stretched(items: Value, count: int) -> list[Value]:
+        items = list(items) if is_sequence(items) else [items]
+        if len(items) not in (1, count):
+            raise ValueError("operands could not be broadcast together with remapped shapes")
+        return items * count if len(items) == 1 else items
+
+    if isinstance(values, dict):
+        raise Unsupported("pad with a dict of widths is not compiled")
+    return [stretched(pair, 2) for pair in stretched(values if strong(values).ndim > 1 else [values], ndim)]
+
+
+def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Value) -> Value:
+    """The padding before the array, on side 0, or after it."""
+    size, shape = strong(a.shape[axis]), replaced(a.shape, axis, width)
+    if mode in ("constant", "empty"):
+        return broadcast(cast_for_storing(value, a.dtype), shape)
+    message = f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
+    require((size > 0) | (width == 0), ValueError, message)
+    if mode in _SOURCES:
+        return take(a, _SOURCES[mode](positions(width) + (size if side else -width), size), axis)
+    if mode == "linear_ramp":
+        ramp = linspace(value, a[along(axis, -side)], width, endpoint=False, dtype=a.dtype, axis=axis)
+        return np.flip(ramp, axis) if side else ramp
+    statistic = _STATISTICS[mode](a, axis, keepdims=True)
+    return broadcast(convert(statistic if a.dtype == statistic.dtype else np.rint(statistic), a.dtype), shape)
+
+
+@implements(np.pad)
+def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value) -> Value:
+    only("mode", mode, "constant", "empty", "linear_ramp", *_SOURCES, *_STATISTICS)
+    value = kwargs.pop({"constant": "constant_values", "linear_ramp": "end_values"}.get(mode, ""), 0)
+    if kwargs:
+        raise Unsupported(f"pad with {min(kwargs)}= is not compiled")
+    a = padded = as_array(array)
+    for axis, (widths, values) in enumerate(zip(_pairs(pad_width, a.ndim), _pairs(value, a.ndim))):
+        widths = [read_size(width, "index can't contain negative values") for width in widths]
+        before, after = (
+            [] if sizes.same(widths[side], 0) else [_margin(padded, axis, side, widths[side], mode, values[side])]
+            for side in (0, 1)
+        )
+        padded = concatenate([*before, padded, *after], axis)
+    return fresh_array(padded, ordered=a.ordered)

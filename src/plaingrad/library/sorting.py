@@ -1,0 +1,132 @@
+"""Sorting, partitioning, and searching what is sorted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from plaingrad.ir import INDEX
+from plaingrad.library.arguments import method, promoted, read_axis, strong
+from plaingrad.library.masks import flat
+from plaingrad.library.ordering import in_order, partitioning_order, precedes, sorting_order, take_last
+from plaingrad.library.reductions import ordered_numbers
+from plaingrad.library.results import deliver, everywhere, fresh, is_ordered
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import while_loop
+from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.indexing import Gather, read_item
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import move_axis, zeros
+from plaingrad.primitives.staged import Value
+
+
+def _along(function: Callable[[Value], Value], a: Value, axis: int | None) -> Value:
+    """Apply a function of the last axis to this one."""
+    a = flat(strong(a)) if axis is None else strong(a)
+    axis = read_axis(axis or 0, a.ndim)
+    return fresh(move_axis(function(move_axis(a, axis, a.ndim - 1)), a.ndim - 1, axis), ordered=is_ordered(a))
+
+
+def _is_stable(kind: str | None, stable: bool | None) -> bool:
+    if kind is not None and stable is not None:
+        raise ValueError("`kind` and `stable` parameters can't be provided at the same time. Use only one of them.")
+    if kind not in (None, "quicksort", "heapsort", "mergesort", "stable"):
+        raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {kind!r})")
+    return bool(stable) or kind in ("mergesort", "stable")
+
+
+@implements(np.sort)
+def sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
+    if _is_stable(kind, stable):
+        return _along(lambda x: take_last(x, sorting_order(x, stable=True)), a, axis)
+    return _along(in_order, a, axis)
+
+
+@method("sort")
+def sort_in_place(a: Value, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+    deliver(sort(a, read_axis(axis, a.ndim), kind, stable=stable), a)
+
+
+@implements(np.argsort)
+@method("argsort")
+def argsort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
+    return _along(lambda x: sorting_order(x, stable=_is_stable(kind, stable)), np.atleast_1d(strong(a)), axis)
+
+
+@implements(np.lexsort)
+def lexsort(keys: Value, axis: int = -1) -> Value:
+    first, *others = (np.moveaxis(strong(key), axis, -1) for key in keys)
+    order = sorting_order(first, stable=True)
+    for key in others:
+        order = take_last(order, sorting_order(np.take_along_axis(_like(key, first), order, -1), stable=True))
+    return fresh(np.moveaxis(order, -1, axis), ordered=False)
+
+
+def _like(key: Value, first: Value) -> Value:
+    alike = key.ndim == first.ndim and np.all(np.stack([strong(a == b) for a, b in zip(key.shape, first.shape)]))
+    require(alike, ValueError, "all keys need to be the same shape")
+    return key
+
+
+def _partition_order(x: Value, kth: Value) -> Value:
+    kth, size = flat(strong(kth)), x.shape[-1]
+    if kth.dtype.kind not in "iu":
+        raise TypeError("Partition index must be integer")
+    kth = convert(kth, INDEX)
+    kth = where(kth < 0, kth + size, kth)
+    require(everywhere((kth >= 0) & (kth < size)) | (size == 0), ValueError, "kth out of bounds ({})", size)
+    return partitioning_order(x, kth)
+
+
+@implements(np.argpartition)
+@method("argpartition")
+def argpartition(a: Value, kth: Value, axis: int | None = -1) -> Value:
+    return _along(lambda x: _partition_order(x, kth), a, axis)
+
+
+@implements(np.partition)
+def partition(a: Value, kth: Value, axis: int | None = -1) -> Value:
+    return _along(lambda x: take_last(x, _partition_order(x, kth)), a, axis)
+
+
+@method("partition")
+def partition_in_place(a: Value, kth: Value, axis: int = -1) -> None:
+    deliver(partition(a, kth, read_axis(axis, a.ndim)), a)
+
+
+def take_unchecked(vector: Value, index: Value) -> Value:
+    """`vector[index]` for positions that are in bounds."""
+    return Gather()(vector, index) if index.ndim else read_item(vector, index)
+
+
+@implements(np.searchsorted)
+@method("searchsorted")
+def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -> Value:
+    if side not in ("left", "right"):
+        raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
+    a, v = map(ordered_numbers, promoted(a, v))
+    if a.ndim != 1:
+        raise ValueError("object too deep for desired array" if a.ndim else "object of too small depth")
+    a = a if sorter is None else a[strong(sorter)]
+
+    # Each answer lies between `low` and `low + span`. All take the same steps, so no branch depends on the data.
+    def halve(low: Value, span: Value) -> list[Value]:
+        rest = span >> 1
+        middle = low + (span - rest)
+        probe = take_unchecked(a, middle - 1)
+        return [rest > 0, where(precedes(probe, v) if side == "left" else ~precedes(v, probe), middle, low), rest]
+
+    return while_loop(less(0, a.shape[0]), halve, [zeros(v.shape, INDEX), a.shape[0]])[0]
+
+
+@implements(np.digitize)
+def digitize(x: Value, bins: Value, right: bool = False) -> Value:
+    bins = strong(bins)
+    if bins.ndim != 1:
+        raise ValueError("bins must be a vector")
+    rising, falling = np.all(bins[1:] >= bins[:-1]), np.all(bins[1:] <= bins[:-1])
+    require(rising | falling, ValueError, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(where(rising, bins, bins[::-1]), x, "left" if right else "right")
+    return where(rising, found, bins.shape[0] - found)

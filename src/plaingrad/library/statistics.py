@@ -1,0 +1,211 @@
+"""Weighted averages, covariances and histograms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import FLOAT, INDEX
+from plaingrad.library import sizes
+from plaingrad.library.arguments import inexact, is_sequence, read_axes, read_int, read_size, strong
+from plaingrad.library.masks import flat
+from plaingrad.library.products import conjugated
+from plaingrad.library.ranges import linspace
+from plaingrad.library.reductions import count_along, mean
+from plaingrad.library.results import agreed_size, everywhere, fresh, require_castable
+from plaingrad.library.sorting import searchsorted
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.indexing import ScatterAdd
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import broadcast, permute, reshape, zeros
+from plaingrad.primitives.staged import Value
+
+
+def _shaped(weights: Value, shape: Sequence[Value], error: type[Exception], message: str) -> Value:
+    """`weights`, which must have exactly this shape."""
+    weights = strong(weights)
+    if weights.ndim != len(shape):
+        raise error(message)
+    for own, size in zip(weights.shape, shape):
+        agreed_size(own, size, error, message)
+    return reshape(weights, shape)
+
+
+@implements(np.average)
+def average(
+    a: Value, axis: Value = None, weights: Value = None, returned: bool = False, *, keepdims: bool = False
+) -> Value:
+    a = strong(a)
+    axes = read_axes(axis, a.ndim)
+    if weights is None:
+        result = mean(a, axis, keepdims=keepdims)
+        total = convert(count_along(a, axes), result.dtype)
+    else:
+        if axis is None or (strong(weights).ndim == a.ndim and len(axes) < a.ndim):
+            message = "Axis must be specified when shapes of a and weights differ."
+            weights = _shaped(weights, a.shape, TypeError if axis is None else ValueError, message)
+        else:
+            message = "Shape of weights must be consistent with shape of a along specified axis."
+            weights = _shaped(weights, [a.shape[place] for place in axes], ValueError, message)
+            weights = permute(weights, [axes.index(place) for place in sorted(axes)])
+            weights = reshape(weights, [size if place in axes else 1 for place, size in enumerate(a.shape)])
+        weights = convert(weights, np.result_type(inexact(a).dtype, weights.dtype))
+        total = np.sum(weights, axis, keepdims=keepdims)
+        require(everywhere(total != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+        result = np.sum(a * weights, axis, keepdims=keepdims) / total
+    return (result, broadcast(total, result.shape)) if returned else result
+
+
+def _variables(m: Value, y: Value, rowvar: bool, dtype: Any) -> Value:
+    """A matrix with a row for each variable."""
+    arrays = [strong(x) for x in (m, y) if x is not None]
+    if any(x.ndim > 2 for x in arrays):
+        raise ValueError("m and y may have at most 2 dimensions")
+    rows = np.concatenate([np.atleast_2d(x if rowvar else x.T) for x in arrays])
+    return rows.astype(np.result_type(rows.dtype, FLOAT) if dtype is None else dtype)
+
+
+def _sample_weights(weights: Value, count: Value, name: str) -> Value:
+    weights = convert(_shaped(weights, [count], RuntimeError, f"incompatible numbers of samples and {name}"), FLOAT)
+    require(everywhere(~(weights < 0)), ValueError, f"{name} cannot be negative")
+    return weights
+
+
+@implements(np.cov)
+def cov(
+    m: Value,
+    y: Value = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Value = None,
+    fweights: Value = None,
+    aweights: Value = None,
+    *,
+    dtype: Any = None,
+) -> Value:
+    x = _variables(m, y, rowvar, dtype)
+    count, ddof = x.shape[1], int(not bias) if ddof is None else ddof
+    frequency = 1.0 if fweights is None else _sample_weights(fweights, count, "fweights")
+    require(everywhere(strong(frequency) % 1 == 0), TypeError, "fweights must be integer")
+    trust = 1.0 if aweights is None else _sample_weights(aweights, count, "aweights")
+    weights = None if fweights is None and aweights is None else frequency * trust
+    x = x - average(x, 1, weights, keepdims=True).astype(x.dtype)
+    if weights is None:
+        freedom, weighted = strong(count - ddof), x
+    else:
+        freedom, weighted = weights.sum() - ddof * np.sum(weights * trust) / weights.sum(), x * weights
+    product = x @ conjugated(weighted).T
+    return _unless_single(product * convert(1 / np.maximum(freedom, 0), product.dtype))
+
+
+def _unless_single(matrix: Value) -> Value:
+    """The covariance of one variable has no axes."""
+    return matrix.reshape(()) if int(matrix.shape[0]) == 1 else matrix
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Value, y: Value = None, rowvar: bool = True, *, dtype: Any = None) -> Value:
+    c = cov(x, y, rowvar, dtype=dtype)
+    if not c.ndim:
+        return c / c
+    deviations = np.sqrt(np.diag(c).real)
+    c = c / deviations[:, None] / deviations
+    return c if c.dtype.kind == "c" else where(c > 1, 1, where(c < -1, -1, c))
+
+
+@implements(np.bincount)
+def bincount(x: Value, /, weights: Value = None, minlength: Value = 0) -> Value:
+    x = strong(x)
+    if x.ndim != 1:
+        raise ValueError("object too deep for desired array" if x.ndim else "object of too small depth")
+    if x.type.size != 0:
+        require_castable(x.dtype, INDEX, "same_kind")
+    x = convert(x, INDEX)
+    require(everywhere(x >= 0), ValueError, "'list' argument must have no negative elements")
+    x = np.maximum(x, 0)
+    size = sizes.larger(x.max(initial=-1) + 1, read_size(minlength, "'minlength' must not be negative"))
+    message = "The weights and list don't have the same length."
+    values = strong(1) if weights is None else convert(_shaped(weights, x.shape, ValueError, message), FLOAT)
+    return ScatterAdd()(zeros([size], values.dtype), values, x)
+
+
+def _edges(a: Value, bins: Value, limits: Value) -> Value:
+    """The edges of the bins for a vector."""
+    if isinstance(bins, str):
+        raise Unsupported(f"bins={bins!r} is not compiled")
+    if is_sequence(bins):
+        edges = strong(bins)
+        if edges.ndim != 1:
+            raise ValueError("`bins` must be 1d, when an array")
+        require(~np.any(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
+        return edges
+    count, a = read_int(bins), inexact(a)
+    require(less(0, count), ValueError, "`bins` must be positive, when an integer")
+    if limits is None:
+        low, high = cond(less(0, a.size), lambda: [a.min(), a.max()], lambda: [a.dtype.type(0), a.dtype.type(1)])
+    else:
+        low, high = map(inexact, limits)
+    require(np.isfinite(low) & np.isfinite(high), ValueError, "range of [{}, {}] is not finite", low, high)
+    require(low <= high, ValueError, "max must be larger than min in range parameter.")
+    margin = convert(low == high, low.dtype) / 2
+    return fresh(linspace(low - margin, high + margin, sizes.plus(count, 1), dtype=a.dtype))
+
+
+@implements(np.histogram_bin_edges)
+def histogram_bin_edges(a: Value, bins: Value = 10, range: Value = None) -> Value:
+    return _edges(flat(strong(a)), bins, range)
+
+
+def _tally(columns: Sequence[Value], edges: Sequence[Value], weights: Value, density: bool) -> Value:
+    """The total weight in each cell of the grid."""
+    # Along each axis, the first and the last bin gather what lies outside.
+    places = [searchsorted(e, x, "right") - (x == e[-1]) for x, e in zip(columns, edges)]
+    padded = ScatterAdd()(zeros([sizes.plus(e.shape[0], 1) for e in edges], weights.dtype), weights, *places)
+    counts = fresh(padded[(slice(1, -1),) * len(edges)])
+    if not density:
+        return counts
+    shares = counts / counts.sum()
+    for axis, e in enumerate(edges):
+        shares = shares / np.diff(e)[(slice(None), *[None] * (len(edges) - axis - 1))]
+    return shares
+
+
+@implements(np.histogram)
+def histogram(a: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None) -> Value:
+    a = strong(a)
+    message = "weights should have the same shape as a."
+    values = strong(1) if weights is None else flat(_shaped(weights, a.shape, ValueError, message))
+    edges = _edges(flat(a), bins, range)
+    return _tally([flat(a)], [edges], values, density), edges
+
+
+@implements(np.histogramdd)
+def histogramdd(
+    sample: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None
+) -> Value:
+    columns = np.atleast_2d(strong(sample) if isinstance(sample, list | tuple) else strong(sample).T)
+    columns = [inexact(column) for column in columns]
+    each = list(bins) if is_sequence(bins) else [bins] * len(columns)
+    limits = [None] * len(columns) if range is None else list(range)
+    if not len(each) == len(limits) == len(columns):
+        raise ValueError("bins and range must have one entry for each dimension of the sample")
+    edges = list(map(_edges, columns, each, limits))
+    message = "The weights and list don't have the same length."
+    values = strong(1.0) if weights is None else convert(_shaped(weights, columns[0].shape, ValueError, message), FLOAT)
+    return _tally(columns, edges, values, density), edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Value, y: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None
+) -> Value:
+    counts, edges = histogramdd(
+        [x, y], [bins] * 2 if is_sequence(bins) and len(bins) != 2 else bins, range, density, weights
+    )
+    return counts, *edges
