@@ -206,6 +206,10 @@ class Builtin(Primitive):
             return super().run_rule(name, *args)
         return getattr(self, name)(*args)
 
+    def has_slope(self, position: int) -> bool:
+        """Whether the results may have a derivative in this input."""
+        return True
+
 
 class outside_staging:
     """Inside, primitives and transformed functions run at once, as they do when nothing is being compiled."""

@@ -50,6 +50,9 @@ class Check(Builtin):
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         return tangents[0]
 
+    def has_slope(self, position: int) -> bool:
+        return position == 0
+
 
 @register
 @dataclass(frozen=True)

@@ -71,6 +71,9 @@ class Ufunc(Elementwise):
         pairs = zip(tangents, self.slopes)
         return total([scale(t, slope(*primals, out)) for t, slope in pairs if t is not None and slope is not None])
 
+    def has_slope(self, position: int) -> bool:
+        return type(self).jvp is not Ufunc.jvp or (bool(self.slopes) and self.slopes[position] is not None)
+
 
 @functools.cache
 def _loop_result(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...]) -> np.dtype[Any]:

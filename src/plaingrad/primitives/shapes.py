@@ -135,6 +135,25 @@ class StopGradient(Builtin):
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> None:
         return None
 
+    def has_slope(self, position: int) -> bool:
+        return False
+
+
+@register
+class Barrier(Linear):
+    """Its input, which no pass may take for its input: what is computed from it again is not merged with the first."""
+
+    name = "barrier"
+
+    def infer(self, x: Atom) -> ArrayType:
+        return x.type
+
+    def compute(self, x: Any) -> Any:
+        return x
+
+    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+        return [cotangent]
+
 
 # These take staged values or atoms, check nothing, and return new values, never views.
 

@@ -1,0 +1,144 @@
+"""Which values need a derivative: those that vary with the inputs and are useful to the results.
+
+Both are reachability in one graph of flows between variables, so loops and recursion need no fixpoint. A
+function has one activity for all its calls.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from plaingrad.ir import OBJECT, Atom, Node, Region, Var, is_inexact
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.control import Call, Control, CustomJvp, CustomVjp, For, If, Map, While
+
+V = TypeVar("V", bound=Hashable)
+
+
+class Activity:
+    """`var in activity` tells whether the variable is both varied by `seeds` and useful to `sinks`."""
+
+    def __init__(self, region: Region, seeds: Iterable[Var], sinks: Iterable[Atom]) -> None:
+        flows = _Flows(region)
+        self.varied = reachable(seeds, flows.successors)
+        self._active = self.varied & reachable(sinks, flows.predecessors)
+
+    def __contains__(self, atom: Atom) -> bool:
+        return atom in self._active
+
+    def reaches(self, node: Node) -> bool:
+        """Whether any result of the node is active."""
+        return not self._active.isdisjoint(node.results)
+
+    def among(self, variables: Iterable[Var]) -> list[Var]:
+        return [var for var in variables if var in self._active]
+
+
+def reachable(starts: Iterable[V], edges: Mapping[V, Iterable[V]]) -> set[V]:
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        for vertex in edges.get(pending.pop(), ()):
+            if vertex not in found:
+                found.add(vertex)
+                pending.append(vertex)
+    return found
+
+
+def all_nodes(region: Region) -> Iterator[Node]:
+    """The nodes of the region and of the functions that it calls, at any depth."""
+    for body in (region, *(function.body for function in region.functions)):
+        yield from body.walk()
+
+
+def carried_params(loop: Node) -> Sequence[Var]:
+    return loop.regions[0].params[1:] if isinstance(loop.primitive, For) else loop.regions[0].params
+
+
+def carried_results(loop: Node) -> Sequence[Atom]:
+    return loop.regions[0].results if isinstance(loop.primitive, For) else loop.regions[0].results[1:]
+
+
+def joins(node: Node) -> Iterator[tuple[Atom, Var]]:
+    """Each value that a control node hands on, with the variable that receives it."""
+    match node.primitive:
+        case If():
+            for branch in node.regions:
+                yield from zip(branch.results, node.results)
+        case For() | While():
+            params = carried_params(node)
+            yield from zip(node.inputs[1:], params)
+            yield from zip(carried_results(node), params)
+            yield from zip(params, node.results)
+        case Control():
+            body = node.primitive.function.body if isinstance(node.primitive, Call) else node.regions[0]
+            yield from zip(node.inputs[1:] if isinstance(node.primitive, Map) else node.inputs, body.params)
+            yield from zip(body.results, node.results)
+
+
+class _Flows:
+    """Where derivatives can go.
+
+    Python may keep whatever it is given and hand it back later. So each node with `opaque_flow` is a vertex too,
+    the state of the interpreter after it, and these states flow into each other in the order of the program.
+    """
+
+    def __init__(self, region: Region) -> None:
+        self.successors: dict[Hashable, list[Hashable]] = defaultdict(list)
+        self.predecessors: dict[Hashable, list[Hashable]] = defaultdict(list)
+        for body in (region, *(function.body for function in region.functions)):
+            self._region(body)
+
+    def _link(self, source: Hashable, target: Hashable) -> None:
+        if _can_vary(source) and _can_vary(target):
+            self.successors[source].append(target)
+            self.predecessors[target].append(source)
+
+    def _link_all(self, sources: Iterable[Hashable], node: Node) -> None:
+        for source in sources:
+            for result in node.results:
+                self._link(source, result)
+
+    def _region(self, region: Region) -> None:
+        state: Hashable = ("before", region)
+        for node in region.nodes:
+            state = self._node(node, state)
+        self._link(state, ("after", region))
+
+    def _node(self, node: Node, state: Hashable) -> Hashable:
+        """Link the node's values, and return the state of the interpreter after it."""
+        primitive = node.primitive
+        if isinstance(primitive, CustomJvp | CustomVjp):
+            self._link_all(node.uses(), node)
+        elif isinstance(primitive, Control):
+            self._control(node, state)
+            return node
+        elif getattr(primitive, "opaque_flow", False):
+            for source in (state, *node.inputs):
+                self._link(source, node)
+            self._link_all([node], node)
+            return node
+        elif isinstance(primitive, Builtin) and not primitive.overrides:
+            self._link_all((atom for position, atom in enumerate(node.inputs) if primitive.has_slope(position)), node)
+        else:
+            self._link_all(node.inputs, node)
+        return state
+
+    def _control(self, node: Node, state: Hashable) -> None:
+        for source, target in joins(node):
+            self._link(source, target)
+        for region in node.regions:
+            self._region(region)
+        for region in node.regions or [node.primitive.callee.body]:
+            self._link(state, ("before", region))
+            self._link(("after", region), node)
+            if isinstance(node.primitive, For | While | Map):
+                self._link(node, ("before", region))
+
+
+def _can_vary(vertex: Hashable) -> bool:
+    if isinstance(vertex, Atom):
+        return isinstance(vertex, Var) and (is_inexact(vertex.type.dtype) or vertex.type.dtype == OBJECT)
+    return True

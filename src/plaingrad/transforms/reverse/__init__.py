@@ -1,0 +1,17 @@
+"""Reverse mode, in four steps.
+
+1. `prepare` replaces the nodes that the sweep has no rule for.
+2. `sweep` builds the backward pass as if every value of the forward pass were still at hand.
+3. `cut` chooses, for each region that runs many times, which of those values to tape and which to compute again.
+4. `tape` emits the forward pass with its pushes and, on each call of the pullback, the backward pass with its pops.
+"""
+
+from __future__ import annotations
+
+from plaingrad.primitives import hooks
+from plaingrad.transforms.reverse.linear import derive_vjp
+from plaingrad.transforms.reverse.pullback import Pullback, vjp
+
+hooks.derivations["vjp"] = derive_vjp
+
+__all__ = ["Pullback", "vjp"]

@@ -1,0 +1,167 @@
+"""Chooses which of a region's values to tape and which to compute again, as a minimum cut.
+
+Costs are in rough cycles, and taping a byte costs one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import OBJECT, ArrayType, Atom, Effect, Node, Region, Var
+from plaingrad.primitives.control import If, Wrapper
+from plaingrad.primitives.elementwise import Elementwise
+from plaingrad.primitives.indexing import Concatenate, Gather, Read, ScatterUpdate, WindowUpdate
+from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.reductions import Reduction
+from plaingrad.primitives.shapes import Empty, Iota
+from plaingrad.transforms.reverse.flow import SINK, SOURCE, Network
+from plaingrad.transforms.reverse.plan import VIEWS, Cut, Plan, is_small
+from plaingrad.transforms.reverse.prepare import Graft
+
+ASSUMED_SIZE = 64  # Of an axis whose size is a runtime value.
+PUSH_COST = 4
+SLOW_COST = 20  # Of an elementwise function that is not listed below.
+ELEMENT_COSTS = {
+    **dict.fromkeys(["add", "subtract", "negative", "multiply", "scale", "where", "cast", "absolute", "sign"], 1),
+    **dict.fromkeys(["maximum", "minimum", "floor", "ceil", "trunc", "rint", "copysign", "real", "imag"], 1),
+    **dict.fromkeys(["divide", "sqrt"], 5),
+}
+
+
+def operands(node: Node) -> list[Var]:
+    """The variables that computing the node's results again reads."""
+    if isinstance(node.primitive, Graft):
+        return [atom for atom in node.inputs[: node.primitive.values] if isinstance(atom, Var)]
+    return list(dict.fromkeys(node.uses()))
+
+
+def sizes_of(var: Var) -> list[Var]:
+    return [size for size in var.type.shape if isinstance(size, Var)]
+
+
+def tape_cost(var: Var) -> int:
+    return PUSH_COST + _elements(var.type) * var.type.dtype.itemsize
+
+
+def choose_cut(plan: Plan, region: Region, needed: Sequence[Var], own: Container[Var], rents: Mapping[Var, int]) -> Cut:
+    """The cheapest way to restore `needed`.
+
+    The region can tape its `own` variables. The others are at hand, though some at a rent that an outer region pays.
+    """
+    makers = {var: node for node in region.nodes for var in plan.results(node)}
+    for body in (body for node in region.nodes for body in node.regions if body in plan.trips):
+        del makers[plan.trips[body]]
+    again = _worth_computing(needed, makers, own, rents, plan.fleeting)
+
+    taped: dict[Var, None] = {}
+    computed: set[Node] = set()
+    pending, seen = list(needed), set()
+    while pending:
+        var = pending.pop()
+        if var in own and var not in seen:
+            seen.add(var)
+            pending += sizes_of(var)
+            if makers.get(var) in again:
+                computed.add(makers[var])
+                pending += operands(makers[var])
+            else:
+                taped[var] = None
+
+    late_values: set[Var] = set(taped)
+    early, late = [], []
+    for node in region.nodes:
+        if node in computed and late_values.isdisjoint(operands(node)):
+            early.append(node)
+        elif node in computed:
+            late.append(node)
+            late_values.update(plan.results(node))
+    return Cut(tuple(early), _pops(reversed(taped), late_values), tuple(late))
+
+
+def _pops(taped: Iterable[Var], late_values: set[Var]) -> tuple[tuple[Var, ...], ...]:
+    """Group the values by dtype. An array can be popped only after its sizes, which may have to be taped for it."""
+    groups: dict[tuple[int, np.dtype[Any]], dict[Var, None]] = defaultdict(dict)
+    for var in taped:
+        sizes = [size for size in sizes_of(var) if size in late_values]
+        for size in sizes:
+            groups[0, size.type.dtype][size] = None
+        is_index = var.type.dtype.kind == "i"
+        groups[0 if is_index and not sizes else 1, var.type.dtype][var] = None
+    return tuple(tuple(groups[key]) for key in sorted(groups, key=lambda key: (key[0], str(key[1]))))
+
+
+def _worth_computing(
+    needed: Sequence[Var],
+    makers: Mapping[Var, Node],
+    own: Container[Var],
+    rents: Mapping[Var, int],
+    fleeting: Container[Atom],
+) -> Container[object]:
+    """The nodes to compute again. A value or a node is on the sink's side if the backward pass has or runs it."""
+    network = Network()
+    costs: dict[Node, int | None] = {}
+    has_state = False
+    pending: list[tuple[Var, object]] = [(var, SINK) for var in needed]
+    seen: set[Var] = set()
+    while pending:
+        var, user = pending.pop()
+        if var not in own and var not in rents:
+            continue
+        network.link(var, user)
+        if var in seen:
+            continue
+        seen.add(var)
+        pending += [(size, var) for size in sizes_of(var)]
+        node = makers.get(var)
+        if node is not None and node not in costs:
+            cost = costs[node] = _computing_cost(node, fleeting)
+            if cost is not None:
+                network.link(SOURCE, node, cost)
+                pending += [(operand, node) for operand in operands(node)]
+        if node is None or costs[node] is None:
+            has_state = True
+            network.link(SOURCE, var, rents.get(var, tape_cost(var)))
+        else:
+            network.link(node, var, tape_cost(var))
+    # Where nothing depends on an earlier trip, running the body again frees the loop of its tape altogether.
+    return network.sink_side() if has_state else set(costs)
+
+
+def _elements(of: ArrayType) -> int:
+    return math.prod(size if type(size) is int else ASSUMED_SIZE for size in of.shape)
+
+
+def _computing_cost(node: Node, fleeting: Container[Atom]) -> int | None:
+    """The cost of computing the node again, or None if it must not be."""
+    primitive = node.primitive
+    if primitive.overrides or any(result.type.dtype == OBJECT for result in node.results):
+        return None
+    if primitive.effect is Effect.ORDERED:
+        return None if node.results else 0
+    if isinstance(primitive, Read | Gather | WindowUpdate | ScatterUpdate) and node.inputs[0] in fleeting:
+        # With a runtime size on either side, the whole may be any amount larger than the part.
+        whole, *parts = (atom.type for atom in (*node.inputs, *node.results))
+        if not is_small(whole) and any(part.size is None for part in (whole, *parts)):
+            return None
+    written = sum(_elements(result.type) for result in node.results)
+    match primitive:
+        case If() | Wrapper():
+            costs = [_computing_cost(inner, fleeting) for region in node.regions for inner in region.nodes]
+            return None if None in costs else 2 + sum(filter(None, costs))
+        case Elementwise():
+            is_float = node.results[0].type.dtype.kind in "fc"
+            return written * ELEMENT_COSTS.get(primitive.name, SLOW_COST if is_float else 1)
+        case Reduction():
+            return _elements(node.inputs[0].type)
+        case MatMul():
+            return written * _elements(ArrayType(node.inputs[0].type.shape[-1:], OBJECT))
+        case Gather() | WindowUpdate() | ScatterUpdate() | Concatenate() | Iota():
+            return written
+    if isinstance(primitive, (*VIEWS, Empty)):
+        return 1
+    return written if hasattr(primitive, "unchecked") else None

@@ -1,0 +1,148 @@
+"""What the backward sweep learns about the forward pass, for the steps that emit both."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import ArrayType, Atom, Effect, Function, Node, Region, Var
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.control import Call, Checkpoint, For, Map, While
+from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
+from plaingrad.primitives.shapes import Barrier, Broadcast, Permute, Reshape, StopGradient
+from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.transforms.activity import Activity, all_nodes, joins, reachable
+from plaingrad.transforms.reverse.prepare import Graft
+
+SMALL = 16  # Elements. An array of at most this static size costs no more than a few scalars.
+
+VIEWS = (Read, Reshape, Permute, Broadcast, StopGradient, Barrier, Graft)
+_UPDATES = (WindowUpdate, ScatterUpdate, Push, Pop, Reshape, Permute)
+
+
+def is_small(of: ArrayType) -> bool:
+    return of.size is not None and of.size <= SMALL
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How one run of a region's backward pass gets the values of the same run of its forward pass.
+
+    It computes `early` again, makes the `pops` in order, and then computes `late` again. The values of one pop
+    have one dtype, and their sizes are known by then.
+    """
+
+    early: tuple[Node, ...]
+    pops: tuple[tuple[Var, ...], ...]
+    late: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Marker(Builtin):
+    """Opens a region of the backward pass. Its results are the forward variables that the region reads.
+
+    Its first inputs are the values of `given`, and the others are the outer variables that it needs.
+    """
+
+    inputs = ("*given", "*outer")
+    outputs = ("*restored",)
+    effect = Effect.ORDERED
+    given: tuple[Var, ...]
+
+
+@dataclass(frozen=True)
+class Recall(Marker):
+    """Restores them as `cut` says."""
+
+    name = "recall"
+    cut: Cut
+
+
+@dataclass(frozen=True)
+class Rerun(Marker):
+    """Restores them by running `forward`, which fills tapes of its own."""
+
+    name = "rerun"
+    forward: Region
+    is_checkpoint: bool  # Whether the first run is in scope, so that a pass could merge the two.
+
+
+class Plan:
+    def __init__(self, region: Region, activity: Activity) -> None:
+        self.region = region
+        self.activity = activity
+        self.cuts: dict[Region, Cut] = {}
+        # The number of trips of each `while` body, as one more result of its loop.
+        self.trips: dict[Region, Var] = {}
+        # Each `if`, loop and call that the backward pass reverses, and its reverse, with the former.
+        self.reversed: dict[Node, Node] = {}
+        # The reverse of each checkpoint, which is a region only to give its marker a place.
+        self.checkpoints: set[Node] = set()
+        self.functions: dict[Function, Function] = {}
+
+    def results(self, node: Node) -> list[Var]:
+        """The node's results, the sizes that they bind, and its number of trips if that is counted."""
+        sizes = [size for result in node.results for _, size in result.bound_sizes]
+        return [*node.results, *sizes, *(self.trips[body] for body in node.regions if body in self.trips)]
+
+    def tape_dtypes(self, node: Node) -> list[np.dtype[Any]]:
+        """The stacks that a reversed node pushes to, or that its reverse pops from."""
+        cuts = self._cuts_under(self.reversed[node], set())
+        return sorted({group[0].type.dtype for cut in cuts for group in cut.pops}, key=str)
+
+    def _cuts_under(self, node: Node, seen: set[Region]) -> Iterator[Cut]:
+        for region in node.regions or [node.primitive.callee.body]:
+            if region not in seen:
+                seen.add(region)
+                yield self.cuts[region]
+                for inner in region.nodes:
+                    if inner in self.reversed:
+                        yield from self._cuts_under(inner, seen)
+
+    @cached_property
+    def fleeting(self) -> set[Atom]:
+        """The values that are made anew on each trip or call, other than views of those that are not.
+
+        The backward pass has a fleeting array only at the price of a copy for each time that it was made.
+        """
+        made: list[Atom] = []
+        views: dict[Atom, list[Atom]] = defaultdict(list)
+
+        def visit(region: Region, repeated: bool) -> None:
+            for node in region.nodes:
+                if isinstance(node.primitive, VIEWS):
+                    for base, view in zip(node.inputs, node.results):
+                        views[base].append(view)
+                elif repeated:
+                    made.extend(node.results)
+                if isinstance(node.primitive, Call):
+                    for argument, param in zip(node.inputs, node.primitive.function.body.params):
+                        views[argument].append(param)
+                loops = isinstance(node.primitive, For | While)
+                for body in node.regions:
+                    made.extend(body.params if loops else ())
+                    visit(body, loops or (repeated and not isinstance(node.primitive, Map | Checkpoint)))
+
+        visit(self.region, False)
+        for function in self.region.functions:
+            visit(function.body, True)
+        return reachable(made, views)
+
+    def only_read(self, function: Function) -> Sequence[Var]:
+        """The active arrays that the function takes and does not return changed. Callers lend it their totals."""
+        changed = reachable(function.body.results, self._earlier_versions)
+        return [p for p in self.activity.among(function.body.params) if p not in changed and not is_small(p.type)]
+
+    @cached_property
+    def _earlier_versions(self) -> dict[Atom, list[Atom]]:
+        earlier: dict[Atom, list[Atom]] = defaultdict(list)
+        for node in all_nodes(self.region):
+            updated = [(node.inputs[0], node.results[0])] if isinstance(node.primitive, _UPDATES) else joins(node)
+            for before, after in updated:
+                earlier[after].append(before)
+        return earlier

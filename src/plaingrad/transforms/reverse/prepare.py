@@ -1,0 +1,171 @@
+"""Replaces the active nodes that the backward sweep cannot take as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+
+from plaingrad.ir import OBJECT, ArrayType, Atom, Effect, Node, Region
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.control import Checkpoint, Control, CustomJvp, CustomVjp, Map, conform, for_loop
+from plaingrad.primitives.elementwise import add
+from plaingrad.primitives.indexing import Gather, Read, read_item, write_item
+from plaingrad.primitives.replay import inline
+from plaingrad.primitives.shapes import empty
+from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.transforms import rules
+from plaingrad.transforms.activity import Activity, all_nodes
+from plaingrad.transforms.carrying import Carrying
+from plaingrad.transforms.reverse.linear import linear_region
+
+# Elements. Up to this size, each item of a `map` may have a whole cotangent of an array that it only reads from.
+DENSE_LIMIT = 1024
+
+Pull = Callable[[list[Value], list[Value]], Sequence[Value]]
+
+
+@dataclass(frozen=True)
+class Graft(Builtin):
+    """Returns its `values`, with the derivative that `pull(residuals, cotangents)` gives to its `sources`.
+
+    It speaks to one application of reverse mode, which removes it. With no sources, it holds its values constant.
+    """
+
+    name = "graft"
+    inputs = ("*values", "*sources", "*residuals")
+    outputs = ("*results",)
+    values: int
+    sources: int = 0
+    pull: Pull = field(default=lambda residuals, cotangents: cotangents, repr=False)
+
+    def infer(self, *inputs: Atom) -> list[ArrayType]:
+        return [atom.type for atom in inputs[: self.values]]
+
+    def has_slope(self, position: int) -> bool:
+        return self.values <= position < self.values + self.sources
+
+    def vjp(self, primals: Sequence[Value], out: Sequence[Value], cotangent: Sequence[Value]) -> list[Value]:
+        return [*[None] * self.values, *self.pull(list(primals[self.values + self.sources :]), list(cotangent))]
+
+
+def prepare(region: Region, wanted: Sequence[bool], useful: Sequence[bool]) -> tuple[Region, Activity]:
+    """A region that computes the same, in which every active node is control flow or has a derivative rule."""
+    while True:
+        activity = Activity(region, compress(region.params, wanted), compress(region.results, useful))
+        active = [node for node in all_nodes(region) if activity.reaches(node)]
+        if replaced := {node for node in active if _needs_replacing(node, activity)}:
+            region = _Replacing(replaced, activity).region(region)
+            continue
+        for node in active:
+            if not isinstance(node.primitive, Control) and reverse_rule(node) is None:
+                raise rules.missing_rule(node)
+        return region, activity
+
+
+def reverse_rule(node: Node) -> str | None:
+    return rules.choose_rule(node.primitive, "vjp", "jvp")
+
+
+def _needs_replacing(node: Node, activity: Activity) -> bool:
+    match node.primitive:
+        case CustomJvp() | CustomVjp():
+            return True
+        case Checkpoint():
+            return _uses_effects(node.regions[0])
+        case Map():
+            return _uses_effects(node.regions[0]) or _reads_large_free_array(node.regions[0], activity)
+        case Control():
+            return False
+    return reverse_rule(node) is None and node.primitive.own_rule("expand") is not None
+
+
+def _uses_effects(body: Region) -> bool:
+    """Whether the body computes with what an ordered effect returned, and so cannot just be run again."""
+    return body.effect is Effect.ORDERED and any(
+        node.primitive.effect is Effect.ORDERED and any(result.type.dtype != OBJECT for result in node.results)
+        for node in all_nodes(body)
+    )
+
+
+def _reads_large_free_array(body: Region, activity: Activity) -> bool:
+    large = {var for var in activity.among(body.free) if var.type.size is None or var.type.size > DENSE_LIMIT}
+    return any(
+        (isinstance(node.primitive, Read | Gather) or node.primitive.callee) and not large.isdisjoint(node.inputs)
+        for node in body.walk()
+    )
+
+
+class _Replacing(Carrying):
+    def __init__(self, replaced: set[Node], activity: Activity) -> None:
+        super().__init__()
+        self.replaced = replaced
+        self.activity = activity
+
+    def node(self, node: Node) -> Sequence[Atom]:
+        if node not in self.replaced:
+            return super().node(node)
+        inputs = [self[atom] for atom in node.inputs]
+        match node.primitive:
+            case CustomJvp():
+                results = self._custom_jvp(node, inputs)
+            case CustomVjp():
+                results = self._custom_vjp(node, inputs)
+            case Checkpoint():
+                results = self.inline(node.regions[0], inputs)
+            case Map():
+                results = self._map_as_loop(node, inputs)
+            case _:
+                results = inline(rules.expansion(node.primitive, inputs), inputs)
+        return [conform(atom, self.type_of(old)) for atom, old in zip(results, node.results, strict=True)]
+
+    def _held(self, node: Node) -> list[Value]:
+        """The inputs for a custom rule, whose own calls of its function must not be differentiated."""
+        rules.require_explicit_inputs(node, self.activity)
+        return [wrap(Graft(1).emit(self[a])[0] if a in self.activity.varied else self[a]) for a in node.inputs]
+
+    def _custom_jvp(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
+        """The rule is linear in the tangents, so its derivative at zero is its transpose."""
+        primals, count = self._held(node), len(node.results)
+        active = [atom in self.activity for atom in node.inputs]
+
+        def rule(tangents: list[Value]) -> list[Value]:
+            results, derived = node.primitive.derivative(primals, tangents)
+            return [*results, *derived]
+
+        region = rules.trace_rule(rule, [atom.type for atom in inputs], active)
+        seeds = [Graft(1, 1).emit(rules.zeros_like(atom.type), atom)[0] for atom in compress(inputs, active)]
+        both = inline(linear_region(region, "the rule of a custom_jvp function"), seeds)
+        return [Graft(1, 1).emit(result, tangent)[0] for result, tangent in zip(both[:count], both[count:])]
+
+    def _custom_vjp(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
+        returned, residuals, backward = node.primitive.forward(self._held(node))
+        count = len(returned)
+
+        def pull(kept: list[Value], cotangents: list[Value]) -> list[Atom]:
+            results, sources, residuals = kept[:count], kept[count : count + len(inputs)], kept[count + len(inputs) :]
+
+            def rule(given: list[Value]) -> list[Atom]:
+                return rules.all_checked(backward(residuals, given), [x.type for x in sources], "the backward rule")
+
+            given = [None if cotangent is None else atom_of(cotangent) for cotangent in cotangents]
+            return rules.run_rule(rule, [result.type for result in results], given)
+
+        values = list(map(atom_of, returned))
+        # The values and the sources are residuals too, for their types alone.
+        return Graft(count, len(inputs), pull).emit(*values, *inputs, *values, *inputs, *map(atom_of, residuals))
+
+    def _map_as_loop(self, node: Node, inputs: list[Atom]) -> list[Atom]:
+        """A loop has one tape and one total for all its items, which a `map` cannot."""
+        stacked = len(node.results) - node.primitive.summed
+        types = [self.type_of(result) for result in node.results]
+
+        def item(i: Value, *outputs: Value) -> list[Value]:
+            results = self.inline(node.regions[0], [atom_of(read_item(mapped, i)) for mapped in inputs[1:]])
+            written = [write_item(output, i, result) for output, result in zip(outputs[:stacked], results)]
+            return written + [
+                add.emit(t.atom, conform(x, t.type))[0] for t, x in zip(outputs[stacked:], results[stacked:])
+            ]
+
+        initial = [*(empty(t.shape, t.dtype) for t in types[:stacked]), *map(rules.zeros_like, types[stacked:])]
+        return list(map(atom_of, for_loop(inputs[0], item, initial, types)))

@@ -1,0 +1,60 @@
+"""The entry to reverse mode: it runs the steps in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+from plaingrad.ir import Atom, Builder, Region, Var
+from plaingrad.passes import simplify
+from plaingrad.primitives.control import conform
+from plaingrad.transforms.reverse.plan import Plan
+from plaingrad.transforms.reverse.prepare import prepare
+from plaingrad.transforms.reverse.sweep import Sweep, without_dead_nodes
+from plaingrad.transforms.reverse.tape import Recorder, Rewinder
+from plaingrad.transforms.rules import zeros_like
+
+
+@dataclass(frozen=True)
+class Pullback:
+    """Emits the backward pass, from a cotangent for each result to one for each parameter. None is zero.
+
+    It may be called many times, wherever the forward pass is in scope.
+    """
+
+    backward: Region
+    recorder: Recorder
+    taken: Sequence[bool]  # The results whose cotangents `backward` takes.
+    given: Sequence[bool]  # The parameters whose cotangents it gives.
+
+    def __call__(self, cotangents: Sequence[Atom | None]) -> list[Atom | None]:
+        rewinder = Rewinder(self.recorder.plan)
+        rewinder.resume(self.recorder, self.backward.free)
+        arguments = [
+            zeros_like(rewinder.type_of(param)) if cotangent is None else conform(cotangent, rewinder.type_of(param))
+            for param, cotangent in zip(self.backward.params, compress(cotangents, self.taken), strict=True)
+        ]
+        results = iter(rewinder.inline(self.backward, arguments))
+        return [next(results) if given else None for given in self.given]
+
+
+def vjp(
+    region: Region, primals: Sequence[Atom], wanted: Sequence[bool], useful: Sequence[bool]
+) -> tuple[list[Atom], Pullback]:
+    """Emit the region's results, and return them with their pullback. The region's free variables are constants.
+
+    `wanted` marks the parameters that need a cotangent, and `useful` the results that may get one.
+    """
+    region, activity = prepare(simplify(region), wanted, useful)
+    plan = Plan(region, activity)
+    taken = [use and atom in activity for atom, use in zip(region.results, useful, strict=True)]
+    with Builder() as builder:
+        sweep = Sweep(plan, region)
+        results = list(compress(region.results, taken))
+        sweep.run(results, [builder.param(atom.type) for atom in results])
+        found: list[tuple[Var, Atom | None]] = [(param, sweep.totals.take(param)) for param in region.params]
+        backward = builder.finish(conform(total, param.type) for param, total in found if total is not None)
+    recorder = Recorder(plan)
+    outputs = recorder.inline(region, primals)
+    return outputs, Pullback(without_dead_nodes(backward), recorder, taken, [total is not None for _, total in found])

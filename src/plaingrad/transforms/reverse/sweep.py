@@ -1,0 +1,273 @@
+"""Builds the backward pass of a region, in terms of the forward pass's own variables.
+
+Each nested region of the result opens with a marker that stands for restoring those variables.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from plaingrad.ir import (
+    ArrayType,
+    Atom,
+    Builder,
+    Const,
+    Effect,
+    Function,
+    Node,
+    Region,
+    Var,
+    at,
+    current_builder,
+    cursor,
+)
+from plaingrad.primitives.base import Primitive, seen_from_outside
+from plaingrad.primitives.control import COUNTER, Call, Checkpoint, For, If, Map, While, conform
+from plaingrad.primitives.elementwise import subtract
+from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.transforms.activity import carried_params, carried_results
+from plaingrad.transforms.reverse.cut import choose_cut, operands, sizes_of, tape_cost
+from plaingrad.transforms.reverse.local import Cotangents, pull_back
+from plaingrad.transforms.reverse.plan import Marker, Plan, Recall, Rerun, is_small
+from plaingrad.transforms.reverse.totals import Totals
+from plaingrad.transforms.rules import zeros_like
+
+
+class Sweep:
+    """Walks one region backwards, and emits into the current builder."""
+
+    def __init__(self, plan: Plan, region: Region, homes: Iterable[Var] = ()) -> None:
+        self.plan = plan
+        self.activity = plan.activity
+        self.region = region
+        self.totals = Totals(plan.activity, region, homes)
+
+    def run(self, results: Iterable[Atom], cotangents: Iterable[Atom | None]) -> None:
+        for result, cotangent in zip(results, cotangents, strict=True):
+            self._add(result, cotangent)
+        for node in reversed(self.region.nodes):
+            with at(node.location):
+                if any(found := [self.totals.take(result) for result in node.results]):
+                    self._node(node, found)
+
+    def _add(self, atom: Atom, cotangent: Atom | None) -> None:
+        if cotangent is not None and atom in self.activity:
+            self.totals.add(atom, cotangent)
+
+    def _node(self, node: Node, cotangents: Cotangents) -> None:
+        match node.primitive:
+            case If():
+                self._if(node, cotangents)
+            case For() | While():
+                self._loop(node, cotangents)
+            case Call(function):
+                self._call(node, function, cotangents)
+            case Map():
+                self._map(node, cotangents)
+            case Checkpoint():
+                self._checkpoint(node, cotangents)
+            case _:
+                pull_back(node, cotangents, self.totals)
+
+    def _reverse(self, node: Node, primitive: Primitive, inputs: Sequence[Atom], *regions: Region) -> Sequence[Atom]:
+        results = primitive.emit(*inputs, regions=regions)
+        self.plan.reversed[node] = self.plan.reversed[current_builder().nodes[-1]] = node
+        return results
+
+    def _nested(self, region: Region, homes: Sequence[Var]) -> Sweep:
+        """A sweep of a region that runs at most once, and goes on with the totals as they are."""
+        inner = Sweep(self.plan, region, homes)
+        inner.totals.whole.update((home, self.totals.whole[home]) for home in homes if home in self.totals.whole)
+        return inner
+
+    def _put(self, homes: Iterable[Var], totals: Iterable[Atom]) -> None:
+        for home, total in zip(homes, totals):
+            self.totals.put(home, total)
+
+    def _if(self, node: Node, cotangents: Cotangents) -> None:
+        homes = self.totals.homes_of(node.uses())
+        branches = []
+        for branch in node.regions:
+            inner = self._nested(branch, homes)
+            with Builder.nested() as builder:
+                inner.run(branch.results, cotangents)
+                backward = builder.finish([inner.totals.take_dense(home) for home in homes])
+            # The branch tapes the large arrays that it needs, so that the trips that skip it pay nothing for them.
+            branches.append(inner._with_recall(backward, {}, adopted=inner._costly_free_arrays()))
+        self._put(homes, self._reverse(node, If(), node.inputs, *branches))
+
+    def _loop(self, node: Node, cotangents: Cotangents) -> None:
+        (body,) = node.regions
+        count = node.inputs[0] if isinstance(node.primitive, For) else self.plan.trips.setdefault(body, Var(COUNTER))
+        slots = [slot for slot, param in enumerate(carried_params(node)) if param in self.activity]
+        params = [carried_params(node)[slot] for slot in slots]
+        homes = self.totals.homes_of(body.free)
+        initial = [cotangents[slot] or zeros_like(node.results[slot].type) for slot in slots]
+        initial += [self.totals.take_dense(home) for home in homes]
+        types = [seen_from_outside(param.type, body) for param in params] + [t.type for t in initial[len(slots) :]]
+
+        inner = Sweep(self.plan, body, homes)
+        with Builder.nested() as builder:
+            trip, *carried = map(builder.param, [COUNTER, *types])
+            inner._put(homes, carried[len(slots) :])
+            inner.run([carried_results(node)[slot] for slot in slots], carried[: len(slots)])
+            totals = [conform(inner.totals.take_dense(var), like) for var, like in zip([*params, *homes], types)]
+            backward = builder.finish(totals)
+        given: dict[Var, Atom] = {}
+        with Builder() as prelude:
+            if isinstance(node.primitive, For):
+                given[body.params[0]] = atom_of(subtract(subtract(wrap(count), 1), wrap(trip)))
+        trips = max(int(count.value), 1) if isinstance(count, Const) else 1
+        rents = {var: tape_cost(var) // trips for var in inner._costly_free_arrays()}
+        backward = inner._with_recall(backward, given, rents=rents, prelude=prelude.nodes)
+
+        results = self._reverse(node, For(), [count, *map(conform, initial, types)], backward)
+        self._put(homes, results[len(slots) :])
+        for slot, cotangent in zip(slots, results):
+            self._add(node.inputs[1 + slot], cotangent)
+
+    def _call(self, node: Node, function: Function, cotangents: Cotangents) -> None:
+        body = function.body
+        arguments = dict(zip(body.params, node.inputs))
+        lent = self.plan.only_read(function)
+        inputs = [arguments[param] for param in self._lasting_arrays(function)]
+        for result, cotangent, returned in zip(node.results, cotangents, body.results):
+            inputs += [cotangent or zeros_like(result.type)] if returned in self.activity else []
+        inputs += [self.totals.take_dense(arguments[param]) for param in lent]
+        results = self._reverse(node, Call(self._function(function)), inputs)
+        for param, cotangent in zip(self.activity.among(body.params), results):
+            self._add(arguments[param], cotangent)
+
+    def _lasting_arrays(self, function: Function) -> list[Var]:
+        """The arguments that are the same arrays, or views of them, in every call, and so need no tape."""
+        return [param for param in function.body.params if param.type.ndim and param not in self.plan.fleeting]
+
+    def _function(self, function: Function) -> Function:
+        """From the lasting arrays, the results' cotangents and the lent totals to the parameters' totals."""
+        if function in self.plan.functions:
+            return self.plan.functions[function]
+        body = function.body
+        params = self.activity.among(body.params)
+        reverse = Function(f"{function.name}_reverse", tuple(_without_sizes(param.type) for param in params))
+        self.plan.functions[function] = reverse
+        inner = Sweep(self.plan, body)
+        with Builder() as builder:
+            given: dict[Var, Atom] = {p: builder.param(_without_sizes(p.type)) for p in self._lasting_arrays(function)}
+            results = [result for result in body.results if result in self.activity]
+            cotangents = [builder.param(_without_sizes(result.type)) for result in results]
+            for param in self.plan.only_read(function):
+                inner.totals.put(param, builder.param(_without_sizes(param.type)))
+            inner.run(results, cotangents)
+            backward = builder.finish([inner.totals.take_dense(param) for param in params])
+        reverse.body = inner._with_recall(backward, given)
+        return reverse
+
+    def _map(self, node: Node, cotangents: Cotangents) -> None:
+        (body,) = node.regions
+        stacked = len(node.results) - node.primitive.summed
+        free, params = self.activity.among(body.free), self.activity.among(body.params)
+        mapped = [conform(c, result.type) for c, result in zip(cotangents[:stacked], node.results) if c is not None]
+        inner = Sweep(self.plan, body, free)
+        with Builder.nested() as builder:
+            given: dict[Var, Atom] = {param: builder.param(param.type) for param in body.params}
+            items = [c and builder.param(result.type) for c, result in zip(cotangents[:stacked], body.results)]
+            inner.run(body.results, [*items, *cotangents[stacked:]])
+            backward = builder.finish([conform(inner.totals.take_dense(var), var.type) for var in [*params, *free]])
+        results = Map(len(free)).emit(*node.inputs, *mapped, regions=(inner._with_rerun(node, backward, given),))
+        sources = [atom for atom, param in zip(node.inputs[1:], body.params) if param in self.activity]
+        for atom, cotangent in zip([*sources, *free], results):
+            self._add(atom, cotangent)
+
+    def _checkpoint(self, node: Node, cotangents: Cotangents) -> None:
+        (body,) = node.regions
+        homes, params = self.totals.homes_of(body.free), self.activity.among(body.params)
+        inner = self._nested(body, homes)
+        with Builder.nested() as builder:
+            inner.run(body.results, cotangents)
+            backward = builder.finish([inner.totals.take_dense(var) for var in [*homes, *params]])
+        arguments = dict(zip(body.params, node.inputs))
+        results = Checkpoint().emit(regions=(inner._with_rerun(node, backward, arguments),))
+        self.plan.checkpoints.add(current_builder().nodes[-1])
+        self._put(homes, results)
+        for param, cotangent in zip(params, results[len(homes) :]):
+            self._add(arguments[param], cotangent)
+
+    def _costly_free_arrays(self) -> list[Var]:
+        return [var for var in self.region.free if var in self.plan.fleeting and not is_small(var.type)]
+
+    def _own(self) -> set[Var]:
+        return {*self.region.defined, *(var for node in self.region.nodes for var in self.plan.results(node))}
+
+    def _with_recall(
+        self,
+        backward: Region,
+        given: Mapping[Var, Atom],
+        *,
+        adopted: Sequence[Var] = (),
+        rents: Mapping[Var, int] | None = None,
+        prelude: Sequence[Node] = (),
+    ) -> Region:
+        """The backward region, opened by a marker that restores from the tape what it needs of this region.
+
+        The region may tape the `adopted` outer arrays as if they were its own. `prelude` computes the `given` values.
+        """
+        backward = without_dead_nodes(backward)
+        own = self._own().union(adopted, (size for var in adopted for _, size in var.bound_sizes))
+        at_hand = {*given, *(size for var in given for _, size in var.bound_sizes)}
+        cut = choose_cut(self.plan, self.region, backward.free, own - at_hand, rents or {})
+        self.plan.cuts[self.region] = cut
+        used = [var for node in (*cut.early, *cut.late) for var in operands(node)]
+        used += [size for group in cut.pops for var in group for size in sizes_of(var)]
+        return _opened(backward, Recall(tuple(given), cut), given, used, own, prelude)
+
+    def _with_rerun(self, owner: Node, backward: Region, given: Mapping[Var, Atom]) -> Region:
+        """The backward region, opened by a marker that runs again the nodes of this region that it needs."""
+        backward = without_dead_nodes(backward)
+        live, kept = set(backward.free), []
+        for node in reversed(self.region.nodes):
+            if node in self.plan.reversed or not live.isdisjoint(self.plan.results(node)):
+                kept.append(node)
+                live.update(found for var in operands(node) for found in (var, *sizes_of(var)))
+        given = {var: atom for var, atom in given.items() if var in live or not live.isdisjoint(sizes_of(var))}
+        used = [var for node in kept for var in operands(node)]
+        marker = Rerun(tuple(given), Region((), tuple(reversed(kept)), ()), isinstance(owner.primitive, Checkpoint))
+        return _opened(backward, marker, given, used, self._own(), ())
+
+
+def _without_sizes(of: ArrayType) -> ArrayType:
+    return ArrayType([size if type(size) is int else None for size in of.shape], of.dtype)
+
+
+def _opened(
+    backward: Region,
+    marker: Marker,
+    given: Mapping[Var, Atom],
+    used: Iterable[Var],
+    own: set[Var],
+    prelude: Sequence[Node],
+) -> Region:
+    outer = dict.fromkeys(var for var in used if var not in own)
+    restored = tuple(var for var in backward.free if var in own)
+    opening = Node(marker, (*given.values(), *outer), restored, (), cursor.location)
+    return Region(backward.params, (*prelude, opening, *backward.nodes), backward.results)
+
+
+def without_dead_nodes(region: Region) -> Region:
+    """The region without the nodes that nothing needs. Its variables, and the regions in it, stay the same."""
+    live: set[Atom] = {*region.results, *(size for atom in region.results for size in atom.type.shape)}
+    kept = []
+    for node in reversed(region.nodes):
+        defined = (var for result in node.results for var in (result, *(size for _, size in result.bound_sizes)))
+        if not live.isdisjoint(defined) or _must_run(node):
+            kept.append(node)
+            live.update(found for var in node.uses() for found in (var, *sizes_of(var)))
+    return Region(region.params, tuple(reversed(kept)), region.results)
+
+
+def _must_run(node: Node) -> bool:
+    """A marker counts as an effect here: whatever was pushed has to be popped."""
+    return (
+        node.primitive.callee is not None
+        or node.primitive.effect is Effect.ORDERED
+        or any(_must_run(inner) for region in node.regions for inner in region.nodes)
+    )
