@@ -1,4 +1,24 @@
+"""Runs rows of NumPy code under every transform, with plain NumPy as the oracle.
+
+A row is a line of `library/tables/*.txt`: any statements, then the results, written in the names of `INPUTS`.
+A row that starts with `!` must raise what NumPy raises. One that starts with `~` is not checked for views,
+since whether NumPy copies there depends on sizes.
+"""
+
+import ast
+import cmath
+import copy
+import linecache
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
+import pytest
+import scipy
+from numpy.testing import assert_allclose, assert_array_equal
+
+import plaingrad as pg
 
 _random = np.random.default_rng(3)
 INPUTS = {
@@ -20,3 +40,124 @@ INPUTS = {
     "k": 2,
     "j": -3,
 }
+# The derivatives are taken along these directions.
+DIRECTIONS = {name: _random.uniform(-1, 1, np.shape(INPUTS[name])) for name in "vwmqtzsp"}
+# These are written once the results are made, which shows in the results that are views of them.
+WRITTEN = "vwmqtzfi"
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    text: str
+
+    @property
+    def raises(self):
+        return self.text.startswith("! ")
+
+    @property
+    def statements(self):
+        return ast.parse(self.text.removeprefix("! ").removeprefix("~ "))
+
+    @property
+    def names(self):
+        used = {node.id for node in ast.walk(self.statements) if isinstance(node, ast.Name)}
+        return [name for name in INPUTS if name in used]
+
+    @property
+    def inputs(self):
+        return [copy.copy(INPUTS[name]) for name in self.names]
+
+    def function(self, parameters, prologue=(), epilogue=()):
+        body = list(map(ast.unparse, self.statements.body))
+        body[-1] = f"{body[-1]}; results = None" if self.raises else f"results = {body[-1]}"
+        source = "\n    ".join([f"def row({', '.join(parameters)}):", *prologue, *body, *epilogue, "return results\n"])
+        file = f"<{self.place} {hash(source)}>"
+        linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+        namespace = {"np": np, "math": math, "cmath": cmath, "scipy": scipy, "score": score, "__name__": "row"}
+        namespace |= {"INPUTS": INPUTS, "DIRECTIONS": DIRECTIONS}
+        exec(compile(source, file, "exec"), namespace)
+        return namespace["row"]
+
+
+def read_rows(folder):
+    return [
+        Row(f"{path.stem}:{number}", line)
+        for path in sorted(Path(folder).glob("*.txt"))
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if line and not line.startswith("#")
+    ]
+
+
+def assert_same(got, expected, where="results"):
+    if isinstance(expected, tuple | list):
+        assert isinstance(got, tuple if isinstance(expected, tuple) else list) and len(got) == len(expected), where
+        for position, pair in enumerate(zip(got, expected)):
+            assert_same(*pair, f"{where}[{position}]")
+        return
+    assert type(got) is type(expected), where
+    dtype = np.asarray(expected).dtype
+    if dtype.kind in "fc":
+        precision = 1e-5 if np.finfo(dtype).bits == 32 else 1e-11
+        assert_allclose(got, expected, rtol=precision, atol=precision / 100, err_msg=where, strict=True)
+    else:
+        assert_array_equal(got, expected, err_msg=where, strict=True)
+
+
+def _compare(row, function, backend, *extra):
+    compiled = pg.jit(function, fallback="error", backend=backend)
+    if not row.raises:
+        return assert_same(compiled(*row.inputs, *extra), function(*row.inputs, *extra))
+    with pytest.raises(Exception) as expected:
+        function(*row.inputs, *extra)
+    with pytest.raises(next(kind for kind in expected.type.__mro__ if not kind.__name__.startswith(("_", "UFunc")))):
+        compiled(*row.inputs, *extra)
+
+
+def _writes(row):
+    return [] if row.text.startswith("~ ") else [f"{name} += 1" for name in row.names if name in WRITTEN]
+
+
+def check_values(row, backend):
+    """Values, types, dtypes, shapes, views and exceptions."""
+    _compare(row, row.function(row.names, epilogue=_writes(row)), backend)
+
+
+def check_runtime_sizes(row, backend):
+    """The same, where every size is a runtime value."""
+    arrays = [name for name in row.names if np.ndim(INPUTS[name])]
+    cuts = [f"{name} = {name}[{', '.join([':limit'] * INPUTS[name].ndim)}].copy()" for name in arrays]
+    _compare(row, row.function([*row.names, "limit"], cuts, _writes(row)), backend, 100)
+
+
+def score(results):
+    """One number that depends on every finite double among the results."""
+    if isinstance(results, tuple | list):
+        return sum([score(result) for result in results])
+    values = np.asarray(results).flatten()
+    if values.dtype != np.float64 and values.dtype != np.complex128:
+        return 0.0
+    values = values.real + values.imag / 2
+    return np.sum(np.where(np.isfinite(values), values, 0) * np.cos(np.arange(len(values))))
+
+
+def is_differentiable(row):
+    return not row.raises and not DIRECTIONS.keys().isdisjoint(row.names)
+
+
+def along_a_line(row):
+    """The row's score, as a function of how far its inputs have moved in their directions."""
+
+    def moved(name):
+        if name not in DIRECTIONS:
+            return f"{name} = INPUTS[{name!r}]" + ".copy()" * isinstance(INPUTS[name], np.ndarray)
+        kind = {"z": "np.array", "p": "float"}.get(name, "")
+        return f"{name} = {kind}(INPUTS[{name!r}] + distance * DIRECTIONS[{name!r}])"
+
+    return row.function(["distance"], map(moved, row.names), ["results = score(results) + 0.0 * distance"])
+
+
+def differences(function, step=1e-4):
+    """The first two derivatives at zero."""
+    before, middle, after = function(-step), function(0.0), function(step)
+    return (after - before) / (2 * step), (after - 2 * middle + before) / step**2

@@ -36,7 +36,7 @@ def packbits(a: Value, /, axis: int | None = None, bitorder: str = "big") -> Val
     count = sizes.ceiling(size, 8)
     padded = zeros((*lanes, sizes.times(count, 8)), _BYTE)
     padded[..., :size] = bits
-    packed = np.sum(reshape(padded, (*lanes, count, 8)) << _shifts(bitorder), -1, _BYTE)
+    packed = (reshape(padded, (*lanes, count, 8)) << _shifts(bitorder)).sum(-1, _BYTE)
     return fresh(np.moveaxis(packed, -1, axis or 0), ordered=False)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import DTYPES, FLOAT
+from plaingrad.library import layout
 from plaingrad.library.arguments import (
     as_array,
     is_sequence,
@@ -22,7 +23,8 @@ from plaingrad.library.arguments import (
 )
 from plaingrad.library.python_numbers import to_int
 from plaingrad.library.results import agreed_size, fit, fresh, fresh_array, is_ordered, require_castable
-from plaingrad.primitives import hooks, shapes, views
+from plaingrad.primitives import shapes, views
+from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Concatenate
@@ -96,16 +98,19 @@ def array(
 
 def _laid_out(x: Value, order: str) -> Value:
     """`x` itself if it is contiguous in this order, and otherwise a copy."""
-    if views.is_contiguous(x) and (order == "C" or x.ndim < 2):
-        return x
-    copy = views.twin_of(x, x.atom)
-    copy.cell.ordered = order == "C" or x.ndim < 2
-    return copy
+    return layout.contiguous(x) if order == "C" or x.ndim < 2 else layout.contiguous(x.T).T
 
 
 @implements(np.asarray, np.asanyarray)
 def asarray(a: Value, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Value:
     return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.asarray_chkfinite)
+def asarray_chkfinite(a: Value, dtype: Any = None, order: Any = None) -> Value:
+    a = asarray(a, dtype, order)
+    require(np.isfinite(a).all(), ValueError, "array must not contain infs or NaNs")
+    return a
 
 
 @implements(np.ascontiguousarray)
@@ -230,8 +235,3 @@ def copyto(dst: Value, src: Value, casting: Any = "same_kind", where: Value = Tr
     require_castable(np.result_type(dst.dtype, kind()) if kind else src.dtype, dst.dtype, casting)
     values = fit(convert(src, dst.dtype), dst.shape)
     views.assign(dst, values if where is True else choose(fit(strong(where), dst.shape), values, dst))
-
-
-@implements(np.fromfunction)
-def fromfunction(function: Any, shape: Value, *, dtype: Any = float, **kwargs: Any) -> Value:
-    return hooks.stage(function, *hooks.dispatch(np.indices, shape, dtype), **kwargs)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plaingrad.library.arguments import as_array, only, read_dtype, strong
+from plaingrad.library.arguments import as_array, only, read_dtype
 from plaingrad.library.diagonals import diagonal_view
 from plaingrad.library.products import multiply_matrices
 from plaingrad.library.reductions import sum_
@@ -153,20 +152,3 @@ def einsum(
             first = _contract(first, other, set(output).union(*(term.labels for term in (*terms, *pending))))
         terms.append(first)
     return deliver(fresh(terms[0].keeping(output).arranged(output), ordered=order == "C"), out, casting)
-
-
-@implements(np.linalg.multi_dot)
-def multi_dot(arrays: Value, *, out: Value = None) -> Value:
-    factors = list(map(strong, arrays))
-    if len(factors) < 2:
-        raise ValueError("Expecting at least two arrays.")
-    if len(factors) == 2:
-        return np.dot(*factors, out=out)
-    if any(x.ndim != 2 for x in factors[1:-1]) or not {factors[0].ndim, factors[-1].ndim} <= {1, 2}:
-        raise np.linalg.LinAlgError("Array must be two-dimensional")
-    for a, b in itertools.pairwise(factors):
-        agreed_size(a.shape[-1], b.shape[0], ValueError, "shapes not aligned: {} != {}", a.shape[-1], b.shape[0])
-    axes = [[i, i + 1] for i in range(len(factors))]
-    axes[0], axes[-1] = axes[0][-factors[0].ndim :], axes[-1][: factors[-1].ndim]
-    ends = axes[0][:-1] + axes[-1][1:]
-    return einsum(*(item for pair in zip(factors, axes) for item in pair), ends, out=out, order="C")

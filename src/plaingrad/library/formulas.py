@@ -100,7 +100,8 @@ def power(x: Value, y: Value) -> Value:
         return ufuncs.power(x, y)
     if exponent == 0:
         return broadcast(x.dtype.type(1), x.shape)
-    return whole_power(x if exponent > 0 else 1 / x, int(abs(exponent)))
+    product = whole_power(x, int(abs(exponent)))
+    return product if exponent > 0 else 1 / product
 
 
 @formula(np.modf)

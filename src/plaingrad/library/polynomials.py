@@ -9,12 +9,12 @@ import numpy as np
 
 from plaingrad.ir import INDEX
 from plaingrad.library import sizes
-from plaingrad.library.arguments import inexact, promoted, read_int, read_size, strong
+from plaingrad.library.arguments import inexact, promoted, read_size, strong
 from plaingrad.library.ranges import positions
-from plaingrad.library.results import agreed_size, fresh
-from plaingrad.primitives.checks import require
+from plaingrad.library.results import fresh
 from plaingrad.primitives.control import for_loop
-from plaingrad.primitives.elementwise import less, less_equal, where
+from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.promotion import broadcast_shape, convert
@@ -76,6 +76,18 @@ def polymul(a1: Value, a2: Value) -> Value:
     return np.convolve(*map(trimmed, np.atleast_1d(strong(a1), strong(a2))))
 
 
+@implements(np.poly)
+def poly(seq_of_zeros: Value) -> Value:
+    roots: Value = np.atleast_1d(inexact(seq_of_zeros))
+    if roots.ndim != 1 or roots.dtype.kind == "c" or roots.type.size == 0:
+        raise Unsupported("poly is compiled for a vector of real roots")
+
+    def add_root(i: Value, p: Value) -> list[Value]:
+        return [p - read_item(roots, i) * np.roll(p, 1)]
+
+    return for_loop(roots.shape[0], add_root, [convert(positions(sizes.plus(roots.shape[0], 1)) == 0, roots.dtype)])[0]
+
+
 @implements(np.vander)
 def vander(x: Value, N: Value = None, increasing: bool = False) -> Value:
     x = strong(x)
@@ -84,20 +96,3 @@ def vander(x: Value, N: Value = None, increasing: bool = False) -> Value:
     x, count = convert(x, np.result_type(x.dtype, INDEX)), x.shape[0] if N is None else read_size(N)
     powers = where(positions(count) == 0, 1, x[:, None]).cumprod(1)
     return powers if increasing else fresh(powers[:, ::-1])
-
-
-@implements(np.polyfit)
-def polyfit(x: Value, y: Value, deg: Value, *, w: Value = None) -> Value:
-    x, y, deg = inexact(x), inexact(y), read_int(deg)
-    require(less_equal(0, deg), ValueError, "expected deg >= 0")
-    if x.ndim != 1 or y.ndim not in (1, 2):
-        raise TypeError("expected a 1D vector for x, and a 1D or 2D array for y")
-    require(less(0, x.shape[0]), TypeError, "expected non-empty vector for x")
-    agreed_size(x.shape[0], y.shape[0], TypeError, "expected x and y to have same length")
-    design = vander(x, sizes.plus(deg, 1))
-    if w is not None:
-        design, y = design * strong(w)[:, None], (y.T * strong(w)).T
-    # Columns of one length condition the problem better.
-    lengths = np.linalg.norm(design, axis=0)
-    solution = np.linalg.lstsq(design / lengths, y, x.shape[0] * float(np.finfo(x.dtype).eps))[0]
-    return (solution.T / lengths).T

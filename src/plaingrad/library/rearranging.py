@@ -198,10 +198,10 @@ def _pairs(values: Value, ndim: int) -> list[list[Value]]:
     """Two values for each axis. A staged int stays the variable that it is, and a constant stays one."""
 
     def stretched(items: Value, count: int) -> list[Value]:
-        items = list(items) if is_sequence(items) else [items]
-        if len(items) not in (1, count):
+        given = list(items) if is_sequence(items) else [items]
+        if len(given) not in (1, count):
             raise ValueError("operands could not be broadcast together with remapped shapes")
-        return items * count if len(items) == 1 else items
+        return given * (count // len(given))
 
     if isinstance(values, dict):
         raise Unsupported("pad with a dict of widths is not compiled")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.library import sizes
+from plaingrad.library import layout, sizes
 from plaingrad.library.arguments import (
     as_array,
     attribute,
@@ -25,7 +25,7 @@ from plaingrad.library.masks import flat
 from plaingrad.library.results import agreed_size, fit, fresh_array, shape_text
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.elementwise import equal, less
+from plaingrad.primitives.elementwise import equal, less, where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import broadcast_shape, python_type
 from plaingrad.primitives.shapes import element_count
@@ -74,29 +74,33 @@ def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
 def _resolve(a: Value, wanted: list[Value]) -> list[Value]:
     """The shape that `reshape` gives, with its unknown size worked out."""
     count = size(a)
-    message = f"cannot reshape array of size {{}} into shape {shape_text(wanted)}"
-    unknown = [axis for axis, n in enumerate(wanted) if isinstance(n, int) and n < 0]
-    if len(unknown) > 1:
-        raise ValueError("can only specify one unknown dimension")
-    runtime = "a size of -1 that is computed at run time is not compiled: write it as a constant"
-    known = [n if _among(n, a.shape) else read_size(n, runtime) for axis, n in enumerate(wanted) if axis not in unknown]
+
+    def demand(ok: Value) -> None:
+        require(ok, ValueError, f"cannot reshape array of size {{}} into shape {shape_text(wanted)}", count, *wanted)
+
     # Sizes on both sides cancel, so that the unknown one is static, or a size of `a`, whenever it can be.
-    left, right = list(a.type.shape), []
-    for n in map(size_of, known):
-        left.remove(n) if n in left else right.append(n)
-    remaining, divisor = (sizes.normal(element_count(part)) for part in (left, right))
-    if unknown:
-        require(less(0, element_count(known)), ValueError, message, count, *wanted)
-        if not sizes.same(divisor, 1):
-            require(equal(np.remainder(strong(remaining), divisor), 0), ValueError, message, count, *wanted)
-        known.insert(unknown[0], sizes.quotient(remaining, divisor))
-    elif not sizes.same(remaining, divisor):
-        agreed_size(count, element_count(known), ValueError, message, count, *wanted)
-    return known
-
-
-def _among(size: Value, shape: tuple[Value, ...]) -> bool:
-    return size_of(size) in map(size_of, shape)
+    left, right = list(a.type.shape), {}
+    for axis, n in enumerate(wanted):
+        if size_of(n) in left:
+            left.remove(size_of(n))
+        else:
+            right[axis] = n
+    unknown = {axis: less(n, 0) for axis, n in right.items() if not sizes.is_natural(n)}
+    given = {axis: where(unknown[axis], 1, n) if axis in unknown else n for axis, n in right.items()}
+    if len(unknown) > 1:
+        require(
+            np.count_nonzero(np.stack(list(unknown.values()))) < 2, ValueError, "can only specify one unknown dimension"
+        )
+    missing = sizes.quotient(element_count(left), element_count(given.values()))
+    shape = list(wanted)
+    for axis, is_unknown in unknown.items():
+        shape[axis] = (
+            missing if isinstance(wanted[axis], int) else sizes.at_least_zero(where(is_unknown, missing, wanted[axis]))
+        )
+        demand(~is_unknown | less(0, element_count(given.get(place, n) for place, n in enumerate(wanted))))
+    if not sizes.same(element_count(left), element_count(shape[axis] for axis in right)):
+        demand(equal(count, element_count(shape)))
+    return shape
 
 
 @implements(np.reshape)
@@ -106,7 +110,7 @@ def reshape(a: Value, /, shape: Value, order: str = "C", *, copy: bool | None = 
     a = as_array(a)
     new = _resolve(a, read_ints(shape))
     a = fresh_array(a, ordered=order == "C") if copy else a
-    return views.reshaped(a, new) if order == "C" else transpose(views.reshaped(transpose(a), new[::-1]))
+    return layout.reshaped(a, new) if order == "C" else transpose(layout.reshaped(transpose(a), new[::-1]))
 
 
 @method("reshape")
@@ -124,7 +128,7 @@ def _in_order(a: Value, order: Any) -> Value:
 @method("ravel")
 def ravel(a: Value, order: Any = "C") -> Value:
     a = _in_order(as_array(a), order)
-    return views.reshaped(a, [size(a)]) if views.is_contiguous(a) else views.twin_of(a, flat(a).atom)
+    return layout.reshaped(layout.contiguous(a), [size(a)])
 
 
 @method("flatten")

@@ -58,6 +58,16 @@ def agreed_size(a: Value, b: Value, error: type[Exception], message: str, *detai
     return b if isinstance(b, int) else a
 
 
+def with_shape(x: Value, shape: Sequence[Value], error: type[Exception], message: str) -> Value:
+    """A copy of `x`, which must have exactly this shape."""
+    x = strong(x)
+    if x.ndim != len(shape):
+        raise error(message)
+    for own, size in zip(x.shape, shape):
+        agreed_size(own, size, error, message)
+    return reshape(x, shape)
+
+
 def fit(values: Value, shape: Sequence[Value], message: str | None = None) -> Value:
     """`values`, checked to broadcast to `shape`, with each size either that of `shape` or statically 1.
 
@@ -86,10 +96,5 @@ def deliver(result: Value, out: Value, casting: str = "same_kind") -> Value:
         return result
     result, out = strong(result), target(out)
     require_castable(result.dtype, out.dtype, casting)
-    message = "output array has the wrong shape"
-    if result.ndim != out.ndim:
-        raise ValueError(message)
-    for a, b in zip(result.shape, out.shape):
-        agreed_size(a, b, ValueError, message)
-    views.assign(out, reshape(convert(result, out.dtype), out.shape))
+    views.assign(out, with_shape(convert(result, out.dtype), out.shape, ValueError, "output array has the wrong shape"))
     return out

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +54,19 @@ def unique(
     if return_counts:
         results.append(reshape(np.diff(firsts, append=values.shape[0]), firsts.shape))
     return tuple(results) if len(results) > 1 else results[0]
+
+
+def _as_named_tuple(original: Any, options: dict[str, Any], x: Value, /) -> Value:
+    return type(original(np.zeros(0)))(*unique(x, equal_nan=False, **options))
+
+
+for _original, _options in [
+    (np.unique_counts, {"return_counts": True}),
+    (np.unique_inverse, {"return_inverse": True}),
+    (np.unique_all, {"return_index": True, "return_inverse": True, "return_counts": True}),
+]:
+    implements(_original)(functools.partial(_as_named_tuple, _original, _options))
+implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False))
 
 
 @implements(np.isin)

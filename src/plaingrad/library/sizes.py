@@ -5,9 +5,12 @@ Everything here takes and returns ints and staged int64 scalars, and checks noth
 
 from __future__ import annotations
 
+import numpy as np
+
 from plaingrad.ir import Atom, Const, Var
 from plaingrad.primitives.checks import Check, CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
-from plaingrad.primitives.elementwise import Add, Multiply, Subtract, Where, add, multiply, subtract
+from plaingrad.primitives.elementwise import Add, Cast, Multiply, Subtract, Where, add, multiply, subtract
+from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.staged import Value, atom_of, size_of, staged_size
 from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
 
@@ -39,9 +42,15 @@ def _join(base: Value | None, offset: int) -> Value:
     return normal(add(normal(base), offset) if offset else base)
 
 
+def constant_gap(a: Value, b: Value) -> int | None:
+    """`a - b`, if that is provably a constant."""
+    (x, i), (y, j) = split(a), split(b)
+    return i - j if x is y else None
+
+
 def same(a: Value, b: Value) -> bool:
     """Whether the two are provably equal."""
-    return split(a) == split(b)
+    return constant_gap(a, b) == 0
 
 
 def plus(a: Value, b: Value) -> Value:
@@ -103,20 +112,22 @@ def is_natural(value: Value) -> bool:
 
 def _is_natural(atom: Atom, depth: int = _PROOF_DEPTH) -> bool:
     if isinstance(atom, Const):
-        return bool(atom.value >= 0)
+        return bool(np.all(atom.value >= 0))
     if atom.node is None or depth == 0:
         return atom.owner is not None
     primitive, inputs = atom.node.primitive, atom.node.inputs
     match primitive:
         case CheckIndex():
             return True
+        case Cast():
+            return bool(inputs[0].type.dtype.kind == "b")
         case Check():
             inputs = inputs[:1]
         case Where():
             inputs = inputs[1:]
         case _ if primitive == maximum:
             return any(_is_natural(operand, depth - 1) for operand in inputs)
-        case Add() | ExactAdd() | Multiply() | ExactMultiply():
+        case Add() | ExactAdd() | Multiply() | ExactMultiply() | Sum():
             pass
         case _ if primitive not in (minimum, floor_divide):
             return False

@@ -40,7 +40,7 @@ def _forwards(start: Value, stop: Value, size: Value) -> tuple[Value, Value]:
     if stop is None:
         return first, sizes.minus(size, first)
     # `x[:n - 1]` and `x[:n - 2]` are `x[:-1]` and `x[:-2]` even where the bound is negative.
-    if not any(sizes.same(stop, sizes.plus(size, -cut)) for cut in (0, 1, 2) if not isinstance(size, int)):
+    if isinstance(size, int) or sizes.constant_gap(size, stop) not in (0, 1, 2):
         stop = _by_sign(stop, lambda at: at, lambda at: sizes.smaller(at, size), size)
     return first, sizes.minus(stop, first)
 

@@ -11,7 +11,7 @@ from plaingrad.library.arguments import method, promoted, read_axis, strong
 from plaingrad.library.masks import flat
 from plaingrad.library.ordering import in_order, partitioning_order, precedes, sorting_order, take_last
 from plaingrad.library.reductions import ordered_numbers
-from plaingrad.library.results import deliver, everywhere, fresh, is_ordered
+from plaingrad.library.results import deliver, everywhere, fresh, is_ordered, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import while_loop
 from plaingrad.primitives.elementwise import less, where
@@ -60,14 +60,9 @@ def lexsort(keys: Value, axis: int = -1) -> Value:
     first, *others = (np.moveaxis(strong(key), axis, -1) for key in keys)
     order = sorting_order(first, stable=True)
     for key in others:
-        order = take_last(order, sorting_order(np.take_along_axis(_like(key, first), order, -1), stable=True))
+        key = with_shape(key, first.shape, ValueError, "all keys need to be the same shape")
+        order = take_last(order, sorting_order(take_last(key, order), stable=True))
     return fresh(np.moveaxis(order, -1, axis), ordered=False)
-
-
-def _like(key: Value, first: Value) -> Value:
-    alike = key.ndim == first.ndim and np.all(np.stack([strong(a == b) for a, b in zip(key.shape, first.shape)]))
-    require(alike, ValueError, "all keys need to be the same shape")
-    return key
 
 
 def _partition_order(x: Value, kth: Value) -> Value:

@@ -14,7 +14,7 @@ from plaingrad.library.masks import flat
 from plaingrad.library.products import conjugated
 from plaingrad.library.ranges import linspace
 from plaingrad.library.reductions import count_along, mean
-from plaingrad.library.results import agreed_size, everywhere, fresh, require_castable
+from plaingrad.library.results import everywhere, fresh, require_castable, with_shape
 from plaingrad.library.sorting import searchsorted
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
@@ -25,16 +25,6 @@ from plaingrad.primitives.indexing import ScatterAdd
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, permute, reshape, zeros
 from plaingrad.primitives.staged import Value
-
-
-def _shaped(weights: Value, shape: Sequence[Value], error: type[Exception], message: str) -> Value:
-    """`weights`, which must have exactly this shape."""
-    weights = strong(weights)
-    if weights.ndim != len(shape):
-        raise error(message)
-    for own, size in zip(weights.shape, shape):
-        agreed_size(own, size, error, message)
-    return reshape(weights, shape)
 
 
 @implements(np.average)
@@ -49,10 +39,10 @@ def average(
     else:
         if axis is None or (strong(weights).ndim == a.ndim and len(axes) < a.ndim):
             message = "Axis must be specified when shapes of a and weights differ."
-            weights = _shaped(weights, a.shape, TypeError if axis is None else ValueError, message)
+            weights = with_shape(weights, a.shape, TypeError if axis is None else ValueError, message)
         else:
             message = "Shape of weights must be consistent with shape of a along specified axis."
-            weights = _shaped(weights, [a.shape[place] for place in axes], ValueError, message)
+            weights = with_shape(weights, [a.shape[place] for place in axes], ValueError, message)
             weights = permute(weights, [axes.index(place) for place in sorted(axes)])
             weights = reshape(weights, [size if place in axes else 1 for place, size in enumerate(a.shape)])
         weights = convert(weights, np.result_type(inexact(a).dtype, weights.dtype))
@@ -72,7 +62,7 @@ def _variables(m: Value, y: Value, rowvar: bool, dtype: Any) -> Value:
 
 
 def _sample_weights(weights: Value, count: Value, name: str) -> Value:
-    weights = convert(_shaped(weights, [count], RuntimeError, f"incompatible numbers of samples and {name}"), FLOAT)
+    weights = convert(with_shape(weights, [count], RuntimeError, f"incompatible numbers of samples and {name}"), FLOAT)
     require(everywhere(~(weights < 0)), ValueError, f"{name} cannot be negative")
     return weights
 
@@ -94,7 +84,7 @@ def cov(
     frequency = 1.0 if fweights is None else _sample_weights(fweights, count, "fweights")
     require(everywhere(strong(frequency) % 1 == 0), TypeError, "fweights must be integer")
     trust = 1.0 if aweights is None else _sample_weights(aweights, count, "aweights")
-    weights = None if fweights is None and aweights is None else frequency * trust
+    weights: Value = None if fweights is None and aweights is None else frequency * trust
     x = x - average(x, 1, weights, keepdims=True).astype(x.dtype)
     if weights is None:
         freedom, weighted = strong(count - ddof), x
@@ -131,7 +121,7 @@ def bincount(x: Value, /, weights: Value = None, minlength: Value = 0) -> Value:
     x = np.maximum(x, 0)
     size = sizes.larger(x.max(initial=-1) + 1, read_size(minlength, "'minlength' must not be negative"))
     message = "The weights and list don't have the same length."
-    values = strong(1) if weights is None else convert(_shaped(weights, x.shape, ValueError, message), FLOAT)
+    values = strong(1) if weights is None else convert(with_shape(weights, x.shape, ValueError, message), FLOAT)
     return ScatterAdd()(zeros([size], values.dtype), values, x)
 
 
@@ -180,7 +170,7 @@ def _tally(columns: Sequence[Value], edges: Sequence[Value], weights: Value, den
 def histogram(a: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None) -> Value:
     a = strong(a)
     message = "weights should have the same shape as a."
-    values = strong(1) if weights is None else flat(_shaped(weights, a.shape, ValueError, message))
+    values = strong(1) if weights is None else flat(with_shape(weights, a.shape, ValueError, message))
     edges = _edges(flat(a), bins, range)
     return _tally([flat(a)], [edges], values, density), edges
 
@@ -189,15 +179,17 @@ def histogram(a: Value, bins: Value = 10, range: Value = None, density: Any = No
 def histogramdd(
     sample: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None
 ) -> Value:
-    columns = np.atleast_2d(strong(sample) if isinstance(sample, list | tuple) else strong(sample).T)
-    columns = [inexact(column) for column in columns]
+    table = np.atleast_2d(strong(sample) if isinstance(sample, list | tuple) else strong(sample).T)
+    columns = list(map(inexact, table))
     each = list(bins) if is_sequence(bins) else [bins] * len(columns)
     limits = [None] * len(columns) if range is None else list(range)
     if not len(each) == len(limits) == len(columns):
         raise ValueError("bins and range must have one entry for each dimension of the sample")
     edges = list(map(_edges, columns, each, limits))
     message = "The weights and list don't have the same length."
-    values = strong(1.0) if weights is None else convert(_shaped(weights, columns[0].shape, ValueError, message), FLOAT)
+    values = (
+        strong(1.0) if weights is None else convert(with_shape(weights, columns[0].shape, ValueError, message), FLOAT)
+    )
     return _tally(columns, edges, values, density), edges
 
 

@@ -1,4 +1,4 @@
-"""`reduce`, `accumulate`, `outer` and `at`, for every ufunc."""
+"""`reduce`, `accumulate`, `reduceat`, `outer` and `at`, for every ufunc."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from plaingrad.ir import BOOL
 from plaingrad.library import reductions, scans, ufuncs
 from plaingrad.library.arguments import operand, read_axis, read_dtype, strong, target
 from plaingrad.library.masks import flat
-from plaingrad.library.results import deliver, fresh, is_ordered
+from plaingrad.library.picking import read_positions
+from plaingrad.library.results import deliver, everywhere, fresh, is_ordered
 from plaingrad.library.subscripts import Selection, select
 from plaingrad.primitives import elementwise, views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.indexing import POINT, Read, ScatterAdd, Write, read_item
+from plaingrad.primitives.indexing import POINT, Read, ScatterAdd, Write, read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Max, Min, Product, Sum
-from plaingrad.primitives.shapes import broadcast, common_shape, element_count, permute, reshape
+from plaingrad.primitives.shapes import broadcast, common_shape, element_count, empty, permute, reshape
 from plaingrad.primitives.staged import Value
 
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
@@ -85,6 +86,26 @@ def accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None, 
     if not array.ndim:
         raise TypeError("cannot accumulate on a scalar")
     return deliver(scans.accumulate(ufunc, array, read_axis(axis, array.ndim)), out, "unsafe")
+
+
+@implements(np.ufunc.reduceat)
+def reduceat(
+    ufunc: np.ufunc, array: Value, indices: Value, axis: int = 0, dtype: Any = None, out: Value = None
+) -> Value:
+    array, starts = _in_loop_dtype(ufunc, array, dtype), read_positions(indices)
+    if not array.ndim or starts.ndim != 1:
+        raise TypeError("reduceat takes an array and a vector of indices")
+    rows = np.moveaxis(array, axis, 0)
+    message = f"an index is out-of-bounds in {ufunc.__name__}.reduceat [0, {{}})"
+    require(everywhere((starts >= 0) & (starts < rows.shape[0])), IndexError, message, rows.shape[0])
+    stops = np.append(starts[1:], rows.shape[0])
+
+    def reduce_run(i: Value, results: Value) -> list[Value]:
+        run = rows[starts[i] : np.maximum(stops[i], starts[i] + 1)]
+        return [write_item(results, i, reduce(ufunc, run, 0, array.dtype))]
+
+    (results,) = for_loop(starts.shape[0], reduce_run, [empty((*starts.shape, *rows.shape[1:]), array.dtype)])
+    return deliver(np.moveaxis(fresh(results, ordered=False), 0, axis), out, "unsafe")
 
 
 @implements(np.ufunc.outer)

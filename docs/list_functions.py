@@ -1,0 +1,40 @@
+"""Rewrites the tables at the end of numpy.md from what the library implements."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+
+import plaingrad.library  # noqa: F401
+from plaingrad.primitives import hooks
+
+PAGE = Path(__file__).with_name("numpy.md")
+MARK = "<!-- `python docs/list_functions.py` writes the rest of this page. -->\n"
+MODULES = [
+    "builtins", "math", "cmath", "numpy", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.fft",
+    "scipy.special", "scipy.linalg", "scipy.stats",
+]  # fmt: skip
+
+
+def is_compiled(thing: object) -> bool:
+    forms = thing, getattr(type(thing), "__getitem__", None), getattr(thing, "__call__", None)  # noqa: B004
+    return any(hooks.find_implementation(form) for form in forms)
+
+
+def compiled_names(module_name: str) -> list[str]:
+    module = importlib.import_module(module_name)
+    public = getattr(module, "__all__", None) or dir(module)
+    return sorted(name for name in set(public) if not name.startswith("_") and is_compiled(vars(module).get(name)))
+
+
+def page() -> str:
+    groups = {f"`{name}`": compiled_names(name) for name in MODULES}
+    groups["Methods of ufuncs"] = sorted(name for name, method in vars(np.ufunc).items() if is_compiled(method))
+    groups["Methods of arrays and numbers"] = sorted(hooks.methods)
+    groups["Attributes of arrays"] = sorted({*hooks.properties, "dtype", "ndim", "shape"})
+    rows = [f"| {title} | {len(names)} | {', '.join(f'`{n}`' for n in names)} |" for title, names in groups.items()]
+    return "\n".join([PAGE.read_text().partition(MARK)[0] + MARK, "| Where | Count | Names |", "|---|---|---|", *rows, ""])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
