@@ -107,23 +107,20 @@ def test_a_callback_can_call_compiled_code():
         factorial(-1)
 
 
-def test_python_runs_on_the_calling_thread_only():
-    threads = set()
-    node = node_of(Many().with_rules(compute=lambda: threads.add(threading.get_ident()) or ()), [], [])
+def test_a_job_that_needs_python_runs_in_order_on_the_calling_thread():
+    calls = []
+    node = node_of(Many().with_rules(compute=lambda n: calls.append((n, threading.get_ident())) or ()), [var(int)], [])
 
     def body(context):
         def task(f, address, env, chunk, worker):
-            Context(context.bridge, f, address).callback(node, [], int)
+            Context(context.bridge, f, address).callback(node, [chunk], int)
             return 0
 
-        context.parallel(context.f.module.define(task_signature("task"), task), context.f.const(PTR, 0), 20_000)
+        context.parallel(context.f.module.define(task_signature("task"), task), context.f.const(PTR, 0), 500)
         return []
 
-    try:
-        build([], [], body)()
-    except RuntimeError as error:
-        assert "worker thread" in str(error)
-    assert threads <= {threading.get_ident()}
+    build([], [], body)()
+    assert calls == [(n, threading.get_ident()) for n in range(500)]
 
 
 def test_callbacks_leak_nothing_even_when_they_fail():

@@ -30,7 +30,7 @@ def _callback(
     f: Function, address: Value, index: Value, inputs: Value, arity: Value, results: Value, count: Value, size: Value
 ) -> Value:
     context = CONTEXT.at(address)
-    with f.if_(context.worker.ne(0), likely=False):
+    with f.if_(context.job.ne(0), likely=False):
         f.ret(Status.NEEDS_PYTHON)
     call = CALL.at(context.call)
     state.take_gil(f, call)

@@ -76,7 +76,10 @@ class Context:
         state.PIECE.call(self.f, state.RELEASE_GIL, self.address)
 
     def parallel(self, task: Signature, env: Value, chunks: Value | int) -> None:
-        """Run a function of `task_signature` for each chunk, and fail as the lowest chunk that fails."""
+        """Run a function of `task_signature` for each chunk, and fail as the lowest chunk that fails.
+
+        If that one needs Python, all run again, in order, on this thread. So a chunk must be safe to repeat.
+        """
         self.propagate(jobs.PIECE.call(self.f, jobs.PARALLEL, self.address, self.f.address_of(task), env, chunks))
 
     def constant(self, value: object) -> Value:

@@ -34,6 +34,12 @@ def _parallel(f: Function, context: Value, task: Value, env: Value, chunks: Valu
     job.lock = job.record = job.status = 0
     state.PIECE.call(f, state.RELEASE_GIL, context)
     pool.parallel(f, _CHUNK, job.address, chunks, _WAITING)
+    with f.if_(job.status.eq(Status.NEEDS_PYTHON)):
+        with f.range(0, chunks) as chunk:
+            status = f.call_pointer(task, task_signature("task"), context, env, chunk, 0)
+            with f.if_(status.ne(Status.OK)):
+                f.ret(status)
+        f.ret(Status.OK)
     CONTEXT.at(context).record = job.record
     return job.status
 

@@ -18,7 +18,6 @@ from plaingrad.primitives.base import outside_staging
 _ERRORS: dict[int, tuple[type[Exception], str]] = {
     Status.NO_MEMORY: (MemoryError, "compiled code ran out of memory"),
     Status.TOO_DEEP: (RecursionError, "maximum recursion depth exceeded in compiled code"),
-    Status.NEEDS_PYTHON: (RuntimeError, "compiled code tried to call Python on a worker thread"),
 }
 
 

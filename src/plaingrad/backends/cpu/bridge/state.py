@@ -31,7 +31,7 @@ class Status(enum.IntEnum):
     RAISED = enum.auto()  # Python raised, and the call has the exception
     NO_MEMORY = enum.auto()
     TOO_DEEP = enum.auto()
-    NEEDS_PYTHON = enum.auto()  # a pool worker came to a callback
+    NEEDS_PYTHON = enum.auto()  # a chunk of a parallel job came to a callback
     STOPPED = enum.auto()  # an earlier chunk failed, so this one's outcome does not matter
 
 

@@ -17,9 +17,9 @@ from plaingrad.backends.signature import Signature
 from plaingrad.ir import BOOL, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, size_atom
 from plaingrad.primitives import indexing, shapes, stacks
 from plaingrad.primitives.complexes import part_dtype
-from plaingrad.primitives.control import Call, Control, Map, Wrapper, conform, for_loop
+from plaingrad.primitives.control import Call, Control, Map, conform, for_loop
 from plaingrad.primitives.elementwise import Cast
-from plaingrad.primitives.products import MatMul, matmul
+from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import broadcast, common_shape, element_count, permute, reshape, zeros
@@ -30,7 +30,7 @@ _PARTWISE = (
     shapes.Broadcast,
     shapes.Reshape,
     shapes.Permute,
-    shapes.StopGradient,
+    shapes.Barrier,
     indexing.Windowed,
     indexing.Gather,
     indexing.ScatterUpdate,
@@ -53,7 +53,7 @@ def has_complex(graph: Region) -> bool:
 
 
 def split_complex(graph: Region, signature: Signature) -> tuple[Region, PairedSignature]:
-    """A graph of reals, and the signature under which Python sees it as it would have seen `graph`."""
+    """A graph of reals for a lowered `graph`, and the signature under which Python sees no difference."""
     splitter = _Splitter({})
     with Builder() as builder:
         for param in graph.params:
@@ -150,11 +150,6 @@ class _Splitter(Replay):
     def control(self, node: Node) -> Sequence[Any]:
         primitive = node.primitive
         match primitive:
-            case Wrapper():
-                (body,) = node.regions
-                self.bind(body.params, self.grouped(body.params, self.flat(node.inputs)))
-                self.inline(Region((), body.nodes, ()))
-                return self.grouped(node.results, self.flat(body.results))
             case Call(function):
                 primitive = Call(self.function(function))
             case Map(summed):
@@ -169,9 +164,9 @@ class _Splitter(Replay):
         match node.primitive:
             case Cast(dtype):
                 return _cast(self.staged(node.inputs[0]), dtype)
-            case MatMul() if node.primitive == matmul:
+            case MatMul() as product:
                 a, b = map(self.staged, node.inputs)
-                return Pair(matmul(a.re, b.re) - matmul(a.im, b.im), matmul(a.re, b.im) + matmul(a.im, b.re))
+                return Pair(product(a.re, b.re) - product(a.im, b.im), product(a.re, b.im) + product(a.im, b.re))
             case Reduction() if node.primitive.combine in FORMULAS:
                 return _fold(node.primitive, self.staged(node.inputs[0]), node.inputs[0].type.dtype)
             case primitive if primitive in FORMULAS:
@@ -223,6 +218,6 @@ def _fold(reduction: Reduction, z: Pair, dtype: Any) -> Pair:
         total = FORMULAS[reduction.combine](Pair(re, im), rows.map(lambda part: indexing.read_item(part, i)))
         return [total.re, total.im]
 
-    identity = reduction.identity(dtype).value
+    identity = complex(reduction.identity(dtype).value)
     start = z.constant(identity.real, identity.imag).map(lambda part: broadcast(part, kept))
     return Pair(*for_loop(count, step, [start.re, start.im]))
