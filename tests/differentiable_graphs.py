@@ -166,6 +166,30 @@ def growing_slices(x):
 
 
 @program
+def factorisation(x):
+    a = x.reshape(4, -1)
+
+    def row(i, low):
+        def column(j, low):
+            (inner,) = for_loop(j, lambda k, s: [s + low[i, k] * low[j, k]], [0.0])
+            low[i, j] = (a[i, j] - inner) / low[j, j]
+
+            def damped():
+                copy = low.copy()
+                copy[j, 4:] += copy[j, :2] @ copy[i, :2] / 9
+                return [copy]
+
+            return cond(a[i, j] > 0.9, damped, lambda: [low])
+
+        low[i, 5] = low[0, 0] * low[1, 0]
+        (low,) = for_loop(i, column, [low])
+        low[i, i] = np.sqrt(9 * a[i, i] - np.dot(low[i, :i], low[i, :i]))
+        return [low]
+
+    return np.sum(for_loop(4, row, [np.sin(a)])[0] ** 3)
+
+
+@program
 def size_changes_round_a_loop(x):
     return np.sum(for_loop(4, lambda i, y: [np.sin(y[1:] * y[:-1]) + x[i]], [x])[0])
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
 from differentiable_graphs import PROGRAMS, SIZE, compiled, gradient, slope
+from numpy.testing import assert_allclose
 
 RNG = np.random.default_rng(11)
 X, DIRECTION = RNG.uniform(0.5, 1.5, SIZE), RNG.normal(size=SIZE)

@@ -5,9 +5,8 @@ Costs are in rough cycles, and taping a byte costs one.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,10 +19,10 @@ from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Empty, Iota
 from plaingrad.transforms.reverse.flow import SINK, SOURCE, Network
-from plaingrad.transforms.reverse.plan import VIEWS, Cut, Plan, is_small
-from plaingrad.transforms.reverse.prepare import Graft
+from plaingrad.transforms.reverse.graft import Graft
+from plaingrad.transforms.reverse.plan import VIEWS, Cut, Plan
+from plaingrad.transforms.reverse.sizes import estimated_size
 
-ASSUMED_SIZE = 64  # Of an axis whose size is a runtime value.
 PUSH_COST = 4
 SLOW_COST = 20  # Of an elementwise function that is not listed below.
 ELEMENT_COSTS = {
@@ -45,7 +44,7 @@ def sizes_of(var: Var) -> list[Var]:
 
 
 def tape_cost(var: Var) -> int:
-    return PUSH_COST + _elements(var.type) * var.type.dtype.itemsize
+    return PUSH_COST + estimated_size(var.type) * var.type.dtype.itemsize
 
 
 def choose_cut(plan: Plan, region: Region, needed: Sequence[Var], own: Container[Var], rents: Mapping[Var, int]) -> Cut:
@@ -53,10 +52,8 @@ def choose_cut(plan: Plan, region: Region, needed: Sequence[Var], own: Container
 
     The region can tape its `own` variables. The others are at hand, though some at a rent that an outer region pays.
     """
-    makers = {var: node for node in region.nodes for var in plan.results(node)}
-    for body in (body for node in region.nodes for body in node.regions if body in plan.trips):
-        del makers[plan.trips[body]]
-    again = _worth_computing(needed, makers, own, rents, plan.fleeting)
+    makers = {var: node for node in region.nodes for var in plan.results(node) if var not in plan.notes(node)}
+    again = _worth_computing(needed, makers, own, rents, lambda atom: plan.is_costly(atom, region))
 
     taped: dict[Var, None] = {}
     computed: set[Node] = set()
@@ -100,7 +97,7 @@ def _worth_computing(
     makers: Mapping[Var, Node],
     own: Container[Var],
     rents: Mapping[Var, int],
-    fleeting: Container[Atom],
+    is_costly: Callable[[Atom], bool],
 ) -> Container[object]:
     """The nodes to compute again. A value or a node is on the sink's side if the backward pass has or runs it."""
     network = Network()
@@ -119,7 +116,7 @@ def _worth_computing(
         pending += [(size, var) for size in sizes_of(var)]
         node = makers.get(var)
         if node is not None and node not in costs:
-            cost = costs[node] = _computing_cost(node, fleeting)
+            cost = costs[node] = _computing_cost(node, is_costly)
             if cost is not None:
                 network.link(SOURCE, node, cost)
                 pending += [(operand, node) for operand in operands(node)]
@@ -132,34 +129,28 @@ def _worth_computing(
     return network.sink_side() if has_state else set(costs)
 
 
-def _elements(of: ArrayType) -> int:
-    return math.prod(size if type(size) is int else ASSUMED_SIZE for size in of.shape)
-
-
-def _computing_cost(node: Node, fleeting: Container[Atom]) -> int | None:
+def _computing_cost(node: Node, is_costly: Callable[[Atom], bool]) -> int | None:
     """The cost of computing the node again, or None if it must not be."""
     primitive = node.primitive
     if primitive.overrides or any(result.type.dtype == OBJECT for result in node.results):
         return None
     if primitive.effect is Effect.ORDERED:
         return None if node.results else 0
-    if isinstance(primitive, Read | Gather | WindowUpdate | ScatterUpdate) and node.inputs[0] in fleeting:
-        # With a runtime size on either side, the whole may be any amount larger than the part.
-        whole, *parts = (atom.type for atom in (*node.inputs, *node.results))
-        if not is_small(whole) and any(part.size is None for part in (whole, *parts)):
-            return None
-    written = sum(_elements(result.type) for result in node.results)
+    takes_part = isinstance(primitive, Read | Gather | WindowUpdate | ScatterUpdate) and is_costly(node.inputs[0])
+    if takes_part and any(atom.type.size is None for atom in (*node.inputs, *node.results)):
+        return None  # With a runtime size on either side, the whole may be any amount larger than the part.
+    written = sum(estimated_size(result.type) for result in node.results)
     match primitive:
         case If() | Wrapper():
-            costs = [_computing_cost(inner, fleeting) for region in node.regions for inner in region.nodes]
+            costs = [_computing_cost(inner, is_costly) for region in node.regions for inner in region.nodes]
             return None if None in costs else 2 + sum(filter(None, costs))
         case Elementwise():
             is_float = node.results[0].type.dtype.kind in "fc"
             return written * ELEMENT_COSTS.get(primitive.name, SLOW_COST if is_float else 1)
         case Reduction():
-            return _elements(node.inputs[0].type)
+            return estimated_size(node.inputs[0].type)
         case MatMul():
-            return written * _elements(ArrayType(node.inputs[0].type.shape[-1:], OBJECT))
+            return written * estimated_size(ArrayType(node.inputs[0].type.shape[-1:], OBJECT))
         case Gather() | WindowUpdate() | ScatterUpdate() | Concatenate() | Iota():
             return written
     if isinstance(primitive, (*VIEWS, Empty)):

@@ -11,7 +11,8 @@ from plaingrad.primitives.staged import Staged, Value, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.reverse.linear import transpose_jvp
 from plaingrad.transforms.reverse.prepare import reverse_rule
-from plaingrad.transforms.reverse.totals import Term, Totals, is_view
+from plaingrad.transforms.reverse.totals import Term, Totals
+from plaingrad.transforms.reverse.undo import is_view
 
 Cotangents = Sequence[Atom | None]
 Sink = Callable[[Atom, Term], None]

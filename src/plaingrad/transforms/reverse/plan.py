@@ -10,23 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import ArrayType, Atom, Effect, Function, Node, Region, Var
+from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Call, Checkpoint, For, Map, While
+from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.shapes import Barrier, Broadcast, Permute, Reshape, StopGradient
 from plaingrad.primitives.stacks import Pop, Push
-from plaingrad.transforms.activity import Activity, all_nodes, joins, reachable
-from plaingrad.transforms.reverse.prepare import Graft
-
-SMALL = 16  # Elements. An array of at most this static size costs no more than a few scalars.
+from plaingrad.transforms.activity import Activity, all_nodes, carried_params, joins, reachable
+from plaingrad.transforms.reverse.graft import Graft
+from plaingrad.transforms.reverse.sizes import is_small
+from plaingrad.transforms.reverse.undo import History, find_history
 
 VIEWS = (Read, Reshape, Permute, Broadcast, StopGradient, Barrier, Graft)
 _UPDATES = (WindowUpdate, ScatterUpdate, Push, Pop, Reshape, Permute)
-
-
-def is_small(of: ArrayType) -> bool:
-    return of.size is not None and of.size <= SMALL
 
 
 @dataclass(frozen=True)
@@ -79,6 +76,10 @@ class Plan:
         self.cuts: dict[Region, Cut] = {}
         # The number of trips of each `while` body, as one more result of its loop.
         self.trips: dict[Region, Var] = {}
+        # What each write that is undone destroys, as one more result of the write.
+        self.overwritten: dict[Node, Var] = {}
+        # Each version of an array whose writes are undone.
+        self.histories: dict[Atom, History] = {}
         # Each `if`, loop and call that the backward pass reverses, and its reverse, with the former.
         self.reversed: dict[Node, Node] = {}
         # The reverse of each checkpoint, which is a region only to give its marker a place.
@@ -86,9 +87,32 @@ class Plan:
         self.functions: dict[Function, Function] = {}
 
     def results(self, node: Node) -> list[Var]:
-        """The node's results, the sizes that they bind, and its number of trips if that is counted."""
+        """The node's results, the sizes that they bind, and its notes."""
         sizes = [size for result in node.results for _, size in result.bound_sizes]
-        return [*node.results, *sizes, *(self.trips[body] for body in node.regions if body in self.trips)]
+        return [*node.results, *sizes, *self.notes(node)]
+
+    def notes(self, node: Node) -> list[Var]:
+        """What only the recorded forward pass finds out at this node."""
+        notes = [self.overwritten.get(node), *map(self.trips.get, node.regions)]
+        return [note for note in notes if note is not None]
+
+    def start_undoing(self, loop: Node) -> list[History]:
+        """The arrays whose writes are best undone from the end of this loop on."""
+        started = []
+        for slot, (param, initial) in enumerate(zip(carried_params(loop), loop.inputs[1:])):
+            # The final version may have to be taped, which must cost no more than making the first one did.
+            is_new = isinstance(initial, Var) and initial.node and isinstance(initial.node.primitive, Elementwise)
+            if param in self.histories or param not in self.activity or is_small(param.type):
+                continue
+            if (is_new or initial not in self.fleeting) and (history := find_history(loop, slot, self.activity)):
+                self.histories.update(dict.fromkeys(history.versions, history))
+                started.append(history)
+        return started
+
+    def is_costly(self, atom: Atom, region: Region) -> bool:
+        """Whether the backward pass of the region, as it begins, could have this array only from the tape."""
+        undone = atom in self.histories and region not in self.histories[atom].last
+        return atom in self.fleeting and not undone and not is_small(atom.type)
 
     def tape_dtypes(self, node: Node) -> list[np.dtype[Any]]:
         """The stacks that a reversed node pushes to, or that its reverse pops from."""

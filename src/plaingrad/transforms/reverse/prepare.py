@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from itertools import compress
 
-from plaingrad.ir import OBJECT, ArrayType, Atom, Effect, Node, Region
-from plaingrad.primitives.base import Builtin
+from plaingrad.ir import Atom, Effect, Node, Region
 from plaingrad.primitives.control import Checkpoint, Control, CustomJvp, CustomVjp, Map, conform, for_loop
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Gather, Read, read_item, write_item
@@ -17,36 +15,12 @@ from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity, all_nodes
 from plaingrad.transforms.carrying import Carrying
+from plaingrad.transforms.reverse.effects import checkpoint_with_log, uses_effects
+from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.linear import linear_region
 
 # Elements. Up to this size, each item of a `map` may have a whole cotangent of an array that it only reads from.
 DENSE_LIMIT = 1024
-
-Pull = Callable[[list[Value], list[Value]], Sequence[Value]]
-
-
-@dataclass(frozen=True)
-class Graft(Builtin):
-    """Returns its `values`, with the derivative that `pull(residuals, cotangents)` gives to its `sources`.
-
-    It speaks to one application of reverse mode, which removes it. With no sources, it holds its values constant.
-    """
-
-    name = "graft"
-    inputs = ("*values", "*sources", "*residuals")
-    outputs = ("*results",)
-    values: int
-    sources: int = 0
-    pull: Pull = field(default=lambda residuals, cotangents: cotangents, repr=False)
-
-    def infer(self, *inputs: Atom) -> list[ArrayType]:
-        return [atom.type for atom in inputs[: self.values]]
-
-    def has_slope(self, position: int) -> bool:
-        return self.values <= position < self.values + self.sources
-
-    def vjp(self, primals: Sequence[Value], out: Sequence[Value], cotangent: Sequence[Value]) -> list[Value]:
-        return [*[None] * self.values, *self.pull(list(primals[self.values + self.sources :]), list(cotangent))]
 
 
 def prepare(region: Region, wanted: Sequence[bool], useful: Sequence[bool]) -> tuple[Region, Activity]:
@@ -72,20 +46,14 @@ def _needs_replacing(node: Node, activity: Activity) -> bool:
         case CustomJvp() | CustomVjp():
             return True
         case Checkpoint():
-            return _uses_effects(node.regions[0])
+            # What is inside goes first, since only then is it known which effects stay.
+            inside = (inner for inner in all_nodes(node.regions[0]) if activity.reaches(inner))
+            return uses_effects(node.regions[0]) and not any(_needs_replacing(inner, activity) for inner in inside)
         case Map():
-            return _uses_effects(node.regions[0]) or _reads_large_free_array(node.regions[0], activity)
+            return uses_effects(node.regions[0]) or _reads_large_free_array(node.regions[0], activity)
         case Control():
             return False
     return reverse_rule(node) is None and node.primitive.own_rule("expand") is not None
-
-
-def _uses_effects(body: Region) -> bool:
-    """Whether the body computes with what an ordered effect returned, and so cannot just be run again."""
-    return body.effect is Effect.ORDERED and any(
-        node.primitive.effect is Effect.ORDERED and any(result.type.dtype != OBJECT for result in node.results)
-        for node in all_nodes(body)
-    )
 
 
 def _reads_large_free_array(body: Region, activity: Activity) -> bool:
@@ -112,7 +80,7 @@ class _Replacing(Carrying):
             case CustomVjp():
                 results = self._custom_vjp(node, inputs)
             case Checkpoint():
-                results = self.inline(node.regions[0], inputs)
+                results = self._checkpoint(node, inputs)
             case Map():
                 results = self._map_as_loop(node, inputs)
             case _:
@@ -154,6 +122,12 @@ class _Replacing(Carrying):
         values = list(map(atom_of, returned))
         # The values and the sources are residuals too, for their types alone.
         return Graft(count, len(inputs), pull).emit(*values, *inputs, *values, *inputs, *map(atom_of, residuals))
+
+    def _checkpoint(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
+        (body,) = node.regions
+        if any(inner.primitive.effect is Effect.ORDERED and self.activity.reaches(inner) for inner in all_nodes(body)):
+            return self.inline(body, inputs)  # A log would hide that the effect needs a derivative.
+        return checkpoint_with_log(self.region(body), inputs)
 
     def _map_as_loop(self, node: Node, inputs: list[Atom]) -> list[Atom]:
         """A loop has one tape and one total for all its items, which a `map` cannot."""

@@ -24,12 +24,15 @@ from plaingrad.ir import (
 from plaingrad.primitives.base import Primitive, seen_from_outside
 from plaingrad.primitives.control import COUNTER, Call, Checkpoint, For, If, Map, While, conform
 from plaingrad.primitives.elementwise import subtract
+from plaingrad.primitives.indexing import WindowUpdate, Write
 from plaingrad.primitives.staged import atom_of, wrap
 from plaingrad.transforms.activity import carried_params, carried_results
 from plaingrad.transforms.reverse.cut import choose_cut, operands, sizes_of, tape_cost
+from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.local import Cotangents, pull_back
-from plaingrad.transforms.reverse.plan import Marker, Plan, Recall, Rerun, is_small
+from plaingrad.transforms.reverse.plan import Marker, Plan, Recall, Rerun
 from plaingrad.transforms.reverse.totals import Totals
+from plaingrad.transforms.reverse.undo import History, Version, window_type
 from plaingrad.transforms.rules import zeros_like
 
 
@@ -45,10 +48,35 @@ class Sweep:
     def run(self, results: Iterable[Atom], cotangents: Iterable[Atom | None]) -> None:
         for result, cotangent in zip(results, cotangents, strict=True):
             self._add(result, cotangent)
+        for history in self._histories(self.region.results):
+            if self.region in history.last:
+                self._reach(history, history.last[self.region])
         for node in reversed(self.region.nodes):
             with at(node.location):
                 if any(found := [self.totals.take(result) for result in node.results]):
                     self._node(node, found)
+                for history in self._changed_by(node):
+                    self._undo(history, node)
+
+    def _histories(self, atoms: Iterable[Atom]) -> list[History]:
+        return list(dict.fromkeys(self.plan.histories[atom] for atom in atoms if atom in self.plan.histories))
+
+    def _changed_by(self, node: Node) -> list[History]:
+        return [history for history in self._histories(node.results) if node in history.before]
+
+    def _undo(self, history: History, node: Node) -> None:
+        """The present version is carried through loops and branches as a total is, so only a write needs more."""
+        if isinstance(node.primitive, WindowUpdate):
+            overwritten = self.plan.overwritten[node] = Var(window_type(node))
+            present = self.totals.take_dense(history.present)
+            (present,) = Write(node.primitive.steps).emit(present, overwritten, *node.inputs[2:])
+            self.totals.put(history.present, present)
+        self._reach(history, history.before[node])
+
+    def _reach(self, history: History, version: Version) -> None:
+        """Define the version and its views in the backward pass, so that no marker need restore them."""
+        naming = Node(Graft(1), (self.totals.whole[history.present],), (version.var,), (), cursor.location)
+        current_builder().nodes.extend([naming, *version.views])
 
     def _add(self, atom: Atom, cotangent: Atom | None) -> None:
         if cotangent is not None and atom in self.activity:
@@ -85,7 +113,7 @@ class Sweep:
             self.totals.put(home, total)
 
     def _if(self, node: Node, cotangents: Cotangents) -> None:
-        homes = self.totals.homes_of(node.uses())
+        homes = self.totals.homes_of(node.uses()) + [history.present for history in self._changed_by(node)]
         branches = []
         for branch in node.regions:
             inner = self._nested(branch, homes)
@@ -101,7 +129,10 @@ class Sweep:
         count = node.inputs[0] if isinstance(node.primitive, For) else self.plan.trips.setdefault(body, Var(COUNTER))
         slots = [slot for slot, param in enumerate(carried_params(node)) if param in self.activity]
         params = [carried_params(node)[slot] for slot in slots]
-        homes = self.totals.homes_of(body.free)
+        started = self.plan.start_undoing(node)
+        for history in started:
+            self.totals.put(history.present, history.final)
+        homes = self.totals.homes_of(body.free) + [history.present for history in started + self._changed_by(node)]
         initial = [cotangents[slot] or zeros_like(node.results[slot].type) for slot in slots]
         initial += [self.totals.take_dense(home) for home in homes]
         types = [seen_from_outside(param.type, body) for param in params] + [t.type for t in initial[len(slots) :]]
@@ -193,7 +224,7 @@ class Sweep:
             self._add(arguments[param], cotangent)
 
     def _costly_free_arrays(self) -> list[Var]:
-        return [var for var in self.region.free if var in self.plan.fleeting and not is_small(var.type)]
+        return [var for var in self.region.free if self.plan.is_costly(var, self.region)]
 
     def _own(self) -> set[Var]:
         return {*self.region.defined, *(var for node in self.region.nodes for var in self.plan.results(node))}

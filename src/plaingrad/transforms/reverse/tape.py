@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from plaingrad.ir import INDEX, ArrayType, Atom, Const, Effect, Node, Region, Var, at, is_inexact
 from plaingrad.primitives.control import COUNTER, Checkpoint, conform
 from plaingrad.primitives.elementwise import add
+from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.shapes import Barrier, empty
 from plaingrad.primitives.stacks import Push, new_stack, pop
 from plaingrad.primitives.staged import atom_of, wrap
 from plaingrad.transforms.carrying import Carrying, Extras
+from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.plan import Cut, Marker, Plan, Recall, Rerun
-from plaingrad.transforms.reverse.prepare import Graft
 
 
 class _Plain(Carrying):
@@ -61,6 +62,9 @@ class Recorder(_Taping):
         return [self.plan.trips[body] for body in regions if body in self.plan.trips]
 
     def node(self, node: Node) -> Sequence[Atom]:
+        if node in self.plan.overwritten:
+            array, _, *window = (self[atom] for atom in node.inputs)
+            (self.atoms[self.plan.overwritten[node]],) = Read(node.primitive.steps).emit(array, *window)
         if node not in self.plan.reversed:
             return self.plain.node(node)
         for dtype in self.plan.tape_dtypes(node):
@@ -115,6 +119,8 @@ class Rewinder(_Taping):
                 self._rerun(node, given, forward)
             case Checkpoint() if node in self.plan.checkpoints:
                 return self.restate(node, self.inline(node.regions[0]))
+            case Graft():
+                return self.again.node(node)
             case _:
                 return super().node(node)
         return [conform(self[var], self.type_of(var)) for var in node.results]

@@ -14,15 +14,12 @@ from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.shapes import Permute, Reshape, permute, reshape
 from plaingrad.primitives.staged import Step, Value, atom_of, wrap
 from plaingrad.transforms.activity import Activity
-from plaingrad.transforms.reverse.plan import is_small
+from plaingrad.transforms.reverse.sizes import is_small
+from plaingrad.transforms.reverse.undo import is_view
 from plaingrad.transforms.rules import zeros_like
 
 # A cotangent, or a function that adds one to a part of a total.
 Term = Atom | Callable[[Value], Value]
-
-
-def is_view(node: Node | None) -> bool:
-    return node is not None and type(node.primitive) in (Read, Reshape, Permute) and not node.primitive.overrides
 
 
 class Totals:
