@@ -299,6 +299,6 @@ def _must_run(node: Node) -> bool:
     """A marker counts as an effect here: whatever was pushed has to be popped."""
     return (
         node.primitive.callee is not None
-        or node.primitive.effect is Effect.ORDERED
+        or node.primitive.effect is not Effect.PURE
         or any(_must_run(inner) for region in node.regions for inner in region.nodes)
     )
