@@ -47,6 +47,10 @@ class Module:
         declarations = [text for name, text in self._declarations.items() if name not in self._definitions]
         return "\n".join([*declarations, *map(str, self._definitions.values()), ""])
 
+    def fresh_name(self, stem: str) -> str:
+        """A name for the next definition."""
+        return f"{stem}.{len(self._definitions)}"
+
     def function(self, signature: Signature, *, exported: bool = False) -> Function:
         """Start a new function."""
         if signature.name in self:
@@ -94,6 +98,12 @@ class Module:
             initial = f"[{len(data)} x i8] c{quote(data)}"
             self.define_text(name, f"@{name} = private unnamed_addr constant {initial}, align {align}")
         return self._constants[data, align]
+
+    def final_loop(self) -> str:
+        """The name of the metadata for a loop that LLVM is to leave as it is."""
+        hints = '!{!"llvm.loop.unroll.disable"}, !{!"llvm.loop.isvectorized", i32 1}'
+        self.define_text("!0", f"!0 = distinct !{{!0, {hints}}}")
+        return "!0"
 
     def storage(self, name: str, size: int, *, exported: bool = False) -> str:
         """Define `size` writable bytes, zero at first and aligned to a cache line, and give their name."""
@@ -257,8 +267,13 @@ class Function(Instructions):
             yield loop
 
     @contextmanager
-    def range(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
-        """Count as Python's `range` does. A step that is a `Value` must be positive, and no index may overflow."""
+    def range(
+        self, start: Value | int, stop: Value | int, step: Value | int = 1, *, is_final: bool = False
+    ) -> Iterator[Value]:
+        """Count as Python's `range` does. A step that is a `Value` must be positive, and no index may overflow.
+
+        LLVM neither unrolls nor vectorises a loop that `is_final`.
+        """
         first, limit, stride = self.unify(start, stop, step)
         before = "sgt" if isinstance(step, int) and step < 0 else "slt"
         body, end = self.new_block(), self.new_block()
@@ -270,5 +285,6 @@ class Function(Instructions):
         yield index
         following = self.binary("add nsw", index, stride)
         index.add(following, self.block)
-        self.branch(self.compare(before, following, limit), body, end)
+        hint = f", !llvm.loop {self.module.final_loop()}" if is_final else ""
+        self._end_block(f"br {self.compare(before, following, limit)}, label %{body}, label %{end}{hint}")
         self.start(end)

@@ -1,0 +1,128 @@
+"""The ways in which a value crosses the edge of a region, as a fixed list of LLVM values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from plaingrad.backends.cpu.arrays import Array, Pointer
+from plaingrad.backends.cpu.counts import Count, count_of, value_of
+from plaingrad.backends.cpu.frames import Frame, Held, register_type
+from plaingrad.backends.cpu.llvm.types import I64, PTR, Type
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.sharing import Sharing
+from plaingrad.ir import Atom, Var
+
+
+@dataclass(frozen=True)
+class Passing:
+    """How a value becomes `var`. This base passes it in registers."""
+
+    var: Var
+
+    @property
+    def types(self) -> list[Type]:
+        return [register_type(self.var.type)]
+
+    def pack(self, frame: Frame, atom: Atom) -> list[Value]:
+        return [frame.f.coerce(frame.register(atom, self.var.type.shape), self.types[0])]
+
+    def unpack(self, frame: Frame, values: Iterator[Value], base: Array | None) -> Held:
+        return next(values)
+
+    def _runtime_sizes(self, frame: Frame, array: Array) -> list[Value]:
+        return [value_of(frame.f, size) for size, known in zip(array.shape, self.var.type.shape) if type(known) is Var]
+
+    def _shape(self, values: Iterator[Value]) -> tuple[Count, ...]:
+        return tuple(size if type(size) is int else count_of(next(values)) for size in self.var.type.shape)
+
+    @property
+    def _size_types(self) -> list[Type]:
+        return [I64 for size in self.var.type.shape if type(size) is Var]
+
+    def _pointer(self, frame: Frame, address: Value) -> Pointer:
+        return Pointer(address, self.var.type.dtype, frame.sharing.family(self.var))
+
+
+class Owned(Passing):
+    """A dense array, together with the ownership of its storage."""
+
+    @property
+    def types(self) -> list[Type]:
+        return [PTR, PTR, I64, *self._size_types]
+
+    def move(self, frame: Frame, atom: Atom, busy: Collection[Atom]) -> list[Value]:
+        array = frame.take_dense(atom, self.var, busy)
+        storage = frame.give_up(array)
+        capacity = value_of(frame.f, storage.capacity)
+        return [array.data.address, storage.block, capacity, *self._runtime_sizes(frame, array)]
+
+    def unpack(self, frame: Frame, values: Iterator[Value], base: Array | None) -> Held:
+        address, block, capacity = next(values), next(values), next(values)
+        return frame.adopt(self._pointer(frame, address), self._shape(values), block, count_of(capacity))
+
+
+class Borrowed(Passing):
+    """Any array, which is only read."""
+
+    @property
+    def types(self) -> list[Type]:
+        return [PTR, *self._size_types, *[I64] * self.var.type.ndim]
+
+    def pack(self, frame: Frame, atom: Atom) -> list[Value]:
+        array = frame.array(atom)
+        strides = [value_of(frame.f, stride) for stride in array.strides]
+        return [array.data.address, *self._runtime_sizes(frame, array), *strides]
+
+    def unpack(self, frame: Frame, values: Iterator[Value], base: Array | None) -> Held:
+        data, shape = self._pointer(frame, next(values)), self._shape(values)
+        return Array(data, shape, tuple(count_of(next(values)) for _ in shape))
+
+
+class Prefix(Passing):
+    """The length of a prefix of `base`, which the receiver has already."""
+
+    @property
+    def types(self) -> list[Type]:
+        return [I64]
+
+    def pack(self, frame: Frame, atom: Atom) -> list[Value]:
+        return [value_of(frame.f, frame.count(atom.type.shape[0]))]
+
+    def unpack(self, frame: Frame, values: Iterator[Value], base: Array | None) -> Held:
+        assert base is not None
+        return base.prefix(count_of(next(values)))
+
+
+def way_for(sharing: Sharing, var: Var, is_prefix: bool) -> Passing:
+    return Passing(var) if sharing.in_registers(var) else Prefix(var) if is_prefix else Owned(var)
+
+
+def pack(frame: Frame, ways: Sequence[Passing], atoms: Sequence[Atom], busy: Collection[Atom] = ()) -> list[Value]:
+    """The values that pass the atoms on. `busy` are those that the current node goes on reading."""
+    pairs = list(zip(ways, atoms, strict=True))
+    # Whatever is not owned is packed last, since a move can send a view to other memory.
+    kept = {*busy, *(atom for way, atom in pairs if not isinstance(way, Owned))}
+    moved = {
+        position: way.move(frame, atom, kept.union(atoms[position + 1 :]))
+        for position, (way, atom) in enumerate(pairs)
+        if isinstance(way, Owned)
+    }
+    return [
+        value for position, (way, atom) in enumerate(pairs) for value in moved.get(position) or way.pack(frame, atom)
+    ]
+
+
+def unpack(frame: Frame, ways: Sequence[Passing], values: Sequence[Value], bases: Sequence[Array | None]) -> list[Held]:
+    remaining = iter(values)
+    return [way.unpack(frame, remaining, base) for way, base in zip(ways, bases, strict=True)]
+
+
+def bases_of(frame: Frame, ways: Sequence[Passing], results: Sequence[Var]) -> list[Array | None]:
+    """For each result of a node that comes as a prefix, the array of which it is one."""
+    prefixes = frame.sharing.prefixes
+    return [frame.array(prefixes[var]) if isinstance(way, Prefix) else None for way, var in zip(ways, results)]
+
+
+def types_of(ways: Sequence[Passing]) -> list[Type]:
+    return [type for way in ways for type in way.types]

@@ -1,0 +1,155 @@
+"""Matrix products: shuffles for small ones, and the runtime's tiles for large ones. Thin ones are nests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import numpy as np
+
+from plaingrad.backends.cpu import arithmetic, vectors
+from plaingrad.backends.cpu.arithmetic import DType, type_of
+from plaingrad.backends.cpu.arrays import Array, Pointer
+from plaingrad.backends.cpu.counts import Count, count_of, estimate, product, saturated, value_of
+from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers, register_type
+from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.types import I1, I64, PTR, VOID
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.nests import serial
+from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream
+from plaingrad.backends.cpu.runtime import gemm
+from plaingrad.backends.cpu.sharing import is_small
+from plaingrad.ir import Node
+from plaingrad.primitives.elementwise import Ufunc, add, multiply, scale
+from plaingrad.primitives.products import ScaleMatMul
+from plaingrad.primitives.reductions import Sum
+
+
+def matmul(frame: Frame, node: Node) -> list[Held]:
+    is_vector = all(is_small(atom.type) for atom in (*node.inputs, *node.results))
+    return [_in_registers(frame, node) if is_vector else _in_tiles(frame, node)]
+
+
+def _in_registers(frame: Frame, node: Node) -> Value:
+    f, (result,) = frame.f, node.results
+    a, b = (frame.register(atom, atom.type.shape) for atom in node.inputs)
+    plain = _sum_of_shuffles(node, multiply, f, a, b)
+    if not isinstance(node.primitive, ScaleMatMul):
+        return plain
+    name = ".".join(["scale_matmul", *(str(atom.type) for atom in node.inputs)])
+    signature = Signature(name, register_type(result.type), (a.type, b.type), "nounwind cold noinline")
+    usual = f.block
+    with f.if_(arithmetic.any_lane(f, plain.ne(plain)), likely=False):
+        careful, rare = f.call(f.module.define(signature, partial(_sum_of_shuffles, node, scale)), a, b), f.block
+    return f.phi(plain.type, (plain, usual), (careful, rare))
+
+
+def _sum_of_shuffles(node: Node, times: Ufunc, f: Function, a: Value, b: Value) -> Value:
+    (left, right), type = (lane_numbers(atom.type.shape) for atom in node.inputs), node.results[0].type
+    dtypes, total = [type.dtype] * 2, None
+    for k in range(left.shape[-1]):
+        x = vectors.pick(f, a, np.broadcast_to(left[..., :, k, None], type.shape).ravel().tolist())
+        y = vectors.pick(f, b, np.broadcast_to(right[..., None, k, :], type.shape).ravel().tolist())
+        if total is not None and times == multiply and type.dtype.kind == "f":
+            total = f.math("fmuladd", x, y, total)
+        else:
+            term = arithmetic.apply(f, times, dtypes, (x, y))
+            total = term if total is None else arithmetic.apply(f, add, dtypes, (total, term))
+    assert total is not None
+    return total
+
+
+def _in_tiles(frame: Frame, node: Node) -> Array:
+    f, result = frame.f, frame.room_for(node.results[0])
+    a, b = (array.broadcast(f, result.shape[:-2] + array.shape[-2:]) for array in map(frame.array, node.inputs))
+    matrices = _join_batches([result, a, b])
+    frame.context.poll(saturated(f, result.size * a.shape[-1]))
+    with _each_batch(f, matrices) as (c, a, b):
+        (batch, m, n), k = (value_of(f, size) for size in c.shape), value_of(f, a.shape[2])
+        described = [gemm.Matrix(x.data.address, *(value_of(f, x.strides[i]) for i in (1, 2, 0))) for x in (c, a, b)]
+        gemm.multiply(f, frame.context.arena, type_of(c.dtype), *described, m=m, n=n, k=k, batch=batch)
+    if isinstance(node.primitive, ScaleMatMul):
+        with f.if_(_may_hold_nan(f, result), likely=False), _each_batch(f, matrices) as (c, a, b):
+            _repair(f, c, a, b)
+    return result
+
+
+def _join_batches(matrices: Sequence[Array]) -> list[Array]:
+    """C, A and B with at least one batch axis and as few as can be, the longest last.
+
+    Items that share B, and whose rows follow on from each other, become more rows.
+    """
+    c, a, b = matrices
+    axes: list[tuple[Count, list[Count]]] = [(c.shape[-2], [c.strides[-2], a.strides[-2], 0])]
+    for axis in reversed(range(len(c.shape) - 2)):
+        extent, steps = axes[-1]
+        strides = [matrix.strides[axis] for matrix in matrices]
+        if strides == [step * extent for step in steps]:
+            axes[-1] = extent * c.shape[axis], steps
+        elif c.shape[axis] != 1:
+            axes.append((c.shape[axis], strides))
+    rows, batches = axes[0][0], sorted(axes[1:], key=lambda axis: estimate(axis[0])) or [(1, [0, 0, 0])]
+    return [
+        Array(
+            matrix.data,
+            (*(extent for extent, _ in batches), b.shape[-2] if matrix is b else rows, matrix.shape[-1]),
+            (*(strides[position] for _, strides in batches), *matrix.strides[-2:]),
+        )
+        for position, matrix in enumerate(matrices)
+    ]
+
+
+@contextmanager
+def _each_batch(f: Function, matrices: Sequence[Array]) -> Iterator[Sequence[Array]]:
+    """Loop over all batch axes but the last."""
+    with ExitStack() as loops:
+        for extent in matrices[0].shape[:-3]:
+            index = count_of(loops.enter_context(f.range(0, value_of(f, extent), is_final=True)))
+            matrices = [matrix.item(f, index) for matrix in matrices]
+        yield matrices
+
+
+def _may_hold_nan(f: Function, array: Array) -> Value:
+    signature = Signature(f"sum_is_nan.{array.dtype}", I1, (PTR, I64), "nounwind noinline")
+    return f.call(
+        f.module.define(signature, partial(_sum_is_nan, array.dtype)), array.data.address, value_of(f, array.size)
+    )
+
+
+def _sum_is_nan(dtype: DType, f: Function, address: Value, size: Value) -> Value:
+    element, total = Load(dtype, 0), f.variable(type_of(dtype))
+    kernel = Kernel((element,), (), (Reduce(1, element, Sum(())),))
+    streams = Stream(Pointer(address, dtype), (1,)), Stream(Pointer(total.address, dtype), (0,))
+    serial.emit(f, Loops(kernel, (count_of(size),), streams))
+    return total.value.ne(total.value)
+
+
+def _repair(f: Function, c: Array, a: Array, b: Array) -> None:
+    """Compute each element that is NaN again, now with zero times anything as zero."""
+    counts = [*c.shape, a.shape[2], *c.strides, *a.strides, *b.strides]
+    signature = Signature(
+        f"repair.{c.dtype}", VOID, (PTR,) * 3 + (I64,) * len(counts), "nounwind cold noinline optsize"
+    )
+    operands = [x.data.address for x in (c, a, b)] + [value_of(f, count) for count in counts]
+    f.call(f.module.define(signature, partial(_emit_repair, c.dtype)), *operands)
+
+
+def _emit_repair(dtype: DType, f: Function, *parameters: Value) -> None:
+    addresses, (batch, m, n, k), strides = parameters[:3], parameters[3:7], parameters[7:]
+
+    def element(matrix: int, *indices: Value) -> Pointer:
+        offsets = [product(map(count_of, pair)) for pair in zip(indices, strides[3 * matrix :])]
+        pointer = Pointer(addresses[matrix], dtype)
+        for offset in offsets:
+            pointer = pointer.shifted(f, offset)
+        return pointer
+
+    with f.range(0, batch) as item, f.range(0, m) as i, f.range(0, n) as j:
+        found = element(0, item, i, j).load(f)
+        with f.if_(found.ne(found)):
+            total = f.variable(found.type, 0)
+            with f.range(0, k, is_final=True) as term:
+                factors = element(1, item, i, term).load(f), element(2, item, term, j).load(f)
+                total.value += arithmetic.apply(f, scale, [dtype] * 2, factors)
+            element(0, item, i, j).store(f, total.value)

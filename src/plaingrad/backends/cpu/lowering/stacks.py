@@ -1,0 +1,86 @@
+"""A stack is an array whose storage has room to spare: a push is a comparison and stores, and a pop a subtraction."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from plaingrad.backends.cpu import vectors
+from plaingrad.backends.cpu.arrays import Array
+from plaingrad.backends.cpu.counts import Count, count_of, dense_strides, product, value_of
+from plaingrad.backends.cpu.frames import Frame, Held
+from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.types import I64, PTR
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.runtime import arena
+from plaingrad.backends.cpu.sharing import is_small
+from plaingrad.ir import Node
+
+_GROW = Signature("stack.grow", PTR, (PTR, PTR, PTR, I64, I64), "nounwind cold noinline")
+
+
+def _offsets(f: Function, lengths: list[Count]) -> list[Count]:
+    """Where each of these parts starts, and then where the last one ends."""
+    offsets: list[Count] = [0]
+    for length in lengths:
+        if isinstance(last := offsets[-1], int) and isinstance(length, int):
+            offsets.append(last + length)
+        else:
+            offsets.append(count_of(value_of(f, last) + value_of(f, length)))
+    return offsets
+
+
+def push(frame: Frame, node: Node) -> list[Held]:
+    f, (old, *values) = frame.f, node.inputs
+    stack = frame.take_dense(old, node.results[0], values)
+    shapes = [frame.counts(value.type.shape) for value in values]
+    offsets = _offsets(f, [product(shape[: len(shape) - old.type.ndim + 1]) for shape in shapes])
+    length = f.binary("add nuw nsw", value_of(f, stack.shape[0]), value_of(f, offsets[-1]))
+    longer = _with_length(frame, stack, count_of(length))
+    top = longer.item(f, stack.shape[0]).data
+    for value, shape, offset in zip(values, shapes, offsets):
+        slot = Array.dense(top.shifted(f, offset * longer.strides[0]), shape)
+        if is_small(value.type):
+            vectors.store(f, frame.register(value, value.type.shape), slot.data, value.type.shape, slot.strides)
+        else:
+            frame.assign(slot, value)
+    return [longer]
+
+
+def _with_length(frame: Frame, stack: Array, length: Count) -> Array:
+    f, storage, itemsize = frame.f, frame.give_up(stack), stack.dtype.itemsize
+    shape = (length, *stack.shape[1:])
+    needed, capacity, usual = value_of(f, product(shape)), value_of(f, storage.capacity), f.block
+    with f.if_(needed > capacity, likely=False):
+        sizes = value_of(f, stack.size * itemsize), needed * itemsize
+        grown = f.call(f.module.define(_GROW, _grow), frame.context.arena, stack.data.address, storage.block, *sizes)
+        room, rare = arena.capacity(f, frame.context.require_memory(grown)) // itemsize, f.block
+    data, block, capacity = (
+        f.phi(before.type, (before, usual), (after, rare))
+        for before, after in [(stack.data.address, grown), (storage.block, grown), (capacity, room)]
+    )
+    return frame.adopt(replace(stack.data, address=data), shape, block, count_of(capacity))
+
+
+def _grow(f: Function, memory: Value, data: Value, block: Value, used: Value, needed: Value) -> Value:
+    grown = arena.grow(f, memory, block, used, needed)
+    with f.if_(block.eq(0) & grown.ne(0)):
+        f.memcpy(grown, data, used)
+    return grown
+
+
+def pop(frame: Frame, node: Node) -> list[Held]:
+    f, stack = frame.f, frame.array(node.inputs[0])
+    shapes = node.primitive.shapes(frame.counts(node.inputs[1:]))
+    offsets = _offsets(f, list(map(product, shapes)))
+    length = count_of(f.binary("sub nsw", value_of(f, stack.shape[0]), value_of(f, offsets[-1])))
+    top, step = stack.item(f, length), stack.strides[0]
+    values = [
+        replace(
+            top,
+            data=top.data.shifted(f, offset * step),
+            shape=shape + top.shape,
+            strides=tuple(stride * step for stride in dense_strides(shape)) + top.strides,
+        )
+        for shape, offset in zip(shapes, offsets)
+    ]
+    return [stack.prefix(length), *values]

@@ -1,0 +1,57 @@
+"""Primitives that compute nothing: other strides for an array in memory, a shuffle for one in registers."""
+
+from __future__ import annotations
+
+from plaingrad.backends.cpu import vectors
+from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.sharing import is_small
+from plaingrad.ir import Const, Node, zero
+
+
+def _vector(frame: Frame, node: Node) -> Value | None:
+    """The node's first input, if that is in registers and the result can be too."""
+    held = frame.held(node.inputs[0])
+    return held if isinstance(held, Value) and is_small(node.results[0].type) else None
+
+
+def empty(frame: Frame, node: Node) -> list[Held]:
+    """It gets its memory when something takes it over."""
+    (result,) = node.results
+    if frame.sharing.in_registers(result):
+        return [frame.held(zero(result.type.dtype))]
+    return [frame.array(zero(result.type.dtype)).broadcast(frame.f, frame.counts(node.inputs))]
+
+
+def read(frame: Frame, node: Node) -> list[Held]:
+    (x, *window), primitive = node.inputs, node.primitive
+    if (vector := _vector(frame, node)) is not None and all(isinstance(atom, Const) for atom in window):
+        lanes = lane_numbers(x.type.shape)[primitive.numpy_index(frame.counts(window))]
+        return [vectors.pick(frame.f, vector, lanes.ravel().tolist())]
+    return [frame.array(x).window(frame.f, primitive.steps, frame.counts(window))]
+
+
+def barrier(frame: Frame, node: Node) -> list[Held]:
+    return [frame.held(node.inputs[0])]
+
+
+def broadcast(frame: Frame, node: Node) -> list[Held]:
+    if _vector(frame, node) is not None:
+        return [frame.register(node.inputs[0], node.results[0].type.shape)]
+    return [frame.array(node.inputs[0]).broadcast(frame.f, frame.counts(node.inputs[1:]))]
+
+
+def permute(frame: Frame, node: Node) -> list[Held]:
+    (x,), axes = node.inputs, node.primitive.axes
+    if (vector := _vector(frame, node)) is not None:
+        return [vectors.pick(frame.f, vector, lane_numbers(x.type.shape).transpose(axes).ravel().tolist())]
+    return [frame.array(x).permuted(axes)]
+
+
+def reshape(frame: Frame, node: Node) -> list[Held]:
+    if (vector := _vector(frame, node)) is not None:
+        return [vector]
+    array, shape = frame.array(node.inputs[0]), frame.counts(node.inputs[1:])
+    view = array.reshaped(shape) or frame.copy(array, node.results[0]).reshaped(shape)
+    assert view is not None
+    return [view]

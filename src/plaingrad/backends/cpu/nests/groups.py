@@ -1,0 +1,140 @@
+"""Turns a group of stages into one `Nest` node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from plaingrad.backends.cpu.nests.kernel import Apply, Kernel, Load, Reduce, Store, Term
+from plaingrad.backends.cpu.nests.stages import Axes, Role, Stage, compose
+from plaingrad.ir import INDEX, Atom, Node, Size, Var
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.elementwise import add, multiply, scale
+from plaingrad.primitives.indexing import Accumulate, Gather, Read, ScatterAdd, ScatterUpdate, WindowUpdate
+from plaingrad.primitives.products import MatMul, ScaleMatMul
+from plaingrad.primitives.reductions import Reduction, Sum
+from plaingrad.primitives.shapes import Iota
+
+
+@dataclass(frozen=True)
+class Input:
+    """An array or a scalar that a nest reads. Its first `indexed` axes are those of a gather."""
+
+    atom: Atom
+    axes: Axes
+    indexed: int = 0
+
+
+@dataclass(frozen=True)
+class Counter:
+    """The elements of an `iota`."""
+
+    size: Size
+    axis: int | None
+
+
+@dataclass(frozen=True)
+class Output:
+    """The result of `node`, or the part of it that the node changes."""
+
+    node: Node
+    axes: Axes
+
+
+@dataclass(frozen=True, eq=False)
+class Nest(Builtin):
+    """Runs `kernel` over `space`, and gives one result for each output among its operands."""
+
+    name = "nest"
+    outputs = ("*results",)
+    space: tuple[Size, ...]
+    kernel: Kernel
+    operands: tuple[Input | Counter | Output, ...]
+
+
+def is_own_window(view: Atom, update: Node) -> bool:
+    """Whether `view` is exactly the part that `update` changes, so that each point reads only what it writes."""
+    if not isinstance(update.primitive, WindowUpdate) or type(view) is not Var:
+        return False
+    steps, (base, _, *window) = update.primitive.steps, update.inputs
+    if view is base:
+        return set(steps) == {1} and update.primitive.window_shape(window) == base.type.shape
+    return view.node is not None and view.node.primitive == Read(steps) and view.node.inputs == (base, *window)
+
+
+@dataclass(eq=False)
+class Group:
+    """`members` are the stages that it computes, last first, each at some axes. `outputs` are those that it keeps."""
+
+    space: tuple[Size, ...]
+    lead: int
+    members: list[tuple[Stage, Axes]] = field(default_factory=list)
+    outputs: list[Stage] = field(default_factory=list)
+
+    def as_node(self) -> Node:
+        builder = _KernelBuilder()
+        for stage, axes in reversed(self.members):
+            term = builder.member(stage, axes)
+            if stage in self.outputs:
+                builder.output(stage, axes, term)
+        kernel = Kernel(tuple(builder.terms), tuple(builder.stores), tuple(builder.reductions))
+        inputs = [operand.atom for operand in builder.operands if isinstance(operand, Input)]
+        inputs += [stage.base for stage in self.outputs if stage.base is not None]
+        results = tuple(operand.node.results[0] for operand in builder.operands if isinstance(operand, Output))
+        nest = Nest(self.space, kernel, tuple(builder.operands))
+        return Node(nest, tuple(inputs), results, (), self.outputs[0].node.location)
+
+
+class _KernelBuilder:
+    def __init__(self) -> None:
+        self.operands: list[Input | Counter | Output] = []
+        self.terms: list[Term] = []
+        self.stores: list[Store] = []
+        self.reductions: list[Reduce] = []
+        self.known: dict[tuple[Atom, Axes], Term] = {}
+
+    def _operand(self, operand: Input | Counter | Output) -> int:
+        self.operands.append(operand)
+        return len(self.operands) - 1
+
+    def _term(self, term: Term) -> Term:
+        self.terms.append(term)
+        return term
+
+    def _inputs(self, stage: Stage, axes: Axes) -> tuple[Term, ...]:
+        keys = [(atom, compose(own, axes)) for atom, own in stage.operands]
+        for atom, walk in keys:
+            if (atom, walk) not in self.known:
+                self.known[atom, walk] = self._term(Load(atom.type.dtype, self._operand(Input(atom, walk))))
+        return tuple(map(self.known.__getitem__, keys))
+
+    def member(self, stage: Stage, axes: Axes) -> Term:
+        """The element of the stage's result or, for a sink, what it takes in at this point."""
+        node, inputs = stage.node, self._inputs(stage, axes)
+        (result,) = node.results
+        match node.primitive:
+            case Iota():
+                term = self._term(Load(INDEX, self._operand(Counter(stage.shape[0], axes[0]))))
+            case Gather():
+                base = node.inputs[0]
+                walk = (None,) * len(inputs) + axes[len(axes) - (base.type.ndim - len(inputs)) :]
+                term = self._term(Load(result.type.dtype, self._operand(Input(base, walk, len(inputs))), inputs))
+            case MatMul():
+                product = scale if isinstance(node.primitive, ScaleMatMul) else multiply
+                term = self._term(Apply(result.type.dtype, product, inputs))
+            case _ if stage.role is Role.POINTWISE:
+                term = self._term(Apply(result.type.dtype, node.primitive, inputs))
+            case _:
+                term = inputs[0]
+        if stage.role is not Role.SINK:
+            self.known[result, axes] = term
+        return term
+
+    def output(self, stage: Stage, axes: Axes, term: Term) -> None:
+        primitive = stage.node.primitive
+        operand = self._operand(Output(stage.node, compose(stage.target, axes)))
+        if isinstance(primitive, Reduction | MatMul):
+            self.reductions.append(Reduce(operand, term, primitive if isinstance(primitive, Reduction) else Sum(())))
+        else:
+            combine = add if isinstance(primitive, Accumulate | ScatterAdd) else None
+            indices = self._inputs(stage, axes)[1:] if isinstance(primitive, ScatterUpdate) else ()
+            self.stores.append(Store(operand, term, combine, indices))

@@ -1,0 +1,104 @@
+"""The loop level: what happens at one point of an iteration space, and the memory that the space walks through."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from plaingrad.backends.cpu import arithmetic
+from plaingrad.backends.cpu.arithmetic import DType
+from plaingrad.backends.cpu.arrays import Array, Pointer
+from plaingrad.backends.cpu.counts import Count
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.primitives.elementwise import Elementwise, Ufunc
+from plaingrad.primitives.reductions import Reduction
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    """The element of the operand with this number. `indices` move it along axes that no loop walks."""
+
+    dtype: DType
+    operand: int
+    indices: tuple[Term, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    dtype: DType
+    primitive: Elementwise
+    inputs: tuple[Term, ...]
+
+
+Term: TypeAlias = Load | Apply
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Puts `term`, or its combination with what is there, where a `Load` of the same operand would read."""
+
+    operand: int
+    term: Term
+    combine: Ufunc | None = None
+    indices: tuple[Term, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce:
+    """Reduces `term` along the axes in which the operand, a new dense array, has a stride of zero."""
+
+    operand: int
+    term: Term
+    reduction: Reduction
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Each term comes after its inputs. At any point all loads come before all stores."""
+
+    terms: tuple[Term, ...]
+    stores: tuple[Store, ...] = ()
+    reductions: tuple[Reduce, ...] = ()
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly the cycles for one vector register of points."""
+        own = (arithmetic.cost(t.primitive) if isinstance(t, Apply) else 1 + 4 * len(t.indices) for t in self.terms)
+        return sum(own) + len(self.stores) + len(self.reductions)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether two points may store to one place, so that they must come in C order."""
+        return any(store.indices for store in self.stores)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An operand: where it starts, and a stride for each loop and for each index.
+
+    It starts at a pointer or, if it is a number, at its value, to which the strides are added.
+    """
+
+    start: Pointer | Value
+    strides: tuple[Count, ...]
+    index_strides: tuple[Count, ...] = ()
+
+    @staticmethod
+    def over(array: Array) -> Stream:
+        return Stream(array.data, array.strides)
+
+
+@dataclass(frozen=True)
+class Loops:
+    """A kernel with all that it needs to run. The last loop is the innermost."""
+
+    kernel: Kernel
+    extents: tuple[Count, ...]
+    operands: tuple[Stream, ...]
+
+
+def transfer(source: Stream, target: Array, combine: Ufunc | None = None) -> Loops:
+    """The loops that copy `source` to `target`, or combine it with what is there."""
+    element = Load(target.dtype, 0)
+    return Loops(Kernel((element,), (Store(1, element, combine),)), target.shape, (source, Stream.over(target)))

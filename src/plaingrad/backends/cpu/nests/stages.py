@@ -1,0 +1,129 @@
+"""Describes an array operation as work at each point of an iteration space, if it can be."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from plaingrad.backends.cpu.arrays import matching_axes
+from plaingrad.backends.cpu.sharing import is_small
+from plaingrad.ir import ArrayType, Atom, Node, Size
+from plaingrad.primitives.elementwise import Elementwise
+from plaingrad.primitives.indexing import Gather, ScatterUpdate, WindowUpdate
+from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.reductions import Reduction
+from plaingrad.primitives.shapes import Broadcast, Iota, Permute, Reshape, common_shape
+
+# For each axis of an array, the axis of an iteration space that walks it, or None if it stays at zero.
+Axes: TypeAlias = tuple[int | None, ...]
+
+_THIN = 2  # A matrix product with a side no longer than this has nothing to gain from tiles.
+
+
+class Role(enum.Enum):
+    VIEW = "has its operand's elements in other places"
+    POINTWISE = "computes each element of its result by itself"
+    SINK = "has a result only once all points are done"
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """`operands` are read at each point of `shape`, and `target` is how the result is walked."""
+
+    node: Node
+    role: Role
+    shape: tuple[Size, ...]
+    operands: tuple[tuple[Atom, Axes], ...]
+    target: Axes
+
+    @property
+    def space(self) -> tuple[Size, ...]:
+        return tuple(size for size in self.shape if size != 1)
+
+    @property
+    def own_axes(self) -> Axes:
+        """How a nest over `space` walks `shape`."""
+        loops = iter(range(len(self.shape)))
+        return tuple(None if size == 1 else next(loops) for size in self.shape)
+
+    @property
+    def base(self) -> Atom | None:
+        """The array that it gathers from or updates, which must be in memory."""
+        is_based = isinstance(self.node.primitive, Gather | WindowUpdate | ScatterUpdate)
+        return self.node.inputs[0] if is_based else None
+
+
+def compose(inner: Axes, outer: Axes) -> Axes:
+    return tuple(None if axis is None else outer[axis] for axis in inner)
+
+
+def _aligned(atom: Atom, rank: int) -> tuple[Atom, Axes]:
+    """An operand whose axes are the last of the first `rank`."""
+    return _along(atom, range(rank - atom.type.ndim, rank))
+
+
+def _along(atom: Atom, axes: Sequence[int | None]) -> tuple[Atom, Axes]:
+    return atom, tuple(None if size == 1 else axis for size, axis in zip(atom.type.shape, axes))
+
+
+def uses_tiles(node: Node) -> bool:
+    """Whether a matrix product goes to the runtime's kernel."""
+    a, b = (atom.type for atom in node.inputs)
+    sides = (*a.shape[-2:], b.shape[-1])
+    return a.dtype.kind == "f" and not any(type(side) is int and side <= _THIN for side in sides)
+
+
+def stage_of(node: Node) -> Stage | None:
+    """None for a node that is no array operation, or is so small that it needs no loop."""
+    if len(node.results) != 1:
+        return None
+    result = node.results[0].type
+    shape, rank, inputs = result.shape, result.ndim, node.inputs
+    every = tuple(range(rank))
+    match node.primitive:
+        case Gather():
+            indexed = rank - (inputs[0].type.ndim - len(inputs[1:]))
+            return Stage(node, Role.POINTWISE, shape, tuple(_aligned(index, indexed) for index in inputs[1:]), every)
+        case ScatterUpdate():
+            return _scatter(node)
+        case WindowUpdate() as update:
+            window = update.window_shape(inputs[2:])
+            if not is_small(ArrayType(window, result.dtype)):
+                return Stage(node, Role.SINK, window, (_aligned(inputs[1], len(window)),), tuple(range(len(window))))
+        case Reduction(axes) if not is_small(inputs[0].type):
+            full = inputs[0].type
+            kept = tuple(axis for axis in range(full.ndim) if axis not in axes)
+            return Stage(node, Role.SINK, full.shape, (_aligned(inputs[0], full.ndim),), kept)
+        case MatMul() if not all(is_small(atom.type) for atom in (*inputs, *node.results)) and not uses_tiles(node):
+            return _product(node)
+        case _ if is_small(result):
+            return None
+        case Elementwise():
+            return Stage(node, Role.POINTWISE, shape, tuple(_aligned(atom, rank) for atom in inputs), every)
+        case Iota():
+            return Stage(node, Role.POINTWISE, shape, (), every)
+        case Broadcast():
+            return Stage(node, Role.VIEW, shape, (_aligned(inputs[0], rank),), every)
+        case Permute() as permute:
+            return Stage(node, Role.VIEW, shape, (_along(inputs[0], permute.inverse),), every)
+        case Reshape() if (matching := matching_axes(inputs[0].type.shape, shape)) is not None:
+            return Stage(node, Role.VIEW, shape, ((inputs[0], matching),), every)
+    return None
+
+
+def _scatter(node: Node) -> Stage:
+    base, values, *indices = node.inputs
+    indexed = common_shape(*(index.type.shape for index in indices))
+    shape = indexed + base.type.shape[len(indices) :]
+    operands = (_aligned(values, len(shape)), *(_aligned(index, len(indexed)) for index in indices))
+    return Stage(node, Role.SINK, shape, operands, (None,) * len(indices) + tuple(range(len(indexed), len(shape))))
+
+
+def _product(node: Node) -> Stage:
+    (a, b), (*batch, m, n) = node.inputs, node.results[0].type.shape
+    items, (row, term, column) = range(len(batch)), range(len(batch), len(batch) + 3)
+    operands = _along(a, [*items, row, term]), _along(b, [*items, term, column])
+    k = common_shape(a.type.shape[-1:], b.type.shape[-2:-1])[0]
+    return Stage(node, Role.SINK, (*batch, m, k, n), operands, (*items, row, column))

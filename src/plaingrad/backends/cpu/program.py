@@ -1,0 +1,74 @@
+"""Emits a whole graph, with the functions that it calls, as one module."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Sequence
+
+from plaingrad.backends.cpu import effort, lowering
+from plaingrad.backends.cpu.arrays import Array
+from plaingrad.backends.cpu.bridge import Bridge, Buffer, Context, Datum
+from plaingrad.backends.cpu.counts import product
+from plaingrad.backends.cpu.frames import Frame, Held
+from plaingrad.backends.cpu.llvm import builder, linker
+from plaingrad.backends.cpu.llvm.types import PTR
+from plaingrad.backends.cpu.lowering import calls
+from plaingrad.backends.cpu.nests import fusion
+from plaingrad.backends.cpu.sharing import Sharing
+from plaingrad.backends.signature import Executable, Signature
+from plaingrad.ir import Atom, Function, Node, Region, Var
+
+# Nests are vector code already. Only the program's own loops gain from LLVM's passes, which are slow.
+_STRAIGHT, _LOOPING = linker.Options(level=1), linker.Options(level=2, vectorise_loops=True)
+
+
+class Program:
+    """The module for a graph that `passes.lower` has been through."""
+
+    def __init__(self, graph: Region, signature: Signature) -> None:
+        self.sharing = Sharing(graph)
+        self.module = builder.Module()
+        self.options = _LOOPING if effort.has_loops(graph) else _STRAIGHT
+        self._bridge = Bridge(graph, signature)
+        self._signatures = {
+            function: calls.signature(self.sharing, function, f"function.{number}")
+            for number, function in enumerate(graph.functions)
+        }
+        for function, native in self._signatures.items():
+            f = self.module.function(native)
+            context = Context(self._bridge, f, f.parameters[0])
+            calls.define(Frame(self, context, function.body, ChainMap(), depth=1), function)
+        self._emit_entry(graph, signature)
+
+    def link(self) -> Executable:
+        return self._bridge.executable(linker.link(self.module, self.options))
+
+    def schedule(self, region: Region) -> Sequence[Node]:
+        return fusion.schedule(region, self.sharing, self.is_native)
+
+    def lowering(self, node: Node) -> lowering.Lowering:
+        return lowering.lowering_of(node.primitive)
+
+    def is_native(self, node: Node) -> bool:
+        return lowering.runs(node.primitive)
+
+    def signature(self, function: Function) -> builder.Signature:
+        return self._signatures[function]
+
+    def _emit_entry(self, graph: Region, signature: Signature) -> None:
+        entry = self._bridge.entry(self.module)
+        frame = Frame(self, entry.context, graph, ChainMap(), depth=0)
+        finals = dict(zip(signature.written, graph.results[len(signature.results) :]))
+        pairs = enumerate(zip(graph.params, entry.arguments))
+        frame.bind(graph.params, [self._argument(frame, var, datum, finals.get(n)) for n, (var, datum) in pairs])
+        frame.run()
+        entry.finish([calls.as_datum(frame, atom) for atom in graph.results])
+
+    def _argument(self, frame: Frame, param: Var, datum: Datum, final: Atom | None) -> Held:
+        """The caller's memory is updated in place only by the writes that end up there."""
+        if not isinstance(datum, Buffer):
+            return datum
+        data, shape = calls.parts_of(frame, datum, param)
+        if final is not None and self.sharing.are_versions(param, final):
+            return frame.adopt(data, shape, frame.f.const(PTR, 0), product(shape))
+        return Array.dense(data, shape)

@@ -1,0 +1,94 @@
+"""Moves lanes between vectors, and between vectors and memory. A vector of one lane is always a scalar."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+from plaingrad.backends.cpu.arithmetic import type_of
+from plaingrad.backends.cpu.arrays import Pointer
+from plaingrad.backends.cpu.counts import Count
+from plaingrad.backends.cpu.llvm.builder import Function
+from plaingrad.backends.cpu.llvm.types import Type
+from plaingrad.backends.cpu.llvm.values import Value
+
+
+def of_lanes(element: Type, lanes: int) -> Type:
+    return element.vector(None if lanes == 1 else lanes)
+
+
+def lanes_of(value: Value) -> int:
+    return value.type.lanes or 1
+
+
+def pick(f: Function, vector: Value, lanes: Sequence[int]) -> Value:
+    if list(lanes) == list(range(lanes_of(vector))):
+        return vector
+    if vector.type.lanes is None:
+        return f.splat(vector, len(lanes))
+    return f.extract(vector, lanes[0]) if len(lanes) == 1 else f.shuffle(vector, None, lanes)
+
+
+def blend(f: Function, vector: Value, part: Value, lanes: Sequence[int]) -> Value:
+    """`vector` with the lanes of `part` in these places."""
+    count = lanes_of(vector)
+    if list(lanes) == list(range(count)):
+        return part
+    if part.type.lanes is None:
+        return f.insert(vector, part, lanes[0])
+    sources = {lane: count + position for position, lane in enumerate(lanes)}
+    widened = pick(f, part, [min(lane, len(lanes) - 1) for lane in range(count)])
+    return f.shuffle(vector, widened, [sources.get(lane, lane) for lane in range(count)])
+
+
+def join(f: Function, parts: Sequence[Value]) -> Value:
+    """The lanes of all the parts, in order."""
+    result, at = f.poison(of_lanes(parts[0].type, sum(map(lanes_of, parts)))), 0
+    for part in parts:
+        result = blend(f, result, part, range(at, at := at + lanes_of(part)))
+    return result
+
+
+def fold(f: Function, vector: Value, lanes: int, combine: Callable[[Value, Value], Value], neutral: float) -> Value:
+    """Combine the lanes of `vector`, by halves, until there are exactly `lanes`, a power of two."""
+    padded = max(lanes, 1 << (lanes_of(vector) - 1).bit_length())
+    vector = blend(f, f.const(of_lanes(vector.type, padded), neutral), vector, range(lanes_of(vector)))
+    while (count := lanes_of(vector)) > lanes:
+        vector = combine(pick(f, vector, range(count // 2)), pick(f, vector, range(count // 2, count)))
+    return vector
+
+
+def pairwise(parts: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    if len(parts) <= 3:
+        return functools.reduce(combine, parts)
+    return combine(pairwise(parts[: len(parts) // 2], combine), pairwise(parts[len(parts) // 2 :], combine))
+
+
+def _runs(f: Function, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> Iterator[tuple[Pointer, int]]:
+    """The start and the length of each contiguous run of a small array, in C order."""
+    axes = [(size, stride) for size, stride in zip(shape, strides) if size != 1]
+    length = 1
+    while axes and axes[-1][1] == length:
+        length *= axes.pop()[0]
+    starts = [data]
+    for size, stride in axes:
+        starts = [start.shifted(f, stride * position) for start in starts for position in range(size)]
+    return ((start, length) for start in starts)
+
+
+def load(f: Function, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> Value:
+    """A small strided array as one vector, in C order."""
+    runs = list(_runs(f, data, shape, strides))
+    loaded = {run: run[0].load(f, of_lanes(type_of(data.dtype), run[1]).lanes) for run in dict.fromkeys(runs)}
+    return join(f, [loaded[run] for run in runs])
+
+
+def store(f: Function, vector: Value, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> None:
+    """The inverse of `load`. A scalar goes to every element."""
+    for position, (start, length) in enumerate(_runs(f, data, shape, strides)):
+        start.store(f, pick(f, vector, range(position * length, (position + 1) * length)))
+
+
+def words_of(type: Type) -> int:
+    """The 64-bit words that are surely enough for a value of this type."""
+    return -(-type.itemsize * (type.lanes or 1) // 8)

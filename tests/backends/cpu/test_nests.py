@@ -1,0 +1,102 @@
+"""Array operations become few loop nests, which give NumPy's results at any size."""
+
+import numpy as np
+import pytest
+from native_graphs import agree, graph_of, native, program_of
+
+from plaingrad.primitives.indexing import Scatter, ScatterAdd
+from plaingrad.primitives.products import scale_matmul
+from plaingrad.primitives.shapes import Iota
+
+rng = np.random.default_rng(0)
+both_ways = pytest.mark.parametrize("runtime_sizes", [False, True], ids=["static", "runtime"])
+
+
+def nests_in(function, *args):
+    graph = graph_of(function, args)
+    return sum(node.primitive.name == "nest" for node in program_of(graph).schedule(graph))
+
+
+def test_sums_over_one_chain_share_a_nest():
+    def moments(x, y):
+        wave = np.sin(x) * y
+        return [np.sum(wave) / 3, np.sum(wave * x), np.exp(wave), np.max(wave)]
+
+    assert nests_in(moments, np.ones(100), np.ones(100)) == 1
+
+
+def test_a_cheap_value_is_computed_again_and_never_stored():
+    def scatter_of(points, means):
+        gap = points[:, None, :] - means
+        return [np.sum(gap * np.sum(gap * gap, axis=2, keepdims=True), axis=0)]
+
+    graph = graph_of(scatter_of, [np.ones((50, 7)), np.ones((20, 7))])
+    assert max(var.type.size for node in program_of(graph).schedule(graph) for var in node.results) == 50 * 20
+
+
+@both_ways
+@pytest.mark.parametrize("shape", [(0, 5), (5, 0), (1, 1), (37, 3), (3, 37), (700, 301)], ids=str)
+def test_reductions_along_every_axis(shape, runtime_sizes):
+    def reductions(x, flags):
+        sums = [np.sum(x, axis) for axis in (0, 1, None)]
+        return [*sums, np.max(x.T, 0, initial=-9), np.any(flags, 0), np.all(flags, 1), np.prod(flags + 1, 1)]
+
+    x = rng.normal(size=shape)
+    agree(reductions, x, x > 2, runtime_sizes=runtime_sizes)
+
+
+@both_ways
+def test_a_maximum_keeps_nan_wherever_it_is(runtime_sizes):
+    agree(
+        lambda x: [np.max(x, 0), np.min(x, 1)], np.where(np.eye(41, 40, -1), np.nan, 1.0), runtime_sizes=runtime_sizes
+    )
+
+
+def test_a_long_float32_sum_does_not_drift():
+    x = np.full(5_000_000, 0.1, np.float32)
+    (total,) = native(graph_of(lambda x: [np.sum(x)], [x]))(x)
+    assert total == pytest.approx(float(x[0]) * len(x), rel=2e-7)
+
+
+def test_a_runtime_size_of_one_repeats():
+    def blend(x, y):
+        return [np.exp(x) * y + Iota()(x.shape[1])]
+
+    for shapes in [[(9, 1), (9, 21)], [(1, 21), (9, 21)], [(9, 21), (9, 1)], [(9, 21), (9, 21)]]:
+        agree(blend, *(rng.normal(size=shape) for shape in shapes), runtime_sizes=True)
+
+
+@both_ways
+@pytest.mark.parametrize("size", [5, 50, 200_000])
+def test_a_write_reads_its_own_array_as_it_was(size, runtime_sizes):
+    def shifted(x):
+        y = x + 1
+        y[1:] = y[:-1] * y[1:]
+        y[::-1] += y
+        return [y]
+
+    agree(shifted, rng.normal(size=size), runtime_sizes=runtime_sizes)
+
+
+@both_ways
+def test_scatters_keep_their_order(runtime_sizes):
+    def scatters(x, values, rows):
+        return [Scatter()(x, values, rows), ScatterAdd()(x, values, rows), ScatterAdd()(x[:, 0], values[:, 1], rows)]
+
+    arguments = rng.normal(size=(6, 19)), rng.normal(size=(50, 19)), rng.integers(6, size=50)
+    agree(scatters, *arguments, runtime_sizes=runtime_sizes)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "?"])
+def test_products_of_every_shape(dtype):
+    shapes = [[(3, 4), (4, 2)], [(40, 1), (1, 30)], [(1, 70), (70, 9)], [(2, 1, 9, 8), (1, 3, 8, 7)], [(5, 0), (0, 6)]]
+    shapes += [[(4, 9, 8), (1, 8, 7)]]
+    arrays = [(3 * rng.normal(size=shape)).astype(dtype) for pair in shapes for shape in pair]
+    agree(lambda *xs: [a @ b for a, b in zip(xs[::2], xs[1::2])], *arrays)
+
+
+@pytest.mark.parametrize("m, k, n", [(2, 3, 2), (30, 2, 20), (9, 8, 7)])
+def test_zero_times_anything_is_zero_in_a_scaled_product(m, k, n):
+    a, b = rng.normal(size=(m, k)), rng.normal(size=(k, n))
+    a[0, 1], b[1, 1], b[1, 0] = 0, np.nan, np.inf
+    agree(lambda a, b: [scale_matmul(a, b)], a, b)
