@@ -1,0 +1,124 @@
+"""Parts and rearrangements of a stack of matrices, whose last two axes are the rows and the columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import ArrayType, Atom, Size
+from plaingrad.primitives.elementwise import Cast, equal, less_equal, where
+from plaingrad.primitives.indexing import Gather, Read, Write
+from plaingrad.primitives.reductions import Min, Sum
+from plaingrad.primitives.shapes import Iota, broadcast, move_axis, permute, reshape, size_atoms, zeros
+from plaingrad.primitives.staged import Value, size_of, wrap
+from plaingrad.primitives.ufuncs import minimum
+
+
+def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.finfo(dtype).dtype
+
+
+def stack_type(like: Atom, core: Sequence[Size], dtype: np.dtype[Any]) -> ArrayType:
+    """The type of an item of shape `core` for each matrix of `like`."""
+    return ArrayType((*like.type.shape[:-2], *core), dtype)
+
+
+def shorter_side(rows: Value, columns: Value) -> Size:
+    rows, columns = size_of(rows), size_of(columns)
+    return size_of(rows if rows == columns else minimum(*map(wrap, size_atoms([rows, columns]))))
+
+
+def transposed(a: Value) -> Value:
+    return move_axis(a, a.ndim - 1, a.ndim - 2)
+
+
+def conjugated(a: Value) -> Value:
+    return np.conjugate(a) if a.dtype.kind == "c" else a
+
+
+def real_part(a: Value) -> Value:
+    return Cast(real_dtype(a.dtype))(a) if a.dtype.kind == "c" else a
+
+
+def adjoint(a: Value) -> Value:
+    return conjugated(transposed(a))
+
+
+def as_row(v: Value) -> Value:
+    return reshape(v, (*v.shape[:-1], 1, v.shape[-1]))
+
+
+def as_column(v: Value) -> Value:
+    return reshape(v, (*v.shape, 1))
+
+
+def as_factor(scalars: Value) -> Value:
+    """A scalar for each matrix, as a matrix of one element."""
+    return reshape(scalars, (*scalars.shape, 1, 1))
+
+
+def _positions(a: Value) -> tuple[Value, Value]:
+    return as_column(Iota()(a.shape[-2])), Iota()(a.shape[-1])
+
+
+def on_diagonal(a: Value) -> Value:
+    return equal(*_positions(a))
+
+
+def lower(a: Value, offset: int = 0) -> Value:
+    """As `np.tril`."""
+    row, column = _positions(a)
+    return where(less_equal(column, row + offset), a, 0)
+
+
+def upper(a: Value, offset: int = 0) -> Value:
+    """As `np.triu`."""
+    row, column = _positions(a)
+    return where(less_equal(row + offset, column), a, 0)
+
+
+def identity_like(a: Value) -> Value:
+    return broadcast(Cast(a.dtype)(on_diagonal(a)), a.shape)
+
+
+def hermitian(a: Value) -> Value:
+    """The Hermitian matrix that has the lower triangle of `a`."""
+    row, column = _positions(a)
+    full = where(less_equal(column, row), a, adjoint(a))
+    return where(on_diagonal(a), real_part(a), full) if a.dtype.kind == "c" else full
+
+
+def diagonal(a: Value) -> Value:
+    places = Iota()(shorter_side(*a.shape[-2:]))
+    matrices_first = permute(a, (a.ndim - 2, a.ndim - 1, *range(a.ndim - 2)))
+    return move_axis(Gather()(matrices_first, places, places), 0, a.ndim - 2)
+
+
+def column_sums(a: Value) -> Value:
+    return Sum((a.ndim - 2,))(a)
+
+
+def element_sum(a: Value) -> Value:
+    return Sum((a.ndim - 2, a.ndim - 1))(a)
+
+
+def all_hold(flags: Value) -> Value:
+    return Min(tuple(range(flags.ndim)))(flags) if flags.ndim else flags
+
+
+def corner(a: Value, rows: Value, columns: Value) -> Value:
+    """The first rows and columns."""
+    shape = (*a.shape[:-2], rows, columns)
+    if tuple(map(size_of, shape)) == a.type.shape:
+        return a
+    return Read((1,) * a.ndim)(a, *size_atoms([*[0] * a.ndim, *shape]))
+
+
+def padded(a: Value, rows: Value, columns: Value) -> Value:
+    """The matrices of this shape that have `a` as their corner, and zeros elsewhere."""
+    shape = (*a.shape[:-2], rows, columns)
+    if tuple(map(size_of, shape)) == a.type.shape:
+        return a
+    return Write((1,) * a.ndim)(zeros(shape, a.dtype), a, *size_atoms([*[0] * a.ndim, *a.shape]))

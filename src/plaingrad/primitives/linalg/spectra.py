@@ -1,0 +1,161 @@
+"""Eigenvalues and eigenvectors.
+
+The vectors always come from LAPACK, since their signs and order are its choice. Where two eigenvalues are equal,
+the slopes of their vectors are infinite.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import ArrayType, Atom
+from plaingrad.primitives.complexes import complex_dtype
+from plaingrad.primitives.elementwise import Cast, scale, where
+from plaingrad.primitives.linalg.elimination import inverse
+from plaingrad.primitives.linalg.family import MatrixFunction
+from plaingrad.primitives.linalg.matrices import (
+    adjoint,
+    as_column,
+    as_row,
+    column_sums,
+    conjugated,
+    diagonal,
+    hermitian,
+    on_diagonal,
+    real_dtype,
+    real_part,
+    stack_type,
+    transposed,
+)
+from plaingrad.primitives.products import scale_matmul
+from plaingrad.primitives.reductions import Max, Min
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.shapes import Iota
+from plaingrad.primitives.staged import Value
+
+
+def reciprocal_gaps(values: Value) -> Value:
+    """The matrix of 1 / (values[j] - values[i]), with zeros on its diagonal."""
+    gaps = as_row(values) - as_column(values)
+    return where(on_diagonal(gaps), 0, 1 / where(on_diagonal(gaps), 1, gaps))
+
+
+def _keep_real(vectors: Value, change: Value, anchors: Value) -> Value:
+    """`change` plus the turn of each vector that keeps its element at `anchors`, a mask, on the real line."""
+    anchor = as_row(column_sums(where(anchors, vectors.real, 0)))
+    drift = as_row(column_sums(where(anchors, change.imag, 0)))
+    return change - scale(drift, 1j * vectors * where(anchor == 0, 0, 1 / anchor))
+
+
+@register
+@dataclass(frozen=True)
+class Eigh(MatrixFunction):
+    """As `np.linalg.eigh`. The triangle that it reads decides the signs of the vectors too."""
+
+    name = "eigh"
+    outputs = ("values", "vectors")
+    upper: bool = False
+
+    def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
+        return stack_type(a, a.type.shape[-1:], real_dtype(a.type.dtype)), a.type
+
+    def compute(self, a: Any) -> Any:
+        return np.linalg.eigh(a, "U" if self.upper else "L")
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
+        (values, vectors), (da,) = out, tangents
+        moved = scale_matmul(hermitian(adjoint(da) if self.upper else da), vectors)
+        change = scale_matmul(vectors, scale(scale_matmul(adjoint(vectors), moved), reciprocal_gaps(values)))
+        if vectors.dtype.kind == "c":
+            # LAPACK leaves real the row at which its reduction starts.
+            n = vectors.shape[-1]
+            change = _keep_real(vectors, change, as_column(Iota()(n)) + self.upper == (n if self.upper else 0))
+        return _rayleigh(vectors, moved), change
+
+
+def _rayleigh(vectors: Value, moved: Value) -> Value:
+    return real_part(column_sums(scale(moved, conjugated(vectors))))
+
+
+@register
+class Eigvalsh(MatrixFunction):
+    """As `np.linalg.eigvalsh`, of the lower triangle."""
+
+    name = "eigvalsh"
+    outputs = ("values",)
+
+    def infer(self, a: Atom) -> ArrayType:
+        return eigh.infer(a)[0]
+
+    def compute(self, a: Any) -> Any:
+        return np.linalg.eigvalsh(a)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        _, vectors = eigh(primals[0])
+        return _rayleigh(vectors, scale_matmul(hermitian(tangents[0]), vectors))
+
+
+@register
+class Eig(MatrixFunction):
+    """As `np.linalg.eig`, with complex results whatever their values."""
+
+    name = "eig"
+    outputs = ("values", "vectors")
+
+    def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
+        dtype = complex_dtype(a.type.dtype)
+        return stack_type(a, a.type.shape[-1:], dtype), ArrayType(a.type.shape, dtype)
+
+    def compute(self, a: Any) -> Any:
+        return tuple(part.astype(complex_dtype(a.dtype), copy=False) for part in np.linalg.eig(a))
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
+        values, vectors = out
+        mixing = scale_matmul(inverse(vectors), scale_matmul(Cast(vectors.dtype)(tangents[0]), vectors))
+        change = scale_matmul(vectors, scale(mixing, reciprocal_gaps(values)))
+        # LAPACK gives each vector the length 1, and makes its largest element real.
+        change = change - scale(as_row(_rayleigh(vectors, change)), vectors)
+        return diagonal(mixing), _keep_real(vectors, change, _largest_real(vectors))
+
+
+def _largest_real(vectors: Value) -> Value:
+    """A mask of the first of the largest real elements in each column."""
+    down = (vectors.ndim - 2,)
+    size, row = where(vectors.imag == 0, abs(vectors.real), 0), as_column(Iota()(vectors.shape[-1]))
+    return row == as_row(Min(down)(where(size == as_row(Max(down)(size)), row, vectors.shape[-1])))
+
+
+@register
+class Eigvals(MatrixFunction):
+    """As `np.linalg.eigvals`, with complex results whatever their values."""
+
+    name = "eigvals"
+    outputs = ("values",)
+
+    def infer(self, a: Atom) -> ArrayType:
+        return eig.infer(a)[0]
+
+    def compute(self, a: Any) -> Any:
+        return np.linalg.eigvals(a).astype(complex_dtype(a.dtype), copy=False)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        values, vectors = eig(primals[0])
+        moved = scale_matmul(Cast(vectors.dtype)(tangents[0]), vectors)
+        changes = column_sums(scale(moved, transposed(inverse(vectors))))
+        # LAPACK may find the values in another order when it finds the vectors too.
+        return np.take_along_axis(changes, _matching(out, values), -1)
+
+
+def _matching(wanted: Value, found: Value) -> Value:
+    """The position in `found` of the value nearest to each that is `wanted`, and its own position on a tie."""
+    distances = abs(as_row(wanted) - as_column(found))
+    nearest = np.argmin(distances, -2)
+    own = diagonal(distances) == Min((distances.ndim - 2,))(distances)
+    return where(own, Iota()(wanted.shape[-1]), nearest)
+
+
+eigh, eigvalsh, eig, eigvals = Eigh(), Eigvalsh(), Eig(), Eigvals()
