@@ -24,7 +24,7 @@ from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.nests.kernel import Stream, transfer
 from plaingrad.backends.cpu.runtime import arena
-from plaingrad.backends.cpu.sharing import SMALL, Sharing
+from plaingrad.backends.cpu.sharing import SMALL, Sharing, is_small
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Function, Node, Region, Size, Var
 from plaingrad.primitives.elementwise import Ufunc
 from plaingrad.primitives.shapes import Empty
@@ -208,6 +208,10 @@ class Frame:
     def assign(self, target: Array, source: Atom | Held, combine: Ufunc | None = None) -> None:
         """Copy `source`, broadcast, to `target`, or combine it with what is there. They do not overlap."""
         if isinstance(source, Var | Const):
+            if combine is None and is_small(source.type) and source.type.shape == target.shape:
+                shape = source.type.shape
+                vectors.store(self.f, self.register(source, shape), target.data, shape, target.strides)
+                return
             source = self.array(source) if source.type.shape else self.held(source)
         if isinstance(source, Value):
             stream = Stream(source, (0,) * len(target.shape))

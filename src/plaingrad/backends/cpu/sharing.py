@@ -104,10 +104,10 @@ class Sharing:
     def _settle_functions(self) -> None:
         """Assume the best of recursive calls, and retreat until the bodies bear the assumptions out."""
         while True:
-            before = dict(self.returned), len(self.owned_params)
+            before = dict(self.returned), set(self.owned_params)
             for function in self.returned:
                 self._function(function)
-            if before == (self.returned, len(self.owned_params)):
+            if before == (self.returned, self.owned_params):
                 if not any(base is _UNKNOWN for bases in self.returned.values() for base in bases):
                     return
                 for function, bases in self.returned.items():
@@ -125,6 +125,7 @@ class Sharing:
             self._link(declared, result)
         wanted += [self._whole_root(result, body) for result, base in zip(body.results, bases) if base is None]
         self.owned_params.update(param for param in body.params if param in wanted)
+        self.owned_params.difference_update(bases)  # What comes back as a prefix stays with the caller.
 
     def _prefix_root(self, atom: Atom, region: Region) -> Atom:
         while type(atom) is Var and atom in region.defined and atom in self.prefixes:

@@ -2,53 +2,77 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from plaingrad.backends.cpu.arrays import Array, Pointer, stride_along
 from plaingrad.backends.cpu.counts import Count
 from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.lowering import stacks
 from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.nests.groups import Counter, Input, Nest, Output, is_own_window
 from plaingrad.backends.cpu.nests.kernel import Loops, Stream
-from plaingrad.backends.cpu.nests.stages import Axes
-from plaingrad.ir import Node
+from plaingrad.backends.cpu.nests.stages import Axes, stage_of
+from plaingrad.ir import Atom, Node
 from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
+from plaingrad.primitives.stacks import Push
 
 
 def nest(frame: Frame, node: Node) -> list[Held]:
     primitive: Nest = node.primitive
     extents = frame.counts(primitive.space)
-    outputs = [operand for operand in primitive.operands if isinstance(operand, Output)]
+    outputs: dict[Node, list[Output]] = {}
+    for operand in primitive.operands:
+        if isinstance(operand, Output):
+            outputs.setdefault(operand.node, []).append(operand)
     # Taking an array over may move views of it, so the results get their memory first.
-    results = {output: _result(frame, primitive, output, outputs[n + 1 :]) for n, output in enumerate(outputs)}
+    results, targets = [], {}
+    for position, (source, parts) in enumerate(outputs.items()):
+        later = [atom for each in list(outputs)[position + 1 :] for atom in _in_memory(each)]
+        result, arrays = _prepare(frame, parts, _read_out_of_step(primitive, parts[0]).union(later))
+        indexed = len(source.inputs[2:]) if isinstance(source.primitive, ScatterUpdate) else 0
+        results.append(result)
+        for part, array in zip(parts, arrays):
+            targets[part] = _stream(array.data, array.strides, part.axes, len(extents), indexed)
     streams = [
-        _target(frame, operand, results[operand], extents)
-        if isinstance(operand, Output)
-        else _source(frame, operand, extents)
-        for operand in primitive.operands
+        targets[each] if isinstance(each, Output) else _source(frame, each, extents) for each in primitive.operands
     ]
     threads.run(frame.context, Loops(primitive.kernel, extents, tuple(streams)), frame.depth)
-    return list(results.values())
+    return list(results)
 
 
-def _result(frame: Frame, nest: Nest, output: Output, later: list[Output]) -> Array:
-    node = output.node
-    if not isinstance(node.primitive, WindowUpdate | ScatterUpdate):
-        return frame.room_for(node.results[0])
-    inputs = [operand for operand in nest.operands if isinstance(operand, Input)]
-    busy = {
-        each.atom for each in inputs if each.indexed or each.axes != output.axes or not is_own_window(each.atom, node)
-    }
-    busy.update(each.node.inputs[0] for each in later if isinstance(each.node.primitive, WindowUpdate | ScatterUpdate))
-    return frame.take(node.inputs[0], node.results[0], busy)
+def _in_memory(node: Node) -> list[Atom]:
+    stage = stage_of(node)
+    assert stage is not None
+    return stage.other_inputs
 
 
-def _target(frame: Frame, output: Output, array: Array, extents: tuple[Count, ...]) -> Stream:
-    primitive, inputs = output.node.primitive, output.node.inputs
-    if isinstance(primitive, WindowUpdate):
-        array = array.window(frame.f, primitive.steps, frame.counts(inputs[2:]))
-    indexed = len(inputs[2:]) if isinstance(primitive, ScatterUpdate) else 0
-    return _stream(array.data, array.strides, output.axes, len(extents), indexed)
+def _read_out_of_step(nest: Nest, output: Output) -> set[Atom]:
+    """The arrays that the nest reads, but for one that it reads only at the points that `output` then writes."""
+    inputs = (operand for operand in nest.operands if isinstance(operand, Input))
+    return {x.atom for x in inputs if x.indexed or x.axes != output.axes or not is_own_window(x.atom, output.node)}
+
+
+def _prepare(frame: Frame, outputs: Sequence[Output], busy: set[Atom]) -> tuple[Array, list[Array]]:
+    """The result of the outputs' node, and the part of it that each of them writes."""
+    node = outputs[0].node
+    match node.primitive:
+        case WindowUpdate(steps):
+            array = frame.take(node.inputs[0], node.results[0], busy)
+            return array, [array.window(frame.f, steps, frame.counts(node.inputs[2:]))]
+        case ScatterUpdate():
+            array = frame.take(node.inputs[0], node.results[0], busy)
+        case Push():
+            array, slots = stacks.make_room(frame, node, busy.union(node.inputs[1:]))
+            streamed = [output.pushed for output in outputs if output.pushed is not None]
+            for position, value in enumerate(node.inputs[1:]):
+                if position not in streamed:
+                    frame.assign(slots[position], value)
+            return array, [slots[position] for position in streamed]
+        case _:
+            array = frame.room_for(node.results[0])
+    return array, [array]
 
 
 def _source(frame: Frame, operand: Input | Counter, extents: tuple[Count, ...]) -> Stream:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
-from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.arrays import Array
 from plaingrad.backends.cpu.counts import Count, count_of, dense_strides, product, value_of
 from plaingrad.backends.cpu.frames import Frame, Held
@@ -12,8 +12,7 @@ from plaingrad.backends.cpu.llvm.builder import Function, Signature
 from plaingrad.backends.cpu.llvm.types import I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime import arena
-from plaingrad.backends.cpu.sharing import is_small
-from plaingrad.ir import Node
+from plaingrad.ir import Atom, Node
 
 _GROW = Signature("stack.grow", PTR, (PTR, PTR, PTR, I64, I64), "nounwind cold noinline")
 
@@ -30,20 +29,22 @@ def _offsets(f: Function, lengths: list[Count]) -> list[Count]:
 
 
 def push(frame: Frame, node: Node) -> list[Held]:
+    longer, slots = make_room(frame, node, node.inputs[1:])
+    for slot, value in zip(slots, node.inputs[1:]):
+        frame.assign(slot, value)
+    return [longer]
+
+
+def make_room(frame: Frame, node: Node, busy: Collection[Atom]) -> tuple[Array, list[Array]]:
+    """The stack after a push, and the place in it that awaits each value."""
     f, (old, *values) = frame.f, node.inputs
-    stack = frame.take_dense(old, node.results[0], values)
+    stack = frame.take_dense(old, node.results[0], busy)
     shapes = [frame.counts(value.type.shape) for value in values]
     offsets = _offsets(f, [product(shape[: len(shape) - old.type.ndim + 1]) for shape in shapes])
     length = f.binary("add nuw nsw", value_of(f, stack.shape[0]), value_of(f, offsets[-1]))
     longer = _with_length(frame, stack, count_of(length))
-    top = longer.item(f, stack.shape[0]).data
-    for value, shape, offset in zip(values, shapes, offsets):
-        slot = Array.dense(top.shifted(f, offset * longer.strides[0]), shape)
-        if is_small(value.type):
-            vectors.store(f, frame.register(value, value.type.shape), slot.data, value.type.shape, slot.strides)
-        else:
-            frame.assign(slot, value)
-    return [longer]
+    top, step = longer.item(f, stack.shape[0]).data, longer.strides[0]
+    return longer, [Array.dense(top.shifted(f, offset * step), shape) for shape, offset in zip(shapes, offsets)]
 
 
 def _with_length(frame: Frame, stack: Array, length: Count) -> Array:

@@ -10,7 +10,7 @@ A `lead` says how long before the end something runs. Nests have odd leads, and 
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from plaingrad.backends.cpu import arithmetic
@@ -71,13 +71,15 @@ class _Scheduler:
         """Find what each stage costs and reads, if all that can be is computed inside it."""
         stored = {var for node in self.region.nodes if node not in self.stages for var in node.uses()}
         stored.update(atom for atom in (*self.region.results, *self.updated) if type(atom) is Var)
-        inner: dict[Atom, Node] = {}
+        users = Counter(atom for stage in self.stages.values() for atom in set(stage.node.inputs))
+        inner: dict[Atom, Node] = {}  # The values that are likely to be computed inside their users.
         for node, stage in self.stages.items():
             cost = arithmetic.cost(node.primitive) if isinstance(node.primitive, Elementwise) else 0
             reads = self.reads[node] = {}
-            if stage.base is not None:
-                cost += 2 * _LOAD
-                reads[self._origin(stage.base)] = None
+            for atom in stage.other_inputs:
+                if atom.type.shape:
+                    cost += 2 * _LOAD
+                    reads[self._origin(atom)] = None
             for atom, axes in dict.fromkeys(stage.operands):
                 is_aligned = compose(axes, stage.own_axes) == stage.own_axes and atom.type.shape == stage.shape
                 if sum(axis is not None for axis in axes) == len(stage.space):
@@ -88,7 +90,9 @@ class _Scheduler:
                         reads[origin] = view if is_aligned and reads.get(origin, view) is view else None
             result = node.results[0]
             if stage.role is Role.VIEW or (stage.role is Role.POINTWISE and result not in stored):
-                self.costs[result], inner[result] = cost, node
+                self.costs[result] = cost
+                if stage.role is Role.VIEW or cost <= _CHEAP or users[result] == 1:
+                    inner[result] = node
 
     def _may_read_in(self, stage: Stage, group: Group, axes: Axes) -> bool:
         """Whether all that the stage reads is still there when `group` runs it."""
@@ -118,10 +122,8 @@ class _Scheduler:
         group.members.append((stage, axes))
         for atom, own in stage.operands:
             self.uses[atom][group, compose(own, axes)] = None
-        operands = [atom for atom, _ in stage.operands]
         sizes = [size for atom in (*stage.node.inputs, *stage.node.results) for size in atom.type.shape]
-        others = [atom for atom in stage.node.inputs if atom is stage.base or atom not in operands]
-        self._need([*others, *sizes], group.lead)
+        self._need([*stage.other_inputs, *sizes], group.lead)
 
     def _need(self, atoms: Iterable[Atom | int], lead: int) -> None:
         for atom in atoms:

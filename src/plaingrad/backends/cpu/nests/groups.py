@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from plaingrad.backends.cpu.nests.kernel import Apply, Kernel, Load, Reduce, Store, Term
 from plaingrad.backends.cpu.nests.stages import Axes, Role, Stage, compose
@@ -13,6 +13,7 @@ from plaingrad.primitives.indexing import Accumulate, Gather, Read, ScatterAdd, 
 from plaingrad.primitives.products import MatMul, ScaleMatMul
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.shapes import Iota
+from plaingrad.primitives.stacks import Push
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,12 @@ class Output:
 
     node: Node
     axes: Axes
+    pushed: int | None = None  # Which of the values of a push it is.
 
 
 @dataclass(frozen=True, eq=False)
 class Nest(Builtin):
-    """Runs `kernel` over `space`, and gives one result for each output among its operands."""
+    """Runs `kernel` over `space`, and gives the result of each node that its outputs name."""
 
     name = "nest"
     outputs = ("*results",)
@@ -78,8 +80,8 @@ class Group:
                 builder.output(stage, axes, term)
         kernel = Kernel(tuple(builder.terms), tuple(builder.stores), tuple(builder.reductions))
         inputs = [operand.atom for operand in builder.operands if isinstance(operand, Input)]
-        inputs += [stage.base for stage in self.outputs if stage.base is not None]
-        results = tuple(operand.node.results[0] for operand in builder.operands if isinstance(operand, Output))
+        inputs += [atom for stage in self.outputs for atom in stage.other_inputs]
+        results = tuple(stage.node.results[0] for stage in reversed(self.outputs))
         nest = Nest(self.space, kernel, tuple(builder.operands))
         return Node(nest, tuple(inputs), results, (), self.outputs[0].node.location)
 
@@ -131,7 +133,14 @@ class _KernelBuilder:
 
     def output(self, stage: Stage, axes: Axes, term: Term) -> None:
         primitive = stage.node.primitive
-        operand = self._operand(Output(stage.node, compose(stage.target, axes)))
+        output = Output(stage.node, compose(stage.target, axes))
+        if isinstance(primitive, Push):
+            terms = {atom: each for (atom, _), each in zip(stage.operands, self._inputs(stage, axes))}
+            for position, value in enumerate(stage.node.inputs[1:]):
+                if value in terms:
+                    self.stores.append(Store(self._operand(replace(output, pushed=position)), terms[value]))
+            return
+        operand = self._operand(output)
         if isinstance(primitive, Reduction | MatMul):
             self.reductions.append(Reduce(operand, term, primitive if isinstance(primitive, Reduction) else Sum(())))
         else:

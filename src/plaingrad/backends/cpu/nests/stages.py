@@ -15,6 +15,7 @@ from plaingrad.primitives.indexing import Gather, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Broadcast, Iota, Permute, Reshape, common_shape
+from plaingrad.primitives.stacks import Push
 
 # For each axis of an array, the axis of an iteration space that walks it, or None if it stays at zero.
 Axes: TypeAlias = tuple[int | None, ...]
@@ -51,8 +52,14 @@ class Stage:
     @property
     def base(self) -> Atom | None:
         """The array that it gathers from or updates, which must be in memory."""
-        is_based = isinstance(self.node.primitive, Gather | WindowUpdate | ScatterUpdate)
+        is_based = isinstance(self.node.primitive, Gather | WindowUpdate | ScatterUpdate | Push)
         return self.node.inputs[0] if is_based else None
+
+    @property
+    def other_inputs(self) -> list[Atom]:
+        """The inputs that must exist before its nest starts."""
+        operands = [atom for atom, _ in self.operands]
+        return [atom for atom in self.node.inputs if atom is self.base or atom not in operands]
 
 
 def compose(inner: Axes, outer: Axes) -> Axes:
@@ -92,6 +99,8 @@ def stage_of(node: Node) -> Stage | None:
             window = update.window_shape(inputs[2:])
             if not is_small(ArrayType(window, result.dtype)):
                 return Stage(node, Role.SINK, window, (_aligned(inputs[1], len(window)),), tuple(range(len(window))))
+        case Push():
+            return _push(node)
         case Reduction(axes) if not is_small(inputs[0].type):
             full = inputs[0].type
             kept = tuple(axis for axis in range(full.ndim) if axis not in axes)
@@ -119,6 +128,16 @@ def _scatter(node: Node) -> Stage:
     shape = indexed + base.type.shape[len(indices) :]
     operands = (_aligned(values, len(shape)), *(_aligned(index, len(indexed)) for index in indices))
     return Stage(node, Role.SINK, shape, operands, (None,) * len(indices) + tuple(range(len(indexed), len(shape))))
+
+
+def _push(node: Node) -> Stage | None:
+    """The values of the highest rank, if they are large and of one shape, go straight onto the stack."""
+    large = [value for value in node.inputs[1:] if not is_small(value.type)]
+    if not large:
+        return None
+    shape = max((value.type.shape for value in large), key=len)
+    operands = tuple(_aligned(value, len(shape)) for value in large if value.type.shape == shape)
+    return Stage(node, Role.SINK, shape, operands, tuple(range(len(shape))))
 
 
 def _product(node: Node) -> Stage:
