@@ -1,1 +1,31 @@
 """jit, grad, vmap and Taylor mode for plain NumPy code."""
+
+from plaingrad import library as _library  # noqa: F401  (It fills the tables that staging reads.)
+from plaingrad.api.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
+from plaingrad.api.errors import FallbackError, FallbackWarning
+from plaingrad.api.inspection import explain, graph, infer
+from plaingrad.api.jit import jit, opaque
+from plaingrad.ir import ArrayType
+from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.errors import DifferentiationError
+from plaingrad.primitives.registry import primitives, register
+
+__all__ = [
+    "ArrayType",
+    "DifferentiationError",
+    "FallbackError",
+    "FallbackWarning",
+    "Primitive",
+    "explain",
+    "grad",
+    "graph",
+    "infer",
+    "jit",
+    "jvp",
+    "opaque",
+    "primitives",
+    "register",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+]

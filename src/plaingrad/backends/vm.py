@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, Node, Region, Var
 from plaingrad.primitives.base import outside_staging
 from plaingrad.primitives.control import Call, For, If, Map, While, Wrapper
@@ -20,6 +21,55 @@ def run(graph: Region, *arguments: Any) -> list[Any]:
     """
     with np.errstate(all="ignore"), outside_staging():
         return _Frame().region(graph, [np.asarray(a, p.type.dtype) for a, p in zip(arguments, graph.params)])
+
+
+def compile_graph(graph: Region, signature: Signature) -> Executable:
+    def execute(*arguments: Any) -> Any:
+        if not _fit(graph, signature, arguments):
+            return NotImplemented
+        values = [_boxed(a) if param.type.dtype == OBJECT else a for a, param in zip(arguments, graph.params)]
+        results = list(map(_unboxed, run(graph, *values), [*signature.results, *[Form.ARRAY] * len(signature.written)]))
+        for position, contents in zip(signature.written, results[len(signature.results) :]):
+            arguments[position][...] = contents
+        return tuple(results[: len(signature.results)])
+
+    return execute
+
+
+def _fit(graph: Region, signature: Signature, arguments: Sequence[Any]) -> bool:
+    sizes: dict[Any, int] = {}
+    for param, form, argument in zip(graph.params, signature.params, arguments, strict=True):
+        dtype, shape = param.type.dtype, param.type.shape
+        if dtype == OBJECT:
+            continue
+        if form is Form.ARRAY:
+            if type(argument) is not np.ndarray or argument.dtype != dtype or argument.ndim != len(shape):
+                return False
+            expected = [n if type(n) is int else sizes.setdefault(n, found) for n, found in zip(shape, argument.shape)]
+            if tuple(expected) != argument.shape or not (argument.flags.c_contiguous and argument.flags.aligned):
+                return False
+        elif form is Form.SCALAR:
+            if not isinstance(argument, np.generic) or argument.dtype != dtype:
+                return False
+        elif type(argument) is not type(dtype.type().item()) or (
+            dtype.kind == "i" and not -(2**63) <= argument < 2**63
+        ):
+            return False
+    arrays = [argument for argument, form in zip(arguments, signature.params) if form is Form.ARRAY]
+    written = [arguments[position] for position in signature.written]
+    return all(w.flags.writeable and sum(np.may_share_memory(w, array) for array in arrays) <= 1 for w in written)
+
+
+def _boxed(value: Any) -> Any:
+    holder = np.empty((), OBJECT)
+    holder[()] = value
+    return holder
+
+
+def _unboxed(value: Any, form: Form) -> Any:
+    if form is Form.ARRAY:
+        return np.array(value, order="C")
+    return value.item() if form is Form.PYTHON or value.dtype == OBJECT else value
 
 
 def _normal(value: Any) -> Any:

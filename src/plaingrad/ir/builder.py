@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from plaingrad.ir.graph import Atom, Effect, Node, Region, Var
+from plaingrad.ir.graph import Atom, Effect, Node, Region, Var, clock
 from plaingrad.ir.location import NOWHERE, Location
 from plaingrad.ir.types import ArrayType
 
@@ -29,6 +29,7 @@ class Builder:
 
     def __init__(self, parent: Builder | None = None) -> None:
         self.parent = parent
+        self.born = next(clock)
         self.params: list[Var] = []
         self.nodes: list[Node] = []
         self._seen: dict[tuple[Any, tuple[Atom, ...]], Node] = {}
@@ -68,10 +69,15 @@ class Builder:
         node = Node(primitive, inputs, tuple(map(Var, types)), regions, cursor.location)
         for result in node.results:
             result.node = node
-        self.nodes.append(node)
-        if not regions and primitive.callee is None and primitive.effect is not Effect.ORDERED:
-            self._seen[primitive, inputs] = node
+        self.absorb([node])
         return node
+
+    def absorb(self, nodes: Iterable[Node]) -> None:
+        """Append nodes that exist already, such as those built for a region that turned out not to be needed."""
+        for node in nodes:
+            self.nodes.append(node)
+            if not node.regions and node.primitive.callee is None and node.primitive.effect is not Effect.ORDERED:
+                self._seen[node.primitive, node.inputs] = node
 
     def truncate(self, length: int) -> None:
         """Forget all but the first `length` nodes."""
@@ -80,7 +86,8 @@ class Builder:
             self._seen.pop((node.primitive, node.inputs), None)
 
     def finish(self, results: Iterable[Atom]) -> Region:
-        return Region(tuple(self.params), tuple(self.nodes), tuple(results))
+        results = tuple(results)  # A generator may still add nodes.
+        return Region(tuple(self.params), tuple(self.nodes), results)
 
 
 def current_builder() -> Builder:

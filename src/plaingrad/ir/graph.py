@@ -8,6 +8,7 @@ and calls carry sizes without listing them, and a use of a size is not a use of 
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,9 @@ import numpy as np
 
 from plaingrad.ir.location import Location
 from plaingrad.ir.types import INDEX, OBJECT, ArrayType
+
+# Orders the making of variables, and of whatever else must know if it is older than a region.
+clock = itertools.count()
 
 
 class Effect(enum.IntEnum):
@@ -31,13 +35,14 @@ class Effect(enum.IntEnum):
 class Var:
     """A value with one definition: a result of `node`, a parameter of a region, or a size bound by `owner`."""
 
-    __slots__ = ("node", "owner", "type")
+    __slots__ = ("born", "node", "owner", "type")
 
     def __init__(self, type: ArrayType, owner: Var | None = None) -> None:
         if None in type.shape:
             type = ArrayType([Var(_SIZE, self) if size is None else size for size in type.shape], type.dtype)
         self.type = type
         self.owner = owner
+        self.born = next(clock)
         self.node: Node | None = None
 
     @property

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.ir import ArrayType, Atom
-
-clock = itertools.count()
+from plaingrad.ir.graph import clock
 
 
 class _Journal(threading.local):
@@ -37,46 +35,60 @@ class Place:
 
 @dataclass(frozen=True)
 class Stale:
-    """The contents of a cell after a write to another that may be the same memory. `causes` made them twins."""
+    """The contents of a place after a write to another that may be the same memory. `causes` made them twins."""
 
     causes: frozenset[Hashable]
 
 
 class AliasConflict(BaseException):
-    """A stale cell was read: its causes must be staged again, this time tracking which array is which."""
+    """A stale place was read: its causes must be staged again, this time tracking which array is which."""
 
     def __init__(self, causes: frozenset[Hashable]) -> None:
         self.causes = causes
 
 
-class Cell(Place):
-    """The memory of an array: its current value in the graph.
+class Shared(Place):
+    """The contents of something that several names may refer to.
 
-    Where it is unknown or costly to track whether two arrays share memory, each gets a cell and the two are
-    *twins*. That is right until one is written and the other is then read, which raises `AliasConflict`.
+    Where it is unknown or costly to track whether two of these are one, they are *twins*. That is right until
+    one is written and the other is then read, which raises `AliasConflict`.
     """
 
-    __slots__ = ("ordered", "twins", "type", "writeable")
+    __slots__ = ("twins",)
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value)
+        self.twins: dict[Shared, frozenset[Hashable]] = {}
+
+    def load(self) -> Any:
+        if isinstance(self.value, Stale):
+            raise AliasConflict(self.value.causes)
+        return self.value
+
+    def overwrite(self, value: Any) -> None:
+        self.store(value)
+        for twin, causes in self.twins.items():
+            if not isinstance(twin.value, Stale):
+                twin.store(Stale(causes))
+
+    def pair(self, other: Shared, causes: frozenset[Hashable]) -> None:
+        """Make this and `other` twins."""
+        if other is not self:
+            self.twins[other] = other.twins[self] = causes | self.twins.get(other, frozenset())
+
+    def pair_with_kin(self, other: Shared, cause: Hashable) -> None:
+        """Make this a twin of `other`, and of all its twins."""
+        for kin, causes in [(other, frozenset[Hashable]()), *other.twins.items()]:
+            self.pair(kin, causes | {cause})
+
+
+class Cell(Shared):
+    """The memory of an array: its current value in the graph."""
+
+    __slots__ = ("ordered", "type", "writeable")
 
     def __init__(self, atom: Atom, *, ordered: bool = True, writeable: bool = True) -> None:
         super().__init__(atom)
         self.type: ArrayType = atom.type
         self.ordered = ordered  # Whether NumPy would surely lay it out contiguously in C order.
         self.writeable = writeable
-        self.twins: dict[Cell, frozenset[Hashable]] = {}
-
-    def load(self) -> Atom:
-        if isinstance(self.value, Stale):
-            raise AliasConflict(self.value.causes)
-        return self.value  # type: ignore[no-any-return]
-
-    def overwrite(self, atom: Atom) -> None:
-        self.store(atom)
-        for twin, causes in self.twins.items():
-            if not isinstance(twin.value, Stale):
-                twin.store(Stale(causes))
-
-    def pair(self, other: Cell, causes: frozenset[Hashable]) -> None:
-        """Make this cell and `other` twins."""
-        if other is not self:
-            self.twins[other] = other.twins[self] = causes | self.twins.get(other, frozenset())

@@ -67,3 +67,15 @@ class Replay:
 def inline(region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
     """Emit a copy of the region's nodes, and return its results."""
     return Replay().inline(region, arguments)
+
+
+def closed(region: Region, free: Sequence[Var]) -> Region:
+    """A copy whose first parameters stand for `free`, in which each variable comes after the sizes in its type."""
+    replay = Replay()
+    with Builder() as builder:
+        for var in free:
+            shape = [size if isinstance(size, int) else atom_size(replay[size]) for size in var.type.shape]
+            replay.atoms[var] = builder.param(ArrayType(shape, var.type.dtype))
+        for param in region.params:
+            replay.bind([param], [builder.param(replay.type_of(param))])
+        return builder.finish(replay.inline(region, builder.params[len(free) :]))

@@ -129,7 +129,7 @@ class Array(Staged):
 
     @property
     def atom(self) -> Atom:
-        atom = self.cell.load()
+        atom: Atom = self.cell.load()
         for step in self.steps:
             (atom,) = step.primitive.emit(atom, *step.operands)
         return atom

@@ -1,0 +1,265 @@
+"""`grad`, `value_and_grad`, `jvp`, `vjp` and `stop_gradient`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.api.jit import as_tuple
+from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.frontend import calls, iteration, natives
+from plaingrad.frontend.reify import Reified, like, reify
+from plaingrad.frontend.trees import Tree, flatten
+from plaingrad.frontend.values import Intrinsic, class_of
+from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import conform, trace
+from plaingrad.primitives.elementwise import equal
+from plaingrad.primitives.places import Cell
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.replay import Replay, closed
+from plaingrad.primitives.shapes import StopGradient, reshape, zeros
+from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, wrap
+from plaingrad.transforms import forward, reverse
+
+
+def reify_in(
+    function: Value, args: Sequence[Value], kwargs: dict[str, Value], positions: Sequence[int], what: str
+) -> tuple[Reified, Tree]:
+    """The call as a function of the leaves of the arguments at `positions`, and the tree of those as a tuple."""
+    if bad := [n for n in positions if not -len(args) <= n < len(args)]:
+        raise TypeError(f"{what} is taken in argument {bad[0]}, but the call has {len(args)} positional arguments")
+    leaves, tree = flatten(tuple(args[n] for n in positions))
+    names = [path for n, child in zip(positions, tree.children) for path in child.paths(f"argument {n}")]
+    for name, leaf in zip(names, map(lift, leaves)):
+        if not is_inexact(leaf.dtype):
+            raise TypeError(f"{what} needs float or complex inputs, but {name} is {leaf.dtype}")
+    if opaque := [n for n, child in zip(positions, tree.children) if child.other is not None]:
+        raise TypeError(f"{what} needs numbers and arrays, or containers of them, but argument {opaque[0]} is neither")
+
+    def call(params: list[Value]) -> Value:
+        arguments = list(args)
+        for n, argument in zip(positions, tree.unflatten(params)):
+            arguments[n] = argument
+        return calls.call(function, tuple(arguments), kwargs)
+
+    return reify(call, leaves), tree
+
+
+def derivative_like(model: Value, atom: Atom | None) -> Value:
+    """A (co)tangent as the user gets it: a NumPy scalar or a new array, with zeros for None."""
+    atom = atom_of(zeros(model.shape, model.dtype)) if atom is None else conform(atom, model.type)
+    return like(model, atom) if isinstance(model, Array) else Scalar(atom)
+
+
+def direction_for(primal: Value, given: Value, name: str) -> Atom:
+    """A tangent or a cotangent from the user, checked to have the shape of `primal`, in its dtype."""
+    given = lift(given)
+    if not may_match(ArrayType(given.type.shape, primal.dtype), primal.type):
+        raise ValueError(f"{name} has the shape {given.shape}, but must have the shape {primal.shape}")
+    for mine, theirs in zip(given.shape, primal.shape):
+        require(
+            equal(mine, theirs),
+            ValueError,
+            "a tangent or a cotangent has a size {} where its shape needs {}",
+            mine,
+            theirs,
+        )
+    if given.dtype.kind == "c" and primal.dtype.kind != "c":
+        raise TypeError(f"{name} is complex, but must be real")
+    return atom_of(reshape(convert(given, primal.dtype), primal.shape))
+
+
+def directions_for(tree: Tree, primals: Sequence[Value], given: Value, name: str) -> list[Atom | None]:
+    """The leaves of a container of (co)tangents. One for an int or a bool is ignored."""
+    pairs = zip(primals, tree.leaves_of(given, name), tree.paths(name))
+    return [direction_for(primal, leaf, path) if is_inexact(primal.dtype) else None for primal, leaf, path in pairs]
+
+
+def result_part(call: Reified, has_aux: bool, what: str) -> Tree:
+    """The structure of the part of the result that is differentiated. Its leaves are the first outputs."""
+    if not has_aux:
+        return call.tree
+    if call.tree.kind not in (tuple, list) or len(call.tree.children) != 2:
+        raise TypeError(f"with has_aux, {what} needs a function that returns a pair")
+    return call.tree.children[0]
+
+
+def first_results(call: Reified, count: int) -> list[bool]:
+    return [n < count for n in range(len(call.region.results))]
+
+
+class ValueAndGrad(Transformed):
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        argnums = self.options["argnums"]
+        call, tree = reify_in(self.function, args, kwargs, as_tuple(argnums, int), "grad")
+        part = result_part(call, self.options["has_aux"], "grad")
+        if not part.leaf or call.outputs[0].ndim:
+            found = f"shape {call.outputs[0].shape}" if part.leaf else (part.kind or type(part.other)).__name__
+            raise TypeError(f"grad needs a function that returns a scalar, not {found}")
+        if call.outputs[0].dtype.kind == "c":
+            raise TypeError("grad needs a function that returns a real scalar, not a complex one")
+        primals = [value.atom for value in call.inputs]
+        results, pullback = reverse.vjp(call.region, primals, [True] * len(primals), first_results(call, 1))
+        seed = Const(1, results[0].type.dtype) if is_inexact(results[0].type.dtype) else None
+        cotangents = pullback([seed, *[None] * (len(results) - 1)])
+        gradients = tree.unflatten(map(derivative_like, call.inputs, cotangents))
+        value = call.finish(results)
+        if self.options["has_aux"]:
+            value = tuple(iteration.to_list(value))
+        return value, gradients[0] if isinstance(argnums, int) else gradients
+
+
+class Grad(ValueAndGrad):
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        value, gradient = super().apply(*args, **kwargs)
+        return (gradient, value[1]) if self.options["has_aux"] else gradient
+
+
+def read_argnums(argnums: int | Iterable[int]) -> int | tuple[int, ...]:
+    numbers = as_tuple(argnums, int)
+    if not all(isinstance(n, int | np.integer) for n in numbers) or len(set(numbers)) != len(numbers):
+        raise TypeError(f"argnums must be an int or distinct ints, not {argnums!r}")
+    return argnums if isinstance(argnums, int) else numbers
+
+
+@public
+def grad(function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """The gradient of a function that returns a real scalar, in the argument or the arguments at `argnums`.
+
+    It has the structure, shapes and dtypes of those arguments, and is taken at their values on entry. With
+    `has_aux` the function returns (scalar, anything), and the result is (gradient, anything).
+
+    >>> grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+    array([2., 4.])
+    """
+    return Grad(function, argnums=read_argnums(argnums), has_aux=has_aux)
+
+
+@public
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """As `grad`, but the result is (what the function returns, gradient), for little more than the gradient's cost.
+
+    >>> value_and_grad(lambda x: x**3)(2.0)
+    (8.0, np.float64(12.0))
+    """
+    return ValueAndGrad(function, argnums=read_argnums(argnums), has_aux=has_aux)
+
+
+class Jvp(Transformed):
+    def apply(self, primals: Value, tangents: Value) -> Value:  # type: ignore[override]
+        if not all(issubclass(class_of(given) or object, tuple | list) for given in (primals, tangents)):
+            raise TypeError("jvp takes the primals and the tangents as tuples, with one entry for each argument")
+        args = iteration.to_list(primals)
+        call, tree = reify_in(self.function, args, {}, range(len(args)), "jvp")
+        part = result_part(call, self.options["has_aux"], "jvp")
+        seeds = directions_for(tree, call.inputs, tangents, "tangents")
+        atoms = [value.atom for value in call.inputs]
+        results, slopes = forward.jvp(call.region, atoms, seeds, first_results(call, part.size))
+        tangent = part.unflatten(map(derivative_like, map(like, call.outputs, results), slopes))
+        value = call.finish(results)
+        if not self.options["has_aux"]:
+            return value, tangent
+        value, aux = iteration.to_list(value)
+        return value, tangent, aux
+
+
+def run_now(transformed: Transformed, *args: Any) -> Any:
+    """Apply a transform that takes its function and its arguments together."""
+    return transformed.apply(*map(natives.adopt, args)) if is_staging() else transformed(*args)
+
+
+@public
+def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:
+    """Forward mode: (`function(*primals)`, its derivative along `tangents`), and then the aux value if there is one.
+
+    >>> jvp(lambda x, y: x * y, (2.0, 3.0), (1.0, 0.0))
+    (6.0, np.float64(3.0))
+    """
+    return run_now(Jvp(function, has_aux=has_aux), primals, tangents)
+
+
+class Backward(Intrinsic):
+    """A staged backward sweep: a closed region from the residuals and the cotangents to the inputs' cotangents."""
+
+    def __init__(self, region: Region, outputs: Tree, inputs: Tree, forms: list[bool]) -> None:
+        self.region, self.outputs, self.inputs, self.forms = region, outputs, inputs, forms
+
+    def identity(self) -> Any:
+        return self.region
+
+    def apply(self, residuals: tuple[Value, ...], cotangent: Value) -> Value:  # type: ignore[override]
+        replay, count = Replay(), len(residuals)
+        atoms = [atom_of(residual) for residual in residuals]
+        replay.bind(self.region.params[:count], atoms)
+        for param, leaf, path in zip(
+            self.region.params[count:], self.outputs.leaves_of(cotangent, "cotangent"), self.outputs.paths("cotangent")
+        ):
+            model = zeros(replay.type_of(param).shape, param.type.dtype)
+            atoms.append(direction_for(model, leaf, path) if is_inexact(model.dtype) else model.atom)
+        results = replay.inline(self.region, atoms)
+        return self.inputs.unflatten(
+            Array(Cell(atom)) if form else wrap(atom) for atom, form in zip(results, self.forms)
+        )
+
+
+class Pullback(Transformed):
+    """What `vjp` returns: maps a cotangent of the result to a tuple of cotangents of the arguments."""
+
+    wrapped = ("function", "residuals")
+    residuals: tuple[Any, ...] = ()
+
+    def apply(self, cotangent: Value) -> Value:  # type: ignore[override]
+        return self.function.apply(self.residuals, cotangent)
+
+
+class Vjp(Transformed):
+    def apply(self, *primals: Value) -> Value:  # type: ignore[override]
+        call, tree = reify_in(self.function, primals, {}, range(len(primals)), "vjp")
+        part = result_part(call, self.options["has_aux"], "vjp")
+        atoms = [value.atom for value in call.inputs]
+        results, pull = reverse.vjp(call.region, atoms, [True] * len(atoms), first_results(call, part.size))
+
+        def sweep(*cotangents: Value) -> list[Value]:
+            seeds = [c.atom if is_inexact(c.dtype) else None for c in cotangents]
+            return list(map(derivative_like, call.inputs, pull([*seeds, *[None] * (len(results) - part.size)])))
+
+        backward = trace(sweep, [result.type for result in results[: part.size]])
+        forms = [isinstance(value, Array) for value in call.inputs]
+        pullback = Pullback(Backward(closed(backward, backward.free), part, tree, forms))
+        pullback.residuals = tuple(map(wrap, backward.free))
+        value = call.finish(results)
+        if not self.options["has_aux"]:
+            return value, pullback
+        value, aux = iteration.to_list(value)
+        return value, pullback, aux
+
+
+@public
+def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+    """Reverse mode: (`function(*primals)`, its pullback), and then the aux value if there is one.
+
+    The pullback maps a cotangent of the result to a tuple of cotangents of the primals, as often as it is called.
+
+    >>> value, pullback = vjp(lambda x, y: x * y, 2.0, 3.0)
+    >>> pullback(1.0)
+    (np.float64(3.0), np.float64(2.0))
+    """
+    return run_now(Vjp(function, has_aux=has_aux), *primals)
+
+
+@public
+def stop_gradient(x: Any) -> Any:
+    """`x`, which may be a container, as a constant to every derivative.
+
+    >>> grad(lambda x: x * stop_gradient(x))(3.0)
+    np.float64(3.0)
+    """
+    if not is_staging():
+        return x
+    leaves, tree = flatten(natives.adopt(x))
+    return tree.unflatten(like(leaf, StopGradient().emit(leaf.atom)[0]) for leaf in map(lift, leaves))

@@ -1,0 +1,114 @@
+"""Looking at a function without running it, or at what it does in Python: `graph`, `infer` and `explain`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from plaingrad.api.dispatch import Dispatcher, Options
+from plaingrad.api.errors import FallbackError
+from plaingrad.api.jit import Jit
+from plaingrad.api.transformed import Transformed
+from plaingrad.frontend import classes
+from plaingrad.frontend.sites import Site
+from plaingrad.frontend.staging import Program, Request, Unstageable
+from plaingrad.frontend.values import DEAD, UNBOUND, Box, PyObject, is_numeric
+from plaingrad.ir import ArrayType, Region, format_graph
+from plaingrad.passes import simplify
+from plaingrad.primitives.staged import Value, lift
+
+
+def _dispatcher(function: Any) -> tuple[Dispatcher, Any]:
+    while isinstance(function, Jit):
+        function = function.function
+    plain = None if isinstance(function, Transformed) else function
+    return Dispatcher(Options("allow"), is_fixed=True, plain=plain), function
+
+
+def _stage(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+    dispatcher, root = _dispatcher(function)
+    try:
+        return dispatcher.stage(Request(root, args, kwargs))
+    except Unstageable as failure:
+        raise FallbackError(failure.cause.location.describe(f"cannot be compiled: {failure.cause}")) from None
+
+
+@dataclass(frozen=True, repr=False)
+class Graph:
+    """A function's optimised graph. `str` gives it as text, each node with its source line."""
+
+    region: Region
+
+    def __repr__(self) -> str:
+        return format_graph(self.region, locations=True)
+
+
+def graph(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+    """The graph of a call. An `ArrayType` may stand for an array. Nothing is run.
+
+    >>> "multiply" in str(graph(lambda x: x * x, ArrayType((3,), float)))
+    True
+    """
+    return Graph(simplify(_stage(function, args, kwargs).graph))
+
+
+def infer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """What a call returns, with an `ArrayType` for each number and array. One may stand for an argument too.
+
+    >>> infer(lambda m: m.sum(axis=1), ArrayType((None, 3), "float32"))
+    float32[?]
+    """
+    program = _stage(function, args, kwargs)
+    if program.result is DEAD:
+        place = program.sites[-1].location if program.sites else program.graph.nodes[-1].location
+        raise TypeError(place.describe("the result has no type that is known without running this"))
+    return _types_in(program.result)
+
+
+def _types_in(value: Value) -> Any:
+    if is_numeric(value) or isinstance(value, PyObject):
+        known = lift(value).type
+        return ArrayType([size if isinstance(size, int) else None for size in known.shape], known.dtype)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_types_in, value))
+    if not isinstance(value, Box):
+        return value
+    contents = value.value
+    if not isinstance(contents, dict | list):
+        raise TypeError("the length of a list in the result is known only at run time")
+    if value.kind in (list, set):
+        return value.kind(map(_types_in, contents))
+    entries = {key: _types_in(item) for key, item in contents.items() if item is not UNBOUND}  # type: ignore[union-attr]
+    return entries if value.kind is dict else classes.build(value.kind, entries)
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """`fallbacks` lists the places that run in Python, each with its `file`, `line` and `reason`."""
+
+    fallbacks: list[Site]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self.fallbacks)) or "Nothing falls back to Python."
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """What becomes of a call when it is compiled.
+
+    If a part falls back, the types after it are known only by running it, so the call is made on copies of the
+    arguments.
+
+    >>> explain(lambda x: x * x, 2.0).fallbacks
+    []
+    """
+    dispatcher, root = _dispatcher(function)
+    try:
+        found = dispatcher.stage(Request(root, args, kwargs)).sites
+    except Unstageable as failure:
+        return Explanation([Site(failure.cause.location, str(failure.cause), None)])
+    if not all(site.outcomes for site in found):
+        dispatcher.call(root, *copy.deepcopy((args, kwargs)))
+        found = list(dispatcher.fallbacks.values())
+    return Explanation(list({(site.file, site.line): site for site in reversed(found) if site.reason}.values())[::-1])

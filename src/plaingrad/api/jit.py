@@ -1,0 +1,118 @@
+"""`jit`, which compiles a function, and `opaque`, which keeps one from being compiled."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from plaingrad.api.dispatch import CacheInfo, Dispatcher, Options
+from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.backends import BACKENDS
+from plaingrad.frontend import calls, fallback, natives
+from plaingrad.frontend.staging import specialise_on
+from plaingrad.frontend.values import is_numeric
+from plaingrad.ir import ArrayType
+from plaingrad.primitives.staged import Value, lift
+
+POLICIES = ("warn", "allow", "error")
+
+
+class Jit(Transformed):
+    @functools.cached_property
+    def dispatcher(self) -> Dispatcher:
+        options = self.options
+        plain = self.function
+        while isinstance(plain, Jit):
+            plain = plain.function
+        dispatcher = Dispatcher(
+            Options(options["fallback"], options["backend"]),
+            is_fixed=True,
+            plain=None if isinstance(plain, Transformed) else plain,
+        )
+        specialise_on(dispatcher.knowledge, options["static_argnums"], options["static_argnames"])
+        return dispatcher
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if is_staging():
+            return super().__call__(*args, **kwargs)
+        return self.dispatcher.call(self.function, args, kwargs)
+
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        return calls.call(self.function, args, kwargs)
+
+    def cache_info(self) -> CacheInfo:
+        """How many times the function has been compiled, and how many compiled forms it keeps."""
+        return CacheInfo(self.dispatcher.misses, len(self.dispatcher.entries))
+
+
+def as_tuple(items: Any, kind: type) -> tuple[Any, ...]:
+    """An option that is one item or several."""
+    items = natives.constant(items) if is_staging() else items
+    return (items,) if isinstance(items, kind) else tuple(items or ())
+
+
+@public
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    fallback: str = "warn",
+    backend: str = "cpu",
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Any:
+    """Compile a function. The result does what the function does, as machine code.
+
+    `fallback` says what happens when a part must run in Python: "warn", "allow" or "error". `backend` is "cpu", or
+    "vm" for the reference interpreter. The function is compiled anew for each value of a static argument.
+
+    >>> @jit
+    ... def halvings(x):
+    ...     count = 0
+    ...     while x > 1:
+    ...         x, count = x / 2, count + 1
+    ...     return count
+    >>> halvings(1000.0)
+    10
+    """
+    if fallback not in POLICIES:
+        raise ValueError(f"fallback must be one of {POLICIES}, not {fallback!r}")
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be one of {BACKENDS}, not {backend!r}")
+    options: dict[str, Any] = {
+        "fallback": fallback,
+        "backend": backend,
+        "static_argnums": as_tuple(static_argnums, int),
+        "static_argnames": as_tuple(static_argnames, str),
+    }
+    return public(functools.partial(jit, **options)) if function is None else Jit(function, **options)
+
+
+class Opaque(Transformed):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*args, **kwargs) if is_staging() else self.function(*args, **kwargs)
+
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        def declared() -> Any:
+            types = [ArrayType(lift(arg).shape, lift(arg).dtype) if is_numeric(arg) else arg for arg in args]
+            return self.options["infer"](*types, **kwargs)
+
+        places = "{}, " * len(args) + "**{{{}: {}}}, " * len(kwargs)
+        operands = (self.function, *args, *(part for pair in kwargs.items() for part in pair))
+        return fallback.execute(fallback.Script(f"{{}}({places})", operands), None, self.options["infer"] and declared)
+
+
+@public
+def opaque(function: Callable[..., Any], infer: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    """Make compiled code always run `function` in Python, with no warning.
+
+    The type of its result is learnt by running it, unless `infer` gives it: a function from the arguments, with an
+    `ArrayType` for each number and array, to an `ArrayType`, a tuple of them, or None.
+
+    >>> import numpy as np, plaingrad as pg
+    >>> flip = opaque(lambda x: x[::-1], infer=lambda x: x)
+    >>> pg.infer(lambda x: flip(x)[1:], np.ones(3))
+    float64[2]
+    """
+    return Opaque(function, infer=infer)

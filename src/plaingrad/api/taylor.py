@@ -1,0 +1,198 @@
+"""`jet` and `derivative`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from plaingrad.api.derivatives import derivative_like, direction_for, first_results, reify_in, run_now
+from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.frontend import iteration, natives
+from plaingrad.frontend.reify import Reified, like
+from plaingrad.frontend.session import resolve
+from plaingrad.frontend.trees import Tree, children_of
+from plaingrad.frontend.values import class_of, is_numeric
+from plaingrad.ir import Atom, Const
+from plaingrad.primitives.shapes import broadcast, zeros
+from plaingrad.primitives.staged import Array, Value, atom_of, wrap
+from plaingrad.transforms import taylor
+from plaingrad.transforms.taylor import Series, Stacked, Terms
+from plaingrad.transforms.taylor.series import times
+
+
+def _coefficient_weights(order: int) -> list[Fraction]:
+    """What turns the derivatives of orders 1 to `order` into coefficients.
+
+    Dividing by k! alone would underflow from order 171, and from 35 in float32. So time is measured in a unit
+    that brings the last weight near 1. The unit is a power of two, and so changes no rounding.
+    """
+    unit = 2 ** round(math.log2(math.factorial(order)) / order)
+    return [Fraction(unit**k, math.factorial(k)) for k in range(1, order + 1)]
+
+
+def _require_range(weights: Sequence[Fraction], values: Sequence[Value]) -> None:
+    for dtype in {value.dtype for value in values if value.dtype.kind in "fc"}:
+        if max(max(weights), 1 / min(weights)) > float(np.finfo(dtype).max) ** 0.9:
+            raise ValueError(
+                f"derivatives of order {len(weights)} are beyond the range of {dtype}; "
+                "ask jet for coefficients, with factorial_scaled=False"
+            )
+
+
+def _is_sequence(value: Value) -> bool:
+    return issubclass(class_of(resolve(value)) or object, tuple | list)
+
+
+def _arguments(given: Value, name: str, what: str) -> list[Value]:
+    if not _is_sequence(given):
+        raise TypeError(f"{what} takes the {name} as a tuple, with one entry for each argument")
+    return iteration.to_list(given)
+
+
+def _expand(call: Reified, terms: Sequence[Terms | None], order: int) -> tuple[Value, list[Series]]:
+    """What the call returns, and the series of each leaf of that."""
+    arguments = [Series(value.atom, moving) for value, moving in zip(call.inputs, terms)]
+    results = taylor.jet(call.region, arguments, order, first_results(call, len(call.outputs)))
+    return call.finish([y.value for y in results]), results[: len(call.outputs)]
+
+
+def _derivative(model: Value, y: Series, k: int, weight: Fraction) -> Value:
+    term = y.terms and y.terms.at(k)
+    return derivative_like(
+        like(model, y.value), term if term is None or weight == 1 else times(term, float(1 / weight))
+    )
+
+
+def _by_leaf(tree: Tree, given: Value) -> list[Value] | None:
+    """The series of each leaf, if `given` is the tree with a series in place of each leaf."""
+    given = resolve(given)
+    if tree.kind is None:
+        return [given] * tree.leaf
+    items = children_of(given)
+    if items is None or set(items) != set(tree.keys) or (class_of(given) is list) != (tree.kind is list):
+        return None
+    found = [_by_leaf(child, items[key]) for key, child in zip(tree.keys, tree.children)]
+    return None if None in found else [series for part in found for series in part or ()]
+
+
+def _series_of_leaves(tree: Tree, given: Value, name: str) -> list[Value]:
+    if (found := _by_leaf(tree, given)) is not None:
+        return found
+    try:
+        terms = [tree.leaves_of(term, f"{name}[{k}]") for k, term in enumerate(_arguments(given, name, "jet"))]
+    except TypeError:
+        raise ValueError(f"{name} must have the structure of its primal, or be a list of terms that have it") from None
+    return [tuple(term[n] for term in terms) for n in range(tree.size)]
+
+
+def _length(series: Value, name: str) -> int:
+    if isinstance(series, Array) and series.ndim:
+        return int(natives.constant(series.shape[0]))
+    if not _is_sequence(series):
+        raise ValueError(f"{name} must be a sequence of terms, or an array with the terms along its first axis")
+    return len(iteration.to_list(series))
+
+
+def _common_length(series: Sequence[Value], names: Sequence[str]) -> int:
+    lengths = list(map(_length, series, names))
+    for name, length in zip(names, lengths):
+        if length != lengths[0]:
+            raise ValueError(
+                f"all series must have one length, but {names[0]} has {lengths[0]} terms and {name} {length}"
+            )
+    if not any(lengths):
+        raise ValueError("the series must have at least one term")
+    return lengths[0]
+
+
+def _terms(primal: Value, series: Value, order: int, name: str) -> Terms | None:
+    if isinstance(series, Array):
+        return Stacked(direction_for(zeros((order, *primal.shape), primal.dtype), series, name))
+
+    def term(k: int, given: Value) -> Atom | None:
+        if not is_numeric(given := resolve(given)):
+            raise ValueError(f"{name}[{k}] must be a number or an array, of the shape {primal.shape}")
+        atom = direction_for(primal, given, f"{name}[{k}]")
+        return None if isinstance(atom, Const) and not atom.value.any() else atom
+
+    return taylor.collect([term(k, given) for k, given in enumerate(iteration.to_list(series))])
+
+
+class Jet(Transformed):
+    def apply(self, primals: Value, series: Value) -> Value:  # type: ignore[override]
+        args, given = _arguments(primals, "primals", "jet"), _arguments(series, "series", "jet")
+        if len(args) != len(given):
+            raise ValueError(f"jet got {len(args)} primals but {len(given)} series")
+        call, tree = reify_in(self.function, args, {}, range(len(args)), "jet")
+        leaves = [
+            leaf for n, part in enumerate(tree.children) for leaf in _series_of_leaves(part, given[n], f"series[{n}]")
+        ]
+        names = tree.paths("series")
+        order = _common_length(leaves, names)
+        terms = [_terms(primal, leaf, order, name) for primal, leaf, name in zip(call.inputs, leaves, names)]
+        weights = [Fraction(1)] * order
+        if self.options["factorial_scaled"]:
+            weights = _coefficient_weights(order)
+            _require_range(weights, [*call.inputs, *call.outputs])
+        value, found = _expand(call, [t and t.weighted(list(map(float, weights))) for t in terms], order)
+
+        def as_array(_: Value, y: Series) -> Value:
+            return wrap(
+                taylor.dense(y.terms and y.terms.weighted([float(1 / w) for w in weights]), y.value.type, order)
+            )
+
+        def as_list(model: Value, y: Series) -> Value:
+            return natives.adopt([_derivative(model, y, k, weight) for k, weight in enumerate(weights, 1)])
+
+        form = as_array if all(isinstance(leaf, Array) for leaf in leaves) else as_list
+        return value, call.tree.unflatten(map(form, call.outputs, found))
+
+
+@public
+def jet(
+    function: Callable[..., Any], primals: Sequence[Any], series: Sequence[Any], factorial_scaled: bool = True
+) -> Any:
+    """Taylor mode: (`function(*primals)`, its first K derivatives in t), as each argument moves along a curve x(t).
+
+    `series` has an entry for each argument: the K derivatives of its curve at t = 0, as a list or along the first
+    axis of an array. The results are arrays too if all of these are, and otherwise lists. A container has a series
+    in place of each leaf. With `factorial_scaled=False`, all series hold the coefficients of t, t², and so on.
+
+    >>> value, series = jet(lambda x: x**3, (2.0,), (np.array([1.0, 0.0, 0.0]),))
+    >>> value, series
+    (8.0, array([12., 12.,  6.]))
+    """
+    return run_now(Jet(function, factorial_scaled=bool(factorial_scaled)), primals, series)
+
+
+class Derivative(Transformed):
+    def apply(self, primals: Value) -> Value:  # type: ignore[override]
+        args, order = _arguments(primals, "primals", "derivative"), self.options["order"]
+        call, _ = reify_in(self.function, args, {}, range(len(args)), "derivative")
+        weights = _coefficient_weights(order)
+        _require_range(weights, [*call.inputs, *call.outputs])
+        speeds = [atom_of(broadcast(x.dtype.type(float(weights[0])), x.shape)) for x in call.inputs]
+        value, found = _expand(call, [taylor.collect([speed, *[None] * (order - 1)]) for speed in speeds], order)
+        return value, call.tree.unflatten(
+            _derivative(model, y, order, weights[-1]) for model, y in zip(call.outputs, found)
+        )
+
+
+@public
+def derivative(function: Callable[..., Any], primals: Sequence[Any], order: int) -> Any:
+    """(`function(*primals)`, its derivative of that order), as every element of every argument grows at rate 1.
+
+    For an elementwise function, that is the derivative at each element. It costs O(order²) times the function.
+
+    >>> derivative(np.exp, (0.0,), 5)
+    (np.float64(1.0), np.float64(1.0))
+    """
+    order = natives.constant(order) if is_staging() else order
+    if isinstance(order, bool) or not isinstance(order, int | np.integer) or order < 1:
+        raise ValueError(f"the order must be an int of at least 1, not {order!r}")
+    return run_now(Derivative(function, order=operator.index(order)), primals)

@@ -1,0 +1,103 @@
+"""What every transformed function is: compiled when Python calls it, and inlined when staged code does."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Hashable
+from types import MethodType
+from typing import Any, TypeVar
+
+from plaingrad.api.dispatch import Dispatcher, Options
+from plaingrad.frontend import natives
+from plaingrad.frontend.values import Function, Intrinsic
+from plaingrad.ir import cursor
+from plaingrad.primitives.staged import Value
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PICKLE_FORMAT = 1
+
+
+def public(function: F) -> F:
+    """Mark a function that staged code calls as it is, with staged values, and does not evaluate."""
+    function.takes_staged_values = True  # type: ignore[attr-defined]
+    return function
+
+
+def is_staging() -> bool:
+    return cursor.builder is not None
+
+
+class Transformed(Intrinsic):
+    """A subclass defines `apply`, which stages a call. Its `options` are static, and hashable."""
+
+    wrapped: tuple[str, ...] = ("function",)
+
+    def __init__(self, function: Any, **options: Hashable) -> None:
+        if not is_staging() and not callable(function):
+            raise TypeError(f"a function is needed, not {type(function).__name__}")
+        if not isinstance(function, Function):
+            functools.update_wrapper(self, function, updated=())
+        self.function = natives.adopt(function) if is_staging() else function
+        self.options: dict[str, Any] = options
+        self._identity = tuple(options.items())
+
+    def identity(self) -> Hashable:
+        return self._identity
+
+    @functools.cached_property
+    def dispatcher(self) -> Dispatcher:
+        return _shared_dispatcher(_structure(self))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if cursor.builder is None:
+            return self.dispatcher.call(self, args, kwargs)
+        return Function.__call__(self, *args, **kwargs)  # type: ignore[arg-type]
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__.lower()} of {getattr(self, '__qualname__', self.function)}>"
+
+    def __copy__(self) -> Transformed:
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update({name: value for name, value in vars(self).items() if name != "dispatcher"})
+        return duplicate
+
+    def __reduce__(self) -> Any:
+        """By name if a module holds it, as after a decorator. Otherwise its functions and options, never its code."""
+        name = getattr(self, "__qualname__", "")
+        if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return restore, (PICKLE_FORMAT, type(self), {name: getattr(self, name) for name in self.wrapped}, self.options)
+
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        raise NotImplementedError
+
+
+def restore(version: int, cls: type[Transformed], functions: dict[str, Any], options: dict[str, Any]) -> Transformed:
+    """Pickles name this function and `cls`, so neither may move without leaving a way to find it."""
+    if version != PICKLE_FORMAT:
+        raise ValueError(f"this function was pickled in format {version}, by a later version of plaingrad")
+    restored = object.__new__(cls)
+    Transformed.__init__(restored, functions["function"], **options)
+    vars(restored).update(functions)
+    return restored
+
+
+def _structure(function: Any) -> Hashable:
+    """Equal for functions that are likely to compile alike. The guards decide whether they do."""
+    if isinstance(function, Transformed):
+        return type(function), function.identity(), _structure(function.function)
+    inner = getattr(function, "__func__", None) or getattr(function, "func", None)
+    if inner is not None:
+        return type(function), _structure(inner)
+    return getattr(function, "__code__", None) or (type(function), getattr(function, "__name__", None))
+
+
+# `grad(f)(x)` in a loop makes a new function on every trip, and they all share their compiled code.
+@functools.lru_cache(maxsize=128)
+def _shared_dispatcher(structure: Hashable) -> Dispatcher:
+    return Dispatcher(Options(), is_fixed=False)

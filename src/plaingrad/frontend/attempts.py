@@ -1,0 +1,60 @@
+"""Stages an operation, and if that fails, for each option of a variant, or else in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from plaingrad.frontend import fallback, paths
+from plaingrad.frontend.session import Attempt, Split, session
+from plaingrad.frontend.values import Box
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.places import AliasConflict
+from plaingrad.primitives.staged import Value
+
+SHARED_MEMORY = "an array or a container is written while another name may refer to it"
+
+
+def _give_up(error: Unsupported) -> Value:
+    raise error
+
+
+def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] = _give_up) -> Value:
+    """The result of `stage`. If that is unsupported, all that it did is undone, and `recover` stands in."""
+    state, start = session(), Attempt()
+    try:
+        return stage()
+    except Split as split:
+        start.abandon()
+        variant = split.variant
+        if variant.born < start.start:
+            return paths.switch(variant, lambda _: attempt(stage, recover))
+        error = Unsupported("the type of a value depends on the path taken")
+    except AliasConflict as conflict:
+        start.abandon()
+        state.learn(conflict.causes, SHARED_MEMORY)
+        error = Unsupported(SHARED_MEMORY)
+    except Unsupported as unsupported:
+        state.remedy(unsupported)
+        start.abandon()
+        error = unsupported
+    try:
+        return recover(error)
+    except AliasConflict as conflict:
+        state.learn(conflict.causes, SHARED_MEMORY)
+        raise error from None
+
+
+def perform(stage: Callable[[], Value], script: fallback.Script) -> Value:
+    """The result of `stage`, or else of the script that does the same in Python."""
+    start = Attempt().start
+    result = attempt(stage, lambda error: fallback.execute(script, str(error)))
+    return made(result) if isinstance(result, Box) and result.born > start else result
+
+
+def made(box: Box) -> Value:
+    """A container that the present expression has made."""
+    return fallback.make_in_python(box) if session().position in box.origins else box
+
+
+def new_box(kind: type, contents: object) -> Box:
+    return Box(kind, contents, frozenset([session().position]))

@@ -1,0 +1,177 @@
+"""The builtins that the frontend itself must know, since they look into its values."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import itertools
+import operator
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import attributes, calls, containers, fallback, iteration, natives, operations, prelude
+from plaingrad.frontend.attempts import new_box
+from plaingrad.frontend.fallback import Script
+from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.session import resolve
+from plaingrad.frontend.values import (
+    UNBOUND,
+    Box,
+    Function,
+    Partial,
+    PyObject,
+    class_of,
+    is_number,
+    is_numeric,
+    is_static,
+)
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.staged import Array, Value, wrap
+
+
+@dataclass(frozen=True)
+class Transparent:
+    """A context manager that changes nothing for compiled code, which raises no warnings."""
+
+
+def _errstate(**modes: Value) -> Transparent:
+    if not all(mode in ("ignore", "warn") for mode in map(natives.constant, modes.values())):
+        raise Unsupported("np.errstate asks for more than warnings")
+    return Transparent()
+
+
+def _known_class(value: Value) -> type:
+    if (kind := class_of(resolve(value))) is None:
+        raise Unsupported("the type of a Python object is tested")
+    return kind
+
+
+def _print(*args: Value, **kwargs: Value) -> Value:
+    script = Script("print(*{}, **{})", (args, new_box(dict, kwargs)), only_reads=True, gives=type(None))
+    return fallback.execute(script, None)
+
+
+def _getattr(value: Value, name: Value, default: Value = attributes.MISSING) -> Value:
+    if default is attributes.MISSING:
+        return attributes.get(value, natives.constant(name))
+    found = resolve(attributes.lookup(resolve(value), natives.constant(name)))
+    return default if found is attributes.MISSING or found is UNBOUND else found
+
+
+def _hasattr(value: Value, name: Value) -> bool:
+    absent = object()
+    return _getattr(value, name, absent) is not absent
+
+
+def _callable(value: Value) -> bool:
+    return isinstance(resolve(value), Function) or any("__call__" in vars(base) for base in _known_class(value).__mro__)
+
+
+def _conversion(function: Any, method: str) -> Callable[..., Value]:
+    def convert(*args: Value, **kwargs: Value) -> Value:
+        bound = attributes.special_method(resolve(args[0]), method) if args else None
+        return calls.call_library(function, args, kwargs) if bound is None else calls.call(bound, args[1:], kwargs)
+
+    return convert
+
+
+def _over_items(function: Any) -> Callable[..., Value]:
+    """A builtin that the library has for numbers and vectors, and the prelude for any other iterable."""
+
+    def reduce(*args: Value, **kwargs: Value) -> Value:
+        values = [resolve(arg) for arg in args]
+        scalars = len(values) > 1 and all(map(is_number, values)) and function in (min, max)
+        vector = len(values) == 1 and isinstance(values[0], Array) and values[0].ndim == 1
+        if (scalars or vector) and not kwargs:
+            return calls.call_library(function, args, {})
+        if values and isinstance(values[0], PyObject):
+            raise Unsupported(f"{function.__name__} is applied to a Python object")
+        return prelude.run(prelude.FUNCTIONS[function], *values, **kwargs)
+
+    return reduce
+
+
+def _stable_order(keys: Box) -> Value:
+    items = keys.load()
+    if isinstance(items, Rows) or not is_static(tuple(items)):
+        return prelude.run(prelude.stable_order, keys)
+    return natives.run(lambda: tuple(sorted(range(len(items)), key=items.__getitem__)))
+
+
+def _copy(value: Value, *, deep: bool) -> Value:
+    value = resolve(value)
+    inner = functools.partial(_copy, deep=True) if deep else lambda item: item
+    if isinstance(value, Array):
+        return natives.library(np.copy, value)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(inner, value))
+    if is_numeric(value) or is_static(value) or isinstance(value, Function):
+        return value
+    if not isinstance(value, Box) or any(hasattr(value.kind, name) for name in ("__copy__", "__deepcopy__")):
+        raise Unsupported("a Python object is copied")
+    items = value.load()
+    if isinstance(items, Rows):
+        return new_box(
+            list, Rows(items.layout, tuple(wrap(column.atom) for column in items.columns)) if deep else items
+        )
+    return new_box(
+        value.kind, {k: inner(v) for k, v in items.items()} if isinstance(items, dict) else list(map(inner, items))
+    )
+
+
+def _list(iterable: Value = ()) -> Value:
+    if isinstance(resolve(iterable), PyObject):
+        raise Unsupported("a list is made from a Python object")
+    return iteration.collect(iterable)
+
+
+def _text(function: Callable[..., str]) -> Callable[..., Value]:
+    return lambda *args: operations.deferred(str, function, *args)
+
+
+HANDLERS: dict[Any, Callable[..., Value]] = {
+    len: lambda value: operations.length(value),
+    bool: lambda value=False: operations.truth(value),
+    abs: lambda value: operations.unary("abs", value),
+    type: _known_class,
+    isinstance: lambda value, kinds: natives.run(issubclass, _known_class(value), natives.constant(kinds)),
+    callable: _callable,
+    getattr: _getattr,
+    hasattr: _hasattr,
+    setattr: lambda value, name, new: attributes.set_(value, natives.constant(name), new),
+    object.__setattr__: lambda value, name, new: attributes.store(resolve(value), natives.constant(name), new),
+    super: lambda start, instance: attributes.Super(start, resolve(instance)),
+    print: _print,
+    str: _text(str),
+    repr: _text(repr),
+    format: _text(format),
+    slice: lambda *bounds: slice(*bounds),
+    list: _list,
+    tuple: lambda iterable=(): tuple(iteration.to_list(iterable)),
+    set: lambda iterable=(): new_box(set, dict.fromkeys(map(containers.key_of, iteration.to_list(iterable)))),
+    range: lambda *bounds: iteration.make_range(*bounds),
+    zip: lambda *iterables, strict=False: iteration.make_zip(*iterables, strict=strict),
+    enumerate: lambda iterable, start=0: iteration.make_enumerate(iterable, start),
+    reversed: lambda sequence: iteration.make_reversed(sequence),
+    iter: lambda iterable: iteration.make_iter(iterable),
+    next: lambda *args: iteration.take_next(*args),
+    itertools.count: lambda start=0, step=1: iteration.make_count(start, step),
+    functools.partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
+    functools.wraps: lambda wrapped: Partial(functools.update_wrapper, (), {"wrapped": wrapped}),
+    functools.update_wrapper: lambda wrapper, wrapped: wrapper,
+    copy.copy: lambda value: _copy(value, deep=False),
+    copy.deepcopy: lambda value: _copy(value, deep=True),
+    operator.getitem: lambda collection, index: operations.get_item(collection, index),
+    operator.itemgetter: lambda index: Partial(prelude.item_of, (index,)),
+    prelude.sorting_order: _stable_order,
+    np.errstate: _errstate,
+    warnings.catch_warnings: lambda: Transparent(),
+    contextlib.nullcontext: lambda: Transparent(),
+    **{kind: _conversion(kind, f"__{kind.__name__}__") for kind in (int, float, complex, round)},
+    **{function: _over_items(function) for function in (sum, min, max, any, all)},
+}

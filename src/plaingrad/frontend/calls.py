@@ -1,0 +1,277 @@
+"""Calls: of functions with source, which are evaluated in place, of classes, and of libraries."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import dataclasses
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from types import CodeType, FunctionType, GeneratorType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import (
+    attributes,
+    builtins,
+    classes,
+    exceptions,
+    iteration,
+    natives,
+    operations,
+    paths,
+    prelude,
+    recursion,
+    statements,
+    tracing,
+)
+from plaingrad.frontend.attempts import new_box, perform
+from plaingrad.frontend.fallback import Script
+from plaingrad.frontend.frames import Frame
+from plaingrad.frontend.scopes import parameters, scope_of
+from plaingrad.frontend.session import Exit, Hint, resolve, session
+from plaingrad.frontend.source import FunctionNode, is_library, package_of
+from plaingrad.frontend.values import DEAD, Closure, Function, Intrinsic, Method, Partial, PyObject, class_of, is_static
+from plaingrad.ir import at, cursor
+from plaingrad.primitives import hooks
+from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.staged import Value
+
+Keywords = dict[str, Value]
+
+# Their functions depend on their arguments alone, so a call on constants is evaluated once.
+_PURE_PACKAGES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "builtins", "dataclasses", "fractions"}
+_IMPURE = (
+    *("random", "rvs", "seed", "shuffle", "load", "save", "fromfile", "genfromtxt", "memmap", "seterr", "setbufsize"),
+    *("printoptions", "scipy.io", "scipy.datasets", "testing", "open", "input", "eval", "exec", "globals", "locals"),
+    *("vars", "breakpoint", "delattr", "__import__", "builtins.id", "builtins.object", "builtins.hash", "bytearray"),
+)
+# Their functions neither change nor keep the containers that they are given.
+_READING_PACKAGES = _PURE_PACKAGES | {"statistics", "json", "warnings", "logging", "time"}
+_BINARY = {
+    getattr(operator, f"__{name}__"): name
+    for name in ["add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"]
+}
+
+
+def call(function: Value, args: tuple[Value, ...] = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
+    keywords = kwargs or {}
+    places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(keywords)
+    operands = (function, *args, *(part for pair in keywords.items() for part in pair))
+    script = Script(f"{{}}({', '.join(places)})", operands, _only_reads(function), None if used else type(None))
+    return perform(lambda: _call(resolve(function), args, keywords), script)
+
+
+def call_directly(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    """As `call`, but a function of the user's is never handed to Python whole."""
+    return invoke(function, args, kwargs) if isinstance(function, Closure) else call(function, args, kwargs)
+
+
+def _only_reads(function: Value) -> bool:
+    if isinstance(function, Method):
+        kind = class_of(function.receiver)
+        return kind is not None and package_of(kind) in ("numpy", "scipy") and function.name != "shuffle"
+    return is_static(function) and _in_packages(function, _READING_PACKAGES) and "shuffle" not in _full_name(function)
+
+
+def _in_packages(function: Any, packages: set[str]) -> bool:
+    owner = getattr(function, "__self__", None)
+    bound = owner is not None and not inspect.ismodule(owner)
+    return package_of(type(owner) if bound else function) in packages
+
+
+def _full_name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    module = getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__
+    return (
+        f"{module}.{getattr(function, '__qualname__', None) or getattr(function, '__name__', type(function).__name__)}"
+    )
+
+
+def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    match function:
+        case Closure():
+            return invoke(function, args, kwargs)
+        case Partial():
+            return call(natives.adopt(function.function), (*function.args, *args), function.kwargs | kwargs)
+        case Method():
+            return attributes.call_method(resolve(function.receiver), function.name, args, kwargs)
+        case Intrinsic():
+            return natives.run(function.apply, *args, **kwargs)
+        case Primitive():
+            return natives.run(function, *map(natives.export, args), **kwargs)
+        case PyObject():
+            raise Unsupported("it calls a Python object")
+    if (bound := attributes.special_method(function, "__call__")) is not None:
+        return call(bound, args, kwargs)
+    if not is_static(function) or not callable(function):
+        exceptions.throw_now(TypeError(f"{getattr(class_of(function), '__name__', '')!r} object is not callable"))
+    if hasattr(function, "takes_staged_values") and function not in builtins.HANDLERS:
+        return natives.run(function, *args, **kwargs)
+    if (handler := builtins.HANDLERS.get(function)) is not None:
+        return _with_signature(handler, args, kwargs)(*args, **kwargs)
+    if function in prelude.FUNCTIONS:
+        return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
+    if function in _BINARY and len(args) == 2:
+        return operations.binary(_BINARY[function], *args)
+    if isinstance(function, type) and (made := _instantiate(function, args, kwargs)) is not None:
+        return made
+    return call_library(function, args, kwargs)
+
+
+def _with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
+    """The function, if it takes these arguments. What it does not take is Python's to accept or refuse."""
+    try:
+        _signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise Unsupported(f"these arguments are not compiled: {error}") from None
+    return function
+
+
+_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
+
+
+def call_implementation(implementation: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    keywords = {name: natives.export(value) for name, value in kwargs.items()}
+    return natives.run(_with_signature(implementation, args, kwargs), *map(natives.export, args), **keywords)
+
+
+def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    name = _full_name(function)
+    pure = _in_packages(function, _PURE_PACKAGES) and not any(part in name for part in _IMPURE) and "out" not in kwargs
+    pure = pure or (isinstance(function, type) and issubclass(function, Primitive))
+    ufunc = getattr(function, "__self__", None)
+    if isinstance(ufunc, np.ufunc):
+        function, args = getattr(np.ufunc, function.__name__), (ufunc, *args)
+    implementation = hooks.find_implementation(function)
+    values = tuple(map(resolve, (*args, *kwargs.values())))
+    problem = None
+    # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
+    if implementation is not None and not (
+        pure and is_static(values) and not _in_packages(function, {"numpy", "scipy"})
+    ):
+        try:
+            return call_implementation(implementation, args, kwargs)
+        except Unsupported as error:
+            problem = error
+    if pure and not any(isinstance(value, Function | Intrinsic) for value in values):
+        try:
+            constants = natives.constant(args), {name: natives.constant(value) for name, value in kwargs.items()}
+        except Unsupported as error:
+            # A size or an option is worth specialising on, and data is not.
+            if isinstance(function, type) or all(getattr(v, "dtype", np.dtype(int)).kind in "iu" for v in values):
+                session().remedy(error)
+        else:
+            return natives.run(_evaluate_once, function, *constants)
+    raise problem or Unsupported(f"{name.removeprefix('builtins.')} is not compiled")
+
+
+def _evaluate_once(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = function(*args, **kwargs)
+    if inspect.isgenerator(result) or hasattr(type(result), "__next__"):
+        raise Unsupported(f"{_full_name(function)} gives an iterator")
+    return result
+
+
+def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    if issubclass(cls, BaseException):
+        keywords = new_box(dict, kwargs) if kwargs else None
+        return operations.deferred(cls, _construct, cls, args, keywords)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        made: list[Value] = []
+        natives.run(lambda: made.append(cls(*args, **kwargs)))
+        return made[0]
+    if cls is SimpleNamespace and not args:
+        return new_box(cls, dict(kwargs))
+    if is_library(cls) or issubclass(cls, Primitive) or not classes.is_plain(cls):
+        return None
+    if session().hinted("escape", session().position):
+        reason = session().knowledge.reasons.get(Hint("escape", session().position))
+        raise Unsupported(f"Python must hold this {cls.__name__}, since {reason}")
+    instance = new_box(cls, {})
+    call(attributes.get(instance, "__init__"), args, kwargs)
+    return instance
+
+
+def _construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    return cls(*args, **(kwargs or {}))
+
+
+def _initialise_dataclass(initialiser: Any, args: tuple[Value, ...], kwargs: Keywords) -> None:
+    """What the `__init__` that `dataclass` writes, which has no source, does."""
+    given: dict[str, Value] = {}
+    natives.run(lambda: given.update(inspect.signature(initialiser).bind(*args, **kwargs).arguments))
+    instance, *_ = args
+    owner = next(base for base in instance.kind.__mro__ if vars(base).get("__init__") is initialiser)
+    fields = dataclasses.fields(owner)
+    for field in fields:
+        if field.name in given:
+            attributes.store(instance, field.name, given[field.name])
+        elif field.default is not dataclasses.MISSING:
+            attributes.store(instance, field.name, natives.adopt(field.default))
+        elif field.default_factory is not dataclasses.MISSING:
+            attributes.store(instance, field.name, call(natives.adopt(field.default_factory)))
+    if hasattr(owner, "__post_init__"):
+        _, *names = inspect.signature(initialiser).parameters
+        extra = [name for name in names if name not in {field.name for field in fields}]
+        values = tuple(given[name] if name in given else getattr(owner, name) for name in extra)
+        call(attributes.get(instance, "__post_init__"), values)
+
+
+@functools.lru_cache(maxsize=2048)
+def _binder(node: FunctionNode) -> CodeType:
+    """The code of a function with the same parameters that returns them, so that Python does the binding."""
+    arguments = copy.deepcopy(node.args)
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+    for argument in ast.walk(arguments):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    names = ast.Tuple([ast.Name(name, ast.Load()) for name in parameters(node)], ast.Load())
+    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(arguments, names)))
+    code: CodeType = eval(compile(tree, "<arguments>", "eval")).__code__
+    return code.replace(co_qualname=getattr(node, "name", "<lambda>"))
+
+
+def invoke(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    node = closure.node
+    if node is None:
+        if closure.name == "__init__" and args and dataclasses.is_dataclass(class_of(args[0])):
+            return _initialise_dataclass(closure.original, args, kwargs)
+        return tracing.trace(closure, args, kwargs)
+    bind = FunctionType(_binder(node), {}, closure.name, closure.defaults)
+    bind.__kwdefaults__ = closure.keyword_defaults
+    try:
+        values = list(bind(*args, **kwargs))
+    except TypeError as error:
+        exceptions.throw_now(error)
+    if node.args.kwarg:
+        values[-1] = new_box(dict, values[-1])
+    if scope_of(node).is_generator:
+        position = session().position
+        return iteration.Iterator(GeneratorType, run=lambda body: _run(closure, values, position, body))
+    return recursion.enter(closure, values, lambda values: _run(closure, values, session().position))
+
+
+def _run(closure: Closure, values: list[Value], position: Any, on_yield: iteration.Body | None = None) -> Value:
+    assert closure.node is not None
+    state, scope = session(), scope_of(closure.node)
+    environment = closure.environment.child(scope.locals)
+    for name, value in zip(parameters(closure.node), values):
+        environment.variables[name].value = value
+    with state.using(calls=position, node=state.node, depth=state.depth + 1), at(cursor.location):
+        done = Exit("return", state.depth)
+        frame = Frame(closure.name, scope, environment, cursor.location, done, values[0] if values else None)
+        frame.on_yield = on_yield
+
+        def body() -> None:
+            statements.run_block(frame, scope.body)
+            statements.finish(frame, None)
+
+        paths.until(done, body)
+    result = frame.result.value
+    frame.result.store(DEAD)
+    return result

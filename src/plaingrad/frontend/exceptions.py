@@ -1,0 +1,158 @@
+"""Raising and catching. An exception that a `try` may catch is an exit; any other is a `raise` node."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from plaingrad.frontend import fallback, paths
+from plaingrad.frontend.rows import Retry
+from plaingrad.frontend.session import RAISING, RUNNING, Attempt, narrowed, redo, resolve, session, undo
+from plaingrad.frontend.values import DEAD, Deferred, PyObject, Variant, class_of, is_static
+from plaingrad.ir import Effect, Node, at, current_builder
+from plaingrad.primitives.checks import Check, CheckIndex, Exact
+from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
+from plaingrad.primitives.errors import NegativeExponent, Unsupported
+from plaingrad.primitives.python import Raise
+from plaingrad.primitives.reductions import Max
+from plaingrad.primitives.staged import Value, wrap
+
+Handler = tuple[tuple[type[BaseException], ...], Callable[[Value], object]]
+
+
+@dataclass(frozen=True)
+class _Again:
+    """Makes an exception like one that staging has raised."""
+
+    kind: type
+    text: str
+    model: BaseException = field(compare=False)
+
+    def __call__(self) -> BaseException:
+        return copy.copy(self.model)
+
+
+@dataclass(frozen=True)
+class _Failure:
+    check: Any
+
+    def __call__(self, *operands: Any) -> BaseException:
+        return self.check.failure(*operands)  # type: ignore[no-any-return]
+
+
+def throw_now(error: BaseException) -> NoReturn:
+    """The program raises this exception here."""
+    throw(Deferred(type(error), _Again(type(error), str(error), error), ()))
+
+
+def throw(exception: Value) -> NoReturn:
+    state = session()
+    if isinstance(exception, Variant):
+        paths.switch(exception, throw)
+    kind = class_of(resolve(exception))
+    if kind is not None and issubclass(kind, state.catching):
+        state.exception.store(exception)
+        paths.leave(RAISING)
+    marshal = fallback.Marshal(only_reads=True)
+    make = marshal.function(marshal.text(exception))
+    Raise(make).emit(*marshal.atoms)
+    known = isinstance(exception, Deferred) and is_static(exception.args)
+    state.error = getattr(exception.function, "model", None) or make() if known else None
+    raise paths.Diverged
+
+
+def branch_on_checks(attempt: Attempt) -> None:
+    """Put a test before each check since `attempt` whose failure a `try` would catch."""
+    nodes = attempt.builder.nodes[attempt.nodes :]
+    if not any(map(_may_be_caught, nodes)):
+        return
+    writes = undo(attempt.writes)
+    attempt.builder.truncate(attempt.nodes)
+    for node in nodes:
+        if _may_be_caught(node):
+            with at(node.location):
+                failed, exception = _failure_of(node)
+                paths.branch(failed, lambda exception=exception: throw(exception), lambda: None)  # type: ignore[misc]
+        current_builder().absorb([node])
+    redo(writes)
+
+
+def _may_be_caught(node: Node) -> bool:
+    primitive = node.primitive
+    if primitive.callee is not None:
+        return bool(node.effect)
+    if node.regions:
+        return any(_may_be_caught(inner) for region in node.regions for inner in region.nodes)
+    if primitive.effect is Effect.PURE or isinstance(primitive, Exact):
+        return False
+    kind = IndexError if isinstance(primitive, CheckIndex) else getattr(primitive, "error", None)
+    return kind is None or (issubclass(kind, session().catching) and not issubclass(kind, Retry | NegativeExponent))
+
+
+def _failure_of(node: Node) -> tuple[Value, Value]:
+    operands = tuple(map(wrap, node.inputs))
+    if isinstance(node.primitive, Check):
+        return invert(operands[1]), Deferred(node.primitive.error, _Failure(node.primitive), operands)
+    if not isinstance(node.primitive, CheckIndex):
+        raise Unsupported("a try block would catch what a compiled loop or a transform raises")
+    index, size = operands
+    outside = bitwise_or(less(index, negative(size)), less_equal(size, index))
+    if index.ndim:
+        axes = tuple(range(index.ndim))
+        index, outside = Max(axes)(abs(index)), Max(axes)(outside)
+    return outside, Deferred(IndexError, _Failure(node.primitive), (index, size))
+
+
+def try_except(body: paths.Action, handlers: Sequence[Handler], otherwise: paths.Action) -> None:
+    state = session()
+    with state.using(catching=(*state.catching, *(kind for kinds, _ in handlers for kind in kinds))):
+        if not paths.contain(body):
+            raise paths.Diverged
+
+    def handle(exception: Value) -> None:
+        kind = class_of(exception)
+        assert kind is not None
+        next((action for kinds, action in handlers if issubclass(kind, kinds)), throw)(exception)
+
+    def catch() -> None:
+        exception = state.exception.value
+        state.exception.store(DEAD)
+        state.exit.store(RUNNING)
+        paths.switch(exception, handle) if isinstance(exception, Variant) else handle(resolve(exception))
+
+    def go_on() -> None:
+        state.exit.store(narrowed(state.exit.value, RAISING.__ne__))
+        paths.resume()
+        otherwise()
+
+    paths.branch(paths.has_option(state.exit.value, RAISING.__eq__), catch, go_on)
+
+
+def try_finally(body: paths.Action, final: paths.Action) -> None:
+    state = session()
+
+    def clean_up_and_raise(exception: Value) -> None:
+        final()
+        throw(exception)
+
+    with state.using(catching=(Exception,)):
+        alive = paths.contain(body)
+    if not alive:
+        raise paths.Diverged
+    exit, exception = state.exit.value, state.exception.value
+    state.exit.store(RUNNING)
+    state.exception.store(DEAD)
+
+    def clean_up() -> None:
+        final()
+        state.exit.store(narrowed(exit, RAISING.__ne__))
+        paths.resume()
+
+    paths.branch(paths.has_option(exit, RAISING.__eq__), lambda: clean_up_and_raise(exception), clean_up)
+
+
+def is_exception(value: Value) -> bool:
+    kind = class_of(value)
+    return isinstance(value, PyObject) or (kind is not None and issubclass(kind, BaseException))

@@ -1,0 +1,206 @@
+"""Stages a piece of the program that Python must run, as a `py_execute` node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import exceptions, paths, sites
+from plaingrad.frontend.guards import Namespace
+from plaingrad.frontend.rendering import Renderer, source_of
+from plaingrad.frontend.session import Hint, session
+from plaingrad.frontend.sites import Outcome, Runner, Site
+from plaingrad.frontend.values import Box, Closure, PyObject, Variant
+from plaingrad.ir import INDEX, ArrayType, Atom, cursor
+from plaingrad.primitives import views
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.places import Cell
+from plaingrad.primitives.python import PyExecute
+from plaingrad.primitives.staged import Array, Scalar, Value, size_of, wrap
+
+HELD_BY_PYTHON = "held by Python"
+
+
+@dataclass(frozen=True)
+class Script:
+    """A Python expression with a place for each operand.
+
+    One that `only_reads` neither changes nor keeps a container, so it can be handed a copy. `gives` is the class
+    of its result if that is known, and `NoneType` if the result is not needed.
+    """
+
+    template: str
+    operands: tuple[Value, ...]
+    only_reads: bool = False
+    gives: type | None = None
+
+
+class Marshal(Renderer):
+    """Renders values for a callback, which gets NumPy scalars, arrays, and objects inside 0-d arrays."""
+
+    def __init__(self, only_reads: bool, reason: str | None = None) -> None:
+        super().__init__(Namespace())
+        self.only_reads, self.reason = only_reads, reason
+        self.atoms: list[Atom] = []
+        self.arrays: dict[Any, tuple[Array, int]] = {}
+
+    def _input(self, atom: Atom) -> int:
+        self.atoms.append(atom)
+        return len(self.atoms) - 1
+
+    def scalar(self, value: Scalar) -> str:
+        name = f"v{self._input(value.atom)}"
+        if isinstance(value, PyObject):
+            return f"{name}.item()"
+        return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
+
+    def array(self, value: Array) -> str:
+        key = value.cell, value.steps
+        if key not in self.arrays:
+            self.arrays[key] = value, self._input(value.atom)
+            self.setup.append("a{0} = {1}(v{0})".format(self.arrays[key][1], self.namespace.name(np.array)))
+        return f"a{self.arrays[key][1]}"
+
+    def outside(self, value: Value) -> str | None:
+        if isinstance(value, Box):
+            if not self.only_reads:
+                session().learn(
+                    (Hint("escape", origin) for origin in value.origins), self.reason or "Python runs code on it"
+                )
+                raise Unsupported("a container of compiled code is handed to Python")
+            return None
+        if (source := source_of(value)) is None:
+            return None
+        if isinstance(value, Closure):
+            require_no_pending_writes()
+        return self.scalar(session().captures.object_at(source, None))
+
+    def function(self, expression: str) -> Callable[..., Any]:
+        names = ", ".join(f"v{n}" for n in range(len(self.atoms)))
+        return self.namespace.define(names, [*self.setup, f"return {expression}"])  # type: ignore[no-any-return]
+
+
+def require_no_pending_writes() -> None:
+    """The user's own functions may read what is outside, which compiled code writes back only as it returns."""
+    if any(variable.place.value is not variable.initial for variable in session().captures.variables.values()):
+        raise Unsupported("Python code runs after compiled code has assigned to a global or a closure variable")
+
+
+def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
+    """Have Python evaluate the script. `declared` gives its result types, in containers, instead of learning them."""
+    state = session()
+    marshal = Marshal(script.only_reads, reason)
+    text = script.template.format(*map(marshal.text, script.operands))
+    state.kept.load(), state.lent.load()
+    as_object = state.hinted("escape", state.position)
+    key = state.position, script.template, script.gives
+    site = state.knowledge.sites.setdefault(key, Site(cursor.location, reason, state.position))
+    arrays = [array for array, _ in marshal.arrays.values()]
+    positions = [position for _, position in marshal.arrays.values()]
+    function = marshal.function(f"[{text}, {''.join(f'a{n}, ' for n in positions)}]")
+
+    describe, exact_types = _describer(site, script.gives, as_object), None
+    if declared is not None:
+        describe, exact_types = _declare(site, declared())
+    runner = Runner(site, function, positions, state.catching, describe)
+    types = [ArrayType((), INDEX), *(type for outcome in runner.outcomes for type in outcome.types())]
+    types[1 : 1 + len(exact_types or ())] = exact_types or ()
+    written = [arrays[n] for n in runner.written]
+    keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
+    tag, *atoms = PyExecute(text, keys, runner, (*types, *(array.type for array in written))).emit(*marshal.atoms)
+
+    if not script.only_reads:
+        state.lent.overwrite(None)
+    results = iter(atoms)
+    options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
+    for array, atom in zip(written, results):
+        views.assign(array, wrap(conform(atom, array.type)))
+    for n in sorted(runner.kept & set(range(len(arrays)))):
+        state.kept.pair(arrays[n].cell, frozenset([HELD_BY_PYTHON]))
+    return _outcome(Scalar(tag), runner.outcomes, options)
+
+
+def _describer(site: Site, gives: type | None, as_object: bool) -> Callable[[list[Any], list[Any]], Outcome]:
+    if gives is type(None):
+        describe, known = sites.describe_nothing, [sites.NOTHING]
+    elif as_object or gives not in (None, bool, int, float):
+        describe, known = sites.describe_object, [Outcome("object", gives)] if gives else []
+        site.outcomes[:] = [outcome for outcome in site.outcomes if outcome.form in ("object", "raised")]
+    else:
+        describe, known = sites.describe_any, [Outcome("python", gives)] if gives else []
+    site.outcomes += [outcome for outcome in known if outcome not in site.outcomes]
+    return describe
+
+
+def _declare(site: Site, declared: Any) -> tuple[Callable[[list[Any], list[Any]], Outcome], list[ArrayType]]:
+    def outcome_of(part: Any) -> Outcome:
+        if isinstance(part, tuple):
+            return Outcome("tuple", (type(part), *map(outcome_of, part)))
+        if part is None:
+            return sites.NOTHING
+        return Outcome("array", (part.dtype, part.ndim, None)) if part.ndim else Outcome("scalar", part.dtype.type)
+
+    def leaves_of(part: Any, like: Any) -> list[Any]:
+        if isinstance(like, tuple):
+            return [leaf for item, model in zip(part, like, strict=True) for leaf in leaves_of(item, model)]
+        return [] if like is None else [part]
+
+    def describe(held: list[Any], leaves: list[Any]) -> Outcome:
+        leaves += map(np.array, leaves_of(held[0], declared))
+        return outcome
+
+    site.outcomes[:] = [outcome := outcome_of(declared), *(other for other in site.outcomes if other.form == "raised")]
+    return describe, [
+        ArrayType([None if size is None else size_of(size) for size in type.shape], type.dtype)
+        for type in leaves_of(declared, declared)
+    ]
+
+
+def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) -> Value:
+    match outcome.form:
+        case "constant":
+            return outcome.detail
+        case "python" | "scalar":
+            return Scalar(next(atoms), outcome.form == "python")
+        case "tuple":
+            return tuple.__new__(outcome.detail[0], [_build(item, atoms, arguments) for item in outcome.detail[1:]])
+        case "array":
+            cell = Cell(next(atoms), ordered=outcome.detail[1] < 2)
+            if outcome.detail[2] == "python":
+                cell.pair(session().lent, frozenset([Hint("escape", session().position)]))
+            for argument in arguments if outcome.detail[2] == "argument" else ():
+                cell.pair_with_kin(argument.cell, HELD_BY_PYTHON)
+            return Array(cell)
+    return PyObject(next(atoms), outcome.detail)
+
+
+def _outcome(tag: Scalar, outcomes: Sequence[Outcome], options: Sequence[Value]) -> Value:
+    if not outcomes:  # Until it has run once, the site is a trap.
+        session().error = None
+        raise paths.Diverged
+
+    def among(numbers: list[int]) -> Value:
+        return options[numbers[0]] if len(numbers) == 1 else Variant(tag, {n: options[n] for n in numbers})
+
+    raised = [n for n, outcome in enumerate(outcomes) if outcome.form == "raised"]
+    returned = [n for n in range(len(outcomes)) if n not in raised]
+    if raised:
+        failed = paths.has_option(Variant(tag, {n: n for n in range(len(outcomes))}), raised.__contains__)
+        paths.branch(failed, lambda: exceptions.throw(among(raised)), lambda: None)
+    return among(returned)
+
+
+def make_in_python(box: Box) -> Value:
+    """A new container, as a Python object if it is known to be handed to Python later."""
+    if not session().hinted("escape", session().position):
+        return box
+    contents = box.load()
+    if isinstance(contents, dict) and box.kind is dict:
+        return execute(Script("dict({})", (tuple(contents.items()),), gives=dict), None)
+    if box.kind not in (list, set) or not isinstance(contents, list | dict):
+        return execute(Script("{}", (box,), only_reads=True, gives=box.kind), None)
+    return execute(Script(f"{box.kind.__name__}({{}})", (tuple(contents),), gives=box.kind), None)

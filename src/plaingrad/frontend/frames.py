@@ -1,0 +1,84 @@
+"""Where the names of a function being staged are kept."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from plaingrad.frontend.scopes import Scope
+from plaingrad.frontend.session import Exit, session
+from plaingrad.frontend.source import is_ours
+from plaingrad.frontend.values import DEAD, UNBOUND
+from plaingrad.ir import Location, cursor
+from plaingrad.primitives.places import Place
+from plaingrad.primitives.staged import Value
+
+
+@dataclass(eq=False)
+class Environment:
+    """The variables of one scope, and the way to those of the scopes around it."""
+
+    variables: dict[str, Place]
+    parent: Environment | None
+    namespace: dict[str, Any]
+    file: str
+    owner: str | None = None  # The class in whose body the code stands, which private names need.
+
+    def child(self, names: Iterable[str]) -> Environment:
+        return Environment({name: Place(UNBOUND) for name in names}, self, self.namespace, self.file, self.owner)
+
+    def find(self, name: str) -> Place | None:
+        """The place of a name that is not global."""
+        scope: Environment | None = self
+        while scope is not None:
+            if name in scope.variables:
+                return scope.variables[name]
+            scope = scope.parent
+        return None
+
+    def mangle(self, name: str) -> str:
+        private = self.owner and name.startswith("__") and not name.endswith("__")
+        return f"_{(self.owner or '').lstrip('_')}{name}" if private else name
+
+
+@dataclass(frozen=True)
+class Loop:
+    node: ast.AST
+    on_break: Exit
+    on_continue: Exit
+
+
+@dataclass(eq=False)
+class Frame:
+    """One activation of a function, or of a comprehension in it."""
+
+    name: str
+    scope: Scope
+    environment: Environment
+    caller: Location | None
+    on_return: Exit
+    first_argument: Value = None
+    result: Place = field(default_factory=lambda: Place(DEAD))
+    loop: Loop | None = None
+    handling: Value = None  # The exception that a bare `raise` raises again.
+    on_yield: Callable[[Value], None] | None = None
+
+    def place(self, name: str) -> Place:
+        found = None if name in self.scope.globals else self.environment.find(name)
+        return found or session().captures.global_variable(self.environment.namespace, name)
+
+    def enter(self, node: ast.expr | ast.stmt) -> None:
+        """What is staged next comes from `node`. The compiler's own functions are blamed on their callers."""
+        session().node = node
+        here = cursor.location
+        if is_ours(self.environment.namespace):
+            return
+        if here.line != node.lineno or here.caller is not self.caller or here.function != self.name:
+            cursor.location = Location(self.environment.file, node.lineno, self.name, self.caller)
+
+    def keep_only(self, live: frozenset[str]) -> None:
+        for name in self.scope.mortal - live:
+            if (place := self.environment.variables[name]).value is not DEAD:
+                place.store(DEAD)

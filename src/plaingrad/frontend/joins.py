@@ -1,0 +1,374 @@
+"""Merges the states in which several paths reach one point: the ends of branches, a loop's head, a call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import rows, templates
+from plaingrad.frontend.session import Hint, Split, journal_mark, narrowed, redo, session, undo
+from plaingrad.frontend.templates import Filling, Keep, Template, same
+from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Lazy, Lost, PyObject, Variant, is_number, parts
+from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Var, zero
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.elementwise import equal, where
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.places import AliasConflict, Cell, Place, Shared, Stale
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import empty
+from plaingrad.primitives.staged import Array, Scalar, Value, atom_of
+from plaingrad.primitives.views import is_contiguous
+
+MOST_OPTIONS = 12
+
+# For each edge on which it exists, by number, a value.
+ByEdge = dict[int, Any]
+
+
+@dataclass
+class Edge:
+    """The end of a path: the region that it is in, and what it has written since the paths parted."""
+
+    builder: Builder
+    writes: dict[Place, Any] = field(default_factory=dict)
+
+    def value(self, place: Place) -> Value:
+        return self.writes.get(place, place.value)
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        mark = journal_mark()
+        redo(self.writes)
+        try:
+            with self.builder:
+                yield
+        finally:
+            undo(mark)
+
+
+class Join:
+    """Templates for `places`, general enough for every edge. Whatever was born before `start` is visible to all.
+
+    `subject` names the join in hints, and `remedies` may help with a value that cannot be joined.
+    """
+
+    def __init__(
+        self,
+        edges: Sequence[Edge],
+        places: Sequence[Place],
+        start: int,
+        subject: Hashable,
+        remedies: frozenset[Hashable] = frozenset(),
+        exact: bool = False,
+    ) -> None:
+        self.edges, self.places, self.start = edges, places, start
+        self.cause = Hint("exact", subject)
+        self.exact = exact or self.cause in session().knowledge.hints
+        self.remedies = remedies
+        self.types: list[ArrayType] = []
+        self._sources: list[dict[int, Callable[[], Value]]] = []
+        self.originals: list[dict[int, Any]] = []  # For each new cell or box, the array or box that it stands for.
+        self.cell_slots: dict[int, int] = {}
+        self._known: dict[Hashable, Template] = {}
+        self._owned: dict[tuple[int, Cell], _Owned] = {}
+        self.templates = [self._place(place) for place in places]
+        self.twins = self._find_twins()
+
+    def same_as(self, other: Join) -> bool:
+        mine, theirs = ((j.places, j.types, j.templates, {t[:2] for t in j.twins}) for j in (self, other))
+        return mine == theirs
+
+    def atoms(self, edge: int | None) -> list[Atom]:
+        """What an edge puts in the slots, computed in its region. With None, values that nothing will read."""
+        if edge is None:
+            return list(map(_placeholder, self.types))
+        with self.edges[edge].resumed():
+            return [
+                conform(sources[edge](), type) if edge in sources else _placeholder(type)
+                for type, sources in zip(self.types, self._sources)
+            ]
+
+    def enter(self, atoms: Sequence[Atom], edge: int | None = None) -> Filling:
+        """Give each place its joined value. With `edge`, control is known to have come along that one."""
+        filling = Filling(atoms, edge)
+        for place, template in zip(self.places, self.templates):
+            place.store(template.fill(filling))
+        for number, other, causes, on in self.twins:
+            twin = filling.made.get(other) if isinstance(other, int) else other
+            if number in filling.made and twin is not None and edge in (None, on):
+                filling.made[number].pair(twin, causes)
+        return filling
+
+    def _place(self, place: Place) -> Template:
+        values = {k: edge.value(place) for k, edge in enumerate(self.edges)}
+        if stale := [value.causes for value in values.values() if isinstance(value, Stale)]:
+            return Keep(Stale(frozenset().union(*stale)))
+        if isinstance(place, Cell):
+            return self._atom(values, place.type)
+        return self._contents(place, values) if isinstance(place, Box) else self._value(values)
+
+    def _slot(self, type: ArrayType, values: ByEdge, make: Callable[[Any], Value] = atom_of) -> int:
+        self.types.append(type)
+        self._sources.append({k: lambda value=value: make(value) for k, value in values.items()})  # type: ignore[misc]
+        return len(self.types) - 1
+
+    def _visible(self, thing: Any) -> bool:
+        return not isinstance(thing, Var | Place) or thing.born < self.start
+
+    def _atom(self, atoms: ByEdge, type: ArrayType) -> Template:
+        first, *others = atoms.values()
+        if self._visible(first) and all(atom == first for atom in others):
+            return Keep(first)
+        return templates.Slot(self._slot(type, atoms))
+
+    def _type(self, types: list[ArrayType]) -> ArrayType:
+        axes = zip(*(type.shape for type in types))
+        return ArrayType([n[0] if len(set(n)) == 1 and self._visible(n[0]) else None for n in axes], types[0].dtype)
+
+    def _lost(self, reason: str, causes: frozenset[Hashable] = frozenset()) -> Template:
+        return Keep(Lost(reason, causes | self.remedies))
+
+    def _value(self, values: ByEdge) -> Template:
+        values = {
+            k: narrowed(v, known=self.edges[k].value(session().known)) for k, v in values.items() if v is not DEAD
+        }
+        if not values:
+            return Keep(DEAD)
+        # Options that can share a template, each with the tags that lead to it on each edge.
+        groups: dict[Hashable, tuple[ByEdge, dict[int, list[int]]]] = {}
+        position = object()
+        for k, value in values.items():
+            for tag, option in value.options.items() if isinstance(value, Variant) else [(0, value)]:
+                if isinstance(option, Lost):
+                    return Keep(option)
+                key: Hashable = self._kind(k, option, position, isinstance(value, Variant) and value.exact)
+                while key in groups and not same(groups[key][0].get(k, option), option):
+                    key = (key,)
+                members, tags = groups.setdefault(key, ({}, {}))
+                members[k] = option
+                tags.setdefault(k, []).append(tag)
+        if len(groups) > MOST_OPTIONS:
+            return self._lost("a variable takes too many different forms")
+        options = [self._alike(members) for members, _ in groups.values()]
+        if lost := [option for option in options if isinstance(option, Keep) and isinstance(option.value, Lost)]:
+            return lost[0]
+        if len(options) == 1:
+            return options[0]
+        numbers = {k: {t: n for n, (_, tags) in enumerate(groups.values()) for t in tags.get(k, ())} for k in values}
+        index = self._slot(ArrayType((), INDEX), {k: (v, numbers[k]) for k, v in values.items()}, _renumber)
+        exact = self.exact or any(isinstance(value, Variant) and value.exact for value in values.values())
+        return templates.Union(index, tuple(options), exact, tuple(frozenset(m) for m, _ in groups.values()))
+
+    def _kind(self, edge: int, value: Value, position: object, exact: bool) -> Hashable:
+        """Equal for the values that one template can cover."""
+        exact = exact or self.exact
+        if is_number(value):
+            return "number", rows.dtype_of(value).kind == "b"
+        match value:
+            case PyObject():
+                return PyObject
+            case Array() if exact:
+                cell = value.cell if self._visible(value.cell) else self._own(edge, value.cell, position)
+                return cell, *(step.primitive for step in value.steps)
+            case Array():
+                return Array, value.ndim, value.dtype
+            case Box() if exact and self._visible(value):
+                return value
+            case Box():
+                contents = self.edges[edge].value(value)
+                return Box, value.kind, tuple(contents) if isinstance(contents, dict) else None
+            case Closure():
+                return value.node, value.environment
+        record = parts(value)
+        return record[0] if record else (type(value), value if isinstance(value, Hashable) else id(value))
+
+    def _alike(self, values: ByEdge) -> Template:
+        first = next(iter(values.values()))
+        unanimous = all(same(first, value) for value in values.values())
+        if is_number(first) or isinstance(first, PyObject):
+            if unanimous and not (isinstance(first, Scalar) and not self._visible(first.atom)):
+                return Keep(first)
+            return self._scalar(values)
+        if isinstance(first, Array):
+            return self._array(values)
+        if isinstance(first, Box):
+            return Keep(first) if unanimous and self._visible(first) else self._box(values)
+        if record := parts(first):
+            return self._record(record[0], {k: (parts(value) or record)[1] for k, value in values.items()})
+        if isinstance(first, Closure | Lazy) and not (unanimous and self._outlives(first)):
+            return self._lost("a function or an iterator is made inside a branch or a loop, and used after it")
+        return Keep(first)
+
+    def _outlives(self, value: Closure | Lazy) -> bool:
+        if isinstance(value, Lazy):
+            return value.born < self.start
+        defaults = (*value.defaults, *value.keyword_defaults.values())
+        return all(map(self._visible, value.environment.variables.values())) and all(
+            isinstance(self._value({0: default}), Keep) for default in defaults
+        )
+
+    def _scalar(self, values: ByEdge) -> Template:
+        first = next(iter(values.values()))
+        if isinstance(first, PyObject):
+            kinds = {value.kind for value in values.values()}
+            return templates.Object(self._slot(first.type, values), first.kind if len(kinds) == 1 else None)
+        dtype, weak = rows.common_number(list(values.values()))
+        return templates.Number(self._slot(ArrayType((), dtype), values, lambda v: convert(v, dtype)), weak)
+
+    def _record(self, key: Hashable, items: dict[int, Sequence[Value]]) -> Template:
+        return templates.Record(key, tuple(self._value(dict(zip(items, column))) for column in zip(*items.values())))
+
+    def _array(self, arrays: dict[int, Array]) -> Template:
+        edge, first = next(iter(arrays.items()))
+        one_map = len({tuple(step.primitive for step in array.steps) for array in arrays.values()}) == 1
+        owners = {self._owned.get((k, array.cell)) for k, array in arrays.items()}
+        cell: Template
+        if one_map and self._visible(first.cell) and all(array.cell is first.cell for array in arrays.values()):
+            cell = Keep(first.cell)
+        elif one_map and len(owners) == 1 and None not in owners:
+            cell = self._owned[edge, first.cell].template(self)
+        else:
+            cell = self._new_cell(arrays)
+            return cell if isinstance(cell, Keep) else templates.View(cell)
+        if isinstance(cell, Keep) and isinstance(cell.value, Lost):
+            return cell
+        steps = []
+        for s, step in enumerate(first.steps):
+            operands = ({k: a.steps[s].operands[i] for k, a in arrays.items()} for i in range(len(step.operands)))
+            steps.append(
+                (
+                    step.primitive,
+                    tuple(self._atom(atoms, self._type([a.type for a in atoms.values()])) for atoms in operands),
+                )
+            )
+        return templates.View(cell, tuple(steps))
+
+    def _own(self, edge: int, cell: Cell, position: object) -> _Owned:
+        """Each cell made on the way is carried once, by the first variable that refers to it."""
+        if (edge, cell) not in self._owned:
+            alike = (o for o in self._owned.values() if o.position is position and o.accepts(edge, cell))
+            self._owned[edge, cell] = owned = next(alike, None) or _Owned(position)
+            owned.arrays[edge] = Array(cell)
+        return self._owned[edge, cell]
+
+    def _new_cell(self, arrays: dict[int, Array]) -> Template:
+        key = tuple((k, array.cell, array.steps) for k, array in arrays.items())
+        if key not in self._known:
+            if lost := self._stale({k: array.cell for k, array in arrays.items()}):
+                return lost
+            index = self._slot(self._type([array.type for array in arrays.values()]), arrays)
+            ordered = all(map(is_contiguous, arrays.values()))
+            writeable = any(array.cell.writeable for array in arrays.values())
+            self._known[key] = templates.NewCell(len(self.originals), index, ordered, writeable)
+            self.cell_slots[len(self.originals)] = index
+            self.originals.append(arrays)
+        return self._known[key]
+
+    def _stale(self, places: dict[int, Any]) -> Template | None:
+        found = [self.edges[k].value(place) for k, place in places.items()]
+        causes = [value.causes for value in found if isinstance(value, Stale)]
+        return Keep(Lost("two names may share what one of them writes", frozenset().union(*causes))) if causes else None
+
+    def _box(self, boxes: dict[int, Box]) -> Template:
+        key = tuple(boxes.items())
+        if key not in self._known:
+            if lost := self._stale(boxes):
+                return lost
+            self._known[key] = self._lost("a container holds itself")
+            first = next(iter(boxes.values()))
+            contents = self._contents(first, {k: self.edges[k].value(box) for k, box in boxes.items()})
+            origins = frozenset().union(*(box.origins for box in boxes.values()))
+            self._known[key] = templates.NewBox(len(self.originals), first.kind, contents, origins)
+            self.originals.append(boxes)
+        return self._known[key]
+
+    def _contents(self, box: Box, contents: ByEdge) -> Template:
+        # An unrolled loop keeps the container static. Failing that, Python has to hold it.
+        unusable = self.remedies or frozenset(Hint("escape", origin) for origin in box.origins)
+        if box.kind is list:
+            lengths = {len(items) if isinstance(items, list) else None for items in contents.values()}
+            if len(lengths) == 1 and None not in lengths:
+                return self._record((list,), contents)
+            try:
+                return self._table(box, contents)
+            except (Unsupported, Split, AliasConflict):
+                return Keep(Stale(unusable))
+        keys = {key: None for items in contents.values() for key in items}
+        if box.kind in (dict, set) and any(list(items) != list(keys) for items in contents.values()):
+            return Keep(Stale(unusable))
+        return self._record(
+            (dict, *keys), {k: [items.get(key, UNBOUND) for key in keys] for k, items in contents.items()}
+        )
+
+    def _table(self, box: Box, lists: ByEdge) -> Template:
+        layouts, tables = [], {}
+        for k, items in lists.items():
+            with self.edges[k].resumed():
+                layouts += rows.layouts_of(items)
+        layout = rows.common_layout(layouts)
+        for k, items in lists.items():
+            with self.edges[k].resumed():
+                tables[k] = rows.as_rows(items, layout, box, self.remedies)
+        columns = [self._array({k: t.columns[c] for k, t in tables.items()}) for c in range(len(layout.leaves))]
+        if lost := [column.value for column in columns if isinstance(column, Keep)]:
+            return Keep(Stale(lost[0].causes))
+        return templates.Table(layout, tuple(columns))
+
+    def _find_twins(self) -> list[tuple[int, int | Shared, frozenset[Hashable], int]]:
+        """Which new cells and boxes may be which others, or which older ones, why, and along which edge."""
+        found: list[tuple[int, int | Shared, frozenset[Hashable], int]] = []
+        copies: dict[tuple[int, Shared], list[int]] = {}
+        for number, originals in enumerate(self.originals):
+            for k, original in originals.items():
+                source = original.cell if isinstance(original, Array) else original
+                for kin, causes in [(source, frozenset()), *source.twins.items()]:
+                    why = causes | {self.cause}
+                    found += [(number, other, why, k) for other in copies.get((k, kin), ())]
+                    if self._visible(kin):
+                        found.append((number, kin, why, k))
+                copies.setdefault((k, source), []).append(number)
+        return found
+
+
+class _Owned:
+    """The cells, one from each edge, that become one cell of an exact join."""
+
+    def __init__(self, position: object) -> None:
+        self.position = position
+        self.arrays: dict[int, Array] = {}
+
+    def accepts(self, edge: int, cell: Cell) -> bool:
+        first = next(iter(self.arrays.values()))
+        return edge not in self.arrays and (first.ndim, first.dtype) == (cell.type.ndim, cell.type.dtype)
+
+    def template(self, join: Join) -> Template:
+        return join._new_cell(self.arrays)
+
+
+def _renumber(entry: tuple[Value, dict[int, int]]) -> Value:
+    value, numbers = entry
+    (_, last), *others = reversed(numbers.items())
+    if not isinstance(value, Variant):
+        return np.int64(last)
+    if value.tag.dtype == INDEX and all(old == new for old, new in numbers.items()):
+        return value.tag
+    tag: Value = np.int64(last)
+    for old, new in others:
+        tag = tag if new == last else where(equal(value.tag, old), np.int64(new), tag)
+    return tag
+
+
+def _placeholder(type: ArrayType) -> Atom:
+    if not type.shape:
+        return zero(type.dtype)
+    shape = [0 if size is None else size for size in type.shape]
+    return Const(np.zeros(shape, type.dtype)) if shape == [0] else atom_of(empty(shape, type.dtype))
+
+
+def older_places(edges: Sequence[Edge], start: int) -> list[Place]:
+    """The places born before `start` that any edge has written."""
+    return list({place: None for edge in edges for place in edge.writes if place.born < start})

@@ -1,0 +1,148 @@
+"""Loops that stay loops. What they carry is found by staging the body until its head is general enough."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from plaingrad.frontend import paths
+from plaingrad.frontend.joins import Edge, Join, older_places
+from plaingrad.frontend.session import RUNNING, Exit, Hint, journal_mark, narrowed, session, undo, written_since
+from plaingrad.frontend.values import Variant
+from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
+from plaingrad.ir.graph import clock
+from plaingrad.primitives.control import COUNTER, For, While
+from plaingrad.primitives.elementwise import add, bitwise_and, less
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.staged import Scalar, Value, atom_of
+
+MOST_UNROLLED = 256
+MOST_PASSES = 24
+ENTRY, BACK = 0, 1
+FINISHED = Exit("finished")  # The test of a `while` loop has failed.
+
+
+def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: int = 1) -> None:
+    """Stage `body(i)` for each i below `count`, which is not negative, or for ever if it is None."""
+    unrolled = session().hinted("unroll", session().position)
+    if isinstance(count, int) and count <= (MOST_UNROLLED if unrolled else unroll_up_to):
+        node = session().node
+        for i in range(count):
+            session().node = node
+            body(i)
+    else:
+        _Loop(count, body, unrolled).stage()
+        paths.resume()
+
+
+def conditional(test: Callable[[], Value], body: Callable[[], object]) -> None:
+    """Stage `while test(): body()`."""
+    node, go = session().node, test()
+    session().node = node
+    unrolled = session().hinted("unroll", session().position)
+    for _ in range(MOST_UNROLLED if unrolled else 0):
+        if go is not True:
+            break
+        body()
+        go = test()
+    if go is False:
+        return
+
+    def trip(_: Value) -> None:
+        body()
+        _finish_unless(test())
+
+    session().node = node
+    _finish_unless(go)
+    _Loop(None, trip, unrolled or go is not True).stage()
+    paths.arrive(FINISHED)
+    paths.resume()
+
+
+def _finish_unless(go: Value) -> None:
+    session().exit.store(Variant(go, {0: FINISHED, 1: RUNNING}) if isinstance(go, Scalar) else [FINISHED, RUNNING][go])
+
+
+class _Loop:
+    def __init__(self, count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
+        self.count, self.body = count, body
+        self.position, self.node, self.location = session().position, session().node, cursor.location
+        self.parent = current_builder()
+        self.go = paths.has_option(session().exit.value, RUNNING.__eq__)
+        self.entered = self.go is True and not isinstance(count, Scalar)
+        self.remedies = [] if must_stay else self._hints_to_unroll()
+        self.start = next(clock)
+
+    def _hints_to_unroll(self) -> list[Hint]:
+        unroll = Hint("unroll", self.position)
+        if isinstance(self.count, Scalar):
+            hints = session().hints_to_know(self.count.atom)
+            return [*hints, unroll] if hints else []
+        return [unroll] if (self.count or 0) <= MOST_UNROLLED else []
+
+    def stage(self) -> None:
+        # The first pass only finds out what the body writes, so the loops inside it need no second pass.
+        with session().using(sketching=True):
+            join, alive = self._pass(None)
+        if session().sketching:
+            self._leave(join, [Var(type) for type in join.types], alive)
+            return
+        for _ in range(MOST_PASSES):
+            wider, alive = self._pass(join)
+            if wider.same_as(join):
+                with at(self.location):
+                    self._leave(wider, self._emit(wider, alive), alive)
+                return
+            join = wider
+        session().learn(self.remedies)
+        raise Unsupported("the variables of a loop change their form on every trip")
+
+    def _pass(self, head: Join | None) -> tuple[Join, bool]:
+        """Stage the body from the state that `head` describes, and join the state that it leaves."""
+        mark = journal_mark()
+        cursor.builder = builder = Builder(self.parent)
+        cursor.location, session().node = self.location, self.node
+        counter = builder.param(COUNTER)
+        if head is not None:
+            head.enter([builder.param(type) for type in head.types])
+        self._blame(builder.params)
+        at_head = Edge(builder, written_since(mark))
+        session().exit.store(RUNNING)
+        alive = paths.contain(lambda: self.body(Scalar(counter, weak=True)))
+        cursor.builder, cursor.location = self.parent, self.location
+        back = Edge(builder, undo(mark))
+        edges = [Edge(self.parent), back if alive else at_head, at_head]
+        places = list(dict.fromkeys([*(head.places if head else ()), *older_places(edges, self.start)]))
+        return Join(edges, places, self.start, self.position, frozenset(self.remedies)), alive
+
+    def _blame(self, variables: list[Var]) -> None:
+        """Record that unrolling may make the counter, whole numbers and sizes static."""
+        if self.remedies:
+            whole = [var for var in variables if var.type.dtype.kind in "biu"]
+            for var in [*whole, *(size for var in variables for _, size in var.bound_sizes)]:
+                session().causes[var] = list(self.remedies)
+
+    def _emit(self, join: Join, alive: bool) -> list[Atom]:
+        back = join.edges[BACK]
+        initial, carried = join.atoms(ENTRY), join.atoms(BACK)
+        with back.builder:
+            again = alive and paths.has_option(back.value(session().exit), RUNNING.__eq__)
+        if self.count is not None and (again is True or not alive):
+            return list(For().emit(atom_of(self.count), *initial, regions=(back.builder.finish(carried),)))
+        go = self.go if self.count is None else less(0, self.count)
+        with back.builder:
+            counter = add(Scalar(back.builder.params[0]), 1)
+            again = again if self.count is None else bitwise_and(again, less(counter, self.count))
+            body = back.builder.finish([atom_of(again), counter.atom, *carried])
+        return list(While().emit(atom_of(go), Const(0), *initial, regions=(body,))[1:])
+
+    def _leave(self, join: Join, results: list[Atom] | list[Var], alive: bool) -> None:
+        self._blame([atom for atom in results if isinstance(atom, Var)])
+        join.enter(results, BACK if self.entered else None)
+        if self.entered and not alive:
+            raise paths.Diverged
+        if self.count is None:
+            if paths.exits() == [RUNNING]:
+                if session().sketching:  # A later trip may find the way out that the first does not take.
+                    return
+                raise paths.Diverged
+            session().exit.store(narrowed(session().exit.value, RUNNING.__ne__))

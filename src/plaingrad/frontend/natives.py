@@ -1,0 +1,118 @@
+"""Crossing between staged values and the plain Python objects that the library layer and NumPy deal in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import exceptions
+from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.session import Attempt, resolve, session
+from plaingrad.frontend.source import is_library, is_ours
+from plaingrad.frontend.values import Box, Deferred, Lazy, Partial, PyObject, Range
+from plaingrad.ir import DTYPES, Const
+from plaingrad.primitives import hooks
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.staged import Array, Scalar, Value, lift, wrap
+
+
+def adopt(value: Any) -> Value:
+    """The staged form of something that was made while staging, or that never changes."""
+    kind = type(value)
+    if kind is Scalar:
+        return value.static() if isinstance(value.atom, Const) else value
+    if kind is np.ndarray:
+        return lift(value) if value.dtype in DTYPES else _refuse(f"an array of {value.dtype}")
+    if isinstance(value, tuple):
+        return tuple.__new__(kind, map(adopt, value)) if kind is tuple or hasattr(kind, "_fields") else value
+    if kind in (list, dict, set):
+        entries = value if kind is dict else dict.fromkeys(value) if kind is set else None
+        contents = list(map(adopt, value)) if entries is None else {k: adopt(item) for k, item in entries.items()}
+        return Box(kind, contents, frozenset([session().position]))
+    if kind is FunctionType and not is_library(value) and not hasattr(value, "takes_staged_values"):
+        return session().captures.take_function(value)
+    if kind is MethodType and isinstance(value.__func__, FunctionType) and not is_library(value.__func__):
+        if not is_ours(value.__func__.__globals__):
+            return Partial(adopt(value.__func__), (value.__self__,))
+    return value
+
+
+def export(value: Value) -> Any:
+    """The value with real lists and dicts for its containers. They are copies, which must only be read."""
+    value = resolve(value)
+    match value:
+        case tuple():
+            return tuple.__new__(type(value), map(export, value))
+        case slice():
+            return slice(*map(export, (value.start, value.stop, value.step)))
+        case Box() if value.kind in (list, dict, set):
+            contents = value.load()
+            if isinstance(contents, Rows):
+                return _as_array(contents)
+            return (
+                {key: export(item) for key, item in contents.items()}
+                if value.kind is dict
+                else value.kind(map(export, contents))
+            )
+        case Range():
+            return hooks.dispatch(np.arange, value.start, value.stop, value.step)
+        case Box() | PyObject() | Deferred() | Lazy():
+            return _refuse(f"a {value.kind.__name__}" if value.kind else "a Python object")
+    return value
+
+
+def _refuse(what: str) -> Value:
+    raise Unsupported(f"{what} is used where only Python can handle it")
+
+
+def _as_array(rows: Rows) -> Value:
+    tree = rows.layout.tree
+    if tree.leaf:
+        return wrap(rows.columns[0].atom)
+    if tree.kind is None or not issubclass(tree.kind, tuple | list) or not all(child.leaf for child in tree.children):
+        return _refuse("a list of containers whose length is a runtime value")
+    return hooks.dispatch(np.stack, list(rows.columns), axis=1)
+
+
+def constant(value: Value) -> Any:
+    """The real Python object. Raises `NeedsValue` or `Unsupported` if any part of it is a runtime value."""
+
+    def fix(part: Any) -> Any:
+        match part:
+            case Scalar() | Array():
+                return part.static()
+            case tuple():
+                return tuple.__new__(type(part), map(fix, part))
+            case list():
+                return list(map(fix, part))
+            case dict():
+                return {key: fix(item) for key, item in part.items()}
+            case slice():
+                return slice(*map(fix, (part.start, part.stop, part.step)))
+        return part
+
+    return fix(export(value))
+
+
+def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:
+    """Call a real function now, and adopt its result. What it raises, the program raises at this point."""
+    attempt = Attempt()
+    try:
+        with session().using(catching=()), np.errstate(all="ignore"):
+            result = function(*args, **kwargs)
+    except Unsupported:
+        raise
+    except Exception as error:
+        attempt.abandon()
+        exceptions.throw_now(error)
+    if session().catching:
+        exceptions.branch_on_checks(attempt)
+    return adopt(result)
+
+
+def library(original: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """Stage a function that the library layer implements."""
+    return run(hooks.dispatch, original, *map(export, args), **{name: export(value) for name, value in kwargs.items()})

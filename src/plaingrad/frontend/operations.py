@@ -1,0 +1,246 @@
+"""Operators, truth, length, indexing and formatting, on any staged value."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import attributes, calls, containers, natives, paths, prelude
+from plaingrad.frontend.attempts import perform
+from plaingrad.frontend.fallback import Script
+from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.values import (
+    Box,
+    Deferred,
+    Function,
+    Lazy,
+    PyObject,
+    Range,
+    Variant,
+    class_of,
+    is_number,
+    is_numeric,
+    is_static,
+)
+from plaingrad.ir import BOOL
+from plaingrad.primitives import hooks
+from plaingrad.primitives.elementwise import invert
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.places import AliasConflict, Cell
+from plaingrad.primitives.staged import Array, Scalar, Value, wrap
+
+BINARY: dict[type, tuple[str, str]] = {
+    ast.Add: ("add", "+"), ast.Sub: ("sub", "-"), ast.Mult: ("mul", "*"), ast.Div: ("truediv", "/"),
+    ast.FloorDiv: ("floordiv", "//"), ast.Mod: ("mod", "%"), ast.Pow: ("pow", "**"), ast.MatMult: ("matmul", "@"),
+    ast.BitAnd: ("and", "&"), ast.BitOr: ("or", "|"), ast.BitXor: ("xor", "^"), ast.LShift: ("lshift", "<<"),
+    ast.RShift: ("rshift", ">>"), ast.Lt: ("lt", "<"), ast.LtE: ("le", "<="), ast.Gt: ("gt", ">"),
+    ast.GtE: ("ge", ">="), ast.Eq: ("eq", "=="), ast.NotEq: ("ne", "!="),
+}  # fmt: skip
+_SYMBOLS = dict(BINARY.values())
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def special(name: str) -> Callable[..., Any]:
+    return getattr(operator, f"__{name}__")  # type: ignore[no-any-return]
+
+
+def _evaluate(function: Callable[..., Any], *operands: Value) -> Value:
+    if all(map(is_static, operands)):
+        return natives.run(function, *operands)
+    return natives.library(function, *operands)
+
+
+def binary(name: str, left: Value, right: Value) -> Value:
+    """The operator whose special method has this name."""
+    script = Script(f"({{}}) {_SYMBOLS[name]} ({{}})", (left, right), only_reads=True)
+    return perform(lambda: _binary(name, resolve(left), resolve(right)), script)
+
+
+def _binary(name: str, left: Value, right: Value) -> Value:
+    if is_numeric(left) and is_numeric(right):
+        return _evaluate(special(name), left, right)
+    for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
+        if (bound := attributes.special_method(this, f"__{method}__")) is not None:
+            if (result := calls.call(bound, (other,))) is not NotImplemented:
+                return result
+        if isinstance(left, Array):
+            break
+    if name == "ne" and not (isinstance(left, Array) or isinstance(right, Array)):
+        if isinstance(left, Box | tuple) or isinstance(right, Box | tuple):
+            return negation(binary("eq", left, right))
+    if name == "mod" and class_of(left) is str and not is_static((left, right)):
+        return deferred(str, operator.mod, left, right)
+    if name == "add" and class_of(left) is class_of(right) is str and not is_static((left, right)):
+        return deferred(str, operator.add, left, right)
+    result = containers.binary(name, left, right)
+    return _evaluate(special(name), left, right) if result is NotImplemented else result
+
+
+def in_place(name: str, target: Value, operand: Value) -> Value:
+    def stage() -> Value:
+        left = resolve(target)
+        if (bound := attributes.special_method(left, f"__i{name}__")) is not None:
+            return calls.call(bound, (operand,))
+        if isinstance(left, Box) and left.kind in (list, dict, set):
+            containers.in_place(name, left, resolve(operand))
+            return left
+        if isinstance(left, PyObject):
+            raise Unsupported("a Python object is updated in place")
+        return (
+            natives.library(special(f"i{name}"), left, operand)
+            if isinstance(left, Array)
+            else binary(name, left, operand)
+        )
+
+    return perform(stage, Script("{}({}, {})", (special(f"i{name}"), target, operand)))
+
+
+def unary(name: str, operand: Value) -> Value:
+    def stage() -> Value:
+        bound = attributes.special_method(resolve(operand), f"__{name}__")
+        return _evaluate(special(name), resolve(operand)) if bound is None else calls.call(bound)
+
+    return perform(stage, Script("{}({})", (special(name), operand), only_reads=True))
+
+
+def truth(value: Value) -> Value:
+    """`bool(value)`, which is static or a staged Python bool."""
+    if isinstance(value, bool):
+        return value
+
+    def stage() -> Value:
+        this = resolve(value)
+        if isinstance(this, Scalar) and this.dtype == BOOL:
+            return natives.adopt(Scalar(this.atom, weak=True))
+        if (bound := attributes.special_method(this, "__bool__")) is not None:
+            return truth(calls.call(bound))
+        if isinstance(this, Range) or attributes.special_method(this, "__len__") or containers.is_container(this):
+            return truth(length(this))
+        return isinstance(this, Box | Function | Lazy) or _evaluate(bool, this)
+
+    return perform(stage, Script("bool({})", (value,), only_reads=True, gives=bool))
+
+
+def negation(value: Value) -> Value:
+    flag = truth(value)
+    return Scalar(invert(flag).atom, weak=True) if isinstance(flag, Scalar) else not flag
+
+
+def length(value: Value) -> Value:
+    def stage() -> Value:
+        this = resolve(value)
+        if (bound := attributes.special_method(this, "__len__")) is not None:
+            return calls.call(bound)
+        return (
+            containers.length(this)
+            if isinstance(this, Range) or containers.is_container(this)
+            else _evaluate(len, this)
+        )
+
+    return perform(stage, Script("len({})", (value,), only_reads=True, gives=int))
+
+
+def identical(left: Value, right: Value) -> Value:
+    unique = is_static(right) and not is_number(right)
+    if unique and isinstance(left, Variant) and None not in map(class_of, left.options.values()):
+        return truth(paths.has_option(left, lambda option: option is right))
+
+    def stage() -> Value:
+        a, b = resolve(left), resolve(right)
+        kinds = class_of(a), class_of(b)
+        if None not in kinds and kinds[0] is not kinds[1]:
+            return False
+        if kinds[0] is bool and kinds[1] is bool:
+            return binary("eq", a, b)
+        if isinstance(a, Scalar | Deferred) or isinstance(b, Scalar | Deferred):
+            raise Unsupported("the identity of a runtime value is tested")
+        mine, theirs = (x.cell if isinstance(x, Array) else x for x in (a, b))
+        if isinstance(mine, Box | Cell) and theirs in mine.twins:
+            raise AliasConflict(mine.twins[theirs])
+        return a is b or (isinstance(a, Array) and mine is theirs and not a.steps and not b.steps)
+
+    return perform(stage, Script("({}) is ({})", (left, right), gives=bool))
+
+
+def contains(collection: Value, item: Value) -> Value:
+    def stage() -> Value:
+        this = resolve(collection)
+        if (bound := attributes.special_method(this, "__contains__")) is not None:
+            return truth(calls.call(bound, (item,)))
+        if isinstance(this, Array):
+            return truth(natives.library(np.any, binary("eq", this, item)))
+        if is_static((this, resolve(item))):
+            return natives.run(operator.contains, this, resolve(item))
+        if isinstance(this, Box) and this.kind in (dict, set) and is_static(resolve(item)):
+            return resolve(item) in this.load()
+        if isinstance(this, PyObject | Deferred | str):
+            raise Unsupported("a Python object is searched")
+        return prelude.run(prelude.contains, this, item)
+
+    return perform(stage, Script("({1}) in ({0})", (collection, item), only_reads=True, gives=bool))
+
+
+def get_item(collection: Value, index: Value) -> Value:
+    def stage() -> Value:
+        this = resolve(collection)
+        if (bound := attributes.special_method(this, "__getitem__")) is not None:
+            return calls.call(bound, (index,))
+        if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
+            return containers.get_item(this, resolve(index))
+        if indexer := is_static(this) and hooks.find_implementation(getattr(type(this), "__getitem__", None)):
+            return natives.run(indexer, this, natives.export(index))
+        if is_static(this):
+            return natives.run(operator.getitem, this, natives.constant(index))
+        return natives.library(operator.getitem, this, index)
+
+    return perform(stage, Script("({})[{}]", (collection, index), only_reads=isinstance(collection, PyObject | Array)))
+
+
+def set_item(collection: Value, index: Value, value: Value) -> None:
+    def stage() -> None:
+        this = resolve(collection)
+        if (bound := attributes.special_method(this, "__setitem__")) is not None:
+            calls.call(bound, (index, value))
+        elif containers.is_container(this):
+            containers.set_item(this, resolve(index), value)
+        else:
+            natives.library(operator.setitem, this, index, value)
+
+    perform(stage, Script("{}({}, {}, {})", (operator.setitem, collection, index, value), gives=type(None)))
+
+
+def delete_item(collection: Value, index: Value) -> None:
+    def stage() -> None:
+        containers.delete_item(resolve(collection), resolve(index))
+
+    perform(stage, Script("{}({}, {})", (operator.delitem, collection, index), gives=type(None)))
+
+
+def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
+    """The result of a pure call that only reads its arguments: now if they are static, else when it is needed."""
+    if kind is str and is_static(args):
+        return natives.run(function, *args)
+    return Deferred(kind, function, tuple(map(_snapshot, args)))
+
+
+def _snapshot(value: Value) -> Value:
+    """A copy that later writes do not reach."""
+    match value:
+        case Array():
+            return wrap(value.atom)
+        case Variant():
+            return Variant(value.tag, {tag: _snapshot(option) for tag, option in value.options.items()})
+        case tuple():
+            return tuple.__new__(type(value), map(_snapshot, value))
+        case Box():
+            contents = value.load()
+            if isinstance(contents, list):
+                contents = list(map(_snapshot, contents))
+            elif isinstance(contents, dict):
+                contents = {key: _snapshot(item) for key, item in contents.items()}
+            return Box(value.kind, contents, frozenset([session().position]))
+    return value

@@ -1,0 +1,114 @@
+"""Stages a call as a region of its own, for a transform to work on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from plaingrad.frontend import paths
+from plaingrad.frontend.joins import Edge, Join, older_places
+from plaingrad.frontend.session import Split, journal_mark, session, undo
+from plaingrad.frontend.trees import Tree, flatten
+from plaingrad.frontend.values import DEAD, Function, is_static
+from plaingrad.ir import Atom, Builder, Region, current_builder, cursor
+from plaingrad.ir.graph import clock
+from plaingrad.primitives import views
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.places import Cell, Place
+from plaingrad.primitives.replay import inline
+from plaingrad.primitives.staged import Array, Scalar, Value, lift, wrap
+
+
+@dataclass
+class Reified:
+    """The region takes the inputs, and may read outer values. Its results come in three groups.
+
+    First are the `outputs`, the leaves of what the call returned. Then come the final contents of the inputs that
+    it has `written`, and last the state of whatever else it has changed, such as a captured array.
+    """
+
+    region: Region
+    inputs: list[Value]
+    outputs: list[Value]  # As they are inside the region, which tells their types.
+    tree: Tree
+    written: list[int]
+    state: Join
+
+    @property
+    def changes_state(self) -> bool:
+        return bool(self.state.places)
+
+    def split(self, results: Sequence[Atom]) -> tuple[Sequence[Atom], Sequence[Atom], Sequence[Atom]]:
+        first, second = len(self.outputs), len(self.outputs) + len(self.written)
+        return results[:first], results[first:second], results[second:]
+
+    def finish(self, results: Sequence[Atom]) -> Value:
+        """Make the call's writes, given the results of the region or of a transform of it, and return its value."""
+        outputs, contents, state = self.split(results)
+        self.state.enter([conform(atom, type) for atom, type in zip(state, self.state.types)])
+        for position, atom in zip(self.written, contents):
+            views.assign(self.inputs[position], wrap(conform(atom, self.inputs[position].type)))
+        return self.tree.unflatten(map(like, self.outputs, outputs))
+
+
+def like(model: Value, atom: Atom) -> Value:
+    """A new value of the same Python type as `model`."""
+    return Array(Cell(atom)) if isinstance(model, Array) or atom.type.shape else Scalar(atom, model.weak)
+
+
+def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value]) -> Reified:
+    """Stage `action` on parameters that stand for `inputs`, which are numbers and arrays.
+
+    If the call never returns, it is staged on the inputs themselves, and staging does not go on after it.
+    """
+    staged = list(map(lift, inputs))
+    result, parent = Place(DEAD), current_builder()
+    start, mark = next(clock), journal_mark()
+    cursor.builder = builder = Builder(parent)
+    try:
+        params = [like(value, builder.param(value.type)) for value in staged]
+        for param, value in zip(params, staged):
+            if isinstance(value, Array):
+                param.cell.ordered, param.cell.writeable = views.is_contiguous(value), value.cell.writeable
+        with session().using(catching=()):
+            alive = paths.contain(lambda: result.store(action(params)))
+        outputs, tree = _flatten_result(result.value) if alive else ([], Tree())
+        cells = {n: param.cell.load() for n, param in enumerate(params) if isinstance(param, Array)}
+        written = [n for n, atom in cells.items() if alive and atom is not builder.params[n]]
+        results = [*(output.atom for output in outputs), *(cells[n] for n in written)]
+    finally:
+        cursor.builder = parent
+    result.store(DEAD)
+    edge = Edge(builder, undo(mark))
+    if not alive:
+        inline(builder.finish([]), [value.atom for value in staged])
+        raise paths.Diverged
+    changed = [place for place in older_places([edge], start) if edge.value(place) is not place.value]
+    state = Join([edge], changed, start, session().position)
+    region = builder.finish([*results, *state.atoms(0)])
+    _require_separate(staged, written, changed, region)
+    return Reified(region, staged, outputs, tree, written, state)
+
+
+def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
+    try:
+        leaves, tree = flatten(result)
+    except Split:
+        raise Unsupported("the type of a transformed function's result depends on the path taken") from None
+
+    def is_plain(tree: Tree) -> bool:
+        return (is_static(tree.other) or isinstance(tree.other, Function)) and all(map(is_plain, tree.children))
+
+    if not is_plain(tree):
+        raise Unsupported("a transformed function returns a Python object")
+    return list(map(lift, leaves)), tree
+
+
+def _require_separate(inputs: list[Value], written: list[int], changed: list[Place], region: Region) -> None:
+    """Each input has its own cell in the region, which is wrong if it is written and has another name there."""
+    cells = [value.cell if isinstance(value, Array) else None for value in inputs]
+    for n, cell in enumerate(cells):
+        shared = cell is not None and (cells.count(cell) > 1 or cell.value in region.free)
+        if (n in written and shared) or cell in changed:
+            raise Unsupported("a transformed function writes an argument that it also reaches by another name")

@@ -1,0 +1,92 @@
+"""The end of a call: the graph's results, and the Python that writes back and rebuilds the returned value."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from plaingrad.backends.signature import Form
+from plaingrad.frontend.captures import Captures, Input
+from plaingrad.frontend.rendering import Renderer, source_of
+from plaingrad.frontend.values import UNBOUND, Box
+from plaingrad.ir import Atom, Const
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.indexing import Gather, Read
+from plaingrad.primitives.places import Cell
+from plaingrad.primitives.shapes import Broadcast, Permute
+from plaingrad.primitives.staged import Array, Scalar, Step, Value
+
+
+class Results(Renderer):
+    def __init__(self, captures: Captures) -> None:
+        super().__init__(captures.guards.namespace)
+        self.captures = captures
+        self.atoms: list[Atom] = []
+        self.forms: list[Form] = []
+        self._cells = {taken.cell: taken.source.name for taken in captures.inputs if taken.cell}
+
+    def output(self, atom: Atom, form: Form) -> str:
+        self.atoms.append(atom)
+        self.forms.append(form)
+        return f"r{len(self.atoms) - 1}"
+
+    def scalar(self, value: Scalar) -> str:
+        return self.output(value.atom, Form.PYTHON if value.weak else Form.SCALAR)
+
+    def array(self, value: Array) -> str:
+        """A view is returned as a view: of the caller's own array, if it is of an argument."""
+        if (source := source_of(value)) is not None:
+            return str(source.name)
+        cell: Cell = value.cell
+        if cell not in self._cells:
+            self._cells[cell] = self.output(cell.load(), Form.ARRAY)
+        text = self._cells[cell]
+        for step in value.steps:
+            text = self._view(text, step)
+        return text
+
+    def _view(self, base: str, step: Step) -> str:
+        if isinstance(step.primitive, Gather):
+            raise Unsupported("a diagonal, or a slice with a runtime step, is returned")
+        sizes = "".join(
+            f"{int(a.value) if isinstance(a, Const) else self.output(a, Form.PYTHON)}, " for a in step.operands
+        )
+        match step.primitive:
+            case Read():
+                return f"{base}[{self.namespace.name(step.primitive.numpy_index)}(({sizes}))]"
+            case Permute(axes):
+                return f"{base}.transpose({axes})"
+            case Broadcast():
+                return f"{self.namespace.name(np.broadcast_to)}({base}, ({sizes}))"
+        return f"{base}.reshape(({sizes}))"
+
+    def outside(self, value: Value) -> str | None:
+        source = source_of(value)
+        return source and str(source.name)
+
+    def written_inputs(self) -> list[Input]:
+        return [taken for taken in self.captures.inputs if taken.cell and taken.cell.load() is not taken.var]
+
+    def write_backs(self) -> list[str]:
+        """Statements that give globals, closure variables and the caller's containers their new values."""
+        variables = self.captures.variables.values()
+        lines = [v.store.replace("{}", self.text(v.place.value)) for v in variables if v.place.value is not v.initial]
+        for box, (source, initial) in self.captures.boxes.items():
+            if box.load() is not initial:
+                lines += self._write_back(box, source.name, initial)
+                # Had it been one object with another, that one would have had to see the write.
+                for other, (where, _) in self.captures.boxes.items():
+                    if other is not box and other.kind is box.kind:
+                        self.captures.guards.require_text(f"{source.name} is not {where.name}")
+        return lines
+
+    def _write_back(self, box: Box, name: str, initial: Value) -> list[str]:
+        if box.kind is list:
+            return [f"{name}[:] = {self.contents(box)}"]
+        changed = {key: self.text(item) for key, item in box.load().items() if item is not initial.get(key, UNBOUND)}
+        if box.kind is dict:
+            return [f"{name}[{self.text(key)}] = {text}" for key, text in changed.items()]
+        unbound = self.namespace.name(UNBOUND)
+        return [
+            f"if (x := {text}) is not {unbound}: object.__setattr__({name}, {key!r}, x)"
+            for key, text in changed.items()
+        ]

@@ -1,0 +1,238 @@
+"""The state of one attempt at staging, and the hints with which the next attempt does better."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from plaingrad.frontend.values import DEAD, Lost, Variant
+from plaingrad.ir import Atom, Builder, Location, Var, current_builder, cursor
+from plaingrad.ir.graph import clock
+from plaingrad.primitives.errors import NeedsValue, Unsupported
+from plaingrad.primitives.places import Place, Shared, journal
+
+if TYPE_CHECKING:
+    from plaingrad.frontend.captures import Captures
+    from plaingrad.frontend.paths import Fork
+    from plaingrad.frontend.recursion import Activation
+    from plaingrad.frontend.sites import Site
+
+# A piece of syntax, after the calls that led to it.
+Position = tuple[ast.AST | None, ...]
+
+
+@dataclass(frozen=True)
+class Hint:
+    """A decision about one `subject`, which is a position or the path of a captured value.
+
+    | Decision | Meaning |
+    |---|---|
+    | static | specialise on this number or size |
+    | unroll | unroll this loop |
+    | exact | where paths meet here, track which array or container each name refers to |
+    | recursive | make this function a `call`, and do not inline it |
+    | escape | leave this container or array to Python |
+    """
+
+    decision: str
+    subject: Hashable
+
+
+@dataclass
+class Knowledge:
+    """What earlier attempts and earlier runs have shown."""
+
+    hints: set[Hint] = field(default_factory=set)
+    reasons: dict[Hint, str] = field(default_factory=dict)
+    sites: dict[Hashable, Site] = field(default_factory=dict)
+    seen: dict[Hashable, Any] = field(default_factory=dict)  # The first value of each size and captured int.
+    varying: set[Hashable] = field(default_factory=set)
+
+
+class Restage(BaseException):
+    """There are new hints: start again."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    """Where control is going. `depth` tells apart the constructs that are being staged at one time."""
+
+    kind: str
+    depth: int = 0
+
+
+RUNNING, RAISING = Exit("running"), Exit("raising")
+
+
+class Split(BaseException):
+    """The operation being staged has met a variant, and must be staged once for each of its options."""
+
+    def __init__(self, variant: Variant) -> None:
+        self.variant = variant
+
+
+class Session:
+    def __init__(self, knowledge: Knowledge, captures: Captures) -> None:
+        self.knowledge = knowledge
+        self.captures = captures
+        self.exit = Place(RUNNING)
+        self.exception = Place(DEAD)
+        # For the tag of a variant, the values that it can have on this path. It is forgotten where paths meet.
+        self.known = Place({})
+        self.known.born = sys.maxsize
+        self.tests: dict[Atom, tuple[Atom, frozenset[int], frozenset[int]]] = {}  # A tag's values if true, if false.
+        self.kept = Shared(None)  # The twin of every array of which Python has kept a copy.
+        self.lent = Shared(None)  # The twin of every copy of an array that Python holds.
+        self.forks: list[Fork] = []
+        self.calls: Position = ()
+        self.node: ast.AST | None = None
+        self.depth = 0
+        self.activations: list[Activation] = []
+        self.catching: tuple[type[BaseException], ...] = ()
+        self.sketching = False  # Whether the graph will be thrown away: only what a loop writes is wanted.
+        self.causes: dict[Var, list[Hint | Atom]] = {}  # What would make each of these variables static.
+        self.error: BaseException | None = None  # The last exception that staging has shown to be raised.
+        self.inlined = 0
+
+    @property
+    def position(self) -> Position:
+        return *self.calls, self.node
+
+    def hinted(self, decision: str, subject: Hashable) -> bool:
+        return Hint(decision, subject) in self.knowledge.hints
+
+    def learn(self, causes: Iterable[Hashable], reason: str = "") -> None:
+        """Start again if any of these is a new hint."""
+        if new := {cause for cause in causes if isinstance(cause, Hint)} - self.knowledge.hints:
+            self.knowledge.hints |= new
+            self.knowledge.reasons |= dict.fromkeys(new, f"{reason} (at {cursor.location})")
+            raise Restage
+
+    def remedy(self, error: Unsupported) -> None:
+        """Start again if specialising or unrolling may avoid the error."""
+        if isinstance(error, NeedsValue):
+            self.learn(self.hints_to_know(error.atom))
+
+    def hints_to_know(self, atom: Atom) -> list[Hint]:
+        """The hints under which the value is a constant, or none if it depends on data."""
+        hints: list[Hint] = []
+        pending: list[Hint | Atom] = [atom]
+        visited = set()
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Hint):
+                hints.append(item)
+            elif isinstance(item, Var) and item not in visited:
+                visited.add(item)
+                node = (item.owner or item).node
+                if item in self.causes:
+                    pending += self.causes[item]
+                elif node is None or (node.primitive.own_rule("compute") is None and not node.regions):
+                    return []
+                elif node.regions:
+                    pending += [*node.inputs, *(atom for region in node.regions for atom in region.results)]
+                elif node.primitive.name == "py_execute":
+                    return []
+                else:
+                    pending += node.inputs
+        return hints
+
+    @contextmanager
+    def using(self, **values: Any) -> Iterator[None]:
+        """Set attributes for a while."""
+        saved = {name: getattr(self, name) for name in values}
+        vars(self).update(values)
+        try:
+            yield
+        finally:
+            vars(self).update(saved)
+
+
+class _Current(threading.local):
+    session: Session | None = None
+
+
+current = _Current()
+
+
+def session() -> Session:
+    assert current.session is not None
+    return current.session
+
+
+@contextmanager
+def open_session(knowledge: Knowledge, captures: Captures) -> Iterator[Session]:
+    saved = current.session, journal.entries, cursor.builder, cursor.location
+    current.session, journal.entries = Session(knowledge, captures), []
+    try:
+        yield current.session
+    finally:
+        current.session, journal.entries, cursor.builder, cursor.location = saved
+
+
+def narrowed(value: Any, test: Callable[[Any], bool] = lambda _: True, known: dict[Atom, Any] | None = None) -> Any:
+    """`value` with only the options that it can have on this path, where they are known to pass the test too."""
+    if not isinstance(value, Variant):
+        return value
+    possible = (session().known.value if known is None else known).get(value.tag.atom, value.options)
+    options = {tag: option for tag, option in value.options.items() if tag in possible and test(option)}
+    first, *others = (options or value.options).values()
+    if all(other is first for other in others) or not options:
+        return first
+    return value if len(options) == len(value.options) else Variant(value.tag, options, value.exact, value.born)
+
+
+def resolve(value: Any) -> Any:
+    """The value, for an operation that must look into it."""
+    value = narrowed(value)
+    if isinstance(value, Variant):
+        raise Split(value)
+    if isinstance(value, Lost):
+        session().learn(value.causes, value.reason)
+        raise Unsupported(value.reason)
+    return value
+
+
+def written_since(mark: int) -> dict[Place, Any]:
+    """The present value of each place written since the journal had `mark` entries."""
+    assert journal.entries is not None
+    return {place: place.value for place, _ in journal.entries[mark:]}
+
+
+def undo(mark: int) -> dict[Place, Any]:
+    """Take back those writes, and return them."""
+    assert journal.entries is not None
+    writes = written_since(mark)
+    while len(journal.entries) > mark:
+        place, place.value = journal.entries.pop()
+    return writes
+
+
+def redo(writes: dict[Place, Any]) -> None:
+    for place, value in writes.items():
+        place.store(value)
+
+
+def journal_mark() -> int:
+    return len(journal.entries or ())
+
+
+class Attempt:
+    """A point to which staging can go back."""
+
+    def __init__(self) -> None:
+        self.builder: Builder = current_builder()
+        self.location: Location = cursor.location
+        self.nodes, self.writes, self.forks = len(self.builder.nodes), journal_mark(), len(session().forks)
+        self.node, self.start = session().node, next(clock)
+
+    def abandon(self) -> None:
+        undo(self.writes)
+        self.builder.truncate(self.nodes)
+        del session().forks[self.forks :]
+        cursor.builder, cursor.location, session().node = self.builder, self.location, self.node

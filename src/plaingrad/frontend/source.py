@@ -1,0 +1,104 @@
+"""Finds the syntax tree of a function, and tells the user's code from that of libraries."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, TypeAlias
+
+FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
+
+# Their objects are never looked into: either the library layer implements them, or Python runs them.
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "matplotlib", "sklearn", "mpmath", "sympy", "tqdm"}
+
+
+def package_of(thing: Any) -> str:
+    """The top-level package that defines a function, a class or a module."""
+    name = thing.__name__ if isinstance(thing, type(sys)) else getattr(thing, "__module__", None)
+    return (name if isinstance(name, str) else type(thing).__module__).partition(".")[0]
+
+
+def is_library(thing: Any) -> bool:
+    package = package_of(thing)
+    # A user's own statistics.py is no part of the standard library.
+    file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_FOLDER
+    return package in _LIBRARIES and (package not in sys.stdlib_module_names or file.startswith(_STANDARD_FOLDER))
+
+
+def is_ours(namespace: dict[str, Any]) -> bool:
+    """Whether these are the globals of a module of the compiler."""
+    return str(namespace.get("__name__")).partition(".")[0] == "plaingrad"
+
+
+_STANDARD_FOLDER = ast.__file__.removesuffix("ast.py")
+
+
+def find_definition(code: CodeType, namespace: dict[str, Any]) -> FunctionNode | None:
+    """The definition that compiles to `code`. Source that has been edited since does not count."""
+    if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+        text = sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    else:
+        text = "".join(linecache.getlines(code.co_filename, namespace))
+    found = _definitions(text).get((code.co_name, code.co_firstlineno), [])
+    matches = [(node, other) for node, other in found if _behaviour(other) == _behaviour(code)]
+    if not matches and "@pytest_ar" in namespace:  # pytest rewrites the `assert`s of a test module as it loads.
+        matches = [(node, other) for node, other in found if any(isinstance(n, ast.Assert) for n in ast.walk(node))]
+    return matches[0][0] if matches else None
+
+
+def _behaviour(code: CodeType) -> tuple[Any, ...]:
+    """What a code object does, in a form that does not depend on the statements compiled along with it."""
+    import dis
+
+    def operand(instruction: dis.Instruction) -> Any:
+        if isinstance(instruction.argval, CodeType):
+            return _behaviour(instruction.argval)
+        return None if instruction.opcode in dis.hasjrel else repr(instruction.argval)
+
+    # A call on a module is compiled one way if the import is in sight and another way if not, as in a notebook.
+    same = {"LOAD_METHOD": "LOAD_ATTR", "PUSH_NULL": None, "NOP": None, "EXTENDED_ARG": None}
+    steps = ((same.get(i.opname, i.opname), operand(i), i.positions) for i in dis.get_instructions(code))
+    return code.co_varnames, *(step for step in steps if step[0])
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[tuple[str, int], list[tuple[FunctionNode, CodeType]]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+            module = compile(tree, "<source>", "exec", dont_inherit=True, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    except (SyntaxError, ValueError):
+        return {}
+    nodes: dict[tuple[str, int], list[FunctionNode]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            nodes.setdefault((node.name, min(n.lineno for n in (node, *node.decorator_list))), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            nodes.setdefault(("<lambda>", node.lineno), []).append(node)
+    found: dict[tuple[str, int], list[tuple[FunctionNode, CodeType]]] = {}
+    for code in _nested(module):
+        key = code.co_name, code.co_firstlineno
+        if candidates := [node for node in nodes.get(key, []) if _spans(node, code)]:
+            found.setdefault(key, []).append((max(candidates, key=lambda node: node.col_offset), code))
+    return found
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _spans(node: FunctionNode, code: CodeType) -> bool:
+    """Whether every instruction lies in the lambda's body. Lambdas can share a line, and definitions cannot."""
+    if isinstance(node, ast.FunctionDef):
+        return True
+    first, last = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
+    spans = [((line, start), (end_line, end)) for line, end_line, start, end in code.co_positions() if end]
+    return all(first <= start and end <= last for start, end in spans)  # type: ignore[operator]

@@ -1,0 +1,253 @@
+"""Stages statements. One that cannot be staged, and from which control does not jump, is run by Python."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+
+from plaingrad.frontend import (
+    attributes,
+    builtins,
+    calls,
+    exceptions,
+    fallback,
+    iteration,
+    loops,
+    natives,
+    operations,
+    outlining,
+    paths,
+    patterns,
+)
+from plaingrad.frontend.attempts import attempt
+from plaingrad.frontend.expressions import assign, define, evaluate, evaluate_call, test
+from plaingrad.frontend.frames import Frame, Loop
+from plaingrad.frontend.scopes import assigned, mentioned
+from plaingrad.frontend.session import Exit, resolve
+from plaingrad.frontend.source import is_ours
+from plaingrad.frontend.values import UNBOUND
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.staged import Array, Value
+
+
+def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
+    for statement in block:
+        frame.enter(statement)
+        attempt(functools.partial(_run, frame, statement), functools.partial(_run_in_python, frame, statement))
+
+
+def finish(frame: Frame, result: Value) -> None:
+    """Return from the function."""
+    frame.result.store(result)
+    frame.keep_only(frozenset())
+    paths.leave(frame.on_return)
+
+
+def _run_in_python(frame: Frame, statement: ast.stmt, error: Unsupported) -> None:
+    environment = frame.environment
+    names = assigned([statement])
+    if is_ours(environment.namespace) or not outlining.can_outline(statement) or not names <= frame.scope.locals:
+        raise error
+    if "super" in mentioned(statement):
+        raise error
+    inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
+    outputs = sorted(
+        name for name in names if name in frame.scope.live_after[statement] or name not in frame.scope.mortal
+    )
+    function = outlining.outline([statement], environment, inputs, outputs, frame.name)
+    fallback.require_no_pending_writes()
+    operands = function, *(frame.place(name).value for name in inputs)
+    script = fallback.Script("{}(" + "{}, " * len(inputs) + ")", operands, gives=None if outputs else type(None))
+    results = fallback.execute(script, str(error))
+    for i, name in enumerate(outputs):
+        frame.place(name).store(operations.get_item(results, i))
+
+
+def _run(frame: Frame, node: ast.stmt) -> None:
+    match node:
+        case ast.Assign(targets, value):
+            result = evaluate(frame, value)
+            for target in targets:
+                assign(frame, target, result)
+        case ast.AugAssign():
+            _augment(frame, node)
+        case ast.AnnAssign(target, _, annotated):
+            if annotated is not None:
+                assign(frame, target, evaluate(frame, annotated))
+        case ast.Expr(value):
+            evaluate_call(frame, value, used=False) if isinstance(value, ast.Call) else evaluate(frame, value)
+        case ast.If(condition, body, orelse):
+            flag = test(frame, condition)
+            frame.enter(node)
+            paths.branch(flag, lambda: _run_arm(frame, node, body), lambda: _run_arm(frame, node, orelse))
+        case ast.For() | ast.While():
+            _loop(frame, node)
+        case ast.Return(returned):
+            finish(frame, returned and evaluate(frame, returned))
+        case ast.Break() if frame.loop:
+            frame.keep_only(frame.scope.live_after[frame.loop.node])
+            paths.leave(frame.loop.on_break)
+        case ast.Continue() if frame.loop:
+            frame.keep_only(frame.scope.live_at_head[frame.loop.node])
+            paths.leave(frame.loop.on_continue)
+        case ast.FunctionDef(name):
+            decorators = [evaluate(frame, decorator) for decorator in node.decorator_list]
+            function: Value = define(frame, node)
+            for decorator in reversed(decorators):
+                function = calls.call(decorator, (function,))
+            frame.place(name).store(function)
+        case ast.Assert(condition, message):
+            failing = ast.copy_location(ast.Call(ast.Constant(AssertionError), [message] if message else [], []), node)  # type: ignore[arg-type]
+            paths.branch(test(frame, condition), lambda: None, lambda: _raise(frame, node, evaluate(frame, failing)))
+        case ast.Raise(exception):
+            _raise(frame, node, evaluate(frame, exception) if exception else frame.handling)
+        case ast.Try():
+            _try(frame, node)
+        case ast.With(items, body):
+            for item in items:
+                if not isinstance(evaluate(frame, item.context_expr), builtins.Transparent) or item.optional_vars:
+                    raise Unsupported("this context manager is not compiled")
+            run_block(frame, body)
+        case ast.Match(subject, cases):
+            _match(frame, node, evaluate(frame, subject), cases)
+        case ast.Delete(targets):
+            for target in targets:
+                _delete(frame, target)
+        case ast.Import() | ast.ImportFrom():
+            _import(frame, node)
+        case ast.Pass() | ast.Global() | ast.Nonlocal():
+            pass
+        case _:
+            raise Unsupported(f"{type(node).__name__} statements are not compiled")
+
+
+def _run_arm(frame: Frame, node: ast.stmt, block: Sequence[ast.stmt]) -> None:
+    run_block(frame, block)
+    frame.keep_only(frame.scope.live_after[node])
+
+
+def _augment(frame: Frame, node: ast.AugAssign) -> None:
+    load: Callable[[], Value]
+    store: Callable[[Value], None]
+    match node.target:
+        case ast.Subscript(owner, index):
+            operands = evaluate(frame, owner), evaluate(frame, index)
+            load, store = (
+                functools.partial(operations.get_item, *operands),
+                functools.partial(operations.set_item, *operands),
+            )
+        case ast.Attribute(owner, name):
+            operands = evaluate(frame, owner), frame.environment.mangle(name)
+            load, store = functools.partial(attributes.get, *operands), functools.partial(attributes.set_, *operands)
+        case target:
+            load, store = functools.partial(evaluate, frame, target), functools.partial(assign, frame, target)
+    frame.enter(node.target)
+    current, operand = load(), evaluate(frame, node.value)
+    frame.enter(node)
+    result = operations.in_place(operations.BINARY[type(node.op)][0], current, operand)
+    frame.enter(node.target)
+    collection = operands[0] if isinstance(node.target, ast.Subscript) else None
+    # A view has been updated where it lies, and storing it there again would change nothing.
+    if not (isinstance(collection, Array) and isinstance(result, Array) and result.cell is collection.cell):
+        store(result)
+
+
+def _loop(frame: Frame, node: ast.For | ast.While) -> None:
+    iterable = evaluate(frame, node.iter) if isinstance(node, ast.For) else None
+    live, outer = frame.scope.live_at_head[node], frame.loop
+
+    def whole(on_break: Exit) -> None:
+        loop = Loop(node, on_break, Exit("continue", on_break.depth))
+
+        def trip(item: Value = None) -> None:
+            def body() -> None:
+                if isinstance(node, ast.For):
+                    assign(frame, node.target, item)
+                run_block(frame, node.body)
+                frame.keep_only(live)
+
+            frame.loop = loop
+            try:
+                paths.until(loop.on_continue, body)
+            finally:
+                frame.loop = outer
+
+        frame.keep_only(live)
+        frame.enter(node)
+        if isinstance(node, ast.For):
+            iteration.each(iterable, trip)
+        else:
+            loops.conditional(lambda: test(frame, node.test), trip)
+        _run_arm(frame, node, node.orelse)
+
+    iteration.with_exit(whole)
+
+
+def _raise(frame: Frame, node: ast.stmt, exception: Value) -> None:
+    frame.enter(node)
+    if isinstance(exception, type):
+        exception = calls.call(exception)
+    if exception is None:
+        exceptions.throw_now(RuntimeError("No active exception to reraise"))
+    exceptions.throw(exception)
+
+
+def _try(frame: Frame, node: ast.Try) -> None:
+    def handler(clause: ast.ExceptHandler) -> exceptions.Handler:
+        def handle(exception: Value) -> None:
+            outer, frame.handling = frame.handling, exception
+            try:
+                if clause.name:
+                    frame.place(clause.name).store(exception)
+                run_block(frame, clause.body)
+                if clause.name:
+                    frame.place(clause.name).store(UNBOUND)
+            finally:
+                frame.handling = outer
+
+        kinds = natives.constant(evaluate(frame, clause.type)) if clause.type else Exception
+        return kinds if isinstance(kinds, tuple) else (kinds,), handle
+
+    def protected() -> None:
+        handlers = list(map(handler, node.handlers))
+        exceptions.try_except(lambda: run_block(frame, node.body), handlers, lambda: run_block(frame, node.orelse))
+
+    if node.finalbody:
+        exceptions.try_finally(protected, lambda: run_block(frame, node.finalbody))
+    else:
+        protected()
+
+
+def _match(frame: Frame, node: ast.Match, subject: Value, cases: Sequence[ast.match_case]) -> None:
+    if not cases:
+        return
+    case, *others = cases
+    flag = patterns.matches(frame, case.pattern, subject)
+    if (guard := case.guard) is not None:
+        flag = paths.choose(flag, lambda: test(frame, guard), lambda: False)
+    paths.branch(flag, lambda: _run_arm(frame, node, case.body), lambda: _match(frame, node, subject, others))
+
+
+def _delete(frame: Frame, target: ast.expr) -> None:
+    match target:
+        case ast.Name(name) if name in frame.scope.locals:
+            frame.place(name).store(UNBOUND)
+        case ast.Subscript(collection, index):
+            operations.delete_item(evaluate(frame, collection), evaluate(frame, index))
+        case _:
+            raise Unsupported("this del is not compiled")
+
+
+def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            module = natives.run(importlib.import_module, alias.name)
+            top = alias.name.partition(".")[0]
+            frame.place(alias.asname or top).store(module if alias.asname else importlib.import_module(top))
+        else:
+            module = natives.run(
+                __import__, node.module or "", frame.environment.namespace, None, [alias.name], node.level
+            )
+            frame.place(alias.asname or alias.name).store(attributes.get(resolve(module), alias.name))

@@ -1,0 +1,165 @@
+"""A template describes a value in terms of numbered slots, which a region takes or returns as atoms."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.rows import Layout, Rows
+from plaingrad.frontend.values import Box, Closure, PyObject, Variant, assemble, parts
+from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
+from plaingrad.primitives.places import Cell, Shared
+from plaingrad.primitives.staged import Array, Scalar, Step, Value
+
+
+def same(a: Value, b: Value) -> bool:
+    """Whether two values are interchangeable."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if (mine := parts(a)) and (theirs := parts(b)):
+        return mine[0] == theirs[0] and all(map(same, mine[1], theirs[1]))
+    match a:
+        case Scalar():
+            return bool(a.atom == b.atom and a.weak == b.weak)
+        case Array():
+            return a.cell is b.cell and a.steps == b.steps
+        case Closure():
+            pairs = zip((*a.defaults, *a.keyword_defaults.values()), (*b.defaults, *b.keyword_defaults.values()))
+            return a.node is b.node and a.environment is b.environment and all(same(x, y) for x, y in pairs)
+        case float() | complex() | np.inexact():
+            return Const(a) == Const(b)
+    return isinstance(a, Hashable) and (a == b) in (True, np.True_)
+
+
+class Filling:
+    """Builds values from templates. With `edge`, they are known to have come along that edge."""
+
+    def __init__(self, atoms: Sequence[Atom], edge: int | None = None) -> None:
+        self.atoms = atoms
+        self.edge = edge
+        self.made: dict[int, Shared] = {}
+
+
+class Template:
+    def fill(self, filling: Filling) -> Value:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Keep(Template):
+    value: Value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Keep) and same(self.value, other.value)
+
+    def fill(self, filling: Filling) -> Value:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Slot(Template):
+    """An atom itself."""
+
+    index: int
+
+    def fill(self, filling: Filling) -> Value:
+        return filling.atoms[self.index]
+
+
+@dataclass(frozen=True)
+class Number(Template):
+    index: int
+    weak: bool
+
+    def fill(self, filling: Filling) -> Value:
+        return Scalar(filling.atoms[self.index], self.weak)
+
+
+@dataclass(frozen=True)
+class Object(Template):
+    index: int
+    kind: type | None
+
+    def fill(self, filling: Filling) -> Value:
+        return PyObject(filling.atoms[self.index], self.kind)
+
+
+@dataclass(frozen=True)
+class Record(Template):
+    key: Hashable
+    items: tuple[Template, ...]
+
+    def fill(self, filling: Filling) -> Value:
+        return assemble(self.key, [item.fill(filling) for item in self.items])
+
+
+@dataclass(frozen=True)
+class NewCell(Template):
+    """`number` is its place in the list of all that the join makes."""
+
+    number: int
+    index: int
+    ordered: bool
+    writeable: bool
+
+    def fill(self, filling: Filling) -> Value:
+        if self.number not in filling.made:
+            filling.made[self.number] = Cell(filling.atoms[self.index], ordered=self.ordered, writeable=self.writeable)
+        return filling.made[self.number]
+
+
+@dataclass(frozen=True)
+class NewBox(Template):
+    number: int
+    kind: type
+    contents: Template
+    origins: frozenset[Hashable]
+
+    def fill(self, filling: Filling) -> Value:
+        if self.number not in filling.made:
+            filling.made[self.number] = Box(self.kind, self.contents.fill(filling), self.origins)
+        return filling.made[self.number]
+
+
+@dataclass(frozen=True)
+class View(Template):
+    cell: Template
+    steps: tuple[tuple[Any, tuple[Template, ...]], ...] = ()
+
+    def fill(self, filling: Filling) -> Value:
+        cell = self.cell.fill(filling)
+        steps = tuple(Step(primitive, tuple(o.fill(filling) for o in operands)) for primitive, operands in self.steps)
+        seen: ArrayType = cell.type
+        for step in steps:
+            (seen,) = step.primitive.result_types((Var(seen), *step.operands), ())
+        return Array(cell, steps, seen)
+
+
+@dataclass(frozen=True)
+class Table(Template):
+    layout: Layout
+    columns: tuple[Template, ...]
+
+    def fill(self, filling: Filling) -> Value:
+        return Rows(self.layout, tuple(column.fill(filling) for column in self.columns))
+
+
+@dataclass(frozen=True)
+class Union(Template):
+    index: int
+    options: tuple[Template, ...]
+    exact: bool
+    edges: tuple[frozenset[int], ...] = field(compare=False)  # Those along which each option can come.
+
+    def fill(self, filling: Filling) -> Value:
+        possible = [n for n, edges in enumerate(self.edges) if filling.edge in edges] or range(len(self.options))
+        tag = filling.atoms[self.index]
+        if isinstance(tag, Const) and atom_size(tag) in possible:
+            possible = [int(tag.value)]
+        options = {n: self.options[n].fill(filling) for n in possible}
+        return Variant(Scalar(tag), options, self.exact) if len(options) > 1 else options.popitem()[1]

@@ -1,0 +1,91 @@
+"""Nested containers as flat lists of their numbers and arrays, for transforms and for lists that grow."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.values import UNBOUND, Box, is_numeric
+from plaingrad.primitives.staged import Value
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The structure of a value. A tuple, list, dict or plain object has a `kind` and `children` under `keys`.
+
+    A number or an array is a `leaf`. Anything else, None included, is kept as it is in `other`.
+    """
+
+    kind: type | None = None
+    keys: tuple[Hashable, ...] = ()
+    children: tuple[Tree, ...] = ()
+    leaf: bool = False
+    other: Any = None
+
+    @property
+    def size(self) -> int:
+        """The number of leaves."""
+        return int(self.leaf) + sum(child.size for child in self.children)
+
+    def paths(self, prefix: str = "") -> list[str]:
+        """How Python would reach each leaf."""
+        named = self.kind is not None and not issubclass(self.kind, tuple | list | dict)
+        steps = [f".{key}" if named else f"[{key!r}]" for key in self.keys]
+        return [prefix] * self.leaf + [p for s, child in zip(steps, self.children) for p in child.paths(prefix + s)]
+
+    def unflatten(self, leaves: Iterable[Value]) -> Value:
+        return self._build(iter(leaves))
+
+    def _build(self, leaves: Iterator[Value]) -> Value:
+        if self.kind is None:
+            return next(leaves) if self.leaf else self.other
+        items = [child._build(leaves) for child in self.children]
+        if issubclass(self.kind, tuple):
+            return tuple.__new__(self.kind, items)
+        contents = items if self.kind is list else dict(zip(self.keys, items))
+        return Box(self.kind, contents, frozenset([session().position]))
+
+    def leaves_of(self, value: Value, what: str) -> list[Value]:
+        """The leaves of a value of this structure. Lists and tuples stand for each other, and key order is free."""
+        value = resolve(value)
+        if self.kind is None:
+            if self.leaf and not is_numeric(value):
+                raise TypeError(f"{what} must be a number or an array")
+            return [value] * self.leaf
+        items = children_of(value)
+        if items is None or set(items) != set(self.keys):
+            raise TypeError(f"{what} must be a {self.kind.__name__} with the entries {list(self.keys)}")
+        pairs = zip(self.keys, self.children)
+        return [leaf for key, child in pairs for leaf in child.leaves_of(items[key], f"{what}[{key!r}]")]
+
+
+def children_of(value: Value) -> dict[Hashable, Value] | None:
+    """The entries of a container by index, key or attribute name, or None for any other value."""
+    value = resolve(value)
+    if isinstance(value, tuple):
+        return dict(enumerate(value))
+    if not isinstance(value, Box) or value.kind is set:
+        return None
+    contents = value.load()
+    if isinstance(contents, dict):
+        return {key: item for key, item in contents.items() if item is not UNBOUND}
+    return dict(enumerate(contents if isinstance(contents, list) else contents.static_items()))
+
+
+def flatten(value: Value) -> tuple[list[Value], Tree]:
+    leaves: list[Value] = []
+
+    def visit(value: Value) -> Tree:
+        value = resolve(value)
+        if is_numeric(value):
+            leaves.append(value)
+            return Tree(leaf=True)
+        items = children_of(value)
+        if items is None:
+            return Tree(other=value)
+        kind = value.kind if isinstance(value, Box) else type(value)
+        return Tree(kind, tuple(items), tuple(map(visit, items.values())))
+
+    return leaves, visit(value)
