@@ -1,11 +1,13 @@
 """Rewrites the tables at the end of numpy.md from what the library implements."""
 
 import importlib
+from collections.abc import Hashable
 from pathlib import Path
 
 import numpy as np
 
 import plaingrad.library  # noqa: F401
+from plaingrad.frontend import builtins, prelude
 from plaingrad.primitives import hooks
 
 PAGE = Path(__file__).with_name("numpy.md")
@@ -17,8 +19,9 @@ MODULES = [
 
 
 def is_compiled(thing: object) -> bool:
-    forms = thing, getattr(type(thing), "__getitem__", None), getattr(thing, "__call__", None)  # noqa: B004
-    return any(hooks.find_implementation(form) for form in forms)
+    if isinstance(thing, Hashable) and (thing in prelude.FUNCTIONS or thing in builtins.HANDLERS):
+        return True
+    return any(map(hooks.find_implementation, [thing, getattr(type(thing), "__getitem__", None)]))
 
 
 def compiled_names(module_name: str) -> list[str]:
@@ -33,7 +36,9 @@ def page() -> str:
     groups["Methods of arrays and numbers"] = sorted(hooks.methods)
     groups["Attributes of arrays"] = sorted({*hooks.properties, "dtype", "ndim", "shape"})
     rows = [f"| {title} | {len(names)} | {', '.join(f'`{n}`' for n in names)} |" for title, names in groups.items()]
-    return "\n".join([PAGE.read_text().partition(MARK)[0] + MARK, "| Where | Count | Names |", "|---|---|---|", *rows, ""])
+    return "\n".join(
+        [PAGE.read_text().partition(MARK)[0] + MARK, "| Where | Count | Names |", "|---|---|---|", *rows, ""]
+    )
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
-"""The functions that call the user's own, and NumPy's iterators. Their loops are Python that the frontend stages."""
+"""The functions that call the user's own. Their loops are Python that the frontend stages."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plaingrad.library.arguments import as_array, is_sequence, only, read_axis, read_dtype, read_shape, strong
+from plaingrad.library.arguments import as_array, is_sequence, read_axis, read_dtype, strong
 from plaingrad.library.masks import flat
 from plaingrad.library.ranges import indices
 from plaingrad.library.results import fresh_array
@@ -24,15 +25,6 @@ Function = Callable[..., Value]
 @implements(np.fromfunction)
 def fromfunction(function: Function, shape: Value, *, dtype: Any = float, **kwargs: Any) -> Value:
     return hooks.stage(function, *indices(shape, dtype), **kwargs)
-
-
-def _collect(items: Any, dtype: Any) -> Value:
-    return np.array(list(items), dtype)
-
-
-@implements(np.fromiter)
-def fromiter(iter: Value, dtype: Any) -> Value:
-    return hooks.stage(_collect, iter, read_dtype(dtype))
 
 
 def _index_of(position: Value, shape: Sequence[Value]) -> tuple[Value, ...]:
@@ -96,39 +88,26 @@ def _apply_to_elements(function: Function, vectors: list[Value], dtype: Any) -> 
     return results
 
 
-@implements(np.vectorize.__call__)
-def call_vectorized(self: Any, *args: Value) -> Value:
-    only("signature", self.signature, None)
-    only("cache", self.cache, False)
-    if self.excluded or len(self.otypes or "") > 1 or not args:
-        raise Unsupported("np.vectorize is compiled for functions from numbers to one number")
-    arrays = np.broadcast_arrays(*map(as_array, args))
-    if self.otypes is None:
-        require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-    dtype = self.otypes and read_dtype(self.otypes[0])
-    results = hooks.stage(_apply_to_elements, self.pyfunc, list(map(flat, arrays)), dtype)
-    return fresh_array(reshape(results, arrays[0].shape), ordered=False)
+@dataclass(frozen=True)
+class Vectorized:
+    """What `np.vectorize` gives for a function from numbers to one number."""
+
+    takes_staged_values = True
+    function: Function
+    dtype: np.dtype[Any] | None
+
+    def __call__(self, *args: Value, **kwargs: Value) -> Value:
+        if kwargs or not args:
+            raise Unsupported("a vectorized function is compiled for positional arguments")
+        arrays = np.broadcast_arrays(*map(as_array, args))
+        if self.dtype is None:
+            require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        results = hooks.stage(_apply_to_elements, self.function, list(map(flat, arrays)), self.dtype)
+        return fresh_array(reshape(results, arrays[0].shape), ordered=False)
 
 
-def _indices_in(shape: Sequence[Value]) -> Iterator[tuple[Value, ...]]:
-    if not shape:
-        yield ()
-        return
-    for i in range(shape[0]):
-        for rest in _indices_in(shape[1:]):
-            yield (i, *rest)
-
-
-def _elements_of(array: Value) -> Iterator[tuple[tuple[Value, ...], Value]]:
-    for index in _indices_in(array.shape):
-        yield index, array[index]
-
-
-@implements(np.ndindex)
-def ndindex(*shape: Value) -> Value:
-    return hooks.stage(_indices_in, tuple(read_shape(shape[0] if len(shape) == 1 else shape)))
-
-
-@implements(np.ndenumerate)
-def ndenumerate(arr: Value) -> Value:
-    return hooks.stage(_elements_of, as_array(arr))
+@implements(np.vectorize)
+def vectorize(pyfunc: Function, otypes: Any = None) -> Vectorized:
+    if otypes is not None and len(otypes) != 1:
+        raise Unsupported("np.vectorize is compiled for functions with one result")
+    return Vectorized(pyfunc, None if otypes is None else read_dtype(otypes[0]))

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Const, Size, Var
 from plaingrad.primitives.control import cond, conform
@@ -111,8 +114,19 @@ def transposed(array: Array, axes: Sequence[int]) -> Array:
 
 
 def picked(array: Array, indices: Sequence[Value]) -> Array:
-    """The view of the distinct places that `gather` reads: a diagonal, or a slice whose step is a runtime value."""
+    """The view of evenly spaced places that `gather` reads: a diagonal, or a slice whose step is a runtime value."""
     return view(array, Step(Gather(), tuple(map(atom_of, indices))))
+
+
+def numpy_picked(base: Any, *indices: Any) -> Any:
+    """The NumPy view that `picked` stands for. Its indices change evenly along each axis, so strides describe it."""
+    places = np.broadcast_arrays(*indices)
+    if not places[0].size:
+        return base[indices]
+    origin, rank = base[*(place.flat[0] for place in places), ...], places[0].ndim
+    neighbours = [tuple(int(a == axis and size > 1) for a in range(rank)) for axis, size in enumerate(places[0].shape)]
+    strides = [sum((p[at] - p.flat[0]) * stride for p, stride in zip(places, base.strides)) for at in neighbours]
+    return np.lib.stride_tricks.as_strided(origin, places[0].shape + origin.shape, (*strides, *origin.strides))
 
 
 def repeated(array: Array, shape: Sequence[Value]) -> Array:
