@@ -1,6 +1,8 @@
 """jit, grad, vmap and Taylor mode for plain NumPy code."""
 
 from plaingrad import library as _library  # noqa: F401  (It fills the tables that staging reads.)
+from plaingrad.api.checking import check_grads
+from plaingrad.api.custom import checkpoint, custom_jvp, custom_vjp
 from plaingrad.api.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
 from plaingrad.api.errors import FallbackError, FallbackWarning
 from plaingrad.api.inspection import explain, graph, infer
@@ -16,6 +18,10 @@ __all__ = [
     "FallbackError",
     "FallbackWarning",
     "Primitive",
+    "check_grads",
+    "checkpoint",
+    "custom_jvp",
+    "custom_vjp",
     "explain",
     "grad",
     "graph",

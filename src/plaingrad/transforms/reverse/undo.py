@@ -73,8 +73,8 @@ def _follow_loop(history: History, loop: Node, slot: int) -> bool:
 
 def _follow(history: History, region: Region, last: Atom) -> Var | None:
     """Record the versions that lead to `last`, and return the first. None if any is used after its successor."""
-    places = {node: place for place, node in enumerate(region.nodes)}
-    last_uses = {var: place for node, place in places.items() for var in node.uses()}
+    places: dict[Node | None, int] = {node: place for place, node in enumerate(region.nodes)}
+    last_uses = {var: place for place, node in enumerate(region.nodes) for var in node.uses()}
     successor: Node | None = None
     while isinstance(last, Var):
         end = len(region.nodes) if successor is None else places[successor]
@@ -88,7 +88,7 @@ def _follow(history: History, region: Region, last: Atom) -> Var | None:
             history.last[region] = version
         else:
             history.before[successor] = version
-        if last.node not in places:
+        if last.node is None or last.node not in places:
             return last
         successor = last.node
         earlier = _earlier(history, successor, successor.results.index(last))

@@ -1,0 +1,298 @@
+"""`custom_jvp`, `custom_vjp` and `checkpoint`: functions that tell the transforms how to differentiate them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+from plaingrad.api.jit import as_tuple
+from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.frontend import calls, natives
+from plaingrad.frontend.reify import Reified, like, reify
+from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.snapshots import Snapshot
+from plaingrad.frontend.trees import Tree, children_of, flatten
+from plaingrad.frontend.values import Closure, is_static
+from plaingrad.ir import ArrayType, Atom, Builder, Region, cursor, is_inexact
+from plaingrad.primitives import control
+from plaingrad.primitives.errors import DifferentiationError
+from plaingrad.primitives.replay import inline
+from plaingrad.primitives.shapes import empty, zeros
+from plaingrad.primitives.staged import Value, atom_of, lift, wrap
+from plaingrad.transforms.rules import all_checked, checked
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Annotated(Transformed):
+    """It changes only derivatives, so Python calls the function itself."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*args, **kwargs) if is_staging() else self.function(*args, **kwargs)
+
+
+class Checkpoint(Annotated):
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        call = reify(lambda _: calls.call(self.function, args, kwargs), [])
+        return call.finish(control.Checkpoint().emit(regions=(call.region,)))
+
+
+@public
+def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make reverse mode keep only what the function reads, and run it again when it needs more.
+
+    Around blocks of √n steps, a simulation of n steps needs memory for 2√n of them. No effect is repeated.
+
+    >>> import numpy as np, plaingrad as pg
+    >>> pg.grad(checkpoint(lambda x: np.sin(x) ** 2))(0.0)
+    np.float64(0.0)
+    """
+    return Checkpoint(function)
+
+
+class Arguments:
+    """The arguments of a call with a custom rule. The `inputs` are those of their leaves that have derivatives."""
+
+    def __init__(self, args: Sequence[Value], kwargs: dict[str, Value], held: Sequence[int]) -> None:
+        if bad := [n for n in held if not 0 <= n < len(args)]:
+            raise TypeError(f"nondiff_argnums has {bad[0]}, but the call has {len(args)} positional arguments")
+        self.held = {n: args[n] for n in sorted(held)}
+        self.kwargs = kwargs
+        self.leaves, self.tree = flatten(tuple(arg for n, arg in enumerate(args) if n not in held))
+        self.varies = [is_inexact(lift(leaf).dtype) for leaf in self.leaves]
+        self.inputs = [lift(leaf) for leaf, varies in zip(self.leaves, self.varies) if varies]
+        self.constants = (*self.held.values(), *kwargs.values(), *self._others(self.leaves), *_objects(self.tree))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Arguments) and self._key() == other._key()
+
+    def _key(self) -> tuple[Any, ...]:
+        constants = [value if is_static(value) else id(value) for value in self.constants]
+        return self.tree, self.varies, list(self.held), list(self.kwargs), constants
+
+    def _others(self, leaves: Iterable[Value]) -> list[Value]:
+        return [leaf for leaf, varies in zip(leaves, self.varies) if not varies]
+
+    def _tuple(self, inputs: Iterable[Value], others: Iterable[Value]) -> tuple[Value, ...]:
+        sources = {True: iter(inputs), False: iter(others)}
+        return tuple(self.tree.unflatten(next(sources[varies]) for varies in self.varies))
+
+    def primals(self, inputs: Iterable[Value]) -> tuple[Value, ...]:
+        """The arguments that are not held, with other inputs."""
+        return self._tuple(inputs, self._others(self.leaves))
+
+    def tangents(self, inputs: Iterable[Value]) -> tuple[Value, ...]:
+        return self._tuple(inputs, (zeros(leaf.shape, leaf.dtype) for leaf in map(lift, self._others(self.leaves))))
+
+    def all(self, inputs: Iterable[Value]) -> tuple[Value, ...]:
+        args = list(self.primals(inputs))
+        for n, arg in self.held.items():
+            args.insert(n, arg)
+        return tuple(args)
+
+
+def _objects(tree: Tree) -> list[Value]:
+    return [tree.other] * (tree.other is not None) + [found for child in tree.children for found in _objects(child)]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A user's rule for one call, on flat lists: the call's inputs, and then the variables of the snapshot.
+
+    The rules of two calls of one function are equal if nothing but the inputs differs.
+    """
+
+    functions: tuple[Value, ...]
+    arguments: Arguments = field(hash=False)
+    snapshot: Snapshot
+    name: str
+    call: Reified = field(compare=False)
+
+    def _split(self, primals: Sequence[Value]) -> tuple[list[Value], list[Atom]]:
+        if None in self.functions:
+            raise self._error("has no rule", "Give it one with defjvp or defvjp.")
+        if self.call.written or self.call.changes_state:
+            raise self._error("writes to an argument or to outer state, of which its rule knows nothing", "")
+        count = len(self.arguments.inputs)
+        atoms = list(map(atom_of, primals))
+        return list(map(like, self.arguments.inputs, atoms)), atoms[count:]
+
+    def _error(self, problem: str, remedy: str) -> DifferentiationError:
+        return DifferentiationError(cursor.location.describe(f"{self.name} {problem}", remedy))
+
+    def _pair(self, returned: Value, second: str) -> tuple[Value, Value]:
+        """What a rule returned: the result, with the structure that the function's has, and something else."""
+        items = children_of(returned)
+        if items is None or list(items) != [0, 1]:
+            raise TypeError(f"the rule of {self.name} must return a pair: the result and {second}")
+        return tuple(self.call.tree.leaves_of(items[0], f"the result from the rule of {self.name}")), items[1]
+
+    def _results(self, leaves: Sequence[Value]) -> list[Value]:
+        """The rule's results in the types of the function's own."""
+        results = []
+        for leaf, model in zip(leaves, self.call.outputs):
+            sizes = zip(model.type.shape, [*leaf.type.shape, *[0] * model.ndim])
+            expected = ArrayType([size if type(size) is int else own for size, own in sizes], model.dtype)
+            results.append(wrap(checked(leaf, expected, f"the rule of {self.name}")))
+        return results
+
+    def _unreached(self) -> list[Value]:
+        """The results of a rule that never returns."""
+        shapes = [[size if type(size) is int else 0 for size in model.type.shape] for model in self.call.outputs]
+        return [empty(shape, model.dtype) for shape, model in zip(shapes, self.call.outputs)]
+
+
+def _sparse_leaves(tree: Tree, value: Value, what: str) -> tuple[Value, ...]:
+    """The leaves of a derivative, in which None may stand for the zeros of any part."""
+    value = resolve(value)
+    items = None if tree.kind is None else children_of(value)
+    if value is None:
+        return (0,) * tree.size
+    if items is None or set(items) != set(tree.keys):
+        return tuple(tree.leaves_of(value, what))
+    pairs = zip(tree.keys, tree.children)
+    return tuple(leaf for key, child in pairs for leaf in _sparse_leaves(child, items[key], f"{what}[{key!r}]"))
+
+
+class JvpRule(Rule):
+    def __call__(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+        inputs, variables = self._split(primals)
+        arguments, count = self.arguments, len(inputs)
+
+        def action(params: list[Value]) -> Value:
+            given = *arguments.held.values(), arguments.primals(params[:count]), arguments.tangents(params[count:])
+            results, derived = self._pair(calls.call(self.functions[0], given, arguments.kwargs), "its tangent")
+            return results, _sparse_leaves(self.call.tree, derived, f"the tangent from the rule of {self.name}")
+
+        staged = self.snapshot.run(action, [*inputs, *map(like, inputs, map(atom_of, tangents))], variables)
+        if staged is None:
+            return self._unreached(), self._unreached()
+        results = self._results(staged[0][: self.call.tree.size])
+        derived = all_checked(staged[0][len(results) :], [r.type for r in results], f"the rule of {self.name}")
+        return results, list(map(wrap, derived))
+
+
+class VjpRule(Rule):
+    def __call__(self, primals: Sequence[Value]) -> tuple[list[Value], list[Value], Callable[..., list[Value]]]:
+        inputs, variables = self._split(primals)
+        arguments, count = self.arguments, self.call.tree.size
+        forward, backward = self.functions
+
+        def action(params: list[Value]) -> Value:
+            return self._pair(calls.call(forward, arguments.all(params), arguments.kwargs), "the residuals")
+
+        staged = self.snapshot.run(action, inputs, variables)
+        if staged is None:
+            return self._unreached(), [], lambda residuals, cotangents: [None] * len(primals)
+        kept, structure = staged[0][count:], staged[1].children[1]
+        if not is_static(tuple(_objects(structure))):
+            raise TypeError(f"the residuals of {self.name} must be numbers, arrays, constants or containers of them")
+
+        def pull(residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
+            atoms = list(map(atom_of, residuals))
+
+            def action(params: list[Value]) -> Value:
+                given = structure.unflatten(params[count:]), self.call.tree.unflatten(params[:count])
+                returned = calls.call(backward, (*arguments.held.values(), *given))
+                if not isinstance(resolve(returned), tuple) or len(resolve(returned)) != len(arguments.tree.children):
+                    raise TypeError(f"the backward rule of {self.name} must return a tuple, one entry an argument")
+                return _sparse_leaves(arguments.tree, returned, f"the cotangents from the rule of {self.name}")
+
+            staged = self.snapshot.run(action, [*cotangents, *map(like, kept, atoms)], atoms[len(kept) :])
+            if staged is None:
+                return [None] * len(primals)
+            return [leaf for leaf, varies in zip(staged[0], arguments.varies) if varies] + [None] * len(variables)
+
+        return self._results(staged[0][:count]), [*kept, *map(wrap, variables)], pull
+
+
+class Custom(Annotated):
+    wrapped = ("function", "rules")
+    rules: tuple[Any, ...] = (None,)
+    rule_class: ClassVar[type[JvpRule | VjpRule]]
+    wrapper_class: ClassVar[type[control.CustomJvp | control.CustomVjp]]
+
+    def _define(self, *rules: Any) -> None:
+        self.rules = tuple(map(natives.adopt, rules)) if is_staging() else rules
+
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        arguments = Arguments(*_by_position(self.function, args, kwargs), self.options["nondiff_argnums"])
+        snapshot = Snapshot([self, arguments.constants])
+        # The rule's own call of the function takes this one's place, and so shares what is learnt of it.
+        with session().using(calls=(), node=getattr(self.function, "node", None) or session().node):
+            call = reify(lambda p: calls.call(self.function, arguments.all(p), arguments.kwargs), arguments.inputs)
+        name = getattr(self.function, "name", None) or getattr(self, "__name__", "a function")
+        rule = self.rule_class(self.rules, arguments, snapshot, name, call)
+        inputs = [*(value.atom for value in call.inputs), *snapshot.variables]
+        return call.finish(self.wrapper_class(rule).emit(*inputs, regions=(_padded(call.region, snapshot.variables),)))
+
+
+def _padded(region: Region, extra: Sequence[Atom]) -> Region:
+    """The region, with parameters that it ignores for the values that only rules read."""
+    with Builder.nested() as builder:
+        params = [builder.param(atom.type) for atom in (*region.params, *extra)]
+        return builder.finish(inline(region, params[: len(region.params)]))
+
+
+def _by_position(
+    function: Value, args: Sequence[Value], kwargs: dict[str, Value]
+) -> tuple[list[Value], dict[str, Value]]:
+    """Rules get every argument that can be positional in its position, whether it was named or left to default."""
+    args, kwargs = list(args), dict(kwargs)
+    if isinstance(function, Closure) and function.node is not None:
+        names = [arg.arg for arg in (*function.node.args.posonlyargs, *function.node.args.args)]
+        defaults = dict(zip(reversed(names), reversed(function.defaults)))
+        for name in names[len(args) :]:
+            if name not in kwargs and name not in defaults:
+                break
+            args.append(kwargs.pop(name) if name in kwargs else defaults[name])
+    return args, kwargs
+
+
+class CustomJvp(Custom):
+    rule_class, wrapper_class = JvpRule, control.CustomJvp
+
+    @public
+    def defjvp(self, rule: F) -> F:
+        """Set `rule(*nondiff_args, primals, tangents) -> (result, its tangent)`, which is linear in the tangents."""
+        self._define(rule)
+        return rule
+
+
+class CustomVjp(Custom):
+    rule_class, wrapper_class = VjpRule, control.CustomVjp
+
+    @public
+    def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
+        """Set `forward(*args) -> (result, residuals)` and `backward(*nondiff_args, residuals, cotangent)`.
+
+        The latter returns a tuple with a cotangent, or None, for each argument not in `nondiff_argnums`.
+        """
+        self._define(forward, backward)
+
+
+@public
+def custom_jvp(function: Callable[..., Any], nondiff_argnums: int | Iterable[int] = ()) -> CustomJvp:
+    """The function, with a forward rule to be set by `defjvp`. That one rule serves every mode and order.
+
+    >>> import numpy as np, plaingrad as pg
+    >>> rounded = custom_jvp(lambda x: np.round(x))
+    >>> _ = rounded.defjvp(lambda primals, tangents: (rounded(primals[0]), tangents[0]))
+    >>> pg.grad(lambda x: rounded(x) ** 2)(2.8)
+    np.float64(6.0)
+    """
+    return CustomJvp(function, nondiff_argnums=as_tuple(nondiff_argnums, int))
+
+
+@public
+def custom_vjp(function: Callable[..., Any], nondiff_argnums: int | Iterable[int] = ()) -> CustomVjp:
+    """The function, with a reverse rule to be set by `defvjp`. Forward mode transposes that rule, if it is linear.
+
+    >>> import numpy as np, plaingrad as pg
+    >>> clipped = custom_vjp(lambda x: x)
+    >>> clipped.defvjp(lambda x: (x, None), lambda _, cotangent: (np.clip(cotangent, -1.0, 1.0),))
+    >>> pg.grad(lambda x: clipped(x) ** 2)(3.0)
+    np.float64(1.0)
+    """
+    return CustomVjp(function, nondiff_argnums=as_tuple(nondiff_argnums, int))

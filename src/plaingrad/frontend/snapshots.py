@@ -1,0 +1,127 @@
+"""The state that some functions can reach, kept so that they can be staged later as if it were now.
+
+A custom derivative rule is staged only when a transform needs it. By then its variables have moved on, and the
+graph has been rebuilt with other names for their values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from plaingrad.frontend import paths
+from plaingrad.frontend.reify import Reified, like, reify
+from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.scopes import mentioned, scope_of
+from plaingrad.frontend.session import Hint, journal_mark, session, undo
+from plaingrad.frontend.trees import Tree
+from plaingrad.frontend.values import Box, Closure, Intrinsic, Variant, parts
+from plaingrad.ir import Atom, Builder, Var
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.places import Place
+from plaingrad.primitives.replay import Replay
+from plaingrad.primitives.staged import Array, Scalar, Value, lift
+from plaingrad.primitives.views import Choice
+
+
+class Snapshot:
+    """`variables` are the runtime values in that state, each after the sizes in its type."""
+
+    def __init__(self, roots: Iterable[Value]) -> None:
+        self._places: dict[Place, Value] = {}
+        found: dict[Var, None] = {}
+        seen: dict[int, Value] = {}
+        pending = list(roots)
+        while pending:
+            value = pending.pop()
+            if id(value) not in seen:
+                seen[id(value)] = value
+                if isinstance(value, Var):
+                    found.update(dict.fromkeys([*(size for size in value.type.shape if isinstance(size, Var)), value]))
+                elif isinstance(value, Place):
+                    self._places[value] = value.value
+                pending += _inside(value)
+        self.variables = tuple(found)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Snapshot)
+            and self.variables == other.variables
+            and self._places.keys() == other._places.keys()
+            and all(value is other._places[place] for place, value in self._places.items())
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.variables)
+
+    def run(
+        self, action: Callable[[list[Value]], Value], inputs: Sequence[Value], variables: Sequence[Atom]
+    ) -> tuple[list[Value], Tree] | None:
+        """Emit `action(inputs)` in that state, where `variables` are the present names of the snapshot's own.
+
+        Returns the leaves and the structure of the result, or None if the action never returns.
+        """
+        mark, call = journal_mark(), None
+        replay = Replay()
+        replay.atoms.update(zip(self.variables, variables, strict=True))
+        with Builder() as scratch:
+            # An input may be one of the snapshot's variables, and yet not stand for it.
+            params = [like(value, scratch.param(value.type)) for value in map(lift, inputs)]
+            try:
+                for place, value in self._places.items():
+                    place.store(value)
+                call = reify(action, params)
+                _require_no_writes(call)
+            except paths.Diverged:
+                pass
+            finally:
+                undo(mark)
+        atoms = [lift(value).atom for value in inputs]
+        replay.inline(scratch.finish([]), atoms)
+        if call is None:
+            return None
+        return list(map(like, call.outputs, replay.inline(call.region, atoms))), call.tree
+
+
+def _require_no_writes(call: Reified) -> None:
+    """The action runs at a time that the frontend has passed, so only Python can keep what it changes."""
+    if call.changes_state:
+        boxes = [place for place in call.state.places if isinstance(place, Box)]
+        session().learn(Hint("escape", origin) for box in boxes for origin in box.origins)
+        raise Unsupported("a derivative rule writes to a variable or an array from outside")
+
+
+def _inside(value: Value) -> Iterable[Value]:
+    """The values, places and variables to which a value refers."""
+    match value:
+        case Place():
+            return [value.value]
+        case Scalar():
+            return [value.atom]
+        case Choice():
+            return [value.tag, *value.options, *value.type.shape]
+        case Array():
+            return [value.cell, *(operand for step in value.steps for operand in step.operands), *value.type.shape]
+        case Variant():
+            return [value.tag, *value.options.values()]
+        case Rows():
+            return value.columns
+        case list():
+            return value
+        case Closure():
+            return [*_places_of(value), *value.defaults, *value.keyword_defaults.values()]
+        case Intrinsic():
+            return [getattr(value, name) for name in value.wrapped]
+    record = parts(value)
+    return record[1] if record else ()
+
+
+def _places_of(closure: Closure) -> Iterator[Place]:
+    environment = closure.environment
+    if closure.node is None:
+        yield from environment.variables.values()
+        return
+    for name in sorted(mentioned(closure.node) - scope_of(closure.node).locals):
+        if (place := environment.find(name)) is not None:
+            yield place
+        elif name in environment.namespace:
+            yield session().captures.global_variable(environment.namespace, name)
