@@ -1,0 +1,67 @@
+"""The family of the real functions of `scipy.special`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from plaingrad.ir import FLOAT
+from plaingrad.primitives.elementwise import Elementwise, Slope, scale, total, where
+from plaingrad.primitives.promotion import convert, result_dtype
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.staged import Value
+
+
+class Special(Elementwise):
+    """The function of its name in SciPy. Each slope is a function of the inputs and then the result."""
+
+    outputs = ("result",)
+    slopes: ClassVar[tuple[Slope, ...]]
+
+    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+        return [result_dtype(*operands, 1.0)] * len(operands)
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        if len(set(dtypes)) > 1 or dtypes[0].kind != "f":
+            raise TypeError(f"{self.name} has no loop for {dtypes}")
+        return dtypes[0]
+
+    def compute(self, *operands: Any) -> Any:
+        import scipy.special
+
+        return getattr(scipy.special, self.name)(*operands).astype(operands[0].dtype, copy=False)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return total([scale(t, slope(*primals, out)) for t, slope in zip(tangents, self.slopes) if t is not None])
+
+
+def declare(name: str, *, expand: Callable[..., Value] | None = None, **slopes: Slope) -> Special:
+    """Register a function with a slope for each of its inputs, by name. `expand` gets them as float64."""
+    members = {"name": name, "inputs": tuple(slopes), "slopes": tuple(slopes.values())}
+    cls: type[Special] = type(name.title().replace("_", ""), (Special,), members)
+    if expand is not None:
+        cls.expand = staticmethod(in_double(expand))  # type: ignore[attr-defined]
+    return register(cls)()
+
+
+def in_double(formula: Callable[..., Value]) -> Callable[..., Value]:
+    """The formula on floats of any one width, computed in float64."""
+    return lambda *operands: convert(formula(*(convert(x, FLOAT) for x in operands)), operands[0].dtype)
+
+
+def is_whole(x: Value) -> Value:
+    return x == np.floor(x)
+
+
+def alternating(whole: Value) -> Value:
+    """-1 to the power of a float that is a whole number."""
+    return convert(where(is_whole(0.5 * whole), 1, -1), whole.dtype)
+
+
+def sin_pi(x: Value) -> Value:
+    """sin(πx), which is exactly 0 at whole numbers."""
+    nearest = np.rint(x)
+    return alternating(nearest) * np.sin(math.pi * (x - nearest))

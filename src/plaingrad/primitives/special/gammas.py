@@ -1,0 +1,101 @@
+"""The gamma function, its logarithm, and the derivatives of that."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from plaingrad.primitives.elementwise import scale, where
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.special.coefficients import BERNOULLI, DIGAMMA, DIGAMMA_ROOT
+from plaingrad.primitives.special.family import Special, declare, in_double, is_whole
+from plaingrad.primitives.special.polynomials import horner
+from plaingrad.primitives.staged import Value
+
+# From here on, the terms of Stirling's series for which we have Bernoulli's numbers give double precision.
+STIRLING_START = 10
+
+
+@register
+@dataclass(frozen=True)
+class Polygamma(Special):
+    """The derivative of digamma of this order."""
+
+    name = "polygamma"
+    order: int
+
+    def compute(self, *operands: Any) -> Any:
+        import scipy.special
+
+        (x,) = operands
+        found = scipy.special.polygamma(self.order, x.astype(float)) if self.order else scipy.special.digamma(x)
+        return found.astype(x.dtype, copy=False)
+
+    def expand(self, x: Value) -> Value:
+        return in_double(lambda x: _polygamma(self.order, x) if self.order else _digamma(x))(x)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return scale(tangents[0], Polygamma(self.order + 1)(primals[0]))
+
+
+def _reflection(order: int, x: Value) -> Value:
+    """The derivative of π cot(πx) of this order, which is a polynomial in that cotangent."""
+    coefficients = np.array([0, math.pi])
+    for _ in range(order):
+        coefficients = polynomial.polymul(polynomial.polyder(coefficients), [-math.pi, 0, -math.pi])
+    offset = x - np.rint(x)
+    return horner(where(abs(offset) == 0.5, 0, 1 / np.tan(math.pi * offset)), coefficients.tolist())
+
+
+def _digamma(x: Value) -> Value:
+    positive = where(x < 0, 1 - x, x)
+    far = positive + STIRLING_START
+    square = 1 / (far * far)
+    series = square * horner(square, [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)])
+    shifted = np.log(far) - 0.5 / far - series - sum(1 / (positive + k) for k in range(STIRLING_START - 1, 0, -1))
+    near_root = (positive - DIGAMMA_ROOT[0] - DIGAMMA_ROOT[1]) * DIGAMMA(positive)
+    value = where((positive > DIGAMMA.low) & (positive < DIGAMMA.high), near_root, shifted - 1 / positive)
+    return where(x < 0, where(is_whole(x), np.nan, value - _reflection(0, x)), value)
+
+
+def _polygamma(order: int, x: Value) -> Value:
+    positive, shift, sign = where(x < 0, 1 - x, x), STIRLING_START + order, (-1) ** (order + 1)
+    # Hurwitz's zeta function of order + 1: its first terms, and the rest by the formula of Euler and Maclaurin.
+    step = 1 / (positive + shift)
+    terms = [b * math.comb(2 * k + order - 1, order) / (2 * k) for k, b in enumerate(BERNOULLI, 1)]
+    rest = step**order * (1 / order + step * (0.5 + step * horner(step * step, terms)))
+    zeta = sum(((1 / (positive + k)) ** (order + 1) for k in reversed(range(shift))), rest)
+    value = sign * float(math.factorial(order)) * zeta
+    reflected = -sign * value - _reflection(order, x)
+    return where((x <= 0) & is_whole(x), sign * np.inf, where(x < 0, reflected, value))
+
+
+def stirling_remainder(x: Value) -> Value:
+    """log Γ(x) - (x - 1/2) log x + x - log(2π) / 2, from `STIRLING_START` on."""
+    step = 1 / x
+    return step * horner(step * step, [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)])
+
+
+def log_gamma_ratio(x: Value, step: Value) -> Value:
+    """log |Γ(x + step) / Γ(x)|, which stays accurate when x is far larger than the step."""
+    large = (x >= STIRLING_START) & (x + step >= STIRLING_START) & (x + step < np.inf)
+    start, stride = where(large, x, STIRLING_START), where(large, step, 0)
+    end = start + stride
+    leading = (start - 0.5) * np.log1p(stride / start) + stride * (np.log(end) - 1)
+    return where(large, leading + (stirling_remainder(end) - stirling_remainder(start)), gammaln(x + step) - gammaln(x))
+
+
+def log_beta(a: Value, b: Value) -> Value:
+    """log |Γ(a) Γ(b) / Γ(a + b)|."""
+    smaller, larger = where(a < b, a, b), where(a < b, b, a)
+    return gammaln(smaller) - log_gamma_ratio(larger, smaller)
+
+
+digamma = Polygamma(0)
+gamma = declare("gamma", x=lambda x, y: y * digamma(x))
+gammaln = declare("gammaln", x=lambda x, y: digamma(x))

@@ -1,0 +1,80 @@
+"""The logistic function, the error functions, and their inverses."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.special.coefficients import ERFCX, FAR_ERFINV, NEAR_ERFINV
+from plaingrad.primitives.special.family import Special, declare
+from plaingrad.primitives.staged import Value
+
+ERF_PEAK = 2 / math.sqrt(math.pi)  # The slope of erf at 0.
+ROOT_HALF = math.sqrt(0.5)
+
+# From here on, this many terms of Laplace's continued fraction give the slope of erfcx to double precision.
+FRACTION_START, FRACTION_TERMS = 10, 12
+
+
+def _logit(p: Value) -> Value:
+    # Near 1/2, the odds are too close to 1 for their logarithm to be accurate.
+    return where(p > 0.25, np.log1p((2 * p - 1) / (1 - p)), np.log(p / (1 - p)))
+
+
+def _positive_erfcx(x: Value) -> Value:
+    return ERFCX(where(x == np.inf, 1, (x - 4) / (x + 4))) / (x + 0.5)
+
+
+def _erfcx(x: Value) -> Value:
+    positive = _positive_erfcx(abs(x))
+    return where(x < 0, 2 * np.exp(x * x) - positive, positive)
+
+
+def _erfcx_slope(x: Value, y: Value) -> Value:
+    # The two terms of the plain formula cancel for large x.
+    far = where(x > FRACTION_START, x, FRACTION_START)
+    fraction = far
+    for k in range(FRACTION_TERMS, 1, -1):
+        fraction = far + (k / 2) / fraction
+    return where(x > FRACTION_START, -y / fraction, 2 * x * y - ERF_PEAK)
+
+
+def _log_ndtr(x: Value) -> Value:
+    scaled_tail, exponent = 0.5 * _positive_erfcx(abs(x) * ROOT_HALF), -0.5 * x * x
+    return where(x < 0, np.log(scaled_tail) + exponent, np.log1p(-scaled_tail * np.exp(exponent)))
+
+
+def _log_ndtr_slope(x: Value, y: Value) -> Value:
+    peak = ERF_PEAK * ROOT_HALF
+    return where(x < 0, peak / erfcx(-ROOT_HALF * x), 0.5 * peak * np.exp(-0.5 * x * x - y))
+
+
+def _erfinv(x: Value, gap: Value) -> Value:
+    """erfinv(x), given 1 - |x|, which the caller may know more precisely than x tells."""
+    w, root = -np.log(gap * (2 - gap)), np.sqrt(-np.log(gap))
+    far = where(gap == 0, np.inf, root * FAR_ERFINV(1 / np.sqrt(root)))
+    return where(w < NEAR_ERFINV.high, x * NEAR_ERFINV(w), np.copysign(far, x))
+
+
+class Expit(Special):
+    name = "expit"
+    slopes = (lambda x, y: y * (1 - y),)
+
+    def expand(self, x: Value) -> Value:
+        return 1 / (1 + np.exp(-x))
+
+
+expit = register(Expit)()
+logit = declare("logit", p=lambda p, y: 1 / (p * (1 - p)), expand=_logit)
+
+erf = declare("erf", x=lambda x, y: ERF_PEAK * np.exp(-x * x))
+erfc = declare("erfc", x=lambda x, y: -ERF_PEAK * np.exp(-x * x))
+erfcx = declare("erfcx", x=_erfcx_slope, expand=_erfcx)
+log_ndtr = declare("log_ndtr", x=_log_ndtr_slope, expand=_log_ndtr)
+erfinv = declare("erfinv", x=lambda x, y: np.exp(y * y) / ERF_PEAK, expand=lambda x: _erfinv(x, 1 - abs(x)))
+erfcinv = declare(
+    "erfcinv", q=lambda q, y: np.exp(y * y) / -ERF_PEAK, expand=lambda q: _erfinv(1 - q, np.minimum(q, 2 - q))
+)
