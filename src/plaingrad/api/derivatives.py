@@ -151,7 +151,7 @@ def value_and_grad(
 
 
 class Jvp(Transformed):
-    def apply(self, primals: Value, tangents: Value) -> Value:  # type: ignore[override]
+    def apply(self, primals: Value, tangents: Value) -> Value:
         if not all(issubclass(class_of(given) or object, tuple | list) for given in (primals, tangents)):
             raise TypeError("jvp takes the primals and the tangents as tuples, with one entry for each argument")
         args = iteration.to_list(primals)
@@ -192,7 +192,7 @@ class Backward(Intrinsic):
     def identity(self) -> Any:
         return self.region
 
-    def apply(self, residuals: tuple[Value, ...], cotangent: Value) -> Value:  # type: ignore[override]
+    def apply(self, residuals: tuple[Value, ...], cotangent: Value) -> Value:
         replay, count = Replay(), len(residuals)
         atoms = [atom_of(residual) for residual in residuals]
         replay.bind(self.region.params[:count], atoms)
@@ -213,12 +213,12 @@ class Pullback(Transformed):
     wrapped = ("function", "residuals")
     residuals: tuple[Any, ...] = ()
 
-    def apply(self, cotangent: Value) -> Value:  # type: ignore[override]
+    def apply(self, cotangent: Value) -> Value:
         return self.function.apply(self.residuals, cotangent)
 
 
 class Vjp(Transformed):
-    def apply(self, *primals: Value) -> Value:  # type: ignore[override]
+    def apply(self, *primals: Value) -> Value:
         call, tree = reify_in(self.function, primals, {}, range(len(primals)), "vjp")
         part = result_part(call, self.options["has_aux"], "vjp")
         atoms = [value.atom for value in call.inputs]

@@ -113,7 +113,8 @@ class Dispatcher:
         def entry(root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             outer, log = sites.running.log, sites.Log()
             sites.running.log = log
-            current, bare = entry, first
+            current: Entry = entry
+            bare = first
             try:
                 while True:
                     try:

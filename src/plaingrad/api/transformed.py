@@ -87,7 +87,7 @@ def restore(version: int, cls: type[Transformed], functions: dict[str, Any], opt
     return restored
 
 
-def _structure(function: Any) -> Hashable:
+def _structure(function: Any) -> Any:
     """Equal for functions that are likely to compile alike. The guards decide whether they do."""
     if isinstance(function, Transformed):
         return type(function), function.identity(), _structure(function.function)

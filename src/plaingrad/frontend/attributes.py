@@ -36,7 +36,7 @@ from plaingrad.primitives import hooks
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Array, Scalar, Value
 
-MISSING = object()
+MISSING: object = object()
 
 
 @dataclass(frozen=True, eq=False)

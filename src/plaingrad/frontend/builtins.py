@@ -105,7 +105,7 @@ def _stable_order(keys: Box) -> Value:
 
 def _copy(value: Value, *, deep: bool) -> Value:
     value = resolve(value)
-    inner = functools.partial(_copy, deep=True) if deep else lambda item: item
+    inner: Callable[[Value], Value] = functools.partial(_copy, deep=True) if deep else lambda item: item
     if isinstance(value, Array):
         return natives.library(np.copy, value)
     if isinstance(value, tuple):

@@ -37,7 +37,8 @@ def is_frozen(cls: type) -> bool:
 def state_of(instance: Any) -> dict[str, Any]:
     cls = type(instance)
     if cls.__dictoffset__ and not hasattr(cls, "__slots__"):
-        return vars(instance)
+        state: dict[str, Any] = vars(instance)
+        return state
     slots = inspect.getmembers_static(cls, lambda member: isinstance(member, MemberDescriptorType))
     filled = {name: getattr(instance, name) for name, _ in slots if hasattr(instance, name) and name[:2] != "__"}
     return filled | getattr(instance, "__dict__", {})

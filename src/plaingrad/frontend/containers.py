@@ -51,7 +51,7 @@ def key_of(value: Value) -> Hashable:
         return tuple(map(key_of, value))
     if isinstance(value, Box | Array) and class_of(value) in (list, dict, set, np.ndarray):
         exceptions.throw_now(TypeError(f"unhashable type: {getattr(class_of(value), '__name__', '')!r}"))
-    return value if isinstance(value, Function) else natives.constant(value)  # type: ignore[no-any-return]
+    return value if isinstance(value, Function) else natives.constant(value)
 
 
 def _position(index: Value, count: Value) -> Value:

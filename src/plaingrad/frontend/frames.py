@@ -63,7 +63,7 @@ class Frame:
     result: Place = field(default_factory=lambda: Place(DEAD))
     loop: Loop | None = None
     handling: Value = None  # The exception that a bare `raise` raises again.
-    on_yield: Callable[[Value], None] | None = None
+    on_yield: Callable[[Value], object] | None = None
 
     def place(self, name: str) -> Place:
         found = None if name in self.scope.globals else self.environment.find(name)

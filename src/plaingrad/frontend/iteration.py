@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import GeneratorType
 
 import numpy as np
 
@@ -179,7 +180,7 @@ def _run_generator(generator: Iterator, body: Body) -> None:
 
 def _each_in_python(iterable: Value, body: Body) -> None:
     reason = "it iterates over a Python object"
-    iterator = fallback.execute(Script("(x for x in {})", (iterable,), gives=type(x for x in ())), reason)
+    iterator = fallback.execute(Script("(x for x in {})", (iterable,), gives=GeneratorType), reason)
 
     def trip(_: Value, done: Exit) -> None:
         item = fallback.execute(Script("next(zip({}), None)", (iterator,), only_reads=True), reason)
@@ -321,7 +322,11 @@ def take_next(iterator: Value, default: Value = DEAD) -> Value:
     result = Place(DEAD)
 
     def search(done: Exit) -> None:
-        each(iterator, lambda item: (result.store(item), paths.leave(done)))
+        def first(item: Value) -> None:
+            result.store(item)
+            paths.leave(done)
+
+        each(iterator, first)
         result.store(exhausted())
 
     with_exit(search)

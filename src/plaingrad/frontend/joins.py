@@ -163,7 +163,7 @@ class Join:
         exact = self.exact or any(isinstance(value, Variant) and value.exact for value in values.values())
         return templates.Union(index, tuple(options), exact, tuple(frozenset(m) for m, _ in groups.values()))
 
-    def _kind(self, edge: int, value: Value, position: object, exact: bool) -> Hashable:
+    def _kind(self, edge: int, value: Value, position: object, exact: bool) -> Any:
         """Equal for the values that one template can cover."""
         exact = exact or self.exact
         if is_number(value):

@@ -118,7 +118,7 @@ class _Loop:
         """Record that unrolling may make the counter, whole numbers and sizes static."""
         if self.remedies:
             whole = [var for var in variables if var.type.dtype.kind in "biu"]
-            for var in [*whole, *(size for var in variables for _, size in var.bound_sizes)]:
+            for var in [*whole, *(size for array in variables for _, size in array.bound_sizes)]:
                 session().causes[var] = list(self.remedies)
 
     def _emit(self, join: Join, alive: bool) -> list[Atom]:

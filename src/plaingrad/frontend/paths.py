@@ -80,7 +80,7 @@ class Fork:
             join.enter(self.emit(then[0].builder, otherwise[0].builder, [join.atoms(0), join.atoms(1)]))
             return True
         # A side that never ends needs no join: the other one simply follows the `if`.
-        self.emit(*(Builder() if alive else edge.builder for edge, alive in (then, otherwise)))
+        self.emit(Builder() if then[1] else then[0].builder, Builder() if otherwise[1] else otherwise[0].builder)
         for edge, alive in (then, otherwise):
             if alive:
                 self.parent.absorb(edge.builder.nodes)
@@ -210,7 +210,11 @@ def branch(condition: Value, then: Action, otherwise: Action, exact: bool = Fals
 
 
 def _assuming(condition: Atom, holds: bool, action: Action) -> Action:
-    return lambda: (_assume(condition, holds), action())
+    def informed() -> None:
+        _assume(condition, holds)
+        action()
+
+    return informed
 
 
 def choose(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value], exact: bool = False) -> Value:

@@ -28,7 +28,7 @@ def _all(tests: Sequence[Test]) -> Value:
 
 
 def _each(frame: Frame, patterns: Sequence[ast.pattern], subjects: Sequence[Value]) -> Value:
-    return _all([lambda p=p, s=s: matches(frame, p, s) for p, s in zip(patterns, subjects)])  # type: ignore[misc]
+    return _all([lambda p=p, s=s: matches(frame, p, s) for p, s in zip(patterns, subjects)])
 
 
 def _matches(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:

@@ -68,6 +68,7 @@ class _Recursion:
         self.start = next(clock)
         self.head = self._join([self._entry({})], self.arguments)
         self.tail: Join | None = None  # None until some path is known to return.
+        self.at_head: dict[Place, Any] | None = None
         self.free: tuple[Var, ...] = ()
         self.written: tuple[int, ...] = ()  # The numbers of the head's own cells that the body writes.
         self.returned: tuple[int, ...] = ()  # Those that the result may be.
@@ -110,7 +111,7 @@ class _Recursion:
         self.function = Function(self.name, tuple(open_types))
         cursor.builder = builder = Builder(self.parent)
         made = self.head.enter([builder.param(type) for type in self.head.types]).made
-        self.at_head: dict[Place, Any] | None = written_since(self.attempt.writes)
+        self.at_head = written_since(self.attempt.writes)
         self.made = made
         initial = {number: place.value for number, place in made.items()}
         values = [place.value for place in self.arguments]

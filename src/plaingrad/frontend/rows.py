@@ -14,6 +14,7 @@ from plaingrad.frontend.session import Hint
 from plaingrad.frontend.trees import Tree, children_of, flatten
 from plaingrad.frontend.values import Box, is_static
 from plaingrad.ir import Size
+from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import check
 from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal
 from plaingrad.primitives.errors import Unsupported
@@ -106,7 +107,7 @@ class Rows:
         return rows._with([write_item(_fitted(c, v, box), index, v) for c, v in zip(rows.columns, leaves)], box, item)
 
     def taken(self, part: slice, box: Box) -> Rows:
-        return self._with([wrap(column[part].atom) for column in self.columns], box)
+        return self._with([wrap(hooks.dispatch(operator.getitem, column, part).atom) for column in self.columns], box)
 
     def shortened(self, box: Box) -> Rows:
         return self._with([pop(column, [()])[0] for column in self.columns], box)

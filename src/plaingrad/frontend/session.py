@@ -209,7 +209,8 @@ def undo(mark: int) -> dict[Place, Any]:
     assert journal.entries is not None
     writes = written_since(mark)
     while len(journal.entries) > mark:
-        place, place.value = journal.entries.pop()
+        place, old = journal.entries.pop()
+        place.value = old
     return writes
 
 

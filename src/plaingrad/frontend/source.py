@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import linecache
 import sys
 import warnings
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -19,6 +20,8 @@ _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "matplotlib"
 
 def package_of(thing: Any) -> str:
     """The top-level package that defines a function, a class or a module."""
+    if isinstance(thing, FunctionType):
+        return str(thing.__globals__.get("__name__")).partition(".")[0]
     name = thing.__name__ if isinstance(thing, type(sys)) else getattr(thing, "__module__", None)
     return (name if isinstance(name, str) else type(thing).__module__).partition(".")[0]
 
@@ -53,7 +56,6 @@ def find_definition(code: CodeType, namespace: dict[str, Any]) -> FunctionNode |
 
 def _behaviour(code: CodeType) -> tuple[Any, ...]:
     """What a code object does, in a form that does not depend on the statements compiled along with it."""
-    import dis
 
     def operand(instruction: dis.Instruction) -> Any:
         if isinstance(instruction.argval, CodeType):
@@ -77,7 +79,7 @@ def _definitions(text: str) -> dict[tuple[str, int], list[tuple[FunctionNode, Co
     nodes: dict[tuple[str, int], list[FunctionNode]] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            nodes.setdefault((node.name, min(n.lineno for n in (node, *node.decorator_list))), []).append(node)
+            nodes.setdefault((node.name, min([node.lineno, *(d.lineno for d in node.decorator_list)])), []).append(node)
         elif isinstance(node, ast.Lambda):
             nodes.setdefault(("<lambda>", node.lineno), []).append(node)
     found: dict[tuple[str, int], list[tuple[FunctionNode, CodeType]]] = {}
@@ -101,4 +103,4 @@ def _spans(node: FunctionNode, code: CodeType) -> bool:
         return True
     first, last = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
     spans = [((line, start), (end_line, end)) for line, end_line, start, end in code.co_positions() if end]
-    return all(first <= start and end <= last for start, end in spans)  # type: ignore[operator]
+    return all(first <= start and end <= last for start, end in spans)

@@ -181,7 +181,7 @@ def class_of(value: Value) -> type | None:
     return type(value)
 
 
-def parts(value: Value) -> tuple[Hashable, tuple[Value, ...]] | None:
+def parts(value: Value) -> tuple[Any, tuple[Value, ...]] | None:
     """For an immutable record, what `assemble` needs to know of its kind, and the values in it."""
     match value:
         case tuple():
