@@ -1,29 +1,25 @@
-"""Sampled functions: differences, integrals, interpolation and convolution."""
+"""Sampled functions: differences, integrals and interpolation."""
 
 from __future__ import annotations
 
-import functools
 import operator
 
 import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT
 from plaingrad.library import sizes
-from plaingrad.library.arguments import as_array, inexact, operand, promoted, read_axes, read_axis, replaced, strong
+from plaingrad.library.arguments import as_array, inexact, operand, read_axes, read_axis, replaced, strong
 from plaingrad.library.joining import concatenate
 from plaingrad.library.masks import flat
-from plaingrad.library.rearranging import part
 from plaingrad.library.reshaping import along
 from plaingrad.library.results import agreed_size, fresh, is_ordered
 from plaingrad.library.sorting import argsort, searchsorted, take_unchecked
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.control import cond, for_loop
-from plaingrad.primitives.elementwise import less, less_equal, where
+from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.indexing import Accumulate, read_item
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import broadcast, reshape, zeros
+from plaingrad.primitives.shapes import broadcast, reshape
 from plaingrad.primitives.staged import Value
 
 
@@ -152,50 +148,3 @@ def interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = No
     return where(
         x < xp[0], fp[0] if left is None else left, where(x > xp[-1], fp[-1] if right is None else right, inside)
     )
-
-
-def _convolve_fully(a: Value, taps: Value) -> Value:
-    def add_tap(j: Value, total: Value) -> list[Value]:
-        return [Accumulate((1,))(total, read_item(taps, j) * a, j, a.shape[0])]
-
-    size = sizes.at_least_zero(sizes.plus(sizes.plus(a.shape[0], taps.shape[0]), -1))
-    return for_loop(taps.shape[0], add_tap, [zeros([size], a.dtype)])[0]
-
-
-def _convolve_inside(a: Value, taps: Value, size: Value) -> Value:
-    """The `size` results for which all the taps lie on `a`."""
-
-    def add_tap(j: Value, total: Value) -> list[Value]:
-        return [total + read_item(taps[::-1], j) * part(a, 0, j, size)]
-
-    return for_loop(taps.shape[0], add_tap, [zeros([size], a.dtype)])[0]
-
-
-@implements(np.convolve)
-def convolve(a: Value, v: Value, mode: str = "full") -> Value:
-    a, v = (np.atleast_1d(x) for x in promoted(a, v))
-    if mode not in ("full", "same", "valid"):
-        raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
-    if a.ndim > 1 or v.ndim > 1:
-        raise ValueError("object too deep for desired array")
-    for name, x in ("a", a), ("v", v):
-        require(less(0, x.shape[0]), ValueError, f"{name} cannot be empty")
-    short, long = sizes.smaller(a.shape[0], v.shape[0]), sizes.larger(a.shape[0], v.shape[0])
-    size = sizes.plus(sizes.minus(long, short), 1)
-    compute = functools.partial(_convolve_inside, size=size) if mode == "valid" else _convolve_fully
-    (result,) = cond(less_equal(v.shape[0], a.shape[0]), lambda: [compute(a, v)], lambda: [compute(v, a)])
-    return fresh(part(result, 0, sizes.quotient(sizes.plus(short, -1), 2), long)) if mode == "same" else result
-
-
-@implements(np.correlate)
-def correlate(a: Value, v: Value, mode: str = "valid") -> Value:
-    a, v = strong(a), strong(v)
-    if not (a.ndim and v.ndim):
-        raise ValueError("object of too small depth for desired array")
-    taps = np.conjugate(v[::-1]) if v.dtype.kind == "c" else v[::-1]
-    if mode != "same":
-        return convolve(a, taps, mode)
-    # NumPy swaps a shorter `a` with `v` and reverses the result, which moves the middle of an even length.
-    short, long = sizes.smaller(a.shape[0], v.shape[0]), sizes.larger(a.shape[0], v.shape[0])
-    start = sizes.quotient(sizes.minus(short, convert(less_equal(v.shape[0], a.shape[0]), np.dtype(int))), 2)
-    return fresh(part(convolve(a, taps), 0, start, long))

@@ -18,10 +18,11 @@ from plaingrad.primitives.indexing import Gather, Scatter
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import broadcast, empty, move_axis
+from plaingrad.primitives.shapes import broadcast, empty, move_axis, reshape
 from plaingrad.primitives.staged import Value
 
 LONGEST_RANKED = 32
+_MOST_SELECTED = 8
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,41 @@ class Argpartition(Ordering):
 
     def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> tuple[Value, int]:
         x = broadcast(args[0], (size, *args[0].shape)) if axes[0] is None else move_axis(args[0], axes[0], 0)
-        return self(x, args[1]) if axes[1] is None else Argsort(stable=False)(x), 0
+        if axes[1] is None:
+            return self(x, args[1]), 0
+        kth = move_axis(args[1], axes[1], 0)
+        return self.for_each_lane(x, reshape(kth, (size, *[1] * (x.ndim - 2), kth.shape[1]))), 0
+
+    def for_each_lane(self, x: Value, kth: Value) -> Value:
+        """The result when `kth` has the rank of `x`, and so differs from lane to lane."""
+        return Argsort(stable=False)(x)
+
+
+@register
+class OrderStatistics(Argpartition):
+    """The elements that sorting would put at the positions `kth`."""
+
+    name = "order_statistics"
+
+    def infer(self, x: Atom, *rest: Atom) -> ArrayType:
+        return ArrayType((*x.type.shape[:-1], *rest[0].type.shape), x.type.dtype)
+
+    def compute(self, x: Any, kth: Any) -> Any:
+        wanted, start = np.unique(kth), 0
+        if len(wanted) > _MOST_SELECTED:
+            return np.sort(x)[..., kth]
+        # NumPy's vector kernel selects one position at a time.
+        work = np.array(x)
+        for position in wanted:
+            work[..., start:].partition(position - start)
+            start = position + 1
+        return work[..., kth]
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return take_last(tangents[0], take_last(Argpartition()(*primals), primals[1]))
+
+    def for_each_lane(self, x: Value, kth: Value) -> Value:
+        return take_last(Sort()(x), kth)
 
 
 @register
@@ -109,3 +144,8 @@ def partitioning_order(x: Value, kth: Value) -> Value:
 
 def in_order(x: Value) -> Value:
     return take_last(x, _order_by_ranks(x)) if _is_short(x) else Sort()(x)
+
+
+def at_ranks(x: Value, kth: Value) -> Value:
+    """The elements that sorting would put at `kth`: a vector, or one for each lane."""
+    return take_last(in_order(x), kth) if _is_short(x) or kth.ndim > 1 else OrderStatistics()(x, kth)

@@ -10,7 +10,8 @@ import numpy as np
 from plaingrad.ir import FLOAT, INDEX, is_inexact
 from plaingrad.library.arguments import inexact, only, operand, read_axes, strong
 from plaingrad.library.masks import flat
-from plaingrad.library.ordering import in_order, partitioning_order, take_last
+from plaingrad.library.ordering import at_ranks
+from plaingrad.library.rearranging import part
 from plaingrad.library.reductions import count_along, ordered_numbers, with_axes
 from plaingrad.library.results import deliver, everywhere, fresh
 from plaingrad.primitives.checks import require
@@ -21,36 +22,30 @@ from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.shapes import broadcast, move_axis, permute, reshape
 from plaingrad.primitives.staged import Value
 
-# Gives, for lanes along the last axis and fractions, the ranks that the fractions ask for and a reader of ranks.
-Ranker = Callable[[Value, Value], tuple[Value, Callable[[Value], Value]]]
+# Gives the highest rank in each lane along the last axis, and which lanes have NaN for every quantile.
+Ranker = Callable[[Value], tuple[Value, Value]]
 
 _DISCRETE: dict[str, Any] = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
 
 
-def _rank_all(lanes: Value, q: Value) -> tuple[Value, Callable[[Value], Value]]:
-    """One NaN makes every rank NaN."""
-    rank = q * (lanes.shape[-1] - 1)
-    order = partitioning_order(lanes, convert(np.concatenate([np.floor(rank), np.ceil(rank)]), INDEX))
-
-    def read(position: Value) -> Value:
-        found = take_last(lanes, take_last(order, position))
-        return where(np.isnan(lanes).any(-1, keepdims=True), np.nan, found) if is_inexact(lanes.dtype) else found
-
-    return rank, read
+def _rank_all(lanes: Value) -> tuple[Value, Value]:
+    return lanes.shape[-1] - 1, np.isnan(lanes).any(-1, keepdims=True)
 
 
-def _rank_numbers(lanes: Value, q: Value) -> tuple[Value, Callable[[Value], Value]]:
+def _rank_numbers(lanes: Value) -> tuple[Value, Value]:
     """NaN is sorted last, and takes no rank."""
-    ordered = in_order(lanes)
-    last = np.maximum(np.count_nonzero(lanes == lanes, -1, keepdims=True) - 1, 0)
-    return q * last, lambda position: take_last(ordered, position)
+    return np.maximum(np.count_nonzero(lanes == lanes, -1, keepdims=True) - 1, 0), False
 
 
 def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dtype[Any]) -> Value:
-    rank, read = ranker(lanes, q)
+    highest, spoilt = ranker(lanes)
+    rank, count = q * highest, q.shape[0]
+    wanted = _DISCRETE[method](rank) if method in _DISCRETE else np.concatenate([np.floor(rank), np.ceil(rank)], -1)
+    found = at_ranks(lanes, convert(wanted, INDEX))
+    found = where(spoilt, np.nan, found) if is_inexact(found.dtype) else found
     if method in _DISCRETE:
-        return read(convert(_DISCRETE[method](rank), INDEX))
-    low, high = (convert(read(convert(whole(rank), INDEX)), dtype) for whole in (np.floor, np.ceil))
+        return found
+    low, high = (convert(part(found, found.ndim - 1, start, count), dtype) for start in (0, count))
     share = convert(rank - np.floor(rank), dtype)
     if method == "midpoint":
         return where(share == 0, low, (low + high) / 2)

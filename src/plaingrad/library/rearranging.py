@@ -1,10 +1,8 @@
-"""Copies of an array with its elements shifted, repeated, padded, inserted or left out."""
+"""Copies of an array with its elements shifted, repeated, inserted or left out."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
@@ -13,7 +11,6 @@ from plaingrad.ir import BOOL, INDEX
 from plaingrad.library import sizes
 from plaingrad.library.arguments import (
     as_array,
-    is_sequence,
     method,
     only,
     read_axis,
@@ -24,11 +21,10 @@ from plaingrad.library.arguments import (
     strong,
 )
 from plaingrad.library.creation import array, cast_for_storing
-from plaingrad.library.joining import concatenate
 from plaingrad.library.masks import flat, flatnonzero
 from plaingrad.library.ordering import sorting_order
 from plaingrad.library.picking import cycled, read_positions, take
-from plaingrad.library.ranges import linspace, positions
+from plaingrad.library.ranges import positions
 from plaingrad.library.reshaping import along
 from plaingrad.library.results import everywhere, fit, fresh, fresh_array, is_ordered
 from plaingrad.library.subscripts import checked_index
@@ -39,7 +35,6 @@ from plaingrad.primitives.elementwise import less, less_equal, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Concatenate, Scatter, ScatterAdd
-from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
 from plaingrad.primitives.staged import Array, Value
 
@@ -111,13 +106,14 @@ def delete(arr: Value, obj: Value, axis: int | None = None) -> Value:
     arr, axis = _with_axis(arr, axis)
     size = arr.shape[axis]
     if not isinstance(obj, slice) and not strong(obj).ndim and strong(obj).dtype != BOOL:
-        index = positions(sizes.at_least_zero(sizes.plus(size, -1)))
-        kept = index + (index >= checked_index(read_positions(obj), size, axis))
+        index = checked_index(read_positions(obj), size, axis)
+        left, after = sizes.at_least_zero(sizes.plus(size, -1)), sizes.plus(index, 1)
+        kept = Concatenate(axis)(left, part(arr, axis, 0, index), part(arr, axis, after, sizes.minus(size, after)))
     else:
         keep = broadcast(np.True_, [size])
         keep[obj if isinstance(obj, slice) else (obj,)] = False
-        kept = flatnonzero(keep)
-    return fresh(take(arr, kept, axis), ordered=is_ordered(arr))
+        kept = take(arr, flatnonzero(keep), axis)
+    return fresh(kept, ordered=is_ordered(arr))
 
 
 @implements(np.insert)
@@ -135,11 +131,11 @@ def insert(arr: Value, obj: Value, values: Value, axis: int | None = None) -> Va
     if not index.ndim or operator.index(index.shape[0]) == 1:
         values = array(values, ndmin=arr.ndim)
         values = values if index.ndim else np.moveaxis(values, 0, axis)
-        places = reshape(index, ()) + positions(values.shape[axis])
-    else:
-        # Each new item is moved along by those that are inserted before it.
-        order = sorting_order(index, stable=True)
-        places = ScatterAdd()(index, positions(index.shape[0]), order)
+        at, shape = reshape(index, ()), replaced(arr.shape, axis, values.shape[axis])
+        parts = part(arr, axis, 0, at), broadcast(fit(values, shape), shape), part(arr, axis, at, sizes.minus(size, at))
+        return fresh(Concatenate(axis)(sizes.plus(size, shape[axis]), *parts), ordered=is_ordered(arr))
+    # Each new item is moved along by those that are inserted before it.
+    places = ScatterAdd()(index, positions(index.shape[0]), sorting_order(index, stable=True))
     total = sizes.plus(size, places.shape[0])
     old = Scatter()(broadcast(np.True_, [total]), np.False_, places)
     result = empty(replaced(arr.shape, axis, total), arr.dtype)
@@ -177,65 +173,3 @@ def sliding_window_view(x: Value, window_shape: Value, axis: Value = None) -> Va
         indices[place] = indices[place] + positions(width, x.ndim + number, rank)
     # A broadcast makes the view read-only, so its places need not be distinct.
     return views.repeated(views.picked(x, indices), (*shape, *widths))
-
-
-def _folded(index: Value, period: Value, turn: Value) -> Value:
-    index = index % period
-    return np.minimum(index, turn - index)
-
-
-# The position in an axis of `size` that a place outside it copies.
-_SOURCES: dict[str, Callable[[Value, Value], Value]] = {
-    "edge": lambda index, size: np.clip(index, 0, size - 1),
-    "wrap": lambda index, size: index % size,
-    "reflect": lambda index, size: _folded(index, 2 * size - 2, 2 * size - 2),
-    "symmetric": lambda index, size: _folded(index, 2 * size, 2 * size - 1),
-}
-_STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
-
-
-def _pairs(values: Value, ndim: int) -> list[list[Value]]:
-    """Two values for each axis. A staged int stays the variable that it is, and a constant stays one."""
-
-    def stretched(items: Value, count: int) -> list[Value]:
-        given = list(items) if is_sequence(items) else [items]
-        if len(given) not in (1, count):
-            raise ValueError("operands could not be broadcast together with remapped shapes")
-        return given * (count // len(given))
-
-    if isinstance(values, dict):
-        raise Unsupported("pad with a dict of widths is not compiled")
-    return [stretched(pair, 2) for pair in stretched(values if strong(values).ndim > 1 else [values], ndim)]
-
-
-def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Value) -> Value:
-    """The padding before the array, on side 0, or after it."""
-    size, shape = strong(a.shape[axis]), replaced(a.shape, axis, width)
-    if mode in ("constant", "empty"):
-        return broadcast(cast_for_storing(value, a.dtype), shape)
-    message = f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
-    require((size > 0) | (width == 0), ValueError, message)
-    if mode in _SOURCES:
-        return take(a, _SOURCES[mode](positions(width) + (size if side else -width), size), axis)
-    if mode == "linear_ramp":
-        ramp = linspace(value, a[along(axis, -side)], width, endpoint=False, dtype=a.dtype, axis=axis)
-        return np.flip(ramp, axis) if side else ramp
-    statistic = _STATISTICS[mode](a, axis, keepdims=True)
-    return broadcast(convert(statistic if a.dtype == statistic.dtype else np.rint(statistic), a.dtype), shape)
-
-
-@implements(np.pad)
-def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value) -> Value:
-    only("mode", mode, "constant", "empty", "linear_ramp", *_SOURCES, *_STATISTICS)
-    value = kwargs.pop({"constant": "constant_values", "linear_ramp": "end_values"}.get(mode, ""), 0)
-    if kwargs:
-        raise Unsupported(f"pad with {min(kwargs)}= is not compiled")
-    a = padded = as_array(array)
-    for axis, (widths, values) in enumerate(zip(_pairs(pad_width, a.ndim), _pairs(value, a.ndim))):
-        widths = [read_size(width, "index can't contain negative values") for width in widths]
-        before, after = (
-            [] if sizes.same(widths[side], 0) else [_margin(padded, axis, side, widths[side], mode, values[side])]
-            for side in (0, 1)
-        )
-        padded = concatenate([*before, padded, *after], axis)
-    return fresh_array(padded, ordered=a.ordered)

@@ -14,6 +14,7 @@ from plaingrad.library import sizes
 from plaingrad.library.arguments import as_array, attribute, operand, replaced, strong, target, type_name
 from plaingrad.library.creation import cast_for_storing
 from plaingrad.library.masks import nonzero
+from plaingrad.library.ranges import positions
 from plaingrad.library.results import agreed_size, fit, fresh, is_ordered, shape_text
 from plaingrad.library.slices import span_of
 from plaingrad.primitives import views
@@ -23,7 +24,7 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import POINT, Gather, Scatter
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
-from plaingrad.primitives.shapes import Iota, Reshape, common_shape, element_count, permute, reshape, size_atoms
+from plaingrad.primitives.shapes import Reshape, common_shape, element_count, reshape, size_atoms
 from plaingrad.primitives.staged import Array, Scalar, Staged, Step, Value, staged_size
 
 _NOT_AN_INDEX = (
@@ -40,40 +41,24 @@ class Flat(Array):
 
 @dataclass(frozen=True)
 class Selection:
-    """What a key picks: `view[indices]`, with the axes of the indices then moved to `position`."""
+    """What a key picks: `view[indices]`, with an index array for each leading axis."""
 
     view: Array
     indices: Sequence[Value] = ()
-    position: int = 0
-
-    @property
-    def _index_shape(self) -> tuple[Value, ...]:
-        return tuple(map(staged_size, common_shape(*(index.type.shape for index in self.indices))))
-
-    @property
-    def _axes(self) -> list[int]:
-        """For each axis of the result, its place in what `gather` gives."""
-        rank = len(self._index_shape)
-        rest = range(rank, rank + self.view.ndim - len(self.indices))
-        return [*rest[: self.position], *range(rank), *rest[self.position :]]
+    ordered: bool = True  # Whether NumPy surely gives the result C order.
 
     def read(self) -> Value:
-        ordered = self.position == 0 and is_ordered(self.view, *self.indices)
-        return fresh(permute(Gather()(self.view, *self.indices), self._axes), ordered=ordered)
+        return fresh(Gather()(self.view, *self.indices), ordered=self.ordered)
 
     def spread(self, values: Value) -> Value:
-        """`values`, checked to fit what `read` gives, and laid out as a scatter takes them."""
-        gathered = (*self._index_shape, *self.view.shape[len(self.indices) :])
-        shape = [gathered[axis] for axis in self._axes]
+        """`values`, checked to fit what `read` gives."""
+        picked = common_shape(*(index.type.shape for index in self.indices))
+        shape = (*map(staged_size, picked), *self.view.shape[len(self.indices) :])
         message = (
             f"shape mismatch: value array of shape {shape_text(values.shape)} "
             f"could not be broadcast to indexing result of shape {shape_text(shape)}"
         )
-        values = fit(values, shape, message)
-        if not (self.position and values.ndim):
-            return values
-        padded = reshape(values, (1,) * (len(shape) - values.ndim) + values.shape)
-        return permute(padded, map(self._axes.index, range(len(shape))))
+        return fit(values, shape, message)
 
     def update(self, scatter: Any, values: Value) -> None:
         views.assign(self.view, scatter(self.view, self.spread(values), *self.indices))
@@ -166,17 +151,17 @@ class _Selector:
         span = span_of(entry, size)
         if isinstance(span.step, int):
             return self._keep(*span)
-        self.strided[len(self.shape)] = span.start + span.step * Iota()(span.size)
+        self.strided[len(self.shape)] = span.start + span.step * positions(span.size)
         self._keep(0, 1, size)
 
-    def _take_positions(self, positions: Value) -> None:
-        self.indices[len(self.shape)] = positions
+    def _take_positions(self, places: Value) -> None:
+        self.indices[len(self.shape)] = places
         self._keep(0, 1, self.x.shape[len(self.steps)])
 
     def _take_mask(self, mask: Value) -> None:
         if mask.ndim:
-            for positions in nonzero(mask):
-                self._take_positions(positions)
+            for places in nonzero(mask):
+                self._take_positions(places)
         else:
             (self.indices[len(self.shape)],) = nonzero(reshape(mask, [1]))
             self.shape.append(1)
@@ -185,9 +170,9 @@ class _Selector:
         view = views.window(self.x, self.steps, self.starts, self.kept)
         if len(self.shape) != len(self.kept):
             view = views.reshaped(view, self.shape)
-        for axis, positions in self.strided.items():
+        for axis, places in self.strided.items():
             others = replaced(range(view.ndim), axis)
-            picked = views.picked(views.transposed(view, (axis, *others)), [positions])
+            picked = views.picked(views.transposed(view, (axis, *others)), [places])
             view = views.transposed(picked, [*range(1, axis + 1), 0, *range(axis + 1, view.ndim)])
         return view
 
@@ -216,9 +201,13 @@ def _select(x: Array, entries: list[Any]) -> Selection:
         return Selection(view)
     # Beside an index array an int counts as one too, and their axes go first unless they are all neighbours.
     advanced = [place for place, entry in enumerate(entries) if isinstance(entry, Staged)]
-    adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
-    view = views.transposed(view, [*indices, *(axis for axis in range(view.ndim) if axis not in indices)])
-    return Selection(view, _broadcast_indices(list(indices.values())), (position or 0) if adjacent else 0)
+    lead = position if position and advanced[-1] - advanced[0] == len(advanced) - 1 else 0
+    others = [axis for axis in range(view.ndim) if axis not in indices]
+    view = views.transposed(view, [*others[:lead], *indices, *others[lead:]])
+    arrays = _broadcast_indices(list(indices.values()))
+    rank = lead + max(array.ndim for array in arrays)
+    whole = [positions(size, axis, rank) for axis, size in enumerate(view.shape[:lead])]
+    return Selection(view, [*whole, *arrays], ordered=not lead and is_ordered(view, *arrays))
 
 
 def select(x: Array, key: Any) -> Selection:

@@ -1,0 +1,101 @@
+"""`np.pad`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.library import sizes
+from plaingrad.library.arguments import (
+    as_array,
+    is_sequence,
+    only,
+    read_size,
+    strong,
+)
+from plaingrad.library.creation import cast_for_storing
+from plaingrad.library.picking import take
+from plaingrad.library.ranges import linspace, positions
+from plaingrad.library.rearranging import part
+from plaingrad.library.reshaping import along
+from plaingrad.library.results import fresh_array
+from plaingrad.primitives import views
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import empty
+from plaingrad.primitives.staged import Value
+
+
+def _folded(index: Value, period: Value, turn: Value) -> Value:
+    index = index % period
+    return np.minimum(index, turn - index)
+
+
+# The position in an axis of `size` that a place outside it copies.
+_SOURCES: dict[str, Callable[[Value, Value], Value]] = {
+    "edge": lambda index, size: np.clip(index, 0, size - 1),
+    "wrap": lambda index, size: index % size,
+    "reflect": lambda index, size: _folded(index, 2 * size - 2, 2 * size - 2),
+    "symmetric": lambda index, size: _folded(index, 2 * size, 2 * size - 1),
+}
+_STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+
+
+def _pairs(values: Value, ndim: int) -> list[list[Value]]:
+    """Two values for each axis. A staged int stays the variable that it is, and a constant stays one."""
+
+    def stretched(items: Value, count: int) -> list[Value]:
+        given = list(items) if is_sequence(items) else [items]
+        if len(given) not in (1, count):
+            raise ValueError("operands could not be broadcast together with remapped shapes")
+        return given * (count // len(given))
+
+    if isinstance(values, dict):
+        raise Unsupported("pad with a dict of widths is not compiled")
+    return [stretched(pair, 2) for pair in stretched(values if strong(values).ndim > 1 else [values], ndim)]
+
+
+def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Value) -> Value:
+    """The padding before the array, on side 0, or after it."""
+    size = strong(a.shape[axis])
+    if mode in ("constant", "empty"):
+        return cast_for_storing(value, a.dtype)
+    message = f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
+    require((size > 0) | (width == 0), ValueError, message)
+    if mode in _SOURCES:
+        return take(a, _SOURCES[mode](positions(width) + (size if side else -width), size), axis)
+    if mode == "linear_ramp":
+        ramp = linspace(value, a[along(axis, -side)], width, endpoint=False, dtype=a.dtype, axis=axis)
+        return np.flip(ramp, axis) if side else ramp
+    statistic = _STATISTICS[mode](a, axis, keepdims=True)
+    return convert(statistic if a.dtype == statistic.dtype else np.rint(statistic), a.dtype)
+
+
+@implements(np.pad)
+def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value) -> Value:
+    only("mode", mode, "constant", "empty", "linear_ramp", *_SOURCES, *_STATISTICS)
+    value = kwargs.pop({"constant": "constant_values", "linear_ramp": "end_values"}.get(mode, ""), 0)
+    if kwargs:
+        raise Unsupported(f"pad with {min(kwargs)}= is not compiled")
+    a = as_array(array)
+    message = "index can't contain negative values"
+    widths = [[read_size(width, message) for width in pair] for pair in _pairs(pad_width, a.ndim)]
+    shape = [sizes.plus(sizes.plus(size, before), after) for size, (before, after) in zip(a.shape, widths)]
+    padded = fresh_array(empty(shape, a.dtype), ordered=a.ordered)
+
+    def region(axis: int) -> Value:
+        """All of the axes before this one, which have their margins, and the middle of the others."""
+        starts = [0] * axis + [before for before, _ in widths[axis:]]
+        return views.window(padded, [1] * a.ndim, starts, [*shape[:axis], *a.shape[axis:]])
+
+    views.assign(region(0), a)
+    for axis, values in enumerate(_pairs(value, a.ndim)):
+        for side, (width, start) in enumerate(zip(widths[axis], [0, sizes.plus(widths[axis][0], a.shape[axis])])):
+            if not sizes.same(width, 0):
+                margin = _margin(region(axis), axis, side, width, mode, values[side])
+                views.assign(part(region(axis + 1), axis, start, width), margin)
+    return padded

@@ -1,0 +1,141 @@
+"""The special functions in native code, over their whole range, against SciPy and mpmath."""
+
+import runpy
+from pathlib import Path
+
+import mpmath as mp
+import numpy as np
+import pytest
+import scipy.special as S
+from numpy.testing import assert_allclose
+
+import plaingrad as pg
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+_random = np.random.default_rng(0)
+POSITIVE = np.concatenate([np.geomspace(1e-300, 1e300, 200), np.geomspace(1e-3, 1e3, 400), _random.uniform(0, 12, 400)])
+EDGES = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5]
+LINE = np.concatenate([POSITIVE, -POSITIVE, EDGES])
+UNIT = np.concatenate([np.geomspace(1e-300, 1, 300), 1 - np.geomspace(1e-16, 1, 300), _random.random(300), EDGES])
+MODERATE = LINE[~(abs(LINE) > 30) | np.isinf(LINE)]
+
+
+def compiled(function):
+    return pg.jit(lambda *args: function(*args), fallback="error")
+
+
+# The absolute tolerances are for the functions that oscillate, near their zeros.
+@pytest.mark.parametrize(
+    ("function", "points", "rtol", "atol"),
+    [
+        (S.erfcx, LINE, 1e-14, 0),
+        (S.erfinv, np.concatenate([UNIT, -UNIT]), 3e-15, 0),
+        (S.erfcinv, 2 * UNIT, 3e-15, 0),
+        (S.ndtri, UNIT, 3e-15, 0),
+        (S.ndtr, LINE, 3e-13, 1e-300),
+        (S.log_ndtr, LINE, 5e-13, 1e-300),
+        (S.expit, LINE, 1e-15, 1e-300),
+        (S.log_expit, LINE, 1e-15, 0),
+        (S.logit, UNIT, 1e-15, 0),
+        (S.exprel, MODERATE, 1e-15, 0),
+        (S.entr, LINE, 1e-15, 0),
+        (S.gamma, MODERATE, 1e-14, 0),
+        (S.rgamma, MODERATE, 3e-14, 0),
+        (S.gammasgn, LINE, 0, 0),
+        (S.gammaln, LINE, 1e-13, 1e-15),
+        (S.digamma, POSITIVE, 3e-15, 0),
+        (S.digamma, MODERATE, 1e-13, 1e-14),
+        (lambda x: S.polygamma(1, x), MODERATE[~np.isinf(MODERATE)], 1e-14, 0),
+        (lambda x: S.polygamma(4, x), MODERATE[~np.isinf(MODERATE)], 1e-13, 1e-13),
+        (lambda x: S.polygamma(25, x), POSITIVE[(POSITIVE > 1e-3) & (POSITIVE < 1e6)], 2e-14, 0),
+        (S.j0, MODERATE, 1e-15, 2e-15),
+        (S.j1, MODERATE, 1e-15, 2e-15),
+        (S.y0, MODERATE, 1e-15, 2e-15),
+        (S.y1, MODERATE, 1e-15, 2e-15),
+        (S.i0, LINE[~np.isinf(LINE)], 3e-15, 0),
+        (S.i1, LINE[~np.isinf(LINE)], 3e-15, 0),
+        (S.i0e, LINE, 3e-15, 0),
+        (S.i1e, LINE, 3e-15, 0),
+        (S.k0e, LINE, 5e-15, 0),
+        (S.k1e, LINE, 5e-15, 0),
+        (S.k0, LINE, 5e-15, 1e-300),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_functions_of_one_argument(function, points, rtol, atol):
+    assert_allclose(compiled(function)(points), function(points), rtol, atol, strict=True)
+
+
+@pytest.mark.parametrize(
+    "function", [S.beta, S.betaln, S.binom, S.comb, S.xlogy, S.xlog1py, S.rel_entr, S.kl_div, S.huber, S.boxcox]
+)
+def test_functions_of_two_arguments_at_poles_and_zeros(function):
+    points = np.array([0.0, 1, 2, 5, 40, -1, -2, -6, 0.3, 2.6, 17.25, -0.4, -3.7, np.nan])
+    assert_allclose(compiled(function)(points[:, None], points), function(points[:, None], points), 2e-13, 1e-15)
+
+
+def test_counts_are_whole():
+    n, k = np.arange(40)[:, None], np.arange(40)
+    assert np.array_equal(compiled(S.comb)(n, k), np.vectorize(lambda n, k: S.comb(n, k, exact=True))(n, k))
+    assert np.array_equal(compiled(S.factorial)(k[:19]), S.factorial(k[:19], exact=True))
+
+
+def test_betaln_of_very_different_sizes():
+    a, b = np.array([1e4, 1e9, 1e15, 1e200]), np.array([0.5, 2.0, 3.5, 1.25])
+    with mp.workdps(250):
+        expected = [float(mp.log(mp.beta(*pair))) for pair in zip(a, b)]
+    assert_allclose(compiled(S.betaln)(a, b), expected, 1e-15)
+
+
+def regularised_gamma(a, x):
+    return mp.gammainc(a, 0, x, regularized=True)
+
+
+def regularised_beta(a, b, x):
+    return mp.betainc(a, b, 0, x, regularized=True)
+
+
+def student(df, t):
+    return 0.5 + mp.sign(t) * regularised_beta(0.5, df / 2, t * t / (df + t * t)) / 2
+
+
+@pytest.mark.parametrize(
+    ("function", "exact", "points"),
+    [
+        (S.erfcx, lambda x: mp.exp(x * x) * mp.erfc(x), [-2, 0, 3, 11, 1e6]),
+        (S.log_ndtr, lambda x: mp.log(mp.ncdf(x)), [-1e5, -30, -1, 0, 6]),
+        (S.ndtri, lambda p: mp.sqrt(2) * mp.erfinv(2 * p - 1), [1e-6, 0.4, 0.9]),
+        (S.gammaln, mp.loggamma, [0.01, 1, 30]),
+        (S.rgamma, mp.rgamma, [-3, 0, 0.5, 4]),
+        (S.exprel, lambda x: mp.hyp1f1(1, 2, x), [0, 1e-9, -1.5]),
+        (S.j1, mp.j1, [0, 1e-5, -3, 20]),
+        (S.i0, lambda x: mp.besseli(0, x), [0, -2, 15]),
+        (lambda n: S.binom(n, 4.0), lambda n: mp.binomial(n, 4), [2, 4, 8, 9.5]),
+        (lambda a: S.betaln(a, 2.0), lambda a: mp.log(mp.beta(a, 2)), [0.1, 2, 1e7]),
+        (lambda a: S.gammainc(a, 3.0), lambda a: regularised_gamma(a, 3), [0.05, 1, 2, 9]),
+        (lambda a: S.gammainc(a, 400.0), lambda a: regularised_gamma(a, 400), [380, 420]),
+        (lambda a: S.betainc(a, 2 * a, 0.3), lambda a: regularised_beta(a, 2 * a, mp.mpf(0.3)), [0.1, 1, 4, 90]),
+        (lambda b: S.betainc(2.0, b, 0.9), lambda b: regularised_beta(2, b, mp.mpf(0.9)), [0.2, 1, 3]),
+        (lambda df: S.stdtr(df, -1.5), lambda df: student(df, mp.mpf(-1.5)), [0.5, 2, 50]),
+    ],
+)
+def test_three_derivatives(function, exact, points):
+    first = pg.grad(lambda x: np.sum(function(x)))
+    second = pg.grad(lambda x: np.sum(first(x)))
+    third = pg.grad(lambda x: np.sum(second(x)))
+    found = pg.jit(lambda x: [first(x), second(x), third(x)], fallback="error", backend="vm")(np.array(points, float))
+    with mp.workdps(30):
+        expected = np.array([list(mp.diffs(exact, mp.mpf(x), 3))[1:] for x in points], float).T
+    assert_allclose(found[0], expected[0], 1e-12, 1e-25)
+    assert_allclose(found[1:], expected[1:], 1e-9, 1e-14)
+
+
+def test_the_order_of_a_bessel_function_has_no_derivative():
+    with pytest.raises(pg.DifferentiationError, match="order of a Bessel function"):
+        pg.grad(lambda order: S.jv(order, 2.0))(1.5)
+
+
+def test_the_coefficients_are_those_that_the_tool_derives():
+    tool = runpy.run_path(str(Path(__file__).parents[3] / "tools" / "derive_special.py"))
+    assert tool["TARGET"].read_text(encoding="utf-8") == tool["source"]()
