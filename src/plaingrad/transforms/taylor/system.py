@@ -1,0 +1,205 @@
+"""Closes a forward rule into a system of series, each of which costs O(K²).
+
+The rule of y = f(x) is the differential equation y' = f'(x, y) x'. Every nonlinear node on its right-hand side
+gets an equation in the same way, until no new node appears: sin brings cos, and cos brings sin. A chain that
+never closes, such as that of the polygamma functions, ends where it can no longer reach the orders asked for.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+from plaingrad.ir import Atom, Const, Node, Region, Var
+from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.control import CustomJvp, CustomVjp, conform
+from plaingrad.primitives.elementwise import Add, Divide, Elementwise, Multiply, divide, scale
+from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.replay import Replay
+from plaingrad.primitives.shapes import Broadcast, Reshape
+from plaingrad.primitives.ufuncs import power
+from plaingrad.transforms import rules
+from plaingrad.transforms.activity import Activity
+from plaingrad.transforms.taylor.equations import Defined, Image, Increment, Integral, Product, Quotient, Rate, Unknown
+from plaingrad.transforms.taylor.linearisation import Linearisation, source_of_rule
+
+Operand: TypeAlias = Unknown | Atom
+
+
+class NotClosed(Exception):
+    """A rule holds something for which the system has no equation, such as control flow."""
+
+
+class PowerByDivision(type(power)):  # type: ignore[misc]
+    """Has the slope y x^y / x, which closes. It is no good where x is zero, or nearly zero and y is whole."""
+
+    slopes = (lambda x, y, z: scale(y, divide(z, x)), *power.slopes[1:])
+
+
+def has_runtime_exponent(primitive: Primitive, inputs: Sequence[Atom], moving: Sequence[int]) -> bool:
+    """Whether this is a power for which only run time can tell if `PowerByDivision` will do."""
+    return primitive == power and 0 in moving and (1 in moving or not isinstance(inputs[1], Const))
+
+
+def linearise(
+    primitive: Primitive, inputs: Sequence[Atom], results: Sequence[Atom], moving: Sequence[int]
+) -> Linearisation:
+    # A constant exponent counts down through the rules, which is exact at zero, until it is negative.
+    if primitive == power and isinstance(inputs[1], Const) and (inputs[1].value.real < 0).all():
+        primitive = PowerByDivision()
+    return Linearisation.of(primitive, inputs, results, moving)
+
+
+class System:
+    """The equations for one node. Only the first `order` coefficients of its results need be right."""
+
+    def __init__(self, order: int) -> None:
+        self.order = order  # Of the equation in hand: the slopes of each rule are needed to one order less.
+        self.products: list[Product] = []
+        self.is_elementwise = True
+        self._nodes: dict[Hashable, Sequence[Operand]] = {}
+        self._tangents: dict[Hashable, Unknown] = {}
+        self._pending: deque[tuple[int, Linearisation, Sequence[Unknown], Sequence[Operand]]] = deque()
+
+    def close(self, rule: Linearisation, moving: Sequence[Unknown]) -> Sequence[Operand]:
+        """The results of the node with this rule. Raises `NotClosed`."""
+        operands: list[Operand] = list(rule.inputs)
+        for position, unknown in zip(rule.moving, moving):
+            operands[position] = unknown
+        results = self._equations(rule, operands)
+        # Breadth first, so that a node is first met where the most is needed of it.
+        while self._pending:
+            self.order, rule, moving, outs = self._pending.popleft()
+            self._define(rule, moving, outs, [self._tangent(Rate, x) for x in moving])
+        return results
+
+    def apply(self, node: Node, operands: Sequence[Operand], replay: Replay) -> Sequence[Operand]:
+        """The results of a node of some rule, at least one of whose operands is an unknown."""
+        primitive = node.primitive
+        if (known := self._nodes.get((primitive, *operands))) is not None:
+            return known
+        inputs = list(map(_value, operands))
+        moving = [i for i, operand in enumerate(operands) if isinstance(operand, Unknown)]
+        source = source_of_rule(primitive)
+        if source == "expand":
+            return self._walk(rules.expansion(primitive, inputs), operands)
+        if source != "jvp" or has_runtime_exponent(primitive, inputs, moving):
+            raise NotClosed
+        return self._equations(linearise(primitive, inputs, Replay.node(replay, node), moving), operands)
+
+    def _equations(self, rule: Linearisation, operands: Sequence[Operand]) -> Sequence[Operand]:
+        primitive = power if isinstance(rule.primitive, PowerByDivision) else rule.primitive
+        self.is_elementwise &= isinstance(primitive, Elementwise | Broadcast | Reshape | CustomJvp | CustomVjp)
+        moving = [x for x in operands if isinstance(x, Unknown)]
+        vanishing = [x.vanishes for x in moving]
+        results: list[Operand] = list(rule.results)
+        self._nodes[primitive, *operands] = results
+        if rule.is_linear:
+            for position, i in enumerate(rule.moved):
+                results[i] = Image(rule.results[i], rule, moving, position, vanishes=all(vanishing))
+        elif _is_product(rule):
+            self.products.append(Product(rule.results[0], primitive, *moving, vanishes=any(vanishing)))
+            results[0] = self.products[-1]
+        elif (numerator := _numerator(rule)) is not None:
+            # From b w = a follows w - w0 = (a - a0 - (b - b0) w) / b0: the rule itself, with its divisor held still.
+            dividend = operands[numerator]
+            results[0] = Quotient(rule.results[0], vanishes=isinstance(dividend, Unknown) and dividend.vanishes)
+            self._define(rule, [x.value for x in moving], results, [self._tangent(Increment, x) for x in moving])
+        elif any(vanishing):
+            raise NotClosed
+        else:
+            for i in rule.moved:
+                results[i] = Integral(rule.results[i])
+            if self.order:
+                self._pending.append((self.order - 1, rule, moving, results))
+        return results
+
+    def _tangent(self, kind: type[Rate | Increment], of: Unknown) -> Unknown:
+        if (kind, of) not in self._tangents:
+            self._tangents[kind, of] = kind(rules.zeros_like(of.value.type), of, vanishes=True)
+        return self._tangents[kind, of]
+
+    def _define(
+        self, rule: Linearisation, moving: Sequence[Operand], results: Sequence[Operand], tangents: Sequence[Unknown]
+    ) -> None:
+        for i, found in zip(rule.moved, self._walk(rule.region, [*moving, *results, *tangents])):
+            result = results[i]
+            if isinstance(found, Unknown) and isinstance(result, Defined):
+                if not found.vanishes:
+                    raise NotClosed
+                result.by = found
+
+    def _walk(self, region: Region, arguments: Sequence[Operand]) -> list[Operand]:
+        walk = _Walk(self, region, arguments)
+        walk.inline(region, list(map(_value, arguments)))
+        return list(map(walk.operand, region.results))
+
+
+class _Walk(Replay):
+    """Emits the values of a rule's nodes, and gives equations to those that move."""
+
+    def __init__(self, system: System, region: Region, arguments: Sequence[Operand]) -> None:
+        super().__init__()
+        self.system = system
+        self.unknowns: dict[Atom, Unknown] = {p: x for p, x in zip(region.params, arguments) if isinstance(x, Unknown)}
+        self.activity = Activity(region, [p for p in region.params if p in self.unknowns], region.results)
+
+    def operand(self, atom: Atom) -> Operand:
+        return self.unknowns.get(atom) or self[atom]
+
+    def node(self, node: Node) -> Sequence[Atom]:
+        if not self.activity.reaches(node):
+            return super().node(node)
+        if source_of_rule(node.primitive) is None or any(self.activity.among(body.free) for body in node.regions):
+            raise NotClosed
+        if self.unknowns.keys().isdisjoint(node.inputs):
+            return super().node(node)
+        results = self.system.apply(node, list(map(self.operand, node.inputs)), self)
+        self.unknowns.update((var, x) for var, x in zip(node.results, results) if isinstance(x, Unknown))
+        return [conform(_value(x), self.type_of(var)) for var, x in zip(node.results, results)]
+
+
+def _value(operand: Operand) -> Atom:
+    return operand.value if isinstance(operand, Unknown) else operand
+
+
+def _is_product(rule: Linearisation) -> bool:
+    """Whether the node is bilinear, as it is if its rule is p(da, b) + p(a, db)."""
+    primitive = rule.primitive
+    if isinstance(primitive, Multiply | MatMul) and not primitive.overrides:
+        return True
+    if len(rule.inputs) != 2 or len(rule.moving) != 2 or len(rule.results) != 1:
+        return False
+    a, b, _, da, db = rule.region.params
+    match _producer(rule.region.results[0]):
+        case Node(primitive=Add(), inputs=parts):
+            found = {(node.primitive, *node.inputs) for node in map(_producer, parts) if node}
+            return found == {(primitive, da, b), (primitive, a, db)}
+    return False
+
+
+def _numerator(rule: Linearisation) -> int | None:
+    """The position of the input that is divided, if the node is a division or a linear solve.
+
+    A solve shows itself by its rule, which is the same solve of something that depends on no input.
+    """
+    primitive, params = rule.primitive, rule.region.params
+    if isinstance(primitive, Divide) and not primitive.overrides:
+        return 0
+    last = _producer(rule.region.results[0]) if len(rule.results) == 1 else None
+    if last is None or last.primitive != primitive:
+        return None
+    primals = dict(zip(rule.moving, params))
+    changed = [i for i, (new, old) in enumerate(zip(last.inputs, rule.inputs)) if new != primals.get(i, old)]
+    if len(changed) != 1:
+        return None
+    if changed[0] not in rule.moving:
+        # Only a parameter shows whether the rule reads it.
+        return _numerator(Linearisation.of(primitive, rule.inputs, rule.results, sorted([*rule.moving, *changed])))
+    reads_inputs = Activity(rule.region, primals.values(), [last.inputs[changed[0]]]).among(params)
+    return None if reads_inputs else changed[0]
+
+
+def _producer(atom: Atom) -> Node | None:
+    return atom.node if isinstance(atom, Var) else None
