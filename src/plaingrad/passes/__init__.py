@@ -48,7 +48,9 @@ class _Lower(Replay):
                     self.functions[old].body = _Lower(self.runs, self.functions).region(_live(old.body))
             return Call(self.functions[old]).emit(*inputs)
         if isinstance(primitive, StopGradient) or (primitive.own_rule("expand") and not self.runs(primitive)):
-            body = trace(lambda: [atom_of(v) for v in primitive.as_tuple(primitive.run_rule("expand", *map(wrap, inputs)))])
+            body = trace(
+                lambda: [atom_of(v) for v in primitive.as_tuple(primitive.run_rule("expand", *map(wrap, inputs)))]
+            )
             return _Lower(self.runs, self.functions).inline(body)
         return super().node(node)
 
