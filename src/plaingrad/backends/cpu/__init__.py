@@ -4,15 +4,25 @@ from plaingrad import passes
 from plaingrad.backends.cpu.complexes import has_complex, split_complex
 from plaingrad.backends.cpu.lowering import runs
 from plaingrad.backends.cpu.program import Program
+from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Region
 
-__all__ = ["compile_graph"]
+__all__ = ["compile_graph", "remarks_on"]
 
 
 def compile_graph(graph: Region, signature: Signature) -> Executable:
+    return _emit(graph, signature).link()
+
+
+def remarks_on(graph: Region, signature: Signature) -> list[Remark]:
+    """What `compile_graph` would make of the graph, each remark once. Its code is emitted, but not compiled."""
+    return list(dict.fromkeys(_emit(graph, signature).remarks))
+
+
+def _emit(graph: Region, signature: Signature) -> Program:
     graph = passes.lower(graph, runs)
     if has_complex(graph):
         graph, signature = split_complex(graph, signature)
         graph = passes.lower(graph, runs)
-    return Program(graph, signature).link()
+    return Program(graph, signature)

@@ -25,7 +25,8 @@ from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.nests.kernel import Stream, transfer
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.sharing import SMALL, Sharing, is_small
-from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Function, Node, Region, Size, Var
+from plaingrad.backends.remarks import Kind, Remark
+from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Function, Location, Node, Region, Size, Var
 from plaingrad.primitives.elementwise import Ufunc
 from plaingrad.primitives.shapes import Empty
 
@@ -37,6 +38,7 @@ class Program(Protocol):
     """What a frame needs of the whole."""
 
     sharing: Sharing
+    remarks: list[Remark]
 
     def schedule(self, region: Region) -> Sequence[Node]: ...
 
@@ -91,6 +93,9 @@ class Frame:
         for holders in self._holders.values():
             holders.clear()
         self._free_unheld()
+
+    def remark(self, location: Location, kind: Kind, text: str) -> None:
+        self.program.remarks.append(Remark(location, kind, text))
 
     # Reading values.
 

@@ -15,6 +15,7 @@ from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls
 from plaingrad.backends.cpu.nests import fusion
 from plaingrad.backends.cpu.sharing import Sharing
+from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Atom, Function, Node, Region, Var
 
@@ -27,6 +28,7 @@ class Program:
 
     def __init__(self, graph: Region, signature: Signature) -> None:
         self.sharing = Sharing(graph)
+        self.remarks: list[Remark] = []
         self.module = builder.Module()
         self.options = _LOOPING if effort.has_loops(graph) else _STRAIGHT
         self._bridge = Bridge(graph, signature)

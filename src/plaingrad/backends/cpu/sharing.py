@@ -69,6 +69,7 @@ class Sharing:
         self._families = _Partition()  # Arrays that may be in one block at some time.
         self._family_numbers: dict[Atom, int] = {}
         self._indexed: list[Atom] = []
+        self._popped: list[Atom] = []
         # For each result of a function, the parameter of which it is a prefix.
         self.returned: dict[Function, list[Atom | None]] = {
             function: [_UNKNOWN if type.shape else None for type in function.result_types]
@@ -97,6 +98,10 @@ class Sharing:
 
     def are_versions(self, first: Atom, second: Atom) -> bool:
         return self._lineages.find(first) is self._lineages.find(second)
+
+    def is_popped(self, stack: Atom) -> bool:
+        """Whether what is pushed to the stack may be popped, as from a tape."""
+        return self._families.find(stack) in map(self._families.find, self._popped)
 
     def family(self, var: Var) -> int:
         return self._family_numbers.setdefault(self._families.find(var), len(self._family_numbers))
@@ -174,6 +179,8 @@ class Sharing:
             if view.type.shape:
                 self._viewed[view] = base
                 self._families.merge(view, base)
+        if isinstance(node.primitive, Pop):
+            self._popped.append(base)
         if isinstance(node.primitive, Read) and Var in map(type, node.inputs[1:]):
             self._indexed.append(base)
         if isinstance(node.primitive, Barrier | Permute | Reshape) and result.type.shape and base.type.shape:

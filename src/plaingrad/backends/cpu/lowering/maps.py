@@ -12,6 +12,7 @@ from plaingrad.backends.cpu.counts import Count, count_of, value_of
 from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.lowering.control import polled_range
 from plaingrad.backends.cpu.nests import threads
+from plaingrad.backends.remarks import Kind
 from plaingrad.ir import Node, Region, zero
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.python import Raise
@@ -28,6 +29,7 @@ def map_items(frame: Frame, node: Node) -> list[Held]:
         _run_items(frame, body, count, mapped, stacked, sums)
         return list(outputs)
 
+    frame.remark(node.location, Kind.THREADED, "items run in chunks")
     partials = [threads.new_partials(frame.context, chunks, total.data, total.size) for total in sums]
     task = Task(frame.context)
     f, chunk, each = task.f, count_of(task.chunk), task.count(trips)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -12,7 +13,8 @@ from plaingrad.backends.cpu.llvm.builder import Function, Signature
 from plaingrad.backends.cpu.llvm.types import I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime import arena
-from plaingrad.ir import Atom, Node
+from plaingrad.backends.remarks import Kind
+from plaingrad.ir import Atom, Location, Node, Var
 
 _GROW = Signature("stack.grow", PTR, (PTR, PTR, PTR, I64, I64), "nounwind cold noinline")
 
@@ -38,6 +40,8 @@ def push(frame: Frame, node: Node) -> list[Held]:
 def make_room(frame: Frame, node: Node, busy: Collection[Atom]) -> tuple[Array, list[Array]]:
     """The stack after a push, and the place in it that awaits each value."""
     f, (old, *values) = frame.f, node.inputs
+    if frame.sharing.is_popped(node.results[0]):
+        _remark_on_tape(frame, node)
     stack = frame.take_dense(old, node.results[0], busy)
     shapes = [frame.counts(value.type.shape) for value in values]
     offsets = _offsets(f, [product(shape[: len(shape) - old.type.ndim + 1]) for shape in shapes])
@@ -45,6 +49,18 @@ def make_room(frame: Frame, node: Node, busy: Collection[Atom]) -> tuple[Array, 
     longer = _with_length(frame, stack, count_of(length))
     top, step = longer.item(f, stack.shape[0]).data, longer.strides[0]
     return longer, [Array.dense(top.shifted(f, offset * step), shape) for shape, offset in zip(shapes, offsets)]
+
+
+def _remark_on_tape(frame: Frame, push: Node) -> None:
+    """Say what is taped, at the lines that compute it."""
+    by_line: dict[Location, Counter[str]] = defaultdict(Counter)
+    for value in push.inputs[1:]:
+        maker = value.node if isinstance(value, Var) and value.node else push
+        sizes = ", ".join(str(size) if type(size) is int else "?" for size in value.type.shape)
+        by_line[maker.location][value.type.dtype.name + (sizes and f"[{sizes}]")] += 1
+    for location, types in by_line.items():
+        kept = " and ".join(f"{count} {name}" for name, count in types.items())
+        frame.remark(location, Kind.TAPED, f"keeps {kept} each time")
 
 
 def _with_length(frame: Frame, stack: Array, length: Count) -> Array:
