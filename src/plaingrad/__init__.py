@@ -6,7 +6,10 @@ from plaingrad.api.custom import checkpoint, custom_jvp, custom_vjp
 from plaingrad.api.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
 from plaingrad.api.errors import FallbackError, FallbackWarning
 from plaingrad.api.inspection import explain, graph, infer
+from plaingrad.api.jacobians import hessian, hvp, jacfwd, jacrev
 from plaingrad.api.jit import jit, opaque
+from plaingrad.api.taylor import derivative, jet
+from plaingrad.api.vmap import vmap
 from plaingrad.ir import ArrayType
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.errors import DifferentiationError
@@ -22,10 +25,16 @@ __all__ = [
     "checkpoint",
     "custom_jvp",
     "custom_vjp",
+    "derivative",
     "explain",
     "grad",
     "graph",
+    "hessian",
+    "hvp",
     "infer",
+    "jacfwd",
+    "jacrev",
+    "jet",
     "jit",
     "jvp",
     "opaque",
@@ -34,4 +43,5 @@ __all__ = [
     "stop_gradient",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]

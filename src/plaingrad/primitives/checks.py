@@ -15,8 +15,10 @@ import numpy as np
 
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Effect
 from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.control import Map, cond, trace
 from plaingrad.primitives.elementwise import Elementwise, add, less, multiply, subtract, where
 from plaingrad.primitives.registry import register
+from plaingrad.primitives.shapes import Axes, Mapped, size_atoms, to_axis
 from plaingrad.primitives.staged import Scalar, Value, atom_of, lift
 
 
@@ -53,6 +55,18 @@ class Check(Builtin):
     def has_slope(self, position: int) -> bool:
         return position == 0
 
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        """One test of all the items. Only if that fails are they checked in turn, for the first one's message."""
+        from plaingrad.primitives.reductions import Min
+
+        def in_turn() -> Sequence[Atom]:
+            stacks = [atom_of(to_axis(x, axis, 0, size)) for x, axis in zip(args, axes)]
+            body = trace(lambda *items: [self(*items)], [ArrayType((), x.dtype) for x in args])
+            return Map().emit(*size_atoms([size]), *stacks, regions=(body,))
+
+        passed = args[1] if axes[1] is None else Min((0,))(args[1])
+        return cond(passed, lambda: [to_axis(args[0], axes[0], 0, size)], in_turn)[0], 0
+
 
 @register
 @dataclass(frozen=True)
@@ -78,6 +92,9 @@ class CheckIndex(Builtin):
 
     def unchecked(self, index: Value, size: Value) -> Value:
         return where(less(index, 0), add(index, size), index)
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        return (self(*args), axes[0]) if axes[1] is None else NotImplemented
 
 
 class Exact(Builtin):

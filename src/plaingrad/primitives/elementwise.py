@@ -16,7 +16,7 @@ import numpy as np
 from plaingrad.ir import BOOL, ArrayType, Atom, cursor
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import common_shape
+from plaingrad.primitives.shapes import Axes, Mapped, aligned, axis_within, common_shape, without_entry
 from plaingrad.primitives.staged import Value
 
 Slope = Callable[..., Value]
@@ -45,6 +45,13 @@ class Elementwise(Builtin):
     def infer(self, *operands: Atom) -> ArrayType:
         shape = common_shape(*(operand.type.shape for operand in operands))
         return ArrayType(shape, self.result_dtype(*(operand.type.dtype for operand in operands)))
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        shapes = [x.type.shape if axis is None else without_entry(x.type.shape, axis) for x, axis in zip(args, axes)]
+        shape = common_shape(*shapes)
+        mapped = [(x, axis) for x, axis in zip(args, axes) if axis is not None]
+        to = axis_within(*max(mapped, key=lambda pair: sum(n != 1 for n in pair[0].type.shape)), shape)
+        return Builtin.__call__(self, *(aligned(x, axis, to, len(shape)) for x, axis in zip(args, axes))), to
 
 
 class Ufunc(Elementwise):

@@ -4,15 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Size, atom_size, zero
-from plaingrad.primitives.elementwise import add, equal, where
+from plaingrad.primitives.elementwise import add, equal, multiply, where
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import Iota, Linear, broadcast, common_shape, element_count, empty, reshape, size_atoms
-from plaingrad.primitives.staged import Value, atom_of
+from plaingrad.primitives.shapes import (
+    Axes,
+    Iota,
+    Linear,
+    Mapped,
+    aligned,
+    axis_within,
+    broadcast,
+    common_shape,
+    element_count,
+    empty,
+    reshape,
+    size_atoms,
+    to_axis,
+    with_entry,
+    without_entry,
+)
+from plaingrad.primitives.staged import Value, atom_of, size_of
 
 POINT = 0  # The step of an axis from which one position is taken, and which the window drops.
 
@@ -32,6 +48,26 @@ class Windowed(Linear):
     def numpy_index(self, window: Sequence[int]) -> tuple[Any, ...]:
         sizes = iter(window[len(self.steps) :])
         return (*(at if step == POINT else _slice(at, step, next(sizes)) for at, step in zip(window, self.steps)), ...)
+
+    def across_batch(self, window: Sequence[Value], axis: int, size: Value) -> tuple[Self, list[Value], int]:
+        """The window that also spans a batch at `axis` of the array, and the axis of the window that the batch is."""
+        rank, kept = len(self.steps), sum(step != POINT for step in self.steps[:axis])
+        operands = [*with_entry(window[:rank], axis, 0), *with_entry(window[rank:], kept, size)]
+        return type(self)(with_entry(self.steps, axis, 1)), operands, kept
+
+    def as_indices(self, shape: Sequence[Size], window: Sequence[Value], axes: Axes) -> tuple[list[Value], Axes]:
+        """The operands with which `gather` takes the window, whose starts may be mapped, and their batch axes."""
+        remaining = iter(window[len(self.steps) :])
+        lengths = [None if step == POINT else size_of(next(remaining)) for step in self.steps]
+        parts = [a for a, step in enumerate(self.steps) if (step, lengths[a], axes[a]) != (1, shape[a], None)]
+        indices = []
+        for a in range(parts[-1] + 1):
+            kept = [n if b == a else 1 for b, n in enumerate(lengths[: parts[-1] + 1]) if n is not None]
+            index = reshape(window[a], (*window[a].shape, *[1] * len(kept)))
+            if lengths[a] is not None:
+                index = add(index, reshape(multiply(Iota()(*size_atoms([lengths[a]])), self.steps[a]), kept))
+            indices.append(index)
+        return indices, axes[: len(indices)]
 
 
 def _slice(start: int, step: int, size: int) -> slice:
@@ -54,6 +90,14 @@ class Read(Windowed):
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [lambda total: Accumulate(self.steps)(total, cotangent, *operands[1:])]
 
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        (x, *window), at = args, axes[0]
+        if at is None or _any_mapped(axes[1:]):
+            indices, index_axes = self.as_indices(_item_shape(x, at), window, axes[1:])
+            return Gather().vmap([x, *indices], [at, *index_axes], size)
+        read, operands, axis = self.across_batch(window, at, size)
+        return read(x, *operands), axis
+
 
 @dataclass(frozen=True)
 class WindowUpdate(Windowed):
@@ -65,6 +109,38 @@ class WindowUpdate(Windowed):
     def infer(self, x: Atom, values: Atom, *window: Atom) -> ArrayType:
         _require_fit(x, values, self.window_shape(window))
         return x.type
+
+    def scattering(self) -> ScatterUpdate:
+        """The same update at the places that arrays of indices give."""
+        raise NotImplementedError
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        (x, values, *window), rank = args, len(self.steps)
+        if _any_mapped(axes[2 + rank :]):
+            return NotImplemented  # type: ignore[no-any-return]
+        if _any_mapped(axes[2:]):
+            indices, index_axes = self.as_indices(_item_shape(x, axes[0]), window, axes[2:])
+            return self.scattering().vmap([x, values, *indices], [*axes[:2], *index_axes], size)
+        x, at = _with_batch(x, values, axes, size)
+        update, operands, axis = self.across_batch(window, at, size)
+        return update(x, aligned(values, axes[1], axis, len(window) - rank), *operands), at
+
+
+def _any_mapped(axes: Axes) -> bool:
+    return any(axis is not None for axis in axes)
+
+
+def _item_shape(x: Value, axis: int | None) -> tuple[Size, ...]:
+    shape: tuple[Size, ...] = x.type.shape
+    return shape if axis is None else without_entry(shape, axis)
+
+
+def _with_batch(x: Value, values: Value, axes: Axes, size: Value) -> tuple[Value, int]:
+    """The array to update, and its batch axis. One that it has stays where it is, so that it is updated in place."""
+    if axes[0] is not None:
+        return x, axes[0]
+    at = 0 if axes[1] is None or not axis_within(values, axes[1], x.shape) else x.ndim
+    return to_axis(x, None, at, size), at
 
 
 def _require_fit(x: Atom, values: Atom, shape: tuple[Size, ...]) -> None:
@@ -86,6 +162,9 @@ class Write(WindowUpdate):
         overwritten = Read(self.steps)(cotangent, *window)
         return [self(cotangent, zero(cotangent.dtype), *window), overwritten]
 
+    def scattering(self) -> ScatterUpdate:
+        return Scatter()
+
 
 @register
 class Accumulate(WindowUpdate):
@@ -99,9 +178,35 @@ class Accumulate(WindowUpdate):
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [cotangent, Read(self.steps)(cotangent, *operands[2:])]
 
+    def scattering(self) -> ScatterUpdate:
+        return ScatterAdd()
+
 
 def _gathered_shape(x: Atom, indices: Sequence[Atom]) -> tuple[Size, ...]:
     return (*common_shape(*(index.type.shape for index in indices)), *x.type.shape[len(indices) :])
+
+
+def _batch_indices(x: Value, at: int | None, indices: Sequence[Value], axes: Axes) -> tuple[list[Value], int, int]:
+    """Indices that take each item's places from `x`, whose batch axis is `at`.
+
+    With them come the batch axis of what they take, and the rank of its items.
+    """
+    count, rank = len(indices), max(index.ndim - (axis is not None) for index, axis in zip(indices, axes))
+    item_rank = rank + x.ndim - (at is not None) - count
+    if at is not None and at >= count and not _any_mapped(axes):
+        return list(indices), rank + at - count, item_rank
+    found = [aligned(index, axis, 0, rank) for index, axis in zip(indices, axes)]
+    if at is not None:
+        # Only leading axes take indices, so each axis up to the batch gets those that take all of it.
+        between = x.shape[count:at]
+        found = [reshape(index, (*index.shape, *[1] * len(between))) for index in found]
+        found += [_positions(length, len(between) - 1 - n) for n, length in enumerate(between)]
+        found.insert(at, _positions(x.shape[at], rank + len(between)))
+    return found, 0, item_rank
+
+
+def _positions(length: Value, trailing: int) -> Value:
+    return reshape(Iota()(length), (length, *[1] * trailing))
 
 
 @register
@@ -121,6 +226,10 @@ class Gather(Linear):
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [lambda total: ScatterAdd()(total, cotangent, *operands[1:])]
 
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        indices, axis, _ = _batch_indices(args[0], axes[0], args[1:], axes[1:])
+        return self(args[0], *indices), axis
+
 
 class ScatterUpdate(Linear):
     """Returns `x` changed by `values` at the places that `gather` would read, taken in C order."""
@@ -131,6 +240,11 @@ class ScatterUpdate(Linear):
     def infer(self, x: Atom, values: Atom, *indices: Atom) -> ArrayType:
         _require_fit(x, values, _gathered_shape(x, indices))
         return x.type
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        x, at = _with_batch(args[0], args[1], axes, size)
+        indices, axis, rank = _batch_indices(x, at, args[2:], axes[2:])
+        return self(x, aligned(args[1], axes[1], axis, rank), *indices), at
 
 
 @register
@@ -197,6 +311,11 @@ class Concatenate(Linear):
 
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [None, *(Read((1,) * cotangent.ndim)(cotangent, *window) for window in self._windows(operands[1:]))]
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        at = next(axis for axis in axes if axis is not None)
+        parts = [to_axis(part, axis, at, size) for part, axis in zip(args[1:], axes[1:])]
+        return Concatenate(self.axis + (at <= self.axis))(args[0], *parts), at
 
     def _windows(self, parts: Sequence[Value]) -> list[list[Atom]]:
         windows, offset = [], 0

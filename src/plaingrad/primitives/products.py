@@ -14,7 +14,7 @@ from plaingrad.primitives.elementwise import add, is_linear, not_equal, scale, t
 from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import common_shape, move_axis, reshape, zeros
+from plaingrad.primitives.shapes import Axes, Mapped, common_shape, element_count, move_axis, reshape, zeros
 from plaingrad.primitives.staged import Value
 
 
@@ -46,6 +46,35 @@ class MatMul(Builtin):
         if is_linear(a):
             return [scale_matmul(cotangent, _transposed(b)), None]
         return [None, scale_matmul(_transposed(a), cotangent)]
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        """If the items share one operand, those of the other become more rows or more columns of one product."""
+        (a, b), (left, right) = args, axes
+        if left is not None and right is not None:
+            return self(move_axis(a, left, 0), move_axis(b, right, 0)), 0
+        rank = min(a.ndim, b.ndim)
+        if left is not None and left < rank:
+            return self._with_more_rows(move_axis(a, left, rank - 2), b), rank - 2
+        if right is not None and right == rank:
+            return self._with_more_columns(a, b), rank
+        # The transposed product has the batch on the side where it already lies in memory.
+        if left is not None:
+            return move_axis(
+                self._with_more_columns(_transposed(b), move_axis(a, rank - 1, rank - 2)), rank - 1, rank - 2
+            ), rank
+        assert right is not None
+        return _transposed(self._with_more_rows(_transposed(move_axis(b, right, rank - 2)), _transposed(a))), rank - 2
+
+    def _with_more_rows(self, a: Value, b: Value) -> Value:
+        """The product for an `a` whose rows have two axes."""
+        rows = a.shape[-3:-1]
+        product = self(reshape(a, (*a.shape[:-3], element_count(rows), a.shape[-1])), b)
+        return reshape(product, (*product.shape[:-2], *rows, product.shape[-1]))
+
+    def _with_more_columns(self, a: Value, b: Value) -> Value:
+        columns = b.shape[-2:]
+        product = self(a, reshape(b, (*b.shape[:-2], element_count(columns))))
+        return reshape(product, (*product.shape[:-1], *columns))
 
 
 @register

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import Cast, Ufunc, add, divide, equal, multiply, scale, subtract
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import broadcast, element_count, permute, reshape
+from plaingrad.primitives.shapes import Mapped, broadcast, element_count, permute, reshape
 from plaingrad.primitives.staged import Value, size_of
 from plaingrad.primitives.ufuncs import maximum, minimum
 
@@ -33,6 +33,11 @@ class Reduction(Builtin):
 
     def compute(self, x: Any) -> Any:
         return self.combine.ufunc.reduce(x, self.axes, dtype=x.dtype, initial=self.identity(x.dtype).value[()])
+
+    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+        (at,) = axes
+        batched = replace(self, axes=tuple(axis + (axis >= at) for axis in self.axes))
+        return batched(*args), at - sum(axis < at for axis in self.axes)
 
     def keep_axes(self, reduced: Value, shape: Sequence[Value]) -> Value:
         """The result of reducing an array of `shape`, with a 1 for each axis that it lost."""

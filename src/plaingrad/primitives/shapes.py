@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,12 @@ from plaingrad.ir import INDEX, ArrayType, Atom, Size, atom_size, size_atom, zer
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
+
+T = TypeVar("T")
+Axes = Sequence[int | None]  # The batch axis of each operand of a `vmap` rule, or None if all items share it.
+Mapped = tuple[Value, Any]  # What such a rule returns. It may also decline, with NotImplemented.
+
+VECTOR = 8  # Elements. A shorter innermost axis leaves most lanes of a vector idle.
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,11 @@ class Broadcast(Linear):
 
         return [sum_to_runtime_shape(cotangent, operands[0].shape)]
 
+    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+        x, *shape = args
+        axis = axis_within(x, axes[0], shape)
+        return broadcast(aligned(x, axes[0], axis, len(shape)), with_entry(shape, axis, size)), axis
+
 
 @register
 class Reshape(Linear):
@@ -92,6 +103,15 @@ class Reshape(Linear):
 
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [reshape(cotangent, operands[0].shape)]
+
+    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+        x, *shape = args
+        if x.ndim == 1:
+            axis = axis_within(x, 0, shape)
+        else:
+            axis = len(shape) if axes[0] == x.ndim - 1 else 0
+            x = x if axes[0] == x.ndim - 1 else move_axis(x, axes[0], 0)
+        return reshape(x, with_entry(shape, axis, size)), axis
 
 
 @register
@@ -116,6 +136,10 @@ class Permute(Linear):
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [permute(cotangent, self.inverse)]
 
+    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+        (at,) = axes
+        return permute(args[0], with_entry([axis + (axis >= at) for axis in self.axes], at, at)), at
+
 
 @register
 class StopGradient(Builtin):
@@ -138,6 +162,9 @@ class StopGradient(Builtin):
     def has_slope(self, position: int) -> bool:
         return False
 
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        return self(*args), axes[0]
+
 
 @register
 class Barrier(Linear):
@@ -153,6 +180,9 @@ class Barrier(Linear):
 
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [cotangent]
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        return self(*args), axes[0]
 
 
 # These take staged values or atoms, check nothing, and return new values, never views.
@@ -184,6 +214,46 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
     axes = [axis for axis in range(atom_of(x).type.ndim) if axis != source]
     axes.insert(destination, source)
     return permute(x, axes)
+
+
+def with_entry(entries: Sequence[T], position: int, entry: T) -> tuple[T, ...]:
+    return (*entries[:position], entry, *entries[position:])
+
+
+def without_entry(entries: Sequence[T], position: int) -> tuple[T, ...]:
+    return (*entries[:position], *entries[position + 1 :])
+
+
+def to_axis(x: Value, axis: int | None, to: int, size: Value) -> Value:
+    """`x` with its batch axis at `to`. If it has none, it is repeated."""
+    if axis is not None:
+        return move_axis(x, axis, to)
+    shape = atom_of(x).type.shape
+    return broadcast(aligned(x, None, to, len(shape)), with_entry(shape, to, size))
+
+
+def aligned(x: Value, axis: int | None, to: int, rank: int) -> Value:
+    """`x` as an elementwise operand for a result whose items have `rank` axes, and whose batch axis is `to`."""
+    shape = atom_of(x).type.shape
+    if axis is None:
+        missing = rank - len(shape)
+        return wrap(atom_of(x)) if to <= missing or not shape else reshape(x, with_entry(shape, to - missing, 1))
+    missing = rank + 1 - len(shape)
+    if to >= missing:
+        return move_axis(x, axis, to - missing)
+    x = move_axis(x, axis, 0)
+    return reshape(x, (x.shape[0], *[1] * (missing - to), *x.shape[1:]))
+
+
+def axis_within(x: Value, axis: int, shape: Sequence[Value]) -> int:
+    """A batch axis for items of `shape` that are computed from the items of `x`, at which `x` needs no transposing.
+
+    A batch of scalars fits anywhere. It goes last if the items' own last axis is short.
+    """
+    if x.ndim > 1:
+        return axis and axis + len(shape) + 1 - int(x.ndim)
+    last, count = size_of(shape[-1]) if shape else 1, x.type.shape[0]
+    return len(shape) if type(last) is int and last < (min(count, VECTOR) if type(count) is int else VECTOR) else 0
 
 
 def empty(shape: Iterable[Value], dtype: np.dtype[Any]) -> Value:

@@ -18,7 +18,7 @@ import numpy as np
 from plaingrad.ir import ArrayType, Atom, atom_size
 from plaingrad.primitives.elementwise import subtract
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import Linear, element_count, empty, or_zeros, size_atoms
+from plaingrad.primitives.shapes import Axes, Linear, Mapped, element_count, empty, or_zeros, size_atoms, to_axis
 from plaingrad.primitives.staged import Value, atom_of
 
 
@@ -44,6 +44,10 @@ class Push(Linear):
 
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return list(pop(cotangent, [value.shape[: value.ndim - cotangent.ndim + 1] for value in operands[1:]]))
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        stack = self(*(_batch_last(x, axis, size) for x, axis in zip(args, axes)))
+        return stack, stack.ndim - 1
 
 
 @register
@@ -83,6 +87,14 @@ class Pop(Linear):
             rest = or_zeros(None, ArrayType((length, *stack.shape[1:]), stack.dtype))
         types = [ArrayType(shape + stack.shape[1:], stack.dtype) for shape in shapes]
         return [Push()(rest, *map(or_zeros, cotangent[1:], types))]
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        results = self(_batch_last(args[0], axes[0], size), *args[1:])
+        return results, [result.ndim - 1 for result in results]
+
+
+def _batch_last(x: Value, axis: int | None, size: Value) -> Value:
+    return to_axis(x, axis, x.ndim - (axis is not None), size)
 
 
 def new_stack(dtype: np.dtype[Any]) -> Value:

@@ -1,0 +1,139 @@
+"""`jacfwd`, `jacrev`, `hessian` and `hvp`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from plaingrad.api.derivatives import (
+    Grad,
+    derivative_like,
+    directions_for,
+    first_results,
+    read_argnums,
+    reify_in,
+    result_part,
+)
+from plaingrad.api.jit import as_tuple
+from plaingrad.api.transformed import Transformed, public
+from plaingrad.frontend import iteration
+from plaingrad.frontend.reify import Reified
+from plaingrad.ir import Atom
+from plaingrad.primitives.staged import Value, wrap
+from plaingrad.transforms import forward, jacobians
+
+
+class Jacobian(Transformed):
+    """A subclass gives the results of the region, and a block for each pair of an output and an input."""
+
+    name: str
+
+    def blocks(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Atom]]]:
+        raise NotImplementedError
+
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        argnums, has_aux = self.options["argnums"], self.options["has_aux"]
+        call, tree = reify_in(self.function, args, kwargs, as_tuple(argnums, int), self.name)
+        part = result_part(call, has_aux, self.name)
+        self._require_dtypes(call.inputs, call.outputs[: part.size])
+        results, blocks = self.blocks(call, part.size)
+        rows = [tree.unflatten(map(wrap, row)) for row in blocks]
+        jacobian = part.unflatten([row[0] for row in rows] if isinstance(argnums, int) else rows)
+        value = call.finish(results)
+        return (jacobian, iteration.to_list(value)[1]) if has_aux else jacobian
+
+    def _require_dtypes(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+        if self.options["holomorphic"]:
+            if any(value.dtype.kind != "c" for value in (*inputs, *outputs)):
+                raise TypeError(f"with holomorphic=True, {self.name} needs complex inputs and results")
+        elif any(value.dtype.kind == "c" for value in self.seeded(inputs, outputs)):
+            raise TypeError(self.complex_refusal)
+
+
+class Jacfwd(Jacobian):
+    name = "jacfwd"
+    complex_refusal = "jacfwd needs real inputs, unless holomorphic=True promises that complex ones have a derivative"
+
+    def seeded(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Sequence[Value]:
+        return inputs
+
+    def blocks(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Atom]]]:
+        return jacobians.by_columns(call.region, [value.atom for value in call.inputs], count)
+
+
+class Jacrev(Jacobian):
+    name = "jacrev"
+    complex_refusal = "jacrev needs real results, unless holomorphic=True promises that complex ones have a derivative"
+
+    def seeded(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Sequence[Value]:
+        return outputs
+
+    def blocks(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Atom]]]:
+        return jacobians.by_rows(call.region, [value.atom for value in call.inputs], count)
+
+
+class Hvp(Transformed):
+    def apply(self, x: Value, direction: Value, /, *args: Value, **kwargs: Value) -> Value:
+        gradient = Grad(self.function, argnums=0, has_aux=False)
+        call, tree = reify_in(gradient, (x, *args), kwargs, [0], "hvp")
+        seeds = directions_for(tree.children[0], call.inputs, direction, "the direction")
+        primals = [value.atom for value in call.inputs]
+        results, slopes = forward.jvp(call.region, primals, seeds, first_results(call, len(primals)))
+        product = tree.children[0].unflatten(map(derivative_like, call.inputs, slopes))
+        call.finish(results)
+        return product
+
+
+@public
+def jacfwd(
+    function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[..., Any]:
+    """The Jacobian by forward mode, a column at a time: for functions with no more inputs than results.
+
+    Each leaf of the result becomes the structure of the arguments at `argnums`, with arrays whose axes are those of
+    the result and then those of the argument. With `has_aux` the function returns (result, anything), and the
+    transform returns (Jacobian, anything).
+
+    >>> jacfwd(lambda x: np.array([x[0] * x[1], x[1]]))(np.array([2.0, 3.0]))
+    array([[3., 2.],
+           [0., 1.]])
+    """
+    return Jacfwd(function, argnums=read_argnums(argnums), has_aux=has_aux, holomorphic=holomorphic)
+
+
+@public
+def jacrev(
+    function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[..., Any]:
+    """As `jacfwd`, but by reverse mode, a row at a time: for functions with fewer results than inputs.
+
+    >>> jacrev(lambda x: x[:1] * np.sum(x))(np.array([2.0, 3.0]))
+    array([[7., 2.]])
+    """
+    return Jacrev(function, argnums=read_argnums(argnums), has_aux=has_aux, holomorphic=holomorphic)
+
+
+@public
+def hessian(
+    function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[..., Any]:
+    """The second derivatives: `jacfwd` of `jacrev`.
+
+    >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([2.0, 3.0]))
+    array([[6., 4.],
+           [4., 0.]])
+    """
+    argnums = read_argnums(argnums)
+    return jacfwd(jacrev(function, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
+
+
+@public
+def hvp(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function of `(x, v, *args, **kwargs)` that gives the Hessian of `function(x, *args, **kwargs)` times `v`.
+
+    It costs a few gradients, and never forms the Hessian. It suits the `hessp` of `scipy.optimize.minimize`.
+
+    >>> hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 0.5]))
+    array([6., 6.])
+    """
+    return Hvp(function)

@@ -1,0 +1,177 @@
+"""`vmap`: a function of one item, applied to a batch of them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.frontend import calls, natives
+from plaingrad.frontend.reify import like, reify
+from plaingrad.frontend.session import resolve
+from plaingrad.frontend.trees import Tree, children_of, flatten
+from plaingrad.ir import ArrayType, Atom, Size, Var
+from plaingrad.primitives import views
+from plaingrad.primitives.checks import check
+from plaingrad.primitives.elementwise import equal
+from plaingrad.primitives.places import Cell
+from plaingrad.primitives.shapes import reshape, to_axis, without_entry
+from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, staged_size, wrap
+from plaingrad.transforms.batching import batch_as_loop
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The axes for a container, by index, key or attribute name."""
+
+    keys: tuple[Hashable, ...]
+    axes: tuple[AxisTree, ...]
+
+
+AxisTree: TypeAlias = int | Entries | None
+
+
+def read_axes(axes: Any, name: str) -> AxisTree:
+    """`in_axes` or `out_axes`, in a form that can be hashed."""
+    if is_staging():
+        axes = resolve(natives.adopt(axes))
+        axes = children_of(axes) or (axes.static() if isinstance(axes, Scalar) else axes)
+    if axes is None or (isinstance(axes, int | np.integer) and not isinstance(axes, bool)):
+        return None if axes is None else int(axes)
+    if isinstance(axes, tuple | list):
+        axes = dict(enumerate(axes))
+    elif dataclasses.is_dataclass(axes):
+        axes = {field.name: getattr(axes, field.name) for field in dataclasses.fields(axes)}
+    if not isinstance(axes, dict):
+        raise TypeError(f"{name} must be an int, None, or a container of them, not {type(axes).__name__}")
+    return Entries(tuple(axes), tuple(read_axes(entry, name) for entry in axes.values()))
+
+
+def axes_of_leaves(axes: AxisTree, tree: Tree, name: str, what: str) -> list[int | None]:
+    """The axis of each leaf of a value. An axis that stands for a container serves all that is in it."""
+    if not isinstance(axes, Entries):
+        return [axes] * tree.size
+    if tree.kind is None or set(axes.keys) != set(tree.keys):
+        found = "is no container" if tree.kind is None else f"has the entries {list(tree.keys)}"
+        raise ValueError(f"{name} has the entries {list(axes.keys)} for {what}, which {found}")
+    by_key = dict(zip(axes.keys, axes.axes))
+    pairs = zip(tree.keys, tree.children)
+    return [axis for key, child in pairs for axis in axes_of_leaves(by_key[key], child, name, f"{what}[{key!r}]")]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """An array whose items lie along `axis`."""
+
+    array: Array
+    axis: int
+    name: str
+
+    @property
+    def size(self) -> Size:
+        size: Size = self.array.type.shape[self.axis]
+        return size
+
+    def model(self) -> Value:
+        """A value that is like an item. A write to it is refused if the array is read-only."""
+        item = Var(ArrayType(without_entry(self.array.type.shape, self.axis), self.array.dtype))
+        if not item.type.ndim:
+            return Scalar(item)
+        writeable = all(cell.writeable for cell in views.cells_of(self.array))
+        return Array(Cell(item, ordered=self.axis == 0 and views.is_contiguous(self.array), writeable=writeable))
+
+
+class Arguments:
+    """The arguments of a call. The `batches` are the arrays among them that are mapped."""
+
+    def __init__(self, args: Sequence[Value], kwargs: dict[str, Value], in_axes: AxisTree) -> None:
+        if isinstance(in_axes, Entries) and in_axes.keys != tuple(range(len(args))):
+            raise ValueError(f"in_axes must have one entry for each of the {len(args)} positional arguments")
+        given = [*in_axes.axes] if isinstance(in_axes, Entries) else [in_axes] * len(args)
+        self.values = {**dict(enumerate(args)), **kwargs}
+        self.batches: list[Batch] = []
+        self._parts: dict[int | str, tuple[Tree, list[Value], list[int | None]]] = {}
+        for (key, value), axes in zip(self.values.items(), [*given, *[0] * len(kwargs)]):
+            if axes is not None:
+                self._add(key, value, axes)
+        if not self.batches:
+            raise ValueError("vmap needs an array to map over, but in_axes gives no argument an axis")
+
+    def _add(self, key: int | str, value: Value, given: AxisTree) -> None:
+        (leaves, tree), what = flatten(value), f"argument {key!r}"
+        if tree.other is not None:
+            raise ValueError(f"{what} is neither an array nor a container, so it has no axis {given}; give it None")
+        axes = axes_of_leaves(given, tree, "in_axes", what)
+        self._parts[key] = tree, leaves, axes
+        for leaf, axis, name in zip(map(lift, leaves), axes, tree.paths(what)):
+            if axis is not None:
+                if not -leaf.ndim <= axis < leaf.ndim:
+                    raise ValueError(f"in_axes asks for axis {axis} of {name}, which has the type {leaf.type}")
+                self.batches.append(Batch(leaf, axis % leaf.ndim, name))
+
+    def common_size(self) -> Size:
+        """The number of items, once the batches are known to agree on it."""
+        first = next((batch for batch in self.batches if isinstance(batch.size, int)), self.batches[0])
+        size = staged_size(first.size)
+        for batch in self.batches:
+            if batch.size != first.size:
+                mine, theirs = (b.name.replace("{", "{{").replace("}", "}}") for b in (first, batch))
+                message = f"vmap needs one size for the mapped axes, but {mine} has {{}} and {theirs} has {{}}"
+                sizes = staged_size(first.size), staged_size(batch.size)
+                size = check(size, equal(*sizes), ValueError, message, *sizes)
+        return first.size
+
+    def call(self, function: Value, items: Sequence[Value]) -> Value:
+        """Stage the function on one item of each batch."""
+        values, remaining = dict(self.values), iter(items)
+        for key, (tree, leaves, axes) in self._parts.items():
+            values[key] = tree.unflatten(
+                [leaf if axis is None else next(remaining) for leaf, axis in zip(leaves, axes)]
+            )
+        args = tuple(value for key, value in values.items() if isinstance(key, int))
+        return calls.call(function, args, {key: value for key, value in values.items() if isinstance(key, str)})
+
+
+class Vmap(Transformed):
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        arguments = Arguments(args, kwargs, self.options["in_axes"])
+        batches, size = arguments.batches, arguments.common_size()
+        call = reify(lambda items: arguments.call(self.function, items), [batch.model() for batch in batches])
+        if call.changes_state:
+            raise NotImplementedError("state")
+        results, axes = batch_as_loop(call.region, [b.array.atom for b in batches], [b.axis for b in batches], size)
+        count = len(call.outputs)
+        for position, contents, axis in zip(call.written, results[count:], axes[count:]):
+            batch = batches[position]
+            views.assign(batch.array, reshape(to_axis(contents, axis, batch.axis, size), batch.array.shape))
+        wanted = axes_of_leaves(self.options["out_axes"], call.tree, "out_axes", "the result")
+        placed = zip(call.outputs, results, axes, wanted, call.tree.paths("the result"))
+        return call.tree.unflatten([_place(*output, size) for output in placed])
+
+
+def _place(model: Value, result: Atom, axis: int | None, wanted: int | None, name: str, size: Size) -> Value:
+    """A result with its batch where `out_axes` wants it."""
+    if wanted is None:
+        if axis is not None:
+            raise ValueError(f"out_axes is None for {name}, which may differ from item to item")
+        return like(model, result)
+    if not -model.ndim - 1 <= wanted <= model.ndim:
+        raise ValueError(f"out_axes asks for axis {wanted} of {name}, which has {model.ndim + 1} with the batch")
+    return wrap(atom_of(to_axis(result, axis, wanted % (model.ndim + 1), size)))
+
+
+@public
+def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """Apply a function to each item along `in_axes` of its arguments, and stack the results along `out_axes`.
+
+    An axis is an int, or None for a value that all items share. A container of axes matches a container of values,
+    and `in_axes` may be a tuple with an entry for each positional argument. Keyword arguments are mapped along axis 0.
+
+    >>> vmap(lambda x, y: x if x > y else y, in_axes=(0, None))(np.array([1.0, 5.0]), 3.0)
+    array([3., 5.])
+    """
+    return Vmap(function, in_axes=read_axes(in_axes, "in_axes"), out_axes=read_axes(out_axes, "out_axes"))

@@ -1,0 +1,14 @@
+"""Batching: from a region that computes one item to one that computes them all.
+
+`dependence` finds the values that differ from item to item, and the nodes that must or should run item by item.
+`transform` gives every other node to its `vmap` rule, and `items` builds the `map` for those that remain.
+"""
+
+from __future__ import annotations
+
+from plaingrad.primitives import hooks
+from plaingrad.transforms.batching.transform import batch, batch_as_loop, derive_vmap
+
+hooks.derivations["vmap"] = derive_vmap
+
+__all__ = ["batch", "batch_as_loop"]

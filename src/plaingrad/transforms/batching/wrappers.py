@@ -1,0 +1,91 @@
+"""The custom derivative rules of a batched function: the user's rules, batched when a transform calls them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from plaingrad.ir import Size
+from plaingrad.primitives.control import CustomJvp, CustomVjp
+from plaingrad.primitives.reductions import Sum
+from plaingrad.primitives.shapes import Axes, to_axis
+from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.transforms import rules
+from plaingrad.transforms.batching.dependence import Dependence
+from plaingrad.transforms.batching.transform import batch_as_loop, mapped_only, trace_items
+
+
+def batch_wrapper(wrapper: CustomJvp | CustomVjp, axes: tuple[int | None, ...]) -> CustomJvp | CustomVjp:
+    """The wrapper for inputs that have these batch axes, and results whose batch comes first."""
+    if isinstance(wrapper, CustomJvp):
+        return CustomJvp(_BatchedJvp(wrapper.derivative, axes))
+    return CustomVjp(_BatchedVjp(wrapper.forward, axes))
+
+
+def _size(values: Sequence[Value], axes: Axes) -> Size:
+    size: Size = next(atom_of(value).type.shape[axis] for value, axis in zip(values, axes) if axis is not None)
+    return size
+
+
+def _stacked(function: Callable[[list[Value]], Sequence[Value]], values: Sequence[Value], axes: Axes) -> list[Value]:
+    """The results of `function` for each item, stacked along a first axis."""
+    atoms, size = list(map(atom_of, values)), _size(values, axes)
+    results, found = batch_as_loop(trace_items(function, atoms, axes), *mapped_only(atoms, axes), size)
+    return [to_axis(result, axis, 0, size) for result, axis in zip(results, found)]
+
+
+@dataclass(frozen=True)
+class _BatchedJvp:
+    derivative: Callable[..., Any]
+    axes: tuple[int | None, ...]
+
+    def __call__(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+        count = len(primals)
+        both = _stacked(
+            lambda items: [*chain(*self.derivative(items[:count], items[count:]))], [*primals, *tangents], self.axes * 2
+        )
+        return both[: len(both) // 2], both[len(both) // 2 :]
+
+
+@dataclass(frozen=True)
+class _BatchedVjp:
+    """Its residuals are the primals and then the items' residuals, unless those differ in shape.
+
+    In that case the backward rule runs the forward rule again.
+    """
+
+    forward: Callable[..., Any]
+    axes: tuple[int | None, ...]
+
+    def __call__(self, primals: Sequence[Value]) -> tuple[list[Value], list[Value], Callable[..., list[Value]]]:
+        atoms, size, staged = list(map(atom_of, primals)), _size(primals, self.axes), []
+
+        def forward(items: list[Value]) -> list[Value]:
+            staged.extend(self.forward(items))
+            return [*staged[0], *staged[1]]
+
+        region = trace_items(forward, atoms, self.axes)
+        count, backward = len(staged[0]), staged[2]
+        dependence = Dependence(region, region.params, [node for node in region.nodes if node.effect > 1])
+        keeps = not any(map(dependence.is_ragged, region.results[count:]))
+        if not keeps:
+            region = type(region)(region.params, region.nodes, region.results[:count])
+        results, found = batch_as_loop(region, *mapped_only(atoms, self.axes), size)
+
+        def pull_item(items: list[Value]) -> list[Value]:
+            inputs, cotangents = items[: len(atoms)], items[len(items) - count :]
+            _, residuals, pull = (
+                (None, items[len(atoms) : len(items) - count], backward) if keeps else self.forward(inputs)
+            )
+            types = [value.type for value in inputs]
+            return rules.all_checked(pull(residuals, cotangents), types, "the backward rule")
+
+        def pull(residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
+            stacks = _stacked(pull_item, [*residuals, *cotangents], [*self.axes, *found[count:], *[0] * count])
+            pairs = zip(stacks, self.axes)
+            return [Sum((0,))(stack) if axis is None else to_axis(stack, 0, axis, size) for stack, axis in pairs]
+
+        outputs = [to_axis(result, axis, 0, size) for result, axis in zip(results[:count], found)]
+        return outputs, [*primals, *map(wrap, results[count:])], pull
