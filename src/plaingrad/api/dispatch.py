@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import threading
 import warnings
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import CellType
 from typing import Any, NamedTuple
 
+from plaingrad import backends
 from plaingrad.api.errors import FallbackError, FallbackWarning
-from plaingrad.backends import compile_graph
-from plaingrad.frontend import sites
-from plaingrad.frontend.guards import MISS
+from plaingrad.backends.steps import MISS, Entry
+from plaingrad.frontend import sites, staging
+from plaingrad.frontend.misses import Expectations
 from plaingrad.frontend.rows import Retry
 from plaingrad.frontend.session import Hint, Knowledge
 from plaingrad.frontend.sites import Site, Surprise
 from plaingrad.frontend.staging import Program, Request, Unstageable, stage_call
+from plaingrad.ir import cursor
+from plaingrad.primitives import hooks
 from plaingrad.primitives.errors import NegativeExponent, float_powers
 
 MOST_SPECIALISATIONS = 64  # Past this many, the oldest is dropped.
-
-Entry = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-
-# Staging raises the recursion limit and fills tables that all functions share.
-_staging = threading.RLock()
+MOST_ATTEMPTS = 4  # Another thread may change what a call reads while the call is being compiled.
+_CHANGED = "the arguments or the globals of a function keep changing while it is being compiled"
 
 
 class CacheInfo(NamedTuple):
@@ -37,66 +38,87 @@ class Options:
     backend: str = "cpu"
 
 
+@dataclass(eq=False)
+class Specialisation:
+    """A compiled form. `entry` is `bare`, with what it takes to start a call again if the code may ask for that."""
+
+    expectations: Expectations
+    bare: Entry
+    entry: Entry
+
+
 class Dispatcher:
     """`plain`, if there is one, does the same as the root in Python. With `is_fixed`, there is only one root."""
 
     def __init__(self, options: Options, *, is_fixed: bool, plain: Callable[..., Any] | None = None) -> None:
         self.options, self.is_fixed, self.plain = options, is_fixed, plain
         self.knowledge = Knowledge()
-        self.entries: tuple[Entry, ...] = ()
         self.misses = 0
         self.fallbacks: dict[tuple[str, int], Site] = {}
+        self.recompilations: deque[str] = deque(maxlen=MOST_SPECIALISATIONS)  # Why, for each compile but the first.
+        self._specialisations: list[Specialisation] = []  # The newest first.
+        self._entries = CellType(())  # Theirs, where gates find them.
         self._float_powers = False
 
-    def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        for entry in self.entries:
-            if (result := entry(root, args, kwargs)) is not MISS:
-                return result
-        return self._run(self._compile(Request(root, args, kwargs, self.is_fixed))[0], root, args, kwargs)
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return self._entries.cell_contents  # type: ignore[no-any-return]
 
-    def _run(self, entry: Entry, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        result = entry(root, args, kwargs)
-        if result is MISS:
-            raise RuntimeError("the arguments or the globals of a function changed while it was being compiled")
-        return result
+    def gate(self, root: Any) -> Callable[..., Any]:
+        """The quickest function that calls `root` with its own arguments."""
+        return backends.make_gate(self.options.backend, root, self._entries, staging.under_way, self.call)
+
+    def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if cursor.builder is not None:
+            return hooks.stage(root, *args, **kwargs)
+        attempts = 0
+        while True:
+            for entry in (entries := self.entries):
+                if (result := entry(root, args, kwargs)) is not MISS:
+                    return result
+            if attempts == MOST_ATTEMPTS:
+                raise RuntimeError(_CHANGED)
+            with staging.compiling():
+                if self.entries is entries:  # Otherwise another thread may have compiled just what is needed.
+                    attempts += 1
+                    self._compile(Request(root, args, kwargs, self.is_fixed), self.explain_miss(root, args, kwargs))
+
+    def explain_miss(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+        """What stops a call that no compiled form fits from using the nearest one, if there is any."""
+        verdicts = [each.expectations.compare(root, args, kwargs) for each in self._specialisations]
+        return max(verdicts, key=lambda verdict: verdict[0])[1] if verdicts else None
 
     def stage(self, request: Request) -> Program:
-        with _staging:
-            token = float_powers.set(self._float_powers)
-            try:
-                return stage_call(request, self.knowledge)
-            finally:
-                float_powers.reset(token)
+        token = float_powers.set(self._float_powers)
+        try:
+            return stage_call(request, self.knowledge)
+        finally:
+            float_powers.reset(token)
 
-    def _compile(self, request: Request, log: sites.Log | None = None) -> tuple[Entry, Entry]:
-        """A new entry, and the same for a call that is being started again."""
+    def _compile(self, request: Request, reason: str | None) -> tuple[Specialisation, list[Site]]:
+        backend, may_restart = self.options.backend, False
         try:
             program = self.stage(request)
         except Unstageable as failure:
             site = Site(failure.cause.location, str(failure.cause), None)
             if self.plain is None:
                 raise FallbackError(site.location.describe(f"cannot be compiled: {site.reason}")) from None
-            found = [site]
-            entry = bare = failure.guards.define(
-                [f"return {failure.guards.namespace.name(self.plain)}(*args, **kwargs)"]
-            )
-            self._report(found)
+            self._report(found := [site])
+            expectations = failure.link(self.plain)
         else:
             self._report(found := program.sites)
-            entry = bare = program.link(compile_graph(self.options.backend, program.graph, program.signature))
-            if program.may_restart:
-                entry = self._restartable(bare)
+            expectations = program.link(backends.compile_graph(backend, program.graph, program.signature))
+            may_restart = program.may_restart
+        bare = backends.make_entry(backend, expectations.routine)
+        made = Specialisation(expectations, bare, self._restartable(bare) if may_restart else bare)
         self.misses += 1
-        self.entries = (entry, *self.entries[: MOST_SPECIALISATIONS - 1])
-        if log is not None and (done := [site for site in log.records if site not in found]):
-            raise FallbackError(
-                done[0].location.describe(
-                    "this has run, and what it returned means that a larger part of the function must run in Python, "
-                    "which would run it again",
-                    "The function is now compiled that way, and later calls will work.",
-                )
-            )
-        return entry, bare
+        self.recompilations.extend([reason] if reason else [])
+        self._keep([made, *self._specialisations[: MOST_SPECIALISATIONS - 1]])
+        return made, found
+
+    def _keep(self, specialisations: list[Specialisation]) -> None:
+        self._specialisations = specialisations
+        self._entries.cell_contents = tuple(each.entry for each in specialisations)
 
     def _report(self, found: list[Site]) -> None:
         for site in found:
@@ -112,23 +134,46 @@ class Dispatcher:
 
         def entry(root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             outer, log = sites.running.log, sites.Log()
-            sites.running.log = log
-            current: Entry = entry
-            bare = first
+            sites.running.log, bare = log, first
             try:
                 while True:
                     try:
-                        return bare(root, args, kwargs) if bare is first else self._run(bare, root, args, kwargs)
-                    except Surprise:
-                        pass
-                    except Retry as retry:
-                        self.knowledge.hints |= {hint for hint in retry.hints if isinstance(hint, Hint)}
-                    except NegativeExponent:
-                        self._float_powers = True
-                    self.entries = tuple(other for other in self.entries if other is not current)
-                    log.rewind()
-                    current, bare = self._compile(Request(root, args, kwargs, self.is_fixed), log)
+                        result = bare(root, args, kwargs)
+                    except (Surprise, Retry, NegativeExponent) as lesson:
+                        reason = self._learn(lesson)
+                    else:
+                        if result is MISS and bare is not first:
+                            raise RuntimeError(_CHANGED)
+                        return result
+                    bare = self._replace(bare, Request(root, args, kwargs, self.is_fixed), reason, log)
             finally:
                 sites.running.log = outer
 
         return entry
+
+    def _learn(self, lesson: BaseException) -> str:
+        """Take in what has stopped a call, and say what it was."""
+        if isinstance(lesson, Retry):
+            with backends.lock:
+                self.knowledge.hints |= {hint for hint in lesson.hints if isinstance(hint, Hint)}
+            return "a list or an array turned out, as the call ran, to need a more general form"
+        if isinstance(lesson, NegativeExponent):
+            self._float_powers = True
+            return "an int was raised to a negative power"
+        return "a part that runs in Python gave a type of result that it had not given before"
+
+    def _replace(self, outgrown: Entry, request: Request, reason: str, log: sites.Log) -> Entry:
+        """The bare entry with which a call starts again."""
+        with staging.compiling():
+            self._keep([each for each in self._specialisations if each.bare is not outgrown])
+            made, found = self._compile(request, reason)
+        if done := [site for site in log.records if site not in found and not site.repeatable]:
+            raise FallbackError(
+                done[0].location.describe(
+                    "this has run, and what it returned means that a larger part of the function must run in Python, "
+                    "which would run it again",
+                    "The function is now compiled that way, and later calls will work.",
+                )
+            )
+        log.rewind()
+        return made.bare

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import operator
 import sys
 from collections.abc import Callable, Hashable
 from types import MethodType
@@ -17,6 +19,7 @@ from plaingrad.primitives.staged import Value
 F = TypeVar("F", bound=Callable[..., Any])
 
 PICKLE_FORMAT = 1
+_CALL_STATE = ("dispatcher", "_call")
 
 
 def public(function: F) -> F:
@@ -27,6 +30,16 @@ def public(function: F) -> F:
 
 def is_staging() -> bool:
     return cursor.builder is not None
+
+
+class _Forwarded(property):
+    """A special method that an instance may replace, at no cost in Python: it is whatever that attribute holds."""
+
+    def __init__(self, attribute: str) -> None:
+        super().__init__(operator.attrgetter(attribute))
+
+    def __call__(self, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__get__(instance)(*args, **kwargs)
 
 
 class Transformed(Intrinsic):
@@ -50,10 +63,23 @@ class Transformed(Intrinsic):
     def dispatcher(self) -> Dispatcher:
         return _shared_dispatcher(_structure(self))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if cursor.builder is None:
-            return self.dispatcher.call(self, args, kwargs)
-        return Function.__call__(self, *args, **kwargs)  # type: ignore[arg-type]
+    @property
+    def root(self) -> Any:
+        """What the dispatcher stages."""
+        return self
+
+    __call__: Callable[..., Any] = _Forwarded("_call")
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A function that has been called twice hides this method behind its dispatcher's gate."""
+        if is_staging():
+            return Function.__call__(self, *args, **kwargs)  # type: ignore[arg-type]
+        is_known = "dispatcher" in vars(self)
+        result = self.dispatcher.call(self.root, args, kwargs)
+        if is_known:
+            # A gate that held this very object would keep it, and all that it wraps, until a garbage collection.
+            vars(self)["_call"] = self.dispatcher.gate(copy.copy(self).root)
+        return result
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -63,7 +89,7 @@ class Transformed(Intrinsic):
 
     def __copy__(self) -> Transformed:
         duplicate = object.__new__(type(self))
-        vars(duplicate).update({name: value for name, value in vars(self).items() if name != "dispatcher"})
+        vars(duplicate).update({name: value for name, value in vars(self).items() if name not in _CALL_STATE})
         return duplicate
 
     def __reduce__(self) -> Any:

@@ -1,14 +1,45 @@
-"""Ways to run a graph."""
+"""Ways to run a graph. A backend loads on first use, which keeps LLVM out of `import plaingrad`."""
+
+from __future__ import annotations
 
 import importlib
+import os
+import threading
+from collections.abc import Callable
+from types import CellType
+from typing import TYPE_CHECKING, Any
 
 from plaingrad.backends.signature import Executable, Signature
-from plaingrad.ir import Region
+from plaingrad.backends.steps import Entry, Routine
+
+if TYPE_CHECKING:
+    from plaingrad.ir import Region
 
 BACKENDS = ("cpu", "vm")
 
+# Held while anything is staged, compiled or loaded. A child that was forked meanwhile would inherit half-filled
+# tables, and locks of LLVM's that nobody releases.
+lock = threading.RLock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
 
 def compile_graph(backend: str, graph: Region, signature: Signature) -> Executable:
-    """A backend loads on first use, which keeps LLVM out of `import plaingrad`."""
-    executable: Executable = importlib.import_module(f"{__name__}.{backend}").compile_graph(graph, signature)
+    executable: Executable = _load(backend).compile_graph(graph, signature)
     return executable
+
+
+def make_entry(backend: str, routine: Routine) -> Entry:
+    """The quickest callable that does what the routine does."""
+    return _load("cpu.bridge.gate").make_entry(routine) if backend == "cpu" else routine
+
+
+def make_gate(backend: str, root: Any, entries: CellType, detour: list[Any], call: Entry) -> Callable[..., Any]:
+    """A function that gives `call(root, args, kwargs)`. While `detour` is empty, it may try the entries itself."""
+    if backend == "cpu":
+        return _load("cpu.bridge.gate").make_gate(root, entries, detour, call)  # type: ignore[no-any-return]
+    return lambda *args, **kwargs: call(root, args, kwargs)
+
+
+def _load(name: str) -> Any:
+    with lock:
+        return importlib.import_module(f"{__name__}.{name}")

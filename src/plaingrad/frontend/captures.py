@@ -10,6 +10,7 @@ import copy
 import enum
 import functools
 import inspect
+import operator
 from collections.abc import Hashable
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -18,7 +19,8 @@ from typing import Any
 import numpy as np
 
 from plaingrad.backends.signature import Form
-from plaingrad.frontend import classes, memory
+from plaingrad.backends.steps import Op
+from plaingrad.frontend import classes, memory, wrappers
 from plaingrad.frontend.frames import Environment
 from plaingrad.frontend.guards import Guards, Source
 from plaingrad.frontend.rows import Layout, Leaf, Rows
@@ -35,6 +37,7 @@ from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Scalar, Staged, Va
 
 ANCIENT = -1  # The birth of what existed before the call: older than any region.
 LONGEST_CONTAINER = 512
+MOST_GUARDS = 8192  # Past this many, any further container is left to Python.
 LONGEST_STATIC_LIST = 32  # A longer list of numbers of one type is passed as an array.
 MOST_STRINGS = 8  # A string that has had more values than this is left to Python.
 
@@ -44,12 +47,12 @@ _IDENTIFIED = (type(None), bool, type(...), enum.Enum, type, ModuleType, np.ufun
 
 @dataclass
 class Input:
-    """A parameter of the graph. `argument` is the code for its value, which for an array may be a copy."""
+    """A parameter of the graph. An array that is not regular reaches the graph as a copy."""
 
     var: Var
     form: Form
     source: Source
-    argument: str
+    is_regular: bool = True
     array: Any = None
     cell: Cell | None = None
 
@@ -84,7 +87,7 @@ class Captures:
         """The staged form of `value`. A `steady` int is static until a call shows that it changes."""
         if id(value) in self._taken:
             _, first, staged = self._taken[id(value)]
-            self.guards.require(source, f"{{}} is {first.name}")
+            self.guards.require(source, Op.IS, first)
             return staged
         if isinstance(value, Staged):  # The library may close over one.
             return value
@@ -96,7 +99,7 @@ class Captures:
             return self._abstract(source, value)
         staged = None if self._hinted("escape", source.path) else self._structured(source, value, steady)
         if staged is None and value is not None:
-            self.guards.require(source, "type({}) is {}", type(value))
+            self.guards.require(source, Op.HAS_TYPE, type(value))
             return self.object_at(source, type(value))
         return staged
 
@@ -107,14 +110,14 @@ class Captures:
     def global_variable(self, namespace: dict[str, Any], name: str) -> Place:
         key = id(namespace), name
         if key not in self.variables:
-            where = self.guards.constant(namespace)
+            where, label = self.guards.constant(namespace), f"the global {name}"
             if name not in namespace:
-                self.guards.require_text(f"{name!r} not in {where.name}")
+                self._require_absent(where, name, label)
                 value = getattr(builtins, name, UNBOUND)
             elif is_ours(namespace):
                 value = self.take_constant(namespace[name])
             else:
-                value = self.take(self.guards.follow(where, "{}[{}]", name), namespace[name], steady=True)
+                value = self.take(self.guards.item(where, name, label), namespace[name], steady=True)
             self._mirror(key, value, f"{where.name}[{name!r}] = {{}}")
         return self.variables[key].place
 
@@ -123,11 +126,17 @@ class Captures:
         value = vars(cls)[name]
         if is_library(cls) or package_of(cls) == "plaingrad":
             return value
-        source = self.guards.follow(self.guards.constant(vars(cls)), "{}[{}]", name)
+        source = self.guards.item(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
         if hasattr(type(value), "__get__") and not isinstance(value, FunctionType | Intrinsic):
-            self.guards.require(source, "{} is {}", value)
+            self.guards.require(source, Op.IS, value)
             return value
         return self.take(source, value, steady=True)
+
+    def class_has(self, cls: type, name: str) -> bool:
+        """Whether `cls` itself holds `name`. If it does not, it must go on not holding it."""
+        if name not in vars(cls) and not is_library(cls) and package_of(cls) != "plaingrad":
+            self._require_absent(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
+        return name in vars(cls)
 
     def take_constant(self, value: Any) -> Value:
         """A value that cannot change: a library's, or one that staging has made."""
@@ -136,7 +145,19 @@ class Captures:
         return adopt(value)
 
     def take_function(self, function: FunctionType) -> Value:
-        return self.take(self.guards.constant(function), function)
+        return self.take(self.guards.constant(function, function.__name__), function)
+
+    def require_writeable(self, source: Source, expected: bool) -> None:
+        self._require_that(f"whether {source.label} is writeable", expected, _is_writeable, source)
+
+    def _attributes_of(self, cls: type) -> Source:
+        return self.guards.constant(vars(cls), path=f"vars({self.guards.namespace.name(cls)})")
+
+    def _require_absent(self, namespace: Source, name: str, label: str) -> None:
+        self._require_that(f"whether {label} exists", False, operator.contains, namespace, name)
+
+    def _require_that(self, label: str, expected: Any, function: Any, *arguments: Any) -> None:
+        self.guards.require(self.guards.call(function, *arguments, label=label), Op.EQUALS, expected)
 
     def _hinted(self, decision: str, subject: Hashable) -> bool:
         return Hint(decision, subject) in self.knowledge.hints
@@ -151,27 +172,30 @@ class Captures:
         place.born = ANCIENT
         return place
 
-    def _param(self, source: Source, type: ArrayType, form: Form, argument: str | None = None) -> Input:
+    def _param(self, source: Source, type: ArrayType, form: Form) -> Input:
         var = self.builder.param(type)
         for defined in (var, *(size for _, size in var.bound_sizes)):
             defined.born = ANCIENT
-        self.inputs.append(Input(var, form, source, argument or source.name))
+        self.inputs.append(Input(var, form, source))
         return self.inputs[-1]
 
-    def _remember(self, source: Source, value: Any, staged: Value) -> Value:
+    def remember(self, source: Source, value: Any, staged: Value) -> Value:
         self._taken[id(value)] = value, source, staged
         self.origins[id(staged)] = staged, source
         return staged
 
     def _static(self, source: Source, value: Any) -> Any:
-        self.guards.require(source, "type({0}) is {1} and {0} == {2}", type(value), value)
+        self.guards.require(source, Op.HAS_TYPE, type(value))
+        self.guards.require(source, Op.EQUALS, value)
         return value
 
     def _number(self, source: Source, value: Any, steady: bool) -> Value:
         whole = isinstance(value, int | np.integer)
         if self._hinted("static", source.path) and value == value:
-            self.guards.require(source, "repr({}) == {}", repr(value))  # Equal zeros may differ in sign.
-            return self._static(source, value)
+            self._static(source, value)
+            if not whole and not (value.real and (value.imag or not np.iscomplexobj(value))):
+                self._require_that(source.label, repr(value), repr, source)  # Equal zeros may differ in sign.
+            return value
         if whole and (not -(2**63) <= int(value) < 2**63 or (steady and not self._varies(source.path, value))):
             return self._static(source, value)
         weak = type(value) in PYTHON_DTYPES
@@ -189,9 +213,9 @@ class Captures:
 
     def _structured(self, source: Source, value: Any, steady: bool) -> Value:
         """The staged form of a value that is no number, or None if it has none."""
-        kind, follow, require = type(value), self.guards.follow, self.guards.require
+        kind, guards = type(value), self.guards
         if kind in (np.ndarray, np.memmap) and value.dtype.newbyteorder("=") in DTYPES:
-            return self._remember(source, value, self._array(source, value))
+            return self.remember(source, value, self._array(source, value))
         if kind is FunctionType and not is_library(value) and not _is_public(value):
             outer, self._ours = self._ours, is_ours(value.__globals__)
             try:
@@ -199,7 +223,7 @@ class Captures:
             finally:
                 self._ours = outer
         if isinstance(value, _IDENTIFIED) or _is_implemented(value) or _is_module_function(value):
-            require(source, "{} == {}" if kind is MethodType else "{} is {}", value)
+            guards.require(source, Op.EQUALS if kind is MethodType else Op.IS, value)
             return value
         if isinstance(value, _COMPARED):
             strings = self.knowledge.seen.setdefault((source.path, str), set())
@@ -207,34 +231,42 @@ class Captures:
             return self._static(source, value) if len(strings) <= MOST_STRINGS else None
         if isinstance(value, Intrinsic):
             return self._intrinsic(source, value)
-        require(source, "type({}) is {}", kind)
+        guards.require(source, Op.HAS_TYPE, kind)
         if kind is MethodType:
-            receiver = self.take(follow(source, "{}.__self__"), value.__self__, steady=True)
-            function = self.take(follow(source, "{}.__func__"), value.__func__)
+            receiver = self.field(source, value, "__self__")
+            function = self.field(source, value, "__func__", source.label)
             return (
                 Method(receiver, value.__name__) if isinstance(receiver, PyObject) else Partial(function, (receiver,))
             )
         if kind is functools.partial:
-            function, args, keywords = (self._field(source, value, name) for name in ("func", "args", "keywords"))
+            function, args, keywords = (self.field(source, value, name) for name in ("func", "args", "keywords"))
             return Partial(function, args, keywords.load())
         if kind is slice:
-            return slice(*(self._field(source, value, name) for name in ("start", "stop", "step")))
+            return slice(*(self.field(source, value, name) for name in ("start", "stop", "step")))
         if kind in (list, dict) or kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
-            return self._container(source, value, steady)
+            return self.container(source, value, steady)
         if classes.is_plain(kind) and len(self.inputs) < LONGEST_CONTAINER:
-            state = follow(source, "{1}({0})", classes.state_of)
-            return self._box(source, value, lambda: self._entries(state, classes.state_of(value), steady=True))
-        return None
+            return self._box(source, value, lambda: self._state(source, value))
+        return wrappers.take(self, source, value, steady)
 
-    def _field(self, source: Source, value: Any, name: str) -> Value:
-        return self.take(self.guards.follow(source, f"{{}}.{name}"), getattr(value, name), steady=True)
+    def field(self, source: Source, value: Any, name: str, label: str = "") -> Value:
+        return self.take(self.guards.attribute(source, name, label), getattr(value, name), steady=True)
 
-    def _container(self, source: Source, value: Any, steady: bool) -> Value:
+    def _state(self, source: Source, instance: Any) -> dict[str, Value]:
+        guards, entries = self.guards, classes.state_of(instance)
+        reader = vars if entries is getattr(instance, "__dict__", None) else classes.state_of
+        state = guards.call(reader, source, label=source.label)
+        self._require_that(f"the list of attributes of {source.label}", list(entries), list, state)
+        sources = {name: guards.item(state, name, f"{source.label}.{name}") for name in entries}
+        return {name: self.take(sources[name], item, steady=True) for name, item in entries.items()}
+
+    def container(self, source: Source, value: Any, steady: bool) -> Value:
         if type(value) is list and len(value) > LONGEST_STATIC_LIST and (kind := _element_type(value)):
             return self._box(source, value, lambda: self._rows(source, value, kind))
         keys = value if isinstance(value, dict) else ()
-        if len(value) > LONGEST_CONTAINER or not all(map(_is_constant_key, keys)):
-            self.guards.require(source, "len({}) > 0")
+        is_large = len(value) > LONGEST_CONTAINER or (value and len(self.guards.clauses) > MOST_GUARDS)
+        if is_large or not all(map(_is_constant_key, keys)):
+            self._require_that(f"whether {source.label} has items", True, bool, source)
             return None
         if isinstance(value, dict):
             return self._box(source, value, lambda: self._entries(source, value, steady))
@@ -244,41 +276,43 @@ class Captures:
         return tuple.__new__(type(value), self._items(source, value, steady=True))
 
     def _items(self, source: Source, items: Any, steady: bool) -> list[Value]:
-        self.guards.require(source, "len({}) == {}", len(items))
-        return [self.take(self.guards.follow(source, "{}[{}]", i), item, steady=steady) for i, item in enumerate(items)]
+        self.guards.require(source, Op.HAS_LENGTH, len(items))
+        return [self.take(self.guards.item(source, i), item, steady=steady) for i, item in enumerate(items)]
 
     def _entries(self, source: Source, entries: dict[Any, Any], steady: bool) -> dict[Any, Value]:
-        self.guards.require(source, "[*{}] == {}", list(entries))
-        follow = self.guards.follow
-        return {key: self.take(follow(source, "{}[{}]", key), item, steady=steady) for key, item in entries.items()}
+        self._require_that(f"the list of keys of {source.label}", list(entries), list, source)
+        if not all(type(key) is str for key in entries):  # 1, 1.0 and True are equal keys.
+            self._require_that(f"the list of keys of {source.label}", _spell_keys(entries), _spell_keys, source)
+        return {key: self.take(self.guards.item(source, key), item, steady=steady) for key, item in entries.items()}
 
     def _box(self, source: Source, value: Any, read: Any) -> Box:
-        box: Box = self._remember(source, value, Box(type(value), None, frozenset([source.path])))
+        box: Box = self.remember(source, value, Box(type(value), None, frozenset([source.path])))
         box.born, box.value = ANCIENT, read()
         self.boxes[box] = source, box.value
         return box
 
     def _rows(self, source: Source, numbers: list[Any], kind: type) -> Rows:
-        self.guards.require(source, "{1}({0}) is {2}", _element_type, kind)
-        column = self._array(self.guards.follow(source, "{1}({0}, {2})", np.array, kind), np.array(numbers, kind))
+        self._require_that(f"the type of the items of {source.label}", kind, _element_type, source)
+        column = self._array(self.guards.call(np.array, source, kind, label=source.label), np.array(numbers, kind))
         return Rows(Layout(Tree(leaf=True), (Leaf(column.dtype, 0, kind in PYTHON_DTYPES),)), (column,))
 
     def _array(self, source: Source, array: Any) -> Array:
         if source.path in self.overlapping:
             return self._overlapping(source)
-        name, regular = self.guards.namespace.name, memory.is_regular(array)
+        regular = memory.is_regular(array)
         if not regular:
-            self.guards.require(source, "type({0}) is {1} and not {2}({0})", type(array), memory.is_regular)
+            self.guards.require(source, Op.HAS_TYPE, type(array))
+            self._require_that(f"the layout of {source.label}", memory.layout(array), memory.layout, source)
         if not regular or not array.flags.writeable:
-            self.guards.require(source, "{}.flags.writeable is {}", array.flags.writeable)
+            self.require_writeable(source, array.flags.writeable)
         keys = [(source.path, array.ndim, axis) for axis in range(array.ndim)]
         shape = list(map(self._size, keys, array.shape))
-        argument = source.name if regular else f"{name(memory.regular_copy)}({source.name})"
-        taken = self._param(source, ArrayType(shape, array.dtype.newbyteorder("=")), Form.ARRAY, argument)
+        taken = self._param(source, ArrayType(shape, array.dtype.newbyteorder("=")), Form.ARRAY)
         for axis, size in taken.var.bound_sizes:
             self._sizes.setdefault(array.shape[axis], (keys[axis], size))
             session().causes[size] = [Hint("static", keys[axis])]
-        taken.array, taken.cell = array, Cell(taken.var, ordered=regular, writeable=array.flags.writeable)
+        taken.array, taken.is_regular = array, regular
+        taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=array.flags.writeable)
         taken.cell.born = ANCIENT
         return Array(taken.cell)
 
@@ -292,47 +326,50 @@ class Captures:
     def _overlapping(self, source: Source) -> Array:
         geometry = memory.Geometry.of(*self.overlapping.values())
         if geometry is None:
-            raise Unsupported("arguments of different dtypes overlap in memory, and one is written")
-        paths = list(self.overlapping)
+            raise Unsupported("arrays of different kinds overlap in memory, and one is written")
+        member = list(self.overlapping).index(source.path)
         if self._flat is None:
-            name = self.guards.namespace.name
-            arrays = ", ".join(paths)
-            self.guards.require_text(f"{name(memory.Geometry.of)}({arrays}) == {name(geometry)}")
-            flat = self.guards.follow(Source(paths[0], paths[0]), "{1}({0})", geometry.flat)
-            self._flat = self._array(flat, geometry.flat(self.overlapping[paths[0]]))
-        return geometry.view(self._flat, paths.index(source.path))
+            flat = self.guards.call(geometry.flat, source, member, label=f"the memory of {source.label}")
+            self._flat = self._array(flat, geometry.flat(self.overlapping[source.path], member))
+        return geometry.view(self._flat, member)
 
     def _function(self, source: Source, function: FunctionType) -> Closure:
-        code, namespace, follow = function.__code__, function.__globals__, self.guards.follow
-        name = self.guards.namespace.name
-        if not is_ours(namespace):
-            self.guards.require_text(f"{source.name}.__code__ is {name(code)}")
-        self.guards.require(source, "{}.__globals__ is {}", namespace)
+        code, namespace, guards = function.__code__, function.__globals__, self.guards
+        guards.require(source, Op.HAS_TYPE, FunctionType)
+        if not (source.is_constant and is_ours(namespace)):
+            guards.require(guards.attribute(source, "__code__", source.label), Op.IS, code)
+        if not source.is_constant:
+            guards.require(guards.attribute(source, "__globals__", f"the module of {source.label}"), Op.IS, namespace)
         *_, owner, _ = ["<locals>", *function.__qualname__.split(".")]
         environment = Environment({}, None, namespace, code.co_filename, None if owner == "<locals>" else owner)
-        defaults = self._field(source, function, "__defaults__") if function.__defaults__ else ()
-        keywords = self._field(source, function, "__kwdefaults__").load() if function.__kwdefaults__ else {}
+        defaults = self.field(source, function, "__defaults__") if function.__defaults__ else ()
+        keywords = self.field(source, function, "__kwdefaults__").load() if function.__kwdefaults__ else {}
         node = find_definition(code, namespace)
         closure: Closure = Closure(function.__name__, node, environment, defaults, keywords, function)
-        self._remember(source, function, closure)
+        self.remember(source, function, closure)
         for i, (variable, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
             if id(cell) not in self.variables:
-                holder = follow(source, "{}.__closure__[{}]", i)
+                label = f"the variable {variable} of {function.__name__}"
+                holder = guards.item(guards.attribute(source, "__closure__"), i, label)
                 place = self._mirror(id(cell), UNBOUND, f"{holder.name}.cell_contents = {{}}")
                 if _is_filled(cell):
-                    place.value = self.variables[id(cell)].initial = self._field(holder, cell, "cell_contents")
+                    place.value = self.variables[id(cell)].initial = self.field(holder, cell, "cell_contents", label)
                 else:
-                    self.guards.require(holder, "not {1}({0})", _is_filled)
+                    self._require_that(f"whether {label} is set", False, _is_filled, holder)
             environment.variables[variable] = self.variables[id(cell)].place
         return closure
 
     def _intrinsic(self, source: Source, value: Intrinsic) -> Value:
-        self.guards.require(source, "type({0}) is {1} and {0}.identity() == {2}", type(value), value.identity())
-        staged = self._remember(source, value, copy.copy(value))
+        guards = self.guards
+        if not source.is_constant:
+            guards.require(source, Op.HAS_TYPE, type(value))
+            self._require_that(f"the option list of {source.label}", value.identity(), type(value).identity, source)
+        staged = self.remember(source, value, copy.copy(value))
         for name in value.wrapped:
             inner = getattr(value, name)
             fixed = source.is_constant and name == "function"
-            where = self.guards.constant(inner) if fixed else self.guards.follow(source, f"{{}}.{name}")
+            label = source.label if name == "function" else f"the {name} of {source.label}"
+            where = guards.constant(inner, label) if fixed else guards.attribute(source, name, label)
             setattr(staged, name, self.take(where, inner))
         return staged
 
@@ -360,6 +397,13 @@ def _is_constant_key(key: Any) -> bool:
     if type(key) is tuple:
         return all(map(_is_constant_key, key))
     return isinstance(key, (*_IDENTIFIED, str, bytes, int, float, np.number))
+
+
+_is_writeable = operator.attrgetter("flags.writeable")
+
+
+def _spell_keys(entries: dict[Any, Any]) -> str:
+    return repr([*entries])
 
 
 def _is_filled(cell: Any) -> bool:

@@ -1,28 +1,38 @@
-"""The Python code that fetches what a compiled function takes from outside, and tests that it still fits."""
+"""The steps that fetch what a compiled function takes from outside, and test that it still fits."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from plaingrad.backends.steps import Op, Routine, Step
 
 
 @dataclass(frozen=True)
 class Source:
-    """How a call reaches a value: `path` from its arguments or from a constant, and `name` in the code."""
+    """How a call reaches a value.
+
+    `path` leads to it from the arguments or from a constant, and is the same in every attempt at staging. `name`
+    stands for it in generated code, and `label` in messages.
+    """
 
     path: str
     name: str
+    label: str = field(default="", compare=False)
     is_constant: bool = False
 
 
-ROOT, ARGS, KWARGS = (Source(name, name) for name in ("root", "args", "kwargs"))
+ROOT = Source("root", "root", "the function")
+ARGS = Source("args", "args", "the positional arguments")
+KWARGS = Source("kwargs", "kwargs", "the keyword arguments")
 
 
 class Namespace(dict[str, Any]):
     """The globals of generated code. Users' text reaches that code only through here or through `repr`."""
 
     def name(self, value: Any) -> str:
-        if value is None or type(value) in (bool, int, str):
+        if value is None or type(value) in (bool, str) or (type(value) is int and value.bit_length() <= 64):
             return repr(value)
         self[name := f"c{id(value):x}"] = value
         return name
@@ -33,39 +43,61 @@ class Namespace(dict[str, Any]):
         return scope.pop("compiled")
 
 
+class Clause(NamedTuple):
+    """A step, before its values have positions. A test has no `result`."""
+
+    op: Op
+    operands: tuple[Source, ...]
+    result: Source | None
+
+
 class Guards:
-    """Lines that return `MISS` when the specialisation does not apply, and bind the name of each source."""
+    """Collects clauses, each once. An operand is a `Source`, or else stands for itself."""
 
     def __init__(self) -> None:
-        self.namespace = Namespace(MISS=MISS)
-        self.lines: list[str] = []
-        self._sources: dict[str, Source] = {}
+        self.namespace = Namespace()
+        self.clauses: dict[Clause, None] = {}
+        self.constants: dict[Source, Any] = {}
+        self.sources = {source.path: source for source in (ROOT, ARGS, KWARGS)}
 
-    def constant(self, value: Any) -> Source:
+    def constant(self, value: Any, label: str = "", path: str = "") -> Source:
+        """A value that is made anew for each attempt needs a `path`, if anything is fetched from it."""
         name = self.namespace.name(value)
-        return Source(name, name, is_constant=True)
+        source = Source(path or name, name, label, is_constant=True)
+        self.constants[source] = value
+        return source
 
-    def follow(self, source: Source, template: str, *details: Any) -> Source:
-        """The source of `template`, which has a place for the parent and then for each detail."""
-        texts = [self.namespace.name(detail) for detail in details]
-        path = template.format(source.path, *texts)
-        if path not in self._sources:
-            self._sources[path] = Source(path, f"s{len(self._sources)}")
-            self.lines.append(f"{self._sources[path].name} = {template.format(source.name, *texts)}")
-        return self._sources[path]
+    def item(self, container: Source, key: Any, label: str = "") -> Source:
+        index = self.constant(key)
+        label = label or f"{container.label}[{key!r}]"
+        return self._fetch(Op.ITEM, (container, index), f"{container.path}[{index.path}]", label)
 
-    def require(self, source: Source, template: str, *details: Any) -> None:
-        if not source.is_constant:
-            self.require_text(template.format(source.name, *map(self.namespace.name, details)))
+    def attribute(self, owner: Source, name: str, label: str = "") -> Source:
+        label = label or f"{owner.label}.{name}"
+        return self._fetch(Op.ATTRIBUTE, (owner, self.constant(name)), f"{owner.path}.{name}", label)
 
-    def require_text(self, condition: str) -> None:
-        if (line := f"if not ({condition}): return MISS") not in self.lines:
-            self.lines.append(line)
+    def call(self, function: Any, *arguments: Any, label: str) -> Source:
+        callee, *rest = operands = self._operands(function, *arguments)
+        return self._fetch(Op.CALL, operands, f"{callee.path}({', '.join(source.path for source in rest)})", label)
 
-    def define(self, action: list[str]) -> Any:
-        """A function of (root, args, kwargs) that runs these lines if the guards hold."""
-        guarded = ["try:", *(f"    {line}" for line in self.lines), "except (LookupError, AttributeError, ValueError):"]
-        return self.namespace.define("root, args, kwargs", [*guarded, "    return MISS", *action])
+    def require(self, source: Source, test: Op, expected: Any) -> None:
+        operands = self._operands(source, expected)
+        if not all(operand.is_constant for operand in operands):
+            self.clauses[Clause(test, operands, None)] = None
 
+    def routine(self, guard_count: int) -> tuple[Routine, list[Source]]:
+        """The routine whose guards are the first clauses, and the source of each value of its row."""
+        used = dict.fromkeys(source for clause in self.clauses for source in clause.operands if source.is_constant)
+        row = [*used, *self.sources.values()]
+        positions = {source: position for position, source in enumerate(row)}
+        steps = tuple(Step(op, tuple(map(positions.__getitem__, operands))) for op, operands, _ in self.clauses)
+        return Routine(tuple(map(self.constants.__getitem__, used)), steps[:guard_count], steps[guard_count:]), row
 
-MISS = object()
+    def _operands(self, *operands: Any) -> tuple[Source, ...]:
+        return tuple(operand if type(operand) is Source else self.constant(operand) for operand in operands)
+
+    def _fetch(self, op: Op, operands: Sequence[Source], path: str, label: str) -> Source:
+        if path not in self.sources:
+            self.sources[path] = Source(path, f"s{len(self.sources)}", label)
+            self.clauses[Clause(op, tuple(operands), self.sources[path])] = None
+        return self.sources[path]

@@ -1,8 +1,7 @@
-"""Arrays from outside that share memory, of which one is written: they become views of one flat array."""
+"""The memory of arrays from outside. Those that overlap, if one is written, become views of one flat array."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +19,32 @@ def is_regular(array: Any) -> bool:
     return bool(type(array) is np.ndarray and array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative)
 
 
-def regular_copy(array: Any) -> Any:
-    return np.array(array, array.dtype.newbyteorder("="), order="C")
+def layout(array: Any) -> str:
+    """All that staging knows of the memory of an array that is not regular."""
+    return "regular" if is_regular(array) else "in C order" if array.flags.c_contiguous else "strided"
 
 
-def overlaps(written: Sequence[Any], arrays: Sequence[Any]) -> bool:
-    """Whether any of `written`, which are among `arrays`, shares memory with another."""
-    return any(sum(np.shares_memory(mine, other) for other in arrays) > 1 for mine in written)
+def make_regular(array: Any) -> Any:
+    """A regular array with the same values, which is a copy unless a view serves, as for a mapped file."""
+    view = np.asarray(array)
+    return view if is_regular(view) else np.array(view, view.dtype.newbyteorder("="), order="C")
+
+
+def overlaps_itself(array: Any) -> bool:
+    """Whether two elements may lie at one address."""
+    extent = array.itemsize
+    for stride, size in sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape) if size > 1):
+        if stride < extent:
+            return bool(array.size)
+        extent += stride * (size - 1)
+    return False
+
+
+def overlaps(written: int, *arrays: Any) -> bool:
+    """Whether any of the first `written` arrays shares memory with another, or with itself."""
+    return any(
+        overlaps_itself(mine) or sum(np.shares_memory(mine, other) for other in arrays) > 1 for mine in arrays[:written]
+    )
 
 
 @dataclass(frozen=True)
@@ -41,7 +59,8 @@ class Geometry:
 
     @staticmethod
     def of(*arrays: Any) -> Geometry | None:
-        if any(array.dtype != arrays[0].dtype or not array.dtype.isnative for array in arrays):
+        kinds = {(type(array), array.dtype, array.flags.writeable) for array in arrays}
+        if len(kinds) > 1 or type(arrays[0]) not in (np.ndarray, np.memmap) or not arrays[0].dtype.isnative:
             return None
         lows, highs = zip(*map(byte_bounds, arrays))
         size = arrays[0].itemsize
@@ -53,10 +72,10 @@ class Geometry:
             tuple(tuple(stride / size for stride in array.strides) for array in arrays),
         )
 
-    def flat(self, first: Any) -> Any:
-        """That stretch, from the first of the arrays."""
-        size, offset = first.itemsize, int(self.offsets[0])
-        lowest = as_strided(first, (2,), (-offset * size,))[1:]
+    def flat(self, array: Any, member: int) -> Any:
+        """That stretch, from the array that is the given member. It is safe to read only if the geometry holds."""
+        size, offset = array.itemsize, int(self.offsets[member])
+        lowest = as_strided(array, (2,), (-offset * size,))[1:]
         return as_strided(lowest, (self.length,), (size,))
 
     def view(self, flat: Array, member: int) -> Array:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from plaingrad.backends.signature import Form
+from plaingrad.backends.steps import Op
 from plaingrad.frontend.captures import Captures, Input
 from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.values import UNBOUND, Box
 from plaingrad.ir import Atom, Const
-from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives import views
 from plaingrad.primitives.indexing import Gather, Read
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.shapes import Broadcast, Permute
@@ -46,7 +47,8 @@ class Results(Renderer):
 
     def _view(self, base: str, step: Step) -> str:
         if isinstance(step.primitive, Gather):
-            raise Unsupported("a diagonal, or a slice with a runtime step, is returned")
+            places = "".join(f"{self.output(atom, Form.ARRAY)}, " for atom in step.operands)
+            return f"{self.namespace.name(views.numpy_picked)}({base}, {places})"
         sizes = "".join(
             f"{int(a.value) if isinstance(a, Const) else self.output(a, Form.PYTHON)}, " for a in step.operands
         )
@@ -76,7 +78,7 @@ class Results(Renderer):
                 # Had it been one object with another, that one would have had to see the write.
                 for other, (where, _) in self.captures.boxes.items():
                     if other is not box and other.kind is box.kind:
-                        self.captures.guards.require_text(f"{source.name} is not {where.name}")
+                        self.captures.guards.require(source, Op.IS_NOT, where)
         return lines
 
     def _write_back(self, box: Box, name: str, initial: Value) -> list[str]:

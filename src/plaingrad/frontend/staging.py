@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from plaingrad.backends import lock
 from plaingrad.backends.signature import Executable, Form, Signature
+from plaingrad.backends.steps import Op
 from plaingrad.frontend import calls, memory, natives, paths
 from plaingrad.frontend.attempts import attempt
 from plaingrad.frontend.captures import Captures, Input
-from plaingrad.frontend.guards import ARGS, KWARGS, ROOT, Guards
+from plaingrad.frontend.guards import ARGS, KWARGS, ROOT, Guards, Source
+from plaingrad.frontend.misses import Expectations, Parameter
 from plaingrad.frontend.results import Results
 from plaingrad.frontend.rows import Retry
 from plaingrad.frontend.session import Attempt, Hint, Knowledge, Restage, current, open_session, session
 from plaingrad.frontend.sites import Site
-from plaingrad.frontend.values import DEAD
-from plaingrad.ir import NOWHERE, Builder, Effect, Region, cursor
+from plaingrad.frontend.values import DEAD, Intrinsic
+from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Region, cursor
 from plaingrad.primitives import hooks
 from plaingrad.primitives.errors import NegativeExponent, Unsupported
 from plaingrad.primitives.places import Place
@@ -33,13 +38,13 @@ STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes d
 
 @dataclass
 class Program:
-    """A staged call. `link` gives the function of (root, args, kwargs) that guards and runs its executable."""
+    """A staged call. `link` gives the routine that guards and runs its executable, once."""
 
     graph: Region
     signature: Signature
     sites: list[Site]
     may_restart: bool
-    link: Callable[[Executable], Callable[..., Any]]
+    link: Callable[[Executable], Expectations]
     result: Value
 
 
@@ -49,10 +54,17 @@ class Unstageable(Exception):
     def __init__(self, cause: Unsupported, guards: Guards) -> None:
         self.cause, self.guards = cause, guards
 
+    def link(self, plain: Callable[..., Any]) -> Expectations:
+        """The routine that hands those calls to `plain`."""
+        count = len(self.guards.clauses)
+        self.guards.call(lambda args, kwargs: plain(*args, **kwargs), ARGS, KWARGS, label="the result")
+        routine, row = self.guards.routine(count)
+        return Expectations(routine, [source.label for source in row])
+
 
 @dataclass(frozen=True)
 class Request:
-    """A call to stage. With `is_fixed`, every later call has the same `root`. `static` lists arguments' paths."""
+    """A call to stage. With `is_fixed`, every later call has the same `root`."""
 
     root: Any
     args: tuple[Any, ...]
@@ -65,21 +77,29 @@ def specialise_on(knowledge: Knowledge, positions: tuple[int, ...], names: tuple
     knowledge.hints.update(Hint("static", path) for path in paths_)
 
 
+# Empty unless some thread is compiling. That is quicker to test than whether this one is.
+under_way: list[None] = []
+
+
 @contextmanager
-def _deep_stack() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, STACK_DEPTH))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
+def compiling() -> Iterator[None]:
+    """One thread compiles at a time, since that raises the recursion limit and fills tables that all share."""
+    with lock:
+        limit, depth = sys.getrecursionlimit(), len(under_way)
+        try:
+            under_way.append(None)
+            sys.setrecursionlimit(max(limit, STACK_DEPTH))
+            yield
+        finally:
+            del under_way[depth:]
+            sys.setrecursionlimit(limit)
 
 
 def stage_call(request: Request, knowledge: Knowledge) -> Program:
     overlapping: dict[str, Any] = {}
     while True:
         captures = Captures(knowledge, Builder(), overlapping)
-        with open_session(knowledge, captures), _deep_stack():
+        with compiling(), open_session(knowledge, captures):
             cursor.builder, cursor.location = captures.builder, NOWHERE
             try:
                 program: Program | dict[str, Any] = attempt(lambda c=captures: _stage(request, c))  # type: ignore[misc]
@@ -94,12 +114,8 @@ def stage_call(request: Request, knowledge: Knowledge) -> Program:
 
 def _stage(request: Request, captures: Captures) -> Program | dict[str, Any]:
     """The program, or else the arrays that overlap, by path."""
-    guards, state = captures.guards, session()
-    guards.require_text(f"len(args) == {len(request.args)}")
-    guards.require_text(f"[*kwargs] == {list(request.kwargs)!r}" if request.kwargs else "not kwargs")
-    root = captures.take(guards.constant(request.root) if request.is_fixed else ROOT, request.root)
-    args = tuple(captures.take(guards.follow(ARGS, "{}[{}]", n), arg) for n, arg in enumerate(request.args))
-    kwargs = {k: captures.take(guards.follow(KWARGS, "{}[{}]", k), arg) for k, arg in request.kwargs.items()}
+    state = session()
+    root, args, kwargs = _take_request(request, captures)
     result = Place(DEAD)
     alive = paths.contain(lambda: result.store(calls.call_directly(root, args, kwargs)))
     if not alive and state.error is not None and all(n.effect is Effect.PURE for n in captures.builder.nodes[:-1]):
@@ -111,12 +127,48 @@ def _stage(request: Request, captures: Captures) -> Program | dict[str, Any]:
     if alive:
         state.kept.load(), state.lent.load()
         lines, returned, written = results.write_backs(), results.text(result.value), results.written_inputs()
-    arrays = [taken for taken in captures.inputs if taken.cell]
-    if shared := _overlapping(written, arrays):
+    arrays = [taken for taken in captures.inputs if taken.array is not None]
+    written_arrays = [taken for taken in written if taken.array is not None]
+    if any(memory.overlaps_itself(taken.array) for taken in written_arrays):
+        raise Unsupported("an array whose elements share memory is written")
+    if shared := _overlapping(written_arrays, arrays):
         if captures.overlapping:
             raise Unsupported("arguments overlap in memory in several ways, and are written")
         return shared
+    if captures.overlapping:
+        _guard_geometry(captures)
     return _assemble(captures, results, written, [*lines, f"return {returned}"], result.value)
+
+
+def _take_request(request: Request, captures: Captures) -> tuple[Value, tuple[Value, ...], dict[str, Value]]:
+    guards, names = captures.guards, _parameter_names(request.root)
+    guards.require(ARGS, Op.HAS_LENGTH, len(request.args))
+    if request.kwargs:
+        guards.require(guards.call(list, KWARGS, label="the list of keywords"), Op.EQUALS, list(request.kwargs))
+    else:
+        guards.require(KWARGS, Op.HAS_LENGTH, 0)
+    root = captures.take(guards.constant(request.root, ROOT.label) if request.is_fixed else ROOT, request.root)
+    args = [
+        captures.take(guards.item(ARGS, n, f"argument {names[n] if n < len(names) else n}"), arg)
+        for n, arg in enumerate(request.args)
+    ]
+    kwargs = {key: captures.take(guards.item(KWARGS, key, f"argument {key}"), v) for key, v in request.kwargs.items()}
+    return root, tuple(args), kwargs
+
+
+def _parameter_names(root: Any) -> tuple[str, ...]:
+    while isinstance(root, Intrinsic) and "function" in root.wrapped:
+        root = root.function  # type: ignore[attr-defined]
+    return root.__code__.co_varnames[: root.__code__.co_argcount] if isinstance(root, FunctionType) else ()
+
+
+def _guard_geometry(captures: Captures) -> None:
+    guards = captures.guards
+    if not captures.overlapping.keys() <= guards.sources.keys():
+        raise Unsupported("arguments overlap in memory in several ways, and are written")
+    members = [guards.sources[path] for path in captures.overlapping]
+    found = guards.call(memory.Geometry.of, *members, label=f"the way in which {members[0].label} overlaps others")
+    guards.require(found, Op.EQUALS, memory.Geometry.of(*captures.overlapping.values()))
 
 
 def _without_our_frames(error: BaseException, location: Any) -> BaseException:
@@ -142,28 +194,57 @@ def _assemble(captures: Captures, results: Results, written: list[Input], ending
     )
 
     # A call that may start again must leave its arguments as they were until it ends.
-    in_place = [taken for taken in written if not may_restart and taken.argument == taken.source.name]
+    in_place = [taken for taken in written if not may_restart and taken.is_regular]
     copies = []
     for taken in written:
         if taken not in in_place:
             copies.append(f"{taken.source.name}[...] = {results.output(taken.cell.load(), Form.ARRAY)}")  # type: ignore[union-attr]
-            guards.require_text(f"{taken.source.name}.flags.writeable")
-    arrays = [taken for taken in inputs if taken.cell]
-    if copies or (written and any(taken.argument != taken.source.name for taken in arrays)):
-        mine, everything = (", ".join(taken.source.name for taken in group) for group in (written, arrays))
-        guards.require_text(f"not {guards.namespace.name(memory.overlaps)}([{mine}], [{everything}])")
+            captures.require_writeable(taken.source, True)
+    arrays = [*written, *(taken for taken in inputs if taken.cell and taken not in written)]
+    if copies or (written and not all(taken.is_regular for taken in arrays)):
+        sources = [taken.source for taken in arrays]
+        shared = guards.call(memory.overlaps, len(written), *sources, label="whether a written array shares memory")
+        guards.require(shared, Op.IS, False)
 
     graph = builder.finish([*results.atoms, *(taken.cell.load() for taken in in_place)])  # type: ignore[union-attr]
     positions = tuple(n for taken in in_place for n, other in enumerate(inputs) if other is taken)
     signature = Signature(tuple(taken.form for taken in inputs), tuple(results.forms), positions)
-    names = "".join(f"r{n}, " for n in range(len(results.atoms)))
 
-    def link(executable: Executable) -> Callable[..., Any]:
-        call = f"out = {guards.namespace.name(executable)}({', '.join(taken.argument for taken in inputs)})"
-        unpack = ["if out is NotImplemented: return MISS", f"({names}) = out"]
-        return guards.define([call, *unpack, *copies, *results.setup, *ending])  # type: ignore[no-any-return]
+    def link(executable: Executable) -> Expectations:
+        count = len(guards.clauses)
+        arguments = [t.source if t.is_regular else guards.call(memory.make_regular, t.source, label="") for t in inputs]
+        outputs = guards.call(executable, *arguments, label="")
+        guards.require(outputs, Op.IS_NOT, NotImplemented)
+        _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])
+        routine, row = guards.routine(count)
+        places = {source: position for position, source in enumerate(row)}
+        parameters = [
+            Parameter(places[taken.source], taken.form, _detached(taken.var.type), taken.is_regular, taken in written)
+            for taken in inputs
+        ]
+        return Expectations(routine, [source.label for source in row], parameters)
 
     return Program(graph, signature, sites, may_restart, link, result)
+
+
+def _detached(type: ArrayType) -> ArrayType:
+    """The type with a name for each runtime size, so that it keeps no graph alive."""
+    return ArrayType([size if isinstance(size, int) else f"n{size.born}" for size in type.shape], type.dtype)
+
+
+def _conclude(guards: Guards, outputs: Source, count: int, lines: list[str]) -> None:
+    """Add the step that does what the lines do. The commonest endings need no Python."""
+    names = "".join(f"r{n}, " for n in range(count))
+    if lines == ["return r0"]:
+        guards.item(outputs, 0)
+    elif lines == ["return None"]:
+        guards.item(guards.constant((None,)), 0)
+    elif lines != [f"return ({names})"]:
+        words = set(re.findall(r"\w+", "\n".join(lines)))
+        needed = [outputs, *(source for source in guards.sources.values() if source.name in words)]
+        parameters = ", ".join(dict.fromkeys(source.name for source in needed))
+        function = guards.namespace.define(parameters, [f"({names}) = {outputs.name}", *lines])
+        guards.call(function, *dict.fromkeys(needed), label="")
 
 
 def _call_from_trace(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -183,7 +264,7 @@ def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _call_from_trace(function, args, kwargs)
     knowledge = Knowledge()
     while True:  # A pass or a backend is expanding a primitive, after the call itself has been staged.
-        with open_session(knowledge, Captures(knowledge, None)), _deep_stack():
+        with compiling(), open_session(knowledge, Captures(knowledge, None)):
             start = Attempt()
             try:
                 return attempt(lambda: _call_from_trace(function, args, kwargs))

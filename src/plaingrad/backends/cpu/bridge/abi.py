@@ -35,10 +35,11 @@ ARRAY = Struct(
 C_CONTIGUOUS, OWNS_DATA, ALIGNED, WRITEABLE = 0x1, 0x4, 0x100, 0x400
 SWAPPED = ord(">" if sys.byteorder == "little" else "<")
 OBJECT_NUMBER = np.dtype(object).num
+POSITIONAL, WITH_KEYWORDS = 0x80, 0x3  # how a builtin takes its arguments: as a vector, or as a tuple and a dict
+EQUAL = 2  # Py_EQ
 
 _TUPLE_ITEMS = tuple.__basicsize__
 _BYTES_DATA = bytes.__basicsize__ - 1
-_METH_FASTCALL = 0x80
 _NUMPY_SLOTS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94}
 
 
@@ -120,7 +121,7 @@ def return_if_null(f: Function, pointer: Value, result: Operand = 0) -> None:
 
 
 class Method(ctypes.Structure):
-    """A `PyMethodDef` for the fast calling convention. It must outlive the builtins that it makes."""
+    """A `PyMethodDef`. It is never freed, since its builtins read it even while Python shuts down."""
 
     _fields_ = (
         ("name", ctypes.c_char_p),
@@ -129,8 +130,9 @@ class Method(ctypes.Structure):
         ("doc", ctypes.c_char_p),
     )
 
-    def __init__(self, name: bytes, function: int) -> None:
-        super().__init__(name, function, _METH_FASTCALL, None)
+    def __init__(self, function: int, convention: int) -> None:
+        super().__init__(b"compiled", function, convention, None)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def bind(self, owner: object) -> Any:
         return _new_builtin(ctypes.addressof(self), owner, None)
@@ -149,6 +151,7 @@ def _layouts_hold() -> bool:
         and all(read(number, HEAD.size, ctypes.c_double) == 1.5 for number in numbers)
         and read(np.int8(7), HEAD.size, ctypes.c_int8) == 7
         and read(pair, SEQUENCE.offsets["length"]) == len(pair)
+        and read(list(pair), SEQUENCE.offsets["length"]) == len(pair)
         and read(pair, _TUPLE_ITEMS + PTR.itemsize) == id(pair[1])
         and read(b"ab", _BYTES_DATA, ctypes.c_char) == b"a"
         and read(array, at["data"]) == array.ctypes.data

@@ -7,7 +7,6 @@ the final contents of the written parameters.
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from collections.abc import Sequence
 from functools import cache
@@ -43,9 +42,7 @@ def make(body: int, params: Sequence[Cell], outputs: Sequence[Cell], references:
 
 @cache
 def _method() -> abi.Method:
-    method = abi.Method(b"compiled", PIECE.library[_ENTER.name])
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(method))  # a builtin reads it even while Python shuts down
-    return method
+    return abi.Method(PIECE.library[_ENTER.name], abi.POSITIONAL)
 
 
 def _write(module: Module) -> None:

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import os
-import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from plaingrad.backends import lock
 from plaingrad.backends.cpu.llvm import cache, host
 from plaingrad.backends.cpu.llvm.builder import Module, Signature
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I16, I32, I64, PTR, VOID, Type
-
-# A child that is forked while another thread is inside LLVM would inherit locks that nobody releases.
-lock = threading.RLock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 _C_TYPES: dict[Type, Any] = {
     VOID: None,

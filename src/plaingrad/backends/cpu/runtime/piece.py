@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from plaingrad.backends import lock
 from plaingrad.backends.cpu.llvm import linker
 from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
 from plaingrad.backends.cpu.llvm.values import Operand, Value
@@ -26,7 +27,7 @@ class Piece:
 
     @property
     def library(self) -> linker.Library:
-        with linker.lock:
+        with lock:
             if self._library is None:
                 module = Module()
                 self._write(module)
