@@ -1,59 +1,44 @@
-"""Rewrites that keep a graph's meaning."""
+"""Rewrites that keep a graph's meaning. Each takes a region, which may have free variables, and returns a new one."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
 
-from plaingrad.ir import Atom, Function, Node, Region, Var
-from plaingrad.primitives.control import Call, Wrapper
-from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.shapes import StopGradient
-from plaingrad.primitives.staged import atom_of, wrap
+import os
+from collections.abc import Callable
 
+from plaingrad.ir import Region, verify
+from plaingrad.passes.copying import Copy
+from plaingrad.passes.expansion import Expander
+from plaingrad.passes.liveness import without_dead_code
+from plaingrad.passes.simplifier import Simplifier
+from plaingrad.passes.versioning import Versioner
+from plaingrad.primitives.base import Primitive
 
-def _live(region: Region) -> Region:
-    used = {atom for atom in region.results if isinstance(atom, Var)}
-    nodes = []
-    for node in reversed(region.nodes):
-        if node.effect or any(r in used or any(s in used for _, s in r.bound_sizes) for r in node.results):
-            node = Node(node.primitive, node.inputs, node.results, tuple(map(_live, node.regions)), node.location)
-            used.update(node.uses())
-            nodes.append(node)
-    return Region(region.params, tuple(reversed(nodes)), region.results)
+__all__ = ["lower", "prune", "simplify"]
 
 
 def prune(region: Region) -> Region:
-    return Replay().region(_live(region))
+    """Without dead code, and otherwise as it was."""
+    return _run(region, Copy())
 
 
-simplify = prune
+def simplify(region: Region) -> Region:
+    """Simplified in ways that no transform can tell. The second round sees loops that the first has cleaned up."""
+    return _run(region, Simplifier(), Simplifier())
 
 
-class _Lower(Replay):
-    def __init__(self, runs: Callable[[Any], bool], functions: dict[Function, Function]) -> None:
-        super().__init__()
-        self.runs, self.functions = runs, functions
-
-    def node(self, node: Node) -> Sequence[Atom]:
-        from plaingrad.ir import Builder
-        from plaingrad.primitives.control import trace
-
-        primitive, inputs = node.primitive, [self[atom] for atom in node.inputs]
-        if isinstance(primitive, Wrapper):
-            return self.inline(node.regions[0], inputs)
-        if isinstance(primitive, Call):
-            old = primitive.function
-            if old not in self.functions:
-                self.functions[old] = Function(old.name, old.result_types)
-                with Builder():
-                    self.functions[old].body = _Lower(self.runs, self.functions).region(_live(old.body))
-            return Call(self.functions[old]).emit(*inputs)
-        if isinstance(primitive, StopGradient) or (primitive.own_rule("expand") and not self.runs(primitive)):
-            body = trace(
-                lambda: [atom_of(v) for v in primitive.as_tuple(primitive.run_rule("expand", *map(wrap, inputs)))]
-            )
-            return _Lower(self.runs, self.functions).inline(body)
-        return super().node(node)
+def lower(graph: Region, runs: Callable[[Primitive], bool]) -> Region:
+    """Simplified for a backend. Whatever it has no code for, as `runs` tells, is expanded if it can be."""
+    return _run(graph, Expander(runs), Versioner())
 
 
-def lower(graph: Region, runs: Callable[[Any], bool]) -> Region:
-    return prune(_Lower(runs, {}).region(_live(graph)))
+def _run(region: Region, *passes: Copy) -> Region:
+    for each in passes:
+        _verify_on_request(region)
+        region = without_dead_code(each.apart(region))
+    _verify_on_request(region)
+    return region
+
+
+def _verify_on_request(region: Region) -> None:
+    if os.environ.get("PLAINGRAD_VERIFY"):
+        verify(region, region.free)

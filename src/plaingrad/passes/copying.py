@@ -1,0 +1,44 @@
+"""Copies a region together with the functions that it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from plaingrad.ir import Atom, Builder, Function, Node, Region, Var
+from plaingrad.primitives.control import Call, Checkpoint
+from plaingrad.primitives.replay import Replay
+
+
+def definition(atom: Atom) -> tuple[Any, ...]:
+    """The primitive that gave the atom, then its inputs, to `match` on. Empty if a rewrite must not look into it."""
+    node = atom.node if type(atom) is Var else None
+    return (node.primitive, *node.inputs) if node and not node.primitive.overrides else ()
+
+
+class Copy(Replay):
+    """The base of the passes. What it builds shares no variable with its source, but for the free ones."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.functions: dict[Function, Function] = {}
+
+    def node(self, node: Node) -> Sequence[Atom]:
+        inputs = map(self.__getitem__, node.inputs)
+        match node.primitive:
+            case Call(function):
+                return self.restate(node, Call(self.function(function)).emit(*inputs))
+            case Checkpoint():
+                return self.restate(node, node.primitive.emit(*inputs, regions=(self.apart(node.regions[0]),)))
+        return super().node(node)
+
+    def apart(self, region: Region) -> Region:
+        """A copy that merges no node with one outside."""
+        with Builder():
+            return self.region(region)
+
+    def function(self, old: Function) -> Function:
+        if old not in self.functions:
+            new = self.functions[old] = Function(old.name, old.result_types)
+            new.body = self.apart(old.body)
+        return self.functions[old]

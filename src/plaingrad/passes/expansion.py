@@ -1,0 +1,47 @@
+"""Leaves only the primitives that a backend runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from plaingrad.ir import Atom, Node
+from plaingrad.passes.rewriting import number
+from plaingrad.passes.simplifier import Simplifier
+from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.control import Wrapper, conform, trace
+from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.staged import Value, wrap
+from plaingrad.primitives.ufuncs import power
+
+_HALF_POWERS = frozenset([-3.5, -2.5, -1.5, -0.5, 1.5, 2.5, 3.5])
+
+
+class Expander(Simplifier):
+    """Also opens the regions that only the transforms care about."""
+
+    def __init__(self, runs: Callable[[Primitive], bool]) -> None:
+        super().__init__()
+        self.runs = runs
+
+    def node(self, node: Node) -> Sequence[Atom]:
+        primitive, inputs = node.primitive, [self[atom] for atom in node.inputs]
+        if isinstance(primitive, Wrapper):
+            return self.restate(node, self.inline(node.regions[0], inputs))
+        if primitive == power and node.results[0].type.dtype.kind == "f" and number(inputs[1]) in _HALF_POWERS:
+            return self.inline(trace(lambda: [_half_power(wrap(inputs[0]), number(inputs[1]))]))
+        if primitive.own_rule("expand") is None or self.runs(primitive):
+            return super().node(node)
+        results = self.inline(trace(lambda: primitive.as_tuple(primitive.run_rule("expand", *map(wrap, inputs)))))
+        return [conform(new, self.type_of(old)) for old, new in zip(node.results, results, strict=True)]
+
+
+def _half_power(x: Value, exponent: float) -> Value:
+    """From a square root, many times faster than `power`. It may differ from that by a few units in the last place."""
+    # As for `power`, -inf counts as inf and -0.0 as 0.0.
+    base = where(x == -np.inf, np.inf, x + 0.0)
+    result = np.sqrt(base)
+    for _ in range(int(abs(exponent))):
+        result = result * base
+    return result if exponent > 0 else 1 / result

@@ -1,0 +1,68 @@
+"""Moves what is the same on every trip out of a loop's body."""
+
+from __future__ import annotations
+
+import math
+
+from plaingrad.ir import ArrayType, Const, Effect, Node, Region, Var, current_builder
+from plaingrad.passes.rewriting import is_small
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.elementwise import Elementwise
+from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
+from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.reductions import Reduction
+from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Iota, Permute, Reshape
+from plaingrad.primitives.stacks import Pop, Push
+
+
+def hoist(body: Region, *, is_entered: bool) -> Region:
+    """Emit the invariant nodes of a body that was just built, and return the rest of it.
+
+    `is_entered` says that the loop makes at least one trip.
+    """
+    varying = {var for param in body.params for var in _defined_with(param)}
+    hoisted, kept, is_first_effect = [], [], True
+    for node in body.nodes:
+        if node.effect is Effect.PURE:
+            may_move = is_entered or _is_harmless(node)
+        else:
+            may_move = is_entered and is_first_effect and node.effect is Effect.CHECK
+        if may_move and varying.isdisjoint(node.uses()) and _is_worth_keeping(node):
+            hoisted.append(node)
+        else:
+            kept.append(node)
+            varying.update(var for result in node.results for var in _defined_with(result))
+            is_first_effect = is_first_effect and node.effect is Effect.PURE
+    current_builder().absorb(hoisted)
+    return Region(body.params, tuple(kept), body.results) if hoisted else body
+
+
+def _defined_with(var: Var) -> list[Var]:
+    return [var, *(size for _, size in var.bound_sizes)]
+
+
+def _is_harmless(node: Node) -> bool:
+    """Whether it may run although the loop does not."""
+    if node.primitive.overrides:
+        return False
+    if isinstance(node.primitive, Read):
+        return node.inputs[0].type.size is not None and all(type(atom) is Const for atom in node.inputs[1:])
+    return isinstance(node.primitive, Elementwise | Reduction | MatMul | Permute | Reshape)
+
+
+def _static_part(type: ArrayType) -> tuple[int, int]:
+    """Orders types by how many elements they are likely to have."""
+    static = [size for size in type.shape if isinstance(size, int)]
+    return type.ndim - len(static), math.prod(static)
+
+
+def _is_worth_keeping(node: Node) -> bool:
+    """A large array that is cheap to make is better made where it is used, fused with its users or in their memory."""
+    primitive = node.primitive
+    if isinstance(primitive, Barrier | Push | Pop) or not isinstance(primitive, Builtin):
+        return False
+    if all(is_small(result.type) for result in node.results):
+        return True
+    if isinstance(primitive, Elementwise):
+        return _static_part(node.results[0].type) <= max(_static_part(atom.type) for atom in node.inputs)
+    return not isinstance(primitive, Broadcast | Empty | Iota | WindowUpdate | ScatterUpdate)

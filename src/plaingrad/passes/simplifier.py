@@ -1,0 +1,142 @@
+"""Simplifies branches and loops, and tells the rewrites inside them what is known there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import compress
+
+from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, Node, Region, current_builder
+from plaingrad.passes import algebra, induction, integers, layout, windows  # noqa: F401  (They register rewrites.)
+from plaingrad.passes.hoisting import hoist
+from plaingrad.passes.rewriting import Rewriter, is_small, number
+from plaingrad.primitives import elementwise, ufuncs
+from plaingrad.primitives.control import Call, For, If, Map, While
+from plaingrad.primitives.elementwise import Cast, where
+from plaingrad.primitives.indexing import Windowed
+
+# Branches that hold no more than a few of these are cheaper to compute than to predict.
+_CHEAP = frozenset(
+    [*(type(getattr(elementwise, name)) for name in "add subtract negative multiply scale where invert".split()),
+     *(type(getattr(elementwise, name)) for name in "bitwise_and bitwise_or equal not_equal".split()),
+     *map(type, [*induction.ORDERS, ufuncs.maximum, ufuncs.minimum, ufuncs.absolute]), Cast]
+)  # fmt: skip
+_MOST_SPECULATED = 4
+
+_MOST_UNROLLED_TRIPS, _MOST_UNROLLED_NODES = 4, 96
+
+
+class Simplifier(Rewriter):
+    def node(self, node: Node) -> Sequence[Atom]:
+        match node.primitive:
+            case If():
+                return self.restate(node, self._branch(node))
+            case For() | While():
+                return self.restate(node, self._loop(node))
+            case Map():
+                count, *items = map(self.__getitem__, node.inputs)
+                body = hoist(self.region(node.regions[0]), is_entered=self._is_positive(count))
+                return self.restate(node, node.primitive.emit(count, *items, regions=(body,)))
+            case Call():
+                self.spend(map(self.__getitem__, node.inputs))
+        return super().node(node)
+
+    def emit_loop(self, loop: For | While, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
+        """Emit a loop whose body is simplified."""
+        return loop.emit(first, *initial, regions=(body,))
+
+    def _is_positive(self, count: Atom) -> bool:
+        return self.facts.holds(self.facts.form(count) - 1)
+
+    def _branch(self, node: Node) -> Sequence[Atom]:
+        condition = self[node.inputs[0]]
+        if (truth := self.facts.truth(condition)) is not None:
+            return self.inline(node.regions[0 if truth else 1])
+        then, otherwise = (self._assuming(condition, truth, r) for truth, r in zip((True, False), node.regions))
+        pairs = list(zip(then.results, otherwise.results))
+        if _are_cheap([*then.nodes, *otherwise.nodes]) and all(x == y or _is_number(x) for x, y in pairs):
+            current_builder().absorb([*then.nodes, *otherwise.nodes])
+            return [x if x == y else self.apply(where, condition, x, y) for x, y in pairs]
+        results = If().emit(condition, regions=(then, otherwise))
+        return [
+            x if x == y else self.apply(where, condition, x, y) if _is_tag(x, y, then, otherwise) else result
+            for result, (x, y) in zip(results, pairs)
+        ]
+
+    def _assuming(self, condition: Atom, truth: bool, branch: Region) -> Region:
+        with self.facts.scope():
+            self.facts.assume_condition(condition, truth)
+            return self.region(branch)
+
+    def _loop(self, node: Node) -> Sequence[Atom]:
+        first, *initial = map(self.__getitem__, node.inputs)
+        (old,), is_counted = node.regions, isinstance(node.primitive, For)
+        trips = number(first) if is_counted else 0 if self.facts.truth(first) is False else None
+        if trips is not None and _is_worth_unrolling(trips, old):
+            for trip in range(trips):
+                initial = self.inline(old, [Const(trip, INDEX), *initial])
+            return initial
+        changes = _changes(old, node.inputs[1:])
+        moving = list(compress(initial, changes))
+        self.spend(moving)
+        body = self._body(node, first, initial, changes)
+        body = hoist(body, is_entered=self._is_positive(first) if is_counted else bool(self.facts.truth(first)))
+        finals = iter(zip(self.emit_loop(node.primitive, first, moving, body), _changes(body, moving)))
+        outcomes = [next(finals) if change else (start, False) for start, change in zip(initial, changes)]
+        return [final if change else start for start, (final, change) in zip(initial, outcomes)]
+
+    def _body(self, node: Node, first: Atom, initial: Sequence[Atom], changes: Sequence[bool]) -> Region:
+        """The loop's body, with a parameter only for each value that `changes`."""
+        (old,), count = node.regions, len(initial)
+        flags = len(old.results) - count
+        with self.facts.scope(), Builder.nested() as builder:
+            arguments: list[Atom] = []
+            if isinstance(node.primitive, For):
+                arguments.append(counter := builder.param(old.params[0].type))
+                induction.assume_counter(self.facts, counter, first)
+            for param, following, start, change in zip(
+                old.params[len(arguments) :], old.results[flags:], initial, changes
+            ):
+                arguments.append(builder.param(self.type_of(param)) if change else start)
+                if change and (step := induction.step_of(param, following)):
+                    induction.assume_direction(self.facts, builder.params[-1], start, step)
+            if isinstance(node.primitive, While):
+                self.bind(old.params, arguments)
+                induction.assume_condition_of_while(self.facts, old, self.__getitem__, first, initial)
+            results = self.inline(old, arguments)
+            return builder.finish([*results[:flags], *compress(results[flags:], changes)])
+
+
+def _changes(body: Region, initial: Sequence[Atom]) -> list[bool]:
+    """Whether each value that a loop carries may differ from its initial one."""
+    params, results = body.params[len(body.params) - len(initial) :], body.results[len(body.results) - len(initial) :]
+    return [result is not param and result != start for param, result, start in zip(params, results, initial)]
+
+
+def _is_number(atom: Atom) -> bool:
+    return not atom.type.shape and atom.type.dtype != OBJECT
+
+
+def _is_tag(x: Atom, y: Atom, then: Region, otherwise: Region) -> bool:
+    """Whether the branches only choose between two integers or bools that exist without them."""
+    return _is_number(x) and x.type.dtype.kind in "bi" and x not in then.defined and y not in otherwise.defined
+
+
+def _are_cheap(nodes: Sequence[Node]) -> bool:
+    return len(nodes) <= _MOST_SPECULATED and all(
+        type(node.primitive) in _CHEAP and not node.primitive.overrides and _is_number(node.results[0])
+        for node in nodes
+    )
+
+
+def _is_worth_unrolling(trips: int, body: Region) -> bool:
+    """A few trips over the elements of small arrays, which can stay in registers once their indices are constants."""
+    if trips <= 1:
+        return True
+    if trips > _MOST_UNROLLED_TRIPS or body.effect is Effect.ORDERED:
+        return False
+    nodes = list(body.walk())
+    return (
+        trips * len(nodes) <= _MOST_UNROLLED_NODES
+        and not any(isinstance(node.primitive, For | While | Map | Call) for node in nodes)
+        and any(isinstance(node.primitive, Windowed) and is_small(node.inputs[0].type) for node in nodes)
+    )
