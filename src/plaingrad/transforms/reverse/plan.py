@@ -119,6 +119,13 @@ class Plan:
         cuts = self._cuts_under(self.reversed[node], set())
         return sorted({group[0].type.dtype for cut in cuts for group in cut.pops}, key=str)
 
+    def is_untaped(self, region: Region) -> bool:
+        """Whether a region that has its cut surely pushes nothing. A function that it calls may have no cut yet."""
+        inner = [node for node in region.nodes if node in self.reversed]
+        return not self.cuts[region].pops and all(
+            node.regions and all(map(self.is_untaped, node.regions)) for node in inner
+        )
+
     def _cuts_under(self, node: Node, seen: set[Region]) -> Iterator[Cut]:
         for region in node.regions or [node.primitive.callee.body]:
             if region not in seen:

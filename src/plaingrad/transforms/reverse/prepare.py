@@ -18,6 +18,7 @@ from plaingrad.transforms.carrying import Carrying
 from plaingrad.transforms.reverse.effects import checkpoint_with_log, uses_effects
 from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.linear import linear_region
+from plaingrad.transforms.reverse.sinking import sink_into_branches
 
 # Elements. Up to this size, each item of a `map` may have a whole cotangent of an array that it only reads from.
 DENSE_LIMIT = 1024
@@ -34,7 +35,9 @@ def prepare(region: Region, wanted: Sequence[bool], useful: Sequence[bool]) -> t
         for node in active:
             if not isinstance(node.primitive, Control) and reverse_rule(node) is None:
                 raise rules.missing_rule(node)
-        return region, activity
+        if (sunk := sink_into_branches(region, activity)) is region:
+            return region, activity
+        return sunk, Activity(sunk, compress(sunk.params, wanted), compress(sunk.results, useful))
 
 
 def reverse_rule(node: Node) -> str | None:

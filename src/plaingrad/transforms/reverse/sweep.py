@@ -5,7 +5,7 @@ Each nested region of the result opens with a marker that stands for restoring t
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from plaingrad.ir import (
     ArrayType,
@@ -44,6 +44,7 @@ class Sweep:
         self.activity = plan.activity
         self.region = region
         self.totals = Totals(plan.activity, region, homes)
+        self.adopted: list[Var] = []
 
     def run(self, results: Iterable[Atom], cotangents: Iterable[Atom | None]) -> None:
         for result, cotangent in zip(results, cotangents, strict=True):
@@ -121,8 +122,11 @@ class Sweep:
                 inner.run(branch.results, cotangents)
                 backward = builder.finish([inner.totals.take_dense(home) for home in homes])
             # The branch tapes the large arrays that it needs, so that the trips that skip it pay nothing for them.
-            branches.append(inner._with_recall(backward, {}, adopted=inner._costly_free_arrays()))
-        self._put(homes, self._reverse(node, If(), node.inputs, *branches))
+            branches.append(inner._with_recall(inner._cut(backward, (), adopted=inner._costly_free_arrays()), {}))
+        results = self._reverse(node, If(), node.inputs, *branches)
+        # A total that neither branch changes stays the atom that it is, which lets a loop see that it is invariant.
+        arms = zip(results, *(branch.results for branch in branches))
+        self._put(homes, [then if then == otherwise else result for result, then, otherwise in arms])
 
     def _loop(self, node: Node, cotangents: Cotangents) -> None:
         (body,) = node.regions
@@ -132,7 +136,8 @@ class Sweep:
         started = self.plan.start_undoing(node)
         for history in started:
             self.totals.put(history.present, history.final)
-        homes = self.totals.homes_of(body.free) + [history.present for history in started + self._changed_by(node)]
+        undone = [history.present for history in started + self._changed_by(node)]
+        homes = self.totals.homes_of(body.free) + undone
         initial = [cotangents[slot] or zeros_like(node.results[slot].type) for slot in slots]
         initial += [self.totals.take_dense(home) for home in homes]
         types = [seen_from_outside(param.type, body) for param in params] + [t.type for t in initial[len(slots) :]]
@@ -144,18 +149,25 @@ class Sweep:
             inner.run([carried_results(node)[slot] for slot in slots], carried[: len(slots)])
             totals = [conform(inner.totals.take_dense(var), like) for var, like in zip([*params, *homes], types)]
             backward = builder.finish(totals)
-        given: dict[Var, Atom] = {}
-        with Builder() as prelude:
-            if isinstance(node.primitive, For):
-                given[body.params[0]] = atom_of(subtract(subtract(wrap(count), 1), wrap(trip)))
+        counters = body.params[:1] if isinstance(node.primitive, For) else ()
         trips = max(int(count.value), 1) if isinstance(count, Const) else 1
         rents = {var: tape_cost(var) // trips for var in inner._costly_free_arrays()}
-        backward = inner._with_recall(backward, given, rents=rents, prelude=prelude.nodes)
+        backward = inner._cut(backward, counters, rents=rents)
+        is_invariant = [total is param for total, param in zip(totals[: len(slots)], carried)]
+        # Trips that only add to totals can run in any order, and memory is best walked forwards.
+        in_any_order = all(is_invariant) and not undone and self.plan.is_untaped(body)
+        with Builder() as prelude:
+            given = {
+                counter: trip if in_any_order else atom_of(subtract(subtract(wrap(count), 1), wrap(trip)))
+                for counter in counters
+            }
+        backward = inner._with_recall(backward, given, prelude.nodes)
 
-        results = self._reverse(node, For(), [count, *map(conform, initial, types)], backward)
+        initial = list(map(conform, initial, types))
+        results = self._reverse(node, For(), [count, *initial], backward)
         self._put(homes, results[len(slots) :])
-        for slot, cotangent in zip(slots, results):
-            self._add(node.inputs[1 + slot], cotangent)
+        for slot, first, last, stays in zip(slots, initial, results, is_invariant):
+            self._add(node.inputs[1 + slot], first if stays else last)
 
     def _call(self, node: Node, function: Function, cotangents: Cotangents) -> None:
         body = function.body
@@ -190,7 +202,7 @@ class Sweep:
                 inner.totals.put(param, builder.param(_without_sizes(param.type)))
             inner.run(results, cotangents)
             backward = builder.finish([inner.totals.take_dense(param) for param in params])
-        reverse.body = inner._with_recall(backward, given)
+        reverse.body = inner._with_recall(inner._cut(backward, given), given)
         return reverse
 
     def _map(self, node: Node, cotangents: Cotangents) -> None:
@@ -226,30 +238,35 @@ class Sweep:
     def _costly_free_arrays(self) -> list[Var]:
         return [var for var in self.region.free if self.plan.is_costly(var, self.region)]
 
-    def _own(self) -> set[Var]:
-        return {*self.region.defined, *(var for node in self.region.nodes for var in self.plan.results(node))}
-
-    def _with_recall(
+    def _cut(
         self,
         backward: Region,
-        given: Mapping[Var, Atom],
+        given: Collection[Var],
         *,
         adopted: Sequence[Var] = (),
         rents: Mapping[Var, int] | None = None,
-        prelude: Sequence[Node] = (),
     ) -> Region:
-        """The backward region, opened by a marker that restores from the tape what it needs of this region.
+        """Choose what this region tapes for the backward one, and return that without its dead nodes.
 
-        The region may tape the `adopted` outer arrays as if they were its own. `prelude` computes the `given` values.
+        The `given` variables are at hand. The region may tape the `adopted` outer arrays as if they were its own.
         """
         backward = without_dead_nodes(backward)
-        own = self._own().union(adopted, (size for var in adopted for _, size in var.bound_sizes))
+        self.adopted = [*adopted, *(size for var in adopted for _, size in var.bound_sizes)]
         at_hand = {*given, *(size for var in given for _, size in var.bound_sizes)}
-        cut = choose_cut(self.plan, self.region, backward.free, own - at_hand, rents or {})
+        cut = choose_cut(self.plan, self.region, backward.free, self._own() - at_hand, rents or {})
         self.plan.cuts[self.region] = cut
+        return backward
+
+    def _own(self) -> set[Var]:
+        made = (var for node in self.region.nodes for var in self.plan.results(node))
+        return {*self.region.defined, *made, *self.adopted}
+
+    def _with_recall(self, backward: Region, given: Mapping[Var, Atom], prelude: Sequence[Node] = ()) -> Region:
+        """The backward region, opened by a marker that stands for the cut. `prelude` computes the `given` values."""
+        cut = self.plan.cuts[self.region]
         used = [var for node in (*cut.early, *cut.late) for var in operands(node)]
         used += [size for group in cut.pops for var in group for size in sizes_of(var)]
-        return _opened(backward, Recall(tuple(given), cut), given, used, own, prelude)
+        return _opened(backward, Recall(tuple(given), cut), given, used, self._own(), prelude)
 
     def _with_rerun(self, owner: Node, backward: Region, given: Mapping[Var, Atom]) -> Region:
         """The backward region, opened by a marker that runs again the nodes of this region that it needs."""
