@@ -42,12 +42,12 @@ def _defined_with(var: Var) -> list[Var]:
 
 
 def _is_harmless(node: Node) -> bool:
-    """Whether it may run although the loop does not."""
+    """Whether it may run although the loop does not. A check on its sizes may have been dropped since the loop runs."""
     if node.primitive.overrides:
         return False
-    if isinstance(node.primitive, Read):
+    if isinstance(node.primitive, Read | Reshape):
         return node.inputs[0].type.size is not None and all(type(atom) is Const for atom in node.inputs[1:])
-    return isinstance(node.primitive, Elementwise | Reduction | MatMul | Permute | Reshape)
+    return isinstance(node.primitive, Elementwise | Reduction | MatMul | Permute)
 
 
 def _static_part(type: ArrayType) -> tuple[int, int]:

@@ -8,36 +8,58 @@ from plaingrad.ir import INDEX, ArrayType, Atom, Const, Region, Var
 from plaingrad.passes.affine import Affine
 from plaingrad.passes.copying import definition
 from plaingrad.passes.facts import ORDERS, Facts, margin
-from plaingrad.passes.ranges import ANY, MOST_STEPS, Span
+from plaingrad.passes.ranges import MOST_STEPS, Span, origins
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import ExactAdd, ExactSubtract
+from plaingrad.primitives.control import For, If, While
+from plaingrad.primitives.elementwise import Where
 
 _INTEGER = ArrayType((), INDEX)
 
 
 def assume_counter(facts: Facts, counter: Var, count: Atom) -> None:
     facts.declare(counter, Span(0, max(min(facts.span_of(count).high, MOST_STEPS) - 1, 0)))
+    facts.assume(facts.form(count) - 1)
     facts.assume(facts.form(count) - Affine.of(counter) - 1)
 
 
-def assume_direction(facts: Facts, param: Var, initial: Atom, step: int) -> None:
-    """The new parameter `param` moves by `step` on each trip, and so does not come back past its initial value."""
+def assume_steps(facts: Facts, param: Var, initial: Atom, steps: Span) -> None:
+    """The new parameter `param` moves only by such steps. Each takes time, so it cannot get very far."""
     start = facts.span_of(initial)
-    reach = Span(start.low + min(step, 0) * MOST_STEPS, start.high + max(step, 0) * MOST_STEPS)
+    reach = Span(start.low + steps.low * MOST_STEPS, start.high + steps.high * MOST_STEPS)
     if reach.fits:
         facts.declare(param, reach)
-        facts.assume((Affine.of(param) - facts.form(initial)) * (1 if step > 0 else -1))
+        if 0 in steps:
+            facts.assume((Affine.of(param) - facts.form(initial)) * (1 if steps.high else -1))
 
 
-def step_of(param: Var, following: Atom) -> int | None:
-    """The constant that each trip adds to an integer parameter."""
-    if param.type == _INTEGER:
-        match definition(following):
-            case (elementwise.add | ExactAdd(), x, Const() as step) if x is param:
-                return int(step.value)
-            case (elementwise.subtract | ExactSubtract(), x, Const() as step) if x is param and step.value != ANY.low:
-                return -int(step.value)
-    return None
+def steps_between(param: Var, following: Atom) -> Span | None:
+    """If a trip only adds constants to an integer parameter: the range of those, widened to hold zero."""
+    steps, seen, pending = [0], {param}, [following]
+    while pending and param.type == _INTEGER:
+        if not isinstance(atom := pending.pop(), Var):
+            return None
+        if atom in seen:
+            continue
+        seen.add(atom)
+        match definition(atom):
+            case (elementwise.add | ExactAdd(), x, Const() as step):
+                steps.append(int(step.value))
+                pending.append(x)
+            case (elementwise.subtract | ExactSubtract(), x, Const() as step):
+                steps.append(-int(step.value))
+                pending.append(x)
+            case (Where(), _, *choices):
+                pending += choices
+            case (If(), _):
+                pending += origins(atom)
+            case (For() | While(), _, *initial) if atom.node:
+                position = atom.node.results.index(atom) - len(initial)
+                seen.add(atom.node.regions[0].params[position])
+                pending += [initial[position], atom.node.regions[0].results[position]]
+            case _:
+                return None
+    return Span(min(steps), max(steps)) if any(steps) else None
 
 
 def _conjuncts(condition: Atom) -> Iterator[Atom]:
@@ -56,6 +78,7 @@ def assume_condition_of_while(
 
     `old` is the body being copied, whose parameters `copy_of` already maps. `go` and `initial` are new atoms.
     """
+    facts.assume_condition(go, True)
     carried = {result: n for n, result in enumerate(old.results[1:]) if result in old.defined}
     for conjunct in _conjuncts(old.results[0]):
         match definition(conjunct):
@@ -63,9 +86,6 @@ def assume_condition_of_while(
                 x.type == _INTEGER and (x in carried or x not in old.defined) for x in operands
             ):
                 first = [initial[carried[x]] if x in carried else copy_of(x) for x in operands]
-                with facts.scope():
-                    facts.assume_condition(go, True)
-                    holds_at_first = facts.holds(margin(order, *map(facts.form, first)))
-                if holds_at_first:
+                if facts.holds(margin(order, *map(facts.form, first))):
                     later = [copy_of(old.params[carried[x]] if x in carried else x) for x in operands]
                     facts.assume(margin(order, *map(facts.form, later)))

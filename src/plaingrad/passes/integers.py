@@ -36,7 +36,7 @@ def normalise_sum(r: Rewriter, primitive: Ufunc, *operands: Atom) -> Atom | None
     if not _are_indices(*operands) or any(operand.type.shape for operand in operands):
         return None
     form = r.facts.combine(primitive, *operands)
-    return form and emit_form(form)
+    return None if form is None else emit_form(form)
 
 
 @rewrite(ExactAdd, ExactSubtract)

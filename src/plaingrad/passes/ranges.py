@@ -6,15 +6,16 @@ For an array, each statement is about every element. All of it holds wherever th
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from plaingrad.ir import INDEX, Atom, Const
+from plaingrad.ir import INDEX, Atom, Const, Var
 from plaingrad.passes.affine import Affine
 from plaingrad.passes.copying import definition
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.checks import Check, CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
+from plaingrad.primitives.control import For, If, While
 from plaingrad.primitives.elementwise import Cast, Where
 from plaingrad.primitives.indexing import Gather, Read
 from plaingrad.primitives.shapes import Broadcast, Iota, Permute, Reshape
@@ -39,6 +40,14 @@ _DEEPEST = 40
 Cases = Sequence[Affine]
 
 
+def origins(result: Var) -> list[Atom]:
+    """What a result of a branch is in each arm, or the parameter that carries a result of a loop."""
+    node = result.node
+    assert node is not None
+    position = node.results.index(result) - len(node.results)
+    return [(region.results if isinstance(node.primitive, If) else region.params)[position] for region in node.regions]
+
+
 class Ranges:
     def __init__(self) -> None:
         self._wrapping: dict[Atom, Affine] = {}
@@ -55,7 +64,7 @@ class Ranges:
             form = self._wrapping[atom] = form or Affine.of(atom)
         return form
 
-    def combine(self, primitive: object, *inputs: Atom) -> Affine | None:
+    def combine(self, primitive: Any, *inputs: Atom) -> Affine | None:
         """The wrapping form of the primitive's result, if it has a short one."""
         match primitive, *inputs:
             case (elementwise.add, x, y):
@@ -115,6 +124,9 @@ class Ranges:
         if atom.owner is not None:
             return Span(0, MOST_STEPS)
         match definition(atom):
+            case (If() | For() | While(), *_):
+                spans = list(map(self.span_of, origins(atom)))
+                return Span(min(span.low for span in spans), max(span.high for span in spans))
             case (Cast(), x) if x.type.dtype.kind == "b":
                 return Span(0, 1)
             case (Cast(), x) if x.type.dtype.kind in "iu" and np.can_cast(x.type.dtype, INDEX):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from plaingrad.ir import ArrayType, Atom, Const, Node, Size, Var, size_atom
 from plaingrad.passes.copying import Copy, definition
@@ -36,7 +36,7 @@ def rewrite(*primitives: type[Primitive] | Primitive) -> Callable[[R], R]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _rewrites_of(cls: type) -> list[Rewrite]:
+def _rewrites_of(cls: Any) -> list[Rewrite]:
     return [function for base in reversed(cls.__mro__) for function in _REWRITES.get(base, ())]
 
 
@@ -70,7 +70,7 @@ class Rewriter(Copy):
         if self.facts.truths:
             inputs = tuple(Const(self.facts.truths[x]) if x in self.facts.truths else x for x in inputs)
         if not primitive.overrides and (any(type(x) is Var or x.type.shape for x in inputs)):
-            for function in _rewrites_of(type(primitive)):
+            for function in _rewrites_of(cast(Any, type(primitive))):
                 if (result := function(self, primitive, *inputs)) is not None:
                     return self.fit(result, primitive.result_types(inputs, ())[0].shape)
         if isinstance(primitive, WindowUpdate | ScatterUpdate):

@@ -7,6 +7,7 @@ from itertools import compress
 
 from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, Node, Region, current_builder
 from plaingrad.passes import algebra, induction, integers, layout, windows  # noqa: F401  (They register rewrites.)
+from plaingrad.passes.facts import ORDERS
 from plaingrad.passes.hoisting import hoist
 from plaingrad.passes.rewriting import Rewriter, is_small, number
 from plaingrad.primitives import elementwise, ufuncs
@@ -18,7 +19,7 @@ from plaingrad.primitives.indexing import Windowed
 _CHEAP = frozenset(
     [*(type(getattr(elementwise, name)) for name in "add subtract negative multiply scale where invert".split()),
      *(type(getattr(elementwise, name)) for name in "bitwise_and bitwise_or equal not_equal".split()),
-     *map(type, [*induction.ORDERS, ufuncs.maximum, ufuncs.minimum, ufuncs.absolute]), Cast]
+     *map(type, [*ORDERS, ufuncs.maximum, ufuncs.minimum, ufuncs.absolute]), Cast]
 )  # fmt: skip
 _MOST_SPECULATED = 4
 
@@ -97,8 +98,8 @@ class Simplifier(Rewriter):
                 old.params[len(arguments) :], old.results[flags:], initial, changes
             ):
                 arguments.append(builder.param(self.type_of(param)) if change else start)
-                if change and (step := induction.step_of(param, following)):
-                    induction.assume_direction(self.facts, builder.params[-1], start, step)
+                if change and (steps := induction.steps_between(param, following)):
+                    induction.assume_steps(self.facts, builder.params[-1], start, steps)
             if isinstance(node.primitive, While):
                 self.bind(old.params, arguments)
                 induction.assume_condition_of_while(self.facts, old, self.__getitem__, first, initial)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from plaingrad.ir import INDEX, Atom, Const, Size, atom_size, size_atom
+from plaingrad.ir import INDEX, Atom, Const, Size, atom_size, current_builder, size_atom
 from plaingrad.passes.copying import definition
 from plaingrad.passes.layout import unrepeated
 from plaingrad.passes.rewriting import Rewriter, is_small, number, repeats_statically, rewrite
@@ -157,3 +157,22 @@ def write_only_the_change(r: Rewriter, write: Write, x: Atom, values: Atom, *win
         case (elementwise.add, change, old) if definition(old) == present:
             return r.apply(Accumulate(write.steps), x, change, *window)
     return None
+
+
+@rewrite(WindowUpdate)
+def merge_updates(r: Rewriter, update: WindowUpdate, x: Atom, values: Atom, *window: Atom) -> Atom | None:
+    match definition(x):
+        case (Write(update.steps) as write, before, first, *written) if tuple(written) == window and _is_unused(x):
+            if isinstance(update, Write):
+                return r.apply(write, before, values, *window)
+            if is_small(first.type):
+                return r.apply(write, before, r.apply(add, first, values), *window)
+    return None
+
+
+def _is_unused(array: Atom) -> bool:
+    """Whether the array was made a moment ago in this region, and nothing has read it since."""
+    for node in current_builder().nodes[:-32:-1]:
+        if array in node.results or array in node.uses():
+            return array in node.results
+    return False
