@@ -3,7 +3,6 @@
 import copy
 
 import numpy as np
-import optree
 
 import plaingrad as pg
 
@@ -13,8 +12,12 @@ def sample(*shape, dtype=complex, seed=0):
     return (re + 1j * im if np.dtype(dtype).kind == "c" else re).astype(dtype)
 
 
+def leaves(tree):
+    return [leaf for item in tree for leaf in leaves(item)] if isinstance(tree, tuple | list) else [tree]
+
+
 def assert_same(found, expected):
-    for x, y in zip(optree.tree_leaves(found), optree.tree_leaves(expected), strict=True):
+    for x, y in zip(leaves(found), leaves(expected), strict=True):
         assert type(x) is type(y)
         x, y = np.asarray(x), np.asarray(y)
         assert (x.dtype, x.shape) == (y.dtype, y.shape)

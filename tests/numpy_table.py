@@ -46,10 +46,24 @@ DIRECTIONS = {name: _random.uniform(-1, 1, np.shape(INPUTS[name])) for name in "
 WRITTEN = "vwmqtzfi"
 
 
+def _with_nan(x):
+    x = x.copy()
+    x.flat[1] = np.nan
+    return x
+
+
+# Awkward inputs, each of which replaces some of the usual ones.
+WITH_NAN = {name: _with_nan(INPUTS[name]) for name in "vmtf"}
+EMPTY = {name: INPUTS[name][:0] for name in "vwmtfiub"} | {"q": np.zeros((0, 0))}
+WITHOUT_AXES = {name: np.array(INPUTS[name].flat[1]) for name in "vwmqtfiub"}
+MODULES = {"np": np, "math": math, "cmath": cmath, "scipy": scipy}
+
+
 @dataclass(frozen=True)
 class Row:
     place: str
     text: str
+    replaced: tuple = ()  # Pairs of a name and the input that stands in for the usual one.
 
     @property
     def raises(self):
@@ -66,7 +80,45 @@ class Row:
 
     @property
     def inputs(self):
-        return [copy.copy(INPUTS[name]) for name in self.names]
+        inputs = INPUTS | dict(self.replaced)
+        return [copy.copy(inputs[name]) for name in self.names]
+
+    @property
+    def callables(self):
+        """What the row names through a module, or through a variable that holds one."""
+        namespace, found = dict(MODULES), []
+
+        def resolve(node):
+            if isinstance(node, ast.Attribute):
+                return getattr(resolve(node.value), node.attr, None)
+            return namespace.get(node.id) if isinstance(node, ast.Name) else None
+
+        for statement in self.statements.body:
+            if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+                namespace[statement.targets[0].id] = resolve(statement.value)
+            found += map(resolve, ast.walk(statement))
+        return found
+
+    def split(self, replaced):
+        """On other inputs: a row for each result for which NumPy raises, and one for all the others."""
+        *setup, last = self.statements.body
+
+        def keeping(results, mark):
+            text = "; ".join([*map(ast.unparse, setup), ", ".join(map(ast.unparse, results)) + ","])
+            return Row(self.place, mark + text, tuple(replaced.items()))
+
+        results = last.value.elts if isinstance(last.value, ast.Tuple) else [last.value]
+        results = [result for result in results if replaced.keys() & set(keeping([result], "").names)]
+        failing = [result for result in results if keeping([result], "").fails()]
+        others = [result for result in results if result not in failing]
+        return [keeping([result], "! ") for result in failing] + [keeping(others, "~ ")] * bool(others)
+
+    def fails(self):
+        try:
+            self.function(self.names)(*self.inputs)
+        except Exception:
+            return True
+        return False
 
     def function(self, parameters, prologue=(), epilogue=()):
         body = list(map(ast.unparse, self.statements.body))
@@ -74,8 +126,7 @@ class Row:
         source = "\n    ".join([f"def row({', '.join(parameters)}):", *prologue, *body, *epilogue, "return results\n"])
         file = f"<{self.place} {hash(source)}>"
         linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-        namespace = {"np": np, "math": math, "cmath": cmath, "scipy": scipy, "score": score, "__name__": "row"}
-        namespace |= {"INPUTS": INPUTS, "DIRECTIONS": DIRECTIONS}
+        namespace = MODULES | {"score": score, "INPUTS": INPUTS, "DIRECTIONS": DIRECTIONS, "__name__": "row"}
         exec(compile(source, file, "exec"), namespace)
         return namespace["row"]
 
@@ -104,10 +155,9 @@ def assert_same(got, expected, where="results"):
         assert_array_equal(got, expected, err_msg=where, strict=True)
 
 
-def _compare(row, function, backend, *extra):
-    compiled = pg.jit(function, fallback="error", backend=backend)
+def _compare(row, function, compiled, *extra):
     if not row.raises:
-        return assert_same(compiled(*row.inputs, *extra), function(*row.inputs, *extra))
+        return assert_same(compiled(*row.inputs, *extra), function(*row.inputs, *extra), row.text)
     with pytest.raises(Exception) as expected:
         function(*row.inputs, *extra)
     with pytest.raises(next(kind for kind in expected.type.__mro__ if not kind.__name__.startswith(("_", "UFunc")))):
@@ -120,14 +170,23 @@ def _writes(row):
 
 def check_values(row, backend):
     """Values, types, dtypes, shapes, views and exceptions."""
-    _compare(row, row.function(row.names, epilogue=_writes(row)), backend)
+    function = row.function(row.names, epilogue=_writes(row))
+    _compare(row, function, pg.jit(function, fallback="error", backend=backend))
+
+
+def check_awkward(row, replaced, backend):
+    """The results or the exceptions on other inputs, for which a function may fall back."""
+    for part in row.split(replaced):
+        function = part.function(part.names)
+        _compare(part, function, pg.jit(function, fallback="allow", backend=backend))
 
 
 def check_runtime_sizes(row, backend):
     """The same, where every size is a runtime value."""
     arrays = [name for name in row.names if np.ndim(INPUTS[name])]
     cuts = [f"{name} = {name}[{', '.join([':limit'] * INPUTS[name].ndim)}].copy()" for name in arrays]
-    _compare(row, row.function([*row.names, "limit"], cuts, _writes(row)), backend, 100)
+    function = row.function([*row.names, "limit"], cuts, _writes(row))
+    _compare(row, function, pg.jit(function, fallback="error", backend=backend), 100)
 
 
 def score(results):

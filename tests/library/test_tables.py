@@ -8,7 +8,7 @@ from numpy_table import along_a_line, check_runtime_sizes, check_values, differe
 
 import plaingrad as pg
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Arrays of 2-dimensional vectors")
 
 ROWS = read_rows(Path(__file__).parent / "tables")
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.place)

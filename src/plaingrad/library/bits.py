@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from plaingrad.library import sizes
-from plaingrad.library.arguments import strong
+from plaingrad.library.arguments import read_int, read_size, strong
 from plaingrad.library.masks import flat
 from plaingrad.library.results import fresh
+from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.shapes import reshape, zeros
 from plaingrad.primitives.staged import Value
@@ -41,10 +42,14 @@ def packbits(a: Value, /, axis: int | None = None, bitorder: str = "big") -> Val
 
 
 @implements(np.unpackbits)
-def unpackbits(a: Value, /, axis: int | None = None, *, bitorder: str = "big") -> Value:
+def unpackbits(a: Value, /, axis: int | None = None, count: Value = None, bitorder: str = "big") -> Value:
     if strong(a).dtype != _BYTE:
         raise TypeError("Expected an input array of unsigned byte data type")
     packed = _axis_last(strong(a), axis)
     *lanes, size = packed.shape
     bits = reshape(packed[..., None] >> _shifts(bitorder) & 1, (*lanes, sizes.times(size, 8)))
+    if count is not None:
+        count = read_int(count)
+        kept = read_size(where(less(count, 0), count + bits.shape[-1], count), "-count larger than number of elements")
+        bits = np.pad(bits[..., :kept], [*[(0, 0)] * len(lanes), (0, sizes.at_least_zero(kept - bits.shape[-1]))])
     return fresh(np.moveaxis(bits, -1, axis or 0), ordered=False)

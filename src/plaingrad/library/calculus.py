@@ -16,7 +16,6 @@ from plaingrad.library.results import agreed_size, fresh, is_ordered
 from plaingrad.library.sorting import argsort, searchsorted, take_unchecked
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less, where
-from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, reshape
@@ -112,14 +111,16 @@ def trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1) -> Val
 def unwrap(p: Value, discont: Value = None, axis: int = -1, *, period: Value = 2 * np.pi) -> Value:
     p, period = strong(p), operand(period)
     axis, jumps = read_axis(axis, p.ndim), diff(p, axis=axis)
-    if np.result_type(jumps, period).kind != "f":
-        raise Unsupported("unwrap with a whole period is not compiled")
-    half = period / 2
+    half = period / 2 if np.result_type(jumps, period).kind == "f" else period // 2
     wrapped = (jumps + half) % period - half
-    wrapped = where((wrapped == -half) & (jumps > 0), half, wrapped)
-    corrections = where(abs(jumps) < (half if discont is None else discont), 0, wrapped - jumps)
+    # A rise of just half a period stays a rise.
+    wrapped = where((wrapped == -half) & (jumps > 0) & (2 * half == period), half, wrapped)
+    corrections = where(abs(jumps) < (period / 2 if discont is None else discont), 0, wrapped - jumps)
     return reshape(
-        concatenate([_cut(p, axis, None, 1), _cut(p, axis, 1, None) + corrections.cumsum(axis)], axis), p.shape
+        concatenate(
+            [_cut(p, axis, None, 1), _cut(p, axis, 1, None) + corrections.cumsum(axis, corrections.dtype)], axis
+        ),
+        p.shape,
     )
 
 

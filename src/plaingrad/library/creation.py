@@ -26,11 +26,13 @@ from plaingrad.library.results import agreed_size, fit, fresh, fresh_array, is_o
 from plaingrad.primitives import shapes, views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Concatenate
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.staged import Array, Scalar, Staged, Value, lift
 
+_ORDERS = {name.format(order): order for order in "CF" for name in ("{}", "{}_CONTIGUOUS")}
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape."
 
 
@@ -121,6 +123,14 @@ def ascontiguousarray(a: Value, dtype: Any = None) -> Value:
 @implements(np.asfortranarray)
 def asfortranarray(a: Value, dtype: Any = None) -> Value:
     return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.require)
+def require_array(a: Value, dtype: Any = None, requirements: Any = None) -> Value:
+    orders = {_ORDERS.get(flag.upper()) for flag in requirements or ()}
+    if None in orders or len(orders) > 1:
+        raise Unsupported("require is compiled for one order of the axes, and for no other flag")
+    return asarray(a, dtype, *orders)
 
 
 @implements(np.copy)

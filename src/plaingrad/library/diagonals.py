@@ -60,6 +60,10 @@ def trace(a: Value, offset: Value = 0, axis1: int = 0, axis2: int = 1, dtype: An
     return sum_(_diagonal_of(a, offset, axis1, axis2), -1, dtype, out)
 
 
+implements(np.linalg.diagonal)(lambda x, /, *, offset=0: diagonal(x, offset, -2, -1))
+implements(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
+
+
 @implements(np.diag)
 def diag(v: Value, k: Value = 0) -> Value:
     v, k = as_array(v), read_int(k)

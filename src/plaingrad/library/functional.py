@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plaingrad.library.arguments import as_array, is_sequence, read_axis, read_dtype, strong
+from plaingrad.frontend.values import RECIPES, Deferred, Recipe
+from plaingrad.library.arguments import as_array, is_sequence, read_axis, read_dtype, read_ints, strong
+from plaingrad.library.creation import ones
 from plaingrad.library.masks import flat
 from plaingrad.library.ranges import indices
 from plaingrad.library.results import fresh_array
@@ -56,6 +57,22 @@ def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwar
     return np.moveaxis(results, added, range(axis, axis + len(added)))
 
 
+@implements(np.apply_over_axes)
+def apply_over_axes(func: Function, a: Value, axes: Value) -> Value:
+    a = as_array(a)
+    for axis in [read_axis(axis, a.ndim) for axis in read_ints(axes)]:
+        result = strong(hooks.stage(func, a, axis))
+        if a.ndim - result.ndim not in (0, 1):
+            raise ValueError("function is not returning an array of the correct shape")
+        a = result if result.ndim == a.ndim else np.expand_dims(result, axis)
+    return a
+
+
+@implements(np.mask_indices)
+def mask_indices(n: Value, mask_func: Function, k: Value = 0) -> Value:
+    return np.nonzero(strong(hooks.stage(mask_func, ones((n, n), int), k)))
+
+
 def _fill_pieces(x: Value, conditions: list[Value], pieces: list[Any], args: Any, kwargs: Any) -> Value:
     y = np.zeros_like(x)
     for condition, piece in zip(conditions, pieces):
@@ -88,26 +105,30 @@ def _apply_to_elements(function: Function, vectors: list[Value], dtype: Any) -> 
     return results
 
 
-@dataclass(frozen=True)
-class Vectorized:
-    """What `np.vectorize` gives for a function from numbers to one number."""
+@implements(np.vectorize.__call__)
+def call_vectorized(parts: tuple[Function, str | None], /, *args: Value, **kwargs: Value) -> Value:
+    function, code = parts
+    if kwargs or not args or (code is not None and len(code) != 1):
+        raise Unsupported("a vectorized function is compiled for positional arguments and one result")
+    arrays = np.broadcast_arrays(*map(as_array, args))
+    if code is None:
+        require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+    results = hooks.stage(_apply_to_elements, function, list(map(flat, arrays)), code and read_dtype(code))
+    return fresh_array(reshape(results, arrays[0].shape), ordered=False)
 
-    takes_staged_values = True
-    function: Function
-    dtype: np.dtype[Any] | None
 
-    def __call__(self, *args: Value, **kwargs: Value) -> Value:
-        if kwargs or not args:
-            raise Unsupported("a vectorized function is compiled for positional arguments")
-        arrays = np.broadcast_arrays(*map(as_array, args))
-        if self.dtype is None:
-            require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-        results = hooks.stage(_apply_to_elements, self.function, list(map(flat, arrays)), self.dtype)
-        return fresh_array(reshape(results, arrays[0].shape), ordered=False)
+def _type_codes(otypes: Any) -> str | None:
+    return None if otypes is None else "".join(np.dtype(kind).char for kind in otypes)
 
 
 @implements(np.vectorize)
-def vectorize(pyfunc: Function, otypes: Any = None) -> Vectorized:
-    if otypes is not None and len(otypes) != 1:
-        raise Unsupported("np.vectorize is compiled for functions with one result")
-    return Vectorized(pyfunc, None if otypes is None else read_dtype(otypes[0]))
+def vectorize(pyfunc: Function, otypes: Any = None) -> Deferred:
+    return Deferred(np.vectorize, np.vectorize, (pyfunc, _type_codes(otypes)))
+
+
+def _take_apart(vectorized: Any) -> tuple[Any, ...] | None:
+    is_plain = not (vectorized.excluded or vectorized.cache or vectorized.signature)
+    return (vectorized.pyfunc, _type_codes(vectorized.otypes)) if is_plain and callable(vectorized.pyfunc) else None
+
+
+RECIPES[np.vectorize] = Recipe(np.vectorize, _take_apart)

@@ -13,14 +13,14 @@ from plaingrad.library import reductions, scans
 from plaingrad.library.arguments import strong
 from plaingrad.library.results import deliver, everywhere
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.elementwise import where as choose
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.staged import Value
 
 
 def _replaced(a: Value, neutral: float) -> Value:
     a = strong(a)
-    return where(a != a, neutral, a) if is_inexact(a.dtype) else a
+    return choose(a != a, neutral, a) if is_inexact(a.dtype) else a
 
 
 def _neutralising(function: Callable[..., Value], neutral: float) -> Callable[..., Value]:
@@ -44,10 +44,14 @@ def _extremum(
     axis: Value = None,
     out: Value = None,
     keepdims: bool = False,
+    initial: Value = None,
+    where: Value = True,
 ) -> Value:
     a = strong(a)
-    found = function(_replaced(a, worst), axis, keepdims=keepdims)
-    return deliver(where(np.all(a != a, axis, keepdims=keepdims), np.nan, found) if is_inexact(a.dtype) else found, out)
+    found = function(_replaced(a, worst), axis, None, keepdims, initial, where)
+    if is_inexact(a.dtype) and initial is None:
+        found = choose(np.all(a != a, axis, keepdims=keepdims), np.nan, found)
+    return deliver(found, out)
 
 
 def _position(
@@ -80,15 +84,35 @@ def nanmean(
 
 @implements(np.nanvar)
 def nanvar(
-    a: Value, axis: Value = None, dtype: Any = None, out: Value = None, ddof: Value = 0, keepdims: bool = False
+    a: Value,
+    axis: Value = None,
+    dtype: Any = None,
+    out: Value = None,
+    ddof: Value = 0,
+    keepdims: bool = False,
+    *,
+    where: Value = True,
+    mean: Value = None,
+    correction: Value = None,
 ) -> Value:
-    a = strong(a)
-    variance = reductions.var(a, axis, dtype, None, ddof, keepdims, where=a == a)
-    return deliver(where(np.count_nonzero(a == a, axis, keepdims=keepdims) > ddof, variance, np.nan), out)
+    a, ddof = strong(a), reductions.read_ddof(ddof, correction)
+    counted = (a == a) & where
+    variance = reductions.var(a, axis, dtype, None, ddof, keepdims, where=counted, mean=mean)
+    return deliver(choose(np.count_nonzero(counted, axis, keepdims=keepdims) > ddof, variance, np.nan), out)
 
 
 @implements(np.nanstd)
 def nanstd(
-    a: Value, axis: Value = None, dtype: Any = None, out: Value = None, ddof: Value = 0, keepdims: bool = False
+    a: Value,
+    axis: Value = None,
+    dtype: Any = None,
+    out: Value = None,
+    ddof: Value = 0,
+    keepdims: bool = False,
+    *,
+    where: Value = True,
+    mean: Value = None,
+    correction: Value = None,
 ) -> Value:
-    return deliver(np.sqrt(nanvar(a, axis, dtype, None, ddof, keepdims)), out)
+    variance = nanvar(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
+    return deliver(np.sqrt(variance), out)

@@ -43,6 +43,13 @@ _SOURCES: dict[str, Callable[[Value, Value], Value]] = {
     "symmetric": lambda index, size: _folded(index, 2 * size, 2 * size - 1),
 }
 _STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+# The keyword that each mode takes, and its default.
+_OPTIONS: dict[str, tuple[str, Any]] = {
+    "constant": ("constant_values", 0),
+    "linear_ramp": ("end_values", 0),
+    **dict.fromkeys(["reflect", "symmetric"], ("reflect_type", "even")),
+    **dict.fromkeys(_STATISTICS, ("stat_length", None)),
+}
 
 
 def _pairs(values: Value, ndim: int) -> list[list[Value]]:
@@ -56,7 +63,8 @@ def _pairs(values: Value, ndim: int) -> list[list[Value]]:
 
     if isinstance(values, dict):
         raise Unsupported("pad with a dict of widths is not compiled")
-    return [stretched(pair, 2) for pair in stretched(values if strong(values).ndim > 1 else [values], ndim)]
+    is_nested = values is not None and strong(values).ndim > 1
+    return [stretched(pair, 2) for pair in stretched(values if is_nested else [values], ndim)]
 
 
 def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Value) -> Value:
@@ -71,6 +79,9 @@ def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Valu
     if mode == "linear_ramp":
         ramp = linspace(value, a[along(axis, -side)], width, endpoint=False, dtype=a.dtype, axis=axis)
         return np.flip(ramp, axis) if side else ramp
+    if value is not None:
+        length = sizes.smaller(read_size(value, "index can't contain negative values"), size)
+        a = part(a, axis, sizes.minus(size, length) if side else 0, length)
     statistic = _STATISTICS[mode](a, axis, keepdims=True)
     return convert(statistic if a.dtype == statistic.dtype else np.rint(statistic), a.dtype)
 
@@ -78,7 +89,10 @@ def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Valu
 @implements(np.pad)
 def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value) -> Value:
     only("mode", mode, "constant", "empty", "linear_ramp", *_SOURCES, *_STATISTICS)
-    value = kwargs.pop({"constant": "constant_values", "linear_ramp": "end_values"}.get(mode, ""), 0)
+    value = kwargs.pop(*_OPTIONS.get(mode, ("", 0)))
+    if mode in ("reflect", "symmetric"):
+        only("reflect_type", value, "even")
+        value = 0
     if kwargs:
         raise Unsupported(f"pad with {min(kwargs)}= is not compiled")
     a = as_array(array)

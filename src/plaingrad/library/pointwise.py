@@ -136,6 +136,14 @@ def array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> Value:
     return weak(cond(alike, compare, lambda: [False])[0])
 
 
+@implements(np.array_equiv)
+def array_equiv(a1: Value, a2: Value) -> Value:
+    a, b = strong(a1), strong(a2)
+    pairs = zip(reversed(a.shape), reversed(b.shape))
+    fits = functools.reduce(bitwise_and, [equal(m, n) | equal(m, 1) | equal(n, 1) for m, n in pairs], True)
+    return weak(cond(fits, lambda: [np.all(a == b)], lambda: [False])[0])
+
+
 @implements(np.select)
 def select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     conditions, choices = list(map(strong, condlist)), list(map(operand, choicelist))

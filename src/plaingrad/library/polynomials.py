@@ -67,13 +67,31 @@ implements(np.polyadd)(functools.partial(_termwise, np.add))
 implements(np.polysub)(functools.partial(_termwise, np.subtract))
 
 
+def _trimmed(p: Value, counts: Value) -> Value:
+    """From the first coefficient that `counts`, or else from the last."""
+    return p[np.min(positions(p.shape[0]), where=counts, initial=sizes.plus(p.shape[0], -1)) :]
+
+
 @implements(np.polymul)
 def polymul(a1: Value, a2: Value) -> Value:
-    def trimmed(p: Value) -> Value:
-        last = sizes.plus(p.shape[0], -1)
-        return p[np.min(positions(p.shape[0]), where=p != 0, initial=last) :]
+    return np.convolve(*(_trimmed(p, p != 0) for p in np.atleast_1d(strong(a1), strong(a2))))
 
-    return np.convolve(*map(trimmed, np.atleast_1d(strong(a1), strong(a2))))
+
+@implements(np.polydiv)
+def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
+    dividend, divisor = promoted(*np.atleast_1d(inexact(u), inexact(v)))
+    width = divisor.shape[0]
+    count = sizes.at_least_zero(sizes.plus(sizes.minus(dividend.shape[0], width), 1))
+    reciprocal = 1 / divisor[0]
+
+    def take_off(k: Value, quotient: Value, rest: Value) -> list[Value]:
+        quotient[k] = term = rest[k] * reciprocal
+        rest[k : k + width] -= term * divisor
+        return [quotient, rest]
+
+    quotient, rest = for_loop(count, take_off, [zeros([sizes.larger(count, 1)], divisor.dtype), dividend])
+    # NumPy drops the leading coefficients that `allclose` takes for 0.
+    return quotient, _trimmed(rest, ~np.isclose(rest, 0, rtol=1e-14))
 
 
 @implements(np.poly)

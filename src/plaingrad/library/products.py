@@ -16,6 +16,7 @@ from plaingrad.library.arguments import (
     method,
     promoted,
     read_axes,
+    read_axis,
     read_dtype,
     strong,
 )
@@ -23,7 +24,6 @@ from plaingrad.library.masks import flat
 from plaingrad.library.reductions import sum_
 from plaingrad.library.results import agreed_size, deliver, fresh, is_ordered, shape_text
 from plaingrad.primitives import products
-from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
 from plaingrad.primitives.shapes import element_count, permute, reshape
@@ -51,10 +51,7 @@ def matmul(x1: Value, x2: Value, /, out: Value = None, *, dtype: Any = None) -> 
     for number, x in enumerate((a, b)):
         if not x.ndim:
             raise ValueError(f"matmul: Input operand {number} does not have enough dimensions")
-    message = (
-        "matmul: Input operand 1 has a mismatch in its core dimension 0, "
-        "with gufunc signature (n?,k),(k,m?)->(n?,m?) (size {1} is different from {0})"
-    )
+    message = "matmul: Input operand 1 has a mismatch in its core dimension 0, where {0} columns meet {1} rows"
     inner = a.shape[-1], b.shape[-min(b.ndim, 2)]
     if a.ndim == b.ndim == 1:
         return deliver(_dot_vectors(a, b, message, *inner), out)
@@ -125,11 +122,33 @@ def vdot(a: Value, b: Value, /) -> Value:
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: Value, x2: Value, /, *, axis: int = -1) -> Value:
+def vecdot(x1: Value, x2: Value, /, out: Value = None, *, axis: int = -1) -> Value:
     a, b = (np.moveaxis(x, axis, -1) for x in promoted(x1, x2))
     size = agreed_size(a.shape[-1], b.shape[-1], ValueError, "vecdot: the vectors have different sizes")
     a, b = (fresh(reshape(x, (*x.shape[:-1], size)), ordered=x.ordered) for x in (a, b))
-    return sum_(conjugated(a) * b, -1, a.dtype)
+    return deliver(sum_(conjugated(a) * b, -1, a.dtype), out)
+
+
+def _matrix_and_vector(matrix: Value, vector: Value) -> tuple[Value, Value]:
+    matrix, vector = strong(matrix), strong(vector)
+    if matrix.ndim < 2 or not vector.ndim:
+        raise ValueError("an input operand does not have enough dimensions")
+    return matrix, vector
+
+
+def matvec(x1: Value, x2: Value, /, out: Value = None) -> Value:
+    a, x = _matrix_and_vector(x1, x2)
+    return deliver(matmul(x, a.T) if a.ndim == 2 else fresh(matmul(a, x[..., None])[..., 0]), out)
+
+
+def vecmat(x1: Value, x2: Value, /, out: Value = None) -> Value:
+    a, x = _matrix_and_vector(x2, x1)
+    return matvec(a.mT, conjugated(x), out)
+
+
+if hasattr(np, "matvec"):  # From NumPy 2.2.
+    implements(np.matvec)(matvec)
+    implements(np.vecmat)(vecmat)
 
 
 @implements(np.tensordot, np.linalg.tensordot)
@@ -149,6 +168,13 @@ def outer(a: Value, b: Value, out: Value = None) -> Value:
     return deliver(flat(strong(a))[:, None] * flat(strong(b)), out)
 
 
+@implements(np.linalg.outer)
+def outer_of_vectors(x1: Value, x2: Value, /) -> Value:
+    if strong(x1).ndim != 1 or strong(x2).ndim != 1:
+        raise ValueError("Input arrays must be one-dimensional")
+    return outer(x1, x2)
+
+
 @implements(np.kron)
 def kron(a: Value, b: Value) -> Value:
     a, b = strong(a), strong(b)
@@ -166,7 +192,22 @@ def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1,
     lengths = operator.index(a.shape[-1]), operator.index(b.shape[-1])
     if not set(lengths) <= {2, 3}:
         raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
-    if lengths != (3, 3):
-        raise Unsupported("the cross product of vectors of two elements is deprecated")
-    parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return np.moveaxis(np.stack(parts, -1), -1, axisc)
+
+    def component(i: int, j: int) -> Value:
+        """A vector of two elements lies in the plane."""
+        has_first, has_second = i < lengths[0] and j < lengths[1], j < lengths[0] and i < lengths[1]
+        if has_first and has_second:
+            return a[..., i] * b[..., j] - a[..., j] * b[..., i]
+        return a[..., i] * b[..., j] if has_first else -(a[..., j] * b[..., i])
+
+    if lengths == (2, 2):
+        return as_array(component(0, 1))
+    return np.moveaxis(np.stack([component(1, 2), component(2, 0), component(0, 1)], -1), -1, axisc)
+
+
+@implements(np.linalg.cross)
+def cross_in_space(x1: Value, x2: Value, /, *, axis: int = -1) -> Value:
+    for x in map(strong, (x1, x2)):
+        size = x.shape[read_axis(axis, x.ndim)]
+        agreed_size(size, 3, ValueError, "Both input arrays must be (arrays of) 3-dimensional vectors")
+    return cross(x1, x2, axis=axis)

@@ -25,7 +25,32 @@ from plaingrad.primitives.staged import Value
 # Gives the highest rank in each lane along the last axis, and which lanes have NaN for every quantile.
 Ranker = Callable[[Value], tuple[Value, Value]]
 
-_DISCRETE: dict[str, Any] = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
+
+def _plotting_position(alpha: float, beta: float) -> Callable[[Value, Value], Value]:
+    return lambda q, n: n * q + (alpha + q * (1 - alpha - beta)) - 1
+
+
+def _between_steps(rank: Value) -> Value:
+    return where(rank == np.floor(rank), rank + 0.5, np.ceil(rank))
+
+
+# For each method, the rank of the quantile `q` among `n` numbers. These give whole ranks.
+_DISCRETE: dict[str, Callable[[Value, Value], Value]] = {
+    "lower": lambda q, n: np.floor((n - 1) * q),
+    "higher": lambda q, n: np.ceil((n - 1) * q),
+    "nearest": lambda q, n: np.rint((n - 1) * q),
+    "inverted_cdf": lambda q, n: np.ceil(n * q - 1),
+    "closest_observation": lambda q, n: np.rint(n * q) - 1,
+}
+_RANKS = _DISCRETE | {
+    **dict.fromkeys(["linear", "midpoint"], lambda q, n: (n - 1) * q),
+    "averaged_inverted_cdf": lambda q, n: _between_steps(n * q - 1),
+    "interpolated_inverted_cdf": _plotting_position(0, 1),
+    "hazen": _plotting_position(1 / 2, 1 / 2),
+    "weibull": _plotting_position(0, 0),
+    "median_unbiased": _plotting_position(1 / 3, 1 / 3),
+    "normal_unbiased": _plotting_position(3 / 8, 3 / 8),
+}
 
 
 def _rank_all(lanes: Value) -> tuple[Value, Value]:
@@ -39,8 +64,9 @@ def _rank_numbers(lanes: Value) -> tuple[Value, Value]:
 
 def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dtype[Any]) -> Value:
     highest, spoilt = ranker(lanes)
-    rank, count = q * highest, q.shape[0]
-    wanted = _DISCRETE[method](rank) if method in _DISCRETE else np.concatenate([np.floor(rank), np.ceil(rank)], -1)
+    rank, count = _RANKS[method](q, highest + 1), q.shape[0]
+    rank = where(rank < 0, 0, where(rank > highest, highest, rank))
+    wanted = rank if method in _DISCRETE else np.concatenate([np.floor(rank), np.ceil(rank)], -1)
     found = at_ranks(lanes, convert(wanted, INDEX))
     found = where(spoilt, np.nan, found) if is_inexact(found.dtype) else found
     if method in _DISCRETE:
@@ -53,7 +79,7 @@ def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dty
 
 
 def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keepdims: bool) -> Value:
-    only("method", method, "linear", "midpoint", *_DISCRETE)
+    only("method", method, *_RANKS)
     a, q = ordered_numbers(a), operand(q)
     dtype = np.result_type(inexact(a).dtype, *([] if python_type(q) else [q.dtype]))
     q, axes = convert(strong(q), FLOAT), read_axes(axis, a.ndim)

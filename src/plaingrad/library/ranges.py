@@ -87,16 +87,24 @@ def linspace(
 
 @implements(np.logspace)
 def logspace(
-    start: Value, stop: Value, num: Value = 50, endpoint: bool = True, base: Value = 10.0, dtype: Any = None
+    start: Value,
+    stop: Value,
+    num: Value = 50,
+    endpoint: bool = True,
+    base: Value = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
 ) -> Value:
     if strong(base).ndim:
         raise Unsupported("logspace takes a scalar base")
-    values = np.power(operand(base), linspace(start, stop, num, endpoint))
+    values = np.power(operand(base), linspace(start, stop, num, endpoint, axis=axis))
     return convert(values, read_dtype(dtype, values.dtype))
 
 
 @implements(np.geomspace)
-def geomspace(start: Value, stop: Value, num: Value = 50, endpoint: bool = True, dtype: Any = None) -> Value:
+def geomspace(
+    start: Value, stop: Value, num: Value = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Value:
     working = np.result_type(strong(start).dtype, strong(stop).dtype, FLOAT)
     start, stop = convert(strong(start), working), convert(strong(stop), working)
     require(np.all((start != 0) & (stop != 0)), ValueError, "Geometric sequence cannot include zero")
@@ -105,7 +113,7 @@ def geomspace(start: Value, stop: Value, num: Value = 50, endpoint: bool = True,
     index = positions(values.shape[0], 0, values.ndim)
     if endpoint:
         values = where(index == sizes.plus(values.shape[0], -1), stop, values)
-    return convert(where(index == 0, start, values), read_dtype(dtype, working))
+    return np.moveaxis(convert(where(index == 0, start, values), read_dtype(dtype, working)), 0, axis)
 
 
 def offsets(rows: Value, columns: Value) -> Value:

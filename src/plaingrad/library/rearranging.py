@@ -11,8 +11,10 @@ from plaingrad.ir import BOOL, INDEX
 from plaingrad.library import sizes
 from plaingrad.library.arguments import (
     as_array,
+    is_sequence,
     method,
     only,
+    read_axes,
     read_axis,
     read_ints,
     read_shape,
@@ -145,14 +147,19 @@ def insert(arr: Value, obj: Value, values: Value, axis: int | None = None) -> Va
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: Value, trim: str = "fb") -> Value:
+def trim_zeros(filt: Value, trim: str = "fb", axis: int | None = None) -> Value:
     only("trim", trim, "fb", "bf", "f", "b")
-    if not isinstance(filt, Array | np.ndarray) or filt.ndim != 1:
-        raise Unsupported("trim_zeros takes an array with one axis")
+    if not isinstance(filt, Array | np.ndarray) or not filt.ndim or is_sequence(axis):
+        raise Unsupported("trim_zeros is compiled for an array, and for one of its axes or all")
     filt = strong(filt)
-    size, found = filt.shape[0], filt != 0
-    first, last = (extreme(positions(size), where=found, initial=n) for extreme, n in ((np.min, size), (np.max, -1)))
-    return filt[first if "f" in trim else None : last + 1 if "b" in trim else None]
+
+    def span(place: int) -> slice:
+        size, found = filt.shape[place], np.any(filt != 0, replaced(range(filt.ndim), place))
+        first, last = (best(positions(size), where=found, initial=n) for best, n in ((np.min, size), (np.max, -1)))
+        return slice(first if "f" in trim else None, last + 1 if "b" in trim else None)
+
+    axes = read_axes(axis, filt.ndim)
+    return filt[tuple(span(place) if place in axes else slice(None) for place in range(filt.ndim))]
 
 
 @implements(numpy_sliding_window_view)

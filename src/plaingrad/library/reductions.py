@@ -183,6 +183,13 @@ def squared_magnitude(x: Value) -> Value:
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
 
 
+def read_ddof(ddof: Value, correction: Value) -> Value:
+    if correction is None:
+        return ddof
+    require(strong(ddof) == 0, ValueError, "ddof and correction can't be provided simultaneously.")
+    return correction
+
+
 @implements(np.var)
 @method("var")
 def var(
@@ -194,11 +201,12 @@ def var(
     keepdims: bool = False,
     *,
     where: Value = True,
+    mean: Value = None,
     correction: Value = None,
 ) -> Value:
     a = strong(a)
-    squares = squared_magnitude(a - mean(a, axis, dtype, keepdims=True, where=where))
-    freedom = np.maximum(_population(a, axis, keepdims, where) - (ddof if correction is None else correction), 0)
+    squares = squared_magnitude(a - (np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean))
+    freedom = np.maximum(_population(a, axis, keepdims, where) - read_ddof(ddof, correction), 0)
     return deliver(_divided(sum_(squares, axis, dtype, None, keepdims, None, where), freedom), out, "unsafe")
 
 
@@ -213,7 +221,8 @@ def std(
     keepdims: bool = False,
     *,
     where: Value = True,
+    mean: Value = None,
     correction: Value = None,
 ) -> Value:
-    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
     return deliver(convert(np.sqrt(variance), variance.dtype), out)

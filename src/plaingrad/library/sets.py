@@ -8,24 +8,26 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
-from plaingrad.library.arguments import as_array, only, promoted, strong
+from plaingrad.library.arguments import as_array, only, promoted, read_axis, strong
 from plaingrad.library.masks import flat, flatnonzero
 from plaingrad.library.ordering import in_order, sorting_order
-from plaingrad.library.sorting import searchsorted, take_unchecked
+from plaingrad.library.sorting import order_by_rows, searchsorted, take_unchecked
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Scatter
-from plaingrad.primitives.shapes import broadcast, empty, reshape, zeros
+from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
 from plaingrad.primitives.staged import Value
 
 _FEW = 16  # Comparing with this many elements is quicker than searching them.
 
 
 def _starts_a_run(ordered: Value, equal_nan: bool) -> Value:
-    starts = broadcast(np.True_, ordered.shape)
+    """Whether each item along the first axis differs from the one before."""
+    starts = broadcast(np.True_, ordered.shape[:1])
     before, after = ordered[:-1], ordered[1:]
-    starts[1:] = (after != before) & (before == before) if equal_nan else after != before
+    differs = (after != before) & (before == before) if equal_nan else after != before
+    starts[1:] = differs.any(tuple(range(1, ordered.ndim)))
     return starts
 
 
@@ -38,19 +40,27 @@ def unique(
     axis: int | None = None,
     *,
     equal_nan: bool = True,
+    sorted: bool = True,
 ) -> Value:
+    """Without `sorted`, any order will do."""
     ar = strong(ar)
-    only("axis", axis, None, *([0, -1] if ar.ndim == 1 else []))
-    values = flat(ar)
-    order = sorting_order(values, stable=True) if return_index or return_inverse else None
-    ordered = in_order(values) if order is None else take_unchecked(values, order)
-    starts = _starts_a_run(ordered, equal_nan)
+    if axis is None or (read_axis(axis, ar.ndim) == 0 and ar.ndim == 1):
+        values, shape = flat(ar), ar.shape
+        order = sorting_order(values, stable=True) if return_index or return_inverse else None
+        ordered = in_order(values) if order is None else take_unchecked(values, order)
+        starts = _starts_a_run(ordered, equal_nan)
+    else:
+        values = np.moveaxis(ar, axis, 0)
+        shape = values.shape[:1]
+        order = order_by_rows(reshape(values, (*shape, element_count(values.shape[1:]))).T[::-1])
+        ordered = take_unchecked(values, order)
+        starts = _starts_a_run(ordered, equal_nan=False)
     firsts = flatnonzero(starts)
-    results = [take_unchecked(ordered, firsts)]
+    results = [np.moveaxis(take_unchecked(ordered, firsts), 0, axis or 0)]
     if return_index:
         results.append(take_unchecked(order, firsts))
     if return_inverse:
-        results.append(as_array(reshape(Scatter()(empty(values.shape, INDEX), starts.cumsum() - 1, order), ar.shape)))
+        results.append(as_array(reshape(Scatter()(empty(starts.shape, INDEX), starts.cumsum() - 1, order), shape)))
     if return_counts:
         results.append(reshape(np.diff(firsts, append=values.shape[0]), firsts.shape))
     return tuple(results) if len(results) > 1 else results[0]
@@ -70,9 +80,12 @@ implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False))
 
 
 @implements(np.isin)
-def isin(element: Value, test_elements: Value, assume_unique: bool = False, invert: bool = False) -> Value:
-    """`assume_unique` asks only for speed."""
+def isin(
+    element: Value, test_elements: Value, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Value:
+    """`assume_unique` and `kind` ask only for speed."""
     x, members = promoted(element, test_elements)
+    only("kind", kind, None, "sort", *(["table"] if x.dtype.kind in "biu" else []))
     members = flat(members)
     count = members.shape[0]
 
@@ -97,9 +110,15 @@ def union1d(ar1: Value, ar2: Value) -> Value:
 
 
 @implements(np.intersect1d)
-def intersect1d(ar1: Value, ar2: Value, assume_unique: bool = False) -> Value:
-    both = in_order(np.concatenate([_distinct(ar1, assume_unique), _distinct(ar2, assume_unique)]))
-    return both[:-1][both[1:] == both[:-1]]
+def intersect1d(ar1: Value, ar2: Value, assume_unique: bool = False, return_indices: bool = False) -> Value:
+    if not return_indices:
+        both = in_order(np.concatenate([_distinct(ar1, assume_unique), _distinct(ar2, assume_unique)]))
+        return both[:-1][both[1:] == both[:-1]]
+    (left, left_places), (right, right_places) = unique(ar1, return_index=True), unique(ar2, return_index=True)
+    both, places = np.concatenate([left, right]), np.concatenate([left_places, right_places])
+    order = sorting_order(both, stable=True)
+    pairs = flatnonzero(both[order[1:]] == both[order[:-1]])
+    return both[order[pairs]], places[order[pairs]], places[order[pairs + 1]]
 
 
 @implements(np.setdiff1d)

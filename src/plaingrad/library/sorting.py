@@ -7,19 +7,20 @@ from collections.abc import Callable
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.library.arguments import method, promoted, read_axis, strong
+from plaingrad.library.arguments import method, only, promoted, read_axis, strong
 from plaingrad.library.masks import flat
 from plaingrad.library.ordering import in_order, partitioning_order, precedes, sorting_order, take_last
+from plaingrad.library.ranges import positions
 from plaingrad.library.reductions import ordered_numbers
 from plaingrad.library.results import deliver, everywhere, fresh, is_ordered, with_shape
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.control import while_loop
+from plaingrad.primitives.control import for_loop, while_loop
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Gather, read_item
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import move_axis, zeros
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.shapes import broadcast, move_axis, zeros
+from plaingrad.primitives.staged import Array, Value
 
 
 def _along(function: Callable[[Value], Value], a: Value, axis: int | None) -> Value:
@@ -55,13 +56,34 @@ def argsort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable:
     return _along(lambda x: sorting_order(x, stable=_is_stable(kind, stable)), np.atleast_1d(strong(a)), axis)
 
 
+@implements(np.sort_complex)
+def sort_complex(a: Value) -> Value:
+    a = strong(a)
+    is_narrow = a.dtype.kind in "iu" and a.dtype.itemsize <= 2
+    return sort(a).astype(a.dtype if a.dtype.kind == "c" else np.complex64 if is_narrow else np.complex128)
+
+
+def _refined(order: Value, key: Value) -> Value:
+    """The order by `key`, in which ties keep the order that they have."""
+    return take_last(order, sorting_order(take_last(key, order), stable=True))
+
+
+def order_by_rows(keys: Value) -> Value:
+    """As `lexsort` along the last axis, for an array of any number of keys."""
+    unsorted = broadcast(positions(keys.shape[-1]), keys.shape[1:])
+    return for_loop(keys.shape[0], lambda i, order: [_refined(order, read_item(keys, i))], [unsorted])[0]
+
+
 @implements(np.lexsort)
 def lexsort(keys: Value, axis: int = -1) -> Value:
-    first, *others = (np.moveaxis(strong(key), axis, -1) for key in keys)
-    order = sorting_order(first, stable=True)
-    for key in others:
-        key = with_shape(key, first.shape, ValueError, "all keys need to be the same shape")
-        order = take_last(order, sorting_order(take_last(key, order), stable=True))
+    if isinstance(keys, Array) and keys.ndim > 1:
+        require(less(0, keys.shape[0]), TypeError, "need sequence of keys with len > 0 in lexsort")
+        order = order_by_rows(np.moveaxis(keys, read_axis(axis, keys.ndim - 1) + 1, -1))
+    else:
+        first, *others = (np.moveaxis(strong(key), axis, -1) for key in keys)
+        order = sorting_order(first, stable=True)
+        for key in others:
+            order = _refined(order, with_shape(key, first.shape, ValueError, "all keys need to be the same shape"))
     return fresh(np.moveaxis(order, -1, axis), ordered=False)
 
 
@@ -77,18 +99,20 @@ def _partition_order(x: Value, kth: Value) -> Value:
 
 @implements(np.argpartition)
 @method("argpartition")
-def argpartition(a: Value, kth: Value, axis: int | None = -1) -> Value:
+def argpartition(a: Value, kth: Value, axis: int | None = -1, kind: str = "introselect") -> Value:
+    only("kind", kind, "introselect")
     return _along(lambda x: _partition_order(x, kth), a, axis)
 
 
 @implements(np.partition)
-def partition(a: Value, kth: Value, axis: int | None = -1) -> Value:
+def partition(a: Value, kth: Value, axis: int | None = -1, kind: str = "introselect") -> Value:
+    only("kind", kind, "introselect")
     return _along(lambda x: take_last(x, _partition_order(x, kth)), a, axis)
 
 
 @method("partition")
-def partition_in_place(a: Value, kth: Value, axis: int = -1) -> None:
-    deliver(partition(a, kth, read_axis(axis, a.ndim)), a)
+def partition_in_place(a: Value, kth: Value, axis: int = -1, kind: str = "introselect") -> None:
+    deliver(partition(a, kth, read_axis(axis, a.ndim), kind), a)
 
 
 def take_unchecked(vector: Value, index: Value) -> Value:

@@ -148,8 +148,8 @@ def _edges(a: Value, bins: Value, limits: Value) -> Value:
 
 
 @implements(np.histogram_bin_edges)
-def histogram_bin_edges(a: Value, bins: Value = 10, range: Value = None) -> Value:
-    return _edges(flat(strong(a)), bins, range)
+def histogram_bin_edges(a: Value, bins: Value = 10, range: Value = None, weights: Value = None) -> Value:
+    return histogram(a, bins, range, weights=weights)[1]
 
 
 def _tally(columns: Sequence[Value], edges: Sequence[Value], weights: Value, density: bool) -> Value:

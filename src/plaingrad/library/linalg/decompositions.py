@@ -8,6 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 
+from plaingrad.frontend import prelude
 from plaingrad.library import sizes
 from plaingrad.library.arguments import inexact, only, strong
 from plaingrad.library.linalg.operands import matrices, squares
@@ -40,27 +41,29 @@ def eigvalsh(a: Value, UPLO: str = "L") -> Value:
     return fresh(spectra.eigvalsh(adjoint(a) if _reads_upper(UPLO) else a))
 
 
-def _real_if_possible(values: Value, parts: tuple[Value, ...]) -> tuple[Value, ...]:
+def _real_if_possible(values: Value) -> Value:
     """The eigenvalues decide the dtype, so the frontend stages this, and what follows it once for each dtype."""
+    return values.real.copy() if np.all(values.imag == 0) else values
+
+
+def _real_pair_if_possible(values: Value, vectors: Value) -> Value:
     if np.all(values.imag == 0):
-        return tuple([part.real.copy() for part in parts])
-    return parts
-
-
-def _spectrum(a: Value, *parts: Value) -> Value:
-    return parts if a.dtype.kind == "c" else hooks.stage(_real_if_possible, parts[0], parts)
+        return EigResult(values.real.copy(), vectors.real.copy())
+    return EigResult(values, vectors)
 
 
 @implements(np.linalg.eig)
 def eig(a: Value) -> Value:
     a = squares(a)
-    return EigResult(*_spectrum(a, *map(fresh, spectra.eig(a))))
+    pair = map(fresh, spectra.eig(a))
+    return EigResult(*pair) if a.dtype.kind == "c" else prelude.run(_real_pair_if_possible, *pair)
 
 
 @implements(np.linalg.eigvals)
 def eigvals(a: Value) -> Value:
     a = squares(a)
-    return _spectrum(a, fresh(spectra.eigvals(a)))[0]
+    values = fresh(spectra.eigvals(a))
+    return values if a.dtype.kind == "c" else prelude.run(_real_if_possible, values)
 
 
 @implements(np.linalg.qr)

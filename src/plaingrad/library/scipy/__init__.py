@@ -2,4 +2,15 @@
 
 from plaingrad.primitives import hooks
 
-hooks.deferred.update({f"scipy.{name}": f"{__name__}.{name}" for name in ("special", "linalg", "stats")})
+_MODULES = {
+    "fft": "fft",
+    "integrate": "quadrature",
+    "linalg": "linalg",
+    "ndimage": "images",
+    "signal": "signal",
+    "spatial.distance": "distances",
+    "special": "special",
+    "stats": "stats",
+}
+
+hooks.deferred.update({f"scipy.{theirs}": f"{__name__}.{ours}" for theirs, ours in _MODULES.items()})

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.special
 
-from plaingrad.ir import FLOAT
+from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.arguments import inexact, only, promoted, read_axes, strong
 from plaingrad.library.results import everywhere, fresh, fresh_array
+from plaingrad.library.sorting import take_unchecked
 from plaingrad.library.ufuncs import formula
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import scale, where
@@ -29,6 +30,8 @@ from plaingrad.primitives.special.sigmoids import ROOT_HALF
 from plaingrad.primitives.staged import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_FACTORIALS = np.array([float(math.factorial(n)) for n in range(171)])  # All that are finite.
 
 
 def real(x: Value) -> Value:
@@ -53,9 +56,9 @@ def ufunc(name: str) -> Callable[[F], F]:
 
 for _primitive in (
     sigmoids.expit, sigmoids.logit, sigmoids.erf, sigmoids.erfc, sigmoids.erfcx, sigmoids.erfinv, sigmoids.erfcinv,
-    sigmoids.log_ndtr, gamma, incomplete.gammainc, incomplete.gammaincc, incomplete.gammaincinv, incomplete.betainc,
-    incomplete.betaincc, incomplete.betaincinv, incomplete.stdtr, incomplete.stdtrit,
-    bessel.jv, bessel.yv, bessel.iv, bessel.ive, bessel.kve,
+    sigmoids.log_ndtr, gamma, incomplete.gammainc, incomplete.gammaincc, incomplete.gammaincinv,
+    incomplete.gammainccinv, incomplete.betainc, incomplete.betaincc, incomplete.betaincinv, incomplete.stdtr,
+    incomplete.stdtrit, bessel.jv, bessel.yv, bessel.iv, bessel.ive, bessel.kve,
 ):  # fmt: skip
     ufunc(_primitive.name)(_primitive)
 for _same in (np.cbrt, np.exp2, np.expm1, np.log1p):
@@ -95,7 +98,7 @@ def ndtri(p: Value) -> Value:
 
 def times_logarithm(x: Value, logarithm: Value, argument: Value) -> Value:
     """The product, which is 0 where `x` is, unless the logarithm's `argument` is NaN."""
-    return where(np.isnan(argument) | np.isinf(x), x * logarithm, scale(x, logarithm))
+    return where(np.isnan(argument) | ~np.isfinite(x), x * logarithm, scale(x, logarithm))
 
 
 @ufunc("xlogy")
@@ -149,7 +152,7 @@ def exprel(x: Value) -> Value:
 
 
 def _box_cox(logarithm: Value, power: Value) -> Value:
-    exponent = scale(power, logarithm)
+    exponent = where(np.isnan(power), power, scale(power, logarithm))
     return where(abs(exponent) < 1, logarithm * _relative_growth(exponent), np.expm1(exponent) / power)
 
 
@@ -244,7 +247,9 @@ def factorial(n: Value, exact: bool = False, extend: str = "zero") -> Value:
     only("exact", exact, False)
     only("extend", extend, "zero")
     n = convert(real(n), FLOAT)
-    return where(n < 0, 0, _whole_where(is_whole(n), gamma(n + 1)))
+    value, is_listed = gamma(n + 1), is_whole(n) & (n >= 0) & (n < len(_FACTORIALS))
+    exact = take_unchecked(strong(_FACTORIALS), convert(where(is_listed, n, 0), INDEX))
+    return where(n < 0, 0, value + where(is_listed, exact - StopGradient()(value), 0))
 
 
 @implements(scipy.special.polygamma)

@@ -16,7 +16,7 @@ from plaingrad.ir import ArrayType, Atom
 from plaingrad.primitives.complexes import complex_dtype
 from plaingrad.primitives.elementwise import Cast, scale, where
 from plaingrad.primitives.linalg.elimination import inverse
-from plaingrad.primitives.linalg.family import MatrixFunction
+from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
 from plaingrad.primitives.linalg.matrices import (
     adjoint,
     as_column,
@@ -54,17 +54,28 @@ def _keep_real(vectors: Value, change: Value, anchors: Value) -> Value:
 @register
 @dataclass(frozen=True)
 class Eigh(MatrixFunction):
-    """As `np.linalg.eigh`. The triangle that it reads decides the signs of the vectors too."""
+    """As `np.linalg.eigh` or, if `robust`, by LAPACK's relatively robust representations, which SciPy prefers.
+
+    The method, and the triangle that it reads, decide the signs of the vectors.
+    """
 
     name = "eigh"
     outputs = ("values", "vectors")
     upper: bool = False
+    robust: bool = False
 
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
         return stack_type(a, a.type.shape[-1:], real_dtype(a.type.dtype)), a.type
 
     def compute(self, a: Any) -> Any:
-        return np.linalg.eigh(a, "U" if self.upper else "L")
+        if not self.robust:
+            return np.linalg.eigh(a, "U" if self.upper else "L")
+        import scipy.linalg
+
+        values, vectors = np.empty(a.shape[:-1], real_dtype(a.dtype)), np.empty(a.shape, a.dtype)
+        for i in stack_indices(a):
+            values[i], vectors[i] = scipy.linalg.eigh(a[i], lower=not self.upper, check_finite=False)
+        return values, vectors
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
         (values, vectors), (da,) = out, tangents

@@ -138,6 +138,11 @@ gammaincinv = declare(
     a=lambda a, p, x: -_gammainc_in_shape(a, x) / _gamma_density(a, x),
     p=lambda a, p, x: 1 / _gamma_density(a, x),
 )
+gammainccinv = declare(
+    "gammainccinv",
+    a=lambda a, q, x: -_gammainc_in_shape(a, x) / _gamma_density(a, x),
+    q=lambda a, q, x: -1 / _gamma_density(a, x),
+)
 betaincinv = declare(
     "betaincinv",
     a=lambda a, b, p, x: -_betainc_in_first(a, b, x) / _beta_density(a, b, x),

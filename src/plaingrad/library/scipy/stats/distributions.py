@@ -20,12 +20,13 @@ from plaingrad.primitives.special.incomplete import (
     betaincinv,
     gammainc,
     gammaincc,
+    gammainccinv,
     gammaincinv,
     log_student_density,
     stdtr,
     stdtrit,
 )
-from plaingrad.primitives.special.sigmoids import expit, log_ndtr, logit
+from plaingrad.primitives.special.sigmoids import ROOT_HALF, erf, erfinv, expit, log_ndtr, logit
 from plaingrad.primitives.staged import Value
 
 Formula = Callable[..., Value]
@@ -143,6 +144,47 @@ CONTINUOUS = {
         lambda q, s: np.exp(s * ndtri(q)),
         _half_line,
         tails={"logcdf": lambda x, s: log_ndtr(np.log(x) / s), "logsf": lambda x, s: log_ndtr(-np.log(x) / s)},
+    ),
+    "halfnorm": Distribution(
+        (),
+        lambda x: math.log(2) - 0.5 * x * x - LOG_ROOT_TAU,
+        lambda x: erf(ROOT_HALF * x),
+        lambda x: 2 * ndtr(-x),
+        lambda q: erfinv(q) / ROOT_HALF,
+        _half_line,
+    ),
+    "halfcauchy": Distribution(
+        (),
+        lambda x: math.log(2 / math.pi) - 2 * np.log(np.hypot(1, x)),
+        lambda x: np.arctan(x) * (2 / math.pi),
+        lambda x: np.arctan2(1, x) * (2 / math.pi),
+        lambda q: np.tan(math.pi / 2 * q),
+        _half_line,
+    ),
+    "weibull_min": Distribution(
+        ("c",),
+        lambda x, c: np.log(c) + xlogy(c - 1, x) - x**c,
+        lambda x, c: -np.expm1(-(x**c)),
+        lambda x, c: np.exp(-(x**c)),
+        lambda q, c: (-np.log1p(-q)) ** (1 / c),
+        _half_line,
+        tails={"logsf": lambda x, c: -(x**c)},
+    ),
+    "gumbel_r": Distribution(
+        (),
+        lambda x: -x - np.exp(-x),
+        lambda x: np.exp(-np.exp(-x)),
+        lambda x: -np.expm1(-np.exp(-x)),
+        lambda q: -np.log(-np.log(q)),
+        tails={"logcdf": lambda x: -np.exp(-x)},
+    ),
+    "invgamma": Distribution(
+        ("a",),
+        lambda x, a: where(x == 0, -np.inf, -(a + 1) * np.log(x) - 1 / x - gammaln(a)),
+        lambda x, a: gammaincc(a, 1 / x),
+        lambda x, a: gammainc(a, 1 / x),
+        lambda q, a: 1 / gammainccinv(a, q),
+        _half_line,
     ),
     "beta": Distribution(
         ("a", "b"),

@@ -1,8 +1,7 @@
-"""`scipy.linalg`. Its `overwrite` options permit a write to an argument, and none is made."""
+"""The linear systems of `scipy.linalg`, and the matrix exponential."""
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,60 +10,28 @@ import numpy as np
 import scipy.linalg
 from numpy.linalg import LinAlgError
 
+from plaingrad.frontend import prelude
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library import sizes
 from plaingrad.library.arguments import only, strong
-from plaingrad.library.linalg import operands, systems
+from plaingrad.library.linalg import systems
 from plaingrad.library.linalg.operands import require_regular, solution
-from plaingrad.library.results import agreed_size, everywhere, fresh
-from plaingrad.library.scipy.banded import eliminate
-from plaingrad.library.scipy.exponential import exponential
+from plaingrad.library.results import agreed_size, everywhere, fresh, weak
+from plaingrad.library.scipy.linalg.banded import eliminate
+from plaingrad.library.scipy.linalg.exponential import exponential
+from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.linalg import elimination, orthogonal
+from plaingrad.primitives.linalg import elimination
 from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, lower, transposed, upper
 from plaingrad.primitives.linalg.triangular import SolveTriangular, solve_lower, solve_upper
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Iota, reshape
 from plaingrad.primitives.staged import Value
 
-_NOT_SQUARE = "expected square matrix"
 _TRANSPOSITIONS = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
-
-
-def _read(check_finite: bool, *arrays: Value) -> list[Value]:
-    """The arrays in the dtype in which SciPy hands them to LAPACK."""
-    staged = list(map(strong, arrays))
-    if any(a.dtype.kind not in "fc" and a.dtype.itemsize < 4 for a in staged):
-        raise Unsupported("the dtype to which SciPy converts short ints differs between its versions")
-    staged = operands.common(*staged)
-    if check_finite:
-        operands.require_finite(*staged)
-    return staged
-
-
-def _squares(a: Value, error: type[Exception] = ValueError) -> Value:
-    if a.ndim < 2:
-        raise Unsupported("a number or a vector is used as a matrix")
-    return operands.squares(a, error, _NOT_SQUARE)
-
-
-def _one_matrix(a: Value) -> Value:
-    if a.ndim != 2:
-        raise Unsupported("this function is compiled for one matrix")
-    return a
-
-
-def _result(x: Value) -> Value:
-    """SciPy may return either order of axes."""
-    return fresh(x, ordered=False)
-
-
-def _lower_first(a: Value, is_lower: bool) -> Value:
-    """A matrix whose lower triangle is that of the Hermitian matrix which has the chosen triangle of `a`."""
-    return a if is_lower else adjoint(a)
 
 
 def _symmetric(a: Value, is_lower: bool) -> Value:
@@ -73,15 +40,15 @@ def _symmetric(a: Value, is_lower: bool) -> Value:
 
 
 def _definite(a: Value, is_lower: bool) -> Value:
-    systems.cholesky(_lower_first(a, is_lower))
-    return hermitian(_lower_first(a, is_lower))
+    systems.cholesky(lower_first(a, is_lower))
+    return hermitian(lower_first(a, is_lower))
 
 
 # The whole matrix for each value of `assume_a`, from the part that is read.
 _STRUCTURES: dict[str | None, Callable[[Value, bool], Value]] = {
     **dict.fromkeys([None, "gen", "general"], lambda a, _: a),
     **dict.fromkeys(["sym", "symmetric"], _symmetric),
-    **dict.fromkeys(["her", "hermitian"], lambda a, is_lower: hermitian(_lower_first(a, is_lower))),
+    **dict.fromkeys(["her", "hermitian"], lambda a, is_lower: hermitian(lower_first(a, is_lower))),
     **dict.fromkeys(["pos", "positive definite"], _definite),
     "lower triangular": lambda a, _: lower(a),
     "upper triangular": lambda a, _: upper(a),
@@ -100,14 +67,14 @@ def solve(
     transposed: bool = False,
 ) -> Value:
     only("assume_a", assume_a, *_STRUCTURES)
-    a, b = _read(check_finite, a, b)
-    a = _squares(a)
+    a, b = read(check_finite, a, b)
+    a = squares(a)
     if not b.ndim or (transposed and a.dtype.kind == "c") or (a.type.size == 1 and b.type.shape[:1] != (1,)):
         raise Unsupported("this system is not compiled")
     if assume_a in ("pos", "positive definite"):
-        return _result(solution(_solve_by_cholesky, [systems.cholesky(_lower_first(a, lower))], b))
+        return result(solution(_solve_by_cholesky, [systems.cholesky(lower_first(a, lower))], b))
     whole = _STRUCTURES[assume_a](a, lower)
-    return _result(systems.solve(whole.mT if transposed else whole, b))
+    return result(systems.solve(whole.mT if transposed else whole, b))
 
 
 @implements(scipy.linalg.inv)
@@ -115,13 +82,13 @@ def inv(
     a: Value, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: str | None = None, lower: bool = False
 ) -> Value:
     only("assume_a", assume_a, *_STRUCTURES)
-    return _result(systems.inv(_STRUCTURES[assume_a](_squares(*_read(check_finite, a)), lower)))
+    return result(systems.inv(_STRUCTURES[assume_a](squares(*read(check_finite, a)), lower)))
 
 
 @implements(scipy.linalg.det)
 def det(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> Value:
-    (a,) = _read(check_finite, a)
-    return systems.det(convert(_squares(a), np.result_type(a.dtype, FLOAT)))
+    (a,) = read(check_finite, a)
+    return systems.det(convert(squares(a), np.result_type(a.dtype, FLOAT)))
 
 
 @implements(scipy.linalg.solve_triangular)
@@ -134,13 +101,13 @@ def solve_triangular(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Value:
-    a, b = _read(check_finite, a, b)
-    a, turn = _squares(a), _read_transposition(trans)
+    a, b = read(check_finite, a, b)
+    a, turn = squares(a), _read_transposition(trans)
     system = (a, transposed(a), adjoint(a))[turn]
     x = solution(SolveTriangular(bool(lower) != bool(turn), bool(unit_diagonal)), [system], b)
     if not unit_diagonal:
         require_regular(a, "singular matrix")
-    return _result(x)
+    return result(x)
 
 
 def _read_transposition(trans: Any) -> int:
@@ -153,14 +120,14 @@ def _read_transposition(trans: Any) -> int:
 
 @implements(scipy.linalg.cholesky)
 def cholesky(a: Value, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Value:
-    return _result(systems.cholesky(_squares(*_read(check_finite, a)), upper=not lower))
+    return result(systems.cholesky(squares(*read(check_finite, a)), upper=not lower))
 
 
 @implements(scipy.linalg.cho_factor)
 def cho_factor(a: Value, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Value:
-    a = _squares(_one_matrix(*_read(check_finite, a)))
+    a = squares(one_matrix(*read(check_finite, a)))
     row, column = Iota()(a.shape[0])[:, None], Iota()(a.shape[0])
-    return _result(where(row >= column if lower else row <= column, systems.cholesky(a, upper=not lower), a)), lower
+    return result(where(row >= column if lower else row <= column, systems.cholesky(a, upper=not lower), a)), lower
 
 
 def _solve_by_cholesky(factor: Value, b: Value) -> Value:
@@ -170,18 +137,18 @@ def _solve_by_cholesky(factor: Value, b: Value) -> Value:
 @implements(scipy.linalg.cho_solve)
 def cho_solve(c_and_lower: Value, b: Value, overwrite_b: bool = False, check_finite: bool = True) -> Value:
     factor, is_lower = c_and_lower
-    factor, b = _read(check_finite, factor, b)
-    return _result(solution(_solve_by_cholesky, [_lower_first(_squares(factor), bool(is_lower))], b))
+    factor, b = read(check_finite, factor, b)
+    return result(solution(_solve_by_cholesky, [lower_first(squares(factor), bool(is_lower))], b))
 
 
 @implements(scipy.linalg.lu_factor)
 def lu_factor(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Value, Value]:
-    (a,) = _read(check_finite, a)
+    (a,) = read(check_finite, a)
     # Sizes that are not provably equal are specialised on.
     if a.ndim < 2 or not (sizes.same(*a.shape[-2:]) or operator.index(a.shape[-2]) == operator.index(a.shape[-1])):
         raise Unsupported("lu_factor is compiled for square matrices")
-    factors, pivots = elimination.lu(_squares(a))
-    return _result(factors), fresh(convert(pivots, np.dtype(np.int32)))
+    factors, pivots = elimination.lu(squares(a))
+    return result(factors), fresh(convert(pivots, np.dtype(np.int32)))
 
 
 @implements(scipy.linalg.lu_solve)
@@ -189,9 +156,9 @@ def lu_solve(
     lu_and_piv: Value, b: Value, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Value:
     factors, pivots = lu_and_piv
-    factors, b = _read(False, factors, b)
-    _read(check_finite, b)
-    factors, pivots, turn = _squares(factors), convert(strong(pivots), INDEX), _read_transposition(trans)
+    factors, b = read(False, factors, b)
+    read(check_finite, b)
+    factors, pivots, turn = squares(factors), convert(strong(pivots), INDEX), _read_transposition(trans)
     message = "the pivots are not those of this factorisation"
     if pivots.ndim != factors.ndim - 1:
         raise ValueError(message)
@@ -201,7 +168,7 @@ def lu_solve(
     # No check guards the reads that follow, so they need pivots that are in bounds whether or not it has run.
     pivots = reshape(np.clip(pivots, 0, n - 1), factors.shape[:-1])
     solver = elimination.substitute_transposed if turn else elimination.substitute
-    return _result(solution(solver, [conjugated(factors) if turn == 2 else factors, pivots], b))
+    return result(solution(solver, [conjugated(factors) if turn == 2 else factors, pivots], b))
 
 
 @implements(scipy.linalg.solve_banded)
@@ -214,7 +181,7 @@ def solve_banded(
     check_finite: bool = True,
 ) -> Value:
     below, above = map(operator.index, l_and_u)
-    bands, b = _read(check_finite, ab, b)
+    bands, b = read(check_finite, ab, b)
     if bands.ndim != 2 or b.ndim not in (1, 2) or min(below, above) < 0:
         raise Unsupported("solve_banded is compiled for one system")
     n = agreed_size(bands.shape[1], b.shape[0], ValueError, "shapes of ab and b are not compatible.")
@@ -223,31 +190,31 @@ def solve_banded(
     )
     x, pivots = eliminate(below, above, reshape(bands, (below + above + 1, n)), reshape(b, (n, *(b.shape[1:] or [1]))))
     require(everywhere(pivots != 0), LinAlgError, "singular matrix")
-    return _result(reshape(x, (n, *b.shape[1:])))
+    return result(reshape(x, (n, *b.shape[1:])))
 
 
 @implements(scipy.linalg.expm)
 def expm(A: Value) -> Value:
-    return fresh(exponential(_squares(*_read(False, A), LinAlgError)))
+    return fresh(exponential(squares(*read(False, A), LinAlgError)))
 
 
-@implements(scipy.linalg.svdvals)
-def svdvals(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> Value:
-    return fresh(orthogonal.singular_values(_one_matrix(*_read(check_finite, a))))
+@implements(scipy.linalg.lstsq)
+def lstsq(
+    a: Value,
+    b: Value,
+    cond: Value = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Value:
+    a, b = read(check_finite, a, b)
+    if b.ndim not in (1, 2):
+        raise Unsupported("lstsq is compiled for one system")
+    agreed_size(one_matrix(a).shape[0], b.shape[0], ValueError, "a and b should have the same number of rows")
+    x, residuals, rank, values = np.linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
+    return prelude.run(_with_residuals, b.ndim == 1, result(x), residuals, weak(convert(rank, INDEX)), values)
 
 
-@implements(scipy.linalg.eigvalsh)
-def eigvalsh(a: Value, *, lower: bool = True, overwrite_a: bool = False, check_finite: bool = True) -> Value:
-    return np.linalg.eigvalsh(_squares(*_read(check_finite, a)), "L" if lower else "U")
-
-
-@implements(scipy.linalg.block_diag)
-def block_diag(*arrs: Value) -> Value:
-    if not arrs:
-        raise Unsupported("block_diag of no arrays is not compiled")
-    blocks = [_one_matrix(np.atleast_2d(strong(a))) for a in arrs]
-
-    def join(a: Value, b: Value) -> Value:
-        return np.vstack([np.pad(a, ((0, 0), (0, b.shape[1]))), np.pad(b, ((0, 0), (a.shape[1], 0)))])
-
-    return fresh(functools.reduce(join, blocks))
+def _with_residuals(is_single: bool, x: Value, residuals: Value, rank: Value, values: Value) -> Value:
+    """The rank decides whether the residual of one right-hand side is a number or an empty array."""
+    return x, residuals[0] if is_single and len(residuals) else residuals, rank, values

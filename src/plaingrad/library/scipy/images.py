@@ -1,0 +1,156 @@
+"""The linear filters of `scipy.ndimage`, for floats."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.ndimage
+
+from plaingrad.ir import FLOAT, INDEX
+from plaingrad.library import sizes
+from plaingrad.library.arguments import is_sequence, only, read_axes, read_axis, read_size, replaced, strong
+from plaingrad.library.ranges import positions
+from plaingrad.library.results import fresh
+from plaingrad.library.scipy.stencils import correlation
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import less, scale, where
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import broadcast, reshape
+from plaingrad.primitives.staged import Value
+
+# The name that `np.pad` has for each way to go on past an edge.
+_MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap", "constant": "constant"}
+
+
+def _image(x: Value) -> Value:
+    x = strong(x)
+    if x.dtype.kind != "f" or not x.ndim or 0 in x.type.shape:
+        raise Unsupported("filters are compiled for arrays of floats that have elements")
+    return x
+
+
+def _filtered(x: Value, weights: Value, mode: str, cval: Value, flip: bool, times: Any) -> Value:
+    only("mode", mode, *_MODES)
+    x, weights = _image(x), strong(weights)
+    if weights.dtype.kind == "c":
+        raise Unsupported("filters with complex weights are not compiled")
+    if weights.ndim != x.ndim:
+        raise RuntimeError(f"weights.ndim ({weights.ndim}) must match len(axes) ({x.ndim})")
+    require(less(0, weights.size), RuntimeError, "filter weights array has incorrect shape.")
+    befores = [sizes.quotient(sizes.plus(size, -flip), 2) for size in weights.shape]
+    margins = [(before, sizes.minus(sizes.plus(size, -1), before)) for size, before in zip(weights.shape, befores)]
+    padded = np.pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": cval} if mode == "constant" else {})
+    total = correlation(padded, convert(np.flip(weights) if flip else weights, FLOAT), times)
+    return fresh(convert(reshape(total, x.shape), x.dtype))
+
+
+def _along(x: Value, taps: Value, axis: int) -> Value:
+    """A vector of weights, as an array of the rank of `x`."""
+    taps, rank = strong(taps), strong(x).ndim
+    if taps.ndim != 1:
+        raise RuntimeError("no filter weights given")
+    return reshape(taps, replaced([1] * rank, read_axis(axis, rank), taps.shape[0]))
+
+
+def _on_all_axes(flip: bool, input: Value, weights: Value, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
+    # Here SciPy leaves out the weights that are zero, so a NaN beneath one does not spread.
+    return _filtered(input, weights, mode, cval, flip, scale)
+
+
+def _on_one_axis(
+    flip: bool, input: Value, weights: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0
+) -> Value:
+    return _filtered(input, _along(input, weights, axis), mode, cval, flip, np.multiply)
+
+
+implements(scipy.ndimage.correlate)(functools.partial(_on_all_axes, False))
+implements(scipy.ndimage.convolve)(functools.partial(_on_all_axes, True))
+correlate1d = implements(scipy.ndimage.correlate1d)(functools.partial(_on_one_axis, False))
+implements(scipy.ndimage.convolve1d)(functools.partial(_on_one_axis, True))
+
+
+@implements(scipy.ndimage.gaussian_filter1d)
+def gaussian_filter1d(
+    input: Value,
+    sigma: Value,
+    axis: int = -1,
+    *,
+    mode: str = "reflect",
+    cval: Value = 0.0,
+    truncate: Value = 4.0,
+    radius: Value = None,
+) -> Value:
+    sigma = convert(strong(sigma), FLOAT)
+    require(sigma != 0, ZeroDivisionError, "float division by zero")
+    reach = convert(truncate * sigma + 0.5, INDEX) if radius is None else radius
+    reach = read_size(reach, "Radius must be a nonnegative integer.")
+    bell = np.exp(-0.5 * ((positions(sizes.plus(sizes.times(2, reach), 1)) - reach) / sigma) ** 2)
+    return correlate1d(input, bell / bell.sum(), axis, mode=mode, cval=cval)
+
+
+def _for_each(axes: Sequence[int], option: Value) -> list[Value]:
+    options = list(option) if is_sequence(option) else [option] * len(axes)
+    if len(options) != len(axes):
+        raise RuntimeError("sequence argument must have length equal to input rank")
+    return options
+
+
+@implements(scipy.ndimage.gaussian_filter)
+def gaussian_filter(
+    input: Value,
+    sigma: Value,
+    *,
+    mode: Any = "reflect",
+    cval: Value = 0.0,
+    truncate: Value = 4.0,
+    radius: Value = None,
+    axes: Value = None,
+) -> Value:
+    x = _image(input)
+    axes = read_axes(axes, x.ndim)
+    for axis, width, edges, reach in zip(axes, *(_for_each(axes, option) for option in (sigma, mode, radius))):
+        # A bell this narrow has one weight, and so changes nothing.
+        width = where(strong(width) > 1e-15, width, 1e-15)
+        x = gaussian_filter1d(x, width, axis, mode=edges, cval=cval, truncate=truncate, radius=reach)
+    return fresh(x)
+
+
+@implements(scipy.ndimage.uniform_filter1d)
+def uniform_filter1d(input: Value, size: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
+    require(less(0, size), RuntimeError, "incorrect filter size")
+    return correlate1d(input, broadcast(1 / strong(size), [read_size(size)]), axis, mode=mode, cval=cval)
+
+
+@implements(scipy.ndimage.uniform_filter)
+def uniform_filter(
+    input: Value, size: Value = 3, *, mode: Any = "reflect", cval: Value = 0.0, axes: Value = None
+) -> Value:
+    x = _image(input)
+    axes = read_axes(axes, x.ndim)
+    for axis, width, edges in zip(axes, _for_each(axes, size), _for_each(axes, mode)):
+        x = uniform_filter1d(x, sizes.larger(width, 1), axis, mode=edges, cval=cval)
+    return fresh(x)
+
+
+def _edge_detector(
+    smoothing: Sequence[int], input: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0
+) -> Value:
+    x = correlate1d(input, [-1, 0, 1], axis, mode=mode, cval=cval)
+    for other in replaced(range(x.ndim), read_axis(axis, x.ndim)):
+        x = correlate1d(x, smoothing, other, mode=mode, cval=cval)
+    return x
+
+
+implements(scipy.ndimage.sobel)(functools.partial(_edge_detector, [1, 2, 1]))
+implements(scipy.ndimage.prewitt)(functools.partial(_edge_detector, [1, 1, 1]))
+
+
+@implements(scipy.ndimage.laplace)
+def laplace(input: Value, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
+    x = _image(input)
+    return functools.reduce(np.add, [correlate1d(x, [1, -2, 1], axis, mode=mode, cval=cval) for axis in range(x.ndim)])

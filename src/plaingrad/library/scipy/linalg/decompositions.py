@@ -1,0 +1,112 @@
+"""The decompositions of `scipy.linalg`, and what follows from them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from plaingrad.library.arguments import only, strong
+from plaingrad.library.linalg import operands, systems
+from plaingrad.library.linalg.decompositions import rounding_level
+from plaingrad.library.results import fresh, weak, with_shape
+from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.linalg import orthogonal, spectra
+from plaingrad.primitives.linalg.matrices import adjoint, hermitian
+from plaingrad.primitives.linalg.triangular import solve_lower, solve_upper
+from plaingrad.primitives.staged import Value
+
+
+def _standard_form(a: Value, b: Value, lower: bool, check_finite: bool) -> tuple[Value, Value]:
+    """The Hermitian matrix with the eigenvalues of a x = λ b x, and the Cholesky factor of `b` if there is one."""
+    if b is None:
+        return squares(one_matrix(*read(check_finite, a))), None
+    a, b = (squares(one_matrix(x)) for x in read(check_finite, a, b))
+    b = with_shape(b, a.shape, ValueError, "wrong b dimensions, should be those of a")
+    factor = systems.cholesky(lower_first(b, lower))
+    return solve_lower(factor, adjoint(solve_lower(factor, hermitian(lower_first(a, lower))))), factor
+
+
+@implements(scipy.linalg.eigvalsh)
+def eigvalsh(
+    a: Value,
+    b: Value = None,
+    *,
+    lower: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    subset_by_index: Value = None,
+) -> Value:
+    values = np.linalg.eigvalsh(_standard_form(a, b, lower, check_finite)[0], "L" if lower else "U")
+    if subset_by_index is None:
+        return values
+    low, high = map(strong, subset_by_index)
+    message = "Requested eigenvalue indices are not valid."
+    require((low >= 0) & (low <= high) & (high < values.shape[0]), ValueError, message)
+    return values[low : high + 1]
+
+
+@implements(scipy.linalg.eigh)
+def eigh(a: Value, b: Value = None, *, eigvals_only: bool = False, **options: Any) -> Value:
+    if unknown := options.keys() - {"lower", "overwrite_a", "overwrite_b", "check_finite", "subset_by_index"}:
+        raise Unsupported(f"{min(unknown)}= is not compiled")
+    if eigvals_only:
+        return eigvalsh(a, b, **options)
+    only("subset_by_index", options.get("subset_by_index"), None)
+    lower = options.get("lower", True)
+    standard, factor = _standard_form(a, b, lower, options.get("check_finite", True))
+    values, vectors = spectra.Eigh(upper=not lower, robust=factor is None)(standard)
+    return fresh(values), result(vectors if factor is None else solve_upper(adjoint(factor), vectors))
+
+
+@implements(scipy.linalg.eigvals)
+def eigvals(a: Value, b: Value = None, overwrite_a: bool = False, check_finite: bool = True) -> Value:
+    only("b", b, None)
+    return fresh(spectra.eigvals(squares(one_matrix(*read(check_finite, a)))))
+
+
+@implements(scipy.linalg.svdvals)
+def svdvals(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> Value:
+    return fresh(orthogonal.singular_values(one_matrix(*read(check_finite, a))))
+
+
+@implements(scipy.linalg.svd)
+def svd(
+    a: Value, full_matrices: bool = True, compute_uv: bool = True, overwrite_a: bool = False, check_finite: bool = True
+) -> Value:
+    if not compute_uv:
+        return svdvals(a, check_finite=check_finite)
+    return tuple(map(result, orthogonal.Svd(bool(full_matrices))(one_matrix(*read(check_finite, a)))))
+
+
+@implements(scipy.linalg.qr)
+def qr(a: Value, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Value:
+    only("mode", mode, "full", "economic", "r")
+    q, r = map(result, orthogonal.Qr(mode != "economic")(one_matrix(*read(check_finite, a))))
+    return (r,) if mode == "r" else (q, r)
+
+
+@implements(scipy.linalg.pinv)
+def pinv(a: Value, *, rtol: Value = None, check_finite: bool = True) -> Value:
+    a = one_matrix(*read(check_finite, a))
+    rtol = rounding_level(a) if rtol is None else strong(rtol)
+    require(rtol >= 0, ValueError, "atol and rtol values must be positive.")
+    return result(np.linalg.pinv(a, rtol))
+
+
+@implements(scipy.linalg.norm)
+def norm(a: Value, ord: Any = None, axis: Value = None, keepdims: bool = False, check_finite: bool = True) -> Value:
+    a = strong(a)
+    if check_finite:
+        operands.require_finite(a)
+    found = np.linalg.norm(a, ord, axis, keepdims)
+    if a.dtype.kind not in "fc" or axis is not None or keepdims:
+        return found
+    # What SciPy has BLAS or LAPACK compute comes back as a Python float.
+    is_native = (a.ndim == 1 and ord in (None, 2)) or (a.ndim == 2 and ord in (1, np.inf))
+    return weak(found.astype(float)) if is_native and a.type.size != 0 else found

@@ -1,0 +1,43 @@
+"""Reads the matrices that `scipy.linalg` takes, and hands back what it gives."""
+
+from __future__ import annotations
+
+from plaingrad.library.arguments import strong
+from plaingrad.library.linalg import operands
+from plaingrad.library.results import fresh
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.linalg.matrices import adjoint
+from plaingrad.primitives.staged import Value
+
+
+def read(check_finite: bool, *arrays: Value) -> list[Value]:
+    """The arrays in the dtype in which SciPy hands them to LAPACK."""
+    staged = list(map(strong, arrays))
+    if any(a.dtype.kind not in "fc" and a.dtype.itemsize < 4 for a in staged):
+        raise Unsupported("the dtype to which SciPy converts short ints differs between its versions")
+    staged = operands.common(*staged)
+    if check_finite:
+        operands.require_finite(*staged)
+    return staged
+
+
+def squares(a: Value, error: type[Exception] = ValueError) -> Value:
+    if a.ndim < 2:
+        raise Unsupported("a number or a vector is used as a matrix")
+    return operands.squares(a, error, "expected square matrix")
+
+
+def one_matrix(a: Value) -> Value:
+    if a.ndim != 2:
+        raise Unsupported("this function is compiled for one matrix")
+    return a
+
+
+def result(x: Value) -> Value:
+    """SciPy may return either order of axes."""
+    return fresh(x, ordered=False)
+
+
+def lower_first(a: Value, is_lower: bool) -> Value:
+    """A matrix whose lower triangle is that of the Hermitian matrix which has the chosen triangle of `a`."""
+    return a if is_lower else adjoint(a)

@@ -1,0 +1,73 @@
+"""The rules of `scipy.integrate` for sampled functions."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.integrate
+
+from plaingrad.library import calculus
+from plaingrad.library.arguments import inexact, operand, strong
+from plaingrad.library.results import agreed_size, fresh
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert, result_dtype
+from plaingrad.primitives.shapes import broadcast, reshape
+from plaingrad.primitives.staged import Value
+
+implements(scipy.integrate.trapezoid)(calculus.trapezoid)
+
+
+def _samples(y: Value, x: Value, dx: Value, axis: int) -> tuple[Value, Value]:
+    """The samples and the gaps between them, along the last axis."""
+    y = np.moveaxis(inexact(y), axis, -1)
+    intervals = y[..., 1:].shape[-1]
+    if x is None:
+        dx = operand(dx)
+        return y, broadcast(convert(dx, result_dtype(y, dx)), [intervals])
+    x = inexact(x)
+    if x.ndim not in (1, y.ndim):
+        raise ValueError("If given, shape of x must be 1-D or the same as y.")
+    gaps = np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
+    agreed_size(gaps.shape[-1], intervals, ValueError, "If given, length of x along axis must be the same as y.")
+    return y, reshape(gaps, (*gaps.shape[:-1], intervals))
+
+
+@implements(scipy.integrate.cumulative_trapezoid)
+def cumulative_trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1, initial: Value = None) -> Value:
+    y, gaps = _samples(y, x, dx, axis)
+    require(y.shape[-1] > 0, ValueError, "At least one point is required along `axis`.")
+    if initial is not None:
+        require(strong(initial) == 0, ValueError, "`initial` must be `None` or `0`.")
+    totals = np.cumulative_sum(gaps * (y[..., 1:] + y[..., :-1]) / 2, axis=-1, include_initial=initial is not None)
+    return np.moveaxis(totals, -1, axis)
+
+
+@implements(scipy.integrate.simpson)
+def simpson(y: Value, x: Value = None, *, dx: Value = 1.0, axis: int = -1) -> Value:
+    y, gaps = _samples(y, x, dx, axis)
+    if np.finfo(y.dtype).bits != 64:
+        raise Unsupported("simpson is compiled for double precision")
+    count = strong(y.shape[-1])
+    require(count > 0, IndexError, "index -1 is out of bounds for an axis of size 0")
+
+    def ratio(a: Value, b: Value) -> Value:
+        return np.where(b == 0, 0, a / b)
+
+    # A parabola goes through each two intervals.
+    h0, h1 = gaps[..., :-1:2], gaps[..., 1::2]
+    span = h0 + h1
+    left, middle, right = y[..., :-2:2], y[..., 1:-1:2], y[..., 2::2]
+    weighted = left * (2 - ratio(h1, h0)) + middle * span * ratio(span, h0 * h1) + right * (2 - ratio(h0, h1))
+    total = np.sum(span / 6 * weighted, -1)
+
+    def with_last_interval() -> list[Value]:
+        """An odd interval at the end lies under the parabola through the last three samples, or else under a line."""
+        first, second, third = np.unstack(np.take(y, np.maximum(count - np.arange(3, 0, -1), 0), -1), axis=-1)
+        a, b = np.unstack(np.take(gaps, np.maximum(count - np.arange(3, 1, -1), 0), -1, mode="clip"), axis=-1)
+        curved = ratio(b * (2 * b + 3 * a), 6 * (a + b)) * third + ratio(b * (b + 3 * a), 6 * a) * second
+        curved = curved - ratio(b**3, 6 * a * (a + b)) * first
+        return [reshape(total + np.where(count == 2, b * (second + third) / 2, curved), total.shape)]
+
+    return fresh(cond(count % 2 == 0, with_last_interval, lambda: [total])[0])

@@ -1,0 +1,76 @@
+"""Frozen distributions. Compiled code holds their parameters, and makes SciPy's object only if Python needs it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from plaingrad.frontend import natives
+from plaingrad.frontend.values import RECIPES, Deferred, Recipe
+from plaingrad.library.arguments import only
+from plaingrad.library.results import fresh
+from plaingrad.library.scipy.stats import multivariate
+from plaingrad.library.scipy.stats.methods import FAMILIES, Continuous, Discrete, parameters_of
+from plaingrad.primitives import hooks
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.staged import Value
+
+# NumPy's global generator, from which a distribution draws unless the user has given it another.
+_SHARED_STATE = np.random.mtrand._rand
+
+
+def _make(name: str, *parameters: Any) -> Any:
+    return getattr(scipy.stats, name)(*parameters)
+
+
+def _take_apart(frozen: Any) -> tuple[Any, ...] | None:
+    """One that has its own random state cannot be made again."""
+    name = frozen.dist.name
+    if name not in FAMILIES or type(frozen.dist) is not type(getattr(scipy.stats, name)):
+        return None
+    return (name, *parameters_of(name, frozen.args, frozen.kwds)) if frozen.random_state is _SHARED_STATE else None
+
+
+def _freeze(kind: type, name: str, /, *args: Value, **kwargs: Value) -> Deferred:
+    return Deferred(kind, _make, natives.adopt((name, *parameters_of(name, args, kwargs))))
+
+
+def _call(method: str, parts: tuple[Value, ...], /, *args: Value, **kwargs: Value) -> Value:
+    name, *parameters = parts
+    if kwargs or len(args) != 1:
+        raise Unsupported(f"{method} of a frozen distribution is compiled for one positional argument")
+    return hooks.dispatch(getattr(getattr(scipy.stats, name), method), *args, *parameters)
+
+
+_FROZEN = {Continuous: type(scipy.stats.norm()), Discrete: type(scipy.stats.poisson(1))}
+for _kind, _frozen in _FROZEN.items():
+    RECIPES[_frozen] = Recipe(_make, _take_apart)
+    for _method in _kind.methods:
+        implements(getattr(_frozen, _method))(functools.partial(_call, _method))
+for _name, (_kind, _) in FAMILIES.items():
+    _original = getattr(scipy.stats, _name)
+    implements(_original, _original.freeze)(functools.partial(_freeze, _FROZEN[_kind], _name))
+
+_Normal: Any = type(scipy.stats.multivariate_normal())
+
+
+@implements(scipy.stats.multivariate_normal)
+def _freeze_normal(mean: Value = None, cov: Value = 1, allow_singular: bool = False) -> Deferred:
+    only("allow_singular", allow_singular, False)
+    mean, cov = multivariate.normal_parameters(mean, cov)
+    multivariate.covariance_factor(cov)
+    return Deferred(_Normal, scipy.stats.multivariate_normal, (fresh(mean), fresh(cov)))
+
+
+def _take_normal_apart(frozen: Any) -> tuple[Any, ...] | None:
+    is_plain = frozen.random_state is _SHARED_STATE and not frozen.allow_singular
+    return (frozen.mean, np.asarray(frozen.cov)) if is_plain else None
+
+
+RECIPES[_Normal] = Recipe(scipy.stats.multivariate_normal, _take_normal_apart)
+implements(_Normal.logpdf)(lambda parts, x: multivariate.normal_logpdf(x, *parts))
+implements(_Normal.pdf)(lambda parts, x: multivariate.normal_pdf(x, *parts))

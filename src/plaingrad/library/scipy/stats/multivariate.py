@@ -1,0 +1,86 @@
+"""The distributions of vectors."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.stats
+from numpy.linalg import LinAlgError
+
+from plaingrad.ir import FLOAT
+from plaingrad.library.arguments import only
+from plaingrad.library.linalg.operands import require_finite, solution
+from plaingrad.library.results import agreed_size, fresh
+from plaingrad.library.scipy.stats.distributions import LOG_ROOT_TAU
+from plaingrad.library.scipy.stats.methods import double
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.linalg.matrices import diagonal, identity_like
+from plaingrad.primitives.linalg.spectra import eigvalsh
+from plaingrad.primitives.linalg.triangular import cholesky, solve_lower
+from plaingrad.primitives.shapes import StopGradient, element_count, reshape, zeros
+from plaingrad.primitives.staged import Value
+
+# SciPy takes a covariance for singular if an eigenvalue is no more than this share of the largest.
+SINGULAR_RATIO = 1e6 * np.finfo(FLOAT).eps
+
+
+def normal_parameters(mean: Value, cov: Value) -> tuple[Value, Value]:
+    """The mean as a vector, and the covariance as a matrix of its size."""
+    cov = double(1.0 if cov is None else cov)
+    if cov.ndim > 2:
+        raise ValueError(f"Array 'cov' must be at most two-dimensional, but cov.ndim = {cov.ndim}")
+    mean = zeros(cov.shape[:1] if cov.ndim == 2 else [1], FLOAT) if mean is None else double(mean)
+    if mean.ndim > 1 and mean.type.size != 1:
+        raise ValueError("Array 'mean' must be a vector")
+    size = element_count(mean.shape)
+    mean = reshape(mean, [size])
+    for side in cov.shape:
+        agreed_size(
+            side, size, ValueError, "Dimension mismatch: 'cov' has a side of {}, and 'mean' the length {}", side, size
+        )
+    if cov.ndim == 2:
+        return mean, reshape(cov, (size, size))
+    return mean, np.diag(np.zeros_like(mean) + cov)
+
+
+def _require_definite(cov: Value, whitening: Value) -> None:
+    """Raise as SciPy does. The eigenvalues that it judges by are needed only if a bound on their ratio fails."""
+
+    def judge() -> list[Value]:
+        values = eigvalsh(cov)
+        least, threshold = np.min(values), SINGULAR_RATIO * np.max(abs(values))
+        require(least >= -threshold, ValueError, "The input matrix must be symmetric positive semidefinite.")
+        message = "When `allow_singular is False`, the input matrix must be symmetric positive definite."
+        require(least > threshold, LinAlgError, message)
+        return []
+
+    cond(np.sum(diagonal(cov)) * np.sum(whitening * whitening) * SINGULAR_RATIO < 1, list, judge)
+
+
+def covariance_factor(cov: Value) -> Value:
+    """The Cholesky factor of a covariance that SciPy accepts."""
+    require_finite(cov)
+    factor = cholesky(cov)
+    held = StopGradient()(factor)
+    _require_definite(StopGradient()(cov), solve_lower(held, identity_like(held)))
+    return factor
+
+
+@implements(scipy.stats.multivariate_normal.logpdf)
+def normal_logpdf(x: Value, mean: Value = None, cov: Value = 1, allow_singular: bool = False) -> Value:
+    only("allow_singular", allow_singular, False)
+    mean, cov = normal_parameters(mean, cov)
+    factor, x = covariance_factor(cov), double(x)
+    if x.ndim < 2:
+        # A vector is one point, unless the points are numbers.
+        x = np.atleast_1d(x)
+        x = x[:, None] if mean.shape[0] == 1 else x[None, :]
+    white = solution(solve_lower, [factor], (x - mean)[..., None])[..., 0]
+    value = -0.5 * np.sum(white * white, -1) - np.sum(np.log(diagonal(factor))) - mean.shape[0] * LOG_ROOT_TAU
+    return fresh(np.squeeze(value))
+
+
+@implements(scipy.stats.multivariate_normal.pdf)
+def normal_pdf(x: Value, mean: Value = None, cov: Value = 1, allow_singular: bool = False) -> Value:
+    return np.exp(normal_logpdf(x, mean, cov, allow_singular))
