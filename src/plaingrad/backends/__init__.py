@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import threading
+import time
 from collections.abc import Callable
 from types import CellType
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from plaingrad.ir import Region
 
 BACKENDS = ("cpu", "vm")
+LOADED_AT = time.time()  # No source file that is newer can be trusted to show the compiler that is running.
 
 # Held while anything is staged, compiled or loaded. A child that was forked meanwhile would inherit half-filled
 # tables, and locks of LLVM's that nobody releases.
@@ -24,8 +26,10 @@ os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_
 
 
 def compile_graph(backend: str, graph: Region, signature: Signature) -> Executable:
-    executable: Executable = _load(backend).compile_graph(graph, signature)
-    return executable
+    make: Callable[[Region, Signature], Executable] = _load(backend).compile_graph
+    return (
+        _load("cpu.bridge.store").find_or_make(graph, signature, make) if backend == "cpu" else make(graph, signature)
+    )
 
 
 def make_entry(backend: str, routine: Routine) -> Entry:

@@ -119,7 +119,7 @@ def test_two_processes_writing_one_entry_always_read_a_whole_one():
 
 
 def test_the_least_recently_used_entries_go_first(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_BYTES", 16 * 2500)
+    monkeypatch.setattr(cache, "capacity", lambda: 16 * 2500)
     used, unused, new = ("a" * 63 + digit for digit in "012")
     for time, key in enumerate([used, unused]):
         cache.write(key, bytes(1000))

@@ -1,8 +1,8 @@
 """The one native function behind every executable. It guards the arguments, runs a body, and makes its outcome.
 
-What it knows of a compiled function is the tuple that the builtin holds: a plan, then whatever the code refers to.
-A plan is a `PLAN` followed by the template of a frame, with cells for the parameters, for the results, and for
-the final contents of the written parameters.
+What it knows of a compiled function is the tuple that the builtin holds: a plan, whatever the code refers to, and
+its library. A plan is a `PLAN` followed by the template of a frame, with cells for the parameters, for the results,
+and for the final contents of the written parameters.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from plaingrad.backends.cpu.bridge import abi, boxing, cells, handover, sites, s
 from plaingrad.backends.cpu.bridge.cells import Cell, Forms, Walk
 from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, RECORD, Status
 from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.linker import Library
 from plaingrad.backends.cpu.llvm.types import I1, I8, I32, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Record, Struct, Value
 from plaingrad.backends.cpu.runtime import arena
@@ -32,12 +33,24 @@ _WRITE_BACK = Signature("write_back", I32, (PTR, PTR, PTR, PTR))
 _CONCLUDE = Signature("conclude", PTR, (PTR, I32), "nounwind cold")
 
 
-def make(body: int, params: Sequence[Cell], outputs: Sequence[Cell], references: Sequence[object]) -> Executable:
-    """A builtin that runs the function at the address `body`, and keeps `references` alive."""
+def make(library: Library, params: Sequence[Cell], outputs: Sequence[Cell], references: Sequence[object]) -> Executable:
+    """A builtin that runs the library's `BODY`, and keeps `references` alive."""
     frame, written = b"".join(cell.template for cell in (*params, *outputs)), sum(cell.written for cell in params)
-    plan = struct.pack("P4q", body, len(params), len(outputs) - written, written, len(frame)) + frame
-    executable: Executable = _method().bind((plan, *references))
+    counts = struct.pack("4q", len(params), len(outputs) - written, written, len(frame))
+    return assemble(library, counts + frame, references)
+
+
+def assemble(library: Library, description: bytes, references: Sequence[object]) -> Executable:
+    """`description` is the plan without its one address."""
+    plan = struct.pack("P", library[BODY.name]) + description
+    executable: Executable = _method().bind((plan, *references, library))
     return executable
+
+
+def take_apart(executable: Executable) -> tuple[Library, bytes, Sequence[object]]:
+    """What `assemble` was given."""
+    plan, *references, library = executable.__self__  # type: ignore[attr-defined]
+    return library, plan[PTR.itemsize :], references
 
 
 @cache
@@ -186,4 +199,4 @@ def _new_error(f: Function, context: Record, status: Value) -> Value:
     return error.value
 
 
-PIECE = Piece(_write, level=0)
+PIECE = Piece(_write, level=1)  # Every call runs through it.

@@ -93,7 +93,7 @@ class Context:
         """
         f, primitive = self.f, node.primitive
         given = [Cell(_input_form(atom.type), atom.type.dtype, atom.type.shape) for atom in node.inputs]
-        wanted = [Cell(_result_forms(var.type), var.type.dtype, var.type.shape) for var in node.results]
+        wanted = [Cell(_result_forms(var.type), var.type.dtype, _static_sizes(var.type)) for var in node.results]
         first, second = (f.alloca(I64, _bytes(group) // I64.itemsize) for group in (given, wanted))
         for (cell, record), datum in zip(cells.placed(f, given, first), inputs, strict=True):
             cell.store_header(f, record)
@@ -101,7 +101,7 @@ class Context:
         results = cells.placed(f, wanted, second)
         for (cell, record), var in zip(results, node.results):
             cell.store_header(f, record)
-            expected = [n if type(n) is int else FREE if n.owner is var else sizes(n) for n in cell.shape]
+            expected = [n if type(n) is int else FREE if n.owner is var else sizes(n) for n in var.type.shape]
             cell.store_sizes(f, record, expected)
         site = self.bridge.refer(sites.Callback(primitive.own_rule("compute"), primitive, node.location, wanted))
         count = callbacks.BARE if primitive.has_one_result else len(wanted)
@@ -116,6 +116,11 @@ def _input_form(type: ArrayType) -> Forms:
 
 def _result_forms(type: ArrayType) -> Forms:
     return Forms.ARRAY if type.shape or type.dtype == OBJECT else Forms.ARRAY | Forms.SCALAR | Forms.PYTHON
+
+
+def _static_sizes(type: ArrayType) -> tuple[int | None, ...]:
+    """A site outlives its graph, and so names none of its variables."""
+    return tuple(size if isinstance(size, int) else None for size in type.shape)
 
 
 def _bytes(group: Sequence[Cell]) -> int:

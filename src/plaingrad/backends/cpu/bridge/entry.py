@@ -64,8 +64,7 @@ class Bridge:
 
     def executable(self, library: Library, *keep: object) -> Executable:
         """The builtin for the library that holds the entry. It keeps that library alive, and `keep` too."""
-        references = [*self._references, library, *keep]
-        return builtin.make(library[builtin.BODY.name], self.params, self.outputs, references)
+        return builtin.make(library, self.params, self.outputs, [*self._references, *keep])
 
 
 class Entry:

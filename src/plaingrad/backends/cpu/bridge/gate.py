@@ -218,4 +218,4 @@ def _run(f: Function, owner: Value, inputs: Value, count: Value) -> Value:
     return result.value
 
 
-PIECE = Piece(_write, level=0)
+PIECE = Piece(_write, level=1)  # Every call runs through it.

@@ -16,12 +16,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 from plaingrad.backends.cpu.llvm.instructions import Instructions, Signature
 from plaingrad.backends.cpu.llvm.types import VOID, Type, global_name, quote
 from plaingrad.backends.cpu.llvm.values import Operand, Value
 
-__all__ = ["Function", "Loop", "Module", "Phi", "Signature"]
+__all__ = ["Function", "Loop", "Module", "Phi", "Provider", "Signature"]
 
 _BRANCH_WEIGHTS = {
     None: "",
@@ -30,12 +31,17 @@ _BRANCH_WEIGHTS = {
 }
 
 
+class Provider(Protocol):
+    def __getitem__(self, name: str) -> int:
+        """The address of a symbol, which the linker asks for when it needs it."""
+
+
 class Module:
     """One unit of compilation. `str` gives its text, which holds no address and so is the same in any process."""
 
     def __init__(self) -> None:
         self.exports: list[str] = []
-        self.imports: dict[str, int] = {}  # the addresses of symbols that neither this module nor the process has
+        self.imports: dict[str, int | Provider] = {}  # for symbols that neither this module nor the process has
         self._definitions: dict[str, object] = {}
         self._declarations: dict[str, str] = {}
         self._constants: dict[tuple[bytes, int], str] = {}

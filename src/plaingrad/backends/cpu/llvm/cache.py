@@ -16,7 +16,7 @@ from pathlib import Path
 
 from plaingrad.backends.cpu.llvm import host
 
-MAX_BYTES = 256 << 20
+_DEFAULT_MEGABYTES = 256
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _SHARDS = 16  # a write looks at one shard only, so that its cost stays small when the cache is full
 _OUR_FILES = re.compile(r"[0-9a-f]{64}(\.\w+\.part)?")
@@ -28,6 +28,14 @@ def folder() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("plaingrad")
+
+
+def capacity() -> int:
+    """The most bytes that the folder holds. With none, it is neither read nor written."""
+    setting = os.environ.get("PLAINGRAD_CACHE_MB") or str(_DEFAULT_MEGABYTES)
+    if not setting.isdecimal():
+        raise ValueError(f"PLAINGRAD_CACHE_MB must be a whole number, not {setting!r}")
+    return int(setting) << 20
 
 
 def key(*parts: str) -> str:
@@ -43,12 +51,14 @@ def _toolchain() -> str:
     """What stands between a text and its object: LLVM, and the way in which the linker drives it."""
     import llvmlite
 
-    here = Path(__file__).parent
-    driver = [hashlib.sha256((here / name).read_bytes()).hexdigest() for name in ("linker.py", "host.py")]
+    paths = [path for name in ("linker", "host") for path in sorted(Path(__file__).parent.glob(f"{name}.py*"))]
+    driver = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
     return repr((llvmlite.__version__, host.llvm().llvm_version_info, host.llvm().get_process_triple(), driver))
 
 
 def read(key: str) -> bytes | None:
+    if not capacity():
+        return None
     try:
         path = _shard(key) / key
         entry = path.read_bytes()
@@ -63,6 +73,8 @@ def read(key: str) -> bytes | None:
 
 
 def write(key: str, payload: bytes) -> None:
+    if not capacity():
+        return
     with suppress(OSError):
         shard = _shard(key)
         descriptor, partial = tempfile.mkstemp(prefix=f"{key}.", suffix=".part", dir=shard)
@@ -103,7 +115,7 @@ def _evict(shard: Path) -> None:
             with suppress(FileNotFoundError):
                 status = path.stat()
                 files.append((status.st_mtime_ns, status.st_size, path))
-    room = MAX_BYTES // _SHARDS
+    room = capacity() // _SHARDS
     for _, size, path in sorted(files, reverse=True):
         room -= size
         if room < 0:

@@ -11,7 +11,7 @@ from typing import Any
 
 from plaingrad.backends import lock
 from plaingrad.backends.cpu.llvm import cache, host
-from plaingrad.backends.cpu.llvm.builder import Module, Signature
+from plaingrad.backends.cpu.llvm.builder import Module, Provider, Signature
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I16, I32, I64, PTR, VOID, Type
 
 _C_TYPES: dict[Type, Any] = {
@@ -44,14 +44,15 @@ class Options:
 class Library:
     """Loaded machine code. It is unloaded when this object dies, so whoever keeps an address keeps the object."""
 
-    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> None:
+    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int | Provider]) -> None:
         """Link an object file. A symbol that `imports` lacks is looked for in the process."""
+        self._parts = code, tuple(exports), imports
         with lock:
             builder = host.llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
-            for name in exports:
+            for name in self._parts[1]:
                 builder.export_symbol(name)
-            for name, address in imports.items():
-                builder.import_symbol(name, address)
+            for name, where in imports.items():
+                builder.import_symbol(name, where if isinstance(where, int) else where[name])
             # A JIT that is shared keeps a little of every module that it has ever held.
             self._jit = host.llvm().create_lljit_compiler(use_jit_link=True)
             self._symbols = builder.link(self._jit, "plaingrad")
@@ -61,6 +62,11 @@ class Library:
     def __getitem__(self, name: str) -> int:
         """The address of an exported symbol."""
         return int(self._symbols[name])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if any(isinstance(where, int) for where in self._parts[2].values()):
+            raise TypeError("a library that imports an address means nothing to another process")
+        return Library, self._parts
 
     def keep_loaded(self) -> None:
         """Leave the code in place until the process ends, for threads that run on while Python shuts down."""

@@ -57,7 +57,7 @@ def for_worker(f: Function, arena: Value, worker: Value) -> Value:
 
 
 def alloc(f: Function, arena: Value, size: Value | int) -> Value:
-    f.module.imports[REFILL.name] = PIECE.library[REFILL.name]
+    f.module.imports[REFILL.name] = PIECE
     return f.call(f.module.define(_ALLOC, _alloc), arena, size)
 
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 from plaingrad.backends import lock
 from plaingrad.backends.cpu.llvm import linker
 from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
 from plaingrad.backends.cpu.llvm.values import Operand, Value
+
+# By what writes each, so that a piece that comes out of the disk cache is the one that is loaded already.
+_loaded: dict[Hashable, linker.Library] = {}
 
 
 class Piece:
@@ -21,26 +25,29 @@ class Piece:
         prepare: Callable[[linker.Library], None] | None = None,
     ) -> None:
         self._write = write
-        self._options = linker.Options(level)
+        self._key = (write.func, write.args, *write.keywords.items()) if isinstance(write, partial) else write
+        self._level = level
         self._prepare = prepare
-        self._library: linker.Library | None = None
 
     @property
     def library(self) -> linker.Library:
         with lock:
-            if self._library is None:
+            if self._key not in _loaded:
                 module = Module()
                 self._write(module)
-                library = linker.link(module, self._options)
+                library = linker.link(module, linker.Options(self._level))
                 library.keep_loaded()
                 if self._prepare is not None:
                     self._prepare(library)
-                self._library = library
-            return self._library
+                _loaded[self._key] = library
+            return _loaded[self._key]
+
+    def __getitem__(self, name: str) -> int:
+        return self.library[name]
 
     def address(self, f: Function, signature: Signature) -> Value:
         """The address of one of this piece's functions. It tells the caller's module where to find it."""
-        f.module.imports[signature.name] = self.library[signature.name]
+        f.module.imports[signature.name] = self
         return f.address_of(signature)
 
     def call(self, f: Function, signature: Signature, *arguments: Operand) -> Value:
