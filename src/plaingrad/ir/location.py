@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType, TracebackType
 from typing import TypeVar
@@ -13,12 +14,13 @@ E = TypeVar("E", bound=BaseException)
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """A line of a function, and the call that led to it."""
+    """A line of a function, and the call that led to it. Work that only a derivative of the line needs `is_derived`."""
 
     file: str
     line: int
     function: str
     caller: Location | None = None
+    is_derived: bool = False
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
@@ -27,17 +29,27 @@ class Location:
     def text(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 
+    def derived(self) -> Location:
+        if self.is_derived or self is NOWHERE:
+            return self
+        return Location(self.file, self.line, self.function, self.caller, is_derived=True)
+
+    def chain(self) -> Iterator[Location]:
+        """This place, and then each call that led to it."""
+        place: Location | None = self
+        while place is not None and place is not NOWHERE:
+            yield place
+            place = place.caller
+
     def describe(self, problem: str, remedy: str = "") -> str:
         """An error message: the place and the problem, the source line, then the remedy."""
         return "\n".join(filter(None, [f"{self}: {problem}", self.text and f"    {self.text}", remedy]))
 
     def attach(self, error: E) -> E:
         """Give `error` the frames that it would have had if Python had run this line."""
-        place: Location | None = self
         traceback = error.__traceback__
-        while place is not None and place is not NOWHERE:
+        for place in self.chain():
             traceback = place._frame_above(traceback)
-            place = place.caller
         return error.with_traceback(traceback)
 
     def _frame_above(self, below: TracebackType | None) -> TracebackType:
