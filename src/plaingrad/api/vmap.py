@@ -10,18 +10,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from plaingrad.api.transformed import Transformed, is_staging, public
-from plaingrad.frontend import calls, natives
-from plaingrad.frontend.reify import like, reify
+from plaingrad.frontend import calls, natives, paths
+from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.session import resolve
 from plaingrad.frontend.trees import Tree, children_of, flatten
-from plaingrad.ir import ArrayType, Atom, Size, Var
+from plaingrad.frontend.values import Intrinsic
+from plaingrad.ir import Atom, Size, current_builder
 from plaingrad.primitives import views
-from plaingrad.primitives.checks import check
+from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.places import Cell
-from plaingrad.primitives.shapes import reshape, to_axis, without_entry
+from plaingrad.primitives.shapes import empty, reshape, to_axis, without_entry
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, staged_size, wrap
-from plaingrad.transforms.batching import batch_as_loop
+from plaingrad.transforms.batching import Batched, batch_as_loop
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,12 @@ class Batch:
         size: Size = self.array.type.shape[self.axis]
         return size
 
+    def item(self, number: Value) -> Value:
+        return self.array[(*[slice(None)] * self.axis, number)]
+
     def model(self) -> Value:
-        """A value that is like an item. A write to it is refused if the array is read-only."""
-        item = Var(ArrayType(without_entry(self.array.type.shape, self.axis), self.array.dtype))
+        """A value of an item's type, which can be written if the array can."""
+        item = atom_of(empty(without_entry(self.array.shape, self.axis), self.array.dtype))
         if not item.type.ndim:
             return Scalar(item)
         writeable = all(cell.writeable for cell in views.cells_of(self.array))
@@ -116,13 +120,12 @@ class Arguments:
     def common_size(self) -> Size:
         """The number of items, once the batches are known to agree on it."""
         first = next((batch for batch in self.batches if isinstance(batch.size, int)), self.batches[0])
-        size = staged_size(first.size)
         for batch in self.batches:
             if batch.size != first.size:
                 mine, theirs = (b.name.replace("{", "{{").replace("}", "}}") for b in (first, batch))
                 message = f"vmap needs one size for the mapped axes, but {mine} has {{}} and {theirs} has {{}}"
                 sizes = staged_size(first.size), staged_size(batch.size)
-                size = check(size, equal(*sizes), ValueError, message, *sizes)
+                require(equal(*sizes), ValueError, message, *sizes)
         return first.size
 
     def call(self, function: Value, items: Sequence[Value]) -> Value:
@@ -140,17 +143,76 @@ class Vmap(Transformed):
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         arguments = Arguments(args, kwargs, self.options["in_axes"])
         batches, size = arguments.batches, arguments.common_size()
-        call = reify(lambda items: arguments.call(self.function, items), [batch.model() for batch in batches])
-        if call.changes_state:
-            raise NotImplementedError("state")
-        results, axes = batch_as_loop(call.region, [b.array.atom for b in batches], [b.axis for b in batches], size)
-        count = len(call.outputs)
-        for position, contents, axis in zip(call.written, results[count:], axes[count:]):
-            batch = batches[position]
-            views.assign(batch.array, reshape(to_axis(contents, axis, batch.axis, size), batch.array.shape))
+        call = self._reify(arguments, size)
+        if _items_interfere(call, batches):
+            results, axes = _in_turn(self.function, arguments, call, size), [0] * len(call.outputs)
+        else:
+            results, axes = _together(call, batches, size)
         wanted = axes_of_leaves(self.options["out_axes"], call.tree, "out_axes", "the result")
         placed = zip(call.outputs, results, axes, wanted, call.tree.paths("the result"))
         return call.tree.unflatten([_place(*output, size) for output in placed])
+
+    def _reify(self, arguments: Arguments, size: Size) -> Reified:
+        builder = current_builder()
+        length = len(builder.nodes)
+        try:
+            return reify(lambda items: arguments.call(self.function, items), [b.model() for b in arguments.batches])
+        except paths.Diverged:
+            if size != 0:  # The function never returns, and its error may quote the first item.
+                builder.truncate(length)
+                arguments.call(self.function, [batch.item(0) for batch in arguments.batches])
+            raise
+
+
+def _items_interfere(call: Reified, batches: Sequence[Batch]) -> bool:
+    """Whether one item may read or overwrite what another has written."""
+    for position in call.written:
+        own = views.cells_of(batches[position].array)
+        kin = {twin for cell in own for twin in (cell, *cell.twins)}
+        others = [cell for n, batch in enumerate(batches) if n != position for cell in views.cells_of(batch.array)]
+        if not kin.isdisjoint(others) or any(cell.value in call.region.free for cell in kin):
+            return True
+    return call.changes_state
+
+
+def _together(call: Reified, batches: Sequence[Batch], size: Size) -> Batched:
+    results, axes = batch_as_loop(call.region, [b.array.atom for b in batches], [b.axis for b in batches], size)
+    count = len(call.outputs)
+    for position, contents, axis in zip(call.written, results[count:], axes[count:]):
+        batch = batches[position]
+        views.assign(batch.array, reshape(to_axis(contents, axis, batch.axis, size), batch.array.shape))
+    return results[:count], axes[:count]
+
+
+@dataclass(frozen=True, eq=False)
+class _Visit(Intrinsic):
+    """Gives the leaves of the function's result for the item of a given number."""
+
+    function: Value
+    arguments: Arguments
+    result: Tree
+
+    def apply(self, number: Value) -> Value:
+        value = self.arguments.call(self.function, [batch.item(number) for batch in self.arguments.batches])
+        return tuple(self.result.leaves_of(value, "the result"))
+
+
+def _loop(visit: Callable[[int], Any], size: int, empties: tuple[Any, ...]) -> Any:
+    """The frontend stages this as it does the user's own loops, with whatever state they change."""
+    if size == 0:
+        return empties
+    columns: list[list[Any]] = [[] for _ in empties]
+    for number in range(size):
+        for column, leaf in zip(columns, visit(number)):
+            column.append(np.array(leaf))
+    return tuple([np.stack(column) for column in columns])
+
+
+def _in_turn(function: Value, arguments: Arguments, call: Reified, size: Size) -> list[Atom]:
+    shapes = [[n if isinstance(n, int) else 0 for n in model.type.shape] for model in call.outputs]
+    empties = tuple(empty((0, *shape), model.dtype) for shape, model in zip(shapes, call.outputs))
+    stacks = calls.call(natives.adopt(_loop), (_Visit(function, arguments, call.tree), staged_size(size), empties))
+    return [atom_of(reshape(stack, (size, *stack.shape[1:]))) for stack in map(resolve, resolve(stacks))]
 
 
 def _place(model: Value, result: Atom, axis: int | None, wanted: int | None, name: str, size: Size) -> Value:

@@ -7,8 +7,8 @@
 from __future__ import annotations
 
 from plaingrad.primitives import hooks
-from plaingrad.transforms.batching.transform import batch, batch_as_loop, derive_vmap
+from plaingrad.transforms.batching.transform import Batched, batch, batch_as_loop, derive_vmap
 
 hooks.derivations["vmap"] = derive_vmap
 
-__all__ = ["batch", "batch_as_loop"]
+__all__ = ["Batched", "batch", "batch_as_loop"]

@@ -17,7 +17,8 @@ SMALL_MATRIX = 64  # Elements. The items gain nothing from sharing a product wit
 
 def has_vmap_rule(primitive: Primitive) -> bool:
     """Whether it has a rule that can be trusted. A built-in rule knows nothing of the rules that replace others."""
-    if isinstance(primitive, Builtin) and primitive.overrides and "vmap" not in dict(primitive.overrides):
+    replaced = {name for name, rule in primitive.overrides if rule is not None}
+    if isinstance(primitive, Builtin) and replaced and "vmap" not in replaced:
         return False
     return primitive.own_rule("vmap") is not None
 

@@ -214,7 +214,7 @@ class _Batching(Replay):
         """The batched function. It takes the number of items first, if that is a runtime value."""
         if function not in self.functions:
             types = map(self._with_batch, function.result_types, returned)
-            sizeless = (ArrayType([n if type(n) is int else None for n in type.shape], type.dtype) for type in types)
+            sizeless = (ArrayType([n if type(n) is int else None for n in t.shape], t.dtype) for t in types)
             batched = self.functions[function] = Function(f"{function.name}_vmap", tuple(sizeless))
             builder = Builder()
             size = builder.param(COUNTER) if isinstance(self.size, Var) else self.size
