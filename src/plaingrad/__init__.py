@@ -1,19 +1,39 @@
 """jit, grad, vmap and Taylor mode for plain NumPy code."""
 
-from plaingrad import library as _library  # noqa: F401  (It fills the tables that staging reads.)
-from plaingrad.api.checking import check_grads
-from plaingrad.api.custom import checkpoint, custom_jvp, custom_vjp
-from plaingrad.api.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
-from plaingrad.api.errors import FallbackError, FallbackWarning
-from plaingrad.api.inspection import explain, graph, infer
-from plaingrad.api.jacobians import hessian, hvp, jacfwd, jacrev
-from plaingrad.api.jit import jit, opaque
-from plaingrad.api.taylor import derivative, jet
-from plaingrad.api.vmap import vmap
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from plaingrad import backends as _backends  # It notes the time, ahead of any edit to a source file.
 from plaingrad.ir import ArrayType
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.registry import primitives, register
+
+if TYPE_CHECKING:
+    from plaingrad.api.checking import check_grads
+    from plaingrad.api.custom import checkpoint, custom_jvp, custom_vjp
+    from plaingrad.api.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
+    from plaingrad.api.errors import FallbackError, FallbackWarning
+    from plaingrad.api.explanation import explain
+    from plaingrad.api.inspection import graph, infer
+    from plaingrad.api.jacobians import hessian, hvp, jacfwd, jacrev
+    from plaingrad.api.jit import jit, opaque
+    from plaingrad.api.taylor import derivative, jet
+    from plaingrad.api.vmap import vmap
+
+# The frontend, the library and each transform load when a name that needs them is first used.
+_MODULES = {
+    "checking": ["check_grads"],
+    "custom": ["checkpoint", "custom_jvp", "custom_vjp"],
+    "derivatives": ["grad", "jvp", "stop_gradient", "value_and_grad", "vjp"],
+    "errors": ["FallbackError", "FallbackWarning"],
+    "explanation": ["explain"],
+    "inspection": ["graph", "infer"],
+    "jacobians": ["hessian", "hvp", "jacfwd", "jacrev"],
+    "jit": ["jit", "opaque"],
+    "taylor": ["derivative", "jet"],
+    "vmap": ["vmap"],
+}
 
 __all__ = [
     "ArrayType",
@@ -45,3 +65,16 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            with _backends.lock:  # A fork in the middle of an import would leave the child waiting for it.
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.api.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -44,14 +44,19 @@ _STANDARD_FOLDER = ast.__file__.removesuffix("ast.py")
 def find_definition(code: CodeType, namespace: dict[str, Any]) -> FunctionNode | None:
     """The definition that compiles to `code`. Source that has been edited since does not count."""
     if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        text = sys.orig_argv[sys.orig_argv.index("-c") + 1]
-    else:
-        text = "".join(linecache.getlines(code.co_filename, namespace))
-    found = _definitions(text).get((code.co_name, code.co_firstlineno), [])
-    matches = [(node, other) for node, other in found if _behaviour(other) == _behaviour(code)]
+        return _find_in(sys.orig_argv[sys.orig_argv.index("-c") + 1], code, namespace)
+    if found := _find_in("".join(linecache.getlines(code.co_filename, namespace)), code, namespace):
+        return found
+    linecache.checkcache(code.co_filename)  # The module may have been edited and loaded again.
+    return _find_in("".join(linecache.getlines(code.co_filename, namespace)), code, namespace)
+
+
+def _find_in(text: str, code: CodeType, namespace: dict[str, Any]) -> FunctionNode | None:
+    found = _definitions(text, code.co_name, code.co_firstlineno)
+    matches = [node for node, other in found if other == code or _behaviour(other) == _behaviour(code)]
     if not matches and "@pytest_ar" in namespace:  # pytest rewrites the `assert`s of a test module as it loads.
-        matches = [(node, other) for node, other in found if any(isinstance(n, ast.Assert) for n in ast.walk(node))]
-    return matches[0][0] if matches else None
+        matches = [node for node, _ in found if any(isinstance(n, ast.Assert) for n in ast.walk(node))]
+    return matches[0] if matches else None
 
 
 def _behaviour(code: CodeType) -> tuple[Any, ...]:
@@ -69,25 +74,35 @@ def _behaviour(code: CodeType) -> tuple[Any, ...]:
 
 
 @functools.lru_cache(maxsize=64)
-def _definitions(text: str) -> dict[tuple[str, int], list[tuple[FunctionNode, CodeType]]]:
+def _parsed(text: str) -> tuple[ast.Module, list[CodeType]]:
+    """The tree, and the code of every function in it. Staging names places by their nodes, so these must last."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-            module = compile(tree, "<source>", "exec", dont_inherit=True, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            module = compile(text, "<source>", "exec", dont_inherit=True, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            return ast.parse(text), list(_nested(module))
     except (SyntaxError, ValueError):
-        return {}
-    nodes: dict[tuple[str, int], list[FunctionNode]] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef):
-            nodes.setdefault((node.name, min([node.lineno, *(d.lineno for d in node.decorator_list)])), []).append(node)
-        elif isinstance(node, ast.Lambda):
-            nodes.setdefault(("<lambda>", node.lineno), []).append(node)
-    found: dict[tuple[str, int], list[tuple[FunctionNode, CodeType]]] = {}
-    for code in _nested(module):
-        key = code.co_name, code.co_firstlineno
-        if candidates := [node for node in nodes.get(key, []) if _spans(node, code)]:
-            found.setdefault(key, []).append((max(candidates, key=lambda node: node.col_offset), code))
+        return ast.Module([], []), []
+
+
+def _definitions(text: str, name: str, line: int) -> list[tuple[FunctionNode, CodeType]]:
+    """The functions of that name that start on that line."""
+    tree, codes = _parsed(text)
+    nodes = [node for node in _functions_at(tree, line) if getattr(node, "name", "<lambda>") == name]
+    found = []
+    for code in codes:
+        if code.co_firstlineno == line and code.co_name == name:
+            if candidates := [node for node in nodes if _spans(node, code)]:
+                found.append((max(candidates, key=lambda node: node.col_offset), code))
     return found
+
+
+def _functions_at(parent: ast.AST, line: int) -> Iterator[FunctionNode]:
+    for node in ast.iter_child_nodes(parent):
+        first = min(getattr(part, "lineno", line) for part in (node, *getattr(node, "decorator_list", ())))
+        if first == line and isinstance(node, ast.FunctionDef | ast.Lambda):
+            yield node
+        if first <= line <= getattr(node, "end_lineno", line):
+            yield from _functions_at(node, line)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -6,7 +6,7 @@ from native_code import run_python
 from plaingrad.backends.cpu.llvm import host
 
 NAMED_CPUS = {
-    "x86_64": {"x86-64": (16, 16, False), "x86-64-v3": (32, 16, True), "skylake-avx512": (64, 32, True)},
+    "x86_64": {"x86-64": (16, 16, False), "x86-64-v3": (32, 16, True)},
 }.get(platform.machine(), {"generic": (16, 32, True)})
 
 
@@ -15,6 +15,12 @@ def test_a_named_cpu_has_its_own_vectors(monkeypatch, name):
     monkeypatch.setenv("PLAINGRAD_CPU", name)
     cpu = host.cpu()
     assert (cpu.vector_bytes, cpu.vector_registers, cpu.has_fma) == NAMED_CPUS[name]
+
+
+def test_an_unknown_cpu_is_refused_by_name(monkeypatch):
+    monkeypatch.setenv("PLAINGRAD_CPU", "z80")
+    with pytest.raises(ValueError, match=r"PLAINGRAD_CPU must be one of generic.*z80"):
+        host.cpu()
 
 
 def test_the_thread_count_can_be_set(monkeypatch):

@@ -23,6 +23,14 @@ _IS_LINUX = sys.platform == "linux"
 _HUGE_PAGES_FROM = 4 << 20
 _MREMAP_MAYMOVE = 1
 
+# What `PLAINGRAD_CPU` may name, with the features that each needs. LLVM aborts on a name that it does not know.
+_LEVELS: dict[str, set[str]] = {"generic": set()}
+if _IS_X86:
+    _LEVELS["x86-64"] = {"sse2"}
+    _LEVELS["x86-64-v2"] = _LEVELS["x86-64"] | {"sse4.2", "popcnt"}
+    _LEVELS["x86-64-v3"] = _LEVELS["x86-64-v2"] | {"avx", "avx2", "bmi2", "fma"}
+    _LEVELS["x86-64-v4"] = _LEVELS["x86-64-v3"] | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+
 
 @dataclass(frozen=True)
 class Cpu:
@@ -37,7 +45,7 @@ class Cpu:
 
 
 def cpu() -> Cpu:
-    """This machine's processor, or the one that `PLAINGRAD_CPU` gives by its name in LLVM, such as `x86-64-v3`."""
+    """This machine's processor, or the lesser one that `PLAINGRAD_CPU` names: `x86-64-v3` has no AVX-512."""
     return _describe(os.environ.get("PLAINGRAD_CPU", ""))
 
 
@@ -57,26 +65,18 @@ def target_machine(name: str, features: str, level: int) -> Any:
 
 
 @cache
-def _describe(override: str) -> Cpu:
-    name = override or llvm().get_host_cpu_name()
-    features = "" if override else llvm().get_host_cpu_features().flatten()
+def _describe(level: str) -> Cpu:
+    name, features = llvm().get_host_cpu_name(), llvm().get_host_cpu_features().flatten()
+    enabled = {each[1:] for each in features.split(",") if each.startswith("+")}
+    if level:
+        offered = [each for each, needs in _LEVELS.items() if needs <= enabled]
+        if level not in offered:
+            raise ValueError(f"on this machine, PLAINGRAD_CPU must be one of {', '.join(offered)}, not {level!r}")
+        name, features, enabled = level, "", _LEVELS[level]
     if not _IS_X86:
         return Cpu(name, features, vector_bytes=16, vector_registers=32, has_fma=True, has_masked_memory=False)
-    enabled = _features_of(name) if override else {each[1:] for each in features.split(",") if each[0] == "+"}
     width = 64 if "avx512f" in enabled else 32 if "avx" in enabled else 16
     return Cpu(name, features, width, 32 if width == 64 else 16, "fma" in enabled, width > 16)
-
-
-def _features_of(name: str) -> set[str]:
-    """LLVM does not list the features of a named x86 processor, but the code that it makes for one shows them."""
-    probe = """define <16 x float> @probe(<16 x float> %x) {
-      %y = call <16 x float> @llvm.fmuladd.v16f32(<16 x float> %x, <16 x float> %x, <16 x float> %x)
-      ret <16 x float> %y
-    }"""
-    with llvm().parse_assembly(probe) as module, target_machine(name, "", 1) as machine:
-        assembly = machine.emit_assembly(module)
-    signs = {"avx512f": ["%zmm"], "avx": ["%zmm", "%ymm"], "fma": ["vfmadd"]}
-    return {feature for feature, marks in signs.items() if any(mark in assembly for mark in marks)}
 
 
 def thread_count() -> int:
