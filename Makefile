@@ -1,9 +1,10 @@
 PYTHON ?= python3
+PROGRAMS ?= 20000
 
-.PHONY: demo test
+.PHONY: demo test bench fuzz
 
-demo: .venv/examples/ready
-	.venv/examples/bin/python examples/lynx_hare.py
+demo: .venv/demo/ready
+	.venv/demo/bin/python examples/lynx_hare.py
 
 test: .venv/test/ready
 	.venv/test/bin/ruff check .
@@ -11,6 +12,9 @@ test: .venv/test/ready
 	.venv/test/bin/mypy
 	.venv/test/bin/lint-imports
 	.venv/test/bin/pytest -q -n auto
+
+bench: .venv/bench/ready
+	.venv/bench/bin/python benchmarks/race.py --torch --limit
 
 # One virtual environment for each extra of pyproject.toml.
 .venv/%/ready: pyproject.toml

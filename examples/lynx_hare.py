@@ -72,6 +72,14 @@ def fit():
     return np.exp(found.x), found.fun
 
 
+def standard_errors(parameters):
+    """From the curvature of the loss at its minimum, for independent normal errors in the logarithms of the counts."""
+    point = np.log(parameters)
+    variance = loss_and_gradient(point)[0] / (PELTS.size - len(point))
+    covariance = 2 * variance * np.linalg.inv(pg.hessian(loss)(point))
+    return parameters * np.sqrt(np.diag(covariance))
+
+
 def plot(parameters, path):
     times = np.linspace(YEARS[0], YEARS[-1], 401)
     figure = Figure(figsize=(8, 4), layout="constrained")
@@ -87,6 +95,7 @@ def plot(parameters, path):
 def main():
     parameters, best = fit()
     print(", ".join(f"{name}={value:#.4g}" for name, value in zip(NAMES, parameters)))
+    print("standard errors:", ", ".join(f"{n} {e:#.2g}" for n, e in zip(NAMES, standard_errors(parameters))))
     print(f"loss {best:.5f}")
 
     point = np.log(parameters)

@@ -1,10 +1,12 @@
 """jit, grad, vmap and Taylor mode for plain NumPy code."""
 
+import functools
 import importlib
 from typing import TYPE_CHECKING, Any
 
 from plaingrad import backends as _backends  # It notes the time, ahead of any edit to a source file.
 from plaingrad.ir import ArrayType
+from plaingrad.primitives import hooks as _hooks
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.registry import primitives, register
@@ -78,3 +80,14 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _derive_once_loaded(rule: str, transform: str, primitive: Primitive) -> Any:
+    __getattr__(transform)  # Loading it puts the real derivation in the place of this one.
+    return primitive.rule(rule)
+
+
+_hooks.derivations.update(
+    (rule, functools.partial(_derive_once_loaded, rule, transform))
+    for rule, transform in {"vjp": "grad", "vmap": "vmap", "taylor": "jet"}.items()
+)

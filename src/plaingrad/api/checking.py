@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from plaingrad.api.debugging import DebugNans
 from plaingrad.api.derivatives import Jvp, Vjp
+from plaingrad.api.errors import FallbackWarning
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend import calls
 from plaingrad.frontend.trees import Tree, flatten
@@ -116,6 +119,7 @@ class _Check:
         cotangents = tuple(self._noise(y, 1) for y in self.function(self.fixed, self.point))
         for mode in modes:
             if self._compare(mode, tangents, cotangents)[0] > 1:
+                self._trace_nans(mode, tangents, cotangents)
                 raise AssertionError(self._locate(mode, tangents, cotangents))
         for mode in modes if order > 1 else ():
             derived, seeds = (Pushed, tangents) if mode == "fwd" else (Pulled, cotangents)
@@ -152,6 +156,15 @@ class _Check:
             excess = 0.0 if derivative == difference else abs(derivative - difference) / tolerance
         return float(np.nan_to_num(excess, nan=np.inf)), derivative, difference
 
+    def _trace_nans(self, mode: str, tangents: Leaves, cotangents: Leaves) -> None:
+        """If a NaN or an inf is why they part, say where it arose."""
+        derived, seeds = (Pushed, tangents) if mode == "fwd" else (Pulled, cotangents)
+        try:
+            DebugNans(self.function)(self.fixed, self.point)
+            DebugNans(derived(self.function))((self.fixed, seeds), self.point)
+        except FloatingPointError as error:
+            raise AssertionError(f"in mode {mode}{self.history}, {error}") from None
+
     def _locate(self, mode: str, tangents: Leaves, cotangents: Leaves) -> str:
         """Narrow the inputs, and then the outputs, to the one element where the two are furthest apart."""
 
@@ -172,6 +185,26 @@ class _Check:
         )
 
 
+def _prepare(function: Any, args: Leaves, atol: float | None, rtol: float | None, eps: float | None) -> _Check:
+    inputs, point, outputs = Names(function)(args)
+    if not inputs or not outputs:
+        raise TypeError("check_grads needs a function with float or complex numbers in its arguments and its result")
+    flat = Flat(function)
+    rounding = max(float(np.finfo(np.result_type(x)).eps) for x in (*point, *flat(args, point)))
+    return _Check(
+        flat,
+        args,
+        point,
+        inputs,
+        outputs,
+        atol=rounding**0.5 if atol is None else atol,
+        rtol=rounding ** (1 / 3) if rtol is None else rtol,
+        step=rounding ** (1 / 3) if eps is None else eps,
+        rounding=10 * rounding,
+        rng=np.random.default_rng(0),
+    )
+
+
 def check_grads(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -185,6 +218,7 @@ def check_grads(
 
     Each is checked in each of the `modes`, along random directions, in every float and complex number of the
     arguments. `eps` is the relative step. It and the tolerances default to what suits the least precise dtype.
+    If a NaN or an inf is the cause, the message names the line where it arose.
 
     >>> import plaingrad as pg
     >>> check_grads(np.sin, (np.array([1.0, 2.0]),), order=2)
@@ -198,20 +232,6 @@ def check_grads(
         raise ValueError(
             f"check_grads needs an order of at least 1 and modes among 'fwd' and 'rev', not {order}, {modes}"
         )
-    inputs, point, outputs = Names(function)(tuple(args))
-    if not inputs or not outputs:
-        raise TypeError("check_grads needs a function with float or complex numbers in its arguments and its result")
-    flat = Flat(function)
-    rounding = max(float(np.finfo(np.result_type(x)).eps) for x in (*point, *flat(tuple(args), point)))
-    _Check(
-        flat,
-        tuple(args),
-        point,
-        inputs,
-        outputs,
-        atol=rounding**0.5 if atol is None else atol,
-        rtol=rounding ** (1 / 3) if rtol is None else rtol,
-        step=rounding ** (1 / 3) if eps is None else eps,
-        rounding=10 * rounding,
-        rng=np.random.default_rng(0),
-    ).run(order, modes)
+    # Every derivative that is compiled would warn of the same lines again.
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):
+        _prepare(function, tuple(args), atol, rtol, eps).run(order, modes)

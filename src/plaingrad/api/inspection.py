@@ -1,8 +1,9 @@
-"""Looking at a function without running it, or at what it does in Python: `graph`, `infer` and `explain`."""
+"""Looking at a function without running it: `graph` and `infer`."""
 
 from __future__ import annotations
 
-import copy
+import shutil
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,15 +13,16 @@ from plaingrad.api.errors import FallbackError
 from plaingrad.api.jit import Jit
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend import classes
-from plaingrad.frontend.sites import Site
-from plaingrad.frontend.staging import Program, Request, Unstageable
+from plaingrad.frontend.staging import Program, Request, Unstageable, compiling
 from plaingrad.frontend.values import DEAD, UNBOUND, Box, PyObject, is_numeric
 from plaingrad.ir import ArrayType, Region, format_graph
+from plaingrad.ir.dot import format_dot
 from plaingrad.passes import simplify
 from plaingrad.primitives.staged import Value, lift
 
 
-def _dispatcher(function: Any) -> tuple[Dispatcher, Any]:
+def scratch_dispatcher(function: Any) -> tuple[Dispatcher, Any]:
+    """A dispatcher that leaves those of the function as they are, and the root for it to stage."""
     while isinstance(function, Jit):
         function = function.function
     plain = None if isinstance(function, Transformed) else function
@@ -28,7 +30,7 @@ def _dispatcher(function: Any) -> tuple[Dispatcher, Any]:
 
 
 def _stage(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
-    dispatcher, root = _dispatcher(function)
+    dispatcher, root = scratch_dispatcher(function)
     try:
         return dispatcher.stage(Request(root, args, kwargs))
     except Unstageable as failure:
@@ -37,12 +39,26 @@ def _stage(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prog
 
 @dataclass(frozen=True, repr=False)
 class Graph:
-    """A function's optimised graph. `str` gives it as text, each node with its source line."""
+    """A function's optimised graph. `str` gives it as text, each node with its source line.
+
+    `dot` is the same in Graphviz's language. A notebook shows that picture, if Graphviz is installed.
+    """
 
     region: Region
 
     def __repr__(self) -> str:
         return format_graph(self.region, locations=True)
+
+    @property
+    def dot(self) -> str:
+        return format_dot(self.region)
+
+    def _repr_svg_(self) -> str | None:
+        if shutil.which("dot") is None:
+            return None
+        return subprocess.run(
+            ["dot", "-Tsvg"], input=self.dot, capture_output=True, encoding="utf-8", check=True
+        ).stdout
 
 
 def graph(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
@@ -51,7 +67,8 @@ def graph(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     >>> "multiply" in str(graph(lambda x: x * x, ArrayType((3,), float)))
     True
     """
-    return Graph(simplify(_stage(function, args, kwargs).graph))
+    with compiling():
+        return Graph(simplify(_stage(function, args, kwargs).graph))
 
 
 def infer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -82,33 +99,3 @@ def _types_in(value: Value) -> Any:
         return value.kind(map(_types_in, contents))
     entries = {key: _types_in(item) for key, item in contents.items() if item is not UNBOUND}  # type: ignore[union-attr]
     return entries if value.kind is dict else classes.build(value.kind, entries)
-
-
-@dataclass(frozen=True, repr=False)
-class Explanation:
-    """`fallbacks` lists the places that run in Python, each with its `file`, `line` and `reason`."""
-
-    fallbacks: list[Site]
-
-    def __repr__(self) -> str:
-        return "\n".join(map(str, self.fallbacks)) or "Nothing falls back to Python."
-
-
-def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
-    """What becomes of a call when it is compiled.
-
-    If a part falls back, the types after it are known only by running it, so the call is made on copies of the
-    arguments.
-
-    >>> explain(lambda x: x * x, 2.0).fallbacks
-    []
-    """
-    dispatcher, root = _dispatcher(function)
-    try:
-        found = dispatcher.stage(Request(root, args, kwargs)).sites
-    except Unstageable as failure:
-        return Explanation([Site(failure.cause.location, str(failure.cause), None)])
-    if not all(site.outcomes for site in found):
-        dispatcher.call(root, *copy.deepcopy((args, kwargs)))
-        found = list(dispatcher.fallbacks.values())
-    return Explanation(list({(site.file, site.line): site for site in reversed(found) if site.reason}.values())[::-1])

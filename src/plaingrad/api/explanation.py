@@ -1,0 +1,118 @@
+"""`explain`, which sets what the compiler did beside the user's source."""
+
+from __future__ import annotations
+
+import copy
+import linecache
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from plaingrad.api.inspection import scratch_dispatcher
+from plaingrad.api.transformed import Transformed
+from plaingrad.frontend.sites import Site
+from plaingrad.frontend.staging import Program, Request, Unstageable, compiling
+from plaingrad.ir import Location
+
+_OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LONGEST_GAP = 6  # Lines with no node, between two that have one, which are shown all the same.
+
+
+class Note(NamedTuple):
+    """`kind` is "python", "fused", "vectorised", "threaded" or "taped"."""
+
+    file: str
+    line: int
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """It prints as the source with a note under each line that has one.
+
+    `fallbacks` lists the places that run in Python, each with its `file`, `line` and `reason`. `notes` has all the
+    notes, and `recompilations` the reason for each time that the function was compiled again.
+    """
+
+    fallbacks: list[Site]
+    notes: list[Note]
+    recompilations: list[str]
+    _places: list[Location]
+
+    def __repr__(self) -> str:
+        functions: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
+        for place in self._places:
+            functions[place.file, place.function].add(place.line)
+        parts = ["\n".join(self._listing(file, name, lines)) for (file, name), lines in functions.items()]
+        count = len(self.fallbacks)
+        summary = f"{count or 'No'} {'line falls' if count < 2 else 'lines fall'} back to Python."
+        return "\n\n".join([*parts, "\n".join([summary, *(f"Compiled again: {why}." for why in self.recompilations)])])
+
+    def _listing(self, file: str, function: str, lines: set[int]) -> Iterator[str]:
+        yield f"{function} in {file}"
+        last = min(lines) - 1
+        for line in sorted(lines):
+            between = range(last + 1, line)
+            yield from [_numbered(file, n) for n in between] if len(between) <= _LONGEST_GAP else ["   ..."]
+            yield (shown := _numbered(file, last := line))
+            indent = " " * (len(shown) - len(linecache.getline(file, line).strip()))
+            yield from (f"{indent}^ {note.kind}: {note.text}" for note in self.notes if note[:2] == (file, line))
+
+
+def _numbered(file: str, line: int) -> str:
+    return f"{line:6}  {linecache.getline(file, line).expandtabs().rstrip()}"
+
+
+def _in_user_code(location: Location) -> list[Location]:
+    return [place for place in location.chain() if not place.file.startswith(_OWN_FILES)]
+
+
+def _notes(remarks: Iterable[tuple[Location, str, str]]) -> list[Note]:
+    found = [
+        Note(at.file, at.line, str(kind), text) for where, kind, text in remarks for at in _in_user_code(where)[:1]
+    ]
+    return list(dict.fromkeys(found))
+
+
+def _stage_fully(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+    dispatcher, root = scratch_dispatcher(function)
+    program = dispatcher.stage(Request(root, args, kwargs))
+    if all(site.outcomes for site in program.sites):
+        return program
+    dispatcher.call(root, *copy.deepcopy((args, kwargs)))
+    return dispatcher.stage(Request(root, args, kwargs))
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """What becomes of a call, line by line: fallbacks, fused, vectorised and threaded loops, and the tape.
+
+    If a part falls back, the types after it are known only by running it, so the call is made on copies of the
+    arguments.
+
+    >>> import numpy as np
+    >>> report = explain(lambda x: np.sum(np.exp(x) * x), np.ones(100))
+    >>> report.fallbacks, report.notes[0].kind
+    ([], 'fused')
+    """
+    from plaingrad.backends.cpu import remarks_on
+
+    try:
+        program = _stage_fully(function, args, kwargs)
+    except Unstageable as failure:
+        reason = f"{failure.cause}, so the whole function does"
+        sites, remarks, nodes = [Site(failure.cause.location, reason, None)], [], []
+    else:
+        with compiling():
+            sites, remarks = program.sites, remarks_on(program.graph, program.signature)
+        bodies = program.graph, *(callee.body for callee in program.graph.functions)
+        nodes = [node for body in bodies for node in body.walk()]
+    fallbacks = list({(site.file, site.line): site for site in reversed(sites) if site.reason}.values())[::-1]
+    said = [(site.location, "python", str(site.reason)) for site in fallbacks]
+    said += [(remark.location, remark.kind, remark.text) for remark in remarks]
+    locations = dict.fromkeys([*(node.location for node in nodes), *(site.location for site in fallbacks)])
+    places = [place for location in locations for place in reversed(_in_user_code(location))]
+    history = list(function.dispatcher.recompilations) if isinstance(function, Transformed) else []
+    return Explanation(fallbacks, _notes(said), history, places)

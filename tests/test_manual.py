@@ -1,0 +1,63 @@
+"""The code in the README, the docs and the docstrings runs, and prints what it says."""
+
+import doctest
+import importlib
+import re
+import warnings
+from pathlib import Path
+
+import pytest
+
+import plaingrad as pg
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SOURCES = [path for path in sorted(ROOT.glob("src/plaingrad/**/*.py")) if ">>> " in path.read_text(encoding="utf-8")]
+
+
+def blocks(page):
+    """The page's Python code, with all else blanked out, so that it has the page's line numbers."""
+    parts = re.split(r"^```python$(.*?)^```$", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+    return "".join(part if n % 2 else "\n" * part.count("\n") for n, part in enumerate(parts))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page).strip()], ids=lambda page: page.name)
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / f"{page.stem}.py"
+    script.write_text(blocks(page), encoding="utf-8")
+    exec(compile(blocks(page), str(script), "exec"), {"__name__": page.stem})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: f"{source.parent.name}/{source.name}")
+def test_the_examples_of_a_module_print_what_they_say(source):
+    module = importlib.import_module(".".join(source.relative_to(ROOT / "src").with_suffix("").parts))
+    # A class that gives the package as its module is not found in its own.
+    public = {name: value for name, value in vars(module).items() if name in pg.__all__}
+    runner = doctest.DocTestRunner()
+    with warnings.catch_warnings():
+        for test in doctest.DocTestFinder().find(module):
+            public.pop(test.name.rpartition(".")[2], None)
+            runner.run(test)
+        for name, value in public.items():
+            if value.__doc__ and value.__doc__ in source.read_text(encoding="utf-8"):
+                runner.run(doctest.DocTestParser().get_doctest(value.__doc__, dict(vars(module)), name, None, 0))
+    assert runner.tries
+    assert not runner.failures
+
+
+@pytest.mark.parametrize("name", pg.__all__)
+def test_a_public_name_has_an_example(name):
+    assert ">>> " in getattr(pg, name).__doc__
