@@ -21,6 +21,11 @@ def lanes_of(value: Value) -> int:
     return value.type.lanes or 1
 
 
+def padded(lanes: int) -> int:
+    """The least power of two that is no less."""
+    return 1 << (lanes - 1).bit_length()
+
+
 def pick(f: Function, vector: Value, lanes: Sequence[int]) -> Value:
     if list(lanes) == list(range(lanes_of(vector))):
         return vector
@@ -43,16 +48,43 @@ def blend(f: Function, vector: Value, part: Value, lanes: Sequence[int]) -> Valu
 
 def join(f: Function, parts: Sequence[Value]) -> Value:
     """The lanes of all the parts, in order."""
+    while len(parts) % 2 == 0 and all(part.type.lanes and part.type == parts[0].type for part in parts):
+        parts = [f.shuffle(low, high, range(2 * lanes_of(low))) for low, high in zip(parts[::2], parts[1::2])]
     result, at = f.poison(of_lanes(parts[0].type, sum(map(lanes_of, parts)))), 0
     for part in parts:
         result = blend(f, result, part, range(at, at := at + lanes_of(part)))
     return result
 
 
+def deal(f: Function, vector: Value, hands: int) -> list[Value]:
+    """Deal the lanes out in turn. Halving first keeps each register of the result to a shuffle of two."""
+    if hands % 2 or hands == 2:
+        return [pick(f, vector, range(hand, lanes_of(vector), hands)) for hand in range(hands)]
+    even, odd = (deal(f, half, hands // 2) for half in deal(f, vector, 2))
+    return [hand for pair in zip(even, odd) for hand in pair]
+
+
+def interleave(f: Function, hands: Sequence[Value]) -> Value:
+    """The inverse of `deal`."""
+    if len(hands) % 2 == 0 and len(hands) > 2:
+        hands = interleave(f, hands[::2]), interleave(f, hands[1::2])
+    lanes = lanes_of(hands[0])
+    return pick(f, join(f, hands), [hand * lanes + lane for lane in range(lanes) for hand in range(len(hands))])
+
+
+def fold_each(f: Function, rows: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    """A lane for each row, which combines the row's lanes, a power of two. The rows share their shuffles."""
+    count = padded(len(rows))
+    together = join(f, [*rows, *[rows[-1]] * (count - len(rows))])
+    while lanes_of(together) > count:
+        together = combine(*deal(f, together, 2))
+    return pick(f, together, range(len(rows)))
+
+
 def fold(f: Function, vector: Value, lanes: int, combine: Callable[[Value, Value], Value], neutral: float) -> Value:
     """Combine the lanes of `vector`, by halves, until there are exactly `lanes`, a power of two."""
-    padded = max(lanes, 1 << (lanes_of(vector) - 1).bit_length())
-    vector = blend(f, f.const(of_lanes(vector.type, padded), neutral), vector, range(lanes_of(vector)))
+    width = max(lanes, padded(lanes_of(vector)))
+    vector = blend(f, f.const(of_lanes(vector.type, width), neutral), vector, range(lanes_of(vector)))
     while (count := lanes_of(vector)) > lanes:
         vector = combine(pick(f, vector, range(count // 2)), pick(f, vector, range(count // 2, count)))
     return vector

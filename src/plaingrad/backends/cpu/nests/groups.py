@@ -141,8 +141,10 @@ class _KernelBuilder:
                     self.stores.append(Store(self._operand(replace(output, pushed=position)), terms[value]))
             return
         operand = self._operand(output)
-        if isinstance(primitive, Reduction | MatMul):
-            self.reductions.append(Reduce(operand, term, primitive if isinstance(primitive, Reduction) else Sum(())))
+        if isinstance(primitive, Reduction):
+            self.reductions.append(Reduce(operand, term, primitive))
+        elif isinstance(primitive, MatMul) and stage.role is Role.SINK:
+            self.reductions.append(Reduce(operand, term, Sum(()), is_dot=True))
         else:
             combine = add if isinstance(primitive, Accumulate | ScatterAdd) else None
             indices = self._inputs(stage, axes)[1:] if isinstance(primitive, ScatterUpdate) else ()

@@ -17,11 +17,11 @@ from plaingrad.primitives.reductions import Reduction
 
 @dataclass(frozen=True, eq=False)
 class Load:
-    """The element of the operand with this number. `indices` move it along axes that no loop walks."""
+    """The element of the operand with this number. `inputs` are indices along axes that no loop walks."""
 
     dtype: DType
     operand: int
-    indices: tuple[Term, ...] = ()
+    inputs: tuple[Term, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +46,16 @@ class Store:
 
 @dataclass(frozen=True, eq=False)
 class Reduce:
-    """Reduces `term` along the axes in which the operand, a new dense array, has a stride of zero."""
+    """Reduces `term` along the axes in which the operand has a stride of zero.
+
+    The operand is new memory, unless it `resumes` from what is there.
+    """
 
     operand: int
     term: Term
     reduction: Reduction
+    is_dot: bool = False  # Whether it need be only as accurate as BLAS, and not as `np.sum`.
+    resumes: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +69,7 @@ class Kernel:
     @cached_property
     def cost(self) -> int:
         """Roughly the cycles for one vector register of points."""
-        own = (arithmetic.cost(t.primitive) if isinstance(t, Apply) else 1 + 4 * len(t.indices) for t in self.terms)
+        own = (arithmetic.cost(t.primitive) if isinstance(t, Apply) else 1 + 4 * len(t.inputs) for t in self.terms)
         return sum(own) + len(self.stores) + len(self.reductions)
 
     @property
@@ -96,6 +101,18 @@ class Loops:
     kernel: Kernel
     extents: tuple[Count, ...]
     operands: tuple[Stream, ...]
+
+    def walked(self, operand: int) -> frozenset[int]:
+        return frozenset(axis for axis, stride in enumerate(self.operands[operand].strides) if stride != 0)
+
+    @cached_property
+    def axes_of(self) -> dict[Term, frozenset[int]]:
+        """The axes along which each term varies."""
+        axes: dict[Term, frozenset[int]] = {}
+        for term in self.kernel.terms:
+            own = self.walked(term.operand) if isinstance(term, Load) else frozenset()
+            axes[term] = own.union(*map(axes.__getitem__, term.inputs))
+        return axes
 
 
 def transfer(source: Stream, target: Array, combine: Ufunc | None = None) -> Loops:

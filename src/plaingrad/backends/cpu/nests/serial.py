@@ -1,233 +1,210 @@
-"""Emits a nest for one thread: scalar outer loops around an innermost loop of explicit vectors."""
+"""Emits a nest for one thread: loops around a tile of explicit vectors, with each term as far out as it can be."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-
-import numpy as np
+from dataclasses import replace
+from typing import NamedTuple
 
 from plaingrad.backends.cpu import arithmetic, vectors
-from plaingrad.backends.cpu.arithmetic import DType, type_of
-from plaingrad.backends.cpu.arrays import Array, Pointer
-from plaingrad.backends.cpu.counts import Count, count_of, product, value_of
+from plaingrad.backends.cpu.arithmetic import type_of
+from plaingrad.backends.cpu.arrays import Array, Pointer, stored_type
+from plaingrad.backends.cpu.counts import Count, count_of, value_of
+from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import I64
-from plaingrad.backends.cpu.llvm.values import Value, Variable
-from plaingrad.backends.cpu.nests import order
-from plaingrad.backends.cpu.nests.kernel import Apply, Load, Loops, Reduce, Store, Stream, Term, transfer
-from plaingrad.ir import FLOAT
-from plaingrad.primitives.elementwise import Ufunc, multiply
-from plaingrad.primitives.reductions import Sum
-
-_LONG_SUM = 4096  # A float32 sum that may have more terms than this is kept in float64, so that it does not drift.
-
-Start = Pointer | Value
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.nests import plans
+from plaingrad.backends.cpu.nests.accesses import Tile
+from plaingrad.backends.cpu.nests.haste import Haste, haste
+from plaingrad.backends.cpu.nests.kernel import Load, Loops, Reduce, Stream, Term, transfer
+from plaingrad.backends.cpu.nests.points import Points, Start, Values, advance
+from plaingrad.backends.cpu.nests.totals import TRIPS_PER_CARRY, Total
 
 
 def emit(f: Function, loops: Loops) -> None:
-    """Emit loops that `order.arrange` has been through."""
-    _Emitter(f, loops).emit()
+    _Emitter(f, plans.plan(loops)).emit()
 
 
-def advance(f: Function, start: Start, elements: Count) -> Start:
-    if isinstance(start, Pointer):
-        return start.shifted(f, elements)
-    return start if elements == 0 else start + value_of(f, elements)
+def fill_with_identity(f: Function, sink: Reduce, target: Array) -> None:
+    identity = f.const(type_of(target.dtype), sink.reduction.identity(target.dtype).value.item())
+    emit(f, transfer(Stream(identity, (0,) * len(target.shape)), target))
 
 
-@dataclass
-class _Accumulator:
-    """The registers in which a reduction runs through the loops from `level` inwards: one vector for each width."""
+class _Copy(NamedTuple):
+    """One copy of the innermost loop. Each takes what the one before it left over."""
 
-    sink: Reduce
-    level: int
-    dtype: DType
-    is_complete: bool  # Whether no loop further out reduces too, so that each element is stored just once.
-    partials: dict[int, Variable]
+    points: int
+    is_masked: bool = False  # Whether its last trip may have fewer.
+
+
+def _copies(plan: plans.Plan) -> list[_Copy]:
+    extent, full = plan.loops.extents[-1], plan.lanes
+    if plan.has_static_lanes and isinstance(extent, int):
+        rest = extent % full
+        half = full // 2 if vectors.padded(rest) - rest >= plan.register else 0  # No register is all padding.
+        return [_Copy(points) for points in (full if extent >= full else 0, half, rest - half) if points] or [_Copy(1)]
+    copies = [_Copy(full)] * (full > plan.register) + [_Copy(plan.register, plan.has_masks)]
+    return copies + [_Copy(1)] * bool(plan.guessed or not plan.has_masks)
 
 
 class _Emitter:
-    def __init__(self, f: Function, loops: Loops) -> None:
-        self.f, self.kernel, self.extents, self.operands = f, loops.kernel, loops.extents, loops.operands
-        self.inner = len(self.extents) - 1
-        self.values: dict[Term, Value] = {}
-        self.depths: dict[Term, int] = {}  # The innermost loop with which each term varies.
-        for term in self.kernel.terms:
-            inputs = term.inputs if isinstance(term, Apply) else term.indices
-            walked = self._walked(term.operand) if isinstance(term, Load) else []
-            self.depths[term] = max([-1, *walked, *map(self.depths.__getitem__, inputs)])
-        self.widths = self._choose_widths()
-        self.accumulators = {sink: self._accumulator(sink) for sink in self.kernel.reductions}
-
-    def _walked(self, operand: int) -> list[int]:
-        return [axis for axis, stride in enumerate(self.operands[operand].strides) if stride != 0]
-
-    def _choose_widths(self) -> list[int]:
-        """The lanes of each copy of the innermost loop. Each takes what the one before it left over."""
-        extent, widest = self.extents[-1], order.unrolled_lanes(self.kernel)
-        if isinstance(extent, int) and not self._guessed_strides():
-            return [lanes for lanes in (widest if extent >= widest else 0, extent % widest) if lanes]
-        return list(dict.fromkeys([widest, order.register_lanes(self.kernel), 1]))
-
-    def _guessed_strides(self) -> list[Count]:
-        return [stream.strides[-1] for stream in self.operands if order.may_be_unit(stream, self.inner)]
-
-    def _accumulator(self, sink: Reduce) -> _Accumulator:
-        walked = self._walked(sink.operand)
-        level, dtype = max(walked, default=-1) + 1, sink.term.dtype
-        length = product(self.extents[level:])
-        if dtype == np.float32 and isinstance(sink.reduction, Sum) and not (type(length) is int and length < _LONG_SUM):
-            dtype = FLOAT
-        return _Accumulator(sink, level, dtype, len(walked) == level, {})
+    def __init__(self, f: Function, plan: plans.Plan) -> None:
+        self.f, self.plan, self.loops, self.kernel = f, plan, plan.loops, plan.loops.kernel
+        self.values: Values = {}
+        self.terms: list[list[Term]] = [[] for _ in range(len(plan.looped) + 1)]  # By the loops around them.
+        for term, axes in self.loops.axes_of.items():
+            self.terms[plan.level_of(axes)].append(term)
+        self.copies = _copies(plan)
+        self.totals = [Total(f, plan, sink) for sink in self.kernel.reductions]
+        self.haste = haste(self.kernel, self.terms[-1], plan.rows)
+        self.compensated = [total for total in self.totals if total.is_compensated]
+        self.widths = [vectors.padded(copy.points) for copy in self.copies]
+        self.trips = {lanes: f.variable(I64, 0) for lanes in self.widths if self.compensated}
 
     def emit(self) -> None:
-        for accumulator in self.accumulators.values():
-            if not accumulator.is_complete:
-                self._fill_with_identity(accumulator.sink)
-        self._level(0, [stream.start for stream in self.operands])
+        plan, loops = self.plan, self.loops
+        for sink in (total.sink for total in self.totals if not total.is_complete and not total.sink.resumes):
+            stream, axes = loops.operands[sink.operand], sorted(loops.walked(sink.operand))
+            assert isinstance(stream.start, Pointer)
+            shape, strides = (tuple(each[axis] for axis in axes) for each in (loops.extents, stream.strides))
+            fill_with_identity(self.f, sink, Array(stream.start, shape, strides))
+        rows, lanes = (
+            1 if axis in plan.looped else n for axis, n in [(plan.row_axis, plan.rows), (plan.lane_axis, plan.lanes)]
+        )
+        self._level(0, Points(self.f, plan, Tile.of(self.f, rows, lanes), [stream.start for stream in loops.operands]))
 
-    def _identity(self, sink: Reduce) -> Value:
-        return self.f.const(type_of(sink.term.dtype), sink.reduction.identity(sink.term.dtype).value.item())
-
-    def _fill_with_identity(self, sink: Reduce) -> None:
-        stream, axes = self.operands[sink.operand], self._walked(sink.operand)
-        assert isinstance(stream.start, Pointer)
-        target = Array(stream.start, tuple(self.extents[a] for a in axes), tuple(stream.strides[a] for a in axes))
-        emit(self.f, order.arrange(transfer(Stream(self._identity(sink), (0,) * len(axes)), target)))
-
-    def _advanced(self, starts: Sequence[Start], axis: int, index: Count) -> list[Start]:
-        return [advance(self.f, start, stream.strides[axis] * index) for start, stream in zip(starts, self.operands)]
-
-    def _level(self, level: int, starts: list[Start]) -> None:
-        """Emit the loop of that level and all inside it, given where the operands are when it starts."""
-        self._evaluate(level - 1, starts, 1)
-        with self._accumulating(level, starts):
-            if level == self.inner:
-                self._innermost(starts)
-                return
-            with self.f.range(0, value_of(self.f, self.extents[level]), is_final=True) as index:
-                self._level(level + 1, self._advanced(starts, level, count_of(index)))
-
-    def _innermost(self, starts: list[Start]) -> None:
-        f, extent, guessed = self.f, self.extents[-1], self._guessed_strides()
-        if isinstance(extent, int) and not guessed:
-            ends = [f.const(I64, end) for end in [0, *(extent - extent % lanes for lanes in self.widths[:-1]), extent]]
+    def _level(self, level: int, points: Points) -> None:
+        """Emit all that is inside that many loops."""
+        is_innermost = level == len(self.plan.looped)
+        points.evaluate(self.terms[level], self.values, self.haste.products)
+        targets = {total: points.access(total.sink.operand) for total in self.totals if total.level == level}
+        for total, target in targets.items():
+            total.open(target, [points.tile.lanes] if is_innermost else self.widths)
+        if is_innermost:
+            self._finish_trip(points)
         else:
-            total = by_vectors = value_of(f, extent)
-            for stride in dict.fromkeys(guessed):
-                by_vectors = f.select(value_of(f, stride).eq(1), by_vectors, 0)
-            ends = [f.const(I64, 0), *(by_vectors & -lanes for lanes in self.widths[:-1]), total]
-        for lanes, (begin, end) in zip(self.widths, itertools.pairwise(ends)):
-            first, last = count_of(begin), count_of(end)
-            if isinstance(first, int) and last == first + lanes:
-                self._points(starts, first, lanes)
-                continue
-            with f.range(begin, end, lanes, is_final=True) as index:
-                self._points(starts, count_of(index), lanes)
+            axis = self.plan.looped[level]
+            for inner in self._along_lanes(points) if axis == self.plan.lane_axis else self._along(axis, points):
+                self._level(level + 1, inner)
+        for total, target in targets.items():
+            total.close(target)
 
-    def _lane_stride(self, operand: int, lanes: int) -> Count:
-        stream = self.operands[operand]
-        return 1 if lanes > 1 and order.may_be_unit(stream, self.inner) else stream.strides[-1]
+    # Loops. Each of these yields once for each copy of the loop's body, while that is being emitted.
 
-    def _points(self, row: list[Start], index: Count, lanes: int) -> None:
-        starts = [advance(self.f, start, self._lane_stride(n, lanes) * index) for n, start in enumerate(row)]
-        self._evaluate(self.inner, starts, lanes)
-        for store in self.kernel.stores:
-            self._store(store, starts[store.operand], lanes)
-        for sink, accumulator in self.accumulators.items():
-            if accumulator.level <= self.inner:
-                self._accumulate(accumulator, lanes)
+    def _indices(self, begin: Value, end: Value, step: int) -> Iterator[Count]:
+        first, last = count_of(begin), count_of(end)
+        if isinstance(first, int) and last == first + step:
+            yield first
+            return
+        with self.f.range(begin, end, step, is_final=True) as index:
+            yield count_of(index)
+
+    def _moved(self, points: Points, axis: int, index: Count, tile: Tile) -> Points:
+        strides = [stream.strides[axis] for stream in self.loops.operands]
+        starts = [advance(self.f, start, stride * index) for start, stride in zip(points.starts, strides)]
+        return replace(points, tile=tile, starts=starts)
+
+    def _rounded(self, extent: Count, multiple: int) -> Value:
+        if isinstance(extent, int):
+            return self.f.const(I64, extent - extent % multiple)
+        return value_of(self.f, extent) & -multiple
+
+    def _along(self, axis: int, points: Points) -> Iterator[Points]:
+        f, extent, tile = self.f, self.loops.extents[axis], points.tile
+        spans = [(value_of(f, extent), tile, 1)]
+        if axis == self.plan.row_axis:
+            tall = replace(tile, rows=self.plan.rows)
+            is_even = plans.is_multiple(extent, tall.rows)
+            spans = (
+                [(spans[0][0], tall, tall.rows)]
+                if is_even
+                else [(self._rounded(extent, tall.rows), tall, tall.rows), *spans]
+            )
+        begin = f.const(I64, 0)
+        for end, each, step in spans:
+            for index in self._indices(begin, end, step):
+                yield self._moved(points, axis, index, each)
+            begin = end
+
+    def _along_lanes(self, points: Points) -> Iterator[Points]:
+        f, extent, axis = self.f, self.loops.extents[-1], self.plan.lane_axis
+        begin, in_vectors, starts = f.const(I64, 0), extent, points.starts
+        if self.plan.guessed:
+            in_vectors, starts = self._check_guesses(points)
+        for copy in self.copies:
+            if copy is self.copies[-1]:
+                end = value_of(f, extent)
             else:
-                combine = None if accumulator.is_complete else sink.reduction.combine
-                self._store(Store(sink.operand, sink.term, combine), starts[sink.operand], lanes)
+                end = value_of(f, in_vectors) if copy.is_masked else self._rounded(in_vectors, copy.points)
+            for index in self._indices(begin, end, copy.points):
+                tile = Tile.of(f, points.tile.rows, copy.points)
+                if copy.is_masked:
+                    tile = replace(tile, mask=f.first_lanes(end - value_of(f, index), tile.lanes))
+                yield self._moved(points if tile.lanes == 1 else replace(points, starts=starts), axis, index, tile)
+            begin = end
 
-    # Terms.
+    def _check_guesses(self, points: Points) -> tuple[Count, list[Start]]:
+        """How many points of this row the vector code can take, and where it finds its operands.
 
-    def _evaluate(self, depth: int, starts: Sequence[Start], lanes: int) -> None:
-        for term in self.kernel.terms:
-            if self.depths[term] != depth:
+        An operand whose stride turns out to be zero is read from a vector of copies of its element.
+        """
+        f, extent, starts = self.f, value_of(self.f, self.loops.extents[-1]), list(points.starts)
+        read = {term.operand for term in self.kernel.terms if isinstance(term, Load) and not term.inputs}
+        for operand in self.plan.guessed:
+            stride, start = value_of(f, self.loops.operands[operand].strides[-1]), starts[operand]
+            if not isinstance(start, Pointer):
                 continue
-            if isinstance(term, Load):
-                self.values[term] = self._load(term, starts[term.operand], lanes)
-            else:
-                dtypes, inputs = [each.dtype for each in term.inputs], [self.values[each] for each in term.inputs]
-                self.values[term] = arithmetic.apply(self.f, term.primitive, dtypes, inputs)
+            extent = f.select(f.compare("ule" if operand in read else "eq", stride, 1), extent, 0)
+            if operand in read:
+                copies = Pointer(f.alloca(stored_type(start.dtype), self.plan.lanes, host.CACHE_LINE), start.dtype)
+                with f.if_(stride.eq(0) & (extent > 0)):
+                    copies.store(f, f.splat(start.load(f), self.plan.lanes))
+                starts[operand] = Pointer(f.select(stride.eq(0), copies.address, start.address), start.dtype)
+        return count_of(extent), starts
 
-    def _in_lanes(self, term: Term, lanes: int) -> Value:
-        return self.f.coerce(self.values[term], vectors.of_lanes(type_of(term.dtype), lanes))
+    # One trip.
 
-    def _places(self, access: Load | Store, start: Pointer, lanes: int) -> list[tuple[Pointer, int]]:
-        """Where the lanes of an access lie: all from one pointer on, or each at its own if the indices differ."""
-        f, indices = self.f, [self.values[term] for term in access.indices]
-        strides = self.operands[access.operand].index_strides
-        places = []
-        for lane in range(max(map(vectors.lanes_of, indices), default=1)):
-            place = start.shifted(f, self._lane_stride(access.operand, lanes) * lane)
-            for index, stride in zip(indices, strides):
-                place = place.shifted(f, count_of(vectors.pick(f, index, [lane if index.type.lanes else 0])) * stride)
-            places.append(place)
-        return [(place, lanes // len(places)) for place in places]
+    def _finish_trip(self, points: Points) -> None:
+        results = self._results(points, self.values, self.haste)
+        if self.haste.products:
+            results = self._corrected(points, results)
+        for store, rows in zip(self.kernel.stores, results):
+            points.store(store, rows, self.values)
+        for total, rows in zip(self.totals, results[len(self.kernel.stores) :]):
+            total.advance(points.tile, rows)
+        if self.compensated:
+            counter = self.trips[points.tile.lanes]
+            counter.value = trips = counter.value + 1
+            with self.f.if_((trips & (TRIPS_PER_CARRY - 1)).eq(0)):
+                for total in self.compensated:
+                    total.carry(points.tile.lanes)
 
-    def _load(self, term: Load, start: Start, lanes: int) -> Value:
-        f, stride = self.f, self._lane_stride(term.operand, lanes)
-        if isinstance(start, Value):
-            return start if lanes == 1 else start + f.const_vector(I64, range(lanes)) * value_of(f, stride)
-        places = self._places(term, start, lanes)
-        return vectors.join(f, [vectors.load(f, place, [count], [stride]) for place, count in places])
+    def _results(self, points: Points, values: Values, taken: Haste) -> list[list[Value]]:
+        """The rows for each store, and then for each total."""
+        stored = [points.in_full(store.term, values) for store in self.kernel.stores]
+        return stored + [total.following(points.tile, values, taken.products) for total in self.totals]
 
-    def _store(self, store: Store, start: Start, lanes: int) -> None:
-        assert isinstance(start, Pointer)
-        f, stride, value = self.f, self._lane_stride(store.operand, lanes), self._in_lanes(store.term, lanes)
-        places = self._places(store, start, lanes)
-        if stride == 0 and len(places) < lanes:  # Every lane goes to one place, and each must see the one before.
-            places = [(places[0][0], 1)] * lanes
-        for position, (place, count) in enumerate(places):
-            part = vectors.pick(f, value, range(position * count, (position + 1) * count))
-            if store.combine is not None:
-                part = self._combine(store.combine, start.dtype, vectors.load(f, place, [count], [stride]), part)
-            vectors.store(f, part, place, [count], [stride])
+    def _corrected(self, points: Points, hasty: Sequence[list[Value]]) -> list[list[Value]]:
+        f, values = self.f, dict(self.values)
+        in_doubt = [sink.term in self.haste.doubtful for sink in (*self.kernel.stores, *self.kernel.reductions)]
+        is_spoilt = _has_nan(f, [row for rows, doubt in zip(hasty, in_doubt) if doubt for row in rows])
+        usual = f.block
+        with f.if_(is_spoilt, likely=False):
+            points.evaluate(self.haste.doubtful, values)
+            careful, rare = self._results(points, values, Haste()), f.block
+        return [
+            [f.phi(row.type, (row, usual), (other, rare)) for row, other in zip(rows, others)] if doubt else rows
+            for rows, others, doubt in zip(hasty, careful, in_doubt)
+        ]
 
-    def _combine(self, combine: Ufunc, dtype: DType, left: Value, right: Value) -> Value:
-        return arithmetic.apply(self.f, combine, (dtype, dtype), (left, right))
 
-    # Reductions.
-
-    @contextmanager
-    def _accumulating(self, level: int, starts: Sequence[Start]) -> Iterator[None]:
-        starting = [accumulator for accumulator in self.accumulators.values() if accumulator.level == level]
-        for each in starting:
-            neutral = arithmetic.neutral(each.sink.reduction, each.dtype)
-            for lanes in self.widths:
-                each.partials[lanes] = self.f.variable(vectors.of_lanes(type_of(each.dtype), lanes), neutral)
-        yield
-        for each in starting:
-            self._flush(each, starts[each.sink.operand])
-
-    def _accumulate(self, accumulator: _Accumulator, lanes: int) -> None:
-        sink, running = accumulator.sink, accumulator.partials[lanes]
-        match sink.term, sink.reduction:
-            case Apply(dtype, primitive, factors), Sum() if (
-                primitive == multiply and dtype == accumulator.dtype == FLOAT
-            ):
-                running.value = self.f.math("fmuladd", *map(self.values.__getitem__, factors), running.value)
-            case _:
-                term = arithmetic.convert(self.f, self._in_lanes(sink.term, lanes), sink.term.dtype, accumulator.dtype)
-                running.value = self._combine(sink.reduction.combine, accumulator.dtype, running.value, term)
-
-    def _flush(self, accumulator: _Accumulator, target: Start) -> None:
-        assert isinstance(target, Pointer)
-        f, sink = self.f, accumulator.sink
-        combine = partial(self._combine, sink.reduction.combine, accumulator.dtype)
-        fold = partial(vectors.fold, f, combine=combine, neutral=arithmetic.neutral(sink.reduction, accumulator.dtype))
-        total = self._identity(sink) if accumulator.is_complete else target.load(f)
-        partials = [running.value for running in accumulator.partials.values()]
-        parts = [part for part in partials if part.type.lanes is None]
-        if wide := [part for part in partials if part.type.lanes is not None]:
-            lanes = min(order.register_lanes(self.kernel), 1 << (vectors.lanes_of(wide[0]) - 1).bit_length())
-            parts.append(fold(vectors.pairwise([fold(part, lanes) for part in wide], combine), 1))
-        total = vectors.pairwise([arithmetic.convert(f, total, target.dtype, accumulator.dtype), *parts], combine)
-        target.store(f, arithmetic.convert(f, total, accumulator.dtype, target.dtype))
+def _has_nan(f: Function, values: Sequence[Value]) -> Value:
+    """A sum is NaN if any of its terms is. That it may also be so for other reasons does no harm."""
+    flags = []
+    for type in dict.fromkeys(value.type for value in values):
+        total = vectors.pairwise([value for value in values if value.type == type], Value.__add__)
+        lanes = min(host.cpu().vector_bytes // type.itemsize, vectors.lanes_of(total))
+        total = vectors.fold(f, total, lanes, Value.__add__, -0.0)
+        flags.append(arithmetic.any_lane(f, total.ne(total)))
+    return vectors.pairwise(flags, Value.__or__)

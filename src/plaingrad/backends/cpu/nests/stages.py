@@ -143,6 +143,9 @@ def _push(node: Node) -> Stage | None:
 def _product(node: Node) -> Stage:
     (a, b), (*batch, m, n) = node.inputs, node.results[0].type.shape
     items, (row, term, column) = range(len(batch)), range(len(batch), len(batch) + 3)
-    operands = _along(a, [*items, row, term]), _along(b, [*items, term, column])
     k = common_shape(a.type.shape[-1:], b.type.shape[-2:-1])[0]
+    if k == 1:
+        every = (*items, row, row + 1)
+        return Stage(node, Role.POINTWISE, (*batch, m, n), (_along(a, every), _along(b, every)), every)
+    operands = _along(a, [*items, row, term]), _along(b, [*items, term, column])
     return Stage(node, Role.SINK, (*batch, m, k, n), operands, (*items, row, column))

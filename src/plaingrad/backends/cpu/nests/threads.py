@@ -10,7 +10,7 @@ from plaingrad.backends.cpu.closures import Task
 from plaingrad.backends.cpu.counts import Count, count_of, product, saturated, value_of
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.nests import order, serial
+from plaingrad.backends.cpu.nests import order, plans, serial
 from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.primitives.reductions import Reduction
@@ -24,8 +24,8 @@ _ALIGNED = 64  # Chunks of an innermost loop are multiples of this, so that only
 
 def run(context: Context, loops: Loops, depth: int) -> None:
     """Emit the nest, inside `depth` loops of the program."""
-    f, loops = context.f, order.arrange(loops)
-    points, lanes = product(loops.extents), order.register_lanes(loops.kernel)
+    f, loops = context.f, order.simplified(loops)
+    points, lanes = product(loops.extents), plans.register_lanes(loops.kernel)
     least = WORTH_THREADS * lanes // loops.kernel.cost
     is_row_in_hot_loop = depth > 1 and len(loops.extents) == 1
     if loops.kernel.is_ordered or (points < least if isinstance(points, int) else is_row_in_hot_loop):
@@ -68,9 +68,7 @@ def combine_partials(context: Context, partials: Array, reduction: Reduction, ta
     """Reduce the rows, in their order, and free them."""
     element = Load(partials.dtype, 0)
     kernel = Kernel((element,), (), (Reduce(1, element, reduction),))
-    serial.emit(
-        context.f, order.arrange(Loops(kernel, partials.shape, (Stream.over(partials), Stream(target, (0, 1)))))
-    )
+    serial.emit(context.f, Loops(kernel, partials.shape, (Stream.over(partials), Stream(target, (0, 1)))))
     arena.free(context.f, partials.data.address)
 
 

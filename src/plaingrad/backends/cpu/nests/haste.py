@@ -1,0 +1,36 @@
+"""Finds the `scale`s that a trip can first take as plain products.
+
+A plain product differs only by being NaN. Where NaN would reach every result that depends on it, one test of the
+results stands for all the tests of the factors, and the rare trip that fails it is computed again with care.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plaingrad.backends.cpu.nests.kernel import Apply, Kernel, Term
+from plaingrad.primitives.elementwise import add, divide, multiply, negative, scale, subtract, where
+
+_KEEP_NAN = (add, subtract, multiply, scale, negative, divide, where)
+
+
+class Haste(NamedTuple):
+    products: frozenset[Term] = frozenset()
+    doubtful: tuple[Term, ...] = ()  # Those and all that depend on them, in the kernel's order.
+
+
+def haste(kernel: Kernel, terms: Sequence[Term], rows: int) -> Haste:
+    """`terms` are those that each trip computes."""
+    exact = {index for store in kernel.stores for index in store.indices}
+    for term in reversed(terms):
+        if term in exact or not (isinstance(term, Apply) and term.primitive in _KEEP_NAN and term.dtype.kind == "f"):
+            exact.update((term, *term.inputs))
+    products = frozenset(t for t in terms if t not in exact and isinstance(t, Apply) and t.primitive == scale)
+    doubtful: dict[Term, None] = {}
+    for term in terms:
+        if term in products or not doubtful.keys().isdisjoint(term.inputs):
+            doubtful[term] = None
+    tested = sum(sink.term in doubtful for sink in (*kernel.stores, *kernel.reductions))
+    # Care takes two comparisons for each product, and the test takes one for each two results, and a branch.
+    return Haste(products, tuple(doubtful)) if 2 * len(products) > tested / 2 + 1 / rows else Haste()
