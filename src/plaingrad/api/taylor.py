@@ -17,31 +17,33 @@ from plaingrad.frontend.reify import Reified, like
 from plaingrad.frontend.session import resolve
 from plaingrad.frontend.trees import Tree, children_of
 from plaingrad.frontend.values import class_of, is_numeric
-from plaingrad.ir import Atom, Const
+from plaingrad.ir import FLOAT, Atom, Const, is_inexact
+from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.primitives.staged import Array, Value, atom_of, wrap
 from plaingrad.transforms import taylor
 from plaingrad.transforms.taylor import Series, Stacked, Terms
 from plaingrad.transforms.taylor.series import times
 
+# By the size of a real part. Beyond these, some of the weights below leave the range of floats.
+HIGHEST_DERIVATIVE = {4: 100, 8: 1000}
 
-def _coefficient_weights(order: int) -> list[Fraction]:
+
+def _coefficient_weights(order: int, call: Reified) -> list[Fraction]:
     """What turns the derivatives of orders 1 to `order` into coefficients.
 
     Dividing by k! alone would underflow from order 171, and from 35 in float32. So time is measured in a unit
     that brings the last weight near 1. The unit is a power of two, and so changes no rounding.
     """
+    dtypes = [x.dtype for x in (*call.inputs, *call.outputs) if is_inexact(x.dtype)]
+    dtype = min(map(part_dtype, dtypes), default=FLOAT)
+    if order > (highest := HIGHEST_DERIVATIVE[dtype.itemsize]):
+        raise ValueError(
+            f"the order of a derivative is at most {highest} in {dtype}, not {order}; "
+            "jet gives coefficients of any order, with factorial_scaled=False"
+        )
     unit = 2 ** round(math.log2(math.factorial(order)) / order)
     return [Fraction(unit**k, math.factorial(k)) for k in range(1, order + 1)]
-
-
-def _require_range(weights: Sequence[Fraction], values: Sequence[Value]) -> None:
-    for dtype in {value.dtype for value in values if value.dtype.kind in "fc"}:
-        if max(max(weights), 1 / min(weights)) > float(np.finfo(dtype).max) ** 0.9:
-            raise ValueError(
-                f"derivatives of order {len(weights)} are beyond the range of {dtype}; "
-                "ask jet for coefficients, with factorial_scaled=False"
-            )
 
 
 def _is_sequence(value: Value) -> bool:
@@ -135,10 +137,7 @@ class Jet(Transformed):
         names = tree.paths("series")
         order = _common_length(leaves, names)
         terms = [_terms(primal, leaf, order, name) for primal, leaf, name in zip(call.inputs, leaves, names)]
-        weights = [Fraction(1)] * order
-        if self.options["factorial_scaled"]:
-            weights = _coefficient_weights(order)
-            _require_range(weights, [*call.inputs, *call.outputs])
+        weights = _coefficient_weights(order, call) if self.options["factorial_scaled"] else [Fraction(1)] * order
         value, found = _expand(call, [t and t.weighted(list(map(float, weights))) for t in terms], order)
 
         def as_array(_: Value, y: Series) -> Value:
@@ -174,8 +173,7 @@ class Derivative(Transformed):
     def apply(self, primals: Value) -> Value:  # type: ignore[override]
         args, order = _arguments(primals, "primals", "derivative"), self.options["order"]
         call, _ = reify_in(self.function, args, {}, range(len(args)), "derivative")
-        weights = _coefficient_weights(order)
-        _require_range(weights, [*call.inputs, *call.outputs])
+        weights = _coefficient_weights(order, call)
         speeds = [atom_of(broadcast(x.dtype.type(float(weights[0])), x.shape)) for x in call.inputs]
         value, found = _expand(call, [taylor.collect([speed, *[None] * (order - 1)]) for speed in speeds], order)
         return value, call.tree.unflatten(

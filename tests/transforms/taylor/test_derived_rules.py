@@ -106,6 +106,35 @@ def _(primals, tangents):
     return branching_exp(*primals), tangents[0] * branching_exp(*primals)
 
 
+@pg.custom_jvp
+def looping_exp(x):
+    return np.exp(pg.stop_gradient(x))
+
+
+@looping_exp.defjvp
+def _(primals, tangents):
+    """The loop reads the input alone, and yet it leads back to the result."""
+    slope = 0.0
+    while slope < 1:
+        slope += looping_exp(*primals)
+    return looping_exp(*primals), slope * tangents[0]
+
+
+class Compounding(Scalar):
+    """exp(x⁴), whose slope is its result times what a loop finds."""
+
+    name = "compounding"
+
+    def compute(self, x):
+        return np.exp(x**4)
+
+    def jvp(self, primals, out, tangents):
+        cube = 1.0
+        while cube > 0.1:
+            cube *= primals[0]
+        return 4 * cube * out * tangents[0]
+
+
 @pg.custom_vjp
 def sine(x):
     return np.sin(pg.stop_gradient(x))
@@ -120,6 +149,9 @@ CASES = {
     "custom_jvp": (tangent, mpmath.tan),
     "custom_vjp": (sine, mpmath.sin),
     "rule with a branch": (branching_exp, mpmath.exp),
+    "loop that calls the function": (looping_exp, mpmath.exp),
+    "loop beside the result": (Compounding(), lambda x: mpmath.exp(x**4)),
+    "large whole power": (lambda x: (x - X) ** 70 + (x + 0.6) ** 70, lambda x: (x - X) ** 70 + (x + 0.6) ** 70),
     "rule with a loop": (lambda x: np.prod(x + np.array([-X, 1.0, 2.0])), lambda x: (x - X) * (x + 1) * (x + 2)),
 }
 
@@ -185,7 +217,7 @@ def loop_depth(region):
 CLOSED = {
     "tan": np.tan,
     "arcsin": np.arcsin,
-    "power": lambda x: x**2.5 + x**-1.5 + 2.0**x + x**19,
+    "power": lambda x: x**2.5 + x**-1.5 + 2.0**x + x**13,
     "logaddexp": lambda x: np.logaddexp(x, x.T),
     "erf": scipy.special.erf,
     "solve": lambda a: np.linalg.solve(a, a.T),
@@ -197,7 +229,7 @@ CLOSED = {
 
 @pytest.mark.parametrize("name", CLOSED)
 def test_closed_rules_are_two_loops_whatever_the_order(name):
-    low, high = (graph_of(CLOSED[name], (3, 3), order) for order in (30, 200))
+    low, high = (graph_of(CLOSED[name], (3, 3), order) for order in (100, 300))
     assert len(list(low.walk())) == len(list(high.walk()))
     assert loop_depth(high) == 2
 
@@ -205,6 +237,26 @@ def test_closed_rules_are_two_loops_whatever_the_order(name):
 def test_an_endless_chain_grows_with_the_order_alone():
     low, high = (len(list(graph_of(InversePower(1), (), order).walk())) for order in (20, 40))
     assert high < 2.2 * low
+
+
+def test_a_loop_that_reads_only_the_inputs_runs_once():
+    graph = pg.graph(lambda x: pg.derivative(Compounding(), (x,), 20), X)
+    assert [line.index("%") for line in str(graph).splitlines() if "= while" in line] == [2]
+
+
+def test_an_endless_chain_is_refused_past_its_limit():
+    assert loop_depth(graph_of(InversePower(1), (), 64)) == 2
+    with pytest.raises(pg.DifferentiationError, match="'inverse_power'.*order 65"):
+        coefficients(InversePower(1), 65)
+
+
+def test_rules_that_multiply_with_each_order_are_refused():
+    class Forking(InversePower):
+        def jvp(self, primals, out, tangents):
+            return (Forking(2 * self.n)(*primals) + Forking(2 * self.n + 1)(*primals)) * tangents[0]
+
+    with pytest.raises(pg.DifferentiationError, match="lower order"):
+        coefficients(Forking(1), 30)
 
 
 @pytest.mark.parametrize("order", [8, 32])

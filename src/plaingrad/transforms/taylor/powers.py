@@ -1,4 +1,4 @@
-"""The series of a power whose exponent is a runtime value. It is exact at zero where that value is whole."""
+"""The series of a power whose exponent is large or a runtime value. It is exact at zero where that is whole."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from plaingrad.ir import ArrayType, Atom
+from plaingrad.ir import ArrayType, Atom, Const
 from plaingrad.primitives.complexes import real
-from plaingrad.primitives.control import cond, for_loop
+from plaingrad.primitives.control import cond, for_loop, trace
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Max
@@ -19,30 +19,35 @@ from plaingrad.transforms.rules import zeros_like
 from plaingrad.transforms.taylor.linearisation import Linearisation
 from plaingrad.transforms.taylor.recurrence import solve
 from plaingrad.transforms.taylor.series import Series, Stacked, Terms, dense, stacked_type
-from plaingrad.transforms.taylor.system import PowerByDivision
-
-# Emits the series of a function of staged values, from those of its arguments.
-Expand = Callable[[Callable[..., Value], Sequence[Series]], Series]
+from plaingrad.transforms.taylor.system import Expand, PowerByDivision
 
 
 def power_terms(base: Series, exponent: Series, result: Atom, order: int, expand: Expand) -> Terms:
     """The recurrence that divides by the base, and the binomial series for the elements where that is unsound."""
     moving = [0] if exponent.terms is None else [0, 1]
     rule = Linearisation.of(PowerByDivision(), [base.value, exponent.value], [result], moving)
-    divided = wrap(dense(solve(rule, [base, exponent], order)[0], result.type, order))
+    divided = wrap(dense(solve(rule, [base, exponent], order, expand)[0], result.type, order))
     x, y = wrap(base.value), wrap(exponent.value)
     unsound = (real(y) >= 0) & ((x == 0) | (y == np.floor(real(y))))
 
     def mended() -> list[Value]:
         held = Series(result, _binomial_terms(base, y, result.type, order, expand))
         change = Series(zeros_like(y.type), exponent.terms)
-        whole = expand(lambda z, x, dy: scale(z, np.exp(scale(dy, np.log(x)))), [held, base, change])
+        whole = _series_of(_moved_exponent, [held, base, change], order, expand)
         return [
             where(unsound, wrap(dense(held.terms if len(moving) == 1 else whole.terms, result.type, order)), divided)
         ]
 
     anywhere = Max(tuple(range(unsound.ndim)))(unsound) if unsound.ndim else unsound
     return Stacked(atom_of(cond(anywhere, mended, lambda: [divided])[0]))
+
+
+def _series_of(function: Callable[..., Value], arguments: Sequence[Series], order: int, expand: Expand) -> Series:
+    return expand(trace(lambda *xs: [function(*xs)], [x.value.type for x in arguments]), arguments, order)[0]
+
+
+def _moved_exponent(held: Value, base: Value, change: Value) -> Value:
+    return scale(held, np.exp(scale(change, np.log(base))))
 
 
 def _binomial_terms(base: Series, y: Value, like: ArrayType, order: int, expand: Expand) -> Terms:
@@ -55,9 +60,16 @@ def _binomial_terms(base: Series, y: Value, like: ArrayType, order: int, expand:
         j = convert(i + 1, like.dtype)
         binomial = binomial * (y - (j - 1)) / j
         partial = partial + scale(scale(binomial, power(x, y - j)), reshape(monomial, aligned))
-        higher = expand(scale, [Series(increment.value, Stacked(atom_of(monomial))), increment])
+        higher = _series_of(scale, [Series(increment.value, Stacked(atom_of(monomial))), increment], order, expand)
         return [binomial, dense(higher.terms, x.type, order), partial]
 
     initial = [broadcast(like.dtype.type(1), y.shape), dense(base.terms, x.type, order), dense(None, like, order)]
     types = [y.type, stacked_type(x.type, order), stacked_type(like, order)]
-    return Stacked(atom_of(for_loop(order, add_term, initial, types)[2]))
+    return Stacked(atom_of(for_loop(_binomial_length(y.atom, order), add_term, initial, types)[2]))
+
+
+def _binomial_length(exponent: Atom, order: int) -> int:
+    """The terms past a whole exponent are zero. Their slopes in it are not, so only a constant may drop them."""
+    if isinstance(exponent, Const) and np.isin(exponent.value, range(order)).all():
+        return int(exponent.value.real.max(initial=0))
+    return order

@@ -13,28 +13,26 @@ from plaingrad.primitives.staged import Value, atom_of
 from plaingrad.transforms.taylor.equations import Given, Unknown
 from plaingrad.transforms.taylor.linearisation import Linearisation
 from plaingrad.transforms.taylor.series import UNROLLED_ORDER, Series, Stacked, Terms, collect, stacked_type
-from plaingrad.transforms.taylor.system import System
+from plaingrad.transforms.taylor.system import Expand, System
 
 # Matrix products do not fuse, so writing their recurrences out buys nothing once a loop is the smaller graph.
 UNROLLED_MATRIX_ORDER = 2
 
 
-def solve(rule: Linearisation, operands: Sequence[Series], needed: int) -> list[Terms | None]:
+def solve(rule: Linearisation, operands: Sequence[Series], needed: int, expand: Expand) -> list[Terms | None]:
     """Emit the terms of the rule's results, of which the first `needed` are right. Raises `NotClosed`."""
-    given = {x: Given(x.value, x.terms) for x in operands if x.terms is not None}
-    moving = [given[operands[i]] for i in rule.moving]
-    system = System(needed)
-    results = system.close(rule, moving)
+    system = System(needed, expand)
+    results = system.close(rule, operands)
     if not system.products:
-        return rule.of_terms([x.terms for x in moving])
-    order = moving[0].terms.order
+        return rule.of_terms([x.terms for x in operands if x.terms is not None])
+    order = system.given[0].terms.order
     wanted = [x for x in results if isinstance(x, Unknown)]
     factors = [x for product in system.products for x in (product.left, product.right)]
     kept = list(dict.fromkeys([*wanted, *factors]))
     if order <= (UNROLLED_ORDER if system.is_elementwise else UNROLLED_MATRIX_ORDER):
         found = _write_out(kept, order)
     else:
-        for x in given.values():
+        for x in system.given:
             x.terms = Stacked(x.terms.stacked().along(0))
         found = _loop(kept, order)
     return [found[x] if isinstance(x, Unknown) else None for x in results]

@@ -3,32 +3,62 @@
 The rule of y = f(x) is the differential equation y' = f'(x, y) x'. Every nonlinear node on its right-hand side
 gets an equation in the same way, until no new node appears: sin brings cos, and cos brings sin. A chain that
 never closes, such as that of the polygamma functions, ends where it can no longer reach the orders asked for.
+
+A node that has no equation, such as a loop, is no obstacle if it reads only series that are given. Its own series
+are found beforehand, and are given too.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
-from plaingrad.ir import Atom, Const, Node, Region, Var
+from plaingrad.ir import Atom, Const, Node, Region, Var, cursor
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.control import CustomJvp, CustomVjp, conform
 from plaingrad.primitives.elementwise import Add, Divide, Elementwise, Multiply, divide, scale
+from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import Broadcast, Reshape
 from plaingrad.primitives.ufuncs import power
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
-from plaingrad.transforms.taylor.equations import Defined, Image, Increment, Integral, Product, Quotient, Rate, Unknown
+from plaingrad.transforms.taylor.equations import (
+    Defined,
+    Given,
+    Image,
+    Increment,
+    Integral,
+    Product,
+    Quotient,
+    Rate,
+    Unknown,
+)
 from plaingrad.transforms.taylor.linearisation import Linearisation, source_of_rule
+from plaingrad.transforms.taylor.series import Series
 
 Operand: TypeAlias = Unknown | Atom
+# Emits the series of a region's results from those of its arguments, right to the given order.
+Expand: TypeAlias = Callable[[Region, Sequence[Series], int], Sequence[Series]]
+
+LONGEST_CHAIN = 64  # Rules, each of which brings in the next.
+MOST_RULES = 1500  # In one system.
+LONGEST_COUNTDOWN = 16  # The largest constant exponent that is brought down to zero by one rule after another.
 
 
 class NotClosed(Exception):
     """A rule holds something for which the system has no equation, such as control flow."""
+
+
+def endless_rule(primitive: Primitive, order: int) -> DifferentiationError:
+    return DifferentiationError(
+        cursor.location.describe(
+            f"the derivatives of {primitive.name!r} lead to new functions at every order, too many for order {order}",
+            "Ask for a lower order, or give the primitive a taylor rule.",
+        )
+    )
 
 
 class PowerByDivision(type(power)):  # type: ignore[misc]
@@ -37,9 +67,12 @@ class PowerByDivision(type(power)):  # type: ignore[misc]
     slopes = (lambda x, y, z: scale(y, divide(z, x)), *power.slopes[1:])
 
 
-def has_runtime_exponent(primitive: Primitive, inputs: Sequence[Atom], moving: Sequence[int]) -> bool:
-    """Whether this is a power for which only run time can tell if `PowerByDivision` will do."""
-    return primitive == power and 0 in moving and (1 in moving or not isinstance(inputs[1], Const))
+def is_general_power(primitive: Primitive, inputs: Sequence[Atom], moving: Sequence[int]) -> bool:
+    """Whether this is a power that cannot count down, so that run time must tell if `PowerByDivision` will do."""
+    if primitive != power or 0 not in moving:
+        return False
+    exponent = inputs[1]
+    return 1 in moving or not isinstance(exponent, Const) or not (exponent.value.real <= LONGEST_COUNTDOWN).all()
 
 
 def linearise(
@@ -54,25 +87,33 @@ def linearise(
 class System:
     """The equations for one node. Only the first `order` coefficients of its results need be right."""
 
-    def __init__(self, order: int) -> None:
+    def __init__(self, order: int, expand: Expand) -> None:
+        self.expand = expand
         self.order = order  # Of the equation in hand: the slopes of each rule are needed to one order less.
+        self.given: list[Given] = []
         self.products: list[Product] = []
         self.is_elementwise = True
         self._nodes: dict[Hashable, Sequence[Operand]] = {}
         self._tangents: dict[Hashable, Unknown] = {}
         self._pending: deque[tuple[int, Linearisation, Sequence[Unknown], Sequence[Operand]]] = deque()
 
-    def close(self, rule: Linearisation, moving: Sequence[Unknown]) -> Sequence[Operand]:
+    def close(self, rule: Linearisation, operands: Sequence[Series]) -> Sequence[Operand]:
         """The results of the node with this rule. Raises `NotClosed`."""
-        operands: list[Operand] = list(rule.inputs)
-        for position, unknown in zip(rule.moving, moving):
-            operands[position] = unknown
-        results = self._equations(rule, operands)
+        needed, given = self.order, {x: self.give(x) for x in dict.fromkeys(operands)}
+        results = self._equations(rule, [given[x] for x in operands])
         # Breadth first, so that a node is first met where the most is needed of it.
         while self._pending:
-            self.order, rule, moving, outs = self._pending.popleft()
-            self._define(rule, moving, outs, [self._tangent(Rate, x) for x in moving])
+            self.order, link, moving, outs = self._pending.popleft()
+            if needed - self.order > LONGEST_CHAIN or len(self._nodes) > MOST_RULES:
+                raise endless_rule(rule.primitive, needed)
+            self._define(link, moving, outs, [self._tangent(Rate, x) for x in moving])
         return results
+
+    def give(self, x: Series) -> Operand:
+        if x.terms is None:
+            return x.value
+        self.given.append(Given(x.value, x.terms))
+        return self.given[-1]
 
     def apply(self, node: Node, operands: Sequence[Operand], replay: Replay) -> Sequence[Operand]:
         """The results of a node of some rule, at least one of whose operands is an unknown."""
@@ -81,11 +122,8 @@ class System:
             return known
         inputs = list(map(_value, operands))
         moving = [i for i, operand in enumerate(operands) if isinstance(operand, Unknown)]
-        source = source_of_rule(primitive)
-        if source == "expand":
+        if source_of_rule(primitive) == "expand":
             return self._walk(rules.expansion(primitive, inputs), operands)
-        if source != "jvp" or has_runtime_exponent(primitive, inputs, moving):
-            raise NotClosed
         return self._equations(linearise(primitive, inputs, Replay.node(replay, node), moving), operands)
 
     def _equations(self, rule: Linearisation, operands: Sequence[Operand]) -> Sequence[Operand]:
@@ -144,6 +182,29 @@ class _Walk(Replay):
         self.system = system
         self.unknowns: dict[Atom, Unknown] = {p: x for p, x in zip(region.params, arguments) if isinstance(x, Unknown)}
         self.activity = Activity(region, [p for p in region.params if p in self.unknowns], region.results)
+        self.beforehand = self._expand_beforehand(region, arguments)
+
+    def _has_equations(self, node: Node) -> bool:
+        moving = [i for i, atom in enumerate(node.inputs) if atom in self.activity]
+        return (
+            source_of_rule(node.primitive) in ("jvp", "expand")
+            and not is_general_power(node.primitive, node.inputs, moving)
+            and not any(self.activity.among(body.free) for body in node.regions)
+        )
+
+    def _expand_beforehand(self, region: Region, arguments: Sequence[Operand]) -> dict[Var, Series]:
+        """The series of the results of the nodes that have no equations. Raises `NotClosed`."""
+        apart = [node for node in region.nodes if self.activity.reaches(node) and not self._has_equations(node)]
+        if not apart:
+            return {}
+        unsolved = [param for param in region.params if not isinstance(self.unknowns.get(param), Given | None)]
+        pending = Activity(region, unsolved, ()).varied
+        if any(not pending.isdisjoint(node.uses()) for node in apart):
+            raise NotClosed
+        results = tuple(result for node in apart for result in node.results)
+        part = Region(region.params, region.nodes[: region.nodes.index(apart[-1]) + 1], results)
+        series = [Series(_value(x), x.terms if isinstance(x, Given) else None) for x in arguments]
+        return dict(zip(results, self.system.expand(part, series, self.system.order)))
 
     def operand(self, atom: Atom) -> Operand:
         return self.unknowns.get(atom) or self[atom]
@@ -151,11 +212,13 @@ class _Walk(Replay):
     def node(self, node: Node) -> Sequence[Atom]:
         if not self.activity.reaches(node):
             return super().node(node)
-        if source_of_rule(node.primitive) is None or any(self.activity.among(body.free) for body in node.regions):
-            raise NotClosed
-        if self.unknowns.keys().isdisjoint(node.inputs):
+        results: Sequence[Operand]
+        if node.results[0] in self.beforehand:
+            results = [self.system.give(self.beforehand[result]) for result in node.results]
+        elif self.unknowns.keys().isdisjoint(node.inputs):
             return super().node(node)
-        results = self.system.apply(node, list(map(self.operand, node.inputs)), self)
+        else:
+            results = self.system.apply(node, list(map(self.operand, node.inputs)), self)
         self.unknowns.update((var, x) for var, x in zip(node.results, results) if isinstance(x, Unknown))
         return [conform(_value(x), self.type_of(var)) for var, x in zip(node.results, results)]
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
-from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, is_inexact
+from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, at, is_inexact
 from plaingrad.passes import simplify
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.control import conform, for_loop, trace
@@ -30,8 +30,10 @@ from plaingrad.transforms.taylor.series import (
     integrate,
     stacked_type,
 )
-from plaingrad.transforms.taylor.system import NotClosed, has_runtime_exponent, linearise
+from plaingrad.transforms.taylor.system import NotClosed, endless_rule, is_general_power, linearise
 from plaingrad.transforms.taylor.tiles import by_tiles, exceeds_a_tile
+
+DEEPEST_NESTING = 24  # Of rules that need the series of other rules whole.
 
 
 def jet(region: Region, arguments: Sequence[Series], order: int, useful: Sequence[bool] | None = None) -> list[Series]:
@@ -55,6 +57,7 @@ def derive_taylor(primitive: Primitive) -> Callable[..., tuple[Value, Value]] | 
         arrays = [wrap(dense(y.terms, y.value.type, order)) for y in found]
         return primitive.from_tuple([wrap(y.value) for y in found]), primitive.from_tuple(arrays)
 
+    taylor.takes_staged_values = True  # type: ignore[attr-defined]
     return taylor
 
 
@@ -62,12 +65,14 @@ def derive_taylor(primitive: Primitive) -> Callable[..., tuple[Value, Value]] | 
 class _Expansion:
     """Series have `order` terms, of which the first `needed` must be right.
 
-    `assumed` holds the present estimate for each node whose series is being found by iteration.
+    The expansion of a rule may meet the very node whose rule it is. `assumed` holds the present estimate for each node
+    whose series is being found by iteration, and `closing` the nodes whose systems are waiting for this expansion.
     """
 
     order: int
     needed: int
     assumed: Mapping[Hashable, Sequence[Series]] = field(default_factory=dict)
+    closing: frozenset[Hashable] = frozenset()
 
     def region(self, region: Region, arguments: Sequence[Series], useful: Sequence[bool] | None = None) -> list[Series]:
         seeds = {param: x.terms for param, x in zip(region.params, arguments, strict=True) if x.terms is not None}
@@ -77,21 +82,25 @@ class _Expansion:
         taylor.inline(region, [x.value for x in arguments])
         return list(map(taylor.series, region.results))
 
-    def function(self, function: Callable[..., Value], arguments: Sequence[Series]) -> Series:
-        return self.region(trace(lambda *xs: [function(*xs)], [x.value.type for x in arguments]), arguments)[0]
+    def to_order(self, region: Region, arguments: Sequence[Series], needed: int) -> list[Series]:
+        return replace(self, needed=needed).region(region, arguments)
 
     def from_jvp(self, primitive: Primitive, operands: Sequence[Series], results: Sequence[Atom]) -> list[Terms | None]:
         inputs = [x.value for x in operands]
         moving = {i: x.terms for i, x in enumerate(operands) if x.terms is not None}
         rule = linearise(primitive, inputs, results, list(moving))
-        if self.needed == 1 or rule.is_linear:
+        if self.needed <= 1 or rule.is_linear:
             return rule.of_terms(list(moving.values()))
         if self.order > UNROLLED_ORDER and _is_elementwise(primitive) and exceeds_a_tile(results[0].type):
             return [by_tiles(lambda xs, y: self.from_jvp(primitive, xs, [y])[0], operands, results[0], self.order)]
-        if has_runtime_exponent(primitive, inputs, rule.moving):
-            return [power_terms(operands[0], operands[1], results[0], self.order, self.function)]
+        if is_general_power(primitive, inputs, rule.moving):
+            return [power_terms(operands[0], operands[1], results[0], self.order, self.to_order)]
+        if len(self.assumed) + len(self.closing) > DEEPEST_NESTING:
+            raise endless_rule(primitive, self.order)
+        if (key := (primitive, *operands)) in self.closing:
+            raise NotClosed
         with suppress(NotClosed):
-            return solve(rule, operands, self.needed)
+            return solve(rule, operands, self.needed, replace(self, closing=self.closing | {key}).to_order)
         return self._by_iteration(rule, operands)
 
     def _by_iteration(self, rule: Linearisation, operands: Sequence[Series]) -> list[Terms | None]:
@@ -164,7 +173,8 @@ class _Taylor(Propagation[Terms]):
         if source == "taylor":
             return self.expansion.from_written_rule(node, operands, list(map(self.type_of, node.results)))
         results = Replay.node(self, node)
-        return list(map(Series, results, self.expansion.from_jvp(node.primitive, operands, results)))
+        with at(node.location.derived()):
+            return list(map(Series, results, self.expansion.from_jvp(node.primitive, operands, results)))
 
 
 def _is_elementwise(primitive: Primitive) -> bool:
