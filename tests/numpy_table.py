@@ -54,7 +54,7 @@ def _with_nan(x):
 
 # Awkward inputs, each of which replaces some of the usual ones.
 WITH_NAN = {name: _with_nan(INPUTS[name]) for name in "vmtf"}
-EMPTY = {name: INPUTS[name][:0] for name in "vwmtfiub"} | {"q": np.zeros((0, 0))}
+EMPTY = {name: INPUTS[name][:0] for name in "vwmfiub"} | {"q": np.zeros((0, 0)), "t": np.zeros((2, 0, 4))}
 WITHOUT_AXES = {name: np.array(INPUTS[name].flat[1]) for name in "vwmqtfiub"}
 MODULES = {"np": np, "math": math, "cmath": cmath, "scipy": scipy}
 

@@ -1,33 +1,67 @@
 """Every row of `tables/`, against plain NumPy."""
 
+import runpy
+import sys
 from pathlib import Path
 
+import numpy as np
+import numpy_table as table
 import pytest
 from numpy.testing import assert_allclose
-from numpy_table import along_a_line, check_runtime_sizes, check_values, differences, is_differentiable, read_rows
 
 import plaingrad as pg
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Arrays of 2-dimensional vectors")
 
-ROWS = read_rows(Path(__file__).parent / "tables")
-every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.place)
-differentiable_rows = pytest.mark.parametrize("row", list(filter(is_differentiable, ROWS)), ids=lambda row: row.place)
+ROWS = table.read_rows(Path(__file__).parent / "tables")
+LISTING = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "list_functions.py"))
 
 
-@every_row
+def rows_where(condition=lambda row: True):
+    return pytest.mark.parametrize("row", list(filter(condition, ROWS)), ids=lambda row: row.place)
+
+
+@rows_where()
 @pytest.mark.parametrize("backend", ["vm", "cpu"])
 def test_results_views_and_errors_are_numpys(row, backend):
-    check_values(row, backend)
+    table.check_values(row, backend)
 
 
-@every_row
+@rows_where()
 def test_sizes_may_be_runtime_values(row):
-    check_runtime_sizes(row, "vm")
+    table.check_runtime_sizes(row, "vm")
 
 
-@differentiable_rows
-def test_gradient_matches_differences(row):
-    function = along_a_line(row)
-    slope = pg.jit(pg.grad(function), fallback="error", backend="vm")(0.0)
-    assert_allclose(slope, differences(function)[0], rtol=1e-4, atol=1e-6)
+@rows_where(lambda row: not row.raises and any(np.ndim(x) for x in row.inputs))
+@pytest.mark.filterwarnings("ignore")
+def test_nan_and_inputs_without_elements_or_axes(row):
+    for replaced in table.WITH_NAN, table.EMPTY, table.WITHOUT_AXES:
+        table.check_awkward(row, replaced, "vm")
+
+
+@rows_where(table.is_differentiable)
+def test_grad_vmap_and_jet(row):
+    function, distances = table.along_a_line(row), np.array([0.0, 1e-3, -2e-3])
+
+    def transformed(at, distances):
+        return pg.grad(function)(at), pg.jet(function, (at,), ((1.0, 0.0),))[1], pg.vmap(function)(distances)
+
+    slope, series, batch = pg.jit(transformed, fallback="error", backend="vm")(0.0, distances)
+    first, second = table.differences(function)
+    assert_allclose(slope, first, rtol=1e-4, atol=1e-6, err_msg="grad")
+    assert_allclose(series[0], slope, rtol=1e-9, atol=1e-9, err_msg="jet")
+    assert_allclose(series[1], second, rtol=1e-3, atol=1e-4, err_msg="jet")
+    assert_allclose(batch, list(map(function, distances)), rtol=1e-9, atol=1e-9, err_msg="vmap")
+
+
+def test_the_rows_name_all_that_compiles():
+    named = {id(thing) for row in ROWS if not row.raises for thing in row.callables}
+    # The builtins are the frontend's, and `test_complexes.py` has `cmath`.
+    modules = [name for name in LISTING["MODULES"] if name not in ("builtins", "cmath", "scipy.stats")]
+    compiled = {
+        f"{module}.{name}": getattr(sys.modules[module], name)
+        for module in modules
+        for name in LISTING["compiled_names"](module)
+    }
+    assert [name for name, thing in compiled.items() if id(thing) not in named] == []
+    assert len({id(thing) for name, thing in compiled.items() if name.startswith("numpy.")}) >= 300

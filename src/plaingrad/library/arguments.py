@@ -61,6 +61,14 @@ def as_array(x: Value) -> Value:
     return x if isinstance(x, Array) else Array(Cell(x.atom))
 
 
+def with_elements(x: Value) -> Value:
+    """`x`, staged, for a function that treats an empty array or one without axes in a way of its own."""
+    x = strong(x)
+    if not x.ndim or 0 in x.type.shape:
+        raise Unsupported("this function is compiled for an array that has axes and elements")
+    return x
+
+
 def inexact(x: Value) -> Value:
     """`x`, as float64 if it holds bools or ints."""
     x = strong(x)

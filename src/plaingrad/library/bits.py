@@ -25,7 +25,7 @@ def _shifts(bitorder: str) -> Any:
 
 
 def _axis_last(a: Value, axis: int | None) -> Value:
-    return flat(a) if axis is None else np.moveaxis(a, axis, -1)
+    return flat(a) if axis is None or not a.ndim else np.moveaxis(a, axis, -1)
 
 
 @implements(np.packbits)

@@ -8,7 +8,16 @@ import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT
 from plaingrad.library import sizes
-from plaingrad.library.arguments import as_array, inexact, operand, read_axes, read_axis, replaced, strong
+from plaingrad.library.arguments import (
+    as_array,
+    inexact,
+    operand,
+    read_axes,
+    read_axis,
+    replaced,
+    strong,
+    with_elements,
+)
 from plaingrad.library.joining import concatenate
 from plaingrad.library.masks import flat
 from plaingrad.library.reshaping import along
@@ -58,7 +67,7 @@ def _slope_at_start(f: Value, gaps: Value, order: int) -> Value:
 
 
 def _gradient_along(f: Value, axis: int, spacing: Value, order: int) -> Value:
-    f, size = np.moveaxis(f, axis, 0), f.shape[axis]
+    f, size = np.moveaxis(with_elements(f) if strong(spacing).ndim else f, axis, 0), f.shape[axis]
     message = (
         "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) elements are required."
     )

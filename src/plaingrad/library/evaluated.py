@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.library.arguments import as_array, inexact, strong
+from plaingrad.library.arguments import as_array, inexact, strong, with_elements
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.staged import Value
 
@@ -48,7 +48,7 @@ def _companion_roots(p: Value, zeros: Value) -> Value:
 
 @implements(np.roots)
 def roots(p: Value) -> Value:
-    p = np.atleast_1d(inexact(p))
+    p = inexact(with_elements(p))
     if p.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")
     trimmed = np.trim_zeros(p)

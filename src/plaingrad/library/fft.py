@@ -19,6 +19,7 @@ from plaingrad.library.arguments import (
     read_size,
     replaced,
     strong,
+    with_elements,
 )
 from plaingrad.library.results import deliver, fresh, is_ordered
 from plaingrad.primitives import views
@@ -184,7 +185,7 @@ implements(np.fft.irfft2)(functools.partial(_in_a_plane, irfftn))
 
 
 def _shift(direction: int, x: Value, axes: Value = None) -> Value:
-    x = strong(x)
+    x = with_elements(x)
     chosen = read_axes(None, x.ndim) if axes is None else [read_axis(axis, x.ndim) for axis in read_ints(axes)]
     return np.roll(x, [sizes.times(direction, sizes.quotient(x.shape[axis], 2)) for axis in chosen], chosen)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.values import RECIPES, Deferred, Recipe
-from plaingrad.library.arguments import as_array, is_sequence, read_axis, read_dtype, read_ints, strong
+from plaingrad.library.arguments import as_array, is_sequence, read_axis, read_dtype, read_ints, strong, with_elements
 from plaingrad.library.creation import ones
 from plaingrad.library.masks import flat
 from plaingrad.library.ranges import indices
@@ -18,7 +18,7 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Array, Value
 
 Function = Callable[..., Value]
 
@@ -59,7 +59,7 @@ def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwar
 
 @implements(np.apply_over_axes)
 def apply_over_axes(func: Function, a: Value, axes: Value) -> Value:
-    a = as_array(a)
+    a = with_elements(a)
     for axis in [read_axis(axis, a.ndim) for axis in read_ints(axes)]:
         result = strong(hooks.stage(func, a, axis))
         if a.ndim - result.ndim not in (0, 1):
@@ -86,6 +86,8 @@ def _fill_pieces(x: Value, conditions: list[Value], pieces: list[Any], args: Any
 @implements(np.piecewise)
 def piecewise(x: Value, condlist: Value, funclist: Sequence[Any], *args: Any, **kw: Any) -> Value:
     x = as_array(x)
+    if isinstance(condlist, Array):
+        with_elements(condlist)
     is_single = not is_sequence(condlist) or (x.ndim > 0 and strong(condlist).ndim == 1)
     conditions = [strong(condition).astype(bool) for condition in ([condlist] if is_single else condlist)]
     if len(funclist) == len(conditions) + 1:

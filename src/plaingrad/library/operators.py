@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,11 @@ _OTHERS = {
 def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Value) -> Value:
     if not any(isinstance(x, Staged | np.ndarray) for x in operands):
         return function(*operands)
-    if all(map(python_type, operands)) and function is not operator.matmul:
+    if function is operator.matmul and all(
+        isinstance(x, Scalar | Number | np.bool_) and not is_object(x) for x in operands
+    ):
+        raise TypeError("unsupported operand type(s) for @: two numbers")
+    if all(map(python_type, operands)):
         return python_numbers.evaluate(function, *operands)
     if any(_keeps_python_meaning(function, x, other) for x, other in zip(operands, reversed(operands))):
         # The value of the number matters only to the repetition of a sequence.

@@ -17,6 +17,7 @@ from plaingrad.library.results import agreed_size, deliver, everywhere, fresh, r
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.shapes import element_count, reshape, zeros
@@ -63,7 +64,7 @@ def _key_along(arr: Value, indices: Value, axis: int) -> tuple[Value, ...]:
 @implements(np.take_along_axis)
 def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
     arr = flat(strong(arr)) if axis is None else strong(arr)
-    return arr[_key_along(arr, indices, axis or 0)]
+    return arr[_key_along(arr, indices, read_axis(axis or 0, arr.ndim))]
 
 
 @implements(np.put_along_axis)
@@ -145,6 +146,8 @@ def unravel_index(indices: Value, shape: Value, order: str = "C") -> tuple[Value
     index, shape = read_positions(indices), read_shape(shape)
     count = element_count(shape)
     require(_within(index, count), ValueError, "an index is out of bounds for array with size {}", count)
+    if not shape:
+        raise Unsupported("unravel_index is compiled for a shape that has axes")
     return unravel(index, shape) if order == "C" else unravel(index, shape[::-1])[::-1]
 
 

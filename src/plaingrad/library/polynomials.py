@@ -9,7 +9,7 @@ import numpy as np
 
 from plaingrad.ir import INDEX
 from plaingrad.library import sizes
-from plaingrad.library.arguments import inexact, promoted, read_size, strong
+from plaingrad.library.arguments import inexact, promoted, read_size, strong, with_elements
 from plaingrad.library.ranges import positions
 from plaingrad.library.results import fresh
 from plaingrad.primitives.control import for_loop
@@ -26,9 +26,11 @@ _LONGEST_UNROLLED = 24
 
 @implements(np.polyval)
 def polyval(p: Value, x: Value) -> Value:
-    p, x = promoted(p, x)
-    if not p.ndim:
+    if not strong(p).ndim:
         raise TypeError("iteration over a 0-d array")
+    if strong(p).type.shape[0] == 0:
+        return np.zeros_like(strong(x))
+    p, x = promoted(p, x)
     value = zeros(broadcast_shape(x.type.shape, p.type.shape[1:]), x.dtype)
     if isinstance(p.shape[0], int) and p.shape[0] <= _LONGEST_UNROLLED:
         return functools.reduce(lambda value, coefficient: value * x + coefficient, p, value)
@@ -43,7 +45,7 @@ def _order(m: int) -> range:
 
 @implements(np.polyder)
 def polyder(p: Value, m: int = 1) -> Value:
-    p = strong(p)
+    p = with_elements(p)
     for _ in _order(m):
         p = p[:-1] * (positions(p[:-1].shape[0])[::-1] + 1)
     return p
@@ -51,7 +53,7 @@ def polyder(p: Value, m: int = 1) -> Value:
 
 @implements(np.polyint)
 def polyint(p: Value, m: int = 1, k: Value = None) -> Value:
-    p, constants = strong(p), np.broadcast_to(strong(0.0 if k is None else k), len(_order(m)))
+    p, constants = with_elements(p), np.broadcast_to(strong(0.0 if k is None else k), len(_order(m)))
     for constant in constants:
         p = np.append(p / (positions(p.shape[0])[::-1] + 1), constant)
     return p
@@ -74,7 +76,7 @@ def _trimmed(p: Value, counts: Value) -> Value:
 
 @implements(np.polymul)
 def polymul(a1: Value, a2: Value) -> Value:
-    return np.convolve(*(_trimmed(p, p != 0) for p in np.atleast_1d(strong(a1), strong(a2))))
+    return np.convolve(*(_trimmed(p, p != 0) for p in map(with_elements, np.atleast_1d(strong(a1), strong(a2)))))
 
 
 @implements(np.polydiv)
@@ -96,8 +98,8 @@ def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
 
 @implements(np.poly)
 def poly(seq_of_zeros: Value) -> Value:
-    roots: Value = np.atleast_1d(inexact(seq_of_zeros))
-    if roots.ndim != 1 or roots.dtype.kind == "c" or roots.type.size == 0:
+    roots = inexact(with_elements(seq_of_zeros))
+    if roots.ndim != 1 or roots.dtype.kind == "c":
         raise Unsupported("poly is compiled for a vector of real roots")
 
     def add_root(i: Value, p: Value) -> list[Value]:

@@ -70,6 +70,8 @@ def index(x: Value, /) -> Value:
 
 @method("item")
 def item(a: Value, *position: Value) -> Value:
+    if len(position) not in (0, 1, a.ndim):
+        raise ValueError("incorrect number of indices for array")
     if position:
         a = flat(a)[position[0]] if len(position) == 1 and not isinstance(position[0], tuple) else a[_key(position)]
     agreed_size(element_count(a.shape), 1, ValueError, "can only convert an array of size 1 to a Python scalar")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import FLOAT, INDEX, is_inexact
-from plaingrad.library.arguments import inexact, only, operand, read_axes, strong
+from plaingrad.library.arguments import inexact, is_sequence, only, operand, read_axes, strong, with_elements
 from plaingrad.library.masks import flat
 from plaingrad.library.ordering import at_ranks
 from plaingrad.library.rearranging import part
@@ -21,6 +21,8 @@ from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.shapes import broadcast, move_axis, permute, reshape
 from plaingrad.primitives.staged import Value
+
+_NO_ELEMENTS = "index -1 is out of bounds for axis 0 with size 0"
 
 # Gives the highest rank in each lane along the last axis, and which lanes have NaN for every quantile.
 Ranker = Callable[[Value], tuple[Value, Value]]
@@ -80,7 +82,7 @@ def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dty
 
 def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keepdims: bool) -> Value:
     only("method", method, *_RANKS)
-    a, q = ordered_numbers(a), operand(q)
+    a, q = ordered_numbers(with_elements(a) if is_sequence(axis) else a), operand(q)
     dtype = np.result_type(inexact(a).dtype, *([] if python_type(q) else [q.dtype]))
     q, axes = convert(strong(q), FLOAT), read_axes(axis, a.ndim)
     require(everywhere((q >= 0) & (q <= 1)), ValueError, "Quantiles must be in the range [0, 1]")
@@ -88,7 +90,7 @@ def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keep
     shape, count, fractions = [a.shape[place] for place in kept], count_along(a, axes), np.clip(flat(q), 0, 1)
     lanes = reshape(permute(a, [*kept, *axes]), (*shape, count))
     if method in _DISCRETE:
-        require(less(0, count), IndexError, "index -1 is out of bounds for axis 0 with size 0")
+        require(less(0, count), IndexError, _NO_ELEMENTS)
         found = _estimate(ranker, lanes, fractions, method, dtype)
     else:
         (found,) = cond(
@@ -120,6 +122,9 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
         method: str = "linear",
         keepdims: bool = False,
     ) -> Value:
+        if ranker is _rank_all:
+            count = count_along(strong(a), read_axes(axis, strong(a).ndim))
+            require(less(0, count), IndexError, _NO_ELEMENTS)
         return deliver(_quantile(ranker, a, q, axis, method, keepdims), out)
 
     @implements(percentile)

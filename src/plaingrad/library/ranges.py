@@ -109,11 +109,12 @@ def geomspace(
     start, stop = convert(strong(start), working), convert(strong(stop), working)
     require(np.all((start != 0) & (stop != 0)), ValueError, "Geometric sequence cannot include zero")
     sign = np.sign(start)
-    values = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
+    start, stop = start / sign, stop / sign
+    values = logspace(np.log10(start), np.log10(stop), num, endpoint)
     index = positions(values.shape[0], 0, values.ndim)
     if endpoint:
         values = where(index == sizes.plus(values.shape[0], -1), stop, values)
-    return np.moveaxis(convert(where(index == 0, start, values), read_dtype(dtype, working)), 0, axis)
+    return np.moveaxis(convert(sign * where(index == 0, start, values), read_dtype(dtype, working)), 0, axis)
 
 
 def offsets(rows: Value, columns: Value) -> Value:

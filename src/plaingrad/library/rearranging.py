@@ -28,7 +28,7 @@ from plaingrad.library.ordering import sorting_order
 from plaingrad.library.picking import cycled, read_positions, take
 from plaingrad.library.ranges import positions
 from plaingrad.library.reshaping import along
-from plaingrad.library.results import everywhere, fit, fresh, fresh_array, is_ordered
+from plaingrad.library.results import everywhere, fit, fresh, fresh_array, is_ordered, with_shape
 from plaingrad.library.subscripts import checked_index
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -112,6 +112,8 @@ def delete(arr: Value, obj: Value, axis: int | None = None) -> Value:
         left, after = sizes.at_least_zero(sizes.plus(size, -1)), sizes.plus(index, 1)
         kept = Concatenate(axis)(left, part(arr, axis, 0, index), part(arr, axis, after, sizes.minus(size, after)))
     else:
+        if not isinstance(obj, slice) and strong(obj).dtype == BOOL:
+            obj = with_shape(obj, [size], ValueError, "a boolean obj must be a vector as long as the axis")
         keep = broadcast(np.True_, [size])
         keep[obj if isinstance(obj, slice) else (obj,)] = False
         kept = take(arr, flatnonzero(keep), axis)

@@ -16,7 +16,7 @@ from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.promotion import broadcast_shape, convert, result_dtype
-from plaingrad.primitives.shapes import broadcast, empty, reshape, zeros
+from plaingrad.primitives.shapes import empty, reshape, zeros
 from plaingrad.primitives.staged import Value
 
 # From k and x, the a and b for which polynomial k + 1 is a times polynomial k, less b times polynomial k - 1.
@@ -66,7 +66,7 @@ def _vandermonde(recurrence: Recurrence, x: Value, deg: Value) -> Value:
         a, b = recurrence(convert(k, x.real.dtype), x)
         return [a * last - b * before, last, write_item(rows, k, last)]
 
-    start = [broadcast(x.dtype.type(1), x.shape), zeros(x.shape, x.dtype), empty((count, *x.shape), x.dtype)]
+    start = [x * 0 + 1, zeros(x.shape, x.dtype), empty((count, *x.shape), x.dtype)]
     return np.moveaxis(for_loop(count, ascend, start, [value.type for value in start])[2], 0, -1)
 
 

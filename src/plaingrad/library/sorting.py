@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.library.arguments import method, only, promoted, read_axis, strong
+from plaingrad.library.arguments import is_sequence, method, only, promoted, read_axis, strong
 from plaingrad.library.masks import flat
 from plaingrad.library.ordering import in_order, partitioning_order, precedes, sorting_order, take_last
 from plaingrad.library.ranges import positions
@@ -16,6 +16,7 @@ from plaingrad.library.results import deliver, everywhere, fresh, is_ordered, wi
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop, while_loop
 from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Gather, read_item
 from plaingrad.primitives.promotion import convert
@@ -74,13 +75,22 @@ def order_by_rows(keys: Value) -> Value:
     return for_loop(keys.shape[0], lambda i, order: [_refined(order, read_item(keys, i))], [unsorted])[0]
 
 
+def _separate(keys: Value) -> list[Value]:
+    if not is_sequence(keys) or not len(keys):
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    staged = list(map(strong, keys))
+    if not staged[0].ndim:
+        raise Unsupported("lexsort is compiled for keys that have axes")
+    return staged
+
+
 @implements(np.lexsort)
 def lexsort(keys: Value, axis: int = -1) -> Value:
     if isinstance(keys, Array) and keys.ndim > 1:
         require(less(0, keys.shape[0]), TypeError, "need sequence of keys with len > 0 in lexsort")
         order = order_by_rows(np.moveaxis(keys, read_axis(axis, keys.ndim - 1) + 1, -1))
     else:
-        first, *others = (np.moveaxis(strong(key), axis, -1) for key in keys)
+        first, *others = (np.moveaxis(key, axis, -1) for key in _separate(keys))
         order = sorting_order(first, stable=True)
         for key in others:
             order = _refined(order, with_shape(key, first.shape, ValueError, "all keys need to be the same shape"))
@@ -145,7 +155,7 @@ def digitize(x: Value, bins: Value, right: bool = False) -> Value:
     bins = strong(bins)
     if bins.ndim != 1:
         raise ValueError("bins must be a vector")
-    rising, falling = np.all(bins[1:] >= bins[:-1]), np.all(bins[1:] <= bins[:-1])
+    rising, falling = ~np.any(bins[1:] < bins[:-1]), ~np.any(bins[1:] > bins[:-1])
     require(rising | falling, ValueError, "bins must be monotonically increasing or decreasing")
     found = searchsorted(where(rising, bins, bins[::-1]), x, "left" if right else "right")
     return where(rising, found, bins.shape[0] - found)

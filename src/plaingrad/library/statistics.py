@@ -80,6 +80,8 @@ def cov(
     dtype: Any = None,
 ) -> Value:
     x = _variables(m, y, rowvar, dtype)
+    if x.type.shape[0] == 0:
+        return zeros((0, 0), FLOAT)
     count, ddof = x.shape[1], int(not bias) if ddof is None else ddof
     frequency = 1.0 if fweights is None else _sample_weights(fweights, count, "fweights")
     require(everywhere(strong(frequency) % 1 == 0), TypeError, "fweights must be integer")
@@ -121,8 +123,10 @@ def bincount(x: Value, /, weights: Value = None, minlength: Value = 0) -> Value:
     x = np.maximum(x, 0)
     size = sizes.larger(x.max(initial=-1) + 1, read_size(minlength, "'minlength' must not be negative"))
     message = "The weights and list don't have the same length."
-    values = strong(1) if weights is None else convert(with_shape(weights, x.shape, ValueError, message), FLOAT)
-    return ScatterAdd()(zeros([size], values.dtype), values, x)
+    if weights is None or x.type.size == 0:
+        return ScatterAdd()(zeros([size], INDEX), strong(1), x)
+    values = convert(with_shape(weights, x.shape, ValueError, message), FLOAT)
+    return ScatterAdd()(zeros([size], FLOAT), values, x)
 
 
 def _edges(a: Value, bins: Value, limits: Value) -> Value:
@@ -197,6 +201,8 @@ def histogramdd(
 def histogram2d(
     x: Value, y: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None
 ) -> Value:
+    if not (strong(x).ndim and strong(y).ndim):
+        raise TypeError("len() of unsized object")
     counts, edges = histogramdd(
         [x, y], [bins] * 2 if is_sequence(bins) and len(bins) != 2 else bins, range, density, weights
     )

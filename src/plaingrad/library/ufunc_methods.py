@@ -83,7 +83,7 @@ def _fold(ufunc: np.ufunc, array: Value, axes: tuple[int, ...], initial: Value) 
 @implements(np.ufunc.accumulate)
 def accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None, out: Value = None) -> Value:
     array = _in_loop_dtype(ufunc, array, dtype)
-    if not array.ndim:
+    if not array.ndim and not reductions.reduced_axes(axis, 0):
         raise TypeError("cannot accumulate on a scalar")
     return deliver(scans.accumulate(ufunc, array, read_axis(axis, array.ndim)), out, "unsafe")
 
@@ -93,7 +93,7 @@ def reduceat(
     ufunc: np.ufunc, array: Value, indices: Value, axis: int = 0, dtype: Any = None, out: Value = None
 ) -> Value:
     array, starts = _in_loop_dtype(ufunc, array, dtype), read_positions(indices)
-    if not array.ndim or starts.ndim != 1:
+    if not reductions.reduced_axes(axis, array.ndim) or starts.ndim != 1:
         raise TypeError("reduceat takes an array and a vector of indices")
     rows = np.moveaxis(array, axis, 0)
     message = f"an index is out-of-bounds in {ufunc.__name__}.reduceat [0, {{}})"

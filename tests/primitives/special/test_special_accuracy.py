@@ -19,6 +19,7 @@ EDGES = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5]
 LINE = np.concatenate([POSITIVE, -POSITIVE, EDGES])
 UNIT = np.concatenate([np.geomspace(1e-300, 1, 300), 1 - np.geomspace(1e-16, 1, 300), _random.random(300), EDGES])
 MODERATE = LINE[~(abs(LINE) > 30) | np.isinf(LINE)]
+POINTS = np.array([0.0, 1, 2, 5, 40, -1, -2, -6, 0.3, 2.6, 17.25, -0.4, -3.7, np.nan])
 
 
 def compiled(function):
@@ -42,10 +43,10 @@ def compiled(function):
         (S.entr, LINE, 1e-15, 0),
         (S.gamma, MODERATE, 1e-14, 0),
         (S.rgamma, MODERATE, 3e-14, 0),
-        (S.gammasgn, LINE, 0, 0),
+        (S.gammasgn, LINE[~(abs(LINE) > 2**31) | np.isinf(LINE)], 0, 0),
         (S.gammaln, LINE, 1e-13, 1e-15),
         (S.digamma, POSITIVE, 3e-15, 0),
-        (S.digamma, MODERATE, 1e-13, 1e-14),
+        (S.digamma, np.array(EDGES), 1e-13, 0),
         (lambda x: S.polygamma(1, x), MODERATE[~np.isinf(MODERATE)], 1e-14, 0),
         (lambda x: S.polygamma(4, x), MODERATE[~np.isinf(MODERATE)], 1e-13, 1e-13),
         (lambda x: S.polygamma(25, x), POSITIVE[(POSITIVE > 1e-3) & (POSITIVE < 1e6)], 2e-14, 0),
@@ -68,11 +69,29 @@ def test_functions_of_one_argument(function, points, rtol, atol):
 
 
 @pytest.mark.parametrize(
-    "function", [S.beta, S.betaln, S.binom, S.comb, S.xlogy, S.xlog1py, S.rel_entr, S.kl_div, S.huber, S.boxcox]
+    ("function", "exact", "points"),
+    [
+        (S.digamma, mp.digamma, -POSITIVE[(POSITIVE > 1e-3) & (POSITIVE < 30) & (POSITIVE % 1 > 0)]),
+        (S.digamma, mp.digamma, np.array([-5.99967388, -6.99984056])),
+        (S.gammaln, lambda x: mp.re(mp.loggamma(x)), np.array([5e-324, 1e-310, -1e-310])),
+        (S.gammasgn, lambda x: mp.sign(mp.gamma(x)), np.array([-(2**31) - 0.5, -(2**32) - 1.5, -1e13 - 0.25])),
+    ],
 )
+def test_where_scipy_loses_digits_or_overflows(function, exact, points):
+    assert_allclose(compiled(function)(points), [float(exact(x)) for x in points], 1e-13, 1e-14)
+
+
+def test_beta_at_poles_and_zeros():
+    """At a pole SciPy's sign is arbitrary, and so is its result beside a NaN."""
+    a, b = POINTS[:-1, None], POINTS[:-1]
+    expected = S.beta(a, b)
+    assert_allclose(compiled(S.beta)(a, b), np.where(np.isinf(expected), np.inf, expected), 2e-13, 1e-15)
+    assert_allclose(np.exp(compiled(S.betaln)(a, b)), abs(expected), 2e-13, 1e-15)
+
+
+@pytest.mark.parametrize("function", [S.binom, S.comb, S.xlogy, S.xlog1py, S.rel_entr, S.kl_div, S.huber, S.boxcox])
 def test_functions_of_two_arguments_at_poles_and_zeros(function):
-    points = np.array([0.0, 1, 2, 5, 40, -1, -2, -6, 0.3, 2.6, 17.25, -0.4, -3.7, np.nan])
-    assert_allclose(compiled(function)(points[:, None], points), function(points[:, None], points), 2e-13, 1e-15)
+    assert_allclose(compiled(function)(POINTS[:, None], POINTS), function(POINTS[:, None], POINTS), 2e-13, 1e-15)
 
 
 def test_counts_are_whole():

@@ -99,7 +99,7 @@ def matrix_rank(A: Value, tol: Value = None, hermitian: bool = False, *, rtol: V
         return hooks.dispatch(int, np.any(a != 0))
     values = svd(a, compute_uv=False, hermitian=hermitian)
     if tol is None:
-        tol = np.max(values, -1) * (rounding_level(a) if rtol is None else rtol)
+        tol = np.max(values, -1, initial=0) * (rounding_level(a) if rtol is None else rtol)
     return np.count_nonzero(values > as_column(strong(tol)), axis=-1)
 
 

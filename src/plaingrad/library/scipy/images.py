@@ -11,7 +11,16 @@ import scipy.ndimage
 
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library import sizes
-from plaingrad.library.arguments import is_sequence, only, read_axes, read_axis, read_size, replaced, strong
+from plaingrad.library.arguments import (
+    is_sequence,
+    only,
+    read_axes,
+    read_axis,
+    read_size,
+    replaced,
+    strong,
+    with_elements,
+)
 from plaingrad.library.ranges import positions
 from plaingrad.library.results import fresh
 from plaingrad.library.scipy.stencils import correlation
@@ -20,7 +29,7 @@ from plaingrad.primitives.elementwise import less, scale, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import broadcast, reshape
+from plaingrad.primitives.shapes import reshape
 from plaingrad.primitives.staged import Value
 
 # The name that `np.pad` has for each way to go on past an edge.
@@ -28,23 +37,28 @@ _MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap"
 
 
 def _image(x: Value) -> Value:
-    x = strong(x)
-    if x.dtype.kind != "f" or not x.ndim or 0 in x.type.shape:
-        raise Unsupported("filters are compiled for arrays of floats that have elements")
+    x = with_elements(x)
+    if x.dtype.kind != "f":
+        raise Unsupported("filters are compiled for arrays of floats")
     return x
 
 
-def _filtered(x: Value, weights: Value, mode: str, cval: Value, flip: bool, times: Any) -> Value:
+def _padded(x: Value, window: Sequence[Value], mode: str, cval: Value, flip: bool) -> Value:
+    """`x` in double precision, with the margins that a window of this shape reaches."""
     only("mode", mode, *_MODES)
+    befores = [sizes.quotient(sizes.plus(size, -flip), 2) for size in window]
+    margins = [(before, sizes.minus(sizes.plus(size, -1), before)) for size, before in zip(window, befores)]
+    return np.pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": cval} if mode == "constant" else {})
+
+
+def _filtered(x: Value, weights: Value, mode: str, cval: Value, flip: bool, times: Any) -> Value:
     x, weights = _image(x), strong(weights)
     if weights.dtype.kind == "c":
         raise Unsupported("filters with complex weights are not compiled")
     if weights.ndim != x.ndim:
         raise RuntimeError(f"weights.ndim ({weights.ndim}) must match len(axes) ({x.ndim})")
     require(less(0, weights.size), RuntimeError, "filter weights array has incorrect shape.")
-    befores = [sizes.quotient(sizes.plus(size, -flip), 2) for size in weights.shape]
-    margins = [(before, sizes.minus(sizes.plus(size, -1), before)) for size, before in zip(weights.shape, befores)]
-    padded = np.pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": cval} if mode == "constant" else {})
+    padded = _padded(x, weights.shape, mode, cval, flip)
     total = correlation(padded, convert(np.flip(weights) if flip else weights, FLOAT), times)
     return fresh(convert(reshape(total, x.shape), x.dtype))
 
@@ -123,7 +137,11 @@ def gaussian_filter(
 @implements(scipy.ndimage.uniform_filter1d)
 def uniform_filter1d(input: Value, size: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
     require(less(0, size), RuntimeError, "incorrect filter size")
-    return correlate1d(input, broadcast(1 / strong(size), [read_size(size)]), axis, mode=mode, cval=cval)
+    x, size = np.moveaxis(_image(input), axis, 0), read_size(size)
+    padded = _padded(x, replaced([1] * x.ndim, 0, size), mode, cval, flip=False)
+    # Each total is the one before, with one element taken in and one let go.
+    changes = np.concatenate([padded[:size].sum(0, keepdims=True), padded[size:] - padded[:-size]])
+    return fresh(np.moveaxis(convert(reshape(changes.cumsum(0) / size, x.shape), x.dtype), 0, axis))
 
 
 @implements(scipy.ndimage.uniform_filter)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.integrate
 
 from plaingrad.library import calculus
-from plaingrad.library.arguments import inexact, operand, strong
+from plaingrad.library.arguments import inexact, operand, strong, with_elements
 from plaingrad.library.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
@@ -46,11 +46,11 @@ def cumulative_trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int =
 
 @implements(scipy.integrate.simpson)
 def simpson(y: Value, x: Value = None, *, dx: Value = 1.0, axis: int = -1) -> Value:
-    y, gaps = _samples(y, x, dx, axis)
+    y, gaps = _samples(with_elements(y), x, dx, axis)
     if np.finfo(y.dtype).bits != 64:
         raise Unsupported("simpson is compiled for double precision")
     count = strong(y.shape[-1])
-    require(count > 0, IndexError, "index -1 is out of bounds for an axis of size 0")
+    require(count > 0, IndexError if x is None else ValueError, "there are no samples")
 
     def ratio(a: Value, b: Value) -> Value:
         return np.where(b == 0, 0, a / b)

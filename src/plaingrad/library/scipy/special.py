@@ -12,7 +12,7 @@ import numpy as np
 import scipy.special
 
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.arguments import inexact, only, promoted, read_axes, strong
+from plaingrad.library.arguments import inexact, only, promoted, read_axes, strong, with_elements
 from plaingrad.library.results import everywhere, fresh, fresh_array
 from plaingrad.library.sorting import take_unchecked
 from plaingrad.library.ufuncs import formula
@@ -27,7 +27,7 @@ from plaingrad.primitives.special.family import alternating, in_double, is_whole
 from plaingrad.primitives.special.gammas import gamma, log_beta, log_gamma_ratio
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.special.sigmoids import ROOT_HALF
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Array, Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -230,7 +230,7 @@ def comb(N: Value, k: Value, *, exact: bool = False, repetition: bool = False) -
     only("exact", exact, False)
     n, k = promoted(real(N), real(k))
     if repetition:
-        return where((k == 0) & (n >= 0), 1, comb(n + k - 1, k))
+        return where((k == 0) & (n >= 0), 1, binom(n + k - 1, k))
     return where((k <= n) & (n >= 0) & (k >= 0), binom(n, k), 0)
 
 
@@ -246,7 +246,7 @@ def perm(N: Value, k: Value, exact: bool = False) -> Value:
 def factorial(n: Value, exact: bool = False, extend: str = "zero") -> Value:
     only("exact", exact, False)
     only("extend", extend, "zero")
-    n = convert(real(n), FLOAT)
+    n = convert(real(with_elements(n) if isinstance(n, Array) else n), FLOAT)
     value, is_listed = gamma(n + 1), is_whole(n) & (n >= 0) & (n < len(_FACTORIALS))
     exact = take_unchecked(strong(_FACTORIALS), convert(where(is_listed, n, 0), INDEX))
     return where(n < 0, 0, value + where(is_listed, exact - StopGradient()(value), 0))
@@ -286,6 +286,8 @@ def logsumexp(
     a, *weights = promoted(*map(real, [a] if b is None else [a, b]))
     a, *weights = np.broadcast_arrays(*map(np.atleast_1d, [a, *weights]))
     axes = read_axes(axis, a.ndim)
+    if axis is not None or return_sign:
+        with_elements(a)
     counted = where(weights[0] == 0, -np.inf, a) if weights else a
     peak = _finite_or_zero(np.max(StopGradient()(counted), axes, keepdims=True, initial=-np.inf))
     total = np.sum(functools.reduce(scale, weights, np.exp(a - peak)), axes, keepdims=True)

@@ -9,14 +9,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from plaingrad.ir import Const, cursor
-from plaingrad.primitives.elementwise import scale, where
+from plaingrad.ir import Const, Node, Var, cursor
+from plaingrad.primitives.elementwise import Add, scale, where
 from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.special import coefficients as fits
 from plaingrad.primitives.special.family import Special, in_double
 from plaingrad.primitives.special.polynomials import horner
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Value, wrap
 
 HIGHEST_INLINE_ORDER = 2  # That of the slope of order 1.
 
@@ -51,6 +51,16 @@ class Bessel(Special):
         return scale(tangents[1], self.slope(primals[0], primals[1], out))
 
 
+def _shifted(order: Value, step: int) -> Value:
+    """The order plus a step. Steps add up, so that K derivatives meet O(K) distinct orders, not 2 to the K."""
+    match order.atom:
+        case Var(node=Node(primitive=Add(), inputs=[base, Const(value=earlier)])) if (
+            not earlier.ndim and earlier % 1 == 0
+        ):
+            order, step = wrap(base), step + int(earlier)
+    return order + step if step else order
+
+
 def _wave(order: int, x: Value) -> tuple[Value, Value]:
     """J and Y, from `WAVE_START` on."""
     step = 1 / x
@@ -79,7 +89,7 @@ class Oscillating(Bessel):
     reflection = -1
 
     def slope(self, order: Value, x: Value, out: Value) -> Value:
-        return 0.5 * (self(order - 1, x) - self(order + 1, x))
+        return 0.5 * (self(_shifted(order, -1), x) - self(_shifted(order, 1), x))
 
 
 @register
@@ -126,7 +136,7 @@ class BesselI(Bessel):
         return where(abs(x) < GROWTH_START, _near_i(order, x), root * _far_i(order, x) * root)
 
     def slope(self, order: Value, x: Value, out: Value) -> Value:
-        return 0.5 * (self(order - 1, x) + self(order + 1, x))
+        return 0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
 
 
 @register
@@ -153,7 +163,7 @@ class ScaledBesselK(Bessel):
         return where(x < DECAY_START, np.exp(x) * near, np.sqrt(1 / x) * (fits.FAR_K0, fits.FAR_K1)[order](1 / x))
 
     def slope(self, order: Value, x: Value, out: Value) -> Value:
-        return out - 0.5 * (self(order - 1, x) + self(order + 1, x))
+        return out - 0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
 
 
 jv, yv, iv, ive, kve = BesselJ(), BesselY(), BesselI(), ScaledBesselI(), ScaledBesselK()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from plaingrad.library.arguments import only, strong
+from plaingrad.library.arguments import only, strong, with_elements
 from plaingrad.library.linalg import operands, systems
 from plaingrad.library.linalg.decompositions import rounding_level
 from plaingrad.library.results import fresh, weak, with_shape
@@ -23,6 +23,7 @@ from plaingrad.primitives.staged import Value
 
 def _standard_form(a: Value, b: Value, lower: bool, check_finite: bool) -> tuple[Value, Value]:
     """The Hermitian matrix with the eigenvalues of a x = λ b x, and the Cholesky factor of `b` if there is one."""
+    with_elements(a)
     if b is None:
         return squares(one_matrix(*read(check_finite, a))), None
     a, b = (squares(one_matrix(x)) for x in read(check_finite, a, b))

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 import scipy.linalg
 
-from plaingrad.library.arguments import strong
+from plaingrad.library.arguments import strong, with_elements
 from plaingrad.library.ranges import offsets, positions
 from plaingrad.library.results import fresh
 from plaingrad.library.scipy.linalg.operands import one_matrix
@@ -17,7 +17,7 @@ from plaingrad.primitives.staged import Value
 
 
 def _vector(x: Value) -> Value:
-    x = np.atleast_1d(strong(x))
+    x = with_elements(x)
     if x.ndim != 1:
         raise Unsupported("this matrix is compiled for one vector at a time")
     return x

@@ -13,7 +13,7 @@ from numpy.linalg import LinAlgError
 from plaingrad.frontend import prelude
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library import sizes
-from plaingrad.library.arguments import only, strong
+from plaingrad.library.arguments import only, strong, with_elements
 from plaingrad.library.linalg import systems
 from plaingrad.library.linalg.operands import require_regular, solution
 from plaingrad.library.results import agreed_size, everywhere, fresh, weak
@@ -137,7 +137,7 @@ def _solve_by_cholesky(factor: Value, b: Value) -> Value:
 @implements(scipy.linalg.cho_solve)
 def cho_solve(c_and_lower: Value, b: Value, overwrite_b: bool = False, check_finite: bool = True) -> Value:
     factor, is_lower = c_and_lower
-    factor, b = read(check_finite, factor, b)
+    factor, b = read(check_finite, factor, with_elements(b))
     return result(solution(_solve_by_cholesky, [lower_first(squares(factor), bool(is_lower))], b))
 
 
