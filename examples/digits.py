@@ -4,6 +4,8 @@ The loss is written for one image. `pg.vmap(pg.grad(loss))` gives every image of
 can be clipped before they are averaged. Their norms also point at the images that the network finds hardest.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
@@ -57,7 +59,7 @@ def load():
 def train(images, held_images, labels, held_labels, epochs=40):
     """The layers, and the accuracy on the held-out images after each epoch."""
     rng = np.random.default_rng(0)
-    layers = [(rng.normal(0, m**-0.5, (m, n)), np.zeros(n)) for m, n in zip(SIZES[:-1], SIZES[1:])]
+    layers = [(rng.normal(0, m**-0.5, (m, n)), np.zeros(n)) for m, n in pairwise(SIZES)]
     history = []
     for _ in trange(epochs, desc="training"):
         order = rng.permutation(len(images))

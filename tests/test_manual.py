@@ -1,11 +1,13 @@
 """The code in the README, the docs and the docstrings runs, and prints what it says."""
 
+import ast
 import doctest
 import importlib
 import re
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import plaingrad as pg
@@ -44,16 +46,12 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: f"{source.parent.name}/{source.name}")
 def test_the_examples_of_a_module_print_what_they_say(source):
     module = importlib.import_module(".".join(source.relative_to(ROOT / "src").with_suffix("").parts))
-    # A class that gives the package as its module is not found in its own.
-    public = {name: value for name, value in vars(module).items() if name in pg.__all__}
+    namespace = {"np": np, "pg": pg, **vars(module), "__name__": "example"}
     runner = doctest.DocTestRunner()
-    with warnings.catch_warnings():
-        for test in doctest.DocTestFinder().find(module):
-            public.pop(test.name.rpartition(".")[2], None)
-            runner.run(test)
-        for name, value in public.items():
-            if value.__doc__ and value.__doc__ in source.read_text(encoding="utf-8"):
-                runner.run(doctest.DocTestParser().get_doctest(value.__doc__, dict(vars(module)), name, None, 0))
+    for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and (text := ast.get_docstring(node)):
+            with warnings.catch_warnings():
+                runner.run(doctest.DocTestParser().get_doctest(text, dict(namespace), source.name, None, 0))
     assert runner.tries
     assert not runner.failures
 
