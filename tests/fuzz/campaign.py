@@ -1,0 +1,89 @@
+"""Checks many programs in worker processes, shrinks the first that shows each fault, and sums up."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fuzz import shrinking
+from fuzz.workers import Result, Worker
+
+
+@dataclass
+class Campaign:
+    """Failing programs are written to `folder`, each under its name."""
+
+    stages: Sequence[str]
+    folder: Path
+    attempts: int  # How many checks the shrinking of one program may take.
+    count: int = 0
+    events: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # Programs by event and reason.
+    faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    stopping: threading.Event = field(default_factory=threading.Event)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self, programs: Iterator[tuple[str, str]], new_worker: Callable[[], Worker], workers: int) -> None:
+        """Check each pair of a name and a source. Ctrl-C ends the run early."""
+        with ThreadPoolExecutor(workers) as pool, contextlib.suppress(KeyboardInterrupt):
+            try:
+                for job in [pool.submit(self._work, programs, new_worker()) for _ in range(workers)]:
+                    job.result()
+            finally:
+                self.stopping.set()
+
+    def _work(self, programs: Iterator[tuple[str, str]], worker: Worker) -> None:
+        try:
+            while True:
+                with self.lock:
+                    program = next(programs, None)
+                if program is None:
+                    return
+                result = worker.check(program[1], self.stages)
+                if self.stopping.is_set():
+                    return
+                self._count(*program, result, worker)
+        finally:
+            worker.stop()
+
+    def _count(self, name: str, source: str, result: Result, worker: Worker) -> None:
+        with self.lock:
+            self.count += 1
+            for event, reason in result.events.items():
+                self.events.setdefault(event, {}).setdefault(reason, []).append(name)
+            if self.count % 1000 == 0:
+                print(f"{time.strftime('%X')}: {self.count} programs", flush=True)
+            if not result.label:
+                return
+            self.faults[result.label].append(name)
+            is_new = len(self.faults[result.label]) == 1
+
+        def still_fails(smaller: str) -> bool:
+            return not self.stopping.is_set() and worker.check(smaller, [result.stage]).label == result.label
+
+        if is_new and self.attempts and not result.label.endswith("hang"):
+            source = shrinking.shrink(source, still_fails, self.attempts)
+            result = worker.check(source, [result.stage])
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (path := self.folder / f"{name}.py").write_text(source)
+        print(f"FAULT in {path}: {result.message}" + f"\n\n{source}" * is_new, flush=True)
+
+    def summary(self) -> str:
+        lines = [f"{self.count} programs, of which {_total(self.faults)} differed", *_table(self.faults)]
+        for event, reasons in sorted(self.events.items()):
+            lines += [f"{_total(reasons)} ({_total(reasons) / self.count:.1%}) {event}", *_table(reasons)[:8]]
+        return "\n".join(lines)
+
+
+def _total(programs: dict[str, list[str]]) -> int:
+    return sum(map(len, programs.values()))
+
+
+def _table(programs: dict[str, list[str]]) -> list[str]:
+    rows = sorted(programs.items(), key=lambda row: -len(row[1]))
+    return [f"{len(names):8}  {reason:.120} ({', '.join(names[:3])})" for reason, names in rows]

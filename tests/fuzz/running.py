@@ -1,0 +1,117 @@
+"""Loads the text of a program, and records all that can be seen of a call."""
+
+from __future__ import annotations
+
+import ast
+import collections
+import contextlib
+import hashlib
+import io
+import linecache
+import math
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import plaingrad
+
+_MOST_LINES = 20_000
+_FILE = "<program {}>"
+
+# The reference owes nothing to the compiler.
+_NO_COMPILER = SimpleNamespace(**dict.fromkeys(["jit", "checkpoint", "opaque", "stop_gradient"], lambda x: x))
+
+
+class Endless(BaseException):
+    """The program runs for too long in plain Python."""
+
+
+def _execute(code: ast.Module | str, file: str, **names: Any) -> SimpleNamespace:
+    namespace = {"__name__": "program", "np": np, "math": math, "collections": collections, **names}
+    exec(compile(code, file, "exec"), namespace)
+    return SimpleNamespace(**namespace)
+
+
+def load_plain(code: ast.Module | str, **names: Any) -> SimpleNamespace:
+    return _execute(code, _FILE.format("in Python"), pg=_NO_COMPILER, **names)
+
+
+@contextlib.contextmanager
+def loaded(source: str) -> Iterator[SimpleNamespace]:
+    """A new copy of the program, whose source the compiler can find."""
+    file = _FILE.format(hashlib.sha256(source.encode()).hexdigest()[:8])
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    try:
+        yield _execute(source, file, pg=plaingrad)
+    finally:
+        linecache.cache.pop(file, None)
+
+
+@contextlib.contextmanager
+def line_limit() -> Iterator[None]:
+    left = _MOST_LINES
+
+    def count(frame: Any, event: str, _: Any) -> Any:
+        nonlocal left
+        if (left := left - 1) < 0:
+            raise Endless
+        return count if frame.f_code.co_filename.startswith(_FILE[:8]) else None
+
+    before = sys.gettrace()
+    sys.settrace(count)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
+@dataclass
+class Record:
+    """Each number or array, by where it was found. After an exception only its type and the output count."""
+
+    values: dict[str, np.ndarray]
+    output: str
+    error: Exception | None = None
+
+    def outline(self) -> dict[str, object]:
+        """The part that rounding cannot change without changing the path taken."""
+        facts: dict[str, object] = {"exception": self.error and type(self.error), "output": self.output}
+        for name, value in self.values.items():
+            facts[f"type of {name}"] = str(value.dtype), value.shape
+            if value.dtype.kind not in "fc":
+                facts[name] = value.tolist()
+        return facts
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(value, tuple | list):
+        for position, item in enumerate(value):
+            yield from _leaves(f"{name}[{position}]", item)
+    else:
+        yield name, np.array(value)
+
+
+def record(call: Callable[[], dict[str, Any]]) -> Record:
+    with contextlib.redirect_stdout(io.StringIO()) as output, np.errstate(all="ignore"):
+        try:
+            found = call()
+        except Exception as error:
+            return Record({}, output.getvalue(), error)
+    return Record(
+        {path: leaf for name, value in found.items() for path, leaf in _leaves(name, value)}, output.getvalue()
+    )
+
+
+def record_call(program: SimpleNamespace, function: Callable[..., Any], p: np.ndarray, n: int) -> Record:
+    """The result of `function`, which is `f` or a compiled form of it, and what it leaves in its arguments."""
+
+    def call() -> dict[str, Any]:
+        arguments = program.arguments(p, n)
+        result = function(*arguments)
+        return {"result": result, "arguments": arguments, "TABLE": getattr(program, "TABLE", ())}
+
+    return record(call)
