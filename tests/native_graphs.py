@@ -1,10 +1,16 @@
 """Runs a graph as native code, exactly as it was traced, and compares it with the VM."""
 
+import math
+from contextlib import contextmanager
+from unittest import mock
+
 import numpy as np
 
 import plaingrad.library  # noqa: F401
 from plaingrad.backends import vm
+from plaingrad.backends.cpu.lowering import chunks
 from plaingrad.backends.cpu.program import Program
+from plaingrad.backends.cpu.trips import planning
 from plaingrad.backends.signature import Form, Signature
 from plaingrad.ir import ArrayType, verify
 from plaingrad.primitives.control import trace
@@ -20,6 +26,16 @@ def graph_of(function, args, *, runtime_sizes=False):
 def program_of(graph, written=()):
     forms = [tuple(Form.ARRAY for _ in atoms) for atoms in (graph.params, graph.results[len(written) :])]
     return Program(graph, Signature(*forms, written))
+
+
+@contextmanager
+def eager_trips():
+    """Inside, independent trips go to lanes and to threads however few they are."""
+    with (
+        mock.patch.object(planning, "_MARGIN", math.inf),
+        mock.patch.multiple(chunks, _WORTH_THREADS=0, _CHUNK=1, _WORK_PER_ELEMENT=0),
+    ):
+        yield
 
 
 def native(graph, written=()):

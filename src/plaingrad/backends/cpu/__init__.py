@@ -1,12 +1,15 @@
 """Native code through LLVM."""
 
-from plaingrad import passes
-from plaingrad.backends.cpu.complexes import has_complex, split_complex
-from plaingrad.backends.cpu.lowering import runs
-from plaingrad.backends.cpu.program import Program
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Region
+
+if TYPE_CHECKING:
+    from plaingrad.backends.cpu.program import Program
 
 __all__ = ["compile_graph", "remarks_on"]
 
@@ -21,6 +24,12 @@ def remarks_on(graph: Region, signature: Signature) -> list[Remark]:
 
 
 def _emit(graph: Region, signature: Signature) -> Program:
+    # A hit in the disk cache needs none of these.
+    from plaingrad import passes
+    from plaingrad.backends.cpu.complexes import has_complex, split_complex
+    from plaingrad.backends.cpu.lowering import runs
+    from plaingrad.backends.cpu.program import Program
+
     graph = passes.lower(graph, runs)
     if has_complex(graph):
         graph, signature = split_complex(graph, signature)

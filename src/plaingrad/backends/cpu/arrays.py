@@ -29,11 +29,15 @@ class Pointer:
     dtype: DType
     family: int | None = None
 
+    def at(self, address: Value) -> Pointer:
+        """A pointer to other memory of the same dtype and family."""
+        return Pointer(address, self.dtype, self.family)
+
     def shifted(self, f: Function, elements: Count) -> Pointer:
         if elements == 0:
             return self
         text = f"getelementptr inbounds {stored_type(self.dtype)}, {self.address}, {value_of(f, elements)}"
-        return Pointer(f.assign(PTR, text), self.dtype, self.family)
+        return self.at(f.assign(PTR, text))
 
     def load(self, f: Function, lanes: int | None = None) -> Value:
         type = stored_type(self.dtype).vector(lanes)
@@ -81,6 +85,13 @@ class Array:
     @property
     def size(self) -> Count:
         return product(self.shape)
+
+    @property
+    def static_shape(self) -> list[int]:
+        """The shape of an array that has no runtime size."""
+        sizes = [size for size in self.shape if isinstance(size, int)]
+        assert len(sizes) == len(self.shape)
+        return sizes
 
     @property
     def is_dense(self) -> bool:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-import math
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 from plaingrad.backends.cpu import arithmetic
 from plaingrad.backends.cpu.counts import ASSUMED_SIZE
-from plaingrad.ir import Atom, Const, Node, Region
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.ir import Node, Region, Size, Var, atom_size
 from plaingrad.primitives.control import Call, For, Map, While
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import WindowUpdate
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Reduction
+
+Amount: TypeAlias = float | Value  # A float64 if it is known only at run time.
 
 _MOST = 1 << 30
 _LANES = 4
@@ -23,31 +29,46 @@ def has_loops(region: Region) -> bool:
 
 
 def of_region(region: Region) -> int:
-    return min(1 + sum(map(_of_node, region.nodes)), _MOST)
+    cycles = Estimator(lambda _: None).region(region)
+    assert not isinstance(cycles, Value)
+    return int(min(cycles, _MOST))
 
 
-def _elements(atom: Atom) -> int:
-    return math.prod(size if type(size) is int else ASSUMED_SIZE for size in atom.type.shape)
+class Estimator:
+    """`measure` gives a runtime size or count, or None if it is to be guessed."""
 
+    def __init__(self, measure: Callable[[Var], Amount | None]) -> None:
+        self._measure = measure
 
-def _of_node(node: Node) -> int:
-    inner = max(map(of_region, node.regions), default=1)
-    match node.primitive, node.inputs:
-        case For() | Map(), [Const() as count, *_]:
-            return inner * int(count.value)
-        case For() | Map() | While(), _:
-            return inner * _ASSUMED_TRIPS
-        case Call(), _:
-            return ASSUMED_SIZE * _ASSUMED_TRIPS
-        case Elementwise() as primitive, _:
-            return arithmetic.cost(primitive) * (1 + _elements(node.results[0]) // _LANES)
-        case (Reduction(), [x]) | (WindowUpdate(), [_, x, *_]):
-            return 1 + _elements(x) // _LANES
-        case MatMul(), [a, b]:
-            return 1 + _elements(a) * _elements(b) // (_LANES * _elements_of_last_axis(a))
-    return inner
+    def region(self, region: Region) -> Amount:
+        return self._sum([1.0, *map(self._node, region.nodes)])
 
+    def elements(self, shape: Iterable[Size]) -> Amount:
+        return functools.reduce(operator.mul, (self._size(size, ASSUMED_SIZE) for size in shape), 1.0)
 
-def _elements_of_last_axis(atom: Atom) -> int:
-    size = atom.type.shape[-1]
-    return max(size, 1) if type(size) is int else ASSUMED_SIZE
+    def _sum(self, amounts: Iterable[Amount]) -> Amount:
+        """The static terms go first, so that they make one constant."""
+        return functools.reduce(operator.add, sorted(amounts, key=lambda amount: isinstance(amount, Value)))
+
+    def _size(self, size: Size, guess: float) -> Amount:
+        measured = float(size) if isinstance(size, int) else self._measure(size)
+        return guess if measured is None else measured
+
+    def _node(self, node: Node) -> Amount:
+        match node.primitive, node.inputs:
+            case For() | Map(), [count, *_]:
+                return self.region(node.regions[0]) * self._size(atom_size(count), _ASSUMED_TRIPS)
+            case While(), _:
+                return self.region(node.regions[0]) * _ASSUMED_TRIPS
+            case Call(), _:
+                return ASSUMED_SIZE * _ASSUMED_TRIPS
+            case Elementwise() as primitive, _:
+                return arithmetic.cost(primitive) * self._vectors(node.results[0].type.shape)
+            case (Reduction(), [x]) | (WindowUpdate(), [_, x, *_]):
+                return self._vectors(x.type.shape)
+            case MatMul(), [a, b]:
+                return self._vectors((*a.type.shape, b.type.shape[-1]))
+        return self._sum(map(self.region, node.regions)) * (1 / len(node.regions)) if node.regions else 1.0
+
+    def _vectors(self, shape: tuple[Size, ...]) -> Amount:
+        return 1.0 + self.elements(shape) * (1 / _LANES) if shape else 1.0

@@ -17,6 +17,7 @@ from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.arrays import Array, Pointer, Storage, stored_type
 from plaingrad.backends.cpu.bridge import Context
+from plaingrad.backends.cpu.closures import Task
 from plaingrad.backends.cpu.counts import Count, count_of, product, saturated, static_size, value_of
 from plaingrad.backends.cpu.llvm.builder import Signature
 from plaingrad.backends.cpu.llvm.types import PTR, Type
@@ -25,6 +26,7 @@ from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.nests.kernel import Stream, transfer
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.sharing import SMALL, Sharing, is_small
+from plaingrad.backends.cpu.trips.planning import Planner
 from plaingrad.backends.remarks import Kind, Remark
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Function, Location, Node, Region, Size, Var
 from plaingrad.primitives.elementwise import Ufunc
@@ -38,6 +40,7 @@ class Program(Protocol):
     """What a frame needs of the whole."""
 
     sharing: Sharing
+    planner: Planner
     remarks: list[Remark]
 
     def schedule(self, region: Region) -> Sequence[Node]: ...
@@ -47,6 +50,8 @@ class Program(Protocol):
     def is_native(self, node: Node) -> bool: ...
 
     def signature(self, function: Function) -> Signature: ...
+
+    def reaches_caller(self, var: Var) -> bool: ...
 
 
 def register_type(type: ArrayType) -> Type:
@@ -64,6 +69,7 @@ class Frame:
     ) -> None:
         self.program, self.sharing, self.context, self.f = program, program.sharing, context, context.f
         self.region, self.depth = region, depth
+        self.is_worker = False  # Whether the code runs in a chunk of a loop or a map that is spread over threads.
         self.values = outer.new_child()
         self._nodes = program.schedule(region)
         self._position = -1
@@ -73,7 +79,17 @@ class Frame:
 
     def inner(self, region: Region, loops: int = 0) -> Frame:
         """The frame of a nested region, which so far owns nothing."""
-        return Frame(self.program, self.context, region, self.values, self.depth + loops)
+        frame = Frame(self.program, self.context, region, self.values, self.depth + loops)
+        frame.is_worker = self.is_worker
+        return frame
+
+    def worker(self, task: Task, region: Region, needed: Iterable[Var]) -> Frame:
+        """The frame of a region in the task's function, into which it takes the `needed` variables."""
+        taken = {var: self.values[var] for var in needed}
+        values = {var: task.array(held) if isinstance(held, Array) else task.value(held) for var, held in taken.items()}
+        frame = Frame(self.program, task.context, region, ChainMap(values), self.depth + 1)
+        frame.is_worker = True
+        return frame
 
     def run(self) -> None:
         """Emit the nodes. What the region's results need stays allocated until `close`."""
@@ -224,6 +240,14 @@ class Frame:
             stream = Stream.over(source.broadcast(self.f, target.shape))
         threads.run(self.context, transfer(stream, target, combine), self.depth)
 
+    def settle(self, home: Array, final: Held) -> None:
+        """Bring the last version of a dense array back to where its first one was, unless it has stayed there."""
+        if isinstance(final, Value):
+            vectors.store(self.f, final, home.data, home.static_shape, home.strides)
+            return
+        with self.f.if_(final.data.address.ne(home.data.address)):
+            self.assign(home, final.restated(home.shape))
+
     def copy(self, source: Array, like: Var) -> Array:
         fresh = self.allocate(like, source.shape)
         self.assign(fresh, source)
@@ -257,6 +281,7 @@ class Frame:
         """An array with the contents of `atom` that the current node may overwrite, and that is to become `like`."""
         if array := self.isolate(atom, busy):
             return array
+        assert atom not in self.sharing.pinned
         fresh = self.allocate(like, self.counts(atom.type.shape))
         is_garbage = type(atom) is Var and atom.node and isinstance(atom.node.primitive, Empty)
         if not is_garbage or atom.type.dtype == OBJECT:

@@ -15,6 +15,7 @@ from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls
 from plaingrad.backends.cpu.nests import fusion
 from plaingrad.backends.cpu.sharing import Sharing
+from plaingrad.backends.cpu.trips.planning import Planner
 from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Atom, Function, Node, Region, Var
@@ -28,6 +29,8 @@ class Program:
 
     def __init__(self, graph: Region, signature: Signature) -> None:
         self.sharing = Sharing(graph)
+        self.planner = Planner(self.sharing, self.is_native)
+        self._written = [graph.params[position] for position in signature.written]
         self.remarks: list[Remark] = []
         self.module = builder.Module()
         self.options = _LOOPING if effort.has_loops(graph) else _STRAIGHT
@@ -56,6 +59,10 @@ class Program:
 
     def signature(self, function: Function) -> builder.Signature:
         return self._signatures[function]
+
+    def reaches_caller(self, var: Var) -> bool:
+        """Whether the variable may lie in the memory of an argument that is written."""
+        return any(self.sharing.are_versions(var, param) for param in self._written)
 
     def _emit_entry(self, graph: Region, signature: Signature) -> None:
         entry = self._bridge.entry(self.module)

@@ -76,6 +76,7 @@ class Sharing:
             for function in graph.functions
         }
         self.owned_params: set[Var] = set()
+        self.pinned: set[Atom] = set()  # Arrays that several threads update, of which a copy would lose writes.
         self.results = {function: tuple(map(Var, function.result_types)) for function in graph.functions}
         self._settle_functions()
         self._region(graph)

@@ -14,7 +14,7 @@ from plaingrad.primitives.elementwise import Add, Divide, Multiply, Subtract
 from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.primitives.staged import Value, atom_of, lift, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
@@ -126,7 +126,7 @@ def _is_linear_in(node: Node, linear: Sequence[bool]) -> bool:
 
 def _with_transpose_as_vjp(primitive: Primitive, linear: Sequence[bool]) -> Primitive:
     def vjp(primals: Sequence[Value], out: Value, cotangent: Value) -> list[Value]:
-        operands = tuple(rules.described(x.type) if here else x for x, here in zip(primals, linear))
+        operands = tuple(rules.described(lift(x).type) if here else x for x, here in zip(primals, linear))
         returned = list(primitive.run_rule("transpose", operands, cotangent))
         # The rule may leave out the operands that are not linear.
         found = iter(returned if len(returned) < len(linear) else compress(returned, linear))

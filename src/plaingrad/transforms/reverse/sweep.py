@@ -53,7 +53,7 @@ class Sweep:
             if self.region in history.last:
                 self._reach(history, history.last[self.region])
         for node in reversed(self.region.nodes):
-            with at(node.location):
+            with at(node.location.derived()):
                 if any(found := [self.totals.take(result) for result in node.results]):
                     self._node(node, found)
                 for history in self._changed_by(node):

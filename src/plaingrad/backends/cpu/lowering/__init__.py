@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from plaingrad.backends.cpu import arithmetic
 from plaingrad.backends.cpu.frames import Frame, Held
-from plaingrad.backends.cpu.lowering import calls, checks, control, fused, maps, products, small, stacks, views
+from plaingrad.backends.cpu.lowering import calls, checks, chunks, control, fused, maps, products, small, stacks, views
 from plaingrad.backends.cpu.nests.groups import Nest
 from plaingrad.ir import Node
 from plaingrad.primitives.base import Primitive
@@ -41,7 +41,7 @@ _LOWERINGS: dict[type, Lowering] = {
     CheckIndex: checks.check_index,
     Exact: checks.exact,
     If: control.branch,
-    For: control.for_loop,
+    For: chunks.for_loop,
     While: control.while_loop,
     Map: maps.map_items,
     Call: calls.call,

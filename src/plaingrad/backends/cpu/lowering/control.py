@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Sequence
 
 from plaingrad.backends.cpu import effort
-from plaingrad.backends.cpu.counts import Count, value_of
+from plaingrad.backends.cpu.arrays import Array
+from plaingrad.backends.cpu.counts import Count, count_of, value_of
 from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.types import I1
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.lowering import passing
+from plaingrad.backends.cpu.lowering import passing, stacks
+from plaingrad.backends.cpu.polling import polled_range
 from plaingrad.backends.cpu.sharing import carried
-from plaingrad.ir import Node, Region
+from plaingrad.backends.cpu.trips.elements import elements_of
+from plaingrad.backends.cpu.trips.groups import LaneSums, Schedule
+from plaingrad.backends.cpu.trips.places import Place
+from plaingrad.backends.cpu.trips.planning import raises
+from plaingrad.ir import Atom, Node, Region
 
-_STRIP = 1 << 20  # The cycles of work between two polls in an innermost loop.
 
-
-class _State:
+class State:
     """The variables that hold a node's results while its regions run. LLVM turns them into phis."""
 
     def __init__(self, frame: Frame, node: Node, ways: Sequence[passing.Passing]) -> None:
@@ -41,7 +44,7 @@ class _State:
 
 def branch(frame: Frame, node: Node) -> list[Held]:
     sharing = frame.sharing
-    state = _State(frame, node, [passing.way_for(sharing, var, var in sharing.prefixes) for var in node.results])
+    state = State(frame, node, [passing.way_for(sharing, var, var in sharing.prefixes) for var in node.results])
     bases = {sharing.prefixes[way.var] for way in state.ways if isinstance(way, passing.Prefix)}
     for atom in sharing.consumed(node):
         frame.isolate(atom, bases)
@@ -57,55 +60,76 @@ def branch(frame: Frame, node: Node) -> list[Held]:
 
 def _likely(node: Node) -> bool | None:
     """Which way a branch surely goes, if the other raises."""
-    then, otherwise = (any(each.primitive.name == "raise" for each in region.nodes) for region in node.regions)
+    then, otherwise = map(raises, node.regions)
     return None if then == otherwise else otherwise
 
 
-def _enter_loop(frame: Frame, node: Node) -> _State:
+def enter_loop(frame: Frame, node: Node, initial: Sequence[Atom]) -> State:
     sharing = frame.sharing
     ways = [passing.way_for(sharing, param, result in sharing.prefixes) for _, param, _, result in carried(node)]
-    state = _State(frame, node, ways)
-    state.store(passing.pack(frame, ways, node.inputs[1:], node.regions[0].free))
+    state = State(frame, node, ways)
+    state.store(passing.pack(frame, ways, initial, node.regions[0].free))
     return state
 
 
-def _run_body(state: _State, counter: Sequence[Value]) -> Frame:
+def _run_body(state: State, counter: Sequence[Value]) -> Frame:
     inner = state.frame.inner(state.node.regions[0], loops=1)
     inner.bind(inner.region.params, [*counter, *state.load(inner)])
     inner.run()
     return inner
 
 
-@contextmanager
-def polled_range(frame: Frame, count: Count, body: Region) -> Iterator[Value]:
-    """Count from zero, and let Ctrl-C in now and then. An innermost loop runs in strips, which hold no call."""
-    f, total, work = frame.f, value_of(frame.f, count), effort.of_region(body)
-    trips = max(_STRIP // work, 1)
-    if effort.has_loops(body):
-        with f.range(0, total) as index:
-            frame.context.poll(work)
-            yield index
-    elif isinstance(count, int) and count <= trips:
-        frame.context.poll(count * work)
-        with f.range(0, total) as index:
-            yield index
-    else:
-        with f.range(0, total, trips, is_final=True) as start:
-            length = f.min(total - start, trips)
-            frame.context.poll(length * work)
-            with f.range(start, f.binary("add nuw nsw", start, length)) as index:
-                yield index
+def run_trips(state: State, first: Count, count: Count) -> None:
+    """Make `count` trips of a `for`, numbered from `first`."""
+    frame, loop = state.frame, state.node
+    if (plan := frame.program.planner.plan(loop)) is None:
+        with polled_range(frame.context, first, count, loop.regions[0]) as index:
+            state.leave(_run_body(state, [index]))
+        return
+    schedule = Schedule(frame, loop, plan, first, count)
+    with schedule.strips() as most:
+        _run_groups(state, schedule, most)
+        with schedule.leftovers() as index:
+            state.leave(_run_body(state, [index]))
 
 
-def for_loop(frame: Frame, node: Node) -> list[Held]:
-    state = _enter_loop(frame, node)
-    with polled_range(frame, frame.count(node.inputs[0]), node.regions[0]) as index:
-        state.leave(_run_body(state, [index]))
-    return state.load(frame)
+def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
+    """Make up to `most` trips in lanes."""
+    f, plan, body, start = state.frame.f, schedule.plan, schedule.body, schedule.next
+    counter, *params = body.params
+    keeper = state.frame.inner(Region(tuple(params), (), tuple(params)))
+    held = state.load(keeper)
+    arrays = {slot: array for slot, array in enumerate(held) if isinstance(array, Array)}
+    sums = {slot: LaneSums(keeper, p.type, plan.lanes) for slot, p in enumerate(params) if slot not in arrays}
+    lengths = {slot: value_of(f, arrays[slot].shape[0]) for slot in plan.tapes}
+    for slot, change in plan.tapes.items():
+        if change > 0:
+            arrays[slot] = stacks.with_length(keeper, arrays[slot], count_of(lengths[slot] + most * change))
+
+    with schedule.groups() as (first, failed):
+        places: dict[Hashable, Place] = {slot: Place(array) for slot, array in arrays.items()}
+        for slot, change in plan.tapes.items():
+            places[slot] = Place(arrays[slot], change).moved(f, count_of(lengths[slot] + (first - start) * change))
+        group = schedule.group(places, failed)
+        group.define(counter, elements_of([first], ()))
+        for slot, running in sums.items():
+            group.define(params[slot], running.elements)
+        group.run(body)
+        for slot, running in sums.items():
+            running.elements = group.vector(body.results[slot])
+
+    for slot, change in plan.tapes.items():
+        held[slot] = arrays[slot].prefix(count_of(lengths[slot] + (schedule.next - start) * change))
+    for slot, running in sums.items():
+        assert isinstance(before := held[slot], Value)
+        held[slot] = running.plus(before, running.total())
+    keeper.bind(params, held)
+    keeper.run()
+    state.leave(keeper)
 
 
 def while_loop(frame: Frame, node: Node) -> list[Held]:
-    f, (body,), state = frame.f, node.regions, _enter_loop(frame, node)
+    f, (body,), state = frame.f, node.regions, enter_loop(frame, node, node.inputs[1:])
     go = f.variable(I1, frame.register(node.inputs[0]))
     with f.while_(lambda: go.value):
         frame.context.poll(effort.of_region(body))

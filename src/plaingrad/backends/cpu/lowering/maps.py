@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from plaingrad.backends.cpu import effort
+from plaingrad.backends.cpu import effort, vectors
 from plaingrad.backends.cpu.arrays import Array
 from plaingrad.backends.cpu.closures import Task
 from plaingrad.backends.cpu.counts import Count, count_of, value_of
 from plaingrad.backends.cpu.frames import Frame, Held
-from plaingrad.backends.cpu.lowering.control import polled_range
+from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.nests import threads
+from plaingrad.backends.cpu.polling import polled_range
+from plaingrad.backends.cpu.trips.elements import each
+from plaingrad.backends.cpu.trips.groups import LaneSums, Schedule
+from plaingrad.backends.cpu.trips.places import Place
 from plaingrad.backends.remarks import Kind
 from plaingrad.ir import Node, Region, zero
 from plaingrad.primitives.elementwise import add
@@ -19,31 +23,40 @@ from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Sum
 
 
+@dataclass(frozen=True)
+class _Items:
+    """Some items of a `map`, and the memory for their results."""
+
+    count: Count
+    mapped: Sequence[Array]
+    stacked: Sequence[Array]
+    sums: Sequence[Array]
+
+
 def map_items(frame: Frame, node: Node) -> list[Held]:
     (body,), count = node.regions, frame.count(node.inputs[0])
     mapped, outputs = [frame.array(atom) for atom in node.inputs[1:]], [frame.room_for(var) for var in node.results]
     stacked, sums = outputs[: len(outputs) - node.primitive.summed], outputs[len(outputs) - node.primitive.summed :]
-    least = max(threads.WORTH_THREADS // effort.of_region(body), 2)
-    chunks, trips = (1, count) if _needs_python(frame, body) else threads.divide(frame.f, count, count, least)
+    lanes = plan.lanes if (plan := frame.program.planner.plan(node)) else 1
+    least = max(threads.WORTH_THREADS // effort.of_region(body), 2) * lanes
+    chunks, trips = (1, count) if _needs_python(frame, body) else threads.divide(frame.f, count, count, least, lanes)
     if chunks == 1:
-        _run_items(frame, body, count, mapped, stacked, sums)
+        _run(frame, node, _Items(count, mapped, stacked, sums))
         return list(outputs)
 
-    frame.remark(node.location, Kind.THREADED, "items run in chunks")
+    frame.remark(node.location, Kind.THREADED, "items run in chunks, if they are many")
     partials = [threads.new_partials(frame.context, chunks, total.data, total.size) for total in sums]
     task = Task(frame.context)
-    f, chunk, each = task.f, count_of(task.chunk), task.count(trips)
-    taken = {var: frame.values[var] for var in body.free}
-    values = {var: task.array(held) if isinstance(held, Array) else task.value(held) for var, held in taken.items()}
+    f, chunk, most = task.f, count_of(task.chunk), task.count(trips)
 
     def part(outer: Array) -> Array:
         array = task.array(outer)
-        return Array(array.item(f, chunk * each).data, array.shape, array.strides)
+        return Array(array.item(f, chunk * most).data, array.shape, array.strides)
 
     own_sums = [Array.dense(task.array(p).item(f, chunk).data, task.counts(s.shape)) for p, s in zip(partials, sums)]
-    length = count_of(f.min(value_of(f, each), value_of(f, task.count(count)) - value_of(f, chunk * each)))
-    worker = Frame(frame.program, task.context, Region((), (), ()), ChainMap(values), frame.depth + 1)
-    _run_items(worker, body, length, list(map(part, mapped)), list(map(part, stacked)), own_sums)
+    length = count_of(f.min(value_of(f, most), value_of(f, task.count(count)) - value_of(f, chunk * most)))
+    items = _Items(length, list(map(part, mapped)), list(map(part, stacked)), own_sums)
+    _run(frame.worker(task, Region((), (), ()), body.free), node, items)
     task.run(value_of(frame.f, chunks))
     for rows, total in zip(partials, sums):
         threads.combine_partials(frame.context, rows, Sum(()), total.data)
@@ -56,18 +69,52 @@ def _needs_python(frame: Frame, body: Region) -> bool:
     return any(not frame.program.is_native(node) and not isinstance(node.primitive, Raise) for node in nodes)
 
 
-def _run_items(
-    frame: Frame, body: Region, count: Count, mapped: Sequence[Array], stacked: Sequence[Array], sums: Sequence[Array]
-) -> None:
-    f = frame.f
-    for total in sums:
+def _run(frame: Frame, node: Node, items: _Items) -> None:
+    (body,) = node.regions
+    for total in items.sums:
         frame.assign(total, zero(total.dtype))
-    with polled_range(frame, count, body) as position:
-        inner, index = frame.inner(body, loops=1), count_of(position)
-        inner.bind(body.params, [array.item(f, index) for array in mapped])
-        inner.run()
-        for array, result in zip(stacked, body.results):
-            inner.assign(array.item(f, index), result)
-        for total, result in zip(sums, body.results[len(stacked) :]):
-            inner.assign(total, result, add)
-        inner.close()
+    if (plan := frame.program.planner.plan(node)) is None:
+        with polled_range(frame.context, 0, items.count, body) as position:
+            _run_item(frame, body, items, position)
+        return
+    schedule = Schedule(frame, node, plan, 0, items.count)
+    with schedule.strips():
+        _run_groups(schedule, items)
+        with schedule.leftovers() as position:
+            _run_item(frame, body, items, position)
+
+
+def _run_item(frame: Frame, body: Region, items: _Items, position: Value) -> None:
+    f, inner, index = frame.f, frame.inner(body, loops=1), count_of(position)
+    inner.bind(body.params, [array.item(f, index) for array in items.mapped])
+    inner.run()
+    for array, result in zip(items.stacked, body.results):
+        inner.assign(array.item(f, index), result)
+    for total, result in zip(items.sums, body.results[len(items.stacked) :]):
+        inner.assign(total, result, add)
+    inner.close()
+
+
+def _run_groups(schedule: Schedule, items: _Items) -> None:
+    frame, f, body = schedule.frame, schedule.f, schedule.body
+    summed = body.results[len(items.stacked) :]
+    sums = [LaneSums(frame, result.type, schedule.plan.lanes) for result in summed]
+    with schedule.groups() as (first, failed):
+        group = schedule.group({}, failed)
+
+        def place(array: Array) -> Place:
+            return Place(array.item(f, count_of(first)), array.strides[0])
+
+        for param, array in zip(body.params, items.mapped):
+            if frame.sharing.in_registers(param):
+                group.define(param, group.load(place(array).seen_as(param.type.shape, array.strides[1:])))
+            else:
+                group.views[param] = place(array)
+        group.run(body)
+        for array, result in zip(items.stacked, body.results):
+            group.access(place(array)).store(group.vector(result).ravel().tolist())
+        for running, result in zip(sums, summed):
+            running.elements = each(running.plus, running.elements, group.vector(result))
+    for running, total in zip(sums, items.sums):
+        before = vectors.load(f, total.data, running.type.shape, total.strides)
+        vectors.store(f, running.plus(before, running.total()), total.data, running.type.shape, total.strides)

@@ -46,7 +46,7 @@ def make_room(frame: Frame, node: Node, busy: Collection[Atom]) -> tuple[Array, 
     shapes = [frame.counts(value.type.shape) for value in values]
     offsets = _offsets(f, [product(shape[: len(shape) - old.type.ndim + 1]) for shape in shapes])
     length = f.binary("add nuw nsw", value_of(f, stack.shape[0]), value_of(f, offsets[-1]))
-    longer = _with_length(frame, stack, count_of(length))
+    longer = with_length(frame, stack, count_of(length))
     top, step = longer.item(f, stack.shape[0]).data, longer.strides[0]
     return longer, [Array.dense(top.shifted(f, offset * step), shape) for shape, offset in zip(shapes, offsets)]
 
@@ -63,7 +63,8 @@ def _remark_on_tape(frame: Frame, push: Node) -> None:
         frame.remark(location, Kind.TAPED, f"keeps {kept} each time")
 
 
-def _with_length(frame: Frame, stack: Array, length: Count) -> Array:
+def with_length(frame: Frame, stack: Array, length: Count) -> Array:
+    """The stack, which the frame owns, made longer. It moves if it has no room."""
     f, storage, itemsize = frame.f, frame.give_up(stack), stack.dtype.itemsize
     shape = (length, *stack.shape[1:])
     needed, capacity, usual = value_of(f, product(shape)), value_of(f, storage.capacity), f.block

@@ -1,0 +1,41 @@
+"""Loops that let Ctrl-C in now and then, with no call in the innermost one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from plaingrad.backends.cpu import effort
+from plaingrad.backends.cpu.bridge import Context
+from plaingrad.backends.cpu.counts import Count, count_of, value_of
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.ir import Region
+
+_STRIP = 1 << 20  # The cycles of work between two polls in an innermost loop.
+
+
+def strip_length(body: Region) -> int:
+    """How many trips may run between two polls."""
+    return max(_STRIP // effort.of_region(body), 1)
+
+
+@contextmanager
+def polled_range(context: Context, first: Count, count: Count, body: Region) -> Iterator[Value]:
+    """Make `count` trips, numbered from `first`. An innermost loop runs in strips."""
+    f, work, trips = context.f, effort.of_region(body), strip_length(body)
+    start, total = value_of(f, first), value_of(f, count)
+    stop = total if first == 0 else f.binary("add nuw nsw", start, total)
+    if effort.has_loops(body):
+        with f.range(start, stop) as index:
+            context.poll(work)
+            yield index
+    elif isinstance(count, int) and count <= trips:
+        context.poll(count * work)
+        with f.range(start, stop) as index:
+            yield index
+    else:
+        with f.range(start, stop, trips, is_final=True) as strip:
+            length = f.min(stop - strip, trips)
+            context.poll(value_of(f, count_of(length) * work))
+            with f.range(strip, f.binary("add nuw nsw", strip, length)) as index:
+                yield index

@@ -1,0 +1,103 @@
+"""Operations on small arrays in lanes. Such an array is a NumPy array of LLVM values, one for each element."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from plaingrad.backends.cpu import arithmetic, vectors
+from plaingrad.backends.cpu.llvm.builder import Function
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.ir import Atom, Const, Node
+from plaingrad.primitives.elementwise import Elementwise, add, multiply, scale
+from plaingrad.primitives.indexing import Accumulate, Read, WindowUpdate
+from plaingrad.primitives.products import MatMul, ScaleMatMul
+from plaingrad.primitives.reductions import Reduction
+from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape
+
+Elements: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[np.object_]]
+
+
+def elements_of(values: Iterable[Value], shape: Sequence[Any]) -> Elements:
+    return np.fromiter(values, object).reshape(shape)
+
+
+def each(function: Callable[..., Value], *operands: Elements) -> Elements:
+    """Apply the function to the elements of the operands, broadcast."""
+    points = np.broadcast(*operands)
+    return elements_of([function(*point) for point in points], points.shape)
+
+
+def compute(f: Function, node: Node, operands: Sequence[Elements]) -> Elements:
+    """The result of a node that has no effect and touches no memory."""
+    code = next(_CODES[base] for base in type(node.primitive).__mro__ if base in _CODES)
+    return code(f, node, *operands)
+
+
+def _applying(f: Function, primitive: Elementwise, inputs: Sequence[Atom]) -> Callable[..., Value]:
+    dtypes = [atom.type.dtype for atom in inputs]
+    return lambda *operands: arithmetic.apply(f, primitive, dtypes, operands)
+
+
+def _elementwise(f: Function, node: Node, *operands: Elements) -> Elements:
+    return each(_applying(f, node.primitive, node.inputs), *operands)
+
+
+def _reduction(f: Function, node: Node, x: Elements) -> Elements:
+    """In the order that scalar code takes, so that an item's result does not depend on its place in a `map`."""
+    axes, (result,) = node.primitive.axes, node.results
+    combine = _applying(f, node.primitive.combine, node.inputs * 2)
+    columns = np.moveaxis(x, axes, range(len(axes))).reshape(-1, result.type.size or 1).T.tolist()
+    order = _by_halves if len(columns) == 1 and len(columns[0]) > 3 else vectors.pairwise
+    return elements_of([order(column, combine) for column in columns], result.type.shape)
+
+
+def _by_halves(parts: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    while len(parts) > 1:
+        half = 1 << (len(parts) - 1).bit_length() - 1
+        parts = [*map(combine, parts[:half], parts[half:]), *parts[len(parts) - half : half]]
+    return parts[0]
+
+
+def _product(f: Function, node: Node, a: Elements, b: Elements) -> Elements:
+    is_careful = isinstance(node.primitive, ScaleMatMul)
+    times, plus = (_applying(f, primitive, node.inputs) for primitive in (scale if is_careful else multiply, add))
+
+    def step(total: Value, x: Value, y: Value) -> Value:
+        return f.math("fmuladd", x, y, total) if x.type.is_float and not is_careful else plus(total, times(x, y))
+
+    first, *others = [(a[..., :, k, None], b[..., None, k, :]) for k in range(a.shape[-1])]
+    return functools.reduce(lambda total, factors: each(step, total, *factors), others, each(times, *first))
+
+
+def _index(node: Node, window: Sequence[Atom]) -> Any:
+    return node.primitive.numpy_index([int(atom.value) for atom in window if isinstance(atom, Const)])
+
+
+def _update(f: Function, node: Node, x: Elements, values: Elements, *_: Elements) -> Elements:
+    result, index = x.copy(), _index(node, node.inputs[2:])
+    adds = isinstance(node.primitive, Accumulate)
+    result[index] = each(_applying(f, add, node.inputs[:2]), x[index], values) if adds else values
+    return result
+
+
+def _empty(f: Function, node: Node, *_: Elements) -> Elements:
+    (result,) = node.results
+    return np.broadcast_to(elements_of([f.const(arithmetic.type_of(result.type.dtype), 0)], ()), result.type.shape)
+
+
+_CODES: dict[type, Callable[..., Elements]] = {
+    Elementwise: _elementwise,
+    Reduction: _reduction,
+    MatMul: _product,
+    WindowUpdate: _update,
+    Empty: _empty,
+    Read: lambda f, node, x, *_: x[_index(node, node.inputs[1:])],
+    Barrier: lambda f, node, x: x,
+    Broadcast: lambda f, node, x, *_: np.broadcast_to(x, node.results[0].type.shape),
+    Permute: lambda f, node, x: x.transpose(node.primitive.axes),
+    Reshape: lambda f, node, x, *_: x.reshape(node.results[0].type.shape),
+}

@@ -1,0 +1,102 @@
+"""Runs a range of trips in groups that fill the lanes. Scalar code takes the last few, and any group that fails."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from plaingrad.backends.cpu import arithmetic, effort, vectors
+from plaingrad.backends.cpu.arithmetic import type_of
+from plaingrad.backends.cpu.counts import Count, value_of
+from plaingrad.backends.cpu.frames import Frame
+from plaingrad.backends.cpu.llvm.types import I64, PTR
+from plaingrad.backends.cpu.llvm.values import Value, Variable
+from plaingrad.backends.cpu.polling import strip_length
+from plaingrad.backends.cpu.runtime import arena
+from plaingrad.backends.cpu.trips.elements import Elements, elements_of
+from plaingrad.backends.cpu.trips.lanes import Group, StackRoom
+from plaingrad.backends.cpu.trips.places import Place
+from plaingrad.backends.cpu.trips.planning import Plan
+from plaingrad.backends.remarks import Kind
+from plaingrad.ir import ArrayType, Node
+from plaingrad.primitives.elementwise import add
+from plaingrad.primitives.reductions import Sum
+
+
+class Schedule:
+    """Emits the loops. A caller writes, inside `with schedule.strips():`, first `groups` and then `leftovers`."""
+
+    def __init__(self, frame: Frame, loop: Node, plan: Plan, first: Count, count: Count) -> None:
+        self.frame, self.f, self.plan, self.body = frame, frame.f, plan, loop.regions[0]
+        self._next = self.f.variable(I64, value_of(self.f, first))
+        self._stop = self.f.binary("add nuw nsw", value_of(self.f, first), value_of(self.f, count))
+        self._strip_end = self._stop
+        self._rooms = {
+            key: StackRoom(self.f.variable(PTR, 0), self.f.variable(I64, 0))
+            for key in dict.fromkeys(plan.stacks.values())
+        }
+        frame.remark(loop.location, Kind.VECTORISED, f"{plan.lanes} trips at a time")
+
+    @property
+    def next(self) -> Value:
+        """The first trip that is yet to be made."""
+        return self._next.value
+
+    @contextmanager
+    def strips(self) -> Iterator[Value]:
+        """Repeat until all trips are made, and give the most that one round makes."""
+        f, lanes = self.f, self.plan.lanes
+        with f.while_(lambda: self.next < self._stop):
+            length = f.min(self._stop - self.next, -(-strip_length(self.body) // lanes) * lanes)
+            self._strip_end = f.binary("add nuw nsw", self.next, length)
+            self.frame.context.poll(length * effort.of_region(self.body))
+            yield length
+        for room in self._rooms.values():
+            arena.free(f, room.block.value)
+
+    @contextmanager
+    def groups(self) -> Iterator[tuple[Value, str]]:
+        """Give the first trip of each group, and the label at which scalar code takes it over."""
+        f, lanes = self.f, self.plan.lanes
+        with f.loop() as loop:
+            first = self.next
+            loop.exit_if(first > self._strip_end - lanes)
+            yield first, loop.end
+            self._next.value = f.binary("add nuw nsw", first, lanes)
+
+    def group(self, places: Mapping[Hashable, Place], failed: str) -> Group:
+        return Group(self.frame, self.plan, places, self._rooms, failed)
+
+    @contextmanager
+    def leftovers(self) -> Iterator[Value]:
+        f, first = self.f, self.next
+        self._next.value = end = f.binary("add nuw nsw", first, f.min(self._strip_end - first, self.plan.lanes))
+        with f.range(first, end, is_final=True) as index:
+            yield index
+
+
+class LaneSums:
+    """A running sum of small values, which each lane keeps for itself."""
+
+    def __init__(self, frame: Frame, of: ArrayType, lanes: int) -> None:
+        self.f, self.type = frame.f, of
+        self._neutral = arithmetic.neutral(Sum(()), of.dtype)
+        vector = type_of(of.dtype).vector(lanes)
+        self._variables: Sequence[Variable] = [self.f.variable(vector, self._neutral) for _ in range(of.size or 1)]
+
+    @property
+    def elements(self) -> Elements:
+        return elements_of([variable.value for variable in self._variables], self.type.shape)
+
+    @elements.setter
+    def elements(self, new: Elements) -> None:
+        for variable, element in zip(self._variables, new.flat, strict=True):
+            variable.value = element
+
+    def plus(self, left: Value, right: Value) -> Value:
+        return arithmetic.apply(self.f, add, [self.type.dtype] * 2, (left, right))
+
+    def total(self) -> Value:
+        """The sum over the lanes, as scalar code holds a small value."""
+        f = self.f
+        return vectors.join(f, [vectors.fold(f, part, 1, self.plus, self._neutral) for part in self.elements.flat])

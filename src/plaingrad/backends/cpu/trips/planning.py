@@ -1,0 +1,271 @@
+"""Decides which loops run in lanes: those whose every node can, and for which that is the cheapest way.
+
+Costs are rough cycles.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from plaingrad.backends.cpu import arithmetic
+from plaingrad.backends.cpu.llvm import host
+from plaingrad.backends.cpu.sharing import Sharing, is_small
+from plaingrad.backends.cpu.trips.dependence import Independence, Role, independence, moved_by
+from plaingrad.backends.cpu.trips.places import is_shuffled
+from plaingrad.backends.cpu.trips.variation import Step, Variation
+from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
+from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Node, Region, Var
+from plaingrad.primitives.checks import Check, CheckIndex, Exact
+from plaingrad.primitives.control import For, If, Map, While
+from plaingrad.primitives.elementwise import Elementwise
+from plaingrad.primitives.indexing import Accumulate, Read, WindowUpdate
+from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.python import Raise
+from plaingrad.primitives.reductions import Reduction
+from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape
+from plaingrad.primitives.stacks import Pop, Push
+
+_ASSUMED_TRIPS, _ASSUMED_WHILE_TRIPS = 64, 8
+_MARGIN = 0.75  # Lanes cost time to compile, so they must be clearly cheaper.
+_MOST_ELEMENTS = 1500  # That a body may compute. Each is one instruction or more.
+_SETUP = 12  # Of a loop in lanes, for its sums and its last trips.
+
+
+@dataclass(frozen=True)
+class Plan:
+    lanes: int
+    variation: Variation
+    carried: Mapping[Atom, Hashable]  # Each version of an array that the loop carries, with its position.
+    stacks: Mapping[Atom, Hashable]  # Each version of a stack that lives within one trip, with a key for it.
+    tapes: Mapping[int, int]  # What a trip adds to the length of each stack that the loop carries, by position.
+    cost: float  # Of the whole loop.
+
+
+class _Cost(NamedTuple):
+    """Of one trip in scalar code, with its inner loops at their best, and of one group of trips in lanes."""
+
+    scalar: float
+    group: float
+
+
+class _UnfitError(Exception):
+    """A node cannot run in lanes."""
+
+
+def raises(branch: Region) -> bool:
+    return any(isinstance(node.primitive, Raise) for node in branch.nodes)
+
+
+def is_empty_stack(atom: Atom) -> bool:
+    return atom.type.shape == (0,)
+
+
+def trips_of(loop: Node) -> int:
+    if isinstance(loop.primitive, While):
+        return _ASSUMED_WHILE_TRIPS
+    return int(loop.inputs[0].value) if isinstance(loop.inputs[0], Const) else _ASSUMED_TRIPS
+
+
+class Planner:
+    def __init__(self, sharing: Sharing, is_native: Callable[[Node], bool]) -> None:
+        self.sharing, self.is_native = sharing, is_native
+        self._independences: dict[Node, Independence | None] = {}
+        self._plans: dict[Node, Plan | None] = {}
+
+    def independence(self, loop: Node) -> Independence | None:
+        if loop not in self._independences:
+            self._independences[loop] = independence(loop)
+        return self._independences[loop]
+
+    def plan(self, loop: Node) -> Plan | None:
+        """How a `for` or a `map` runs in lanes, if it should."""
+        if loop not in self._plans:
+            try:
+                self._plans[loop] = self._plan(loop)
+            except (_UnfitError, BrokenChainError):
+                self._plans[loop] = None
+        return self._plans[loop]
+
+    def _plan(self, loop: Node) -> Plan | None:
+        (body,) = loop.regions
+        carried: dict[Atom, Hashable] = {}
+        tapes: dict[int, int] = {}
+        if isinstance(loop.primitive, Map):
+            _require(all(is_small(atom.type) and atom.type.dtype != OBJECT for atom in body.results))
+            params = {param: self._step_of_item(param) for param in body.params}
+        elif found := self.independence(loop):
+            sums = (param for param, role in zip(body.params[1:], found.roles) if role is Role.SUM)
+            params = {body.params[0]: 1, **dict.fromkeys(filter(self.sharing.in_registers, sums))}
+            carried = {v: slot for v, slot in found.chains.keys.items() if v not in params and self.is_in_memory(v)}
+            for slot in (slot for slot, role in enumerate(found.roles) if role is Role.TAPE):
+                tapes[slot] = sum(moved_by(node) or 0 for node in found.chains.accesses[slot])
+        else:
+            return None
+        stacks = Chains(body, {}, self._opens_stack).keys
+        survey = _Survey(self, body, Variation(body, params, self.sharing), carried, stacks)
+        trip, trips, lanes = survey.cost(loop), trips_of(loop), survey.lanes
+        rest = trips % lanes if isinstance(loop.inputs[0], Const) else lanes // 2
+        cost = _SETUP + (trips - rest) / lanes * trip.group + rest * trip.scalar
+        pays = cost < _MARGIN * trips * trip.scalar
+        return Plan(lanes, survey.variation, carried, stacks, tapes, cost) if pays else None
+
+    def is_in_memory(self, atom: Atom) -> bool:
+        return not self.sharing.in_registers(atom) if isinstance(atom, Var) else bool(atom.type.shape)
+
+    def _step_of_item(self, param: Var) -> Step:
+        return param.type.size if self.is_in_memory(param) and param.type.size else None
+
+    def _opens_stack(self, initial: Atom, var: Var) -> Hashable | None:
+        return self.sharing.family(var) if is_empty_stack(initial) and var.bound_sizes else None
+
+
+class _Survey:
+    """Walks a body, adds up its costs, and raises if a node of it is unfit."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        body: Region,
+        variation: Variation,
+        carried: Mapping[Atom, Hashable],
+        stacks: Mapping[Atom, Hashable],
+    ) -> None:
+        self.planner, self.body, self.variation, self.carried, self.stacks = planner, body, variation, carried, stacks
+        defined = [var for node in body.walk() for var in node.results]
+        _require(sum(var.type.size or 1 for var in defined if is_small(var.type)) <= _MOST_ELEMENTS)
+        self.inner_sizes = {
+            size
+            for region in (body, *(region for node in body.walk() for region in node.regions))
+            for size in region.defined
+            if size.owner is not None
+        }
+        sizes = (var.type.dtype.itemsize for var in defined if variation[var] is None)
+        self.lanes = host.cpu().vector_bytes // max(4, *sizes, 0)
+        # A group that fails a check is left to scalar code, which must find memory as the group found it.
+        self.has_written = False
+
+    def cost(self, loop: Node) -> _Cost:
+        costs = [self._region(self.body)]
+        if isinstance(loop.primitive, Map):
+            items = [*self.body.params, *self.body.results[: len(self.body.results) - loop.primitive.summed]]
+            costs += [self._access(atom.type, atom.type.size) for atom in items if is_small(atom.type)]
+        return _total(costs)
+
+    def _region(self, region: Region) -> _Cost:
+        _require(self.inner_sizes.isdisjoint(region.results))
+        return _total([self._node(node) for node in region.nodes])
+
+    def _node(self, node: Node) -> _Cost:
+        _require(self.planner.is_native(node) and self.inner_sizes.isdisjoint(node.inputs))
+        _require(all(atom.type.dtype != OBJECT for atom in (*node.inputs, *node.results)))
+        match node.primitive:
+            case Read() | Permute() if self.planner.is_in_memory(node.results[0]):
+                _require(self._is_constant_memory(node.inputs[0]))
+                return _Cost(0, 0)
+            case Empty() if is_empty_stack(node.results[0]):
+                return _Cost(0, 0)
+        _require(all(var in self.carried or var in self.stacks for var in filter(self._is_in_memory, node.results)))
+        match node.primitive:
+            case If():
+                return self._branches(node)
+            case For() | While():
+                return self._loop(node)
+            case Push() | Pop():
+                return self._stack(node)
+            case Read() if self._is_in_memory(node.inputs[0]):
+                _require(node.inputs[0] not in self.stacks)
+                return self._access(node.results[0].type, self.variation.of_window(node))
+            case WindowUpdate() if node.inputs[0] in self.carried:
+                return self._update(node)
+        _require(all(is_small(atom.type) for atom in (*node.inputs, *node.results)))
+        _require(not any(atom in self.carried for atom in node.inputs))
+        return self._in_registers(node)
+
+    def _is_in_memory(self, atom: Atom) -> bool:
+        return self.planner.is_in_memory(atom)
+
+    def _is_constant_memory(self, atom: Atom) -> bool:
+        return self._is_in_memory(atom) and atom not in self.carried and atom not in self.stacks
+
+    def _in_registers(self, node: Node) -> _Cost:
+        elements = (node.results[0].type.size or 1) if node.results else 0
+        match node.primitive:
+            case Elementwise() as primitive:
+                each = arithmetic.cost(primitive)
+            case Reduction():
+                each, elements = 1, node.inputs[0].type.size or 1
+            case MatMul():
+                each = node.inputs[0].type.size or 1
+                each //= ArrayType(node.inputs[0].type.shape[:-1], OBJECT).size or 1
+            case Check() | CheckIndex() | Exact():
+                _require(not self.has_written and not node.results[0].type.shape)
+                return _Cost(0.5, 0.5 if all(self.variation[atom] == 0 for atom in node.inputs) else 2)
+            case Read() | WindowUpdate():
+                window = node.inputs[1 if isinstance(node.primitive, Read) else 2 :]
+                _require(all(isinstance(atom, Const) for atom in window))
+                return _Cost(0.5, isinstance(node.primitive, Accumulate))
+            case _:
+                _require(isinstance(node.primitive, Barrier | Broadcast | Empty | Permute | Reshape))
+                return _Cost(0, 0)
+        scalar = each * (1 + elements // 3) / 2
+        return _Cost(scalar, each * elements if self.variation[node.results[0]] is None else scalar)
+
+    def _access(self, of: ArrayType, step: Step) -> _Cost:
+        _require(is_small(of))
+        elements = of.size or 1
+        if step == 0:
+            return _Cost(elements / 2, elements / 2)
+        is_near = step is not None and is_shuffled(step, elements)
+        return _Cost((1 + elements // 2) / 2, 1.5 * abs(step or 0) if is_near else 1.5 * self.lanes * elements)
+
+    def _update(self, node: Node) -> _Cost:
+        self.has_written = True
+        window = ArrayType(node.primitive.window_shape(node.inputs[2:]), OBJECT)
+        step = self.variation.of_window(node)
+        once = self._access(window, step)
+        if not isinstance(node.primitive, Accumulate):
+            return _Cost(2 * once.scalar, 1.5 * once.group)
+        return _Cost(3 * once.scalar, (10 if step == 0 else 2.5) * once.group)
+
+    def _stack(self, node: Node) -> _Cost:
+        stack, values = node.results[0], (node.inputs if isinstance(node.primitive, Push) else node.results)[1:]
+        _require(stack.type.ndim == 1 and all(is_small(value.type) for value in values))
+        elements = sum(value.type.size or 1 for value in values)
+        each = 3 if stack in self.carried else 1 if self.variation[stack] == 0 else 1.5 * self.lanes
+        return _Cost(1 + elements / 2, 1 + elements * each)
+
+    def _branches(self, node: Node) -> _Cost:
+        taken = [branch for branch in node.regions if not raises(branch)]
+        _require(len(taken) == 2 or (len(taken) == 1 and not self.has_written))
+        self._require_handed_on([atom for branch in taken for atom in branch.results])
+        both = _total([self._region(branch) for branch in taken])
+        if self.variation.diverges(node):
+            return _Cost(3 + both.scalar / len(taken), 3 + both.group)
+        return _Cost(1 + both.scalar / len(taken), 1 + both.group / len(taken))
+
+    def _loop(self, node: Node) -> _Cost:
+        (body,) = node.regions
+        self._require_handed_on([*node.inputs, *body.params, *body.results])
+        _require(all(var in self.carried or var in self.stacks for var in filter(self._is_in_memory, body.params)))
+        had_written = self.has_written
+        trip, trips = self._region(body), trips_of(node)
+        if self.has_written and not had_written:
+            self._region(body)  # The checks of the second trip come after the writes of the first.
+        inner = self.planner.plan(node) if isinstance(node.primitive, For) else None
+        # The slowest lane sets the pace.
+        waste = 1 if not self.variation.diverges(node) else 1.5 if self.variation[node.inputs[0]] is None else 1.2
+        return _Cost(inner.cost if inner else trips * (1 + trip.scalar), waste * trips * (1 + trip.group))
+
+    def _require_handed_on(self, atoms: list[Atom]) -> None:
+        _require(all(is_small(a.type) or is_empty_stack(a) or a in self.carried or a in self.stacks for a in atoms))
+
+
+def _total(costs: list[_Cost]) -> _Cost:
+    return _Cost(sum(cost.scalar for cost in costs), sum(cost.group for cost in costs))
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise _UnfitError
