@@ -14,10 +14,11 @@ from plaingrad.primitives.elementwise import Add, Divide, Multiply, Subtract
 from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.staged import Value, atom_of, lift, wrap
+from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
+from plaingrad.transforms.reverse.graft import Graft
 
 
 def linear_region(region: Region, rule: str) -> Region:
@@ -107,7 +108,7 @@ class _Linear(Carrying):
             )
         if rules.is_ours(primitive, "transpose"):
             return super().node(node)
-        return _with_transpose_as_vjp(primitive, linear).emit(*inputs)
+        return _with_own_transpose(primitive, inputs, linear)
 
     def _opened(self, body: Region, inputs: Sequence[Atom], linear: Sequence[bool]) -> list[Atom]:
         return _Linear(Activity(body, compress(body.params, linear), ()), self.rule).inline(body, inputs)
@@ -124,12 +125,21 @@ def _is_linear_in(node: Node, linear: Sequence[bool]) -> bool:
     return True
 
 
-def _with_transpose_as_vjp(primitive: Primitive, linear: Sequence[bool]) -> Primitive:
-    def vjp(primals: Sequence[Value], out: Value, cotangent: Value) -> list[Value]:
-        operands = tuple(rules.described(lift(x).type) if here else x for x, here in zip(primals, linear))
-        returned = list(primitive.run_rule("transpose", operands, cotangent))
-        # The rule may leave out the operands that are not linear.
-        found = iter(returned if len(returned) < len(linear) else compress(returned, linear))
-        return [next(found, None) if here else None for here in linear]
+def _with_own_transpose(primitive: Primitive, inputs: Sequence[Atom], linear: Sequence[bool]) -> Sequence[Atom]:
+    """Emit the primitive, with the derivative that its user's `transpose` rule gives."""
+    results = primitive.emit(*inputs)
 
-    return primitive.with_rules(vjp=vjp)
+    def pull(kept: list[Value], cotangents: list[Value]) -> list[Atom]:
+        out, primals = kept[: len(results)], kept[len(results) :]
+        operands = tuple(rules.described(x.type) if here else x for x, here in zip(primals, linear))
+
+        def rule(given: list[Value]) -> list[Atom]:
+            returned = list(primitive.run_rule("transpose", operands, primitive.from_tuple(given)))
+            # The rule may leave out the operands that are not linear.
+            found = returned if len(returned) < len(linear) else list(compress(returned, linear))
+            types = [x.type for x in compress(primals, linear)]
+            return rules.all_checked(found, types, f"the transpose rule of {primitive.name!r}")
+
+        return rules.run_rule(rule, [x.type for x in out], [None if c is None else atom_of(c) for c in cotangents])
+
+    return Graft(len(results), sum(linear), pull).emit(*results, *compress(inputs, linear), *results, *inputs)

@@ -121,7 +121,8 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
     for slot, change in plan.tapes.items():
         held[slot] = arrays[slot].prefix(count_of(lengths[slot] + (schedule.next - start) * change))
     for slot, running in sums.items():
-        assert isinstance(before := held[slot], Value)
+        before = held[slot]
+        assert isinstance(before, Value)
         held[slot] = running.plus(before, running.total())
     keeper.bind(params, held)
     keeper.run()

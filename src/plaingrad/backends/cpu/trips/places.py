@@ -104,11 +104,10 @@ class Access:
 
     def _accumulate_in_turn(self, elements: Sequence[Value]) -> None:
         f, offsets = self.f, self._lane_offsets()
-        with f.range(0, self.lanes, is_final=True) as lane:
-            with f.if_(f.const(I1, 1) if self.mask is None else f.extract(self.mask, lane)):
-                start = _shifted(f, self.data, count_of(f.extract(offsets, lane)))
-                for position, element in zip(self.positions, elements):
-                    self._add_at(_shifted(f, start, position), f.extract(element, lane))
+        with f.range(0, self.lanes, is_final=True) as lane, f.if_(f.extract(self._full_mask, lane)):
+            start = _shifted(f, self.data, count_of(f.extract(offsets, lane)))
+            for position, element in zip(self.positions, elements):
+                self._add_at(_shifted(f, start, position), f.extract(element, lane))
 
     def _runs(self) -> Iterator[list[Count]]:
         """The positions, together if one wide vector holds them all with no overlap, and otherwise one by one."""
