@@ -85,7 +85,7 @@ def plot(weights, losses, path):
     training.semilogy(losses)
     training.set(title="Training", xlabel="iteration", ylabel="loss")
     shape.legend()
-    forces.legend()
+    forces.legend(loc="lower left")
     figure.savefig(path)
 
 
