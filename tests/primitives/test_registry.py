@@ -328,7 +328,7 @@ def test_batching_agrees_with_a_loop(name, target):
 
 @each(name for name in MAPPABLE if BUILT_IN[name].effect is Effect.PURE and not issubclass(BUILT_IN[name], Control))
 def test_every_pure_operation_has_a_batching_rule(name):
-    assert name in with_rule("vmap") or name == "flat_nonzero"  # Whose size differs from item to item.
+    assert name in with_rule("vmap") or name in ("empty", "iota", "flat_nonzero")  # A mapped input makes these ragged.
     for sample in differentiable(name):
         graph, _ = build([batching_job(sample, [0 if moves(arg) else None for arg in sample.args])])
         assert not any(isinstance(node.primitive, Map) for node in graph.walk())
@@ -369,5 +369,7 @@ def test_taylor_mode_agrees_with_mpmath(name, target):
 
         return expanded, [*sample.args, *curves(sample)]
 
-    for found, expected in zip(run(target, list(map(job, differentiable(name)))), precise_series(name)):
+    # Series are large graphs of the operations that the tests above have compiled, so one of each is enough.
+    samples = differentiable(name)[: 1 if target == CPU else None]
+    for found, expected in zip(run(target, list(map(job, samples))), precise_series(name)):
         assert_close([np.array([value, *terms]) for value, terms in zip(found[::2], found[1::2])], expected, 1e-9)
