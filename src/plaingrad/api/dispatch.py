@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from plaingrad import backends
 from plaingrad.api.errors import FallbackError, FallbackWarning
+from plaingrad.api.tracebacks import hide_our_frames
 from plaingrad.backends.steps import MISS, Entry
 from plaingrad.frontend import sites, staging
 from plaingrad.frontend.misses import Expectations
@@ -24,6 +25,7 @@ from plaingrad.primitives.errors import NegativeExponent, float_powers
 
 MOST_SPECIALISATIONS = 64  # Past this many, the oldest is dropped.
 MOST_ATTEMPTS = 4  # Another thread may change what a call reads while the call is being compiled.
+MOST_RESTARTS = 256  # A call starts again for each type of result that a part in Python gives for the first time.
 _CHANGED = "the arguments or the globals of a function keep changing while it is being compiled"
 
 
@@ -71,6 +73,13 @@ class Dispatcher:
     def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if cursor.builder is not None:
             return hooks.stage(root, *args, **kwargs)
+        try:
+            return self._run(root, args, kwargs)
+        except Exception as error:
+            hide_our_frames(error)
+            raise
+
+    def _run(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         attempts = 0
         while True:
             for entry in (entries := self.entries):
@@ -136,7 +145,7 @@ class Dispatcher:
             outer, log = sites.running.log, sites.Log()
             sites.running.log, bare = log, first
             try:
-                while True:
+                for _ in range(MOST_RESTARTS):
                     try:
                         result = bare(root, args, kwargs)
                     except (Surprise, Retry, NegativeExponent) as lesson:
@@ -146,6 +155,10 @@ class Dispatcher:
                             raise RuntimeError(_CHANGED)
                         return result
                     bare = self._replace(bare, Request(root, args, kwargs, self.is_fixed), reason, log)
+                raise FallbackError(f"one call has been compiled {MOST_RESTARTS} times, most lately because {reason}")
+            except Exception as error:
+                hide_our_frames(error)
+                raise
             finally:
                 sites.running.log = outer
 

@@ -11,31 +11,28 @@ import enum
 import functools
 import inspect
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from plaingrad.backends.signature import Form
 from plaingrad.backends.steps import Op
-from plaingrad.frontend import classes, memory, wrappers
+from plaingrad.frontend import classes, wrappers
 from plaingrad.frontend.frames import Environment
-from plaingrad.frontend.guards import Guards, Source
-from plaingrad.frontend.rows import Layout, Leaf, Rows
-from plaingrad.frontend.session import Hint, Knowledge, session
+from plaingrad.frontend.guards import Source
+from plaingrad.frontend.inputs import ANCIENT, Inputs
+from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.session import Knowledge
 from plaingrad.frontend.source import find_definition, is_library, is_ours, package_of
-from plaingrad.frontend.trees import Tree
-from plaingrad.frontend.values import UNBOUND, Box, Closure, Intrinsic, Method, Partial, PyObject
-from plaingrad.ir import DTYPES, OBJECT, ArrayType, Builder, Var
+from plaingrad.frontend.values import UNBOUND, Box, Closure, Flavour, Intrinsic, Method, Partial, PyObject
+from plaingrad.ir import DTYPES, ArrayType, Builder
 from plaingrad.primitives import hooks
 from plaingrad.primitives.base import Primitive
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.places import Cell, Place
-from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Scalar, Staged, Value
+from plaingrad.primitives.places import Place
+from plaingrad.primitives.staged import PYTHON_DTYPES, Staged, Value
 
-ANCIENT = -1  # The birth of what existed before the call: older than any region.
 LONGEST_CONTAINER = 512
 MOST_GUARDS = 8192  # Past this many, any further container is left to Python.
 LONGEST_STATIC_LIST = 32  # A longer list of numbers of one type is passed as an array.
@@ -43,18 +40,6 @@ MOST_STRINGS = 8  # A string that has had more values than this is left to Pytho
 
 _COMPARED = (str, bytes, range, frozenset, np.dtype, Primitive)
 _IDENTIFIED = (type(None), bool, type(...), enum.Enum, type, ModuleType, np.ufunc, type(np.sum), FunctionType)
-
-
-@dataclass
-class Input:
-    """A parameter of the graph. An array that is not regular reaches the graph as a copy."""
-
-    var: Var
-    form: Form
-    source: Source
-    is_regular: bool = True
-    array: Any = None
-    cell: Cell | None = None
 
 
 @dataclass
@@ -66,22 +51,18 @@ class Variable:
     store: str
 
 
-class Captures:
+class Captures(Inputs):
     def __init__(
         self, knowledge: Knowledge, builder: Builder | None, overlapping: dict[str, Any] | None = None
     ) -> None:
         """Without a builder for the graph's parameters, all that is captured is constant."""
-        self.knowledge, self.builder, self.is_constant = knowledge, builder or Builder(), builder is None
-        self.guards = Guards()
-        self.inputs: list[Input] = []
+        super().__init__(knowledge, builder or Builder(), overlapping or {})
+        self.is_constant = builder is None
         self.variables: dict[Hashable, Variable] = {}
         self.boxes: dict[Box, tuple[Source, Any]] = {}  # Each with the contents that it had.
         self.origins: dict[int, tuple[Value, Source]] = {}  # By the id of the staged value.
-        self.overlapping = overlapping or {}  # Arrays that are views of one flat cell, by path.
         self._taken: dict[int, tuple[Any, Source, Value]] = {}
-        self._sizes: dict[int, tuple[Hashable, Var]] = {}
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
-        self._flat: Array | None = None
 
     def take(self, source: Source, value: Any, *, steady: bool = False) -> Value:
         """The staged form of `value`. A `steady` int is static until a call shows that it changes."""
@@ -99,13 +80,8 @@ class Captures:
             return self._abstract(source, value)
         staged = None if self._hinted("escape", source.path) else self._structured(source, value, steady)
         if staged is None and value is not None:
-            self.guards.require(source, Op.HAS_TYPE, type(value))
-            return self.object_at(source, type(value))
+            return self._object(source, value)
         return staged
-
-    def object_at(self, source: Source, kind: type | None) -> PyObject:
-        known = next((i.var for i in self.inputs if i.source == source and i.var.type.dtype == OBJECT), None)
-        return PyObject(known or self._param(source, ArrayType((), OBJECT), Form.PYTHON).var, kind)
 
     def global_variable(self, namespace: dict[str, Any], name: str) -> Place:
         key = id(namespace), name
@@ -138,6 +114,11 @@ class Captures:
             self._require_absent(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
         return name in vars(cls)
 
+    def keep_apart(self, left: Value, right: Value) -> None:
+        """Staging has relied on these being two objects. If both came from outside, a later call may pass one."""
+        if left is not right and id(left) in self.origins and id(right) in self.origins:
+            self.guards.require(self.origins[id(left)][1], Op.IS_NOT, self.origins[id(right)][1])
+
     def take_constant(self, value: Any) -> Value:
         """A value that cannot change: a library's, or one that staging has made."""
         from plaingrad.frontend.natives import adopt
@@ -147,69 +128,21 @@ class Captures:
     def take_function(self, function: FunctionType) -> Value:
         return self.take(self.guards.constant(function, function.__name__), function)
 
-    def require_writeable(self, source: Source, expected: bool) -> None:
-        self._require_that(f"whether {source.label} is writeable", expected, _is_writeable, source)
-
     def _attributes_of(self, cls: type) -> Source:
-        return self.guards.constant(vars(cls), path=f"vars({self.guards.namespace.name(cls)})")
+        return self.guards.constant(vars(cls), path=f"vars({self.guards.constant(cls).path})")
 
     def _require_absent(self, namespace: Source, name: str, label: str) -> None:
         self._require_that(f"whether {label} exists", False, operator.contains, namespace, name)
-
-    def _require_that(self, label: str, expected: Any, function: Any, *arguments: Any) -> None:
-        self.guards.require(self.guards.call(function, *arguments, label=label), Op.EQUALS, expected)
-
-    def _hinted(self, decision: str, subject: Hashable) -> bool:
-        return Hint(decision, subject) in self.knowledge.hints
-
-    def _varies(self, key: Hashable, value: Any) -> bool:
-        if self.knowledge.seen.setdefault(key, value) != value:
-            self.knowledge.varying.add(key)
-        return key in self.knowledge.varying
 
     def _mirror(self, key: Hashable, value: Value, store: str) -> Place:
         self.variables[key] = Variable(place := Place(value), value, store)
         place.born = ANCIENT
         return place
 
-    def _param(self, source: Source, type: ArrayType, form: Form) -> Input:
-        var = self.builder.param(type)
-        for defined in (var, *(size for _, size in var.bound_sizes)):
-            defined.born = ANCIENT
-        self.inputs.append(Input(var, form, source))
-        return self.inputs[-1]
-
     def remember(self, source: Source, value: Any, staged: Value) -> Value:
         self._taken[id(value)] = value, source, staged
         self.origins[id(staged)] = staged, source
         return staged
-
-    def _static(self, source: Source, value: Any) -> Any:
-        self.guards.require(source, Op.HAS_TYPE, type(value))
-        self.guards.require(source, Op.EQUALS, value)
-        return value
-
-    def _number(self, source: Source, value: Any, steady: bool) -> Value:
-        whole = isinstance(value, int | np.integer)
-        if self._hinted("static", source.path) and value == value:
-            self._static(source, value)
-            if not whole and not (value.real and (value.imag or not np.iscomplexobj(value))):
-                self._require_that(source.label, repr(value), repr, source)  # Equal zeros may differ in sign.
-            return value
-        if whole and (not -(2**63) <= int(value) < 2**63 or (steady and not self._varies(source.path, value))):
-            return self._static(source, value)
-        weak = type(value) in PYTHON_DTYPES
-        var = self._param(source, ArrayType((), np.dtype(type(value))), Form.PYTHON if weak else Form.SCALAR).var
-        session().causes[var] = [Hint("static", source.path)]
-        return Scalar(var, weak)
-
-    def _abstract(self, source: Source, described: ArrayType) -> Value:
-        var = self._param(source, ArrayType(described.shape, described.dtype), Form.ARRAY).var
-        if not described.shape:
-            return Scalar(var)
-        cell = Cell(var)
-        cell.born = ANCIENT
-        return Array(cell)
 
     def _structured(self, source: Source, value: Any, steady: bool) -> Value:
         """The staged form of a value that is no number, or None if it has none."""
@@ -263,9 +196,15 @@ class Captures:
     def container(self, source: Source, value: Any, steady: bool) -> Value:
         if type(value) is list and len(value) > LONGEST_STATIC_LIST and (kind := _element_type(value)):
             return self._box(source, value, lambda: self._rows(source, value, kind))
+        if type(value) is tuple and _is_long(value) and (kind := _element_type(value)):
+            box = self._box(source, value, lambda: self._rows(source, value, kind))
+            box.kind, box.flavour = list, Flavour(tuple)
+            return box
         keys = value if isinstance(value, dict) else ()
-        is_large = len(value) > LONGEST_CONTAINER or (value and len(self.guards.clauses) > MOST_GUARDS)
-        if is_large or not all(map(_is_constant_key, keys)):
+        if _is_long(value):
+            self._require_that(f"whether {source.label} is long", True, _is_long, source)
+            return None
+        if (value and len(self.guards.clauses) > MOST_GUARDS) or not all(map(_is_constant_key, keys)):
             self._require_that(f"whether {source.label} has items", True, bool, source)
             return None
         if isinstance(value, dict):
@@ -291,47 +230,10 @@ class Captures:
         self.boxes[box] = source, box.value
         return box
 
-    def _rows(self, source: Source, numbers: list[Any], kind: type) -> Rows:
+    def _rows(self, source: Source, numbers: Any, kind: type) -> Rows:
         self._require_that(f"the type of the items of {source.label}", kind, _element_type, source)
         column = self._array(self.guards.call(np.array, source, kind, label=source.label), np.array(numbers, kind))
-        return Rows(Layout(Tree(leaf=True), (Leaf(column.dtype, 0, kind in PYTHON_DTYPES),)), (column,))
-
-    def _array(self, source: Source, array: Any) -> Array:
-        if source.path in self.overlapping:
-            return self._overlapping(source)
-        regular = memory.is_regular(array)
-        if not regular:
-            self.guards.require(source, Op.HAS_TYPE, type(array))
-            self._require_that(f"the layout of {source.label}", memory.layout(array), memory.layout, source)
-        if not regular or not array.flags.writeable:
-            self.require_writeable(source, array.flags.writeable)
-        keys = [(source.path, array.ndim, axis) for axis in range(array.ndim)]
-        shape = list(map(self._size, keys, array.shape))
-        taken = self._param(source, ArrayType(shape, array.dtype.newbyteorder("=")), Form.ARRAY)
-        for axis, size in taken.var.bound_sizes:
-            self._sizes.setdefault(array.shape[axis], (keys[axis], size))
-            session().causes[size] = [Hint("static", keys[axis])]
-        taken.array, taken.is_regular = array, regular
-        taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=array.flags.writeable)
-        taken.cell.born = ANCIENT
-        return Array(taken.cell)
-
-    def _size(self, key: Hashable, size: int) -> int | Var | None:
-        """Static until it changes. Runtime sizes that have always been equal are one variable."""
-        if not self._varies(key, size) or self._hinted("static", key):
-            return size
-        leader, var = self._sizes.get(size, (key, None))
-        return None if self._varies((key, "equal"), leader) else var
-
-    def _overlapping(self, source: Source) -> Array:
-        geometry = memory.Geometry.of(*self.overlapping.values())
-        if geometry is None:
-            raise Unsupported("arrays of different kinds overlap in memory, and one is written")
-        member = list(self.overlapping).index(source.path)
-        if self._flat is None:
-            flat = self.guards.call(geometry.flat, source, member, label=f"the memory of {source.label}")
-            self._flat = self._array(flat, geometry.flat(self.overlapping[source.path], member))
-        return geometry.view(self._flat, member)
+        return Rows.of_numbers(column, weak=kind in PYTHON_DTYPES)
 
     def _function(self, source: Source, function: FunctionType) -> Closure:
         code, namespace, guards = function.__code__, function.__globals__, self.guards
@@ -399,7 +301,8 @@ def _is_constant_key(key: Any) -> bool:
     return isinstance(key, (*_IDENTIFIED, str, bytes, int, float, np.number))
 
 
-_is_writeable = operator.attrgetter("flags.writeable")
+def _is_long(container: Any) -> bool:
+    return len(container) > LONGEST_CONTAINER
 
 
 def _spell_keys(entries: dict[Any, Any]) -> str:
@@ -414,7 +317,7 @@ def _is_filled(cell: Any) -> bool:
     return True
 
 
-def _element_type(items: list[Any]) -> type | None:
+def _element_type(items: Sequence[Any]) -> type | None:
     """The one type of the items, if they are numbers that an array holds exactly."""
     kind, *others = set(map(type, items)) or [object]
     if others or not (kind in (int, float, complex) or (issubclass(kind, np.number) and np.dtype(kind) in DTYPES)):

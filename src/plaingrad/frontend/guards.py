@@ -31,10 +31,14 @@ KWARGS = Source("kwargs", "kwargs", "the keyword arguments")
 class Namespace(dict[str, Any]):
     """The globals of generated code. Users' text reaches that code only through here or through `repr`."""
 
+    def __init__(self) -> None:
+        self._names: dict[int, str] = {}
+
     def name(self, value: Any) -> str:
+        """Text for the value, which holds no address and so is the same in any process."""
         if value is None or type(value) in (bool, str) or (type(value) is int and value.bit_length() <= 64):
             return repr(value)
-        self[name := f"c{id(value):x}"] = value
+        self[name := self._names.setdefault(id(value), f"c{len(self._names)}")] = value
         return name
 
     def define(self, parameters: str, lines: list[str]) -> Any:
@@ -63,7 +67,7 @@ class Guards:
     def constant(self, value: Any, label: str = "", path: str = "") -> Source:
         """A value that is made anew for each attempt needs a `path`, if anything is fetched from it."""
         name = self.namespace.name(value)
-        source = Source(path or name, name, label, is_constant=True)
+        source = Source(path or (f"@{id(value):x}" if name in self.namespace else name), name, label, is_constant=True)
         self.constants[source] = value
         return source
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from plaingrad.backends.signature import Form
-from plaingrad.backends.steps import Op
-from plaingrad.frontend.captures import Captures, Input
+from plaingrad.frontend.captures import Captures
+from plaingrad.frontend.inputs import Input
 from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.values import UNBOUND, Box
 from plaingrad.ir import Atom, Const
@@ -76,9 +76,9 @@ class Results(Renderer):
             if box.load() is not initial:
                 lines += self._write_back(box, source.name, initial)
                 # Had it been one object with another, that one would have had to see the write.
-                for other, (where, _) in self.captures.boxes.items():
-                    if other is not box and other.kind is box.kind:
-                        self.captures.guards.require(source, Op.IS_NOT, where)
+                for other in self.captures.boxes:
+                    if other.kind is box.kind:
+                        self.captures.keep_apart(box, other)
         return lines
 
     def _write_back(self, box: Box, name: str, initial: Value) -> list[str]:

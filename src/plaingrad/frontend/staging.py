@@ -18,8 +18,9 @@ from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.backends.steps import Op
 from plaingrad.frontend import calls, memory, natives, paths
 from plaingrad.frontend.attempts import attempt
-from plaingrad.frontend.captures import Captures, Input
+from plaingrad.frontend.captures import Captures
 from plaingrad.frontend.guards import ARGS, KWARGS, ROOT, Guards, Source
+from plaingrad.frontend.inputs import Input
 from plaingrad.frontend.misses import Expectations, Parameter
 from plaingrad.frontend.results import Results
 from plaingrad.frontend.rows import Retry
@@ -188,10 +189,13 @@ def _assemble(captures: Captures, results: Results, written: list[Input], ending
     builder, guards, inputs = captures.builder, captures.guards, captures.inputs
     body = builder.finish([])
     nodes = [node for region in (body, *(f.body for f in body.functions)) for node in region.walk()]
-    sites = list({node.primitive.run.site: None for node in nodes if isinstance(node.primitive, PyExecute)})
-    may_restart = bool(sites) or any(
+    runners = [node.primitive.run for node in nodes if isinstance(node.primitive, PyExecute)]
+    sites = list({runner.site: None for runner in runners})
+    may_restart = not all(runner.is_certain for runner in runners) or any(
         issubclass(getattr(n.primitive, "error", int), Retry | NegativeExponent) for n in nodes
     )
+    for runner in runners:
+        runner.logs = may_restart
 
     # A call that may start again must leave its arguments as they were until it ends.
     in_place = [taken for taken in written if not may_restart and taken.is_regular]

@@ -133,6 +133,9 @@ def _leave(f: Function, address: Value, frame: Value, results: Value) -> Value:
         with f.if_else(cells.allows(cell, Forms.ARRAY) & is_large) as (large, small):
             with large:
                 boxed.value = handover.PIECE.call(f, handover.HAND_OVER, cell.address, context.arena)
+                with f.if_(boxed.value.eq(0), likely=False):
+                    abi.call(f, "PyErr_Clear", VOID)
+                    f.ret(Status.NO_MEMORY)
             with small:
                 boxed.value = boxing.box(f, cell)
         with f.if_(boxed.value.eq(0), likely=False):
@@ -177,6 +180,8 @@ def _conclude(f: Function, address: Value, first_status: Value) -> Value:
         f.ret(call.outcome)
     with f.if_(status.value.eq(Status.MISFIT)):
         f.ret(_misfit(f))
+    with f.if_(status.value.eq(Status.NO_MEMORY)):
+        arena.empty(f, context.arena)  # Whoever handles the error will need memory too.
     with f.if_(status.value.ne(Status.RAISED)):
         abi.release(f, call.outcome)
         call.outcome = _new_error(f, context, status.value)

@@ -2,6 +2,7 @@
 
     Arena *acquire(void)                    an arena that no other call is using; null if there is no memory
     void   release(Arena *)                 frees all that is still allocated in it and in its workers' arenas
+    void   empty(Arena *)                   does that too, and gives all their memory back to the system
     Arena *for_worker(Arena *, i64 worker)  the arena for one thread of a parallel job; null if there is no memory
     void  *alloc(Arena *, u64 bytes)        aligned to 64 bytes and not cleared; null if there is no memory
     void   free(void *block)                null is allowed
@@ -32,6 +33,7 @@ from plaingrad.backends.cpu.runtime.piece import Piece
 
 ACQUIRE = Signature("plaingrad_arena_acquire", PTR)
 RELEASE = Signature("plaingrad_arena_release", VOID, (PTR,))
+EMPTY = Signature("plaingrad_arena_empty", VOID, (PTR,), "nounwind cold")
 FOR_WORKER = Signature("plaingrad_arena_for_worker", PTR, (PTR, I64))
 REFILL = Signature("plaingrad_arena_refill", PTR, (PTR, I64), "nounwind cold")
 GROW = Signature("plaingrad_arena_grow", PTR, (PTR, PTR, I64, I64), "nounwind cold")
@@ -50,6 +52,10 @@ def acquire(f: Function) -> Value:
 
 def release(f: Function, arena: Value) -> None:
     PIECE.call(f, RELEASE, arena)
+
+
+def empty(f: Function, arena: Value) -> None:
+    PIECE.call(f, EMPTY, arena)
 
 
 def for_worker(f: Function, arena: Value, worker: Value) -> Value:
@@ -104,6 +110,7 @@ def _write(module: Module) -> None:
     module.define(_SWEEP, _sweep)
     module.export(ACQUIRE, _acquire)
     module.export(RELEASE, _release)
+    module.export(EMPTY, _empty)
     module.export(FOR_WORKER, _for_worker)
     module.export(REFILL, _refill)
     module.export(GROW, _grow)
@@ -143,6 +150,10 @@ def _release(f: Function, address: Value) -> None:
     with f.if_((arena.unsettled | arena.workers).ne(0) | (arena.held > _cap(f))):
         f.call(_SWEEP, address, _cap(f))
     arena["busy"].atomic_store(0, "release")
+
+
+def _empty(f: Function, address: Value) -> None:
+    f.call(_SWEEP, address, 0)
 
 
 def _sweep(f: Function, address: Value, keep: Value) -> None:

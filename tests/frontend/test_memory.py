@@ -1,0 +1,278 @@
+"""Arguments as users hold them give NumPy's result, read or written, under jit and under grad."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from behaviour import assert_alike
+from numpy.lib.stride_tricks import as_strided
+from numpy.testing import assert_allclose, assert_array_equal
+
+import plaingrad as pg
+
+
+def matrix():
+    return np.arange(1.0, 13.0).reshape(3, 4) / 7
+
+
+def unaligned(folder):
+    array = np.zeros(8 * 12 + 1, np.uint8)[1:].view(float).reshape(3, 4)
+    array[...] = matrix()
+    return array
+
+
+def mapped(folder, order="C"):
+    array = np.memmap(folder / f"{len(list(folder.iterdir()))}.bin", float, "w+", shape=(3, 4), order=order)
+    array[...] = matrix()
+    return array
+
+
+def read_only(folder):
+    array = matrix()
+    array.flags.writeable = False
+    return array
+
+
+WRITEABLE = {
+    "plain": lambda _: matrix(),
+    "fortran": lambda _: np.asfortranarray(matrix()),
+    "backwards": lambda _: matrix()[::-1, ::-1],
+    "gaps": lambda _: np.repeat(matrix(), 2, axis=1)[:, ::2],
+    "unaligned": unaligned,
+    "swapped": lambda _: matrix().astype(np.dtype(float).newbyteorder()),
+    "field": lambda _: np.rec.fromarrays([matrix(), np.zeros((3, 4), "i1")]).view(np.ndarray)["f0"],
+    "mapped": mapped,
+    "mapped by columns": lambda folder: mapped(folder, "F"),
+    "empty": lambda _: np.zeros((0, 4)),
+}
+READ_ONLY = {"read-only": read_only, "zero strides": lambda _: np.broadcast_to(matrix()[0], (3, 4))}
+LAYOUTS = WRITEABLE | READ_ONLY
+
+
+def energy(x):
+    return np.sum(x**2 * np.arange(4.0)) + np.sum(x.reshape(-1)[:5]) + np.sum(x.T[1])
+
+
+def shift(x):
+    x[1:] += x[:-1]
+    x[:, 0] = -1.0
+    return x[:, 1]
+
+
+# Each meets every layout in turn, so that a form compiled for one has its chance to misread the next.
+ENERGY, SLOPE, SHIFT = (pg.jit(f, fallback="error") for f in (energy, pg.grad(energy), shift))
+SLOPE_IN_WEIGHT = pg.grad(lambda w, x: energy(w * x))
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_any_layout_is_read(name, tmp_path):
+    x = LAYOUTS[name](tmp_path)
+    plain, linear = np.array(x, float, order="C"), np.zeros(x.shape)
+    linear.flat[:5] += 1
+    linear[:, 1] += 1
+    assert_allclose(ENERGY(x), energy(plain), rtol=1e-13)
+    assert_allclose(SLOPE(x), 2 * plain * np.arange(4.0) + linear, rtol=1e-13, strict=True)
+    assert_allclose(SLOPE_IN_WEIGHT(1.0, x), np.sum(SLOPE(plain) * plain), rtol=1e-13)
+    assert_array_equal(x, plain)
+
+
+@pytest.mark.parametrize("name", WRITEABLE)
+def test_any_layout_is_written(name, tmp_path):
+    ours, theirs = WRITEABLE[name](tmp_path), WRITEABLE[name](tmp_path)
+    column = SHIFT(ours)
+    assert_array_equal(column, shift(theirs))
+    assert_array_equal(ours, theirs)
+    assert np.shares_memory(column, ours) or not ours.size
+
+
+@pytest.mark.parametrize("name", READ_ONLY)
+def test_a_read_only_argument_is_never_written(name, tmp_path):
+    SHIFT(matrix())
+    with pytest.raises(ValueError, match="read-only"):
+        SHIFT(READ_ONLY[name](tmp_path))
+
+
+@pytest.mark.parametrize("name", WRITEABLE)
+def test_a_write_through_reshape_lands_where_it_does_in_numpy(name, tmp_path):
+    def clear(x):
+        x.reshape(-1)[:2] = 0.0
+
+    ours, theirs = WRITEABLE[name](tmp_path), WRITEABLE[name](tmp_path)
+    pg.jit(clear, fallback="allow", backend="vm")(ours), clear(theirs)
+    assert_array_equal(ours, theirs)
+
+
+def test_an_array_that_overlaps_itself_is_written_as_in_numpy():
+    def bump(x):
+        for i in range(len(x)):
+            x[i] += 1.0
+
+    compiled = pg.jit(bump, fallback="allow")
+    compiled(np.zeros(6)[::2])
+    compiled(as_strided(cell := np.zeros(1), (3,), (0,)))
+    assert cell[0] == 3.0
+
+
+def test_numbers_in_any_form_give_numpys_types():
+    def affine(x):
+        return x * 3 + 1
+
+    compiled = pg.jit(affine, fallback="error")
+    scalars = [np.float32(2), np.float64(2), np.int8(2), np.longlong(2), np.uint64(2), np.bool_(1), np.complex64(2j)]
+    for x in [2.0, 2, True, 2j, *scalars, np.array(2.0), np.array(2, "i4"), np.array(2.0, ">f8")] * 2:
+        assert_alike(compiled(x), affine(x))
+        assert isinstance(compiled(x), np.generic) == isinstance(affine(x), np.generic)
+
+
+@pytest.mark.parametrize("x", [2.0, np.float32(2), np.array(2.0), np.array(2.0, ">f4")])
+def test_a_number_in_any_form_has_a_slope(x):
+    slope = pg.grad(lambda x: x**3)(x)
+    assert slope == 12.0 and slope.dtype == np.result_type(x) and slope.shape == ()
+
+
+def test_a_0d_array_is_written():
+    def bump(x):
+        x += 1.0
+        x[...] *= 2.0
+
+    pg.jit(bump, fallback="error")(x := np.array(1.0))
+    assert x == 4.0
+
+
+@pytest.mark.parametrize(
+    "x", [[1.0, 2.0], [1.0, 2], (1.0, 2.0), [[1.0, 2.0]] * 2, [0.5] * 1000, (0.5,) * 1000, [[0.5] * 30] * 600]
+)
+def test_lists_serve_as_arrays(x):
+    assert pg.jit(lambda x: np.sum(np.square(x)), fallback="allow")(x) == np.sum(np.square(x))
+    assert pg.grad(lambda w, x: np.sum(w * np.asarray(x)))(1.0, x) == np.sum(x)
+
+
+@pytest.mark.parametrize("length", [2, 100])
+def test_the_gradient_in_a_list_is_a_list(length):
+    assert pg.grad(lambda x: np.sum(np.square(x)))([1.5] * length) == [3.0] * length
+
+
+def test_an_array_may_have_more_elements_than_32_bits_can_count():
+    x = np.zeros(2**31 + 5, np.int8)  # Pages that are never written take no memory.
+
+    def poke(x, i):
+        x[i] += 3
+        x[-2:] += 1
+        return x[i], x.size, np.sum(x[i - 1000 :])
+
+    assert pg.jit(poke, fallback="error")(x, 2**31 + 1) == (3, 2**31 + 5, 5)
+    assert pg.jit(lambda x: np.argmax(x) + np.sum(x), fallback="error")(x) == 2**31 + 1 + 5
+
+
+class Tagged(np.ndarray):
+    def __mul__(self, other):
+        return np.asarray(self) * 0
+
+
+with pytest.warns(PendingDeprecationWarning):
+    FOREIGN = {
+        "float16": matrix()[:, :3].astype(np.float16),
+        "longdouble": matrix()[:, :3].astype(np.longdouble),
+        "object": matrix()[:, :3].astype(object),
+        "MaskedArray": np.ma.masked_greater(matrix()[:, :3], 1.0),
+        "matrix": np.matrix(matrix()[:, :3]),
+        "Tagged": matrix()[:, :3].view(Tagged),
+    }
+
+
+def squares(x):
+    return (x * x).sum()
+
+
+SQUARES = pg.jit(squares, fallback="allow")
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_what_does_not_compile_runs_in_python_or_is_refused_by_name(name):
+    x, name = FOREIGN[name], np.dtype(np.longdouble).name if name == "longdouble" else name
+    SQUARES(matrix()[:, :3].copy()), SQUARES(matrix()[:, :3])
+    assert_array_equal(SQUARES(x), squares(x), strict=True)
+    with pytest.raises(pg.FallbackError, match=name):
+        pg.jit(squares, fallback="error")(x)
+    with pytest.raises(TypeError, match=name):
+        pg.grad(squares)(x)
+
+
+def test_an_array_that_compiles_is_not_left_to_python_after_one_that_does_not():
+    compiled = pg.jit(squares, fallback="allow", backend="vm")
+    compiled(FOREIGN["float16"]), compiled(matrix())
+    assert (
+        compiled.dispatcher.recompilations[-1] == "argument x.dtype was dtype('float16'), and is now dtype('float64')"
+    )
+
+
+TABLE = pd.DataFrame({"x": [1.0, 2.0, 4.0], "y": [2.0, np.nan, 7.0]}, index=[2, 0, 1])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda table: np.sum((table.y - 2.0 * table.x) ** 2),
+        lambda table: table.x[0] + table.x.std(),
+        lambda table: (table.x[1:] - table.x[:-1]).to_numpy(),
+        lambda table: np.asarray(table) @ np.ones(2),
+    ],
+)
+def test_pandas_keeps_its_own_meanings(f):
+    assert_alike(pg.jit(f, fallback="allow", backend="vm")(TABLE), f(TABLE))
+
+
+@pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
+def test_a_gradient_takes_data_out_of_pandas_but_does_not_pass_through_it():
+    assert pg.grad(lambda w, x: np.sum(w * np.asarray(x)) + w * x[0])(1.0, TABLE.x) == 9.0
+    assert pg.grad(lambda w, table: np.sum(w * table["x"].to_numpy()))(1.0, TABLE) == 7.0
+    with pytest.raises(pg.DifferentiationError, match=r"Series \(its \.to_numpy"):
+        pg.grad(lambda w, x: np.sum(w * x))(1.0, TABLE.x)
+    with pytest.raises(TypeError, match="DataFrame"):
+        pg.grad(squares)(TABLE)
+
+
+def smear(source, target):
+    for i in range(len(target)):
+        target[i] += source[i]
+    return source.sum()
+
+
+OVERLAPS = {
+    "same": lambda x: (x, x),
+    "equal views": lambda x: (x[:], x[:]),
+    "ahead": lambda x: (x[1:], x[:-1]),
+    "behind": lambda x: (x[:-1], x[1:]),
+    "mirrored": lambda x: (x[::-1], x),
+    "interleaved": lambda x: (x[::2], x[1::2]),
+    "strided": lambda x: (x[:4], x[::2]),
+    "apart": lambda x: (x[:4], x[4:]),
+    "transposed": lambda x: (x[:4].reshape(2, 2).T, x[:4].reshape(2, 2)),
+    "columns": lambda x: (x.reshape(2, 4)[:, :2], x.reshape(2, 4)[:, 1:3]),
+    "read-only source": lambda x: (np.broadcast_to(x[:-1], 7), x[1:]),
+    "other dtype": lambda x: (x.view(np.int64)[:-1], x[1:]),
+}
+SMEAR = pg.jit(smear, fallback="allow")
+
+
+@pytest.mark.parametrize("name", OVERLAPS)
+def test_overlapping_arguments_see_each_others_writes(name):
+    for _ in range(2):
+        ours, theirs = np.arange(1.0, 9.0), np.arange(1.0, 9.0)
+        assert_alike(SMEAR(*OVERLAPS[name](ours)), smear(*OVERLAPS[name](theirs)))
+        assert_array_equal(ours, theirs)
+
+
+def test_an_argument_may_overlap_a_captured_array():
+    state = np.arange(1.0, 6.0)
+
+    def f(target):
+        return smear(state, target)
+
+    compiled = pg.jit(f, fallback="error")
+    assert compiled(np.zeros(4)) == 15.0
+    assert compiled(state[1:]) == 35.0 and list(state) == [1, 3, 6, 10, 15]
+
+
+def test_the_same_array_twice_has_two_gradients():
+    x = np.arange(3.0)
+    assert_array_equal(pg.grad(lambda a, b: np.sum(a * a * b), (0, 1))(x, x), [2 * x * x, x * x])
