@@ -1,13 +1,17 @@
 """Times each library function against NumPy at about a million elements, and lists those that take twice as long.
 
 python benchmarks/library.py [TEXT ...]   # only the expressions that contain one of the texts
+
+It counts the CPU time of the whole process, so set PLAINGRAD_NUM_THREADS=1 and OPENBLAS_NUM_THREADS=1.
 """
 
 import linecache
 import sys
+import time
 import timeit
 
 import numpy as np
+import scipy
 
 import plaingrad as pg
 
@@ -37,11 +41,29 @@ OTHERS = """
     np.maximum.accumulate(x); np.logaddexp.reduce(x); np.gcd(i, 360); np.bitwise_count(i); np.ldexp(x, i % 9); i // 7
     np.packbits(b); np.average(x, weights=y); np.hanning(len(x)); np.unravel_index(i, (1000, 1000))
     np.add.reduceat(x, np.arange(0, len(x), 10)); np.take_along_axis(m, i.reshape(m.shape) % 1000, 1)
+    np.unique(i, return_inverse=True); np.isin(i, i[:1000]); np.setdiff1d(i, i[:1000]); np.bincount(i % 100)
+    np.linalg.solve(m, x[:1000]); np.linalg.inv(m); np.linalg.slogdet(m); np.linalg.cholesky(m + 1000 * np.eye(1000))
+    np.linalg.qr(m); np.linalg.eigvalsh(m); np.linalg.svdvals(m[:300]); np.linalg.pinv(m[:100])
+    np.linalg.lstsq(x.reshape(-1, 10), y[:100000]); np.polyfit(x[:250000], y[:250000], 3)
+    np.linalg.solve(x.reshape(-1, 4, 4), y.reshape(-1, 4, 4)); np.linalg.det(x.reshape(-1, 4, 4))
+    np.linalg.inv(x.reshape(-1, 10, 10)); np.linalg.inv(x.reshape(-1, 20, 20)); np.linalg.inv(x.reshape(-1, 50, 50))
+    np.linalg.eigh(x[:90000].reshape(-1, 3, 3)); np.fft.fft(x); np.fft.irfft(x); np.fft.rfft2(m); np.exp(1j * x)
+    abs(x + 1j * y); (x + 1j) / (y + 1j); (m[:300] + 1j) @ (m + 1j); np.polynomial.chebyshev.chebval(x, y[:8])
+    scipy.linalg.solve_triangular(m + 1000 * np.eye(1000), m)
+    scipy.linalg.solve_banded((1, 1), m.reshape(4, -1)[:3], y[:250000])
+    scipy.linalg.expm(m[:300, :300] / 30); scipy.linalg.toeplitz(m[0])
+    scipy.spatial.distance.cdist(m[:, :3], m[:, 3:6])
+    scipy.spatial.distance.pdist(m[:, :8]); scipy.signal.convolve2d(m, m[:3, :3]); scipy.signal.fftconvolve(x, y[:999])
+    scipy.signal.lfilter(y[:3], [1, 0.5, 0.1], x); scipy.ndimage.gaussian_filter(m, 2)
+    scipy.ndimage.uniform_filter(m, 9)
+    scipy.integrate.simpson(x); scipy.stats.norm.logpdf(x, y); scipy.stats.gamma.cdf(x, 2); scipy.special.betaln(x, y)
 """
+SPECIAL = "erf erfc erfinv ndtr ndtri log_ndtr expit logit gamma gammaln digamma i0 j0 k0 logsumexp softmax"
 EXPRESSIONS = [
     *(f"np.{name}(x)" for name in UNARY.split()),
     *(f"np.{name}(x, y)" for name in BINARY.split()),
     *(f"np.{name}(m, {axis})" for name in ALONG_AN_AXIS.split() for axis in (0, 1)),
+    *(f"scipy.special.{name}(x)" for name in SPECIAL.split()),
     *(part.strip() for line in OTHERS.strip().splitlines() for part in line.split(";")),
 ]
 
@@ -49,14 +71,14 @@ EXPRESSIONS = [
 def function_of(expression):
     source, file = f"def function(x, y, m, i, b):\n    return {expression}\n", f"<{expression}.>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    namespace = {"np": np, "__name__": "benchmark"}
+    namespace = {"np": np, "scipy": scipy, "__name__": "benchmark"}
     exec(compile(source, file, "exec"), namespace)
     return namespace["function"]
 
 
 def seconds(function, arguments):
     function(*arguments)
-    return min(timeit.repeat(lambda: function(*arguments), number=1, repeat=5))
+    return min(timeit.repeat(lambda: function(*arguments), timer=time.process_time, number=1, repeat=3))
 
 
 def main(texts):
@@ -64,13 +86,13 @@ def main(texts):
     x, y, m = random.random(SIZE), random.random(SIZE), random.random((SIDE, SIDE))
     arguments = x, y, m, random.integers(SIZE, size=SIZE), random.random(SIZE) < 0.5
     ratios = {}
-    print(f"{'':56}{'NumPy':>10}{'plaingrad':>10}  (ms)")
+    print(f"{'':80}{'NumPy':>10}{'plaingrad':>10}  (ms)")
     for expression in EXPRESSIONS:
         if not texts or any(text in expression for text in texts):
             plain = function_of(expression)
             theirs, ours = seconds(plain, arguments), seconds(pg.jit(plain, fallback="error"), arguments)
             ratios[expression] = ours / theirs
-            print(f"{expression:56}{theirs * 1e3:10.2f}{ours * 1e3:10.2f}", flush=True)
+            print(f"{expression:80}{theirs * 1e3:10.2f}{ours * 1e3:10.2f}", flush=True)
     print(f"\nTime as a share of NumPy's, in geometric mean: {np.exp(np.mean(np.log(list(ratios.values())))):.2f}")
     print("More than twice NumPy's time:")
     for expression in sorted((e for e in ratios if ratios[e] > 2), key=ratios.get, reverse=True):

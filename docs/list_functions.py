@@ -13,7 +13,7 @@ from plaingrad.primitives import hooks
 PAGE = Path(__file__).with_name("numpy.md")
 MARK = "<!-- `python docs/list_functions.py` writes the rest of this page. -->\n"
 MODULES = [
-    "builtins", "math", "cmath", "numpy", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.fft",
+    "builtins", "math", "cmath", "numpy", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.fft", "numpy.lib.scimath",
     "numpy.polynomial.polynomial", "numpy.polynomial.chebyshev", "numpy.polynomial.legendre",
     "numpy.polynomial.laguerre", "numpy.polynomial.hermite", "numpy.polynomial.hermite_e",
     "scipy.special", "scipy.linalg", "scipy.stats", "scipy.fft", "scipy.integrate", "scipy.signal", "scipy.ndimage",
@@ -24,7 +24,8 @@ MODULES = [
 def is_compiled(thing: object) -> bool:
     if isinstance(thing, Hashable) and (thing in prelude.FUNCTIONS or thing in builtins.HANDLERS):
         return True
-    return any(map(hooks.find_implementation, [thing, getattr(type(thing), "__getitem__", None)]))
+    density = getattr(thing, "pdf", None)
+    return any(map(hooks.find_implementation, [thing, getattr(type(thing), "__getitem__", None), density]))
 
 
 def compiled_names(module_name: str) -> list[str]:

@@ -233,6 +233,8 @@ BY_NAME = {
     "slogdet": _on(-SQUARE, COMPLEX_SQUARE),
     "det": _on(SQUARE, matrix(4, 4), COMPLEX_SQUARE),
     "eigh": lambda cls: [of(cls(upper), SQUARE) for upper in (False, True)],
+    "sylvester": lambda cls: [of(cls(), SQUARE, matrix(2, 2), floats(3, 2))],
+    "sqrtm": _on(SQUARE, COMPLEX_SQUARE),
     "eigvalsh": _on(SQUARE, COMPLEX_SQUARE),
     "eig": _on(ROTATING),
     "eigvals": _on(ROTATING),

@@ -10,8 +10,9 @@ import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX
 from plaingrad.library.arguments import attribute, method, operand, strong
+from plaingrad.library.creation import cast_for_storing
 from plaingrad.library.python_numbers import overflowed, refuse
-from plaingrad.library.results import fresh, is_ordered, weak
+from plaingrad.library.results import fit, fresh, is_ordered, weak
 from plaingrad.library.ufuncs import formula
 from plaingrad.primitives import complexes, views
 from plaingrad.primitives.complexes import make_complex
@@ -19,7 +20,7 @@ from plaingrad.primitives.elementwise import scale
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.promotion import convert, python_type
-from plaingrad.primitives.shapes import zeros
+from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift
 
 COMPLEX = np.dtype(complex)
@@ -54,6 +55,21 @@ def imag(val: Value) -> Value:
         return _part(z, complexes.imag(z))
     nothing = zeros(z.shape, z.dtype).atom
     return Array(Cell(nothing, ordered=z.ordered, writeable=False)) if isinstance(z, Array) else Scalar(nothing, z.weak)
+
+
+def _assign_part(name: str, z: Value, value: Value, /) -> None:
+    if z.dtype.kind != "c":
+        if name == "imag":
+            raise TypeError("array does not have imaginary part to set")
+        z[...] = value
+        return
+    parts = {"real": complexes.real(z), "imag": complexes.imag(z)}
+    parts[name] = broadcast(fit(cast_for_storing(value, parts[name].dtype), z.shape), z.shape)
+    views.assign(z, make_complex(*parts.values()))
+
+
+implements(np.ndarray.real)(functools.partial(_assign_part, "real"))
+implements(np.ndarray.imag)(functools.partial(_assign_part, "imag"))
 
 
 @formula(np.conjugate)

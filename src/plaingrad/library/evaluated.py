@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from plaingrad.frontend import prelude
 from plaingrad.library.arguments import as_array, inexact, strong, with_elements
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.staged import Value
 
@@ -36,6 +38,21 @@ def _without_noise(a: Value, tolerance: Value) -> Value:
 def real_if_close(a: Value, tol: Value = 100) -> Value:
     a = as_array(a)
     return prelude.run(_without_noise, a, tol) if a.dtype.kind == "c" else a
+
+
+def _complex_if_negative(ufunc: np.ufunc, x: Value) -> Value:
+    return ufunc(x + 0j) if np.any(x < 0) else ufunc(x)
+
+
+def _over_the_complex_plane(ufunc: np.ufunc, x: Value) -> Value:
+    x = with_elements(x)  # Two numbers of these dtypes would join as one complex number.
+    if x.dtype.kind in "biu" and x.dtype.itemsize < 4:
+        raise Unsupported("np.emath is not compiled for short ints")
+    return prelude.run(_complex_if_negative, ufunc, x) if x.dtype.kind != "c" else ufunc(x)
+
+
+for _name in ("sqrt", "log", "log2", "log10"):
+    implements(getattr(np.emath, _name))(functools.partial(_over_the_complex_plane, getattr(np, _name)))
 
 
 def _companion_roots(p: Value, zeros: Value) -> Value:

@@ -13,7 +13,7 @@ from plaingrad.ir import BOOL, INDEX, Const
 from plaingrad.library import sizes
 from plaingrad.library.arguments import as_array, attribute, operand, replaced, strong, target, type_name
 from plaingrad.library.creation import cast_for_storing
-from plaingrad.library.masks import nonzero
+from plaingrad.library.masks import flat, nonzero
 from plaingrad.library.ranges import positions
 from plaingrad.library.results import agreed_size, fit, fresh, is_ordered, shape_text
 from plaingrad.library.slices import span_of
@@ -47,13 +47,17 @@ class Selection:
     indices: Sequence[Value] = ()
     ordered: bool = True  # Whether NumPy surely gives the result C order.
 
+    @property
+    def shape(self) -> tuple[Value, ...]:
+        picked = common_shape((), *(index.type.shape for index in self.indices))
+        return (*map(staged_size, picked), *self.view.shape[len(self.indices) :])
+
     def read(self) -> Value:
         return fresh(Gather()(self.view, *self.indices), ordered=self.ordered)
 
     def spread(self, values: Value) -> Value:
         """`values`, checked to fit what `read` gives."""
-        picked = common_shape(*(index.type.shape for index in self.indices))
-        shape = (*map(staged_size, picked), *self.view.shape[len(self.indices) :])
+        shape = self.shape
         message = (
             f"shape mismatch: value array of shape {shape_text(values.shape)} "
             f"could not be broadcast to indexing result of shape {shape_text(shape)}"
@@ -239,13 +243,21 @@ def setitem(x: Value, key: Any, value: Value, /) -> None:
         return _fill_where(x, entries[0], values)
     selection = _select(x, entries)
     if isinstance(x, Flat) and values.ndim:
-        raise Unsupported("an array is assigned through .flat, which repeats it")
+        values = _repeated_to_fill(values, selection.shape)
     if selection.indices:
         selection.update(Scatter(), values)
     elif values.ndim and not selection.view.ndim:
         raise ValueError("setting an array element with a sequence.")
     elif not _is_same_view(values, selection.view):
         views.assign(selection.view, fit(values, selection.view.shape))
+
+
+def _repeated_to_fill(values: Value, shape: Sequence[Value]) -> Value:
+    """What an assignment through `.flat` writes."""
+    if not shape or values.type.size == 0:
+        raise Unsupported("an array is assigned to one element of .flat, or an empty one to any")
+    values, count = flat(values), sizes.normal(element_count(shape))
+    return reshape(values if sizes.same(values.shape[0], count) else values[positions(count) % values.shape[0]], shape)
 
 
 def _is_same_view(a: Value, b: Array) -> bool:
@@ -265,3 +277,8 @@ def flat_view(x: Value) -> Value:
     x = as_array(x)
     vector = views.view(x, Step(Reshape(), tuple(size_atoms([sizes.normal(element_count(x.shape))]))))
     return Flat(vector.cell, vector.steps, vector.type)
+
+
+@implements(np.ndarray.flat)
+def assign_flat(x: Value, value: Value, /) -> None:
+    setitem(flat_view(x), slice(None), value)

@@ -41,9 +41,13 @@ def eigvalsh(a: Value, UPLO: str = "L") -> Value:
     return fresh(spectra.eigvalsh(adjoint(a) if _reads_upper(UPLO) else a))
 
 
-def _real_if_possible(values: Value) -> Value:
-    """The eigenvalues decide the dtype, so the frontend stages this, and what follows it once for each dtype."""
+def _real_or_complex(values: Value) -> Value:
     return values.real.copy() if np.all(values.imag == 0) else values
+
+
+def real_if_possible(values: Value) -> Value:
+    """The values decide the dtype, so the frontend stages what follows once for each dtype."""
+    return prelude.run(_real_or_complex, values)
 
 
 def _real_pair_if_possible(values: Value, vectors: Value) -> Value:
@@ -63,7 +67,7 @@ def eig(a: Value) -> Value:
 def eigvals(a: Value) -> Value:
     a = squares(a)
     values = fresh(spectra.eigvals(a))
-    return values if a.dtype.kind == "c" else prelude.run(_real_if_possible, values)
+    return values if a.dtype.kind == "c" else real_if_possible(values)
 
 
 @implements(np.linalg.qr)

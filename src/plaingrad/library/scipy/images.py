@@ -1,8 +1,10 @@
-"""The linear filters of `scipy.ndimage`, for floats."""
+"""The linear filters and the linear interpolation of `scipy.ndimage`, for floats."""
 
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +24,7 @@ from plaingrad.library.arguments import (
     with_elements,
 )
 from plaingrad.library.ranges import positions
-from plaingrad.library.results import fresh
+from plaingrad.library.results import agreed_size, fresh
 from plaingrad.library.scipy.stencils import correlation
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less, scale, where
@@ -172,3 +174,24 @@ implements(scipy.ndimage.prewitt)(functools.partial(_edge_detector, [1, 1, 1]))
 def laplace(input: Value, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
     x = _image(input)
     return functools.reduce(np.add, [correlate1d(x, [1, -2, 1], axis, mode=mode, cval=cval) for axis in range(x.ndim)])
+
+
+@implements(scipy.ndimage.map_coordinates)
+def map_coordinates(
+    input: Value, coordinates: Value, *, order: int = 3, mode: str = "constant", cval: Value = 0.0
+) -> Value:
+    only("mode", mode, "constant", "nearest")
+    x, places = _image(input), strong(coordinates)
+    if operator.index(order) != 1 or places.ndim < 2 or places.dtype.kind == "c":
+        raise Unsupported("map_coordinates is compiled for linear interpolation at an array of points")
+    agreed_size(places.shape[0], x.ndim, RuntimeError, "invalid shape for coordinate array")
+    neighbours, inside = [], np.True_
+    for axis, size in enumerate(x.shape):
+        place = convert(places[axis], FLOAT)
+        inside = inside & (place >= 0) & (place <= size - 1)
+        place = where(place > size - 1, size - 1, where(place >= 0, place, 0))
+        low = convert(place, INDEX)
+        neighbours.append([(low, 1 - (place - low)), (np.minimum(low + 1, size - 1), place - low)])
+    corners = (zip(*corner) for corner in itertools.product(*neighbours))
+    total = sum(functools.reduce(np.multiply, shares, x[index]) for index, shares in corners)
+    return fresh(convert(where(inside, total, cval) if mode == "constant" else total, x.dtype))

@@ -1,5 +1,5 @@
-"""The distributions of `scipy.stats`."""
+"""The distributions and the descriptive statistics of `scipy.stats`."""
 
-from plaingrad.library.scipy.stats import frozen, methods, multivariate
+from plaingrad.library.scipy.stats import frozen, methods, multivariate, summaries
 
-__all__ = ["frozen", "methods", "multivariate"]
+__all__ = ["frozen", "methods", "multivariate", "summaries"]

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import operator
+
 import numpy as np
 import scipy.stats
 from numpy.linalg import LinAlgError
 
 from plaingrad.ir import FLOAT
-from plaingrad.library.arguments import only
+from plaingrad.library.arguments import only, with_elements
 from plaingrad.library.linalg.operands import require_finite, solution
 from plaingrad.library.results import agreed_size, fresh
+from plaingrad.library.scipy.special import gammaln, xlogy
 from plaingrad.library.scipy.stats.distributions import LOG_ROOT_TAU
 from plaingrad.library.scipy.stats.methods import double
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg.matrices import diagonal, identity_like
 from plaingrad.primitives.linalg.spectra import eigvalsh
@@ -84,3 +88,20 @@ def normal_logpdf(x: Value, mean: Value = None, cov: Value = 1, allow_singular: 
 @implements(scipy.stats.multivariate_normal.pdf)
 def normal_pdf(x: Value, mean: Value = None, cov: Value = 1, allow_singular: bool = False) -> Value:
     return np.exp(normal_logpdf(x, mean, cov, allow_singular))
+
+
+@implements(scipy.stats.dirichlet.logpdf)
+def dirichlet_logpdf(x: Value, alpha: Value) -> Value:
+    x, alpha = double(with_elements(x)), double(with_elements(alpha))
+    if x.ndim > 2 or alpha.ndim != 1 or operator.index(x.shape[0]) != operator.index(alpha.shape[0]):
+        raise Unsupported("dirichlet is compiled for a vector of parameters, and points that have as many parts")
+    require(~(np.min(alpha) <= 0), ValueError, "All parameters must be greater than 0")
+    powers = reshape(alpha - 1, (*alpha.shape, *[1] * (x.ndim - 1)))
+    outside = np.any((x < 0) | (x > 1) | ((x == 0) & (powers < 0))) | np.any(abs(x.sum(0) - 1) > 1e-9)
+    require(~outside, ValueError, "The input vector 'x' must lie within the normal simplex.")
+    return fresh(np.squeeze(np.sum(xlogy(powers, x), 0) + gammaln(alpha.sum()) - gammaln(alpha).sum()))
+
+
+@implements(scipy.stats.dirichlet.pdf)
+def dirichlet_pdf(x: Value, alpha: Value) -> Value:
+    return np.exp(dirichlet_logpdf(x, alpha))

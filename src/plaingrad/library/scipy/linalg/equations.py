@@ -1,0 +1,51 @@
+"""The equations of `scipy.linalg` whose unknown is a matrix."""
+
+from __future__ import annotations
+
+import scipy.linalg
+
+from plaingrad.library.arguments import with_elements
+from plaingrad.library.linalg import operands, systems
+from plaingrad.library.linalg.decompositions import real_if_possible
+from plaingrad.library.results import with_shape
+from plaingrad.library.scipy.linalg.operands import one_matrix, read, result, squares
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.linalg.matrices import adjoint, identity_like
+from plaingrad.primitives.linalg.sylvester import square_root, sylvester
+from plaingrad.primitives.staged import Value
+
+
+def _read(*arrays: Value) -> list[Value]:
+    return list(map(one_matrix, read(False, *map(with_elements, arrays))))
+
+
+@implements(scipy.linalg.solve_sylvester)
+def solve_sylvester(a: Value, b: Value, q: Value) -> Value:
+    a, b, q = _read(a, b, q)
+    a, b = squares(a), squares(b)
+    operands.require_finite(a, b)
+    q = with_shape(q, (a.shape[0], b.shape[0]), ValueError, "q must have the rows of a and the columns of b")
+    return result(sylvester(a, b, q))
+
+
+@implements(scipy.linalg.solve_continuous_lyapunov)
+def solve_continuous_lyapunov(a: Value, q: Value) -> Value:
+    a, q = _read(a, q)
+    operands.require_finite(q)
+    return solve_sylvester(a, adjoint(a), q)
+
+
+@implements(scipy.linalg.solve_discrete_lyapunov)
+def solve_discrete_lyapunov(a: Value, q: Value) -> Value:
+    a, q = _read(a, q)
+    operands.require_finite(a, q)
+    # Cayley's transform takes the unit disc to the left half plane.
+    inverse = systems.inv(squares(a) + identity_like(a))
+    return solve_continuous_lyapunov(identity_like(a) - 2 * inverse, -2 * inverse @ q @ adjoint(inverse))
+
+
+@implements(scipy.linalg.sqrtm)
+def sqrtm(A: Value) -> Value:
+    a = squares(*_read(A), scipy.linalg.LinAlgError)
+    root = result(square_root(a))
+    return root if a.dtype.kind == "c" else real_if_possible(root)

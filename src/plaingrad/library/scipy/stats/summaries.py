@@ -1,0 +1,62 @@
+"""The statistics of `scipy.stats` that describe a sample."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.stats
+
+from plaingrad.library.arguments import with_elements
+from plaingrad.library.reductions import count_along, reduced_axes
+from plaingrad.library.results import fresh
+from plaingrad.library.scipy.special import entr, real, rel_entr
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.staged import Value
+
+
+def _sample(a: Value) -> Value:
+    return real(with_elements(a))
+
+
+@implements(scipy.stats.zscore)
+def zscore(a: Value, axis: int | None = 0, ddof: Value = 0) -> Value:
+    a = _sample(a)
+    mean, spread = a.mean(axis, keepdims=True), a.std(axis, ddof=ddof, keepdims=True)
+    return where(spread <= abs(np.finfo(a.dtype).eps * mean), np.nan, (a - mean) / spread)
+
+
+def _standardised_moment(a: Value, order: int, axis: int | None) -> tuple[Value, Value]:
+    """The moment, which is NaN for a sample that is constant to rounding, and the size of the sample."""
+    a = _sample(a)
+    deviations = a - a.mean(axis, keepdims=True)
+    variance = np.mean(deviations**2, axis)
+    is_constant = variance <= (np.finfo(a.dtype).eps * a.mean(axis)) ** 2
+    moment = where(is_constant, np.nan, np.mean(deviations**order, axis) / variance ** (order / 2))
+    return moment, convert(count_along(a, reduced_axes(axis, a.ndim)), a.dtype)
+
+
+@implements(scipy.stats.skew)
+def skew(a: Value, axis: int | None = 0, bias: bool = True) -> Value:
+    moment, n = _standardised_moment(a, 3, axis)
+    return moment if bias else where(n > 2, np.sqrt(n * (n - 1)) / (n - 2), 1) * moment
+
+
+@implements(scipy.stats.kurtosis)
+def kurtosis(a: Value, axis: int | None = 0, fisher: bool = True, bias: bool = True) -> Value:
+    moment, n = _standardised_moment(a, 4, axis)
+    if not bias:
+        moment = where(n > 3, (n - 1) / ((n - 2) * (n - 3)) * ((n + 1) * moment - 3 * (n - 1)) + 3, moment)
+    return moment - 3 if fisher else moment
+
+
+@implements(scipy.stats.entropy)
+def entropy(pk: Value, qk: Value = None, base: Value = None, axis: int = 0) -> Value:
+    weights = np.broadcast_arrays(*(_sample(x) for x in (pk, qk) if x is not None))
+    shares = [x / x.sum(axis, keepdims=True) for x in weights]
+    total = np.sum(entr(*shares) if qk is None else rel_entr(*shares), axis)
+    if base is None:
+        return total
+    require(~(real(base) <= 0), ValueError, "`base` must be a positive number or `None`.")
+    return fresh(convert(total / np.log(real(base)), total.dtype))
