@@ -1,7 +1,6 @@
 """The meaning of `vmap`, as a Python loop, and a check of the compiled form against it."""
 
 import itertools
-import re
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -31,10 +30,3 @@ def check_against_loop(function, args, axes, backend):
     mapped = pg.jit(pg.vmap(function, axes), backend=backend, fallback="error")
     found, expected = mapped(*args), loop(function, args, axes)
     assert_allclose(found, expected, rtol=1e-10, atol=1e-12, strict=True, err_msg=f"in_axes={axes}")
-
-
-def operations(function, *args):
-    """The first word of each line of the function's graph that is not a name: its primitives, in order."""
-    lines = str(pg.graph(function, *args)).splitlines()
-    words = (re.match(r"\s*(?:.*? = )?([a-z_]+)", line) for line in lines)
-    return [word[1] for word in words if word]

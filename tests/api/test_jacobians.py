@@ -1,5 +1,6 @@
 """Jacobians and Hessians: their layout, their options, and their use by SciPy."""
 
+import tracemalloc
 from typing import NamedTuple
 
 import numpy as np
@@ -102,3 +103,69 @@ def test_scipy_takes_them_as_they_are():
 
     path = scipy.integrate.solve_ivp(stiff, (0, 1), [1.0, 0.0], "Radau", jac=pg.jacfwd(stiff, 1), rtol=1e-8)
     assert_allclose(path.y[:, -1], np.exp(-1), rtol=1e-3)
+
+
+@each_mode
+def test_many_unit_vectors_go_in_batches(jacobian):
+    def f(x, shift):
+        y = x.copy()
+        for i in range(1, len(y)):
+            y[i] += y[i - 1] * 0.5
+        return y**2 + shift, shift * x[0]
+
+    compiled = jacobian(f, (0, 1))
+    for size in (70, 33, 5):
+        x, lag = np.linspace(1, 2, size), np.subtract.outer(np.arange(size), np.arange(size))
+        weights = np.tril(0.5**lag)
+        (dx, dshift), (first, last) = compiled(x, 3.0)
+        assert_allclose(dx, 2 * (weights @ x)[:, None] * weights)
+        assert_allclose([dshift, first], [np.ones(size), 3 * np.eye(size)[0]])
+        assert last == x[0]
+
+
+@each_mode
+def test_effects_happen_once_however_many_vectors_there_are(jacobian, capsys):
+    def f(x):
+        for i in range(len(x)):
+            if x[i] == 1:
+                print("one")
+            x = x * 1.0
+        return x**2
+
+    x = np.arange(40.0)
+    assert_allclose(pg.jit(jacobian(f), backend="vm")(x), np.diag(2 * x))
+    assert capsys.readouterr().out == "one\n"
+
+
+def test_memory_does_not_grow_as_the_square_of_the_inputs():
+    x = np.linspace(0, 1, 3000)
+    compiled = pg.jit(pg.jacfwd(lambda x: np.sum(np.sin(x) * x[::-1])), backend="vm")
+    tracemalloc.start()
+    try:
+        found, peak = compiled(x), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_allclose(found, np.cos(x) * x[::-1] + np.sin(x[::-1]))
+    assert peak < x.nbytes * len(x) / 4
+
+
+@each_mode
+def test_a_hessian_goes_through_recursion_at_any_size(jacobian):
+    def product(x):
+        return x[0] if len(x) == 1 else product(x[: len(x) // 2]) * product(x[len(x) // 2 :])
+
+    compiled = jacobian(jacobian(product))
+    for x in (X, X[:3]):
+        assert_allclose(compiled(x), x.prod() / np.outer(x, x) * (1 - np.eye(len(x))), atol=1e-14)
+
+
+@each_mode
+def test_dtypes_are_kept_and_an_int_result_has_no_slope(jacobian):
+    slope, none = pg.jit(jacobian(lambda x: (x * x, np.argsort(x))), backend="vm")(X.astype(np.float32))
+    assert_allclose(slope, np.diag(2 * X).astype(np.float32), strict=True)
+    assert none.shape == (4, 4) and not none.any()
+
+
+def test_an_array_that_does_not_compile_is_not_taken_for_a_constant():
+    with pytest.raises(TypeError, match="argument 0 holds an array of float16"):
+        pg.jacfwd(lambda p: p["a"])({"a": X, "b": X.astype(np.float16)})

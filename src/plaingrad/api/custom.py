@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
+from plaingrad.api.foreign import objects_in
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import calls, natives
@@ -62,7 +63,7 @@ class Arguments:
         self.leaves, self.tree = flatten(tuple(arg for n, arg in enumerate(args) if n not in held))
         self.varies = [is_inexact(lift(leaf).dtype) for leaf in self.leaves]
         self.inputs = [lift(leaf) for leaf, varies in zip(self.leaves, self.varies) if varies]
-        self.constants = (*self.held.values(), *kwargs.values(), *self._others(self.leaves), *_objects(self.tree))
+        self.constants = (*self.held.values(), *kwargs.values(), *self._others(self.leaves), *objects_in(self.tree))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Arguments) and self._key() == other._key()
@@ -90,10 +91,6 @@ class Arguments:
         for n, arg in self.held.items():
             args.insert(n, arg)
         return tuple(args)
-
-
-def _objects(tree: Tree) -> list[Value]:
-    return [tree.other] * (tree.other is not None) + [found for child in tree.children for found in _objects(child)]
 
 
 @dataclass(frozen=True)
@@ -186,7 +183,7 @@ class VjpRule(Rule):
         if staged is None:
             return self._unreached(), [], lambda residuals, cotangents: [None] * len(primals)
         kept, structure = staged[0][count:], staged[1].children[1]
-        if not is_static(tuple(_objects(structure))):
+        if not is_static(tuple(objects_in(structure))):
             raise TypeError(f"the residuals of {self.name} must be numbers, arrays, constants or containers of them")
 
         def pull(residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.api.foreign import foreign_part
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import calls, iteration, natives
@@ -36,8 +37,9 @@ def reify_in(
     for name, leaf in zip(names, map(lift, leaves)):
         if not is_inexact(leaf.dtype):
             raise TypeError(f"{what} needs float or complex inputs, but {name} is {leaf.dtype}")
-    if opaque := [n for n, child in zip(positions, tree.children) if child.other is not None]:
-        raise TypeError(f"{what} needs numbers and arrays, or containers of them, but argument {opaque[0]} is neither")
+    for n, child in zip(positions, tree.children):
+        if problem := foreign_part(child):
+            raise TypeError(f"{what} needs numbers and arrays, or containers of them, but argument {n} {problem}")
 
     def call(params: list[Value]) -> Value:
         arguments = list(args)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from plaingrad.api.derivatives import (
     Grad,
@@ -17,59 +17,43 @@ from plaingrad.api.derivatives import (
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, public
 from plaingrad.frontend import iteration
-from plaingrad.frontend.reify import Reified
-from plaingrad.ir import Atom
+from plaingrad.ir import Atom, Region
 from plaingrad.primitives.staged import Value, wrap
 from plaingrad.transforms import forward, jacobians
 
 
 class Jacobian(Transformed):
-    """A subclass gives the results of the region, and a block for each pair of an output and an input."""
+    """The unit vectors of its mode span the `seeded` values: the inputs or the results."""
 
-    name: str
-
-    def blocks(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Atom]]]:
-        raise NotImplementedError
+    name: ClassVar[str]
+    seeded: ClassVar[str]
+    mode: ClassVar[Callable[[Region, Sequence[Atom], int], tuple[list[Atom], jacobians.Blocks]]]
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         argnums, has_aux = self.options["argnums"], self.options["has_aux"]
         call, tree = reify_in(self.function, args, kwargs, as_tuple(argnums, int), self.name)
         part = result_part(call, has_aux, self.name)
-        self._require_dtypes(call.inputs, call.outputs[: part.size])
-        results, blocks = self.blocks(call, part.size)
+        self._require_dtypes({"inputs": call.inputs, "results": call.outputs[: part.size]})
+        results, blocks = type(self).mode(call.region, [value.atom for value in call.inputs], part.size)
         rows = [tree.unflatten(map(wrap, row)) for row in blocks]
         jacobian = part.unflatten([row[0] for row in rows] if isinstance(argnums, int) else rows)
         value = call.finish(results)
         return (jacobian, iteration.to_list(value)[1]) if has_aux else jacobian
 
-    def _require_dtypes(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+    def _require_dtypes(self, values: dict[str, Sequence[Value]]) -> None:
         if self.options["holomorphic"]:
-            if any(value.dtype.kind != "c" for value in (*inputs, *outputs)):
+            if any(value.dtype.kind != "c" for group in values.values() for value in group):
                 raise TypeError(f"with holomorphic=True, {self.name} needs complex inputs and results")
-        elif any(value.dtype.kind == "c" for value in self.seeded(inputs, outputs)):
-            raise TypeError(self.complex_refusal)
+        elif any(value.dtype.kind == "c" for value in values[self.seeded]):
+            raise TypeError(f"{self.name} needs real {self.seeded}, or holomorphic=True for a holomorphic function")
 
 
 class Jacfwd(Jacobian):
-    name = "jacfwd"
-    complex_refusal = "jacfwd needs real inputs, unless holomorphic=True promises that complex ones have a derivative"
-
-    def seeded(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Sequence[Value]:
-        return inputs
-
-    def blocks(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Atom]]]:
-        return jacobians.by_columns(call.region, [value.atom for value in call.inputs], count)
+    name, seeded, mode = "jacfwd", "inputs", jacobians.by_columns
 
 
 class Jacrev(Jacobian):
-    name = "jacrev"
-    complex_refusal = "jacrev needs real results, unless holomorphic=True promises that complex ones have a derivative"
-
-    def seeded(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Sequence[Value]:
-        return outputs
-
-    def blocks(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Atom]]]:
-        return jacobians.by_rows(call.region, [value.atom for value in call.inputs], count)
+    name, seeded, mode = "jacrev", "results", jacobians.by_rows
 
 
 class Hvp(Transformed):

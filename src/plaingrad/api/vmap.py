@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from plaingrad.api.foreign import foreign_part
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import calls, natives, paths
 from plaingrad.frontend.reify import Reified, like, reify
@@ -55,6 +56,10 @@ def read_axes(axes: Any, name: str) -> AxisTree:
 def axes_of_leaves(axes: AxisTree, tree: Tree, name: str, what: str) -> list[int | None]:
     """The axis of each leaf of a value. An axis that stands for a container serves all that is in it."""
     if not isinstance(axes, Entries):
+        if axes is not None and name == "in_axes" and (problem := foreign_part(tree)):
+            raise ValueError(
+                f"in_axes asks for axis {axes} of {what}, which {problem}; an axis of None passes it whole"
+            )
         return [axes] * tree.size
     if tree.kind is None or set(axes.keys) != set(tree.keys):
         found = "is no container" if tree.kind is None else f"has the entries {list(tree.keys)}"
@@ -107,8 +112,6 @@ class Arguments:
 
     def _add(self, key: int | str, value: Value, given: AxisTree) -> None:
         (leaves, tree), what = flatten(value), f"argument {key!r}"
-        if tree.other is not None:
-            raise ValueError(f"{what} is neither an array nor a container, so it has no axis {given}; give it None")
         axes = axes_of_leaves(given, tree, "in_axes", what)
         self._parts[key] = tree, leaves, axes
         for leaf, axis, name in zip(map(lift, leaves), axes, tree.paths(what)):

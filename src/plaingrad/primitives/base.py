@@ -96,7 +96,11 @@ class Primitive:
     def rule(self, name: str) -> Callable[..., Any] | None:
         """The rule as written, else as derived from the others, else None."""
         own = self.own_rule(name)
-        return hooks.derivations[name](self) if own is None and name in hooks.derivations else own
+        if own is not None or name not in hooks.derivations:
+            return own
+        if (derived := hooks.derivations[name](self)) is not None:
+            derived.takes_staged_values = True  # type: ignore[attr-defined]  # It builds a graph, and is not staged.
+        return derived
 
     def run_rule(self, name: str, *args: Any) -> Any:
         """Stage the written rule of that name."""

@@ -8,7 +8,15 @@ from plaingrad.ir import Atom, cursor
 
 
 class DifferentiationError(Exception):
-    """A derivative was asked of something that has none. The message names the line and the remedy."""
+    """A derivative was asked of something that has none. The message names the line and the remedy.
+
+    >>> opaque_sine = pg.opaque(np.sin)
+    >>> try:
+    ...     pg.grad(lambda x: 2 * opaque_sine(x))(1.0)
+    ... except pg.DifferentiationError as error:
+    ...     print("has no derivative" in str(error))
+    True
+    """
 
     __module__ = "plaingrad"
 

@@ -337,6 +337,16 @@ def read_item(x: Value, index: Value, axis: int = 0) -> Value:
     return Read(steps)(x, *window)
 
 
+def read_span(x: Value, start: Value, count: Value, axis: int = 0) -> Value:
+    """`count` positions from `start` along `axis`."""
+    shape = atom_of(x).type.shape
+    if size_of(count) == shape[axis]:
+        return x
+    starts, sizes = [0] * len(shape), list(shape)
+    starts[axis], sizes[axis] = start, count
+    return Read((1,) * len(shape))(x, *size_atoms([*starts, *sizes]))
+
+
 def write_item(x: Value, index: Value, values: Value, axis: int = 0) -> Value:
     steps, window = item_window(atom_of(x).type.shape, index, axis)
     return Write(steps)(x, values, *window)

@@ -101,7 +101,7 @@ def _add_exponentials(x: Value, y: Value, log_base: float) -> Value:
 
 def _portion(x: Value, y: Value) -> Value:
     """exp(x) / (exp(x) + exp(y))."""
-    return np.exp(-np.logaddexp(0, y - x))
+    return 1 / (1 + np.exp(y - x))
 
 
 logaddexp = declare(

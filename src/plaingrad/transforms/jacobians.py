@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from plaingrad.ir import ArrayType, Atom, Region, Size, is_inexact, size_atom
 from plaingrad.primitives.control import COUNTER, Map, conform, trace
 from plaingrad.primitives.elementwise import Cast, add, equal, multiply, subtract
-from plaingrad.primitives.indexing import Read, read_item
+from plaingrad.primitives.indexing import read_item, read_span
 from plaingrad.primitives.replay import inline
-from plaingrad.primitives.shapes import Iota, element_count, move_axis, reshape, size_atoms, to_axis, zeros
+from plaingrad.primitives.shapes import Iota, element_count, move_axis, reshape, to_axis, zeros
 from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
-from plaingrad.primitives.ufuncs import floor_divide, minimum
+from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
 from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.batching import batch
-from plaingrad.transforms.batching.dependence import has_visible_effects
+from plaingrad.transforms.batching.planning import has_visible_effects
 
 WIDTH = 32  # The most unit vectors in one batch, which needs that many copies of each intermediate (co)tangent.
 
@@ -37,9 +37,9 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
     linear = trace(push, basis.types)
     if basis.is_narrow or has_visible_effects(linear):
         # Each batch runs the function, so one whose effects must not be repeated gets them all at once.
-        found, axes = basis.at_once(linear)
-        stacks = [to_axis(atom, axis, 0, basis.size) for atom, axis in zip(found[:count], axes)]
-        results = [atom if axis is None else _any_item(atom, axis) for atom, axis in zip(found[count:], axes[count:])]
+        found = basis.at_once(linear)
+        stacks = [basis.stack(*pair) for pair in found[:count]]
+        results = [atom if axis is None else atom_of(read_item(atom, 0, axis)) for atom, axis in found[count:]]
     else:
         results = inline(region, primals)
         slopes = Region(linear.params, linear.nodes, linear.results[:count])
@@ -60,15 +60,11 @@ def by_rows(region: Region, primals: Sequence[Atom], count: int) -> tuple[list[A
     basis = _Basis([atom.type for atom in results[:count]])
     linear = trace(pull, basis.types)
     if basis.is_narrow:
-        stacks = [to_axis(atom, axis, 0, basis.size) for atom, axis in zip(*basis.at_once(linear))]
+        stacks = [basis.stack(*pair) for pair in basis.at_once(linear)]
     else:
         stacks = basis.in_batches(linear, types)
     columns = [basis.split(stack, 0) for stack in stacks]
     return results, [[column[n] for column in columns] for n in range(count)]
-
-
-def _any_item(x: Atom, axis: int) -> Atom:
-    return atom_of(read_item(x, 0, axis))
 
 
 class _Basis:
@@ -95,8 +91,13 @@ class _Basis:
             return on_unit(first), [None] * len(linear.results)
         return batch(trace(on_unit, [COUNTER]), [atom_of(add(Iota()(size_atom(width)), first))], [0], width)
 
-    def at_once(self, linear: Region) -> tuple[list[Atom], list[int | None]]:
-        return self._apply(linear, 0, self.size)
+    def at_once(self, linear: Region) -> list[tuple[Atom, int | None]]:
+        """The results of `linear` with their batch axes. The batch is never empty, so that any item can be read."""
+        return list(zip(*self._apply(linear, 0, size_of(maximum(wrap(size_atom(self.size)), 1)))))
+
+    def stack(self, result: Atom, axis: int | None) -> Value:
+        """One of those, for every vector, along a first axis."""
+        return to_axis(result if axis is None else read_span(result, 0, self.size, axis), axis, 0, self.size)
 
     def in_batches(self, linear: Region, types: Sequence[ArrayType]) -> list[Value]:
         """The results of `linear`, which have these types, for every vector, stacked along a first axis."""
@@ -111,20 +112,12 @@ class _Basis:
         firsts = atom_of(multiply(Iota()(batches), WIDTH))
         found = Map().emit(atom_of(batches), firsts, regions=(trace(run, [COUNTER]),))
         padded = element_count([batches, width])
-        return [_part(reshape(x, (padded, *type.shape)), 0, 0, self.size) for x, type in zip(found, types)]
+        return [read_span(reshape(x, (padded, *type.shape)), 0, self.size) for x, type in zip(found, types)]
 
     def split(self, stack: Value, axis: int) -> list[Atom]:
         """A block for each type, whose axes take the place of `axis`, along which the vectors lie."""
         before, after = stack.shape[:axis], stack.shape[axis + 1 :]
         return [
-            atom_of(reshape(_part(stack, axis, start, count), (*before, *type.shape, *after)))
+            atom_of(reshape(read_span(stack, start, count, axis), (*before, *type.shape, *after)))
             for type, start, count in zip(self.types, self.starts, self.counts)
         ]
-
-
-def _part(x: Value, axis: int, start: Value, count: Value) -> Value:
-    if size_of(count) == x.type.shape[axis]:
-        return x
-    starts, sizes = [0] * x.ndim, list(x.shape)
-    starts[axis], sizes[axis] = start, count
-    return Read((1,) * x.ndim)(x, *size_atoms([*starts, *sizes]))

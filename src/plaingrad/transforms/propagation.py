@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Generic, TypeVar
 
-from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region, Var, is_inexact
+from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region, Var, at, cursor, is_inexact
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.control import Call, Checkpoint, CustomJvp, CustomVjp, For, If, Map, While, conform
 from plaingrad.primitives.replay import Replay
@@ -141,6 +141,13 @@ def apply_jvp(
     primitive: Primitive, inputs: Sequence[Atom], results: Sequence[Atom], tangents: Sequence[Atom | None]
 ) -> list[Atom | None]:
     """Emit the tangents of the results by the primitive's `jvp` rule."""
+    with at(cursor.location.derived()):
+        return _by_jvp_rule(primitive, inputs, results, tangents)
+
+
+def _by_jvp_rule(
+    primitive: Primitive, inputs: Sequence[Atom], results: Sequence[Atom], tangents: Sequence[Atom | None]
+) -> list[Atom | None]:
     primals, out = list(map(wrap, inputs)), primitive.from_tuple(list(map(wrap, results)))
     types = [atom.type for atom in results]
     if rules.is_ours(primitive, "jvp"):
@@ -167,10 +174,11 @@ def apply_custom(
     # The backward rule is linear in the cotangents, and its transpose is the forward derivative.
     returned, residuals, backward = wrapper.forward(primals)
     results = list(map(atom_of, returned))
-    return results, transpose_rule(
-        lambda cotangents: rules.all_checked(backward(residuals, cotangents), input_types, "the backward rule"),
-        [atom.type for atom in results],
-        [is_inexact(atom.type.dtype) for atom in results],
-        tangents,
-        "the backward rule of a custom_vjp function, which forward mode transposes,",
-    )
+    with at(cursor.location.derived()):
+        return results, transpose_rule(
+            lambda cotangents: rules.all_checked(backward(residuals, cotangents), input_types, "the backward rule"),
+            [atom.type for atom in results],
+            [is_inexact(atom.type.dtype) for atom in results],
+            tangents,
+            "the backward rule of a custom_vjp function, which forward mode transposes,",
+        )

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from looping import check_against_loop, placements
 
-import plaingrad as pg
-
 SIZE = 3
 
 

@@ -1,7 +1,8 @@
 """Batching: from a region that computes one item to one that computes them all.
 
-`dependence` finds the values that differ from item to item, and the nodes that must or should run item by item.
-`transform` gives every other node to its `vmap` rule, and `items` builds the `map` for those that remain.
+`dependence` finds the values that differ from item to item, and the nodes that must run for each item separately.
+`planning` adds those that are quicker so. `items` builds the `map` for such nodes, and `transform` gives every other
+node to its `vmap` rule.
 """
 
 from __future__ import annotations

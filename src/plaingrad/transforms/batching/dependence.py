@@ -4,15 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from plaingrad.ir import Atom, Effect, Node, Region, Var
+from plaingrad.ir import Atom, Node, Region
 from plaingrad.primitives.base import Builtin, Primitive
 from plaingrad.primitives.control import Call, Control, CustomJvp, CustomVjp, For, If, Map, While
-from plaingrad.primitives.indexing import WindowUpdate
-from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.python import Raise
-from plaingrad.transforms.activity import all_nodes, joins
-
-SMALL_MATRIX = 64  # Elements. The items gain nothing from sharing a product with a matrix that is no larger.
+from plaingrad.transforms.activity import joins
 
 
 def has_vmap_rule(primitive: Primitive) -> bool:
@@ -23,49 +18,40 @@ def has_vmap_rule(primitive: Primitive) -> bool:
     return primitive.own_rule("vmap") is not None
 
 
-def has_visible_effects(region: Region) -> bool:
-    """Whether a run that succeeds does more than return its results."""
-    primitives = (node.primitive for node in all_nodes(region))
-    return any(primitive.effect is Effect.ORDERED and not isinstance(primitive, Raise) for primitive in primitives)
-
-
 class Dependence:
     """`mapped` holds every variable, sizes included, that may differ between items.
 
-    The nodes in `separate` run item by item. They are those whose path differs, those that a value whose shape
-    differs has to cross, and those that are quicker so. With `repeated` nodes, which run for every item even if
-    nothing that they read is mapped, each item runs to its end before the next starts.
+    The nodes in `separate` run item by item: those that are given, those whose path differs, and those that a value
+    whose shape differs has to cross. A function has one dependence for all its calls.
     """
 
-    def __init__(self, region: Region, seeds: Iterable[Var], repeated: Iterable[Node] = ()) -> None:
-        self.mapped: set[Atom] = set(seeds)
-        self.separate = set(repeated)
-        self._is_serial = bool(self.separate)
-        self._bodies = [region, *(function.body for function in region.functions)]
-        self._settle()
-        if self._is_serial or self._is_quicker_separately(region):
-            self._whole(region)
-        else:
-            for body in self._bodies:
-                self._separate_slow_nodes(body)
-            self._settle()
+    def __init__(self, region: Region, seeds: Iterable[Atom], separate: Iterable[Node] = ()) -> None:
+        self.region = region
+        self.mapped = set(seeds)
+        self.separate = set(separate)
+        known = None
+        while known != (known := (len(self.mapped), len(self.separate))):
+            for body in (region, *(function.body for function in region.functions)):
+                self._region(body)
+
+    def separating(self, nodes: Iterable[Node]) -> Dependence:
+        """The dependence when these nodes are separate too."""
+        return Dependence(self.region, self.mapped, [*self.separate, *nodes])
 
     def touches(self, node: Node) -> bool:
+        """Whether the node may do something else for each item."""
         return node in self.separate or not self.mapped.isdisjoint(node.uses())
+
+    def all_separate(self) -> Dependence:
+        """The dependence when each item runs through the whole region by itself."""
+        whole = self
+        while joined := [node for node in self.region.nodes if whole.touches(node) and node not in whole.separate]:
+            whole = whole.separating(joined)
+        return whole
 
     def is_ragged(self, atom: Atom) -> bool:
         """Whether its shape may differ between items."""
         return not self.mapped.isdisjoint(atom.type.shape)
-
-    def _settle(self) -> None:
-        known = None
-        while known != (known := (len(self.mapped), len(self.separate))):
-            for body in self._bodies:
-                self._region(body)
-
-    def _whole(self, region: Region) -> None:
-        for node in filter(self.touches, region.nodes):
-            self._set_apart(node)
 
     def _set_apart(self, node: Node) -> None:
         self.separate.add(node)
@@ -111,34 +97,6 @@ class Dependence:
             case Control():
                 return False
         return not has_vmap_rule(node.primitive) and any(result.bound_sizes for result in node.results)
-
-    def _separate_slow_nodes(self, region: Region) -> None:
-        for node in region.nodes:
-            if node not in self.separate and isinstance(node.primitive, Control) and self.touches(node):
-                if self._is_quicker_separately(Region((), (node,), ())):
-                    self._set_apart(node)
-                else:
-                    for inner in node.regions:
-                        self._separate_slow_nodes(inner)
-
-    def _is_quicker_separately(self, region: Region) -> bool:
-        """Code that is irregular gains little from vectors, and each item's values may then stay in registers.
-
-        That holds unless the items can share a matrix product.
-        """
-        nodes = list(all_nodes(region))
-        return any(map(self._is_irregular, nodes)) and not any(map(self._shares_matrix, nodes))
-
-    def _is_irregular(self, node: Node) -> bool:
-        if isinstance(node.primitive, WindowUpdate):
-            return not self.mapped.isdisjoint(node.inputs[2:])
-        return node in self.separate
-
-    def _shares_matrix(self, node: Node) -> bool:
-        if not isinstance(node.primitive, MatMul) or node in self.separate:
-            return False
-        shared = [atom.type.size for atom in node.inputs if atom not in self.mapped]
-        return len(shared) == 1 and (shared[0] is None or shared[0] > SMALL_MATRIX) and node.results[0] in self.mapped
 
 
 def _bodies_of(node: Node) -> tuple[Region, ...]:

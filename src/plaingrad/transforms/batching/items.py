@@ -1,21 +1,56 @@
-"""Runs a region on one item at a time, and stacks its results along a first axis."""
+"""Regions of one item: building one, and running it on each item or tile to stack its results along a first axis."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Const, Region, Size, size_atom
 from plaingrad.primitives.base import seen_from_outside
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.control import COUNTER, Map, for_loop
-from plaingrad.primitives.elementwise import bitwise_or, equal
-from plaingrad.primitives.indexing import read_item
+from plaingrad.primitives.control import COUNTER, Body, Map, for_loop, trace
+from plaingrad.primitives.elementwise import add, bitwise_or, equal, subtract
+from plaingrad.primitives.indexing import Gather, read_item, read_span
 from plaingrad.primitives.replay import inline
-from plaingrad.primitives.shapes import reshape
+from plaingrad.primitives.shapes import Axes, Iota, element_count, reshape, without_entry
 from plaingrad.primitives.stacks import Push, new_stack
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
+from plaingrad.primitives.ufuncs import floor_divide, minimum
+
+T = TypeVar("T")
 
 UNEQUAL = "vmap cannot stack results of different shapes: item {} has a size {} where the items before it have {}"
+
+
+def trace_items(function: Callable[[list[Value]], Sequence[Value]], arguments: Sequence[Atom], axes: Axes) -> Region:
+    """The region that `function` builds from one item of each argument. Its parameters are the mapped ones."""
+
+    def on_items(*params: Value) -> Sequence[Value]:
+        items = iter(params)
+        return function([wrap(atom) if axis is None else next(items) for atom, axis in zip(arguments, axes)])
+
+    pairs = [(atom.type, axis) for atom, axis in zip(arguments, axes, strict=True) if axis is not None]
+    return trace(on_items, [ArrayType(without_entry(type.shape, axis), type.dtype) for type, axis in pairs])
+
+
+def mapped_only(values: Sequence[T], axes: Axes) -> tuple[list[T], list[int]]:
+    """Those of the values that have a batch axis, and those axes."""
+    pairs = [(value, axis) for value, axis in zip(values, axes, strict=True) if axis is not None]
+    return [value for value, _ in pairs], [axis for _, axis in pairs]
+
+
+def map_tiles(function: Body, stacks: Sequence[Atom], size: Size, tile: int) -> list[Atom]:
+    """Emit `function` for `tile` items at a time. Copies of the last item fill the last tile, and add no error."""
+    items = wrap(size_atom(size))
+    count = size_of(floor_divide(add(items, tile - 1), tile))
+    padded = size_of(element_count([count, tile]))
+    if padded != size:
+        places = minimum(Iota()(size_atom(padded)), subtract(items, 1))
+        stacks = [atom_of(Gather()(stack, places)) for stack in stacks]
+    tiles = [atom_of(reshape(stack, (count, tile, *stack.type.shape[1:]))) for stack in stacks]
+    body = trace(function, [ArrayType(atom.type.shape[1:], atom.type.dtype) for atom in tiles])
+    results = [reshape(atom, (padded, *atom.type.shape[2:])) for atom in map_items(body, tiles, count)]
+    return [atom_of(read_span(result, 0, size)) for result in results]
 
 
 def map_items(body: Region, stacks: Sequence[Atom], size: Size) -> Sequence[Atom]:

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from plaingrad.ir import ArrayType, Atom, Builder, Effect, Function, Node, Region, Size, Var, at, size_atom
+from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region, Size, Var, at, size_atom
 from plaingrad.passes import simplify
 from plaingrad.primitives.base import Primitive
-from plaingrad.primitives.control import COUNTER, Call, Control, CustomJvp, CustomVjp, For, Map, While, conform, trace
+from plaingrad.primitives.control import COUNTER, Call, Control, CustomJvp, CustomVjp, For, Map, While, conform
 from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import Axes, to_axis, with_entry, without_entry
 from plaingrad.primitives.staged import Value, atom_of, size_of, staged_size, wrap
 from plaingrad.transforms import rules
-from plaingrad.transforms.activity import carried_params
-from plaingrad.transforms.batching.dependence import Dependence, has_visible_effects, has_vmap_rule
-from plaingrad.transforms.batching.items import map_items
+from plaingrad.transforms.batching.dependence import has_vmap_rule
+from plaingrad.transforms.batching.items import map_items, map_tiles, mapped_only, trace_items
+from plaingrad.transforms.batching.planning import Plan, plan_loop, plan_together
 
 Batched = tuple[list[Atom], list[int | None]]
 
@@ -26,19 +26,18 @@ def batch(region: Region, arguments: Sequence[Atom], axes: Axes, size: Size) -> 
     An axis of None means that all items share the value, as they do the region's free variables. Whatever reads
     nothing else runs once, even if it is an effect.
     """
-    return _run(simplify(region), arguments, axes, size, lambda node: False)
+    region = simplify(region)
+    return _follow(plan_together(region, mapped_only(region.params, axes)[0]), arguments, axes, size)
 
 
 def batch_as_loop(region: Region, arguments: Sequence[Atom], axes: Axes, size: Size) -> Batched:
     """As `batch`, but with the effects that a loop over the items would have, in its order."""
     region = simplify(region)
-    is_serial = has_visible_effects(region)
-    return _run(region, arguments, axes, size, lambda node: is_serial and node.effect is not Effect.PURE)
+    return _follow(plan_loop(region, mapped_only(region.params, axes)[0], size), arguments, axes, size)
 
 
-def _run(region: Region, arguments: Sequence[Atom], axes: Axes, size: Size, repeats: Callable[[Node], bool]) -> Batched:
-    seeds = [param for param, axis in zip(region.params, axes, strict=True) if axis is not None]
-    batching = _Batching(Dependence(region, seeds, filter(repeats, region.nodes)), size, {})
+def _follow(plan: Plan, arguments: Sequence[Atom], axes: Axes, size: Size) -> Batched:
+    region, batching = plan.dependence.region, _Batching(plan, size, {})
     batching.define(region.params, arguments, axes)
     batching.run(region)
     return [batching[atom] for atom in region.results], list(map(batching.axes.get, region.results))
@@ -58,23 +57,12 @@ def derive_vmap(primitive: Primitive) -> Callable[..., Any] | None:
     return rule
 
 
-def trace_items(function: Callable[[list[Value]], Sequence[Value]], arguments: Sequence[Atom], axes: Axes) -> Region:
-    """The region that `function` builds from one item of each argument. Its parameters are the mapped ones."""
-
-    def on_items(*params: Value) -> Sequence[Value]:
-        items = iter(params)
-        return function([wrap(atom) if axis is None else next(items) for atom, axis in zip(arguments, axes)])
-
-    pairs = [(atom.type, axis) for atom, axis in zip(arguments, axes, strict=True) if axis is not None]
-    return trace(on_items, [ArrayType(without_entry(type.shape, axis), type.dtype) for type, axis in pairs])
-
-
 class _Batching(Replay):
     """`axes` has the batch axis of each variable that has one. Replay itself copies the nodes with nothing mapped."""
 
-    def __init__(self, dependence: Dependence, size: Size, functions: dict[Function, Function]) -> None:
+    def __init__(self, plan: Plan, size: Size, functions: dict[Function, Function]) -> None:
         super().__init__()
-        self.dependence, self.size, self.functions = dependence, size, functions
+        self.plan, self.dependence, self.size, self.functions = plan, plan.dependence, size, functions
         self.axes: dict[Atom, int] = {}
 
     def define(self, variables: Iterable[Var], atoms: Iterable[Atom], axes: Iterable[int | None]) -> None:
@@ -124,8 +112,19 @@ class _Batching(Replay):
         with at(nodes[0].location):
             body = trace_items(on_items, [self[var] for var in span.free], list(map(self.axes.get, span.free)))
             stacks = [self._along(var, 0) for var in span.free if var in self.axes]
-            self.atoms.update(zip(outputs, map_items(body, stacks, self.size)))
+            self.atoms.update(zip(outputs, self._map(body, stacks)))
         self.axes.update(dict.fromkeys(outputs, 0))
+
+    def _map(self, body: Region, stacks: Sequence[Atom]) -> Sequence[Atom]:
+        tile = self.plan.tile
+        if tile == 1:
+            return map_items(body, stacks, self.size)
+
+        def on_tile(*parts: Value) -> list[Value]:
+            results, axes = batch(body, list(map(atom_of, parts)), [0] * len(parts), tile)
+            return [to_axis(result, axis, 0, tile) for result, axis in zip(results, axes)]
+
+        return map_tiles(on_tile, stacks, self.size, tile)
 
     def _together(self, node: Node) -> None:
         primitive = node.primitive
@@ -190,25 +189,29 @@ class _Batching(Replay):
             return builder.finish(map(self._along, region.results, returned))
 
     def _control(self, node: Node) -> None:
-        primitive, given = node.primitive, self._resting_axes(node.results)
-        params = primitive.function.body.params if isinstance(primitive, Call) else node.regions[0].params
-        taken = passed = self._resting_axes(params)
-        returned, extra = given, []
+        """Emit control flow that takes one path for all items."""
+        primitive, inputs = node.primitive, []
+        body = primitive.function.body if isinstance(primitive, Call) else node.regions[0]
+        # The axes of the node's last inputs, its regions' parameters, their results, and its results.
+        passed = taken = self._resting_axes(body.params)
+        returned = given = self._resting_axes(node.results)
         match primitive:
-            case For() | While():
-                given = self._resting_axes(carried_params(node))
-                passed, returned = [None, *given], [None] * isinstance(primitive, While) + given
+            case For():
+                passed = taken[1:]
+                returned = given = passed
+            case While():
+                returned, given = [None, *taken], taken
             case Map(summed=summed):
-                passed = [None, *(axis if axis is None else axis + 1 for axis in taken)]
+                passed = [axis if axis is None else axis + 1 for axis in taken]
                 stacked = len(given) - summed
-                returned = [axis and axis - 1 for axis in given[:stacked]] + given[stacked:]
+                returned = [*(axis if axis is None else axis - 1 for axis in given[:stacked]), *given[stacked:]]
             case Call(function):
-                given = self._resting_axes(function.body.results)
-                primitive, extra = Call(self._function(function, taken, given)), [self.size] * (type(self.size) is Var)
-        passed = [None] * (len(node.inputs) - len(passed)) + passed
+                given = self._resting_axes(body.results)
+                primitive = Call(self._function(function, taken, given))
+                inputs = [self.size] if isinstance(self.size, Var) else []
         regions = tuple(self._body(region, Builder.nested(), taken, returned) for region in node.regions)
-        inputs = [*map(size_atom, extra), *map(self._along, node.inputs, passed)]
-        self.define(node.results, primitive.emit(*inputs, regions=regions), given)
+        arguments = map(self._along, node.inputs, [*[None] * (len(node.inputs) - len(passed)), *passed])
+        self.define(node.results, primitive.emit(*inputs, *arguments, regions=regions), given)
 
     def _function(self, function: Function, taken: Axes, returned: Axes) -> Function:
         """The batched function. It takes the number of items first, if that is a runtime value."""
@@ -218,7 +221,7 @@ class _Batching(Replay):
             batched = self.functions[function] = Function(f"{function.name}_vmap", tuple(sizeless))
             builder = Builder()
             size = builder.param(COUNTER) if isinstance(self.size, Var) else self.size
-            inner = _Batching(self.dependence, size, self.functions)
+            inner = _Batching(self.plan, size, self.functions)
             batched.body = inner._body(function.body, builder, taken, returned)
         return self.functions[function]
 
@@ -241,8 +244,3 @@ def _is_only_its_expansion(primitive: Primitive) -> bool:
 
 def _expansion(primitive: Primitive, inputs: Sequence[Atom], axes: Axes) -> Region:
     return trace_items(lambda items: primitive.as_tuple(primitive.run_rule("expand", *items)), inputs, axes)
-
-
-def mapped_only(arguments: Sequence[Atom], axes: Axes) -> Batched:
-    pairs = [(atom, axis) for atom, axis in zip(arguments, axes) if axis is not None]
-    return [atom for atom, _ in pairs], [axis for _, axis in pairs]

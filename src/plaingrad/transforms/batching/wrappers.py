@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from plaingrad.ir import Size
+from plaingrad.ir import Atom, Region, Size
 from plaingrad.primitives.control import CustomJvp, CustomVjp
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import Axes, to_axis
 from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
-from plaingrad.transforms.batching.dependence import Dependence
-from plaingrad.transforms.batching.transform import batch_as_loop, mapped_only, trace_items
+from plaingrad.transforms.batching.items import mapped_only, trace_items
+from plaingrad.transforms.batching.planning import plan_loop
+from plaingrad.transforms.batching.transform import batch_as_loop
 
 
 def batch_wrapper(wrapper: CustomJvp | CustomVjp, axes: tuple[int | None, ...]) -> CustomJvp | CustomVjp:
@@ -60,27 +61,16 @@ class _BatchedVjp:
     axes: tuple[int | None, ...]
 
     def __call__(self, primals: Sequence[Value]) -> tuple[list[Value], list[Value], Callable[..., list[Value]]]:
-        atoms, size, staged = list(map(atom_of, primals)), _size(primals, self.axes), []
-
-        def forward(items: list[Value]) -> list[Value]:
-            staged.extend(self.forward(items))
-            return [*staged[0], *staged[1]]
-
-        region = trace_items(forward, atoms, self.axes)
-        count, backward = len(staged[0]), staged[2]
-        dependence = Dependence(region, region.params, [node for node in region.nodes if node.effect > 1])
-        keeps = not any(map(dependence.is_ragged, region.results[count:]))
-        if not keeps:
-            region = type(region)(region.params, region.nodes, region.results[:count])
+        atoms, size = list(map(atom_of, primals)), _size(primals, self.axes)
+        region, count, backward = self._trace(atoms)
+        if any(map(plan_loop(region, region.params, size).dependence.is_ragged, region.results[count:])):
+            region, backward = Region(region.params, region.nodes, region.results[:count]), None
         results, found = batch_as_loop(region, *mapped_only(atoms, self.axes), size)
 
-        def pull_item(items: list[Value]) -> list[Value]:
-            inputs, cotangents = items[: len(atoms)], items[len(items) - count :]
-            _, residuals, pull = (
-                (None, items[len(atoms) : len(items) - count], backward) if keeps else self.forward(inputs)
-            )
-            types = [value.type for value in inputs]
-            return rules.all_checked(pull(residuals, cotangents), types, "the backward rule")
+        def pull_item(items: list[Value]) -> list[Atom]:
+            inputs, kept, cotangents = items[: len(atoms)], items[len(atoms) : -count], items[-count:]
+            residuals, rule = (kept, backward) if backward else self.forward(inputs)[1:]
+            return rules.all_checked(rule(residuals, cotangents), [x.type for x in inputs], "the backward rule")
 
         def pull(residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
             stacks = _stacked(pull_item, [*residuals, *cotangents], [*self.axes, *found[count:], *[0] * count])
@@ -89,3 +79,13 @@ class _BatchedVjp:
 
         outputs = [to_axis(result, axis, 0, size) for result, axis in zip(results[:count], found)]
         return outputs, [*primals, *map(wrap, results[count:])], pull
+
+    def _trace(self, primals: Sequence[Atom]) -> tuple[Region, int, Callable[..., Any] | None]:
+        """The forward rule of one item, the number of its results that are not residuals, and its backward rule."""
+        staged: list[Any] = []
+
+        def forward(items: list[Value]) -> list[Value]:
+            staged.extend(self.forward(items))
+            return [*staged[0], *staged[1]]
+
+        return trace_items(forward, primals, self.axes), len(staged[0]), staged[2]
