@@ -27,6 +27,7 @@ STEP = Struct(op=I64, first=I64, second=I64, number=I64, owner=PTR)
 _RUN = Signature("plaingrad_bridge_run", PTR, (PTR, PTR, I64))
 _GATE = Signature("plaingrad_bridge_gate", PTR, (PTR, PTR, PTR))
 _INPUTS = 3
+_MORTAL_COUNTS = 1 << 29
 _NO_KEYWORDS: dict[str, Any] = {}
 
 
@@ -87,17 +88,37 @@ def _write(module: Module) -> None:
     module.export(_GATE, _gate)
 
 
+def _recount(f: Function, value: Value, change: int, otherwise: Callable[[Function, Value], object]) -> None:
+    """Change a count of references in line, unless the object may die or may be immortal."""
+    head = abi.HEAD.at(value)
+    changed = head.references + change
+    with f.if_else(f.compare("ult", changed - 1, _MORTAL_COUNTS), likely=True) as (ordinary, special):
+        with ordinary:
+            head.references = changed
+        with special:
+            otherwise(f, value)
+
+
+def _retain(f: Function, value: Value) -> Value:
+    _recount(f, value, 1, abi.retain)
+    return value
+
+
+def _release(f: Function, value: Value) -> None:
+    _recount(f, value, -1, abi.release)
+
+
 def _gate(f: Function, owner: Value, args: Value, kwargs: Value) -> Value:
     root, cell, detour, otherwise = (abi.item(f, owner, position) for position in range(4))
     keywords = f.select(kwargs.eq(0), abi.known(f, "no_keywords", _NO_KEYWORDS), kwargs)
     miss, result = abi.known(f, "MISS", MISS), f.variable(PTR)
     with f.if_(abi.SEQUENCE.at(detour).length.eq(0), likely=True):
         # Another thread may replace the tuple while one of its entries runs.
-        entries = abi.retain(f, f.load(PTR, f.gep(I8, cell, _FIELDS["cell_contents"][0])))
+        entries = _retain(f, f.load(PTR, f.gep(I8, cell, _FIELDS["cell_contents"][0])))
         with f.range(0, abi.SEQUENCE.at(entries).length) as position:
             result.value = abi.invoke(f, abi.item(f, entries, position), root, args, keywords)
             with f.if_(result.value.ne(miss), likely=True):
-                abi.release(f, entries)
+                _release(f, entries)
                 f.ret(result.value)
             abi.release(f, miss)
         abi.release(f, entries)
@@ -146,7 +167,7 @@ class _Run:
 def _item(run: _Run, step: Record, container: Value, key: Value) -> None:
     f, sequence = run.f, abi.SEQUENCE.at(container)
     with f.if_(sequence.type.eq(abi.known(f, "tuple", tuple))), f.if_(f.compare("ult", step.number, sequence.length)):
-        run.add(abi.retain(f, abi.item(f, container, step.number)))
+        run.add(_retain(f, abi.item(f, container, step.number)))
     run.add(abi.call(f, "PyObject_GetItem", PTR, container, key))
 
 
@@ -155,7 +176,7 @@ def _attribute(run: _Run, step: Record, value: Value, name: Value) -> None:
     with f.if_(abi.HEAD.at(value).type.eq(step.owner)):
         field = f.load(PTR, f.gep(I8, value, step.number))
         with f.if_(field.ne(0), likely=True):
-            run.add(abi.retain(f, field))
+            run.add(_retain(f, field))
     run.add(abi.call(f, "PyObject_GetAttr", PTR, value, name))
 
 
@@ -214,7 +235,7 @@ def _run(f: Function, owner: Value, inputs: Value, count: Value) -> Value:
     result.value = abi.retain(f, abi.known(f, "MISS", MISS))
     f.start(done)
     with f.range(run.borrowed, run.length.value) as position:
-        abi.release(f, run[position])
+        _release(f, run[position])
     return result.value
 
 
