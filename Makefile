@@ -1,5 +1,4 @@
 PYTHON ?= python3
-PROGRAMS ?= 20000
 
 .PHONY: demo test bench fuzz
 
@@ -15,6 +14,10 @@ test: .venv/test/ready
 
 bench: .venv/bench/ready
 	.venv/bench/bin/python benchmarks/race.py --torch --limit
+
+# Options go in FUZZ, as in `make fuzz FUZZ="--count 500 --seed 7"`.
+fuzz: .venv/test/ready
+	PYTHONPATH=tests .venv/test/bin/python -m fuzz $(FUZZ)
 
 # One virtual environment for each extra of pyproject.toml.
 .venv/%/ready: pyproject.toml

@@ -43,7 +43,8 @@ class Location:
 
     def describe(self, problem: str, remedy: str = "") -> str:
         """An error message: the place and the problem, the source line, then the remedy."""
-        return "\n".join(filter(None, [f"{self}: {problem}", self.text and f"    {self.text}", remedy]))
+        first = problem if self is NOWHERE else f"{self}: {problem}"
+        return "\n".join(filter(None, [first, self.text and f"    {self.text}", remedy]))
 
     def attach(self, error: E) -> E:
         """Give `error` the frames that it would have had if Python had run this line."""
