@@ -16,6 +16,7 @@ from plaingrad.backends.cpu.lowering import calls
 from plaingrad.backends.cpu.nests import fusion
 from plaingrad.backends.cpu.sharing import Sharing
 from plaingrad.backends.cpu.trips.planning import Planner
+from plaingrad.backends.cpu.trips.promotion import promote_sums
 from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Atom, Function, Node, Region, Var
@@ -28,9 +29,12 @@ class Program:
     """The module for a graph that `passes.lower` has been through."""
 
     def __init__(self, graph: Region, signature: Signature) -> None:
+        graph = promote_sums(graph)
         self.sharing = Sharing(graph)
         self.planner = Planner(self.sharing, self.is_native)
         self._written = [graph.params[position] for position in signature.written]
+        finals = zip(graph.results[len(signature.results) :], self._written)
+        self._homes = {final: param for final, param in finals if not self.sharing.are_versions(param, final)}
         self.remarks: list[Remark] = []
         self.module = builder.Module()
         self.options = _LOOPING if effort.has_loops(graph) else _STRAIGHT
@@ -49,7 +53,7 @@ class Program:
         return self._bridge.executable(linker.link(self.module, self.options))
 
     def schedule(self, region: Region) -> Sequence[Node]:
-        return fusion.schedule(region, self.sharing, self.is_native)
+        return fusion.schedule(region, self.sharing, self.is_native, self._homes)
 
     def lowering(self, node: Node) -> lowering.Lowering:
         return lowering.lowering_of(node.primitive)

@@ -100,3 +100,49 @@ def test_zero_times_anything_is_zero_in_a_scaled_product(m, k, n):
     a, b = rng.normal(size=(m, k)), rng.normal(size=(k, n))
     a[0, 1], b[1, 1], b[1, 0] = 0, np.nan, np.inf
     agree(lambda a, b: [scale_matmul(a, b)], a, b)
+
+
+def test_writes_to_separate_windows_share_a_nest():
+    def stacked(x):
+        wave = np.sin(x)
+        return [np.stack([wave, wave * x, wave + 1])]
+
+    assert nests_in(stacked, np.ones(100)) == 1
+    agree(stacked, rng.normal(size=100))
+
+
+@pytest.mark.parametrize(
+    "windows",
+    [np.s_[0:80:2, 1:80:2], np.s_[0:40, 39:79], np.s_[0:80:2, 2:82:2], np.s_[79:39:-1, 1:41], np.s_[0:120:3, 1:81:2]],
+    ids=str,
+)
+def test_windows_that_may_overlap_are_written_in_order(windows):
+    def overlapping(x, y):
+        z, wave = x + 0, np.sin(y)
+        z[windows[0]] += wave
+        z[windows[1]] = wave * y
+        return [z]
+
+    agree(overlapping, rng.normal(size=120), rng.normal(size=40))
+
+
+@both_ways
+def test_an_update_copies_only_the_row_and_the_column_that_it_reads(runtime_sizes):
+    def eliminated(x):
+        y = x + 0
+        y[1:, 1:] = y[1:, 1:] - y[1:, 2, None] * y[3, 1:]
+        return [y]
+
+    x = rng.normal(size=(30, 40))
+    assert nests_in(eliminated, x) == 2
+    agree(eliminated, x, runtime_sizes=runtime_sizes)
+
+
+@both_ways
+@pytest.mark.parametrize("shape", [(3, 90_001), (2, 3, 50_000), (5, 301, 200)], ids=str)
+def test_threads_cut_an_inner_loop_where_the_outer_ones_are_short(shape, runtime_sizes):
+    def sums(x):
+        wave = np.sin(x)
+        return [np.sum(wave, 0), np.sum(wave, -1), np.max(wave, 1)]
+
+    agree(sums, rng.normal(size=shape), runtime_sizes=runtime_sizes)

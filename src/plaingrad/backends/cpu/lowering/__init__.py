@@ -6,7 +6,20 @@ from collections.abc import Callable, Sequence
 
 from plaingrad.backends.cpu import arithmetic
 from plaingrad.backends.cpu.frames import Frame, Held
-from plaingrad.backends.cpu.lowering import calls, checks, chunks, control, fused, maps, products, small, stacks, views
+from plaingrad.backends.cpu.lowering import (
+    calls,
+    checks,
+    chunks,
+    control,
+    fused,
+    maps,
+    products,
+    small,
+    stacks,
+    strips,
+    views,
+)
+from plaingrad.backends.cpu.nests.chains import Chain
 from plaingrad.backends.cpu.nests.groups import Nest
 from plaingrad.ir import Node
 from plaingrad.primitives.base import Primitive
@@ -24,6 +37,7 @@ Lowering = Callable[[Frame, Node], Sequence[Held]]
 # An array operation that is not small becomes part of a `Nest`, and so never comes to its entry here.
 _LOWERINGS: dict[type, Lowering] = {
     Nest: fused.nest,
+    Chain: strips.chain,
     Elementwise: small.elementwise,
     Reduction: small.reduction,
     Iota: small.iota,

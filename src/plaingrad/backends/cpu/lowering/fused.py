@@ -2,44 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from plaingrad.backends.cpu.arrays import Array, Pointer, stride_along
 from plaingrad.backends.cpu.counts import Count
 from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.lowering import stacks
+from plaingrad.backends.cpu.lowering import products, stacks
 from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.nests.groups import Counter, Input, Nest, Output, is_own_window
 from plaingrad.backends.cpu.nests.kernel import Loops, Stream
-from plaingrad.backends.cpu.nests.stages import Axes, stage_of
-from plaingrad.ir import Atom, Node
+from plaingrad.backends.cpu.nests.stages import Axes, Role, stage_of
+from plaingrad.backends.remarks import Kind
+from plaingrad.ir import Atom, Node, Var
 from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
 from plaingrad.primitives.stacks import Push
 
 
 def nest(frame: Frame, node: Node) -> list[Held]:
     primitive: Nest = node.primitive
-    extents = frame.counts(primitive.space)
+    results, targets = find_room(frame, [primitive], node.results)
+    loops = loops_of(frame, primitive, targets)
+    if primitive.is_tiled:
+        is_threaded = products.in_tiles(frame, primitive.stages[-1].node, loops)
+    else:
+        is_threaded = threads.run(frame.context, loops, frame.depth)
+    remark_on(frame, primitive, is_threaded)
+    return [results[var] for var in node.results]
+
+
+def remark_on(frame: Frame, nest: Nest, is_threaded: bool) -> None:
+    operations = [stage.node for stage in dict.fromkeys(nest.stages) if stage.role is not Role.VIEW]
+    sizes = " by ".join(str(size) if type(size) is int else "?" for size in nest.space) or "1"
+    what = f"a matrix product of {sizes}" if nest.is_tiled else f"a loop over {sizes} elements"
+    for location in dict.fromkeys(node.location for node in operations):
+        if len(operations) > 1:
+            frame.remark(location, Kind.FUSED, f"one of {len(operations)} operations in {what}")
+        frame.remark(location, Kind.VECTORISED, what)
+        if is_threaded:
+            frame.remark(location, Kind.THREADED, what)
+
+
+def find_room(
+    frame: Frame, nests: Sequence[Nest], wanted: Collection[Var]
+) -> tuple[dict[Var, Array], dict[Output, Array]]:
+    """The wanted results of nests that run as one node, and the part of one that each output writes.
+
+    This comes before any input is looked up, since taking an array over may move views of it.
+    """
     outputs: dict[Node, list[Output]] = {}
-    for operand in primitive.operands:
-        if isinstance(operand, Output):
-            outputs.setdefault(operand.node, []).append(operand)
-    # Taking an array over may move views of it, so the results get their memory first.
-    results, targets = [], {}
+    for output in (output for each in nests for output in each.written if output.node.results[0] in wanted):
+        outputs.setdefault(output.node, []).append(output)
+    results: dict[Var, Array] = {}
+    targets: dict[Output, Array] = {}
     for position, (source, parts) in enumerate(outputs.items()):
         later = [atom for each in list(outputs)[position + 1 :] for atom in _in_memory(each)]
-        result, arrays = _prepare(frame, parts, _read_out_of_step(primitive, parts[0]).union(later))
-        indexed = len(source.inputs[2:]) if isinstance(source.primitive, ScatterUpdate) else 0
-        results.append(result)
-        for part, array in zip(parts, arrays):
-            targets[part] = _stream(array.data, array.strides, part.axes, len(extents), indexed)
-    streams = [
-        targets[each] if isinstance(each, Output) else _source(frame, each, extents) for each in primitive.operands
-    ]
-    threads.run(frame.context, Loops(primitive.kernel, extents, tuple(streams)), frame.depth)
-    return list(results)
+        busy = {atom for each in nests for atom in _read_out_of_step(each, parts[0])}.union(later)
+        results[source.results[0]], arrays = _prepare(frame, parts, busy, results)
+        targets.update(zip(parts, arrays))
+    return results, targets
 
 
 def _in_memory(node: Node) -> list[Atom]:
@@ -50,19 +72,28 @@ def _in_memory(node: Node) -> list[Atom]:
 
 def _read_out_of_step(nest: Nest, output: Output) -> set[Atom]:
     """The arrays that the nest reads, but for one that it reads only at the points that `output` then writes."""
-    inputs = (operand for operand in nest.operands if isinstance(operand, Input))
-    return {x.atom for x in inputs if x.indexed or x.axes != output.axes or not is_own_window(x.atom, output.node)}
+    is_own = output in nest.written
+    return {
+        x.atom
+        for x in nest.read
+        if x.atom is not output.reuses
+        and (x.indexed or x.axes != output.axes or not is_own or not is_own_window(x.atom, output.node))
+    }
 
 
-def _prepare(frame: Frame, outputs: Sequence[Output], busy: set[Atom]) -> tuple[Array, list[Array]]:
+def _prepare(
+    frame: Frame, outputs: Sequence[Output], busy: set[Atom], earlier: Mapping[Var, Array]
+) -> tuple[Array, list[Array]]:
     """The result of the outputs' node, and the part of it that each of them writes."""
-    node = outputs[0].node
+    node, old = outputs[0].node, outputs[0].reuses
+    (result,) = node.results
     match node.primitive:
         case WindowUpdate(steps):
-            array = frame.take(node.inputs[0], node.results[0], busy)
+            base = node.inputs[0]
+            array = earlier[base] if base in earlier else frame.take(base, result, busy)
             return array, [array.window(frame.f, steps, frame.counts(node.inputs[2:]))]
         case ScatterUpdate():
-            array = frame.take(node.inputs[0], node.results[0], busy)
+            array = frame.take(node.inputs[0], result, busy)
         case Push():
             array, slots = stacks.make_room(frame, node, busy.union(node.inputs[1:]))
             streamed = [output.pushed for output in outputs if output.pushed is not None]
@@ -70,9 +101,26 @@ def _prepare(frame: Frame, outputs: Sequence[Output], busy: set[Atom]) -> tuple[
                 if position not in streamed:
                     frame.assign(slots[position], value)
             return array, [slots[position] for position in streamed]
+        case _ if old is None:
+            array = frame.room_for(result)
         case _:
-            array = frame.room_for(node.results[0])
+            spare = frame.isolate(old, busy) if frame.sharing.are_versions(old, result) else frame.array(old)
+            array = spare if spare and spare.is_dense else frame.room_for(result)
     return array, [array]
+
+
+def loops_of(frame: Frame, nest: Nest, targets: Mapping[Output, Array]) -> Loops:
+    extents, streams = frame.counts(nest.space), []
+    for operand in nest.operands:
+        if isinstance(operand, Output):
+            array, node = targets[operand], operand.node
+            indexed = len(node.inputs[2:]) if isinstance(node.primitive, ScatterUpdate) else 0
+            streams.append(_stream(array.data, array.strides, operand.axes, len(extents), indexed))
+        elif isinstance(operand, Input) and not (operand.atom.type.shape or nest.is_tiled):
+            streams.append(Stream(frame.register(operand.atom), (0,) * len(extents)))
+        else:
+            streams.append(_source(frame, operand, extents))
+    return Loops(nest.kernel, extents, tuple(streams))
 
 
 def _source(frame: Frame, operand: Input | Counter, extents: tuple[Count, ...]) -> Stream:
@@ -80,8 +128,6 @@ def _source(frame: Frame, operand: Input | Counter, extents: tuple[Count, ...]) 
     if isinstance(operand, Counter):
         stride = 0 if operand.axis is None else stride_along(f, frame.count(operand.size), 1, extents[operand.axis])
         return _stream(f.const(I64, 0), (stride,), (operand.axis,), len(extents))
-    if not operand.atom.type.shape:
-        return Stream(frame.register(operand.atom), (0,) * len(extents))
     array = frame.array(operand.atom)
     walk = zip(array.shape, array.strides, operand.axes)
     strides = [stride if axis is None else stride_along(f, size, stride, extents[axis]) for size, stride, axis in walk]

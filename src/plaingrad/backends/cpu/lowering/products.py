@@ -19,7 +19,6 @@ from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.nests import serial
 from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream
 from plaingrad.backends.cpu.runtime import gemm
-from plaingrad.backends.cpu.sharing import is_small
 from plaingrad.ir import Node
 from plaingrad.primitives.elementwise import Ufunc, add, multiply, scale
 from plaingrad.primitives.products import ScaleMatMul
@@ -27,8 +26,8 @@ from plaingrad.primitives.reductions import Sum
 
 
 def matmul(frame: Frame, node: Node) -> list[Held]:
-    is_vector = all(is_small(atom.type) for atom in (*node.inputs, *node.results))
-    return [_in_registers(frame, node) if is_vector else _in_tiles(frame, node)]
+    """A product whose operands and result are all small. Any other is a nest."""
+    return [_in_registers(frame, node)]
 
 
 def _in_registers(frame: Frame, node: Node) -> Value:
@@ -60,9 +59,21 @@ def _sum_of_shuffles(node: Node, times: Ufunc, f: Function, a: Value, b: Value) 
     return total
 
 
-def _in_tiles(frame: Frame, node: Node) -> Array:
-    f, result = frame.f, frame.room_for(node.results[0])
-    a, b = (array.broadcast(f, result.shape[:-2] + array.shape[-2:]) for array in map(frame.array, node.inputs))
+def _operands(loops: Loops) -> list[Array]:
+    """C, A and B, from loops over the items, the rows, the terms and the columns."""
+    (sink,), (*items, row, term, column) = loops.kernel.reductions, range(len(loops.extents))
+    a, b = (factor.operand for factor in sink.term.inputs if isinstance(factor, Load))
+    arrays = []
+    for operand, sides in (sink.operand, (row, column)), (a, (row, term)), (b, (term, column)):
+        start, strides = loops.operands[operand].start, loops.operands[operand].strides
+        assert isinstance(start, Pointer)
+        arrays.append(Array(start, loops.extents, strides).permuted([*items, *sides]))
+    return arrays
+
+
+def in_tiles(frame: Frame, node: Node, loops: Loops) -> bool:
+    """Emit the nest of a product as a call of the runtime, and say whether that may use threads."""
+    f, (result, a, b) = frame.f, _operands(loops)
     matrices = _join_batches([result, a, b])
     frame.context.poll(saturated(f, result.size * a.shape[-1]))
     with _each_batch(f, matrices) as (c, a, b):
@@ -72,7 +83,7 @@ def _in_tiles(frame: Frame, node: Node) -> Array:
     if isinstance(node.primitive, ScaleMatMul):
         with f.if_(_may_hold_nan(f, result), likely=False), _each_batch(f, matrices) as (c, a, b):
             _repair(f, c, a, b)
-    return result
+    return gemm.may_use_threads(type_of(result.dtype), product(loops.extents))
 
 
 def _join_batches(matrices: Sequence[Array]) -> list[Array]:

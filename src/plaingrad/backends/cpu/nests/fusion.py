@@ -11,15 +11,17 @@ A `lead` says how long before the end something runs. Nests have odd leads, and 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from plaingrad.backends.cpu import arithmetic
-from plaingrad.backends.cpu.nests.groups import Group, is_own_window
+from plaingrad.backends.cpu.nests.chains import with_chains
+from plaingrad.backends.cpu.nests.groups import Group, are_disjoint, is_own_window
+from plaingrad.backends.cpu.nests.reuse import with_reuse
 from plaingrad.backends.cpu.nests.stages import Axes, Role, Stage, compose, stage_of
 from plaingrad.backends.cpu.sharing import Sharing
 from plaingrad.ir import Atom, Effect, Node, Region, Size, Var
 from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.primitives.indexing import ScatterUpdate
+from plaingrad.primitives.indexing import WindowUpdate
 
 _CHEAP = 6  # The most that a value may cost, loads included, and be computed again in each nest that uses it.
 _LOAD = 2  # The cost of reading an operand that is as large as the result.
@@ -27,10 +29,18 @@ _MOST_OUTPUTS = 12
 _REACH = 8  # How much earlier than it must a stage will run, to join a nest.
 
 
-def schedule(region: Region, sharing: Sharing, is_native: Callable[[Node], bool]) -> Sequence[Node]:
-    """The nodes to run in place of the region's own. They define every variable that is needed outside a nest."""
+def schedule(
+    region: Region, sharing: Sharing, is_native: Callable[[Node], bool], homes: Mapping[Atom, Var] = {}
+) -> Sequence[Node]:
+    """The nodes to run in place of the region's own. They define every variable that is needed outside a nest.
+
+    `homes` gives the argument to which a value will be copied, unless it is there already.
+    """
     stages = {node: stage for node in region.nodes if is_native(node) and (stage := stage_of(node))}
-    return _Scheduler(region, sharing, stages).run() if stages else region.nodes
+    if not stages:
+        return region.nodes
+    nodes = with_reuse(_Scheduler(region, sharing, stages).run(), region, sharing, homes)
+    return with_chains(nodes, region, sharing)
 
 
 class _Scheduler:
@@ -38,8 +48,10 @@ class _Scheduler:
         self.region, self.sharing, self.stages = region, sharing, stages
         self.updated = {self._origin(atom) for node in region.nodes for atom in sharing.consumed(node)}
         self.costs: dict[Atom, int] = {}
-        # For each value, the updated arrays that computing it may read, and through which view if at its own points.
-        self.reads: dict[Node, dict[Atom, Atom | None]] = {}
+        # For each value, the updated arrays that computing it may read, and through which views: None stands for one
+        # that is not read at the value's own points. A view of lower rank is left out, since it is cheap to copy.
+        self.reads: dict[Node, dict[Atom, set[Atom | None]]] = {}
+        self.use_counts = Counter([*(var for node in region.nodes for var in node.uses()), *region.results])
         self.uses: dict[Atom, dict[tuple[Group, Axes], None]] = defaultdict(dict)
         self.needed: dict[Atom, int] = dict.fromkeys(region.results, 0)  # The lead of the first use that is no stage.
         self.updaters: dict[Atom, tuple[int, Node, Group | None]] = {}  # The next update of each array.
@@ -75,19 +87,20 @@ class _Scheduler:
         inner: dict[Atom, Node] = {}  # The values that are likely to be computed inside their users.
         for node, stage in self.stages.items():
             cost = arithmetic.cost(node.primitive) if isinstance(node.primitive, Elementwise) else 0
-            reads = self.reads[node] = {}
+            reads = self.reads[node] = defaultdict(set)
             for atom in stage.other_inputs:
                 if atom.type.shape:
                     cost += 2 * _LOAD
-                    reads[self._origin(atom)] = None
+                    reads[self._origin(atom)].add(None)
             for atom, axes in dict.fromkeys(stage.operands):
                 is_aligned = compose(axes, stage.own_axes) == stage.own_axes and atom.type.shape == stage.shape
-                if sum(axis is not None for axis in axes) == len(stage.space):
-                    cost += self.costs.get(atom, _LOAD)
-                through = self.reads[inner[atom]] if atom in inner else {self._origin(atom): atom}
-                for origin, view in through.items():
+                is_full = sum(axis is not None for axis in axes) == len(stage.space)
+                cost += self.costs.get(atom, _LOAD) if is_full else 0
+                through = self.reads[inner[atom]] if atom in inner else {self._origin(atom): {atom}}
+                for origin, views in through.items():
                     if origin in self.updated:
-                        reads[origin] = view if is_aligned and reads.get(origin, view) is view else None
+                        is_copied = not is_full and stage.space and atom is not origin
+                        reads[origin].update(views if is_aligned else () if is_copied else [None])
             result = node.results[0]
             if stage.role is Role.VIEW or (stage.role is Role.POINTWISE and result not in stored):
                 self.costs[result] = cost
@@ -96,11 +109,11 @@ class _Scheduler:
 
     def _may_read_in(self, stage: Stage, group: Group, axes: Axes) -> bool:
         """Whether all that the stage reads is still there when `group` runs it."""
-        for origin, view in self.reads[stage.node].items():
+        for origin, views in self.reads[stage.node].items():
             if origin in self.updaters:
                 lead, updater, home = self.updaters[origin]
-                in_step = home is group and axes == stage.own_axes and view and is_own_window(view, updater)
-                if group.lead <= lead and not in_step:
+                in_step = axes == stage.own_axes and all(view and is_own_window(view, updater) for view in views)
+                if group.lead <= lead and not (home is group and in_step):
                     return False
         return True
 
@@ -110,6 +123,8 @@ class _Scheduler:
             return False
         uses, cost = self.uses[result], self.costs.get(result, _CHEAP + 1)
         is_repeated = any(sum(axis is not None for axis in axes) < len(group.space) for group, axes in uses)
+        if any(group.outputs[0].is_tiled for group, _ in uses):
+            return False
         if (is_repeated and stage.operands) or (len(uses) > 1 and cost > _CHEAP):
             return False
         return all(self._may_read_in(stage, group, axes) for group, axes in uses)
@@ -159,13 +174,12 @@ class _Scheduler:
     def _place_stage(self, stage: Stage) -> None:
         node = stage.node
         after = max(self._leads_of_uses(node) + self._leads_of_updates(self.reads[node]))
-        is_alone = isinstance(node.primitive, ScatterUpdate)
-        nearby = [] if is_alone else [self.groups.get((stage.space, lead)) for lead in range(after, after + _REACH)]
+        nearby = [self.groups.get((stage.space, lead)) for lead in range(after, after + _REACH) if not stage.is_alone]
         group = next((group for group in nearby if group and self._may_join(stage, group)), None)
         if group is None:
             group = Group(stage.space, after + 1 + after % 2)
             self.placed.append((group.lead, group))
-            if not is_alone:
+            if not stage.is_alone:
                 self.groups[group.space, group.lead] = group
         self._compute_in(stage, group, stage.own_axes)
         group.outputs.append(stage)
@@ -176,7 +190,21 @@ class _Scheduler:
         at_same_point = (group, stage.own_axes) if stage.role is Role.POINTWISE else None
         return (
             len(group.outputs) < _MOST_OUTPUTS
-            and self.needed.get(result, 0) < group.lead
+            and (self.needed.get(result, 0) < group.lead or self._starts_updates_in(stage, group))
             and all(use[0].lead < group.lead or use == at_same_point for use in self.uses[result])
             and self._may_read_in(stage, group, stage.own_axes)
         )
+
+    def _starts_updates_in(self, stage: Stage, group: Group) -> bool:
+        """Whether the stage is an update after which its array only has other windows updated, by `group`."""
+        following = {each.base: each.node for each in group.outputs if isinstance(each.node.primitive, WindowUpdate)}
+        result = stage.node.results[0]
+        if not (
+            isinstance(stage.node.primitive, WindowUpdate) and result in following and self.use_counts[result] == 1
+        ):
+            return False
+        while result in following:
+            if not are_disjoint(stage.node, following[result]):
+                return False
+            result = following[result].results[0]
+        return True

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from plaingrad.backends.cpu.nests.kernel import Apply, Kernel, Load, Reduce, Store, Term
 from plaingrad.backends.cpu.nests.stages import Axes, Role, Stage, compose
-from plaingrad.ir import INDEX, Atom, Node, Size, Var
+from plaingrad.ir import INDEX, Atom, Node, Size, Var, atom_size
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.elementwise import add, multiply, scale
-from plaingrad.primitives.indexing import Accumulate, Gather, Read, ScatterAdd, ScatterUpdate, WindowUpdate
+from plaingrad.primitives.indexing import POINT, Accumulate, Gather, Read, ScatterAdd, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.products import MatMul, ScaleMatMul
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.shapes import Iota
@@ -40,6 +42,7 @@ class Output:
     node: Node
     axes: Axes
     pushed: int | None = None  # Which of the values of a push it is.
+    reuses: Var | None = None  # An array that is needed no more, and in whose memory the result is better off.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,42 @@ class Nest(Builtin):
     space: tuple[Size, ...]
     kernel: Kernel
     operands: tuple[Input | Counter | Output, ...]
+    stages: tuple[Stage, ...]
+
+    @property
+    def read(self) -> list[Input]:
+        return [operand for operand in self.operands if isinstance(operand, Input)]
+
+    @property
+    def written(self) -> list[Output]:
+        return [operand for operand in self.operands if isinstance(operand, Output)]
+
+    @property
+    def is_tiled(self) -> bool:
+        return self.stages[-1].is_tiled
+
+
+def are_disjoint(first: Node, second: Node) -> bool:
+    """Whether two updates of windows surely have no element in common."""
+    for one, other in zip(_positions(first), _positions(second)):
+        if one and other:
+            is_between = (one.start - other.start) % math.gcd(one.step, other.step) != 0
+            if (
+                is_between
+                or max(one[0], one[-1]) < min(other[0], other[-1])
+                or max(other[0], other[-1]) < min(one[0], one[-1])
+            ):
+                return True
+    return False
+
+
+def _positions(update: Node) -> Iterator[range | None]:
+    """For each axis, the places that a window takes, if they are static."""
+    sizes = iter(update.primitive.window_shape(update.inputs[2:]))
+    for step, start in zip(update.primitive.steps, map(atom_size, update.inputs[2:])):
+        size = 1 if step == POINT else next(sizes)
+        is_static = isinstance(start, int) and isinstance(size, int)
+        yield range(start, start + size * (step or 1), step or 1) if is_static else None
 
 
 def is_own_window(view: Atom, update: Node) -> bool:
@@ -80,9 +119,11 @@ class Group:
                 builder.output(stage, axes, term)
         kernel = Kernel(tuple(builder.terms), tuple(builder.stores), tuple(builder.reductions))
         inputs = [operand.atom for operand in builder.operands if isinstance(operand, Input)]
-        inputs += [atom for stage in self.outputs for atom in stage.other_inputs]
         results = tuple(stage.node.results[0] for stage in reversed(self.outputs))
-        nest = Nest(self.space, kernel, tuple(builder.operands))
+        inputs += [atom for stage in self.outputs for atom in stage.other_inputs if atom not in results]
+        sizes = [*self.space, *(operand.size for operand in builder.operands if isinstance(operand, Counter))]
+        inputs += [size for size in sizes if type(size) is Var]
+        nest = Nest(self.space, kernel, tuple(builder.operands), tuple(stage for stage, _ in reversed(self.members)))
         return Node(nest, tuple(inputs), results, (), self.outputs[0].node.location)
 
 

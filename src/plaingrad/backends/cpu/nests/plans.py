@@ -22,7 +22,7 @@ from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Str
 MOST_ROWS = 8
 _MOST_REGISTERS = 4  # For each row.
 _MOST_CODE = 200  # The cost of a trip with several rows. LLVM's time grows with it.
-_WORTH_ROWS = 1 << 11  # Points.
+_WORTH_ROWS = 1 << 9  # Points.
 _GAIN_OF_ROWS = 0.85
 
 

@@ -56,6 +56,19 @@ class Stage:
         return self.node.inputs[0] if is_based else None
 
     @property
+    def is_tiled(self) -> bool:
+        """Whether it is a matrix product that goes to the runtime's kernel, and so reads only what is in memory."""
+        if not isinstance(self.node.primitive, MatMul) or self.role is not Role.SINK:
+            return False
+        is_thin = any(type(side) is int and side <= _THIN for side in self.shape[-3:])
+        return self.node.results[0].type.dtype.kind == "f" and not is_thin
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether its nest can have no other output."""
+        return self.is_tiled or isinstance(self.node.primitive, ScatterUpdate)
+
+    @property
     def other_inputs(self) -> list[Atom]:
         """The inputs that must exist before its nest starts."""
         operands = [atom for atom, _ in self.operands]
@@ -73,13 +86,6 @@ def _aligned(atom: Atom, rank: int) -> tuple[Atom, Axes]:
 
 def _along(atom: Atom, axes: Sequence[int | None]) -> tuple[Atom, Axes]:
     return atom, tuple(None if size == 1 else axis for size, axis in zip(atom.type.shape, axes))
-
-
-def uses_tiles(node: Node) -> bool:
-    """Whether a matrix product goes to the runtime's kernel."""
-    a, b = (atom.type for atom in node.inputs)
-    sides = (*a.shape[-2:], b.shape[-1])
-    return a.dtype.kind == "f" and not any(type(side) is int and side <= _THIN for side in sides)
 
 
 def stage_of(node: Node) -> Stage | None:
@@ -105,7 +111,7 @@ def stage_of(node: Node) -> Stage | None:
             full = inputs[0].type
             kept = tuple(axis for axis in range(full.ndim) if axis not in axes)
             return Stage(node, Role.SINK, full.shape, (_aligned(inputs[0], full.ndim),), kept)
-        case MatMul() if not all(is_small(atom.type) for atom in (*inputs, *node.results)) and not uses_tiles(node):
+        case MatMul() if not all(is_small(atom.type) for atom in (*inputs, *node.results)):
             return _product(node)
         case _ if is_small(result):
             return None

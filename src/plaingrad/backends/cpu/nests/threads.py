@@ -2,42 +2,46 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from plaingrad.backends.cpu.arrays import Array, Pointer, stored_type
 from plaingrad.backends.cpu.bridge import Context
 from plaingrad.backends.cpu.closures import Task
-from plaingrad.backends.cpu.counts import Count, count_of, product, saturated, value_of
+from plaingrad.backends.cpu.counts import Count, Monomial, count_of, product, saturated, value_of
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.nests import order, plans, serial
 from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream
+from plaingrad.backends.cpu.nests.points import advance
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.primitives.reductions import Reduction
 
 WORTH_THREADS = 1 << 16  # Cycles of work.
+ROWS_PER_PARTIAL = 16  # A chunk that needs its own copy of a reduction's array must add to it this often.
 _CHUNK = 1 << 14
 _MOST_CHUNKS = 32
-_ROWS_PER_PARTIAL = 16  # A chunk that needs its own copy of a reduction's array must add to it this often.
-_ALIGNED = 64  # Chunks of an innermost loop are multiples of this, so that only the last has a tail.
+_ENOUGH_CHUNKS = 8  # The outermost loop that gives as many is the one to cut.
+_ALIGNED = 64  # Chunks of the loop along the lanes are multiples of this, so that only the last has a tail.
 
 
-def run(context: Context, loops: Loops, depth: int) -> None:
-    """Emit the nest, inside `depth` loops of the program."""
+def run(context: Context, loops: Loops, depth: int) -> bool:
+    """Emit the nest, inside `depth` loops of the program, and say whether it may use threads."""
     f, loops = context.f, order.simplified(loops)
     points, lanes = product(loops.extents), plans.register_lanes(loops.kernel)
     least = WORTH_THREADS * lanes // loops.kernel.cost
-    is_row_in_hot_loop = depth > 1 and len(loops.extents) == 1
-    if loops.kernel.is_ordered or (points < least if isinstance(points, int) else is_row_in_hot_loop):
+    is_row_in_loop = depth > 0 and len(loops.extents) == 1
+    if loops.kernel.is_ordered or (points < least if isinstance(points, int) else is_row_in_loop and depth > 1):
         serial.emit(f, loops)
-    elif isinstance(points, int) or depth == 0:
-        _run_in_chunks(context, loops, least)
-    else:
-        with f.if_else(value_of(f, points) < least, likely=True) as (small, large):
-            with small:
-                serial.emit(f, loops)
-            with large:
-                _run_in_chunks(context, loops, least)
+        return False
+    if isinstance(points, int) or not is_row_in_loop:
+        return _run_in_chunks(context, loops, least)
+    with f.if_else(value_of(f, points) < least, likely=True) as (small, large):
+        with small:
+            serial.emit(f, loops)
+        with large:
+            _run_in_chunks(context, loops, least)
+    return True
 
 
 def divide(f: Function, extent: Count, points: Count, least: int, multiple: int = 1) -> tuple[Count, Count]:
@@ -72,28 +76,52 @@ def combine_partials(context: Context, partials: Array, reduction: Reduction, ta
     arena.free(context.f, partials.data.address)
 
 
-def _run_in_chunks(context: Context, loops: Loops, least: int) -> None:
+def _multiple(loops: Loops, axis: int) -> int:
+    """What the trips of a chunk are a multiple of, if the chunks cut that loop."""
+    plan = plans.plan(loops)
+    strides = [stream.strides[axis] for stream in loops.operands]
+    if strides == [stream.strides[-1] for stream in plan.loops.operands]:
+        return _ALIGNED
+    if any(axis not in walked and walked for walked in map(loops.walked, (s.operand for s in loops.kernel.reductions))):
+        return ROWS_PER_PARTIAL
+    return (
+        1 if plan.row_axis is None or strides != [s.strides[plan.row_axis] for s in plan.loops.operands] else plan.rows
+    )
+
+
+def _run_in_chunks(context: Context, loops: Loops, least: int) -> bool:
     f, extents = context.f, loops.extents
-    shared = {
-        sink: stream for sink in loops.kernel.reductions if (stream := loops.operands[sink.operand]).strides[0] == 0
-    }
-    sizes = {sink: product(n for n, step in zip(extents, s.strides) if step != 0) for sink, s in shared.items()}
-    multiple = _ALIGNED if len(extents) == 1 else _ROWS_PER_PARTIAL if set(sizes.values()) - {1} else 1
-    chunks, trips = divide(f, extents[0], product(extents), least, multiple)
+    multiples = [_multiple(loops, axis) for axis in range(len(extents))]
+    counts = [_MOST_CHUNKS if isinstance(n, Monomial) else n // multiple for n, multiple in zip(extents, multiples)]
+    axis = max(range(len(extents)), key=lambda axis: min(counts[axis], _ENOUGH_CHUNKS))
+    chunks, trips = divide(f, extents[axis], product(extents), least, multiples[axis])
     if chunks == 1:
         serial.emit(f, loops)
-        return
-    targets = {sink: stream.start for sink, stream in shared.items() if isinstance(stream.start, Pointer)}
-    partials = {sink: new_partials(context, chunks, target, sizes[sink]) for sink, target in targets.items()}
+        return False
+    targets = {}
+    for sink in loops.kernel.reductions:
+        start, walked = loops.operands[sink.operand].start, loops.walked(sink.operand)
+        if axis not in walked and isinstance(start, Pointer):
+            targets[sink] = start, new_partials(context, chunks, start, product(extents[each] for each in walked))
     task = Task(context)
-    _emit_chunk(task, loops, trips, {sink.operand: rows for sink, rows in partials.items()})
+    _emit_chunk(task, loops, axis, trips, {sink.operand: rows for sink, (_, rows) in targets.items()})
     task.run(value_of(f, chunks))
-    for sink, rows in partials.items():
-        combine_partials(context, rows, sink.reduction, targets[sink])
+    for sink, (target, rows) in targets.items():
+        combine_partials(context, rows, sink.reduction, target)
+    return True
 
 
-def _emit_chunk(task: Task, loops: Loops, trips: Count, partials: dict[int, Array]) -> None:
-    f, chunk, extents, trips = task.f, count_of(task.chunk), task.counts(loops.extents), task.count(trips)
+def part_of(f: Function, extent: Count, first: Count, most: Count) -> Count:
+    """How many of `most` trips from `first` on are within `extent`. It shows what they are surely a multiple of."""
+    both = math.gcd(extent, most) if isinstance(extent, int) and isinstance(most, int) else 1
+    if both == most:
+        return most
+    trips = f.min(value_of(f, most), value_of(f, extent) - value_of(f, first))
+    return Monomial((trips if both == 1 else f.binary("udiv exact", trips, both),), both)
+
+
+def _emit_chunk(task: Task, loops: Loops, axis: int, trips: Count, partials: dict[int, Array]) -> None:
+    f, chunk, extents, trips = task.f, count_of(task.chunk), list(task.counts(loops.extents)), task.count(trips)
     operands = []
     for number, outer in enumerate(loops.operands):
         strides = task.counts(outer.strides)
@@ -102,8 +130,7 @@ def _emit_chunk(task: Task, loops: Loops, trips: Count, partials: dict[int, Arra
             start = task.array(partials[number]).item(f, chunk).data
         else:
             start = task.value(outer.start) if isinstance(outer.start, Value) else task.pointer(outer.start)
-            start = serial.advance(f, start, strides[0] * trips * chunk)
+            start = advance(f, start, strides[axis] * trips * chunk)
         operands.append(Stream(start, strides, task.counts(outer.index_strides)))
-    if not (isinstance(extents[0], int) and isinstance(trips, int) and extents[0] % trips == 0):
-        trips = count_of(f.min(value_of(f, trips), value_of(f, extents[0]) - value_of(f, trips * chunk)))
-    serial.emit(f, Loops(loops.kernel, (trips, *extents[1:]), tuple(operands)))
+    extents[axis] = part_of(f, extents[axis], trips * chunk, trips)
+    serial.emit(f, Loops(loops.kernel, tuple(extents), tuple(operands)))

@@ -12,6 +12,7 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
+from plaingrad.backends.cpu.counts import Count
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I64, Type
 from plaingrad.backends.cpu.llvm.values import Value
@@ -65,3 +66,7 @@ def multiply(
 
 def _may_be_within(limit: int, *sizes: Value | int) -> bool:
     return any(isinstance(size, Value) or size <= limit for size in sizes)
+
+
+def may_use_threads(element: Type, terms: Count) -> bool:
+    return not isinstance(terms, int) or terms // Tiling.for_host(element).lanes >= plan.THREADED_FROM

@@ -12,7 +12,7 @@ from plaingrad.backends.cpu.runtime.gemm import shallow, thin, tiled
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block, Tiling, ceil_div, even_step
 
 _TASK = pool.task_signature("task")
-_THREADED_FROM = 1 << 17  # vector operations: some tens of microseconds
+THREADED_FROM = 1 << 17  # vector operations: some tens of microseconds
 _CHUNK_FROM = 1 << 14
 _CHUNKS_PER_THREAD = 8
 _COST_OF_STREAMING = 4  # a vector that is read or written once, in vector operations
@@ -42,7 +42,7 @@ def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
     product.chunk_items, product.chunk_rows, product.chunk_columns = product.batch, product.m, product.n
     m, n, k = product.m, product.n, product.k
     work = product.batch * (m * n * k + _COST_OF_STREAMING * (m * n + m * k + k * n)) // tiling.lanes
-    with f.if_(work < _THREADED_FROM):
+    with f.if_(work < THREADED_FROM):
         f.call(_TASK, address, 0, 0)
         f.ret()
     threads = pool.threads(f)
