@@ -235,6 +235,8 @@ BY_NAME = {
     "eigh": lambda cls: [of(cls(upper), SQUARE) for upper in (False, True)],
     "sylvester": lambda cls: [of(cls(), SQUARE, matrix(2, 2), floats(3, 2))],
     "sqrtm": _on(SQUARE, COMPLEX_SQUARE),
+    "unsigned_eigh": _on(COMPLEX_SQUARE[:1, :1]),
+    "least_squares": lambda cls: [of(cls(), TALL, floats(3, 1), 1e-9), of(cls(), WIDE, floats(2, 2), 1e-9)],
     "eigvalsh": _on(SQUARE, COMPLEX_SQUARE),
     "eig": _on(ROTATING),
     "eigvals": _on(ROTATING),

@@ -124,9 +124,11 @@ def frexp(x: Value) -> tuple[Value, Value]:
     ordinary = isfinite(x) & (x != 0)
     guess = where(ordinary, np.floor(np.log2(abs(StopGradient()(x)))) + 1, 0)
     # The logarithm may have rounded across a whole number.
-    scaled = abs(ldexp(x, -guess))
-    exponent = guess + (ordinary & (scaled >= 1)) - (ordinary & (scaled < 0.5))
-    return ldexp(x, -exponent), convert(exponent, np.dtype(np.int32))
+    half = np.trunc(0.5 * guess)
+    scaled = x * np.exp2(-half) * np.exp2(half - guess)
+    too_large, too_small = ordinary & (abs(scaled) >= 1), ordinary & (abs(scaled) < 0.5)
+    fraction = where(too_large, 0.5 * scaled, where(too_small, 2 * scaled, scaled))
+    return fraction, convert(guess + too_large - too_small, np.dtype(np.int32))
 
 
 @formula(np.spacing)

@@ -8,15 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from plaingrad.library import sizes
-from plaingrad.library.arguments import inexact, read_int
+from plaingrad.library.arguments import as_array, inexact, read_int
 from plaingrad.library.ranges import positions
-from plaingrad.primitives.control import for_loop
-from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.shapes import broadcast
+from plaingrad.primitives.special.bessel import iv
 from plaingrad.primitives.staged import Value
-
-_SERIES_LIMIT, _SERIES_TERMS, _ASYMPTOTIC_TERMS = 25.0, 48, 20
 
 
 def _window(taper: Callable[[Value], Value], M: Value) -> Value:
@@ -34,25 +30,12 @@ implements(np.blackman)(
 )
 
 
-def _nested_sum(ratio: Callable[[Value], Value], terms: int, like: Value) -> Value:
-    """The sum of a series that starts at 1, and whose term k is `ratio(k)` times the one before."""
-
-    def add_term(i: Value, rest: Value) -> list[Value]:
-        return [1 + ratio((terms - i).astype(like.dtype)) * rest]
-
-    return for_loop(terms, add_term, [broadcast(like.dtype.type(1), like.shape)])[0]
-
-
 @implements(np.i0)
 def i0(x: Value) -> Value:
     x = inexact(x)
     if x.dtype.kind == "c":
         raise TypeError("i0 not supported for complex values")
-    is_small = abs(x) < _SERIES_LIMIT
-    small, large = where(is_small, x, 0), where(is_small, _SERIES_LIMIT, abs(x))
-    series = _nested_sum(lambda k: (small / (2 * k)) ** 2, _SERIES_TERMS, x)
-    asymptote = _nested_sum(lambda k: (2 * k - 1) ** 2 / (8 * k * large), _ASYMPTOTIC_TERMS, x)
-    return np.where(is_small, series, asymptote * np.exp(large) / np.sqrt(2 * np.pi * large))
+    return as_array(iv(0, x))
 
 
 @implements(np.kaiser)

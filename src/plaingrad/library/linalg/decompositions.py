@@ -11,7 +11,7 @@ from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 from plaingrad.frontend import prelude
 from plaingrad.library import sizes
 from plaingrad.library.arguments import inexact, only, strong
-from plaingrad.library.linalg.operands import matrices, squares
+from plaingrad.library.linalg.operands import matrices, require_finite, squares
 from plaingrad.library.results import fresh
 from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import require
@@ -59,6 +59,7 @@ def _real_pair_if_possible(values: Value, vectors: Value) -> Value:
 @implements(np.linalg.eig)
 def eig(a: Value) -> Value:
     a = squares(a)
+    require_finite(a, error=LinAlgError)
     pair = map(fresh, spectra.eig(a))
     return EigResult(*pair) if a.dtype.kind == "c" else prelude.run(_real_pair_if_possible, *pair)
 
@@ -66,6 +67,7 @@ def eig(a: Value) -> Value:
 @implements(np.linalg.eigvals)
 def eigvals(a: Value) -> Value:
     a = squares(a)
+    require_finite(a, error=LinAlgError)
     values = fresh(spectra.eigvals(a))
     return values if a.dtype.kind == "c" else real_if_possible(values)
 

@@ -20,7 +20,8 @@ from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg import matrices as parts
-from plaingrad.primitives.linalg.orthogonal import pseudo_inverse, singular_values, svd, truncated_inverse
+from plaingrad.primitives.linalg.fitting import least_squares, pseudo_inverse, truncated_inverse
+from plaingrad.primitives.linalg.orthogonal import svd
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import StopGradient, broadcast, reshape
 from plaingrad.primitives.staged import Value
@@ -28,18 +29,18 @@ from plaingrad.primitives.staged import Value
 _ABSENT: Any = np._NoValue
 
 
-def _pseudo_inverse(a: Value, rcond: Value) -> tuple[Value, Value]:
-    """The pseudo-inverse and the rank, when singular values up to `rcond` times the largest count as zero."""
-    _, values, _ = svd(StopGradient()(a))
+def _truncation(values: Value, rcond: Value) -> tuple[Value, Value]:
+    """The cutoff for the singular values, and whether the slopes at a constant rank are those of the truncation.
+
+    They are if what it drops is far below what it keeps.
+    """
+    values = StopGradient()(values)
     largest = np.max(values, -1, initial=0)
     cutoff = StopGradient()(broadcast(convert(largest * rcond, values.dtype), largest.shape))
     kept = values > parts.as_column(cutoff)
-    # The slopes at a constant rank are those of the truncation only if what it drops is far below what it keeps.
     dropped = np.max(where(kept, 0, values), -1, initial=0)
     least = np.min(where(kept, values, np.inf), -1, initial=np.inf)
-    clean = everywhere(dropped <= np.sqrt(np.finfo(a.dtype).eps) * least)
-    (inverse,) = cond(clean, lambda: [pseudo_inverse(a, cutoff)], lambda: [truncated_inverse(a, cutoff)])
-    return inverse, np.count_nonzero(kept, axis=-1)
+    return cutoff, everywhere(dropped <= np.sqrt(np.finfo(values.dtype).eps) * least)
 
 
 @implements(np.linalg.pinv)
@@ -49,7 +50,8 @@ def pinv(a: Value, rcond: Value = None, hermitian: bool = False, *, rtol: Value 
         rcond = 1e-15 if rtol is _ABSENT else rounding_level(a) if rtol is None else rtol
     elif rtol is not _ABSENT:
         raise ValueError("`rtol` and `rcond` can't be both set.")
-    return fresh(_pseudo_inverse(a, rcond)[0])
+    cutoff, is_clean = _truncation(svd(StopGradient()(a))[1], rcond)
+    return fresh(cond(is_clean, lambda: [pseudo_inverse(a, cutoff)], lambda: [truncated_inverse(a, cutoff)])[0])
 
 
 @implements(np.linalg.lstsq)
@@ -65,10 +67,11 @@ def lstsq(a: Value, b: Value, rcond: Value = None) -> tuple[Value, Value, Value,
     if rcond is None:
         rcond = rounding_level(design)
     # LAPACK takes a ratio outside (0, 1) to mean the unit roundoff.
-    inverse, rank = _pseudo_inverse(design, where((rcond > 0) & (rcond < 1), rcond, np.finfo(FLOAT).epsneg))
-    x = inverse @ targets
-    # One step of refinement makes the residual as small as that of a backward stable solver.
-    x = x + inverse @ (targets - design @ x)
+    ratio = convert(where((rcond > 0) & (rcond < 1), rcond, np.finfo(FLOAT).epsneg), FLOAT)
+    solution, values = least_squares(design, targets, ratio)
+    cutoff, is_clean = _truncation(values, ratio)
+    (x,) = cond(is_clean, lambda: [solution], lambda: [truncated_inverse(design, cutoff) @ targets])
+    rank = np.count_nonzero(values > cutoff)
     misfit = targets - design @ x
     residuals = np.sum(parts.real_part(misfit * parts.conjugated(misfit)), 0)
     count = sizes.normal(where((rank == unknowns) & (rows > unknowns), targets.shape[1], 0))
@@ -77,7 +80,7 @@ def lstsq(a: Value, b: Value, rcond: Value = None) -> tuple[Value, Value, Value,
         fresh(convert(reshape(x, (unknowns, *b.shape[1:])), a.dtype)),
         fresh(convert(residuals[:count], real)),
         convert(rank, np.dtype(np.int32)),
-        fresh(convert(singular_values(design), real)),
+        fresh(convert(values, real)),
     )
 
 

@@ -1,7 +1,4 @@
-"""The QR and singular value decompositions, and the pseudo-inverse.
-
-Their factors come from LAPACK, since the signs are its choice.
-"""
+"""The QR and singular value decompositions, whose factors have the signs that LAPACK gives them."""
 
 from __future__ import annotations
 
@@ -14,7 +11,7 @@ import numpy as np
 from plaingrad.ir import ArrayType, Atom, Size
 from plaingrad.primitives.elementwise import equal, scale, where
 from plaingrad.primitives.linalg.elimination import inverse
-from plaingrad.primitives.linalg.family import MatrixFunction
+from plaingrad.primitives.linalg.family import Algorithm, MatrixFunction
 from plaingrad.primitives.linalg.matrices import (
     adjoint,
     as_column,
@@ -36,10 +33,11 @@ from plaingrad.primitives.linalg.matrices import (
 )
 from plaingrad.primitives.linalg.spectra import reciprocal_gaps
 from plaingrad.primitives.linalg.triangular import solve_lower
+from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import matmul, scale_matmul
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import Iota
-from plaingrad.primitives.staged import Value, staged_size
+from plaingrad.primitives.shapes import Iota, element_count, empty
+from plaingrad.primitives.staged import Value, staged_size, wrap
 
 
 def _sides(a: Value) -> tuple[Size, Size, Size]:
@@ -50,7 +48,7 @@ def _sides(a: Value) -> tuple[Size, Size, Size]:
 
 @register
 @dataclass(frozen=True)
-class Qr(MatrixFunction):
+class Qr(Algorithm):
     """As `np.linalg.qr`. The derivatives need the first columns of `a` to be independent."""
 
     name = "qr"
@@ -64,6 +62,28 @@ class Qr(MatrixFunction):
 
     def compute(self, a: Any) -> Any:
         return np.linalg.qr(a, "complete" if self.complete else "reduced")
+
+    def work(self, *operands: Value) -> Value:
+        rows, columns = operands[0].shape[-2:]
+        return element_count([3, rows, rows if self.complete else columns, columns])
+
+    def expand(self, *operands: Value) -> Value:
+        if operands[0].dtype.kind == "c":
+            return self.with_rules(expand=None)(*operands)  # type: ignore[arg-type]
+        return super().expand(*operands)
+
+    def kernel(self, space: Workspace, *operands: Grid) -> list[Grid]:
+        (a,) = operands
+        m, n, k = (size if isinstance(size, int) else wrap(size) for size in _sides(a.atom))
+        inner = m if self.complete else k
+        weights, q = space.variable(empty([k], a.dtype)), space.variable(identity_like(empty([m, inner], a.dtype)))
+        for j in space.range(0, k, a, weights):
+            weights[j] = _make_reflection(space, a, j)
+            _reflect(space, a, j, weights[j], a, j + 1)
+        for step in space.range(0, k, q):
+            j = k - 1 - step
+            _reflect(space, a, j, weights[j], q, j)
+        return [q, space.variable(upper(corner(wrap(a.contents()), inner, n)))]
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
         (da,), (m, n, k) = tangents, _sides(primals[0])
@@ -79,6 +99,36 @@ class Qr(MatrixFunction):
         if self.complete and m != k:
             return _completed_reflections(q, dq), padded(dr, m, n)
         return dq, dr
+
+
+def _make_reflection(space: Workspace, a: Grid, j: Value) -> Value:
+    """The weight w of the reflection I - w v vᵀ that clears column `j` below the diagonal, where v then lies.
+
+    The element of v on the diagonal is 1. As in LAPACK, a column that is clear already is not reflected.
+    """
+    head, largest = a[j, j], space.variable(a.dtype.type(0))
+    for i in space.range(j + 1, a.shape[0], largest):
+        largest[()] = np.maximum(largest[()], abs(a[i, j]))
+    is_clear, unit = largest[()] == 0, np.maximum(largest[()], abs(head))
+    squares = space.variable(np.square(head / unit))
+    for i in space.range(j + 1, a.shape[0], squares):
+        squares[()] += np.square(a[i, j] / unit)
+    a[j, j] = image = where(is_clear, head, -np.copysign(unit * np.sqrt(squares[()]), head))
+    for i in space.range(j + 1, a.shape[0], a):
+        a[i, j] /= where(is_clear, 1, head - image)
+    return where(is_clear, 0, 1 - head / image)
+
+
+def _reflect(space: Workspace, a: Grid, j: Value, weight: Value, x: Grid, first: Value) -> None:
+    """Apply the reflection in column `j` of `a` to the columns of `x` from `first` on."""
+    for column in space.range(first, x.shape[1], x):
+        along = space.variable(x[j, column])
+        for i in space.range(j + 1, x.shape[0], along):
+            along[()] += a[i, j] * x[i, column]
+        change = scale(weight, along[()])
+        x[j, column] -= change
+        for i in space.range(j + 1, x.shape[0], x):
+            x[i, column] -= change * a[i, j]
 
 
 def _completed_reflections(q: Value, dq: Value) -> Value:
@@ -174,47 +224,4 @@ class SingularValues(MatrixFunction):
         return real_part(column_sums(scale(scale_matmul(tangents[0], adjoint(vh)), conjugated(u))))
 
 
-@register
-class PseudoInverse(MatrixFunction):
-    """The pseudo-inverse of `a`, whose singular values are zero, to rounding, unless they exceed `cutoff`.
-
-    Its derivatives are those at a constant rank. They need no gaps between singular values, as those of `svd` do.
-    """
-
-    name = "pinv"
-    inputs = ("a", "cutoff")
-
-    def has_slope(self, position: int) -> bool:
-        return position == 0
-
-    def infer(self, a: Atom, cutoff: Atom) -> ArrayType:
-        return stack_type(a, a.type.shape[:-3:-1], a.type.dtype)
-
-    def expand(self, a: Value, cutoff: Value) -> Value:
-        return truncated_inverse(a, cutoff)
-
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        a, da = primals[0], tangents[0]
-        m, n = a.type.shape[-2:]
-        if isinstance(m, int) and isinstance(n, int) and m < n:
-            return adjoint(_tall_pseudo_inverse_tangent(adjoint(a), adjoint(out), adjoint(da)))
-        return _tall_pseudo_inverse_tangent(a, out, da)
-
-
-def _tall_pseudo_inverse_tangent(a: Value, p: Value, da: Value) -> Value:
-    """-P dA P + P Pᴴ dAᴴ (I - A P) + (I - P A) dAᴴ Pᴴ P, through squares of the number of columns only."""
-    projector, back = matmul(p, a), adjoint(da)
-    within = scale_matmul(p, da)
-    off_range = scale_matmul(matmul(p, adjoint(p)), back - scale_matmul(scale_matmul(back, a), p))
-    off_rows = scale_matmul(identity_like(projector) - projector, adjoint(within))
-    return off_range + scale_matmul(off_rows - within, p)
-
-
-qr, svd, singular_values, pseudo_inverse = Qr(), Svd(), SingularValues(), PseudoInverse()
-
-
-def truncated_inverse(a: Value, cutoff: Value) -> Value:
-    """The inverse of the part of `a` whose singular values exceed `cutoff`."""
-    u, s, vh = svd(a)
-    kept = s > as_column(cutoff)
-    return matmul(adjoint(vh) * as_row(where(kept, 1 / where(kept, s, 1), 0)), adjoint(u))
+qr, svd, singular_values = Qr(), Svd(), SingularValues()

@@ -1,7 +1,7 @@
 """Eigenvalues and eigenvectors.
 
-The vectors always come from LAPACK, since their signs and order are its choice. Where two eigenvalues are equal,
-the slopes of their vectors are infinite.
+The vectors that a user sees come from LAPACK, since their signs and order are its choice. Where two eigenvalues are
+equal, the slopes of their vectors are infinite.
 """
 
 from __future__ import annotations
@@ -14,11 +14,14 @@ import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.primitives.complexes import complex_dtype
+from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import Cast, scale, where
+from plaingrad.primitives.linalg import rotations
 from plaingrad.primitives.linalg.elimination import inverse
-from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
+from plaingrad.primitives.linalg.family import MatrixFunction, for_each_matrix, stack_indices
 from plaingrad.primitives.linalg.matrices import (
     adjoint,
+    all_hold,
     as_column,
     as_row,
     column_sums,
@@ -35,7 +38,7 @@ from plaingrad.primitives.products import scale_matmul
 from plaingrad.primitives.reductions import Max, Min
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Value, atom_of
 
 
 def reciprocal_gaps(values: Value) -> Value:
@@ -92,6 +95,30 @@ def _rayleigh(vectors: Value, moved: Value) -> Value:
     return real_part(column_sums(scale(moved, conjugated(vectors))))
 
 
+def _rotate_if_tiny(primitive: MatrixFunction, a: Value) -> Value:
+    """The eigenvalues and, if the primitive gives them, the vectors."""
+    lapack = primitive.with_rules(expand=None)  # type: ignore[arg-type]
+    if a.dtype.kind == "c" or a.type.shape[-1] not in rotations.SIDES:
+        return lapack(a)
+    types = primitive.result_types((atom_of(a),), ())
+
+    def inline() -> list[Value]:
+        return list(map(conform, for_each_matrix(lambda one: rotations.diagonalise(one)[: len(types)], a), types))
+
+    is_safe = all_hold(abs(a) < np.finfo(a.dtype).max / 1024)
+    return primitive.from_tuple(cond(is_safe, inline, lambda: primitive.as_tuple(lapack(a))))
+
+
+@register
+class UnsignedEigh(Eigh):
+    """As `eigh`, for uses to which the signs of the vectors do not matter."""
+
+    name = "unsigned_eigh"
+
+    def expand(self, a: Value) -> Value:
+        return _rotate_if_tiny(self, a)
+
+
 @register
 class Eigvalsh(MatrixFunction):
     """As `np.linalg.eigvalsh`, of the lower triangle."""
@@ -105,8 +132,11 @@ class Eigvalsh(MatrixFunction):
     def compute(self, a: Any) -> Any:
         return np.linalg.eigvalsh(a)
 
+    def expand(self, a: Value) -> Value:
+        return _rotate_if_tiny(self, a)
+
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        _, vectors = eigh(primals[0])
+        _, vectors = UnsignedEigh()(primals[0])
         return _rayleigh(vectors, scale_matmul(hermitian(tangents[0]), vectors))
 
 

@@ -19,6 +19,7 @@ from plaingrad.primitives.staged import Value
 
 # From here on, the terms of Stirling's series for which we have Bernoulli's numbers give double precision.
 STIRLING_START = 10
+HIGHEST_INLINE_ORDER = 4  # The formula grows with the order, and a Taylor series needs every order.
 
 
 @register
@@ -37,6 +38,8 @@ class Polygamma(Special):
         return found.astype(x.dtype, copy=False)
 
     def expand(self, x: Value) -> Value:
+        if self.order > HIGHEST_INLINE_ORDER:
+            return self.with_rules(expand=None)(x)  # type: ignore[arg-type]
         return in_double(lambda x: _polygamma(self.order, x) if self.order else _digamma(x))(x)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:

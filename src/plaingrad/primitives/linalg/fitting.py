@@ -1,0 +1,106 @@
+"""The pseudo-inverse, and least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import ArrayType, Atom
+from plaingrad.primitives.elementwise import total, where
+from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
+from plaingrad.primitives.linalg.matrices import (
+    adjoint,
+    as_column,
+    as_row,
+    identity_like,
+    real_dtype,
+    stack_type,
+)
+from plaingrad.primitives.linalg.orthogonal import singular_values, svd
+from plaingrad.primitives.products import matmul, scale_matmul
+from plaingrad.primitives.registry import register
+from plaingrad.primitives.staged import Value
+
+
+@register
+class PseudoInverse(MatrixFunction):
+    """The pseudo-inverse of `a`, whose singular values are zero, to rounding, unless they exceed `cutoff`.
+
+    Its derivatives are those at a constant rank. They need no gaps between singular values, as those of `svd` do.
+    """
+
+    name = "pinv"
+    inputs = ("a", "cutoff")
+
+    def has_slope(self, position: int) -> bool:
+        return position == 0
+
+    def infer(self, a: Atom, cutoff: Atom) -> ArrayType:
+        return stack_type(a, a.type.shape[:-3:-1], a.type.dtype)
+
+    def expand(self, a: Value, cutoff: Value) -> Value:
+        return truncated_inverse(a, cutoff)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        a, da = primals[0], tangents[0]
+        m, n = a.type.shape[-2:]
+        if isinstance(m, int) and isinstance(n, int) and m < n:
+            return adjoint(_tall_pseudo_inverse_tangent(adjoint(a), adjoint(out), adjoint(da)))
+        return _tall_pseudo_inverse_tangent(a, out, da)
+
+
+def _tall_pseudo_inverse_tangent(a: Value, p: Value, da: Value) -> Value:
+    """-P dA P + P Pᴴ dAᴴ (I - A P) + (I - P A) dAᴴ Pᴴ P, through squares of the number of columns only."""
+    projector, back = matmul(p, a), adjoint(da)
+    within = scale_matmul(p, da)
+    off_range = scale_matmul(matmul(p, adjoint(p)), back - scale_matmul(scale_matmul(back, a), p))
+    off_rows = scale_matmul(identity_like(projector) - projector, adjoint(within))
+    return off_range + scale_matmul(off_rows - within, p)
+
+
+@register
+class LeastSquares(MatrixFunction):
+    """The x that `pinv` of `a` gives for the matrix `b`, which LAPACK finds for less, and the singular values.
+
+    The cutoff is `ratio`, which lies between 0 and 1, times the largest of those.
+    """
+
+    name = "least_squares"
+    inputs = ("a", "b", "ratio")
+    outputs = ("x", "s")
+
+    def has_slope(self, position: int) -> bool:
+        return position < 2
+
+    def infer(self, a: Atom, b: Atom, ratio: Atom) -> tuple[ArrayType, ArrayType]:
+        return stack_type(a, (a.type.shape[-1], b.type.shape[-1]), a.type.dtype), singular_values.infer(a)
+
+    def compute(self, a: Any, b: Any, ratio: Any) -> tuple[Any, Any]:
+        x = np.zeros((*a.shape[:-2], a.shape[-1], b.shape[-1]), a.dtype)
+        values = np.empty((*a.shape[:-2], min(a.shape[-2:])), real_dtype(a.dtype))
+        for i in stack_indices(a):
+            x[i], _, _, values[i] = np.linalg.lstsq(a[i], b[i], ratio[i])
+        return x, values
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
+        (a, b, ratio), (x, values), (da, db, _) = primals, out, tangents
+        p = pseudo_inverse(a, ratio * np.max(values, -1, initial=0))
+        if da is None:
+            return scale_matmul(p, db), None
+        # dx = P (db - dA x) + P Pᴴ dAᴴ (b - A x) + (I - P A) dAᴴ Pᴴ x
+        off_rows = scale_matmul(adjoint(da), matmul(adjoint(p), x))
+        off_range = scale_matmul(adjoint(p), scale_matmul(adjoint(da), b - matmul(a, x)))
+        within = total([db, off_range, scale_matmul(da, -x), scale_matmul(a, -off_rows)])
+        return off_rows + scale_matmul(p, within), singular_values.jvp([a], values, [da])
+
+
+pseudo_inverse, least_squares = PseudoInverse(), LeastSquares()
+
+
+def truncated_inverse(a: Value, cutoff: Value) -> Value:
+    """The inverse of the part of `a` whose singular values exceed `cutoff`."""
+    u, s, vh = svd(a)
+    kept = s > as_column(cutoff)
+    return matmul(adjoint(vh) * as_row(where(kept, 1 / where(kept, s, 1), 0)), adjoint(u))
