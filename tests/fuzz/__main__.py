@@ -21,6 +21,9 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=20_000, help="how many programs")
     parser.add_argument("--seed", type=int, default=0, help="the number of the first program, from which it is drawn")
     parser.add_argument("--statements", type=int, default=generator.STATEMENTS_AT_MOST, help="the most in a program")
+    parser.add_argument(
+        "--topics", nargs="+", choices=generator.STATEMENTS, default=generator.TOPICS, help="to draw on"
+    )
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="how many processes")
     parser.add_argument("--stages", nargs="+", choices=checks.STAGES, default=list(checks.STAGES), help="what to check")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no program after this long")
@@ -33,7 +36,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> int:
     options, start = parse(arguments), time.monotonic()
     seeds = range(options.seed, options.seed + options.count)
-    drawn = ((str(seed), generator.write_program(Random(seed), options.statements)) for seed in seeds)
+    drawn = ((str(seed), generator.write_program(Random(seed), options.statements, options.topics)) for seed in seeds)
     programs = [(path.stem, path.read_text()) for path in options.files] or drawn
     in_time = itertools.takewhile(lambda _: time.monotonic() - start < 60 * options.minutes, programs)
     campaign = Campaign(options.stages, options.output, options.shrink)

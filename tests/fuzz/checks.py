@@ -10,18 +10,28 @@ import plaingrad as pg
 from fuzz import derivatives, rounding, running
 from fuzz.outcomes import Fault, Tally
 
-_INTS = (3, 0, 2, -1, 5, 1)  # Calls are cheap beside a compile, and each takes other paths.
+_INTS = (3, 0, 2, -1, 5, 1, 4, 3)  # Calls are cheap beside a compile, and each takes other paths.
 _POINTS = 3
 _SLOW = 3
 
 
 def points(program) -> list[tuple[np.ndarray, int]]:
-    return list(zip(np.random.default_rng(0).uniform(-1.2, 1.2, (len(_INTS), program.INPUTS)), _INTS))
+    """The values of `p` and `n` at which to call. The last two have ties and zeros, and a NaN."""
+    vectors = np.random.default_rng(0).uniform(-1.2, 1.2, (len(_INTS), program.INPUTS))
+    vectors[-2], vectors[-1, 2] = np.round(2 * vectors[-2]) / 2, np.nan
+    return list(zip(vectors, _INTS))
 
 
 def _blurred_call(source: str, p: np.ndarray, n: int) -> running.Record:
     program = rounding.load_blurred(source)
     return running.record_call(program, program.f, p, n)
+
+
+def _allow_copies(expected: running.Record, found: running.Record) -> None:
+    """A result that shares memory on only some paths may be a copy. It must never share what it does not in Python."""
+    mine, theirs = (run.values.get("sharing", np.zeros(0, bool)) for run in (found, expected))
+    if mine.shape == theirs.shape:
+        mine |= theirs
 
 
 def check_jit(source: str, backend: str, tally: Tally) -> None:
@@ -35,6 +45,7 @@ def check_jit(source: str, backend: str, tally: Tally) -> None:
             found = running.record_call(program, compiled, p, n)
             if tally.is_refusal(found.error) or isinstance(expected.error, OverflowError):
                 continue
+            _allow_copies(expected, found)
             if wrong := rounding.difference(expected, found, lambda: _blurred_call(source, p, n)):
                 raise Fault(f"jit on {backend}", wrong, found.error)
             raised += [expected.error] if expected.error else []

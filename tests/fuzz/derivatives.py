@@ -15,22 +15,23 @@ from fuzz.running import Record
 
 _BATCH = 3
 
+Curve = Callable[[float], float]
 
-def differences_refute(
-    claim: float, curve: Callable[[float], float], eps: float, noise: Callable[[], float]
-) -> bool | None:
-    """Whether `claim` is not the slope of `curve` at 0, or None if differences cannot tell.
 
-    They can tell only if the slopes on both sides, at two steps, agree far better with each other than with the claim.
-    That rules out a kink or a jump nearby, and a curve that is too steep or too noisy.
+def differences_refute(claimed: Curve, curve: Curve, eps: float, noise: Callable[[], float]) -> bool | None:
+    """Whether `claimed` is not the slope of `curve` at 0, or None if differences cannot tell.
+
+    They can tell only if the slopes on both sides, at two steps, agree far better with each other than with the claim,
+    and the claim is as steady. That rules out a kink or a jump nearby, and a curve too noisy or too quick to follow.
     """
-    step, curve = eps ** (1 / 3), functools.cache(curve)
+    step, curve, claim = eps ** (1 / 3), functools.cache(curve), claimed(0)
     for h in step * np.array([1, 0.1, 10, 0.01]):
         if abs((curve(h) - curve(-h)) / (2 * h) - claim) <= 4 * eps**0.5 * (1 + abs(claim)):
             return False
     steps = step * np.array([0.1, -0.1, 0.01, -0.01])
     slopes = np.array([(curve(h) - curve(0)) / h for h in steps])
-    doubt = MARGIN * (np.ptp(slopes) + (noise() + eps * abs(curve(0))) / steps[0])
+    wavering = np.ptp([claim, *map(claimed, steps)]) if np.isfinite(claim) else 0
+    doubt = MARGIN * (np.ptp(slopes) + wavering + (noise() + eps * abs(curve(0))) / steps[0])
     return True if np.isfinite(doubt) and not abs(slopes.mean() - claim) <= doubt else None
 
 
@@ -122,7 +123,7 @@ class Check:
         for (rung, row), claim in np.ndenumerate(ladder[1:]):
             with np.errstate(all="ignore"):
                 refuted = differences_refute(
-                    claim,
+                    lambda t: self.rung_at(self.batch + t * self.v, row, rung + 1) if t else claim,
                     lambda t: self.rung_at(self.batch + t * self.v, row, rung),
                     self.eps,
                     lambda: self.noise(row, rung),

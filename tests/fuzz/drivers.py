@@ -75,7 +75,7 @@ def objective(program):
     f, arguments = program.f, program.arguments
 
     def total(p, n):
-        scalar, vector = f(*arguments(p, n))
+        scalar, vector = f(*arguments(p, n))[:2]
         return scalar + vector @ np.cos(np.arange(len(vector)))
 
     return total

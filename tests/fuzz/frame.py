@@ -50,38 +50,51 @@ class Body:
 """,
     "Named": "Named = collections.namedtuple('Named', 's v')",
     "TABLE": "TABLE = np.linspace(-1, 1, {N})",
+    "by_jvp": """
+by_jvp = pg.custom_jvp(lambda t: t * np.cos(t))
+by_jvp.defjvp(lambda t, dt: (by_jvp(t[0]), dt[0] * (np.cos(t[0]) - t[0] * np.sin(t[0]))))
+""",
+    "by_vjp": """
+by_vjp = pg.custom_vjp(lambda t: np.sin(2 * t))
+by_vjp.defvjp(lambda t: (by_vjp(t), np.cos(2 * t)), lambda cosine, cotangent: (2 * cosine * cotangent,))
+""",
     "note": "def note(value):\n    print('note', value)",
 }
 
-# Arrays of up to 16 elements live in registers, and a vector loop takes 8 or 16 at a time.
-_LENGTHS = [2, 3, 3, 4, 5, 8, 17, 17, 19, 24, 35]
-_APART = "p[1:{N} + 1].copy(), p[{N} + 1:2 * {N} + 1].copy()"
+# Arrays of up to 16 elements live in registers, a vector loop takes 8 or 16 at a time, and long ones go to threads.
+_LENGTHS, _LONG, _ROWS = [2, 3, 3, 4, 5, 8, 17, 17, 19, 24, 35, 70], 30_011, [2, 2, 3, 3, 5, 9, 18]
+_WALKS_AN_ARRAY = re.compile(r"for .* in (?!range)|range\(.*len|(?<![.\w])(sum|max|any)\(|vmap|prod|accumulate")
 _VECTORS = [
-    *[_APART] * 8,
-    "(x := p[1:{N} + 1].copy()), x",
-    "(x := p[1:{N} + 1].copy()), x[::-1]",
-    "(base := p[1:{N} + 2].copy())[1:], base[:-1]",
-    "(base := p[1:2 * {N} + 1].copy())[::2], base[1::2]",
-    "(base := p[1:2 * {N} + 1].copy())[::-2], base[:{N}]",
+    *["x, y = p[1:{n} + 1].copy(), p[{n} + 1:2 * {n} + 1].copy()"] * 12,
+    "x = y = p[1:{n} + 1].copy()",
+    "x, y = (base := p[1:{n} + 1].copy()), base[::-1]",
+    "x, y = (base := p[1:{n} + 2].copy())[1:], base[:-1]",
+    "x, y = (base := p[1:2 * {n} + 1].copy())[::2], base[1::2]",
+    "x, y = (base := p[1:2 * {n} + 1].copy())[::-2], base[:{n}]",
 ]
-_MATRICES = [*["p[-{R} * {N}:].reshape({R}, {N}).copy()"] * 3, "p[-{R} * {N}:].reshape({N}, {R}).copy().T"]
+_MATRICES = [
+    *["m = p[-{R} * {n}:].reshape({R}, {n}).copy()"] * 5,
+    "m = p[-{R} * {n}:].reshape({n}, {R}).copy().T",
+    "m = p[-{R} * {n}:].reshape({R}, {n}).copy(); y = m[1]",
+]
 _DERIVATIVES = [*DRIVERS, *["reverse"] * 5, *["both_modes"] * 3]
 
 
 def complete(functions, pick):
     """The text of a whole program. `pick` draws one item of a list."""
-    length, rows = pick(_LENGTHS), pick([2, 3, 5])
-    has_matrix = "def f(x, y, s, n, m)" in functions
-    lines = [f"x, y = {pick(_VECTORS)}"]
-    if "TABLE[" in functions:
+    length = pick(_LENGTHS if _WALKS_AN_ARRAY.search(functions) else [*_LENGTHS, _LONG])
+    rows = pick(_ROWS) if "def f(x, y, s, n, m)" in functions else 0
+    size = pick([length] * 5 + [f"({length} - n % 2)" if length > 2 else length])  # It may be known only at run time.
+    lines = [pick(_VECTORS)]
+    if "TABLE" in functions:
         lines.append("TABLE[:] = np.linspace(-1, 1, {N})")
-    if has_matrix:
-        lines += [f"m = {pick(_MATRICES)}", pick(["", "", "", "", "y = m[1]"])]
-    lines.append(f"return x, y, {pick(['p[0]', 'float(p[0])'])}, n{', m' * has_matrix}")
-    settings = 1 + length * (2 + rows * has_matrix), pick(_DERIVATIVES), pick(["cpu", "vm", "vm"])
+    if rows:
+        lines.append(pick(_MATRICES))
+    lines.append(f"return x, y, {pick(['p[0]', 'float(p[0])'])}, n{', m' if rows else ''}")
+    settings = 1 + length * (2 + rows), pick(_DERIVATIVES), pick(["cpu", "vm"])
     parts = [
         f"INPUTS, DERIVATIVE, BACKEND = {settings}",
         *(text for name, text in _DEFINITIONS.items() if re.search(rf"\b{name}\b", functions)),
         "\n    ".join(["def arguments(p, n):", *lines]),
     ]
-    return ast.unparse(ast.parse("\n".join(parts).format(N=length, R=rows) + "\n" + functions)) + "\n"
+    return ast.unparse(ast.parse("\n".join(parts).format(N=length, n=size, R=rows) + "\n" + functions)) + "\n"

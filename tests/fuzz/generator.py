@@ -17,6 +17,7 @@ import ast
 import itertools
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
@@ -44,7 +45,7 @@ _USUAL_KINDS = ["float", "int", "bool", "vec"]
 _RARE_KINDS = [kind for kind in frame.SUMMARIES if kind not in _USUAL_KINDS]
 _DEFINING = ("helper", "closure", "recursion", "generator", "call")  # These holes add to the scope.
 _NEEDS = {"col": "mat", "cube": "mat"}
-_RARE_TOPICS = ["sweeps", "exits", "exits", "exceptions", "writes", "writes", "aliases", "aliases", "calls", "effects"]
+TOPICS = (*["sweeps", "exits", "writes", "aliases", "calls"] * 2, "exceptions", "effects")
 
 
 class _NoVariable(Exception):
@@ -66,12 +67,12 @@ class _Scope:
 class _Writer:
     """Each program draws its own few kinds and topics, so that their features meet often, not once in a while."""
 
-    def __init__(self, random: Random, statements: int) -> None:
+    def __init__(self, random: Random, statements: int, topics: Sequence[str]) -> None:
         self.random, self.budget = random, statements
         self.numbers = itertools.count()
         rare = {self.pick(_RARE_KINDS + ["mat", "part"] * 3) for _ in range(random.randrange(4))}
         self.kinds = _USUAL_KINDS + sorted(rare | {_NEEDS[kind] for kind in rare if kind in _NEEDS})
-        self.topics = ["plain", "branches", "loops", *(self.pick(_RARE_TOPICS) for _ in range(3))]
+        self.topics = ["plain", "branches", "loops", *(self.pick(topics) for _ in range(3))]
         if rare & {"list", "rows", "pair", "dict", "object", "named"}:
             self.topics.append("containers")
         self.definitions: list[str] = []
@@ -254,7 +255,8 @@ class _Writer:
 
     def write_program(self) -> str:
         parameters = {"x": "vec", "y": "vec", "s": "float", "n": "int"} | ({"m": "mat"} if "mat" in self.kinds else {})
-        scope = _Scope(dict(parameters), ["float", "vec"])
+        extra = [kind for kind in [self.pick(self.kinds)] if kind not in ("float", "maybe")]
+        scope = _Scope(dict(parameters), ["float", "vec", *extra])
         body = [self.fill(f"$new_{kind} = ${kind}", scope, 1) for kind in self.kinds[4:] if kind != "mat"]
         while self.budget > 0:
             body.append(self.statement(scope))
@@ -262,7 +264,8 @@ class _Writer:
         terms = [frame.SUMMARIES[kind].format(name) for name, kind in scope.variables.items() if kind != "vec"]
         vectors = [name for name, kind in scope.variables.items() if kind == "vec"]
         weighted = " + ".join(f"{weight} * {name}" for weight, name in enumerate(vectors, 2))
-        body.append(f"return {' + '.join(terms)}, {self.pick([weighted] * 3 + vectors[-1:])}")
+        results = " + ".join(terms), weighted, *(self.expression(kind, scope, 0) for kind in extra)
+        body.append(f"return {', '.join(results)}")
         return "\n".join([*self.definitions, _function("f", parameters, *body)])
 
 
@@ -274,8 +277,8 @@ def _function(name: str, parameters, *body: str) -> str:
     return f"def {name}({', '.join(parameters)}):\n" + textwrap.indent("\n".join(body), " ")
 
 
-def write_program(random: Random, most_statements: int = STATEMENTS_AT_MOST) -> str:
-    writer = _Writer(random, 1 + random.randrange(most_statements))
+def write_program(random: Random, most_statements: int = STATEMENTS_AT_MOST, topics: Sequence[str] = TOPICS) -> str:
+    writer = _Writer(random, 1 + random.randrange(most_statements), topics)
     return frame.complete(writer.write_program(), writer.pick)
 
 

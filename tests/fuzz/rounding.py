@@ -26,7 +26,7 @@ MARGIN = 20  # How many times larger than any made by random errors a difference
 # Functions and methods that round. Each returns a new value, so it may be given a copy of its arguments.
 _ROUNDING = set(
     """sum mean var std prod cumsum cumprod dot einsum norm trace bincount linspace sin cos tanh exp sqrt log log1p
-    logaddexp abs arctan arctan2 hypot solve convolve interp polyval""".split()
+    logaddexp abs arctan arctan2 hypot outer solve convolve interp polyval""".split()
 )
 _OPERATORS = {
     "Add": operator.add,

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import hashlib
 import io
+import itertools
 import linecache
 import math
 import sys
@@ -22,8 +23,18 @@ import plaingrad
 _MOST_LINES = 20_000
 _FILE = "<program {}>"
 
-# The reference owes nothing to the compiler.
-_NO_COMPILER = SimpleNamespace(**dict.fromkeys(["jit", "checkpoint", "opaque", "stop_gradient"], lambda x: x))
+
+def _with_idle_rules(function: Any) -> Any:
+    function.defjvp = function.defvjp = lambda *_: None
+    return function
+
+
+# What programs use of plaingrad, in plain Python: the reference owes nothing to the compiler.
+_NO_COMPILER = SimpleNamespace(
+    **dict.fromkeys(["jit", "checkpoint", "opaque", "stop_gradient"], lambda x: x),
+    **dict.fromkeys(["custom_jvp", "custom_vjp"], _with_idle_rules),
+    vmap=lambda function: lambda batch: np.array([function(item) for item in batch]),
+)
 
 
 class Endless(BaseException):
@@ -88,11 +99,13 @@ class Record:
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(value, tuple | list):
-        for position, item in enumerate(value):
-            yield from _leaves(f"{name}[{position}]", item)
-    else:
+    if isinstance(value, np.ndarray | np.generic | int | float | str | None):
         yield name, np.array(value)
+        return
+    yield f"class of {name}", np.array(type(value).__name__)
+    items = enumerate(value) if isinstance(value, tuple | list) else getattr(value, "__dict__", value).items()
+    for key, item in items:
+        yield from _leaves(f"{name}[{key}]", item)
 
 
 def record(call: Callable[[], dict[str, Any]]) -> Record:
@@ -112,6 +125,8 @@ def record_call(program: SimpleNamespace, function: Callable[..., Any], p: np.nd
     def call() -> dict[str, Any]:
         arguments = program.arguments(p, n)
         result = function(*arguments)
-        return {"result": result, "arguments": arguments, "TABLE": getattr(program, "TABLE", ())}
+        arrays = [each for each in (*arguments, *result) if isinstance(each, np.ndarray)]
+        sharing = np.array([np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2)], bool)
+        return {"result": result, "arguments": arguments, "sharing": sharing, "TABLE": getattr(program, "TABLE", ())}
 
     return record(call)

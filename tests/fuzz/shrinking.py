@@ -69,7 +69,8 @@ def _errors_in_python(source: str) -> set[type] | None:
     except (Exception, running.Endless):
         return None
     # What is an int on one path and a float on another becomes a float, which would pass for a fault.
-    if len({tuple(value.dtype for value in run.values.values()) for run in records if not run.error}) > 1:
+    kinds = {(name, value.dtype.kind) for run in records for name, value in run.values.items()}
+    if len(kinds) > len(dict(kinds)):
         return None
     return {type(run.error) for run in records if run.error}
 

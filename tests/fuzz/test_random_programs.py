@@ -13,7 +13,7 @@ from fuzz.outcomes import Fault
 
 @seed(0)
 @settings(
-    max_examples=40, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+    max_examples=50, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
 )
 @given(generator.programs())
 def test_random_programs_do_what_python_does(source):
