@@ -64,10 +64,10 @@ def _expand(call: Reified, terms: Sequence[Terms | None], order: int) -> tuple[V
 
 
 def _derivative(model: Value, y: Series, k: int, weight: Fraction) -> Value:
-    term = y.terms and y.terms.at(k)
-    return derivative_like(
-        like(model, y.value), term if term is None or weight == 1 else times(term, float(1 / weight))
-    )
+    term = None if y.terms is None else y.terms.at(k)
+    if term is not None and weight != 1:
+        term = times(term, float(1 / weight))
+    return derivative_like(like(model, y.value), term)
 
 
 def _by_leaf(tree: Tree, given: Value) -> list[Value] | None:
@@ -126,7 +126,7 @@ def _terms(primal: Value, series: Value, order: int, name: str) -> Terms | None:
 
 
 class Jet(Transformed):
-    def apply(self, primals: Value, series: Value) -> Value:  # type: ignore[override]
+    def apply(self, primals: Value, series: Value) -> Value:
         args, given = _arguments(primals, "primals", "jet"), _arguments(series, "series", "jet")
         if len(args) != len(given):
             raise ValueError(f"jet got {len(args)} primals but {len(given)} series")
@@ -170,7 +170,7 @@ def jet(
 
 
 class Derivative(Transformed):
-    def apply(self, primals: Value) -> Value:  # type: ignore[override]
+    def apply(self, primals: Value) -> Value:
         args, order = _arguments(primals, "primals", "derivative"), self.options["order"]
         call, _ = reify_in(self.function, args, {}, range(len(args)), "derivative")
         weights = _coefficient_weights(order, call)

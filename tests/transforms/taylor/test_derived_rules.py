@@ -244,6 +244,14 @@ def test_a_loop_that_reads_only_the_inputs_runs_once():
     assert [line.index("%") for line in str(graph).splitlines() if "= while" in line] == [2]
 
 
+def test_a_chain_that_doubles_back_grows_with_the_order_alone():
+    def size(order):
+        expand = lambda v, x: pg.derivative(lambda x: scipy.special.jv(v, x), (x,), order)
+        return len(str(pg.graph(expand, 0.3, X)).splitlines())
+
+    assert size(20) < 2.2 * size(10)
+
+
 def test_an_endless_chain_is_refused_past_its_limit():
     assert loop_depth(graph_of(InversePower(1), (), 64)) == 2
     with pytest.raises(pg.DifferentiationError, match="'inverse_power'.*order 65"):

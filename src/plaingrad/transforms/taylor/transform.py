@@ -57,7 +57,6 @@ def derive_taylor(primitive: Primitive) -> Callable[..., tuple[Value, Value]] | 
         arrays = [wrap(dense(y.terms, y.value.type, order)) for y in found]
         return primitive.from_tuple([wrap(y.value) for y in found]), primitive.from_tuple(arrays)
 
-    taylor.takes_staged_values = True  # type: ignore[attr-defined]
     return taylor
 
 
