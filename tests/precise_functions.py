@@ -197,6 +197,15 @@ def _pinv(p, a, cutoff):
     return inverse(adjoint @ a) @ adjoint if len(a) > len(adjoint) else adjoint @ inverse(a @ adjoint)
 
 
+def _least_squares(p, a, b, ratio):
+    return _pinv(p, a, 0) @ b, ARRAY_FUNCTIONS["svdvals"](p, a)
+
+
+def _sylvester(p, a, b, q):
+    system = np.kron(a, np.eye(len(b), dtype=int)) + np.kron(np.eye(len(a), dtype=int), b.T)
+    return (inverse(system) @ q.ravel()).reshape(q.shape)
+
+
 def _fourier(x, axis, sign, size, terms):
     roots = [[mp.expjpi(mp.mpf(2 * sign * j * k) / size) for j in range(x.shape[axis])] for k in range(terms)]
     return np.moveaxis(np.tensordot(np.array(roots, object), x, (1, axis)), 0, axis)
@@ -227,4 +236,7 @@ ARRAY_FUNCTIONS = {
     "svd": _svd,
     "svdvals": lambda p, a: _array(mp.svd(_matrix(a), compute_uv=False))[:, 0],
     "pinv": _pinv,
+    "least_squares": _least_squares,
+    "sylvester": _sylvester,
+    "sqrtm": lambda p, a: _array(mp.sqrtm(_matrix(a))),
 }

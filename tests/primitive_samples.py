@@ -132,6 +132,14 @@ def _solves(cls):
     return [sample(False, SQUARE[::-1].copy(), floats(3, 2)), sample(True, COMPLEX_SQUARE, complexes(2, 1))]
 
 
+def _unsigned_eigh(cls):
+    def without_signs(values, vectors):
+        return [values, vectors * vectors[:1]]
+
+    exact = precise_function(pg.primitives["eigh"]())
+    return [program(lambda a: without_signs(*cls()(a)), lambda a: without_signs(*exact(a)), SQUARE)]
+
+
 def _incomplete(cls):
     """The slopes in a shape are long loops, whose series take seconds to compile at a high order."""
     *shapes, x = [floats(seed=n) for n in range(len(cls.inputs))]
@@ -235,7 +243,7 @@ BY_NAME = {
     "eigh": lambda cls: [of(cls(upper), SQUARE) for upper in (False, True)],
     "sylvester": lambda cls: [of(cls(), SQUARE, matrix(2, 2), floats(3, 2))],
     "sqrtm": _on(SQUARE, COMPLEX_SQUARE),
-    "unsigned_eigh": _on(COMPLEX_SQUARE[:1, :1]),
+    "unsigned_eigh": _unsigned_eigh,
     "least_squares": lambda cls: [of(cls(), TALL, floats(3, 1), 1e-9), of(cls(), WIDE, floats(2, 2), 1e-9)],
     "eigvalsh": _on(SQUARE, COMPLEX_SQUARE),
     "eig": _on(ROTATING),

@@ -11,6 +11,7 @@ from plaingrad.ir import BOOL, FLOAT, INDEX, is_inexact
 from plaingrad.library import sizes
 from plaingrad.library.arguments import is_sequence, method, operand, read_axes, read_axis, read_dtype, strong
 from plaingrad.library.masks import flat
+from plaingrad.library.ordering import take_last
 from plaingrad.library.ranges import positions
 from plaingrad.library.results import deliver, fit, fresh, is_ordered
 from plaingrad.primitives import elementwise
@@ -20,7 +21,7 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Extremum, Max, Min, Product, Reduction, Sum
-from plaingrad.primitives.shapes import broadcast, element_count, reshape
+from plaingrad.primitives.shapes import broadcast, element_count, permute, reshape
 from plaingrad.primitives.staged import Value, wrap
 
 
@@ -88,7 +89,7 @@ def _extremum(
     initial: Value = None,
     where: Value = True,
 ) -> Value:
-    a, name = ordered_numbers(a), kind.combine.name
+    a, name = strong(a), kind.combine.name
     if initial is None:
         if where is not True:
             raise ValueError(
@@ -97,7 +98,16 @@ def _extremum(
             )
         count = count_along(a, reduced_axes(axis, a.ndim))
         require(less(0, count), ValueError, f"zero-size array to reduction operation {name} which has no identity")
-    return reduce(kind, a, axis, out, keepdims, initial, where)
+        if a.dtype.kind == "c":
+            return deliver(_complex_extremum(kind, a, reduced_axes(axis, a.ndim), keepdims), out)
+    return reduce(kind, ordered_numbers(a), axis, out, keepdims, initial, where)
+
+
+def _complex_extremum(kind: type[Extremum], a: Value, axes: tuple[int, ...], keepdims: bool) -> Value:
+    kept = [axis for axis in range(a.ndim) if axis not in axes]
+    lanes = reshape(permute(a, [*kept, *axes]), [*(a.shape[axis] for axis in kept), count_along(a, axes)])
+    result = fresh(take_last(lanes, _position_of(kind, lanes, -1, keepdims=True))[..., 0], ordered=is_ordered(a))
+    return with_axes(result, axes) if keepdims else result
 
 
 def _quantifier(
@@ -120,17 +130,27 @@ def ordered_numbers(a: Value) -> Value:
     return a
 
 
+def _winners(extremum: Extremum, x: Value) -> Value:
+    """A mask of the elements that are extreme, or else NaN. Complex numbers go by their real parts first."""
+
+    def attains(part: Value) -> Value:
+        return part == with_axes(extremum(part), extremum.axes)
+
+    if x.dtype.kind != "c":
+        return attains(x) | (x != x) if is_inexact(x.dtype) else attains(x)
+    tied = attains(elementwise.where(x != x, np.nan, x.real))
+    return (x != x) | tied & attains(elementwise.where(tied, x.imag, wrap(extremum.identity(x.imag.dtype))))
+
+
 def _position_of(
     kind: type[Extremum], a: Value, axis: int | None = None, out: Value = None, *, keepdims: bool = False
 ) -> Value:
-    a = ordered_numbers(a)
+    a = strong(a)
     values = flat(a) if axis is None or not a.ndim else a
     along = read_axis(axis or 0, values.ndim)
     size = values.shape[along]
     require(less(0, size), ValueError, f"attempt to get arg{kind.name} of an empty sequence")
-    wins = values == with_axes(kind((along,))(values), (along,))
-    if is_inexact(a.dtype):
-        wins = wins | (values != values)
+    wins = _winners(kind((along,)), values)
     result = fresh(Min((along,))(elementwise.where(wins, positions(size, along, values.ndim), size)))
     if keepdims:
         result = with_axes(result, (along,) if values is a else tuple(range(a.ndim)))
