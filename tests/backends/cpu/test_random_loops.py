@@ -29,7 +29,7 @@ ROWS, MOST_TRIPS, STACK = 80, 37, ArrayType([None], FLOAT)
 
 
 class Trip:
-    """Writes one trip. `state` is a scalar sum, a small sum and two arrays, and each array has its own `habits`."""
+    """Writes one trip. `state` is a scalar sum, a small sum, two arrays with their own `habits`, and a wide one."""
 
     def __init__(self, rng, counter, sources, state, habits):
         self.rng, self.counter, self.sources, self.state, self.habits = rng, counter, sources, list(state), habits
@@ -39,7 +39,7 @@ class Trip:
 
     def write(self, count):
         options = [self.unary, self.binary, self.binary, self.small, self.load, self.load, self.guard]
-        options += [self.add_up, self.update, self.update] if self.state else []
+        options += [self.add_up, self.update, self.update, self.spread] if self.state else []
         options += [self.branch, self.branch, self.loop, self.tape] if self.depth < 2 else []
         for _ in range(count):
             self.values += self.rng.choice(options)()
@@ -113,6 +113,13 @@ class Trip:
         self.state[2 + slot] = kind(steps)(self.state[2 + slot], self.pick(None if old.ndim else 0), *window)
         return []
 
+    def spread(self):
+        """Add to some neighbours in a row, as the adjoint of a stencil does."""
+        centre, row = self.rng.choice([self.counter, subtract(MOST_TRIPS, self.counter)]), self.rng.randrange(2)
+        for shift in self.rng.choices(range(9), k=self.rng.randint(1, 4)):
+            self.state[4] = Accumulate((POINT, POINT))(self.state[4], self.pick(0), row, add(centre, shift))
+        return []
+
     def inner(self, state, values=(), counters=()):
         """A scalar, a vector and the state, after a few more operations."""
         inner = Trip.__new__(Trip)
@@ -165,7 +172,7 @@ class Trip:
 
 def write_loop(rng, count, sources, initial):
     def habits(i):
-        rows = [i, i, multiply(i, 2), subtract(MOST_TRIPS, i), ufuncs.remainder(multiply(i, i), 5), 3]
+        rows = [i, i, 79, multiply(i, 2), subtract(MOST_TRIPS, i), ufuncs.remainder(multiply(i, i), 5), 3]
         return [(rng.choice(rows), rng.choice([[Accumulate], [Write], [Read, Write, Accumulate]])) for _ in range(2)]
 
     def body(i, tape, *state, pops=False):
@@ -174,7 +181,7 @@ def write_loop(rng, count, sources, initial):
             tape, *popped = pop(tape, [(3,), ()])
             trip.values += popped
         trip.write(rng.randint(2, 7))
-        for step in (trip.update, trip.add_up, trip.update):
+        for step in (trip.update, trip.add_up, trip.update, trip.spread):
             step()
         return [Push()(tape, trip.pick(1), trip.pick(0)) if has_tape and not pops else tape, *trip.state]
 
@@ -214,7 +221,7 @@ def check(seed):
         if rng.random() < 0.3:
             results = write_map(rng, count, (grid, line))
         else:
-            initial = [read_item(line, 0), read_item(grid, 0), grid, ufuncs.cos(grid)]
+            initial = [read_item(line, 0), read_item(grid, 0), grid, ufuncs.cos(grid), broadcast(line, [2, ROWS])]
             results = write_loop(rng, count, (grid, line), initial)
     graph = builder.finish(map(atom_of, results))
     verify(graph)

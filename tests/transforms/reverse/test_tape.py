@@ -91,6 +91,19 @@ def test_a_branch_tapes_the_array_that_only_it_needs():
         assert not any(is_large(atom) for node in pushes for atom in node.inputs[1:])
 
 
+def test_a_trip_that_skips_a_branch_takes_no_backward_step():
+    graph = simplify(build(gradient(PROGRAMS["all_pairs"])))
+    bodies = [node.regions[0] for node in graph.walk() if isinstance(node.primitive, For)]
+    assert any(node.primitive.name == "accumulate" for node in graph.walk())
+    assert not any(node.primitive.name in ("accumulate", "scale") for body in bodies for node in body.nodes)
+
+
+def test_independent_trips_keep_a_tape_for_one_trip_at_a_time():
+    graph = simplify(build(gradient(PROGRAMS["iteration_for_each_element"])))
+    assert taped(graph)
+    assert not any(result.bound_sizes for node in graph.nodes for result in node.results)
+
+
 def test_a_checkpoint_is_computed_again_even_after_simplifying():
     graph = build(gradient(lambda x: np.sum(wrapped(Checkpoint(), lambda y: [np.exp(np.exp(y))], x)[0] ** 2)))
     again = [node for node in simplify(graph).nodes if node.primitive.name == "exp"]

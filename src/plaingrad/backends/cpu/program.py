@@ -15,6 +15,7 @@ from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls
 from plaingrad.backends.cpu.nests import fusion
 from plaingrad.backends.cpu.sharing import Sharing
+from plaingrad.backends.cpu.stencils import gather_stencils
 from plaingrad.backends.cpu.trips.planning import Planner
 from plaingrad.backends.cpu.trips.promotion import promote_sums
 from plaingrad.backends.remarks import Remark
@@ -29,7 +30,7 @@ class Program:
     """The module for a graph that `passes.lower` has been through."""
 
     def __init__(self, graph: Region, signature: Signature) -> None:
-        graph = promote_sums(graph)
+        graph = gather_stencils(promote_sums(graph))
         self.sharing = Sharing(graph)
         self.planner = Planner(self.sharing, self.is_native)
         self._written = [graph.params[position] for position in signature.written]

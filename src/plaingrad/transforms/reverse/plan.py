@@ -12,7 +12,7 @@ import numpy as np
 
 from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
 from plaingrad.primitives.base import Builtin
-from plaingrad.primitives.control import Call, Checkpoint, For, Map, While
+from plaingrad.primitives.control import Call, Checkpoint, For, If, Map, While
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.shapes import Barrier, Broadcast, Permute, Reshape, StopGradient
@@ -124,6 +124,15 @@ class Plan:
         inner = [node for node in region.nodes if node in self.reversed]
         return not self.cuts[region].pops and all(
             node.regions and all(map(self.is_untaped, node.regions)) for node in inner
+        )
+
+    def has_long_tape(self, region: Region) -> bool:
+        """Whether a loop in the region pushes, and the region calls no function, which might have no cut yet."""
+        inner = [node for node in region.nodes if node in self.reversed]
+        return not region.functions and any(
+            self.has_long_tape(body) if isinstance(node.primitive, If) else not self.is_untaped(body)
+            for node in inner
+            for body in node.regions
         )
 
     def _cuts_under(self, node: Node, seen: set[Region]) -> Iterator[Cut]:

@@ -28,12 +28,15 @@ from plaingrad.primitives.indexing import WindowUpdate, Write
 from plaingrad.primitives.staged import atom_of, wrap
 from plaingrad.transforms.activity import carried_params, carried_results
 from plaingrad.transforms.reverse.cut import choose_cut, operands, sizes_of, tape_cost
+from plaingrad.transforms.reverse.effects import uses_effects
 from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.local import Cotangents, pull_back
 from plaingrad.transforms.reverse.plan import Marker, Plan, Recall, Rerun
 from plaingrad.transforms.reverse.totals import Totals
 from plaingrad.transforms.reverse.undo import History, Version, window_type
 from plaingrad.transforms.rules import zeros_like
+
+MOST_RENT = 32  # The bytes a trip that may go to taping outer arrays, so that trips can be run again.
 
 
 class Sweep:
@@ -153,18 +156,20 @@ class Sweep:
         trips = max(int(count.value), 1) if isinstance(count, Const) else 1
         rents = {var: tape_cost(var) // trips for var in inner._costly_free_arrays()}
         backward = inner._cut(backward, counters, rents=rents)
+        runs_again = bool(counters) and inner._is_better_run_again(backward, rents)
         is_invariant = [total is param for total, param in zip(totals[: len(slots)], carried)]
         # Trips that only add to totals can run in any order, and memory is best walked forwards.
-        in_any_order = all(is_invariant) and not undone and self.plan.is_untaped(body)
+        in_any_order = all(is_invariant) and not undone and (runs_again or self.plan.is_untaped(body))
         with Builder() as prelude:
             given = {
                 counter: trip if in_any_order else atom_of(subtract(subtract(wrap(count), 1), wrap(trip)))
                 for counter in counters
             }
-        backward = inner._with_recall(backward, given, prelude.nodes)
-
         initial = list(map(conform, initial, types))
-        results = self._reverse(node, For(), [count, *initial], backward)
+        if runs_again:
+            results = For().emit(count, *initial, regions=(inner._with_rerun(node, backward, given, prelude.nodes),))
+        else:
+            results = self._reverse(node, For(), [count, *initial], inner._with_recall(backward, given, prelude.nodes))
         self._put(homes, results[len(slots) :])
         for slot, first, last, stays in zip(slots, initial, results, is_invariant):
             self._add(node.inputs[1 + slot], first if stays else last)
@@ -268,18 +273,40 @@ class Sweep:
         used += [size for group in cut.pops for var in group for size in sizes_of(var)]
         return _opened(backward, Recall(tuple(given), cut), given, used, self._own(), prelude)
 
-    def _with_rerun(self, owner: Node, backward: Region, given: Mapping[Var, Atom]) -> Region:
-        """The backward region, opened by a marker that runs again the nodes of this region that it needs."""
-        backward = without_dead_nodes(backward)
+    def _to_run_again(self, backward: Region) -> tuple[list[Node], set[Var]]:
+        """The nodes of this region that give the backward one its values and its tapes, and all that they read."""
         live, kept = set(backward.free), []
         for node in reversed(self.region.nodes):
             if node in self.plan.reversed or not live.isdisjoint(self.plan.results(node)):
                 kept.append(node)
                 live.update(found for var in operands(node) for found in (var, *sizes_of(var)))
+        return kept[::-1], live
+
+    def _is_better_run_again(self, backward: Region, rents: Mapping[Var, int]) -> bool:
+        """Whether each trip of a `for` fills a long tape of its own, from nothing that an earlier trip has left.
+
+        Running it again then needs room for one trip, not for all, and leaves the trips of both passes independent.
+        """
+        if not self.plan.has_long_tape(self.region) or uses_effects(self.region):
+            return False
+        _, live = self._to_run_again(backward)
+        carried = [var for param in self.region.params[1:] for var in (param, *(n for _, n in param.bound_sizes))]
+        return (
+            live.isdisjoint(carried)
+            and live.isdisjoint(self.plan.histories)
+            and sum(rents.get(var, 0) for var in live) <= MOST_RENT
+        )
+
+    def _with_rerun(
+        self, owner: Node, backward: Region, given: Mapping[Var, Atom], prelude: Sequence[Node] = ()
+    ) -> Region:
+        """The backward region, opened by a marker that runs again the nodes of this region that it needs."""
+        backward = without_dead_nodes(backward)
+        kept, live = self._to_run_again(backward)
         given = {var: atom for var, atom in given.items() if var in live or not live.isdisjoint(sizes_of(var))}
         used = [var for node in kept for var in operands(node)]
-        marker = Rerun(tuple(given), Region((), tuple(reversed(kept)), ()), isinstance(owner.primitive, Checkpoint))
-        return _opened(backward, marker, given, used, self._own(), ())
+        marker = Rerun(tuple(given), Region((), tuple(kept), ()), isinstance(owner.primitive, Checkpoint))
+        return _opened(backward, marker, given, used, self._own(), prelude)
 
 
 def _without_sizes(of: ArrayType) -> ArrayType:

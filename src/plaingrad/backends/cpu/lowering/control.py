@@ -15,6 +15,7 @@ from plaingrad.backends.cpu.polling import polled_range
 from plaingrad.backends.cpu.sharing import carried
 from plaingrad.backends.cpu.trips.elements import elements_of
 from plaingrad.backends.cpu.trips.groups import LaneSums, Schedule
+from plaingrad.backends.cpu.trips.neighbours import Neighbours
 from plaingrad.backends.cpu.trips.places import Place
 from plaingrad.backends.cpu.trips.planning import raises
 from plaingrad.ir import Atom, Node, Region
@@ -105,12 +106,14 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
     for slot, change in plan.tapes.items():
         if change > 0:
             arrays[slot] = stacks.with_length(keeper, arrays[slot], count_of(lengths[slot] + most * change))
+    neighbours = [Neighbours(f, lags, plan.lanes) for lags in plan.neighbours]
 
     with schedule.groups() as (first, failed):
         places: dict[Hashable, Place] = {slot: Place(array) for slot, array in arrays.items()}
         for slot, change in plan.tapes.items():
             places[slot] = Place(arrays[slot], change).moved(f, count_of(lengths[slot] + (first - start) * change))
         group = schedule.group(places, failed)
+        group.neighbours.update((node, each) for each in neighbours for node in each.lags)
         group.define(counter, elements_of([first], ()))
         for slot, running in sums.items():
             group.define(params[slot], running.elements)
@@ -118,6 +121,8 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
         for slot, running in sums.items():
             running.elements = group.vector(body.results[slot])
 
+    for each in neighbours:
+        each.flush()
     for slot, change in plan.tapes.items():
         held[slot] = arrays[slot].prefix(count_of(lengths[slot] + (schedule.next - start) * change))
     for slot, running in sums.items():

@@ -24,6 +24,7 @@ from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.sharing import carried
 from plaingrad.backends.cpu.trips.dependence import moved_by
 from plaingrad.backends.cpu.trips.elements import Elements, compute, each, elements_of
+from plaingrad.backends.cpu.trips.neighbours import Neighbours
 from plaingrad.backends.cpu.trips.places import Access, Place, plus
 from plaingrad.backends.cpu.trips.planning import Plan, is_empty_stack, raises
 from plaingrad.ir import INDEX, Atom, Const, Node, Region, Var
@@ -60,6 +61,7 @@ class Group:
         self.places, self.rooms, self.failed = dict(places), rooms, failed
         self.values: dict[Atom, Elements] = {}  # For a stack of the trip's own, its length.
         self.views: dict[Atom, Place] = {}
+        self.neighbours: dict[Node, Neighbours] = {}
         self.mask: Value | None = None
 
     # Values.
@@ -127,7 +129,9 @@ class Group:
     def _update(self, node: Node) -> None:
         place = self._window(node, node.inputs[2:])
         values = np.broadcast_to(self.vector(node.inputs[1]), place.array.shape).ravel().tolist()
-        if isinstance(node.primitive, Accumulate):
+        if node in self.neighbours:
+            self.neighbours[node].add(node, place, *values)
+        elif isinstance(node.primitive, Accumulate):
             self.access(place).accumulate(values)
         else:
             self.access(place).store(values)

@@ -5,14 +5,16 @@ Costs are rough cycles.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from plaingrad.backends.cpu import arithmetic
+from plaingrad.backends.cpu.counts import static_size
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.sharing import Sharing, is_small
 from plaingrad.backends.cpu.trips.dependence import Independence, Role, independence, moved_by
+from plaingrad.backends.cpu.trips.neighbours import Lags, find_neighbours
 from plaingrad.backends.cpu.trips.places import is_shuffled
 from plaingrad.backends.cpu.trips.variation import Step, Variation
 from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
@@ -40,6 +42,7 @@ class Plan:
     carried: Mapping[Atom, Hashable]  # Each version of an array that the loop carries, with its position.
     stacks: Mapping[Atom, Hashable]  # Each version of a stack that lives within one trip, with a key for it.
     tapes: Mapping[int, int]  # What a trip adds to the length of each stack that the loop carries, by position.
+    neighbours: Sequence[Lags]
     cost: float  # Of the whole loop.
 
 
@@ -90,26 +93,33 @@ class Planner:
 
     def _plan(self, loop: Node) -> Plan | None:
         (body,) = loop.regions
-        carried: dict[Atom, Hashable] = {}
-        tapes: dict[int, int] = {}
         if isinstance(loop.primitive, Map):
             _require(all(is_small(atom.type) and atom.type.dtype != OBJECT for atom in body.results))
-            params = {param: self._step_of_item(param) for param in body.params}
-        elif found := self.independence(loop):
-            sums = (param for param, role in zip(body.params[1:], found.roles) if role is Role.SUM)
-            params = {body.params[0]: 1, **dict.fromkeys(filter(self.sharing.in_registers, sums))}
-            carried = {v: slot for v, slot in found.chains.keys.items() if v not in params and self.is_in_memory(v)}
-            for slot in (slot for slot, role in enumerate(found.roles) if role is Role.TAPE):
-                tapes[slot] = sum(moved_by(node) or 0 for node in found.chains.accesses[slot])
-        else:
+            return self._weighed(loop, {param: self._step_of_item(param) for param in body.params}, {})
+        if (found := self.independence(loop)) is None:
             return None
+        sums = {param: role for param, role in zip(body.params[1:], found.roles) if self.sharing.in_registers(param)}
+        _require(set(sums.values()) <= {Role.SUM})
+        carried = {version: slot for version, slot in found.chains.keys.items() if self.is_in_memory(version)}
+        if (plan := self._weighed(loop, {body.params[0]: 1, **dict.fromkeys(sums)}, carried)) is None:
+            return None
+        tapes, neighbours = {}, []
+        for slot, role in enumerate(found.roles):
+            if role is Role.TAPE:
+                tapes[slot] = sum(moved_by(node) or 0 for node in found.chains.accesses[slot])
+            elif role is Role.SUM and body.params[1 + slot] in carried:
+                neighbours += find_neighbours(found.chains.accesses[slot], found.indices, plan.lanes)
+        return replace(plan, tapes=tapes, neighbours=neighbours)
+
+    def _weighed(self, loop: Node, params: Mapping[Var, Step], carried: Mapping[Atom, Hashable]) -> Plan | None:
+        (body,) = loop.regions
         stacks = Chains(body, {}, self._opens_stack).keys
         survey = _Survey(self, body, Variation(body, params, self.sharing), carried, stacks)
         trip, trips, lanes = survey.cost(loop), trips_of(loop), survey.lanes
         rest = trips % lanes if isinstance(loop.inputs[0], Const) else lanes // 2
         cost = _SETUP + (trips - rest) / lanes * trip.group + rest * trip.scalar
         pays = cost < _MARGIN * trips * trip.scalar
-        return Plan(lanes, survey.variation, carried, stacks, tapes, cost) if pays else None
+        return Plan(lanes, survey.variation, carried, stacks, {}, (), cost) if pays else None
 
     def is_in_memory(self, atom: Atom) -> bool:
         return not self.sharing.in_registers(atom) if isinstance(atom, Var) else bool(atom.type.shape)
@@ -197,8 +207,7 @@ class _Survey:
             case Reduction():
                 each, elements = 1, node.inputs[0].type.size or 1
             case MatMul():
-                each = node.inputs[0].type.size or 1
-                each //= ArrayType(node.inputs[0].type.shape[:-1], OBJECT).size or 1
+                each = static_size(node.inputs[0].type.shape[-1:]) or 1
             case Check() | CheckIndex() | Exact():
                 _require(not self.has_written and not node.results[0].type.shape)
                 return _Cost(0.5, 0.5 if all(self.variation[atom] == 0 for atom in node.inputs) else 2)
@@ -209,20 +218,28 @@ class _Survey:
             case _:
                 _require(isinstance(node.primitive, Barrier | Broadcast | Empty | Permute | Reshape))
                 return _Cost(0, 0)
-        scalar = each * (1 + elements // 3) / 2
+        # Scalar code has a small array in vectors already, but must shuffle them for all that is not elementwise.
+        scalar = each * self._registers(elements) * (1 if isinstance(node.primitive, Elementwise) else 2.5)
         return _Cost(scalar, each * elements if self.variation[node.results[0]] is None else scalar)
+
+    def _registers(self, elements: int) -> float:
+        """The time for an operation on one small value, where one on a full vector takes 1."""
+        return 0.5 if elements <= 2 else -(-elements // self.lanes)
 
     def _access(self, of: ArrayType, step: Step) -> _Cost:
         _require(is_small(of))
         elements = of.size or 1
         if step == 0:
-            return _Cost(elements / 2, elements / 2)
-        is_near = step is not None and is_shuffled(step, elements)
-        return _Cost((1 + elements // 2) / 2, 1.5 * abs(step or 0) if is_near else 1.5 * self.lanes * elements)
+            group = elements / 2
+        elif step is not None and is_shuffled(step, elements):
+            group = abs(step) * max(1.5, min(elements, self.lanes) / 2)
+        else:
+            group = 1.5 * self.lanes * elements
+        return _Cost(self._registers(elements), group)
 
     def _update(self, node: Node) -> _Cost:
         self.has_written = True
-        window = ArrayType(node.primitive.window_shape(node.inputs[2:]), OBJECT)
+        window = ArrayType(node.primitive.window_shape(node.inputs[2:]), node.results[0].type.dtype)
         step = self.variation.of_window(node)
         once = self._access(window, step)
         if not isinstance(node.primitive, Accumulate):

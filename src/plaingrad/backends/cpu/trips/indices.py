@@ -1,0 +1,110 @@
+"""Understands the indices in the body of a `for`, well enough to tell when two accesses cannot meet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from plaingrad.ir import Atom, Node
+from plaingrad.passes.affine import Affine, age
+from plaingrad.passes.copying import definition
+from plaingrad.primitives import elementwise
+from plaingrad.primitives.checks import CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
+from plaingrad.primitives.control import For
+from plaingrad.primitives.indexing import POINT, Read
+
+_DEEPEST = 12  # How many operations back a value is followed.
+# With factors below this, two indices that differ as integers do not wrap round to the same one.
+_LARGEST_FACTOR = 1 << 20
+
+
+@dataclass(frozen=True)
+class Span:
+    """The lowest and the highest index that an access reaches along one axis."""
+
+    low: Affine
+    high: Affine
+
+
+class Indices:
+    """The integers of a loop's body, as sums over counters and values that are not understood."""
+
+    def __init__(self, loop: Node) -> None:
+        (self.body,) = loop.regions
+        self.counter = self.body.params[0]
+        nodes = [loop, *self.body.walk()]
+        self.inner: set[Atom] = {var for node in nodes for region in node.regions for var in region.defined}
+        self._counts: dict[Atom, Atom] = {
+            node.regions[0].params[0]: node.inputs[0] for node in nodes if isinstance(node.primitive, For)
+        }
+        self._forms: dict[Atom, Affine] = {}
+        self._spans: dict[Node, list[Span]] = {}
+
+    def spans(self, access: Node) -> list[Span]:
+        """One for each axis."""
+        if access not in self._spans:
+            steps, spans = access.primitive.steps, self._spans.setdefault(access, [])
+            window = access.inputs[1 if isinstance(access.primitive, Read) else 2 :]
+            sizes = iter(window[len(steps) :])
+            for first, step in zip(map(self._form, window), steps):
+                last = first if step == POINT else first + (self._form(next(sizes)) - 1) * step
+                spans.append(Span(first, last) if step >= 0 else Span(last, first))
+        return self._spans[access]
+
+    def are_apart(self, first: Node, second: Node) -> bool:
+        """Whether two accesses to one array never meet on different trips, nor on one trip if either stays put."""
+        return any(
+            self._is_below(a.high, b.low) or self._is_below(b.high, a.low) or self._interleave(a, b)
+            for a, b in zip(self.spans(first), self.spans(second))
+        )
+
+    def _form(self, atom: Atom, depth: int = 0) -> Affine:
+        if atom not in self._forms:
+            form = self._expanded(atom, depth + 1) if depth < _DEEPEST else None
+            is_modest = form is not None and all(abs(k) < _LARGEST_FACTOR for k in form.terms.values())
+            self._forms[atom] = form if form is not None and is_modest else Affine.of(atom)
+        return self._forms[atom]
+
+    def _expanded(self, atom: Atom, depth: int) -> Affine | None:
+        primitive, *inputs = definition(atom) or [None]
+        if any(each.type != self.counter.type for each in inputs):
+            return None
+        match primitive, *(self._form(each, depth) for each in inputs):
+            case (elementwise.add | ExactAdd(), x, y):
+                return x + y
+            case (elementwise.subtract | ExactSubtract(), x, y):
+                return x - y
+            case (elementwise.multiply | ExactMultiply(), x, y) if not x.terms or not y.terms:
+                return x * y.constant if x.terms else y * x.constant
+            case (elementwise.negative, x):
+                return -x
+            case (CheckIndex(), index, _) if self._is_below(Affine({}, -1), index):
+                return index
+        return None
+
+    def _greatest(self, form: Affine) -> Affine | None:
+        """A bound on the form over all trips, in values from outside the loop."""
+        while inside := self.inner.intersection(form.terms):
+            if (counter := max(inside, key=age)) not in self._counts:
+                return None
+            last = self._form(self._counts[counter]) - 1
+            form = form.substitute(counter, last if form.terms[counter] > 0 else Affine({}))
+        return form
+
+    def _is_below(self, lower: Affine, upper: Affine) -> bool:
+        """On any two trips."""
+        most, minus_least = self._greatest(lower), self._greatest(-upper)
+        if most is None or minus_least is None:
+            return False
+        excess = most + minus_least
+        return not excess.terms and excess.constant < 0
+
+    def _interleave(self, first: Span, second: Span) -> bool:
+        """Whether both move by one stride on each trip, and no multiple of it but zero brings them together."""
+        terms = first.low.terms
+        if any(form.terms != terms for form in (first.high, second.low, second.high)):
+            return False
+        if self.inner.intersection(terms) != {self.counter}:
+            return False
+        stride = abs(terms[self.counter])
+        least, most = first.low.constant - second.high.constant, first.high.constant - second.low.constant
+        return range(-(-least // stride), most // stride + 1) in (range(0), range(1))

@@ -1,0 +1,86 @@
+"""Joins what a trip adds to neighbouring elements, as the adjoint of a stencil does, into one update of memory.
+
+In lanes, such updates would overlap, and each load would wait for the store before it. Instead, each term is moved
+across the lanes to the trip that *leads* it: the one whose own update is at the term's element.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+
+from plaingrad.backends.cpu import arithmetic, vectors
+from plaingrad.backends.cpu.arithmetic import type_of
+from plaingrad.backends.cpu.llvm.builder import Function
+from plaingrad.backends.cpu.llvm.types import I1, PTR
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.trips.indices import Indices
+from plaingrad.backends.cpu.trips.places import Access, Place
+from plaingrad.ir import Node
+from plaingrad.primitives.elementwise import add
+from plaingrad.primitives.indexing import POINT, Accumulate
+from plaingrad.primitives.reductions import Sum
+
+# Nodes in the order of the body, each with how many trips later the leading one reaches its element.
+Lags = Mapping[Node, int]
+
+
+def find_neighbours(accesses: Sequence[Node], indices: Indices, lanes: int) -> list[Lags]:
+    """Among the accesses to an array that a loop only adds to."""
+    rows: dict[Hashable, dict[Node, int]] = defaultdict(dict)
+    for node in accesses:
+        if (
+            isinstance(node.primitive, Accumulate)
+            and set(node.primitive.steps) == {POINT}
+            and node in indices.body.nodes
+        ):
+            *leading, last = (span.low for span in indices.spans(node))
+            moving = [atom for form in (*leading, last) for atom in form.terms if atom in indices.inner]
+            if moving == [indices.counter] and abs(step := last.terms.get(indices.counter, 0)) == 1:
+                row = (
+                    *((frozenset(form.terms.items()), form.constant) for form in leading),
+                    frozenset(last.terms.items()),
+                )
+                rows[row][node] = last.constant * step
+    found = [{node: lag - min(row.values()) for node, lag in row.items()} for row in rows.values()]
+    return [lags for lags in found if 0 < max(lags.values()) < lanes]
+
+
+class Neighbours:
+    """The terms that are yet to reach memory. Make it before a run of groups, and `flush` it afterwards."""
+
+    def __init__(self, f: Function, lags: Lags, lanes: int) -> None:
+        self.f, self.lags, self.lanes = f, lags, lanes
+        self.dtype = next(iter(lags)).results[0].type.dtype
+        self._nothing = f.const(type_of(self.dtype).vector(lanes), arithmetic.neutral(Sum(()), self.dtype))
+        self._earlier = {node: f.variable(self._nothing.type, self._nothing) for node in lags}
+        self._address = f.variable(PTR, 0)  # Of the last update, or null.
+        self._terms: list[Value] = []
+        self._place: Place | None = None
+
+    def add(self, node: Node, place: Place, term: Value) -> None:
+        """Take the node's term for one group. The last node updates memory."""
+        self._terms.append(self._moved(node, term))
+        self._earlier[node].value = term
+        if len(self._terms) == len(self.lags):
+            self._place = place.moved(self.f, place.step * -self.lags[node])
+            self._address.value = self._place.array.data.address
+            self._update(self._place, self._terms, None)
+
+    def flush(self) -> None:
+        f, last, address = self.f, self._place, self._address.value
+        assert last is not None
+        with f.if_(address.ne(0)):
+            place = Place(replace(last.array, data=last.array.data.at(address)), last.step)
+            mask = f.const_vector(I1, [lane < max(self.lags.values()) for lane in range(self.lanes)])
+            terms = [self._moved(node, self._nothing) for node in self.lags]
+            self._update(place.moved(f, last.step * self.lanes), terms, mask)
+
+    def _moved(self, node: Node, term: Value) -> Value:
+        first = self.lanes - self.lags[node]
+        return self.f.shuffle(self._earlier[node].value, term, range(first, first + self.lanes))
+
+    def _update(self, place: Place, terms: Sequence[Value], mask: Value | None) -> None:
+        total = vectors.pairwise(terms, lambda x, y: arithmetic.apply(self.f, add, [self.dtype] * 2, (x, y)))
+        Access(self.f, place, self.lanes, mask).accumulate([total])
