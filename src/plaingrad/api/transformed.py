@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, TypeVar
 
+from plaingrad.api import shipping
 from plaingrad.api.dispatch import Dispatcher, Options
 from plaingrad.frontend import natives
 from plaingrad.frontend.values import Function, Intrinsic
@@ -97,16 +98,20 @@ class Transformed(Intrinsic):
         name = getattr(self, "__qualname__", "")
         if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return restore, (PICKLE_FORMAT, type(self), {name: getattr(self, name) for name in self.wrapped}, self.options)
+        functions = {name: getattr(self, name) for name in self.wrapped}
+        return restore, (PICKLE_FORMAT, type(self), functions, self.options, shipping.sources_of(self))
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         raise NotImplementedError
 
 
-def restore(version: int, cls: type[Transformed], functions: dict[str, Any], options: dict[str, Any]) -> Transformed:
+def restore(
+    version: int, cls: type[Transformed], functions: dict[str, Any], options: dict[str, Any], sources: shipping.Sources
+) -> Transformed:
     """Pickles name this function and `cls`, so neither may move without leaving a way to find it."""
     if version != PICKLE_FORMAT:
         raise ValueError(f"this function was pickled in format {version}, by a later version of plaingrad")
+    shipping.receive(sources)
     restored = object.__new__(cls)
     Transformed.__init__(restored, functions["function"], **options)
     vars(restored).update(functions)

@@ -17,6 +17,8 @@ FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 # Their objects are never looked into: either the library layer implements them, or Python runs them.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "matplotlib", "sklearn", "mpmath", "sympy", "tqdm"}
 
+received: dict[str, set[str]] = {}  # By file name, the texts that came with pickles from other processes.
+
 
 def package_of(thing: Any) -> str:
     """The top-level package that defines a function, a class or a module."""
@@ -43,12 +45,21 @@ _STANDARD_FOLDER = ast.__file__.removesuffix("ast.py")
 
 def find_definition(code: CodeType, namespace: dict[str, Any]) -> FunctionNode | None:
     """The definition that compiles to `code`. Source that has been edited since does not count."""
+    return next(filter(None, (_find_in(text, code, namespace) for text in _texts(code, namespace))), None)
+
+
+def find_text(code: CodeType, namespace: dict[str, Any]) -> str | None:
+    """The whole file or cell that has that definition."""
+    return next((text for text in _texts(code, namespace) if _find_in(text, code, namespace)), None)
+
+
+def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
     if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        return _find_in(sys.orig_argv[sys.orig_argv.index("-c") + 1], code, namespace)
-    if found := _find_in("".join(linecache.getlines(code.co_filename, namespace)), code, namespace):
-        return found
+        yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    yield "".join(linecache.getlines(code.co_filename, namespace))
+    yield from tuple(received.get(code.co_filename, ()))
     linecache.checkcache(code.co_filename)  # The module may have been edited and loaded again.
-    return _find_in("".join(linecache.getlines(code.co_filename, namespace)), code, namespace)
+    yield "".join(linecache.getlines(code.co_filename, namespace))
 
 
 def _find_in(text: str, code: CodeType, namespace: dict[str, Any]) -> FunctionNode | None:
