@@ -19,6 +19,8 @@ POLICIES = ("warn", "allow", "error")
 
 
 class Jit(Transformed):
+    is_plain_call = True
+
     @functools.cached_property
     def dispatcher(self) -> Dispatcher:
         options = self.options
@@ -33,10 +35,9 @@ class Jit(Transformed):
         specialise_on(dispatcher.knowledge, options["static_argnums"], options["static_argnames"])
         return dispatcher
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if is_staging():
-            return super().__call__(*args, **kwargs)
-        return self.dispatcher.call(self.function, args, kwargs)
+    @property
+    def root(self) -> Any:
+        return self.function
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         return calls.call(self.function, args, kwargs)
@@ -90,6 +91,8 @@ def jit(
 
 
 class Opaque(Transformed):
+    is_plain_call = True
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(*args, **kwargs) if is_staging() else self.function(*args, **kwargs)
 

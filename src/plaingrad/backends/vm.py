@@ -27,7 +27,7 @@ def compile_graph(graph: Region, signature: Signature) -> Executable:
     def execute(*arguments: Any) -> Any:
         if not _fit(graph, signature, arguments):
             return NotImplemented
-        values = [_boxed(a) if param.type.dtype == OBJECT else a for a, param in zip(arguments, graph.params)]
+        values = [boxed(a) if param.type.dtype == OBJECT else a for a, param in zip(arguments, graph.params)]
         results = list(map(_unboxed, run(graph, *values), [*signature.results, *[Form.ARRAY] * len(signature.written)]))
         for position, contents in zip(signature.written, results[len(signature.results) :]):
             arguments[position][...] = contents
@@ -60,7 +60,8 @@ def _fit(graph: Region, signature: Signature, arguments: Sequence[Any]) -> bool:
     return all(w.flags.writeable and sum(np.may_share_memory(w, array) for array in arrays) <= 1 for w in written)
 
 
-def _boxed(value: Any) -> Any:
+def boxed(value: Any) -> Any:
+    """An object as a graph holds it."""
     holder = np.empty((), OBJECT)
     holder[()] = value
     return holder

@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 from plaingrad.frontend import fallback, paths
 from plaingrad.frontend.session import Attempt, Split, session
-from plaingrad.frontend.values import Box
+from plaingrad.frontend.values import Box, Flavour
+from plaingrad.ir.graph import clock
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict
 from plaingrad.primitives.staged import Value
 
+MOST_STEPS = 100_000
 SHARED_MEMORY = "an array or a container is written while another name may refer to it"
 
 
@@ -21,7 +23,10 @@ def _give_up(error: Unsupported) -> Value:
 def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] = _give_up) -> Value:
     """The result of `stage`. If that is unsupported, all that it did is undone, and `recover` stands in."""
     state, start = session(), Attempt()
+    state.steps += 1
     try:
+        if state.steps > MOST_STEPS:
+            raise Unsupported(f"with its calls inlined, the function has more than {MOST_STEPS} steps")
         return stage()
     except Split as split:
         start.abandon()
@@ -34,6 +39,8 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
         state.learn(conflict.causes, SHARED_MEMORY)
         error = Unsupported(SHARED_MEMORY)
     except Unsupported as unsupported:
+        if state.steps > MOST_STEPS:
+            raise
         state.remedy(unsupported)
         start.abandon()
         error = unsupported
@@ -44,10 +51,10 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
         raise error from None
 
 
-def perform(stage: Callable[[], Value], script: fallback.Script) -> Value:
+def perform(stage: Callable[[], Value], script: Callable[[], fallback.Script]) -> Value:
     """The result of `stage`, or else of the script that does the same in Python."""
-    start = Attempt().start
-    result = attempt(stage, lambda error: fallback.execute(script, str(error)))
+    start = next(clock)
+    result = attempt(stage, lambda error: fallback.execute(script(), str(error)))
     return made(result) if isinstance(result, Box) and result.born > start else result
 
 
@@ -56,5 +63,5 @@ def made(box: Box) -> Value:
     return fallback.make_in_python(box) if session().position in box.origins else box
 
 
-def new_box(kind: type, contents: object) -> Box:
-    return Box(kind, contents, frozenset([session().position]))
+def new_box(kind: type, contents: object, flavour: Flavour | None = None) -> Box:
+    return Box(kind, contents, frozenset([session().position]), flavour)

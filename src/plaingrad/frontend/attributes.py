@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import calls, classes, containers, exceptions, natives, operations
+from plaingrad.frontend import calls, classes, containers, exceptions, iteration, natives, operations, prelude, reach
 from plaingrad.frontend.attempts import new_box, perform
 from plaingrad.frontend.fallback import Script
-from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.session import Hint, resolve, session
 from plaingrad.frontend.source import is_library, package_of
 from plaingrad.frontend.values import (
     UNBOUND,
@@ -32,9 +33,11 @@ from plaingrad.frontend.values import (
     is_static,
 )
 from plaingrad.ir import current_builder
+from plaingrad.ir.graph import clock
 from plaingrad.primitives import hooks
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.staged import Array, Scalar, Value
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.staged import Array, Scalar, Value, wrap
 
 MISSING: object = object()
 
@@ -55,9 +58,10 @@ def is_instance(value: Value) -> bool:
 
 
 def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
-    bases = cls.__mro__
-    owner = next((base for base in bases[bases.index(after) + 1 if after else 0 :] if name in vars(base)), None)
-    return MISSING if owner is None else session().captures.class_attribute(owner, name)
+    captures, bases = session().captures, cls.__mro__
+    bases = bases[bases.index(after) + 1 :] if after else bases
+    owner = next((base for base in bases if captures.class_has(base, name)), None)
+    return MISSING if owner is None else captures.class_attribute(owner, name)
 
 
 def special_method(value: Value, name: str) -> Value:
@@ -73,14 +77,16 @@ def special_method(value: Value, name: str) -> Value:
 def get(value: Value, name: str) -> Value:
     def stage() -> Value:
         found = lookup(resolve(value), name)
-        if isinstance(found, Variant) and any(option is UNBOUND for option in found.options.values()):
+        if _may_be_unbound(found):
             found = resolve(found)
         if found is MISSING or found is UNBOUND:
             kind = getattr(class_of(resolve(value)), "__name__", "")
             exceptions.throw_now(AttributeError(f"{kind!r} object has no attribute {name!r}"))
         return found
 
-    return perform(stage, Script("getattr({}, {})", (value, name), only_reads=not isinstance(value, Box)))
+    return perform(
+        stage, lambda: Script("getattr({}, {})", (value, name), only_reads=not isinstance(value, Box), repeatable=True)
+    )
 
 
 def lookup(value: Value, name: str) -> Value:
@@ -90,19 +96,22 @@ def lookup(value: Value, name: str) -> Value:
     if isinstance(value, PyObject | Deferred):
         if value.kind and inspect.isroutine(getattr(value.kind, name, None)):
             return Method(value, name)
-        raise Unsupported(f"it reads an attribute of a {value.kind.__name__ if value.kind else 'Python object'}")
+        owner = session().captures.describe(value) if isinstance(value, PyObject) else f"a {value.kind.__name__}"
+        raise Unsupported(f"it reads an attribute of {owner}")
     if isinstance(value, Array | Scalar):
         return _of_numeric(value, name)
     if is_instance(value):
         return _of_instance(value, name)
     if containers.is_container(value):
+        if name in ("default_factory", "maxlen") and hasattr(class_of(value), name):
+            return value.flavour.option
         return Method(value, name) if hasattr(class_of(value), name) else MISSING
     match value:
         case Super(start, instance):
             cls = instance if isinstance(instance, type) else class_of(instance) or object
             return _bind(find_in_class(cls, name, start), instance, cls, name)
         case ModuleType() if not is_library(value) and package_of(value) != "plaingrad":
-            found = session().captures.global_variable(vars(value), name).value
+            found = reach.global_place(vars(value), name).value
             return found if name in vars(value) else MISSING
         case ModuleType() if package_of(value) in ("sys", "os") and name in vars(value):
             return session().captures.global_variable(vars(value), name).value
@@ -133,18 +142,38 @@ def _of_numeric(value: Array | Scalar, name: str) -> Value:
 
 def _of_instance(value: Value, name: str) -> Value:
     cls = class_of(value) or object
-    if isinstance(value, tuple):
-        state = dict(zip(getattr(cls, "_fields", ()), value))
-    else:
-        state = value.load()
-    if name == "__dict__":
-        raise Unsupported("the attributes of an object are read as a dict")
+    state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else value.load()
+    if name == "__dict__" and isinstance(value, Box) and cls.__dictoffset__:
+        return _Attributes(value)
     if state.get(name, UNBOUND) is not UNBOUND and not isinstance(inspect.getattr_static(cls, name, None), property):
         return state[name]
     found = _bind(find_in_class(cls, name), value, cls, name)
     if found is MISSING and (fallback := special_method(value, "__getattr__")) is not None:
         return calls.call(fallback, (name,))
     return found
+
+
+class _Attributes(Box):
+    """`vars(instance)`. Writing it writes the instance, and writing the instance makes it stale."""
+
+    __slots__ = ("instance",)
+
+    def __init__(self, instance: Box) -> None:
+        state = {name: resolve(item) if _may_be_unbound(item) else item for name, item in instance.load().items()}
+        super().__init__(dict, {name: item for name, item in state.items() if item is not UNBOUND}, instance.origins)
+        self.instance = instance
+        for origin in instance.origins:
+            self.pair_with_kin(instance, Hint("escape", origin))
+
+    def overwrite(self, value: Any) -> None:
+        if not self.load().keys() <= value.keys():
+            raise Unsupported("an attribute is deleted")
+        self.instance.overwrite(value)
+        self.store(value)
+
+
+def _may_be_unbound(value: Value) -> bool:
+    return isinstance(value, Variant) and any(option is UNBOUND for option in value.options.values())
 
 
 def _bind(found: Value, instance: Value, cls: type, name: str) -> Value:
@@ -155,6 +184,8 @@ def _bind(found: Value, instance: Value, cls: type, name: str) -> Value:
             return found if on_class else Partial(found, (instance,))
         case staticmethod():
             return natives.adopt(found.__func__)
+        case classmethod() if name == "_make" and issubclass(cls, tuple):
+            return Partial(natives.adopt(prelude.records.make_tuple), (cls,))
         case classmethod() if is_library(found.__func__):
             return getattr(cls, name)
         case classmethod():
@@ -186,9 +217,11 @@ def set_(target: Value, name: str, value: Value) -> None:
     def stage() -> None:
         this = resolve(target)
         if isinstance(this, ModuleType) and not is_library(this):
-            session().captures.global_variable(vars(this), name).store(value)
+            reach.global_place(vars(this), name).store(value)
         elif isinstance(this, Array) and name == "shape" and not this.steps:
             _reshape_in_place(this, value)
+        elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
+            natives.library(setter, this, value)
         elif not isinstance(this, Box) or not is_instance(this):
             raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
         elif classes.is_frozen(this.kind):
@@ -202,10 +235,10 @@ def set_(target: Value, name: str, value: Value) -> None:
         else:
             store(this, name, value)
 
-    if isinstance(target, Array):  # Python would change the attribute of a copy.
+    if isinstance(target, Array | Deferred):  # Python would change the attribute of a copy.
         stage()
     else:
-        perform(stage, Script("setattr({}, {}, {})", (target, name, value), gives=type(None)))
+        perform(stage, lambda: Script("setattr({}, {}, {})", (target, name, value), gives=type(None)))
 
 
 def _reshape_in_place(array: Array, shape: Value) -> None:
@@ -215,12 +248,17 @@ def _reshape_in_place(array: Array, shape: Value) -> None:
     view = natives.library(np.reshape, array, shape)
     if view.cell is not array.cell:
         raise Unsupported("the shape of an array that may not be contiguous is assigned")
+    session().irreversible = next(clock)
     array.steps, array.type = view.steps, view.type
 
 
 def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
+        return calls.call_implementation(method, (receiver.args, *args), kwargs)
     if isinstance(receiver, PyObject | Deferred):
         raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
+    if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:
+        return _to_list(receiver)
     if isinstance(receiver, Array | Scalar):
         if name not in hooks.methods:
             raise Unsupported(f"the method {name} is not compiled")
@@ -241,6 +279,16 @@ def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dic
     if name == "__init__" and not args and not kwargs:
         return None
     raise Unsupported(f"the method {name} is not compiled")
+
+
+def _to_list(array: Array) -> Value:
+    if array.ndim > 1:
+        return prelude.run(prelude.methods.rows_as_lists, array)
+    if isinstance(array.shape[0], int) and array.shape[0] <= iteration.SHORT:
+        return natives.run(hooks.methods["tolist"], array)
+    return new_box(
+        list, Rows.of_numbers(convert(wrap(array.atom), np.dtype(type(array.dtype.type().item()))), weak=True)
+    )
 
 
 def _call_string_method(text: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import itertools
+import math
 import operator
-import warnings
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,31 +17,22 @@ from plaingrad.frontend import attributes, calls, containers, fallback, iteratio
 from plaingrad.frontend.attempts import new_box
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import resolve
+from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.values import (
     UNBOUND,
     Box,
+    Flavour,
     Function,
     Partial,
     PyObject,
+    Range,
     class_of,
     is_number,
     is_numeric,
     is_static,
 )
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.staged import Array, Value, wrap
-
-
-@dataclass(frozen=True)
-class Transparent:
-    """A context manager that changes nothing for compiled code, which raises no warnings."""
-
-
-def _errstate(**modes: Value) -> Transparent:
-    if not all(mode in ("ignore", "warn") for mode in map(natives.constant, modes.values())):
-        raise Unsupported("np.errstate asks for more than warnings")
-    return Transparent()
+from plaingrad.primitives.staged import Array, Scalar, Value, wrap
 
 
 def _known_class(value: Value) -> type:
@@ -52,7 +42,9 @@ def _known_class(value: Value) -> type:
 
 
 def _print(*args: Value, **kwargs: Value) -> Value:
-    script = Script("print(*{}, **{})", (args, new_box(dict, kwargs)), only_reads=True, gives=type(None))
+    script = Script(
+        "print(*{}, **{})", (args, new_box(dict, kwargs)), only_reads=True, gives=type(None), spares_arrays=True
+    )
     return fallback.execute(script, None)
 
 
@@ -99,7 +91,7 @@ def _over_items(function: Any) -> Callable[..., Value]:
 def _stable_order(keys: Box) -> Value:
     items = keys.load()
     if isinstance(items, Rows) or not is_static(tuple(items)):
-        return prelude.run(prelude.stable_order, keys)
+        return prelude.run(prelude.functions.stable_order, keys)
     return natives.run(lambda: tuple(sorted(range(len(items)), key=items.__getitem__)))
 
 
@@ -116,18 +108,48 @@ def _copy(value: Value, *, deep: bool) -> Value:
         raise Unsupported("a Python object is copied")
     items = value.load()
     if isinstance(items, Rows):
-        return new_box(
-            list, Rows(items.layout, tuple(wrap(column.atom) for column in items.columns)) if deep else items
+        items = (
+            Rows(items.layout, tuple(wrap(column.atom) for column in items.columns)) if deep else items.copied(value)
         )
-    return new_box(
-        value.kind, {k: inner(v) for k, v in items.items()} if isinstance(items, dict) else list(map(inner, items))
-    )
+    else:
+        items = {k: inner(v) for k, v in items.items()} if isinstance(items, dict) else list(map(inner, items))
+    return new_box(value.kind, items, value.flavour)
 
 
 def _list(iterable: Value = ()) -> Value:
     if isinstance(resolve(iterable), PyObject):
         raise Unsupported("a list is made from a Python object")
     return iteration.collect(iterable)
+
+
+def _tuple(iterable: Value = ()) -> Value:
+    """A tuple of a runtime length is held as a list."""
+    iterable = resolve(iterable)
+    if isinstance(iterable, Array | Box | Range | iteration.Iterator):
+        iterable = iteration.collect(iterable)
+        if isinstance(items := iterable.load(), Rows) and isinstance(items.length, Scalar):
+            session().learn(session().hints_to_know(items.length.atom))
+            return new_box(list, items, Flavour(tuple))
+    return tuple(iteration.to_list(iterable))
+
+
+def _ordered_dict(*args: Value, **entries: Value) -> Value:
+    return prelude.run(prelude.methods.filled, new_box(dict, {}, Flavour(OrderedDict)), *args, **entries)
+
+
+def _default_dict(factory: Value = None, /, *args: Value, **entries: Value) -> Value:
+    return prelude.run(prelude.methods.filled, new_box(dict, {}, Flavour(defaultdict, factory)), *args, **entries)
+
+
+def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
+    box = new_box(list, [], Flavour(deque, natives.constant(maxlen)))
+    containers.call_method(box, "extend", (iterable,), {})
+    return box
+
+
+def _fsum(numbers: Value, /) -> Value:
+    lazy = isinstance(resolve(numbers), iteration.Iterator)
+    return calls.call_library(math.fsum, (iteration.collect(numbers) if lazy else numbers,), {})
 
 
 def _text(function: Callable[..., str]) -> Callable[..., Value]:
@@ -152,7 +174,12 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     format: _text(format),
     slice: lambda *bounds: slice(*bounds),
     list: _list,
-    tuple: lambda iterable=(): tuple(iteration.to_list(iterable)),
+    tuple: _tuple,
+    OrderedDict: _ordered_dict,
+    defaultdict: _default_dict,
+    deque: _deque,
+    math.fsum: _fsum,
+    vars: lambda instance: attributes.get(instance, "__dict__"),
     set: lambda iterable=(): new_box(set, dict.fromkeys(map(containers.key_of, iteration.to_list(iterable)))),
     range: lambda *bounds: iteration.make_range(*bounds),
     zip: lambda *iterables, strict=False: iteration.make_zip(*iterables, strict=strict),
@@ -167,11 +194,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     copy.copy: lambda value: _copy(value, deep=False),
     copy.deepcopy: lambda value: _copy(value, deep=True),
     operator.getitem: lambda collection, index: operations.get_item(collection, index),
-    operator.itemgetter: lambda index: Partial(prelude.item_of, (index,)),
-    prelude.sorting_order: _stable_order,
-    np.errstate: _errstate,
-    warnings.catch_warnings: lambda: Transparent(),
-    contextlib.nullcontext: lambda: Transparent(),
+    prelude.functions.sorting_order: _stable_order,
     **{kind: _conversion(kind, f"__{kind.__name__}__") for kind in (int, float, complex, round)},
     **{function: _over_items(function) for function in (sum, min, max, any, all)},
 }

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+import collections
 import copy
 import dataclasses
 import functools
 import inspect
 import operator
+import re
 from collections.abc import Callable
-from types import CodeType, FunctionType, GeneratorType, SimpleNamespace
+from types import CodeType, FunctionType, GeneratorType, MethodDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,13 +20,18 @@ from plaingrad.frontend import (
     attributes,
     builtins,
     classes,
+    containers,
+    contexts,
+    draws,
     exceptions,
     iteration,
     natives,
     operations,
     paths,
     prelude,
+    reach,
     recursion,
+    resumption,
     statements,
     tracing,
 )
@@ -34,24 +41,38 @@ from plaingrad.frontend.frames import Frame
 from plaingrad.frontend.scopes import parameters, scope_of
 from plaingrad.frontend.session import Exit, Hint, resolve, session
 from plaingrad.frontend.source import FunctionNode, is_library, package_of
-from plaingrad.frontend.values import DEAD, Closure, Function, Intrinsic, Method, Partial, PyObject, class_of, is_static
+from plaingrad.frontend.values import (
+    DEAD,
+    RECIPES,
+    Box,
+    Closure,
+    Deferred,
+    Function,
+    Intrinsic,
+    Method,
+    Partial,
+    PyObject,
+    class_of,
+    is_static,
+)
+from plaingrad.frontend.wrappers import Memoised
 from plaingrad.ir import at, cursor
 from plaingrad.primitives import hooks
-from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.base import Primitive, outside_staging
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Array, Value
 
 Keywords = dict[str, Value]
 
 # Their functions depend on their arguments alone, so a call on constants is evaluated once.
 _PURE_PACKAGES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "builtins", "dataclasses", "fractions"}
-_IMPURE = (
-    *("random", "rvs", "seed", "shuffle", "load", "save", "fromfile", "genfromtxt", "memmap", "seterr", "setbufsize"),
-    *("printoptions", "scipy.io", "scipy.datasets", "testing", "open", "input", "eval", "exec", "globals", "locals"),
-    *("vars", "breakpoint", "delattr", "__import__", "builtins.id", "builtins.object", "builtins.hash", "bytearray"),
+_IMPURE = re.compile(
+    r"random|rvs|seed|shuffle|load|save|fromfile|genfromtxt|memmap|seterr|geterr|setbufsize|printoptions|testing|"
+    r"scipy\.(io|datasets)|builtins\.(open|input|eval|exec|globals|locals|vars|breakpoint|delattr|__import__|id|"
+    r"object|hash|bytearray|next|iter)$"
 )
 # Their functions neither change nor keep the containers that they are given.
-_READING_PACKAGES = _PURE_PACKAGES | {"statistics", "json", "warnings", "logging", "time"}
+_READING_PACKAGES = _PURE_PACKAGES | {"random", "statistics", "json", "warnings", "logging", "time"}
 _BINARY = {
     getattr(operator, f"__{name}__"): name
     for name in ["add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"]
@@ -60,15 +81,37 @@ _BINARY = {
 
 def call(function: Value, args: tuple[Value, ...] = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
     keywords = kwargs or {}
-    places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(keywords)
-    operands = (function, *args, *(part for pair in keywords.items() for part in pair))
-    script = Script(f"{{}}({', '.join(places)})", operands, _only_reads(function), None if used else type(None))
-    return perform(lambda: _call(resolve(function), args, keywords), script)
+    return perform(lambda: _call(resolve(function), args, keywords), lambda: _script(function, args, keywords, used))
+
+
+def _script(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: bool) -> Script:
+    places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
+    operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
+    is_pure = _is_pure(function, kwargs) if is_static(function) else _is_contained(function)
+    return Script(
+        f"{{}}({', '.join(places)})",
+        operands,
+        only_reads=_only_reads(function),
+        gives=None if used else type(None),
+        repeatable=(is_pure and not any(isinstance(x, Function) for x in operands[1:])) or draws.is_harmless(function),
+        foresee=lambda: draws.foresee(function, args, kwargs),
+    )
 
 
 def call_directly(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     """As `call`, but a function of the user's is never handed to Python whole."""
     return invoke(function, args, kwargs) if isinstance(function, Closure) else call(function, args, kwargs)
+
+
+def _is_contained(function: Value) -> bool:
+    """Whether it is a method of Python's own that changes nothing, or only what this call has made."""
+    if not isinstance(function, Method) or (kind := class_of(function.receiver)) is None:
+        return False
+    if getattr(function.receiver, "is_new", False) and package_of(kind) in ("builtins", "collections", "numpy"):
+        return True
+    return kind in (str, bytes, tuple) or (
+        kind in (list, dict, set, np.ndarray) and function.name in reach.READING_METHODS
+    )
 
 
 def _only_reads(function: Value) -> bool:
@@ -100,10 +143,18 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
             return call(natives.adopt(function.function), (*function.args, *args), function.kwargs | kwargs)
         case Method():
             return attributes.call_method(resolve(function.receiver), function.name, args, kwargs)
+        case Intrinsic() if function.is_plain_call:
+            return function.apply(*args, **kwargs)
         case Intrinsic():
             return natives.run(function.apply, *args, **kwargs)
         case Primitive():
             return natives.run(function, *map(natives.export, args), **kwargs)
+        case Deferred() if function.kind in RECIPES:
+            return attributes.call_method(function, "__call__", args, kwargs)
+        case MethodDescriptorType() if args and isinstance(args[0], Box) and args[0].kind is function.__objclass__:
+            return containers.call_plain_method(args[0], function.__name__, args[1:], kwargs)
+        case MethodDescriptorType() if args and isinstance(args[0], Array) and function.__objclass__ is np.ndarray:
+            return attributes.call_method(args[0], function.__name__, args[1:], kwargs)
         case PyObject():
             raise Unsupported("it calls a Python object")
     if (bound := attributes.special_method(function, "__call__")) is not None:
@@ -112,15 +163,43 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
         exceptions.throw_now(TypeError(f"{getattr(class_of(function), '__name__', '')!r} object is not callable"))
     if hasattr(function, "takes_staged_values") and function not in builtins.HANDLERS:
         return natives.run(function, *args, **kwargs)
-    if (handler := builtins.HANDLERS.get(function)) is not None:
+    if (handler := builtins.HANDLERS.get(function) or contexts.HANDLERS.get(function)) is not None:
         return _with_signature(handler, args, kwargs)(*args, **kwargs)
     if function in prelude.FUNCTIONS:
+        if function is dict and any(isinstance(resolve(arg), PyObject) for arg in args):
+            raise Unsupported("a dict is made from a Python object")
         return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
+    if contexts.is_decorated(function):
+        return contexts.call_decorated(function, args, kwargs)
+    if isinstance(function, Memoised):
+        return _call_memoised(function, args, kwargs)
     if function in _BINARY and len(args) == 2:
         return operations.binary(_BINARY[function], *args)
     if isinstance(function, type) and (made := _instantiate(function, args, kwargs)) is not None:
         return made
     return call_library(function, args, kwargs)
+
+
+def _call_memoised(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    """On constants, the result is captured. Each call asks the cache for it again, so it is never stale."""
+    arguments, keywords = args, tuple(kwargs.items())
+    if all(class_of(value) is int for value in map(resolve, (*args, *kwargs.values())) if not is_static(value)):
+        arguments, keywords = natives.constant((arguments, keywords))
+    if not is_static((arguments, keywords)):
+        raise Unsupported(f"{function.__name__} keeps its results in a cache")
+    try:
+        with outside_staging():
+            result = _apply(function, arguments, keywords)
+    except Exception as error:
+        raise Unsupported(f"{function.__name__} raises {type(error).__name__}") from None
+    guards = (captures := session().captures).guards
+    operands = [guards.constant(operand, path=repr(operand)) for operand in (arguments, keywords)]
+    source = guards.call(_apply, function, *operands, label=f"the result of {function.__name__}")
+    return captures.take(source, result, steady=True)
+
+
+def _apply(function: Any, args: tuple[Any, ...], keywords: tuple[tuple[str, Any], ...]) -> Any:
+    return function(*args, **dict(keywords))
 
 
 def _with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
@@ -140,10 +219,15 @@ def call_implementation(implementation: Callable[..., Any], args: tuple[Value, .
     return natives.run(_with_signature(implementation, args, kwargs), *map(natives.export, args), **keywords)
 
 
+def _is_pure(function: Any, kwargs: Keywords) -> bool:
+    if function is collections.namedtuple or (isinstance(function, type) and issubclass(function, Primitive)):
+        return True
+    return _in_packages(function, _PURE_PACKAGES) and not _IMPURE.search(_full_name(function)) and "out" not in kwargs
+
+
 def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     name = _full_name(function)
-    pure = _in_packages(function, _PURE_PACKAGES) and not any(part in name for part in _IMPURE) and "out" not in kwargs
-    pure = pure or (isinstance(function, type) and issubclass(function, Primitive))
+    pure = _is_pure(function, kwargs)
     ufunc = getattr(function, "__self__", None)
     if isinstance(ufunc, np.ufunc):
         function, args = getattr(np.ufunc, function.__name__), (ufunc, *args)
@@ -180,7 +264,7 @@ def _evaluate_once(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if issubclass(cls, BaseException):
         keywords = new_box(dict, kwargs) if kwargs else None
-        return operations.deferred(cls, _construct, cls, args, keywords)
+        return operations.deferred(cls, construct, cls, args, keywords)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         made: list[Value] = []
         natives.run(lambda: made.append(cls(*args, **kwargs)))
@@ -197,7 +281,7 @@ def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     return instance
 
 
-def _construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
     return cls(*args, **(kwargs or {}))
 
 
@@ -251,9 +335,26 @@ def invoke(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value
     if node.args.kwarg:
         values[-1] = new_box(dict, values[-1])
     if scope_of(node).is_generator:
-        position = session().position
-        return iteration.Iterator(GeneratorType, run=lambda body: _run(closure, values, position, body))
+        return _start_generator(closure, values)
     return recursion.enter(closure, values, lambda values: _run(closure, values, session().position))
+
+
+def _start_generator(closure: Closure, values: list[Value]) -> Value:
+    position = session().position
+    hint = Hint("resume", position)
+    if not isinstance(closure.node, ast.FunctionDef) or not session().hinted(*hint):
+        return iteration.Iterator(GeneratorType, run=lambda body: _run(closure, values, position, body), remedy=hint)
+    return start_resumable(closure, values)
+
+
+def start_resumable(closure: Closure, values: list[Value]) -> Value:
+    environment = closure.environment.child(["_sequence_"])
+    environment.variables["_sequence_"].value = iteration.as_sequence
+    factory = dataclasses.replace(closure, node=resumption.resumable(closure.node), environment=environment)
+    step = _run(factory, values, session().position)
+    return iteration.Iterator(
+        GeneratorType, run=lambda body: iteration.each(prelude.run(prelude.iterators.stepped, step), body), resumes=True
+    )
 
 
 def _run(closure: Closure, values: list[Value], position: Any, on_yield: iteration.Body | None = None) -> Value:

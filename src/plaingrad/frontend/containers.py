@@ -4,29 +4,34 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import exceptions, iteration, natives, prelude, rows
+from plaingrad.frontend import exceptions, iteration, layouts, natives, operations, paths, prelude, references, rows
 from plaingrad.frontend.attempts import new_box
 from plaingrad.frontend.joins import MOST_OPTIONS
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import Hint, resolve, session
-from plaingrad.frontend.values import Box, Function, Range, Variant, class_of, is_number, is_static
+from plaingrad.frontend.session import Attempt, Hint, Split, resolve, session
+from plaingrad.frontend.templates import same
+from plaingrad.frontend.values import Box, Deferred, Function, Range, Variant, class_of, is_number, is_static
 from plaingrad.ir import INDEX
 from plaingrad.primitives.checks import CheckIndex, check
 from plaingrad.primitives.elementwise import less, subtract
-from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.errors import NeedsValue, Unsupported
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.staged import Array, Scalar, Value
 
+MOST_KEYS = 64  # A runtime key is compared with at most this many.
+ABSENT: Hashable = object()
+NEW_KEY = "a key that is a runtime value is added to it"
+
 # The methods that only move items about, and so work on staged items as they are.
 _MOVERS = {
     list: {"append", "clear", "copy", "insert", "pop", "reverse"},
-    dict: {"clear", "copy", "get", "pop", "popitem", "setdefault", "keys", "values", "items"},
+    dict: {"clear", "copy", "pop", "popitem", "setdefault", "keys", "values", "items"},
 }
 
 
@@ -54,19 +59,49 @@ def key_of(value: Value) -> Hashable:
     return value if isinstance(value, Function) else natives.constant(value)
 
 
+def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable], Value]) -> Value:
+    """Stage `action` on the key. A runtime number is compared with each key, and is `ABSENT` if none is equal."""
+    try:
+        known = key_of(key)
+    except NeedsValue as error:
+        session().remedy(error)
+        candidates = [other for other in entries if is_number(other)]
+        if not is_number(resolve(key)) or len(candidates) > MOST_KEYS:
+            raise
+
+        def among(first: int) -> Value:
+            if first == len(candidates):
+                return action(ABSENT)
+            equal = operations.truth(operations.binary("eq", key, candidates[first]))
+            return paths.choose(equal, lambda: action(candidates[first]), lambda: among(first + 1), exact=True)
+
+        return among(0)
+    return action(known)
+
+
+def _entry(box: Box, key: Value, found: Hashable) -> Value:
+    if found in box.load():
+        return box.load()[found]
+    if (missing := prelude.methods.METHODS.get((class_of(box) or dict, "__missing__"))) is not None:
+        return prelude.run(missing, box, key)
+    return exceptions.throw(Deferred(KeyError, KeyError, (key,)))
+
+
 def _position(index: Value, count: Value) -> Value:
     """The index counted from the front, once it is in range."""
-    if not is_number(index) or rows.dtype_of(index).kind not in "biu":
+    if not is_number(index) or layouts.dtype_of(index).kind not in "biu":
         exceptions.throw_now(TypeError("list indices must be integers or slices"))
     return natives.run(lambda: CheckIndex(0)(convert(index, INDEX), convert(count, INDEX)))
 
 
-def _store(box: Box, new: Any) -> None:
+def _store(box: Box, new: Any, moves: bool = True) -> None:
     """Write a container. One from outside is written back, unless its length changes: then Python must hold it."""
     old = box.load()
     if box in session().captures.boxes and (isinstance(new, Rows) or len(new) != length(box)):
         if isinstance(old, dict) or not isinstance(new, Rows) or new.columns[0].type.shape[0] != _size(old):
             session().learn((Hint("escape", origin) for origin in box.origins), "its length changes")
+    if moves:
+        references.invalidate(box)
     box.overwrite(new)
 
 
@@ -82,38 +117,76 @@ def get_item(collection: Value, index: Value) -> Value:
     if isinstance(items, dict):
         if class_of(collection) is set:
             exceptions.throw_now(TypeError("'set' object is not subscriptable"))
-        key = key_of(index)
-        return items[key] if key in items else exceptions.throw_now(KeyError(key))
+        return with_key(items, index, lambda found: _entry(collection, index, found))
     if isinstance(index, slice):
-        if isinstance(items, Rows) and box is not None:
-            return new_box(list, items.taken(index, box))
-        part = items[natives.constant(index)]
-        return new_box(list, part) if box else part
+        return _slice(box, index) if box else items[natives.constant(index)]
     if not isinstance(index, Scalar) and not isinstance(items, Rows):
         natives.run(operator.getitem, [None] * len(items) if box else (None,) * len(items), natives.export(index))
         return items[index]
-    position = _position(index, length(collection))
+    position, causes = _position(index, length(collection)), frozenset[Hashable]()
     if not isinstance(items, Rows) and not (all(map(is_number, items)) and items):
-        session().learn(session().hints_to_know(index.atom))
+        causes = frozenset(session().hints_to_know(index.atom))
+        if not is_long_and_uniform(collection):
+            session().learn(causes)
         if 0 < len(items) <= MOST_OPTIONS and not any(isinstance(item, Variant) for item in items):
             return Variant(position, dict(enumerate(items)), exact=True) if len(items) > 1 else items[0]
-    return natives.adopt(_rows(items, box).item(position, box))
+    table = _rows(items, box, causes)
+    if box and table.layout.is_mutable and references.are_wanted(box) and table.layout.distinct:
+        if items is not table and not isinstance(box, references.Reference):
+            box.store(table)
+        if isinstance(box.load(), Rows):
+            return references.item(box, position)
+    return natives.adopt(table.item(position, box, causes))
 
 
-def _rows(items: Any, box: Box | None) -> Rows:
+def is_long_and_uniform(sequence: Value) -> bool:
+    """Whether a static sequence is better held as rows than unrolled over. If so, the rows are made here."""
+    items = contents(sequence)
+    if len(items) <= iteration.SHORT:
+        return False
+    start = Attempt()
+    try:
+        rows.columns_of(items, layouts.common_layout(layouts.layouts_of(items)))
+    except (Unsupported, Split):
+        start.abandon()
+        return False
+    # In a column, an int among floats would become a float.
+    return all(map(is_number, items)) or len({layout.leaves for layout in layouts.layouts_of(items)}) == 1
+
+
+def _slice(box: Box, part: slice) -> Box:
+    items, flavour = box.load(), box.flavour if class_of(box) is tuple else None
+    if not isinstance(items, Rows) and (not items or _can_be_static(part)):
+        return new_box(list, items and items[natives.constant(part)], flavour)
+    return new_box(list, _rows(items, box).taken(part, box), flavour)
+
+
+def _can_be_static(index: Value) -> bool:
+    """Whether the index is static. If specialising or unrolling would make it so, staging starts again."""
+    try:
+        natives.constant(index)
+    except NeedsValue as error:
+        session().remedy(error)
+        return False
+    return True
+
+
+def _rows(items: Any, box: Box | None, causes: rows.Causes = frozenset()) -> Rows:
     if not isinstance(items, Rows) and not items:
         exceptions.throw_now(IndexError("list index out of range"))
-    return rows.rows_of(items, box)
+    return rows.rows_of(items, box, causes)
 
 
 def set_item(collection: Value, index: Value, value: Value) -> None:
-    if class_of(collection) not in (list, dict):
-        exceptions.throw_now(
-            TypeError(f"{type(contents(collection)).__name__!r} object does not support item assignment")
-        )
+    if not hasattr(cls := class_of(collection) or object, "__setitem__"):
+        exceptions.throw_now(TypeError(f"{cls.__name__!r} object does not support item assignment"))
     items = collection.load()
     if isinstance(items, dict):
-        _store(collection, {**items, key_of(index): value})
+        with_key(items, index, lambda key: _set_entry(collection, key, value))
+    elif isinstance(index, slice) and same(index, slice(None)):
+        _store(collection, iteration.collect(value).load())
+    elif isinstance(index, slice) and index.step is None and not _is_fixed(items, index):
+        prelude.run(prelude.methods.splice, collection, index.start, index.stop, value)
     elif isinstance(index, slice) or (not isinstance(index, Scalar) and isinstance(items, list)):
         new = list(static_items(collection))
         replacement = iteration.to_list(value) if isinstance(index, slice) else value
@@ -121,17 +194,39 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
         _store(collection, new)
     else:
         position = _position(index, length(collection))
-        if isinstance(items, list) and not is_number(resolve(value)):
+        if isinstance(collection, references.Reference) and isinstance(items, Rows):
+            return collection.set_item(position, value)
+        if isinstance(items, Rows) and references.is_there(collection, position, value):
+            return None
+        if isinstance(items, list) and not (is_number(resolve(value)) and all(map(is_number, items))):
             session().learn(session().hints_to_know(index.atom))
         _store(collection, _rows(items, collection).replaced(position, value, collection))
 
 
+def _set_entry(box: Box, key: Hashable, value: Value) -> None:
+    if key is not ABSENT:
+        return _store(box, {**box.load(), key: value}, moves=False)
+    escapes = [Hint("escape", origin) for origin in box.origins]
+    if not box.load():
+        session().learn(escapes, NEW_KEY)
+    exceptions.throw_retry(escapes, NEW_KEY)
+
+
+def _is_fixed(items: Any, index: Value) -> bool:
+    return not isinstance(items, Rows) and _can_be_static(index)
+
+
 def delete_item(collection: Value, index: Value) -> None:
-    if class_of(collection) not in (list, dict) or not isinstance(collection, Box):
+    if not isinstance(collection, Box) or not is_container(collection) or class_of(collection) in (set, tuple):
         raise Unsupported("an item of a Python object is deleted")
-    new = dict(collection.load()) if collection.kind is dict else list(static_items(collection))
-    natives.run(operator.delitem, new, key_of(index))
-    _store(collection, new)
+    if isinstance(index, slice) and index.step is None and collection.kind is list:
+        set_item(collection, index, ())
+    elif isinstance(index, slice):
+        new = static_items(collection)
+        natives.run(operator.delitem, new, natives.constant(index))
+        _store(collection, new)
+    else:
+        call_plain_method(collection, "pop", (index,), {})
 
 
 def static_items(sequence: Value) -> list[Value]:
@@ -145,13 +240,15 @@ def binary(name: str, left: Value, right: Value) -> Value:
         return NotImplemented
     if name == "mul" and is_number(left):
         left, right = right, left
+    if any(isinstance(x, Box) and x.flavour for x in (left, right)):
+        raise Unsupported("this operator is compiled only for plain lists, tuples and dicts")
     kinds = [tuple if isinstance(x, tuple) else x.kind if isinstance(x, Box) else None for x in (left, right)]
     if name == "eq" and any(kinds):
         if kinds[0] is not kinds[1] and None not in map(class_of, (left, right)):
             return False
         if kinds[0] not in (tuple, list, dict, set):
             compared = dataclasses.is_dataclass(kinds[0])
-            return prelude.run(prelude.equal_fields, left, right) if compared else left is right
+            return prelude.run(prelude.records.equal_fields, left, right) if compared else left is right
     if kinds[0] in (tuple, list) and name == "mul" and is_number(right):
         return _repeated(left, right)
     if kinds[0] is not kinds[1] or is_static((left, right)):
@@ -159,23 +256,27 @@ def binary(name: str, left: Value, right: Value) -> Value:
     if kinds[0] is tuple and name == "add":
         return (*left, *right)
     if kinds[0] is list and name == "add":
-        return prelude.run(prelude.joined, left, right)
+        return prelude.run(prelude.methods.joined, left, right)
     if kinds[0] is dict and name == "or":
         return new_box(dict, left.load() | right.load())
     if kinds[0] in (tuple, list) and name in ("eq", "lt", "le", "gt", "ge"):
-        return prelude.run(prelude.compare, getattr(operator, name), left, right)
+        return prelude.run(prelude.methods.compare, getattr(operator, name), left, right)
     if kinds[0] in (dict, set):
         return natives.run(getattr(operator, f"__{name}__"), natives.constant(left), natives.constant(right))
     return NotImplemented
 
 
 def _repeated(sequence: Value, times: Value) -> Value:
+    if isinstance(contents(sequence), Rows):
+        return prelude.run(prelude.methods.repeated, sequence, times)
     items = static_items(sequence)
     long = isinstance(times, Scalar) or len(items) * times > 4 * MOST_OPTIONS
     if isinstance(sequence, Box) and len(items) == 1 and is_number(items[0]) and long:
         one = rows.rows_of(items, sequence)
         column = broadcast(one.columns[0], [natives.library(max, natives.library(int, times), 0)])
         return new_box(list, Rows(one.layout, (column,)))
+    if isinstance(sequence, Box) and long and items and all(map(is_number, items)):
+        return prelude.run(prelude.methods.repeated, sequence, times)
     repeated = natives.run(operator.mul, tuple(range(len(items))), natives.constant(times))
     items = [items[i] for i in repeated]
     return new_box(list, items) if isinstance(sequence, Box) else tuple(items)
@@ -183,7 +284,7 @@ def _repeated(sequence: Value, times: Value) -> Value:
 
 def in_place(name: str, box: Box, operand: Value) -> None:
     if name == "add" and box.kind is list:
-        prelude.run(prelude.extend, box, operand)
+        call_method(box, "extend", (operand,), {})
     elif (result := binary(name, box, operand)) is NotImplemented:
         raise Unsupported("this operator is not compiled for containers")
     else:
@@ -191,19 +292,28 @@ def in_place(name: str, box: Box, operand: Value) -> None:
 
 
 def call_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    if (written := prelude.methods.METHODS.get((class_of(collection) or object, name))) is not None:
+        return prelude.run(written, collection, *args, **kwargs)
+    return call_plain_method(collection, name, args, kwargs)
+
+
+def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    """The method of the tuple, list, dict or set as which the collection is held."""
     kind = tuple if isinstance(collection, tuple) else collection.kind
-    if (written := prelude.METHODS.get((kind, name))) is not None:
+    if (written := prelude.methods.METHODS.get((kind, name))) is not None:
         return prelude.run(written, collection, *args, **kwargs)
     items = contents(collection)
     if isinstance(items, Rows) and name in ("append", "pop", "copy") and len(args) == (name == "append"):
         return _grow_or_shrink(collection, items, name, args)
+    if kind is list and name in prelude.methods.AT_RUN_TIME and not _is_fixed(items, args[:1]):
+        return prelude.run(prelude.methods.AT_RUN_TIME[name], collection, *args, **kwargs)
     if kind is set:
         real = set(items)
         result = natives.run(getattr(real, name), *map(natives.constant, args))
         if real != items.keys():
             _store(collection, dict.fromkeys(real))
         return result
-    if name not in _MOVERS.get(kind, ()):
+    if name not in _MOVERS.get(kind, ()) or kwargs or (name == "popitem" and args):
         raise Unsupported(f"{kind.__name__}.{name} is not compiled")
     new = dict(items) if kind is dict else static_items(collection)
     if args and name != "append":
@@ -213,17 +323,16 @@ def call_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: d
     if name in ("keys", "values", "items"):
         return tuple(returned[0])
     if name == "copy":
-        return new_box(kind, new)
-    if name != "get":
-        _store(collection, new)
+        return new_box(kind, new, collection.flavour)
+    _store(collection, new)
     return returned[0]
 
 
 def _grow_or_shrink(box: Box, items: Rows, name: str, args: tuple[Value, ...]) -> Value:
     if name == "copy":
-        return new_box(list, items)
+        return new_box(list, items.copied(box), box.flavour)
     if name == "append":
-        return _store(box, items.appended(args[0], box))
+        return _store(box, items.appended(args[0], box), moves=False)
     last = natives.run(
         lambda: check(subtract(items.length, 1), less(0, items.length), IndexError, "pop from empty list")
     )

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from plaingrad.frontend import fallback, paths
-from plaingrad.frontend.rows import Retry
-from plaingrad.frontend.session import RAISING, RUNNING, Attempt, narrowed, redo, resolve, session, undo
+from plaingrad.frontend.rows import Retry, retry_with
+from plaingrad.frontend.session import RAISING, RUNNING, Attempt, Hint, narrowed, redo, resolve, session, undo
 from plaingrad.frontend.values import DEAD, Deferred, PyObject, Variant, class_of, is_static
-from plaingrad.ir import Effect, Node, at, current_builder
+from plaingrad.ir import Const, Effect, Node, at, current_builder, cursor
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
 from plaingrad.primitives.errors import NegativeExponent, Unsupported
@@ -63,6 +63,14 @@ def throw(exception: Value) -> NoReturn:
     raise paths.Diverged
 
 
+def throw_retry(hints: Iterable[Hint], reason: str) -> NoReturn:
+    """If control gets here, the call must be staged again with these hints."""
+    session().knowledge.reasons |= dict.fromkeys(hints := frozenset(hints), f"{reason} (at {cursor.location})")
+    Check(retry_with(hints), "").emit(Const(True), Const(False))
+    session().error = None
+    raise paths.Diverged
+
+
 def branch_on_checks(attempt: Attempt) -> None:
     """Put a test before each check since `attempt` whose failure a `try` would catch."""
     nodes = attempt.builder.nodes[attempt.nodes :]
@@ -76,6 +84,8 @@ def branch_on_checks(attempt: Attempt) -> None:
                 failed, exception = _failure_of(node)
                 paths.branch(failed, lambda exception=exception: throw(exception), lambda: None)  # type: ignore[misc]
         current_builder().absorb([node])
+    for fork in session().forks[attempt.forks :]:
+        fork.start = attempt.start  # The nodes that have moved into it are older than it is.
     redo(writes)
 
 

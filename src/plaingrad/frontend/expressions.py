@@ -8,12 +8,25 @@ from collections.abc import Callable, Sequence
 from types import GeneratorType
 from typing import Any
 
-from plaingrad.frontend import attributes, calls, containers, exceptions, iteration, operations, paths
+from plaingrad.frontend import (
+    attributes,
+    calls,
+    containers,
+    exceptions,
+    fallback,
+    iteration,
+    operations,
+    outlining,
+    paths,
+    reach,
+    resumption,
+)
 from plaingrad.frontend.attempts import attempt, made, new_box
+from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.frames import Frame
-from plaingrad.frontend.scopes import assigned
-from plaingrad.frontend.session import narrowed, resolve, session
-from plaingrad.frontend.source import FunctionNode
+from plaingrad.frontend.scopes import assigned, mentioned
+from plaingrad.frontend.session import Hint, narrowed, resolve, session
+from plaingrad.frontend.source import FunctionNode, is_ours
 from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Variant
 from plaingrad.ir import BOOL, at, cursor
 from plaingrad.primitives.errors import Unsupported
@@ -49,6 +62,10 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
             return attributes.get(value, frame.environment.mangle(name))
         case ast.Call():
             return evaluate_call(frame, node)
+        case ast.ListComp() | ast.SetComp() | ast.DictComp():
+            return _or_in_python(frame, node, lambda: _comprehension(frame, node))
+        case ast.List() | ast.Set() | ast.Dict():
+            return _or_in_python(frame, node, lambda: _display(frame, node))
         case ast.UnaryOp(operator, operand):
             value = test(frame, operand) if isinstance(operator, ast.Not) else evaluate(frame, operand)
             frame.enter(node)
@@ -60,7 +77,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Compare(left, operators, comparators):
             return _compare(frame, node, evaluate(frame, left), list(zip(operators, comparators)))
         case ast.BoolOp(_, values):
-            return _short_circuit(frame, node, values, evaluate)
+            return _short_circuit(frame, node, values)
         case ast.IfExp(condition, then, otherwise):
             flag = test(frame, condition)
             frame.enter(node)
@@ -100,7 +117,7 @@ def _format(value: Any, conversion: int, spec: str) -> str:
 def test(frame: Frame, node: ast.expr) -> Value:
     """The truth of an expression."""
     if isinstance(node, ast.BoolOp):
-        return _short_circuit(frame, node, node.values, test)
+        return _connected(frame, node, node.values)
     value = evaluate(frame, node)
     frame.enter(node)
     return operations.truth(value)
@@ -120,8 +137,16 @@ def _load(frame: Frame, node: ast.expr, name: str) -> Value:
     return value
 
 
-def _short_circuit(frame: Frame, node: ast.BoolOp, values: Sequence[ast.expr], how: Callable[..., Value]) -> Value:
-    first = how(frame, values[0])
+def _connected(frame: Frame, node: ast.BoolOp, values: Sequence[ast.expr]) -> Value:
+    first = test(frame, values[0])
+    if len(values) == 1:
+        return first
+    frame.enter(node)
+    return paths.connect(first, lambda: _connected(frame, node, values[1:]), isinstance(node.op, ast.Or))
+
+
+def _short_circuit(frame: Frame, node: ast.BoolOp, values: Sequence[ast.expr]) -> Value:
+    first = evaluate(frame, values[0])
     if len(values) == 1:
         return first
     frame.enter(node)
@@ -129,7 +154,7 @@ def _short_circuit(frame: Frame, node: ast.BoolOp, values: Sequence[ast.expr], h
     known = deciding if isinstance(first, Scalar) and first.dtype == BOOL and first.weak else first
 
     def rest() -> Value:
-        return _short_circuit(frame, node, values[1:], how)
+        return _short_circuit(frame, node, values[1:])
 
     return paths.choose(flag, lambda: known, rest) if deciding else paths.choose(flag, rest, lambda: known)
 
@@ -170,8 +195,42 @@ def _entries(value: Value) -> dict[Any, Value]:
     return value.load()  # type: ignore[no-any-return]
 
 
+def _or_in_python(frame: Frame, node: ast.expr, stage: Callable[[], Value]) -> Value:
+    """If no operation inside the expression can be handed to Python by itself, the whole of it is."""
+
+    def recover(error: Unsupported) -> Value:
+        frame.enter(node)
+        return run_in_python(frame, outlining.as_statement(node), [outlining.RESULT], error)[0]
+
+    return attempt(stage, recover)
+
+
+def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], error: Unsupported) -> list[Value]:
+    """Have Python run what `error` has shown cannot be staged. Returns the values of the variables `outputs`."""
+    environment, names = frame.environment, assigned([statement]) - {outlining.RESULT}
+    if is_ours(environment.namespace) or not outlining.can_outline(statement) or not names <= frame.scope.locals:
+        raise error
+    if names and outlining.RESULT in outputs:
+        raise error
+    inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
+    function = outlining.outline([statement], environment, inputs, outputs, frame.name)
+    reach.expose(function, statement)
+    operands = function, *(frame.place(name).value for name in inputs)
+    script = Script("{}(" + "{}, " * len(inputs) + ")", operands, gives=None if outputs else type(None))
+    results = fallback.execute(script, str(error))
+    return [operations.get_item(results, i) for i in range(len(outputs))]
+
+
 def evaluate_call(frame: Frame, node: ast.Call, used: bool = True) -> Value:
+    return _or_in_python(frame, node, lambda: _call(frame, node, used))
+
+
+def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
     function = evaluate(frame, node.func)
+    if function is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
+        table = evaluate(frame, node.args[0].value)
+        frame.enter(node)
+        return attempt(lambda: iteration.transposed(resolve(table)))
     args = _sequence(frame, node.args)
     kwargs: dict[str, Value] = {}
     for keyword in node.keywords:
@@ -181,6 +240,8 @@ def evaluate_call(frame: Frame, node: ast.Call, used: bool = True) -> Value:
             exceptions.throw_now(TypeError(f"got multiple values for keyword argument {repeated.pop()!r}"))
         kwargs |= entries
     frame.enter(node)
+    if any(function is reader for reader in (locals, globals, eval, exec)) or (function is vars and not args):
+        raise Unsupported(f"{function.__name__} reads the variables of the function that calls it")
     if function is super and not args:
         args = [frame.place("__class__").value, frame.first_argument]
     return calls.call(function, tuple(args), kwargs, used=used)
@@ -216,9 +277,10 @@ def _display(frame: Frame, node: ast.expr) -> Value:
                 with session().using(calls=outer, node=node), at(location):
                     _comprehend(frame, generators, first, lambda inner: body(evaluate(inner, element)))
 
-            return iteration.Iterator(GeneratorType, run=run)
-        case ast.ListComp() | ast.SetComp() | ast.DictComp():
-            return _comprehension(frame, node)
+            if not session().hinted(*(hint := Hint("resume", (*outer, node)))):
+                return iteration.Iterator(GeneratorType, run=run, remedy=hint)
+            generator = Closure("<genexpr>", resumption.as_function(node), frame.environment, (), {})
+            return calls.start_resumable(generator, [first])
     raise Unsupported(f"{type(node).__name__} expressions are not compiled")
 
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import exceptions, paths, sites
+from plaingrad.frontend import exceptions, outlining, paths, reach, sites
+from plaingrad.frontend.draws import Foreseen
 from plaingrad.frontend.guards import Namespace
 from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.session import Hint, session
 from plaingrad.frontend.sites import Outcome, Runner, Site
-from plaingrad.frontend.values import Box, Closure, PyObject, Variant
+from plaingrad.frontend.values import Box, Closure, Intrinsic, PyObject, Variant, class_of
 from plaingrad.ir import INDEX, ArrayType, Atom, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
@@ -23,6 +25,7 @@ from plaingrad.primitives.python import PyExecute
 from plaingrad.primitives.staged import Array, Scalar, Value, size_of, wrap
 
 HELD_BY_PYTHON = "held by Python"
+MOST_LEARNT_SITES = 48  # Learning a type costs a compilation. Past this many sites, a result is just an object.
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,16 @@ class Script:
     """A Python expression with a place for each operand.
 
     One that `only_reads` neither changes nor keeps a container, so it can be handed a copy. `gives` is the class
-    of its result if that is known, and `NoneType` if the result is not needed.
+    of its result if that is known, and `NoneType` if the result is not needed. `foresee` may tell more.
     """
 
     template: str
     operands: tuple[Value, ...]
     only_reads: bool = False
     gives: type | None = None
+    spares_arrays: bool = False  # Whether it is known neither to write nor to keep an array.
+    repeatable: bool = False
+    foresee: Callable[[], Foreseen | None] | None = None
 
 
 class Marshal(Renderer):
@@ -55,6 +61,7 @@ class Marshal(Renderer):
     def scalar(self, value: Scalar) -> str:
         name = f"v{self._input(value.atom)}"
         if isinstance(value, PyObject):
+            reach.expose(value.kind)
             return f"{name}.item()"
         return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
 
@@ -75,19 +82,22 @@ class Marshal(Renderer):
             return None
         if (source := source_of(value)) is None:
             return None
-        if isinstance(value, Closure):
-            require_no_pending_writes()
+        self._expose(value)
         return self.scalar(session().captures.object_at(source, None))
+
+    def _expose(self, function: Value) -> None:
+        if isinstance(function, Closure):
+            reach.expose(function.original)
+        for name in function.wrapped if isinstance(function, Intrinsic) else ():
+            self._expose(getattr(function, name))
+
+    def closure(self, value: Closure) -> str:
+        reach.expose(outlining.definer(value)[0], value.node)
+        return super().closure(value)
 
     def function(self, expression: str) -> Callable[..., Any]:
         names = ", ".join(f"v{n}" for n in range(len(self.atoms)))
         return self.namespace.define(names, [*self.setup, f"return {expression}"])  # type: ignore[no-any-return]
-
-
-def require_no_pending_writes() -> None:
-    """The user's own functions may read what is outside, which compiled code writes back only as it returns."""
-    if any(variable.place.value is not variable.initial for variable in session().captures.variables.values()):
-        raise Unsupported("Python code runs after compiled code has assigned to a global or a closure variable")
 
 
 def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
@@ -95,20 +105,31 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     state = session()
     marshal = Marshal(script.only_reads, reason)
     text = script.template.format(*map(marshal.text, script.operands))
+    for operand in script.operands[:1]:
+        reach.expose(operand if isinstance(operand, type) else None)
+    reach.settle()
     state.kept.load(), state.lent.load()
     as_object = state.hinted("escape", state.position)
     key = state.position, script.template, script.gives
     site = state.knowledge.sites.setdefault(key, Site(cursor.location, reason, state.position))
+    site.repeatable = script.repeatable
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
     function = marshal.function(f"[{text}, {''.join(f'a{n}, ' for n in positions)}]")
 
     describe, exact_types = _describer(site, script.gives, as_object), None
+    is_certain = script.gives is not None and (script.spares_arrays or not arrays)
     if declared is not None:
         describe, exact_types = _declare(site, declared())
-    runner = Runner(site, function, positions, state.catching, describe)
-    types = [ArrayType((), INDEX), *(type for outcome in runner.outcomes for type in outcome.types())]
-    types[1 : 1 + len(exact_types or ())] = exact_types or ()
+    elif describe is sites.describe_any and script.foresee and (foreseen := script.foresee()):
+        site.outcomes[:] = dict.fromkeys([foreseen.outcome, *site.outcomes])
+        exact_types, is_certain = foreseen.types, foreseen.is_certain
+    elif not site.outcomes and len(state.knowledge.sites) > MOST_LEARNT_SITES:
+        site.outcomes.append(sites.ANY_OBJECT)
+    parts = [list(outcome.types()) for outcome in site.outcomes]
+    parts[:1] = parts[:1] if exact_types is None else [exact_types]
+    runner = Runner(site, function, positions, state.catching, describe, parts, is_certain)
+    types = [ArrayType((), INDEX), *itertools.chain(*parts)]
     written = [arrays[n] for n in runner.written]
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
     tag, *atoms = PyExecute(text, keys, runner, (*types, *(array.type for array in written))).emit(*marshal.atoms)
@@ -124,7 +145,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     return _outcome(Scalar(tag), runner.outcomes, options)
 
 
-def _describer(site: Site, gives: type | None, as_object: bool) -> Callable[[list[Any], list[Any]], Outcome]:
+def _describer(site: Site, gives: type | None, as_object: bool) -> sites.Describe:
     if gives is type(None):
         describe, known = sites.describe_nothing, [sites.NOTHING]
     elif as_object or gives not in (None, bool, int, float):
@@ -136,7 +157,7 @@ def _describer(site: Site, gives: type | None, as_object: bool) -> Callable[[lis
     return describe
 
 
-def _declare(site: Site, declared: Any) -> tuple[Callable[[list[Any], list[Any]], Outcome], list[ArrayType]]:
+def _declare(site: Site, declared: Any) -> tuple[sites.Describe, list[ArrayType]]:
     def outcome_of(part: Any) -> Outcome:
         if isinstance(part, tuple):
             return Outcome("tuple", (type(part), *map(outcome_of, part)))
@@ -198,9 +219,11 @@ def make_in_python(box: Box) -> Value:
     """A new container, as a Python object if it is known to be handed to Python later."""
     if not session().hinted("escape", session().position):
         return box
-    contents = box.load()
-    if isinstance(contents, dict) and box.kind is dict:
-        return execute(Script("dict({})", (tuple(contents.items()),), gives=dict), None)
-    if box.kind not in (list, set) or not isinstance(contents, list | dict):
-        return execute(Script("{}", (box,), only_reads=True, gives=box.kind), None)
-    return execute(Script(f"{box.kind.__name__}({{}})", (tuple(contents),), gives=box.kind), None)
+    contents, template = box.load(), f"{box.kind.__name__}({{}})"
+    if box.flavour is not None or box.kind not in (list, set, dict) or not isinstance(contents, list | dict):
+        script = Script("{}", (box,), only_reads=True, gives=class_of(box), repeatable=True)
+    else:
+        items = tuple(contents.items() if box.kind is dict else contents)  # type: ignore[union-attr]
+        script = Script(template, (items,), gives=box.kind, repeatable=True)
+    made = execute(script, None)
+    return PyObject(made.atom, made.kind, is_new=True) if isinstance(made, PyObject) else made

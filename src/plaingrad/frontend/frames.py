@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from plaingrad.frontend import reach
 from plaingrad.frontend.scopes import Scope
 from plaingrad.frontend.session import Exit, session
 from plaingrad.frontend.source import is_ours
@@ -67,7 +68,9 @@ class Frame:
 
     def place(self, name: str) -> Place:
         found = None if name in self.scope.globals else self.environment.find(name)
-        return found or session().captures.global_variable(self.environment.namespace, name)
+        if found is None:
+            return reach.global_place(self.environment.namespace, name)
+        return reach.closure_place(found) if found.born < 0 and session().knowledge.holds_variables else found
 
     def enter(self, node: ast.expr | ast.stmt) -> None:
         """What is staged next comes from `node`. The compiler's own functions are blamed on their callers."""

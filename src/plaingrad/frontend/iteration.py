@@ -9,13 +9,36 @@ from types import GeneratorType
 
 import numpy as np
 
-from plaingrad.frontend import attributes, calls, containers, exceptions, fallback, loops, natives, operations, paths
+from plaingrad.frontend import (
+    attributes,
+    calls,
+    containers,
+    exceptions,
+    fallback,
+    loops,
+    natives,
+    operations,
+    paths,
+    prelude,
+)
 from plaingrad.frontend.attempts import attempt, new_box
 from plaingrad.frontend.fallback import Script
+from plaingrad.frontend.layouts import Table
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import Exit, narrowed, resolve, session
+from plaingrad.frontend.session import Exit, Hint, narrowed, resolve, session
 from plaingrad.frontend.templates import same
-from plaingrad.frontend.values import DEAD, Box, Deferred, Lazy, Lost, PyObject, Range, class_of, is_number, is_static
+from plaingrad.frontend.values import (
+    DEAD,
+    Box,
+    Deferred,
+    Flavour,
+    Lazy,
+    Lost,
+    PyObject,
+    Range,
+    class_of,
+    is_static,
+)
 from plaingrad.ir import INDEX, at, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.checks import check
@@ -23,7 +46,7 @@ from plaingrad.primitives.elementwise import add, less, multiply, not_equal, sub
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Place
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.staged import Array, Scalar, Staged, Value
+from plaingrad.primitives.staged import Array, Scalar, Staged, Value, wrap
 from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
 
 Body = Callable[[Value], object]
@@ -42,10 +65,20 @@ class Items:
 
 
 class Iterator(Lazy):
-    """Either steps through `items`, or is a generator, which `run` stages around a body."""
+    """Either steps through `items`, or is a generator, which `run` stages around a body.
 
-    def __init__(self, kind: type, items: Items | None = None, run: Callable[[Body], object] | None = None) -> None:
-        self.kind, self.items, self.run = kind, items, run
+    Unless a generator `resumes`, it can be run only once. The `remedy` is the hint under which it would resume.
+    """
+
+    def __init__(
+        self,
+        kind: type,
+        items: Items | None = None,
+        run: Callable[[Body], object] | None = None,
+        remedy: Hint | None = None,
+        resumes: bool = False,
+    ) -> None:
+        self.kind, self.items, self.run, self.remedy, self.resumes = kind, items, run, remedy, resumes
         self.born = next(clock)
         self.position = Place(0)
 
@@ -109,12 +142,14 @@ def as_items(value: Value) -> Items | None:
         case Box() if value.kind is list:
             items = value.load()
             count = containers.length(value)
-            long = isinstance(items, Rows) or (len(items) > 2 * SHORT and all(map(is_number, items)))
+            long = isinstance(items, Rows) or containers.is_long_and_uniform(value)
             return Items(count, functools.partial(_item_of_unchanged, value, count), not long)
         case Box() if value.kind in (dict, set):
             return as_items(tuple(value.load() if value.kind is dict else set(value.load())))
         case tuple():
-            return Items(len(value), functools.partial(containers.get_item, value), unrolled=True)
+            return Items(
+                len(value), functools.partial(operations.get_item, value), not containers.is_long_and_uniform(value)
+            )
         case str() | bytes() | frozenset() | type():
             return as_items(natives.run(tuple, value))
     return None
@@ -147,10 +182,11 @@ def _each(iterable: Value, body: Body, unroll_up_to: int) -> None:
     elif isinstance(iterable, Iterator):
         _run_generator(iterable, body)
     elif (bound := attributes.special_method(iterable, "__iter__")) is not None:
-        iterator = calls.call(bound)
-        if iterator is iterable:
-            raise Unsupported("a class is its own iterator")
-        each(iterator, body, unroll_up_to)
+        iterator = resolve(calls.call(bound))
+        by_hand = attributes.special_method(iterator, "__next__") is not None
+        each(prelude.run(prelude.iterators.advanced, iterator) if by_hand else iterator, body, unroll_up_to)
+    elif attributes.special_method(iterable, "__getitem__") is not None:
+        each(prelude.run(prelude.iterators.indexed, iterable), body)
     elif isinstance(iterable, PyObject | Deferred | Box) or (is_static(iterable) and hasattr(iterable, "__iter__")):
         _each_in_python(iterable, body)
     else:
@@ -173,17 +209,19 @@ def _run_generator(generator: Iterator, body: Body) -> None:
         with state.using(**consumer), at(location):
             body(item)
 
-    generator.position.store(_BUSY)
+    if not generator.resumes:
+        generator.position.store(Lost(_BUSY.reason, frozenset([generator.remedy])))
     generator.run(on_yield)
-    generator.position.store(1)
+    generator.position.store(0 if generator.resumes else 1)
 
 
 def _each_in_python(iterable: Value, body: Body) -> None:
     reason = "it iterates over a Python object"
-    iterator = fallback.execute(Script("(x for x in {})", (iterable,), gives=GeneratorType), reason)
+    reads = class_of(iterable) in (list, tuple, dict, set, str, range, np.ndarray)
+    iterator = fallback.execute(Script("(x for x in {})", (iterable,), gives=GeneratorType, repeatable=reads), reason)
 
     def trip(_: Value, done: Exit) -> None:
-        item = fallback.execute(Script("next(zip({}), None)", (iterator,), only_reads=True), reason)
+        item = fallback.execute(Script("next(zip({}), None)", (iterator,), only_reads=True, repeatable=reads), reason)
         paths.branch(operations.identical(item, None), lambda: paths.leave(done), lambda: None)
         body(operations.get_item(narrowed(item, lambda option: option is not None), 0))
 
@@ -202,10 +240,30 @@ def collect(iterable: Value) -> Box:
     """A new list of the items."""
     iterable = resolve(iterable)
     if isinstance(iterable, Box) and iterable.kind is list:
-        return new_box(list, iterable.load())
+        items = iterable.load()
+        return new_box(list, items.copied(iterable) if isinstance(items, Rows) else items)
+    if isinstance(iterable, Array) and iterable.ndim == 1 and not _is_short(iterable.shape[0]):
+        return new_box(list, Rows.of_numbers(wrap(iterable.atom)))
     box = new_box(list, [])
     each(iterable, lambda item: containers.call_method(box, "append", (item,), {}), SHORT)
     return box
+
+
+def as_sequence(iterable: Value) -> Value:
+    """Something that has a length and can be indexed, with the same items."""
+    iterable = resolve(iterable)
+    if isinstance(iterable, range | Range | Array | tuple) or class_of(iterable) is list:
+        return iterable
+    if isinstance(iterable, Iterator) and (iterable.items is None or iterable.items.length is None):
+        raise Unsupported("a generator that is advanced by `next` loops over another")
+    return collect(iterable)
+
+
+as_sequence.takes_staged_values = True  # type: ignore[attr-defined]
+
+
+def _is_short(length: Value) -> bool:
+    return isinstance(length, int) and length <= SHORT
 
 
 def to_list(iterable: Value) -> list[Value]:
@@ -219,7 +277,10 @@ def to_list(iterable: Value) -> list[Value]:
 
 
 def _as_tuple(iterable: PyObject) -> Value:
-    return fallback.execute(Script("tuple({})", (iterable,), only_reads=True), "it unpacks a Python object")
+    script = Script("tuple({})", (iterable,), only_reads=True, repeatable=iterable.kind in (list, np.ndarray, str))
+    if isinstance(items := fallback.execute(script, "it unpacks a Python object"), PyObject):
+        raise Unsupported("a long Python sequence is unpacked")
+    return items
 
 
 def unpack(iterable: Value, count: int, star: int | None) -> Sequence[Value]:
@@ -246,7 +307,9 @@ def unpack(iterable: Value, count: int, star: int | None) -> Sequence[Value]:
 def make_zip(*iterables: Value, strict: Value = False) -> Value:
     sources = [resolve(iterable) for iterable in iterables]
     found = [as_items(source) for source in sources]
-    if strict or found.count(None) > 1:
+    if found.count(None) > 1 and not strict:
+        return _zip_by_hand(sources, found)
+    if strict:
         found = [items or as_items(collect(source)) for items, source in zip(found, sources)]
     known = [items for items in found if items is not None]
     lengths = [items.length for items in known if items.length is not None]
@@ -274,6 +337,30 @@ def make_zip(*iterables: Value, strict: Value = False) -> Value:
     return Iterator(zip, run=run)
 
 
+def _zip_by_hand(sources: list[Value], found: list[Items | None]) -> Value:
+    """Only one iterable can stage the loop. The others are advanced inside it."""
+    iterators = [calls.call(iter, (s,)) if items is None else Iterator(zip, items) for s, items in zip(sources, found)]
+    for iterator in iterators[1:]:
+        if isinstance(iterator, Iterator) and iterator.run is not None and not iterator.resumes:
+            session().learn([iterator.remedy])
+            raise Unsupported("several generators are zipped")
+    return prelude.run(prelude.iterators.zipped, *iterators)
+
+
+def transposed(table: Value) -> Value:
+    """`zip(*table)`. The rows may be many, or of a runtime number, if they are alike."""
+    table = collect(table) if isinstance(table, Iterator) else table
+    if (
+        isinstance(table, Box)
+        and isinstance(items := table.load(), Rows)
+        and items.layout.tree.kind in (tuple, list, Table)
+    ):
+        if (columns := items.transposed()) is not None:
+            fields = [new_box(list, column.copied(table), Flavour(tuple)) for column in columns]
+            return paths.choose(operations.truth(items.length), lambda: tuple(fields), tuple)
+    return make_zip(*to_list(table))
+
+
 def make_count(start: Value = 0, step: Value = 1) -> Value:
     return Iterator(zip, Items(None, lambda i: operations.binary("add", start, operations.binary("mul", step, i))))
 
@@ -298,6 +385,8 @@ def make_iter(iterable: Value) -> Value:
     iterable = resolve(iterable)
     if isinstance(iterable, Iterator):
         return iterable
+    if (bound := attributes.special_method(iterable, "__iter__")) is not None:
+        return calls.call(bound)
     if (items := as_items(iterable)) is None:
         raise Unsupported("it takes an iterator over a Python object")
     return Iterator(type(iter(())), items)
@@ -305,6 +394,8 @@ def make_iter(iterable: Value) -> Value:
 
 def take_next(iterator: Value, default: Value = DEAD) -> Value:
     iterator = resolve(iterator)
+    if attributes.special_method(iterator, "__next__") is not None:
+        return prelude.run(prelude.iterators.next_of, iterator, *[default] * (default is not DEAD))
     if not isinstance(iterator, Iterator):
         raise Unsupported("it advances a Python iterator")
 

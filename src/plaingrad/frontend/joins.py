@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import functools
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import rows, templates
+from plaingrad.frontend import layouts, rows, templates
+from plaingrad.frontend.references import Reference
 from plaingrad.frontend.session import Hint, Split, journal_mark, narrowed, redo, session, undo
 from plaingrad.frontend.templates import Filling, Keep, Template, same
 from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Lazy, Lost, PyObject, Variant, is_number, parts
 from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Var, zero
-from plaingrad.primitives.control import conform
+from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict, Cell, Place, Shared, Stale
@@ -62,13 +65,13 @@ class Join:
         places: Sequence[Place],
         start: int,
         subject: Hashable,
-        remedies: frozenset[Hashable] = frozenset(),
+        remedies: Callable[[], Iterable[Hashable]] = frozenset,
         exact: bool = False,
     ) -> None:
         self.edges, self.places, self.start = edges, places, start
         self.cause = Hint("exact", subject)
-        self.exact = exact or self.cause in session().knowledge.hints
-        self.remedies = remedies
+        self.exact = exact or session().hinted(*self.cause)
+        self._remedies = remedies
         self.types: list[ArrayType] = []
         self._sources: list[dict[int, Callable[[], Value]]] = []
         self.originals: list[dict[int, Any]] = []  # For each new cell or box, the array or box that it stands for.
@@ -77,6 +80,10 @@ class Join:
         self._owned: dict[tuple[int, Cell], _Owned] = {}
         self.templates = [self._place(place) for place in places]
         self.twins = self._find_twins()
+
+    @functools.cached_property
+    def remedies(self) -> frozenset[Hashable]:
+        return frozenset(self._remedies())
 
     def same_as(self, other: Join) -> bool:
         mine, theirs = ((j.places, j.types, j.templates, {t[:2] for t in j.twins}) for j in (self, other))
@@ -109,6 +116,8 @@ class Join:
             return Keep(Stale(frozenset().union(*stale)))
         if isinstance(place, Cell):
             return self._atom(values, place.type)
+        if isinstance(place, Reference):
+            return Keep(None)
         return self._contents(place, values) if isinstance(place, Box) else self._value(values)
 
     def _slot(self, type: ArrayType, values: ByEdge, make: Callable[[Any], Value] = atom_of) -> int:
@@ -138,6 +147,7 @@ class Join:
         }
         if not values:
             return Keep(DEAD)
+        values = {k: self._merged(k, v) if isinstance(v, Variant) and v.exact else v for k, v in values.items()}
         # Options that can share a template, each with the tags that lead to it on each edge.
         groups: dict[Hashable, tuple[ByEdge, dict[int, list[int]]]] = {}
         position = object()
@@ -163,11 +173,30 @@ class Join:
         exact = self.exact or any(isinstance(value, Variant) and value.exact for value in values.values())
         return templates.Union(index, tuple(options), exact, tuple(frozenset(m) for m, _ in groups.values()))
 
+    def _merged(self, edge: int, variant: Variant) -> Value:
+        """The variant with one cell in place of the new ones that nothing else refers to, of which only one is live."""
+        uses = self._uses(edge)
+        groups: dict[Hashable, dict[int, Array]] = {}
+        for tag, option in variant.options.items():
+            if isinstance(option, Array) and not option.steps and not self._visible(option.cell):
+                if uses[option.cell] == 1 and not isinstance(self.edges[edge].value(option.cell), Stale):
+                    groups.setdefault((option.ndim, option.dtype), {})[tag] = option
+        options = dict(variant.options)
+        for arrays in groups.values():
+            if len({array.cell for array in arrays.values()}) > 1:
+                with self.edges[edge].resumed():
+                    options |= dict.fromkeys(arrays, _one_of(variant.tag, arrays, self.cause))
+        return narrowed(Variant(variant.tag, options, exact=True), known={})
+
+    def _uses(self, edge: int) -> Counter[Cell]:
+        """How many of the places refer to each cell."""
+        return Counter(cell for place in self.places for cell in set(_cells_in(self.edges[edge].value(place))))
+
     def _kind(self, edge: int, value: Value, position: object, exact: bool) -> Any:
         """Equal for the values that one template can cover."""
         exact = exact or self.exact
         if is_number(value):
-            return "number", rows.dtype_of(value).kind == "b"
+            return "number", layouts.dtype_of(value).kind == "b"
         match value:
             case PyObject():
                 return PyObject
@@ -176,11 +205,13 @@ class Join:
                 return cell, *(step.primitive for step in value.steps)
             case Array():
                 return Array, value.ndim, value.dtype
+            case Reference():
+                return value.root, *(step if isinstance(step, int) else None for step in value.path)
             case Box() if exact and self._visible(value):
                 return value
             case Box():
                 contents = self.edges[edge].value(value)
-                return Box, value.kind, tuple(contents) if isinstance(contents, dict) else None
+                return Box, value.kind, value.flavour, tuple(contents) if isinstance(contents, dict) else None
             case Closure():
                 return value.node, value.environment
         record = parts(value)
@@ -196,7 +227,9 @@ class Join:
         if isinstance(first, Array):
             return self._array(values)
         if isinstance(first, Box):
-            return Keep(first) if unanimous and self._visible(first) else self._box(values)
+            if unanimous and self._visible(first):
+                return Keep(first)
+            return self._reference(values) if isinstance(first, Reference) else self._box(values)
         if record := parts(first):
             return self._record(record[0], {k: (parts(value) or record)[1] for k, value in values.items()})
         if isinstance(first, Closure | Lazy) and not (unanimous and self._outlives(first)):
@@ -215,8 +248,9 @@ class Join:
         first = next(iter(values.values()))
         if isinstance(first, PyObject):
             kinds = {value.kind for value in values.values()}
-            return templates.Object(self._slot(first.type, values), first.kind if len(kinds) == 1 else None)
-        dtype, weak = rows.common_number(list(values.values()))
+            is_new = all(value.is_new for value in values.values())
+            return templates.Object(self._slot(first.type, values), first.kind if len(kinds) == 1 else None, is_new)
+        dtype, weak = layouts.common_number(list(values.values()))
         return templates.Number(self._slot(ArrayType((), dtype), values, lambda v: convert(v, dtype)), weak)
 
     def _record(self, key: Hashable, items: dict[int, Sequence[Value]]) -> Template:
@@ -224,6 +258,10 @@ class Join:
 
     def _array(self, arrays: dict[int, Array]) -> Template:
         edge, first = next(iter(arrays.items()))
+        if any(type(array) is not Array for array in arrays.values()):
+            operands = [first.cell, *(operand for step in first.steps for operand in step.operands)]
+            is_old = all(array is first for array in arrays.values()) and all(map(self._visible, operands))
+            return Keep(first) if is_old else self._lost("a flat iterator is made inside a branch or a loop")
         one_map = len({tuple(step.primitive for step in array.steps) for array in arrays.values()}) == 1
         owners = {self._owned.get((k, array.cell)) for k, array in arrays.items()}
         cell: Template
@@ -273,6 +311,14 @@ class Join:
         causes = [value.causes for value in found if isinstance(value, Stale)]
         return Keep(Lost("two names may share what one of them writes", frozenset().union(*causes))) if causes else None
 
+    def _reference(self, references: dict[int, Reference]) -> Template:
+        first = next(iter(references.values()))
+        root = self._value(dict.fromkeys(references, first.root))
+        if lost := self._stale(references) or (isinstance(root, Keep) and isinstance(root.value, Lost) and root):
+            return lost
+        path = self._value({k: reference.path for k, reference in references.items()})
+        return templates.Call(Reference, (root, path, Keep(first.kind), Keep(first.flavour), Keep(first.causes)))
+
     def _box(self, boxes: dict[int, Box]) -> Template:
         key = tuple(boxes.items())
         if key not in self._known:
@@ -282,13 +328,13 @@ class Join:
             first = next(iter(boxes.values()))
             contents = self._contents(first, {k: self.edges[k].value(box) for k, box in boxes.items()})
             origins = frozenset().union(*(box.origins for box in boxes.values()))
-            self._known[key] = templates.NewBox(len(self.originals), first.kind, contents, origins)
+            self._known[key] = templates.NewBox(len(self.originals), first.kind, contents, origins, first.flavour)
             self.originals.append(boxes)
         return self._known[key]
 
     def _contents(self, box: Box, contents: ByEdge) -> Template:
         # An unrolled loop keeps the container static. Failing that, Python has to hold it.
-        unusable = self.remedies or frozenset(Hint("escape", origin) for origin in box.origins)
+        unusable = self.remedies | {Hint("escape", origin) for origin in box.origins}
         if box.kind is list:
             lengths = {len(items) if isinstance(items, list) else None for items in contents.values()}
             if len(lengths) == 1 and None not in lengths:
@@ -305,11 +351,11 @@ class Join:
         )
 
     def _table(self, box: Box, lists: ByEdge) -> Template:
-        layouts, tables = [], {}
+        found, tables = [], {}
         for k, items in lists.items():
             with self.edges[k].resumed():
-                layouts += rows.layouts_of(items)
-        layout = rows.common_layout(layouts)
+                found += rows.layouts_in(items)
+        layout = layouts.common_layout(found)
         for k, items in lists.items():
             with self.edges[k].resumed():
                 tables[k] = rows.as_rows(items, layout, box, self.remedies)
@@ -347,6 +393,26 @@ class _Owned:
 
     def template(self, join: Join) -> Template:
         return join._new_cell(self.arrays)
+
+
+def _cells_in(value: Value) -> Iterator[Cell]:
+    if isinstance(value, Array):
+        yield value.cell
+    inner = value.options.values() if isinstance(value, Variant) else (parts(value) or (None, ()))[1]
+    for item in value if isinstance(value, list) else inner:
+        yield from _cells_in(item)
+
+
+def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
+    (_, last), *others = arrays.items()
+    chosen = last
+    for number, array in others:
+        (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
+    cells = [array.cell for array in arrays.values()]
+    cell = Cell(chosen.atom, ordered=all(c.ordered for c in cells), writeable=any(c.writeable for c in cells))
+    for source in cells:
+        cell.pair_with_kin(source, cause)
+    return Array(cell)
 
 
 def _renumber(entry: tuple[Value, dict[int, int]]) -> Value:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from plaingrad.frontend import paths
 from plaingrad.frontend.joins import Edge, Join, older_places
 from plaingrad.frontend.session import RUNNING, Exit, Hint, journal_mark, narrowed, session, undo, written_since
+from plaingrad.frontend.templates import Table
 from plaingrad.frontend.values import Variant
 from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
@@ -15,7 +16,9 @@ from plaingrad.primitives.elementwise import add, bitwise_and, less
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Scalar, Value, atom_of
 
-MOST_UNROLLED = 256
+MOST_UNROLLED = 256  # Trips of one loop.
+MOST_UNROLLED_STEPS = 30_000  # Operations and statements in all those trips.
+FEW = 4  # A loop of so few trips is unrolled if that keeps the length of a list static.
 MOST_PASSES = 24
 ENTRY, BACK = 0, 1
 FINISHED = Exit("finished")  # The test of a `while` loop has failed.
@@ -23,12 +26,15 @@ FINISHED = Exit("finished")  # The test of a `while` loop has failed.
 
 def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: int = 1) -> None:
     """Stage `body(i)` for each i below `count`, which is not negative, or for ever if it is None."""
-    unrolled = session().hinted("unroll", session().position)
-    if isinstance(count, int) and count <= (MOST_UNROLLED if unrolled else unroll_up_to):
-        node = session().node
+    state, hint = session(), Hint("unroll", session().position)
+    unrolled = state.hinted(*hint)
+    if isinstance(count, int) and count <= max(MOST_UNROLLED * unrolled, unroll_up_to):
+        node, before = state.node, state.steps
         for i in range(count):
-            session().node = node
+            state.node = node
             body(i)
+            if count > unroll_up_to and (state.steps - before) * count > MOST_UNROLLED_STEPS * (i + 1):
+                state.withdraw(hint)
     else:
         _Loop(count, body, unrolled).stage()
         paths.resume()
@@ -38,10 +44,13 @@ def conditional(test: Callable[[], Value], body: Callable[[], object]) -> None:
     """Stage `while test(): body()`."""
     node, go = session().node, test()
     session().node = node
-    unrolled = session().hinted("unroll", session().position)
+    hint, before = Hint("unroll", session().position), session().steps
+    unrolled = session().hinted(*hint)
     for _ in range(MOST_UNROLLED if unrolled else 0):
         if go is not True:
             break
+        if session().steps - before > MOST_UNROLLED_STEPS:
+            session().withdraw(hint)
         body()
         go = test()
     if go is False:
@@ -83,6 +92,8 @@ class _Loop:
         # The first pass only finds out what the body writes, so the loops inside it need no second pass.
         with session().using(sketching=True):
             join, alive = self._pass(None)
+        if isinstance(self.count, int) and self.count <= FEW and any(isinstance(t, Table) for t in join.templates):
+            session().learn(self.remedies)
         if session().sketching:
             self._leave(join, [Var(type) for type in join.types], alive)
             return
@@ -112,7 +123,7 @@ class _Loop:
         back = Edge(builder, undo(mark))
         edges = [Edge(self.parent), back if alive else at_head, at_head]
         places = list(dict.fromkeys([*(head.places if head else ()), *older_places(edges, self.start)]))
-        return Join(edges, places, self.start, self.position, frozenset(self.remedies)), alive
+        return Join(edges, places, self.start, self.position, lambda: self.remedies), alive
 
     def _blame(self, variables: list[Var]) -> None:
         """Record that unrolling may make the counter, whole numbers and sizes static."""

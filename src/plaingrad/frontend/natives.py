@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import enum
+from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import exceptions
+from plaingrad.frontend import attributes, calls, exceptions
+from plaingrad.frontend.layouts import Layout, Table
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import Attempt, resolve, session
 from plaingrad.frontend.source import is_library, is_ours
-from plaingrad.frontend.values import Box, Deferred, Lazy, Partial, PyObject, Range
+from plaingrad.frontend.values import Box, Deferred, Lazy, Partial, PyObject, Range, is_static
 from plaingrad.ir import DTYPES, Const
 from plaingrad.primitives import hooks
 from plaingrad.primitives.errors import Unsupported
@@ -57,10 +59,18 @@ def export(value: Value) -> Any:
                 if value.kind is dict
                 else value.kind(map(export, contents))
             )
+        case enum.IntEnum():
+            return int(value)
         case Range():
             return hooks.dispatch(np.arange, value.start, value.stop, value.step)
-        case Box() | PyObject() | Deferred() | Lazy():
-            return _refuse(f"a {value.kind.__name__}" if value.kind else "a Python object")
+        case Deferred() if value.kind is str:
+            return value.function(*constant(value.args))
+        case Box() if (convert := attributes.special_method(value, "__array__")) is not None:
+            return export(calls.call(convert))
+        case PyObject():
+            return _refuse(session().captures.describe(value))
+        case Box() | Deferred() | Lazy():
+            return _refuse(f"a {value.kind.__name__}")
     return value
 
 
@@ -69,12 +79,18 @@ def _refuse(what: str) -> Value:
 
 
 def _as_array(rows: Rows) -> Value:
-    tree = rows.layout.tree
-    if tree.leaf:
-        return wrap(rows.columns[0].atom)
-    if tree.kind is None or not issubclass(tree.kind, tuple | list) or not all(child.leaf for child in tree.children):
-        return _refuse("a list of containers whose length is a runtime value")
-    return hooks.dispatch(np.stack, list(rows.columns), axis=1)
+    """What `np.array` makes of the list."""
+
+    def stacked(layout: Layout, columns: Sequence[Array], axis: int) -> Value:
+        tree = layout.tree
+        if tree.leaf:
+            return wrap(columns[0].atom)
+        if tree.kind is None or not issubclass(tree.kind, tuple | list | Table) or not tree.children:
+            return _refuse("a list of containers whose length is a runtime value")
+        parts = [stacked(child, columns[part], axis + (tree.kind is Table)) for child, part in layout.children()]
+        return parts[0] if tree.kind is Table else hooks.dispatch(np.stack, parts, axis=axis)
+
+    return stacked(rows.layout, rows.columns, 1)
 
 
 def constant(value: Value) -> Any:
@@ -94,7 +110,7 @@ def constant(value: Value) -> Any:
                 return slice(*map(fix, (part.start, part.stop, part.step)))
         return part
 
-    return fix(export(value))
+    return value if is_static(value) else fix(export(value))
 
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:

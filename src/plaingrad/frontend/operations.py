@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import attributes, calls, containers, natives, paths, prelude
-from plaingrad.frontend.attempts import perform
+from plaingrad.frontend import attributes, calls, containers, exceptions, natives, paths, prelude
+from plaingrad.frontend.attempts import new_box, perform
 from plaingrad.frontend.fallback import Script
-from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.session import resolve
 from plaingrad.frontend.values import (
     Box,
     Deferred,
@@ -51,13 +52,18 @@ def special(name: str) -> Callable[..., Any]:
 def _evaluate(function: Callable[..., Any], *operands: Value) -> Value:
     if all(map(is_static, operands)):
         return natives.run(function, *operands)
+    if function not in (operator.eq, operator.ne) and any(operand is None for operand in operands):
+        if all(operand is None or is_numeric(operand) for operand in operands):
+            exceptions.throw_now(TypeError(f"unsupported operand type for {function.__name__}: 'NoneType'"))
     return natives.library(function, *operands)
 
 
 def binary(name: str, left: Value, right: Value) -> Value:
     """The operator whose special method has this name."""
-    script = Script(f"({{}}) {_SYMBOLS[name]} ({{}})", (left, right), only_reads=True)
-    return perform(lambda: _binary(name, resolve(left), resolve(right)), script)
+    return perform(
+        lambda: _binary(name, resolve(left), resolve(right)),
+        lambda: Script(f"({{}}) {_SYMBOLS[name]} ({{}})", (left, right), only_reads=True, repeatable=True),
+    )
 
 
 def _binary(name: str, left: Value, right: Value) -> Value:
@@ -76,6 +82,9 @@ def _binary(name: str, left: Value, right: Value) -> Value:
         return deferred(str, operator.mod, left, right)
     if name == "add" and class_of(left) is class_of(right) is str and not is_static((left, right)):
         return deferred(str, operator.add, left, right)
+    if name in ("eq", "ne") and {is_number(left), is_number(right)} == {True, False}:
+        if any(x is None or type(x) is str for x in (left, right)):
+            return name == "ne"
     result = containers.binary(name, left, right)
     return _evaluate(special(name), left, right) if result is NotImplemented else result
 
@@ -85,7 +94,7 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
         left = resolve(target)
         if (bound := attributes.special_method(left, f"__i{name}__")) is not None:
             return calls.call(bound, (operand,))
-        if isinstance(left, Box) and left.kind in (list, dict, set):
+        if containers.is_container(left) and hasattr(class_of(left), f"__i{name}__"):
             containers.in_place(name, left, resolve(operand))
             return left
         if isinstance(left, PyObject):
@@ -96,7 +105,9 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
             else binary(name, left, operand)
         )
 
-    return perform(stage, Script("{}({}, {})", (special(f"i{name}"), target, operand)))
+    return perform(
+        stage, lambda: Script("{}({}, {})", (special(f"i{name}"), target, operand), repeatable=_is_ours(target))
+    )
 
 
 def unary(name: str, operand: Value) -> Value:
@@ -104,7 +115,7 @@ def unary(name: str, operand: Value) -> Value:
         bound = attributes.special_method(resolve(operand), f"__{name}__")
         return _evaluate(special(name), resolve(operand)) if bound is None else calls.call(bound)
 
-    return perform(stage, Script("{}({})", (special(name), operand), only_reads=True))
+    return perform(stage, lambda: Script("{}({})", (special(name), operand), only_reads=True, repeatable=True))
 
 
 def truth(value: Value) -> Value:
@@ -122,7 +133,7 @@ def truth(value: Value) -> Value:
             return truth(length(this))
         return isinstance(this, Box | Function | Lazy) or _evaluate(bool, this)
 
-    return perform(stage, Script("bool({})", (value,), only_reads=True, gives=bool))
+    return perform(stage, lambda: Script("bool({})", (value,), only_reads=True, repeatable=True, gives=bool))
 
 
 def negation(value: Value) -> Value:
@@ -141,7 +152,7 @@ def length(value: Value) -> Value:
             else _evaluate(len, this)
         )
 
-    return perform(stage, Script("len({})", (value,), only_reads=True, gives=int))
+    return perform(stage, lambda: Script("len({})", (value,), only_reads=True, repeatable=True, gives=int))
 
 
 def identical(left: Value, right: Value) -> Value:
@@ -163,7 +174,7 @@ def identical(left: Value, right: Value) -> Value:
             raise AliasConflict(mine.twins[theirs])
         return a is b or (isinstance(a, Array) and mine is theirs and not a.steps and not b.steps)
 
-    return perform(stage, Script("({}) is ({})", (left, right), gives=bool))
+    return perform(stage, lambda: Script("({}) is ({})", (left, right), repeatable=True, gives=bool))
 
 
 def contains(collection: Value, item: Value) -> Value:
@@ -175,13 +186,15 @@ def contains(collection: Value, item: Value) -> Value:
             return truth(natives.library(np.any, binary("eq", this, item)))
         if is_static((this, resolve(item))):
             return natives.run(operator.contains, this, resolve(item))
-        if isinstance(this, Box) and this.kind in (dict, set) and is_static(resolve(item)):
-            return resolve(item) in this.load()
+        if isinstance(this, Box) and this.kind in (dict, set):
+            return containers.with_key(this.load(), item, this.load().__contains__)
         if isinstance(this, PyObject | Deferred | str):
             raise Unsupported("a Python object is searched")
-        return prelude.run(prelude.contains, this, item)
+        return prelude.run(prelude.methods.contains, this, item)
 
-    return perform(stage, Script("({1}) in ({0})", (collection, item), only_reads=True, gives=bool))
+    return perform(
+        stage, lambda: Script("({1}) in ({0})", (collection, item), only_reads=True, repeatable=True, gives=bool)
+    )
 
 
 def get_item(collection: Value, index: Value) -> Value:
@@ -195,9 +208,20 @@ def get_item(collection: Value, index: Value) -> Value:
             return natives.run(indexer, this, natives.export(index))
         if is_static(this):
             return natives.run(operator.getitem, this, natives.constant(index))
-        return natives.library(operator.getitem, this, index)
+        return natives.library(operator.getitem, this, _as_index(index))
 
-    return perform(stage, Script("({})[{}]", (collection, index), only_reads=isinstance(collection, PyObject | Array)))
+    return perform(
+        stage,
+        lambda: Script(
+            "({})[{}]", (collection, index), only_reads=isinstance(collection, PyObject | Array), repeatable=True
+        ),
+    )
+
+
+def _as_index(index: Value) -> Value:
+    """A tuple that is held as a list has an item for each axis."""
+    is_held = isinstance(index := resolve(index), Box) and class_of(index) is tuple
+    return tuple(containers.static_items(index)) if is_held else index
 
 
 def set_item(collection: Value, index: Value, value: Value) -> None:
@@ -208,16 +232,29 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
         elif containers.is_container(this):
             containers.set_item(this, resolve(index), value)
         else:
-            natives.library(operator.setitem, this, index, value)
+            natives.library(operator.setitem, this, _as_index(index), value)
 
-    perform(stage, Script("{}({}, {}, {})", (operator.setitem, collection, index, value), gives=type(None)))
+    perform(
+        stage,
+        lambda: Script(
+            "{}({}, {}, {})",
+            (operator.setitem, collection, index, value),
+            gives=type(None),
+            repeatable=_is_ours(collection),
+        ),
+    )
+
+
+def _is_ours(target: Value) -> bool:
+    """Whether a write to it is lost, or taken back, if the call starts again."""
+    return isinstance(target, Array) or is_number(target) or (isinstance(target, PyObject) and target.is_new)
 
 
 def delete_item(collection: Value, index: Value) -> None:
     def stage() -> None:
         containers.delete_item(resolve(collection), resolve(index))
 
-    perform(stage, Script("{}({}, {})", (operator.delitem, collection, index), gives=type(None)))
+    perform(stage, lambda: Script("{}({}, {})", (operator.delitem, collection, index), gives=type(None)))
 
 
 def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
@@ -242,5 +279,7 @@ def _snapshot(value: Value) -> Value:
                 contents = list(map(_snapshot, contents))
             elif isinstance(contents, dict):
                 contents = {key: _snapshot(item) for key, item in contents.items()}
-            return Box(value.kind, contents, frozenset([session().position]))
+            else:
+                contents = Rows(contents.layout, tuple(map(_snapshot, contents.columns)))
+            return new_box(value.kind, contents, value.flavour)
     return value

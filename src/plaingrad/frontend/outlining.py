@@ -13,6 +13,8 @@ from plaingrad.frontend.values import UNBOUND, Closure
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Value
 
+RESULT = "_result_"
+
 
 def outline(
     body: list[ast.stmt], environment: Environment, inputs: Sequence[str], outputs: Sequence[str], name: str
@@ -27,12 +29,20 @@ def outline(
     definition = module.body[0]
     assert isinstance(definition, ast.FunctionDef)
     definition.body[-1:-1] = body
+    # Inside a class of the owner's name, private names are mangled as they were.
+    owner = ast.ClassDef(environment.owner or "_", [], [], [definition], [])
+    module.body = [ast.copy_location(owner, body[0])]
     found: dict[str, Any] = {}
     exec(compile(module, environment.file, "exec"), environment.namespace, found)
-    function: Any = found["outlined"]
+    function: Any = found[owner.name].outlined
     function.__code__ = function.__code__.replace(co_name=name)
     function.__kwdefaults__ = {"_unbound_": UNBOUND}
     return function  # type: ignore[no-any-return]
+
+
+def as_statement(node: ast.expr) -> ast.stmt:
+    """An assignment of the expression to `RESULT`."""
+    return ast.fix_missing_locations(ast.copy_location(ast.Assign([ast.Name(RESULT, ast.Store())], node), node))
 
 
 def can_outline(statement: ast.stmt) -> bool:
@@ -44,12 +54,14 @@ def can_outline(statement: ast.stmt) -> bool:
         return isinstance(node, ast.Break | ast.Continue) or any(map(jumps, ast.iter_child_nodes(node)))
 
     leaving = (ast.Return, ast.Yield, ast.YieldFrom, ast.Await)
+    if mentioned(statement) & {"super", "locals", "globals", "vars", "eval", "exec"}:
+        return False
     declaring = any(isinstance(node, ast.Nonlocal | ast.Global) for node in ast.walk(statement))
     return not (declaring or jumps(statement) or any(isinstance(node, leaving) for node in own_nodes(statement)))
 
 
-def closure_maker(closure: Closure) -> tuple[Callable[..., Any], list[Value]]:
-    """A function of the defaults, keyword defaults and free variables that makes the real function; and those."""
+def definer(closure: Closure) -> tuple[Callable[..., Any], list[Value]]:
+    """A function that defines the real function, given its free variables; and the values of those."""
     node = copy.deepcopy(closure.node)
     assert node is not None
     if any(isinstance(inner, ast.Nonlocal) for inner in ast.walk(node)):
@@ -60,17 +72,16 @@ def closure_maker(closure: Closure) -> tuple[Callable[..., Any], list[Value]]:
             argument.annotation = None
     statement: ast.stmt
     if isinstance(node, ast.Lambda):
-        name = "_lambda_"
-        statement = ast.fix_missing_locations(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], node), node))
+        name, statement = RESULT, as_statement(node)
     else:
         name, statement, node.decorator_list, node.returns = node.name, node, [], None
     own = {argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)} | {name}
     places = {n: place for n in sorted(mentioned(node) - own) if (place := closure.environment.find(n))}
     define = outline([statement], closure.environment, list(places), [name], closure.name)
+    return define, [place.value for place in places.values()]
 
-    def make(defaults: tuple[Any, ...], keyword_defaults: dict[str, Any], *variables: Any) -> Any:
-        (function,) = define(*variables)
-        function.__defaults__, function.__kwdefaults__ = defaults, keyword_defaults
-        return function
 
-    return make, [place.value for place in places.values()]
+def make_function(define: Any, defaults: tuple[Any, ...], keyword_defaults: dict[str, Any], *variables: Any) -> Any:
+    (function,) = define(*variables)
+    function.__defaults__, function.__kwdefaults__ = defaults, keyword_defaults
+    return function

@@ -15,7 +15,7 @@ from typing import NoReturn
 import numpy as np
 
 from plaingrad.frontend.joins import Edge, Join, older_places
-from plaingrad.frontend.session import RUNNING, Exit, journal_mark, narrowed, redo, session, undo
+from plaingrad.frontend.session import RUNNING, Exit, Hint, journal_mark, narrowed, redo, session, undo
 from plaingrad.frontend.values import DEAD, Variant
 from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
@@ -76,7 +76,7 @@ class Fork:
         """Emit the `if`, and go on after it. Returns whether control gets there."""
         if then[1] and otherwise[1]:
             edges = [then[0], otherwise[0]]
-            join = Join(edges, older_places(edges, self.start), self.start, self.subject, exact=self.exact)
+            join = Join(edges, older_places(edges, self.start), self.start, self.subject, self._remedies, self.exact)
             join.enter(self.emit(then[0].builder, otherwise[0].builder, [join.atoms(0), join.atoms(1)]))
             return True
         # A side that never ends needs no join: the other one simply follows the `if`.
@@ -86,6 +86,9 @@ class Fork:
                 self.parent.absorb(edge.builder.nodes)
                 redo(edge.writes)
         return then[1] or otherwise[1]
+
+    def _remedies(self) -> list[Hint]:
+        return session().hints_to_know(self.condition, kinds="biu")
 
     def close(self, alive: bool) -> bool:
         assert self.finished is not None
@@ -146,6 +149,8 @@ def has_option(value: Value, test: Callable[[Value], bool]) -> Value:
 def _assume(condition: Atom, holds: bool) -> None:
     """Note what the condition tells of a variant's tag."""
     state = session()
+    for part in state.implied.get((condition, holds), ()):
+        _assume(part, holds)
     if condition in state.tests:
         tag, if_true, if_false = state.tests[condition]
         state.known.store({**state.known.value, tag: if_true if holds else if_false})
@@ -156,11 +161,14 @@ def _assume(condition: Atom, holds: bool) -> None:
 def arrive(exit: Exit) -> None:
     """The paths that left for `exit` are running again."""
     place = session().exit
-    if isinstance(place.value, Variant):
-        options = {tag: RUNNING if option == exit else option for tag, option in place.value.options.items()}
-        place.store(narrowed(Variant(place.value.tag, options)))
-    elif place.value == exit:
-        place.store(RUNNING)
+    if exit in options_of(place.value):
+        place.store(renamed(place.value, lambda option: RUNNING if option == exit else option))
+
+
+def renamed(exit: Value, change: Callable[[Exit], Exit]) -> Value:
+    if not isinstance(exit, Variant):
+        return change(exit)
+    return narrowed(Variant(exit.tag, {tag: change(option) for tag, option in exit.options.items()}))
 
 
 def resume() -> None:
@@ -226,6 +234,21 @@ def choose(condition: Value, then: Callable[[], Value], otherwise: Callable[[], 
     value = result.value
     result.store(DEAD)
     return value
+
+
+def connect(first: Value, second: Callable[[], Value], deciding: bool) -> Value:
+    """`first or second()` on bools if `deciding` is True, and `first and second()` if it is False."""
+    operands, start = [first], next(clock)
+
+    def rest() -> Value:
+        operands.append(second())
+        return operands[-1]
+
+    result = choose(first, lambda: True, rest) if deciding else choose(first, rest, lambda: False)
+    if isinstance(result, Scalar) and isinstance(result.atom, Var) and result.atom.born > start:
+        parts = [operand.atom for operand in operands if isinstance(operand, Scalar) and operand.atom != result.atom]
+        session().implied.setdefault((result.atom, not deciding), parts)
+    return result
 
 
 def switch(variant: Value, action: Callable[[Value], Value]) -> Value:

@@ -57,7 +57,7 @@ def _matches(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:
                 "eq" if star is None else "ge", operations.length(subject), len(parts) - (star is not None)
             )
             return _all([lambda: fits, lambda: _each(frame, parts, iteration.unpack(subject, len(parts), star))])
-        case ast.MatchMapping(key_nodes, parts, name) if kind is dict:
+        case ast.MatchMapping(key_nodes, parts, name) if issubclass(kind, dict):
             keys, entries = [expressions.evaluate(frame, key) for key in key_nodes], subject.load()
             if name:
                 frame.place(name).store(new_box(dict, {k: item for k, item in entries.items() if k not in keys}))

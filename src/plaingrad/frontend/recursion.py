@@ -48,7 +48,7 @@ def enter(closure: Closure, values: list[Value], run: Run) -> Value:
             state.learn([hint])
     if sum(activation.key[0] is closure.node for activation in state.activations) > 2 * DEEPEST_INLINING:  # type: ignore[index]
         raise Unsupported("a function calls itself with a new function each time")
-    recursion = _Recursion(closure.name, values, run) if hint in state.knowledge.hints else None
+    recursion = _Recursion(closure.name, values, run) if state.hinted(*hint) else None
     with state.using(activations=[*state.activations, Activation(key, current_builder(), recursion)]):
         return recursion.stage() if recursion else run(values)
 

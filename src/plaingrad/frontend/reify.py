@@ -15,9 +15,11 @@ from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.places import Cell, Place
+from plaingrad.primitives.places import Cell, Place, Shared
 from plaingrad.primitives.replay import inline
 from plaingrad.primitives.staged import Array, Scalar, Value, lift, wrap
+
+RETURNED_ALIAS = "a transformed function returns an array that has another name"
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Reified:
     tree: Tree
     written: list[int]
     state: Join
+    aliases: dict[Shared, list[Shared]]  # For the cell of a parameter, that of the input.
 
     @property
     def changes_state(self) -> bool:
@@ -49,7 +52,18 @@ class Reified:
         self.state.enter([conform(atom, type) for atom, type in zip(state, self.state.types)])
         for position, atom in zip(self.written, contents):
             views.assign(self.inputs[position], wrap(conform(atom, self.inputs[position].type)))
-        return self.tree.unflatten(map(like, self.outputs, outputs))
+        return self.tree.unflatten(self.values(outputs))
+
+    def values(self, outputs: Sequence[Atom]) -> list[Value]:
+        """The leaves of the result. Each array is a copy, and so a twin of those whose memory it had."""
+        values, known = list(map(like, self.outputs, outputs)), dict(self.aliases)
+        for model, value in zip(self.outputs, values):
+            if isinstance(model, Array):
+                for kin in [model.cell, *model.cell.twins]:
+                    for other in known.get(kin, [kin] if kin.born < self.state.start else []):
+                        value.cell.pair_with_kin(other, RETURNED_ALIAS)
+                known[model.cell] = [*known.get(model.cell, [model.cell]), value.cell]
+        return values
 
 
 def like(model: Value, atom: Atom) -> Value:
@@ -88,7 +102,8 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value]) -> Re
     state = Join([edge], changed, start, session().position)
     region = builder.finish([*results, *state.atoms(0)])
     _require_separate(staged, written, changed, region)
-    return Reified(region, staged, outputs, tree, written, state)
+    aliases: dict[Shared, list[Shared]] = {p.cell: [v.cell] for p, v in zip(params, staged) if isinstance(v, Array)}
+    return Reified(region, staged, outputs, tree, written, state, aliases)
 
 
 def _flatten_result(result: Value) -> tuple[list[Value], Tree]:

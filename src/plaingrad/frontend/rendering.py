@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from plaingrad.frontend import classes, outlining
 from plaingrad.frontend.guards import Namespace
+from plaingrad.frontend.layouts import Layout, Table
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import resolve, session
-from plaingrad.frontend.trees import Tree
 from plaingrad.frontend.values import (
     DEAD,
     UNBOUND,
     Box,
     Closure,
     Deferred,
+    Flavour,
     Intrinsic,
     Lazy,
     Method,
@@ -65,7 +67,7 @@ class Renderer:
                 kind = "slice" if isinstance(value, slice) else "range"
                 return f"{kind}({self.sequence((value.start, value.stop, value.step))})"
             case Deferred():
-                return f"{name(value.function)}({self.sequence(value.args)})"
+                return self.outside(value) or f"{name(value.function)}({self.sequence(value.args)})"
             case Method():
                 return f"getattr({self.text(value.receiver)}, {value.name!r})"
             case Partial():
@@ -87,32 +89,46 @@ class Renderer:
         """A new object with the contents that the box has now."""
         contents = box.load()
         if isinstance(contents, Rows):
-            leaves = [f"x{i}" for i in range(len(contents.columns))]
-            kinds = zip(contents.columns, contents.layout.leaves)
-            columns = "".join(self.array(column) + ".tolist()" * leaf.weak + ", " for column, leaf in kinds)
-            return f"[{self._tree(contents.layout.tree, iter(leaves))} for {', '.join(leaves)}, in zip({columns})]"
+            return self._table(contents.layout, list(map(self.array, contents.columns)), 0)
         if box.kind in (list, set):
             return f"{box.kind.__name__}(({self.sequence(contents)}))"
         return self._object(box.kind, self.mapping(contents))
+
+    def _flavoured(self, flavour: Flavour | None, plain: str) -> str:
+        if flavour is None:
+            return plain
+        option = self.text(flavour.option)
+        arguments = {defaultdict: f"{option}, {plain}", deque: f"{plain}, {option}"}.get(flavour.cls, plain)
+        return f"{self.namespace.name(flavour.cls)}({arguments})"
 
     def _object(self, kind: type, entries: str) -> str:
         name = self.namespace.name
         return entries if kind is dict else f"{name(classes.build)}({name(kind)}, {name(_bound_only)}({entries}))"
 
-    def _tree(self, tree: Tree, leaves: Any) -> str:
+    def _table(self, layout: Layout, columns: list[str], level: int) -> str:
+        names = [f"x{level}_{n}" for n in range(len(columns))]
+        lists = [column + ".tolist()" * (leaf.weak and not leaf.depth) for column, leaf in zip(columns, layout.leaves)]
+        return f"[{self._item(layout, names, level)} for {', '.join(names)}, in zip({', '.join(lists)})]"
+
+    def _item(self, layout: Layout, leaves: list[str], level: int) -> str:
+        tree = layout.tree
         if tree.kind is None:
-            return next(leaves) if tree.leaf else self.text(tree.other)
-        items = [self._tree(child, leaves) for child in tree.children]
+            return leaves[0] if tree.leaf else self.text(tree.other)
+        if tree.kind is Table:
+            return self._flavoured(tree.flavour, self._table(next(layout.children())[0], leaves, level + 1))
+        items = [self._item(child, leaves[part], level) for child, part in layout.children()]
         if tree.kind is list:
-            return f"[{', '.join(items)}]"
+            return self._flavoured(tree.flavour, f"[{', '.join(items)}]")
         if issubclass(tree.kind, tuple):
             return f"tuple.__new__({self.namespace.name(tree.kind)}, [{', '.join(items)}])"
-        return self._object(tree.kind, "{" + "".join(f"{self.text(k)}: {v}, " for k, v in zip(tree.keys, items)) + "}")
+        entries = "".join(f"{self.text(key)}: {item}, " for key, item in zip(tree.keys, items))
+        return self._flavoured(tree.flavour, self._object(tree.kind, f"{{{entries}}}"))
 
     def _once(self, value: Box | Closure | Intrinsic) -> str:
         if id(value) not in self._names:
             self._names[id(value)] = None
-            text = self.contents(value) if isinstance(value, Box) else self._function(value)
+            is_box = isinstance(value, Box)
+            text = self._flavoured(value.flavour, self.contents(value)) if is_box else self._function(value)
             self._names[id(value)] = name = f"t{len(self.setup)}"
             self.setup.append(f"{name} = {text}")
         if (known := self._names[id(value)]) is None:
@@ -124,9 +140,13 @@ class Renderer:
         if isinstance(value, Intrinsic):
             wrapped = {field: getattr(value, field) for field in value.wrapped}
             return f"{name(_rewrapped)}({name(_rewrapped(value, dict.fromkeys(wrapped)))}, {self.mapping(wrapped)})"
-        maker, variables = outlining.closure_maker(value)
+        return self.closure(value)
+
+    def closure(self, value: Closure) -> str:
+        """A function that compiled code has defined."""
+        define, variables = outlining.definer(value)
         parts = f"{self.text(value.defaults)}, {self.mapping(value.keyword_defaults)}, {self.sequence(variables)}"
-        return f"{name(maker)}({parts})"
+        return f"{self.namespace.name(outlining.make_function)}({self.namespace.name(define)}, {parts})"
 
 
 def source_of(value: Value) -> Any:

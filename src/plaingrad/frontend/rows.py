@@ -1,7 +1,8 @@
-"""Lists whose length, or the position at which they are written, is a runtime value."""
+"""Lists whose length, or the position at which they are read or written, is a runtime value."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Hashable, Iterator, Sequence
@@ -10,66 +11,37 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.session import Hint
-from plaingrad.frontend.trees import Tree, children_of, flatten
+from plaingrad.frontend.layouts import Layout, Leaf, Table, common_layout, layouts_of
+from plaingrad.frontend.session import Hint, resolve, session
+from plaingrad.frontend.trees import Tree, children_of
 from plaingrad.frontend.values import Box, is_static
 from plaingrad.ir import Size
+from plaingrad.ir.graph import size_atom
 from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import check
 from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.indexing import Concatenate, read_item, write_item
 from plaingrad.primitives.places import Shared
-from plaingrad.primitives.promotion import convert, python_type, result_dtype
+from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import empty, reshape
 from plaingrad.primitives.stacks import Push, pop
-from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Scalar, Staged, Value, lift, size_of, wrap
+from plaingrad.primitives.staged import Array, Scalar, Value, lift, size_of, staged_size, wrap
+
+DIFFERENT_SHAPES = "the items of a list that is indexed at run time differ in shape"
+
+Causes = frozenset[Hashable]
 
 
 class Retry(Exception):
     """Raised by compiled code that has met a case for which it must be staged again, with `hints`."""
 
-    hints: frozenset[Hashable]
+    hints: Causes
 
 
 @functools.lru_cache(maxsize=256)
-def _retry_with(hints: frozenset[Hashable]) -> type[Retry]:
+def retry_with(hints: Causes) -> type[Retry]:
     return type("Retry", (Retry,), {"hints": hints})
-
-
-def dtype_of(number: Value) -> np.dtype[Any]:
-    return PYTHON_DTYPES.get(type(number)) or number.dtype
-
-
-def common_number(numbers: Sequence[Value]) -> tuple[np.dtype[Any], bool]:
-    """The dtype of a variable that may hold any of these, and whether it is a Python number."""
-    if any(type(number) is int and abs(number) >= 2**63 for number in numbers):
-        raise Unsupported("an int needs more than 64 bits")
-    dtype = result_dtype(*numbers)
-    if dtype.kind in "iu" and not all(_fits(number, dtype) for number in numbers):
-        dtype = np.dtype(np.int64)
-    return dtype, all(map(python_type, numbers))
-
-
-def _fits(number: Value, dtype: np.dtype[Any]) -> bool:
-    if python_type(number) is not int:
-        return True
-    return not isinstance(number, Staged) and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
-
-
-@dataclass(frozen=True)
-class Leaf:
-    dtype: np.dtype[Any]
-    ndim: int
-    weak: bool
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What all the items of a list have in common."""
-
-    tree: Tree
-    leaves: tuple[Leaf, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,32 +51,47 @@ class Rows:
     layout: Layout
     columns: tuple[Array, ...]
 
+    @staticmethod
+    def of_numbers(column: Array, weak: bool = False) -> Rows:
+        return Rows(Layout(Tree(leaf=True), (Leaf(column.dtype, 0, weak),)), (column,))
+
     @property
     def length(self) -> Value:
         return self.columns[0].shape[0]
 
-    def item(self, index: Value, box: Box | None = None) -> Value:
-        """The item at an index that is in range."""
-        leaves = [read_item(column, index) for column in self.columns]
-        item = self.layout.tree.unflatten(
-            Scalar(leaf.atom, kind.weak) if not kind.ndim else leaf for leaf, kind in zip(leaves, self.layout.leaves)
-        )
-        for part in _mutable_parts(item):
-            for column in self.columns:
-                for cause in _remedies(box):
-                    part.pair_with_kin(column.cell, cause)
+    def item(self, index: Value, box: Box | None = None, causes: Causes = frozenset()) -> Value:
+        """A copy of the item at an index that is in range."""
+        item = build(self.layout, [read_item(column, index) for column in self.columns])
+        if self.layout.is_mutable:
+            causes |= remedies(box, self.columns[0])
+            for part in mutable_parts(item):
+                for column in self.columns:
+                    _pair_with_kin(part, column.cell, causes)
         return item
 
     def static_items(self) -> list[Value]:
         return [self.item(i) for i in range(operator.index(self.length))]
 
+    def transposed(self) -> list[Rows] | None:
+        """A list for each place in the items, which are sequences."""
+        if self.layout.tree.kind is Table:
+            (inner, _), count = next(self.layout.children()), self.columns[0].type.shape[1]
+            if inner.is_mutable or not isinstance(count, int):
+                return None
+            return [Rows(inner, tuple(read_item(column, i, 1) for column in self.columns)) for i in range(count)]
+        fields = [Rows(layout, self.columns[part]) for layout, part in self.layout.children()]
+        return fields if all(field.columns for field in fields) else None
+
     def appended(self, item: Value, box: Box) -> Rows:
-        rows, leaves = self._widened(item, box)
-        return rows._with([Push()(_fitted(c, leaf, box), leaf) for c, leaf in zip(rows.columns, leaves)], box, item)
+        rows, leaves = self.widened(item, box)
+        return rows._with(
+            [Push()(fitted(c, leaf.shape, box), leaf) for c, leaf in zip(rows.columns, leaves)], box, item
+        )
 
     def replaced(self, index: Value, item: Value, box: Box) -> Rows:
-        rows, leaves = self._widened(item, box)
-        return rows._with([write_item(_fitted(c, v, box), index, v) for c, v in zip(rows.columns, leaves)], box, item)
+        rows, leaves = self.widened(item, box)
+        columns = [write_item(fitted(c, leaf.shape, box), index, leaf) for c, leaf in zip(rows.columns, leaves)]
+        return rows._with(columns, box, item)
 
     def taken(self, part: slice, box: Box) -> Rows:
         return self._with([wrap(hooks.dispatch(operator.getitem, column, part).atom) for column in self.columns], box)
@@ -112,103 +99,173 @@ class Rows:
     def shortened(self, box: Box) -> Rows:
         return self._with([pop(column, [()])[0] for column in self.columns], box)
 
-    def _widened(self, item: Value, box: Box) -> tuple[Rows, list[Value]]:
-        layout = common_layout([self.layout, *layouts_of([item])])
-        return as_rows(self, layout, box), [convert(v, k.dtype) for v, k in zip(flatten(item)[0], layout.leaves)]
+    def copied(self, box: Box) -> Rows:
+        """The same items, for another list."""
+        return self._with([wrap(column.atom) for column in self.columns], box)
 
-    def _with(self, columns: list[Array], box: Box, item: Value = None) -> Rows:
-        for new, old in zip(columns, self.columns):
-            for twin, causes in old.cell.twins.items():
-                new.cell.pair(twin, causes)
-        _pair(columns, [item], _remedies(box))
+    def widened(self, item: Value, box: Box) -> tuple[Rows, list[Value]]:
+        """These rows in a layout that covers the item too, and its leaves."""
+        try:
+            layout = common_layout([self.layout, *layouts_of([item])])
+            if layout.is_mutable and not are_distinct([item], [column.cell for column in self.columns]):
+                layout = dataclasses.replace(layout, distinct=False)
+            return as_rows(self, layout, box), leaves_of(item, layout, _escapes(box))
+        except Unsupported as error:
+            session().learn(_ways_out(box, self.columns[0]), str(error))
+            raise
+
+    def _with(self, columns: list[Array], box: Box | None, item: Value = None) -> Rows:
+        if self.layout.is_mutable:
+            causes = remedies(box, self.columns[0])
+            for new, old in zip(columns, self.columns):
+                _pair_with_kin(new.cell, old.cell, causes)
+            pair(columns, [item], causes)
         return Rows(self.layout, tuple(columns))
 
 
-def _remedies(box: Box | None) -> frozenset[Hashable]:
-    return frozenset(Hint("escape", origin) for origin in box.origins) if box else frozenset(["a list holds it"])
+def build(layout: Layout, leaves: Sequence[Value]) -> Value:
+    """The item that has these leaves."""
+    tree = layout.tree
+    if tree.kind is None:
+        return tree.other if not tree.leaf else leaves[0] if layout.leaves[0].ndim else as_number(leaves[0], layout)
+    if tree.kind is Table:
+        contents: Any = Rows(next(layout.children())[0], tuple(leaves))
+    else:
+        contents = [build(child, leaves[part]) for child, part in layout.children()]
+        if issubclass(tree.kind, tuple):
+            return tuple.__new__(tree.kind, contents)
+        contents = contents if tree.kind is list else dict(zip(tree.keys, contents))
+    return Box(list if tree.kind is Table else tree.kind, contents, frozenset([session().position]), tree.flavour)
 
 
-def _pair(columns: Sequence[Array], items: Sequence[Value], causes: frozenset[Hashable]) -> None:
-    for part in (part for item in items for part in _mutable_parts(item)):
-        for column in columns:
-            for cause in causes:
-                column.cell.pair_with_kin(part, cause)
+def as_number(leaf: Value, layout: Layout) -> Scalar:
+    return Scalar(leaf.atom, layout.leaves[0].weak)
 
 
-def _mutable_parts(item: Value) -> Iterator[Shared]:
-    if isinstance(item, Array | Box):
-        yield item.cell if isinstance(item, Array) else item
-    for child in (children_of(item) or {}).values():
-        yield from _mutable_parts(child)
+def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list[Value]:
+    """The inverse of `build`, for an item that the layout covers."""
+    item, tree = resolve(item), layout.tree
+    if tree.kind is None:
+        return [lift(convert(item, leaf.dtype)) for leaf in layout.leaves]
+    if tree.kind is Table:
+        return list(columns_of(item.load(), next(layout.children())[0], causes))
+    children = zip((children_of(item) or {}).values(), layout.children())
+    return [leaf for child, (inner, _) in children for leaf in leaves_of(child, inner, causes)]
 
 
-def _fitted(column: Array, leaf: Value, box: Box) -> Value:
-    """The column, in the sizes of an item that it must be able to hold."""
-    sizes: list[tuple[Size, Size]] = [(a, b) for a, b in zip(column.type.shape[1:], leaf.type.shape) if a != b]
+def _ways_out(box: Box | None, column: Array) -> Causes:
+    """What helps where rows cannot stand for a list: making its length static, or else leaving it to Python."""
+    return _escapes(box).union(session().hints_to_know(size_atom(column.type.shape[0])))
+
+
+def _escapes(box: Box | None) -> Causes:
+    return frozenset([Hint("escape", origin) for origin in box.origins] if box else ["a list holds it"])
+
+
+def remedies(box: Box | None, column: Array) -> Causes:
+    """What helps where an item is written."""
+    return _ways_out(box, column) | {Hint("refer", origin) for origin in (box.origins if box else ())}
+
+
+def _pair_with_kin(place: Shared, other: Shared, causes: Causes) -> None:
+    for kin, its_causes in [(other, frozenset[Hashable]()), *other.twins.items()]:
+        place.pair(kin, causes | its_causes)
+
+
+def pair(columns: Sequence[Array], items: Sequence[Value], causes: Causes) -> None:
+    """Make the columns twins of all that the items hold, but not of each other."""
+    kin = {part: causes for item in items for part in mutable_parts(item)}
+    kin |= {twin: causes | why for part in list(kin) for twin, why in part.twins.items()}
+    for column in columns:
+        for part, why in kin.items():
+            column.cell.pair(part, why)
+
+
+def mutable_parts(item: Value) -> Iterator[Shared]:
+    item = resolve(item)
+    if isinstance(item, Array):
+        yield item.cell
+    elif isinstance(item, Box):
+        yield from item.memory()
+    if isinstance(item, Box) and isinstance(rows := item.load(), Rows):
+        yield from (column.cell for column in rows.columns if rows.layout.is_mutable)
+    else:
+        for child in (children_of(item) or {}).values():
+            yield from mutable_parts(child)
+
+
+def are_distinct(items: Sequence[Value], others: Sequence[Shared] = ()) -> bool:
+    seen = set(others)
+    for item in items:
+        parts = list(mutable_parts(item))
+        if len(set(parts)) < len(parts) or any(not seen.isdisjoint([part, *part.twins]) for part in parts):
+            return False
+        seen.update(parts)
+    return True
+
+
+def fitted(column: Array, shape: Sequence[Value], box: Box) -> Value:
+    """The column, for items of this shape, which it must be able to hold."""
+    sizes: list[tuple[Size, Size]] = [(a, b) for a, b in zip(column.type.shape[1:], map(size_of, shape)) if a != b]
     if not sizes:
         return column
     if column.type.shape[0] != 0 and any(isinstance(a, int) and isinstance(b, int) for a, b in sizes):
-        raise Unsupported("the arrays of a list whose length is a runtime value differ in shape")
-    agree = functools.reduce(bitwise_and, (equal(a, b) for a, b in zip(column.shape[1:], leaf.shape)))
+        session().learn(_ways_out(box, column), DIFFERENT_SHAPES)
+        raise Unsupported(DIFFERENT_SHAPES)
+    agree = functools.reduce(bitwise_and, (equal(a, b) for a, b in zip(column.shape[1:], shape)))
     length = column.shape[0]
-    length = check(length, bitwise_or(agree, equal(length, 0)), _retry_with(_remedies(box)), "")
-    return reshape(column, (size_of(length), *leaf.shape))
+    length = require_or_retry(bitwise_or(agree, equal(length, 0)), _ways_out(box, column), length)
+    return reshape(column, (size_of(length), *shape))
 
 
-def layouts_of(items: Rows | Sequence[Value]) -> list[Layout]:
-    if isinstance(items, Rows):
-        return [items.layout]
-    found = []
-    for item in items:
-        leaves, tree = flatten(item)
-        if not leaves or not _is_plain(tree):
-            raise Unsupported("a list whose length is a runtime value holds something other than numbers and arrays")
-        kinds = (Leaf(dtype_of(leaf), getattr(leaf, "ndim", 0), bool(python_type(leaf))) for leaf in leaves)
-        found.append(Layout(tree, tuple(kinds)))
-    return found
+def require_or_retry(agree: Value, causes: Causes, value: Value = True) -> Value:
+    """The value, if some shapes agree. If they do not, the call is staged again with other hints."""
+    if not (hints := session().untried(causes)):
+        raise Unsupported(DIFFERENT_SHAPES)
+    session().knowledge.reasons |= dict.fromkeys(hints, DIFFERENT_SHAPES)
+    return check(value, agree, retry_with(hints), "")
 
 
-def _is_plain(tree: Tree) -> bool:
-    return is_static(tree.other) and all(map(_is_plain, tree.children))
+def layouts_in(items: Rows | Sequence[Value]) -> list[Layout]:
+    found = layouts_of(items)
+    if isinstance(items, Rows) or not any(layout.is_mutable for layout in found) or are_distinct(items):
+        return found
+    return [dataclasses.replace(layout, distinct=False) for layout in found]
 
 
-def common_layout(layouts: Sequence[Layout]) -> Layout:
-    first, *others = dict.fromkeys(layouts)
-    if any(other.tree != first.tree for other in others):
-        raise Unsupported("the items of a list whose length is a runtime value differ in structure")
-    return Layout(first.tree, tuple(map(_common_leaf, zip(*(layout.leaves for layout in (first, *others))))))
-
-
-def _common_leaf(leaves: Sequence[Leaf]) -> Leaf:
-    if len({(leaf.ndim, leaf.dtype if leaf.ndim else leaf.dtype.kind == "b") for leaf in leaves}) > 1:
-        raise Unsupported("the items of a list whose length is a runtime value differ in type")
-    return Leaf(np.result_type(*(leaf.dtype for leaf in leaves)), leaves[0].ndim, all(leaf.weak for leaf in leaves))
-
-
-def as_rows(
-    items: Rows | Sequence[Value], layout: Layout, box: Box | None, remedies: frozenset[Hashable] = frozenset()
-) -> Rows:
+def as_rows(items: Rows | Sequence[Value], layout: Layout, box: Box | None, causes: Causes = frozenset()) -> Rows:
     """The items in a layout that covers them."""
+    if isinstance(items, Rows) and items.layout.leaves == layout.leaves:
+        return items if items.layout == layout else Rows(layout, items.columns)
+    columns = columns_of(items, layout, causes | _escapes(box))
     if isinstance(items, Rows):
-        if items.layout == layout:
-            return items
-        columns = [convert(column, leaf.dtype) for column, leaf in zip(items.columns, layout.leaves)]
-        return Rows(layout, tuple(columns))
-    if not items:
-        return Rows(layout, tuple(empty((0,) * (leaf.ndim + 1), leaf.dtype) for leaf in layout.leaves))
-    columns = [_stack(values, leaf) for values, leaf in zip(zip(*(flatten(i)[0] for i in items)), layout.leaves)]
-    _pair(columns, items, remedies or _remedies(box))
+        columns = [new if new.dtype != old.dtype else old for new, old in zip(columns, items.columns)]
+        return Rows(layout, items.columns)._with(columns, box)
+    if layout.is_mutable:
+        pair(columns, items, causes | remedies(box, columns[0]))
     return Rows(layout, tuple(columns))
 
 
-def _stack(values: Sequence[Value], leaf: Leaf) -> Array:
-    if all(map(is_static, values)):
-        return lift(np.array(values, leaf.dtype))  # type: ignore[no-any-return]
-    staged = [convert(value, leaf.dtype) for value in values]
-    if len({value.type.shape for value in staged}) > 1:
-        raise Unsupported("the arrays of a list that is indexed at run time differ in shape")
-    return Concatenate(0)(len(staged), *(reshape(value, (1, *value.shape)) for value in staged))  # type: ignore[no-any-return]
+def columns_of(items: Rows | Sequence[Value], layout: Layout, causes: Causes = frozenset()) -> list[Array]:
+    if isinstance(items, Rows):
+        pairs = zip(items.columns, layout.leaves)
+        return [column if column.dtype == leaf.dtype else convert(column, leaf.dtype) for column, leaf in pairs]
+    if not items:
+        return [empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype) for leaf in layout.leaves]
+    if layout.tree.leaf and is_static(tuple(items)):
+        return [lift(np.array(items, layout.leaves[0].dtype))]
+    return [_stack(values, causes) for values in zip(*(leaves_of(item, layout, causes) for item in items))]
 
 
-def rows_of(items: Rows | Sequence[Value], box: Box | None) -> Rows:
-    return items if isinstance(items, Rows) else as_rows(items, common_layout(layouts_of(items)), box)
+def _stack(values: Sequence[Value], causes: Causes) -> Array:
+    shape = values[0].shape
+    for axis, sizes in enumerate(zip(*(value.type.shape for value in values))):
+        if len({size for size in sizes if isinstance(size, int)}) > 1:
+            raise Unsupported(DIFFERENT_SHAPES)
+        for other in dict.fromkeys(size for size in sizes if size != sizes[0]):
+            require_or_retry(equal(shape[axis], staged_size(other)), causes)
+    return Concatenate(0)(len(values), *(reshape(value, (1, *shape)) for value in values))  # type: ignore[no-any-return]
+
+
+def rows_of(items: Rows | Sequence[Value], box: Box | None, causes: Causes = frozenset()) -> Rows:
+    return items if isinstance(items, Rows) else as_rows(items, common_layout(layouts_in(items)), box, causes)

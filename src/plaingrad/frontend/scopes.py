@@ -11,6 +11,7 @@ from plaingrad.frontend.source import FunctionNode
 Names = frozenset[str]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_JUMPS = (ast.Return, ast.Break, ast.Continue)
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -58,19 +59,18 @@ class Scope:
         nonlocals = {name for n in inside if isinstance(n, ast.Nonlocal) for name in n.names}
         self.locals = (assigned(self.body) | set(parameters(node))) - self.globals - nonlocals
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in inside)
-        # Closures, generators and handlers read variables at times that the syntax does not show.
-        late = [n for n in inside if isinstance(n, (*_FUNCTIONS, ast.GeneratorExp, ast.Try, ast.With))]
+        # Closures and generators read variables at times that the syntax does not show.
+        late = [n for n in inside if isinstance(n, (*_FUNCTIONS, ast.GeneratorExp))]
         self.mortal = self.locals.difference(*map(mentioned, late))
-        if any(isinstance(n, ast.Try) for n in inside):
-            self.mortal = frozenset()
+        self._pinned: Names = frozenset()  # Those that are needed if an exception is raised here.
         self.live_after: dict[ast.AST, Names] = {}
         self.live_at_head: dict[ast.AST, Names] = {}
         self._block(self.body, frozenset(), (frozenset(), frozenset()))
 
     def _block(self, block: list[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
         for statement in reversed(block):
-            self.live_after[statement] = live
-            live = self._statement(statement, live, jumps)
+            self.live_after[statement] = self._pinned if isinstance(statement, _JUMPS) else live | self._pinned
+            live = self._statement(statement, live | self._pinned, jumps) | self._pinned
         return live
 
     def _statement(self, node: ast.stmt, live: Names, jumps: tuple[Names, Names]) -> Names:
@@ -94,7 +94,12 @@ class Scope:
         nested += [part.body for field in ("handlers", "cases") for part in getattr(node, field, [])]
         if isinstance(node, _FUNCTIONS):
             return live
-        return live.union(*(self._block(block, live, jumps) for block in nested))
+        outer = self._pinned
+        if isinstance(node, ast.Try | ast.With):
+            self._pinned |= live.union(*jumps)
+        live = live.union(*(self._block(block, live, jumps) for block in nested))
+        self._pinned = outer
+        return live
 
     def _loop(self, node: ast.While | ast.For, live: Names, jumps: tuple[Names, Names]) -> Names:
         head = self._block(node.orelse, live, jumps) | self.live_at_head.get(node, frozenset())

@@ -8,39 +8,47 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from plaingrad.frontend.values import DEAD, Lost, Variant
-from plaingrad.ir import Atom, Builder, Location, Var, current_builder, cursor
-from plaingrad.ir.graph import clock
+from plaingrad.ir import Atom, Builder, Location, Node, Var, current_builder, cursor
+from plaingrad.ir.graph import clock, size_atom
+from plaingrad.primitives.control import If
 from plaingrad.primitives.errors import NeedsValue, Unsupported
 from plaingrad.primitives.places import Place, Shared, journal
+from plaingrad.primitives.stacks import Pop, Push
 
 if TYPE_CHECKING:
     from plaingrad.frontend.captures import Captures
     from plaingrad.frontend.paths import Fork
+    from plaingrad.frontend.reach import Reached
     from plaingrad.frontend.recursion import Activation
+    from plaingrad.frontend.references import Reference
     from plaingrad.frontend.sites import Site
 
 # A piece of syntax, after the calls that led to it.
 Position = tuple[ast.AST | None, ...]
 
 
-@dataclass(frozen=True)
-class Hint:
+class Hint(NamedTuple):
     """A decision about one `subject`, which is a position or the path of a captured value.
 
     | Decision | Meaning |
     |---|---|
+    | exact | where paths meet here, track which array or container each name refers to |
+    | refer | take references to the items of this list, not copies |
+    | recursive | make this function a `call`, and do not inline it |
+    | resume | make this generator a function that can be left and entered again |
     | static | specialise on this number or size |
     | unroll | unroll this loop |
-    | exact | where paths meet here, track which array or container each name refers to |
-    | recursive | make this function a `call`, and do not inline it |
-    | escape | leave this container or array to Python |
+    | escape | leave this container, array or variable to Python |
     """
 
     decision: str
     subject: Hashable
+
+
+_COST = {"exact": 0, "refer": 0, "recursive": 0, "resume": 0, "static": 1, "unroll": 1, "escape": 2}
 
 
 @dataclass
@@ -48,6 +56,8 @@ class Knowledge:
     """What earlier attempts and earlier runs have shown."""
 
     hints: set[Hint] = field(default_factory=set)
+    withdrawn: set[Hint] = field(default_factory=set)
+    holds_variables: bool = False  # Whether any hint may leave a variable to Python.
     reasons: dict[Hint, str] = field(default_factory=dict)
     sites: dict[Hashable, Site] = field(default_factory=dict)
     seen: dict[Hashable, Any] = field(default_factory=dict)  # The first value of each size and captured int.
@@ -55,7 +65,10 @@ class Knowledge:
 
 
 class Restage(BaseException):
-    """There are new hints: start again."""
+    """There are new hints: start again, from some point before the time `since`."""
+
+    def __init__(self, since: int) -> None:
+        self.since = since
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,7 @@ class Session:
         self.known = Place({})
         self.known.born = sys.maxsize
         self.tests: dict[Atom, tuple[Atom, frozenset[int], frozenset[int]]] = {}  # A tag's values if true, if false.
+        self.implied: dict[tuple[Atom, bool], list[Atom]] = {}  # Conditions that have the value that this one has.
         self.kept = Shared(None)  # The twin of every array of which Python has kept a copy.
         self.lent = Shared(None)  # The twin of every copy of an array that Python holds.
         self.forks: list[Fork] = []
@@ -98,28 +112,47 @@ class Session:
         self.causes: dict[Var, list[Hint | Atom]] = {}  # What would make each of these variables static.
         self.error: BaseException | None = None  # The last exception that staging has shown to be raised.
         self.inlined = 0
+        self.steps = 0  # The operations and statements staged so far, in passes that were thrown away too.
+        self.irreversible = -1  # The time of the last change that the journal cannot take back.
+        self.filters_are_local = False  # Whether this is inside `warnings.catch_warnings`.
+        self.exposed: dict[Reached, Any] = {}  # The variables that Python may read, each with its namespace or cell.
+        self.references: dict[Shared, list[Reference]] = {}  # Those that have been taken into each list.
+        self._consulted: dict[Hint, int] = {}  # When each hint was first asked for.
 
     @property
     def position(self) -> Position:
         return *self.calls, self.node
 
     def hinted(self, decision: str, subject: Hashable) -> bool:
-        return Hint(decision, subject) in self.knowledge.hints
+        hint = Hint(decision, subject)
+        self._consulted.setdefault(hint, next(clock))
+        return hint in self.knowledge.hints and hint not in self.knowledge.withdrawn
+
+    def withdraw(self, hint: Hint) -> NoReturn:
+        """Start again without a hint that has proved too costly."""
+        self.knowledge.withdrawn.add(hint)
+        raise Restage(self._consulted[hint])
+
+    def untried(self, causes: Iterable[Hashable]) -> frozenset[Hint]:
+        """The hints among these to try next, which are the cheapest."""
+        new = frozenset(cause for cause in causes if isinstance(cause, Hint)) - self.knowledge.hints
+        least = min((_COST[hint.decision] for hint in new), default=0)
+        return frozenset(hint for hint in new if _COST[hint.decision] == least)
 
     def learn(self, causes: Iterable[Hashable], reason: str = "") -> None:
         """Start again if any of these is a new hint."""
-        if new := {cause for cause in causes if isinstance(cause, Hint)} - self.knowledge.hints:
+        if new := self.untried(causes):
             self.knowledge.hints |= new
             self.knowledge.reasons |= dict.fromkeys(new, f"{reason} (at {cursor.location})")
-            raise Restage
+            raise Restage(min(self._consulted.get(hint, -1) for hint in new))
 
     def remedy(self, error: Unsupported) -> None:
         """Start again if specialising or unrolling may avoid the error."""
         if isinstance(error, NeedsValue):
             self.learn(self.hints_to_know(error.atom))
 
-    def hints_to_know(self, atom: Atom) -> list[Hint]:
-        """The hints under which the value is a constant, or none if it depends on data."""
+    def hints_to_know(self, atom: Atom, kinds: str = "biufc") -> list[Hint]:
+        """The hints under which the value is a constant, or none if it depends on data or on other kinds of number."""
         hints: list[Hint] = []
         pending: list[Hint | Atom] = [atom]
         visited = set()
@@ -130,10 +163,14 @@ class Session:
             elif isinstance(item, Var) and item not in visited:
                 visited.add(item)
                 node = (item.owner or item).node
+                if item.type.dtype.kind not in kinds:
+                    return []
                 if item in self.causes:
                     pending += self.causes[item]
                 elif node is None or (node.primitive.own_rule("compute") is None and not node.regions):
                     return []
+                elif item.owner is not None and (sizes := _decides_size(item, node)) is not None:
+                    pending += sizes
                 elif node.regions:
                     pending += [*node.inputs, *(atom for region in node.regions for atom in region.results)]
                 elif node.primitive.name == "py_execute":
@@ -151,6 +188,17 @@ class Session:
             yield
         finally:
             vars(self).update(saved)
+
+
+def _decides_size(size: Var, node: Node) -> list[Atom] | None:
+    """What decides a size that the node's result binds, if the elements of its arrays play no part."""
+    assert size.owner is not None
+    position, axis = node.results.index(size.owner), size.owner.type.shape.index(size)
+    if isinstance(node.primitive, Push | Pop):
+        return [size_atom(node.inputs[0].type.shape[0])]
+    if isinstance(node.primitive, If):
+        return [*node.inputs, *(size_atom(region.results[position].type.shape[axis]) for region in node.regions)]
+    return None
 
 
 class _Current(threading.local):

@@ -9,18 +9,21 @@ from __future__ import annotations
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from plaingrad.backends.vm import boxed
 from plaingrad.frontend.values import UNBOUND
 from plaingrad.ir import DTYPES, INDEX, OBJECT, ArrayType, Location
 from plaingrad.primitives.staged import PYTHON_DTYPES
 
 MOST_OUTCOMES = 8  # Past this many, any further type is just an object.
 LONGEST_TUPLE = 16
+_INT64 = range(-(2**63), 2**63)
 
 
 class Outcome(NamedTuple):
@@ -65,6 +68,7 @@ class Site:
     outcomes: list[Outcome] = field(default_factory=list)
     written: set[int] = field(default_factory=set)  # The arrays, in the order that they are passed, that it writes.
     kept: set[int] = field(default_factory=set)  # Those to which it keeps a reference.
+    repeatable: bool = False  # Whether running it a second time does no harm.
     reported: bool = False
 
     @property
@@ -93,14 +97,21 @@ class _Record:
 
 
 class Log:
-    """What each site has given in this call."""
+    """What each site has given in this call: a record, or just a number if there is no more to tell."""
 
     def __init__(self) -> None:
-        self.records: defaultdict[Site, list[_Record]] = defaultdict(list)
-        self.pending: dict[Site, Iterator[_Record]] = {}
+        self.records: defaultdict[Site, list[Any]] = defaultdict(list)
+        self.pending: dict[Site, Iterator[Any]] = {}
 
     def rewind(self) -> None:
         self.pending = {site: iter(tuple(records)) for site, records in self.records.items()}
+
+    def replayed(self, site: Site) -> Any:
+        """What the site gave at this point of an earlier start, or None."""
+        found = next(self.pending[site], None) if site in self.pending else None
+        if found is None:
+            self.pending.pop(site, None)
+        return found
 
 
 class _Running(threading.local):
@@ -109,9 +120,15 @@ class _Running(threading.local):
 
 running = _Running()
 
+Describe = Callable[[list[Any], list[Any]], Outcome]
+
 
 class Runner:
-    """Runs one node's script. `function` returns a list of its result and of the arrays that it was handed."""
+    """Runs one node's script. `function` returns a list of its result and of the arrays that it was handed.
+
+    `types` are those of the parts of each outcome. A runner that `is_certain` can raise no `Surprise`. If all of a
+    function's are, the call never starts again, and `logs` is turned off.
+    """
 
     def __init__(
         self,
@@ -119,34 +136,59 @@ class Runner:
         function: Callable[..., list[Any]],
         arrays: list[int],
         catching: tuple[type[BaseException], ...],
-        describe: Callable[[list[Any], list[Any]], Outcome],
+        describe: Describe,
+        types: list[list[ArrayType]],
+        is_certain: bool,
     ) -> None:
         self.site, self.function, self.arrays = site, function, arrays
         self.catching, self.describe = catching, describe
+        self.is_certain, self.logs = is_certain and not catching, True
         self.outcomes = tuple(site.outcomes)
         self.written = sorted(position for position in site.written if position < len(arrays))
         self.kept = frozenset(site.kept)
-        blanks = [
-            [np.full([0] * t.ndim, None if t.dtype == OBJECT else 0, t.dtype) for t in o.types()] for o in self.outcomes
-        ]
+        blanks = [tuple(map(_blank, parts)) for parts in types]
         self._padding = {
-            outcome: ([INDEX.type(n), *sum(blanks[:n], [])], sum(blanks[n + 1 :], []))  # noqa: RUF017
+            outcome: ((INDEX.type(n), *chain(*blanks[:n])), tuple(chain(*blanks[n + 1 :])))
             for n, outcome in enumerate(self.outcomes)
         }
+        # The results that need no description, by their class.
+        self._simple = {
+            kind: self._padding[outcome]
+            for kind, outcome in _NUMBERS.items()
+            if outcome in self._padding and describe is describe_any
+        }
+        self._is_direct = not catching and (is_certain or not arrays)
 
-    def __call__(self, *values: Any) -> list[Any]:
-        log, site = running.log, self.site
-        record = next(log.pending[site], None) if site in log.pending else None
-        if record is None:
-            record = self._run(values)
-            log.records[site].append(record)
+    def __call__(self, *values: Any) -> tuple[Any, ...]:
+        log = running.log
+        if log.pending and (record := log.replayed(self.site)) is not None:
+            return self._deliver(record if type(record) is _Record else self._record([record], ()), values)
+        if not self._is_direct:
+            record = self._record_with_care(values)
+        else:
+            held = self.function(*values)
+            if (padding := self._simple.get(kind := type(held[0]))) and (kind is not int or held[0] in _INT64):
+                if self.logs:
+                    log.records[self.site].append(held[0])
+                return *padding[0], held[0], *padding[1]
+            record = self._record(held, ())
+        if self.logs:
+            log.records[self.site].append(record)
+        return self._deliver(record, values)
+
+    def _deliver(self, record: _Record, values: tuple[Any, ...]) -> tuple[Any, ...]:
         outcome, leaves = record.outcome, record.leaves
-        if outcome not in self._padding and outcome.form != "raised" and ANY_OBJECT in self._padding:
-            outcome, leaves = ANY_OBJECT, [boxed(record.result)]
+        if outcome not in self._padding and outcome.form != "raised":
+            if self.describe is describe_object:  # The record may be older than the hint that made it so.
+                outcome, leaves = Outcome("object", type(record.result)), [boxed(record.result)]
+            if outcome not in self._padding and ANY_OBJECT in self._padding:
+                outcome, leaves = ANY_OBJECT, [boxed(record.result)]
         if outcome not in self._padding or (self.arrays and self._does_more(record)):
             self._learn(outcome, record)
         before, after = self._padding[outcome]
-        return [*before, *leaves, *after, *[record.writes.get(n, values[self.arrays[n]]) for n in self.written]]
+        if not self.written:
+            return *before, *leaves, *after
+        return *before, *leaves, *after, *[record.writes.get(n, values[self.arrays[n]]) for n in self.written]
 
     def _does_more(self, record: _Record) -> bool:
         return not (record.writes.keys() <= set(self.written) and record.kept <= self.kept)
@@ -161,17 +203,21 @@ class Runner:
         site.kept |= record.kept
         raise Surprise
 
-    def _run(self, values: tuple[Any, ...]) -> _Record:
-        leaves: list[Any] = []
+    def _record_with_care(self, values: tuple[Any, ...]) -> _Record:
         try:
             held = self.function(*values)
         except self.catching as error:
-            return _Record(error, Outcome("raised", type(error)), [boxed(error)], {}, set())
+            return _Record(error, Outcome("raised", type(error)), [boxed(error)], _NO_WRITES, _NONE_KEPT)
+        return self._record(held, [values[position] for position in self.arrays])
+
+    def _record(self, held: list[Any], originals: Sequence[Any]) -> _Record:
+        """`originals` are the arrays of which the script got copies, if it may have written or kept those."""
+        leaves: list[Any] = []
         outcome = self.describe(held, leaves)
-        if not self.arrays:
+        if not originals:
             return _Record(held[0], outcome, leaves, _NO_WRITES, _NONE_KEPT)
-        numbers = range(len(self.arrays))
-        writes = {n: held[n + 1].copy() for n in numbers if held[n + 1].tobytes() != values[self.arrays[n]].tobytes()}
+        numbers = range(len(originals))
+        writes = {n: held[n + 1].copy() for n in numbers if held[n + 1].tobytes() != originals[n].tobytes()}
         return _Record(held[0], outcome, leaves, writes, {n for n in numbers if _is_shared(held, n + 1)})
 
 
@@ -179,10 +225,10 @@ _NO_WRITES: dict[int, Any] = {}
 _NONE_KEPT: set[int] = set()
 
 
-def boxed(value: Any) -> Any:
-    holder = np.empty((), OBJECT)
-    holder[()] = value
-    return holder
+def _blank(type: ArrayType) -> Any:
+    """What stands in the place of a part of an outcome that has not come."""
+    shape = [size if isinstance(size, int) else 0 for size in type.shape]
+    return boxed(None) if type.dtype == OBJECT else np.zeros(shape, type.dtype)
 
 
 def _is_shared(holder: Any, index: int) -> bool:
@@ -205,7 +251,7 @@ def describe_nothing(held: list[Any], leaves: list[Any]) -> Outcome:
 
 def _describe(holder: Any, index: int, leaves: list[Any], held: list[Any], shared: bool) -> Outcome:
     kind = type(holder[index])
-    if kind in _NUMBERS and (kind is not int or -(2**63) <= holder[index] < 2**63):
+    if kind in _NUMBERS and (kind is not int or holder[index] in _INT64):
         leaves.append(holder[index])
         return _NUMBERS[kind]
     shared = shared or _is_shared(holder, index)

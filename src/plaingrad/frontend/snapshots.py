@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from plaingrad.frontend import paths
+from plaingrad.frontend.references import Reference
 from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.scopes import mentioned, scope_of
@@ -20,7 +21,6 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Place
 from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.staged import Array, Scalar, Value, lift
-from plaingrad.primitives.views import Choice
 
 
 class Snapshot:
@@ -93,12 +93,12 @@ def _require_no_writes(call: Reified) -> None:
 def _inside(value: Value) -> Iterable[Value]:
     """The values, places and variables to which a value refers."""
     match value:
+        case Reference():
+            return [value.root, value.path]
         case Place():
             return [value.value]
         case Scalar():
             return [value.atom]
-        case Choice():
-            return [value.tag, *value.options, *value.type.shape]
         case Array():
             return [value.cell, *(operand for step in value.steps for operand in step.operands), *value.type.shape]
         case Variant():

@@ -3,66 +3,61 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import functools
 import importlib
 from collections.abc import Callable, Sequence
 
 from plaingrad.frontend import (
     attributes,
-    builtins,
     calls,
+    contexts,
     exceptions,
-    fallback,
     iteration,
     loops,
     natives,
     operations,
-    outlining,
     paths,
     patterns,
 )
 from plaingrad.frontend.attempts import attempt
-from plaingrad.frontend.expressions import assign, define, evaluate, evaluate_call, test
+from plaingrad.frontend.expressions import assign, define, evaluate, evaluate_call, run_in_python, test
 from plaingrad.frontend.frames import Frame, Loop
-from plaingrad.frontend.scopes import assigned, mentioned
-from plaingrad.frontend.session import Exit, resolve
-from plaingrad.frontend.source import is_ours
+from plaingrad.frontend.scopes import assigned
+from plaingrad.frontend.session import Attempt, Exit, Restage, resolve, session
 from plaingrad.frontend.values import UNBOUND
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Array, Value
 
 
 def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
-    for statement in block:
-        frame.enter(statement)
-        attempt(functools.partial(_run, frame, statement), functools.partial(_run_in_python, frame, statement))
+    """A new hint takes staging back only as far as the statement that first asked for it."""
+    starts: list[Attempt] = []
+    while len(starts) < len(block):
+        frame.enter(statement := block[len(starts)])
+        starts.append(Attempt())
+        try:
+            attempt(functools.partial(_run, frame, statement), functools.partial(_run_in_python, frame, statement))
+        except Restage as restage:
+            earlier = bisect.bisect(starts, restage.since, key=lambda start: start.start)
+            if not earlier or starts[earlier - 1].start < session().irreversible:
+                raise
+            starts[earlier - 1].abandon()
+            del starts[earlier - 1 :]
 
 
-def finish(frame: Frame, result: Value) -> None:
-    """Return from the function."""
+def finish(frame: Frame, result: Value, live: frozenset[str] = frozenset()) -> None:
+    """Return from the function. A `finally` may still read the `live` variables."""
     frame.result.store(result)
-    frame.keep_only(frozenset())
+    frame.keep_only(live)
     paths.leave(frame.on_return)
 
 
 def _run_in_python(frame: Frame, statement: ast.stmt, error: Unsupported) -> None:
-    environment = frame.environment
-    names = assigned([statement])
-    if is_ours(environment.namespace) or not outlining.can_outline(statement) or not names <= frame.scope.locals:
-        raise error
-    if "super" in mentioned(statement):
-        raise error
-    inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
-    outputs = sorted(
-        name for name in names if name in frame.scope.live_after[statement] or name not in frame.scope.mortal
-    )
-    function = outlining.outline([statement], environment, inputs, outputs, frame.name)
-    fallback.require_no_pending_writes()
-    operands = function, *(frame.place(name).value for name in inputs)
-    script = fallback.Script("{}(" + "{}, " * len(inputs) + ")", operands, gives=None if outputs else type(None))
-    results = fallback.execute(script, str(error))
-    for i, name in enumerate(outputs):
-        frame.place(name).store(operations.get_item(results, i))
+    live = frame.scope.live_after[statement]
+    outputs = sorted(name for name in assigned([statement]) if name in live or name not in frame.scope.mortal)
+    for name, value in zip(outputs, run_in_python(frame, statement, outputs, error)):
+        frame.place(name).store(value)
 
 
 def _run(frame: Frame, node: ast.stmt) -> None:
@@ -85,12 +80,12 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case ast.For() | ast.While():
             _loop(frame, node)
         case ast.Return(returned):
-            finish(frame, returned and evaluate(frame, returned))
+            finish(frame, returned and evaluate(frame, returned), frame.scope.live_after[node])
         case ast.Break() if frame.loop:
-            frame.keep_only(frame.scope.live_after[frame.loop.node])
+            frame.keep_only(frame.scope.live_after[frame.loop.node] | frame.scope.live_after[node])
             paths.leave(frame.loop.on_break)
         case ast.Continue() if frame.loop:
-            frame.keep_only(frame.scope.live_at_head[frame.loop.node])
+            frame.keep_only(frame.scope.live_at_head[frame.loop.node] | frame.scope.live_after[node])
             paths.leave(frame.loop.on_continue)
         case ast.FunctionDef(name):
             decorators = [evaluate(frame, decorator) for decorator in node.decorator_list]
@@ -105,11 +100,8 @@ def _run(frame: Frame, node: ast.stmt) -> None:
             _raise(frame, node, evaluate(frame, exception) if exception else frame.handling)
         case ast.Try():
             _try(frame, node)
-        case ast.With(items, body):
-            for item in items:
-                if not isinstance(evaluate(frame, item.context_expr), builtins.Transparent) or item.optional_vars:
-                    raise Unsupported("this context manager is not compiled")
-            run_block(frame, body)
+        case ast.With(items):
+            _with(frame, node, items)
         case ast.Match(subject, cases):
             _match(frame, node, evaluate(frame, subject), cases)
         case ast.Delete(targets):
@@ -218,6 +210,19 @@ def _try(frame: Frame, node: ast.Try) -> None:
         exceptions.try_finally(protected, lambda: run_block(frame, node.finalbody))
     else:
         protected()
+
+
+def _with(frame: Frame, node: ast.With, items: Sequence[ast.withitem]) -> None:
+    item, *others = items
+    manager = evaluate(frame, item.context_expr)
+    frame.enter(item.context_expr)
+
+    def body(value: Value) -> None:
+        if item.optional_vars is not None:
+            assign(frame, item.optional_vars, value)
+        _with(frame, node, others) if others else run_block(frame, node.body)
+
+    attempt(lambda: contexts.enter(resolve(manager), body))
 
 
 def _match(frame: Frame, node: ast.Match, subject: Value, cases: Sequence[ast.match_case]) -> None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.rows import Layout, Rows
-from plaingrad.frontend.values import Box, Closure, PyObject, Variant, assemble, parts
+from plaingrad.frontend.layouts import Layout
+from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.values import Box, Closure, Flavour, PyObject, Variant, assemble, parts
 from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
 from plaingrad.primitives.places import Cell, Shared
 from plaingrad.primitives.staged import Array, Scalar, Step, Value
@@ -84,9 +85,10 @@ class Number(Template):
 class Object(Template):
     index: int
     kind: type | None
+    is_new: bool
 
     def fill(self, filling: Filling) -> Value:
-        return PyObject(filling.atoms[self.index], self.kind)
+        return PyObject(filling.atoms[self.index], self.kind, self.is_new)
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,15 @@ class Record(Template):
 
     def fill(self, filling: Filling) -> Value:
         return assemble(self.key, [item.fill(filling) for item in self.items])
+
+
+@dataclass(frozen=True)
+class Call(Template):
+    function: Callable[..., Value]
+    arguments: tuple[Template, ...]
+
+    def fill(self, filling: Filling) -> Value:
+        return self.function(*(argument.fill(filling) for argument in self.arguments))
 
 
 @dataclass(frozen=True)
@@ -119,10 +130,11 @@ class NewBox(Template):
     kind: type
     contents: Template
     origins: frozenset[Hashable]
+    flavour: Flavour | None
 
     def fill(self, filling: Filling) -> Value:
         if self.number not in filling.made:
-            filling.made[self.number] = Box(self.kind, self.contents.fill(filling), self.origins)
+            filling.made[self.number] = Box(self.kind, self.contents.fill(filling), self.origins, self.flavour)
         return filling.made[self.number]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.frontend.session import resolve, session
-from plaingrad.frontend.values import UNBOUND, Box, is_numeric
+from plaingrad.frontend.values import UNBOUND, Box, Flavour, is_numeric
 from plaingrad.primitives.staged import Value
 
 
@@ -23,6 +23,7 @@ class Tree:
     children: tuple[Tree, ...] = ()
     leaf: bool = False
     other: Any = None
+    flavour: Flavour | None = None
 
     @property
     def size(self) -> int:
@@ -45,7 +46,7 @@ class Tree:
         if issubclass(self.kind, tuple):
             return tuple.__new__(self.kind, items)
         contents = items if self.kind is list else dict(zip(self.keys, items))
-        return Box(self.kind, contents, frozenset([session().position]))
+        return Box(self.kind, contents, frozenset([session().position]), self.flavour)
 
     def leaves_of(self, value: Value, what: str) -> list[Value]:
         """The leaves of a value of this structure. Lists and tuples stand for each other, and key order is free."""
@@ -85,7 +86,7 @@ def flatten(value: Value) -> tuple[list[Value], Tree]:
         items = children_of(value)
         if items is None:
             return Tree(other=value)
-        kind = value.kind if isinstance(value, Box) else type(value)
-        return Tree(kind, tuple(items), tuple(map(visit, items.values())))
+        kind, flavour = (value.kind, value.flavour) if isinstance(value, Box) else (type(value), None)
+        return Tree(kind, tuple(items), tuple(map(visit, items.values())), flavour=flavour)
 
     return leaves, visit(value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -31,11 +31,20 @@ UNBOUND, DEAD = Absent.UNBOUND, Absent.DEAD
 class PyObject(Scalar):
     """A Python value that exists only at run time, and that only the interpreter may touch."""
 
-    __slots__ = ("kind",)
+    __slots__ = ("is_new", "kind")
 
-    def __init__(self, atom: Atom, kind: type | None = None) -> None:
+    def __init__(self, atom: Atom, kind: type | None = None, is_new: bool = False) -> None:
         super().__init__(atom)
         self.kind = kind
+        self.is_new = is_new  # Whether this call has surely made it.
+
+
+@dataclass(frozen=True)
+class Flavour:
+    """The class of a container that is held as a list or a dict, and its `default_factory` or `maxlen`."""
+
+    cls: type
+    option: Value = None
 
 
 class Box(Shared):
@@ -45,12 +54,17 @@ class Box(Shared):
     may have been made, so that it can be made in Python instead if it has to go there.
     """
 
-    __slots__ = ("kind", "origins")
+    __slots__ = ("flavour", "kind", "origins")
 
-    def __init__(self, kind: type, contents: Any, origins: frozenset[Hashable]) -> None:
+    def __init__(self, kind: type, contents: Any, origins: frozenset[Hashable], flavour: Flavour | None = None) -> None:
         super().__init__(contents)
         self.kind = kind
         self.origins = origins
+        self.flavour = flavour
+
+    def memory(self) -> Iterator[Shared]:
+        """The places that a write to this container changes."""
+        yield self
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +92,20 @@ class Deferred:
     kind: type
     function: Callable[..., Any]
     args: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """For a library's class whose objects never change: `make(*take_apart(x))` is as good as `x`.
+
+    `take_apart` gives None for an object that Python must keep.
+    """
+
+    make: Callable[..., Any]
+    take_apart: Callable[[Any], tuple[Any, ...] | None]
+
+
+RECIPES: dict[type, Recipe] = {}  # The library layer fills it, and implements the methods on the parts.
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +158,8 @@ class Intrinsic:
 
     # The attributes that hold the user's functions. They are captured, and the others are static.
     wrapped: tuple[str, ...] = ()
+    # Whether `apply` only stages a call, as the evaluator would, so that a `try` around it can catch what that raises.
+    is_plain_call = False
 
     def identity(self) -> Hashable:
         """Equal for two of one class that do the same with the functions that they wrap."""
@@ -168,6 +198,8 @@ class Lazy:
 def class_of(value: Value) -> type | None:
     """`type(value)` at run time, if it is known."""
     match value:
+        case Box(flavour=Flavour(cls)):
+            return cls
         case PyObject() | Box() | Deferred() | Lazy():
             return value.kind
         case Array():

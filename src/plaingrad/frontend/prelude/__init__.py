@@ -1,0 +1,19 @@
+"""Builtins and the methods of containers, in Python that the frontend compiles like any other."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from plaingrad.frontend.prelude import functions, iterators, managers, methods, records
+
+__all__ = ["FUNCTIONS", "functions", "iterators", "managers", "methods", "records", "run"]
+
+# For a callable, the Python function that is compiled in its place.
+FUNCTIONS: dict[Any, Any] = functions.FUNCTIONS | iterators.FUNCTIONS | methods.FUNCTIONS | records.FUNCTIONS
+
+
+def run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Stage a call of one of these functions."""
+    from plaingrad.frontend import calls, natives
+
+    return calls.invoke(natives.adopt(function), args, kwargs)

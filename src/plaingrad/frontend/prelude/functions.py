@@ -1,0 +1,121 @@
+"""The builtins that take iterables."""
+
+# mypy: allow-untyped-defs, allow-untyped-calls, allow-incomplete-defs
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+_ABSENT = object()
+
+
+def sum_(iterable, /, start=0):
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def product(iterable, /, *, start=1):
+    for item in iterable:
+        start = start * item
+    return start
+
+
+def any_(iterable, /):
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_(iterable, /):
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def _best(sign, args, key, default):
+    best = score = _ABSENT
+    for item in args[0] if len(args) == 1 else args:
+        rival = item if key is None else key(item)
+        if score is _ABSENT or (rival > score if sign > 0 else rival < score):
+            best, score = item, rival
+    if best is not _ABSENT:
+        return best
+    if default is _ABSENT:
+        raise ValueError("max() or min() of an empty sequence")
+    return default
+
+
+def max_(*args, key=None, default=_ABSENT):
+    return _best(1, args, key, default)
+
+
+def min_(*args, key=None, default=_ABSENT):
+    return _best(-1, args, key, default)
+
+
+def map_(function, /, *iterables):
+    for items in zip(*iterables):
+        yield function(*items)
+
+
+def filter_(function, iterable, /):
+    for item in iterable:
+        if item if function is None else function(item):
+            yield item
+
+
+def reduce(function, iterable, initial=_ABSENT, /):
+    for item in iterable:
+        initial = item if initial is _ABSENT else function(initial, item)
+    if initial is _ABSENT:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return initial
+
+
+def sorted_(iterable, /, *, key=None, reverse=False):
+    items = list(iterable)
+    if reverse:
+        items = items[::-1]
+    order = sorting_order(items if key is None else [key(item) for item in items])
+    return [items[i] for i in (order[::-1] if reverse else order)]
+
+
+def sorting_order(keys):
+    """The positions that sort the keys. The frontend finds them at once if they are static."""
+    return stable_order(keys)
+
+
+sorting_order.takes_staged_values = True  # type: ignore[attr-defined]
+
+
+def stable_order(keys):
+    if isinstance(keys[0], tuple | list) if len(keys) else False:
+        order = np.arange(len(keys))
+        for column in reversed(range(len(keys[0]))):
+            order = order[np.argsort(np.array([key[column] for key in keys])[order], kind="stable")]
+        return order
+    return np.argsort(np.array(keys), kind="stable")
+
+
+def items_of(keys, collection):
+    return collection[keys[0]] if len(keys) == 1 else tuple([collection[key] for key in keys])
+
+
+def attributes_of(paths, instance):
+    found = [functools.reduce(getattr, path.split("."), instance) for path in paths]
+    return found[0] if len(paths) == 1 else tuple(found)
+
+
+FUNCTIONS: dict[Any, Any] = {
+    sum: sum_, any: any_, all: all_, max: max_, min: min_, map: map_, filter: filter_, sorted: sorted_,
+    math.prod: product, functools.reduce: reduce,
+    operator.itemgetter: lambda *keys: functools.partial(items_of, keys),
+    operator.attrgetter: lambda *paths: functools.partial(attributes_of, paths),
+}  # fmt: skip

@@ -1,0 +1,171 @@
+"""References to the items of a list that is held as rows, for a program that changes those items.
+
+An item is then no copy. Its arrays are views of the columns, and a container in it reads and writes them. That is
+exact while no item is in the list twice, and until the items move, which makes every reference stale.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from plaingrad.frontend import rows
+from plaingrad.frontend.layouts import Layout, Table, common_layout, layout_of
+from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.session import session
+from plaingrad.frontend.templates import same
+from plaingrad.frontend.values import Box, Flavour
+from plaingrad.primitives import views
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.elementwise import equal
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.indexing import POINT
+from plaingrad.primitives.places import AliasConflict, Cell, Shared, Stale
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.staged import Array, Value, wrap
+
+# The way from a list to a part of an item: a runtime index at each table, and a child's number at each record.
+Path = tuple[int | tuple[Value], ...]
+
+
+def are_wanted(box: Box | None) -> bool:
+    """Whether the items of the list are to be referred to. Those of the caller's own lists are objects outside."""
+    if box is None or isinstance(box, Reference):
+        return box is not None
+    return any([session().hinted("refer", origin) for origin in box.origins]) and box not in session().captures.boxes  # noqa: C419
+
+
+def item(box: Box, index: Value) -> Value:
+    """The item at an index that is in range."""
+    root, path = (box.root, box.path) if isinstance(box, Reference) else (box, ())
+    return _part(root, (*path, (index,)))
+
+
+def is_there(box: Box, index: Value, value: Value) -> bool:
+    """Whether the value is a reference to that very item, as after `items[i] += ...`."""
+    return (
+        isinstance(value, Array | Box)
+        and are_wanted(box)
+        and box.load().layout.distinct
+        and _is_unchanged(item(box, index), value)
+    )
+
+
+def invalidate(box: Box) -> None:
+    """The items of the list are about to move."""
+    root, depth = (box.root, len(box.path)) if isinstance(box, Reference) else (box, 0)
+    for reference in session().references.get(root, ()):
+        if len(reference.path) > depth and not isinstance(reference.value, Stale):
+            reference.store(Stale(reference.causes))
+
+
+def _locate(table: Rows, path: Path) -> tuple[Layout, range, list[Value]]:
+    """The layout at the end of the path, the numbers of its columns, and the index into each."""
+    (index,), *rest = path  # type: ignore[misc]
+    layout, numbers, indices = table.layout, range(len(table.columns)), [index]
+    for step in rest:
+        layout, part = list(layout.children())[step if isinstance(step, int) else 0]
+        numbers, indices = numbers[part], [*indices, *(() if isinstance(step, int) else step)]
+    return layout, numbers, indices
+
+
+def _view(column: Array, indices: list[Value]) -> Array:
+    sizes = column.shape[len(indices) :]
+    return views.window(column, [POINT] * len(indices) + [1] * len(sizes), [*indices, *[0] * len(sizes)], sizes)
+
+
+def _part(root: Box, path: Path) -> Value:
+    table = root.load()
+    layout, numbers, indices = _locate(table, path)
+    tree = layout.tree
+    if tree.kind is None:
+        return rows.build(layout, [_view(table.columns[n], indices) for n in numbers])
+    if issubclass(tree.kind, tuple):
+        return tuple.__new__(tree.kind, [_part(root, (*path, n)) for n in range(len(tree.children))])
+    kind = list if tree.kind is Table else tree.kind
+    return Reference(root, path, kind, tree.flavour, rows.remedies(root, table.columns[0]))
+
+
+class Reference(Box):
+    """A container inside an item of `root`. As a place, it holds only whether it is stale."""
+
+    __slots__ = ("causes", "path", "root")
+
+    def __init__(self, root: Box, path: Path, kind: type, flavour: Flavour | None, causes: rows.Causes) -> None:
+        super().__init__(kind, None, root.origins, flavour)
+        self.root, self.path, self.causes = root, path, causes
+        session().references.setdefault(root, []).append(self)
+
+    def memory(self) -> Iterator[Shared]:
+        return (column.cell for column in self._table().columns)
+
+    def _table(self) -> Rows:
+        super().load()
+        if not isinstance(table := self.root.load(), Rows) or not table.layout.distinct:
+            raise AliasConflict(self.causes)
+        return table
+
+    def load(self) -> Any:
+        table = self._table()
+        layout, numbers, indices = _locate(table, self.path)
+        tree = layout.tree
+        if tree.kind is Table:
+            return Rows(next(layout.children())[0], tuple(_view(table.columns[n], indices) for n in numbers))
+        children = [_part(self.root, (*self.path, n)) for n in range(len(tree.children))]
+        return children if tree.kind is list else dict(zip(tree.keys, children))
+
+    def overwrite(self, value: Any) -> None:
+        old = self.load()
+        if isinstance(old, dict) and list(old) == list(value):
+            for n, (before, after) in enumerate(zip(old.values(), value.values())):
+                if not _is_unchanged(before, after):
+                    self._set((*self.path, n), after)
+        else:
+            self._set(self.path, Box(self.kind, value, self.origins, self.flavour))
+
+    def set_item(self, index: Value, value: Value) -> None:
+        """For an inner table, and an index that is in range."""
+        if not _is_unchanged(item(self, index), value):
+            self._set((*self.path, (index,)), value)
+
+    def _set(self, path: Path, value: Value) -> None:
+        table = self._table()
+        layout, numbers, indices = _locate(table, path)
+        try:
+            wider = common_layout([layout, layout_of(value)])
+            leaves = [wrap(leaf.atom) for leaf in rows.leaves_of(value, wider)]
+        except Unsupported:
+            raise AliasConflict(self.causes) from None
+        distinct = not wider.is_mutable or rows.are_distinct([value], list(self.memory()))
+        columns, kinds = list(table.columns), list(table.layout.leaves)
+        for n, leaf, kind in zip(numbers, leaves, wider.leaves):
+            old, kinds[n] = columns[n].cell, dataclasses.replace(kinds[n], dtype=kind.dtype, weak=kind.weak)
+            if kind.ndim or kind.dtype != old.type.dtype:
+                # Views of the old column keep the array that is replaced, and other lists that hold it go stale.
+                old.overwrite(old.load())
+                columns[n] = Array(Cell(convert(columns[n], kind.dtype).atom))
+            views.assign(view := _view(columns[n], indices), wrap(self._conformed(leaf, view)))
+            columns[n].cell.pair(old, self.causes)
+        if wider.is_mutable:
+            rows.pair([columns[n] for n in numbers], [value], self.causes)
+        if wider.tree.kind is not None:
+            invalidate(self)
+        new = Layout(table.layout.tree, tuple(kinds), distinct)
+        if new != table.layout or any(a is not b for a, b in zip(columns, table.columns)):
+            self.root.overwrite(Rows(new, tuple(columns)))
+
+    def _conformed(self, leaf: Value, view: Array) -> Any:
+        for mine, theirs in zip(leaf.shape, view.shape):
+            if isinstance(mine, int) and isinstance(theirs, int):
+                if mine != theirs:
+                    raise AliasConflict(self.causes)
+            elif not same(mine, theirs):
+                rows.require_or_retry(equal(mine, theirs), self.causes)
+        return conform(leaf, view.type)
+
+
+def _is_unchanged(old: Value, new: Value) -> bool:
+    if isinstance(old, Reference) and isinstance(new, Reference):
+        return old.root is new.root and same(old.path, new.path)
+    return same(old, new)
