@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from native_code import native
 
+from plaingrad.backends.cpu.llvm import linker
 from plaingrad.backends.cpu.llvm.builder import Module, Signature
+from plaingrad.backends.cpu.llvm.instructions import MOST_INLINED_SCALAR_CALLS
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I32, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Struct
 
@@ -154,3 +156,14 @@ def test_a_struct_is_laid_out_as_in_c():
 def test_a_wrong_type_is_refused_where_it_is_written(misuse):
     with pytest.raises(TypeError):
         misuse(*Module().function(Signature("f", VOID, (I64, F64))).parameters)
+
+
+def test_a_function_inlines_only_so_many_scalar_calls():
+    module = Module()
+    step = module.define(Signature("step", I64, (I64,), "alwaysinline"), lambda f, n: n * n + 1)
+    f = module.function(Signature("main", I64, (I64,)), exported=True)
+    [value] = f.parameters
+    for _ in range(MOST_INLINED_SCALAR_CALLS + 3):
+        value = f.call(step, value)
+    f.ret(value)
+    assert linker.optimised_text(str(module), linker.Options(1)).count("call i64 @step") == 3

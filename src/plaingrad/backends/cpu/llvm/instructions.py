@@ -12,6 +12,9 @@ from plaingrad.backends.cpu.llvm.values import Operand, Value, Variable
 if TYPE_CHECKING:
     from plaingrad.backends.cpu.llvm.builder import Module
 
+# Each inlined call may add blocks, and allocating registers costs the product of the blocks and the live values.
+MOST_INLINED_SCALAR_CALLS = 32
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -36,6 +39,7 @@ class Instructions:
         self._allocas: list[str] = []
         self._lines: list[object] = []
         self._count = 0
+        self._inlined = 0
 
     def emit(self, instruction: object) -> None:
         """Append any instruction that has no result. Its text is taken when the module is printed."""
@@ -236,6 +240,9 @@ class Instructions:
         values += [self.unify(extra)[0] for extra in arguments[fixed:]]
         type = f"{signature.result} ({signature.parameter_list})" if signature.variadic else signature.result.text
         text = f"call {type} {pointer.name}({', '.join(map(repr, values))})"
+        if "alwaysinline" in signature.attributes and all(value.type.lanes is None for value in values):
+            self._inlined += 1
+            text += " noinline" if self._inlined > MOST_INLINED_SCALAR_CALLS else ""
         if signature.result != VOID:
             return self.assign(signature.result, text)
         self.emit(text)
