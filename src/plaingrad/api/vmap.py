@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from plaingrad.api.foreign import foreign_part
+from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import calls, natives, paths
 from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.session import resolve
-from plaingrad.frontend.trees import Tree, children_of, flatten
+from plaingrad.frontend.trees import Tree, flatten
 from plaingrad.frontend.values import Intrinsic
 from plaingrad.ir import Atom, Size, current_builder
 from plaingrad.primitives import views
@@ -27,53 +27,10 @@ from plaingrad.transforms.batching import Batched, batch_as_loop
 
 
 @dataclass(frozen=True)
-class Entries:
-    """The axes for a container, by index, key or attribute name."""
-
-    keys: tuple[Hashable, ...]
-    axes: tuple[AxisTree, ...]
-
-
-AxisTree: TypeAlias = int | Entries | None
-
-
-def read_axes(axes: Any, name: str) -> AxisTree:
-    """`in_axes` or `out_axes`, in a form that can be hashed."""
-    if is_staging():
-        axes = resolve(natives.adopt(axes))
-        axes = children_of(axes) or (axes.static() if isinstance(axes, Scalar) else axes)
-    if axes is None or (isinstance(axes, int | np.integer) and not isinstance(axes, bool)):
-        return None if axes is None else int(axes)
-    if isinstance(axes, tuple | list):
-        axes = dict(enumerate(axes))
-    elif dataclasses.is_dataclass(axes):
-        axes = {field.name: getattr(axes, field.name) for field in dataclasses.fields(axes)}
-    if not isinstance(axes, dict):
-        raise TypeError(f"{name} must be an int, None, or a container of them, not {type(axes).__name__}")
-    return Entries(tuple(axes), tuple(read_axes(entry, name) for entry in axes.values()))
-
-
-def axes_of_leaves(axes: AxisTree, tree: Tree, name: str, what: str) -> list[int | None]:
-    """The axis of each leaf of a value. An axis that stands for a container serves all that is in it."""
-    if not isinstance(axes, Entries):
-        if axes is not None and name == "in_axes" and (problem := foreign_part(tree)):
-            raise ValueError(
-                f"in_axes asks for axis {axes} of {what}, which {problem}; an axis of None passes it whole"
-            )
-        return [axes] * tree.size
-    if tree.kind is None or set(axes.keys) != set(tree.keys):
-        found = "is no container" if tree.kind is None else f"has the entries {list(tree.keys)}"
-        raise ValueError(f"{name} has the entries {list(axes.keys)} for {what}, which {found}")
-    by_key = dict(zip(axes.keys, axes.axes))
-    pairs = zip(tree.keys, tree.children)
-    return [axis for key, child in pairs for axis in axes_of_leaves(by_key[key], child, name, f"{what}[{key!r}]")]
-
-
-@dataclass(frozen=True)
 class Batch:
     """An array whose items lie along `axis`."""
 
-    array: Array
+    array: Value
     axis: int
     name: str
 
@@ -98,19 +55,16 @@ class Arguments:
     """The arguments of a call. The `batches` are the arrays among them that are mapped."""
 
     def __init__(self, args: Sequence[Value], kwargs: dict[str, Value], in_axes: AxisTree) -> None:
-        if isinstance(in_axes, Entries) and in_axes.keys != tuple(range(len(args))):
-            raise ValueError(f"in_axes must have one entry for each of the {len(args)} positional arguments")
-        given = [*in_axes.axes] if isinstance(in_axes, Entries) else [in_axes] * len(args)
-        self.values = {**dict(enumerate(args)), **kwargs}
+        self.values = by_key(args, kwargs)
         self.batches: list[Batch] = []
-        self._parts: dict[int | str, tuple[Tree, list[Value], list[int | None]]] = {}
-        for (key, value), axes in zip(self.values.items(), [*given, *[0] * len(kwargs)]):
+        self._parts: dict[Hashable, tuple[Tree, list[Value], list[int | None]]] = {}
+        for key, axes in axes_of_arguments(in_axes, len(args), kwargs).items():
             if axes is not None:
-                self._add(key, value, axes)
+                self._add(key, self.values[key], axes)
         if not self.batches:
             raise ValueError("vmap needs an array to map over, but in_axes gives no argument an axis")
 
-    def _add(self, key: int | str, value: Value, given: AxisTree) -> None:
+    def _add(self, key: Hashable, value: Value, given: AxisTree) -> None:
         (leaves, tree), what = flatten(value), f"argument {key!r}"
         axes = axes_of_leaves(given, tree, "in_axes", what)
         self._parts[key] = tree, leaves, axes
@@ -143,12 +97,20 @@ class Arguments:
 
 
 class Vmap(Transformed):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if "dask.array" in sys.modules and not is_staging():
+            from plaingrad.api import chunks
+
+            if chunks.maps_dask_array(self.options["in_axes"], args, kwargs):
+                return chunks.map_lazily(self, args, kwargs)
+        return self._call(*args, **kwargs)
+
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         arguments = Arguments(args, kwargs, self.options["in_axes"])
         batches, size = arguments.batches, arguments.common_size()
         call = self._reify(arguments, size)
         if _items_interfere(call, batches):
-            results, axes = _in_turn(self.function, arguments, call, size), [0] * len(call.outputs)
+            results, axes = _in_turn(self.function, arguments, call, size)
         else:
             results, axes = _together(call, batches, size)
         wanted = axes_of_leaves(self.options["out_axes"], call.tree, "out_axes", "the result")
@@ -211,11 +173,12 @@ def _loop(visit: Callable[[int], Any], size: int, empties: tuple[Any, ...]) -> A
     return tuple([np.stack(column) for column in columns])
 
 
-def _in_turn(function: Value, arguments: Arguments, call: Reified, size: Size) -> list[Atom]:
+def _in_turn(function: Value, arguments: Arguments, call: Reified, size: Size) -> Batched:
     shapes = [[n if isinstance(n, int) else 0 for n in model.type.shape] for model in call.outputs]
     empties = tuple(empty((0, *shape), model.dtype) for shape, model in zip(shapes, call.outputs))
     stacks = calls.call(natives.adopt(_loop), (_Visit(function, arguments, call.tree), staged_size(size), empties))
-    return [atom_of(reshape(stack, (size, *stack.shape[1:]))) for stack in map(resolve, resolve(stacks))]
+    results = [atom_of(reshape(stack, (size, *stack.shape[1:]))) for stack in map(resolve, resolve(stacks))]
+    return results, [0] * len(results)
 
 
 def _place(model: Value, result: Atom, axis: int | None, wanted: int | None, name: str, size: Size) -> Value:
@@ -235,6 +198,7 @@ def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> C
 
     An axis is an int, or None for a value that all items share. A container of axes matches a container of values,
     and `in_axes` may be a tuple with an entry for each positional argument. Keyword arguments are mapped along axis 0.
+    If a mapped argument is a Dask array, the results are lazy Dask arrays.
 
     >>> vmap(lambda x, y: x if x > y else y, in_axes=(0, None))(np.array([1.0, 5.0]), 3.0)
     array([3., 5.])

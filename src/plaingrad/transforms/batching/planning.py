@@ -17,7 +17,7 @@ from plaingrad.primitives.control import Call, Control, For, While
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.fft import Fourier
 from plaingrad.primitives.indexing import WindowUpdate
-from plaingrad.primitives.linalg.family import Algorithm, MatrixFunction
+from plaingrad.primitives.linalg.family import MatrixFunction
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Reduction
@@ -118,7 +118,7 @@ class _Costs:
         if isinstance(primitive, MatMul):
             sizes = [atom.type.size for atom in node.inputs if atom not in self.dependence.mapped]
             return any(size is None or size > SMALL_MATRIX for size in sizes)
-        calls_python = isinstance(primitive, Fourier | MatrixFunction) and not isinstance(primitive, Algorithm)
+        calls_python = isinstance(primitive, Fourier | MatrixFunction) and not primitive.own_rule("expand")
         return has_vmap_rule(primitive) and (calls_python or not isinstance(primitive, Builtin))
 
 
