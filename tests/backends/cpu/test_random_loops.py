@@ -111,6 +111,8 @@ class Trip:
         if (kind := self.rng.choice(kinds)) is Read:
             return [old]
         self.state[2 + slot] = kind(steps)(self.state[2 + slot], self.pick(None if old.ndim else 0), *window)
+        for column in self.rng.sample(range(3), self.rng.choice([0, 0, 2, 3])):
+            self.state[2 + slot] = kind((POINT, POINT))(self.state[2 + slot], self.pick(0), row, column)
         return []
 
     def spread(self):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from plaingrad.ir import Atom, Node
+from plaingrad.ir import Atom, Node, size_atom
 from plaingrad.passes.affine import Affine, age
 from plaingrad.passes.copying import definition
 from plaingrad.primitives import elementwise
@@ -56,6 +56,17 @@ class Indices:
             self._is_below(a.high, b.low) or self._is_below(b.high, a.low) or self._interleave(a, b)
             for a, b in zip(self.spans(first), self.spans(second))
         )
+
+    def is_always_in_bounds(self, access: Node) -> bool:
+        """Whether the access would be in bounds on any trip, also on one that does not come to it."""
+        for span, size in zip(self.spans(access), access.inputs[0].type.shape):
+            if not self.inner.intersection([*span.low.terms, *span.high.terms]) <= {self.counter}:
+                return False
+            if not (
+                self._is_below(Affine({}, -1), span.low) and self._is_below(span.high, self._form(size_atom(size)))
+            ):
+                return False
+        return True
 
     def _form(self, atom: Atom, depth: int = 0) -> Affine:
         if atom not in self._forms:

@@ -63,6 +63,7 @@ class Group:
         self.views: dict[Atom, Place] = {}
         self.neighbours: dict[Node, Neighbours] = {}
         self.mask: Value | None = None
+        self._waiting: dict[Node, Value] = {}  # What goes to each column of a row that is not yet complete.
 
     # Values.
 
@@ -129,6 +130,12 @@ class Group:
     def _update(self, node: Node) -> None:
         place = self._window(node, node.inputs[2:])
         values = np.broadcast_to(self.vector(node.inputs[1]), place.array.shape).ravel().tolist()
+        if row := self.plan.rows.get(node):
+            (self._waiting[node],) = values
+            if not all(update in self._waiting for update in row):
+                return
+            place = place.moved(self.f, -row.index(node)).seen_as([len(row)], [1])
+            values = list(map(self._waiting.pop, row))
         if node in self.neighbours:
             self.neighbours[node].add(node, place, *values)
         elif isinstance(node.primitive, Accumulate):
@@ -186,7 +193,7 @@ class Group:
         return vectors.fold(self.f, running, 1, self.f.max, 0)
 
     @contextmanager
-    def _masked(self, mask: Value) -> Iterator[None]:
+    def _masked(self, mask: Value | None) -> Iterator[None]:
         outer, self.mask = self.mask, mask
         yield
         self.mask = outer
@@ -216,7 +223,8 @@ class Group:
             case (Read(), _, *window) if is_in_memory:
                 self.views[node.results[0]] = self._window(node, window)
             case (Read(), base, *window) if isinstance(base, Const) or not self.frame.sharing.in_registers(base):
-                self.define(node.results[0], self.load(self._window(node, window)))
+                with self._masked(None if node in self.plan.safe_reads else self.mask):
+                    self.define(node.results[0], self.load(self._window(node, window)))
             case (Permute(axes), base) if is_in_memory:
                 self.views[node.results[0]] = replace(self.place(base), array=self.place(base).array.permuted(axes))
             case (WindowUpdate(), *_) if is_in_memory:

@@ -1,11 +1,12 @@
-"""Joins what a trip adds to neighbouring elements, as the adjoint of a stencil does, into one update of memory.
+"""Joins a trip's updates of neighbouring elements into one. In lanes they would overlap, and wait for each other.
 
-In lanes, such updates would overlap, and each load would wait for the store before it. Instead, each term is moved
-across the lanes to the trip that *leads* it: the one whose own update is at the term's element.
+Updates of the columns of one row become an update of the row. Where the columns move with the trip, as in the adjoint
+of a stencil, each term is moved across the lanes to the trip that *leads* it: the one whose own update is there.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -17,13 +18,35 @@ from plaingrad.backends.cpu.llvm.types import I1, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.trips.indices import Indices
 from plaingrad.backends.cpu.trips.places import Access, Place
-from plaingrad.ir import Node
+from plaingrad.ir import Const, Node, Region
 from plaingrad.primitives.elementwise import add
-from plaingrad.primitives.indexing import POINT, Accumulate
+from plaingrad.primitives.indexing import POINT, Accumulate, WindowUpdate
 from plaingrad.primitives.reductions import Sum
 
 # Nodes in the order of the body, each with how many trips later the leading one reaches its element.
 Lags = Mapping[Node, int]
+
+
+def find_rows(accesses: Sequence[Node], body: Region) -> list[Sequence[Node]]:
+    """Runs of updates to adjacent constant columns of one row, with no other access between, sorted by column."""
+    regions = [body, *(region for node in body.walk() for region in node.regions)]
+    homes = {node: region for region in regions for node in region.nodes}
+
+    def row_of(node: Node) -> Hashable:
+        is_point = isinstance(node.primitive, WindowUpdate) and set(node.primitive.steps) == {POINT}
+        return (homes[node], node.primitive, node.inputs[2:-1]) if is_point and type(node.inputs[-1]) is Const else node
+
+    def are_chained(run: Sequence[Node]) -> bool:
+        return all(after.inputs[0] is before.results[0] for before, after in itertools.pairwise(run))
+
+    runs = [list(run) for _, run in itertools.groupby(accesses, row_of)]
+    rows = [sorted(run, key=column_of) for run in runs if len(run) > 1 and are_chained(run)]
+    return [row for row in rows if all(column_of(b) - column_of(a) == 1 for a, b in itertools.pairwise(row))]
+
+
+def column_of(update: Node) -> int:
+    assert isinstance(update.inputs[-1], Const)
+    return int(update.inputs[-1].value)
 
 
 def find_neighbours(accesses: Sequence[Node], indices: Indices, lanes: int) -> list[Lags]:

@@ -158,8 +158,10 @@ class Access:
         if (layout := self._layout(run)) is None:
             return [self._masked_load(self._addresses(position), self._full_mask) for position in run]
         start, slots = layout
-        mask = self._wide_mask(slots)
-        wide = start.load(self.f, len(run) * self.lanes) if mask is None else self._masked_load(start.address, mask)
+        # If all lanes are in bounds, so is what lies between them.
+        length = max(map(max, slots)) + 1
+        mask = self._wide_mask(slots if self.mask is not None else [range(length)])
+        wide = start.load(self.f, length) if mask is None else self._masked_load(start.address, mask)
         return [vectors.pick(self.f, wide, element) for element in slots]
 
     def _store(self, run: Sequence[Count], elements: Sequence[Value]) -> None:

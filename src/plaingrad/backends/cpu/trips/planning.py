@@ -5,8 +5,8 @@ Costs are rough cycles.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from plaingrad.backends.cpu import arithmetic
@@ -14,7 +14,7 @@ from plaingrad.backends.cpu.counts import static_size
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.sharing import Sharing, is_small
 from plaingrad.backends.cpu.trips.dependence import Independence, Role, independence, moved_by
-from plaingrad.backends.cpu.trips.neighbours import Lags, find_neighbours
+from plaingrad.backends.cpu.trips.neighbours import Lags, find_neighbours, find_rows
 from plaingrad.backends.cpu.trips.places import is_shuffled
 from plaingrad.backends.cpu.trips.variation import Step, Variation
 from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
@@ -41,9 +41,12 @@ class Plan:
     variation: Variation
     carried: Mapping[Atom, Hashable]  # Each version of an array that the loop carries, with its position.
     stacks: Mapping[Atom, Hashable]  # Each version of a stack that lives within one trip, with a key for it.
-    tapes: Mapping[int, int]  # What a trip adds to the length of each stack that the loop carries, by position.
-    neighbours: Sequence[Lags]
     cost: float  # Of the whole loop.
+    # What a trip adds to the length of each stack that the loop carries, by position.
+    tapes: Mapping[int, int] = field(default_factory=dict)
+    rows: Mapping[Node, Sequence[Node]] = field(default_factory=dict)  # For each update that is joined with others.
+    neighbours: Sequence[Lags] = ()
+    safe_reads: Container[Node] = ()  # Those that need no mask.
 
 
 class _Cost(NamedTuple):
@@ -109,7 +112,16 @@ class Planner:
                 tapes[slot] = sum(moved_by(node) or 0 for node in found.chains.accesses[slot])
             elif role is Role.SUM and body.params[1 + slot] in carried:
                 neighbours += find_neighbours(found.chains.accesses[slot], found.indices, plan.lanes)
-        return replace(plan, tapes=tapes, neighbours=neighbours)
+        rows = [row for accesses in found.chains.accesses.values() for row in find_rows(accesses, body)]
+        joined = {node: row for row in rows for node in row if node.inputs[0] in carried}
+        reads = (node for node in body.walk() if isinstance(node.primitive, Read) and node.inputs[0] in body.free)
+        return replace(
+            plan,
+            tapes=tapes,
+            rows=joined,
+            neighbours=neighbours,
+            safe_reads=set(filter(found.indices.is_always_in_bounds, reads)),
+        )
 
     def _weighed(self, loop: Node, params: Mapping[Var, Step], carried: Mapping[Atom, Hashable]) -> Plan | None:
         (body,) = loop.regions
@@ -119,7 +131,7 @@ class Planner:
         rest = trips % lanes if isinstance(loop.inputs[0], Const) else lanes // 2
         cost = _SETUP + (trips - rest) / lanes * trip.group + rest * trip.scalar
         pays = cost < _MARGIN * trips * trip.scalar
-        return Plan(lanes, survey.variation, carried, stacks, {}, (), cost) if pays else None
+        return Plan(lanes, survey.variation, carried, stacks, cost) if pays else None
 
     def is_in_memory(self, atom: Atom) -> bool:
         return not self.sharing.in_registers(atom) if isinstance(atom, Var) else bool(atom.type.shape)
