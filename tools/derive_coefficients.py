@@ -6,6 +6,7 @@ Run `python tools/derive_coefficients.py` after changing a fit.
 from __future__ import annotations
 
 import itertools
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,10 @@ class Fit:
 
 def of_square(curve: Curve) -> Curve:
     return lambda z: curve(mp.sqrt(z))
+
+
+def scaled_erfc(x: mp.mpf) -> mp.mpf:
+    return mp.erfc(x) * (1 + 2 * x) * mp.exp(x**2)
 
 
 FITS = [
@@ -114,6 +119,15 @@ FITS = [
         {32: 5, 64: 12},
     ),
     Fit(
+        "ARCSIN",
+        "arcsin(x) = x + x³ P(x²)",
+        of_square(lambda x: (mp.asin(x) - x) / x**3),
+        of_square(lambda x: x**3 / mp.asin(x)),
+        0,
+        0.5**2,
+        {32: 5, 64: 12},
+    ),
+    Fit(
         "COTH",
         "r coth(r) = 1 + r² P(r²)",
         of_square(lambda r: (r * mp.coth(r) - 1) / r**2),
@@ -148,6 +162,15 @@ FITS = [
         0,
         5,
         {32: 8, 64: 18},
+    ),
+    Fit(
+        "ERFC",
+        "erfc(x) exp(x²) (1 + 2x) = 1 + t P(t - 1/2), t = x / (x + 3),",
+        lambda u: (scaled_erfc(3 * (u + 0.5) / (0.5 - u)) - 1) / (u + 0.5),
+        lambda u: u + 0.5,
+        -0.5,
+        0.4,
+        {64: 23},
     ),
 ]
 
@@ -224,15 +247,17 @@ def parts(split: Split, width: int) -> Iterator[float]:
 def table(name: str, comment: str, rows: dict[int, list[float]]) -> Iterator[str]:
     yield from ("", f"# {comment}.", f"{name}: Table = {{")
     for width, numbers in rows.items():
-        yield from (f"    {width}: (", *(f"        {number!r}," for number in numbers), "    ),")
+        text = " ".join(f"{number!r}," for number in numbers)
+        wrapped = textwrap.wrap(text, 120, initial_indent=" " * 8, subsequent_indent=" " * 8, break_on_hyphens=False)
+        yield from (f"    {width}: (", *wrapped, "    ),")
     yield "}"
 
 
 def lines() -> Iterator[str]:
     yield '"""Polynomials, constant term first, and split constants, as written by tools/derive_coefficients.py."""'
-    yield from ("", "# Keyed by the width of the float.", "Table = dict[int, tuple[float, ...]]")
+    yield from ("", "# Keyed by the width of the float.", "Table = dict[int, tuple[float, ...]]", "", "# fmt: off")
     for fit in FITS:
-        found = {width: remez(fit, width) for width in PRECISION}
+        found = {width: remez(fit, width) for width in fit.terms}
         errors = " and ".join(f"2**{float(mp.log(error, 2)):.1f}" for _, error in found.values())
         comment = f"{fit.formula} for P's argument in [{fit.low:.4g}, {fit.high:.4g}], to {errors}"
         yield from table(fit.name, comment, {width: coefficients for width, (coefficients, _) in found.items()})

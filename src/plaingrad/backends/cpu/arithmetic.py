@@ -221,6 +221,8 @@ _TABLE: dict[str, dict[str, Code]] = {name: _for_kinds(f=partial(_from_maths, na
     "right_shift": _for_kinds(i=lambda f, x, y: x >> f.math("umin", y, x.type.bits - 1), u=_shift_out("lshr")),
 }
 
-_COSTS = {"scale": 2, "divide": 6, "sqrt": 10, "floor_divide": 40, "remainder": 40, "power": 48} | dict.fromkeys(
-    maths.NAMES - maths.KERNELS.keys(), 100
-)
+_COSTS = {
+    **{"scale": 2, "divide": 6, "sqrt": 10, "floor_divide": 40, "remainder": 40},
+    **dict.fromkeys(["power", "cbrt", "erfc", "arcsinh", "arccosh", "arctanh"], 48),
+    **dict.fromkeys(maths.NAMES - maths.KERNELS.keys(), 100),
+}

@@ -22,8 +22,9 @@ CPUS = ["", "x86-64"] if platform.machine() == "x86_64" else [""]
 COUNT = 600
 
 TRUTH = {
-    "arctan": mp.atan,
-    "arctan2": mp.atan2,
+    **{f"arc{name}": getattr(mp, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "fmod": math.fmod,
     "exp2": lambda x: mp.power(2, x),
     "log2": lambda x: mp.log(x, 2),
 }
@@ -32,8 +33,8 @@ TRUTH = {
 ANGLES = dict.fromkeys(["sin", "cos", "tan"], (-1.1e7, 1.1e7))
 GROWING = ["exp", "expm1", "sinh", "cosh"]
 SPANS = {
-    np.float32: {**ANGLES, **dict.fromkeys(GROWING, (-106, 91)), "exp2": (-153, 130)},
-    np.float64: {**ANGLES, **dict.fromkeys(GROWING, (-750, 712)), "exp2": (-1080, 1026)},
+    np.float32: {**ANGLES, **dict.fromkeys(GROWING, (-106, 91)), "exp2": (-153, 130), "erfc": (-4, 11)},
+    np.float64: {**ANGLES, **dict.fromkeys(GROWING, (-750, 712)), "exp2": (-1080, 1026), "erfc": (-6, 28)},
 }
 
 
@@ -104,7 +105,15 @@ def samples(name, dtype, count=COUNT):
             base = np.abs(np.concatenate([x, 1 + near_zero / 3])).astype(dtype)
             exponent = rng.uniform(-1.1, 1.1, len(base)) * rng.choice([2, info.maxexp], len(base))
             arrays = [base, np.nan_to_num(exponent / np.log2(base))]
-        case "arctan2":
+        case "arcsin" | "arccos" | "arctanh":
+            near_one = (1 - 2 ** rng.uniform(-info.nmant, 0, count)) * rng.choice([-1, 1], count)
+            arrays = [np.concatenate([x[np.abs(x) < 0.999], near_one])]
+        case "arccosh":
+            arrays = [1 + np.abs(x)]
+        case "fmod":
+            divisor = rng.permutation(x)
+            arrays = [np.concatenate([x, divisor * rng.integers(1, 99, len(x))]), np.tile(divisor, 2)]
+        case "arctan2" | "hypot":
             arrays = [np.concatenate([x, x]), np.concatenate([rng.permutation(x), x / rng.uniform(-3, 3, len(x))])]
         case _:
             arrays = [x]
@@ -116,7 +125,7 @@ def truths(name, dtype):
     """The true results on the samples, as the nearest float and the rest in units of its last place."""
     info, function = np.finfo(dtype), TRUTH.get(name) or getattr(mp, name)
     # mpmath's work grows with the argument, and past this bound these functions have long since saturated.
-    bound = 1e4 if name in ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf") else np.inf
+    bound = 1e4 if name in ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "erfc") else np.inf
     with mp.workprec(100), np.errstate(over="ignore"):
         exact = [function(*row) for row in np.clip(np.array(samples(name, dtype), float).T, -bound, bound).tolist()]
         nearest = np.array([float(value) for value in exact]).astype(dtype)
@@ -215,6 +224,10 @@ def test_results_that_a_float_can_hold_are_exact(dtype, cpu):
     assert_identical(evaluate("log2", twos, lanes=lanes), exponents)
     tens = np.array([10.0**n for n in range(30)], dtype)
     assert_identical(evaluate("log10", tens, lanes=lanes), np.arange(30))
+    roots = np.arange(-200, 200, dtype=dtype)
+    assert_identical(evaluate("cbrt", roots**3, lanes=lanes), roots)
+    assert_identical(evaluate("hypot", 3 * roots, 4 * roots, lanes=lanes), 5 * np.abs(roots))
+    assert_identical(evaluate("erfc", 0 * roots, lanes=lanes), np.ones_like(roots))
     cases = [(n, p, n**p) for n in range(1, 300) for p in range(40) if n**p < 2**info.nmant]
     cases += [(n * n, 0.5, n) for n in range(1, 3000)] + [(-n, 3, -(n**3)) for n in range(1, 9)]
     base, exponent, expected = np.array(cases, dtype).T

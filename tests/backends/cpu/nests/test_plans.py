@@ -82,7 +82,7 @@ def test_static_rows_that_do_not_fill_their_registers():
     def rows(*xs):
         return [each for x in xs for each in (np.log(x[:, 1:]), np.min(x[:, 1:], 1), np.sum(x[:, 1:], 0))]
 
-    agree(rows, *(rng.uniform(1, 2, (5, n + 1)) for n in (7, 17, 23, 29, 33, 51)))
+    agree(rows, *(rng.uniform(1, 2, (5, n + 1)) for n in (5, 8, 17, 23, 29, 33, 64)))
 
 
 @pytest.mark.usefixtures("any_processor")

@@ -9,20 +9,17 @@ from functools import partial
 import numpy as np
 
 from plaingrad.backends.cpu import arithmetic, vectors
-from plaingrad.backends.cpu.arithmetic import DType, type_of
+from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.arrays import Array, Pointer
 from plaingrad.backends.cpu.counts import Count, count_of, estimate, product, saturated, value_of
 from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers, register_type
 from plaingrad.backends.cpu.llvm.builder import Function, Signature
-from plaingrad.backends.cpu.llvm.types import I1, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.nests import serial
-from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream
+from plaingrad.backends.cpu.nests.kernel import Load, Loops
 from plaingrad.backends.cpu.runtime import gemm
 from plaingrad.ir import Node
 from plaingrad.primitives.elementwise import Ufunc, add, multiply, scale
 from plaingrad.primitives.products import ScaleMatMul
-from plaingrad.primitives.reductions import Sum
 
 
 def matmul(frame: Frame, node: Node) -> list[Held]:
@@ -77,12 +74,10 @@ def in_tiles(frame: Frame, node: Node, loops: Loops) -> bool:
     matrices = _join_batches([result, a, b])
     frame.context.poll(saturated(f, result.size * a.shape[-1]))
     with _each_batch(f, matrices) as (c, a, b):
-        (batch, m, n), k = (value_of(f, size) for size in c.shape), value_of(f, a.shape[2])
+        batch, m, n, k = (size if isinstance(size, int) else value_of(f, size) for size in (*c.shape, a.shape[2]))
         described = [gemm.Matrix(x.data.address, *(value_of(f, x.strides[i]) for i in (1, 2, 0))) for x in (c, a, b)]
-        gemm.multiply(f, frame.context.arena, type_of(c.dtype), *described, m=m, n=n, k=k, batch=batch)
-    if isinstance(node.primitive, ScaleMatMul):
-        with f.if_(_may_hold_nan(f, result), likely=False), _each_batch(f, matrices) as (c, a, b):
-            _repair(f, c, a, b)
+        arena, scales = frame.context.arena, isinstance(node.primitive, ScaleMatMul)
+        gemm.multiply(f, arena, type_of(c.dtype), *described, m=m, n=n, k=k, batch=batch, scales=scales)
     return gemm.may_use_threads(type_of(result.dtype), product(loops.extents))
 
 
@@ -119,48 +114,3 @@ def _each_batch(f: Function, matrices: Sequence[Array]) -> Iterator[Sequence[Arr
             index = count_of(loops.enter_context(f.range(0, value_of(f, extent), is_final=True)))
             matrices = [matrix.item(f, index) for matrix in matrices]
         yield matrices
-
-
-def _may_hold_nan(f: Function, array: Array) -> Value:
-    signature = Signature(f"sum_is_nan.{array.dtype}", I1, (PTR, I64), "nounwind noinline")
-    return f.call(
-        f.module.define(signature, partial(_sum_is_nan, array.dtype)), array.data.address, value_of(f, array.size)
-    )
-
-
-def _sum_is_nan(dtype: DType, f: Function, address: Value, size: Value) -> Value:
-    element, total = Load(dtype, 0), f.variable(type_of(dtype))
-    kernel = Kernel((element,), (), (Reduce(1, element, Sum(())),))
-    streams = Stream(Pointer(address, dtype), (1,)), Stream(Pointer(total.address, dtype), (0,))
-    serial.emit(f, Loops(kernel, (count_of(size),), streams))
-    return total.value.ne(total.value)
-
-
-def _repair(f: Function, c: Array, a: Array, b: Array) -> None:
-    """Compute each element that is NaN again, now with zero times anything as zero."""
-    counts = [*c.shape, a.shape[2], *c.strides, *a.strides, *b.strides]
-    signature = Signature(
-        f"repair.{c.dtype}", VOID, (PTR,) * 3 + (I64,) * len(counts), "nounwind cold noinline optsize"
-    )
-    operands = [x.data.address for x in (c, a, b)] + [value_of(f, count) for count in counts]
-    f.call(f.module.define(signature, partial(_emit_repair, c.dtype)), *operands)
-
-
-def _emit_repair(dtype: DType, f: Function, *parameters: Value) -> None:
-    addresses, (batch, m, n, k), strides = parameters[:3], parameters[3:7], parameters[7:]
-
-    def element(matrix: int, *indices: Value) -> Pointer:
-        offsets = [product(map(count_of, pair)) for pair in zip(indices, strides[3 * matrix :])]
-        pointer = Pointer(addresses[matrix], dtype)
-        for offset in offsets:
-            pointer = pointer.shifted(f, offset)
-        return pointer
-
-    with f.range(0, batch) as item, f.range(0, m) as i, f.range(0, n) as j:
-        found = element(0, item, i, j).load(f)
-        with f.if_(found.ne(found)):
-            total = f.variable(found.type, 0)
-            with f.range(0, k, is_final=True) as term:
-                factors = element(1, item, i, term).load(f), element(2, item, term, j).load(f)
-                total.value += arithmetic.apply(f, scale, [dtype] * 2, factors)
-            element(0, item, i, j).store(f, total.value)

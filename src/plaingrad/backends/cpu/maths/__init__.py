@@ -10,24 +10,33 @@ from functools import partial
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import F32, F64
 from plaingrad.backends.cpu.llvm.values import Operand, Value
-from plaingrad.backends.cpu.maths import exponential, libm, logarithm, special, trigonometric
+from plaingrad.backends.cpu.maths import algebraic, exponential, inverses, libm, logarithm, special, trigonometric
 from plaingrad.backends.cpu.maths.routines import Kernel, call_kernel, call_twin
 
 __all__ = ["KERNELS", "NAMES", "call"]
 
 _SINGLE_KERNELS: list[Kernel] = [
+    algebraic.fmod,
+    algebraic.hypot,
     exponential.cosh,
     exponential.exp,
     exponential.exp2,
     exponential.expm1,
     exponential.sinh,
     exponential.tanh,
+    inverses.arccos,
+    inverses.arccosh,
+    inverses.arcsin,
+    inverses.arcsinh,
+    inverses.arctanh,
+    logarithm.cbrt,
     logarithm.log,
     logarithm.log10,
     logarithm.log1p,
     logarithm.log2,
     logarithm.power,
     special.erf,
+    special.erfc,
     trigonometric.arctan,
     trigonometric.arctan2,
     trigonometric.tan,

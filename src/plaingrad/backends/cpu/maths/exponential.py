@@ -9,6 +9,7 @@ from plaingrad.backends.cpu.maths.lanes import (
     as_float,
     at_least,
     at_most,
+    constant,
     copysign,
     estrin,
     fabs,
@@ -23,6 +24,7 @@ from plaingrad.backends.cpu.maths.lanes import (
     where,
 )
 from plaingrad.backends.cpu.maths.libm import patch
+from plaingrad.backends.cpu.maths.pairs import exact_sum
 
 LN2 = math.log(2)
 
@@ -88,6 +90,16 @@ def normal_exp(x: Value, shift: int = 0) -> Value:
     r, scale = _remainder(x, k), power_of_two(k.bits)
     # One rounding fewer than `_scaled_exp`, which leaves the callers room for their own.
     return muladd(muladd(r * r, polynomial(r, coefficients.EXP), r), scale, scale)
+
+
+def exp_of_pair(head: Value, tail: Value, shift: int = 0) -> Value:
+    """As `normal_exp`, within little more than half an ulp."""
+    k = nearest_whole(head, 1 / LN2, offset=layout(head).bias + shift)
+    ln2_head, ln2_tail = row(coefficients.LN2, head)
+    r, r_tail = exact_sum(muladd(k.value, -ln2_head, head), muladd(k.value, -ln2_tail, tail))
+    leading, error = exact_sum(constant(1.0, r), r)
+    rest = muladd(r * r, polynomial(r, coefficients.EXPM1), muladd(r_tail, leading, error))
+    return (leading + rest) * power_of_two(k.bits)
 
 
 def largest_normal_argument(x: Value) -> float:

@@ -72,6 +72,10 @@ def fabs(x: Value) -> Value:
     return x.function.math("fabs", x)
 
 
+def sqrt(x: Value) -> Value:
+    return x.function.math("sqrt", x)
+
+
 def copysign(size: Value, sign: Value) -> Value:
     return size.function.math("copysign", size, sign)
 
@@ -98,6 +102,14 @@ def estrin(x: Value, coefficients: Sequence[float]) -> Value:
         terms = [muladd(high, x, low) for low, high in zip(terms[::2], terms[1::2])] + unpaired
         x = x * x
     return muladd(terms[1], x, terms[0])
+
+
+def horner(x: Value, coefficients: Sequence[float]) -> Value:
+    """A polynomial with the fewest instructions and roundings, each of which waits for the last."""
+    total = constant(coefficients[-1], x)
+    for coefficient in reversed(coefficients[:-1]):
+        total = muladd(total, x, coefficient)
+    return total
 
 
 def as_bits(x: Value) -> Value:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import cast
 
 from plaingrad.backends.cpu.llvm.builder import Function, Signature
-from plaingrad.backends.cpu.llvm.types import I32, PTR
+from plaingrad.backends.cpu.llvm.types import I1, I32, I64, PTR, integer
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths.lanes import rarely
 
@@ -13,16 +13,13 @@ PURE = "nounwind willreturn memory(none)"
 
 # The C name of each ufunc, with a place for the suffix that marks float32.
 C_NAMES = {
-    "arccos": "acos{}",
     "arccosh": "acosh{}",
-    "arcsin": "asin{}",
     "arcsinh": "asinh{}",
     "arctan2": "atan2{}",
     "arctanh": "atanh{}",
     "cbrt": "cbrt{}",
     "cos": "cos{}",
     "cosh": "cosh{}",
-    "erfc": "erfc{}",
     "expm1": "expm1{}",
     "fmod": "fmod{}",
     "gamma": "tgamma{}",
@@ -40,17 +37,24 @@ C_NAMES = {
 }
 
 
-def call(name: str, *operands: Value) -> Value:
-    """The C library's result in every lane, through a routine that stays out of line."""
+def call(name: str, *operands: Value, lanes: Value | None = None) -> Value:
+    """The C library's result, through a routine that stays out of line. Lanes that are not in `lanes` get anything."""
     f, type = cast(Function, operands[0].function), operands[0].type
-    signature = Signature(f"libm.{name}.{type.suffix}", type, (type,) * len(operands), f"noinline {PURE}")
-    body = _scalar if type.lanes is None else _each_lane
-    return f.call(f.module.define(signature, partial(body, name)), *operands)
+    routine = partial(Signature, f"libm.{name}.{type.suffix}", type, attributes=f"noinline {PURE}")
+    if type.lanes is None:
+        return f.call(f.module.define(routine((type,) * len(operands)), partial(_scalar, name)), *operands)
+    bits = integer(max(type.lanes, 64))
+    signature = f.module.define(routine((bits, *[type] * len(operands))), partial(_each_lane, name))
+    return f.call(
+        signature,
+        2**type.lanes - 1 if lanes is None else f.cast("zext", f.bitcast(lanes, integer(type.lanes)), bits),
+        *operands,
+    )
 
 
 def patch(result: Value, lanes: Value, name: str, *operands: Value) -> Value:
     """`result`, with the C library's answer in the given lanes and no others, so that no lane affects another."""
-    return rarely(lanes, lambda: call(name, *operands), result)
+    return rarely(lanes, lambda: call(name, *operands, lanes=lanes), result)
 
 
 def _scalar(name: str, f: Function, *operands: Value) -> Value:
@@ -63,11 +67,13 @@ def _scalar(name: str, f: Function, *operands: Value) -> Value:
     return f.call(Signature(symbol, type, parameters, f"nobuiltin {PURE}"), *operands)
 
 
-def _each_lane(name: str, f: Function, *operands: Value) -> Value:
+def _each_lane(name: str, f: Function, lanes: Value, *operands: Value) -> Value:
     type = operands[0].type
     arrays = [f.variable(type, operand) for operand in operands]
-    results = f.variable(type)
-    with f.range(0, type.lanes or 1) as lane:
+    results, left = f.variable(type, 0), f.variable(lanes.type, lanes)
+    with f.while_(lambda: left.value.ne(0)):
+        lane = f.cast("trunc", f.intrinsic(f"cttz.{lanes.type.suffix}", lanes.type, left.value, f.const(I1, 1)), I64)
         scalars = [f.load(type.element, f.gep(type.element, array.address, lane)) for array in arrays]
         f.store(_scalar(name, f, *scalars), f.gep(type.element, results.address, lane))
+        left.value &= left.value - 1
     return results.value

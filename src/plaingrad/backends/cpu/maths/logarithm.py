@@ -4,7 +4,7 @@ import math
 
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths import coefficients
-from plaingrad.backends.cpu.maths.exponential import LN2, largest_normal_argument
+from plaingrad.backends.cpu.maths.exponential import exp_of_pair, largest_normal_argument, normal_exp
 from plaingrad.backends.cpu.maths.lanes import (
     as_bits,
     as_float,
@@ -13,14 +13,13 @@ from plaingrad.backends.cpu.maths.lanes import (
     fabs,
     layout,
     muladd,
-    nearest_whole,
     polynomial,
     power_of_two,
     row,
     shift_right,
 )
 from plaingrad.backends.cpu.maths.libm import patch
-from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum, split
+from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum, residual, split
 
 SQRT_HALF = math.sqrt(0.5)
 
@@ -31,12 +30,16 @@ def log(x: Value) -> Value:
 
 
 def log1p(x: Value) -> Value:
-    # The rounded 1 + x only chooses k, and f comes from x itself.
-    biased = shift_right(_centred(x + 1.0), layout(x).fraction)
-    scale = power_of_two(2 * layout(x).bias - biased)
-    f = muladd(x, scale, scale - 1.0)
-    y = copysign(_natural_log(_unbiased(biased), f, f + 2.0), x)
+    k, f = _decompose_one_plus(x)
+    y = copysign(_natural_log(k, f, f + 2.0), x)
     return patch(y, ~((x > -1.0) & (x < 2.0 ** (layout(x).bias - 2))), "log1p", x)
+
+
+def log1p_of_pair(head: Value, tail: Value) -> Value:
+    """For a head that is not negative, and far from overflow."""
+    k, f = _decompose_one_plus(head)
+    ln2_head, ln2_tail = row(coefficients.LN2, f)
+    return muladd(k, ln2_head, f) + _plus_series(f, f + 2.0, muladd(k, ln2_tail, tail / (head + 1.0)))
 
 
 def log2(x: Value) -> Value:
@@ -58,14 +61,20 @@ def power(x: Value, y: Value) -> Value:
     """exp(y log(x)) in pairs of floats, so that a result that a float can hold, such as 10**2, is exact."""
     log_head, log_tail = _precise_log(x)
     head, tail = exact_product(y, log_head)
-    k = nearest_whole(head, 1 / LN2, offset=layout(x).bias)
-    ln2_head, ln2_tail = row(coefficients.LN2, x)
-    r, r_tail = exact_sum(muladd(k.value, -ln2_head, head), muladd(k.value, -ln2_tail, muladd(y, log_tail, tail)))
-    leading, error = exact_sum(constant(1.0, r), r)
-    rest = muladd(r * r, polynomial(r, coefficients.EXPM1), muladd(r_tail, leading, error))
     # The tail is NaN where splitting a huge y overflows.
     outside = _is_not_positive_normal(x) | ~(fabs(head + tail) < largest_normal_argument(x))
-    return patch((leading + rest) * power_of_two(k.bits), outside, "power", x, y)
+    return patch(exp_of_pair(head, muladd(y, log_tail, tail)), outside, "power", x, y)
+
+
+def cbrt(x: Value) -> Value:
+    """A rough root, and then a step of Newton's method on an exact residual, so that the root of a cube is exact."""
+    size = fabs(x)
+    k, m = _decompose(size)
+    rough = normal_exp(_natural_log(k, m - 1.0, m + 1.0) * (1 / 3))
+    square, square_tail = exact_product(rough, rough)
+    excess = muladd(square_tail, rough, -residual(square, rough, size))
+    bound = 2.0 ** (layout(x).bias - 2 * layout(x).fraction)
+    return patch(copysign(rough - excess / (3.0 * square), x), ~((size > 1 / bound) & (size < bound)), "cbrt", x)
 
 
 def _centred(x: Value) -> Value:
@@ -84,6 +93,13 @@ def _decompose(x: Value) -> tuple[Value, Value]:
     bits, fraction = _centred(x), layout(x).fraction
     m = (bits & (2**fraction - 1)) + layout(x).encode(SQRT_HALF)
     return _unbiased(shift_right(bits, fraction)), as_float(m)
+
+
+def _decompose_one_plus(x: Value) -> tuple[Value, Value]:
+    """k and f with 1 + x = 2**k (1 + f). The rounded 1 + x only chooses k, and f comes from x itself."""
+    biased = shift_right(_centred(x + 1.0), layout(x).fraction)
+    scale = power_of_two(2 * layout(x).bias - biased)
+    return _unbiased(biased), muladd(x, scale, scale - 1.0)
 
 
 def _is_not_positive_normal(x: Value) -> Value:

@@ -1,8 +1,8 @@
 """Sums and products without rounding error, each as a pair of floats: the rounded result and what it lacks."""
 
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.maths.lanes import as_bits, as_float, fused_muladd, layout, muladd
+from plaingrad.backends.cpu.llvm.values import Operand, Value
+from plaingrad.backends.cpu.maths.lanes import as_bits, as_float, at_least, fused_muladd, layout, muladd, sqrt
 
 
 def exact_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
@@ -27,3 +27,23 @@ def exact_product(x: Value, y: Value) -> tuple[Value, Value]:
     for factors in (x_head, y_head), (x_head, y_tail), (x_tail, y_head), (x_tail, y_tail):
         error = muladd(*factors, error)
     return product, error
+
+
+def exact_sum_of_any(x: Value, y: Value) -> tuple[Value, Value]:
+    total = x + y
+    from_y = total - x
+    return total, (x - (total - from_y)) + (y - from_y)
+
+
+def residual(x: Value, y: Value, z: Value) -> Value:
+    """z - x y, where the two are so close that this is exact."""
+    if host.cpu().has_fma:
+        return fused_muladd(-x, y, z)
+    product, error = exact_product(x, y)
+    return (z - product) - error
+
+
+def precise_root(head: Value, tail: Operand) -> tuple[Value, Value]:
+    """The square root of a pair, which may be zero."""
+    root = sqrt(head)
+    return root, (residual(root, root, head) + tail) / at_least(root + root, 2.0 ** (2 - layout(head).bias))

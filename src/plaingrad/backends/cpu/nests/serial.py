@@ -42,7 +42,7 @@ def _copies(plan: plans.Plan) -> list[_Copy]:
     extent, full = plan.loops.extents[-1], plan.lanes
     if plan.has_static_lanes and isinstance(extent, int):
         rest = extent % full
-        half = full // 2 if vectors.padded(rest) - rest >= plan.register else 0  # No register is all padding.
+        half = full // 2 if 2 * plan.register < rest <= 3 * plan.register else 0  # No register is all padding.
         return [_Copy(points) for points in (full if extent >= full else 0, half, rest - half) if points] or [_Copy(1)]
     copies = [_Copy(full)] * (full > plan.register) + [_Copy(plan.register, plan.has_masks)]
     return copies + [_Copy(1)] * bool(plan.guessed or not plan.has_masks)

@@ -15,9 +15,10 @@ from plaingrad.backends.cpu.llvm.values import Operand, Record, Struct, Value
 PRODUCT = Struct(
     **dict.fromkeys(["arena", "a", "b", "c", "thin_method", "shallow_method"], PTR),
     **dict.fromkeys([f"{matrix}_{stride}" for matrix in "abc" for stride in ("row", "column", "batch")], I64),
-    **dict.fromkeys(["m", "n", "k", "batch", "accumulate"], I64),
+    **dict.fromkeys(["m", "n", "k", "batch", "accumulate", "scales"], I64),
     # The caller leaves the rest to the plan: the method, and the extents of one thread's chunk.
     **dict.fromkeys(["is_thin", "chunk_items", "chunk_rows", "chunk_columns"], I64),
+    may_hold_nan=I64,
 )
 
 # A method computes part of one item's C. Its parameters: product, worker, a, b, c, rows, columns, accumulate.
@@ -66,6 +67,11 @@ class Block:
     def of(cls, element: Type, product: Record, name: str, data: Value) -> Self:
         return cls(element, data, product[f"{name}_row"].value, product[f"{name}_column"].value)
 
+    @classmethod
+    def of_item(cls, element: Type, product: Record, name: str, item: Value) -> Self:
+        start = item.function.gep(element, product[name].value, item * product[f"{name}_batch"].value)
+        return cls.of(element, product, name, start)
+
     def at(self, i: Value | int, j: Value | int) -> Value:
         address = self.data
         for index, stride in ((i, self.row), (j, self.column)):
@@ -93,9 +99,11 @@ def even_step(extent: Value, parts: Value, multiple: int) -> Value:
     return ceil_div(extent, parts * multiple) * multiple
 
 
-def prefetch(f: Function, address: Value) -> None:
+def prefetch(f: Function, tiling: Tiling, start: Value, count: int) -> None:
+    """Ask for the lines of `count` elements, but for one that they share with those before them."""
     read, keep, data = (f.const(I32, flag) for flag in (0, 3, 1))
-    f.intrinsic("prefetch.p0", VOID, address, read, keep, data)
+    for last in range(count - 1, -1, -tiling.elements(host.CACHE_LINE)):
+        f.intrinsic("prefetch.p0", VOID, f.gep(tiling.element, start, last), read, keep, data)
 
 
 def deliver(f: Function, tiling: Tiling, c: Block, source: Block, rows: Operand, columns: Operand, add: Value) -> None:

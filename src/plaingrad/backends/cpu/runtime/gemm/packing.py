@@ -42,7 +42,7 @@ def _pack_b(tiling: Tiling, f: Function, *parameters: Value) -> None:
     with f.if_(b_column.eq(1) & columns.eq(tiling.columns)):
         with f.range(0, depth) as p:
             row = f.load(tiling.element.vector(tiling.columns), b.at(p, 0))
-            prefetch(f, f.gep(tiling.element, b.at(p, 0), 2 * tiling.columns - 1))  # the next panel
+            prefetch(f, tiling, f.gep(tiling.element, b.at(p, 0), tiling.columns), tiling.columns)  # the next panel
             f.store(row, panel.at(p, 0))
         f.ret()
     # The kernel reads whole vectors, and half a tile's or all of them. Stale bytes could be slow subnormals.

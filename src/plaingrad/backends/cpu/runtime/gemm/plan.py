@@ -8,7 +8,7 @@ from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR, VOID, Type
 from plaingrad.backends.cpu.llvm.values import Record, Value
 from plaingrad.backends.cpu.runtime import pool
-from plaingrad.backends.cpu.runtime.gemm import shallow, thin, tiled
+from plaingrad.backends.cpu.runtime.gemm import repair, shallow, thin, tiled
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block, Tiling, ceil_div, even_step
 
 _TASK = pool.task_signature("task")
@@ -39,21 +39,25 @@ def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
         f.ret()
     _stack_items(f, product)
     _choose_method(f, tiling, product)
+    product.may_hold_nan = product.is_thin | f.cast("zext", shallow.suits(product), I64)  # These do not look.
     product.chunk_items, product.chunk_rows, product.chunk_columns = product.batch, product.m, product.n
     m, n, k = product.m, product.n, product.k
     work = product.batch * (m * n * k + _COST_OF_STREAMING * (m * n + m * k + k * n)) // tiling.lanes
-    with f.if_(work < THREADED_FROM):
-        f.call(_TASK, address, 0, 0)
-        f.ret()
-    threads = pool.threads(f)
-    wanted = f.select(threads > 1, f.min(threads * _CHUNKS_PER_THREAD, work // _CHUNK_FROM), 1)
-    pool.parallel(f, _TASK, address, _divide(f, tiling, product, wanted))
+    with f.if_else(work < THREADED_FROM) as (small, large):
+        with small:
+            f.call(_TASK, address, 0, 0)
+        with large:
+            threads = pool.threads(f)
+            wanted = f.select(threads > 1, f.min(threads * _CHUNKS_PER_THREAD, work // _CHUNK_FROM), 1)
+            pool.parallel(f, _TASK, address, _divide(f, tiling, product, wanted))
+    with f.if_((product.scales & product.may_hold_nan).ne(0)):
+        f.call(repair.define(f.module, tiling.element), address)
 
 
 def _sum_nothing(f: Function, element: Type, product: Record) -> None:
     items = f.select(product.c_batch.eq(0), 1, product.batch)
     with f.if_(product.accumulate.eq(0)), f.range(0, items) as item:
-        c = Block.of(element, product, "c", f.gep(element, product.c, item * product.c_batch))
+        c = Block.of_item(element, product, "c", item)
         with f.range(0, product.m) as i, f.range(0, product.n) as j:
             f.store(f.const(element, 0), c.at(i, j))
 
@@ -117,10 +121,7 @@ def _task(tiling: Tiling, f: Function, address: Value, chunk: Value, worker: Val
     method = f.select(shallow.suits(product), product.shallow_method, f.address_of(general))
     method = f.select(product.is_thin.ne(0), product.thin_method, method)
     with f.range(first, first + items) as item:
-        a, b, c = (
-            Block.of(element, product, name, f.gep(element, product[name].value, item * product[f"{name}_batch"].value))
-            for name in "abc"
-        )
+        a, b, c = (Block.of_item(element, product, name, item) for name in "abc")
         add = product.accumulate.ne(0) | (product.c_batch.eq(0) & (item > 0))
         f.call_pointer(method, general, address, worker, a.at(i, 0), b.at(0, j), c.at(i, j), rows, columns, add)
     return f.const(I32, 0)

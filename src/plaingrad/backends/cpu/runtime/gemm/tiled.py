@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from plaingrad.backends.cpu.arithmetic import any_lane
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
 from plaingrad.backends.cpu.llvm.types import I1, I64, PTR, VOID
@@ -25,6 +26,7 @@ from plaingrad.backends.cpu.runtime.gemm.layout import (
     even_step,
     prefetch,
 )
+from plaingrad.backends.cpu.vectors import pairwise
 
 _PANEL_BYTES = 24 << 10
 _MAX_DEPTH = 256
@@ -80,7 +82,9 @@ def _tiled(tiling: Tiling, f: Function, address: Value, worker: Value, *paramete
             kernel = f.select(width > tiling.columns // 2, f.address_of(wide), f.address_of(narrow))
             source = f.select(in_place, right.data, panel), f.select(in_place, b.row, tiling.columns)
             add = accumulate | (p > 0)
-            f.call_pointer(kernel, wide, *c.starting(i, j), *left, tile_step, *source, height, width, depth, add)
+            operands = *c.starting(i, j), *left, tile_step, *source, height, width, depth, add
+            with f.if_(f.call_pointer(kernel, wide, *operands), likely=False):
+                product["may_hold_nan"].atomic_store(1, "monotonic")
     arena.free(f, packed_a)
 
 
@@ -114,23 +118,25 @@ def _prepare_a(f: Function, tiling: Tiling, room: Value, a: Block, rows: Value, 
 
 
 def _kernel(module: Module, tiling: Tiling, vectors: int) -> Signature:
-    signature = Signature(f"tiles.{vectors}", VOID, (*BLOCK, *BLOCK, I64, PTR, I64, I64, I64, I64, I1))
+    signature = Signature(f"tiles.{vectors}", I1, (*BLOCK, *BLOCK, I64, PTR, I64, I64, I64, I64, I1))
     return module.define(signature, partial(_column_of_tiles, tiling, vectors))
 
 
-def _column_of_tiles(tiling: Tiling, vectors: int, f: Function, *parameters: Value) -> None:
+def _column_of_tiles(tiling: Tiling, vectors: int, f: Function, *parameters: Value) -> Value:
+    """Gives whether some sum may be NaN."""
     element, width = tiling.element, vectors * tiling.lanes
     c, a = Block(element, *parameters[:3]), Block(element, *parameters[3:6])
     tile_step, panel, panel_row, rows, columns, depth, add = parameters[6:]
     b = Block(element, panel, panel_row, 1)
     edge = Block(element, f.alloca(element, tiling.rows * width, align=host.CACHE_LINE), width, 1)
-    tile_of_a = f.variable(PTR, a.data)
+    tile_of_a, checksum = f.variable(PTR, a.data), f.variable(tiling.vector, 0)
     with f.range(0, rows, tiling.rows) as i:
         height, tile = f.min(tiling.rows, rows - i), c.starting(i, 0)
         for row in range(tiling.rows):
-            prefetch(f, f.gep(element, tile.at(row, 0), width - 1))
+            prefetch(f, tiling, tile.at(row, 0), width)
         sums = _sum_tile(f, tiling, vectors, Block(element, tile_of_a.value, a.row, a.column), b, height, depth)
         tile_of_a.value = f.gep(element, tile_of_a.value, tile_step)
+        checksum.value += pairwise([total.value for total in sums.values()], Value.__add__)
         # A tile at an edge of C goes by way of a buffer.
         is_whole = height.eq(tiling.rows) & columns.eq(width) & f.compare("eq", c.column, 1)
         target = Block(element, f.select(is_whole, tile.data, edge.data), f.select(is_whole, c.row, width), 1)
@@ -142,6 +148,7 @@ def _column_of_tiles(tiling: Tiling, vectors: int, f: Function, *parameters: Val
             place.value = total.value
         with f.if_(~is_whole):
             deliver(f, tiling, tile, edge, height, columns, add)
+    return any_lane(f, checksum.value.ne(checksum.value))
 
 
 def _sum_tile(
