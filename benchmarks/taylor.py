@@ -2,8 +2,8 @@
 
     python benchmarks/taylor.py [WORKLOAD ...] [--patience SECONDS]
 
-A method is dropped at the order after its first call takes longer than the patience. Each result is checked
-against `pg.jet`. The last lines give the power of the order by which the run time grows.
+A peer is dropped from the order at which its first call is likely to take longer than the patience. Each result is
+checked against `pg.jet`. The last lines give the power of the order by which the run time grows.
 """
 
 import argparse
@@ -88,6 +88,14 @@ def measure(call):
     return result, first, min(timeit.repeat(call, number=number, repeat=7)) / number
 
 
+def likely_first_call(method, timings, order):
+    """From the highest order so far. Each level of nesting triples the products, and JAX writes out K² of them."""
+    if not timings:
+        return 0
+    last = max(timings)
+    return timings[last][0] * (3 ** (order - last) if method is by_nested_jvp else (order / last) ** 2)
+
+
 def run(name, f, x, constants, methods, patience):
     print(f"\n{name:8}" + "".join(f"{label + ' ms':>16}{'first s':>9}" for label in methods))
     timings = {label: {} for label in methods}
@@ -95,9 +103,7 @@ def run(name, f, x, constants, methods, patience):
         series = np.random.default_rng(order).normal(0, 0.3, (order, *x.shape))
         cells, expected = [], None
         for label, method in methods.items():
-            slowest = max((first for first, _ in timings[label].values()), default=0)
-            # Nesting doubles the work with each order, so the next row is far beyond the last.
-            if method is not by_jet and (slowest > patience or (method is by_nested_jvp and order > 8)):
+            if method is not by_jet and likely_first_call(method, timings[label], order) > patience:
                 cells.append(f"{'-':>16}{'-':>9}")
                 continue
             result, first, steady = measure(method(f, x, series, constants))
@@ -116,7 +122,7 @@ def main():
     known = workloads()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=" or ".join(known))
-    parser.add_argument("--patience", type=float, default=8.0, metavar="SECONDS")
+    parser.add_argument("--patience", type=float, default=20.0, metavar="SECONDS")
     options = parser.parse_args()
     if unknown := set(options.names) - known.keys():
         parser.error(f"no workload is called {min(unknown)}")
