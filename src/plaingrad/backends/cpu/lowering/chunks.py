@@ -28,6 +28,7 @@ _WORTH_THREADS = 1 << 19
 _CHUNK = 1 << 16
 _MOST_CHUNKS = 32
 _WORK_PER_ELEMENT = 64  # That a chunk must do for each element of its own sums.
+_SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may have together.
 
 
 def for_loop(frame: Frame, node: Node) -> list[Held]:
@@ -66,11 +67,12 @@ def _wanted_chunks(frame: Frame, loop: Node, roles: Sequence[Role]) -> Value | N
     trips = estimator.elements([atom_size(loop.inputs[0])])
     work = trips * estimator.region(body)
     sums = (param.type.shape for param, role in zip(body.params[1:], roles) if role is Role.SUM)
-    each = sum(map(estimator.elements, sums), 0.0) * _WORK_PER_ELEMENT + _CHUNK
+    elements = sum(map(estimator.elements, sums), 1.0)
+    each = elements * _WORK_PER_ELEMENT + _CHUNK
     if not isinstance(work, Value) and work < max(_WORTH_THREADS, 0 if isinstance(each, Value) else 2 * each):
         return None
-    work = f.coerce(work, F64)
-    chunks = f.select(work < _WORTH_THREADS, 1.0, f.math("minnum", work / each, _MOST_CHUNKS))
+    work, most = f.coerce(work, F64), f.math("minnum", 2 + _SPARE_ELEMENTS / f.coerce(elements, F64), _MOST_CHUNKS)
+    chunks = f.select(work < _WORTH_THREADS, 1.0, f.math("minnum", work / each, most))
     return f.max(f.cast("fptosi", chunks, I64), 1)
 
 
