@@ -62,7 +62,7 @@ by_vjp.defvjp(lambda t: (by_vjp(t), np.cos(2 * t)), lambda cosine, cotangent: (2
 }
 
 # Arrays of up to 16 elements live in registers, a vector loop takes 8 or 16 at a time, and long ones go to threads.
-_LENGTHS, _LONG, _ROWS = [2, 3, 3, 4, 5, 8, 17, 17, 19, 24, 35, 70], 30_011, [2, 2, 3, 3, 5, 9, 18]
+_LENGTHS, _LONG, _ROWS = [2, 3, 3, 4, 5, 8, 17, 17, 19, 24, 35, 35, 70], 30_011, [2, 2, 3, 3, 5, 9, 18]
 _WALKS_AN_ARRAY = re.compile(r"for .* in (?!range)|range\(.*len|(?<![.\w])(sum|max|any)\(|vmap|prod|accumulate")
 _VECTORS = [
     *["x, y = p[1:{n} + 1].copy(), p[{n} + 1:2 * {n} + 1].copy()"] * 12,

@@ -45,7 +45,7 @@ _USUAL_KINDS = ["float", "int", "bool", "vec"]
 _RARE_KINDS = [kind for kind in frame.SUMMARIES if kind not in _USUAL_KINDS]
 _DEFINING = ("helper", "closure", "recursion", "generator", "call")  # These holes add to the scope.
 _NEEDS = {"col": "mat", "cube": "mat"}
-TOPICS = (*["sweeps", "exits", "writes", "aliases", "calls"] * 2, "exceptions", "effects")
+TOPICS = (*["sweeps", "exits", "writes", "aliases", "calls", "kernels", "indices"] * 2, "exceptions", "effects")
 
 
 class _NoVariable(Exception):
@@ -159,7 +159,7 @@ class _Writer:
         if depth > 0 or (depth == 0 and (kind not in self.kinds or kind == "bool")):
             if not self.one_in(4):
                 return self.first_that_fits(EXPRESSIONS[kind], simplest, scope, depth)
-        if kind in scope.variables.values() and not (kind in ("float", "int", "bool") and self.one_in(5)):
+        if kind in scope.variables.values() and not (kind in ("float", "int", "bool", "term") and self.one_in(4)):
             return self.variable(kind, scope)
         return self.fill(simplest, scope, 0)
 

@@ -125,7 +125,11 @@ def record_call(program: SimpleNamespace, function: Callable[..., Any], p: np.nd
     def call() -> dict[str, Any]:
         arguments = program.arguments(p, n)
         result = function(*arguments)
-        arrays = [each for each in (*arguments, *result) if isinstance(each, np.ndarray)]
+        arrays = [
+            each
+            for each in (*arguments, *(result if type(result) is tuple else [result]))
+            if isinstance(each, np.ndarray)
+        ]
         sharing = np.array([np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2)], bool)
         return {"result": result, "arguments": arguments, "sharing": sharing, "TABLE": getattr(program, "TABLE", ())}
 

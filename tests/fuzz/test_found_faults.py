@@ -1,0 +1,60 @@
+"""Each fault that the fuzzer has found, as a small program."""
+
+import math
+
+from behaviour import X, assert_same_behaviour
+
+import plaingrad as pg
+
+
+def test_a_value_made_between_two_caught_checks_is_in_scope_after_them():
+    def f(s, n):
+        try:
+            n = round(math.sin(s)) // n
+        except Exception:
+            pass
+        return n
+
+    assert_same_behaviour(f, (1.5, 3), (1.5, 0), (math.inf, 2), (math.nan, 2))
+
+
+def test_a_checkpoint_returns_a_view_of_its_argument_as_a_view():
+    def f(x):
+        view = pg.checkpoint(lambda a: a[::-1])(x)
+        x[1] = 1.0
+        view[0] *= 2
+        return view @ x
+
+    assert_same_behaviour(f, (X,), fallback="allow")
+
+
+def test_an_array_that_is_written_and_then_rebound_on_some_trips_compiles():
+    def f(x, s):
+        y = x
+        for _ in range(5):
+            if s > 0:
+                y[:] = 0.5
+                y = y * s
+        return x.sum() + y[0]
+
+    assert_same_behaviour(f, (X, 2.0), (X, -1.0))
+
+
+def test_a_view_of_a_view_on_every_trip_compiles():
+    def f(x, n):
+        for _ in range(n):
+            x = x[1:][::-1]
+            x[0] += 1
+        return x.sum()
+
+    assert_same_behaviour(f, (X, 3), (X, 0))
+
+
+def test_an_opaque_call_in_a_try_block_compiles():
+    def f(n):
+        try:
+            return pg.opaque(math.factorial)(n)
+        except ValueError:
+            return 0
+
+    assert_same_behaviour(f, (3,), (-1,))
