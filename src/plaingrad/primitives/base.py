@@ -199,6 +199,7 @@ class Builtin(Primitive):
     A tangent or cotangent that is zero arrives as None, and may be returned as None. `transpose` may return
     a function that adds the cotangent to a running total, so that a small read never makes a large array.
     A (co)tangent that a rule returns is broadcast, or summed, to the shape that it must have.
+    A `vmap` rule may return NotImplemented for axes that it cannot handle, and the node then runs item by item.
     """
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:

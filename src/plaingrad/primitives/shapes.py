@@ -16,7 +16,7 @@ from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
 
 T = TypeVar("T")
 Axes = Sequence[int | None]  # The batch axis of each operand of a `vmap` rule, or None if all items share it.
-Mapped = tuple[Value, Any]  # What such a rule returns. It may also decline, with NotImplemented.
+Mapped = tuple[Value, Any]  # What such a rule returns: its result and that result's batch axis.
 
 VECTOR = 8  # Elements. A shorter innermost axis leaves most lanes of a vector idle.
 
