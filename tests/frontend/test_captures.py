@@ -132,6 +132,22 @@ def test_a_global_that_has_gone_is_a_name_error(monkeypatch):
         compiled(1.0)
 
 
+@pytest.mark.parametrize(
+    ("f", "one", "other"),
+    [
+        (lambda r: r.stop, range(0, 4, 2), range(0, 3, 2)),
+        (
+            lambda items: [item / 2 if isinstance(item, float) else item for item in items],
+            frozenset([1]),
+            frozenset([1.0]),
+        ),
+    ],
+)
+def test_equal_values_that_can_be_told_apart_are(f, one, other):
+    compiled = pg.jit(f, fallback="error", backend="vm")
+    assert_alike([compiled(one), compiled(other)], [f(one), f(other)])
+
+
 def test_a_static_zero_keeps_its_sign():
     compiled = pg.jit(lambda x: np.copysign(1.0, x), static_argnums=0, backend="vm")
     assert [compiled(x) for x in (0.0, -0.0, 0.0)] == [1.0, -1.0, 1.0]

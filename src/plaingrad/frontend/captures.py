@@ -159,6 +159,8 @@ class Captures(Inputs):
             guards.require(source, Op.EQUALS if kind is MethodType else Op.IS, value)
             return value
         if isinstance(value, _COMPARED):
+            if kind in (range, frozenset):  # Equal ones may differ in their ends, or in their items' types and order.
+                self._require_that(source.label, repr(value), repr, source)
             strings = self.knowledge.seen.setdefault((source.path, str), set())
             strings.update([value] if kind is str and len(strings) <= MOST_STRINGS else [])
             return self._static(source, value) if len(strings) <= MOST_STRINGS else None

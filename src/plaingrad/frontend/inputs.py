@@ -115,6 +115,9 @@ class Inputs:
         return Array(cell)
 
     def _array(self, source: Source, array: Any) -> Array:
+        if type(array) is np.memmap:  # It computes as a plain view of its memory does.
+            self.guards.require(source, Op.HAS_TYPE, np.memmap)
+            source, array = self.guards.call(np.asarray, source, label=source.label), np.asarray(array)
         if source.path in self.overlapping:
             return self._overlapping(source)
         regular = memory.is_regular(array)

@@ -24,10 +24,8 @@ def layout(array: Any) -> str:
     return "regular" if is_regular(array) else "in C order" if array.flags.c_contiguous else "strided"
 
 
-def make_regular(array: Any) -> Any:
-    """A regular array with the same values, which is a copy unless a view serves, as for a mapped file."""
-    view = np.asarray(array)
-    return view if is_regular(view) else np.array(view, view.dtype.newbyteorder("="), order="C")
+def regular_copy(array: Any) -> Any:
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
 def overlaps_itself(array: Any) -> bool:
@@ -60,7 +58,7 @@ class Geometry:
     @staticmethod
     def of(*arrays: Any) -> Geometry | None:
         kinds = {(type(array), array.dtype, array.flags.writeable) for array in arrays}
-        if len(kinds) > 1 or type(arrays[0]) not in (np.ndarray, np.memmap) or not arrays[0].dtype.isnative:
+        if len(kinds) > 1 or type(arrays[0]) is not np.ndarray or not arrays[0].dtype.isnative:
             return None
         lows, highs = zip(*map(byte_bounds, arrays))
         size = arrays[0].itemsize

@@ -216,7 +216,7 @@ def _assemble(captures: Captures, results: Results, written: list[Input], ending
 
     def link(executable: Executable) -> Expectations:
         count = len(guards.clauses)
-        arguments = [t.source if t.is_regular else guards.call(memory.make_regular, t.source, label="") for t in inputs]
+        arguments = [t.source if t.is_regular else guards.call(memory.regular_copy, t.source, label="") for t in inputs]
         outputs = guards.call(executable, *arguments, label="")
         guards.require(outputs, Op.IS_NOT, NotImplemented)
         _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])

@@ -61,7 +61,7 @@ def _find_fields() -> dict[str, tuple[int, int]]:
     cell = CellType(MISS)
     function = FunctionType((lambda: cell).__code__, {}, None, (MISS,), (cell,))
     wanted = (cell, ["cell_contents"]), (function, ["__code__", "__globals__", "__defaults__", "__closure__"])
-    found = {}
+    found: dict[str, tuple[int, int]] = {}
     for sample, names in wanted:
         words = list((ctypes.c_size_t * (type(sample).__basicsize__ // PTR.itemsize)).from_address(id(sample)))
         found |= {name: (PTR.itemsize * words.index(id(getattr(sample, name))), id(type(sample))) for name in names}

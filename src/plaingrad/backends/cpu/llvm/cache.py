@@ -61,7 +61,9 @@ def read(key: str) -> bytes | None:
         return None
     try:
         path = _shard(key) / key
-        entry = path.read_bytes()
+        with open(path, "rb") as file:
+            # Whoever may write to the root could have swapped the shard since it was checked.
+            entry = file.read() if os.fstat(file.fileno()).st_uid == os.geteuid() else b""
     except OSError:
         return None
     payload = entry[_DIGEST_BYTES:]
