@@ -14,7 +14,7 @@ from plaingrad.primitives.shapes import Permute, Reshape, element_count, reshape
 from plaingrad.primitives.staged import Array, Step, Value, size_of
 
 
-def _with_strides(shape: Sequence[int], strides: Sequence[int]) -> Any:
+def _with_strides(shape: Sequence[Any], strides: Sequence[int]) -> Any:
     return as_strided(np.zeros(1, np.int8), shape, strides, writeable=False)
 
 

@@ -88,7 +88,7 @@ def _separate(keys: Value) -> list[Value]:
 def lexsort(keys: Value, axis: int = -1) -> Value:
     if isinstance(keys, Array) and keys.ndim > 1:
         require(less(0, keys.shape[0]), TypeError, "need sequence of keys with len > 0 in lexsort")
-        order = order_by_rows(np.moveaxis(keys, read_axis(axis, keys.ndim - 1) + 1, -1))
+        order = order_by_rows(move_axis(keys, read_axis(axis, keys.ndim - 1) + 1, keys.ndim - 1))
     else:
         first, *others = (np.moveaxis(key, axis, -1) for key in _separate(keys))
         order = sorting_order(first, stable=True)

@@ -23,6 +23,7 @@ from plaingrad.library.arguments import (
     strong,
     with_elements,
 )
+from plaingrad.library.padding import pad
 from plaingrad.library.ranges import positions
 from plaingrad.library.results import agreed_size, fresh
 from plaingrad.library.scipy.stencils import correlation
@@ -50,7 +51,7 @@ def _padded(x: Value, window: Sequence[Value], mode: str, cval: Value, flip: boo
     only("mode", mode, *_MODES)
     befores = [sizes.quotient(sizes.plus(size, -flip), 2) for size in window]
     margins = [(before, sizes.minus(sizes.plus(size, -1), before)) for size, before in zip(window, befores)]
-    return np.pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": cval} if mode == "constant" else {})
+    return pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": cval} if mode == "constant" else {})
 
 
 def _filtered(x: Value, weights: Value, mode: str, cval: Value, flip: bool, times: Any) -> Value:

@@ -40,7 +40,7 @@ def _by_transforms(x: Value, kernel: Value, cuts: Sequence[tuple[Value, Value]])
     full = [sizes.plus(sizes.plus(n, k), -1) for n, k in zip(x.shape, kernel.shape)]
     forward, backward = (np.fft.fftn, np.fft.ifftn) if x.dtype.kind == "c" else (np.fft.rfftn, np.fft.irfftn)
     points = list(map(_quick_length, full))
-    whole = backward(forward(x, points, axes) * forward(kernel, points, axes), points, axes)
+    whole: Value = backward(forward(x, points, axes) * forward(kernel, points, axes), points, axes)
     kept = [sizes.minus(size, sizes.plus(*pair)) for size, pair in zip(full, cuts)]
     return fresh(views.window(whole, [1] * x.ndim, [start for start, _ in cuts], kept))
 

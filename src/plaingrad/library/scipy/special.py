@@ -70,10 +70,11 @@ def _kv(order: Value, x: Value) -> Value:
 
 
 ufunc("kv")(_kv)
+_OF_ANY_ORDER: dict[str, Callable[[Value, Value], Value]] = {
+    "j{}": bessel.jv, "y{}": bessel.yv, "i{}": bessel.iv, "i{}e": bessel.ive, "k{}": _kv, "k{}e": bessel.kve,
+}  # fmt: skip
 for _order in (0, 1):
-    for _name, _general in {
-        "j{}": bessel.jv, "y{}": bessel.yv, "i{}": bessel.iv, "i{}e": bessel.ive, "k{}": _kv, "k{}e": bessel.kve,
-    }.items():  # fmt: skip
+    for _name, _general in _OF_ANY_ORDER.items():
         ufunc(_name.format(_order))(functools.partial(_general, _order))
 
 ufunc("digamma")(gammas.digamma)

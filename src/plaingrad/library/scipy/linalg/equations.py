@@ -46,6 +46,6 @@ def solve_discrete_lyapunov(a: Value, q: Value) -> Value:
 
 @implements(scipy.linalg.sqrtm)
 def sqrtm(A: Value) -> Value:
-    a = squares(*_read(A), scipy.linalg.LinAlgError)
+    a = squares(_read(A)[0], scipy.linalg.LinAlgError)
     root = result(square_root(a))
     return root if a.dtype.kind == "c" else real_if_possible(root)

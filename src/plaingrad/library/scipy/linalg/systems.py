@@ -195,7 +195,7 @@ def solve_banded(
 
 @implements(scipy.linalg.expm)
 def expm(A: Value) -> Value:
-    return fresh(exponential(squares(*read(False, A), LinAlgError)))
+    return fresh(exponential(squares(read(False, A)[0], LinAlgError)))
 
 
 @implements(scipy.linalg.lstsq)

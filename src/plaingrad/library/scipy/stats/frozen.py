@@ -13,7 +13,7 @@ from plaingrad.frontend.values import RECIPES, Deferred, Recipe
 from plaingrad.library.arguments import only
 from plaingrad.library.results import fresh
 from plaingrad.library.scipy.stats import multivariate
-from plaingrad.library.scipy.stats.methods import FAMILIES, Continuous, Discrete, parameters_of
+from plaingrad.library.scipy.stats.methods import FAMILIES, Continuous, Discrete, Shifted, parameters_of
 from plaingrad.primitives import hooks
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
@@ -46,7 +46,7 @@ def _call(method: str, parts: tuple[Value, ...], /, *args: Value, **kwargs: Valu
     return hooks.dispatch(getattr(getattr(scipy.stats, name), method), *args, *parameters)
 
 
-_FROZEN = {Continuous: type(scipy.stats.norm()), Discrete: type(scipy.stats.poisson(1))}
+_FROZEN: dict[type[Shifted], type] = {Continuous: type(scipy.stats.norm()), Discrete: type(scipy.stats.poisson(1))}
 for _kind, _frozen in _FROZEN.items():
     RECIPES[_frozen] = Recipe(_make, _take_apart)
     for _method in _kind.methods:
