@@ -54,10 +54,9 @@ def test_wrappers_and_stop_gradient_are_gone():
     assert names(graph) == ["sin"]
 
 
-@pytest.mark.parametrize("exponent", [-2.5, -1.5, -0.5, 1.5, 3.5])
-def test_half_powers_come_from_a_root_and_keep_the_special_cases(exponent):
+def test_half_powers_come_from_a_root_and_keep_the_special_cases():
     def f(x):
-        return np.power(x, np.full(x.shape, exponent))
+        return np.stack([x**-2.5, x**-1.5, x**-0.5, x**1.5, x**3.5], axis=1)
 
     x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2.0, 0.3, 7.0, 1e50])
     with np.errstate(all="ignore"):

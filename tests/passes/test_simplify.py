@@ -232,3 +232,18 @@ def test_a_loop_that_never_ends_is_not_dead_code():
             x += 1.0
 
     assert "while" in names(f, 1.0)
+
+
+def test_a_read_that_is_in_bounds_anyway_leaves_the_branch_and_the_loop():
+    def f(x, k):
+        total = 0.0
+        for i in range(len(x)):
+            for j in range(i):
+                if x[j] > 1.5:
+                    total += np.exp(x[i] * x[j]) + x[k]
+        return total
+
+    assert names(f, X, 3)[:4] == ["for", "read", "for", "read"]
+    assert names(f, X, 3).count("read") == 3
+    assert_same_values(f, X, 3)
+    assert_same_values(f, X[:10], 1000)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 
-from plaingrad.ir import ArrayType, Const, Effect, Node, Region, Var, current_builder
+from plaingrad.ir import ArrayType, Const, Effect, Node, Region, Var, current_builder, size_atom
+from plaingrad.passes.facts import Facts
 from plaingrad.passes.rewriting import is_small
+from plaingrad.passes.windows import axes_of
 from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.control import If
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.products import MatMul
@@ -15,19 +18,22 @@ from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Iota, Permute
 from plaingrad.primitives.stacks import Pop, Push
 
 
-def hoist(body: Region, *, is_entered: bool) -> Region:
+def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
     """Emit the invariant nodes of a body that was just built, and return the rest of it.
 
-    `is_entered` says that the loop makes at least one trip.
+    `facts` hold before the loop, and `is_entered` says that the loop makes at least one trip.
     """
     varying = {var for param in body.params for var in _defined_with(param)}
     hoisted, kept, is_first_effect = [], [], True
     for node in body.nodes:
+        if isinstance(node.primitive, If):
+            hoisted += _take_reads(node, varying, facts)
+        is_invariant = varying.isdisjoint(node.uses())
         if node.effect is Effect.PURE:
-            may_move = is_entered or _is_harmless(node)
+            may_move = is_invariant and (is_entered or _is_harmless(node, facts))
         else:
-            may_move = is_entered and is_first_effect and node.effect is Effect.CHECK
-        if may_move and varying.isdisjoint(node.uses()) and _is_worth_keeping(node):
+            may_move = is_invariant and is_entered and is_first_effect and node.effect is Effect.CHECK
+        if may_move and _is_worth_keeping(node):
             hoisted.append(node)
         else:
             kept.append(node)
@@ -41,11 +47,43 @@ def _defined_with(var: Var) -> list[Var]:
     return [var, *(size for _, size in var.bound_sizes)]
 
 
-def _is_harmless(node: Node) -> bool:
+def _take_reads(branch: Node, varying: set[Var], facts: Facts) -> list[Node]:
+    """Remove from an `if` that was just built, and return, the small invariant reads that are safe anywhere."""
+    taken: list[Node] = []
+    regions = []
+    for region in branch.regions:
+        inside = varying | region.defined
+        for node in region.nodes:
+            if isinstance(node.primitive, If):
+                taken += _take_reads(node, inside, facts)
+            elif isinstance(node.primitive, Read) and is_small(node.results[0].type) and inside.isdisjoint(node.uses()):
+                taken += [node] if _is_harmless(node, facts) else []
+        regions.append(Region(region.params, tuple(node for node in region.nodes if node not in taken), region.results))
+    if taken:
+        branch.regions = tuple(regions)
+    return taken
+
+
+def _is_in_bounds(read: Node, facts: Facts) -> bool:
+    x, *window = read.inputs
+    for axis, length in zip(axes_of(read.primitive, window), x.type.shape):
+        if not isinstance(axis.size, int):
+            return False
+        first, end = facts.form(axis.start), facts.form(size_atom(length))
+        if not all(
+            facts.holds(at) and facts.holds(end - at - 1) for at in (first, first + axis.step * (axis.size - 1))
+        ):
+            return False
+    return True
+
+
+def _is_harmless(node: Node, facts: Facts) -> bool:
     """Whether it may run although the loop does not. A check on its sizes may have been dropped since the loop runs."""
     if node.primitive.overrides:
         return False
-    if isinstance(node.primitive, Read | Reshape):
+    if isinstance(node.primitive, Read):
+        return _is_in_bounds(node, facts)
+    if isinstance(node.primitive, Reshape):
         return node.inputs[0].type.size is not None and all(type(atom) is Const for atom in node.inputs[1:])
     return isinstance(node.primitive, Elementwise | Reduction | MatMul | Permute)
 

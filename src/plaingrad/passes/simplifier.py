@@ -35,7 +35,7 @@ class Simplifier(Rewriter):
                 return self.restate(node, self._loop(node))
             case Map():
                 count, *items = map(self.__getitem__, node.inputs)
-                body = hoist(self.region(node.regions[0]), is_entered=self._is_positive(count))
+                body = hoist(self.region(node.regions[0]), self.facts, is_entered=self._is_positive(count))
                 return self.restate(node, node.primitive.emit(count, *items, regions=(body,)))
             case Call():
                 self.spend(map(self.__getitem__, node.inputs))
@@ -80,7 +80,9 @@ class Simplifier(Rewriter):
         moving = list(compress(initial, changes))
         self.spend(moving)
         body = self._body(node, first, initial, changes)
-        body = hoist(body, is_entered=self._is_positive(first) if is_counted else bool(self.facts.truth(first)))
+        body = hoist(
+            body, self.facts, is_entered=self._is_positive(first) if is_counted else bool(self.facts.truth(first))
+        )
         finals = iter(zip(self.emit_loop(node.primitive, first, moving, body), _changes(body, moving)))
         outcomes = [next(finals) if change else (start, False) for start, change in zip(initial, changes)]
         return [final if change else start for start, (final, change) in zip(initial, outcomes)]
