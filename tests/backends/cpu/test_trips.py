@@ -64,6 +64,30 @@ def compensated_sum(x):
     return total
 
 
+def largest_change(x):
+    change, lowest = x[0] * 0, 9
+    x[[5, 40]] = np.nan
+    for i in range(1, len(x)):
+        change = max(change, abs(x[i] - x[i - 1]))
+        lowest = min(lowest, (i - 20) * (i - 41) + (x[i] > 0))
+    return change, lowest
+
+
+def last_nan_wins(x):
+    x[9], change = np.nan, x[0]
+    for i in range(len(x)):
+        change = max(abs(x[i]), abs(change))
+    return change
+
+
+def place_of_largest(x):
+    largest, place = x[0] * 0, 0
+    for i in range(len(x)):
+        if abs(x[i]) > largest:
+            largest, place = abs(x[i]), i
+    return place
+
+
 def roots_in_place(x):
     for i in range(len(x)):
         x[i] = math.sqrt(x[i])
@@ -79,6 +103,9 @@ BOTH = {"vectorised", "threaded"}
         (escape_times, 70, BOTH),
         (red_cells, 99, BOTH),
         (eliminate, (2, 70), BOTH),
+        (largest_change, 70, BOTH),
+        (last_nan_wins, 70, set()),
+        (place_of_largest, 70, set()),
         (running_mean, 70, set()),
         (compensated_sum, 70, set()),
     ],

@@ -14,6 +14,7 @@ from plaingrad.backends.cpu.llvm import builder, linker
 from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls
 from plaingrad.backends.cpu.nests import fusion
+from plaingrad.backends.cpu.recursion import open_short_calls
 from plaingrad.backends.cpu.sharing import Sharing
 from plaingrad.backends.cpu.stencils import gather_stencils
 from plaingrad.backends.cpu.trips.planning import Planner
@@ -30,7 +31,7 @@ class Program:
     """The module for a graph that `passes.lower` has been through."""
 
     def __init__(self, graph: Region, signature: Signature) -> None:
-        graph = gather_stencils(promote_sums(graph))
+        graph = gather_stencils(promote_sums(open_short_calls(graph)))
         self.sharing = Sharing(graph)
         self.planner = Planner(self.sharing, self.is_native)
         self._written = [graph.params[position] for position in signature.written]

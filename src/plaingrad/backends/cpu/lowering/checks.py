@@ -32,10 +32,12 @@ def check_index(frame: Frame, node: Node) -> list[Held]:
 
     def from_front(given: Value) -> Value:
         index = arithmetic.convert(f, given, indices.type.dtype, INDEX)
-        counted = index if indices.type.dtype.kind == "u" else f.select(index < 0, index + length, index)
-        with f.if_(f.compare("uge", counted, length), likely=False):
-            frame.context.fail(node, [given, length])
-        return counted
+        counted = f.variable(index.type, index)
+        with f.if_(f.compare("uge", index, length), likely=False):
+            counted.value = wrapped = index if indices.type.dtype.kind == "u" else index + length
+            with f.if_(f.compare("uge", wrapped, length), likely=False):
+                frame.context.fail(node, [given, length])
+        return counted.value
 
     if not indices.type.shape:
         return [from_front(frame.register(indices))]

@@ -20,8 +20,8 @@ from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.trips.dependence import Independence, Role
 from plaingrad.backends.remarks import Kind
-from plaingrad.ir import Effect, Node, Region, Var, atom_size, zero
-from plaingrad.primitives.elementwise import Elementwise, add
+from plaingrad.ir import Effect, Node, Region, Var, atom_size
+from plaingrad.primitives.elementwise import Elementwise
 
 # In the cycles of `effort`, which knows nothing of lanes or of how much a processor overlaps.
 _WORTH_THREADS = 1 << 19
@@ -45,7 +45,7 @@ def for_loop(frame: Frame, node: Node) -> list[Held]:
 def _may_use_threads(frame: Frame, loop: Node, found: Independence) -> bool:
     (body,) = loop.regions
     is_row_in_hot_loop = frame.depth > 1 and isinstance(loop.inputs[0], Var) and not effort.has_loops(body)
-    if frame.is_worker or is_row_in_hot_loop or not {Role.SPLIT, Role.SUM}.issuperset(found.roles):
+    if frame.is_worker or is_row_in_hot_loop or not {Role.SPLIT, Role.REDUCTION}.issuperset(found.roles):
         return False
     regions = (body, *(function.body for function in body.functions))
     if not all(frame.program.is_native(node) for region in regions for node in region.walk()):
@@ -66,7 +66,7 @@ def _wanted_chunks(frame: Frame, loop: Node, roles: Sequence[Role]) -> Value | N
     estimator = effort.Estimator(measure)
     trips = estimator.elements([atom_size(loop.inputs[0])])
     work = trips * estimator.region(body)
-    sums = (param.type.shape for param, role in zip(body.params[1:], roles) if role is Role.SUM)
+    sums = (param.type.shape for param, role in zip(body.params[1:], roles) if role is Role.REDUCTION)
     elements = sum(map(estimator.elements, sums), 1.0)
     each = elements * _WORK_PER_ELEMENT + _CHUNK
     if not isinstance(work, Value) and work < max(_WORTH_THREADS, 0 if isinstance(each, Value) else 2 * each):
@@ -100,7 +100,7 @@ def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Valu
     partials = {
         slot: threads.new_partials(frame.context, count_of(chunks - 1), array.data, array.size)
         for slot, array in enumerate(arrays)
-        if found.roles[slot] is Role.SUM
+        if slot in found.reductions
     }
     task = Task(frame.context)
     _emit_chunk(task, frame, loop, count, each, arrays, partials)
@@ -108,7 +108,8 @@ def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Valu
 
     for slot, rows in partials.items():
         with f.range(0, chunks - 1, is_final=True) as chunk:
-            keeper.assign(arrays[slot], Array.dense(rows.item(f, count_of(chunk)).data, arrays[slot].shape), add)
+            row = Array.dense(rows.item(f, count_of(chunk)).data, arrays[slot].shape)
+            keeper.assign(arrays[slot], row, found.reductions[slot].combine)
         arena.free(f, rows.data.address)
     keeper.bind(params, arrays)
     keeper.run()
@@ -122,13 +123,15 @@ def _emit_chunk(
     first = task.chunk * task.value(each)
     trips: Count = count_of(f.min(task.value(each), task.value(count) - first))
     homes, rows = list(map(task.array, arrays)), {slot: task.array(array) for slot, array in partials.items()}
+    found = frame.program.planner.independence(loop)
+    assert found is not None
     worker = frame.worker(task, Region(params, (), ()), body.free)
     for slot, own in rows.items():
         home = homes[slot]
         start = f.select(task.chunk.eq(0), home.data.address, own.item(f, count_of(task.chunk - 1)).data.address)
         homes[slot] = Array.dense(home.data.at(start), home.shape)
         with f.if_(task.chunk.ne(0)):
-            worker.assign(homes[slot], zero(home.dtype))
+            worker.assign(homes[slot], found.reductions[slot].identity(home.dtype))
     # With no block to free, the worker may treat the memory as its own.
     worker.bind(params, [worker.adopt(home.data, home.shape, f.const(PTR, 0), home.size) for home in homes])
     state = enter_loop(worker, loop, params)

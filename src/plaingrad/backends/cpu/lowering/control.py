@@ -14,7 +14,7 @@ from plaingrad.backends.cpu.lowering import passing, stacks
 from plaingrad.backends.cpu.polling import polled_range
 from plaingrad.backends.cpu.sharing import carried
 from plaingrad.backends.cpu.trips.elements import elements_of
-from plaingrad.backends.cpu.trips.groups import LaneSums, Schedule
+from plaingrad.backends.cpu.trips.groups import Running, Schedule
 from plaingrad.backends.cpu.trips.neighbours import Neighbours
 from plaingrad.backends.cpu.trips.places import Place
 from plaingrad.backends.cpu.trips.planning import raises
@@ -101,7 +101,11 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
     keeper = state.frame.inner(Region(tuple(params), (), tuple(params)))
     held = state.load(keeper)
     arrays = {slot: array for slot, array in enumerate(held) if isinstance(array, Array)}
-    sums = {slot: LaneSums(keeper, p.type, plan.lanes) for slot, p in enumerate(params) if slot not in arrays}
+    sums = {
+        slot: Running(f, how, params[slot].type, plan.lanes)
+        for slot, how in plan.reductions.items()
+        if slot not in arrays
+    }
     lengths = {slot: value_of(f, arrays[slot].shape[0]) for slot in plan.tapes}
     for slot, change in plan.tapes.items():
         if change > 0:
@@ -128,7 +132,7 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
     for slot, running in sums.items():
         before = held[slot]
         assert isinstance(before, Value)
-        held[slot] = running.plus(before, running.total())
+        held[slot] = running.total(before)
     keeper.bind(params, held)
     keeper.run()
     state.leave(keeper)

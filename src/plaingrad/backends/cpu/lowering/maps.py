@@ -14,7 +14,7 @@ from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.polling import polled_range
 from plaingrad.backends.cpu.trips.elements import each
-from plaingrad.backends.cpu.trips.groups import LaneSums, Schedule
+from plaingrad.backends.cpu.trips.groups import Running, Schedule
 from plaingrad.backends.cpu.trips.places import Place
 from plaingrad.backends.remarks import Kind
 from plaingrad.ir import Node, Region, zero
@@ -98,7 +98,7 @@ def _run_item(frame: Frame, body: Region, items: _Items, position: Value) -> Non
 def _run_groups(schedule: Schedule, items: _Items) -> None:
     frame, f, body = schedule.frame, schedule.f, schedule.body
     summed = body.results[len(items.stacked) :]
-    sums = [LaneSums(frame, result.type, schedule.plan.lanes) for result in summed]
+    sums = [Running(f, Sum(()), result.type, schedule.plan.lanes) for result in summed]
     with schedule.groups() as (first, failed):
         group = schedule.group({}, failed)
 
@@ -114,7 +114,7 @@ def _run_groups(schedule: Schedule, items: _Items) -> None:
         for array, result in zip(items.stacked, body.results):
             group.access(place(array)).store(group.vector(result).ravel().tolist())
         for running, result in zip(sums, summed):
-            running.elements = each(running.plus, running.elements, group.vector(result))
+            running.elements = each(running.combine, running.elements, group.vector(result))
     for running, total in zip(sums, items.sums):
         before = vectors.load(f, total.data, running.type.shape, total.strides)
-        vectors.store(f, running.plus(before, running.total()), total.data, running.type.shape, total.strides)
+        vectors.store(f, running.total(before), total.data, running.type.shape, total.strides)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from plaingrad.backends.cpu.sharing import carried
@@ -13,6 +13,7 @@ from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
 from plaingrad.ir import OBJECT, Node, Var
 from plaingrad.primitives.elementwise import Add, Subtract
 from plaingrad.primitives.indexing import Accumulate, Read, ScatterAdd, Windowed
+from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.stacks import Pop, Push
 
 _MOST_ACCESSES = 100  # To one array. They are compared in pairs.
@@ -22,7 +23,7 @@ class Role(enum.Enum):
     """What the trips do with a value that the loop carries."""
 
     SPLIT = "no trip writes a part that another reads or writes"
-    SUM = "they only add to it"
+    REDUCTION = "they only add to it, or only raise it, or only lower it"
     MIXED = "they only add to the parts that they share"
     TAPE = "each pushes, or each pops, the same number of elements"
 
@@ -30,6 +31,7 @@ class Role(enum.Enum):
 @dataclass(frozen=True)
 class Independence:
     roles: tuple[Role, ...]
+    reductions: Mapping[int, Reduction]  # By position.
     chains: Chains  # Under the position of each carried value.
     indices: Indices
 
@@ -41,13 +43,18 @@ def independence(loop: Node) -> Independence | None:
         chains = Chains(body, {param: slot for slot, param in enumerate(body.params[1:])}, lambda *_: None)
     except BrokenChainError:
         return None
-    indices, roles = Indices(loop), []
+    indices, roles, reductions = Indices(loop), [], {}
     for slot, (_, param, following, _) in enumerate(carried(loop)):
-        role = _role(param, chains.accesses[slot], indices) if chains.last[slot] is following else None
-        if role is None:
+        accesses = chains.accesses[slot]
+        extremes = {chains.extremes[node].reduction if node in chains.extremes else None for node in accesses}
+        extreme = extremes.pop() if len(extremes) == 1 and not param.type.shape else None
+        role = Role.REDUCTION if extreme else _role(param, accesses, indices)
+        if role is None or chains.last[slot] is not following:
             return None
         roles.append(role)
-    return Independence(tuple(roles), chains, indices)
+        if role is Role.REDUCTION:
+            reductions[slot] = extreme or Sum(())
+    return Independence(tuple(roles), reductions, chains, indices)
 
 
 def _role(param: Var, accesses: Sequence[Node], indices: Indices) -> Role | None:
@@ -63,12 +70,12 @@ def _role(param: Var, accesses: Sequence[Node], indices: Indices) -> Role | None
         return None
     is_sum = all_are(Add, Subtract, Accumulate, ScatterAdd)
     if not all_are(Windowed) or len(accesses) > _MOST_ACCESSES:
-        return Role.SUM if is_sum else None
+        return Role.REDUCTION if is_sum else None
     pairs = itertools.product((node for node in accesses if not isinstance(node.primitive, Read)), accesses)
     meeting = [node for pair in pairs if not indices.are_apart(*pair) for node in pair]
     if not all(isinstance(node.primitive, Accumulate) for node in meeting):
         return None
-    return Role.SPLIT if not meeting else Role.SUM if is_sum else Role.MIXED
+    return Role.SPLIT if not meeting else Role.REDUCTION if is_sum else Role.MIXED
 
 
 def moved_by(node: Node) -> int | None:

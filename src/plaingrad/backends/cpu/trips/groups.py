@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 
 from plaingrad.backends.cpu import arithmetic, effort, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.counts import Count, value_of
 from plaingrad.backends.cpu.frames import Frame
+from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import I64, PTR
-from plaingrad.backends.cpu.llvm.values import Value, Variable
+from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.polling import strip_length
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.trips.elements import Elements, elements_of
@@ -19,8 +20,7 @@ from plaingrad.backends.cpu.trips.places import Place
 from plaingrad.backends.cpu.trips.planning import Plan
 from plaingrad.backends.remarks import Kind
 from plaingrad.ir import ArrayType, Node
-from plaingrad.primitives.elementwise import add
-from plaingrad.primitives.reductions import Sum
+from plaingrad.primitives.reductions import Reduction
 
 
 class Schedule:
@@ -75,14 +75,13 @@ class Schedule:
             yield index
 
 
-class LaneSums:
-    """A running sum of small values, which each lane keeps for itself."""
+class Running:
+    """A reduction of small values, which each lane keeps for itself."""
 
-    def __init__(self, frame: Frame, of: ArrayType, lanes: int) -> None:
-        self.f, self.type = frame.f, of
-        self._neutral = arithmetic.neutral(Sum(()), of.dtype)
-        vector = type_of(of.dtype).vector(lanes)
-        self._variables: Sequence[Variable] = [self.f.variable(vector, self._neutral) for _ in range(of.size or 1)]
+    def __init__(self, f: Function, reduction: Reduction, of: ArrayType, lanes: int) -> None:
+        self.f, self.reduction, self.type = f, reduction, of
+        self._neutral = arithmetic.neutral(reduction, of.dtype)
+        self._variables = [f.variable(type_of(of.dtype).vector(lanes), self._neutral) for _ in range(of.size or 1)]
 
     @property
     def elements(self) -> Elements:
@@ -93,10 +92,10 @@ class LaneSums:
         for variable, element in zip(self._variables, new.flat, strict=True):
             variable.value = element
 
-    def plus(self, left: Value, right: Value) -> Value:
-        return arithmetic.apply(self.f, add, [self.type.dtype] * 2, (left, right))
+    def combine(self, left: Value, right: Value) -> Value:
+        return arithmetic.apply(self.f, self.reduction.combine, [self.type.dtype] * 2, (left, right))
 
-    def total(self) -> Value:
-        """The sum over the lanes, as scalar code holds a small value."""
-        f = self.f
-        return vectors.join(f, [vectors.fold(f, part, 1, self.plus, self._neutral) for part in self.elements.flat])
+    def total(self, before: Value) -> Value:
+        """Over the lanes and a value from before, which is held as scalar code holds it. So is the result."""
+        totals = [vectors.fold(self.f, part, 1, self.combine, self._neutral) for part in self.elements.flat]
+        return self.combine(vectors.join(self.f, totals), before)

@@ -44,6 +44,7 @@ class Plan:
     cost: float  # Of the whole loop.
     # What a trip adds to the length of each stack that the loop carries, by position.
     tapes: Mapping[int, int] = field(default_factory=dict)
+    reductions: Mapping[int, Reduction] = field(default_factory=dict)  # Of what the loop carries, by position.
     rows: Mapping[Node, Sequence[Node]] = field(default_factory=dict)  # For each update that is joined with others.
     neighbours: Sequence[Lags] = ()
     safe_reads: Container[Node] = ()  # Those that need no mask.
@@ -102,7 +103,7 @@ class Planner:
         if (found := self.independence(loop)) is None:
             return None
         sums = {param: role for param, role in zip(body.params[1:], found.roles) if self.sharing.in_registers(param)}
-        _require(set(sums.values()) <= {Role.SUM})
+        _require(set(sums.values()) <= {Role.REDUCTION})
         carried = {version: slot for version, slot in found.chains.keys.items() if self.is_in_memory(version)}
         if (plan := self._weighed(loop, {body.params[0]: 1, **dict.fromkeys(sums)}, carried)) is None:
             return None
@@ -110,7 +111,7 @@ class Planner:
         for slot, role in enumerate(found.roles):
             if role is Role.TAPE:
                 tapes[slot] = sum(moved_by(node) or 0 for node in found.chains.accesses[slot])
-            elif role is Role.SUM and body.params[1 + slot] in carried:
+            elif role is Role.REDUCTION and body.params[1 + slot] in carried:
                 neighbours += find_neighbours(found.chains.accesses[slot], found.indices, plan.lanes)
         rows = [row for accesses in found.chains.accesses.values() for row in find_rows(accesses, body)]
         joined = {node: row for row in rows for node in row if node.inputs[0] in carried}
@@ -118,6 +119,7 @@ class Planner:
         return replace(
             plan,
             tapes=tapes,
+            reductions=found.reductions,
             rows=joined,
             neighbours=neighbours,
             safe_reads=set(filter(found.indices.is_always_in_bounds, reads)),

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
 from plaingrad.backends.cpu.sharing import carried
+from plaingrad.backends.cpu.trips.extremes import find_extremes
 from plaingrad.ir import Atom, Node, Region, Var
 from plaingrad.primitives.control import For, If, While
-from plaingrad.primitives.elementwise import Add, Subtract
+from plaingrad.primitives.elementwise import Add, Subtract, Where
 from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.stacks import Pop, Push
 
@@ -32,7 +33,8 @@ class Chains:
     ) -> None:
         self.keys: dict[Atom, Hashable] = dict(params.items())
         self.accesses: dict[Hashable, list[Node]] = defaultdict(list)  # The nodes that read or update each chain.
-        self._opens = opens
+        self._opens, self.extremes = opens, find_extremes(region) if params else {}
+        self._tests = {node.inputs[0] for node in self.extremes if isinstance(node.primitive, Where)}
         self.last = self._region(region, {key: param for param, key in params.items()})
 
     def _region(self, region: Region, before: _Present) -> _Present:
@@ -59,11 +61,13 @@ class Chains:
 
     def _access(self, node: Node, present: _Present) -> None:
         primitive, uses = node.primitive, [var for var in node.uses() if var in self.keys]
-        if not isinstance(primitive, Read | WindowUpdate | ScatterUpdate | Push | Pop | Add | Subtract):
-            _require(not uses)
+        commutes = isinstance(primitive, Add) or node in self.extremes
+        if not (commutes or isinstance(primitive, Read | WindowUpdate | ScatterUpdate | Push | Pop | Subtract)):
+            _require(not uses or not self._tests.isdisjoint(node.results))
             return
-        base = uses[0] if uses and isinstance(primitive, Add) else node.inputs[0]
+        base = uses[0] if uses and commutes else node.inputs[0]
         _require(uses in ([], [base]))
+        _require(not uses or node not in self.extremes or base in self.extremes[node].running)
         if (key := self._key(base, node.results[0], present)) is not None:
             self.accesses[key].append(node)
             if not isinstance(primitive, Read):
