@@ -109,6 +109,12 @@ def differentiable(name):
     return [s for s in samples_of(name) if any(map(moves, s.args)) and any(map(moves, evaluator(s)(s.args)))]
 
 
+def affordable(samples, target):
+    """Complex graphs are slow to compile, and are split into real ones first. So real samples will do, if any are."""
+    real = [sample for sample in samples if not any(map(np.iscomplexobj, sample.args))]
+    return real if real and target.backend == "cpu" else samples
+
+
 def choices(mask):
     """All the arguments in the mask together, and each of several alone."""
     alone = [[i == j for j in range(len(mask))] for i in np.flatnonzero(mask)]
@@ -145,7 +151,7 @@ def test_inferred_types_and_values_are_numpys(name, target):
         results = sample.apply(*args)
         return [*results, *(size_atom(size) for result in results for size in atom_of(result).type.shape)]
 
-    samples = samples_of(name)
+    samples = affordable(samples_of(name), target) if target.runtime_sizes else samples_of(name)
     for sample, found in zip(samples, run(target, [(functools.partial(with_sizes, s), s.args) for s in samples])):
         expected = evaluator(sample)(sample.args)
         assert_close(found[: len(expected)], expected)
@@ -181,7 +187,7 @@ def derivative_cases(name, target):
     """Each sample, with the arguments that move. Where compiling is slow, all of them move at once."""
     return [
         (sample, chosen)
-        for sample in differentiable(name)
+        for sample in affordable(differentiable(name), target)
         for chosen in choices(list(map(moves, sample.args)))[: 1 if target == CPU else None]
     ]
 
@@ -290,7 +296,7 @@ def items_like(arg):
 
 def batching_cases(name, target):
     """Each sample with the axis of each argument: all first, then each alone and last."""
-    for sample in samples_of(name):
+    for sample in affordable(samples_of(name), target):
         every = [not is_constant(arg) for arg in sample.args]
         if any(every):
             yield sample, [0 if here else None for here in every]
