@@ -17,6 +17,10 @@ ROWS = table.read_rows(Path(__file__).parent / "tables")
 LISTING = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "list_functions.py"))
 
 
+def has_arrays(row):
+    return any(map(np.ndim, row.inputs))
+
+
 def rows_where(condition=lambda row: True):
     return pytest.mark.parametrize("row", list(filter(condition, ROWS)), ids=lambda row: row.place)
 
@@ -27,12 +31,12 @@ def test_results_views_and_errors_are_numpys(row, backend):
     table.check_values(row, backend)
 
 
-@rows_where()
+@rows_where(has_arrays)
 def test_sizes_may_be_runtime_values(row):
     table.check_runtime_sizes(row, "vm")
 
 
-@rows_where(lambda row: not row.raises and any(np.ndim(x) for x in row.inputs))
+@rows_where(lambda row: has_arrays(row) and not row.raises)
 @pytest.mark.filterwarnings("ignore")
 def test_nan_and_inputs_without_elements_or_axes(row):
     for replaced in table.WITH_NAN, table.EMPTY, table.WITHOUT_AXES:
