@@ -87,9 +87,9 @@ def test_a_fault_of_the_compilers_keeps_its_frames(monkeypatch):
 
 def test_a_call_starts_again_only_so_many_times(monkeypatch):
     monkeypatch.setattr(dispatch, "MOST_RESTARTS", 2)
-    same = pg.opaque(lambda x: x)
+    pick = pg.opaque(lambda i: [1, 1.0, 1j, np.float32(1)][i])
     with pytest.raises(pg.FallbackError, match="compiled 2 times"):
-        pg.jit(lambda x: same(same(same(x))), backend="vm")(1.0)
+        pg.jit(lambda n: sum(abs(pick(i)) for i in range(n)), backend="vm")(4)
 
 
 def test_an_error_in_a_branch_not_taken_is_no_error():
