@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native_graphs import agree, graph_of, native, program_of
 
-from plaingrad.primitives.indexing import Scatter, ScatterAdd
+from plaingrad.primitives.indexing import POINT, Accumulate, Scatter, ScatterAdd
 from plaingrad.primitives.products import scale_matmul
 from plaingrad.primitives.shapes import Iota
 
@@ -90,7 +90,7 @@ def test_scatters_keep_their_order(runtime_sizes):
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "?"])
 def test_products_of_every_shape(dtype):
     shapes = [[(3, 4), (4, 2)], [(40, 1), (1, 30)], [(1, 70), (70, 9)], [(2, 1, 9, 8), (1, 3, 8, 7)], [(5, 0), (0, 6)]]
-    shapes += [[(4, 9, 8), (1, 8, 7)]]
+    shapes += [[(4, 9, 8), (1, 8, 7)], [(50, 3, 3)] * 2, [(20, 6, 6)] * 2, [(300, 4), (4, 4)], [(3, 300), (300, 3)]]
     arrays = [(3 * rng.normal(size=shape)).astype(dtype) for pair in shapes for shape in pair]
     agree(lambda *xs: [a @ b for a, b in zip(xs[::2], xs[1::2])], *arrays)
 
@@ -146,3 +146,34 @@ def test_threads_cut_an_inner_loop_where_the_outer_ones_are_short(shape, runtime
         return [np.sum(wave, 0), np.sum(wave, -1), np.max(wave, 1)]
 
     agree(sums, rng.normal(size=shape), runtime_sizes=runtime_sizes)
+
+
+@both_ways
+@pytest.mark.parametrize("shape", [(45,), (70, 33), (900, 3)], ids=str)
+def test_neighbouring_elements_are_interleaved_in_registers(shape, runtime_sizes):
+    def stacked(x):
+        wave = np.sin(x)
+        three = np.stack([wave, x, wave * x], -1)
+        five = x[..., None] * np.arange(5.0)
+        for place, values in (2, wave), (1, x), (3, wave * x):
+            five = Accumulate((1,) * x.ndim + (POINT,))(five, values, *[0] * x.ndim, place, *x.shape)
+        return [three, five, np.stack([x > 0, wave > 0], -1)]
+
+    agree(stacked, rng.normal(size=shape), runtime_sizes=runtime_sizes)
+
+
+def test_nests_that_do_the_same_work_share_their_code():
+    def layers(x, y):
+        return [np.tanh(np.tanh(x) @ y) @ y, np.tanh(y[::-1]) @ x]
+
+    x, y = rng.normal(size=(2, 30, 30))
+    agree(layers, x, y)
+    assert str(program_of(graph_of(layers, [x, y])).module).count("define internal void @nest") == 2
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_product_with_its_own_transpose_is_mirrored(dtype):
+    def grams(x, items):
+        return [x.T @ x, x @ x.T, items @ np.swapaxes(items, 1, 2), scale_matmul(x[1:].T, x[1:]), x[1:].T @ x[:-1]]
+
+    agree(grams, rng.normal(size=(541, 301)).astype(dtype), rng.normal(size=(3, 70, 140)).astype(dtype))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 
 from plaingrad.backends.cpu.arrays import Array, Pointer, stride_along
 from plaingrad.backends.cpu.counts import Count
@@ -11,11 +13,13 @@ from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import products, stacks
 from plaingrad.backends.cpu.nests import threads
+from plaingrad.backends.cpu.nests.affine import steps_of, with_strides_for_gathers
 from plaingrad.backends.cpu.nests.groups import Counter, Input, Nest, Output, is_own_window
-from plaingrad.backends.cpu.nests.kernel import Loops, Stream
+from plaingrad.backends.cpu.nests.kernel import Loops, Store, Stream
+from plaingrad.backends.cpu.nests.plans import MOST_ROWS
 from plaingrad.backends.cpu.nests.stages import Axes, Role, stage_of
 from plaingrad.backends.remarks import Kind
-from plaingrad.ir import Atom, Node, Var
+from plaingrad.ir import Atom, Const, Node, Var
 from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
 from plaingrad.primitives.stacks import Push
 
@@ -23,7 +27,7 @@ from plaingrad.primitives.stacks import Push
 def nest(frame: Frame, node: Node) -> list[Held]:
     primitive: Nest = node.primitive
     results, targets = find_room(frame, [primitive], node.results)
-    loops = loops_of(frame, primitive, targets)
+    loops = loops_of(frame, with_bundles(primitive, results), targets)
     if primitive.is_tiled:
         is_threaded = products.in_tiles(frame, primitive.stages[-1].node, loops)
     else:
@@ -109,6 +113,20 @@ def _prepare(
     return array, [array]
 
 
+def with_bundles(nest: Nest, results: Mapping[Var, Array]) -> Nest:
+    """Find the stores that fill neighbouring places of one array, such as the parts of complex numbers."""
+    runs: dict[Hashable, dict[int, Store]] = defaultdict(dict)
+    for store in nest.kernel.stores:
+        output = nest.operands[store.operand]
+        if isinstance(output, Output) and isinstance(update := output.node.primitive, WindowUpdate):
+            array, window = results[output.node.results[0]], list(output.node.inputs[2:])
+            if array.strides[-1] == 1 and isinstance(start := window.pop(len(update.steps) - 1), Const):
+                runs[array, update, *window][int(start.value)] = store
+    whole = [run for run in runs.values() if 1 < len(run) == max(run) - min(run) + 1 <= MOST_ROWS]
+    bundles = tuple(tuple(run[start] for start in sorted(run)) for run in whole)
+    return replace(nest, kernel=replace(nest.kernel, bundles=bundles))
+
+
 def loops_of(frame: Frame, nest: Nest, targets: Mapping[Output, Array]) -> Loops:
     extents, streams = frame.counts(nest.space), []
     for operand in nest.operands:
@@ -120,7 +138,7 @@ def loops_of(frame: Frame, nest: Nest, targets: Mapping[Output, Array]) -> Loops
             streams.append(Stream(frame.register(operand.atom), (0,) * len(extents)))
         else:
             streams.append(_source(frame, operand, extents))
-    return Loops(nest.kernel, extents, tuple(streams))
+    return with_strides_for_gathers(frame.f, Loops(nest.kernel, extents, tuple(streams)))
 
 
 def _source(frame: Frame, operand: Input | Counter, extents: tuple[Count, ...]) -> Stream:
@@ -128,7 +146,9 @@ def _source(frame: Frame, operand: Input | Counter, extents: tuple[Count, ...]) 
     if isinstance(operand, Counter):
         stride = 0 if operand.axis is None else stride_along(f, frame.count(operand.size), 1, extents[operand.axis])
         return _stream(f.const(I64, 0), (stride,), (operand.axis,), len(extents))
-    array = frame.array(operand.atom)
+    if isinstance(atom := operand.atom, Const) and not operand.indexed and (steps := steps_of(atom)):
+        return _stream(f.const(I64, atom.value.flat[0]), steps, operand.axes, len(extents))
+    array = frame.array(atom)
     walk = zip(array.shape, array.strides, operand.axes)
     strides = [stride if axis is None else stride_along(f, size, stride, extents[axis]) for size, stride, axis in walk]
     return _stream(array.data, tuple(strides), operand.axes, len(extents), operand.indexed)

@@ -13,7 +13,7 @@ from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import fused, products
-from plaingrad.backends.cpu.nests import serial, threads
+from plaingrad.backends.cpu.nests import routines, serial, threads
 from plaingrad.backends.cpu.nests.chains import Chain, volume, work_of
 from plaingrad.backends.cpu.nests.groups import Input, Nest, Output
 from plaingrad.backends.cpu.nests.kernel import Loops
@@ -59,6 +59,7 @@ class _Cut:
 def chain(frame: Frame, node: Node) -> list[Held]:
     f, nests = frame.f, [step.primitive for step in node.primitive.steps]
     results, targets = fused.find_room(frame, nests, node.results)
+    nests = [fused.with_bundles(each, results) for each in nests]
     cut = _choose_cut(frame, node.primitive)
     sinks = {each.operands[sink.operand]: sink for each in nests for sink in each.kernel.reductions}
     shared = {output: sink for output, sink in sinks.items() if 0 not in output.axes}
@@ -158,7 +159,7 @@ def _run_strips(
             if each.is_tiled:
                 products.in_tiles(frame, each.stages[-1].node, part)
             else:
-                serial.emit(f, part)
+                routines.call(f, part)
     frame.close()
 
 
@@ -179,4 +180,5 @@ def _part(f: Function, loops: Loops, indices: Sequence[Count], rows: Count, stay
             start = advance(f, start, stride * index)
         operands.append(replace(stream, start=start, strides=stream.strides[axis:]))
     sinks = tuple(replace(sink, resumes=axis not in loops.walked(sink.operand)) for sink in loops.kernel.reductions)
-    return Loops(replace(loops.kernel, reductions=sinks), (rows, *loops.extents[axis + 1 :]), tuple(operands))
+    kernel, extents = replace(loops.kernel, reductions=sinks), (rows, *loops.extents[axis + 1 :])
+    return Loops(kernel, extents, tuple(operands), threads.runs_of_parts(loops, extents))

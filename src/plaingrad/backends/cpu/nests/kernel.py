@@ -65,6 +65,7 @@ class Kernel:
     terms: tuple[Term, ...]
     stores: tuple[Store, ...] = ()
     reductions: tuple[Reduce, ...] = ()
+    bundles: tuple[tuple[Store, ...], ...] = ()  # Stores of which each goes to the element after the one before.
 
     @cached_property
     def cost(self) -> int:
@@ -101,6 +102,7 @@ class Loops:
     kernel: Kernel
     extents: tuple[Count, ...]
     operands: tuple[Stream, ...]
+    runs: int = 1  # A guess at how often they run in one call, which decides how much code they are worth.
 
     def walked(self, operand: int) -> frozenset[int]:
         return frozenset(axis for axis, stride in enumerate(self.operands[operand].strides) if stride != 0)

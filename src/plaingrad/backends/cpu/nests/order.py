@@ -22,7 +22,7 @@ def simplified(loops: Loops) -> Loops:
 
 def with_axes(loops: Loops, axes: Sequence[int]) -> Loops:
     operands = (replace(stream, strides=tuple(stream.strides[axis] for axis in axes)) for stream in loops.operands)
-    return Loops(loops.kernel, tuple(loops.extents[axis] for axis in axes), tuple(operands))
+    return replace(loops, extents=tuple(loops.extents[axis] for axis in axes), operands=tuple(operands))
 
 
 def _is_outside(loops: Loops, axis: int, other: int) -> bool:
@@ -41,5 +41,5 @@ def merged(loops: Loops) -> Loops:
             axes.append(axis)
             extents.append(extent)
     if not axes:
-        return Loops(loops.kernel, (1,), tuple(replace(stream, strides=(0,)) for stream in loops.operands))
+        return replace(loops, extents=(1,), operands=tuple(replace(each, strides=(0,)) for each in loops.operands))
     return replace(with_axes(loops, axes), extents=tuple(extents))

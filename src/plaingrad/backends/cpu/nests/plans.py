@@ -11,18 +11,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from plaingrad.backends.cpu import arithmetic
+from plaingrad.backends.cpu import arithmetic, maths
 from plaingrad.backends.cpu.arrays import Pointer
 from plaingrad.backends.cpu.counts import Count, estimate, product
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.nests import order
 from plaingrad.backends.cpu.nests.accesses import SPANNED, has_masks
-from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream, Term
+from plaingrad.backends.cpu.nests.kernel import Apply, Kernel, Load, Loops, Reduce, Stream, Term
 
 MOST_ROWS = 8
 _MOST_REGISTERS = 4  # For each row.
 _MOST_CODE = 200  # The cost of a trip with several rows. LLVM's time grows with it.
-_WORTH_ROWS = 1 << 9  # Points.
+_WORTH_ROWS = 1 << 11  # Points, in all runs.
+_WORTH_REGISTERS = 1 << 8
+_WORTH_MUCH_CODE = 1 << 19
 _GAIN_OF_ROWS = 0.85
 
 
@@ -53,6 +55,10 @@ class Plan:
     @property
     def lane_axis(self) -> int:
         return len(self.loops.extents) - 1
+
+    @property
+    def points(self) -> int:
+        return estimate(product(self.loops.extents)) * self.loops.runs
 
     @cached_property
     def register(self) -> int:
@@ -87,9 +93,18 @@ class Plan:
             registers = -(-extent // self.register)
             if registers in (1, 2, _MOST_REGISTERS) and registers * self.rows * kernel.cost <= _MOST_CODE:
                 return extent
-        is_light = self._cost_of_register <= 14 and len(kernel.reductions) <= 2
-        registers = _MOST_REGISTERS if is_light else 2 if self._cost_of_register <= 60 else 1
-        return self.register * max(1 << (registers // self.rows).bit_length() >> 1, 1)
+        return self.register * max(1 << (self._registers // self.rows).bit_length() >> 1, 1)
+
+    @property
+    def _registers(self) -> int:
+        """A light kernel needs them to hide the loop, and a chain of polynomials to hide its latency."""
+        kernel, cost = self.loops.kernel, self._cost_of_register
+        series = sum(isinstance(term, Apply) and term.primitive.name in maths.KERNELS for term in kernel.terms)
+        is_light = cost <= 14 and len(kernel.reductions) <= 2
+        is_long_chain = series > 1 and cost <= _MOST_CODE and self.points >= _WORTH_MUCH_CODE
+        if self.points < _WORTH_REGISTERS:
+            return 1
+        return _MOST_REGISTERS if is_light or is_long_chain else 2 if cost <= 60 else 1
 
     @cached_property
     def looped(self) -> list[int]:
@@ -133,6 +148,8 @@ class Plan:
         stride = abs(estimate(stream.strides[-1]))
         if stride <= 1 or may_be_unit(stream):
             return 1
+        if any(store.operand == operand for bundle in self.loops.kernel.bundles for store in bundle):
+            return 2
         if self.row_axis is not None and stream.strides[self.row_axis] == 1:
             return 1 + math.log2(self.rows) + (0 if stride == self.rows else 2 * self.register / self.rows)
         return 2 * stride if stride <= SPANNED else self.register * (1 if stride <= 2 * SPANNED else 3)
@@ -163,7 +180,7 @@ def candidates(loops: Loops) -> list[Plan]:
 
 def _with_rows(plain: Plan) -> Iterator[Plan]:
     loops = plain.loops
-    if plain.guessed or estimate(product(loops.extents)) < _WORTH_ROWS:
+    if plain.guessed or plain.points < _WORTH_ROWS:
         return
     most = min(MOST_ROWS, _MOST_CODE // loops.kernel.cost)
     for axis in reversed(range(plain.lane_axis)):

@@ -111,6 +111,13 @@ class Points:
             lanes = range(position * part.tile.lanes, (position + 1) * part.tile.lanes)
             self._put(store, part, [vectors.pick(self.f, rows[0], lanes)])
 
+    def store_bundle(self, first: Store, members: Sequence[Sequence[Value]]) -> None:
+        """The members take the place of a tile's rows, so that their lanes are interleaved in registers."""
+        access = self.access(first.operand)
+        for number, rows in enumerate(zip(*members)):
+            start, tile = access.start.shifted(self.f, access.row_stride * number), replace(self.tile, rows=len(rows))
+            self._put(first, Access(start, tile, 1, access.lane_stride), rows)
+
     def _put(self, store: Store, target: Access, rows: Sequence[Value]) -> None:
         if store.combine is not None:
             dtypes = [target.start.dtype] * 2

@@ -169,7 +169,10 @@ class _Emitter:
         results = self._results(points, self.values, self.haste)
         if self.haste.products:
             results = self._corrected(points, results)
-        for store, rows in zip(self.kernel.stores, results):
+        stored = dict(zip(self.kernel.stores, results))
+        for bundle in self.kernel.bundles:
+            points.store_bundle(bundle[0], [stored.pop(store) for store in bundle])
+        for store, rows in stored.items():
             points.store(store, rows, self.values)
         for total, rows in zip(self.totals, results[len(self.kernel.stores) :]):
             total.advance(points.tile, rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -21,6 +22,8 @@ from plaingrad.primitives.stacks import Push
 Axes: TypeAlias = tuple[int | None, ...]
 
 _THIN = 2  # A matrix product with a side no longer than this has nothing to gain from tiles.
+_TINY = 16  # Nor has one with a matrix of no more elements than this,
+_SIDE = 8  # nor one whose sides are all shorter than this.
 
 
 class Role(enum.Enum):
@@ -60,7 +63,8 @@ class Stage:
         """Whether it is a matrix product that goes to the runtime's kernel, and so reads only what is in memory."""
         if not isinstance(self.node.primitive, MatMul) or self.role is not Role.SINK:
             return False
-        is_thin = any(type(side) is int and side <= _THIN for side in self.shape[-3:])
+        m, k, n = (side if type(side) is int else math.inf for side in self.shape[-3:])
+        is_thin = min(m, k, n) <= _THIN or min(m * k, k * n, m * n) <= _TINY or max(m, k, n) < _SIDE
         return self.node.results[0].type.dtype.kind == "f" and not is_thin
 
     @property

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from plaingrad.backends.cpu.arrays import Array, Pointer, stored_type
 from plaingrad.backends.cpu.bridge import Context
 from plaingrad.backends.cpu.closures import Task
-from plaingrad.backends.cpu.counts import Count, Monomial, count_of, product, saturated, value_of
+from plaingrad.backends.cpu.counts import (
+    ASSUMED_SIZE,
+    Count,
+    Monomial,
+    count_of,
+    estimate,
+    product,
+    saturated,
+    value_of,
+)
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.nests import order, plans, serial
+from plaingrad.backends.cpu.nests import order, plans, routines, serial
 from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream
 from plaingrad.backends.cpu.nests.points import advance
 from plaingrad.backends.cpu.runtime import arena
@@ -19,6 +29,7 @@ from plaingrad.primitives.reductions import Reduction
 
 WORTH_THREADS = 1 << 16  # Cycles of work.
 ROWS_PER_PARTIAL = 16  # A chunk that needs its own copy of a reduction's array must add to it this often.
+_WORTH_CALL = 1 << 7  # Points.
 _CHUNK = 1 << 14
 _MOST_CHUNKS = 32
 _ENOUGH_CHUNKS = 8  # The outermost loop that gives as many is the one to cut.
@@ -27,18 +38,19 @@ _ALIGNED = 64  # Chunks of the loop along the lanes are multiples of this, so th
 
 def run(context: Context, loops: Loops, depth: int) -> bool:
     """Emit the nest, inside `depth` loops of the program, and say whether it may use threads."""
-    f, loops = context.f, order.simplified(loops)
+    f, loops = context.f, order.simplified(replace(loops, runs=ASSUMED_SIZE**depth))
     points, lanes = product(loops.extents), plans.register_lanes(loops.kernel)
     least = WORTH_THREADS * lanes // loops.kernel.cost
-    is_row_in_loop = depth > 0 and len(loops.extents) == 1
-    if loops.kernel.is_ordered or (points < least if isinstance(points, int) else is_row_in_loop and depth > 1):
-        serial.emit(f, loops)
+    is_short = points < _WORTH_CALL if isinstance(points, int) else depth > 0 and len(loops.extents) == 1
+    emit = serial.emit if is_short else routines.call
+    if loops.kernel.is_ordered or (points < least if isinstance(points, int) else is_short and depth > 1):
+        emit(f, loops)
         return False
-    if isinstance(points, int) or not is_row_in_loop:
+    if isinstance(points, int) or not is_short:
         return _run_in_chunks(context, loops, least)
     with f.if_else(value_of(f, points) < least, likely=True) as (small, large):
         with small:
-            serial.emit(f, loops)
+            emit(f, loops)
         with large:
             _run_in_chunks(context, loops, least)
     return True
@@ -72,7 +84,7 @@ def combine_partials(context: Context, partials: Array, reduction: Reduction, ta
     """Reduce the rows, in their order, and free them."""
     element = Load(partials.dtype, 0)
     kernel = Kernel((element,), (), (Reduce(1, element, reduction),))
-    serial.emit(context.f, Loops(kernel, partials.shape, (Stream.over(partials), Stream(target, (0, 1)))))
+    routines.call(context.f, Loops(kernel, partials.shape, (Stream.over(partials), Stream(target, (0, 1)))))
     arena.free(context.f, partials.data.address)
 
 
@@ -96,7 +108,7 @@ def _run_in_chunks(context: Context, loops: Loops, least: int) -> bool:
     axis = max(range(len(extents)), key=lambda axis: min(counts[axis], _ENOUGH_CHUNKS))
     chunks, trips = divide(f, extents[axis], product(extents), least, multiples[axis])
     if chunks == 1:
-        serial.emit(f, loops)
+        routines.call(f, loops)
         return False
     targets = {}
     for sink in loops.kernel.reductions:
@@ -120,6 +132,17 @@ def part_of(f: Function, extent: Count, first: Count, most: Count) -> Count:
     return Monomial((trips if both == 1 else f.binary("udiv exact", trips, both),), both)
 
 
+def runs_of_parts(whole: Loops, part: Sequence[Count]) -> int:
+    """The `runs` of loops with these extents, into which `whole` is cut. Sizes that are unknown may well be large."""
+    points = product(whole.extents)
+    return (
+        whole.runs
+        * estimate(points)
+        // max(estimate(product(part)), 1)
+        * (1 if isinstance(points, int) else ASSUMED_SIZE)
+    )
+
+
 def _emit_chunk(task: Task, loops: Loops, axis: int, trips: Count, partials: dict[int, Array]) -> None:
     f, chunk, extents, trips = task.f, count_of(task.chunk), list(task.counts(loops.extents)), task.count(trips)
     operands = []
@@ -133,4 +156,4 @@ def _emit_chunk(task: Task, loops: Loops, axis: int, trips: Count, partials: dic
             start = advance(f, start, strides[axis] * trips * chunk)
         operands.append(Stream(start, strides, task.counts(outer.index_strides)))
     extents[axis] = part_of(f, extents[axis], trips * chunk, trips)
-    serial.emit(f, Loops(loops.kernel, tuple(extents), tuple(operands)))
+    routines.call(f, Loops(loops.kernel, tuple(extents), tuple(operands), runs_of_parts(loops, extents)))

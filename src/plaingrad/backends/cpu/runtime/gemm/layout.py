@@ -17,12 +17,13 @@ PRODUCT = Struct(
     **dict.fromkeys([f"{matrix}_{stride}" for matrix in "abc" for stride in ("row", "column", "batch")], I64),
     **dict.fromkeys(["m", "n", "k", "batch", "accumulate", "scales"], I64),
     # The caller leaves the rest to the plan: the method, and the extents of one thread's chunk.
-    **dict.fromkeys(["is_thin", "chunk_items", "chunk_rows", "chunk_columns"], I64),
+    **dict.fromkeys(["is_thin", "is_symmetric", "chunk_items", "chunk_rows", "chunk_columns"], I64),
     may_hold_nan=I64,
 )
 
-# A method computes part of one item's C. Its parameters: product, worker, a, b, c, rows, columns, accumulate.
-METHOD = (PTR, I64, PTR, PTR, PTR, I64, I64, I1)
+# A method computes part of one item's C. Its parameters: product, worker, a, b, c, rows, columns, accumulate, and a
+# diagonal. It may leave out the element in row i and column j of its part where i < j + diagonal.
+METHOD = (PTR, I64, PTR, PTR, PTR, I64, I64, I1, I64)
 
 
 @dataclass(frozen=True)

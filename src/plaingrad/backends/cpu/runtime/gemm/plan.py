@@ -18,6 +18,10 @@ _CHUNKS_PER_THREAD = 8
 _COST_OF_STREAMING = 4  # a vector that is read or written once, in vector operations
 _FEWEST_PANELS = 2  # in a chunk, as each chunk reads its rows of A anew
 _FEWEST_TILES = 4  # down a chunk, as each chunk packs its columns of B anew
+_MIRRORED_FROM = 8  # vector operations for each element
+_BAND = 8
+# The fields that trade places when the product is transposed.
+_TWINS = [("a", "b"), ("m", "n"), ("a_row", "b_column"), ("a_column", "b_row"), ("a_batch", "b_batch")]
 
 
 def entry(element: Type) -> Signature:
@@ -39,6 +43,7 @@ def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
         f.ret()
     _stack_items(f, product)
     _choose_method(f, tiling, product)
+    product.is_symmetric = f.cast("zext", _is_worth_mirroring(tiling, product), I64)
     product.may_hold_nan = product.is_thin | f.cast("zext", shallow.suits(product), I64)  # These do not look.
     product.chunk_items, product.chunk_rows, product.chunk_columns = product.batch, product.m, product.n
     m, n, k = product.m, product.n, product.k
@@ -50,6 +55,8 @@ def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
             threads = pool.threads(f)
             wanted = f.select(threads > 1, f.min(threads * _CHUNKS_PER_THREAD, work // _CHUNK_FROM), 1)
             pool.parallel(f, _TASK, address, _divide(f, tiling, product, wanted))
+    with f.if_(product.is_symmetric.ne(0)):
+        _mirror(f, tiling.element, product)
     with f.if_((product.scales & product.may_hold_nan).ne(0)):
         f.call(repair.define(f.module, tiling.element), address)
 
@@ -81,9 +88,25 @@ def _choose_method(f: Function, tiling: Tiling, product: Record) -> None:
     is_flat = thin.suits(f, tiling, b_transposed, n, k, m) & (m <= tiling.rows // 2) & ~(is_thin & (n <= m))
     product.is_thin = f.cast("zext", is_thin | is_flat, I64)
     with f.if_(is_flat | (~is_thin & product.c_column.ne(1) & product.c_row.eq(1))):
-        pairs = "a b", "m n", "a_row b_column", "a_column b_row", "a_batch b_batch", "c_row c_column"
-        for first, second in ((product[name] for name in pair.split()) for pair in pairs):
+        for first, second in ((product[name] for name in pair) for pair in [*_TWINS, ("c_row", "c_column")]):
             first.value, second.value = second.value, first.value
+
+
+def _is_worth_mirroring(tiling: Tiling, product: Record) -> Value:
+    """Whether B is A transposed, and an element takes long enough that copying it from across the diagonal pays."""
+    worth = (product.k >= _MIRRORED_FROM * tiling.lanes) & (product.m > 2 * tiling.columns) & product.accumulate.eq(0)
+    for first, second in _TWINS:
+        worth &= product[first].value.eq(product[second].value)
+    return worth
+
+
+def _mirror(f: Function, element: Type, product: Record) -> None:
+    """Copy what is below the diagonal above it, by bands, so that each cache line is fetched once."""
+    n = product.n
+    with f.range(0, product.batch) as item:
+        c = Block.of_item(element, product, "c", item)
+        with f.range(0, n, _BAND) as top, f.range(top, n) as j, f.range(top, f.min(top + _BAND, j)) as i:
+            f.store(f.load(element, c.at(j, i)), c.at(i, j))
 
 
 def _divide(f: Function, tiling: Tiling, product: Record, wanted: Value) -> Value:
@@ -120,8 +143,11 @@ def _task(tiling: Tiling, f: Function, address: Value, chunk: Value, worker: Val
     general = tiled.define(f.module, tiling)
     method = f.select(shallow.suits(product), product.shallow_method, f.address_of(general))
     method = f.select(product.is_thin.ne(0), product.thin_method, method)
+    diagonal = f.select(product.is_symmetric.ne(0), j - i, -columns)
     with f.range(first, first + items) as item:
         a, b, c = (Block.of_item(element, product, name, item) for name in "abc")
         add = product.accumulate.ne(0) | (product.c_batch.eq(0) & (item > 0))
-        f.call_pointer(method, general, address, worker, a.at(i, 0), b.at(0, j), c.at(i, j), rows, columns, add)
+        f.call_pointer(
+            method, general, address, worker, a.at(i, 0), b.at(0, j), c.at(i, j), rows, columns, add, diagonal
+        )
     return f.const(I32, 0)

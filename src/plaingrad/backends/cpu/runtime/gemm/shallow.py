@@ -25,7 +25,7 @@ def suits(product: Record) -> Value:
 
 
 def _shallow(tiling: Tiling, f: Function, address: Value, _worker: Value, *parameters: Value) -> None:
-    a_data, b_data, c_data, rows, columns, add = parameters
+    a_data, b_data, c_data, rows, columns, add, _ = parameters
     product, element = PRODUCT.at(address), tiling.element
     a = Block.of(element, product, "a", a_data)
     b, c = Block(element, b_data, product.b_row, 1), Block(element, c_data, product.c_row, 1)

@@ -38,7 +38,7 @@ def _has_contiguous_rows(f: Function, a: Block, depth: Value) -> Value:
 
 
 def _thin(tiling: Tiling, f: Function, address: Value, _worker: Value, *parameters: Value) -> None:
-    *starts, rows, columns, accumulate = parameters
+    *starts, rows, columns, accumulate, _ = parameters
     product, element, along = PRODUCT.at(address), tiling.element, tiling.elements(_ALONG_BYTES)
     a, b, c = (Block.of(element, product, name, start) for name, start in zip("abc", starts))
     results, copy = (f.alloca(element, along, align=host.CACHE_LINE) for _ in range(2))

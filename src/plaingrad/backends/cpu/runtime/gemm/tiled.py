@@ -6,6 +6,7 @@ read only a few times. The sum for one element of C has an order that depends on
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from plaingrad.backends.cpu.arithmetic import any_lane
@@ -60,7 +61,7 @@ def _step(f: Function, extent: Value, most: int, multiple: int) -> Value:
 
 
 def _tiled(tiling: Tiling, f: Function, address: Value, worker: Value, *parameters: Value) -> None:
-    *starts, rows, columns, accumulate = parameters
+    *starts, rows, columns, accumulate, diagonal = parameters
     product, element = PRODUCT.at(address), tiling.element
     a, b, c = (Block.of(element, product, name, start) for name, start in zip("abc", starts))
     panel = f.alloca(element, _max_depth(tiling) * tiling.columns, align=host.CACHE_LINE)
@@ -73,7 +74,7 @@ def _tiled(tiling: Tiling, f: Function, address: Value, worker: Value, *paramete
         height, depth = f.min(row_step, rows - i), f.min(depth_step, k - p)
         left, tile_step = _prepare_a(f, tiling, packed_a, a.starting(i, p), height, depth)
         is_cheap = (height <= 2 * tiling.rows) | f.compare("ule", depth * b.row, tiling.elements(_COMPACT_B_BYTES))
-        with f.range(0, columns, tiling.columns) as j:
+        with f.range(0, f.min(columns, i + height - diagonal), tiling.columns) as j:
             width, right = f.min(tiling.columns, columns - j), b.starting(p, j)
             in_place = is_cheap & product.b_column.eq(1) & (width & (tiling.columns // 2 - 1)).eq(0)
             with f.if_(~in_place):
@@ -82,7 +83,9 @@ def _tiled(tiling: Tiling, f: Function, address: Value, worker: Value, *paramete
             kernel = f.select(width > tiling.columns // 2, f.address_of(wide), f.address_of(narrow))
             source = f.select(in_place, right.data, panel), f.select(in_place, b.row, tiling.columns)
             add = accumulate | (p > 0)
-            operands = *c.starting(i, j), *left, tile_step, *source, height, width, depth, add
+            tiles = f.max(j + diagonal - i, 0) // tiling.rows  # Those above the diagonal.
+            lower, top = replace(left, data=f.gep(element, left.data, tiles * tile_step)), tiles * tiling.rows
+            operands = *c.starting(i + top, j), *lower, tile_step, *source, height - top, width, depth, add
             with f.if_(f.call_pointer(kernel, wide, *operands), likely=False):
                 product["may_hold_nan"].atomic_store(1, "monotonic")
     arena.free(f, packed_a)
