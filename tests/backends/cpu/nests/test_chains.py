@@ -7,7 +7,7 @@ from native_graphs import agree, graph_of, program_of
 
 from plaingrad.backends.cpu.lowering import strips
 from plaingrad.backends.cpu.nests import chains, threads
-from plaingrad.primitives.indexing import Gather
+from plaingrad.primitives.indexing import Gather, Write
 from plaingrad.primitives.products import scale_matmul
 
 rng = np.random.default_rng(0)
@@ -99,3 +99,11 @@ def test_the_bits_do_not_depend_on_the_number_of_threads():
         print(hashlib.sha256(pg.jit(sums)(np.random.default_rng(0).normal(size=(3001, 300)))).hexdigest())
     """
     assert run_python(script, PLAINGRAD_NUM_THREADS="1") == run_python(script, PLAINGRAD_NUM_THREADS="3")
+
+
+def test_an_update_of_a_constant_keeps_the_rest_of_it():
+    def framed(x):
+        y = Write((1, 1))(np.arange(40.0 * 9).reshape(40, 9), softmax(x), 0, 1, 40, 7)
+        return [softmax(y / 100)]
+
+    agree(framed, rng.normal(size=(40, 7)))

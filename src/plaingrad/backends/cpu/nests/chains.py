@@ -141,7 +141,7 @@ class _Growing:
         return depth if all(_depth_for(step, depth, {}) == depth for step in self.steps if depth < self.depth) else 0
 
     def _updates(self, node: Node) -> list[Output]:
-        return [output for output in node.primitive.written if self.sharing.consumed(output.node)]
+        return [output for output in node.primitive.written if output.is_update]
 
     def _overwrites_input(self, node: Node, is_step: bool) -> bool:
         """Whether running it earlier would destroy an array that is still to be read, or force a copy of one."""
@@ -163,7 +163,7 @@ class _Growing:
         self.steps.append(step)
         self.read.update(map(self.sharing.origin, step.uses()))
         for output in step.primitive.written:
-            if 0 in output.axes and not self.sharing.consumed(output.node):
+            if 0 in output.axes and not output.is_update:
                 self.made[output.node.results[0]] = output
             else:
                 self.late.add(output.node.results[0])

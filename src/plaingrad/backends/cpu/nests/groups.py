@@ -44,6 +44,11 @@ class Output:
     pushed: int | None = None  # Which of the values of a push it is.
     reuses: Var | None = None  # An array that is needed no more, and in whose memory the result is better off.
 
+    @property
+    def is_update(self) -> bool:
+        """Whether the result starts as the node's first input."""
+        return isinstance(self.node.primitive, WindowUpdate | ScatterUpdate | Push)
+
 
 @dataclass(frozen=True, eq=False)
 class Nest(Builtin):

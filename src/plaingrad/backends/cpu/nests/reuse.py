@@ -32,7 +32,7 @@ def _predecessor(
     node: Node, output: Output, sharing: Sharing, homes: Mapping[Atom, Var], needed: set[Atom]
 ) -> Var | None:
     nest, stage, (result,) = node.primitive, stage_of(output.node), output.node.results
-    if stage is None or sharing.consumed(output.node) or sharing.in_registers(result):
+    if stage is None or output.is_update or sharing.in_registers(result):
         return None
     versions = [atom for atom in node.inputs if type(atom) is Var and sharing.are_versions(atom, result)]
     for old in [homes[result]] if result in homes else versions:
