@@ -180,9 +180,9 @@ class Dispatcher:
         with staging.compiling():
             self._keep([each for each in self._specialisations if each.bare is not outgrown])
             made, found = self._compile(request, reason)
-        if done := [site for site in log.records if site not in found and not site.repeatable]:
+        if (site := log.drop(found)) is not None:
             raise FallbackError(
-                done[0].location.describe(
+                site.location.describe(
                     "this has run, and what it returned means that a larger part of the function must run in Python, "
                     "which would run it again",
                     "The function is now compiled that way, and later calls will work.",
