@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from plaingrad.frontend import fallback, paths
-from plaingrad.frontend.session import Attempt, Split, session
+from plaingrad.frontend.session import Attempt, Hint, Split, session
+from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.values import Box, Flavour
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Array, Value
 
 MOST_STEPS = 100_000
+MOST_SPLITS = 2000
+KEPT = "Python keeps this array, and it is written later"
 SHARED_MEMORY = "an array or a container is written while another name may refer to it"
+
+
+class Pervasive(Unsupported):
+    """No part of the call can stand in for this one: Python must run the whole of it."""
 
 
 def _give_up(error: Unsupported) -> Value:
@@ -26,11 +35,13 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
     state.steps += 1
     try:
         if state.steps > MOST_STEPS:
-            raise Unsupported(f"with its calls inlined, the function has more than {MOST_STEPS} steps")
+            raise Pervasive(f"with its calls inlined, the function has more than {MOST_STEPS} steps")
         return stage()
     except Split as split:
         start.abandon()
-        variant = split.variant
+        variant, state.splits = split.variant, state.splits + 1
+        if state.splits > MOST_SPLITS:
+            raise Pervasive(f"more than {MOST_SPLITS} operations meet a value of several forms") from None
         if variant.born < start.start:
             return paths.switch(variant, lambda _: attempt(stage, recover))
         error = Unsupported("the type of a value depends on the path taken")
@@ -38,9 +49,9 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
         start.abandon()
         state.learn(conflict.causes, SHARED_MEMORY)
         error = Unsupported(SHARED_MEMORY)
+    except Pervasive:
+        raise
     except Unsupported as unsupported:
-        if state.steps > MOST_STEPS:
-            raise
         state.remedy(unsupported)
         start.abandon()
         error = unsupported
@@ -55,6 +66,20 @@ def perform(stage: Callable[[], Value], script: Callable[[], fallback.Script]) -
     """The result of `stage`, or else of the script that does the same in Python."""
     start = next(clock)
     result = attempt(stage, lambda error: fallback.execute(script(), str(error)))
+    if isinstance(result, Array) and result.cell.born > start and result.cell not in (state := session()).makers:
+        state.makers[result.cell] = hint = Hint("escape", state.position)
+        if state.hinted(*hint):
+            return fallback.execute(
+                fallback.Script(
+                    "{}",
+                    (result,),
+                    gives=np.ndarray,
+                    spares_arrays=True,
+                    changes=Changes.NEW_OBJECTS,
+                    makes_object=True,
+                ),
+                KEPT,
+            )
     return made(result) if isinstance(result, Box) and result.born > start else result
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import inspect
 from dataclasses import dataclass
@@ -11,11 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import calls, classes, containers, exceptions, iteration, natives, operations, prelude, reach
-from plaingrad.frontend.attempts import new_box, perform
+from plaingrad.frontend import (
+    calls,
+    classes,
+    containers,
+    exceptions,
+    fallback,
+    iteration,
+    natives,
+    operations,
+    prelude,
+    reach,
+)
+from plaingrad.frontend.attempts import Pervasive, new_box, perform
 from plaingrad.frontend.fallback import Script
+from plaingrad.frontend.rendering import source_of
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import Hint, resolve, session
+from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.source import is_library, package_of
 from plaingrad.frontend.values import (
     UNBOUND,
@@ -40,6 +54,9 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.staged import Array, Scalar, Value, wrap
 
 MISSING: object = object()
+
+# They make a string from any arguments, so they can wait until it is needed.
+_TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper", "lower", "strip", "rstrip", "replace"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +102,10 @@ def get(value: Value, name: str) -> Value:
         return found
 
     return perform(
-        stage, lambda: Script("getattr({}, {})", (value, name), only_reads=not isinstance(value, Box), repeatable=True)
+        stage,
+        lambda: Script(
+            "getattr({}, {})", (value, name), only_reads=not isinstance(value, Box), changes=Changes.NOTHING
+        ),
     )
 
 
@@ -117,15 +137,23 @@ def lookup(value: Value, name: str) -> Value:
             return session().captures.global_variable(vars(value), name).value
         case type() if (classes.is_plain(value) or hasattr(value, "_fields")) and not name.startswith("__"):
             return _bind(find_in_class(value, name), None, value, name)
+        case enum.Enum() if name in vars(value):
+            return (captures := session().captures).field(captures.guards.constant(value, str(value)), value, name)
         case Closure() if name == "__name__":
             return value.name
         case Range() if name in ("start", "stop", "step"):
             return getattr(value, name)
-        case str() if name in ("format", "join"):
+        case str() if name in _TEXT_METHODS:
             return Method(value, name)
     if not is_static(value) and not isinstance(value, Intrinsic):
         raise Unsupported(f"the attribute {name} of a function or an iterator is read")
-    return natives.adopt(getattr(value, name, MISSING))
+    found = natives.adopt(getattr(value, name, MISSING))
+    if (
+        isinstance(found, Array | Box) and id(value) in session().shared_objects
+    ):  # It is a copy, and must not be written.
+        place = found.cell if isinstance(found, Array) else found
+        place.pair(session().lent, frozenset([session().shared_objects[id(value)][1]]))
+    return found
 
 
 def _of_numeric(value: Array | Scalar, name: str) -> Value:
@@ -148,8 +176,8 @@ def _of_instance(value: Value, name: str) -> Value:
     if state.get(name, UNBOUND) is not UNBOUND and not isinstance(inspect.getattr_static(cls, name, None), property):
         return state[name]
     found = _bind(find_in_class(cls, name), value, cls, name)
-    if found is MISSING and (fallback := special_method(value, "__getattr__")) is not None:
-        return calls.call(fallback, (name,))
+    if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
+        return calls.call(last_resort, (name,))
     return found
 
 
@@ -235,10 +263,26 @@ def set_(target: Value, name: str, value: Value) -> None:
         else:
             store(this, name, value)
 
-    if isinstance(target, Array | Deferred):  # Python would change the attribute of a copy.
+    if isinstance(target, Deferred | Function) and source_of(target) is None:
+        raise Pervasive(f"it sets the attribute {name} of a function or an object that compiled code has made")
+    if isinstance(target, Array):  # Python would change the attribute of a copy.
         stage()
     else:
-        perform(stage, lambda: Script("setattr({}, {}, {})", (target, name, value), gives=type(None)))
+        perform(
+            stage,
+            lambda: Script(
+                "setattr({}, {}, {})",
+                (target, name, value),
+                gives=type(None),
+                changes=operations.changes_to(target),
+                keeps_arrays=_is_plain_store(target, name),
+            ),
+        )
+
+
+def _is_plain_store(target: Value, name: str) -> bool:
+    cls = class_of(target) or object
+    return classes.is_plain(cls) and not hasattr(cls, name)
 
 
 def _reshape_in_place(array: Array, shape: Value) -> None:
@@ -255,6 +299,16 @@ def _reshape_in_place(array: Array, shape: Value) -> None:
 def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
         return calls.call_implementation(method, (receiver.args, *args), kwargs)
+    if isinstance(receiver, Deferred | str) and class_of(receiver) is str and name in _TEXT_METHODS:
+        if name == "join" and isinstance(items := resolve(calls.call(list, args)), Box):
+            args = (tuple(items.load()),) if isinstance(items.load(), list) else (items,)
+        elif name == "join":
+            args = (items,)
+        keywords = new_box(dict, kwargs) if kwargs else None
+        return operations.deferred(str, _call_string_method, receiver, name, args, keywords)
+    if isinstance(receiver, PyObject) and receiver.kind and fallback.has_effects_inside():
+        if isinstance(found := find_in_class(receiver.kind, name), Closure):
+            return calls.invoke(found, (receiver, *args), kwargs)
     if isinstance(receiver, PyObject | Deferred):
         raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
     if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:
@@ -263,11 +317,6 @@ def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dic
         if name not in hooks.methods:
             raise Unsupported(f"the method {name} is not compiled")
         return calls.call_implementation(hooks.methods[name], (receiver, *args), kwargs)
-    if isinstance(receiver, str):
-        if name == "join":
-            args = (calls.call(list, args),)
-        keywords = new_box(dict, kwargs)
-        return operations.deferred(str, _call_string_method, receiver, name, args, keywords if kwargs else None)
     if isinstance(receiver, tuple) and name in ("_replace", "_asdict"):
         fields = dict(zip(receiver._fields, receiver))  # type: ignore[attr-defined]
         if name == "_asdict":

@@ -13,11 +13,23 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import attributes, calls, containers, fallback, iteration, natives, operations, prelude
+from plaingrad.frontend import (
+    attributes,
+    calls,
+    containers,
+    fallback,
+    iteration,
+    iterators,
+    natives,
+    operations,
+    prelude,
+)
 from plaingrad.frontend.attempts import new_box
 from plaingrad.frontend.fallback import Script
+from plaingrad.frontend.loops import MOST_UNROLLED
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.values import (
     UNBOUND,
     Box,
@@ -43,7 +55,12 @@ def _known_class(value: Value) -> type:
 
 def _print(*args: Value, **kwargs: Value) -> Value:
     script = Script(
-        "print(*{}, **{})", (args, new_box(dict, kwargs)), only_reads=True, gives=type(None), spares_arrays=True
+        "print(*{}, **{})",
+        (args, new_box(dict, kwargs)),
+        only_reads=True,
+        gives=type(None),
+        spares_arrays=True,
+        changes=Changes.STREAM,
     )
     return fallback.execute(script, None)
 
@@ -88,7 +105,9 @@ def _over_items(function: Any) -> Callable[..., Value]:
     return reduce
 
 
-def _stable_order(keys: Box) -> Value:
+def _stable_order(keys: Value) -> Value:
+    if not isinstance(keys, Box):
+        raise Unsupported("a list that Python holds is sorted")
     items = keys.load()
     if isinstance(items, Rows) or not is_static(tuple(items)):
         return prelude.run(prelude.functions.stable_order, keys)
@@ -123,13 +142,15 @@ def _list(iterable: Value = ()) -> Value:
 
 
 def _tuple(iterable: Value = ()) -> Value:
-    """A tuple of a runtime length is held as a list."""
+    """A tuple of a great or a runtime length is held as a list."""
     iterable = resolve(iterable)
     if isinstance(iterable, Array | Box | Range | iteration.Iterator):
         iterable = iteration.collect(iterable)
-        if isinstance(items := iterable.load(), Rows) and isinstance(items.length, Scalar):
-            session().learn(session().hints_to_know(items.length.atom))
-            return new_box(list, items, Flavour(tuple))
+        if isinstance(items := iterable.load(), Rows):
+            if isinstance(items.length, Scalar):
+                session().learn(session().hints_to_know(items.length.atom))
+            if isinstance(items.length, Scalar) or items.length > MOST_UNROLLED:
+                return new_box(list, items, Flavour(tuple))
     return tuple(iteration.to_list(iterable))
 
 
@@ -182,12 +203,12 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     vars: lambda instance: attributes.get(instance, "__dict__"),
     set: lambda iterable=(): new_box(set, dict.fromkeys(map(containers.key_of, iteration.to_list(iterable)))),
     range: lambda *bounds: iteration.make_range(*bounds),
-    zip: lambda *iterables, strict=False: iteration.make_zip(*iterables, strict=strict),
-    enumerate: lambda iterable, start=0: iteration.make_enumerate(iterable, start),
-    reversed: lambda sequence: iteration.make_reversed(sequence),
-    iter: lambda iterable: iteration.make_iter(iterable),
-    next: lambda *args: iteration.take_next(*args),
-    itertools.count: lambda start=0, step=1: iteration.make_count(start, step),
+    zip: lambda *iterables, strict=False: iterators.make_zip(*iterables, strict=strict),
+    enumerate: lambda iterable, start=0: iterators.make_enumerate(iterable, start),
+    reversed: lambda sequence: iterators.make_reversed(sequence),
+    iter: lambda iterable: iterators.make_iter(iterable),
+    next: lambda *args: iterators.take_next(*args),
+    itertools.count: lambda start=0, step=1: iterators.make_count(start, step),
     functools.partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
     functools.wraps: lambda wrapped: Partial(functools.update_wrapper, (), {"wrapped": wrapped}),
     functools.update_wrapper: lambda wrapper, wrapped: wrapper,

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import ast
-import collections
 import copy
 import dataclasses
 import functools
 import inspect
+import numbers
 import operator
-import re
 from collections.abc import Callable
-from types import CodeType, FunctionType, GeneratorType, MethodDescriptorType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    GeneratorType,
+    MethodDescriptorType,
+    MethodType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -22,14 +29,14 @@ from plaingrad.frontend import (
     classes,
     containers,
     contexts,
-    draws,
     exceptions,
+    fallback,
+    foreign,
     iteration,
     natives,
     operations,
     paths,
     prelude,
-    reach,
     recursion,
     resumption,
     statements,
@@ -40,7 +47,8 @@ from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.frames import Frame
 from plaingrad.frontend.scopes import parameters, scope_of
 from plaingrad.frontend.session import Exit, Hint, resolve, session
-from plaingrad.frontend.source import FunctionNode, is_library, package_of
+from plaingrad.frontend.sites import Changes
+from plaingrad.frontend.source import FunctionNode, is_library
 from plaingrad.frontend.values import (
     DEAD,
     RECIPES,
@@ -64,15 +72,21 @@ from plaingrad.primitives.staged import Array, Value
 
 Keywords = dict[str, Value]
 
-# Their functions depend on their arguments alone, so a call on constants is evaluated once.
-_PURE_PACKAGES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "builtins", "dataclasses", "fractions"}
-_IMPURE = re.compile(
-    r"random|rvs|seed|shuffle|load|save|fromfile|genfromtxt|memmap|seterr|geterr|setbufsize|printoptions|testing|"
-    r"scipy\.(io|datasets)|builtins\.(open|input|eval|exec|globals|locals|vars|breakpoint|delattr|__import__|id|"
-    r"object|hash|bytearray|next|iter)$"
+# Results that nothing can change, or that staging copies.
+_VALUES: tuple[type, ...] = (
+    numbers.Number,
+    np.generic,
+    np.dtype,
+    str,
+    bytes,
+    range,
+    slice,
+    frozenset,
+    type,
+    type(None),
+    Primitive,
 )
-# Their functions neither change nor keep the containers that they are given.
-_READING_PACKAGES = _PURE_PACKAGES | {"random", "statistics", "json", "warnings", "logging", "time"}
+_VALUES += (tuple, list, dict, set, np.ndarray, np.finfo, np.iinfo, np.ufunc, FunctionType)
 _BINARY = {
     getattr(operator, f"__{name}__"): name
     for name in ["add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"]
@@ -81,58 +95,16 @@ _BINARY = {
 
 def call(function: Value, args: tuple[Value, ...] = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
     keywords = kwargs or {}
-    return perform(lambda: _call(resolve(function), args, keywords), lambda: _script(function, args, keywords, used))
-
-
-def _script(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: bool) -> Script:
-    places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
-    operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
-    is_pure = _is_pure(function, kwargs) if is_static(function) else _is_contained(function)
-    return Script(
-        f"{{}}({', '.join(places)})",
-        operands,
-        only_reads=_only_reads(function),
-        gives=None if used else type(None),
-        repeatable=(is_pure and not any(isinstance(x, Function) for x in operands[1:])) or draws.is_harmless(function),
-        foresee=lambda: draws.foresee(function, args, kwargs),
+    if not used and isinstance(function, MethodType | BuiltinMethodType):
+        session().unshare(function.__self__)
+    return perform(
+        lambda: _call(resolve(function), args, keywords), lambda: foreign.script_of(function, args, keywords, used)
     )
 
 
 def call_directly(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     """As `call`, but a function of the user's is never handed to Python whole."""
     return invoke(function, args, kwargs) if isinstance(function, Closure) else call(function, args, kwargs)
-
-
-def _is_contained(function: Value) -> bool:
-    """Whether it is a method of Python's own that changes nothing, or only what this call has made."""
-    if not isinstance(function, Method) or (kind := class_of(function.receiver)) is None:
-        return False
-    if getattr(function.receiver, "is_new", False) and package_of(kind) in ("builtins", "collections", "numpy"):
-        return True
-    return kind in (str, bytes, tuple) or (
-        kind in (list, dict, set, np.ndarray) and function.name in reach.READING_METHODS
-    )
-
-
-def _only_reads(function: Value) -> bool:
-    if isinstance(function, Method):
-        kind = class_of(function.receiver)
-        return kind is not None and package_of(kind) in ("numpy", "scipy") and function.name != "shuffle"
-    return is_static(function) and _in_packages(function, _READING_PACKAGES) and "shuffle" not in _full_name(function)
-
-
-def _in_packages(function: Any, packages: set[str]) -> bool:
-    owner = getattr(function, "__self__", None)
-    bound = owner is not None and not inspect.ismodule(owner)
-    return package_of(type(owner) if bound else function) in packages
-
-
-def _full_name(function: Any) -> str:
-    owner = getattr(function, "__self__", None)
-    module = getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__
-    return (
-        f"{module}.{getattr(function, '__qualname__', None) or getattr(function, '__name__', type(function).__name__)}"
-    )
 
 
 def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
@@ -219,15 +191,9 @@ def call_implementation(implementation: Callable[..., Any], args: tuple[Value, .
     return natives.run(_with_signature(implementation, args, kwargs), *map(natives.export, args), **keywords)
 
 
-def _is_pure(function: Any, kwargs: Keywords) -> bool:
-    if function is collections.namedtuple or (isinstance(function, type) and issubclass(function, Primitive)):
-        return True
-    return _in_packages(function, _PURE_PACKAGES) and not _IMPURE.search(_full_name(function)) and "out" not in kwargs
-
-
 def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
-    name = _full_name(function)
-    pure = _is_pure(function, kwargs)
+    name = foreign.full_name(function)
+    pure = foreign.is_pure(function, kwargs)
     ufunc = getattr(function, "__self__", None)
     if isinstance(ufunc, np.ufunc):
         function, args = getattr(np.ufunc, function.__name__), (ufunc, *args)
@@ -236,12 +202,13 @@ def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Va
     problem = None
     # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
     if implementation is not None and not (
-        pure and is_static(values) and not _in_packages(function, {"numpy", "scipy"})
+        pure and is_static(values) and not foreign.in_packages(function, {"numpy", "scipy"})
     ):
         try:
             return call_implementation(implementation, args, kwargs)
         except Unsupported as error:
             problem = error
+    pure = pure and not session().hinted("escape", session().position)
     if pure and not any(isinstance(value, Function | Intrinsic) for value in values):
         try:
             constants = natives.constant(args), {name: natives.constant(value) for name, value in kwargs.items()}
@@ -257,7 +224,10 @@ def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Va
 def _evaluate_once(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = function(*args, **kwargs)
     if inspect.isgenerator(result) or hasattr(type(result), "__next__"):
-        raise Unsupported(f"{_full_name(function)} gives an iterator")
+        raise Unsupported(f"{foreign.full_name(function)} gives an iterator")
+    for part in result if isinstance(result, tuple | list) else [result]:
+        if not isinstance(part, _VALUES):
+            session().shared_objects[id(part)] = part, Hint("escape", session().position)
     return result
 
 
@@ -273,10 +243,14 @@ def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
         return new_box(cls, dict(kwargs))
     if is_library(cls) or issubclass(cls, Primitive) or not classes.is_plain(cls):
         return None
+    instance: Value = new_box(cls, {})
     if session().hinted("escape", session().position):
-        reason = session().knowledge.reasons.get(Hint("escape", session().position))
-        raise Unsupported(f"Python must hold this {cls.__name__}, since {reason}")
-    instance = new_box(cls, {})
+        cause = session().knowledge.reasons.get(Hint("escape", session().position))
+        reason = f"Python must hold this {cls.__name__}, since {cause}"
+        if not fallback.has_effects_inside():
+            raise Unsupported(reason)
+        script = Script("{}({})", (object.__new__, cls), gives=cls, changes=Changes.NEW_OBJECTS, makes_object=True)
+        instance = fallback.execute(script, reason)
     call(attributes.get(instance, "__init__"), args, kwargs)
     return instance
 

@@ -248,7 +248,11 @@ def binary(name: str, left: Value, right: Value) -> Value:
             return False
         if kinds[0] not in (tuple, list, dict, set):
             compared = dataclasses.is_dataclass(kinds[0])
-            return prelude.run(prelude.records.equal_fields, left, right) if compared else left is right
+            return (
+                prelude.run(prelude.records.equal_fields, left, right)
+                if compared
+                else operations.identical(left, right)
+            )
     if kinds[0] in (tuple, list) and name == "mul" and is_number(right):
         return _repeated(left, right)
     if kinds[0] is not kinds[1] or is_static((left, right)):
@@ -285,7 +289,7 @@ def _repeated(sequence: Value, times: Value) -> Value:
 def in_place(name: str, box: Box, operand: Value) -> None:
     if name == "add" and box.kind is list:
         call_method(box, "extend", (operand,), {})
-    elif (result := binary(name, box, operand)) is NotImplemented:
+    elif not isinstance(result := binary(name, box, operand), Box):
         raise Unsupported("this operator is not compiled for containers")
     else:
         _store(box, result.load())

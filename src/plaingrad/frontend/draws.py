@@ -14,9 +14,9 @@ from plaingrad.frontend.values import Box, Method, PyObject, is_static
 from plaingrad.ir import ArrayType
 from plaingrad.primitives.staged import Array, Scalar, Staged, Value
 
-_GENERATORS = {np.random.Generator: np.random.default_rng, np.random.RandomState: np.random.RandomState}
-_GENERATORS |= {random.Random: random.Random}
-_HARMLESS = (time.time, time.perf_counter, time.monotonic, time.process_time, *_GENERATORS.values())
+GENERATORS = {np.random.Generator: np.random.default_rng, np.random.RandomState: np.random.RandomState}
+GENERATORS |= {random.Random: random.Random}
+_HARMLESS = (time.time, time.perf_counter, time.monotonic, time.process_time, *GENERATORS.values())
 # What they give depends on the items of their argument, or on their state.
 _PICKING = {"choice", "choices", "sample", "permutation", "permuted", "shuffle", "spawn", "getstate", "get_state"}
 
@@ -41,7 +41,7 @@ def _stand_in(function: Value) -> Any:
         kind, name = type(getattr(function, "__self__", None)), getattr(function, "__name__", "")
     else:
         return None
-    return getattr(_GENERATORS[kind](0), name, None) if kind in _GENERATORS else None
+    return getattr(GENERATORS[kind](0), name, None) if kind in GENERATORS else None
 
 
 def foresee(function: Value, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Foreseen | None:

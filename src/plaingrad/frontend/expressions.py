@@ -15,6 +15,7 @@ from plaingrad.frontend import (
     exceptions,
     fallback,
     iteration,
+    iterators,
     operations,
     outlining,
     paths,
@@ -53,7 +54,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
             frame.enter(node)
             return operations.binary(operations.BINARY[type(operator)][0], *operands)
         case ast.Subscript(collection, index):
-            operands = evaluate(frame, collection), evaluate(frame, index)
+            operands = evaluate_indexed(frame, collection), evaluate(frame, index)
             frame.enter(node)
             return operations.get_item(*operands)
         case ast.Attribute(owner, name):
@@ -104,6 +105,13 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
             frame.enter(node)
             return iteration.each(iterable, frame.on_yield)
     return _display(frame, node)
+
+
+def evaluate_indexed(frame: Frame, node: ast.expr) -> Value:
+    if not isinstance(node, ast.Attribute | ast.Subscript):
+        return evaluate(frame, node)
+    with session().using(indexed=node):
+        return evaluate(frame, node)
 
 
 def _concatenate(*parts: str) -> str:
@@ -210,7 +218,7 @@ def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], err
     environment, names = frame.environment, assigned([statement]) - {outlining.RESULT}
     if is_ours(environment.namespace) or not outlining.can_outline(statement) or not names <= frame.scope.locals:
         raise error
-    if names and outlining.RESULT in outputs:
+    if (names and outlining.RESULT in outputs) or frame.scope.binds_late(statement):
         raise error
     inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
     function = outlining.outline([statement], environment, inputs, outputs, frame.name)
@@ -230,7 +238,7 @@ def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
     if function is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
         table = evaluate(frame, node.args[0].value)
         frame.enter(node)
-        return attempt(lambda: iteration.transposed(resolve(table)))
+        return attempt(lambda: iterators.transposed(resolve(table)))
     args = _sequence(frame, node.args)
     kwargs: dict[str, Value] = {}
     for keyword in node.keywords:
@@ -332,7 +340,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Name(name):
             frame.place(name).store(value)
         case ast.Subscript(collection, index):
-            operands = evaluate(frame, collection), evaluate(frame, index)
+            operands = evaluate_indexed(frame, collection), evaluate(frame, index)
             frame.enter(target)
             operations.set_item(*operands, value)
         case ast.Attribute(owner, name):

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import exceptions, outlining, paths, reach, sites
+from plaingrad.frontend import exceptions, outlining, paths, reach, sites, tracing
 from plaingrad.frontend.draws import Foreseen
 from plaingrad.frontend.guards import Namespace
 from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.session import Hint, session
-from plaingrad.frontend.sites import Outcome, Runner, Site
-from plaingrad.frontend.values import Box, Closure, Intrinsic, PyObject, Variant, class_of
+from plaingrad.frontend.sites import Changes, Outcome, Runner, Site
+from plaingrad.frontend.values import Box, Closure, Intrinsic, PyObject, Variant, class_of, is_numeric, is_static, parts
 from plaingrad.ir import INDEX, ArrayType, Atom, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
@@ -41,7 +41,9 @@ class Script:
     only_reads: bool = False
     gives: type | None = None
     spares_arrays: bool = False  # Whether it is known neither to write nor to keep an array.
-    repeatable: bool = False
+    keeps_arrays: bool = False  # Whether it is known to keep them all, and to write none.
+    changes: Changes = Changes.ANYTHING
+    makes_object: bool = False  # Whether its result is surely new.
     foresee: Callable[[], Foreseen | None] | None = None
 
 
@@ -85,8 +87,13 @@ class Marshal(Renderer):
         self._expose(value)
         return self.scalar(session().captures.object_at(source, None))
 
+    def constant(self, value: Any) -> str:
+        return self.namespace.name(value) if self.only_reads else super().constant(value)
+
     def _expose(self, function: Value) -> None:
         if isinstance(function, Closure):
+            if tracing.MARK in function.environment.namespace:
+                raise Unsupported("a function that has no source hands Python another that it has made")
             reach.expose(function.original)
         for name in function.wrapped if isinstance(function, Intrinsic) else ():
             self._expose(getattr(function, name))
@@ -109,40 +116,93 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
         reach.expose(operand if isinstance(operand, type) else None)
     reach.settle()
     state.kept.load(), state.lent.load()
-    as_object = state.hinted("escape", state.position)
+    # To take one item of an array that Python holds, it is not worth copying the array.
+    as_object = state.hinted("escape", state.position) or (
+        script.changes is Changes.NOTHING and state.node is state.indexed
+    )
     key = state.position, script.template, script.gives
-    site = state.knowledge.sites.setdefault(key, Site(cursor.location, reason, state.position))
-    site.repeatable = script.repeatable
+    site = _site_at(key, Site(cursor.location, reason, state.position, array_count=len(marshal.arrays)))
+    likeness = script.template, script.gives, as_object, _likeness(script.operands)
+    if not site.outcomes and (precedent := state.knowledge.precedents.setdefault(likeness, site)) is not site:
+        site.outcomes += [outcome for outcome in precedent.outcomes if outcome.form != "raised"]
+    site.changes = script.changes
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
-    function = marshal.function(f"[{text}, {''.join(f'a{n}, ' for n in positions)}]")
+    result = f"[{text}, None][1]" if script.gives is type(None) else text
+    function = marshal.function(f"[{result}, {''.join(f'a{n}, ' for n in positions)}]")
 
     describe, exact_types = _describer(site, script.gives, as_object), None
-    is_certain = script.gives is not None and (script.spares_arrays or not arrays)
+    is_certain = script.gives is not None and (script.spares_arrays or script.keeps_arrays or not arrays)
+    site.kept |= set(range(len(arrays) * script.keeps_arrays))
     if declared is not None:
         describe, exact_types = _declare(site, declared())
+        is_certain = not arrays
     elif describe is sites.describe_any and script.foresee and (foreseen := script.foresee()):
         site.outcomes[:] = dict.fromkeys([foreseen.outcome, *site.outcomes])
         exact_types, is_certain = foreseen.types, foreseen.is_certain
     elif not site.outcomes and len(state.knowledge.sites) > MOST_LEARNT_SITES:
         site.outcomes.append(sites.ANY_OBJECT)
-    parts = [list(outcome.types()) for outcome in site.outcomes]
-    parts[:1] = parts[:1] if exact_types is None else [exact_types]
-    runner = Runner(site, function, positions, state.catching, describe, parts, is_certain)
-    types = [ArrayType((), INDEX), *itertools.chain(*parts)]
+    shapes = [list(outcome.types()) for outcome in site.outcomes]
+    shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
+    runner = Runner(site, function, positions, state.catching, describe, shapes, is_certain)
+    types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
     written = [arrays[n] for n in runner.written]
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
     tag, *atoms = PyExecute(text, keys, runner, (*types, *(array.type for array in written))).emit(*marshal.atoms)
 
     if not script.only_reads:
         state.lent.overwrite(None)
+        if any(isinstance(operand, PyObject) and operand.kind is np.ndarray for operand in script.operands[1:2]):
+            state.learn(state.kept_twice, HELD_BY_PYTHON)
+            state.kept.overwrite(None)
     results = iter(atoms)
     options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
     for array, atom in zip(written, results):
         views.assign(array, wrap(conform(atom, array.type)))
     for n in sorted(runner.kept & set(range(len(arrays)))):
-        state.kept.pair(arrays[n].cell, frozenset([HELD_BY_PYTHON]))
+        _note_kept(arrays[n].cell)
+    for option in options:
+        if isinstance(option, PyObject) and script.makes_object:
+            option.is_new = True
     return _outcome(Scalar(tag), runner.outcomes, options)
+
+
+def _site_at(key: Hashable, new: Site) -> Site:
+    """One that has kept copies of arrays, and now gets the arrays themselves, is another site: its log is no use."""
+    known = session().knowledge.sites
+    site = known.setdefault(key, new)
+    return known.setdefault((key, new.array_count), new) if site.kept and site.array_count != new.array_count else site
+
+
+def _note_kept(cell: Cell) -> None:
+    """Python has a copy. If either side writes, the array must be Python's from the start."""
+    state, kin = session(), [cell, *cell.twins]
+    hints = {state.makers[each] for each in kin if each in state.makers}
+    hints |= {Hint("escape", taken.source.path) for taken in state.captures.inputs if taken.cell in kin}
+    state.learn(cell.twins.get(state.lent, ()), HELD_BY_PYTHON)
+    if state.kept in cell.twins:
+        state.kept_twice |= hints
+    state.kept.pair(cell, frozenset([HELD_BY_PYTHON, *hints]))
+
+
+def _likeness(value: Value) -> Hashable:
+    """Equal for operands on which a script is likely to give the same type."""
+    if isinstance(value, Closure):
+        return value.node or value.original
+    if isinstance(value, Intrinsic):
+        return type(value), *(_likeness(getattr(value, name)) for name in value.wrapped)
+    if record := parts(value):
+        return record[0], *map(_likeness, record[1])
+    if is_numeric(value):
+        return class_of(value), getattr(value, "dtype", None), getattr(value, "ndim", 0)
+    return value if is_static(value) and isinstance(value, Hashable) else class_of(value)
+
+
+def has_effects_inside() -> bool:
+    """Whether the present call has been staged with sites that must not run again, and so should stay inlined."""
+    here = session().position
+    inner = (site for site in session().knowledge.sites.values() if not site.repeatable)
+    return any(len(site.position) > len(here) and site.position[: len(here)] == here for site in inner)
 
 
 def _describer(site: Site, gives: type | None, as_object: bool) -> sites.Describe:
@@ -221,9 +281,12 @@ def make_in_python(box: Box) -> Value:
         return box
     contents, template = box.load(), f"{box.kind.__name__}({{}})"
     if box.flavour is not None or box.kind not in (list, set, dict) or not isinstance(contents, list | dict):
-        script = Script("{}", (box,), only_reads=True, gives=class_of(box), repeatable=True)
+        script = Script(
+            "{}", (box,), only_reads=True, gives=class_of(box), changes=Changes.NEW_OBJECTS, makes_object=True
+        )
     else:
         items = tuple(contents.items() if box.kind is dict else contents)  # type: ignore[union-attr]
-        script = Script(template, (items,), gives=box.kind, repeatable=True)
-    made = execute(script, None)
-    return PyObject(made.atom, made.kind, is_new=True) if isinstance(made, PyObject) else made
+        script = Script(
+            template, (items,), gives=box.kind, keeps_arrays=True, changes=Changes.NEW_OBJECTS, makes_object=True
+        )
+    return execute(script, None)

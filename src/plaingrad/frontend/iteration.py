@@ -23,15 +23,13 @@ from plaingrad.frontend import (
 )
 from plaingrad.frontend.attempts import attempt, new_box
 from plaingrad.frontend.fallback import Script
-from plaingrad.frontend.layouts import Table
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import Exit, Hint, narrowed, resolve, session
+from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.templates import same
 from plaingrad.frontend.values import (
-    DEAD,
     Box,
     Deferred,
-    Flavour,
     Lazy,
     Lost,
     PyObject,
@@ -47,7 +45,7 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Place
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.staged import Array, Scalar, Staged, Value, wrap
-from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
+from plaingrad.primitives.ufuncs import floor_divide, maximum
 
 Body = Callable[[Value], object]
 
@@ -90,11 +88,11 @@ class Iterator(Lazy):
         self.position.store(_BUSY)
         if same(start, 0):
             return items
-        length = None if items.length is None else _int(subtract(items.length, start))
-        return Items(length, lambda i: items.item(_int(add(start, i))), items.unrolled)
+        length = None if items.length is None else python_int(subtract(items.length, start))
+        return Items(length, lambda i: items.item(python_int(add(start, i))), items.unrolled)
 
 
-def _int(value: Value) -> Value:
+def python_int(value: Value) -> Value:
     return natives.adopt(Scalar(value.atom, weak=True))
 
 
@@ -102,8 +100,8 @@ def range_items(numbers: range | Range) -> Items:
     start, stop, step = numbers.start, numbers.stop, numbers.step
 
     def item(i: Value) -> Value:
-        offset = i if same(step, 1) else _int(multiply(step, i))
-        return offset if same(start, 0) else _int(add(start, offset))
+        offset = i if same(step, 1) else python_int(multiply(step, i))
+        return offset if same(start, 0) else python_int(add(start, offset))
 
     if isinstance(numbers, range):
         return Items(len(numbers), item)
@@ -112,7 +110,7 @@ def range_items(numbers: range | Range) -> Items:
     else:
         span = subtract(stop, start) if step > 0 else subtract(start, stop)
         count = span if abs(step) == 1 else floor_divide(add(span, abs(step) - 1), abs(step))
-    return Items(_int(maximum(count, 0)), item)
+    return Items(python_int(maximum(count, 0)), item)
 
 
 def make_range(*args: Value) -> Value:
@@ -123,7 +121,7 @@ def make_range(*args: Value) -> Value:
         np.ones((2,) * x.ndim, x.dtype)[()] if isinstance(x, Staged) else x for x in map(natives.export, bounds)
     ]
     natives.run(range, *examples)  # For its errors.
-    ints = [_int(convert(bound, INDEX)) for bound in bounds]
+    ints = [python_int(convert(bound, INDEX)) for bound in bounds]
     start, stop, step = (0, *ints, 1) if len(ints) == 1 else (*ints, 1)[:3]
     return Range(
         start, stop, natives.run(lambda: check(step, not_equal(step, 0), ValueError, "range() arg 3 must not be zero"))
@@ -217,15 +215,20 @@ def _run_generator(generator: Iterator, body: Body) -> None:
 
 def _each_in_python(iterable: Value, body: Body) -> None:
     reason = "it iterates over a Python object"
-    reads = class_of(iterable) in (list, tuple, dict, set, str, range, np.ndarray)
-    iterator = fallback.execute(Script("(x for x in {})", (iterable,), gives=GeneratorType, repeatable=reads), reason)
+    changes = _changes_by_iterating(iterable)
+    iterator = fallback.execute(Script("(x for x in {})", (iterable,), gives=GeneratorType, changes=changes), reason)
 
     def trip(_: Value, done: Exit) -> None:
-        item = fallback.execute(Script("next(zip({}), None)", (iterator,), only_reads=True, repeatable=reads), reason)
+        item = fallback.execute(Script("next(zip({}), None)", (iterator,), only_reads=True, changes=changes), reason)
         paths.branch(operations.identical(item, None), lambda: paths.leave(done), lambda: None)
         body(operations.get_item(narrowed(item, lambda option: option is not None), 0))
 
     with_exit(lambda done: loops.counted(None, lambda i: trip(i, done)))
+
+
+def _changes_by_iterating(iterable: Value) -> Changes:
+    is_collection = class_of(iterable) in (list, tuple, dict, set, str, range, np.ndarray)
+    return Changes.NEW_OBJECTS if is_collection else Changes.ANYTHING
 
 
 def with_exit(action: Callable[[Exit], object]) -> None:
@@ -277,7 +280,7 @@ def to_list(iterable: Value) -> list[Value]:
 
 
 def _as_tuple(iterable: PyObject) -> Value:
-    script = Script("tuple({})", (iterable,), only_reads=True, repeatable=iterable.kind in (list, np.ndarray, str))
+    script = Script("tuple({})", (iterable,), only_reads=True, changes=_changes_by_iterating(iterable))
     if isinstance(items := fallback.execute(script, "it unpacks a Python object"), PyObject):
         raise Unsupported("a long Python sequence is unpacked")
     return items
@@ -302,123 +305,3 @@ def unpack(iterable: Value, count: int, star: int | None) -> Sequence[Value]:
         return values
     end = len(values) - (count - star - 1)
     return [*values[:star], new_box(list, values[star:end]), *values[end:]]
-
-
-def make_zip(*iterables: Value, strict: Value = False) -> Value:
-    sources = [resolve(iterable) for iterable in iterables]
-    found = [as_items(source) for source in sources]
-    if found.count(None) > 1 and not strict:
-        return _zip_by_hand(sources, found)
-    if strict:
-        found = [items or as_items(collect(source)) for items, source in zip(found, sources)]
-    known = [items for items in found if items is not None]
-    lengths = [items.length for items in known if items.length is not None]
-    for other in lengths[1:] if strict else ():
-        error = ValueError("zip() arguments have different lengths")
-        paths.branch(operations.binary("ne", lengths[0], other), lambda e=error: exceptions.throw_now(e), lambda: None)  # type: ignore[misc]
-    length = functools.reduce(lambda a, b: _int(minimum(a, b)), lengths) if lengths else None if sources else 0
-    if None not in found:
-        return Iterator(
-            zip, Items(length, lambda i: tuple(items.item(i) for items in known), any(k.unrolled for k in known))
-        )
-
-    def run(body: Body) -> None:
-        count = Place(0)
-
-        def trip(item: Value, done: Exit) -> None:
-            i = count.value
-            if length is not None:
-                paths.branch(operations.binary("ge", i, length), lambda: paths.leave(done), lambda: None)
-            count.store(_int(add(i, 1)))
-            body(tuple(item if items is None else items.item(i) for items in found))
-
-        with_exit(lambda done: each(sources[found.index(None)], lambda item: trip(item, done)))
-
-    return Iterator(zip, run=run)
-
-
-def _zip_by_hand(sources: list[Value], found: list[Items | None]) -> Value:
-    """Only one iterable can stage the loop. The others are advanced inside it."""
-    iterators = [calls.call(iter, (s,)) if items is None else Iterator(zip, items) for s, items in zip(sources, found)]
-    for iterator in iterators[1:]:
-        if isinstance(iterator, Iterator) and iterator.run is not None and not iterator.resumes:
-            session().learn([iterator.remedy])
-            raise Unsupported("several generators are zipped")
-    return prelude.run(prelude.iterators.zipped, *iterators)
-
-
-def transposed(table: Value) -> Value:
-    """`zip(*table)`. The rows may be many, or of a runtime number, if they are alike."""
-    table = collect(table) if isinstance(table, Iterator) else table
-    if (
-        isinstance(table, Box)
-        and isinstance(items := table.load(), Rows)
-        and items.layout.tree.kind in (tuple, list, Table)
-    ):
-        if (columns := items.transposed()) is not None:
-            fields = [new_box(list, column.copied(table), Flavour(tuple)) for column in columns]
-            return paths.choose(operations.truth(items.length), lambda: tuple(fields), tuple)
-    return make_zip(*to_list(table))
-
-
-def make_count(start: Value = 0, step: Value = 1) -> Value:
-    return Iterator(zip, Items(None, lambda i: operations.binary("add", start, operations.binary("mul", step, i))))
-
-
-def make_enumerate(iterable: Value, start: Value = 0) -> Value:
-    return make_zip(
-        Iterator(zip, Items(None, lambda i: i if same(start, 0) else operations.binary("add", start, i))), iterable
-    )
-
-
-def make_reversed(sequence: Value) -> Value:
-    items = None if isinstance(resolve(sequence), Iterator) else as_items(resolve(sequence))
-    if items is None:
-        raise Unsupported("only sequences are reversed")
-    return Iterator(
-        reversed,
-        Items(items.length, lambda i: items.item(_int(subtract(subtract(items.length, 1), i))), items.unrolled),
-    )
-
-
-def make_iter(iterable: Value) -> Value:
-    iterable = resolve(iterable)
-    if isinstance(iterable, Iterator):
-        return iterable
-    if (bound := attributes.special_method(iterable, "__iter__")) is not None:
-        return calls.call(bound)
-    if (items := as_items(iterable)) is None:
-        raise Unsupported("it takes an iterator over a Python object")
-    return Iterator(type(iter(())), items)
-
-
-def take_next(iterator: Value, default: Value = DEAD) -> Value:
-    iterator = resolve(iterator)
-    if attributes.special_method(iterator, "__next__") is not None:
-        return prelude.run(prelude.iterators.next_of, iterator, *[default] * (default is not DEAD))
-    if not isinstance(iterator, Iterator):
-        raise Unsupported("it advances a Python iterator")
-
-    def exhausted() -> Value:
-        return exceptions.throw_now(StopIteration()) if default is DEAD else default
-
-    if (items := iterator.items) is not None:
-        position = resolve(iterator.position.value)
-
-        def advance() -> Value:
-            iterator.position.store(_int(add(position, 1)))
-            return items.item(position)
-
-        return paths.choose(items.length is None or operations.binary("lt", position, items.length), advance, exhausted)
-    result = Place(DEAD)
-
-    def search(done: Exit) -> None:
-        def first(item: Value) -> None:
-            result.store(item)
-            paths.leave(done)
-
-        each(iterator, first)
-        result.store(exhausted())
-
-    with_exit(search)
-    return result.value

@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from plaingrad.frontend import layouts, rows, templates
+from plaingrad.frontend.edges import Edge, merge_options, placeholder, renumber
 from plaingrad.frontend.references import Reference
-from plaingrad.frontend.session import Hint, Split, journal_mark, narrowed, redo, session, undo
+from plaingrad.frontend.session import Hint, Split, narrowed, session
 from plaingrad.frontend.templates import Filling, Keep, Template, same
 from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Lazy, Lost, PyObject, Variant, is_number, parts
-from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Var, zero
-from plaingrad.primitives.control import cond, conform
-from plaingrad.primitives.elementwise import equal, where
+from plaingrad.ir import INDEX, ArrayType, Atom, Var
+from plaingrad.primitives.control import conform
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict, Cell, Place, Shared, Stale
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of
 from plaingrad.primitives.views import is_contiguous
 
@@ -30,27 +24,6 @@ MOST_OPTIONS = 12
 
 # For each edge on which it exists, by number, a value.
 ByEdge = dict[int, Any]
-
-
-@dataclass
-class Edge:
-    """The end of a path: the region that it is in, and what it has written since the paths parted."""
-
-    builder: Builder
-    writes: dict[Place, Any] = field(default_factory=dict)
-
-    def value(self, place: Place) -> Value:
-        return self.writes.get(place, place.value)
-
-    @contextmanager
-    def resumed(self) -> Iterator[None]:
-        mark = journal_mark()
-        redo(self.writes)
-        try:
-            with self.builder:
-                yield
-        finally:
-            undo(mark)
 
 
 class Join:
@@ -92,10 +65,10 @@ class Join:
     def atoms(self, edge: int | None) -> list[Atom]:
         """What an edge puts in the slots, computed in its region. With None, values that nothing will read."""
         if edge is None:
-            return list(map(_placeholder, self.types))
+            return list(map(placeholder, self.types))
         with self.edges[edge].resumed():
             return [
-                conform(sources[edge](), type) if edge in sources else _placeholder(type)
+                conform(sources[edge](), type) if edge in sources else placeholder(type)
                 for type, sources in zip(self.types, self._sources)
             ]
 
@@ -147,7 +120,9 @@ class Join:
         }
         if not values:
             return Keep(DEAD)
-        values = {k: self._merged(k, v) if isinstance(v, Variant) and v.exact else v for k, v in values.items()}
+        for k, value in values.items():
+            if isinstance(value, Variant) and value.exact:
+                values[k] = merge_options(value, self.edges[k], self.places, self.start, self.cause)
         # Options that can share a template, each with the tags that lead to it on each edge.
         groups: dict[Hashable, tuple[ByEdge, dict[int, list[int]]]] = {}
         position = object()
@@ -169,28 +144,9 @@ class Join:
         if len(options) == 1:
             return options[0]
         numbers = {k: {t: n for n, (_, tags) in enumerate(groups.values()) for t in tags.get(k, ())} for k in values}
-        index = self._slot(ArrayType((), INDEX), {k: (v, numbers[k]) for k, v in values.items()}, _renumber)
+        index = self._slot(ArrayType((), INDEX), {k: (v, numbers[k]) for k, v in values.items()}, renumber)
         exact = self.exact or any(isinstance(value, Variant) and value.exact for value in values.values())
         return templates.Union(index, tuple(options), exact, tuple(frozenset(m) for m, _ in groups.values()))
-
-    def _merged(self, edge: int, variant: Variant) -> Value:
-        """The variant with one cell in place of the new ones that nothing else refers to, of which only one is live."""
-        uses = self._uses(edge)
-        groups: dict[Hashable, dict[int, Array]] = {}
-        for tag, option in variant.options.items():
-            if isinstance(option, Array) and not option.steps and not self._visible(option.cell):
-                if uses[option.cell] == 1 and not isinstance(self.edges[edge].value(option.cell), Stale):
-                    groups.setdefault((option.ndim, option.dtype), {})[tag] = option
-        options = dict(variant.options)
-        for arrays in groups.values():
-            if len({array.cell for array in arrays.values()}) > 1:
-                with self.edges[edge].resumed():
-                    options |= dict.fromkeys(arrays, _one_of(variant.tag, arrays, self.cause))
-        return narrowed(Variant(variant.tag, options, exact=True), known={})
-
-    def _uses(self, edge: int) -> Counter[Cell]:
-        """How many of the places refer to each cell."""
-        return Counter(cell for place in self.places for cell in set(_cells_in(self.edges[edge].value(place))))
 
     def _kind(self, edge: int, value: Value, position: object, exact: bool) -> Any:
         """Equal for the values that one template can cover."""
@@ -393,48 +349,3 @@ class _Owned:
 
     def template(self, join: Join) -> Template:
         return join._new_cell(self.arrays)
-
-
-def _cells_in(value: Value) -> Iterator[Cell]:
-    if isinstance(value, Array):
-        yield value.cell
-    inner = value.options.values() if isinstance(value, Variant) else (parts(value) or (None, ()))[1]
-    for item in value if isinstance(value, list) else inner:
-        yield from _cells_in(item)
-
-
-def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
-    (_, last), *others = arrays.items()
-    chosen = last
-    for number, array in others:
-        (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
-    cells = [array.cell for array in arrays.values()]
-    cell = Cell(chosen.atom, ordered=all(c.ordered for c in cells), writeable=any(c.writeable for c in cells))
-    for source in cells:
-        cell.pair_with_kin(source, cause)
-    return Array(cell)
-
-
-def _renumber(entry: tuple[Value, dict[int, int]]) -> Value:
-    value, numbers = entry
-    (_, last), *others = reversed(numbers.items())
-    if not isinstance(value, Variant):
-        return np.int64(last)
-    if value.tag.dtype == INDEX and all(old == new for old, new in numbers.items()):
-        return value.tag
-    tag: Value = np.int64(last)
-    for old, new in others:
-        tag = tag if new == last else where(equal(value.tag, old), np.int64(new), tag)
-    return tag
-
-
-def _placeholder(type: ArrayType) -> Atom:
-    if not type.shape:
-        return zero(type.dtype)
-    shape = [0 if size is None else size for size in type.shape]
-    return Const(np.zeros(shape, type.dtype)) if shape == [0] else atom_of(empty(shape, type.dtype))
-
-
-def older_places(edges: Sequence[Edge], start: int) -> list[Place]:
-    """The places born before `start` that any edge has written."""
-    return list({place: None for edge in edges for place in edge.writes if place.born < start})

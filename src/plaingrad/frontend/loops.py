@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from plaingrad.frontend import paths
-from plaingrad.frontend.joins import Edge, Join, older_places
+from plaingrad.frontend.edges import Edge, older_places
+from plaingrad.frontend.joins import Join
 from plaingrad.frontend.session import RUNNING, Exit, Hint, journal_mark, narrowed, session, undo, written_since
 from plaingrad.frontend.templates import Table
 from plaingrad.frontend.values import Variant

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,8 @@ from plaingrad.frontend import attributes, calls, containers, exceptions, native
 from plaingrad.frontend.attempts import new_box, perform
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import resolve
+from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.values import (
     Box,
     Deferred,
@@ -41,6 +43,7 @@ BINARY: dict[type, tuple[str, str]] = {
     ast.RShift: ("rshift", ">>"), ast.Lt: ("lt", "<"), ast.LtE: ("le", "<="), ast.Gt: ("gt", ">"),
     ast.GtE: ("ge", ">="), ast.Eq: ("eq", "=="), ast.NotEq: ("ne", "!="),
 }  # fmt: skip
+HOLDERS = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
 _SYMBOLS = dict(BINARY.values())
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -62,7 +65,7 @@ def binary(name: str, left: Value, right: Value) -> Value:
     """The operator whose special method has this name."""
     return perform(
         lambda: _binary(name, resolve(left), resolve(right)),
-        lambda: Script(f"({{}}) {_SYMBOLS[name]} ({{}})", (left, right), only_reads=True, repeatable=True),
+        lambda: Script(f"({{}}) {_SYMBOLS[name]} ({{}})", (left, right), only_reads=True, changes=Changes.NOTHING),
     )
 
 
@@ -80,8 +83,10 @@ def _binary(name: str, left: Value, right: Value) -> Value:
             return negation(binary("eq", left, right))
     if name == "mod" and class_of(left) is str and not is_static((left, right)):
         return deferred(str, operator.mod, left, right)
-    if name == "add" and class_of(left) is class_of(right) is str and not is_static((left, right)):
-        return deferred(str, operator.add, left, right)
+    kinds = {class_of(left), class_of(right)}
+    is_text = kinds == {str} if name == "add" else name == "mul" and kinds in ({str, int}, {str, np.int64})
+    if is_text and not is_static((left, right)):
+        return deferred(str, special(name), left, right)
     if name in ("eq", "ne") and {is_number(left), is_number(right)} == {True, False}:
         if any(x is None or type(x) is str for x in (left, right)):
             return name == "ne"
@@ -97,6 +102,7 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
         if containers.is_container(left) and hasattr(class_of(left), f"__i{name}__"):
             containers.in_place(name, left, resolve(operand))
             return left
+        session().unshare(left)
         if isinstance(left, PyObject):
             raise Unsupported("a Python object is updated in place")
         return (
@@ -106,7 +112,7 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
         )
 
     return perform(
-        stage, lambda: Script("{}({}, {})", (special(f"i{name}"), target, operand), repeatable=_is_ours(target))
+        stage, lambda: Script("{}({}, {})", (special(f"i{name}"), target, operand), changes=changes_to(target))
     )
 
 
@@ -115,7 +121,7 @@ def unary(name: str, operand: Value) -> Value:
         bound = attributes.special_method(resolve(operand), f"__{name}__")
         return _evaluate(special(name), resolve(operand)) if bound is None else calls.call(bound)
 
-    return perform(stage, lambda: Script("{}({})", (special(name), operand), only_reads=True, repeatable=True))
+    return perform(stage, lambda: Script("{}({})", (special(name), operand), only_reads=True, changes=Changes.NOTHING))
 
 
 def truth(value: Value) -> Value:
@@ -133,7 +139,7 @@ def truth(value: Value) -> Value:
             return truth(length(this))
         return isinstance(this, Box | Function | Lazy) or _evaluate(bool, this)
 
-    return perform(stage, lambda: Script("bool({})", (value,), only_reads=True, repeatable=True, gives=bool))
+    return perform(stage, lambda: Script("bool({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=bool))
 
 
 def negation(value: Value) -> Value:
@@ -152,7 +158,7 @@ def length(value: Value) -> Value:
             else _evaluate(len, this)
         )
 
-    return perform(stage, lambda: Script("len({})", (value,), only_reads=True, repeatable=True, gives=int))
+    return perform(stage, lambda: Script("len({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=int))
 
 
 def identical(left: Value, right: Value) -> Value:
@@ -172,9 +178,10 @@ def identical(left: Value, right: Value) -> Value:
         mine, theirs = (x.cell if isinstance(x, Array) else x for x in (a, b))
         if isinstance(mine, Box | Cell) and theirs in mine.twins:
             raise AliasConflict(mine.twins[theirs])
+        session().captures.keep_apart(a, b)
         return a is b or (isinstance(a, Array) and mine is theirs and not a.steps and not b.steps)
 
-    return perform(stage, lambda: Script("({}) is ({})", (left, right), repeatable=True, gives=bool))
+    return perform(stage, lambda: Script("({}) is ({})", (left, right), changes=Changes.NOTHING, gives=bool))
 
 
 def contains(collection: Value, item: Value) -> Value:
@@ -193,7 +200,8 @@ def contains(collection: Value, item: Value) -> Value:
         return prelude.run(prelude.methods.contains, this, item)
 
     return perform(
-        stage, lambda: Script("({1}) in ({0})", (collection, item), only_reads=True, repeatable=True, gives=bool)
+        stage,
+        lambda: Script("({1}) in ({0})", (collection, item), only_reads=True, changes=Changes.NOTHING, gives=bool),
     )
 
 
@@ -213,7 +221,10 @@ def get_item(collection: Value, index: Value) -> Value:
     return perform(
         stage,
         lambda: Script(
-            "({})[{}]", (collection, index), only_reads=isinstance(collection, PyObject | Array), repeatable=True
+            "({})[{}]",
+            (collection, index),
+            only_reads=isinstance(collection, PyObject | Array),
+            changes=Changes.NOTHING,
         ),
     )
 
@@ -240,14 +251,15 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
             "{}({}, {}, {})",
             (operator.setitem, collection, index, value),
             gives=type(None),
-            repeatable=_is_ours(collection),
+            changes=changes_to(collection),
+            keeps_arrays=class_of(collection) in HOLDERS,
         ),
     )
 
 
-def _is_ours(target: Value) -> bool:
-    """Whether a write to it is lost, or taken back, if the call starts again."""
-    return isinstance(target, Array) or is_number(target) or (isinstance(target, PyObject) and target.is_new)
+def changes_to(target: Value) -> Changes:
+    is_new = isinstance(target, Array) or is_number(target) or (isinstance(target, PyObject) and target.is_new)
+    return Changes.NEW_OBJECTS if is_new else Changes.ANYTHING
 
 
 def delete_item(collection: Value, index: Value) -> None:

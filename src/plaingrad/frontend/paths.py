@@ -14,7 +14,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from plaingrad.frontend.joins import Edge, Join, older_places
+from plaingrad.frontend.edges import Edge, older_places
+from plaingrad.frontend.joins import Join
 from plaingrad.frontend.session import RUNNING, Exit, Hint, journal_mark, narrowed, redo, session, undo
 from plaingrad.frontend.values import DEAD, Variant
 from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor

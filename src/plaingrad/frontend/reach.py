@@ -19,6 +19,7 @@ import numpy as np
 from plaingrad.frontend import fallback
 from plaingrad.frontend.rendering import source_of
 from plaingrad.frontend.session import Hint, session
+from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.source import find_definition, is_library, package_of
 from plaingrad.frontend.values import Box, Closure, Intrinsic
 from plaingrad.primitives.places import Place
@@ -136,7 +137,7 @@ def settle() -> None:
     hints = []
     for reached, owner in state.exposed.items():
         if isinstance(owner, dict) and (reached.rebinds or reached.mutates):
-            if state.hinted("escape", reached.subject):
+            if Hint("escape", reached.subject) in state.knowledge.hints:
                 continue
             if reached.rebinds:
                 hints.append(Hint("escape", reached.subject))
@@ -190,7 +191,8 @@ class Held(Place):
     @property
     def value(self) -> Value:  # type: ignore[override]
         return fallback.execute(
-            fallback.Script(self.read, self.operands, only_reads=True), f"it reads a variable: {SHARED}"
+            fallback.Script(self.read, self.operands, only_reads=True, changes=Changes.NOTHING),
+            f"it reads a variable: {SHARED}",
         )
 
     def store(self, value: Value) -> None:

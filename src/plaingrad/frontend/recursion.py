@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.frontend import exceptions, paths
-from plaingrad.frontend.joins import Edge, Join, older_places
+from plaingrad.frontend.edges import Edge, older_places
+from plaingrad.frontend.joins import Join
 from plaingrad.frontend.session import Attempt, Hint, session, undo, written_since
 from plaingrad.frontend.values import DEAD, Box, Closure
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Region, Var, current_builder, cursor
@@ -20,6 +21,7 @@ from plaingrad.primitives.replay import closed
 from plaingrad.primitives.staged import Value, wrap
 
 DEEPEST_INLINING = 12  # Of one function in itself, while its conditions are static.
+DEEPEST_CALLS = 200  # Of any functions. Each takes dozens of our own frames.
 MOST_INLINED = 300
 MOST_PASSES = 32
 
@@ -48,6 +50,8 @@ def enter(closure: Closure, values: list[Value], run: Run) -> Value:
             state.learn([hint])
     if sum(activation.key[0] is closure.node for activation in state.activations) > 2 * DEEPEST_INLINING:  # type: ignore[index]
         raise Unsupported("a function calls itself with a new function each time")
+    if len(state.activations) >= DEEPEST_CALLS:
+        raise Unsupported(f"calls are nested more than {DEEPEST_CALLS} deep")
     recursion = _Recursion(closure.name, values, run) if state.hinted(*hint) else None
     with state.using(activations=[*state.activations, Activation(key, current_builder(), recursion)]):
         return recursion.stage() if recursion else run(values)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from plaingrad.frontend import paths
-from plaingrad.frontend.joins import Edge, Join, older_places
+from plaingrad.frontend.edges import Edge, older_places
+from plaingrad.frontend.joins import Join
 from plaingrad.frontend.session import Split, journal_mark, session, undo
 from plaingrad.frontend.trees import Tree, flatten
 from plaingrad.frontend.values import DEAD, Function, is_static

@@ -77,7 +77,11 @@ class Renderer:
                 return self.outside(value) or self._once(value)
             case Lazy():
                 raise Unsupported("an iterator leaves compiled code")
-        return name(UNBOUND if value is DEAD else resolve(value))
+        return self.constant(UNBOUND if value is DEAD else resolve(value))
+
+    def constant(self, value: Any) -> str:
+        session().unshare(value)
+        return self.namespace.name(value)
 
     def sequence(self, values: Iterable[Value]) -> str:
         return "".join(f"{self.text(value)}, " for value in values)

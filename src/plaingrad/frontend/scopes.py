@@ -67,6 +67,13 @@ class Scope:
         self.live_at_head: dict[ast.AST, Names] = {}
         self._block(self.body, frozenset(), (frozenset(), frozenset()))
 
+    def binds_late(self, statement: ast.stmt) -> bool:
+        """Whether it defines a function or a class that reads a variable to which a later line assigns."""
+        stores = (n for each in self.body for n in own_nodes(each) if isinstance(getattr(n, "ctx", None), ast.Store))
+        later = {n.id for n in stores if isinstance(n, ast.Name) and n.lineno > (statement.end_lineno or 0)}
+        definitions = [n for n in own_nodes(statement) if isinstance(n, ast.FunctionDef | ast.ClassDef)]
+        return any(later & mentioned(definition) for definition in definitions)
+
     def _block(self, block: list[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
         for statement in reversed(block):
             self.live_after[statement] = self._pinned if isinstance(statement, _JUMPS) else live | self._pinned

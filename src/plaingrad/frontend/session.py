@@ -58,6 +58,7 @@ class Knowledge:
     hints: set[Hint] = field(default_factory=set)
     withdrawn: set[Hint] = field(default_factory=set)
     holds_variables: bool = False  # Whether any hint may leave a variable to Python.
+    precedents: dict[Hashable, Site] = field(default_factory=dict)  # The first site of each script and operand types.
     reasons: dict[Hint, str] = field(default_factory=dict)
     sites: dict[Hashable, Site] = field(default_factory=dict)
     seen: dict[Hashable, Any] = field(default_factory=dict)  # The first value of each size and captured int.
@@ -114,6 +115,12 @@ class Session:
         self.inlined = 0
         self.steps = 0  # The operations and statements staged so far, in passes that were thrown away too.
         self.irreversible = -1  # The time of the last change that the journal cannot take back.
+        self.indexed: ast.AST | None = None  # The expression of which an item is about to be taken.
+        # By id, the objects of libraries that staging has made for all calls to share, and the hint against that.
+        self.shared_objects: dict[int, tuple[Any, Hint]] = {}
+        self.splits = 0  # The operations that have been staged for each option of a variant.
+        self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
+        self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
         self.filters_are_local = False  # Whether this is inside `warnings.catch_warnings`.
         self.exposed: dict[Reached, Any] = {}  # The variables that Python may read, each with its namespace or cell.
         self.references: dict[Shared, list[Reference]] = {}  # Those that have been taken into each list.
@@ -145,6 +152,11 @@ class Session:
             self.knowledge.hints |= new
             self.knowledge.reasons |= dict.fromkeys(new, f"{reason} (at {cursor.location})")
             raise Restage(min(self._consulted.get(hint, -1) for hint in new))
+
+    def unshare(self, value: Any) -> None:
+        """If staging has made this object, start again and have each call make its own."""
+        if id(value) in self.shared_objects:
+            self.learn([self.shared_objects[id(value)][1]], "it may be changed")
 
     def remedy(self, error: Unsupported) -> None:
         """Start again if specialising or unrolling may avoid the error."""

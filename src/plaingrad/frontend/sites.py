@@ -6,12 +6,13 @@ and the call is staged and started again. A log then replays what each site gave
 
 from __future__ import annotations
 
+import enum
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,18 +59,32 @@ _NUMBERS: dict[type, Outcome] = {dtype.type: Outcome("scalar", dtype.type) for d
 _NUMBERS |= {kind: Outcome("python", kind) for kind in PYTHON_DTYPES}
 
 
+class Changes(enum.IntEnum):
+    """What a site may change."""
+
+    NOTHING = 0
+    NEW_OBJECTS = 1  # Only what this call has made.
+    STREAM = 2  # Only what no other kind of site reads: the output, or a random generator from before the call.
+    ANYTHING = 3
+
+
 @dataclass(eq=False)
 class Site:
     """What is known of one place that runs in Python. `reason` is None where that is no fallback, as for `print`."""
 
     location: Location
     reason: str | None
-    position: Hashable
+    position: Any
     outcomes: list[Outcome] = field(default_factory=list)
     written: set[int] = field(default_factory=set)  # The arrays, in the order that they are passed, that it writes.
     kept: set[int] = field(default_factory=set)  # Those to which it keeps a reference.
-    repeatable: bool = False  # Whether running it a second time does no harm.
+    changes: Changes = Changes.ANYTHING
+    array_count: int = 0
     reported: bool = False
+
+    @property
+    def repeatable(self) -> bool:
+        return self.changes <= Changes.NEW_OBJECTS
 
     @property
     def file(self) -> str:
@@ -102,6 +117,22 @@ class Log:
     def __init__(self) -> None:
         self.records: defaultdict[Site, list[Any]] = defaultdict(list)
         self.pending: dict[Site, Iterator[Any]] = {}
+
+    def drop(self, staged: Sequence[Site]) -> Site | None:
+        """Prepare to run again what is no longer among the `staged` sites. Returns a site that forbids it, if any."""
+        gone = [site for site in self.records if site not in staged]
+        if not gone:
+            return None
+        before = list(takewhile(lambda site: site is not gone[0], self.records))
+        writers = [site for site in self.records if site.changes in (Changes.NEW_OBJECTS, Changes.ANYTHING)]
+        if all(site.changes is Changes.NOTHING for site in gone):
+            if all(site in before and len(self.records[site]) == 1 for site in writers):
+                return None
+        if obstacles := [site for site in (*gone, *writers) if not site.repeatable]:
+            return obstacles[0]
+        for site in [site for site in self.records if site.repeatable]:
+            del self.records[site]
+        return None
 
     def rewind(self) -> None:
         self.pending = {site: iter(tuple(records)) for site, records in self.records.items()}
@@ -151,12 +182,12 @@ class Runner:
             outcome: ((INDEX.type(n), *chain(*blanks[:n])), tuple(chain(*blanks[n + 1 :])))
             for n, outcome in enumerate(self.outcomes)
         }
-        # The results that need no description, by their class.
-        self._simple = {
-            kind: self._padding[outcome]
-            for kind, outcome in _NUMBERS.items()
-            if outcome in self._padding and describe is describe_any
-        }
+        self._nothing = () if self.written else tuple(chain(*self._padding.get(NOTHING, ())))
+        # The padding of the results that need no description, by their class.
+        numbers = [outcome for outcome in self.outcomes if outcome.form in ("python", "scalar") and not self.written]
+        self._simple = {outcome.detail: self._padding[outcome] for outcome in numbers}
+        if describe is not describe_any and np.float64 in self._simple:  # A declared float64 may come as either.
+            self._simple[float] = self._simple[np.float64]
         self._is_direct = not catching and (is_certain or not arrays)
 
     def __call__(self, *values: Any) -> tuple[Any, ...]:
@@ -165,12 +196,15 @@ class Runner:
             return self._deliver(record if type(record) is _Record else self._record([record], ()), values)
         if not self._is_direct:
             record = self._record_with_care(values)
+        elif (held := self.function(*values))[0] is None and self._nothing:
+            if self.logs:
+                log.records[self.site].append(_NO_RESULT)
+            return self._nothing
+        elif (padding := self._simple.get(kind := type(held[0]))) and (kind is not int or held[0] in _INT64):
+            if self.logs:
+                log.records[self.site].append(held[0])
+            return *padding[0], held[0], *padding[1]
         else:
-            held = self.function(*values)
-            if (padding := self._simple.get(kind := type(held[0]))) and (kind is not int or held[0] in _INT64):
-                if self.logs:
-                    log.records[self.site].append(held[0])
-                return *padding[0], held[0], *padding[1]
             record = self._record(held, ())
         if self.logs:
             log.records[self.site].append(record)
@@ -223,6 +257,7 @@ class Runner:
 
 _NO_WRITES: dict[int, Any] = {}
 _NONE_KEPT: set[int] = set()
+_NO_RESULT = _Record(None, NOTHING, [], _NO_WRITES, _NONE_KEPT)
 
 
 def _blank(type: ArrayType) -> Any:

@@ -21,7 +21,15 @@ from plaingrad.frontend import (
     patterns,
 )
 from plaingrad.frontend.attempts import attempt
-from plaingrad.frontend.expressions import assign, define, evaluate, evaluate_call, run_in_python, test
+from plaingrad.frontend.expressions import (
+    assign,
+    define,
+    evaluate,
+    evaluate_call,
+    evaluate_indexed,
+    run_in_python,
+    test,
+)
 from plaingrad.frontend.frames import Frame, Loop
 from plaingrad.frontend.scopes import assigned
 from plaingrad.frontend.session import Attempt, Exit, Restage, resolve, session
@@ -125,7 +133,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     store: Callable[[Value], None]
     match node.target:
         case ast.Subscript(owner, index):
-            operands = evaluate(frame, owner), evaluate(frame, index)
+            operands = evaluate_indexed(frame, owner), evaluate(frame, index)
             load, store = (
                 functools.partial(operations.get_item, *operands),
                 functools.partial(operations.set_item, *operands),

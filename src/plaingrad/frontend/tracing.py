@@ -15,9 +15,10 @@ from plaingrad.frontend import attributes, calls, natives, paths
 from plaingrad.frontend.session import session
 from plaingrad.frontend.values import UNBOUND, Box, Closure, Function, Intrinsic
 from plaingrad.ir import Location, at, cursor
-from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.errors import NeedsValue, Unsupported
 from plaingrad.primitives.staged import Staged, Value
 
+MARK = "<traced>"  # A key of the globals of traced code, whose functions hold staged values.
 _WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "STORE_ATTR"}
 _STAGED_BUILTINS = (len, int, float, min, max, sum, print, round, any, all, isinstance)
 
@@ -40,6 +41,7 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -
     names = {i.argval for i in instructions if i.opname == "LOAD_GLOBAL"}
     values = {name: captures.global_variable(environment.namespace, name).value for name in names}
     namespace = {name: lend(value) for name, value in values.items() if value is not UNBOUND}
+    namespace[MARK] = True
     cells = tuple(CellType(lend(environment.variables[name].value)) for name in code.co_freevars)
     function = FunctionType(code, namespace, closure.name, tuple(map(lend, closure.defaults)), cells)
     function.__kwdefaults__ = {name: lend(value) for name, value in closure.keyword_defaults.items()}
@@ -48,6 +50,11 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -
     def run() -> Value:
         try:
             result = function(*arguments, **keywords)
+        except NeedsValue as error:
+            session().remedy(error)
+            raise Unsupported(
+                f"{closure.name} has no source, and needs a value that is known only at run time"
+            ) from None
         except (Unsupported, IndexError, ZeroDivisionError):
             raise
         except Exception as error:  # Staged values are not quite the real ones, so Python must confirm it.

@@ -1,0 +1,106 @@
+"""The ends of the paths that meet at a join, and what is computed in their regions for it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.session import journal_mark, narrowed, redo, undo
+from plaingrad.frontend.values import Variant, parts
+from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, zero
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import equal, where
+from plaingrad.primitives.places import Cell, Place, Stale
+from plaingrad.primitives.shapes import empty
+from plaingrad.primitives.staged import Array, Scalar, Value, atom_of
+
+
+@dataclass
+class Edge:
+    """The end of a path: the region that it is in, and what it has written since the paths parted."""
+
+    builder: Builder
+    writes: dict[Place, Any] = field(default_factory=dict)
+
+    def value(self, place: Place) -> Value:
+        return self.writes.get(place, place.value)
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        mark = journal_mark()
+        redo(self.writes)
+        try:
+            with self.builder:
+                yield
+        finally:
+            undo(mark)
+
+
+def older_places(edges: Sequence[Edge], start: int) -> list[Place]:
+    """The places born before `start` that any edge has written."""
+    return list({place: None for edge in edges for place in edge.writes if place.born < start})
+
+
+def merge_options(variant: Variant, edge: Edge, places: Sequence[Place], start: int, cause: Hashable) -> Value:
+    """The variant with one cell in place of those, born since `start`, to which no other place refers.
+
+    Only one of them is live, and a loop would otherwise gain an option on each pass.
+    """
+    uses = Counter(cell for place in places for cell in set(_cells_in(edge.value(place))))
+    groups: dict[Hashable, dict[int, Array]] = {}
+    for tag, option in variant.options.items():
+        if isinstance(option, Array) and not option.steps and option.cell.born >= start:
+            if uses[option.cell] == 1 and not isinstance(edge.value(option.cell), Stale):
+                groups.setdefault((option.ndim, option.dtype), {})[tag] = option
+    options = dict(variant.options)
+    for arrays in groups.values():
+        if len({array.cell for array in arrays.values()}) > 1:
+            with edge.resumed():
+                options |= dict.fromkeys(arrays, _one_of(variant.tag, arrays, cause))
+    return narrowed(Variant(variant.tag, options, exact=True), known={})
+
+
+def _cells_in(value: Value) -> Iterator[Cell]:
+    if isinstance(value, Array):
+        yield value.cell
+    inner = value.options.values() if isinstance(value, Variant) else (parts(value) or (None, ()))[1]
+    for item in value if isinstance(value, list) else inner:
+        yield from _cells_in(item)
+
+
+def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
+    (_, last), *others = arrays.items()
+    chosen = last
+    for number, array in others:
+        (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
+    cells = [array.cell for array in arrays.values()]
+    cell = Cell(chosen.atom, ordered=all(c.ordered for c in cells), writeable=any(c.writeable for c in cells))
+    for source in cells:
+        cell.pair_with_kin(source, cause)
+    return Array(cell)
+
+
+def renumber(entry: tuple[Value, dict[int, int]]) -> Value:
+    """The tag that a value has after the join, given the new number of each of its options."""
+    value, numbers = entry
+    (_, last), *others = reversed(numbers.items())
+    if not isinstance(value, Variant):
+        return np.int64(last)
+    if value.tag.dtype == INDEX and all(old == new for old, new in numbers.items()):
+        return value.tag
+    tag: Value = np.int64(last)
+    for old, new in others:
+        tag = tag if new == last else where(equal(value.tag, old), np.int64(new), tag)
+    return tag
+
+
+def placeholder(type: ArrayType) -> Atom:
+    if not type.shape:
+        return zero(type.dtype)
+    shape = [0 if size is None else size for size in type.shape]
+    return Const(np.zeros(shape, type.dtype)) if shape == [0] else atom_of(empty(shape, type.dtype))

@@ -1,0 +1,106 @@
+"""What is known of a call that Python makes: whether it is pure, and what it may change or keep."""
+
+from __future__ import annotations
+
+import collections
+import inspect
+import re
+from collections.abc import ValuesView
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import draws, operations, reach
+from plaingrad.frontend.fallback import Script
+from plaingrad.frontend.sites import Changes
+from plaingrad.frontend.source import package_of
+from plaingrad.frontend.values import Box, Function, Intrinsic, Method, PyObject, Variant, class_of, is_static
+from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.staged import Value
+
+Keywords = dict[str, Value]
+
+# Their functions depend on their arguments alone, so a call on constants is evaluated once.
+_PURE_PACKAGES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "builtins", "dataclasses", "fractions"}
+_IMPURE = re.compile(
+    r"random|rvs|seed|shuffle|load|save|fromfile|genfromtxt|memmap|seterr|geterr|setbufsize|printoptions|testing|"
+    r"scipy\.(io|datasets)|builtins\.(open|input|eval|exec|globals|locals|vars|breakpoint|delattr|__import__|id|"
+    r"object|hash|bytearray|next|iter)$"
+)
+# Their functions neither change nor keep the containers that they are given.
+_READING_PACKAGES = _PURE_PACKAGES | {"random", "statistics", "json", "warnings", "logging", "time"}
+
+
+def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: bool) -> Script:
+    places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
+    operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
+    calls_back = any(map(_holds_function, operands[1:]))
+    return Script(
+        f"{{}}({', '.join(places)})",
+        operands,
+        only_reads=_only_reads(function) and not calls_back,
+        gives=None if used else type(None),
+        keeps_arrays=_only_stores(function),
+        changes=Changes.ANYTHING if calls_back else _changes(function, kwargs),
+        makes_object=draws.is_harmless(function),
+        foresee=lambda: draws.foresee(function, args, kwargs),
+    )
+
+
+def _changes(function: Value, kwargs: Keywords) -> Changes:
+    if draws.is_harmless(function):
+        return Changes.NEW_OBJECTS
+    if is_static(function):
+        is_draw = type(getattr(function, "__self__", None)) in draws.GENERATORS
+        return Changes.NOTHING if is_pure(function, kwargs) else Changes.STREAM if is_draw else Changes.ANYTHING
+    if not isinstance(function, Method) or (kind := class_of(receiver := function.receiver)) is None:
+        return Changes.ANYTHING
+    if kind in (str, bytes, tuple) or (
+        kind in (list, dict, set, np.ndarray) and function.name in reach.READING_METHODS
+    ):
+        return Changes.NOTHING
+    if isinstance(receiver, PyObject) and receiver.is_new and package_of(kind) in ("builtins", "collections", "numpy"):
+        return Changes.NEW_OBJECTS
+    return Changes.STREAM if kind in draws.GENERATORS and receiver.atom.born < 0 else Changes.ANYTHING
+
+
+def is_pure(function: Any, kwargs: Keywords) -> bool:
+    if function is collections.namedtuple or (isinstance(function, type) and issubclass(function, Primitive)):
+        return True
+    return in_packages(function, _PURE_PACKAGES) and not _IMPURE.search(full_name(function)) and "out" not in kwargs
+
+
+def _holds_function(value: Value, depth: int = 4) -> bool:
+    if isinstance(value, Function | Intrinsic) or (isinstance(value, Box | PyObject) and "__call__" in dir(value.kind)):
+        return True
+    inner = value.options.values() if isinstance(value, Variant) else value.load() if isinstance(value, Box) else value
+    inner = inner.values() if isinstance(inner, dict) else inner
+    return (
+        depth > 0 and isinstance(inner, tuple | list | ValuesView) and any(_holds_function(x, depth - 1) for x in inner)
+    )
+
+
+def _only_stores(function: Value) -> bool:
+    stores = isinstance(function, Method) and function.name in ("append", "appendleft", "insert")
+    return stores and class_of(function.receiver) in operations.HOLDERS
+
+
+def _only_reads(function: Value) -> bool:
+    if isinstance(function, Method):
+        kind = class_of(function.receiver)
+        return kind is not None and package_of(kind) in ("numpy", "scipy") and function.name != "shuffle"
+    return is_static(function) and in_packages(function, _READING_PACKAGES) and "shuffle" not in full_name(function)
+
+
+def in_packages(function: Any, packages: set[str]) -> bool:
+    owner = getattr(function, "__self__", None)
+    bound = owner is not None and not inspect.ismodule(owner)
+    return package_of(type(owner) if bound else function) in packages
+
+
+def full_name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    module = getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__
+    return (
+        f"{module}.{getattr(function, '__qualname__', None) or getattr(function, '__name__', type(function).__name__)}"
+    )

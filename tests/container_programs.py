@@ -1,0 +1,422 @@
+"""Lists, dicts, sets, tuples and iteration, an idiom a function. Each maps six floats to one."""
+
+import collections
+import copy
+import functools
+import itertools
+import math
+import operator
+
+import numpy as np
+
+
+def list_grows_and_becomes_an_array(x):
+    values = []
+    while sum(values) < 5:
+        values.append(x[len(values) % 6] ** 2)
+    return np.array(values) @ np.arange(len(values)) + values[-1] + np.mean(values[1:])
+
+
+def list_is_a_stack(x):
+    stack, total = [(0.0, x[0])], 0.0
+    while stack:
+        low, high = stack.pop()
+        if high - low < 0.3:
+            total += (high - low) * math.sin(high)
+        else:
+            stack.extend([(low, (low + high) / 2), ((low + high) / 2, high)])
+    return total
+
+
+def list_is_a_queue(x):
+    queue, total = [x[0]], 0.0
+    while queue:
+        value = queue.pop(0)
+        total += value
+        if value > 0.3:
+            queue += [value * 0.5, value * 0.3]
+    return total
+
+
+def list_is_a_bounded_history(x):
+    history = []
+    for k in range(int(6 + 3 * x[0])):
+        history.append(x * k)
+        if len(history) > 3:
+            del history[0]
+    return np.sum(history[0] * history[-1])
+
+
+def list_grows_at_the_front(x):
+    values = []
+    for k in range(int(3 + 3 * x[0])):
+        values.insert(0, x[k % 6] * k)
+    values.reverse()
+    values.insert(2, x[1])
+    return np.dot(values, np.arange(len(values)))
+
+
+def list_of_numbers_is_an_array(x):
+    weights = [0.0] * len(x)
+    for i in range(len(x)):
+        weights[i] = x[i] * weights[i - 1] + 1
+    return np.dot(weights, x) + np.sum(x * [1, 2, 3, 4, 5, 6])
+
+
+def table_of_lists(x):
+    n = len(x)
+    table = [[0.0] * (n + 1) for _ in range(n + 1)]
+    for i in range(1, n + 1):
+        for j in range(1, n + 1):
+            table[i][j] = max(table[i - 1][j], table[i][j - 1]) + x[i - 1] * np.sin(x[j - 1] + i)
+    return table[n][n] + table[-2][3]
+
+
+def table_of_lists_of_runtime_size(x):
+    n = int(3 + 2 * x[0])
+    table = [[0 for _ in range(n)] for _ in range(n)]
+    for i in range(n):
+        table[i][0] = x[i % 6]
+        for j in range(1, i + 1):
+            table[i][j] = table[i][j - 1] * table[i - 1][j - 1] + 0.1
+    return table[-1][-1] + np.array(table).sum()
+
+
+def triangle_of_lists(x):
+    rows = [[x[0]]]
+    for i in range(1, 5):
+        row = [x[i]]
+        for j in range(1, i + 1):
+            row.append(row[j - 1] + (row[j - 1] - rows[i - 1][j - 1]) / (4**j - 1))
+        rows.append(row)
+    return rows[-1][-1]
+
+
+def list_of_arrays_is_written_in_place(x):
+    layers = [x * k for k in range(1, 4)]
+    for _ in range(int(2 + 2 * x[0])):
+        for i in range(len(layers)):
+            layers[i] -= 0.1 * layers[i - 1] ** 2
+            layers[i][0] = x[1]
+    return np.sum(layers)
+
+
+def list_of_arrays_of_different_shapes(x):
+    weights = [np.outer(x[:4], x), np.outer(x[:2], x[:4]), x[None, :2]]
+    activations = [x]
+    for i in range(len(weights)):
+        activations.append(np.tanh(weights[i] @ activations[-1] / 4))
+    return sum(np.sum(a**2) for a in reversed(activations))
+
+
+def history_of_an_array_that_is_then_written(x):
+    state, history = x.copy(), []
+    for _ in range(int(3 + 2 * x[0])):
+        state = state * 0.9
+        state[0] += 1
+        history.append(state)
+    history = np.array(history)
+    history[0] *= 2
+    return history.sum()
+
+
+def list_of_none_is_filled(x):
+    values = [None] * len(x)
+    for i in range(len(x)):
+        values[i] = x[i] * (values[i - 1] if i else 1.0)
+    return sum(values)
+
+
+def list_of_records(x):
+    records = []
+    for k in range(int(3 + 2 * x[0])):
+        records.append({"step": k, "value": x[k % 6] ** 2, "state": x * k})
+    best = min(records, key=lambda record: record["value"])
+    return best["state"].sum() + sum(record["step"] * record["value"] for record in records)
+
+
+def pairs_are_unzipped(x):
+    pairs = [(k, x[k % 6] * k) for k in range(int(3 + 2 * x[0]))]
+    steps, values = zip(*pairs)
+    return np.dot(steps, values)
+
+
+def list_methods(x):
+    values = list(x)
+    values.sort(reverse=True)
+    values.remove(max(values))
+    values[1:3] = [values[0] * 2]
+    return values.index(min(values)) * values[1] + (x[0] in values) + values.count(values[0]) + len(values + values)
+
+
+def list_is_cleared_and_sliced(x):
+    window, total = [], 0.0
+    for k in range(int(8 + 3 * x[0])):
+        window.append(x[k % 6])
+        window = window[-3:]
+        total += max(window) * k
+        if k == 4:
+            window.clear()
+    return total
+
+
+def lists_are_concatenated_in_a_loop(x):
+    coefficients = [1.0]
+    for root in x:
+        coefficients = [a - root * b for a, b in zip(coefficients + [0], [0] + coefficients)]
+    return coefficients[2] + coefficients[-1]
+
+
+def dict_methods(x):
+    rates = dict.fromkeys("abc", 0.0) | dict(zip("de", x))
+    rates.update(a=x[2])
+    rates.setdefault("f", x[3])
+    for name in rates:
+        rates[name] += rates.get("z", 1.0) * x[4]
+    del rates["b"]
+    return rates.pop("a") * sum(rates.values()) + len({**rates, "g": 1}) + ("b" in rates)
+
+
+def dict_of_lists_grows(x):
+    log = {"loss": [], "step": []}
+    for k in range(int(3 + 2 * x[0])):
+        log["loss"].append(np.sum(x**k))
+        log["step"].append(k)
+    return np.dot(log["loss"], log["step"])
+
+
+def dict_with_keys_made_from_a_counter(x):
+    params = {}
+    for layer in range(1, 4):
+        params["W" + str(layer)] = x[:layer] * layer
+        params[f"b{layer}"] = x[layer]
+    return sum(params[f"W{k}"].sum() * params["b%d" % k] for k in range(1, len(params) // 2 + 1))  # noqa: UP031
+
+
+def dict_is_read_at_a_runtime_key(x):
+    weights = {0: x[0], 1: x[1] ** 2, 3: 0.5}
+    return sum(weights.get(int(2 * value), x[2]) * value for value in x) + weights[int(x[0] > 1)]
+
+
+def dict_is_written_at_a_runtime_key(x):
+    totals = {"small": 0.0, "large": 0.0}
+    for value in x:
+        totals["small" if value < 1 else "large"] += value**2
+    return totals["small"] / totals["large"]
+
+
+def dict_chooses_its_best_key(x):
+    scores = {"a": x[0], "b": x[1], "c": x[2]}
+    best = max(scores, key=scores.get)
+    return scores[best] ** 2 + (best == "b")
+
+
+def default_dict(x):
+    groups, totals = collections.defaultdict(list), collections.defaultdict(float)
+    for name, value in zip("abacab", x):
+        groups[name].append(value)
+        totals[name] += value**2
+    return sum(np.prod(values) * totals[name] for name, values in groups.items())
+
+
+def ordered_dict(x):
+    layers = collections.OrderedDict([("first", x[0])], second=x[1])
+    layers["third"] = x[2]
+    return functools.reduce(lambda a, b: a * b + 1, layers.values())
+
+
+def bounded_deque(x):
+    recent, total = collections.deque(maxlen=3), 0.0
+    for k in range(int(5 + 3 * x[0])):
+        recent.append(x[k % 6] * k)
+        total += np.mean(recent) * recent[0]
+    return total
+
+
+def deque_is_a_queue(x):
+    queue, total = collections.deque([x[0], x[1]]), 0.0
+    while queue:
+        value = queue.popleft()
+        total += value**2
+        if value > 0.4:
+            queue.appendleft(value / 3)
+    return total
+
+
+def sets_of_constants(x):
+    fixed = {0, 3} | {5}
+    free = sorted(set(range(6)) - fixed)
+    return sum(x[i] ** 2 for i in range(6) if i not in fixed) + x[free].prod()
+
+
+def tuples_are_unpacked(x):
+    (a, b), *middle, [c, d] = x[:2], x[2], x[3], x[4:]
+    for _ in range(int(2 + 2 * x[0])):
+        a, b, (c, d) = b, a + c, (d, c * 0.5)
+    return a * b + sum(middle) * d
+
+
+def tuple_grows(x):
+    values = ()
+    for i in range(3):
+        values += (x[i] * i,)
+    return values[1] * values[-1] + ((1, x[0]) < (1, x[1]))
+
+
+def containers_are_copied(x):
+    original = {"a": x * 2, "b": [x[0], x * 3]}
+    shallow, deep = copy.copy(original), copy.deepcopy(original)
+    shallow["a"][0] = 5
+    deep["b"][1][1] = 7
+    return original["a"] @ original["b"][1] + deep["a"] @ deep["b"][1]
+
+
+def comprehensions(x):
+    squares = [a * b for i, a in enumerate(x) for b in x[:i] if a > b]
+    by_name = {name: value for name, value in zip("abc", x)}
+    return sum(squares) + by_name["b"] * len({i % 2 for i in range(5)}) + sum(y for v in x if (y := v * v) > 1)
+
+
+def generators(x):
+    def powers(base):
+        value = 1.0
+        while True:
+            yield value
+            value *= base
+
+    def both():
+        yield x[0]
+        yield from x[3:]
+
+    total = sum(itertools.islice(powers(x[1]), 4)) + sum(v * k for k, v in enumerate(both()))
+    for power in powers(1 + x[0]):
+        if power > 20:
+            return total + power
+
+
+def generator_is_advanced_by_hand(x):
+    def walk():
+        place = x[0]
+        while True:
+            place = np.cos(place) * x[1]
+            yield place
+
+    steps = walk()
+    first = next(steps)
+    return first * next(steps) + sum(next(steps) for _ in range(int(2 + x[0])))
+
+
+def iterator_is_advanced_by_hand(x):
+    values = iter(x)
+    total = next(values)
+    for value in values:
+        total = total * value + 1
+    return total + next(values, 3.0) + next(v for v in x if v > 1.5)
+
+
+def builtins_over_iterables(x):
+    order = sorted(range(6), key=lambda i: -x[i])
+    total = sum(map(operator.mul, x, reversed(order))) + sum(filter(lambda v: v > 1, x)) + sorted(x)[1]
+    total += max(zip(x, range(6)))[0] + min(x[0], x[1], 1.0) + max(enumerate(x), key=operator.itemgetter(1))[0]
+    return total + any(v > 2 for v in x) + all(x > 0.4) + math.prod(x[:3]) + math.fsum(v for v in x)
+
+
+def builtins_on_numbers(x):
+    whole, part = divmod(x[0] * 7, 2)
+    return whole + part + round(x[1]) + round(x[2], 1) + abs(-x[3]) + pow(x[4], 2) + isinstance(x[0], float)
+
+
+def combinatorial_itertools(x):
+    total = sum(a * b for a, b in itertools.combinations(x, 2))
+    total += sum(x[i] * x[j] ** 2 for i, j in itertools.product(range(2), range(1, 4)))
+    total += sum(a * b**2 * c**3 for a, b, c in itertools.permutations(x[:3]))
+    return total + sum(a * b for a, b in itertools.combinations_with_replacement(x[:3], 2))
+
+
+def sequential_itertools(x):
+    total = sum(itertools.accumulate(x, operator.mul)) + sum(b / a for a, b in itertools.pairwise(x))
+    total += sum(itertools.chain(x[:2], [1.0])) + sum(map(operator.mul, x, itertools.cycle([1, -1])))
+    total += sum(itertools.takewhile(lambda v: v < 1.6, x)) + sum(itertools.dropwhile(lambda v: v < 1.6, x))
+    total += sum(a * b for a, b in itertools.zip_longest(x, x[:2], fillvalue=2.0))
+    return total + sum(itertools.compress(x, x > 1)) + sum(itertools.filterfalse(lambda v: v > 1, x))
+
+
+def arrays_from_iterators(x):
+    squares = np.fromiter((v * v for v in x if v > 0.6), float)
+    return squares.sum() + np.array(list(map(math.sin, x))) @ x + sum(v * i for (i,), v in np.ndenumerate(x))
+
+
+def arrays_become_lists(x):
+    rows = x.reshape(2, 3).tolist()
+    return rows[1][2] * sum(x.tolist()) + sum(v * v for v in x.reshape(2, 3).flat) + np.sum(tuple(x[x > 1]))
+
+
+def list_of_runtime_length_is_joined(x):
+    parts = []
+    for k in range(int(2 + 2 * x[0])):
+        parts.append(x[:3] * k)
+    return np.sum(np.concatenate(parts) ** 2) + np.vstack(parts)[-1, 1] + np.column_stack(parts)[1, -1]
+
+
+def ragged_list_is_joined(x):
+    parts = []
+    for k in range(1, 5):
+        parts.append(x[:k] * k)
+    return np.sum(np.concatenate(parts) ** 2)
+
+
+def large_table_of_lists(x):
+    n = 300
+    table = [[0] * n for _ in range(n)]
+    for i in range(1, 9):
+        row = table[i]
+        for j in range(1, 9):
+            row[j] = table[i - 1][j] * 0.5 + row[j - 1] * 0.25 + x[(i + j) % 6]
+            table[j][i] += 0.1 * x[0]
+    return table[8][8] + sum(table[3]) + sum(row[2] for row in table)
+
+
+def three_levels_of_lists(x):
+    n = int(2 + 2 * x[0])
+    cube = [[[0.0] * n for _ in range(n)] for _ in range(n)]
+    for i, j, k in itertools.product(range(n), repeat=3):
+        cube[i][j][k] = x[(i + j + k) % 6] + 0.5 * cube[i - 1][j][k - 1]
+    cube[1][0] = [x[0]] * n
+    return np.sum(np.array(cube) ** 2)
+
+
+def rows_of_a_table_are_built_one_by_one(x):
+    table = [[1.0] * 3]
+    while table[-1][0] < 9:
+        row = []
+        for j in range(3):
+            row.append(table[-1][j] * (1 + x[j]))
+        table.append(row)
+    return sum(a * b for a, b, _ in table) + sum(max(column) for column in zip(*table))
+
+
+def arrays_in_a_growing_list_are_written(x):
+    states = [x.copy()]
+    while states[-1][0] < 9:
+        states.append(states[-1] * 2)
+        states[-1][1] = states[-2][2]
+        states[0] += 0.1
+    return np.sum(np.array(states) ** 2)
+
+
+def long_list_of_pairs(x):
+    pairs = [(k % 6, math.sin(k)) for k in tuple(range(16))] * 3
+    return sum(x[i] * weight for i, weight in pairs)
+
+
+def generators_are_zipped(x):
+    def batches(size):
+        while True:
+            for start in range(0, 6, size):
+                if x[start] > 0.5:
+                    yield x[start : start + size]
+                else:
+                    yield from x.reshape(3, 2)
+
+    rates = (0.9**k for k in range(7) if k != 2)
+    return sum(rate * batch[0] * other for batch, rate, other in zip(batches(2), rates, (v * v for v in x)))

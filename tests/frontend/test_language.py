@@ -1,0 +1,28 @@
+"""Python's constructs do what they do in Python, with the right slopes, also inside a runtime loop."""
+
+import container_programs
+import object_programs
+import pytest
+import python_programs
+from behaviour import X, Y, assert_right_slope, assert_same_behaviour, functions_of, in_a_loop
+
+COMPILED = functions_of(container_programs) + functions_of(object_programs)
+
+
+def each_of(programs):
+    return pytest.mark.parametrize("program", programs, ids=lambda program: program.__name__)
+
+
+@each_of(COMPILED)
+def test_compiles_whole(program):
+    assert_same_behaviour(program, (X,), (Y,))
+
+
+@each_of(COMPILED)
+def test_has_the_right_slope_inside_a_loop(program):
+    assert_right_slope(in_a_loop(program), X, Y)
+
+
+@each_of(functions_of(python_programs))
+def test_falls_back_and_does_the_same(program):
+    assert_same_behaviour(program, (X,), (Y,), (X,), fallback="allow")

@@ -1,0 +1,156 @@
+"""Two names for one array or container see each other's writes, however the program came by them."""
+
+import contextlib
+import math
+
+import numpy as np
+import pytest
+from behaviour import X, Y, assert_same_behaviour
+
+import plaingrad as pg
+
+
+def name_is_rebound_on_some_trips(x):
+    y = x
+    for i in range(5):
+        if x[0] > i * 0.3:
+            y[1:3] = 0.5
+            y = y * x[4]
+    return x.sum() + y.sum()
+
+
+def view_shrinks_on_each_trip(x):
+    y = x
+    while len(y):
+        y[0] = len(y)
+        y = y[::-1][1:]
+
+
+def check_in_a_try_block_makes_a_value(x):
+    n = 3
+    with contextlib.suppress(Exception):
+        n = round(math.sin(x[0])) // int(x[0])
+    return n
+
+
+@pytest.mark.parametrize(
+    "f", [name_is_rebound_on_some_trips, view_shrinks_on_each_trip, check_in_a_try_block_makes_a_value]
+)
+def test_compiles_whole(f):
+    assert_same_behaviour(f, (X,), (Y,))
+
+
+def table_of(x):
+    return [[x[i % 6] * j for j in range(3)] for i in range(int(20 + x[0]))]
+
+
+def row_is_in_the_table_twice(x):
+    row = [0.0] * 3
+    table = [row for _ in range(int(20 + x[0]))]
+    table[int(x[0])][1] = x[1]
+    return table[5][1], row
+
+
+def row_is_written_after_it_is_added(x):
+    table, row = table_of(x), [1.0, 2.0, 3.0]
+    table.append(row)
+    row[0] = 7.0
+    table[-1][1] = 8.0
+    return table[-1], row
+
+
+def rows_are_swapped(x):
+    table = table_of(x)
+    i = int(x[0]) + 1
+    table[i], table[4] = table[4], table[i]
+    table[4][1] += 1
+    return table
+
+
+def row_outlives_its_place(x):
+    table = table_of(x)
+    row = table[2]
+    row[0] = 5.0
+    table[2] = [9.0, 9.0, 9.0]
+    row[1] = 6.0
+    return row, table[2]
+
+
+def table_is_copied(x):
+    table = table_of(x)
+    shallow, part = table.copy(), table[1:4]
+    shallow[2][1] = -1.0
+    part[0][2] = -2.0
+    return table[:3]
+
+
+def row_grows(x):
+    table = table_of(x)
+    table[1][0] = 2.0
+    table[int(x[0])].append(1.0)
+    return table[:3]
+
+
+def two_references_may_be_to_one_row(x):
+    table = table_of(x)
+    a, b = table[int(x[0])], table[1]
+    a[2] += 1
+    b[2] *= 3
+    return a[2], b[2], table
+
+
+class Body:
+    def __init__(self, place):
+        self.place, self.before = place, place * 0
+
+
+def array_of_an_object_is_replaced(x):
+    bodies = [Body(x * i) for i in range(int(20 + x[0]))]
+    old = bodies[2].place
+    bodies[2].place = old + 1
+    bodies[3].before = bodies[3].place
+    bodies[3].place[0] = 5.0
+    return old, bodies[2].place, bodies[3].before
+
+
+def objects_share_an_array(x):
+    bodies = [Body(x) for _ in range(int(20 + x[0]))]
+    bodies[2].place[0] = 5.0
+    return bodies[3].place
+
+
+def array_is_in_a_list_twice(x):
+    states = []
+    for _ in range(int(2 + x[0])):
+        states.append(x)
+    states[0][1] = 3.0
+    return np.array(states)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        row_is_in_the_table_twice,
+        row_is_written_after_it_is_added,
+        rows_are_swapped,
+        row_outlives_its_place,
+        table_is_copied,
+        row_grows,
+        two_references_may_be_to_one_row,
+        array_of_an_object_is_replaced,
+        objects_share_an_array,
+        array_is_in_a_list_twice,
+    ],
+)
+def test_items_of_a_list_keep_their_identity(f):
+    assert_same_behaviour(f, (X,), (Y,), fallback="allow")
+
+
+def test_a_view_that_a_transformed_function_returns_is_never_a_stale_copy():
+    def f(y):
+        view = pg.checkpoint(lambda a: a[::-1])(y)
+        y[1] = 1.0
+        return view[4]
+
+    with contextlib.suppress(pg.FallbackError):
+        assert pg.jit(f, fallback="error", backend="vm")(X.copy()) == 1.0
