@@ -155,10 +155,13 @@ class Trip:
         return self.take(while_loop(less(0, count), body, [0, *initial], [atom_of(0).type, *types])[1:])
 
     def tape(self):
-        count, limit, x = self.count(), self.rng.choice([9, self.below(3)]), self.pick()
+        count, limit, x = self.count(), self.rng.choice([None, self.below(3)]), self.pick()
+
+        def is_kept(k):
+            return limit is None or less(k, limit)
 
         def forward(k, stack, y):
-            (longer,) = cond(less(k, limit), lambda: [Push()(stack, y, self.pick(0))], lambda: [stack])
+            (longer,) = cond(is_kept(k), lambda: [Push()(stack, y, self.pick(0))], lambda: [stack])
             return [longer, ufuncs.sin(y) + 1]
 
         def backward(k, stack, y):
@@ -166,7 +169,7 @@ class Trip:
                 shorter, top, other = pop(stack, [x.shape, ()])
                 return [shorter, top * other - y]
 
-            return cond(less(k, limit), step, lambda: [stack, y])
+            return cond(is_kept(k), step, lambda: [stack, y])
 
         state = for_loop(count, forward, [new_stack(FLOAT), x], [STACK, x.type])
         return for_loop(count, backward, state, [STACK, x.type])[1:]

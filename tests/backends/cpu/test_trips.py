@@ -88,6 +88,14 @@ def place_of_largest(x):
     return place
 
 
+def root_or_step(x):
+    for i in range(len(x)):
+        if i % 2:
+            x[i] = math.sqrt(x[i]) * math.sqrt(i)
+        else:
+            x[i] += 1
+
+
 def roots_in_place(x):
     for i in range(len(x)):
         x[i] = math.sqrt(x[i])
@@ -125,6 +133,14 @@ def test_a_failing_trip_leaves_the_writes_of_all_before_it_and_of_none_after(kin
         pg.jit(roots_in_place)(x)
     assert (x[:1237] == 2).all() and set(x[1237:]) == {4, -1}
     assert kinds == {"vectorised"}
+
+
+def test_no_write_is_made_twice_when_another_lane_fails(kinds):
+    x = np.zeros(64)
+    x[21] = -1
+    with pytest.raises(ValueError, match=r"domain|nonnegative"):
+        pg.jit(root_or_step)(x)
+    assert x[::2].tolist() == [1] * 11 + [0] * 21
 
 
 def test_an_item_has_the_same_bits_in_a_lane_and_in_scalar_code(kinds):

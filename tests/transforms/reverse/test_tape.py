@@ -93,7 +93,7 @@ def test_a_branch_tapes_the_array_that_only_it_needs():
 
 def test_a_trip_that_skips_a_branch_takes_no_backward_step():
     graph = simplify(build(gradient(PROGRAMS["all_pairs"])))
-    bodies = [node.regions[0] for node in graph.walk() if isinstance(node.primitive, For)]
+    bodies = [node.regions[0] for node in repeated_nodes(graph) if isinstance(node.primitive, For)]
     assert any(node.primitive.name == "accumulate" for node in graph.walk())
     assert not any(node.primitive.name in ("accumulate", "scale") for body in bodies for node in body.nodes)
 
@@ -102,6 +102,11 @@ def test_independent_trips_keep_a_tape_for_one_trip_at_a_time():
     graph = simplify(build(gradient(PROGRAMS["iteration_for_each_element"])))
     assert taped(graph)
     assert not any(result.bound_sizes for node in graph.nodes for result in node.results)
+
+
+def test_a_slope_that_the_forward_pass_has_is_not_computed_again():
+    graph = simplify(build(gradient(lambda x: for_loop(9, lambda _, y: [np.sin(y) * np.cos(y)], [x[0]])[0])))
+    assert sum(node.primitive.name in ("sin", "cos") for node in graph.walk()) == 2
 
 
 def test_a_checkpoint_is_computed_again_even_after_simplifying():

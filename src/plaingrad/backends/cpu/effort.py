@@ -11,10 +11,12 @@ from plaingrad.backends.cpu import arithmetic
 from plaingrad.backends.cpu.counts import ASSUMED_SIZE
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.ir import Node, Region, Size, Var, atom_size
+from plaingrad.primitives.checks import CheckIndex
 from plaingrad.primitives.control import Call, For, Map, While
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import WindowUpdate
 from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Reduction
 
 Amount: TypeAlias = float | Value  # A float64 if it is known only at run time.
@@ -72,3 +74,19 @@ class Estimator:
 
     def _vectors(self, shape: tuple[Size, ...]) -> Amount:
         return 1.0 + self.elements(shape) * (1 / _LANES) if shape else 1.0
+
+
+def rare_branch(node: Node) -> Region | None:
+    """The branch of an `if` that next to never runs: one that raises, or the checked copy of a versioned loop."""
+    then, otherwise = node.regions
+    if raises(then) != raises(otherwise):
+        return then if raises(then) else otherwise
+    loops = [[each.location for each in branch.nodes if isinstance(each.primitive, For)] for branch in node.regions]
+    if len(loops[0]) != 1 or loops[0] != loops[1]:
+        return None
+    checks = [sum(isinstance(each.primitive, CheckIndex) for each in branch.walk()) for branch in node.regions]
+    return otherwise if checks[0] < checks[1] else None
+
+
+def raises(branch: Region) -> bool:
+    return any(isinstance(node.primitive, Raise) for node in branch.nodes)

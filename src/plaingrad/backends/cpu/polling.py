@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from plaingrad.backends.cpu import effort
 from plaingrad.backends.cpu.bridge import Context
 from plaingrad.backends.cpu.counts import Count, count_of, value_of
+from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.ir import Region
 
@@ -20,8 +21,10 @@ def strip_length(body: Region) -> int:
 
 
 @contextmanager
-def polled_range(context: Context, first: Count, count: Count, body: Region) -> Iterator[Value]:
-    """Make `count` trips, numbered from `first`. An innermost loop runs in strips."""
+def polled_range(
+    context: Context, first: Count, count: Count, body: Region, *, is_final: bool = False
+) -> Iterator[Value]:
+    """Make `count` trips, numbered from `first`. An innermost loop runs in strips. LLVM leaves it be if `is_final`."""
     f, work, trips = context.f, effort.of_region(body), strip_length(body)
     start, total = value_of(f, first), value_of(f, count)
     stop = total if first == 0 else f.binary("add nuw nsw", start, total)
@@ -31,11 +34,30 @@ def polled_range(context: Context, first: Count, count: Count, body: Region) -> 
             yield index
     elif isinstance(count, int) and count <= trips:
         context.poll(count * work)
-        with f.range(start, stop) as index:
+        with f.range(start, stop, is_final=is_final) as index:
             yield index
     else:
         with f.range(start, stop, trips, is_final=True) as strip:
             length = f.min(stop - strip, trips)
             context.poll(value_of(f, count_of(length) * work))
-            with f.range(strip, f.binary("add nuw nsw", strip, length)) as index:
+            with f.range(strip, f.binary("add nuw nsw", strip, length), is_final=is_final) as index:
                 yield index
+
+
+@contextmanager
+def polled_while(context: Context, condition: Callable[[], Value], body: Region) -> Iterator[None]:
+    """Repeat while the condition holds. An innermost loop counts its trips in a register, not in memory."""
+    f, work, trips = context.f, effort.of_region(body), strip_length(body)
+    if effort.has_loops(body):
+        with f.while_(condition):
+            context.poll(work)
+            yield
+        return
+    left = f.variable(I64, trips)
+    with f.while_(condition):
+        left.value -= 1
+        with f.if_(left.value.eq(0), likely=False):
+            context.poll(trips * work)
+            left.value = trips
+        yield
+    context.poll((trips - left.value) * work)

@@ -43,6 +43,11 @@ def sizes_of(var: Var) -> list[Var]:
     return [size for size in var.type.shape if isinstance(size, Var)]
 
 
+def is_slow_function(node: Node) -> bool:
+    is_function = isinstance(node.primitive, Elementwise) and node.primitive.name not in ELEMENT_COSTS
+    return is_function and node.results[0].type.dtype.kind in "fc"
+
+
 def tape_cost(var: Var) -> int:
     return PUSH_COST + estimated_size(var.type) * var.type.dtype.itemsize
 
@@ -145,8 +150,7 @@ def _computing_cost(node: Node, is_costly: Callable[[Atom], bool]) -> int | None
             costs = [_computing_cost(inner, is_costly) for region in node.regions for inner in region.nodes]
             return None if None in costs else 2 + sum(filter(None, costs))
         case Elementwise():
-            is_float = node.results[0].type.dtype.kind in "fc"
-            return written * ELEMENT_COSTS.get(primitive.name, SLOW_COST if is_float else 1)
+            return written * (SLOW_COST if is_slow_function(node) else ELEMENT_COSTS.get(primitive.name, 1))
         case Reduction():
             return estimated_size(node.inputs[0].type)
         case MatMul():

@@ -27,7 +27,7 @@ from plaingrad.primitives.elementwise import subtract
 from plaingrad.primitives.indexing import WindowUpdate, Write
 from plaingrad.primitives.staged import atom_of, wrap
 from plaingrad.transforms.activity import carried_params, carried_results
-from plaingrad.transforms.reverse.cut import choose_cut, operands, sizes_of, tape_cost
+from plaingrad.transforms.reverse.cut import choose_cut, is_slow_function, operands, sizes_of, tape_cost
 from plaingrad.transforms.reverse.effects import uses_effects
 from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.local import Cotangents, pull_back
@@ -121,7 +121,7 @@ class Sweep:
         branches = []
         for branch in node.regions:
             inner = self._nested(branch, homes)
-            with Builder.nested() as builder:
+            with inner._builder(Builder.nested()) as builder:
                 inner.run(branch.results, cotangents)
                 backward = builder.finish([inner.totals.take_dense(home) for home in homes])
             # The branch tapes the large arrays that it needs, so that the trips that skip it pay nothing for them.
@@ -146,7 +146,7 @@ class Sweep:
         types = [seen_from_outside(param.type, body) for param in params] + [t.type for t in initial[len(slots) :]]
 
         inner = Sweep(self.plan, body, homes)
-        with Builder.nested() as builder:
+        with inner._builder(Builder.nested()) as builder:
             trip, *carried = map(builder.param, [COUNTER, *types])
             inner._put(homes, carried[len(slots) :])
             inner.run([carried_results(node)[slot] for slot in slots], carried[: len(slots)])
@@ -199,7 +199,7 @@ class Sweep:
         reverse = Function(f"{function.name}_reverse", tuple(_without_sizes(param.type) for param in params))
         self.plan.functions[function] = reverse
         inner = Sweep(self.plan, body)
-        with Builder() as builder:
+        with inner._builder(Builder()) as builder:
             given: dict[Var, Atom] = {p: builder.param(_without_sizes(p.type)) for p in self._lasting_arrays(function)}
             results = [result for result in body.results if result in self.activity]
             cotangents = [builder.param(_without_sizes(result.type)) for result in results]
@@ -239,6 +239,11 @@ class Sweep:
         self._put(homes, results)
         for param, cotangent in zip(params, results[len(homes) :]):
             self._add(arguments[param], cotangent)
+
+    def _builder(self, parent: Builder) -> Builder:
+        """A builder in which a slope that is slow to compute, and that this region has already, is that value."""
+        parent.absorb(filter(is_slow_function, self.region.nodes))
+        return Builder(parent)
 
     def _costly_free_arrays(self) -> list[Var]:
         return [var for var in self.region.free if self.plan.is_costly(var, self.region)]

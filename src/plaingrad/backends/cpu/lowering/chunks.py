@@ -45,7 +45,12 @@ def for_loop(frame: Frame, node: Node) -> list[Held]:
 def _may_use_threads(frame: Frame, loop: Node, found: Independence) -> bool:
     (body,) = loop.regions
     is_row_in_hot_loop = frame.depth > 1 and isinstance(loop.inputs[0], Var) and not effort.has_loops(body)
-    if frame.is_worker or is_row_in_hot_loop or not {Role.SPLIT, Role.REDUCTION}.issuperset(found.roles):
+    if (
+        frame.is_worker
+        or frame.is_cold
+        or is_row_in_hot_loop
+        or not {Role.SPLIT, Role.REDUCTION}.issuperset(found.roles)
+    ):
         return False
     regions = (body, *(function.body for function in body.functions))
     if not all(frame.program.is_native(node) for region in regions for node in region.walk()):

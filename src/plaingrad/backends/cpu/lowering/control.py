@@ -11,13 +11,12 @@ from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.types import I1
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import passing, stacks
-from plaingrad.backends.cpu.polling import polled_range
+from plaingrad.backends.cpu.polling import polled_range, polled_while
 from plaingrad.backends.cpu.sharing import carried
 from plaingrad.backends.cpu.trips.elements import elements_of
 from plaingrad.backends.cpu.trips.groups import Running, Schedule
 from plaingrad.backends.cpu.trips.neighbours import Neighbours
 from plaingrad.backends.cpu.trips.places import Place
-from plaingrad.backends.cpu.trips.planning import raises
 from plaingrad.ir import Atom, Node, Region
 
 
@@ -51,18 +50,14 @@ def branch(frame: Frame, node: Node) -> list[Held]:
         frame.isolate(atom, bases)
     branches = [frame.inner(region) for region in node.regions]
     frame.hand_over(branches, bases)
-    with frame.f.if_else(frame.register(node.inputs[0]), _likely(node)) as arms:
+    rare = effort.rare_branch(node)
+    with frame.f.if_else(frame.register(node.inputs[0]), rare and rare is node.regions[1]) as arms:
         for arm, inner in zip(arms, branches):
+            inner.is_cold |= inner.region is rare
             with arm:
                 inner.run()
                 state.leave(inner)
     return state.load(frame)
-
-
-def _likely(node: Node) -> bool | None:
-    """Which way a branch surely goes, if the other raises."""
-    then, otherwise = map(raises, node.regions)
-    return None if then == otherwise else otherwise
 
 
 def enter_loop(frame: Frame, node: Node, initial: Sequence[Atom]) -> State:
@@ -83,8 +78,8 @@ def _run_body(state: State, counter: Sequence[Value]) -> Frame:
 def run_trips(state: State, first: Count, count: Count) -> None:
     """Make `count` trips of a `for`, numbered from `first`."""
     frame, loop = state.frame, state.node
-    if (plan := frame.program.planner.plan(loop)) is None:
-        with polled_range(frame.context, first, count, loop.regions[0]) as index:
+    if frame.is_cold or (plan := frame.program.planner.plan(loop)) is None:
+        with polled_range(frame.context, first, count, loop.regions[0], is_final=frame.is_cold) as index:
             state.leave(_run_body(state, [index]))
         return
     schedule = Schedule(frame, loop, plan, first, count)
@@ -141,8 +136,7 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
 def while_loop(frame: Frame, node: Node) -> list[Held]:
     f, (body,), state = frame.f, node.regions, enter_loop(frame, node, node.inputs[1:])
     go = f.variable(I1, frame.register(node.inputs[0]))
-    with f.while_(lambda: go.value):
-        frame.context.poll(effort.of_region(body))
+    with polled_while(frame.context, lambda: go.value, body):
         inner = _run_body(state, [])
         go.value = inner.register(body.results[0])
         state.leave(inner)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from plaingrad.backends.cpu.sharing import carried
 from plaingrad.backends.cpu.trips.indices import Indices
 from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
-from plaingrad.ir import OBJECT, Node, Var
+from plaingrad.ir import OBJECT, Atom, Node, Var
 from plaingrad.primitives.elementwise import Add, Subtract
 from plaingrad.primitives.indexing import Accumulate, Read, ScatterAdd, Windowed
 from plaingrad.primitives.reductions import Reduction, Sum
@@ -36,14 +36,14 @@ class Independence:
     indices: Indices
 
 
-def independence(loop: Node) -> Independence | None:
+def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
     """None if a trip may depend on what an earlier one leaves in a carried value. Effects are not looked at."""
     (body,) = loop.regions
     try:
         chains = Chains(body, {param: slot for slot, param in enumerate(body.params[1:])}, lambda *_: None)
     except BrokenChainError:
         return None
-    indices, roles, reductions = Indices(loop), [], {}
+    indices, roles, reductions = Indices(loop, counters), [], {}
     for slot, (_, param, following, _) in enumerate(carried(loop)):
         accesses = chains.accesses[slot]
         extremes = {chains.extremes[node].reduction if node in chains.extremes else None for node in accesses}

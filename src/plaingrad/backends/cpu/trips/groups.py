@@ -10,14 +10,14 @@ from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.counts import Count, value_of
 from plaingrad.backends.cpu.frames import Frame
 from plaingrad.backends.cpu.llvm.builder import Function
-from plaingrad.backends.cpu.llvm.types import I64, PTR
+from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.polling import strip_length
-from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.trips.elements import Elements, elements_of
-from plaingrad.backends.cpu.trips.lanes import Group, StackRoom
+from plaingrad.backends.cpu.trips.lanes import Group
 from plaingrad.backends.cpu.trips.places import Place
 from plaingrad.backends.cpu.trips.planning import Plan
+from plaingrad.backends.cpu.trips.tapes import LaneStack
 from plaingrad.backends.remarks import Kind
 from plaingrad.ir import ArrayType, Node
 from plaingrad.primitives.reductions import Reduction
@@ -31,10 +31,8 @@ class Schedule:
         self._next = self.f.variable(I64, value_of(self.f, first))
         self._stop = self.f.binary("add nuw nsw", value_of(self.f, first), value_of(self.f, count))
         self._strip_end = self._stop
-        self._rooms = {
-            key: StackRoom(self.f.variable(PTR, 0), self.f.variable(I64, 0))
-            for key in dict.fromkeys(plan.stacks.values())
-        }
+        dtypes = {key: stack.type.dtype for stack, key in plan.stacks.items()}
+        self._stacks = {key: LaneStack(frame.context, dtype, plan.lanes) for key, dtype in dtypes.items()}
         frame.remark(loop.location, Kind.VECTORISED, f"{plan.lanes} trips at a time")
 
     @property
@@ -51,8 +49,8 @@ class Schedule:
             self._strip_end = f.binary("add nuw nsw", self.next, length)
             self.frame.context.poll(length * effort.of_region(self.body))
             yield length
-        for room in self._rooms.values():
-            arena.free(f, room.block.value)
+        for stack in self._stacks.values():
+            stack.free()
 
     @contextmanager
     def groups(self) -> Iterator[tuple[Value, str]]:
@@ -65,7 +63,7 @@ class Schedule:
             self._next.value = f.binary("add nuw nsw", first, lanes)
 
     def group(self, places: Mapping[Hashable, Place], failed: str) -> Group:
-        return Group(self.frame, self.plan, places, self._rooms, failed)
+        return Group(self.frame, self.plan, places, self._stacks, failed)
 
     @contextmanager
     def leftovers(self) -> Iterator[Value]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from plaingrad.ir import Atom, Node, size_atom
@@ -26,9 +27,13 @@ class Span:
 
 
 class Indices:
-    """The integers of a loop's body, as sums over counters and values that are not understood."""
+    """The integers of a loop's body, as sums over counters and values that are not understood.
 
-    def __init__(self, loop: Node) -> None:
+    `counters` are those of the loops around it, as far as they are known.
+    """
+
+    def __init__(self, loop: Node, counters: Container[Atom] = ()) -> None:
+        self._counters = counters
         (self.body,) = loop.regions
         self.counter = self.body.params[0]
         nodes = [loop, *self.body.walk()]
@@ -107,7 +112,7 @@ class Indices:
         if most is None or minus_least is None:
             return False
         excess = most + minus_least
-        return not excess.terms and excess.constant < 0
+        return excess.constant < 0 and all(k < 0 and atom in self._counters for atom, k in excess.terms.items())
 
     def _interleave(self, first: Span, second: Span) -> bool:
         """Whether both move by one stride on each trip, and no multiple of it but zero brings them together."""

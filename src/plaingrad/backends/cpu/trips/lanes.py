@@ -8,25 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from plaingrad.backends.cpu import arithmetic, effort, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
-from plaingrad.backends.cpu.arrays import Array, Pointer, stored_type
 from plaingrad.backends.cpu.counts import count_of, value_of
 from plaingrad.backends.cpu.frames import Frame
 from plaingrad.backends.cpu.llvm.types import I64
-from plaingrad.backends.cpu.llvm.values import Value, Variable
-from plaingrad.backends.cpu.polling import polled_range
-from plaingrad.backends.cpu.runtime import arena
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.polling import polled_range, polled_while
 from plaingrad.backends.cpu.sharing import carried
 from plaingrad.backends.cpu.trips.dependence import moved_by
 from plaingrad.backends.cpu.trips.elements import Elements, compute, each, elements_of
 from plaingrad.backends.cpu.trips.neighbours import Neighbours
 from plaingrad.backends.cpu.trips.places import Access, Place, plus
-from plaingrad.backends.cpu.trips.planning import Plan, is_empty_stack, raises
+from plaingrad.backends.cpu.trips.planning import Plan, in_order, is_empty_stack
+from plaingrad.backends.cpu.trips.tapes import LaneStack, greatest
 from plaingrad.ir import INDEX, Atom, Const, Node, Region, Var
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.control import For, If, While
@@ -38,14 +37,6 @@ from plaingrad.primitives.stacks import Pop, Push
 _FEW_CYCLES = 12  # A branch that takes no more is run without asking whether any lane wants it.
 
 
-@dataclass(frozen=True)
-class StackRoom:
-    """The memory of a stack that each lane has for itself: a row for each depth, with an element for each lane."""
-
-    block: Variable
-    rows: Variable
-
-
 class Group:
     """`places` has the arrays that the loop carries, by position. A group that cannot finish jumps to `failed`."""
 
@@ -54,11 +45,11 @@ class Group:
         frame: Frame,
         plan: Plan,
         places: Mapping[Hashable, Place],
-        rooms: Mapping[Hashable, StackRoom],
+        stacks: Mapping[Hashable, LaneStack],
         failed: str,
     ) -> None:
         self.frame, self.f, self.plan, self.lanes = frame, frame.f, plan, plan.lanes
-        self.places, self.rooms, self.failed = dict(places), rooms, failed
+        self.places, self.stacks, self.failed = dict(places), stacks, failed
         self.values: dict[Atom, Elements] = {}  # For a stack of the trip's own, its length.
         self.views: dict[Atom, Place] = {}
         self.neighbours: dict[Node, Neighbours] = {}
@@ -144,38 +135,25 @@ class Group:
             self.access(place).store(values)
 
     def _stack(self, node: Node) -> None:
-        f, stack, change = self.f, node.results[0], moved_by(node)
+        stack, change, popped = node.results[0], moved_by(node), []
         assert change is not None
+        pushed = [element for value in node.inputs[1:] for element in self.vector(value).flat] if change > 0 else []
         if stack in self.plan.carried:
             before = self.place(stack)
-            after = self.places[self.plan.carried[stack]] = before.moved(f, change)
-            top = (before if change > 0 else after).seen_as([abs(change)], [1])
+            after = self.places[self.plan.carried[stack]] = before.moved(self.f, change)
+            if pushed:
+                self.access(before.seen_as([change], [1])).store(pushed)
+            else:
+                popped = self.access(after.seen_as([-change], [1])).load()
         else:
-            old = self.held(node.inputs[0]).item()
-            self.define(stack, elements_of([new := old + change], ()))
-            if change > 0:
-                self._make_room(stack, new)
-            top = self._row(stack, old if change > 0 else new).seen_as([abs(change)], [self.lanes])
-        if change > 0:
-            self.access(top).store([element for value in node.inputs[1:] for element in self.vector(value).flat])
-            return
-        popped = iter(self.access(top).load())
+            memory, depth = self.stacks[self.plan.stacks[stack]], self.held(node.inputs[0]).item()
+            self.define(stack, elements_of([depth + change], ()))
+            if pushed:
+                memory.write(depth, pushed, self.mask)
+            else:
+                popped = memory.read(depth + change, -change, self.mask)
         for value in node.results[1:]:
-            self.define(value, elements_of([next(popped) for _ in range(value.type.size or 1)], value.type.shape))
-
-    def _row(self, stack: Var, depth: Value) -> Place:
-        bottom = Array(Pointer(self.rooms[self.plan.stacks[stack]].block.value, stack.type.dtype), (), ())
-        if depth.type.lanes is None:
-            return Place(bottom, 1).moved(self.f, count_of(depth) * self.lanes)
-        return Place(bottom, 1, depth * self.lanes)
-
-    def _make_room(self, stack: Var, length: Value) -> None:
-        f, context, room = self.f, self.frame.context, self.rooms[self.plan.stacks[stack]]
-        row = self.lanes * stored_type(stack.type.dtype).itemsize
-        with f.if_(self._any(length > room.rows.value), likely=False):
-            grown = arena.grow(f, context.arena, room.block.value, room.rows.value * row, self._most(length) * row)
-            room.block.value = context.require_memory(grown)
-            room.rows.value = arena.capacity(f, grown) // row
+            self.define(value, elements_of([popped.pop(0) for _ in range(value.type.size or 1)], value.type.shape))
 
     # Masks.
 
@@ -184,13 +162,6 @@ class Group:
 
     def _any(self, condition: Value) -> Value:
         return arithmetic.any_lane(self.f, self._active(condition))
-
-    def _most(self, natural: Value) -> Value:
-        """The greatest in any lane that runs."""
-        if natural.type.lanes is None:
-            return natural
-        running = natural if self.mask is None else self.f.select(self.mask, natural, 0)
-        return vectors.fold(self.f, running, 1, self.f.max, 0)
 
     @contextmanager
     def _masked(self, mask: Value | None) -> Iterator[None]:
@@ -254,17 +225,20 @@ class Group:
 
     def _branches(self, node: Node) -> None:
         f, joined, condition = self.f, _Joined(self, node.results), self.operand(node.inputs[0]).item()
-        if not self.plan.variation.diverges(node):
-            with f.if_else(condition) as arms:
-                for arm, branch in zip(arms, node.regions):
-                    with arm:
+        arms = dict(zip(node.regions, (condition, ~condition)))
+        for branch in filter(self.plan.abandoned.__contains__, node.regions):
+            self._fail_if(arms.pop(branch))
+        if len(arms) == 1:
+            self._branch(next(iter(arms)), joined, None)
+        elif not self.plan.variation.diverges(node):
+            with f.if_else(condition) as blocks:
+                for block, branch in zip(blocks, arms):
+                    with block:
                         self._branch(branch, joined, None)
         else:
-            # The shorter branch goes first, so that if it is empty, only the other has lanes to blend.
-            arms_by_size = sorted(zip(node.regions, (condition, ~condition)), key=lambda arm: len(arm[0].nodes))
-            for position, (branch, chosen) in enumerate(arms_by_size):
-                with self._guard(branch, chosen), self._masked(self._active(chosen)):
-                    self._branch(branch, joined, chosen if position else None)
+            for position, branch in enumerate(in_order(node)):
+                with self._guard(branch, arms[branch]), self._masked(self._active(arms[branch])):
+                    self._branch(branch, joined, arms[branch] if position else None)
         joined.define(node.results)
 
     def _guard(self, branch: Region, chosen: Value) -> AbstractContextManager[None]:
@@ -274,11 +248,8 @@ class Group:
         return nullcontext() if is_cheap else self.f.if_(self._any(chosen))
 
     def _branch(self, branch: Region, joined: _Joined, chosen: Value | None) -> None:
-        if raises(branch):
-            self.f.jump(self.failed)
-        else:
-            self.run(branch)
-            joined.store(branch.results, chosen)
+        self.run(branch)
+        joined.store(branch.results, chosen)
 
     def _loop(self, node: Node) -> None:
         (body,) = node.regions
@@ -296,17 +267,18 @@ class Group:
     def _counted_trips(self, node: Node) -> Iterator[Value]:
         """Loop until no lane is left, and give those that make each trip."""
         (body,), count = node.regions, self.operand(node.inputs[0]).item()
-        with polled_range(self.frame.context, 0, count_of(self._most(count)), body) as index:
-            self.values[body.params[0]] = elements_of([index], ())
-            yield self._active(index < count)
+        most = greatest(self.f, count, self.mask)
+        with polled_range(self.frame.context, 0, count_of(most), body) as index:
+            late = index - (most - count) if self._is_vector(body.params[0]) else None
+            self.values[body.params[0]] = elements_of([index if late is None else late], ())
+            yield self._active(index < count if late is None else late >= 0)
 
     @contextmanager
     def _open_trips(self, node: Node) -> Iterator[Value]:
         f, (body,), go = self.f, node.regions, self.operand(node.inputs[0]).item()
         go = self._active(self._widened(go)) if self.plan.variation.diverges(node) else go
         running = f.variable(go.type, go)
-        with f.while_(lambda: arithmetic.any_lane(f, running.value)):
-            self.frame.context.poll(effort.of_region(body))
+        with polled_while(self.frame.context, lambda: arithmetic.any_lane(f, running.value), body):
             yield (mask := running.value)
             running.value = mask & self.operand(body.results[0]).item()
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from plaingrad.backends.cpu import arithmetic
+from plaingrad.backends.cpu import arithmetic, effort
 from plaingrad.backends.cpu.counts import static_size
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.sharing import Sharing, is_small
@@ -24,14 +24,15 @@ from plaingrad.primitives.control import For, If, Map, While
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Accumulate, Read, WindowUpdate
 from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape
 from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.transforms.activity import all_nodes
 
 _ASSUMED_TRIPS, _ASSUMED_WHILE_TRIPS = 64, 8
 _MARGIN = 0.75  # Lanes cost time to compile, so they must be clearly cheaper.
 _MOST_ELEMENTS = 1500  # That a body may compute. Each is one instruction or more.
+_FEW_ELEMENTS = 150
 _SETUP = 12  # Of a loop in lanes, for its sums and its last trips.
 
 
@@ -41,6 +42,7 @@ class Plan:
     variation: Variation
     carried: Mapping[Atom, Hashable]  # Each version of an array that the loop carries, with its position.
     stacks: Mapping[Atom, Hashable]  # Each version of a stack that lives within one trip, with a key for it.
+    abandoned: Container[Region]  # The branches for which a group is left to scalar code.
     cost: float  # Of the whole loop.
     # What a trip adds to the length of each stack that the loop carries, by position.
     tapes: Mapping[int, int] = field(default_factory=dict)
@@ -51,7 +53,7 @@ class Plan:
 
 
 class _Cost(NamedTuple):
-    """Of one trip in scalar code, with its inner loops at their best, and of one group of trips in lanes."""
+    """Of one trip in scalar code, with its inner loops at their best, and of one register of trips in lanes."""
 
     scalar: float
     group: float
@@ -61,8 +63,9 @@ class _UnfitError(Exception):
     """A node cannot run in lanes."""
 
 
-def raises(branch: Region) -> bool:
-    return any(isinstance(node.primitive, Raise) for node in branch.nodes)
+def in_order(node: Node) -> list[Region]:
+    """The branches as a group runs them. The shorter goes first, so that if it is empty, only the other blends."""
+    return sorted(node.regions, key=lambda branch: len(branch.nodes))
 
 
 def is_empty_stack(atom: Atom) -> bool:
@@ -76,14 +79,15 @@ def trips_of(loop: Node) -> int:
 
 
 class Planner:
-    def __init__(self, sharing: Sharing, is_native: Callable[[Node], bool]) -> None:
+    def __init__(self, graph: Region, sharing: Sharing, is_native: Callable[[Node], bool]) -> None:
         self.sharing, self.is_native = sharing, is_native
+        self._counters = {node.regions[0].params[0] for node in all_nodes(graph) if isinstance(node.primitive, For)}
         self._independences: dict[Node, Independence | None] = {}
         self._plans: dict[Node, Plan | None] = {}
 
     def independence(self, loop: Node) -> Independence | None:
         if loop not in self._independences:
-            self._independences[loop] = independence(loop)
+            self._independences[loop] = independence(loop, self._counters)
         return self._independences[loop]
 
     def plan(self, loop: Node) -> Plan | None:
@@ -131,9 +135,9 @@ class Planner:
         survey = _Survey(self, body, Variation(body, params, self.sharing), carried, stacks)
         trip, trips, lanes = survey.cost(loop), trips_of(loop), survey.lanes
         rest = trips % lanes if isinstance(loop.inputs[0], Const) else lanes // 2
-        cost = _SETUP + (trips - rest) / lanes * trip.group + rest * trip.scalar
+        cost = _SETUP + (trips - rest) / survey.register_lanes * trip.group + rest * trip.scalar
         pays = cost < _MARGIN * trips * trip.scalar
-        return Plan(lanes, survey.variation, carried, stacks, cost) if pays else None
+        return Plan(lanes, survey.variation, carried, stacks, survey.abandoned, cost) if pays else None
 
     def is_in_memory(self, atom: Atom) -> bool:
         return not self.sharing.in_registers(atom) if isinstance(atom, Var) else bool(atom.type.shape)
@@ -158,7 +162,8 @@ class _Survey:
     ) -> None:
         self.planner, self.body, self.variation, self.carried, self.stacks = planner, body, variation, carried, stacks
         defined = [var for node in body.walk() for var in node.results]
-        _require(sum(var.type.size or 1 for var in defined if is_small(var.type)) <= _MOST_ELEMENTS)
+        elements = sum(var.type.size or 1 for var in defined if is_small(var.type))
+        _require(elements <= _MOST_ELEMENTS)
         self.inner_sizes = {
             size
             for region in (body, *(region for node in body.walk() for region in node.regions))
@@ -166,9 +171,13 @@ class _Survey:
             if size.owner is not None
         }
         sizes = (var.type.dtype.itemsize for var in defined if variation[var] is None)
-        self.lanes = host.cpu().vector_bytes // max(4, *sizes, 0)
+        self.register_lanes = host.cpu().vector_bytes // max(4, *sizes, 0)
+        # Each trip of an iteration waits for the one before, and a second register of lanes fills that time.
+        iterates = any(isinstance(node.primitive, While) for node in body.walk())
+        self.lanes = self.register_lanes * (2 if iterates and elements <= _FEW_ELEMENTS else 1)
         # A group that fails a check is left to scalar code, which must find memory as the group found it.
         self.has_written = False
+        self.abandoned: set[Region] = set()
 
     def cost(self, loop: Node) -> _Cost:
         costs = [self._region(self.body)]
@@ -238,7 +247,7 @@ class _Survey:
 
     def _registers(self, elements: int) -> float:
         """The time for an operation on one small value, where one on a full vector takes 1."""
-        return 0.5 if elements <= 2 else -(-elements // self.lanes)
+        return 0.5 if elements <= 2 else -(-elements // self.register_lanes)
 
     def _access(self, of: ArrayType, step: Step) -> _Cost:
         _require(is_small(of))
@@ -246,9 +255,9 @@ class _Survey:
         if step == 0:
             group = elements / 2
         elif step is not None and is_shuffled(step, elements):
-            group = abs(step) * max(1.5, min(elements, self.lanes) / 2)
+            group = abs(step) * max(1.5, min(elements, self.register_lanes) / 2)
         else:
-            group = 1.5 * self.lanes * elements
+            group = 1.5 * self.register_lanes * elements
         return _Cost(self._registers(elements), group)
 
     def _update(self, node: Node) -> _Cost:
@@ -264,12 +273,14 @@ class _Survey:
         stack, values = node.results[0], (node.inputs if isinstance(node.primitive, Push) else node.results)[1:]
         _require(stack.type.ndim == 1 and all(is_small(value.type) for value in values))
         elements = sum(value.type.size or 1 for value in values)
-        each = 3 if stack in self.carried else 1 if self.variation[stack] == 0 else 1.5 * self.lanes
-        return _Cost(1 + elements / 2, 1 + elements * each)
+        each = 3 if stack in self.carried else 2
+        return _Cost(1 + elements / 2, (1 if self.variation[stack] == 0 else 10) + elements * each)
 
     def _branches(self, node: Node) -> _Cost:
-        taken = [branch for branch in node.regions if not raises(branch)]
-        _require(len(taken) == 2 or (len(taken) == 1 and not self.has_written))
+        rare, had_written = effort.rare_branch(node), self.has_written
+        taken = [branch for branch in in_order(node) if had_written or branch is not rare]
+        self.abandoned.update(node.regions)
+        self.abandoned.difference_update(taken)
         self._require_handed_on([atom for branch in taken for atom in branch.results])
         both = _total([self._region(branch) for branch in taken])
         if self.variation.diverges(node):

@@ -77,6 +77,10 @@ class Variation:
             self._join(result, *map(self.__getitem__, given), *self._parted(node, result))
 
     def _loop(self, node: Node) -> None:
+        # Lanes that pop for different numbers of trips start late so as to end together, and so stay at one depth.
+        pops = any(isinstance(inner.primitive, Pop) for inner in node.regions[0].nodes)
+        if pops and isinstance(node.primitive, For) and self.diverges(node):
+            self._join(node.regions[0].params[0], None)
         for initial, param, _, _ in carried(node):
             self._join(param, self[initial], *self._parted(node, param))
         self._region(node.regions[0])
