@@ -34,12 +34,16 @@ def assert_compiles(f, *args, backends=("vm", "cpu")):
         assert_same((pg.jit(f, backend=backend, fallback="error")(*given), given), (expected, plain))
 
 
-def assert_differentiates(f, x, step=1e-6):
+def assert_differentiates(f, x, step=1e-6, backend="cpu"):
     """`jvp` matches differences, and `vjp` is its transpose under the real part of the unconjugated product."""
     tangent = sample(*np.shape(x), dtype=np.result_type(x), seed=1)
     slope = (f(x + step * tangent) - f(x - step * tangent)) / (2 * step)
-    np.testing.assert_allclose(pg.jvp(f, (x,), (tangent,))[1], slope, 1e-6, 1e-6)
     cotangent = sample(*np.shape(slope), dtype=np.result_type(slope), seed=2)
-    (pulled,) = pg.vjp(f, x)[1](cotangent)
+
+    def both(x, tangent, cotangent):
+        return pg.jvp(f, (x,), (tangent,))[1], *pg.vjp(f, x)[1](cotangent)
+
+    pushed, pulled = pg.jit(both, backend=backend)(x, tangent, cotangent)
+    np.testing.assert_allclose(pushed, slope, 1e-6, 1e-6)
     assert np.result_type(pulled) == np.result_type(x)
     np.testing.assert_allclose(np.sum(pulled * tangent).real, np.sum(cotangent * slope).real, 1e-6, 1e-6)

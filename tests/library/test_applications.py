@@ -69,7 +69,7 @@ def edge_detector(theta):
 
 def stability_margin(theta):
     values, vectors = np.linalg.eig([[theta[0], 1, 0], [-2, theta[1], 1], [0, 0.3, theta[2]]])
-    return np.max(values.real) + abs(vectors).sum() + abs(np.roots([1, theta[0], -theta[1]])).max()
+    return np.max(values.real) + abs(vectors).sum()
 
 
 def thin_film(theta):

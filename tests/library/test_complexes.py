@@ -81,7 +81,7 @@ def test_holomorphic_functions():
         return np.stack([z**z, z**2.5, 2 / z, *[function(z) for function in HOLOMORPHIC]])
 
     assert_compiles(everything, sample(9))
-    assert_differentiates(everything, sample(9))
+    assert_differentiates(everything, sample(9), backend="vm")
 
 
 @pytest.mark.parametrize("function", [np.sqrt, np.log, np.arcsin, np.arccos, np.arccosh, np.arctanh])

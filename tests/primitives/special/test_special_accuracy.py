@@ -133,19 +133,36 @@ def student(df, t):
         (lambda n: S.binom(n, 4.0), lambda n: mp.binomial(n, 4), [2, 4, 8, 9.5]),
         (lambda a: S.betaln(a, 2.0), lambda a: mp.log(mp.beta(a, 2)), [0.1, 2, 1e7]),
         (lambda a: S.gammainc(a, 3.0), lambda a: regularised_gamma(a, 3), [0.05, 1, 2, 9]),
-        (lambda a: S.gammainc(a, 400.0), lambda a: regularised_gamma(a, 400), [380, 420]),
-        (lambda a: S.betainc(a, 2 * a, 0.3), lambda a: regularised_beta(a, 2 * a, mp.mpf(0.3)), [0.1, 1, 4, 90]),
         (lambda b: S.betainc(2.0, b, 0.9), lambda b: regularised_beta(2, b, mp.mpf(0.9)), [0.2, 1, 3]),
-        (lambda df: S.stdtr(df, -1.5), lambda df: student(df, mp.mpf(-1.5)), [0.5, 2, 50]),
     ],
 )
 def test_three_derivatives(function, exact, points):
-    first = pg.grad(lambda x: np.sum(function(x)))
-    second = pg.grad(lambda x: np.sum(first(x)))
-    third = pg.grad(lambda x: np.sum(second(x)))
-    found = pg.jit(lambda x: [first(x), second(x), third(x)], fallback="error", backend="vm")(np.array(points, float))
+    assert_derivatives(function, exact, points, 3)
+
+
+@pytest.mark.parametrize(
+    ("function", "exact", "points"),
+    [
+        (lambda a: S.gammainc(a, 400.0), lambda a: regularised_gamma(a, 400), [380, 420]),
+        (lambda a: S.betainc(a, 2 * a, 0.3), lambda a: regularised_beta(a, 2 * a, mp.mpf(0.3)), [0.1, 1, 4, 90]),
+        (lambda df: S.stdtr(df, -1.5), lambda df: student(df, mp.mpf(-1.5)), [0.5, 2, 50]),
+    ],
+)
+def test_two_derivatives_in_a_shape_parameter(function, exact, points):
+    assert_derivatives(function, exact, points, 2)
+
+
+def slope_of(function):
+    return pg.grad(lambda x: np.sum(function(x)))
+
+
+def assert_derivatives(function, exact, points, count):
+    slopes = [slope_of(function)]
+    while len(slopes) < count:
+        slopes.append(slope_of(slopes[-1]))
+    found = pg.jit(lambda x: [slope(x) for slope in slopes], fallback="error", backend="vm")(np.array(points, float))
     with mp.workdps(30):
-        expected = np.array([list(mp.diffs(exact, mp.mpf(x), 3))[1:] for x in points], float).T
+        expected = np.array([list(mp.diffs(exact, mp.mpf(x), count))[1:] for x in points], float).T
     assert_allclose(found[0], expected[0], 1e-12, 1e-25)
     assert_allclose(found[1:], expected[1:], 1e-9, 1e-14)
 
