@@ -26,7 +26,7 @@ ANCIENT = -1  # The birth of what existed before the call: older than any region
 _is_writeable = operator.attrgetter("flags.writeable")
 
 
-@dataclass
+@dataclass(eq=False)
 class Input:
     """A parameter of the graph. An array that is not regular reaches the graph as a copy."""
 
@@ -35,6 +35,7 @@ class Input:
     source: Source
     is_regular: bool = True
     array: Any = None
+    number: Any = None
     cell: Cell | None = None
 
 
@@ -102,9 +103,10 @@ class Inputs:
         if whole and (not -(2**63) <= int(value) < 2**63 or (steady and not self._varies(source.path, value))):
             return self._static(source, value)
         weak = type(value) in PYTHON_DTYPES
-        var = self._param(source, ArrayType((), np.dtype(type(value))), Form.PYTHON if weak else Form.SCALAR).var
-        session().causes[var] = [Hint("static", source.path)]
-        return Scalar(var, weak)
+        taken = self._param(source, ArrayType((), np.dtype(type(value))), Form.PYTHON if weak else Form.SCALAR)
+        taken.number = value
+        session().causes[taken.var] = [Hint("static", source.path)]
+        return Scalar(taken.var, weak)
 
     def _abstract(self, source: Source, described: ArrayType) -> Value:
         var = self._param(source, ArrayType(described.shape, described.dtype), Form.ARRAY).var

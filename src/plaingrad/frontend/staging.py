@@ -16,7 +16,7 @@ import numpy as np
 from plaingrad.backends import lock
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.backends.steps import Op
-from plaingrad.frontend import calls, memory, natives, paths
+from plaingrad.frontend import calls, memory, natives, paths, presumptions
 from plaingrad.frontend.attempts import attempt
 from plaingrad.frontend.captures import Captures
 from plaingrad.frontend.guards import ARGS, KWARGS, ROOT, Guards, Source
@@ -276,4 +276,4 @@ def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 start.abandon()
 
 
-hooks.stage = stage
+hooks.stage, hooks.are_equal = stage, presumptions.are_equal

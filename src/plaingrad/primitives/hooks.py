@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import operator
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -29,6 +30,10 @@ def _trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 # Calls a Python function on staged values. The frontend puts its evaluator here, so that the function may
 # branch and loop on them.
 stage: Callable[..., Any] = _trace
+
+
+# Whether two sizes may be taken to be equal, although they are not one variable. The frontend knows the arguments.
+are_equal: Callable[[Any, Any], bool] = operator.eq
 
 
 def implements(*originals: Any) -> Callable[[F], F]:

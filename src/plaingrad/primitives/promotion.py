@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import DTYPES, Const, Size
+from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import check
 from plaingrad.primitives.elementwise import Cast, bitwise_and, bitwise_or, equal, less_equal, where
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.shapes import broadcast
+from plaingrad.primitives.shapes import broadcast, reshape
 from plaingrad.primitives.staged import PYTHON_DTYPES, Scalar, Value, lift, size_of, staged_size
 
 _PYTHON_TYPES = {dtype: kind for kind, dtype in PYTHON_DTYPES.items()}
@@ -76,6 +77,9 @@ def broadcast_shape(
             return a
         if a == 1:
             return b
+        if hooks.are_equal(a, b):
+            # Restating an argument in a computed size costs nothing, but restating a result keeps it from fusing.
+            return a if isinstance(a, int) or (not isinstance(b, int) and a.owner is None) else b
         known, other = map(staged_size, (b, a) if isinstance(b, int) else (a, b))
         ok = bitwise_or(equal(other, known), equal(other, 1))
         if not isinstance(known, int):
@@ -96,7 +100,8 @@ def align(x: Value, shape: tuple[Size, ...]) -> Value:
     sizes = tuple(1 if size == 1 else full for size, full in zip(own, shape[len(shape) - len(own) :]))
     if sizes == own:
         return x
-    stretched = broadcast(x, sizes)
+    restated = [full if size != full and hooks.are_equal(size, full) else size for size, full in zip(own, sizes)]
+    stretched = broadcast(reshape(x, restated), sizes)
     stretched.cell.ordered = x.ordered
     return stretched
 

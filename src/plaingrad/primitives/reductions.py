@@ -11,7 +11,7 @@ import numpy as np
 from plaingrad.ir import ArrayType, Atom, Const
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import cond, for_loop
-from plaingrad.primitives.elementwise import Cast, Ufunc, add, divide, equal, multiply, scale, subtract
+from plaingrad.primitives.elementwise import Cast, Ufunc, add, divide, equal, multiply, not_equal, scale, subtract
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Mapped, broadcast, element_count, permute, reshape
@@ -129,4 +129,6 @@ def _sum_if_repeated(x: Value, axis: int, size: Value) -> Value:
     shape = (*x.shape[:axis], size, *x.shape[axis + 1 :])
     if isinstance(size_of(size), int):
         return reshape(x, shape)
-    return cond(equal(size, 1), lambda: [reshape(Sum((axis,))(x), shape)], lambda: [reshape(x, shape)])[0]
+    return cond(not_equal(size, x.shape[axis]), lambda: [reshape(Sum((axis,))(x), shape)], lambda: [reshape(x, shape)])[
+        0
+    ]
