@@ -247,7 +247,9 @@ class _Survey:
 
     def _registers(self, elements: int) -> float:
         """The time for an operation on one small value, where one on a full vector takes 1."""
-        return 0.5 if elements <= 2 else -(-elements // self.register_lanes)
+        # Processors run narrow operations twice as fast as those of 64 bytes.
+        narrow = 0.5 if host.cpu().vector_bytes >= 64 else 1
+        return narrow if elements <= 2 else -(-elements // self.register_lanes)
 
     def _access(self, of: ArrayType, step: Step) -> _Cost:
         _require(is_small(of))
