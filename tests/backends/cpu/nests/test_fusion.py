@@ -177,3 +177,26 @@ def test_a_product_with_its_own_transpose_is_mirrored(dtype):
         return [x.T @ x, x @ x.T, items @ np.swapaxes(items, 1, 2), scale_matmul(x[1:].T, x[1:]), x[1:].T @ x[:-1]]
 
     agree(grams, rng.normal(size=(541, 301)).astype(dtype), rng.normal(size=(3, 70, 140)).astype(dtype))
+
+
+def test_a_row_is_updated_from_another_in_one_pass_even_if_they_are_the_same():
+    def combined(x, i, j):
+        y = x + 0
+        y[i] -= 2 * y[j]
+        return [y]
+
+    x = rng.normal(size=(5, 100))
+    assert nests_in(combined, x, 1, 2) == 2
+    for i, j in (1, 2), (3, 3):
+        agree(combined, x, i, j)
+
+
+def test_a_row_that_a_later_write_shifts_is_read_as_it_was():
+    def shifted(x):
+        y = x + 0
+        old = y[1, :-1] * 2
+        y[0, :-1] = old
+        y[1, 1:] = old + 1
+        return [y]
+
+    agree(shifted, rng.normal(size=(3, 200)))

@@ -112,7 +112,9 @@ class _Scheduler:
         for origin, views in self.reads[stage.node].items():
             if origin in self.updaters:
                 lead, updater, home = self.updaters[origin]
-                in_step = axes == stage.own_axes and all(view and is_own_window(view, updater) for view in views)
+                in_step = axes == stage.own_axes and all(
+                    view and is_own_window(view, updater, or_parallel=True) for view in views
+                )
                 if group.lead <= lead and not (home is group and in_step):
                     return False
         return True

@@ -97,14 +97,20 @@ def _positions(update: Node) -> Iterator[range | None]:
         yield range(start, start + size * (step or 1), step or 1) if is_static else None
 
 
-def is_own_window(view: Atom, update: Node) -> bool:
-    """Whether `view` is exactly the part that `update` changes, so that each point reads only what it writes."""
+def is_own_window(view: Atom, update: Node, *, or_parallel: bool) -> bool:
+    """Whether `view` is exactly the part that `update` changes, so that each point reads only what it writes.
+
+    A parallel view, such as another row, differs only along axes that it drops. It is that part or lies outside it.
+    """
     if not isinstance(update.primitive, WindowUpdate) or type(view) is not Var:
         return False
     steps, (base, _, *window) = update.primitive.steps, update.inputs
     if view is base:
         return set(steps) == {1} and update.primitive.window_shape(window) == base.type.shape
-    return view.node is not None and view.node.primitive == Read(steps) and view.node.inputs == (base, *window)
+    if view.node is None or view.node.primitive != Read(steps) or view.node.inputs[0] is not base:
+        return False
+    dropped = [axis for axis, step in enumerate(steps) if step == POINT and or_parallel]
+    return all(a == b or n in dropped for n, (a, b) in enumerate(zip(view.node.inputs[1:], window)))
 
 
 @dataclass(eq=False)
