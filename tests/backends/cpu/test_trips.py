@@ -192,3 +192,8 @@ def test_shifted_sums_of_one_array_are_one_pass_unless_the_total_is_needed_betwe
         sum(node.primitive.name == "accumulate" for node in gather_stencils(graph_of(function, args)).nodes) == passes
     )
     agree(function, *args)
+
+
+@pytest.mark.parametrize(("whole", "part"), [((9, 12), (6, 8)), ((2, 12), (0, 8)), ((1, 1), (0, 0))])
+def test_shifted_sums_of_runtime_sizes_may_be_empty(whole, part):
+    agree(lambda *args: shifted_sums(*args, 4), RNG.normal(size=whole), RNG.normal(size=part), runtime_sizes=True)

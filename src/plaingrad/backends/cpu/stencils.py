@@ -13,13 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from plaingrad import passes
+from plaingrad.backends.cpu.counts import ASSUMED_SIZE
 from plaingrad.ir import Atom, Builder, Const, Node, Region, Var, zero
 from plaingrad.passes.copying import definition
 from plaingrad.primitives import elementwise
-from plaingrad.primitives.elementwise import add, multiply
+from plaingrad.primitives.elementwise import add, bitwise_and, less, multiply, subtract, where
 from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.shapes import empty
-from plaingrad.primitives.staged import Value, atom_of
+from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.transforms.carrying import Carrying
 
 _FEWEST_SHIFTS = 3
@@ -50,11 +51,11 @@ def gather_stencils(graph: Region) -> Region:
 def _as_shift(node: Node) -> _Shift | None:
     _, values, *window = node.inputs
     steps = node.primitive.steps
-    is_plain = set(steps) == {1} and all(isinstance(atom, Const) for atom in window) and values.type.dtype.kind == "f"
+    start = tuple(int(atom.value) for atom in window[: len(steps)] if isinstance(atom, Const))
+    is_plain = set(steps) == {1} and len(start) == len(steps) and values.type.dtype.kind == "f"
     if not is_plain or values.type.shape != node.primitive.window_shape(window):
         return None
     source, factor = _factored(values)
-    start = tuple(int(atom.value) for atom in window[: len(steps)] if isinstance(atom, Const))
     return _Shift(node, source, factor, start) if isinstance(source, Var) else None
 
 
@@ -86,7 +87,8 @@ def _stencils(region: Region) -> list[list[_Shift]]:
 
 
 def _pays(shifts: Sequence[_Shift]) -> bool:
-    shape, reach = np.array(shifts[0].source.type.shape), np.ptp([shift.start for shift in shifts], axis=0)
+    shape = np.array([size if type(size) is int else ASSUMED_SIZE for size in shifts[0].source.type.shape], float)
+    reach = np.ptp([shift.start for shift in shifts], axis=0)
     is_large = np.prod(shape) >= _LEAST_SIZE and np.prod(shape + 2 * reach) <= _MOST_GROWTH * np.prod(shape)
     return len(shifts) >= _FEWEST_SHIFTS and bool(is_large)
 
@@ -104,20 +106,22 @@ class _Gathering(Carrying):
         shifts, total = self.stencils[node], self[node.inputs[0]]
         if node is not shifts[-1].node:
             return [total]
-        starts, source = np.array([shift.start for shift in shifts]), self[shifts[0].source]
+        starts, source = np.array([shift.start for shift in shifts]), wrap(self[shifts[0].source])
         last, reach, steps = starts.max(axis=0), np.ptp(starts, axis=0), node.primitive.steps
-        padded, sizes = _padded(source, reach.tolist()), (reach + source.type.shape).tolist()
+        # The start of an empty window may be anything, so the whole must then be empty too.
+        is_filled = functools.reduce(bitwise_and, [less(0, size) for size in source.shape])
+        sizes = [where(is_filled, add(size, margin), 0) for size, margin in zip(source.shape, reach.tolist())]
+        padded = _padded(source, reach.tolist())
         windows = [Read(steps)(padded, *(last - start).tolist(), *sizes) for start in starts]
         terms = [x if shift.factor == 1 else multiply(x, shift.factor) for x, shift in zip(windows, shifts)]
         return [atom_of(Accumulate(steps)(total, functools.reduce(add, terms), *(last - reach).tolist(), *sizes))]
 
 
-def _padded(x: Atom, margins: Sequence[int]) -> Value:
-    inside, write = [size for size in x.type.shape if isinstance(size, int)], Write((1,) * len(margins))
-    shape = [size + 2 * margin for size, margin in zip(inside, margins)]
-    padded = empty(shape, x.type.dtype)
+def _padded(x: Value, margins: Sequence[int]) -> Value:
+    write, shape = Write((1,) * x.ndim), [add(size, 2 * margin) for size, margin in zip(x.shape, margins)]
+    padded = empty(shape, x.dtype)
     for axis, margin in enumerate(margins):
-        for start in (0, shape[axis] - margin) if margin else ():
+        for start in (0, subtract(shape[axis], margin)) if margin else ():
             starts = [*margins[:axis], start, *[0] * len(margins[axis + 1 :])]
-            padded = write(padded, zero(x.type.dtype), *starts, *inside[:axis], margin, *shape[axis + 1 :])
-    return write(padded, x, *margins, *inside)
+            padded = write(padded, zero(x.dtype), *starts, *x.shape[:axis], margin, *shape[axis + 1 :])
+    return write(padded, x, *margins, *x.shape)
