@@ -26,7 +26,7 @@ from hypothesis import strategies
 
 from fuzz import frame
 
-STATEMENTS_AT_MOST = 8
+STATEMENTS_AT_MOST = 5
 _HOLE = re.compile(r"\$(?:(new|own)_)?([A-Za-z]+)(\d?)")
 
 
@@ -72,7 +72,7 @@ class _Writer:
         self.numbers = itertools.count()
         rare = {self.pick(_RARE_KINDS + ["mat", "part"] * 3) for _ in range(random.randrange(4))}
         self.kinds = _USUAL_KINDS + sorted(rare | {_NEEDS[kind] for kind in rare if kind in _NEEDS})
-        self.topics = ["plain", "branches", "loops", *(self.pick(topics) for _ in range(3))]
+        self.topics = ["plain", "branches", "loops", *(self.pick(topics) for _ in range(4))]
         if rare & {"list", "rows", "pair", "dict", "object", "named"}:
             self.topics.append("containers")
         self.definitions: list[str] = []
@@ -166,8 +166,10 @@ class _Writer:
     def statement(self, scope: _Scope) -> str:
         self.budget -= 1
         topics = self.topics
-        if self.budget <= 0 or scope.nesting >= 3:
+        if self.budget < 0 or scope.nesting >= 3:
             topics = [topic for topic in topics if topic in ("plain", "writes", "aliases", "effects")]
+        elif not scope.nesting:  # A compile costs too much to spend on a straight line of assignments.
+            topics = topics[1:]
         return self.first_that_fits(STATEMENTS[self.pick(topics)], "$FLOAT += $float", scope, self.pick([1, 2, 2, 3]))
 
     def statements(self, scope: _Scope) -> str:
