@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from native_graphs import agree
 
-from plaingrad.backends.cpu import maths, runs
+from plaingrad.backends.cpu import maths
+from plaingrad.backends.cpu.lowering import runs
 from plaingrad.primitives.elementwise import UFUNCS, Cast, less, scale, where
 
 REALS = [np.dtype(code) for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]]

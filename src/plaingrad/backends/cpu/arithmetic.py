@@ -88,7 +88,7 @@ def neutral(reduction: Reduction, dtype: DType) -> float:
 def _scale(f: Function, x: Value, y: Value) -> Value:
     product = x * y
     if product.type.lanes is not None:
-        return f.select(x.eq(0) | y.eq(0), 0, product)
+        return f.select(product.ne(product) & (x.eq(0) | y.eq(0)), 0, product)
     usual = f.block
     with f.if_(product.ne(product), likely=False):
         # An empty statement that LLVM cannot move keeps this a branch, and so off the path of the product.

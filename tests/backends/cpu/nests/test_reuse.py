@@ -109,3 +109,15 @@ def test_an_array_that_is_still_needed_is_left_alone(monkeypatch, function):
 @pytest.mark.parametrize("function", [swapped, same_value_twice, carried_past_each_other])
 def test_arrays_that_trade_contents(monkeypatch, function):
     assert fresh_arrays(monkeypatch, function) <= 2
+
+
+def test_an_exception_shows_no_write_that_was_yet_to_come():
+    def doubled(a, b, places):
+        twice = a * 2
+        b[:] = b[places * np.sum(twice > 0)]
+        a[:] = twice
+
+    a = np.ones(50)
+    with pytest.raises(IndexError):
+        pg.jit(doubled, fallback="error")(a, np.ones(50), np.arange(50))
+    np.testing.assert_array_equal(a, 1)

@@ -50,7 +50,7 @@ def remark_on(frame: Frame, nest: Nest, is_threaded: bool) -> None:
 
 def find_room(
     frame: Frame, nests: Sequence[Nest], wanted: Collection[Var]
-) -> tuple[dict[Var, Array], dict[Output, Array]]:
+) -> tuple[dict[Atom, Array], dict[Output, Array]]:
     """The wanted results of nests that run as one node, and the part of one that each output writes.
 
     This comes before any input is looked up, since taking an array over may move views of it.
@@ -58,7 +58,7 @@ def find_room(
     outputs: dict[Node, list[Output]] = {}
     for output in (output for each in nests for output in each.written if output.node.results[0] in wanted):
         outputs.setdefault(output.node, []).append(output)
-    results: dict[Var, Array] = {}
+    results: dict[Atom, Array] = {}
     targets: dict[Output, Array] = {}
     for position, (source, parts) in enumerate(outputs.items()):
         later = [atom for each in list(outputs)[position + 1 :] for atom in _in_memory(each)]
@@ -92,7 +92,7 @@ def _read_out_of_step(nest: Nest, output: Output) -> set[Atom]:
 
 
 def _prepare(
-    frame: Frame, outputs: Sequence[Output], busy: set[Atom], earlier: Mapping[Var, Array]
+    frame: Frame, outputs: Sequence[Output], busy: set[Atom], earlier: Mapping[Atom, Array]
 ) -> tuple[Array, list[Array]]:
     """The result of the outputs' node, and the part of it that each of them writes."""
     node, old = outputs[0].node, outputs[0].reuses
@@ -119,7 +119,7 @@ def _prepare(
     return array, [array]
 
 
-def with_bundles(nest: Nest, results: Mapping[Var, Array]) -> Nest:
+def with_bundles(nest: Nest, results: Mapping[Atom, Array]) -> Nest:
     """Find the stores that fill neighbouring places of one array, such as the parts of complex numbers."""
     runs: dict[Hashable, dict[int, Store]] = defaultdict(dict)
     for store in nest.kernel.stores:

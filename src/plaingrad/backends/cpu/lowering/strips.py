@@ -166,7 +166,8 @@ def _run_strips(
 def _room_for_strip(frame: Frame, output: Output, cut: _Cut) -> Array:
     """It has the shape of the whole result, but every strip lies at its start."""
     (result,) = output.node.results
-    shape, heights = frame.counts(result.type.shape), dict(enumerate([*[1] * cut.axis, cut.height]))
+    shape = frame.counts(result.type.shape)
+    heights: dict[int | None, Count] = {**dict.fromkeys(range(cut.axis), 1), cut.axis: cut.height}
     room = frame.allocate(result, [heights.get(axis, size) for axis, size in zip(output.axes, shape)])
     return Array(room.data, shape, room.strides)
 

@@ -76,16 +76,12 @@ class Nest(Builtin):
 
 def are_disjoint(first: Node, second: Node) -> bool:
     """Whether two updates of windows surely have no element in common."""
-    for one, other in zip(_positions(first), _positions(second)):
-        if one and other:
-            is_between = (one.start - other.start) % math.gcd(one.step, other.step) != 0
-            if (
-                is_between
-                or max(one[0], one[-1]) < min(other[0], other[-1])
-                or max(other[0], other[-1]) < min(one[0], one[-1])
-            ):
-                return True
-    return False
+    return any(one and other and _are_apart(one, other) for one, other in zip(_positions(first), _positions(second)))
+
+
+def _are_apart(one: range, other: range) -> bool:
+    (low, high), (other_low, other_high) = (sorted([each[0], each[-1]]) for each in (one, other))
+    return high < other_low or other_high < low or (low - other_low) % math.gcd(one.step, other.step) != 0
 
 
 def _positions(update: Node) -> Iterator[range | None]:
@@ -93,8 +89,10 @@ def _positions(update: Node) -> Iterator[range | None]:
     sizes = iter(update.primitive.window_shape(update.inputs[2:]))
     for step, start in zip(update.primitive.steps, map(atom_size, update.inputs[2:])):
         size = 1 if step == POINT else next(sizes)
-        is_static = isinstance(start, int) and isinstance(size, int)
-        yield range(start, start + size * (step or 1), step or 1) if is_static else None
+        if isinstance(start, int) and isinstance(size, int):
+            yield range(start, start + size * (step or 1), step or 1)
+        else:
+            yield None
 
 
 def is_own_window(view: Atom, update: Node, *, or_parallel: bool) -> bool:

@@ -31,6 +31,6 @@ def haste(kernel: Kernel, terms: Sequence[Term], rows: int) -> Haste:
     for term in terms:
         if term in products or not doubtful.keys().isdisjoint(term.inputs):
             doubtful[term] = None
-    tested = sum(sink.term in doubtful for sink in (*kernel.stores, *kernel.reductions))
-    # Care takes two comparisons for each product, and the test takes one for each two results, and a branch.
-    return Haste(products, tuple(doubtful)) if 2 * len(products) > tested / 2 + 1 / rows else Haste()
+    tested = sum(term in doubtful for term in kernel.results)
+    # Care takes three comparisons for each product, and the test takes one for each two results, and a branch.
+    return Haste(products, tuple(doubtful)) if 3 * len(products) > tested / 2 + 3 / rows else Haste()

@@ -74,6 +74,11 @@ class Kernel:
         return sum(own) + len(self.stores) + len(self.reductions)
 
     @property
+    def results(self) -> list[Term]:
+        """The term of each store, and then of each reduction."""
+        return [store.term for store in self.stores] + [sink.term for sink in self.reductions]
+
+    @property
     def is_ordered(self) -> bool:
         """Whether two points may store to one place, so that they must come in C order."""
         return any(store.indices for store in self.stores)

@@ -8,15 +8,17 @@ from dataclasses import replace
 from plaingrad.backends.cpu.nests.groups import Nest, Output
 from plaingrad.backends.cpu.nests.stages import Role, stage_of
 from plaingrad.backends.cpu.sharing import Sharing
-from plaingrad.ir import Atom, Node, Region, Var
+from plaingrad.ir import Atom, Effect, Node, Region, Var
 
 
 def with_reuse(nodes: Sequence[Node], region: Region, sharing: Sharing, homes: Mapping[Atom, Var]) -> list[Node]:
     """The scheduled nodes, with `Output.reuses` set where it can be."""
     needed = {sharing.origin(atom) for atom in region.results if type(atom) is Var}
     rewritten = []
+    may_raise = False  # Before the program has made the write, which the caller must then not see.
     for node in reversed(nodes):
-        if isinstance(nest := node.primitive, Nest):
+        may_raise |= node.effect is not Effect.PURE
+        if isinstance(nest := node.primitive, Nest) and not may_raise:
             operands = list(nest.operands)
             for position, output in enumerate(operands):
                 if isinstance(output, Output) and (old := _predecessor(node, output, sharing, homes, needed)):

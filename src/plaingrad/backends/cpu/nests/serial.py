@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -190,7 +191,7 @@ class _Emitter:
 
     def _corrected(self, points: Points, hasty: Sequence[list[Value]]) -> list[list[Value]]:
         f, values = self.f, dict(self.values)
-        in_doubt = [sink.term in self.haste.doubtful for sink in (*self.kernel.stores, *self.kernel.reductions)]
+        in_doubt = [term in self.haste.doubtful for term in self.kernel.results]
         is_spoilt = _has_nan(f, [row for rows, doubt in zip(hasty, in_doubt) if doubt for row in rows])
         usual = f.block
         with f.if_(is_spoilt, likely=False):
@@ -206,8 +207,8 @@ def _has_nan(f: Function, values: Sequence[Value]) -> Value:
     """A sum is NaN if any of its terms is. That it may also be so for other reasons does no harm."""
     flags = []
     for type in dict.fromkeys(value.type for value in values):
-        total = vectors.pairwise([value for value in values if value.type == type], Value.__add__)
+        total = vectors.pairwise([value for value in values if value.type == type], operator.add)
         lanes = min(host.cpu().vector_bytes // type.itemsize, vectors.lanes_of(total))
-        total = vectors.fold(f, total, lanes, Value.__add__, -0.0)
+        total = vectors.fold(f, total, lanes, operator.add, -0.0)
         flags.append(arithmetic.any_lane(f, total.ne(total)))
-    return vectors.pairwise(flags, Value.__or__)
+    return vectors.pairwise(flags, operator.or_)

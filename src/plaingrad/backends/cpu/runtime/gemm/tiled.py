@@ -6,6 +6,7 @@ read only a few times. The sum for one element of C has an order that depends on
 
 from __future__ import annotations
 
+import operator
 from dataclasses import replace
 from functools import partial
 
@@ -139,7 +140,7 @@ def _column_of_tiles(tiling: Tiling, vectors: int, f: Function, *parameters: Val
             prefetch(f, tiling, tile.at(row, 0), width)
         sums = _sum_tile(f, tiling, vectors, Block(element, tile_of_a.value, a.row, a.column), b, height, depth)
         tile_of_a.value = f.gep(element, tile_of_a.value, tile_step)
-        checksum.value += pairwise([total.value for total in sums.values()], Value.__add__)
+        checksum.value += pairwise([total.value for total in sums.values()], operator.add)
         # A tile at an edge of C goes by way of a buffer.
         is_whole = height.eq(tiling.rows) & columns.eq(width) & f.compare("eq", c.column, 1)
         target = Block(element, f.select(is_whole, tile.data, edge.data), f.select(is_whole, c.row, width), 1)
