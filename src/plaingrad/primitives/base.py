@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -37,8 +37,41 @@ class InputType(ArrayType):
     value: Any = None
 
 
+class _Attributes:
+    """Equal primitives are merged into one node, so equality must see every attribute, and see it exactly."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise TypeError(f"{type(self).__name__} sets {name!r}: make it a field, under @dataclass(frozen=True)")
+
+    def _key(self) -> Hashable:
+        return type(self), *(_exact(getattr(self, f.name)) for f in dataclasses.fields(self))  # type: ignore[arg-type]
+
+    def _equals(self, other: object) -> bool:
+        return isinstance(other, _Attributes) and self._key() == other._key()
+
+    def _hash(self) -> int:
+        try:
+            return hash(self._key())
+        except TypeError as error:
+            raise TypeError(
+                f"the attributes of {type(self).__name__} must be hashable ({error}); pass arrays as inputs"
+            ) from None
+
+    def __init_subclass__(cls) -> None:
+        # `dataclass` keeps methods that a class already has. Ours have attributes of one type each, and need none.
+        if not cls.__module__.startswith("plaingrad.") and "__eq__" not in vars(cls):
+            cls.__eq__, cls.__hash__ = _Attributes._equals, _Attributes._hash  # type: ignore[assignment, method-assign]
+
+
+def _exact(attribute: Any) -> tuple[Any, ...]:
+    """Unlike ==, it tells 1 from 1.0 and 0.0 from -0.0."""
+    if isinstance(attribute, tuple):
+        return type(attribute), *map(_exact, attribute)
+    return type(attribute), repr(attribute) if isinstance(attribute, float | complex | np.inexact) else attribute
+
+
 @dataclass(frozen=True)
-class Primitive:
+class Primitive(_Attributes):
     """An operation of the graph. Its dataclass fields are its attributes, and its methods are its rules.
 
     | Rule | Returns | When it is missing |
@@ -128,12 +161,16 @@ class Primitive:
         return self._fold(inputs, types) or builder.add(self, inputs, types, regions).results
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
+        if not hasattr(self, "name"):
+            raise TypeError(f"the primitive class {type(self).__name__} needs a name")
         if len(inputs) != len(self.inputs) and not any(name.startswith("*") for name in self.inputs):
             raise TypeError(f"{self.name} takes the inputs {self.inputs}, but got {len(inputs)}")
         infer = self.own_rule("infer")
         if infer is None:
             return self._types_of_expansion(inputs)
         inferred = self.as_tuple(infer(*(self._describe(i, atom) for i, atom in enumerate(inputs))))
+        if not all(isinstance(each, ArrayType) for each in inferred):
+            raise TypeError(f"the infer rule of {self.name!r} must return an ArrayType for each of {self.outputs}")
         return tuple(ArrayType([None if n is None else size_of(n) for n in t.shape], t.dtype) for t in inferred)
 
     def verify(self, node: Node) -> None:
