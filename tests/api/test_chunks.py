@@ -1,5 +1,6 @@
 """`vmap` on Dask arrays, in this process and on a cluster of two."""
 
+import collections
 import dataclasses
 import gc
 import os
@@ -126,3 +127,15 @@ def test_a_sweep_from_a_notebook_survives_the_death_of_a_worker(tmp_path):
         fragile = da.from_array(x, chunks=10).map_blocks(die_once, meta=x[:0])
         assert_allclose(slopes(fragile).compute(), model_slope(x, 3.0))
     assert (tmp_path / "died").exists()
+
+
+def test_an_empty_chunk_takes_the_sizes_of_the_others():
+    rows = da.from_array(A, chunks=((4, 0, 6), 6))
+    assert_array_equal(pg.vmap(lambda row: row[row % 2 == 0], out_axes=-1)(rows).compute(), A[:, ::2].T)
+
+
+def test_a_container_keeps_its_class():
+    def f(row, counts):
+        return row * isinstance(counts, collections.OrderedDict)
+
+    assert_array_equal(pg.vmap(f, (0, None))(da.from_array(A), collections.OrderedDict(a=1)).compute(), A)

@@ -69,6 +69,7 @@ def by_key(args: Iterable[T], kwargs: dict[str, T]) -> dict[Hashable, T]:
 
 def axes_of_arguments(in_axes: AxisTree, count: int, keywords: Iterable[str]) -> dict[Hashable, AxisTree]:
     if isinstance(in_axes, Entries) and in_axes.keys != tuple(range(count)):
-        raise ValueError(f"in_axes must have one entry for each of the {count} positional arguments")
+        found = f"has the entries {list(in_axes.keys)}"
+        raise ValueError(f"in_axes must have one entry for each of the {count} positional arguments, but {found}")
     positional = in_axes.axes if isinstance(in_axes, Entries) else [in_axes] * count
     return by_key(positional, dict.fromkeys(keywords, 0))

@@ -45,7 +45,10 @@ def _with_leaves(value: Any, axes: AxisTree, replace: Callable[[Any, int | None]
     if isinstance(value, tuple):
         return tuple.__new__(type(value), rebuilt(enumerate(value)).values())
     if isinstance(value, list | dict):
-        return rebuilt(value.items()) if isinstance(value, dict) else list(rebuilt(enumerate(value)).values())
+        container = copy.copy(value)
+        for key, item in rebuilt(value.items() if isinstance(value, dict) else enumerate(value)).items():
+            container[key] = item
+        return container
     if callable(value) and not dataclasses.is_dataclass(type(value)):
         return value
     if dataclasses.is_dataclass(value):
@@ -192,10 +195,20 @@ _loading = threading.Lock()
 _runner_for = functools.lru_cache(maxsize=32)(_Runner)
 
 
+def _no_items(shape: tuple[int, ...], dtype: Any, axis: int) -> Any:
+    return np.empty(with_entry(shape, axis % (len(shape) + 1), 0), dtype)
+
+
 def _run_chunk(pickled: bytes, is_even: bool, expected: Sequence[Any], *leaves: Any) -> tuple[Any, ...]:
     with _loading:
         runner = _runner_for(pickled)
     results = [(np.asarray(leaf), axis) for leaf, axis in runner(leaves, is_even)]
+    if any(axis is not None and not array.shape[axis] for array, axis in results):
+        # With no items, nothing tells the sizes that depend on them.
+        pairs = zip(results, expected)
+        return tuple(
+            array if axis is None else _no_items(shape, dtype, axis) for (array, axis), (shape, dtype) in pairs
+        )
     found = [(_item_shape(array, axis), array.dtype) for array, axis in results]
     if found != expected:
         raise ValueError(f"the items of a chunk have results of the types {found}, and the first item has {expected}")
