@@ -235,3 +235,41 @@ def test_a_checkpoint_repeats_no_effect(capsys):
     value, slope = pg.jit(pg.value_and_grad(f), fallback="allow")(3.0, np.random.default_rng(1))
     assert_allclose([value, slope], np.array([9.0, 6.0]) * np.random.default_rng(1).normal())
     assert capsys.readouterr().out == "block\n"
+
+
+def test_nondiff_argnums_may_count_from_the_end():
+    power = pg.custom_jvp(lambda x, n: x**n, nondiff_argnums=-1)
+    power.defjvp(lambda n, primals, tangents: (primals[0] ** n, 10 * n * tangents[0]))
+    assert pg.grad(power)(2.0, 3) == 30
+
+
+def test_a_function_among_the_arguments_may_be_a_residual():
+    apply = pg.custom_vjp(lambda f, x: f(x))
+    apply.defvjp(lambda f, x: (f(x), (f, x)), lambda kept, c: (None, 2 * c * pg.grad(kept[0])(kept[1])))
+    assert_allclose(pg.vmap(pg.grad(lambda x: apply(lambda y: y**3, x)))(X), 6 * X**2)
+
+
+def test_a_pullback_may_be_a_residual():
+    def grow(x):
+        while abs(x) < 1:
+            x = 2 * np.sin(x)
+        return x
+
+    flipped = pg.custom_vjp(grow)
+    flipped.defvjp(lambda x: pg.vjp(grow, x), lambda pullback, cotangent: pullback(-cotangent))
+    assert_allclose(pg.grad(lambda x: pg.vmap(flipped)(x).sum())(X), -pg.vmap(pg.grad(grow))(X))
+
+
+def test_a_checkpoint_returns_the_very_arrays_and_containers_that_it_was_given():
+    def step(state, u):
+        u *= state["rate"]
+        return state, [u]
+
+    def f(rate):
+        state, u = {"rate": rate}, X.copy()
+        same_state, (same_u,) = pg.checkpoint(step)(state, u)
+        same_state["rate"] = 3 * rate
+        same_u[1:] = 0
+        return state["rate"] * u.sum()
+
+    assert_allclose(pg.value_and_grad(f)(2.0), [f(2.0), 12 * X[0]])

@@ -169,3 +169,10 @@ def test_dtypes_are_kept_and_an_int_result_has_no_slope(jacobian):
 def test_an_array_that_does_not_compile_is_not_taken_for_a_constant():
     with pytest.raises(TypeError, match="argument 0 holds an array of float16"):
         pg.jacfwd(lambda p: p["a"])({"a": X, "b": X.astype(np.float16)})
+
+
+@each_mode
+@pytest.mark.parametrize("size", [2, 40])
+def test_the_jacobian_of_an_int_or_a_bool_is_float_zeros(jacobian, size):
+    for block in jacobian(lambda x: (x > 0, np.argmax(x)))(np.ones(size)):
+        assert block.dtype == float and block.shape[-1] == size and not block.any()

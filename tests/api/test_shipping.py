@@ -58,3 +58,8 @@ def test_a_function_of_a_module_needs_only_pickle():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         found = pool.starmap(pg.vmap(pg.grad(model_slope, 1), (0, None)), [(X, 1.0), (X, 2.0)])
     assert_allclose(found, [model_slope(X, 1.0)] * 2)
+
+
+def test_a_pullback_says_that_it_cannot_be_pickled():
+    with pytest.raises(TypeError, match="send the function that calls vjp"):
+        pickle.dumps(pg.vjp(np.sin, 1.0)[1])

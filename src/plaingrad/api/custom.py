@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
+from plaingrad.api import passage
+from plaingrad.api.derivatives import positions_among, read_argnums
 from plaingrad.api.foreign import objects_in
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
@@ -16,6 +18,7 @@ from plaingrad.frontend.snapshots import Snapshot
 from plaingrad.frontend.trees import Tree, children_of, flatten
 from plaingrad.frontend.values import Closure, is_static
 from plaingrad.ir import ArrayType, Atom, Builder, Region, cursor, is_inexact
+from plaingrad.ir.graph import clock
 from plaingrad.primitives import control
 from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.replay import inline
@@ -35,8 +38,9 @@ class Annotated(Transformed):
 
 class Checkpoint(Annotated):
     def apply(self, *args: Value, **kwargs: Value) -> Value:
-        call = reify(lambda _: calls.call(self.function, args, kwargs), [])
-        return call.finish(control.Checkpoint().emit(regions=(call.region,)))
+        start = next(clock)
+        call = reify(lambda _: passage.seal_older(calls.call(self.function, args, kwargs), start), [])
+        return passage.unpack(call.finish(control.Checkpoint().emit(regions=(call.region,))))
 
 
 @public
@@ -56,8 +60,7 @@ class Arguments:
     """The arguments of a call with a custom rule. The `inputs` are those of their leaves that have derivatives."""
 
     def __init__(self, args: Sequence[Value], kwargs: dict[str, Value], held: Sequence[int]) -> None:
-        if bad := [n for n in held if not 0 <= n < len(args)]:
-            raise TypeError(f"nondiff_argnums has {bad[0]}, but the call has {len(args)} positional arguments")
+        held = positions_among(held, len(args), "nondiff_argnums has")
         self.held = {n: args[n] for n in sorted(held)}
         self.kwargs = kwargs
         self.leaves, self.tree = flatten(tuple(arg for n, arg in enumerate(args) if n not in held))
@@ -177,20 +180,25 @@ class VjpRule(Rule):
         forward, backward = self.functions
 
         def action(params: list[Value]) -> Value:
-            return self._pair(calls.call(forward, arguments.all(params), arguments.kwargs), "the residuals")
+            returned = calls.call(forward, arguments.all(params), arguments.kwargs)
+            results, residuals = self._pair(returned, "the residuals")
+            return results, passage.pack_pullbacks(residuals)
 
         staged = self.snapshot.run(action, inputs, variables)
         if staged is None:
             return self._unreached(), [], lambda residuals, cotangents: [None] * len(primals)
         kept, structure = staged[0][count:], staged[1].children[1]
-        if not is_static(tuple(objects_in(structure))):
-            raise TypeError(f"the residuals of {self.name} must be numbers, arrays, constants or containers of them")
+        # The snapshot has all that the call's own arguments refer to, and nothing that the forward rule has made.
+        if not all(is_static(other) or id(other) in map(id, arguments.constants) for other in objects_in(structure)):
+            raise TypeError(
+                f"the residuals of {self.name} may hold only numbers, arrays, constants, its arguments and pullbacks"
+            )
 
         def pull(residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
             atoms = list(map(atom_of, residuals))
 
             def action(params: list[Value]) -> Value:
-                given = structure.unflatten(params[count:]), self.call.tree.unflatten(params[:count])
+                given = passage.unpack(structure.unflatten(params[count:])), self.call.tree.unflatten(params[:count])
                 returned = calls.call(backward, (*arguments.held.values(), *given))
                 if not isinstance(resolve(returned), tuple) or len(resolve(returned)) != len(arguments.tree.children):
                     raise TypeError(f"the backward rule of {self.name} must return a tuple, one entry an argument")
@@ -279,7 +287,7 @@ def custom_jvp(function: Callable[..., Any], nondiff_argnums: int | Iterable[int
     >>> pg.grad(lambda x: rounded(x) ** 2)(2.8)
     np.float64(6.0)
     """
-    return CustomJvp(function, nondiff_argnums=as_tuple(nondiff_argnums, int))
+    return CustomJvp(function, nondiff_argnums=as_tuple(read_argnums(nondiff_argnums, "nondiff_argnums"), int))
 
 
 @public
@@ -292,4 +300,4 @@ def custom_vjp(function: Callable[..., Any], nondiff_argnums: int | Iterable[int
     >>> pg.grad(lambda x: clipped(x) ** 2)(3.0)
     np.float64(1.0)
     """
-    return CustomVjp(function, nondiff_argnums=as_tuple(nondiff_argnums, int))
+    return CustomVjp(function, nondiff_argnums=as_tuple(read_argnums(nondiff_argnums, "nondiff_argnums"), int))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -26,12 +27,30 @@ from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, wra
 from plaingrad.transforms import forward, reverse
 
 
+def read_argnums(argnums: int | Iterable[int], name: str = "argnums") -> int | tuple[int, ...]:
+    given: Any = natives.constant(argnums) if is_staging() else argnums
+    is_one = not isinstance(given, Iterable)
+    numbers = (given,) if is_one else tuple(given)
+    if not all(isinstance(n, int | np.integer) for n in numbers) or len(set(numbers)) != len(numbers):
+        raise TypeError(f"{name} must be an int or distinct ints, not {given!r}")
+    return int(numbers[0]) if is_one else tuple(map(int, numbers))
+
+
+def positions_among(numbers: Sequence[int], count: int, what: str) -> list[int]:
+    """Which of `count` positional arguments the numbers mean. A negative one counts from the end."""
+    if bad := [n for n in numbers if not -count <= n < count]:
+        raise TypeError(f"{what} argument {bad[0]}, but the call has {count} positional arguments")
+    positions = [n % count for n in numbers]
+    if twice := [n for n in positions if positions.count(n) > 1]:
+        raise TypeError(f"{what} argument {twice[0]} twice, as {twice[0]} and as {twice[0] - count}")
+    return positions
+
+
 def reify_in(
     function: Value, args: Sequence[Value], kwargs: dict[str, Value], positions: Sequence[int], what: str
 ) -> tuple[Reified, Tree]:
     """The call as a function of the leaves of the arguments at `positions`, and the tree of those as a tuple."""
-    if bad := [n for n in positions if not -len(args) <= n < len(args)]:
-        raise TypeError(f"{what} is taken in argument {bad[0]}, but the call has {len(args)} positional arguments")
+    positions = positions_among(positions, len(args), f"{what} is taken in")
     leaves, tree = flatten(tuple(args[n] for n in positions))
     names = [path for n, child in zip(positions, tree.children) for path in child.paths(f"argument {n}")]
     for name, leaf in zip(names, map(lift, leaves)):
@@ -118,13 +137,6 @@ class Grad(ValueAndGrad):
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         value, gradient = super().apply(*args, **kwargs)
         return (gradient, value[1]) if self.options["has_aux"] else gradient
-
-
-def read_argnums(argnums: int | Iterable[int]) -> int | tuple[int, ...]:
-    numbers = as_tuple(argnums, int)
-    if not all(isinstance(n, int | np.integer) for n in numbers) or len(set(numbers)) != len(numbers):
-        raise TypeError(f"argnums must be an int or distinct ints, not {argnums!r}")
-    return argnums if isinstance(argnums, int) else numbers
 
 
 @public
@@ -215,8 +227,17 @@ class Pullback(Transformed):
     wrapped = ("function", "residuals")
     residuals: tuple[Any, ...] = ()
 
+    @classmethod
+    def of(cls, backward: Backward, residuals: Iterable[Value]) -> Pullback:
+        pullback = cls(backward)
+        pullback.residuals = tuple(residuals)
+        return pullback
+
     def apply(self, cotangent: Value) -> Value:
         return self.function.apply(self.residuals, cotangent)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a pullback holds a staged program, and cannot be pickled; send the function that calls vjp")
 
 
 class Vjp(Transformed):
@@ -232,8 +253,7 @@ class Vjp(Transformed):
 
         backward = trace(sweep, [result.type for result in results[: part.size]])
         forms = [isinstance(value, Array) for value in call.inputs]
-        pullback = Pullback(Backward(closed(backward, backward.free), part, tree, forms))
-        pullback.residuals = tuple(map(wrap, backward.free))
+        pullback = Pullback.of(Backward(closed(backward, backward.free), part, tree, forms), map(wrap, backward.free))
         value = call.finish(results)
         if not self.options["has_aux"]:
             return value, pullback
@@ -256,12 +276,12 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> A
 
 @public
 def stop_gradient(x: Any) -> Any:
-    """`x`, which may be a container, as a constant to every derivative.
+    """A copy of `x`, which may be a container, that is a constant to every derivative.
 
     >>> grad(lambda x: x * stop_gradient(x))(3.0)
     np.float64(3.0)
     """
     if not is_staging():
-        return x
+        return copy.deepcopy(x)
     leaves, tree = flatten(natives.adopt(x))
     return tree.unflatten(like(leaf, StopGradient().emit(leaf.atom)[0]) for leaf in map(lift, leaves))

@@ -8,6 +8,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+
 from plaingrad.ir import ArrayType, Atom, Region, Size, is_inexact, size_atom
 from plaingrad.primitives.control import COUNTER, Map, conform, trace
 from plaingrad.primitives.elementwise import Cast, add, equal, multiply, subtract
@@ -31,7 +33,7 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
 
     def push(*tangents: Value) -> list[Value]:
         results, slopes = forward.jvp(region, primals, list(map(atom_of, tangents)), useful)
-        return [*(slope or zeros(r.type.shape, r.type.dtype) for slope, r in zip(slopes[:count], results)), *results]
+        return [*(slope or _no_slope(result.type) for slope, result in zip(slopes[:count], results)), *results]
 
     basis = _Basis([atom.type for atom in primals])
     linear = trace(push, basis.types)
@@ -43,8 +45,13 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
     else:
         results = inline(region, primals)
         slopes = Region(linear.params, linear.nodes, linear.results[:count])
-        stacks = basis.in_batches(slopes, [atom.type for atom in results[:count]])
+        types = [ArrayType(atom.type.shape, slope.type.dtype) for atom, slope in zip(results, slopes.results)]
+        stacks = basis.in_batches(slopes, types)
     return results, [basis.split(move_axis(stack, 0, stack.ndim - 1), stack.ndim - 1) for stack in stacks]
+
+
+def _no_slope(result: ArrayType) -> Value:
+    return zeros(result.shape, result.dtype if is_inexact(result.dtype) else np.dtype(float))
 
 
 def by_rows(region: Region, primals: Sequence[Atom], count: int) -> tuple[list[Atom], Blocks]:
