@@ -420,3 +420,24 @@ def generators_are_zipped(x):
 
     rates = (0.9**k for k in range(7) if k != 2)
     return sum(rate * batch[0] * other for batch, rate, other in zip(batches(2), rates, (v * v for v in x)))
+
+
+def dict_gains_its_keys_on_the_first_trip(x):
+    params, speeds = {"a": x[:2] * 1, "b": x[2]}, {}
+    for _ in range(int(3 + 2 * x[0])):
+        for name in params:
+            speeds[name] = 0.9 * speeds.get(name, 0.0) - 0.1 * params[name] ** 2
+            params[name] += speeds[name]
+    counts = {}
+    while params["b"] < 3:
+        counts["calls"] = counts.get("calls", 0) + 1
+        params["b"] = abs(params["b"]) + 0.5 * counts["calls"]
+    return params["a"].sum() * params["b"]
+
+
+def running_product_of_ints_grows_past_64_bits(x):
+    factorial, total = 1, 0.0
+    for n in range(1, 25):
+        factorial *= n
+        total += x[0] ** n / factorial
+    return total

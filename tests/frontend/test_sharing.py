@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from behaviour import X, Y, assert_same_behaviour
+from behaviour import X, Y, assert_alike, assert_same_behaviour
 
 import plaingrad as pg
 
@@ -108,9 +108,14 @@ def array_of_an_object_is_replaced(x):
     bodies = [Body(x * i) for i in range(int(20 + x[0]))]
     old = bodies[2].place
     bodies[2].place = old + 1
+    return old, bodies[2].place
+
+
+def object_gets_an_array_twice(x):
+    bodies = [Body(x * i) for i in range(int(20 + x[0]))]
     bodies[3].before = bodies[3].place
     bodies[3].place[0] = 5.0
-    return old, bodies[2].place, bodies[3].before
+    return bodies[3].before
 
 
 def objects_share_an_array(x):
@@ -138,12 +143,19 @@ def array_is_in_a_list_twice(x):
         row_grows,
         two_references_may_be_to_one_row,
         array_of_an_object_is_replaced,
-        objects_share_an_array,
         array_is_in_a_list_twice,
     ],
 )
 def test_items_of_a_list_keep_their_identity(f):
     assert_same_behaviour(f, (X,), (Y,), fallback="allow")
+
+
+@pytest.mark.parametrize("f", [object_gets_an_array_twice, objects_share_an_array])
+def test_sharing_that_shows_only_after_an_effect_costs_at_most_a_refused_call(f):
+    compiled = pg.jit(f, fallback="allow", backend="vm")
+    with contextlib.suppress(pg.FallbackError):
+        assert_alike(compiled(X.copy()), f(X.copy()))
+    assert_alike(compiled(X.copy()), f(X.copy()))
 
 
 def test_a_view_that_a_transformed_function_returns_is_never_a_stale_copy():

@@ -108,7 +108,7 @@ def test_functions_from_notebook_cells_compile_and_can_be_redefined(tmp_path):
         "g = pg.jit(pg.grad(f), fallback='error', backend='vm')\nresults = [g(4.0)]",
         "def step(x):\n    return x / 4 if x > 0 else x",
         "results += [g(8.0), pg.jit(lambda x: x if x > 0 else -x, fallback='error', backend='vm')(-3.0)]",
-        "%%time\ndef h(x):\n    return x if x > 0 else 0.0\nresults += [pg.jit(h, fallback='allow', backend='vm')(2.0)]",
+        "%%time\ndef h(x):\n    return x if x > 0 else 0.0\nresults += [pg.jit(h, fallback='allow')(2.0)]",
     ]
     (script := tmp_path / "notebook.py").write_text(
         "from IPython.core.interactiveshell import InteractiveShell\n"

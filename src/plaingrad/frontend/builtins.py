@@ -168,6 +168,11 @@ def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
     return box
 
 
+def _factorial(n: Value, /) -> Value:
+    operations.keep_exact(resolve(n), 10)  # The factorial of 2 * 10 is the last that has 64 bits.
+    return calls.call_library(math.factorial, (n,), {})
+
+
 def _fsum(numbers: Value, /) -> Value:
     lazy = isinstance(resolve(numbers), iteration.Iterator)
     return calls.call_library(math.fsum, (iteration.collect(numbers) if lazy else numbers,), {})
@@ -200,6 +205,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     defaultdict: _default_dict,
     deque: _deque,
     math.fsum: _fsum,
+    math.factorial: _factorial,
     vars: lambda instance: attributes.get(instance, "__dict__"),
     set: lambda iterable=(): new_box(set, dict.fromkeys(map(containers.key_of, iteration.to_list(iterable)))),
     range: lambda *bounds: iteration.make_range(*bounds),

@@ -247,12 +247,18 @@ def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if session().hinted("escape", session().position):
         cause = session().knowledge.reasons.get(Hint("escape", session().position))
         reason = f"Python must hold this {cls.__name__}, since {cause}"
-        if not fallback.has_effects_inside():
+        if not (_is_straight(attributes.find_in_class(cls, "__init__")) or fallback.has_effects_inside()):
             raise Unsupported(reason)
         script = Script("{}({})", (object.__new__, cls), gives=cls, changes=Changes.NEW_OBJECTS, makes_object=True)
         instance = fallback.execute(script, reason)
     call(attributes.get(instance, "__init__"), args, kwargs)
     return instance
+
+
+def _is_straight(function: Value) -> bool:
+    """Whether it has source and no loop, so that a site for each use of its `self` costs little."""
+    node = function.node if isinstance(function, Closure) else None
+    return node is not None and not any(isinstance(inner, ast.For | ast.While) for inner in ast.walk(node))
 
 
 def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:

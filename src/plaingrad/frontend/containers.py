@@ -13,16 +13,17 @@ from plaingrad.frontend import exceptions, iteration, layouts, natives, operatio
 from plaingrad.frontend.attempts import new_box
 from plaingrad.frontend.joins import MOST_OPTIONS
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import Attempt, Hint, Split, resolve, session
+from plaingrad.frontend.session import Attempt, Hint, Split, narrowed, resolve, session
 from plaingrad.frontend.templates import same
 from plaingrad.frontend.values import Box, Deferred, Function, Range, Variant, class_of, is_number, is_static
 from plaingrad.ir import INDEX
 from plaingrad.primitives.checks import CheckIndex, check
 from plaingrad.primitives.elementwise import less, subtract
 from plaingrad.primitives.errors import NeedsValue, Unsupported
+from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
-from plaingrad.primitives.staged import Array, Scalar, Value
+from plaingrad.primitives.staged import Array, Scalar, Value, lift
 
 MOST_KEYS = 64  # A runtime key is compared with at most this many.
 ABSENT: Hashable = object()
@@ -152,6 +153,17 @@ def is_long_and_uniform(sequence: Value) -> bool:
         return False
     # In a column, an int among floats would become a float.
     return all(map(is_number, items)) or len({layout.leaves for layout in layouts.layouts_of(items)}) == 1
+
+
+def has_few_letters(text: str) -> bool:
+    """Whether a long string, such as a DNA sequence, is better indexed at run time than unrolled over."""
+    return len(text) > iteration.SHORT and len(set(text)) <= MOST_OPTIONS
+
+
+def letter(text: str, index: Scalar) -> Value:
+    letters = sorted(set(text))
+    tag = read_item(lift(np.array(list(map(letters.index, text)), INDEX)), _position(index, len(text)))
+    return narrowed(Variant(tag, dict(enumerate(letters))))
 
 
 def _slice(box: Box, part: slice) -> Box:

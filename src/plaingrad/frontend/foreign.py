@@ -42,13 +42,17 @@ def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: 
         gives=None if used else type(None),
         keeps_arrays=_only_stores(function),
         changes=Changes.ANYTHING if calls_back else _changes(function, kwargs),
-        makes_object=draws.is_harmless(function),
+        makes_object=_is_constructor(function, kwargs),
         foresee=lambda: draws.foresee(function, args, kwargs),
     )
 
 
+def _is_constructor(function: Value, kwargs: Keywords) -> bool:
+    return draws.is_harmless(function) or (isinstance(function, type) and is_pure(function, kwargs))
+
+
 def _changes(function: Value, kwargs: Keywords) -> Changes:
-    if draws.is_harmless(function):
+    if _is_constructor(function, kwargs):
         return Changes.NEW_OBJECTS
     if is_static(function):
         is_draw = type(getattr(function, "__self__", None)) in draws.GENERATORS

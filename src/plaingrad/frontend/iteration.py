@@ -148,6 +148,8 @@ def as_items(value: Value) -> Items | None:
             return Items(
                 len(value), functools.partial(operations.get_item, value), not containers.is_long_and_uniform(value)
             )
+        case str() if containers.has_few_letters(value):
+            return Items(len(value), functools.partial(operations.get_item, value))
         case str() | bytes() | frozenset() | type():
             return as_items(natives.run(tuple, value))
     return None

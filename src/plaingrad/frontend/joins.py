@@ -29,7 +29,8 @@ ByEdge = dict[int, Any]
 class Join:
     """Templates for `places`, general enough for every edge. Whatever was born before `start` is visible to all.
 
-    `subject` names the join in hints, and `remedies` may help with a value that cannot be joined.
+    `subject` names the join in hints, and `remedies` may help with a value that cannot be joined. Those
+    `for_new_keys` may help only with a dict that gains keys.
     """
 
     def __init__(
@@ -40,11 +41,12 @@ class Join:
         subject: Hashable,
         remedies: Callable[[], Iterable[Hashable]] = frozenset,
         exact: bool = False,
+        for_new_keys: frozenset[Hashable] = frozenset(),
     ) -> None:
         self.edges, self.places, self.start = edges, places, start
         self.cause = Hint("exact", subject)
         self.exact = exact or session().hinted(*self.cause)
-        self._remedies = remedies
+        self._remedies, self.for_new_keys = remedies, for_new_keys
         self.types: list[ArrayType] = []
         self._sources: list[dict[int, Callable[[], Value]]] = []
         self.originals: list[dict[int, Any]] = []  # For each new cell or box, the array or box that it stands for.
@@ -301,7 +303,7 @@ class Join:
                 return Keep(Stale(unusable))
         keys = {key: None for items in contents.values() for key in items}
         if box.kind in (dict, set) and any(list(items) != list(keys) for items in contents.values()):
-            return Keep(Stale(unusable))
+            return Keep(Stale(unusable | self.for_new_keys))
         return self._record(
             (dict, *keys), {k: [items.get(key, UNBOUND) for key in keys] for k, items in contents.items()}
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from plaingrad.frontend import paths
 from plaingrad.frontend.edges import Edge, older_places
@@ -13,7 +14,7 @@ from plaingrad.frontend.values import Variant
 from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.control import COUNTER, For, While
-from plaingrad.primitives.elementwise import add, bitwise_and, less
+from plaingrad.primitives.elementwise import add, bitwise_and, less, subtract
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Scalar, Value, atom_of
 
@@ -31,13 +32,31 @@ def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: 
     unrolled = state.hinted(*hint)
     if isinstance(count, int) and count <= max(MOST_UNROLLED * unrolled, unroll_up_to):
         node, before = state.node, state.steps
+        budget = MOST_UNROLLED_STEPS // (10 if hint in state.knowledge.optional else 1)
         for i in range(count):
             state.node = node
             body(i)
-            if count > unroll_up_to and (state.steps - before) * count > MOST_UNROLLED_STEPS * (i + 1):
+            if count > unroll_up_to and (state.steps - before) * count > budget * (i + 1):
                 state.withdraw(hint)
+    elif state.hinted("peel", state.position):
+        paths.branch(count is None or less(0, count), lambda: _peeled(count, body, unrolled), lambda: None)
     else:
         _Loop(count, body, unrolled).stage()
+        paths.resume()
+
+
+def _peeled(count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
+    with session().using(node=session().node):
+        body(0)
+    rest = (
+        None
+        if count is None
+        else Scalar(subtract(count, 1).atom, weak=True)
+        if isinstance(count, Scalar)
+        else count - 1
+    )
+    if not isinstance(rest, int) or rest:
+        _Loop(rest, lambda i: body(Scalar(add(i, 1).atom, weak=True)), must_stay).stage()
         paths.resume()
 
 
@@ -52,18 +71,29 @@ def conditional(test: Callable[[], Value], body: Callable[[], object]) -> None:
             break
         if session().steps - before > MOST_UNROLLED_STEPS:
             session().withdraw(hint)
-        body()
-        go = test()
+        go = _after(body, test)
+    session().node = node
+    if session().hinted("peel", session().position):
+        paths.branch(go, lambda: _repeat(test, body, _after(body, test), node, unrolled), lambda: None)
+    else:
+        _repeat(test, body, go, node, unrolled)
+
+
+def _after(body: Callable[[], object], test: Callable[[], Value]) -> Value:
+    body()
+    return test()
+
+
+def _repeat(test: Callable[[], Value], body: Callable[[], object], go: Value, node: Any, must_stay: bool) -> None:
     if go is False:
         return
 
     def trip(_: Value) -> None:
-        body()
-        _finish_unless(test())
+        _finish_unless(_after(body, test))
 
     session().node = node
     _finish_unless(go)
-    _Loop(None, trip, unrolled or go is not True).stage()
+    _Loop(None, trip, must_stay or go is not True).stage()
     paths.arrive(FINISHED)
     paths.resume()
 
@@ -87,6 +117,8 @@ class _Loop:
         if isinstance(self.count, Scalar):
             hints = session().hints_to_know(self.count.atom)
             return [*hints, unroll] if hints else []
+        if self.count is not None:
+            session().trip_counts[unroll] = self.count
         return [unroll] if (self.count or 0) <= MOST_UNROLLED else []
 
     def stage(self) -> None:
@@ -124,7 +156,8 @@ class _Loop:
         back = Edge(builder, undo(mark))
         edges = [Edge(self.parent), back if alive else at_head, at_head]
         places = list(dict.fromkeys([*(head.places if head else ()), *older_places(edges, self.start)]))
-        return Join(edges, places, self.start, self.position, lambda: self.remedies), alive
+        peel = frozenset([Hint("peel", self.position)])
+        return Join(edges, places, self.start, self.position, lambda: self.remedies, for_new_keys=peel), alive
 
     def _blame(self, variables: list[Var]) -> None:
         """Record that unrolling may make the counter, whole numbers and sizes static."""

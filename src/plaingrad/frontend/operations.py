@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.sites import Changes
+from plaingrad.frontend.templates import same
 from plaingrad.frontend.values import (
     Box,
     Deferred,
@@ -34,7 +36,7 @@ from plaingrad.primitives import hooks
 from plaingrad.primitives.elementwise import invert
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict, Cell
-from plaingrad.primitives.staged import Array, Scalar, Value, wrap
+from plaingrad.primitives.staged import Array, Scalar, Staged, Value, wrap
 
 BINARY: dict[type, tuple[str, str]] = {
     ast.Add: ("add", "+"), ast.Sub: ("sub", "-"), ast.Mult: ("mul", "*"), ast.Div: ("truediv", "/"),
@@ -43,6 +45,7 @@ BINARY: dict[type, tuple[str, str]] = {
     ast.RShift: ("rshift", ">>"), ast.Lt: ("lt", "<"), ast.LtE: ("le", "<="), ast.Gt: ("gt", ">"),
     ast.GtE: ("ge", ">="), ast.Eq: ("eq", "=="), ast.NotEq: ("ne", "!="),
 }  # fmt: skip
+SAFE_BITS = 31  # Half of what there are, since an exponent is often twice the counter.
 HOLDERS = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
 _SYMBOLS = dict(BINARY.values())
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -71,6 +74,10 @@ def binary(name: str, left: Value, right: Value) -> Value:
 
 def _binary(name: str, left: Value, right: Value) -> Value:
     if is_numeric(left) and is_numeric(right):
+        if name == "pow" and type(left) is int and abs(left) > 1:
+            keep_exact(right, SAFE_BITS / math.log2(abs(left)))
+        if isinstance(left, Staged) or isinstance(right, Staged):
+            left, right = _as_float_if_huge(name, left, right), _as_float_if_huge(name, right, left)
         return _evaluate(special(name), left, right)
     for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
         if (bound := attributes.special_method(this, f"__{method}__")) is not None:
@@ -94,6 +101,23 @@ def _binary(name: str, left: Value, right: Value) -> Value:
     return _evaluate(special(name), left, right) if result is NotImplemented else result
 
 
+def keep_exact(number: Value, most_trips: float) -> None:
+    """An int that grows quickly with this one may pass 64 bits in a longer loop. Unrolled, Python computes it."""
+    if isinstance(number, Scalar) and number.weak:
+        hints, counts = session().hints_to_know(number.atom, kinds="bi"), session().trip_counts
+        if all(hint in counts for hint in hints) and any(counts[hint] > most_trips for hint in hints):
+            session().knowledge.optional |= session().untried(hints)
+            session().learn(hints)
+
+
+def _as_float_if_huge(name: str, number: Value, other: Value) -> Value:
+    """Beside a float, Python converts an int of any size."""
+    if type(number) is int and abs(number) >= 2**63 and name in ("add", "sub", "mul", "truediv", "pow"):
+        if other.dtype.kind in "fc" or name == "truediv":
+            return natives.run(float, number)
+    return number
+
+
 def in_place(name: str, target: Value, operand: Value) -> Value:
     def stage() -> Value:
         left = resolve(target)
@@ -102,6 +126,8 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
         if containers.is_container(left) and hasattr(class_of(left), f"__i{name}__"):
             containers.in_place(name, left, resolve(operand))
             return left
+        if name == "mul" and class_of(left) is class_of(operand) is int and not same(operand, -1):
+            keep_exact(left, 12)  # A running product, such as a factorial.
         session().unshare(left)
         if isinstance(left, PyObject):
             raise Unsupported("a Python object is updated in place")
@@ -214,6 +240,8 @@ def get_item(collection: Value, index: Value) -> Value:
             return containers.get_item(this, resolve(index))
         if indexer := is_static(this) and hooks.find_implementation(getattr(type(this), "__getitem__", None)):
             return natives.run(indexer, this, natives.export(index))
+        if isinstance(this, str) and isinstance(resolve(index), Scalar) and containers.has_few_letters(this):
+            return containers.letter(this, resolve(index))
         if is_static(this):
             return natives.run(operator.getitem, this, natives.constant(index))
         return natives.library(operator.getitem, this, _as_index(index))

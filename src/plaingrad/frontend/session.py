@@ -37,6 +37,7 @@ class Hint(NamedTuple):
     |---|---|
     | exact | where paths meet here, track which array or container each name refers to |
     | refer | take references to the items of this list, not copies |
+    | peel | stage the first trip of this loop by itself |
     | recursive | make this function a `call`, and do not inline it |
     | resume | make this generator a function that can be left and entered again |
     | static | specialise on this number or size |
@@ -48,7 +49,7 @@ class Hint(NamedTuple):
     subject: Hashable
 
 
-_COST = {"exact": 0, "refer": 0, "recursive": 0, "resume": 0, "static": 1, "unroll": 1, "escape": 2}
+_COST = {"exact": 0, "refer": 0, "peel": 0, "recursive": 0, "resume": 0, "static": 1, "unroll": 1, "escape": 2}
 
 
 @dataclass
@@ -56,6 +57,7 @@ class Knowledge:
     """What earlier attempts and earlier runs have shown."""
 
     hints: set[Hint] = field(default_factory=set)
+    optional: set[Hint] = field(default_factory=set)  # Those that are worth only a little work.
     withdrawn: set[Hint] = field(default_factory=set)
     holds_variables: bool = False  # Whether any hint may leave a variable to Python.
     precedents: dict[Hashable, Site] = field(default_factory=dict)  # The first site of each script and operand types.
@@ -118,6 +120,7 @@ class Session:
         self.indexed: ast.AST | None = None  # The expression of which an item is about to be taken.
         # By id, the objects of libraries that staging has made for all calls to share, and the hint against that.
         self.shared_objects: dict[int, tuple[Any, Hint]] = {}
+        self.trip_counts: dict[Hint, int] = {}  # For the hint that unrolls a loop, if that is static.
         self.splits = 0  # The operations that have been staged for each option of a variant.
         self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.

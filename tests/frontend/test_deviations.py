@@ -1,0 +1,58 @@
+"""Each deviation from Python is the one that docs/python.md states."""
+
+import math
+
+import numpy as np
+import pytest
+from behaviour import X, Y, assert_same_behaviour
+
+import plaingrad as pg
+
+
+def compiled(function):
+    return pg.jit(function, fallback="error", backend="vm")
+
+
+def test_a_power_that_would_be_complex_is_refused():
+    with pytest.raises(ValueError, match="complex"):
+        compiled(lambda x: x**0.5)(-4.0)
+
+
+def test_an_int_that_meets_a_float_is_a_float():
+    assert repr(compiled(lambda x: 1 if x > 0 else x)(2.0)) == "1.0"
+
+
+def test_a_python_number_that_meets_a_numpy_scalar_is_one():
+    assert type(compiled(lambda x: 0.0 if x[0] > 1 else x[0])(X)) is np.float64
+
+
+def test_an_argument_that_only_some_paths_return_is_copied():
+    result = compiled(lambda x: x if x[0] > 1 else -x)(X)
+    assert result is not X
+    assert np.array_equal(result, X)
+
+
+def test_a_transform_shares_the_arrays_of_an_argument_but_not_its_containers():
+    def f(state):
+        state["array"][0] = 7.0
+        state["number"] = 9.0
+        return state["array"].sum()
+
+    state = {"array": np.zeros(2), "number": 1.0}
+    compiled(pg.grad(f))(state)
+    assert (state["array"][0], state["number"]) == (7.0, 1.0)
+
+
+def test_the_terms_of_a_series_may_need_more_than_64_bits():
+    assert_same_behaviour(lambda x: sum(x[0] ** n / math.factorial(n) + x[1] / 2 ** (3 * n) for n in range(30)), (X,))
+
+
+def test_a_long_string_is_a_loop():
+    def f(x):
+        weights, total = {"A": x[0], "C": x[1], "G": 1.0, "T": x[2]}, 0.0
+        for letter in "ACGTTGCA" * 100:
+            total = total * 0.5 + weights[letter]
+        return total
+
+    assert_same_behaviour(f, (X,), (Y,))
+    assert len(str(pg.graph(f, X)).splitlines()) < 100
