@@ -74,8 +74,8 @@ def fix(x: Value, out: Value = None) -> Value:
 def sinc(x: Value) -> Value:
     angle = np.pi * inexact(x)
     # Near zero the series is exact to rounding, and unlike the quotient has the right derivatives.
-    near, square = abs(angle) < 0.5, angle * angle
-    series = functools.reduce(lambda rest, k: 1 - square * rest / (k * (k + 1)), range(20, 0, -2), 1.0)
+    near, square = abs(angle) < 2, angle * angle
+    series = functools.reduce(lambda rest, k: 1 - square * rest * (1 / (k * (k + 1))), range(40, 0, -2), 1.0)
     return where(near, series, np.sin(angle) / where(near, 1, angle))
 
 

@@ -167,6 +167,12 @@ def assert_derivatives(function, exact, points, count):
     assert_allclose(found[1:], expected[1:], 1e-9, 1e-14)
 
 
+@pytest.mark.parametrize("x", [0.2, 0.63, 0.64])
+def test_the_series_of_sinc_on_each_side_of_its_change_of_formula(x):
+    series = pg.jit(lambda x: pg.jet(np.sinc, (x,), ([1.0] + [0.0] * 11,), factorial_scaled=False)[1], backend="vm")
+    assert_allclose(series(x), np.array(mp.taylor(mp.sincpi, x, 12)[1:], float), atol=1e-12)
+
+
 def test_the_order_of_a_bessel_function_has_no_derivative():
     with pytest.raises(pg.DifferentiationError, match="order of a Bessel function"):
         pg.grad(lambda order: S.jv(order, 2.0))(1.5)
