@@ -273,3 +273,11 @@ def test_a_checkpoint_returns_the_very_arrays_and_containers_that_it_was_given()
         return state["rate"] * u.sum()
 
     assert_allclose(pg.value_and_grad(f)(2.0), [f(2.0), 12 * X[0]])
+
+
+def test_a_backward_rule_sees_one_item_unless_the_call_reads_nothing_mapped():
+    clipped = pg.custom_vjp(lambda w: w)
+    clipped.defvjp(lambda w: (w, None), lambda _, cotangent: (np.clip(cotangent, -1.0, 1.0),))
+    xs = np.full(5, 3.0)
+    assert pg.vmap(pg.grad(lambda w, x: clipped(w) * x), (None, 0))(1.0, xs).sum() == 5
+    assert pg.grad(lambda w: pg.vmap(lambda x: clipped(w) * x)(xs).sum())(1.0) == 1
