@@ -9,7 +9,7 @@ from pathlib import Path
 from random import Random
 
 from fuzz import checks, generator
-from fuzz.campaign import Campaign
+from fuzz.campaign import Campaign, Job
 from fuzz.workers import Worker
 
 
@@ -26,6 +26,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="how many processes")
     parser.add_argument("--stages", nargs="+", choices=checks.STAGES, default=list(checks.STAGES), help="what to check")
+    parser.add_argument("--rotate", action="store_true", help="give each program just one of the stages, in turn")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no program after this long")
     parser.add_argument("--patience", type=float, default=120, help="seconds after which a check counts as a hang")
     parser.add_argument("--shrink", type=int, default=300, help="how many checks may go to shrinking each fault")
@@ -33,13 +34,17 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
+def draw(seed: int, options: argparse.Namespace) -> Job:
+    stages = [options.stages[seed % len(options.stages)]] if options.rotate else options.stages
+    return Job(str(seed), generator.write_program(Random(seed), options.statements, options.topics), stages)
+
+
 def main(arguments: list[str] | None = None) -> int:
     options, start = parse(arguments), time.monotonic()
-    seeds = range(options.seed, options.seed + options.count)
-    drawn = ((str(seed), generator.write_program(Random(seed), options.statements, options.topics)) for seed in seeds)
-    programs = [(path.stem, path.read_text()) for path in options.files] or drawn
+    drawn = (draw(seed, options) for seed in range(options.seed, options.seed + options.count))
+    programs = [Job(path.stem, path.read_text(), options.stages) for path in options.files] or drawn
     in_time = itertools.takewhile(lambda _: time.monotonic() - start < 60 * options.minutes, programs)
-    campaign = Campaign(options.stages, options.output, options.shrink)
+    campaign = Campaign(options.output, options.shrink)
     campaign.run(in_time, lambda: Worker(options.patience), options.workers)
     print(campaign.summary())
     print(f"{time.monotonic() - start:.0f} s, and {sum(os.times()[:4]):.0f} s of CPU time")

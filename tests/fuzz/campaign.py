@@ -10,16 +10,22 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from fuzz import shrinking
 from fuzz.workers import Result, Worker
+
+
+class Job(NamedTuple):
+    name: str
+    source: str
+    stages: Sequence[str]
 
 
 @dataclass
 class Campaign:
     """Failing programs are written to `folder`, each under its name."""
 
-    stages: Sequence[str]
     folder: Path
     attempts: int  # How many checks the shrinking of one program may take.
     count: int = 0
@@ -28,26 +34,26 @@ class Campaign:
     stopping: threading.Event = field(default_factory=threading.Event)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def run(self, programs: Iterator[tuple[str, str]], new_worker: Callable[[], Worker], workers: int) -> None:
-        """Check each pair of a name and a source. Ctrl-C ends the run early."""
+    def run(self, programs: Iterator[Job], new_worker: Callable[[], Worker], workers: int) -> None:
+        """Ctrl-C ends the run early."""
         with ThreadPoolExecutor(workers) as pool, contextlib.suppress(KeyboardInterrupt):
             try:
-                for job in [pool.submit(self._work, programs, new_worker()) for _ in range(workers)]:
-                    job.result()
+                for future in [pool.submit(self._work, programs, new_worker()) for _ in range(workers)]:
+                    future.result()
             finally:
                 self.stopping.set()
 
-    def _work(self, programs: Iterator[tuple[str, str]], worker: Worker) -> None:
+    def _work(self, programs: Iterator[Job], worker: Worker) -> None:
         try:
             while True:
                 with self.lock:
                     program = next(programs, None)
                 if program is None:
                     return
-                result = worker.check(program[1], self.stages)
+                result = worker.check(program.source, program.stages)
                 if self.stopping.is_set():
                     return
-                self._count(*program, result, worker)
+                self._count(program.name, program.source, result, worker)
         finally:
             worker.stop()
 

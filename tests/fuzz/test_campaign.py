@@ -5,7 +5,7 @@ import signal
 from random import Random
 
 from fuzz import generator, running, shrinking
-from fuzz.campaign import Campaign
+from fuzz.campaign import Campaign, Job
 from fuzz.outcomes import Fault, Tally
 from fuzz.workers import Worker
 
@@ -22,9 +22,9 @@ def obey(source, stages):
 
 
 def test_a_campaign_reports_a_crash_a_hang_and_a_fault_and_goes_on(tmp_path):
-    campaign = Campaign(["cpu"], tmp_path, attempts=0)
+    campaign = Campaign(tmp_path, attempts=0)
     programs = [("a", "crash"), ("b", "hang"), ("c", "differ"), ("d", "why")]
-    campaign.run(iter(programs), lambda: Worker(patience=3, check=obey), workers=1)
+    campaign.run((Job(*program, ["cpu"]) for program in programs), lambda: Worker(patience=3, check=obey), workers=1)
     assert campaign.faults == {"cpu: crash": ["a"], "cpu: hang": ["b"], "jit: value of result": ["c"]}
     assert {path.stem: path.read_text() for path in tmp_path.iterdir()} == dict(programs[:3])
     assert "4 programs, of which 3 differed" in campaign.summary()
