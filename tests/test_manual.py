@@ -28,7 +28,7 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / f"{page.stem}.py"
     script.write_text(blocks(page), encoding="utf-8")
-    exec(compile(blocks(page), str(script), "exec"), {"__name__": page.stem})
+    exec(compile(blocks(page), str(script), "exec"), {"__name__": "manual"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

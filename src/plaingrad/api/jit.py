@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from plaingrad.api.dispatch import CacheInfo, Dispatcher, Options
 from plaingrad.api.transformed import Transformed, is_staging, public
@@ -14,6 +14,11 @@ from plaingrad.frontend.staging import specialise_on
 from plaingrad.frontend.values import is_numeric
 from plaingrad.ir import ArrayType
 from plaingrad.primitives.staged import Value, lift
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
 
 POLICIES = ("warn", "allow", "error")
 
@@ -53,6 +58,31 @@ def as_tuple(items: Any, kind: type) -> tuple[Any, ...]:
     return (items,) if isinstance(items, kind) else tuple(items or ())
 
 
+class Compiled(Protocol[P, R_co]):
+    """What `jit` returns, as a type checker sees it."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(self: Compiled[Concatenate[Any, Q], R_co], instance: object, owner: type, /) -> Compiled[Q, R_co]: ...
+
+    def cache_info(self) -> CacheInfo: ...
+
+
+class _Keywords(TypedDict, total=False):
+    fallback: str
+    backend: str
+    static_argnums: int | Iterable[int]
+    static_argnames: str | Iterable[str]
+    debug_nans: bool
+
+
+@overload
+def jit(function: Callable[P, R], /, **options: Unpack[_Keywords]) -> Compiled[P, R]: ...
+@overload
+def jit(**options: Unpack[_Keywords]) -> Callable[[Callable[P, R]], Compiled[P, R]]: ...
 @public
 def jit(
     function: Callable[..., Any] | None = None,
@@ -62,11 +92,14 @@ def jit(
     backend: str = "cpu",
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    debug_nans: bool = False,
 ) -> Any:
     """Compile a function. The result does what the function does, as machine code.
 
     `fallback` says what happens when a part must run in Python: "warn", "allow" or "error". `backend` is "cpu", or
     "vm" for the reference interpreter. The function is compiled anew for each value of a static argument.
+    With `debug_nans`, a NaN or an inf that it returns or writes is a `FloatingPointError` that names the line where it
+    arose.
 
     >>> @jit
     ... def halvings(x):
@@ -87,7 +120,13 @@ def jit(
         "static_argnums": as_tuple(static_argnums, int),
         "static_argnames": as_tuple(static_argnames, str),
     }
-    return public(functools.partial(jit, **options)) if function is None else Jit(function, **options)
+    if function is None:
+        return public(functools.partial(jit, **options, debug_nans=debug_nans))
+    if debug_nans:
+        from plaingrad.api.debugging import DebugNans
+
+        function = DebugNans(function)
+    return Jit(function, **options)
 
 
 class Opaque(Transformed):
@@ -107,7 +146,7 @@ class Opaque(Transformed):
 
 
 @public
-def opaque(function: Callable[..., Any], infer: Callable[..., Any] | None = None) -> Callable[..., Any]:
+def opaque(function: Callable[P, R], infer: Callable[..., Any] | None = None) -> Callable[P, R]:
     """Make compiled code always run `function` in Python, with no warning.
 
     The type of its result is learnt by running it, unless `infer` gives it: a function from the arguments, with an
