@@ -40,7 +40,7 @@ def test_one_slightly_wrong_element_is_named(mode):
 
 
 def test_a_nan_derivative_fails():
-    with pytest.raises(AssertionError, match="a NaN first appears here, in the derivative"):
+    with pytest.raises(AssertionError, match=r"a NaN first appears here.*\n.*np.nan"):
         pg.check_grads(square_with(lambda x: x * np.nan), (X,))
 
 
