@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar
 
 from plaingrad.api import passage
 from plaingrad.api.derivatives import positions_among, read_argnums
@@ -26,6 +26,8 @@ from plaingrad.primitives.shapes import empty, zeros
 from plaingrad.primitives.staged import Value, atom_of, lift, wrap
 from plaingrad.transforms.rules import all_checked, checked
 
+P = ParamSpec("P")
+R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -44,7 +46,7 @@ class Checkpoint(Annotated):
 
 
 @public
-def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:
+def checkpoint(function: Callable[P, R]) -> Callable[P, R]:
     """Make reverse mode keep only what the function reads, and run it again when it needs more.
 
     Around blocks of √n steps, a simulation of n steps needs memory for 2√n of them. No effect is repeated.
@@ -212,11 +214,15 @@ class VjpRule(Rule):
         return self._results(staged[0][:count]), [*kept, *map(wrap, variables)], pull
 
 
-class Custom(Annotated):
+class Custom(Annotated, Generic[P, R]):
     wrapped = ("function", "rules")
     rules: tuple[Any, ...] = (None,)
     rule_class: ClassVar[type[JvpRule | VjpRule]]
     wrapper_class: ClassVar[type[control.CustomJvp | control.CustomVjp]]
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def _define(self, *rules: Any) -> None:
         self.rules = tuple(map(natives.adopt, rules)) if is_staging() else rules
@@ -255,7 +261,7 @@ def _by_position(
     return args, kwargs
 
 
-class CustomJvp(Custom):
+class CustomJvp(Custom[P, R]):
     rule_class, wrapper_class = JvpRule, control.CustomJvp
 
     @public
@@ -265,7 +271,7 @@ class CustomJvp(Custom):
         return rule
 
 
-class CustomVjp(Custom):
+class CustomVjp(Custom[P, R]):
     rule_class, wrapper_class = VjpRule, control.CustomVjp
 
     @public
@@ -278,7 +284,7 @@ class CustomVjp(Custom):
 
 
 @public
-def custom_jvp(function: Callable[..., Any], nondiff_argnums: int | Iterable[int] = ()) -> CustomJvp:
+def custom_jvp(function: Callable[P, R], nondiff_argnums: int | Iterable[int] = ()) -> CustomJvp[P, R]:
     """The function, with a forward rule to be set by `defjvp`. That one rule serves every mode and order.
 
     >>> import numpy as np, plaingrad as pg
@@ -291,7 +297,7 @@ def custom_jvp(function: Callable[..., Any], nondiff_argnums: int | Iterable[int
 
 
 @public
-def custom_vjp(function: Callable[..., Any], nondiff_argnums: int | Iterable[int] = ()) -> CustomVjp:
+def custom_vjp(function: Callable[P, R], nondiff_argnums: int | Iterable[int] = ()) -> CustomVjp[P, R]:
     """The function, with a reverse rule to be set by `defvjp`. Forward mode transposes that rule, if it is linear.
 
     >>> import numpy as np, plaingrad as pg

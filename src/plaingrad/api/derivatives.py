@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from plaingrad.primitives.replay import Replay, closed
 from plaingrad.primitives.shapes import StopGradient, reshape, zeros
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, wrap
 from plaingrad.transforms import forward, reverse
+
+P = ParamSpec("P")
 
 
 def read_argnums(argnums: int | Iterable[int], name: str = "argnums") -> int | tuple[int, ...]:
@@ -140,7 +142,7 @@ class Grad(ValueAndGrad):
 
 
 @public
-def grad(function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+def grad(function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The gradient of a function that returns a real scalar, in the argument or the arguments at `argnums`.
 
     It has the structure, shapes and dtypes of those arguments, and is taken at their values on entry. With
@@ -154,8 +156,8 @@ def grad(function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux
 
 @public
 def value_and_grad(
-    function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False
-) -> Callable[..., Any]:
+    function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False
+) -> Callable[P, Any]:
     """As `grad`, but the result is (what the function returns, gradient), for little more than the gradient's cost.
 
     >>> value_and_grad(lambda x: x**3)(2.0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, ParamSpec
 
 from plaingrad.api.derivatives import (
     Grad,
@@ -20,6 +20,8 @@ from plaingrad.frontend import iteration
 from plaingrad.ir import Atom, Region
 from plaingrad.primitives.staged import Value, wrap
 from plaingrad.transforms import forward, jacobians
+
+P = ParamSpec("P")
 
 
 class Jacobian(Transformed):
@@ -70,8 +72,8 @@ class Hvp(Transformed):
 
 @public
 def jacfwd(
-    function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[..., Any]:
+    function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The Jacobian by forward mode, a column at a time: for functions with no more inputs than results.
 
     Each leaf of the result becomes the structure of the arguments at `argnums`, with arrays whose axes are those of
@@ -87,8 +89,8 @@ def jacfwd(
 
 @public
 def jacrev(
-    function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[..., Any]:
+    function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """As `jacfwd`, but by reverse mode, a row at a time: for functions with fewer results than inputs.
 
     >>> jacrev(lambda x: x[:1] * np.sum(x))(np.array([2.0, 3.0]))
@@ -99,8 +101,8 @@ def jacrev(
 
 @public
 def hessian(
-    function: Callable[..., Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[..., Any]:
+    function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The second derivatives: `jacfwd` of `jacrev`.
 
     >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([2.0, 3.0]))

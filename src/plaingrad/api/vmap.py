@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from plaingrad.primitives.places import Cell
 from plaingrad.primitives.shapes import empty, reshape, to_axis, without_entry
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, staged_size, wrap
 from plaingrad.transforms.batching import Batched, batch_as_loop
+
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -193,7 +195,7 @@ def _place(model: Value, result: Atom, axis: int | None, wanted: int | None, nam
 
 
 @public
-def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(function: Callable[P, Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[P, Any]:
     """Apply a function to each item along `in_axes` of its arguments, and stack the results along `out_axes`.
 
     An axis is an int, or None for a value that all items share. A container of axes matches a container of values,
