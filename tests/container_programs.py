@@ -441,3 +441,23 @@ def running_product_of_ints_grows_past_64_bits(x):
         factorial *= n
         total += x[0] ** n / factorial
     return total
+
+
+def records_are_sorted_on_each_trip(x):
+    simplex = [[x[i : i + 2], x[i]] for i in range(4)]
+    for _ in range(int(3 + 2 * x[0])):
+        simplex.sort(key=lambda vertex: vertex[1])
+        centre = np.mean([place for place, _ in simplex[:-1]], axis=0)
+        reflected = 1.7 * centre - 0.7 * simplex[-1][0]
+        simplex[-1] = [reflected, np.sum(reflected**2) / 3]
+    return simplex[0][1] + simplex[1][0][0]
+
+
+def stars_on_a_runtime_length(x):
+    first, *middle, last = x[x > 0.6]
+    return np.dot([*middle, first, *x[:2]], np.arange(len(middle) + 3)) * last
+
+
+def keys_are_a_set(x):
+    rates = {"a": x[0], "b": x[1]}
+    return sum(rates[name] for name in rates.keys() & {"b", "c"}) * (rates.keys() == {"b": 0, "a": 0}.keys())

@@ -237,3 +237,15 @@ def objects_made_from_constants_are_changed(x):
         first.setdiag(3.0)
         polynomial.coeffs[0] = 5.0
     return first.sum(), second.sum() + third.sum(), polynomial(2.0)
+
+
+class Counted:
+    made = 0
+
+    def __init__(self):
+        Counted.made += 1
+        self.number = self.made
+
+
+def class_attribute_is_assigned(x):
+    return Counted().number - Counted().number

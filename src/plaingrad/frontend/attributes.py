@@ -23,6 +23,7 @@ from plaingrad.frontend import (
     operations,
     prelude,
     reach,
+    series,
 )
 from plaingrad.frontend.attempts import Pervasive, new_box, perform
 from plaingrad.frontend.fallback import Script
@@ -44,6 +45,7 @@ from plaingrad.frontend.values import (
     Range,
     Variant,
     class_of,
+    is_stand_in,
     is_static,
 )
 from plaingrad.ir import current_builder
@@ -70,7 +72,7 @@ class Super:
 def is_instance(value: Value) -> bool:
     """Whether it is a staged object whose class the user wrote."""
     if isinstance(value, Box):
-        return value.kind not in (list, dict, set)
+        return value.kind not in (list, dict, set) and not is_stand_in(value)
     return isinstance(value, tuple) and type(value) is not tuple
 
 
@@ -78,13 +80,17 @@ def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
     captures, bases = session().captures, cls.__mro__
     bases = bases[bases.index(after) + 1 :] if after else bases
     owner = next((base for base in bases if captures.class_has(base, name)), None)
-    return MISSING if owner is None else captures.class_attribute(owner, name)
+    if owner is None:
+        return MISSING
+    if session().knowledge.holds_variables and session().hinted("escape", (owner, name)):
+        return reach.Held(f"vars({{}})[{name!r}]", "", (owner,)).value
+    return captures.class_attribute(owner, name)
 
 
 def special_method(value: Value, name: str) -> Value:
     """The bound method, if the user's class of the value defines it in source."""
     if not is_instance(value):
-        return None
+        return series.special_method(value, name) if is_stand_in(value) else None
     found = find_in_class(class_of(value) or object, name)
     if isinstance(found, Closure) and found.node is None and dataclasses.is_dataclass(class_of(value)):
         return None
@@ -120,6 +126,8 @@ def lookup(value: Value, name: str) -> Value:
         raise Unsupported(f"it reads an attribute of {owner}")
     if isinstance(value, Array | Scalar):
         return _of_numeric(value, name)
+    if is_stand_in(value):
+        return series.attribute(value, name)
     if is_instance(value):
         return _of_instance(value, name)
     if containers.is_container(value):
@@ -250,6 +258,10 @@ def set_(target: Value, name: str, value: Value) -> None:
             _reshape_in_place(this, value)
         elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
             natives.library(setter, this, value)
+        elif isinstance(this, type) and not is_library(this):
+            session().knowledge.holds_variables = True
+            session().learn([Hint("escape", (base, name)) for base in this.__mro__], "it is assigned")
+            raise Unsupported(f"it sets the attribute {name} of a class")
         elif not isinstance(this, Box) or not is_instance(this):
             raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
         elif classes.is_frozen(this.kind):
@@ -297,6 +309,8 @@ def _reshape_in_place(array: Array, shape: Value) -> None:
 
 
 def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    if is_stand_in(receiver):
+        return series.call_method(receiver, name, args, kwargs)
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
         return calls.call_implementation(method, (receiver.args, *args), kwargs)
     if isinstance(receiver, Deferred | str) and class_of(receiver) is str and name in _TEXT_METHODS:

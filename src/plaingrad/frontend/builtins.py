@@ -221,6 +221,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     copy.copy: lambda value: _copy(value, deep=False),
     copy.deepcopy: lambda value: _copy(value, deep=True),
     operator.getitem: lambda collection, index: operations.get_item(collection, index),
+    prelude.functions.pick: lambda items, position: containers.pick(resolve(items), resolve(position)),
     prelude.functions.sorting_order: _stable_order,
     **{kind: _conversion(kind, f"__{kind.__name__}__") for kind in (int, float, complex, round)},
     **{function: _over_items(function) for function in (sum, min, max, any, all)},

@@ -39,6 +39,7 @@ from plaingrad.frontend import (
     prelude,
     recursion,
     resumption,
+    series,
     statements,
     tracing,
 )
@@ -61,6 +62,7 @@ from plaingrad.frontend.values import (
     Partial,
     PyObject,
     class_of,
+    is_stand_in,
     is_static,
 )
 from plaingrad.frontend.wrappers import Memoised
@@ -136,9 +138,9 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if hasattr(function, "takes_staged_values") and function not in builtins.HANDLERS:
         return natives.run(function, *args, **kwargs)
     if (handler := builtins.HANDLERS.get(function) or contexts.HANDLERS.get(function)) is not None:
-        return _with_signature(handler, args, kwargs)(*args, **kwargs)
+        return with_signature(handler, args, kwargs)(*args, **kwargs)
     if function in prelude.FUNCTIONS:
-        if function is dict and any(isinstance(resolve(arg), PyObject) for arg in args):
+        if function is dict and any(isinstance(arg, PyObject) or is_stand_in(arg) for arg in map(resolve, args)):
             raise Unsupported("a dict is made from a Python object")
         return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
     if contexts.is_decorated(function):
@@ -174,7 +176,7 @@ def _apply(function: Any, args: tuple[Any, ...], keywords: tuple[tuple[str, Any]
     return function(*args, **dict(keywords))
 
 
-def _with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
+def with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
     """The function, if it takes these arguments. What it does not take is Python's to accept or refuse."""
     try:
         _signature(function).bind(*args, **kwargs)
@@ -188,10 +190,12 @@ _signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 def call_implementation(implementation: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Value:
     keywords = {name: natives.export(value) for name, value in kwargs.items()}
-    return natives.run(_with_signature(implementation, args, kwargs), *map(natives.export, args), **keywords)
+    return natives.run(with_signature(implementation, args, kwargs), *map(natives.export, args), **keywords)
 
 
 def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    if session().captures.models and (result := series.call_function(function, args, kwargs)) is not NotImplemented:
+        return result
     name = foreign.full_name(function)
     pure = foreign.is_pure(function, kwargs)
     ufunc = getattr(function, "__self__", None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from plaingrad.frontend.joins import MOST_OPTIONS
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import Attempt, Hint, Split, narrowed, resolve, session
 from plaingrad.frontend.templates import same
-from plaingrad.frontend.values import Box, Deferred, Function, Range, Variant, class_of, is_number, is_static
+from plaingrad.frontend.values import KEYS, Box, Deferred, Function, Range, Variant, class_of, is_number, is_static
 from plaingrad.ir import INDEX
 from plaingrad.primitives.checks import CheckIndex, check
 from plaingrad.primitives.elementwise import less, subtract
@@ -140,11 +140,21 @@ def get_item(collection: Value, index: Value) -> Value:
     return natives.adopt(table.item(position, box, causes))
 
 
+def pick(sequence: Value, position: Value) -> Value:
+    """The item at a position that is in range: a copy, unless that has proved wrong."""
+    hint = Hint("exact", session().position)
+    if isinstance(position, Scalar) and isinstance(contents(sequence), list) and not session().hinted(*hint):
+        if _is_uniform(items := sequence.load()):
+            return rows.rows_of(items, None, frozenset([hint])).item(position, None, frozenset([hint]))
+    return operations.get_item(sequence, position)
+
+
 def is_long_and_uniform(sequence: Value) -> bool:
     """Whether a static sequence is better held as rows than unrolled over. If so, the rows are made here."""
-    items = contents(sequence)
-    if len(items) <= iteration.SHORT:
-        return False
+    return len(items := contents(sequence)) > iteration.SHORT and _is_uniform(items)
+
+
+def _is_uniform(items: Sequence[Value]) -> bool:
     start = Attempt()
     try:
         rows.columns_of(items, layouts.common_layout(layouts.layouts_of(items)))
@@ -152,7 +162,11 @@ def is_long_and_uniform(sequence: Value) -> bool:
         start.abandon()
         return False
     # In a column, an int among floats would become a float.
-    return all(map(is_number, items)) or len({layout.leaves for layout in layouts.layouts_of(items)}) == 1
+    return all(map(is_number, items)) or len({_dtypes(layout) for layout in layouts.layouts_of(items)}) == 1
+
+
+def _dtypes(layout: layouts.Layout) -> tuple[np.dtype[Any], ...]:
+    return tuple(leaf.dtype for leaf in layout.leaves)
 
 
 def has_few_letters(text: str) -> bool:
@@ -252,6 +266,7 @@ def binary(name: str, left: Value, right: Value) -> Value:
         return NotImplemented
     if name == "mul" and is_number(left):
         left, right = right, left
+    left, right = (new_box(set, x.load()) if isinstance(x, Box) and x.flavour == KEYS else x for x in (left, right))
     if any(isinstance(x, Box) and x.flavour for x in (left, right)):
         raise Unsupported("this operator is compiled only for plain lists, tuples and dicts")
     kinds = [tuple if isinstance(x, tuple) else x.kind if isinstance(x, Box) else None for x in (left, right)]
@@ -336,7 +351,9 @@ def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwa
         args = (key_of(args[0]), *args[1:])
     returned: list[Value] = []
     natives.run(lambda: returned.append(getattr(new, name)(*args, **kwargs)))
-    if name in ("keys", "values", "items"):
+    if name == "keys":
+        return new_box(dict, dict.fromkeys(new), KEYS)
+    if name in ("values", "items"):
         return tuple(returned[0])
     if name == "copy":
         return new_box(kind, new, collection.flavour)

@@ -264,6 +264,15 @@ def define(frame: Frame, node: FunctionNode) -> Closure:
 
 def _display(frame: Frame, node: ast.expr) -> Value:
     match node:
+        case ast.List(items) if any(isinstance(item, ast.Starred) for item in items):
+            frame.enter(node)
+            result = made(new_box(list, []))
+            for item in items:
+                value = evaluate(frame, item.value if isinstance(item, ast.Starred) else item)
+                frame.enter(item)
+                method = attributes.get(result, "extend" if isinstance(item, ast.Starred) else "append")
+                calls.call(method, (value,), used=False)
+            return result
         case ast.List(items) | ast.Set(items):
             values = _sequence(frame, items)
             frame.enter(node)

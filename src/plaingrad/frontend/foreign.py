@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import draws, operations, reach
+from plaingrad.frontend import draws, operations, reach, series
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.source import package_of
@@ -38,7 +38,7 @@ def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: 
     return Script(
         f"{{}}({', '.join(places)})",
         operands,
-        only_reads=_only_reads(function) and not calls_back,
+        only_reads=(_only_reads(function) or series.only_reads(function, kwargs)) and not calls_back,
         gives=None if used else type(None),
         keeps_arrays=_only_stores(function),
         changes=Changes.ANYTHING if calls_back else _changes(function, kwargs),

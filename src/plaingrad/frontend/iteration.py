@@ -288,6 +288,14 @@ def _as_tuple(iterable: PyObject) -> Value:
     return items
 
 
+def _unpack_starred(box: Box, before: int, after: int) -> list[Value]:
+    short = operations.binary("lt", containers.length(box), before + after)
+    error = ValueError(f"not enough values to unpack (expected at least {before + after})")
+    paths.branch(short, lambda: exceptions.throw_now(error), lambda: None)
+    parts = [*range(before), slice(before, -after or None), *range(-after, 0)]
+    return [operations.get_item(box, part) for part in parts]
+
+
 def unpack(iterable: Value, count: int, star: int | None) -> Sequence[Value]:
     """The values for `count` targets, of which number `star` takes a list of what is left over."""
     if isinstance(iterable, PyObject):
@@ -298,6 +306,8 @@ def unpack(iterable: Value, count: int, star: int | None) -> Sequence[Value]:
         error = ValueError(f"wrong number of values to unpack (expected {count})")
         paths.branch(wrong, lambda: exceptions.throw_now(error), lambda: None)
         return [items.item(i) for i in range(count)]
+    if star is not None and isinstance(iterable, Array | Box) and isinstance(operations.length(iterable), Scalar):
+        return _unpack_starred(collect(iterable), star, count - star - 1)
     values = to_list(iterable)
     if len(values) < count - (star is not None):
         exceptions.throw_now(ValueError(f"not enough values to unpack (expected {count}, got {len(values)})"))

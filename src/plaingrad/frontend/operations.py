@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import attributes, calls, containers, exceptions, natives, paths, prelude
+from plaingrad.frontend import attributes, calls, containers, exceptions, natives, paths, prelude, series
 from plaingrad.frontend.attempts import new_box, perform
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.rows import Rows
@@ -29,6 +29,7 @@ from plaingrad.frontend.values import (
     class_of,
     is_number,
     is_numeric,
+    is_stand_in,
     is_static,
 )
 from plaingrad.ir import BOOL
@@ -79,6 +80,8 @@ def _binary(name: str, left: Value, right: Value) -> Value:
         if isinstance(left, Staged) or isinstance(right, Staged):
             left, right = _as_float_if_huge(name, left, right), _as_float_if_huge(name, right, left)
         return _evaluate(special(name), left, right)
+    if (is_stand_in(left) or is_stand_in(right)) and not attributes.is_instance(left):
+        return series.binary(name, left, right)
     for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
         if (bound := attributes.special_method(this, f"__{method}__")) is not None:
             if (result := calls.call(bound, (other,))) is not NotImplemented:
@@ -260,7 +263,7 @@ def get_item(collection: Value, index: Value) -> Value:
 def _as_index(index: Value) -> Value:
     """A tuple that is held as a list has an item for each axis."""
     is_held = isinstance(index := resolve(index), Box) and class_of(index) is tuple
-    return tuple(containers.static_items(index)) if is_held else index
+    return tuple(containers.static_items(index)) if is_held else series.without_labels(index)
 
 
 def set_item(collection: Value, index: Value, value: Value) -> None:

@@ -15,6 +15,7 @@ from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.values import (
     DEAD,
+    KEYS,
     UNBOUND,
     Box,
     Closure,
@@ -25,6 +26,7 @@ from plaingrad.frontend.values import (
     Method,
     Partial,
     Range,
+    StandIn,
     Variant,
 )
 from plaingrad.primitives.errors import Unsupported
@@ -98,10 +100,14 @@ class Renderer:
             return f"{box.kind.__name__}(({self.sequence(contents)}))"
         return self._object(box.kind, self.mapping(contents))
 
-    def _flavoured(self, flavour: Flavour | None, plain: str) -> str:
+    def _flavoured(self, kind: type, flavour: Flavour | None, plain: str) -> str:
         if flavour is None:
             return plain
+        if flavour == KEYS:
+            return f"{plain}.keys()"
         option = self.text(flavour.option)
+        if issubclass(kind, StandIn):
+            return f"{plain}.rebuild({option})"
         arguments = {defaultdict: f"{option}, {plain}", deque: f"{plain}, {option}"}.get(flavour.cls, plain)
         return f"{self.namespace.name(flavour.cls)}({arguments})"
 
@@ -119,20 +125,20 @@ class Renderer:
         if tree.kind is None:
             return leaves[0] if tree.leaf else self.text(tree.other)
         if tree.kind is Table:
-            return self._flavoured(tree.flavour, self._table(next(layout.children())[0], leaves, level + 1))
+            return self._flavoured(tree.kind, tree.flavour, self._table(next(layout.children())[0], leaves, level + 1))
         items = [self._item(child, leaves[part], level) for child, part in layout.children()]
         if tree.kind is list:
-            return self._flavoured(tree.flavour, f"[{', '.join(items)}]")
+            return self._flavoured(tree.kind, tree.flavour, f"[{', '.join(items)}]")
         if issubclass(tree.kind, tuple):
             return f"tuple.__new__({self.namespace.name(tree.kind)}, [{', '.join(items)}])"
         entries = "".join(f"{self.text(key)}: {item}, " for key, item in zip(tree.keys, items))
-        return self._flavoured(tree.flavour, self._object(tree.kind, f"{{{entries}}}"))
+        return self._flavoured(tree.kind, tree.flavour, self._object(tree.kind, f"{{{entries}}}"))
 
     def _once(self, value: Box | Closure | Intrinsic) -> str:
         if id(value) not in self._names:
             self._names[id(value)] = None
             is_box = isinstance(value, Box)
-            text = self._flavoured(value.flavour, self.contents(value)) if is_box else self._function(value)
+            text = self._flavoured(value.kind, value.flavour, self.contents(value)) if is_box else self._function(value)
             self._names[id(value)] = name = f"t{len(self.setup)}"
             self.setup.append(f"{name} = {text}")
         if (known := self._names[id(value)]) is None:

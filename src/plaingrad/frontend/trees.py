@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.frontend.session import resolve, session
-from plaingrad.frontend.values import UNBOUND, Box, Flavour, is_numeric
+from plaingrad.frontend.values import UNBOUND, Box, Flavour, StandIn, is_numeric
 from plaingrad.primitives.staged import Value
 
 
@@ -45,6 +45,8 @@ class Tree:
         items = [child._build(leaves) for child in self.children]
         if issubclass(self.kind, tuple):
             return tuple.__new__(self.kind, items)
+        if issubclass(self.kind, StandIn) and not self.kind.fits(*items):
+            return items[0]
         contents = items if self.kind is list else dict(zip(self.keys, items))
         return Box(self.kind, contents, frozenset([session().position]), self.flavour)
 

@@ -47,6 +47,22 @@ class Flavour:
     option: Value = None
 
 
+KEYS = Flavour(type({}.keys()))
+
+
+class StandIn:
+    """The `kind` of a box that stands for a library's object, whose class is that of its flavour."""
+
+    def rebuild(self, option: Any) -> Any:
+        """The library's object, at run time, given the option of the flavour."""
+        raise NotImplementedError
+
+    @staticmethod
+    def fits(part: Value) -> bool:
+        """Whether one can hold this. Where a transform has changed the rank of its part, that part stands alone."""
+        return True
+
+
 class Box(Shared):
     """A list, a dict, a set or an instance of a plain class.
 
@@ -177,6 +193,10 @@ def is_number(value: Value) -> bool:
 
 def is_numeric(value: Value) -> bool:
     return isinstance(value, Array) or is_number(value)
+
+
+def is_stand_in(value: Value) -> bool:
+    return isinstance(value, Box) and issubclass(value.kind, StandIn)
 
 
 def is_static(value: Value) -> bool:

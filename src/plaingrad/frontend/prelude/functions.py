@@ -84,7 +84,7 @@ def sorted_(iterable, /, *, key=None, reverse=False):
     if reverse:
         items = items[::-1]
     order = sorting_order(items if key is None else [key(item) for item in items])
-    return [items[i] for i in (order[::-1] if reverse else order)]
+    return [pick(items, i) for i in (order[::-1] if reverse else order)]
 
 
 def sorting_order(keys):
@@ -93,6 +93,14 @@ def sorting_order(keys):
 
 
 sorting_order.takes_staged_values = True  # type: ignore[attr-defined]
+
+
+def pick(items, position):
+    """`items[position]`. The frontend copies the item if it can, or each sorted item could be any of them."""
+    return items[position]
+
+
+pick.takes_staged_values = True  # type: ignore[attr-defined]
 
 
 def stable_order(keys):
