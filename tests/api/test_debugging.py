@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -91,3 +93,8 @@ def test_effects_happen_once_and_custom_rules_survive(capsys):
 def test_check_grads_names_the_line():
     with pytest.raises(AssertionError, match=r"in mode rev, test_debugging.py:\d+: an inf .* derivative"):
         pg.check_grads(masked_then_roots, (np.array([0.0, 2.0]),), modes=["rev"])
+
+
+def test_the_option_survives_pickling():
+    with pytest.raises(FloatingPointError, match="log"):
+        pickle.loads(pickle.dumps(watched(np.log)))(-1.0)

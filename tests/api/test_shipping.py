@@ -3,6 +3,7 @@
 import base64
 import multiprocessing
 import pickle
+import pickletools
 
 import joblib
 import numpy as np
@@ -15,20 +16,32 @@ from plaingrad.api.shipping import sources_of
 
 X = np.array([0.5, 3.0, 9.0, 20.0])
 
-# pg.jit(pg.vmap(pg.value_and_grad(np.hypot, (0, 1)), in_axes=(0, None)), backend="vm"), as format 1 wrote it.
+# As format 1 wrote them: pg.jit(pg.vmap(pg.value_and_grad(np.hypot, (0, 1)), in_axes=(0, None)), backend="vm"), and
+# then grad, hessian, checkpoint, opaque, custom_jvp, custom_vjp and hvp of np.sin.
 FORMAT_1 = """
-gASVnwEAAAAAAACMGXBsYWluZ3JhZC5hcGkudHJhbnNmb3JtZWSUjAdyZXN0b3JllJOUKEsBjBFwbGFpbmdyYWQuYXBpLmppdJSMA0ppdJSTlH2U
-jAhmdW5jdGlvbpRoAihLAYwScGxhaW5ncmFkLmFwaS52bWFwlIwEVm1hcJSTlH2UaAdoAihLAYwZcGxhaW5ncmFkLmFwaS5kZXJpdmF0aXZlc5SM
-DFZhbHVlQW5kR3JhZJSTlH2UaAeMBW51bXB5lIwFaHlwb3SUk5RzfZQojAdhcmdudW1zlEsASwGGlIwHaGFzX2F1eJSJdX2UdJRSlHN9lCiMB2lu
-X2F4ZXOUjBJwbGFpbmdyYWQuYXBpLmF4ZXOUjAdFbnRyaWVzlJOUKYGUfZQojARrZXlzlEsASwGGlIwEYXhlc5RLAE6GlHVijAhvdXRfYXhlc5RL
-AHV9lHSUUpRzfZQojAhmYWxsYmFja5SMBHdhcm6UjAdiYWNrZW5klIwCdm2UjA5zdGF0aWNfYXJnbnVtc5QpjA9zdGF0aWNfYXJnbmFtZXOUKXV9
-lHSUUpQu
+gASVeAIAAAAAAABdlCiMGXBsYWluZ3JhZC5hcGkudHJhbnNmb3JtZWSUjAdyZXN0b3JllJOUKEsBjANqaXSUfZSMCGZ1bmN0aW9ulGgDKEsBjAR2
+bWFwlH2UaAZoAyhLAYwOdmFsdWVfYW5kX2dyYWSUfZRoBowFbnVtcHmUjAVoeXBvdJSTlHN9lCiMB2FyZ251bXOUSwBLAYaUjAdoYXNfYXV4lIl1
+fZR0lFKUc32UKIwHaW5fYXhlc5R9lChLAEsASwFOdYwIb3V0X2F4ZXOUSwB1fZR0lFKUc32UKIwIZmFsbGJhY2uUjAR3YXJulIwHYmFja2VuZJSM
+AnZtlIwOc3RhdGljX2FyZ251bXOUKYwPc3RhdGljX2FyZ25hbWVzlCl1fZR0lFKUaAMoSwGMBGdyYWSUfZRoBmgLjANzaW6Uk5RzfZQoaA9LAGgR
+iXV9lHSUUpRoAyhLAYwGamFjZndklH2UaAZoAyhLAYwGamFjcmV2lH2UaAZoKXN9lChoD0sAaBGJjAtob2xvbW9ycGhpY5SJdX2UdJRSlHN9lCho
+D0sAaBGJaDOJdX2UdJRSlGgDKEsBjApjaGVja3BvaW50lH2UaAZoKXN9lH2UdJRSlGgDKEsBjAZvcGFxdWWUfZRoBmgpc32UjAVpbmZlcpROc32U
+dJRSlGgDKEsBjApjdXN0b21fanZwlH2UKGgGaCmMBXJ1bGVzlE6FlHV9lIwPbm9uZGlmZl9hcmdudW1zlClzfZR0lFKUaAMoSwGMCmN1c3RvbV92
+anCUfZQoaAZoKWhKaEt1fZRoTSlzfZR0lFKUaAMoSwGMA2h2cJR9lGgGaClzfZR9lHSUUpRlLg==
 """
 
 
-def test_a_stored_pickle_still_loads():
-    values, (along, across) = pickle.loads(base64.b64decode(FORMAT_1))(np.array([3.0, 0.0]), 4.0)
+def test_stored_pickles_still_load():
+    nested, *others, hvp = pickle.loads(base64.b64decode(FORMAT_1))
+    values, (along, across) = nested(np.array([3.0, 0.0]), 4.0)
     assert_allclose([values, along, across], [[5, 4], [0.6, 0], [0.8, 1]])
+    assert_allclose([f(1.0) for f in others], [np.cos(1), -np.sin(1), *[np.sin(1)] * 4])
+    assert_allclose(hvp(1.0, 2.0), -2 * np.sin(1))
+
+
+def test_a_pickle_names_one_function_of_ours_and_no_class():
+    pickled = pickle.dumps(pg.jit(pg.vmap(pg.hessian(pg.checkpoint(np.hypot)), in_axes=(0, None))), protocol=0)
+    names = {name for opcode, name, _ in pickletools.genops(pickled) if opcode.name == "GLOBAL"}
+    assert {name for name in names if "plaingrad" in name} == {"plaingrad.api.transformed restore"}
 
 
 @pytest.mark.parametrize("transform", [pg.jit, pg.grad, pg.jacfwd, pg.jacrev, pg.hessian, pg.checkpoint])

@@ -247,3 +247,16 @@ def test_a_read_that_is_in_bounds_anyway_leaves_the_branch_and_the_loop():
     assert names(f, X, 3).count("read") == 3
     assert_same_values(f, X, 3)
     assert_same_values(f, X[:10], 1000)
+
+
+def test_a_backward_rule_gets_the_cotangent_of_each_trip():
+    clipped = pg.custom_vjp(lambda x: x * 1)
+    clipped.defvjp(lambda x: (x * 1, None), lambda _, cotangent: (np.clip(cotangent, -1.0, 1.0),))
+
+    def f(weight, x):
+        total = 0.0
+        for item in x:
+            total += clipped(weight) * item
+        return total
+
+    assert pg.grad(f)(1.0, np.full(50, 3.0)) == 50

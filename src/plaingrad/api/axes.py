@@ -46,6 +46,11 @@ def read_axes(axes: Any, name: str) -> AxisTree:
     return Entries(tuple(axes), tuple(read_axes(entry, name) for entry in axes.values()))
 
 
+def write_axes(axes: AxisTree) -> Any:
+    """Ints, None and dicts, from which `read_axes` gives `axes`."""
+    return dict(zip(axes.keys, map(write_axes, axes.axes))) if isinstance(axes, Entries) else axes
+
+
 def axes_of_leaves(axes: AxisTree, tree: Tree, name: str, what: str) -> list[int | None]:
     """The axis of each leaf of a value. An axis that stands for a container serves all that is in it."""
     if not isinstance(axes, Entries):

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
+from plaingrad.api.debugging import DebugNans
 from plaingrad.api.dispatch import CacheInfo, Dispatcher, Options
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.backends import BACKENDS
@@ -46,6 +47,11 @@ class Jit(Transformed):
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         return calls.call(self.function, args, kwargs)
+
+    def recipe(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        if isinstance(self.function, DebugNans):
+            return {"function": self.function.function}, {**self.options, "debug_nans": True}
+        return super().recipe()
 
     def cache_info(self) -> CacheInfo:
         """How many times the function has been compiled, and how many compiled forms it keeps."""
@@ -122,11 +128,7 @@ def jit(
     }
     if function is None:
         return public(functools.partial(jit, **options, debug_nans=debug_nans))
-    if debug_nans:
-        from plaingrad.api.debugging import DebugNans
-
-        function = DebugNans(function)
-    return Jit(function, **options)
+    return Jit(DebugNans(function) if debug_nans else function, **options)
 
 
 class Opaque(Transformed):

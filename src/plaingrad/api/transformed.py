@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import operator
+import re
 import sys
 from collections.abc import Callable, Hashable
 from types import MethodType
@@ -98,22 +99,25 @@ class Transformed(Intrinsic):
         name = getattr(self, "__qualname__", "")
         if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        functions = {name: getattr(self, name) for name in self.wrapped}
-        return restore, (PICKLE_FORMAT, type(self), functions, self.options, shipping.sources_of(self))
+        maker = re.sub("(?<=.)(?=[A-Z])", "_", type(self).__name__).lower()
+        return restore, (PICKLE_FORMAT, maker, *self.recipe(), shipping.sources_of(self))
+
+    def recipe(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The functions that it holds, and the keywords with which the public function of its class's name makes it."""
+        return {name: getattr(self, name) for name in self.wrapped}, self.options
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         raise NotImplementedError
 
 
 def restore(
-    version: int, cls: type[Transformed], functions: dict[str, Any], options: dict[str, Any], sources: shipping.Sources
-) -> Transformed:
-    """Pickles name this function and `cls`, so neither may move without leaving a way to find it."""
+    version: int, maker: str, functions: dict[str, Any], options: dict[str, Any], sources: shipping.Sources
+) -> Any:
+    """Pickles name this function, so it may not move. All else in them is public: the `maker`, and its options."""
     if version != PICKLE_FORMAT:
         raise ValueError(f"this function was pickled in format {version}, by a later version of plaingrad")
     shipping.receive(sources)
-    restored = object.__new__(cls)
-    Transformed.__init__(restored, functions["function"], **options)
+    restored = getattr(sys.modules["plaingrad"], maker)(functions.pop("function"), **options)
     vars(restored).update(functions)
     return restored
 

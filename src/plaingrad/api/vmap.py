@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 
-from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes
+from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes, write_axes
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import calls, natives, paths
 from plaingrad.frontend.reify import Reified, like, reify
@@ -24,8 +24,6 @@ from plaingrad.primitives.places import Cell
 from plaingrad.primitives.shapes import empty, reshape, to_axis, without_entry
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, staged_size, wrap
 from plaingrad.transforms.batching import Batched, batch_as_loop
-
-P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -106,6 +104,9 @@ class Vmap(Transformed):
             if chunks.maps_dask_array(self.options["in_axes"], args, kwargs):
                 return chunks.map_lazily(self, args, kwargs)
         return self._call(*args, **kwargs)
+
+    def recipe(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"function": self.function}, {name: write_axes(axes) for name, axes in self.options.items()}
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         arguments = Arguments(args, kwargs, self.options["in_axes"])
@@ -195,7 +196,7 @@ def _place(model: Value, result: Atom, axis: int | None, wanted: int | None, nam
 
 
 @public
-def vmap(function: Callable[P, Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[P, Any]:
+def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """Apply a function to each item along `in_axes` of its arguments, and stack the results along `out_axes`.
 
     An axis is an int, or None for a value that all items share. A container of axes matches a container of values,

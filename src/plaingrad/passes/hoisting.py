@@ -9,7 +9,7 @@ from plaingrad.passes.facts import Facts
 from plaingrad.passes.rewriting import is_small
 from plaingrad.passes.windows import axes_of
 from plaingrad.primitives.base import Builtin
-from plaingrad.primitives.control import If
+from plaingrad.primitives.control import CustomVjp, If
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.products import MatMul
@@ -33,7 +33,7 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
             may_move = is_invariant and (is_entered or _is_harmless(node, facts))
         else:
             may_move = is_invariant and is_entered and is_first_effect and node.effect is Effect.CHECK
-        if may_move and _is_worth_keeping(node):
+        if may_move and _is_worth_keeping(node) and not _has_reverse_rule(node):
             hoisted.append(node)
         else:
             kept.append(node)
@@ -41,6 +41,13 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
             is_first_effect = is_first_effect and node.effect is Effect.PURE
     current_builder().absorb(hoisted)
     return Region(body.params, tuple(kept), body.results) if hoisted else body
+
+
+def _has_reverse_rule(node: Node) -> bool:
+    """A backward rule need not be linear, so it must get each trip's cotangent and not their sum."""
+    whole = Region((), (node,), ())
+    bodies = (whole, *(function.body for function in whole.functions))
+    return any(isinstance(inner.primitive, CustomVjp) for body in bodies for inner in body.walk())
 
 
 def _defined_with(var: Var) -> list[Var]:
