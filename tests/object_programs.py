@@ -491,3 +491,22 @@ def objects_in_a_list_of_runtime_length(x):
     fastest = max(particles, key=lambda particle: particle.speed)
     fastest.place[0] = 2.0
     return sum(np.sum(particle.place**2) for particle in particles)
+
+
+def classes_defined_inside(x):
+    Pair = namedtuple("Pair", "a b")
+
+    @dataclasses.dataclass
+    class Mean:
+        """Of pairs."""
+
+        total: float
+        count: int = 1
+
+        def plus(self, x):
+            return Mean(self.total + Pair(*x).a * x[1], self.count + 1)
+
+    mean = Mean(x[0])
+    for i in range(5):
+        mean = mean.plus(x[i : i + 2])
+    return mean.total / mean.count

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pytest
 import python_programs
-from behaviour import X, Y, assert_same_behaviour
+from behaviour import X, Y, assert_right_slope, assert_same_behaviour
 
 import plaingrad as pg
 
@@ -17,6 +17,16 @@ import plaingrad as pg
 def test_random_draws_need_no_run_to_learn_their_types():
     compiled = assert_same_behaviour(python_programs.metropolis, (X,), (Y,), fallback="allow", backend="cpu")
     assert compiled.cache_info().misses == 1
+
+
+def test_the_parameters_of_shifted_and_scaled_draws_have_slopes():
+    def f(x):
+        rng = np.random.default_rng(0)
+        arrays = rng.normal(x[:3], x[3:]) * np.random.normal(scale=x[0], size=(2, 3)) * rng.exponential(x[:3])
+        return arrays.sum() * rng.uniform(x[1], 3.0) + np.random.uniform(4, x).prod() * np.random.exponential(x[2])
+
+    assert_right_slope(f, X, Y, fallback="allow")
+    assert_same_behaviour(f, (X.astype(np.float32),), (-X,), fallback="allow", raises=ValueError)
 
 
 def test_a_draw_of_a_constant_size_has_that_shape():

@@ -145,7 +145,7 @@ def lookup(value: Value, name: str) -> Value:
             return session().captures.global_variable(vars(value), name).value
         case type() if (classes.is_plain(value) or hasattr(value, "_fields")) and not name.startswith("__"):
             return _bind(find_in_class(value, name), None, value, name)
-        case enum.Enum() if name in vars(value):
+        case enum.Enum() if name in vars(value) or name == "value":
             return (captures := session().captures).field(captures.guards.constant(value, str(value)), value, name)
         case Closure() if name == "__name__":
             return value.name
@@ -259,6 +259,7 @@ def set_(target: Value, name: str, value: Value) -> None:
         elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
             natives.library(setter, this, value)
         elif isinstance(this, type) and not is_library(this):
+            session().unshare(this)
             session().knowledge.holds_variables = True
             session().learn([Hint("escape", (base, name)) for base in this.__mro__], "it is assigned")
             raise Unsupported(f"it sets the attribute {name} of a class")

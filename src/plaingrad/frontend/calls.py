@@ -29,6 +29,7 @@ from plaingrad.frontend import (
     classes,
     containers,
     contexts,
+    draws,
     exceptions,
     fallback,
     foreign,
@@ -70,7 +71,7 @@ from plaingrad.ir import at, cursor
 from plaingrad.primitives import hooks
 from plaingrad.primitives.base import Primitive, outside_staging
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.staged import Array, Value
+from plaingrad.primitives.staged import Array, Staged, Value
 
 Keywords = dict[str, Value]
 
@@ -110,6 +111,11 @@ def call_directly(function: Value, args: tuple[Value, ...], kwargs: Keywords) ->
 
 
 def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    if (sampler := prelude.sampling.METHODS.get(draws.method_of(function))) is not None:
+        parameters = [resolve(value) for value in (*args, *kwargs.values())]
+        if any(isinstance(x, Staged) and x.dtype.kind == "f" for x in parameters):
+            if not any(isinstance(x, PyObject) for x in parameters):
+                return prelude.run(sampler, function, *args, **kwargs)
     match function:
         case Closure():
             return invoke(function, args, kwargs)
@@ -240,9 +246,7 @@ def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
         keywords = new_box(dict, kwargs) if kwargs else None
         return operations.deferred(cls, construct, cls, args, keywords)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        made: list[Value] = []
-        natives.run(lambda: made.append(cls(*args, **kwargs)))
-        return made[0]
+        return _make_named_tuple(cls, args, kwargs)
     if cls is SimpleNamespace and not args:
         return new_box(cls, dict(kwargs))
     if is_library(cls) or issubclass(cls, Primitive) or not classes.is_plain(cls):
@@ -269,25 +273,38 @@ def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -
     return cls(*args, **(kwargs or {}))
 
 
-def _initialise_dataclass(initialiser: Any, args: tuple[Value, ...], kwargs: Keywords) -> None:
+def _initialise_dataclass(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> None:
     """What the `__init__` that `dataclass` writes, which has no source, does."""
-    given: dict[str, Value] = {}
-    natives.run(lambda: given.update(inspect.signature(initialiser).bind(*args, **kwargs).arguments))
-    instance, *_ = args
+    initialiser, given = closure.original, {}
+    signature, code = inspect.signature(initialiser), initialiser.__code__
+    natives.run(lambda: given.update(signature.bind(*args, **kwargs).arguments))
+    defaults = dict(zip(code.co_varnames[: code.co_argcount][::-1], closure.defaults[::-1])) | closure.keyword_defaults
+    instance, captures = args[0], session().captures
     owner = next(base for base in instance.kind.__mro__ if vars(base).get("__init__") is initialiser)
-    fields = dataclasses.fields(owner)
+    fields, values = dataclasses.fields(owner), defaults | given
     for field in fields:
-        if field.name in given:
-            attributes.store(instance, field.name, given[field.name])
-        elif field.default is not dataclasses.MISSING:
-            attributes.store(instance, field.name, natives.adopt(field.default))
-        elif field.default_factory is not dataclasses.MISSING:
+        if field.name not in given and field.default_factory is not dataclasses.MISSING:
             attributes.store(instance, field.name, call(natives.adopt(field.default_factory)))
-    if hasattr(owner, "__post_init__"):
-        _, *names = inspect.signature(initialiser).parameters
+        elif field.init:
+            attributes.store(instance, field.name, values[field.name])
+        elif field.default is not dataclasses.MISSING and field.name in code.co_names + code.co_consts:
+            attributes.store(instance, field.name, captures.field(captures.guards.constant(field), field, "default"))
+    if "__post_init__" in code.co_names:
+        _, *names = signature.parameters
         extra = [name for name in names if name not in {field.name for field in fields}]
-        values = tuple(given[name] if name in given else getattr(owner, name) for name in extra)
-        call(attributes.get(instance, "__post_init__"), values)
+        call(attributes.get(instance, "__post_init__"), tuple(values[name] for name in extra))
+
+
+def _make_named_tuple(cls: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    made: list[Value] = []
+    natives.run(lambda: made.append(cls(*args, **kwargs)))
+    omitted = set(cls._fields[len(args) :]) - kwargs.keys()
+    if not omitted or "_fields" not in vars(next(base for base in cls.__mro__ if "__new__" in vars(base))):
+        return made[0]
+    captures = session().captures
+    defaults = captures.field(captures.guards.constant(cls.__new__, cls.__name__), cls.__new__, "__defaults__")
+    found = dict(zip(cls._fields[::-1], defaults[::-1]))
+    return tuple.__new__(cls, [found[name] if name in omitted else item for name, item in zip(cls._fields, made[0])])
 
 
 @functools.lru_cache(maxsize=2048)
@@ -308,7 +325,7 @@ def invoke(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value
     node = closure.node
     if node is None:
         if closure.name == "__init__" and args and dataclasses.is_dataclass(class_of(args[0])):
-            return _initialise_dataclass(closure.original, args, kwargs)
+            return _initialise_dataclass(closure, args, kwargs)
         return tracing.trace(closure, args, kwargs)
     bind = FunctionType(_binder(node), {}, closure.name, closure.defaults)
     bind.__kwdefaults__ = closure.keyword_defaults

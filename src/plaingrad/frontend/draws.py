@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import time
+from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,16 +32,20 @@ def is_harmless(function: Value) -> bool:
     return any(function is known for known in _HARMLESS)
 
 
+def method_of(function: Value) -> tuple[type | None, str]:
+    """The class and the name of a method of a Python object."""
+    if isinstance(function, Method) and isinstance(function.receiver, PyObject):
+        return function.receiver.kind, function.name
+    if isinstance(function, MethodType | BuiltinMethodType):
+        return type(function.__self__), function.__name__
+    return None, ""
+
+
 def _stand_in(function: Value) -> Any:
     """The same function, on a generator of its own."""
     if is_harmless(function):
         return function
-    if isinstance(function, Method) and isinstance(function.receiver, PyObject):
-        kind, name = function.receiver.kind, function.name
-    elif is_static(function):
-        kind, name = type(getattr(function, "__self__", None)), getattr(function, "__name__", "")
-    else:
-        return None
+    kind, name = method_of(function)
     return getattr(GENERATORS[kind](0), name, None) if kind in GENERATORS else None
 
 

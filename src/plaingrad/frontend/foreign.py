@@ -54,6 +54,8 @@ def _is_constructor(function: Value, kwargs: Keywords) -> bool:
 def _changes(function: Value, kwargs: Keywords) -> Changes:
     if _is_constructor(function, kwargs):
         return Changes.NEW_OBJECTS
+    if series.is_pure(function, kwargs):
+        return Changes.NOTHING
     if is_static(function):
         is_draw = type(getattr(function, "__self__", None)) in draws.GENERATORS
         return Changes.NOTHING if is_pure(function, kwargs) else Changes.STREAM if is_draw else Changes.ANYTHING

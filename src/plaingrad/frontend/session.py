@@ -58,6 +58,7 @@ class Knowledge:
 
     hints: set[Hint] = field(default_factory=set)
     optional: set[Hint] = field(default_factory=set)  # Those that are worth only a little work.
+    classes: dict[Hashable, tuple[Any, ...]] = field(default_factory=dict)  # Those defined inside the function.
     withdrawn: set[Hint] = field(default_factory=set)
     holds_variables: bool = False  # Whether any hint may leave a variable to Python.
     precedents: dict[Hashable, Site] = field(default_factory=dict)  # The first site of each script and operand types.

@@ -125,12 +125,15 @@ class Log:
             return None
         before = list(takewhile(lambda site: site is not gone[0], self.records))
         writers = [site for site in self.records if site.changes in (Changes.NEW_OBJECTS, Changes.ANYTHING)]
-        if all(site.changes is Changes.NOTHING for site in gone):
-            if all(site in before and len(self.records[site]) == 1 for site in writers):
-                return None
-        if obstacles := [site for site in (*gone, *writers) if not site.repeatable]:
-            return obstacles[0]
-        for site in [site for site in self.records if site.repeatable]:
+        new = [site for site in staged if site not in self.records]
+        if not writers and all(site.changes is Changes.NOTHING for site in new):
+            return None  # Staging stops at a site that has never run, so those after it may only seem to be gone.
+        reads_the_same = all(site in before and len(self.records[site]) == 1 for site in writers)
+        if not (reads_the_same and all(site.changes is Changes.NOTHING for site in gone)):
+            if obstacles := [site for site in (*gone, *writers) if not site.repeatable]:
+                return obstacles[0]
+            gone = [site for site in self.records if site.repeatable]
+        for site in gone:
             del self.records[site]
         return None
 

@@ -12,6 +12,7 @@ from plaingrad.frontend import (
     attributes,
     calls,
     contexts,
+    definitions,
     exceptions,
     iteration,
     loops,
@@ -101,6 +102,8 @@ def _run(frame: Frame, node: ast.stmt) -> None:
             for decorator in reversed(decorators):
                 function = calls.call(decorator, (function,))
             frame.place(name).store(function)
+        case ast.ClassDef(name):
+            frame.place(name).store(definitions.define_class(frame, node))
         case ast.Assert(condition, message):
             failing = ast.copy_location(ast.Call(ast.Constant(AssertionError), [message] if message else [], []), node)  # type: ignore[arg-type]
             paths.branch(test(frame, condition), lambda: None, lambda: _raise(frame, node, evaluate(frame, failing)))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from plaingrad.frontend.prelude import functions, iterators, managers, methods, records
+from plaingrad.frontend.prelude import functions, iterators, managers, methods, records, sampling
 
-__all__ = ["FUNCTIONS", "functions", "iterators", "managers", "methods", "records", "run"]
+__all__ = ["FUNCTIONS", "functions", "iterators", "managers", "methods", "records", "run", "sampling"]
 
 # For a callable, the Python function that is compiled in its place.
 FUNCTIONS: dict[Any, Any] = functions.FUNCTIONS | iterators.FUNCTIONS | methods.FUNCTIONS | records.FUNCTIONS

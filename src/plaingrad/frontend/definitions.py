@@ -1,0 +1,65 @@
+"""Classes that are defined inside a staged function. One that is the same on every call is made once, for real."""
+
+from __future__ import annotations
+
+import ast
+
+from plaingrad.frontend import outlining
+from plaingrad.frontend.frames import Frame
+from plaingrad.frontend.scopes import assigned, mentioned, own_nodes, scope_of
+from plaingrad.frontend.session import Hint, session
+from plaingrad.frontend.values import UNBOUND, is_static
+from plaingrad.primitives.base import outside_staging
+from plaingrad.primitives.errors import Unsupported
+
+
+def define_class(frame: Frame, node: ast.ClassDef) -> type:
+    state, hint = session(), Hint("escape", node)
+    free = sorted(name for name in _free_names(node) - {node.name} if frame.environment.find(name))
+    values = tuple(frame.place(name).value for name in free)
+    read_now = [frame.place(name).value for name in sorted(_read_at_once(node))]
+    has_calls = any(isinstance(n, ast.Call) for member in node.body for n in own_nodes(member))
+    if state.hinted(*hint) or frame.scope.binds_late(node) or has_calls or not all(map(_only_declares, node.body)):
+        raise Unsupported("a class that is defined here changes from call to call")
+    if not is_static((*values, *read_now)) or UNBOUND in values:
+        raise Unsupported("a class that is defined here uses values that are known only at run time")
+    key = node, *map(id, (*values, *read_now))
+    if key not in state.knowledge.classes:
+        with outside_staging():
+            try:
+                (made,) = outlining.outline([node], frame.environment, free, [node.name], frame.name)(*values)
+            except Exception as error:
+                raise Unsupported(f"defining this class raises {type(error).__name__}") from None
+        state.knowledge.classes[key] = made, values, read_now  # The ids in the key must stay theirs.
+    cls: type = state.knowledge.classes[key][0]
+    if not all(_is_fixed(member) for name, member in vars(cls).items() if name in assigned(node.body)):
+        raise Unsupported("a class that is defined here holds something that can change")
+    state.shared_objects[id(cls)] = cls, hint
+    return cls
+
+
+def _free_names(node: ast.ClassDef) -> set[str]:
+    """The names that the class and its methods may take from outside."""
+    names = set(_read_at_once(node))
+    for method in node.body:
+        if isinstance(method, ast.FunctionDef):
+            names |= mentioned(method) - scope_of(method).locals
+    return names
+
+
+def _read_at_once(node: ast.ClassDef) -> frozenset[str]:
+    """The names that defining the class reads from outside."""
+    parts: list[ast.AST] = [*node.bases, *node.keywords, *node.decorator_list]
+    for member in node.body:
+        is_method = isinstance(member, ast.FunctionDef)
+        parts += [member.args, *member.decorator_list] if is_method else [member]  # type: ignore[attr-defined]
+    return frozenset().union(*map(mentioned, parts)) - assigned(node.body)
+
+
+def _only_declares(member: ast.stmt) -> bool:
+    is_docstring = isinstance(member, ast.Expr) and isinstance(member.value, ast.Constant)
+    return is_docstring or isinstance(member, ast.FunctionDef | ast.Assign | ast.AnnAssign | ast.Pass)
+
+
+def _is_fixed(member: object) -> bool:
+    return member is None or isinstance(member, int | float | str) or hasattr(type(member), "__get__")
