@@ -33,7 +33,7 @@ class Program:
     def __init__(self, graph: Region, signature: Signature) -> None:
         graph = gather_stencils(promote_sums(open_short_calls(graph)))
         self.sharing = Sharing(graph)
-        self.planner = Planner(graph, self.sharing, self.is_native)
+        self.planner = Planner(graph, self.sharing, self.is_native, self.reaches_caller)
         self._written = [graph.params[position] for position in signature.written]
         finals = zip(graph.results[len(signature.results) :], self._written)
         self._homes = {final: param for final, param in finals if not self.sharing.are_versions(param, final)}

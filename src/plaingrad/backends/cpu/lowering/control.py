@@ -102,15 +102,20 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
         if slot not in arrays
     }
     lengths = {slot: value_of(f, arrays[slot].shape[0]) for slot in plan.tapes}
-    for slot, change in plan.tapes.items():
-        if change > 0:
-            arrays[slot] = stacks.with_length(keeper, arrays[slot], count_of(lengths[slot] + most * change))
+    cells = keeper.count(plan.wave.row.inputs[0]) if plan.wave else 1
+    changes = {slot: cells * change for slot, change in plan.tapes.items()}
+
+    def length_after(slot: int, trips: Value) -> Count:
+        return count_of(lengths[slot] + trips * value_of(f, changes[slot]))
+
+    for slot in (slot for slot, change in plan.tapes.items() if change > 0):
+        arrays[slot] = stacks.with_length(keeper, arrays[slot], length_after(slot, most))
     neighbours = [Neighbours(f, lags, plan.lanes) for lags in plan.neighbours]
 
     with schedule.groups() as (first, failed):
         places: dict[Hashable, Place] = {slot: Place(array) for slot, array in arrays.items()}
-        for slot, change in plan.tapes.items():
-            places[slot] = Place(arrays[slot], change).moved(f, count_of(lengths[slot] + (first - start) * change))
+        for slot, change in changes.items():
+            places[slot] = Place(arrays[slot], change).moved(f, length_after(slot, first - start))
         group = schedule.group(places, failed)
         group.neighbours.update((node, each) for each in neighbours for node in each.lags)
         group.define(counter, elements_of([first], ()))
@@ -122,8 +127,8 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
 
     for each in neighbours:
         each.flush()
-    for slot, change in plan.tapes.items():
-        held[slot] = arrays[slot].prefix(count_of(lengths[slot] + (schedule.next - start) * change))
+    for slot in changes:
+        held[slot] = arrays[slot].prefix(length_after(slot, schedule.next - start))
     for slot, running in sums.items():
         before = held[slot]
         assert isinstance(before, Value)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import enum
-import itertools
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from plaingrad.backends.cpu.sharing import carried
-from plaingrad.backends.cpu.trips.indices import Indices
+from plaingrad.backends.cpu.trips.indices import Indices, updates_and_accesses
 from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
+from plaingrad.backends.cpu.trips.waves import Wave, find_wave
 from plaingrad.ir import OBJECT, Atom, Node, Var
 from plaingrad.primitives.elementwise import Add, Subtract
 from plaingrad.primitives.indexing import Accumulate, Read, ScatterAdd, Windowed
@@ -26,6 +26,7 @@ class Role(enum.Enum):
     REDUCTION = "they only add to it, or only raise it, or only lower it"
     MIXED = "they only add to the parts that they share"
     TAPE = "each pushes, or each pops, the same number of elements"
+    TABLE = "they may meet in it, and so can at best run as a wave"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Independence:
     reductions: Mapping[int, Reduction]  # By position.
     chains: Chains  # Under the position of each carried value.
     indices: Indices
+    wave: Wave | None
 
 
 def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
@@ -54,7 +56,12 @@ def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
         roles.append(role)
         if role is Role.REDUCTION:
             reductions[slot] = extreme or Sum(())
-    return Independence(tuple(roles), reductions, chains, indices)
+    tables, tapes = ([chains.accesses[n] for n, role in enumerate(roles) if role is r] for r in (Role.TABLE, Role.TAPE))
+    wave = find_wave(tables, indices) if tables else None
+    innermost = wave.row.regions[0] if wave else body
+    if (tables and not wave) or any(node not in innermost.nodes for tape in tapes for node in tape):
+        return None
+    return Independence(tuple(roles), reductions, chains, indices, wave)
 
 
 def _role(param: Var, accesses: Sequence[Node], indices: Indices) -> Role | None:
@@ -64,17 +71,16 @@ def _role(param: Var, accesses: Sequence[Node], indices: Indices) -> Role | None
     if param.type.dtype == OBJECT or all_are(Read):
         return None
     if all_are(Push) or all_are(Pop):
-        is_even = all(node in indices.body.nodes and moved_by(node) is not None for node in accesses)
+        is_even = all(moved_by(node) is not None for node in accesses)
         return Role.TAPE if is_even and param.type.ndim == 1 else None
     if param.bound_sizes:
         return None
     is_sum = all_are(Add, Subtract, Accumulate, ScatterAdd)
     if not all_are(Windowed) or len(accesses) > _MOST_ACCESSES:
         return Role.REDUCTION if is_sum else None
-    pairs = itertools.product((node for node in accesses if not isinstance(node.primitive, Read)), accesses)
-    meeting = [node for pair in pairs if not indices.are_apart(*pair) for node in pair]
+    meeting = [node for pair in updates_and_accesses(accesses) if not indices.are_apart(*pair) for node in pair]
     if not all(isinstance(node.primitive, Accumulate) for node in meeting):
-        return None
+        return Role.TABLE
     return Role.SPLIT if not meeting else Role.REDUCTION if is_sum else Role.MIXED
 
 

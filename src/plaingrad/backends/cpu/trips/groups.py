@@ -33,7 +33,9 @@ class Schedule:
         self._strip_end = self._stop
         dtypes = {key: stack.type.dtype for stack, key in plan.stacks.items()}
         self._stacks = {key: LaneStack(frame.context, dtype, plan.lanes) for key, dtype in dtypes.items()}
-        frame.remark(loop.location, Kind.VECTORISED, f"{plan.lanes} trips at a time")
+        frame.remark(
+            loop.location, Kind.VECTORISED, f"{plan.lanes} trips at a time" + (", as a wave" if plan.wave else "")
+        )
 
     @property
     def next(self) -> Value:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+import itertools
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from plaingrad.ir import Atom, Node, size_atom
@@ -24,6 +25,11 @@ class Span:
 
     low: Affine
     high: Affine
+
+
+def updates_and_accesses(accesses: Sequence[Node]) -> Iterable[tuple[Node, Node]]:
+    """Every pair whose order matters if they meet."""
+    return itertools.product((node for node in accesses if not isinstance(node.primitive, Read)), accesses)
 
 
 class Indices:

@@ -257,6 +257,8 @@ class Group:
         joined, diverges = _Joined(self, params), self.plan.variation.diverges(node)
         joined.store(node.inputs[1:], None)
         trips = self._counted_trips if isinstance(node.primitive, For) else self._open_trips
+        if self.plan.wave and node is self.plan.wave.row:
+            trips = self._wave_trips
         with trips(node) as running, self._masked(running) if diverges else nullcontext():
             joined.define(params)
             self.run(body)
@@ -272,6 +274,19 @@ class Group:
             late = index - (most - count) if self._is_vector(body.params[0]) else None
             self.values[body.params[0]] = elements_of([index if late is None else late], ())
             yield self._active(index < count if late is None else late >= 0)
+
+    @contextmanager
+    def _wave_trips(self, node: Node) -> Iterator[Value]:
+        f, (body,), count = self.f, node.regions, self.operand(node.inputs[0]).item()
+        counter, starts = body.params[0], dict(self.places)
+        lag = -(self.plan.variation[counter] or 0)
+        self._fail_if(count < lag * self.lanes)  # So some lane runs on each trip, and no two share an address.
+        with polled_range(self.frame.context, 0, count_of(count + lag * (self.lanes - 1)), body) as index:
+            self.values[counter] = elements_of([index], ())
+            for slot, change in self.plan.tapes.items():
+                top = starts[slot].moved(f, count_of(index) * change)
+                self.places[slot] = replace(top, step=plus(f, top.step, -lag * change))
+            yield f.compare("ult", self.operand(counter).item(), count)
 
     @contextmanager
     def _open_trips(self, node: Node) -> Iterator[Value]:

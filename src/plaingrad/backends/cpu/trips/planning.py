@@ -18,6 +18,7 @@ from plaingrad.backends.cpu.trips.neighbours import Lags, find_neighbours, find_
 from plaingrad.backends.cpu.trips.places import is_shuffled
 from plaingrad.backends.cpu.trips.variation import Step, Variation
 from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
+from plaingrad.backends.cpu.trips.waves import Wave
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Node, Region, Var
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.control import For, If, Map, While
@@ -33,6 +34,7 @@ _ASSUMED_TRIPS, _ASSUMED_WHILE_TRIPS = 64, 8
 _MARGIN = 0.75  # Lanes cost time to compile, so they must be clearly cheaper.
 _MOST_ELEMENTS = 1500  # That a body may compute. Each is one instruction or more.
 _FEW_ELEMENTS = 150
+_WAIT = 0.5  # What a chain of dependent operations takes beyond the time to issue them, as a share of that.
 _SETUP = 12  # Of a loop in lanes, for its sums and its last trips.
 
 
@@ -50,6 +52,7 @@ class Plan:
     rows: Mapping[Node, Sequence[Node]] = field(default_factory=dict)  # For each update that is joined with others.
     neighbours: Sequence[Lags] = ()
     safe_reads: Container[Node] = ()  # Those that need no mask.
+    wave: Wave | None = None  # With one, `tapes` counts for a trip of its row.
 
 
 class _Cost(NamedTuple):
@@ -79,8 +82,10 @@ def trips_of(loop: Node) -> int:
 
 
 class Planner:
-    def __init__(self, graph: Region, sharing: Sharing, is_native: Callable[[Node], bool]) -> None:
-        self.sharing, self.is_native = sharing, is_native
+    def __init__(
+        self, graph: Region, sharing: Sharing, is_native: Callable[[Node], bool], reaches_caller: Callable[[Var], bool]
+    ) -> None:
+        self.sharing, self.is_native, self.reaches_caller = sharing, is_native, reaches_caller
         self._counters = {node.regions[0].params[0] for node in all_nodes(graph) if isinstance(node.primitive, For)}
         self._independences: dict[Node, Independence | None] = {}
         self._plans: dict[Node, Plan | None] = {}
@@ -103,13 +108,16 @@ class Planner:
         (body,) = loop.regions
         if isinstance(loop.primitive, Map):
             _require(all(is_small(atom.type) and atom.type.dtype != OBJECT for atom in body.results))
-            return self._weighed(loop, {param: self._step_of_item(param) for param in body.params}, {})
+            return self._weighed(loop, {param: self._step_of_item(param) for param in body.params}, {}, None)
         if (found := self.independence(loop)) is None:
             return None
         sums = {param: role for param, role in zip(body.params[1:], found.roles) if self.sharing.in_registers(param)}
         _require(set(sums.values()) <= {Role.REDUCTION})
         carried = {version: slot for version, slot in found.chains.keys.items() if self.is_in_memory(version)}
-        if (plan := self._weighed(loop, {body.params[0]: 1, **dict.fromkeys(sums)}, carried)) is None:
+        steps: dict[Var, Step] = {body.params[0]: 1, **dict.fromkeys(sums)}
+        if found.wave:
+            steps[found.wave.row.regions[0].params[0]] = -found.wave.lag
+        if (plan := self._weighed(loop, steps, carried, found)) is None:
             return None
         tapes, neighbours = {}, []
         for slot, role in enumerate(found.roles):
@@ -125,14 +133,22 @@ class Planner:
             tapes=tapes,
             reductions=found.reductions,
             rows=joined,
+            wave=found.wave,
             neighbours=neighbours,
             safe_reads=set(filter(found.indices.is_always_in_bounds, reads)),
         )
 
-    def _weighed(self, loop: Node, params: Mapping[Var, Step], carried: Mapping[Atom, Hashable]) -> Plan | None:
+    def _weighed(
+        self, loop: Node, params: Mapping[Var, Step], carried: Mapping[Atom, Hashable], found: Independence | None
+    ) -> Plan | None:
         (body,) = loop.regions
         stacks = Chains(body, {}, self._opens_stack).keys
         survey = _Survey(self, body, Variation(body, params, self.sharing), carried, stacks)
+        if found and found.wave:
+            survey.row = found.wave.row
+            tables = [slot for slot, role in enumerate(found.roles) if role is Role.TABLE]
+            if found.wave.is_repeatable and not any(self.reaches_caller(body.params[1 + slot]) for slot in tables):
+                survey.repeatable.update(node for slot in tables for node in found.chains.accesses[slot])
         trip, trips, lanes = survey.cost(loop), trips_of(loop), survey.lanes
         rest = trips % lanes if isinstance(loop.inputs[0], Const) else lanes // 2
         cost = _SETUP + (trips - rest) / survey.register_lanes * trip.group + rest * trip.scalar
@@ -177,7 +193,9 @@ class _Survey:
         self.lanes = self.register_lanes * (2 if iterates and elements <= _FEW_ELEMENTS else 1)
         # A group that fails a check is left to scalar code, which must find memory as the group found it.
         self.has_written = False
+        self.repeatable: set[Node] = set()  # The writes that scalar code may make again.
         self.abandoned: set[Region] = set()
+        self.row: Node | None = None  # Of a wave.
 
     def cost(self, loop: Node) -> _Cost:
         costs = [self._region(self.body)]
@@ -263,7 +281,7 @@ class _Survey:
         return _Cost(self._registers(elements), group)
 
     def _update(self, node: Node) -> _Cost:
-        self.has_written = True
+        self.has_written |= node not in self.repeatable
         window = ArrayType(node.primitive.window_shape(node.inputs[2:]), node.results[0].type.dtype)
         step = self.variation.of_window(node)
         once = self._access(window, step)
@@ -275,7 +293,7 @@ class _Survey:
         stack, values = node.results[0], (node.inputs if isinstance(node.primitive, Push) else node.results)[1:]
         _require(stack.type.ndim == 1 and all(is_small(value.type) for value in values))
         elements = sum(value.type.size or 1 for value in values)
-        each = 3 if stack in self.carried else 2
+        each = 2 if stack not in self.carried else 3 if self.row is None else 1.5 * self.register_lanes
         return _Cost(1 + elements / 2, (1 if self.variation[stack] == 0 else 10) + elements * each)
 
     def _branches(self, node: Node) -> _Cost:
@@ -298,6 +316,11 @@ class _Survey:
         if self.has_written and not had_written:
             self._region(body)  # The checks of the second trip come after the writes of the first.
         inner = self.planner.plan(node) if isinstance(node.primitive, For) else None
+        if node is self.row:
+            # A wave is for rows in which each cell waits for the one before, and it takes some trips to fill and drain.
+            _require(not had_written and self.planner.independence(node) is None)
+            wait, lag = _WAIT * trip.scalar, -(self.variation[body.params[0]] or 0)
+            return _Cost(trips * (wait + trip.scalar), (trips + lag * self.lanes) * (wait + trip.group))
         # The slowest lane sets the pace.
         waste = 1 if not self.variation.diverges(node) else 1.5 if self.variation[node.inputs[0]] is None else 1.2
         return _Cost(inner.cost if inner else trips * (1 + trip.scalar), waste * trips * (1 + trip.group))

@@ -25,7 +25,7 @@ _LARGEST_STEP = 1 << 20
 
 
 class Variation:
-    """`variation[atom]` is the step. `params` gives those of the body's parameters."""
+    """`variation[atom]` is the step. `params` gives those of the body's parameters, and of a wave's counter."""
 
     def __init__(self, body: Region, params: Mapping[Var, Step], sharing: Sharing) -> None:
         self._sharing = sharing
@@ -40,8 +40,8 @@ class Variation:
 
     def diverges(self, node: Node) -> bool:
         """Whether the lanes may part ways at a branch or a loop."""
-        goes_on = node.regions[0].results[:1] if isinstance(node.primitive, While) else ()
-        return any(self[atom] != 0 for atom in (node.inputs[0], *goes_on))
+        inside = {While: node.regions[0].results, For: node.regions[0].params}.get(type(node.primitive), ())
+        return any(self[atom] != 0 for atom in (node.inputs[0], *inside[:1]))
 
     def of_window(self, access: Node) -> Step:
         """The step of the address of a read or an update, if its array is in C order."""
@@ -79,7 +79,7 @@ class Variation:
     def _loop(self, node: Node) -> None:
         # Lanes that pop for different numbers of trips start late so as to end together, and so stay at one depth.
         pops = any(isinstance(inner.primitive, Pop) for inner in node.regions[0].nodes)
-        if pops and isinstance(node.primitive, For) and self.diverges(node):
+        if pops and isinstance(node.primitive, For) and self[node.inputs[0]] != 0:
             self._join(node.regions[0].params[0], None)
         for initial, param, _, _ in carried(node):
             self._join(param, self[initial], *self._parted(node, param))
