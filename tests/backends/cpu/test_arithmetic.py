@@ -65,3 +65,11 @@ def test_scale_makes_zero_times_anything_zero(runtime_sizes):
         return [scale(x, y), scale(x[-1], y[0]), scale(x[-1], y[-1]), where(x > 0, scale(x, y) + 1, x)]
 
     agree(products, *pairs(np.dtype(float)), runtime_sizes=runtime_sizes, rtol=1e-300)
+
+
+def test_integer_division_is_exact_on_both_sides_of_what_floats_hold():
+    rng = np.random.default_rng(0)
+    y = rng.integers(1, 2 ** rng.integers(1, 30, 4000)) * rng.choice([-1, 1], 4000)
+    sizes = np.sort(rng.integers(2 ** rng.integers(49, 55, 4000)))
+    x = sizes // y * y + rng.integers(-1, 2, 4000)
+    agree(lambda x, y: [x // y, -x % y, x // 7, x % -8, x // 4], x, y)

@@ -13,6 +13,7 @@ from plaingrad.backends.cpu import maths
 from plaingrad.backends.cpu.llvm.builder import Function, Signature
 from plaingrad.backends.cpu.llvm.types import F32, F64, I1, I32, I64, PTR, Type, integer
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.maths.lanes import rarely
 from plaingrad.primitives.elementwise import Cast, Elementwise, Where
 from plaingrad.primitives.reductions import Reduction, Sum
 
@@ -46,6 +47,8 @@ def apply(f: Function, primitive: Elementwise, dtypes: Sequence[DType], operands
     if dtypes[0] != dtypes[-1]:  # NumPy compares int64 with uint64 exactly.
         widened = [f.cast("sext" if d.kind == "i" else "zext", x, integer(128)) for d, x in zip(dtypes, operands)]
         return _TABLE[primitive.name]["i"](f, *f.unify(*widened))
+    if primitive.name in ("floor_divide", "remainder") and dtypes[0].kind == "i" and _divides_slowly(*operands):
+        return _divide_as_floats(f, primitive.name, *f.unify(*operands))
     return _TABLE[primitive.name][dtypes[0].kind](f, *f.unify(*operands))
 
 
@@ -111,6 +114,25 @@ def _signed_floor_divide(f: Function, x: Value, y: Value) -> Value:
 def _signed_remainder(f: Function, x: Value, y: Value) -> Value:
     rest = x % _safe_divisor(f, y)
     return f.select(rest.ne(0) & ((rest ^ y) < 0), rest + y, rest)
+
+
+def _divides_slowly(x: Value, y: Value) -> bool:
+    """Processors divide integers a lane at a time. LLVM avoids that only for a power of two or a narrow constant."""
+    is_quick = y.name.isdigit() and (y.type.bits < 64 or int(y.name).bit_count() == 1)
+    return (x.type.lanes or y.type.lanes) is not None and not is_quick
+
+
+def _divide_as_floats(f: Function, name: str, x: Value, y: Value) -> Value:
+    """The quotient of integers below 2**52 never rounds up to a whole number that it is not."""
+    dividend, divisor = (f.cast("sitofp", each, F64) for each in (x, y))
+    whole = _truncate(f, f.math("floor", dividend / divisor), np.dtype(np.int64 if x.type.bits >= 32 else np.int32))
+    quotient = f.cast("trunc", whole, x.type)
+    result = f.select(y.eq(0), 0, quotient if name == "floor_divide" else x - quotient * y)
+    if x.type.bits < 64:
+        return result
+    is_huge = f.math("fabs", dividend) + f.math("fabs", divisor) >= 2.0**52
+    signature = Signature(f"{name}.{x.type.suffix}", x.type, (x.type,) * 2, "nounwind noinline willreturn memory(none)")
+    return rarely(is_huge, lambda: f.call(f.module.define(signature, _TABLE[name]["i"]), x, y), result)
 
 
 def _unsigned_division(opcode: str) -> Code:

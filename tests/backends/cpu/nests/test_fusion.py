@@ -200,3 +200,12 @@ def test_a_row_that_a_later_write_shifts_is_read_as_it_was():
         return [y]
 
     agree(shifted, rng.normal(size=(3, 200)))
+
+
+def test_a_transposed_product_does_not_share_the_nest_of_an_unrelated_update():
+    def backward_step(weights, total, slope):
+        return [weights.T @ slope, total + slope[:, None] * slope]
+
+    arguments = *rng.normal(size=(2, 32, 32)), rng.normal(size=32)
+    assert nests_in(backward_step, *arguments) == 2
+    agree(backward_step, *arguments)

@@ -144,7 +144,7 @@ def loops_of(frame: Frame, nest: Nest, targets: Mapping[Output, Array]) -> Loops
             streams.append(Stream(frame.register(operand.atom), (0,) * len(extents)))
         else:
             streams.append(_source(frame, operand, extents))
-    return with_strides_for_gathers(frame.f, Loops(nest.kernel, extents, tuple(streams)))
+    return with_strides_for_gathers(frame.f, Loops(nest.kernel, extents, tuple(streams), 0 if frame.is_cold else 1))
 
 
 def _source(frame: Frame, operand: Input | Counter, extents: tuple[Count, ...]) -> Stream:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from plaingrad.backends.cpu.arrays import Array
-from plaingrad.backends.cpu.closures import Task
 from plaingrad.backends.cpu.counts import Count, count_of, product, saturated, value_of
 from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.builder import Function
@@ -68,7 +67,7 @@ def chain(frame: Frame, node: Node) -> list[Held]:
     chunks, trips = threads.divide(f, strips, _work(frame, nests), threads.WORTH_THREADS, multiple)
     partials = {x: threads.new_partials(frame.context, chunks, targets[x].data, targets[x].size) for x in shared}
 
-    task = Task(frame.context)
+    task = threads.start_task(frame.context, chunks)
     worker = frame.worker(task, Region((), (), ()), node.uses())
     own = {output: task.array(array) for output, array in targets.items()}
     for output, rows in partials.items():

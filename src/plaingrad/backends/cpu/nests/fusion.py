@@ -192,6 +192,7 @@ class _Scheduler:
         at_same_point = (group, stage.own_axes) if stage.role is Role.POINTWISE else None
         return (
             len(group.outputs) < _MOST_OUTPUTS
+            and (stage.is_crosswise == group.outputs[0].is_crosswise or at_same_point in self.uses[result])
             and (self.needed.get(result, 0) < group.lead or self._starts_updates_in(stage, group))
             and all(use[0].lead < group.lead or use == at_same_point for use in self.uses[result])
             and self._may_read_in(stage, group, stage.own_axes)

@@ -13,6 +13,7 @@ from plaingrad.backends.cpu.nests.kernel import Apply, Kernel, Term
 from plaingrad.primitives.elementwise import add, divide, multiply, negative, scale, subtract, where
 
 _KEEP_NAN = (add, subtract, multiply, scale, negative, divide, where)
+_COST_OF_CARE, _COST_OF_BRANCH = 4, 3  # Instructions.
 
 
 class Haste(NamedTuple):
@@ -20,8 +21,8 @@ class Haste(NamedTuple):
     doubtful: tuple[Term, ...] = ()  # Those and all that depend on them, in the kernel's order.
 
 
-def haste(kernel: Kernel, terms: Sequence[Term], rows: int) -> Haste:
-    """`terms` are those that each trip computes."""
+def haste(kernel: Kernel, terms: Sequence[Term], registers: int) -> Haste:
+    """`terms` are those that each trip computes, for so many registers of points."""
     exact = {index for store in kernel.stores for index in store.indices}
     for term in reversed(terms):
         if term in exact or not (isinstance(term, Apply) and term.primitive in _KEEP_NAN and term.dtype.kind == "f"):
@@ -32,5 +33,5 @@ def haste(kernel: Kernel, terms: Sequence[Term], rows: int) -> Haste:
         if term in products or not doubtful.keys().isdisjoint(term.inputs):
             doubtful[term] = None
     tested = sum(term in doubtful for term in kernel.results)
-    # Care takes three comparisons for each product, and the test takes one for each two results, and a branch.
-    return Haste(products, tuple(doubtful)) if 3 * len(products) > tested / 2 + 3 / rows else Haste()
+    saved = (_COST_OF_CARE * len(products) - tested) * registers
+    return Haste(products, tuple(doubtful)) if saved > _COST_OF_BRANCH else Haste()

@@ -100,7 +100,7 @@ class Plan:
         """A light kernel needs them to hide the loop, and a chain of polynomials to hide its latency."""
         kernel, cost = self.loops.kernel, self._cost_of_register
         series = sum(isinstance(term, Apply) and term.primitive.name in maths.KERNELS for term in kernel.terms)
-        is_light = cost <= 14 and len(kernel.reductions) <= 2
+        is_light = cost <= 16 and len(kernel.reductions) <= 2
         is_long_chain = series > 1 and cost <= _MOST_CODE and self.points >= _WORTH_MUCH_CODE
         if self.points < _WORTH_REGISTERS:
             return 1
@@ -132,7 +132,7 @@ class Plan:
         kernel, axes_of = self.loops.kernel, self.loops.axes_of
         wide = [term for term in kernel.terms if self.lane_axis in axes_of[term]]
         computing = sum(self._shared(self._cost_of_term(term), axes_of[term]) for term in wide)
-        return computing + sum(1 + self._cost_of_access(s.operand) for s in kernel.stores) + len(kernel.reductions)
+        return computing + sum(3 + self._cost_of_access(s.operand) for s in kernel.stores) + len(kernel.reductions)
 
     def _shared(self, cost: float, axes: frozenset[int]) -> float:
         return cost if self.row_axis in axes else cost / self.rows

@@ -58,7 +58,7 @@ class _Emitter:
             self.terms[plan.level_of(axes)].append(term)
         self.copies = _copies(plan)
         self.totals = [Total(f, plan, sink) for sink in self.kernel.reductions]
-        self.haste = haste(self.kernel, self.terms[-1], plan.rows)
+        self.haste = haste(self.kernel, self.terms[-1], plan.rows * -(-plan.lanes // plan.register))
         self.compensated = [total for total in self.totals if total.is_compensated]
         self.widths = [vectors.padded(copy.points) for copy in self.copies]
         self.trips = {lanes: f.variable(I64, 0) for lanes in self.widths if self.compensated}

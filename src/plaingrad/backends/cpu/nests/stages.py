@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from plaingrad.backends.cpu.arrays import matching_axes
 from plaingrad.backends.cpu.sharing import is_small
-from plaingrad.ir import ArrayType, Atom, Node, Size
+from plaingrad.ir import ArrayType, Atom, Node, Size, Var
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Gather, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.products import MatMul
@@ -66,6 +66,13 @@ class Stage:
         m, k, n = (side if type(side) is int else math.inf for side in self.shape[-3:])
         is_thin = min(m, k, n) <= _THIN or min(m * k, k * n, m * n) <= _TINY or max(m, k, n) < _SIDE
         return self.node.results[0].type.dtype.kind == "f" and not is_thin
+
+    @property
+    def is_crosswise(self) -> bool:
+        """Whether it reduces a transposed array, and so is best with its lanes along another axis than the last."""
+        makers = [atom.node.primitive for atom, _ in self.operands if type(atom) is Var and atom.node]
+        turns = any(isinstance(each, Permute) and each.axes[-1] != len(each.axes) - 1 for each in makers)
+        return turns and isinstance(self.node.primitive, Reduction | MatMul) and self.role is Role.SINK
 
     @property
     def is_alone(self) -> bool:

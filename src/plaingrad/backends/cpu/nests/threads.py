@@ -20,11 +20,12 @@ from plaingrad.backends.cpu.counts import (
     value_of,
 )
 from plaingrad.backends.cpu.llvm.builder import Function
+from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.nests import order, plans, routines, serial
 from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream
 from plaingrad.backends.cpu.nests.points import advance
-from plaingrad.backends.cpu.runtime import arena
+from plaingrad.backends.cpu.runtime import arena, claims
 from plaingrad.primitives.reductions import Reduction
 
 WORTH_THREADS = 1 << 16  # Cycles of work.
@@ -38,12 +39,14 @@ _ALIGNED = 64  # Chunks of the loop along the lanes are multiples of this, so th
 
 def run(context: Context, loops: Loops, depth: int) -> bool:
     """Emit the nest, inside `depth` loops of the program, and say whether it may use threads."""
-    f, loops = context.f, order.simplified(replace(loops, runs=ASSUMED_SIZE**depth))
+    f, loops = context.f, order.simplified(replace(loops, runs=loops.runs * ASSUMED_SIZE**depth))
     points, lanes = product(loops.extents), plans.register_lanes(loops.kernel)
     least = WORTH_THREADS * lanes // loops.kernel.cost
     is_short = points < _WORTH_CALL if isinstance(points, int) else depth > 0 and len(loops.extents) == 1
     emit = serial.emit if is_short else routines.call
-    if loops.kernel.is_ordered or (points < least if isinstance(points, int) else is_short and depth > 1):
+    if loops.kernel.is_ordered or (
+        points < least if isinstance(points, int) else is_short and (depth > 1 or not loops.runs)
+    ):
         emit(f, loops)
         return False
     if isinstance(points, int) or not is_short:
@@ -72,6 +75,14 @@ def divide(f: Function, extent: Count, points: Count, least: int, multiple: int 
         each.value = ((whole - 1) // (f.min(work // smallest, _MOST_CHUNKS) * multiple) + 1) * multiple
         chunks.value = (whole - 1) // each.value + 1
     return count_of(chunks.value), count_of(each.value)
+
+
+def start_task(context: Context, chunks: Count) -> Task:
+    """A task whose chunks need no Python and may run in any order."""
+    taken, task = context.f.variable(I64, 0), Task(context)
+    count, worker = value_of(task.f, task.count(chunks)), task.f.parameters[-1]
+    task.chunk = claims.claim(task.f, task.value(taken.address), count, task.chunk, worker)
+    return task
 
 
 def new_partials(context: Context, chunks: Count, like: Pointer, size: Count) -> Array:
@@ -115,7 +126,7 @@ def _run_in_chunks(context: Context, loops: Loops, least: int) -> bool:
         start, walked = loops.operands[sink.operand].start, loops.walked(sink.operand)
         if axis not in walked and isinstance(start, Pointer):
             targets[sink] = start, new_partials(context, chunks, start, product(extents[each] for each in walked))
-    task = Task(context)
+    task = start_task(context, chunks)
     _emit_chunk(task, loops, axis, trips, {sink.operand: rows for sink, (_, rows) in targets.items()})
     task.run(value_of(f, chunks))
     for sink, (target, rows) in targets.items():

@@ -7,7 +7,7 @@ from functools import partial
 from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR, VOID, Type
 from plaingrad.backends.cpu.llvm.values import Record, Value
-from plaingrad.backends.cpu.runtime import pool
+from plaingrad.backends.cpu.runtime import claims, pool
 from plaingrad.backends.cpu.runtime.gemm import repair, shallow, thin, tiled
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block, Tiling, ceil_div, even_step
 
@@ -46,6 +46,7 @@ def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
     product.is_symmetric = f.cast("zext", _is_worth_mirroring(tiling, product), I64)
     product.may_hold_nan = product.is_thin | f.cast("zext", shallow.suits(product), I64)  # These do not look.
     product.chunk_items, product.chunk_rows, product.chunk_columns = product.batch, product.m, product.n
+    product.chunks, product.taken = 1, 0
     m, n, k = product.m, product.n, product.k
     work = product.batch * (m * n * k + _COST_OF_STREAMING * (m * n + m * k + k * n)) // tiling.lanes
     with f.if_else(work < THREADED_FROM) as (small, large):
@@ -54,7 +55,8 @@ def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
         with large:
             threads = pool.threads(f)
             wanted = f.select(threads > 1, f.min(threads * _CHUNKS_PER_THREAD, work // _CHUNK_FROM), 1)
-            pool.parallel(f, _TASK, address, _divide(f, tiling, product, wanted))
+            product.chunks = _divide(f, tiling, product, wanted)
+            pool.parallel(f, _TASK, address, product.chunks)
     with f.if_(product.is_symmetric.ne(0)):
         _mirror(f, tiling.element, product)
     with f.if_((product.scales & product.may_hold_nan).ne(0)):
@@ -130,8 +132,9 @@ def _divide(f: Function, tiling: Tiling, product: Record, wanted: Value) -> Valu
     return groups * strips * ceil_div(m, product.chunk_rows)
 
 
-def _task(tiling: Tiling, f: Function, address: Value, chunk: Value, worker: Value) -> Value:
+def _task(tiling: Tiling, f: Function, address: Value, turn: Value, worker: Value) -> Value:
     product, element = PRODUCT.at(address), tiling.element
+    chunk = claims.claim(f, product["taken"].address, product.chunks, turn, worker)
     starts = [f.variable(I64, 0) for _ in range(3)]
     axes = (product.n, product.chunk_columns), (product.m, product.chunk_rows), (product.batch, product.chunk_items)
     with f.if_(chunk > 0):
