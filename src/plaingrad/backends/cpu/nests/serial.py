@@ -70,9 +70,8 @@ class _Emitter:
             assert isinstance(stream.start, Pointer)
             shape, strides = (tuple(each[axis] for axis in axes) for each in (loops.extents, stream.strides))
             fill_with_identity(self.f, sink, Array(stream.start, shape, strides))
-        rows, lanes = (
-            1 if axis in plan.looped else n for axis, n in [(plan.row_axis, plan.rows), (plan.lane_axis, plan.lanes)]
-        )
+        rows = 1 if plan.row_axis in plan.looped else plan.rows
+        lanes = 1 if plan.lane_axis in plan.looped else plan.lanes
         self._level(0, Points(self.f, plan, Tile.of(self.f, rows, lanes), [stream.start for stream in loops.operands]))
 
     def _level(self, level: int, points: Points) -> None:
@@ -113,20 +112,15 @@ class _Emitter:
 
     def _along(self, axis: int, points: Points) -> Iterator[Points]:
         f, extent, tile = self.f, self.loops.extents[axis], points.tile
-        spans = [(value_of(f, extent), tile, 1)]
+        begin, end = f.const(I64, 0), value_of(f, extent)
         if axis == self.plan.row_axis:
-            tall = replace(tile, rows=self.plan.rows)
-            is_even = plans.is_multiple(extent, tall.rows)
-            spans = (
-                [(spans[0][0], tall, tall.rows)]
-                if is_even
-                else [(self._rounded(extent, tall.rows), tall, tall.rows), *spans]
-            )
-        begin = f.const(I64, 0)
-        for end, each, step in spans:
-            for index in self._indices(begin, end, step):
-                yield self._moved(points, axis, index, each)
-            begin = end
+            tall, is_even = replace(tile, rows=self.plan.rows), plans.is_multiple(extent, self.plan.rows)
+            in_tiles = end if is_even else self._rounded(extent, tall.rows)
+            yield from (self._moved(points, axis, index, tall) for index in self._indices(begin, in_tiles, tall.rows))
+            if is_even:
+                return
+            begin = in_tiles
+        yield from (self._moved(points, axis, index, tile) for index in self._indices(begin, end, 1))
 
     def _along_lanes(self, points: Points) -> Iterator[Points]:
         f, extent, axis = self.f, self.loops.extents[-1], self.plan.lane_axis

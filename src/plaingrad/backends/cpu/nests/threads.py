@@ -44,9 +44,8 @@ def run(context: Context, loops: Loops, depth: int) -> bool:
     least = WORTH_THREADS * lanes // loops.kernel.cost
     is_short = points < _WORTH_CALL if isinstance(points, int) else depth > 0 and len(loops.extents) == 1
     emit = serial.emit if is_short else routines.call
-    if loops.kernel.is_ordered or (
-        points < least if isinstance(points, int) else is_short and (depth > 1 or not loops.runs)
-    ):
+    is_small = points < least if isinstance(points, int) else is_short and (depth > 1 or not loops.runs)
+    if is_small or loops.kernel.is_ordered:
         emit(f, loops)
         return False
     if isinstance(points, int) or not is_short:
@@ -99,22 +98,24 @@ def combine_partials(context: Context, partials: Array, reduction: Reduction, ta
     arena.free(context.f, partials.data.address)
 
 
-def _multiple(loops: Loops, axis: int) -> int:
+def _multiple(loops: Loops, axis: int, plan: plans.Plan) -> int:
     """What the trips of a chunk are a multiple of, if the chunks cut that loop."""
-    plan = plans.plan(loops)
-    strides = [stream.strides[axis] for stream in loops.operands]
-    if strides == [stream.strides[-1] for stream in plan.loops.operands]:
+
+    def is_planned_as(planned: int | None) -> bool:
+        pairs = zip(loops.operands, plan.loops.operands)
+        return planned is not None and all(own.strides[axis] == other.strides[planned] for own, other in pairs)
+
+    if is_planned_as(plan.lane_axis):
         return _ALIGNED
-    if any(axis not in walked and walked for walked in map(loops.walked, (s.operand for s in loops.kernel.reductions))):
+    targets = [loops.walked(sink.operand) for sink in loops.kernel.reductions]
+    if any(walked and axis not in walked for walked in targets):
         return ROWS_PER_PARTIAL
-    return (
-        1 if plan.row_axis is None or strides != [s.strides[plan.row_axis] for s in plan.loops.operands] else plan.rows
-    )
+    return plan.rows if is_planned_as(plan.row_axis) else 1
 
 
 def _run_in_chunks(context: Context, loops: Loops, least: int) -> bool:
-    f, extents = context.f, loops.extents
-    multiples = [_multiple(loops, axis) for axis in range(len(extents))]
+    f, extents, plan = context.f, loops.extents, plans.plan(loops)
+    multiples = [_multiple(loops, axis, plan) for axis in range(len(extents))]
     counts = [_MOST_CHUNKS if isinstance(n, Monomial) else n // multiple for n, multiple in zip(extents, multiples)]
     axis = max(range(len(extents)), key=lambda axis: min(counts[axis], _ENOUGH_CHUNKS))
     chunks, trips = divide(f, extents[axis], product(extents), least, multiples[axis])
