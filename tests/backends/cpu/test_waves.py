@@ -8,10 +8,10 @@ from native_graphs import assert_same, eager_trips, graph_of, program_of
 
 from plaingrad import passes
 from plaingrad.backends import vm
-from plaingrad.backends.cpu.lowering import runs
 from plaingrad.ir import FLOAT, ArrayType
 from plaingrad.primitives.checks import CheckIndex
 from plaingrad.primitives.control import cond, for_loop
+from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.indexing import POINT, Accumulate, Read, Write, read_item
 from plaingrad.primitives.stacks import Push, new_stack, pop
 
@@ -46,7 +46,7 @@ def fill(rng, table, line, columns, tape, *, pops):
                 def updated(kind=kind, shift=shift, table=table):
                     return [kind(CELL)(table, np.sin(value), *place(*shift))]
 
-                (table,) = cond(value > -0.7, updated, lambda table=table: [table])
+                (table,) = cond(less(-0.7, value), updated, lambda table=table: [table])
             return [tape, table, total + value, np.cos(value) / 4]
 
         return for_loop(columns, cell, [*state, 0.0], [*types, ArrayType((), FLOAT)])[:3]
@@ -67,7 +67,7 @@ def check(seed):
     arrays = numbers.normal(size=(COLUMNS + 2 * MARGIN,) * 2), numbers.normal(size=ROWS + COLUMNS)
     graph = graph_of(passes_over, [*arrays, 0])
     with eager_trips():
-        program = program_of(passes.lower(graph, runs))
+        program = program_of(passes.prune(graph))  # Lowering would take the checks out of the rows.
     executable = program.link()
     for columns in (3, COLUMNS):
         assert_same(executable(*arrays, np.array(columns)), vm.run(graph, *arrays, columns), rtol=1e-8)

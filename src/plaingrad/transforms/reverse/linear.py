@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import compress
 
+import numpy as np
+
 from plaingrad.ir import ArrayType, Atom, Const, Effect, Node, Region, cursor, is_inexact
 from plaingrad.passes import prune
 from plaingrad.primitives.base import Primitive
-from plaingrad.primitives.checks import Check
-from plaingrad.primitives.control import Control, CustomJvp
+from plaingrad.primitives.checks import Check, require
+from plaingrad.primitives.control import Control, CustomJvp, trace
 from plaingrad.primitives.elementwise import Add, Divide, Multiply, Subtract
 from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.products import MatMul
@@ -20,11 +22,33 @@ from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
 from plaingrad.transforms.reverse.graft import Graft
 
+_REMEDY = "A rule may only scale, add and rearrange the derivatives that it is given."
 
-def linear_region(region: Region, rule: str) -> Region:
-    """The region, in a form whose derivative in its parameters is right at zero. It must be linear in them."""
+
+def linear_region(region: Region, rule: str, constants: int = 0) -> Region:
+    """The region, in a form whose derivative in its parameters is right at zero.
+
+    It must be linear in them, but for its first few results, which are `constants`.
+    """
     region = prune(region)
-    return _Linear(Activity(region, region.params, ()), rule).region(region)
+    linear = _Linear(Activity(region, region.params, ()), rule)
+
+    def checked(*params: Value) -> list[Atom]:
+        results = linear.inline(region, list(map(atom_of, params)))
+        for old, new in zip(region.results[constants:], results[constants:]):
+            if old not in linear.varied and is_inexact(new.type.dtype):
+                _require_zero(wrap(new), rule)
+        return results
+
+    return trace(checked, map(linear.type_of, region.params))
+
+
+def _require_zero(constant: Value, rule: str) -> None:
+    """Transposing would silently drop anything else."""
+    message = cursor.location.describe(
+        f"{rule} is not linear: it returns a derivative that ignores those given", _REMEDY
+    )
+    require(~np.any(np.abs(constant) > 0), DifferentiationError, message.replace("{", "{{").replace("}", "}}"))
 
 
 def transpose_rule(
@@ -103,7 +127,7 @@ class _Linear(Carrying):
             raise DifferentiationError(
                 cursor.location.describe(
                     f"{self.rule} is not linear: it applies {primitive.name} to a derivative",
-                    "A rule may only scale, add and rearrange the derivatives that it is given.",
+                    _REMEDY,
                 )
             )
         if rules.is_ours(primitive, "transpose"):

@@ -106,7 +106,7 @@ class _Replacing(Carrying):
 
         region = rules.trace_rule(rule, [atom.type for atom in inputs], active)
         seeds = [Graft(1, 1).emit(rules.zeros_like(atom.type), atom)[0] for atom in compress(inputs, active)]
-        both = inline(linear_region(region, "the rule of a custom_jvp function"), seeds)
+        both = inline(linear_region(region, "the rule of a custom_jvp function", count), seeds)
         return [Graft(1, 1).emit(result, tangent)[0] for result, tangent in zip(both[:count], both[count:])]
 
     def _custom_vjp(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:

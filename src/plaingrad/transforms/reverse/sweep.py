@@ -166,6 +166,7 @@ class Sweep:
                 for counter in counters
             }
         initial = list(map(conform, initial, types))
+        results: Sequence[Atom]
         if runs_again:
             results = For().emit(count, *initial, regions=(inner._with_rerun(node, backward, given, prelude.nodes),))
         else:

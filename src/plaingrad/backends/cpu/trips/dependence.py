@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from plaingrad.backends.cpu.sharing import carried
-from plaingrad.backends.cpu.trips.indices import Indices, updates_and_accesses
+from plaingrad.backends.cpu.trips.indices import MOST_ACCESSES, Indices, updates_and_accesses
 from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
 from plaingrad.backends.cpu.trips.waves import Wave, find_wave
 from plaingrad.ir import OBJECT, Atom, Node, Var
@@ -15,8 +15,6 @@ from plaingrad.primitives.elementwise import Add, Subtract
 from plaingrad.primitives.indexing import Accumulate, Read, ScatterAdd, Windowed
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.stacks import Pop, Push
-
-_MOST_ACCESSES = 100  # To one array. They are compared in pairs.
 
 
 class Role(enum.Enum):
@@ -76,7 +74,7 @@ def _role(param: Var, accesses: Sequence[Node], indices: Indices) -> Role | None
     if param.bound_sizes:
         return None
     is_sum = all_are(Add, Subtract, Accumulate, ScatterAdd)
-    if not all_are(Windowed) or len(accesses) > _MOST_ACCESSES:
+    if not all_are(Windowed) or len(accesses) > MOST_ACCESSES:
         return Role.REDUCTION if is_sum else None
     meeting = [node for pair in updates_and_accesses(accesses) if not indices.are_apart(*pair) for node in pair]
     if not all(isinstance(node.primitive, Accumulate) for node in meeting):

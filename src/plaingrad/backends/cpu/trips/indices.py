@@ -14,6 +14,7 @@ from plaingrad.primitives.checks import CheckIndex, ExactAdd, ExactMultiply, Exa
 from plaingrad.primitives.control import For
 from plaingrad.primitives.indexing import POINT, Read
 
+MOST_ACCESSES = 100  # To one array, since they are compared in pairs.
 _DEEPEST = 12  # How many operations back a value is followed.
 # With factors below this, two indices that differ as integers do not wrap round to the same one.
 _LARGEST_FACTOR = 1 << 20

@@ -8,7 +8,7 @@ import numpy as np
 
 from plaingrad import passes
 from plaingrad.backends.cpu.sharing import is_small
-from plaingrad.backends.cpu.trips.indices import Indices
+from plaingrad.backends.cpu.trips.indices import MOST_ACCESSES, Indices
 from plaingrad.backends.cpu.trips.versions import BrokenChainError, Chains
 from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, current_builder
 from plaingrad.primitives.control import For, cond
@@ -62,7 +62,7 @@ def _accesses(body: Region, slot: int) -> list[Node]:
         return []
     accesses = chains.accesses[slot]
     is_plain = all(isinstance(node.primitive, Windowed) and not node.primitive.overrides for node in accesses)
-    return accesses if is_plain and chains.last[slot] is body.results[slot] else []
+    return accesses if is_plain and len(accesses) <= MOST_ACCESSES and chains.last[slot] is body.results[slot] else []
 
 
 class _Promoter(Carrying):
