@@ -115,6 +115,20 @@ def count(n):
     return total
 
 
+def halve_each(x):
+    result = np.zeros(len(x))
+    for i in range(len(x)):
+        result[i] = halve_until_negative(x[i])
+    return result
+
+
+def add_up(n):
+    total = 0.0
+    for i in range(n):
+        total += np.sin(i)
+    return total
+
+
 def interrupt(function, *args):
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
@@ -125,6 +139,8 @@ def interrupt(function, *args):
 ENDLESS = [
     (halve_until_negative, -1.0, 1.0),
     (count, 3, 2**62),
+    (add_up, 3, 2**62),
+    (halve_each, -1 - LARGE, np.r_[-1 - LARGE[1:], 1.0]),
     (stir, LARGE + 2, LARGE),
     (branch_for_ever, 2, 200),
     (pg.vmap(halve_until_negative), -1 - LARGE, np.r_[-1 - LARGE[1:], 1.0]),

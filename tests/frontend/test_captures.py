@@ -1,8 +1,11 @@
 """Nothing that a function reads from outside is ever stale, once the function is warm."""
 
 import dataclasses
+import enum
 import functools
+import heapq
 import types
+import typing
 
 import numpy as np
 import pytest
@@ -122,6 +125,41 @@ def test_closure_variables_and_the_contents_of_arrays_are_read_afresh(transform)
     assert compiled(1.0) == 14.0
     weights = np.ones((2, 2))
     assert compiled(1.0) == 8.0
+
+
+def test_the_defaults_of_records_and_the_values_of_enums_are_read_afresh():
+    weights = np.ones(2)
+
+    @dataclasses.dataclass
+    class Settings:
+        held: tuple = (weights,)
+        gain: float = 1.0
+
+    class Pair(typing.NamedTuple):
+        first: float
+        second: np.ndarray = weights
+
+    Kind = enum.Enum("Kind", {"ONLY": (weights,)})
+
+    def f():
+        return Settings().held[0].sum(), Settings().gain, Pair(1.0).second.sum(), Kind.ONLY.value[0].sum()
+
+    compiled = pg.jit(f, fallback="error", backend="vm")
+    assert compiled() == (2, 1, 2, 2)
+    weights[0], Settings.__init__.__defaults__ = 4.0, ((weights,), 3.0)
+    assert compiled() == (5, 3, 5, 5)
+
+
+@pytest.mark.parametrize("starts_apart", [False, True])
+def test_what_python_changes_under_one_name_shows_under_another(starts_apart):
+    def push_and_peek(heap, other):
+        heapq.heappush(heap, 0.0)
+        return other[0]
+
+    compiled, heap = pg.jit(push_and_peek, fallback="allow", backend="vm"), [1.0]
+    if starts_apart:
+        assert compiled([1.0], [1.0]) == 1
+    assert compiled(heap, heap) == 0
 
 
 def test_a_global_that_has_gone_is_a_name_error(monkeypatch):

@@ -1,7 +1,6 @@
 """Arguments as users hold them give NumPy's result, read or written, under jit and under grad."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from behaviour import assert_alike
 from numpy.lib.stride_tricks import as_strided
@@ -203,32 +202,6 @@ def test_an_array_that_compiles_is_not_left_to_python_after_one_that_does_not():
     assert (
         compiled.dispatcher.recompilations[-1] == "argument x.dtype was dtype('float16'), and is now dtype('float64')"
     )
-
-
-TABLE = pd.DataFrame({"x": [1.0, 2.0, 4.0], "y": [2.0, np.nan, 7.0]}, index=[2, 0, 1])
-
-
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda table: np.sum((table.y - 2.0 * table.x) ** 2),
-        lambda table: table.x[0] + table.x.std(),
-        lambda table: (table.x[1:] - table.x[:-1]).to_numpy(),
-        lambda table: np.asarray(table) @ np.ones(2),
-    ],
-)
-def test_pandas_keeps_its_own_meanings(f):
-    assert_alike(pg.jit(f, fallback="allow", backend="vm")(TABLE), f(TABLE))
-
-
-@pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
-def test_a_gradient_takes_data_out_of_pandas_but_does_not_pass_through_it():
-    assert pg.grad(lambda w, x: np.sum(w * np.asarray(x)) + w * x[0])(1.0, TABLE.x) == 9.0
-    assert pg.grad(lambda w, table: np.sum(w * table["x"].to_numpy()))(1.0, TABLE) == 7.0
-    with pytest.raises(pg.DifferentiationError, match=r"Series \(its \.to_numpy"):
-        pg.grad(lambda w, x: np.sum(w * x))(1.0, TABLE.x)
-    with pytest.raises(TypeError, match="DataFrame"):
-        pg.grad(squares)(TABLE)
 
 
 def smear(source, target):

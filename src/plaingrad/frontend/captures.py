@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.backends.steps import Op
-from plaingrad.frontend import classes, wrappers
+from plaingrad.frontend import classes, labelled, wrappers
 from plaingrad.frontend.frames import Environment
 from plaingrad.frontend.guards import Source
 from plaingrad.frontend.inputs import ANCIENT, Inputs
@@ -31,7 +31,7 @@ from plaingrad.ir import DTYPES, ArrayType, Builder
 from plaingrad.primitives import hooks
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.places import Place
-from plaingrad.primitives.staged import PYTHON_DTYPES, Staged, Value
+from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Staged, Value
 
 LONGEST_CONTAINER = 512
 MOST_GUARDS = 8192  # Past this many, any further container is left to Python.
@@ -61,7 +61,10 @@ class Captures(Inputs):
         self.variables: dict[Hashable, Variable] = {}
         self.boxes: dict[Box, tuple[Source, Any]] = {}  # Each with the contents that it had.
         self.origins: dict[int, tuple[Value, Source]] = {}  # By the id of the staged value.
+        self.models: dict[Value, tuple[Any, frozenset[Hashable]]] = {}  # Each pandas object, and the path to escape.
+        self.requested: dict[Source, Value] = {}  # The parts of those that have been used.
         self._taken: dict[int, tuple[Any, Source, Value]] = {}
+        self._held: dict[type, list[Source]] = {}  # By class, the objects that have been left to Python.
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
 
     def take(self, source: Source, value: Any, *, steady: bool = False) -> Value:
@@ -78,7 +81,9 @@ class Captures(Inputs):
             return self._number(source, value, steady)
         if isinstance(value, ArrayType):
             return self._abstract(source, value)
-        staged = None if self._hinted("escape", source.path) else self._structured(source, value, steady)
+        if self._hinted("escape", source.path):
+            return None if value is None else self._leave_to_python(source, value)
+        staged = self._structured(source, value, steady)
         if staged is None and value is not None:
             return self._object(source, value)
         return staged
@@ -118,6 +123,20 @@ class Captures(Inputs):
         """Staging has relied on these being two objects. If both came from outside, a later call may pass one."""
         if left is not right and id(left) in self.origins and id(right) in self.origins:
             self.guards.require(self.origins[id(left)][1], Op.IS_NOT, self.origins[id(right)][1])
+
+    def keep_apart_from_python(self) -> None:
+        """A later call must not pass one object both where Python holds it and where compiled code has a copy."""
+        for value, source, staged in self._taken.values():
+            if isinstance(staged, Box | Array):
+                for held in self._held.get(type(value), ()):
+                    self.guards.require(source, Op.IS_NOT, held)
+
+    def _leave_to_python(self, source: Source, value: Any) -> Value:
+        """Python holds the object under every name by which this call reaches it."""
+        staged = self._object(source, value)
+        self._taken[id(value)] = value, source, staged
+        self._held.setdefault(type(value), []).append(source)
+        return staged
 
     def take_constant(self, value: Any) -> Value:
         """A value that cannot change: a library's, or one that staging has made."""
@@ -182,7 +201,7 @@ class Captures(Inputs):
             return self.container(source, value, steady)
         if classes.is_plain(kind) and len(self.inputs) < LONGEST_CONTAINER:
             return self._box(source, value, lambda: self._state(source, value))
-        return wrappers.take(self, source, value, steady)
+        return labelled.take(self, source, value) or wrappers.take(self, source, value, steady)
 
     def field(self, source: Source, value: Any, name: str, label: str = "") -> Value:
         return self.take(self.guards.attribute(source, name, label), getattr(value, name), steady=True)

@@ -49,13 +49,13 @@ class DataFrame(StandIn):
         return self.frame
 
 
-class Positions(StandIn):
-    """`series.iloc`."""
+class Indexer(StandIn):
+    """`owner.iloc` or the like. The option of its flavour is that name."""
 
-    series: Any
+    owner: Any
 
-    def rebuild(self, models: tuple[Any, ...]) -> Any:
-        return self.series.iloc
+    def rebuild(self, name: str) -> Any:
+        return getattr(self.owner, name)
 
 
 def take(captures: Captures, source: Source, value: Any) -> Box | None:
@@ -136,9 +136,9 @@ def new_series(values: Value, operands: Sequence[Box]) -> Box:
     return Box(Series, {"values": values}, origins, Flavour(sys.modules["pandas"].Series, models))
 
 
-def positions(series: Box) -> Box:
-    indexer = type(_outside(models_of(series)[0])[1].iloc)
-    return Box(Positions, {"series": series}, series.origins, Flavour(indexer, ()))
+def indexer(owner: Box, name: str) -> Box:
+    cls = type(getattr(_outside(models_of(owner)[0])[1], name))
+    return Box(Indexer, {"owner": owner}, owner.origins, Flavour(cls, name))
 
 
 def require_aligned(left: Box, right: Box) -> None:
@@ -199,7 +199,7 @@ def is_counted(series: Box) -> bool:
 
 
 def _is_counted(value: Any) -> bool:
-    return value.index.dtype.kind == "i" and value.index.equals(sys.modules["pandas"].RangeIndex(len(value)))
+    return bool(value.index.dtype.kind == "i" and value.index.equals(sys.modules["pandas"].RangeIndex(len(value))))
 
 
 def position_of(series: Box, label: str | int, as_attribute: bool = False) -> int | None:

@@ -49,7 +49,8 @@ class Expectations:
     def _complaint(self, step: Step, row: list[Any]) -> str:
         if not step.op.is_test:
             return f"{self.labels[len(row)]} is gone"
-        (found, expected), (label, other) = ([each[n] for n in step.operands] for each in (row, self.labels))
+        found, expected = (row[n] for n in step.operands)
+        label, other = (self.labels[n] for n in step.operands)
         if step.operands[1] >= len(self.routine.constants):
             return f"{label} is {'no longer' if step.op is Op.IS else 'now'} the same object as {other}"
         match step.op:

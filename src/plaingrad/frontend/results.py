@@ -8,7 +8,8 @@ from plaingrad.backends.signature import Form
 from plaingrad.frontend.captures import Captures
 from plaingrad.frontend.inputs import Input
 from plaingrad.frontend.rendering import Renderer, source_of
-from plaingrad.frontend.values import UNBOUND, Box
+from plaingrad.frontend.session import Hint, session
+from plaingrad.frontend.values import UNBOUND, Box, is_stand_in
 from plaingrad.ir import Atom, Const
 from plaingrad.primitives import views
 from plaingrad.primitives.indexing import Gather, Read
@@ -82,6 +83,8 @@ class Results(Renderer):
         return lines
 
     def _write_back(self, box: Box, name: str, initial: Value) -> list[str]:
+        if is_stand_in(box):
+            session().learn((Hint("escape", origin) for origin in box.origins), "it is changed in place")
         if box.kind is list:
             return [f"{name}[:] = {self.contents(box)}"]
         changed = {key: self.text(item) for key, item in box.load().items() if item is not initial.get(key, UNBOUND)}

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from plaingrad.frontend import attributes, calls, fallback, foreign, labelled, natives, operations, presumptions
-from plaingrad.frontend.labelled import DataFrame, Positions, Series
+from plaingrad.frontend.labelled import DataFrame, Indexer, Series
 from plaingrad.frontend.session import Hint, resolve, session
 from plaingrad.frontend.sites import Changes
+from plaingrad.frontend.source import package_of
 from plaingrad.frontend.values import Box, Method, class_of, is_number, is_stand_in, is_static
 from plaingrad.primitives.checks import check
 from plaingrad.primitives.errors import Unsupported
@@ -46,11 +48,14 @@ _CONVERTERS = {
 }  # fmt: skip
 _DENSITIES = {"pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf"}
 
-_LABELS = {"index", "name", "columns", "dtypes"}
-_WRITERS = {"update", "pop", "insert", "isetitem", "set_flags", "__setitem__", "__delitem__"}
+_MEASURES: dict[str, Callable[..., Value]] = {"shape": tuple, "size": math.prod, "ndim": len}
+_INDEXERS = {"iloc", "iat", "loc", "at"}
+_PROPERTIES = {"index", "name", "columns", "dtypes", "empty", "hasnans", "T"}  # Python may read these of a copy.
+_WRITERS = {"update", "pop", "insert", "isetitem"}
+_EFFECTS = re.compile(r"to_(?!numpy|list|frame|dict)|boxplot|hist|info|plot|sample")
 
 
-def _refuse(what: str) -> Value:
+def _refuse(what: str) -> NoReturn:
     raise Unsupported(f"{what} is not compiled")
 
 
@@ -63,7 +68,7 @@ def _values(held: Box) -> Value:
     if held.kind is Series:
         return resolve(held.load()["values"])
     if held.kind is not DataFrame:
-        return _refuse("this use of iloc")
+        _refuse("this use of an indexer")
     matrix, is_copy = labelled.matrix_of(held)
     return natives.library(np.copy, matrix) if is_copy else matrix
 
@@ -81,17 +86,19 @@ def without_labels(value: Value) -> Value:
 
 def attribute(held: Box, name: str) -> Value:
     cls = class_of(held) or object
-    if held.kind is not Positions:
-        if name in ("shape", "size", "ndim"):
+    if held.kind is not Indexer:
+        if name in _MEASURES:
             shape = _values(held).shape if held.kind is Series else labelled.shape_of(held)
-            return natives.adopt({"shape": tuple, "size": math.prod, "ndim": len}[name](shape))
+            return natives.run(_MEASURES[name], shape)
         if name == "values":
             return _values(held)
-        if name in _LABELS and hasattr(cls, name):
+        if name in _INDEXERS:
+            return labelled.indexer(held, name)
+        if name in _PROPERTIES and hasattr(cls, name):
             script = fallback.Script("getattr({}, {})", (held, name), only_reads=True, changes=Changes.NOTHING)
             return fallback.execute(script, f"it reads the {name} of a {cls.__name__}")
-    if held.kind is Series and name in ("dtype", "iloc"):
-        return _values(held).dtype if name == "dtype" else labelled.positions(held)
+    if held.kind is Series and name == "dtype":
+        return _values(held).dtype
     if type(getattr(cls, name, None)) is type(attribute):
         return Method(held, name)
     if not hasattr(cls, name) and not name.startswith("_"):
@@ -100,7 +107,7 @@ def attribute(held: Box, name: str) -> Value:
         if held.kind is Series and (position := labelled.position_of(held, name, as_attribute=True)) is not None:
             return operations.get_item(_values(held), position)
     _leave_to_python([held], f"the attribute {name} of a {cls.__name__} is not compiled")
-    return _refuse(f"the attribute {name} of a {cls.__name__}")
+    _refuse(f"the attribute {name} of a {cls.__name__}")
 
 
 def _leave_to_python(held: Sequence[Box], reason: str) -> None:
@@ -113,17 +120,23 @@ def special_method(held: Box, name: str) -> Value:
 
 
 def only_reads(function: Value, kwargs: Keywords) -> bool:
-    """Whether this is a method that Python may call on a copy of its Series."""
-    if not isinstance(function, Method) or not is_stand_in(function.receiver) or "inplace" in kwargs:
+    """Whether this is a method of pandas that Python may call on a copy."""
+    if not isinstance(function, Method) or "inplace" in kwargs or function.name in _WRITERS:
         return False
+    cls = class_of(function.receiver) or object
     is_public = not function.name.startswith("_") or function.name in ("__getitem__", "__contains__")
-    return is_public and function.name not in _WRITERS
+    is_table = package_of(cls) == "pandas" and cls.__name__ in ("Series", "DataFrame")
+    return is_public and (is_table or is_stand_in(function.receiver))
+
+
+def is_pure(function: Value, kwargs: Keywords) -> bool:
+    return only_reads(function, kwargs) and not _EFFECTS.match(function.name)
 
 
 def call_method(held: Box, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     method = _METHODS[held.kind].get(name)
     if method is None:
-        return _refuse(f"{getattr(class_of(held), '__name__', '')}.{name}")
+        _refuse(f"{getattr(class_of(held), '__name__', '')}.{name}")
     return calls.with_signature(method, (held, *args), kwargs)(held, *map(resolve, args), **kwargs)
 
 
@@ -158,7 +171,7 @@ def _ufunc(ufunc: np.ufunc, args: tuple[Value, ...]) -> Value:
     if (name := _OPERATORS.get(ufunc)) is not None and len(args) == ufunc.nin:
         return binary(name, *args) if ufunc.nin == 2 else _unary(name, *args)
     if ufunc.nout != 1 or ufunc.signature:
-        return _refuse(f"{ufunc.__name__} of a Series")
+        _refuse(f"{ufunc.__name__} of a Series")
     return _elementwise(lambda *arrays: calls.call_library(ufunc, arrays, {}), args)
 
 
@@ -282,43 +295,50 @@ def _at_label(series: Box, label: Value) -> Value:
         return operations.get_item(_values(series), position)
     if not isinstance(label, Scalar) or label.dtype.kind != "i" or not labelled.is_counted(series):
         _refuse("this way of indexing a Series")
-    values = _values(series)
-    return natives.run(lambda: values[check(label, (label >= 0) & (label < values.shape[0]), KeyError, "{}", label)])
+    return natives.run(_checked_item, _values(series), label)
 
 
-def _at_position(positions: Box, index: Value) -> Value:
-    if not is_number(index) or lift(index).dtype.kind != "i":
-        _refuse("iloc with anything but one int")
-    return natives.library(operations.special("getitem"), _values(resolve(positions.load()["series"])), index)
+def _checked_item(values: Any, label: Any) -> Any:
+    return values[check(label, (label >= 0) & (label < values.shape[0]), KeyError, "{}", label)]
 
 
-_COMMON: dict[str, Callable[..., Value]] = {
+def _index(indexer: Box, index: Value) -> Value:
+    owner, name = resolve(indexer.load()["owner"]), indexer.flavour and indexer.flavour.option
+    if owner.kind is Series and name in ("loc", "at"):
+        return _at_label(owner, index)
+    if owner.kind is not Series or not is_number(index) or lift(index).dtype.kind != "i":
+        _refuse(f"this use of {name}")
+    return natives.library(operations.special("getitem"), _values(owner), index)
+
+
+Methods = dict[str, Callable[..., Value]]
+_COMMON: Methods = {
     "__len__": lambda held: attribute(held, "shape")[0],
     "to_numpy": _to_numpy,
-    "dot": lambda held, other: _product(held, other),
+    "dot": _product,
 }
-_METHODS: dict[type, dict[str, Callable[..., Value]]] = {
-    Series: {
-        **_COMMON,
-        **{f"__{name}__": functools.partial(_unary, name) for name in (*_UNARY, "invert")},
-        **{f"__i{name}__": functools.partial(_update, name) for name in _ARITHMETIC},
-        "abs": functools.partial(_unary, "abs"),
-        "copy": lambda series: labelled.new_series(natives.library(np.copy, _values(series)), [series]),
-        "__iter__": lambda series: calls.call(iter, (_to_list(series),)),
-        "__getitem__": _at_label,
-        "tolist": _to_list,
-        "count": _reduction(_count),
-        "sum": _reduction(_sum),
-        "mean": _reduction(_mean),
-        "max": _reduction(functools.partial(_extreme, np.max, -np.inf)),
-        "min": _reduction(functools.partial(_extreme, np.min, np.inf)),
-        "var": _spread(lambda variance: variance),
-        "std": _spread(np.sqrt),
-    },
-    DataFrame: {
-        **_COMMON,
-        "__getitem__": lambda frame, keys: labelled.select(frame, natives.constant(keys)),
-        "__iter__": lambda frame: calls.call(iter, (labelled.labels_of(frame),)),
-    },
-    Positions: {"__getitem__": _at_position},
+_OF_SERIES: Methods = {
+    **{f"__{name}__": functools.partial(_unary, name) for name in (*_UNARY, "invert")},
+    **{f"__i{name}__": functools.partial(_update, name) for name in _ARITHMETIC},
+    "abs": functools.partial(_unary, "abs"),
+    "copy": lambda series: labelled.new_series(natives.library(np.copy, _values(series)), [series]),
+    "__iter__": lambda series: calls.call(iter, (_to_list(series),)),
+    "__getitem__": _at_label,
+    "tolist": _to_list,
+    "count": _reduction(_count),
+    "sum": _reduction(_sum),
+    "mean": _reduction(_mean),
+    "max": _reduction(functools.partial(_extreme, np.max, -np.inf)),
+    "min": _reduction(functools.partial(_extreme, np.min, np.inf)),
+    "var": _spread(lambda variance: variance),
+    "std": _spread(np.sqrt),
+}
+_OF_FRAMES: Methods = {
+    "__getitem__": lambda frame, keys: labelled.select(frame, natives.constant(keys)),
+    "__iter__": lambda frame: calls.call(iter, (labelled.labels_of(frame),)),
+}
+_METHODS: dict[type, Methods] = {
+    Series: _COMMON | _OF_SERIES,
+    DataFrame: _COMMON | _OF_FRAMES,
+    Indexer: {"__getitem__": _index},
 }

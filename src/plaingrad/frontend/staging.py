@@ -138,6 +138,7 @@ def _stage(request: Request, captures: Captures) -> Program | dict[str, Any]:
         return shared
     if captures.overlapping:
         _guard_geometry(captures)
+    captures.keep_apart_from_python()
     return _assemble(captures, results, written, [*lines, f"return {returned}"], result.value)
 
 
