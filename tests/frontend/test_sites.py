@@ -63,6 +63,17 @@ def test_a_site_warns_once_however_often_the_function_is_compiled():
     ]
 
 
+def test_a_refused_slope_says_why_python_holds_a_list():
+    def f(x):
+        states = [[1.0, 0.0]]
+        while len(states) < 3 * x[0]:
+            states.append(states[-1] + x[:2])
+        return np.sum(states[-1])
+
+    with pytest.raises(pg.DifferentiationError, match="must hold this list, since the items .* differ in structure"):
+        pg.jit(pg.grad(f), fallback="allow", backend="vm")(X)
+
+
 def test_a_write_to_an_array_that_python_holds_reaches_it():
     held = np.zeros(3)
     fetch = pg.opaque(lambda: held)

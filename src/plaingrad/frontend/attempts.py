@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from plaingrad.frontend import fallback, paths
-from plaingrad.frontend.session import Attempt, Hint, Split, session
+from plaingrad.frontend.session import Attempt, Hint, Reason, Split, session
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.values import Box, Flavour
 from plaingrad.ir.graph import clock
@@ -47,8 +47,7 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
         error = Unsupported("the type of a value depends on the path taken")
     except AliasConflict as conflict:
         start.abandon()
-        state.learn(conflict.causes, SHARED_MEMORY)
-        error = Unsupported(SHARED_MEMORY)
+        error = _learn_from(conflict)
     except Pervasive:
         raise
     except Unsupported as unsupported:
@@ -58,8 +57,14 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
     try:
         return recover(error)
     except AliasConflict as conflict:
-        state.learn(conflict.causes, SHARED_MEMORY)
+        _learn_from(conflict)
         raise error from None
+
+
+def _learn_from(conflict: AliasConflict) -> Unsupported:
+    reason = min((str(cause) for cause in conflict.causes if isinstance(cause, Reason)), default=SHARED_MEMORY)
+    session().learn(conflict.causes, reason)
+    return Unsupported(reason)
 
 
 def perform(stage: Callable[[], Value], script: Callable[[], fallback.Script]) -> Value:

@@ -97,8 +97,13 @@ def _position(index: Value, count: Value) -> Value:
 
 def _store(box: Box, new: Any, moves: bool = True) -> None:
     """Write a container. One from outside is written back, unless its length changes: then Python must hold it."""
-    old = box.load()
-    if box in session().captures.boxes and (isinstance(new, Rows) or len(new) != length(box)):
+    old, outside = box.load(), session().captures.boxes
+    if box in outside and box.kind is list:  # It may be a row of a table from outside, of which we have a copy.
+        tables = [
+            other for other, (_, items) in outside.items() if isinstance(items, Rows) and not items.layout.tree.leaf
+        ]
+        session().learn(Hint("refer", origin) for table in tables for origin in table.origins)
+    if box in outside and (isinstance(new, Rows) or len(new) != length(box)):
         if isinstance(old, dict) or not isinstance(new, Rows) or new.columns[0].type.shape[0] != _size(old):
             session().learn((Hint("escape", origin) for origin in box.origins), "its length changes")
     if moves:

@@ -94,10 +94,10 @@ def call_decorated(function: Any, args: tuple[Value, ...], kwargs: dict[str, Val
     return iteration.Iterator(contextlib.AbstractContextManager, run=generator.run)
 
 
-def _modes_of(wrapper: Any) -> dict[str, str]:
+def _modes_of(wrapper: Any) -> Any:
     """What `np.geterr` gives inside the function."""
     manager = next(cell.cell_contents for cell in wrapper.__closure__ if isinstance(cell.cell_contents, np.errstate))
-    return manager(np.geterr)()  # type: ignore[no-any-return]
+    return manager(np.geterr)()
 
 
 def _postponed(cls: type) -> Callable[..., Value]:

@@ -15,8 +15,12 @@ from plaingrad.frontend.values import Box, Method, PyObject, is_static
 from plaingrad.ir import ArrayType
 from plaingrad.primitives.staged import Array, Scalar, Staged, Value
 
-GENERATORS = {np.random.Generator: np.random.default_rng, np.random.RandomState: np.random.RandomState}
-GENERATORS |= {random.Random: random.Random}
+# Each class of generator, and what makes one from a seed.
+GENERATORS: dict[type | None, Any] = {
+    np.random.Generator: np.random.default_rng,
+    np.random.RandomState: np.random.RandomState,
+    random.Random: random.Random,
+}
 _HARMLESS = (time.time, time.perf_counter, time.monotonic, time.process_time, *GENERATORS.values())
 # What they give depends on the items of their argument, or on their state.
 _PICKING = {"choice", "choices", "sample", "permutation", "permuted", "shuffle", "spawn", "getstate", "get_state"}

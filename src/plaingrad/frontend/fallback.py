@@ -24,7 +24,8 @@ from plaingrad.primitives.places import Cell
 from plaingrad.primitives.python import PyExecute
 from plaingrad.primitives.staged import Array, Scalar, Value, size_of, wrap
 
-HELD_BY_PYTHON = "held by Python"
+HELD_BY_PYTHON = "Python keeps a reference to it"
+ON_PURPOSE = "it is given to code that always runs in Python"
 MOST_LEARNT_SITES = 48  # Learning a type costs a compilation. Past this many sites, a result is just an object.
 
 
@@ -77,9 +78,7 @@ class Marshal(Renderer):
     def outside(self, value: Value) -> str | None:
         if isinstance(value, Box):
             if not self.only_reads:
-                session().learn(
-                    (Hint("escape", origin) for origin in value.origins), self.reason or "Python runs code on it"
-                )
+                session().learn((Hint("escape", origin) for origin in value.origins), self.reason or ON_PURPOSE)
                 raise Unsupported("a container of compiled code is handed to Python")
             return None
         if (source := source_of(value)) is None:
@@ -289,4 +288,9 @@ def make_in_python(box: Box) -> Value:
         script = Script(
             template, (items,), gives=box.kind, keeps_arrays=True, changes=Changes.NEW_OBJECTS, makes_object=True
         )
-    return execute(script, None)
+    cause = session().knowledge.reasons.get(Hint("escape", session().position), ON_PURPOSE)
+    reason = f"Python must hold this {(class_of(box) or object).__name__}, since {cause}"
+    if cause.startswith(ON_PURPOSE):
+        return execute(script, None)
+    made = execute(script, reason)
+    return PyObject(made.atom, made.kind, is_new=True, story=reason) if isinstance(made, PyObject) else made

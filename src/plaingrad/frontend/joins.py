@@ -9,7 +9,7 @@ from typing import Any
 from plaingrad.frontend import layouts, rows, templates
 from plaingrad.frontend.edges import Edge, merge_options, placeholder, renumber
 from plaingrad.frontend.references import Reference
-from plaingrad.frontend.session import Hint, Split, narrowed, session
+from plaingrad.frontend.session import Hint, Reason, Split, narrowed, session
 from plaingrad.frontend.templates import Filling, Keep, Template, same
 from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Lazy, Lost, PyObject, Variant, is_number, parts
 from plaingrad.ir import INDEX, ArrayType, Atom, Var
@@ -207,7 +207,9 @@ class Join:
         if isinstance(first, PyObject):
             kinds = {value.kind for value in values.values()}
             is_new = all(value.is_new for value in values.values())
-            return templates.Object(self._slot(first.type, values), first.kind if len(kinds) == 1 else None, is_new)
+            return templates.Object(
+                self._slot(first.type, values), first.kind if len(kinds) == 1 else None, is_new, first.story
+            )
         dtype, weak = layouts.common_number(list(values.values()))
         return templates.Number(self._slot(ArrayType((), dtype), values, lambda v: convert(v, dtype)), weak)
 
@@ -217,8 +219,8 @@ class Join:
     def _array(self, arrays: dict[int, Array]) -> Template:
         edge, first = next(iter(arrays.items()))
         if any(type(array) is not Array for array in arrays.values()):
-            operands = [first.cell, *(operand for step in first.steps for operand in step.operands)]
-            is_old = all(array is first for array in arrays.values()) and all(map(self._visible, operands))
+            needed = [first.cell, *(operand for step in first.steps for operand in step.operands)]
+            is_old = all(array is first for array in arrays.values()) and all(map(self._visible, needed))
             return Keep(first) if is_old else self._lost("a flat iterator is made inside a branch or a loop")
         one_map = len({tuple(step.primitive for step in array.steps) for array in arrays.values()}) == 1
         owners = {self._owned.get((k, array.cell)) for k, array in arrays.items()}
@@ -299,11 +301,13 @@ class Join:
                 return self._record((list,), contents)
             try:
                 return self._table(box, contents)
-            except (Unsupported, Split, AliasConflict):
+            except Unsupported as error:
+                return Keep(Stale(unusable | {Reason(error)}))
+            except (Split, AliasConflict):
                 return Keep(Stale(unusable))
         keys = {key: None for items in contents.values() for key in items}
         if box.kind in (dict, set) and any(list(items) != list(keys) for items in contents.values()):
-            return Keep(Stale(unusable | self.for_new_keys))
+            return Keep(Stale(unusable | self.for_new_keys | {Reason("its keys depend on the path taken")}))
         return self._record(
             (dict, *keys), {k: [items.get(key, UNBOUND) for key in keys] for k, items in contents.items()}
         )

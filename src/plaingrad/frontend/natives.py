@@ -67,6 +67,8 @@ def export(value: Value) -> Any:
             return value.function(*constant(value.args))
         case Box() if (convert := attributes.special_method(value, "__array__")) is not None:
             return export(calls.call(convert))
+        case PyObject() if value.story:
+            raise Unsupported(value.story)
         case PyObject():
             return _refuse(session().captures.describe(value))
         case Box() | Deferred() | Lazy():

@@ -80,7 +80,7 @@ def _functions_in(thing: Any) -> list[Any]:
 def _note_variables(function: FunctionType, syntax: ast.AST | None) -> Iterator[Any]:
     """Record the variables that the function uses, and yield their values."""
     code, namespace, exposed = function.__code__, function.__globals__, session().exposed
-    uses, mutated = _uses(code), syntax and _mutated(syntax)
+    uses, mutated = _uses(code), None if syntax is None else _mutated(syntax)
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
     found = [(namespace, name, op) for op, name in uses if op.endswith("GLOBAL")]
     modules = [namespace.get(name) for _, name, _ in found]
@@ -123,11 +123,11 @@ def _mutated(syntax: ast.AST) -> set[str]:
             case ast.Call(func=ast.Attribute(owner, name)) if name not in READING_METHODS:
                 targets.append(owner)
     names = set()
-    for target in targets:
-        while isinstance(target, ast.Subscript | ast.Attribute):
-            names.add(getattr(target, "attr", ""))
-            target = target.value
-        names.add(getattr(target, "id", ""))
+    for part in targets:
+        while isinstance(part, ast.Subscript | ast.Attribute):
+            names.add(getattr(part, "attr", ""))
+            part = part.value
+        names.add(getattr(part, "id", ""))
     return names
 
 
@@ -189,7 +189,7 @@ class Held(Place):
         self.read, self.write, self.operands = read, write, operands
 
     @property
-    def value(self) -> Value:  # type: ignore[override]
+    def value(self) -> Value:
         return fallback.execute(
             fallback.Script(self.read, self.operands, only_reads=True, changes=Changes.NOTHING),
             f"it reads a variable: {SHARED}",

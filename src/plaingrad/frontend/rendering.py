@@ -108,8 +108,8 @@ class Renderer:
         option = self.text(flavour.option)
         if issubclass(kind, StandIn):
             return f"{plain}.rebuild({option})"
-        arguments = {defaultdict: f"{option}, {plain}", deque: f"{plain}, {option}"}.get(flavour.cls, plain)
-        return f"{self.namespace.name(flavour.cls)}({arguments})"
+        arguments: dict[type, str] = {defaultdict: f"{option}, {plain}", deque: f"{plain}, {option}"}
+        return f"{self.namespace.name(flavour.cls)}({arguments.get(flavour.cls, plain)})"
 
     def _object(self, kind: type, entries: str) -> str:
         name = self.namespace.name
@@ -137,8 +137,10 @@ class Renderer:
     def _once(self, value: Box | Closure | Intrinsic) -> str:
         if id(value) not in self._names:
             self._names[id(value)] = None
-            is_box = isinstance(value, Box)
-            text = self._flavoured(value.kind, value.flavour, self.contents(value)) if is_box else self._function(value)
+            if isinstance(value, Box):
+                text = self._flavoured(value.kind, value.flavour, self.contents(value))
+            else:
+                text = self._function(value)
             self._names[id(value)] = name = f"t{len(self.setup)}"
             self.setup.append(f"{name} = {text}")
         if (known := self._names[id(value)]) is None:

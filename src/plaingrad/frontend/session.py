@@ -68,6 +68,10 @@ class Knowledge:
     varying: set[Hashable] = field(default_factory=set)
 
 
+class Reason(str):
+    """Among the causes of a conflict: what to tell the user, if it is not that two names share memory."""
+
+
 class Restage(BaseException):
     """There are new hints: start again, from some point before the time `since`."""
 

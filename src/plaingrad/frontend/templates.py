@@ -86,9 +86,10 @@ class Object(Template):
     index: int
     kind: type | None
     is_new: bool
+    story: str = field(compare=False)
 
     def fill(self, filling: Filling) -> Value:
-        return PyObject(filling.atoms[self.index], self.kind, self.is_new)
+        return PyObject(filling.atoms[self.index], self.kind, self.is_new, self.story)
 
 
 @dataclass(frozen=True)

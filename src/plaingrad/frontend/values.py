@@ -31,12 +31,13 @@ UNBOUND, DEAD = Absent.UNBOUND, Absent.DEAD
 class PyObject(Scalar):
     """A Python value that exists only at run time, and that only the interpreter may touch."""
 
-    __slots__ = ("is_new", "kind")
+    __slots__ = ("is_new", "kind", "story")
 
-    def __init__(self, atom: Atom, kind: type | None = None, is_new: bool = False) -> None:
+    def __init__(self, atom: Atom, kind: type | None = None, is_new: bool = False, story: str = "") -> None:
         super().__init__(atom)
         self.kind = kind
         self.is_new = is_new  # Whether this call has surely made it.
+        self.story = story  # Why Python holds what compiled code could have held.
 
 
 @dataclass(frozen=True)

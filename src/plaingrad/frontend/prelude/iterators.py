@@ -173,7 +173,7 @@ def stepped(step):
 
 def zipped(first, *others):
     for item in first:
-        items = (item,)
+        items: tuple[Any, ...] = (item,)
         for other in others:
             if (found := next(other, _ABSENT)) is _ABSENT:
                 return
