@@ -461,3 +461,23 @@ def stars_on_a_runtime_length(x):
 def keys_are_a_set(x):
     rates = {"a": x[0], "b": x[1]}
     return sum(rates[name] for name in rates.keys() & {"b", "c"}) * (rates.keys() == {"b": 0, "a": 0}.keys())
+
+
+def long_list_of_none_is_filled(x):
+    states, memo = [None] * 260, [None] * 260
+    for i in range(260):
+        states[i] = x[:2] if i == 0 else 0.99 * states[i - 1] + 0.01 * x[2]
+        if memo[i % 7] is None:
+            memo[i % 7] = states[i][0] ** 2
+    return np.mean(states) + sum(value for value in memo[:9] if value is not None)
+
+
+def list_that_grows_holds_none(x):
+    readings = []
+    while len(readings) < 3 + 2 * x[0]:
+        value = x[len(readings) % 6]
+        readings.append(value**2)
+        if value > 1:
+            readings.append(None)
+    readings[0] = None
+    return sum(k * value for k, value in enumerate(readings) if value is not None)

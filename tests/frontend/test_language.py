@@ -23,6 +23,11 @@ def test_has_the_right_slope_inside_a_loop(program):
     assert_right_slope(in_a_loop(program), X, Y)
 
 
+@each_of(functions_of(container_programs))
+def test_has_the_right_slope_in_native_code(program):
+    assert_right_slope(program, X, Y, backend="cpu")
+
+
 @each_of(functions_of(python_programs))
 def test_falls_back_and_does_the_same(program):
     assert_same_behaviour(program, (X,), (Y,), (X,), fallback="allow")

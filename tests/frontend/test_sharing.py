@@ -26,6 +26,23 @@ def view_shrinks_on_each_trip(x):
         y = y[::-1][1:]
 
 
+def name_becomes_a_view_of_a_new_array_on_some_trips(x):
+    y = x
+    for i in range(5):
+        if x[0] > i * 0.3:
+            y += 1
+            y = np.convolve(y, y[:2])[1:] / 9
+    return y
+
+
+def list_of_none_is_partly_filled(x):
+    items = [None] * 300
+    for i in range(0, 300, 2):
+        items[i] = (i, x * i)
+    items[4] = None
+    return items[:6], items[-2:]
+
+
 def check_in_a_try_block_makes_a_value(x):
     n = 3
     with contextlib.suppress(Exception):
@@ -34,7 +51,14 @@ def check_in_a_try_block_makes_a_value(x):
 
 
 @pytest.mark.parametrize(
-    "f", [name_is_rebound_on_some_trips, view_shrinks_on_each_trip, check_in_a_try_block_makes_a_value]
+    "f",
+    [
+        name_is_rebound_on_some_trips,
+        name_becomes_a_view_of_a_new_array_on_some_trips,
+        list_of_none_is_partly_filled,
+        view_shrinks_on_each_trip,
+        check_in_a_try_block_makes_a_value,
+    ],
 )
 def test_compiles_whole(f):
     assert_same_behaviour(f, (X,), (Y,))
@@ -124,6 +148,24 @@ def objects_share_an_array(x):
     return bodies[3].place
 
 
+def array_that_python_holds_is_sorted(x):
+    y = x * 1
+    things = [y, y]
+    if x[0] > 1:
+        things.append(2)
+    things[int(x[1])].sort()
+    return y
+
+
+def array_that_python_holds_is_a_destination(x):
+    y = x * 1
+    things = [y, y]
+    if x[0] > 1:
+        things.append(2)
+    np.copyto(things[int(x[1])], 3.0)
+    return y
+
+
 def array_is_in_a_list_twice(x):
     states = []
     for _ in range(int(2 + x[0])):
@@ -144,6 +186,8 @@ def array_is_in_a_list_twice(x):
         two_references_may_be_to_one_row,
         array_of_an_object_is_replaced,
         array_is_in_a_list_twice,
+        array_that_python_holds_is_sorted,
+        array_that_python_holds_is_a_destination,
     ],
 )
 def test_items_of_a_list_keep_their_identity(f):

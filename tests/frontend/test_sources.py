@@ -86,8 +86,8 @@ def test_a_function_from_exec_that_branches_on_data_runs_in_python():
     exec(HALVING, namespace := {})
     with pytest.warns(pg.FallbackWarning, match="no source"):
         assert_same_behaviour(namespace["halve"], (X,), (Y,), fallback="warn")
-    with pytest.raises((pg.FallbackError, pg.DifferentiationError), match="no source"):
-        pg.grad(namespace["halve"])(X)
+    with pytest.raises(pg.DifferentiationError, match=r"<string>:3: .* no source"):
+        pg.jit(pg.grad(namespace["halve"]), fallback="allow")(X)
 
 
 def test_a_function_from_eval_may_hand_another_to_python():

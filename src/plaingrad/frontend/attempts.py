@@ -10,6 +10,7 @@ from plaingrad.frontend import fallback, paths
 from plaingrad.frontend.session import Attempt, Hint, Reason, Split, session
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.values import Box, Flavour
+from plaingrad.ir import NOWHERE, at, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict
@@ -70,7 +71,12 @@ def _learn_from(conflict: AliasConflict) -> Unsupported:
 def perform(stage: Callable[[], Value], script: Callable[[], fallback.Script]) -> Value:
     """The result of `stage`, or else of the script that does the same in Python."""
     start = next(clock)
-    result = attempt(stage, lambda error: fallback.execute(script(), str(error)))
+
+    def in_python(error: Unsupported) -> Value:
+        with at(error.location if cursor.location is NOWHERE else cursor.location):  # A transform's call has no line.
+            return fallback.execute(script(), str(error))
+
+    result = attempt(stage, in_python)
     if isinstance(result, Array) and result.cell.born > start and result.cell not in (state := session()).makers:
         state.makers[result.cell] = hint = Hint("escape", state.position)
         if state.hinted(*hint):

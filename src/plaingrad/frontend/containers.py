@@ -130,6 +130,8 @@ def get_item(collection: Value, index: Value) -> Value:
         natives.run(operator.getitem, [None] * len(items) if box else (None,) * len(items), natives.export(index))
         return items[index]
     position, causes = _position(index, length(collection)), frozenset[Hashable]()
+    if not isinstance(items, Rows) and items and all(item is None for item in items):
+        return None
     if not isinstance(items, Rows) and not (all(map(is_number, items)) and items):
         causes = frozenset(session().hints_to_know(index.atom))
         if not is_long_and_uniform(collection):
@@ -162,6 +164,8 @@ def is_long_and_uniform(sequence: Value) -> bool:
 def _is_uniform(items: Sequence[Value]) -> bool:
     start = Attempt()
     try:
+        if any(item is None for item in items):
+            return False
         rows.columns_of(items, layouts.common_layout(layouts.layouts_of(items)))
     except (Unsupported, Split):
         start.abandon()
@@ -231,7 +235,10 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
             return None
         if isinstance(items, list) and not (is_number(resolve(value)) and all(map(is_number, items))):
             session().learn(session().hints_to_know(index.atom))
-        _store(collection, _rows(items, collection).replaced(position, value, collection))
+        table = (
+            rows.rows_for(items, value, collection) if isinstance(items, list) and items else _rows(items, collection)
+        )
+        _store(collection, table.replaced(position, value, collection))
 
 
 def _set_entry(box: Box, key: Hashable, value: Value) -> None:

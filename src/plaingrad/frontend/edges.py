@@ -18,6 +18,7 @@ from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.places import Cell, Place, Stale
 from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of
+from plaingrad.primitives.views import is_contiguous
 
 
 @dataclass
@@ -54,12 +55,12 @@ def merge_options(variant: Variant, edge: Edge, places: Sequence[Place], start: 
     uses = Counter(cell for place in places for cell in set(_cells_in(edge.value(place))))
     groups: dict[Hashable, dict[int, Array]] = {}
     for tag, option in variant.options.items():
-        if isinstance(option, Array) and not option.steps and option.cell.born >= start:
+        if type(option) is Array and option.cell.born >= start:
             if uses[option.cell] == 1 and not isinstance(edge.value(option.cell), Stale):
                 groups.setdefault((option.ndim, option.dtype), {})[tag] = option
     options = dict(variant.options)
     for arrays in groups.values():
-        if len({array.cell for array in arrays.values()}) > 1:
+        if len({(array.cell, array.steps) for array in arrays.values()}) > 1:
             with edge.resumed():
                 options |= dict.fromkeys(arrays, _one_of(variant.tag, arrays, cause))
     return narrowed(Variant(variant.tag, options, exact=True), known={})
@@ -79,7 +80,9 @@ def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
     for number, array in others:
         (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
     cells = [array.cell for array in arrays.values()]
-    cell = Cell(chosen.atom, ordered=all(c.ordered for c in cells), writeable=any(c.writeable for c in cells))
+    cell = Cell(
+        chosen.atom, ordered=all(map(is_contiguous, arrays.values())), writeable=any(c.writeable for c in cells)
+    )
     for source in cells:
         cell.pair_with_kin(source, cause)
     return Array(cell)

@@ -15,7 +15,18 @@ from plaingrad.frontend.guards import Namespace
 from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.session import Hint, session
 from plaingrad.frontend.sites import Changes, Outcome, Runner, Site
-from plaingrad.frontend.values import Box, Closure, Intrinsic, PyObject, Variant, class_of, is_numeric, is_static, parts
+from plaingrad.frontend.values import (
+    Box,
+    Closure,
+    Intrinsic,
+    Method,
+    PyObject,
+    Variant,
+    class_of,
+    is_numeric,
+    is_static,
+    parts,
+)
 from plaingrad.ir import INDEX, ArrayType, Atom, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
@@ -46,6 +57,14 @@ class Script:
     changes: Changes = Changes.ANYTHING
     makes_object: bool = False  # Whether its result is surely new.
     foresee: Callable[[], Foreseen | None] | None = None
+
+    @property
+    def may_write_held_array(self) -> bool:
+        if self.changes is Changes.NOTHING or self.spares_arrays or self.keeps_arrays:
+            return False
+        operands = [option for operand in self.operands for option in paths.options_of(operand)]
+        held = [operand.receiver if isinstance(operand, Method) else operand for operand in operands]
+        return any(isinstance(value, PyObject) and value.kind in (np.ndarray, None) for value in held)
 
 
 class Marshal(Renderer):
@@ -149,11 +168,12 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
     tag, *atoms = PyExecute(text, keys, runner, (*types, *(array.type for array in written))).emit(*marshal.atoms)
 
-    if not script.only_reads:
+    may_write = script.may_write_held_array
+    if may_write or not script.only_reads:
         state.lent.overwrite(None)
-        if any(isinstance(operand, PyObject) and operand.kind is np.ndarray for operand in script.operands[1:2]):
-            state.learn(state.kept_twice, HELD_BY_PYTHON)
-            state.kept.overwrite(None)
+    if may_write:
+        state.learn(state.kept_twice, HELD_BY_PYTHON)
+        state.kept.overwrite(None)
     results = iter(atoms)
     options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
     for array, atom in zip(written, results):

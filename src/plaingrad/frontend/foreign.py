@@ -28,20 +28,34 @@ _IMPURE = re.compile(
     r"object|hash|bytearray|next|iter)$"
 )
 # Their functions neither change nor keep the containers that they are given.
-_READING_PACKAGES = _PURE_PACKAGES | {"random", "statistics", "json", "warnings", "logging", "time"}
+_READING_PACKAGES = _PURE_PACKAGES | {
+    "matplotlib",
+    "pprint",
+    "random",
+    "statistics",
+    "json",
+    "warnings",
+    "logging",
+    "time",
+}
+
+_READING_OBJECTS = {"numpy", "scipy", "matplotlib", "logging"}  # The same, of the methods of their classes.
 
 
 def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: bool) -> Script:
     places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
     operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
     calls_back = any(map(_holds_function, operands[1:]))
+    # A call that is made for no result, such as `np.copyto`, is made to change an argument.
+    writes = (not used or "out" in kwargs) and any(isinstance(arg, PyObject) for arg in operands[1:])
+    changes = _changes(function, kwargs)
     return Script(
         f"{{}}({', '.join(places)})",
         operands,
         only_reads=(_only_reads(function) or series.only_reads(function, kwargs)) and not calls_back,
         gives=None if used else type(None),
         keeps_arrays=_only_stores(function),
-        changes=Changes.ANYTHING if calls_back else _changes(function, kwargs),
+        changes=Changes.ANYTHING if calls_back or (writes and changes is Changes.NOTHING) else changes,
         makes_object=_is_constructor(function, kwargs),
         foresee=lambda: draws.foresee(function, args, kwargs),
     )
@@ -94,7 +108,7 @@ def _only_stores(function: Value) -> bool:
 def _only_reads(function: Value) -> bool:
     if isinstance(function, Method):
         kind = class_of(function.receiver)
-        return kind is not None and package_of(kind) in ("numpy", "scipy") and function.name != "shuffle"
+        return kind is not None and (kind is str or package_of(kind) in _READING_OBJECTS) and function.name != "shuffle"
     return is_static(function) and in_packages(function, _READING_PACKAGES) and "shuffle" not in full_name(function)
 
 

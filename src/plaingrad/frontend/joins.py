@@ -318,13 +318,21 @@ class Join:
             with self.edges[k].resumed():
                 found += rows.layouts_in(items)
         layout = layouts.common_layout(found)
+        shapes = next(filter(None, map(self._shapes, lists.values())), None)
         for k, items in lists.items():
             with self.edges[k].resumed():
-                tables[k] = rows.as_rows(items, layout, box, self.remedies)
+                tables[k] = rows.as_rows(items, layout, box, self.remedies, shapes)
         columns = [self._array({k: t.columns[c] for k, t in tables.items()}) for c in range(len(layout.leaves))]
         if lost := [column.value for column in columns if isinstance(column, Keep)]:
             return Keep(Stale(lost[0].causes))
         return templates.Table(layout, tuple(columns))
+
+    def _shapes(self, items: Any) -> rows.Shapes | None:
+        """Those of the leaves of rows that may hold None, if every edge can see their sizes."""
+        if not isinstance(items, rows.Rows) or items.layout.tree.kind is not layouts.Maybe:
+            return None
+        sizes = (size for column in items.columns for size in column.type.shape[1:])
+        return [column.shape[1:] for column in items.columns] if all(map(self._visible, sizes)) else None
 
     def _find_twins(self) -> list[tuple[int, int | Shared, frozenset[Hashable], int]]:
         """Which new cells and boxes may be which others, or which older ones, why, and along which edge."""

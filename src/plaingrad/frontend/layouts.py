@@ -13,6 +13,7 @@ import numpy as np
 from plaingrad.frontend.session import resolve
 from plaingrad.frontend.trees import Tree, children_of
 from plaingrad.frontend.values import Box, is_number, is_numeric, is_static
+from plaingrad.ir import BOOL
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.promotion import python_type, result_dtype
 from plaingrad.primitives.staged import PYTHON_DTYPES, Staged, Value
@@ -22,6 +23,10 @@ LONGEST_RECORD = 4  # An inner list no longer than this keeps its ints among flo
 
 class Table:
     """The kind of a tree that stands for an inner list. Its one child describes the items, and adds an axis."""
+
+
+class Maybe:
+    """The kind of a tree whose item may be None. Its children are whether it is not, and the item."""
 
 
 def dtype_of(number: Value) -> np.dtype[Any]:
@@ -77,7 +82,9 @@ class Layout:
 
 
 def _has_container(tree: Tree) -> bool:
-    return tree.kind is not None and (not issubclass(tree.kind, tuple) or any(map(_has_container, tree.children)))
+    return tree.kind is not None and (
+        not issubclass(tree.kind, tuple | Maybe) or any(map(_has_container, tree.children))
+    )
 
 
 def _deepened(leaves: Sequence[Leaf], by: int) -> tuple[Leaf, ...]:
@@ -110,23 +117,32 @@ def _as_table(items: Any) -> Layout | None:
         return None
     layouts = list(map(layout_of, items))
     kinds = {tuple(leaf.dtype.kind for leaf in layout.leaves) for layout in layouts}
-    if len({layout.tree for layout in layouts}) > 1 or (len(kinds) > 1 and len(items) <= LONGEST_RECORD):
+    if len({layout.tree for layout in layouts}) > 1 or () in kinds or (len(kinds) > 1 and len(items) <= LONGEST_RECORD):
         return None
     return common_layout(layouts)
 
 
 def layouts_of(items: Any) -> list[Layout]:
     """Those of a static list's items, or that of rows."""
-    found = list(map(layout_of, items)) if isinstance(items, Sequence) else [items.layout]
-    if not all(layout.leaves for layout in found):
-        raise Unsupported("a list whose length is a runtime value holds something other than numbers and arrays")
-    return found
+    return list(map(layout_of, items)) if isinstance(items, Sequence) else [items.layout]
+
+
+def _optional(layout: Layout) -> Layout:
+    if layout.tree.kind is Maybe:
+        return layout
+    tree = Tree(Maybe, (0, 1), (Tree(leaf=True), layout.tree))
+    return Layout(tree, (Leaf(BOOL, 0, weak=False), *layout.leaves), distinct=False)
 
 
 def common_layout(layouts: Sequence[Layout]) -> Layout:
-    first, *others = different = dict.fromkeys(layouts)
+    different = [layout for layout in dict.fromkeys(layouts) if layout.tree != Tree()]
+    if not different or not all(layout.leaves for layout in different):
+        raise Unsupported("a list that is built at run time holds something other than numbers and arrays")
+    if any(layout.tree == Tree() or layout.tree.kind is Maybe for layout in layouts):
+        different = list(map(_optional, different))
+    first, *others = different
     if any(other.tree != first.tree for other in others):
-        raise Unsupported("the items of a list whose length is a runtime value differ in structure")
+        raise Unsupported("the items of a list that is built at run time differ in structure")
     leaves = tuple(map(_common_leaf, zip(*(layout.leaves for layout in different))))
     return Layout(first.tree, leaves, all(layout.distinct for layout in different))
 
@@ -136,5 +152,5 @@ def _common_leaf(leaves: Sequence[Leaf]) -> Leaf:
     # Arrays keep their dtype, but for whole numbers among floats, such as a starting state that was typed as ints.
     arrays = {leaf.dtype for leaf in leaves if leaf.ndim and not (leaf.dtype.kind == "i" and common.kind == "f")}
     if len({(leaf.ndim, leaf.dtype.kind == "b") for leaf in leaves}) > 1 or not arrays <= {common}:
-        raise Unsupported("the items of a list whose length is a runtime value differ in type")
+        raise Unsupported("the items of a list that is built at run time differ in type")
     return Leaf(common, leaves[0].ndim, all(leaf.weak for leaf in leaves), leaves[0].depth)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import attributes, calls, exceptions
-from plaingrad.frontend.layouts import Layout, Table
-from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import Attempt, resolve, session
+from plaingrad.frontend.layouts import Layout, Maybe, Table
+from plaingrad.frontend.rows import Rows, require_or_retry
+from plaingrad.frontend.session import Attempt, Hint, resolve, session
 from plaingrad.frontend.source import is_library, is_ours
 from plaingrad.frontend.values import Box, Deferred, Lazy, Partial, PyObject, Range, is_static
 from plaingrad.ir import DTYPES, Const
@@ -53,7 +53,7 @@ def export(value: Value) -> Any:
         case Box() if value.kind in (list, dict, set):
             contents = value.load()
             if isinstance(contents, Rows):
-                return _as_array(contents)
+                return _as_array(contents, value)
             return (
                 {key: export(item) for key, item in contents.items()}
                 if value.kind is dict
@@ -80,13 +80,17 @@ def _refuse(what: str) -> Value:
     raise Unsupported(f"{what} is used where only Python can handle it")
 
 
-def _as_array(rows: Rows) -> Value:
+def _as_array(rows: Rows, box: Box) -> Value:
     """What `np.array` makes of the list."""
 
     def stacked(layout: Layout, columns: Sequence[Array], axis: int) -> Value:
         tree = layout.tree
         if tree.leaf:
             return wrap(columns[0].atom)
+        if tree.kind is Maybe:
+            escapes = frozenset(Hint("escape", origin) for origin in box.origins)
+            require_or_retry(hooks.dispatch(np.all, columns[0]), escapes, reason="it holds None, and becomes an array")
+            return stacked(list(layout.children())[1][0], columns[1:], axis)
         if tree.kind is None or not issubclass(tree.kind, tuple | list | Table) or not tree.children:
             return _refuse("a list of containers whose length is a runtime value")
         parts = [stacked(child, columns[part], axis + (tree.kind is Table)) for child, part in layout.children()]

@@ -33,7 +33,10 @@ def are_wanted(box: Box | None) -> bool:
     """Whether the items of the list are to be referred to. Those of the caller's own lists are objects outside."""
     if box is None or isinstance(box, Reference):
         return box is not None
-    return any([session().hinted("refer", origin) for origin in box.origins]) and box not in session().captures.boxes  # noqa: C419
+    if box in session().captures.boxes:
+        return False
+    # Each hint is asked for, so that staging knows how far back any of them takes it.
+    return True in [session().hinted("refer", origin) for origin in box.origins]
 
 
 def item(box: Box, index: Value) -> Value:
@@ -134,9 +137,11 @@ class Reference(Box):
         layout, numbers, indices = _locate(table, path)
         try:
             wider = common_layout([layout, layout_of(value)])
-            leaves = [wrap(leaf.atom) for leaf in rows.leaves_of(value, wider)]
+            leaves = [wrap(leaf.atom) for leaf in rows.leaves_of(value, wider)] if wider.tree == layout.tree else []
         except Unsupported:
             raise AliasConflict(self.causes) from None
+        if wider.tree != layout.tree:
+            raise AliasConflict(self.causes)
         distinct = not wider.is_mutable or rows.are_distinct([value], list(self.memory()))
         columns, kinds = list(table.columns), list(table.layout.leaves)
         for n, leaf, kind in zip(numbers, leaves, wider.leaves):

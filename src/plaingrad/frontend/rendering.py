@@ -10,7 +10,7 @@ from typing import Any
 
 from plaingrad.frontend import classes, outlining
 from plaingrad.frontend.guards import Namespace
-from plaingrad.frontend.layouts import Layout, Table
+from plaingrad.frontend.layouts import Layout, Maybe, Table
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.values import (
@@ -127,6 +127,8 @@ class Renderer:
         if tree.kind is Table:
             return self._flavoured(tree.kind, tree.flavour, self._table(next(layout.children())[0], leaves, level + 1))
         items = [self._item(child, leaves[part], level) for child, part in layout.children()]
+        if tree.kind is Maybe:
+            return f"({items[1]} if {items[0]} else None)"
         if tree.kind is list:
             return self._flavoured(tree.kind, tree.flavour, f"[{', '.join(items)}]")
         if issubclass(tree.kind, tuple):

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.layouts import Layout, Leaf, Table, common_layout, layouts_of
+from plaingrad.frontend.layouts import Layout, Leaf, Maybe, Table, common_layout, layouts_of
 from plaingrad.frontend.session import Hint, resolve, session
 from plaingrad.frontend.trees import Tree, children_of
-from plaingrad.frontend.values import Box, is_static
+from plaingrad.frontend.values import Box, Variant, is_static
 from plaingrad.ir import Size
 from plaingrad.ir.graph import size_atom
 from plaingrad.primitives import hooks
@@ -24,13 +24,14 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.indexing import Concatenate, read_item, write_item
 from plaingrad.primitives.places import Shared
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import empty, reshape
+from plaingrad.primitives.shapes import broadcast, empty, reshape
 from plaingrad.primitives.stacks import Push, pop
 from plaingrad.primitives.staged import Array, Scalar, Value, lift, size_of, staged_size, wrap
 
 DIFFERENT_SHAPES = "the items of a list that is indexed at run time differ in shape"
 
 Causes = frozenset[Hashable]
+Shapes = Sequence[Sequence[Value]]
 
 
 class Retry(Exception):
@@ -109,7 +110,10 @@ class Rows:
             layout = common_layout([self.layout, *layouts_of([item])])
             if layout.is_mutable and not are_distinct([item], [column.cell for column in self.columns]):
                 layout = dataclasses.replace(layout, distinct=False)
-            return as_rows(self, layout, box), leaves_of(item, layout, _escapes(box))
+            rows = as_rows(self, layout, box)
+            if resolve(item) is None:
+                return rows, [_zeros(column.shape[1:], column.dtype) for column in rows.columns]
+            return rows, leaves_of(item, layout, _escapes(box))
         except Unsupported as error:
             session().learn(_ways_out(box, self.columns[0]), str(error))
             raise
@@ -128,6 +132,9 @@ def build(layout: Layout, leaves: Sequence[Value]) -> Value:
     tree = layout.tree
     if tree.kind is None:
         return tree.other if not tree.leaf else leaves[0] if layout.leaves[0].ndim else as_number(leaves[0], layout)
+    if tree.kind is Maybe:
+        inner, part = list(layout.children())[1]
+        return Variant(Scalar(leaves[0].atom), {0: None, 1: build(inner, leaves[part])})
     if tree.kind is Table:
         contents: Any = Rows(next(layout.children())[0], tuple(leaves))
     else:
@@ -147,6 +154,8 @@ def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list
     item, tree = resolve(item), layout.tree
     if tree.kind is None:
         return [lift(convert(item, leaf.dtype)) for leaf in layout.leaves]
+    if tree.kind is Maybe:
+        return [lift(np.True_), *leaves_of(item, list(layout.children())[1][0], causes)]
     if tree.kind is Table:
         return list(columns_of(item.load(), next(layout.children())[0], causes))
     children = zip((children_of(item) or {}).values(), layout.children())
@@ -182,6 +191,9 @@ def pair(columns: Sequence[Array], items: Sequence[Value], causes: Causes) -> No
 
 
 def mutable_parts(item: Value) -> Iterator[Shared]:
+    if isinstance(item, Variant) and any(option is None for option in item.options.values()):
+        yield from (part for option in item.options.values() for part in mutable_parts(option))
+        return
     item = resolve(item)
     if isinstance(item, Array):
         yield item.cell
@@ -218,11 +230,11 @@ def fitted(column: Array, shape: Sequence[Value], box: Box) -> Value:
     return reshape(column, (size_of(length), *shape))
 
 
-def require_or_retry(agree: Value, causes: Causes, value: Value = True) -> Value:
-    """The value, if some shapes agree. If they do not, the call is staged again with other hints."""
+def require_or_retry(agree: Value, causes: Causes, value: Value = True, reason: str = DIFFERENT_SHAPES) -> Value:
+    """The value, if the condition holds. If not, the call is staged again with other hints."""
     if not (hints := session().untried(causes)):
-        raise Unsupported(DIFFERENT_SHAPES)
-    session().knowledge.reasons |= dict.fromkeys(hints, DIFFERENT_SHAPES)
+        raise Unsupported(reason)
+    session().knowledge.reasons |= dict.fromkeys(hints, reason)
     return check(value, agree, retry_with(hints), "")
 
 
@@ -233,11 +245,24 @@ def layouts_in(items: Rows | Sequence[Value]) -> list[Layout]:
     return [dataclasses.replace(layout, distinct=False) for layout in found]
 
 
-def as_rows(items: Rows | Sequence[Value], layout: Layout, box: Box | None, causes: Causes = frozenset()) -> Rows:
-    """The items in a layout that covers them."""
+def as_rows(
+    items: Rows | Sequence[Value],
+    layout: Layout,
+    box: Box | None,
+    causes: Causes = frozenset(),
+    shapes: Shapes | None = None,
+) -> Rows:
+    """The items in a layout that covers them. `shapes` are those of the leaves, in case every item is None."""
     if isinstance(items, Rows) and items.layout.leaves == layout.leaves:
         return items if items.layout == layout else Rows(layout, items.columns)
-    columns = columns_of(items, layout, causes | _escapes(box))
+    if isinstance(items, Rows) and items.layout.tree != layout.tree:
+        present = broadcast(lift(np.True_), [items.length])
+        inner = as_rows(items, list(layout.children())[1][0], box)
+        return Rows(layout, (present, *inner.columns))
+    if layout.tree.kind is Maybe and not isinstance(items, Rows):
+        columns = _sparse_columns(items, layout, causes | _escapes(box), shapes)
+    else:
+        columns = columns_of(items, layout, causes | _escapes(box))
     if isinstance(items, Rows):
         columns = [new if new.dtype != old.dtype else old for new, old in zip(columns, items.columns)]
         return Rows(layout, items.columns)._with(columns, box)
@@ -257,6 +282,24 @@ def columns_of(items: Rows | Sequence[Value], layout: Layout, causes: Causes = f
     return [_stack(values, causes) for values in zip(*(leaves_of(item, layout, causes) for item in items))]
 
 
+def _zeros(shape: Sequence[Value], dtype: np.dtype[Any]) -> Value:
+    return broadcast(lift(dtype.type(0)), shape)
+
+
+def _sparse_columns(items: Sequence[Value], layout: Layout, causes: Causes, shapes: Shapes | None) -> list[Array]:
+    present = {n: leaves_of(item, layout, causes) for n, item in enumerate(items) if resolve(item) is not None}
+    for leaves in present.values():
+        shapes = [leaf.shape for leaf in leaves]
+    if len({tuple(leaf.type.shape for leaf in leaves) for leaves in present.values()}) > 1:
+        raise Unsupported(DIFFERENT_SHAPES)
+    if shapes is None:
+        raise Unsupported(DIFFERENT_SHAPES)
+    columns = [_zeros((len(items), *shape), leaf.dtype) for shape, leaf in zip(shapes, layout.leaves)]
+    for n, leaves in present.items():
+        columns = [write_item(column, n, leaf) for column, leaf in zip(columns, leaves)]
+    return columns
+
+
 def _stack(values: Sequence[Value], causes: Causes) -> Array:
     shape = values[0].shape
     for axis, sizes in enumerate(zip(*(value.type.shape for value in values))):
@@ -265,6 +308,13 @@ def _stack(values: Sequence[Value], causes: Causes) -> Array:
         for other in dict.fromkeys(size for size in sizes if size != sizes[0]):
             require_or_retry(equal(shape[axis], staged_size(other)), causes)
     return Concatenate(0)(len(values), *(reshape(value, (1, *shape)) for value in values))  # type: ignore[no-any-return]
+
+
+def rows_for(items: Sequence[Value], item: Value, box: Box) -> Rows:
+    """Rows that can take this item too."""
+    layout = common_layout([*layouts_in(items), *layouts_of([item])])
+    shapes = None if resolve(item) is None else [leaf.shape for leaf in leaves_of(item, layout, _escapes(box))]
+    return as_rows(items, layout, box, shapes=shapes)
 
 
 def rows_of(items: Rows | Sequence[Value], box: Box | None, causes: Causes = frozenset()) -> Rows:
