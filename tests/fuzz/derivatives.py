@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fuzz.outcomes import Fault, Tally
 from fuzz.rounding import MARGIN
 from fuzz.running import Record
 
-_BATCH = 3
+_BATCH = {"vm": 3, "cpu": 11}  # Native code takes eight rows at a time in the lanes of a vector.
 
 Curve = Callable[[float], float]
 
@@ -43,6 +44,7 @@ class Check:
         self.name, self.inputs = f"{program.DERIVATIVE} on {program.BACKEND}", program.INPUTS
         driver = drivers.DRIVERS[program.DERIVATIVE]
         self.maps = driver in drivers.MAPPING
+        self.rows = _BATCH[program.BACKEND] if self.maps else 1
         self.maps_n = self.maps and self.inputs % 3 == 0
         self.compiled = pg.jit(drivers.driven(driver, drivers.objective(program)), backend=program.BACKEND)
         self.plain = drivers.objective(running.load_plain(source))
@@ -50,10 +52,15 @@ class Check:
 
     @functools.cached_property
     def blurred(self):
-        return drivers.objective(rounding.load_blurred(self.source))
+        program = rounding.load_blurred(self.source)
+
+        def f(*arguments):  # The objective's weighted sum rounds too.
+            return list(map(program.blur, program.f(*arguments)))
+
+        return drivers.objective(SimpleNamespace(f=f, arguments=program.arguments))
 
     def at_a_new_point(self) -> None:
-        rows = _BATCH if self.maps else 1
+        rows = self.rows
         self.batch = self.random.uniform(-1.2, 1.2, (rows, self.inputs))
         self.v = self.random.uniform(0.5, 1, self.inputs) * self.random.choice([-1, 1], self.inputs)
         self.n = np.broadcast_to(self.random.integers(-1, 6, rows if self.maps_n else 1), rows)

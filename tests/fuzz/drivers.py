@@ -42,6 +42,29 @@ def reverse_over_forward(g, p, v):
     return [(value, first, second)]
 
 
+def checkpointed(g, p, v):
+    return [pg.value_and_grad(pg.checkpoint(g))(p)]
+
+
+def hessian(g, p, v):
+    """In two coordinates, whose directions add up to `v`."""
+    halves, origin = np.stack([np.maximum(v, 0), np.minimum(v, 0)]), np.zeros(2)
+
+    def on_the_plane(t):
+        return g(p + t @ halves)
+
+    return [(g(p), pg.jacfwd(on_the_plane)(origin).sum(), pg.hessian(on_the_plane)(origin).sum())]
+
+
+def grad_of_jet(g, p, v):
+    def second(p):
+        value, series = pg.jet(g, (p,), ([v, 0 * v],))
+        return series[1], (value, *series)
+
+    third, lower = pg.grad(second, has_aux=True)(p)
+    return [(*lower, third)]
+
+
 def jet(g, p, v):
     value, series = pg.jet(g, (p,), ([v, 0 * v, 0 * v],))
     nested, (_, second) = pg.jvp(lambda p: pg.jvp(g, (p,), (v,)), (p,), (v,))
@@ -50,6 +73,11 @@ def jet(g, p, v):
 
 def vmap(mapped, g, batch, v):
     return [(mapped(g, batch),)]
+
+
+def vmap_of_vmap(mapped, g, batch, v):
+    pairs = np.stack([batch, batch], axis=1)
+    return [(mapped(lambda pair, n: pg.vmap(g, (0, None))(pair, n), pairs).mean(axis=1),)]
 
 
 def vmap_of_grad(mapped, g, batch, v):
@@ -65,8 +93,9 @@ def jvp_of_vmap(mapped, g, batch, v):
     return [pg.jvp(lambda batch: mapped(g, batch), (batch,), (np.zeros_like(batch) + v,))]
 
 
-SINGLE = [reverse, both_modes, pullback_twice, forward_over_reverse, reverse_over_reverse, reverse_over_forward, jet]
-MAPPING = [vmap, vmap_of_grad, grad_of_vmap, jvp_of_vmap]
+SINGLE = [reverse, both_modes, pullback_twice, checkpointed, forward_over_reverse, reverse_over_reverse]
+SINGLE += [reverse_over_forward, hessian, jet, grad_of_jet]
+MAPPING = [vmap, vmap_of_vmap, vmap_of_grad, grad_of_vmap, jvp_of_vmap]
 DRIVERS = {driver.__name__: driver for driver in SINGLE + MAPPING}
 
 

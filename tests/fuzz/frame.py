@@ -77,7 +77,7 @@ _MATRICES = [
     "m = p[-{R} * {n}:].reshape({n}, {R}).copy().T",
     "m = p[-{R} * {n}:].reshape({R}, {n}).copy(); y = m[1]",
 ]
-_DERIVATIVES = [*DRIVERS, *["reverse"] * 5, *["both_modes"] * 3]
+_DERIVATIVES = [*DRIVERS, *["reverse"] * 6, *["both_modes"] * 5, "vmap", "vmap_of_grad"]
 
 
 def complete(functions, pick):

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from behaviour import X, assert_same_behaviour
 
 import plaingrad as pg
@@ -58,3 +59,28 @@ def test_an_opaque_call_in_a_try_block_compiles():
             return 0
 
     assert_same_behaviour(f, (3,), (-1,))
+
+
+def test_a_method_that_writes_an_array_in_a_list_held_by_python_writes_the_array():
+    def f(x, y, n):
+        held = [y, x]
+        if n > 5:
+            held.append(2)
+        held[n].sort()
+        return y
+
+    assert_same_behaviour(f, (X, X, 0), fallback="allow")
+
+
+class Holder:
+    def __init__(self):
+        self.array = np.ones(3)
+
+
+def test_a_call_that_starts_again_can_replay_an_array_that_python_has_come_to_hold():
+    def f(n):
+        array = pg.opaque(Holder)().array
+        array[n] += 1
+        return array.sum()
+
+    assert_same_behaviour(f, (2,), fallback="allow")
