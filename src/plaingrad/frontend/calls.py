@@ -106,8 +106,8 @@ def call(function: Value, args: tuple[Value, ...] = (), kwargs: Keywords | None 
 
 
 def call_directly(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
-    """As `call`, but a function of the user's is never handed to Python whole."""
-    return invoke(function, args, kwargs) if isinstance(function, Closure) else call(function, args, kwargs)
+    """As `call`, but neither a function of the user's nor a transform is handed to Python whole."""
+    return (_call if isinstance(function, Closure | Intrinsic) else call)(function, args, kwargs)
 
 
 def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:

@@ -136,7 +136,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     state.kept.load(), state.lent.load()
     # To take one item of an array that Python holds, it is not worth copying the array.
     as_object = state.hinted("escape", state.position) or (
-        script.changes is Changes.NOTHING and state.node is state.indexed
+        script.changes is Changes.NOTHING and state.node is state.indexed is not None
     )
     key = state.position, script.template, script.gives
     site = _site_at(key, Site(cursor.location, reason, state.position, array_count=len(marshal.arrays)))

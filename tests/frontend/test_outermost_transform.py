@@ -1,0 +1,26 @@
+"""A transform that cannot be staged is an error, since Python could only run it by staging it again."""
+
+import numpy as np
+import pytest
+import scipy.special
+from numpy.testing import assert_allclose
+
+import plaingrad as pg
+
+pytestmark = pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
+
+
+@pytest.mark.parametrize("derive", [pg.grad, pg.jacfwd, lambda f: lambda x: pg.jvp(f, (x,), (1.0,))])
+def test_a_library_function_that_does_not_compile_has_no_derivative(derive):
+    with pytest.raises(pg.DifferentiationError, match="dawsn"):
+        derive(scipy.special.dawsn)(1.0)
+
+
+def test_it_is_mapped_item_by_item():
+    x = np.linspace(0, 2, 5)
+    assert_allclose(pg.vmap(scipy.special.dawsn)(x), scipy.special.dawsn(x))
+
+
+def test_a_result_whose_type_depends_on_the_path_is_refused():
+    with pytest.raises(pg.FallbackError, match="depends on the path"):
+        pg.grad(lambda x: x if x > 0 else None)(1.0)
