@@ -63,6 +63,7 @@ COMPILED = {
     "arithmetic": lambda d: (d.x + d.y, d.x * d["x"], -d.k, abs(d.x), d.k / d.k, np.ones(len(d)) - d.x, d.flag * 2.0),
     "logic": lambda d: (~d.flag, (d.x > 1) & d.flag, np.ones(d.shape[0]) < d.y),
     "ufuncs": lambda d: (np.exp(d.x), np.maximum(d.x, d.y), scipy.special.expit(d.x)),
+    "conversions": lambda d: (d.flag.astype(float), np.clip(d.y, 1.5, 3), d.y.clip(upper=2), d.x.copy()),
     "promotion": lambda d: (d.x.sum() * d.narrow, np.maximum(d.narrow, d.x.sum()), d.narrow > np.float64(0.1)),
     "reductions": lambda d: [reductions(column) for column in (d.y, d.k, d.narrow)],
     "nothing but NaN": lambda d: np.array(reductions(d.x * np.nan)[0]),

@@ -72,12 +72,13 @@ def _take(captures: Captures, source: Source, value: Any, origins: frozenset[Has
         return None
     model = Deferred(type(value), _forgotten, ())
     captures.origins[id(model)], captures.models[model] = (model, source), (value, origins)
-    if value.ndim == 1:
-        box = Box(Series, {"values": _fetch_array(captures, source, value)}, origins, Flavour(type(value), (model,)))
-    else:
-        box = Box(
-            DataFrame, {"frame": captures.object_at(source, type(value))}, origins, Flavour(type(value), (model,))
-        )
+    flavour = Flavour(type(value), (model,))
+    if value.ndim == 2:
+        box = Box(DataFrame, {"frame": captures.object_at(source, type(value))}, origins, flavour)
+    elif Series.fits(values := _fetch_array(captures, source, value)):
+        box = Box(Series, {"values": values}, origins, flavour)
+    else:  # Python has to hold the array.
+        return None
     box.born, captures.boxes[box] = ANCIENT, (source, box.value)
     return box
 

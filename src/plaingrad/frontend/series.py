@@ -152,6 +152,8 @@ def call_function(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> V
             return calls.call_library(function, arrays, keywords)
     elif held and isinstance(function, np.ufunc) and not kwargs:
         return _ufunc(function, args)
+    elif function is np.clip and len(args) == 3 and _is(args[0], Series) and not kwargs:
+        return _clip(*args)
     elif function in _REDUCTIONS and len(args) == 1 and _is(args[0], Series):
         defaults = {"ddof": 0} if function in (np.var, np.std) else {}
         return call_method(args[0], _REDUCTIONS[function], (), defaults | kwargs)
@@ -286,6 +288,20 @@ def _to_numpy(held: Box, dtype: Value = None) -> Value:
     return natives.library(np.asarray, _values(held), dtype)
 
 
+def _as_floats(series: Box, dtype: Value) -> Value:
+    if natives.constant(dtype) not in (float, np.float64, "float64"):
+        _refuse("astype with this dtype")
+    return _elementwise(lambda values: natives.library(np.array, values, float), [series])
+
+
+def _clip(series: Box, lower: Value = None, upper: Value = None) -> Value:
+    """pandas ignores a bound that is NaN, and swaps bounds that are in the wrong order."""
+    low, high = natives.constant((-np.inf if lower is None else lower, np.inf if upper is None else upper))
+    if _values(series).dtype != np.float64 or not (is_number(low) and is_number(high) and low <= high):
+        _refuse("clip of anything but float64 between constants")
+    return _elementwise(lambda values: natives.library(np.clip, values, low, high), [series])
+
+
 def _to_list(series: Box) -> Value:
     return attributes.call_method(_values(series), "tolist", (), {})
 
@@ -320,6 +336,8 @@ _COMMON: Methods = {
 _OF_SERIES: Methods = {
     **{f"__{name}__": functools.partial(_unary, name) for name in (*_UNARY, "invert")},
     **{f"__i{name}__": functools.partial(_update, name) for name in _ARITHMETIC},
+    "astype": _as_floats,
+    "clip": _clip,
     "abs": functools.partial(_unary, "abs"),
     "copy": lambda series: labelled.new_series(natives.library(np.copy, _values(series)), [series]),
     "__iter__": lambda series: calls.call(iter, (_to_list(series),)),

@@ -71,10 +71,6 @@ class Context:
         with self.f.if_(left < 0, likely=False):
             self.propagate(state.PIECE.call(self.f, state.POLL, self.address))
 
-    def release_gil(self) -> None:
-        """Let other threads run Python, ahead of long work that does not poll."""
-        state.PIECE.call(self.f, state.RELEASE_GIL, self.address)
-
     def parallel(self, task: Signature, env: Value, chunks: Value | int) -> None:
         """Run a function of `task_signature` for each chunk, and fail as the lowest chunk that fails.
 
