@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.backends.steps import Op
-from plaingrad.frontend import classes, labelled, wrappers
+from plaingrad.frontend import classes, labelled, tables, wrappers
 from plaingrad.frontend.frames import Environment
 from plaingrad.frontend.guards import Source
 from plaingrad.frontend.inputs import ANCIENT, Inputs
@@ -221,6 +221,8 @@ class Captures(Inputs):
             box = self._box(source, value, lambda: self._rows(source, value, kind))
             box.kind, box.flavour = list, Flavour(tuple)
             return box
+        if not self._hinted("refer", source.path) and (form := tables.form_of(value)):
+            return self._box(source, value, lambda: self._table(source, value, form))
         keys = value if isinstance(value, dict) else ()
         if _is_long(value):
             self._require_that(f"whether {source.label} is long", True, _is_long, source)
@@ -255,6 +257,11 @@ class Captures(Inputs):
         self._require_that(f"the type of the items of {source.label}", kind, _element_type, source)
         column = self._array(self.guards.call(np.array, source, kind, label=source.label), np.array(numbers, kind))
         return Rows.of_numbers(column, weak=kind in PYTHON_DTYPES)
+
+    def _table(self, source: Source, items: Any, form: tables.Form) -> Rows:
+        self._require_that(f"the form of the items of {source.label}", form, tables.form_of, source)
+        matrix = self._array(self.guards.call(np.array, source, label=source.label), np.array(items))
+        return tables.as_rows(matrix, form)
 
     def _function(self, source: Source, function: FunctionType) -> Closure:
         code, namespace, guards = function.__code__, function.__globals__, self.guards
