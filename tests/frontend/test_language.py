@@ -1,12 +1,15 @@
 """Python's constructs do what they do in Python, with the right slopes, also inside a runtime loop."""
 
 import container_programs
+import list_programs
 import object_programs
 import pytest
 import python_programs
+import statement_programs
 from behaviour import X, Y, assert_right_slope, assert_same_behaviour, functions_of, in_a_loop
 
-COMPILED = functions_of(container_programs) + functions_of(object_programs)
+CONTAINERS = functions_of(list_programs) + functions_of(container_programs)
+COMPILED = CONTAINERS + functions_of(object_programs) + functions_of(statement_programs)
 
 
 def each_of(programs):
@@ -23,7 +26,7 @@ def test_has_the_right_slope_inside_a_loop(program):
     assert_right_slope(in_a_loop(program), X, Y)
 
 
-@each_of(functions_of(container_programs))
+@each_of(CONTAINERS)
 def test_has_the_right_slope_in_native_code(program):
     assert_right_slope(program, X, Y, backend="cpu")
 

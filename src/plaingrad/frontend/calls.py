@@ -242,6 +242,8 @@ def _evaluate_once(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    if foreign.full_name(cls) == "numba.misc.special.prange":
+        return call(range, args, kwargs)
     if issubclass(cls, BaseException):
         keywords = new_box(dict, kwargs) if kwargs else None
         return operations.deferred(cls, construct, cls, args, keywords)
