@@ -22,7 +22,6 @@ C_NAMES = {
     "cosh": "cosh{}",
     "expm1": "expm1{}",
     "fmod": "fmod{}",
-    "gamma": "tgamma{}",
     "gammaln": "lgamma{}_r",
     "hypot": "hypot{}",
     "log": "log{}",
