@@ -4,6 +4,7 @@ import json
 import statistics
 import traceback
 import tracemalloc
+import types
 import warnings
 
 import numpy as np
@@ -85,6 +86,20 @@ def test_a_write_to_an_array_that_python_holds_reaches_it():
 
     compiled = pg.jit(f, fallback="allow", backend="vm")
     assert [compiled(2.0), compiled(3.0), held[1]] == [2.0, 5.0, 5.0]
+
+
+def test_a_site_may_be_learnt_again_after_a_later_one_has_run():
+    calls = []
+    make, note = pg.opaque(lambda: types.SimpleNamespace(array=np.ones(3))), pg.opaque(lambda: calls.append(0) or 5.0)
+
+    def f():
+        holder = make()
+        array = holder.array
+        array[1] = note()
+        return holder.array.sum()
+
+    assert pg.jit(f, fallback="allow", backend="vm")() == 7.0
+    assert len(calls) == 1
 
 
 def test_a_write_to_an_array_that_python_has_kept_reaches_it():

@@ -6,6 +6,7 @@ and the call is staged and started again. A log then replays what each site gave
 
 from __future__ import annotations
 
+import ast
 import enum
 import sys
 import threading
@@ -94,6 +95,13 @@ class Site:
     def line(self) -> int:
         return self.location.line
 
+    def contains(self, other: Site) -> bool:
+        """Whether running this site may run the code of the other."""
+        *calls, node = self.position
+        if len(other.position) <= len(calls) or other.position[: len(calls)] != tuple(calls):
+            return False
+        return node is None or other.position[len(calls)] in ast.walk(node)
+
     def __str__(self) -> str:
         return self.location.describe(f"runs in Python: {self.reason}")
 
@@ -121,6 +129,9 @@ class Log:
     def drop(self, staged: Sequence[Site]) -> Site | None:
         """Prepare to run again what is no longer among the `staged` sites. Returns a site that forbids it, if any."""
         gone = [site for site in self.records if site not in staged]
+        if not all(site.outcomes for site in staged if site.position is not None):
+            # Staging has stopped at a site of unknown type, and may yet come to the others.
+            gone = [site for site in gone if any(other.contains(site) for other in staged)]
         if not gone:
             return None
         before = list(takewhile(lambda site: site is not gone[0], self.records))
