@@ -1,6 +1,8 @@
 """Rewrites the tables at the end of numpy.md from what the library implements."""
 
+import functools
 import importlib
+import re
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -28,14 +30,25 @@ def is_compiled(thing: object) -> bool:
     return any(map(hooks.find_implementation, [thing, getattr(type(thing), "__getitem__", None), density]))
 
 
-def compiled_names(module_name: str) -> list[str]:
+@functools.cache
+def public_names(module_name: str) -> set[str]:
     module = importlib.import_module(module_name)
-    public = getattr(module, "__all__", None) or dir(module)
-    return sorted(name for name in set(public) if not name.startswith("_") and is_compiled(vars(module).get(name)))
+    return {name for name in getattr(module, "__all__", None) or dir(module) if not name.startswith("_")}
+
+
+def compiled_names(module_name: str) -> list[str]:
+    members = vars(importlib.import_module(module_name))
+    return sorted(name for name in public_names(module_name) if is_compiled(members.get(name)))
+
+
+def names_of_other_versions(module_name: str) -> list[str]:
+    """The names on the page that the installed version of the module lacks. They stay there."""
+    row = re.search(rf"^\| `{module_name}` \| \d+ \|(.*)", PAGE.read_text().partition(MARK)[2], re.MULTILINE)
+    return [name for name in re.findall(r"\w+", row[1] if row else "") if name not in public_names(module_name)]
 
 
 def page() -> str:
-    groups = {f"`{name}`": compiled_names(name) for name in MODULES}
+    groups = {f"`{name}`": sorted(compiled_names(name) + names_of_other_versions(name)) for name in MODULES}
     groups["Methods of ufuncs"] = sorted(name for name, method in vars(np.ufunc).items() if is_compiled(method))
     groups["Methods of arrays and numbers"] = sorted(hooks.methods)
     groups["Attributes of arrays"] = sorted({*hooks.properties, "dtype", "ndim", "shape"})

@@ -2,7 +2,8 @@
 
 A row is a line of `library/tables/*.txt`: any statements, then the results, written in the names of `INPUTS`.
 A row that starts with `!` must raise what NumPy raises. One that starts with `~` is not checked for views,
-since whether NumPy copies there depends on sizes.
+since whether NumPy copies there depends on sizes. One that starts with `?` uses what only some versions of NumPy
+or SciPy have, and under the others it must raise as they do.
 """
 
 import ast
@@ -10,6 +11,7 @@ import cmath
 import copy
 import linecache
 import math
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +66,7 @@ class Row:
     place: str
     text: str
     replaced: tuple = ()  # Pairs of a name and the input that stands in for the usual one.
+    fallback: str = "error"
 
     @property
     def raises(self):
@@ -131,9 +134,17 @@ class Row:
         return namespace["row"]
 
 
+def _for_this_version(row):
+    if not row.text.startswith("? "):
+        return row
+    plain = Row(row.place, row.text.removeprefix("? "))
+    with warnings.catch_warnings(action="ignore"):
+        return Row(row.place, f"! {plain.text}", fallback="allow") if plain.fails() else plain
+
+
 def read_rows(folder):
     return [
-        Row(f"{path.stem}:{number}", line)
+        _for_this_version(Row(f"{path.stem}:{number}", line))
         for path in sorted(Path(folder).glob("*.txt"))
         for number, line in enumerate(path.read_text().splitlines(), 1)
         if line and not line.startswith("#")
@@ -171,7 +182,7 @@ def _writes(row):
 def check_values(row, backend):
     """Values, types, dtypes, shapes, views and exceptions."""
     function = row.function(row.names, epilogue=_writes(row))
-    _compare(row, function, pg.jit(function, fallback="error", backend=backend))
+    _compare(row, function, pg.jit(function, fallback=row.fallback, backend=backend))
 
 
 def check_awkward(row, replaced, backend):
@@ -186,7 +197,7 @@ def check_runtime_sizes(row, backend):
     arrays = [name for name in row.names if np.ndim(INPUTS[name])]
     cuts = [f"{name} = {name}[{', '.join([':limit'] * INPUTS[name].ndim)}].copy()" for name in arrays]
     function = row.function([*row.names, "limit"], cuts, _writes(row))
-    _compare(row, function, pg.jit(function, fallback="error", backend=backend), 100)
+    _compare(row, function, pg.jit(function, fallback=row.fallback, backend=backend), 100)
 
 
 def score(results):

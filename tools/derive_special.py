@@ -95,6 +95,7 @@ FITS = [
     Fit("ERFCX", "erfcx(x) = P((x - 4) / (x + 4)) / (x + 1/2)", scaled_erfcx, -1, 1),
     Fit("NEAR_ERFINV", "erfinv(x) = x P(w), where w = -log(1 - x²)", near_erfinv, 0, 4),
     Fit("FAR_ERFINV", "erfinv(x) = √w P(1 / ∜w), where w = -log(1 - x)", far_erfinv, 0.1875, 0.6875),
+    Fit("RECIPROCAL_GAMMA", "1 / Γ(1 + x) = 1 + x P(x)", lambda x: (mp.rgamma(1 + x) - 1) / x, -0.5, 0.5),
     Fit("DIGAMMA", "digamma(x) = (x - root) P(x)", lambda x: mp.digamma(x) / (x - digamma_root()), 1.125, 1.875),
     *(Fit(f"NEAR_J{n}", f"J{n}(x) = (x/2)^{n} / {n}! (1 + x² P(x²))", partial(near_j, n), 0, 25) for n in range(3)),
     *bessel_fits(0),

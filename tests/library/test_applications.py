@@ -127,8 +127,8 @@ def test_a_frozen_distribution_may_be_returned():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=x * x),
-        lambda x: np.pad(x, 2, "reflect", reflect_type="odd"),
+        lambda x: np.histogram(x, "auto")[1],
+        lambda x: np.r_["0,2", x, x],
         lambda x: ndimage.gaussian_filter1d(x, 1, order=1),
         lambda x: stats.zscore(x, nan_policy="omit"),
     ],

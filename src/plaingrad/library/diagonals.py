@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.library import sizes
-from plaingrad.library.arguments import as_array, method, only, read_axis, read_int, strong, target
+from plaingrad.library.arguments import as_array, method, read_axis, read_int, strong, target
 from plaingrad.library.creation import cast_for_storing
 from plaingrad.library.masks import flat, nonzero
 from plaingrad.library.ranges import arange, offsets
@@ -83,17 +83,21 @@ def diagflat(v: Value, k: Value = 0) -> Value:
 
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Value, val: Value, wrap: bool = False) -> None:
-    only("wrap", wrap, False)
     if target(a).ndim < 2:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2:
         _side_of(a)
     index = Iota()(sizes.smaller(a.shape[0], a.shape[1]))
+    places = [index] * a.ndim
+    if wrap and a.ndim == 2:
+        stride = sizes.plus(a.shape[1], 1)
+        index = Iota()(sizes.ceiling(a.size, stride))
+        places = list(np.divmod(index * stride, sizes.larger(a.shape[1], 1)))
     values = cast_for_storing(val, a.dtype)
     if values.ndim:
         values = flat(values)
         values = values if sizes.same(values.shape[0], index.shape[0]) else values[index % values.shape[0]]
-    views.assign(a, Scatter()(a, values, *[index] * a.ndim))
+    views.assign(a, Scatter()(a, values, *places))
 
 
 def _side_of(cube: Value) -> Value:

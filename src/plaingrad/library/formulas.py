@@ -121,20 +121,30 @@ def ldexp(x: Value, exponent: Value) -> Value:
 
 @formula(np.frexp)
 def frexp(x: Value) -> tuple[Value, Value]:
-    ordinary = isfinite(x) & (x != 0)
-    guess = where(ordinary, np.floor(np.log2(abs(StopGradient()(x)))) + 1, 0)
-    # The logarithm may have rounded across a whole number.
-    half = np.trunc(0.5 * guess)
-    scaled = x * np.exp2(-half) * np.exp2(half - guess)
-    too_large, too_small = ordinary & (abs(scaled) >= 1), ordinary & (abs(scaled) < 0.5)
-    fraction = where(too_large, 0.5 * scaled, where(too_small, 2 * scaled, scaled))
-    return fraction, convert(guess + too_large - too_small, np.dtype(np.int32))
+    fraction = convert(x, FLOAT)
+    exponent = zeros(x.shape, FLOAT)
+    # Scaling by a power of two is exact. Two steps lift any float to 1 or more, and a bisection brings it below 2.
+    for bound, shift in (2.0**-100, 1000), (1.0, 100):
+        is_small = abs(fraction) < bound
+        fraction = where(is_small, fraction * 2.0**shift, fraction)
+        exponent = where(is_small, exponent - shift, exponent)
+    for shift in (2**bit for bit in reversed(range(10))):
+        is_large = abs(fraction) >= 2.0**shift
+        fraction = where(is_large, fraction * 2.0**-shift, fraction)
+        exponent = where(is_large, exponent + shift, exponent)
+    exponent = where(isfinite(x) & (x != 0), exponent + 1, 0)
+    return convert(fraction / 2, x.dtype), convert(exponent, np.dtype(np.int32))
 
 
 @formula(np.spacing)
 def spacing(x: Value) -> Value:
     x = StopGradient()(x)
     return np.nextafter(x, convert(where(x < 0, -np.inf, np.inf), x.dtype)) - x
+
+
+def _magnitude(x: Value) -> Value:
+    """Unsigned, since no signed int holds the magnitude of the most negative one."""
+    return convert(abs(x), np.dtype(f"u{x.dtype.itemsize}"))
 
 
 @formula(np.gcd)
@@ -144,17 +154,17 @@ def gcd(x: Value, y: Value) -> Value:
         return [~everywhere(rest == 0), where(b == 0, a, b), rest]
 
     shape = broadcast_shape(x.type.shape, y.type.shape)
-    return while_loop(True, step, [broadcast(abs(x), shape), broadcast(abs(y), shape)])[0]
+    return convert(while_loop(True, step, [broadcast(_magnitude(side), shape) for side in (x, y)])[0], x.dtype)
 
 
 @formula(np.lcm)
 def lcm(x: Value, y: Value) -> Value:
-    return abs(x) // gcd(x, y) * abs(y)
+    return convert(_magnitude(x) // _magnitude(gcd(x, y)) * _magnitude(y), x.dtype)
 
 
 @formula(np.bitwise_count)
 def bitwise_count(x: Value) -> Value:
-    bits: Any = convert(convert(abs(x), np.dtype(f"u{x.dtype.itemsize}")), np.dtype(np.uint64))
+    bits: Any = convert(_magnitude(x), np.dtype(np.uint64))
     # Each round adds neighbouring counts, which doubles their width.
     for width in (1, 2, 4, 8, 16, 32):
         mask = (2**64 - 1) // (2**width + 1)

@@ -11,7 +11,7 @@ import numpy as np
 from plaingrad.ir import is_inexact
 from plaingrad.library import reductions, scans
 from plaingrad.library.arguments import strong
-from plaingrad.library.results import deliver, everywhere
+from plaingrad.library.results import deliver, everywhere, read_mask
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
 from plaingrad.primitives.hooks import implements
@@ -79,7 +79,7 @@ def nanmean(
     a: Value, axis: Value = None, dtype: Any = None, out: Value = None, keepdims: bool = False, *, where: Value = True
 ) -> Value:
     a = strong(a)
-    return reductions.mean(a, axis, dtype, out, keepdims, where=(a == a) & where)
+    return reductions.mean(a, axis, dtype, out, keepdims, where=(a == a) & read_mask(where, a.shape))
 
 
 @implements(np.nanvar)
@@ -96,7 +96,9 @@ def nanvar(
     correction: Value = None,
 ) -> Value:
     a, ddof = strong(a), reductions.read_ddof(ddof, correction)
-    counted = (a == a) & where
+    if not is_inexact(a.dtype):
+        return reductions.var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
+    counted = (a == a) & read_mask(where, a.shape)
     variance = reductions.var(a, axis, dtype, None, ddof, keepdims, where=counted, mean=mean)
     return deliver(choose(np.count_nonzero(counted, axis, keepdims=keepdims) > ddof, variance, np.nan), out)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.library import versions
 from plaingrad.library.arguments import inexact, read_axes
 from plaingrad.library.reductions import max_, min_, squared_magnitude, sum_, with_axes
 from plaingrad.primitives import hooks
@@ -25,7 +26,7 @@ def _vector_norm(x: Value, ord: Any, axes: tuple[int, ...]) -> Value:
         return np.sqrt(sum_(squared_magnitude(x), axes))
     size = abs(x)
     if ord == np.inf:
-        return max_(size, axes, initial=0)
+        return max_(size, axes, initial=0 if versions.EMPTY_HAS_A_MAX_NORM else None)
     if ord == -np.inf:
         return min_(size, axes)
     if ord == 0:

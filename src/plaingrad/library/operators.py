@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL
-from plaingrad.library import python_numbers, sizes
+from plaingrad.library import python_numbers, sizes, versions
 from plaingrad.library.arguments import strong
 from plaingrad.library.results import weak
 from plaingrad.primitives import hooks
@@ -87,6 +87,9 @@ def truth(x: Value = False, /) -> Value:
     count = element_count(x.shape)
     if not sizes.same(count, 1):
         message = "The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()"
+        if versions.EMPTY_IS_FALSE:
+            require(np.less_equal(count, 1), ValueError, message)
+            return weak(np.any(x))
         require(equal(count, 1), ValueError, message)
     return weak(convert(reshape(x, ()), BOOL))
 

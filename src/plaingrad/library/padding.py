@@ -8,13 +8,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.library import sizes
-from plaingrad.library.arguments import (
-    as_array,
-    is_sequence,
-    only,
-    read_size,
-    strong,
-)
+from plaingrad.library.arguments import as_array, is_sequence, only, read_size, strong
 from plaingrad.library.creation import cast_for_storing
 from plaingrad.library.picking import take
 from plaingrad.library.ranges import linspace, positions
@@ -23,6 +17,7 @@ from plaingrad.library.reshaping import along
 from plaingrad.library.results import fresh_array
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
@@ -67,6 +62,16 @@ def _pairs(values: Value, ndim: int) -> list[list[Value]]:
     return [stretched(pair, 2) for pair in stretched(values if is_nested else [values], ndim)]
 
 
+def _turned(a: Value, axis: int, copied: Value, laps: Value) -> Value:
+    """The odd reflection, from the even one. `laps` counts the lengths of the array from its start to each place."""
+    first, last = a[along(axis, slice(1))], a[along(axis, slice(-1, None))]
+    laps = laps[(slice(None), *[None] * (a.ndim - axis - 1))]
+    turned = where(laps % 2 == 0, copied, 2 * where(laps < 0, first, last) - copied)
+    # Each pair of reflections is a shift by twice the rise from end to end.
+    rises = laps - np.fmod(laps, 2)
+    return where(rises == 0, turned, turned + convert(rises, a.dtype) * (last - first))
+
+
 def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Value) -> Value:
     """The padding before the array, on side 0, or after it."""
     size = strong(a.shape[axis])
@@ -75,7 +80,9 @@ def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Valu
     message = f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
     require((size > 0) | (width == 0), ValueError, message)
     if mode in _SOURCES:
-        return take(a, _SOURCES[mode](positions(width) + (size if side else -width), size), axis)
+        index = positions(width) + (size if side else -width)
+        copied = take(a, _SOURCES[mode](index, size), axis)
+        return _turned(a, axis, copied, index // (size - (mode == "reflect"))) if value else copied
     if mode == "linear_ramp":
         ramp = linspace(value, a[along(axis, -side)], width, endpoint=False, dtype=a.dtype, axis=axis)
         return np.flip(ramp, axis) if side else ramp
@@ -91,8 +98,8 @@ def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value)
     only("mode", mode, "constant", "empty", "linear_ramp", *_SOURCES, *_STATISTICS)
     value = kwargs.pop(*_OPTIONS.get(mode, ("", 0)))
     if mode in ("reflect", "symmetric"):
-        only("reflect_type", value, "even")
-        value = 0
+        only("reflect_type", value, "even", *["odd"] * (strong(array).dtype.kind != "b"))
+        value = value == "odd"
     if kwargs:
         raise Unsupported(f"pad with {min(kwargs)}= is not compiled")
     a = as_array(array)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, is_inexact
-from plaingrad.library import sizes
+from plaingrad.library import sizes, versions
 from plaingrad.library.arguments import as_array, inexact, method, operand, strong
 from plaingrad.library.operators import truth
 from plaingrad.library.results import deliver, fresh, is_ordered, weak
+from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import bitwise_and, equal, where
 from plaingrad.primitives.errors import Unsupported
@@ -55,11 +56,11 @@ def round_(a: Value, decimals: int = 0, out: Value = None) -> Value:
         raise Unsupported("NumPy rounds bools to float16")
     factor = 10.0 ** abs(decimals)
     if a.dtype.kind == "c":
-        rounded = round_(a.real, decimals) + 1j * round_(a.imag, decimals)
+        rounded = make_complex(round_(a.real, decimals), round_(a.imag, decimals))
     elif decimals < 0:
         rounded = convert(np.rint(a / factor) * factor, a.dtype)
     elif not is_inexact(a.dtype):
-        rounded = fresh(a, ordered=is_ordered(a))
+        rounded = fresh(a, ordered=is_ordered(a)) if versions.ROUND_COPIES_INTS or not a.ndim else a
     else:
         rounded = np.rint(a * factor) / factor if decimals else np.rint(a)
     return deliver(rounded, out)
@@ -83,7 +84,7 @@ def sinc(x: Value) -> Value:
 def nan_to_num(x: Value, copy: bool = True, nan: Value = 0.0, posinf: Value = None, neginf: Value = None) -> Value:
     x = cleaned = strong(x)
     if x.dtype.kind == "c":
-        cleaned = nan_to_num(x.real, True, nan, posinf, neginf) + 1j * nan_to_num(x.imag, True, nan, posinf, neginf)
+        cleaned = make_complex(*(nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag)))
     elif is_inexact(x.dtype):
         largest = np.finfo(x.dtype).max
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
-from plaingrad.library import sizes
+from plaingrad.library import sizes, versions
 from plaingrad.library.arguments import (
     as_array,
     is_sequence,
@@ -190,8 +190,9 @@ def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1,
         axisa = axisb = axisc = axis
     a, b = (np.moveaxis(x, place, -1) for x, place in zip(promoted(a, b), (axisa, axisb)))
     lengths = operator.index(a.shape[-1]), operator.index(b.shape[-1])
-    if not set(lengths) <= {2, 3}:
-        raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
+    allowed = (2, 3) if versions.CROSS_TAKES_PAIRS else (3,)
+    if not set(lengths) <= set(allowed):
+        raise ValueError(f"incompatible dimensions for cross product (must be {' or '.join(map(str, allowed))})")
 
     def component(i: int, j: int) -> Value:
         """A vector of two elements lies in the plane."""

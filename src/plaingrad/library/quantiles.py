@@ -10,10 +10,11 @@ import numpy as np
 from plaingrad.ir import FLOAT, INDEX, is_inexact
 from plaingrad.library.arguments import inexact, is_sequence, only, operand, read_axes, strong, with_elements
 from plaingrad.library.masks import flat
-from plaingrad.library.ordering import at_ranks
+from plaingrad.library.ordering import at_ranks, take_last
 from plaingrad.library.rearranging import part
 from plaingrad.library.reductions import count_along, ordered_numbers, with_axes
-from plaingrad.library.results import deliver, everywhere, fresh
+from plaingrad.library.results import deliver, everywhere, fresh, fresh_array
+from plaingrad.library.statistics import aligned_weights
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less, where
@@ -80,16 +81,41 @@ def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dty
     return where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
 
 
-def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keepdims: bool) -> Value:
+def _weighted(ranker: Ranker, lanes: Value, weights: Value, q: Value) -> Value:
+    """In each lane, the least element at which the running share of the weights is positive and reaches `q`."""
+    require(everywhere(~(weights < 0)), ValueError, "Weights must be non-negative.")
+    order = np.argsort(lanes, -1)
+    totals = take_last(where(lanes == lanes, weights, 0), order).cumsum(-1, FLOAT)
+    spoilt, whole = ranker(lanes)[1] | np.isnan(lanes).all(-1, keepdims=True), totals[..., -1:]
+    is_usable = spoilt | (whole > 0) & (whole < np.inf)
+    require(everywhere(is_usable), ValueError, "Weights included NaN, inf or were all zero.")
+    shares = (totals / whole)[..., None, :]
+    ranks = np.count_nonzero((shares < q[:, None]) | (shares == 0), -1)
+    found = take_last(lanes, take_last(order, np.minimum(ranks, lanes.shape[-1] - 1)))
+    return where(spoilt, np.nan, found) if is_inexact(found.dtype) else found
+
+
+def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keepdims: bool, weights: Value) -> Value:
     only("method", method, *_RANKS)
+    if weights is not None and method != "inverted_cdf":
+        raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
     a, q = ordered_numbers(with_elements(a) if is_sequence(axis) else a), operand(q)
+    if method == "linear" and not is_inexact(strong(q).dtype):
+        method = "lower"  # The ranks are whole, and NumPy then keeps the dtype.
     dtype = np.result_type(inexact(a).dtype, *([] if python_type(q) else [q.dtype]))
     q, axes = convert(strong(q), FLOAT), read_axes(axis, a.ndim)
     require(everywhere((q >= 0) & (q <= 1)), ValueError, "Quantiles must be in the range [0, 1]")
     kept = [place for place in range(a.ndim) if place not in axes]
     shape, count, fractions = [a.shape[place] for place in kept], count_along(a, axes), np.clip(flat(q), 0, 1)
-    lanes = reshape(permute(a, [*kept, *axes]), (*shape, count))
-    if method in _DISCRETE:
+
+    def in_lanes(x: Value) -> Value:
+        return reshape(permute(x, [*kept, *axes]), (*shape, count))
+
+    lanes = in_lanes(a)
+    if weights is not None:
+        weights = broadcast(aligned_weights(weights, with_elements(a), axis), a.shape)
+        found = _weighted(ranker, lanes, in_lanes(weights), fractions)
+    elif method in _DISCRETE:
         require(less(0, count), IndexError, _NO_ELEMENTS)
         found = _estimate(ranker, lanes, fractions, method, dtype)
     else:
@@ -100,7 +126,7 @@ def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keep
         )
     result = reshape(move_axis(found, len(kept), 0), (*q.shape, *shape))
     result = with_axes(result, tuple(q.ndim + place for place in axes)) if keepdims else result
-    return fresh(result, ordered=False)
+    return (fresh if weights is None else fresh_array)(result, ordered=False)
 
 
 def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None:
@@ -110,7 +136,7 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
     def median_(
         a: Value, axis: Value = None, out: Value = None, overwrite_input: bool = False, keepdims: bool = False
     ) -> Value:
-        return deliver(_quantile(ranker, a, 0.5, axis, "midpoint", keepdims), out)
+        return deliver(_quantile(ranker, a, 0.5, axis, "midpoint", keepdims, None), out)
 
     @implements(quantile)
     def quantile_(
@@ -121,11 +147,13 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
+        *,
+        weights: Value = None,
     ) -> Value:
         if ranker is _rank_all:
             count = count_along(strong(a), read_axes(axis, strong(a).ndim))
             require(less(0, count), IndexError, _NO_ELEMENTS)
-        return deliver(_quantile(ranker, a, q, axis, method, keepdims), out)
+        return deliver(_quantile(ranker, a, q, axis, method, keepdims, weights), out)
 
     @implements(percentile)
     def percentile_(
@@ -136,9 +164,11 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
+        *,
+        weights: Value = None,
     ) -> Value:
         require(everywhere(abs(strong(q) - 50.0) <= 50), ValueError, "Percentiles must be in the range [0, 100]")
-        return quantile_(a, operand(q) / 100, axis, out, overwrite_input, method, keepdims)
+        return quantile_(a, operand(q) / 100, axis, out, overwrite_input, method, keepdims, weights=weights)
 
 
 _define(_rank_all, np.median, np.quantile, np.percentile)

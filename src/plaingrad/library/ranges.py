@@ -96,7 +96,8 @@ def logspace(
     axis: int = 0,
 ) -> Value:
     if strong(base).ndim:
-        raise Unsupported("logspace takes a scalar base")
+        start, stop, base = np.broadcast_arrays(*map(strong, (start, stop, base)))
+        base = np.expand_dims(base, axis)
     values = np.power(operand(base), linspace(start, stop, num, endpoint, axis=axis))
     return convert(values, read_dtype(dtype, values.dtype))
 

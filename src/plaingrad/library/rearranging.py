@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
 
 from plaingrad.ir import BOOL, INDEX
-from plaingrad.library import sizes
+from plaingrad.library import sizes, versions
 from plaingrad.library.arguments import (
     as_array,
     is_sequence,
@@ -153,6 +153,8 @@ def trim_zeros(filt: Value, trim: str = "fb", axis: int | None = None) -> Value:
     only("trim", trim, "fb", "bf", "f", "b")
     if not isinstance(filt, Array | np.ndarray) or not filt.ndim or is_sequence(axis):
         raise Unsupported("trim_zeros is compiled for an array, and for one of its axes or all")
+    if not versions.TRIM_ZEROS_TAKES_AXES and (filt.ndim > 1 or axis is not None):
+        raise Unsupported("this version of NumPy trims only vectors")
     filt = strong(filt)
 
     def span(place: int) -> slice:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX, is_inexact
-from plaingrad.library import sizes
+from plaingrad.library import sizes, versions
 from plaingrad.library.arguments import is_sequence, method, operand, read_axes, read_axis, read_dtype, strong
 from plaingrad.library.masks import flat
 from plaingrad.library.ordering import take_last
 from plaingrad.library.ranges import positions
-from plaingrad.library.results import deliver, fit, fresh, is_ordered
+from plaingrad.library.results import deliver, fresh, is_ordered, read_mask, weak
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less
@@ -57,7 +57,7 @@ def reduce(
     axes = reduced_axes(axis, a.ndim)
     primitive, values = kind(axes), a
     if where is not True:
-        values = elementwise.where(fit(strong(where), a.shape), a, wrap(primitive.identity(a.dtype)))
+        values = elementwise.where(read_mask(where, a.shape), a, wrap(primitive.identity(a.dtype)))
     result = primitive(values) if axes else values
     if initial is not None:
         result = primitive.combine(convert(operand(initial), a.dtype), result)
@@ -174,14 +174,15 @@ def ptp(a: Value, axis: Value = None, out: Value = None, keepdims: bool = False)
 
 @implements(np.count_nonzero)
 def count_nonzero(a: Value, axis: Value = None, *, keepdims: bool = False) -> Value:
-    return sum_(convert(strong(a), BOOL), axis, keepdims=keepdims)
+    count = sum_(convert(strong(a), BOOL), axis, keepdims=keepdims)
+    return weak(count) if versions.TOTAL_COUNT_IS_WEAK and axis is None and not keepdims else count
 
 
 def _population(a: Value, axis: Value, keepdims: bool, where: Value) -> Value:
     """How many elements each result of a reduction covers."""
     if where is True:
         return strong(count_along(a, read_axes(axis, a.ndim)))
-    return count_nonzero(broadcast(fit(strong(where), a.shape), a.shape), axis, keepdims=keepdims)
+    return sum_(broadcast(read_mask(where, a.shape), a.shape), axis, keepdims=keepdims)
 
 
 def _divided(total: Value, count: Value) -> Value:

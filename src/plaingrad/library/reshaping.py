@@ -26,6 +26,7 @@ from plaingrad.library.results import agreed_size, fit, fresh_array, shape_text
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import equal, less, where
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import broadcast_shape, python_type
 from plaingrad.primitives.shapes import element_count
@@ -137,7 +138,9 @@ def flatten(a: Value, order: Any = "C") -> Value:
 
 
 @method("view")
-def view(a: Value) -> Value:
+def view(a: Value, dtype: Any = None) -> Value:
+    if dtype is not None and np.dtype(dtype) != a.dtype:
+        raise Unsupported("a view of the same bytes as another type is not compiled")
     return transpose(a, range(a.ndim))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.ir import BOOL
 from plaingrad.library import sizes
 from plaingrad.library.arguments import strong, target
 from plaingrad.primitives import views
@@ -86,6 +87,14 @@ def fit(values: Value, shape: Sequence[Value], message: str | None = None) -> Va
 def require_castable(source: np.dtype[Any], to: np.dtype[Any], casting: Any, what: str = "array data") -> None:
     if not np.can_cast(source, to, casting):
         raise TypeError(f"Cannot cast {what} from {source!r} to {to!r} according to the rule {casting!r}")
+
+
+def read_mask(where: Value, shape: Sequence[Value]) -> Value:
+    """The `where=` of a ufunc or a reduction, fitted to `shape`. An array must hold bools, but a list need not."""
+    mask = strong(where)
+    if isinstance(where, Array | np.ndarray):
+        require_castable(mask.dtype, BOOL, "safe")
+    return fit(convert(mask, BOOL), shape)
 
 
 def deliver(result: Value, out: Value, casting: str = "same_kind") -> Value:

@@ -27,24 +27,31 @@ from plaingrad.primitives.shapes import broadcast, permute, reshape, zeros
 from plaingrad.primitives.staged import Value
 
 
+def aligned_weights(weights: Value, a: Value, axis: Value) -> Value:
+    """Weights with the axes of `a`. They come in its shape or, failing that, in the shape of the given axes."""
+    weights, axes = strong(weights), read_axes(axis, a.ndim)
+    if axis is None:
+        return with_shape(weights, a.shape, TypeError, "Axis must be specified when shapes of a and weights differ.")
+    if weights.ndim == a.ndim:
+        is_ambiguous = len(axes) == a.ndim and axes != tuple(sorted(axes))
+        if not is_ambiguous or all(sizes.same(m, n) or int(m) == int(n) for m, n in zip(weights.shape, a.shape)):
+            axes = tuple(range(a.ndim))
+    message = "Shape of weights must be consistent with shape of a along specified axis."
+    weights = with_shape(weights, [a.shape[place] for place in axes], ValueError, message)
+    weights = permute(weights, [axes.index(place) for place in sorted(axes)])
+    return reshape(weights, [size if place in axes else 1 for place, size in enumerate(a.shape)])
+
+
 @implements(np.average)
 def average(
     a: Value, axis: Value = None, weights: Value = None, returned: bool = False, *, keepdims: bool = False
 ) -> Value:
     a = strong(a)
-    axes = read_axes(axis, a.ndim)
     if weights is None:
         result = mean(a, axis, keepdims=keepdims)
-        total = convert(count_along(a, axes), result.dtype)
+        total = convert(count_along(a, read_axes(axis, a.ndim)), result.dtype)
     else:
-        if axis is None or (strong(weights).ndim == a.ndim and len(axes) < a.ndim):
-            message = "Axis must be specified when shapes of a and weights differ."
-            weights = with_shape(weights, a.shape, TypeError if axis is None else ValueError, message)
-        else:
-            message = "Shape of weights must be consistent with shape of a along specified axis."
-            weights = with_shape(weights, [a.shape[place] for place in axes], ValueError, message)
-            weights = permute(weights, [axes.index(place) for place in sorted(axes)])
-            weights = reshape(weights, [size if place in axes else 1 for place, size in enumerate(a.shape)])
+        weights = aligned_weights(weights, a, axis)
         weights = convert(weights, np.result_type(inexact(a).dtype, weights.dtype))
         total = np.sum(weights, axis, keepdims=keepdims)
         require(everywhere(total != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from plaingrad.ir import BOOL, INDEX, Const
+from plaingrad.ir import INDEX, Const
 from plaingrad.library.arguments import only, operand, read_dtype, strong, target
-from plaingrad.library.results import fit, fresh, fresh_array, is_ordered, require_castable, shape_text
+from plaingrad.library.results import fit, fresh, fresh_array, is_ordered, read_mask, require_castable, shape_text
 from plaingrad.primitives import elementwise, hooks, views
 from plaingrad.primitives.elementwise import UFUNCS
 from plaingrad.primitives.errors import Unsupported
@@ -104,9 +104,7 @@ def _write(ufunc: np.ufunc, result: Value, out: Value, mask: Value, casting: str
         raise ValueError("non-broadcastable output operand: the result has more axes")
     values = fit(convert(result, out.dtype), out.shape, message + shape_text(out.shape))
     if mask is not True:
-        mask = strong(mask)
-        require_castable(mask.dtype, BOOL, "safe")
-        values = elementwise.where(fit(mask, out.shape), values, out)
+        values = elementwise.where(read_mask(mask, out.shape), values, out)
     views.assign(out, values)
     return out
 

@@ -146,6 +146,8 @@ def test_three_derivatives(function, exact, points):
         (lambda a: S.gammainc(a, 400.0), lambda a: regularised_gamma(a, 400), [380, 420]),
         (lambda a: S.betainc(a, 2 * a, 0.3), lambda a: regularised_beta(a, 2 * a, mp.mpf(0.3)), [0.1, 1, 4, 90]),
         (lambda df: S.stdtr(df, -1.5), lambda df: student(df, mp.mpf(-1.5)), [0.5, 2, 50]),
+        (lambda df: S.stdtr(df, 1e-9), lambda df: student(df, mp.mpf(1e-9)), [0.5, 50]),
+        (lambda df: S.stdtr(df, df - 2), lambda df: student(df, df - 2), [2, 2.15]),
     ],
 )
 def test_two_derivatives_in_a_shape_parameter(function, exact, points):

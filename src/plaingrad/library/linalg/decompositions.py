@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 
 from plaingrad.frontend import prelude
-from plaingrad.library import sizes
+from plaingrad.library import sizes, versions
 from plaingrad.library.arguments import inexact, only, strong
 from plaingrad.library.linalg.operands import matrices, require_finite, squares
 from plaingrad.library.results import fresh
@@ -105,7 +105,8 @@ def matrix_rank(A: Value, tol: Value = None, hermitian: bool = False, *, rtol: V
         return hooks.dispatch(int, np.any(a != 0))
     values = svd(a, compute_uv=False, hermitian=hermitian)
     if tol is None:
-        tol = np.max(values, -1, initial=0) * (rounding_level(a) if rtol is None else rtol)
+        largest = np.max(values, -1, initial=0 if versions.EMPTY_HAS_A_RANK else None)
+        tol = largest * (rounding_level(a) if rtol is None else rtol)
     return np.count_nonzero(values > as_column(strong(tol)), axis=-1)
 
 

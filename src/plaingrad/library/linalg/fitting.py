@@ -71,7 +71,7 @@ def lstsq(a: Value, b: Value, rcond: Value = None) -> tuple[Value, Value, Value,
     solution, values = least_squares(design, targets, ratio)
     cutoff, is_clean = _truncation(values, ratio)
     (x,) = cond(is_clean, lambda: [solution], lambda: [truncated_inverse(design, cutoff) @ targets])
-    rank = np.count_nonzero(values > cutoff)
+    rank = np.count_nonzero(values > cutoff, -1)
     misfit = targets - design @ x
     residuals = np.sum(parts.real_part(misfit * parts.conjugated(misfit)), 0)
     count = sizes.normal(where((rank == unknowns) & (rows > unknowns), targets.shape[1], 0))

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.signal
 
 from plaingrad.library import sizes
-from plaingrad.library.arguments import inexact, only, promoted, strong
+from plaingrad.library.arguments import inexact, only, promoted, strong, with_elements
 from plaingrad.library.results import agreed_size, fresh
 from plaingrad.library.scipy.stencils import MOST_UNROLLED, correlation
 from plaingrad.primitives import views
@@ -124,6 +124,7 @@ def lfilter(b: Value, a: Value, x: Value, axis: int = -1, zi: Value = None) -> V
     b, a = np.atleast_1d(b, a)
     if b.ndim != 1 or a.ndim != 1 or not x.ndim:
         raise ValueError("the coefficients must be vectors, and x must have an axis")
+    b, a = with_elements(b), with_elements(a)
     require((b.shape[0] > 0) & (a.shape[0] > 0), ValueError, "the coefficients cannot be empty")
     require(a[0] != 0, ValueError, "the filter coefficient a[0] cannot be 0")
     # The state has a delayed sum for each coefficient but the first. The last of `delays` stays 0.

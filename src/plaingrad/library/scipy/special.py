@@ -231,7 +231,9 @@ def comb(N: Value, k: Value, *, exact: bool = False, repetition: bool = False) -
     only("exact", exact, False)
     n, k = promoted(real(N), real(k))
     if repetition:
-        return where((k == 0) & (n >= 0), 1, binom(n + k - 1, k))
+        # The versions of SciPy differ on a NaN.
+        count = where(np.isnan(n + k), float(scipy.special.comb(np.nan, 1, repetition=True)), binom(n + k - 1, k))
+        return where((k == 0) & (n >= 0), 1, count)
     return where((k <= n) & (n >= 0) & (k >= 0), binom(n, k), 0)
 
 

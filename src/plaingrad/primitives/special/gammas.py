@@ -12,13 +12,14 @@ from numpy.polynomial import polynomial
 
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.special.coefficients import BERNOULLI, DIGAMMA, DIGAMMA_ROOT
-from plaingrad.primitives.special.family import Special, declare, in_double, is_whole
+from plaingrad.primitives.special.coefficients import BERNOULLI, DIGAMMA, DIGAMMA_ROOT, RECIPROCAL_GAMMA
+from plaingrad.primitives.special.family import Special, alternating, declare, in_double, is_whole, sin_pi
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.staged import Value
 
 # From here on, the terms of Stirling's series for which we have Bernoulli's numbers give double precision.
 STIRLING_START = 10
+LAST_EXACT_GAMMA = 23  # Γ of a whole number up to this is a float64, which a product of its factors gives exactly.
 HIGHEST_INLINE_ORDER = 4  # The formula grows with the order, and a Taylor series needs every order.
 
 
@@ -84,6 +85,29 @@ def stirling_remainder(x: Value) -> Value:
     return step * horner(step * step, [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)])
 
 
+def _near_gamma(x: Value) -> Value:
+    """By the recurrence, from within 1/2 of 1."""
+    nearest = np.rint(x)
+    offset, size = x - nearest, abs(x)
+    rising = math.prod(where(abs(nearest) > k, size - k, 1) for k in range(1, LAST_EXACT_GAMMA))
+    reciprocal = 1 + offset * RECIPROCAL_GAMMA(offset)
+    falling = where(nearest == 0, x, size * rising * offset * alternating(nearest))
+    return where(nearest > 0, rising, 1) / where(nearest > 0, reciprocal, reciprocal * falling)
+
+
+def _far_gamma(x: Value) -> Value:
+    """By Stirling's series and, for a negative x, the reflection formula."""
+    size = np.clip(abs(x), LAST_EXACT_GAMMA, 200)  # Beyond, Γ has overflowed or vanished.
+    # The power is taken as two factors, since it overflows before Γ does.
+    root = size ** (0.5 * size - 0.25)
+    rest = root * np.exp(-size) * (math.sqrt(2 * math.pi) * np.exp(stirling_remainder(size)))
+    return where(x < 0, math.pi / (size * sin_pi(x) * rest) / root, rest * root)
+
+
+def _gamma(x: Value) -> Value:
+    return where((x < 0) & is_whole(x), np.nan, where(abs(x) <= LAST_EXACT_GAMMA, _near_gamma(x), _far_gamma(x)))
+
+
 def log_gamma_ratio(x: Value, step: Value) -> Value:
     """log |Γ(x + step) / Γ(x)|, which stays accurate when x is far larger than the step."""
     large = (x >= STIRLING_START) & (x + step >= STIRLING_START) & (x + step < np.inf)
@@ -100,5 +124,5 @@ def log_beta(a: Value, b: Value) -> Value:
 
 
 digamma = Polygamma(0)
-gamma = declare("gamma", x=lambda x, y: y * digamma(x))
+gamma = declare("gamma", expand=_gamma, x=lambda x, y: y * digamma(x))
 gammaln = declare("gammaln", x=lambda x, y: digamma(x))

@@ -21,6 +21,8 @@ from plaingrad.primitives.special.family import declare, in_double
 from plaingrad.primitives.special.gammas import digamma, gammaln, log_beta, log_gamma_ratio
 from plaingrad.primitives.staged import Value
 
+_CENTRAL_TERMS = 16  # Each is at most a thirtieth of the one before.
+
 
 def _descend(size: Value, step: Callable[..., Sequence[Value]], initial: Sequence[Value], like: Value) -> list[Value]:
     """Run `step(k, *state)` for k down to 1, from where the terms are negligible for parameters of this size."""
@@ -108,12 +110,33 @@ def log_student_density(df: Value, t: Value) -> Value:
     return where(normal, -0.5 * (t * t + math.log(2 * math.pi)), value)
 
 
+def _central_slope(df: Value, t: Value) -> Value:
+    """From stdtr = 1/2 + t · density · ₂F₁((df + 1)/2, 1; 3/2; z), with z = t² / (df + t²)."""
+    middle, z = 0.5 * (df + 1), t * t / (df + t * t)
+    dz = -z / (df + t * t)
+
+    def step(i: Value, series: Value, dseries: Value) -> list[Value]:
+        k = convert(_CENTRAL_TERMS - 1 - i, FLOAT)
+        ratio, dratio = (middle + k) * z / (1.5 + k), (0.5 * z + (middle + k) * dz) / (1.5 + k)
+        return [1 + ratio * series, dratio * series + ratio * dseries]
+
+    series, dseries = for_loop(_CENTRAL_TERMS, step, [broadcast(1.0, z.shape), broadcast(0.0, z.shape)])
+    growth = 0.5 * (digamma(middle) - digamma(0.5 * df) - 1 / df + np.log1p(-z)) + middle * z / df
+    return t * np.exp(log_student_density(df, t)) * (growth * series + dseries)
+
+
+def _tail_slope(df: Value, t: Value) -> Value:
+    """From the tail, which is I(df/2, 1/2, df / (df + t²)) / 2."""
+    shape = -0.25 * np.sign(t) * _betainc_in_first(0.5 * df, convert(0.5, FLOAT), df / (df + t * t))
+    return shape - scale(np.exp(log_student_density(df, t)), 0.5 * t / df)
+
+
 @in_double
 def _stdtr_in_df(df: Value, t: Value) -> Value:
-    # A tail is I(df/2, 1/2, df / (df + t²)) / 2.
-    half, square = convert(0.5, FLOAT), t * t
-    shape = -0.25 * np.sign(t) * _betainc_in_first(0.5 * df, half, df / (df + square))
-    return where(df == np.inf, 0, shape - scale(np.exp(log_student_density(df, t)), 0.5 * t / df))
+    # The tail's formula loses a small t to rounding, and is not smooth at 0.
+    central = t * t * (df + 3) < 0.1 * df
+    slope = where(central, _central_slope(df, where(central, t, 0)), _tail_slope(df, where(central, 1, t)))
+    return where(df == np.inf, 0, slope)
 
 
 gammainc = declare("gammainc", a=lambda a, x, _: _gammainc_in_shape(a, x), x=lambda a, x, _: _gamma_density(a, x))

@@ -1,0 +1,29 @@
+"""What differs between the versions of NumPy that we support, as found by trying the one that is installed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _accepts(function: Callable[..., object], *args: Any, **kwargs: Any) -> bool:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            function(*args, **kwargs)
+        except (TypeError, ValueError):
+            return False
+    return True
+
+
+_INTS = np.arange(2)
+
+ROUND_COPIES_INTS = np.round(_INTS) is not _INTS
+TOTAL_COUNT_IS_WEAK = type(np.count_nonzero(_INTS)) is int
+EMPTY_IS_FALSE = _accepts(bool, np.zeros(0))
+EMPTY_HAS_A_MAX_NORM = _accepts(np.linalg.norm, np.zeros(0), np.inf)
+EMPTY_HAS_A_RANK = _accepts(np.linalg.matrix_rank, np.zeros((0, 0)))
+TRIM_ZEROS_TAKES_AXES = _accepts(np.trim_zeros, _INTS, axis=0)
+CROSS_TAKES_PAIRS = _accepts(np.cross, _INTS, _INTS)
