@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from plaingrad.backends.cpu import effort
 from plaingrad.backends.cpu.arrays import Array
 from plaingrad.backends.cpu.closures import Task
-from plaingrad.backends.cpu.counts import Count, count_of, value_of
+from plaingrad.backends.cpu.counts import count_of, value_of
 from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.types import F64, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
@@ -108,7 +108,7 @@ def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Valu
         if slot in found.reductions
     }
     task = Task(frame.context)
-    _emit_chunk(task, frame, loop, count, each, arrays, partials)
+    _emit_chunk(task, state, found, (count, each), arrays, partials)
     task.run(chunks)
 
     for slot, rows in partials.items():
@@ -122,14 +122,18 @@ def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Valu
 
 
 def _emit_chunk(
-    task: Task, frame: Frame, loop: Node, count: Value, each: Value, arrays: Sequence[Array], partials: dict[int, Array]
+    task: Task,
+    outer: State,
+    found: Independence,
+    trips: tuple[Value, Value],
+    arrays: Sequence[Array],
+    partials: dict[int, Array],
 ) -> None:
-    f, (body,), params = task.f, loop.regions, loop.regions[0].params[1:]
-    first = task.chunk * task.value(each)
-    trips: Count = count_of(f.min(task.value(each), task.value(count) - first))
+    """`trips` are those of the whole loop and of a full chunk."""
+    f, frame, loop, (count, each) = task.f, outer.frame, outer.node, map(task.value, trips)
+    (body,), first = loop.regions, task.chunk * each
+    params = body.params[1:]
     homes, rows = list(map(task.array, arrays)), {slot: task.array(array) for slot, array in partials.items()}
-    found = frame.program.planner.independence(loop)
-    assert found is not None
     worker = frame.worker(task, Region(params, (), ()), body.free)
     for slot, own in rows.items():
         home = homes[slot]
@@ -140,7 +144,7 @@ def _emit_chunk(
     # With no block to free, the worker may treat the memory as its own.
     worker.bind(params, [worker.adopt(home.data, home.shape, f.const(PTR, 0), home.size) for home in homes])
     state = enter_loop(worker, loop, params)
-    run_trips(state, count_of(first), trips)
+    run_trips(state, count_of(first), count_of(f.min(each, count - first)))
     finals = state.load(worker)
     for slot in rows:
         worker.settle(homes[slot], finals[slot])
