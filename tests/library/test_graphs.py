@@ -94,7 +94,7 @@ def test_a_power_of_ints_is_staged_again_for_a_negative_exponent():
     [
         lambda x: np.add(x, 1, where=x > 0),
         lambda x: np.add(x, 1, casting="no"),
-        lambda x: np.pad(x, 1, "reflect", reflect_type="odd"),
+        lambda x: x.view(np.int64),
         lambda x: np.quantile(x, 0.5, method="unknown"),
         lambda x: np.histogram(x, "auto"),
         lambda x: np.meshgrid(x, x, copy=False),

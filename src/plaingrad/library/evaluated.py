@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.library import versions
 from plaingrad.library.arguments import as_array, inexact, strong, with_elements
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
@@ -60,6 +61,8 @@ def _companion_roots(p: Value, zeros: Value) -> Value:
     companion = np.eye(max(len(p) - 1, 0), k=-1, dtype=p.dtype)
     companion[:1] = -p[1:] / p[:1]
     found = np.linalg.eigvals(companion)
+    if not versions.EIG_MAY_BE_REAL and np.isrealobj(p) and np.all(found.imag == 0):
+        found = found.real
     return np.concatenate([found, np.zeros(zeros, found.dtype)])
 
 

@@ -21,9 +21,11 @@ def _accepts(function: Callable[..., object], *args: Any, **kwargs: Any) -> bool
 _INTS = np.arange(2)
 
 ROUND_COPIES_INTS = np.round(_INTS) is not _INTS
-TOTAL_COUNT_IS_WEAK = type(np.count_nonzero(_INTS)) is int
+TOTAL_COUNT_IS_WEAK = isinstance(np.count_nonzero(_INTS), int)
 EMPTY_IS_FALSE = _accepts(bool, np.zeros(0))
 EMPTY_HAS_A_MAX_NORM = _accepts(np.linalg.norm, np.zeros(0), np.inf)
 EMPTY_HAS_A_RANK = _accepts(np.linalg.matrix_rank, np.zeros((0, 0)))
 TRIM_ZEROS_TAKES_AXES = _accepts(np.trim_zeros, _INTS, axis=0)
+EIG_MAY_BE_REAL = np.isrealobj(np.linalg.eigvals(np.eye(1)))
+COND_TAKES_NAN = _accepts(np.linalg.cond, np.full((2, 2), np.nan))
 CROSS_TAKES_PAIRS = _accepts(np.cross, _INTS, _INTS)

@@ -1,5 +1,6 @@
 """The special functions in native code, over their whole range, against SciPy and mpmath."""
 
+import math
 import runpy
 from pathlib import Path
 
@@ -98,6 +99,10 @@ def test_counts_are_whole():
     n, k = np.arange(40)[:, None], np.arange(40)
     assert np.array_equal(compiled(S.comb)(n, k), np.vectorize(lambda n, k: S.comb(n, k, exact=True))(n, k))
     assert np.array_equal(compiled(S.factorial)(k[:19]), S.factorial(k[:19], exact=True))
+
+
+def test_gamma_of_a_whole_number_is_exact():
+    assert compiled(S.gamma)(np.arange(1.0, 24)).tolist() == [math.factorial(n) for n in range(23)]
 
 
 def test_betaln_of_very_different_sizes():

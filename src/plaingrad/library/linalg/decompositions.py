@@ -56,12 +56,16 @@ def _real_pair_if_possible(values: Value, vectors: Value) -> Value:
     return EigResult(values, vectors)
 
 
+def _may_be_real(a: Value) -> bool:
+    return versions.EIG_MAY_BE_REAL and a.dtype.kind != "c"
+
+
 @implements(np.linalg.eig)
 def eig(a: Value) -> Value:
     a = squares(a)
     require_finite(a, error=LinAlgError)
     pair = map(fresh, spectra.eig(a))
-    return EigResult(*pair) if a.dtype.kind == "c" else prelude.run(_real_pair_if_possible, *pair)
+    return prelude.run(_real_pair_if_possible, *pair) if _may_be_real(a) else EigResult(*pair)
 
 
 @implements(np.linalg.eigvals)
@@ -69,7 +73,7 @@ def eigvals(a: Value) -> Value:
     a = squares(a)
     require_finite(a, error=LinAlgError)
     values = fresh(spectra.eigvals(a))
-    return values if a.dtype.kind == "c" else real_if_possible(values)
+    return real_if_possible(values) if _may_be_real(a) else values
 
 
 @implements(np.linalg.qr)
@@ -105,7 +109,7 @@ def matrix_rank(A: Value, tol: Value = None, hermitian: bool = False, *, rtol: V
         return hooks.dispatch(int, np.any(a != 0))
     values = svd(a, compute_uv=False, hermitian=hermitian)
     if tol is None:
-        largest = np.max(values, -1, initial=0 if versions.EMPTY_HAS_A_RANK else None)
+        largest = values.max(-1, initial=0 if versions.EMPTY_HAS_A_RANK else None)
         tol = largest * (rounding_level(a) if rtol is None else rtol)
     return np.count_nonzero(values > as_column(strong(tol)), axis=-1)
 
@@ -120,7 +124,8 @@ def cond(x: Value, p: Any = None) -> Value:
     a = matrices(x)
     require(element_count(a.shape[-2:]) != 0, LinAlgError, "cond is not defined on empty arrays")
     if p is None or (not isinstance(p, str) and abs(float(p)) == 2):
-        values = svdvals(a)
+        # The ratio for a matrix of zeros is NaN.
+        values = svdvals(where(np.isnan(a).any((-2, -1), keepdims=True), 0, a) if versions.COND_TAKES_NAN else a)
         ratio = values[..., -1] / values[..., 0] if p is not None and p < 0 else values[..., 0] / values[..., -1]
     else:
         a = squares(a)

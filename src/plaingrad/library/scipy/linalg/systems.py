@@ -16,6 +16,7 @@ from plaingrad.library import sizes
 from plaingrad.library.arguments import only, strong, with_elements
 from plaingrad.library.linalg import systems
 from plaingrad.library.linalg.operands import require_regular, solution
+from plaingrad.library.reductions import squared_magnitude
 from plaingrad.library.results import agreed_size, everywhere, fresh, weak
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
@@ -210,9 +211,20 @@ def lstsq(
     a, b = read(check_finite, a, b)
     if b.ndim not in (1, 2):
         raise Unsupported("lstsq is compiled for one system")
-    agreed_size(one_matrix(a).shape[0], b.shape[0], ValueError, "a and b should have the same number of rows")
+    agreed_size(
+        with_elements(one_matrix(a)).shape[0], b.shape[0], ValueError, "a and b should have the same number of rows"
+    )
     x, residuals, rank, values = np.linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
-    return prelude.run(_with_residuals, b.ndim == 1, result(x), residuals, weak(convert(rank, INDEX)), values)
+    rank = convert(rank, INDEX)
+    if type(scipy.linalg.lstsq(np.eye(1), np.ones(1))[2]) is int:  # The form of the results differs between versions.
+        return prelude.run(_with_residuals, b.ndim == 1, result(x), residuals, weak(rank), values)
+    totals = np.where(rank < a.shape[1], np.nan, np.sum(squared_magnitude(b - a @ x), 0))
+    return prelude.run(_with_totals, a.shape[0] > a.shape[1], result(x), totals, rank, values)
+
+
+def _with_totals(is_tall: bool, x: Value, totals: Value, rank: Value, values: Value) -> Value:
+    """The shape decides whether there are residuals."""
+    return x, totals if is_tall else np.zeros(0, totals.dtype), rank, values
 
 
 def _with_residuals(is_single: bool, x: Value, residuals: Value, rank: Value, values: Value) -> Value:
