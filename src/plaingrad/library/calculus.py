@@ -135,7 +135,9 @@ def unwrap(p: Value, discont: Value = None, axis: int = -1, *, period: Value = 2
 
 @implements(np.interp)
 def interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None) -> Value:
-    x, xp, fp = convert(strong(x), FLOAT), convert(with_elements(xp), FLOAT), strong(fp)
+    x, xp, fp = convert(strong(x), FLOAT), convert(strong(xp), FLOAT), strong(fp)
+    if x.type.size == 0:
+        with_elements(xp)  # Only some versions of NumPy need samples where there is nothing to look up.
     fp = convert(fp, np.result_type(fp.dtype, FLOAT))
     if xp.ndim != 1 or fp.ndim != 1:
         raise ValueError("Data points must be 1-D sequences")
