@@ -221,7 +221,7 @@ class _Writer:
         name, parameters, kind = self.name("helper"), self.parameters(), self.pick(self.kinds)
         inner = _Scope(dict(parameters), [kind], nesting=scope.nesting + 1)
         self.definitions.append(_function(name, parameters, self.statements(inner), self.write_return(inner)))
-        callee = self.pick([name] * 4 + [f"pg.checkpoint({name})", f"pg.jit({name})"])
+        callee = self.pick([name] * 4 + [f"pg.{wrapper}({name})" for wrapper in ("checkpoint", "jit", "opaque")])
         return self.first_call(kind, f"{callee}({_holes(parameters)})", scope)
 
     def write_closure(self, scope: _Scope) -> str:
