@@ -136,7 +136,8 @@ class Dispatcher:
             if site.reason is not None and self.fallbacks.setdefault((site.file, site.line), site) is site:
                 if self.options.fallback == "warn" and not site.reported:
                     site.reported = True
-                    warnings.warn_explicit(str(site), FallbackWarning, site.file, site.line)
+                    message = str(site).partition("\n")[0]  # Python itself shows the source line under a warning.
+                    warnings.warn_explicit(message, FallbackWarning, site.file, site.line)
 
     def _restartable(self, first: Entry) -> Entry:
         """An entry for code that may learn, part of the way through a call, that it must be compiled again."""

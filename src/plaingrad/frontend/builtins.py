@@ -11,12 +11,11 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from plaingrad.frontend import (
     attributes,
     calls,
     containers,
+    copies,
     fallback,
     iteration,
     iterators,
@@ -40,11 +39,10 @@ from plaingrad.frontend.values import (
     Range,
     class_of,
     is_number,
-    is_numeric,
     is_static,
 )
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.staged import Array, Scalar, Value, wrap
+from plaingrad.primitives.staged import Array, Scalar, Value
 
 
 def _known_class(value: Value) -> type:
@@ -112,27 +110,6 @@ def _stable_order(keys: Value) -> Value:
     if isinstance(items, Rows) or not is_static(tuple(items)):
         return prelude.run(prelude.functions.stable_order, keys)
     return natives.run(lambda: tuple(sorted(range(len(items)), key=items.__getitem__)))
-
-
-def _copy(value: Value, *, deep: bool) -> Value:
-    value = resolve(value)
-    inner: Callable[[Value], Value] = functools.partial(_copy, deep=True) if deep else lambda item: item
-    if isinstance(value, Array):
-        return natives.library(np.copy, value)
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(inner, value))
-    if is_numeric(value) or is_static(value) or isinstance(value, Function):
-        return value
-    if not isinstance(value, Box) or any(hasattr(value.kind, name) for name in ("__copy__", "__deepcopy__")):
-        raise Unsupported("a Python object is copied")
-    items = value.load()
-    if isinstance(items, Rows):
-        items = (
-            Rows(items.layout, tuple(wrap(column.atom) for column in items.columns)) if deep else items.copied(value)
-        )
-    else:
-        items = {k: inner(v) for k, v in items.items()} if isinstance(items, dict) else list(map(inner, items))
-    return new_box(value.kind, items, value.flavour)
 
 
 def _list(iterable: Value = ()) -> Value:
@@ -218,8 +195,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     functools.partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
     functools.wraps: lambda wrapped: Partial(functools.update_wrapper, (), {"wrapped": wrapped}),
     functools.update_wrapper: lambda wrapper, wrapped: wrapper,
-    copy.copy: lambda value: _copy(value, deep=False),
-    copy.deepcopy: lambda value: _copy(value, deep=True),
+    copy.copy: lambda value: copies.shallow(value),
+    copy.deepcopy: lambda value: copies.deep(value),
     operator.getitem: lambda collection, index: operations.get_item(collection, index),
     prelude.functions.pick: lambda items, position: containers.pick(resolve(items), resolve(position)),
     prelude.functions.sorting_order: _stable_order,

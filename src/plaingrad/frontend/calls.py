@@ -50,7 +50,7 @@ from plaingrad.frontend.frames import Frame
 from plaingrad.frontend.scopes import parameters, scope_of
 from plaingrad.frontend.session import Exit, Hint, resolve, session
 from plaingrad.frontend.sites import Changes
-from plaingrad.frontend.source import FunctionNode, is_library
+from plaingrad.frontend.source import FunctionNode, is_library, public_name
 from plaingrad.frontend.values import (
     DEAD,
     RECIPES,
@@ -202,7 +202,7 @@ def call_implementation(implementation: Callable[..., Any], args: tuple[Value, .
 def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if session().captures.models and (result := series.call_function(function, args, kwargs)) is not NotImplemented:
         return result
-    name = foreign.full_name(function)
+    name = public_name(function) or foreign.full_name(function)
     pure = foreign.is_pure(function, kwargs)
     ufunc = getattr(function, "__self__", None)
     if isinstance(ufunc, np.ufunc):

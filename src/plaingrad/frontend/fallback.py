@@ -14,7 +14,7 @@ from plaingrad.frontend.draws import Foreseen
 from plaingrad.frontend.guards import Namespace
 from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.session import Hint, session
-from plaingrad.frontend.sites import Changes, Outcome, Runner, Site
+from plaingrad.frontend.sites import Changes, Outcome, Passing, Runner, Site
 from plaingrad.frontend.values import (
     Box,
     Closure,
@@ -75,6 +75,7 @@ class Marshal(Renderer):
         self.only_reads, self.reason = only_reads, reason
         self.atoms: list[Atom] = []
         self.arrays: dict[Any, tuple[Array, int]] = {}
+        self.held: dict[Atom, int] = {}  # The arrays that Python holds.
 
     def _input(self, atom: Atom) -> int:
         self.atoms.append(atom)
@@ -84,6 +85,8 @@ class Marshal(Renderer):
         name = f"v{self._input(value.atom)}"
         if isinstance(value, PyObject):
             reach.expose(value.kind)
+            if value.kind is np.ndarray:
+                self.held.setdefault(value.atom, len(self.atoms) - 1)
             return f"{name}.item()"
         return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
 
@@ -138,8 +141,13 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     as_object = state.hinted("escape", state.position) or (
         script.changes is Changes.NOTHING and state.node is state.indexed is not None
     )
+    # The log names the arrays that a site has written by their positions, which must not change on starting again.
+    if not script.only_reads and not script.spares_arrays:
+        twins = (causes for array, _ in marshal.arrays.values() for causes in array.cell.twins.values())
+        state.learn(hint for hint in itertools.chain(*twins) if isinstance(hint, Hint) and hint.decision == "exact")
     key = state.position, script.template, script.gives
-    site = _site_at(key, Site(cursor.location, reason, state.position, array_count=len(marshal.arrays)))
+    new = Site(cursor.location, reason, state.position, array_count=len(marshal.arrays), held_count=len(marshal.held))
+    site = _site_at(key, new)
     likeness = script.template, script.gives, as_object, _likeness(script.operands)
     if not site.outcomes and (precedent := state.knowledge.precedents.setdefault(likeness, site)) is not site:
         site.outcomes += [outcome for outcome in precedent.outcomes if outcome.form != "raised"]
@@ -162,7 +170,8 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
         site.outcomes.append(sites.ANY_OBJECT)
     shapes = [list(outcome.types()) for outcome in site.outcomes]
     shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
-    runner = Runner(site, function, positions, state.catching, describe, shapes, is_certain)
+    passing = Passing(positions, list(marshal.held.values()))
+    runner = Runner(site, function, passing, state.catching, describe, shapes, is_certain)
     types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
     written = [arrays[n] for n in runner.written]
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
@@ -187,10 +196,16 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
 
 
 def _site_at(key: Hashable, new: Site) -> Site:
-    """One that has kept copies of arrays, and now gets the arrays themselves, is another site: its log is no use."""
+    """One that got copies of arrays, and now gets the arrays themselves, is another site if its log is no use.
+
+    That is so if it has kept a copy, or has written to one and the arrays can no longer be matched one for one.
+    """
     known = session().knowledge.sites
     site = known.setdefault(key, new)
-    return known.setdefault((key, new.array_count), new) if site.kept and site.array_count != new.array_count else site
+    are_matched = site.array_count + site.held_count == new.array_count + new.held_count
+    if site.array_count != new.array_count and (site.kept or (site.written and not are_matched)):
+        return known.setdefault((key, new.array_count), new)
+    return site
 
 
 def _note_kept(cell: Cell) -> None:

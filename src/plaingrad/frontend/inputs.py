@@ -14,7 +14,7 @@ from plaingrad.backends.steps import Op
 from plaingrad.frontend import memory
 from plaingrad.frontend.guards import Guards, Source
 from plaingrad.frontend.session import Hint, Knowledge, session
-from plaingrad.frontend.source import package_of
+from plaingrad.frontend.source import an_instance_of, package_of
 from plaingrad.frontend.values import PyObject
 from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Var
 from plaingrad.primitives.errors import Unsupported
@@ -55,7 +55,7 @@ class Inputs:
 
     def describe(self, value: PyObject) -> str:
         """An object that only Python can handle, as a message names it."""
-        return self._descriptions.get(value.atom) or (f"a {value.kind.__name__}" if value.kind else "a Python object")
+        return self._descriptions.get(value.atom) or (an_instance_of(value.kind) if value.kind else "a Python object")
 
     def require_writeable(self, source: Source, expected: bool) -> None:
         self._require_that(f"whether {source.label} is writeable", expected, _is_writeable, source)

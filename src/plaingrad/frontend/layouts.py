@@ -124,7 +124,10 @@ def _as_table(items: Any) -> Layout | None:
 
 def layouts_of(items: Any) -> list[Layout]:
     """Those of a static list's items, or that of rows."""
-    return list(map(layout_of, items)) if isinstance(items, Sequence) else [items.layout]
+    if not isinstance(items, Sequence):
+        return [items.layout]
+    constants = {kind: layout_of(kind()) for kind in {bool, int, float} & set(map(type, items))}
+    return [constants.get(type(item)) or layout_of(item) for item in items]
 
 
 def _optional(layout: Layout) -> Layout:
@@ -135,7 +138,8 @@ def _optional(layout: Layout) -> Layout:
 
 
 def common_layout(layouts: Sequence[Layout]) -> Layout:
-    different = [layout for layout in dict.fromkeys(layouts) if layout.tree != Tree()]
+    layouts = list(dict.fromkeys({id(layout): layout for layout in layouts}.values()))  # Most are one object.
+    different = [layout for layout in layouts if layout.tree != Tree()]
     if not different or not all(layout.leaves for layout in different):
         raise Unsupported("a list that is built at run time holds something other than numbers and arrays")
     if any(layout.tree == Tree() or layout.tree.kind is Maybe for layout in layouts):

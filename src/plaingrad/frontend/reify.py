@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from plaingrad.frontend import paths
 from plaingrad.frontend.edges import Edge, older_places
 from plaingrad.frontend.joins import Join
-from plaingrad.frontend.session import Split, journal_mark, session, undo
-from plaingrad.frontend.trees import Tree, flatten
-from plaingrad.frontend.values import DEAD, Function, is_static
+from plaingrad.frontend.session import Split, journal_mark, resolve, session, undo
+from plaingrad.frontend.trees import Tree, children_of, flatten
+from plaingrad.frontend.values import DEAD, Box, Function, is_stand_in, is_static
 from plaingrad.ir import Atom, Builder, Region, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
@@ -21,6 +21,8 @@ from plaingrad.primitives.replay import inline
 from plaingrad.primitives.staged import Array, Scalar, Value, lift, wrap
 
 RETURNED_ALIAS = "a transformed function returns an array that has another name"
+
+Path = tuple[Hashable, ...]  # The keys that lead to a part of a value.
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Reified:
     written: list[int]
     state: Join
     aliases: dict[Shared, list[Shared]]  # For the cell of a parameter, that of the input.
+    outer: dict[Path, Box]  # The containers in the result that are older than the call.
 
     @property
     def changes_state(self) -> bool:
@@ -53,7 +56,17 @@ class Reified:
         self.state.enter([conform(atom, type) for atom, type in zip(state, self.state.types)])
         for position, atom in zip(self.written, contents):
             views.assign(self.inputs[position], wrap(conform(atom, self.inputs[position].type)))
-        return self.tree.unflatten(self.values(outputs))
+        return self._with_outer(self.tree.unflatten(self.values(outputs)), self.tree, ())
+
+    def _with_outer(self, value: Value, tree: Tree, path: Path) -> Value:
+        """A part of the result, with the outer containers themselves in the place of their copies."""
+        if not any(other[: len(path)] == path for other in self.outer):
+            return value
+        if path in self.outer:
+            return self.outer[path]
+        items = children_of(value) or {}
+        shell = Tree(tree.kind, tree.keys, (Tree(leaf=True),) * len(tree.keys), flavour=tree.flavour)
+        return shell.unflatten(self._with_outer(items[k], t, (*path, k)) for k, t in zip(tree.keys, tree.children))
 
     def values(self, outputs: Sequence[Atom]) -> list[Value]:
         """The leaves of the result. Each array is a copy, and so a twin of those whose memory it had."""
@@ -89,6 +102,7 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value]) -> Re
         with session().using(catching=()):
             alive = paths.contain(lambda: result.store(action(params)))
         outputs, tree = _flatten_result(result.value) if alive else ([], Tree())
+        outer = _outer_containers(result.value, start) if alive else {}
         cells = {n: param.cell.load() for n, param in enumerate(params) if isinstance(param, Array)}
         written = [n for n, atom in cells.items() if alive and atom is not builder.params[n]]
         results = [*(output.atom for output in outputs), *(cells[n] for n in written)]
@@ -104,7 +118,17 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value]) -> Re
     region = builder.finish([*results, *state.atoms(0)])
     _require_separate(staged, written, changed, region)
     aliases: dict[Shared, list[Shared]] = {p.cell: [v.cell] for p, v in zip(params, staged) if isinstance(v, Array)}
-    return Reified(region, staged, outputs, tree, written, state, aliases)
+    return Reified(region, staged, outputs, tree, written, state, aliases, outer)
+
+
+def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, Box]:
+    value = resolve(value)
+    if is_stand_in(value):
+        return {}
+    if isinstance(value, Box) and value.born < start:
+        return {path: value}
+    items = (children_of(value) or {}).items()
+    return {at: box for key, item in items for at, box in _outer_containers(item, start, (*path, key)).items()}
 
 
 def _flatten_result(result: Value) -> tuple[list[Value], Tree]:

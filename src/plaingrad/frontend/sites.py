@@ -81,6 +81,7 @@ class Site:
     kept: set[int] = field(default_factory=set)  # Those to which it keeps a reference.
     changes: Changes = Changes.ANYTHING
     array_count: int = 0
+    held_count: int = 0  # The arrays among its operands that Python holds.
     reported: bool = False
 
     @property
@@ -110,6 +111,13 @@ class Surprise(BaseException):
     """A site has learnt something that the running code does not allow for."""
 
 
+class Passing(NamedTuple):
+    """The positions, among a site's values, of the arrays of which it gets copies, and of those that Python holds."""
+
+    copied: list[int]
+    held: list[int]
+
+
 @dataclass(slots=True)
 class _Record:
     result: Any
@@ -117,6 +125,7 @@ class _Record:
     leaves: list[Any]
     writes: dict[int, Any]
     kept: set[int]
+    passing: Passing | None = None  # How the arrays that it has written were passed.
 
 
 class Log:
@@ -179,13 +188,14 @@ class Runner:
         self,
         site: Site,
         function: Callable[..., list[Any]],
-        arrays: list[int],
+        passing: Passing,
         catching: tuple[type[BaseException], ...],
         describe: Describe,
         types: list[list[ArrayType]],
         is_certain: bool,
     ) -> None:
-        self.site, self.function, self.arrays = site, function, arrays
+        self.site, self.function, self.passing = site, function, passing
+        self.arrays = arrays = passing.copied
         self.catching, self.describe = catching, describe
         self.is_certain, self.logs = is_certain and not catching, True
         self.outcomes = tuple(site.outcomes)
@@ -207,6 +217,8 @@ class Runner:
     def __call__(self, *values: Any) -> tuple[Any, ...]:
         log = running.log
         if log.pending and (record := log.replayed(self.site)) is not None:
+            if type(record) is _Record and record.writes:
+                self._write_to_held(record, values)
             return self._deliver(record if type(record) is _Record else self._record([record], ()), values)
         if not self._is_direct:
             record = self._record_with_care(values)
@@ -223,6 +235,18 @@ class Runner:
         if self.logs:
             log.records[self.site].append(record)
         return self._deliver(record, values)
+
+    def _write_to_held(self, record: _Record, values: tuple[Any, ...]) -> None:
+        """A write to a copy must reach the array itself, once, if Python has come to hold that since."""
+        assert record.passing is not None
+        if len(record.passing.copied) == len(self.arrays):
+            return
+        now = dict(zip(sorted(chain(*record.passing)), sorted(chain(*self.passing))))
+        writes = {now[record.passing.copied[n]]: contents for n, contents in record.writes.items()}
+        for position in writes.keys() & self.passing.held:
+            values[position].item()[...] = writes.pop(position)
+        record.writes = {self.arrays.index(position): contents for position, contents in writes.items()}
+        record.passing = self.passing
 
     def _deliver(self, record: _Record, values: tuple[Any, ...]) -> tuple[Any, ...]:
         outcome, leaves = record.outcome, record.leaves
@@ -266,7 +290,7 @@ class Runner:
             return _Record(held[0], outcome, leaves, _NO_WRITES, _NONE_KEPT)
         numbers = range(len(originals))
         writes = {n: held[n + 1].copy() for n in numbers if held[n + 1].tobytes() != originals[n].tobytes()}
-        return _Record(held[0], outcome, leaves, writes, {n for n in numbers if _is_shared(held, n + 1)})
+        return _Record(held[0], outcome, leaves, writes, {n for n in numbers if _is_shared(held, n + 1)}, self.passing)
 
 
 _NO_WRITES: dict[int, Any] = {}

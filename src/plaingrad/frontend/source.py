@@ -28,6 +28,23 @@ def package_of(thing: Any) -> str:
     return (name if isinstance(name, str) else type(thing).__module__).partition(".")[0]
 
 
+def public_name(thing: Any) -> str | None:
+    """The shortest dotted name by which a library offers a function or a class, if one does."""
+    name, module = getattr(thing, "__name__", ""), getattr(thing, "__module__", None)
+    parts = (module if isinstance(module, str) else "scipy.special").split(".")  # SciPy's ufuncs name no module.
+    prefixes = [".".join(parts[: n + 1]) for n in range(len(parts))]
+    for owner in (prefixes[0].lstrip("_"), *prefixes):
+        if getattr(sys.modules.get(owner), "__dict__", {}).get(name) is thing:
+            return name if owner in ("builtins", "__main__") else f"{owner}.{name}"
+    return None
+
+
+def an_instance_of(kind: type) -> str:
+    """How a message names a value of this class."""
+    name = public_name(kind) or kind.__name__
+    return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
+
+
 def is_library(thing: Any) -> bool:
     package = package_of(thing)
     # A user's own statistics.py is no part of the standard library.

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from plaingrad.frontend.rows import Retry
 from plaingrad.frontend.session import Attempt, Hint, Knowledge, Restage, current, open_session, session
 from plaingrad.frontend.sites import Site
 from plaingrad.frontend.values import DEAD, Intrinsic
-from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Region, cursor
+from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Region, cursor
 from plaingrad.primitives import hooks
 from plaingrad.primitives.errors import NegativeExponent, Unsupported
 from plaingrad.primitives.places import Place
@@ -121,7 +121,8 @@ def _stage(request: Request, captures: Captures) -> Program | dict[str, Any]:
     alive = paths.contain(lambda: result.store(calls.call_directly(root, args, kwargs)))
     if not alive and state.error is not None and all(n.effect is Effect.PURE for n in captures.builder.nodes[:-1]):
         if not captures.builder.nodes[-1].regions:
-            raise _without_our_frames(state.error, captures.builder.nodes[-1].location)
+            location = captures.builder.nodes[-1].location
+            raise _without_our_frames(state.error, _definition_of(request.root) if location is NOWHERE else location)
 
     results = Results(captures)
     lines, returned, written = [], "None", []
@@ -158,10 +159,20 @@ def _take_request(request: Request, captures: Captures) -> tuple[Value, tuple[Va
     return root, tuple(args), kwargs
 
 
-def _parameter_names(root: Any) -> tuple[str, ...]:
+def _innermost_code(root: Any) -> CodeType | None:
     while isinstance(root, Intrinsic) and "function" in root.wrapped:
         root = root.function  # type: ignore[attr-defined]
-    return root.__code__.co_varnames[: root.__code__.co_argcount] if isinstance(root, FunctionType) else ()
+    return root.__code__ if isinstance(root, FunctionType) else None
+
+
+def _parameter_names(root: Any) -> tuple[str, ...]:
+    return code.co_varnames[: code.co_argcount] if (code := _innermost_code(root)) else ()
+
+
+def _definition_of(root: Any) -> Location:
+    """Where an error belongs that is about the function as a whole, such as a transform's refusal of its result."""
+    code = _innermost_code(root)
+    return Location(file=code.co_filename, line=code.co_firstlineno, function=code.co_name) if code else NOWHERE
 
 
 def _guard_geometry(captures: Captures) -> None:

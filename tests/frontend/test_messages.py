@@ -1,0 +1,41 @@
+"""Messages name things as their user would, and errors show the user's code."""
+
+import traceback
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.sparse
+import scipy.special
+from behaviour import X
+
+import plaingrad as pg
+
+MATRIX = scipy.sparse.csr_matrix(np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("f", "name"),
+    [
+        (lambda x: scipy.special.dawsn(x), "scipy.special.dawsn is"),
+        (lambda x: scipy.integrate.quad(np.cos, 0, x[0]), "scipy.integrate.quad is"),
+        (lambda x: x * MATRIX.nnz, "a scipy.sparse.csr_matrix"),
+    ],
+)
+def test_a_library_is_called_by_its_public_name(f, name):
+    with pytest.raises(pg.FallbackError, match=name):
+        pg.jit(f, fallback="error", backend="vm")(X)
+
+
+def test_a_warning_leaves_the_source_line_to_python():
+    with pytest.warns(pg.FallbackWarning) as caught:
+        pg.jit(lambda x: scipy.special.dawsn(x), backend="vm")(X)
+    assert "lambda" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize("transformed", [pg.grad(lambda x: 2 * x), pg.grad(lambda x, y: x), pg.vmap(lambda x: x, 3)])
+def test_a_transform_that_is_misused_shows_the_function_and_not_the_compiler(transformed):
+    with pytest.raises((TypeError, ValueError)) as raised:
+        transformed(X)
+    frames = traceback.extract_tb(raised.tb)
+    assert frames[-1].name == "<lambda>" and not any("frontend/staging" in frame.filename for frame in frames)
