@@ -84,3 +84,11 @@ def test_a_call_that_starts_again_can_replay_an_array_that_python_has_come_to_ho
         return array.sum()
 
     assert_same_behaviour(f, (2,), fallback="allow")
+
+
+def test_python_writes_the_array_that_a_condition_chooses():
+    def f(x, y, s):
+        pg.opaque(np.copyto)(y if s > 1 else x, y + 1)
+        return x + 10 * y
+
+    assert_same_behaviour(f, (X, 2 * X, 0.0), (X, 2 * X, 2.0))
