@@ -70,3 +70,17 @@ def test_other_roots_keep_their_rounding_and_their_domain():
     x = np.array([2.0, -1.0])
     with np.errstate(invalid="ignore"):
         assert_array_equal(in_vm(lambda x: np.sqrt(x) ** 2)(x), np.sqrt(x) ** 2)
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_no_square_exceeds_that_of_the_greatest_magnitude(backend):
+    def room(x, y):
+        total = 0.0
+        for r in np.sqrt(x**2 + y**2), np.hypot(x, y), abs(x + 1j * y):
+            most = r.max(axis=1, keepdims=True)
+            total += abs((most**2 - r**2).min(axis=1)).sum() + abs((1 - (r / most) ** 2).min(axis=1)).sum()
+        return total
+
+    x, y = np.random.default_rng(0).random((2, 40, 3))
+    assert pg.jit(room, backend=backend)(x, y) == 0
+    assert pg.jit(pg.value_and_grad(room), backend=backend)(x, y)[0] == 0

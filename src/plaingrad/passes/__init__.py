@@ -21,14 +21,14 @@ def prune(region: Region) -> Region:
     return _run(region, Copy())
 
 
-def simplify(region: Region) -> Region:
+def simplify(region: Region, *, is_lowered: bool = False) -> Region:
     """Simplified in ways that no transform can tell. The second round sees loops that the first has cleaned up."""
-    return _run(region, Simplifier(), Simplifier())
+    return _run(region, Simplifier(is_lowered=is_lowered), Simplifier(is_lowered=is_lowered))
 
 
 def lower(graph: Region, runs: Callable[[Primitive], bool]) -> Region:
     """Simplified for a backend. Whatever it has no code for, as `runs` tells, is expanded if it can be."""
-    return _run(graph, Expander(runs), Versioner())
+    return _run(graph, Expander(runs), Versioner(is_lowered=True))
 
 
 def _run(region: Region, *passes: Copy) -> Region:

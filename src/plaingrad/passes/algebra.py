@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from plaingrad.ir import BOOL, Atom, Const, zero
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import Rewriter, number, rewrite
-from plaingrad.primitives import elementwise, ufuncs
-from plaingrad.primitives.complexes import imag
+from plaingrad.primitives import elementwise
 from plaingrad.primitives.elementwise import (
     Cast,
     Multiply,
@@ -31,9 +28,6 @@ from plaingrad.primitives.elementwise import (
     subtract,
     where,
 )
-from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.reductions import Sum
-from plaingrad.primitives.shapes import Broadcast, Reshape
 
 
 def _is_real(atom: Atom) -> bool:
@@ -70,91 +64,6 @@ def divide_by_power_of_two(r: Rewriter, _: Ufunc, x: Atom, y: Atom) -> Atom | No
     if _is_real(x) and (known := number(y)) and abs(math.frexp(known)[0]) == 0.5 and 2**-100 < abs(known) < 2**100:
         return r.apply(multiply, x, Const(1 / known, x.type.dtype))
     return None
-
-
-def _is_sum_of_squares(atom: Atom, depth: int = 8) -> bool:
-    """If so, it is not negative, and its root has a kink at zero rather than an end."""
-    if not depth or atom.type.dtype.kind != "f":
-        return False
-    match definition(atom):
-        case (Multiply(), x, y) if x is y:
-            return True
-        case (MatMul(), x, y):
-            return atom.type.size == 1 and _before_reshape(x) is _before_reshape(y)
-        case (elementwise.add | elementwise.divide | Multiply(), x, y):
-            return _is_sum_of_squares(x, depth - 1) and _is_sum_of_squares(y, depth - 1)
-        case (Sum() | Reshape() | Broadcast(), x, *_):
-            return _is_sum_of_squares(x, depth - 1)
-    return (known := number(atom)) is not None and known > 0
-
-
-def _before_reshape(atom: Atom) -> Atom:
-    match definition(atom):
-        case (Reshape(), original, *_):
-            return _before_reshape(original)
-    return atom
-
-
-def _squared_length(r: Rewriter, x: Atom, y: Atom) -> Atom:
-    """As in `hypot`, an infinite leg outweighs a NaN."""
-    xx, yy, infinity = r.apply(multiply, x, x), r.apply(multiply, y, y), Const(np.inf, x.type.dtype)
-    endless = r.apply(bitwise_or, *(r.apply(equal, r.apply(ufuncs.absolute, leg), infinity) for leg in (x, y)))
-    return r.apply(where, endless, infinity, r.apply(add, xx, yy))
-
-
-def _smooth_square(r: Rewriter, x: Atom, scaled: Callable[[Atom], Atom] | None = None) -> Atom | None:
-    """The square of a magnitude, without the magnitude. `scaled` applies a factor that is inside the square."""
-    match definition(x):
-        case (ufuncs.absolute, signed) if _is_real(signed):
-            signed = scaled(signed) if scaled else signed
-            return r.apply(multiply, signed, signed)
-        case (ufuncs.sqrt, squares) if _is_sum_of_squares(squares):
-            return scaled(scaled(squares)) if scaled else squares
-        case _ if scaled:
-            return None
-        case (ufuncs.absolute, z) if z.type.dtype.kind == "c":
-            return _squared_length(r, r.apply(Cast(x.type.dtype), z), r.apply(imag, z))
-        case (ufuncs.hypot, *legs):
-            return _squared_length(r, *legs)
-        case (Reshape(), original, *_):
-            square = _smooth_square(r, original)
-            return square and r.reshape(square, x.type.shape)
-        case (elementwise.divide, size, unit):
-            return _smooth_square(r, size, lambda value: r.apply(divide, value, unit))
-        case (elementwise.multiply, a, b):
-            return _smooth_square(r, a, partial(r.apply, multiply, b)) or _smooth_square(
-                r, b, partial(r.apply, multiply, a)
-            )
-    return None
-
-
-@rewrite(Multiply)
-def square_magnitude(r: Rewriter, _: Multiply, x: Atom, y: Atom) -> Atom | None:
-    """|x|² is smooth at zero, which the chain rule through |x| cannot tell. Changes rounding, but for a real `abs`."""
-    return _smooth_square(r, x) if x is y else None
-
-
-@rewrite(ufuncs.power)
-def raise_magnitude(r: Rewriter, _: Ufunc, x: Atom, y: Atom) -> Atom | None:
-    """The same for an exponent that may be even. Changes the rounding of a root's power."""
-    if x.type.dtype.kind != "f" or ((known := number(y)) is not None and known % 2):
-        return None
-    match definition(x):
-        case (ufuncs.sqrt, squares) if _is_sum_of_squares(squares):
-            return r.apply(ufuncs.power, squares, r.apply(multiply, y, Const(0.5, y.type.dtype)))
-        case (ufuncs.absolute, signed) if _is_real(signed):
-            # Only at zero, since the slope in the exponent takes the logarithm of the base.
-            half = r.apply(multiply, y, Const(0.5, y.type.dtype))
-            is_even = r.apply(equal, half, r.apply(ufuncs.floor, half))
-            is_smooth = r.apply(bitwise_and, is_even, r.apply(equal, signed, zero(x.type.dtype)))
-            return r.apply(ufuncs.power, r.apply(where, is_smooth, signed, x), y)
-    return None
-
-
-@rewrite(ufuncs.absolute)
-def drop_absolute(r: Rewriter, _: Ufunc, x: Atom) -> Atom | None:
-    """A NaN that comes out may have the other sign."""
-    return x if _is_sum_of_squares(x) else None
 
 
 def _changes_nothing(term: Atom, sign: int) -> bool:

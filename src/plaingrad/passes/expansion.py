@@ -22,7 +22,7 @@ class Expander(Simplifier):
     """Also opens the regions that only the transforms care about."""
 
     def __init__(self, runs: Callable[[Primitive], bool]) -> None:
-        super().__init__()
+        super().__init__(is_lowered=True)
         self.runs = runs
 
     def node(self, node: Node) -> Sequence[Atom]:

@@ -55,8 +55,11 @@ def repeats_statically(shape: Sequence[Size], target: Sequence[Size]) -> bool:
 
 
 class Rewriter(Copy):
-    def __init__(self) -> None:
+    """If the graph `is_lowered`, no transform will see it, and it must get no primitive that only they need."""
+
+    def __init__(self, *, is_lowered: bool) -> None:
         super().__init__()
+        self.is_lowered = is_lowered
         self.facts = Facts()
         self._spent: set[Atom] = set()
 

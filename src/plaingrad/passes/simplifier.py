@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import compress
 
 from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, Node, Region, current_builder
-from plaingrad.passes import algebra, induction, integers, layout, windows  # noqa: F401  (They register rewrites.)
+from plaingrad.passes import algebra, induction, integers, layout, magnitudes, windows  # noqa: F401  (For rewrites.)
 from plaingrad.passes.facts import ORDERS
 from plaingrad.passes.hoisting import hoist
 from plaingrad.passes.rewriting import Rewriter, is_small, number

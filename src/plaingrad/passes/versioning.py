@@ -143,7 +143,7 @@ class _Unchecked(Simplifier):
     """Copies a loop without the checks, and the tests for a negative index, that are known to pass."""
 
     def __init__(self, facts: Facts, passing: set[Node]) -> None:
-        super().__init__()
+        super().__init__(is_lowered=True)
         self.facts, self.passing = facts, passing
 
     def node(self, node: Node) -> Sequence[Atom]:

@@ -1,0 +1,149 @@
+"""Gives the square of a magnitude its derivatives at zero, where it is smooth although the magnitude is not.
+
+Its value stays as it was written. Rounded in another way, `r.max() ** 2 - r**2` could come out below zero.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import Atom, Const, zero
+from plaingrad.passes.copying import definition
+from plaingrad.passes.rewriting import Rewriter, number, rewrite
+from plaingrad.primitives import elementwise, ufuncs
+from plaingrad.primitives.complexes import imag
+from plaingrad.primitives.elementwise import (
+    Cast,
+    Elementwise,
+    Multiply,
+    Ufunc,
+    add,
+    bitwise_and,
+    divide,
+    equal,
+    multiply,
+    where,
+)
+from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.reductions import Sum
+from plaingrad.primitives.shapes import Broadcast, Reshape, StopGradient, broadcast, common_shape
+from plaingrad.primitives.staged import Value
+
+
+class Smoothed(Elementwise):
+    """Returns `value`, with the derivatives of `smooth`, which equals it but for rounding."""
+
+    name = "smoothed"
+    inputs = ("value", "smooth")
+    outputs = ("result",)
+
+    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+        return [operand.dtype for operand in operands]
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        return dtypes[0]
+
+    def compute(self, value: Any, smooth: Any) -> Any:
+        return np.broadcast_arrays(value, smooth)[0]
+
+    def expand(self, value: Value, smooth: Value) -> Value:
+        return broadcast(value, common_shape(value.type.shape, smooth.type.shape))
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return tangents[1]
+
+    def has_slope(self, position: int) -> bool:
+        return position == 1
+
+
+def _smoothed(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom, smooth: Atom) -> Atom:
+    """`primitive(x, y)`, on operands into which no later round of these rewrites can look."""
+    held = r.apply(StopGradient(), x)
+    return r.apply(Smoothed(), r.apply(primitive, held, held if y is x else y), smooth)
+
+
+def _is_sum_of_squares(atom: Atom, depth: int = 8) -> bool:
+    """If so, it is not negative, and its root has a kink at zero rather than an end."""
+    if not depth or atom.type.dtype.kind != "f":
+        return False
+    match definition(atom):
+        case (Multiply(), x, y) if x is y:
+            return True
+        case (MatMul(), x, y):
+            return atom.type.size == 1 and _before_reshape(x) is _before_reshape(y)
+        case (elementwise.add | elementwise.divide | Multiply(), x, y):
+            return _is_sum_of_squares(x, depth - 1) and _is_sum_of_squares(y, depth - 1)
+        case (Sum() | Reshape() | Broadcast(), x, *_) | (Smoothed(), _, x):
+            return _is_sum_of_squares(x, depth - 1)
+    return (known := number(atom)) is not None and known > 0
+
+
+def _before_reshape(atom: Atom) -> Atom:
+    match definition(atom):
+        case (Reshape(), original, *_):
+            return _before_reshape(original)
+    return atom
+
+
+def _squared_length(r: Rewriter, x: Atom, y: Atom) -> Atom:
+    return r.apply(add, r.apply(multiply, x, x), r.apply(multiply, y, y))
+
+
+def _smooth_square(r: Rewriter, x: Atom, scaled: Callable[[Atom], Atom] | None = None) -> Atom | None:
+    """The square of a magnitude, without the magnitude. `scaled` applies a factor that is inside the square."""
+    match definition(x):
+        case (ufuncs.absolute, signed) if signed.type.dtype.kind != "c":
+            signed = scaled(signed) if scaled else signed
+            return r.apply(multiply, signed, signed)
+        case (ufuncs.sqrt, squares) if _is_sum_of_squares(squares):
+            return scaled(scaled(squares)) if scaled else squares
+        case _ if scaled:
+            return None
+        case (ufuncs.absolute, z):
+            return _squared_length(r, r.apply(Cast(x.type.dtype), z), r.apply(imag, z))
+        case (ufuncs.hypot, *legs):
+            return _squared_length(r, *legs)
+        case (Reshape(), original, *_):
+            square = _smooth_square(r, original)
+            return square and r.reshape(square, x.type.shape)
+        case (elementwise.divide, size, unit):
+            return _smooth_square(r, size, lambda value: r.apply(divide, value, unit))
+        case (elementwise.multiply, a, b):
+            return _smooth_square(r, a, partial(r.apply, multiply, b)) or _smooth_square(
+                r, b, partial(r.apply, multiply, a)
+            )
+    return None
+
+
+@rewrite(Multiply)
+def square_magnitude(r: Rewriter, primitive: Multiply, x: Atom, y: Atom) -> Atom | None:
+    smooth = _smooth_square(r, x) if x is y and x.type.dtype.kind == "f" and not r.is_lowered else None
+    return smooth and _smoothed(r, primitive, x, y, smooth)
+
+
+@rewrite(ufuncs.power)
+def raise_magnitude(r: Rewriter, power: Ufunc, x: Atom, y: Atom) -> Atom | None:
+    """For an exponent that may be even."""
+    if r.is_lowered or x.type.dtype.kind != "f" or ((known := number(y)) is not None and known % 2):
+        return None
+    match definition(x):
+        case (ufuncs.sqrt, squares) if _is_sum_of_squares(squares):
+            smooth = r.apply(power, squares, r.apply(multiply, y, Const(0.5, y.type.dtype)))
+            return _smoothed(r, power, x, y, smooth)
+        case (ufuncs.absolute, signed) if signed.type.dtype.kind != "c":
+            # Only at zero, since the slope in the exponent takes the logarithm of the base.
+            half = r.apply(multiply, y, Const(0.5, y.type.dtype))
+            is_even = r.apply(equal, half, r.apply(ufuncs.floor, half))
+            is_smooth = r.apply(bitwise_and, is_even, r.apply(equal, signed, zero(x.type.dtype)))
+            return r.apply(power, r.apply(where, is_smooth, signed, x), y)
+    return None
+
+
+@rewrite(ufuncs.absolute)
+def drop_absolute(r: Rewriter, _: Ufunc, x: Atom) -> Atom | None:
+    """A NaN that comes out may have the other sign."""
+    return x if _is_sum_of_squares(x) else None
