@@ -26,7 +26,7 @@ def promote_sums(graph: Region) -> Region:
     if not any(isinstance(node.primitive, For) and _fixed_places(node) for node in all_nodes(graph)):
         return graph
     with Builder():
-        return passes.simplify(_Promoter().region(graph))
+        return passes.simplify(_Promoter().region(graph), is_lowered=True)
 
 
 def _type_of(place: _Place, body: Region) -> ArrayType:
