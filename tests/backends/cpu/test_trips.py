@@ -73,6 +73,14 @@ def largest_change(x):
     return change, lowest
 
 
+def sum_into_one_cell(x):
+    cells = np.zeros(20)
+    for i in range(len(x)):
+        root = np.sqrt(x[i] + 2)
+        cells[3] += np.rint(root * root * 8)
+    return cells
+
+
 def last_nan_wins(x):
     x[9], change = np.nan, x[0]
     for i in range(len(x)):
@@ -112,6 +120,7 @@ BOTH = {"vectorised", "threaded"}
         (red_cells, 99, BOTH),
         (eliminate, (2, 70), BOTH),
         (largest_change, 70, BOTH),
+        (sum_into_one_cell, 70, BOTH),
         (last_nan_wins, 70, set()),
         (place_of_largest, 70, set()),
         (running_mean, 70, set()),

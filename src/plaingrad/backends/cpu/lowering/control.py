@@ -51,7 +51,7 @@ def branch(frame: Frame, node: Node) -> list[Held]:
     branches = [frame.inner(region) for region in node.regions]
     frame.hand_over(branches, bases)
     rare = effort.rare_branch(node)
-    with frame.f.if_else(frame.register(node.inputs[0]), rare and rare is node.regions[1]) as arms:
+    with frame.f.if_else(frame.register(node.inputs[0]), None if rare is None else rare is node.regions[1]) as arms:
         for arm, inner in zip(arms, branches):
             inner.is_cold |= inner.region is rare
             with arm:

@@ -64,7 +64,7 @@ def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
 
 def _role(param: Var, accesses: Sequence[Node], indices: Indices) -> Role | None:
     def all_are(*kinds: type) -> bool:
-        return all(isinstance(node.primitive, kinds) and not node.primitive.overrides for node in accesses)
+        return all(not node.primitive.overrides and isinstance(node.primitive, kinds) for node in accesses)
 
     if param.type.dtype == OBJECT or all_are(Read):
         return None

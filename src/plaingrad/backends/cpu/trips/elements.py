@@ -18,7 +18,7 @@ from plaingrad.primitives.products import MatMul, ScaleMatMul
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape
 
-Elements: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[np.object_]]
+Elements: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[Any]]
 
 
 def elements_of(values: Iterable[Value], shape: Sequence[Any]) -> Elements:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from plaingrad.ir import Atom, Node, size_atom
 from plaingrad.passes.affine import Affine, age
@@ -15,6 +16,7 @@ from plaingrad.primitives.control import For
 from plaingrad.primitives.indexing import POINT, Read
 
 MOST_ACCESSES = 100  # To one array, since they are compared in pairs.
+_UNKNOWN: tuple[Any, ...] = (None,)  # The definition of a parameter or a constant.
 _DEEPEST = 12  # How many operations back a value is followed.
 # With factors below this, two indices that differ as integers do not wrap round to the same one.
 _LARGEST_FACTOR = 1 << 20
@@ -88,19 +90,19 @@ class Indices:
         return self._forms[atom]
 
     def _expanded(self, atom: Atom, depth: int) -> Affine | None:
-        primitive, *inputs = definition(atom) or [None]
+        primitive, *inputs = definition(atom) or _UNKNOWN
         if any(each.type != self.counter.type for each in inputs):
             return None
-        match primitive, *(self._form(each, depth) for each in inputs):
-            case (elementwise.add | ExactAdd(), x, y):
+        match primitive, [self._form(each, depth) for each in inputs]:
+            case elementwise.add | ExactAdd(), [x, y]:
                 return x + y
-            case (elementwise.subtract | ExactSubtract(), x, y):
+            case elementwise.subtract | ExactSubtract(), [x, y]:
                 return x - y
-            case (elementwise.multiply | ExactMultiply(), x, y) if not x.terms or not y.terms:
+            case elementwise.multiply | ExactMultiply(), [x, y] if not x.terms or not y.terms:
                 return x * y.constant if x.terms else y * x.constant
-            case (elementwise.negative, x):
+            case elementwise.negative, [x]:
                 return -x
-            case (CheckIndex(), index, _) if self._is_below(Affine({}, -1), index):
+            case CheckIndex(), [index, _] if self._is_below(Affine({}, -1), index):
                 return index
         return None
 

@@ -120,7 +120,7 @@ class Group:
 
     def _update(self, node: Node) -> None:
         place = self._window(node, node.inputs[2:])
-        values = np.broadcast_to(self.vector(node.inputs[1]), place.array.shape).ravel().tolist()
+        values = np.broadcast_to(self.vector(node.inputs[1]), place.array.static_shape).ravel().tolist()
         if row := self.plan.rows.get(node):
             (self._waiting[node],) = values
             if not all(update in self._waiting for update in row):

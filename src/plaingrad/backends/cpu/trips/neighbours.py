@@ -61,11 +61,8 @@ def find_neighbours(accesses: Sequence[Node], indices: Indices, lanes: int) -> l
             *leading, last = (span.low for span in indices.spans(node))
             moving = [atom for form in (*leading, last) for atom in form.terms if atom in indices.inner]
             if moving == [indices.counter] and abs(step := last.terms.get(indices.counter, 0)) == 1:
-                row = (
-                    *((frozenset(form.terms.items()), form.constant) for form in leading),
-                    frozenset(last.terms.items()),
-                )
-                rows[row][node] = last.constant * step
+                row = tuple((frozenset(form.terms.items()), form.constant) for form in leading)
+                rows[row, frozenset(last.terms.items())][node] = last.constant * step
     found = [{node: lag - min(row.values()) for node, lag in row.items()} for row in rows.values()]
     return [lags for lags in found if 0 < max(lags.values()) < lanes]
 
