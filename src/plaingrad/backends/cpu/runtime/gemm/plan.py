@@ -16,8 +16,7 @@ THREADED_FROM = 1 << 17  # vector operations: some tens of microseconds
 _CHUNK_FROM = 1 << 14
 _CHUNKS_PER_THREAD = 8
 _COST_OF_STREAMING = 4  # a vector that is read or written once, in vector operations
-_FEWEST_PANELS = 2  # in a chunk, as each chunk reads its rows of A anew
-_FEWEST_TILES = 4  # down a chunk, as each chunk packs its columns of B anew
+_FEWEST_TILES = 8  # down a chunk, as each chunk packs its columns of B anew
 _MIRRORED_FROM = 8  # vector operations for each element
 _BAND = 8
 # The fields that trade places when the product is transposed.
@@ -122,7 +121,7 @@ def _divide(f: Function, tiling: Tiling, product: Record, wanted: Value) -> Valu
     groups = ceil_div(batch, product.chunk_items)
     per_item = ceil_div(wanted, groups)
     blocks = ceil_div(m, tiled.max_rows(tiling))
-    strips = f.min(ceil_div(per_item, blocks), ceil_div(n, _FEWEST_PANELS * tiling.columns))
+    strips = f.min(ceil_div(per_item, blocks), ceil_div(n, tiling.columns))
     product.chunk_columns = even_step(n, strips, tiling.columns)
     strips = ceil_div(n, product.chunk_columns)
     bands = f.min(ceil_div(per_item, strips), ceil_div(m, _FEWEST_TILES * tiling.rows))

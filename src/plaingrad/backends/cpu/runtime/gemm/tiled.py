@@ -32,7 +32,7 @@ from plaingrad.backends.cpu.vectors import pairwise
 
 _PANEL_BYTES = 24 << 10
 _MAX_DEPTH = 256
-_A_BLOCK_BYTES = 512 << 10
+_A_BLOCK_BYTES = 768 << 10
 _COMPACT_B_BYTES = 16 << 10  # rows of B that span no more than this stay in the first cache where they are
 # A block of A that spans more than this takes too many pages, or too few of the cache's sets, to be read in place.
 _SCATTERED_COLUMNS_BYTES = 128 << 10
