@@ -220,6 +220,34 @@ def all_pairs(x):
 
 
 @program
+def work_that_only_one_branch_needs(x):
+    def step(i, u, total):
+        before, wave = u[i], np.sin(u[i - 1] * total)
+        u[i] = np.cos(before)
+        after = np.exp(u[i - 2] * wave) * before
+
+        def taken():
+            return cond(after > 1.2, lambda: [total * after], lambda: [total + wave])
+
+        return [u, *cond(wave > 0.3, taken, lambda: [total / 2 + 0.3])]
+
+    return for_loop(6, step, [x * x, x[9]])[1]
+
+
+@program
+def iteration_for_each_element(x):
+    def solve(i, roots, total):
+        def newton(y, k):
+            return [k < i % 3 + 1, (y + x[i] / y) / 2, k + 1]
+
+        roots[i] = root = while_loop(True, newton, [x[i + 1], 0])[0]
+        return [roots, total + np.sin(root)]
+
+    roots, total = for_loop(5, solve, [np.zeros(5), 0.0])
+    return np.sum(roots**3) * total
+
+
+@program
 def mixed_dtypes(x):
     def step(i, y, k):
         return [np.abs(np.exp(1j * y) * x[k] + y), (k * 5 + (y > 1)) % 7]
