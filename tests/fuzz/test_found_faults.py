@@ -92,3 +92,11 @@ def test_python_writes_the_array_that_a_condition_chooses():
         return x + 10 * y
 
     assert_same_behaviour(f, (X, 2 * X, 0.0), (X, 2 * X, 2.0))
+
+
+def test_python_writes_one_of_two_views_of_an_array():
+    def f(x, n):
+        pg.opaque(np.copyto)(x[::-1] if n != 1 else x, np.arange(6.0))
+        return x * 2
+
+    assert_same_behaviour(f, (X, 3), (X, 1), (X, 3))
