@@ -78,3 +78,21 @@ def test_a_write_by_python_reaches_an_array_that_python_comes_to_hold():
         return np.array(chain)
 
     assert_same_behaviour(f, *[(X, np.random.default_rng(0))] * 2, fallback="allow")
+
+
+def test_python_writes_the_view_that_a_condition_chooses():
+    def f(x, n):
+        pg.opaque(np.copyto)(x[::-1] if n != 1 else x, np.arange(6.0))
+        return x * 2
+
+    assert_same_behaviour(f, (X, 3), (X, 1), (X, 3), (X, 1))
+
+
+def test_python_writes_either_of_two_views_that_overlap():
+    fill = pg.opaque(lambda a, b, n: (a, b)[n].fill(7.0))
+
+    def f(x, n):
+        fill(x[:3], x[1:], n)
+        return x * 2
+
+    assert_same_behaviour(f, (X, 0), (X, 1), (X, 0), (X * np.nan, 0), (X, 1))

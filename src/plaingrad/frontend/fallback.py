@@ -30,6 +30,7 @@ from plaingrad.frontend.values import (
 from plaingrad.ir import INDEX, ArrayType, Atom, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
+from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal, not_equal, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.python import PyExecute
@@ -185,14 +186,24 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
         state.kept.overwrite(None)
     results = iter(atoms)
     options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
-    for array, atom in zip(written, results):
-        views.assign(array, wrap(conform(atom, array.type)))
+    _write_back(written, results)
     for n in sorted(runner.kept & set(range(len(arrays)))):
         _note_kept(arrays[n].cell)
     for option in options:
         if isinstance(option, PyObject) and script.makes_object:
             option.is_new = True
     return _outcome(Scalar(tag), runner.outcomes, options)
+
+
+def _write_back(arrays: Sequence[Array], atoms: Iterator[Atom]) -> None:
+    """Each view had a copy of its own. What was left alone in one must not undo a write to another."""
+    cells, originals = [array.cell for array in arrays], [wrap(array.atom) for array in arrays]
+    for n, (array, old, atom) in enumerate(zip(arrays, originals, atoms)):
+        new = wrap(conform(atom, array.type))
+        if array.cell in cells[:n]:
+            is_unchanged = bitwise_or(equal(new, old), bitwise_and(not_equal(new, new), not_equal(old, old)))
+            new = where(is_unchanged, array, new)
+        views.assign(array, new)
 
 
 def _site_at(key: Hashable, new: Site) -> Site:
