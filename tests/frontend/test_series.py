@@ -177,3 +177,13 @@ def test_a_gradient_refuses_the_rest_by_name():
 def test_pandas_is_not_imported():
     script = "import sys, plaingrad as pg; pg.jit(lambda x: 1, backend='vm')(object()); print('pandas' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_an_array_may_be_written_after_a_frame_was_made_from_it():
+    def f(x):
+        x = x * 2
+        frame = pd.DataFrame({"a": x})
+        x[0] = 9
+        return x.sum() + frame["a"].sum()
+
+    assert pg.jit(f, fallback="allow")(np.ones(3)) == f(np.ones(3))

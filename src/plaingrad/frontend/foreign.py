@@ -40,6 +40,7 @@ _READING_PACKAGES = _PURE_PACKAGES | {
 }
 
 _READING_OBJECTS = {"numpy", "scipy", "matplotlib", "logging"}  # The same, of the methods of their classes.
+_TABLES = ("DataFrame", "Series")
 
 
 def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: bool) -> Script:
@@ -65,8 +66,12 @@ def _is_constructor(function: Value, kwargs: Keywords) -> bool:
     return draws.is_harmless(function) or (isinstance(function, type) and is_pure(function, kwargs))
 
 
+def _is_table(function: Value) -> bool:
+    return isinstance(function, type) and package_of(function) == "pandas" and function.__name__ in _TABLES
+
+
 def _changes(function: Value, kwargs: Keywords) -> Changes:
-    if _is_constructor(function, kwargs):
+    if _is_constructor(function, kwargs) or _is_table(function):
         return Changes.NEW_OBJECTS
     if series.is_pure(function, kwargs):
         return Changes.NOTHING
