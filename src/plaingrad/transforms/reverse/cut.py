@@ -22,6 +22,7 @@ from plaingrad.transforms.reverse.flow import SINK, SOURCE, Network
 from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.plan import VIEWS, Cut, Plan
 from plaingrad.transforms.reverse.sizes import estimated_size
+from plaingrad.transforms.reverse.ties import comparisons_to_tape, extrema_to_find_again
 
 PUSH_COST = 4
 SLOW_COST = 20  # Of an elementwise function that is not listed below.
@@ -73,6 +74,13 @@ def choose_cut(plan: Plan, region: Region, needed: Sequence[Var], own: Container
                 pending += operands(makers[var])
             else:
                 taped[var] = None
+
+    for node in extrema_to_find_again(filter(makers.__contains__, taped), seen.union(needed), own):
+        del taped[node.results[0]]
+        computed.add(node)
+    for node in list(comparisons_to_tape(region, computed)):
+        taped[node.results[0]] = None
+        computed.remove(node)
 
     late_values: set[Var] = set(taped)
     early, late = [], []
