@@ -173,6 +173,6 @@ def merge_updates(r: Rewriter, update: WindowUpdate, x: Atom, values: Atom, *win
 def _is_unused(array: Atom) -> bool:
     """Whether the array was made a moment ago in this region, and nothing has read it since."""
     for node in current_builder().nodes[:-32:-1]:
-        if array in node.results or array in node.uses():
+        if array in node.results or any(var is array for var in node.uses()):
             return array in node.results
     return False
