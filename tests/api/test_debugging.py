@@ -1,3 +1,5 @@
+"""`debug_nans` names the line where a NaN or an inf in the result arose."""
+
 import pickle
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""`explain` reports what the compiler did at the user's own lines."""
+
 import json
 
 import numpy as np

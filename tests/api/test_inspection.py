@@ -1,3 +1,5 @@
+"""`graph` shows a function as text and as a picture."""
+
 import re
 import sys
 from xml.etree import ElementTree

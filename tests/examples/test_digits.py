@@ -1,3 +1,5 @@
+"""The network of the example learns to read digits."""
+
 import digits
 
 

@@ -1,3 +1,5 @@
+"""The inverse heat problem of the example finds its conductivity."""
+
 import inverse_heat
 import numpy as np
 

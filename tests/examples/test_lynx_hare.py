@@ -1,3 +1,5 @@
+"""The demo's fit and standard errors agree with SciPy's."""
+
 import lynx_hare
 import numpy as np
 import scipy.integrate

@@ -1,3 +1,5 @@
+"""Runtime sizes that were equal are presumed to stay so, and a call in which they part is still right."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose

@@ -1,3 +1,5 @@
+"""The manual lists the functions that compile."""
+
 import runpy
 from pathlib import Path
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from plaingrad.frontend import fallback, paths
 from plaingrad.frontend.rows import Retry, retry_with
 from plaingrad.frontend.session import RAISING, RUNNING, Attempt, Hint, narrowed, redo, resolve, session, undo
-from plaingrad.frontend.values import DEAD, Deferred, PyObject, Variant, class_of, is_static
+from plaingrad.frontend.values import DEAD, Deferred, Variant, class_of, is_static
 from plaingrad.ir import Const, Effect, Node, at, current_builder, cursor
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
@@ -161,8 +161,3 @@ def try_finally(body: paths.Action, final: paths.Action) -> None:
         paths.resume()
 
     paths.branch(paths.has_option(exit, RAISING.__eq__), lambda: clean_up_and_raise(exception), clean_up)
-
-
-def is_exception(value: Value) -> bool:
-    kind = class_of(value)
-    return isinstance(value, PyObject) or (kind is not None and issubclass(kind, BaseException))

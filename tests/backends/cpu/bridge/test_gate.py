@@ -1,3 +1,5 @@
+"""Native guards and gates fetch, test and call as their steps say, and leak nothing."""
+
 import operator
 import sys
 from types import CellType

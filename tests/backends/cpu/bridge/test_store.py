@@ -1,3 +1,5 @@
+"""An executable from the disk cache is found by its graph, and acts as a fresh one does."""
+
 import traceback
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The code that the builder writes computes what its Python reads as."""
+
 import ctypes
 import math
 

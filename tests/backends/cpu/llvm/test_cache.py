@@ -1,3 +1,5 @@
+"""Whatever is wrong with an entry of the disk cache or with its folder, the outcome is a miss."""
+
 import os
 import signal
 import stat

@@ -1,3 +1,5 @@
+"""The processor and the number of threads follow the machine, unless they are set."""
+
 import platform
 
 import pytest

@@ -1,3 +1,5 @@
+"""A module's text becomes loaded code, with the symbols and the options that it asks for."""
+
 import ctypes
 import math
 from concurrent.futures import ThreadPoolExecutor

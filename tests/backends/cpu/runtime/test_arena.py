@@ -1,3 +1,5 @@
+"""Arenas give aligned blocks that keep their contents, and hold no more than their cap."""
+
 import ctypes
 import resource
 from concurrent.futures import ThreadPoolExecutor

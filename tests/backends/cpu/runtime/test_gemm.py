@@ -1,3 +1,5 @@
+"""Matrix products match NumPy's for any shape and strides, and stay inside their operands."""
+
 import ctypes
 import itertools
 import mmap

@@ -1,3 +1,5 @@
+"""The thread pool, with one thread and with several."""
+
 import pytest
 from native_code import run_python
 from native_jobs import SCENARIOS
