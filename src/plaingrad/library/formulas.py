@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, Const, is_inexact
-from plaingrad.library.results import everywhere
 from plaingrad.library.ufuncs import COMPARISONS, formula
 from plaingrad.primitives import ufuncs
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import while_loop
 from plaingrad.primitives.elementwise import UFUNCS, multiply, where
 from plaingrad.primitives.promotion import broadcast_shape, convert
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import StopGradient, broadcast, zeros
 from plaingrad.primitives.staged import Value
 

@@ -11,10 +11,11 @@ import numpy as np
 from plaingrad.ir import is_inexact
 from plaingrad.library import reductions, scans
 from plaingrad.library.arguments import strong
-from plaingrad.library.results import deliver, everywhere, read_mask
+from plaingrad.library.results import deliver, read_mask
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
 from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.staged import Value
 
 

@@ -13,13 +13,14 @@ from plaingrad.library.creation import cast_for_storing
 from plaingrad.library.masks import flat, flatnonzero, nonzero, unravel
 from plaingrad.library.ranges import positions
 from plaingrad.library.reshaping import along
-from plaingrad.library.results import agreed_size, deliver, everywhere, fresh, require_castable
+from plaingrad.library.results import agreed_size, deliver, fresh, require_castable
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, result_dtype
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import element_count, reshape, zeros
 from plaingrad.primitives.staged import Value
 

@@ -25,6 +25,7 @@ from plaingrad.library.reductions import sum_
 from plaingrad.library.results import agreed_size, deliver, fresh, is_ordered, shape_text
 from plaingrad.primitives import products
 from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.linalg.matrices import conjugated
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
 from plaingrad.primitives.shapes import element_count, permute, reshape
 from plaingrad.primitives.staged import Value
@@ -110,10 +111,6 @@ def dot(a: Value, b: Value, out: Value = None) -> Value:
 @implements(np.inner)
 def inner(a: Value, b: Value, /) -> Value:
     return _product_along(a, b, -1)
-
-
-def conjugated(x: Value) -> Value:
-    return np.conjugate(x) if x.dtype.kind == "c" else x
 
 
 @implements(np.vdot)

@@ -13,13 +13,14 @@ from plaingrad.library.masks import flat
 from plaingrad.library.ordering import at_ranks, take_last
 from plaingrad.library.rearranging import part
 from plaingrad.library.reductions import count_along, ordered_numbers, with_axes
-from plaingrad.library.results import deliver, everywhere, fresh, fresh_array
+from plaingrad.library.results import deliver, fresh, fresh_array
 from plaingrad.library.statistics import aligned_weights
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, python_type
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, move_axis, permute, reshape
 from plaingrad.primitives.staged import Value
 

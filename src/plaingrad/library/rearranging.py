@@ -28,7 +28,7 @@ from plaingrad.library.ordering import sorting_order
 from plaingrad.library.picking import cycled, read_positions, take
 from plaingrad.library.ranges import positions
 from plaingrad.library.reshaping import along
-from plaingrad.library.results import everywhere, fit, fresh, fresh_array, is_ordered, with_shape
+from plaingrad.library.results import fit, fresh, fresh_array, is_ordered, with_shape
 from plaingrad.library.subscripts import checked_index
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -37,6 +37,7 @@ from plaingrad.primitives.elementwise import less, less_equal, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Concatenate, Scatter, ScatterAdd
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
 from plaingrad.primitives.staged import Array, Value
 

@@ -16,7 +16,6 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.promotion import align, convert
-from plaingrad.primitives.reductions import Min
 from plaingrad.primitives.shapes import reshape
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, size_of, wrap
 
@@ -40,11 +39,6 @@ def fresh_array(x: Value, *, ordered: bool = True) -> Value:
 def weak(x: Value) -> Value:
     """The scalar, which has the dtype of a Python number, as that number."""
     return Scalar(atom_of(x), weak=True)
-
-
-def everywhere(ok: Value) -> Value:
-    """Whether all of the staged bools hold."""
-    return Min(tuple(range(ok.ndim)))(ok) if ok.ndim else ok
 
 
 def shape_text(shape: Sequence[Value]) -> str:

@@ -12,7 +12,7 @@ from plaingrad.library.masks import flat
 from plaingrad.library.ordering import in_order, partitioning_order, precedes, sorting_order, take_last
 from plaingrad.library.ranges import positions
 from plaingrad.library.reductions import ordered_numbers
-from plaingrad.library.results import deliver, everywhere, fresh, is_ordered, with_shape
+from plaingrad.library.results import deliver, fresh, is_ordered, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop, while_loop
 from plaingrad.primitives.elementwise import less, where
@@ -20,6 +20,7 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Gather, read_item
 from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, move_axis, zeros
 from plaingrad.primitives.staged import Array, Value
 

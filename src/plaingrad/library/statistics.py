@@ -11,10 +11,9 @@ from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library import sizes
 from plaingrad.library.arguments import inexact, is_sequence, read_axes, read_int, read_size, strong
 from plaingrad.library.masks import flat
-from plaingrad.library.products import conjugated
 from plaingrad.library.ranges import linspace
 from plaingrad.library.reductions import count_along, mean
-from plaingrad.library.results import everywhere, fresh, require_castable, with_shape
+from plaingrad.library.results import fresh, require_castable, with_shape
 from plaingrad.library.sorting import searchsorted
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
@@ -22,7 +21,9 @@ from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import ScatterAdd
+from plaingrad.primitives.linalg.matrices import conjugated
 from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, permute, reshape, zeros
 from plaingrad.primitives.staged import Value
 

@@ -11,7 +11,7 @@ from plaingrad.library import reductions, scans, ufuncs
 from plaingrad.library.arguments import operand, read_axis, read_dtype, strong, target
 from plaingrad.library.masks import flat
 from plaingrad.library.picking import read_positions
-from plaingrad.library.results import deliver, everywhere, fresh, is_ordered
+from plaingrad.library.results import deliver, fresh, is_ordered
 from plaingrad.library.subscripts import Selection, select
 from plaingrad.primitives import elementwise, views
 from plaingrad.primitives.checks import require
@@ -20,7 +20,7 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import POINT, Read, ScatterAdd, Write, read_item, write_item
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.reductions import Max, Min, Product, Sum
+from plaingrad.primitives.reductions import Max, Min, Product, Sum, everywhere
 from plaingrad.primitives.shapes import broadcast, common_shape, element_count, empty, permute, reshape
 from plaingrad.primitives.staged import Value
 

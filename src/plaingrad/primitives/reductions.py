@@ -129,6 +129,10 @@ def _sum_if_repeated(x: Value, axis: int, size: Value) -> Value:
     shape = (*x.shape[:axis], size, *x.shape[axis + 1 :])
     if isinstance(size_of(size), int):
         return reshape(x, shape)
-    return cond(not_equal(size, x.shape[axis]), lambda: [reshape(Sum((axis,))(x), shape)], lambda: [reshape(x, shape)])[
-        0
-    ]
+    is_repeated = not_equal(size, x.shape[axis])
+    return cond(is_repeated, lambda: [reshape(Sum((axis,))(x), shape)], lambda: [reshape(x, shape)])[0]
+
+
+def everywhere(flags: Value) -> Value:
+    """Whether all of the staged bools hold."""
+    return Min(tuple(range(flags.ndim)))(flags) if flags.ndim else flags

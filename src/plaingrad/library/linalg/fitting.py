@@ -14,7 +14,7 @@ from plaingrad.library.arguments import inexact, only
 from plaingrad.library.linalg.decompositions import rounding_level
 from plaingrad.library.linalg.operands import common, matrices, squares
 from plaingrad.library.linalg.systems import inv
-from plaingrad.library.results import agreed_size, everywhere, fresh
+from plaingrad.library.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
@@ -23,6 +23,7 @@ from plaingrad.primitives.linalg import matrices as parts
 from plaingrad.primitives.linalg.fitting import least_squares, pseudo_inverse, truncated_inverse
 from plaingrad.primitives.linalg.orthogonal import svd
 from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import StopGradient, broadcast, reshape
 from plaingrad.primitives.staged import Value
 

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from plaingrad.library.arguments import inexact, promoted
-from plaingrad.library.results import agreed_size, everywhere
+from plaingrad.library.results import agreed_size
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.linalg.matrices import diagonal
 from plaingrad.primitives.promotion import broadcast_shape
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, element_count, move_axis, reshape
 from plaingrad.primitives.staged import Value
 

@@ -15,13 +15,14 @@ from plaingrad.library import sizes
 from plaingrad.library.arguments import as_array, read_int, strong
 from plaingrad.library.formulas import whole_power
 from plaingrad.library.linalg.operands import common, require_regular, solution, squares
-from plaingrad.library.results import deliver, everywhere, fresh
+from plaingrad.library.results import deliver, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond, while_loop
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg import determinants, triangular
 from plaingrad.primitives.linalg.elimination import Solve, factored
 from plaingrad.primitives.linalg.matrices import adjoint, diagonal, identity_like
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import element_count, reshape
 from plaingrad.primitives.staged import Value
 

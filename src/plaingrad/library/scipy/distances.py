@@ -11,11 +11,12 @@ from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library import sizes
 from plaingrad.library.arguments import only, strong
 from plaingrad.library.ranges import positions
-from plaingrad.library.results import agreed_size, everywhere
+from plaingrad.library.results import agreed_size
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import reshape, zeros
 from plaingrad.primitives.staged import Value
 

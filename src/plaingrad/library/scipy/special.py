@@ -13,7 +13,7 @@ import scipy.special
 
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.arguments import inexact, only, promoted, read_axes, strong, with_elements
-from plaingrad.library.results import everywhere, fresh, fresh_array
+from plaingrad.library.results import fresh, fresh_array
 from plaingrad.library.sorting import take_unchecked
 from plaingrad.library.ufuncs import formula
 from plaingrad.primitives.checks import require
@@ -21,6 +21,7 @@ from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.primitives.special import bessel, gammas, incomplete, sigmoids
 from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi

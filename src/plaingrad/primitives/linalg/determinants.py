@@ -15,7 +15,6 @@ from plaingrad.primitives.elementwise import Cast, scale, where
 from plaingrad.primitives.linalg.elimination import exchange_back, factored, inverse, unit_lower
 from plaingrad.primitives.linalg.family import MatrixFunction
 from plaingrad.primitives.linalg.matrices import (
-    all_hold,
     as_factor,
     as_row,
     column_sums,
@@ -27,7 +26,7 @@ from plaingrad.primitives.linalg.matrices import (
     transposed,
     upper,
 )
-from plaingrad.primitives.reductions import Max, Product, Sum
+from plaingrad.primitives.reductions import Max, Product, Sum, everywhere
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota, StopGradient, broadcast, zeros
 from plaingrad.primitives.staged import Value
@@ -80,7 +79,7 @@ class Det(MatrixFunction):
             return product
         # Within this bound on each pivot, no partial product overflows or underflows.
         bound = np.finfo(a.dtype).max ** Cast(real_dtype(a.dtype))(0.9 / np.maximum(a.shape[-1], 1))
-        safe = all_hold((abs(pivots) <= bound) & (abs(pivots) * bound >= 1))
+        safe = everywhere((abs(pivots) <= bound) & (abs(pivots) * bound >= 1))
         return cond(safe, lambda: [product], lambda: [_through_logarithm(a)])[0]
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
@@ -127,7 +126,7 @@ def _adjugate(a: Value) -> Value:
         rank = Max(tuple(range(lost.ndim)))(Sum((lost.ndim - 1,))(Cast(pivots.dtype)(lost))[..., None])
         return [_interpolated_adjugate(a, exchange_back(pivots, left * as_row(lift)), rank)]
 
-    return cond(all_hold(~lost), lambda: [_regular_adjugate(a)], singular)[0]
+    return cond(everywhere(~lost), lambda: [_regular_adjugate(a)], singular)[0]
 
 
 def _interpolated_adjugate(a: Value, nudge: Value, rank: Value) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 from plaingrad.ir import ArrayType, Atom, Size
 from plaingrad.primitives.elementwise import Cast, equal, less_equal, where
 from plaingrad.primitives.indexing import Gather, Read, Write
-from plaingrad.primitives.reductions import Min, Sum
+from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import Iota, broadcast, move_axis, permute, reshape, size_atoms, zeros
 from plaingrad.primitives.staged import Value, size_of, wrap
 from plaingrad.primitives.ufuncs import minimum
@@ -102,10 +102,6 @@ def column_sums(a: Value) -> Value:
 
 def element_sum(a: Value) -> Value:
     return Sum((a.ndim - 2, a.ndim - 1))(a)
-
-
-def all_hold(flags: Value) -> Value:
-    return Min(tuple(range(flags.ndim)))(flags) if flags.ndim else flags
 
 
 def corner(a: Value, rows: Value, columns: Value) -> Value:

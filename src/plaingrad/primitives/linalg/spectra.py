@@ -21,7 +21,6 @@ from plaingrad.primitives.linalg.elimination import inverse
 from plaingrad.primitives.linalg.family import MatrixFunction, for_each_matrix, stack_indices
 from plaingrad.primitives.linalg.matrices import (
     adjoint,
-    all_hold,
     as_column,
     as_row,
     column_sums,
@@ -35,7 +34,7 @@ from plaingrad.primitives.linalg.matrices import (
     transposed,
 )
 from plaingrad.primitives.products import scale_matmul
-from plaingrad.primitives.reductions import Max, Min
+from plaingrad.primitives.reductions import Max, Min, everywhere
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota
 from plaingrad.primitives.staged import Value, atom_of
@@ -105,7 +104,7 @@ def _rotate_if_tiny(primitive: MatrixFunction, a: Value) -> Value:
     def inline() -> list[Value]:
         return list(map(conform, for_each_matrix(lambda one: rotations.diagonalise(one)[: len(types)], a), types))
 
-    is_safe = all_hold(abs(a) < np.finfo(a.dtype).max / 1024)
+    is_safe = everywhere(abs(a) < np.finfo(a.dtype).max / 1024)
     return primitive.from_tuple(cond(is_safe, inline, lambda: primitive.as_tuple(lapack(a))))
 
 

@@ -17,7 +17,7 @@ from plaingrad.library.arguments import only, strong, with_elements
 from plaingrad.library.linalg import systems
 from plaingrad.library.linalg.operands import require_regular, solution
 from plaingrad.library.reductions import squared_magnitude
-from plaingrad.library.results import agreed_size, everywhere, fresh, weak
+from plaingrad.library.results import agreed_size, fresh, weak
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
@@ -29,6 +29,7 @@ from plaingrad.primitives.linalg import elimination
 from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, lower, transposed, upper
 from plaingrad.primitives.linalg.triangular import SolveTriangular, solve_lower, solve_upper
 from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import Iota, reshape
 from plaingrad.primitives.staged import Value
 
