@@ -9,6 +9,7 @@ import itertools
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import mpmath as mp
@@ -216,6 +217,10 @@ def alternating_peaks(errors: list[mp.mpf], count: int) -> list[int]:
     return peaks
 
 
+def horner(coefficients: list[mp.mpf], x: mp.mpf) -> mp.mpf:
+    return reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
+
+
 def remez(fit: Fit, width: int) -> tuple[list[float], mp.mpf]:
     """The coefficients, constant term first, by Remez's exchange on a Chebyshev grid, and their error once rounded."""
     terms = fit.terms[width]
@@ -224,7 +229,7 @@ def remez(fit: Fit, width: int) -> tuple[list[float], mp.mpf]:
     values, weights = [fit.function(x) for x in grid], [fit.weight(x) for x in grid]
 
     def errors(coefficients: list[mp.mpf]) -> list[mp.mpf]:
-        return [w * (mp.polyval(coefficients[::-1], x) - y) for x, y, w in zip(grid, values, weights)]
+        return [w * (horner(coefficients, x) - y) for x, y, w in zip(grid, values, weights)]
 
     reference = [i * (GRID_POINTS - 1) // terms for i in range(terms + 1)]
     while True:

@@ -78,3 +78,9 @@ def static_size(shape: Iterable[object]) -> int | None:
     """The number of elements, if every size is an int."""
     sizes = [size if isinstance(size, int) else -1 for size in shape]
     return None if -1 in sizes else math.prod(sizes)
+
+
+def plus(f: Function, left: Count, right: Count) -> Count:
+    if isinstance(left, int) and isinstance(right, int):
+        return left + right
+    return right if left == 0 else left if right == 0 else count_of(value_of(f, left) + value_of(f, right))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
+from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Call, Checkpoint, For, If, Map, While
 from plaingrad.primitives.elementwise import Elementwise
@@ -19,7 +20,6 @@ from plaingrad.primitives.shapes import Barrier, Broadcast, Permute, Reshape, St
 from plaingrad.primitives.stacks import Pop, Push
 from plaingrad.transforms.activity import Activity, all_nodes, carried_params, joins, reachable
 from plaingrad.transforms.reverse.graft import Graft
-from plaingrad.transforms.reverse.sizes import is_small
 from plaingrad.transforms.reverse.undo import History, find_history
 
 VIEWS = (Read, Reshape, Permute, Broadcast, StopGradient, Barrier, Graft)

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from plaingrad.ir import Atom, Builder, Effect, Node, Region
+from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Control, If
 from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
-from plaingrad.transforms.reverse.sizes import is_small
 
 
 def sink_into_branches(region: Region, activity: Activity) -> Region:

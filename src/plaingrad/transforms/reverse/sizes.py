@@ -6,12 +6,7 @@ import math
 
 from plaingrad.ir import ArrayType
 
-SMALL = 16  # Elements. An array of at most this static size costs no more than a few scalars.
 ASSUMED_SIZE = 64  # Of an axis whose size is a runtime value, and of a loop.
-
-
-def is_small(of: ArrayType) -> bool:
-    return of.size is not None and of.size <= SMALL
 
 
 def estimated_size(of: ArrayType) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from plaingrad.ir import ArrayType, Atom, Location, Node, Region, Var, at, cursor
+from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import add
@@ -14,7 +15,6 @@ from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.shapes import Permute, Reshape, permute, reshape
 from plaingrad.primitives.staged import Step, Value, atom_of, wrap
 from plaingrad.transforms.activity import Activity
-from plaingrad.transforms.reverse.sizes import is_small
 from plaingrad.transforms.reverse.undo import is_view
 from plaingrad.transforms.rules import zeros_like
 

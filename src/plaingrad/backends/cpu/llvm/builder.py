@@ -220,9 +220,6 @@ class Function(Instructions):
     def ret(self, result: Operand | None = None) -> None:
         self._end_block("ret void" if result is None else f"ret {self.coerce(result, self.signature.result)}")
 
-    def unreachable(self) -> None:
-        self._end_block("unreachable")
-
     def phi(self, type: Type, *edges: tuple[Operand, str]) -> Phi:
         """A phi, which must come first in its block, with the (value, block) edges that are known so far."""
         phi = Phi(self._fresh(type))

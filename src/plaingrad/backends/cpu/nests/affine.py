@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from plaingrad.backends.cpu.arrays import Pointer
-from plaingrad.backends.cpu.counts import Count, count_of, value_of
+from plaingrad.backends.cpu.counts import Count, count_of, plus, value_of
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Stream, Term
@@ -55,30 +55,24 @@ def _form(f: Function, term: Term, loops: Loops, forms: dict[Term, Stream]) -> S
         return loops.operands[term.operand] if isinstance(loops.operands[term.operand].start, Value) else None
     parts = [forms[each] for each in term.inputs]
     if term.primitive in (add, subtract):
-        return _plus(f, parts[0], parts[1], 1 if term.primitive == add else -1)
+        return _added(f, parts[0], parts[1], 1 if term.primitive == add else -1)
     if term.primitive == multiply:
         for scaled, factor in parts, parts[::-1]:
             if isinstance(factor.start, Value) and not any(stride != 0 for stride in factor.strides):
-                return _plus(f, Stream(value_of(f, 0), (0,) * len(factor.strides)), scaled, count_of(factor.start))
+                return _added(f, Stream(value_of(f, 0), (0,) * len(factor.strides)), scaled, count_of(factor.start))
     return None
 
 
 def _with_index(f: Function, stream: Stream, position: int, index: Stream) -> Stream:
     others = stream.index_strides[:position] + stream.index_strides[position + 1 :]
-    return replace(_plus(f, stream, index, stream.index_strides[position]), index_strides=others)
+    return replace(_added(f, stream, index, stream.index_strides[position]), index_strides=others)
 
 
-def _plus(f: Function, stream: Stream, number: Stream, factor: Count) -> Stream:
+def _added(f: Function, stream: Stream, number: Stream, factor: Count) -> Stream:
     assert isinstance(number.start, Value)
     start, offset = stream.start, count_of(number.start) * factor
-    moved = start.shifted(f, offset) if isinstance(start, Pointer) else value_of(f, _sum(f, count_of(start), offset))
-    return Stream(moved, tuple(_sum(f, own, other * factor) for own, other in zip(stream.strides, number.strides)))
-
-
-def _sum(f: Function, x: Count, y: Count) -> Count:
-    if isinstance(x, int) and isinstance(y, int):
-        return x + y
-    return y if x == 0 else x if y == 0 else count_of(value_of(f, x) + value_of(f, y))
+    moved = start.shifted(f, offset) if isinstance(start, Pointer) else value_of(f, plus(f, count_of(start), offset))
+    return Stream(moved, tuple(plus(f, own, other * factor) for own, other in zip(stream.strides, number.strides)))
 
 
 def _with_terms(kernel: Kernel, new: dict[Term, Term]) -> Kernel:

@@ -14,7 +14,7 @@ import numpy as np
 
 from plaingrad.backends.cpu import arithmetic, effort, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
-from plaingrad.backends.cpu.counts import count_of, value_of
+from plaingrad.backends.cpu.counts import count_of, plus, value_of
 from plaingrad.backends.cpu.frames import Frame
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
@@ -23,7 +23,7 @@ from plaingrad.backends.cpu.sharing import carried
 from plaingrad.backends.cpu.trips.dependence import moved_by
 from plaingrad.backends.cpu.trips.elements import Elements, compute, each, elements_of
 from plaingrad.backends.cpu.trips.neighbours import Neighbours
-from plaingrad.backends.cpu.trips.places import Access, Place, plus
+from plaingrad.backends.cpu.trips.places import Access, Place
 from plaingrad.backends.cpu.trips.planning import Plan, in_order, is_empty_stack
 from plaingrad.backends.cpu.trips.tapes import LaneStack, greatest
 from plaingrad.ir import INDEX, Atom, Const, Node, Region, Var

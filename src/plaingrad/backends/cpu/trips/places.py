@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arrays import Array, Pointer, stored_type
-from plaingrad.backends.cpu.counts import Count, count_of, value_of
+from plaingrad.backends.cpu.counts import Count, count_of, plus, value_of
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import I1, I8, I64
 from plaingrad.backends.cpu.llvm.values import Value
@@ -19,12 +19,6 @@ from plaingrad.primitives.reductions import Sum
 def is_shuffled(step: int, elements: int) -> bool:
     """Whether lanes this far apart, with this many elements each, are best moved as one wide vector."""
     return abs(step) <= max(4, 2 * elements)
-
-
-def plus(f: Function, left: Count, right: Count) -> Count:
-    if isinstance(left, int) and isinstance(right, int):
-        return left + right
-    return right if left == 0 else left if right == 0 else count_of(value_of(f, left) + value_of(f, right))
 
 
 @dataclass(frozen=True)
