@@ -14,7 +14,8 @@ def halve(x):
 
 
 def test_the_text_gives_each_node_its_line():
-    assert re.search(r"= exp\(%\d+\)  # test_inspection.py:11", str(pg.graph(halve, 8.0)))
+    line = halve.__code__.co_firstlineno + 1
+    assert re.search(rf"= exp\(%\d+\)  # test_inspection.py:{line}", str(pg.graph(halve, 8.0)))
 
 
 def test_the_picture_has_a_box_for_each_end_of_each_edge():

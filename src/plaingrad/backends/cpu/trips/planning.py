@@ -35,6 +35,7 @@ _MARGIN = 0.75  # Lanes cost time to compile, so they must be clearly cheaper.
 _MOST_ELEMENTS = 1500  # That a body may compute. Each is one instruction or more.
 _FEW_ELEMENTS = 150
 _WAIT = 0.5  # What a chain of dependent operations takes beyond the time to issue them, as a share of that.
+_STALL = 40  # On each step of a wave, a gather waits for the scatter of the step before to reach the cache.
 _SETUP = 12  # Of a loop in lanes, for its sums and its last trips.
 
 
@@ -320,7 +321,7 @@ class _Survey:
             # A wave is for rows in which each cell waits for the one before, and it takes some trips to fill and drain.
             _require(not had_written and self.planner.independence(node) is None)
             wait, lag = _WAIT * trip.scalar, -(self.variation[body.params[0]] or 0)
-            return _Cost(trips * (wait + trip.scalar), (trips + lag * self.lanes) * (wait + trip.group))
+            return _Cost(trips * (wait + trip.scalar), (trips + lag * self.lanes) * (wait + _STALL + trip.group))
         # The slowest lane sets the pace.
         waste = 1 if not self.variation.diverges(node) else 1.5 if self.variation[node.inputs[0]] is None else 1.2
         return _Cost(inner.cost if inner else trips * (1 + trip.scalar), waste * trips * (1 + trip.group))
