@@ -100,3 +100,14 @@ def test_python_writes_one_of_two_views_of_an_array():
         return x * 2
 
     assert_same_behaviour(f, (X, 3), (X, 1), (X, 3))
+
+
+def test_a_loop_writes_through_a_reshape_that_is_a_view_only_in_fortran_order():
+    def f(m):
+        for i in range(1, 4):
+            m.T.reshape(-1)[i:7] *= 2
+
+    mine, expected = (np.arange(15.0).reshape(5, 3).T for _ in range(2))
+    pg.jit(f, fallback="allow")(mine)
+    f(expected)
+    assert mine.tolist() == expected.tolist()

@@ -15,6 +15,7 @@ from plaingrad.ir.graph import clock
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict
 from plaingrad.primitives.staged import Array, Value
+from plaingrad.primitives.views import UNKNOWN_LAYOUT
 
 MOST_STEPS = 100_000
 MOST_SPLITS = 2000
@@ -65,6 +66,9 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
 def _learn_from(conflict: AliasConflict) -> Unsupported:
     reason = min((str(cause) for cause in conflict.causes if isinstance(cause, Reason)), default=SHARED_MEMORY)
     session().learn(conflict.causes, reason)
+    if UNKNOWN_LAYOUT in conflict.causes:
+        # A smaller part would get copies, whose layout is not the one that decides between a view and a copy.
+        raise Pervasive("an array is written that may or may not be a view of another, as their layout decides")
     return Unsupported(reason)
 
 
