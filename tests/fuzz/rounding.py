@@ -54,10 +54,15 @@ class _Blur(ast.NodeTransformer):
             return node
         return ast.Call(ast.Name("rounded", ast.Load()), [ast.Constant(name), node.left, node.right], [])
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.AST]:
+        """A running total rounds too, and by far more than its terms do. It is blurred in place."""
+        target = ast.unparse(node.target)
+        is_plain = not any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node.target))
         self.generic_visit(node)
         node.value = self.blurred(node.value)
-        return node
+        if not is_plain or not isinstance(node.op, ast.Add | ast.Sub):
+            return [node]
+        return [node, *ast.parse(f"if rounds({target}): {target} += error_in({target})").body]
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
@@ -69,23 +74,32 @@ class _Blur(ast.NodeTransformer):
         return self.blurred(node)
 
 
+def _rounds(value: Any) -> bool:
+    return isinstance(value, float | complex | np.inexact | np.ndarray) and np.asarray(value).dtype.kind in "fc"
+
+
 @functools.lru_cache(maxsize=1)
 def load_blurred(source: str) -> SimpleNamespace:
     """The program, with new random errors on each call."""
     random = np.random.default_rng(0)
 
     def blur(value: Any) -> Any:
-        if not isinstance(value, float | complex | np.inexact | np.ndarray) or np.asarray(value).dtype.kind not in "fc":
+        if not _rounds(value):
             return value
         copy = np.array(value)
         copy *= 1 + np.finfo(copy.dtype).eps * random.integers(-_ULPS, _ULPS + 1, copy.shape)
         return copy if isinstance(value, np.ndarray) else type(value)(copy)
 
+    def error_in(value: Any) -> Any:
+        error = np.nan_to_num(blur(value) - value, posinf=0, neginf=0)
+        return error if isinstance(value, np.ndarray) else type(value)(error)
+
     def rounded(name: str, left: Any, right: Any) -> Any:
         # Both operands are evaluated before either is copied, since the second may write the first.
         return blur(_OPERATORS[name](blur(left), right if name == "Pow" else blur(right)))
 
-    return running.load_plain(ast.fix_missing_locations(_Blur().visit(ast.parse(source))), blur=blur, rounded=rounded)
+    tree = ast.fix_missing_locations(_Blur().visit(ast.parse(source)))
+    return running.load_plain(tree, blur=blur, rounded=rounded, rounds=_rounds, error_in=error_in)
 
 
 def gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
