@@ -125,7 +125,8 @@ class Row:
 
     def function(self, parameters, prologue=(), epilogue=()):
         body = list(map(ast.unparse, self.statements.body))
-        body[-1] = f"{body[-1]}; results = None" if self.raises else f"results = {body[-1]}"
+        is_expression = isinstance(self.statements.body[-1], ast.Expr)
+        body[-1] = f"results = {body[-1]}" if is_expression else f"{body[-1]}; results = None"
         source = "\n    ".join([f"def row({', '.join(parameters)}):", *prologue, *body, *epilogue, "return results\n"])
         file = f"<{self.place} {hash(source)}>"
         linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 from behaviour import X, assert_same_behaviour
 
 import plaingrad as pg
@@ -111,3 +112,16 @@ def test_a_loop_writes_through_a_reshape_that_is_a_view_only_in_fortran_order():
     pg.jit(f, fallback="allow")(mine)
     f(expected)
     assert mine.tolist() == expected.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
+def test_a_function_may_call_itself_through_vmap():
+    def spread(x):
+        if x < 1:
+            return x
+        return np.sum(pg.vmap(spread)(np.array([x / 2, x / 3])))
+
+    def plain(x):
+        return x if x < 1 else plain(x / 2) + plain(x / 3)
+
+    assert math.isclose(pg.jit(spread, fallback="allow")(5.0), plain(5.0))

@@ -38,9 +38,10 @@ def test_sizes_may_be_runtime_values(row):
 
 @rows_where(lambda row: has_arrays(row) and not row.raises)
 @pytest.mark.filterwarnings("ignore")
-def test_nan_and_inputs_without_elements_or_axes(row):
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_nan_and_inputs_without_elements_or_axes(row, backend):
     for replaced in table.WITH_NAN, table.EMPTY, table.WITHOUT_AXES:
-        table.check_awkward(row, replaced, "vm")
+        table.check_awkward(row, replaced, backend)
 
 
 @rows_where(table.is_differentiable)

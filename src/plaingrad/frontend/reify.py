@@ -116,6 +116,7 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value]) -> Re
     changed = [place for place in older_places([edge], start) if edge.value(place) is not place.value]
     state = Join([edge], changed, start, session().position)
     region = builder.finish([*results, *state.atoms(0)])
+    _require_whole(region)
     _require_separate(staged, written, changed, region)
     aliases: dict[Shared, list[Shared]] = {p.cell: [v.cell] for p, v in zip(params, staged) if isinstance(v, Array)}
     return Reified(region, staged, outputs, tree, written, state, aliases, outer)
@@ -143,6 +144,18 @@ def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
     if not is_plain(tree):
         raise Unsupported("a transformed function returns a Python object")
     return list(map(lift, leaves)), tree
+
+
+def _require_whole(region: Region) -> None:
+    """A transform needs the body of each function that the region calls."""
+    seen: set[object] = set()
+    pending = [region]
+    while pending:
+        for callee in {node.primitive.callee for node in pending.pop().walk()} - {None, *seen}:
+            if not hasattr(callee, "body"):
+                raise Unsupported("a function calls itself through a transform, to a depth that depends on the data")
+            seen.add(callee)
+            pending.append(callee.body)
 
 
 def _require_separate(inputs: list[Value], written: list[int], changed: list[Place], region: Region) -> None:
