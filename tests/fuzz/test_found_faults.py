@@ -125,3 +125,17 @@ def test_a_function_may_call_itself_through_vmap():
         return x if x < 1 else plain(x / 2) + plain(x / 3)
 
     assert math.isclose(pg.jit(spread, fallback="allow")(5.0), plain(5.0))
+
+
+def test_a_recursion_may_exchange_written_arguments_that_share_memory():
+    def swap(depth, first, second):
+        if depth <= 0:
+            return first
+        first -= 0.5 * second
+        swap(depth - 1, second, first)
+        return first
+
+    def f(x, y, n):
+        return swap(n, swap(2, x, y), y) * 1
+
+    assert_same_behaviour(f, (X, 2 * X, 3), (X, 2 * X, 0), fallback="allow")

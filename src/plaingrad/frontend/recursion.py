@@ -8,6 +8,7 @@ from typing import Any
 
 from plaingrad.frontend import exceptions, paths
 from plaingrad.frontend.edges import Edge, older_places
+from plaingrad.frontend.attempts import Pervasive
 from plaingrad.frontend.joins import Join
 from plaingrad.frontend.session import Attempt, Hint, session, undo, written_since
 from plaingrad.frontend.values import DEAD, Box, Closure
@@ -157,13 +158,16 @@ class _Recursion:
         assert journal.entries is not None
         before = dict(reversed(journal.entries[self.attempt.writes :]))
         here = Edge(current_builder(), written_since(self.attempt.writes) | dict(zip(self.arguments, values)))
-        if self.at_head is None:  # The first call, which has to fit the settled head like any other.
+        is_first = self.at_head is None  # The first call has to fit the settled head like any other.
+        if self.at_head is None:
             self.head.enter([Var(type) for type in self.head.types])
             self.at_head = undo(self.attempt.writes)
         older = {place: value for place, value in before.items() if place.born < self.start}
         made = {place: value for place, value in before.items() if place in self.made.values()}
         head = self._join([self._entry(older), here, Edge(here.builder, older | made | self.at_head)], self.head.places)
         if not head.same_as(self.head):
+            if is_first:
+                raise Pervasive("a recursive function writes arguments that may share memory, in changing roles")
             self.head, self.tail, self.written, self.returned = head, None, (), ()
             raise _Widen(self)
         results = Call(self.function).emit(*self.free, *head.atoms(1))
