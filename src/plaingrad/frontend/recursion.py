@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.frontend import exceptions, paths
-from plaingrad.frontend.edges import Edge, older_places
 from plaingrad.frontend.attempts import Pervasive
+from plaingrad.frontend.edges import Edge, older_places
 from plaingrad.frontend.joins import Join
 from plaingrad.frontend.session import Attempt, Hint, session, undo, written_since
 from plaingrad.frontend.values import DEAD, Box, Closure
