@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from behaviour import assert_alike
+from behaviour import assert_alike, assert_same_behaviour
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -249,3 +249,68 @@ def test_an_argument_may_overlap_a_captured_array():
 def test_the_same_array_twice_has_two_gradients():
     x = np.arange(3.0)
     assert_array_equal(pg.grad(lambda a, b: np.sum(a * a * b), (0, 1))(x, x), [2 * x * x, x * x])
+
+
+def write_then_call_python(source, target):
+    target[:] = 5.0 + np.arange(len(target))
+    return pg.opaque(np.sum)(source)
+
+
+def write_then_raise(source, target):
+    if target[0] > 0:
+        target[:] = 5.0
+        raise ValueError(source.sum())
+
+
+def smear_in_python(source, target):
+    return pg.opaque(smear)(source, target)
+
+
+@pytest.mark.parametrize("name", OVERLAPS)
+@pytest.mark.parametrize("function", [write_then_call_python, smear_in_python])
+@pytest.mark.parametrize("after", [[], ["apart"]])
+def test_python_sees_writes_to_overlapping_arguments(function, name, after):
+    compiled = pg.jit(function, fallback="allow")
+    for each in [*after, name]:
+        ours, theirs = np.arange(1.0, 9.0), np.arange(1.0, 9.0)
+        assert_alike(compiled(*OVERLAPS[each](ours)), function(*OVERLAPS[each](theirs)))
+        assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("name", [name for name in OVERLAPS if name != "other dtype"])
+def test_views_that_compiled_code_makes_overlap_in_python_too(name):
+    def f(x):
+        return smear_in_python(*OVERLAPS[name](x))
+
+    assert_same_behaviour(f, (np.arange(1.0, 9.0),), (np.arange(8.0) ** 2,), fallback="allow")
+
+
+def test_it_is_noticed_that_python_keeps_a_part_of_one_of_two_overlapping_views():
+    def f(x):
+        part = pg.opaque(lambda a, b: [a[1:]])(x[1:], x[:-1])
+        x[3] = -1.0
+        return part[0].sum()
+
+    compiled = pg.jit(f, fallback="allow")
+    with pytest.raises(pg.FallbackError, match="later calls will work"):
+        compiled(np.arange(6.0))
+    assert compiled(np.arange(6.0)) == f(np.arange(6.0))
+
+
+def test_a_path_that_raises_sees_its_writes_to_overlapping_arguments():
+    compiled, x = pg.jit(write_then_raise), np.ones(4)
+    compiled(np.ones(4), np.zeros(4))
+    with pytest.raises(ValueError, match=r"^20\.0$"):
+        compiled(x[::-1], x)
+
+
+def test_a_path_that_has_not_run_yet_sees_its_writes_to_one_list_under_two_names():
+    def f(first, second, n):
+        if n:
+            first[0] = 5.0
+            return pg.opaque(np.sqrt)(second[0])
+        return 0.0
+
+    compiled, both = pg.jit(f), [1.0]
+    assert compiled([1.0], [1.0], 0) == 0
+    assert compiled(both, both, 1) == np.sqrt(5.0)

@@ -124,6 +124,13 @@ class Captures(Inputs):
         if left is not right and id(left) in self.origins and id(right) in self.origins:
             self.guards.require(self.origins[id(left)][1], Op.IS_NOT, self.origins[id(right)][1])
 
+    def keep_containers_apart(self) -> None:
+        """Had a changed container been one object with another, that one would have had to see the change."""
+        for box in self.boxes:
+            for other in self.boxes if box.is_touched else ():
+                if other.kind is box.kind:
+                    self.keep_apart(box, other)
+
     def keep_apart_from_python(self) -> None:
         """A later call must not pass one object both where Python holds it and where compiled code has a copy."""
         for value, source, staged in self._taken.values():

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from plaingrad.frontend import fallback, paths
+from plaingrad.frontend import marshalling, paths
 from plaingrad.frontend.rows import Retry, retry_with
 from plaingrad.frontend.session import RAISING, RUNNING, Attempt, Hint, narrowed, redo, resolve, session, undo
 from plaingrad.frontend.values import DEAD, Deferred, Variant, class_of, is_static
@@ -55,7 +55,7 @@ def throw(exception: Value) -> NoReturn:
     if kind is not None and issubclass(kind, state.catching):
         state.exception.store(exception)
         paths.leave(RAISING)
-    marshal = fallback.Marshal(only_reads=True)
+    marshal = marshalling.Marshal(only_reads=True)
     make = marshal.function(marshal.text(exception))
     Raise(make).emit(*marshal.atoms)
     known = isinstance(exception, Deferred) and is_static(exception.args)

@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import exceptions, outlining, paths, reach, sites, tracing
+from plaingrad.frontend import exceptions, marshalling, paths, reach, sites
 from plaingrad.frontend.draws import Foreseen
-from plaingrad.frontend.guards import Namespace
-from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.session import Hint, session
 from plaingrad.frontend.sites import Changes, Outcome, Passing, Runner, Site
 from plaingrad.frontend.values import (
@@ -28,16 +26,11 @@ from plaingrad.frontend.values import (
     parts,
 )
 from plaingrad.ir import INDEX, ArrayType, Atom, cursor
-from plaingrad.primitives import views
-from plaingrad.primitives.control import conform
-from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal, not_equal, where
-from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.python import PyExecute
-from plaingrad.primitives.staged import Array, Scalar, Value, size_of, wrap
+from plaingrad.primitives.staged import Array, Scalar, Value, size_of
 
 HELD_BY_PYTHON = "Python keeps a reference to it"
-ON_PURPOSE = "it is given to code that always runs in Python"
 MOST_LEARNT_SITES = 48  # Learning a type costs a compilation. Past this many sites, a result is just an object.
 
 
@@ -68,71 +61,10 @@ class Script:
         return any(isinstance(value, PyObject) and value.kind in (np.ndarray, None) for value in held)
 
 
-class Marshal(Renderer):
-    """Renders values for a callback, which gets NumPy scalars, arrays, and objects inside 0-d arrays."""
-
-    def __init__(self, only_reads: bool, reason: str | None = None) -> None:
-        super().__init__(Namespace())
-        self.only_reads, self.reason = only_reads, reason
-        self.atoms: list[Atom] = []
-        self.arrays: dict[Any, tuple[Array, int]] = {}
-        self.held: dict[Atom, int] = {}  # The arrays that Python holds.
-
-    def _input(self, atom: Atom) -> int:
-        self.atoms.append(atom)
-        return len(self.atoms) - 1
-
-    def scalar(self, value: Scalar) -> str:
-        name = f"v{self._input(value.atom)}"
-        if isinstance(value, PyObject):
-            reach.expose(value.kind)
-            if value.kind is np.ndarray:
-                self.held.setdefault(value.atom, len(self.atoms) - 1)
-            return f"{name}.item()"
-        return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
-
-    def array(self, value: Array) -> str:
-        key = value.cell, value.steps
-        if key not in self.arrays:
-            self.arrays[key] = value, self._input(value.atom)
-            self.setup.append("a{0} = {1}(v{0})".format(self.arrays[key][1], self.namespace.name(np.array)))
-        return f"a{self.arrays[key][1]}"
-
-    def outside(self, value: Value) -> str | None:
-        if isinstance(value, Box):
-            if not self.only_reads:
-                session().learn((Hint("escape", origin) for origin in value.origins), self.reason or ON_PURPOSE)
-                raise Unsupported("a container of compiled code is handed to Python")
-            return None
-        if (source := source_of(value)) is None:
-            return None
-        self._expose(value)
-        return self.scalar(session().captures.object_at(source, None))
-
-    def constant(self, value: Any) -> str:
-        return self.namespace.name(value) if self.only_reads else super().constant(value)
-
-    def _expose(self, function: Value) -> None:
-        if isinstance(function, Closure):
-            if tracing.MARK in function.environment.namespace:
-                raise Unsupported("a function that has no source hands Python another that it has made")
-            reach.expose(function.original)
-        for name in function.wrapped if isinstance(function, Intrinsic) else ():
-            self._expose(getattr(function, name))
-
-    def closure(self, value: Closure) -> str:
-        reach.expose(outlining.definer(value)[0], value.node)
-        return super().closure(value)
-
-    def function(self, expression: str) -> Callable[..., Any]:
-        names = ", ".join(f"v{n}" for n in range(len(self.atoms)))
-        return self.namespace.define(names, [*self.setup, f"return {expression}"])  # type: ignore[no-any-return]
-
-
 def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
     """Have Python evaluate the script. `declared` gives its result types, in containers, instead of learning them."""
     state = session()
-    marshal = Marshal(script.only_reads, reason)
+    marshal = marshalling.Marshal(script.only_reads, reason)
     text = script.template.format(*map(marshal.text, script.operands))
     for operand in script.operands[:1]:
         reach.expose(operand if isinstance(operand, type) else None)
@@ -146,6 +78,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     if not script.only_reads and not script.spares_arrays:
         twins = (causes for array, _ in marshal.arrays.values() for causes in array.cell.twins.values())
         state.learn(hint for hint in itertools.chain(*twins) if isinstance(hint, Hint) and hint.decision == "exact")
+        marshal.foresee_writes()
     key = state.position, script.template, script.gives
     new = Site(cursor.location, reason, state.position, array_count=len(marshal.arrays), held_count=len(marshal.held))
     site = _site_at(key, new)
@@ -186,24 +119,13 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
         state.kept.overwrite(None)
     results = iter(atoms)
     options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
-    _write_back(written, results)
+    marshal.write_back(written, results)
     for n in sorted(runner.kept & set(range(len(arrays)))):
         _note_kept(arrays[n].cell)
     for option in options:
         if isinstance(option, PyObject) and script.makes_object:
             option.is_new = True
     return _outcome(Scalar(tag), runner.outcomes, options)
-
-
-def _write_back(arrays: Sequence[Array], atoms: Iterator[Atom]) -> None:
-    """Each view had a copy of its own. What was left alone in one must not undo a write to another."""
-    cells, originals = [array.cell for array in arrays], [wrap(array.atom) for array in arrays]
-    for n, (array, old, atom) in enumerate(zip(arrays, originals, atoms)):
-        new = wrap(conform(atom, array.type))
-        if array.cell in cells[:n]:
-            is_unchanged = bitwise_or(equal(new, old), bitwise_and(not_equal(new, new), not_equal(old, old)))
-            new = where(is_unchanged, array, new)
-        views.assign(array, new)
 
 
 def _site_at(key: Hashable, new: Site) -> Site:
@@ -213,6 +135,8 @@ def _site_at(key: Hashable, new: Site) -> Site:
     """
     known = session().knowledge.sites
     site = known.setdefault(key, new)
+    if not site.kept and not site.written:
+        site.array_count, site.held_count = new.array_count, new.held_count
     are_matched = site.array_count + site.held_count == new.array_count + new.held_count
     if site.array_count != new.array_count and (site.kept or (site.written and not are_matched)):
         return known.setdefault((key, new.array_count), new)
@@ -334,9 +258,9 @@ def make_in_python(box: Box) -> Value:
         script = Script(
             template, (items,), gives=box.kind, keeps_arrays=True, changes=Changes.NEW_OBJECTS, makes_object=True
         )
-    cause = session().knowledge.reasons.get(Hint("escape", session().position), ON_PURPOSE)
+    cause = session().knowledge.reasons.get(Hint("escape", session().position), marshalling.ON_PURPOSE)
     reason = f"Python must hold this {(class_of(box) or object).__name__}, since {cause}"
-    if cause.startswith(ON_PURPOSE):
+    if cause.startswith(marshalling.ON_PURPOSE):
         return execute(script, None)
     made = execute(script, reason)
     return PyObject(made.atom, made.kind, is_new=True, story=reason) if isinstance(made, PyObject) else made

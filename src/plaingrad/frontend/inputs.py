@@ -38,6 +38,10 @@ class Input:
     number: Any = None
     cell: Cell | None = None
 
+    @property
+    def is_touched(self) -> bool:
+        return self.cell is not None and self.cell.is_touched
+
 
 class Inputs:
     def __init__(self, knowledge: Knowledge, builder: Builder, overlapping: dict[str, Any]) -> None:

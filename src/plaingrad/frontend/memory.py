@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +44,22 @@ def overlaps(written: int, *arrays: Any) -> bool:
     return any(
         overlaps_itself(mine) or sum(np.shares_memory(mine, other) for other in arrays) > 1 for mine in arrays[:written]
     )
+
+
+def copies_like(places: list[Any], values: list[Any]) -> list[Any]:
+    """Copies of `values` that overlap as `places` do, which are views of one blank array.
+
+    Each copy is the base of any view of it, so its reference count tells whether someone has kept it.
+    """
+    are_apart = not any(np.may_share_memory(*pair) for pair in itertools.combinations(places, 2))
+    copies = []
+    for place, value in zip(places, values):
+        if not (is_writeable := place.flags.writeable):
+            place.flags.writeable = True
+        copy = np.empty(place.shape, place.dtype) if are_apart else as_strided(place)
+        copy[...] = value
+        copies.append(copy if is_writeable else np.broadcast_to(copy, copy.shape))
+    return copies
 
 
 @dataclass(frozen=True)

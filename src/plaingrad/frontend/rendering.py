@@ -8,6 +8,8 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from plaingrad.frontend import classes, outlining
 from plaingrad.frontend.guards import Namespace
 from plaingrad.frontend.layouts import Layout, Maybe, Table
@@ -29,8 +31,12 @@ from plaingrad.frontend.values import (
     StandIn,
     Variant,
 )
+from plaingrad.ir import Atom, Const
+from plaingrad.primitives import views
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.staged import Array, Scalar, Value
+from plaingrad.primitives.indexing import Gather, Read
+from plaingrad.primitives.shapes import Broadcast, Permute
+from plaingrad.primitives.staged import Array, Scalar, Step, Value
 
 
 class Renderer:
@@ -45,6 +51,10 @@ class Renderer:
         raise NotImplementedError
 
     def array(self, value: Array) -> str:
+        raise NotImplementedError
+
+    def indices(self, atom: Atom) -> str:
+        """An array that a view needs, and that no other code sees."""
         raise NotImplementedError
 
     def outside(self, value: Value) -> str | None:
@@ -90,6 +100,26 @@ class Renderer:
 
     def mapping(self, entries: Mapping[Any, Value]) -> str:
         return "{" + "".join(f"{self.text(key)}: {self.text(value)}, " for key, value in entries.items()) + "}"
+
+    def sizes(self, atoms: Iterable[Atom]) -> str:
+        return "".join(f"{int(a.value) if isinstance(a, Const) else self.scalar(Scalar(a, True))}, " for a in atoms)
+
+    def view(self, base: str, steps: Iterable[Step]) -> str:
+        """The NumPy view that the steps make of an array."""
+        name = self.namespace.name
+        for step in steps:
+            match step.primitive:
+                case Gather():
+                    base = f"{name(views.numpy_picked)}({base}, {', '.join(map(self.indices, step.operands))})"
+                case Read():
+                    base = f"{base}[{name(step.primitive.numpy_index)}(({self.sizes(step.operands)}))]"
+                case Permute(axes):
+                    base = f"{base}.transpose({axes})"
+                case Broadcast():
+                    base = f"{name(np.broadcast_to)}({base}, ({self.sizes(step.operands)}))"
+                case _:
+                    base = f"{base}.reshape(({self.sizes(step.operands)}))"
+        return base
 
     def contents(self, box: Box) -> str:
         """A new object with the contents that the box has now."""

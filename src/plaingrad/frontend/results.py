@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from plaingrad.backends.signature import Form
 from plaingrad.frontend.captures import Captures
 from plaingrad.frontend.inputs import Input
 from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.session import Hint, session
 from plaingrad.frontend.values import UNBOUND, Box, is_stand_in
-from plaingrad.ir import Atom, Const
-from plaingrad.primitives import views
-from plaingrad.primitives.indexing import Gather, Read
+from plaingrad.ir import Atom
 from plaingrad.primitives.places import Cell
-from plaingrad.primitives.shapes import Broadcast, Permute
-from plaingrad.primitives.staged import Array, Scalar, Step, Value
+from plaingrad.primitives.staged import Array, Scalar, Value
 
 
 class Results(Renderer):
@@ -41,26 +36,10 @@ class Results(Renderer):
         cell: Cell = value.cell
         if cell not in self._cells:
             self._cells[cell] = self.output(cell.load(), Form.ARRAY)
-        text = self._cells[cell]
-        for step in value.steps:
-            text = self._view(text, step)
-        return text
+        return self.view(self._cells[cell], value.steps)
 
-    def _view(self, base: str, step: Step) -> str:
-        if isinstance(step.primitive, Gather):
-            places = "".join(f"{self.output(atom, Form.ARRAY)}, " for atom in step.operands)
-            return f"{self.namespace.name(views.numpy_picked)}({base}, {places})"
-        sizes = "".join(
-            f"{int(a.value) if isinstance(a, Const) else self.output(a, Form.PYTHON)}, " for a in step.operands
-        )
-        match step.primitive:
-            case Read():
-                return f"{base}[{self.namespace.name(step.primitive.numpy_index)}(({sizes}))]"
-            case Permute(axes):
-                return f"{base}.transpose({axes})"
-            case Broadcast():
-                return f"{self.namespace.name(np.broadcast_to)}({base}, ({sizes}))"
-        return f"{base}.reshape(({sizes}))"
+    def indices(self, atom: Atom) -> str:
+        return self.output(atom, Form.ARRAY)
 
     def outside(self, value: Value) -> str | None:
         source = source_of(value)
@@ -76,10 +55,6 @@ class Results(Renderer):
         for box, (source, initial) in self.captures.boxes.items():
             if box.load() is not initial:
                 lines += self._write_back(box, source.name, initial)
-                # Had it been one object with another, that one would have had to see the write.
-                for other in self.captures.boxes:
-                    if other.kind is box.kind:
-                        self.captures.keep_apart(box, other)
         return lines
 
     def _write_back(self, box: Box, name: str, initial: Value) -> list[str]:

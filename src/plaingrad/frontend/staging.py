@@ -130,15 +130,16 @@ def _stage(request: Request, captures: Captures) -> Program | dict[str, Any]:
         state.kept.load(), state.lent.load()
         lines, returned, written = results.write_backs(), results.text(result.value), results.written_inputs()
     arrays = [taken for taken in captures.inputs if taken.array is not None]
-    written_arrays = [taken for taken in written if taken.array is not None]
-    if any(memory.overlaps_itself(taken.array) for taken in written_arrays):
+    touched = [taken for taken in arrays if taken.is_touched]
+    if any(memory.overlaps_itself(taken.array) for taken in touched):
         raise Unsupported("an array whose elements share memory is written")
-    if shared := _overlapping(written_arrays, arrays):
+    if shared := _overlapping(touched, arrays):
         if captures.overlapping:
             raise Unsupported("arguments overlap in memory in several ways, and are written")
         return shared
     if captures.overlapping:
         _guard_geometry(captures)
+    captures.keep_containers_apart()
     captures.keep_apart_from_python()
     return _assemble(captures, results, written, [*lines, f"return {returned}"], result.value)
 
@@ -216,10 +217,12 @@ def _assemble(captures: Captures, results: Results, written: list[Input], ending
         if taken not in in_place:
             copies.append(f"{taken.source.name}[...] = {results.output(taken.cell.load(), Form.ARRAY)}")  # type: ignore[union-attr]
             captures.require_writeable(taken.source, True)
-    arrays = [*written, *(taken for taken in inputs if taken.cell and taken not in written)]
-    if copies or (written and not all(taken.is_regular for taken in arrays)):
+    touched = [taken for taken in inputs if taken.is_touched or taken in written]
+    arrays = [*touched, *(taken for taken in inputs if taken.cell and taken not in touched)]
+    # The backend itself checks what it writes in place, against the arrays that it gets as they are.
+    if touched != in_place or (touched and not all(taken.is_regular for taken in arrays)):
         sources = [taken.source for taken in arrays]
-        shared = guards.call(memory.overlaps, len(written), *sources, label="whether a written array shares memory")
+        shared = guards.call(memory.overlaps, len(touched), *sources, label="whether a written array shares memory")
         guards.require(shared, Op.IS, False)
 
     graph = builder.finish([*results.atoms, *(taken.cell.load() for taken in in_place)])  # type: ignore[union-attr]

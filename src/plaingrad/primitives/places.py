@@ -54,10 +54,11 @@ class Shared(Place):
     one is written and the other is then read, which raises `AliasConflict`.
     """
 
-    __slots__ = ("twins",)
+    __slots__ = ("is_touched", "twins")
 
     def __init__(self, value: Any) -> None:
         super().__init__(value)
+        self.is_touched = False  # Whether any path may write it, even one that never returns. No undo resets it.
         self.twins: dict[Shared, frozenset[Hashable]] = {}
 
     def load(self) -> Any:
@@ -67,6 +68,7 @@ class Shared(Place):
 
     def overwrite(self, value: Any) -> None:
         self.store(value)
+        self.is_touched = True
         for twin, causes in self.twins.items():
             if not isinstance(twin.value, Stale):
                 twin.store(Stale(causes))

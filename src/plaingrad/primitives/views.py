@@ -134,6 +134,10 @@ def repeated(array: Array, shape: Sequence[Value]) -> Array:
     return view(array, Step(Broadcast(), tuple(size_atoms(shape))))
 
 
+def is_broadcast(array: Array) -> bool:
+    return any(isinstance(step.primitive, Broadcast) for step in array.steps)
+
+
 def reshaped(array: Array, shape: Sequence[Value]) -> Array:
     """A view where NumPy's `reshape` surely gives one. Otherwise a copy, which is the array's twin."""
     sizes = tuple(map(size_of, shape))
@@ -181,7 +185,7 @@ def assign(array: Array, values: Value) -> None:
     atom = atom_of(values)
     options = array.options if isinstance(array, Choice) else (array,)
     for number, option in enumerate(options):
-        if not option.cell.writeable or any(isinstance(step.primitive, Broadcast) for step in option.steps):
+        if not option.cell.writeable or is_broadcast(option):
             raise ValueError("assignment destination is read-only")
         old = option.cell.load()
 

@@ -1,0 +1,116 @@
+"""Hands staged values to code that Python runs, and takes back the arrays that it writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import memory, outlining, reach, tracing
+from plaingrad.frontend.guards import Namespace
+from plaingrad.frontend.rendering import Renderer, source_of
+from plaingrad.frontend.session import Hint, session
+from plaingrad.frontend.values import Box, Closure, Intrinsic, PyObject
+from plaingrad.ir import Atom
+from plaingrad.primitives import views
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.places import Cell
+from plaingrad.primitives.shapes import size_atoms
+from plaingrad.primitives.staged import Array, Scalar, Value, wrap
+
+ON_PURPOSE = "it is given to code that always runs in Python"
+
+
+class Marshal(Renderer):
+    """Renders values for a callback, which gets NumPy scalars, arrays, and objects inside 0-d arrays."""
+
+    def __init__(self, only_reads: bool, reason: str | None = None) -> None:
+        super().__init__(Namespace())
+        self.only_reads, self.reason = only_reads, reason
+        self.atoms: list[Atom] = []
+        self.arrays: dict[Any, tuple[Array, int]] = {}
+        self.held: dict[Atom, int] = {}  # The arrays that Python holds.
+
+    def _input(self, atom: Atom) -> int:
+        self.atoms.append(atom)
+        return len(self.atoms) - 1
+
+    def scalar(self, value: Scalar) -> str:
+        name = f"v{self._input(value.atom)}"
+        if isinstance(value, PyObject):
+            reach.expose(value.kind)
+            if value.kind is np.ndarray:
+                self.held.setdefault(value.atom, len(self.atoms) - 1)
+            return f"{name}.item()"
+        return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
+
+    def array(self, value: Array) -> str:
+        key = value.cell, value.steps
+        if key not in self.arrays:
+            self.arrays[key] = value, self._input(value.atom)
+        return f"a{self.arrays[key][1]}"
+
+    def indices(self, atom: Atom) -> str:
+        return f"v{self._input(atom)}"
+
+    def outside(self, value: Value) -> str | None:
+        if isinstance(value, Box):
+            if not self.only_reads:
+                session().learn((Hint("escape", origin) for origin in value.origins), self.reason or ON_PURPOSE)
+                raise Unsupported("a container of compiled code is handed to Python")
+            return None
+        if (source := source_of(value)) is None:
+            return None
+        self._expose(value)
+        return self.scalar(session().captures.object_at(source, None))
+
+    def constant(self, value: Any) -> str:
+        return self.namespace.name(value) if self.only_reads else super().constant(value)
+
+    def _expose(self, function: Value) -> None:
+        if isinstance(function, Closure):
+            if tracing.MARK in function.environment.namespace:
+                raise Unsupported("a function that has no source hands Python another that it has made")
+            reach.expose(function.original)
+        for name in function.wrapped if isinstance(function, Intrinsic) else ():
+            self._expose(getattr(function, name))
+
+    def closure(self, value: Closure) -> str:
+        reach.expose(outlining.definer(value)[0], value.node)
+        return super().closure(value)
+
+    def function(self, expression: str) -> Callable[..., Any]:
+        copies = [self._copy(cell, passed) for cell, passed in self._by_cell().items()]
+        names = ", ".join(f"v{n}" for n in range(len(self.atoms)))
+        return self.namespace.define(names, [*copies, *self.setup, f"return {expression}"])  # type: ignore[no-any-return]
+
+    def _by_cell(self) -> dict[Cell, dict[int, Array]]:
+        groups: dict[Cell, dict[int, Array]] = {}
+        for array, position in self.arrays.values():
+            groups.setdefault(array.cell, {})[position] = array
+        return groups
+
+    def _copy(self, cell: Cell, passed: dict[int, Array]) -> str:
+        """The statement that copies the views of one cell."""
+        name = self.namespace.name
+        copies, values = (", ".join(f"{letter}{position}" for position in passed) for letter in "av")
+        if len(passed) == 1:
+            return f"{copies} = {name(np.array)}({values})"
+        blank = f"{name(np.empty)}(({self.sizes(size_atoms(cell.type.shape))}), {name(cell.type.dtype)})"
+        places = ", ".join(self.view("base", array.steps) for array in passed.values())
+        return f"base = {blank}; {copies} = {name(memory.copies_like)}([{places}], [{values}])"
+
+    def foresee_writes(self) -> None:
+        """Python may write one array and read another, so it must be known beforehand whether arguments overlap."""
+        cells = self._by_cell()
+        for cell in cells if len(cells) > 1 else ():
+            cell.is_touched |= cell.writeable
+
+    def write_back(self, arrays: Iterable[Array], atoms: Iterable[Atom]) -> None:
+        """Take in what Python has left in the copies. A broadcast view among others has changed only through them."""
+        groups = self._by_cell()
+        for array, atom in zip(arrays, atoms):
+            if len(groups[array.cell]) == 1 or not views.is_broadcast(array):
+                views.assign(array, wrap(conform(atom, array.type)))
