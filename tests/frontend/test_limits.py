@@ -98,6 +98,18 @@ def test_calls_that_multiply_run_in_python_or_are_refused(define, monkeypatch):
         pg.grad(f)(1.0)
 
 
+def test_all_attempts_at_one_call_share_a_budget(define, monkeypatch):
+    """Each axis needs a constant, and so starts staging again. No one attempt is long."""
+    names = [f"axis{n}" for n in range(30)]
+    lines = "".join(f" x = x + np.cumsum(x, {name}) / 9\n" for name in names)
+    f = define(f"import numpy as np\ndef f(x, {', '.join(names)}):\n{lines} return x")
+    arguments = X.reshape(2, 3), *[0, 1] * 15
+    assert_same_behaviour(f, arguments)
+    monkeypatch.setattr(attempts, "MOST_EFFORT", 1000)
+    with pytest.warns(pg.FallbackWarning, match="has taken 1000 steps"):
+        assert_same_behaviour(f, arguments, fallback="warn")
+
+
 def test_a_long_chain_of_helpers_is_inlined(define):
     levels = "".join(f"def g{n + 1}(x):\n return g{n}(x) + 1\n" for n in range(150))
     assert_same_behaviour(define(f"def g0(x):\n return x\n{levels}f = g150"), (1.0,))

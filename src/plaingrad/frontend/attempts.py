@@ -18,6 +18,7 @@ from plaingrad.primitives.staged import Array, Value
 from plaingrad.primitives.views import UNKNOWN_LAYOUT
 
 MOST_STEPS = 100_000
+MOST_EFFORT = 400_000
 MOST_SPLITS = 2000
 KEPT = "Python keeps this array, and it is written later"
 SHARED_MEMORY = "an array or a container is written while another name may refer to it"
@@ -35,9 +36,12 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
     """The result of `stage`. If that is unsupported, all that it did is undone, and `recover` stands in."""
     state, start = session(), Attempt()
     state.steps += 1
+    state.effort += 1
     try:
         if state.steps > MOST_STEPS:
             raise Pervasive(f"with its calls inlined, the function has more than {MOST_STEPS} steps")
+        if state.effort > MOST_EFFORT:
+            raise Pervasive(f"the search for a form of the function that compiles has taken {MOST_EFFORT} steps")
         return stage()
     except Split as split:
         start.abandon()

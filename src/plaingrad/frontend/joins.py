@@ -44,6 +44,7 @@ class Join:
         for_new_keys: frozenset[Hashable] = frozenset(),
     ) -> None:
         self.edges, self.places, self.start = edges, places, start
+        session().effort += len(places)
         self.cause = Hint("exact", subject)
         self.exact = exact or session().hinted(*self.cause)
         self._remedies, self.for_new_keys = remedies, for_new_keys

@@ -121,6 +121,7 @@ class Session:
         self.error: BaseException | None = None  # The last exception that staging has shown to be raised.
         self.inlined = 0
         self.steps = 0  # The operations and statements staged so far, in passes that were thrown away too.
+        self.effort = 0  # The same, with the places joined, and with all earlier attempts at this call.
         self.irreversible = -1  # The time of the last change that the journal cannot take back.
         self.indexed: ast.AST | None = None  # The expression of which an item is about to be taken.
         # By id, the objects of libraries that staging has made for all calls to share, and the hint against that.

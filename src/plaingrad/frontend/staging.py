@@ -98,16 +98,19 @@ def compiling() -> Iterator[None]:
 
 def stage_call(request: Request, knowledge: Knowledge) -> Program:
     overlapping: dict[str, Any] = {}
+    effort = 0
     while True:
         captures = Captures(knowledge, Builder(), overlapping)
-        with compiling(), open_session(knowledge, captures):
-            cursor.builder, cursor.location = captures.builder, NOWHERE
+        with compiling(), open_session(knowledge, captures) as state:
+            cursor.builder, cursor.location, state.effort = captures.builder, NOWHERE, effort
             try:
                 program: Program | dict[str, Any] = attempt(lambda c=captures: _stage(request, c))  # type: ignore[misc]
             except Restage:
                 continue
             except Unsupported as error:
                 raise Unstageable(error, captures.guards) from None
+            finally:
+                effort = state.effort
         if isinstance(program, Program):
             return program
         overlapping = program
