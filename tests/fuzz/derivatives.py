@@ -36,6 +36,11 @@ def differences_refute(claimed: Curve, curve: Curve, eps: float, noise: Callable
     return True if np.isfinite(doubt) and not abs(slopes.mean() - claim) <= doubt else None
 
 
+def may_overflow(derivatives: np.ndarray, largest: float) -> bool:
+    """Whether the next derivative may have a term that no float holds: the chain rule multiplies the lower ones."""
+    return not np.all(np.abs(derivatives) < largest ** (1 / (len(derivatives) + 1)))
+
+
 class Check:
     """One driver on one program. A single point is a batch of one row."""
 
@@ -48,7 +53,8 @@ class Check:
         self.maps_n = self.maps and self.inputs % 3 == 0
         self.compiled = pg.jit(drivers.driven(driver, drivers.objective(program)), backend=program.BACKEND)
         self.plain = drivers.objective(running.load_plain(source))
-        self.eps = float(np.finfo(np.float32 if "float32" in source else np.float64).eps)
+        floats = np.finfo(np.float32 if "float32" in source else np.float64)
+        self.eps, self.largest = float(floats.eps), float(floats.max)
 
     @functools.cached_property
     def blurred(self):
@@ -105,8 +111,8 @@ class Check:
 
     def noise(self, row: int, rung: int) -> float:
         """How far rounding can move a rung. Python knows only the values, so the rest have their inputs moved."""
-        runs = rounding.reruns(lambda: self.loop(self.blurred, self.batch))
-        noise = np.ptp([np.nan if run.error else run.values["values"][row] for run in runs])
+        runs = rounding.reruns(lambda: running.record(lambda: {"": self.blurred(self.batch[row], int(self.n[row]))}))
+        noise = np.ptp([np.nan if run.error else run.values[""] for run in runs])
         if rung:
             shaken = (self.batch * (1 + 8 * self.eps * self.random.uniform(-1, 1, self.batch.shape)) for _ in range(12))
             noise += np.ptp([self.rung_at(batch, row, rung) for batch in shaken])
@@ -128,6 +134,9 @@ class Check:
 
     def compare_with_differences(self, ladder: np.ndarray) -> None:
         for (rung, row), claim in np.ndenumerate(ladder[1:]):
+            if not np.isfinite(claim) and may_overflow(ladder[1 : rung + 1, row], self.largest):
+                self.tally.note("overflowed")
+                continue
             with np.errstate(all="ignore"):
                 refuted = differences_refute(
                     lambda t: self.rung_at(self.batch + t * self.v, row, rung + 1) if t else claim,

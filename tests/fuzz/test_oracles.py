@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fuzz import rounding, running
-from fuzz.derivatives import differences_refute
+from fuzz.derivatives import differences_refute, may_overflow
 
 EPS = np.finfo(float).eps
 X = np.linspace(0.1, 0.9, 50)
@@ -64,3 +64,10 @@ def test_what_rounding_cannot_do_is_a_fault(body, error):
 )
 def test_differences_refute_only_a_wrong_slope(curve, claimed, refuted):
     assert differences_refute(claimed, curve, EPS, lambda: 0.0) is refuted
+
+
+@pytest.mark.parametrize(
+    ("lower", "excused"), [([], False), ([1e150], False), ([1e160], True), ([1.0, 1e110], True), ([np.nan], True)]
+)
+def test_a_derivative_may_overflow_only_after_huge_lower_ones(lower, excused):
+    assert may_overflow(np.array(lower), np.finfo(float).max) is excused
