@@ -8,12 +8,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from fuzz import shrinking
 from fuzz.workers import Result, Worker
+
+_ONCE = "it passed when run again, so an earlier program may have damaged the process"
 
 
 class Job(NamedTuple):
@@ -74,7 +76,8 @@ class Campaign:
 
         if is_new and self.attempts and not result.label.endswith("hang"):
             source = shrinking.shrink(source, still_fails, self.attempts)
-            result = worker.check(source, [result.stage])
+            again = worker.check(source, [result.stage])
+            result = again if again.label else replace(result, message=f"{result.message} ({_ONCE})")
         self.folder.mkdir(parents=True, exist_ok=True)
         (path := self.folder / f"{name}.py").write_text(source)
         print(f"FAULT in {path}: {result.message}" + f"\n\n{source}" * is_new, flush=True)

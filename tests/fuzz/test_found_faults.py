@@ -139,3 +139,57 @@ def test_a_recursion_may_exchange_written_arguments_that_share_memory():
         return swap(n, swap(2, x, y), y) * 1
 
     assert_same_behaviour(f, (X, 2 * X, 3), (X, 2 * X, 0), fallback="allow")
+
+
+def test_a_first_call_hands_python_what_it_has_written_through_an_overlapping_argument():
+    def f(x, y):
+        x[:] = y
+        pg.opaque(np.copyto)(y, x)
+        return y
+
+    mine, expected = X.copy(), X.copy()
+    assert pg.jit(f)(mine, mine[::-1]).tolist() == f(expected, expected[::-1]).tolist()
+
+
+def joined_again(x, c, d):
+    view = x[::-1] if c else None
+    if d:
+        view = x * 2
+    return 0.0 if view is None else view.sum()
+
+
+def returned_from_a_loop(x, c, d):
+    for _ in range(d + 1):
+        if c:
+            return x[::-1]
+        if d:
+            break
+    else:
+        return x[7:] * 2
+    return x + 1
+
+
+def written_by_python(x, c, d):
+    y, z = x * 2, x * 3
+    pg.opaque(np.copyto)(y[::-1] if c else y if d else z, x)
+    return y - z
+
+
+def printed(x, c, d):
+    print(x.reshape(-1, 1)[d] if c and len(x) > d else None)
+
+
+def referred_to(x, c, d):
+    records = [{"value": v} for v in x]
+    found = None
+    if c and len(records) > d:
+        found = records[d]
+        found["value"] += 1.0
+    return found, [record["value"] for record in records]
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+@pytest.mark.parametrize("f", [joined_again, returned_from_a_loop, written_by_python, printed, referred_to])
+def test_a_view_that_the_path_taken_has_not_made_is_neither_read_nor_written(f, backend):
+    calls = [(np.arange(float(n)), c, d) for n in (30, 40, 1, 0) for c in (0, 1) for d in (0, 1)]
+    assert_same_behaviour(f, *calls, backend=backend)

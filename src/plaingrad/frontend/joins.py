@@ -12,7 +12,7 @@ from plaingrad.frontend.references import Reference
 from plaingrad.frontend.session import Hint, Reason, Split, narrowed, session
 from plaingrad.frontend.templates import Filling, Keep, Template, same
 from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Lazy, Lost, PyObject, Variant, is_number, parts
-from plaingrad.ir import INDEX, ArrayType, Atom, Var
+from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict, Cell, Place, Shared, Stale
@@ -244,7 +244,21 @@ class Join:
                     tuple(self._atom(atoms, self._type([a.type for a in atoms.values()])) for atoms in operands),
                 )
             )
-        return templates.View(cell, tuple(steps))
+        if not steps or (_is_fixed(first.cell.type, steps) and len({a.cell.type for a in arrays.values()}) == 1):
+            return templates.View(cell, tuple(steps))
+        return templates.View(cell, tuple(steps), self._exists(arrays))
+
+    def _exists(self, views: ByEdge) -> Template:
+        """Whether control has come by a path that has made one of these views or references. None if all have."""
+        flags = {k: view.exists or Const(True) for k, view in views.items()}
+        if len(flags) == len(self.edges) and set(flags.values()) == {Const(True)}:
+            return Keep(None)
+        key = "exists", *flags.items()
+        if key not in self._known:
+            self._known[key] = self._atom(
+                dict.fromkeys(range(len(self.edges)), Const(False)) | flags, ArrayType((), BOOL)
+            )
+        return self._known[key]
 
     def _own(self, edge: int, cell: Cell, position: object) -> _Owned:
         """Each cell made on the way is carried once, by the first variable that refers to it."""
@@ -278,7 +292,8 @@ class Join:
         if lost := self._stale(references) or (isinstance(root, Keep) and isinstance(root.value, Lost) and root):
             return lost
         path = self._value({k: reference.path for k, reference in references.items()})
-        return templates.Call(Reference, (root, path, Keep(first.kind), Keep(first.flavour), Keep(first.causes)))
+        settings = map(Keep, (first.kind, first.flavour, first.causes))
+        return templates.Call(Reference, (root, path, *settings, self._exists(references)))
 
     def _box(self, boxes: dict[int, Box]) -> Template:
         key = tuple(boxes.items())
@@ -349,6 +364,14 @@ class Join:
                         found.append((number, kin, why, k))
                 copies.setdefault((k, source), []).append(number)
         return found
+
+
+def _is_fixed(type: ArrayType, steps: Sequence[tuple[Any, Sequence[Template]]]) -> bool:
+    """Whether a view lies at constant places in an array of constant shape, and so is in bounds on every path."""
+    operands = (operand for _, operands in steps for operand in operands)
+    return all(isinstance(size, int) for size in type.shape) and all(
+        isinstance(operand, Keep) and isinstance(operand.value, Const) for operand in operands
+    )
 
 
 class _Owned:

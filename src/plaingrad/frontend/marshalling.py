@@ -99,8 +99,12 @@ class Marshal(Renderer):
         if len(passed) == 1:
             return f"{copies} = {name(np.array)}({values})"
         blank = f"{name(np.empty)}(({self.sizes(size_atoms(cell.type.shape))}), {name(cell.type.dtype)})"
-        places = ", ".join(self.view("base", array.steps) for array in passed.values())
+        places = ", ".join(map(self._place, passed.values()))
         return f"base = {blank}; {copies} = {name(memory.copies_like)}([{places}], [{values}])"
+
+    def _place(self, array: Array) -> str:
+        view = self.view("base", array.steps)
+        return view if array.exists is None else f"{view} if v{self._input(array.exists)} else None"
 
     def foresee_writes(self) -> None:
         """Python may write one array and read another, so it must be known beforehand whether arguments overlap."""

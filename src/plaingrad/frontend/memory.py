@@ -47,10 +47,11 @@ def overlaps(written: int, *arrays: Any) -> bool:
 
 
 def copies_like(places: list[Any], values: list[Any]) -> list[Any]:
-    """Copies of `values` that overlap as `places` do, which are views of one blank array.
+    """Copies of `values` that overlap as `places` do, which are views of one blank array, or None.
 
     Each copy is the base of any view of it, so its reference count tells whether someone has kept it.
     """
+    places = [np.array(value) if place is None else place for place, value in zip(places, values)]
     are_apart = not any(np.may_share_memory(*pair) for pair in itertools.combinations(places, 2))
     copies = []
     for place, value in zip(places, values):

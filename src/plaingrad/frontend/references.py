@@ -16,6 +16,7 @@ from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import session
 from plaingrad.frontend.templates import same
 from plaingrad.frontend.values import Box, Flavour
+from plaingrad.ir import Atom
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import equal
@@ -73,31 +74,37 @@ def _locate(table: Rows, path: Path) -> tuple[Layout, range, list[Value]]:
     return layout, numbers, indices
 
 
-def _view(column: Array, indices: list[Value]) -> Array:
+def _view(column: Array, indices: list[Value], exists: Atom | None = None) -> Array:
     sizes = column.shape[len(indices) :]
-    return views.window(column, [POINT] * len(indices) + [1] * len(sizes), [*indices, *[0] * len(sizes)], sizes)
+    view = views.window(column, [POINT] * len(indices) + [1] * len(sizes), [*indices, *[0] * len(sizes)], sizes)
+    return views.existing_if(exists, view)
 
 
-def _part(root: Box, path: Path) -> Value:
+def _part(root: Box, path: Path, exists: Atom | None = None) -> Value:
     table = root.load()
     layout, numbers, indices = _locate(table, path)
     tree = layout.tree
     if tree.kind is None:
-        return rows.build(layout, [_view(table.columns[n], indices) for n in numbers])
+        return rows.build(layout, [_view(table.columns[n], indices, exists) for n in numbers])
     if issubclass(tree.kind, tuple):
-        return tuple.__new__(tree.kind, [_part(root, (*path, n)) for n in range(len(tree.children))])
+        return tuple.__new__(tree.kind, [_part(root, (*path, n), exists) for n in range(len(tree.children))])
     kind = list if tree.kind is Table else tree.kind
-    return Reference(root, path, kind, tree.flavour, rows.remedies(root, table.columns[0]))
+    return Reference(root, path, kind, tree.flavour, rows.remedies(root, table.columns[0]), exists)
 
 
 class Reference(Box):
-    """A container inside an item of `root`. As a place, it holds only whether it is stale."""
+    """A container inside an item of `root`. As a place, it holds only whether it is stale.
 
-    __slots__ = ("causes", "path", "root")
+    `exists` is as in a `Step`.
+    """
 
-    def __init__(self, root: Box, path: Path, kind: type, flavour: Flavour | None, causes: rows.Causes) -> None:
+    __slots__ = ("causes", "exists", "path", "root")
+
+    def __init__(
+        self, root: Box, path: Path, kind: type, flavour: Flavour | None, causes: rows.Causes, exists: Atom | None
+    ) -> None:
         super().__init__(kind, None, root.origins, flavour)
-        self.root, self.path, self.causes = root, path, causes
+        self.root, self.path, self.causes, self.exists = root, path, causes, exists
         session().references.setdefault(root, []).append(self)
 
     def memory(self) -> Iterator[Shared]:
@@ -114,8 +121,10 @@ class Reference(Box):
         layout, numbers, indices = _locate(table, self.path)
         tree = layout.tree
         if tree.kind is Table:
-            return Rows(next(layout.children())[0], tuple(_view(table.columns[n], indices) for n in numbers))
-        children = [_part(self.root, (*self.path, n)) for n in range(len(tree.children))]
+            return Rows(
+                next(layout.children())[0], tuple(_view(table.columns[n], indices, self.exists) for n in numbers)
+            )
+        children = [_part(self.root, (*self.path, n), self.exists) for n in range(len(tree.children))]
         return children if tree.kind is list else dict(zip(tree.keys, children))
 
     def overwrite(self, value: Any) -> None:

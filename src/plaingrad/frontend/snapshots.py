@@ -94,13 +94,14 @@ def _inside(value: Value) -> Iterable[Value]:
     """The values, places and variables to which a value refers."""
     match value:
         case Reference():
-            return [value.root, value.path]
+            return [value.root, value.path, value.exists]
         case Place():
             return [value.value]
         case Scalar():
             return [value.atom]
         case Array():
-            return [value.cell, *(operand for step in value.steps for operand in step.operands), *value.type.shape]
+            operands = (operand for step in value.steps for operand in step.operands)
+            return [value.cell, value.exists, *operands, *value.type.shape]
         case Variant():
             return [value.tag, *value.options.values()]
         case Rows():

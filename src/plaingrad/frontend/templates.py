@@ -14,6 +14,7 @@ from plaingrad.frontend.values import Box, Closure, Flavour, PyObject, Variant, 
 from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
 from plaingrad.primitives.places import Cell, Shared
 from plaingrad.primitives.staged import Array, Scalar, Step, Value
+from plaingrad.primitives.views import existing_if
 
 
 def same(a: Value, b: Value) -> bool:
@@ -143,6 +144,7 @@ class NewBox(Template):
 class View(Template):
     cell: Template
     steps: tuple[tuple[Any, tuple[Template, ...]], ...] = ()
+    exists: Template = field(default_factory=lambda: Keep(None))
 
     def fill(self, filling: Filling) -> Value:
         cell = self.cell.fill(filling)
@@ -150,7 +152,8 @@ class View(Template):
         seen: ArrayType = cell.type
         for step in steps:
             (seen,) = step.primitive.result_types((Var(seen), *step.operands), ())
-        return Array(cell, steps, seen)
+        array, exists = Array(cell, steps, seen), self.exists.fill(filling)
+        return array if exists is None else existing_if(exists, array)
 
 
 @dataclass(frozen=True)

@@ -111,10 +111,15 @@ class Scalar(Staged):
 
 @dataclass(frozen=True)
 class Step:
-    """One link in the index map of a view: a `read`, `permute`, `reshape` or `broadcast` and its other inputs."""
+    """One link in the index map of a view: a `read`, `permute`, `reshape` or `broadcast` and its other inputs.
+
+    A view that only some paths have made has operands on the others too, which may be out of bounds. Its last step
+    then has the bool `exists`. Code looks into such a view only on the right paths, but it may pass it on along any.
+    """
 
     primitive: Any
     operands: tuple[Atom, ...] = ()
+    exists: Atom | None = None
 
 
 class Array(Staged):
@@ -128,7 +133,16 @@ class Array(Staged):
         self.type = type or cell.type
 
     @property
+    def exists(self) -> Atom | None:
+        """Whether the path taken has made this view, unless that is certain."""
+        return self.steps[-1].exists if self.steps else None
+
+    @property
     def atom(self) -> Atom:
+        if self.exists is not None:
+            from plaingrad.primitives.views import read_if_it_exists
+
+            return read_if_it_exists(self)
         atom: Atom = self.cell.load()
         for step in self.steps:
             (atom,) = step.primitive.emit(atom, *step.operands)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Const, Size, Var
 from plaingrad.primitives.control import cond, conform
-from plaingrad.primitives.elementwise import add, equal, multiply
+from plaingrad.primitives.elementwise import add, bitwise_and, equal, multiply
 from plaingrad.primitives.indexing import POINT, Gather, Read, Scatter, Write
 from plaingrad.primitives.places import Cell
-from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, broadcast, permute, reshape, size_atoms
+from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, broadcast, permute, reshape, size_atoms, zeros
 from plaingrad.primitives.staged import Array, Step, Value, atom_of, size_of, wrap
 
 # The cause that pairs an array with a reshaping of it that NumPy may or may not have copied.
@@ -45,6 +46,20 @@ class Choice(Array):
         return all(option.ordered for option in self.options)
 
 
+def existing_if(exists: Atom | None, array: Array) -> Array:
+    """The same view, with another `Step.exists`."""
+    if exists is array.exists:
+        return array
+    return Array(array.cell, (*array.steps[:-1], replace(array.steps[-1], exists=exists)), array.type)
+
+
+def read_if_it_exists(array: Array) -> Atom:
+    def read() -> list[Value]:
+        return [conform(existing_if(None, array), array.type)]
+
+    return atom_of(cond(array.exists, read, lambda: [zeros(array.shape, array.dtype)])[0])
+
+
 def cells_of(array: Array) -> list[Cell]:
     """The cells of which the array may be a view."""
     return [option.cell for option in array.options] if isinstance(array, Choice) else [array.cell]
@@ -56,7 +71,7 @@ def view(array: Array, step: Step) -> Array:
     if isinstance(array, Choice):
         options = [view(Array(option.cell, option.steps, array.type), step) for option in array.options]
         return Choice(array.tag, options, result.shape)
-    return Array(array.cell, _append(array.steps, step), result)
+    return Array(array.cell, _append(existing_if(None, array).steps, step), result)
 
 
 def _append(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
@@ -193,6 +208,8 @@ def assign(array: Array, values: Value) -> None:
             return [_write(wrap(old), steps, wrap(atom))]
 
         chosen = equal(wrap(array.tag), number) if isinstance(array, Choice) else True
+        if option.exists is not None:
+            chosen = bitwise_and(chosen, wrap(option.exists))
         (new,) = cond(chosen, updated, lambda old=old: [old])
         option.cell.overwrite(conform(new, option.cell.type))
 
