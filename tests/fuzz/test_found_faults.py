@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from behaviour import X, assert_same_behaviour
+from behaviour import X, assert_right_slope, assert_same_behaviour
 
 import plaingrad as pg
 
@@ -193,3 +193,14 @@ def referred_to(x, c, d):
 def test_a_view_that_the_path_taken_has_not_made_is_neither_read_nor_written(f, backend):
     calls = [(np.arange(float(n)), c, d) for n in (30, 40, 1, 0) for c in (0, 1) for d in (0, 1)]
     assert_same_behaviour(f, *calls, backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_a_checkpoint_replays_the_sites_of_a_recursive_function(backend):
+    def power(x, n):
+        return x if n <= 0 else np.sin(power(x, n - 1)) * pg.opaque(math.sqrt)(n + 1.0)
+
+    def f(x):
+        return pg.checkpoint(lambda x: power(x, int(2 * x[0]) + 1).sum())(x)
+
+    assert_right_slope(f, X, 2 * X, backend=backend)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,15 +68,21 @@ class _Logging(Carrying):
 
 
 class _Reading(Carrying):
-    """Its state is how far it has read each log."""
+    """Its state is how far it has read each log, and the log itself, since a function can only be passed that."""
 
     def __init__(self, logs: dict[np.dtype[Any], Atom]) -> None:
         super().__init__()
-        self.logs = logs
-        self.state.update(dict.fromkeys(logs, Const(0, INDEX)))
+        self.dtypes = list(logs)
+        for dtype, log in logs.items():
+            self.state[dtype], self.state[dtype, "log"] = Const(0, INDEX), log
 
     def extras(self, node: Node) -> Extras:
-        return dict.fromkeys(self.logs, COUNTER) if node.effect is Effect.ORDERED else {}
+        if node.effect is not Effect.ORDERED:
+            return {}
+        extras: dict[Hashable, ArrayType] = dict.fromkeys(self.dtypes, COUNTER)
+        if isinstance(node.primitive, Call):
+            extras |= {(dtype, "log"): ArrayType((None,), dtype) for dtype in self.dtypes}
+        return extras
 
     def node(self, node: Node) -> Sequence[Atom]:
         if _is_effect(node):
@@ -91,4 +97,4 @@ class _Reading(Carrying):
         shape = [self._answer(COUNTER) if size is None else size for size in like.shape]
         start, (count,) = self.state[like.dtype], size_atoms([element_count(shape)])
         (self.state[like.dtype],) = add.emit(start, count)
-        return reshape(Read((1,))(self.logs[like.dtype], start, count), shape)
+        return reshape(Read((1,))(self.state[like.dtype, "log"], start, count), shape)
