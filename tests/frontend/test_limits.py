@@ -156,3 +156,32 @@ def test_only_so_many_sites_cost_a_compilation_each(define, monkeypatch):
     monkeypatch.setattr(fallback, "MOST_LEARNT_SITES", 4)
     f = define("def f(read):\n y = 0\n" + "".join(f" y += read('{n}')\n" for n in range(12)) + " return y")
     assert assert_same_behaviour(f, (json.loads,), fallback="allow").cache_info().misses <= 6
+
+
+@pytest.mark.parametrize("vast", [lambda n: 3**n, lambda n: 1 << n * n])
+def test_a_vast_constant_is_not_computed_for_a_path_that_is_not_taken(vast):
+    assert pg.jit(lambda x: x if x > 0 else x + vast(10**9) % 7, fallback="allow")(1.0) == 1
+
+
+def test_an_argument_that_holds_itself_is_refused_by_a_transform():
+    parent = {"weight": 1.0}
+    parent["child"] = {"parent": parent}
+    with pytest.raises(pg.FallbackError, match="a dict that holds itself"):
+        pg.grad(lambda model: 2 * model["weight"])(parent)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: np.repeat(np.ones(4), n),
+        lambda n: np.tile(np.ones(4), n),
+        lambda n: np.ones((4, n)).size,
+        lambda n: np.broadcast_to(1.0, (4, n)).reshape(-1),
+        lambda n: np.concatenate([np.ones(n)] * 4),
+    ],
+)
+def test_the_size_of_a_vast_array_does_not_wrap(make):
+    compiled = pg.jit(make)
+    with pytest.raises(MemoryError):
+        compiled(2**62 + 1)
+    assert np.array_equal(compiled(2), make(2))

@@ -314,3 +314,19 @@ def test_a_path_that_has_not_run_yet_sees_its_writes_to_one_list_under_two_names
     compiled, both = pg.jit(f), [1.0]
     assert compiled([1.0], [1.0], 0) == 0
     assert compiled(both, both, 1) == np.sqrt(5.0)
+
+
+@pytest.mark.parametrize(
+    "convert", [np.asarray, lambda x: np.asarray(x, float), lambda x: x[1:].astype(float, copy=False), np.float64]
+)
+def test_a_byte_swapped_argument_is_copied_where_numpy_copies_it(convert):
+    def f(x):
+        y = convert(x)
+        y *= 2
+        return y.sum()
+
+    compiled = pg.jit(f, fallback="allow")
+    for dtype in "<f8", ">f8":
+        ours, theirs = np.arange(3, dtype=dtype), np.arange(3, dtype=dtype)
+        assert compiled(ours) == f(theirs)
+        assert_array_equal(ours, theirs)

@@ -58,6 +58,8 @@ by_jvp.defjvp(lambda t, dt: (by_jvp(t[0]), dt[0] * (np.cos(t[0]) - t[0] * np.sin
 by_vjp = pg.custom_vjp(lambda t: np.sin(2 * t))
 by_vjp.defvjp(lambda t: (by_vjp(t), np.cos(2 * t)), lambda cosine, cotangent: (2 * cosine * cotangent,))
 """,
+    "smear": "def smear(target, source):\n    target[0] += 0.5\n    target[-1] -= source[0]\n    return target",
+    "spoil": "def spoil(target, fails):\n    target.fill(0.25)\n    if fails:\n        raise KeyError",
     "note": "def note(value):\n    print('note', value)",
 }
 

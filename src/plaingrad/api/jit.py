@@ -10,7 +10,7 @@ from plaingrad.api.debugging import DebugNans
 from plaingrad.api.dispatch import CacheInfo, Dispatcher, Options
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.backends import BACKENDS
-from plaingrad.frontend import calls, fallback, natives
+from plaingrad.frontend import calls, fallback, foreign, natives
 from plaingrad.frontend.staging import specialise_on
 from plaingrad.frontend.values import is_numeric
 from plaingrad.ir import ArrayType
@@ -144,7 +144,8 @@ class Opaque(Transformed):
 
         places = "{}, " * len(args) + "**{{{}: {}}}, " * len(kwargs)
         operands = (self.function, *args, *(part for pair in kwargs.items() for part in pair))
-        return fallback.execute(fallback.Script(f"{{}}({places})", operands), None, self.options["infer"] and declared)
+        script = fallback.Script(f"{{}}({places})", operands, targets=foreign.targets_of(self.function, args, kwargs))
+        return fallback.execute(script, None, self.options["infer"] and declared)
 
 
 @public

@@ -31,7 +31,7 @@ from plaingrad.ir import DTYPES, ArrayType, Builder
 from plaingrad.primitives import hooks
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.places import Place
-from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Staged, Value
+from plaingrad.primitives.staged import PYTHON_DTYPES, Staged, Value
 
 LONGEST_CONTAINER = 512
 MOST_GUARDS = 8192  # Past this many, any further container is left to Python.
@@ -63,14 +63,13 @@ class Captures(Inputs):
         self.origins: dict[int, tuple[Value, Source]] = {}  # By the id of the staged value.
         self.models: dict[Value, tuple[Any, frozenset[Hashable]]] = {}  # Each pandas object, and the path to escape.
         self.requested: dict[Source, Value] = {}  # The parts of those that have been used.
-        self._taken: dict[int, tuple[Any, Source, Value]] = {}
-        self._held: dict[type, list[Source]] = {}  # By class, the objects that have been left to Python.
+        self.taken: dict[int, tuple[Any, Source, Value]] = {}  # By the id of the object.
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
 
     def take(self, source: Source, value: Any, *, steady: bool = False) -> Value:
         """The staged form of `value`. A `steady` int is static until a call shows that it changes."""
-        if id(value) in self._taken:
-            _, first, staged = self._taken[id(value)]
+        if id(value) in self.taken:
+            _, first, staged = self.taken[id(value)]
             self.guards.require(source, Op.IS, first)
             return staged
         if isinstance(value, Staged):  # The library may close over one.
@@ -124,25 +123,10 @@ class Captures(Inputs):
         if left is not right and id(left) in self.origins and id(right) in self.origins:
             self.guards.require(self.origins[id(left)][1], Op.IS_NOT, self.origins[id(right)][1])
 
-    def keep_containers_apart(self) -> None:
-        """Had a changed container been one object with another, that one would have had to see the change."""
-        for box in self.boxes:
-            for other in self.boxes if box.is_touched else ():
-                if other.kind is box.kind:
-                    self.keep_apart(box, other)
-
-    def keep_apart_from_python(self) -> None:
-        """A later call must not pass one object both where Python holds it and where compiled code has a copy."""
-        for value, source, staged in self._taken.values():
-            if isinstance(staged, Box | Array):
-                for held in self._held.get(type(value), ()):
-                    self.guards.require(source, Op.IS_NOT, held)
-
     def _leave_to_python(self, source: Source, value: Any) -> Value:
         """Python holds the object under every name by which this call reaches it."""
         staged = self._object(source, value)
-        self._taken[id(value)] = value, source, staged
-        self._held.setdefault(type(value), []).append(source)
+        self.taken[id(value)] = value, source, staged
         return staged
 
     def take_constant(self, value: Any) -> Value:
@@ -166,7 +150,7 @@ class Captures(Inputs):
         return place
 
     def remember(self, source: Source, value: Any, staged: Value) -> Value:
-        self._taken[id(value)] = value, source, staged
+        self.taken[id(value)] = value, source, staged
         self.origins[id(staged)] = staged, source
         return staged
 

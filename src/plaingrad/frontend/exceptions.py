@@ -56,7 +56,7 @@ def throw(exception: Value) -> NoReturn:
         state.exception.store(exception)
         paths.leave(RAISING)
     marshal = marshalling.Marshal(only_reads=True)
-    make = marshal.function(marshal.text(exception))
+    make = marshal.function(f"return {marshal.text(exception)}")
     Raise(make).emit(*marshal.atoms)
     known = isinstance(exception, Deferred) and is_static(exception.args)
     state.error = getattr(exception.function, "model", None) or make() if known else None

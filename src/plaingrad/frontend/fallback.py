@@ -12,7 +12,8 @@ import numpy as np
 from plaingrad.frontend import exceptions, marshalling, paths, reach, sites
 from plaingrad.frontend.draws import Foreseen
 from plaingrad.frontend.session import Hint, session
-from plaingrad.frontend.sites import Changes, Outcome, Passing, Runner, Site
+from plaingrad.frontend.sites import Changes, Duties, Outcome, Passing, Runner, Site
+from plaingrad.frontend.templates import same
 from plaingrad.frontend.values import (
     Box,
     Closure,
@@ -26,9 +27,11 @@ from plaingrad.frontend.values import (
     parts,
 )
 from plaingrad.ir import INDEX, ArrayType, Atom, cursor
+from plaingrad.primitives import views
+from plaingrad.primitives.control import conform
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.python import PyExecute
-from plaingrad.primitives.staged import Array, Scalar, Value, size_of
+from plaingrad.primitives.staged import Array, Scalar, Value, size_of, wrap
 
 HELD_BY_PYTHON = "Python keeps a reference to it"
 MOST_LEARNT_SITES = 48  # Learning a type costs a compilation. Past this many sites, a result is just an object.
@@ -51,6 +54,8 @@ class Script:
     changes: Changes = Changes.ANYTHING
     makes_object: bool = False  # Whether its result is surely new.
     foresee: Callable[[], Foreseen | None] | None = None
+    # The operands that it is meant to write. One that happens to be left as it was still has another derivative.
+    targets: tuple[Value, ...] = ()
 
     @property
     def may_write_held_array(self) -> bool:
@@ -59,6 +64,10 @@ class Script:
         operands = [option for operand in self.operands for option in paths.options_of(operand)]
         held = [operand.receiver if isinstance(operand, Method) else operand for operand in operands]
         return any(isinstance(value, PyObject) and value.kind in (np.ndarray, None) for value in held)
+
+    @property
+    def may_reach_kept_array(self) -> bool:
+        return self.changes is Changes.ANYTHING and not (self.only_reads or self.spares_arrays or self.keeps_arrays)
 
 
 def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
@@ -84,12 +93,14 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     site = _site_at(key, new)
     likeness = script.template, script.gives, as_object, _likeness(script.operands)
     if not site.outcomes and (precedent := state.knowledge.precedents.setdefault(likeness, site)) is not site:
-        site.outcomes += [outcome for outcome in precedent.outcomes if outcome.form != "raised"]
+        site.outcomes += [each for each in precedent.outcomes if each.form != "raised" and not each.arguments()]
     site.changes = script.changes
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
     result = f"[{text}, None][1]" if script.gives is type(None) else text
-    function = marshal.function(f"[{result}, {''.join(f'a{n}, ' for n in positions)}]")
+    function = _function(marshal, result, "".join(f"a{n}, " for n in positions))
+    targets = [option for target in script.targets for option in paths.options_of(target)]
+    site.written |= {n for n, array in enumerate(arrays) if any(same(array, target) for target in targets)}
 
     describe, exact_types = _describer(site, script.gives, as_object), None
     is_certain = script.gives is not None and (script.spares_arrays or script.keeps_arrays or not arrays)
@@ -105,21 +116,29 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     shapes = [list(outcome.types()) for outcome in site.outcomes]
     shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
     passing = Passing(positions, list(marshal.held.values()))
-    runner = Runner(site, function, passing, state.catching, describe, shapes, is_certain)
+    may_write = script.may_write_held_array or site.writes_kept
+    watches = bool(state.kept.twins) and not may_write and script.may_reach_kept_array
+    read_only = frozenset(n for n, array in enumerate(arrays) if not views.is_writeable(array))
+    duties = Duties(is_certain and not state.catching and not watches, read_only, watches)
+    runner = Runner(site, function, passing, describe, shapes, duties)
     types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
     written = [arrays[n] for n in runner.written]
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
     tag, *atoms = PyExecute(text, keys, runner, (*types, *(array.type for array in written))).emit(*marshal.atoms)
 
-    may_write = script.may_write_held_array
     if may_write or not script.only_reads:
         state.lent.overwrite(None)
+    if script.changes is Changes.ANYTHING and not script.only_reads:
+        state.changes_held.add(object)
+    if may_write or any(isinstance(target, PyObject) for target in targets):
+        state.changes_held.add(np.ndarray)
     if may_write:
         state.learn(state.kept_twice, HELD_BY_PYTHON)
         state.kept.overwrite(None)
-    results = iter(atoms)
+    for array, atom in zip(written, atoms[len(atoms) - len(written) :]):
+        views.assign(array, wrap(conform(atom, array.type)))
+    results = iter(atoms)  # They show the arrays as the site has left them, so those writes make none stale.
     options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
-    marshal.write_back(written, results)
     for n in sorted(runner.kept & set(range(len(arrays)))):
         _note_kept(arrays[n].cell)
     for option in options:
@@ -128,17 +147,27 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     return _outcome(Scalar(tag), runner.outcomes, options)
 
 
+def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callable[..., list[Any]]:
+    line, name = f"return [{result}, {copies}]", marshal.namespace.name
+    if not (catching := session().catching):
+        return marshal.function(line)
+    handler = f"except {name(catching)} as error: return [{name(sites.Raised)}(error), {copies}]"
+    return marshal.function(f"try: {line}", handler)
+
+
 def _site_at(key: Hashable, new: Site) -> Site:
     """One that got copies of arrays, and now gets the arrays themselves, is another site if its log is no use.
 
-    That is so if it has kept a copy, or has written to one and the arrays can no longer be matched one for one.
+    That is so if it has kept a copy or given one back, or has written to one and the arrays can no longer be matched
+    one for one.
     """
     known = session().knowledge.sites
     site = known.setdefault(key, new)
-    if not site.kept and not site.written:
+    keeps = site.kept or any(outcome.arguments() for outcome in site.outcomes)
+    if not keeps and not site.written:
         site.array_count, site.held_count = new.array_count, new.held_count
     are_matched = site.array_count + site.held_count == new.array_count + new.held_count
-    if site.array_count != new.array_count and (site.kept or (site.written and not are_matched)):
+    if site.array_count != new.array_count and (keeps or (site.written and not are_matched)):
         return known.setdefault((key, new.array_count), new)
     return site
 
@@ -214,6 +243,8 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) 
     match outcome.form:
         case "constant":
             return outcome.detail
+        case "argument":
+            return arguments[outcome.detail]
         case "python" | "scalar":
             return Scalar(next(atoms), outcome.form == "python")
         case "tuple":

@@ -12,9 +12,10 @@ import numpy as np
 
 from plaingrad.frontend import draws, operations, reach, series
 from plaingrad.frontend.fallback import Script
+from plaingrad.frontend.scopes import written_through
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.source import package_of
-from plaingrad.frontend.values import Box, Function, Intrinsic, Method, PyObject, Variant, class_of, is_static
+from plaingrad.frontend.values import Box, Closure, Function, Intrinsic, Method, PyObject, Variant, class_of, is_static
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.staged import Value
 
@@ -58,8 +59,18 @@ def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: 
         keeps_arrays=_only_stores(function),
         changes=Changes.ANYTHING if calls_back or (writes and changes is Changes.NOTHING) else changes,
         makes_object=_is_constructor(function, kwargs),
+        targets=targets_of(function, args, kwargs),
         foresee=lambda: draws.foresee(function, args, kwargs),
     )
+
+
+def targets_of(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> tuple[Value, ...]:
+    """The arguments that a call is seen to write."""
+    if not isinstance(function, Closure) or function.node is None:
+        return (kwargs["out"],) if "out" in kwargs else args[:1] * (function is np.copyto)
+    names = [arg.arg for arg in (*function.node.args.posonlyargs, *function.node.args.args)]
+    written = written_through(function.node)
+    return tuple(value for name, value in (dict(zip(names, args)) | kwargs).items() if name in written)
 
 
 def _is_constructor(function: Value, kwargs: Keywords) -> bool:

@@ -51,6 +51,7 @@ class Inputs:
         self.overlapping = overlapping  # Arrays that are views of one flat cell, by path.
         self._sizes: dict[int, tuple[Hashable, Var]] = {}
         self._flat: Array | None = None
+        self.held: dict[Source, Any] = {}  # The objects that have been left to Python.
         self._descriptions: dict[Atom, str] = {}
 
     def object_at(self, source: Source, kind: type | None) -> PyObject:
@@ -84,7 +85,7 @@ class Inputs:
 
     def _object(self, source: Source, value: Any) -> PyObject:
         self.guards.require(source, Op.HAS_TYPE, kind := type(value))
-        staged = self.object_at(source, kind)
+        staged, self.held[source] = self.object_at(source, kind), value
         if kind in (np.ndarray, np.memmap):  # One of another dtype may well compile.
             self.guards.require(self.guards.attribute(source, "dtype"), Op.EQUALS, value.dtype)
             self._descriptions[staged.atom] = f"an array of {value.dtype}"
@@ -140,7 +141,7 @@ class Inputs:
             session().causes[size] = [Hint("static", keys[axis])]
         taken.array, taken.is_regular = array, regular
         taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=array.flags.writeable)
-        taken.cell.born = ANCIENT
+        taken.cell.born, taken.cell.is_swapped = ANCIENT, not array.dtype.isnative
         return Array(taken.cell)
 
     def _size(self, key: Hashable, size: int) -> int | Var | None:

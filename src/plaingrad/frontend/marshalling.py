@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,10 @@ from plaingrad.frontend.session import Hint, session
 from plaingrad.frontend.values import Box, Closure, Intrinsic, PyObject
 from plaingrad.ir import Atom
 from plaingrad.primitives import views
-from plaingrad.primitives.control import conform
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.shapes import size_atoms
-from plaingrad.primitives.staged import Array, Scalar, Value, wrap
+from plaingrad.primitives.staged import Array, Scalar, Value
 
 ON_PURPOSE = "it is given to code that always runs in Python"
 
@@ -81,10 +80,11 @@ class Marshal(Renderer):
         reach.expose(outlining.definer(value)[0], value.node)
         return super().closure(value)
 
-    def function(self, expression: str) -> Callable[..., Any]:
+    def function(self, *body: str) -> Callable[..., Any]:
+        """A function of the atoms, with these lines."""
         copies = [self._copy(cell, passed) for cell, passed in self._by_cell().items()]
         names = ", ".join(f"v{n}" for n in range(len(self.atoms)))
-        return self.namespace.define(names, [*copies, *self.setup, f"return {expression}"])  # type: ignore[no-any-return]
+        return self.namespace.define(names, [*copies, *self.setup, *body])  # type: ignore[no-any-return]
 
     def _by_cell(self) -> dict[Cell, dict[int, Array]]:
         groups: dict[Cell, dict[int, Array]] = {}
@@ -96,11 +96,16 @@ class Marshal(Renderer):
         """The statement that copies the views of one cell."""
         name = self.namespace.name
         copies, values = (", ".join(f"{letter}{position}" for position in passed) for letter in "av")
-        if len(passed) == 1:
+        captures, (first, *others) = session().captures, passed.values()
+        source = next((taken.source for taken in captures.inputs if taken.cell is cell and not taken.is_regular), None)
+        if source is not None:
+            blank = f"{name(np.empty_like)}(v{self._input(captures.object_at(source, None).atom)}.item())"
+        elif others or not views.is_writeable(first) or not all(step.primitive.keeps_order for step in first.steps):
+            blank = f"{name(np.empty)}(({self.sizes(size_atoms(cell.type.shape))}), {name(cell.type.dtype)})"
+        else:
             return f"{copies} = {name(np.array)}({values})"
-        blank = f"{name(np.empty)}(({self.sizes(size_atoms(cell.type.shape))}), {name(cell.type.dtype)})"
         places = ", ".join(map(self._place, passed.values()))
-        return f"base = {blank}; {copies} = {name(memory.copies_like)}([{places}], [{values}])"
+        return f"base = {blank}; {copies}, = {name(memory.copies_like)}([{places}], [{values}], {cell.writeable})"
 
     def _place(self, array: Array) -> str:
         view = self.view("base", array.steps)
@@ -111,10 +116,3 @@ class Marshal(Renderer):
         cells = self._by_cell()
         for cell in cells if len(cells) > 1 else ():
             cell.is_touched |= cell.writeable
-
-    def write_back(self, arrays: Iterable[Array], atoms: Iterable[Atom]) -> None:
-        """Take in what Python has left in the copies. A broadcast view among others has changed only through them."""
-        groups = self._by_cell()
-        for array, atom in zip(arrays, atoms):
-            if len(groups[array.cell]) == 1 or not views.is_broadcast(array):
-                views.assign(array, wrap(conform(atom, array.type)))

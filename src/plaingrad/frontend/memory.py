@@ -22,7 +22,8 @@ def is_regular(array: Any) -> bool:
 
 def layout(array: Any) -> str:
     """All that staging knows of the memory of an array that is not regular."""
-    return "regular" if is_regular(array) else "in C order" if array.flags.c_contiguous else "strided"
+    order = "regular" if is_regular(array) else "in C order" if array.flags.c_contiguous else "strided"
+    return order if array.dtype.isnative else f"{order} and byte-swapped"
 
 
 def regular_copy(array: Any) -> Any:
@@ -46,8 +47,8 @@ def overlaps(written: int, *arrays: Any) -> bool:
     )
 
 
-def copies_like(places: list[Any], values: list[Any]) -> list[Any]:
-    """Copies of `values` that overlap as `places` do, which are views of one blank array, or None.
+def copies_like(places: list[Any], values: list[Any], is_writeable: bool) -> list[Any]:
+    """Copies of `values` that are laid out, and overlap, as `places` do. Those are views of one blank array, or None.
 
     Each copy is the base of any view of it, so its reference count tells whether someone has kept it.
     """
@@ -55,11 +56,12 @@ def copies_like(places: list[Any], values: list[Any]) -> list[Any]:
     are_apart = not any(np.may_share_memory(*pair) for pair in itertools.combinations(places, 2))
     copies = []
     for place, value in zip(places, values):
-        if not (is_writeable := place.flags.writeable):
+        if is_broadcast := not place.flags.writeable:
             place.flags.writeable = True
-        copy = np.empty(place.shape, place.dtype) if are_apart else as_strided(place)
+        copies.append(copy := np.empty_like(place) if are_apart else as_strided(place))
         copy[...] = value
-        copies.append(copy if is_writeable else np.broadcast_to(copy, copy.shape))
+        if is_broadcast or not is_writeable:
+            copy.flags.writeable = False
     return copies
 
 

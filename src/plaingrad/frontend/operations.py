@@ -47,6 +47,7 @@ BINARY: dict[type, tuple[str, str]] = {
     ast.GtE: ("ge", ">="), ast.Eq: ("eq", "=="), ast.NotEq: ("ne", "!="),
 }  # fmt: skip
 SAFE_BITS = 31  # Half of what there are, since an exponent is often twice the counter.
+MOST_BITS = 1 << 20  # Of an int that staging computes, perhaps for a path that is never taken.
 HOLDERS = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
 _SYMBOLS = dict(BINARY.values())
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -75,6 +76,8 @@ def binary(name: str, left: Value, right: Value) -> Value:
 
 def _binary(name: str, left: Value, right: Value) -> Value:
     if is_numeric(left) and is_numeric(right):
+        if type(left) is type(right) is int and _bits_of(name, left, right) > MOST_BITS:
+            raise Unsupported("an int is too large to compute before it is known to be needed")
         if name == "pow" and type(left) is int and abs(left) > 1:
             keep_exact(right, SAFE_BITS / math.log2(abs(left)))
         if isinstance(left, Staged) or isinstance(right, Staged):
@@ -102,6 +105,11 @@ def _binary(name: str, left: Value, right: Value) -> Value:
             return name == "ne"
     result = containers.binary(name, left, right)
     return _evaluate(special(name), left, right) if result is NotImplemented else result
+
+
+def _bits_of(name: str, left: int, right: int) -> int:
+    """The least size of the result, for the operators that can give a vast int from small ones."""
+    return (abs(left).bit_length() - 1) * max(right, 0) if name == "pow" else right * (name == "lshift" and left != 0)
 
 
 def keep_exact(number: Value, most_trips: float) -> None:
@@ -141,7 +149,10 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
         )
 
     return perform(
-        stage, lambda: Script("{}({}, {})", (special(f"i{name}"), target, operand), changes=changes_to(target))
+        stage,
+        lambda: Script(
+            "{}({}, {})", (special(f"i{name}"), target, operand), changes=changes_to(target), targets=(target,)
+        ),
     )
 
 
@@ -284,6 +295,7 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
             gives=type(None),
             changes=changes_to(collection),
             keeps_arrays=class_of(collection) in HOLDERS,
+            targets=(collection,),
         ),
     )
 

@@ -94,10 +94,10 @@ def _note_variables(function: FunctionType, syntax: ast.AST | None) -> Iterator[
         if op.endswith("DEREF") and name in cells:
             changes = mutated is None or name in mutated
             exposed[Reached(None, id(cells[name]), not op.startswith("LOAD"), changes)] = cells[name]
-            yield _contents(cells[name])
+            yield contents_of(cells[name])
 
 
-def _contents(cell: CellType) -> Any:
+def contents_of(cell: CellType) -> Any:
     try:
         return cell.cell_contents
     except ValueError:

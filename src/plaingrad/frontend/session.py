@@ -130,6 +130,7 @@ class Session:
         self.splits = 0  # The operations that have been staged for each option of a variant.
         self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
+        self.changes_held: set[type] = set()  # `np.ndarray` or `object`, if a site may change one that Python holds.
         self.filters_are_local = False  # Whether this is inside `warnings.catch_warnings`.
         self.exposed: dict[Reached, Any] = {}  # The variables that Python may read, each with its namespace or cell.
         self.references: dict[Shared, list[Reference]] = {}  # Those that have been taken into each list.

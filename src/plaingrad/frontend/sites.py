@@ -10,6 +10,7 @@ import ast
 import enum
 import sys
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ class Outcome(NamedTuple):
     | constant | the value |
     | python, scalar, object, raised | the class; for an object, None stands for any |
     | array | its dtype, its rank, and who else holds it: None, "python" or "argument" |
+    | argument | the number of the array that it was handed, and has given back |
     | tuple | its class, then an outcome for each item |
     """
 
@@ -53,6 +55,11 @@ class Outcome(NamedTuple):
             case "tuple":
                 for item in self.detail[1:]:
                     yield from item.types()
+
+    def arguments(self) -> list[int]:
+        """The numbers of the arrays that are given back, each as often as it is."""
+        items = self.detail[1:] if self.form == "tuple" else ()
+        return [self.detail] if self.form == "argument" else [n for item in items for n in item.arguments()]
 
 
 NOTHING, ANY_OBJECT = Outcome("constant", None), Outcome("object", None)
@@ -79,6 +86,7 @@ class Site:
     outcomes: list[Outcome] = field(default_factory=list)
     written: set[int] = field(default_factory=set)  # The arrays, in the order that they are passed, that it writes.
     kept: set[int] = field(default_factory=set)  # Those to which it keeps a reference.
+    writes_kept: bool = False  # Whether it writes to a copy that Python has kept from before.
     changes: Changes = Changes.ANYTHING
     array_count: int = 0
     held_count: int = 0  # The arrays among its operands that Python holds.
@@ -118,6 +126,12 @@ class Passing(NamedTuple):
     held: list[int]
 
 
+class Raised(NamedTuple):
+    """What a script gives in place of its result, if compiled code may catch its exception."""
+
+    error: BaseException
+
+
 @dataclass(slots=True)
 class _Record:
     result: Any
@@ -126,6 +140,7 @@ class _Record:
     writes: dict[int, Any]
     kept: set[int]
     passing: Passing | None = None  # How the arrays that it has written were passed.
+    writes_kept: bool = False
 
 
 class Log:
@@ -134,6 +149,15 @@ class Log:
     def __init__(self) -> None:
         self.records: defaultdict[Site, list[Any]] = defaultdict(list)
         self.pending: dict[Site, Iterator[Any]] = {}
+        self._kept: dict[tuple[Site, int, bool], weakref.ref[Any]] = {}
+
+    def watch(self, site: Site, number: int, copy: Any) -> None:
+        """Python has kept the copy. To watch all would take quadratic time, so only a site's first and last are."""
+        self._kept[site, number, (site, number, False) in self._kept] = weakref.ref(copy)
+
+    def watched(self) -> list[tuple[Any, bytes]]:
+        """Each with the contents that it has now."""
+        return [(copy, copy.tobytes()) for reference in self._kept.values() if (copy := reference()) is not None]
 
     def drop(self, staged: Sequence[Site]) -> Site | None:
         """Prepare to run again what is no longer among the `staged` sites. Returns a site that forbids it, if any."""
@@ -177,11 +201,22 @@ running = _Running()
 Describe = Callable[[list[Any], list[Any]], Outcome]
 
 
+@dataclass(frozen=True)
+class Duties:
+    """What a runner must look out for.
+
+    One that `is_certain` can raise no `Surprise`. If all of a function's are, the call never starts again.
+    """
+
+    is_certain: bool
+    read_only: frozenset[int]  # The arrays whose copies Python cannot write.
+    watches: bool  # Whether the script may reach copies that Python has kept.
+
+
 class Runner:
     """Runs one node's script. `function` returns a list of its result and of the arrays that it was handed.
 
-    `types` are those of the parts of each outcome. A runner that `is_certain` can raise no `Surprise`. If all of a
-    function's are, the call never starts again, and `logs` is turned off.
+    `types` are those of the parts of each outcome. If the call never starts again, `logs` is turned off.
     """
 
     def __init__(
@@ -189,18 +224,15 @@ class Runner:
         site: Site,
         function: Callable[..., list[Any]],
         passing: Passing,
-        catching: tuple[type[BaseException], ...],
         describe: Describe,
         types: list[list[ArrayType]],
-        is_certain: bool,
+        duties: Duties,
     ) -> None:
         self.site, self.function, self.passing = site, function, passing
-        self.arrays = arrays = passing.copied
-        self.catching, self.describe = catching, describe
-        self.is_certain, self.logs = is_certain and not catching, True
+        self.arrays, self.describe, self.duties, self.logs = passing.copied, describe, duties, True
         self.outcomes = tuple(site.outcomes)
-        self.written = sorted(position for position in site.written if position < len(arrays))
-        self.kept = frozenset(site.kept)
+        self.written = sorted(site.written.intersection(range(len(self.arrays))) - duties.read_only)
+        self.kept, self.writes_kept = frozenset(site.kept), site.writes_kept
         blanks = [tuple(map(_blank, parts)) for parts in types]
         self._padding = {
             outcome: ((INDEX.type(n), *chain(*blanks[:n])), tuple(chain(*blanks[n + 1 :])))
@@ -212,16 +244,16 @@ class Runner:
         self._simple = {outcome.detail: self._padding[outcome] for outcome in numbers}
         if describe is not describe_any and np.float64 in self._simple:  # A declared float64 may come as either.
             self._simple[float] = self._simple[np.float64]
-        self._is_direct = not catching and (is_certain or not arrays)
+        self._is_direct = not duties.watches and not (self.arrays and (self.kept or not duties.is_certain))
 
     def __call__(self, *values: Any) -> tuple[Any, ...]:
         log = running.log
         if log.pending and (record := log.replayed(self.site)) is not None:
             if type(record) is _Record and record.writes:
                 self._write_to_held(record, values)
-            return self._deliver(record if type(record) is _Record else self._record([record], ()), values)
+            return self._deliver(record if type(record) is _Record else self._record([record]), values)
         if not self._is_direct:
-            record = self._record_with_care(values)
+            record = self._record_with_care(values, log)
         elif (held := self.function(*values))[0] is None and self._nothing:
             if self.logs:
                 log.records[self.site].append(_NO_RESULT)
@@ -231,7 +263,7 @@ class Runner:
                 log.records[self.site].append(held[0])
             return *padding[0], held[0], *padding[1]
         else:
-            record = self._record(held, ())
+            record = self._record(held)
         if self.logs:
             log.records[self.site].append(record)
         return self._deliver(record, values)
@@ -255,7 +287,9 @@ class Runner:
                 outcome, leaves = Outcome("object", type(record.result)), [boxed(record.result)]
             if outcome not in self._padding and ANY_OBJECT in self._padding:
                 outcome, leaves = ANY_OBJECT, [boxed(record.result)]
-        if outcome not in self._padding or (self.arrays and self._does_more(record)):
+        if outcome is not record.outcome:  # As a part of an object, an array that is given back is a copy.
+            record.kept = record.kept | set(record.outcome.arguments())
+        if outcome not in self._padding or (not self._is_direct and self._does_more(record)):
             self._learn(outcome, record)
         before, after = self._padding[outcome]
         if not self.written:
@@ -263,7 +297,10 @@ class Runner:
         return *before, *leaves, *after, *[record.writes.get(n, values[self.arrays[n]]) for n in self.written]
 
     def _does_more(self, record: _Record) -> bool:
-        return not (record.writes.keys() <= set(self.written) and record.kept <= self.kept)
+        if not self.duties.read_only.isdisjoint(record.writes):  # The record is older than the knowledge of that.
+            raise ValueError("assignment destination is read-only")
+        is_known = record.writes.keys() <= set(self.written) and record.kept <= self.kept
+        return not is_known or record.writes_kept > self.writes_kept
 
     def _learn(self, outcome: Outcome, record: _Record) -> None:
         site = self.site
@@ -273,24 +310,36 @@ class Runner:
             )
         site.written |= record.writes.keys()
         site.kept |= record.kept
+        site.writes_kept |= record.writes_kept
         raise Surprise
 
-    def _record_with_care(self, values: tuple[Any, ...]) -> _Record:
-        try:
-            held = self.function(*values)
-        except self.catching as error:
-            return _Record(error, Outcome("raised", type(error)), [boxed(error)], _NO_WRITES, _NONE_KEPT)
-        return self._record(held, [values[position] for position in self.arrays])
+    def _record_with_care(self, values: tuple[Any, ...], log: Log) -> _Record:
+        """A record that also tells which arrays the script has written and kept."""
+        watched = log.watched() if self.duties.watches else ()
+        record = self._record(held := self.function(*values))
+        record.writes_kept = any(copy.tobytes() != before for copy, before in watched)
+        record.writes, record.kept, record.passing = {}, set(), self.passing
+        # The record refers to the result, and so once more to an array that is the whole of it.
+        given_back = record.outcome.arguments() * (2 if record.outcome.form == "argument" else 1)
+        for n, position in enumerate(self.arrays):
+            if not self.duties.is_certain and n not in self.duties.read_only:
+                original = values[position]
+                if np.asarray(held[n + 1], original.dtype).tobytes() != original.tobytes():
+                    record.writes[n] = np.array(held[n + 1], original.dtype, order="C").reshape(original.shape)
+            # A traceback refers to the arguments of its frames, which says nothing of what the script has kept.
+            if record.outcome.form != "raised" and _is_shared(held, n + 1, given_back.count(n)):
+                record.kept.add(n)
+                if self.logs:
+                    log.watch(self.site, n, held[n + 1])
+        return record
 
-    def _record(self, held: list[Any], originals: Sequence[Any]) -> _Record:
-        """`originals` are the arrays of which the script got copies, if it may have written or kept those."""
+    def _record(self, held: list[Any]) -> _Record:
+        if type(held[0]) is Raised:
+            error = held[0].error
+            return _Record(error, Outcome("raised", type(error)), [boxed(error)], _NO_WRITES, _NONE_KEPT)
         leaves: list[Any] = []
         outcome = self.describe(held, leaves)
-        if not originals:
-            return _Record(held[0], outcome, leaves, _NO_WRITES, _NONE_KEPT)
-        numbers = range(len(originals))
-        writes = {n: held[n + 1].copy() for n in numbers if held[n + 1].tobytes() != originals[n].tobytes()}
-        return _Record(held[0], outcome, leaves, writes, {n for n in numbers if _is_shared(held, n + 1)}, self.passing)
+        return _Record(held[0], outcome, leaves, _NO_WRITES, _NONE_KEPT)
 
 
 _NO_WRITES: dict[int, Any] = {}
@@ -304,9 +353,9 @@ def _blank(type: ArrayType) -> Any:
     return boxed(None) if type.dtype == OBJECT else np.zeros(shape, type.dtype)
 
 
-def _is_shared(holder: Any, index: int) -> bool:
-    """Whether anything but `holder` refers to that item. One more reference is the argument of `getrefcount`."""
-    return sys.getrefcount(holder[index]) > 2
+def _is_shared(holder: Any, index: int, known: int = 0) -> bool:
+    """Whether that item has references but for `holder`'s, `known` others, and the argument of `getrefcount`."""
+    return sys.getrefcount(holder[index]) > 2 + known
 
 
 def describe_any(held: list[Any], leaves: list[Any]) -> Outcome:
@@ -327,6 +376,10 @@ def _describe(holder: Any, index: int, leaves: list[Any], held: list[Any], share
     if kind in _NUMBERS and (kind is not int or holder[index] in _INT64):
         leaves.append(holder[index])
         return _NUMBERS[kind]
+    if kind is np.ndarray and not shared:
+        for number in range(len(held) - 1):
+            if held[number + 1] is holder[index]:
+                return Outcome("argument", number)
     shared = shared or _is_shared(holder, index)
     value = holder[index]
     if value is None or value is UNBOUND:

@@ -16,7 +16,7 @@ import numpy as np
 from plaingrad.backends import lock
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.backends.steps import Op
-from plaingrad.frontend import calls, memory, natives, paths, presumptions
+from plaingrad.frontend import calls, memory, natives, paths, presumptions, separation
 from plaingrad.frontend.attempts import attempt
 from plaingrad.frontend.captures import Captures
 from plaingrad.frontend.guards import ARGS, KWARGS, ROOT, Guards, Source
@@ -142,8 +142,8 @@ def _stage(request: Request, captures: Captures) -> Program | dict[str, Any]:
         return shared
     if captures.overlapping:
         _guard_geometry(captures)
-    captures.keep_containers_apart()
-    captures.keep_apart_from_python()
+    separation.keep_containers_apart(captures)
+    separation.keep_apart_from_python(captures)
     return _assemble(captures, results, written, [*lines, f"return {returned}"], result.value)
 
 
@@ -207,7 +207,7 @@ def _assemble(captures: Captures, results: Results, written: list[Input], ending
     nodes = [node for region in (body, *(f.body for f in body.functions)) for node in region.walk()]
     runners = [node.primitive.run for node in nodes if isinstance(node.primitive, PyExecute)]
     sites = list({runner.site: None for runner in runners})
-    may_restart = not all(runner.is_certain for runner in runners) or any(
+    may_restart = not all(runner.duties.is_certain for runner in runners) or any(
         issubclass(getattr(n.primitive, "error", int), Retry | NegativeExponent) for n in nodes
     )
     for runner in runners:

@@ -8,6 +8,7 @@ from typing import Any
 
 from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.values import UNBOUND, Box, Flavour, StandIn, is_numeric
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Value
 
 
@@ -80,7 +81,7 @@ def children_of(value: Value) -> dict[Hashable, Value] | None:
 def flatten(value: Value) -> tuple[list[Value], Tree]:
     leaves: list[Value] = []
 
-    def visit(value: Value) -> Tree:
+    def visit(value: Value, around: tuple[Box, ...]) -> Tree:
         value = resolve(value)
         if is_numeric(value):
             leaves.append(value)
@@ -89,6 +90,10 @@ def flatten(value: Value) -> tuple[list[Value], Tree]:
         if items is None:
             return Tree(other=value)
         kind, flavour = (value.kind, value.flavour) if isinstance(value, Box) else (type(value), None)
-        return Tree(kind, tuple(items), tuple(map(visit, items.values())), flavour=flavour)
+        if isinstance(value, Box):
+            if value in around:
+                raise Unsupported(f"a {kind.__name__} that holds itself is taken apart")
+            around = *around, value
+        return Tree(kind, tuple(items), tuple([visit(item, around) for item in items.values()]), flavour=flavour)
 
-    return leaves, visit(value)
+    return leaves, visit(value, ())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Scalar, Staged, Value, is_object, lift
+
+_MOST_ELEMENTS = 2.0**56  # More than any address space holds.
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -122,6 +125,19 @@ def read_size(value: Value, message: str = "negative dimensions are not allowed"
 
 def read_shape(shape: Value) -> list[Value]:
     return list(map(read_size, read_ints(shape)))
+
+
+def read_new_shape(shape: Value, times: Sequence[Value] = ()) -> list[Value]:
+    """The shape of an array to be made, perhaps of copies of one of shape `times`.
+
+    Its elements may never be stored, so no allocation would fail, and later sums and products of sizes would wrap.
+    """
+    lengths = read_ints(shape)
+    checked = list(map(read_size, lengths))
+    if not all(map(sizes.is_natural, lengths)):
+        count = functools.reduce(operator.mul, [convert(size, FLOAT) for size in (*checked, *times)])
+        require(less_equal(count, _MOST_ELEMENTS), MemoryError, "the array is too large")
+    return checked
 
 
 def read_axis(axis: Value, ndim: int) -> int:

@@ -17,7 +17,7 @@ from plaingrad.library.arguments import (
     only,
     operand,
     read_dtype,
-    read_shape,
+    read_new_shape,
     strong,
     target,
 )
@@ -94,6 +94,7 @@ def array(
             raise ValueError("Unable to avoid copy while creating an array as requested.")
         result = fresh_array(source, ordered=ordered)
     else:
+        source = source if wanted is None else views.in_named_dtype(source)
         result = source if order not in ("C", "F") else _laid_out(source, order)
     return views.reshaped(result, (1,) * (ndmin - result.ndim) + result.shape) if ndmin > result.ndim else result
 
@@ -152,7 +153,7 @@ def astype(
     if isinstance(a, Scalar):
         return convert(a, dtype)
     if a.dtype == dtype and not copy:
-        return asarray(a, order=order)
+        return asarray(a, dtype, order)
     return fresh_array(convert(a, dtype), ordered=_keeps_c_order(order, a))
 
 
@@ -167,7 +168,7 @@ def _as_scalar_type(kind: type[np.generic], value: Value = 0, /) -> Value:
         return kind(value)
     dtype = read_dtype(kind)
     cast = convert(value, dtype) if isinstance(value, Staged) and not value.weak else cast_for_storing(value, dtype)
-    return cast if cast is value and cast.ndim else fresh(cast, ordered=is_ordered(cast))
+    return views.in_named_dtype(cast) if cast is value and cast.ndim else fresh(cast, ordered=is_ordered(cast))
 
 
 for _dtype in DTYPES:
@@ -176,12 +177,12 @@ for _dtype in DTYPES:
 
 @implements(np.empty, np.ndarray)
 def empty(shape: Value, dtype: Any = None, *, order: Any = "C") -> Value:
-    return fresh_array(shapes.empty(read_shape(shape), read_dtype(dtype)), ordered=_keeps_c_order(order, None))
+    return fresh_array(shapes.empty(read_new_shape(shape), read_dtype(dtype)), ordered=_keeps_c_order(order, None))
 
 
 @implements(np.full)
 def full(shape: Value, fill_value: Value, dtype: Any = None, order: Any = "C") -> Value:
-    sizes = read_shape(shape)
+    sizes = read_new_shape(shape)
     values = strong(fill_value) if dtype is None else convert(operand(fill_value), read_dtype(dtype))
     return fresh_array(shapes.broadcast(fit(values, sizes), sizes), ordered=_keeps_c_order(order, None))
 
@@ -227,7 +228,7 @@ def ones_like(a: Value, dtype: Any = None, order: Any = "K", subok: bool = True,
 @implements(np.empty_like)
 def empty_like(prototype: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None) -> Value:
     model, dtype, order = _like(prototype, dtype, order, shape)
-    return fresh_array(shapes.empty(model if shape is None else read_shape(model), dtype), ordered=order == "C")
+    return fresh_array(shapes.empty(model if shape is None else read_new_shape(model), dtype), ordered=order == "C")
 
 
 @method("fill")

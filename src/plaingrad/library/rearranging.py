@@ -17,7 +17,7 @@ from plaingrad.library.arguments import (
     read_axes,
     read_axis,
     read_ints,
-    read_shape,
+    read_new_shape,
     read_size,
     replaced,
     strong,
@@ -71,7 +71,8 @@ def roll(a: Value, shift: Value, axis: Value = None) -> Value:
 
 @implements(np.tile)
 def tile(A: Value, reps: Value) -> Value:
-    a, counts = strong(A), read_shape(reps)
+    a = strong(A)
+    counts = read_new_shape(reps, a.shape)
     shape, counts = [1] * (len(counts) - a.ndim) + list(a.shape), [1] * (a.ndim - len(counts)) + counts
     spaced = reshape(a, [n for size in shape for n in (1, size)])
     tiles = broadcast(spaced, [n for pair in zip(counts, shape) for n in pair])
@@ -84,7 +85,7 @@ def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
     a, axis = _with_axis(a, axis if strong(a).ndim else None)
     counts, size = read_positions(repeats), a.shape[axis]
     if counts.type.size == 1:
-        count = read_size(reshape(counts, ()))
+        (count,) = read_new_shape([reshape(counts, ())], a.shape)
         copies = broadcast(reshape(a, replaced(a.shape, axis, size, 1)), replaced(a.shape, axis, size, count))
         return reshape(copies, replaced(a.shape, axis, sizes.times(size, count)))
     counts = broadcast(fit(counts, [size]), [size])
@@ -98,7 +99,7 @@ def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
 
 @implements(np.resize)
 def resize(a: Value, new_shape: Value) -> Value:
-    values, shape = flat(strong(a)), read_shape(new_shape)
+    values, shape = flat(strong(a)), read_new_shape(new_shape)
     count = sizes.normal(element_count(shape))
     (filled,) = cond(less(0, values.shape[0]), lambda: [cycled(values, count)], lambda: [zeros([count], values.dtype)])
     return fresh_array(reshape(filled, shape))

@@ -18,6 +18,7 @@ from plaingrad.library.arguments import (
     read_axes,
     read_axis,
     read_ints,
+    read_new_shape,
     read_size,
     strong,
 )
@@ -231,7 +232,7 @@ atleast_3d = implements(np.atleast_3d)(functools.partial(_at_least, [(0, 1, 2), 
 @implements(np.broadcast_to)
 def broadcast_to(array: Value, shape: Value, subok: bool = False) -> Value:
     array = as_array(array)
-    new = [read_size(n, "all elements of broadcast shape must be non-negative") for n in read_ints(shape)]
+    new = read_new_shape(shape)
     if array.ndim > len(new):
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
     fit(array, new)

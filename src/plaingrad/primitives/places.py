@@ -87,10 +87,11 @@ class Shared(Place):
 class Cell(Shared):
     """The memory of an array: its current value in the graph."""
 
-    __slots__ = ("ordered", "type", "writeable")
+    __slots__ = ("is_swapped", "ordered", "type", "writeable")
 
     def __init__(self, atom: Atom, *, ordered: bool = True, writeable: bool = True) -> None:
         super().__init__(atom)
         self.type: ArrayType = atom.type
         self.ordered = ordered  # Whether NumPy would surely lay it out contiguously in C order.
         self.writeable = writeable
+        self.is_swapped = False  # Whether it stands for an argument in the other byte order.

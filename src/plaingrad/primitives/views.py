@@ -149,8 +149,8 @@ def repeated(array: Array, shape: Sequence[Value]) -> Array:
     return view(array, Step(Broadcast(), tuple(size_atoms(shape))))
 
 
-def is_broadcast(array: Array) -> bool:
-    return any(isinstance(step.primitive, Broadcast) for step in array.steps)
+def is_writeable(array: Array) -> bool:
+    return array.cell.writeable and not any(isinstance(step.primitive, Broadcast) for step in array.steps)
 
 
 def reshaped(array: Array, shape: Sequence[Value]) -> Array:
@@ -169,6 +169,12 @@ def twin_of(array: Array, atom: Atom) -> Array:
         for other, causes in [(cell, frozenset()), *cell.twins.items()]:
             copy.pair(other, causes | {UNKNOWN_LAYOUT})
     return Array(copy)
+
+
+def in_named_dtype(array: Array) -> Array:
+    """The array, when asked for the dtype that it has here. NumPy may copy one that was passed byte-swapped."""
+    kin = (each for cell in cells_of(array) for each in (cell, *cell.twins))
+    return twin_of(array, array.atom) if any(isinstance(c, Cell) and c.is_swapped for c in kin) else array
 
 
 def is_contiguous(array: Array) -> bool:
@@ -200,7 +206,7 @@ def assign(array: Array, values: Value) -> None:
     atom = atom_of(values)
     options = array.options if isinstance(array, Choice) else (array,)
     for number, option in enumerate(options):
-        if not option.cell.writeable or is_broadcast(option):
+        if not is_writeable(option):
             raise ValueError("assignment destination is read-only")
         old = option.cell.load()
 

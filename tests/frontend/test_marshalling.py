@@ -1,0 +1,158 @@
+"""The arrays that code in Python is handed: their layout, its writes to them, and those that it keeps or gives back."""
+
+import numpy as np
+import pytest
+from behaviour import X, assert_alike, assert_same_behaviour
+
+import plaingrad as pg
+
+MATRIX = np.arange(6.0).reshape(2, 3)
+
+
+def assert_right_after_one_refusal(f, *args):
+    compiled = pg.jit(f, fallback="allow")
+    with pytest.raises(pg.FallbackError, match="later calls will work"):
+        compiled(*map(np.copy, args))
+    mine, theirs = ([np.copy(arg) for arg in args] for _ in range(2))
+    assert_alike((compiled(*mine), mine), (f(*theirs), theirs))
+
+
+class Body:
+    def __init__(self, position):
+        self.position = position
+
+
+@pg.opaque
+def shift(holder):
+    array = holder.position if isinstance(holder, Body) else holder[0]
+    array -= 1
+
+
+@pytest.mark.parametrize("hold", [lambda x: [x], lambda x: {0: x}, lambda x: [x[1:]], Body])
+def test_a_write_to_an_array_inside_a_container_is_not_lost(hold):
+    def f(x):
+        shift(hold(x))
+        return x.sum()
+
+    assert_right_after_one_refusal(f, X)
+
+
+def test_a_write_to_an_array_that_an_earlier_site_has_kept_is_not_lost():
+    kept = [None]
+    keep, write = pg.opaque(lambda x: kept.__setitem__(0, x)), pg.opaque(lambda: kept[0].fill(2.0))
+
+    def f(x):
+        keep(x)
+        write()
+        return x.sum()
+
+    assert_right_after_one_refusal(f, X)
+
+
+def test_python_may_read_a_container_of_differentiated_arrays():
+    seen = []
+    log = pg.opaque(lambda entries: seen.append(entries["x"].sum()))
+
+    def f(x):
+        log({"x": x})
+        return x @ x
+
+    assert_alike((pg.grad(f)(X), seen), (2 * X, [X.sum()]))
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_a_write_before_a_caught_exception_is_kept(backend):
+    @pg.opaque
+    def fail(x):
+        x.fill(99.0)
+        raise KeyError
+
+    def f(x):
+        try:
+            fail(x[1:])
+        except KeyError:
+            x[1] += 1
+        return x.sum()
+
+    assert_same_behaviour(f, (X,), (2 * X,), backend=backend)
+
+
+@pg.opaque
+def advance(x):
+    x += np.sin(x)
+    return x
+
+
+def stepped(x):
+    y = x
+    for _ in range(3):
+        y = advance(y)
+        y[0] = 0.5
+    return x + 10 * y, y is x
+
+
+def with_a_second_result(x):
+    count, y = pg.opaque(lambda x: (len(x), advance(x)))(x)
+    x[0] = count
+    return y
+
+
+def as_a_view(x):
+    y = pg.opaque(lambda x: advance(x)[::-1])(x)
+    return x + 10 * y
+
+
+@pytest.mark.parametrize("f", [stepped, with_a_second_result, as_a_view])
+def test_python_may_give_back_the_array_that_it_has_written(f):
+    assert_same_behaviour(f, (X,), (2 * X,))
+
+
+def test_a_write_that_changes_no_value_still_has_no_derivative():
+    @pg.opaque
+    def square(x):
+        x *= x
+
+    def f(x):
+        y = x.copy()
+        square(y)
+        return y.sum()
+
+    with pytest.raises(pg.DifferentiationError):
+        pg.grad(f)(np.ones(3))
+
+
+def test_a_site_that_has_written_one_array_may_be_given_a_read_only_one():
+    @pg.opaque
+    def clean(x):
+        if np.isnan(x).any():
+            x[np.isnan(x)] = 0
+        return x.sum()
+
+    compiled = pg.jit(lambda x: clean(x))
+    assert compiled(np.array([1, np.nan])) == 1
+    assert compiled(np.broadcast_to(np.ones(2), 2)) == 2
+    with pytest.raises(ValueError, match="read-only"):
+        compiled(np.broadcast_to(np.array([1, np.nan]), 2))
+
+
+def test_a_first_write_to_a_read_only_array_is_refused():
+    fill = pg.opaque(lambda x, c: x.fill(2.0) if c else None)
+    compiled, x = pg.jit(lambda x, c: fill(x, c)), np.ones(2)
+    compiled(x, 0)
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        compiled(x, 1)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: a.ravel("K"),
+        lambda a: a.T.ravel("K"),
+        lambda a: a[::-1, 1:].T.ravel("K"),
+        lambda a: pg.opaque(lambda a: a.tobytes().hex())(a),
+    ],
+)
+@pytest.mark.parametrize("make", [np.copy, np.asfortranarray, lambda a: a.astype(">f8")])
+def test_a_copy_has_the_order_of_axes_and_of_bytes_that_the_array_has(f, make):
+    assert np.array_equal(pg.jit(f, fallback="allow")(make(MATRIX)), f(make(MATRIX)))
