@@ -76,3 +76,24 @@ def test_a_long_list_of_rows_may_share_them(pair):
         return second[0][0]
 
     assert pg.jit(f, fallback="allow")(*pair([[1.0, 2.0] for _ in range(513)])) == 5
+
+
+def test_an_object_may_come_with_its_own_dict():
+    class Settings:
+        def __init__(self):
+            self.rate = 1.0
+
+    def f(settings, entries):
+        settings.rate = 5.0
+        return entries["rate"]
+
+    settings = Settings()
+    assert pg.jit(f, fallback="allow")(settings, vars(settings)) == 5
+
+
+def test_python_may_write_one_batch_that_is_mapped_twice():
+    mapped, batch = pg.vmap(lambda a, b: pg.opaque(add_to_first)(a, b)), np.ones((3, 2))
+    with pytest.raises(pg.FallbackError, match="later calls will work"):
+        mapped(batch, batch)
+    assert mapped(batch, batch).tolist() == [22, 22, 22]
+    assert np.all(batch == 11)

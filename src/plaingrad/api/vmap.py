@@ -20,6 +20,7 @@ from plaingrad.ir import Atom, Size, current_builder
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import equal
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.shapes import empty, reshape, to_axis, without_entry
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, staged_size, wrap
@@ -129,6 +130,7 @@ class Vmap(Transformed):
             if size != 0:  # The function never returns, and its error may quote the first item.
                 builder.truncate(length)
                 arguments.call(self.function, [batch.item(0) for batch in arguments.batches])
+                raise Unsupported("a mapped function returns only if its arguments share memory") from None
             raise
 
 

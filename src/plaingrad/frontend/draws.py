@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plaingrad.frontend import sites
+from plaingrad.frontend import outcomes
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.values import Box, Method, PyObject, is_static
 from plaingrad.ir import ArrayType
@@ -27,7 +27,7 @@ _PICKING = {"choice", "choices", "sample", "permutation", "permuted", "shuffle",
 
 
 class Foreseen(NamedTuple):
-    outcome: sites.Outcome
+    outcome: outcomes.Outcome
     types: list[ArrayType]
     is_certain: bool
 
@@ -64,7 +64,7 @@ def foresee(function: Value, args: tuple[Value, ...], kwargs: dict[str, Value]) 
         held = [stand_in(*examples, **options)]
     except (TypeError, ValueError, IndexError):
         return None
-    outcome = sites.describe_any(held, [])
+    outcome = outcomes.describe_any(held, [])
     picks = stand_in.__name__ in _PICKING
     if picks and outcome.form not in ("array", "scalar", "python"):
         return None

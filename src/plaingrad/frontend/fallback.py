@@ -9,10 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import exceptions, marshalling, paths, reach, sites
+from plaingrad.frontend import exceptions, marshalling, paths, reach
 from plaingrad.frontend.draws import Foreseen
+from plaingrad.frontend.outcomes import (
+    ANY_OBJECT,
+    NOTHING,
+    Describe,
+    Outcome,
+    describe_any,
+    describe_nothing,
+    describe_object,
+)
 from plaingrad.frontend.session import Hint, session
-from plaingrad.frontend.sites import Changes, Duties, Outcome, Passing, Runner, Site
+from plaingrad.frontend.sites import Changes, Duties, Passing, Raised, Runner, Site
 from plaingrad.frontend.templates import same
 from plaingrad.frontend.values import (
     Box,
@@ -92,8 +101,10 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     new = Site(cursor.location, reason, state.position, array_count=len(marshal.arrays), held_count=len(marshal.held))
     site = _site_at(key, new)
     likeness = script.template, script.gives, as_object, _likeness(script.operands)
-    if not site.outcomes and (precedent := state.knowledge.precedents.setdefault(likeness, site)) is not site:
-        site.outcomes += [each for each in precedent.outcomes if each.form != "raised" and not each.arguments()]
+    if not site.outcomes:
+        (precedents := state.knowledge.precedents.setdefault(likeness, {}))[site] = None
+        learnt = next((other.outcomes for other in precedents if other.outcomes), [])
+        site.outcomes += [each for each in learnt if each.form != "raised" and not each.arguments()]
     site.changes = script.changes
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
@@ -108,11 +119,11 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     if declared is not None:
         describe, exact_types = _declare(site, declared())
         is_certain = not arrays
-    elif describe is sites.describe_any and script.foresee and (foreseen := script.foresee()):
+    elif describe is describe_any and script.foresee and (foreseen := script.foresee()):
         site.outcomes[:] = dict.fromkeys([foreseen.outcome, *site.outcomes])
         exact_types, is_certain = foreseen.types, foreseen.is_certain
     elif not site.outcomes and len(state.knowledge.sites) > MOST_LEARNT_SITES:
-        site.outcomes.append(sites.ANY_OBJECT)
+        site.outcomes.append(ANY_OBJECT)
     shapes = [list(outcome.types()) for outcome in site.outcomes]
     shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
     passing = Passing(positions, list(marshal.held.values()))
@@ -151,7 +162,7 @@ def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callabl
     line, name = f"return [{result}, {copies}]", marshal.namespace.name
     if not (catching := session().catching):
         return marshal.function(line)
-    handler = f"except {name(catching)} as error: return [{name(sites.Raised)}(error), {copies}]"
+    handler = f"except {name(catching)} as error: return [{name(Raised)}(error), {copies}]"
     return marshal.function(f"try: {line}", handler)
 
 
@@ -203,24 +214,24 @@ def has_effects_inside() -> bool:
     return any(len(site.position) > len(here) and site.position[: len(here)] == here for site in inner)
 
 
-def _describer(site: Site, gives: type | None, as_object: bool) -> sites.Describe:
+def _describer(site: Site, gives: type | None, as_object: bool) -> Describe:
     if gives is type(None):
-        describe, known = sites.describe_nothing, [sites.NOTHING]
+        describe, known = describe_nothing, [NOTHING]
     elif as_object or gives not in (None, bool, int, float):
-        describe, known = sites.describe_object, [Outcome("object", gives)] if gives else []
+        describe, known = describe_object, [Outcome("object", gives)] if gives else []
         site.outcomes[:] = [outcome for outcome in site.outcomes if outcome.form in ("object", "raised")]
     else:
-        describe, known = sites.describe_any, [Outcome("python", gives)] if gives else []
+        describe, known = describe_any, [Outcome("python", gives)] if gives else []
     site.outcomes += [outcome for outcome in known if outcome not in site.outcomes]
     return describe
 
 
-def _declare(site: Site, declared: Any) -> tuple[sites.Describe, list[ArrayType]]:
+def _declare(site: Site, declared: Any) -> tuple[Describe, list[ArrayType]]:
     def outcome_of(part: Any) -> Outcome:
         if isinstance(part, tuple):
             return Outcome("tuple", (type(part), *map(outcome_of, part)))
         if part is None:
-            return sites.NOTHING
+            return NOTHING
         return Outcome("array", (part.dtype, part.ndim, None)) if part.ndim else Outcome("scalar", part.dtype.type)
 
     def leaves_of(part: Any, like: Any) -> list[Any]:

@@ -33,6 +33,10 @@ def keep_containers_apart(captures: Captures) -> None:
         for other in captures.boxes if box.is_touched else ():
             if other.kind is box.kind:
                 captures.keep_apart(box, other)
+    for value, source, staged in captures.taken.values():
+        if isinstance(staged, Box) and (entry := captures.taken.get(id(getattr(value, "__dict__", staged)))):
+            if staged.is_touched or (isinstance(entry[2], Box) and entry[2].is_touched):
+                session().learn([Hint("escape", source.path), Hint("escape", entry[1].path)], SECOND_ROUTE)
 
 
 def keep_apart_from_python(captures: Captures) -> None:

@@ -61,7 +61,7 @@ class Knowledge:
     classes: dict[Hashable, tuple[Any, ...]] = field(default_factory=dict)  # Those defined inside the function.
     withdrawn: set[Hint] = field(default_factory=set)
     holds_variables: bool = False  # Whether any hint may leave a variable to Python.
-    precedents: dict[Hashable, Site] = field(default_factory=dict)  # The first site of each script and operand types.
+    precedents: dict[Hashable, dict[Site, None]] = field(default_factory=dict)  # By script and operand types.
     reasons: dict[Hint, str] = field(default_factory=dict)
     sites: dict[Hashable, Site] = field(default_factory=dict)
     seen: dict[Hashable, Any] = field(default_factory=dict)  # The first value of each size and captured int.

@@ -44,8 +44,8 @@ class MatMul(Builtin):
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         a, b = operands
         if is_linear(a):
-            return [scale_matmul(cotangent, _transposed(b)), None]
-        return [None, scale_matmul(_transposed(a), cotangent)]
+            return [scale_matmul(cotangent, transposed(b)), None]
+        return [None, scale_matmul(transposed(a), cotangent)]
 
     def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
         """If the items share one operand, those of the other become more rows or more columns of one product."""
@@ -60,10 +60,10 @@ class MatMul(Builtin):
         # The transposed product has the batch on the side where it already lies in memory.
         if left is not None:
             return move_axis(
-                self._with_more_columns(_transposed(b), move_axis(a, rank - 1, rank - 2)), rank - 1, rank - 2
+                self._with_more_columns(transposed(b), move_axis(a, rank - 1, rank - 2)), rank - 1, rank - 2
             ), rank
         assert right is not None
-        return _transposed(self._with_more_rows(_transposed(move_axis(b, right, rank - 2)), _transposed(a))), rank - 2
+        return transposed(self._with_more_rows(transposed(move_axis(b, right, rank - 2)), transposed(a))), rank - 2
 
     def _with_more_rows(self, a: Value, b: Value) -> Value:
         """The product for an `a` whose rows have two axes."""
@@ -104,7 +104,7 @@ class ScaleMatMul(MatMul):
         return cond(spoilt, redo, lambda: [product])[0]
 
 
-def _transposed(x: Value) -> Value:
+def transposed(x: Value) -> Value:
     return move_axis(x, x.ndim - 1, x.ndim - 2)
 
 

@@ -23,9 +23,9 @@ from plaingrad.primitives.linalg.matrices import (
     real_dtype,
     real_part,
     stack_type,
-    transposed,
     upper,
 )
+from plaingrad.primitives.products import transposed
 from plaingrad.primitives.reductions import Max, Product, Sum, everywhere
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota, StopGradient, broadcast, zeros

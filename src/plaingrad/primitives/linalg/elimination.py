@@ -11,10 +11,10 @@ import numpy as np
 from plaingrad.ir import INDEX, ArrayType, Atom
 from plaingrad.primitives.elementwise import total, where
 from plaingrad.primitives.linalg.family import Algorithm, Columnwise, routine, stack_indices
-from plaingrad.primitives.linalg.matrices import as_column, identity_like, lower, stack_type, transposed, upper
+from plaingrad.primitives.linalg.matrices import as_column, identity_like, lower, stack_type, upper
 from plaingrad.primitives.linalg.triangular import solve_lower, solve_unit_lower, solve_unit_upper, solve_upper
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
-from plaingrad.primitives.products import scale_matmul
+from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import StopGradient, empty
 from plaingrad.primitives.staged import Value

@@ -10,6 +10,7 @@ import numpy as np
 from plaingrad.ir import ArrayType, Atom, Size
 from plaingrad.primitives.elementwise import Cast, equal, less_equal, where
 from plaingrad.primitives.indexing import Gather, Read, Write
+from plaingrad.primitives.products import transposed
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import Iota, broadcast, move_axis, permute, reshape, size_atoms, zeros
 from plaingrad.primitives.staged import Value, size_of, wrap
@@ -28,10 +29,6 @@ def stack_type(like: Atom, core: Sequence[Size], dtype: np.dtype[Any]) -> ArrayT
 def shorter_side(rows: Value, columns: Value) -> Size:
     rows, columns = size_of(rows), size_of(columns)
     return size_of(rows if rows == columns else minimum(*map(wrap, size_atoms([rows, columns]))))
-
-
-def transposed(a: Value) -> Value:
-    return move_axis(a, a.ndim - 1, a.ndim - 2)
 
 
 def conjugated(a: Value) -> Value:

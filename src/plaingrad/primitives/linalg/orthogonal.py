@@ -28,13 +28,12 @@ from plaingrad.primitives.linalg.matrices import (
     real_part,
     shorter_side,
     stack_type,
-    transposed,
     upper,
 )
 from plaingrad.primitives.linalg.spectra import reciprocal_gaps
 from plaingrad.primitives.linalg.triangular import solve_lower
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
-from plaingrad.primitives.products import matmul, scale_matmul
+from plaingrad.primitives.products import matmul, scale_matmul, transposed
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota, element_count, empty
 from plaingrad.primitives.staged import Value, staged_size, wrap

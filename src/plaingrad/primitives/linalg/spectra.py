@@ -31,9 +31,8 @@ from plaingrad.primitives.linalg.matrices import (
     real_dtype,
     real_part,
     stack_type,
-    transposed,
 )
-from plaingrad.primitives.products import scale_matmul
+from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.reductions import Max, Min, everywhere
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota

@@ -11,8 +11,7 @@ from plaingrad.ir import ArrayType, Atom
 from plaingrad.primitives.complexes import complex_dtype
 from plaingrad.primitives.elementwise import Cast, total
 from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
-from plaingrad.primitives.linalg.matrices import transposed
-from plaingrad.primitives.products import scale_matmul
+from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.staged import Value
 

@@ -13,9 +13,9 @@ from plaingrad.ir import ArrayType, Atom
 from plaingrad.primitives.elementwise import total, where
 from plaingrad.primitives.linalg import matrices
 from plaingrad.primitives.linalg.family import Algorithm, Columnwise, routine, stack_indices
-from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, on_diagonal, real_part, transposed
+from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, on_diagonal, real_part
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
-from plaingrad.primitives.products import scale_matmul
+from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.staged import Value
 

@@ -26,8 +26,9 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg import elimination
-from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, lower, transposed, upper
+from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, lower, upper
 from plaingrad.primitives.linalg.triangular import SolveTriangular, solve_lower, solve_upper
+from plaingrad.primitives.products import transposed
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import Iota, reshape

@@ -1,0 +1,100 @@
+"""The types of result that a site can give, and how to tell which one a value has."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plaingrad.backends.vm import boxed
+from plaingrad.frontend.values import UNBOUND
+from plaingrad.ir import DTYPES, OBJECT, ArrayType
+from plaingrad.primitives.staged import PYTHON_DTYPES
+
+LONGEST_TUPLE = 16
+INT64 = range(-(2**63), 2**63)
+
+
+class Outcome(NamedTuple):
+    """A type of result. `detail` depends on `form`.
+
+    | Form | Detail |
+    |---|---|
+    | constant | the value |
+    | python, scalar, object, raised | the class; for an object, None stands for any |
+    | array | its dtype, its rank, and who else holds it: None, "python" or "argument" |
+    | argument | the number of the array that it was handed, and has given back |
+    | tuple | its class, then an outcome for each item |
+    """
+
+    form: str
+    detail: Any
+
+    def types(self) -> Iterator[ArrayType]:
+        match self.form:
+            case "python" | "scalar":
+                yield ArrayType((), self.detail)
+            case "array":
+                yield ArrayType([None] * self.detail[1], self.detail[0])
+            case "object" | "raised":
+                yield ArrayType((), OBJECT)
+            case "tuple":
+                for item in self.detail[1:]:
+                    yield from item.types()
+
+    def arguments(self) -> list[int]:
+        """The numbers of the arrays that are given back, each as often as it is."""
+        items = self.detail[1:] if self.form == "tuple" else ()
+        return [self.detail] if self.form == "argument" else [n for item in items for n in item.arguments()]
+
+
+NOTHING, ANY_OBJECT = Outcome("constant", None), Outcome("object", None)
+_NUMBERS: dict[type, Outcome] = {dtype.type: Outcome("scalar", dtype.type) for dtype in DTYPES}
+_NUMBERS |= {kind: Outcome("python", kind) for kind in PYTHON_DTYPES}
+
+# From what a script has given, which is its result and then its copies of arrays. It adds the parts to a list.
+Describe = Callable[[list[Any], list[Any]], Outcome]
+
+
+def is_shared(holder: Any, index: int, known: int = 0) -> bool:
+    """Whether that item has references but for `holder`'s, `known` others, and the argument of `getrefcount`."""
+    return sys.getrefcount(holder[index]) > 2 + known
+
+
+def describe_any(held: list[Any], leaves: list[Any]) -> Outcome:
+    return _describe(held, 0, leaves, held, False)
+
+
+def describe_object(held: list[Any], leaves: list[Any]) -> Outcome:
+    leaves.append(boxed(held[0]))
+    return Outcome("object", type(held[0]))
+
+
+def describe_nothing(held: list[Any], leaves: list[Any]) -> Outcome:
+    return NOTHING
+
+
+def _describe(holder: Any, index: int, leaves: list[Any], held: list[Any], shared: bool) -> Outcome:
+    kind = type(holder[index])
+    if kind in _NUMBERS and (kind is not int or holder[index] in INT64):
+        leaves.append(holder[index])
+        return _NUMBERS[kind]
+    if kind is np.ndarray and not shared:
+        for number in range(len(held) - 1):
+            if held[number + 1] is holder[index]:
+                return Outcome("argument", number)
+    shared = shared or is_shared(holder, index)
+    value = holder[index]
+    if value is None or value is UNBOUND:
+        return Outcome("constant", value)
+    if kind is np.ndarray and value.dtype in DTYPES:
+        shared = shared or (value.base is not None and sys.getrefcount(value.base) > 2)
+        passed = shared and any(np.may_share_memory(value, array) for array in held[1:])
+        leaves.append(value.copy() if shared else value)
+        return Outcome("array", (value.dtype, value.ndim, "argument" if passed else "python" if shared else None))
+    if (kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields"))) and len(value) <= LONGEST_TUPLE:
+        return Outcome("tuple", (kind, *(_describe(value, i, leaves, held, shared) for i in range(len(value)))))
+    leaves.append(boxed(value))
+    return Outcome("object", kind)
