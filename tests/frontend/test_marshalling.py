@@ -107,18 +107,69 @@ def test_python_may_give_back_the_array_that_it_has_written(f):
     assert_same_behaviour(f, (X,), (2 * X,))
 
 
-def test_a_write_that_changes_no_value_still_has_no_derivative():
-    @pg.opaque
-    def square(x):
-        x *= x
+def square(x):
+    x *= x
 
+
+def fill_rows(x):
+    for row in range(1):
+        x.T[row][0] = 1.0
+
+
+@pytest.mark.parametrize("write", [square, fill_rows, lambda x: x.fill(1.0), lambda x: np.round(x, out=x)])
+def test_a_write_that_changes_no_value_still_has_no_derivative(write):
     def f(x):
         y = x.copy()
-        square(y)
+        pg.opaque(write)(y)
         return y.sum()
 
     with pytest.raises(pg.DifferentiationError):
-        pg.grad(f)(np.ones(3))
+        pg.grad(f)(np.ones((2, 2)))
+
+
+def test_an_array_that_python_returns_as_it_was_has_no_derivative():
+    rounded = pg.opaque(lambda x: x if np.all(x == np.round(x)) else np.round(x))
+    with pytest.raises(pg.DifferentiationError):
+        pg.grad(lambda x: rounded(x).sum())(np.ones(3))
+
+
+def show(x, y, normalise=False):
+    if normalise:
+        x /= x.max()
+
+    def clear(y):
+        y[0] = 0
+
+    clear(y.copy())
+
+
+def test_a_write_that_does_not_happen_stops_no_derivative():
+    def f(w, x, y):
+        pg.opaque(show)(x, y)
+        pg.opaque(show)(z := w * x, z)
+        return np.sum(z * y)
+
+    assert_alike(pg.grad(f)(2.0, *np.meshgrid(X, X, copy=False)), X.sum() ** 2)
+
+
+def test_arguments_that_python_only_reads_may_overlap_in_any_way_in_one_compiled_form():
+    compiled = pg.jit(lambda x, y: pg.opaque(show)(x, y))
+    for lag in 1, 2, 3:
+        compiled(X[:3], X[lag : lag + 3])
+    assert compiled.cache_info().currsize == 1
+
+
+def test_an_unforeseen_write_to_overlapping_arguments_is_never_misread():
+    @pg.opaque
+    def smear(source, target):
+        if len(target):
+            target += 10
+        return source.sum()
+
+    compiled, x = pg.jit(lambda source, target: smear(source, target)), np.zeros(3)
+    with pytest.raises(pg.FallbackError, match="later calls will work"):
+        compiled(x[1:], x[:-1])
+    assert (compiled(x[1:], x[:-1]), x.tolist()) == (10, [10, 10, 0])
 
 
 def test_a_site_that_has_written_one_array_may_be_given_a_read_only_one():

@@ -57,10 +57,10 @@ def test_python_reads_a_list_in_a_variable_that_is_changed_as_an_argument():
 
 def test_python_may_read_a_global_that_is_also_differentiated():
     seen = []
-    log = pg.opaque(lambda: seen.append(TABLE.sum()))
+    log = pg.opaque(lambda *_: seen.append(TABLE.sum()))
 
     def f(x):
-        log()
+        log(x, 2 * x)
         return x @ x
 
     TABLE[:] = 1
@@ -97,3 +97,12 @@ def test_python_may_write_one_batch_that_is_mapped_twice():
         mapped(batch, batch)
     assert mapped(batch, batch).tolist() == [22, 22, 22]
     assert np.all(batch == 11)
+
+
+def test_a_history_may_start_with_what_is_differentiated():
+    def loss(parameters, history):
+        pg.opaque(lambda history, value: history.append(value))(history, 1.0)
+        return np.sum(parameters["a"] ** 2)
+
+    history = [parameters := {"a": np.ones(3)}]
+    assert_alike((pg.grad(loss)(parameters, history), history[1:]), ({"a": np.full(3, 2.0)}, [1.0]))

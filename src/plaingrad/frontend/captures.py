@@ -24,7 +24,7 @@ from plaingrad.frontend.frames import Environment
 from plaingrad.frontend.guards import Source
 from plaingrad.frontend.inputs import ANCIENT, Inputs
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import Knowledge
+from plaingrad.frontend.session import Hint, Knowledge
 from plaingrad.frontend.source import find_definition, is_library, is_ours, package_of
 from plaingrad.frontend.values import UNBOUND, Box, Closure, Flavour, Intrinsic, Method, Partial, PyObject
 from plaingrad.ir import DTYPES, ArrayType, Builder
@@ -127,6 +127,8 @@ class Captures(Inputs):
         """Python holds the object under every name by which this call reaches it."""
         staged = self._object(source, value)
         self.taken[id(value)] = value, source, staged
+        if reason := self.knowledge.reasons.get(Hint("escape", source.path)):
+            self._descriptions[staged.atom] = f"{self.describe(staged)} that Python holds, since {reason}"
         return staged
 
     def take_constant(self, value: Any) -> Value:

@@ -16,6 +16,7 @@ from plaingrad.frontend import (
     fallback,
     iteration,
     iterators,
+    mutations,
     operations,
     outlining,
     paths,
@@ -25,7 +26,7 @@ from plaingrad.frontend import (
 from plaingrad.frontend.attempts import attempt, made, new_box
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.frames import Frame
-from plaingrad.frontend.scopes import assigned, mentioned, written_through
+from plaingrad.frontend.scopes import assigned, mentioned
 from plaingrad.frontend.session import Hint, narrowed, resolve, session
 from plaingrad.frontend.source import FunctionNode, is_ours
 from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Variant
@@ -224,7 +225,8 @@ def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], err
     function = outlining.outline([statement], environment, inputs, outputs, frame.name)
     reach.expose(function, statement)
     operands = function, *(frame.place(name).value for name in inputs)
-    targets = tuple(value for name, value in zip(inputs, operands[1:]) if name in written_through(statement))
+    written = mutations.surely_mutated([statement])
+    targets = tuple(value for name, value in zip(inputs, operands[1:]) if name in written)
     script = Script(
         "{}(" + "{}, " * len(inputs) + ")", operands, gives=None if outputs else type(None), targets=targets
     )

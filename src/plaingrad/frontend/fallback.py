@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from plaingrad.frontend import exceptions, marshalling, paths, reach
 from plaingrad.frontend.draws import Foreseen
+from plaingrad.frontend.inputs import ANCIENT
 from plaingrad.frontend.outcomes import (
     ANY_OBJECT,
     NOTHING,
@@ -35,7 +36,7 @@ from plaingrad.frontend.values import (
     is_static,
     parts,
 )
-from plaingrad.ir import INDEX, ArrayType, Atom, cursor
+from plaingrad.ir import INDEX, ArrayType, Atom, Var, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.places import Cell
@@ -67,6 +68,10 @@ class Script:
     targets: tuple[Value, ...] = ()
 
     @property
+    def target_options(self) -> list[Value]:
+        return [option for target in self.targets for option in paths.options_of(target)]
+
+    @property
     def may_write_held_array(self) -> bool:
         if self.changes is Changes.NOTHING or self.spares_arrays or self.keeps_arrays:
             return False
@@ -92,30 +97,14 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     as_object = state.hinted("escape", state.position) or (
         script.changes is Changes.NOTHING and state.node is state.indexed is not None
     )
-    # The log names the arrays that a site has written by their positions, which must not change on starting again.
-    if not script.only_reads and not script.spares_arrays:
-        twins = (causes for array, _ in marshal.arrays.values() for causes in array.cell.twins.values())
-        state.learn(hint for hint in itertools.chain(*twins) if isinstance(hint, Hint) and hint.decision == "exact")
-        marshal.foresee_writes()
-    key = state.position, script.template, script.gives
-    new = Site(cursor.location, reason, state.position, array_count=len(marshal.arrays), held_count=len(marshal.held))
-    site = _site_at(key, new)
-    likeness = script.template, script.gives, as_object, _likeness(script.operands)
-    if not site.outcomes:
-        (precedents := state.knowledge.precedents.setdefault(likeness, {}))[site] = None
-        learnt = next((other.outcomes for other in precedents if other.outcomes), [])
-        site.outcomes += [each for each in learnt if each.form != "raised" and not each.arguments()]
-    site.changes = script.changes
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
+    site = _site_of(script, reason, arrays, len(marshal.held), as_object)
     result = f"[{text}, None][1]" if script.gives is type(None) else text
     function = _function(marshal, result, "".join(f"a{n}, " for n in positions))
-    targets = [option for target in script.targets for option in paths.options_of(target)]
-    site.written |= {n for n, array in enumerate(arrays) if any(same(array, target) for target in targets)}
 
     describe, exact_types = _describer(site, script.gives, as_object), None
     is_certain = script.gives is not None and (script.spares_arrays or script.keeps_arrays or not arrays)
-    site.kept |= set(range(len(arrays) * script.keeps_arrays))
     if declared is not None:
         describe, exact_types = _declare(site, declared())
         is_certain = not arrays
@@ -137,15 +126,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
     tag, *atoms = PyExecute(text, keys, runner, (*types, *(array.type for array in written))).emit(*marshal.atoms)
 
-    if may_write or not script.only_reads:
-        state.lent.overwrite(None)
-    if script.changes is Changes.ANYTHING and not script.only_reads:
-        state.changes_held.add(object)
-    if may_write or any(isinstance(target, PyObject) for target in targets):
-        state.changes_held.add(np.ndarray)
-    if may_write:
-        state.learn(state.kept_twice, HELD_BY_PYTHON)
-        state.kept.overwrite(None)
+    _note_changes(script, may_write)
     for array, atom in zip(written, atoms[len(atoms) - len(written) :]):
         views.assign(array, wrap(conform(atom, array.type)))
     results = iter(atoms)  # They show the arrays as the site has left them, so those writes make none stale.
@@ -166,21 +147,57 @@ def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callabl
     return marshal.function(f"try: {line}", handler)
 
 
-def _site_at(key: Hashable, new: Site) -> Site:
-    """One that got copies of arrays, and now gets the arrays themselves, is another site if its log is no use.
+def _site_of(script: Script, reason: str | None, arrays: list[Array], held_count: int, as_object: bool) -> Site:
+    """The present site, with all that is known of it before it has run."""
+    state, cells = session(), [array.cell for array in arrays]
+    # The log names the arrays that a site has written by their positions, which must not change on starting again.
+    if not script.only_reads and not script.spares_arrays:
+        causes = (cause for cell in cells for causes in cell.twins.values() for cause in causes)
+        state.learn(hint for hint in causes if isinstance(hint, Hint) and hint.decision == "exact")
+    new = Site(cursor.location, reason, state.position, sharing=tuple(map(cells.index, cells)), held_count=held_count)
+    site = _site_at((state.position, script.template, script.gives), new)
+    if not site.outcomes:
+        likeness = script.template, script.gives, as_object, _likeness(script.operands)
+        (precedents := state.knowledge.precedents.setdefault(likeness, {}))[site] = None
+        learnt = next((other.outcomes for other in precedents if other.outcomes), [])
+        site.outcomes += [each for each in learnt if each.form != "raised" and not each.given_back()]
+    site.changes = script.changes
+    site.written |= {n for n, array in enumerate(arrays) if any(same(array, each) for each in script.target_options)}
+    site.kept |= set(range(len(arrays) * script.keeps_arrays))
+    return site
 
-    That is so if it has kept a copy or given one back, or has written to one and the arrays can no longer be matched
-    one for one.
+
+def _site_at(key: Hashable, new: Site) -> Site:
+    """One that now gets its arrays in another way is another site, if its log is no use.
+
+    That is so if it has kept a copy or given one back. It is also so if it has written to one, unless all that has
+    changed is that Python has come to hold some of them.
     """
     known = session().knowledge.sites
     site = known.setdefault(key, new)
-    keeps = site.kept or any(outcome.arguments() for outcome in site.outcomes)
+    keeps = site.kept or any(outcome.given_back() for outcome in site.outcomes)
     if not keeps and not site.written:
-        site.array_count, site.held_count = new.array_count, new.held_count
-    are_matched = site.array_count + site.held_count == new.array_count + new.held_count
-    if site.array_count != new.array_count and (keeps or (site.written and not are_matched)):
-        return known.setdefault((key, new.array_count), new)
+        site.sharing, site.held_count = new.sharing, new.held_count
+    fewer_copies = len(site.sharing) - len(new.sharing)
+    are_matched = site.sharing == new.sharing or 0 != fewer_copies == new.held_count - site.held_count
+    if (keeps and fewer_copies) or (site.written and not are_matched):
+        return known.setdefault((key, new.sharing), new)
     return site
+
+
+def _note_changes(script: Script, may_write: bool) -> None:
+    """What the script may change of the objects that Python holds. With `may_write`, that includes arrays."""
+    state, objects = session(), [target.atom for target in script.target_options if isinstance(target, PyObject)]
+    state.changes_items |= any(isinstance(atom, Var) and atom.born != ANCIENT for atom in objects)
+    if may_write or objects:
+        state.changes_held.add(np.ndarray)
+    if script.changes is Changes.ANYTHING and not script.only_reads:
+        state.changes_held.add(object)
+    if may_write or not script.only_reads:
+        state.lent.overwrite(None)
+    if may_write:
+        state.learn(state.kept_twice, HELD_BY_PYTHON)
+        state.kept.overwrite(None)
 
 
 def _note_kept(cell: Cell) -> None:
@@ -239,7 +256,7 @@ def _declare(site: Site, declared: Any) -> tuple[Describe, list[ArrayType]]:
             return [leaf for item, model in zip(part, like, strict=True) for leaf in leaves_of(item, model)]
         return [] if like is None else [part]
 
-    def describe(held: list[Any], leaves: list[Any]) -> Outcome:
+    def describe(held: list[Any], leaves: list[Any], written: Iterable[int]) -> Outcome:
         leaves += map(np.array, leaves_of(held[0], declared))
         return outcome
 
@@ -254,7 +271,7 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) 
     match outcome.form:
         case "constant":
             return outcome.detail
-        case "argument":
+        case "given_back":
             return arguments[outcome.detail]
         case "python" | "scalar":
             return Scalar(next(atoms), outcome.form == "python")

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import draws, operations, reach, series
+from plaingrad.frontend import draws, mutations, operations, series
 from plaingrad.frontend.fallback import Script
-from plaingrad.frontend.scopes import written_through
+from plaingrad.frontend.scopes import scope_of
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.source import package_of
 from plaingrad.frontend.values import Box, Closure, Function, Intrinsic, Method, PyObject, Variant, class_of, is_static
@@ -65,11 +65,11 @@ def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: 
 
 
 def targets_of(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> tuple[Value, ...]:
-    """The arguments that a call is seen to write."""
+    """The arguments that a call is sure to write."""
     if not isinstance(function, Closure) or function.node is None:
         return (kwargs["out"],) if "out" in kwargs else args[:1] * (function is np.copyto)
     names = [arg.arg for arg in (*function.node.args.posonlyargs, *function.node.args.args)]
-    written = written_through(function.node)
+    written = mutations.surely_mutated(scope_of(function.node).body)
     return tuple(value for name, value in (dict(zip(names, args)) | kwargs).items() if name in written)
 
 
@@ -92,7 +92,7 @@ def _changes(function: Value, kwargs: Keywords) -> Changes:
     if not isinstance(function, Method) or (kind := class_of(receiver := function.receiver)) is None:
         return Changes.ANYTHING
     if kind in (str, bytes, tuple) or (
-        kind in (list, dict, set, np.ndarray) and function.name in reach.READING_METHODS
+        kind in (list, dict, set, np.ndarray) and function.name in mutations.READING_METHODS
     ):
         return Changes.NOTHING
     if isinstance(receiver, PyObject) and receiver.is_new and package_of(kind) in ("builtins", "collections", "numpy"):

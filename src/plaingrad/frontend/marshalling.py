@@ -110,9 +110,3 @@ class Marshal(Renderer):
     def _place(self, array: Array) -> str:
         view = self.view("base", array.steps)
         return view if array.exists is None else f"{view} if v{self._input(array.exists)} else None"
-
-    def foresee_writes(self) -> None:
-        """Python may write one array and read another, so it must be known beforehand whether arguments overlap."""
-        cells = self._by_cell()
-        for cell in cells if len(cells) > 1 else ():
-            cell.is_touched |= cell.writeable

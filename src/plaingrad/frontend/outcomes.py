@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     | constant | the value |
     | python, scalar, object, raised | the class; for an object, None stands for any |
     | array | its dtype, its rank, and who else holds it: None, "python" or "argument" |
-    | argument | the number of the array that it was handed, and has given back |
+    | given_back | the number of an array that it was handed, and writes |
     | tuple | its class, then an outcome for each item |
     """
 
@@ -44,10 +44,10 @@ class Outcome(NamedTuple):
                 for item in self.detail[1:]:
                     yield from item.types()
 
-    def arguments(self) -> list[int]:
+    def given_back(self) -> list[int]:
         """The numbers of the arrays that are given back, each as often as it is."""
         items = self.detail[1:] if self.form == "tuple" else ()
-        return [self.detail] if self.form == "argument" else [n for item in items for n in item.arguments()]
+        return [self.detail] if self.form == "given_back" else [n for item in items for n in item.given_back()]
 
 
 NOTHING, ANY_OBJECT = Outcome("constant", None), Outcome("object", None)
@@ -55,7 +55,8 @@ _NUMBERS: dict[type, Outcome] = {dtype.type: Outcome("scalar", dtype.type) for d
 _NUMBERS |= {kind: Outcome("python", kind) for kind in PYTHON_DTYPES}
 
 # From what a script has given, which is its result and then its copies of arrays. It adds the parts to a list.
-Describe = Callable[[list[Any], list[Any]], Outcome]
+# Only an array that it writes counts as given back, or a derivative would pass through Python unnoticed.
+Describe = Callable[[list[Any], list[Any], Iterable[int]], Outcome]
 
 
 def is_shared(holder: Any, index: int, known: int = 0) -> bool:
@@ -63,28 +64,30 @@ def is_shared(holder: Any, index: int, known: int = 0) -> bool:
     return sys.getrefcount(holder[index]) > 2 + known
 
 
-def describe_any(held: list[Any], leaves: list[Any]) -> Outcome:
-    return _describe(held, 0, leaves, held, False)
+def describe_any(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
+    return _describe(held, 0, leaves, held, written, False)
 
 
-def describe_object(held: list[Any], leaves: list[Any]) -> Outcome:
+def describe_object(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
     leaves.append(boxed(held[0]))
     return Outcome("object", type(held[0]))
 
 
-def describe_nothing(held: list[Any], leaves: list[Any]) -> Outcome:
+def describe_nothing(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
     return NOTHING
 
 
-def _describe(holder: Any, index: int, leaves: list[Any], held: list[Any], shared: bool) -> Outcome:
+def _describe(
+    holder: Any, index: int, leaves: list[Any], held: list[Any], written: Iterable[int], shared: bool
+) -> Outcome:
     kind = type(holder[index])
     if kind in _NUMBERS and (kind is not int or holder[index] in INT64):
         leaves.append(holder[index])
         return _NUMBERS[kind]
     if kind is np.ndarray and not shared:
-        for number in range(len(held) - 1):
+        for number in written:
             if held[number + 1] is holder[index]:
-                return Outcome("argument", number)
+                return Outcome("given_back", number)
     shared = shared or is_shared(holder, index)
     value = holder[index]
     if value is None or value is UNBOUND:
@@ -95,6 +98,8 @@ def _describe(holder: Any, index: int, leaves: list[Any], held: list[Any], share
         leaves.append(value.copy() if shared else value)
         return Outcome("array", (value.dtype, value.ndim, "argument" if passed else "python" if shared else None))
     if (kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields"))) and len(value) <= LONGEST_TUPLE:
-        return Outcome("tuple", (kind, *(_describe(value, i, leaves, held, shared) for i in range(len(value)))))
+        return Outcome(
+            "tuple", (kind, *(_describe(value, i, leaves, held, written, shared) for i in range(len(value))))
+        )
     leaves.append(boxed(value))
     return Outcome("object", kind)

@@ -14,9 +14,7 @@ from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
-
-from plaingrad.frontend import fallback
+from plaingrad.frontend import fallback, mutations
 from plaingrad.frontend.rendering import source_of
 from plaingrad.frontend.session import Hint, session
 from plaingrad.frontend.sites import Changes
@@ -26,10 +24,6 @@ from plaingrad.primitives.places import Place
 from plaingrad.primitives.staged import Array, Value
 
 SHARED = "both compiled code and a function that Python runs can reach it, and one of them changes it"
-
-READING_METHODS = {*dir(np.ndarray), "get", "keys", "values", "items", "index", "count"} - {
-    *("fill", "put", "resize", "sort", "partition")
-}
 
 
 @dataclass(frozen=True)
@@ -80,7 +74,7 @@ def _functions_in(thing: Any) -> list[Any]:
 def _note_variables(function: FunctionType, syntax: ast.AST | None) -> Iterator[Any]:
     """Record the variables that the function uses, and yield their values."""
     code, namespace, exposed = function.__code__, function.__globals__, session().exposed
-    uses, mutated = _uses(code), None if syntax is None else _mutated(syntax)
+    uses, mutated = _uses(code), None if syntax is None else mutations.mutated(syntax)
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
     found = [(namespace, name, op) for op, name in uses if op.endswith("GLOBAL")]
     modules = [namespace.get(name) for _, name, _ in found]
@@ -109,26 +103,6 @@ def _uses(code: CodeType) -> frozenset[tuple[str, str]]:
     """The instructions that take a name, in the code and in that of the functions inside it."""
     own = {(i.opname, i.argval) for i in dis.get_instructions(code) if i.opname.endswith(("GLOBAL", "DEREF", "ATTR"))}
     return frozenset(own.union(*(_uses(inner) for inner in code.co_consts if isinstance(inner, CodeType))))
-
-
-def _mutated(syntax: ast.AST) -> set[str]:
-    """The names through which the code stores, or calls a method that may change something."""
-    targets: list[ast.AST] = []
-    for node in ast.walk(syntax):
-        match node:
-            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
-                targets.append(node.value)
-            case ast.AugAssign(target=target) | ast.keyword(arg="out", value=target):
-                targets.append(target)
-            case ast.Call(func=ast.Attribute(owner, name)) if name not in READING_METHODS:
-                targets.append(owner)
-    names = set()
-    for part in targets:
-        while isinstance(part, ast.Subscript | ast.Attribute):
-            names.add(getattr(part, "attr", ""))
-            part = part.value
-        names.add(getattr(part, "id", ""))
-    return names
 
 
 def settle() -> None:

@@ -42,19 +42,6 @@ def mentioned(node: ast.AST) -> Names:
     return frozenset(inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
 
 
-def written_through(syntax: ast.AST) -> Names:
-    """The names into whose items the code stores, or that it updates in place, and never binds to anything else."""
-    updated = {node.target for node in ast.walk(syntax) if isinstance(node, ast.AugAssign)}
-    written, rebound = set(), set()
-    for node in ast.walk(syntax):
-        match node:
-            case ast.Name(id=name, ctx=ast.Store()) if node not in updated:
-                rebound.add(name)
-            case ast.Name(id=name, ctx=ast.Store()) | ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
-                written.add(name)
-    return frozenset(written - rebound)
-
-
 def parameters(node: FunctionNode) -> list[str]:
     args = node.args
     return [arg.arg for arg in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if arg]

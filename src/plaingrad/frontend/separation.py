@@ -43,10 +43,10 @@ def keep_apart_from_python(captures: Captures) -> None:
     """This call is searched in depth. A later one checks only the objects that Python holds, and not their items."""
     copied = [entry for entry in captures.taken.values() if isinstance(entry[2], Box | Array)]
     written = [(source, value) for value, source, staged in copied if _is_touched(staged)]
-    at_risk = [(source, value) for value, source, staged in copied if _is_touched(staged) or _may_change(staged)]
     variables = dict(_variables(captures)) if written else {}
-    _separate(captures, at_risk, captures.held)
-    _separate(captures, written, variables)
+    _separate(captures, written, captures.held | variables, MOST_SEARCHED)
+    changeable = [(source, value) for value, source, staged in copied if _may_change(staged)]
+    _separate(captures, changeable, captures.held, MOST_SEARCHED if session().changes_items else len(captures.held))
     for (value, source, _), (other, held) in itertools.product(copied, (captures.held | variables).items()):
         if type(held) is type(value) and held is not value:
             captures.guards.require(source, Op.IS_NOT, other)
@@ -57,7 +57,7 @@ def _is_touched(staged: Value) -> bool:
 
 
 def _may_change(staged: Value) -> bool:
-    return (np.ndarray if isinstance(staged, Array) else object) in session().changes_held
+    return session().changes_items or (np.ndarray if isinstance(staged, Array) else object) in session().changes_held
 
 
 def _variables(captures: Captures) -> Iterator[tuple[Source, Any]]:
@@ -69,10 +69,11 @@ def _variables(captures: Captures) -> Iterator[tuple[Source, Any]]:
                 yield captures.guards.call(*read, label="a variable that code in Python reads"), value
 
 
-def _separate(captures: Captures, copied: list[tuple[Source, Any]], held: dict[Source, Any]) -> None:
+def _separate(captures: Captures, copied: list[tuple[Source, Any]], held: dict[Source, Any], most: int) -> None:
+    """Search `most` objects, of which the first are those in `held`."""
     if not copied or not held:
         return
-    reached = {id(each): each for each in itertools.islice(_reachable(held.values()), MOST_SEARCHED)}
+    reached = {id(each): each for each in itertools.islice(_reachable(held.values()), most)}
     arrays = [each for each in reached.values() if isinstance(each, np.ndarray)]
     shared = (source for source, value in copied if _overlaps(value, *arrays) or _is_among(value, reached))
     session().learn((Hint("escape", source.path) for source in shared), SECOND_ROUTE)

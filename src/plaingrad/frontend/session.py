@@ -131,6 +131,7 @@ class Session:
         self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
         self.changes_held: set[type] = set()  # `np.ndarray` or `object`, if a site may change one that Python holds.
+        self.changes_items = False  # Whether one changes an object that is no input, and so may be an item of one.
         self.filters_are_local = False  # Whether this is inside `warnings.catch_warnings`.
         self.exposed: dict[Reached, Any] = {}  # The variables that Python may read, each with its namespace or cell.
         self.references: dict[Shared, list[Reference]] = {}  # Those that have been taken into each list.

@@ -55,7 +55,7 @@ class Site:
     kept: set[int] = field(default_factory=set)  # Those to which it keeps a reference.
     writes_kept: bool = False  # Whether it writes to a copy that Python has kept from before.
     changes: Changes = Changes.ANYTHING
-    array_count: int = 0
+    sharing: tuple[int, ...] = ()  # For each array of which it gets a copy, the first that is of the same cell.
     held_count: int = 0  # The arrays among its operands that Python holds.
     reported: bool = False
 
@@ -253,7 +253,7 @@ class Runner:
             if outcome not in self._padding and ANY_OBJECT in self._padding:
                 outcome, leaves = ANY_OBJECT, [boxed(record.result)]
         if outcome is not record.outcome:  # As a part of an object, an array that is given back is a copy.
-            record.kept = record.kept | set(record.outcome.arguments())
+            record.kept = record.kept | set(record.outcome.given_back())
         if outcome not in self._padding or (not self._is_direct and self._does_more(record)):
             self._learn(outcome, record)
         before, after = self._padding[outcome]
@@ -281,29 +281,33 @@ class Runner:
     def _record_with_care(self, values: tuple[Any, ...], log: Log) -> _Record:
         """A record that also tells which arrays the script has written and kept."""
         watched = log.watched() if self.duties.watches else ()
-        record = self._record(held := self.function(*values))
+        held, writes = self.function(*values), {}
+        for n, position in enumerate(() if self.duties.is_certain else self.arrays):
+            original = values[position]
+            if (
+                n not in self.duties.read_only
+                and np.asarray(held[n + 1], original.dtype).tobytes() != original.tobytes()
+            ):
+                writes[n] = np.array(held[n + 1], original.dtype, order="C").reshape(original.shape)
+        record = self._record(held, [*writes, *self.written])
+        record.writes, record.kept, record.passing = writes, set(), self.passing
         record.writes_kept = any(copy.tobytes() != before for copy, before in watched)
-        record.writes, record.kept, record.passing = {}, set(), self.passing
         # The record refers to the result, and so once more to an array that is the whole of it.
-        given_back = record.outcome.arguments() * (2 if record.outcome.form == "argument" else 1)
-        for n, position in enumerate(self.arrays):
-            if not self.duties.is_certain and n not in self.duties.read_only:
-                original = values[position]
-                if np.asarray(held[n + 1], original.dtype).tobytes() != original.tobytes():
-                    record.writes[n] = np.array(held[n + 1], original.dtype, order="C").reshape(original.shape)
-            # A traceback refers to the arguments of its frames, which says nothing of what the script has kept.
-            if record.outcome.form != "raised" and is_shared(held, n + 1, given_back.count(n)):
+        given_back = record.outcome.given_back() * (2 if record.outcome.form == "given_back" else 1)
+        # A traceback refers to the arguments of its frames, which says nothing of what the script has kept.
+        for n in range(len(self.arrays)) if record.outcome.form != "raised" else ():
+            if is_shared(held, n + 1, given_back.count(n)):
                 record.kept.add(n)
                 if self.logs:
                     log.watch(self.site, n, held[n + 1])
         return record
 
-    def _record(self, held: list[Any]) -> _Record:
+    def _record(self, held: list[Any], written: Sequence[int] = ()) -> _Record:
         if type(held[0]) is Raised:
             error = held[0].error
             return _Record(error, Outcome("raised", type(error)), [boxed(error)], _NO_WRITES, _NONE_KEPT)
         leaves: list[Any] = []
-        outcome = self.describe(held, leaves)
+        outcome = self.describe(held, leaves, written)
         return _Record(held[0], outcome, leaves, _NO_WRITES, _NONE_KEPT)
 
 

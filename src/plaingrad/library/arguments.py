@@ -20,6 +20,7 @@ from plaingrad.primitives.places import Cell
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Scalar, Staged, Value, is_object, lift
 
+_NEGATIVE = "negative dimensions are not allowed"
 _MOST_ELEMENTS = 2.0**56  # More than any address space holds.
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -116,7 +117,7 @@ def read_ints(values: Value) -> list[Value]:
     return [read_int(value) for value in (values if is_sequence(values) else [values])]
 
 
-def read_size(value: Value, message: str = "negative dimensions are not allowed") -> Value:
+def read_size(value: Value, message: str = _NEGATIVE) -> Value:
     size = read_int(value)
     if not sizes.is_natural(size):
         require(less_equal(0, size), ValueError, message, size)
@@ -127,13 +128,13 @@ def read_shape(shape: Value) -> list[Value]:
     return list(map(read_size, read_ints(shape)))
 
 
-def read_new_shape(shape: Value, times: Sequence[Value] = ()) -> list[Value]:
+def read_new_shape(shape: Value, times: Sequence[Value] = (), message: str = _NEGATIVE) -> list[Value]:
     """The shape of an array to be made, perhaps of copies of one of shape `times`.
 
     Its elements may never be stored, so no allocation would fail, and later sums and products of sizes would wrap.
     """
     lengths = read_ints(shape)
-    checked = list(map(read_size, lengths))
+    checked = [read_size(length, message) for length in lengths]
     if not all(map(sizes.is_natural, lengths)):
         count = functools.reduce(operator.mul, [convert(size, FLOAT) for size in (*checked, *times)])
         require(less_equal(count, _MOST_ELEMENTS), MemoryError, "the array is too large")

@@ -232,7 +232,7 @@ atleast_3d = implements(np.atleast_3d)(functools.partial(_at_least, [(0, 1, 2), 
 @implements(np.broadcast_to)
 def broadcast_to(array: Value, shape: Value, subok: bool = False) -> Value:
     array = as_array(array)
-    new = read_new_shape(shape)
+    new = read_new_shape(shape, message="all elements of broadcast shape must be non-negative")
     if array.ndim > len(new):
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
     fit(array, new)
