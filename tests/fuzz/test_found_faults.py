@@ -204,3 +204,18 @@ def test_a_checkpoint_replays_the_sites_of_a_recursive_function(backend):
         return pg.checkpoint(lambda x: power(x, int(2 * x[0]) + 1).sum())(x)
 
     assert_right_slope(f, X, 2 * X, backend=backend)
+
+
+def test_a_recursion_may_return_lists_of_views_of_what_it_writes():
+    def rows(depth, m, row):
+        if depth:
+            return list(m)
+        row *= 2
+        rows(1, m, row)
+        return [row, row, row]
+
+    def f(x, n):
+        m = x.reshape(2, 3)
+        return len(rows(n, m, m[1]))
+
+    assert_same_behaviour(f, (X, 0), (X, 1))

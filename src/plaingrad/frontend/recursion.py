@@ -148,11 +148,14 @@ class _Recursion:
         return body if settled else None
 
     def _previous_end(self, builder: Builder) -> list[Edge]:
-        """An end as general as any so far, which keeps the search from going round in circles."""
+        """An end as general as any so far, which keeps the search from going round in circles.
+
+        Nothing defines its variables, so what a join computes from them must stay out of the body.
+        """
         if self.tail is None:
             return []
         self.tail.enter([Var(type) for type in self.tail.types])
-        return [Edge(builder, undo(self.attempt.writes))]
+        return [Edge(Builder(builder), undo(self.attempt.writes))]
 
     def call(self, values: list[Value]) -> Value:
         assert journal.entries is not None
@@ -164,7 +167,8 @@ class _Recursion:
             self.at_head = undo(self.attempt.writes)
         older = {place: value for place, value in before.items() if place.born < self.start}
         made = {place: value for place, value in before.items() if place in self.made.values()}
-        head = self._join([self._entry(older), here, Edge(here.builder, older | made | self.at_head)], self.head.places)
+        as_before = Edge(Builder.nested(), older | made | self.at_head)
+        head = self._join([self._entry(older), here, as_before], self.head.places)
         if not head.same_as(self.head):
             if is_first:
                 raise Pervasive("a recursive function writes arguments that may share memory, in changing roles")
