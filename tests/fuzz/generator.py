@@ -241,8 +241,14 @@ class _Writer:
         inner = _Scope(dict(parameters), [kind], nesting=scope.nesting + 1)
         base = f"if depth <= 0:\n {self.write_return(inner)}"
         before = self.statement(inner)
-        call = self.first_call(kind, f"{name}(depth - 1, {_holes(parameters)})", inner)
-        body = base, before, call, self.statement(inner), self.write_return(inner)
+        partner = f"{name}_partner" if self.one_in(4) else name
+        if partner != name:
+            forward = self.fill(f"return {name}(depth, {_holes(parameters)})", _Scope(dict(parameters), [kind]), 1)
+            self.definitions.append(_function(partner, ["depth", *parameters], forward))
+        call = f"{partner}(depth - 1, {_holes(parameters)})"
+        calls = self.fill(self.pick(STATEMENTS["descent"]).replace("CALL", call).replace("any", kind), inner, 1)
+        inner.calls.append((kind, call))
+        body = base, before, calls, self.statement(inner), self.write_return(inner)
         self.definitions.append(_function(name, ["depth", *parameters], *body))
         return self.first_call(kind, f"{name}($count, {_holes(parameters)})", scope)
 

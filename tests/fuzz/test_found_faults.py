@@ -219,3 +219,64 @@ def test_a_recursion_may_return_lists_of_views_of_what_it_writes():
         return len(rows(n, m, m[1]))
 
     assert_same_behaviour(f, (X, 0), (X, 1))
+
+
+def aliased_in_the_loop(x, y, n):
+    for _ in range(n):
+        x = y
+        y[3] += 0.3
+    return x
+
+
+def copied_after_the_sum(x, y, n):
+    for _ in range(n):
+        y[3] += 0.3
+        x = y.copy()
+    return x
+
+
+def copied_before_the_sum(x, y, n):
+    for _ in range(n):
+        x = y.copy()
+        y[3] += 0.3
+    return x
+
+
+def copied_on_some_trips(x, y, n):
+    for i in range(n):
+        y[3] += 0.3
+        if i % 4 == 1:
+            x = y.copy()
+    return x
+
+
+@pytest.mark.parametrize("f", [aliased_in_the_loop, copied_after_the_sum, copied_before_the_sum, copied_on_some_trips])
+def test_a_copy_that_a_loop_keeps_shows_what_it_has_added_so_far(f):
+    assert_same_behaviour(f, *[(np.zeros(20), np.ones(20), n) for n in (0, 1, 39)], backend="cpu")
+
+
+def queens(columns, row):
+    if row == len(columns):
+        return 1
+    count = 0
+    for column in range(len(columns)):
+        if all(abs(columns[earlier] - column) not in (0, row - earlier) for earlier in range(row)):
+            columns[row] = column
+            count += queens(columns, row + 1)
+    return count
+
+
+def branches(x, depth):
+    if depth <= 0:
+        return np.sin(x)
+    total, child = 0.0, 0
+    while child < depth:
+        child += 1
+        total += np.cos(branches(x * 0.9, depth - child))
+    return total
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_a_function_may_call_itself_in_a_loop(backend):
+    assert_same_behaviour(queens, (np.zeros(6, int), 0), (np.zeros(5, int), 0), backend=backend)
+    assert_right_slope(lambda x: branches(x[0], int(3 * x[2])), X, X / 2, backend=backend)

@@ -40,5 +40,6 @@ class Copy(Replay):
     def function(self, old: Function) -> Function:
         if old not in self.functions:
             new = self.functions[old] = Function(old.name, old.result_types)
+            new.body = old.body  # Meanwhile it answers for the effects of the calls inside the copy.
             new.body = self.apart(old.body)
         return self.functions[old]

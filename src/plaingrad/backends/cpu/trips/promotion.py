@@ -62,7 +62,8 @@ def _accesses(body: Region, slot: int) -> list[Node]:
         return []
     accesses = chains.accesses[slot]
     is_plain = all(isinstance(node.primitive, Windowed) and not node.primitive.overrides for node in accesses)
-    return accesses if is_plain and len(accesses) <= MOST_ACCESSES and chains.last[slot] is body.results[slot] else []
+    handed_on = {position: atom for position, atom in enumerate(body.results) if atom in chains.keys}
+    return accesses if is_plain and len(accesses) <= MOST_ACCESSES and handed_on == {slot: chains.last[slot]} else []
 
 
 class _Promoter(Carrying):
