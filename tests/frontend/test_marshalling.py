@@ -1,8 +1,11 @@
 """The arrays that code in Python is handed: their layout, its writes to them, and those that it keeps or gives back."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from behaviour import X, assert_alike, assert_same_behaviour
+from numpy.lib.stride_tricks import as_strided
 
 import plaingrad as pg
 
@@ -207,3 +210,82 @@ def test_a_first_write_to_a_read_only_array_is_refused():
 @pytest.mark.parametrize("make", [np.copy, np.asfortranarray, lambda a: a.astype(">f8")])
 def test_a_copy_has_the_order_of_axes_and_of_bytes_that_the_array_has(f, make):
     assert np.array_equal(pg.jit(f, fallback="allow")(make(MATRIX)), f(make(MATRIX)))
+
+
+def reshapes_its_argument(x):
+    x.shape = 2, 3
+    return x.sum(axis=0)
+
+
+def reshapes_a_view_of_its_argument(x):
+    view = x[2:]
+    view.shape = 2, 2
+    return view.sum(axis=0), x.shape
+
+
+def reshapes_on_one_path(x):
+    y = x * 2
+    if x[0] > 0:
+        y.shape = 2, 3
+    return y
+
+
+def reinterprets(x):
+    y = x * 2
+    y.dtype = np.int64
+    return y
+
+
+def resizes(x):
+    y = x * 2
+    y.resize((2, 3))
+    return y
+
+
+def protects(x):
+    y = x * 2
+    np.ndarray.setflags(y, write=False)
+    try:
+        y[0] = 1
+    except ValueError:
+        return "refused"
+
+
+def asks_for_the_base(x):
+    y = x * 2
+    return y[1:].base is y
+
+
+def writes_by_address(x):
+    y = x * 2
+    ctypes.memset(y.ctypes.data, 0, 16)
+    return y
+
+
+def makes_a_toeplitz_matrix(x):
+    return as_strided((x * 2)[2:], (3, 4), (-8, 8)).copy()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(reshapes_its_argument, reshapes_a_view_of_its_argument, reshapes_on_one_path, reinterprets, resizes),
+        *(protects, asks_for_the_base, writes_by_address, makes_a_toeplitz_matrix),
+    ],
+)
+def test_what_concerns_the_array_object_is_not_left_to_a_copy(f):
+    assert_same_behaviour(f, (X,), fallback="allow")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_shape_of_a_new_array_or_of_its_view_may_be_assigned():
+    def f(x):
+        y = x * 2
+        view = y.view()
+        view.shape = 2, 3
+        y.shape = 3, 2
+        view[1, 0] = 7
+        return y, view.sum(axis=0)
+
+    assert_same_behaviour(f, (X,))

@@ -280,3 +280,34 @@ def branches(x, depth):
 def test_a_function_may_call_itself_in_a_loop(backend):
     assert_same_behaviour(queens, (np.zeros(6, int), 0), (np.zeros(5, int), 0), backend=backend)
     assert_right_slope(lambda x: branches(x[0], int(3 * x[2])), X, X / 2, backend=backend)
+
+
+def test_a_view_of_a_whole_array_is_another_object():
+    def f(x):
+        views = x[:], x[...], x[0:6], x.T, x.view(), x[::-1][::-1]
+        return [view is x for view in views], x[1:] is x[:-1], np.asarray(x) is x
+
+    assert_same_behaviour(f, (X,))
+    assert_same_behaviour(lambda x, y: x is y, (X, X))
+    x = X.copy()
+    assert not pg.jit(lambda x, y: x.fill(0) or x is y, fallback="allow")(x, x[:])
+    assert pg.jit(lambda x: x[:])(X) is not X
+
+
+def chosen_from_equal_views(x, n):
+    view = x[1:]
+    other = view if n else x[1:]
+    return view is other
+
+
+def viewed_in_a_loop(x, n):
+    y, count = x, 0
+    for _ in range(n):
+        count += y is x
+        y = x[:]
+    return count
+
+
+@pytest.mark.parametrize("f", [chosen_from_equal_views, viewed_in_a_loop])
+def test_views_keep_their_identity_where_paths_meet(f):
+    assert_same_behaviour(f, (X, 0), (X, 1), (X, 3), fallback="allow")

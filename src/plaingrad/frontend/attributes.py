@@ -60,6 +60,9 @@ MISSING: object = object()
 # They make a string from any arguments, so they can wait until it is needed.
 _TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper", "lower", "strip", "rstrip", "replace"}
 
+# They show where an array lies, or change the object and not its elements. A site would ask that of its own copy.
+_OF_THE_OBJECT = {"base", "ctypes", "data", "resize", "setflags", "__array_interface__"}
+
 
 @dataclass(frozen=True, eq=False)
 class Super:
@@ -164,9 +167,15 @@ def lookup(value: Value, name: str) -> Value:
     return found
 
 
+def _require_elements_only(value: Array | Scalar, name: str) -> None:
+    if isinstance(value, Array) and name in _OF_THE_OBJECT:
+        raise Pervasive(f"it uses the attribute {name} of an array")
+
+
 def _of_numeric(value: Array | Scalar, name: str) -> Value:
     if not hasattr(class_of(value), name):
         return MISSING
+    _require_elements_only(value, name)
     if name in ("shape", "ndim", "dtype"):
         return getattr(value, name)
     if name in hooks.properties:
@@ -254,8 +263,10 @@ def set_(target: Value, name: str, value: Value) -> None:
         this = resolve(target)
         if isinstance(this, ModuleType) and not is_library(this):
             reach.global_place(vars(this), name).store(value)
-        elif isinstance(this, Array) and name == "shape" and not this.steps:
+        elif isinstance(this, Array) and name == "shape":
             _reshape_in_place(this, value)
+        elif isinstance(this, Array) and name in ("dtype", "strides"):
+            raise Pervasive(f"it sets the attribute {name} of an array")
         elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
             natives.library(setter, this, value)
         elif isinstance(this, type) and not is_library(this):
@@ -301,10 +312,10 @@ def _is_plain_store(target: Value, name: str) -> bool:
 def _reshape_in_place(array: Array, shape: Value) -> None:
     """Every name for the array must see the new shape, so the object itself changes, which cannot be undone."""
     if array.cell.born < current_builder().born:
-        raise Unsupported("the shape of an array from outside this branch, loop or function is assigned")
+        raise Pervasive("the shape of an array from outside this branch, loop or function is assigned")
     view = natives.library(np.reshape, array, shape)
     if view.cell is not array.cell:
-        raise Unsupported("the shape of an array that may not be contiguous is assigned")
+        raise Pervasive("the shape of an array that may not be contiguous is assigned")
     session().irreversible = next(clock)
     array.steps, array.type = view.steps, view.type
 
@@ -329,6 +340,7 @@ def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dic
     if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:
         return _to_list(receiver)
     if isinstance(receiver, Array | Scalar):
+        _require_elements_only(receiver, name)
         if name not in hooks.methods:
             raise Unsupported(f"the method {name} is not compiled")
         return calls.call_implementation(hooks.methods[name], (receiver, *args), kwargs)

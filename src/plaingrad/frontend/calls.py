@@ -44,7 +44,7 @@ from plaingrad.frontend import (
     statements,
     tracing,
 )
-from plaingrad.frontend.attempts import new_box, perform
+from plaingrad.frontend.attempts import Pervasive, new_box, perform
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.frames import Frame
 from plaingrad.frontend.scopes import parameters, scope_of
@@ -209,6 +209,8 @@ def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Va
         function, args = getattr(np.ufunc, function.__name__), (ufunc, *args)
     implementation = hooks.find_implementation(function)
     values = tuple(map(resolve, (*args, *kwargs.values())))
+    if function is np.lib.stride_tricks.as_strided and any(isinstance(v, Array) and v.steps for v in values):
+        raise Pervasive("as_strided may reach past the ends of a view")
     problem = None
     # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
     if implementation is not None and not (

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import attributes, calls, containers, exceptions, natives, paths, prelude, series
-from plaingrad.frontend.attempts import new_box, perform
+from plaingrad.frontend.attempts import Pervasive, new_box, perform
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import resolve, session
@@ -32,7 +32,7 @@ from plaingrad.frontend.values import (
     is_stand_in,
     is_static,
 )
-from plaingrad.ir import BOOL
+from plaingrad.ir import BOOL, Const
 from plaingrad.primitives import hooks
 from plaingrad.primitives.elementwise import invert
 from plaingrad.primitives.errors import Unsupported
@@ -219,9 +219,21 @@ def identical(left: Value, right: Value) -> Value:
         if isinstance(mine, Box | Cell) and theirs in mine.twins:
             raise AliasConflict(mine.twins[theirs])
         session().captures.keep_apart(a, b)
-        return a is b or (isinstance(a, Array) and mine is theirs and not a.steps and not b.steps)
+        return a is b or (isinstance(a, Array) and mine is theirs and _are_one_view(a, b))
 
     return perform(stage, lambda: Script("({}) is ({})", (left, right), changes=Changes.NOTHING, gives=bool))
+
+
+def _are_one_view(a: Array, b: Array) -> bool:
+    """Whether two arrays of one cell are one object. Where paths meet, views are made anew, and lose their identity."""
+    if [step.primitive for step in a.steps] != [step.primitive for step in b.steps]:
+        return False
+    pairs = (pair for mine, theirs in zip(a.steps, b.steps) for pair in zip(mine.operands, theirs.operands))
+    if any(type(x) is type(y) is Const and x != y for x, y in pairs):
+        return False
+    if a.steps:
+        raise Pervasive("`is` compares two views that may show the same elements")
+    return True
 
 
 def contains(collection: Value, item: Value) -> Value:

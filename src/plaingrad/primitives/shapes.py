@@ -120,8 +120,11 @@ class Permute(Linear):
     """As `np.transpose`."""
 
     name = "permute"
-    keeps_order = False
     axes: tuple[int, ...]
+
+    @property
+    def keeps_order(self) -> bool:
+        return self.axes == tuple(range(len(self.axes)))
 
     @property
     def inverse(self) -> tuple[int, ...]:

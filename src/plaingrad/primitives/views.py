@@ -80,6 +80,8 @@ def _append(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
         return (step,)
     earlier, last = steps[:-1], steps[-1]
     match last.primitive, step.primitive:
+        case Permute(keeps_order=True), _:
+            return _append(earlier, step)
         case Read(), Read():
             return (*earlier, _window_of_window(last, step))
         case Permute(axes) as permutation, Read(strides):
@@ -91,7 +93,7 @@ def _append(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
             return _append(_append(earlier, window), Step(Permute(tuple(map(sorted(kept).index, kept)))))
         case Permute(inner), Permute(outer):
             return _append(earlier, Step(Permute(tuple(inner[axis] for axis in outer))))
-        case _, Permute(axes) if axes == tuple(range(len(axes))):
+        case _, Permute(keeps_order=True):
             return steps
         case Reshape(), Reshape():
             return (*earlier, step)
@@ -121,11 +123,8 @@ def window(array: Array, steps: Sequence[int], starts: Sequence[Value], sizes: S
 
 
 def transposed(array: Array, axes: Sequence[int]) -> Array:
-    if tuple(axes) != tuple(range(array.ndim)):
-        return view(array, Step(Permute(tuple(axes))))
-    if isinstance(array, Choice):
-        return Choice(array.tag, array.options, array.type.shape)
-    return Array(array.cell, array.steps, array.type)
+    """A view even if no axis moves, since only the cell's own array may have no steps: `x[:]` is not `x`."""
+    return view(array, Step(Permute(tuple(axes))))
 
 
 def picked(array: Array, indices: Sequence[Value]) -> Array:
@@ -196,6 +195,8 @@ def is_contiguous(array: Array) -> bool:
                 shape = step.primitive.window_shape(step.operands)
             case Reshape():
                 shape = tuple(map(size_of, step.operands))
+            case Permute(keeps_order=True):
+                pass
             case _:
                 return False
     return array.cell.ordered
