@@ -1,6 +1,8 @@
 """The arrays that code in Python is handed: their layout, its writes to them, and those that it keeps or gives back."""
 
 import ctypes
+import operator
+import weakref
 
 import numpy as np
 import pytest
@@ -266,12 +268,23 @@ def makes_a_toeplitz_matrix(x):
     return as_strided((x * 2)[2:], (3, 4), (-8, 8)).copy()
 
 
+def takes_the_strides_of_a_view(x):
+    y = x * 2
+    return as_strided(y, (2, 2), y[::2].strides * 2)
+
+
+def compares_identities(x):
+    y, items = x * 2, [x[0]]
+    return id(y) == id(y), id(items) in {id(items)}, weakref.ref(y)() is y
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     "f",
     [
         *(reshapes_its_argument, reshapes_a_view_of_its_argument, reshapes_on_one_path, reinterprets, resizes),
-        *(protects, asks_for_the_base, writes_by_address, makes_a_toeplitz_matrix),
+        *(protects, asks_for_the_base, writes_by_address, makes_a_toeplitz_matrix, takes_the_strides_of_a_view),
+        compares_identities,
     ],
 )
 def test_what_concerns_the_array_object_is_not_left_to_a_copy(f):
@@ -289,3 +302,43 @@ def test_the_shape_of_a_new_array_or_of_its_view_may_be_assigned():
         return y, view.sum(axis=0)
 
     assert_same_behaviour(f, (X,))
+
+
+def test_the_functions_for_is_compile():
+    assert_same_behaviour(lambda x: (operator.is_(x, x), operator.is_not(x, x[1:])), (X,))
+
+
+@pytest.mark.parametrize("wrap", [memoryview, np.ma.masked_array, as_strided])
+def test_a_write_through_another_object_for_the_same_memory_reaches_the_array(wrap):
+    def f(x):
+        y = x * 2
+        wrap(y)[1] = 7.0
+        return y
+
+    assert_same_behaviour(f, (X,), fallback="allow")
+
+
+def test_a_loop_may_write_the_views_that_a_python_iterator_gives():
+    def f(x):
+        y = x * 2
+        for element in np.nditer(y, op_flags=["readwrite"]):
+            element[...] = element + 1
+        return y
+
+    assert_right_after_one_refusal(f, X)
+
+
+def test_none_is_none_also_where_python_holds_the_other_results():
+    stored = [np.zeros(2), None, np.ones(2)]
+    look_up = pg.opaque(stored.__getitem__)
+
+    def f(n):
+        count = 0
+        for i in range(n):
+            if (found := look_up(i)) is None:
+                count += 1
+            else:
+                found[0] = look_up(0)[1]
+        return count
+
+    assert pg.jit(f, fallback="allow")(3) == 1

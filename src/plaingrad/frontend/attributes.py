@@ -168,7 +168,7 @@ def lookup(value: Value, name: str) -> Value:
 
 
 def _require_elements_only(value: Array | Scalar, name: str) -> None:
-    if isinstance(value, Array) and name in _OF_THE_OBJECT:
+    if isinstance(value, Array) and (name in _OF_THE_OBJECT or (name == "strides" and value.steps)):
         raise Pervasive(f"it uses the attribute {name} of an array")
 
 

@@ -198,6 +198,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     copy.copy: lambda value: copies.shallow(value),
     copy.deepcopy: lambda value: copies.deep(value),
     operator.getitem: lambda collection, index: operations.get_item(collection, index),
+    operator.is_: lambda a, b: operations.identical(a, b),
+    operator.is_not: lambda a, b: operations.negation(operations.identical(a, b)),
     prelude.functions.pick: lambda items, position: containers.pick(resolve(items), resolve(position)),
     prelude.functions.sorting_order: _stable_order,
     **{kind: _conversion(kind, f"__{kind.__name__}__") for kind in (int, float, complex, round)},

@@ -209,8 +209,8 @@ def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Va
         function, args = getattr(np.ufunc, function.__name__), (ufunc, *args)
     implementation = hooks.find_implementation(function)
     values = tuple(map(resolve, (*args, *kwargs.values())))
-    if function is np.lib.stride_tricks.as_strided and any(isinstance(v, Array) and v.steps for v in values):
-        raise Pervasive("as_strided may reach past the ends of a view")
+    if foreign.sees_through_copies(function, values):
+        raise Pervasive(f"{name.removeprefix('builtins.')} needs its argument itself, and not a copy")
     problem = None
     # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
     if implementation is not None and not (

@@ -77,11 +77,13 @@ class Script:
             return False
         operands = [option for operand in self.operands for option in paths.options_of(operand)]
         held = [operand.receiver if isinstance(operand, Method) else operand for operand in operands]
-        return any(isinstance(value, PyObject) and value.kind in (np.ndarray, None) for value in held)
+        kinds = [value.kind for value in held if isinstance(value, PyObject)]
+        return any(kind is None or issubclass(kind, np.ndarray | memoryview) for kind in kinds)
 
     @property
     def may_reach_kept_array(self) -> bool:
-        return self.changes is Changes.ANYTHING and not (self.only_reads or self.spares_arrays or self.keeps_arrays)
+        writes = self.changes in (Changes.NEW_OBJECTS, Changes.ANYTHING)
+        return writes and not (self.only_reads or self.spares_arrays or self.keeps_arrays)
 
 
 def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import inspect
 import re
+import weakref
 from collections.abc import ValuesView
 from typing import Any
 
@@ -17,7 +18,7 @@ from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.source import package_of
 from plaingrad.frontend.values import Box, Closure, Function, Intrinsic, Method, PyObject, Variant, class_of, is_static
 from plaingrad.primitives.base import Primitive
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Array, Value
 
 Keywords = dict[str, Value]
 
@@ -62,6 +63,13 @@ def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: 
         targets=targets_of(function, args, kwargs),
         foresee=lambda: draws.foresee(function, args, kwargs),
     )
+
+
+def sees_through_copies(function: Any, values: tuple[Value, ...]) -> bool:
+    """Whether the call asks for an object's identity, or may reach past the ends of a view."""
+    if function is id or function is weakref.ref:
+        return not all(isinstance(value, PyObject) or is_static(value) for value in values[:1])
+    return function is np.lib.stride_tricks.as_strided and any(isinstance(v, Array) and v.steps for v in values)
 
 
 def targets_of(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> tuple[Value, ...]:

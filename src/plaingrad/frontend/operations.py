@@ -203,14 +203,18 @@ def length(value: Value) -> Value:
 
 def identical(left: Value, right: Value) -> Value:
     unique = is_static(right) and not is_number(right)
-    if unique and isinstance(left, Variant) and None not in map(class_of, left.options.values()):
-        return truth(paths.has_option(left, lambda option: option is right))
+    if unique and isinstance(left, Variant):
+        held = [option.kind for option in left.options.values() if isinstance(option, PyObject | Deferred | Lazy)]
+        if None not in held and type(right) not in held:
+            return truth(paths.has_option(left, lambda option: option is right))
 
     def stage() -> Value:
         a, b = resolve(left), resolve(right)
         kinds = class_of(a), class_of(b)
         if None not in kinds and kinds[0] is not kinds[1]:
             return False
+        if kinds[0] is kinds[1] is type(None):
+            return True
         if kinds[0] is bool and kinds[1] is bool:
             return binary("eq", a, b)
         if isinstance(a, Scalar | Deferred) or isinstance(b, Scalar | Deferred):

@@ -93,8 +93,8 @@ def _describe(
     if value is None or value is UNBOUND:
         return Outcome("constant", value)
     if kind is np.ndarray and value.dtype in DTYPES:
-        shared = shared or (value.base is not None and sys.getrefcount(value.base) > 2)
-        passed = shared and any(np.may_share_memory(value, array) for array in held[1:])
+        passed = (shared or value.base is not None) and any(np.may_share_memory(value, array) for array in held[1:])
+        shared = shared or passed or (value.base is not None and sys.getrefcount(value.base) > 2)
         leaves.append(value.copy() if shared else value)
         return Outcome("array", (value.dtype, value.ndim, "argument" if passed else "python" if shared else None))
     if (kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields"))) and len(value) <= LONGEST_TUPLE:
