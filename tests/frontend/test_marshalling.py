@@ -2,6 +2,7 @@
 
 import ctypes
 import operator
+import types
 import weakref
 
 import numpy as np
@@ -273,6 +274,11 @@ def takes_the_strides_of_a_view(x):
     return as_strided(y, (2, 2), y[::2].strides * 2)
 
 
+def hashes_an_object(x):
+    body = Body(x)
+    return hash(body) == hash(body)
+
+
 def compares_identities(x):
     y, items = x * 2, [x[0]]
     return id(y) == id(y), id(items) in {id(items)}, weakref.ref(y)() is y
@@ -284,7 +290,7 @@ def compares_identities(x):
     [
         *(reshapes_its_argument, reshapes_a_view_of_its_argument, reshapes_on_one_path, reinterprets, resizes),
         *(protects, asks_for_the_base, writes_by_address, makes_a_toeplitz_matrix, takes_the_strides_of_a_view),
-        compares_identities,
+        *(hashes_an_object, compares_identities),
     ],
 )
 def test_what_concerns_the_array_object_is_not_left_to_a_copy(f):
@@ -308,7 +314,11 @@ def test_the_functions_for_is_compile():
     assert_same_behaviour(lambda x: (operator.is_(x, x), operator.is_not(x, x[1:])), (X,))
 
 
-@pytest.mark.parametrize("wrap", [memoryview, np.ma.masked_array, as_strided])
+def field_of_records(y):
+    return np.rec.array(y.view([("a", float)]), copy=False).a
+
+
+@pytest.mark.parametrize("wrap", [memoryview, np.ma.masked_array, as_strided, field_of_records])
 def test_a_write_through_another_object_for_the_same_memory_reaches_the_array(wrap):
     def f(x):
         y = x * 2
@@ -342,3 +352,34 @@ def test_none_is_none_also_where_python_holds_the_other_results():
         return count
 
     assert pg.jit(f, fallback="allow")(3) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda items: operator.iadd(items, [1.0]),
+        lambda items: operator.setitem(items, 0, 1.0),
+        lambda items: operator.delitem(items, 0),
+        lambda items: operator.methodcaller("append", 1.0)(items),
+        lambda items: list.__setitem__(items, 0, 1.0),
+        lambda items: np.array([items, None], object)[0].append(1.0),
+    ],
+)
+def test_a_library_function_that_changes_or_keeps_a_list_gets_the_list_itself(change):
+    def f(x):
+        items = [x[0], x[1]]
+        change(items)
+        return items
+
+    assert_same_behaviour(f, (X,), fallback="allow")
+
+
+def test_builtins_that_change_or_keep_an_object_get_the_object_itself():
+    def f(x):
+        body, table = Body(x[0]), {"a": x[0]}
+        delattr(body, "position")
+        proxy = types.MappingProxyType(table)
+        table["a"] = x[1]
+        return hasattr(body, "position"), proxy["a"]
+
+    assert_same_behaviour(f, (X,), fallback="allow")

@@ -311,3 +311,21 @@ def viewed_in_a_loop(x, n):
 @pytest.mark.parametrize("f", [chosen_from_equal_views, viewed_in_a_loop])
 def test_views_keep_their_identity_where_paths_meet(f):
     assert_same_behaviour(f, (X, 0), (X, 1), (X, 3), fallback="allow")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        pg.vmap(np.sin),
+        pg.grad(lambda t: np.sum(t**3)),
+        lambda y: pg.jvp(np.sin, (X,), (y,)),
+        lambda y: pg.jet(np.sin, (X,), ([y, y],)),
+    ],
+)
+def test_a_transform_takes_an_array_that_python_holds(use):
+    def f(x):
+        y = x * 2
+        memoryview(y)[0] = 1.0
+        return use(y)
+
+    assert_same_behaviour(f, (X,), fallback="allow")

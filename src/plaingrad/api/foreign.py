@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from plaingrad.frontend.session import session
-from plaingrad.frontend.trees import Tree
+from plaingrad.frontend.trees import Tree, give_up_if_held
 from plaingrad.frontend.values import PyObject, class_of
 from plaingrad.primitives.staged import Value
 
@@ -20,6 +20,7 @@ def foreign_part(tree: Tree) -> str | None:
     be an array of another kind, which must not pass for a constant.
     """
     for value in objects_in(tree):
+        give_up_if_held(value)
         verb = "is" if tree.kind is None else "holds"
         if isinstance(value, PyObject):
             return f"{verb} {session().captures.describe(value)}"

@@ -15,7 +15,7 @@ from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import iteration, natives
 from plaingrad.frontend.reify import Reified, like
 from plaingrad.frontend.session import resolve
-from plaingrad.frontend.trees import Tree, children_of
+from plaingrad.frontend.trees import Tree, children_of, give_up_if_held
 from plaingrad.frontend.values import class_of, is_numeric
 from plaingrad.ir import FLOAT, Atom, Const, is_inexact
 from plaingrad.primitives.complexes import part_dtype
@@ -118,6 +118,7 @@ def _terms(primal: Value, series: Value, order: int, name: str) -> Terms | None:
 
     def term(k: int, given: Value) -> Atom | None:
         if not is_numeric(given := resolve(given)):
+            give_up_if_held(given)
             raise ValueError(f"{name}[{k}] must be a number or an array, of the shape {primal.shape}")
         atom = direction_for(primal, given, f"{name}[{k}]")
         return None if isinstance(atom, Const) and not atom.value.any() else atom

@@ -25,8 +25,8 @@ Keywords = dict[str, Value]
 # Their functions depend on their arguments alone, so a call on constants is evaluated once.
 _PURE_PACKAGES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "builtins", "dataclasses", "fractions"}
 _IMPURE = re.compile(
-    r"random|rvs|seed|shuffle|load|save|fromfile|genfromtxt|memmap|seterr|geterr|setbufsize|printoptions|testing|"
-    r"scipy\.(io|datasets)|builtins\.(open|input|eval|exec|globals|locals|vars|breakpoint|delattr|__import__|id|"
+    r"random|rvs|seed|load|save|fromfile|genfromtxt|memmap|seterr|geterr|setbufsize|printoptions|testing|"
+    r"scipy\.(io|datasets)|builtins\.(open|input|eval|exec|globals|locals|vars|breakpoint|__import__|id|"
     r"object|hash|bytearray|next|iter)$"
 )
 # Their functions neither change nor keep the containers that they are given.
@@ -40,6 +40,11 @@ _READING_PACKAGES = _PURE_PACKAGES | {
     "logging",
     "time",
 }
+# The exceptions in those packages.
+_CHANGING = re.compile(
+    r"shuffle|operator\.(setitem|delitem|methodcaller|call|i(?!ndex|nv|s_|tem)\w+)$|"
+    r"builtins\.(setattr|delattr|mappingproxy)$|builtins\.(list|dict|set|object)\.(?!fromkeys)"
+)
 
 _READING_OBJECTS = {"numpy", "scipy", "matplotlib", "logging"}  # The same, of the methods of their classes.
 _TABLES = ("DataFrame", "Series")
@@ -52,10 +57,12 @@ def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: 
     # A call that is made for no result, such as `np.copyto`, is made to change an argument.
     writes = (not used or "out" in kwargs) and any(isinstance(arg, PyObject) for arg in operands[1:])
     changes = _changes(function, kwargs)
+    reads = _only_reads(function) or series.only_reads(function, kwargs)
+    holds_objects = any(operand is object for operand in operands[1:])  # As an array of that dtype does.
     return Script(
         f"{{}}({', '.join(places)})",
         operands,
-        only_reads=(_only_reads(function) or series.only_reads(function, kwargs)) and not calls_back,
+        only_reads=reads and not calls_back and not holds_objects,
         gives=None if used else type(None),
         keeps_arrays=_only_stores(function),
         changes=Changes.ANYTHING if calls_back or (writes and changes is Changes.NOTHING) else changes,
@@ -69,6 +76,8 @@ def sees_through_copies(function: Any, values: tuple[Value, ...]) -> bool:
     """Whether the call asks for an object's identity, or may reach past the ends of a view."""
     if function is id or function is weakref.ref:
         return not all(isinstance(value, PyObject) or is_static(value) for value in values[:1])
+    if function is hash:
+        return any(isinstance(value, Box) for value in values)
     return function is np.lib.stride_tricks.as_strided and any(isinstance(v, Array) and v.steps for v in values)
 
 
@@ -111,7 +120,9 @@ def _changes(function: Value, kwargs: Keywords) -> Changes:
 def is_pure(function: Any, kwargs: Keywords) -> bool:
     if function is collections.namedtuple or (isinstance(function, type) and issubclass(function, Primitive)):
         return True
-    return in_packages(function, _PURE_PACKAGES) and not _IMPURE.search(full_name(function)) and "out" not in kwargs
+    if not in_packages(function, _PURE_PACKAGES) or "out" in kwargs:
+        return False
+    return not _IMPURE.search(name := full_name(function)) and not _CHANGING.search(name)
 
 
 def _holds_function(value: Value, depth: int = 4) -> bool:
@@ -133,7 +144,9 @@ def _only_reads(function: Value) -> bool:
     if isinstance(function, Method):
         kind = class_of(function.receiver)
         return kind is not None and (kind is str or package_of(kind) in _READING_OBJECTS) and function.name != "shuffle"
-    return is_static(function) and in_packages(function, _READING_PACKAGES) and "shuffle" not in full_name(function)
+    return (
+        is_static(function) and in_packages(function, _READING_PACKAGES) and not _CHANGING.search(full_name(function))
+    )
 
 
 def in_packages(function: Any, packages: set[str]) -> bool:

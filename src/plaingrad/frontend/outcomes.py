@@ -44,6 +44,13 @@ class Outcome(NamedTuple):
                 for item in self.detail[1:]:
                     yield from item.types()
 
+    @property
+    def may_refer(self) -> bool:
+        """Whether such a result may refer to memory that Python holds."""
+        if self.form == "tuple":
+            return any(item.may_refer for item in self.detail[1:])
+        return self.form == "object" or (self.form == "array" and self.detail[2] is not None)
+
     def given_back(self) -> list[int]:
         """The numbers of the arrays that are given back, each as often as it is."""
         items = self.detail[1:] if self.form == "tuple" else ()
@@ -62,6 +69,13 @@ Describe = Callable[[list[Any], list[Any], Iterable[int]], Outcome]
 def is_shared(holder: Any, index: int, known: int = 0) -> bool:
     """Whether that item has references but for `holder`'s, `known` others, and the argument of `getrefcount`."""
     return sys.getrefcount(holder[index]) > 2 + known
+
+
+def _may_borrow(array: Any) -> bool:
+    """Whether anything else may reach its memory through its base."""
+    if array.base is None:
+        return False
+    return type(array.base) is not np.ndarray or array.base.base is not None or sys.getrefcount(array.base) > 2
 
 
 def describe_any(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
@@ -93,8 +107,8 @@ def _describe(
     if value is None or value is UNBOUND:
         return Outcome("constant", value)
     if kind is np.ndarray and value.dtype in DTYPES:
-        passed = (shared or value.base is not None) and any(np.may_share_memory(value, array) for array in held[1:])
-        shared = shared or passed or (value.base is not None and sys.getrefcount(value.base) > 2)
+        shared = shared or _may_borrow(value)
+        passed = shared and any(np.may_share_memory(value, array) for array in held[1:])
         leaves.append(value.copy() if shared else value)
         return Outcome("array", (value.dtype, value.ndim, "argument" if passed else "python" if shared else None))
     if (kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields"))) and len(value) <= LONGEST_TUPLE:

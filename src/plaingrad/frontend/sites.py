@@ -129,15 +129,20 @@ class Log:
     def drop(self, staged: Sequence[Site]) -> Site | None:
         """Prepare to run again what is no longer among the `staged` sites. Returns a site that forbids it, if any."""
         gone = [site for site in self.records if site not in staged]
-        if not all(site.outcomes for site in staged if site.position is not None):
-            # Staging has stopped at a site of unknown type, and may yet come to the others.
-            gone = [site for site in gone if any(other.contains(site) for other in staged)]
+        placed = [site for site in staged if site.position is not None]
+        replaced = [site for site in gone if site.position and any(other.contains(site) for other in placed)]
+        if not all(site.outcomes for site in placed):
+            gone = replaced  # Staging has stopped at a site of unknown type, and may yet come to the others.
         if not gone:
             return None
         before = list(takewhile(lambda site: site is not gone[0], self.records))
+        if is_stale := any(site.kept for site in replaced):
+            # A copy that was kept is no longer the array, and any later result may be a view of that copy.
+            later = (site for site in self.records if site not in before or len(self.records[site]) > 1)
+            gone += [site for site in later if site not in gone and any(each.may_refer for each in site.outcomes)]
         writers = [site for site in self.records if site.changes in (Changes.NEW_OBJECTS, Changes.ANYTHING)]
         new = [site for site in staged if site not in self.records]
-        if not writers and all(site.changes is Changes.NOTHING for site in new):
+        if not is_stale and not writers and all(site.changes is Changes.NOTHING for site in new):
             return None  # Staging stops at a site that has never run, so those after it may only seem to be gone.
         reads_the_same = all(site in before and len(self.records[site]) == 1 for site in writers)
         if not (reads_the_same and all(site.changes is Changes.NOTHING for site in gone)):

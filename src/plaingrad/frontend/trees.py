@@ -6,8 +6,10 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from plaingrad.frontend.session import resolve, session
-from plaingrad.frontend.values import UNBOUND, Box, Flavour, StandIn, is_numeric
+from plaingrad.frontend.values import UNBOUND, Box, Flavour, PyObject, StandIn, is_numeric
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Value
 
@@ -56,6 +58,7 @@ class Tree:
         value = resolve(value)
         if self.kind is None:
             if self.leaf and not is_numeric(value):
+                give_up_if_held(value)
                 raise TypeError(f"{what} must be a number or an array")
             return [value] * self.leaf
         items = children_of(value)
@@ -97,3 +100,9 @@ def flatten(value: Value) -> tuple[list[Value], Tree]:
         return Tree(kind, tuple(items), tuple([visit(item, around) for item in items.values()]), flavour=flavour)
 
     return leaves, visit(value, ())
+
+
+def give_up_if_held(value: Value) -> None:
+    """Python must call a transform on an array that it holds. That call is then staged by itself, with no caller."""
+    if isinstance(value, PyObject) and value.kind is np.ndarray and session().activations:
+        raise Unsupported("a transform is given an array that Python holds")
