@@ -330,3 +330,21 @@ def test_a_byte_swapped_argument_is_copied_where_numpy_copies_it(convert):
         ours, theirs = np.arange(3, dtype=dtype), np.arange(3, dtype=dtype)
         assert compiled(ours) == f(theirs)
         assert_array_equal(ours, theirs)
+
+
+@pytest.mark.filterwarnings("error")
+def test_arrays_from_broadcast_arrays_are_read_without_a_warning():
+    def product(a, b):
+        return np.sum(a * b)
+
+    def add_to(out, a, b):
+        out += a * b
+
+    a, b = np.broadcast_arrays(np.arange(3.0), np.arange(1.0, 3.0)[:, None])
+    compiled, adding, out = pg.jit(product), pg.jit(add_to), np.zeros((2, 3))
+    for _ in range(2):
+        assert compiled(a, b) == product(a, b)
+        assert_array_equal(pg.grad(product)(a, b), b)
+        assert_array_equal(pg.vmap(product)(a, b), [3.0, 6.0])
+        adding(out, a, b)
+    assert_array_equal(out, 2 * a * b)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -22,8 +21,6 @@ from plaingrad.primitives.places import Cell
 from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Scalar, Value
 
 ANCIENT = -1  # The birth of what existed before the call: older than any region.
-
-_is_writeable = operator.attrgetter("flags.writeable")
 
 
 @dataclass(eq=False)
@@ -63,7 +60,7 @@ class Inputs:
         return self._descriptions.get(value.atom) or (an_instance_of(value.kind) if value.kind else "a Python object")
 
     def require_writeable(self, source: Source, expected: bool) -> None:
-        self._require_that(f"whether {source.label} is writeable", expected, _is_writeable, source)
+        self._require_that(f"whether {source.label} is writeable", expected, memory.is_writeable, source)
 
     def _require_that(self, label: str, expected: Any, function: Any, *arguments: Any) -> None:
         self.guards.require(self.guards.call(function, *arguments, label=label), Op.EQUALS, expected)
@@ -127,12 +124,12 @@ class Inputs:
             source, array = self.guards.call(np.asarray, source, label=source.label), np.asarray(array)
         if source.path in self.overlapping:
             return self._overlapping(source)
-        regular = memory.is_regular(array)
+        regular, writeable = memory.is_regular(array), memory.is_writeable(array)
         if not regular:
             self.guards.require(source, Op.HAS_TYPE, type(array))
             self._require_that(f"the layout of {source.label}", memory.layout(array), memory.layout, source)
-        if not regular or not array.flags.writeable:
-            self.require_writeable(source, array.flags.writeable)
+        if not regular or not writeable:
+            self.require_writeable(source, writeable)
         keys = [(source.path, array.ndim, axis) for axis in range(array.ndim)]
         shape = list(map(self._size, keys, array.shape))
         taken = self._param(source, ArrayType(shape, array.dtype.newbyteorder("=")), Form.ARRAY)
@@ -140,7 +137,7 @@ class Inputs:
             self._sizes.setdefault(array.shape[axis], (keys[axis], size))
             session().causes[size] = [Hint("static", keys[axis])]
         taken.array, taken.is_regular = array, regular
-        taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=array.flags.writeable)
+        taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=writeable)
         taken.cell.born, taken.cell.is_swapped = ANCIENT, not array.dtype.isnative
         return Array(taken.cell)
 

@@ -14,6 +14,13 @@ from plaingrad.primitives import views
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Array
 
+_NPY_ARRAY_WRITEABLE = 0x400
+
+
+def is_writeable(array: Any) -> bool:
+    """Asking for `flags.writeable` would warn about an array from `np.broadcast_arrays`, though nothing writes it."""
+    return bool(array.flags.num & _NPY_ARRAY_WRITEABLE)
+
 
 def is_regular(array: Any) -> bool:
     """Whether a backend can take the array as it is."""
@@ -47,7 +54,7 @@ def overlaps(written: int, *arrays: Any) -> bool:
     )
 
 
-def copies_like(places: list[Any], values: list[Any], is_writeable: bool) -> list[Any]:
+def copies_like(places: list[Any], values: list[Any], writeable: bool) -> list[Any]:
     """Copies of `values` that are laid out, and overlap, as `places` do. Those are views of one blank array, or None.
 
     Each copy is the base of any view of it, so its reference count tells whether someone has kept it.
@@ -60,7 +67,7 @@ def copies_like(places: list[Any], values: list[Any], is_writeable: bool) -> lis
             place.flags.writeable = True
         copies.append(copy := np.empty_like(place) if are_apart else as_strided(place))
         copy[...] = value
-        if is_broadcast or not is_writeable:
+        if is_broadcast or not writeable:
             copy.flags.writeable = False
     return copies
 
@@ -77,7 +84,7 @@ class Geometry:
 
     @staticmethod
     def of(*arrays: Any) -> Geometry | None:
-        kinds = {(type(array), array.dtype, array.flags.writeable) for array in arrays}
+        kinds = {(type(array), array.dtype, is_writeable(array)) for array in arrays}
         if len(kinds) > 1 or type(arrays[0]) is not np.ndarray or not arrays[0].dtype.isnative:
             return None
         lows, highs = zip(*map(byte_bounds, arrays))

@@ -89,7 +89,7 @@ def _misfit(parameter: Parameter, value: Any, sizes: dict[str, int]) -> str | No
         return "has a size that was always equal to another, and now is not"
     if parameter.is_regular and not memory.is_regular(value):
         return "is no longer an ndarray in C order, aligned and in native byte order"
-    return "is now read-only" if parameter.is_written and not value.flags.writeable else None
+    return "is now read-only" if parameter.is_written and not memory.is_writeable(value) else None
 
 
 def _describe(value: Any) -> str:
