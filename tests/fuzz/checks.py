@@ -22,6 +22,11 @@ def points(program) -> list[tuple[np.ndarray, int]]:
     return list(zip(vectors, _INTS))
 
 
+def _plain_call(source: str, p: np.ndarray, n: int) -> running.Record:
+    program = running.load_plain(source)
+    return running.record_call(program, program.f, p, n)
+
+
 def _blurred_call(source: str, p: np.ndarray, n: int) -> running.Record:
     program = rounding.load_blurred(source)
     return running.record_call(program, program.f, p, n)
@@ -44,6 +49,9 @@ def check_jit(source: str, backend: str, tally: Tally) -> None:
                 expected = running.record_call(plain, plain.f, p, n)
             found = running.record_call(program, compiled, p, n)
             if tally.is_refusal(found.error) or isinstance(expected.error, OverflowError):
+                continue
+            if running.is_past_64_bits(found.error, lambda: _plain_call(source, p, n)):
+                tally.note("had an int past 64 bits")
                 continue
             _allow_copies(expected, found)
             if wrong := rounding.difference(expected, found, lambda: _blurred_call(source, p, n)):

@@ -75,6 +75,9 @@ class Check:
         found = self.run(self.batch)
         if self.tally.is_refusal(found.error) or isinstance(expected.error, OverflowError):
             return
+        if running.is_past_64_bits(found.error, lambda: self.loop(self.plain, self.batch)):
+            self.tally.note("had an int past 64 bits")
+            return
         if expected.error and found.error and self.maps:  # Any row may be the first to fail.
             errors = [running.record(lambda: {"": self.plain(p, int(n))}).error for p, n in zip(self.batch, self.n)]
             if type(found.error) in map(type, errors):

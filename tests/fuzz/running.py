@@ -13,7 +13,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -63,21 +63,48 @@ def loaded(source: str) -> Iterator[SimpleNamespace]:
 
 
 @contextlib.contextmanager
-def line_limit() -> Iterator[None]:
-    left = _MOST_LINES
+def _tracing(at_each_step: Callable[[FrameType], None]) -> Iterator[None]:
+    """Shows each line, call and return of a program as it runs in Python."""
 
-    def count(frame: Any, event: str, _: Any) -> Any:
-        nonlocal left
-        if (left := left - 1) < 0:
-            raise Endless
-        return count if frame.f_code.co_filename.startswith(_FILE[:8]) else None
+    def trace(frame: FrameType, event: str, _: Any) -> Any:
+        at_each_step(frame)
+        return trace if _is_in_a_program(frame) else None
 
     before = sys.gettrace()
-    sys.settrace(count)
+    sys.settrace(trace)
     try:
         yield
     finally:
         sys.settrace(before)
+
+
+def _is_in_a_program(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_FILE[:8])
+
+
+def line_limit() -> contextlib.AbstractContextManager[None]:
+    steps = itertools.count(1)
+
+    def count(_: FrameType) -> None:
+        if next(steps) > _MOST_LINES:
+            raise Endless
+
+    return _tracing(count)
+
+
+def is_past_64_bits(error: Exception | None, plain_call: Callable[[], object]) -> bool:
+    """Whether `error` is the stated limit on ints: in Python, a variable of the program really grows that large."""
+    if not isinstance(error, OverflowError):
+        return False
+    ints: set[int] = set()
+
+    def collect(frame: FrameType) -> None:
+        if _is_in_a_program(frame):
+            ints.update(value for value in frame.f_locals.values() if type(value) is int)
+
+    with _tracing(collect):
+        plain_call()
+    return any(not -(2**63) <= value < 2**63 for value in ints)
 
 
 @dataclass

@@ -71,3 +71,19 @@ def test_differences_refute_only_a_wrong_slope(curve, claimed, refuted):
 )
 def test_a_derivative_may_overflow_only_after_huge_lower_ones(lower, excused):
     assert may_overflow(np.array(lower), np.finfo(float).max) is excused
+
+
+@pytest.mark.parametrize(
+    ("start", "doublings", "error", "excused"),
+    [
+        (1, 63, OverflowError(), True),
+        (1, 62, OverflowError(), False),
+        (-1, 63, OverflowError(), False),
+        (-1, 64, OverflowError(), True),
+        (1, 63, IndexError(), False),
+        (1, 63, None, False),
+    ],
+)
+def test_an_overflow_is_excused_only_if_python_holds_such_an_int(start, doublings, error, excused):
+    program = running.load_plain("def f(n, k):\n    for _ in range(k):\n        n += n\n    return n % 7")
+    assert running.is_past_64_bits(error, lambda: program.f(start, doublings)) is excused
