@@ -282,6 +282,20 @@ def test_a_function_may_call_itself_in_a_loop(backend):
     assert_right_slope(lambda x: branches(x[0], int(3 * x[2])), X, X / 2, backend=backend)
 
 
+def tally(x, depth):
+    totals = x * 1.0
+    for i in range(depth):
+        totals[1] += x[0] * np.sin(i + x[2])
+        totals[1] += tally(x * 0.5, depth - 1)
+    return np.sum(totals**2)
+
+
+def test_a_loop_that_adds_to_one_element_may_call_its_own_function():
+    x = np.linspace(0.1, 0.9, 40)
+    assert_same_behaviour(tally, (x, 0), (x, 3), backend="cpu")
+    assert_right_slope(lambda x: tally(x, int(4 * x[-1])), x, x / 2, backend="cpu")
+
+
 def test_a_view_of_a_whole_array_is_another_object():
     def f(x):
         views = x[:], x[...], x[0:6], x.T, x.view(), x[::-1][::-1]

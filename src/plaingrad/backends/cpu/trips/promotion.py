@@ -14,6 +14,7 @@ from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, current_
 from plaingrad.primitives.control import For, cond
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Accumulate, Windowed
+from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.carrying import Carrying, Extras
@@ -109,6 +110,8 @@ class _Summing(Carrying):
         return found
 
     def node(self, node: Node) -> Sequence[Atom]:
+        if node.primitive.callee is not None:  # The promoter copies each function, and may be inside this one.
+            return Replay.node(self, node)
         if node not in self.places:
             return super().node(node)
         place = self.places[node]
