@@ -1,5 +1,6 @@
 """Each fault that the fuzzer has found, as a small program."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -343,3 +344,70 @@ def test_a_transform_takes_an_array_that_python_holds(use):
         return use(y)
 
     assert_same_behaviour(f, (X,), fallback="allow")
+
+
+def bound_in_a_loop_that_raises(x, y, n):
+    try:
+        for i in range(n):
+            x[i * i] = 2
+            y = x = x.copy()
+            assert any(item > 0.7 for item in y)
+    except Exception:
+        pass
+    return 3 * y
+
+
+def bound_under_suppress(x, y, n):
+    with contextlib.suppress(IndexError, AssertionError):
+        for i in range(n):
+            x[i * i] = 2
+            y = x = x.copy()
+            assert any(item > 0.7 for item in y)
+    return 3 * y
+
+
+@pytest.mark.parametrize("f", [bound_in_a_loop_that_raises, bound_under_suppress])
+def test_a_handler_sees_what_python_assigned_before_it_raised(f):
+    x = np.array([0.5, 0.75])
+    assert_same_behaviour(f, *((x, -x, n) for n in range(5)), fallback="allow")
+
+
+def descend(depth, v, label, report):
+    if depth <= 0:
+        return 1
+    for i in range(depth):
+        v[i] += 1.0
+        descend(depth - 1, v, i, report)
+        v = np.cumsum(v)
+    report(label)
+    return label
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_an_effect_is_not_repeated_when_python_takes_over_a_recursive_call(backend):
+    seen, expected = [], []
+    report = pg.opaque(lambda label: seen.append(label))
+    descend(3, X.copy(), 3, expected.append)
+    compiled = pg.jit(lambda x, n: descend(n % 4, x, n, report), fallback="allow", backend=backend)
+    with pytest.raises(pg.FallbackError, match="would run it again"):
+        compiled(X.copy(), 3)
+    assert seen == expected[:1]
+    seen.clear()
+    compiled(X.copy(), 3)
+    assert seen == expected
+
+
+def test_a_read_is_made_again_when_python_takes_over_a_recursive_call():
+    table = np.array([1, 2.5, 4, 8], object)
+
+    def climb(depth, v, label):
+        if depth <= 0:
+            return 1.0
+        total = 0.0
+        for i in range(depth):
+            v[i] += 1.0
+            total += climb(depth - 1, v, i)
+            v = np.cumsum(v)
+        return total + float(table[label])
+
+    assert_same_behaviour(lambda x, n: climb(n % 4, x, n), (X, 3), (X, 2), fallback="allow")

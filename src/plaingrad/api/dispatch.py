@@ -17,7 +17,7 @@ from plaingrad.frontend import sites, staging
 from plaingrad.frontend.misses import Expectations
 from plaingrad.frontend.rows import Retry
 from plaingrad.frontend.session import Hint, Knowledge
-from plaingrad.frontend.sites import Site, Surprise
+from plaingrad.frontend.sites import Overtaken, Site, Surprise
 from plaingrad.frontend.staging import Program, Request, Unstageable, stage_call
 from plaingrad.ir import cursor
 from plaingrad.primitives import hooks
@@ -151,6 +151,9 @@ class Dispatcher:
                         result = bare(root, args, kwargs)
                     except (Surprise, Retry, NegativeExponent) as lesson:
                         reason = self._learn(lesson)
+                    except Overtaken:
+                        _refuse_to_repeat(log.clear())
+                        continue
                     else:
                         if result is MISS and bare is not first:
                             raise RuntimeError(_CHANGED)
@@ -181,13 +184,17 @@ class Dispatcher:
         with staging.compiling():
             self._keep([each for each in self._specialisations if each.bare is not outgrown])
             made, found = self._compile(request, reason)
-        if (site := log.drop(found)) is not None:
-            raise FallbackError(
-                site.location.describe(
-                    "this has run, and what it returned means that a larger part of the function must run in Python, "
-                    "which would run it again",
-                    "The function is now compiled that way, and later calls will work.",
-                )
-            )
-        log.rewind()
+        _refuse_to_repeat(log.drop(found))
+        log.rewind(found)
         return made.bare
+
+
+def _refuse_to_repeat(site: Site | None) -> None:
+    if site is not None:
+        raise FallbackError(
+            site.location.describe(
+                "this has run, and what it returned means that a larger part of the function must run in Python, "
+                "which would run it again",
+                "The function is now compiled that way, and later calls will work.",
+            )
+        ) from None

@@ -221,15 +221,16 @@ def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], err
         raise error
     if (names and outlining.RESULT in outputs) or frame.scope.binds_late(statement):
         raise error
+    if session().catching and frame.scope.binds_before_raising(statement):
+        raise error  # A site that raises gives back no variables.
     inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
     function = outlining.outline([statement], environment, inputs, outputs, frame.name)
     reach.expose(function, statement)
     operands = function, *(frame.place(name).value for name in inputs)
     written = mutations.surely_mutated([statement])
     targets = tuple(value for name, value in zip(inputs, operands[1:]) if name in written)
-    script = Script(
-        "{}(" + "{}, " * len(inputs) + ")", operands, gives=None if outputs else type(None), targets=targets
-    )
+    template = "{}(" + "{}, " * len(inputs) + ")"
+    script = Script(template, operands, gives=None if outputs else type(None), targets=targets, is_outlined=True)
     results = fallback.execute(script, str(error))
     return [operations.get_item(results, i) for i in range(len(outputs))]
 

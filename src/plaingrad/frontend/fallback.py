@@ -66,6 +66,7 @@ class Script:
     foresee: Callable[[], Foreseen | None] | None = None
     # The operands that it is meant to write. One that happens to be left as it was still has another derivative.
     targets: tuple[Value, ...] = ()
+    is_outlined: bool = False  # Whether it is a piece of the program's own source.
 
     @property
     def target_options(self) -> list[Value]:
@@ -163,7 +164,7 @@ def _site_of(script: Script, reason: str | None, arrays: list[Array], held_count
         (precedents := state.knowledge.precedents.setdefault(likeness, {}))[site] = None
         learnt = next((other.outcomes for other in precedents if other.outcomes), [])
         site.outcomes += [each for each in learnt if each.form != "raised" and not each.given_back()]
-    site.changes = script.changes
+    site.changes, site.is_outlined = script.changes, script.is_outlined
     site.written |= {n for n, array in enumerate(arrays) if any(same(array, each) for each in script.target_options)}
     site.kept |= set(range(len(arrays) * script.keeps_arrays))
     return site

@@ -10,7 +10,7 @@ from plaingrad.frontend import exceptions, paths
 from plaingrad.frontend.attempts import Pervasive
 from plaingrad.frontend.edges import Edge, older_places
 from plaingrad.frontend.joins import Join
-from plaingrad.frontend.session import Attempt, Hint, session, undo, written_since
+from plaingrad.frontend.session import Attempt, Hint, Position, session, undo, written_since
 from plaingrad.frontend.values import DEAD, Box, Closure
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Region, Var, current_builder, cursor
 from plaingrad.ir.graph import clock
@@ -77,6 +77,7 @@ class _Recursion:
         self.free: tuple[Var, ...] = ()
         self.written: tuple[int, ...] = ()  # The numbers of the head's own cells that the body writes.
         self.returned: tuple[int, ...] = ()  # Those that the result may be.
+        self.reentries: set[Position] = set()  # The insides of its calls to itself.
 
     def _join(self, edges: list[Edge], known: Sequence[Place]) -> Join:
         places = list(dict.fromkeys([*known, *older_places(edges, self.start)]))
@@ -100,9 +101,16 @@ class _Recursion:
                 continue
             if body is not None:
                 self.function.body = closed(body, self.free)
+                self._mark_sites()
                 self.attempt, self.at_head = Attempt(), None
                 return self.call(self.values)
         raise Unsupported("the arguments or the result of a recursive function change their form on every call")
+
+    def _mark_sites(self) -> None:
+        """If Python comes to make one of the calls, it runs the sites of the body too."""
+        for site in session().knowledge.sites.values():
+            if site.position[: len(self.position)] == self.position:
+                site.reentries |= self.reentries
 
     def _result_types(self) -> list[ArrayType]:
         cells = [self.head.types[self.head.cell_slots[number]] for number in self.written]
@@ -159,6 +167,7 @@ class _Recursion:
 
     def call(self, values: list[Value]) -> Value:
         assert journal.entries is not None
+        self.reentries.add((*session().position, None))
         before = dict(reversed(journal.entries[self.attempt.writes :]))
         here = Edge(current_builder(), written_since(self.attempt.writes) | dict(zip(self.arguments, values)))
         is_first = self.at_head is None  # The first call has to fit the settled head like any other.

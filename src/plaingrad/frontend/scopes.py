@@ -65,6 +65,7 @@ class Scope:
         self._pinned: Names = frozenset()  # Those that are needed if an exception is raised here.
         self.live_after: dict[ast.AST, Names] = {}
         self.live_at_head: dict[ast.AST, Names] = {}
+        self._live_on_error: dict[ast.AST, Names] = {}
         self._block(self.body, frozenset(), (frozenset(), frozenset()))
 
     def binds_late(self, statement: ast.stmt) -> bool:
@@ -74,9 +75,21 @@ class Scope:
         definitions = [n for n in own_nodes(statement) if isinstance(n, ast.FunctionDef | ast.ClassDef)]
         return any(later & mentioned(definition) for definition in definitions)
 
+    def binds_before_raising(self, statement: ast.stmt) -> bool:
+        """Whether it may assign to a variable and then raise, so that the code after a handler reads the new value."""
+        match statement:
+            case ast.Assign([ast.Name()], value) | ast.AugAssign(value=value):
+                early = assigned([value])
+            case ast.FunctionDef() | ast.ClassDef():
+                return False
+            case _:
+                early = assigned([statement])
+        return any(name in self._live_on_error[statement] or name not in self.mortal for name in early)
+
     def _block(self, block: list[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
         for statement in reversed(block):
             self.live_after[statement] = self._pinned if isinstance(statement, _JUMPS) else live | self._pinned
+            self._live_on_error[statement] = self._pinned
             live = self._statement(statement, live | self._pinned, jumps) | self._pinned
         return live
 

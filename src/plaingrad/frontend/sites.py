@@ -10,8 +10,8 @@ import ast
 import enum
 import threading
 import weakref
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
@@ -58,6 +58,8 @@ class Site:
     sharing: tuple[int, ...] = ()  # For each array of which it gets a copy, the first that is of the same cell.
     held_count: int = 0  # The arrays among its operands that Python holds.
     reported: bool = False
+    is_outlined: bool = False  # Whether it runs all the source at its position, and not only the last operation.
+    reentries: set[Any] = field(default_factory=set)  # The insides of the recursive calls that lead to it again.
 
     @property
     def repeatable(self) -> bool:
@@ -72,11 +74,23 @@ class Site:
         return self.location.line
 
     def contains(self, other: Site) -> bool:
-        """Whether running this site may run the code of the other."""
-        *calls, node = self.position
-        if len(other.position) <= len(calls) or other.position[: len(calls)] != tuple(calls):
+        """Whether the code of the other is part of this site's source, or of what that calls."""
+        return self._spans(other.position)
+
+    def may_run(self, other: Site) -> bool:
+        """Whether Python, at this site, may itself do what the other does."""
+        if self.repeatable or self is other or self.position is None:
             return False
-        return node is None or other.position[len(calls)] in ast.walk(node)
+        places, depth = (other.position, *other.reentries), len(self.position)
+        if self.is_outlined:
+            return any(map(self._spans, places))
+        return any(len(place) > depth and place[:depth] == self.position for place in places)
+
+    def _spans(self, position: Any) -> bool:
+        *calls, node = self.position
+        if len(position) <= len(calls) or position[: len(calls)] != tuple(calls):
+            return False
+        return node is None or position[len(calls)] in ast.walk(node)
 
     def __str__(self) -> str:
         return self.location.describe(f"runs in Python: {self.reason}")
@@ -84,6 +98,10 @@ class Site:
 
 class Surprise(BaseException):
     """A site has learnt something that the running code does not allow for."""
+
+
+class Overtaken(BaseException):
+    """A site is about to run code of which the log has yet to replay earlier runs."""
 
 
 class Passing(NamedTuple):
@@ -115,7 +133,8 @@ class Log:
 
     def __init__(self) -> None:
         self.records: defaultdict[Site, list[Any]] = defaultdict(list)
-        self.pending: dict[Site, Iterator[Any]] = {}
+        self.pending: dict[Site, deque[Any]] = {}
+        self._inside: dict[Site, list[Site]] = {}  # For each site, the logged ones that it may run.
         self._kept: dict[tuple[Site, int, bool], weakref.ref[Any]] = {}
 
     def watch(self, site: Site, number: int, copy: Any) -> None:
@@ -153,15 +172,27 @@ class Log:
             del self.records[site]
         return None
 
-    def rewind(self) -> None:
-        self.pending = {site: iter(tuple(records)) for site, records in self.records.items()}
+    def clear(self) -> Site | None:
+        """Prepare to run everything again. Returns a site that forbids it, if any."""
+        obstacle = next((site for site in self.records if not site.repeatable), None)
+        self.records.clear()
+        self.pending.clear()
+        return obstacle
+
+    def rewind(self, staged: Sequence[Site]) -> None:
+        self.pending = {site: deque(records) for site, records in self.records.items()}
+        self._inside = {site: list(filter(site.may_run, self.records)) for site in staged}
 
     def replayed(self, site: Site) -> Any:
         """What the site gave at this point of an earlier start, or None."""
-        found = next(self.pending[site], None) if site in self.pending else None
-        if found is None:
-            self.pending.pop(site, None)
-        return found
+        if (records := self.pending.get(site)) is None:
+            # One that stays in compiled code may still have lost some of its runs, as in a recursion.
+            if any(other in self.pending for other in self._inside.get(site, ())):
+                raise Overtaken
+            return None
+        if len(records) == 1:
+            del self.pending[site]
+        return records.popleft()
 
 
 class _Running(threading.local):
