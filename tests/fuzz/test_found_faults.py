@@ -411,3 +411,19 @@ def test_a_read_is_made_again_when_python_takes_over_a_recursive_call():
         return total + float(table[label])
 
     assert_same_behaviour(lambda x, n: climb(n % 4, x, n), (X, 3), (X, 2), fallback="allow")
+
+
+def test_an_index_out_of_bounds_does_no_harm_on_a_path_not_taken():
+    def f(p):
+        row = p[-15:].reshape(5, 3).copy()[1]
+        if p[0] > 2:
+            for i in range(divmod(-1, 3)[1] % 3, 4):
+                for _ in range(2):
+                    row[i] += float(p[0])
+        return np.sum(row**3)
+
+    p = np.linspace(-1, 1, 22)
+    curvature = pg.jit(pg.grad(lambda p: np.sum(pg.grad(f)(p))), backend="cpu")
+    np.testing.assert_allclose(curvature(p), np.where((np.arange(22) - 1) // 3 == 3, 6 * p, 0))
+    with pytest.raises(IndexError):
+        curvature(p + 4)

@@ -30,6 +30,7 @@ from plaingrad.backends.cpu.trips.planning import Planner
 from plaingrad.backends.remarks import Kind, Remark
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Function, Location, Node, Region, Size, Var
 from plaingrad.primitives.elementwise import Ufunc
+from plaingrad.primitives.indexing import POINT
 from plaingrad.primitives.shapes import Empty
 
 # A scalar or a small array in registers, with its elements in C order, or else an array in memory.
@@ -61,6 +62,17 @@ def register_type(type: ArrayType) -> Type:
 def lane_numbers(shape: Sequence[int]) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
     """The lane of each element of a small array, on which NumPy can work out a shuffle."""
     return np.arange(static_size(shape) or 1).reshape(shape)
+
+
+def window_lanes(node: Node) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
+    """The lanes of the constant window that a node reads or updates. In code that never runs, it may lie outside."""
+    steps, lanes = node.primitive.steps, lane_numbers(node.inputs[0].type.shape)
+    window = [int(atom.value) for atom in node.inputs[node.primitive.linear_inputs :] if isinstance(atom, Const)]
+    for axis, step in reversed(list(enumerate(steps))):
+        start, length = window[axis], lanes.shape[axis]
+        places = start % length if step == POINT else [(start + step * n) % length for n in range(window.pop())]
+        lanes = np.asarray(lanes.take(places, axis))
+    return lanes
 
 
 class Frame:

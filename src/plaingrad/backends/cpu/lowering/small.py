@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from plaingrad.backends.cpu import arithmetic, vectors
-from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers
+from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers, window_lanes
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.ir import Const, Node
 from plaingrad.primitives.elementwise import add
@@ -43,7 +43,7 @@ def update(frame: Frame, node: Node) -> list[Held]:
     part = f.coerce(part, vectors.of_lanes(part.type, lane_numbers(shape).size))
     if frame.sharing.in_registers(result) and all(isinstance(atom, Const) for atom in window):
         whole = frame.register(x, x.type.shape)
-        lanes = lane_numbers(x.type.shape)[primitive.numpy_index(frame.counts(window))].ravel().tolist()
+        lanes = window_lanes(node).ravel().tolist()
         if isinstance(primitive, Accumulate):
             part = arithmetic.apply(f, add, dtypes, (vectors.pick(f, whole, lanes), part))
         return [vectors.blend(f, whole, part, lanes)]

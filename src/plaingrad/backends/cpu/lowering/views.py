@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from plaingrad.backends.cpu import vectors
-from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers
+from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers, window_lanes
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.sharing import is_small
 from plaingrad.ir import Const, Node, zero
@@ -26,8 +26,7 @@ def empty(frame: Frame, node: Node) -> list[Held]:
 def read(frame: Frame, node: Node) -> list[Held]:
     (x, *window), primitive = node.inputs, node.primitive
     if (vector := _vector(frame, node)) is not None and all(isinstance(atom, Const) for atom in window):
-        lanes = lane_numbers(x.type.shape)[primitive.numpy_index(frame.counts(window))]
-        return [vectors.pick(frame.f, vector, lanes.ravel().tolist())]
+        return [vectors.pick(frame.f, vector, window_lanes(node).ravel().tolist())]
     return [frame.array(x).window(frame.f, primitive.steps, frame.counts(window))]
 
 

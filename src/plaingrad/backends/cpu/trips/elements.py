@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from plaingrad.backends.cpu import arithmetic, vectors
+from plaingrad.backends.cpu.frames import window_lanes
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.ir import Atom, Const, Node
+from plaingrad.ir import Atom, Node
 from plaingrad.primitives.elementwise import Elementwise, add, multiply, scale
 from plaingrad.primitives.indexing import Accumulate, Read, WindowUpdate
 from plaingrad.primitives.products import MatMul, ScaleMatMul
@@ -73,14 +74,16 @@ def _product(f: Function, node: Node, a: Elements, b: Elements) -> Elements:
     return functools.reduce(lambda total, factors: each(step, total, *factors), others, each(times, *first))
 
 
-def _index(node: Node, window: Sequence[Atom]) -> Any:
-    return node.primitive.numpy_index([int(atom.value) for atom in window if isinstance(atom, Const)])
+def _read(f: Function, node: Node, x: Elements, *_: Elements) -> Elements:
+    lanes = window_lanes(node)
+    return x.take(lanes.ravel()).reshape(lanes.shape)
 
 
 def _update(f: Function, node: Node, x: Elements, values: Elements, *_: Elements) -> Elements:
-    result, index = x.copy(), _index(node, node.inputs[2:])
-    adds = isinstance(node.primitive, Accumulate)
-    result[index] = each(_applying(f, add, node.inputs[:2]), x[index], values) if adds else values
+    if isinstance(node.primitive, Accumulate):
+        values = each(_applying(f, add, node.inputs[:2]), _read(f, node, x), values)
+    result, lanes = x.copy(), window_lanes(node)
+    result.put(lanes, np.broadcast_to(values, lanes.shape))
     return result
 
 
@@ -95,7 +98,7 @@ _CODES: dict[type, Callable[..., Elements]] = {
     MatMul: _product,
     WindowUpdate: _update,
     Empty: _empty,
-    Read: lambda f, node, x, *_: x[_index(node, node.inputs[1:])],
+    Read: _read,
     Barrier: lambda f, node, x: x,
     Broadcast: lambda f, node, x, *_: np.broadcast_to(x, node.results[0].type.shape),
     Permute: lambda f, node, x: x.transpose(node.primitive.axes),
