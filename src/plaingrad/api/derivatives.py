@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec
 
 import numpy as np
 
+from plaingrad.api.dispatch import Dispatcher, Options
 from plaingrad.api.foreign import foreign_part
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
@@ -204,6 +206,7 @@ class Backward(Intrinsic):
 
     def __init__(self, region: Region, outputs: Tree, inputs: Tree, forms: list[bool]) -> None:
         self.region, self.outputs, self.inputs, self.forms = region, outputs, inputs, forms
+        self.dispatcher = Dispatcher(Options(), is_fixed=False)  # Of its pullbacks, which no other sweep's are like.
 
     def identity(self) -> Any:
         return self.region
@@ -234,6 +237,10 @@ class Pullback(Transformed):
         pullback = cls(backward)
         pullback.residuals = tuple(residuals)
         return pullback
+
+    @functools.cached_property
+    def dispatcher(self) -> Dispatcher:
+        return self.function.dispatcher  # type: ignore[no-any-return]
 
     def apply(self, cotangent: Value) -> Value:
         return self.function.apply(self.residuals, cotangent)

@@ -33,7 +33,9 @@ class Replay:
 
     def inline(self, region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
         """Emit the region's nodes into the current builder, and return its results."""
-        self.bind(region.params, arguments)
+        self.bind(
+            region.params, [_as_static(atom, param) for param, atom in zip(region.params, arguments, strict=True)]
+        )
         outer = cursor.location
         try:
             for node in region.nodes:
@@ -62,6 +64,13 @@ class Replay:
         if not node.regions:
             return results
         return [conform(new, self.type_of(old)) for old, new in zip(node.results, results)]
+
+
+def _as_static(argument: Atom, param: Var) -> Atom:
+    """The argument with the parameter's static sizes. Elementwise nodes repeat along a static 1 only."""
+    if argument.type.size is not None:
+        return argument
+    return conform(argument, ArrayType([n if type(n) is int else None for n in param.type.shape], param.type.dtype))
 
 
 def inline(region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from plaingrad.ir import INDEX, ArrayType, Atom, Size, atom_size, size_atom, zero
+from plaingrad.ir import INDEX, ArrayType, Atom, Region, Size, atom_size, size_atom, zero
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
@@ -97,6 +97,12 @@ class Reshape(Linear):
 
     def infer(self, x: Atom, *sizes: Atom) -> ArrayType:
         return ArrayType(map(atom_size, sizes), x.type.dtype)
+
+    def emit(self, *inputs: Atom, regions: tuple[Region, ...] = ()) -> tuple[Atom, ...]:
+        """Sizes that have become static may disagree, on a path that never runs. Any value serves there."""
+        x, *sizes = inputs
+        counts = {x.type.size, self.infer(*inputs).size}
+        return super().emit(*inputs) if len(counts - {None}) < 2 else Empty(x.type.dtype).emit(*sizes)
 
     def compute(self, x: Any, *sizes: int) -> Any:
         return np.reshape(x, sizes)
