@@ -3,7 +3,7 @@
 A row is a line of `library/tables/*.txt`: any statements, then the results, written in the names of `INPUTS`.
 A row that starts with `!` must raise what NumPy raises. One that starts with `~` is not checked for views,
 since whether NumPy copies there depends on sizes. One that starts with `?` uses what only some versions of NumPy
-or SciPy have, and under the others it must raise as they do.
+or SciPy have, and under the others it must raise as they do. A comment at the end holds marks for `differential`.
 """
 
 import ast
@@ -87,20 +87,34 @@ class Row:
         return [copy.copy(inputs[name]) for name in self.names]
 
     @property
-    def callables(self):
-        """What the row names through a module, or through a variable that holds one."""
+    def marks(self):
+        """The words of the comment at its end, each with what follows its `=`. `differential` explains them."""
+        return dict(word.partition("=")[::2] for word in self.text.partition("  # ")[2].replace(",", " ").split())
+
+    def meanings(self, tree):
+        """Each node of the statements, with what it names through a module or through a variable that holds one."""
         namespace, found = dict(MODULES), []
 
         def resolve(node):
             if isinstance(node, ast.Attribute):
-                return getattr(resolve(node.value), node.attr, None)
+                owner = resolve(node.value)
+                return getattr(np.ndarray if owner is None else owner, node.attr, None)
             return namespace.get(node.id) if isinstance(node, ast.Name) else None
 
-        for statement in self.statements.body:
+        for statement in tree.body:
             if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
                 namespace[statement.targets[0].id] = resolve(statement.value)
-            found += map(resolve, ast.walk(statement))
+            found += [(node, resolve(node)) for node in ast.walk(statement)]
         return found
+
+    @property
+    def callables(self):
+        return [meaning for _, meaning in self.meanings(self.statements)]
+
+    def calls(self, tree):
+        """Each call of a known function in the statements, with that function."""
+        meanings = dict(self.meanings(tree))
+        return [(node, meanings[node.func]) for node in meanings if isinstance(node, ast.Call) and meanings[node.func]]
 
     def split(self, replaced):
         """On other inputs: a row for each result for which NumPy raises, and one for all the others."""
