@@ -45,8 +45,8 @@ def documented(function):
         return []
 
 
-def is_optional(parameter):
-    return parameter.default is not parameter.empty
+def is_keyword(parameter):
+    return parameter.default is not parameter.empty and parameter.kind != parameter.POSITIONAL_ONLY
 
 
 def _arguments(call, function):
@@ -67,7 +67,7 @@ def given(call, function):
 def options(function):
     """For each keyword of the function that the table has, its values."""
     name, table = (package_of(function), getattr(function, "__name__", None)), _table()
-    keywords = [p.name for p in documented(function) if is_optional(p) and p.kind != p.POSITIONAL_ONLY]
+    keywords = [p.name for p in documented(function) if is_keyword(p)]
     keywords += [keyword for owner, keyword in table if owner == name and keyword not in keywords]
     found = {keyword: table.get((name, keyword)) or table.get((None, keyword)) for keyword in keywords}
     return {keyword: values for keyword, values in found.items() if values}

@@ -48,7 +48,7 @@ def unexercised_keywords(package):
         for call, function in part.calls(part.statements):
             exercised |= {(function, keyword) for keyword in keywords.given(call, function)}
             if keywords.package_of(function) == package and (implementation := _implementation(function)):
-                optional = filter(keywords.is_optional, keywords.documented(function))
+                optional = filter(keywords.is_keyword, keywords.documented(function))
                 wanted |= {(function, each.name) for each in optional if _is_taken(implementation, each.name)}
         for number, function, keyword, value in keywords.variants(part):
             if (function, keyword) in wanted and (function, keyword) not in exercised:
