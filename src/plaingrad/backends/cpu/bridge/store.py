@@ -25,7 +25,7 @@ from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.registry import primitives
 
 _PACKAGE = os.path.dirname(os.path.dirname(backends.__file__))
-_TRUSTED = ("builtins", "copyreg", "functools", "numpy", "plaingrad")  # Their versions are in the key.
+_TRUSTED = sys.stdlib_module_names | {"numpy", "plaingrad"}  # Their versions are in the key.
 _CLOCK_SLACK = 2.0  # Seconds. Some file systems record times no more finely.
 
 
