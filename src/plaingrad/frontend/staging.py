@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.backends import lock
+from plaingrad.backends import fenv, lock
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.backends.steps import Op
 from plaingrad.frontend import calls, memory, natives, paths, presumptions, separation
@@ -84,8 +84,11 @@ under_way: list[None] = []
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """One thread compiles at a time, since that raises the recursion limit and fills tables that all share."""
-    with lock:
+    """One thread compiles at a time, since that raises the recursion limit and fills tables that all share.
+
+    The constants that it folds outlive the caller's floating-point mode, and so are computed in the default one.
+    """
+    with lock, fenv.default():
         limit, depth = sys.getrecursionlimit(), len(under_way)
         try:
             under_way.append(None)

@@ -224,7 +224,7 @@ _TABLE: dict[str, dict[str, Code]] = {name: _for_kinds(f=partial(_from_maths, na
     "floor": _for_kinds(f=_intrinsic("floor"), iub=_SAME),
     "ceil": _for_kinds(f=_intrinsic("ceil"), iub=_SAME),
     "trunc": _for_kinds(f=_intrinsic("trunc"), iub=_SAME),
-    "rint": _for_kinds(f=_intrinsic("rint")),
+    "rint": _for_kinds(f=_intrinsic("roundeven")),
     "sign": _for_kinds(
         f=lambda f, x: f.select(x > 0, f.const(x.type, 1), f.select(x < 0, -1, f.math("fabs", x))),
         i=lambda f, x: f.max(f.min(x, 1), -1),

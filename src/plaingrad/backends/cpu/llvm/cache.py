@@ -27,7 +27,11 @@ def folder() -> Path:
         return Path(chosen)
     import platformdirs
 
-    return platformdirs.user_cache_path("plaingrad")
+    # With no home folder, one version of platformdirs raises, and another leaves a "~" in the path.
+    with suppress(RuntimeError, KeyError):
+        if (usual := platformdirs.user_cache_path("plaingrad")).is_absolute():
+            return usual
+    raise FileNotFoundError("this user has no cache folder")
 
 
 def capacity() -> int:

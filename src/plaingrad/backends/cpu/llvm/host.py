@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import mmap
 import os
 import platform
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from plaingrad.backends.cpu.llvm import cgroups
 from plaingrad.backends.cpu.llvm.builder import Function, Signature
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Value
@@ -80,17 +82,19 @@ def _describe(level: str) -> Cpu:
 
 
 def thread_count() -> int:
-    """`PLAINGRAD_NUM_THREADS`, or else the number of processors that this process may run on."""
+    """`PLAINGRAD_NUM_THREADS`, or else the number of processors that this process may run on and has a quota for."""
     setting = os.environ.get("PLAINGRAD_NUM_THREADS")
     if not setting:
-        return min(len(os.sched_getaffinity(0)) if _IS_LINUX else os.cpu_count() or 1, MAX_THREADS)
+        allowed = len(os.sched_getaffinity(0)) if _IS_LINUX else os.cpu_count() or 1
+        return max(math.ceil(min(allowed, cgroups.processors(), MAX_THREADS)), 1)
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"PLAINGRAD_NUM_THREADS must be a positive whole number, not {setting!r}")
     return min(int(setting), MAX_THREADS)
 
 
 def memory_bytes() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    """The machine's memory, or as much of it as this process has a quota for."""
+    return int(min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, cgroups.memory_bytes()))
 
 
 def call_c(f: Function, name: str, *arguments: Value) -> Value:

@@ -52,7 +52,8 @@ def expm1(x: Value) -> Value:
     # The terms that may cancel are exact and are summed first.
     leading = muladd(scale, head, scale - 1.0)
     y = muladd(scale, muladd(r * r, polynomial(r, coefficients.EXPM1), tail), leading)
-    return patch(copysign(y, x), x > largest_normal_argument(x), "expm1", x)
+    # Only a directed rounding mode leaves so large an r.
+    return patch(copysign(y, x), (x > largest_normal_argument(x)) | (fabs(r) > 0.35), "expm1", x)
 
 
 def sinh(x: Value) -> Value:
@@ -71,8 +72,8 @@ def cosh(x: Value) -> Value:
 def tanh(x: Value) -> Value:
     """With g = r coth(r), tanh(r) is r / g and exp(2r) is (g + r) / (g - r), so one polynomial serves all x."""
     size = at_most(fabs(x), (layout(x).fraction + 4) * LN2 / 2)
-    # Rounding down from 7/8 keeps k = 0 for as long as 1 - 2 / (exp(2x) + 1) would cancel.
-    k = nearest_whole(muladd(size, 1 / LN2, -0.375), 1.0)
+    # Rounding down from 7/8 keeps k = 0 for as long as 1 - 2 / (exp(2x) + 1) would cancel, in any rounding mode.
+    k = nearest_whole(at_least(muladd(size, 1 / LN2, -0.375), 0.0), 1.0)
     # One part of log(2) is enough, since the slope of tanh falls faster than k grows.
     r = muladd(k.value, -LN2, size)
     square = r * r

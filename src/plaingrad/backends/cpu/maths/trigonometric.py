@@ -45,10 +45,10 @@ def sin_and_cos(x: Value) -> tuple[Value, Value]:
     # In float32 the tail is only the rounding of r: the bound has room for that, and unused it is never computed.
     sin_r = muladd(cube, series, r) if x.type.bits == 32 else r + muladd(cube, series, tail)
     cos_r = muladd(square, polynomial(square, coefficients.COS), 1.0)
-    is_odd, is_huge = _is_odd(k), fabs(x) > LARGEST_ANGLE
+    is_odd, is_unreduced = _is_odd(k), _is_unreduced(x, square)
     sin = flip_sign(where(is_odd, cos_r, sin_r), _half_turns(k) ^ as_bits(x))
     cos = flip_sign(where(is_odd, sin_r, cos_r), _half_turns(k + 1))
-    return patch(sin, is_huge, "sin", x), patch(cos, is_huge, "cos", x)
+    return patch(sin, is_unreduced, "sin", x), patch(cos, is_unreduced, "cos", x)
 
 
 def tan(x: Value) -> Value:
@@ -61,7 +61,7 @@ def tan(x: Value) -> Value:
     product, product_tail = exact_product(inverse, tangent)
     residual = muladd(inverse, tangent_tail, (product + 1.0) + product_tail)
     y = flip_sign(where(_is_odd(k), muladd(inverse, residual, inverse), tangent), as_bits(x))
-    return patch(y, fabs(x) > LARGEST_ANGLE, "tan", x)
+    return patch(y, _is_unreduced(x, square), "tan", x)
 
 
 def arctan(x: Value) -> Value:
@@ -74,6 +74,11 @@ def arctan2(y: Value, x: Value) -> Value:
     mirrored = _angle(where(x < 0.0, 4.0 - eighths, eighths), where(x < 0.0, -t, t))
     is_ordinary = (rise + run > 0.0) & (rise + run < math.inf)
     return patch(copysign(mirrored, y), ~is_ordinary, "arctan2", y, x)
+
+
+def _is_unreduced(x: Value, square_of_rest: Value) -> Value:
+    """Whether x is too large, or a directed rounding mode has picked a k that is not the nearest."""
+    return (fabs(x) > LARGEST_ANGLE) | (square_of_rest > 0.62)
 
 
 def _reduce(x: Value) -> Angle:

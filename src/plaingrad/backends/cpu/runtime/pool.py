@@ -7,7 +7,7 @@
 part as worker 0, and no two threads of one job have the same index, which is below `threads()`. A task that
 returns a status other than zero stops further claims, and the result is the status of the lowest chunk that
 failed: the one that a serial loop would have met. While the pool serves one job, any other, nested or from
-another thread, runs serially on its caller.
+another thread, runs serially on its caller. Workers take on the floating-point environment of each job's caller.
 
 `poll` may be null. While the caller waits long for the workers, it calls `poll` every few tens of milliseconds,
 which is how Ctrl-C reaches a worker: `poll` must itself tell the tasks to stop, through `env`. Once it returns a
@@ -18,6 +18,7 @@ from __future__ import annotations
 
 import os
 
+from plaingrad.backends import fenv
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
 from plaingrad.backends.cpu.llvm.host import call_c
@@ -73,6 +74,7 @@ class _State:
         self.pool: Record = _POOL.at(storage("pool", _POOL.size))
         self.next_chunk = Variable(I64, storage("next_chunk", I64.itemsize))
         self.inside = Variable(I64, storage("inside", I64.itemsize))
+        self.environment = storage("environment", fenv.BYTES)
         self.mutex = storage("mutex", host.PTHREAD_OBJECT_BYTES)
         self.wakeup = storage("wakeup", host.PTHREAD_OBJECT_BYTES)
 
@@ -101,6 +103,7 @@ def _parallel(f: Function, task: Value, env: Value, chunks: Value, poll: Value) 
     with f.if_((chunks > 1) & (pool.threads > 1)), f.if_(pool["taken"].atomic_update("xchg", 1).eq(0)):
         job.task, job.env, job.chunks, job.failed_chunk, job.status = task, env, chunks, chunks, 0
         state.next_chunk.value = 0
+        call_c(f, "fegetenv", state.environment)
         job["epoch"].atomic_update("add", 1)
         _start_workers(f, state, f.min(chunks, pool.threads))
         with f.if_(pool["sleepers"].atomic_load() > 0):
@@ -179,6 +182,7 @@ def _worker(f: Function, argument: Value) -> None:
         state.inside.atomic_update("add", 1)
         seen.value = epoch.atomic_load()
         with f.if_((seen.value & 1).ne(0)):
+            call_c(f, "fesetenv", state.environment)
             f.call(_DRAIN, f.cast("ptrtoint", argument, I64))
         state.inside.atomic_update("sub", 1)
         seen.value += seen.value & 1
