@@ -5,22 +5,38 @@ cloudpickle sends a lambda, a closure or a function of a notebook as bytecode, a
 
 from __future__ import annotations
 
+import dis
 import functools
+import gc
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from types import CodeType, FunctionType, MethodType, ModuleType
+from collections import deque
+from collections.abc import Iterable
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+from plaingrad.api.excerpts import excerpt_of
 from plaingrad.frontend import source
 from plaingrad.frontend.values import Intrinsic
 
 Sources = dict[str, list[str]]  # By file name.
 _ANONYMOUS = "<dynamic-code>"  # The file name that recent versions of cloudpickle give to all the code that they send.
 
+# The objects of libraries in which staging can find a function. It looks into no others.
+_HOLDERS = (
+    *(tuple, list, dict, set, frozenset, deque, SimpleNamespace, CellType, MethodType),
+    *(staticmethod, classmethod, property, functools.cached_property, functools.partial),
+)
+
+
+class _Padded(str):
+    """A text whose leading blank lines pickle as their number."""
+
+    def __reduce__(self) -> Any:
+        return str.rjust, (self.lstrip("\n"), len(self), "\n")
+
 
 def sources_of(root: Any) -> Sources:
-    """The files and cells that define the functions which `root` reaches, and which cannot be imported by name."""
+    """An excerpt for each function which `root` reaches, and which cannot be imported by name."""
     found: Sources = {}
     seen: dict[int, Any] = {}
     pending = [root]
@@ -30,17 +46,19 @@ def sources_of(root: Any) -> Sources:
             continue
         seen[id(value)] = value
         pending += _inside(value)
-        if _is_users_function(value) and (text := source.find_text(value.__code__, value.__globals__)):
+        if _is_users_function(value) and (text := excerpt_of(value)):
             if text not in (texts := found.setdefault(value.__code__.co_filename, [])):
-                texts.append(text)
+                texts.append(_Padded(text))
     return found
 
 
 def receive(sources: Sources) -> None:
     """A text is used only for a function whose bytecode it gives, so texts may share a name."""
+    known = source.received.setdefault(_ANONYMOUS, {})
     for name, texts in sources.items():
-        for alias in (name, _ANONYMOUS):
-            source.received.setdefault(alias, set()).update(texts)
+        for text in texts:
+            module = known.get(text) or known.setdefault(text, source.parse(text))
+            source.received.setdefault(name, {})[text] = module
 
 
 def _is_users_function(value: Any) -> bool:
@@ -59,39 +77,21 @@ def _is_importable(value: Any) -> bool:
 def _inside(value: Any) -> Iterable[Any]:
     """What a pickle of the value may hold."""
     match value:
+        case FunctionType() if _is_users_function(value):
+            return [value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value), *_globals_of(value)]
         case FunctionType():
-            return _used_by(value) if _is_users_function(value) else []
+            return [getattr(value, "__wrapped__", None)]
         case Intrinsic():
             return [getattr(value, name) for name in value.wrapped]
-        case MethodType():
-            return [value.__func__, value.__self__]
-        case functools.partial():
-            return [value.func, value.args, value.keywords]
-        case staticmethod() | classmethod():
-            return [value.__func__]
-        case property():
-            return [value.fget, value.fset]
-        case dict():
-            return value.values()
-        case tuple() | list():
-            return [type(value), *value]
         case type():
-            return [*value.__bases__, *vars(value).values()]
-    if isinstance(value, ModuleType) or source.is_library(value):
-        return []
-    return [type(value), getattr(value, "__dict__", None)]
+            return [type(value), *value.__bases__, *vars(value).values()]
+        case ModuleType():
+            return []
+    is_open = isinstance(value, _HOLDERS) or not source.is_library(type(value))
+    return [type(value), *gc.get_referents(value)] if is_open else []
 
 
-def _used_by(function: FunctionType) -> Iterator[Any]:
-    yield from (function.__defaults__, function.__kwdefaults__)
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # The variable is not bound.
-            yield cell.cell_contents
-    yield from map(function.__globals__.get, _names(function.__code__))
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+def _globals_of(function: FunctionType) -> list[Any]:
+    codes = function.__code__, *source.nested_codes(function.__code__)
+    names = (i.argval for code in codes for i in dis.get_instructions(code) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    return list(map(function.__globals__.get, names))

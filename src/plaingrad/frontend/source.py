@@ -10,14 +10,23 @@ import sys
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FunctionType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # Their objects are never looked into: either the library layer implements them, or Python runs them.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "matplotlib", "sklearn", "mpmath", "sympy", "tqdm"}
 
-received: dict[str, set[str]] = {}  # By file name, the texts that came with pickles from other processes.
+
+class Parsed(NamedTuple):
+    """A text, its tree, and the code of every function in it. Staging names places by nodes, so these must last."""
+
+    text: str
+    tree: ast.Module
+    codes: list[CodeType]
+
+
+received: dict[str, dict[str, Parsed]] = {}  # By file name, the texts that came with pickles from other processes.
 
 
 def package_of(thing: Any) -> str:
@@ -62,25 +71,21 @@ _STANDARD_FOLDER = ast.__file__.removesuffix("ast.py")
 
 def find_definition(code: CodeType, namespace: dict[str, Any]) -> FunctionNode | None:
     """The definition that compiles to `code`. Source that has been edited since does not count."""
-    return next(filter(None, (_find_in(text, code, namespace) for text in _texts(code, namespace))), None)
+    return next(filter(None, (find_in(module, code, namespace) for module in candidates(code, namespace))), None)
 
 
-def find_text(code: CodeType, namespace: dict[str, Any]) -> str | None:
-    """The whole file or cell that has that definition."""
-    return next((text for text in _texts(code, namespace) if _find_in(text, code, namespace)), None)
-
-
-def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
+def candidates(code: CodeType, namespace: dict[str, Any]) -> Iterator[Parsed]:
+    """The files and cells that may have the definition."""
     if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
-    yield "".join(linecache.getlines(code.co_filename, namespace))
-    yield from tuple(received.get(code.co_filename, ()))
+        yield _parse_once(sys.orig_argv[sys.orig_argv.index("-c") + 1])
+    yield _parse_once("".join(linecache.getlines(code.co_filename, namespace)))
+    yield from tuple(received.get(code.co_filename, {}).values())
     linecache.checkcache(code.co_filename)  # The module may have been edited and loaded again.
-    yield "".join(linecache.getlines(code.co_filename, namespace))
+    yield _parse_once("".join(linecache.getlines(code.co_filename, namespace)))
 
 
-def _find_in(text: str, code: CodeType, namespace: dict[str, Any]) -> FunctionNode | None:
-    found = _definitions(text, code.co_name, code.co_firstlineno)
+def find_in(module: Parsed, code: CodeType, namespace: dict[str, Any]) -> FunctionNode | None:
+    found = _definitions(module, code.co_name, code.co_firstlineno)
     matches = [node for node, other in found if other == code or _behaviour(other) == _behaviour(code)]
     if not matches and "@pytest_ar" in namespace:  # pytest rewrites the `assert`s of a test module as it loads.
         matches = [node for node, _ in found if any(isinstance(n, ast.Assert) for n in ast.walk(node))]
@@ -101,26 +106,26 @@ def _behaviour(code: CodeType) -> tuple[Any, ...]:
     return code.co_varnames, *(step for step in steps if step[0])
 
 
-@functools.lru_cache(maxsize=64)
-def _parsed(text: str) -> tuple[ast.Module, list[CodeType]]:
-    """The tree, and the code of every function in it. Staging names places by their nodes, so these must last."""
+def parse(text: str) -> Parsed:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = compile(text, "<source>", "exec", dont_inherit=True, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            return ast.parse(text), list(_nested(module))
+            return Parsed(text, ast.parse(text), list(nested_codes(module)))
     except (SyntaxError, ValueError):
-        return ast.Module([], []), []
+        return Parsed(text, ast.Module([], []), [])
 
 
-def _definitions(text: str, name: str, line: int) -> list[tuple[FunctionNode, CodeType]]:
+_parse_once = functools.lru_cache(maxsize=64)(parse)
+
+
+def _definitions(module: Parsed, name: str, line: int) -> list[tuple[FunctionNode, CodeType]]:
     """The functions of that name that start on that line."""
-    tree, codes = _parsed(text)
-    nodes = [node for node in _functions_at(tree, line) if getattr(node, "name", "<lambda>") == name]
+    nodes = [node for node in _functions_at(module.tree, line) if getattr(node, "name", "<lambda>") == name]
     found = []
-    for code in codes:
+    for code in module.codes:
         if code.co_firstlineno == line and code.co_name == name:
-            if candidates := [node for node in nodes if _spans(node, code)]:
-                found.append((max(candidates, key=lambda node: node.col_offset), code))
+            if around := [node for node in nodes if _spans(node, code)]:
+                found.append((max(around, key=lambda node: node.col_offset), code))
     return found
 
 
@@ -133,11 +138,11 @@ def _functions_at(parent: ast.AST, line: int) -> Iterator[FunctionNode]:
             yield from _functions_at(node, line)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield constant
-            yield from _nested(constant)
+            yield from nested_codes(constant)
 
 
 def _spans(node: FunctionNode, code: CodeType) -> bool:
