@@ -118,7 +118,7 @@ CELLS = {
     "a lambda in a class": "class A:__k=2;s='secret';f=lambda x,__j=2:__j*x if x>0 else -x\nf = A.f",
     "nested": "def g(k, s='secret'):\n    t = 'secret'\n    def f(x):\n        nonlocal k\n"
     "        return k * x if x > 0 else -x\n    return f\nf = g(2)",
-    "in a branch": f"if not 'secret':\n  pass\nelse:\n      with memoryview(b'secret'):\n       def f(x): return {BODY}",
+    "in a branch": f"if not 'secret':\n  pass\nelse:\n   with memoryview(b'secret'):\n     def f(x): return {BODY}",
     "decorated": "import functools\ndef twice(note):\n def decorate(g):\n  @functools.wraps(g)\n"
     "  def wrapper(x): return g(x) * (2 if x > 0 else -1)\n  return wrapper\n return decorate\n"
     "@twice(\n'secret')\n# secret\ndef f(x): return x",
