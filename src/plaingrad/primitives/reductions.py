@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -12,17 +13,25 @@ from plaingrad.ir import ArrayType, Atom, Const
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import Cast, Ufunc, add, divide, equal, multiply, not_equal, scale, subtract
-from plaingrad.primitives.indexing import read_item, write_item
+from plaingrad.primitives.indexing import read_item, read_span, write_item
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import Mapped, broadcast, element_count, permute, reshape
-from plaingrad.primitives.staged import Value, size_of
-from plaingrad.primitives.ufuncs import maximum, minimum
+from plaingrad.primitives.shapes import Mapped, broadcast, element_count, empty, permute, reshape
+from plaingrad.primitives.staged import Value, size_of, staged_size
+from plaingrad.primitives.ufuncs import absolute, floor_divide, maximum, minimum
+
+_MOST_UNROLLED = 16
+_BLOCK = 256
 
 
 @dataclass(frozen=True)
 class Reduction(Builtin):
     combine: ClassVar[Ufunc]
     axes: tuple[int, ...]
+
+    @property
+    def is_reorderable(self) -> bool:
+        """Whether a backend may combine the elements in any order."""
+        return True
 
     def identity(self, dtype: np.dtype[Any]) -> Const:
         """The result for no elements."""
@@ -57,8 +66,33 @@ class Sum(Reduction):
 
 
 @register
+@dataclass(frozen=True)
 class Product(Reduction):
+    """From left to right, as in NumPy: in another order the factors 2, 1/2, 2, ... overflow."""
+
     name, combine = "prod", multiply
+    in_order: bool = True
+
+    @property
+    def is_reorderable(self) -> bool:
+        return not self.in_order
+
+    def expand(self, x: Value) -> Value:
+        if x.dtype.kind not in "fc":
+            return Product(self.axes, in_order=False)(x)
+        kept = [axis for axis in range(x.ndim) if axis not in self.axes]
+        shape, count = [x.shape[axis] for axis in kept], element_count([x.shape[axis] for axis in self.axes])
+        is_short = isinstance(count := staged_size(size_of(count)), int) and count <= _MOST_UNROLLED
+        if is_short or x.ndim - 1 in kept or x.dtype.kind == "c":
+            rows = reshape(permute(x, [*self.axes, *kept]), (count, *shape))
+            return _multiply_in_turn(broadcast(self.identity(x.dtype), shape), rows)
+        lanes = reshape(permute(x, [*kept, *self.axes]), (element_count(shape), count))
+        (products,) = for_loop(
+            lanes.shape[0],
+            lambda i, products: [write_item(products, i, _multiply_by_blocks(read_item(lanes, i)))],
+            [empty(lanes.shape[:1], x.dtype)],
+        )
+        return reshape(products, shape)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         # Multiplying the other elements, and never dividing by one, is exact at zeros to every order.
@@ -75,6 +109,29 @@ class Product(Reduction):
 
         ones = [broadcast(self.identity(x.dtype), shape) for shape in (out.shape, out.shape, rows.shape)]
         return Sum((0,))(scale(tangent, for_loop(count, step, ones)[2]))
+
+
+def _multiply_in_turn(start: Value, rows: Value) -> Value:
+    if isinstance(rows.shape[0], int) and rows.shape[0] <= _MOST_UNROLLED:
+        return functools.reduce(multiply, [read_item(rows, i) for i in range(rows.shape[0])], start)
+    return for_loop(rows.shape[0], lambda i, product: [multiply(product, read_item(rows, i))], [start])[0]
+
+
+def _multiply_by_blocks(vector: Value) -> Value:
+    """A block may take any order if the products of its large and of its small factors, which bound all, are normal."""
+    unordered, limits = Product((0,), in_order=False), np.finfo(vector.dtype)
+
+    def step(i: Value, product: Value) -> list[Value]:
+        block = read_span(vector, multiply(i, _BLOCK), _BLOCK)
+        whole, size = unordered(block), absolute(block)
+        is_safe = (unordered(maximum(size, 1)) < limits.max) & (unordered(minimum(size, 1)) > limits.tiny)
+        return cond(is_safe, lambda: [multiply(product, whole)], lambda: [_multiply_in_turn(product, block)])
+
+    blocks, product = floor_divide(vector.shape[0], _BLOCK), vector.dtype.type(1)
+    if size_of(blocks) != 0:
+        (product,) = for_loop(blocks, step, [product])
+    done = multiply(blocks, _BLOCK)
+    return _multiply_in_turn(product, read_span(vector, done, subtract(vector.shape[0], done)))
 
 
 class Extremum(Reduction):

@@ -83,9 +83,14 @@ def any_lane(f: Function, mask: Value) -> Value:
     return mask if mask.type.lanes is None else f.bitcast(mask, integer(mask.type.lanes)).ne(0)
 
 
+def rounds(reduction: Reduction, dtype: DType) -> bool:
+    """Whether it is a sum of floats, whose order shows in its last digits and in whether it overflows."""
+    return isinstance(reduction, Sum) and dtype.kind == "f"
+
+
 def neutral(reduction: Reduction, dtype: DType) -> float:
     """What leaves every element as it is. For a sum that is minus zero, which LLVM knows to drop."""
-    return -0.0 if isinstance(reduction, Sum) and dtype.kind == "f" else reduction.identity(dtype).value.item()
+    return -0.0 if rounds(reduction, dtype) else reduction.identity(dtype).value.item()
 
 
 def _scale(f: Function, x: Value, y: Value) -> Value:

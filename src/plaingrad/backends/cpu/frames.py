@@ -83,6 +83,7 @@ class Frame:
         self.region, self.depth = region, depth
         self.is_worker = False  # Whether the code runs in a chunk of a loop or a map that is spread over threads.
         self.is_cold = False  # Whether the code next to never runs, and so had better be short than fast.
+        self.keeps_order = False  # Whether its loops must sum in order, as they do for other trips in lanes.
         self.values = outer.new_child()
         self._nodes = program.schedule(region)
         self._position = -1
@@ -93,7 +94,7 @@ class Frame:
     def inner(self, region: Region, loops: int = 0) -> Frame:
         """The frame of a nested region, which so far owns nothing."""
         frame = Frame(self.program, self.context, region, self.values, self.depth + loops)
-        frame.is_worker, frame.is_cold = self.is_worker, self.is_cold
+        frame.is_worker, frame.is_cold, frame.keeps_order = self.is_worker, self.is_cold, self.keeps_order
         return frame
 
     def worker(self, task: Task, region: Region, needed: Iterable[Var]) -> Frame:

@@ -96,6 +96,13 @@ def pairwise(parts: Sequence[Value], combine: Callable[[Value, Value], Value]) -
     return combine(pairwise(parts[: len(parts) // 2], combine), pairwise(parts[len(parts) // 2 :], combine))
 
 
+def in_numpy_order(parts: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    """As NumPy sums a short vector: eight interleaved sums, joined by a tree, and then the rest one by one."""
+    whole = len(parts) & -8
+    eights = [functools.reduce(combine, parts[start:whole:8]) for start in range(min(whole, 8))]
+    return functools.reduce(combine, [*([pairwise(eights, combine)] if whole else []), *parts[whole:]])
+
+
 def _runs(f: Function, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> Iterator[tuple[Pointer, int]]:
     """The start and the length of each contiguous run of a small array, in C order."""
     axes = [(size, stride) for size, stride in zip(shape, strides) if size != 1]

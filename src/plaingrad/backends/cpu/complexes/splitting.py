@@ -12,17 +12,17 @@ from typing import Any
 
 from plaingrad.backends.cpu.bridge import PairedSignature
 from plaingrad.backends.cpu.complexes.boundary import GIVEN, Interleaved, interleave, interleaved_type, separate
-from plaingrad.backends.cpu.complexes.formulas import FORMULAS, Pair, multiply
+from plaingrad.backends.cpu.complexes.formulas import FORMULAS, Pair
 from plaingrad.backends.signature import Signature
 from plaingrad.ir import BOOL, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, size_atom
 from plaingrad.primitives import indexing, shapes, stacks
 from plaingrad.primitives.complexes import part_dtype
-from plaingrad.primitives.control import Call, Control, Map, conform, for_loop
+from plaingrad.primitives.control import Call, Control, Map, conform
 from plaingrad.primitives.elementwise import Cast
 from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.reductions import Product, Sum
+from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.shapes import broadcast, common_shape, element_count, permute, reshape, zeros
+from plaingrad.primitives.shapes import broadcast, common_shape, reshape, zeros
 from plaingrad.primitives.staged import Value, atom_of, wrap
 
 # These only move or add elements, and so act on each part by itself.
@@ -167,8 +167,6 @@ class _Splitter(Replay):
             case MatMul() as product:
                 a, b = map(self.staged, node.inputs)
                 return Pair(product(a.re, b.re) - product(a.im, b.im), product(a.re, b.im) + product(a.im, b.re))
-            case Product(axes):
-                return _product(self.staged(node.inputs[0]), axes)
             case primitive if primitive in FORMULAS:
                 return FORMULAS[primitive](*self.aligned(node.inputs))
         return None
@@ -205,17 +203,3 @@ def _cast(x: Any, dtype: Any) -> Any:
 
 def _convert(x: Value, dtype: Any) -> Value:
     return x if x.dtype == dtype else Cast(dtype)(x)
-
-
-def _product(z: Pair, axes: tuple[int, ...]) -> Pair:
-    shape = z.re.shape
-    others = [axis for axis in range(len(shape)) if axis not in axes]
-    count, kept = element_count([shape[axis] for axis in axes]), [shape[axis] for axis in others]
-    rows = z.map(lambda part: reshape(permute(part, [*axes, *others]), (count, *kept)))
-
-    def step(i: Value, re: Value, im: Value) -> list[Value]:
-        total = multiply(Pair(re, im), rows.map(lambda part: indexing.read_item(part, i)))
-        return [total.re, total.im]
-
-    start = z.constant(1).map(lambda part: broadcast(part, kept))
-    return Pair(*for_loop(count, step, [start.re, start.im]))

@@ -68,6 +68,8 @@ def runs(primitive: Primitive) -> bool:
         return False
     if isinstance(primitive, Elementwise):
         return arithmetic.has_code(primitive)
+    if isinstance(primitive, Reduction):
+        return primitive.is_reorderable
     return isinstance(primitive, (Gather, ScatterUpdate, *_LOWERINGS))
 
 

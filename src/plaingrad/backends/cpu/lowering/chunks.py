@@ -15,7 +15,7 @@ from plaingrad.backends.cpu.counts import count_of, value_of
 from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.types import F64, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.lowering.control import State, enter_loop, run_trips
+from plaingrad.backends.cpu.lowering.control import State, enter_loop, run_trips, spreadable
 from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.trips.dependence import Independence, Role
@@ -33,7 +33,7 @@ _SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may h
 
 def for_loop(frame: Frame, node: Node) -> list[Held]:
     count, state = frame.count(node.inputs[0]), enter_loop(frame, node, node.inputs[1:])
-    found = frame.program.planner.independence(node)
+    found = spreadable(frame, node)
     wanted = _wanted_chunks(frame, node, found.roles) if found and _may_use_threads(frame, node, found) else None
     if found is None or wanted is None:
         run_trips(state, 0, count)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable, Sequence
 
-from plaingrad.backends.cpu import effort
+from plaingrad.backends.cpu import effort, vectors
 from plaingrad.backends.cpu.arrays import Array
 from plaingrad.backends.cpu.counts import Count, count_of, value_of
 from plaingrad.backends.cpu.frames import Frame, Held
@@ -13,6 +14,7 @@ from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import passing, stacks
 from plaingrad.backends.cpu.polling import polled_range, polled_while
 from plaingrad.backends.cpu.sharing import carried
+from plaingrad.backends.cpu.trips.dependence import Independence, Role
 from plaingrad.backends.cpu.trips.elements import elements_of
 from plaingrad.backends.cpu.trips.groups import Running, Schedule
 from plaingrad.backends.cpu.trips.neighbours import Neighbours
@@ -68,28 +70,36 @@ def enter_loop(frame: Frame, node: Node, initial: Sequence[Atom]) -> State:
     return state
 
 
-def _run_body(state: State, counter: Sequence[Value]) -> Frame:
+def _run_body(state: State, counter: Sequence[Value], *, keeps_order: bool = False) -> Frame:
     inner = state.frame.inner(state.node.regions[0], loops=1)
+    inner.keeps_order |= keeps_order
     inner.bind(inner.region.params, [*counter, *state.load(inner)])
     inner.run()
     return inner
 
 
+def spreadable(frame: Frame, loop: Node) -> Independence | None:
+    """What lets the trips of a `for` run in lanes or on threads, if they may here."""
+    found = frame.program.planner.independence(loop)
+    return None if found and found.reorders_sums and frame.keeps_order else found
+
+
 def run_trips(state: State, first: Count, count: Count) -> None:
     """Make `count` trips of a `for`, numbered from `first`."""
     frame, loop = state.frame, state.node
-    if frame.is_cold or (plan := frame.program.planner.plan(loop)) is None:
+    found = None if frame.is_cold else spreadable(frame, loop)
+    if found is None or (plan := frame.program.planner.plan(loop)) is None:
         with polled_range(frame.context, first, count, loop.regions[0], is_final=frame.is_cold) as index:
             state.leave(_run_body(state, [index]))
         return
     schedule = Schedule(frame, loop, plan, first, count)
     with schedule.strips() as most:
-        _run_groups(state, schedule, most)
+        _run_groups(state, schedule, most, found)
         with schedule.leftovers() as index:
-            state.leave(_run_body(state, [index]))
+            state.leave(_run_body(state, [index], keeps_order=set(found.roles) != {Role.REDUCTION}))
 
 
-def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
+def _run_groups(state: State, schedule: Schedule, most: Value, found: Independence) -> None:
     """Make up to `most` trips in lanes."""
     f, plan, body, start = state.frame.f, schedule.plan, schedule.body, schedule.next
     counter, *params = body.params
@@ -127,12 +137,17 @@ def _run_groups(state: State, schedule: Schedule, most: Value) -> None:
 
     for each in neighbours:
         each.flush()
+    befores = {slot: before for slot, before in enumerate(held) if slot in sums and isinstance(before, Value)}
+    totals = {slot: sums[slot].total(before) for slot, before in befores.items()}
+    overflows = [flag for slot, before in befores.items() for flag in sums[slot].overflows(before, totals[slot])]
+    if overflows and found.is_idempotent:
+        # A lane takes every eighth term, and so may overflow where the loop as it is written does not.
+        schedule.abandon_if(overflowed := vectors.pairwise(overflows, operator.or_), start)
+        totals = {slot: f.select(overflowed, befores[slot], total) for slot, total in totals.items()}
     for slot in changes:
         held[slot] = arrays[slot].prefix(length_after(slot, schedule.next - start))
-    for slot, running in sums.items():
-        before = held[slot]
-        assert isinstance(before, Value)
-        held[slot] = running.total(before)
+    for slot, total in totals.items():
+        held[slot] = total
     keeper.bind(params, held)
     keeper.run()
     state.leave(keeper)

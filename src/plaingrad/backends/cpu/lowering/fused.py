@@ -16,6 +16,7 @@ from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.nests.affine import steps_of, with_strides_for_gathers
 from plaingrad.backends.cpu.nests.groups import Counter, Input, Nest, Output, is_own_window
 from plaingrad.backends.cpu.nests.kernel import Loops, Store, Stream
+from plaingrad.backends.cpu.nests.overflow import with_recovery
 from plaingrad.backends.cpu.nests.plans import MOST_ROWS
 from plaingrad.backends.cpu.nests.stages import Axes, Role, stage_of
 from plaingrad.backends.remarks import Kind
@@ -144,7 +145,8 @@ def loops_of(frame: Frame, nest: Nest, targets: Mapping[Output, Array]) -> Loops
             streams.append(Stream(frame.register(operand.atom), (0,) * len(extents)))
         else:
             streams.append(_source(frame, operand, extents))
-    return with_strides_for_gathers(frame.f, Loops(nest.kernel, extents, tuple(streams), 0 if frame.is_cold else 1))
+    loops = Loops(nest.kernel, extents, tuple(streams), 0 if frame.is_cold else 1)
+    return with_recovery(with_strides_for_gathers(frame.f, loops))
 
 
 def _source(frame: Frame, operand: Input | Counter, extents: tuple[Count, ...]) -> Stream:

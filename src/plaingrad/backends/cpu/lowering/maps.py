@@ -81,11 +81,12 @@ def _run(frame: Frame, node: Node, items: _Items) -> None:
     with schedule.strips():
         _run_groups(schedule, items)
         with schedule.leftovers() as position:
-            _run_item(frame, body, items, position)
+            _run_item(frame, body, items, position, keeps_order=bool(items.stacked))
 
 
-def _run_item(frame: Frame, body: Region, items: _Items, position: Value) -> None:
+def _run_item(frame: Frame, body: Region, items: _Items, position: Value, *, keeps_order: bool = False) -> None:
     f, inner, index = frame.f, frame.inner(body, loops=1), count_of(position)
+    inner.keeps_order |= keeps_order
     inner.bind(body.params, [array.item(f, index) for array in items.mapped])
     inner.run()
     for array, result in zip(items.stacked, body.results):

@@ -68,16 +68,17 @@ def _operands(loops: Loops) -> list[Array]:
     return arrays
 
 
-def in_tiles(frame: Frame, node: Node, loops: Loops) -> bool:
+def in_tiles(frame: Frame, node: Node, loops: Loops, *, in_strips: bool = False) -> bool:
     """Emit the nest of a product as a call of the runtime, and say whether that may use threads."""
     f, (result, a, b) = frame.f, _operands(loops)
     matrices = _join_batches([result, a, b])
+    is_strip = in_strips and (b.strides[0] == 0 or len(b.shape) == 2)
     frame.context.poll(saturated(f, result.size * a.shape[-1]))
     with _each_batch(f, matrices) as (c, a, b):
         batch, m, n, k = (size if isinstance(size, int) else value_of(f, size) for size in (*c.shape, a.shape[2]))
         described = [gemm.Matrix(x.data.address, *(value_of(f, x.strides[i]) for i in (1, 2, 0))) for x in (c, a, b)]
-        arena, scales = frame.context.arena, isinstance(node.primitive, ScaleMatMul)
-        gemm.multiply(f, arena, type_of(c.dtype), *described, m=m, n=n, k=k, batch=batch, scales=scales)
+        arena, element, scales = frame.context.arena, type_of(c.dtype), isinstance(node.primitive, ScaleMatMul)
+        gemm.multiply(f, arena, element, *described, m=m, n=n, k=k, batch=batch, scales=scales, is_strip=is_strip)
     return gemm.may_use_threads(type_of(result.dtype), product(loops.extents))
 
 

@@ -30,6 +30,8 @@ def reduction(frame: Frame, node: Node) -> list[Held]:
         return arithmetic.apply(f, node.primitive.combine, [x.type.dtype] * 2, (left, right))
 
     rows = np.moveaxis(lanes, axes, range(len(axes))).reshape(-1, node.results[0].type.size or 1)
+    if arithmetic.rounds(node.primitive, x.type.dtype):
+        return [vectors.in_numpy_order([vectors.pick(f, vector, row) for row in rows.tolist()], combine)]
     if rows.shape[1] == 1 and len(rows) > 3:
         return [vectors.fold(f, vector, 1, combine, arithmetic.neutral(node.primitive, x.type.dtype))]
     return [vectors.pairwise([vectors.pick(f, vector, row) for row in rows.tolist()], combine)]

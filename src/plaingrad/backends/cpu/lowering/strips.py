@@ -156,7 +156,7 @@ def _run_strips(
             stays = [x in local or (isinstance(x, Input) and x.atom in in_place) for x in each.operands]
             part = _part(f, loops, indices, rows, stays)
             if each.is_tiled:
-                products.in_tiles(frame, each.stages[-1].node, part)
+                products.in_tiles(frame, each.stages[-1].node, part, in_strips=True)
             else:
                 routines.call(f, part)
     frame.close()

@@ -56,6 +56,7 @@ class Reduce:
     reduction: Reduction
     is_dot: bool = False  # Whether it need be only as accurate as BLAS, and not as `np.sum`.
     resumes: bool = False
+    may_overflow: bool = False  # Whether a result that is not finite is to be computed again, from scaled terms.
 
 
 @dataclass(frozen=True, eq=False)

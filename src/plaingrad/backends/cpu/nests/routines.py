@@ -71,6 +71,6 @@ def _spelling(kernel: Kernel) -> list[object]:
             for t in kernel.terms
         ],
         [(s.operand, number(s.term), s.combine and s.combine.name, *map(number, s.indices)) for s in kernel.stores],
-        [(s.operand, number(s.term), s.reduction.name, s.is_dot, s.resumes) for s in kernel.reductions],
+        [(s.operand, number(s.term), s.reduction.name, s.is_dot, s.resumes, s.may_overflow) for s in kernel.reductions],
         [list(map(number, bundle)) for bundle in kernel.bundles],
     ]

@@ -14,7 +14,7 @@ from plaingrad.backends.cpu.counts import Count, count_of, value_of
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import I64
-from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.llvm.values import Value, Variable
 from plaingrad.backends.cpu.nests import plans
 from plaingrad.backends.cpu.nests.accesses import Tile
 from plaingrad.backends.cpu.nests.haste import Haste, haste
@@ -59,9 +59,9 @@ class _Emitter:
         self.copies = _copies(plan)
         self.totals = [Total(f, plan, sink) for sink in self.kernel.reductions]
         self.haste = haste(self.kernel, self.terms[-1], plan.rows * -(-plan.lanes // plan.register))
-        self.compensated = [total for total in self.totals if total.is_compensated]
         self.widths = [vectors.padded(copy.points) for copy in self.copies]
-        self.trips = {lanes: f.variable(I64, 0) for lanes in self.widths if self.compensated}
+        # The trips since the compensated totals of each level were opened, so that all rows carry at the same terms.
+        self.trips: dict[tuple[int, int], Variable] = {}
 
     def emit(self) -> None:
         plan, loops = self.plan, self.loops
@@ -81,6 +81,8 @@ class _Emitter:
         targets = {total: points.access(total.sink.operand) for total in self.totals if total.level == level}
         for total, target in targets.items():
             total.open(target, [points.tile.lanes] if is_innermost else self.widths)
+        if any(total.is_compensated for total in targets):
+            self.trips |= {(level, lanes): self.f.variable(I64, 0) for lanes in self.widths}
         if is_innermost:
             self._finish_trip(points)
         else:
@@ -88,7 +90,7 @@ class _Emitter:
             for inner in self._along_lanes(points) if axis == self.plan.lane_axis else self._along(axis, points):
                 self._level(level + 1, inner)
         for total, target in targets.items():
-            total.close(target)
+            total.close(points, target)
 
     # Loops. Each of these yields once for each copy of the loop's body, while that is being emitted.
 
@@ -171,12 +173,16 @@ class _Emitter:
             points.store(store, rows, self.values)
         for total, rows in zip(self.totals, results[len(self.kernel.stores) :]):
             total.advance(points.tile, rows)
-        if self.compensated:
-            counter = self.trips[points.tile.lanes]
+        self._carry(points.tile.lanes)
+
+    def _carry(self, lanes: int) -> None:
+        compensated = [total for total in self.totals if total.is_compensated]
+        for level in sorted({total.level for total in compensated}):
+            counter = self.trips[level, lanes]
             counter.value = trips = counter.value + 1
             with self.f.if_((trips & (TRIPS_PER_CARRY - 1)).eq(0)):
-                for total in self.compensated:
-                    total.carry(points.tile.lanes)
+                for total in (total for total in compensated if total.level == level):
+                    total.carry(lanes)
 
     def _results(self, points: Points, values: Values, taken: Haste) -> list[list[Value]]:
         """The rows for each store, and then for each total."""

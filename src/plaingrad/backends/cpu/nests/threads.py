@@ -22,7 +22,7 @@ from plaingrad.backends.cpu.counts import (
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.nests import order, plans, routines, serial
+from plaingrad.backends.cpu.nests import order, overflow, plans, routines, serial
 from plaingrad.backends.cpu.nests.kernel import Kernel, Load, Loops, Reduce, Stream
 from plaingrad.backends.cpu.nests.points import advance
 from plaingrad.backends.cpu.runtime import arena, claims
@@ -90,11 +90,14 @@ def new_partials(context: Context, chunks: Count, like: Pointer, size: Count) ->
     return Array.dense(replace(like, address=block), (chunks, size))
 
 
-def combine_partials(context: Context, partials: Array, reduction: Reduction, target: Pointer) -> None:
+def combine_partials(
+    context: Context, partials: Array, reduction: Reduction, target: Pointer, *, may_overflow: bool = False
+) -> None:
     """Reduce the rows, in their order, and free them."""
     element = Load(partials.dtype, 0)
     kernel = Kernel((element,), (), (Reduce(1, element, reduction),))
-    routines.call(context.f, Loops(kernel, partials.shape, (Stream.over(partials), Stream(target, (0, 1)))))
+    loops = Loops(kernel, partials.shape, (Stream.over(partials), Stream(target, (0, 1))))
+    routines.call(context.f, overflow.with_recovery(loops) if may_overflow else loops)
     arena.free(context.f, partials.data.address)
 
 
@@ -131,7 +134,7 @@ def _run_in_chunks(context: Context, loops: Loops, least: int) -> bool:
     _emit_chunk(task, loops, axis, trips, {sink.operand: rows for sink, (_, rows) in targets.items()})
     task.run(value_of(f, chunks))
     for sink, (target, rows) in targets.items():
-        combine_partials(context, rows, sink.reduction, target)
+        combine_partials(context, rows, sink.reduction, target, may_overflow=sink.may_overflow)
     return True
 
 

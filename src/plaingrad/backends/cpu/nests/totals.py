@@ -13,9 +13,11 @@ from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.counts import product
 from plaingrad.backends.cpu.llvm.builder import Function
 from plaingrad.backends.cpu.llvm.values import Value, Variable
+from plaingrad.backends.cpu.nests import overflow
 from plaingrad.backends.cpu.nests.accesses import Access, Tile
 from plaingrad.backends.cpu.nests.kernel import Apply, Reduce, Term
 from plaingrad.backends.cpu.nests.plans import Plan
+from plaingrad.backends.cpu.nests.points import Points
 from plaingrad.ir import FLOAT
 from plaingrad.primitives.elementwise import multiply
 from plaingrad.primitives.reductions import Sum
@@ -68,9 +70,7 @@ class Total:
         """What the registers hold after this trip. The terms in `plain` are ordinary products."""
         term, rows = self.sink.term, range(tile.rows)
         is_product = isinstance(term, Apply) and (term.primitive == multiply or term in plain)
-        fuses = (
-            is_product and isinstance(self.sink.reduction, Sum) and term.dtype == self.dtype and term.dtype.kind == "f"
-        )
+        fuses = is_product and arithmetic.rounds(self.sink.reduction, term.dtype) and term.dtype == self.dtype
 
         def with_row(total: Value, row: int) -> Value:
             own = [values[each][row % len(values[each])] for each in (term.inputs if fuses else [term])]
@@ -100,12 +100,14 @@ class Total:
             carried.value = both = high + low
             running.value = self.f.select(self.f.math("fabs", both) < math.inf, (high - both) + low, 0)
 
-    def close(self, target: Access) -> None:
+    def close(self, points: Points, target: Access) -> None:
         f = self.f
         if self._keeps_lanes:
             rows = [register.value for register in self._running[target.tile.lanes]]
         else:
             folded = self._folded()
+            if self.sink.may_overflow and self.dtype == self.sink.term.dtype:
+                folded = overflow.recovered(points, self.sink, self.level, folded)
             rows = vectors.deal(f, self._combine(folded, vectors.join(f, self._before(target))), target.tile.rows)
         target.store(f, [arithmetic.convert(f, row, self.dtype, self.sink.term.dtype) for row in rows])
 
@@ -118,7 +120,7 @@ class Total:
             lanes = min(self.plan.register, vectors.lanes_of(wide[0][0]))
             narrowed = [[vectors.fold(f, part, lanes, self._combine, neutral) for part in row] for row in zip(*wide)]
             rows = [vectors.pairwise(row, self._combine) for row in narrowed]
-            is_alone = len(rows) == 1
+            is_alone = self.plan.rows == 1 or not self._keeps_rows  # A leftover row takes the order of the others.
             parts.append(
                 vectors.fold(f, rows[0], 1, self._combine, neutral)
                 if is_alone

@@ -34,6 +34,8 @@ class Independence:
     chains: Chains  # Under the position of each carried value.
     indices: Indices
     wave: Wave | None
+    reorders_sums: bool  # Whether floats are added in another order when the trips are spread.
+    is_idempotent: bool  # Whether making a trip again leaves memory as it is.
 
 
 def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
@@ -59,7 +61,17 @@ def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
     innermost = wave.row.regions[0] if wave else body
     if (tables and not wave) or any(node not in innermost.nodes for tape in tapes for node in tape):
         return None
-    return Independence(tuple(roles), reductions, chains, indices, wave)
+    shared = [p for n, p in enumerate(body.params[1:]) if roles[n] is Role.MIXED or reductions.get(n) == Sum(())]
+    in_memory = [node for n, p in enumerate(body.params[1:]) if p.type.shape for node in chains.accesses[n]]
+    return Independence(
+        tuple(roles),
+        reductions,
+        chains,
+        indices,
+        wave,
+        reorders_sums=any(param.type.dtype.kind == "f" for param in shared),
+        is_idempotent=not any(isinstance(node.primitive, Read | Accumulate | ScatterAdd) for node in in_memory),
+    )
 
 
 def _role(param: Var, accesses: Sequence[Node], indices: Indices) -> Role | None:

@@ -52,15 +52,8 @@ def _reduction(f: Function, node: Node, x: Elements) -> Elements:
     axes, (result,) = node.primitive.axes, node.results
     combine = _applying(f, node.primitive.combine, node.inputs * 2)
     columns = np.moveaxis(x, axes, range(len(axes))).reshape(-1, result.type.size or 1).T.tolist()
-    order = _by_halves if len(columns) == 1 and len(columns[0]) > 3 else vectors.pairwise
+    order = vectors.in_numpy_order if arithmetic.rounds(node.primitive, result.type.dtype) else vectors.pairwise
     return elements_of([order(column, combine) for column in columns], result.type.shape)
-
-
-def _by_halves(parts: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
-    while len(parts) > 1:
-        half = 1 << (len(parts) - 1).bit_length() - 1
-        parts = [*map(combine, parts[:half], parts[half:]), *parts[len(parts) - half : half]]
-    return parts[0]
 
 
 def _product(f: Function, node: Node, a: Elements, b: Elements) -> Elements:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -31,6 +32,7 @@ class Schedule:
         self._next = self.f.variable(I64, value_of(self.f, first))
         self._stop = self.f.binary("add nuw nsw", value_of(self.f, first), value_of(self.f, count))
         self._strip_end = self._stop
+        self._most_left: Value | int = plan.lanes
         dtypes = {key: stack.type.dtype for stack, key in plan.stacks.items()}
         self._stacks = {key: LaneStack(frame.context, dtype, plan.lanes) for key, dtype in dtypes.items()}
         frame.remark(
@@ -67,10 +69,15 @@ class Schedule:
     def group(self, places: Mapping[Hashable, Place], failed: str) -> Group:
         return Group(self.frame, self.plan, places, self._stacks, failed)
 
+    def abandon_if(self, condition: Value, first: Value) -> None:
+        """Leave the rest of the strip to scalar code, from a trip that the groups have made already."""
+        self._next.value = self.f.select(condition, first, self.next)
+        self._most_left = self.f.select(condition, self._strip_end - first, self.plan.lanes)
+
     @contextmanager
     def leftovers(self) -> Iterator[Value]:
         f, first = self.f, self.next
-        self._next.value = end = f.binary("add nuw nsw", first, f.min(self._strip_end - first, self.plan.lanes))
+        self._next.value = end = f.binary("add nuw nsw", first, f.min(self._strip_end - first, self._most_left))
         with f.range(first, end, is_final=True) as index:
             yield index
 
@@ -99,3 +106,10 @@ class Running:
         """Over the lanes and a value from before, which is held as scalar code holds it. So is the result."""
         totals = [vectors.fold(self.f, part, 1, self.combine, self._neutral) for part in self.elements.flat]
         return self.combine(vectors.join(self.f, totals), before)
+
+    def overflows(self, before: Value, total: Value) -> list[Value]:
+        """For a sum of floats, whether it has ceased to be finite."""
+        if not arithmetic.rounds(self.reduction, self.type.dtype):
+            return []
+        was_finite, is_finite = (self.f.math("fabs", each) < math.inf for each in (before, total))
+        return [arithmetic.any_lane(self.f, was_finite & ~is_finite)]

@@ -49,17 +49,19 @@ def multiply(
     batch: Value | int = 1,
     accumulate: Value | bool = False,
     scales: bool = False,
+    is_strip: bool = False,
 ) -> None:
     """Emit C (m by n) = A (m by k) @ B (k by n), or `+=` if `accumulate`. `arena` is the running thread's.
 
-    If it `scales`, zero times anything is zero. Then it must not add to C.
+    If it `scales`, zero times anything is zero. Then it must not add to C. If it `is_strip`, its rows are some of
+    many, and get the same bits however few they are.
     """
     product = PRODUCT.at(f.alloca(I8, PRODUCT.size, align=8))
     for name, matrix in {"a": a, "b": b, "c": c}.items():
         for suffix, field in zip(("", "_row", "_column", "_batch"), matrix):
             product[name + suffix].value = field
     product.arena, product.m, product.n, product.k, product.batch = arena, m, n, k, batch
-    product.scales = scales
+    product.scales, product.is_strip = scales, is_strip
     product.accumulate = f.cast("zext", accumulate, I64) if isinstance(accumulate, Value) else accumulate
     # The special methods are compiled only if the sizes allow the plan to pick them.
     if _may_be_within(thin.max_columns(Tiling.for_host(element)), m, n):

@@ -15,7 +15,7 @@ from plaingrad.backends.cpu.llvm.values import Operand, Record, Struct, Value
 PRODUCT = Struct(
     **dict.fromkeys(["arena", "a", "b", "c", "thin_method", "shallow_method"], PTR),
     **dict.fromkeys([f"{matrix}_{stride}" for matrix in "abc" for stride in ("row", "column", "batch")], I64),
-    **dict.fromkeys(["m", "n", "k", "batch", "accumulate", "scales"], I64),
+    **dict.fromkeys(["m", "n", "k", "batch", "accumulate", "scales", "is_strip"], I64),
     # The caller leaves the rest to the plan: the method, and the extents of one thread's chunk.
     **dict.fromkeys(["is_thin", "is_symmetric", "chunk_items", "chunk_rows", "chunk_columns", "chunks", "taken"], I64),
     may_hold_nan=I64,

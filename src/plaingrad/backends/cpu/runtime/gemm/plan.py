@@ -19,6 +19,7 @@ _COST_OF_STREAMING = 4  # a vector that is read or written once, in vector opera
 _FEWEST_TILES = 8  # down a chunk, as each chunk packs its columns of B anew
 _MIRRORED_FROM = 8  # vector operations for each element
 _BAND = 8
+_MANY_ROWS = 1 << 20
 # The fields that trade places when the product is transposed.
 _TWINS = [("a", "b"), ("m", "n"), ("a_row", "b_column"), ("a_column", "b_row"), ("a_batch", "b_batch")]
 
@@ -82,7 +83,7 @@ def _stack_items(f: Function, product: Record) -> None:
 
 def _choose_method(f: Function, tiling: Tiling, product: Record) -> None:
     """Set `is_thin`, and turn the product into Cᵀ = Bᵀ Aᵀ if the method works better on that."""
-    m, n, k = product.m, product.n, product.k
+    m, n, k = f.select(product.is_strip.ne(0), _MANY_ROWS, product.m), product.n, product.k
     a = Block.of(tiling.element, product, "a", product.a)
     b_transposed = Block(tiling.element, product.b, product.b_column, product.b_row)
     is_thin = thin.suits(f, tiling, a, m, k, n)
