@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from plaingrad import backends as _backends  # It notes the time, ahead of any edit to a source file.
 from plaingrad.ir import ArrayType
 from plaingrad.primitives import hooks as _hooks
+from plaingrad.primitives import patches as _patches
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.registry import primitives, register
@@ -72,7 +73,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
-            with _backends.lock:  # A fork in the middle of an import would leave the child waiting for it.
+            # A fork in the middle of an import would leave the child waiting for it.
+            with _backends.lock, _patches.lifted():
                 globals()[name] = getattr(importlib.import_module(f"{__name__}.api.{module}"), name)
             return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.backends.steps import Entry, Routine
+from plaingrad.primitives import patches
 
 if TYPE_CHECKING:
     from plaingrad.ir import Region
@@ -26,15 +27,17 @@ os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_
 
 
 def compile_graph(backend: str, graph: Region, signature: Signature) -> Executable:
-    make: Callable[[Region, Signature], Executable] = _load(backend).compile_graph
-    return (
-        _load("cpu.bridge.store").find_or_make(graph, signature, make) if backend == "cpu" else make(graph, signature)
-    )
+    with lock, patches.lifted():
+        make: Callable[[Region, Signature], Executable] = _load(backend).compile_graph
+        if backend == "cpu":
+            return _load("cpu.bridge.store").find_or_make(graph, signature, make)  # type: ignore[no-any-return]
+        return make(graph, signature)
 
 
 def make_entry(backend: str, routine: Routine) -> Entry:
     """The quickest callable that does what the routine does."""
-    return _load("cpu.bridge.gate").make_entry(routine) if backend == "cpu" else routine
+    with lock, patches.lifted():
+        return _load("cpu.bridge.gate").make_entry(routine) if backend == "cpu" else routine
 
 
 def make_gate(backend: str, root: Any, entries: CellType, detour: list[Any], call: Entry) -> Callable[..., Any]:

@@ -19,11 +19,13 @@ from plaingrad.frontend import (
     exceptions,
     fallback,
     iteration,
+    memoised,
     natives,
     operations,
     prelude,
     reach,
     series,
+    statics,
 )
 from plaingrad.frontend.attempts import Pervasive, new_box, perform
 from plaingrad.frontend.fallback import Script
@@ -31,8 +33,9 @@ from plaingrad.frontend.rendering import source_of
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import Hint, resolve, session
 from plaingrad.frontend.sites import Changes
-from plaingrad.frontend.source import is_library, package_of
+from plaingrad.frontend.source import is_library, is_users
 from plaingrad.frontend.values import (
+    RECIPES,
     UNBOUND,
     Box,
     Closure,
@@ -48,6 +51,7 @@ from plaingrad.frontend.values import (
     is_stand_in,
     is_static,
 )
+from plaingrad.frontend.wrappers import Memoised
 from plaingrad.ir import current_builder
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import hooks
@@ -81,6 +85,7 @@ def is_instance(value: Value) -> bool:
 
 def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
     captures, bases = session().captures, cls.__mro__
+    statics.require_same_layout(cls)
     bases = bases[bases.index(after) + 1 :] if after else bases
     owner = next((base for base in bases if captures.class_has(base, name)), None)
     if owner is None:
@@ -92,7 +97,8 @@ def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
 
 def special_method(value: Value, name: str) -> Value:
     """The bound method, if the user's class of the value defines it in source."""
-    if not is_instance(value):
+    is_member = isinstance(value, enum.Enum) or (isinstance(value, type) and name != "__call__")
+    if not is_instance(value) and not (is_member and is_users(type(value))):
         return series.special_method(value, name) if is_stand_in(value) else None
     found = find_in_class(class_of(value) or object, name)
     if isinstance(found, Closure) and found.node is None and dataclasses.is_dataclass(class_of(value)):
@@ -131,25 +137,18 @@ def lookup(value: Value, name: str) -> Value:
         return _of_numeric(value, name)
     if is_stand_in(value):
         return series.attribute(value, name)
-    if is_instance(value):
+    if is_instance(value) and (isinstance(value, Box) or hasattr(value, "_fields")):
         return _of_instance(value, name)
-    if containers.is_container(value):
+    if containers.is_container(value) and not is_instance(value):
         if name in ("default_factory", "maxlen") and hasattr(class_of(value), name):
             return value.flavour.option
         return Method(value, name) if hasattr(class_of(value), name) else MISSING
     match value:
         case Super(start, instance):
             cls = instance if isinstance(instance, type) else class_of(instance) or object
-            return _bind(find_in_class(cls, name, start), instance, cls, name)
-        case ModuleType() if not is_library(value) and package_of(value) != "plaingrad":
-            found = reach.global_place(vars(value), name).value
-            return found if name in vars(value) else MISSING
-        case ModuleType() if package_of(value) in ("sys", "os") and name in vars(value):
-            return session().captures.global_variable(vars(value), name).value
-        case type() if (classes.is_plain(value) or hasattr(value, "_fields")) and not name.startswith("__"):
-            return _bind(find_in_class(value, name), None, value, name)
-        case enum.Enum() if name in vars(value) or name == "value":
-            return (captures := session().captures).field(captures.guards.constant(value, str(value)), value, name)
+            return bind(find_in_class(cls, name, start), instance, cls, name)
+        case Memoised() if name == "cache_clear":
+            memoised.keep_in_order(value)
         case Closure() if name == "__name__":
             return value.name
         case Range() if name in ("start", "stop", "step"):
@@ -158,13 +157,7 @@ def lookup(value: Value, name: str) -> Value:
             return Method(value, name)
     if not is_static(value) and not isinstance(value, Intrinsic):
         raise Unsupported(f"the attribute {name} of a function or an iterator is read")
-    found = natives.adopt(getattr(value, name, MISSING))
-    if (
-        isinstance(found, Array | Box) and id(value) in session().shared_objects
-    ):  # It is a copy, and must not be written.
-        place = found.cell if isinstance(found, Array) else found
-        place.pair(session().lent, frozenset([session().shared_objects[id(value)][1]]))
-    return found
+    return statics.attribute(value, name)
 
 
 def _require_elements_only(value: Array | Scalar, name: str) -> None:
@@ -190,12 +183,26 @@ def _of_instance(value: Value, name: str) -> Value:
     state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else value.load()
     if name == "__dict__" and isinstance(value, Box) and cls.__dictoffset__:
         return _Attributes(value)
-    if state.get(name, UNBOUND) is not UNBOUND and not isinstance(inspect.getattr_static(cls, name, None), property):
+    if state.get(name, UNBOUND) is not UNBOUND and not _is_hidden(cls, name):
         return state[name]
-    found = _bind(find_in_class(cls, name), value, cls, name)
+    session().unshare(value)
+    found = bind(find_in_class(cls, name), value, cls, name)
     if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
         return calls.call(last_resort, (name,))
     return found
+
+
+def _is_hidden(cls: type, name: str) -> bool:
+    """Whether a descriptor of the class comes before an instance's own attribute."""
+    statics.require_same_layout(cls)
+    found = inspect.getattr_static(cls, name, None)
+    return (
+        is_users(cls) and (isinstance(found, property) or _has_users_getter(found)) and inspect.isdatadescriptor(found)
+    )
+
+
+def _has_users_getter(found: Value) -> bool:
+    return is_static(found) and hasattr(type(found), "__get__") and is_users(type(found)) and not callable(found)
 
 
 class _Attributes(Box):
@@ -221,9 +228,9 @@ def _may_be_unbound(value: Value) -> bool:
     return isinstance(value, Variant) and any(option is UNBOUND for option in value.options.values())
 
 
-def _bind(found: Value, instance: Value, cls: type, name: str) -> Value:
+def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
     """Apply Python's descriptor protocol. `instance` is None, or a class, for an attribute of the class."""
-    on_class = instance is None or isinstance(instance, type)
+    on_class = instance is None or instance is cls
     match found:
         case Closure() | Intrinsic():
             return found if on_class else Partial(found, (instance,))
@@ -241,10 +248,13 @@ def _bind(found: Value, instance: Value, cls: type, name: str) -> Value:
             result = calls.call(natives.adopt(found.func), (instance,))
             store(instance, name, result)
             return result
-        case MemberDescriptorType():
+        case MemberDescriptorType() if not on_class:
             return MISSING
         case FunctionType() if not on_class:
             return Method(instance, name)
+    if _has_users_getter(found):
+        descriptor = (captures := session().captures).take(captures.guards.constant(found, name), found)
+        return calls.call(get(descriptor, "__get__"), (None if on_class else instance, cls))
     if not isinstance(found, Function) and is_static(found) and hasattr(type(found), "__get__") and not on_class:
         return Method(instance, name) if callable(found) else _refuse(name)
     return found
@@ -263,6 +273,10 @@ def set_(target: Value, name: str, value: Value) -> None:
         this = resolve(target)
         if isinstance(this, ModuleType) and not is_library(this):
             reach.global_place(vars(this), name).store(value)
+        elif isinstance(this, ModuleType):
+            session().knowledge.holds_variables = True
+            session().learn([Hint("escape", (id(vars(this)), name))], "it is assigned")
+            raise Unsupported(f"it sets the attribute {name} of a library")
         elif isinstance(this, Array) and name == "shape":
             _reshape_in_place(this, value)
         elif isinstance(this, Array) and name in ("dtype", "strides"):
@@ -325,6 +339,8 @@ def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dic
         return series.call_method(receiver, name, args, kwargs)
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
         return calls.call_implementation(method, (receiver.args, *args), kwargs)
+    if isinstance(receiver, Deferred) and receiver.kind in RECIPES and is_static(receiver.args):
+        return calls.call_library(getattr(receiver.function(*receiver.args), name), args, kwargs)
     if isinstance(receiver, Deferred | str) and class_of(receiver) is str and name in _TEXT_METHODS:
         if name == "join" and isinstance(items := resolve(calls.call(list, args)), Box):
             args = (tuple(items.load()),) if isinstance(items.load(), list) else (items,)

@@ -7,16 +7,13 @@ import copy
 import dataclasses
 import functools
 import inspect
-import numbers
 import operator
 from collections.abc import Callable
 from types import (
-    BuiltinMethodType,
     CodeType,
     FunctionType,
     GeneratorType,
     MethodDescriptorType,
-    MethodType,
     SimpleNamespace,
 )
 from typing import Any
@@ -27,6 +24,7 @@ from plaingrad.frontend import (
     attributes,
     builtins,
     classes,
+    constants,
     containers,
     contexts,
     draws,
@@ -34,10 +32,12 @@ from plaingrad.frontend import (
     fallback,
     foreign,
     iteration,
+    memoised,
     natives,
     operations,
     paths,
     prelude,
+    purity,
     recursion,
     resumption,
     series,
@@ -69,27 +69,12 @@ from plaingrad.frontend.values import (
 from plaingrad.frontend.wrappers import Memoised
 from plaingrad.ir import at, cursor
 from plaingrad.primitives import hooks
-from plaingrad.primitives.base import Primitive, outside_staging
+from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Array, Staged, Value
 
 Keywords = dict[str, Value]
 
-# Results that nothing can change, or that staging copies.
-_VALUES: tuple[type, ...] = (
-    numbers.Number,
-    np.generic,
-    np.dtype,
-    str,
-    bytes,
-    range,
-    slice,
-    frozenset,
-    type,
-    type(None),
-    Primitive,
-)
-_VALUES += (tuple, list, dict, set, np.ndarray, np.finfo, np.iinfo, np.ufunc, FunctionType)
 _BINARY = {
     getattr(operator, f"__{name}__"): name
     for name in ["add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"]
@@ -98,8 +83,6 @@ _BINARY = {
 
 def call(function: Value, args: tuple[Value, ...] = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
     keywords = kwargs or {}
-    if not used and isinstance(function, MethodType | BuiltinMethodType):
-        session().unshare(function.__self__)
     return perform(
         lambda: _call(resolve(function), args, keywords), lambda: foreign.script_of(function, args, keywords, used)
     )
@@ -141,6 +124,8 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
         return call(bound, args, kwargs)
     if not is_static(function) or not callable(function):
         exceptions.throw_now(TypeError(f"{getattr(class_of(function), '__name__', '')!r} object is not callable"))
+    if type(function).__hash__ is None:
+        return call_library(function, args, kwargs)
     if hasattr(function, "takes_staged_values") and function not in builtins.HANDLERS:
         return natives.run(function, *args, **kwargs)
     if (handler := builtins.HANDLERS.get(function) or contexts.HANDLERS.get(function)) is not None:
@@ -152,34 +137,14 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if contexts.is_decorated(function):
         return contexts.call_decorated(function, args, kwargs)
     if isinstance(function, Memoised):
-        return _call_memoised(function, args, kwargs)
+        return memoised.call(function, args, kwargs)
+    if function is tuple.__new__ and len(args) == 2 and hasattr(args[0], "_fields"):
+        return tuple.__new__(args[0], iteration.to_list(args[1]))
     if function in _BINARY and len(args) == 2:
         return operations.binary(_BINARY[function], *args)
     if isinstance(function, type) and (made := _instantiate(function, args, kwargs)) is not None:
         return made
     return call_library(function, args, kwargs)
-
-
-def _call_memoised(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
-    """On constants, the result is captured. Each call asks the cache for it again, so it is never stale."""
-    arguments, keywords = args, tuple(kwargs.items())
-    if all(class_of(value) is int for value in map(resolve, (*args, *kwargs.values())) if not is_static(value)):
-        arguments, keywords = natives.constant((arguments, keywords))
-    if not is_static((arguments, keywords)):
-        raise Unsupported(f"{function.__name__} keeps its results in a cache")
-    try:
-        with outside_staging():
-            result = _apply(function, arguments, keywords)
-    except Exception as error:
-        raise Unsupported(f"{function.__name__} raises {type(error).__name__}") from None
-    guards = (captures := session().captures).guards
-    operands = [guards.constant(operand, path=repr(operand)) for operand in (arguments, keywords)]
-    source = guards.call(_apply, function, *operands, label=f"the result of {function.__name__}")
-    return captures.take(source, result, steady=True)
-
-
-def _apply(function: Any, args: tuple[Any, ...], keywords: tuple[tuple[str, Any], ...]) -> Any:
-    return function(*args, **dict(keywords))
 
 
 def with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
@@ -203,11 +168,11 @@ def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Va
     if session().captures.models and (result := series.call_function(function, args, kwargs)) is not NotImplemented:
         return result
     name = public_name(function) or foreign.full_name(function)
-    pure = foreign.is_pure(function, kwargs)
-    ufunc = getattr(function, "__self__", None)
+    pure = purity.is_pure(function, kwargs)
+    ufunc, unbound, operands = getattr(function, "__self__", None), function, args
     if isinstance(ufunc, np.ufunc):
-        function, args = getattr(np.ufunc, function.__name__), (ufunc, *args)
-    implementation = hooks.find_implementation(function)
+        unbound, operands = getattr(np.ufunc, function.__name__), (ufunc, *args)
+    implementation = hooks.find_implementation(unbound)
     values = tuple(map(resolve, (*args, *kwargs.values())))
     if foreign.sees_through_copies(function, values):
         raise Pervasive(f"{name.removeprefix('builtins.')} needs its argument itself, and not a copy")
@@ -217,30 +182,18 @@ def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Va
         pure and is_static(values) and not foreign.in_packages(function, {"numpy", "scipy"})
     ):
         try:
-            return call_implementation(implementation, args, kwargs)
+            return call_implementation(implementation, operands, kwargs)
         except Unsupported as error:
             problem = error
     pure = pure and not session().hinted("escape", session().position)
     if pure and not any(isinstance(value, Function | Intrinsic) for value in values):
         try:
-            constants = natives.constant(args), {name: natives.constant(value) for name, value in kwargs.items()}
+            return constants.call(function, args, kwargs)
         except Unsupported as error:
             # A size or an option is worth specialising on, and data is not.
             if isinstance(function, type) or all(getattr(v, "dtype", np.dtype(int)).kind in "iu" for v in values):
                 session().remedy(error)
-        else:
-            return natives.run(_evaluate_once, function, *constants)
     raise problem or Unsupported(f"{name.removeprefix('builtins.')} is not compiled")
-
-
-def _evaluate_once(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    result = function(*args, **kwargs)
-    if inspect.isgenerator(result) or hasattr(type(result), "__next__"):
-        raise Unsupported(f"{foreign.full_name(function)} gives an iterator")
-    for part in result if isinstance(result, tuple | list) else [result]:
-        if not isinstance(part, _VALUES):
-            session().shared_objects[id(part)] = part, Hint("escape", session().position)
-    return result
 
 
 def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
@@ -300,13 +253,20 @@ def _initialise_dataclass(closure: Closure, args: tuple[Value, ...], kwargs: Key
 
 
 def _make_named_tuple(cls: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    owner = next(base for base in cls.__mro__ if "__new__" in vars(base))
+    if "_fields" not in vars(owner):
+        return call(attributes.get(cls, "__new__"), (cls, *args), kwargs)
+    return _fill_named_tuple(owner.__new__, cls, args, kwargs)
+
+
+def _fill_named_tuple(new: Any, cls: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    """What the `__new__` that `namedtuple` writes, which has no source, does."""
     made: list[Value] = []
-    natives.run(lambda: made.append(cls(*args, **kwargs)))
-    omitted = set(cls._fields[len(args) :]) - kwargs.keys()
-    if not omitted or "_fields" not in vars(next(base for base in cls.__mro__ if "__new__" in vars(base))):
+    natives.run(lambda: made.append(new(cls, *args, **kwargs)))
+    if not (omitted := set(cls._fields[len(args) :]) - kwargs.keys()):
         return made[0]
     captures = session().captures
-    defaults = captures.field(captures.guards.constant(cls.__new__, cls.__name__), cls.__new__, "__defaults__")
+    defaults = captures.field(captures.guards.constant(new, cls.__name__), new, "__defaults__")
     found = dict(zip(cls._fields[::-1], defaults[::-1]))
     return tuple.__new__(cls, [found[name] if name in omitted else item for name, item in zip(cls._fields, made[0])])
 
@@ -330,6 +290,8 @@ def invoke(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value
     if node is None:
         if closure.name == "__init__" and args and dataclasses.is_dataclass(class_of(args[0])):
             return _initialise_dataclass(closure, args, kwargs)
+        if closure.name == "__new__" and args and "_tuple_new" in closure.environment.namespace:
+            return _fill_named_tuple(closure.original, args[0], args[1:], kwargs)
         return tracing.trace(closure, args, kwargs)
     bind = FunctionType(_binder(node), {}, closure.name, closure.defaults)
     bind.__kwdefaults__ = closure.keyword_defaults

@@ -28,7 +28,7 @@ from plaingrad.frontend.session import Hint, Knowledge
 from plaingrad.frontend.source import find_definition, is_library, is_ours, package_of
 from plaingrad.frontend.values import UNBOUND, Box, Closure, Flavour, Intrinsic, Method, Partial, PyObject
 from plaingrad.ir import DTYPES, ArrayType, Builder
-from plaingrad.primitives import hooks
+from plaingrad.primitives import hooks, patches
 from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.places import Place
 from plaingrad.primitives.staged import PYTHON_DTYPES, Staged, Value
@@ -91,11 +91,11 @@ class Captures(Inputs):
         key = id(namespace), name
         if key not in self.variables:
             where, label = self.guards.constant(namespace), f"the global {name}"
-            if name not in namespace:
+            if is_ours(namespace):
+                value = self.take_constant(namespace.get(name, getattr(builtins, name, UNBOUND)))
+            elif name not in namespace:
                 self._require_absent(where, name, label)
-                value = getattr(builtins, name, UNBOUND)
-            elif is_ours(namespace):
-                value = self.take_constant(namespace[name])
+                value = self._builtin(name)
             else:
                 value = self.take(self.guards.item(where, name, label), namespace[name], steady=True)
             self._mirror(key, value, f"{where.name}[{name!r}] = {{}}")
@@ -139,6 +139,14 @@ class Captures(Inputs):
 
     def take_function(self, function: FunctionType) -> Value:
         return self.take(self.guards.constant(function, function.__name__), function)
+
+    def _builtin(self, name: str) -> Value:
+        where, label = self.guards.constant(vars(builtins)), f"the builtin {name}"
+        if name not in vars(builtins):
+            self._require_absent(where, name, label)
+            return UNBOUND
+        source, value = self.guards.item(where, name, label), patches.as_patched(builtins, name)
+        return value if value is NotImplemented else self.take(source, value, steady=True)
 
     def _attributes_of(self, cls: type) -> Source:
         return self.guards.constant(vars(cls), path=f"vars({self.guards.constant(cls).path})")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+from types import ModuleType
 
 from plaingrad.frontend import outlining
 from plaingrad.frontend.frames import Frame
 from plaingrad.frontend.scopes import assigned, mentioned, own_nodes, scope_of
 from plaingrad.frontend.session import Hint, session
+from plaingrad.frontend.source import is_users
 from plaingrad.frontend.values import UNBOUND, is_static
 from plaingrad.primitives.base import outside_staging
 from plaingrad.primitives.errors import Unsupported
@@ -23,6 +25,8 @@ def define_class(frame: Frame, node: ast.ClassDef) -> type:
         raise Unsupported("a class that is defined here changes from call to call")
     if not is_static((*values, *read_now)) or UNBOUND in values:
         raise Unsupported("a class that is defined here uses values that are known only at run time")
+    if any(map(_may_run_code, read_now)):
+        raise Unsupported("defining this class runs code of the program's, or reads a module of the program's")
     key = node, *map(id, (*values, *read_now))
     if key not in state.knowledge.classes:
         with outside_staging():
@@ -34,8 +38,15 @@ def define_class(frame: Frame, node: ast.ClassDef) -> type:
     cls: type = state.knowledge.classes[key][0]
     if not all(_is_fixed(member) for name, member in vars(cls).items() if name in assigned(node.body)):
         raise Unsupported("a class that is defined here holds something that can change")
-    state.shared_objects[id(cls)] = cls, hint
+    state.shared_objects[id(cls)] = cls, frozenset([hint])
     return cls
+
+
+def _may_run_code(value: object) -> bool:
+    if isinstance(value, type):
+        hooks = [type(value), *(base for base in value.__mro__ if "__init_subclass__" in vars(base))]
+        return any(map(is_users, hooks))
+    return isinstance(value, ModuleType) and is_users(value)
 
 
 def _free_names(node: ast.ClassDef) -> set[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 from collections.abc import Callable, Sequence
-from types import GeneratorType
+from types import GeneratorType, ModuleType
 from typing import Any
 
 from plaingrad.frontend import (
@@ -17,6 +17,7 @@ from plaingrad.frontend import (
     iteration,
     iterators,
     mutations,
+    natives,
     operations,
     outlining,
     paths,
@@ -61,6 +62,8 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Attribute(owner, name):
             value = evaluate(frame, owner)
             frame.enter(node)
+            if isinstance(value, ModuleType) and is_ours(frame.environment.namespace):  # No patch is meant for us.
+                return natives.adopt(getattr(value, name))
             return attributes.get(value, frame.environment.mangle(name))
         case ast.Call():
             return evaluate_call(frame, node)

@@ -139,6 +139,8 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     for option in options:
         if isinstance(option, PyObject) and script.makes_object:
             option.is_new = True
+    for operand in script.operands * any(isinstance(option, PyObject) for option in options):
+        state.unshare(operand)  # The result may be a part of it.
     return _outcome(Scalar(tag), runner.outcomes, options)
 
 

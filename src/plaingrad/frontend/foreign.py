@@ -1,8 +1,7 @@
-"""What is known of a call that Python makes: whether it is pure, and what it may change or keep."""
+"""What is known of a call that Python makes: what it may change or keep."""
 
 from __future__ import annotations
 
-import collections
 import inspect
 import re
 import weakref
@@ -11,34 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import draws, mutations, operations, series
+from plaingrad.frontend import draws, mutations, operations, purity, series
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.scopes import scope_of
+from plaingrad.frontend.session import session
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.source import package_of
 from plaingrad.frontend.values import Box, Closure, Function, Intrinsic, Method, PyObject, Variant, class_of, is_static
-from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.staged import Array, Value
 
 Keywords = dict[str, Value]
 
-# Their functions depend on their arguments alone, so a call on constants is evaluated once.
-_PURE_PACKAGES = {"numpy", "scipy", "math", "cmath", "operator", "_operator", "builtins", "dataclasses", "fractions"}
-_IMPURE = re.compile(
-    r"random|rvs|seed|load|save|fromfile|genfromtxt|memmap|seterr|geterr|setbufsize|printoptions|testing|"
-    r"scipy\.(io|datasets)|builtins\.(open|input|eval|exec|globals|locals|vars|breakpoint|__import__|id|"
-    r"object|hash|bytearray|next|iter)$"
-)
 # Their functions neither change nor keep the containers that they are given.
-_READING_PACKAGES = _PURE_PACKAGES | {
-    "matplotlib",
-    "pprint",
-    "random",
-    "statistics",
-    "json",
-    "warnings",
-    "logging",
-    "time",
+_READING_PACKAGES = {
+    *("numpy", "scipy", "math", "cmath", "operator", "_operator", "builtins", "dataclasses", "fractions"),
+    *("matplotlib", "pprint", "random", "statistics", "json", "warnings", "logging", "time"),
 }
 # The exceptions in those packages.
 _CHANGING = re.compile(
@@ -56,7 +42,10 @@ def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: 
     calls_back = any(map(_holds_function, operands[1:]))
     # A call that is made for no result, such as `np.copyto`, is made to change an argument.
     writes = (not used or "out" in kwargs) and any(isinstance(arg, PyObject) for arg in operands[1:])
-    changes = _changes(function, kwargs)
+    changes = Changes.ANYTHING if any(map(_is_impure_code, operands[1:])) else _changes(function, kwargs)
+    if is_static(function) and changes > Changes.NEW_OBJECTS:  # It may change even what it does not keep.
+        for operand in purity.leaves(operands):
+            session().unshare(operand)
     reads = _only_reads(function) or series.only_reads(function, kwargs)
     holds_objects = any(operand is object for operand in operands[1:])  # As an array of that dtype does.
     return Script(
@@ -91,7 +80,7 @@ def targets_of(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> tu
 
 
 def _is_constructor(function: Value, kwargs: Keywords) -> bool:
-    return draws.is_harmless(function) or (isinstance(function, type) and is_pure(function, kwargs))
+    return draws.is_harmless(function) or (isinstance(function, type) and purity.is_pure(function, kwargs))
 
 
 def _is_table(function: Value) -> bool:
@@ -105,7 +94,8 @@ def _changes(function: Value, kwargs: Keywords) -> Changes:
         return Changes.NOTHING
     if is_static(function):
         is_draw = type(getattr(function, "__self__", None)) in draws.GENERATORS
-        return Changes.NOTHING if is_pure(function, kwargs) else Changes.STREAM if is_draw else Changes.ANYTHING
+        other = Changes.STREAM if is_draw else Changes.ANYTHING
+        return Changes.NOTHING if purity.is_repeatable(function, kwargs) else other
     if not isinstance(function, Method) or (kind := class_of(receiver := function.receiver)) is None:
         return Changes.ANYTHING
     if kind in (str, bytes, tuple) or (
@@ -117,12 +107,8 @@ def _changes(function: Value, kwargs: Keywords) -> Changes:
     return Changes.STREAM if kind in draws.GENERATORS and receiver.atom.born < 0 else Changes.ANYTHING
 
 
-def is_pure(function: Any, kwargs: Keywords) -> bool:
-    if function is collections.namedtuple or (isinstance(function, type) and issubclass(function, Primitive)):
-        return True
-    if not in_packages(function, _PURE_PACKAGES) or "out" in kwargs:
-        return False
-    return not _IMPURE.search(name := full_name(function)) and not _CHANGING.search(name)
+def _is_impure_code(value: Value) -> bool:
+    return is_static(value) and callable(value) and not isinstance(value, type) and not purity.is_pure(value)
 
 
 def _holds_function(value: Value, depth: int = 4) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -150,7 +151,7 @@ def as_items(value: Value) -> Items | None:
             )
         case str() if containers.has_few_letters(value):
             return Items(len(value), functools.partial(operations.get_item, value))
-        case str() | bytes() | frozenset() | type():
+        case str() | bytes() | frozenset() | enum.EnumType():
             return as_items(natives.run(tuple, value))
     return None
 

@@ -11,7 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import attributes, calls, containers, exceptions, natives, paths, prelude, series
+from plaingrad.frontend import (
+    attributes,
+    calls,
+    constants,
+    containers,
+    exceptions,
+    natives,
+    paths,
+    prelude,
+    purity,
+    series,
+)
 from plaingrad.frontend.attempts import Pervasive, new_box, perform
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.rows import Rows
@@ -59,7 +70,9 @@ def special(name: str) -> Callable[..., Any]:
 
 def _evaluate(function: Callable[..., Any], *operands: Value) -> Value:
     if all(map(is_static, operands)):
-        return natives.run(function, *operands)
+        return constants.apply(function, *operands)
+    if any(id(operand) in session().shared_objects for operand in operands):
+        return calls.call_library(function, operands, {})
     if function not in (operator.eq, operator.ne) and any(operand is None for operand in operands):
         if all(operand is None or is_numeric(operand) for operand in operands):
             exceptions.throw_now(TypeError(f"unsupported operand type for {function.__name__}: 'NoneType'"))
@@ -248,7 +261,7 @@ def contains(collection: Value, item: Value) -> Value:
         if isinstance(this, Array):
             return truth(natives.library(np.any, binary("eq", this, item)))
         if is_static((this, resolve(item))):
-            return natives.run(operator.contains, this, resolve(item))
+            return constants.apply(operator.contains, this, resolve(item))
         if isinstance(this, Box) and this.kind in (dict, set):
             return containers.with_key(this.load(), item, this.load().__contains__)
         if isinstance(this, PyObject | Deferred | str):
@@ -273,7 +286,7 @@ def get_item(collection: Value, index: Value) -> Value:
         if isinstance(this, str) and isinstance(resolve(index), Scalar) and containers.has_few_letters(this):
             return containers.letter(this, resolve(index))
         if is_static(this):
-            return natives.run(operator.getitem, this, natives.constant(index))
+            return constants.apply(operator.getitem, this, natives.constant(index))
         return natives.library(operator.getitem, this, _as_index(index))
 
     return perform(
@@ -330,9 +343,14 @@ def delete_item(collection: Value, index: Value) -> None:
 
 def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
     """The result of a pure call that only reads its arguments: now if they are static, else when it is needed."""
-    if kind is str and is_static(args):
+    if kind is str and is_static(args) and not any(map(_has_own_text, purity.leaves(args))):
         return natives.run(function, *args)
     return Deferred(kind, function, tuple(map(_snapshot, args)))
+
+
+def _has_own_text(value: Any) -> bool:
+    """Whether the program's code may take part in formatting a static value."""
+    return any(attributes.special_method(value, name) for name in ("__str__", "__repr__", "__format__"))
 
 
 def _snapshot(value: Value) -> Value:

@@ -111,7 +111,8 @@ def _describe(
         passed = shared and any(np.may_share_memory(value, array) for array in held[1:])
         leaves.append(value.copy() if shared else value)
         return Outcome("array", (value.dtype, value.ndim, "argument" if passed else "python" if shared else None))
-    if (kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields"))) and len(value) <= LONGEST_TUPLE:
+    is_named = isinstance(value, tuple) and hasattr(kind, "_fields") and not getattr(value, "__dict__", None)
+    if (kind is tuple or is_named) and len(value) <= LONGEST_TUPLE:
         return Outcome(
             "tuple", (kind, *(_describe(value, i, leaves, held, written, shared) for i in range(len(value))))
         )

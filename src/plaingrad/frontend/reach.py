@@ -18,8 +18,9 @@ from plaingrad.frontend import fallback, mutations
 from plaingrad.frontend.rendering import source_of
 from plaingrad.frontend.session import Hint, session
 from plaingrad.frontend.sites import Changes
-from plaingrad.frontend.source import find_definition, is_library, package_of
+from plaingrad.frontend.source import find_definition, is_users
 from plaingrad.frontend.values import Box, Closure, Intrinsic
+from plaingrad.frontend.wrappers import Memoised
 from plaingrad.primitives.places import Place
 from plaingrad.primitives.staged import Array, Value
 
@@ -42,16 +43,12 @@ def expose(thing: Any, syntax: ast.AST | None = None, seen: set[int] | None = No
     if id(thing) in seen:
         return
     seen.add(id(thing))
-    if isinstance(thing, FunctionType) and (syntax or not _is_foreign(thing)):
+    if isinstance(thing, FunctionType) and (syntax or is_users(thing)):
         inner = list(_note_variables(thing, syntax or find_definition(thing.__code__, thing.__globals__)))
     else:
         inner = _functions_in(thing)
     for each in inner:
         expose(each, None, seen)
-
-
-def _is_foreign(thing: Any) -> bool:
-    return is_library(thing) or package_of(thing) == "plaingrad"
 
 
 def _functions_in(thing: Any) -> list[Any]:
@@ -65,8 +62,8 @@ def _functions_in(thing: Any) -> list[Any]:
         case property():
             return [thing.fget, thing.fset]
         case type():
-            return [member for base in thing.__mro__ if not _is_foreign(base) for member in vars(base).values()]
-        case FunctionType() | staticmethod() | classmethod():
+            return [member for base in thing.__mro__ if is_users(base) for member in vars(base).values()]
+        case FunctionType() | staticmethod() | classmethod() | Memoised():
             return [getattr(thing, "__wrapped__", None)]
     return [type(thing)]
 
@@ -78,7 +75,7 @@ def _note_variables(function: FunctionType, syntax: ast.AST | None) -> Iterator[
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
     found = [(namespace, name, op) for op, name in uses if op.endswith("GLOBAL")]
     modules = [namespace.get(name) for _, name, _ in found]
-    for module in (each for each in modules if isinstance(each, ModuleType) and not _is_foreign(each)):
+    for module in (each for each in modules if isinstance(each, ModuleType) and is_users(each)):
         found += [(vars(module), name, op) for op, name in uses if op.endswith("ATTR") and name in vars(module)]
     for owner, name, op in found:
         key = id(owner), name

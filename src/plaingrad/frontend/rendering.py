@@ -73,6 +73,7 @@ class Renderer:
                 *tested, (_, last) = value.options.items()
                 return "(" + "".join(f"{self.text(o)} if {tag} == {n} else " for n, o in tested) + f"{self.text(last)})"
             case tuple():
+                session().unshare(value)
                 items = f"({self.sequence(value)})"
                 return items if type(value) is tuple else f"tuple.__new__({name(type(value))}, {items})"
             case slice() | Range():

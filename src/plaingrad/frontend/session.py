@@ -124,8 +124,8 @@ class Session:
         self.effort = 0  # The same, with the places joined, and with all earlier attempts at this call.
         self.irreversible = -1  # The time of the last change that the journal cannot take back.
         self.indexed: ast.AST | None = None  # The expression of which an item is about to be taken.
-        # By id, the objects of libraries that staging has made for all calls to share, and the hint against that.
-        self.shared_objects: dict[int, tuple[Any, Hint]] = {}
+        # By id, the objects of libraries that staging has made for all calls to share, and the hints against that.
+        self.shared_objects: dict[int, tuple[Any, frozenset[Hint]]] = {}
         self.trip_counts: dict[Hint, int] = {}  # For the hint that unrolls a loop, if that is static.
         self.splits = 0  # The operations that have been staged for each option of a variant.
         self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
@@ -167,7 +167,7 @@ class Session:
     def unshare(self, value: Any) -> None:
         """If staging has made this object, start again and have each call make its own."""
         if id(value) in self.shared_objects:
-            self.learn([self.shared_objects[id(value)][1]], "it may be changed")
+            self.learn(self.shared_objects[id(value)][1], "it may be changed")
 
     def remedy(self, error: Unsupported) -> None:
         """Start again if specialising or unrolling may avoid the error."""

@@ -61,6 +61,10 @@ def is_library(thing: Any) -> bool:
     return package in _LIBRARIES and (package not in sys.stdlib_module_names or file.startswith(_STANDARD_FOLDER))
 
 
+def is_users(thing: Any) -> bool:
+    return not is_library(thing) and package_of(thing) != "plaingrad"
+
+
 def is_ours(namespace: dict[str, Any]) -> bool:
     """Whether these are the globals of a module of the compiler."""
     return str(namespace.get("__name__")).partition(".")[0] == "plaingrad"

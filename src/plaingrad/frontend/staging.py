@@ -28,7 +28,7 @@ from plaingrad.frontend.session import Attempt, Hint, Knowledge, Restage, curren
 from plaingrad.frontend.sites import Site
 from plaingrad.frontend.values import DEAD, Intrinsic
 from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Region, cursor
-from plaingrad.primitives import hooks
+from plaingrad.primitives import hooks, patches
 from plaingrad.primitives.errors import NegativeExponent, Unsupported
 from plaingrad.primitives.places import Place
 from plaingrad.primitives.python import PyExecute
@@ -104,7 +104,7 @@ def stage_call(request: Request, knowledge: Knowledge) -> Program:
     effort = 0
     while True:
         captures = Captures(knowledge, Builder(), overlapping)
-        with compiling(), open_session(knowledge, captures) as state:
+        with compiling(), patches.lifted(), open_session(knowledge, captures) as state:
             cursor.builder, cursor.location, state.effort = captures.builder, NOWHERE, effort
             try:
                 program: Program | dict[str, Any] = attempt(lambda c=captures: _stage(request, c))  # type: ignore[misc]

@@ -20,6 +20,7 @@ from plaingrad.frontend import (
     operations,
     paths,
     patterns,
+    statics,
 )
 from plaingrad.frontend.attempts import attempt
 from plaingrad.frontend.expressions import (
@@ -261,9 +262,11 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
         if isinstance(node, ast.Import):
             module = natives.run(importlib.import_module, alias.name)
             top = alias.name.partition(".")[0]
+            statics.require_imported(alias.name if alias.asname else top)
             frame.place(alias.asname or top).store(module if alias.asname else importlib.import_module(top))
         else:
             module = natives.run(
                 __import__, node.module or "", frame.environment.namespace, None, [alias.name], node.level
             )
+            statics.require_imported(module.__name__)
             frame.place(alias.asname or alias.name).store(attributes.get(resolve(module), alias.name))

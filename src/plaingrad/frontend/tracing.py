@@ -6,17 +6,20 @@ nothing outside. It cannot branch on runtime values.
 
 from __future__ import annotations
 
+import ast
 import dis
+import enum
 import functools
-from types import CellType, CodeType, FunctionType, ModuleType
+import sys
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from plaingrad.frontend import attributes, calls, natives, paths
+from plaingrad.frontend import attributes, calls, natives, operations, paths, purity
 from plaingrad.frontend.session import session
-from plaingrad.frontend.values import UNBOUND, Box, Closure, Function, Intrinsic
+from plaingrad.frontend.values import UNBOUND, Box, Closure, Function, Intrinsic, PyObject, is_static
 from plaingrad.ir import Location, at, cursor
 from plaingrad.primitives.errors import NeedsValue, Unsupported
-from plaingrad.primitives.staged import Staged, Value
+from plaingrad.primitives.staged import Value
 
 MARK = "<traced>"  # A key of the globals of traced code, whose functions hold staged values.
 _WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "STORE_ATTR"}
@@ -61,7 +64,7 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -
             raise Unsupported(f"{closure.name} has no source, and tracing it failed: {error}") from error
         if any(_identities(real) != _identities(before) for real, before in lent):
             raise Unsupported(f"{closure.name} has no source, and changes a container")
-        return result
+        return _unwrapped(result)
 
     with at(Location(code.co_filename, code.co_firstlineno, closure.name, cursor.location)):
         return natives.run(run)
@@ -78,17 +81,38 @@ def _identities(container: Any) -> list[Any]:
 
 
 def _real(value: Value) -> Any:
-    """What traced code gets for a staged value. Modules and functions lead back into the frontend."""
-    if isinstance(value, ModuleType):
-        return _Module(value)
-    is_function = isinstance(value, Function | Intrinsic) or (callable(value) and not isinstance(value, type | Staged))
-    if is_function or any(value is builtin for builtin in _STAGED_BUILTINS):
+    """What traced code gets for a staged value. Modules, functions and classes lead back into the frontend."""
+    if isinstance(value, Function | Intrinsic) or any(value is builtin for builtin in _STAGED_BUILTINS):
         return _Callable(value)
-    return natives.export(value)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_real, value))
+    if not is_static(value) or _is_harmless(value):
+        return natives.export(value)
+    proxies = session().knowledge.seen.setdefault(MARK, {})  # One for each object, which `is` may test.
+    return proxies.setdefault(id(value), (_Callable if callable(value) else _Module)(value))
+
+
+def _result(value: Value) -> Any:
+    """Python has made the object, perhaps by an effect, so it is too late to leave the whole function to Python."""
+    return _Callable(value) if isinstance(value, PyObject) and value.kind else _real(value)
+
+
+def _is_harmless(value: Any) -> bool:
+    """Whether traced code may use the object itself, since all that it can do with it is pure."""
+    if isinstance(value, type):
+        is_basic = value.__module__ in ("builtins", "numpy") and (value is object or purity.is_pure(value))
+        return is_basic or issubclass(value, BaseException)
+    return purity.is_value(value) or isinstance(value, enum.Enum)
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, tuple) and any(isinstance(item, _Module) for item in purity.leaves(value)):
+        return tuple.__new__(type(value), map(_unwrapped, value))
+    return value.target if isinstance(value, _Module) else value
 
 
 def _staged(value: Any) -> Value:
-    return value.target if isinstance(value, _Module | _Callable) else natives.adopt(value)
+    return natives.adopt(_unwrapped(value))
 
 
 class _Module:
@@ -96,7 +120,19 @@ class _Module:
         self.target = target
 
     def __getattr__(self, name: str) -> Any:
-        return _real(attributes.get(self.target, name))
+        return _result(attributes.get(self.target, name))
+
+    def __bool__(self) -> bool:
+        return bool(operations.truth(self.target))
+
+    def __eq__(self, other: Any) -> Any:
+        return _result(operations.binary("eq", self.target, _staged(other)))
+
+    def __hash__(self) -> int:
+        return id(self.target)
+
+    def __repr__(self) -> str:
+        raise Unsupported("a function that has no source makes text of an object")
 
 
 class _Callable(_Module):
@@ -104,6 +140,10 @@ class _Callable(_Module):
         results: list[Value] = []
         keywords = {name: _staged(value) for name, value in kwargs.items()}
         call = functools.partial(calls.call, self.target, tuple(map(_staged, args)), keywords)
-        if not paths.contain(lambda: results.append(call())):
-            raise paths.Diverged
-        return _real(results[0])
+        state, caller = session(), sys._getframe(1)
+        # What is learnt of a call is kept under its node, so each instruction gets one.
+        node = state.knowledge.seen.setdefault((caller.f_code, caller.f_lasti), ast.Pass())
+        with state.using(calls=state.position, node=node):
+            if not paths.contain(lambda: results.append(call())):
+                raise paths.Diverged
+        return _result(results[0])
