@@ -8,7 +8,7 @@ from plaingrad.frontend.inputs import Input
 from plaingrad.frontend.rendering import Renderer, source_of
 from plaingrad.frontend.session import Hint, session
 from plaingrad.frontend.values import UNBOUND, Box, is_stand_in
-from plaingrad.ir import Atom
+from plaingrad.ir import Atom, size_atom
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.staged import Array, Scalar, Value
 
@@ -34,9 +34,24 @@ class Results(Renderer):
         if (source := source_of(value)) is not None:
             return str(source.name)
         cell: Cell = value.cell
+        if cell not in self._cells and self._may_view_an_input(cell):
+            self._cells[cell] = self._remade(cell)
         if cell not in self._cells:
             self._cells[cell] = self.output(cell.load(), Form.ARRAY)
         return self.view(self._cells[cell], value.steps)
+
+    def _may_view_an_input(self, cell: Cell) -> bool:
+        if cell.origin is None or cell.load() is not cell.origin.atom:
+            return False
+        base = cell.origin.array.cell
+        return any(taken.cell is base for taken in self.captures.inputs) or self._may_view_an_input(base)
+
+    def _remade(self, cell: Cell) -> str:
+        """NumPy makes the twin from the caller's own array, whose sizes and strides decide whether it is a view."""
+        array, remake, _ = cell.origin
+        made = f"{self.namespace.name(remake)}({self.array(array)}, ({self.sizes(map(size_atom, cell.type.shape))}))"
+        self.setup.append(f"{(name := f't{len(self.setup)}')} = {made}")
+        return name
 
     def indices(self, atom: Atom) -> str:
         return self.output(atom, Form.ARRAY)

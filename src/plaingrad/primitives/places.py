@@ -87,7 +87,7 @@ class Shared(Place):
 class Cell(Shared):
     """The memory of an array: its current value in the graph."""
 
-    __slots__ = ("is_swapped", "ordered", "type", "writeable")
+    __slots__ = ("is_swapped", "ordered", "origin", "type", "writeable")
 
     def __init__(self, atom: Atom, *, ordered: bool = True, writeable: bool = True) -> None:
         super().__init__(atom)
@@ -95,3 +95,4 @@ class Cell(Shared):
         self.ordered = ordered  # Whether NumPy would surely lay it out contiguously in C order.
         self.writeable = writeable
         self.is_swapped = False  # Whether it stands for an argument in the other byte order.
+        self.origin: Any = None  # A `views.Origin`, for some twins.

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,16 @@ from plaingrad.primitives.staged import Array, Step, Value, atom_of, size_of, wr
 
 # The cause that pairs an array with a reshaping of it that NumPy may or may not have copied.
 UNKNOWN_LAYOUT = "unknown layout"
+
+Remake = Callable[[Any, tuple[int, ...]], Any]
+
+
+class Origin(NamedTuple):
+    """While a twin still holds `atom`, it is what NumPy's `remake(array, shape)` gives, be that a view or a copy."""
+
+    array: Array
+    remake: Remake
+    atom: Atom
 
 
 class Choice(Array):
@@ -158,12 +168,14 @@ def reshaped(array: Array, shape: Sequence[Value]) -> Array:
     same_but_for_ones = [n for n in sizes if n != 1] == [n for n in array.type.shape if n != 1]
     if array.ndim == 1 or same_but_for_ones or is_contiguous(array):
         return view(array, Step(Reshape(), tuple(size_atoms(sizes))))
-    return twin_of(array, atom_of(reshape(array, sizes)))
+    return twin_of(array, atom_of(reshape(array, sizes)), np.reshape)
 
 
-def twin_of(array: Array, atom: Atom) -> Array:
+def twin_of(array: Array, atom: Atom, remake: Remake | None = None) -> Array:
     """An array with this value, for which NumPy may or may not have shared the memory of `array`."""
     copy = Cell(atom, ordered=array.ordered)
+    if remake is not None and not isinstance(array, Choice) and array.exists is None:
+        copy.origin = Origin(array, remake, atom)
     for cell in cells_of(array):
         for other, causes in [(cell, frozenset()), *cell.twins.items()]:
             copy.pair(other, causes | {UNKNOWN_LAYOUT})
