@@ -128,6 +128,10 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:
     except Unsupported:
         raise
     except Exception as error:
+        emitted = attempt.builder.nodes[attempt.nodes :]
+        if session().activations and any(node.primitive.name == "py_execute" for node in emitted):
+            # The error may follow from a type that Python gave in an earlier call, and will not give in this one.
+            raise Unsupported("it looks into a Python object") from None
         attempt.abandon()
         exceptions.throw_now(error)
     if session().catching:

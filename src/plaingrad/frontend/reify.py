@@ -21,6 +21,7 @@ from plaingrad.primitives.replay import inline
 from plaingrad.primitives.staged import Array, Scalar, Value, lift, wrap
 
 RETURNED_ALIAS = "a transformed function returns an array that has another name"
+VARIANT_RESULT = "the type of a transformed function's result depends on the path taken"
 
 Path = tuple[Hashable, ...]  # The keys that lead to a part of a value.
 
@@ -136,7 +137,7 @@ def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
     try:
         leaves, tree = flatten(result)
     except Split:
-        raise Unsupported("the type of a transformed function's result depends on the path taken") from None
+        raise Unsupported(VARIANT_RESULT) from None
 
     def is_plain(tree: Tree) -> bool:
         return (is_static(tree.other) or isinstance(tree.other, Function)) and all(map(is_plain, tree.children))

@@ -145,6 +145,12 @@ class Log:
         """Each with the contents that it has now."""
         return [(copy, copy.tobytes()) for reference in self._kept.values() if (copy := reference()) is not None]
 
+    def met(self, site: Site) -> list[Outcome]:
+        """Those of the site's outcomes that this call has needed."""
+        records = self.records.get(site, ())
+        found = {each.outcome if type(each) is _Record else describe_any([each], [], ()) for each in records}
+        return [each for each in site.outcomes if each in found] if found <= set(site.outcomes) else site.outcomes
+
     def drop(self, staged: Sequence[Site]) -> Site | None:
         """Prepare to run again what is no longer among the `staged` sites. Returns a site that forbids it, if any."""
         gone = [site for site in self.records if site not in staged]

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
@@ -22,14 +22,15 @@ from plaingrad.frontend.captures import Captures
 from plaingrad.frontend.guards import ARGS, KWARGS, ROOT, Guards, Source
 from plaingrad.frontend.inputs import Input
 from plaingrad.frontend.misses import Expectations, Parameter
+from plaingrad.frontend.reify import VARIANT_RESULT
 from plaingrad.frontend.results import Results
 from plaingrad.frontend.rows import Retry
 from plaingrad.frontend.session import Attempt, Hint, Knowledge, Restage, current, open_session, session
-from plaingrad.frontend.sites import Site
+from plaingrad.frontend.sites import Site, running
 from plaingrad.frontend.values import DEAD, Intrinsic
 from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Region, cursor
 from plaingrad.primitives import hooks, patches
-from plaingrad.primitives.errors import NegativeExponent, Unsupported
+from plaingrad.primitives.errors import DifferentiationError, NegativeExponent, Unsupported
 from plaingrad.primitives.places import Place
 from plaingrad.primitives.python import PyExecute
 from plaingrad.primitives.staged import Value
@@ -100,6 +101,50 @@ def compiling() -> Iterator[None]:
 
 
 def stage_call(request: Request, knowledge: Knowledge) -> Program:
+    """The program covers what earlier calls have brought too, unless that is what keeps it from compiling."""
+    hints = set(knowledge.hints)
+    try:
+        general = _stage_with_hints(request, knowledge)
+    except (Unstageable, DifferentiationError, TypeError, ValueError) as error:
+        python_can_run_it = isinstance(error, Unstageable) and not isinstance(request.root, Intrinsic)
+        if special := _stage_as_a_first_call(request, knowledge, hints, relearn=not python_can_run_it):
+            return special
+        raise
+    if _drops_a_transform(general):
+        return _stage_as_a_first_call(request, knowledge, hints, relearn=False) or general
+    return general
+
+
+def _drops_a_transform(program: Program) -> bool:
+    return any(VARIANT_RESULT in (site.reason or "") for site in program.sites)
+
+
+def _stage_as_a_first_call(request: Request, knowledge: Knowledge, hints: set[Hint], relearn: bool) -> Program | None:
+    """Sizes and captured ints are static, and a site has only the result types that this call has met.
+
+    One that has not run yet has its latest, or with `relearn` none, so that it runs before any more is staged.
+    """
+    outcomes = {site: site.outcomes for site in knowledge.sites.values()}
+    fewer = {site: running.log.met(site) or ([] if relearn else site.outcomes[-1:]) for site in outcomes}
+    if not knowledge.varying and fewer == outcomes:
+        return None
+    seen, varying, learnt = knowledge.seen, knowledge.varying, knowledge.hints
+    knowledge.seen, knowledge.varying, knowledge.hints = {}, set(), hints
+    for site, known in fewer.items():
+        site.outcomes = known
+    try:
+        with suppress(Unstageable):
+            if not _drops_a_transform(program := _stage_with_hints(request, knowledge)):
+                return program
+        knowledge.hints = learnt
+        return None
+    finally:
+        knowledge.seen, knowledge.varying = seen, varying
+        for site, known in outcomes.items():
+            site.outcomes = known
+
+
+def _stage_with_hints(request: Request, knowledge: Knowledge) -> Program:
     overlapping: dict[str, Any] = {}
     effort = 0
     while True:
