@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fuzz import shrinking
 from fuzz.workers import Result, Worker
 
 _ONCE = "it passed when run again, so an earlier program may have damaged the process"
@@ -30,6 +29,7 @@ class Campaign:
 
     folder: Path
     attempts: int  # How many checks the shrinking of one program may take.
+    shrink: Callable[[str, Callable[[str], bool], int], str] = lambda source, still_fails, attempts: source
     count: int = 0
     events: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # Programs by event and reason.
     faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -75,7 +75,7 @@ class Campaign:
             return not self.stopping.is_set() and worker.check(smaller, [result.stage]).label == result.label
 
         if is_new and self.attempts and not result.label.endswith("hang"):
-            source = shrinking.shrink(source, still_fails, self.attempts)
+            source = self.shrink(source, still_fails, self.attempts)
             again = worker.check(source, [result.stage])
             result = again if again.label else replace(result, message=f"{result.message} ({_ONCE})")
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -30,9 +30,9 @@ STATEMENTS_AT_MOST = 5
 _HOLE = re.compile(r"\$(?:(new|own)_)?([A-Za-z]+)(\d?)")
 
 
-def _read(name: str) -> dict[str, list[str]]:
+def read_templates(name: str) -> dict[str, list[str]]:
     sections: dict[str, list[str]] = {}
-    for line in Path(__file__).with_name(name).read_text().splitlines():
+    for line in Path(__file__).parent.joinpath(name).read_text().splitlines():
         if header := re.fullmatch(r"\[([a-z]+)\]", line):
             templates = sections[header[1]] = []
         elif line and not line.startswith("#"):
@@ -40,7 +40,7 @@ def _read(name: str) -> dict[str, list[str]]:
     return sections
 
 
-EXPRESSIONS, STATEMENTS = _read("expressions.txt"), _read("statements.txt")
+EXPRESSIONS, STATEMENTS = read_templates("expressions.txt"), read_templates("statements.txt")
 _USUAL_KINDS = ["float", "int", "bool", "vec"]
 _RARE_KINDS = [kind for kind in frame.SUMMARIES if kind not in _USUAL_KINDS]
 _DEFINING = ("helper", "closure", "recursion", "generator", "call")  # These holes add to the scope.

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
-from fuzz import checks
 from fuzz.outcomes import Fault, Tally
 
 _MOST_BYTES = 4 << 30
@@ -48,7 +47,7 @@ def _serve(connection: Connection, check: Checker) -> None:
 class Worker:
     """A process that is started again whenever it is lost. It has `patience` seconds for each stage of a check."""
 
-    def __init__(self, patience: float, check: Checker = checks.check) -> None:
+    def __init__(self, patience: float, check: Checker) -> None:
         self.patience, self.checker = patience, check
         self.process = None
 

@@ -1,0 +1,64 @@
+"""The quick run of histories, that they are worth running, and that they find faults that are planted."""
+
+from random import Random
+
+import pytest
+
+from fuzz import histories, running
+from fuzz.histories import calls, drawing, transforms
+from fuzz.outcomes import Fault
+from plaingrad.api import derivatives, transformed
+from plaingrad.primitives import hooks, replay
+
+
+def history(number):
+    return drawing.write_history(Random(number))
+
+
+def label_of(source):
+    try:
+        histories.check(source)
+    except Fault as fault:
+        return fault.label
+    return None
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_a_random_history_does_what_numpy_does(number):
+    histories.check(history(number))
+
+
+def test_histories_are_reproducible_and_varied():
+    sources = list(map(history, range(60)))
+    assert sources[7] == history(7)
+    drawn = [calls.Call(*call) for source in sources for call in running.load_plain(source).CALLS]
+    assert {call.transform for call in drawn} == transforms.TRANSFORMS.keys()
+    assert {call.wrapper for call in drawn} == transforms.WRAPPERS.keys()
+    assert {call.route for call in drawn} == {"cpu", "vm", "bare"}
+    dtypes, shapes = zip(*(calls.parts_of(operand) for call in drawn for operand in (call.a, call.b)))
+    assert set(dtypes) == {"f8", "f4", "c16", "i8", "i4", "float"}
+    assert {len(shape or ()) for shape in shapes} == {0, 1, 2, 3}
+    assert {size for shape in shapes for size in shape or ()} >= {0, 1, 2, 33}
+
+
+def forget_static_sizes_in_pullbacks(patch):
+    patch.setattr(replay, "_as_static", lambda argument, param: argument)
+    patch.setattr(derivatives.Pullback, "dispatcher", vars(transformed.Transformed)["dispatcher"])
+
+
+def presume_sizes_equal_with_no_guard(patch):
+    patch.setattr(hooks, "are_equal", lambda a, b: a == b or not (isinstance(a, int) or isinstance(b, int)))
+
+
+# Each search starts near a history that shows the fault, to save time.
+@pytest.mark.parametrize(
+    ("plant", "start"), [(forget_static_sizes_in_pullbacks, 418), (presume_sizes_equal_with_no_guard, 0)]
+)
+def test_a_planted_fault_is_found_and_shrunk(monkeypatch, plant, start):
+    with monkeypatch.context() as patch:
+        plant(patch)
+        sources = map(history, range(start, start + 1000))
+        source, label = next((source, label) for source in sources if (label := label_of(source)))
+        small = histories.shrink(source, lambda smaller: label_of(smaller) == label, attempts=8)
+        assert len(small) < len(source) and label_of(small) == label
+    assert label_of(small) is None
