@@ -5,7 +5,7 @@ import copy
 import io
 
 import numpy as np
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import plaingrad as pg
 
@@ -85,3 +85,23 @@ def in_a_loop(function):
         return total
 
     return repeated
+
+
+def assert_identical(actual, expected):
+    """As `assert_alike`, and each number has just the type that it should."""
+    assert type(actual) is type(expected), (actual, expected)
+    if isinstance(expected, list | tuple | dict):
+        assert len(actual) == len(expected), (actual, expected)
+        for pair in zip(*(x.items() if isinstance(x, dict) else x for x in (actual, expected))):
+            assert_identical(*pair)
+    elif isinstance(expected, np.ndarray | np.generic) and expected.dtype.kind in "iu":
+        assert_array_equal(actual, expected, strict=True)
+    else:
+        assert_alike(actual, expected)
+
+
+def assert_exact(function, calls, fallback="error", backend="vm"):
+    """As `assert_same_behaviour`, for exact types and any exception."""
+    compiled = pg.jit(function, fallback=fallback, backend=backend)
+    for args in calls:
+        assert_identical(observe(compiled, args), observe(function, args))

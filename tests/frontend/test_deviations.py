@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import pytest
 from behaviour import X, Y, assert_same_behaviour
 
 import plaingrad as pg
@@ -11,19 +10,6 @@ import plaingrad as pg
 
 def compiled(function):
     return pg.jit(function, fallback="error", backend="vm")
-
-
-def test_a_power_that_would_be_complex_is_refused():
-    with pytest.raises(ValueError, match="complex"):
-        compiled(lambda x: x**0.5)(-4.0)
-
-
-def test_an_int_that_meets_a_float_is_a_float():
-    assert repr(compiled(lambda x: 1 if x > 0 else x)(2.0)) == "1.0"
-
-
-def test_a_python_number_that_meets_a_numpy_scalar_is_one():
-    assert type(compiled(lambda x: 0.0 if x[0] > 1 else x[0])(X)) is np.float64
 
 
 def test_an_argument_that_only_some_paths_return_is_copied():

@@ -11,7 +11,7 @@ import plaingrad.library  # noqa: F401
 from plaingrad.backends import vm
 from plaingrad.ir import ArrayType, Builder
 from plaingrad.primitives.control import trace
-from plaingrad.primitives.errors import NegativeExponent, Unsupported, float_powers
+from plaingrad.primitives.errors import NegativeExponent, Unsupported
 from plaingrad.primitives.hooks import dispatch
 from plaingrad.primitives.staged import Scalar, wrap
 
@@ -73,7 +73,7 @@ def test_equal_sizes_are_one_variable(arrays):
     assert len({result.type.shape for result in results}) == 1
 
 
-def test_a_power_of_ints_is_staged_again_for_a_negative_exponent():
+def test_a_power_of_ints_checks_that_it_is_a_small_int():
     def power(base, exponent):
         return [Scalar(base.atom, weak=True) ** Scalar(exponent.atom, weak=True)]
 
@@ -83,10 +83,6 @@ def test_a_power_of_ints_is_staged_again_for_a_negative_exponent():
         vm.run(as_int, 3, 40)
     with pytest.raises(NegativeExponent):
         vm.run(as_int, 4, -1)
-    token = float_powers.set(True)
-    as_float = trace(power, [INT, INT])
-    float_powers.reset(token)
-    assert vm.run(as_float, 4, -1) == [0.25]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from plaingrad.frontend import calls, natives
 from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.snapshots import Snapshot
-from plaingrad.frontend.trees import Tree, children_of, flatten
+from plaingrad.frontend.trees import Tree, as_one_type, children_of, flatten
 from plaingrad.frontend.values import Closure, is_static
 from plaingrad.ir import ArrayType, Atom, Builder, Region, cursor, is_inexact
 from plaingrad.ir.graph import clock
@@ -147,7 +147,7 @@ class Rule:
 
 def _sparse_leaves(tree: Tree, value: Value, what: str) -> tuple[Value, ...]:
     """The leaves of a derivative, in which None may stand for the zeros of any part."""
-    value = resolve(value)
+    value = as_one_type(value)
     items = None if tree.kind is None else children_of(value)
     if value is None:
         return (0,) * tree.size
@@ -232,7 +232,11 @@ class Custom(Annotated, Generic[P, R]):
         snapshot = Snapshot([self, arguments.constants])
         # The rule's own call of the function takes this one's place, and so shares what is learnt of it.
         with session().using(calls=(), node=getattr(self.function, "node", None) or session().node):
-            call = reify(lambda p: calls.call(self.function, arguments.all(p), arguments.kwargs), arguments.inputs)
+            call = reify(
+                lambda p: calls.call(self.function, arguments.all(p), arguments.kwargs),
+                arguments.inputs,
+                keeps_types=False,
+            )
         name = getattr(self.function, "name", None) or getattr(self, "__name__", "a function")
         rule = self.rule_class(self.rules, arguments, snapshot, name, call)
         inputs = [*(value.atom for value in call.inputs), *snapshot.variables]

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import traceback
 import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from plaingrad import backends
 from plaingrad.api.errors import FallbackError, FallbackWarning
@@ -15,13 +18,12 @@ from plaingrad.api.tracebacks import hide_our_frames
 from plaingrad.backends.steps import MISS, Entry
 from plaingrad.frontend import sites, staging
 from plaingrad.frontend.misses import Expectations
-from plaingrad.frontend.rows import Retry
-from plaingrad.frontend.session import Hint, Knowledge
+from plaingrad.frontend.session import Hint, Knowledge, Retry, outgrown
 from plaingrad.frontend.sites import Overtaken, Site, Surprise
 from plaingrad.frontend.staging import Program, Request, Unstageable, stage_call
 from plaingrad.ir import cursor
 from plaingrad.primitives import hooks
-from plaingrad.primitives.errors import NegativeExponent, float_powers
+from plaingrad.primitives.errors import Outgrown
 
 MOST_SPECIALISATIONS = 64  # Past this many, the oldest is dropped.
 MOST_ATTEMPTS = 4  # Another thread may change what a call reads while the call is being compiled.
@@ -42,11 +44,16 @@ class Options:
 
 @dataclass(eq=False)
 class Specialisation:
-    """A compiled form. `entry` is `bare`, with what it takes to start a call again if the code may ask for that."""
+    """A compiled form. `entry` is `bare`, with what it takes to start a call again if the code may ask for that.
+
+    That takes Python's time. So a form with no effects is first tried by `quick`, which misses on any exception.
+    """
 
     expectations: Expectations
     bare: Entry
     entry: Entry
+    quick: Entry
+    remedies: Collection[Hint]
 
 
 class Dispatcher:
@@ -60,7 +67,6 @@ class Dispatcher:
         self.recompilations: deque[str] = deque(maxlen=MOST_SPECIALISATIONS)  # Why, for each compile but the first.
         self._specialisations: list[Specialisation] = []  # The newest first.
         self._entries = CellType(())  # Theirs, where gates find them.
-        self._float_powers = False
 
     @property
     def entries(self) -> tuple[Entry, ...]:
@@ -68,27 +74,33 @@ class Dispatcher:
 
     def gate(self, root: Any) -> Callable[..., Any]:
         """The quickest function that calls `root` with its own arguments."""
-        return backends.make_gate(self.options.backend, root, self._entries, staging.under_way, self.call)
+        return backends.make_gate(self.options.backend, root, self._entries, staging.under_way, self._after_miss)
 
-    def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _after_miss(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.call(root, args, kwargs, is_tried=True)
+
+    def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_tried: bool = False) -> Any:
         if cursor.builder is not None:
             return hooks.stage(root, *args, **kwargs)
         try:
-            return self._run(root, args, kwargs)
+            return self._run(root, args, kwargs, is_tried)
         except Exception as error:
             hide_our_frames(error)
             raise
 
-    def _run(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_tried: bool) -> Any:
+        for entry in () if is_tried else self.entries:
+            if (result := entry(root, args, kwargs)) is not MISS:
+                return result
         attempts = 0
         while True:
-            for entry in (entries := self.entries):
-                if (result := entry(root, args, kwargs)) is not MISS:
+            for each in (known := self._specialisations):
+                if (result := each.entry(root, args, kwargs)) is not MISS:
                     return result
             if attempts == MOST_ATTEMPTS:
                 raise RuntimeError(_CHANGED)
             with staging.compiling():
-                if self.entries is entries:  # Otherwise another thread may have compiled just what is needed.
+                if self._specialisations is known:  # Otherwise another thread may have compiled just what is needed.
                     attempts += 1
                     self._compile(Request(root, args, kwargs, self.is_fixed), self.explain_miss(root, args, kwargs))
 
@@ -98,14 +110,10 @@ class Dispatcher:
         return max(verdicts, key=lambda verdict: verdict[0])[1] if verdicts else None
 
     def stage(self, request: Request) -> Program:
-        token = float_powers.set(self._float_powers)
-        try:
-            return stage_call(request, self.knowledge)
-        finally:
-            float_powers.reset(token)
+        return stage_call(request, self.knowledge)
 
     def _compile(self, request: Request, reason: str | None) -> tuple[Specialisation, list[Site]]:
-        backend, may_restart = self.options.backend, False
+        backend, may_restart, remedies = self.options.backend, False, set()
         try:
             program = self.stage(request)
         except Unstageable as failure:
@@ -116,10 +124,15 @@ class Dispatcher:
             expectations = failure.link(self.plain)
         else:
             self._report(found := program.sites)
-            expectations = program.link(backends.compile_graph(backend, program.graph, program.signature))
-            may_restart = program.may_restart
+            with np.errstate(all="ignore"):
+                expectations = program.link(backends.compile_graph(backend, program.graph, program.signature))
+            may_restart, remedies = program.may_restart, program.remedies
         bare = backends.make_entry(backend, expectations.routine)
-        made = Specialisation(expectations, bare, self._restartable(bare) if may_restart else bare)
+        made = Specialisation(expectations, bare, bare, bare, remedies)
+        if may_restart:
+            made.entry = made.quick = self._restartable(bare, remedies)
+        if may_restart and expectations.repeatable:
+            made.quick = backends.make_entry(backend, expectations.tentative())
         self.misses += 1
         self.recompilations.extend([reason] if reason else [])
         self._keep([made, *self._specialisations[: MOST_SPECIALISATIONS - 1]])
@@ -127,7 +140,7 @@ class Dispatcher:
 
     def _keep(self, specialisations: list[Specialisation]) -> None:
         self._specialisations = specialisations
-        self._entries.cell_contents = tuple(each.entry for each in specialisations)
+        self._entries.cell_contents = tuple(each.quick for each in specialisations)
 
     def _report(self, found: list[Site]) -> None:
         for site in found:
@@ -139,18 +152,18 @@ class Dispatcher:
                     message = str(site).partition("\n")[0]  # Python itself shows the source line under a warning.
                     warnings.warn_explicit(message, FallbackWarning, site.file, site.line)
 
-    def _restartable(self, first: Entry) -> Entry:
+    def _restartable(self, first: Entry, first_remedies: Collection[Hint]) -> Entry:
         """An entry for code that may learn, part of the way through a call, that it must be compiled again."""
 
         def entry(root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             outer, log = sites.running.log, sites.Log()
-            sites.running.log, bare = log, first
+            sites.running.log, bare, remedies = log, first, first_remedies
             try:
                 for _ in range(MOST_RESTARTS):
                     try:
                         result = bare(root, args, kwargs)
-                    except (Surprise, Retry, NegativeExponent) as lesson:
-                        reason = self._learn(lesson)
+                    except (Surprise, Retry, Outgrown) as lesson:
+                        reason, hints = _lesson_of(lesson, remedies)
                     except Overtaken:
                         _refuse_to_repeat(log.clear())
                         continue
@@ -158,7 +171,8 @@ class Dispatcher:
                         if result is MISS and bare is not first:
                             raise RuntimeError(_CHANGED)
                         return result
-                    bare = self._replace(bare, Request(root, args, kwargs, self.is_fixed), reason, log)
+                    made = self._replace(bare, Request(root, args, kwargs, self.is_fixed), reason, hints, log)
+                    bare, remedies = made.bare, made.remedies
                 raise FallbackError(f"one call has been compiled {MOST_RESTARTS} times, most lately because {reason}")
             except Exception as error:
                 hide_our_frames(error)
@@ -168,25 +182,35 @@ class Dispatcher:
 
         return entry
 
-    def _learn(self, lesson: BaseException) -> str:
-        """Take in what has stopped a call, and say what it was."""
-        if isinstance(lesson, Retry):
-            with backends.lock:
-                self.knowledge.hints |= {hint for hint in lesson.hints if isinstance(hint, Hint)}
-            return "a list or an array turned out, as the call ran, to need a more general form"
-        if isinstance(lesson, NegativeExponent):
-            self._float_powers = True
-            return "an int was raised to a negative power"
-        return "a part that runs in Python gave a type of result that it had not given before"
-
-    def _replace(self, outgrown: Entry, request: Request, reason: str, log: sites.Log) -> Entry:
-        """The bare entry with which a call starts again."""
+    def _replace(self, old: Entry, request: Request, reason: str, hints: set[Hint], log: sites.Log) -> Specialisation:
+        """The form with which a call starts again. If there is none, later calls must not suffer for its hints."""
         with staging.compiling():
-            self._keep([each for each in self._specialisations if each.bare is not outgrown])
-            made, found = self._compile(request, reason)
+            before, hints = self._specialisations, hints - self.knowledge.hints
+            self.knowledge.hints |= hints
+            self._keep([each for each in before if each.bare is not old])
+            try:
+                made, found = self._compile(request, reason)
+            except Exception:
+                if hints:
+                    self.knowledge.hints -= hints
+                    self._keep(before)
+                raise
         _refuse_to_repeat(log.drop(found))
         log.rewind(found)
-        return made.bare
+        return made
+
+
+def _lesson_of(stop: BaseException, remedies: Collection[Hint]) -> tuple[str, set[Hint]]:
+    """What has stopped a call, and the hints against it. The `remedies` are those for `Outgrown`."""
+    if isinstance(stop, Retry):
+        hints = {hint for hint in stop.hints if isinstance(hint, Hint)}
+        return "a list or an array turned out, as the call ran, to need a more general form", hints
+    if not isinstance(stop, Outgrown):
+        return "a part that runs in Python gave a type of result that it had not given before", set()
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(stop.__traceback__)]
+    if not (found := [hint for place in places if (hint := outgrown(*place, type(stop))) in remedies]):
+        raise stop
+    return str(stop), {found[-1]}
 
 
 def _refuse_to_repeat(site: Site | None) -> None:

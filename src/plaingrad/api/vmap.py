@@ -12,6 +12,8 @@ import numpy as np
 from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes, write_axes
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import calls, natives, paths
+from plaingrad.frontend.attempts import attempt
+from plaingrad.frontend.layouts import Layout
 from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.session import resolve
 from plaingrad.frontend.trees import Tree, flatten
@@ -114,12 +116,18 @@ class Vmap(Transformed):
         batches, size = arguments.batches, arguments.common_size()
         call = self._reify(arguments, size)
         if _items_interfere(call, batches):
-            results, axes = _in_turn(self.function, arguments, call, size)
+            (results, axes), typed = _in_turn(self.function, arguments, call, size), {}
         else:
             results, axes = _together(call, batches, size)
+            typed = call.typed_leaves(list(zip(results, axes)))
         wanted = axes_of_leaves(self.options["out_axes"], call.tree, "out_axes", "the result")
         placed = zip(call.outputs, results, axes, wanted, call.tree.paths("the result"))
-        return call.tree.unflatten([_place(*output, size) for output in placed])
+        leaves = [_place(*output, size) for output in placed]
+        for n, others in typed.items():
+            if (axis := wanted[n]) is not None:
+                columns = [to_axis(wrap(atom), own, 0, size) for atom, own in [(results[n], axes[n]), *others]]
+                leaves[n] = _in_stacked_dtype(call.types[n], columns, axis)
+        return call.tree.unflatten(leaves)
 
     def _reify(self, arguments: Arguments, size: Size) -> Reified:
         builder = current_builder()
@@ -132,6 +140,11 @@ class Vmap(Transformed):
                 arguments.call(self.function, [batch.item(0) for batch in arguments.batches])
                 raise Unsupported("a mapped function returns only if its arguments share memory") from None
             raise
+
+
+def _in_stacked_dtype(layout: Layout, columns: Sequence[Array], axis: int) -> Value:
+    """A result whose type differs from item to item, in the dtype that `np.stack` would give it."""
+    return attempt(lambda: natives.library(np.moveaxis, natives.stacked_types(layout, columns), 0, axis))
 
 
 def _items_interfere(call: Reified, batches: Sequence[Batch]) -> bool:
@@ -151,7 +164,7 @@ def _together(call: Reified, batches: Sequence[Batch], size: Size) -> Batched:
     for position, contents, axis in zip(call.written, results[count:], axes[count:]):
         batch = batches[position]
         views.assign(batch.array, reshape(to_axis(contents, axis, batch.axis, size), batch.array.shape))
-    return results[:count], axes[:count]
+    return results, axes
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plaingrad.frontend import fallback, paths
-from plaingrad.frontend.session import Attempt, Hint, Reason, Split, session
+from plaingrad.frontend import exceptional, fallback, mixed, paths
+from plaingrad.frontend.session import Attempt, Decide, Hint, Reason, Split, session
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.values import Box, Flavour
 from plaingrad.ir import NOWHERE, at, cursor
@@ -20,6 +20,7 @@ from plaingrad.primitives.views import UNKNOWN_LAYOUT
 MOST_STEPS = 100_000
 MOST_EFFORT = 400_000
 MOST_SPLITS = 2000
+DEPENDS_ON_PATH = "the type of a value depends on the path taken"
 KEPT = "Python keeps this array, and it is written later"
 SHARED_MEMORY = "an array or a container is written while another name may refer to it"
 
@@ -45,12 +46,17 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
         return stage()
     except Split as split:
         start.abandon()
-        variant, state.splits = split.variant, state.splits + 1
+        variant, state.splits = split.variant, state.splits + (not mixed.is_mixed(split.variant))
         if state.splits > MOST_SPLITS:
             raise Pervasive(f"more than {MOST_SPLITS} operations meet a value of several forms") from None
         if variant.born < start.start:
             return paths.switch(variant, lambda _: attempt(stage, recover))
-        error = Unsupported("the type of a value depends on the path taken")
+        error = Unsupported(DEPENDS_ON_PATH)
+    except Decide as decide:
+        start.abandon()
+        if decide.born < start.start:
+            return _both_ways(decide, lambda: attempt(stage, recover))
+        error = Unsupported(DEPENDS_ON_PATH)
     except AliasConflict as conflict:
         start.abandon()
         error = _learn_from(conflict)
@@ -65,6 +71,14 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
     except AliasConflict as conflict:
         _learn_from(conflict)
         raise error from None
+
+
+def _both_ways(decide: Decide, stage: Callable[[], Value]) -> Value:
+    def knowing(outcome: bool) -> Value:
+        session().known.store({**session().known.value, decide.key: outcome})
+        return stage()
+
+    return paths.choose(decide.condition(), lambda: knowing(True), lambda: knowing(False))
 
 
 def _learn_from(conflict: AliasConflict) -> Unsupported:
@@ -84,7 +98,11 @@ def perform(stage: Callable[[], Value], script: Callable[[], fallback.Script]) -
         with at(error.location if cursor.location is NOWHERE else cursor.location):  # A transform's call has no line.
             return fallback.execute(script(), str(error))
 
-    result = attempt(stage, in_python)
+    def natively() -> Value:
+        exceptional.watch(result := stage(), script)
+        return result
+
+    result = attempt(natively, in_python)
     if isinstance(result, Array) and result.cell.born > start and result.cell not in (state := session()).makers:
         state.makers[result.cell] = hint = Hint("escape", state.position)
         if state.hinted(*hint):

@@ -19,15 +19,18 @@ from plaingrad.frontend import (
     fallback,
     iteration,
     iterators,
+    mixed,
     natives,
     operations,
+    overflow,
+    paths,
     prelude,
 )
 from plaingrad.frontend.attempts import new_box
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.loops import MOST_UNROLLED
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.session import narrowed, resolve, session
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.values import (
     UNBOUND,
@@ -43,6 +46,8 @@ from plaingrad.frontend.values import (
 )
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Array, Scalar, Value
+
+_TAKING_LARGE_INTS = "ceil comb factorial floor gcd isqrt lcm log log10 log2 perm sqrt trunc".split()
 
 
 def _known_class(value: Value) -> type:
@@ -79,10 +84,26 @@ def _callable(value: Value) -> bool:
     return isinstance(resolve(value), Function) or any("__call__" in vars(base) for base in _known_class(value).__mro__)
 
 
+def _of_numbers(function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """A builtin or a function of `math`, which may take or give a large int."""
+    values = list(map(resolve, args))
+    if function is math.factorial and values:
+        overflow.keep_exact(values[0], 10)  # The factorial of 2 * 10 is the last that has 64 bits.
+    if kwargs or not all(is_number(value) or overflow.is_large(value) for value in values):
+        return calls.call_library(function, args, kwargs)
+    return overflow.apply(function, values, lambda *numbers: calls.call_library(function, numbers, {}))
+
+
+def _divmod(x: Value, y: Value) -> Value:
+    if all(_is_any_number(value) or overflow.is_large(value) for value in map(narrowed, (x, y))):
+        return operations.binary("floordiv", x, y), operations.binary("mod", x, y)
+    return calls.call_library(divmod, (x, y), {})
+
+
 def _conversion(function: Any, method: str) -> Callable[..., Value]:
     def convert(*args: Value, **kwargs: Value) -> Value:
         bound = attributes.special_method(resolve(args[0]), method) if args else None
-        return calls.call_library(function, args, kwargs) if bound is None else calls.call(bound, args[1:], kwargs)
+        return _of_numbers(function, *args, **kwargs) if bound is None else calls.call(bound, args[1:], kwargs)
 
     return convert
 
@@ -91,16 +112,35 @@ def _over_items(function: Any) -> Callable[..., Value]:
     """A builtin that the library has for numbers and vectors, and the prelude for any other iterable."""
 
     def reduce(*args: Value, **kwargs: Value) -> Value:
-        values = [resolve(arg) for arg in args]
-        scalars = len(values) > 1 and all(map(is_number, values)) and function in (min, max)
-        vector = len(values) == 1 and isinstance(values[0], Array) and values[0].ndim == 1
-        if (scalars or vector) and not kwargs:
-            return calls.call_library(function, args, {})
+        values = list(map(narrowed, args))
+        if function in (min, max) and len(values) > 1 and not kwargs and all(map(_is_any_number, values)):
+            return functools.reduce(functools.partial(_extreme, function), values)
+        values[:1] = map(resolve, values[:1])
+        if len(values) == 1 and isinstance(values[0], Array) and values[0].ndim == 1 and not kwargs:
+            return _of_vector(function, values[0])
         if values and isinstance(values[0], PyObject):
             raise Unsupported(f"{function.__name__} is applied to a Python object")
         return prelude.run(prelude.FUNCTIONS[function], *values, **kwargs)
 
     return reduce
+
+
+def _is_any_number(value: Value) -> bool:
+    return is_number(value) or mixed.is_mixed(value)
+
+
+def _extreme(function: Any, best: Value, other: Value) -> Value:
+    if is_number(best) and mixed.type_of(best) == mixed.type_of(other) is not None:
+        return calls.call_library(function, (best, other), {})
+    wins = operations.truth(operations.binary("gt" if function is max else "lt", other, best))
+    return paths.choose(wins, lambda: other, lambda: best)
+
+
+def _of_vector(function: Any, vector: Array) -> Value:
+    result = calls.call_library(function, (vector,), {})
+    if function is not sum or not isinstance(vector.shape[0], Scalar):
+        return result
+    return paths.choose(operations.truth(vector.shape[0]), lambda: result, lambda: 0)
 
 
 def _stable_order(keys: Value) -> Value:
@@ -145,11 +185,6 @@ def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
     return box
 
 
-def _factorial(n: Value, /) -> Value:
-    operations.keep_exact(resolve(n), 10)  # The factorial of 2 * 10 is the last that has 64 bits.
-    return calls.call_library(math.factorial, (n,), {})
-
-
 def _fsum(numbers: Value, /) -> Value:
     lazy = isinstance(resolve(numbers), iteration.Iterator)
     return calls.call_library(math.fsum, (iteration.collect(numbers) if lazy else numbers,), {})
@@ -163,6 +198,11 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     len: lambda value: operations.length(value),
     bool: lambda value=False: operations.truth(value),
     abs: lambda value: operations.unary("abs", value),
+    divmod: _divmod,
+    pow: lambda base, exp, mod=None: (
+        operations.binary("pow", base, exp) if mod is None else _of_numbers(pow, base, exp, mod)
+    ),
+    operator.pow: lambda base, exp, /: operations.binary("pow", base, exp),
     type: _known_class,
     isinstance: lambda value, kinds: natives.run(issubclass, _known_class(value), natives.constant(kinds)),
     callable: _callable,
@@ -182,7 +222,6 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     defaultdict: _default_dict,
     deque: _deque,
     math.fsum: _fsum,
-    math.factorial: _factorial,
     vars: lambda instance: attributes.get(instance, "__dict__"),
     set: lambda iterable=(): new_box(set, dict.fromkeys(map(containers.key_of, iteration.to_list(iterable)))),
     range: lambda *bounds: iteration.make_range(*bounds),
@@ -203,5 +242,6 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     prelude.functions.pick: lambda items, position: containers.pick(resolve(items), resolve(position)),
     prelude.functions.sorting_order: _stable_order,
     **{kind: _conversion(kind, f"__{kind.__name__}__") for kind in (int, float, complex, round)},
+    **{getattr(math, name): functools.partial(_of_numbers, getattr(math, name)) for name in _TAKING_LARGE_INTS},
     **{function: _over_items(function) for function in (sum, min, max, any, all)},
 }

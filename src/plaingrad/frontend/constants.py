@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.random import get_state, set_state
 
-from plaingrad.frontend import fallback, natives, pure_names, purity
+from plaingrad.frontend import errstates, fallback, natives, pure_names, purity
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.session import Hint, resolve, session
 from plaingrad.frontend.sites import Changes
@@ -89,7 +89,7 @@ def _observe(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tu
             set_state(state)
     if has_drawn and getattr(function, "__name__", "") not in pure_names.DRAW_IN_PASSING.split():
         raise Unsupported("it draws random numbers")
-    return result, has_drawn or bool(given and not session().filters_are_local)
+    return result, has_drawn or bool(given and not errstates.hides_warnings())
 
 
 def _checked(result: Any, operands: tuple[Any, ...] = ()) -> Any:

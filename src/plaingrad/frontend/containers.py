@@ -9,7 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import exceptions, iteration, layouts, natives, operations, paths, prelude, references, rows
+from plaingrad.frontend import (
+    exceptions,
+    iteration,
+    layouts,
+    mixed,
+    natives,
+    operations,
+    paths,
+    prelude,
+    references,
+    rows,
+)
 from plaingrad.frontend.attempts import new_box
 from plaingrad.frontend.joins import MOST_OPTIONS
 from plaingrad.frontend.rows import Rows
@@ -90,7 +101,7 @@ def _entry(box: Box, key: Value, found: Hashable) -> Value:
 
 def _position(index: Value, count: Value) -> Value:
     """The index counted from the front, once it is in range."""
-    if not is_number(index) or layouts.dtype_of(index).kind not in "biu":
+    if not is_number(index) or mixed.dtype_of(index).kind not in "biu":
         exceptions.throw_now(TypeError("list indices must be integers or slices"))
     return natives.run(lambda: CheckIndex(0)(convert(index, INDEX), convert(count, INDEX)))
 
@@ -132,7 +143,7 @@ def get_item(collection: Value, index: Value) -> Value:
     position, causes = _position(index, length(collection)), frozenset[Hashable]()
     if not isinstance(items, Rows) and items and all(item is None for item in items):
         return None
-    if not isinstance(items, Rows) and not (all(map(is_number, items)) and items):
+    if not isinstance(items, Rows) and not (_are_numbers(items) and items):
         causes = frozenset(session().hints_to_know(index.atom))
         if not is_long_and_uniform(collection):
             session().learn(causes)
@@ -170,8 +181,11 @@ def _is_uniform(items: Sequence[Value]) -> bool:
     except (Unsupported, Split):
         start.abandon()
         return False
-    # In a column, an int among floats would become a float.
-    return all(map(is_number, items)) or len({_dtypes(layout) for layout in layouts.layouts_of(items)}) == 1
+    return _are_numbers(items) or len({_dtypes(layout) for layout in layouts.layouts_of(items)}) == 1
+
+
+def _are_numbers(items: Sequence[Value]) -> bool:
+    return all(mixed.type_of(item) or mixed.is_mixed(item) for item in map(narrowed, items))
 
 
 def _dtypes(layout: layouts.Layout) -> tuple[np.dtype[Any], ...]:
@@ -233,7 +247,7 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
             return collection.set_item(position, value)
         if isinstance(items, Rows) and references.is_there(collection, position, value):
             return None
-        if isinstance(items, list) and not (is_number(resolve(value)) and all(map(is_number, items))):
+        if isinstance(items, list) and not _are_numbers([*items, value]):
             session().learn(session().hints_to_know(index.atom))
         table = (
             rows.rows_for(items, value, collection) if isinstance(items, list) and items else _rows(items, collection)
@@ -314,11 +328,11 @@ def _repeated(sequence: Value, times: Value) -> Value:
         return prelude.run(prelude.methods.repeated, sequence, times)
     items = static_items(sequence)
     long = isinstance(times, Scalar) or len(items) * times > 4 * MOST_OPTIONS
-    if isinstance(sequence, Box) and len(items) == 1 and is_number(items[0]) and long:
+    if isinstance(sequence, Box) and len(items) == 1 and mixed.type_of(items[0]) and long:
         one = rows.rows_of(items, sequence)
         column = broadcast(one.columns[0], [natives.library(max, natives.library(int, times), 0)])
         return new_box(list, Rows(one.layout, (column,)))
-    if isinstance(sequence, Box) and long and items and all(map(is_number, items)):
+    if isinstance(sequence, Box) and long and items and _are_numbers(items):
         return prelude.run(prelude.methods.repeated, sequence, times)
     repeated = natives.run(operator.mul, tuple(range(len(items))), natives.constant(times))
     items = [items[i] for i in repeated]

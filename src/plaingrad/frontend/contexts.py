@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Callable
 from types import FunctionType
@@ -10,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import calls, iteration, natives, operations, paths, prelude
-from plaingrad.frontend.attempts import new_box
+from plaingrad.frontend import calls, errstates, iteration, natives, operations, paths, prelude
+from plaingrad.frontend.attempts import Pervasive, new_box
 from plaingrad.frontend.session import RAISING, RUNNING, resolve, session
-from plaingrad.frontend.values import Deferred, PyObject
+from plaingrad.frontend.values import Deferred, PyObject, is_static
 from plaingrad.ir import at, cursor
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Place
@@ -26,8 +27,10 @@ _WITH_ERRSTATE = np.errstate(all="ignore")(len)
 def enter(manager: Value, body: iteration.Body) -> None:
     """Stage `body` on the manager's value."""
     kind = manager.kind if isinstance(manager, Deferred | iteration.Iterator) else None
-    if kind is np.errstate or kind is warnings.catch_warnings:
-        _quietly(manager, body)
+    if kind is np.errstate:
+        _with_modes(manager, body)
+    elif kind is warnings.catch_warnings:
+        _with_filters(manager, body)
     elif kind is contextlib.nullcontext:
         body(manager.args[1][0] if manager.args[1] else None)
     elif kind is contextlib.suppress:
@@ -40,18 +43,52 @@ def enter(manager: Value, body: iteration.Body) -> None:
         _around(prelude.run(prelude.managers.by_protocol, manager), body)
 
 
-def _quietly(manager: Deferred, body: iteration.Body) -> None:
-    """Compiled code gives no warnings, so there is nothing to do unless one is to be kept or raised."""
+def _with_modes(manager: Deferred, body: iteration.Body) -> None:
     _, args, options = natives.constant(manager.args)
-    if args or not all(option in ("ignore", "warn") for option in (options or {}).values()):
-        raise Unsupported(f"{manager.kind.__name__} does more than hide warnings")
-    with session().using(filters_are_local=session().filters_are_local or manager.kind is not np.errstate):
+    if args or "call" in (options := options or {}):
+        raise Unsupported("np.errstate is given a function to call")
+    with session().using(modes=session().modes | _modes_set_by(natives.run(np.errstate, **options))):
         body(None)
 
 
-def _filter_warnings(action: Value, *args: Value, **kwargs: Value) -> None:
-    if not session().filters_are_local or natives.constant(action) != "ignore":
+def _modes_set_by(manager: Any) -> dict[str, str]:
+    """They are those that come out alike from two different states."""
+    states = [natives.run(np.errstate(all=outer)(manager(np.geterr))).load() for outer in ("ignore", "warn")]
+    return dict(states[0].items() & states[1].items())
+
+
+def _with_filters(manager: Deferred, body: iteration.Body) -> None:
+    """Only the parts that run in Python give warnings, so each of those applies the filters for itself."""
+    _, args, options = natives.constant(manager.args)
+    if args or not {"action", "category", "lineno", "append"} >= (options := options or {}).keys():
+        raise Unsupported("catch_warnings records the warnings")
+    state = session()
+    with state.using(filters=Place(resolve(state.filters.value) or ())):
+        if "action" in options:
+            _add_filter(warnings.simplefilter, **options)
+        body(None)
+
+
+def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) -> None:
+    if (filters := resolve(session().filters.value)) is None:
         raise Unsupported("it changes the filters of warnings")
+    try:
+        call = function, natives.constant((action, *args)), natives.constant(tuple(kwargs.items()))
+    except Unsupported:
+        raise Pervasive("a filter of warnings is made at run time") from None
+    with warnings.catch_warnings():
+        natives.run(function, *call[1], **dict(call[2]))  # For its errors.
+    session().filters.store((*filters, call))
+
+
+def _change_modes(*args: Value, **kwargs: Value) -> Value:
+    """Each part that runs in Python has its own state, so none of them could make this last."""
+    asked, state = (*args, *kwargs.values()), session()
+    if errstates.present_settings().modes or not all(is_static(m) and m in (None, "ignore", "warn") for m in asked):
+        if not state.is_transformed:
+            raise Pervasive("np.seterr asks for more than warnings")
+        state.modes = state.modes | _modes_set_by(natives.run(np.errstate, **natives.constant(new_box(dict, kwargs))))
+    raise Unsupported("it changes how NumPy handles errors")
 
 
 def _around(generator: iteration.Iterator, body: iteration.Body) -> None:
@@ -83,21 +120,16 @@ def is_decorated(function: Any) -> bool:
 def call_decorated(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
     inner = natives.adopt(function.__wrapped__)
     if function.__code__ is not _FROM_GENERATOR.__code__:
-        with np.errstate(all="ignore"):
-            modes = _modes_of(function)
-        if not set(modes.values()) <= {"ignore", "warn"}:
-            raise Unsupported("errstate does more than hide warnings")
-        return calls.call(inner, args, kwargs)
+        cells = [cell.cell_contents for cell in function.__closure__]
+        manager = next(each for each in cells if isinstance(each, np.errstate))
+        if manager(np.geterrcall)() is not np.geterrcall():
+            raise Unsupported("np.errstate is given a function to call")
+        with session().using(modes=session().modes | _modes_set_by(manager)):
+            return calls.call(inner, args, kwargs)
     generator = resolve(calls.call_directly(inner, args, kwargs))
     if not isinstance(generator, iteration.Iterator) or generator.run is None:
         raise Unsupported("this context manager is not compiled")
     return iteration.Iterator(contextlib.AbstractContextManager, run=generator.run)
-
-
-def _modes_of(wrapper: Any) -> Any:
-    """What `np.geterr` gives inside the function."""
-    manager = next(cell.cell_contents for cell in wrapper.__closure__ if isinstance(cell.cell_contents, np.errstate))
-    return manager(np.geterr)()
 
 
 def _postponed(cls: type) -> Callable[..., Value]:
@@ -107,8 +139,8 @@ def _postponed(cls: type) -> Callable[..., Value]:
 
 
 HANDLERS: dict[Any, Callable[..., Value]] = {
-    warnings.simplefilter: _filter_warnings,
-    warnings.filterwarnings: _filter_warnings,
+    np.seterr: _change_modes,
+    **{add: functools.partial(_add_filter, add) for add in (warnings.simplefilter, warnings.filterwarnings)},
     **{
         cls: _postponed(cls)
         for cls in (np.errstate, warnings.catch_warnings, contextlib.nullcontext, contextlib.suppress)

@@ -12,10 +12,10 @@ import numpy as np
 
 from plaingrad.frontend.session import journal_mark, narrowed, redo, undo
 from plaingrad.frontend.values import Variant, parts
-from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, zero
+from plaingrad.ir import ArrayType, Atom, Builder, Const, zero
 from plaingrad.primitives.control import cond
-from plaingrad.primitives.elementwise import equal, where
-from plaingrad.primitives.places import Cell, Place, Stale
+from plaingrad.primitives.elementwise import equal
+from plaingrad.primitives.places import Cell, Place, Shared, Stale
 from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of
 from plaingrad.primitives.views import is_contiguous
@@ -88,18 +88,22 @@ def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
     return Array(cell)
 
 
-def renumber(entry: tuple[Value, dict[int, int]]) -> Value:
-    """The tag that a value has after the join, given the new number of each of its options."""
-    value, numbers = entry
-    (_, last), *others = reversed(numbers.items())
-    if not isinstance(value, Variant):
-        return np.int64(last)
-    if value.tag.dtype == INDEX and all(old == new for old, new in numbers.items()):
-        return value.tag
-    tag: Value = np.int64(last)
-    for old, new in others:
-        tag = tag if new == last else where(equal(value.tag, old), np.int64(new), tag)
-    return tag
+def find_twins(
+    originals: Sequence[dict[int, Any]], start: int, cause: Hashable
+) -> list[tuple[int, int | Shared, frozenset[Hashable], int]]:
+    """Which of a join's new cells and boxes may be which others, or which older ones, why, and along which edge."""
+    found: list[tuple[int, int | Shared, frozenset[Hashable], int]] = []
+    copies: dict[tuple[int, Shared], list[int]] = {}
+    for number, by_edge in enumerate(originals):
+        for k, original in by_edge.items():
+            source = original.cell if isinstance(original, Array) else original
+            for kin, causes in [(source, frozenset()), *source.twins.items()]:
+                why = causes | {cause}
+                found += [(number, other, why, k) for other in copies.get((k, kin), ())]
+                if kin.born < start:
+                    found.append((number, kin, why, k))
+            copies.setdefault((k, source), []).append(number)
+    return found
 
 
 def placeholder(type: ArrayType) -> Atom:

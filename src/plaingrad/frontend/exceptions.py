@@ -8,13 +8,24 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from plaingrad.frontend import marshalling, paths
-from plaingrad.frontend.rows import Retry, retry_with
-from plaingrad.frontend.session import RAISING, RUNNING, Attempt, Hint, narrowed, redo, resolve, session, undo
+from plaingrad.frontend.session import (
+    RAISING,
+    RUNNING,
+    Attempt,
+    Hint,
+    Retry,
+    narrowed,
+    redo,
+    resolve,
+    retry_with,
+    session,
+    undo,
+)
 from plaingrad.frontend.values import DEAD, Deferred, Variant, class_of, is_static
 from plaingrad.ir import Const, Effect, Node, at, current_builder, cursor
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
-from plaingrad.primitives.errors import NegativeExponent, Unsupported
+from plaingrad.primitives.errors import Outgrown, Unsupported
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.staged import Value, wrap
@@ -98,7 +109,7 @@ def _may_be_caught(node: Node) -> bool:
     if primitive.effect is Effect.PURE or isinstance(primitive, Exact):
         return False
     kind = IndexError if isinstance(primitive, CheckIndex) else getattr(primitive, "error", None)
-    return kind is None or (issubclass(kind, session().catching) and not issubclass(kind, Retry | NegativeExponent))
+    return kind is None or (issubclass(kind, session().catching) and not issubclass(kind, Retry | Outgrown))
 
 
 def _failure_of(node: Node) -> tuple[Value, Value]:

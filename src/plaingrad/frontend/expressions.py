@@ -12,6 +12,7 @@ from plaingrad.frontend import (
     attributes,
     calls,
     containers,
+    exceptional,
     exceptions,
     fallback,
     iteration,
@@ -23,6 +24,7 @@ from plaingrad.frontend import (
     paths,
     reach,
     resumption,
+    widening,
 )
 from plaingrad.frontend.attempts import attempt, made, new_box
 from plaingrad.frontend.fallback import Script
@@ -54,7 +56,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.BinOp(left, operator, right):
             operands = evaluate(frame, left), evaluate(frame, right)
             frame.enter(node)
-            return operations.binary(operations.BINARY[type(operator)][0], *operands)
+            return operations.binary(operations.BINARY[type(operator)], *operands)
         case ast.Subscript(collection, index):
             operands = evaluate_indexed(frame, collection), evaluate(frame, index)
             frame.enter(node)
@@ -180,7 +182,7 @@ def _compare(frame: Frame, node: ast.Compare, left: Value, links: list[tuple[ast
     elif isinstance(operator, ast.In | ast.NotIn):
         result = operations.contains(right, left)
     else:
-        result = operations.binary(operations.BINARY[type(operator)][0], left, right)
+        result = operations.binary(operations.BINARY[type(operator)], left, right)
     if isinstance(operator, ast.IsNot | ast.NotIn):
         result = operations.negation(result)
     if not others:
@@ -261,7 +263,15 @@ def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
         raise Unsupported(f"{function.__name__} reads the variables of the function that calls it")
     if function is super and not args:
         args = [frame.place("__class__").value, frame.first_argument]
-    return calls.call(function, tuple(args), kwargs, used=used)
+
+    if (arguments := exceptional.without_out(function, args, kwargs)) is not None:
+        calls.call(function, *arguments)
+
+    def call() -> Value:
+        values = widening.as_arguments(function, [*args, *kwargs.values()])
+        return calls.call(function, tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :])), used=used)
+
+    return attempt(call) if widening.may_apply(function, [*args, *kwargs.values()]) else call()
 
 
 def define(frame: Frame, node: FunctionNode) -> Closure:

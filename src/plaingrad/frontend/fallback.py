@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend import exceptions, marshalling, paths, reach
+from plaingrad.frontend import errstates, exceptions, marshalling, paths, reach
 from plaingrad.frontend.draws import Foreseen
 from plaingrad.frontend.inputs import ANCIENT
+from plaingrad.frontend.mixed import options_of
 from plaingrad.frontend.outcomes import (
     ANY_OBJECT,
     NOTHING,
@@ -70,13 +71,13 @@ class Script:
 
     @property
     def target_options(self) -> list[Value]:
-        return [option for target in self.targets for option in paths.options_of(target)]
+        return [option for target in self.targets for option in options_of(target)]
 
     @property
     def may_write_held_array(self) -> bool:
         if self.changes is Changes.NOTHING or self.spares_arrays or self.keeps_arrays:
             return False
-        operands = [option for operand in self.operands for option in paths.options_of(operand)]
+        operands = [option for operand in self.operands for option in options_of(operand)]
         held = [operand.receiver if isinstance(operand, Method) else operand for operand in operands]
         kinds = [value.kind for value in held if isinstance(value, PyObject)]
         return any(kind is None or issubclass(kind, np.ndarray | memoryview) for kind in kinds)
@@ -146,10 +147,12 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
 
 def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callable[..., list[Any]]:
     line, name = f"return [{result}, {copies}]", marshal.namespace.name
+    if (settings := errstates.present_settings()).modes or settings.filters is not None:
+        line = f"with {name(settings)}.applied(): {line}"
     if not (catching := session().catching):
         return marshal.function(line)
     handler = f"except {name(catching)} as error: return [{name(Raised)}(error), {copies}]"
-    return marshal.function(f"try: {line}", handler)
+    return marshal.function("try:", f"    {line}", handler)
 
 
 def _site_of(script: Script, reason: str | None, arrays: list[Array], held_count: int, as_object: bool) -> Site:

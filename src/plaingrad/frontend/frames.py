@@ -76,7 +76,9 @@ class Frame:
         """What is staged next comes from `node`. The compiler's own functions are blamed on their callers."""
         session().node = node
         here = cursor.location
-        if is_ours(self.environment.namespace):
+        is_own = is_ours(namespace := self.environment.namespace)
+        session().is_in_library = is_own and ".prelude." not in namespace.get("__name__", "")
+        if is_own:
             return
         if here.line != node.lineno or here.caller is not self.caller or here.function != self.name:
             cursor.location = Location(self.environment.file, node.lineno, self.name, self.caller)

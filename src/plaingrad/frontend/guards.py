@@ -76,6 +76,11 @@ class Guards:
         label = label or f"{container.label}[{key!r}]"
         return self._fetch(Op.ITEM, (container, index), f"{container.path}[{index.path}]", label)
 
+    def lookup(self, table: Any, key: Source, label: str) -> Source:
+        """The item of a constant table under a key that the call has fetched."""
+        container = self.constant(table)
+        return self._fetch(Op.ITEM, (container, key), f"{container.path}[{key.path}]", label)
+
     def attribute(self, owner: Source, name: str, label: str = "") -> Source:
         label = label or f"{owner.label}.{name}"
         return self._fetch(Op.ATTRIBUTE, (owner, self.constant(name)), f"{owner.path}.{name}", label)

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from plaingrad.frontend import layouts, rows, templates
-from plaingrad.frontend.edges import Edge, merge_options, placeholder, renumber
+from plaingrad.frontend import layouts, mixed, rows, tags, templates
+from plaingrad.frontend.edges import Edge, find_twins, merge_options, placeholder
+from plaingrad.frontend.mixed import NumberType
 from plaingrad.frontend.references import Reference
 from plaingrad.frontend.session import Hint, Reason, Split, narrowed, session
 from plaingrad.frontend.templates import Filling, Keep, Template, same
@@ -15,8 +16,8 @@ from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Lazy, Lost, P
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.places import AliasConflict, Cell, Place, Shared, Stale
-from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.places import AliasConflict, Cell, Place, Stale
+from plaingrad.primitives.promotion import python_type
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of
 from plaingrad.primitives.views import is_contiguous
 
@@ -52,10 +53,12 @@ class Join:
         self._sources: list[dict[int, Callable[[], Value]]] = []
         self.originals: list[dict[int, Any]] = []  # For each new cell or box, the array or box that it stands for.
         self.cell_slots: dict[int, int] = {}
+        self.tags: dict[int, tags.Tag] = {}  # By slot.
+        self._tag_slots: dict[Hashable, int] = {}
         self._known: dict[Hashable, Template] = {}
         self._owned: dict[tuple[int, Cell], _Owned] = {}
         self.templates = [self._place(place) for place in places]
-        self.twins = self._find_twins()
+        self.twins = find_twins(self.originals, start, self.cause)
 
     @functools.cached_property
     def remedies(self) -> frozenset[Hashable]:
@@ -94,7 +97,7 @@ class Join:
             return self._atom(values, place.type)
         if isinstance(place, Reference):
             return Keep(None)
-        return self._contents(place, values) if isinstance(place, Box) else self._value(values)
+        return self._contents(place, values) if isinstance(place, Box) else self._value(values, place.value)
 
     def _slot(self, type: ArrayType, values: ByEdge, make: Callable[[Any], Value] = atom_of) -> int:
         self.types.append(type)
@@ -103,6 +106,9 @@ class Join:
 
     def _visible(self, thing: Any) -> bool:
         return not isinstance(thing, Var | Place) or thing.born < self.start
+
+    def _is_old(self, value: Value) -> bool:
+        return isinstance(value, Variant) and self._visible(value.tag.atom)
 
     def _atom(self, atoms: ByEdge, type: ArrayType) -> Template:
         first, *others = atoms.values()
@@ -117,7 +123,7 @@ class Join:
     def _lost(self, reason: str, causes: frozenset[Hashable] = frozenset()) -> Template:
         return Keep(Lost(reason, causes | self.remedies))
 
-    def _value(self, values: ByEdge) -> Template:
+    def _value(self, values: ByEdge, before: Value = None) -> Template:
         values = {
             k: narrowed(v, known=self.edges[k].value(session().known)) for k, v in values.items() if v is not DEAD
         }
@@ -136,26 +142,46 @@ class Join:
                 key: Hashable = self._kind(k, option, position, isinstance(value, Variant) and value.exact)
                 while key in groups and not same(groups[key][0].get(k, option), option):
                     key = (key,)
-                members, tags = groups.setdefault(key, ({}, {}))
+                members, old_tags = groups.setdefault(key, ({}, {}))
                 members[k] = option
-                tags.setdefault(k, []).append(tag)
+                old_tags.setdefault(k, []).append(tag)
         if len(groups) > MOST_OPTIONS:
             return self._lost("a variable takes too many different forms")
-        options = [self._alike(members) for members, _ in groups.values()]
+        wide = self._widened(values, [members for members, _ in groups.values()])
+        options = [self._alike(members, wide) for members, _ in groups.values()]
         if lost := [option for option in options if isinstance(option, Keep) and isinstance(option.value, Lost)]:
             return lost[0]
         if len(options) == 1:
             return options[0]
-        numbers = {k: {t: n for n, (_, tags) in enumerate(groups.values()) for t in tags.get(k, ())} for k in values}
-        index = self._slot(ArrayType((), INDEX), {k: (v, numbers[k]) for k, v in values.items()}, renumber)
+        names = [key.tag if isinstance(key, NumberType) else n for n, key in enumerate(groups)]
+        numbers = {k: {t: n for n, (_, old) in zip(names, groups.values()) for t in old.get(k, ())} for k in values}
+        index = self._tag(tags.Tag(values, numbers, before if self._is_old(before) else None))
         exact = self.exact or any(isinstance(value, Variant) and value.exact for value in values.values())
-        return templates.Union(index, tuple(options), exact, tuple(frozenset(m) for m, _ in groups.values()))
+        edges = tuple(frozenset(members) for members, _ in groups.values())
+        return templates.Union(index, tuple(zip(names, options)), exact, wide, edges)
+
+    def _tag(self, tag: tags.Tag) -> int:
+        """Mixed numbers that change their types together share a slot, so that a test of one tells of all."""
+        key = tag.identity() if all(map(mixed.type_of, tag.options())) else object()
+        if key not in self._tag_slots:
+            self._tag_slots[key] = self._slot(ArrayType((), INDEX), {k: k for k in tag.values}, tag.on_edge)
+            self.tags[self._tag_slots[key]] = tag
+        return self._tag_slots[key]
+
+    def _widened(self, values: ByEdge, groups: list[ByEdge]) -> int | None:
+        """The slot in which numbers of several types lie in their common dtype."""
+        numbers = [members for members in groups if mixed.type_of(next(iter(members.values())))]
+        if len(numbers) < 2:
+            return None
+        dtype = mixed.common_type(tags.any_of(members.values()) for members in numbers).dtype
+        having = {k: value for k, value in values.items() if any(k in members for members in numbers)}
+        return self._slot(ArrayType((), dtype), having, lambda value: mixed.widened(value, dtype))
 
     def _kind(self, edge: int, value: Value, position: object, exact: bool) -> Any:
         """Equal for the values that one template can cover."""
         exact = exact or self.exact
-        if is_number(value):
-            return "number", layouts.dtype_of(value).kind == "b"
+        if number_type := mixed.type_of(value):
+            return number_type
         match value:
             case PyObject():
                 return PyObject
@@ -176,13 +202,13 @@ class Join:
         record = parts(value)
         return record[0] if record else (type(value), value if isinstance(value, Hashable) else id(value))
 
-    def _alike(self, values: ByEdge) -> Template:
+    def _alike(self, values: ByEdge, wide: int | None) -> Template:
         first = next(iter(values.values()))
         unanimous = all(same(first, value) for value in values.values())
         if is_number(first) or isinstance(first, PyObject):
             if unanimous and not (isinstance(first, Scalar) and not self._visible(first.atom)):
                 return Keep(first)
-            return self._scalar(values)
+            return self._scalar(values, wide)
         if isinstance(first, Array):
             return self._array(values)
         if isinstance(first, Box):
@@ -203,7 +229,7 @@ class Join:
             isinstance(self._value({0: default}), Keep) for default in defaults
         )
 
-    def _scalar(self, values: ByEdge) -> Template:
+    def _scalar(self, values: ByEdge, wide: int | None) -> Template:
         first = next(iter(values.values()))
         if isinstance(first, PyObject):
             kinds = {value.kind for value in values.values()}
@@ -211,8 +237,9 @@ class Join:
             return templates.Object(
                 self._slot(first.type, values), first.kind if len(kinds) == 1 else None, is_new, first.story
             )
-        dtype, weak = layouts.common_number(list(values.values()))
-        return templates.Number(self._slot(ArrayType((), dtype), values, lambda v: convert(v, dtype)), weak)
+        type = ArrayType((), mixed.dtype_of(first))
+        index = wide if wide is not None and self.types[wide] == type else self._slot(type, values)
+        return templates.Number(index, bool(python_type(first)))
 
     def _record(self, key: Hashable, items: dict[int, Sequence[Value]]) -> Template:
         return templates.Record(key, tuple(self._value(dict(zip(items, column))) for column in zip(*items.values())))
@@ -244,7 +271,9 @@ class Join:
                     tuple(self._atom(atoms, self._type([a.type for a in atoms.values()])) for atoms in operands),
                 )
             )
-        if not steps or (_is_fixed(first.cell.type, steps) and len({a.cell.type for a in arrays.values()}) == 1):
+        if not steps or (
+            templates.is_fixed(first.cell.type, steps) and len({a.cell.type for a in arrays.values()}) == 1
+        ):
             return templates.View(cell, tuple(steps))
         return templates.View(cell, tuple(steps), self._exists(arrays))
 
@@ -341,7 +370,8 @@ class Join:
         columns = [self._array({k: t.columns[c] for k, t in tables.items()}) for c in range(len(layout.leaves))]
         if lost := [column.value for column in columns if isinstance(column, Keep)]:
             return Keep(Stale(lost[0].causes))
-        return templates.Table(layout, tuple(columns))
+        filled = frozenset(k for k, table in tables.items() if table.has_items)
+        return templates.Table(layout, tuple(columns), len(filled) == len(tables), filled)
 
     def _shapes(self, items: Any) -> rows.Shapes | None:
         """Those of the leaves of rows that may hold None, if every edge can see their sizes."""
@@ -349,29 +379,6 @@ class Join:
             return None
         sizes = (size for column in items.columns for size in column.type.shape[1:])
         return [column.shape[1:] for column in items.columns] if all(map(self._visible, sizes)) else None
-
-    def _find_twins(self) -> list[tuple[int, int | Shared, frozenset[Hashable], int]]:
-        """Which new cells and boxes may be which others, or which older ones, why, and along which edge."""
-        found: list[tuple[int, int | Shared, frozenset[Hashable], int]] = []
-        copies: dict[tuple[int, Shared], list[int]] = {}
-        for number, originals in enumerate(self.originals):
-            for k, original in originals.items():
-                source = original.cell if isinstance(original, Array) else original
-                for kin, causes in [(source, frozenset()), *source.twins.items()]:
-                    why = causes | {self.cause}
-                    found += [(number, other, why, k) for other in copies.get((k, kin), ())]
-                    if self._visible(kin):
-                        found.append((number, kin, why, k))
-                copies.setdefault((k, source), []).append(number)
-        return found
-
-
-def _is_fixed(type: ArrayType, steps: Sequence[tuple[Any, Sequence[Template]]]) -> bool:
-    """Whether a view lies at constant places in an array of constant shape, and so is in bounds on every path."""
-    operands = (operand for _, operands in steps for operand in operands)
-    return all(isinstance(size, int) for size in type.shape) and all(
-        isinstance(operand, Keep) and isinstance(operand.value, Const) for operand in operands
-    )
 
 
 class _Owned:

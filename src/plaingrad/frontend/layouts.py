@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.session import resolve
-from plaingrad.frontend.trees import Tree, children_of
-from plaingrad.frontend.values import Box, is_number, is_numeric, is_static
-from plaingrad.ir import BOOL
+from plaingrad.frontend import mixed
+from plaingrad.frontend.mixed import NumberType
+from plaingrad.frontend.session import narrowed, resolve
+from plaingrad.frontend.trees import Tree, children_of, differs_in_dtype
+from plaingrad.frontend.values import Box, is_number, is_static
+from plaingrad.ir import BOOL, INDEX
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.promotion import python_type, result_dtype
-from plaingrad.primitives.staged import PYTHON_DTYPES, Staged, Value
+from plaingrad.primitives.staged import Array, Value
 
 LONGEST_RECORD = 4  # An inner list no longer than this keeps its ints among floats, as in `[step, loss]`.
 
@@ -29,24 +30,11 @@ class Maybe:
     """The kind of a tree whose item may be None. Its children are whether it is not, and the item."""
 
 
-def dtype_of(number: Value) -> np.dtype[Any]:
-    return PYTHON_DTYPES.get(type(number)) or number.dtype
+class Mixed:
+    """The kind of a tree for a number, or an array, whose type differs from item to item. Its keys are the types.
 
-
-def common_number(numbers: Sequence[Value]) -> tuple[np.dtype[Any], bool]:
-    """The dtype of a variable that may hold any of these, and whether it is a Python number."""
-    if any(type(number) is int and abs(number) >= 2**63 for number in numbers):
-        raise Unsupported("an int needs more than 64 bits")
-    dtype = result_dtype(*numbers)
-    if dtype.kind in "iu" and not all(_fits(number, dtype) for number in numbers):
-        dtype = np.dtype(np.int64)
-    return dtype, all(map(python_type, numbers))
-
-
-def _fits(number: Value, dtype: np.dtype[Any]) -> bool:
-    if python_type(number) is not int:
-        return True
-    return not isinstance(number, Staged) and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+    Its leaves are the item in their common dtype, its tag, and the item in each dtype that the common one would round.
+    """
 
 
 @dataclass(frozen=True)
@@ -83,7 +71,7 @@ class Layout:
 
 def _has_container(tree: Tree) -> bool:
     return tree.kind is not None and (
-        not issubclass(tree.kind, tuple | Maybe) or any(map(_has_container, tree.children))
+        not issubclass(tree.kind, tuple | Maybe | Mixed) or any(map(_has_container, tree.children))
     )
 
 
@@ -91,42 +79,81 @@ def _deepened(leaves: Sequence[Leaf], by: int) -> tuple[Leaf, ...]:
     return tuple(dataclasses.replace(leaf, depth=leaf.depth + by) for leaf in leaves)
 
 
+def composed(shell: Tree, children: Sequence[Layout], distinct: bool = True) -> Layout:
+    """The inverse of `Layout.children`."""
+    leaves = _deepened([leaf for child in children for leaf in child.leaves], shell.kind is Table)
+    tree = dataclasses.replace(shell, children=tuple(child.tree for child in children))
+    return Layout(tree, leaves, distinct and all(child.distinct for child in children))
+
+
+def types_in(layout: Layout) -> tuple[NumberType, ...]:
+    """Those that an item may have, if it is a number or an array."""
+    if layout.tree.leaf:
+        return (NumberType(layout.leaves[0].dtype, layout.leaves[0].weak),)
+    return layout.tree.keys if layout.tree.kind is Mixed else ()  # type: ignore[return-value]
+
+
+def of_types(types: Iterable[NumberType], ndim: int = 0) -> Layout:
+    first, *others = types = sorted(set(types), key=lambda type: type.tag)
+    if not others:
+        return Layout(Tree(leaf=True), (Leaf(first.dtype, ndim, first.weak),))
+    wide = np.result_type(*(type.dtype for type in types))
+    rounded = dict.fromkeys(type.dtype for type in types if not mixed.can_hold(wide, type.dtype))
+    leaves = Leaf(wide, ndim, False), Leaf(INDEX, 0, False), *(Leaf(dtype, ndim, False) for dtype in rounded)
+    return Layout(Tree(Mixed, tuple(types), (Tree(leaf=True),) * len(leaves)), leaves, distinct=not ndim)
+
+
 def layout_of(item: Value) -> Layout:
+    if differs_in_dtype(item := narrowed(item)):
+        return _common_number(list(map(layout_of, item.options.values())))
     item = resolve(item)
-    if is_numeric(item):
-        return Layout(Tree(leaf=True), (Leaf(dtype_of(item), getattr(item, "ndim", 0), bool(python_type(item))),))
+    if isinstance(item, Array):
+        return of_types([NumberType(item.dtype, weak=False)], item.ndim)
+    if number_type := mixed.type_of(item):
+        return of_types([number_type])
     if isinstance(item, Box) and item.kind is list and (inner := _as_table(item.load())) is not None:
-        tree = Tree(Table, (0,), (inner.tree,), flavour=item.flavour)
-        return Layout(tree, _deepened(inner.leaves, 1), inner.distinct)
+        return composed(Tree(Table, (0,), flavour=item.flavour), [inner])
     if (entries := children_of(item)) is None:
         if not is_static(item):
             raise Unsupported("a list whose length is a runtime value holds a function or a Python object")
         return Layout(Tree(other=item), ())
-    children = list(map(layout_of, entries.values()))
     kind, flavour = (item.kind, item.flavour) if isinstance(item, Box) else (type(item), None)
-    tree = Tree(kind, tuple(entries), tuple(child.tree for child in children), flavour=flavour)
-    leaves = tuple(leaf for child in children for leaf in child.leaves)
-    return Layout(tree, leaves, all(child.distinct for child in children))
+    return composed(Tree(kind, tuple(entries), flavour=flavour), list(map(layout_of, entries.values())))
 
 
 def _as_table(items: Any) -> Layout | None:
     """The layout of an inner list's items, unless each is better kept by itself."""
     if not isinstance(items, list):
         return items.layout  # type: ignore[no-any-return]
-    if not items or not all(is_number(item) or getattr(item, "kind", None) is list for item in map(resolve, items)):
+    if not items or not all(_is_number_or_list(item) for item in map(narrowed, items)):
         return None
     layouts = list(map(layout_of, items))
-    kinds = {tuple(leaf.dtype.kind for leaf in layout.leaves) for layout in layouts}
-    if len({layout.tree for layout in layouts}) > 1 or () in kinds or (len(kinds) > 1 and len(items) <= LONGEST_RECORD):
+    kinds = set(map(_kinds, layouts))
+    if () in kinds or (len(kinds) > 1 and len(items) <= LONGEST_RECORD):
         return None
-    return common_layout(layouts)
+    try:
+        return common_layout(layouts)
+    except Unsupported:
+        return None
+
+
+def _is_number_or_list(item: Value) -> bool:
+    return mixed.is_mixed(item) or is_number(item := resolve(item)) or getattr(item, "kind", None) is list
+
+
+def _kinds(layout: Layout) -> tuple[str, ...]:
+    if types_in(layout):
+        return (layout.leaves[0].dtype.kind,)
+    return tuple(kind for child, _ in layout.children() for kind in _kinds(child))
 
 
 def layouts_of(items: Any) -> list[Layout]:
     """Those of a static list's items, or that of rows."""
     if not isinstance(items, Sequence):
         return [items.layout]
-    constants = {kind: layout_of(kind()) for kind in {bool, int, float} & set(map(type, items))}
+    constants: dict[type, Layout] = {kind: layout_of(kind()) for kind in {bool, float} & set(map(type, items))}
+    if (ints := [item for item in items if type(item) is int]) and mixed.type_of(max(map(abs, ints))):
+        constants[int] = layout_of(0)
     return [constants.get(type(item)) or layout_of(item) for item in items]
 
 
@@ -144,17 +171,26 @@ def common_layout(layouts: Sequence[Layout]) -> Layout:
         raise Unsupported("a list that is built at run time holds something other than numbers and arrays")
     if any(layout.tree == Tree() or layout.tree.kind is Maybe for layout in layouts):
         different = list(map(_optional, different))
-    first, *others = different
-    if any(other.tree != first.tree for other in others):
+    return _common(different)
+
+
+def _common(layouts: Sequence[Layout]) -> Layout:
+    first, *others = layouts
+    if all(other == first for other in others):
+        return first
+    distinct = all(layout.distinct for layout in layouts)
+    if all(map(types_in, layouts)):
+        common = _common_number(layouts)
+        return dataclasses.replace(common, distinct=distinct and common.distinct)
+    shell, *rest = (dataclasses.replace(layout.tree, children=()) for layout in layouts)
+    if any(other != shell for other in rest):
         raise Unsupported("the items of a list that is built at run time differ in structure")
-    leaves = tuple(map(_common_leaf, zip(*(layout.leaves for layout in different))))
-    return Layout(first.tree, leaves, all(layout.distinct for layout in different))
+    children = zip(*([child for child, _ in layout.children()] for layout in layouts))
+    return composed(shell, list(map(_common, children)), distinct)
 
 
-def _common_leaf(leaves: Sequence[Leaf]) -> Leaf:
-    common = np.result_type(*(leaf.dtype for leaf in leaves))
-    # Arrays keep their dtype, but for whole numbers among floats, such as a starting state that was typed as ints.
-    arrays = {leaf.dtype for leaf in leaves if leaf.ndim and not (leaf.dtype.kind == "i" and common.kind == "f")}
-    if len({(leaf.ndim, leaf.dtype.kind == "b") for leaf in leaves}) > 1 or not arrays <= {common}:
+def _common_number(layouts: Sequence[Layout]) -> Layout:
+    ndim, *others = {layout.leaves[0].ndim for layout in layouts}
+    if others:
         raise Unsupported("the items of a list that is built at run time differ in type")
-    return Leaf(common, leaves[0].ndim, all(leaf.weak for leaf in leaves), leaves[0].depth)
+    return of_types((type for layout in layouts for type in types_in(layout)), ndim)

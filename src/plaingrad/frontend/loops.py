@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from plaingrad.frontend import paths
+from plaingrad.frontend import paths, tags
 from plaingrad.frontend.edges import Edge, older_places
 from plaingrad.frontend.joins import Join
 from plaingrad.frontend.session import RUNNING, Exit, Hint, journal_mark, narrowed, session, undo, written_since
+from plaingrad.frontend.tags import BACK, ENTRY
 from plaingrad.frontend.templates import Table
 from plaingrad.frontend.values import Variant
 from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
@@ -22,7 +23,6 @@ MOST_UNROLLED = 256  # Trips of one loop.
 MOST_UNROLLED_STEPS = 30_000  # Operations and statements in all those trips.
 FEW = 4  # A loop of so few trips is unrolled if that keeps the length of a list static.
 MOST_PASSES = 24
-ENTRY, BACK = 0, 1
 FINISHED = Exit("finished")  # The test of a `while` loop has failed.
 
 
@@ -134,7 +134,8 @@ class _Loop:
             wider, alive = self._pass(join)
             if wider.same_as(join):
                 with at(self.location):
-                    self._leave(wider, self._emit(wider, alive), alive)
+                    results = tags.after_loop(wider.tags, self._emit(wider, alive), self._is_entered)
+                    self._leave(wider, results, alive)
                 return
             join = wider
         session().learn(self.remedies)
@@ -166,6 +167,9 @@ class _Loop:
             for var in [*whole, *(size for array in variables for _, size in array.bound_sizes)]:
                 session().causes[var] = list(self.remedies)
 
+    def _is_entered(self) -> Value:
+        return self.go if self.count is None else less(0, self.count)
+
     def _emit(self, join: Join, alive: bool) -> list[Atom]:
         back = join.edges[BACK]
         initial, carried = join.atoms(ENTRY), join.atoms(BACK)
@@ -173,7 +177,7 @@ class _Loop:
             again = alive and paths.has_option(back.value(session().exit), RUNNING.__eq__)
         if self.count is not None and (again is True or not alive):
             return list(For().emit(atom_of(self.count), *initial, regions=(back.builder.finish(carried),)))
-        go = self.go if self.count is None else less(0, self.count)
+        go = self._is_entered()
         with back.builder:
             counter = add(Scalar(back.builder.params[0]), 1)
             again = again if self.count is None else bitwise_and(again, less(counter, self.count))

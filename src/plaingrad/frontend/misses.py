@@ -36,6 +36,12 @@ class Expectations:
     routine: Routine
     labels: Sequence[str]
     parameters: Sequence[Parameter] = ()
+    repeatable: int = 0  # How many of the first actions have no effect, unless the executable writes in place.
+
+    def tentative(self) -> Routine:
+        """The routine for which an exception in those actions is only a miss."""
+        constants, guards, actions = self.routine.constants, self.routine.guards, self.routine.actions
+        return Routine(constants, guards + actions[: self.repeatable], actions[self.repeatable :])
 
     def compare(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, str]:
         """How many guards and parameters the call passes, and what stops it. Nothing is run but the guards."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
@@ -10,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import attributes, calls, exceptions
-from plaingrad.frontend.layouts import Layout, Maybe, Table
-from plaingrad.frontend.rows import Rows, require_or_retry
-from plaingrad.frontend.session import Attempt, Hint, resolve, session
+from plaingrad.frontend.layouts import Layout, Maybe, Table, types_in
+from plaingrad.frontend.mixed import dtype_of_array
+from plaingrad.frontend.rows import Rows, in_dtype, require_or_retry
+from plaingrad.frontend.session import Attempt, Hint, holds, resolve, session
 from plaingrad.frontend.source import is_library, is_ours
 from plaingrad.frontend.values import Box, Deferred, Lazy, Partial, PyObject, Range, is_static
-from plaingrad.ir import DTYPES, Const
+from plaingrad.ir import DTYPES, FLOAT, Const
 from plaingrad.primitives import hooks
+from plaingrad.primitives.elementwise import bitwise_or, equal, less
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Array, Scalar, Value, lift, wrap
 
@@ -81,12 +84,15 @@ def _refuse(what: str) -> Value:
 
 
 def _as_array(rows: Rows, box: Box) -> Value:
-    """What `np.array` makes of the list."""
+    """What `np.array` makes of the list. An empty one has no items to give it their shape and dtype."""
+    is_plain = rows.layout.tree.leaf and rows.columns[0].ndim == 1 and rows.columns[0].dtype == FLOAT
+    if not (is_plain or rows.has_items or _has_items(rows.length)):
+        return []
 
     def stacked(layout: Layout, columns: Sequence[Array], axis: int) -> Value:
         tree = layout.tree
-        if tree.leaf:
-            return wrap(columns[0].atom)
+        if types_in(layout):
+            return stacked_types(layout, columns)
         if tree.kind is Maybe:
             escapes = frozenset(Hint("escape", origin) for origin in box.origins)
             require_or_retry(hooks.dispatch(np.all, columns[0]), escapes, reason="it holds None, and becomes an array")
@@ -97,6 +103,21 @@ def _as_array(rows: Rows, box: Box) -> Value:
         return parts[0] if tree.kind is Table else hooks.dispatch(np.stack, parts, axis=axis)
 
     return stacked(rows.layout, rows.columns, 1)
+
+
+def _has_items(length: Value) -> bool:
+    return holds((length.atom, "has items"), lambda: less(0, length)) if isinstance(length, Scalar) else length > 0
+
+
+def stacked_types(layout: Layout, columns: Sequence[Array]) -> Value:
+    """The column of numbers or arrays of several types, in the dtype that NumPy finds for those that it has."""
+    types = types_in(layout)
+
+    def has(dtype: np.dtype[Any]) -> Value:
+        tests = [equal(columns[1], type.tag) for type in types if type.dtype == dtype]
+        return hooks.dispatch(np.any, functools.reduce(bitwise_or, tests))
+
+    return wrap(in_dtype(columns, dtype_of_array((columns[0].cell,), (), [type.dtype for type in types], has)).atom)
 
 
 def constant(value: Value) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import math
 import operator
 from collections import OrderedDict, defaultdict, deque
@@ -16,17 +17,21 @@ from plaingrad.frontend import (
     calls,
     constants,
     containers,
+    errstates,
     exceptions,
+    mixed,
     natives,
+    overflow,
     paths,
     prelude,
     purity,
     series,
+    widening,
 )
 from plaingrad.frontend.attempts import Pervasive, new_box, perform
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import resolve, session
+from plaingrad.frontend.session import narrowed, resolve, session
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.templates import same
 from plaingrad.frontend.values import (
@@ -48,19 +53,15 @@ from plaingrad.primitives import hooks
 from plaingrad.primitives.elementwise import invert
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import AliasConflict, Cell
-from plaingrad.primitives.staged import Array, Scalar, Staged, Value, wrap
+from plaingrad.primitives.staged import Array, Scalar, Value, wrap
 
-BINARY: dict[type, tuple[str, str]] = {
-    ast.Add: ("add", "+"), ast.Sub: ("sub", "-"), ast.Mult: ("mul", "*"), ast.Div: ("truediv", "/"),
-    ast.FloorDiv: ("floordiv", "//"), ast.Mod: ("mod", "%"), ast.Pow: ("pow", "**"), ast.MatMult: ("matmul", "@"),
-    ast.BitAnd: ("and", "&"), ast.BitOr: ("or", "|"), ast.BitXor: ("xor", "^"), ast.LShift: ("lshift", "<<"),
-    ast.RShift: ("rshift", ">>"), ast.Lt: ("lt", "<"), ast.LtE: ("le", "<="), ast.Gt: ("gt", ">"),
-    ast.GtE: ("ge", ">="), ast.Eq: ("eq", "=="), ast.NotEq: ("ne", "!="),
+BINARY: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift",
+    ast.RShift: "rshift", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
-SAFE_BITS = 31  # Half of what there are, since an exponent is often twice the counter.
 MOST_BITS = 1 << 20  # Of an int that staging computes, perhaps for a path that is never taken.
 HOLDERS = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
-_SYMBOLS = dict(BINARY.values())
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -79,23 +80,30 @@ def _evaluate(function: Callable[..., Any], *operands: Value) -> Value:
     return natives.library(function, *operands)
 
 
+def _arithmetic(function: Callable[..., Any], *operands: Value) -> Value:
+    return overflow.apply(function, operands, functools.partial(_evaluate, function))
+
+
 def binary(name: str, left: Value, right: Value) -> Value:
     """The operator whose special method has this name."""
+
+    def stage() -> Value:
+        result = widening.operate(special(name), left, right)
+        return _binary(name, resolve(left), resolve(right)) if result is None else result
+
     return perform(
-        lambda: _binary(name, resolve(left), resolve(right)),
-        lambda: Script(f"({{}}) {_SYMBOLS[name]} ({{}})", (left, right), only_reads=True, changes=Changes.NOTHING),
+        stage,
+        lambda: Script("{}({}, {})", (special(name), left, right), only_reads=True, changes=Changes.NOTHING),
     )
 
 
 def _binary(name: str, left: Value, right: Value) -> Value:
-    if is_numeric(left) and is_numeric(right):
+    if all(is_numeric(x) or overflow.is_large(x) for x in (left, right)):
         if type(left) is type(right) is int and _bits_of(name, left, right) > MOST_BITS:
             raise Unsupported("an int is too large to compute before it is known to be needed")
         if name == "pow" and type(left) is int and abs(left) > 1:
-            keep_exact(right, SAFE_BITS / math.log2(abs(left)))
-        if isinstance(left, Staged) or isinstance(right, Staged):
-            left, right = _as_float_if_huge(name, left, right), _as_float_if_huge(name, right, left)
-        return _evaluate(special(name), left, right)
+            overflow.keep_exact(right, overflow.SAFE_BITS / math.log2(abs(left)))
+        return _arithmetic(special(name), left, right)
     if (is_stand_in(left) or is_stand_in(right)) and not attributes.is_instance(left):
         return series.binary(name, left, right)
     for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
@@ -125,25 +133,10 @@ def _bits_of(name: str, left: int, right: int) -> int:
     return (abs(left).bit_length() - 1) * max(right, 0) if name == "pow" else right * (name == "lshift" and left != 0)
 
 
-def keep_exact(number: Value, most_trips: float) -> None:
-    """An int that grows quickly with this one may pass 64 bits in a longer loop. Unrolled, Python computes it."""
-    if isinstance(number, Scalar) and number.weak:
-        hints, counts = session().hints_to_know(number.atom, kinds="bi"), session().trip_counts
-        if all(hint in counts for hint in hints) and any(counts[hint] > most_trips for hint in hints):
-            session().knowledge.optional |= session().untried(hints)
-            session().learn(hints)
-
-
-def _as_float_if_huge(name: str, number: Value, other: Value) -> Value:
-    """Beside a float, Python converts an int of any size."""
-    if type(number) is int and abs(number) >= 2**63 and name in ("add", "sub", "mul", "truediv", "pow"):
-        if other.dtype.kind in "fc" or name == "truediv":
-            return natives.run(float, number)
-    return number
-
-
 def in_place(name: str, target: Value, operand: Value) -> Value:
     def stage() -> Value:
+        if mixed.is_mixed(narrowed(target)):
+            return binary(name, target, operand)
         left = resolve(target)
         if (bound := attributes.special_method(left, f"__i{name}__")) is not None:
             return calls.call(bound, (operand,))
@@ -151,15 +144,18 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
             containers.in_place(name, left, resolve(operand))
             return left
         if name == "mul" and class_of(left) is class_of(operand) is int and not same(operand, -1):
-            keep_exact(left, 12)  # A running product, such as a factorial.
+            overflow.keep_exact(left, 12)  # A running product, such as a factorial.
+            session().must_restart |= not is_static(operand)
         session().unshare(left)
-        if isinstance(left, PyObject):
+        if isinstance(left, PyObject) and not overflow.is_large(left):
             raise Unsupported("a Python object is updated in place")
-        return (
-            natives.library(special(f"i{name}"), left, operand)
-            if isinstance(left, Array)
-            else binary(name, left, operand)
-        )
+        if not isinstance(left, Array):
+            return binary(name, left, operand)
+        if (
+            errstates.present_settings().modes
+        ):  # NumPy can repeat the operation only on operands that it has not changed.
+            binary(name, left, operand)
+        return natives.library(special(f"i{name}"), *widening.as_operands(special(name), left, operand))
 
     return perform(
         stage,
@@ -171,8 +167,10 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
 
 def unary(name: str, operand: Value) -> Value:
     def stage() -> Value:
+        if (result := widening.operate(special(name), operand)) is not None:
+            return result
         bound = attributes.special_method(resolve(operand), f"__{name}__")
-        return _evaluate(special(name), resolve(operand)) if bound is None else calls.call(bound)
+        return _arithmetic(special(name), resolve(operand)) if bound is None else calls.call(bound)
 
     return perform(stage, lambda: Script("{}({})", (special(name), operand), only_reads=True, changes=Changes.NOTHING))
 
@@ -183,14 +181,14 @@ def truth(value: Value) -> Value:
         return value
 
     def stage() -> Value:
-        this = resolve(value)
+        this = resolve(widening.by_value(value))
         if isinstance(this, Scalar) and this.dtype == BOOL:
             return natives.adopt(Scalar(this.atom, weak=True))
         if (bound := attributes.special_method(this, "__bool__")) is not None:
             return truth(calls.call(bound))
         if isinstance(this, Range) or attributes.special_method(this, "__len__") or containers.is_container(this):
             return truth(length(this))
-        return isinstance(this, Box | Function | Lazy) or _evaluate(bool, this)
+        return isinstance(this, Box | Function | Lazy) or _arithmetic(bool, this)
 
     return perform(stage, lambda: Script("bool({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=bool))
 
@@ -274,11 +272,12 @@ def contains(collection: Value, item: Value) -> Value:
     )
 
 
-def get_item(collection: Value, index: Value) -> Value:
+def get_item(collection: Value, key: Value) -> Value:
     def stage() -> Value:
         this = resolve(collection)
         if (bound := attributes.special_method(this, "__getitem__")) is not None:
-            return calls.call(bound, (index,))
+            return calls.call(bound, (key,))
+        index = widening.as_index(key)
         if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
             return containers.get_item(this, resolve(index))
         if indexer := is_static(this) and hooks.find_implementation(getattr(type(this), "__getitem__", None)):
@@ -293,7 +292,7 @@ def get_item(collection: Value, index: Value) -> Value:
         stage,
         lambda: Script(
             "({})[{}]",
-            (collection, index),
+            (collection, key),
             only_reads=isinstance(collection, PyObject | Array),
             changes=Changes.NOTHING,
         ),
@@ -312,9 +311,10 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
         if (bound := attributes.special_method(this, "__setitem__")) is not None:
             calls.call(bound, (index, value))
         elif containers.is_container(this):
-            containers.set_item(this, resolve(index), value)
+            containers.set_item(this, resolve(widening.as_index(index)), value)
         else:
-            natives.library(operator.setitem, this, _as_index(index), value)
+            element = widening.as_element(value, this.dtype) if isinstance(this, Array) else value
+            natives.library(operator.setitem, this, _as_index(widening.as_index(index)), element)
 
     perform(
         stage,

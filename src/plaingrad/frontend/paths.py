@@ -14,8 +14,10 @@ from typing import NoReturn
 
 import numpy as np
 
+from plaingrad.frontend import tags
 from plaingrad.frontend.edges import Edge, older_places
 from plaingrad.frontend.joins import Join
+from plaingrad.frontend.mixed import options_of
 from plaingrad.frontend.session import RUNNING, Exit, Hint, journal_mark, narrowed, redo, session, undo
 from plaingrad.frontend.values import DEAD, Variant
 from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor
@@ -78,7 +80,8 @@ class Fork:
         if then[1] and otherwise[1]:
             edges = [then[0], otherwise[0]]
             join = Join(edges, older_places(edges, self.start), self.start, self.subject, self._remedies, self.exact)
-            join.enter(self.emit(then[0].builder, otherwise[0].builder, [join.atoms(0), join.atoms(1)]))
+            results = self.emit(then[0].builder, otherwise[0].builder, [join.atoms(0), join.atoms(1)])
+            join.enter(tags.after_branch(join.tags, results, self.condition, self.start))
             return True
         # A side that never ends needs no join: the other one simply follows the `if`.
         self.emit(Builder() if then[1] else then[0].builder, Builder() if otherwise[1] else otherwise[0].builder)
@@ -125,10 +128,6 @@ def leave(exit: Exit) -> NoReturn:
 def exits() -> list[Exit]:
     """Where control may be going."""
     return list(options_of(session().exit.value))
-
-
-def options_of(value: Value) -> list[Value]:
-    return list(value.options.values()) if isinstance(value, Variant) else [value]
 
 
 def has_option(value: Value, test: Callable[[Value], bool]) -> Value:

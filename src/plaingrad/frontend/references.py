@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from plaingrad.frontend import rows
-from plaingrad.frontend.layouts import Layout, Table, common_layout, layout_of
+from plaingrad.frontend.layouts import Layout, Mixed, Table, common_layout, composed, layout_of
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import session
 from plaingrad.frontend.templates import same
@@ -23,7 +23,6 @@ from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.indexing import POINT
 from plaingrad.primitives.places import AliasConflict, Cell, Shared, Stale
-from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.staged import Array, Value, wrap
 
 # The way from a list to a part of an item: a runtime index at each table, and a child's number at each record.
@@ -74,6 +73,14 @@ def _locate(table: Rows, path: Path) -> tuple[Layout, range, list[Value]]:
     return layout, numbers, indices
 
 
+def _with_part(layout: Layout, path: Path, part: Layout) -> Layout:
+    if not path:
+        return part
+    children, number = [child for child, _ in layout.children()], path[0] if isinstance(path[0], int) else 0
+    children[number] = _with_part(children[number], path[1:], part)
+    return composed(layout.tree, children, layout.distinct)
+
+
 def _view(column: Array, indices: list[Value], exists: Atom | None = None) -> Array:
     sizes = column.shape[len(indices) :]
     view = views.window(column, [POINT] * len(indices) + [1] * len(sizes), [*indices, *[0] * len(sizes)], sizes)
@@ -84,7 +91,7 @@ def _part(root: Box, path: Path, exists: Atom | None = None) -> Value:
     table = root.load()
     layout, numbers, indices = _locate(table, path)
     tree = layout.tree
-    if tree.kind is None:
+    if tree.kind in (None, Mixed):
         return rows.build(layout, [_view(table.columns[n], indices, exists) for n in numbers])
     if issubclass(tree.kind, tuple):
         return tuple.__new__(tree.kind, [_part(root, (*path, n), exists) for n in range(len(tree.children))])
@@ -146,28 +153,32 @@ class Reference(Box):
         layout, numbers, indices = _locate(table, path)
         try:
             wider = common_layout([layout, layout_of(value)])
-            leaves = [wrap(leaf.atom) for leaf in rows.leaves_of(value, wider)] if wider.tree == layout.tree else []
+            leaves = [wrap(leaf.atom) for leaf in rows.leaves_of(value, wider)]
         except Unsupported:
             raise AliasConflict(self.causes) from None
         if wider.tree != layout.tree:
-            raise AliasConflict(self.causes)
+            if not wider.distinct:
+                raise AliasConflict(self.causes)
+            table = rows.as_rows(table, _with_part(table.layout, path[1:], wider), self.root)
+            self.root.overwrite(table)
+            numbers = _locate(table, path)[1]
         distinct = not wider.is_mutable or rows.are_distinct([value], list(self.memory()))
-        columns, kinds = list(table.columns), list(table.layout.leaves)
+        columns = list(table.columns)
         for n, leaf, kind in zip(numbers, leaves, wider.leaves):
-            old, kinds[n] = columns[n].cell, dataclasses.replace(kinds[n], dtype=kind.dtype, weak=kind.weak)
-            if kind.ndim or kind.dtype != old.type.dtype:
+            old = columns[n].cell
+            if kind.ndim:
                 # Views of the old column keep the array that is replaced, and other lists that hold it go stale.
                 old.overwrite(old.load())
-                columns[n] = Array(Cell(convert(columns[n], kind.dtype).atom))
+                columns[n] = Array(Cell(columns[n].atom))
             views.assign(view := _view(columns[n], indices), wrap(self._conformed(leaf, view)))
             columns[n].cell.pair(old, self.causes)
         if wider.is_mutable:
             rows.pair([columns[n] for n in numbers], [value], self.causes)
-        if wider.tree.kind is not None:
+        if wider.tree.kind not in (None, Mixed):
             invalidate(self)
-        new = Layout(table.layout.tree, tuple(kinds), distinct)
+        new = dataclasses.replace(table.layout, distinct=distinct)
         if new != table.layout or any(a is not b for a, b in zip(columns, table.columns)):
-            self.root.overwrite(Rows(new, tuple(columns)))
+            self.root.overwrite(Rows(new, tuple(columns), table.has_items))
 
     def _conformed(self, leaf: Value, view: Array) -> Any:
         for mine, theirs in zip(leaf.shape, view.shape):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from plaingrad.frontend import paths
+from plaingrad.frontend import mixed, paths, rows
 from plaingrad.frontend.edges import Edge, older_places
 from plaingrad.frontend.joins import Join
-from plaingrad.frontend.session import Split, journal_mark, resolve, session, undo
-from plaingrad.frontend.trees import Tree, children_of, flatten
+from plaingrad.frontend.layouts import Layout, layout_of
+from plaingrad.frontend.session import Split, journal_mark, narrowed, session, undo
+from plaingrad.frontend.trees import Tree, children_of, flatten, needs_its_type
 from plaingrad.frontend.values import DEAD, Box, Function, is_stand_in, is_static
 from plaingrad.ir import Atom, Builder, Region, current_builder, cursor
 from plaingrad.ir.graph import clock
@@ -23,6 +25,7 @@ from plaingrad.primitives.staged import Array, Scalar, Value, lift, wrap
 RETURNED_ALIAS = "a transformed function returns an array that has another name"
 VARIANT_RESULT = "the type of a transformed function's result depends on the path taken"
 
+T = TypeVar("T")
 Path = tuple[Hashable, ...]  # The keys that lead to a part of a value.
 
 
@@ -31,7 +34,8 @@ class Reified:
     """The region takes the inputs, and may read outer values. Its results come in three groups.
 
     First are the `outputs`, the leaves of what the call returned. Then come the final contents of the inputs that
-    it has `written`, and last the state of whatever else it has changed, such as a captured array.
+    it has `written`, and last the state of whatever else it has changed, such as a captured array. An output whose type
+    depends on the path is widened, and the state ends with the other leaves of its layout in `types`.
     """
 
     region: Region
@@ -42,6 +46,7 @@ class Reified:
     state: Join
     aliases: dict[Shared, list[Shared]]  # For the cell of a parameter, that of the input.
     outer: dict[Path, Box]  # The containers in the result that are older than the call.
+    types: dict[int, Layout]  # By the number of the output.
 
     @property
     def changes_state(self) -> bool:
@@ -57,7 +62,15 @@ class Reified:
         self.state.enter([conform(atom, type) for atom, type in zip(state, self.state.types)])
         for position, atom in zip(self.written, contents):
             views.assign(self.inputs[position], wrap(conform(atom, self.inputs[position].type)))
-        return self._with_outer(self.tree.unflatten(self.values(outputs)), self.tree, ())
+        values = self.values(outputs)
+        for n, leaves in self.typed_leaves(results).items():
+            values[n] = rows.build(self.types[n], [values[n], *map(wrap, leaves)])
+        return self._with_outer(self.tree.unflatten(values), self.tree, ())
+
+    def typed_leaves(self, results: Sequence[T]) -> dict[int, list[T]]:
+        """For each output in `types`, the results that are the leaves of its layout but the first."""
+        rest = iter(results[len(self.outputs) + len(self.written) + len(self.state.types) :])
+        return {n: [next(rest) for _ in layout.leaves[1:]] for n, layout in self.types.items()}
 
     def _with_outer(self, value: Value, tree: Tree, path: Path) -> Value:
         """A part of the result, with the outer containers themselves in the place of their copies."""
@@ -86,7 +99,7 @@ def like(model: Value, atom: Atom) -> Value:
     return Array(Cell(atom)) if isinstance(model, Array) or atom.type.shape else Scalar(atom, model.weak)
 
 
-def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value]) -> Reified:
+def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps_types: bool = True) -> Reified:
     """Stage `action` on parameters that stand for `inputs`, which are numbers and arrays.
 
     If the call never returns, it is staged on the inputs themselves, and staging does not go on after it.
@@ -100,9 +113,13 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value]) -> Re
         for param, value in zip(params, staged):
             if isinstance(value, Array):
                 param.cell.ordered, param.cell.writeable = views.is_contiguous(value), value.cell.writeable
-        with session().using(catching=()):
+        with session().using(catching=(), is_transformed=True):
             alive = paths.contain(lambda: result.store(action(params)))
-        outputs, tree = _flatten_result(result.value) if alive else ([], Tree())
+        leaves, tree = _flatten_result(result.value) if alive else ([], Tree())
+        types = {n: layout_of(leaf) for n, leaf in enumerate(leaves) if needs_its_type(leaf)}
+        parts = {n: _leaves_in(leaves[n], layout) for n, layout in types.items()}
+        outputs = [parts[n][0] if n in parts else lift(mixed.widened(leaf)) for n, leaf in enumerate(leaves)]
+        extras = [leaf.atom for each in parts.values() for leaf in each[1:] if keeps_types]
         outer = _outer_containers(result.value, start) if alive else {}
         cells = {n: param.cell.load() for n, param in enumerate(params) if isinstance(param, Array)}
         written = [n for n, atom in cells.items() if alive and atom is not builder.params[n]]
@@ -116,15 +133,15 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value]) -> Re
         raise paths.Diverged
     changed = [place for place in older_places([edge], start) if edge.value(place) is not place.value]
     state = Join([edge], changed, start, session().position)
-    region = builder.finish([*results, *state.atoms(0)])
+    region = builder.finish([*results, *state.atoms(0), *extras])
     _require_whole(region)
     _require_separate(staged, written, changed, region)
     aliases: dict[Shared, list[Shared]] = {p.cell: [v.cell] for p, v in zip(params, staged) if isinstance(v, Array)}
-    return Reified(region, staged, outputs, tree, written, state, aliases, outer)
+    return Reified(region, staged, outputs, tree, written, state, aliases, outer, types if keeps_types else {})
 
 
 def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, Box]:
-    value = resolve(value)
+    value = narrowed(value)
     if is_stand_in(value):
         return {}
     if isinstance(value, Box) and value.born < start:
@@ -135,7 +152,7 @@ def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, B
 
 def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
     try:
-        leaves, tree = flatten(result)
+        leaves, tree = flatten(result, keeps_variants=True)
     except Split:
         raise Unsupported(VARIANT_RESULT) from None
 
@@ -144,7 +161,13 @@ def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
 
     if not is_plain(tree):
         raise Unsupported("a transformed function returns a Python object")
-    return list(map(lift, leaves)), tree
+    return leaves, tree
+
+
+def _leaves_in(leaf: Value, layout: Layout) -> list[Value]:
+    if mixed.is_mixed(leaf):
+        return rows.leaves_of(leaf, layout)
+    return list(paths.switch(leaf, lambda array: tuple(rows.leaves_of(array, layout))))
 
 
 def _require_whole(region: Region) -> None:

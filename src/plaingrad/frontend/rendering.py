@@ -5,14 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from plaingrad.frontend import classes, outlining
 from plaingrad.frontend.guards import Namespace
-from plaingrad.frontend.layouts import Layout, Maybe, Table
+from plaingrad.frontend.layouts import Layout, Maybe, Mixed, Table
+from plaingrad.frontend.mixed import NumberType
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.values import (
@@ -155,6 +156,8 @@ class Renderer:
         tree = layout.tree
         if tree.kind is None:
             return leaves[0] if tree.leaf else self.text(tree.other)
+        if tree.kind is Mixed:
+            return f"{self.namespace.name(_of_type)}({self.namespace.name(tree.keys)}, {', '.join(leaves)})"
         if tree.kind is Table:
             return self._flavoured(tree.kind, tree.flavour, self._table(next(layout.children())[0], leaves, level + 1))
         items = [self._item(child, leaves[part], level) for child, part in layout.children()]
@@ -197,6 +200,13 @@ class Renderer:
 def source_of(value: Value) -> Any:
     """Where a container or a function came from, if it existed before the call."""
     return session().captures.origins.get(id(value), (None, None))[1]
+
+
+def _of_type(types: Sequence[NumberType], wide: Any, tag: int, *exact: Any) -> Any:
+    """An item of a list whose items differ in type."""
+    dtype, weak = next(type for type in types if type.tag == tag)
+    item = next((each for each in exact if each.dtype == dtype), wide if dtype.kind == "c" else wide.real).astype(dtype)
+    return item.item() if weak else item
 
 
 def _bound_only(state: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.layouts import Layout, Leaf, Maybe, Table, common_layout, layouts_of
-from plaingrad.frontend.session import Hint, resolve, session
+from plaingrad.frontend import mixed
+from plaingrad.frontend.layouts import Layout, Leaf, Maybe, Mixed, Table, common_layout, layout_of, layouts_of, types_in
+from plaingrad.frontend.session import Hint, narrowed, resolve, retry_with, session
 from plaingrad.frontend.trees import Tree, children_of
-from plaingrad.frontend.values import Box, Variant, is_static
+from plaingrad.frontend.values import Box, Variant, is_numeric, is_static
 from plaingrad.ir import Size
 from plaingrad.ir.graph import size_atom
 from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import check
-from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal
+from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.indexing import Concatenate, read_item, write_item
 from plaingrad.primitives.places import Shared
@@ -34,23 +36,13 @@ Causes = frozenset[Hashable]
 Shapes = Sequence[Sequence[Value]]
 
 
-class Retry(Exception):
-    """Raised by compiled code that has met a case for which it must be staged again, with `hints`."""
-
-    hints: Causes
-
-
-@functools.lru_cache(maxsize=256)
-def retry_with(hints: Causes) -> type[Retry]:
-    return type("Retry", (Retry,), {"hints": hints})
-
-
 @dataclass(frozen=True, eq=False)
 class Rows:
     """A stack for each leaf of the items. It holds copies, which are twins of the arrays and containers put in."""
 
     layout: Layout
     columns: tuple[Array, ...]
+    has_items: bool = False  # Whether it is known not to be empty.
 
     @staticmethod
     def of_numbers(column: Array, weak: bool = False) -> Rows:
@@ -85,14 +77,12 @@ class Rows:
 
     def appended(self, item: Value, box: Box) -> Rows:
         rows, leaves = self.widened(item, box)
-        return rows._with(
-            [Push()(fitted(c, leaf.shape, box), leaf) for c, leaf in zip(rows.columns, leaves)], box, item
-        )
+        return rows._with([Push()(fitted(c, x.shape, box), x) for c, x in zip(rows.columns, leaves)], box, item, True)
 
     def replaced(self, index: Value, item: Value, box: Box) -> Rows:
         rows, leaves = self.widened(item, box)
         columns = [write_item(fitted(c, leaf.shape, box), index, leaf) for c, leaf in zip(rows.columns, leaves)]
-        return rows._with(columns, box, item)
+        return rows._with(columns, box, item, True)
 
     def taken(self, part: slice, box: Box) -> Rows:
         return self._with([wrap(hooks.dispatch(operator.getitem, column, part).atom) for column in self.columns], box)
@@ -102,7 +92,7 @@ class Rows:
 
     def copied(self, box: Box) -> Rows:
         """The same items, for another list."""
-        return self._with([wrap(column.atom) for column in self.columns], box)
+        return self._with([wrap(column.atom) for column in self.columns], box, None, self.has_items)
 
     def widened(self, item: Value, box: Box) -> tuple[Rows, list[Value]]:
         """These rows in a layout that covers the item too, and its leaves."""
@@ -111,30 +101,33 @@ class Rows:
             if layout.is_mutable and not are_distinct([item], [column.cell for column in self.columns]):
                 layout = dataclasses.replace(layout, distinct=False)
             rows = as_rows(self, layout, box)
-            if resolve(item) is None:
+            if _is_none(item):
                 return rows, [_zeros(column.shape[1:], column.dtype) for column in rows.columns]
             return rows, leaves_of(item, layout, _escapes(box))
         except Unsupported as error:
             session().learn(_ways_out(box, self.columns[0]), str(error))
             raise
 
-    def _with(self, columns: list[Array], box: Box | None, item: Value = None) -> Rows:
+    def _with(self, columns: list[Array], box: Box | None, item: Value = None, has_items: bool = False) -> Rows:
         if self.layout.is_mutable:
             causes = remedies(box, self.columns[0])
             for new, old in zip(columns, self.columns):
                 _pair_with_kin(new.cell, old.cell, causes)
             pair(columns, [item], causes)
-        return Rows(self.layout, tuple(columns))
+        return Rows(self.layout, tuple(columns), has_items)
 
 
 def build(layout: Layout, leaves: Sequence[Value]) -> Value:
     """The item that has these leaves."""
     tree = layout.tree
     if tree.kind is None:
-        return tree.other if not tree.leaf else leaves[0] if layout.leaves[0].ndim else as_number(leaves[0], layout)
+        return tree.other if not tree.leaf else _as_type(leaves[0], *types_in(layout))
+    if tree.kind is Mixed:
+        options = {type.tag: _as_type(in_dtype(leaves, type.dtype), type) for type in types_in(layout)}
+        return Variant(Scalar(leaves[1].atom), options, widened=None if leaves[0].ndim else Scalar(leaves[0].atom))
     if tree.kind is Maybe:
         inner, part = list(layout.children())[1]
-        return Variant(Scalar(leaves[0].atom), {0: None, 1: build(inner, leaves[part])})
+        return _or_none(Scalar(leaves[0].atom), build(inner, leaves[part]))
     if tree.kind is Table:
         contents: Any = Rows(next(layout.children())[0], tuple(leaves))
     else:
@@ -145,21 +138,57 @@ def build(layout: Layout, leaves: Sequence[Value]) -> Value:
     return Box(list if tree.kind is Table else tree.kind, contents, frozenset([session().position]), tree.flavour)
 
 
-def as_number(leaf: Value, layout: Layout) -> Scalar:
-    return Scalar(leaf.atom, layout.leaves[0].weak)
+def _as_type(leaf: Value, type: mixed.NumberType) -> Value:
+    return leaf if leaf.ndim else Scalar(leaf.atom, type.weak)
+
+
+def _or_none(is_there: Scalar, item: Value) -> Variant:
+    if not isinstance(item, Variant):
+        return Variant(is_there, {0: None, 1: item})
+    return Variant(where(is_there, item.tag, 0), {0: None, **item.options}, widened=item.widened)
+
+
+def in_dtype(leaves: Sequence[Value], dtype: np.dtype[Any]) -> Value:
+    """Given the leaves or the columns of a number or an array, its value, if that fits the dtype."""
+    return convert(next((leaf for leaf in leaves[2:] if leaf.dtype == dtype), leaves[0]), dtype)
 
 
 def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list[Value]:
     """The inverse of `build`, for an item that the layout covers."""
-    item, tree = resolve(item), layout.tree
-    if tree.kind is None:
-        return [lift(convert(item, leaf.dtype)) for leaf in layout.leaves]
+    tree = layout.tree
+    if tree.kind is Mixed and not layout.leaves[0].ndim:
+        tag = lift(mixed.tag_of(narrowed(item)))
+        return [tag if n == 1 else mixed.widened(item, leaf.dtype) for n, leaf in enumerate(layout.leaves)]
     if tree.kind is Maybe:
         return [lift(np.True_), *leaves_of(item, list(layout.children())[1][0], causes)]
+    item = resolve(item)
+    if tree.kind is Mixed:
+        return converted([item], layout_of(item), layout)
+    if tree.kind is None:
+        return [lift(convert(item, leaf.dtype)) for leaf in layout.leaves]
     if tree.kind is Table:
         return list(columns_of(item.load(), next(layout.children())[0], causes))
     children = zip((children_of(item) or {}).values(), layout.children())
     return [leaf for child, (inner, _) in children for leaf in leaves_of(child, inner, causes)]
+
+
+def converted(columns: Sequence[Value], old: Layout, new: Layout) -> list[Value]:
+    """The columns of the same items in another layout that covers them."""
+    if old.tree == new.tree:
+        return list(columns)
+    if new.tree.kind is Maybe and old.tree.kind is not Maybe:
+        present = broadcast(lift(np.True_), columns[0].shape[:1])
+        return [present, *converted(columns, old, list(new.children())[1][0])]
+    if not (types := types_in(old)):
+        pairs = zip(old.children(), new.children())
+        return [column for (mine, part), (theirs, _) in pairs for column in converted(columns[part], mine, theirs)]
+    counts = columns[0].shape[: columns[0].ndim - old.leaves[0].ndim]
+    tags = columns[1] if len(types) > 1 else broadcast(lift(np.int64(types[0].tag)), counts)
+    return [tags if n == 1 else in_dtype(columns, leaf.dtype) for n, leaf in enumerate(new.leaves)]
+
+
+def _is_none(item: Value) -> bool:
+    return not mixed.is_mixed(narrowed(item)) and resolve(item) is None
 
 
 def _ways_out(box: Box | None, column: Array) -> Causes:
@@ -191,7 +220,7 @@ def pair(columns: Sequence[Array], items: Sequence[Value], causes: Causes) -> No
 
 
 def mutable_parts(item: Value) -> Iterator[Shared]:
-    if isinstance(item, Variant) and any(option is None for option in item.options.values()):
+    if isinstance(item, Variant) and any(option is None or is_numeric(option) for option in item.options.values()):
         yield from (part for option in item.options.values() for part in mutable_parts(option))
         return
     item = resolve(item)
@@ -253,28 +282,32 @@ def as_rows(
     shapes: Shapes | None = None,
 ) -> Rows:
     """The items in a layout that covers them. `shapes` are those of the leaves, in case every item is None."""
-    if isinstance(items, Rows) and items.layout.leaves == layout.leaves:
-        return items if items.layout == layout else Rows(layout, items.columns)
-    if isinstance(items, Rows) and items.layout.tree != layout.tree:
-        present = broadcast(lift(np.True_), [items.length])
-        inner = as_rows(items, list(layout.children())[1][0], box)
-        return Rows(layout, (present, *inner.columns))
-    if layout.tree.kind is Maybe and not isinstance(items, Rows):
+    if isinstance(items, Rows):
+        if items.layout.tree == layout.tree:
+            return dataclasses.replace(items, layout=layout)
+        columns = converted(items.columns, items.layout, layout)
+        if layout.is_mutable:
+            _inherit_twins(columns, items.columns, remedies(box, items.columns[0]))
+        return Rows(layout, tuple(columns), items.has_items)
+    if layout.tree.kind is Maybe:
         columns = _sparse_columns(items, layout, causes | _escapes(box), shapes)
     else:
         columns = columns_of(items, layout, causes | _escapes(box))
-    if isinstance(items, Rows):
-        columns = [new if new.dtype != old.dtype else old for new, old in zip(columns, items.columns)]
-        return Rows(layout, items.columns)._with(columns, box)
     if layout.is_mutable:
         pair(columns, items, causes | remedies(box, columns[0]))
-    return Rows(layout, tuple(columns))
+    return Rows(layout, tuple(columns), bool(items))
+
+
+def _inherit_twins(new: Sequence[Array], old: Sequence[Array], causes: Causes) -> None:
+    mine, theirs = ({column.cell: causes for column in columns} for columns in (new, old))
+    kin = {twin: causes | why for cell in theirs for twin, why in cell.twins.items()} | theirs
+    for cell, twin in itertools.product(mine.keys() - theirs, kin.keys() - mine):
+        cell.pair(twin, kin[twin])
 
 
 def columns_of(items: Rows | Sequence[Value], layout: Layout, causes: Causes = frozenset()) -> list[Array]:
     if isinstance(items, Rows):
-        pairs = zip(items.columns, layout.leaves)
-        return [column if column.dtype == leaf.dtype else convert(column, leaf.dtype) for column, leaf in pairs]
+        return converted(items.columns, items.layout, layout)
     if not items:
         return [empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype) for leaf in layout.leaves]
     if layout.tree.leaf and is_static(tuple(items)):
@@ -287,7 +320,7 @@ def _zeros(shape: Sequence[Value], dtype: np.dtype[Any]) -> Value:
 
 
 def _sparse_columns(items: Sequence[Value], layout: Layout, causes: Causes, shapes: Shapes | None) -> list[Array]:
-    present = {n: leaves_of(item, layout, causes) for n, item in enumerate(items) if resolve(item) is not None}
+    present = {n: leaves_of(item, layout, causes) for n, item in enumerate(items) if not _is_none(item)}
     for leaves in present.values():
         shapes = [leaf.shape for leaf in leaves]
     if len({tuple(leaf.type.shape for leaf in leaves) for leaves in present.values()}) > 1:
@@ -313,7 +346,7 @@ def _stack(values: Sequence[Value], causes: Causes) -> Array:
 def rows_for(items: Sequence[Value], item: Value, box: Box) -> Rows:
     """Rows that can take this item too."""
     layout = common_layout([*layouts_in(items), *layouts_of([item])])
-    shapes = None if resolve(item) is None else [leaf.shape for leaf in leaves_of(item, layout, _escapes(box))]
+    shapes = None if _is_none(item) else [leaf.shape for leaf in leaves_of(item, layout, _escapes(box))]
     return as_rows(items, layout, box, shapes=shapes)
 
 

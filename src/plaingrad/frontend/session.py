@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
+import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import Context
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from plaingrad.frontend.values import DEAD, Lost, Variant
-from plaingrad.ir import Atom, Builder, Location, Node, Var, current_builder, cursor
+from plaingrad.ir import Atom, Builder, Const, Location, Node, Var, current_builder, cursor
 from plaingrad.ir.graph import clock, size_atom
+from plaingrad.primitives.checks import Check
 from plaingrad.primitives.control import If
 from plaingrad.primitives.errors import NeedsValue, Unsupported
 from plaingrad.primitives.places import Place, Shared, journal
 from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.primitives.staged import atom_of
 
 if TYPE_CHECKING:
     from plaingrad.frontend.captures import Captures
@@ -35,7 +40,9 @@ class Hint(NamedTuple):
 
     | Decision | Meaning |
     |---|---|
+    | branch | stage this operation for both outcomes of a test that has been seen to fail |
     | exact | where paths meet here, track which array or container each name refers to |
+    | outgrown | let arithmetic on this line give a large int, a float or a complex number |
     | refer | take references to the items of this list, not copies |
     | peel | stage the first trip of this loop by itself |
     | recursive | make this function a `call`, and do not inline it |
@@ -49,7 +56,7 @@ class Hint(NamedTuple):
     subject: Hashable
 
 
-_COST = {"exact": 0, "refer": 0, "peel": 0, "recursive": 0, "resume": 0, "static": 1, "unroll": 1, "escape": 2}
+_COST = {"static": 1, "unroll": 1, "escape": 2}  # The other decisions cost nothing.
 
 
 @dataclass
@@ -79,6 +86,17 @@ class Restage(BaseException):
         self.since = since
 
 
+class Retry(Exception):
+    """Raised by compiled code that has met a case for which it must be staged again, with `hints`."""
+
+    hints: frozenset[Hashable]
+
+
+@functools.lru_cache(maxsize=256)
+def retry_with(hints: frozenset[Hashable]) -> type[Retry]:
+    return type("Retry", (Retry,), {"hints": hints})
+
+
 @dataclass(frozen=True)
 class Exit:
     """Where control is going. `depth` tells apart the constructs that are being staged at one time."""
@@ -97,6 +115,14 @@ class Split(BaseException):
         self.variant = variant
 
 
+class Decide(BaseException):
+    """The operation being staged must be staged twice: where a condition holds, and where it does not."""
+
+    def __init__(self, key: tuple[Hashable, ...], condition: Callable[[], Any]) -> None:
+        self.key, self.condition = key, condition
+        self.born = max(getattr(part, "born", -1) for part in key)
+
+
 class Session:
     def __init__(self, knowledge: Knowledge, captures: Captures) -> None:
         self.knowledge = knowledge
@@ -108,6 +134,7 @@ class Session:
         self.known.born = sys.maxsize
         self.tests: dict[Atom, tuple[Atom, frozenset[int], frozenset[int]]] = {}  # A tag's values if true, if false.
         self.implied: dict[tuple[Atom, bool], list[Atom]] = {}  # Conditions that have the value that this one has.
+        self.greatest_tags: dict[Atom, float] = {}  # For the tag of a mixed number, a bound on it.
         self.kept = Shared(None)  # The twin of every array of which Python has kept a copy.
         self.lent = Shared(None)  # The twin of every copy of an array that Python holds.
         self.forks: list[Fork] = []
@@ -119,6 +146,7 @@ class Session:
         self.sketching = False  # Whether the graph will be thrown away: only what a loop writes is wanted.
         self.causes: dict[Var, list[Hint | Atom]] = {}  # What would make each of these variables static.
         self.error: BaseException | None = None  # The last exception that staging has shown to be raised.
+        self.must_restart = False  # Whether an int is so likely to pass 64 bits that the call must allow for it.
         self.inlined = 0
         self.steps = 0  # The operations and statements staged so far, in passes that were thrown away too.
         self.effort = 0  # The same, with the places joined, and with all earlier attempts at this call.
@@ -132,7 +160,12 @@ class Session:
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
         self.changes_held: set[type] = set()  # `np.ndarray` or `object`, if a site may change one that Python holds.
         self.changes_items = False  # Whether one changes an object that is no input, and so may be an item of one.
-        self.filters_are_local = False  # Whether this is inside `warnings.catch_warnings`.
+        self.filters = Place(None)  # Inside `warnings.catch_warnings`, the calls that have added filters.
+        self.modes: dict[str, str] = {}  # What the `np.errstate` blocks around this point have set.
+        self.caller: Context | None = None  # The context variables of the call, NumPy's modes among them.
+        self.callers_modes: dict[Hashable, tuple[tuple[str, str], ...]] = {}  # Those that have been put under a guard.
+        self.is_transformed = False  # Whether this is inside a transform, for which Python cannot stand in.
+        self.is_in_library = False  # Whether the present operation is a part of one of the library's functions.
         self.exposed: dict[Reached, Any] = {}  # The variables that Python may read, each with its namespace or cell.
         self.references: dict[Shared, list[Reference]] = {}  # Those that have been taken into each list.
         self._consulted: dict[Hint, int] = {}  # When each hint was first asked for.
@@ -154,8 +187,8 @@ class Session:
     def untried(self, causes: Iterable[Hashable]) -> frozenset[Hint]:
         """The hints among these to try next, which are the cheapest."""
         new = frozenset(cause for cause in causes if isinstance(cause, Hint)) - self.knowledge.hints
-        least = min((_COST[hint.decision] for hint in new), default=0)
-        return frozenset(hint for hint in new if _COST[hint.decision] == least)
+        least = min((_COST.get(hint.decision, 0) for hint in new), default=0)
+        return frozenset(hint for hint in new if _COST.get(hint.decision, 0) == least)
 
     def learn(self, causes: Iterable[Hashable], reason: str = "") -> None:
         """Start again if any of these is a new hint."""
@@ -255,7 +288,7 @@ def narrowed(value: Any, test: Callable[[Any], bool] = lambda _: True, known: di
     first, *others = (options or value.options).values()
     if all(other is first for other in others) or not options:
         return first
-    return value if len(options) == len(value.options) else Variant(value.tag, options, value.exact, value.born)
+    return value if len(options) == len(value.options) else dataclasses.replace(value, options=options)
 
 
 def resolve(value: Any) -> Any:
@@ -267,6 +300,26 @@ def resolve(value: Any) -> Any:
         session().learn(value.causes, value.reason)
         raise Unsupported(value.reason)
     return value
+
+
+def outgrown(file: str, line: int, error: type) -> Hint:
+    """The hint against an `Outgrown` of this class."""
+    return Hint("outgrown", (file, line, error.__name__))
+
+
+def holds(key: tuple[Hashable, ...], condition: Callable[[], Any]) -> bool:
+    """A runtime condition that nearly always holds, for an operation whose type depends on it.
+
+    It is speculated on: a check restarts the call if it fails, and the operation is then staged for both outcomes.
+    `key` names the condition, and has among its parts the variables or the cells that it reads.
+    """
+    state = session()
+    if key in state.known.value:
+        return bool(state.known.value[key])
+    if state.hinted(*(hint := Hint("branch", state.position))):
+        raise Decide(key, condition)
+    Check(retry_with(frozenset([hint])), "").emit(Const(True), atom_of(condition()))
+    return True
 
 
 def written_since(mark: int) -> dict[Place, Any]:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
+
 from plaingrad.frontend import paths
 from plaingrad.frontend.references import Reference
 from plaingrad.frontend.reify import Reified, like, reify
@@ -69,7 +71,8 @@ class Snapshot:
             try:
                 for place, value in self._places.items():
                     place.store(value)
-                call = reify(action, params)
+                with session().using(modes=dict.fromkeys(np.geterr(), "ignore")):  # Tangents must stay out of Python.
+                    call = reify(action, params, keeps_types=False)
                 _require_no_writes(call)
             except paths.Diverged:
                 pass
@@ -103,7 +106,7 @@ def _inside(value: Value) -> Iterable[Value]:
             operands = (operand for step in value.steps for operand in step.operands)
             return [value.cell, value.exists, *operands, *value.type.shape]
         case Variant():
-            return [value.tag, *value.options.values()]
+            return [value.tag, value.widened, *value.options.values()]
         case Rows():
             return value.columns
         case list():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import os
 import re
 import sys
@@ -16,7 +17,7 @@ import numpy as np
 from plaingrad.backends import fenv, lock
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.backends.steps import Op
-from plaingrad.frontend import calls, memory, natives, paths, presumptions, separation
+from plaingrad.frontend import calls, memory, natives, paths, presumptions, separation, widening
 from plaingrad.frontend.attempts import attempt
 from plaingrad.frontend.captures import Captures
 from plaingrad.frontend.guards import ARGS, KWARGS, ROOT, Guards, Source
@@ -24,15 +25,32 @@ from plaingrad.frontend.inputs import Input
 from plaingrad.frontend.misses import Expectations, Parameter
 from plaingrad.frontend.reify import VARIANT_RESULT
 from plaingrad.frontend.results import Results
-from plaingrad.frontend.rows import Retry
-from plaingrad.frontend.session import Attempt, Hint, Knowledge, Restage, current, open_session, session
+from plaingrad.frontend.session import (
+    Attempt,
+    Hint,
+    Knowledge,
+    Restage,
+    Retry,
+    current,
+    open_session,
+    outgrown,
+    session,
+)
 from plaingrad.frontend.sites import Site, running
 from plaingrad.frontend.values import DEAD, Intrinsic
-from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Region, cursor
+from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Node, Region, cursor
 from plaingrad.primitives import hooks, patches
-from plaingrad.primitives.errors import DifferentiationError, NegativeExponent, Unsupported
+from plaingrad.primitives.checks import Exact
+from plaingrad.primitives.errors import (
+    ComplexPower,
+    DifferentiationError,
+    IntOverflow,
+    NegativeExponent,
+    Outgrown,
+    Unsupported,
+)
 from plaingrad.primitives.places import Place
-from plaingrad.primitives.python import PyExecute
+from plaingrad.primitives.python import PyExecute, Raise
 from plaingrad.primitives.staged import Value
 
 STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes dozens of ours.
@@ -48,6 +66,7 @@ class Program:
     may_restart: bool
     link: Callable[[Executable], Expectations]
     result: Value
+    remedies: set[Hint]  # The untried hints against each `Outgrown` that it may raise.
 
 
 class Unstageable(Exception):
@@ -146,10 +165,11 @@ def _stage_as_a_first_call(request: Request, knowledge: Knowledge, hints: set[Hi
 
 def _stage_with_hints(request: Request, knowledge: Knowledge) -> Program:
     overlapping: dict[str, Any] = {}
-    effort = 0
+    effort, caller = 0, contextvars.copy_context()
     while True:
         captures = Captures(knowledge, Builder(), overlapping)
-        with compiling(), patches.lifted(), open_session(knowledge, captures) as state:
+        with compiling(), patches.lifted(), open_session(knowledge, captures) as state, np.errstate(all="ignore"):
+            state.caller = caller
             cursor.builder, cursor.location, state.effort = captures.builder, NOWHERE, effort
             try:
                 program: Program | dict[str, Any] = attempt(lambda c=captures: _stage(request, c))  # type: ignore[misc]
@@ -249,14 +269,27 @@ def _overlapping(written: list[Input], arrays: list[Input]) -> dict[str, Any]:
     return found
 
 
+def _error_of(node: Node) -> type:
+    return IntOverflow if isinstance(node.primitive, Exact) else getattr(node.primitive, "error", object)
+
+
+def _needs_restart(nodes: list[Node], writes_nothing: bool, is_repeatable: bool) -> bool:
+    """Restarting costs a copy of each written argument and a log of each effect. A rare cause is not worth that."""
+    causes: tuple[type, ...] = (Retry, Outgrown)
+    if not session().must_restart and not (writes_nothing and is_repeatable):
+        causes = (Retry, NegativeExponent, *[ComplexPower] * writes_nothing)
+    return any(issubclass(_error_of(node), causes) for node in nodes)
+
+
 def _assemble(captures: Captures, results: Results, written: list[Input], ending: list[str], result: Value) -> Program:
     builder, guards, inputs = captures.builder, captures.guards, captures.inputs
     body = builder.finish([])
     nodes = [node for region in (body, *(f.body for f in body.functions)) for node in region.walk()]
     runners = [node.primitive.run for node in nodes if isinstance(node.primitive, PyExecute)]
     sites = list({runner.site: None for runner in runners})
-    may_restart = not all(runner.duties.is_certain for runner in runners) or any(
-        issubclass(getattr(n.primitive, "error", int), Retry | NegativeExponent) for n in nodes
+    is_repeatable = all(n.primitive.effect is not Effect.ORDERED or isinstance(n.primitive, Raise) for n in nodes)
+    may_restart = not all(runner.duties.is_certain for runner in runners) or _needs_restart(
+        nodes, not written, is_repeatable
     )
     for runner in runners:
         runner.logs = may_restart
@@ -285,6 +318,7 @@ def _assemble(captures: Captures, results: Results, written: list[Input], ending
         arguments = [t.source if t.is_regular else guards.call(memory.regular_copy, t.source, label="") for t in inputs]
         outputs = guards.call(executable, *arguments, label="")
         guards.require(outputs, Op.IS_NOT, NotImplemented)
+        repeatable = len(guards.clauses) - count if is_repeatable else 0
         _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])
         routine, row = guards.routine(count)
         places = {source: position for position, source in enumerate(row)}
@@ -292,9 +326,11 @@ def _assemble(captures: Captures, results: Results, written: list[Input], ending
             Parameter(places[taken.source], taken.form, _detached(taken.var.type), taken.is_regular, taken in written)
             for taken in inputs
         ]
-        return Expectations(routine, [source.label for source in row], parameters)
+        return Expectations(routine, [source.label for source in row], parameters, repeatable)
 
-    return Program(graph, signature, sites, may_restart, link, result)
+    failures = [(n.location, error) for n in nodes if issubclass(error := _error_of(n), Outgrown)]
+    remedies = {outgrown(place.file, place.line, error) for place, error in failures} - captures.knowledge.hints
+    return Program(graph, signature, sites, may_restart, link, result, remedies)
 
 
 def _detached(type: ArrayType) -> ArrayType:
@@ -324,7 +360,7 @@ def _call_from_trace(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         if paths.contain(
             lambda: result.store(calls.call_directly(natives.adopt(function), natives.adopt(args), keywords))
         ):
-            return natives.export(result.value)
+            return natives.export(widening.throughout(result.value))
     raise session().error or paths.Diverged
 
 

@@ -150,7 +150,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     frame.enter(node.target)
     current, operand = load(), evaluate(frame, node.value)
     frame.enter(node)
-    result = operations.in_place(operations.BINARY[type(node.op)][0], current, operand)
+    result = operations.in_place(operations.BINARY[type(node.op)], current, operand)
     frame.enter(node.target)
     collection = operands[0] if isinstance(node.target, ast.Subscript) else None
     # A view has been updated where it lies, and storing it there again would change nothing.

@@ -10,6 +10,7 @@ import numpy as np
 
 from plaingrad.frontend.layouts import Layout
 from plaingrad.frontend.rows import Rows
+from plaingrad.frontend.session import session
 from plaingrad.frontend.values import Box, Closure, Flavour, PyObject, Variant, assemble, parts
 from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
 from plaingrad.primitives.places import Cell, Shared
@@ -156,26 +157,42 @@ class View(Template):
         return array if exists is None else existing_if(exists, array)
 
 
+def is_fixed(type: ArrayType, steps: Sequence[tuple[Any, Sequence[Template]]]) -> bool:
+    """Whether a view lies at constant places in an array of constant shape, and so is in bounds on every path."""
+    operands = (operand for _, operands in steps for operand in operands)
+    return all(isinstance(size, int) for size in type.shape) and all(
+        isinstance(operand, Keep) and isinstance(operand.value, Const) for operand in operands
+    )
+
+
 @dataclass(frozen=True)
 class Table(Template):
     layout: Layout
     columns: tuple[Template, ...]
+    has_items: bool
+    filled: frozenset[int] = field(compare=False)  # The edges along which it surely has some.
 
     def fill(self, filling: Filling) -> Value:
-        return Rows(self.layout, tuple(column.fill(filling) for column in self.columns))
+        columns = tuple(column.fill(filling) for column in self.columns)
+        return Rows(self.layout, columns, self.has_items or filling.edge in self.filled)
 
 
 @dataclass(frozen=True)
 class Union(Template):
     index: int
-    options: tuple[Template, ...]
+    options: tuple[tuple[int, Template], ...]  # Each after its tag.
     exact: bool
+    widened: int | None
     edges: tuple[frozenset[int], ...] = field(compare=False)  # Those along which each option can come.
 
     def fill(self, filling: Filling) -> Value:
-        possible = [n for n, edges in enumerate(self.edges) if filling.edge in edges] or range(len(self.options))
-        tag = filling.atoms[self.index]
+        templates, tag = dict(self.options), filling.atoms[self.index]
+        session().greatest_tags.setdefault(tag, max(templates))
+        possible = [n for n, edges in zip(templates, self.edges) if filling.edge in edges] or list(templates)
         if isinstance(tag, Const) and atom_size(tag) in possible:
             possible = [int(tag.value)]
-        options = {n: self.options[n].fill(filling) for n in possible}
-        return Variant(Scalar(tag), options, self.exact) if len(options) > 1 else options.popitem()[1]
+        options = {n: templates[n].fill(filling) for n in possible}
+        if len(options) == 1:
+            return options.popitem()[1]
+        widened = None if self.widened is None else Scalar(filling.atoms[self.widened])
+        return Variant(Scalar(tag), options, self.exact, widened=widened)

@@ -14,7 +14,7 @@ import sys
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from plaingrad.frontend import attributes, calls, natives, operations, paths, purity
+from plaingrad.frontend import attributes, calls, natives, operations, overflow, paths, purity
 from plaingrad.frontend.session import session
 from plaingrad.frontend.values import UNBOUND, Box, Closure, Function, Intrinsic, PyObject, is_static
 from plaingrad.ir import Location, at, cursor
@@ -67,6 +67,8 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -
         return _unwrapped(result)
 
     with at(Location(code.co_filename, code.co_firstlineno, closure.name, cursor.location)):
+        if overflow.has_outgrown():
+            raise Unsupported(f"{closure.name} has no source, and a number in it changes its type")
         return natives.run(run)
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.session import resolve, session
-from plaingrad.frontend.values import UNBOUND, Box, Flavour, PyObject, StandIn, is_numeric
+from plaingrad.frontend import mixed
+from plaingrad.frontend.session import narrowed, resolve, session
+from plaingrad.frontend.values import UNBOUND, Box, Flavour, PyObject, StandIn, Variant, is_numeric
 from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Array, Scalar, Value
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Tree:
 
     def leaves_of(self, value: Value, what: str) -> list[Value]:
         """The leaves of a value of this structure. Lists and tuples stand for each other, and key order is free."""
-        value = resolve(value)
+        value = as_one_type(value)
         if self.kind is None:
             if self.leaf and not is_numeric(value):
                 give_up_if_held(value)
@@ -68,8 +69,31 @@ class Tree:
         return [leaf for key, child in pairs for leaf in child.leaves_of(items[key], f"{what}[{key!r}]")]
 
 
+def differs_in_dtype(value: Value) -> bool:
+    """Whether it is a mixed number, or a variant of arrays with one rank and several dtypes."""
+    options = mixed.options_of(value)
+    if not all(type(option) is Array for option in options):
+        return mixed.is_mixed(value)
+    return len({option.ndim for option in options}) == 1 < len({option.dtype for option in options})
+
+
+def needs_its_type(value: Value) -> bool:
+    """Whether widening the value would change more than a constant, such as the 0 from which a sum starts."""
+    if not mixed.is_mixed(value):
+        return isinstance(value, Variant)
+    dtype = mixed.common_type(options := mixed.options_of(value)).dtype
+    return any(x.dtype != dtype if isinstance(x, Scalar) else type(x) is int and abs(x) > 2**24 for x in options)
+
+
+def as_one_type(value: Value) -> Value:
+    """As `resolve`, for a tangent or the like, which has its widest type."""
+    return mixed.widened(value) if mixed.is_mixed(narrowed(value)) else resolve(value)
+
+
 def children_of(value: Value) -> dict[Hashable, Value] | None:
     """The entries of a container by index, key or attribute name, or None for any other value."""
+    if differs_in_dtype(value := narrowed(value)):
+        return None
     value = resolve(value)
     if isinstance(value, tuple):
         return dict(enumerate(value))
@@ -81,12 +105,14 @@ def children_of(value: Value) -> dict[Hashable, Value] | None:
     return dict(enumerate(contents if isinstance(contents, list) else contents.static_items()))
 
 
-def flatten(value: Value) -> tuple[list[Value], Tree]:
+def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tree]:
+    """With `keeps_variants`, a leaf may be a variant of numbers, or of arrays that differ only in dtype."""
     leaves: list[Value] = []
 
     def visit(value: Value, around: tuple[Box, ...]) -> Tree:
-        value = resolve(value)
-        if is_numeric(value):
+        is_kept = differs_in_dtype(value := narrowed(value)) and keeps_variants
+        value = value if is_kept else resolve(value) if needs_its_type(value) else as_one_type(value)
+        if is_kept or is_numeric(value):
             leaves.append(value)
             return Tree(leaf=True)
         items = children_of(value)

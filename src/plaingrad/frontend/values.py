@@ -92,6 +92,7 @@ class Variant:
     options: dict[int, Value]
     exact: bool = False  # Whether it exists to tell arrays or containers apart by identity.
     born: int = field(default_factory=clock.__next__)
+    widened: Scalar | None = None  # If the option is a number, that number in a dtype common to all such options.
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend import natives, paths, prelude
 from plaingrad.frontend.values import RECIPES, Deferred, Recipe
 from plaingrad.library.arguments import as_array, is_sequence, read_axis, read_dtype, read_ints, strong, with_elements
 from plaingrad.library.creation import ones
@@ -26,6 +27,11 @@ Function = Callable[..., Value]
 @implements(np.fromfunction)
 def fromfunction(function: Function, shape: Value, *, dtype: Any = float, **kwargs: Any) -> Value:
     return hooks.stage(function, *indices(shape, dtype), **kwargs)
+
+
+def _for_each_dtype(finish: Function, function: Function, *args: Any) -> Value:
+    """`finish(function(*args))`, where the first result of the user's function decides the dtype at run time."""
+    return paths.switch(prelude.run(function, *natives.adopt(args)), finish)
 
 
 def _index_of(position: Value, shape: Sequence[Value]) -> tuple[Value, ...]:
@@ -52,9 +58,12 @@ def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwar
     axis, lanes = read_axis(axis, arr.ndim), np.moveaxis(arr, axis, -1)
     count = np.size(lanes, tuple(range(arr.ndim - 1)))
     require(count > 0, ValueError, "Cannot apply_along_axis when any iteration dimensions are 0")
-    results = hooks.stage(_apply_to_lanes, func1d, lanes, count, args, kwargs)
-    added = range(arr.ndim - 1, results.ndim)
-    return np.moveaxis(results, added, range(axis, axis + len(added)))
+
+    def in_place_of_axis(results: Value) -> Value:
+        added = range(arr.ndim - 1, results.ndim)
+        return np.moveaxis(results, added, range(axis, axis + len(added)))
+
+    return _for_each_dtype(in_place_of_axis, _apply_to_lanes, func1d, lanes, count, args, kwargs)
 
 
 @implements(np.apply_over_axes)
@@ -115,8 +124,11 @@ def call_vectorized(parts: tuple[Function, str | None], /, *args: Value, **kwarg
     arrays = np.broadcast_arrays(*map(as_array, args))
     if code is None:
         require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-    results = hooks.stage(_apply_to_elements, function, list(map(flat, arrays)), code and read_dtype(code))
-    return fresh_array(reshape(results, arrays[0].shape), ordered=False)
+
+    def shaped(results: Value) -> Value:
+        return fresh_array(reshape(results, arrays[0].shape), ordered=False)
+
+    return _for_each_dtype(shaped, _apply_to_elements, function, list(map(flat, arrays)), code and read_dtype(code))
 
 
 def _type_codes(otypes: Any) -> str | None:

@@ -15,7 +15,7 @@ from plaingrad.library.arguments import method, operand, read_int, strong, type_
 from plaingrad.library.masks import flat
 from plaingrad.library.operators import truth
 from plaingrad.library.pointwise import round_
-from plaingrad.library.python_numbers import to_int
+from plaingrad.library.python_numbers import exact_product, to_int
 from plaingrad.library.results import agreed_size, weak
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less, where
@@ -115,14 +115,7 @@ def round_number(number: Value, ndigits: Value = None) -> Value:
 
 def _round_exactly(x: Value, factor: float) -> Value:
     """Python rounds the exact value of a float, so a tie that the scaling made is broken by the scaling's error."""
-
-    def halves(value: Value) -> tuple[Value, Value]:
-        spread = value * (2.0**27 + 1)
-        high = spread - (spread - value)
-        return high, value - high
-
-    scaled, (a, b), (c, d) = x * factor, halves(x), halves(factor)
-    error = ((a * c - scaled) + a * d + b * c) + b * d
+    scaled, error = exact_product(x, factor)
     tie = scaled - np.floor(scaled) == 0.5
     whole = np.rint(where(tie, scaled + 0.25 * np.sign(error), scaled))
     return where(abs(scaled) < 2.0**52, whole / factor, x)

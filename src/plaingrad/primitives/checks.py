@@ -17,6 +17,7 @@ from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Effect
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Map, cond, trace
 from plaingrad.primitives.elementwise import Elementwise, add, less, multiply, subtract, where
+from plaingrad.primitives.errors import IntOverflow
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Axes, Mapped, size_atoms, to_axis
 from plaingrad.primitives.staged import Scalar, Value, atom_of, lift
@@ -116,7 +117,7 @@ class Exact(Builtin):
         return np.int64(result)
 
     def failure(self, x: Any, y: Any) -> Exception:
-        return OverflowError("a Python int in compiled code needs more than 64 bits")
+        return IntOverflow()
 
     def unchecked(self, x: Value, y: Value) -> Value:
         return self.wrapping(x, y)

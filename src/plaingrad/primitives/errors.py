@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
-
 from plaingrad.ir import Atom, cursor
 
 
@@ -37,11 +35,21 @@ class NeedsValue(Unsupported):
         self.atom = atom
 
 
-class NegativeExponent(ArithmeticError):
-    """A power of Python ints was staged as an int, and its exponent has proved negative.
+class Outgrown(Exception):
+    """Arithmetic on Python numbers has a result of another type than the one for which it was compiled.
 
-    The caller stages the function again with `float_powers` set, which makes such powers floats.
+    The call starts again with a more general form of that line, unless it has already written to its arguments.
     """
 
 
-float_powers: ContextVar[bool] = ContextVar("float_powers", default=False)
+class IntOverflow(Outgrown, OverflowError):
+    def __init__(self, message: str = "a Python int in compiled code needs more than 64 bits") -> None:
+        super().__init__(message)
+
+
+class NegativeExponent(Outgrown, ArithmeticError):
+    """A power of ints is a float."""
+
+
+class ComplexPower(Outgrown, ValueError):
+    """A power of floats is complex."""
