@@ -95,6 +95,16 @@ SCALAR_FUNCTIONS = {
     "logaddexp": lambda x, y: mp.log(mp.exp(x) + mp.exp(y)),
     "logaddexp2": lambda x, y: mp.log(2**x + 2**y, 2),
     "expit": mp.sigmoid,
+    "log_expit": lambda x: mp.log(mp.sigmoid(x)),
+    "logistic_density": lambda x: mp.sigmoid(x) * mp.sigmoid(-x),
+    "log_logistic_density": lambda x: mp.log(mp.sigmoid(x) * mp.sigmoid(-x)),
+    "log_student_density": lambda df, t: (
+        -mp.log(mp.beta(df / 2, 0.5) * mp.sqrt(df) * (1 + t * t / df) ** (df / 2 + 0.5))
+    ),
+    "log_gamma_ratio": lambda x, step: mp.log(mp.rf(x, step)),
+    "log_ratio": lambda x, y: mp.log(x / y),
+    "times_log_ratio": lambda x, y: x * mp.log(x / y),
+    "divergence": lambda x, y: x * mp.log(x / y) - x + y,
     "logit": lambda p: mp.log(p / (1 - p)),
     "erfcx": lambda x: mp.exp(x * x) * mp.erfc(x),
     "erfcinv": lambda q: mp.erfinv(1 - q),
@@ -104,6 +114,7 @@ SCALAR_FUNCTIONS = {
     "yv": mp.bessely,
     "iv": mp.besseli,
     "ive": lambda order, x: mp.besseli(order, x) * mp.exp(-x),
+    "kv": mp.besselk,
     "kve": lambda order, x: mp.besselk(order, x) * mp.exp(x),
     "gammainc": _gammainc,
     "gammaincc": lambda a, x: 1 - _gammainc(a, x),
@@ -219,6 +230,8 @@ def _irfft(p, x, size):
 ARRAY_FUNCTIONS = {
     "cast": lambda p, x: x if p.dtype.kind == "c" else _each(mp.re)(x),
     "polygamma": lambda p, x: _each(functools.partial(mp.psi, p.order))(x),
+    "polygamma_difference": lambda p, x, y: _each(lambda x, y: mp.psi(p.order, x + y) - mp.psi(p.order, x))(x, y),
+    "power_derivative": lambda p, x, y: _each(lambda *at: mp.diff(mp.power, at, (p.in_base, p.in_exponent)))(x, y),
     "scale_matmul": lambda p, a, b: a @ b,
     "fft": lambda p, x: _fourier(x, p.axis, 1 if p.inverse else -1, x.shape[p.axis], x.shape[p.axis]),
     "rfft": lambda p, x, terms: _fourier(x, p.axis, -1, x.shape[p.axis], terms),

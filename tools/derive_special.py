@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ WORKING_BITS = 160
 POINTS = 40
 TOLERANCE = 2**-55  # Of the largest term that is dropped, relative to the largest that is kept.
 BERNOULLI_TERMS = 8
+STUDENT_TERMS = 6
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,27 @@ def in_powers(series: list[mp.mpf]) -> list[float]:
     return list(map(float, total))
 
 
+def student_drift() -> list[list[Fraction]]:
+    """The slope r of a quantile t of Student's distribution in its degrees of freedom ν, as a series in 1/ν.
+
+    With l the log density, r solves ∂r/∂t + r ∂l/∂t = -∂l/∂ν. Each order is an odd polynomial in t, and the even
+    powers of the equation, but for the constant, give its coefficients from the highest down.
+    """
+    found: list[list[Fraction]] = []
+    for k in range(STUDENT_TERMS):
+        # The right-hand side, in powers of t².
+        known = [Fraction(0)] * (k + 1) + [Fraction(-((-1) ** k), 2), Fraction((-1) ** k * (k + 1), 2 * k + 4)]
+        for n, row in enumerate(reversed(found), 1):
+            for j, term in enumerate(row):
+                known[j + n + 1] += (-1) ** n * term
+                known[j + n] -= (-1) ** n * term
+        row = [Fraction(0)]
+        for j in range(k + 2, 0, -1):
+            row.insert(0, (2 * j + 1) * row[0] - known[j])
+        found.append(row[:-1])
+    return found
+
+
 def rows(numbers: list[float]) -> Iterator[str]:
     for start in range(0, len(numbers), 4):
         yield "    " + " ".join(f"{number!r}," for number in numbers[start : start + 4])
@@ -144,6 +167,13 @@ def lines() -> Iterator[str]:
     yield f"DIGAMMA_ROOT = ({float(root)!r}, {float(root - float(root))!r})"
     yield from ("", "# Bernoulli's numbers B₂, B₄ and so on.", "BERNOULLI = (")
     yield from (*rows([float(mp.bernoulli(2 * k + 2)) for k in range(BERNOULLI_TERMS)]), ")")
+    yield from (
+        "",
+        "# The slope of Student's quantile t in ν is t / ν² times the sum of Pₖ(t²) / νᵏ.",
+        "STUDENT_DRIFT = ((",
+    )
+    for k, row in enumerate(student_drift(), 1):
+        yield from (*rows(list(map(float, row))), "), (" if k < STUDENT_TERMS else "))")
 
 
 def source() -> str:

@@ -44,7 +44,7 @@ def compiled(function):
         (S.entr, LINE, 1e-15, 0),
         (S.gamma, MODERATE, 1e-14, 0),
         (S.rgamma, MODERATE, 3e-14, 0),
-        (S.gammasgn, LINE[~(abs(LINE) > 2**31) | np.isinf(LINE)], 0, 0),
+        (S.gammasgn, LINE, 0, 0),
         (S.gammaln, LINE, 1e-13, 1e-15),
         (S.digamma, POSITIVE, 3e-15, 0),
         (S.digamma, np.array(EDGES), 1e-13, 0),
@@ -75,7 +75,6 @@ def test_functions_of_one_argument(function, points, rtol, atol):
         (S.digamma, mp.digamma, -POSITIVE[(POSITIVE > 1e-3) & (POSITIVE < 30) & (POSITIVE % 1 > 0)]),
         (S.digamma, mp.digamma, np.array([-5.99967388, -6.99984056])),
         (S.gammaln, lambda x: mp.re(mp.loggamma(x)), np.array([5e-324, 1e-310, -1e-310])),
-        (S.gammasgn, lambda x: mp.sign(mp.gamma(x)), np.array([-(2**31) - 0.5, -(2**32) - 1.5, -1e13 - 0.25])),
     ],
 )
 def test_where_scipy_loses_digits_or_overflows(function, exact, points):
@@ -83,10 +82,9 @@ def test_where_scipy_loses_digits_or_overflows(function, exact, points):
 
 
 def test_beta_at_poles_and_zeros():
-    """At a pole SciPy's sign is arbitrary, and so is its result beside a NaN."""
-    a, b = POINTS[:-1, None], POINTS[:-1]
+    a, b = POINTS[:, None], POINTS
     expected = S.beta(a, b)
-    assert_allclose(compiled(S.beta)(a, b), np.where(np.isinf(expected), np.inf, expected), 2e-13, 1e-15)
+    assert_allclose(compiled(S.beta)(a, b), expected, 2e-13, 1e-15)
     assert_allclose(np.exp(compiled(S.betaln)(a, b)), abs(expected), 2e-13, 1e-15)
 
 

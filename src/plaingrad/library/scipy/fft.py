@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
 import scipy.fft
 
-from plaingrad.library.arguments import read_ints
+from plaingrad.library.arguments import read_ints, strong
 from plaingrad.primitives.hooks import implementations, implements
 from plaingrad.primitives.staged import Value
 
@@ -27,7 +28,6 @@ def _along_one_axis(
 
 def _along_axes(
     original: Any,
-    default: Any,
     x: Value,
     s: Value = None,
     axes: Value = None,
@@ -35,16 +35,24 @@ def _along_axes(
     overwrite_x: bool = False,
     workers: Value = None,
 ) -> Value:
-    if axes is None:
-        axes = default if default or s is None else range(-len(read_ints(s)), 0)
+    rank, s = strong(x).ndim, s if s is None else read_ints(s)
+    if axes is None and s is not None:
+        axes = range(-len(s), 0)
+    if axes is not None and not all(-rank <= operator.index(axis) < rank for axis in read_ints(axes)):
+        raise ValueError("the input lacks one of the axes")
     return implementations[original](x, s, axes, norm)
+
+
+def _in_a_plane(original: Any, x: Value, s: Value = None, axes: Value = (-2, -1), *rest: Any, **options: Any) -> Value:
+    return _along_axes(original, x, s, axes, *rest, **options)
 
 
 for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
     implements(getattr(scipy.fft, _name))(functools.partial(_along_one_axis, getattr(np.fft, _name)))
 for _name in ("fft", "ifft", "rfft", "irfft"):
-    for _suffix, _default in ("n", None), ("2", (-2, -1)):
-        _general = getattr(np.fft, f"{_name}n")
-        implements(getattr(scipy.fft, _name + _suffix))(functools.partial(_along_axes, _general, _default))
-for _name in ("fftshift", "ifftshift", "fftfreq", "rfftfreq"):
+    for _suffix, _transform in ("n", _along_axes), ("2", _in_a_plane):
+        implements(getattr(scipy.fft, _name + _suffix))(functools.partial(_transform, getattr(np.fft, f"{_name}n")))
+for _name in ("fftshift", "ifftshift"):
     implements(getattr(scipy.fft, _name))(implementations[getattr(np.fft, _name)])
+implements(scipy.fft.fftfreq)(lambda n, d=1.0: implementations[np.fft.fftfreq](n, d))
+implements(scipy.fft.rfftfreq)(lambda n, d=1.0: implementations[np.fft.rfftfreq](n, d))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,26 +21,31 @@ from plaingrad.library.arguments import (
     read_size,
     replaced,
     strong,
-    with_elements,
 )
 from plaingrad.library.padding import pad
 from plaingrad.library.ranges import positions
 from plaingrad.library.results import agreed_size, fresh
+from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.stencils import correlation
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less, scale, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import reshape
+from plaingrad.primitives.special.surrogates import surrogate
 from plaingrad.primitives.staged import Value
 
 # The name that `np.pad` has for each way to go on past an edge.
 _MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap", "constant": "constant"}
 
 
+NEGLIGIBLE = np.finfo(FLOAT).eps  # To SciPy, a weight or a difference of weights up to this is zero.
+
+
 def _image(x: Value) -> Value:
-    x = with_elements(x)
+    x = filled(x)
     if x.dtype.kind != "f":
         raise Unsupported("filters are compiled for arrays of floats")
     return x
@@ -49,40 +54,53 @@ def _image(x: Value) -> Value:
 def _padded(x: Value, window: Sequence[Value], mode: str, cval: Value, flip: bool) -> Value:
     """`x` in double precision, with the margins that a window of this shape reaches."""
     only("mode", mode, *_MODES)
+    fill = _real(cval)
     befores = [sizes.quotient(sizes.plus(size, -flip), 2) for size in window]
     margins = [(before, sizes.minus(sizes.plus(size, -1), before)) for size, before in zip(window, befores)]
-    return pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": cval} if mode == "constant" else {})
+    return pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": fill} if mode == "constant" else {})
+
+
+def _real(x: Value) -> Value:
+    if strong(x).dtype.kind == "c":
+        raise Unsupported("filters are compiled for real numbers")
+    return convert(strong(x), FLOAT)
 
 
 def _filtered(x: Value, weights: Value, mode: str, cval: Value, flip: bool, times: Any) -> Value:
-    x, weights = _image(x), strong(weights)
-    if weights.dtype.kind == "c":
-        raise Unsupported("filters with complex weights are not compiled")
+    x = _image(x)
     if weights.ndim != x.ndim:
         raise RuntimeError(f"weights.ndim ({weights.ndim}) must match len(axes) ({x.ndim})")
     require(less(0, weights.size), RuntimeError, "filter weights array has incorrect shape.")
     padded = _padded(x, weights.shape, mode, cval, flip)
-    total = correlation(padded, convert(np.flip(weights) if flip else weights, FLOAT), times)
+    total = correlation(padded, np.flip(weights) if flip else weights, times)
     return fresh(convert(reshape(total, x.shape), x.dtype))
 
 
-def _along(x: Value, taps: Value, axis: int) -> Value:
-    """A vector of weights, as an array of the rank of `x`."""
-    taps, rank = strong(taps), strong(x).ndim
-    if taps.ndim != 1:
-        raise RuntimeError("no filter weights given")
-    return reshape(taps, replaced([1] * rank, read_axis(axis, rank), taps.shape[0]))
+def _symmetrised(taps: Value) -> Value:
+    """SciPy reads only the first half of an odd number of weights that it takes to be symmetric or antisymmetric."""
+    mirror, is_odd = taps[::-1], strong(taps.shape[0]) % 2 == 1
+    is_second = 2 * positions(taps.shape[0]) >= taps.shape[0]
+    found = taps
+    for image in -mirror, mirror:
+        found = where(is_odd & is_second & ~np.any(is_second & (abs(taps - image) > NEGLIGIBLE)), image, found)
+    return surrogate(found, taps)
 
 
 def _on_all_axes(flip: bool, input: Value, weights: Value, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
-    # Here SciPy leaves out the weights that are zero, so a NaN beneath one does not spread.
-    return _filtered(input, weights, mode, cval, flip, scale)
+    # Here SciPy leaves out the weights that are negligible, so a NaN beneath one does not spread.
+    weights = _real(weights)
+    return _filtered(input, surrogate(where(abs(weights) > NEGLIGIBLE, weights, 0), weights), mode, cval, flip, scale)
 
 
 def _on_one_axis(
     flip: bool, input: Value, weights: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0
 ) -> Value:
-    return _filtered(input, _along(input, weights, axis), mode, cval, flip, np.multiply)
+    taps, rank = _real(weights), strong(input).ndim
+    if taps.ndim != 1:
+        raise RuntimeError("no filter weights given")
+    taps = _symmetrised(taps[::-1])[::-1] if flip else _symmetrised(taps)
+    taps = reshape(taps, replaced([1] * rank, read_axis(axis, rank), taps.shape[0]))
+    return _filtered(input, taps, mode, cval, flip, np.multiply)
 
 
 implements(scipy.ndimage.correlate)(functools.partial(_on_all_axes, False))
@@ -102,12 +120,15 @@ def gaussian_filter1d(
     truncate: Value = 4.0,
     radius: Value = None,
 ) -> Value:
-    sigma = convert(strong(sigma), FLOAT)
-    require(sigma != 0, ZeroDivisionError, "float division by zero")
-    reach = convert(truncate * sigma + 0.5, INDEX) if radius is None else radius
+    reach = convert(truncate * _real(sigma) + 0.5, INDEX) if radius is None else radius
     reach = read_size(reach, "Radius must be a nonnegative integer.")
-    bell = np.exp(-0.5 * ((positions(sizes.plus(sizes.times(2, reach), 1)) - reach) / sigma) ** 2)
+    offsets = positions(sizes.plus(sizes.times(2, reach), 1)) - reach
+    bell = np.exp(_real(-0.5 / (sigma * sigma)) * (offsets * offsets))
     return correlate1d(input, bell / bell.sum(), axis, mode=mode, cval=cval)
+
+
+def _if(applies: Value, step: Callable[[Value], Value], x: Value) -> Value:
+    return cond(applies, lambda: [step(x)], lambda: [x])[0]
 
 
 def _for_each(axes: Sequence[int], option: Value) -> list[Value]:
@@ -131,16 +152,15 @@ def gaussian_filter(
     x = _image(input)
     axes = read_axes(axes, x.ndim)
     for axis, width, edges, reach in zip(axes, *(_for_each(axes, option) for option in (sigma, mode, radius))):
-        # A bell this narrow has one weight, and so changes nothing.
-        width = where(strong(width) > 1e-15, width, 1e-15)
-        x = gaussian_filter1d(x, width, axis, mode=edges, cval=cval, truncate=truncate, radius=reach)
+        options = {"mode": edges, "cval": cval, "truncate": truncate, "radius": reach}
+        x = _if(_real(width) > 1e-15, functools.partial(gaussian_filter1d, sigma=width, axis=axis, **options), x)
     return fresh(x)
 
 
 @implements(scipy.ndimage.uniform_filter1d)
 def uniform_filter1d(input: Value, size: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
     require(less(0, size), RuntimeError, "incorrect filter size")
-    x, size = np.moveaxis(_image(input), axis, 0), read_size(size)
+    x, size = np.moveaxis(_image(input), operator.index(axis), 0), read_size(size)
     padded = _padded(x, replaced([1] * x.ndim, 0, size), mode, cval, flip=False)
     # Each total is the one before, with one element taken in and one let go.
     changes = np.concatenate([padded[:size].sum(0, keepdims=True), padded[size:] - padded[:-size]])
@@ -154,7 +174,7 @@ def uniform_filter(
     x = _image(input)
     axes = read_axes(axes, x.ndim)
     for axis, width, edges in zip(axes, _for_each(axes, size), _for_each(axes, mode)):
-        x = uniform_filter1d(x, sizes.larger(width, 1), axis, mode=edges, cval=cval)
+        x = _if(less(1, width), functools.partial(uniform_filter1d, size=width, axis=axis, mode=edges, cval=cval), x)
     return fresh(x)
 
 
@@ -195,4 +215,4 @@ def map_coordinates(
         neighbours.append([(low, 1 - (place - low)), (np.minimum(low + 1, size - 1), place - low)])
     corners = (zip(*corner) for corner in itertools.product(*neighbours))
     total = sum(functools.reduce(np.multiply, shares, x[index]) for index, shares in corners)
-    return fresh(convert(where(inside, total, cval) if mode == "constant" else total, x.dtype))
+    return fresh(convert(where(inside, total, _real(cval)) if mode == "constant" else total, x.dtype))

@@ -1,5 +1,5 @@
 """The functions of `scipy.special` that need a slope or a kernel of their own. Importing them does not load SciPy."""
 
-from plaingrad.primitives.special import bessel, gammas, incomplete, sigmoids
+from plaingrad.primitives.special import bessel, gammas, incomplete, logarithms, sigmoids, student
 
-__all__ = ["bessel", "gammas", "incomplete", "sigmoids"]
+__all__ = ["bessel", "gammas", "incomplete", "logarithms", "sigmoids", "student"]

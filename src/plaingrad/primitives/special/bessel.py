@@ -158,7 +158,7 @@ class ScaledBesselK(Bessel):
     def inline(self, order: int, x: Value) -> Value:
         if order == 2:
             return self.inline(0, x) + 2 / abs(x) * self.inline(1, x)
-        singular = scale(np.log(0.5 * x), _near_i(order, x))
+        singular = scale(np.log(x) - math.log(2), _near_i(order, x))
         near = singular + 1 / abs(x) + x * fits.NEAR_K1(x * x) if order else fits.NEAR_K0(x * x) - singular
         return where(x < DECAY_START, np.exp(x) * near, np.sqrt(1 / x) * (fits.FAR_K0, fits.FAR_K1)[order](1 / x))
 
@@ -166,4 +166,15 @@ class ScaledBesselK(Bessel):
         return out - 0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
 
 
-jv, yv, iv, ive, kve = BesselJ(), BesselY(), BesselI(), ScaledBesselI(), ScaledBesselK()
+@register
+class BesselK(ScaledBesselK):
+    name = "kv"
+
+    def inline(self, order: int, x: Value) -> Value:
+        return ScaledBesselK().inline(order, x) * np.exp(-x)
+
+    def slope(self, order: Value, x: Value, out: Value) -> Value:
+        return -0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
+
+
+jv, yv, iv, ive, kv, kve = BesselJ(), BesselY(), BesselI(), ScaledBesselI(), BesselK(), ScaledBesselK()

@@ -47,6 +47,32 @@ def declare(name: str, *, expand: Callable[..., Value] | None = None, **slopes: 
     return register(cls)()
 
 
+class Formula(Special):
+    """A function that SciPy lacks. Its `formula` runs on staged values and on NumPy's, and is never differentiated."""
+
+    def formula(self, *operands: Value) -> Value:
+        raise NotImplementedError
+
+    def compute(self, *operands: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.formula(*np.broadcast_arrays(*operands)), operands[0].dtype)
+
+    def expand(self, *operands: Value) -> Value:
+        return self.formula(*operands)
+
+
+def with_slopes(**slopes: Slope) -> Callable[[Callable[..., Value]], Special]:
+    """Register the decorated formula as a primitive, with a slope for each of its inputs."""
+
+    def record(formula: Callable[..., Value]) -> Special:
+        name = formula.__name__
+        members = {"name": name, "inputs": tuple(slopes), "slopes": tuple(slopes.values())}
+        cls: type[Special] = type(name, (Formula,), members | {"formula": staticmethod(formula)})
+        return register(cls)()
+
+    return record
+
+
 def in_double(formula: Callable[..., Value]) -> Callable[..., Value]:
     """The formula on floats of any one width, computed in float64."""
     return lambda *operands: convert(formula(*(convert(x, FLOAT) for x in operands)), operands[0].dtype)

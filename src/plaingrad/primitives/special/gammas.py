@@ -10,12 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import polynomial
 
-from plaingrad.primitives.elementwise import scale, where
+from plaingrad.primitives.elementwise import scale, total, where
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.special.coefficients import BERNOULLI, DIGAMMA, DIGAMMA_ROOT, RECIPROCAL_GAMMA
-from plaingrad.primitives.special.family import Special, alternating, declare, in_double, is_whole, sin_pi
-from plaingrad.primitives.special.polynomials import horner
+from plaingrad.primitives.special.family import (
+    Formula,
+    Special,
+    alternating,
+    declare,
+    in_double,
+    is_whole,
+    sin_pi,
+    with_slopes,
+)
+from plaingrad.primitives.special.polynomials import divided_difference, horner
 from plaingrad.primitives.staged import Value
+
+LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
 # From here on, the terms of Stirling's series for which we have Bernoulli's numbers give double precision.
 STIRLING_START = 10
@@ -47,6 +58,26 @@ class Polygamma(Special):
         return scale(tangents[0], Polygamma(self.order + 1)(primals[0]))
 
 
+@register
+@dataclass(frozen=True)
+class PolygammaDifference(Formula):
+    """ψ(x + step) - ψ(x), for ψ of this order. It stays accurate however small the step is."""
+
+    name, inputs = "polygamma_difference", ("x", "step")
+    order: int
+
+    def formula(self, x: Value, step: Value) -> Value:
+        plain = Polygamma(self.order)(x + step) - Polygamma(self.order)(x)
+        if self.order > HIGHEST_INLINE_ORDER:
+            return plain
+        return where((abs(step) < 0.5 * x) & (x < np.inf), _polygamma_difference(self.order, x, step), plain)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        (x, step), order = primals, self.order + 1
+        slopes = PolygammaDifference(order)(x, step), Polygamma(order)(x + step)
+        return total([scale(t, slope) for t, slope in zip(tangents, slopes) if t is not None])
+
+
 def _reflection(order: int, x: Value) -> Value:
     """The derivative of π cot(πx) of this order, which is a polynomial in that cotangent."""
     coefficients = np.array([0, math.pi])
@@ -60,23 +91,39 @@ def _digamma(x: Value) -> Value:
     positive = where(x < 0, 1 - x, x)
     far = positive + STIRLING_START
     square = 1 / (far * far)
-    series = square * horner(square, [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)])
+    series = square * horner(square, _euler_maclaurin(0))
     shifted = np.log(far) - 0.5 / far - series - sum(1 / (positive + k) for k in range(STIRLING_START - 1, 0, -1))
     near_root = (positive - DIGAMMA_ROOT[0] - DIGAMMA_ROOT[1]) * DIGAMMA(positive)
     value = where((positive > DIGAMMA.low) & (positive < DIGAMMA.high), near_root, shifted - 1 / positive)
     return where(x < 0, where(is_whole(x), np.nan, value - _reflection(0, x)), value)
 
 
+def _euler_maclaurin(order: int) -> list[float]:
+    return [b * math.comb(2 * k + order - 1, order) / (2 * k) for k, b in enumerate(BERNOULLI, 1)]
+
+
 def _polygamma(order: int, x: Value) -> Value:
     positive, shift, sign = where(x < 0, 1 - x, x), STIRLING_START + order, (-1) ** (order + 1)
     # Hurwitz's zeta function of order + 1: its first terms, and the rest by the formula of Euler and Maclaurin.
     step = 1 / (positive + shift)
-    terms = [b * math.comb(2 * k + order - 1, order) / (2 * k) for k, b in enumerate(BERNOULLI, 1)]
-    rest = step**order * (1 / order + step * (0.5 + step * horner(step * step, terms)))
+    rest = step**order * (1 / order + step * (0.5 + step * horner(step * step, _euler_maclaurin(order))))
     zeta = sum(((1 / (positive + k)) ** (order + 1) for k in reversed(range(shift))), rest)
     value = sign * float(math.factorial(order)) * zeta
     reflected = -sign * value - _reflection(order, x)
     return where((x <= 0) & is_whole(x), sign * np.inf, where(x < 0, reflected, value))
+
+
+def _polygamma_difference(order: int, x: Value, step: Value) -> Value:
+    """The sum of `_polygamma`, with each term replaced by its change."""
+
+    def fall(shift: int, coefficients: Sequence[float]) -> Value:
+        u, v = 1 / (x + shift), 1 / (x + step + shift)
+        return step * v * u * divided_difference(u, v, coefficients)
+
+    shift = STIRLING_START + order
+    rest = [*[0] * order, 1 / (order or 1), 0.5, *(c for term in _euler_maclaurin(order) for c in (term, 0))][:-1]
+    change = sum((fall(k, [0] * (order + 1) + [1]) for k in reversed(range(shift))), fall(shift, rest))
+    return (-1) ** order * float(math.factorial(order)) * change if order else change + np.log1p(step / (x + shift))
 
 
 def stirling_remainder(x: Value) -> Value:
@@ -108,13 +155,15 @@ def _gamma(x: Value) -> Value:
     return where((x < 0) & is_whole(x), np.nan, where(abs(x) <= LAST_EXACT_GAMMA, _near_gamma(x), _far_gamma(x)))
 
 
+@with_slopes(x=lambda x, step, _: PolygammaDifference(0)(x, step), step=lambda x, step, _: digamma(x + step))
 def log_gamma_ratio(x: Value, step: Value) -> Value:
     """log |Γ(x + step) / Γ(x)|, which stays accurate when x is far larger than the step."""
     large = (x >= STIRLING_START) & (x + step >= STIRLING_START) & (x + step < np.inf)
     start, stride = where(large, x, STIRLING_START), where(large, step, 0)
     end = start + stride
     leading = (start - 0.5) * np.log1p(stride / start) + stride * (np.log(end) - 1)
-    return where(large, leading + (stirling_remainder(end) - stirling_remainder(start)), gammaln(x + step) - gammaln(x))
+    plain = where((x == np.inf) & np.isfinite(step), scale(step, x), gammaln(x + step) - gammaln(x))
+    return where(large, leading + (stirling_remainder(end) - stirling_remainder(start)), plain)
 
 
 def log_beta(a: Value, b: Value) -> Value:
@@ -123,6 +172,6 @@ def log_beta(a: Value, b: Value) -> Value:
     return gammaln(smaller) - log_gamma_ratio(larger, smaller)
 
 
-digamma = Polygamma(0)
+digamma: Polygamma = Polygamma(0)
 gamma = declare("gamma", expand=_gamma, x=lambda x, y: y * digamma(x))
 gammaln = declare("gammaln", x=lambda x, y: digamma(x))

@@ -1,4 +1,4 @@
-"""The incomplete gamma and beta functions, and Student's distribution.
+"""The incomplete gamma and beta functions, and their inverses.
 
 Their slopes in a shape parameter have no closed form. They come from differentiating a series or a continued
 fraction, whose length is fixed beforehand: at a whole parameter the value ends early, but its slope does not.
@@ -6,30 +6,48 @@ fraction, whose length is fixed beforehand: at a whole parameter the value ends 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.primitives.control import for_loop
-from plaingrad.primitives.elementwise import scale, where
+from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.reductions import Max
-from plaingrad.primitives.shapes import StopGradient, broadcast
-from plaingrad.primitives.special.family import declare, in_double
-from plaingrad.primitives.special.gammas import digamma, gammaln, log_beta, log_gamma_ratio
+from plaingrad.primitives.shapes import broadcast
+from plaingrad.primitives.special.densities import beta_density, gamma_density
+from plaingrad.primitives.special.family import Special, declare, in_double
+from plaingrad.primitives.special.gammas import PolygammaDifference, digamma, gammaln, log_beta
+from plaingrad.primitives.special.logarithms import power, power_times_log
+from plaingrad.primitives.special.surrogates import finite, held, surrogate
 from plaingrad.primitives.staged import Value
 
-_CENTRAL_TERMS = 16  # Each is at most a thirtieth of the one before.
+LARGEST_SHAPE = 1e13  # Beyond it a slope is NaN, since its series would take seconds.
+NEAR_END = 1e-12  # Below it, two terms of the series of a quantile give its derivatives.
 
 
-def _descend(size: Value, step: Callable[..., Sequence[Value]], initial: Sequence[Value], like: Value) -> list[Value]:
+class Tail(NamedTuple):
+    """The tail that converges at a point: whether it is the lower, and how it depends on one shape."""
+
+    is_lower: Value
+    growth: Value  # The slope of its logarithm.
+    length: Value  # Its ratio to the density.
+
+    @property
+    def drift(self) -> Value:
+        """The slope of the quantile that lies at the point."""
+        return where(self.is_lower, -self.length, self.length) * self.growth
+
+
+def _descend(size: Value, step: Callable[..., Sequence[Value]], initial: Sequence[float]) -> list[Value]:
     """Run `step(k, *state)` for k down to 1, from where the terms are negligible for parameters of this size."""
-    size = StopGradient()(where((size > 0) & (size < np.inf), size, 0))
+    state = [where(size > LARGEST_SHAPE, np.nan, broadcast(value, size.shape)) for value in initial]
+    size = held(where((size > 0) & (size <= LARGEST_SHAPE), size, 0))
     largest = np.maximum(Max(tuple(range(size.ndim)))(size), 0) if size.ndim else size
     count = convert(100 + 10 * np.sqrt(largest), INDEX)
-    state = [broadcast(value, like.shape) for value in initial]
     return for_loop(count, lambda i, *now: step(convert(count - i, FLOAT), *now), state, [x.type for x in state])
 
 
@@ -38,15 +56,10 @@ def _spread(*operands: Value) -> list[Value]:
     return [broadcast(x, shape) for x in operands]
 
 
-def _gamma_density(a: Value, x: Value) -> Value:
-    return where(x == np.inf, 0, np.exp(scale(a - 1, np.log(x)) - x - gammaln(a)))
-
-
-@in_double
-def _gammainc_in_shape(a: Value, x: Value) -> Value:
-    a, x = _spread(a, x)
+def _gamma_tail(a: Value, x: Value) -> Tail:
+    a, x = _spread(a, finite(x))
     below = x < a + 1
-    near, far = where(below, x, 0), where(below | (x == np.inf), a + 1, x)
+    near, far = where(below, x, 0), where(below, a + 1, x)
 
     def step(k: Value, series: Value, dseries: Value, fraction: Value, dfraction: Value) -> list[Value]:
         ratio, quotient = near / (a + k), k * (a - k) / fraction
@@ -57,123 +70,119 @@ def _gammainc_in_shape(a: Value, x: Value) -> Value:
             (k - quotient * dfraction) / fraction - 1,
         ]
 
-    series, dseries, fraction, dfraction = _descend(a, step, [1.0, 0.0, np.inf, 0.0], x)
-    lower = scale(gammainc(a, x), np.log(x) - digamma(a + 1) + dseries / series)
-    upper = scale(gammaincc(a, x), np.log(x) - digamma(a) - dfraction / fraction)
-    return where(below, lower, -upper)
-
-
-def _beta_density(a: Value, b: Value, x: Value) -> Value:
-    return np.exp(scale(a - 1, np.log(x)) + scale(b - 1, np.log1p(-x)) - log_beta(a, b))
+    # Far from the mean, both converge geometrically.
+    series, dseries, fraction, dfraction = _descend(where(abs(x - a) < 0.5 * a, a, 0), step, [1.0, 0.0, 1.0, 0.0])
+    growth = np.log(x) - digamma(where(below, a + 1, a)) + where(below, dseries / series, -dfraction / fraction)
+    return Tail(below, growth, where(below, x / a * series, x / fraction))
 
 
 @in_double
-def _betainc_in_first(a: Value, b: Value, x: Value) -> Value:
-    return _betainc_slope(a, b, x, 1.0)
+def _gammainc_in_shape(a: Value, x: Value) -> Value:
+    tail = _gamma_tail(a, x)
+    slope = where(tail.is_lower, gammainc(a, x), -gammaincc(a, x)) * tail.growth
+    # At 0, each derivative vanishes or is infinite as that of the leading term does.
+    return where(x == 0, power_times_log(x, a), slope)
 
 
-@in_double
-def _betainc_in_second(a: Value, b: Value, x: Value) -> Value:
-    return _betainc_slope(a, b, x, 0.0)
-
-
-def _betainc_slope(a: Value, b: Value, x: Value, share_of_a: float) -> Value:
-    """The slope as `a` moves by its share of 1, and `b` by the rest."""
-    a, b, x = _spread(a, b, x)
+def beta_tail(a: Value, b: Value, x: Value, rest: Value, share_of_a: float) -> Tail:
+    """As `a` moves by its share of 1, and `b` by the remainder. `rest` is 1 - x, which may be known better than x."""
+    a, b, x, rest = _spread(a, b, x, rest)
     # The fraction converges quickly below the mean, and I(a, b, x) = 1 - I(b, a, 1 - x).
-    below = x * (a + b + 2) < a + 1
-    p, q, z = where(below, a, b), where(below, b, a), where(below, x, 1 - x)
+    below = x * (b + 1) < rest * (a + 1)
+    p, q, z, y = where(below, a, b), where(below, b, a), where(below, x, rest), where(below, rest, x)
     dp = where(below, share_of_a, 1 - share_of_a)
     dq = 1 - dp
+    excess, dexcess = p * y - q * z + 1, dp * y - dq * z
 
+    # The even part of the usual fraction, whose terms do not cancel as z nears 1. Its factor p is left out.
     def step(m: Value, fraction: Value, dfraction: Value) -> list[Value]:
-        first, second, third = p + 2 * m, p + (2 * m - 1), p + (2 * m - 2)
-        weight = m * z / (first * second)
-        even = (q - m) * weight
-        deven = dq * weight - dp * even * (1 / first + 1 / second)
-        odd = -(p + (m - 1)) * (p + q + (m - 1)) * z / (second * third)
-        dodd = odd * (1 / (p + q + (m - 1)) + dp * (1 / (p + (m - 1)) - 1 / second - 1 / third))
-        for term, dterm in ((even, deven), (odd, dodd)):
-            quotient = term / fraction
-            fraction, dfraction = 1 + quotient, (dterm - quotient * dfraction) / fraction
-        return [fraction, dfraction]
+        middle, first, second, third = p + (2 * m - 1), p + (m - 1), p + q + (m - 1), p + (2 * m + 1)
+        weight, reach, share = m * z / middle, excess + m * (1 + y), (p + m) / third
+        divisor = m + (q - m) * weight + share * reach + fraction
+        ddivisor = dq * weight + dp * ((m + 1) / third * reach / third - (q - m) * weight / middle)
+        factor = where(m == 1, 1, first) / middle * second * weight * z / divisor
+        growth = dp * (where(m == 1, -1, m / first) + (m - q) / second) / middle + dq / second
+        growth = growth - (ddivisor + share * dexcess + dfraction) / divisor
+        return [factor * (q - m), factor * (dq + (q - m) * growth)]
 
-    fraction, dfraction = _descend(np.minimum(a, b), step, [1.0, 0.0], x)
-    growth = scale(dp, np.log(z) - digamma(p + 1)) + scale(dq, np.log1p(-z) - digamma(q)) + digamma(p + q)
-    return scale(where(below, betainc(a, b, x), -betaincc(a, b, x)), growth - dfraction / fraction)
-
-
-def log_student_density(df: Value, t: Value) -> Value:
-    normal = df == np.inf
-    df = where(normal, 1, df)
-    value = log_gamma_ratio(0.5 * df, 0.5) - 0.5 * np.log(math.pi * df) - 0.5 * (df + 1) * np.log1p(t * t / df)
-    return where(normal, -0.5 * (t * t + math.log(2 * math.pi)), value)
+    is_central = excess < 0.5 * p * y + 1
+    fraction, dfraction = _descend(where(is_central, np.minimum(a, b), 0), step, [0.0, 0.0])
+    fraction, dfraction = fraction + excess / (p + 1), dfraction + (dexcess - dp * excess / (p + 1)) / (p + 1)
+    moves_p = dp == 1
+    base, other = where(moves_p, z, y), where(moves_p, y, z)
+    logarithm = where(base < 0.5, np.log(base), np.log1p(-other))
+    normalising = PolygammaDifference(0)(where(moves_p, p + 1, q), where(moves_p, q - 1, p))
+    return Tail(below, logarithm + normalising - dfraction / fraction, z * y / (p * fraction))
 
 
-def _central_slope(df: Value, t: Value) -> Value:
-    """From stdtr = 1/2 + t · density · ₂F₁((df + 1)/2, 1; 3/2; z), with z = t² / (df + t²)."""
-    middle, z = 0.5 * (df + 1), t * t / (df + t * t)
-    dz = -z / (df + t * t)
-
-    def step(i: Value, series: Value, dseries: Value) -> list[Value]:
-        k = convert(_CENTRAL_TERMS - 1 - i, FLOAT)
-        ratio, dratio = (middle + k) * z / (1.5 + k), (0.5 * z + (middle + k) * dz) / (1.5 + k)
-        return [1 + ratio * series, dratio * series + ratio * dseries]
-
-    series, dseries = for_loop(_CENTRAL_TERMS, step, [broadcast(1.0, z.shape), broadcast(0.0, z.shape)])
-    growth = 0.5 * (digamma(middle) - digamma(0.5 * df) - 1 / df + np.log1p(-z)) + middle * z / df
-    return t * np.exp(log_student_density(df, t)) * (growth * series + dseries)
+def _betainc_in_shape(share_of_a: float, a: Value, b: Value, x: Value) -> Value:
+    tail = beta_tail(a, b, x, 1 - x, share_of_a)
+    slope = where(tail.is_lower, betainc(a, b, x), -betaincc(a, b, x)) * tail.growth
+    # At an end, the slope of the leading term zᵖ / (p B(p, q)).
+    p, q, z, moves_p = where(x == 0, a, b), where(x == 0, b, a), where(x == 0, x, 1 - x), (x == 0) == (share_of_a == 1)
+    growth = PolygammaDifference(0)(q, p)
+    leading = where(moves_p, power_times_log(z, p), power(z, p) * growth * np.exp(np.minimum(-log_beta(p, q), 700)) / p)
+    return where(x == 0, leading, where(x == 1, -leading, slope))
 
 
-def _tail_slope(df: Value, t: Value) -> Value:
-    """From the tail, which is I(df/2, 1/2, df / (df + t²)) / 2."""
-    shape = -0.25 * np.sign(t) * _betainc_in_first(0.5 * df, convert(0.5, FLOAT), df / (df + t * t))
-    return shape - scale(np.exp(log_student_density(df, t)), 0.5 * t / df)
+def _signed(sign: int, formula: Callable[..., Value]) -> Callable[..., Value]:
+    """A slope, from a formula of the inputs in float64."""
+    return lambda *operands: sign * in_double(formula)(*operands[:-1])
 
 
-@in_double
-def _stdtr_in_df(df: Value, t: Value) -> Value:
-    # The tail's formula loses a small t to rounding, and is not smooth at 0.
-    central = t * t * (df + 3) < 0.1 * df
-    slope = where(central, _central_slope(df, where(central, t, 0)), _tail_slope(df, where(central, 1, t)))
-    return where(df == np.inf, 0, slope)
-
-
-gammainc = declare("gammainc", a=lambda a, x, _: _gammainc_in_shape(a, x), x=lambda a, x, _: _gamma_density(a, x))
-gammaincc = declare("gammaincc", a=lambda a, x, _: -_gammainc_in_shape(a, x), x=lambda a, x, _: -_gamma_density(a, x))
-betainc = declare(
-    "betainc",
-    a=lambda a, b, x, _: _betainc_in_first(a, b, x),
-    b=lambda a, b, x, _: _betainc_in_second(a, b, x),
-    x=lambda a, b, x, _: _beta_density(a, b, x),
+gammainc, gammaincc = (
+    declare(name, a=_signed(sign, _gammainc_in_shape), x=_signed(sign, gamma_density))
+    for name, sign in (("gammainc", 1), ("gammaincc", -1))
 )
-betaincc = declare(
-    "betaincc",
-    a=lambda a, b, x, _: -_betainc_in_first(a, b, x),
-    b=lambda a, b, x, _: -_betainc_in_second(a, b, x),
-    x=lambda a, b, x, _: -_beta_density(a, b, x),
+betainc, betaincc = (
+    declare(
+        name,
+        a=_signed(sign, partial(_betainc_in_shape, 1.0)),
+        b=_signed(sign, partial(_betainc_in_shape, 0.0)),
+        x=_signed(sign, beta_density),
+    )
+    for name, sign in (("betainc", 1), ("betaincc", -1))
 )
-stdtr = declare("stdtr", df=lambda df, t, _: _stdtr_in_df(df, t), t=lambda df, t, _: np.exp(log_student_density(df, t)))
 
 # The slopes of an inverse follow from those of the function.
-gammaincinv = declare(
-    "gammaincinv",
-    a=lambda a, p, x: -_gammainc_in_shape(a, x) / _gamma_density(a, x),
-    p=lambda a, p, x: 1 / _gamma_density(a, x),
-)
-gammainccinv = declare(
-    "gammainccinv",
-    a=lambda a, q, x: -_gammainc_in_shape(a, x) / _gamma_density(a, x),
-    q=lambda a, q, x: -1 / _gamma_density(a, x),
-)
-betaincinv = declare(
+_gamma_drift = in_double(lambda a, _, x: _gamma_tail(a, x).drift)
+_gammaincinv = declare("gammaincinv", a=_gamma_drift, p=in_double(lambda a, _, x: 1 / gamma_density(a, x)))
+_gammainccinv = declare("gammainccinv", a=_gamma_drift, q=in_double(lambda a, _, x: -1 / gamma_density(a, x)))
+_betaincinv = declare(
     "betaincinv",
-    a=lambda a, b, p, x: -_betainc_in_first(a, b, x) / _beta_density(a, b, x),
-    b=lambda a, b, p, x: -_betainc_in_second(a, b, x) / _beta_density(a, b, x),
-    p=lambda a, b, p, x: 1 / _beta_density(a, b, x),
+    a=in_double(lambda a, b, _, x: beta_tail(a, b, x, 1 - x, 1.0).drift),
+    b=in_double(lambda a, b, _, x: beta_tail(a, b, x, 1 - x, 0.0).drift),
+    p=in_double(lambda a, b, _, x: 1 / beta_density(a, b, x)),
 )
-stdtrit = declare(
-    "stdtrit",
-    df=lambda df, p, t: -_stdtr_in_df(df, t) * np.exp(-log_student_density(df, t)),
-    p=lambda df, p, t: np.exp(-log_student_density(df, t)),
-)
+
+
+def _leading_term(a: Value, p: Value, log_factor: Value) -> Value:
+    """The x for which xᵃ = p exp(log_factor)."""
+    return power(p, 1 / a) * np.exp(log_factor / a)
+
+
+def _gamma_quantile(inverse: Special, a: Value, given: Value, p: Value) -> Value:
+    x = inverse(a, given)
+    # Right to the second term, and exact at a = 1.
+    rate = 2 / (a + 1)
+    near = -np.log1p(-rate * _leading_term(a, p, gammaln(a + 1))) / rate
+    return surrogate(x, where(x < NEAR_END, near, x))
+
+
+def gammaincinv(a: Value, p: Value) -> Value:
+    return _gamma_quantile(_gammaincinv, a, p, p)
+
+
+def gammainccinv(a: Value, q: Value) -> Value:
+    return _gamma_quantile(_gammainccinv, a, q, 1 - q)
+
+
+def betaincinv(a: Value, b: Value, p: Value) -> Value:
+    x = _betaincinv(a, b, p)
+    # A quantile near 1 has lost its distance from 1, which its mirror image keeps.
+    is_low = (x < 0.5) | (p < 1e-3)
+    a, b, p = where(is_low, a, b), where(is_low, b, a), where(is_low, p, 1 - p)
+    z, rate = _betaincinv(a, b, p), 2 / (a + 1)
+    near = -np.expm1(np.log1p(-rate * b * _leading_term(a, p, np.log(a) + log_beta(a, b))) / b) / rate
+    z = where(z * (b + 1) < NEAR_END, near, z)
+    return surrogate(x, where(is_low, z, 1 - z))

@@ -16,6 +16,16 @@ def horner(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
+def divided_difference(x: Value, y: Value, coefficients: Sequence[float]) -> Value:
+    """(P(x) - P(y)) / (x - y), without the subtractions."""
+    at_x: Value = coefficients[-1]
+    total = at_x
+    for coefficient in reversed(coefficients[1:-1]):
+        at_x = at_x * x + coefficient
+        total = total * y + at_x
+    return total
+
+
 @dataclass(frozen=True)
 class Fit:
     """A function between `low` and `high`, as a polynomial in the position that is -1 and 1 at those ends."""

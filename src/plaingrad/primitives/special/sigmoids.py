@@ -9,7 +9,8 @@ import numpy as np
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.special.coefficients import ERFCX, FAR_ERFINV, NEAR_ERFINV
-from plaingrad.primitives.special.family import Special, declare
+from plaingrad.primitives.special.family import Special, declare, with_slopes
+from plaingrad.primitives.special.surrogates import finite
 from plaingrad.primitives.staged import Value
 
 ERF_PEAK = 2 / math.sqrt(math.pi)  # The slope of erf at 0.
@@ -33,13 +34,18 @@ def _erfcx(x: Value) -> Value:
     return where(x < 0, 2 * np.exp(x * x) - positive, positive)
 
 
+def _laplace_fraction(x: Value) -> Value:
+    """The `f` of √π erfcx(x) = 1 / (x + 1 / 2f), from `FRACTION_START` on."""
+    fraction = x
+    for k in range(FRACTION_TERMS, 1, -1):
+        fraction = x + (k / 2) / fraction
+    return fraction
+
+
 def _erfcx_slope(x: Value, y: Value) -> Value:
     # The two terms of the plain formula cancel for large x.
-    far = where(x > FRACTION_START, x, FRACTION_START)
-    fraction = far
-    for k in range(FRACTION_TERMS, 1, -1):
-        fraction = far + (k / 2) / fraction
-    return where(x > FRACTION_START, -y / fraction, 2 * x * y - ERF_PEAK)
+    far = where(x > FRACTION_START, finite(x), FRACTION_START)
+    return where(x > FRACTION_START, -y / _laplace_fraction(far), 2 * x * y - ERF_PEAK)
 
 
 def _log_ndtr(x: Value) -> Value:
@@ -49,7 +55,11 @@ def _log_ndtr(x: Value) -> Value:
 
 def _log_ndtr_slope(x: Value, y: Value) -> Value:
     peak = ERF_PEAK * ROOT_HALF
-    return where(x < 0, peak / erfcx(-ROOT_HALF * x), 0.5 * peak * np.exp(-0.5 * x * x - y))
+    x = finite(x)
+    # In the far tail this is -x and a small rest, which keeps the digits of the higher derivatives.
+    far = ROOT_HALF * where(x < -FRACTION_START / ROOT_HALF, -x, FRACTION_START / ROOT_HALF)
+    near = where(x < 0, peak / erfcx(-ROOT_HALF * x), 0.5 * peak * np.exp(-0.5 * x * x - y))
+    return where(x < -FRACTION_START / ROOT_HALF, ROOT_HALF / _laplace_fraction(far) - x, near)
 
 
 def _erfinv(x: Value, gap: Value) -> Value:
@@ -59,19 +69,45 @@ def _erfinv(x: Value, gap: Value) -> Value:
     return where(w < NEAR_ERFINV.high, x * NEAR_ERFINV(w), np.copysign(far, x))
 
 
+def _bell(x: Value) -> Value:
+    return np.exp(-np.square(finite(x)))
+
+
+@with_slopes(x=lambda x, y: -y * np.tanh(0.5 * x))
+def logistic_density(x: Value) -> Value:
+    """The slope of `expit`, from the parts of its value."""
+    odds = np.exp(-x)
+    share = 1 / (1 + odds)
+    return share * where(x > 0, odds * share, 1 - share)
+
+
+@with_slopes(x=lambda x, y: -np.tanh(0.5 * x))
+def log_logistic_density(x: Value) -> Value:
+    return -abs(x) - 2 * np.log1p(np.exp(-abs(x)))
+
+
+class LogExpit(Special):
+    name = "log_expit"
+    slopes = (lambda x, y: expit(-x),)
+
+    def expand(self, x: Value) -> Value:
+        return np.minimum(x, 0) - np.log1p(np.exp(-abs(x)))
+
+
 class Expit(Special):
     name = "expit"
-    slopes = (lambda x, y: y * (1 - y),)
+    slopes = (lambda x, y: logistic_density(x),)
 
     def expand(self, x: Value) -> Value:
         return 1 / (1 + np.exp(-x))
 
 
-expit = register(Expit)()
+expit: Special = register(Expit)()
+log_expit = register(LogExpit)()
 logit = declare("logit", p=lambda p, y: 1 / (p * (1 - p)), expand=_logit)
 
-erf = declare("erf", x=lambda x, y: ERF_PEAK * np.exp(-x * x))
-erfc = declare("erfc", x=lambda x, y: -ERF_PEAK * np.exp(-x * x))
+erf = declare("erf", x=lambda x, y: ERF_PEAK * _bell(x))
+erfc = declare("erfc", x=lambda x, y: -ERF_PEAK * _bell(x))
 erfcx = declare("erfcx", x=_erfcx_slope, expand=_erfcx)
 log_ndtr = declare("log_ndtr", x=_log_ndtr_slope, expand=_log_ndtr)
 erfinv = declare("erfinv", x=lambda x, y: np.exp(y * y) / ERF_PEAK, expand=lambda x: _erfinv(x, 1 - abs(x)))

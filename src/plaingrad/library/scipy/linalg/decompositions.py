@@ -13,11 +13,14 @@ from plaingrad.library.linalg.decompositions import rounding_level
 from plaingrad.library.results import fresh, weak, with_shape
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg import orthogonal, spectra
 from plaingrad.primitives.linalg.matrices import adjoint, hermitian
 from plaingrad.primitives.linalg.triangular import solve_lower, solve_upper
+from plaingrad.primitives.special.surrogates import held
 from plaingrad.primitives.staged import Value
 
 
@@ -109,5 +112,20 @@ def norm(a: Value, ord: Any = None, axis: Value = None, keepdims: bool = False, 
     if a.dtype.kind not in "fc" or axis is not None or keepdims:
         return found
     # What SciPy has BLAS or LAPACK compute comes back as a Python float.
-    is_native = (a.ndim == 1 and ord in (None, 2)) or (a.ndim == 2 and ord in (1, np.inf))
-    return weak(found.astype(float)) if is_native and a.type.size != 0 else found
+    if a.ndim == 1 and ord in (None, 2) and a.type.size != 0:
+        return weak(_rescued_length(a, found).astype(float))
+    is_native = a.ndim == 2 and ord in (1, np.inf) and not {0, 1} & {*a.type.shape}
+    return weak(found.astype(float)) if is_native else found
+
+
+def _rescued_length(a: Value, length: Value) -> Value:
+    """The length of a vector, found again in units of its largest part if the squares have left the range of floats."""
+
+    def rescaled() -> list[Value]:
+        largest = held(np.max(np.maximum(abs(a.real), abs(a.imag)), initial=0))
+        unit = where((largest > 0) & (largest < np.inf), np.maximum(largest, limits.tiny), 1)
+        return [unit * np.linalg.norm(a / unit)]
+
+    limits = np.finfo(length.dtype)
+    is_safe = (length > np.sqrt(limits.tiny) / limits.eps) & (length < np.inf)
+    return cond(is_safe, lambda: [length], rescaled)[0]

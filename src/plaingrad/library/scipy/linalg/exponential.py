@@ -7,12 +7,13 @@ import math
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.primitives.control import for_loop
+from plaingrad.library.ranges import offsets
+from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.elimination import solve
-from plaingrad.primitives.linalg.matrices import as_factor, identity_like
+from plaingrad.primitives.linalg.matrices import as_factor, diagonal, identity_like
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import StopGradient
+from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.primitives.staged import Value
 
 DEGREE = 13
@@ -23,7 +24,7 @@ LARGEST_NORM = 4
 
 
 def _norm(a: Value) -> Value:
-    return np.max(np.sum(abs(StopGradient()(a)), -2), -1, initial=0)
+    return np.max(np.sum(abs(held(a)), -2), -1, initial=0)
 
 
 def exponential(a: Value) -> Value:
@@ -39,10 +40,24 @@ def exponential(a: Value) -> Value:
     scaled = a * as_factor(np.exp2(-halvings))
     counts = as_factor(convert(halvings, INDEX))
 
-    def square(trip: Value, power: Value) -> list[Value]:
-        return [power @ power if a.ndim == 2 else where(trip < counts, power @ power, power)]
+    is_nonzero, gap = a != 0, offsets(a.shape[-1], a.shape[-1])
+    lacks_lower, lacks_upper = (~np.any(is_nonzero & side, (-2, -1), keepdims=True) for side in (gap < 0, gap > 0))
+    is_known = (lacks_lower & (gap <= 0)) | (lacks_upper & (gap >= 0))
 
-    return for_loop(np.max(counts, initial=0), square, [_approximant(scaled)], [a.type])[0]
+    def restored(power: Value, done: Value) -> Value:
+        """A triangular matrix keeps its zeros, and its diagonal is known. Squaring would lose the slow rates."""
+
+        def restore() -> list[Value]:
+            rates = diagonal(held(a))[..., None] * np.exp2(convert(done - counts, halvings.dtype))
+            return [surrogate(where(is_known, where(gap == 0, np.exp(rates), 0), power), power)]
+
+        return cond(np.any(lacks_lower | lacks_upper), restore, lambda: [power])[0]
+
+    def square(trip: Value, power: Value) -> list[Value]:
+        squared = restored(power @ power, trip + 1)
+        return [squared if a.ndim == 2 else where(trip < counts, squared, power)]
+
+    return for_loop(np.max(counts, initial=0), square, [restored(_approximant(scaled), 0)], [a.type])[0]
 
 
 def _approximant(a: Value) -> Value:

@@ -15,7 +15,7 @@ from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library import sizes
 from plaingrad.library.arguments import only, strong, with_elements
 from plaingrad.library.linalg import systems
-from plaingrad.library.linalg.operands import require_regular, solution
+from plaingrad.library.linalg.operands import solution
 from plaingrad.library.reductions import squared_magnitude
 from plaingrad.library.results import agreed_size, fresh, weak
 from plaingrad.library.scipy.linalg.banded import eliminate
@@ -26,7 +26,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg import elimination
-from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, lower, upper
+from plaingrad.primitives.linalg.matrices import adjoint, conjugated, diagonal, hermitian, lower, upper
 from plaingrad.primitives.linalg.triangular import SolveTriangular, solve_lower, solve_upper
 from plaingrad.primitives.products import transposed
 from plaingrad.primitives.promotion import convert
@@ -109,7 +109,7 @@ def solve_triangular(
     system = (a, transposed(a), adjoint(a))[turn]
     x = solution(SolveTriangular(bool(lower) != bool(turn), bool(unit_diagonal)), [system], b)
     if not unit_diagonal:
-        require_regular(a, "singular matrix")
+        require(everywhere(diagonal(a) != 0) | (strong(b.size) == 0), LinAlgError, "singular matrix")
     return result(x)
 
 
@@ -231,4 +231,6 @@ def _with_totals(is_tall: bool, x: Value, totals: Value, rank: Value, values: Va
 
 def _with_residuals(is_single: bool, x: Value, residuals: Value, rank: Value, values: Value) -> Value:
     """The rank decides whether the residual of one right-hand side is a number or an empty array."""
-    return x, residuals[0] if is_single and len(residuals) else residuals, rank, values
+    if not len(residuals):
+        return x, np.zeros(0, x.dtype), rank, values
+    return x, residuals[0] if is_single else residuals, rank, values

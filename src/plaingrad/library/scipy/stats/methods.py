@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.stats
 
 from plaingrad.ir import FLOAT
+from plaingrad.library.arguments import strong
 from plaingrad.library.results import fresh
-from plaingrad.library.scipy.special import real
-from plaingrad.library.scipy.stats.distributions import CONTINUOUS, DISCRETE, Distribution
+from plaingrad.library.scipy.special.ufuncs import real
+from plaingrad.library.scipy.stats.distributions import CONTINUOUS, DISCRETE, Distribution, Formula, log_of_share
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.family import is_whole
+from plaingrad.primitives.special.surrogates import finite, held, surrogate
 from plaingrad.primitives.staged import Value
 
 
@@ -28,7 +30,7 @@ def double(x: Value) -> Value:
 class Shifted:
     """A distribution with its parameters. Its methods need not mind bad ones, or NaN."""
 
-    placement: dict[str, float] = {"loc": 0.0}  # noqa: RUF012
+    placement: dict[str, int] = {"loc": 0}  # noqa: RUF012
     methods: tuple[str, ...] = ("cdf", "sf", "logcdf", "logsf")
 
     def __init__(self, distribution: Distribution, shapes: Sequence[Value], loc: Value) -> None:
@@ -36,38 +38,36 @@ class Shifted:
         self.low, self.high = distribution.support(*shapes)
         self.valid = distribution.valid(*shapes)
 
-    def standard(self, x: Value) -> Value:
+    def cumulative(self, x: Value, formula: Formula, before: float, after: float) -> Value:
+        """The formula on the support, and these constants outside it."""
         raise NotImplementedError
 
-    def before_support(self, z: Value) -> Value:
-        raise NotImplementedError
+    def logarithm(self, share: Value, rest: Value) -> Value:
+        return log_of_share(share, rest)
+
+    def density(self, z: Value) -> Value:
+        formula = self.distribution.density
+        return formula(z, *self.shapes) if formula else np.exp(self.distribution.log_density(z, *self.shapes))
 
     def cdf(self, x: Value) -> Value:
-        return self._cumulative(x, self.distribution.cdf, 0, 1)
+        return self.cumulative(x, self.distribution.cdf, 0, 1)
 
     def sf(self, x: Value) -> Value:
-        return self._cumulative(x, self.distribution.sf, 1, 0)
+        return self.cumulative(x, self.distribution.sf, 1, 0)
 
     def logcdf(self, x: Value) -> Value:
         formula = self.distribution.tails.get("logcdf")
-        return self._cumulative(x, formula, -np.inf, 0) if formula else _log_of_share(self.cdf(x), self.sf(x))
+        return self.cumulative(x, formula, -np.inf, 0) if formula else self.logarithm(self.cdf(x), self.sf(x))
 
     def logsf(self, x: Value) -> Value:
         formula = self.distribution.tails.get("logsf")
-        return self._cumulative(x, formula, 0, -np.inf) if formula else _log_of_share(self.sf(x), self.cdf(x))
-
-    def _cumulative(self, x: Value, formula: Callable[..., Value], before: float, after: float) -> Value:
-        z = self.standard(x)
-        value = where(self.before_support(z), before, where(z >= self.high, after, formula(z, *self.shapes)))
-        return where(np.isnan(z), np.nan, value)
-
-
-def _log_of_share(share: Value, rest: Value) -> Value:
-    return where(share < 0.5, np.log(share), np.log1p(-rest))
+        return self.cumulative(x, formula, 0, -np.inf) if formula else self.logarithm(self.sf(x), self.cdf(x))
 
 
 class Continuous(Shifted):
-    placement = {"loc": 0.0, "scale": 1.0}  # noqa: RUF012
+    """At an end of the support, the derivatives are those from inside."""
+
+    placement = {"loc": 0, "scale": 1}  # noqa: RUF012
     methods = (*Shifted.methods, "logpdf", "pdf", "ppf")
 
     def __init__(self, distribution: Distribution, shapes: Sequence[Value], loc: Value, scale: Value) -> None:
@@ -75,44 +75,63 @@ class Continuous(Shifted):
         self.scale = scale
         self.valid = self.valid & (scale > 0)
 
-    def standard(self, x: Value) -> Value:
-        return (x - self.loc) / self.scale
+    def _standard(self, x: Value) -> tuple[Value, Value]:
+        """The point in standard form, and a stand-in for it that has finite slopes if it is infinite."""
+        offset = x - self.loc
+        z = double(offset / self.scale)
+        return z, double(finite(double(offset)) / self.scale) if self.high == np.inf else z
 
-    def before_support(self, z: Value) -> Value:
-        return z <= self.low
+    def _is_before(self, z: Value) -> Value:
+        return z <= self.low if self.distribution.is_open else z < self.low
 
-    def logpdf(self, x: Value) -> Value:
-        z = self.standard(x)
-        value = self.distribution.log_density(z, *self.shapes) - np.log(self.scale)
+    def _on_support(self, z: Value, value: Value, outside: float) -> Value:
         if self.low == -np.inf:
             return value
-        return where((z >= self.low) & (z <= self.high), value, where(np.isnan(z), np.nan, -np.inf))
+        return where(self._is_before(z) | (z > self.high), outside, where(np.isnan(z), np.nan, value))
+
+    def cumulative(self, x: Value, formula: Formula, before: float, after: float) -> Value:
+        z, stand_in = self._standard(x)
+        inside = formula(stand_in, *self.shapes)
+        value = where(np.isnan(z), np.nan, where(z <= self.low, before, where(z >= self.high, after, inside)))
+        return surrogate(value, self._on_support(z, inside, 0))
+
+    def logpdf(self, x: Value) -> Value:
+        z, _ = self._standard(x)
+        return self._on_support(z, self.distribution.log_density(z, *self.shapes) - np.log(double(self.scale)), -np.inf)
 
     def pdf(self, x: Value) -> Value:
-        return np.exp(self.logpdf(x))
+        z, stand_in = self._standard(x)
+        return self._on_support(z, surrogate(self.density(z), self.density(stand_in)) / self.scale, 0)
 
     def ppf(self, q: Value) -> Value:
         assert self.distribution.ppf is not None
-        ends = where(q == 0, float(self.low), where(q == 1, self.high, np.nan))
-        return where((q > 0) & (q < 1), self.distribution.ppf(q, *self.shapes), ends) * self.scale + self.loc
+        q = double(q)
+        inside = where((q >= 0) & (q <= 1), self.distribution.ppf(q, *self.shapes), np.nan)
+        z = surrogate(where(q == 0, float(self.low), where(q == 1, self.high, inside)), inside)
+        return z * self.scale + self.loc
 
 
 class Discrete(Shifted):
     methods = (*Shifted.methods, "logpmf", "pmf")
 
-    def standard(self, x: Value) -> Value:
-        return np.floor(x - self.loc)
+    def cumulative(self, x: Value, formula: Formula, before: float, after: float) -> Value:
+        k = np.floor(double(x - self.loc))
+        value = where(k < self.low, before, where(k >= self.high, after, formula(k, *self.shapes)))
+        return where(np.isnan(k), np.nan, value)
 
-    def before_support(self, z: Value) -> Value:
-        return z < self.low
+    def logarithm(self, share: Value, rest: Value) -> Value:
+        return surrogate(np.log(share), log_of_share(share, rest))
+
+    def _on_support(self, x: Value, formula: Formula, outside: float) -> Value:
+        k = held(double(x - self.loc))
+        possible = is_whole(k) & (k >= self.low) & (k <= self.high)
+        return where(possible, formula(k), where(np.isnan(k), np.nan, outside))
 
     def logpmf(self, x: Value) -> Value:
-        k = self.standard(x)
-        possible = is_whole(x - self.loc) & (k >= self.low) & (k <= self.high)
-        return where(possible, self.distribution.log_density(k, *self.shapes), where(np.isnan(k), np.nan, -np.inf))
+        return self._on_support(x, lambda k: self.distribution.log_density(k, *self.shapes), -np.inf)
 
     def pmf(self, x: Value) -> Value:
-        return np.exp(self.logpmf(x))
+        return self._on_support(x, self.density, 0)
 
 
 FAMILIES: dict[str, tuple[Any, Distribution]] = {
@@ -139,9 +158,9 @@ def parameters_of(name: str, args: Sequence[Value], kwargs: dict[str, Value], *l
 
 def _evaluate(name: str, method: str, point: str, /, *args: Value, **kwargs: Value) -> Value:
     kind, distribution = FAMILIES[name]
-    x, *parameters = map(double, parameters_of(name, args, kwargs, point))
+    x, *parameters = map(strong, parameters_of(name, args, kwargs, point))
     count = len(distribution.shapes)
-    placed = kind(distribution, parameters[:count], *parameters[count:])
+    placed = kind(distribution, list(map(double, parameters[:count])), *parameters[count:])
     return fresh(where(placed.valid, getattr(placed, method)(x), np.nan))
 
 

@@ -12,17 +12,20 @@ from plaingrad.ir import FLOAT
 from plaingrad.library.arguments import only, with_elements
 from plaingrad.library.linalg.operands import require_finite, solution
 from plaingrad.library.results import agreed_size, fresh
-from plaingrad.library.scipy.special import gammaln, xlogy
-from plaingrad.library.scipy.stats.distributions import LOG_ROOT_TAU
+from plaingrad.library.scipy.special.logarithms import xlogy
 from plaingrad.library.scipy.stats.methods import double
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg.matrices import diagonal, identity_like
 from plaingrad.primitives.linalg.spectra import eigvalsh
 from plaingrad.primitives.linalg.triangular import cholesky, solve_lower
-from plaingrad.primitives.shapes import StopGradient, element_count, reshape, zeros
+from plaingrad.primitives.shapes import element_count, reshape, zeros
+from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, gammaln
+from plaingrad.primitives.special.logarithms import power
+from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.primitives.staged import Value
 
 # SciPy takes a covariance for singular if an eigenvalue is no more than this share of the largest.
@@ -59,15 +62,15 @@ def _require_definite(cov: Value, whitening: Value) -> None:
         require(least > threshold, LinAlgError, message)
         return []
 
-    cond(np.sum(diagonal(cov)) * np.sum(whitening * whitening) * SINGULAR_RATIO < 1, list, judge)
+    bound = np.sum(diagonal(cov)) * np.sum(whitening * whitening)
+    cond((bound > 0) & (bound * SINGULAR_RATIO < 1), list, judge)
 
 
 def covariance_factor(cov: Value) -> Value:
     """The Cholesky factor of a covariance that SciPy accepts."""
     require_finite(cov)
     factor = cholesky(cov)
-    held = StopGradient()(factor)
-    _require_definite(StopGradient()(cov), solve_lower(held, identity_like(held)))
+    _require_definite(held(cov), solve_lower(held(factor), identity_like(factor)))
     return factor
 
 
@@ -90,18 +93,30 @@ def normal_pdf(x: Value, mean: Value = None, cov: Value = 1, allow_singular: boo
     return np.exp(normal_logpdf(x, mean, cov, allow_singular))
 
 
-@implements(scipy.stats.dirichlet.logpdf)
-def dirichlet_logpdf(x: Value, alpha: Value) -> Value:
+def _dirichlet_parts(x: Value, alpha: Value) -> tuple[Value, Value, Value]:
+    """The points, the powers of their parts, and the logarithm of the normalising factor."""
     x, alpha = double(with_elements(x)), double(with_elements(alpha))
     if x.ndim > 2 or alpha.ndim != 1 or operator.index(x.shape[0]) != operator.index(alpha.shape[0]):
         raise Unsupported("dirichlet is compiled for a vector of parameters, and points that have as many parts")
     require(~(np.min(alpha) <= 0), ValueError, "All parameters must be greater than 0")
     powers = reshape(alpha - 1, (*alpha.shape, *[1] * (x.ndim - 1)))
-    outside = np.any((x < 0) | (x > 1) | ((x == 0) & (powers < 0))) | np.any(abs(x.sum(0) - 1) > 1e-9)
+    outside = (np.min(x) < 0) | (np.max(x) > 1) | np.any((x == 0) & (powers < 0)) | np.any(abs(x.sum(0) - 1) > 1e-9)
     require(~outside, ValueError, "The input vector 'x' must lie within the normal simplex.")
-    return fresh(np.squeeze(np.sum(xlogy(powers, x), 0) + gammaln(alpha.sum()) - gammaln(alpha).sum()))
+    return x, powers, gammaln(alpha.sum()) - gammaln(alpha).sum()
+
+
+@implements(scipy.stats.dirichlet.logpdf)
+def dirichlet_logpdf(x: Value, alpha: Value) -> Value:
+    x, powers, log_factor = _dirichlet_parts(x, alpha)
+    return fresh(np.squeeze(np.sum(xlogy(powers, x), 0) + log_factor))
 
 
 @implements(scipy.stats.dirichlet.pdf)
 def dirichlet_pdf(x: Value, alpha: Value) -> Value:
-    return np.exp(dirichlet_logpdf(x, alpha))
+    value = np.exp(dirichlet_logpdf(x, alpha))
+    # As in the beta density, a part near 0 enters as a power.
+    x, powers, log_factor = _dirichlet_parts(x, alpha)
+    size = held(np.sum(powers + 1) + 1)
+    is_near = x * size < 1
+    rest = np.exp(np.sum(powers * np.log(where(is_near, 1 / size, x)), 0) + log_factor)
+    return fresh(surrogate(value, np.squeeze(np.prod(power(where(is_near, x * size, 1), powers), 0) * rest)))

@@ -5,19 +5,21 @@ from __future__ import annotations
 import numpy as np
 import scipy.stats
 
-from plaingrad.library.arguments import with_elements
 from plaingrad.library.reductions import count_along, reduced_axes
 from plaingrad.library.results import fresh
-from plaingrad.library.scipy.special import entr, real, rel_entr
+from plaingrad.library.scipy.extents import filled
+from plaingrad.library.scipy.special.logarithms import entr, rel_entr
+from plaingrad.library.scipy.special.ufuncs import real
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.special.surrogates import held
 from plaingrad.primitives.staged import Value
 
 
 def _sample(a: Value) -> Value:
-    return real(with_elements(a))
+    return real(filled(a))
 
 
 @implements(scipy.stats.zscore)
@@ -54,7 +56,9 @@ def kurtosis(a: Value, axis: int | None = 0, fisher: bool = True, bias: bool = T
 @implements(scipy.stats.entropy)
 def entropy(pk: Value, qk: Value = None, base: Value = None, axis: int = 0) -> Value:
     weights = np.broadcast_arrays(*(_sample(x) for x in (pk, qk) if x is not None))
-    shares = [x / x.sum(axis, keepdims=True) for x in weights]
+    # A share of 0 has an infinite slope, and does not move with the total.
+    totals = [x.sum(axis, keepdims=True) for x in weights]
+    shares = [x / where(x == 0, held(total), total) for x, total in zip(weights, totals)]
     total = np.sum(entr(*shares) if qk is None else rel_entr(*shares), axis)
     if base is None:
         return total

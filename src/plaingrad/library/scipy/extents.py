@@ -1,0 +1,23 @@
+"""Leaves to Python the sizes that SciPy treats as cases of their own, whether they are static or runtime values."""
+
+from __future__ import annotations
+
+from plaingrad.library import sizes
+from plaingrad.library.arguments import with_elements
+from plaingrad.primitives import hooks
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.staged import Value, size_of
+
+
+def presume_above(size: Value, bound: int, reason: str) -> None:
+    """Fall back unless the size exceeds the bound. If the arguments decide it, a guard repeats this test."""
+    clipped = size_of(sizes.larger(sizes.smaller(size, bound + 1), bound))
+    if not hooks.are_equal(clipped, bound + 1) and hooks.are_equal(clipped, bound):
+        raise Unsupported(reason)
+
+
+def filled(x: Value) -> Value:
+    """`x`, staged, which has axes and elements."""
+    x = with_elements(x)
+    presume_above(x.size, 0, "this function is compiled for an array that has elements")
+    return x

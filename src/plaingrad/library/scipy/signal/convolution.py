@@ -1,0 +1,226 @@
+"""Convolutions, by direct sums or by Fourier transforms.
+
+The two differ in how far a NaN spreads and in the digits of small results, so each call takes the one that SciPy would.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.signal
+
+from plaingrad.ir import BOOL, ArrayType, Atom
+from plaingrad.library import sizes
+from plaingrad.library.arguments import inexact, only, promoted, strong
+from plaingrad.library.results import fresh
+from plaingrad.library.scipy.extents import filled, presume_above
+from plaingrad.library.scipy.stencils import correlation
+from plaingrad.primitives import views
+from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import equal, less, less_equal, where
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import broadcast, element_count, reshape
+from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.staged import Value
+
+_BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
+
+
+@dataclass(frozen=True)
+class PrefersTransforms(Builtin):
+    """Whether SciPy convolves floats of two shapes by transforms. With static sizes, it folds to a constant."""
+
+    name, inputs = "prefers_transforms", ("*sizes",)
+    mode: str
+
+    def infer(self, *lengths: Atom) -> ArrayType:
+        return ArrayType((), BOOL)
+
+    def compute(self, *lengths: Any) -> Any:
+        return np.bool_(_chosen_method(self.mode, *map(int, lengths)) == "fft")
+
+
+@functools.lru_cache
+def _chosen_method(mode: str, *lengths: int) -> Any:
+    rank = len(lengths) // 2
+    return scipy.signal.choose_conv_method(*(np.broadcast_to(0.0, s) for s in (lengths[:rank], lengths[rank:])), mode)
+
+
+@dataclass(frozen=True)
+class OverlapAdd(Builtin):
+    """SciPy's own `oaconvolve`, in which a NaN spreads through the blocks that it chooses."""
+
+    name, inputs = "overlap_add", ("like", "x", "kernel")
+    mode: str
+
+    def infer(self, like: Atom, x: Atom, kernel: Atom) -> ArrayType:
+        return like.type
+
+    def compute(self, like: Any, x: Any, kernel: Any) -> Any:
+        return scipy.signal.oaconvolve(x, kernel, self.mode)
+
+
+def _read(in1: Value, in2: Value, mode: str) -> list[Value]:
+    if mode not in ("full", "same", "valid"):
+        raise ValueError("acceptable mode flags are 'valid', 'same', or 'full'")
+    x, kernel = strong(in1), strong(in2)
+    if x.ndim != kernel.ndim:
+        raise ValueError("in1 and in2 should have the same dimensionality")
+    if "b" in (x.dtype.kind, kernel.dtype.kind):
+        raise Unsupported("a convolution of bools is not compiled")
+    for array in map(filled, (x, kernel)):
+        require(less(0, array.size), ValueError, "a compiled convolution needs arrays that have elements")
+    return [x, kernel]
+
+
+def _covers(outer: Sequence[Value], inner: Sequence[Value]) -> Value:
+    """Whether the first shape is the larger, as one of them must be for a valid convolution."""
+    first, second = (
+        functools.reduce(operator.and_, map(less_equal, *pair)) for pair in ((inner, outer), (outer, inner))
+    )
+    require(
+        first | second, ValueError, "For 'valid' mode, one must be at least as large as the other in every dimension"
+    )
+    return first
+
+
+def _extent(n: Value, k: Value, mode: str) -> Value:
+    if mode == "valid":
+        return sizes.at_least_zero(sizes.plus(sizes.minus(sizes.larger(n, k), sizes.smaller(n, k)), 1))
+    return n if mode == "same" else sizes.at_least_zero(sizes.plus(sizes.plus(n, k), -1))
+
+
+def _either(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value], shape: list[Value]) -> Value:
+    return fresh(cond(condition, lambda: [reshape(then(), shape)], lambda: [reshape(otherwise(), shape)])[0])
+
+
+def _padded_sums(x: Value, kernel: Value, mode: str, lean: int = 0, /, **padding: Any) -> Value:
+    """With a `lean` of 1, the middle of an even length is taken to lie to the right."""
+
+    def margins(reach: Value) -> tuple[Value, Value]:
+        if mode != "same":
+            return (0, 0) if mode == "valid" else (reach, reach)
+        after = sizes.quotient(sizes.plus(reach, lean), 2)
+        return sizes.minus(reach, after), after
+
+    padded = np.pad(x, [margins(sizes.plus(size, -1)) for size in kernel.shape], **padding)
+    return correlation(padded, np.flip(kernel))
+
+
+def _in_order(keeps: Value, method: Callable[..., Value], x: Value, kernel: Value, mode: str) -> Value:
+    """The method on the two arrays, which change places unless `keeps` holds."""
+    shape = [_extent(n, k, mode) for n, k in zip(x.shape, kernel.shape)]
+    return _either(keeps, lambda: method(x, kernel, mode), lambda: method(kernel, x, mode), shape)
+
+
+def _directly(x: Value, kernel: Value, mode: str) -> Value:
+    """Vectors are summed where they overlap. Elsewhere the zeros that pad one array meet the other's NaNs."""
+    is_longer = less_equal(element_count(kernel.shape), element_count(x.shape))
+    if x.ndim == 1:
+        overlapping, padded = (functools.partial(method, x, kernel, mode) for method in (np.convolve, _padded_sums))
+        return _either(is_longer, overlapping, padded, x.shape) if mode == "same" else overlapping()
+    return _padded_sums(x, kernel, mode) if mode == "same" else _in_order(is_longer, _padded_sums, x, kernel, mode)
+
+
+def _quick_length(size: Value) -> Value:
+    """A length from `size` on that is a power of two times a small number."""
+    unit = 1 << np.maximum(np.frexp(strong(size).astype(float))[1].astype(int) - 4, 0)
+    return sizes.normal((size + unit - 1) // unit * unit)
+
+
+def _by_transforms(x: Value, kernel: Value, mode: str) -> Value:
+    """Along an axis where either has one element, it is repeated. So each axis becomes two: copies, and points."""
+    x, kernel = promoted(inexact(x), inexact(kernel))
+    repeats = [equal(n, 1) | equal(k, 1) for n, k in zip(x.shape, kernel.shape)]
+
+    def split(shape: Sequence[Value], other: Value) -> tuple[list[Value], list[Value]]:
+        pairs = [(where(flag, n, other), where(flag, other, n)) for flag, n in zip(repeats, shape)]
+        return [sizes.normal(pair[0]) for pair in pairs], [sizes.normal(pair[1]) for pair in pairs]
+
+    def interleaved(copies: Sequence[Value], points: Sequence[Value]) -> list[Value]:
+        return [size for pair in zip(copies, points) for size in pair]
+
+    full = [_extent(n, k, "full") for n, k in zip(x.shape, kernel.shape)]
+    (copies, lengths), own = split(full, 1), [split(a.shape, 1) for a in (x, kernel)]
+    if mode == "valid":
+        _covers(own[0][1], own[1][1])
+    forward, backward = (np.fft.fftn, np.fft.ifftn) if x.dtype.kind == "c" else (np.fft.rfftn, np.fft.irfftn)
+    points, axes = list(map(_quick_length, lengths)), range(1, 2 * x.ndim, 2)
+    spectra = [forward(reshape(a, interleaved(*parts)), points, axes) for a, parts in zip((x, kernel), own)]
+    left, right = (broadcast(each, interleaved(copies, spectra[0].shape[1::2])) for each in spectra)
+    whole = reshape(backward(left * right, points, axes), list(map(sizes.times, copies, points)))
+    kept = [_extent(n, k, mode) for n, k in zip(x.shape, kernel.shape)]
+    starts = [sizes.quotient(sizes.minus(*pair), 2) for pair in zip(full, kept)]
+    return fresh(views.window(whole, [1] * x.ndim, starts, kept))
+
+
+@implements(scipy.signal.fftconvolve)
+def fftconvolve(in1: Value, in2: Value, mode: str = "full") -> Value:
+    x, kernel = _read(in1, in2, mode)
+    if x.dtype.kind in "iu" or kernel.dtype.kind in "iu":
+        overlap = functools.reduce(sizes.larger, map(sizes.smaller, x.shape, kernel.shape))
+        presume_above(overlap, 1, "ints that are transformed along no axis keep their dtype")
+    return _by_transforms(x, kernel, mode)
+
+
+@implements(scipy.signal.oaconvolve)
+def oaconvolve(in1: Value, in2: Value, mode: str = "full") -> Value:
+    result = fftconvolve(in1, in2, mode)
+
+    def by_blocks() -> Value:
+        return surrogate(
+            OverlapAdd(mode)(*(held(convert(strong(a), result.dtype)) for a in (result, in1, in2))), result
+        )
+
+    return _either(np.isfinite(result).all(), lambda: result, by_blocks, result.shape)
+
+
+@implements(scipy.signal.convolve)
+def convolve(in1: Value, in2: Value, mode: str = "full", method: str = "auto") -> Value:
+    only("method", method, "auto", "direct", "fft")
+    x, kernel = promoted(*_read(in1, in2, mode))
+    keeps = _covers(x.shape, kernel.shape) if mode == "valid" else True
+    # SciPy takes transforms of ints only where rounding them gives the sums.
+    if method == "direct" or (method == "auto" and x.dtype.kind in "iu"):
+        return fresh(_directly(x, kernel, mode))
+    if x.dtype.kind in "iu":
+        return fresh(convert(np.rint(_by_transforms(x, kernel, mode)), x.dtype))
+    shapes = [sizes.normal(where(keeps, *pair)) for pair in zip(x.shape + kernel.shape, kernel.shape + x.shape)]
+    by_transforms = method == "fft" or PrefersTransforms(mode)(*shapes)
+    shape = [_extent(n, k, mode) for n, k in zip(x.shape, kernel.shape)]
+    return _either(by_transforms, lambda: _by_transforms(x, kernel, mode), lambda: _directly(x, kernel, mode), shape)
+
+
+def _reversed(kernel: Value) -> Value:
+    return np.flip(strong(kernel)).conjugate()
+
+
+@implements(scipy.signal.correlate)
+def correlate(in1: Value, in2: Value, mode: str = "full", method: str = "auto") -> Value:
+    return convolve(in1, _reversed(in2), mode, method)
+
+
+def _in_a_plane(
+    lean: int, in1: Value, in2: Value, mode: str = "full", boundary: str = "fill", fillvalue: Value = 0
+) -> Value:
+    only("boundary", boundary, *_BOUNDARIES)
+    if strong(in1).ndim != 2 or strong(in2).ndim != 2:
+        raise ValueError("the inputs must both be 2-D arrays")
+    x, kernel = promoted(*_read(in1, _reversed(in2) if lean else in2, mode))
+    if mode == "valid":
+        return _in_order(_covers(x.shape, kernel.shape), _padded_sums, x, kernel, mode)
+    padding = {"constant_values": fillvalue} if boundary == "fill" else {"mode": _BOUNDARIES[boundary]}
+    return fresh(_padded_sums(x, kernel, mode, lean, **padding))
+
+
+implements(scipy.signal.convolve2d)(functools.partial(_in_a_plane, 0))
+implements(scipy.signal.correlate2d)(functools.partial(_in_a_plane, 1))

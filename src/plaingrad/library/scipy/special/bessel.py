@@ -1,0 +1,53 @@
+"""The Bessel functions of `scipy.special`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from plaingrad.library.scipy.special.ufuncs import ufunc
+from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.special import bessel
+from plaingrad.primitives.special.family import in_double
+from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.staged import Value
+
+# From here on, and from the square of the order, so many terms of Hankel's series give double precision.
+HANKEL_START, HANKEL_TERMS = 50, 14
+FARTHEST = 2**30 - 0.5  # Beyond it, SciPy gives NaN for the scaled functions of any order.
+
+
+def _with_far_slopes(value: Value, order: Value, x: Value, sign: int, factor: Value) -> Value:
+    """Far out, the neighbouring orders of a scaled function cancel in its slope. The terms of its series do not."""
+    is_far = abs(x) > np.maximum(order * order, HANKEL_START)
+    size = where(is_far, abs(x), HANKEL_START)
+    step, series = sign / size, 1
+    for k in range(HANKEL_TERMS, 0, -1):
+        series = 1 + series * step * ((4 * order * order - (2 * k - 1) ** 2) / (8 * k))
+    return surrogate(value, where(is_far, factor * size**-0.5 * series, value))
+
+
+def _ive(order: Value, x: Value) -> Value:
+    value = bessel.ive(order, x)
+    return _with_far_slopes(value, order, x, -1, np.sign(held(value)) / math.sqrt(2 * math.pi))
+
+
+def _kve(order: Value, x: Value) -> Value:
+    return _with_far_slopes(bessel.kve(order, x), order, x, 1, math.sqrt(math.pi / 2))
+
+
+def _within_reach(function: Callable[[Value, Value], Value], order: Value, x: Value) -> Value:
+    value = function(order, x)
+    return surrogate(where(abs(x) > FARTHEST, np.nan, value), value)
+
+
+_OF_ANY_ORDER: dict[str, Callable[[Value, Value], Value]] = {
+    "j{}": bessel.jv, "y{}": bessel.yv, "i{}": bessel.iv, "i{}e": _ive, "k{}": bessel.kv, "k{}e": _kve,
+}  # fmt: skip
+for _name, _general in _OF_ANY_ORDER.items():
+    ufunc(_name.format("v"))(in_double(functools.partial(_within_reach, _general) if "e" in _name else _general))
+    for _order in (0, 1):
+        ufunc(_name.format(_order))(in_double(functools.partial(_general, _order)))

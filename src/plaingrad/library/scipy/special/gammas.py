@@ -1,0 +1,166 @@
+"""The gamma and beta functions of `scipy.special`, and the counts that they give."""
+
+from __future__ import annotations
+
+import math
+import operator
+
+import numpy as np
+import scipy.special
+
+from plaingrad.ir import FLOAT, INDEX
+from plaingrad.library.arguments import only, promoted, strong, with_elements
+from plaingrad.library.results import fresh_array
+from plaingrad.library.scipy.special.ufuncs import real, ufunc
+from plaingrad.library.sorting import take_unchecked
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import for_loop
+from plaingrad.primitives.elementwise import scale, where
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import everywhere
+from plaingrad.primitives.special import gammas
+from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi
+from plaingrad.primitives.special.gammas import gamma, log_beta, log_gamma_ratio
+from plaingrad.primitives.special.surrogates import at_most, held, surrogate
+from plaingrad.primitives.staged import Array, Value
+
+_FACTORIALS = np.array([float(math.factorial(n)) for n in range(171)])  # All that are finite.
+LEAST_COUNTED = -(2.0**31)  # SciPy counts poles in 32 bits, and takes Γ to be positive beyond them.
+MOST_FACTORS = 19  # Of a binomial coefficient that is multiplied out.
+
+ufunc("gamma")(gamma)
+ufunc("digamma")(gammas.digamma)
+
+
+@ufunc("gammaln")
+def gammaln(x: Value) -> Value:
+    return where(x == -np.inf, x, gammas.gammaln(x))
+
+
+def _is_pole(x: Value) -> Value:
+    return (x <= 0) & is_whole(x)
+
+
+def _sign_between_poles(x: Value) -> Value:
+    return where((x < 0) & (x >= LEAST_COUNTED), alternating(np.floor(x)), 1)
+
+
+@ufunc("gammasgn")
+def gammasgn(x: Value) -> Value:
+    at_pole = where(x == 0, np.copysign(1, held(x)), np.nan)
+    return where(_is_pole(x) | np.isnan(x), at_pole, _sign_between_poles(x))
+
+
+@ufunc("rgamma")
+@in_double
+def rgamma(x: Value) -> Value:
+    # The reflection has the slopes at the zeros, which the reciprocal of a pole lacks.
+    value = gamma(where(x < 0.5, 1 - x, x))
+    reciprocal = surrogate(1 / value, np.exp(-gammas.gammaln(at_most(x, 1e3))))
+    return where(x == -np.inf, 0, where(x < 0.5, scale(value, sin_pi(x) / math.pi), reciprocal))
+
+
+def _signed_log_beta(a: Value, b: Value) -> tuple[Value, Value]:
+    """A pole of Γ(a + b) may cancel one of Γ(a) or Γ(b). The reflection formula then gives regular arguments."""
+    pole, other = where(_is_pole(a), a, b), where(_is_pole(a), b, a)
+    cancels = _is_pole(pole) & is_whole(other) & (pole + other <= 0) & (np.minimum(a, b) >= LEAST_COUNTED)
+    a, b = where(cancels, 1 - pole - other, pole), other
+    is_infinite = _is_pole(a) | _is_pole(b)
+    sign = where(is_infinite, 1, _sign_between_poles(a) * _sign_between_poles(b) * _sign_between_poles(a + b))
+    return where(cancels, alternating(other), 1) * sign, where(is_infinite, np.inf, log_beta(a, b))
+
+
+@ufunc("betaln")
+@in_double
+def betaln(a: Value, b: Value) -> Value:
+    return _signed_log_beta(a, b)[1]
+
+
+@ufunc("beta")
+@in_double
+def beta(a: Value, b: Value) -> Value:
+    sign, logarithm = _signed_log_beta(a, b)
+    return sign * np.exp(logarithm)
+
+
+@ufunc("binom")
+@in_double
+def binom(n: Value, k: Value) -> Value:
+    low, high = where(2 * k < n, k, n - k), where(2 * k < n, n - k, k)
+    # Reflecting Γ(low + 1) turns its poles into the zeros of a sine, which has the slopes there.
+    reflects = low < -0.5
+    plain = np.exp(-log_gamma_ratio(n + 1, -low) - gammas.gammaln(low + 1))
+    # Beside a whole k, the difference would round the fraction of n away.
+    sine = alternating(np.rint(n)) * alternating(np.rint(k)) * sin_pi((k - np.rint(k)) - (n - np.rint(n)))
+    sine = where(is_whole(k) & (2 * k >= n), sine, sin_pi(-low))
+    model = where(reflects, beta(n + 1, -low) * sine / math.pi, plain)
+    # A product of a few factors keeps the last digits of a count.
+    top, bottom = (
+        math.prod(where(i <= low, start + i, 1) for i in range(1, MOST_FACTORS + 1)) for start in (high, 0.0)
+    )
+    is_short = is_whole(k) & is_whole(low) & (low + high == n) & (low >= 0) & (low <= MOST_FACTORS) & np.isfinite(top)
+    value = where(is_short, top / bottom, model)
+    return where(_is_pole(n + 1), np.nan, surrogate(where(is_whole(n) & is_whole(k), np.rint(value), value), model))
+
+
+@implements(scipy.special.comb)
+def comb(N: Value, k: Value, *, exact: bool = False, repetition: bool = False) -> Value:
+    only("exact", exact, False)
+    n, k = promoted(real(N), real(k))
+    if repetition:
+        # The versions of SciPy differ on a NaN.
+        count = where(np.isnan(n + k), float(scipy.special.comb(np.nan, 1, repetition=True)), binom(n + k - 1, k))
+        return where((k == 0) & (n >= 0), 1, count)
+    return where((k <= n) & (n >= 0) & (k >= 0), binom(n, k), 0)
+
+
+@in_double
+def _falling_factorial(n: Value, k: Value) -> Value:
+    """Its whole factors are multiplied out, so it is exact where a float holds it."""
+    n, k = np.broadcast_arrays(n, k)
+    start, steps = held(n - k + 1), held(where(k <= n, np.floor(k), 0))
+
+    def extend(i: Value, product: Value) -> list[Value]:
+        return [product * where(i < steps, start + (held(k) - (i + 1)), 1)]
+
+    count = np.minimum(np.max(steps, initial=0), len(_FACTORIALS))
+    (product,) = for_loop(convert(count, INDEX), extend, [np.ones_like(start)])
+    value = product * where(k == steps, 1, np.exp(log_gamma_ratio(start, k - steps)))
+    return surrogate(value, np.exp(-log_gamma_ratio(n + 1, -k)))
+
+
+@implements(scipy.special.perm)
+def perm(N: Value, k: Value, exact: bool = False) -> Value:
+    only("exact", exact, False)
+    n, k = promoted(real(N), real(k))
+    return where((k <= n) & (n >= 0) & (k >= 0), _falling_factorial(n, k), 0)
+
+
+@implements(scipy.special.factorial)
+def factorial(n: Value, exact: bool = False, extend: str = "zero") -> Value:
+    only("exact", exact, False)
+    only("extend", extend, "zero")
+    n = convert(real(with_elements(n) if isinstance(n, Array) else n), FLOAT)
+    value, is_listed = gamma(n + 1), is_whole(n) & (n >= 0) & (n < len(_FACTORIALS))
+    exact = take_unchecked(strong(_FACTORIALS), convert(where(is_listed, n, 0), INDEX))
+    return where(n < 0, 0, surrogate(where(is_listed, exact, value), value))
+
+
+@implements(scipy.special.polygamma)
+def polygamma(n: Value, x: Value) -> Value:
+    order = strong(n)
+    if order.ndim or order.dtype.kind not in "iu" or operator.index(order) < 0:
+        raise Unsupported("polygamma is compiled for one order, which is an int and not negative")
+    return fresh_array(gammas.Polygamma(operator.index(order))(convert(real(x), FLOAT)))
+
+
+@implements(scipy.special.multigammaln)
+def multigammaln(a: Value, d: Value) -> Value:
+    a, d = real(a), strong(d)
+    if d.ndim or d.dtype.kind not in "iu":
+        raise Unsupported("multigammaln is compiled for a dimension that is an int")
+    d = operator.index(d)
+    require(everywhere(~(a <= 0.5 * (d - 1))), ValueError, "condition a > 0.5 * (d-1) not met")
+    return d * (d - 1) * 0.25 * math.log(math.pi) + np.sum(gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2), -1)

@@ -1,0 +1,94 @@
+"""The entropies, losses and transformations of `scipy.special` that are formulas in logarithms and powers."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import scipy.special
+
+from plaingrad.library.scipy.special.ufuncs import ufunc
+from plaingrad.primitives.elementwise import scale, where
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.special.family import in_double
+from plaingrad.primitives.special.logarithms import divergence, power, times_log_ratio
+from plaingrad.primitives.special.polynomials import horner
+from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.staged import Value
+
+for _same in (np.cbrt, np.exp2, np.expm1, np.log1p):
+    ufunc(_same.__name__)(_same)
+ufunc("exp10")(lambda x: 10**x)
+ufunc("cosm1")(lambda x: surrogate(-2 * np.sin(0.5 * x) ** 2, np.cos(x)))
+implements(scipy.special.softplus)(lambda x: np.logaddexp(0, x))
+
+
+def _times_logarithm(x: Value, logarithm: Value, argument: Value) -> Value:
+    """The product, which is 0 where `x` is, unless the logarithm's `argument` is NaN."""
+    is_void = (x == 0) & ~np.isfinite(logarithm)
+    value = where(is_void & ~np.isnan(argument), 0, x * logarithm)
+    return surrogate(value, x * where(is_void, held(logarithm), logarithm))
+
+
+@ufunc("xlogy")
+def xlogy(x: Value, y: Value) -> Value:
+    return _times_logarithm(x, np.log(y), y)
+
+
+@ufunc("xlog1py")
+def xlog1py(x: Value, y: Value) -> Value:
+    return _times_logarithm(x, np.log1p(y), y)
+
+
+@ufunc("entr")
+def entr(x: Value) -> Value:
+    return where(x < 0, -np.inf, surrogate(0 - scale(x, np.log(x)), -times_log_ratio(x, 1)))
+
+
+@ufunc("rel_entr")
+def rel_entr(x: Value, y: Value) -> Value:
+    return where(np.isnan(x) | np.isnan(y), np.nan, where((x < 0) | (y < 0), np.inf, times_log_ratio(x, y)))
+
+
+@ufunc("kl_div")
+@in_double
+def kl_div(x: Value, y: Value) -> Value:
+    outside = ((x < 0) & (y == y)) | ((x == x) & (y < 0)) | ((x > 0) & (y == 0))
+    return where(outside, np.inf, divergence(x, y))
+
+
+@ufunc("huber")
+def huber(delta: Value, r: Value) -> Value:
+    return where(delta < 0, np.inf, where(abs(r) <= delta, 0.5 * r * r, delta * (abs(r) - 0.5 * delta)))
+
+
+@ufunc("pseudo_huber")
+@in_double
+def pseudo_huber(delta: Value, r: Value) -> Value:
+    value = where((delta == 0) | (r == 0), 0, delta * delta * np.expm1(0.5 * np.log1p((r / delta) ** 2)))
+    # The asymptote on each side, and a rest: no derivative of these forms cancels.
+    length = np.hypot(delta, r)
+    inner = 0.5 * r * r * (1 - (r / (length + delta)) ** 2)
+    outer = delta * (abs(r) - delta + delta**2 / (length + abs(r)))
+    return where(delta < 0, np.inf, surrogate(value, where(abs(r) < delta, inner, where(length == 0, 0, outer))))
+
+
+def _relative_growth(x: Value) -> Value:
+    """expm1(x) / x near 0, where that quotient has no derivatives."""
+    return horner(x, [1 / math.factorial(k + 1) for k in range(20)])
+
+
+@ufunc("exprel")
+@in_double
+def exprel(x: Value) -> Value:
+    return where(abs(x) < 1, _relative_growth(x), where(x == np.inf, x, np.expm1(x) / x))
+
+
+def _box_cox(base: Value, logarithm: Value, exponent: Value) -> Value:
+    product = surrogate(where(abs(exponent) < 1e-19, 0, exponent * logarithm), exponent * logarithm)
+    far = surrogate(np.expm1(product), where(base < 0.5, power(base, exponent), np.expm1(product))) / exponent
+    return where(abs(product) < 1, logarithm * _relative_growth(product), far)
+
+
+ufunc("boxcox")(in_double(lambda x, exponent: _box_cox(x, np.log(x), exponent)))
+ufunc("boxcox1p")(in_double(lambda x, exponent: _box_cox(1 + x, np.log1p(x), exponent)))

@@ -1,0 +1,82 @@
+"""`logsumexp`, `softmax` and `log_softmax`, which take exponentials relative to the largest element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.special
+
+from plaingrad.library.arguments import operand, read_axes, strong, with_elements
+from plaingrad.library.results import fresh
+from plaingrad.library.scipy.special.ufuncs import real
+from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert, result_dtype
+from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.staged import Value
+
+
+def _shifted(x: Value, peak: Value, axes: Value) -> tuple[Value, Value]:
+    """The constant `peak`, and `x` less it, with derivatives as if the peak moved with the largest elements.
+
+    No result depends on the shift. With this one, an element that dominates has an exponent that is exactly constant,
+    so its slopes are sums of small terms and not differences of large ones.
+    """
+    is_top = held(x) == peak
+    count = np.sum(is_top, axes, x.dtype, keepdims=True)
+    level = np.sum(where(is_top, x, 0), axes, keepdims=True) / np.maximum(count, 1)
+    return surrogate(peak, level), surrogate(held(x) - peak, where(is_top & (count == 1), 0, x - level))
+
+
+def _finite_or_zero(x: Value) -> Value:
+    return where(np.isfinite(x), x, 0)
+
+
+def _log_of_sum(top: Value, rest: Value) -> Value:
+    """log(top + rest), which keeps a small `rest` if `top` is 1. Where there is no term, its slopes are finite."""
+    total = top + rest
+    logarithm = where((held(top) == 1) & (rest > -0.5), np.log1p(rest + (top - 1)), np.log(total + (held(total) == 0)))
+    return surrogate(where(total == 0, -np.inf, logarithm), logarithm)
+
+
+@implements(scipy.special.logsumexp)
+def logsumexp(
+    a: Value, axis: Value = None, b: Value = None, keepdims: bool = False, return_sign: bool = False
+) -> Value:
+    given = list(map(operand, [a] if b is None else [a, b]))
+    dtype = result_dtype(*given, 1.0)
+    a, *weights = np.broadcast_arrays(*(np.atleast_1d(real(convert(x, dtype))) for x in given))
+    axes = read_axes(axis, a.ndim)
+    if axis is not None or return_sign:
+        with_elements(a)
+    counted = held(where(weights[0] == 0, -np.inf, a) if weights else a)
+    peak, shifted = _shifted(a, _finite_or_zero(np.max(counted, axes, keepdims=True, initial=-np.inf)), axes)
+    terms, is_top = np.exp(shifted), held(shifted) == 0
+    if weights:
+        terms = surrogate(where(weights[0] == 0, 0, weights[0] * terms), weights[0] * terms)
+    top, rest = (np.sum(where(mask, terms, 0), axes, keepdims=True) for mask in (is_top, ~is_top))
+    sign = np.sign(top + rest)
+    logarithm = _log_of_sum(sign * top, sign * rest) if return_sign else _log_of_sum(top, rest)
+    value, sign = (fresh(part if keepdims else np.squeeze(part, axes)) for part in (logarithm + peak, sign))
+    return (value, sign) if return_sign else value
+
+
+def _below_peak(x: Value, axis: Value, shift: Callable[[Value], Value]) -> Value:
+    """Ints are subtracted as ints, as in SciPy."""
+    x = strong(x)
+    if x.dtype.kind in "biu":
+        return x - np.max(x, axis, keepdims=True)
+    return _shifted(x, shift(np.max(held(real(x)), axis, keepdims=True)), axis)[1]
+
+
+@implements(scipy.special.softmax)
+def softmax(x: Value, axis: Value = None) -> Value:
+    weights = np.exp(_below_peak(x, axis, lambda peak: peak))
+    return weights / np.sum(weights, axis, keepdims=True)
+
+
+@implements(scipy.special.log_softmax)
+def log_softmax(x: Value, axis: Value = None) -> Value:
+    shifted = _below_peak(x, axis, _finite_or_zero)
+    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))

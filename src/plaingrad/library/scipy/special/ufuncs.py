@@ -1,0 +1,33 @@
+"""Compiles SciPy's ufuncs as functions of real floats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import scipy.special
+
+from plaingrad.library.arguments import inexact, promoted
+from plaingrad.library.ufuncs import formula
+from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.staged import Value
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def real(x: Value) -> Value:
+    """`x` as floats."""
+    x = inexact(x)
+    if x.dtype.kind == "c":
+        raise Unsupported("special functions of complex numbers are not compiled")
+    return x
+
+
+def ufunc(name: str) -> Callable[[F], F]:
+    """Compile SciPy's ufunc of that name as the decorated function of floats of one width."""
+
+    def record(function: F) -> F:
+        formula(getattr(scipy.special, name))(lambda *operands: function(*promoted(*map(real, operands))))
+        return function
+
+    return record
