@@ -3,7 +3,8 @@
 A row is a line of `library/tables/*.txt`: any statements, then the results, written in the names of `INPUTS`.
 A row that starts with `!` must raise what NumPy raises. One that starts with `~` is not checked for views,
 since whether NumPy copies there depends on sizes. One that starts with `?` uses what only some versions of NumPy
-or SciPy have, and under the others it must raise as they do. A comment at the end holds marks for `differential`.
+or SciPy have, and under the others it must raise as they do. A comment at the end holds marks for `differential`, and a
+line `# Marks: ...` gives some to all the rows after it.
 """
 
 import ast
@@ -144,7 +145,13 @@ class Row:
         source = "\n    ".join([f"def row({', '.join(parameters)}):", *prologue, *body, *epilogue, "return results\n"])
         file = f"<{self.place} {hash(source)}>"
         linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-        namespace = MODULES | {"score": score, "INPUTS": INPUTS, "DIRECTIONS": DIRECTIONS, "__name__": "row"}
+        namespace = MODULES | {
+            "score": score,
+            "flattened": flattened,
+            "INPUTS": INPUTS,
+            "DIRECTIONS": DIRECTIONS,
+            "__name__": "row",
+        }
         exec(compile(source, file, "exec"), namespace)
         return namespace["row"]
 
@@ -157,13 +164,18 @@ def _for_this_version(row):
         return Row(row.place, f"! {plain.text}", fallback="allow") if plain.fails() else plain
 
 
+def _read_table(path):
+    shared = ""
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        if line.startswith("# Marks:"):
+            shared = line.removeprefix("# Marks:").strip()
+        elif line and not line.startswith("#"):
+            marks = (", " if "  # " in line else "  # ") + shared if shared else ""
+            yield _for_this_version(Row(f"{path.stem}:{number}", line + marks))
+
+
 def read_rows(folder):
-    return [
-        _for_this_version(Row(f"{path.stem}:{number}", line))
-        for path in sorted(Path(folder).glob("*.txt"))
-        for number, line in enumerate(path.read_text().splitlines(), 1)
-        if line and not line.startswith("#")
-    ]
+    return [row for path in sorted(Path(folder).glob("*.txt")) for row in _read_table(path)]
 
 
 def assert_same(got, expected, where="results"):
@@ -207,11 +219,15 @@ def check_awkward(row, replaced, backend):
         _compare(part, function, pg.jit(function, fallback="allow", backend=backend))
 
 
+def _with_runtime_sizes(row):
+    """Statements that cut each array at `limit`, which leaves it whole."""
+    arrays = [name for name in row.names if np.ndim(INPUTS[name])]
+    return [f"{name} = {name}[{', '.join([':limit'] * INPUTS[name].ndim)}].copy()" for name in arrays]
+
+
 def check_runtime_sizes(row, backend):
     """The same, where every size is a runtime value."""
-    arrays = [name for name in row.names if np.ndim(INPUTS[name])]
-    cuts = [f"{name} = {name}[{', '.join([':limit'] * INPUTS[name].ndim)}].copy()" for name in arrays]
-    function = row.function([*row.names, "limit"], cuts, _writes(row))
+    function = row.function([*row.names, "limit"], _with_runtime_sizes(row), _writes(row))
     _compare(row, function, pg.jit(function, fallback=row.fallback, backend=backend), 100)
 
 
@@ -226,11 +242,18 @@ def score(results):
     return np.sum(np.where(np.isfinite(values), values, 0) * np.cos(np.arange(len(values))))
 
 
+def flattened(results):
+    """The elements of each array, in the order of memory."""
+    if isinstance(results, tuple | list):
+        return [flattened(result) for result in results]
+    return results.ravel("K") if isinstance(results, np.ndarray) else results
+
+
 def is_differentiable(row):
     return not row.raises and not DIRECTIONS.keys().isdisjoint(row.names)
 
 
-def along_a_line(row):
+def along_a_line(row, has_runtime_sizes):
     """The row's score, as a function of how far its inputs have moved in their directions."""
 
     def moved(name):
@@ -239,10 +262,29 @@ def along_a_line(row):
         kind = {"z": "np.array", "p": "float"}.get(name, "")
         return f"{name} = {kind}(INPUTS[{name!r}] + distance * DIRECTIONS[{name!r}])"
 
-    return row.function(["distance"], map(moved, row.names), ["results = score(results) + 0.0 * distance"])
+    prologue = [*map(moved, row.names), *_with_runtime_sizes(row) * has_runtime_sizes]
+    return row.function(["distance", "limit=100"], prologue, ["results = score(results) + 0.0 * distance"])
 
 
 def differences(function, step=1e-4):
     """The first two derivatives at zero."""
     before, middle, after = function(-step), function(0.0), function(step)
     return (after - before) / (2 * step), (after - 2 * middle + before) / step**2
+
+
+def check_transforms(row, backend, has_runtime_sizes):
+    """`grad`, `jet` and `vmap`, against differences and a loop."""
+    function, distances = along_a_line(row, has_runtime_sizes), np.array([0.0, 1e-3, -2e-3])
+
+    def transformed(at, distances, limit):
+        def line(distance):
+            return function(distance, limit)
+
+        return pg.grad(line)(at), pg.jet(line, (at,), ((1.0, 0.0),))[1], pg.vmap(line)(distances[:limit])
+
+    slope, series, batch = pg.jit(transformed, fallback="error", backend=backend)(0.0, distances, 100)
+    first, second = differences(function)
+    assert_allclose(slope, first, rtol=1e-4, atol=1e-6, err_msg="grad")
+    assert_allclose(series[0], slope, rtol=1e-9, atol=1e-9, err_msg="jet")
+    assert_allclose(series[1], second, rtol=1e-3, atol=1e-4, err_msg="jet")
+    assert_allclose(batch, list(map(function, distances)), rtol=1e-9, atol=1e-9, err_msg="vmap")

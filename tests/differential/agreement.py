@@ -29,7 +29,7 @@ def _nudged(random, x, precision, moves_ints):
         return x.copy() if isinstance(x, np.ndarray) else x
 
     def moved(part):
-        steps = _NUDGE * random.uniform(-1, 1, np.shape(part))
+        steps = _NUDGE * random.uniform(-2, 0, np.shape(part))  # Towards zero, so that none overflows.
         return part * (1 + steps * float(precision.eps)) + steps / 16 * float(precision.smallest_subnormal) * (
             part != 0
         )
@@ -102,11 +102,27 @@ def _wrong_places(got, expected, position, function, inputs, marks):
     precision = np.finfo(expected.dtype)
     if not (wrong := _wrong_floats(got, expected, marks, precision)).any():
         return wrong
-    if "double" not in marks and _works_in_single(expected, position, function, inputs):
+    has_single = "single" in marks and any(np.asarray(x).dtype.char in "fF" for x in inputs)
+    if "double" not in marks and (has_single or _works_in_single(expected, position, function, inputs)):
         precision = np.finfo(np.float32)
     near = _neighbours(function, inputs, np.finfo(float) if "double" in marks else precision)
     noise = _noise(expected, [each[position] for each in near if len(each) > position])
-    return _wrong_floats(got, expected, marks, precision, noise)
+    wrong = _wrong_floats(got, expected, marks, precision, noise)
+    if "overflowed" in marks and _overflows_in_another_order(position, function, inputs):
+        wrong &= np.isfinite(got)
+    return wrong
+
+
+def _overflows_in_another_order(position, function, inputs):
+    """Whether the original escapes overflow only by the luck of where its terms lie."""
+    for shift in range(4):
+        try:
+            turned = [np.roll(np.flip(x), shift) if isinstance(x, np.ndarray) and x.ndim else x for x in inputs]
+            if not np.isfinite(leaves(function(*turned))[position]).all():
+                return True
+        except Exception:
+            continue
+    return False
 
 
 def _effective(marks, inputs):

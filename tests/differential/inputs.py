@@ -47,7 +47,7 @@ def usual_shapes(random, names):
     return shapes
 
 
-def resized(random, shapes, extents=EXTENTS):
+def resized(random, shapes, extents):
     """Other shapes, in which the sizes that were equal still are."""
     while True:
         new = {size: size and _pick(random, extents) for size in range(7)}
@@ -101,8 +101,15 @@ PALETTES = _FINITE | {
 }
 
 
+_LEFT_OUT = {
+    "bounded": ["huge", "tiny", "extreme"],
+    "generic": ["tied", "constant", "zeros", "close", "wide", "extreme"],
+}
+
+
 def palettes_for(marks):
-    return list(_MODERATE if "moderate" in marks else _FINITE if "finite" in marks else PALETTES)
+    names = _MODERATE if "moderate" in marks else _FINITE if "finite" in marks else PALETTES
+    return [name for name in names if not any(name in _LEFT_OUT.get(mark, ()) for mark in marks)]
 
 
 def _ints(random, usual, dtype, palette):
@@ -139,7 +146,7 @@ def draw_input(random, name, kind, shape, palette, layout):
     if name in COUNTS:
         usual = usual if random.random() < 0.6 else np.array(random.integers(-4, 7), float)
         palette = "usual"
-    values = _values(random, usual, np.dtype(kind), palette)
+    values = np.asarray(_values(random, usual, np.dtype(kind), palette))
     if isinstance(kind, type):
         return values.item()
     return _laid_out(values, layout) if isinstance(INPUTS[name], np.ndarray) else values[()]

@@ -104,6 +104,6 @@ def as_method(row):
     for call, function in row.calls(tree):
         name = getattr(function, "__name__", "")
         is_shared = function is getattr(np, name, None) and callable(getattr(np.ndarray, name, None))
-        if is_shared and name not in ("resize", "sort", "partition") and call.args:
+        if is_shared and name not in ("resize", "sort", "partition") and call.args and ast.unparse(call.args[0]) != "s":
             call.func = ast.Attribute(call.args.pop(0), name)
     return replace(row, text="; ".join(map(ast.unparse, tree.body)))

@@ -1,6 +1,7 @@
 """A trial compiles one result of a row for drawn keywords and dtypes, and calls it on many drawn values."""
 
 import ast
+import re
 import warnings
 import zlib
 from dataclasses import dataclass, replace
@@ -35,7 +36,7 @@ def parts_of(row):
     *setup, last = row.statements.body
     results = last.value.elts if isinstance(last, ast.Expr) and isinstance(last.value, ast.Tuple) else [last]
     texts = ["; ".join(map(ast.unparse, [*setup, result])) for result in results]
-    marks = "".join(row.text.partition("  # ")[1:])
+    marks = "  # " + row.text.partition("  # ")[2] + ", raises" * row.raises
     return [replace(row, place=f"{row.place}.{number}", text=text + marks) for number, text in enumerate(texts)]
 
 
@@ -59,7 +60,7 @@ def _copies(values):
 
 
 def _attempt(function, values):
-    """The results and what became of the arguments, or the exception. Then whether a cast was undefined."""
+    """The results and what became of the arguments, or the exception. Then whether a cast was undefined or lossy."""
     values = _copies(values)
     with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore", invalid="warn"):
         warnings.simplefilter("always")
@@ -67,11 +68,12 @@ def _attempt(function, values):
             result = function(*values), values
         except Exception as error:
             result = error
-    return result, any("encountered in cast" in str(warning.message) for warning in caught)
+    return result, any(re.search("encountered in cast|discards the imaginary", str(each.message)) for each in caught)
 
 
 def _is_too_large(result):
-    return isinstance(result, MemoryError) or any(np.size(x) > _MOST_ELEMENTS for x in agreement.leaves(result))
+    is_refused = isinstance(result, MemoryError) or (isinstance(result, OverflowError) and "C long" in str(result))
+    return is_refused or any(np.size(x) > _MOST_ELEMENTS for x in agreement.leaves(result))
 
 
 def _compare(got, expected, function, values, marks):
@@ -90,16 +92,25 @@ def _calls(random, row, marks, count):
     names = row.names
     types = inputs.usual_types(names) if random.random() < 0.2 else inputs.draw_types(random, names, marks)
     usual, plan = inputs.usual_shapes(random, names), random.choice(["usual", "other", "runtime"], p=[0.5, 0.2, 0.3])
-    extents = (7, 8, 9) if plan == "runtime" else inputs.EXTENTS
-    shapes = usual if plan == "usual" else inputs.resized(random, usual, extents)
+    extents = inputs.EXTENTS["nonempty" in marks :]
+    shapes = usual if plan == "usual" else inputs.resized(random, usual, (7, 8, 9) if plan == "runtime" else extents)
     layouts = {name: random.choice(["C", "F", "reversed"], p=[0.85, 0.1, 0.05]) for name in names}
     palettes = inputs.palettes_for(marks)
     for number in range(count):
         if plan == "runtime" and number:
-            shapes = usual if number % 3 else inputs.resized(random, usual)
+            shapes = usual if number % 3 else inputs.resized(random, usual, extents)
         shared = palettes[number % len(palettes)]
         each = {name: shared if random.random() < 0.7 else random.choice(palettes) for name in names}
         yield [inputs.draw_input(random, n, types[n], shapes[n], each[n], layouts[n]) for n in names]
+
+
+def _departures(names, values, marks):
+    """How many reasons to raise the call may have, beside its keywords."""
+    usual = [INPUTS[name] for name in names]
+    kinds = {(np.asarray(a).dtype.kind, np.asarray(b).dtype.kind) for a, b in zip(values, usual)}
+    has_other_shapes = list(map(np.shape, values)) != list(map(np.shape, usual))
+    is_empty = not all(map(np.size, values))
+    return ("raises" in marks) + has_other_shapes + is_empty + sum(a != b for a, b in kinds)
 
 
 def _shown(names, values):
@@ -107,14 +118,20 @@ def _shown(names, values):
         return "; ".join(f"{name} = {' '.join(repr(value).split())}" for name, value in zip(names, values))
 
 
+def _epilogue(random, row):
+    """Writing the arguments shows which results are views of them, and flattening shows their layout."""
+    arrays = [name for name in row.names if isinstance(INPUTS[name], np.ndarray)]
+    writes = [f"if isinstance({name}, np.ndarray): {name}[...] = 1" for name in arrays if random.random() < 0.15]
+    return writes + ["results = results, flattened(results)"] * (random.random() < 0.1)
+
+
 def run_trial(part, seed, backend, calls=34):
     """The seed and the text of the part decide all that is drawn."""
     random = np.random.default_rng([seed, zlib.crc32(ast.unparse(part.statements).encode())])
     changes = random.choice([0, 0, 1, 1, 1, 2, 3])
     row, marks, outcome = _varied(random, part, changes), part.marks, Outcome()
-    # Writing the arguments afterwards shows in the results that are views of them.
-    arrays = [name for name in row.names if isinstance(INPUTS[name], np.ndarray)]
-    function = row.function(row.names, epilogue=[f"{name}[...] = 1" for name in arrays if random.random() < 0.15])
+    marks |= {"single": ""} if "out=" in row.text else {}  # NumPy may work in the wider dtype of an `out`.
+    function = row.function(row.names, epilogue=_epilogue(random, row))
     compiled = pg.jit(function, fallback="error", backend=backend)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for values in _calls(random, row, marks, calls if row.names else 1):
@@ -125,9 +142,11 @@ def run_trial(part, seed, backend, calls=34):
             if isinstance(got, pg.FallbackError):
                 outcome.fell_back = True
                 break
+            if isinstance(got, OverflowError) and re.search("64.bit", str(got)):
+                continue  # The stated limit on Python's ints.
             outcome.compared += 1
             found = _compare(got, expected, function, values, marks)
-            if found and found[0] == "exception" and changes > 1:
+            if found and found[0] == "exception" and changes + _departures(row.names, values, marks) > 1:
                 continue  # Of two mistakes in a call, either may be reported.
             if found and all(fault.kind != found[0] for fault in outcome.faults):
                 text = "; ".join(map(ast.unparse, row.statements.body))

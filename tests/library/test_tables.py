@@ -2,18 +2,17 @@
 
 import runpy
 import sys
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import numpy_table as table
 import pytest
-from numpy.testing import assert_allclose
-
-import plaingrad as pg
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Arrays of 2-dimensional vectors")
 
 ROWS = table.read_rows(Path(__file__).parent / "tables")
+ROTATION = 13  # The days in which each row has its turn in the slowest test.
 LISTING = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "list_functions.py"))
 
 
@@ -46,17 +45,14 @@ def test_nan_and_inputs_without_elements_or_axes(row, backend):
 
 @rows_where(table.is_differentiable)
 def test_grad_vmap_and_jet(row):
-    function, distances = table.along_a_line(row), np.array([0.0, 1e-3, -2e-3])
+    table.check_transforms(row, "vm", has_runtime_sizes=False)
 
-    def transformed(at, distances):
-        return pg.grad(function)(at), pg.jet(function, (at,), ((1.0, 0.0),))[1], pg.vmap(function)(distances)
 
-    slope, series, batch = pg.jit(transformed, fallback="error", backend="vm")(0.0, distances)
-    first, second = table.differences(function)
-    assert_allclose(slope, first, rtol=1e-4, atol=1e-6, err_msg="grad")
-    assert_allclose(series[0], slope, rtol=1e-9, atol=1e-9, err_msg="jet")
-    assert_allclose(series[1], second, rtol=1e-3, atol=1e-4, err_msg="jet")
-    assert_allclose(batch, list(map(function, distances)), rtol=1e-9, atol=1e-9, err_msg="vmap")
+@rows_where(table.is_differentiable)
+def test_grad_vmap_and_jet_natively_with_runtime_sizes(row, request):
+    if not request.config.getoption("--all-rows") and (ROWS.index(row) + date.today().toordinal()) % ROTATION:
+        pytest.skip("it is another row's turn; --all-rows takes every one")
+    table.check_transforms(row, "cpu", has_runtime_sizes=True)
 
 
 def test_the_rows_name_all_that_compiles():
