@@ -263,6 +263,8 @@ BY_NAME = {
     "flat_nonzero": lambda cls: [of(cls(), np.array([True, False, True]), 2)],
     "argsort": lambda cls: [of(cls(stable=True), X)],
     "argpartition": lambda cls: [of(cls(), X, np.arange(3))],
+    "partition": lambda cls: [of(cls(), floats(2, 5), np.array([3, 1]))],
+    "exact_sum": lambda cls: [of(cls((1,)), floats(2, 5))],
     "order_statistics": lambda cls: [of(cls(), floats(2, 5), np.array([3, 1]))],
     "sort": _on(X),
     "cumulative_sum": lambda cls: [of(cls(axis), X) for axis in (0, 1)],

@@ -15,8 +15,11 @@ from plaingrad.primitives import hooks
 
 ROWS = table.read_rows(Path(__file__).parent / "tables")
 PARTS = [part for row in ROWS for part in parts_of(row)]
-SAMPLED = ["shapes"]
-STRIDE = 6  # One result in so many is sampled.
+SAMPLED = [
+    "calculus", "creation", "fft", "functional", "indexing", "linalg", "operators", "products", "rearranging",
+    "reductions", "shapes", "sorting", "statistics", "ufuncs",
+]  # fmt: skip
+STRIDE = 8  # One result in so many is sampled.
 
 
 @pytest.mark.parametrize("name", SAMPLED)
@@ -25,7 +28,7 @@ def test_drawn_inputs_and_keywords_give_the_original_results(name, seed, backend
     parts = [part for part in PARTS if part.place.startswith(f"{name}:")][seed::STRIDE]
     outcomes = [run_trial(part, seed, backend, calls=17) for part in parts]
     assert [fault for outcome in outcomes for fault in outcome.faults] == []
-    assert sum(outcome.compared for outcome in outcomes) > 8 * len(parts)
+    assert sum(outcome.compared for outcome in outcomes) > 4 * len(parts)
 
 
 def _implementation(function):

@@ -191,7 +191,7 @@ def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Va
             return constants.call(function, args, kwargs)
         except Unsupported as error:
             # A size or an option is worth specialising on, and data is not.
-            if isinstance(function, type) or all(getattr(v, "dtype", np.dtype(int)).kind in "iu" for v in values):
+            if isinstance(function, type) or all(v.dtype.kind in "iu" for v in values if isinstance(v, Staged)):
                 session().remedy(error)
     raise problem or Unsupported(f"{name.removeprefix('builtins.')} is not compiled")
 

@@ -26,7 +26,7 @@ from plaingrad.frontend import (
     resumption,
     widening,
 )
-from plaingrad.frontend.attempts import attempt, made, new_box
+from plaingrad.frontend.attempts import Pervasive, attempt, made, new_box
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.frames import Frame
 from plaingrad.frontend.scopes import assigned, mentioned
@@ -36,7 +36,7 @@ from plaingrad.frontend.values import DEAD, UNBOUND, Box, Closure, Variant
 from plaingrad.ir import BOOL, at, cursor
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Place
-from plaingrad.primitives.staged import Scalar, Value
+from plaingrad.primitives.staged import Array, Scalar, Value
 
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {
@@ -52,7 +52,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Constant(value):
             return value
         case ast.Name(name):
-            return _load(frame, node, name)
+            return kept(frame, _load(frame, node, name))
         case ast.BinOp(left, operator, right):
             operands = evaluate(frame, left), evaluate(frame, right)
             frame.enter(node)
@@ -113,7 +113,16 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
     return _display(frame, node)
 
 
+def kept(frame: Frame, value: Value) -> Value:
+    """A value that outlives the expression that made it."""
+    if isinstance(value, Array) and value.is_iterator and not is_ours(frame.environment.namespace):
+        raise Pervasive("`.flat` is kept, and compiled code does not follow how far it has been iterated")
+    return value
+
+
 def evaluate_indexed(frame: Frame, node: ast.expr) -> Value:
+    if isinstance(node, ast.Name):
+        return _load(frame, node, node.id)
     if not isinstance(node, ast.Attribute | ast.Subscript):
         return evaluate(frame, node)
     with session().using(indexed=node):

@@ -29,6 +29,7 @@ from plaingrad.frontend.expressions import (
     evaluate,
     evaluate_call,
     evaluate_indexed,
+    kept,
     run_in_python,
     test,
 )
@@ -90,7 +91,7 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case ast.For() | ast.While():
             _loop(frame, node)
         case ast.Return(returned):
-            finish(frame, returned and evaluate(frame, returned), frame.scope.live_after[node])
+            finish(frame, returned and kept(frame, evaluate(frame, returned)), frame.scope.live_after[node])
         case ast.Break() if frame.loop:
             frame.keep_only(frame.scope.live_after[frame.loop.node] | frame.scope.live_after[node])
             paths.leave(frame.loop.on_break)

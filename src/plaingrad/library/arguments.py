@@ -20,6 +20,8 @@ from plaingrad.primitives.places import Cell
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.staged import PYTHON_DTYPES, Array, Scalar, Staged, Value, is_object, lift
 
+ABSENT: Any = np._NoValue  # The default of a keyword for which None has a meaning of its own.
+
 _NEGATIVE = "negative dimensions are not allowed"
 _MOST_ELEMENTS = 2.0**56  # More than any address space holds.
 
@@ -77,6 +79,14 @@ def inexact(x: Value) -> Value:
     """`x`, as float64 if it holds bools or ints."""
     x = strong(x)
     return x if is_inexact(x.dtype) else convert(x, FLOAT)
+
+
+def as_real(x: Value) -> Value:
+    """`x` as float64, for a function that refuses complex numbers."""
+    x = strong(x)
+    if x.dtype.kind == "c":
+        raise TypeError(f"Cannot cast array data from {x.dtype!r} to dtype('float64') according to the rule 'safe'")
+    return convert(x, FLOAT)
 
 
 def promoted(*arrays: Value) -> list[Value]:
@@ -143,6 +153,11 @@ def read_new_shape(shape: Value, times: Sequence[Value] = (), message: str = _NE
 
 def read_axis(axis: Value, ndim: int) -> int:
     return normalize_axis_index(operator.index(axis), ndim)
+
+
+def read_axis_or_first(axis: Value, ndim: int) -> int:
+    """For an array that has been flattened if there is no axis."""
+    return read_axis(0 if axis is None else axis, ndim)
 
 
 def read_axes(axes: Value, ndim: int) -> tuple[int, ...]:

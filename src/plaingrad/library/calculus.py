@@ -10,6 +10,7 @@ from plaingrad.ir import BOOL, FLOAT
 from plaingrad.library import sizes
 from plaingrad.library.arguments import (
     as_array,
+    as_real,
     inexact,
     operand,
     read_axes,
@@ -24,7 +25,8 @@ from plaingrad.library.reshaping import along
 from plaingrad.library.results import agreed_size, fresh, is_ordered
 from plaingrad.library.sorting import argsort, searchsorted, take_unchecked
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.complexes import make_complex
+from plaingrad.primitives.elementwise import equal, less, where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, reshape
@@ -37,9 +39,9 @@ def _cut(a: Value, axis: int, start: int | None, stop: int | None) -> Value:
 
 @implements(np.diff)
 def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Value = None) -> Value:
-    a, n = as_array(a), operator.index(n)
-    if n == 0:
+    if (n := operator.index(n)) == 0:
         return a
+    a = as_array(a)
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
     if not a.ndim:
@@ -55,15 +57,33 @@ def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Va
 @implements(np.ediff1d)
 def ediff1d(ary: Value, to_end: Value = None, to_begin: Value = None) -> Value:
     a = flat(strong(ary))
-    return concatenate([x for x in (to_begin, a[1:] - a[:-1], to_end) if x is not None], None, dtype=a.dtype)
+    parts = [strong(x) for x in (to_begin, a[1:] - a[:-1], to_end) if x is not None]
+    return concatenate(parts, None, dtype=a.dtype)
 
 
-def _slope_at_start(f: Value, gaps: Value, order: int) -> Value:
-    """The one-sided estimate along the first axis."""
-    first = (f[1] - f[0]) / gaps[0]
+def _weighted_slope(f: Value, near: Value, far: Value) -> Value:
+    """Of the parabola through three samples, at the first. The others lie at these offsets from it."""
+    weights = -1 / near - 1 / far, far / (far - near) / near, near / (near - far) / far
+    return weights[0] * f[0] + weights[1] * f[1] + weights[2] * f[2]
+
+
+def _slopes_between(f: Value, gaps: Value, order: int) -> list[Value]:
+    """At the first sample, the inner ones and the last, with these gaps between them."""
+    inner = _weighted_slope([f[1:-1], f[:-2], f[2:]], -gaps[:-1], gaps[1:])
+    # Between even gaps the middle sample has no weight, even if it is NaN.
+    inner = where(np.all(gaps == gaps[0]) & ~np.isfinite(inner), (f[2:] - f[:-2]) / (2 * gaps[0]), inner)
+    h = gaps.reshape(-1)
     if order == 1:
-        return first
-    return first - gaps[0] * ((f[2] - f[1]) / gaps[1] - first) / (gaps[0] + gaps[1])
+        return [(f[1] - f[0]) / h[0], inner, (f[-1] - f[-2]) / h[-1]]
+    return [_weighted_slope(f, h[0], h[0] + h[1]), inner, _weighted_slope(f[::-1], -h[-1], -h[-1] - h[-2])]
+
+
+def _even_slopes(f: Value, h: Value, order: int) -> list[Value]:
+    inner = (f[2:] - f[:-2]) / (2.0 * h)
+    if order == 1:
+        return [(f[1] - f[0]) / h, inner, (f[-1] - f[-2]) / h]
+    a, b, c = 1.5 / h, 2.0 / h, 0.5 / h
+    return [b * f[1] - a * f[0] - c * f[2], inner, c * f[-3] - b * f[-2] + a * f[-1]]
 
 
 def _gradient_along(f: Value, axis: int, spacing: Value, order: int) -> Value:
@@ -77,21 +97,16 @@ def _gradient_along(f: Value, axis: int, spacing: Value, order: int) -> Value:
     if strong(spacing).ndim:
         x = inexact(spacing)
         agreed_size(x.shape[0], size, ValueError, "when 1d, distances must match the length of the dimension")
-        gaps = diff(reshape(x, (size, *[1] * (f.ndim - 1))), axis=0)
-        slopes = diff(f, axis=0) / gaps
-        inner = (gaps[1:] * slopes[:-1] + gaps[:-1] * slopes[1:]) / (gaps[1:] + gaps[:-1])
-        gaps, backwards = gaps.reshape(-1), -gaps.reshape(-1)[::-1]
+        first, inner, last = _slopes_between(f, diff(reshape(x, (size, *[1] * (f.ndim - 1))), axis=0), order)
     else:
-        inner = (f[2:] - f[:-2]) / (2.0 * spacing)
-        gaps, backwards = [spacing] * 2, [-1.0 * spacing] * 2
-    first, last = _slope_at_start(f, gaps, order), _slope_at_start(f[::-1], backwards, order)
-    joined = reshape(concatenate([first[None], inner, last[None]], dtype=f.dtype), f.shape)
+        first, inner, last = _even_slopes(f, spacing, order)
+    joined = reshape(concatenate([first[None], inner, last[None]], dtype=f.dtype, casting="unsafe"), f.shape)
     return np.moveaxis(joined, 0, axis)
 
 
 @implements(np.gradient)
 def gradient(f: Value, *varargs: Value, axis: Value = None, edge_order: int = 1) -> Value:
-    f, order = inexact(f), operator.index(edge_order)
+    f, order = strong(f) if strong(f).dtype == BOOL else inexact(f), operator.index(edge_order)
     axes = read_axes(axis, f.ndim)
     spacings = [operand(spacing) for spacing in varargs] or [1.0]
     if len(spacings) == 1 and not strong(spacings[0]).ndim:
@@ -121,42 +136,45 @@ def unwrap(p: Value, discont: Value = None, axis: int = -1, *, period: Value = 2
     p, period = strong(p), operand(period)
     axis, jumps = read_axis(axis, p.ndim), diff(p, axis=axis)
     half = period / 2 if np.result_type(jumps, period).kind == "f" else period // 2
-    wrapped = (jumps + half) % period - half
+    low = -half
+    wrapped = (jumps - low) % period + low
     # A rise of just half a period stays a rise.
-    wrapped = where((wrapped == -half) & (jumps > 0) & (2 * half == period), half, wrapped)
+    wrapped = where((wrapped == low) & (jumps > 0) & (2 * half == period), half, wrapped)
     corrections = where(abs(jumps) < (period / 2 if discont is None else discont), 0, wrapped - jumps)
-    return reshape(
-        concatenate(
-            [_cut(p, axis, None, 1), _cut(p, axis, 1, None) + corrections.cumsum(axis, corrections.dtype)], axis
-        ),
-        p.shape,
-    )
+    rest = convert(_cut(p, axis, 1, None) + corrections.cumsum(axis), wrapped.dtype)
+    return fresh(reshape(concatenate([_cut(p, axis, None, 1), rest], axis), p.shape), ordered=is_ordered(p))
 
 
 @implements(np.interp)
 def interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None) -> Value:
-    x, xp, fp = convert(strong(x), FLOAT), convert(strong(xp), FLOAT), strong(fp)
+    x, xp, fp = as_real(x), as_real(xp), strong(fp)
     if x.type.size == 0:
         with_elements(xp)  # Only some versions of NumPy need samples where there is nothing to look up.
-    fp = convert(fp, np.result_type(fp.dtype, FLOAT))
+    if fp.dtype.kind == "c":
+        ends = [(end, end) if end is None else (strong(end).real, strong(end).imag) for end in (left, right)]
+        return make_complex(*(interp(x, xp, y, low, high, period) for y, low, high in zip((fp.real, fp.imag), *ends)))
     if xp.ndim != 1 or fp.ndim != 1:
         raise ValueError("Data points must be 1-D sequences")
     size = agreed_size(xp.shape[0], fp.shape[0], ValueError, "fp and xp are not of the same length.")
     require(less(0, size), ValueError, "array of sample points is empty")
-    xp, fp = reshape(xp, [size]), reshape(fp, [size])
+    xp, fp = reshape(xp, [size]), reshape(as_real(fp), [size])
     if period is not None:
-        period = abs(convert(operand(period), FLOAT))
+        period = convert(abs(strong(period)), FLOAT)
         require(period != 0, ValueError, "period must be a non-zero value")
         order = argsort(xp % period)
         xp, fp = xp[order] % period, fp[order]
         knots = concatenate([xp[-1:] - period, xp, xp[:1] + period])
         return interp(x % period, knots, concatenate([fp[-1:], fp, fp[:1]]))
     low = searchsorted(xp[1:-1], x, "right")
-    x0, x1, y0, y1 = (take_unchecked(a, i) for a in (xp, fp) for i in (low, np.minimum(low + 1, sizes.plus(size, -1))))
-    inside = (y1 - y0) / (x1 - x0) * (x - x0) + y0
-    # The line is NaN beside an infinite sample, and where there is only one.
-    patched = where((x == x0) | (y0 == y1) & (x == x), y0, where(x == x1, y1, where(np.isinf(y0), y0 + y1 + x, inside)))
-    inside = where(inside != inside, patched, inside)
-    return where(
-        x < xp[0], fp[0] if left is None else left, where(x > xp[-1], fp[-1] if right is None else right, inside)
-    )
+    ends = [take_unchecked(a, i) for a in (xp, fp) for i in (low, np.minimum(low + 1, sizes.plus(size, -1)))]
+    below, above = (default if end is None else as_real(end) for end, default in ((left, fp[0]), (right, fp[-1])))
+    inside = where(equal(size, 1), fp[0], _on_segment(x, *ends))
+    return fresh(where(x < xp[0], below, where(x > xp[-1], above, inside)))
+
+
+def _on_segment(x: Value, x0: Value, x1: Value, y0: Value, y1: Value) -> Value:
+    """Exact at either end. Beside an infinite sample, the line from one end is NaN and that from the other is not."""
+    slope = (y1 - y0) / (x1 - x0)
+    forwards, backwards = slope * (x - x0) + y0, slope * (x - x1) + y1
+    line = where((x == x1) | (forwards != forwards) & (x != x0), backwards, forwards)
+    return where(line == line, line, where(x == x1, y1, where((x == x0) | (y0 == y1) & (x == x), y0, line)))

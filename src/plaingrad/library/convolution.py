@@ -15,6 +15,7 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import less, less_equal
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Concatenate, read_item, write_item
+from plaingrad.primitives.linalg.matrices import conjugated
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.staged import Value
@@ -82,4 +83,4 @@ def convolve(a: Value, v: Value, mode: str = "full") -> Value:
 def correlate(a: Value, v: Value, mode: str = "valid") -> Value:
     a, v = _vectors(strong(a), strong(v))
     # NumPy swaps a shorter `a` with `v` and reverses the result, which moves the middle.
-    return _slide(a, np.conjugate(v), mode, convert(less_equal(v.shape[0], a.shape[0]), INDEX))
+    return _slide(a, conjugated(v), mode, convert(less_equal(v.shape[0], a.shape[0]), INDEX))

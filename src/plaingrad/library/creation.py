@@ -22,7 +22,7 @@ from plaingrad.library.arguments import (
     target,
 )
 from plaingrad.library.python_numbers import to_int
-from plaingrad.library.results import agreed_size, fit, fresh, fresh_array, is_ordered, require_castable
+from plaingrad.library.results import agreed_size, fit, fresh, fresh_array, is_ordered, read_mask, require_castable
 from plaingrad.primitives import shapes, views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
@@ -43,9 +43,21 @@ def cast_for_storing(value: Value, dtype: np.dtype[Any]) -> Value:
     value = operand(value)
     if python_type(value) is complex and dtype.kind not in "bc":
         raise TypeError(f"a complex number cannot be stored as {dtype}")
-    if isinstance(value, Scalar) and value.dtype.kind == "f" and dtype.kind == "i":
-        value = to_int(value)
-    return convert(value, dtype)
+    # A number goes by way of a Python int, which must fit. But a NumPy scalar wraps around in an unsigned dtype.
+    is_checked = not isinstance(value, Array) and dtype.kind in ("iu" if python_type(value) else "i")
+    if not is_checked or python_type(value) is int or np.can_cast(strong(value).dtype, dtype):
+        return convert(value, dtype)
+    number = strong(value).real
+    if dtype == np.uint64:  # The upper half of its range is beyond a Python int in compiled code.
+        convert(to_int(choose((number >= 2.0**63) & (number < 2.0**64), 0, number)), dtype)
+        return convert(number, dtype)
+    return convert(to_int(number), dtype)
+
+
+def cast_as_array(value: Value, dtype: np.dtype[Any]) -> Value:
+    """The same, where NumPy first makes an array of a NumPy scalar, and so does not check its range."""
+    is_scalar = isinstance(value, Scalar | np.generic) and not python_type(value)
+    return convert(operand(value), dtype) if is_scalar else cast_for_storing(value, dtype)
 
 
 def _leaves(nested: Any) -> Iterator[Any]:
@@ -87,7 +99,7 @@ def array(
     if isinstance(object, list | tuple | range):
         source = _from_sequence(object, wanted)
     else:
-        source = strong(object) if wanted is None else cast_for_storing(object, wanted)
+        source = strong(object) if wanted is None else cast_as_array(object, wanted)
     ordered = _keeps_c_order(order, source)
     if copy or source is not object or not isinstance(source, Array):
         if copy is False:
@@ -167,7 +179,7 @@ def _as_scalar_type(kind: type[np.generic], value: Value = 0, /) -> Value:
     if not isinstance(value, Staged) and not is_sequence(value):
         return kind(value)
     dtype = read_dtype(kind)
-    cast = convert(value, dtype) if isinstance(value, Staged) and not value.weak else cast_for_storing(value, dtype)
+    cast = cast_as_array(value, dtype)
     return views.in_named_dtype(cast) if cast is value and cast.ndim else fresh(cast, ordered=is_ordered(cast))
 
 
@@ -175,16 +187,22 @@ for _dtype in DTYPES:
     implements(_dtype.type)(functools.partial(_as_scalar_type, _dtype.type))
 
 
+def _is_c_order(order: Any) -> bool:
+    """For an array that is modelled on no other."""
+    only("order", order, None, "C", "F")
+    return bool(order != "F")
+
+
 @implements(np.empty, np.ndarray)
 def empty(shape: Value, dtype: Any = None, *, order: Any = "C") -> Value:
-    return fresh_array(shapes.empty(read_new_shape(shape), read_dtype(dtype)), ordered=_keeps_c_order(order, None))
+    return fresh_array(shapes.empty(read_new_shape(shape), read_dtype(dtype)), ordered=_is_c_order(order))
 
 
 @implements(np.full)
 def full(shape: Value, fill_value: Value, dtype: Any = None, order: Any = "C") -> Value:
     sizes = read_new_shape(shape)
     values = strong(fill_value) if dtype is None else convert(operand(fill_value), read_dtype(dtype))
-    return fresh_array(shapes.broadcast(fit(values, sizes), sizes), ordered=_keeps_c_order(order, None))
+    return fresh_array(shapes.broadcast(fit(values, sizes), sizes), ordered=_is_c_order(order))
 
 
 @implements(np.zeros)
@@ -245,4 +263,4 @@ def copyto(dst: Value, src: Value, casting: Any = "same_kind", where: Value = Tr
     kind = python_type(src)
     require_castable(np.result_type(dst.dtype, kind()) if kind else src.dtype, dst.dtype, casting)
     values = fit(convert(src, dst.dtype), dst.shape)
-    views.assign(dst, values if where is True else choose(fit(strong(where), dst.shape), values, dst))
+    views.assign(dst, values if where is True else choose(read_mask(where, dst.shape), values, dst))

@@ -9,8 +9,9 @@ import numpy as np
 
 from plaingrad.library import sizes
 from plaingrad.library.arguments import as_array, method, read_axis, read_int, strong, target
-from plaingrad.library.creation import cast_for_storing
+from plaingrad.library.creation import cast_as_array
 from plaingrad.library.masks import flat, nonzero
+from plaingrad.library.picking import write_in_cycles
 from plaingrad.library.ranges import arange, offsets
 from plaingrad.library.reductions import sum_
 from plaingrad.library.results import agreed_size
@@ -93,11 +94,8 @@ def fill_diagonal(a: Value, val: Value, wrap: bool = False) -> None:
         stride = sizes.plus(a.shape[1], 1)
         index = Iota()(sizes.ceiling(a.size, stride))
         places = list(np.divmod(index * stride, sizes.larger(a.shape[1], 1)))
-    values = cast_for_storing(val, a.dtype)
-    if values.ndim:
-        values = flat(values)
-        values = values if sizes.same(values.shape[0], index.shape[0]) else values[index % values.shape[0]]
-    views.assign(a, Scatter()(a, values, *places))
+    values = cast_as_array(val, a.dtype)
+    write_in_cycles(a, values, index.shape[0], lambda repeated: Scatter()(a, repeated, *places))
 
 
 def _side_of(cube: Value) -> Value:

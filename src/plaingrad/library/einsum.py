@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.library.arguments import as_array, only, read_dtype
+from plaingrad.library.arguments import as_array, only, read_dtype, target
 from plaingrad.library.diagonals import diagonal_view
 from plaingrad.library.products import multiply_matrices
 from plaingrad.library.reductions import sum_
@@ -139,9 +139,10 @@ def einsum(
     only("order", order, "K", "C")
     terms, output = _parse(operands)
     terms = [term.diagonal() for term in terms]
-    if len(terms) == 1 and output and len(output) == len(terms[0].labels) and out is None and dtype is None:
+    if len(terms) == 1 and output and len(output) == len(terms[0].labels) and out is None:
         return views.transposed(terms[0].array, [terms[0].labels.index(label) for label in output])
-    dtype = read_dtype(dtype, np.result_type(*(term.array.dtype for term in terms)))
+    given = [*(term.array for term in terms), *([] if out is None else [target(out)])]
+    dtype = read_dtype(dtype, np.result_type(*(x.dtype for x in given)))
     for term in terms:
         require_castable(term.array.dtype, dtype, casting)
     terms = _broadcast([Term(convert(term.array, dtype), term.labels) for term in terms])

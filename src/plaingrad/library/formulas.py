@@ -87,7 +87,14 @@ def whole_power(x: Value, exponent: int, product: Callable[[Value, Value], Value
     return product(square, x) if exponent % 2 else square
 
 
-@formula(np.power, np.float_power)
+@formula(np.float_power)
+def float_power(x: Value, y: Value) -> Value:
+    """NumPy takes no root for a half power here, which would be NaN for minus infinity."""
+    is_half = not y.ndim and isinstance(y.atom, Const) and y.static() == 0.5
+    return ufuncs.power(x, y) if is_half else power(x, y)
+
+
+@formula(np.power)
 def power(x: Value, y: Value) -> Value:
     if x.dtype.kind == "i":
         require(everywhere(y >= 0), ValueError, "Integers to negative integer powers are not allowed.")
@@ -100,15 +107,19 @@ def power(x: Value, y: Value) -> Value:
         return ufuncs.power(x, y)
     if exponent == 0:
         return broadcast(x.dtype.type(1), x.shape)
-    product = whole_power(x, int(abs(exponent)))
-    return product if exponent > 0 else 1 / product
+    if exponent > 0 or x.dtype.kind == "c":
+        product = whole_power(x, int(abs(exponent)))
+        return product if exponent > 0 else 1 / product
+    # The reciprocal comes first, since the slope of that of a power leaves the range long before the result does.
+    return ufuncs.power(x, y) if isinstance(x.atom, Const) else whole_power(1 / x, -int(exponent))
 
 
 @formula(np.modf)
 def modf(x: Value) -> tuple[Value, Value]:
     whole = np.trunc(x)
     fraction = where(isinf(x), 0, x - whole)
-    return where(fraction == 0, fraction + np.copysign(0, x), fraction), whole
+    # A zero has the sign of `x`, and the slope stays 1.
+    return where(np.signbit(x), -where(isinf(x), 0, whole - x), fraction), whole
 
 
 @formula(np.ldexp)

@@ -9,7 +9,16 @@ import numpy as np
 
 from plaingrad.frontend import natives, paths, prelude
 from plaingrad.frontend.values import RECIPES, Deferred, Recipe
-from plaingrad.library.arguments import as_array, is_sequence, read_axis, read_dtype, read_ints, strong, with_elements
+from plaingrad.library.arguments import (
+    as_array,
+    is_sequence,
+    only,
+    read_axis,
+    read_dtype,
+    read_ints,
+    strong,
+    with_elements,
+)
 from plaingrad.library.creation import ones
 from plaingrad.library.masks import flat
 from plaingrad.library.ranges import indices
@@ -25,7 +34,8 @@ Function = Callable[..., Value]
 
 
 @implements(np.fromfunction)
-def fromfunction(function: Function, shape: Value, *, dtype: Any = float, **kwargs: Any) -> Value:
+def fromfunction(function: Function, shape: Value, *, dtype: Any = float, like: Any = None, **kwargs: Any) -> Value:
+    only("like", like, None)
     return hooks.stage(function, *indices(shape, dtype), **kwargs)
 
 

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.library.arguments import operand, strong
-from plaingrad.library.ranges import arange, linspace
+from plaingrad.library import sizes
+from plaingrad.library.arguments import operand, read_size, strong
+from plaingrad.library.python_numbers import to_int
+from plaingrad.library.ranges import arange, linspace, positions
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, result_dtype
@@ -39,7 +41,20 @@ def join(joiner: Any, key: Any) -> Value:
 def grid(maker: Any, key: Any) -> Value:
     if isinstance(key, slice):
         return _spaced(key)
-    vectors = list(map(_spaced, key))
-    dtype = result_dtype(*vectors)
-    grids = np.meshgrid(*(convert(vector, dtype) for vector in vectors), indexing="ij", sparse=maker.sparse)
-    return grids if maker.sparse else np.stack(grids)
+    axes = [_axis_of_grid(entry) for entry in key]
+    dtype = result_dtype(0, *(number for _, _, _, numbers in axes for number in numbers))
+    counts = [sizes.at_least_zero(count) if maker.sparse else read_size(count) for count, *_ in axes]
+    vectors = [convert(positions(n), dtype) * step + start for n, (_, start, step, _) in zip(counts, axes)]
+    if maker.sparse:
+        return np.meshgrid(*vectors, indexing="ij", sparse=True)
+    return np.stack(np.meshgrid(*(convert(vector, dtype) for vector in vectors), indexing="ij"))
+
+
+def _axis_of_grid(key: slice) -> tuple[Value, Value, Value, list[Value]]:
+    """The count, the start and the step, and the numbers that decide the dtype."""
+    start, stop = operand(0 if key.start is None else key.start), operand(key.stop)
+    step = operand(1 if key.step is None else key.step)
+    if strong(step).dtype.kind != "c":
+        return to_int(np.ceil(strong((stop - start) / step))), start, step, [start, stop, step]
+    count = to_int(strong(abs(step)))
+    return count, start, (stop - start) / sizes.larger(count - 1, 1), [start, stop, abs(step)]

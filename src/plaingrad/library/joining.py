@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from typing import Any
 
 import numpy as np
 
 from plaingrad.library import sizes
-from plaingrad.library.arguments import as_array, is_sequence, operand, read_axis, read_dtype, replaced, strong
+from plaingrad.library.arguments import (
+    as_array,
+    is_sequence,
+    operand,
+    read_axis,
+    read_axis_or_first,
+    read_dtype,
+    replaced,
+    strong,
+    target,
+)
 from plaingrad.library.creation import array
 from plaingrad.library.masks import flat
 from plaingrad.library.reshaping import along, atleast_1d, atleast_2d, atleast_3d, expand_dims, moveaxis
@@ -33,16 +44,18 @@ def _parts(arrays: Value) -> list[Value]:
 def concatenate(
     arrays: Value, /, axis: int | None = 0, out: Value = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Value:
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
     if isinstance(arrays, Array) and arrays.ndim > 1 and axis is not None and dtype is None:
         return deliver(_merge_items(arrays, read_axis(axis, arrays.ndim - 1)), out, casting)
     operands = [operand(part) for part in _parts(arrays)]
     if not operands:
         raise ValueError("need at least one array to concatenate")
-    dtype = read_dtype(dtype, result_dtype(*operands))
+    dtype = read_dtype(dtype, result_dtype(*operands) if out is None else target(out).dtype)
     parts = [strong(part) if axis is not None else flat(strong(part)) for part in operands]
     if any(not part.ndim for part in parts):
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis = read_axis(axis or 0, parts[0].ndim)
+    axis = read_axis_or_first(axis, parts[0].ndim)
     shape = functools.reduce(functools.partial(_joined_shape, axis), [part.shape for part in parts])
     for part in parts:
         require_castable(part.dtype, dtype, casting)
@@ -74,6 +87,7 @@ def _joined_shape(axis: int, left: tuple[Value, ...], right: tuple[Value, ...]) 
 
 @implements(np.stack)
 def stack(arrays: Value, axis: int = 0, out: Value = None, *, dtype: Any = None, casting: str = "same_kind") -> Value:
+    axis = operator.index(axis)
     if isinstance(arrays, Array) and arrays.ndim and dtype is None:
         require(strong(arrays.shape[0]) > 0, ValueError, "need at least one array to stack")
         return deliver(fresh(moveaxis(arrays, 0, axis), ordered=arrays.ordered), out, casting)

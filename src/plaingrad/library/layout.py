@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from plaingrad.frontend.attempts import Pervasive
 from plaingrad.primitives import views
 from plaingrad.primitives.indexing import POINT, Read
 from plaingrad.primitives.shapes import Permute, Reshape, element_count, reshape, size_atoms
@@ -20,7 +21,7 @@ def _with_strides(shape: Sequence[Any], strides: Sequence[int]) -> Any:
 
 def _stand_in(array: Array) -> Any:
     """A NumPy array with the strides of this one, if they are known. It has no memory, and must not be read."""
-    if not array.cell.ordered or array.cell.type.size is None:
+    if isinstance(array, views.Choice) or not array.cell.ordered or array.cell.type.size is None:
         return None
     shape: tuple[Any, ...] = array.cell.type.shape
     model = _with_strides(shape, [element_count(shape[axis + 1 :]) for axis in range(len(shape))])
@@ -59,6 +60,20 @@ def reshaped(array: Array, shape: Sequence[Value]) -> Value:
         if _can_view(model, shape)
         else reshape(array, shape)
     )
+
+
+def axes_in_memory(array: Array, order: str) -> list[int]:
+    """The axes from the slowest to the fastest, in the order "K" or "A"."""
+    axes = list(range(array.ndim))
+    if array.ndim < 2 or views.is_contiguous(array) or (order == "K" and array.ordered):
+        return axes
+    last = array.steps[-1].primitive if not isinstance(array, views.Choice) and array.steps else None
+    if order == "K" and isinstance(last, Permute) and views.transposed(array, last.inverse).ordered:
+        return list(last.inverse)
+    if order == "A" and (model := _stand_in(array)) is not None:
+        return axes[::-1] if model.flags.fnc else axes
+    # A part that runs in Python would be given a copy in C order.
+    raise Pervasive(f"order={order!r} depends on a layout in memory that compiled code does not keep")
 
 
 def contiguous(array: Array) -> Value:

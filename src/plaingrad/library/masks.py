@@ -9,7 +9,7 @@ import numpy as np
 
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, atom_size
 from plaingrad.library import sizes
-from plaingrad.library.arguments import method, strong
+from plaingrad.library.arguments import method, read_axis_or_first, strong
 from plaingrad.library.results import fresh
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import for_loop
@@ -48,6 +48,13 @@ class FlatNonzero(Builtin):
 def flat(x: Value) -> Value:
     """A copy of the elements in C order."""
     return reshape(x, [element_count(x.shape)])
+
+
+def with_axis(a: Value, axis: Value) -> tuple[Value, int]:
+    """The array and the axis along which a function works. Without one, or without any, the array is flattened."""
+    a = strong(a)
+    a = flat(a) if axis is None or not a.ndim else a
+    return a, read_axis_or_first(axis, a.ndim)
 
 
 @implements(np.flatnonzero)

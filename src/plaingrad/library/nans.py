@@ -10,11 +10,12 @@ import numpy as np
 
 from plaingrad.ir import is_inexact
 from plaingrad.library import reductions, scans
-from plaingrad.library.arguments import strong
-from plaingrad.library.results import deliver, read_mask
+from plaingrad.library.arguments import operand, read_dtype, strong, target
+from plaingrad.library.results import deliver, fit, read_mask
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
 from plaingrad.primitives.hooks import implements
+from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.staged import Value
 
@@ -49,10 +50,14 @@ def _extremum(
     where: Value = True,
 ) -> Value:
     a = strong(a)
-    found = function(_replaced(a, worst), axis, None, keepdims, initial, where)
-    if is_inexact(a.dtype) and initial is None:
-        found = choose(np.all(a != a, axis, keepdims=keepdims), np.nan, found)
-    return deliver(found, out)
+    if not is_inexact(a.dtype):
+        return function(a, axis, out, keepdims, initial, where)
+    start = None if initial is None else reductions.read_initial(initial, a.dtype)
+    found = function(
+        _replaced(a, worst), axis, None, keepdims, None if start is None else _replaced(start, worst), where
+    )
+    is_missing = np.all(a != a, axis, keepdims=keepdims, where=where) & (start is None or start != start)
+    return deliver(choose(is_missing, np.nan, found), out)
 
 
 def _position(
@@ -80,7 +85,15 @@ def nanmean(
     a: Value, axis: Value = None, dtype: Any = None, out: Value = None, keepdims: bool = False, *, where: Value = True
 ) -> Value:
     a = strong(a)
-    return reductions.mean(a, axis, dtype, out, keepdims, where=(a == a) & read_mask(where, a.shape))
+    return reductions.mean(a, axis, dtype, out, keepdims, where=_counted(a, dtype, out, where))
+
+
+def _counted(a: Value, dtype: Any, out: Value, where: Value) -> Value:
+    if not is_inexact(a.dtype):
+        return where
+    if not is_inexact(read_dtype(dtype)) or (out is not None and not is_inexact(target(out).dtype)):
+        raise TypeError("If a is inexact, then dtype and out must be inexact")
+    return (a == a) & read_mask(where, a.shape)
 
 
 @implements(np.nanvar)
@@ -99,8 +112,11 @@ def nanvar(
     a, ddof = strong(a), reductions.read_ddof(ddof, correction)
     if not is_inexact(a.dtype):
         return reductions.var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
-    counted = (a == a) & read_mask(where, a.shape)
-    variance = reductions.var(a, axis, dtype, None, ddof, keepdims, where=counted, mean=mean)
+    counted = _counted(a, dtype, out, where)
+    if mean is None:
+        mean = reductions.mean(a, axis, dtype, keepdims=True, where=counted)
+    gaps = convert(fit(a - operand(mean), a.shape), a.dtype)
+    variance = reductions.var(gaps, axis, dtype, None, ddof, keepdims, where=counted, mean=0)
     return deliver(choose(np.count_nonzero(counted, axis, keepdims=keepdims) > ddof, variance, np.nan), out)
 
 
@@ -117,5 +133,5 @@ def nanstd(
     mean: Value = None,
     correction: Value = None,
 ) -> Value:
-    variance = nanvar(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
-    return deliver(np.sqrt(variance), out)
+    variance = nanvar(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
+    return reductions.square_root(variance, out)

@@ -47,6 +47,9 @@ def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Value) -> V
         # The value of the number matters only to the repetition of a sequence.
         stand_in = Staged.static if function is operator.mul else _example
         return function(*(stand_in(x) if isinstance(x, Staged) else x for x in operands))
+    if function is operator.pow and isinstance(operands[0], Array) and operands[0].dtype == BOOL:
+        if python_type(operands[1]) is int and int(operands[1]) == 2:
+            return np.square(operands[0])  # NumPy's short cut gives int8.
     return hooks.dispatch(ufunc, *operands)
 
 

@@ -1,6 +1,7 @@
 """The primitives that put the last axis in order. NaN is last.
 
-NumPy's kernels use the widest vectors, and native code calls them. A short axis is ranked inline instead.
+NumPy's kernels use the widest vectors, and native code calls them. A short axis is ranked inline instead, unless the
+result would show the order in which NumPy's kernel happens to leave ties, or the two sides of a partition.
 """
 
 from __future__ import annotations
@@ -14,11 +15,12 @@ import numpy as np
 from plaingrad.ir import INDEX, ArrayType, Atom, is_inexact
 from plaingrad.library.ranges import positions
 from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.control import cond
 from plaingrad.primitives.indexing import Gather, Scatter
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.reductions import Sum
+from plaingrad.primitives.reductions import Sum, everywhere
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import broadcast, empty, move_axis, reshape
+from plaingrad.primitives.shapes import Mapped, empty, move_axis, reshape, to_axis
 from plaingrad.primitives.staged import Value
 
 LONGEST_RANKED = 32
@@ -52,18 +54,29 @@ class Argpartition(Ordering):
     inputs = ("x", "kth")
 
     def compute(self, x: Any, kth: Any) -> Any:
-        return np.argpartition(x, kth) if x.size and kth.size else np.argsort(x)
+        return np.argpartition(x, kth) if x.size and kth.size else np.indices(x.shape)[-1]
 
-    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> tuple[Value, int]:
-        x = broadcast(args[0], (size, *args[0].shape)) if axes[0] is None else move_axis(args[0], axes[0], 0)
-        if axes[1] is None:
-            return self(x, args[1]), 0
-        kth = move_axis(args[1], axes[1], 0)
-        return self.for_each_lane(x, reshape(kth, (size, *[1] * (x.ndim - 2), kth.shape[1]))), 0
+    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+        if axes[1] is not None:
+            return NotImplemented  # type: ignore[no-any-return]
+        return self(move_axis(args[0], axes[0], 0), args[1]), 0
 
-    def for_each_lane(self, x: Value, kth: Value) -> Value:
-        """The result when `kth` has the rank of `x`, and so differs from lane to lane."""
-        return Argsort(stable=False)(x)
+
+@register
+class Partition(Argpartition):
+    """As `np.partition`, whose order need not be that of `np.argpartition`."""
+
+    name = "partition"
+
+    def infer(self, x: Atom, *rest: Atom) -> ArrayType:
+        return x.type
+
+    def compute(self, x: Any, kth: Any) -> Any:
+        return np.partition(x, kth) if x.size and kth.size else x
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        ranks = sorting_order(sorting_order(out, stable=True), stable=True)
+        return take_last(tangents[0], take_last(sorting_order(primals[0], stable=True), ranks))
 
 
 @register
@@ -89,8 +102,11 @@ class OrderStatistics(Argpartition):
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         return take_last(tangents[0], take_last(Argpartition()(*primals), primals[1]))
 
-    def for_each_lane(self, x: Value, kth: Value) -> Value:
-        return take_last(Sort()(x), kth)
+    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> tuple[Value, int]:
+        if axes[1] is None:
+            return super().vmap(args, axes, size)
+        x, kth = (to_axis(value, axis, 0, size) for value, axis in zip(args, axes))
+        return take_last(Sort()(x), reshape(kth, (size, *[1] * (x.ndim - 2), kth.shape[1]))), 0
 
 
 @register
@@ -135,11 +151,14 @@ def _order_by_ranks(x: Value) -> Value:
 
 
 def sorting_order(x: Value, *, stable: bool) -> Value:
-    return _order_by_ranks(x) if _is_short(x) else Argsort(stable)(x)
-
-
-def partitioning_order(x: Value, kth: Value) -> Value:
-    return _order_by_ranks(x) if _is_short(x) else Argpartition()(x, kth)
+    if not _is_short(x):
+        return Argsort(stable)(x)
+    order = _order_by_ranks(x)
+    if stable:
+        return order
+    ordered = take_last(x, order)
+    has_no_ties = everywhere(precedes(ordered[..., :-1], ordered[..., 1:]))
+    return cond(has_no_ties, lambda: [order], lambda: [Argsort(stable=False)(x)])[0]
 
 
 def in_order(x: Value) -> Value:

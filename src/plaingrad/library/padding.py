@@ -76,7 +76,7 @@ def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Valu
     """The padding before the array, on side 0, or after it."""
     size = strong(a.shape[axis])
     if mode in ("constant", "empty"):
-        return cast_for_storing(value, a.dtype)
+        return cast_for_storing(strong(value), a.dtype)
     message = f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
     require((size > 0) | (width == 0), ValueError, message)
     if mode in _SOURCES:
@@ -103,6 +103,8 @@ def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value)
     if kwargs:
         raise Unsupported(f"pad with {min(kwargs)}= is not compiled")
     a = as_array(array)
+    if not a.ndim or strong(pad_width).dtype.kind != "i":
+        raise Unsupported("pad is compiled for an array that has axes, and for signed widths")
     message = "index can't contain negative values"
     widths = [[read_size(width, message) for width in pair] for pair in _pairs(pad_width, a.ndim)]
     shape = [sizes.plus(sizes.plus(size, before), after) for size, (before, after) in zip(a.shape, widths)]

@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
 from plaingrad.library import sizes
-from plaingrad.library.arguments import method, only, operand, read_axis, read_shape, strong, target
-from plaingrad.library.creation import cast_for_storing
-from plaingrad.library.masks import flat, flatnonzero, nonzero, unravel
+from plaingrad.library.arguments import method, only, operand, read_axis_or_first, read_shape, strong, target
+from plaingrad.library.creation import cast_as_array
+from plaingrad.library.masks import flat, flatnonzero, nonzero, unravel, with_axis
 from plaingrad.library.ranges import positions
 from plaingrad.library.reshaping import along
 from plaingrad.library.results import agreed_size, deliver, fresh, require_castable
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import equal, less, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import element_count, reshape, zeros
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Array, Value
 
 
-def read_positions(indices: Value) -> Value:
+def read_positions(indices: Value, casting: str = "same_kind") -> Value:
     index = strong(indices)
+    if not isinstance(indices, Array | np.ndarray) and index.dtype.kind == "f" and index.type.size != 0:
+        raise Unsupported("floats are used as positions")  # Some functions refuse them, and others truncate them.
     if index.type.size != 0:
-        require_castable(index.dtype, INDEX, "same_kind")
+        require_castable(index.dtype, INDEX, casting if isinstance(indices, Array | np.ndarray) else "same_kind")
     return convert(index, INDEX)
 
 
@@ -46,10 +50,11 @@ def _within(index: Value, size: Value) -> Value:
 @implements(np.take)
 @method("take")
 def take(a: Value, indices: Value, axis: int | None = None, out: Value = None, mode: str = "raise") -> Value:
-    a = strong(a)
-    a = flat(a) if axis is None or not a.ndim else a
-    axis = read_axis(axis or 0, a.ndim)
-    return deliver(fresh(a[along(axis, _confined(read_positions(indices), a.shape[axis], mode))]), out)
+    a, axis = with_axis(a, axis)
+    taken = fresh(a[along(axis, _confined(read_positions(indices), a.shape[axis], mode))])
+    if out is not None and not np.can_cast(target(out).dtype, a.dtype):
+        raise TypeError(f"Cannot cast array data from {out.dtype!r} to {a.dtype!r} according to the rule 'safe'")
+    return deliver(taken, out)
 
 
 def _key_along(arr: Value, indices: Value, axis: int) -> tuple[Value, ...]:
@@ -58,20 +63,19 @@ def _key_along(arr: Value, indices: Value, axis: int) -> tuple[Value, ...]:
         raise IndexError("`indices` must be an integer array")
     if index.ndim != arr.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    axis = read_axis(axis, arr.ndim)
     return tuple(index if a == axis else positions(size, a, arr.ndim) for a, size in enumerate(arr.shape))
 
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
     arr = flat(strong(arr)) if axis is None else strong(arr)
-    return arr[_key_along(arr, indices, read_axis(axis or 0, arr.ndim))]
+    return arr[_key_along(arr, indices, read_axis_or_first(axis, arr.ndim))]
 
 
 @implements(np.put_along_axis)
 def put_along_axis(arr: Value, indices: Value, values: Value, axis: int | None) -> None:
     arr = views.reshaped(target(arr), [arr.size]) if axis is None else target(arr)
-    arr[_key_along(arr, indices, axis or 0)] = values
+    arr[_key_along(arr, indices, read_axis_or_first(axis, arr.ndim))] = values
 
 
 def cycled(values: Value, count: Value) -> Value:
@@ -80,12 +84,26 @@ def cycled(values: Value, count: Value) -> Value:
     return values if sizes.same(values.shape[0], count) else values[positions(count) % values.shape[0]]
 
 
+def write_in_cycles(a: Value, values: Value, count: Value, updated: Callable[[Value], Value]) -> None:
+    """Give `a` the value `updated(values)`, with the values repeated up to `count`. If there are none, leave it."""
+    filled = cond(
+        less(0, values.size), lambda: [updated(cycled(values, count) if values.ndim else values)], lambda: [a]
+    )
+    views.assign(a, reshape(filled[0], a.shape))
+
+
 @implements(np.put)
 @method("put")
 def put(a: Value, ind: Value, v: Value, mode: str = "raise") -> None:
-    elements, index = flat(target(a)), flat(read_positions(ind))
-    elements[_confined(index, elements.shape[0], mode)] = cycled(cast_for_storing(v, a.dtype), index.shape[0])
-    views.assign(a, reshape(elements, a.shape))
+    size, index = target(a).size, flat(read_positions(ind, "safe"))
+
+    def updated(values: Value) -> Value:
+        elements = flat(a)
+        elements[_confined(index, size, mode)] = values
+        return reshape(elements, a.shape)
+
+    require(less(0, size) | equal(index.size, 0), IndexError, "cannot replace elements of an empty array")
+    write_in_cycles(a, cast_as_array(v, a.dtype), index.shape[0], updated)
 
 
 def _mask_for(a: Value, mask: Value) -> Value:
@@ -94,22 +112,30 @@ def _mask_for(a: Value, mask: Value) -> Value:
     return reshape(mask, a.shape)
 
 
+def _safely_cast(values: Value, dtype: np.dtype[Any]) -> Value:
+    if isinstance(values, Array | np.ndarray):
+        require_castable(values.dtype, dtype, "safe")
+    return cast_as_array(values, dtype)
+
+
 @implements(np.putmask)
 def putmask(a: Value, /, mask: Value, values: Value) -> None:
-    mask, values = _mask_for(a, mask), cast_for_storing(values, a.dtype)
-    views.assign(a, where(mask, reshape(cycled(values, a.size), a.shape) if values.ndim else values, a))
+    mask, values = _mask_for(a, mask), _safely_cast(values, a.dtype)
+    write_in_cycles(a, values, a.size, lambda each: where(mask, reshape(each, a.shape) if each.ndim else each, a))
 
 
 @implements(np.place)
 def place(arr: Value, mask: Value, vals: Value) -> None:
-    put(arr, flatnonzero(_mask_for(arr, mask)), vals)
+    places, values = flatnonzero(_mask_for(arr, mask)), _safely_cast(vals, arr.dtype)
+    require(less(0, values.size) | equal(places.size, 0), ValueError, "Cannot insert from an empty array!")
+    put(arr, places, values)
 
 
 @implements(np.choose)
 @method("choose")
 def choose(a: Value, choices: Value, out: Value = None, mode: str = "raise") -> Value:
     options = list(map(operand, choices))
-    dtype, index = result_dtype(*options), _confined(read_positions(a), len(options), mode)
+    dtype, index = result_dtype(*options), _confined(read_positions(a, "safe"), len(options), mode)
     require(_within(index, len(options)), ValueError, "invalid entry in choice array")
     chosen = convert(options[0], dtype)
     for number, option in enumerate(options):

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import BOOL, is_inexact
+from plaingrad.ir import BOOL, INDEX, is_inexact
 from plaingrad.library import sizes, versions
-from plaingrad.library.arguments import as_array, inexact, method, operand, strong
+from plaingrad.library.arguments import ABSENT, as_array, inexact, method, operand, strong, target
 from plaingrad.library.operators import truth
-from plaingrad.library.results import deliver, fresh, is_ordered, weak
+from plaingrad.library.results import deliver, fit, fresh, is_ordered, require_castable, weak
+from plaingrad.library.ufuncs import wrapped
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import bitwise_and, equal, where
@@ -22,25 +23,38 @@ from plaingrad.primitives.promotion import convert, python_type, result_dtype
 from plaingrad.primitives.shapes import reshape
 from plaingrad.primitives.staged import Array, Value
 
+_MOST_DECIMALS = 22
+
 
 @implements(np.clip)
 def clip(
-    a: Value, a_min: Value = None, a_max: Value = None, out: Value = None, *, min: Value = None, max: Value = None
+    a: Value,
+    a_min: Value = ABSENT,
+    a_max: Value = ABSENT,
+    out: Value = None,
+    *,
+    min: Value = ABSENT,
+    max: Value = ABSENT,
 ) -> Value:
-    if (min is not None or max is not None) and (a_min is not None or a_max is not None):
+    if (a_min is ABSENT) != (a_max is ABSENT):
+        raise TypeError("clip() takes both of the positional arguments 'a_min' and 'a_max', or neither")
+    if a_min is not ABSENT and (min is not ABSENT or max is not ABSENT):
         raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
-    result = strong(a)
-    for limit, bound in (np.maximum, min if a_min is None else a_min), (np.minimum, max if a_max is None else a_max):
-        if bound is not None:
-            result = limit(result, _within_dtype(operand(bound), result.dtype))
-    return deliver(fresh(result, ordered=is_ordered(result)), out)
+    a, bounds = strong(a), zip((np.maximum, np.minimum), (min, max) if a_min is ABSENT else (a_min, a_max))
+    limits = [(limit, _within_dtype(operand(x), a.dtype)) for limit, x in bounds if x is not None and x is not ABSENT]
+    if not limits:
+        return np.positive(a, out=out)
+    result = convert(a, result_dtype(a, *(bound for _, bound in limits)))
+    for number, (limit, bound) in enumerate(limits, 1):
+        result = limit(result, bound, out=out if number == len(limits) else None)
+    return result
 
 
 def _within_dtype(bound: Value, dtype: np.dtype[Any]) -> Value:
     """A Python int beyond the range of an integer dtype does not clip."""
-    if python_type(bound) is not int or dtype.kind not in "iu" or dtype.itemsize == 8:
+    if python_type(bound) is not int or dtype.kind not in "iu" or dtype == INDEX:
         return bound
-    return sizes.smaller(sizes.larger(bound, int(np.iinfo(dtype).min)), int(np.iinfo(dtype).max))
+    return sizes.smaller(sizes.larger(bound, int(np.iinfo(dtype).min)), min(int(np.iinfo(dtype).max), 2**63 - 1))
 
 
 @method("clip")
@@ -54,6 +68,8 @@ def round_(a: Value, decimals: int = 0, out: Value = None) -> Value:
     a, decimals = strong(a), operator.index(decimals)
     if a.dtype == BOOL:
         raise Unsupported("NumPy rounds bools to float16")
+    if abs(decimals) > _MOST_DECIMALS or (out is not None and target(out).dtype != a.dtype):
+        raise Unsupported("round is compiled for powers of ten that are exact, and for an out= of its own dtype")
     factor = 10.0 ** abs(decimals)
     if a.dtype.kind == "c":
         rounded = make_complex(round_(a.real, decimals), round_(a.imag, decimals))
@@ -89,7 +105,8 @@ def nan_to_num(x: Value, copy: bool = True, nan: Value = 0.0, posinf: Value = No
         largest = np.finfo(x.dtype).max
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
         for found, replacement in (x != x, nan), (x == np.inf, high), (x == -np.inf, low):
-            cleaned = where(found, convert(operand(replacement), x.dtype), cleaned)
+            require_castable(result_dtype(x, operand(replacement)), x.dtype, "same_kind")
+            cleaned = where(found, fit(convert(operand(replacement), x.dtype), x.shape), cleaned)
     if copy or not isinstance(x, Array):
         return fresh(cleaned, ordered=is_ordered(x))
     return deliver(cleaned, x)
@@ -98,7 +115,7 @@ def nan_to_num(x: Value, copy: bool = True, nan: Value = 0.0, posinf: Value = No
 def _is_infinity(infinity: float, x: Value, out: Value = None) -> Value:
     if strong(x).dtype.kind == "c":
         raise TypeError("This operation is not supported for complex values because it would be ambiguous.")
-    return deliver(strong(x) == infinity, out)
+    return np.equal(strong(x), infinity, out=out)
 
 
 implements(np.isposinf)(functools.partial(_is_infinity, np.inf))
@@ -155,7 +172,7 @@ def select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     if any(condition.dtype != BOOL for condition in conditions):
         raise TypeError("invalid entry in condlist: should be boolean ndarray")
     dtype = result_dtype(*choices, operand(default))
-    result = convert(operand(default), dtype)
+    result = wrapped(default, dtype)
     for condition, choice in zip(reversed(conditions), reversed(choices)):
-        result = where(condition, convert(choice, dtype), result)
+        result = where(condition, wrapped(choice, dtype), result)
     return as_array(result)

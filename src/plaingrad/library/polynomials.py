@@ -43,9 +43,15 @@ def _order(m: int) -> range:
     return range(operator.index(m))
 
 
+def _coefficients(p: Value) -> Value:
+    if with_elements(p).ndim > 1:
+        raise Unsupported("a polynomial is compiled as a vector of coefficients")
+    return strong(p)
+
+
 @implements(np.polyder)
 def polyder(p: Value, m: int = 1) -> Value:
-    p = with_elements(p)
+    p = _coefficients(p)
     for _ in _order(m):
         p = p[:-1] * (positions(p[:-1].shape[0])[::-1] + 1)
     return p
@@ -53,8 +59,8 @@ def polyder(p: Value, m: int = 1) -> Value:
 
 @implements(np.polyint)
 def polyint(p: Value, m: int = 1, k: Value = None) -> Value:
-    p, constants = with_elements(p), np.broadcast_to(strong(0.0 if k is None else k), len(_order(m)))
-    for constant in constants:
+    p, constants, count = _coefficients(p), np.atleast_1d(strong(0.0 if k is None else k)), len(_order(m))
+    for constant in np.broadcast_to(constants[:count], count):
         p = np.append(p / (positions(p.shape[0])[::-1] + 1), constant)
     return p
 
@@ -76,12 +82,13 @@ def _trimmed(p: Value, counts: Value) -> Value:
 
 @implements(np.polymul)
 def polymul(a1: Value, a2: Value) -> Value:
-    return np.convolve(*(_trimmed(p, p != 0) for p in map(with_elements, np.atleast_1d(strong(a1), strong(a2)))))
+    padded = [np.pad(_coefficients(p), (1, 0)) for p in np.atleast_1d(strong(a1), strong(a2))]
+    return np.convolve(*(_trimmed(p, p != 0) for p in padded))
 
 
 @implements(np.polydiv)
 def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
-    dividend, divisor = promoted(*np.atleast_1d(inexact(u), inexact(v)))
+    dividend, divisor = promoted(*np.atleast_1d(inexact(u) + 0.0, inexact(v) + 0.0))
     width = divisor.shape[0]
     count = sizes.at_least_zero(sizes.plus(sizes.minus(dividend.shape[0], width), 1))
     reciprocal = 1 / divisor[0]
@@ -103,7 +110,8 @@ def poly(seq_of_zeros: Value) -> Value:
         raise Unsupported("poly is compiled for a vector of real roots")
 
     def add_root(i: Value, p: Value) -> list[Value]:
-        return [p - read_item(roots, i) * np.roll(p, 1)]
+        places = positions(p.shape[0])
+        return [where((places > 0) & (places <= i + 1), p - read_item(roots, i) * np.roll(p, 1), p)]
 
     return for_loop(roots.shape[0], add_root, [convert(positions(sizes.plus(roots.shape[0], 1)) == 0, roots.dtype)])[0]
 

@@ -19,11 +19,13 @@ from plaingrad.library.arguments import (
     read_axis,
     read_dtype,
     strong,
+    target,
 )
 from plaingrad.library.masks import flat
 from plaingrad.library.reductions import sum_
-from plaingrad.library.results import agreed_size, deliver, fresh, is_ordered, shape_text
-from plaingrad.primitives import products
+from plaingrad.library.results import agreed_size, deliver, fresh, is_ordered, require_castable, shape_text
+from plaingrad.primitives import products, views
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg.matrices import conjugated
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
@@ -50,12 +52,13 @@ def _dot_vectors(a: Value, b: Value, message: str, *details: Value) -> Value:
 def matmul(x1: Value, x2: Value, /, out: Value = None, *, dtype: Any = None) -> Value:
     a, b = promoted(x1, x2) if dtype is None else (convert(strong(x), read_dtype(dtype)) for x in (x1, x2))
     for number, x in enumerate((a, b)):
+        require_castable(strong((x1, x2)[number]).dtype, x.dtype, "same_kind")
         if not x.ndim:
             raise ValueError(f"matmul: Input operand {number} does not have enough dimensions")
     message = "matmul: Input operand 1 has a mismatch in its core dimension 0, where {0} columns meet {1} rows"
     inner = a.shape[-1], b.shape[-min(b.ndim, 2)]
     if a.ndim == b.ndim == 1:
-        return deliver(_dot_vectors(a, b, message, *inner), out)
+        return deliver(_dot_vectors(a, b, message, *inner), out, "same_kind")
     k = agreed_size(*inner, ValueError, message, *inner)
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
     if b.ndim <= 2:
@@ -66,7 +69,7 @@ def matmul(x1: Value, x2: Value, /, out: Value = None, *, dtype: Any = None) -> 
         batch = broadcast_shape(a.type.shape[:-2], b.type.shape[:-2])
         left, right = _stacked(a, batch, (*(rows or [1]), k)), _stacked(b, batch, (k, *columns))
     product = reshape(multiply_matrices(left, right), (*batch, *rows, *columns))
-    return deliver(fresh(product, ordered=len(batch) < 2 or is_ordered(a, b)), out)
+    return deliver(fresh(product, ordered=len(batch) < 2 or is_ordered(a, b)), out, "same_kind")
 
 
 def _stacked(x: Value, batch: tuple[Any, ...], matrix: tuple[Value, ...]) -> Value:
@@ -105,7 +108,14 @@ def _product_along(a: Value, b: Value, axis: int) -> Value:
 @implements(np.dot)
 @method("dot")
 def dot(a: Value, b: Value, out: Value = None) -> Value:
-    return deliver(_product_along(a, b, -2), out, "no")
+    product = _product_along(a, b, -2)
+    if out is None:
+        return product
+    if not (strong(a).ndim and strong(b).ndim and product.ndim and views.is_contiguous(target(out))):
+        raise Unsupported("dot is compiled for an out= that has axes and is contiguous")
+    if out.dtype != product.dtype:
+        raise ValueError("output array is not acceptable (must have the right datatype)")
+    return deliver(product, out)
 
 
 @implements(np.inner)
@@ -120,7 +130,7 @@ def vdot(a: Value, b: Value, /) -> Value:
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Value, x2: Value, /, out: Value = None, *, axis: int = -1) -> Value:
-    a, b = (np.moveaxis(x, axis, -1) for x in promoted(x1, x2))
+    a, b = (np.moveaxis(x, operator.index(axis), -1) for x in promoted(x1, x2))
     size = agreed_size(a.shape[-1], b.shape[-1], ValueError, "vecdot: the vectors have different sizes")
     a, b = (fresh(reshape(x, (*x.shape[:-1], size)), ordered=x.ordered) for x in (a, b))
     return deliver(sum_(conjugated(a) * b, -1, a.dtype), out)
@@ -154,7 +164,8 @@ def tensordot(a: Value, b: Value, axes: Value = 2) -> Value:
     if not is_sequence(axes):
         count = operator.index(axes)
         axes = range(-count, 0), range(count)
-    left, right = read_axes(axes[0], a.ndim), read_axes(axes[1], b.ndim)
+    first, second = axes
+    left, right = read_axes(first, a.ndim), read_axes(second, b.ndim)
     if len(left) != len(right):
         raise ValueError("shape-mismatch for sum")
     return as_array(_contract(a, b, left, right, "shape-mismatch for sum"))
@@ -162,7 +173,7 @@ def tensordot(a: Value, b: Value, axes: Value = 2) -> Value:
 
 @implements(np.outer)
 def outer(a: Value, b: Value, out: Value = None) -> Value:
-    return deliver(flat(strong(a))[:, None] * flat(strong(b)), out)
+    return np.multiply(flat(strong(a))[:, None], flat(strong(b)), out=out)
 
 
 @implements(np.linalg.outer)
@@ -185,7 +196,7 @@ def kron(a: Value, b: Value) -> Value:
 def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Value:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = (np.moveaxis(x, place, -1) for x, place in zip(promoted(a, b), (axisa, axisb)))
+    a, b = (np.moveaxis(x, operator.index(place), -1) for x, place in zip(promoted(a, b), (axisa, axisb)))
     lengths = operator.index(a.shape[-1]), operator.index(b.shape[-1])
     allowed = (2, 3) if versions.CROSS_TAKES_PAIRS else (3,)
     if not set(lengths) <= set(allowed):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,12 @@ from plaingrad.library.python_numbers import both, is_complex_power, overflowed,
 from plaingrad.library.results import agreed_size, weak
 from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import ExactMultiply, require
-from plaingrad.primitives.control import for_loop
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.control import cond, for_loop
+from plaingrad.primitives.elementwise import add, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.reductions import Reduction, Sum
+from plaingrad.primitives.registry import register
 from plaingrad.primitives.staged import Array, Staged, Value
 
 Test = Callable[..., Value]
@@ -183,9 +185,24 @@ def dist(p: Value, q: Value, /) -> Value:
     return weak(np.hypot.reduce(p - q))
 
 
+@register
+class ExactSum(Reduction):
+    """A sum along one axis, rounded once."""
+
+    name, combine, is_reorderable = "exact_sum", add, False
+
+    def compute(self, x: Any) -> Any:
+        if x.dtype != FLOAT or not x.size:
+            return super().compute(x)
+        return np.apply_along_axis(math.fsum, self.axes[0], x)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return Sum(self.axes)(tangents[0])
+
+
 @implements(math.fsum)
 def fsum(seq: Value, /) -> Value:
-    """Two further sums gather the rounding errors, which gives three times the precision of a float."""
+    """A second sum gathers the rounding errors of the first. Only if that rounds too is Python's own needed."""
     terms = _vector(seq)
 
     def add_exactly(a: Value, b: Value) -> tuple[Value, Value]:
@@ -193,14 +210,13 @@ def fsum(seq: Value, /) -> Value:
         share = total - a
         return total, (a - (total - share)) + (b - share)
 
-    def add_term(i: Value, high: Value, middle: Value, low: Value) -> list[Value]:
+    def add_term(i: Value, high: Value, low: Value, is_exact: Value) -> list[Value]:
         high, error = add_exactly(high, terms[i])
-        middle, error = add_exactly(middle, error)
-        return [high, middle, low + error]
+        low, error = add_exactly(low, error)
+        return [high, low, is_exact & (error == 0)]
 
-    high, middle, low = for_loop(terms.shape[0], add_term, [0.0, 0.0, 0.0])
-    total, error = add_exactly(high, middle)
-    return weak(where(np.isfinite(high), total + (error + low), high))
+    high, low, is_exact = for_loop(terms.shape[0], add_term, [0.0, 0.0, True])
+    return weak(cond(is_exact, lambda: [high + low], lambda: [ExactSum((0,))(terms)])[0])
 
 
 @implements(math.prod)

@@ -18,6 +18,7 @@ from plaingrad.library.statistics import aligned_weights
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.reductions import everywhere
@@ -34,10 +35,6 @@ def _plotting_position(alpha: float, beta: float) -> Callable[[Value, Value], Va
     return lambda q, n: n * q + (alpha + q * (1 - alpha - beta)) - 1
 
 
-def _between_steps(rank: Value) -> Value:
-    return where(rank == np.floor(rank), rank + 0.5, np.ceil(rank))
-
-
 # For each method, the rank of the quantile `q` among `n` numbers. These give whole ranks.
 _DISCRETE: dict[str, Callable[[Value, Value], Value]] = {
     "lower": lambda q, n: np.floor((n - 1) * q),
@@ -47,8 +44,9 @@ _DISCRETE: dict[str, Callable[[Value, Value], Value]] = {
     "closest_observation": lambda q, n: np.rint(n * q) - 1,
 }
 _RANKS = _DISCRETE | {
-    **dict.fromkeys(["linear", "midpoint"], lambda q, n: (n - 1) * q),
-    "averaged_inverted_cdf": lambda q, n: _between_steps(n * q - 1),
+    **dict.fromkeys(["linear", "median"], lambda q, n: (n - 1) * q),
+    "midpoint": lambda q, n: (np.floor((n - 1) * q) + np.ceil((n - 1) * q)) / 2,
+    "averaged_inverted_cdf": lambda q, n: n * q - 1,
     "interpolated_inverted_cdf": _plotting_position(0, 1),
     "hazen": _plotting_position(1 / 2, 1 / 2),
     "weibull": _plotting_position(0, 0),
@@ -68,17 +66,19 @@ def _rank_numbers(lanes: Value) -> tuple[Value, Value]:
 
 def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dtype[Any]) -> Value:
     highest, spoilt = ranker(lanes)
-    rank, count = _RANKS[method](q, highest + 1), q.shape[0]
-    rank = where(rank < 0, 0, where(rank > highest, highest, rank))
-    wanted = rank if method in _DISCRETE else np.concatenate([np.floor(rank), np.ceil(rank)], -1)
-    found = at_ranks(lanes, convert(wanted, INDEX))
+    rank, count = convert(_RANKS[method](q, convert(strong(highest + 1), q.dtype)), FLOAT), q.shape[0]
+    below = np.floor(rank)
+    wanted = (
+        rank if method in _DISCRETE else np.concatenate([below, np.ceil(rank) if method == "median" else below + 1], -1)
+    )
+    found = at_ranks(lanes, convert(np.clip(wanted, 0, highest), INDEX))
     found = where(spoilt, np.nan, found) if is_inexact(found.dtype) else found
     if method in _DISCRETE:
         return found
-    low, high = (convert(part(found, found.ndim - 1, start, count), dtype) for start in (0, count))
-    share = convert(rank - np.floor(rank), dtype)
-    if method == "midpoint":
-        return where(share == 0, low, (low + high) / 2)
+    low, high = (part(found, found.ndim - 1, start, count) for start in (0, count))
+    if method == "median":
+        return where(rank == below, convert(low, dtype), (convert(low, dtype) + convert(high, dtype)) / 2)
+    share = convert(where(rank == below, 0.5, 1) if method == "averaged_inverted_cdf" else rank - below, dtype)
     return where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
 
 
@@ -90,22 +90,27 @@ def _weighted(ranker: Ranker, lanes: Value, weights: Value, q: Value) -> Value:
     spoilt, whole = ranker(lanes)[1] | np.isnan(lanes).all(-1, keepdims=True), totals[..., -1:]
     is_usable = spoilt | (whole > 0) & (whole < np.inf)
     require(everywhere(is_usable), ValueError, "Weights included NaN, inf or were all zero.")
-    shares = (totals / whole)[..., None, :]
+    shares = convert(totals / whole, q.dtype)[..., None, :]
     ranks = np.count_nonzero((shares < q[:, None]) | (shares == 0), -1)
     found = take_last(lanes, take_last(order, np.minimum(ranks, lanes.shape[-1] - 1)))
     return where(spoilt, np.nan, found) if is_inexact(found.dtype) else found
 
 
 def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keepdims: bool, weights: Value) -> Value:
-    only("method", method, *_RANKS)
+    if strong(q).dtype.kind == "c" or strong(q).ndim > 2 or (keepdims and not strong(a).ndim):
+        raise Unsupported("quantiles are compiled for real fractions, of an array that has the axes to keep")
     if weights is not None and method != "inverted_cdf":
         raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
     a, q = ordered_numbers(with_elements(a) if is_sequence(axis) else a), operand(q)
     if method == "linear" and not is_inexact(strong(q).dtype):
         method = "lower"  # The ranks are whole, and NumPy then keeps the dtype.
     dtype = np.result_type(inexact(a).dtype, *([] if python_type(q) else [q.dtype]))
-    q, axes = convert(strong(q), FLOAT), read_axes(axis, a.ndim)
-    require(everywhere((q >= 0) & (q <= 1)), ValueError, "Quantiles must be in the range [0, 1]")
+    q, axes = inexact(q), read_axes(axis, a.ndim)
+    require(
+        everywhere((q >= 0) & (q <= 1)),
+        ValueError,
+        "Quantiles must be in the range [0, 1], and percentiles in [0, 100]",
+    )
     kept = [place for place in range(a.ndim) if place not in axes]
     shape, count, fractions = [a.shape[place] for place in kept], count_along(a, axes), np.clip(flat(q), 0, 1)
 
@@ -137,7 +142,7 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
     def median_(
         a: Value, axis: Value = None, out: Value = None, overwrite_input: bool = False, keepdims: bool = False
     ) -> Value:
-        return deliver(_quantile(ranker, a, 0.5, axis, "midpoint", keepdims, None), out)
+        return deliver(_quantile(ranker, a, 0.5, axis, "median", keepdims, None), out)
 
     @implements(quantile)
     def quantile_(
@@ -151,6 +156,7 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
         *,
         weights: Value = None,
     ) -> Value:
+        only("method", method, *(_RANKS.keys() - {"median"}))
         if ranker is _rank_all:
             count = count_along(strong(a), read_axes(axis, strong(a).ndim))
             require(less(0, count), IndexError, _NO_ELEMENTS)
@@ -168,7 +174,6 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
         *,
         weights: Value = None,
     ) -> Value:
-        require(everywhere(abs(strong(q) - 50.0) <= 50), ValueError, "Percentiles must be in the range [0, 100]")
         return quantile_(a, operand(q) / 100, axis, out, overwrite_input, method, keepdims, weights=weights)
 
 

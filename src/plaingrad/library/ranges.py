@@ -6,9 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import FLOAT, INDEX
+from plaingrad.ir import BOOL, FLOAT, INDEX
 from plaingrad.library import sizes
-from plaingrad.library.arguments import as_array, only, operand, read_dtype, read_int, read_shape, read_size, strong
+from plaingrad.library.arguments import (
+    as_array,
+    only,
+    operand,
+    read_dtype,
+    read_int,
+    read_ints,
+    read_shape,
+    read_size,
+    strong,
+)
 from plaingrad.library.masks import flat
 from plaingrad.library.results import fresh, fresh_array
 from plaingrad.primitives import views
@@ -16,7 +26,7 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less, not_equal, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.promotion import convert, result_dtype
+from plaingrad.primitives.promotion import convert, python_type, result_dtype
 from plaingrad.primitives.shapes import Iota, broadcast, reshape
 from plaingrad.primitives.staged import Value
 
@@ -40,24 +50,42 @@ def arange(start: Value = None, stop: Value = None, step: Value = None, dtype: A
         start, stop = None, start
     if stop is None:
         raise TypeError("arange() requires stop to be specified.")
-    bounds = [strong(0 if start is None else start), strong(stop), strong(1 if step is None else step)]
-    natural = np.result_type(INDEX, *(bound.dtype for bound in bounds))
-    if natural.kind == "c" or any(bound.ndim for bound in bounds):
-        raise Unsupported("arange takes real scalars")
+    start, stop, step = map(operand, (0 if start is None else start, stop, 1 if step is None else step))
+    natural = np.result_type(INDEX, *(strong(bound).dtype for bound in (start, stop, step)))
     dtype = read_dtype(dtype, natural)
-    require(not_equal(bounds[2], 0), ZeroDivisionError, "division by zero")
-    start, stop, step = (convert(bound, natural) for bound in bounds)
-    if natural == INDEX:
-        start, stop, step = map(sizes.normal, (start, stop, step))
+    if "c" in (natural.kind, dtype.kind) or dtype == BOOL or any(strong(bound).ndim for bound in (start, stop, step)):
+        raise Unsupported("arange is compiled for real scalars")
+    are_python_numbers = all(map(python_type, (start, stop, step)))
+    require(not_equal(step, 0), ZeroDivisionError if are_python_numbers else ValueError, "the step of arange is zero")
+    if natural == dtype == INDEX == result_dtype(start, stop):
+        start, stop, step = (sizes.normal(convert(bound, INDEX)) for bound in (start, stop, step))
         values = Iota()(_count_ints(start, stop, step))
         values = values if sizes.same(step, 1) else values * step
-        return convert(values if sizes.same(start, 0) else values + start, dtype)
-    length = np.ceil((stop - start) / step)
-    require(length < 2.0**63, ValueError, "arange: cannot compute length")
-    count = sizes.at_least_zero(convert(np.maximum(length, 0), INDEX))
+        return values if sizes.same(start, 0) else values + start
+    is_whole = are_python_numbers and natural == INDEX
+    count = _count_ints(*map(sizes.normal, (start, stop, step))) if is_whole else _count_steps(stop - start, step)
     # NumPy takes the spacing from the first two elements, as they are stored.
-    first, second = convert(start, dtype), convert(start + step, dtype)
-    return first + convert(Iota()(count), dtype) * (second - first)
+    first, second = (_stored(x, dtype, less(place, count)) for place, x in enumerate((start, start + step)))
+    index = Iota()(count)
+    values = first + convert(index, dtype) * (second - first)
+    return where(index == 0, first, values) if dtype.kind == "f" else values
+
+
+def _count_steps(extent: Value, step: Value) -> Value:
+    """In the dtypes of the bounds, as in NumPy. A step that is infinitely long is still taken once."""
+    steps = convert(np.divide(extent, step), FLOAT)
+    require(abs(steps) < 2.0**63, ValueError, "arange: cannot compute length")
+    length = where((steps == 0) & (strong(extent) != 0) & ~np.signbit(steps), 1, np.maximum(np.ceil(steps), 0))
+    return sizes.at_least_zero(convert(length, INDEX))
+
+
+def _stored(x: Value, dtype: np.dtype[Any], is_needed: Value) -> Value:
+    x = strong(x)
+    if dtype.kind in "iu":
+        whole, limits = np.trunc(x) if x.dtype.kind == "f" else x, np.iinfo(dtype)
+        fits = (whole >= dtype.type(limits.min)) & (whole <= dtype.type(limits.max))
+        require(fits | ~is_needed, OverflowError, f"Python integer {{}} out of bounds for {dtype}", whole)
+    return convert(x, dtype)
 
 
 @implements(np.linspace)
@@ -82,7 +110,9 @@ def linspace(
         values = where(index == sizes.larger(gaps, 1), stop, values)
     dtype = read_dtype(dtype, working)
     values = np.moveaxis(convert(np.floor(values) if dtype.kind in "iu" else values, dtype), 0, axis)
-    return (values, where(less(0, gaps), step, np.nan)) if retstep else values
+    if not retstep:
+        return values
+    return values, np.nan if isinstance(gaps, int) and gaps <= 0 else where(less(0, gaps), step, np.nan)
 
 
 @implements(np.logspace)
@@ -106,7 +136,7 @@ def logspace(
 def geomspace(
     start: Value, stop: Value, num: Value = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Value:
-    working = np.result_type(strong(start).dtype, strong(stop).dtype, FLOAT)
+    working = np.result_type(strong(start).dtype, strong(stop).dtype, FLOAT, read_dtype(dtype))
     start, stop = convert(strong(start), working), convert(strong(stop), working)
     require(np.all((start != 0) & (stop != 0)), ValueError, "Geometric sequence cannot include zero")
     sign = np.sign(start)
@@ -143,7 +173,9 @@ def tri(N: Value, M: Value = None, k: Value = 0, dtype: Any = float) -> Value:
 
 @implements(np.indices)
 def indices(dimensions: Value, dtype: Any = int, sparse: bool = False) -> Value:
-    shape = read_shape(dimensions)
+    shape = [sizes.at_least_zero(size) for size in read_ints(dimensions)] if sparse else read_shape(dimensions)
+    if not shape or read_dtype(dtype) == BOOL:
+        raise Unsupported("indices is compiled for a shape that has axes, and for numbers")
     grids = [convert(positions(size, axis, len(shape)), read_dtype(dtype)) for axis, size in enumerate(shape)]
     return tuple(grids) if sparse else np.stack([broadcast(grid, shape) for grid in grids])
 

@@ -21,9 +21,10 @@ from plaingrad.library.arguments import (
     read_size,
     replaced,
     strong,
+    with_elements,
 )
-from plaingrad.library.creation import array, cast_for_storing
-from plaingrad.library.masks import flat, flatnonzero
+from plaingrad.library.creation import array, cast_as_array
+from plaingrad.library.masks import flat, flatnonzero, with_axis
 from plaingrad.library.ordering import sorting_order
 from plaingrad.library.picking import cycled, read_positions, take
 from plaingrad.library.ranges import positions
@@ -37,6 +38,7 @@ from plaingrad.primitives.elementwise import less, less_equal, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Concatenate, Scatter, ScatterAdd
+from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
 from plaingrad.primitives.staged import Array, Value
@@ -47,23 +49,18 @@ def part(a: Value, axis: int, start: Value, size: Value) -> Value:
     return views.window(a, [1] * a.ndim, replaced([0] * a.ndim, axis, start), replaced(a.shape, axis, size))
 
 
-def _with_axis(a: Value, axis: int | None) -> tuple[Value, int]:
-    """No axis means that of the flattened array."""
-    a = strong(a)
-    return (flat(a), 0) if axis is None else (a, read_axis(axis, a.ndim))
-
-
 @implements(np.roll)
 def roll(a: Value, shift: Value, axis: Value = None) -> Value:
     a = rolled = as_array(a)
     if axis is None:
         return fresh_array(reshape(roll(flat(a), shift, 0), a.shape))
-    shifts, axes = read_ints(shift), [read_axis(place, a.ndim) for place in read_ints(axis)]
+    shifts = [convert(strong(each), INDEX) for each in (shift if is_sequence(shift) else [shift])]
+    axes = [read_axis(place, a.ndim) for place in read_ints(axis)]
     (count,) = np.broadcast_shapes(len(shifts), len(axes))
     for i in range(count):
         place = axes[i % len(axes)]
         size = a.shape[place]
-        moved = sizes.normal(np.remainder(strong(shifts[i % len(shifts)]), size))
+        moved = sizes.normal(np.remainder(shifts[i % len(shifts)], size))
         kept = sizes.minus(size, moved)
         rolled = Concatenate(place)(size, part(rolled, place, kept, moved), part(rolled, place, 0, kept))
     return fresh_array(rolled, ordered=a.ordered)
@@ -82,8 +79,8 @@ def tile(A: Value, reps: Value) -> Value:
 @implements(np.repeat)
 @method("repeat")
 def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
-    a, axis = _with_axis(a, axis if strong(a).ndim else None)
-    counts, size = read_positions(repeats), a.shape[axis]
+    a, axis = with_axis(a, axis)
+    counts, size = read_positions(repeats, "safe"), a.shape[axis]
     if counts.type.size == 1:
         (count,) = read_new_shape([reshape(counts, ())], a.shape)
         copies = broadcast(reshape(a, replaced(a.shape, axis, size, 1)), replaced(a.shape, axis, size, count))
@@ -107,7 +104,7 @@ def resize(a: Value, new_shape: Value) -> Value:
 
 @implements(np.delete)
 def delete(arr: Value, obj: Value, axis: int | None = None) -> Value:
-    arr, axis = _with_axis(arr, axis)
+    arr, axis = with_axis(arr if axis is None or strong(arr).ndim else with_elements(arr), axis)
     size = arr.shape[axis]
     if not isinstance(obj, slice) and not strong(obj).ndim and strong(obj).dtype != BOOL:
         index = checked_index(read_positions(obj), size, axis)
@@ -124,8 +121,8 @@ def delete(arr: Value, obj: Value, axis: int | None = None) -> Value:
 
 @implements(np.insert)
 def insert(arr: Value, obj: Value, values: Value, axis: int | None = None) -> Value:
-    arr, axis = _with_axis(arr, axis)
-    size, values = arr.shape[axis], cast_for_storing(values, arr.dtype)
+    arr, axis = with_axis(arr if axis is None or strong(arr).ndim else with_elements(arr), axis)
+    size, values = arr.shape[axis], cast_as_array(values, arr.dtype)
     index = positions(size)[obj] if isinstance(obj, slice) else strong(obj)
     if index.dtype == BOOL or index.ndim > 1:
         raise Unsupported("insert takes one position or a vector of them")

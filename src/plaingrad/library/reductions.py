@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX, is_inexact
 from plaingrad.library import sizes, versions
-from plaingrad.library.arguments import is_sequence, method, operand, read_axes, read_axis, read_dtype, strong
-from plaingrad.library.masks import flat
+from plaingrad.library.arguments import (
+    ABSENT,
+    inexact,
+    is_sequence,
+    method,
+    operand,
+    read_axes,
+    read_dtype,
+    strong,
+    target,
+)
+from plaingrad.library.creation import cast_for_storing
+from plaingrad.library.masks import with_axis
 from plaingrad.library.ordering import take_last
 from plaingrad.library.ranges import positions
 from plaingrad.library.results import deliver, fresh, is_ordered, read_mask, weak
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
@@ -51,18 +64,40 @@ def count_along(a: Value, axes: tuple[int, ...]) -> Value:
 def reduce(
     kind: type[Reduction], a: Value, axis: Value, out: Value, keepdims: bool, initial: Value, where: Value
 ) -> Value:
-    """Reduce `a` in its own dtype."""
+    """Reduce `a` in its own dtype. With an `initial` of None, not even the identity starts it."""
     if a.dtype == BOOL:
         kind = {Sum: Max, Product: Min}.get(kind, kind)
     axes = reduced_axes(axis, a.ndim)
     primitive, values = kind(axes), a
+    if initial is None:
+        _require_elements(kind, a, axes, where)
     if where is not True:
         values = elementwise.where(read_mask(where, a.shape), a, wrap(primitive.identity(a.dtype)))
     result = primitive(values) if axes else values
-    if initial is not None:
-        result = primitive.combine(convert(operand(initial), a.dtype), result)
+    if initial is not None and initial is not ABSENT:
+        result = primitive.combine(read_initial(initial, a.dtype), result)
     result = fresh(result, ordered=is_ordered(a))
-    return deliver(with_axes(result, axes) if keepdims else result, out, "unsafe")
+    return deliver(with_axes(result, axes) if keepdims else result, out)
+
+
+def read_initial(initial: Value, dtype: np.dtype[Any]) -> Value:
+    if strong(initial).ndim:
+        raise Unsupported("initial= is compiled for a number")
+    return cast_for_storing(initial, dtype)
+
+
+def _require_elements(kind: type[Reduction], a: Value, axes: tuple[int, ...], where: Value) -> None:
+    name = kind.combine.name
+    if where is not True:
+        read_mask(where, a.shape)
+        raise ValueError(f"reduction operation '{name}' does not have an identity, so where= needs initial=")
+    message = f"zero-size array to reduction operation {name} which has no identity"
+    require(less(0, count_along(a, axes)), ValueError, message)
+
+
+def summing_dtype(a: Value, dtype: Any, out: Value) -> np.dtype[Any]:
+    """The dtype in which NumPy takes sums and products of these elements."""
+    return read_dtype(dtype, accumulator_dtype(a.dtype) if out is None else np.result_type(a.dtype, target(out).dtype))
 
 
 def _total(
@@ -72,12 +107,11 @@ def _total(
     dtype: Any = None,
     out: Value = None,
     keepdims: bool = False,
-    initial: Value = None,
+    initial: Value = ABSENT,
     where: Value = True,
 ) -> Value:
     a = strong(a)
-    dtype = read_dtype(dtype, accumulator_dtype(a.dtype) if out is None else np.result_type(a.dtype, out.dtype))
-    return reduce(kind, convert(a, dtype), axis, out, keepdims, initial, where)
+    return reduce(kind, convert(a, summing_dtype(a, dtype, out)), axis, out, keepdims, initial, where)
 
 
 def _extremum(
@@ -89,17 +123,10 @@ def _extremum(
     initial: Value = None,
     where: Value = True,
 ) -> Value:
-    a, name = strong(a), kind.combine.name
-    if initial is None:
-        if where is not True:
-            raise ValueError(
-                f"reduction operation '{name}' does not have an identity, "
-                "so to use a where mask one has to specify 'initial'"
-            )
-        count = count_along(a, reduced_axes(axis, a.ndim))
-        require(less(0, count), ValueError, f"zero-size array to reduction operation {name} which has no identity")
-        if a.dtype.kind == "c":
-            return deliver(_complex_extremum(kind, a, reduced_axes(axis, a.ndim), keepdims), out)
+    a, initial = strong(a), None if initial is ABSENT else initial
+    if initial is None and a.dtype.kind == "c":
+        _require_elements(kind, a, axes := reduced_axes(axis, a.ndim), where)
+        return deliver(_complex_extremum(kind, a, axes, keepdims), out)
     return reduce(kind, ordered_numbers(a), axis, out, keepdims, initial, where)
 
 
@@ -119,7 +146,7 @@ def _quantifier(
     *,
     where: Value = True,
 ) -> Value:
-    return reduce(kind, convert(strong(a), BOOL), axis, out, keepdims, None, where)
+    return reduce(kind, convert(strong(a), BOOL), axis, out, keepdims, ABSENT, where)
 
 
 def ordered_numbers(a: Value) -> Value:
@@ -146,8 +173,7 @@ def _position_of(
     kind: type[Extremum], a: Value, axis: int | None = None, out: Value = None, *, keepdims: bool = False
 ) -> Value:
     a = strong(a)
-    values = flat(a) if axis is None or not a.ndim else a
-    along = read_axis(axis or 0, values.ndim)
+    values, along = with_axis(a, axis)
     size = values.shape[along]
     require(less(0, size), ValueError, f"attempt to get arg{kind.name} of an empty sequence")
     wins = _winners(kind((along,)), values)
@@ -187,6 +213,8 @@ def _population(a: Value, axis: Value, keepdims: bool, where: Value) -> Value:
 
 def _divided(total: Value, count: Value) -> Value:
     """`total / count` in the dtype of `total`."""
+    if total.dtype.kind == "c":
+        return make_complex(_divided(total.real, count), _divided(total.imag, count))
     return convert(total / (convert(count, total.dtype) if is_inexact(total.dtype) else count), total.dtype)
 
 
@@ -196,8 +224,8 @@ def mean(
     a: Value, axis: Value = None, dtype: Any = None, out: Value = None, keepdims: bool = False, *, where: Value = True
 ) -> Value:
     a = strong(a)
-    total = sum_(a, axis, read_dtype(dtype, a.dtype if is_inexact(a.dtype) else FLOAT), None, keepdims, None, where)
-    return deliver(_divided(total, _population(a, axis, keepdims, where)), out, "unsafe")
+    total = sum_(a, axis, read_dtype(dtype, a.dtype if is_inexact(a.dtype) else FLOAT), None, keepdims, where=where)
+    return deliver(_divided(total, _population(a, axis, keepdims, where)), out)
 
 
 def squared_magnitude(x: Value) -> Value:
@@ -212,7 +240,6 @@ def read_ddof(ddof: Value, correction: Value) -> Value:
 
 
 @implements(np.var)
-@method("var")
 def var(
     a: Value,
     axis: Value = None,
@@ -226,13 +253,15 @@ def var(
     correction: Value = None,
 ) -> Value:
     a = strong(a)
-    squares = squared_magnitude(a - (np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean))
+    dtype = dtype if dtype is not None or is_inexact(a.dtype) else FLOAT
+    gaps = a - (np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else operand(mean))
+    if gaps.dtype.kind == "c" and a.dtype.kind != "c":
+        raise Unsupported("the variance of real numbers is not compiled in a complex dtype")
     freedom = np.maximum(_population(a, axis, keepdims, where) - read_ddof(ddof, correction), 0)
-    return deliver(_divided(sum_(squares, axis, dtype, None, keepdims, None, where), freedom), out, "unsafe")
+    return deliver(_divided(sum_(squared_magnitude(gaps), axis, dtype, None, keepdims, where=where), freedom), out)
 
 
 @implements(np.std)
-@method("std")
 def std(
     a: Value,
     axis: Value = None,
@@ -246,4 +275,21 @@ def std(
     correction: Value = None,
 ) -> Value:
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
-    return deliver(convert(np.sqrt(variance), variance.dtype), out)
+    return square_root(variance, out)
+
+
+def square_root(variance: Value, out: Value) -> Value:
+    """In the dtype of the variance."""
+    if not is_inexact(variance.dtype) and (variance.ndim or out is not None):
+        raise TypeError(f"Cannot cast the square root to {variance.dtype!r} according to the rule 'same_kind'")
+    return deliver(convert(np.sqrt(inexact(variance)), variance.dtype), out)
+
+
+def _as_method(function: Callable[..., Value], *args: Value, **options: Value) -> Value:
+    if "correction" in options:
+        raise TypeError("the method has no keyword argument 'correction'")
+    return function(*args, **options)
+
+
+method("var")(functools.partial(_as_method, var))
+method("std")(functools.partial(_as_method, std))

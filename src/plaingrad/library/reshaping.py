@@ -107,9 +107,11 @@ def _resolve(a: Value, wanted: list[Value]) -> list[Value]:
 
 @implements(np.reshape)
 def reshape(a: Value, /, shape: Value, order: str = "C", *, copy: bool | None = None) -> Value:
+    a = as_array(a)
+    if order == "A":
+        order = "C" if layout.axes_in_memory(a, order) == list(range(a.ndim)) else "F"
     only("order", order, "C", "F")
     only("copy", copy, None, True)
-    a = as_array(a)
     new = _resolve(a, read_ints(shape))
     a = fresh_array(a, ordered=order == "C") if copy else a
     return layout.reshaped(a, new) if order == "C" else transpose(layout.reshaped(transpose(a), new[::-1]))
@@ -122,7 +124,9 @@ def reshape_method(a: Value, *shape: Value, order: str = "C", copy: bool | None 
 
 def _in_order(a: Value, order: Any) -> Value:
     """A view whose C order is `order` in `a`."""
-    only("order", order, "C", "F", *("KA" if views.is_contiguous(a) else ""))
+    only("order", order, None, "C", "F", "K", "A")
+    if order in ("K", "A") and not views.is_contiguous(a):
+        return transpose(a, layout.axes_in_memory(a, order))
     return transpose(a) if order == "F" else a
 
 

@@ -14,6 +14,7 @@ from plaingrad.library.arguments import strong, target
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.places import Cell
 from plaingrad.primitives.promotion import align, convert
 from plaingrad.primitives.shapes import reshape
@@ -91,13 +92,19 @@ def read_mask(where: Value, shape: Sequence[Value]) -> Value:
     return fit(convert(mask, BOOL), shape)
 
 
-def deliver(result: Value, out: Value, casting: str = "same_kind") -> Value:
-    """`result` or, if there is one, `out` with the result, which has its shape, written into it."""
+def deliver(result: Value, out: Value, casting: str | None = None) -> Value:
+    """`result` or, if there is one, `out` with the result, which has its shape, written into it.
+
+    NumPy's functions each treat an `out` of another kind in their own way. So one without a `casting` falls back.
+    """
     if isinstance(out, tuple):
         (out,) = out
     if out is None:
         return result
     result, out = strong(result), target(out)
-    require_castable(result.dtype, out.dtype, casting)
+    is_alike = result.dtype == out.dtype or result.dtype.kind == out.dtype.kind == "f"
+    if out.ndim > result.ndim or not (casting or is_alike):
+        raise Unsupported("out= is compiled for an array with the axes and the kind of dtype of the result")
+    require_castable(result.dtype, out.dtype, casting or "same_kind")
     views.assign(out, with_shape(convert(result, out.dtype), out.shape, ValueError, "output array has the wrong shape"))
     return out

@@ -11,9 +11,9 @@ import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.library import sizes
-from plaingrad.library.arguments import method, read_axis, read_dtype, replaced, strong
-from plaingrad.library.masks import flat
-from plaingrad.library.reductions import accumulator_dtype
+from plaingrad.library.arguments import method, read_axis_or_first, replaced, strong
+from plaingrad.library.masks import with_axis
+from plaingrad.library.reductions import summing_dtype
 from plaingrad.library.results import deliver, fresh, is_ordered
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import add, less
@@ -76,9 +76,8 @@ def accumulate(ufunc: np.ufunc, x: Value, axis: int) -> Value:
 
 
 def _running(ufunc: np.ufunc, a: Value, axis: int | None = None, dtype: Any = None, out: Value = None) -> Value:
-    a = strong(a)
-    a = convert(flat(a) if axis is None or not a.ndim else a, read_dtype(dtype, accumulator_dtype(a.dtype)))
-    return deliver(accumulate(ufunc, a, read_axis(axis or 0, a.ndim)), out, "unsafe")
+    a, axis = with_axis(a, axis)
+    return deliver(accumulate(ufunc, convert(a, summing_dtype(a, dtype, out)), axis), out)
 
 
 def _cumulative(
@@ -93,12 +92,12 @@ def _cumulative(
 ) -> Value:
     if axis is None and strong(x).ndim > 1:
         raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
-    result = _running(ufunc, x, axis, dtype)
+    result = _running(ufunc, x, axis, summing_dtype(strong(x), dtype, out))
     if include_initial:
-        axis = read_axis(axis or 0, result.ndim)
+        axis = read_axis_or_first(axis, result.ndim)
         initial = broadcast(result.dtype.type(ufunc.identity), replaced(result.shape, axis, 1))
         result = np.concatenate([initial, result], axis)
-    return deliver(result, out, "unsafe")
+    return deliver(result, out)
 
 
 cumsum = method("cumsum")(implements(np.cumsum)(functools.partial(_running, np.add)))

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
+from plaingrad.library import versions
 from plaingrad.library.arguments import as_array, only, promoted, read_axis, strong
 from plaingrad.library.masks import flat, flatnonzero
 from plaingrad.library.ordering import in_order, sorting_order
 from plaingrad.library.sorting import order_by_rows, searchsorted, take_unchecked
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import Scatter
+from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
 from plaingrad.primitives.staged import Value
 
@@ -42,21 +45,22 @@ def unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Value:
-    """Without `sorted`, any order will do."""
     ar = strong(ar)
+    if not sorted and ar.dtype.kind not in "bf":
+        raise Unsupported("the order in which NumPy's hash table leaves the values is not compiled")
     if axis is None or (read_axis(axis, ar.ndim) == 0 and ar.ndim == 1):
         values, shape = flat(ar), ar.shape
         order = sorting_order(values, stable=True) if return_index or return_inverse else None
         ordered = in_order(values) if order is None else take_unchecked(values, order)
         starts = _starts_a_run(ordered, equal_nan)
     else:
-        values = np.moveaxis(ar, axis, 0)
+        values = np.moveaxis(ar, read_axis(axis, ar.ndim), 0)
         shape = values.shape[:1]
         order = order_by_rows(reshape(values, (*shape, element_count(values.shape[1:]))).T[::-1])
         ordered = take_unchecked(values, order)
         starts = _starts_a_run(ordered, equal_nan=False)
     firsts = flatnonzero(starts)
-    results = [np.moveaxis(take_unchecked(ordered, firsts), 0, axis or 0)]
+    results = [np.moveaxis(take_unchecked(ordered, firsts), 0, 0 if axis is None else axis)]
     if return_index:
         results.append(take_unchecked(order, firsts))
     if return_inverse:
@@ -76,7 +80,7 @@ for _original, _options in [
     (np.unique_all, {"return_index": True, "return_inverse": True, "return_counts": True}),
 ]:
     implements(_original)(functools.partial(_as_named_tuple, _original, _options))
-implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False))
+implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False, sorted=versions.UNIQUE_VALUES_ARE_SORTED))
 
 
 @implements(np.isin)
@@ -84,7 +88,13 @@ def isin(
     element: Value, test_elements: Value, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
 ) -> Value:
     """`assume_unique` and `kind` ask only for speed."""
-    x, members = promoted(element, test_elements)
+    x, members = strong(element), strong(test_elements)
+    if {x.dtype.kind, members.dtype.kind} == {"i", "u"} and np.result_type(x.dtype, members.dtype).kind == "f":
+        # Their common dtype would round them. They can be equal only in the range that both hold.
+        signed = convert(x, INDEX)
+        found = isin(signed, convert(members, INDEX), kind=kind) & (signed >= 0)
+        return as_array(~found if invert else found)
+    x, members = promoted(x, members)
     only("kind", kind, None, "sort", *(["table"] if x.dtype.kind in "biu" else []))
     members = flat(members)
     count = members.shape[0]

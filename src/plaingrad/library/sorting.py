@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.library.arguments import is_sequence, method, only, promoted, read_axis, strong
+from plaingrad.library.arguments import (
+    as_real,
+    is_sequence,
+    method,
+    only,
+    promoted,
+    read_axis,
+    read_axis_or_first,
+    strong,
+)
 from plaingrad.library.masks import flat
-from plaingrad.library.ordering import in_order, partitioning_order, precedes, sorting_order, take_last
+from plaingrad.library.ordering import Argpartition, Partition, in_order, precedes, sorting_order, take_last
 from plaingrad.library.ranges import positions
 from plaingrad.library.reductions import ordered_numbers
 from plaingrad.library.results import deliver, fresh, is_ordered, with_shape
@@ -28,15 +39,14 @@ from plaingrad.primitives.staged import Array, Value
 def _along(function: Callable[[Value], Value], a: Value, axis: int | None) -> Value:
     """Apply a function of the last axis to this one."""
     a = flat(strong(a)) if axis is None else strong(a)
-    axis = read_axis(axis or 0, a.ndim)
+    axis = read_axis_or_first(axis, a.ndim)
     return fresh(move_axis(function(move_axis(a, axis, a.ndim - 1)), a.ndim - 1, axis), ordered=is_ordered(a))
 
 
-def _is_stable(kind: str | None, stable: bool | None) -> bool:
+def _is_stable(kind: str | None, stable: bool | None, *, shows_ties: bool = False) -> bool:
     if kind is not None and stable is not None:
         raise ValueError("`kind` and `stable` parameters can't be provided at the same time. Use only one of them.")
-    if kind not in (None, "quicksort", "heapsort", "mergesort", "stable"):
-        raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {kind!r})")
+    only("kind", kind, None, "quicksort", "mergesort", "stable", *["heapsort"] * (not shows_ties))
     return bool(stable) or kind in ("mergesort", "stable")
 
 
@@ -55,7 +65,8 @@ def sort_in_place(a: Value, axis: int = -1, kind: str | None = None, *, stable: 
 @implements(np.argsort)
 @method("argsort")
 def argsort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
-    return _along(lambda x: sorting_order(x, stable=_is_stable(kind, stable)), np.atleast_1d(strong(a)), axis)
+    is_stable = _is_stable(kind, stable, shows_ties=True)
+    return _along(lambda x: sorting_order(x, stable=is_stable), np.atleast_1d(strong(a)), axis)
 
 
 @implements(np.sort_complex)
@@ -87,6 +98,7 @@ def _separate(keys: Value) -> list[Value]:
 
 @implements(np.lexsort)
 def lexsort(keys: Value, axis: int = -1) -> Value:
+    axis = operator.index(axis)
     if isinstance(keys, Array) and keys.ndim > 1:
         require(less(0, keys.shape[0]), TypeError, "need sequence of keys with len > 0 in lexsort")
         order = order_by_rows(move_axis(keys, read_axis(axis, keys.ndim - 1) + 1, keys.ndim - 1))
@@ -98,27 +110,29 @@ def lexsort(keys: Value, axis: int = -1) -> Value:
     return fresh(np.moveaxis(order, -1, axis), ordered=False)
 
 
-def _partition_order(x: Value, kth: Value) -> Value:
+def _partitioned(primitive: Argpartition, kth: Value, x: Value) -> Value:
+    if strong(kth).dtype.kind == "b" or strong(kth).ndim > 1:
+        raise ValueError("kth must be an int or a vector of ints")
     kth, size = flat(strong(kth)), x.shape[-1]
     if kth.dtype.kind not in "iu":
         raise TypeError("Partition index must be integer")
     kth = convert(kth, INDEX)
     kth = where(kth < 0, kth + size, kth)
-    require(everywhere((kth >= 0) & (kth < size)) | (size == 0), ValueError, "kth out of bounds ({})", size)
-    return partitioning_order(x, kth)
+    require(everywhere((kth >= 0) & (kth < size)) | (x.size == 0), ValueError, "kth out of bounds ({})", size)
+    return primitive(x, kth)
 
 
 @implements(np.argpartition)
 @method("argpartition")
 def argpartition(a: Value, kth: Value, axis: int | None = -1, kind: str = "introselect") -> Value:
     only("kind", kind, "introselect")
-    return _along(lambda x: _partition_order(x, kth), a, axis)
+    return _along(functools.partial(_partitioned, Argpartition(), kth), np.atleast_1d(strong(a)), axis)
 
 
 @implements(np.partition)
 def partition(a: Value, kth: Value, axis: int | None = -1, kind: str = "introselect") -> Value:
     only("kind", kind, "introselect")
-    return _along(lambda x: take_last(x, _partition_order(x, kth)), a, axis)
+    return _along(functools.partial(_partitioned, Partition(), kth), a, axis)
 
 
 @method("partition")
@@ -139,7 +153,12 @@ def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -
     a, v = map(ordered_numbers, promoted(a, v))
     if a.ndim != 1:
         raise ValueError("object too deep for desired array" if a.ndim else "object of too small depth")
-    a = a if sorter is None else a[strong(sorter)]
+    if sorter is not None:
+        if strong(sorter).dtype.kind not in "iu" or strong(sorter).ndim != 1:
+            raise TypeError("sorter must be a vector of integers")
+        order = with_shape(sorter, a.shape, ValueError, "sorter.size must equal a.size")
+        require(everywhere((order >= 0) & (order < a.shape[0])), ValueError, "Sorter index out of range.")
+        a = a[order]
 
     # Each answer lies between `low` and `low + span`. All take the same steps, so no branch depends on the data.
     def halve(low: Value, span: Value) -> list[Value]:
@@ -153,10 +172,15 @@ def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -
 
 @implements(np.digitize)
 def digitize(x: Value, bins: Value, right: bool = False) -> Value:
-    bins = strong(bins)
+    bins, edges = strong(bins), as_real(bins)
+    as_real(x)
     if bins.ndim != 1:
         raise ValueError("bins must be a vector")
-    rising, falling = ~np.any(bins[1:] < bins[:-1]), ~np.any(bins[1:] > bins[:-1])
+    # The first change decides the direction, and one to or from NaN counts as a fall.
+    before, after = edges[:-1], edges[1:]
+    first = np.min(positions(after.shape[0]), where=after != edges[:1], initial=after.shape[0])
+    starts_rising = np.all((before < after) | (positions(after.shape[0]) != first))
+    rising, falling = starts_rising & ~np.any(after < before), ~starts_rising & ~np.any(after > before)
     require(rising | falling, ValueError, "bins must be monotonically increasing or decreasing")
     found = searchsorted(where(rising, bins, bins[::-1]), x, "left" if right else "right")
     return where(rising, found, bins.shape[0] - found)

@@ -7,22 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library import sizes
-from plaingrad.library.arguments import inexact, is_sequence, read_axes, read_int, read_size, strong
+from plaingrad.ir import FLOAT, INDEX, is_inexact
+from plaingrad.library import sizes, versions
+from plaingrad.library.arguments import (
+    as_real,
+    inexact,
+    is_sequence,
+    operand,
+    read_axes,
+    read_dtype,
+    read_int,
+    read_size,
+    strong,
+)
 from plaingrad.library.masks import flat
+from plaingrad.library.python_numbers import to_int
 from plaingrad.library.ranges import linspace
-from plaingrad.library.reductions import count_along, mean
-from plaingrad.library.results import fresh, require_castable, with_shape
+from plaingrad.library.reductions import count_along, mean, ordered_numbers
+from plaingrad.library.results import fresh, require_castable, weak, with_shape
 from plaingrad.library.sorting import searchsorted
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
-from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.elementwise import equal, less, less_equal, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import ScatterAdd
 from plaingrad.primitives.linalg.matrices import conjugated
-from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, permute, reshape, zeros
 from plaingrad.primitives.staged import Value
@@ -65,8 +77,12 @@ def _variables(m: Value, y: Value, rowvar: bool, dtype: Any) -> Value:
     arrays = [strong(x) for x in (m, y) if x is not None]
     if any(x.ndim > 2 for x in arrays):
         raise ValueError("m and y may have at most 2 dimensions")
-    rows = np.concatenate([np.atleast_2d(x if rowvar else x.T) for x in arrays])
-    return rows.astype(np.result_type(rows.dtype, FLOAT) if dtype is None else dtype)
+    dtype = read_dtype(dtype, np.result_type(FLOAT, *(x.dtype for x in arrays)))
+    if not is_inexact(dtype):
+        raise TypeError(f"Cannot cast the deviations to {dtype!r} according to the rule 'same_kind'")
+    # A second set of variables that has one row is never transposed.
+    turned = [not rowvar and not (number and x.ndim == 2 and int(x.shape[0]) == 1) for number, x in enumerate(arrays)]
+    return np.concatenate([np.atleast_2d(convert(x.T if turn else x, dtype)) for x, turn in zip(arrays, turned)])
 
 
 def _sample_weights(weights: Value, count: Value, name: str) -> Value:
@@ -87,6 +103,8 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Value:
+    if ddof is not None:
+        require(strong(ddof) == to_int(strong(ddof)), ValueError, "ddof must be integer")
     x = _variables(m, y, rowvar, dtype)
     if x.type.shape[0] == 0:
         return zeros((0, 0), FLOAT)
@@ -95,11 +113,12 @@ def cov(
     require(everywhere(strong(frequency) % 1 == 0), TypeError, "fweights must be integer")
     trust = 1.0 if aweights is None else _sample_weights(aweights, count, "aweights")
     weights: Value = None if fweights is None and aweights is None else frequency * trust
-    x = x - average(x, 1, weights, keepdims=True).astype(x.dtype)
+    x = convert(x - average(x, 1, weights, keepdims=True), x.dtype)
     if weights is None:
         freedom, weighted = strong(count - ddof), x
     else:
-        freedom, weighted = weights.sum() - ddof * np.sum(weights * trust) / weights.sum(), x * weights
+        lost = 1 if aweights is None else np.sum(weights * trust) / weights.sum()
+        freedom, weighted = weights.sum() - where(strong(ddof) == 0, 0, ddof * lost), x * weights
     product = x @ conjugated(weighted).T
     return _unless_single(product * convert(1 / np.maximum(freedom, 0), product.dtype))
 
@@ -116,7 +135,12 @@ def corrcoef(x: Value, y: Value = None, rowvar: bool = True, *, dtype: Any = Non
         return c / c
     deviations = np.sqrt(np.diag(c).real)
     c = c / deviations[:, None] / deviations
-    return c if c.dtype.kind == "c" else where(c > 1, 1, where(c < -1, -1, c))
+    return make_complex(_within_one(c.real), _within_one(c.imag)) if c.dtype.kind == "c" else _within_one(c)
+
+
+def _within_one(c: Value) -> Value:
+    """Unlike `clip`, it keeps the whole slope at the bounds."""
+    return where(c > 1, 1, where(c < -1, -1, c))
 
 
 @implements(np.bincount)
@@ -133,12 +157,11 @@ def bincount(x: Value, /, weights: Value = None, minlength: Value = 0) -> Value:
     message = "The weights and list don't have the same length."
     if weights is None or x.type.size == 0:
         return ScatterAdd()(zeros([size], INDEX), strong(1), x)
-    values = convert(with_shape(weights, x.shape, ValueError, message), FLOAT)
-    return ScatterAdd()(zeros([size], FLOAT), values, x)
+    return ScatterAdd()(zeros([size], FLOAT), with_shape(as_real(weights), x.shape, ValueError, message), x)
 
 
-def _edges(a: Value, bins: Value, limits: Value) -> Value:
-    """The edges of the bins for a vector."""
+def _edges(a: Value, bins: Value, limits: Value, *, is_alone: bool = False) -> Value:
+    """The edges of the bins for a vector. One that `is_alone` has a say in their dtype, and they must have a width."""
     if isinstance(bins, str):
         raise Unsupported(f"bins={bins!r} is not compiled")
     if is_sequence(bins):
@@ -147,16 +170,22 @@ def _edges(a: Value, bins: Value, limits: Value) -> Value:
             raise ValueError("`bins` must be 1d, when an array")
         require(~np.any(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
         return edges
-    count, a = read_int(bins), inexact(a)
+    count, a = read_int(bins), inexact(ordered_numbers(a))
     require(less(0, count), ValueError, "`bins` must be positive, when an integer")
     if limits is None:
         low, high = cond(less(0, a.size), lambda: [a.min(), a.max()], lambda: [a.dtype.type(0), a.dtype.type(1)])
     else:
-        low, high = map(inexact, limits)
+        low, high = (operand(limit) + 0.0 for limit in limits)
+        ordered_numbers(low + high)
     require(np.isfinite(low) & np.isfinite(high), ValueError, "range of [{}, {}] is not finite", low, high)
-    require(low <= high, ValueError, "max must be larger than min in range parameter.")
-    margin = convert(low == high, low.dtype) / 2
-    return fresh(linspace(low - margin, high + margin, sizes.plus(count, 1), dtype=a.dtype))
+    require(less_equal(low, high), ValueError, "max must be larger than min in range parameter.")
+    margin = weak(where(equal(low, high), 0.5, 0.0))
+    dtype = result_dtype(low, high, *[a] * is_alone)
+    edges = fresh(linspace(low - margin, high + margin, sizes.plus(count, 1), dtype=dtype))
+    if is_alone and versions.BINS_NEED_A_WIDTH:
+        message = "Too many bins for data range. Cannot create {} finite-sized bins."
+        require(~np.any(edges[:-1] >= edges[1:]), ValueError, message, count)
+    return edges
 
 
 @implements(np.histogram_bin_edges)
@@ -183,7 +212,7 @@ def histogram(a: Value, bins: Value = 10, range: Value = None, density: Any = No
     a = strong(a)
     message = "weights should have the same shape as a."
     values = strong(1) if weights is None else flat(with_shape(weights, a.shape, ValueError, message))
-    edges = _edges(flat(a), bins, range)
+    edges = _edges(flat(a), bins, range, is_alone=True)
     return _tally([flat(a)], [edges], values, density), edges
 
 
@@ -199,9 +228,7 @@ def histogramdd(
         raise ValueError("bins and range must have one entry for each dimension of the sample")
     edges = list(map(_edges, columns, each, limits))
     message = "The weights and list don't have the same length."
-    values = (
-        strong(1.0) if weights is None else convert(with_shape(weights, columns[0].shape, ValueError, message), FLOAT)
-    )
+    values = strong(1.0) if weights is None else with_shape(as_real(weights), columns[0].shape, ValueError, message)
     return _tally(columns, edges, values, density), edges
 
 

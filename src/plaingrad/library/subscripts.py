@@ -12,7 +12,7 @@ import numpy as np
 from plaingrad.ir import BOOL, INDEX, Const
 from plaingrad.library import sizes
 from plaingrad.library.arguments import as_array, attribute, operand, replaced, strong, target, type_name
-from plaingrad.library.creation import cast_for_storing
+from plaingrad.library.creation import cast_as_array, cast_for_storing
 from plaingrad.library.masks import flat, nonzero
 from plaingrad.library.ranges import positions
 from plaingrad.library.results import agreed_size, fit, fresh, is_ordered, shape_text
@@ -37,6 +37,8 @@ class Flat(Array):
     """`x.flat`: a vector that writes through to `x` whatever its layout, and whose slices are copies."""
 
     __slots__ = ()
+
+    is_iterator = True
 
 
 @dataclass(frozen=True)
@@ -238,7 +240,8 @@ def getitem(x: Value, key: Any, /) -> Value:
 @implements(operator.setitem)
 def setitem(x: Value, key: Any, value: Value, /) -> None:
     x, entries = target(x), _read_key(key)
-    values = cast_for_storing(value, x.dtype)
+    is_basic = all(_is_int(entry) for entry in entries if isinstance(entry, Staged))
+    values = (cast_for_storing if is_basic else cast_as_array)(value, x.dtype)
     if len(entries) == 1 and _is_mask(entries[0]) and values.ndim <= x.ndim - entries[0].ndim:
         return _fill_where(x, entries[0], values)
     selection = _select(x, entries)

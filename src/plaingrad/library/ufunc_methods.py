@@ -8,7 +8,7 @@ import numpy as np
 
 from plaingrad.ir import BOOL
 from plaingrad.library import reductions, scans, ufuncs
-from plaingrad.library.arguments import operand, read_axis, read_dtype, strong, target
+from plaingrad.library.arguments import ABSENT, read_axes, read_dtype, strong, target
 from plaingrad.library.masks import flat
 from plaingrad.library.picking import read_positions
 from plaingrad.library.results import deliver, fresh, is_ordered
@@ -29,15 +29,16 @@ _REDUCTIONS = {np.add: Sum, np.multiply: Product, np.logical_or: Max, np.logical
 _EXTREMA = {np.maximum: reductions.max_, np.minimum: reductions.min_}
 
 
-def _in_loop_dtype(ufunc: np.ufunc, array: Value, dtype: Any) -> Value:
+def _in_loop_dtype(ufunc: np.ufunc, array: Value, dtype: Any, out: Value) -> Value:
     if ufunc.nin != 2 or ufunc.nout != 1 or ufunc.signature:
         raise ValueError("reduce and accumulate are only supported for binary functions that return one value")
     array = strong(array)
     if ufunc in (np.add, np.multiply):
-        default = reductions.accumulator_dtype(array.dtype)
-    else:
-        default = BOOL if ufunc in _LOGICAL else ufunc.resolve_dtypes((None, array.dtype, None), reduction=True)[2]
-    return convert(array, read_dtype(dtype, default))
+        return convert(array, reductions.summing_dtype(array, dtype, out))
+    given = BOOL if ufunc in _LOGICAL and dtype is None else array.dtype
+    signature = (None if dtype is None else read_dtype(dtype), None, None)
+    dtypes = (None if out is None else target(out).dtype, given, None)
+    return convert(array, ufunc.resolve_dtypes(dtypes, signature=signature, casting="unsafe", reduction=True)[2])
 
 
 @implements(np.ufunc.reduce)
@@ -48,10 +49,10 @@ def reduce(
     dtype: Any = None,
     out: Value = None,
     keepdims: bool = False,
-    initial: Value = None,
+    initial: Value = ABSENT,
     where: Value = True,
 ) -> Value:
-    array = _in_loop_dtype(ufunc, array, dtype)
+    array = _in_loop_dtype(ufunc, array, dtype, out)
     if ufunc in _REDUCTIONS:
         return reductions.reduce(_REDUCTIONS[ufunc], array, axis, out, keepdims, initial, where)
     if ufunc in _EXTREMA:
@@ -62,39 +63,49 @@ def reduce(
     if len(axes) > 1 and ufunc.identity is None and ufunc not in (np.fmax, np.fmin):
         raise ValueError(f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be given")
     result = fresh(_fold(ufunc, array, axes, initial), ordered=is_ordered(array))
-    return deliver(reductions.with_axes(result, axes) if keepdims else result, out, "unsafe")
+    return deliver(reductions.with_axes(result, axes) if keepdims else result, out)
 
 
 def _fold(ufunc: np.ufunc, array: Value, axes: tuple[int, ...], initial: Value) -> Value:
     kept = [axis for axis in range(array.ndim) if axis not in axes]
     shape, count = [array.shape[axis] for axis in kept], reductions.count_along(array, axes)
     rows = reshape(permute(array, [*axes, *kept]), (count, *shape))
-    if initial is None and ufunc.identity is not None:
-        initial = np.array(ufunc.identity).astype(array.dtype)[()]
+    if initial is ABSENT:
+        initial = None if ufunc.identity is None else np.array(ufunc.identity).astype(array.dtype)[()]
     if initial is None:
         message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         require(elementwise.less(0, count), ValueError, message)
         first, rows = rows[0], rows[1:]
     else:
-        first = broadcast(convert(operand(initial), array.dtype), shape)
+        first = broadcast(reductions.read_initial(initial, array.dtype), shape)
     return for_loop(rows.shape[0], lambda i, running: [ufunc(running, read_item(rows, i))], [first])[0]
+
+
+def _one_axis(axis: Value, ndim: int) -> int:
+    axes = read_axes(axis, ndim)
+    if len(axes) != 1:
+        raise ValueError("accumulate and reduceat do not allow multiple axes")
+    return axes[0]
 
 
 @implements(np.ufunc.accumulate)
 def accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None, out: Value = None) -> Value:
-    array = _in_loop_dtype(ufunc, array, dtype)
+    array = _in_loop_dtype(ufunc, array, dtype, out)
     if not array.ndim and not reductions.reduced_axes(axis, 0):
         raise TypeError("cannot accumulate on a scalar")
-    return deliver(scans.accumulate(ufunc, array, read_axis(axis, array.ndim)), out, "unsafe")
+    return deliver(scans.accumulate(ufunc, array, _one_axis(axis, array.ndim)), out)
 
 
 @implements(np.ufunc.reduceat)
 def reduceat(
     ufunc: np.ufunc, array: Value, indices: Value, axis: int = 0, dtype: Any = None, out: Value = None
 ) -> Value:
-    array, starts = _in_loop_dtype(ufunc, array, dtype), read_positions(indices)
-    if not reductions.reduced_axes(axis, array.ndim) or starts.ndim != 1:
-        raise TypeError("reduceat takes an array and a vector of indices")
+    array, starts = _in_loop_dtype(ufunc, array, dtype, out), read_positions(indices, "safe")
+    if not array.ndim and not reductions.reduced_axes(axis, 0):
+        raise TypeError("cannot reduceat on a scalar")
+    if starts.ndim != 1:
+        raise ValueError("reduceat takes a vector of indices")
+    axis = _one_axis(axis, array.ndim)
     rows = np.moveaxis(array, axis, 0)
     message = f"an index is out-of-bounds in {ufunc.__name__}.reduceat [0, {{}})"
     require(everywhere((starts >= 0) & (starts < rows.shape[0])), IndexError, message, rows.shape[0])
@@ -102,10 +113,10 @@ def reduceat(
 
     def reduce_run(i: Value, results: Value) -> list[Value]:
         run = rows[starts[i] : np.maximum(stops[i], starts[i] + 1)]
-        return [write_item(results, i, reduce(ufunc, run, 0, array.dtype))]
+        return [write_item(results, i, reduce(ufunc, run, 0, array.dtype, initial=None))]
 
     (results,) = for_loop(starts.shape[0], reduce_run, [empty((*starts.shape, *rows.shape[1:]), array.dtype)])
-    return deliver(np.moveaxis(fresh(results, ordered=False), 0, axis), out, "unsafe")
+    return deliver(np.moveaxis(fresh(results, ordered=False), 0, axis), out)
 
 
 @implements(np.ufunc.outer)
@@ -126,11 +137,16 @@ def at(ufunc: np.ufunc, a: Value, indices: Any, b: Value = None, /) -> None:
     others = [] if b is None else [strong(b)]
     if not selection.indices:
         ufuncs.call(ufunc, selection.view, *others, out=selection.view, casting="unsafe")
-    elif ufunc in (np.add, np.subtract) and a.dtype != BOOL and np.can_cast(others[0].dtype, a.dtype, "same_kind"):
+    elif ufunc in (np.add, np.subtract) and a.dtype != BOOL and _sums_as(others[0].dtype, a.dtype):
         values = convert(others[0], a.dtype)
         selection.update(ScatterAdd(), values if ufunc is np.add else -values)
     else:
         _update_in_turn(ufunc, selection, [selection.spread(values) for values in others])
+
+
+def _sums_as(added: np.dtype[Any], total: np.dtype[Any]) -> bool:
+    """Whether it makes no difference, beyond rounding, to cast the terms and not each sum."""
+    return np.can_cast(added, total, "same_kind") and (total.kind in "fc" or np.result_type(added, total).kind != "f")
 
 
 def _update_in_turn(ufunc: np.ufunc, selection: Selection, others: list[Value]) -> None:

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from plaingrad.ir import INDEX, Const
+from plaingrad.library import versions
 from plaingrad.library.arguments import only, operand, read_dtype, strong, target
 from plaingrad.library.results import fit, fresh, fresh_array, is_ordered, read_mask, require_castable, shape_text
 from plaingrad.primitives import elementwise, hooks, views
 from plaingrad.primitives.elementwise import UFUNCS
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.promotion import align_all, convert, loop_dtypes, python_type
+from plaingrad.primitives.promotion import align_all, convert, loop_dtypes, python_type, result_dtype
 from plaingrad.primitives.staged import Staged, Value
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -60,6 +61,8 @@ def call(
         raise TypeError(f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments")
     if args[ufunc.nin :] and out is not None:
         raise TypeError("cannot specify 'out' as both a positional and keyword argument")
+    if out is not None and (len(out) if isinstance(out, tuple) else 1) != ufunc.nout:
+        raise (ValueError if isinstance(out, tuple) else TypeError)("'out' must be a tuple of an array for each result")
     outs = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     operands = [operand(x) for x in args[: ufunc.nin]]
     ordered = order == "C" or is_ordered(*operands)
@@ -109,13 +112,19 @@ def _write(ufunc: np.ufunc, result: Value, out: Value, mask: Value, casting: str
     return out
 
 
+def wrapped(x: Value, dtype: np.dtype[Any]) -> Value:
+    """`x` in the dtype, for the functions in which even a Python int that does not fit wraps around."""
+    return convert(strong(x) if dtype.kind in "iu" and versions.WHERE_WRAPS_INTS else operand(x), dtype)
+
+
 @implements(np.where)
 def where(condition: Value, /, *choices: Value) -> Value:
     if not choices:
         return hooks.dispatch(np.nonzero, condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    chosen = elementwise.where(strong(condition), *map(operand, choices))
+    dtype = result_dtype(*map(operand, choices))
+    chosen = elementwise.where(strong(condition), *(wrapped(choice, dtype) for choice in choices))
     return fresh_array(chosen, ordered=is_ordered(chosen))
 
 

@@ -7,19 +7,34 @@ from collections.abc import Callable
 
 import numpy as np
 
+from plaingrad.ir import INDEX
 from plaingrad.library import sizes
-from plaingrad.library.arguments import as_array, inexact, read_int
+from plaingrad.library.arguments import as_array, as_real, inexact, read_int, strong
 from plaingrad.library.ranges import positions
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import equal, where
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.special.bessel import iv
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.special.bessel import iv, ive
 from plaingrad.primitives.staged import Value
 
 
-def _window(taper: Callable[[Value], Value], M: Value) -> Value:
-    """`taper` at `M` places from -1 to 1. A single place is the middle."""
-    count = sizes.at_least_zero(read_int(M))
-    gaps = sizes.plus(count, -1)
-    return taper((2 * positions(count) - gaps) / sizes.larger(gaps, 1))
+def _window(taper: Callable[[Value], Value], M: Value, shortfall: float = 0.5) -> Value:
+    """`taper` at `M` places from -1 to 1. A single place is the middle.
+
+    The length may be a float. A fraction over `shortfall` then adds a place.
+    """
+    if strong(M).dtype.kind == "f":
+        length = as_real(M)
+        count = where(length < 2 * shortfall, 0, np.ceil(length - shortfall))
+        require(count < 2.0**63, ValueError, "the length of a window must be finite")
+        count, gaps = sizes.at_least_zero(convert(count, INDEX)), length - 1
+    else:
+        count = sizes.at_least_zero(read_int(M))
+        gaps = sizes.plus(count, -1)
+    return taper((2 * positions(count) - gaps) / where(equal(gaps, 0), 1, gaps))
 
 
 implements(np.bartlett)(functools.partial(_window, lambda x: 1 - abs(x)))
@@ -40,4 +55,17 @@ def i0(x: Value) -> Value:
 
 @implements(np.kaiser)
 def kaiser(M: Value, beta: Value) -> Value:
-    return _window(lambda x: i0(beta * np.sqrt(1 - x * x)) / i0(beta), M)
+    beta = as_real(beta)
+    if beta.ndim:
+        raise Unsupported("kaiser is compiled for one beta")
+
+    def taper(x: Value) -> Value:
+        share = np.sqrt(1 - x * x)
+
+        def scaled() -> list[Value]:
+            return [ive(0, beta * share) / ive(0, beta) * np.exp(abs(beta) * (share - 1))]
+
+        # The slopes of the plain quotient underflow for a large `beta`, and those of the other cancel for a small one.
+        return cond(abs(beta) < 30, lambda: [i0(beta * share) / i0(beta)], scaled)[0]
+
+    return _window(taper, M, 0)

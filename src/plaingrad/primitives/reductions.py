@@ -21,6 +21,8 @@ from plaingrad.primitives.ufuncs import absolute, floor_divide, maximum, minimum
 
 _MOST_UNROLLED = 16
 _BLOCK = 256
+# A sum may be reordered, so one that is not finite is taken again with its terms divided by this.
+HEADROOM = 2.0**40
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,12 @@ class Reduction(Builtin):
 @register
 class Sum(Reduction):
     name, combine = "sum", add
+
+    def compute(self, x: Any) -> Any:
+        total = super().compute(x)
+        if x.dtype.kind != "f" or np.isfinite(total).all():
+            return total
+        return np.where(np.isfinite(total), total, super().compute(x / HEADROOM) * HEADROOM)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         return self(tangents[0])

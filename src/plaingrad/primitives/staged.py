@@ -127,6 +127,8 @@ class Array(Staged):
 
     __slots__ = ("cell", "steps", "type")
 
+    is_iterator = False  # Whether it stands for a flat iterator, which in Python has a position too.
+
     def __init__(self, cell: Cell, steps: tuple[Step, ...] = (), type: ArrayType | None = None) -> None:
         self.cell = cell
         self.steps = steps

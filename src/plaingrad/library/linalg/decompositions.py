@@ -11,7 +11,7 @@ from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 from plaingrad.frontend import prelude
 from plaingrad.library import sizes, versions
 from plaingrad.library.arguments import inexact, only, strong
-from plaingrad.library.linalg.operands import matrices, require_finite, squares
+from plaingrad.library.linalg.operands import in_double, matrices, require_finite, require_numbers, squares
 from plaingrad.library.results import fresh
 from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import require
@@ -38,7 +38,7 @@ def eigh(a: Value, UPLO: str = "L") -> Value:
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Value, UPLO: str = "L") -> Value:
     a = squares(a)
-    return fresh(spectra.eigvalsh(adjoint(a) if _reads_upper(UPLO) else a))
+    return in_double(spectra.eigvalsh, adjoint(a) if _reads_upper(UPLO) else a)
 
 
 def _real_or_complex(values: Value) -> Value:
@@ -79,7 +79,7 @@ def eigvals(a: Value) -> Value:
 @implements(np.linalg.qr)
 def qr(a: Value, mode: str = "reduced") -> Value:
     only("mode", mode, "reduced", "complete", "r")
-    q, r = map(fresh, orthogonal.Qr(mode == "complete")(matrices(a)))
+    q, r = in_double(orthogonal.Qr(mode == "complete"), matrices(a))
     return r if mode == "r" else QRResult(q, r)
 
 
@@ -88,7 +88,7 @@ def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True, hermitian
     if not compute_uv:
         return np.sort(abs(eigvalsh(a)))[..., ::-1] if hermitian else svdvals(a)
     if not hermitian:
-        return SVDResult(*map(fresh, orthogonal.Svd(bool(full_matrices))(matrices(a))))
+        return SVDResult(*map(fresh, orthogonal.Svd(bool(full_matrices))(require_numbers(matrices(a)))))
     values, vectors = eigh(a)
     order = np.argsort(abs(values))[..., ::-1]
     values, u = np.take_along_axis(values, order, -1), np.take_along_axis(vectors, as_row(order), -1)
@@ -97,7 +97,7 @@ def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True, hermitian
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Value, /) -> Value:
-    return fresh(orthogonal.singular_values(matrices(x)))
+    return fresh(orthogonal.singular_values(require_numbers(matrices(x))))
 
 
 @implements(np.linalg.matrix_rank)
@@ -129,7 +129,7 @@ def cond(x: Value, p: Any = None) -> Value:
         ratio = values[..., -1] / values[..., 0] if p is not None and p < 0 else values[..., 0] / values[..., -1]
     else:
         a = squares(a)
-        inverse = elimination.inverse(a)
+        inverse = in_double(elimination.inverse, a)
         regular = np.all(np.isfinite(inverse), (-2, -1))
         ratio = where(regular, np.linalg.norm(a, p, (-2, -1)) * np.linalg.norm(inverse, p, (-2, -1)), np.nan)
     return fresh(where(np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1)), np.inf, ratio))

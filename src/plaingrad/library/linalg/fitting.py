@@ -10,9 +10,9 @@ from numpy.linalg import LinAlgError
 
 from plaingrad.ir import FLOAT
 from plaingrad.library import sizes
-from plaingrad.library.arguments import inexact, only
+from plaingrad.library.arguments import ABSENT, inexact, only
 from plaingrad.library.linalg.decompositions import rounding_level
-from plaingrad.library.linalg.operands import common, matrices, squares
+from plaingrad.library.linalg.operands import common, matrices, require_numbers, squares
 from plaingrad.library.linalg.systems import inv
 from plaingrad.library.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
@@ -26,8 +26,6 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import StopGradient, broadcast, reshape
 from plaingrad.primitives.staged import Value
-
-_ABSENT: Any = np._NoValue
 
 
 def _truncation(values: Value, rcond: Value) -> tuple[Value, Value]:
@@ -45,11 +43,11 @@ def _truncation(values: Value, rcond: Value) -> tuple[Value, Value]:
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Value, rcond: Value = None, hermitian: bool = False, *, rtol: Value = _ABSENT) -> Value:
-    a = parts.hermitian(squares(a)) if hermitian else matrices(a)
+def pinv(a: Value, rcond: Value = None, hermitian: bool = False, *, rtol: Value = ABSENT) -> Value:
+    a = parts.hermitian(squares(a)) if hermitian else require_numbers(matrices(a))
     if rcond is None:
-        rcond = 1e-15 if rtol is _ABSENT else rounding_level(a) if rtol is None else rtol
-    elif rtol is not _ABSENT:
+        rcond = 1e-15 if rtol is ABSENT else rounding_level(a) if rtol is None else rtol
+    elif rtol is not ABSENT:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     cutoff, is_clean = _truncation(svd(StopGradient()(a))[1], rcond)
     return fresh(cond(is_clean, lambda: [pseudo_inverse(a, cutoff)], lambda: [truncated_inverse(a, cutoff)])[0])

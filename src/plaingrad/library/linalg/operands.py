@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from plaingrad.ir import FLOAT
 from plaingrad.library.arguments import inexact, promoted
-from plaingrad.library.results import agreed_size
+from plaingrad.library.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.linalg.matrices import diagonal
-from plaingrad.primitives.promotion import broadcast_shape
+from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, element_count, move_axis, reshape
 from plaingrad.primitives.staged import Value
@@ -36,6 +37,23 @@ def squares(
     a = matrices(a)
     side = agreed_size(*a.shape[-2:], error, message)
     return reshape(a, (*a.shape[:-2], side, side))
+
+
+def in_double(function: Callable[..., Value], *arrays: Value) -> Value:
+    """As in `numpy.linalg`, whose routines take doubles. Their results are rounded if all that was given is single."""
+    results = function(*(convert(a, np.result_type(a.dtype, FLOAT)) for a in arrays))
+    is_single = all(np.finfo(a.dtype).bits == 32 for a in arrays)
+
+    def rounded(x: Value) -> Value:
+        return fresh(convert(x, np.dtype("F" if x.dtype.kind == "c" else "f")) if is_single else x)
+
+    return list(map(rounded, results)) if isinstance(results, tuple | list) else rounded(results)
+
+
+def require_numbers(a: Value) -> Value:
+    """A matrix whose singular values are wanted. As a check, it raises within `try`, and if they are never used."""
+    require(everywhere(a == a), LinAlgError, "SVD did not converge")
+    return a
 
 
 def require_regular(triangular: Value, message: str = "Singular matrix") -> None:

@@ -14,7 +14,7 @@ from plaingrad.ir import Var
 from plaingrad.library import sizes
 from plaingrad.library.arguments import as_array, read_int, strong
 from plaingrad.library.formulas import whole_power
-from plaingrad.library.linalg.operands import common, require_regular, solution, squares
+from plaingrad.library.linalg.operands import common, in_double, require_regular, solution, squares
 from plaingrad.library.results import deliver, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond, while_loop
@@ -29,11 +29,14 @@ from plaingrad.primitives.staged import Value
 
 @implements(np.linalg.solve)
 def solve(a: Value, b: Value) -> Value:
-    a, b = common(squares(a), b)
+    return in_double(_solve, *common(squares(a), b))
+
+
+def _solve(a: Value, b: Value) -> Value:
     factors, pivots = factored(a)
     x = solution(Solve(), [a, factors, pivots], b)
     require_regular(factors)
-    return fresh(x)
+    return x
 
 
 @implements(np.linalg.inv)
@@ -44,20 +47,22 @@ def inv(a: Value) -> Value:
 
 @implements(np.linalg.det)
 def det(a: Value) -> Value:
-    return fresh(determinants.det(squares(a)))
+    return in_double(determinants.det, squares(a))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Value) -> Value:
-    return SlogdetResult(*map(fresh, determinants.slogdet(squares(a))))
+    return SlogdetResult(*in_double(determinants.slogdet, squares(a)))
 
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Value, /, *, upper: bool = False) -> Value:
-    a = squares(a)
-    factor = triangular.cholesky(adjoint(a) if upper else a)
-    require(everywhere(diagonal(factor) != 0), LinAlgError, "Matrix is not positive definite")
-    return fresh(adjoint(factor) if upper else factor)
+    def factorise(a: Value) -> Value:
+        factor = triangular.cholesky(adjoint(a) if upper else a)
+        require(everywhere(diagonal(factor) != 0), LinAlgError, "Matrix is not positive definite")
+        return adjoint(factor) if upper else factor
+
+    return in_double(factorise, squares(a))
 
 
 @implements(np.linalg.tensorinv)

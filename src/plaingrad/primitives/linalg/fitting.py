@@ -21,6 +21,7 @@ from plaingrad.primitives.linalg.matrices import (
 from plaingrad.primitives.linalg.orthogonal import singular_values, svd
 from plaingrad.primitives.products import matmul, scale_matmul
 from plaingrad.primitives.registry import register
+from plaingrad.primitives.shapes import StopGradient
 from plaingrad.primitives.staged import Value
 
 
@@ -55,7 +56,9 @@ def _tall_pseudo_inverse_tangent(a: Value, p: Value, da: Value) -> Value:
     """-P dA P + P Pᴴ dAᴴ (I - A P) + (I - P A) dAᴴ Pᴴ P, through squares of the number of columns only."""
     projector, back = matmul(p, a), adjoint(da)
     within = scale_matmul(p, da)
-    off_range = scale_matmul(matmul(p, adjoint(p)), back - scale_matmul(scale_matmul(back, a), p))
+    # A P is taken from factors of moderate size, so that no product in either mode has three of P's size.
+    unit = StopGradient()(np.max(abs(p), (-2, -1), keepdims=True, initial=np.finfo(p.dtype).tiny))
+    off_range = scale_matmul(matmul(p, adjoint(p)), back - scale_matmul(scale_matmul(back, a * unit), p / unit))
     off_rows = scale_matmul(identity_like(projector) - projector, adjoint(within))
     return off_range + scale_matmul(off_rows - within, p)
 

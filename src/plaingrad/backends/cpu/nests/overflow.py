@@ -19,8 +19,8 @@ from plaingrad.backends.cpu.maths.lanes import rarely
 from plaingrad.backends.cpu.nests.kernel import Apply, Kernel, Load, Loops, Reduce, Stream, Term
 from plaingrad.backends.cpu.nests.points import Points, advance
 from plaingrad.primitives.elementwise import add, divide, multiply, scale
+from plaingrad.primitives.reductions import HEADROOM
 
-_HEADROOM = 2.0**40
 _NEVER_NEGATIVE = frozenset(["absolute", "cosh", "exp", "exp2", "hypot", "sqrt"])
 _NEVER_HUGE = frozenset(["arctan", "cos", "log", "log1p", "log2", "log10", "sign", "sin", "tanh"])
 
@@ -78,9 +78,9 @@ def recovered(points: Points, sink: Reduce, level: int, sums: Value) -> Value:
                 for x, start in zip(plan.loops.operands, points.starts)
             ]
             operands[sink.operand] = Stream(results.shifted(f, count_of(row)), nowhere)
-            operands.append(Stream(f.const(sums.type.element, 1 / _HEADROOM), nowhere))
+            operands.append(Stream(f.const(sums.type.element, 1 / HEADROOM), nowhere))
             routines.call(f, Loops(_scaled(plan.loops.kernel, sink, len(operands) - 1), (*extents,), (*operands,), 0))
-        return results.load(f, sums.type.lanes) * _HEADROOM
+        return results.load(f, sums.type.lanes) * HEADROOM
 
     return rarely(~(f.math("fabs", sums) < math.inf), from_scaled_terms, sums)
 
