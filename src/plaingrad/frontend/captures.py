@@ -20,6 +20,7 @@ import numpy as np
 
 from plaingrad.backends.steps import Op
 from plaingrad.frontend import classes, labelled, tables, wrappers
+from plaingrad.frontend.budgets import LONGEST_CONTAINER, Budget
 from plaingrad.frontend.frames import Environment
 from plaingrad.frontend.guards import Source
 from plaingrad.frontend.inputs import ANCIENT, Inputs
@@ -33,8 +34,6 @@ from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.places import Place
 from plaingrad.primitives.staged import PYTHON_DTYPES, Staged, Value
 
-LONGEST_CONTAINER = 512
-MOST_GUARDS = 8192  # Past this many, any further container is left to Python.
 LONGEST_STATIC_LIST = 32  # A longer list of numbers of one type is passed as an array.
 MOST_STRINGS = 8  # A string that has had more values than this is left to Python.
 
@@ -64,6 +63,7 @@ class Captures(Inputs):
         self.models: dict[Value, tuple[Any, frozenset[Hashable]]] = {}  # Each pandas object, and the path to escape.
         self.requested: dict[Source, Value] = {}  # The parts of those that have been used.
         self.taken: dict[int, tuple[Any, Source, Value]] = {}  # By the id of the object.
+        self.budget = Budget(self)
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
 
     def take(self, source: Source, value: Any, *, steady: bool = False) -> Value:
@@ -82,7 +82,8 @@ class Captures(Inputs):
             return self._abstract(source, value)
         if self._hinted("escape", source.path):
             return None if value is None else self._leave_to_python(source, value)
-        staged = self._structured(source, value, steady)
+        with self.budget.taking(source.path):
+            staged = self._structured(source, value, steady)
         if staged is None and value is not None:
             return self._object(source, value)
         return staged
@@ -200,7 +201,7 @@ class Captures(Inputs):
             return slice(*(self.field(source, value, name) for name in ("start", "stop", "step")))
         if kind in (list, dict) or kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
             return self.container(source, value, steady)
-        if classes.is_plain(kind) and len(self.inputs) < LONGEST_CONTAINER:
+        if classes.is_plain(kind) and self.budget.allows_object(source):
             return self._box(source, value, lambda: self._state(source, value))
         return labelled.take(self, source, value) or wrappers.take(self, source, value, steady)
 
@@ -225,10 +226,10 @@ class Captures(Inputs):
         if not self._hinted("refer", source.path) and (form := tables.form_of(value)):
             return self._box(source, value, lambda: self._table(source, value, form))
         keys = value if isinstance(value, dict) else ()
-        if _is_long(value):
+        if _is_long(value) and not self.budget.allows(source, len(value)):
             self._require_that(f"whether {source.label} is long", True, _is_long, source)
             return None
-        if (value and len(self.guards.clauses) > MOST_GUARDS) or not all(map(_is_constant_key, keys)):
+        if (value and not self.budget.allows_container(source)) or not all(map(_is_constant_key, keys)):
             self._require_that(f"whether {source.label} has items", True, bool, source)
             return None
         if isinstance(value, dict):

@@ -30,9 +30,11 @@ def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: 
     """Stage `body(i)` for each i below `count`, which is not negative, or for ever if it is None."""
     state, hint = session(), Hint("unroll", session().position)
     unrolled = state.hinted(*hint)
-    if isinstance(count, int) and count <= max(MOST_UNROLLED * unrolled, unroll_up_to):
+    if isinstance(count, int) and count <= max(_most_unrolled() * unrolled, unroll_up_to):
         node, before = state.node, state.steps
-        budget = MOST_UNROLLED_STEPS // (10 if hint in state.knowledge.optional else 1)
+        budget = (
+            MOST_UNROLLED_STEPS * _most_unrolled() // MOST_UNROLLED // (10 if hint in state.knowledge.optional else 1)
+        )
         for i in range(count):
             state.node = node
             body(i)
@@ -43,6 +45,11 @@ def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: 
     else:
         _Loop(count, body, unrolled).stage()
         paths.resume()
+
+
+def _most_unrolled() -> int:
+    """A loop may go over a container that a transform has needed whole."""
+    return max(MOST_UNROLLED, session().captures.budget.longest)
 
 
 def _peeled(count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
@@ -119,7 +126,7 @@ class _Loop:
             return [*hints, unroll] if hints else []
         if self.count is not None:
             session().trip_counts[unroll] = self.count
-        return [unroll] if (self.count or 0) <= MOST_UNROLLED else []
+        return [unroll] if (self.count or 0) <= _most_unrolled() else []
 
     def stage(self) -> None:
         # The first pass only finds out what the body writes, so the loops inside it need no second pass.

@@ -48,6 +48,7 @@ class Hint(NamedTuple):
     | recursive | make this function a `call`, and do not inline it |
     | resume | make this generator a function that can be left and entered again |
     | static | specialise on this number or size |
+    | whole | take in this value from outside, however large it is |
     | unroll | unroll this loop |
     | escape | leave this container, array or variable to Python |
     """

@@ -117,6 +117,8 @@ def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tr
             return Tree(leaf=True)
         items = children_of(value)
         if items is None:
+            if isinstance(value, PyObject):
+                session().learn(session().captures.budget.hints_for(value))
             return Tree(other=value)
         kind, flavour = (value.kind, value.flavour) if isinstance(value, Box) else (type(value), None)
         if isinstance(value, Box):

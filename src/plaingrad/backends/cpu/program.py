@@ -16,6 +16,7 @@ from plaingrad.backends.cpu.lowering import calls
 from plaingrad.backends.cpu.nests import fusion
 from plaingrad.backends.cpu.recursion import open_short_calls
 from plaingrad.backends.cpu.sharing import Sharing
+from plaingrad.backends.cpu.splitting import MANY_PARAMETERS, ShortBlocks
 from plaingrad.backends.cpu.stencils import gather_stencils
 from plaingrad.backends.cpu.trips.planning import Planner
 from plaingrad.backends.cpu.trips.promotion import promote_sums
@@ -38,7 +39,7 @@ class Program:
         finals = zip(graph.results[len(signature.results) :], self._written)
         self._homes = {final: param for final, param in finals if not self.sharing.are_versions(param, final)}
         self.remarks: list[Remark] = []
-        self.module = builder.Module()
+        self.module = ShortBlocks() if len(graph.params) > MANY_PARAMETERS else builder.Module()
         self.options = _LOOPING if effort.has_loops(graph) else _STRAIGHT
         self._bridge = Bridge(graph, signature)
         self._signatures = {
