@@ -12,12 +12,6 @@ def compiled(function):
     return pg.jit(function, fallback="error", backend="vm")
 
 
-def test_an_argument_that_only_some_paths_return_is_copied():
-    result = compiled(lambda x: x if x[0] > 1 else -x)(X)
-    assert result is not X
-    assert np.array_equal(result, X)
-
-
 def test_a_transform_shares_the_arrays_of_an_argument_but_not_its_containers():
     def f(state):
         state["array"][0] = 7.0

@@ -142,3 +142,20 @@ def test_modes_that_only_warn_share_their_code():
     for _ in range(100):
         compiled(GOOD), outcome(compiled, GOOD), outcome(compiled, GOOD, over="warn")
     assert compiled.cache_info().misses == 1
+
+
+def test_callers_errstate_still_raises():
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+        pg.jit(logarithms)(np.array([-1.0, 2.0]))
+
+
+def test_catch_warnings_restores_the_filters():
+    def guarded(x):
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            return np.exp(x)
+
+    with warnings.catch_warnings():
+        before = list(warnings.filters)
+        pg.jit(guarded)(1.0)
+        assert warnings.filters == before

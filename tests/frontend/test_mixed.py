@@ -11,13 +11,14 @@ from numpy.testing import assert_array_equal
 import plaingrad as pg
 
 ITEMS = [[3, 1, 4, 1, 5], [1, 0], [], [1, 200, 100], [3, 1, 4, 1, 5]]
+NATIVE = [("sum_of_some_from_a_float", np.float32), ("greatest_from_zero", np.float64), ("running_totals", np.int64)]
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.uint8])
 @pytest.mark.parametrize("program", functions_of(number_programs), ids=lambda program: program.__name__)
 def test_values_and_types_are_pythons(program, dtype):
     calls = [(np.array(items, dtype),) for items in ITEMS]
-    assert_exact(program, calls, backend="cpu" if dtype is np.float64 else "vm")
+    assert_exact(program, calls, backend="cpu" if (program.__name__, dtype) in NATIVE else "vm")
 
 
 def test_nanosecond_timestamps_survive_a_minimum_that_starts_at_infinity():

@@ -113,7 +113,7 @@ class Dispatcher:
         return stage_call(request, self.knowledge)
 
     def _compile(self, request: Request, reason: str | None) -> tuple[Specialisation, list[Site]]:
-        backend, may_restart, remedies = self.options.backend, False, set()
+        backend, may_restart, remedies = self.options.backend, False, frozenset[Hint]()
         try:
             program = self.stage(request)
         except Unstageable as failure:

@@ -11,11 +11,15 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from plaingrad.frontend import (
     attributes,
     calls,
     containers,
     copies,
+    dict_views,
+    exceptions,
     fallback,
     iteration,
     iterators,
@@ -30,7 +34,7 @@ from plaingrad.frontend.attempts import new_box
 from plaingrad.frontend.fallback import Script
 from plaingrad.frontend.loops import MOST_UNROLLED
 from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.session import narrowed, resolve, session
+from plaingrad.frontend.session import Hint, narrowed, resolve, session
 from plaingrad.frontend.sites import Changes
 from plaingrad.frontend.values import (
     UNBOUND,
@@ -44,6 +48,7 @@ from plaingrad.frontend.values import (
     is_number,
     is_static,
 )
+from plaingrad.ir import INDEX, ArrayType
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.staged import Array, Scalar, Value
 
@@ -92,6 +97,10 @@ def _of_numbers(function: Any, /, *args: Value, **kwargs: Value) -> Value:
     if kwargs or not all(is_number(value) or overflow.is_large(value) for value in values):
         return calls.call_library(function, args, kwargs)
     return overflow.apply(function, values, lambda *numbers: calls.call_library(function, numbers, {}))
+
+
+def _operator(name: str) -> Callable[[Value, Value], Value]:
+    return lambda left, right, /: operations.binary(name, left, right)
 
 
 def _divmod(x: Value, y: Value) -> Value:
@@ -152,6 +161,23 @@ def _stable_order(keys: Value) -> Value:
     return natives.run(lambda: tuple(sorted(range(len(items)), key=items.__getitem__)))
 
 
+def _order_in_python(keys: Value) -> Value:
+    """It is rarely needed, and so compiled only once it has been."""
+    if not session().hinted(*(hint := Hint("branch", session().position))):
+        exceptions.throw_retry([hint], "a key is NaN or a rounded int")
+    script = Script("{}({})", (_positions_in_order, keys), only_reads=True, changes=Changes.NOTHING)
+    return fallback.execute(script, None, lambda: ArrayType((None,), INDEX))
+
+
+def _positions_in_order(keys: list[Any]) -> Any:
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), INDEX)
+
+
+def _is_same(a: Value, b: Value) -> Value:
+    are_arrays = all(isinstance(option, Array) for x in (a, b) for option in mixed.options_of(x))
+    return operations.identical(a, b) if are_arrays else a is b
+
+
 def _list(iterable: Value = ()) -> Value:
     if isinstance(resolve(iterable), PyObject):
         raise Unsupported("a list is made from a Python object")
@@ -186,7 +212,7 @@ def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
 
 
 def _fsum(numbers: Value, /) -> Value:
-    lazy = isinstance(resolve(numbers), iteration.Iterator)
+    lazy = isinstance(resolve(numbers), iteration.Iterator) or dict_views.is_view(resolve(numbers))
     return calls.call_library(math.fsum, (iteration.collect(numbers) if lazy else numbers,), {})
 
 
@@ -202,7 +228,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     pow: lambda base, exp, mod=None: (
         operations.binary("pow", base, exp) if mod is None else _of_numbers(pow, base, exp, mod)
     ),
-    operator.pow: lambda base, exp, /: operations.binary("pow", base, exp),
+    **{getattr(operator, name): _operator(name) for name in ("pow", "floordiv", "mod", "lshift", "rshift")},
+    operator.neg: lambda value, /: operations.unary("neg", value),
     type: _known_class,
     isinstance: lambda value, kinds: natives.run(issubclass, _known_class(value), natives.constant(kinds)),
     callable: _callable,
@@ -241,6 +268,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     operator.is_not: lambda a, b: operations.negation(operations.identical(a, b)),
     prelude.functions.pick: lambda items, position: containers.pick(resolve(items), resolve(position)),
     prelude.functions.sorting_order: _stable_order,
+    prelude.functions.order_in_python: _order_in_python,
+    prelude.methods.is_same: _is_same,
     **{kind: _conversion(kind, f"__{kind.__name__}__") for kind in (int, float, complex, round)},
     **{getattr(math, name): functools.partial(_of_numbers, getattr(math, name)) for name in _TAKING_LARGE_INTS},
     **{function: _over_items(function) for function in (sum, min, max, any, all)},

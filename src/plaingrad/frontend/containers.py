@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import (
+    dict_views,
     exceptions,
     iteration,
     layouts,
@@ -26,7 +27,7 @@ from plaingrad.frontend.joins import MOST_OPTIONS
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import Attempt, Hint, Split, narrowed, resolve, session
 from plaingrad.frontend.templates import same
-from plaingrad.frontend.values import KEYS, Box, Deferred, Function, Range, Variant, class_of, is_number, is_static
+from plaingrad.frontend.values import Box, Deferred, Function, Range, Variant, class_of, is_number, is_static
 from plaingrad.ir import INDEX
 from plaingrad.primitives.checks import CheckIndex, check
 from plaingrad.primitives.elementwise import less, subtract
@@ -43,7 +44,7 @@ NEW_KEY = "a key that is a runtime value is added to it"
 # The methods that only move items about, and so work on staged items as they are.
 _MOVERS = {
     list: {"append", "clear", "copy", "insert", "pop", "reverse"},
-    dict: {"clear", "copy", "pop", "popitem", "setdefault", "keys", "values", "items"},
+    dict: {"clear", "copy", "pop", "popitem", "setdefault"},
 }
 
 
@@ -292,7 +293,7 @@ def binary(name: str, left: Value, right: Value) -> Value:
         return NotImplemented
     if name == "mul" and is_number(left):
         left, right = right, left
-    left, right = (new_box(set, x.load()) if isinstance(x, Box) and x.flavour == KEYS else x for x in (left, right))
+    left, right = (new_box(set, resolve(x.args[0]).load()) if dict_views.is_keys(x) else x for x in (left, right))
     if any(isinstance(x, Box) and x.flavour for x in (left, right)):
         raise Unsupported("this operator is compiled only for plain lists, tuples and dicts")
     kinds = [tuple if isinstance(x, tuple) else x.kind if isinstance(x, Box) else None for x in (left, right)]
@@ -370,6 +371,8 @@ def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwa
         if real != items.keys():
             _store(collection, dict.fromkeys(real))
         return result
+    if kind is dict and name in dict_views.NAMES and not args and not kwargs:
+        return dict_views.make(collection, name)
     if name not in _MOVERS.get(kind, ()) or kwargs or (name == "popitem" and args):
         raise Unsupported(f"{kind.__name__}.{name} is not compiled")
     new = dict(items) if kind is dict else static_items(collection)
@@ -377,10 +380,6 @@ def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwa
         args = (key_of(args[0]), *args[1:])
     returned: list[Value] = []
     natives.run(lambda: returned.append(getattr(new, name)(*args, **kwargs)))
-    if name == "keys":
-        return new_box(dict, dict.fromkeys(new), KEYS)
-    if name in ("values", "items"):
-        return tuple(returned[0])
     if name == "copy":
         return new_box(kind, new, collection.flavour)
     _store(collection, new)

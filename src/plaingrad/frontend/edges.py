@@ -20,6 +20,8 @@ from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of
 from plaingrad.primitives.views import is_contiguous
 
+A_VIEW = "a view of an array from outside"
+
 
 @dataclass
 class Edge:
@@ -86,6 +88,12 @@ def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
     for source in cells:
         cell.pair_with_kin(source, cause)
     return Array(cell)
+
+
+def source_in(array: Array) -> Value:
+    """The source of the array from outside that this is, `A_VIEW` of one, None, or a variant of those."""
+    whole = array.cell.source
+    return whole if not array.steps else None if whole is None else A_VIEW
 
 
 def find_twins(

@@ -13,7 +13,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,33 +29,38 @@ Modes = tuple[tuple[str, str], ...]  # Kinds of error, each with its mode.
 Filter = tuple[Callable[..., Any], tuple[Any, ...], tuple[tuple[str, Any], ...]]  # A call that adds a filter.
 
 _MOST_STATES = 64
-
-
-class _ModesByState(dict[Any, Modes]):
-    """By the object that holds NumPy's present state, the modes but those to `omit`. Equal ones are one tuple."""
-
-    def __init__(self, *omit: str) -> None:
-        self.omit, self.interned = omit, dict[Modes, Modes]()
-
-    def __missing__(self, state: Any) -> Modes:
-        if len(self) > _MOST_STATES:
-            self.clear()
-        modes = tuple((kind, str(mode)) for kind, mode in np.geterr().items() if mode not in self.omit)
-        return self.setdefault(state, self.interned.setdefault(modes, modes))
-
-
-_BEYOND_WARNINGS, _ALL = _ModesByState("ignore", "warn"), _ModesByState("ignore")
 _present_state = _extobj_contextvar.get
 
 
-def _callers_modes(table: _ModesByState) -> Modes:
-    state = session()
-    if table.omit not in state.callers_modes:
+@functools.cache
+def _table(quiet: tuple[str, ...]) -> dict[Any, Modes]:
+    """By the object that holds NumPy's state, the modes that are not `quiet`. Equal ones are one tuple.
+
+    Every call looks into it, which takes longer with a subclass of dict.
+    """
+
+    def present() -> Modes:
+        if len(table) > _MOST_STATES:
+            table.clear()
+        return _interned(tuple((kind, str(mode)) for kind, mode in np.geterr().items() if mode not in quiet))
+
+    table: dict[Any, Modes] = defaultdict(present)
+    return table
+
+
+@functools.cache
+def _interned(modes: Modes) -> Modes:
+    return modes
+
+
+def _callers_modes(quiet: tuple[str, ...]) -> Modes:
+    state, table = session(), _table(quiet)
+    if quiet not in state.callers_modes:
         guards = state.captures.guards
         modes = () if state.caller is None else state.caller.run(lambda: table[_present_state()])
         found = guards.lookup(table, guards.call(_present_state, label=""), "NumPy's errstate")
-        guards.require(found, Op.IS, state.callers_modes.setdefault(table.omit, modes))
-    return state.callers_modes[table.omit]
+        guards.require(found, Op.IS, state.callers_modes.setdefault(quiet, modes))
+    return state.callers_modes[quiet]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +90,6 @@ def present_settings() -> Settings:
     state = session()
     filters = resolve(state.filters.value)
     is_strict = any(args[0] == "error" for _, args, _ in filters or ())
-    modes = dict(_callers_modes(_ALL if is_strict else _BEYOND_WARNINGS)) | state.modes
-    quiet = ["ignore"] if is_strict else ["ignore", "warn"]
+    quiet = ("ignore",) if is_strict else ("ignore", "warn")
+    modes = dict(_callers_modes(quiet)) | state.modes
     return Settings(tuple(item for item in modes.items() if item[1] not in quiet), filters)

@@ -74,6 +74,18 @@ def throw(exception: Value) -> NoReturn:
     raise paths.Diverged
 
 
+def caused_by(exception: Value, cause: Value) -> Value:
+    """What `raise exception from cause` raises."""
+    if (kind := class_of(resolve(exception))) is None:
+        raise Unsupported("an exception of an unknown class is given a cause")
+    return Deferred(kind, _with_cause, (exception, cause))
+
+
+def _with_cause(exception: BaseException, cause: BaseException | None) -> BaseException:
+    exception.__cause__ = cause
+    return exception
+
+
 def throw_retry(hints: Iterable[Hint], reason: str) -> NoReturn:
     """If control gets here, the call must be staged again with these hints."""
     session().knowledge.reasons |= dict.fromkeys(hints := frozenset(hints), f"{reason} (at {cursor.location})")

@@ -76,9 +76,9 @@ class Guards:
         label = label or f"{container.label}[{key!r}]"
         return self._fetch(Op.ITEM, (container, index), f"{container.path}[{index.path}]", label)
 
-    def lookup(self, table: Any, key: Source, label: str) -> Source:
-        """The item of a constant table under a key that the call has fetched."""
-        container = self.constant(table)
+    def lookup(self, table: Any, key: Source, label: str = "") -> Source:
+        """The item under a key that the call has fetched."""
+        (container,) = self._operands(table)
         return self._fetch(Op.ITEM, (container, key), f"{container.path}[{key.path}]", label)
 
     def attribute(self, owner: Source, name: str, label: str = "") -> Source:

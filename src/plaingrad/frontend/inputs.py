@@ -139,6 +139,7 @@ class Inputs:
         taken.array, taken.is_regular = array, regular
         taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=writeable)
         taken.cell.born, taken.cell.is_swapped = ANCIENT, not array.dtype.isnative
+        taken.cell.source = source
         return Array(taken.cell)
 
     def _size(self, key: Hashable, size: int) -> int | Var | None:

@@ -14,6 +14,7 @@ from plaingrad.frontend import (
     attributes,
     calls,
     containers,
+    dict_views,
     exceptions,
     fallback,
     loops,
@@ -61,6 +62,7 @@ class Items:
     length: Value
     item: Callable[[Value], Value]
     unrolled: bool = False
+    finish: Callable[[], None] = lambda: None  # What happens when the iterable finds that it has no more.
 
 
 class Iterator(Lazy):
@@ -142,9 +144,16 @@ def as_items(value: Value) -> Items | None:
             items = value.load()
             count = containers.length(value)
             long = isinstance(items, Rows) or containers.is_long_and_uniform(value)
-            return Items(count, functools.partial(_item_of_unchanged, value, count), not long)
+            return Items(
+                count,
+                functools.partial(_item_of_unchanged, value, count),
+                not long,
+                lambda: _require_length(value, count),
+            )
         case Box() if value.kind in (dict, set):
-            return as_items(tuple(value.load() if value.kind is dict else set(value.load())))
+            return _entries(value, lambda: tuple(value.load() if value.kind is dict else set(value.load())))
+        case Deferred() if dict_views.is_view(value):
+            return _entries(resolve(value.args[0]), functools.partial(dict_views.items_of, value))
         case tuple():
             return Items(
                 len(value), functools.partial(operations.get_item, value), not containers.is_long_and_uniform(value)
@@ -154,6 +163,23 @@ def as_items(value: Value) -> Items | None:
         case str() | bytes() | frozenset() | enum.EnumType():
             return as_items(natives.run(tuple, value))
     return None
+
+
+def _entries(box: Box, read: Callable[[], tuple[Value, ...]]) -> Items:
+    """The items that `read` finds in a dict or a set, which may get new values meanwhile, but no new keys."""
+    keys = list(box.load())
+
+    def require_keys() -> None:
+        if len(box.load()) != len(keys):
+            exceptions.throw_now(RuntimeError(f"{box.kind.__name__} changed size during iteration"))
+        if list(box.load()) != keys:
+            raise Unsupported("the keys of a dict or a set are replaced while it is iterated")
+
+    def item(index: Value) -> Value:
+        require_keys()
+        return operations.get_item(read(), index)
+
+    return Items(len(keys), item, not containers.is_long_and_uniform(read()), require_keys)
 
 
 def _item_of_unchanged(box: Box, count: Value, index: Value) -> Value:
@@ -176,8 +202,7 @@ def _each(iterable: Value, body: Body, unroll_up_to: int) -> None:
     if (items := as_items(iterable)) is not None:
         limit = items.length if items.unrolled and isinstance(items.length, int) else unroll_up_to
         loops.counted(items.length, lambda i: body(items.item(i)), limit)
-        if isinstance(iterable, Box) and iterable.kind is list:
-            _require_length(iterable, items.length)
+        items.finish()
         if isinstance(iterable, Iterator) and iterable.items is not None:
             iterable.position.store(iterable.items.length)
     elif isinstance(iterable, Iterator):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from plaingrad.frontend import layouts, mixed, rows, tags, templates
-from plaingrad.frontend.edges import Edge, find_twins, merge_options, placeholder
+from plaingrad.frontend.edges import Edge, find_twins, merge_options, placeholder, source_in
 from plaingrad.frontend.mixed import NumberType
 from plaingrad.frontend.references import Reference
 from plaingrad.frontend.session import Hint, Reason, Split, narrowed, session
@@ -145,7 +145,8 @@ class Join:
                 members, old_tags = groups.setdefault(key, ({}, {}))
                 members[k] = option
                 old_tags.setdefault(k, []).append(tag)
-        if len(groups) > MOST_OPTIONS:
+        others = [key for key in groups if not isinstance(key, NumberType)]
+        if len(others) > MOST_OPTIONS:
             return self._lost("a variable takes too many different forms")
         wide = self._widened(values, [members for members, _ in groups.values()])
         options = [self._alike(members, wide) for members, _ in groups.values()]
@@ -153,7 +154,7 @@ class Join:
             return lost[0]
         if len(options) == 1:
             return options[0]
-        names = [key.tag if isinstance(key, NumberType) else n for n, key in enumerate(groups)]
+        names = [key.tag if isinstance(key, NumberType) else others.index(key) for key in groups]
         numbers = {k: {t: n for n, (_, old) in zip(names, groups.values()) for t in old.get(k, ())} for k in values}
         index = self._tag(tags.Tag(values, numbers, before if self._is_old(before) else None))
         exact = self.exact or any(isinstance(value, Variant) and value.exact for value in values.values())
@@ -305,7 +306,8 @@ class Join:
             index = self._slot(self._type([array.type for array in arrays.values()]), arrays)
             ordered = all(map(is_contiguous, arrays.values()))
             writeable = any(array.cell.writeable for array in arrays.values())
-            self._known[key] = templates.NewCell(len(self.originals), index, ordered, writeable)
+            source = self._value({k: source_in(array) for k, array in arrays.items()})
+            self._known[key] = templates.NewCell(len(self.originals), index, ordered, writeable, source)
             self.cell_slots[len(self.originals)] = index
             self.originals.append(arrays)
         return self._known[key]

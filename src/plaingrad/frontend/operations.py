@@ -17,6 +17,7 @@ from plaingrad.frontend import (
     calls,
     constants,
     containers,
+    dict_views,
     errstates,
     exceptions,
     mixed,
@@ -186,11 +187,15 @@ def truth(value: Value) -> Value:
             return natives.adopt(Scalar(this.atom, weak=True))
         if (bound := attributes.special_method(this, "__bool__")) is not None:
             return truth(calls.call(bound))
-        if isinstance(this, Range) or attributes.special_method(this, "__len__") or containers.is_container(this):
+        if _has_length(this) or attributes.special_method(this, "__len__"):
             return truth(length(this))
         return isinstance(this, Box | Function | Lazy) or _arithmetic(bool, this)
 
     return perform(stage, lambda: Script("bool({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=bool))
+
+
+def _has_length(value: Value) -> bool:
+    return isinstance(value, Range) or containers.is_container(value) or dict_views.is_view(value)
 
 
 def negation(value: Value) -> Value:
@@ -203,11 +208,9 @@ def length(value: Value) -> Value:
         this = resolve(value)
         if (bound := attributes.special_method(this, "__len__")) is not None:
             return calls.call(bound)
-        return (
-            containers.length(this)
-            if isinstance(this, Range) or containers.is_container(this)
-            else _evaluate(len, this)
-        )
+        if dict_views.is_view(this):
+            return len(dict_views.items_of(this))
+        return containers.length(this) if _has_length(this) else _evaluate(len, this)
 
     return perform(stage, lambda: Script("len({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=int))
 
@@ -253,7 +256,8 @@ def _are_one_view(a: Array, b: Array) -> bool:
 
 def contains(collection: Value, item: Value) -> Value:
     def stage() -> Value:
-        this = resolve(collection)
+        if dict_views.is_view(this := resolve(collection)):
+            this = resolve(this.args[0]) if dict_views.is_keys(this) else dict_views.items_of(this)
         if (bound := attributes.special_method(this, "__contains__")) is not None:
             return truth(calls.call(bound, (item,)))
         if isinstance(this, Array):
@@ -345,7 +349,7 @@ def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
     """The result of a pure call that only reads its arguments: now if they are static, else when it is needed."""
     if kind is str and is_static(args) and not any(map(_has_own_text, purity.leaves(args))):
         return natives.run(function, *args)
-    return Deferred(kind, function, tuple(map(_snapshot, args)))
+    return Deferred(kind, function, args if issubclass(kind, BaseException) else tuple(map(_snapshot, args)))
 
 
 def _has_own_text(value: Any) -> bool:
@@ -360,6 +364,8 @@ def _snapshot(value: Value) -> Value:
             return wrap(value.atom)
         case Variant():
             return Variant(value.tag, {tag: _snapshot(option) for tag, option in value.options.items()})
+        case Deferred():
+            return Deferred(value.kind, value.function, tuple(map(_snapshot, value.args)))
         case tuple():
             return tuple.__new__(type(value), map(_snapshot, value))
         case Box():

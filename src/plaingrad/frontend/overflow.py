@@ -31,7 +31,7 @@ from plaingrad.primitives.staged import Scalar, Value
 
 SAFE_BITS = 31  # Half of what there are, since an exponent is often twice the counter.
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
-CONVERSIONS = (int, round, math.floor, math.ceil, math.trunc)
+CONVERSIONS = (int, round, math.floor, math.ceil, math.trunc, math.isqrt)
 COUNTS = (math.factorial, math.comb, math.perm)
 
 # For floats near the operands, at least the size of the int that the function gives.
@@ -42,6 +42,7 @@ _SIZES: dict[Any, Callable[..., Value]] = {
     math.factorial: lambda n: np.where(n > 20, np.inf, 0),
     math.comb: lambda n, k: np.minimum(np.exp2(n), n ** np.minimum(k, n - k)),
     math.perm: lambda n, k=None: np.where(n > 20, np.inf if k is None else n**k, 0),
+    math.gcd: lambda *numbers: sum(map(abs, numbers)),
     math.lcm: lambda *numbers: math.prod(numbers),
 }
 

@@ -18,7 +18,6 @@ from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.values import (
     DEAD,
-    KEYS,
     UNBOUND,
     Box,
     Closure,
@@ -135,8 +134,6 @@ class Renderer:
     def _flavoured(self, kind: type, flavour: Flavour | None, plain: str) -> str:
         if flavour is None:
             return plain
-        if flavour == KEYS:
-            return f"{plain}.keys()"
         option = self.text(flavour.option)
         if issubclass(kind, StandIn):
             return f"{plain}.rebuild({option})"

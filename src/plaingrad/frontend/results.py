@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from plaingrad.backends.signature import Form
+from plaingrad.frontend import mixed
 from plaingrad.frontend.captures import Captures
-from plaingrad.frontend.inputs import Input
+from plaingrad.frontend.guards import Source
+from plaingrad.frontend.inputs import ANCIENT, Input
 from plaingrad.frontend.rendering import Renderer, source_of
-from plaingrad.frontend.session import Hint, session
-from plaingrad.frontend.values import UNBOUND, Box, is_stand_in
+from plaingrad.frontend.session import Hint, narrowed, session
+from plaingrad.frontend.values import UNBOUND, Box, Variant, is_stand_in
 from plaingrad.ir import Atom, size_atom
 from plaingrad.primitives.places import Cell
-from plaingrad.primitives.staged import Array, Scalar, Value
+from plaingrad.primitives.staged import Array, Scalar, Value, lift
 
 
 class Results(Renderer):
@@ -26,6 +28,13 @@ class Results(Renderer):
         self.forms.append(form)
         return f"r{len(self.atoms) - 1}"
 
+    def returned(self, value: Value) -> str:
+        """As `text`. A mixed number by itself is picked from the outputs by its position, which needs no Python."""
+        if self.atoms or not mixed.is_mixed(value := narrowed(value)):
+            return self.text(value)
+        position = mixed.retagged(value, {tag: n for n, tag in enumerate(value.options, start=1)})
+        return f"({self.sequence([Scalar(position.atom, weak=True), *map(lift, value.options.values())])})[r0]"
+
     def scalar(self, value: Scalar) -> str:
         return self.output(value.atom, Form.PYTHON if value.weak else Form.SCALAR)
 
@@ -37,7 +46,7 @@ class Results(Renderer):
         if cell not in self._cells and self._may_view_an_input(cell):
             self._cells[cell] = self._remade(cell)
         if cell not in self._cells:
-            self._cells[cell] = self.output(cell.load(), Form.ARRAY)
+            self._cells[cell] = self._copy_or_source(cell)
         return self.view(self._cells[cell], value.steps)
 
     def _may_view_an_input(self, cell: Cell) -> bool:
@@ -52,6 +61,20 @@ class Results(Renderer):
         made = f"{self.namespace.name(remake)}({self.array(array)}, ({self.sizes(map(size_atom, cell.type.shape))}))"
         self.setup.append(f"{(name := f't{len(self.setup)}')} = {made}")
         return name
+
+    def _copy_or_source(self, cell: Cell) -> str:
+        """A join's copy may stand for an array from outside, or for another result. The caller must get that itself."""
+        source = narrowed(cell.source)
+        is_traced = all(each is None or isinstance(each, Source) for each in mixed.options_of(source))
+        for twin, causes in cell.twins.items():
+            if twin in self._cells and not (is_traced and twin.born == ANCIENT):
+                session().learn(hint for hint in causes if isinstance(hint, Hint) and hint.decision == "exact")
+        text = self.output(cell.load(), Form.ARRAY)
+        if not isinstance(source, Variant):
+            return source.name if isinstance(source, Source) else text
+        tag = self.scalar(source.tag)
+        tests = (f"{each.name} if {tag} == {n} else " for n, each in source.options.items() if isinstance(each, Source))
+        return f"({''.join(tests)}{text})"
 
     def indices(self, atom: Atom) -> str:
         return self.output(atom, Form.ARRAY)

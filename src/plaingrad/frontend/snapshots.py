@@ -104,7 +104,7 @@ def _inside(value: Value) -> Iterable[Value]:
             return [value.atom]
         case Array():
             operands = (operand for step in value.steps for operand in step.operands)
-            return [value.cell, value.exists, *operands, *value.type.shape]
+            return [value.cell, value.cell.source, value.exists, *operands, *value.type.shape]
         case Variant():
             return [value.tag, value.widened, *value.options.values()]
         case Rows():

@@ -17,7 +17,7 @@ import numpy as np
 from plaingrad.backends import fenv, lock
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.backends.steps import Op
-from plaingrad.frontend import calls, memory, natives, paths, presumptions, separation, widening
+from plaingrad.frontend import calls, memory, natives, paths, presumptions, restarts, separation, widening
 from plaingrad.frontend.attempts import attempt
 from plaingrad.frontend.captures import Captures
 from plaingrad.frontend.guards import ARGS, KWARGS, ROOT, Guards, Source
@@ -30,27 +30,20 @@ from plaingrad.frontend.session import (
     Hint,
     Knowledge,
     Restage,
-    Retry,
     current,
     open_session,
-    outgrown,
     session,
 )
 from plaingrad.frontend.sites import Site, running
 from plaingrad.frontend.values import DEAD, Intrinsic
-from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Node, Region, cursor
+from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Region, cursor
 from plaingrad.primitives import hooks, patches
-from plaingrad.primitives.checks import Exact
 from plaingrad.primitives.errors import (
-    ComplexPower,
     DifferentiationError,
-    IntOverflow,
-    NegativeExponent,
-    Outgrown,
     Unsupported,
 )
 from plaingrad.primitives.places import Place
-from plaingrad.primitives.python import PyExecute, Raise
+from plaingrad.primitives.python import PyExecute
 from plaingrad.primitives.staged import Value
 
 STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes dozens of ours.
@@ -66,7 +59,7 @@ class Program:
     may_restart: bool
     link: Callable[[Executable], Expectations]
     result: Value
-    remedies: set[Hint]  # The untried hints against each `Outgrown` that it may raise.
+    remedies: frozenset[Hint]  # The untried hints against each `Outgrown` that it may raise.
 
 
 class Unstageable(Exception):
@@ -199,7 +192,7 @@ def _stage(request: Request, captures: Captures) -> Program | dict[str, Any]:
     lines, returned, written = [], "None", []
     if alive:
         state.kept.load(), state.lent.load()
-        lines, returned, written = results.write_backs(), results.text(result.value), results.written_inputs()
+        lines, returned, written = results.write_backs(), results.returned(result.value), results.written_inputs()
     arrays = [taken for taken in captures.inputs if taken.array is not None]
     touched = [taken for taken in arrays if taken.is_touched]
     if any(memory.overlaps_itself(taken.array) for taken in touched):
@@ -269,28 +262,13 @@ def _overlapping(written: list[Input], arrays: list[Input]) -> dict[str, Any]:
     return found
 
 
-def _error_of(node: Node) -> type:
-    return IntOverflow if isinstance(node.primitive, Exact) else getattr(node.primitive, "error", object)
-
-
-def _needs_restart(nodes: list[Node], writes_nothing: bool, is_repeatable: bool) -> bool:
-    """Restarting costs a copy of each written argument and a log of each effect. A rare cause is not worth that."""
-    causes: tuple[type, ...] = (Retry, Outgrown)
-    if not session().must_restart and not (writes_nothing and is_repeatable):
-        causes = (Retry, NegativeExponent, *[ComplexPower] * writes_nothing)
-    return any(issubclass(_error_of(node), causes) for node in nodes)
-
-
 def _assemble(captures: Captures, results: Results, written: list[Input], ending: list[str], result: Value) -> Program:
     builder, guards, inputs = captures.builder, captures.guards, captures.inputs
     body = builder.finish([])
     nodes = [node for region in (body, *(f.body for f in body.functions)) for node in region.walk()]
     runners = [node.primitive.run for node in nodes if isinstance(node.primitive, PyExecute)]
     sites = list({runner.site: None for runner in runners})
-    is_repeatable = all(n.primitive.effect is not Effect.ORDERED or isinstance(n.primitive, Raise) for n in nodes)
-    may_restart = not all(runner.duties.is_certain for runner in runners) or _needs_restart(
-        nodes, not written, is_repeatable
-    )
+    may_restart, is_repeatable, remedies = restarts.plan(nodes, bool(written))
     for runner in runners:
         runner.logs = may_restart
 
@@ -328,8 +306,6 @@ def _assemble(captures: Captures, results: Results, written: list[Input], ending
         ]
         return Expectations(routine, [source.label for source in row], parameters, repeatable)
 
-    failures = [(n.location, error) for n in nodes if issubclass(error := _error_of(n), Outgrown)]
-    remedies = {outgrown(place.file, place.line, error) for place, error in failures} - captures.knowledge.hints
     return Program(graph, signature, sites, may_restart, link, result, remedies)
 
 
@@ -343,6 +319,8 @@ def _conclude(guards: Guards, outputs: Source, count: int, lines: list[str]) -> 
     names = "".join(f"r{n}, " for n in range(count))
     if lines == ["return r0"]:
         guards.item(outputs, 0)
+    elif lines == [f"return ({names})[r0]"]:
+        guards.lookup(outputs, guards.item(outputs, 0))
     elif lines == ["return None"]:
         guards.item(guards.constant((None,)), 0)
     elif lines != [f"return ({names})"]:

@@ -109,6 +109,9 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case ast.Assert(condition, message):
             failing = ast.copy_location(ast.Call(ast.Constant(AssertionError), [message] if message else [], []), node)  # type: ignore[arg-type]
             paths.branch(test(frame, condition), lambda: None, lambda: _raise(frame, node, evaluate(frame, failing)))
+        case ast.Raise(ast.expr() as exception, ast.expr() as cause):
+            raised, reason = (_instance(evaluate(frame, part)) for part in (exception, cause))
+            _raise(frame, node, attempt(lambda: exceptions.caused_by(raised, reason)))
         case ast.Raise(exception):
             _raise(frame, node, evaluate(frame, exception) if exception else frame.handling)
         case ast.Try():
@@ -192,11 +195,13 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
 
 def _raise(frame: Frame, node: ast.stmt, exception: Value) -> None:
     frame.enter(node)
-    if isinstance(exception, type):
-        exception = calls.call(exception)
     if exception is None:
         exceptions.throw_now(RuntimeError("No active exception to reraise"))
-    exceptions.throw(exception)
+    exceptions.throw(_instance(exception))
+
+
+def _instance(exception: Value) -> Value:
+    return calls.call(exception) if isinstance(exception, type) else exception
 
 
 def _try(frame: Frame, node: ast.Try) -> None:

@@ -120,10 +120,12 @@ class NewCell(Template):
     index: int
     ordered: bool
     writeable: bool
+    source: Template
 
     def fill(self, filling: Filling) -> Value:
         if self.number not in filling.made:
-            filling.made[self.number] = Cell(filling.atoms[self.index], ordered=self.ordered, writeable=self.writeable)
+            cell = Cell(filling.atoms[self.index], ordered=self.ordered, writeable=self.writeable)
+            filling.made[self.number], cell.source = cell, self.source.fill(filling)
         return filling.made[self.number]
 
 

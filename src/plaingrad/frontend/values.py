@@ -48,9 +48,6 @@ class Flavour:
     option: Value = None
 
 
-KEYS = Flavour(type({}.keys()))
-
-
 class StandIn:
     """The `kind` of a box that stands for a library's object, whose class is that of its flavour."""
 

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend.values import class_of
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.arguments import read_int, strong
+from plaingrad.library.arguments import read_int, strong, type_name
 from plaingrad.library.python_builtins import real_number
-from plaingrad.library.python_numbers import both, is_complex_power, overflowed, refuse, to_int
+from plaingrad.library.python_numbers import TOO_LARGE, both, is_complex_power, overflowed, refuse, to_int
 from plaingrad.library.results import agreed_size, weak
 from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import ExactMultiply, require
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import add, where
-from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.errors import IntOverflow, Unsupported
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.registry import register
@@ -93,6 +94,11 @@ def _remainder(x: Value, y: Value) -> Value:
     return np.copysign(1.0, x) * where((rest > size - rest) | (rest == size - rest) & odd, rest - size, rest)
 
 
+def _length(x: Value) -> Value:
+    """Only an infinite part, and not an overflow on the way, outweighs a NaN."""
+    return where(np.any(x != x) & ~np.any(np.isinf(x)), np.nan, np.hypot.reduce(x))
+
+
 def _has_no_remainder(x: Value, y: Value) -> Value:
     return (np.isinf(x) | (y == 0)) & (x == x) & (y == y)
 
@@ -128,7 +134,12 @@ define(math.ulp, lambda x: where(np.isinf(x), np.inf, np.spacing(np.minimum(abs(
 define(math.erf, _special("erf"))
 define(math.erfc, _special("erfc"))
 define(math.gamma, _special("gamma"), _is_pole, lambda x: overflowed(_special("gamma")(x), x))
-define(math.lgamma, lambda x: _special("gammaln")(where(np.isinf(x), np.inf, x)), lambda x: _is_pole(x) & (x > -np.inf))
+define(
+    math.lgamma,
+    lambda x: where(abs(x) < 1e-300, -np.log(abs(x)), _special("gammaln")(where(np.isinf(x), np.inf, x))),
+    lambda x: _is_pole(x) & (x > -np.inf),
+    _finite_above(2.5599833278516383e305),
+)
 _natural_log = define(math.log, np.log, lambda x: x <= 0)
 
 
@@ -138,7 +149,12 @@ def log(x: Value, base: Value = None, /) -> Value:
 
 
 def _to_whole(ufunc: np.ufunc, x: Value, /) -> Value:
-    return to_int(ufunc(real_number(x)))
+    """A NumPy scalar that has no method for this goes through a float."""
+    if hasattr(class_of(x), f"__{ufunc.__name__}__"):
+        return to_int(ufunc(real_number(x)))
+    if ufunc is np.trunc:
+        raise TypeError(f"type {type_name(x)} doesn't define __trunc__ method")
+    return to_int(ufunc(_float(x)))
 
 
 for _name in ["floor", "ceil", "trunc"]:
@@ -182,7 +198,7 @@ def _vector(values: Value) -> Value:
 def dist(p: Value, q: Value, /) -> Value:
     p, q = _vector(p), _vector(q)
     agreed_size(p.shape[0], q.shape[0], ValueError, "both points must have the same number of dimensions")
-    return weak(np.hypot.reduce(p - q))
+    return weak(_length(p - q))
 
 
 @register
@@ -228,15 +244,26 @@ def prod(iterable: Value, /, *, start: Value = 1) -> Value:
     return functools.reduce(lambda a, b: a * b, iterable, start)
 
 
+def _integer(n: Value) -> Value:
+    index = read_int(n)
+    return strong(to_int(n) if isinstance(n, Staged) and n.dtype == np.uint64 else index)
+
+
 def _natural(n: Value, message: str) -> Value:
-    n = strong(read_int(n))
+    n = _integer(n)
     require(n >= 0, ValueError, message)
     return n
 
 
+def _unwrapped(n: Value) -> Value:
+    """A result that is negative only if it is 2**63."""
+    require(n >= 0, IntOverflow, TOO_LARGE)
+    return weak(n)
+
+
 @implements(math.gcd)
 def gcd(*integers: Value) -> Value:
-    return weak(functools.reduce(np.gcd, [strong(read_int(n)) for n in integers], 0))
+    return _unwrapped(functools.reduce(np.gcd, map(_integer, integers), 0))
 
 
 @implements(math.lcm)
@@ -244,7 +271,7 @@ def lcm(*integers: Value) -> Value:
     def pair(a: Value, b: Value) -> Value:
         return ExactMultiply()(a // np.gcd(a, b), abs(b))
 
-    return weak(functools.reduce(pair, [strong(read_int(n)) for n in integers], strong(1)))
+    return _unwrapped(functools.reduce(pair, map(_integer, integers), strong(1)))
 
 
 @implements(math.isqrt)

@@ -13,6 +13,7 @@ from plaingrad.ir import BOOL, FLOAT, INDEX, Const
 from plaingrad.library.formulas import LARGEST_UNROLLED_POWER, whole_power
 from plaingrad.library.results import weak
 from plaingrad.primitives.checks import ExactAdd, ExactMultiply, ExactSubtract, require
+from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import ComplexPower, IntOverflow, NegativeExponent
@@ -148,10 +149,29 @@ def _int_power(x: Value, y: Value) -> Value:
     return x**y
 
 
+def _float_absolute(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        refuse(overflowed(abs(x), x), OverflowError, "absolute value too large")
+    return abs(x)
+
+
+def _float_divide(x: Value, y: Value) -> Value:
+    """By Smith's method. NumPy's multiplies by a reciprocal, which overflows for a subnormal divisor."""
+    if x.dtype.kind != "c":
+        return x / y
+    is_wide = abs(y.real) >= abs(y.imag)
+    large, small = where(is_wide, y.real, y.imag), where(is_wide, y.imag, y.real)
+    ratio = small / large
+    real = where(is_wide, x.real + x.imag * ratio, x.real * ratio + x.imag)
+    imag = where(is_wide, x.imag - x.real * ratio, x.imag * ratio - x.real)
+    return make_complex(real / (large + small * ratio), imag / (large + small * ratio))
+
+
 def _float_power(x: Value, y: Value) -> Value:
     if x.dtype.kind == "c":
         require((x != 0) | ((y.real >= 0) & (y.imag == 0)), ZeroDivisionError, "0.0 to a negative or complex power")
-        return x**y
+        refuse(overflowed(result := x**y, x, y), OverflowError, "complex exponentiation")
+        return result
     refuse(both(x == 0, (y < 0) & (y > -np.inf)), ZeroDivisionError, "0.0 cannot be raised to a negative power")
     refuse(is_complex_power(x, y), ComplexPower, "a negative number to a fractional power is complex in Python")
     result = x**y
@@ -209,8 +229,9 @@ _INT_RULES: dict[Any, Callable[..., Value]] = {
     operator.rshift: _shift_right,
 }
 _FLOAT_RULES: dict[Any, Callable[..., Value]] = {
-    operator.truediv: _dividing(operator.truediv, "float division by zero"),
+    operator.truediv: _dividing(_float_divide, "float division by zero"),
     operator.floordiv: _dividing(operator.floordiv, "float floor division by zero"),
     operator.mod: _dividing(operator.mod, "float modulo"),
     operator.pow: _float_power,
+    operator.abs: _float_absolute,
 }

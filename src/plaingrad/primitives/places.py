@@ -87,12 +87,13 @@ class Shared(Place):
 class Cell(Shared):
     """The memory of an array: its current value in the graph."""
 
-    __slots__ = ("is_swapped", "ordered", "origin", "type", "writeable")
+    __slots__ = ("is_swapped", "ordered", "origin", "source", "type", "writeable")
 
     def __init__(self, atom: Atom, *, ordered: bool = True, writeable: bool = True) -> None:
         super().__init__(atom)
         self.type: ArrayType = atom.type
         self.ordered = ordered  # Whether NumPy would surely lay it out contiguously in C order.
         self.writeable = writeable
+        self.source: Any = None  # Where it has come from, if on some paths it is an array from outside.
         self.is_swapped = False  # Whether it stands for an argument in the other byte order.
         self.origin: Any = None  # A `views.Origin`, for some twins.

@@ -105,11 +105,27 @@ pick.takes_staged_values = True  # type: ignore[attr-defined]
 
 def stable_order(keys):
     if isinstance(keys[0], tuple | list) if len(keys) else False:
-        order = np.arange(len(keys))
-        for column in reversed(range(len(keys[0]))):
-            order = order[np.argsort(np.array([key[column] for key in keys])[order], kind="stable")]
-        return order
-    return np.argsort(np.array(keys), kind="stable")
+        order, doubt = np.arange(len(keys)), False
+        for position in reversed(range(len(keys[0]))):
+            column = np.array([key[position] for key in keys])
+            order, doubt = order[np.argsort(column[order], kind="stable")], doubt or _is_doubtful(column)
+    else:
+        column = np.array(keys)
+        order, doubt = np.argsort(column, kind="stable"), _is_doubtful(column)
+    return order_in_python(keys)[: len(order)] if doubt else order
+
+
+def _is_doubtful(column):
+    """Whether a key is NaN, or may be an int that has been rounded among floats."""
+    return column.dtype.kind == "f" and np.any((column != column) | (abs(column) >= 2**53) & (abs(column) <= 2.0**64))
+
+
+def order_in_python(keys):
+    """Where some keys are NaN, the order depends on each comparison that Python's own algorithm makes."""
+    return sorted(range(len(keys)), key=keys.__getitem__)
+
+
+order_in_python.takes_staged_values = True  # type: ignore[attr-defined]
 
 
 def items_of(keys, collection):

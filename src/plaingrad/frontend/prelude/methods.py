@@ -7,16 +7,24 @@ from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
 
+def is_same(a, b):
+    """Containers test this before they compare. It matters only for arrays and NaN, and the frontend knows which."""
+    return a is b
+
+
+is_same.takes_staged_values = True  # type: ignore[attr-defined]
+
+
 def contains(collection, wanted):
     for item in collection:  # noqa: SIM110
-        if item == wanted:
+        if is_same(item, wanted) or item == wanted:
             return True
     return False
 
 
 def compare(relation, left, right):
     for a, b in zip(left, right):
-        if a != b:
+        if not is_same(a, b) and a != b:
             return bool(relation(a, b))
     return relation(len(left), len(right))
 
@@ -41,13 +49,13 @@ def extend(items, more, /):
 
 def index(items, wanted, /):
     for i, item in enumerate(items):
-        if item == wanted:
+        if is_same(item, wanted) or item == wanted:
             return i
     raise ValueError("the value is not in the sequence")
 
 
 def count(items, wanted, /):
-    return sum(1 if item == wanted else 0 for item in items)
+    return sum(1 if is_same(item, wanted) or item == wanted else 0 for item in items)
 
 
 def remove(items, wanted, /):

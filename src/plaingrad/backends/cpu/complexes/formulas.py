@@ -168,26 +168,37 @@ def tanh(z: Pair) -> Pair:
     secant_squared = 1 + tangent * tangent
     divisor = 1 + secant_squared * odd * odd
     near = Pair(secant_squared * np.sqrt(1 + odd * odd) * odd / divisor, tangent / divisor)
-    far = Pair(np.sign(z.re), 4 * tangent / secant_squared * np.exp(-2 * abs(z.re)))
+    far = Pair(np.sign(z.re), where(np.isinf(z.re), 0, 4 * tangent / secant_squared * np.exp(-2 * abs(z.re))))
     return choose(abs(z.re) > 2 - math.log(z.limits.eps) / 2, far, near)
 
 
 # The inverse sines and cosines are Kahan's: each cut is that of a square root.
 
 
+def _far_out(z: Pair) -> tuple[Value, Value]:
+    """Whether 1 is lost beside the number, whose roots' products may then overflow, and log |2z|."""
+    return np.maximum(abs(z.re), abs(z.im)) > 1 / z.limits.eps, _log_modulus(z) + LN2
+
+
 def arcsin(z: Pair) -> Pair:
     p, q = sqrt(Pair(1 - z.re, -z.im)), sqrt(Pair(1 + z.re, z.im))
-    return Pair(np.arctan2(z.re, p.re * q.re - p.im * q.im), np.arcsinh(p.re * q.im - p.im * q.re))
+    near = Pair(np.arctan2(z.re, p.re * q.re - p.im * q.im), np.arcsinh(p.re * q.im - p.im * q.re))
+    is_far, size = _far_out(z)
+    return choose(is_far, Pair(np.arctan2(z.re, abs(z.im)), np.copysign(size, z.im)), near)
 
 
 def arccos(z: Pair) -> Pair:
     p, q = sqrt(Pair(1 - z.re, -z.im)), sqrt(Pair(1 + z.re, z.im))
-    return Pair(2 * np.arctan2(p.re, q.re), np.arcsinh(q.re * p.im - q.im * p.re))
+    near = Pair(2 * np.arctan2(p.re, q.re), np.arcsinh(q.re * p.im - q.im * p.re))
+    is_far, size = _far_out(z)
+    return choose(is_far, Pair(np.arctan2(abs(z.im), z.re), -np.copysign(size, z.im)), near)
 
 
 def arccosh(z: Pair) -> Pair:
     p, q = sqrt(Pair(z.re - 1, z.im)), sqrt(Pair(z.re + 1, z.im))
-    return Pair(np.arcsinh(p.re * q.re + p.im * q.im), 2 * np.arctan2(p.im, q.re))
+    near = Pair(np.arcsinh(p.re * q.re + p.im * q.im), 2 * np.arctan2(p.im, q.re))
+    is_far, size = _far_out(z)
+    return choose(is_far, Pair(size, np.arctan2(z.im, z.re)), near)
 
 
 def arctanh(z: Pair) -> Pair:
@@ -195,7 +206,7 @@ def arctanh(z: Pair) -> Pair:
     gap = absolute(Pair(1 - x, z.im))
     re = where(gap < z.limits.eps, 0.5 * (LN2 - np.log(gap)), 0.25 * np.log1p(4 * (x / gap) / gap))
     im = 0.5 * (np.arctan2(z.im, 1 + x) + np.arctan2(z.im, 1 - x))
-    return Pair(np.copysign(where(gap == np.inf, 0, re), z.re), im)
+    return Pair(np.copysign(where(gap == np.inf, 0, re), z.re), where(np.isinf(z.im), np.copysign(np.pi / 2, z.im), im))
 
 
 def _mirrored(function: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
