@@ -32,13 +32,6 @@ def _blurred_call(source: str, p: np.ndarray, n: int) -> running.Record:
     return running.record_call(program, program.f, p, n)
 
 
-def _allow_copies(expected: running.Record, found: running.Record) -> None:
-    """A result that shares memory on only some paths may be a copy. It must never share what it does not in Python."""
-    mine, theirs = (run.values.get("sharing", np.zeros(0, bool)) for run in (found, expected))
-    if mine.shape == theirs.shape:
-        mine |= theirs
-
-
 def check_jit(source: str, backend: str, tally: Tally) -> None:
     plain = running.load_plain(source)
     with running.loaded(source) as program, tally.watching_fallbacks():
@@ -53,9 +46,10 @@ def check_jit(source: str, backend: str, tally: Tally) -> None:
             if running.is_past_64_bits(found.error, lambda: _plain_call(source, p, n)):
                 tally.note("had an int past 64 bits")
                 continue
-            _allow_copies(expected, found)
             if wrong := rounding.difference(expected, found, lambda: _blurred_call(source, p, n)):
                 raise Fault(f"jit on {backend}", wrong, found.error)
+            if expected.classes != found.classes and expected.outline() == found.outline():
+                raise Fault(f"jit on {backend}", f"classes: {found.classes}, not {expected.classes}")
             raised += [expected.error] if expected.error else []
         if raised:
             tally.note("raised on every call" if len(raised) == len(_INTS) else "raised on some calls", type(raised[0]))

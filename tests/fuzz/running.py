@@ -114,6 +114,7 @@ class Record:
     values: dict[str, np.ndarray]
     output: str
     error: Exception | None = None
+    classes: tuple[type, ...] = ()  # Those of the numbers and arrays, which tell Python's from NumPy's.
 
     def outline(self) -> dict[str, object]:
         """The part that rounding cannot change without changing the path taken."""
@@ -125,11 +126,11 @@ class Record:
         return facts
 
 
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, np.ndarray | np.generic | int | float | str | None):
-        yield name, np.array(value)
+        yield name, value
         return
-    yield f"class of {name}", np.array(type(value).__name__)
+    yield f"class of {name}", type(value).__name__
     items = enumerate(value) if isinstance(value, tuple | list) else getattr(value, "__dict__", value).items()
     for key, item in items:
         yield from _leaves(f"{name}[{key}]", item)
@@ -141,9 +142,9 @@ def record(call: Callable[[], dict[str, Any]]) -> Record:
             found = call()
         except Exception as error:
             return Record({}, output.getvalue(), error)
-    return Record(
-        {path: leaf for name, value in found.items() for path, leaf in _leaves(name, value)}, output.getvalue()
-    )
+    leaves = {path: leaf for name, value in found.items() for path, leaf in _leaves(name, value)}
+    values = {path: np.array(leaf) for path, leaf in leaves.items()}
+    return Record(values, output.getvalue(), classes=tuple(map(type, leaves.values())))
 
 
 def record_call(program: SimpleNamespace, function: Callable[..., Any], p: np.ndarray, n: int) -> Record:
