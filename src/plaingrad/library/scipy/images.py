@@ -34,7 +34,7 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.special.surrogates import surrogate
+from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.primitives.staged import Value
 
 # The name that `np.pad` has for each way to go on past an edge.
@@ -78,18 +78,20 @@ def _filtered(x: Value, weights: Value, mode: str, cval: Value, flip: bool, time
 
 def _symmetrised(taps: Value) -> Value:
     """SciPy reads only the first half of an odd number of weights that it takes to be symmetric or antisymmetric."""
-    mirror, is_odd = taps[::-1], strong(taps.shape[0]) % 2 == 1
+    mirror, is_odd = held(taps)[::-1], strong(taps.shape[0]) % 2 == 1
     is_second = 2 * positions(taps.shape[0]) >= taps.shape[0]
     found = taps
     for image in -mirror, mirror:
-        found = where(is_odd & is_second & ~np.any(is_second & (abs(taps - image) > NEGLIGIBLE)), image, found)
+        found = where(is_odd & is_second & ~np.any(is_second & (abs(held(taps) - image) > NEGLIGIBLE)), image, found)
     return surrogate(found, taps)
 
 
 def _on_all_axes(flip: bool, input: Value, weights: Value, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
     # Here SciPy leaves out the weights that are negligible, so a NaN beneath one does not spread.
     weights = _real(weights)
-    return _filtered(input, surrogate(where(abs(weights) > NEGLIGIBLE, weights, 0), weights), mode, cval, flip, scale)
+    return _filtered(
+        input, surrogate(where(abs(held(weights)) > NEGLIGIBLE, weights, 0), weights), mode, cval, flip, scale
+    )
 
 
 def _on_one_axis(

@@ -7,16 +7,19 @@ Code that takes no derivative never computes the second formula.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from plaingrad.primitives.elementwise import Elementwise, where
+from plaingrad.ir import BOOL, Atom, Node
+from plaingrad.primitives.control import trace
+from plaingrad.primitives.elementwise import Elementwise, Ufunc, where
 from plaingrad.primitives.promotion import result_dtype
 from plaingrad.primitives.registry import register
+from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import StopGradient, broadcast, common_shape
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Value, wrap
 
 
 @register
@@ -47,14 +50,31 @@ class Surrogate(Elementwise):
 surrogate, held = Surrogate(), StopGradient()
 
 
+def with_held_decisions(formula: Callable[..., Value], *operands: Value) -> Value:
+    """The formula, whose comparisons read constants.
+
+    They choose between forms of one function, or mark the end of its range. Neither is a kink that needs a limit.
+    """
+    return wrap(_HeldDecisions().inline(trace(lambda: [formula(*operands)]))[0])
+
+
+class _HeldDecisions(Replay):
+    def node(self, node: Node) -> Sequence[Atom]:
+        if not isinstance(node.primitive, Ufunc) or node.results[0].type.dtype != BOOL:
+            return super().node(node)
+        inputs = [self[atom] for atom in node.inputs]
+        return node.primitive.emit(*(held.emit(x)[0] if x.type.dtype.kind == "f" else x for x in inputs))
+
+
 def at_most(x: Value, limit: Value) -> Value:
     """`x`, clipped where a function of it is flat, so that the function's slope is 0 and not 0 times infinity.
 
     The tangent is kept. If it is infinite, as that of `log(w)` at 0, the whole may well have a slope.
     """
-    return surrogate(np.minimum(x, limit), x)
+    return surrogate(np.minimum(held(x), limit), x)
 
 
 def finite(x: Value) -> Value:
     """As `at_most`, for infinities alone. Each becomes a number whose cube is finite."""
-    return surrogate(where(np.isinf(x), np.copysign(10.0 ** (np.finfo(x.dtype).maxexp // 10), x), x), x)
+    value = held(x)
+    return surrogate(where(np.isinf(value), np.copysign(10.0 ** (np.finfo(x.dtype).maxexp // 10), value), value), x)

@@ -40,7 +40,7 @@ def exponential(a: Value) -> Value:
     scaled = a * as_factor(np.exp2(-halvings))
     counts = as_factor(convert(halvings, INDEX))
 
-    is_nonzero, gap = a != 0, offsets(a.shape[-1], a.shape[-1])
+    is_nonzero, gap = held(a) != 0, offsets(a.shape[-1], a.shape[-1])
     lacks_lower, lacks_upper = (~np.any(is_nonzero & side, (-2, -1), keepdims=True) for side in (gap < 0, gap > 0))
     is_known = (lacks_lower & (gap <= 0)) | (lacks_upper & (gap >= 0))
 

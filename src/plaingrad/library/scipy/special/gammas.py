@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 
 import numpy as np
 import scipy.special
@@ -23,7 +24,7 @@ from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.special import gammas
 from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi
 from plaingrad.primitives.special.gammas import gamma, log_beta, log_gamma_ratio
-from plaingrad.primitives.special.surrogates import at_most, held, surrogate
+from plaingrad.primitives.special.surrogates import at_most, held, surrogate, with_held_decisions
 from plaingrad.primitives.staged import Array, Value
 
 _FACTORIALS = np.array([float(math.factorial(n)) for n in range(171)])  # All that are finite.
@@ -105,15 +106,22 @@ def binom(n: Value, k: Value) -> Value:
     return where(_is_pole(n + 1), np.nan, surrogate(where(is_whole(n) & is_whole(k), np.rint(value), value), model))
 
 
+def _within_range(count: Callable[[Value, Value], Value], n: Value, k: Value) -> Value:
+    return with_held_decisions(lambda: where((k <= n) & (n >= 0) & (k >= 0), count(n, k), 0))
+
+
+def _multisets(n: Value, k: Value) -> Value:
+    count = binom(n + k - 1, k)
+    return where((k == 0) & (n == 0), 1, surrogate(where((k == 0) & (n >= 0), 1, count), count))
+
+
 @implements(scipy.special.comb)
 def comb(N: Value, k: Value, *, exact: bool = False, repetition: bool = False) -> Value:
     only("exact", exact, False)
     n, k = promoted(real(N), real(k))
     if repetition:
-        # The versions of SciPy differ on a NaN.
-        count = where(np.isnan(n + k), float(scipy.special.comb(np.nan, 1, repetition=True)), binom(n + k - 1, k))
-        return where((k == 0) & (n >= 0), 1, count)
-    return where((k <= n) & (n >= 0) & (k >= 0), binom(n, k), 0)
+        return with_held_decisions(_multisets, n, k)
+    return _within_range(binom, n, k)
 
 
 @in_double
@@ -134,8 +142,7 @@ def _falling_factorial(n: Value, k: Value) -> Value:
 @implements(scipy.special.perm)
 def perm(N: Value, k: Value, exact: bool = False) -> Value:
     only("exact", exact, False)
-    n, k = promoted(real(N), real(k))
-    return where((k <= n) & (n >= 0) & (k >= 0), _falling_factorial(n, k), 0)
+    return _within_range(_falling_factorial, *promoted(real(N), real(k)))
 
 
 @implements(scipy.special.factorial)
@@ -143,7 +150,8 @@ def factorial(n: Value, exact: bool = False, extend: str = "zero") -> Value:
     only("exact", exact, False)
     only("extend", extend, "zero")
     n = convert(real(with_elements(n) if isinstance(n, Array) else n), FLOAT)
-    value, is_listed = gamma(n + 1), is_whole(n) & (n >= 0) & (n < len(_FACTORIALS))
+    value, n = gamma(n + 1), held(n)
+    is_listed = is_whole(n) & (n >= 0) & (n < len(_FACTORIALS))
     exact = take_unchecked(strong(_FACTORIALS), convert(where(is_listed, n, 0), INDEX))
     return where(n < 0, 0, surrogate(where(is_listed, exact, value), value))
 

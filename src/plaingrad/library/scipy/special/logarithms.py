@@ -59,7 +59,8 @@ def kl_div(x: Value, y: Value) -> Value:
 
 @ufunc("huber")
 def huber(delta: Value, r: Value) -> Value:
-    return where(delta < 0, np.inf, where(abs(r) <= delta, 0.5 * r * r, delta * (abs(r) - 0.5 * delta)))
+    size = where(r < 0, -r, r)
+    return where(delta < 0, np.inf, where(size <= delta, 0.5 * r * r, delta * (size - 0.5 * delta)))
 
 
 @ufunc("pseudo_huber")
@@ -67,10 +68,10 @@ def huber(delta: Value, r: Value) -> Value:
 def pseudo_huber(delta: Value, r: Value) -> Value:
     value = where((delta == 0) | (r == 0), 0, delta * delta * np.expm1(0.5 * np.log1p((r / delta) ** 2)))
     # The asymptote on each side, and a rest: no derivative of these forms cancels.
-    length = np.hypot(delta, r)
+    length, size = np.hypot(delta, r), where(r < 0, -r, r)
     inner = 0.5 * r * r * (1 - (r / (length + delta)) ** 2)
-    outer = delta * (abs(r) - delta + delta**2 / (length + abs(r)))
-    return where(delta < 0, np.inf, surrogate(value, where(abs(r) < delta, inner, where(length == 0, 0, outer))))
+    outer = delta * (size - delta + delta**2 / (length + size))
+    return where(delta < 0, np.inf, surrogate(value, where(size < delta, inner, where(length == 0, 0, outer))))
 
 
 def _relative_growth(x: Value) -> Value:
@@ -81,14 +82,18 @@ def _relative_growth(x: Value) -> Value:
 @ufunc("exprel")
 @in_double
 def exprel(x: Value) -> Value:
-    return where(abs(x) < 1, _relative_growth(x), where(x == np.inf, x, np.expm1(x) / x))
+    far = where(abs(x) < 1, 1, x)
+    return where(abs(x) < 1, _relative_growth(x), where(x == np.inf, x, np.expm1(far) / far))
 
 
-def _box_cox(base: Value, logarithm: Value, exponent: Value) -> Value:
+def _box_cox(log: np.ufunc, base: Value, x: Value, exponent: Value) -> Value:
+    """At a `base` of 0, the derivatives are those of the power."""
+    logarithm = log(where((base == 0) & (exponent != 0), held(x), x))
     product = surrogate(where(abs(exponent) < 1e-19, 0, exponent * logarithm), exponent * logarithm)
-    far = surrogate(np.expm1(product), where(base < 0.5, power(base, exponent), np.expm1(product))) / exponent
-    return where(abs(product) < 1, logarithm * _relative_growth(product), far)
+    growth = surrogate(np.expm1(product), where(base < 0.5, power(base, exponent), np.expm1(product)))
+    is_near = abs(product) < 1
+    return where(is_near, logarithm * _relative_growth(product), growth / where(is_near, 1, exponent))
 
 
-ufunc("boxcox")(in_double(lambda x, exponent: _box_cox(x, np.log(x), exponent)))
-ufunc("boxcox1p")(in_double(lambda x, exponent: _box_cox(1 + x, np.log1p(x), exponent)))
+ufunc("boxcox")(in_double(lambda x, exponent: _box_cox(np.log, x, x, exponent)))
+ufunc("boxcox1p")(in_double(lambda x, exponent: _box_cox(np.log1p, 1 + x, x, exponent)))

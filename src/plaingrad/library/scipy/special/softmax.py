@@ -35,9 +35,11 @@ def _finite_or_zero(x: Value) -> Value:
 
 def _log_of_sum(top: Value, rest: Value) -> Value:
     """log(top + rest), which keeps a small `rest` if `top` is 1. Where there is no term, its slopes are finite."""
-    total = top + rest
-    logarithm = where((held(top) == 1) & (rest > -0.5), np.log1p(rest + (top - 1)), np.log(total + (held(total) == 0)))
-    return surrogate(where(total == 0, -np.inf, logarithm), logarithm)
+    total, is_void = top + rest, held(top + rest) == 0
+    logarithm = where(
+        (held(top) == 1) & (held(rest) > -0.5), np.log1p(rest + (top - 1) + is_void), np.log(total + is_void)
+    )
+    return surrogate(where(is_void, -np.inf, logarithm), logarithm)
 
 
 @implements(scipy.special.logsumexp)
@@ -54,9 +56,9 @@ def logsumexp(
     peak, shifted = _shifted(a, _finite_or_zero(np.max(counted, axes, keepdims=True, initial=-np.inf)), axes)
     terms, is_top = np.exp(shifted), held(shifted) == 0
     if weights:
-        terms = surrogate(where(weights[0] == 0, 0, weights[0] * terms), weights[0] * terms)
+        terms = surrogate(where(held(weights[0]) == 0, 0, weights[0] * terms), weights[0] * terms)
     top, rest = (np.sum(where(mask, terms, 0), axes, keepdims=True) for mask in (is_top, ~is_top))
-    sign = np.sign(top + rest)
+    sign = np.sign(held(top + rest))
     logarithm = _log_of_sum(sign * top, sign * rest) if return_sign else _log_of_sum(top, rest)
     value, sign = (fresh(part if keepdims else np.squeeze(part, axes)) for part in (logarithm + peak, sign))
     return (value, sign) if return_sign else value

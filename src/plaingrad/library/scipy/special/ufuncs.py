@@ -10,6 +10,7 @@ import scipy.special
 from plaingrad.library.arguments import inexact, promoted
 from plaingrad.library.ufuncs import formula
 from plaingrad.primitives.errors import Unsupported
+from plaingrad.primitives.special.surrogates import with_held_decisions
 from plaingrad.primitives.staged import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,7 +28,9 @@ def ufunc(name: str) -> Callable[[F], F]:
     """Compile SciPy's ufunc of that name as the decorated function of floats of one width."""
 
     def record(function: F) -> F:
-        formula(getattr(scipy.special, name))(lambda *operands: function(*promoted(*map(real, operands))))
+        formula(getattr(scipy.special, name))(
+            lambda *operands: with_held_decisions(function, *promoted(*map(real, operands)))
+        )
         return function
 
     return record

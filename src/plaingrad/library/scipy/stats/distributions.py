@@ -79,7 +79,7 @@ def log_of_share(share: Value, rest: Value) -> Value:
     """The logarithm of a probability, from it and its complement."""
     # The derivatives of the logarithm of a tiny share would overflow before they met those of the share.
     small = surrogate(np.log(share), np.log(share / held(share)))
-    return where(share < 0.5, small, np.log1p(-rest))
+    return where(share < 0.5, small, np.log1p(-where(share < 0.5, 0, rest)))
 
 
 def _half_line(*shapes: Value) -> tuple[Value, Value]:

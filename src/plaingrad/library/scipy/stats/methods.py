@@ -12,14 +12,13 @@ import scipy.stats
 
 from plaingrad.ir import FLOAT
 from plaingrad.library.arguments import strong
-from plaingrad.library.results import fresh
 from plaingrad.library.scipy.special.ufuncs import real
 from plaingrad.library.scipy.stats.distributions import CONTINUOUS, DISCRETE, Distribution, Formula, log_of_share
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.family import is_whole
-from plaingrad.primitives.special.surrogates import finite, held, surrogate
+from plaingrad.primitives.special.surrogates import finite, held, surrogate, with_held_decisions
 from plaingrad.primitives.staged import Value
 
 
@@ -79,7 +78,10 @@ class Continuous(Shifted):
         """The point in standard form, and a stand-in for it that has finite slopes if it is infinite."""
         offset = x - self.loc
         z = double(offset / self.scale)
-        return z, double(finite(double(offset)) / self.scale) if self.high == np.inf else z
+        if self.high < np.inf:
+            return z, z
+        stand_in = finite(double(offset)) / self.scale
+        return z, where(z > 0, stand_in, 1) if self.distribution.is_open else stand_in
 
     def _is_before(self, z: Value) -> Value:
         return z <= self.low if self.distribution.is_open else z < self.low
@@ -160,8 +162,12 @@ def _evaluate(name: str, method: str, point: str, /, *args: Value, **kwargs: Val
     kind, distribution = FAMILIES[name]
     x, *parameters = map(strong, parameters_of(name, args, kwargs, point))
     count = len(distribution.shapes)
-    placed = kind(distribution, list(map(double, parameters[:count])), *parameters[count:])
-    return fresh(where(placed.valid, getattr(placed, method)(x), np.nan))
+
+    def formula() -> Value:
+        placed = kind(distribution, list(map(double, parameters[:count])), *parameters[count:])
+        return where(placed.valid, getattr(placed, method)(x), np.nan)
+
+    return with_held_decisions(formula)
 
 
 for _name, (_kind, _) in FAMILIES.items():

@@ -117,6 +117,6 @@ def dirichlet_pdf(x: Value, alpha: Value) -> Value:
     # As in the beta density, a part near 0 enters as a power.
     x, powers, log_factor = _dirichlet_parts(x, alpha)
     size = held(np.sum(powers + 1) + 1)
-    is_near = x * size < 1
+    is_near = held(x) * size < 1
     rest = np.exp(np.sum(powers * np.log(where(is_near, 1 / size, x)), 0) + log_factor)
     return fresh(surrogate(value, np.squeeze(np.prod(power(where(is_near, x * size, 1), powers), 0) * rest)))

@@ -58,7 +58,7 @@ def entropy(pk: Value, qk: Value = None, base: Value = None, axis: int = 0) -> V
     weights = np.broadcast_arrays(*(_sample(x) for x in (pk, qk) if x is not None))
     # A share of 0 has an infinite slope, and does not move with the total.
     totals = [x.sum(axis, keepdims=True) for x in weights]
-    shares = [x / where(x == 0, held(total), total) for x, total in zip(weights, totals)]
+    shares = [x / where(held(x) == 0, held(total), total) for x, total in zip(weights, totals)]
     total = np.sum(entr(*shares) if qk is None else rel_entr(*shares), axis)
     if base is None:
         return total
