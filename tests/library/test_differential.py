@@ -17,7 +17,7 @@ ROWS = table.read_rows(Path(__file__).parent / "tables")
 PARTS = [part for row in ROWS for part in parts_of(row)]
 SAMPLED = [
     "calculus", "creation", "fft", "functional", "indexing", "linalg", "operators", "products", "rearranging",
-    "reductions", "shapes", "sorting", "statistics", "ufuncs",
+    "reductions", "scipy", "shapes", "signals", "sorting", "statistics", "ufuncs",
 ]  # fmt: skip
 STRIDE = 8  # One result in so many is sampled.
 
@@ -61,7 +61,7 @@ def unexercised_keywords(package):
     return sorted(f"{getattr(each, '__name__', each)}({keyword}=)" for each, keyword in wanted - exercised)
 
 
-@pytest.mark.parametrize("package", ["numpy"])
+@pytest.mark.parametrize("package", ["numpy", "scipy"])
 def test_each_documented_keyword_is_exercised_or_falls_back(package):
     assert unexercised_keywords(package) == []
 

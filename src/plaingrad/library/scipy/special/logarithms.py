@@ -7,6 +7,7 @@ import math
 import numpy as np
 import scipy.special
 
+from plaingrad.library.arguments import strong
 from plaingrad.library.scipy.special.ufuncs import ufunc
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.hooks import implements
@@ -23,21 +24,24 @@ ufunc("cosm1")(lambda x: surrogate(-2 * np.sin(0.5 * x) ** 2, np.cos(x)))
 implements(scipy.special.softplus)(lambda x: np.logaddexp(0, x))
 
 
-def _times_logarithm(x: Value, logarithm: Value, argument: Value) -> Value:
-    """The product, which is 0 where `x` is, unless the logarithm's `argument` is NaN."""
-    is_void = (x == 0) & ~np.isfinite(logarithm)
-    value = where(is_void & ~np.isnan(argument), 0, x * logarithm)
+def _times_logarithm(log: np.ufunc, pole: int, x: Value, y: Value) -> Value:
+    """The product, which is 0 where `x` is, unless `y` is NaN."""
+    x, y = strong(x), strong(y)
+    is_void = (held(x) == 0) & (held(y) == pole)
+    # A `y` that many elements share keeps its one logarithm.
+    logarithm = log(where(is_void, held(y), y) if is_void.type.shape == y.type.shape else y)
+    value = where((held(x) == 0) & ~np.isnan(held(y)), 0, x * logarithm)
     return surrogate(value, x * where(is_void, held(logarithm), logarithm))
 
 
 @ufunc("xlogy")
 def xlogy(x: Value, y: Value) -> Value:
-    return _times_logarithm(x, np.log(y), y)
+    return _times_logarithm(np.log, 0, x, y)
 
 
 @ufunc("xlog1py")
 def xlog1py(x: Value, y: Value) -> Value:
-    return _times_logarithm(x, np.log1p(y), y)
+    return _times_logarithm(np.log1p, -1, x, y)
 
 
 @ufunc("entr")

@@ -52,7 +52,7 @@ def logsumexp(
     axes = read_axes(axis, a.ndim)
     if axis is not None or return_sign:
         with_elements(a)
-    counted = held(where(weights[0] == 0, -np.inf, a) if weights else a)
+    counted = where(held(weights[0]) == 0, -np.inf, held(a)) if weights else held(a)
     peak, shifted = _shifted(a, _finite_or_zero(np.max(counted, axes, keepdims=True, initial=-np.inf)), axes)
     terms, is_top = np.exp(shifted), held(shifted) == 0
     if weights:

@@ -14,7 +14,7 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.special.surrogates import held, with_held_decisions
 from plaingrad.primitives.staged import Value
 
 
@@ -59,7 +59,7 @@ def entropy(pk: Value, qk: Value = None, base: Value = None, axis: int = 0) -> V
     # A share of 0 has an infinite slope, and does not move with the total.
     totals = [x.sum(axis, keepdims=True) for x in weights]
     shares = [x / where(held(x) == 0, held(total), total) for x, total in zip(weights, totals)]
-    total = np.sum(entr(*shares) if qk is None else rel_entr(*shares), axis)
+    total = np.sum(with_held_decisions(entr if qk is None else rel_entr, *shares), axis)
     if base is None:
         return total
     require(~(real(base) <= 0), ValueError, "`base` must be a positive number or `None`.")
