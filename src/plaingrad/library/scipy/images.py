@@ -29,7 +29,7 @@ from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.stencils import correlation
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
-from plaingrad.primitives.elementwise import less, scale, where
+from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
@@ -88,10 +88,10 @@ def _symmetrised(taps: Value) -> Value:
 
 def _on_all_axes(flip: bool, input: Value, weights: Value, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
     # Here SciPy leaves out the weights that are negligible, so a NaN beneath one does not spread.
-    weights = _real(weights)
-    return _filtered(
-        input, surrogate(where(abs(held(weights)) > NEGLIGIBLE, weights, 0), weights), mode, cval, flip, scale
-    )
+    def times(weight: Value, x: Value) -> Value:
+        return surrogate(where(abs(held(weight)) > NEGLIGIBLE, weight * x, 0), weight * x)
+
+    return _filtered(input, _real(weights), mode, cval, flip, times)
 
 
 def _on_one_axis(
@@ -212,8 +212,8 @@ def map_coordinates(
     for axis, size in enumerate(x.shape):
         place = convert(places[axis], FLOAT)
         inside = inside & (place >= 0) & (place <= size - 1)
-        place = where(place > size - 1, size - 1, where(place >= 0, place, 0))
-        low = convert(place, INDEX)
+        place = where(place > size - 1, size - 1, where(place < 0, 0, place))
+        low = convert(where(np.isnan(place), 0, place), INDEX)
         neighbours.append([(low, 1 - (place - low)), (np.minimum(low + 1, size - 1), place - low)])
     corners = (zip(*corner) for corner in itertools.product(*neighbours))
     total = sum(functools.reduce(np.multiply, shares, x[index]) for index, shares in corners)

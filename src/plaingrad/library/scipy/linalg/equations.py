@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import numpy as np
 import scipy.linalg
 
-from plaingrad.library.arguments import with_elements
+from plaingrad.ir import FLOAT
 from plaingrad.library.linalg import operands, systems
 from plaingrad.library.linalg.decompositions import real_if_possible
 from plaingrad.library.results import with_shape
+from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.linalg.operands import one_matrix, read, result, squares
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.sylvester import square_root, sylvester
+from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.staged import Value
 
 
 def _read(*arrays: Value) -> list[Value]:
-    return list(map(one_matrix, read(False, *map(with_elements, arrays))))
+    return list(map(one_matrix, read(False, *map(filled, arrays))))
 
 
 @implements(scipy.linalg.solve_sylvester)
@@ -37,7 +40,7 @@ def solve_continuous_lyapunov(a: Value, q: Value) -> Value:
 
 @implements(scipy.linalg.solve_discrete_lyapunov)
 def solve_discrete_lyapunov(a: Value, q: Value) -> Value:
-    a, q = _read(a, q)
+    a, q = (convert(x, np.result_type(x.dtype, FLOAT)) for x in _read(a, q))
     operands.require_finite(a, q)
     # Cayley's transform takes the unit disc to the left half plane.
     inverse = systems.inv(squares(a) + identity_like(a))

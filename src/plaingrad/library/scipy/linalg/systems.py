@@ -21,6 +21,7 @@ from plaingrad.library.results import agreed_size, fresh, weak
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
+from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.errors import Unsupported
@@ -32,7 +33,7 @@ from plaingrad.primitives.products import transposed
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import Iota, reshape
-from plaingrad.primitives.staged import Value
+from plaingrad.primitives.staged import Value, size_of
 
 _TRANSPOSITIONS = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
 
@@ -58,6 +59,11 @@ _STRUCTURES: dict[str | None, Callable[[Value, bool], Value]] = {
 }
 
 
+def _is_a_number(a: Value, b: Value) -> bool:
+    """Whether `a` has one element and `b` has other than one row, so that SciPy divides each of its elements."""
+    return not hooks.are_equal(a.type.shape[-1], b.type.shape[0]) and hooks.are_equal(size_of(a.size), 1)
+
+
 @implements(scipy.linalg.solve)
 def solve(
     a: Value,
@@ -72,11 +78,13 @@ def solve(
     only("assume_a", assume_a, *_STRUCTURES)
     a, b = read(check_finite, a, b)
     a = squares(a)
-    if not b.ndim or (transposed and a.dtype.kind == "c") or (a.type.size == 1 and b.type.shape[:1] != (1,)):
+    if not b.ndim or (transposed and a.dtype.kind == "c") or _is_a_number(a, b):
         raise Unsupported("this system is not compiled")
     if assume_a in ("pos", "positive definite"):
         return result(solution(_solve_by_cholesky, [systems.cholesky(lower_first(a, lower))], b))
     whole = _STRUCTURES[assume_a](a, lower)
+    if assume_a in ("lower triangular", "upper triangular"):
+        return solve_triangular(whole, b, int(transposed), assume_a == "lower triangular", check_finite=False)
     return result(systems.solve(whole.mT if transposed else whole, b))
 
 

@@ -39,13 +39,18 @@ def _kve(order: Value, x: Value) -> Value:
     return _with_far_slopes(bessel.kve(order, x), order, x, 1, math.sqrt(math.pi / 2))
 
 
+def _k(order: Value, x: Value) -> Value:
+    """SciPy's `kv` underflows before its `k0` and `k1` do."""
+    return bessel.kve(order, x) * np.exp(-x) if isinstance(order, int) else bessel.kv(order, x)
+
+
 def _within_reach(function: Callable[[Value, Value], Value], order: Value, x: Value) -> Value:
     value = function(order, x)
     return surrogate(where(abs(x) > FARTHEST, np.nan, value), value)
 
 
 _OF_ANY_ORDER: dict[str, Callable[[Value, Value], Value]] = {
-    "j{}": bessel.jv, "y{}": bessel.yv, "i{}": bessel.iv, "i{}e": _ive, "k{}": bessel.kv, "k{}e": _kve,
+    "j{}": bessel.jv, "y{}": bessel.yv, "i{}": bessel.iv, "i{}e": _ive, "k{}": _k, "k{}e": _kve,
 }  # fmt: skip
 for _name, _general in _OF_ANY_ORDER.items():
     ufunc(_name.format("v"))(in_double(functools.partial(_within_reach, _general) if "e" in _name else _general))

@@ -10,8 +10,9 @@ import numpy as np
 import scipy.special
 
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.arguments import only, promoted, strong, with_elements
+from plaingrad.library.arguments import only, promoted, strong
 from plaingrad.library.results import fresh_array
+from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.special.ufuncs import real, ufunc
 from plaingrad.library.sorting import take_unchecked
 from plaingrad.primitives.checks import require
@@ -149,11 +150,13 @@ def perm(N: Value, k: Value, exact: bool = False) -> Value:
 def factorial(n: Value, exact: bool = False, extend: str = "zero") -> Value:
     only("exact", exact, False)
     only("extend", extend, "zero")
-    n = convert(real(with_elements(n) if isinstance(n, Array) else n), FLOAT)
+    if strong(n).dtype.kind == "b":
+        raise Unsupported("factorial of bools is not compiled")
+    n = real(filled(n) if isinstance(n, Array) else n)
     value, n = gamma(n + 1), held(n)
     is_listed = is_whole(n) & (n >= 0) & (n < len(_FACTORIALS))
-    exact = take_unchecked(strong(_FACTORIALS), convert(where(is_listed, n, 0), INDEX))
-    return where(n < 0, 0, surrogate(where(is_listed, exact, value), value))
+    exact = convert(take_unchecked(strong(_FACTORIALS), convert(where(is_listed, n, 0), INDEX)), n.dtype)
+    return convert(where(n < 0, 0, surrogate(where(is_listed, exact, value), value)), FLOAT)
 
 
 @implements(scipy.special.polygamma)
@@ -171,4 +174,4 @@ def multigammaln(a: Value, d: Value) -> Value:
         raise Unsupported("multigammaln is compiled for a dimension that is an int")
     d = operator.index(d)
     require(everywhere(~(a <= 0.5 * (d - 1))), ValueError, "condition a > 0.5 * (d-1) not met")
-    return d * (d - 1) * 0.25 * math.log(math.pi) + np.sum(gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2), -1)
+    return d * (d - 1) * 0.25 * np.log(math.pi) + np.sum(gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2), -1)

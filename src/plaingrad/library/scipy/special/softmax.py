@@ -7,9 +7,11 @@ from collections.abc import Callable
 import numpy as np
 import scipy.special
 
-from plaingrad.library.arguments import operand, read_axes, strong, with_elements
+from plaingrad.library.arguments import operand, read_axes, strong
 from plaingrad.library.results import fresh
+from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.special.ufuncs import real
+from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, result_dtype
@@ -42,6 +44,19 @@ def _log_of_sum(top: Value, rest: Value) -> Value:
     return surrogate(where(is_void, -np.inf, logarithm), logarithm)
 
 
+def _or_plainly(value: Value, sign: Value, a: Value, weights: Value, axes: Value, is_signed: bool) -> list[Value]:
+    """Where the result is not finite, SciPy gives that of the plain formula, in which 0 times infinity is NaN."""
+    is_finite = np.isfinite(held(value))
+
+    def patched() -> list[Value]:
+        total = np.sum(weights * np.exp(a), axes, keepdims=True)
+        plain = np.log(abs(total) if is_signed else total)
+        return [where(is_finite, held(value), plain), where(is_finite, sign, np.sign(total))]
+
+    found, sign = cond(is_finite.all(), lambda: [held(value), sign], patched)
+    return [surrogate(found, value), sign]
+
+
 @implements(scipy.special.logsumexp)
 def logsumexp(
     a: Value, axis: Value = None, b: Value = None, keepdims: bool = False, return_sign: bool = False
@@ -50,8 +65,8 @@ def logsumexp(
     dtype = result_dtype(*given, 1.0)
     a, *weights = np.broadcast_arrays(*(np.atleast_1d(real(convert(x, dtype))) for x in given))
     axes = read_axes(axis, a.ndim)
-    if axis is not None or return_sign:
-        with_elements(a)
+    if axis is not None or return_sign or a.ndim > 1:
+        filled(a)
     counted = where(held(weights[0]) == 0, -np.inf, held(a)) if weights else held(a)
     peak, shifted = _shifted(a, _finite_or_zero(np.max(counted, axes, keepdims=True, initial=-np.inf)), axes)
     terms, is_top = np.exp(shifted), held(shifted) == 0
@@ -60,7 +75,10 @@ def logsumexp(
     top, rest = (np.sum(where(mask, terms, 0), axes, keepdims=True) for mask in (is_top, ~is_top))
     sign = np.sign(held(top + rest))
     logarithm = _log_of_sum(sign * top, sign * rest) if return_sign else _log_of_sum(top, rest)
-    value, sign = (fresh(part if keepdims else np.squeeze(part, axes)) for part in (logarithm + peak, sign))
+    parts = [logarithm + peak, sign]
+    if weights:
+        parts = _or_plainly(*parts, held(a), held(weights[0]), axes, return_sign)
+    value, sign = (fresh(part if keepdims else np.squeeze(part, axes)) for part in parts)
     return (value, sign) if return_sign else value
 
 
