@@ -138,6 +138,8 @@ EDGES = {
     "uniform_filter": (lambda x: ndimage.uniform_filter(x, (1, 3)), with_nan(4, 9)),
     "gaussian_filter": (lambda x: ndimage.gaussian_filter(x, (0, 1), radius=2), with_nan(4, 9)),
     "negligible": (lambda x: ndimage.correlate(x, [1e-17, 1, 0]), with_nan(9)),
+    "correlate2d": (lambda x: signal.correlate2d(x[:1], x * 1j, "valid"), np.eye(2) + 1j),
+    "zscore": (lambda x: stats.zscore(x, ddof=4), np.arange(3.0)),
     "simpson": (lambda dx: integrate.simpson([1.0, 2, 5], dx=dx), 1e-200),
     "trapezoid": (lambda y: integrate.trapezoid(y, np.arange(3.0)), np.float32([1, 2, 4])),
     "wrapping": (lambda y: integrate.cumulative_trapezoid(y), np.uint8([200, 100, 3])),

@@ -37,8 +37,9 @@ def beta_density(a: Value, b: Value, x: Value) -> Value:
     total, size = a + b, held(a + b + 1)
     is_near = z * size < 1
     far = where(is_near, 1 / size, z)
-    rest = (p - 1) * np.log(far) + (q - 1) * np.log1p(-z) - log_beta(a, b)
+    powers = (p - 1) * np.log(far) + (q - 1) * np.log1p(-z)
     gap = p * (1 - z) - q * z
-    deviances = deviance(p, total * z, gap) + deviance(q, total * (1 - z), -gap)
-    saddle = _log_peak(a) + _log_peak(b) - _log_peak(total) - deviances - np.log(z * (1 - z))
-    return power(where(is_near, z * size, 1), p - 1) * np.exp(surrogate(where(is_near, rest, saddle), rest))
+    near = powers + a * np.log1p(b / a) + b * np.log1p(a / b)
+    saddle = -deviance(p, total * z, gap) - deviance(q, total * (1 - z), -gap) - np.log(z * (1 - z))
+    rest = _log_peak(a) + _log_peak(b) - _log_peak(total) + where(is_near, near, saddle)
+    return power(where(is_near, z * size, 1), p - 1) * np.exp(surrogate(rest, powers - log_beta(a, b)))

@@ -18,6 +18,7 @@ from plaingrad.library.linalg import systems
 from plaingrad.library.linalg.operands import solution
 from plaingrad.library.reductions import squared_magnitude
 from plaingrad.library.results import agreed_size, fresh, weak
+from plaingrad.library.scipy.extents import presume_above
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
@@ -33,7 +34,7 @@ from plaingrad.primitives.products import transposed
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import Iota, reshape
-from plaingrad.primitives.staged import Value, size_of
+from plaingrad.primitives.staged import Value
 
 _TRANSPOSITIONS = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
 
@@ -59,11 +60,6 @@ _STRUCTURES: dict[str | None, Callable[[Value, bool], Value]] = {
 }
 
 
-def _is_a_number(a: Value, b: Value) -> bool:
-    """Whether `a` has one element and `b` has other than one row, so that SciPy divides each of its elements."""
-    return not hooks.are_equal(a.type.shape[-1], b.type.shape[0]) and hooks.are_equal(size_of(a.size), 1)
-
-
 @implements(scipy.linalg.solve)
 def solve(
     a: Value,
@@ -78,8 +74,10 @@ def solve(
     only("assume_a", assume_a, *_STRUCTURES)
     a, b = read(check_finite, a, b)
     a = squares(a)
-    if not b.ndim or (transposed and a.dtype.kind == "c") or _is_a_number(a, b):
+    if not b.ndim or (transposed and a.dtype.kind == "c"):
         raise Unsupported("this system is not compiled")
+    if not hooks.are_equal(a.type.shape[-1], b.type.shape[0]):
+        presume_above(a.size, 1, "a matrix of one element divides each element of b")
     if assume_a in ("pos", "positive definite"):
         return result(solution(_solve_by_cholesky, [systems.cholesky(lower_first(a, lower))], b))
     whole = _STRUCTURES[assume_a](a, lower)

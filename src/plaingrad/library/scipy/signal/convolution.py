@@ -217,7 +217,10 @@ def _in_a_plane(
         raise ValueError("the inputs must both be 2-D arrays")
     x, kernel = promoted(*_read(in1, _reversed(in2) if lean else in2, mode))
     if mode == "valid":
-        return _in_order(_covers(x.shape, kernel.shape), _padded_sums, x, kernel, mode)
+        keeps = _covers(x.shape, kernel.shape)
+        result = _in_order(keeps, _padded_sums, x, kernel, mode)
+        # A correlation conjugates the smaller array, whichever that is.
+        return fresh(where(keeps, result, result.conjugate())) if lean and result.dtype.kind == "c" else result
     padding = {"constant_values": fillvalue} if boundary == "fill" else {"mode": _BOUNDARIES[boundary]}
     return fresh(_padded_sums(x, kernel, mode, lean, **padding))
 

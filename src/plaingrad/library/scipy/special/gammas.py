@@ -10,7 +10,7 @@ import numpy as np
 import scipy.special
 
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.arguments import only, promoted, strong
+from plaingrad.library.arguments import only, strong
 from plaingrad.library.results import fresh_array
 from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.special.ufuncs import real, ufunc
@@ -20,7 +20,7 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.promotion import convert, loop_dtypes
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.special import gammas
 from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi
@@ -93,11 +93,14 @@ def binom(n: Value, k: Value) -> Value:
     low, high = where(2 * k < n, k, n - k), where(2 * k < n, n - k, k)
     # Reflecting Γ(low + 1) turns its poles into the zeros of a sine, which has the slopes there.
     reflects = low < -0.5
-    plain = np.exp(-log_gamma_ratio(n + 1, -low) - gammas.gammaln(low + 1))
+    swaps = reflects & (-low > n + 1)
+    start, step = where(swaps, -low, n + 1), where(swaps, n + 1, -low)
+    factor = gammas.gammaln(where(reflects, step, low + 1))
+    size = np.exp(where(reflects, factor, -factor) - log_gamma_ratio(start, step))
     # Beside a whole k, the difference would round the fraction of n away.
     sine = alternating(np.rint(n)) * alternating(np.rint(k)) * sin_pi((k - np.rint(k)) - (n - np.rint(n)))
     sine = where(is_whole(k) & (2 * k >= n), sine, sin_pi(-low))
-    model = where(reflects, beta(n + 1, -low) * sine / math.pi, plain)
+    model = size * where(reflects, _sign_between_poles(n + 1) * _sign_between_poles(high + 1) * sine / math.pi, 1)
     # A product of a few factors keeps the last digits of a count.
     top, bottom = (
         math.prod(where(i <= low, start + i, 1) for i in range(1, MOST_FACTORS + 1)) for start in (high, 0.0)
@@ -105,6 +108,12 @@ def binom(n: Value, k: Value) -> Value:
     is_short = is_whole(k) & is_whole(low) & (low + high == n) & (low >= 0) & (low <= MOST_FACTORS) & np.isfinite(top)
     value = where(is_short, top / bottom, model)
     return where(_is_pole(n + 1), np.nan, surrogate(where(is_whole(n) & is_whole(k), np.rint(value), value), model))
+
+
+def _counts(n: Value, k: Value) -> list[Value]:
+    """As floats of the width that SciPy's ufuncs take them in."""
+    n, k = strong(n), strong(k)
+    return [real(convert(x, dtype)) for x, dtype in zip((n, k), loop_dtypes(scipy.special.binom, (n, k)))]
 
 
 def _within_range(count: Callable[[Value, Value], Value], n: Value, k: Value) -> Value:
@@ -119,7 +128,7 @@ def _multisets(n: Value, k: Value) -> Value:
 @implements(scipy.special.comb)
 def comb(N: Value, k: Value, *, exact: bool = False, repetition: bool = False) -> Value:
     only("exact", exact, False)
-    n, k = promoted(real(N), real(k))
+    n, k = _counts(N, k)
     if repetition:
         return with_held_decisions(_multisets, n, k)
     return _within_range(binom, n, k)
@@ -143,7 +152,7 @@ def _falling_factorial(n: Value, k: Value) -> Value:
 @implements(scipy.special.perm)
 def perm(N: Value, k: Value, exact: bool = False) -> Value:
     only("exact", exact, False)
-    return _within_range(_falling_factorial, *promoted(real(N), real(k)))
+    return _within_range(_falling_factorial, *_counts(N, k))
 
 
 @implements(scipy.special.factorial)

@@ -26,7 +26,8 @@ def _sample(a: Value) -> Value:
 def zscore(a: Value, axis: int | None = 0, ddof: Value = 0) -> Value:
     a = _sample(a)
     mean, spread = a.mean(axis, keepdims=True), a.std(axis, ddof=ddof, keepdims=True)
-    return where(spread <= abs(np.finfo(a.dtype).eps * mean), np.nan, (a - mean) / spread)
+    is_undefined = (spread <= abs(np.finfo(a.dtype).eps * mean)) | (count_along(a, reduced_axes(axis, a.ndim)) <= ddof)
+    return where(is_undefined, np.nan, (a - mean) / spread)
 
 
 def _standardised_moment(a: Value, order: int, axis: int | None) -> tuple[Value, Value]:
