@@ -43,8 +43,16 @@ def _along_axes(
     return implementations[original](x, s, axes, norm)
 
 
-def _in_a_plane(original: Any, x: Value, s: Value = None, axes: Value = (-2, -1), *rest: Any, **options: Any) -> Value:
-    return _along_axes(original, x, s, axes, *rest, **options)
+def _in_a_plane(
+    original: Any,
+    x: Value,
+    s: Value = None,
+    axes: Value = (-2, -1),
+    norm: Any = None,
+    overwrite_x: bool = False,
+    workers: Value = None,
+) -> Value:
+    return _along_axes(original, x, s, axes, norm)
 
 
 for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
