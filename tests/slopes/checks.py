@@ -12,6 +12,8 @@ import plaingrad as pg
 from slopes.differences import Inverse, derivatives, orders, sensitivity
 
 TOLERANCES = {np.float64: (1e-10, 1e-7), np.float32: (2e-5, 3e-4)}  # Of the first and of the second derivatives.
+# The rounding of a quantile moves its derivatives, which at a shape of 1e8 keep only six digits.
+LARGEST_SHAPE = {False: np.inf, True: 1e4}
 
 
 def is_at_an_end(case, point):
@@ -20,11 +22,12 @@ def is_at_an_end(case, point):
 
 def points_of(case, dtype):
     """Those at which SciPy's value is finite. A limit at an end shows only if the shapes are moderate."""
-    largest = 3 if isinstance(case.precise, Inverse) else 1e4
+    is_inverse = isinstance(case.precise, Inverse)
+    largest = 3 if is_inverse else 1e4
 
     def has_limit(point):
         shapes = [x for x, axis in zip(point, case.axes) if axis.is_shape]
-        return not is_at_an_end(case, point) or all(0.3 < x <= largest for x in shapes)
+        return all(0.3 < x <= largest if is_at_an_end(case, point) else x <= LARGEST_SHAPE[is_inverse] for x in shapes)
 
     grid = itertools.product(*(np.array(axis.points, dtype).tolist() for axis in case.axes))
     admitted = [p for p in dict.fromkeys(grid) if np.isfinite(p).all() and case.admits(*p) and has_limit(p)]

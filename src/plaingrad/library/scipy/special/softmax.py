@@ -77,7 +77,7 @@ def logsumexp(
     logarithm = _log_of_sum(sign * top, sign * rest) if return_sign else _log_of_sum(top, rest)
     parts = [logarithm + peak, sign]
     if weights:
-        parts = _or_plainly(*parts, held(a), held(weights[0]), axes, return_sign)
+        parts = _or_plainly(logarithm + peak, sign, held(a), held(weights[0]), axes, return_sign)
     value, sign = (fresh(part if keepdims else np.squeeze(part, axes)) for part in parts)
     return (value, sign) if return_sign else value
 
