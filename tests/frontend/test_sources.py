@@ -90,6 +90,10 @@ def test_a_function_from_exec_that_branches_on_data_runs_in_python():
         pg.jit(pg.grad(namespace["halve"]), fallback="allow")(X)
 
 
+def test_a_function_from_eval_may_sum_a_generator():
+    assert_right_slope(eval("lambda x: sum(v * v for v in (x[0], x[1]))"), X)
+
+
 def test_a_function_from_eval_may_hand_another_to_python():
     root = eval("lambda a: scipy.optimize.brentq(lambda r: r * r - a, 0, 9)", {"scipy": scipy})
     assert_same_behaviour(root, (4.0,), (9.0,), fallback="allow")

@@ -10,8 +10,9 @@ import ast
 import dis
 import enum
 import functools
+import math
 import sys
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, GeneratorType
 from typing import Any
 
 from plaingrad.frontend import attributes, calls, natives, operations, overflow, paths, purity
@@ -22,6 +23,7 @@ from plaingrad.primitives.errors import NeedsValue, Unsupported
 from plaingrad.primitives.staged import Value
 
 MARK = "<traced>"  # A key of the globals of traced code, whose functions hold staged values.
+_EXHAUSTING = (sum, min, max, sorted, math.fsum, math.prod)
 _WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "STORE_ATTR"}
 _STAGED_BUILTINS = (len, int, float, min, max, sum, print, round, any, all, isinstance)
 
@@ -139,6 +141,10 @@ class _Module:
 
 class _Callable(_Module):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(arg, GeneratorType) for arg in args):  # Its code must run while staging goes on.
+            if not any(self.target is function for function in _EXHAUSTING):
+                raise Unsupported("a function that has no source passes on a generator")
+            args = tuple(list(arg) if isinstance(arg, GeneratorType) else arg for arg in args)
         results: list[Value] = []
         keywords = {name: _staged(value) for name, value in kwargs.items()}
         call = functools.partial(calls.call, self.target, tuple(map(_staged, args)), keywords)
