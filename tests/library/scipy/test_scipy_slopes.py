@@ -260,3 +260,9 @@ def test_the_dirichlet_density_on_a_face_of_the_simplex():
 
 def test_an_empty_bin_leaves_the_other_slopes_of_the_entropy():
     assert_allclose(pg.grad(lambda p: stats.entropy(p))(np.array([0.0, 1, 1])), [np.inf, 0, 0], atol=1e-15)
+
+
+def test_a_bad_parameter_has_a_slope_of_nan_unless_it_is_masked():
+    scales = np.array([-1.0, 1.0])
+    assert_allclose(pg.grad(lambda s: stats.norm.logpdf(0, 0, s).sum())(scales), [np.nan, -1])
+    assert_allclose(pg.grad(lambda s: np.where(s > 0, stats.norm.logpdf(0, 0, s), 0).sum())(scales), [0, -1])

@@ -165,7 +165,8 @@ def _evaluate(name: str, method: str, point: str, /, *args: Value, **kwargs: Val
 
     def formula() -> Value:
         placed = kind(distribution, list(map(double, parameters[:count])), *parameters[count:])
-        return where(placed.valid, getattr(placed, method)(x), np.nan)
+        # As a factor, the NaN of bad parameters reaches the derivatives too.
+        return getattr(placed, method)(x) * where(placed.valid, 1.0, np.nan)
 
     return with_held_decisions(formula)
 
