@@ -13,7 +13,7 @@ import copy
 import linecache
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +116,14 @@ class Row:
         """Each call of a known function in the statements, with that function."""
         meanings = dict(self.meanings(tree))
         return [(node, meanings[node.func]) for node in meanings if isinstance(node, ast.Call) and meanings[node.func]]
+
+    def parts(self):
+        """A row for each result. One that raises on the usual inputs need not on others, and is only marked so."""
+        *setup, last = self.statements.body
+        results = last.value.elts if isinstance(last, ast.Expr) and isinstance(last.value, ast.Tuple) else [last]
+        texts = ["; ".join(map(ast.unparse, [*setup, result])) for result in results]
+        marks = "  # " + self.text.partition("  # ")[2] + ", raises" * self.raises
+        return [replace(self, place=f"{self.place}.{number}", text=text + marks) for number, text in enumerate(texts)]
 
     def split(self, replaced):
         """On other inputs: a row for each result for which NumPy raises, and one for all the others."""

@@ -12,6 +12,7 @@ A comment at the end of a row holds marks, each of which says what the original 
 | `moderate` | nor are huge and tiny values, for that reason or because values decide how much is allocated |
 | `bounded` | nor are values on the verge of overflow or underflow, where some step may leave the range |
 | `generic` | nor are ties and zeros, at which rounding decides a rank, a sign or an order |
+| `singular` | at a matrix that is singular to rounding, the original may raise or give anything |
 | `real` | nor are complex numbers |
 | `nonempty` | nor are empty arrays, which the original treats in a way that their type does not show |
 | `ulps=N` | the original itself is only that accurate |

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from numpy_table import read_rows
 
-from differential.trials import parts_of, run_trial
+from differential.trials import run_trial
 
 _MOST_BYTES = 6 << 30
 
@@ -31,7 +31,7 @@ def parse(arguments):
 
 
 def chosen_parts(options):
-    parts = [part for row in read_rows(Path(__file__).parents[1] / "library" / "tables") for part in parts_of(row)]
+    parts = [part for row in read_rows(Path(__file__).parents[1] / "library" / "tables") for part in row.parts()]
     places = "|".join(map(re.escape, options.places)) or ".*"
     return [p for p in parts if re.match(rf"({places})($|[:.])", p.place) and re.search(options.match, p.text)]
 

@@ -4,6 +4,8 @@ How much rounding may change a result is measured by stochastic arithmetic: the 
 moved by some ulps. The median gap between those results grows with cancellation, and stays small at a jump.
 """
 
+import re
+
 import numpy as np
 
 _ULPS, _NUDGE, _SAMPLES, _GAPS = 64, 64, 9, 16
@@ -102,13 +104,13 @@ def _wrong_places(got, expected, position, function, inputs, marks):
     precision = np.finfo(expected.dtype)
     if not (wrong := _wrong_floats(got, expected, marks, precision)).any():
         return wrong
-    has_single = "single" in marks and any(np.asarray(x).dtype.char in "fF" for x in inputs)
+    has_single = "out" in marks and any(np.asarray(x).dtype.char in "fF" for x in inputs)
     if "double" not in marks and (has_single or _works_in_single(expected, position, function, inputs)):
         precision = np.finfo(np.float32)
     near = _neighbours(function, inputs, np.finfo(float) if "double" in marks else precision)
     noise = _noise(expected, [each[position] for each in near if len(each) > position])
     wrong = _wrong_floats(got, expected, marks, precision, noise)
-    if "overflowed" in marks and _overflows_in_another_order(position, function, inputs):
+    if {"overflowed", "reordered"} <= marks.keys() and _overflows_in_another_order(position, function, inputs):
         wrong &= np.isfinite(got)
     return wrong
 
@@ -125,22 +127,38 @@ def _overflows_in_another_order(position, function, inputs):
     return False
 
 
+def is_singular(function, inputs, expected):
+    """Whether a nudge decides if the original raises, or changes the leading digits of its results."""
+    near = _neighbours(function, inputs, np.finfo(float))
+    if isinstance(expected, Exception) or len(near) < _SAMPLES:
+        return bool(near)
+    results = [(place, np.asarray(leaf)) for place, leaf in enumerate(leaves(expected))]
+    return any(
+        np.max(_noise(leaf, [each[place] for each in near])) > 0.01 * np.max(abs(np.nan_to_num(leaf, neginf=0)))
+        for place, leaf in results
+        if leaf.dtype.kind in "fc" and leaf.size
+    )
+
+
 def _effective(marks, inputs):
-    """The marks, with what these inputs add to them."""
+    """The marks, with what these inputs add to them. A complex product is itself a sum that may be fused."""
     sizes = np.concatenate([[1], *(abs(np.ravel(x).astype(complex).view(float)) for x in inputs)])
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     is_complex = any(np.iscomplexobj(x) for x in inputs)
     added = {
-        "unsigned": "reordered" in marks or "normwise" in marks or (is_complex and sizes.min() < 1e-15),
-        "overflowed": "reordered" in marks and sizes.max() > 1e15,
+        "unsigned": "reordered" in marks or "normwise" in marks or is_complex,
+        "overflowed": ("reordered" in marks and np.any(np.isfinite(sizes) & (sizes > 1e15)))
+        or (is_complex and not np.all(sizes < 1e15)),
     }
     return marks | {mark: "" for mark, applies in added.items() if applies}
 
 
 def disagreement(got, expected, function, inputs, marks):
     """How the results differ, as a kind and the details, or None. `function` gave `expected` for `inputs`."""
-    if _structure(got) != _structure(expected):
-        return "type", f"{_structure(got)}, not {_structure(expected)}"
+    structures = [_structure(result) for result in (got, expected)]
+    if "out" in marks:  # Given a scalar, some functions return a scalar in the place of an `out` without axes.
+        structures = [re.sub(r"np\.(\w+)", r"\1[]", structure) for structure in structures]
+    if structures[0] != structures[1]:
+        return "type", ", not ".join(structures)
     marks = _effective(marks, inputs)
     for position, (a, b) in enumerate(zip(*(map(np.asarray, leaves(result)) for result in (got, expected)))):
         if np.any(wrong := _wrong_places(a, b, position, function, inputs, marks)):

@@ -145,7 +145,7 @@ def draw_input(random, name, kind, shape, palette, layout):
         usual = usual * random.uniform(0.5, 1.5, shape)
     if name in COUNTS:
         usual = usual if random.random() < 0.6 else np.array(random.integers(-4, 7), float)
-        palette = "usual"
+        usual, palette = abs(usual) if kind is float else usual, "usual"
     values = np.asarray(_values(random, usual, np.dtype(kind), palette))
     if isinstance(kind, type):
         return values.item()

@@ -4,7 +4,7 @@ import ast
 import re
 import warnings
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy_table import INPUTS
@@ -29,15 +29,6 @@ class Outcome:
     compared: int = 0
     fell_back: bool = False
     faults: tuple = ()
-
-
-def parts_of(row):
-    """A row for each result. One that raises on the usual inputs need not on others."""
-    *setup, last = row.statements.body
-    results = last.value.elts if isinstance(last, ast.Expr) and isinstance(last.value, ast.Tuple) else [last]
-    texts = ["; ".join(map(ast.unparse, [*setup, result])) for result in results]
-    marks = "  # " + row.text.partition("  # ")[2] + ", raises" * row.raises
-    return [replace(row, place=f"{row.place}.{number}", text=text + marks) for number, text in enumerate(texts)]
 
 
 def _varied(random, row, changes):
@@ -76,6 +67,10 @@ def _is_too_large(result):
     return is_refused or any(np.size(x) > _MOST_ELEMENTS for x in agreement.leaves(result))
 
 
+def _with_arguments(function):
+    return lambda *args: (function(*args), args)
+
+
 def _compare(got, expected, function, values, marks):
     if isinstance(expected, Exception):
         public = next(kind for kind in type(expected).__mro__ if not kind.__name__.startswith(("_", "UFunc")))
@@ -84,7 +79,7 @@ def _compare(got, expected, function, values, marks):
         return None if isinstance(got, public) else (kind, f"{found}, not {expected!r}")
     if isinstance(got, Exception):
         return "refused", repr(got)
-    return agreement.disagreement(got, expected, lambda *args: (function(*args), args), values, marks)
+    return agreement.disagreement(got, expected, _with_arguments(function), values, marks)
 
 
 def _calls(random, row, marks, count):
@@ -130,7 +125,7 @@ def run_trial(part, seed, backend, calls=34):
     random = np.random.default_rng([seed, zlib.crc32(ast.unparse(part.statements).encode())])
     changes = random.choice([0, 0, 1, 1, 1, 2, 3])
     row, marks, outcome = _varied(random, part, changes), part.marks, Outcome()
-    marks |= {"single": ""} if "out=" in row.text else {}  # NumPy may work in the wider dtype of an `out`.
+    marks |= {"out": ""} if "out=" in row.text else {}
     function = row.function(row.names, epilogue=_epilogue(random, row))
     compiled = pg.jit(function, fallback="error", backend=backend)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
@@ -148,6 +143,8 @@ def run_trial(part, seed, backend, calls=34):
             found = _compare(got, expected, function, values, marks)
             if found and found[0] == "exception" and changes + _departures(row.names, values, marks) > 1:
                 continue  # Of two mistakes in a call, either may be reported.
+            if found and "singular" in marks and agreement.is_singular(_with_arguments(function), values, expected):
+                continue
             if found and all(fault.kind != found[0] for fault in outcome.faults):
                 text = "; ".join(map(ast.unparse, row.statements.body))
                 outcome.faults += (Fault(found[0], text, f"{found[1]}\n    {_shown(row.names, values)}"),)

@@ -8,13 +8,13 @@ import numpy as np
 import numpy_table as table
 import pytest
 from differential import agreement, keywords
-from differential.trials import parts_of, run_trial
+from differential.trials import run_trial
 
 import plaingrad.library  # noqa: F401
 from plaingrad.primitives import hooks
 
 ROWS = table.read_rows(Path(__file__).parent / "tables")
-PARTS = [part for row in ROWS for part in parts_of(row)]
+PARTS = [part for row in ROWS for part in row.parts()]
 SAMPLED = [
     "calculus", "creation", "fft", "functional", "indexing", "linalg", "operators", "products", "rearranging",
     "reductions", "scipy", "shapes", "signals", "sorting", "statistics", "ufuncs",

@@ -12,7 +12,7 @@ import pytest
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Arrays of 2-dimensional vectors")
 
 ROWS = table.read_rows(Path(__file__).parent / "tables")
-ROTATION = 13  # The days in which each row has its turn in the slowest test.
+ROTATION = 13  # The days in which each result has its turn in the slowest test.
 LISTING = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "list_functions.py"))
 
 
@@ -48,11 +48,17 @@ def test_grad_vmap_and_jet(row):
     table.check_transforms(row, "vm", has_runtime_sizes=False)
 
 
-@rows_where(table.is_differentiable)
-def test_grad_vmap_and_jet_natively_with_runtime_sizes(row, request):
-    if not request.config.getoption("--all-rows") and (ROWS.index(row) + date.today().toordinal()) % ROTATION:
-        pytest.skip("it is another row's turn; --all-rows takes every one")
-    table.check_transforms(row, "cpu", has_runtime_sizes=True)
+def pytest_generate_tests(metafunc):
+    """Each result is compiled by itself, since LLVM's time grows faster than the size of a function."""
+    if "part" in metafunc.fixturenames:
+        parts = [part for row in ROWS if not row.raises for part in row.parts() if table.is_differentiable(part)]
+        if not metafunc.config.getoption("--all-rows"):
+            parts = parts[date.today().toordinal() % ROTATION :: ROTATION]
+        metafunc.parametrize("part", parts, ids=lambda part: part.place)
+
+
+def test_grad_vmap_and_jet_natively_with_runtime_sizes(part):
+    table.check_transforms(part, "cpu", has_runtime_sizes=True)
 
 
 def test_the_rows_name_all_that_compiles():

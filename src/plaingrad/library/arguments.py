@@ -119,7 +119,8 @@ def read_int(value: Value) -> Value:
         return sizes.normal(lift(operator.index(value)))
     if operand(value).ndim or (value.dtype.kind not in "iu" and not (value.weak and value.dtype.kind == "b")):
         raise TypeError(f"'{type_name(value)}' object cannot be interpreted as an integer")
-    return sizes.normal(convert(value, INDEX))
+    # One that would wrap around to a negative int is as far out of any bounds as this.
+    return sizes.normal(convert(np.minimum(value, 2**62) if value.dtype == np.uint64 else value, INDEX))
 
 
 def read_ints(values: Value) -> list[Value]:

@@ -143,8 +143,8 @@ def einsum(
         return views.transposed(terms[0].array, [terms[0].labels.index(label) for label in output])
     given = [*(term.array for term in terms), *([] if out is None else [target(out)])]
     dtype = read_dtype(dtype, np.result_type(*(x.dtype for x in given)))
-    for term in terms:
-        require_castable(term.array.dtype, dtype, casting)
+    for x in given:
+        require_castable(x.dtype, dtype, casting)
     terms = _broadcast([Term(convert(term.array, dtype), term.labels) for term in terms])
     for step in _order(terms, output):
         first, *pending = [terms.pop(position) for position in sorted(step, reverse=True)][::-1]

@@ -53,7 +53,7 @@ def concatenate(
         raise ValueError("need at least one array to concatenate")
     dtype = read_dtype(dtype, result_dtype(*operands) if out is None else target(out).dtype)
     parts = [strong(part) if axis is not None else flat(strong(part)) for part in operands]
-    if any(not part.ndim for part in parts):
+    if not parts[0].ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis = read_axis_or_first(axis, parts[0].ndim)
     shape = functools.reduce(functools.partial(_joined_shape, axis), [part.shape for part in parts])

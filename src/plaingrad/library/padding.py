@@ -90,7 +90,7 @@ def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Valu
         length = sizes.smaller(read_size(value, "index can't contain negative values"), size)
         a = part(a, axis, sizes.minus(size, length) if side else 0, length)
     statistic = _STATISTICS[mode](a, axis, keepdims=True)
-    return convert(statistic if a.dtype == statistic.dtype else np.rint(statistic), a.dtype)
+    return convert(np.rint(statistic) if a.dtype.kind in "iu" and statistic.dtype.kind == "f" else statistic, a.dtype)
 
 
 @implements(np.pad)

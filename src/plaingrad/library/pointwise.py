@@ -68,8 +68,10 @@ def round_(a: Value, decimals: int = 0, out: Value = None) -> Value:
     a, decimals = strong(a), operator.index(decimals)
     if a.dtype == BOOL:
         raise Unsupported("NumPy rounds bools to float16")
-    if abs(decimals) > _MOST_DECIMALS or (out is not None and target(out).dtype != a.dtype):
-        raise Unsupported("round is compiled for powers of ten that are exact, and for an out= of its own dtype")
+    if abs(decimals) > _MOST_DECIMALS or (
+        out is not None and (target(out).dtype != a.dtype or not is_inexact(a.dtype))
+    ):
+        raise Unsupported("round is compiled for powers of ten that are exact, and for an out= of its own float dtype")
     factor = 10.0 ** abs(decimals)
     if a.dtype.kind == "c":
         rounded = make_complex(round_(a.real, decimals), round_(a.imag, decimals))

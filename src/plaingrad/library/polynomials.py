@@ -88,7 +88,8 @@ def polymul(a1: Value, a2: Value) -> Value:
 
 @implements(np.polydiv)
 def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
-    dividend, divisor = promoted(*np.atleast_1d(inexact(u) + 0.0, inexact(v) + 0.0))
+    dividend, divisor = np.atleast_1d(inexact(u) + 0.0, inexact(v) + 0.0)
+    dividend = promoted(dividend, divisor)[0]
     width = divisor.shape[0]
     count = sizes.at_least_zero(sizes.plus(sizes.minus(dividend.shape[0], width), 1))
     reciprocal = 1 / divisor[0]
@@ -98,7 +99,7 @@ def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
         rest[k : k + width] -= term * divisor
         return [quotient, rest]
 
-    quotient, rest = for_loop(count, take_off, [zeros([sizes.larger(count, 1)], divisor.dtype), dividend])
+    quotient, rest = for_loop(count, take_off, [zeros([sizes.larger(count, 1)], dividend.dtype), dividend])
     # NumPy drops the leading coefficients that `allclose` takes for 0.
     return quotient, _trimmed(rest, ~np.isclose(rest, 0, rtol=1e-14))
 

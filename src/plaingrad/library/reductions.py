@@ -73,11 +73,20 @@ def reduce(
         _require_elements(kind, a, axes, where)
     if where is not True:
         values = elementwise.where(read_mask(where, a.shape), a, wrap(primitive.identity(a.dtype)))
-    result = primitive(values) if axes else values
-    if initial is not None and initial is not ABSENT:
-        result = primitive.combine(read_initial(initial, a.dtype), result)
+    if initial is None or initial is ABSENT:
+        result = primitive(values) if axes else values
+    else:
+        result = _reduce_from(read_initial(initial, a.dtype), primitive, values)
     result = fresh(result, ordered=is_ordered(a))
     return deliver(with_axes(result, axes) if keepdims else result, out)
+
+
+def _reduce_from(start: Value, primitive: Reduction, x: Value) -> Value:
+    if primitive.is_reorderable or not primitive.axes:
+        return primitive.combine(start, primitive(x) if primitive.axes else x)
+    is_first = functools.reduce(np.logical_and, [positions(x.shape[a], a, x.ndim) == 0 for a in primitive.axes])
+    result = primitive(elementwise.where(is_first, primitive.combine(start, x), x))
+    return elementwise.where(less(0, count_along(x, primitive.axes)), result, start)
 
 
 def read_initial(initial: Value, dtype: np.dtype[Any]) -> Value:

@@ -50,7 +50,7 @@ def unique(
         raise Unsupported("the order in which NumPy's hash table leaves the values is not compiled")
     if axis is None or (read_axis(axis, ar.ndim) == 0 and ar.ndim == 1):
         values, shape = flat(ar), ar.shape
-        order = sorting_order(values, stable=True) if return_index or return_inverse else None
+        order = sorting_order(values, stable=bool(return_index)) if return_index or return_inverse else None
         ordered = in_order(values) if order is None else take_unchecked(values, order)
         starts = _starts_a_run(ordered, equal_nan)
     else:

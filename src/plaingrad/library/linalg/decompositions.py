@@ -12,7 +12,7 @@ from plaingrad.frontend import prelude
 from plaingrad.library import sizes, versions
 from plaingrad.library.arguments import inexact, only, strong
 from plaingrad.library.linalg.operands import in_double, matrices, require_finite, require_numbers, squares
-from plaingrad.library.results import fresh
+from plaingrad.library.results import fresh, is_ordered
 from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
@@ -80,6 +80,7 @@ def eigvals(a: Value) -> Value:
 def qr(a: Value, mode: str = "reduced") -> Value:
     only("mode", mode, "reduced", "complete", "r")
     q, r = in_double(orthogonal.Qr(mode == "complete"), matrices(a))
+    r = fresh(r, ordered=is_ordered(strong(a)))
     return r if mode == "r" else QRResult(q, r)
 
 
@@ -92,7 +93,8 @@ def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True, hermitian
     values, vectors = eigh(a)
     order = np.argsort(abs(values))[..., ::-1]
     values, u = np.take_along_axis(values, order, -1), np.take_along_axis(vectors, as_row(order), -1)
-    return SVDResult(u, abs(values), adjoint(u * as_row(np.copysign(1, StopGradient()(values)))))
+    vh = adjoint(u * as_row(np.copysign(1, StopGradient()(values))))
+    return SVDResult(u, abs(values), fresh(vh, ordered=False))
 
 
 @implements(np.linalg.svdvals)

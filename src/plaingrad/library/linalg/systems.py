@@ -10,6 +10,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SlogdetResult
 
+from plaingrad.frontend import prelude
 from plaingrad.ir import Var
 from plaingrad.library import sizes
 from plaingrad.library.arguments import as_array, read_int, strong
@@ -18,6 +19,7 @@ from plaingrad.library.linalg.operands import common, in_double, require_regular
 from plaingrad.library.results import deliver, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond, while_loop
+from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg import determinants, triangular
 from plaingrad.primitives.linalg.elimination import Solve, factored
@@ -97,7 +99,12 @@ def matrix_power(a: Value, n: Value) -> Value:
         if a.dtype.kind not in "fc":
             return matrix_power(a, operator.index(n))  # The sign decides the dtype.
         (base,) = cond(n < 0, lambda: [inv(base)], lambda: [base])
-    return power_by_squaring(base, abs(strong(n)))
+    return prelude.run(_itself_or_power, a, n, power_by_squaring(base, abs(strong(n))))
+
+
+def _itself_or_power(a: Value, n: Value, power: Value) -> Value:
+    """For an exponent of 1, NumPy returns the argument and not a copy."""
+    return a if n == 1 else power
 
 
 def power_by_squaring(base: Value, exponent: Value) -> Value:
@@ -122,6 +129,8 @@ def multi_dot(arrays: Sequence[Value], *, out: Value = None) -> Value:
     first, *inner, last = chain
     if any(a.ndim != 2 for a in inner) or not {first.ndim, last.ndim} <= {1, 2}:
         raise LinAlgError("the arrays must be two-dimensional")
+    if out is not None and not first.ndim == last.ndim == 2:
+        raise Unsupported("multi_dot is compiled for an out= that is a matrix")
     sides = [first.type.shape[0] if first.ndim == 2 else 1, *(a.type.shape[0] for a in chain[1:])]
     sides.append(last.type.shape[1] if last.ndim == 2 else 1)
     # A size that is a runtime value counts as larger than all that are known.
