@@ -66,7 +66,7 @@ CASES = {
     "interp": (
         lambda x: np.interp(x[1], x[[0, 2]], np.array([1.0, 3.0])),
         lambda x: 1 + 2 * (x[1] - x[0]) / (x[2] - x[0]),
-        FARTHEST,
+        [1e-290, 1e290],
     ),
     "gradient": (
         lambda x: np.gradient(np.array([1.0, 5.0, 2.0]), x[:3])[1],

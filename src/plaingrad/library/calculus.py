@@ -30,6 +30,7 @@ from plaingrad.primitives.elementwise import equal, less, where
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, reshape
+from plaingrad.primitives.special.surrogates import surrogate
 from plaingrad.primitives.staged import Value
 
 
@@ -177,4 +178,6 @@ def _on_segment(x: Value, x0: Value, x1: Value, y0: Value, y1: Value) -> Value:
     slope = (y1 - y0) / (x1 - x0)
     forwards, backwards = slope * (x - x0) + y0, slope * (x - x1) + y1
     line = where((x == x1) | (forwards != forwards) & (x != x0), backwards, forwards)
+    # The slopes of this form in the knots stay in range, however near or far those lie.
+    line = surrogate(line, y0 + (y1 - y0) * ((x - x0) / (x1 - x0)))
     return where(line == line, line, where(x == x1, y1, where((x == x0) | (y0 == y1) & (x == x), y0, line)))

@@ -18,6 +18,7 @@ from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.bessel import iv, ive
+from plaingrad.primitives.special.surrogates import surrogate
 from plaingrad.primitives.staged import Value
 
 
@@ -50,7 +51,9 @@ def i0(x: Value) -> Value:
     x = inexact(x)
     if x.dtype.kind == "c":
         raise TypeError("i0 not supported for complex values")
-    return as_array(iv(0, x))
+    # SciPy's kernel gives NaN next to zero and far past overflow, where the value no longer changes.
+    size, least = abs(x), np.finfo(x.dtype).tiny * 2**20
+    return as_array(iv(0, surrogate(where(size < least, 0, where((size > 1e3) & (size < np.inf), 1e3, x)), x)))
 
 
 @implements(np.kaiser)
