@@ -12,7 +12,7 @@ import pytest
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Arrays of 2-dimensional vectors")
 
 ROWS = table.read_rows(Path(__file__).parent / "tables")
-ROTATION = 13  # The days in which each result has its turn in the slowest test.
+ROTATION = 23  # The days in which each result has its turn in the slowest test.
 LISTING = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "list_functions.py"))
 
 

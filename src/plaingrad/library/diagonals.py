@@ -12,7 +12,7 @@ from plaingrad.library.arguments import as_array, method, read_axis, read_int, s
 from plaingrad.library.creation import cast_as_array
 from plaingrad.library.masks import flat, nonzero
 from plaingrad.library.picking import write_in_cycles
-from plaingrad.library.ranges import arange, offsets
+from plaingrad.library.ranges import arange, offsets, read_whole
 from plaingrad.library.reductions import sum_
 from plaingrad.library.results import agreed_size
 from plaingrad.primitives import views
@@ -120,17 +120,18 @@ def _triangle(keeps: np.ufunc, m: Value, k: Value = 0) -> Value:
     m = strong(m)
     if not m.ndim:
         raise TypeError("a triangle needs at least one axis")
-    kept = keeps(offsets(m.shape[-min(m.ndim, 2)], m.shape[-1]), read_int(k))
+    kept = keeps(offsets(m.shape[-min(m.ndim, 2)], m.shape[-1]), read_whole(k))
     return where(kept, m, m.dtype.type(0))
 
 
 def _triangle_indices(keeps: np.ufunc, n: Value, k: Value = 0, m: Value = None) -> tuple[Value, ...]:
-    rows, columns = (sizes.at_least_zero(read_int(size)) for size in (n, n if m is None else m))
-    if all(isinstance(value, int) for value in (rows, columns, read_int(k))):
+    rows, columns = (sizes.at_least_zero(read_whole(size)) for size in (n, n if m is None else m))
+    k = read_whole(k)
+    if all(isinstance(value, int) for value in (rows, columns, k)):
         # The count of the places is then static too, however many they are.
-        known = np.nonzero(keeps(np.arange(columns) - np.arange(rows)[:, None], read_int(k)))
+        known = np.nonzero(keeps(np.arange(columns) - np.arange(rows)[:, None], k))
         return tuple(map(strong, known))
-    return nonzero(keeps(offsets(rows, columns), read_int(k)))
+    return nonzero(keeps(offsets(rows, columns), k))
 
 
 def _triangle_indices_from(keeps: np.ufunc, arr: Value, k: Value = 0) -> tuple[Value, ...]:

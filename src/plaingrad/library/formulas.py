@@ -97,7 +97,7 @@ def float_power(x: Value, y: Value) -> Value:
 @formula(np.power)
 def power(x: Value, y: Value) -> Value:
     if x.dtype.kind == "i":
-        require(everywhere(y >= 0), ValueError, "Integers to negative integer powers are not allowed.")
+        require(everywhere(y >= 0) | (x.size == 0), ValueError, "Integers to negative integer powers are not allowed.")
     if y.ndim or not isinstance(y.atom, Const) or y.static().imag:
         return ufuncs.power(x, y)
     exponent = float(y.static().real)

@@ -89,6 +89,8 @@ def polymul(a1: Value, a2: Value) -> Value:
 @implements(np.polydiv)
 def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
     dividend, divisor = np.atleast_1d(inexact(u) + 0.0, inexact(v) + 0.0)
+    if dividend.ndim > 1 or divisor.ndim > 1:
+        raise Unsupported("a polynomial is compiled as a vector of coefficients")
     dividend = promoted(dividend, divisor)[0]
     width = divisor.shape[0]
     count = sizes.at_least_zero(sizes.plus(sizes.minus(dividend.shape[0], width), 1))

@@ -149,6 +149,13 @@ def geomspace(
     return np.moveaxis(convert(sign * where(index == 0, start, values), read_dtype(dtype, working)), 0, axis)
 
 
+def read_whole(value: Value) -> Value:
+    """A size or an offset of a triangle, for which NumPy also takes a float."""
+    if strong(value).dtype.kind == "f":
+        raise Unsupported("a triangle is compiled for sizes and offsets that are ints")
+    return read_int(value)
+
+
 def offsets(rows: Value, columns: Value) -> Value:
     """A matrix that holds the number of the diagonal on which each place lies."""
     return positions(columns, 1, 2) - positions(rows, 0, 2)
@@ -168,8 +175,8 @@ def identity(n: Value, dtype: Any = None) -> Value:
 
 @implements(np.tri)
 def tri(N: Value, M: Value = None, k: Value = 0, dtype: Any = float) -> Value:
-    shape = [sizes.at_least_zero(read_int(size)) for size in (N, N if M is None else M)]
-    return convert(offsets(*shape) <= read_int(k), read_dtype(dtype))
+    shape = [sizes.at_least_zero(read_whole(size)) for size in (N, N if M is None else M)]
+    return convert(offsets(*shape) <= read_whole(k), read_dtype(dtype))
 
 
 @implements(np.indices)
@@ -177,7 +184,10 @@ def indices(dimensions: Value, dtype: Any = int, sparse: bool = False) -> Value:
     shape = [sizes.at_least_zero(size) for size in read_ints(dimensions)] if sparse else read_shape(dimensions)
     if not shape or read_dtype(dtype) == BOOL:
         raise Unsupported("indices is compiled for a shape that has axes, and for numbers")
-    grids = [convert(positions(size, axis, len(shape)), read_dtype(dtype)) for axis, size in enumerate(shape)]
+    grids = [
+        convert(positions(size, axis, len(shape)), read_dtype(dtype, INDEX if sparse else FLOAT))
+        for axis, size in enumerate(shape)
+    ]
     return tuple(grids) if sparse else np.stack([broadcast(grid, shape) for grid in grids])
 
 

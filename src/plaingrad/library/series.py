@@ -36,7 +36,7 @@ def _operands(x: Value, c: Value, tensor: bool) -> list[Value]:
     x, c = operand(x), np.atleast_1d(inexact(c))
     require(less(0, c.shape[0]), IndexError, "there are no coefficients")
     dtype = result_dtype(x, c)
-    x = convert(x, dtype) if python_type(x) else x
+    x = convert(x, dtype) if python_type(x) or x.dtype.kind == "b" else x
     return [x, reshape(convert(c, dtype), c.shape + (1,) * (x.ndim if tensor else 0))]
 
 

@@ -221,6 +221,8 @@ def histogramdd(
     sample: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None
 ) -> Value:
     table = np.atleast_2d(strong(sample) if isinstance(sample, list | tuple) else strong(sample).T)
+    if table.ndim > 2:
+        raise ValueError("the sample must be a matrix or a sequence of vectors")
     columns = list(map(inexact, table))
     each = list(bins) if is_sequence(bins) else [bins] * len(columns)
     limits = [None] * len(columns) if range is None else list(range)
