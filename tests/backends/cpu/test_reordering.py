@@ -58,6 +58,17 @@ def mapped_loop(x):
     return pg.vmap(item)(x[:, 0])
 
 
+def mapped_gradient(x):
+    matrix = x[0, :9].reshape(3, 3) / 2
+
+    def item(v):
+        for _ in range(20):
+            v = np.tanh(matrix @ v)
+        return v.sum()
+
+    return pg.vmap(pg.grad(item))(x[:, :3])
+
+
 def softmax(x):
     shares = np.exp(x - x.max(1, keepdims=True))
     return shares / shares.sum(1, keepdims=True)
@@ -73,7 +84,7 @@ ROW_BY_ROW = [
     lambda x: (np.sin(x[:, 0] * 1e3), np.tanh(x[:, 1]) ** x[:, 0] ** 2, np.log(abs(x[:, 2])) * x[:, 0] + x[:, 1]),
     lambda x: (softmax(x),),
     lambda x: (layer(x),),
-    lambda x: (row_sums_in_loops(x), polynomial_rows_in_loops(x), mapped_loop(x)),
+    lambda x: (row_sums_in_loops(x), polynomial_rows_in_loops(x), mapped_loop(x), mapped_gradient(x)),
 ]
 
 

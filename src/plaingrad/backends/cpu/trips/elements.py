@@ -61,7 +61,11 @@ def _product(f: Function, node: Node, a: Elements, b: Elements) -> Elements:
     times, plus = (_applying(f, primitive, node.inputs) for primitive in (scale if is_careful else multiply, add))
 
     def step(total: Value, x: Value, y: Value) -> Value:
-        return f.math("fmuladd", x, y, total) if x.type.is_float and not is_careful else plus(total, times(x, y))
+        """Fused, as in scalar code."""
+        if not x.type.is_float:
+            return plus(total, times(x, y))
+        fused = f.math("fmuladd", x, y, total)
+        return f.select(fused.ne(fused) & (x.eq(0) | y.eq(0)), total, fused) if is_careful else fused
 
     first, *others = [(a[..., :, k, None], b[..., None, k, :]) for k in range(a.shape[-1])]
     return functools.reduce(lambda total, factors: each(step, total, *factors), others, each(times, *first))
