@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from plaingrad.api.checking import check_grads
     from plaingrad.api.custom import checkpoint, custom_jvp, custom_vjp
     from plaingrad.api.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
-    from plaingrad.api.errors import FallbackError, FallbackWarning
+    from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning
     from plaingrad.api.explanation import explain
     from plaingrad.api.inspection import graph, infer
     from plaingrad.api.jacobians import hessian, hvp, jacfwd, jacrev
@@ -29,7 +29,7 @@ _MODULES = {
     "checking": ["check_grads"],
     "custom": ["checkpoint", "custom_jvp", "custom_vjp"],
     "derivatives": ["grad", "jvp", "stop_gradient", "value_and_grad", "vjp"],
-    "errors": ["FallbackError", "FallbackWarning"],
+    "errors": ["FallbackError", "FallbackWarning", "ZeroDerivativeWarning"],
     "explanation": ["explain"],
     "inspection": ["graph", "infer"],
     "jacobians": ["hessian", "hvp", "jacfwd", "jacrev"],
@@ -44,6 +44,7 @@ __all__ = [
     "FallbackError",
     "FallbackWarning",
     "Primitive",
+    "ZeroDerivativeWarning",
     "check_grads",
     "checkpoint",
     "custom_jvp",

@@ -15,6 +15,7 @@ from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import calls, iteration, natives
 from plaingrad.frontend.reify import Reified, like, reify
+from plaingrad.frontend.session import session
 from plaingrad.frontend.trees import Tree, flatten
 from plaingrad.frontend.values import Intrinsic, class_of
 from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
@@ -26,7 +27,9 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.replay import Replay, closed
 from plaingrad.primitives.shapes import StopGradient, reshape, zeros
 from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, wrap
+from plaingrad.singular import Watched
 from plaingrad.transforms import forward, reverse
+from plaingrad.transforms.propagation import Derivatives
 
 P = ParamSpec("P")
 
@@ -112,8 +115,28 @@ def result_part(call: Reified, has_aux: bool, what: str) -> Tree:
     return call.tree.children[0]
 
 
-def first_results(call: Reified, count: int) -> list[bool]:
-    return [n < count for n in range(len(call.region.results))]
+def watch(call: Reified, count: int, order: int = 1) -> Watched:
+    """The call, ready for a derivative of its first `count` results."""
+    watched = Watched(call.region, count, order, remembers=call.changes_state)
+    if not session().sketching:
+        session().knowledge.flat_decisions.update(dict.fromkeys(watched.flat_decisions))
+    return watched
+
+
+def push_forward(call: Reified, seeds: Sequence[Atom | None], count: int) -> Derivatives:
+    """Emit the call's results, and the tangents of the first `count`."""
+
+    def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
+        results, tangents = forward.jvp(region, primals, seeds, useful)
+        return results, tangents[:count]
+
+    return watch(call, count).differentiate([value.atom for value in call.inputs], transform)
+
+
+def _gradient(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
+    results, pullback = reverse.vjp(region, primals, [True] * len(primals), useful)
+    seed = Const(1, results[0].type.dtype) if is_inexact(results[0].type.dtype) else None
+    return results, pullback([seed, *[None] * (len(results) - 1)])
 
 
 class ValueAndGrad(Transformed):
@@ -126,10 +149,7 @@ class ValueAndGrad(Transformed):
             raise TypeError(f"grad needs a function that returns a scalar, not {found}")
         if call.outputs[0].dtype.kind == "c":
             raise TypeError("grad needs a function that returns a real scalar, not a complex one")
-        primals = [value.atom for value in call.inputs]
-        results, pullback = reverse.vjp(call.region, primals, [True] * len(primals), first_results(call, 1))
-        seed = Const(1, results[0].type.dtype) if is_inexact(results[0].type.dtype) else None
-        cotangents = pullback([seed, *[None] * (len(results) - 1)])
+        results, cotangents = watch(call, 1).differentiate([value.atom for value in call.inputs], _gradient)
         gradients = tree.unflatten(map(derivative_like, call.inputs, cotangents))
         value = call.finish(results)
         if self.options["has_aux"]:
@@ -176,8 +196,7 @@ class Jvp(Transformed):
         call, tree = reify_in(self.function, args, {}, range(len(args)), "jvp")
         part = result_part(call, self.options["has_aux"], "jvp")
         seeds = directions_for(tree, call.inputs, tangents, "tangents")
-        atoms = [value.atom for value in call.inputs]
-        results, slopes = forward.jvp(call.region, atoms, seeds, first_results(call, part.size))
+        results, slopes = push_forward(call, seeds, part.size)
         tangent = part.unflatten(map(derivative_like, map(like, call.outputs, results), slopes))
         value = call.finish(results)
         if not self.options["has_aux"]:
@@ -254,11 +273,11 @@ class Vjp(Transformed):
         call, tree = reify_in(self.function, primals, {}, range(len(primals)), "vjp")
         part = result_part(call, self.options["has_aux"], "vjp")
         atoms = [value.atom for value in call.inputs]
-        results, pull = reverse.vjp(call.region, atoms, [True] * len(atoms), first_results(call, part.size))
+        results, pull = watch(call, part.size).linearise(atoms)
 
         def sweep(*cotangents: Value) -> list[Value]:
             seeds = [c.atom if is_inexact(c.dtype) else None for c in cotangents]
-            return list(map(derivative_like, call.inputs, pull([*seeds, *[None] * (len(results) - part.size)])))
+            return list(map(derivative_like, call.inputs, pull(seeds)))
 
         backward = trace(sweep, [result.type for result in results[: part.size]])
         forms = [isinstance(value, Array) for value in call.inputs]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plaingrad import backends
-from plaingrad.api.errors import FallbackError, FallbackWarning
+from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning
 from plaingrad.api.tracebacks import hide_our_frames
 from plaingrad.backends.steps import MISS, Entry
 from plaingrad.frontend import sites, staging
@@ -29,6 +29,10 @@ MOST_SPECIALISATIONS = 64  # Past this many, the oldest is dropped.
 MOST_ATTEMPTS = 4  # Another thread may change what a call reads while the call is being compiled.
 MOST_RESTARTS = 256  # A call starts again for each type of result that a part in Python gives for the first time.
 _CHANGED = "the arguments or the globals of a function keep changing while it is being compiled"
+_FLAT = (
+    "an input reaches the result only through this comparison, so its derivative is zero. If the result is a root "
+    "or a minimum, give it a rule with pg.custom_jvp. If zero is meant, pass the input through pg.stop_gradient."
+)
 
 
 class CacheInfo(NamedTuple):
@@ -63,6 +67,7 @@ class Dispatcher:
         self.options, self.is_fixed, self.plain = options, is_fixed, plain
         self.knowledge = Knowledge()
         self.misses = 0
+        self._flat_lines: set[tuple[str, int]] = set()  # Those that have had their warning.
         self.fallbacks: dict[tuple[str, int], Site] = {}
         self.recompilations: deque[str] = deque(maxlen=MOST_SPECIALISATIONS)  # Why, for each compile but the first.
         self._specialisations: list[Specialisation] = []  # The newest first.
@@ -124,6 +129,7 @@ class Dispatcher:
             expectations = failure.link(self.plain)
         else:
             self._report(found := program.sites)
+            self._warn_of_flat_decisions()
             with np.errstate(all="ignore"):
                 expectations = program.link(backends.compile_graph(backend, program.graph, program.signature))
             may_restart, remedies = program.may_restart, program.remedies
@@ -141,6 +147,12 @@ class Dispatcher:
     def _keep(self, specialisations: list[Specialisation]) -> None:
         self._specialisations = specialisations
         self._entries.cell_contents = tuple(each.quick for each in specialisations)
+
+    def _warn_of_flat_decisions(self) -> None:
+        for location in self.knowledge.flat_decisions:
+            if (line := (location.file, location.line)) not in self._flat_lines:
+                self._flat_lines.add(line)
+                warnings.warn_explicit(_FLAT, ZeroDerivativeWarning, *line)
 
     def _report(self, found: list[Site]) -> None:
         for site in found:

@@ -1,4 +1,4 @@
-"""How the user hears of code that runs in Python."""
+"""How the user hears of code that runs in Python, and of a derivative that is zero for a doubtful reason."""
 
 
 class FallbackWarning(UserWarning):
@@ -18,6 +18,16 @@ class FallbackError(Exception):
     >>> pg.jit(lambda text: json.loads(text), fallback="error")("1")  # doctest: +IGNORE_EXCEPTION_DETAIL
     Traceback (most recent call last):
     FallbackError: runs in Python: json.loads is not compiled
+    """
+
+    __module__ = "plaingrad"
+
+
+class ZeroDerivativeWarning(UserWarning):
+    """An input reaches the result through comparisons alone, as in bisection. The message names the line.
+
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", ZeroDerivativeWarning)
     """
 
     __module__ = "plaingrad"

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from plaingrad import backends
 from plaingrad.api.inspection import scratch_dispatcher
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.sites import Site
@@ -106,7 +107,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
         sites, remarks, nodes = [Site(failure.cause.location, reason, None)], [], []
     else:
         with compiling():
-            sites, remarks = program.sites, remarks_on(program.graph, program.signature)
+            sites, remarks = program.sites, remarks_on(backends.speculated(program.graph), program.signature)
         bodies = program.graph, *(callee.body for callee in program.graph.functions)
         nodes = [node for body in bodies for node in body.walk()]
     fallbacks = list({(site.file, site.line): site for site in reversed(sites) if site.reason}.values())[::-1]

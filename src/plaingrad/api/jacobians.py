@@ -9,17 +9,18 @@ from plaingrad.api.derivatives import (
     Grad,
     derivative_like,
     directions_for,
-    first_results,
+    push_forward,
     read_argnums,
     reify_in,
     result_part,
+    watch,
 )
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, public
 from plaingrad.frontend import iteration
 from plaingrad.ir import Atom, Region
 from plaingrad.primitives.staged import Value, wrap
-from plaingrad.transforms import forward, jacobians
+from plaingrad.transforms import jacobians
 
 P = ParamSpec("P")
 
@@ -36,8 +37,14 @@ class Jacobian(Transformed):
         call, tree = reify_in(self.function, args, kwargs, as_tuple(argnums, int), self.name)
         part = result_part(call, has_aux, self.name)
         self._require_dtypes({"inputs": call.inputs, "results": call.outputs[: part.size]})
-        results, blocks = type(self).mode(call.region, [value.atom for value in call.inputs], part.size)
-        rows = [tree.unflatten(map(wrap, row)) for row in blocks]
+
+        def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> tuple[list[Atom], list[Atom]]:
+            results, blocks = type(self).mode(region, primals, part.size)
+            return results, [block for row in blocks for block in row]
+
+        results, blocks = watch(call, part.size).differentiate([x.atom for x in call.inputs], transform)
+        rest = map(wrap, filter(None, blocks))
+        rows = [tree.unflatten([next(rest) for _ in call.inputs]) for _ in range(part.size)]
         jacobian = part.unflatten([row[0] for row in rows] if isinstance(argnums, int) else rows)
         value = call.finish(results)
         return (jacobian, iteration.to_list(value)[1]) if has_aux else jacobian
@@ -63,8 +70,7 @@ class Hvp(Transformed):
         gradient = Grad(self.function, argnums=0, has_aux=False)
         call, tree = reify_in(gradient, (x, *args), kwargs, [0], "hvp")
         seeds = directions_for(tree.children[0], call.inputs, direction, "the direction")
-        primals = [value.atom for value in call.inputs]
-        results, slopes = forward.jvp(call.region, primals, seeds, first_results(call, len(primals)))
+        results, slopes = push_forward(call, seeds, len(call.inputs))
         product = tree.children[0].unflatten(map(derivative_like, call.inputs, slopes))
         call.finish(results)
         return product

@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.api.derivatives import derivative_like, direction_for, first_results, reify_in, run_now
+from plaingrad.api.derivatives import derivative_like, direction_for, reify_in, run_now, watch
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import iteration, natives
 from plaingrad.frontend.reify import Reified, like
 from plaingrad.frontend.session import resolve
 from plaingrad.frontend.trees import Tree, children_of, give_up_if_held
 from plaingrad.frontend.values import class_of, is_numeric
-from plaingrad.ir import FLOAT, Atom, Const, is_inexact
+from plaingrad.ir import FLOAT, Atom, Const, Region, is_inexact
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.primitives.staged import Array, Value, atom_of, wrap
 from plaingrad.transforms import taylor
+from plaingrad.transforms.propagation import Derivatives
 from plaingrad.transforms.taylor import Series, Stacked, Terms
 from plaingrad.transforms.taylor.series import times
 
@@ -58,9 +59,16 @@ def _arguments(given: Value, name: str, what: str) -> list[Value]:
 
 def _expand(call: Reified, terms: Sequence[Terms | None], order: int) -> tuple[Value, list[Series]]:
     """What the call returns, and the series of each leaf of that."""
-    arguments = [Series(value.atom, moving) for value, moving in zip(call.inputs, terms)]
-    results = taylor.jet(call.region, arguments, order, first_results(call, len(call.outputs)))
-    return call.finish([y.value for y in results]), results[: len(call.outputs)]
+    found: list[Series] = []
+
+    def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
+        expanded = taylor.jet(region, list(map(Series, primals, terms)), order, useful)
+        found.extend(expanded[: len(call.outputs)])
+        return [y.value for y in expanded], [atom for y in found if y.terms for atom in y.terms.atoms]
+
+    results, atoms = watch(call, len(call.outputs), order).differentiate([x.atom for x in call.inputs], transform)
+    rest = iter(atoms)
+    return call.finish(results), [Series(x, y.terms and y.terms.with_atoms(rest)) for x, y in zip(results, found)]
 
 
 def _derivative(model: Value, y: Series, k: int, weight: Fraction) -> Value:

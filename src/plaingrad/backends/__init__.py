@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.backends.steps import Entry, Routine
 from plaingrad.primitives import patches
+from plaingrad.primitives.slow_path import SlowPath
 
 if TYPE_CHECKING:
     from plaingrad.ir import Region
@@ -26,12 +27,20 @@ lock = threading.RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
-def compile_graph(backend: str, graph: Region, signature: Signature) -> Executable:
+def compile_graph(backend: str, graph: Region, signature: Signature, *, speculates: bool = True) -> Executable:
     with lock, patches.lifted():
         make: Callable[[Region, Signature], Executable] = _load(backend).compile_graph
-        if backend == "cpu":
-            return _load("cpu.bridge.store").find_or_make(graph, signature, make)  # type: ignore[no-any-return]
-        return make(graph, signature)
+        if backend != "cpu":
+            return make(graph, signature)
+        graph = speculated(graph) if speculates else graph
+        return _load("cpu.bridge.store").find_or_make(graph, signature, make)  # type: ignore[no-any-return]
+
+
+def speculated(graph: Region) -> Region:
+    """The graph with its slow paths outside its loops. Only a derivative has any, and so loads the pass."""
+    bodies = (graph, *(function.body for function in graph.functions))
+    has_slow_path = any(isinstance(node.primitive, SlowPath) for body in bodies for node in body.walk())
+    return _load("speculation").speculate(graph) if has_slow_path else graph
 
 
 def make_entry(backend: str, routine: Routine) -> Entry:

@@ -78,7 +78,10 @@ class Fingerprint:
             raise _Unspeakable
         # The Python that an effect holds runs only with the compiled code, and that of a region only in transforms.
         may_borrow = primitive.effect is not Effect.PURE or bool(primitive.regions)
-        attributes = [self._attribute(getattr(primitive, f.name), may_borrow) for f in dataclasses.fields(primitive)]
+        attributes = [
+            self._attribute(getattr(primitive, f.name), may_borrow or "is_borrowed" in f.metadata)
+            for f in dataclasses.fields(primitive)
+        ]
         spelling = f"{cls.__module__}.{cls.__qualname__} {primitive.name} {' '.join(attributes)}"
         if spelling not in self._positions:
             self._words.append(spelling)

@@ -68,6 +68,7 @@ class Knowledge:
     optional: set[Hint] = field(default_factory=set)  # Those that are worth only a little work.
     classes: dict[Hashable, tuple[Any, ...]] = field(default_factory=dict)  # Those defined inside the function.
     withdrawn: set[Hint] = field(default_factory=set)
+    flat_decisions: dict[Location, None] = field(default_factory=dict)  # Comparisons that alone carry an input.
     holds_variables: bool = False  # Whether any hint may leave a variable to Python.
     precedents: dict[Hashable, dict[Site, None]] = field(default_factory=dict)  # By script and operand types.
     reasons: dict[Hint, str] = field(default_factory=dict)

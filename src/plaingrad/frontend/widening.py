@@ -54,7 +54,9 @@ def operate(function: Callable[..., Any], *operands: Value) -> Value:
             return None
         outcomes[tags] = outcome
     result = natives.library(function, *(widened(x) if isinstance(x, Variant) else x for x in operands))
-    return result if isinstance(result, Array) else _number(operands, outcomes, result)
+    if isinstance(result, Array):
+        return result
+    return None if (None, None) in outcomes.values() else _number(operands, outcomes, result)
 
 
 def as_operands(function: Callable[..., Any], *operands: Value) -> list[Value]:

@@ -5,21 +5,19 @@ Its value stays as it was written. Rounded in another way, `r.max() ** 2 - r**2`
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from plaingrad.ir import Atom, Const, zero
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import Rewriter, number, rewrite
+from plaingrad.passes.signs import Sign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.complexes import imag
 from plaingrad.primitives.elementwise import (
     Cast,
-    Elementwise,
     Multiply,
+    Surrogate,
     Ufunc,
     add,
     bitwise_and,
@@ -28,65 +26,18 @@ from plaingrad.primitives.elementwise import (
     multiply,
     where,
 )
-from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.reductions import Sum
-from plaingrad.primitives.shapes import Broadcast, Reshape, StopGradient, broadcast, common_shape
-from plaingrad.primitives.staged import Value
-
-
-class Smoothed(Elementwise):
-    """Returns `value`, with the derivatives of `smooth`, which equals it but for rounding."""
-
-    name = "smoothed"
-    inputs = ("value", "smooth")
-    outputs = ("result",)
-
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
-        return [operand.dtype for operand in operands]
-
-    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
-        return dtypes[0]
-
-    def compute(self, value: Any, smooth: Any) -> Any:
-        return np.broadcast_arrays(value, smooth)[0]
-
-    def expand(self, value: Value, smooth: Value) -> Value:
-        return broadcast(value, common_shape(value.type.shape, smooth.type.shape))
-
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        return tangents[1]
-
-    def has_slope(self, position: int) -> bool:
-        return position == 1
+from plaingrad.primitives.shapes import Reshape, StopGradient
 
 
 def _smoothed(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom, smooth: Atom) -> Atom:
     """`primitive(x, y)`, on operands into which no later round of these rewrites can look."""
     held = r.apply(StopGradient(), x)
-    return r.apply(Smoothed(), r.apply(primitive, held, held if y is x else y), smooth)
+    return r.apply(Surrogate(), r.apply(primitive, held, held if y is x else y), smooth)
 
 
-def _is_sum_of_squares(atom: Atom, depth: int = 8) -> bool:
+def _is_sum_of_squares(atom: Atom) -> bool:
     """If so, it is not negative, and its root has a kink at zero rather than an end."""
-    if not depth or atom.type.dtype.kind != "f":
-        return False
-    match definition(atom):
-        case (Multiply(), x, y) if x is y:
-            return True
-        case (MatMul(), x, y):
-            return atom.type.size == 1 and _before_reshape(x) is _before_reshape(y)
-        case (elementwise.add | elementwise.divide | Multiply(), x, y):
-            return _is_sum_of_squares(x, depth - 1) and _is_sum_of_squares(y, depth - 1)
-        case (Sum() | Reshape() | Broadcast(), x, *_) | (Smoothed(), _, x):
-            return _is_sum_of_squares(x, depth - 1)
-    return (known := number(atom)) is not None and known > 0
-
-
-def _before_reshape(atom: Atom) -> Atom:
-    match definition(atom):
-        case (Reshape(), original, *_):
-            return _before_reshape(original)
-    return atom
+    return sign_of(atom) >= Sign.SQUARES
 
 
 def _squared_length(r: Rewriter, x: Atom, y: Atom) -> Atom:

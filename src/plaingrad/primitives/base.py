@@ -25,6 +25,7 @@ from plaingrad.ir import (
     require_types,
 )
 from plaingrad.primitives import hooks
+from plaingrad.primitives.loci import Locus
 from plaingrad.primitives.staged import Array, Value, atom_of, size_of, staged_size, wrap
 
 RULES = ("infer", "infer_value", "compute", "expand", "jvp", "transpose", "vjp", "vmap", "taylor")
@@ -103,6 +104,7 @@ class Primitive(_Attributes):
 
     regions: ClassVar[tuple[str, ...]] = ()
     effect: ClassVar[Effect] = Effect.PURE
+    loci: ClassVar[tuple[Locus, ...]] = ()  # Where it is not smooth.
 
     overrides: tuple[tuple[str, Callable[..., Any]], ...] = field(default=(), kw_only=True, repr=False)
 

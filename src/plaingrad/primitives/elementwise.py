@@ -15,8 +15,9 @@ import numpy as np
 
 from plaingrad.ir import BOOL, ArrayType, Atom, cursor
 from plaingrad.primitives.base import Builtin
+from plaingrad.primitives.loci import Kind, Locus, poles, tie
 from plaingrad.primitives.registry import register
-from plaingrad.primitives.shapes import Axes, Mapped, aligned, axis_within, common_shape, without_entry
+from plaingrad.primitives.shapes import Axes, Mapped, aligned, axis_within, broadcast, common_shape, without_entry
 from plaingrad.primitives.staged import Value
 
 Slope = Callable[..., Value]
@@ -90,9 +91,16 @@ def _loop_result(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...]) -> np.dtype
     return result
 
 
-def declare(ufunc: np.ufunc, *slopes: Slope | None, expand: Callable[..., Value] | None = None) -> Ufunc:
+def declare(
+    ufunc: np.ufunc, *slopes: Slope | None, expand: Callable[..., Value] | None = None, loci: tuple[Locus, ...] = ()
+) -> Ufunc:
     """Register the primitive of `ufunc`. With `expand`, a backend needs no kernel for it."""
-    members: dict[str, Any] = {"ufunc": ufunc, "slopes": slopes, "expand": expand and staticmethod(expand)}
+    members: dict[str, Any] = {
+        "ufunc": ufunc,
+        "slopes": slopes,
+        "expand": expand and staticmethod(expand),
+        "loci": loci,
+    }
     return instance(type(ufunc.__name__.title().replace("_", ""), (Ufunc,), members))
 
 
@@ -169,7 +177,12 @@ class Scale(Multiply):
 
 class Divide(Ufunc):
     ufunc = np.divide
-    slopes = (lambda x, y, _: divide(1, y), lambda x, y, z: scale(negative(z), divide(1, y)))
+    loci = poles(0, operand=1)
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        """The slope in the divisor is never formed, since it may leave the range of floats when no derivative does."""
+        dx, dy = tangents
+        return scale(total([dx, None if dy is None else scale(dy, negative(out))]), divide(1, primals[1]))
 
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [scale(cotangent, divide(1, operands[1])), None]
@@ -224,6 +237,37 @@ class Cast(Elementwise):
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [Cast(operands[0].dtype)(cotangent)]
 
+    @property
+    def loci(self) -> tuple[Locus, ...]:  # type: ignore[override]
+        return (Locus(Kind.EQUALITY),) if self.dtype == BOOL else ()
+
+
+@register
+class Surrogate(Elementwise):
+    """Returns `value`, with the derivatives of `model`, which equals it but for rounding."""
+
+    name, inputs, outputs = "surrogate", ("value", "model"), ("result",)
+
+    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+        from plaingrad.primitives.promotion import result_dtype
+
+        return [result_dtype(*operands)] * 2
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        return dtypes[0]
+
+    def compute(self, *operands: Any) -> Any:
+        return np.broadcast_arrays(*operands)[0]
+
+    def expand(self, value: Value, model: Value) -> Value:
+        return broadcast(value, common_shape(value.type.shape, model.type.shape))
+
+    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+        return tangents[1]
+
+    def has_slope(self, position: int) -> bool:
+        return position == 1
+
 
 add, subtract = instance(Add), instance(Subtract)
 negative: Ufunc = instance(Negative)
@@ -232,10 +276,10 @@ divide: Ufunc = instance(Divide)
 scale: Ufunc = Scale()
 where = Where()
 
-equal, not_equal = declare(np.equal), declare(np.not_equal)
-less, less_equal = declare(np.less), declare(np.less_equal)
-greater = declare(np.greater, expand=lambda x, y: less(y, x))
-greater_equal = declare(np.greater_equal, expand=lambda x, y: less_equal(y, x))
+equal, not_equal = declare(np.equal, loci=tie(Kind.EQUALITY)), declare(np.not_equal, loci=tie(Kind.EQUALITY))
+less, less_equal = declare(np.less, loci=tie(Kind.INEQUALITY)), declare(np.less_equal, loci=tie(Kind.INEQUALITY))
+greater = declare(np.greater, expand=lambda x, y: less(y, x), loci=less.loci)
+greater_equal = declare(np.greater_equal, expand=lambda x, y: less_equal(y, x), loci=less.loci)
 
 # On bools these are the logical operations.
 bitwise_and, bitwise_or, bitwise_xor = declare(np.bitwise_and), declare(np.bitwise_or), declare(np.bitwise_xor)

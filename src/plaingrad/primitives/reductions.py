@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plaingrad.ir import ArrayType, Atom, Const
+from plaingrad.ir import INDEX, ArrayType, Atom, Const
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import Cast, Ufunc, add, divide, equal, multiply, not_equal, scale, subtract
 from plaingrad.primitives.indexing import read_item, read_span, write_item
+from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Mapped, broadcast, element_count, empty, permute, reshape
 from plaingrad.primitives.staged import Value, size_of, staged_size
@@ -149,6 +150,13 @@ class Extremum(Reduction):
         (x,) = primals
         wins = Cast(x.dtype)(equal(x, self.keep_axes(out, x.shape)))
         return scale(Sum(self.axes)(scale(tangents[0], wins)), divide(1, Sum(self.axes)(wins)))
+
+    @property
+    def loci(self) -> tuple[Locus, ...]:  # type: ignore[override]
+        def is_tied(order: int, x: Value, out: Value) -> Value:
+            return (Sum(self.axes)(Cast(INDEX)(equal(x, self.keep_axes(out, x.shape)))) > 1) & np.isfinite(out)
+
+        return (Locus(Kind.KINK, None, test=is_tied),)
 
 
 def _limits(dtype: np.dtype[Any]) -> tuple[Any, Any]:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from plaingrad.primitives.complexes import conjugate, imag, make_complex, real
-from plaingrad.primitives.elementwise import Cast, Ufunc, declare, instance, scale, where
+from plaingrad.primitives.elementwise import Cast, Surrogate, Ufunc, declare, instance, scale, where
+from plaingrad.primitives.loci import Kind, Locus, poles, tie
 from plaingrad.primitives.staged import Value
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -27,6 +28,31 @@ def _slope_in_exponent(x: Value, _: Value, power: Value) -> Value:
     return scale(power, np.log(x))
 
 
+def is_root_of_zero(order: int, x: Value, y: Value, _: Value) -> Value:
+    """Whether one of the first derivatives of a power is infinite."""
+    return (x == 0) & (real(y) < order) & ((real(y) < 0) | (y != np.floor(real(y))))
+
+
+def _cosine(leg: Value, length: Value) -> Value:
+    return leg / where(length == 0, 1, length)
+
+
+def _over_square(x: Value, y: Value) -> Value:
+    """x / (x² + y²), with no square that may overflow or underflow."""
+    larger = np.maximum(abs(x), abs(y))
+    u, v = x / larger, y / larger
+    return u / (u * u + v * v) / larger
+
+
+def _tanh_slope(x: Value, y: Value) -> Value:
+    """1 - y², in a form that keeps its digits where y rounds to 1. The plain form has the cheaper derivatives."""
+    if x.dtype.kind == "c":
+        x, size = where(real(x) < 0, -x, x), where(real(x) < 0, -y, y)
+    else:
+        x, size = abs(x), abs(y)
+    return Surrogate()(np.exp(-2 * x) * ((1 + size) * (1 + size)), 1 - y * y)
+
+
 def _leg(x: Value, angle: Value, side: np.ufunc) -> Value:
     """The square root of 1 - x², which is `side(angle)`. Only that form is on the right side of a branch cut."""
     return side(angle) if x.dtype.kind == "c" else np.sqrt((1 - x) * (1 + x))
@@ -36,6 +62,7 @@ class Absolute(Ufunc):
     """Of complex numbers it is not holomorphic, and so has no slope."""
 
     ufunc = np.absolute
+    loci = (Locus(Kind.KINK),)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         (x,), (t,) = primals, tangents
@@ -46,50 +73,59 @@ class Sign(Ufunc):
     """Of a complex number, it turns as that number's argument does."""
 
     ufunc = np.sign
+    loci = (Locus(Kind.JUMP),)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         (x,), (t,) = primals, tangents
         return scale(make_complex(0, imag(scale(t, 1 / x))), out) if x.dtype.kind == "c" else None
 
 
+_ORIGIN = (Locus(Kind.POLE, None, test=lambda order, x, y, _: (x == 0) & (y == 0)),)
+
 exp = declare(np.exp, lambda x, y: y)
 exp2 = declare(np.exp2, lambda x, y: LN2 * y)
 expm1 = declare(np.expm1, lambda x, y: np.exp(x))
-log = declare(np.log, lambda x, y: 1 / x)
-log2 = declare(np.log2, lambda x, y: (1 / LN2) / x)
-log10 = declare(np.log10, lambda x, y: (1 / LN10) / x)
-log1p = declare(np.log1p, lambda x, y: 1 / (1 + x))
-sqrt = declare(np.sqrt, lambda x, y: 0.5 / y)
-cbrt = declare(np.cbrt, lambda x, y: (1 / 3) / (y * y))
-power = declare(np.power, _slope_in_base, _slope_in_exponent)
+log = declare(np.log, lambda x, y: 1 / x, loci=poles(0))
+log2 = declare(np.log2, lambda x, y: (1 / LN2) / x, loci=poles(0))
+log10 = declare(np.log10, lambda x, y: (1 / LN10) / x, loci=poles(0))
+log1p = declare(np.log1p, lambda x, y: 1 / (1 + x), loci=poles(-1))
+sqrt = declare(np.sqrt, lambda x, y: 0.5 / y, loci=poles(0))
+cbrt = declare(np.cbrt, lambda x, y: (1 / 3) / (y * y), loci=poles(0))
+power = declare(np.power, _slope_in_base, _slope_in_exponent, loci=(Locus(Kind.POLE, test=is_root_of_zero),))
 
 sin = declare(np.sin, lambda x, y: np.cos(x))
 cos = declare(np.cos, lambda x, y: -np.sin(x))
 tan = declare(np.tan, lambda x, y: 1 + y * y)
-arcsin = declare(np.arcsin, lambda x, y: 1 / _leg(x, y, np.cos))
-arccos = declare(np.arccos, lambda x, y: -1 / _leg(x, y, np.sin))
-arctan = declare(np.arctan, lambda x, y: 1 / (1 + x * x))
-arctan2 = declare(np.arctan2, lambda y, x, _: x / (x * x + y * y), lambda y, x, _: -y / (x * x + y * y))
-hypot = declare(np.hypot, lambda x, y, r: x / r, lambda x, y, r: y / r)
+arcsin = declare(np.arcsin, lambda x, y: 1 / _leg(x, y, np.cos), loci=poles(1, -1))
+arccos = declare(np.arccos, lambda x, y: -1 / _leg(x, y, np.sin), loci=poles(1, -1))
+arctan = declare(np.arctan, lambda x, y: 1 / (1 + x * x), loci=poles(1j, -1j))
+arctan2 = declare(np.arctan2, lambda y, x, _: _over_square(x, y), lambda y, x, _: -_over_square(y, x), loci=_ORIGIN)
+hypot = declare(np.hypot, lambda x, y, r: _cosine(x, r), lambda x, y, r: _cosine(y, r), loci=_ORIGIN)
 
 sinh = declare(np.sinh, lambda x, y: np.cosh(x))
 cosh = declare(np.cosh, lambda x, y: np.sinh(x))
-tanh = declare(np.tanh, lambda x, y: 1 - y * y)
-arcsinh = declare(np.arcsinh, lambda x, y: 1 / np.cosh(y))
-arccosh = declare(np.arccosh, lambda x, y: 1 / np.sinh(y))
-arctanh = declare(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))
+tanh = declare(np.tanh, _tanh_slope)
+arcsinh = declare(np.arcsinh, lambda x, y: 1 / np.cosh(y), loci=poles(1j, -1j))
+arccosh = declare(np.arccosh, lambda x, y: 1 / np.sinh(y), loci=poles(1, -1))
+arctanh = declare(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)), loci=poles(1, -1))
 
 absolute = instance(Absolute)
-copysign = declare(np.copysign, lambda x, y, z: np.sign(x) * np.sign(z), None)
-maximum = declare(np.maximum, lambda x, y, _: _share(x > y, x, y), lambda x, y, _: _share(y > x, x, y))
-minimum = declare(np.minimum, lambda x, y, _: _share(x < y, x, y), lambda x, y, _: _share(y < x, x, y))
+copysign = declare(
+    np.copysign, lambda x, y, z: np.sign(x) * np.sign(z), None, loci=(*Absolute.loci, Locus(Kind.JUMP, operand=1))
+)
+maximum = declare(
+    np.maximum, lambda x, y, _: _share(x > y, x, y), lambda x, y, _: _share(y > x, x, y), loci=tie(Kind.KINK)
+)
+minimum = declare(
+    np.minimum, lambda x, y, _: _share(x < y, x, y), lambda x, y, _: _share(y < x, x, y), loci=maximum.loci
+)
 remainder = declare(np.remainder, lambda x, y, _: 1, lambda x, y, _: -np.floor_divide(x, y))
 fmod = declare(np.fmod, lambda x, y, _: 1, lambda x, y, rest: np.rint((rest - x) / y))
 nextafter = declare(np.nextafter, lambda x, y, _: 1, None)
 
 floor_divide = declare(np.floor_divide)
 floor, ceil, trunc, rint = declare(np.floor), declare(np.ceil), declare(np.trunc), declare(np.rint)
-sign, signbit = instance(Sign), declare(np.signbit)
+sign, signbit = instance(Sign), declare(np.signbit, loci=(Locus(Kind.INEQUALITY),))
 left_shift, right_shift = declare(np.left_shift), declare(np.right_shift)
 
 

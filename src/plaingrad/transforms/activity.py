@@ -22,11 +22,16 @@ class Activity:
 
     def __init__(self, region: Region, seeds: Iterable[Var], sinks: Iterable[Atom]) -> None:
         flows = _Flows(region)
-        self.varied = reachable(seeds, flows.successors)
+        self._successors = flows.successors
+        self.varied = self.downstream(seeds)
         self._active = self.varied & reachable(sinks, flows.predecessors)
 
     def __contains__(self, atom: Atom) -> bool:
         return atom in self._active
+
+    def downstream(self, sources: Iterable[Var]) -> set[Hashable]:
+        """All that varies with the sources."""
+        return reachable(sources, self._successors)
 
     def reaches(self, node: Node) -> bool:
         """Whether any result of the node is active."""

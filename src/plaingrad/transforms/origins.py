@@ -7,7 +7,7 @@ was computed from, stopped being so. A NaN that `where` discards, or an inf that
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +22,9 @@ from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max, Sum
 from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape, broadcast, zeros
+from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.primitives.stacks import Pop, Push
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.primitives.staged import Value, atom_of, lift, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.propagation import Propagation
 
@@ -111,6 +112,8 @@ class _Origins(Propagation[Atom]):
         floats = [atom for atom in node.inputs if atom in self.activity]
         if isinstance(primitive, Empty):
             return results, [atom_of(zeros(results[0].type.shape, INDEX))]
+        if isinstance(primitive, SlowPath):
+            return results, [None, *self._after_slow_path(node, results)]
         if isinstance(primitive, Read | Gather) and floats[0] not in self.derivatives:
             return results, [atom_of(self._arising(results[0], 0, "input"))]
         if isinstance(primitive, _MOVES):
@@ -128,6 +131,16 @@ class _Origins(Propagation[Atom]):
         return results, [
             atom_of(self._arising(x, inherited, primitive.name)) if x in self.activity else None for x in results
         ]
+
+    def _after_slow_path(self, node: Node, results: Sequence[Atom]) -> Iterator[Atom]:
+        """A value that the slow path has found no limit for has its origin at the singular point."""
+        places = [(place.derived(), "a singular point") for place in node.primitive.causes]
+        numbers = np.array([0, *(2 * self.places.setdefault(place, len(self.places) + 1) + 1 for place in places)])
+        status = wrap(results[0])
+        cause = Max((0,))(np.take(lift(numbers), np.minimum(np.ravel(status), len(places))))
+        for old, new in zip(node.inputs[1:], results[1:]):
+            passed = self.origins(old, "input")
+            yield atom_of(self._arising(new, where(passed > 0, passed, cause), "limit"))
 
     def _moved(self, old: Atom, primitive: Any) -> Atom:
         # The length of a stack of origins is its own.

@@ -25,6 +25,7 @@ from plaingrad.primitives.linalg.matrices import (
     stack_type,
     upper,
 )
+from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.products import transposed
 from plaingrad.primitives.reductions import Max, Product, Sum, everywhere
 from plaingrad.primitives.registry import register
@@ -44,6 +45,7 @@ class SignedLogDet(MatrixFunction):
 
     name = "slogdet"
     outputs = ("sign", "logabsdet")
+    loci = (Locus(Kind.POLE, None, test=lambda order, a, sign, logabsdet: sign == 0),)
 
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
         return stack_type(a, (), a.type.dtype), stack_type(a, (), real_dtype(a.type.dtype))

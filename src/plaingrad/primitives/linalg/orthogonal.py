@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from plaingrad.ir import ArrayType, Atom, Size
 from plaingrad.primitives.elementwise import equal, scale, where
 from plaingrad.primitives.linalg.elimination import inverse
 from plaingrad.primitives.linalg.family import Algorithm, MatrixFunction
+from plaingrad.primitives.linalg.gaps import gaps_of, is_rounding, reciprocal, repeats
 from plaingrad.primitives.linalg.matrices import (
     adjoint,
     as_column,
@@ -30,9 +31,9 @@ from plaingrad.primitives.linalg.matrices import (
     stack_type,
     upper,
 )
-from plaingrad.primitives.linalg.spectra import reciprocal_gaps
 from plaingrad.primitives.linalg.triangular import solve_lower
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
+from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.products import matmul, scale_matmul, transposed
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota, element_count, empty
@@ -45,6 +46,13 @@ def _sides(a: Value) -> tuple[Size, Size, Size]:
     return rows, columns, shorter_side(rows, columns)
 
 
+def _lacks_rank(spectrum: Callable[..., Value], rough: tuple[int, ...] | None) -> Locus:
+    def test(order: int, *operands: Value) -> Value:
+        return is_rounding(as_row(values := spectrum(*operands)), values)
+
+    return Locus(Kind.POLE, None, 0, test, rough)
+
+
 @register
 @dataclass(frozen=True)
 class Qr(Algorithm):
@@ -52,6 +60,7 @@ class Qr(Algorithm):
 
     name = "qr"
     outputs = ("q", "r")
+    loci = (_lacks_rank(lambda a, q, r: diagonal(r), None),)
     complete: bool = False
 
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
@@ -161,6 +170,7 @@ class Svd(MatrixFunction):
 
     name = "svd"
     outputs = ("u", "s", "vh")
+    loci = (*repeats(lambda a, u, s, vh: s, (0, 2)), _lacks_rank(lambda a, u, s, vh: s, (0, 2)))
     full: bool = False
 
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType, ArrayType]:
@@ -177,15 +187,14 @@ class Svd(MatrixFunction):
         u, v = corner(all_u, m, k), corner(all_v, n, k)
         moved = scale_matmul(da, v)
         core = scale_matmul(adjoint(u), moved)
-        together = scale(core + adjoint(core), 0.5 * reciprocal_gaps(s))
-        sums = as_row(s) + as_column(s)
-        apart = scale(core - adjoint(core), 0.5 / sums)
+        together = scale(core + adjoint(core), 0.5 * reciprocal(gaps_of(s), s))
+        apart = scale(core - adjoint(core), 0.5 * reciprocal(as_row(s) + as_column(s), s))
         du, dv = scale_matmul(u, together + apart), scale_matmul(v, together - apart)
         if m != k:
-            du = du + scale(moved - scale_matmul(u, core), _longer(m, k, as_row(1 / s)))
+            du = du + scale(moved - scale_matmul(u, core), _longer(m, k, reciprocal(as_row(s), s)))
         if n != k:
             outside = scale_matmul(adjoint(da), u) - scale_matmul(v, adjoint(core))
-            dv = dv + scale(outside, _longer(n, k, as_row(1 / s)))
+            dv = dv + scale(outside, _longer(n, k, reciprocal(as_row(s), s)))
         if self.full:
             du, dv = _completed_basis(all_u, du), _completed_basis(all_v, dv)
         return du, real_part(diagonal(core)), adjoint(dv)
@@ -211,6 +220,7 @@ class SingularValues(MatrixFunction):
 
     name = "svdvals"
     outputs = ("s",)
+    loci = (*repeats(lambda a, s: s, ()), _lacks_rank(lambda a, s: s, ()))
 
     def infer(self, a: Atom) -> ArrayType:
         return svd.infer(a)[1]

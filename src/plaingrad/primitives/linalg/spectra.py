@@ -1,7 +1,6 @@
 """Eigenvalues and eigenvectors.
 
-The vectors that a user sees come from LAPACK, since their signs and order are its choice. Where two eigenvalues are
-equal, the slopes of their vectors are infinite.
+The vectors that a user sees come from LAPACK, since their signs and order are its choice.
 """
 
 from __future__ import annotations
@@ -19,6 +18,7 @@ from plaingrad.primitives.elementwise import Cast, scale, where
 from plaingrad.primitives.linalg import rotations
 from plaingrad.primitives.linalg.elimination import inverse
 from plaingrad.primitives.linalg.family import MatrixFunction, for_each_matrix, stack_indices
+from plaingrad.primitives.linalg.gaps import gaps_of, reciprocal, repeats
 from plaingrad.primitives.linalg.matrices import (
     adjoint,
     as_column,
@@ -27,7 +27,6 @@ from plaingrad.primitives.linalg.matrices import (
     conjugated,
     diagonal,
     hermitian,
-    on_diagonal,
     real_dtype,
     real_part,
     stack_type,
@@ -37,12 +36,6 @@ from plaingrad.primitives.reductions import Max, Min, everywhere
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota
 from plaingrad.primitives.staged import Value, atom_of
-
-
-def reciprocal_gaps(values: Value) -> Value:
-    """The matrix of 1 / (values[j] - values[i]), with zeros on its diagonal."""
-    gaps = as_row(values) - as_column(values)
-    return where(on_diagonal(gaps), 0, 1 / where(on_diagonal(gaps), 1, gaps))
 
 
 def _keep_real(vectors: Value, change: Value, anchors: Value) -> Value:
@@ -62,6 +55,7 @@ class Eigh(MatrixFunction):
 
     name = "eigh"
     outputs = ("values", "vectors")
+    loci = repeats(lambda a, values, vectors: values, (1,))
     upper: bool = False
     robust: bool = False
 
@@ -81,7 +75,9 @@ class Eigh(MatrixFunction):
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
         (values, vectors), (da,) = out, tangents
         moved = scale_matmul(hermitian(adjoint(da) if self.upper else da), vectors)
-        change = scale_matmul(vectors, scale(scale_matmul(adjoint(vectors), moved), reciprocal_gaps(values)))
+        change = scale_matmul(
+            vectors, scale(scale_matmul(adjoint(vectors), moved), reciprocal(gaps_of(values), values))
+        )
         if vectors.dtype.kind == "c":
             # LAPACK leaves real the row at which its reduction starts.
             n = vectors.shape[-1]
@@ -123,6 +119,7 @@ class Eigvalsh(MatrixFunction):
 
     name = "eigvalsh"
     outputs = ("values",)
+    loci = repeats(lambda a, values: values, ())
 
     def infer(self, a: Atom) -> ArrayType:
         return eigh.infer(a)[0]
@@ -144,6 +141,7 @@ class Eig(MatrixFunction):
 
     name = "eig"
     outputs = ("values", "vectors")
+    loci = repeats(lambda a, values, vectors: values, None, least_order=2)  # A defective matrix lacks some vectors.
 
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
         dtype = complex_dtype(a.type.dtype)
@@ -155,7 +153,7 @@ class Eig(MatrixFunction):
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
         values, vectors = out
         mixing = scale_matmul(inverse(vectors), scale_matmul(Cast(vectors.dtype)(tangents[0]), vectors))
-        change = scale_matmul(vectors, scale(mixing, reciprocal_gaps(values)))
+        change = scale_matmul(vectors, scale(mixing, reciprocal(gaps_of(values), values)))
         # LAPACK gives each vector the length 1, and makes its largest element real.
         change = change - scale(as_row(_rayleigh(vectors, change)), vectors)
         return diagonal(mixing), _keep_real(vectors, change, _largest_real(vectors))
@@ -174,6 +172,7 @@ class Eigvals(MatrixFunction):
 
     name = "eigvals"
     outputs = ("values",)
+    loci = repeats(lambda a, values: values, None, least_order=2)
 
     def infer(self, a: Atom) -> ArrayType:
         return eig.infer(a)[0]

@@ -12,11 +12,13 @@ import numpy as np
 from plaingrad.ir import Const, Node, Var, cursor
 from plaingrad.primitives.elementwise import Add, scale, where
 from plaingrad.primitives.errors import DifferentiationError
+from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.special import coefficients as fits
 from plaingrad.primitives.special.family import Special, in_double
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.staged import Value, wrap
+from plaingrad.primitives.ufuncs import is_root_of_zero
 
 HIGHEST_INLINE_ORDER = 2  # That of the slope of order 1.
 
@@ -29,6 +31,9 @@ class Bessel(Special):
     """The smallest whole orders, if they are constants, are computed inline."""
 
     inputs = ("order", "x")
+    loci = (
+        Locus(Kind.POLE, operand=1, test=lambda order, n, x, y: np.isinf(y) | is_root_of_zero(order, x, abs(n), y)),
+    )
     reflection: ClassVar[int]  # The function of order -n is this to the power n, times that of order n.
 
     def inline(self, order: int, x: Value) -> Value:

@@ -10,9 +10,12 @@ import numpy as np
 
 from plaingrad.ir import FLOAT
 from plaingrad.primitives.elementwise import Elementwise, Slope, scale, total, where
+from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.staged import Value
+
+INFINITE = (Locus(Kind.POLE, None, test=lambda order, *operands: np.isinf(operands[-1])),)  # Where the result is.
 
 
 class Special(Elementwise):
@@ -38,9 +41,11 @@ class Special(Elementwise):
         return total([scale(t, slope(*primals, out)) for t, slope in zip(tangents, self.slopes) if t is not None])
 
 
-def declare(name: str, *, expand: Callable[..., Value] | None = None, **slopes: Slope) -> Special:
+def declare(
+    name: str, *, expand: Callable[..., Value] | None = None, loci: tuple[Locus, ...] = (), **slopes: Slope
+) -> Special:
     """Register a function with a slope for each of its inputs, by name. `expand` gets them as float64."""
-    members = {"name": name, "inputs": tuple(slopes), "slopes": tuple(slopes.values())}
+    members = {"name": name, "inputs": tuple(slopes), "slopes": tuple(slopes.values()), "loci": loci}
     cls: type[Special] = type(name.title().replace("_", ""), (Special,), members)
     if expand is not None:
         cls.expand = staticmethod(in_double(expand))  # type: ignore[attr-defined]
@@ -61,12 +66,12 @@ class Formula(Special):
         return self.formula(*operands)
 
 
-def with_slopes(**slopes: Slope) -> Callable[[Callable[..., Value]], Special]:
+def with_slopes(*, loci: tuple[Locus, ...] = (), **slopes: Slope) -> Callable[[Callable[..., Value]], Special]:
     """Register the decorated formula as a primitive, with a slope for each of its inputs."""
 
     def record(formula: Callable[..., Value]) -> Special:
         name = formula.__name__
-        members = {"name": name, "inputs": tuple(slopes), "slopes": tuple(slopes.values())}
+        members = {"name": name, "inputs": tuple(slopes), "slopes": tuple(slopes.values()), "loci": loci}
         cls: type[Special] = type(name, (Formula,), members | {"formula": staticmethod(formula)})
         return register(cls)()
 

@@ -14,6 +14,7 @@ from plaingrad.primitives.elementwise import scale, total, where
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.special.coefficients import BERNOULLI, DIGAMMA, DIGAMMA_ROOT, RECIPROCAL_GAMMA
 from plaingrad.primitives.special.family import (
+    INFINITE,
     Formula,
     Special,
     alternating,
@@ -173,5 +174,5 @@ def log_beta(a: Value, b: Value) -> Value:
 
 
 digamma: Polygamma = Polygamma(0)
-gamma = declare("gamma", expand=_gamma, x=lambda x, y: y * digamma(x))
-gammaln = declare("gammaln", x=lambda x, y: digamma(x))
+gamma = declare("gamma", expand=_gamma, x=lambda x, y: y * digamma(x), loci=INFINITE)
+gammaln = declare("gammaln", x=lambda x, y: digamma(x), loci=INFINITE)

@@ -8,44 +8,15 @@ Code that takes no derivative never computes the second formula.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import BOOL, Atom, Node
 from plaingrad.primitives.control import trace
-from plaingrad.primitives.elementwise import Elementwise, Ufunc, where
-from plaingrad.primitives.promotion import result_dtype
-from plaingrad.primitives.registry import register
+from plaingrad.primitives.elementwise import Surrogate, Ufunc, where
 from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.shapes import StopGradient, broadcast, common_shape
+from plaingrad.primitives.shapes import StopGradient
 from plaingrad.primitives.staged import Value, wrap
-
-
-@register
-class Surrogate(Elementwise):
-    """Returns `value`, with the derivatives of `model`."""
-
-    name, inputs, outputs = "surrogate", ("value", "model"), ("result",)
-
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
-        return [result_dtype(*operands)] * 2
-
-    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
-        return dtypes[0]
-
-    def compute(self, *operands: Any) -> Any:
-        return np.broadcast_arrays(*operands)[0]
-
-    def expand(self, value: Value, model: Value) -> Value:
-        return broadcast(value, common_shape(value.type.shape, model.type.shape))
-
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        return tangents[1]
-
-    def has_slope(self, position: int) -> bool:
-        return position == 1
-
 
 surrogate, held = Surrogate(), StopGradient()
 

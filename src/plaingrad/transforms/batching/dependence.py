@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from plaingrad.ir import Atom, Node, Region
 from plaingrad.primitives.base import Builtin, Primitive
 from plaingrad.primitives.control import Call, Control, CustomJvp, CustomVjp, For, If, Map, While
+from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.transforms.activity import joins
 
 
@@ -45,7 +46,9 @@ class Dependence:
     def all_separate(self) -> Dependence:
         """The dependence when each item runs through the whole region by itself."""
         whole = self
-        while joined := [node for node in self.region.nodes if whole.touches(node) and node not in whole.separate]:
+        # A slow path takes all the items that need it at once, and is only a test for the others.
+        nodes = [node for node in self.region.nodes if not isinstance(node.primitive, SlowPath)]
+        while joined := [node for node in nodes if whole.touches(node) and node not in whole.separate]:
             whole = whole.separating(joined)
         return whole
 

@@ -1,4 +1,4 @@
-"""Lets a checkpoint run again without repeating its effects: the first run logs what they return."""
+"""Record and replay: lets a region run again without repeating its effects, from a log of what they returned."""
 
 from __future__ import annotations
 
@@ -7,16 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import INDEX, OBJECT, ArrayType, Atom, Const, Effect, Node, Region, Var
+from plaingrad.ir import INDEX, OBJECT, ArrayType, Atom, Builder, Const, Effect, Node, Region, Var
+from plaingrad.passes import prune
+from plaingrad.primitives.checks import check, require
 from plaingrad.primitives.control import COUNTER, Call, Checkpoint, For, If, While, trace
-from plaingrad.primitives.elementwise import add
+from plaingrad.primitives.elementwise import add, equal
 from plaingrad.primitives.indexing import Read
-from plaingrad.primitives.shapes import element_count, empty, reshape, size_atoms
+from plaingrad.primitives.python import Raise
+from plaingrad.primitives.shapes import StopGradient, element_count, empty, reshape, size_atoms
 from plaingrad.primitives.stacks import Push, new_stack
 from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.carrying import Carrying, Extras
 from plaingrad.transforms.reverse.graft import Graft
+
+_OTHER_EFFECTS = "this run has other effects than the one that was logged"
 
 
 def uses_effects(body: Region) -> bool:
@@ -26,17 +31,23 @@ def uses_effects(body: Region) -> bool:
 
 def checkpoint_with_log(body: Region, arguments: Sequence[Atom]) -> list[Atom]:
     """Emit the body, with the derivative of a checkpoint that reads the results of its effects from a log."""
-    dtypes = {INDEX, *(var.type.dtype for node in all_nodes(body) if _is_effect(node) for var in _answers(node))}
-    logging = _Logging(sorted(dtypes, key=str))
+    logging = Logging(body)
     values = logging.inline(body, arguments)
-    reading = _Reading({dtype: logging.state[dtype] for dtype in logging.dtypes})
+    reading = _Reading(logging.logs, is_faithful=True)
     pure = trace(lambda *params: reading.inline(body, list(map(atom_of, params))), [a.type for a in arguments])
     return [Graft(1, 1).emit(*pair)[0] for pair in zip(values, Checkpoint().emit(*arguments, regions=(pure,)))]
 
 
 def _is_effect(node: Node) -> bool:
-    """Whether the node is logged as one effect. A log passes through loops, branches and calls only."""
-    return node.effect is Effect.ORDERED and not isinstance(node.primitive, If | For | While | Call)
+    """Whether the node is logged as one effect. A log passes through loops, branches, calls and checkpoints only."""
+    if not node.regions:
+        return node.primitive.effect is Effect.ORDERED
+    return not isinstance(node.primitive, If | For | While | Checkpoint) and uses_effects(node.regions[0])
+
+
+def _carries_log(node: Node) -> bool:
+    bodies = node.regions or [node.primitive.callee.body]
+    return not _is_effect(node) and any(map(uses_effects, bodies))
 
 
 def _answers(node: Node) -> list[Var]:
@@ -44,15 +55,34 @@ def _answers(node: Node) -> list[Var]:
     return [result for result in node.results if result.type.dtype != OBJECT]
 
 
-class _Logging(Carrying):
-    def __init__(self, dtypes: Sequence[np.dtype[Any]]) -> None:
+class Logging(Carrying):
+    """Emits `body`, and keeps what its effects return."""
+
+    def __init__(self, body: Region) -> None:
         super().__init__()
-        self.dtypes = dtypes
-        self.state.update((dtype, atom_of(new_stack(dtype))) for dtype in dtypes)
+        dtypes = {var.type.dtype for node in all_nodes(body) if _is_effect(node) for var in _answers(node)}
+        self.dtypes = sorted({INDEX, *dtypes}, key=str) if dtypes else []
+        self.state.update((dtype, atom_of(new_stack(dtype))) for dtype in self.dtypes)
+
+    @property
+    def logs(self) -> dict[np.dtype[Any], Atom]:
+        return {dtype: self.state[dtype] for dtype in self.dtypes}
 
     def extras(self, node: Node) -> Extras:
-        passes_through = node.effect is Effect.ORDERED and not _is_effect(node)
-        return {dtype: ArrayType((None,), dtype) for dtype in self.dtypes} if passes_through else {}
+        return {dtype: ArrayType((None,), dtype) for dtype in self.dtypes} if _carries_log(node) else {}
+
+    def replayed(self, body: Region) -> Region:
+        """The body with no effect but to raise, for other arguments too. It fails unless it takes the same effects."""
+        if body.effect is not Effect.ORDERED:
+            return body
+        reading = _Reading(self.logs, is_faithful=False)
+        with Builder.nested() as builder:
+            for param in body.params:
+                reading.bind([param], [builder.param(reading.type_of(param))])
+            results = reading.inline(body, builder.params)
+            for dtype, log in self.logs.items():
+                require(equal(wrap(reading.state[dtype]), wrap(log).shape[0]), EOFError, _OTHER_EFFECTS)
+            return prune(builder.finish(results))
 
     def node(self, node: Node) -> Sequence[Atom]:
         if not _is_effect(node):
@@ -63,21 +93,25 @@ class _Logging(Carrying):
         self.bind(node.results, results := plain.node(node))
         for answer in _answers(node):
             for var in (*(size for _, size in answer.bound_sizes), answer):
-                (self.state[var.type.dtype],) = Push().emit(self.state[var.type.dtype], *Graft(1).emit(self[var]))
+                held = StopGradient().emit(self[var])
+                (self.state[var.type.dtype],) = Push().emit(self.state[var.type.dtype], *held)
         return results
 
 
 class _Reading(Carrying):
-    """Its state is how far it has read each log, and the log itself, since a function can only be passed that."""
+    """Its state is how far it has read each log, and the log itself, since a function can only be passed that.
 
-    def __init__(self, logs: dict[np.dtype[Any], Atom]) -> None:
+    A run that `is_faithful` takes the path of the logged one, and so fails no check.
+    """
+
+    def __init__(self, logs: dict[np.dtype[Any], Atom], *, is_faithful: bool) -> None:
         super().__init__()
-        self.dtypes = list(logs)
+        self.dtypes, self.is_faithful = list(logs), is_faithful
         for dtype, log in logs.items():
             self.state[dtype], self.state[dtype, "log"] = Const(0, INDEX), log
 
     def extras(self, node: Node) -> Extras:
-        if node.effect is not Effect.ORDERED:
+        if not _carries_log(node):
             return {}
         extras: dict[Hashable, ArrayType] = dict.fromkeys(self.dtypes, COUNTER)
         if isinstance(node.primitive, Call):
@@ -85,9 +119,9 @@ class _Reading(Carrying):
         return extras
 
     def node(self, node: Node) -> Sequence[Atom]:
-        if _is_effect(node):
+        if _is_effect(node) and (self.is_faithful or not isinstance(node.primitive, Raise)):
             return [atom_of(self._answer(self.type_of(result))) for result in node.results]
-        if hasattr(node.primitive, "unchecked"):
+        if self.is_faithful and hasattr(node.primitive, "unchecked"):
             return [atom_of(node.primitive.unchecked(*(wrap(self[atom]) for atom in node.inputs)))]
         return super().node(node)
 
@@ -97,4 +131,8 @@ class _Reading(Carrying):
         shape = [self._answer(COUNTER) if size is None else size for size in like.shape]
         start, (count,) = self.state[like.dtype], size_atoms([element_count(shape)])
         (self.state[like.dtype],) = add.emit(start, count)
-        return reshape(Read((1,))(self.state[like.dtype, "log"], start, count), shape)
+        log = self.state[like.dtype, "log"]
+        if not self.is_faithful:
+            fits = wrap(self.state[like.dtype]) <= wrap(log).shape[0]
+            start = atom_of(check(wrap(start), fits & (wrap(count) >= 0), EOFError, _OTHER_EFFECTS))
+        return reshape(Read((1,))(log, start, count), shape)

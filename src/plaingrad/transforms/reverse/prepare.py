@@ -9,7 +9,7 @@ from plaingrad.ir import Atom, Effect, Node, Region
 from plaingrad.primitives.control import Checkpoint, Control, CustomJvp, CustomVjp, Map, conform, for_loop
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Gather, Read, read_item, write_item
-from plaingrad.primitives.replay import inline
+from plaingrad.primitives.replay import Replay, inline
 from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
@@ -85,7 +85,7 @@ class _Replacing(Carrying):
             case Checkpoint():
                 results = self._checkpoint(node, inputs)
             case Map():
-                results = self._map_as_loop(node, inputs)
+                results = map_as_loop(node, self)
             case _:
                 results = inline(rules.expansion(node.primitive, inputs), inputs)
         return [conform(atom, self.type_of(old)) for atom, old in zip(results, node.results, strict=True)]
@@ -132,17 +132,16 @@ class _Replacing(Carrying):
             return self.inline(body, inputs)  # A log would hide that the effect needs a derivative.
         return checkpoint_with_log(self.region(body), inputs)
 
-    def _map_as_loop(self, node: Node, inputs: list[Atom]) -> list[Atom]:
-        """A loop has one tape and one total for all its items, which a `map` cannot."""
-        stacked = len(node.results) - node.primitive.summed
-        types = [self.type_of(result) for result in node.results]
 
-        def item(i: Value, *outputs: Value) -> list[Value]:
-            results = self.inline(node.regions[0], [atom_of(read_item(mapped, i)) for mapped in inputs[1:]])
-            written = [write_item(output, i, result) for output, result in zip(outputs[:stacked], results)]
-            return written + [
-                add.emit(t.atom, conform(x, t.type))[0] for t, x in zip(outputs[stacked:], results[stacked:])
-            ]
+def map_as_loop(node: Node, replay: Replay) -> list[Atom]:
+    """A loop has one tape and one total for all its items, which a `map` cannot."""
+    inputs, stacked = [replay[atom] for atom in node.inputs], len(node.results) - node.primitive.summed
+    types = [replay.type_of(result) for result in node.results]
 
-        initial = [*(empty(t.shape, t.dtype) for t in types[:stacked]), *map(rules.zeros_like, types[stacked:])]
-        return list(map(atom_of, for_loop(inputs[0], item, initial, types)))
+    def item(i: Value, *outputs: Value) -> list[Value]:
+        results = replay.inline(node.regions[0], [atom_of(read_item(mapped, i)) for mapped in inputs[1:]])
+        written = [write_item(output, i, result) for output, result in zip(outputs[:stacked], results)]
+        return written + [add.emit(t.atom, conform(x, t.type))[0] for t, x in zip(outputs[stacked:], results[stacked:])]
+
+    initial = [*(empty(t.shape, t.dtype) for t in types[:stacked]), *map(rules.zeros_like, types[stacked:])]
+    return list(map(atom_of, for_loop(inputs[0], item, initial, types)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -31,6 +31,14 @@ class Listed:
     def order(self) -> int:
         return len(self.coefficients)
 
+    @property
+    def atoms(self) -> list[Atom | None]:
+        return list(self.coefficients)
+
+    def with_atoms(self, atoms: Iterator[Atom | None]) -> Listed:
+        """The same, with the next of these in the place of its `atoms`."""
+        return Listed(tuple(next(atoms) for _ in self.coefficients))
+
     def at(self, k: int) -> Atom | None:
         return self.coefficients[k - 1]
 
@@ -58,6 +66,13 @@ class Stacked:
     @property
     def order(self) -> int:
         return int(self.array.type.shape[self.axis])
+
+    @property
+    def atoms(self) -> list[Atom | None]:
+        return [self.array]
+
+    def with_atoms(self, atoms: Iterator[Atom | None]) -> Stacked:
+        return Stacked(next(atoms) or self.array, self.axis)
 
     def at(self, k: Value) -> Atom:
         return atom_of(read_item(self.array, k - 1, self.axis))

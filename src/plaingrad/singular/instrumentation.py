@@ -1,0 +1,167 @@
+"""Adds to a function the count of the times that it stands on a watched locus.
+
+before:  y = sqrt(x)
+after:   y = sqrt(x);  hits = sum(tally(x == 0))
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import INDEX, Atom, Builder, Const, Node, Region, Var, at
+from plaingrad.primitives import ufuncs
+from plaingrad.primitives.elementwise import Cast, Divide, Elementwise, Multiply, Where, equal
+from plaingrad.primitives.loci import Kind
+from plaingrad.primitives.reductions import sum_to_shape
+from plaingrad.primitives.shapes import zeros
+from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.singular.watchpoints import Doubt, Watchpoint
+from plaingrad.transforms.activity import Activity, all_nodes
+from plaingrad.transforms.counting import Counting
+
+_DEPTH = 4  # The elementwise steps through which a locus is seen to be harmless.
+
+
+@dataclass(frozen=True)
+class Tally(Elementwise):
+    """Its input, which is the hits of one watchpoint. It marks them for the slow path, which counts each apart.
+
+    The outcomes of a comparison are no hits, and give zero.
+    """
+
+    name = "tally"
+    watchpoint: int
+    doubt: str  # The name of the watchpoint's.
+
+    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+        return [INDEX]
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        return INDEX
+
+    def compute(self, hits: Any) -> Any:
+        return np.zeros_like(hits) if self.doubt == Doubt.SIDE.name else hits
+
+    def expand(self, hits: Value) -> Value:
+        return zeros(hits.shape, INDEX) if self.doubt == Doubt.SIDE.name else hits
+
+
+def instrument(region: Region, watchpoints: Sequence[Watchpoint], activity: Activity, order: int) -> Region:
+    """The region, with its count of hits as a last result."""
+    return _Instrumentation(region, watchpoints, activity, order).extended(region, Builder.nested())
+
+
+class _Instrumentation(Counting):
+    def __init__(self, region: Region, watchpoints: Sequence[Watchpoint], activity: Activity, order: int) -> None:
+        self.varied, self.order = activity.varied, order
+        self.users: dict[Atom, list[Node | None]] = defaultdict(list)  # None is a user that is not a plain node.
+        self.homes: dict[Node, Region] = {}
+        for body in (region, *(f.body for f in region.functions), *(r for n in all_nodes(region) for r in n.regions)):
+            self.homes.update(dict.fromkeys(body.nodes, body))
+            for node in body.nodes:
+                for atom in dict.fromkeys(node.inputs):
+                    self.users[atom].append(node)
+            for atom in body.results:
+                self.users[atom].append(None)
+        # Each watchpoint is tested after its node, or after the `where` that may discard that node's value.
+        self.tests: dict[Node, list[tuple[int, Watchpoint, bool | None]]] = defaultdict(list)
+        for number, point in enumerate(watchpoints):
+            anchor, side = self._discarding(point) or (point.node, None)
+            self.tests[anchor].append((number, point, side))
+        earlier = [node for node in self.homes if isinstance(node.primitive, Tally)]
+        super().__init__({*self.tests, *earlier})
+
+    def count(self, node: Node) -> Sequence[Atom]:
+        if node.regions:
+            results, trips = self.with_trips(node)
+            self._tally(*self.tests[node][0][:2], wrap(trips) <= 1)
+            return results
+        inputs = [self[atom] for atom in node.inputs]
+        is_tally = isinstance(node.primitive, Tally)
+        # An earlier tally is that of an inner derivative, whose slow path has its own copy.
+        self.bind(
+            node.results,
+            results := [atom_of(node.primitive.expand(wrap(inputs[0])))] if is_tally else node.primitive.emit(*inputs),
+        )
+        for number, point, side in self.tests[node]:
+            with at(point.location.derived()):
+                mask = self._mask(point)
+                if side is not None:
+                    mask = mask & (self._value(node.inputs[0]) if side else ~self._value(node.inputs[0]))
+            self._tally(number, point, mask)
+        return results
+
+    def _tally(self, number: int, point: Watchpoint, mask: Value) -> None:
+        with at(point.location.derived()):
+            self.increase(sum_to_shape(Tally(number, point.doubt.name)(Cast(INDEX)(mask)), ()))
+
+    def _value(self, atom: Atom) -> Value:
+        return wrap(self[atom])
+
+    def _mask(self, point: Watchpoint) -> Value:
+        node, locus = point.node, point.locus
+        if locus is None:
+            return self._value(node.inputs[0])
+        operand = node.inputs[locus.operand]
+        if locus.test is not None:
+            mask = locus.test(self.order, *map(self._value, (*node.inputs, *node.results)))
+        elif locus.level is not None:
+            mask = equal(self._value(operand), locus.level)
+        else:
+            x, y = map(self._value, node.inputs[locus.operand : locus.operand + 2])
+            is_bound = locus.kind is Kind.INEQUALITY and point.doubt is Doubt.GUARD
+            return (x == 0) & (y == 0) if is_bound else (x == y) & np.isfinite(x)
+        held = (
+            self._held(operand, _DEPTH) if isinstance(node.primitive, Elementwise) and locus.level is not None else None
+        )
+        return mask if held is None else mask & ~held
+
+    def _held(self, atom: Atom, depth: int) -> Value:
+        """Where the value is seen to stay as it is while the inputs move, or None."""
+        node = atom.node if isinstance(atom, Var) and depth else None
+        if node is None or not isinstance(node.primitive, Elementwise) or node.primitive.overrides:
+            return None
+        varied = [x for x in dict.fromkeys(node.inputs) if x in self.varied]
+        if len(varied) != 1:
+            return None
+        masks = [self._ignores(node, varied[0]), self._held(varied[0], depth - 1)]
+        masks = [mask for mask in masks if mask is not None]
+        return masks[0] | masks[-1] if masks else None
+
+    def _ignores(self, node: Node, x: Atom) -> Value:
+        """Where an elementwise node ignores its one varied input, or None."""
+        others = [self._value(atom) for atom in node.inputs if atom is not x]
+        primitive = node.primitive
+        if isinstance(primitive, Where) and len(others) == 2:
+            return ~others[0] if node.inputs[1] is x else others[0]
+        if len(others) != 1:
+            return None
+        if primitive in (ufuncs.maximum, ufuncs.minimum):
+            return self._value(x) < others[0] if primitive == ufuncs.maximum else self._value(x) > others[0]
+        is_factor = isinstance(primitive, Multiply) or (isinstance(primitive, Divide) and node.inputs[1] is x)
+        return others[0] == 0 if is_factor and not isinstance(others[0].atom, Const) else None
+
+    def _discarding(self, point: Watchpoint) -> tuple[Node, bool] | None:
+        """The `where` that alone takes the value of a pole, after elementwise steps, and the side that it is on."""
+        node = point.node
+        if point.doubt is not Doubt.INDETERMINATE or point.locus is None or not isinstance(node.primitive, Elementwise):
+            return None
+        values, home = {node.results[0]}, self.homes[node]
+        pending = set(self.users[node.results[0]])
+        for user in home.nodes[home.nodes.index(node) + 1 :][: 8 * _DEPTH]:
+            if user not in pending:
+                continue
+            pending.remove(user)
+            if not isinstance(user.primitive, Elementwise):
+                return None
+            taken = [atom in values for atom in user.inputs]
+            if isinstance(user.primitive, Where) and not pending and sum(taken) == 1 and not taken[0]:
+                return user, taken[1]
+            values.add(user.results[0])
+            pending.update(self.users[user.results[0]])
+        return None

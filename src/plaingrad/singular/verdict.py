@@ -1,0 +1,105 @@
+"""Decides a derivative at a singular point, from its limits on several sides and from the chain rule's result.
+
+| The limits | The derivative is |
+|---|---|
+| agree | that limit |
+| differ, as at a true kink | the chain rule's if that is a convention, and else the mean of opposite sides |
+| belong to another value than the function has at the point | the chain rule's |
+| do not exist | the chain rule's if that is a convention or is not finite, and else NaN |
+| are too noisy to tell | NaN |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.singular.extrapolation import ROUGH, SLACK, TOLERANCE, Flags, Floats, Side
+from plaingrad.singular.probes import Table
+from plaingrad.singular.search import as_columns, largest_by_array, widths_of
+from plaingrad.singular.watchpoints import Doubt
+
+_NEAR = 2.0**-16  # A kink within this step counts as one at the point.
+
+
+class Judgement:
+    """The columns of each side are those of the derivatives and then those of the values. Sides come in opposite pairs.
+
+    Each comes with the items for which it lies in the domain. `doubts` marks the items that have each doubt.
+    """
+
+    def __init__(
+        self,
+        fast: Sequence[Table],
+        values: Sequence[Table],
+        doubts: dict[Doubt, Flags],
+        sides: Sequence[tuple[Side, Flags]],
+    ) -> None:
+        given = as_columns(fast)
+        slopes = _Sides(sides, slice(given.shape[1]), widths_of(fast))
+        least, most = (SLACK * pick.reduce(slopes.errors) for pick in (np.fmin, np.fmax))
+        low, high = np.fmin.reduce(slopes.limits), np.fmax.reduce(slopes.limits)
+        margin = 2 * most + 1e-7 * np.maximum(np.abs(low), np.abs(high))
+        means = (slopes.limits[::2] + slopes.limits[1::2]) / 2
+        do_agree = slopes.have_limits & (high - low <= margin)
+
+        steepest = np.fmax.reduce(np.abs(slopes.best), axis=1, initial=0)[:, None]
+        function = _Sides(sides, slice(given.shape[1], None), widths_of(values))
+        is_isolated = doubts[Doubt.GUARD] & function.miss(as_columns(values), 1e-12 * steepest)
+        is_convention = ~(doubts[Doubt.MIXED] | doubts[Doubt.INDETERMINATE] | doubts[Doubt.GUARD])
+        is_unclear = slopes.are_noisy | (slopes.have_limits & ~do_agree & slopes.are_far)
+        cases = [
+            (is_isolated, given),
+            (do_agree, slopes.best),
+            (is_convention & ~doubts[Doubt.ROUNDING], given),
+            (is_unclear & ~(is_convention & (np.abs(slopes.best - given) <= margin)), np.nan),
+            (is_convention | (np.abs(slopes.limits - given) <= margin).any(axis=0), given),
+            (slopes.have_limits & (np.ptp(means, axis=0) <= margin), means.mean(axis=0)),
+            (doubts[Doubt.INDETERMINATE] & ~doubts[Doubt.GUARD] & np.isfinite(given), np.nan),
+        ]
+        found = np.select([case for case, _ in cases], [result for _, result in cases], given)
+        # Where the chain rule has been right, its digits are the better ones.
+        self.derivative: Floats = np.where(np.abs(found - given) <= least, given, found)
+        self.is_undecided: Flags = (
+            slopes.may_hide | (np.isnan(found) & (is_unclear | np.isfinite(given)))
+        ) & ~is_isolated
+
+
+class _Sides:
+    """Some columns of all the sides, which lie along a first axis. A limit is NaN where there is none."""
+
+    def __init__(self, sides: Sequence[tuple[Side, Flags]], columns: slice, widths: Sequence[int]) -> None:
+        def gather(field: str) -> Any:
+            return np.array([getattr(side, field)[:, columns] for side, _ in sides])
+
+        exist, values, errors = np.array([is_inside for _, is_inside in sides]), gather("value"), gather("error")
+        self.exist = exist
+        grades, self.diverge = np.where(exist, gather("relative_error"), np.inf), exist & gather("diverges")
+        # An element that is lost in its noise is zero, if that noise is nothing beside the others of its array.
+        largest = largest_by_array(np.fmax.reduce(np.where(grades <= ROUGH, np.abs(values), 0)), widths)
+        is_zero = exist & ~self.diverge & (np.abs(values) <= SLACK * errors) & (grades > TOLERANCE)
+        is_zero &= np.where(largest > 0, errors <= 1e-8 * largest, gather("is_floored"))
+        is_zero &= ~((grades <= ROUGH) & (np.abs(values) > SLACK * errors)).any(axis=0)
+
+        converge = (grades <= ROUGH) | is_zero
+        self.limits, self.errors = np.where(converge, values, np.nan), np.where(converge, errors, np.nan)
+        self.best = np.take_along_axis(self.limits, np.argmin(np.where(converge, errors, np.inf), 0)[None], 0)[0]
+        # Three sides that agree outvote one that noise has spoilt.
+        is_finite, count = ~self.diverge.any(axis=0), exist.sum(axis=0)
+        is_enough, is_accurate = converge.sum(axis=0) >= np.clip(count, 1, 3), grades.min(axis=0) <= TOLERANCE
+        self.have_limits = is_finite & is_enough & (is_accurate | is_zero.any(axis=0))
+        self.are_noisy = is_finite & ~self.have_limits & (count > 0)
+        # In other units, an element that is zero beside the others may turn out to be just small.
+        self.may_hide = self.have_limits & ~is_accurate & ~(is_zero & gather("is_floored")).any(axis=0)
+        # Sides that differ only at long steps may have crossed a kink on their way.
+        self.are_far = (converge & ~is_zero & (gather("onset") > _NEAR)).any(axis=0)
+
+    def miss(self, values: Floats, floor: Floats) -> Flags:
+        """For each item, whether it has a value that no side approaches, and that lies outside them all."""
+        margin = SLACK * self.errors + 1e-3 * (np.abs(values) + np.abs(self.limits)) + floor
+        distances = np.abs(self.limits - values)
+        is_between = (np.fmin.reduce(self.limits) <= values) & (values <= np.fmax.reduce(self.limits))
+        is_missed = (self.diverge | (distances > margin) | ~self.exist).all(axis=0) & self.exist.any(axis=0)
+        return (is_missed & ~is_between).any(axis=1)[:, None]

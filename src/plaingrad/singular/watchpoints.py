@@ -1,0 +1,286 @@
+"""Chooses the singular loci of a function that must be watched at run time, since the chain rule may fail on them.
+
+A first derivative is right at a kink that stands alone: if the function is smooth there, the kink's slope is
+multiplied by zero, and otherwise the convention holds. So it is at any sum of kinks that share their slopes equally.
+What misleads it is a pole, an equality that picks another formula, or a comparison beside another locus of the same
+quantity, as in `where(x >= 0, g(abs(x)), ...)`. From the second order on, any kink can.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from plaingrad.ir import INDEX, Atom, Const, Location, Node, Region
+from plaingrad.passes.rewriting import number
+from plaingrad.passes.signs import Sign, sign_of
+from plaingrad.primitives import elementwise, ufuncs
+from plaingrad.primitives.checks import Check
+from plaingrad.primitives.control import CustomJvp, CustomVjp, For, If, While
+from plaingrad.primitives.elementwise import Cast, Surrogate, Where
+from plaingrad.primitives.loci import Kind, Locus
+from plaingrad.primitives.reductions import Extremum
+from plaingrad.primitives.shapes import StopGradient
+from plaingrad.primitives.slow_path import SlowPath
+from plaingrad.primitives.staged import Value
+from plaingrad.singular.quantities import Quantity
+from plaingrad.transforms.activity import Activity, all_nodes
+from plaingrad.transforms.slicing import DependenceGraph
+
+_ROUNDINGS = (ufuncs.rint, ufuncs.floor, ufuncs.ceil, ufuncs.trunc)
+
+
+class Doubt(enum.Enum):
+    """What the chain rule's result is worth on a locus, if the derivative turns out to have no limit there."""
+
+    CONVENTION = "it is the sum of the conventions of single kinks"
+    MIXED = "it mixes the sides of several kinks"
+    GUARD = "it is that of the formula which an equality has picked"
+    ROUNDING = "it is right but for the rounding of a small gap"
+    REMEMBERED = "it lacks the work that a tolerance has spared"
+    SIDE = "none: this only tells the slow path how a comparison has come out"
+    INDETERMINATE = "it comes from a product of zero and infinity"
+
+
+class Analysis:
+    """What is known of a function whose first `count` results are differentiated in all of its parameters."""
+
+    def __init__(self, region: Region, count: int) -> None:
+        self.region, self.sinks = region, region.results[:count]
+        self.activity = Activity(region, region.params, self.sinks)
+
+    @cached_property
+    def dependence(self) -> DependenceGraph:
+        return DependenceGraph(all_nodes(self.region), _deciding_inputs)
+
+    @cached_property
+    def needed(self) -> set[Hashable]:
+        return self.dependence.backward_slice(self.sinks)
+
+
+@dataclass(frozen=True)
+class Watchpoint:
+    node: Node
+    locus: Locus | None  # None for a tally, which already has the hits, and for a loop that may end at once.
+    doubt: Doubt
+
+    @property
+    def location(self) -> Location:
+        return self.node.location
+
+
+def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> list[Watchpoint]:
+    """If the function `remembers`, it changes state that a later call may read."""
+    region, activity = analysis.region, analysis.activity
+    found = [
+        _Candidate(node, locus, activity)
+        for node in _open_nodes(region)
+        for locus in node.primitive.loci
+        if not node.primitive.overrides and node in analysis.needed
+    ]
+    found = [candidate for candidate in found if candidate.is_possible(order)]
+    by_source: dict[Hashable, list[_Candidate]] = defaultdict(list)
+    for candidate in found:
+        for source in candidate.quantity.sources:
+            by_source[source].append(candidate)
+
+    def partners(one: _Candidate) -> list[_Candidate]:
+        others = dict.fromkeys(other for source in one.quantity.sources for other in by_source[source])
+        return [other for other in others if other is not one and one.may_clash_with(other)]
+
+    def doubt(one: _Candidate) -> Doubt | None:
+        match one.kind:
+            case Kind.POLE:
+                return Doubt.INDETERMINATE
+            case Kind.CLUSTER:
+                return Doubt.ROUNDING
+            case Kind.EQUALITY:
+                return Doubt.GUARD
+            case Kind.KINK if isinstance(one.node.primitive, Extremum):
+                # Alone, it is one linear function of the tied elements, which is exact if the whole is smooth.
+                return Doubt.CONVENTION if order > 1 and partners(one) else None
+            case Kind.KINK if order > 1:
+                return Doubt.INDETERMINATE if one.is_norm else Doubt.MIXED
+            case Kind.JUMP if partners(one):
+                return Doubt.MIXED
+            case Kind.INEQUALITY if one.bounds_a_magnitude:
+                return Doubt.GUARD
+            case Kind.INEQUALITY if others := partners(one):
+                return Doubt.MIXED if _selects_from(one.node, others, region, activity) else Doubt.CONVENTION
+        return None
+
+    tolerances = [one for one in found if one.magnitude is not None]
+    watched = [Watchpoint(one.node, one.locus, why) for one in found if (why := doubt(one))]
+    if any(point.doubt is Doubt.INDETERMINATE for point in watched):
+        outcome = Locus(Kind.INEQUALITY, None, test=lambda order, *operands: operands[-1])
+        ties = [p.node for p in watched if p.locus and p.locus.kind is Kind.INEQUALITY and p.doubt is not Doubt.GUARD]
+        watched += [Watchpoint(node, outcome, Doubt.SIDE) for node in ties]
+    return watched + list(_convergence_tests(analysis, tolerances, remembers))
+
+
+def _convergence_tests(analysis: Analysis, tolerances: Sequence[_Candidate], remembers: bool) -> Iterator[Watchpoint]:
+    """Tests that may let old state stand for work, and else the outermost loops that may start from their answer."""
+    if remembers:
+        from_outside = analysis.dependence.forward_slice(analysis.region.free)
+        for one in tolerances:
+            if one.magnitude in from_outside:
+                within = partial(_is_within, one.node.inputs.index(one.magnitude))
+                yield Watchpoint(one.node, Locus(Kind.INEQUALITY, None, test=within), Doubt.REMEMBERED)
+        for node in _rounded_equalities(analysis):
+            if node in from_outside:
+                same = Locus(Kind.EQUALITY, None, test=lambda order, x, y, _: x == y)
+                yield Watchpoint(node, same, Doubt.REMEMBERED)
+    tests = {one.node for one in tolerances}
+    for node in _outside_loops(analysis.region):
+        if (
+            isinstance(node.primitive, While)
+            and node in analysis.needed
+            and not tests.isdisjoint(node.regions[0].walk())
+        ):
+            yield Watchpoint(node, None, Doubt.REMEMBERED)
+
+
+def _rounded_equalities(analysis: Analysis) -> Iterator[Node]:
+    """Those that compare an input once it has been rounded, and so have a tolerance too."""
+    nodes, varied = list(_open_nodes(analysis.region)), analysis.activity.varied
+    rounded: set[Atom] = set()
+    for node in nodes:
+        is_rounding = node.primitive in _ROUNDINGS or node.primitive == Cast(INDEX)
+        if node.primitive in (elementwise.equal, elementwise.not_equal):
+            yield from [node] * (not rounded.isdisjoint(node.inputs) and node in analysis.needed)
+        elif (is_rounding and node.inputs[0] in varied) or (not node.regions and not rounded.isdisjoint(node.inputs)):
+            rounded.update(result for result in node.results if result not in varied)
+
+
+def _is_within(position: int, order: int, *operands: Value) -> Value:
+    return operands[position] <= operands[1 - position]
+
+
+def _outside_loops(region: Region) -> Iterator[Node]:
+    for node in region.nodes:
+        yield node
+        if not isinstance(node.primitive, For | While | CustomJvp | CustomVjp):
+            yield from (inner for body in node.regions for inner in _outside_loops(body))
+
+
+@dataclass(eq=False)
+class _Candidate:
+    node: Node
+    locus: Locus
+    activity: Activity
+
+    @property
+    def operand(self) -> Atom:
+        return self.node.inputs[self.locus.operand]
+
+    @property
+    def level(self) -> Atom:
+        if self.locus.level is None and not self.locus.test:
+            return self.node.inputs[self.locus.operand + 1]
+        return Const(self.locus.level or 0.0)
+
+    @cached_property
+    def is_norm(self) -> bool:
+        """Whether it is the length of a vector, whose first derivative at zero is that of a kink."""
+        primitive = self.node.primitive
+        if primitive == ufuncs.sqrt or (primitive == ufuncs.power and number(self.node.inputs[1]) == 0.5):
+            return sign_of(self.operand) >= Sign.SQUARES
+        return primitive == ufuncs.hypot or (primitive == ufuncs.absolute and self.operand.type.dtype.kind == "c")
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.KINK if self.is_norm else self.locus.kind
+
+    @cached_property
+    def quantity(self) -> Quantity:
+        return Quantity.of(self.operand, self.level, self.activity)
+
+    def is_possible(self, order: int) -> bool:
+        """Whether the inputs may move the function off the locus, with any effect on the derivative."""
+        node, locus, varied = self.node, self.locus, self.activity.varied
+        if node.location.is_derived and self.kind is not Kind.POLE and self.kind is not Kind.CLUSTER:
+            return False  # It only tells a convention where a kink of the function itself is.
+        if self.kind in (Kind.KINK, Kind.POLE, Kind.CLUSTER) and not self.activity.reaches(node):
+            return False
+        if order == 1 and locus.rough is not None and not self.activity.among(node.results[n] for n in locus.rough):
+            return False
+        if locus.test is not None:
+            is_regular = locus.level == 0 and sign_of(self.operand) is Sign.POSITIVE
+            return (locus.level is None or self.operand in varied) and not is_regular
+        sides = self.operand, self.level
+        if sides[0] is sides[1] or varied.isdisjoint(sides):
+            return False
+        return not any(_is_out_of_reach(x, number(y)) for x, y in (sides, sides[::-1]))
+
+    @property
+    def magnitude(self) -> Atom | None:
+        """The side of an inequality that may be the size of an error, which it compares with a tolerance."""
+        sides = (self.operand, self.level) if self.kind is Kind.INEQUALITY else ()
+        found = (x for x in sides if x in self.activity.varied and sign_of(x) in (Sign.NONNEGATIVE, Sign.SQUARES))
+        return None if any(number(x) == 0 for x in sides) else next(found, None)
+
+    @property
+    def bounds_a_magnitude(self) -> bool:
+        """Whether it may compare with zero what is never below zero, which makes it an equality."""
+        sides = self.operand, self.level
+        return any(
+            sign_of(x) and y not in self.activity.varied and (not isinstance(y, Const) or not y.value.all())
+            for x, y in (sides, sides[::-1])
+        )
+
+    def may_clash_with(self, other: _Candidate) -> bool:
+        """Whether both loci may be met at once, and then be counted to different sides."""
+        if self.kind is Kind.INEQUALITY and (other.node in self.quantity.steps or self._side == other._side):
+            return False
+        return self.quantity.may_vanish_with(other.quantity)
+
+    @property
+    def _side(self) -> tuple[Atom, Atom] | None:
+        """The operands of an inequality, in the order in which it takes equal ones to be."""
+        if self.kind is not Kind.INEQUALITY:
+            return None
+        is_below = self.node.primitive in (elementwise.greater, elementwise.less_equal)
+        return (self.operand, self.level) if is_below else (self.level, self.operand)
+
+
+def _is_out_of_reach(x: Atom, level: complex | None) -> bool:
+    if level is None:
+        return False
+    if not np.isfinite(level) or (level.imag and x.type.dtype.kind != "c"):
+        return True
+    return sign_of(x) >= (Sign.POSITIVE if level == 0 else Sign.NONNEGATIVE) and level.real <= 0
+
+
+def _open_nodes(region: Region) -> Iterator[Node]:
+    """All the nodes, but for those of a function whose own rule answers for them."""
+    pending = [region, *(function.body for function in region.functions)]
+    while pending:
+        for node in pending.pop().nodes:
+            yield node
+            if not isinstance(node.primitive, CustomJvp | CustomVjp):
+                pending += node.regions
+
+
+def _deciding_inputs(node: Node) -> Sequence[Atom]:
+    """The inputs that may change a derivative. A check's condition, a count of hits and a held value do not."""
+    primitive = node.primitive
+    if isinstance(primitive, SlowPath | Surrogate | StopGradient):
+        return node.inputs[1:]
+    return node.inputs[:1] if isinstance(primitive, Check) else node.inputs
+
+
+def _selects_from(comparison: Node, others: Sequence[_Candidate], region: Region, activity: Activity) -> bool:
+    """Whether the comparison may choose a value that was computed through one of the other loci."""
+    later = activity.downstream(result for other in others for result in other.node.results)
+    for node in all_nodes(region):
+        if comparison.results[0] in node.inputs:
+            if not isinstance(node.primitive, Where | If):
+                return True
+            if not later.isdisjoint([*node.inputs[1:], *(x for branch in node.regions for x in branch.results)]):
+                return True
+    return False

@@ -1,0 +1,108 @@
+"""Instrumentation: threads a counter through control flow, so that a region also returns how often something happened.
+
+before:  y = for(n, x) { yield f(x) }
+after:   y, count = for(n, x, 0) { yield f(x), count + increment }
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+
+from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Function, Node, Region
+from plaingrad.primitives.control import COUNTER, Call, CustomJvp, CustomVjp, For, If, Map, While
+from plaingrad.primitives.elementwise import add
+from plaingrad.primitives.replay import Replay
+from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.transforms.rules import zeros_like
+
+
+class Counting(Replay):
+    """A subclass emits each `counted` node in `count`, and adds to the counter there. It has the given `shape`.
+
+    Each region counts from zero, so that a loop only adds to its total, and its trips stay independent.
+    """
+
+    def __init__(self, counted: Container[Node], shape: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.counted = counted
+        self.type = ArrayType(shape, INDEX)
+        self.total: Atom | None = None
+        self._functions: dict[Function, Function] = {}
+
+    def count(self, node: Node) -> Sequence[Atom]:
+        raise NotImplementedError
+
+    def increase(self, increment: Value) -> None:
+        self.total = atom_of(increment) if self.total is None else add.emit(self.total, atom_of(increment))[0]
+
+    def go_on(self, go: Atom, total: Atom) -> Atom:
+        """Whether a `while` makes another trip."""
+        return go
+
+    def counting(self, region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
+        """Emit the region's nodes, and return its results and then its count."""
+        outer, self.total = self.total, None
+        results = [*self.inline(region, arguments), self.total or zeros_like(self.type)]
+        self.total = outer
+        return results
+
+    def extended(self, region: Region, builder: Builder, finish: Callable[[list[Atom]], list[Atom]] = list) -> Region:
+        """A copy of the region, with its count as a last result."""
+        with builder:
+            for param in region.params:
+                self.bind([param], [builder.param(self.type_of(param))])
+            return builder.finish(finish(self.counting(region, list(builder.params))))
+
+    def node(self, node: Node) -> Sequence[Atom]:
+        if node in self.counted:
+            return self.count(node)
+        if isinstance(node.primitive, CustomJvp | CustomVjp) or not self._holds_counted(node):
+            return super().node(node)
+        *results, total = self._control(node, [self[atom] for atom in node.inputs])
+        self.increase(wrap(total))
+        return self.restate(node, results)
+
+    def with_trips(self, loop: Node) -> tuple[Sequence[Atom], Atom]:
+        """Emit a loop, and return its results and its number of trips."""
+        inputs, body = [self[atom] for atom in loop.inputs], self._body(loop, counts_trips=True)
+        *results, total, trips = loop.primitive.emit(*inputs, zeros_like(self.type), Const(0, INDEX), regions=(body,))
+        self.increase(wrap(total))
+        return self.restate(loop, results), trips
+
+    def _holds_counted(self, node: Node) -> bool:
+        bodies = [*node.regions, *([node.primitive.callee.body] if node.primitive.callee else [])]
+        bodies += [function.body for body in bodies for function in body.functions]
+        return any(inner in self.counted for body in bodies for inner in body.walk())
+
+    def _control(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
+        match primitive := node.primitive:
+            case Call(function):
+                return Call(self._function(function)).emit(*inputs)
+            case For() | While():
+                return primitive.emit(*inputs, zeros_like(self.type), regions=(self._body(node),))
+            case Map(summed):
+                primitive = Map(summed + 1)
+            case If() if isinstance(inputs[0], Const):
+                return self.counting(node.regions[0 if inputs[0].value else 1])
+        regions = tuple(self.extended(region, Builder.nested()) for region in node.regions)
+        return tuple(primitive.emit(*inputs, regions=regions))
+
+    def _body(self, loop: Node, *, counts_trips: bool = False) -> Region:
+        builder = Builder.nested()
+
+        def finish(results: list[Atom]) -> list[Atom]:
+            (results[-1],) = add.emit(builder.param(self.type), results[-1])
+            if isinstance(loop.primitive, While):
+                results[0] = self.go_on(results[0], results[-1])
+            return [*results, *(add.emit(builder.param(COUNTER), Const(1, INDEX)) if counts_trips else ())]
+
+        return self.extended(loop.regions[0], builder, finish)
+
+    def _function(self, function: Function) -> Function:
+        if function not in self._functions:
+            copy = self._functions[function] = Function(function.name, (*function.result_types, self.type))
+            outer = dict(self.atoms)
+            copy.body = function.body  # Meanwhile it answers for the effects of the calls inside the copy.
+            copy.body = self.extended(function.body, Builder())
+            self.atoms.update(outer)
+        return self._functions[function]
