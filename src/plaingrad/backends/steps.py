@@ -29,6 +29,7 @@ class Op(enum.IntEnum):
     EQUALS = enum.auto()
     HAS_TYPE = enum.auto()
     HAS_LENGTH = enum.auto()
+    LACKS = enum.auto()
 
     @property
     def is_test(self) -> bool:
@@ -44,6 +45,7 @@ _MEANINGS: dict[Op, Callable[..., Any]] = {
     Op.EQUALS: lambda found, expected: found is expected or found == expected,
     Op.HAS_TYPE: lambda found, expected: type(found) is expected,
     Op.HAS_LENGTH: lambda found, expected: len(found) == expected,
+    Op.LACKS: lambda found, key: key not in found,
 }
 
 

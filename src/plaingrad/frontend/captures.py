@@ -10,7 +10,6 @@ import copy
 import enum
 import functools
 import inspect
-import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -150,10 +149,11 @@ class Captures(Inputs):
         return value if value is NotImplemented else self.take(source, value, steady=True)
 
     def _attributes_of(self, cls: type) -> Source:
-        return self.guards.constant(vars(cls), path=f"vars({self.guards.constant(cls).path})")
+        members = self.knowledge.seen.setdefault((cls, vars), vars(cls))  # `vars` makes a new view each time.
+        return self.guards.constant(members, path=f"vars({self.guards.constant(cls).path})")
 
     def _require_absent(self, namespace: Source, name: str, label: str) -> None:
-        self._require_that(f"whether {label} exists", False, operator.contains, namespace, name)
+        self.guards.require(namespace, Op.LACKS, self.guards.constant(name, label))
 
     def _mirror(self, key: Hashable, value: Value, store: str) -> Place:
         self.variables[key] = Variable(place := Place(value), value, store)

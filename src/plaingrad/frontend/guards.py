@@ -91,7 +91,7 @@ class Guards:
 
     def require(self, source: Source, test: Op, expected: Any) -> None:
         operands = self._operands(source, expected)
-        if not all(operand.is_constant for operand in operands):
+        if test is Op.LACKS or not all(operand.is_constant for operand in operands):
             self.clauses[Clause(test, operands, None)] = None
 
     def routine(self, guard_count: int) -> tuple[Routine, list[Source]]:

@@ -62,6 +62,8 @@ class Expectations:
         match step.op:
             case Op.HAS_LENGTH:
                 return f"the length of {label} was {expected}, and is now {len(found)}"
+            case Op.LACKS:
+                return f"whether {other} exists was False, and is now True"
             case Op.HAS_TYPE:
                 return f"{label} was of type {expected.__name__}, and is now of type {type(found).__name__}"
         if isinstance(expected, CodeType):

@@ -63,6 +63,7 @@ def test_a_guard_fetches_or_misses(op, root, detail, expected):
         (Op.EQUALS, [1], [1], [[2], [Touchy()]]),
         (Op.HAS_TYPE, int, 1, [True]),
         (Op.HAS_LENGTH, 0, {}, [[1], 0]),
+        (Op.LACKS, "key", {}, [{"key": 1}, 0]),
     ],
 )
 def test_a_test_passes_or_misses(op, detail, passing, failing):
@@ -106,3 +107,15 @@ def test_no_way_out_leaks_a_reference():
         with pytest.raises(TypeError):
             functions[0](TOKEN)
     assert list(map(sys.getrefcount, watched)) == before
+
+
+def test_an_entry_of_a_constant_dict_is_found_wherever_it_has_moved():
+    entries = {"first": 0, "key": TOKEN}
+    entry = gate.make_entry(Routine((entries, "key"), (Step(Op.ITEM, (0, 1)),), ()))
+    assert entry(None, (), {}) is TOKEN
+    del entries["key"]
+    assert entry(None, (), {}) is MISS
+    entries.update(other=1, key=2)
+    assert entry(None, (), {}) == 2
+    entries.clear()
+    assert entry(None, (), {}) is MISS

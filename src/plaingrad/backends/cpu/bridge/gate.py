@@ -21,7 +21,8 @@ from plaingrad.backends.cpu.runtime.piece import Piece
 from plaingrad.backends.steps import MISS, Entry, Op, Routine, Step
 
 HEAD = Struct(row_length=I64, most_arguments=I64, guard_bytes=I64, bytes=I64)
-# `number` is a count of arguments, a length, an index for a tuple, or the offset of a field in objects of `owner`.
+# `number` is a count of arguments, a length, an index for a tuple, the offset of a field in objects of `owner`, or the
+# position at which the dict `owner` had the key.
 STEP = Struct(op=I64, first=I64, second=I64, number=I64, owner=PTR)
 
 _RUN = Signature("plaingrad_bridge_run", PTR, (PTR, PTR, I64))
@@ -80,7 +81,18 @@ def _encode(step: Step, constants: Sequence[Any]) -> bytes:
     number, owner = detail if type(detail) is int and 0 <= detail < 2**63 else -1, 0
     if step.op is Op.ATTRIBUTE:
         number, owner = _FIELDS.get(str(detail), (0, 0))
+    if step.op is Op.ITEM and first < len(constants) and type(constants[first]) is dict and type(detail) is str:
+        number, owner = _position_of(detail, constants[first]), id(constants[first])
     return struct.pack("4qP", step.op, first, second, number, owner)
+
+
+def _position_of(key: str, entries: dict[Any, Any]) -> int:
+    """From where `PyDict_Next` gives the key's entry. It counts the entries that have been deleted too."""
+    position, found = ctypes.c_ssize_t(), ctypes.c_void_p()
+    while ctypes.pythonapi.PyDict_Next(ctypes.py_object(entries), ctypes.byref(position), ctypes.byref(found), None):
+        if found.value == id(key):
+            break
+    return max(position.value - 1, 0)
 
 
 def _write(module: Module) -> None:
@@ -168,6 +180,12 @@ def _item(run: _Run, step: Record, container: Value, key: Value) -> None:
     f, sequence = run.f, abi.SEQUENCE.at(container)
     with f.if_(sequence.type.eq(abi.known(f, "tuple", tuple))), f.if_(f.compare("ult", step.number, sequence.length)):
         run.add(_retain(f, abi.item(f, container, step.number)))
+    with f.if_(container.eq(step.owner), likely=True):  # An inline cache, as for a global in the interpreter.
+        position, name, value = f.alloca(I64, 1), f.alloca(PTR, 1), f.alloca(PTR, 1)
+        f.store(step.number, position)
+        exists = abi.call(f, "PyDict_Next", I32, container, position, name, value).ne(0)
+        with f.if_(exists, likely=True), f.if_(f.load(PTR, name).eq(key), likely=True):
+            run.add(_retain(f, f.load(PTR, value)))
     run.add(abi.call(f, "PyObject_GetItem", PTR, container, key))
 
 
@@ -203,6 +221,7 @@ _CASES: dict[Op, Callable[[_Run, Record, Value, Value], None]] = {
     Op.HAS_LENGTH: lambda run, step, found, _: run.test_count(
         abi.call(run.f, "PyObject_Size", I64, found), step.number
     ),
+    Op.LACKS: lambda run, step, found, key: run.test_count(abi.call(run.f, "PySequence_Contains", I32, found, key), 0),
 }
 
 
