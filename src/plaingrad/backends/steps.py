@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -30,10 +31,19 @@ class Op(enum.IntEnum):
     HAS_TYPE = enum.auto()
     HAS_LENGTH = enum.auto()
     LACKS = enum.auto()
+    IN_CONTEXT = enum.auto()
 
     @property
     def is_test(self) -> bool:
         return self >= Op.IS
+
+
+class ContextLookup(NamedTuple):
+    """The first operand of `IN_CONTEXT`, which tests what the table has for the variable's value. `known` passes."""
+
+    variable: ContextVar[Any]
+    known: Any
+    table: dict[Any, Any]
 
 
 _MEANINGS: dict[Op, Callable[..., Any]] = {
@@ -44,6 +54,7 @@ _MEANINGS: dict[Op, Callable[..., Any]] = {
     Op.IS_NOT: operator.is_not,
     Op.EQUALS: lambda found, expected: found is expected or found == expected,
     Op.HAS_TYPE: lambda found, expected: type(found) is expected,
+    Op.IN_CONTEXT: lambda lookup, expected: lookup.table[lookup.variable.get()] is expected,
     Op.HAS_LENGTH: lambda found, expected: len(found) == expected,
     Op.LACKS: lambda found, key: key not in found,
 }

@@ -12,6 +12,7 @@ The caller's modes are under a guard, so code for the default ones has no such t
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import warnings
@@ -22,14 +23,13 @@ from typing import Any
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
-from plaingrad.backends.steps import Op
+from plaingrad.backends.steps import ContextLookup
 from plaingrad.frontend.session import resolve, session
 
 Modes = tuple[tuple[str, str], ...]  # Kinds of error, each with its mode.
 Filter = tuple[Callable[..., Any], tuple[Any, ...], tuple[tuple[str, Any], ...]]  # A call that adds a filter.
 
 _MOST_STATES = 64
-_present_state = _extobj_contextvar.get
 
 
 @functools.cache
@@ -56,10 +56,10 @@ def _interned(modes: Modes) -> Modes:
 def _callers_modes(quiet: tuple[str, ...]) -> Modes:
     state, table = session(), _table(quiet)
     if quiet not in state.callers_modes:
-        guards = state.captures.guards
-        modes = () if state.caller is None else state.caller.run(lambda: table[_present_state()])
-        found = guards.lookup(table, guards.call(_present_state, label=""), "NumPy's errstate")
-        guards.require(found, Op.IS, state.callers_modes.setdefault(quiet, modes))
+        caller = state.caller or contextvars.Context()
+        lookup = ContextLookup(_extobj_contextvar, caller.run(_extobj_contextvar.get), table)
+        state.callers_modes[quiet] = modes = caller.run(table.__getitem__, lookup.known)
+        state.captures.guards.require_in_context(lookup, modes, "NumPy's errstate")
     return state.callers_modes[quiet]
 
 

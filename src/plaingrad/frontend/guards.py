@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from plaingrad.backends.steps import Op, Routine, Step
+from plaingrad.backends.steps import ContextLookup, Op, Routine, Step
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,9 @@ class Guards:
         operands = self._operands(source, expected)
         if test is Op.LACKS or not all(operand.is_constant for operand in operands):
             self.clauses[Clause(test, operands, None)] = None
+
+    def require_in_context(self, lookup: ContextLookup, expected: Any, label: str) -> None:
+        self.clauses[Clause(Op.IN_CONTEXT, (self.constant(lookup, label), self.constant(expected)), None)] = None
 
     def routine(self, guard_count: int) -> tuple[Routine, list[Source]]:
         """The routine whose guards are the first clauses, and the source of each value of its row."""

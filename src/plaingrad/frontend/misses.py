@@ -60,6 +60,8 @@ class Expectations:
         if step.operands[1] >= len(self.routine.constants):
             return f"{label} is {'no longer' if step.op is Op.IS else 'now'} the same object as {other}"
         match step.op:
+            case Op.IN_CONTEXT:
+                return f"{label} has changed"
             case Op.HAS_LENGTH:
                 return f"the length of {label} was {expected}, and is now {len(found)}"
             case Op.LACKS:

@@ -210,6 +210,20 @@ def _equals(run: _Run, step: Record, found: Value, expected: Value) -> None:
     run.test_count(abi.call(run.f, "PyObject_RichCompareBool", I32, found, expected, run.f.const(I32, abi.EQUAL)), 1)
 
 
+def _in_context(run: _Run, step: Record, lookup: Value, expected: Value) -> None:
+    f = run.f
+    variable, known, table = (abi.item(f, lookup, position) for position in range(3))
+    with f.if_(abi.call(f, "PyContextVar_Get", I32, variable, f.const(PTR, 0), run.arguments) < 0, likely=False):
+        f.jump(run.raised)
+    _release(f, value := f.load(PTR, run.arguments))  # The context still holds it.
+    with f.if_(value.eq(known), likely=True):
+        f.jump(run.next)
+    with f.if_((found := abi.call(f, "PyObject_GetItem", PTR, table, value)).eq(0), likely=False):
+        f.jump(run.raised)
+    _release(f, found)
+    run.test(found.eq(expected))
+
+
 _CASES: dict[Op, Callable[[_Run, Record, Value, Value], None]] = {
     Op.ITEM: _item,
     Op.ATTRIBUTE: _attribute,
@@ -217,6 +231,7 @@ _CASES: dict[Op, Callable[[_Run, Record, Value, Value], None]] = {
     Op.IS: lambda run, step, found, expected: run.test(found.eq(expected)),
     Op.IS_NOT: lambda run, step, found, other: run.test(found.ne(other)),
     Op.EQUALS: _equals,
+    Op.IN_CONTEXT: _in_context,
     Op.HAS_TYPE: lambda run, step, found, kind: run.test(abi.HEAD.at(found).type.eq(kind)),
     Op.HAS_LENGTH: lambda run, step, found, _: run.test_count(
         abi.call(run.f, "PyObject_Size", I64, found), step.number
