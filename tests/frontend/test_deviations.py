@@ -12,15 +12,17 @@ def compiled(function):
     return pg.jit(function, fallback="error", backend="vm")
 
 
-def test_a_transform_shares_the_arrays_of_an_argument_but_not_its_containers():
+def test_a_transform_changes_the_containers_of_its_argument():
     def f(state):
         state["array"][0] = 7.0
-        state["number"] = 9.0
-        return state["array"].sum()
+        state["number"] = 2 * state.pop("gone")
+        state["log"].append(state["array"])
+        return state["array"].sum() * state["number"]
 
-    state = {"array": np.zeros(2), "number": 1.0}
-    compiled(pg.grad(f))(state)
-    assert (state["array"][0], state["number"]) == (7.0, 1.0)
+    state = {"array": (array := np.zeros(2)), "number": 1.0, "gone": 3.0, "log": (log := [])}
+    assert compiled(pg.grad(f))(state)["gone"] == 14
+    assert (list(state), array[0], state["number"]) == (["array", "number", "log"], 7.0, 6.0)
+    assert state["array"] is array is log[0]
 
 
 def test_the_terms_of_a_series_may_need_more_than_64_bits():

@@ -14,7 +14,7 @@ from plaingrad.api.foreign import foreign_part
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.frontend import calls, iteration, natives
-from plaingrad.frontend.reify import Reified, like, reify
+from plaingrad.frontend.reify import Reified, like, reify, written_through
 from plaingrad.frontend.session import session
 from plaingrad.frontend.trees import Tree, flatten
 from plaingrad.frontend.values import Intrinsic, class_of
@@ -68,10 +68,11 @@ def reify_in(
             raise TypeError(f"{what} needs numbers and arrays, or containers of them, but argument {n} {problem}")
 
     def call(params: list[Value]) -> Value:
-        arguments = list(args)
-        for n, argument in zip(positions, tree.unflatten(params)):
+        arguments, copies = list(args), tree.unflatten(params)
+        for n, argument in zip(positions, copies):
             arguments[n] = argument
-        return calls.call(function, tuple(arguments), kwargs)
+        with written_through(copies, tuple(args[n] for n in positions)):
+            return calls.call(function, tuple(arguments), kwargs)
 
     return reify(call, leaves), tree
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -138,6 +139,27 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps
     _require_separate(staged, written, changed, region)
     aliases: dict[Shared, list[Shared]] = {p.cell: [v.cell] for p, v in zip(params, staged) if isinstance(v, Array)}
     return Reified(region, staged, outputs, tree, written, state, aliases, outer, types if keeps_types else {})
+
+
+@contextmanager
+def written_through(copy: Value, original: Value) -> Iterator[None]:
+    """What the block does to the containers of the copy, it does to those of the original."""
+    pairs = list(_paired(copy, original))
+    originals = {id(mine): theirs for mine, theirs in pairs if isinstance(mine, Box | Array)}
+    yield
+    for mine, theirs in pairs:
+        if isinstance(mine, Box) and mine.is_touched and not is_stand_in(mine):
+            items = mine.load()
+            if isinstance(items, dict):
+                items = {key: originals.get(id(item), item) for key, item in items.items()}
+            theirs.overwrite([originals.get(id(item), item) for item in items] if isinstance(items, list) else items)
+
+
+def _paired(copy: Value, original: Value) -> Iterator[tuple[Value, Value]]:
+    yield copy, narrowed(original)
+    if mine := children_of(copy):
+        for pair in zip(mine.values(), (children_of(original) or {}).values()):
+            yield from _paired(*pair)
 
 
 def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, Box]:

@@ -102,7 +102,8 @@ class Results(Renderer):
             return [f"{name}[:] = {self.contents(box)}"]
         changed = {key: self.text(item) for key, item in box.load().items() if item is not initial.get(key, UNBOUND)}
         if box.kind is dict:
-            return [f"{name}[{self.text(key)}] = {text}" for key, text in changed.items()]
+            deletions = [f"del {name}[{self.text(key)}]" for key in initial if key not in box.load()]
+            return [*deletions, *(f"{name}[{self.text(key)}] = {text}" for key, text in changed.items())]
         unbound = self.namespace.name(UNBOUND)
         return [
             f"if (x := {text}) is not {unbound}: object.__setattr__({name}, {key!r}, x)"
