@@ -81,7 +81,15 @@ def check(name, mode, backend="cpu"):
     assert_allclose(found, want, rtol=1e-6, atol=1e-6 * max(1, np.abs(want).max()))
 
 
-@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", CASES)
-def test_exact_derivatives(name, mode):
-    check(name, mode)
+def test_exact_derivatives(name, request):
+    """In one mode of each order, by turns, or with `--all-rows` in all of them."""
+    turn = list(CASES).index(name)
+    by_order = [[mode for mode in MODES if MODES[mode][0] == order] for order in (1, 2)]
+    for mode in MODES if request.config.getoption("--all-rows") else [modes[turn % len(modes)] for modes in by_order]:
+        check(name, mode)
+
+
+@pytest.mark.parametrize("name", ["projector", "mixture", "huber_by_minimum", "guard_in_a_recursion"])
+def test_the_reference_interpreter_finds_the_same(name):
+    check(name, "hessian", "vm")

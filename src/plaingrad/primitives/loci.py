@@ -15,7 +15,13 @@ class Kind(enum.Enum):
     INEQUALITY = "a comparison that counts the locus to one of its sides"
     EQUALITY = "a comparison that singles the locus out"
     POLE = "the slope is infinite, or has no single value"
+    END = "the slope is infinite at the end of a range, where the rule gives each partial derivative exactly"
     CLUSTER = "eigenvalues are so close that their gap has few digits"
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether the locus is about a large slope, and not about a choice between formulas."""
+        return self in (Kind.POLE, Kind.END, Kind.CLUSTER)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,10 @@ class Locus:
 
 def poles(*levels: complex, operand: int = 0) -> tuple[Locus, ...]:
     return tuple(Locus(Kind.POLE, level, operand) for level in levels)
+
+
+def ends(*levels: complex, operand: int = 0) -> tuple[Locus, ...]:
+    return tuple(Locus(Kind.END, level, operand) for level in levels)
 
 
 def tie(kind: Kind) -> tuple[Locus, ...]:

@@ -33,7 +33,7 @@ class Side:
     """The best estimate of the limit from one side, its error, and that error beside the size of the samples.
 
     `onset` is the step at which a limit first showed. Where it `diverges`, the samples surely have none. Where it
-    `is_floored`, their noise had stopped falling at long steps.
+    `is_floored`, their noise had stopped falling at long steps. Where it `fades`, they head for zero, if slowly.
     """
 
     value: Floats
@@ -42,6 +42,7 @@ class Side:
     onset: Floats
     diverges: Flags
     is_floored: Flags
+    fades: Flags
 
 
 def extrapolate(sample: Callable[[float], tuple[Floats, Floats]], top: float, wanted: Flags) -> Side:
@@ -52,7 +53,7 @@ def extrapolate(sample: Callable[[float], tuple[Floats, Floats]], top: float, wa
     step = _FIRST
     climb = _Climb(step, *sample(step))
     climb.is_open &= wanted[:, None]
-    while step < top * 2.0**44 and climb.is_open.any():
+    while step < top * 2.0**32 and climb.is_open.any():
         step = climb.next_step(step)
         climb.add(step, *sample(step), is_past_top=step > top)
     return climb.result()
@@ -67,12 +68,13 @@ class _Estimate(NamedTuple):
 class _Climb:
     def __init__(self, step: float, values: Floats, noise: Floats) -> None:
         self.steps, self.values, self.noises = [step], [values], [noise]
+        self.measured = noise
         self.row = [values]  # Of Neville's tableau: the polynomials that end at the last sample, by degree.
         self.best, self.error = np.full(values.shape, np.nan), np.full(values.shape, np.inf)
         self.low, self.high = -self.error, self.error
         self.relative_error = self.onset = self.error
         self.is_open = np.ones(values.shape, bool)
-        self.diverges = self.is_floored = ~self.is_open
+        self.diverges = self.is_floored = self.fades = ~self.is_open
         self.idle = np.zeros(values.shape, int)
 
     def next_step(self, step: float) -> float:
@@ -85,7 +87,8 @@ class _Climb:
 
     def add(self, step: float, values: Floats, noise: Floats, *, is_past_top: bool) -> None:
         # One measure of noise may be small by chance.
-        noise = np.maximum(noise, np.nan_to_num(self.noises[-1] * (self.steps[-1] / step) ** 4, posinf=0))
+        floor, self.measured = np.nan_to_num(self.measured * (self.steps[-1] / step) ** 4, posinf=0), noise
+        noise = np.maximum(noise, floor)
         self.steps, self.values = [*self.steps[-_DEGREE:], step], [*self.values[-_DEGREE:], values]
         self.noises = [*self.noises[-_DEGREE:], noise]
         value, error, rating = self._estimate()
@@ -93,6 +96,12 @@ class _Climb:
         self.diverges = self.diverges | (self.is_open & (self.onset > self.steps[-3:][0]) & self._is_diverging())
         self.low, self.high = np.fmax(self.low, value - SLACK * error), np.fmin(self.high, value + SLACK * error)
         self.is_open &= ~self.diverges & (self.low <= self.high)
+        if step < _FINEST and len(self.steps) >= 4:
+            growth = (
+                np.log(np.divide(self.values[-3:], self.values[-4:-1]))
+                / np.diff(np.log(self.steps[-4:]))[:, None, None]
+            )
+            self.fades = self.fades | (self.is_open & (growth.min(0) > 0.02) & (np.ptp(growth, axis=0) < 0.01))
         if step >= _LONG:
             is_floored = (self.idle > 0) & (1.5 * error >= self.error) & (error <= SLACK**2 * noise)
             self.is_floored = self.is_floored | (self.is_open & np.isfinite(error) & is_floored)
@@ -107,7 +116,8 @@ class _Climb:
 
     def result(self) -> Side:
         relative_error = np.where(self.diverges, np.inf, self.relative_error)
-        return Side(self.best, self.error, relative_error, self.onset, self.diverges, self.is_floored)
+        is_floored = self.is_floored | (self.is_open & np.isfinite(self.values[-1]))  # Or it fell to the last step.
+        return Side(self.best, self.error, relative_error, self.onset, self.diverges, is_floored, self.fades)
 
     def _estimate(self) -> tuple[Floats, Floats, Floats]:
         """The most accurate estimate that ends at the last sample, its error, and the least relative error of any."""

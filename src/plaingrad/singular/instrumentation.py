@@ -149,7 +149,11 @@ class _Instrumentation(Counting):
     def _discarding(self, point: Watchpoint) -> tuple[Node, bool] | None:
         """The `where` that alone takes the value of a pole, after elementwise steps, and the side that it is on."""
         node = point.node
-        if point.doubt is not Doubt.INDETERMINATE or point.locus is None or not isinstance(node.primitive, Elementwise):
+        if (
+            point.doubt not in (Doubt.INDETERMINATE, Doubt.END)
+            or point.locus is None
+            or not isinstance(node.primitive, Elementwise)
+        ):
             return None
         values, home = {node.results[0]}, self.homes[node]
         pending = set(self.users[node.results[0]])

@@ -8,6 +8,7 @@ its own. What that changes is an estimate of the rounding error, as in stochasti
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,12 +22,12 @@ from plaingrad.passes import prune
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import COUNTER, Call, While, Wrapper
-from plaingrad.primitives.elementwise import Cast, Elementwise, add, divide, equal, multiply, where
-from plaingrad.primitives.indexing import read_item
+from plaingrad.primitives.elementwise import Cast, Elementwise, add, bitwise_and, divide, equal, multiply, where
+from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.reductions import sum_to_shape
+from plaingrad.primitives.reductions import everywhere, sum_to_shape
 from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.shapes import to_axis
+from plaingrad.primitives.shapes import to_axis, zeros
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.primitives.ufuncs import power
@@ -130,7 +131,7 @@ class _Probe(Replay):
         self.watchpoints, self.widens, self.biased = watchpoints, widens, biased
         self.settings: Sequence[Atom] = ()
         self._functions: dict[Function, Function] = {}
-        self.takes_all_limits = False
+        self.takes_all_limits = self._is_inner = False
         self._roundings = 0
 
     def widened(self, type: ArrayType) -> ArrayType:
@@ -149,7 +150,9 @@ class _Probe(Replay):
             case Wrapper():
                 return self.restate(node, self.inline(node.regions[0], inputs))
             case CoveredLimit(count) if not self.takes_all_limits:
-                return inputs[: 1 + count]
+                return inputs[: 1 + count] if self.widens else self._within_domain(primitive, inputs)
+            case Tally() if self._is_inner:
+                return inputs
             case Call(function):
                 return Call(self._function(function)).emit(*self.settings, *inputs)
             case While():
@@ -165,6 +168,14 @@ class _Probe(Replay):
             # The slow path uses no point on a pole that the inputs can leave, so what meets this slope stays zero.
             results = (atom_of(where(np.isinf(slope := wrap(results[0])), 0, slope)),)
         return [self._with_bias(results[0])] if node in self.biased else results
+
+    def _within_domain(self, limit: CoveredLimit, inputs: Sequence[Atom]) -> list[Atom]:
+        """The inner derivatives, or NaN if the inner function is NaN, where they may well be plain zeros."""
+        outer, self._is_inner = self._is_inner, True
+        values = apply(limit.problem.region, inputs[1 + limit.count :], self)[limit.count : -1]
+        self._is_inner = outer
+        is_inside = functools.reduce(bitwise_and, (everywhere(equal(wrap(x), wrap(x))) for x in values), True)
+        return [inputs[0], *(atom_of(where(is_inside, wrap(x), np.nan)) for x in inputs[1 : 1 + limit.count])]
 
     def _retyped(self, primitive: Builtin) -> Builtin:
         attributes = {field.name: getattr(primitive, field.name) for field in dataclasses.fields(primitive)}
@@ -206,6 +217,7 @@ class _Probe(Replay):
 class _Census(Counting):
     def count(self, node: Node) -> Sequence[Atom]:
         hits = self[node.inputs[0]]
-        is_own = np.arange(self.type.shape[0]) == node.primitive.watchpoint
-        self.increase(multiply(sum_to_shape(wrap(hits), ()), is_own.astype(INDEX)))
+        self.increase(
+            write_item(zeros(self.type.shape, INDEX), node.primitive.watchpoint, sum_to_shape(wrap(hits), ()))
+        )
         return [hits]

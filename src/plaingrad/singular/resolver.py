@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.primitives.errors import DifferentiationError
+from plaingrad.singular.calibration import calibrated_units
 from plaingrad.singular.extrapolation import Flags, Floats, Side, extrapolate
 from plaingrad.singular.probes import Probes, Table
 from plaingrad.singular.problem import Problem
@@ -90,25 +91,33 @@ class Resolver:
         values = around.values() if doubts[Doubt.GUARD].any() else around.base.results
         judge = partial(Judgement, fast, values, doubts)
         # A cluster need not part, since the error that it causes is measured like any other.
-        sides = partial(_sides, around, [*fast, *around.base.results], moving, self.is_exact, step)
+        like = [*fast, *around.base.results]
+        sides = partial(_sides, around, like, moving, self.is_exact)
         # At a pole the chain rule cannot give the slope of the side that is taken, so that side is sought if it exists.
-        around.sides_to_keep = doubts[Doubt.INDETERMINATE] & (self.doubts == Doubt.SIDE)
+        around.sides_to_keep = (doubts[Doubt.INDETERMINATE] | doubts[Doubt.END]) & (self.doubts == Doubt.SIDE)
         if around.sides_to_keep.any():
             around.sides_to_keep = around.sides_to_keep & next(around.directions(units, step))[1][:, None]
-        verdict = judge(sides(units, True))
+        verdict = judge(sides(step, units, True))
         table, is_open = verdict.derivative, verdict.is_undecided
-        tried = [units / units.max()]
+        if verdict.has_gone_far.any() or is_open.any():
+            scales = calibrated_units(around, like)
+            if is_open.any() or np.ptp(np.log2(scales / units), axis=1).max() > 8:
+                verdict = judge(sides(2.0**-10, scales, False))
+                table, is_open = (
+                    _merged(table, ~verdict.is_undecided | is_open, verdict),
+                    is_open & verdict.is_undecided,
+                )
         for other in around.units:
-            if (
-                is_open.any()
-                and other.any(axis=1).all()
-                and not any(np.allclose(other / other.max(), x, atol=0) for x in tried)
-            ):
-                tried.append(other / other.max())
-                verdict = judge(sides(other, False))
-                table = np.where(is_open & (~verdict.is_undecided | np.isnan(table)), verdict.derivative, table)
-                is_open = is_open & verdict.is_undecided
+            if is_open.any() and other.any(axis=1).all() and not np.array_equal(other, units):
+                verdict = judge(sides(step, other, False))
+                table, is_open = _merged(table, is_open, verdict), is_open & verdict.is_undecided
         return table
+
+
+def _merged(table: Floats, is_open: Flags, verdict: Judgement) -> Floats:
+    """A later verdict fills a gap, or replaces a number that was in doubt by one that is not."""
+    is_better = np.isnan(table) | (~verdict.is_undecided & ~np.isnan(verdict.derivative))
+    return np.where(is_open & is_better, verdict.derivative, table)
 
 
 @contextmanager

@@ -54,8 +54,6 @@ class Neighbourhood:
         uniform = np.where(largest > 0, largest, 1)
         # The units in which the inputs move: their own sizes, their arrays', and 1 for those that are nearly zero.
         self.units = [np.where(sizes > 0, sizes, uniform), uniform, np.where(sizes < _TINY, 1.0, 0.0)]
-        # A zero shows no scale, and may have any beside the others.
-        self.units += [np.where(sizes > 0, sizes, unit) for unit in (1.0, 0.0, 2.0**-14, 2.0**-30, 2.0**14, 2.0**28)]
         self.sides_to_keep: Flags = np.False_  # For each item, the comparisons that must come out as at its point.
         self.generic = self._signs() * self._magnitudes()
         self.is_narrow = any(x.dtype != wide(x.dtype) for x in self.moved)
@@ -123,8 +121,7 @@ class Neighbourhood:
     def _magnitudes(self) -> Floats:
         """Random, but stratified: a direction with two nearly equal elements would hardly part a tie between them."""
         count = self.point.shape[1]
-        strata: Floats = self._random.permutation(count) + self._random.uniform(0.3, 0.7, count)
-        return 0.2 + 0.8 * strata / count
+        return np.interp(self._random.permutation(count) + self._random.uniform(0.3, 0.7, count), (0, count), (0.2, 1))
 
     def _signs(self) -> Floats:
         return np.sign(self._random.normal(size=self.point.shape[1:]))

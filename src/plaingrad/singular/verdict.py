@@ -53,7 +53,8 @@ class Judgement:
         cases = [
             (is_isolated, given),
             (do_agree, slopes.best),
-            (is_convention & ~doubts[Doubt.ROUNDING], given),
+            (doubts[Doubt.END] & ~doubts[Doubt.GUARD] & slopes.all_diverge & np.isfinite(given), np.nan),
+            ((is_convention & ~doubts[Doubt.ROUNDING]) | (slopes.all_fade & (given == 0)), given),
             (is_unclear & ~(is_convention & (np.abs(slopes.best - given) <= margin)), np.nan),
             (is_convention | (np.abs(slopes.limits - given) <= margin).any(axis=0), given),
             (slopes.have_limits & (np.ptp(means, axis=0) <= margin), means.mean(axis=0)),
@@ -62,9 +63,8 @@ class Judgement:
         found = np.select([case for case, _ in cases], [result for _, result in cases], given)
         # Where the chain rule has been right, its digits are the better ones.
         self.derivative: Floats = np.where(np.abs(found - given) <= least, given, found)
-        self.is_undecided: Flags = (
-            slopes.may_hide | (np.isnan(found) & (is_unclear | np.isfinite(given)))
-        ) & ~is_isolated
+        self.has_gone_far: Flags = slopes.are_late
+        self.is_undecided: Flags = (slopes.may_hide | (np.isnan(found) & is_unclear)) & ~is_isolated
 
 
 class _Sides:
@@ -90,9 +90,12 @@ class _Sides:
         is_finite, count = ~self.diverge.any(axis=0), exist.sum(axis=0)
         is_enough, is_accurate = converge.sum(axis=0) >= np.clip(count, 1, 3), grades.min(axis=0) <= TOLERANCE
         self.have_limits = is_finite & is_enough & (is_accurate | is_zero.any(axis=0))
+        self.all_diverge = (self.diverge == exist).all(axis=0) & (count > 0)
+        self.all_fade = (gather("fades") | ~exist).all(axis=0) & (count > 0)
         self.are_noisy = is_finite & ~self.have_limits & (count > 0)
         # In other units, an element that is zero beside the others may turn out to be just small.
         self.may_hide = self.have_limits & ~is_accurate & ~(is_zero & gather("is_floored")).any(axis=0)
+        self.are_late = (converge & ~is_zero & (gather("onset") > 2.0**-38)).any(axis=0)  # Rounding has set the pace.
         # Sides that differ only at long steps may have crossed a kink on their way.
         self.are_far = (converge & ~is_zero & (gather("onset") > _NEAR)).any(axis=0)
 

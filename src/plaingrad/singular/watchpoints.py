@@ -44,6 +44,7 @@ class Doubt(enum.Enum):
     ROUNDING = "it is right but for the rounding of a small gap"
     REMEMBERED = "it lacks the work that a tolerance has spared"
     SIDE = "none: this only tells the slow path how a comparison has come out"
+    END = "it is exact unless a zero has met the infinite slope, and then the derivative diverges nearby"
     INDETERMINATE = "it comes from a product of zero and infinity"
 
 
@@ -97,6 +98,8 @@ def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> li
         match one.kind:
             case Kind.POLE:
                 return Doubt.INDETERMINATE
+            case Kind.END:
+                return Doubt.END
             case Kind.CLUSTER:
                 return Doubt.ROUNDING
             case Kind.EQUALITY:
@@ -116,7 +119,7 @@ def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> li
 
     tolerances = [one for one in found if one.magnitude is not None]
     watched = [Watchpoint(one.node, one.locus, why) for one in found if (why := doubt(one))]
-    if any(point.doubt is Doubt.INDETERMINATE for point in watched):
+    if any(point.doubt in (Doubt.INDETERMINATE, Doubt.END) for point in watched):
         outcome = Locus(Kind.INEQUALITY, None, test=lambda order, *operands: operands[-1])
         ties = [p.node for p in watched if p.locus and p.locus.kind is Kind.INEQUALITY and p.doubt is not Doubt.GUARD]
         watched += [Watchpoint(node, outcome, Doubt.SIDE) for node in ties]
@@ -203,9 +206,9 @@ class _Candidate:
     def is_possible(self, order: int) -> bool:
         """Whether the inputs may move the function off the locus, with any effect on the derivative."""
         node, locus, varied = self.node, self.locus, self.activity.varied
-        if node.location.is_derived and self.kind is not Kind.POLE and self.kind is not Kind.CLUSTER:
+        if node.location.is_derived and not self.kind.is_steep:
             return False  # It only tells a convention where a kink of the function itself is.
-        if self.kind in (Kind.KINK, Kind.POLE, Kind.CLUSTER) and not self.activity.reaches(node):
+        if (self.kind is Kind.KINK or self.kind.is_steep) and not self.activity.reaches(node):
             return False
         if order == 1 and locus.rough is not None and not self.activity.among(node.results[n] for n in locus.rough):
             return False

@@ -40,10 +40,15 @@ TRANSFORMS = {
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--terms", type=int, default=3, help="the most in a function")
+    parser.add_argument("--hidden-scales", action="store_true", help="give zeros scales far from 1 too")
 
 
 def draw(seed: int, options: argparse.Namespace) -> Job:
-    return Job(f"singular{seed}", drawing.write_case(Random(seed), list(TRANSFORMS), options.terms), ["singular"])
+    return Job(
+        f"singular{seed}",
+        drawing.write_case(Random(seed), list(TRANSFORMS), options.terms, options.hidden_scales),
+        ["singular"],
+    )
 
 
 def load(path: Path, options: argparse.Namespace) -> Job:
@@ -74,9 +79,6 @@ def check(source: str, stages: object = ()) -> Tally:
     if np.isnan(expected).any():
         tally.note("had no limit")
     known = np.isfinite(expected)
-    if len(set(units)) > 1 and (units[point == 0] != 1).any() and not np.isfinite(found[known]).all():
-        tally.note("gave NaN", "a zero has a scale of its own, which nothing shows")
-        known &= np.isfinite(found)
     scale = max(1, np.abs(expected[known]).max(initial=0))
     if not np.isfinite(found[known]).all():
         raise Fault("singular", f"not finite: {case.TRANSFORM} gives {found.tolist()}, not {expected.tolist()}")

@@ -12,11 +12,13 @@ _ODD = ("tanh_by_sign", "through_both_rectifiers", "np.sin", "np.expm1")  # Thes
 class _Writer:
     """Inputs are zero at the point once they have been shifted and scaled. A weight is used as it is."""
 
-    def __init__(self, random: Random) -> None:
+    def __init__(self, random: Random, hides_scales: bool) -> None:
         self.random = random
         count = random.randint(1, 4)
         self.units = [10.0 ** random.choice([0, 0, 0, 0, 0, -9, -4, 3, 8]) for _ in range(count)]
         self.point = [random.choice([0.0, 0.0, 1.0, -2.5, 0.3]) * unit for unit in self.units]
+        if not hides_scales:
+            self.point = [x or (0.7 * unit if unit != 1 else 0.0) for x, unit in zip(self.point, self.units)]
         self.inwards = [0] * count
         self.zeros = [f"(p[{n}] - {x!r}) / {unit!r}" for n, (x, unit) in enumerate(zip(self.point, self.units))]
 
@@ -49,8 +51,8 @@ class _Writer:
         return form.format(self.call(), smooth=self.smooth(), zero=self.zero(0), other="other" in form and self.call())
 
 
-def write_case(random: Random, transforms: list[str], most_terms: int) -> str:
-    writer = _Writer(random)
+def write_case(random: Random, transforms: list[str], most_terms: int, hides_scales: bool = False) -> str:
+    writer = _Writer(random, hides_scales)
     indent = "    " * random.choice([1, 1, 2])
     terms = "".join(f"{indent}total += {writer.term()}\n" for _ in range(random.randint(1, most_terms)))
     loop = "    for _ in range(5):\n" * (len(indent) > 4)

@@ -31,9 +31,7 @@ class Bessel(Special):
     """The smallest whole orders, if they are constants, are computed inline."""
 
     inputs = ("order", "x")
-    loci = (
-        Locus(Kind.POLE, operand=1, test=lambda order, n, x, y: np.isinf(y) | is_root_of_zero(order, x, abs(n), y)),
-    )
+    loci = (Locus(Kind.END, operand=1, test=lambda order, n, x, y: np.isinf(y) | is_root_of_zero(order, x, abs(n), y)),)
     reflection: ClassVar[int]  # The function of order -n is this to the power n, times that of order n.
 
     def inline(self, order: int, x: Value) -> Value:

@@ -15,7 +15,7 @@ from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.staged import Value
 
-INFINITE = (Locus(Kind.POLE, None, test=lambda order, *operands: np.isinf(operands[-1])),)  # Where the result is.
+INFINITE = (Locus(Kind.END, None, test=lambda order, *operands: np.isinf(operands[-1])),)  # Where the result is.
 
 
 class Special(Elementwise):

@@ -15,7 +15,7 @@ import numpy as np
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.loci import Kind, Locus, poles
+from plaingrad.primitives.loci import Kind, Locus, ends
 from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.shapes import broadcast
@@ -132,18 +132,20 @@ def _signed(sign: int, formula: Callable[..., Value]) -> Callable[..., Value]:
     return lambda *operands: sign * in_double(formula)(*operands[:-1])
 
 
-def _ends(operand: int, *, at_one: bool) -> tuple[Locus, ...]:
+def _roots_at_ends(operand: int, *, at_one: bool) -> tuple[Locus, ...]:
     """Where the argument is at an end of its range, from which the function grows as the root that a shape gives."""
 
     def is_root(order: int, *operands: Value) -> Value:
         x, (a, b) = operands[operand], (operands[0], operands[operand - 1])
         return is_root_of_zero(order, x, a, None) | (at_one and is_root_of_zero(order, 1 - x, b, None))
 
-    return (Locus(Kind.POLE, operand=operand, test=is_root),)
+    return (Locus(Kind.END, operand=operand, test=is_root),)
 
 
 gammainc, gammaincc = (
-    declare(name, a=_signed(sign, _gammainc_in_shape), x=_signed(sign, gamma_density), loci=_ends(1, at_one=False))
+    declare(
+        name, a=_signed(sign, _gammainc_in_shape), x=_signed(sign, gamma_density), loci=_roots_at_ends(1, at_one=False)
+    )
     for name, sign in (("gammainc", 1), ("gammaincc", -1))
 )
 betainc, betaincc = (
@@ -152,7 +154,7 @@ betainc, betaincc = (
         a=_signed(sign, partial(_betainc_in_shape, 1.0)),
         b=_signed(sign, partial(_betainc_in_shape, 0.0)),
         x=_signed(sign, beta_density),
-        loci=_ends(2, at_one=True),
+        loci=_roots_at_ends(2, at_one=True),
     )
     for name, sign in (("betainc", 1), ("betaincc", -1))
 )
@@ -160,17 +162,17 @@ betainc, betaincc = (
 # The slopes of an inverse follow from those of the function.
 _gamma_drift = in_double(lambda a, _, x: _gamma_tail(a, x).drift)
 _gammaincinv = declare(
-    "gammaincinv", a=_gamma_drift, p=in_double(lambda a, _, x: 1 / gamma_density(a, x)), loci=poles(0, 1, operand=1)
+    "gammaincinv", a=_gamma_drift, p=in_double(lambda a, _, x: 1 / gamma_density(a, x)), loci=ends(0, 1, operand=1)
 )
 _gammainccinv = declare(
-    "gammainccinv", a=_gamma_drift, q=in_double(lambda a, _, x: -1 / gamma_density(a, x)), loci=poles(0, 1, operand=1)
+    "gammainccinv", a=_gamma_drift, q=in_double(lambda a, _, x: -1 / gamma_density(a, x)), loci=ends(0, 1, operand=1)
 )
 _betaincinv = declare(
     "betaincinv",
     a=in_double(lambda a, b, _, x: beta_tail(a, b, x, 1 - x, 1.0).drift),
     b=in_double(lambda a, b, _, x: beta_tail(a, b, x, 1 - x, 0.0).drift),
     p=in_double(lambda a, b, _, x: 1 / beta_density(a, b, x)),
-    loci=poles(0, 1, operand=2),
+    loci=ends(0, 1, operand=2),
 )
 
 

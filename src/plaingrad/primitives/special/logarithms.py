@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plaingrad.primitives.elementwise import scale, total, where
-from plaingrad.primitives.loci import Kind, Locus, poles
+from plaingrad.primitives.loci import Kind, Locus, ends
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.special.family import Formula, with_slopes
 from plaingrad.primitives.special.polynomials import horner
@@ -35,7 +35,7 @@ class PowerDerivative(Formula):
                 return (x == 0) & (y <= order + self.in_base)
             return is_root_of_zero(order + self.in_base, x, y, None)
 
-        return (Locus(Kind.POLE, test=is_steep),)
+        return (Locus(Kind.END, test=is_steep),)
 
     def formula(self, x: Value, y: Value) -> Value:
         # It is a power of x, times a polynomial in log x.
@@ -55,7 +55,7 @@ class PowerDerivative(Formula):
 power, power_times_log = PowerDerivative(0, 0), PowerDerivative(0, 1)
 
 
-_ZEROS = (*poles(0), *poles(0, operand=1))
+_ZEROS = (*ends(0), *ends(0, operand=1))
 
 
 def share(x: Value, y: Value) -> Value:

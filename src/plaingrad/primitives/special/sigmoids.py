@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.loci import poles
+from plaingrad.primitives.loci import ends
 from plaingrad.primitives.registry import register
 from plaingrad.primitives.special.coefficients import ERFCX, FAR_ERFINV, NEAR_ERFINV
 from plaingrad.primitives.special.family import Special, declare, with_slopes
@@ -105,18 +105,18 @@ class Expit(Special):
 
 expit: Special = register(Expit)()
 log_expit = register(LogExpit)()
-logit = declare("logit", p=lambda p, y: 1 / (p * (1 - p)), expand=_logit, loci=poles(0, 1))
+logit = declare("logit", p=lambda p, y: 1 / (p * (1 - p)), expand=_logit, loci=ends(0, 1))
 
 erf = declare("erf", x=lambda x, y: ERF_PEAK * _bell(x))
 erfc = declare("erfc", x=lambda x, y: -ERF_PEAK * _bell(x))
 erfcx = declare("erfcx", x=_erfcx_slope, expand=_erfcx)
 log_ndtr = declare("log_ndtr", x=_log_ndtr_slope, expand=_log_ndtr)
 erfinv = declare(
-    "erfinv", x=lambda x, y: np.exp(y * y) / ERF_PEAK, expand=lambda x: _erfinv(x, 1 - abs(x)), loci=poles(1, -1)
+    "erfinv", x=lambda x, y: np.exp(y * y) / ERF_PEAK, expand=lambda x: _erfinv(x, 1 - abs(x)), loci=ends(1, -1)
 )
 erfcinv = declare(
     "erfcinv",
     q=lambda q, y: np.exp(y * y) / -ERF_PEAK,
     expand=lambda q: _erfinv(1 - q, np.minimum(q, 2 - q)),
-    loci=poles(0, 2),
+    loci=ends(0, 2),
 )

@@ -9,7 +9,7 @@ import numpy as np
 from plaingrad.ir import FLOAT
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.loci import poles
+from plaingrad.primitives.loci import ends
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.coefficients import BERNOULLI, STUDENT_DRIFT
@@ -91,5 +91,5 @@ stdtrit = declare(
     "stdtrit",
     df=in_double(lambda df, _, t: _drift(df, t)),
     p=in_double(lambda df, _, t: np.exp(-log_student_density(df, t))),
-    loci=poles(0, 1, operand=1),
+    loci=ends(0, 1, operand=1),
 )

@@ -1,0 +1,26 @@
+"""The quick run at singular points, and that it finds derivatives that have not had their limits."""
+
+from random import Random
+
+import pytest
+
+from fuzz import singular
+from fuzz.outcomes import Fault
+from fuzz.singular import drawing
+from plaingrad.singular import watching
+
+
+def case(number):
+    return drawing.write_case(Random(number), list(singular.TRANSFORMS), 2)
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_a_derivative_at_a_random_singular_point_is_its_limit(number):
+    singular.check(case(number))
+
+
+def test_the_chain_rule_alone_is_found_out(monkeypatch):
+    monkeypatch.setattr(watching, "choose_watchpoints", lambda *args, **options: [])
+    with pytest.raises(Fault, match="wrong"):
+        for number in range(20, 30):
+            singular.check(case(number))
