@@ -62,3 +62,8 @@ def test_a_planted_fault_is_found_and_shrunk(monkeypatch, plant, start):
         small = histories.shrink(source, lambda smaller: label_of(smaller) == label, attempts=8)
         assert len(small) < len(source) and label_of(small) == label
     assert label_of(small) is None
+
+
+@pytest.mark.parametrize("step", ["t = t.copy()\nt[...] = b * a", "t = t.squeeze(0)"])
+def test_an_array_with_no_axes(step):
+    histories.check(calls.write({"f0": [step]}, [calls.Call("f0", "", "jit", "vm", "f8[]", "f8[1]", 0, 0, "float")]))

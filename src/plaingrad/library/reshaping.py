@@ -214,6 +214,9 @@ def squeeze(a: Value, axis: Value = None) -> Value:
     a = as_array(a)
     if axis is None:
         axis = [place for place, n in enumerate(a.shape) if operator.index(n) == 1]
+    elif not a.ndim and not isinstance(axis, tuple):
+        read_axes(axis, 1)  # NumPy lets an array with no axes name its first or its last.
+        return a
     axes = read_axes(axis, a.ndim)
     for place in axes:
         agreed_size(

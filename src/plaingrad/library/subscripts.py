@@ -249,7 +249,7 @@ def setitem(x: Value, key: Any, value: Value, /) -> None:
         values = _repeated_to_fill(values, selection.shape)
     if selection.indices:
         selection.update(Scatter(), values)
-    elif values.ndim and not selection.view.ndim:
+    elif values.ndim and not selection.view.ndim and all(map(_is_int, entries)):
         raise ValueError("setting an array element with a sequence.")
     elif not _is_same_view(values, selection.view):
         views.assign(selection.view, fit(values, selection.view.shape))
