@@ -151,7 +151,7 @@ def test_a_cheap_branch_is_a_choice_and_a_dear_one_stays():
         return x
 
     assert names(cheap, 1.0) == ["greater", "multiply", "where"]
-    assert names(dear, 1.0) == ["greater", "if", "log"]
+    assert names(dear, np.float64(1)) == ["greater", "if", "log"]
 
 
 def test_work_is_done_before_it_is_repeated():

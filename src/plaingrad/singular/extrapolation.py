@@ -93,15 +93,10 @@ class _Climb:
         self.noises = [*self.noises[-_DEGREE:], noise]
         value, error, rating = self._estimate()
 
+        self.fades = self.fades | (self.is_open & self._is_fading())
         self.diverges = self.diverges | (self.is_open & (self.onset > self.steps[-3:][0]) & self._is_diverging())
         self.low, self.high = np.fmax(self.low, value - SLACK * error), np.fmin(self.high, value + SLACK * error)
         self.is_open &= ~self.diverges & (self.low <= self.high)
-        if step < _FINEST and len(self.steps) >= 4:
-            growth = (
-                np.log(np.divide(self.values[-3:], self.values[-4:-1]))
-                / np.diff(np.log(self.steps[-4:]))[:, None, None]
-            )
-            self.fades = self.fades | (self.is_open & (growth.min(0) > 0.02) & (np.ptp(growth, axis=0) < 0.01))
         if step >= _LONG:
             is_floored = (self.idle > 0) & (1.5 * error >= self.error) & (error <= SLACK**2 * noise)
             self.is_floored = self.is_floored | (self.is_open & np.isfinite(error) & is_floored)
@@ -160,6 +155,14 @@ class _Climb:
         """Whether the samples draw away from the first ones, as they do once the truncation outweighs the noise."""
         gaps = np.diff(self.values[-3:], axis=0)
         return gaps[-1] / gaps[0] > 0.9
+
+    def _is_fading(self) -> Flags:
+        """Whether the finest samples follow a small positive power of the step."""
+        if len(self.steps) < 4 or self.steps[-1] >= _FINEST:
+            return False
+        strides = np.diff(np.log(self.steps[-4:]))[:, None, None]
+        powers = np.log(np.divide(self.values[-3:], self.values[-4:-1])) / strides
+        return (powers.min(0) > 0.02) & (np.ptp(powers, axis=0) < 0.01)
 
     def _is_diverging(self) -> Flags:
         """Whether the samples, well above their noise, follow a logarithm or a negative power of the step."""

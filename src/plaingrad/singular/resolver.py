@@ -48,7 +48,7 @@ class Resolver:
             given = [x[batch] if is_mapped else x for x, is_mapped in zip(operands, self.probes.mapped)]
             with np.errstate(all="ignore"), _nesting() as is_nested:
                 around = Neighbourhood(self.probes, backend, given)
-                for chosen, culprits, settle in self._cases(around, is_nested):
+                for chosen, culprits, settle in self._cases(around, [x[batch] for x in results], is_nested):
                     chosen_items, near = batch[chosen], around if chosen.all() else around.of_items(chosen)
                     status[chosen_items] = 1 + np.argmax(culprits[chosen], axis=1)
                     for result, part in zip(results, self._settled(near, [x[chosen_items] for x in results], settle)):
@@ -56,14 +56,17 @@ class Resolver:
         restored = (x[0] if axis is None else np.moveaxis(x, 0, axis) for x, axis in zip(results, axes))
         return status.reshape(np.shape(hits)), *restored
 
-    def _cases(self, around: Neighbourhood, is_nested: bool) -> Iterator[tuple[Flags, Table, _Settle]]:
+    def _cases(
+        self, around: Neighbourhood, fast: Sequence[Table], is_nested: bool
+    ) -> Iterator[tuple[Flags, Table, _Settle]]:
         """The items that need each treatment, with a rank for each watchpoint as the cause."""
         is_tolerance = self.doubts == Doubt.REMEMBERED
         if (is_remembered := does_more_nearby(around, is_tolerance)).any():
             passed = around.base.counts[:, :-1] * is_tolerance
             yield is_remembered, passed, partial(self._from_outside, int(np.argmax(passed[is_remembered][0])))
         # An outer slow path measures the error that a cluster causes.
-        moving, units, step = around.exits(self.is_exact | (not is_nested and self.doubts == Doubt.ROUNDING))
+        is_locus = self.is_exact | (not is_nested and self.doubts == Doubt.ROUNDING)
+        moving, units, step = around.exits(is_locus, [*fast, *around.base.results])
         if (is_moving := moving.any(axis=1) & ~is_remembered).any():
             settle = partial(self._from_limits, moving[is_moving], units[is_moving], step)
             yield is_moving, moving * (1 + (self.doubts == Doubt.INDETERMINATE)), settle

@@ -124,9 +124,9 @@ class Neighbourhood:
         return np.interp(self._random.permutation(count) + self._random.uniform(0.3, 0.7, count), (0, count), (0.2, 1))
 
     def _signs(self) -> Floats:
-        return np.sign(self._random.normal(size=self.point.shape[1:]))
+        return np.where(self._random.normal(size=self.point.shape[1:]) > 0, 1.0, -1.0)
 
-    def exits(self, is_locus: Flags) -> tuple[Flags, Floats, float]:
+    def exits(self, is_locus: Flags, like: Sequence[Table]) -> tuple[Flags, Floats, float]:
         """For each item the watchpoints that it can move off, and the units and the step that show all of them.
 
         A locus that is left on one side alone is no more than a change of branch nearby.
@@ -146,11 +146,23 @@ class Neighbourhood:
                 *trials,
             ]:
                 ahead, behind = (self.census(sign * step * units * direction).counts[:, :-1] for sign in (1, -1))
-                if ((left := (ahead < hits) & (behind < hits)) & ~moving).any():
+                left = (ahead < hits) & (behind < hits) & ~moving
+                if units is self.units[2] and left.any():
+                    left &= ~self._are_regions(like)
+                if left.any():
                     moving, found = moving | left, (units, step)
                 if moving[hits > 0].all():
                     break
         return moving, *found
+
+    def _are_regions(self, like: Sequence[Table]) -> Flags:
+        """The loci that are regions on the scale of the tiny inputs, which are then no rounding errors of zeros."""
+        scale = 16 * np.max(np.abs(self.point), axis=1, keepdims=True, where=self.units[2] > 0, initial=0)
+        hits, biases = self.base.counts, self.biases()
+        found = self.census(scale * self.units[2] * self.generic).counts < hits
+        for _ in range(2 if found.any() else 0):
+            found &= self.derivative(0 * self.generic, next(biases), like).counts == hits
+        return found[:, :-1]
 
     def directions(self, units: Floats, step: float) -> Iterator[tuple[Floats, Flags]]:
         """Two pairs of directions, as opposite as the domain allows, each with the items for which it is inside."""

@@ -53,8 +53,9 @@ class Judgement:
         cases = [
             (is_isolated, given),
             (do_agree, slopes.best),
+            (slopes.all_fade & (given == 0), given),
             (doubts[Doubt.END] & ~doubts[Doubt.GUARD] & slopes.all_diverge & np.isfinite(given), np.nan),
-            ((is_convention & ~doubts[Doubt.ROUNDING]) | (slopes.all_fade & (given == 0)), given),
+            (is_convention & ~doubts[Doubt.ROUNDING], given),
             (is_unclear & ~(is_convention & (np.abs(slopes.best - given) <= margin)), np.nan),
             (is_convention | (np.abs(slopes.limits - given) <= margin).any(axis=0), given),
             (slopes.have_limits & (np.ptp(means, axis=0) <= margin), means.mean(axis=0)),
@@ -78,10 +79,11 @@ class _Sides:
         self.exist = exist
         grades, self.diverge = np.where(exist, gather("relative_error"), np.inf), exist & gather("diverges")
         # An element that is lost in its noise is zero, if that noise is nothing beside the others of its array.
-        largest = largest_by_array(np.fmax.reduce(np.where(grades <= ROUGH, np.abs(values), 0)), widths)
+        is_clear = (grades <= ROUGH) & (np.abs(values) > SLACK * errors)
+        largest = largest_by_array(np.fmax.reduce(np.where(is_clear, np.abs(values), 0)), widths)
         is_zero = exist & ~self.diverge & (np.abs(values) <= SLACK * errors) & (grades > TOLERANCE)
-        is_zero &= np.where(largest > 0, errors <= 1e-8 * largest, gather("is_floored"))
-        is_zero &= ~((grades <= ROUGH) & (np.abs(values) > SLACK * errors)).any(axis=0)
+        is_zero &= np.where(largest > 0, errors <= 1e-8 * largest, gather("is_floored") | (grades <= ROUGH))
+        is_zero &= ~is_clear.any(axis=0)
 
         converge = (grades <= ROUGH) | is_zero
         self.limits, self.errors = np.where(converge, values, np.nan), np.where(converge, errors, np.nan)

@@ -16,7 +16,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from plaingrad.ir import INDEX, Atom, Const, Location, Node, Region
+from plaingrad.ir import INDEX, Atom, Const, Location, Node, Region, is_inexact
 from plaingrad.passes.rewriting import number
 from plaingrad.passes.signs import Sign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
@@ -52,7 +52,7 @@ class Analysis:
     """What is known of a function whose first `count` results are differentiated in all of its parameters."""
 
     def __init__(self, region: Region, count: int) -> None:
-        self.region, self.sinks = region, region.results[:count]
+        self.region, self.sinks = region, [atom for atom in region.results[:count] if is_inexact(atom.type.dtype)]
         self.activity = Activity(region, region.params, self.sinks)
 
     @cached_property
