@@ -67,3 +67,25 @@ def test_a_planted_fault_is_found_and_shrunk(monkeypatch, plant, start):
 @pytest.mark.parametrize("step", ["t = t.copy()\nt[...] = b * a", "t = t.squeeze(0)"])
 def test_an_array_with_no_axes(step):
     histories.check(calls.write({"f0": [step]}, [calls.Call("f0", "", "jit", "vm", "f8[]", "f8[1]", 0, 0, "float")]))
+
+
+RUNTIME_DTYPE = "for i in range(n):\n    t = np.sin(t * b)"
+
+
+@pytest.mark.parametrize(
+    ("step", "wrapper", "transform", "operands"),
+    [
+        ("t = np.polyval(b, t)", "", "jit", [("f4[3]", "f8[1, 3]"), ("f4[9]", "f8[0, 1]")]),
+        ("t = t * np.poly(b)", "", "jit", [("f4[1]", "f8[3]"), ("f4[1]", "f8[2]"), ("f4[1]", "f8[0]")]),
+        *((RUNTIME_DTYPE, "", name, [("f4[3]", "f8[1]")]) for name in ("jvp", "jet", "derivative")),
+        (
+            "try:\n    t = t * b\nexcept ValueError:\n    t = t * np.sum(b)",
+            "vmap",
+            "jit",
+            [("f4[2, 2]", "f8[2]"), ("f4[4, 4]", "f8[1]")],
+        ),
+    ],
+)
+def test_a_type_that_depends_on_a_runtime_size_or_count(step, wrapper, transform, operands):
+    history = [calls.Call("f0", wrapper, transform, "vm", a, b, 0, 0, "float") for a, b in operands]
+    histories.check(calls.write({"f0": [step]}, history))

@@ -198,7 +198,8 @@ class Jvp(Transformed):
         part = result_part(call, self.options["has_aux"], "jvp")
         seeds = directions_for(tree, call.inputs, tangents, "tangents")
         results, slopes = push_forward(call, seeds, part.size)
-        tangent = part.unflatten(map(derivative_like, map(like, call.outputs, results), slopes))
+        tangents = map(derivative_like, map(like, call.outputs, results), slopes)
+        tangent = part.unflatten(call.in_own_dtype(results, n, leaf) for n, leaf in enumerate(tangents))
         value = call.finish(results)
         if not self.options["has_aux"]:
             return value, tangent

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,8 +58,13 @@ def _arguments(given: Value, name: str, what: str) -> list[Value]:
     return iteration.to_list(given)
 
 
-def _expand(call: Reified, terms: Sequence[Terms | None], order: int) -> tuple[Value, list[Series]]:
-    """What the call returns, and the series of each leaf of that."""
+_Typed = Callable[[Value], Value]  # Gives a derivative the dtype of its value.
+
+
+def _expand(
+    call: Reified, terms: Sequence[Terms | None], order: int, read: Callable[[Value, Series, _Typed], Value]
+) -> tuple[Value, Value]:
+    """What the call returns, and what is `read` from the series of each leaf of that."""
     found: list[Series] = []
 
     def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
@@ -68,7 +74,9 @@ def _expand(call: Reified, terms: Sequence[Terms | None], order: int) -> tuple[V
 
     results, atoms = watch(call, len(call.outputs), order).differentiate([x.atom for x in call.inputs], transform)
     rest = iter(atoms)
-    return call.finish(results), [Series(x, y.terms and y.terms.with_atoms(rest)) for x, y in zip(results, found)]
+    series = [Series(x, y.terms and y.terms.with_atoms(rest)) for x, y in zip(results, found)]
+    typed = [partial(call.in_own_dtype, results, n) for n in range(len(series))]
+    return call.finish(results), call.tree.unflatten(map(read, call.outputs, series, typed))
 
 
 def _derivative(model: Value, y: Series, k: int, weight: Fraction) -> Value:
@@ -147,18 +155,16 @@ class Jet(Transformed):
         order = _common_length(leaves, names)
         terms = [_terms(primal, leaf, order, name) for primal, leaf, name in zip(call.inputs, leaves, names)]
         weights = _coefficient_weights(order, call) if self.options["factorial_scaled"] else [Fraction(1)] * order
-        value, found = _expand(call, [t and t.weighted(list(map(float, weights))) for t in terms], order)
 
-        def as_array(_: Value, y: Series) -> Value:
-            return wrap(
-                taylor.dense(y.terms and y.terms.weighted([float(1 / w) for w in weights]), y.value.type, order)
-            )
+        def as_array(_: Value, y: Series, typed: _Typed) -> Value:
+            scaled = y.terms and y.terms.weighted([float(1 / w) for w in weights])
+            return typed(wrap(taylor.dense(scaled, y.value.type, order)))
 
-        def as_list(model: Value, y: Series) -> Value:
-            return natives.adopt([_derivative(model, y, k, weight) for k, weight in enumerate(weights, 1)])
+        def as_list(model: Value, y: Series, typed: _Typed) -> Value:
+            return natives.adopt([typed(_derivative(model, y, k, weight)) for k, weight in enumerate(weights, 1)])
 
         form = as_array if all(isinstance(leaf, Array) for leaf in leaves) else as_list
-        return value, call.tree.unflatten(map(form, call.outputs, found))
+        return _expand(call, [t and t.weighted(list(map(float, weights))) for t in terms], order, form)
 
 
 @public
@@ -184,10 +190,8 @@ class Derivative(Transformed):
         call, _ = reify_in(self.function, args, {}, range(len(args)), "derivative")
         weights = _coefficient_weights(order, call)
         speeds = [atom_of(broadcast(x.dtype.type(float(weights[0])), x.shape)) for x in call.inputs]
-        value, found = _expand(call, [taylor.collect([speed, *[None] * (order - 1)]) for speed in speeds], order)
-        return value, call.tree.unflatten(
-            _derivative(model, y, order, weights[-1]) for model, y in zip(call.outputs, found)
-        )
+        terms = [taylor.collect([speed, *[None] * (order - 1)]) for speed in speeds]
+        return _expand(call, terms, order, lambda model, y, typed: typed(_derivative(model, y, order, weights[-1])))
 
 
 @public

@@ -174,6 +174,7 @@ class _Visit(Intrinsic):
     function: Value
     arguments: Arguments
     result: Tree
+    is_staged_only = True
 
     def apply(self, number: Value) -> Value:
         value = self.arguments.call(self.function, [batch.item(number) for batch in self.arguments.batches])

@@ -86,7 +86,7 @@ def _refuse(what: str) -> Value:
 def _as_array(rows: Rows, box: Box) -> Value:
     """What `np.array` makes of the list. An empty one has no items to give it their shape and dtype."""
     is_plain = rows.layout.tree.leaf and rows.columns[0].ndim == 1 and rows.columns[0].dtype == FLOAT
-    if not (is_plain or rows.has_items or _has_items(rows.length)):
+    if not (is_plain or rows.has_items or has_items(rows.length)):
         return []
 
     def stacked(layout: Layout, columns: Sequence[Array], axis: int) -> Value:
@@ -105,7 +105,8 @@ def _as_array(rows: Rows, box: Box) -> Value:
     return stacked(rows.layout, rows.columns, 1)
 
 
-def _has_items(length: Value) -> bool:
+def has_items(length: Value) -> bool:
+    """For an operation whose type depends on it."""
     return holds((length.atom, "has items"), lambda: less(0, length)) if isinstance(length, Scalar) else length > 0
 
 

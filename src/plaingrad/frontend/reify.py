@@ -10,10 +10,10 @@ from typing import TypeVar
 from plaingrad.frontend import mixed, paths, rows
 from plaingrad.frontend.edges import Edge, older_places
 from plaingrad.frontend.joins import Join
-from plaingrad.frontend.layouts import Layout, layout_of
+from plaingrad.frontend.layouts import Layout, layout_of, types_in
 from plaingrad.frontend.session import Split, journal_mark, narrowed, session, undo
 from plaingrad.frontend.trees import Tree, children_of, flatten, needs_its_type
-from plaingrad.frontend.values import DEAD, Box, Function, is_stand_in, is_static
+from plaingrad.frontend.values import DEAD, Box, Function, Variant, is_stand_in, is_static
 from plaingrad.ir import Atom, Builder, Region, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
@@ -67,6 +67,14 @@ class Reified:
         for n, leaves in self.typed_leaves(results).items():
             values[n] = rows.build(self.types[n], [values[n], *map(wrap, leaves)])
         return self._with_outer(self.tree.unflatten(values), self.tree, ())
+
+    def in_own_dtype(self, results: Sequence[Atom], n: int, derivative: Value) -> Value:
+        """A derivative of output `n`, in the dtype that this output has on the path taken."""
+        if n not in self.types:
+            return derivative
+        options = {type.tag: rows.in_dtype([derivative], type.dtype) for type in types_in(self.types[n])}
+        tag = Scalar(self.typed_leaves(results)[n][0])
+        return Variant(tag, options, widened=None if derivative.ndim else derivative)
 
     def typed_leaves(self, results: Sequence[T]) -> dict[int, list[T]]:
         """For each output in `types`, the results that are the leaves of its layout but the first."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import classes, outlining
+from plaingrad.frontend.attempts import Pervasive
 from plaingrad.frontend.guards import Namespace
 from plaingrad.frontend.layouts import Layout, Maybe, Mixed, Table
 from plaingrad.frontend.mixed import NumberType
@@ -183,6 +184,8 @@ class Renderer:
     def _function(self, value: Closure | Intrinsic) -> str:
         name = self.namespace.name
         if isinstance(value, Intrinsic):
+            if value.is_staged_only:
+                raise Pervasive("the items of a mapped function interfere, and their loop does not compile")
             wrapped = {field: getattr(value, field) for field in value.wrapped}
             return f"{name(_rewrapped)}({name(_rewrapped(value, dict.fromkeys(wrapped)))}, {self.mapping(wrapped)})"
         return self.closure(value)

@@ -175,6 +175,8 @@ class Intrinsic:
     wrapped: tuple[str, ...] = ()
     # Whether `apply` only stages a call, as the evaluator would, so that a `try` around it can catch what that raises.
     is_plain_call = False
+    # Whether it holds staged values, so that Python cannot be given it.
+    is_staged_only = False
 
     def identity(self) -> Hashable:
         """Equal for two of one class that do the same with the functions that they wrap."""

@@ -7,6 +7,7 @@ import operator
 
 import numpy as np
 
+from plaingrad.frontend.natives import has_items
 from plaingrad.ir import INDEX
 from plaingrad.library import sizes
 from plaingrad.library.arguments import inexact, promoted, read_size, strong, with_elements
@@ -28,9 +29,10 @@ _LONGEST_UNROLLED = 24
 def polyval(p: Value, x: Value) -> Value:
     if not strong(p).ndim:
         raise TypeError("iteration over a 0-d array")
-    if strong(p).type.shape[0] == 0:
-        return np.zeros_like(strong(x))
+    nothing = np.zeros_like(strong(x))
     p, x = promoted(p, x)
+    if (p.type.shape[0] == 0 or p.ndim > 1 or x.dtype != nothing.dtype) and not has_items(p.shape[0]):
+        return nothing
     value = zeros(broadcast_shape(x.type.shape, p.type.shape[1:]), x.dtype)
     if isinstance(p.shape[0], int) and p.shape[0] <= _LONGEST_UNROLLED:
         return functools.reduce(lambda value, coefficient: value * x + coefficient, p, value)
@@ -111,6 +113,8 @@ def poly(seq_of_zeros: Value) -> Value:
     roots = inexact(with_elements(seq_of_zeros))
     if roots.ndim != 1 or roots.dtype.kind == "c":
         raise Unsupported("poly is compiled for a vector of real roots")
+    if not has_items(roots.shape[0]):
+        return 1.0
 
     def add_root(i: Value, p: Value) -> list[Value]:
         places = positions(p.shape[0])

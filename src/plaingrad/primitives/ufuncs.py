@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from plaingrad.primitives.complexes import conjugate, imag, make_complex, real
-from plaingrad.primitives.elementwise import Cast, Surrogate, Ufunc, declare, instance, scale, where
+from plaingrad.primitives.elementwise import Cast, Elementwise, Surrogate, Ufunc, declare, instance, scale, where
 from plaingrad.primitives.loci import Kind, Locus, poles, tie
 from plaingrad.primitives.staged import Value
 
@@ -44,12 +45,27 @@ def _over_square(x: Value, y: Value) -> Value:
     return u / (u * u + v * v) / larger
 
 
+class SechSquared(Elementwise):
+    """The value of the derivative of `tanh`, which a backend can compute beside it."""
+
+    name = "sech_squared"
+
+    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+        return [operands[0].dtype]
+
+    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
+        return dtypes[0]
+
+    def compute(self, x: Any) -> Any:
+        decay = np.exp(-2 * abs(x))
+        return 4 * decay / (1 + decay) ** 2
+
+
 def _tanh_slope(x: Value, y: Value) -> Value:
     """1 - y², in a form that keeps its digits where y rounds to 1. The plain form has the cheaper derivatives."""
-    if x.dtype.kind == "c":
-        x, size = where(real(x) < 0, -x, x), where(real(x) < 0, -y, y)
-    else:
-        x, size = abs(x), abs(y)
+    if x.dtype.kind != "c":
+        return Surrogate()(SechSquared()(x), 1 - y * y)
+    x, size = where(real(x) < 0, -x, x), where(real(x) < 0, -y, y)
     return Surrogate()(np.exp(-2 * x) * ((1 + size) * (1 + size)), 1 - y * y)
 
 

@@ -33,14 +33,15 @@ class Quantity:
     at_zero: bool | None = None
 
     @staticmethod
-    def of(x: Atom, y: Atom, activity: Activity) -> Quantity:
+    def of(x: Atom, y: Atom, activity: Activity, *, is_bound: bool) -> Quantity:
+        """A level that `is_bound` of a magnitude can be crossed only away from zero."""
         x, y = (x, y) if x in activity.varied else (y, x)
         found = Quantity(x, number(y))
         if y in activity.varied:
             found.origins.add(found._pair(x, y, activity, _DEPTH))
             found.at_zero = True
         else:
-            found.at_zero = None if found.level is None else found.level == 0
+            found.at_zero = found.level == 0 if found.level is not None else False if is_bound else None
             found._trace(x, activity, _DEPTH, found.origins)
         return found
 

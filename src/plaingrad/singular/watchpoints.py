@@ -201,7 +201,7 @@ class _Candidate:
 
     @cached_property
     def quantity(self) -> Quantity:
-        return Quantity.of(self.operand, self.level, self.activity)
+        return Quantity.of(self.operand, self.level, self.activity, is_bound=self.magnitude is not None)
 
     def is_possible(self, order: int) -> bool:
         """Whether the inputs may move the function off the locus, with any effect on the derivative."""
@@ -230,11 +230,9 @@ class _Candidate:
     @property
     def bounds_a_magnitude(self) -> bool:
         """Whether it may compare with zero what is never below zero, which makes it an equality."""
-        sides = self.operand, self.level
-        return any(
-            sign_of(x) and y not in self.activity.varied and (not isinstance(y, Const) or not y.value.all())
-            for x, y in (sides, sides[::-1])
-        )
+        assert self._side is not None
+        x, y = self._side  # In the other order, a magnitude is on the same side of zero wherever it is.
+        return bool(sign_of(x)) and y not in self.activity.varied and not (isinstance(y, Const) and y.value.all())
 
     def may_clash_with(self, other: _Candidate) -> bool:
         """Whether both loci may be met at once, and then be counted to different sides."""

@@ -221,6 +221,7 @@ _TABLE: dict[str, dict[str, Code]] = {name: _for_kinds(f=partial(_from_maths, na
         f=partial(_from_maths, "fmod"), i=lambda f, x, y: x % _safe_divisor(f, y), u=_unsigned_division("urem")
     ),
     "power": _for_kinds(f=partial(_from_maths, "power"), iu=_integer_power),
+    "sech_squared": _for_kinds(f=maths.sech_squared),
     "sqrt": _for_kinds(f=_intrinsic("sqrt")),
     "absolute": _for_kinds(f=_intrinsic("fabs"), i=lambda f, x: f.max(x, -x), ub=_SAME),
     "copysign": _for_kinds(f=_intrinsic("copysign")),
@@ -249,7 +250,7 @@ _TABLE: dict[str, dict[str, Code]] = {name: _for_kinds(f=partial(_from_maths, na
 }
 
 _COSTS = {
-    **{"scale": 2, "divide": 6, "sqrt": 10, "floor_divide": 40, "remainder": 40},
+    **{"scale": 2, "divide": 6, "sech_squared": 8, "sqrt": 10, "floor_divide": 40, "remainder": 40},
     **dict.fromkeys(["power", "cbrt", "erfc", "arcsinh", "arccosh", "arctanh"], 48),
     **dict.fromkeys(maths.NAMES - maths.KERNELS.keys(), 100),
 }

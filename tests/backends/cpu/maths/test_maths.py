@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import scipy.special
 
+import plaingrad as pg
 from plaingrad.backends.cpu import maths
 from plaingrad.backends.cpu.llvm import host, linker
 from plaingrad.backends.cpu.llvm.builder import Module, Signature
@@ -266,3 +267,12 @@ def test_a_routine_is_defined_once():
 def test_integers_are_refused():
     with pytest.raises(TypeError, match="exp takes float32 or float64, not i64"):
         looping(["exp"], I64, None)
+
+
+@pytest.mark.parametrize("dtype", ELEMENTS)
+def test_the_derivative_of_tanh_keeps_its_digits_until_it_underflows(dtype):
+    info, slope = np.finfo(dtype), pg.jit(pg.grad(lambda x: np.tanh(x).sum()), fallback="error")
+    x = np.concatenate([np.linspace(-0.4 * info.maxexp, 3, 500), np.linspace(-2, 2, 500), [np.inf, np.nan]])
+    x = x.astype(dtype)
+    expected = [float(mp.sech(float(item)) ** 2) for item in x]
+    np.testing.assert_allclose(slope(x), expected, rtol=info.maxexp * info.eps, atol=2 * info.tiny)

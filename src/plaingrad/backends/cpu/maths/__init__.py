@@ -13,7 +13,7 @@ from plaingrad.backends.cpu.llvm.values import Operand, Value
 from plaingrad.backends.cpu.maths import algebraic, exponential, inverses, libm, logarithm, special, trigonometric
 from plaingrad.backends.cpu.maths.routines import Kernel, call_kernel, call_twin
 
-__all__ = ["KERNELS", "NAMES", "call"]
+__all__ = ["KERNELS", "NAMES", "call", "sech_squared"]
 
 _SINGLE_KERNELS: list[Kernel] = [
     algebraic.fmod,
@@ -23,7 +23,6 @@ _SINGLE_KERNELS: list[Kernel] = [
     exponential.exp2,
     exponential.expm1,
     exponential.sinh,
-    exponential.tanh,
     inverses.arccos,
     inverses.arccosh,
     inverses.arcsin,
@@ -47,7 +46,9 @@ KERNELS: dict[str, Callable[..., Value]] = {
     **{kernel.__name__: partial(call_kernel, kernel) for kernel in _SINGLE_KERNELS},
     "sin": partial(call_twin, trigonometric.sin_and_cos, 0),
     "cos": partial(call_twin, trigonometric.sin_and_cos, 1),
+    "tanh": partial(call_twin, exponential.tanh_and_sech_squared, 0),
 }
+sech_squared = partial(call_twin, exponential.tanh_and_sech_squared, 1)
 
 # Every ufunc of NumPy and scipy.special that `call` covers, by its `__name__`.
 NAMES = frozenset({*KERNELS, *libm.C_NAMES})

@@ -69,9 +69,13 @@ def cosh(x: Value) -> Value:
     return patch(half + 0.25 / half, size > largest_normal_argument(x), "cosh", x)
 
 
-def tanh(x: Value) -> Value:
-    """With g = r coth(r), tanh(r) is r / g and exp(2r) is (g + r) / (g - r), so one polynomial serves all x."""
-    size = at_most(fabs(x), (layout(x).fraction + 4) * LN2 / 2)
+def tanh_and_sech_squared(x: Value) -> tuple[Value, Value]:
+    """With g = r coth(r), tanh(r) is r / g and exp(2r) is (g + r) / (g - r), so one polynomial serves all x.
+
+    The second result is the derivative of the first. It may lose a digit, and is zero where it would underflow.
+    """
+    largest = (layout(x).bias // 2 + 0.85) * LN2
+    size = at_most(fabs(x), largest)
     # Rounding down from 7/8 keeps k = 0 for as long as 1 - 2 / (exp(2x) + 1) would cancel, in any rounding mode.
     k = nearest_whole(at_least(muladd(size, 1 / LN2, -0.375), 0.0), 1.0)
     # One part of log(2) is enough, since the slope of tanh falls faster than k grows.
@@ -81,8 +85,10 @@ def tanh(x: Value) -> Value:
     below = g - r
     four_to_k = as_float((k.bits << (layout(x).fraction + 1)) + layout(x).encode(1.0))
     is_small = k.value < 0.5
-    quotient = where(is_small, r, below) / where(is_small, g, muladd(four_to_k, g + r, below))
-    return copysign(where(is_small, quotient, muladd(quotient, -2.0, 1.0)), x)
+    quotient = where(is_small, r, 4.0 * below) / where(is_small, g, muladd(four_to_k, g + r, below))
+    far = where(fabs(x) > largest, 0.0, quotient * muladd(quotient, -0.25, 1.0))
+    tanh = copysign(where(is_small, quotient, muladd(quotient, -0.5, 1.0)), x)
+    return tanh, where(is_small, muladd(quotient, -quotient, 1.0), far)
 
 
 def normal_exp(x: Value, shift: int = 0) -> Value:
