@@ -25,7 +25,7 @@ from plaingrad.frontend.guards import Source
 from plaingrad.frontend.inputs import ANCIENT, Inputs
 from plaingrad.frontend.rows import Rows
 from plaingrad.frontend.session import Hint, Knowledge
-from plaingrad.frontend.source import find_definition, is_library, is_ours, package_of
+from plaingrad.frontend.source import enclosing_class, find_definition, is_library, is_ours, package_of
 from plaingrad.frontend.values import UNBOUND, Box, Closure, Flavour, Intrinsic, Method, Partial, PyObject
 from plaingrad.ir import DTYPES, ArrayType, Builder
 from plaingrad.primitives import hooks, patches
@@ -199,6 +199,11 @@ class Captures(Inputs):
             return Partial(function, args, keywords.load())
         if kind is slice:
             return slice(*(self.field(source, value, name) for name in ("start", "stop", "step")))
+        if isinstance(value, tuple) and hasattr(value, "__dict__"):  # SciPy's results keep extra fields there.
+            state = self.guards.call(vars, source, label=source.label)
+            self._require_that(f"whether {source.label} has attributes", bool(vars(value)), bool, state)
+            if vars(value):
+                return None
         if kind in (list, dict) or kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
             return self.container(source, value, steady)
         if classes.is_plain(kind) and self.budget.allows_object(source):
@@ -272,8 +277,7 @@ class Captures(Inputs):
             guards.require(guards.attribute(source, "__code__", source.label), Op.IS, code)
         if not source.is_constant:
             guards.require(guards.attribute(source, "__globals__", f"the module of {source.label}"), Op.IS, namespace)
-        *_, owner, _ = ["<locals>", *function.__qualname__.split(".")]
-        environment = Environment({}, None, namespace, code.co_filename, None if owner == "<locals>" else owner)
+        environment = Environment({}, None, namespace, code.co_filename, enclosing_class(code))
         defaults = self.field(source, function, "__defaults__") if function.__defaults__ else ()
         keywords = self.field(source, function, "__kwdefaults__").load() if function.__kwdefaults__ else {}
         node = find_definition(code, namespace)

@@ -297,6 +297,8 @@ def binary(name: str, left: Value, right: Value) -> Value:
     if any(isinstance(x, Box) and x.flavour for x in (left, right)):
         raise Unsupported("this operator is compiled only for plain lists, tuples and dicts")
     kinds = [tuple if isinstance(x, tuple) else x.kind if isinstance(x, Box) else None for x in (left, right)]
+    if name == "eq" and {class_of(left), class_of(right)} == {set, frozenset}:
+        return natives.run(operator.eq, natives.constant(left), natives.constant(right))
     if name == "eq" and any(kinds):
         if kinds[0] is not kinds[1] and None not in map(class_of, (left, right)):
             return False

@@ -119,7 +119,7 @@ def is_decorated(function: Any) -> bool:
 
 def call_decorated(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
     inner = natives.adopt(function.__wrapped__)
-    if function.__code__ is not _FROM_GENERATOR.__code__:
+    if function.__code__ != _FROM_GENERATOR.__code__:
         cells = [cell.cell_contents for cell in function.__closure__]
         manager = next(each for each in cells if isinstance(each, np.errstate))
         if manager(np.geterrcall)() is not np.geterrcall():

@@ -34,8 +34,8 @@ class Environment:
         """The place of a name that is not global."""
         scope: Environment | None = self
         while scope is not None:
-            if name in scope.variables:
-                return scope.variables[name]
+            if (place := scope.variables.get(name) or scope.variables.get(self.mangle(name))) is not None:
+                return place
             scope = scope.parent
         return None
 
@@ -69,7 +69,7 @@ class Frame:
     def place(self, name: str) -> Place:
         found = None if name in self.scope.globals else self.environment.find(name)
         if found is None:
-            return reach.global_place(self.environment.namespace, name)
+            return reach.global_place(self.environment.namespace, self.environment.mangle(name))
         return reach.closure_place(found) if found.born < 0 and session().knowledge.holds_variables else found
 
     def enter(self, node: ast.expr | ast.stmt) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import itertools
 import linecache
 import sys
 import warnings
@@ -156,3 +157,10 @@ def _spans(node: FunctionNode, code: CodeType) -> bool:
     first, last = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
     spans = [((line, start), (end_line, end)) for line, end_line, start, end in code.co_positions() if end]
     return all(first <= start and end <= last for start, end in spans)
+
+
+def enclosing_class(code: CodeType) -> str | None:
+    """The innermost class in whose body the code stands, however many functions lie between."""
+    parts = code.co_qualname.split(".")
+    classes = [name for name, inner in itertools.pairwise(parts) if inner != "<locals>" and not name.startswith("<")]
+    return classes[-1] if classes else None

@@ -73,6 +73,13 @@ class Broadcast(Linear):
     def infer(self, x: Atom, *sizes: Atom) -> ArrayType:
         return ArrayType(map(atom_size, sizes), x.type.dtype)
 
+    def emit(self, *inputs: Atom, regions: tuple[Region, ...] = ()) -> tuple[Atom, ...]:
+        """As for `Reshape`, sizes may disagree on a path that never runs."""
+        x, *sizes = inputs
+        pairs = zip(reversed(x.type.shape), reversed(self.infer(*inputs).shape))
+        disagree = any(type(own) is type(new) is int and own not in (1, new) for own, new in pairs)
+        return Empty(x.type.dtype).emit(*sizes) if disagree else super().emit(*inputs)
+
     def compute(self, x: Any, *sizes: int) -> Any:
         return np.broadcast_to(x, sizes)
 

@@ -120,7 +120,7 @@ class Resolver:
 def _merged(table: Floats, is_open: Flags, verdict: Judgement) -> Floats:
     """A later verdict fills a gap, or replaces a number that was in doubt by one that is not."""
     is_better = np.isnan(table) | (~verdict.is_undecided & ~np.isnan(verdict.derivative))
-    return np.where(is_open & is_better, verdict.derivative, table)
+    return np.where(is_open & is_better & verdict.has_sides, verdict.derivative, table)
 
 
 @contextmanager

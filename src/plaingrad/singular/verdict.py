@@ -66,6 +66,7 @@ class Judgement:
         self.derivative: Floats = np.where(np.abs(found - given) <= least, given, found)
         self.has_gone_far: Flags = slopes.are_late
         self.is_undecided: Flags = (slopes.may_hide | (np.isnan(found) & is_unclear)) & ~is_isolated
+        self.has_sides: Flags = slopes.exist.any(axis=0)
 
 
 class _Sides:
@@ -81,8 +82,12 @@ class _Sides:
         # An element that is lost in its noise is zero, if that noise is nothing beside the others of its array.
         is_clear = (grades <= ROUGH) & (np.abs(values) > SLACK * errors)
         largest = largest_by_array(np.fmax.reduce(np.where(is_clear, np.abs(values), 0)), widths)
+        # If all are zero, their samples give the scale.
+        sampled = largest_by_array(np.fmax.reduce(np.where(grades <= TOLERANCE, errors / grades, 0)), widths)
         is_zero = exist & ~self.diverge & (np.abs(values) <= SLACK * errors) & (grades > TOLERANCE)
-        is_zero &= np.where(largest > 0, errors <= 1e-8 * largest, gather("is_floored") | (grades <= ROUGH))
+        is_zero &= np.where(
+            largest > 0, errors <= 1e-8 * largest, gather("is_floored") | (grades <= ROUGH) | (errors <= 1e-8 * sampled)
+        )
         is_zero &= ~is_clear.any(axis=0)
 
         converge = (grades <= ROUGH) | is_zero
