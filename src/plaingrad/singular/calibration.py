@@ -19,13 +19,13 @@ _RATIO, _STEPS = 16.0, range(-14, 9)
 
 
 def calibrated_units(around: Neighbourhood, like: Sequence[Table]) -> Floats:
-    units, count = around.units[0], around.point.shape[1]
+    units, count = around.own_units, around.point.shape[1]
     arrays = np.repeat(np.arange(len(around.moved)), widths_of(around.moved))
     groups = (
         np.broadcast_to(np.arange(count), units.shape) if count <= _MOST_INPUTS else 2 * arrays + (around.point == 0)
     )
     for group in np.unique(groups):
-        direction = np.where(groups == group, np.abs(around.generic) * around.units[0], 0)
+        direction = np.where(groups == group, np.abs(around.generic) * around.own_units, 0)
         reach = np.fmax(_reach(around, direction, like), _reach(around, -direction, like))
         units = np.where((groups == group) & np.isfinite(reach)[:, None], reach[:, None] * units, units)
     return units

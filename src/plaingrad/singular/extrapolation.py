@@ -34,6 +34,7 @@ class Side:
 
     `onset` is the step at which a limit first showed. Where it `diverges`, the samples surely have none. Where it
     `is_floored`, their noise had stopped falling at long steps. Where it `fades`, they head for zero, if slowly.
+    `reach` is their size at a long step, beside which a limit may be zero.
     """
 
     value: Floats
@@ -43,6 +44,7 @@ class Side:
     diverges: Flags
     is_floored: Flags
     fades: Flags
+    reach: Floats
 
 
 def extrapolate(sample: Callable[[float], tuple[Floats, Floats]], top: float, wanted: Flags) -> Side:
@@ -56,7 +58,8 @@ def extrapolate(sample: Callable[[float], tuple[Floats, Floats]], top: float, wa
     while step < top * 2.0**32 and climb.is_open.any():
         step = climb.next_step(step)
         climb.add(step, *sample(step), is_past_top=step > top)
-    return climb.result()
+    far, noise = sample(_LONG)
+    return climb.result(np.where(np.abs(far) > SLACK * noise, np.abs(far), 0))
 
 
 class _Estimate(NamedTuple):
@@ -109,10 +112,10 @@ class _Climb:
         self.onset = np.where(self.relative_error <= 10 * ROUGH, np.minimum(self.onset, step), self.onset)
         self.is_open &= (self.relative_error > _GOAL) & (self.idle < _PATIENCE)
 
-    def result(self) -> Side:
+    def result(self, reach: Floats) -> Side:
         relative_error = np.where(self.diverges, np.inf, self.relative_error)
         is_floored = self.is_floored | (self.is_open & np.isfinite(self.values[-1]))  # Or it fell to the last step.
-        return Side(self.best, self.error, relative_error, self.onset, self.diverges, is_floored, self.fades)
+        return Side(self.best, self.error, relative_error, self.onset, self.diverges, is_floored, self.fades, reach)
 
     def _estimate(self) -> tuple[Floats, Floats, Floats]:
         """The most accurate estimate that ends at the last sample, its error, and the least relative error of any."""

@@ -24,14 +24,14 @@ def does_more_nearby(around: Neighbourhood, is_tolerance: Flags) -> Flags:
     found = passes.any(axis=1)
     for sign in (1, -1):
         if found.any():
-            counts = around.census(sign * _STEPS[0] * around.units[0] * around.generic).counts
+            counts = around.census(sign * _STEPS[0] * around.own_units * around.generic).counts
             found &= (counts[:, 0] < 0) | (2 * counts[:, :-1] < passes).any(axis=1) | (counts[:, -1] > 1.5 * trips)
     return found
 
 
 def slope_outside(around: Neighbourhood, fast: Sequence[Table]) -> Floats | None:
     """The derivatives, as columns. They are the fast path's if those are as good, and None if steps disagree."""
-    like, direction = [*fast, *around.base.results], around.units[0] * around.generic
+    like, direction = [*fast, *around.base.results], around.own_units * around.generic
 
     def at(step: float) -> Floats:
         return as_columns(around.derivative(step * direction, UNBIASED, like).results[: len(fast)])

@@ -105,15 +105,16 @@ class Resolver:
         if verdict.has_gone_far.any() or is_open.any():
             scales = calibrated_units(around, like)
             if is_open.any() or np.ptp(np.log2(scales / units), axis=1).max() > 8:
-                verdict = judge(sides(2.0**-10, scales, False))
-                table, is_open = (
-                    _merged(table, ~verdict.is_undecided | is_open, verdict),
-                    is_open & verdict.is_undecided,
-                )
+                first, verdict = verdict, judge(sides(2.0**-10, scales, False))
+                is_worse = (first.error < verdict.error) & (np.abs(table - verdict.derivative) <= verdict.error)
+                table = _merged(table, (~verdict.is_undecided & ~is_worse) | is_open, verdict)
+                is_open = is_open & verdict.is_undecided
+        tried = [units]
         for other in around.units:
-            if is_open.any() and other.any(axis=1).all() and not np.array_equal(other, units):
+            if is_open.any() and other.any(axis=1).all() and not any(np.array_equal(other, each) for each in tried):
                 verdict = judge(sides(step, other, False))
                 table, is_open = _merged(table, is_open, verdict), is_open & verdict.is_undecided
+                tried.append(other)
         return table
 
 

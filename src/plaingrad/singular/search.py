@@ -52,10 +52,12 @@ class Neighbourhood:
         sizes = np.where(np.isfinite(self.point), np.abs(self.point), 0)
         largest = largest_by_array(sizes, widths_of(self.moved))
         uniform = np.where(largest > 0, largest, 1)
-        # The units in which the inputs move: their own sizes, their arrays', and 1 for those that are nearly zero.
-        self.units = [np.where(sizes > 0, sizes, uniform), uniform, np.where(sizes < _TINY, 1.0, 0.0)]
+        # The units in which the inputs may move. A zero has no size of its own, and takes its array's or else 1.
+        self.own_units, self.tiny_units = np.where(sizes > 0, sizes, uniform), np.where(sizes < _TINY, 1.0, 0.0)
+        self.units = [self.own_units, np.where(sizes > 0, sizes, 1), uniform, self.tiny_units]
         self.sides_to_keep: Flags = np.False_  # For each item, the comparisons that must come out as at its point.
         self.generic = self._signs() * self._magnitudes()
+        self._last_inside: Floats = np.ones(self.point.shape)  # The signs of a direction that led inside.
         self.is_narrow = any(x.dtype != wide(x.dtype) for x in self.moved)
 
     def of_items(self, chosen: Flags) -> Neighbourhood:
@@ -132,22 +134,22 @@ class Neighbourhood:
         A locus that is left on one side alone is no more than a change of branch nearby.
         """
         direction, hits = self.generic, self.base.counts[:, :-1] * is_locus
-        trials = [(self.units[0], 2.0**-10)]
+        trials = [(self.own_units, 2.0**-10)]
         # Only a step far above rounding parts repeated eigenvalues, or moves an input that is nearly zero.
         has_spectra = any(doubt is Doubt.ROUNDING for doubt, _ in self.probes.problem.watchpoints)
-        if self.units[2].any() and (has_spectra or self.point[self.units[2] > 0].any()):
-            trials += [(self.units[2], 2.0**-10), (self.units[2], 2.0**10)]
+        if self.tiny_units.any() and (has_spectra or self.point[self.tiny_units > 0].any()):
+            trials += [(self.tiny_units, 2.0**-10), (self.tiny_units, 2.0**10)]
         moving, found = np.zeros(hits.shape, bool), trials[0]
         changes = (self.census(step * units * direction).counts[:, :-1] * is_locus != hits for units, step in trials)
         if hits.any() and any(change.any() for change in changes):
             for units, step in [
-                (self.units[0], 2.0 ** (-17 if self.is_narrow else -40)),
-                (self.units[0], 2.0**-22),
+                (self.own_units, 2.0 ** (-17 if self.is_narrow else -40)),
+                (self.own_units, 2.0**-22),
                 *trials,
             ]:
                 ahead, behind = (self.census(sign * step * units * direction).counts[:, :-1] for sign in (1, -1))
                 left = (ahead < hits) & (behind < hits) & ~moving
-                if units is self.units[2] and left.any():
+                if units is self.tiny_units and left.any():
                     left &= ~self._are_regions(like)
                 if left.any():
                     moving, found = moving | left, (units, step)
@@ -157,9 +159,9 @@ class Neighbourhood:
 
     def _are_regions(self, like: Sequence[Table]) -> Flags:
         """The loci that are regions on the scale of the tiny inputs, which are then no rounding errors of zeros."""
-        scale = 16 * np.max(np.abs(self.point), axis=1, keepdims=True, where=self.units[2] > 0, initial=0)
+        scale = 16 * np.max(np.abs(self.point), axis=1, keepdims=True, where=self.tiny_units > 0, initial=0)
         hits, biases = self.base.counts, self.biases()
-        found = self.census(scale * self.units[2] * self.generic).counts < hits
+        found = self.census(scale * self.tiny_units * self.generic).counts < hits
         for _ in range(2 if found.any() else 0):
             found &= self.derivative(0 * self.generic, next(biases), like).counts == hits
         return found[:, :-1]
@@ -171,10 +173,13 @@ class Neighbourhood:
             inwards = np.where(self.point == 0, 1, -np.sign(self.point))  # Into the unit interval,
             simplex = np.where(self.point == 0, 0.2 / self.point.shape[1], inwards)  # or the simplex.
             direction, is_inside = sizes * signs, np.zeros(len(sizes), bool)
-            for candidate in (signs, -signs, inwards, simplex, 1, -1, -inwards):
+            for candidate in (signs, -signs, self._last_inside, inwards, simplex, 1, -1, -inwards):
                 direction = np.where(is_inside[:, None], direction, sizes * candidate)
                 if (is_inside := self._leads_inside(step * direction)).all():
                     break
+            self._last_inside = np.where(
+                is_inside[:, None], np.where(sizes > 0, direction / sizes, 1), self._last_inside
+            )
             yield direction, is_inside
             opposite = self._opposite(direction, step, is_inside)
             yield opposite, is_inside & (opposite != direction).any(axis=1)

@@ -64,9 +64,10 @@ class Judgement:
         found = np.select([case for case, _ in cases], [result for _, result in cases], given)
         # Where the chain rule has been right, its digits are the better ones.
         self.derivative: Floats = np.where(np.abs(found - given) <= least, given, found)
+        self.error: Floats = least
         self.has_gone_far: Flags = slopes.are_late
-        self.is_undecided: Flags = (slopes.may_hide | (np.isnan(found) & is_unclear)) & ~is_isolated
         self.has_sides: Flags = slopes.exist.any(axis=0)
+        self.is_undecided: Flags = (slopes.may_hide | (np.isnan(found) & is_unclear) | ~self.has_sides) & ~is_isolated
 
 
 class _Sides:
@@ -79,15 +80,12 @@ class _Sides:
         exist, values, errors = np.array([is_inside for _, is_inside in sides]), gather("value"), gather("error")
         self.exist = exist
         grades, self.diverge = np.where(exist, gather("relative_error"), np.inf), exist & gather("diverges")
-        # An element that is lost in its noise is zero, if that noise is nothing beside the others of its array.
+        # An element that is lost in its noise is zero, if that noise is nothing beside its array or its values nearby.
         is_clear = (grades <= ROUGH) & (np.abs(values) > SLACK * errors)
         largest = largest_by_array(np.fmax.reduce(np.where(is_clear, np.abs(values), 0)), widths)
-        # If all are zero, their samples give the scale.
-        sampled = largest_by_array(np.fmax.reduce(np.where(grades <= TOLERANCE, errors / grades, 0)), widths)
         is_zero = exist & ~self.diverge & (np.abs(values) <= SLACK * errors) & (grades > TOLERANCE)
-        is_zero &= np.where(
-            largest > 0, errors <= 1e-8 * largest, gather("is_floored") | (grades <= ROUGH) | (errors <= 1e-8 * sampled)
-        )
+        is_small = np.where(largest > 0, errors <= 1e-8 * largest, gather("is_floored"))
+        is_zero &= is_small | (errors <= 1e-7 * gather("reach").max(axis=0))
         is_zero &= ~is_clear.any(axis=0)
 
         converge = (grades <= ROUGH) | is_zero
