@@ -96,6 +96,10 @@ class Trial:
         reference = self.reference
         value, xs, vs = reference.value, reference.xs, reference.vs
         if name in ("value", "slope", "curvature"):
+            if self.call.wrapper in transforms.MAPPED_AXES and not len(value):
+                # In an empty batch, a size that only an item could tell is 0.
+                value = value[tuple(slice(None if size else 0) for size in np.shape(found)[: value.ndim])]
+                return self._require_type(name, found, value)
             self._require_type(name, found, value)
         if name in ("gradient", "cotangent", "product"):
             for leaf, x in zip(found, xs, strict=True):
