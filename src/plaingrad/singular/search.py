@@ -123,7 +123,8 @@ class Neighbourhood:
     def _magnitudes(self) -> Floats:
         """Random, but stratified: a direction with two nearly equal elements would hardly part a tie between them."""
         count = self.point.shape[1]
-        return np.interp(self._random.permutation(count) + self._random.uniform(0.3, 0.7, count), (0, count), (0.2, 1))
+        places: Floats = self._random.permutation(count) + self._random.uniform(0.3, 0.7, count)
+        return 0.2 + 0.8 * places / count
 
     def _signs(self) -> Floats:
         return np.where(self._random.normal(size=self.point.shape[1:]) > 0, 1.0, -1.0)
