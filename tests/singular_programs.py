@@ -449,3 +449,20 @@ def halving(x, depth):
 @at(0)
 def guard_in_a_recursion(p):
     return np.exp(halving(p[0], int(3 + p[0] ** 2)))
+
+
+@at(0, 0, 0, twin=lambda v: 0.5 * v @ v)
+def huber_loss_of_a_vector(v):
+    size = np.linalg.norm(v)
+    return 0.5 * size * size if size < 1 else size - 0.5
+
+
+@at(0, 0, twin=lambda v: 1 - v @ v / 6)
+def softened_matern(v):
+    r = np.sqrt(v @ v + 1e-36)
+    return (1 + r + r * r / 3) * np.exp(-r)
+
+
+@at(0, 1, 0, twin=lambda w: np.log(w @ np.exp(WEIGHTS[0])))
+def mixture_of_positive_weights(w):
+    return special.logsumexp(WEIGHTS[0][w > 0] + np.log(w[w > 0]))

@@ -291,3 +291,20 @@ def test_median_gradient_with_ties_sums_to_one():
     x = np.array([4.0, np.nan, 1.0, 4.0, 1.0, 1.0, 4.0])
     gradient = native(pg.grad(f))(x)
     agree([gradient[x == 1].sum(), gradient[x == 4].sum(), gradient[1]], [0.5, 0.5, 0.0])
+
+
+@pytest.mark.parametrize("scale", [1e-5, 1e-7, 1e-9])
+def test_a_guarded_zero_beside_a_small_parameter(scale):
+    def extreme_value_loss(p, y):
+        z = y / p[1]
+        if p[0] == 0:
+            return np.sum(np.log(p[1]) + z + np.exp(-z))
+        t = 1 + p[0] * z
+        return np.sum(np.log(p[1]) + (1 + 1 / p[0]) * np.log(t) + t ** (-1 / p[0]))
+
+    z = np.array([0.3, -0.5, 2.0])
+    first = np.sum(z - z**2 / 2 + np.exp(-z) * z**2 / 2)
+    second = np.sum(2 * z**3 / 3 - z**2 + np.exp(-z) * (z**4 / 4 - 2 * z**3 / 3))
+    args = np.array([0, scale]), z * scale
+    found = pg.grad(extreme_value_loss)(*args)[0], pg.hessian(extreme_value_loss)(*args)[0, 0]
+    agree(found, [first, second], 1e-5)

@@ -136,3 +136,39 @@ def test_no_warning_where_an_input_has_a_slope_or_is_held():
     assert pg.grad(lambda a: bisect(pg.stop_gradient(a)))(2.0) == 0
     assert pg.grad(lambda a: 1.0)(2.0) == 0
     assert pg.hessian(lambda x: np.where(x > 0, x, 2 * x))(2.0) == 0
+
+
+@pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
+def test_a_dict_with_rounded_keys_is_refused():
+    cache = {}
+
+    def cube(a):
+        if (key := round(float(a), 10)) not in cache:
+            cache[key] = a**3
+        return cache[key] + a
+
+    cube(1.3)
+    with pytest.raises(pg.DifferentiationError):
+        pg.grad(cube)(1.3)
+
+
+def test_a_warm_start_that_stops_when_the_loss_does():
+    state = {"x": 0.0}
+
+    def minimiser(a):
+        old = (state["x"] - a) ** 2
+        for _ in range(1000):
+            state["x"] -= 0.2 * (state["x"] - a)
+            if old - (new := (state["x"] - a) ** 2) < 1e-20:
+                break
+            old = new
+        return state["x"]
+
+    minimiser(0.7)
+    assert_allclose(pg.grad(minimiser)(0.7), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("search", [lambda a: 1 - 0.5 * np.sign(1 - a), lambda a: P[np.argmin((P - a) ** 2)]])
+def test_a_sign_or_a_grid_search_warns(search):
+    with pytest.warns(pg.ZeroDerivativeWarning):
+        assert pg.grad(search)(2.0) == 0

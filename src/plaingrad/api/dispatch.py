@@ -18,12 +18,12 @@ from plaingrad.api.tracebacks import hide_our_frames
 from plaingrad.backends.steps import MISS, Entry
 from plaingrad.frontend import sites, staging
 from plaingrad.frontend.misses import Expectations
-from plaingrad.frontend.session import Hint, Knowledge, Retry, outgrown
+from plaingrad.frontend.session import Hint, Knowledge, outgrown
 from plaingrad.frontend.sites import Overtaken, Site, Surprise
 from plaingrad.frontend.staging import Program, Request, Unstageable, stage_call
 from plaingrad.ir import cursor
 from plaingrad.primitives import hooks
-from plaingrad.primitives.errors import Outgrown
+from plaingrad.primitives.errors import Outgrown, Retry
 
 MOST_SPECIALISATIONS = 64  # Past this many, the oldest is dropped.
 MOST_ATTEMPTS = 4  # Another thread may change what a call reads while the call is being compiled.

@@ -13,7 +13,6 @@ from plaingrad.frontend.session import (
     RUNNING,
     Attempt,
     Hint,
-    Retry,
     narrowed,
     redo,
     resolve,
@@ -25,7 +24,7 @@ from plaingrad.frontend.values import DEAD, Deferred, Variant, class_of, is_stat
 from plaingrad.ir import Const, Effect, Node, at, current_builder, cursor
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
-from plaingrad.primitives.errors import Outgrown, Unsupported
+from plaingrad.primitives.errors import Outgrown, Retry, Unsupported
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.staged import Value, wrap

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from plaingrad.frontend.session import Hint, Retry, outgrown, session
+from plaingrad.frontend.session import Hint, outgrown, session
 from plaingrad.frontend.sites import Changes
 from plaingrad.ir import Effect, Node
 from plaingrad.primitives.checks import Exact
-from plaingrad.primitives.errors import ComplexPower, IntOverflow, NegativeExponent, Outgrown
+from plaingrad.primitives.errors import ComplexPower, IntOverflow, NegativeExponent, Outgrown, Retry
 from plaingrad.primitives.python import PyExecute, Raise
 
 

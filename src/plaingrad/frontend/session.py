@@ -18,7 +18,7 @@ from plaingrad.ir import Atom, Builder, Const, Location, Node, Var, current_buil
 from plaingrad.ir.graph import clock, size_atom
 from plaingrad.primitives.checks import Check
 from plaingrad.primitives.control import If
-from plaingrad.primitives.errors import NeedsValue, Unsupported
+from plaingrad.primitives.errors import NeedsValue, Retry, Unsupported
 from plaingrad.primitives.places import Place, Shared, journal
 from plaingrad.primitives.stacks import Pop, Push
 from plaingrad.primitives.staged import atom_of
@@ -86,12 +86,6 @@ class Restage(BaseException):
 
     def __init__(self, since: int) -> None:
         self.since = since
-
-
-class Retry(Exception):
-    """Raised by compiled code that has met a case for which it must be staged again, with `hints`."""
-
-    hints: frozenset[Hashable]
 
 
 @functools.lru_cache(maxsize=256)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from plaingrad.ir import Atom, cursor
 
 
@@ -33,6 +35,12 @@ class NeedsValue(Unsupported):
     def __init__(self, atom: Atom) -> None:
         super().__init__("a value that is known only at run time is needed at compile time")
         self.atom = atom
+
+
+class Retry(Exception):
+    """Raised by compiled code that has met a case for which it must be staged again, with `hints`."""
+
+    hints: frozenset[Hashable]
 
 
 class Outgrown(Exception):

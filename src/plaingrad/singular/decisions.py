@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from plaingrad.ir import Const, Location, Region, Var
+from plaingrad.ir import INDEX, Const, Location, Node, Region, Var
+from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.loci import Kind
 from plaingrad.singular.watchpoints import Analysis
@@ -21,9 +22,16 @@ def flat_decisions(analysis: Analysis) -> Iterator[Location]:
                 node
                 for node in all_nodes(region)
                 if not varied.isdisjoint(node.inputs) and not node.location.is_derived and node in analysis.needed
-                if any(locus.kind in (Kind.INEQUALITY, Kind.JUMP) for locus in node.primitive.loci)
+                if _decides(node)
             ]
             yield from (node.location for node in tests[-1:])
+
+
+def _decides(node: Node) -> bool:
+    """Whether it is a comparison, a sign, or a search such as `searchsorted`."""
+    if isinstance(node.primitive, Elementwise):
+        return any(locus.kind in (Kind.INEQUALITY, Kind.EQUALITY, Kind.JUMP) for locus in node.primitive.loci)
+    return not node.primitive.effect and [result.type.dtype for result in node.results] == [INDEX] and not node.regions
 
 
 def _inputs(region: Region) -> Iterator[Var]:

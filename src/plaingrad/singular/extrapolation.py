@@ -34,7 +34,7 @@ class Side:
 
     `onset` is the step at which a limit first showed. Where it `diverges`, the samples surely have none. Where it
     `is_floored`, their noise had stopped falling at long steps. Where it `fades`, they head for zero, if slowly.
-    `reach` is their size at a long step, beside which a limit may be zero.
+    `reach` is their size at a long step. They `may_vanish` if they are all noise, or grow far past the error.
     """
 
     value: Floats
@@ -45,6 +45,7 @@ class Side:
     is_floored: Flags
     fades: Flags
     reach: Floats
+    may_vanish: Flags
 
 
 def extrapolate(sample: Callable[[float], tuple[Floats, Floats]], top: float, wanted: Flags) -> Side:
@@ -75,9 +76,10 @@ class _Climb:
         self.row = [values]  # Of Neville's tableau: the polynomials that end at the last sample, by degree.
         self.best, self.error = np.full(values.shape, np.nan), np.full(values.shape, np.inf)
         self.low, self.high = -self.error, self.error
-        self.relative_error = self.onset = self.error
+        self.relative_error = self.onset = self.bound = self.error
         self.is_open = np.ones(values.shape, bool)
-        self.diverges = self.is_floored = self.fades = ~self.is_open
+        self.diverges = self.is_floored = self.fades = self.was_clear = ~self.is_open
+        self.peak = np.zeros(values.shape)  # The largest clear sample since the best estimate.
         self.idle = np.zeros(values.shape, int)
 
     def next_step(self, step: float) -> float:
@@ -97,9 +99,13 @@ class _Climb:
         value, error, rating = self._estimate()
 
         self.fades = self.fades | (self.is_open & self._is_fading())
-        self.diverges = self.diverges | (self.is_open & (self.onset > self.steps[-3:][0]) & self._is_diverging())
+        # At long steps, or above the samples before it, a negative power is only the function's course farther away.
+        falls = self.is_open & (self.onset > self.steps[-3:][0]) & self._is_diverging()
+        self.diverges = self.diverges | (falls & (self.steps[-4:][0] < _LONG) & (np.abs(values) <= self.bound))
+        if len(self.steps) >= 4:
+            self.bound = np.fmin(self.bound, np.abs(self.values[-4]) + SLACK * self.noises[-4])
         self.low, self.high = np.fmax(self.low, value - SLACK * error), np.fmin(self.high, value + SLACK * error)
-        self.is_open &= ~self.diverges & (self.low <= self.high)
+        self.is_open &= ~falls & (self.low <= self.high)
         if step >= _LONG:
             is_floored = (self.idle > 0) & (1.5 * error >= self.error) & (error <= SLACK**2 * noise)
             self.is_floored = self.is_floored | (self.is_open & np.isfinite(error) & is_floored)
@@ -107,6 +113,8 @@ class _Climb:
         is_spent = is_past_top | (self.relative_error < TOLERANCE) | ((SLACK * noise < error) & self._is_parting())
         self.idle = np.where(1.5 * error < self.error, 0, self.idle + is_spent)
         gains = self.is_open & (error < self.error)
+        clear = np.where(self.is_open & (np.abs(values) > SLACK * noise), np.abs(values), 0)
+        self.peak, self.was_clear = np.fmax(np.where(gains, 0, self.peak), clear), self.was_clear | (clear > 0)
         self.best, self.error = np.where(gains, value, self.best), np.where(gains, error, self.error)
         self.relative_error = np.where(self.is_open, np.fmin(self.relative_error, rating), self.relative_error)
         self.onset = np.where(self.relative_error <= 10 * ROUGH, np.minimum(self.onset, step), self.onset)
@@ -115,7 +123,10 @@ class _Climb:
     def result(self, reach: Floats) -> Side:
         relative_error = np.where(self.diverges, np.inf, self.relative_error)
         is_floored = self.is_floored | (self.is_open & np.isfinite(self.values[-1]))  # Or it fell to the last step.
-        return Side(self.best, self.error, relative_error, self.onset, self.diverges, is_floored, self.fades, reach)
+        may_vanish = ~self.was_clear | (self.peak > 100 * self.error)
+        return Side(
+            self.best, self.error, relative_error, self.onset, self.diverges, is_floored, self.fades, reach, may_vanish
+        )
 
     def _estimate(self) -> tuple[Floats, Floats, Floats]:
         """The most accurate estimate that ends at the last sample, its error, and the least relative error of any."""

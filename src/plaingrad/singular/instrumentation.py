@@ -20,7 +20,7 @@ from plaingrad.primitives.loci import Kind
 from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import zeros
 from plaingrad.primitives.staged import Value, atom_of, wrap
-from plaingrad.singular.watchpoints import Doubt, Watchpoint
+from plaingrad.singular.watchpoints import OUTCOMES, Doubt, Watchpoint
 from plaingrad.transforms.activity import Activity, all_nodes
 from plaingrad.transforms.counting import Counting
 
@@ -45,10 +45,10 @@ class Tally(Elementwise):
         return INDEX
 
     def compute(self, hits: Any) -> Any:
-        return np.zeros_like(hits) if self.doubt == Doubt.SIDE.name else hits
+        return np.zeros_like(hits) if Doubt[self.doubt] in OUTCOMES else hits
 
     def expand(self, hits: Value) -> Value:
-        return zeros(hits.shape, INDEX) if self.doubt == Doubt.SIDE.name else hits
+        return zeros(hits.shape, INDEX) if Doubt[self.doubt] in OUTCOMES else hits
 
 
 def instrument(region: Region, watchpoints: Sequence[Watchpoint], activity: Activity, order: int) -> Region:

@@ -34,6 +34,7 @@ from plaingrad.primitives.ufuncs import power
 from plaingrad.singular.instrumentation import Tally
 from plaingrad.singular.limit import CoveredLimit
 from plaingrad.singular.problem import Problem, for_each_item
+from plaingrad.singular.watchpoints import Doubt
 from plaingrad.transforms.activity import Activity, all_nodes
 from plaingrad.transforms.counting import Counting
 
@@ -195,7 +196,9 @@ class _Probe(Replay):
             trips = wrap(builder.param(COUNTER))
             has_fuel = trips < wrap(self.settings[1])
             require(has_fuel, TimeoutError, "a loop does not end at a point nearby")
-            return builder.finish([*results, atom_of(add(trips, Tally(self.watchpoints, "")(Cast(INDEX)(has_fuel))))])
+            return builder.finish(
+                [*results, atom_of(add(trips, Tally(self.watchpoints, Doubt.REMEMBERED.name)(Cast(INDEX)(has_fuel))))]
+            )
 
     def _parameters(self, region: Region, builder: Builder) -> list[Atom]:
         for param in region.params:

@@ -15,6 +15,7 @@ from plaingrad.transforms.activity import Activity
 
 _DEPTH = 8
 _KEEP_ZERO = {"negative", "absolute", "sqrt", "cast", "sum", "reshape", "broadcast", "permute", "read", "gather"}
+_MULTIPLES = {"cast", "reshape", "broadcast", "permute", "where", "multiply", "divide"}
 
 
 @dataclass
@@ -48,6 +49,11 @@ class Quantity:
     @property
     def sources(self) -> set[Hashable]:
         return self.origins | self.arrays
+
+    @property
+    def is_multiple(self) -> bool:
+        """Whether it is zero wherever its origin is, if that is chosen at all."""
+        return self.level == 0 and all(node.primitive.name in _MULTIPLES for node in self.steps)
 
     def may_vanish_with(self, other: Quantity) -> bool:
         if self.operand is other.operand and None not in (self.level, other.level):

@@ -18,7 +18,7 @@ from plaingrad.singular.problem import Problem
 from plaingrad.singular.remembered import does_more_nearby, slope_outside
 from plaingrad.singular.search import UNBIASED, Neighbourhood, as_columns, from_columns, widths_of
 from plaingrad.singular.verdict import Judgement
-from plaingrad.singular.watchpoints import Doubt
+from plaingrad.singular.watchpoints import OUTCOMES, Doubt
 
 _EXAGGERATION = 4  # How much more a biased run is changed than true rounding changes it.
 _MOST_ELEMENTS = 2**18  # Of the items that are resolved together.
@@ -31,7 +31,7 @@ class Resolver:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.probes = problem, Probes(problem)
         self.doubts = np.array([doubt for doubt, _ in problem.watchpoints])
-        self.is_exact = ~np.isin(self.doubts, [Doubt.ROUNDING, Doubt.REMEMBERED, Doubt.SIDE])  # type: ignore[arg-type]
+        self.is_exact = ~np.isin(self.doubts, [Doubt.ROUNDING, Doubt.REMEMBERED, *OUTCOMES])  # type: ignore[arg-type]
 
     def resolve(self, backend: str, hits: Any, values: Sequence[Any], operands: Sequence[Any]) -> Sequence[Any]:
         """The status and the derivatives, for the inputs of a `Limit`."""
@@ -96,6 +96,8 @@ class Resolver:
         # A cluster need not part, since the error that it causes is measured like any other.
         like = [*fast, *around.base.results]
         sides = partial(_sides, around, like, moving, self.is_exact)
+        # A guard that keeps a pole out marks the end of a range, unless the pole is met all the same.
+        around.fences = doubts[Doubt.GUARD] & ~doubts[Doubt.INDETERMINATE] & (self.doubts == Doubt.OUTSIDE)
         # At a pole the chain rule cannot give the slope of the side that is taken, so that side is sought if it exists.
         around.sides_to_keep = (doubts[Doubt.INDETERMINATE] | doubts[Doubt.END]) & (self.doubts == Doubt.SIDE)
         if around.sides_to_keep.any():

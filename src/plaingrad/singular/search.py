@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.backends.deferred import Deferred
+from plaingrad.primitives.errors import Retry
 from plaingrad.singular.extrapolation import Flags, Floats
 from plaingrad.singular.probes import BIASES, Probes, Reading, Table, wide
 from plaingrad.singular.watchpoints import Doubt
@@ -56,6 +57,7 @@ class Neighbourhood:
         self.own_units, self.tiny_units = np.where(sizes > 0, sizes, uniform), np.where(sizes < _TINY, 1.0, 0.0)
         self.units = [self.own_units, np.where(sizes > 0, sizes, 1), uniform, self.tiny_units]
         self.sides_to_keep: Flags = np.False_  # For each item, the comparisons that must come out as at its point.
+        self.fences: Flags = np.False_  # For each item, the watchpoints whose hits lie outside the domain.
         self.generic = self._signs() * self._magnitudes()
         self._last_inside: Floats = np.ones(self.point.shape)  # The signs of a direction that led inside.
         self.is_narrow = any(x.dtype != wide(x.dtype) for x in self.moved)
@@ -91,8 +93,8 @@ class Neighbourhood:
             *results, counts = (x if is_batch else x[None] for x in run(factors, self.fuel, *given))
             if like is None or all(x.shape[1:] == y.shape[1:] for x, y in zip(results, like)):
                 return Reading(results, counts)
-        except Exception:  # It is the user's own, such as a math domain error.
-            if like is None:
+        except Exception as error:  # The user's own, such as a math domain error, only marks the point as outside.
+            if like is None or isinstance(error, Retry):
                 raise
         if count == 1:
             results = [np.full((1, *x.shape[1:]), np.nan, wide(x.dtype)) for x in like or ()]
@@ -107,7 +109,8 @@ class Neighbourhood:
     def is_inside(self, reading: Reading, values: Sequence[Table]) -> Flags:
         """Whether the function has a value at that point wherever it has one at this."""
         lost = np.isnan(as_columns(values)) & ~np.isnan(as_columns(self.base.results))
-        return (reading.counts[:, 0] >= 0) & ~lost.any(axis=1)
+        strays = ((reading.counts > self.base.counts)[:, :-1] & self.fences).any(axis=1)
+        return (reading.counts[:, 0] >= 0) & ~lost.any(axis=1) & ~strays
 
     def biases(self) -> Iterator[Floats]:
         """Random factors, in opposite pairs: of each pair, one pushes any rounded decision the other way."""
@@ -123,8 +126,8 @@ class Neighbourhood:
     def _magnitudes(self) -> Floats:
         """Random, but stratified: a direction with two nearly equal elements would hardly part a tie between them."""
         count = self.point.shape[1]
-        places: Floats = self._random.permutation(count) + self._random.uniform(0.3, 0.7, count)
-        return 0.2 + 0.8 * places / count
+        places = self._random.permutation(count) + self._random.uniform(0.3, 0.7, count)
+        return np.asarray(0.2 + 0.8 * places / count, np.float64)
 
     def _signs(self) -> Floats:
         return np.where(self._random.normal(size=self.point.shape[1:]) > 0, 1.0, -1.0)

@@ -17,6 +17,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from plaingrad.ir import INDEX, Atom, Const, Location, Node, Region, is_inexact
+from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import number
 from plaingrad.passes.signs import Sign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
@@ -32,6 +33,7 @@ from plaingrad.singular.quantities import Quantity
 from plaingrad.transforms.activity import Activity, all_nodes
 from plaingrad.transforms.slicing import DependenceGraph
 
+_SOFTENING = 1e-16  # Under a root, a larger constant leaves second derivatives half of their digits.
 _ROUNDINGS = (ufuncs.rint, ufuncs.floor, ufuncs.ceil, ufuncs.trunc)
 
 
@@ -44,8 +46,12 @@ class Doubt(enum.Enum):
     ROUNDING = "it is right but for the rounding of a small gap"
     REMEMBERED = "it lacks the work that a tolerance has spared"
     SIDE = "none: this only tells the slow path how a comparison has come out"
+    OUTSIDE = "none: this only tells the slow path that a weight has left its range"
     END = "it is exact unless a zero has met the infinite slope, and then the derivative diverges nearby"
     INDETERMINATE = "it comes from a product of zero and infinity"
+
+
+OUTCOMES = (Doubt.SIDE, Doubt.OUTSIDE)  # The fast path does not count these.
 
 
 class Analysis:
@@ -94,6 +100,11 @@ def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> li
         others = dict.fromkeys(other for source in one.quantity.sources for other in by_source[source])
         return [other for other in others if other is not one and one.may_clash_with(other)]
 
+    def ends_a_range(one: _Candidate) -> bool:
+        """Whether it keeps a weight of zero from a pole, as `w > 0` does before `log(w)`."""
+        poles = (other for other in partners(one) if other.kind is Kind.POLE and other.locus.test is None)
+        return one.quantity.is_multiple and any(other.quantity.is_multiple for other in poles)
+
     def doubt(one: _Candidate) -> Doubt | None:
         match one.kind:
             case Kind.POLE:
@@ -111,39 +122,58 @@ def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> li
                 return Doubt.INDETERMINATE if one.is_norm else Doubt.MIXED
             case Kind.JUMP if partners(one):
                 return Doubt.MIXED
-            case Kind.INEQUALITY if one.bounds_a_magnitude:
+            case Kind.INEQUALITY if one.bounds_a_magnitude or one in fences:
                 return Doubt.GUARD
             case Kind.INEQUALITY if others := partners(one):
                 return Doubt.MIXED if _selects_from(one.node, others, region, activity) else Doubt.CONVENTION
         return None
 
-    tolerances = [one for one in found if one.magnitude is not None]
+    inequalities = [one for one in found if one.kind is Kind.INEQUALITY]
+    fences = [
+        one for one in inequalities if len(one.node.inputs) == 2 and not one.bounds_a_magnitude and ends_a_range(one)
+    ]
     watched = [Watchpoint(one.node, one.locus, why) for one in found if (why := doubt(one))]
     if any(point.doubt in (Doubt.INDETERMINATE, Doubt.END) for point in watched):
         outcome = Locus(Kind.INEQUALITY, None, test=lambda order, *operands: operands[-1])
         ties = [p.node for p in watched if p.locus and p.locus.kind is Kind.INEQUALITY and p.doubt is not Doubt.GUARD]
-        watched += [Watchpoint(node, outcome, Doubt.SIDE) for node in ties]
-    return watched + list(_convergence_tests(analysis, tolerances, remembers))
+        watched += [Watchpoint(node, outcome, Doubt.SIDE) for node in (*ties, *(one.node for one in fences))]
+    for one in fences:
+        below = partial(_is_below, one.node.inputs.index(one.side[0]))
+        watched.append(Watchpoint(one.node, Locus(Kind.INEQUALITY, None, test=below), Doubt.OUTSIDE))
+    if order > 1:
+        watched += _softened_norms(analysis)
+    return watched + list(_convergence_tests(analysis, inequalities, remembers))
 
 
-def _convergence_tests(analysis: Analysis, tolerances: Sequence[_Candidate], remembers: bool) -> Iterator[Watchpoint]:
+def _softened_norms(analysis: Analysis) -> Iterator[Watchpoint]:
+    """`sqrt(r2 + 1e-36)` at zero is smooth, but its second derivatives cancel to nothing but rounding error."""
+    for node in _open_nodes(analysis.region):
+        if node.primitive == ufuncs.sqrt and analysis.activity.reaches(node):
+            match definition(node.inputs[0]):
+                case (elementwise.add, *terms):
+                    for small in filter(None, map(number, terms)):
+                        if 0 < small.real <= _SOFTENING:
+                            yield Watchpoint(node, Locus(Kind.CLUSTER, small), Doubt.ROUNDING)
+
+
+def _convergence_tests(analysis: Analysis, tests: Sequence[_Candidate], remembers: bool) -> Iterator[Watchpoint]:
     """Tests that may let old state stand for work, and else the outermost loops that may start from their answer."""
     if remembers:
         from_outside = analysis.dependence.forward_slice(analysis.region.free)
-        for one in tolerances:
-            if one.magnitude in from_outside:
+        for one in tests:
+            if one.magnitude is not None and one.magnitude in from_outside:
                 within = partial(_is_within, one.node.inputs.index(one.magnitude))
                 yield Watchpoint(one.node, Locus(Kind.INEQUALITY, None, test=within), Doubt.REMEMBERED)
         for node in _rounded_equalities(analysis):
             if node in from_outside:
                 same = Locus(Kind.EQUALITY, None, test=lambda order, x, y, _: x == y)
                 yield Watchpoint(node, same, Doubt.REMEMBERED)
-    tests = {one.node for one in tolerances}
+    nodes = {one.node for one in tests}
     for node in _outside_loops(analysis.region):
         if (
             isinstance(node.primitive, While)
             and node in analysis.needed
-            and not tests.isdisjoint(node.regions[0].walk())
+            and not nodes.isdisjoint(node.regions[0].walk())
         ):
             yield Watchpoint(node, None, Doubt.REMEMBERED)
 
@@ -162,6 +192,10 @@ def _rounded_equalities(analysis: Analysis) -> Iterator[Node]:
 
 def _is_within(position: int, order: int, *operands: Value) -> Value:
     return operands[position] <= operands[1 - position]
+
+
+def _is_below(position: int, order: int, *operands: Value) -> Value:
+    return operands[position] < operands[1 - position]
 
 
 def _outside_loops(region: Region) -> Iterator[Node]:
@@ -230,21 +264,20 @@ class _Candidate:
     @property
     def bounds_a_magnitude(self) -> bool:
         """Whether it may compare with zero what is never below zero, which makes it an equality."""
-        assert self._side is not None
-        x, y = self._side  # In the other order, a magnitude is on the same side of zero wherever it is.
+        x, y = self.side  # In the other order, a magnitude is on the same side of zero wherever it is.
         return bool(sign_of(x)) and y not in self.activity.varied and not (isinstance(y, Const) and y.value.all())
 
     def may_clash_with(self, other: _Candidate) -> bool:
         """Whether both loci may be met at once, and then be counted to different sides."""
-        if self.kind is Kind.INEQUALITY and (other.node in self.quantity.steps or self._side == other._side):
+        if self.kind is Kind.INEQUALITY and (other.node in self.quantity.steps or self.side == other.side):
             return False
         return self.quantity.may_vanish_with(other.quantity)
 
     @property
-    def _side(self) -> tuple[Atom, Atom] | None:
+    def side(self) -> tuple[Atom, ...]:
         """The operands of an inequality, in the order in which it takes equal ones to be."""
         if self.kind is not Kind.INEQUALITY:
-            return None
+            return ()
         is_below = self.node.primitive in (elementwise.greater, elementwise.less_equal)
         return (self.operand, self.level) if is_below else (self.level, self.operand)
 

@@ -13,6 +13,7 @@ from typing import TypeVar
 from plaingrad.ir import OBJECT, Atom, Node, Region, Var, is_inexact
 from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Call, Control, CustomJvp, CustomVjp, For, If, Map, While
+from plaingrad.primitives.ufuncs import sign
 
 V = TypeVar("V", bound=Hashable)
 
@@ -125,6 +126,8 @@ class _Flows:
                 self._link(source, node)
             self._link_all([node], node)
             return node
+        elif primitive == sign and node.inputs[0].type.dtype.kind != "c":
+            pass  # Only a complex sign turns.
         elif isinstance(primitive, Builtin) and not primitive.overrides:
             self._link_all((atom for position, atom in enumerate(node.inputs) if primitive.has_slope(position)), node)
         else:
