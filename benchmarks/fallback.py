@@ -55,7 +55,7 @@ CASES = {
 
 
 def microseconds(function, argument, count, repeats):
-    """For each trip, in the quickest of several runs."""
+    """For each iteration, in the quickest of several runs."""
     function(argument, 2)
     times = []
     for _ in range(repeats):
@@ -67,7 +67,7 @@ def microseconds(function, argument, count, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=50_000, help="trips of each loop")
+    parser.add_argument("--count", type=int, default=50_000, help="iterations of each loop")
     parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
     print(f"{'µs for each call':32}{'Python':>8}{'compiled':>10}{'extra':>8}")

@@ -99,7 +99,7 @@ def cache():
         setup = f"import numpy as np, plaingrad as pg, workloads; w = workloads.WORKLOADS[{name!r}]"
         setup += "; f, args = pg.value_and_grad(w.function), w.inputs(np.random.default_rng(0))"
         _, loading, first, second = seconds_in_new_process(
-            setup, "import llvmlite.binding, plaingrad.backends.cpu.bridge.store", "f(*args)", "f(*args)",
+            setup, "import llvmlite.binding, plaingrad.backends.cpu.bridge.executable_cache", "f(*args)", "f(*args)",
             PLAINGRAD_CACHE_DIR=folder,
         )  # fmt: skip
         return first - second, first - second + loading

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import plaingrad.library  # noqa: F401
-from plaingrad.frontend import builtins, prelude
-from plaingrad.primitives import hooks
+from plaingrad.frontend import prelude
+from plaingrad.frontend.interpreter import builtins
+from plaingrad.staging import hooks
 
 PAGE = Path(__file__).with_name("numpy.md")
 MARK = "<!-- `python docs/list_functions.py` writes the rest of this page. -->\n"

@@ -131,7 +131,7 @@ def in_powers(series: list[mp.mpf]) -> list[float]:
 
 
 def student_drift() -> list[list[Fraction]]:
-    """The slope r of a quantile t of Student's distribution in its degrees of freedom ν, as a series in 1/ν.
+    """The derivative r of a quantile t of Student's distribution in its degrees of freedom ν, as a series in 1/ν.
 
     With l the log density, r solves ∂r/∂t + r ∂l/∂t = -∂l/∂ν. Each order is an odd polynomial in t, and the even
     powers of the equation, but for the constant, give its coefficients from the highest down.
@@ -169,7 +169,7 @@ def lines() -> Iterator[str]:
     yield from (*rows([float(mp.bernoulli(2 * k + 2)) for k in range(BERNOULLI_TERMS)]), ")")
     yield from (
         "",
-        "# The slope of Student's quantile t in ν is t / ν² times the sum of Pₖ(t²) / νᵏ.",
+        "# The derivative of Student's quantile t in ν is t / ν² times the sum of Pₖ(t²) / νᵏ.",
         "STUDENT_DRIFT = ((",
     )
     for k, row in enumerate(student_drift(), 1):

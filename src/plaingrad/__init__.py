@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from plaingrad import backends as _backends  # It notes the time, ahead of any edit to a source file.
 from plaingrad.ir import ArrayType
-from plaingrad.primitives import hooks as _hooks
-from plaingrad.primitives import patches as _patches
-from plaingrad.primitives.base import Primitive
-from plaingrad.primitives.errors import DifferentiationError
-from plaingrad.primitives.registry import primitives, register
+from plaingrad.staging import hooks as _hooks
+from plaingrad.staging import patches as _patches
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.primitive import Primitive
+from plaingrad.staging.registry import primitives, register
 
 if TYPE_CHECKING:
     from plaingrad.api.checking import check_grads

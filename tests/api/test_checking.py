@@ -8,9 +8,9 @@ import plaingrad as pg
 X = np.linspace(0.5, 2.0, 6).reshape(2, 3)
 
 
-def square_with(slope):
+def square_with(derivative):
     square = pg.custom_jvp(lambda x: x * x)
-    square.defjvp(lambda primals, tangents: (square(primals[0]), slope(primals[0]) * tangents[0]))
+    square.defjvp(lambda primals, tangents: (square(primals[0]), derivative(primals[0]) * tangents[0]))
     return square
 
 

@@ -31,10 +31,10 @@ def hidden_exp(x):
 
 def exp_forward(x):
     y = hidden_exp(x)
-    return y, {"slope": y, "note": "kept"}
+    return y, {"derivative": y, "note": "kept"}
 
 
-hidden_exp.defvjp(exp_forward, lambda kept, cotangent: (kept["slope"] * cotangent,))
+hidden_exp.defvjp(exp_forward, lambda kept, cotangent: (kept["derivative"] * cotangent,))
 
 
 def test_outside_a_transform_it_is_the_function_itself():
@@ -59,10 +59,10 @@ def test_a_rule_inside_recursion_reads_a_global_afresh(monkeypatch):
     def deep(x):
         return x if x > 3 else scaled(deep(x + 1))
 
-    slope = pg.grad(deep)
-    assert slope(0.5) == 8.0
+    derivative = pg.grad(deep)
+    assert derivative(0.5) == 8.0
     monkeypatch.setitem(globals(), "GAIN", 3.0)
-    assert slope(0.5) == 27.0
+    assert derivative(0.5) == 27.0
 
 
 def test_a_rule_sees_its_closure_as_it_was_at_the_call():
@@ -232,8 +232,8 @@ def test_a_checkpoint_repeats_no_effect(capsys):
 
         return pg.checkpoint(block)(x)
 
-    value, slope = pg.jit(pg.value_and_grad(f), fallback="allow")(3.0, np.random.default_rng(1))
-    assert_allclose([value, slope], np.array([9.0, 6.0]) * np.random.default_rng(1).normal())
+    value, derivative = pg.jit(pg.value_and_grad(f), fallback="allow")(3.0, np.random.default_rng(1))
+    assert_allclose([value, derivative], np.array([9.0, 6.0]) * np.random.default_rng(1).normal())
     assert capsys.readouterr().out == "block\n"
 
 

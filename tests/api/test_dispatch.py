@@ -9,15 +9,15 @@ import weakref
 
 import numpy as np
 import pytest
-from native_code import run_python
 from numpy.testing import assert_array_equal
+from support.native_code import run_python
 from workloads import heat_misfit, rosenbrock
 
 import plaingrad as pg
 from plaingrad.api import dispatch
 
 
-def test_new_sizes_and_trip_counts_do_not_keep_recompiling():
+def test_new_sizes_and_iteration_counts_do_not_keep_recompiling():
     compiled = pg.jit(pg.grad(heat_misfit))
     for n in range(5, 30):
         assert compiled(np.full((n - 2, n - 2), 0.1), np.eye(n), np.ones((n, n)), n).shape == (n - 2, n - 2)
@@ -135,11 +135,11 @@ def test_a_warm_function_is_inlined_into_its_caller_even_on_constants(monkeypatc
 
 def test_a_function_dies_with_its_last_reference():
     data = np.ones(3)
-    slope, died = pg.grad(lambda x, data=data: np.sum(x * data)), weakref.ref(data)
+    derivative, died = pg.grad(lambda x, data=data: np.sum(x * data)), weakref.ref(data)
     for _ in range(3):
-        assert slope(1.0) == 3.0
+        assert derivative(1.0) == 3.0
     gc.collect()  # Staging leaves cycles.
-    del slope, data
+    del derivative, data
     assert died() is None
 
 
@@ -148,9 +148,9 @@ def test_a_transformed_function_has_a_signature():
 
 
 def test_a_new_transform_of_the_same_code_does_not_recompile():
-    slopes = [pg.grad(lambda x, scale=scale: scale * x * x) for scale in (1.0, 2.0, 3.0)]
-    assert [slope(1.0) for slope in slopes] == [2.0, 4.0, 6.0]
-    assert slopes[-1].dispatcher.misses == 1
+    derivatives = [pg.grad(lambda x, scale=scale: scale * x * x) for scale in (1.0, 2.0, 3.0)]
+    assert [derivative(1.0) for derivative in derivatives] == [2.0, 4.0, 6.0]
+    assert derivatives[-1].dispatcher.misses == 1
 
 
 def test_the_oldest_compiled_form_makes_way(monkeypatch):
@@ -200,9 +200,9 @@ def test_each_layer_loads_only_when_it_is_needed():
         def loaded():
             return [name in sys.modules for name in ("plaingrad.frontend", "llvmlite", "scipy")]
         print(loaded())
-        slope = pg.grad(lambda x: np.sum(np.tanh(x)))
+        derivative = pg.grad(lambda x: np.sum(np.tanh(x)))
         print(loaded())
-        slope(np.ones(3))
+        derivative(np.ones(3))
         print(loaded(), all(hasattr(pg, name) for name in pg.__all__))
     """
     assert run_python(script).splitlines() == [

@@ -160,9 +160,9 @@ def test_a_hessian_goes_through_recursion_at_any_size(jacobian):
 
 
 @each_mode
-def test_dtypes_are_kept_and_an_int_result_has_no_slope(jacobian):
-    slope, none = pg.jit(jacobian(lambda x: (x * x, np.argsort(x))), backend="vm")(X.astype(np.float32))
-    assert_allclose(slope, np.diag(2 * X).astype(np.float32), strict=True)
+def test_dtypes_are_kept_and_an_int_result_has_no_derivative(jacobian):
+    derivative, none = pg.jit(jacobian(lambda x: (x * x, np.argsort(x))), backend="vm")(X.astype(np.float32))
+    assert_allclose(derivative, np.diag(2 * X).astype(np.float32), strict=True)
     assert none.shape == (4, 4) and not none.any()
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import cloudpickle
 import pytest
+from corpus.stored_pickles import CALLS, CALLS_BY_VALUE, SCRIPT, file_of
 from numpy.testing import assert_allclose
-from stored_pickles import CALLS, CALLS_BY_VALUE, SCRIPT, file_of
 
 import plaingrad as pg
-from plaingrad.frontend import source
+from plaingrad.frontend.syntax import source
 
 FOLDER = Path(__file__).parent / "format_1"
 

@@ -1,6 +1,6 @@
 """A short run of benchmarks/leaks.py, with its limits scaled to match."""
 
-from native_code import run_python
+from support.native_code import run_python
 
 
 def test_calls_and_dropped_functions_leave_nothing_behind():

@@ -1,10 +1,9 @@
 """Realistic models, written with no thought of a compiler, compile whole and have the right derivatives."""
 
 import numpy as np
-import oracle
-import physical_models
 import pytest
-import statistical_models
+from corpus import physical_models, statistical_models
+from support import oracle
 
 MODELS = physical_models.MODELS | statistical_models.MODELS
 

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal, assert_raises
-from oracle import native
+from support.oracle import native
 
 import plaingrad as pg
 

@@ -1,9 +1,9 @@
 """Every idiom of programs.py under every transform."""
 
 import numpy as np
-import oracle
 import pytest
-from programs import PROGRAMS
+from corpus.programs import PROGRAMS
+from support import oracle
 
 # Three inputs that take different paths through the branches and loops.
 X, *OTHERS = np.array(

@@ -1,4 +1,4 @@
-"""The Dask example gives the responses of plain Python, and their slopes."""
+"""The Dask example gives the responses of plain Python, and their derivatives."""
 
 import dask_sweep
 import numpy as np
@@ -11,12 +11,12 @@ def test_the_sweep_agrees_with_plain_python(tmp_path):
     with Client(
         processes=False, protocol="tcp://", n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as client:
-        responses, slopes = dask_sweep.sweep(client, frequencies, forces, chunks=3)
+        responses, derivatives = dask_sweep.sweep(client, frequencies, forces, chunks=3)
 
     def plain(change):
         return dask_sweep.response(dask_sweep.DAMPING + change, frequencies, forces[:, None])
 
     assert_allclose(responses, plain(0))
-    assert_allclose(slopes, (plain(1e-6) - plain(-1e-6)) / 2e-6, rtol=1e-5)
-    dask_sweep.plot(frequencies, forces, responses, slopes, tmp_path / "sweep.png")
+    assert_allclose(derivatives, (plain(1e-6) - plain(-1e-6)) / 2e-6, rtol=1e-5)
+    dask_sweep.plot(frequencies, forces, responses, derivatives, tmp_path / "sweep.png")
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")

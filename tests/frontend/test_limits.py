@@ -5,10 +5,11 @@ import types
 
 import numpy as np
 import pytest
-from behaviour import X, assert_same_behaviour
+from support.behaviour import X, assert_same_behaviour
 
 import plaingrad as pg
-from plaingrad.frontend import attempts, fallback, joins, loops, recursion
+from plaingrad.frontend.control import backtracking, joins, loops, recursion
+from plaingrad.frontend.fallback import scripts
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def define(tmp_path):
 def count_steps(monkeypatch):
     """The number of operations that staging a function tries, in all its attempts."""
     started = []
-    monkeypatch.setattr(attempts, "Attempt", lambda real=attempts.Attempt: started.append(None) or real())
+    monkeypatch.setattr(backtracking, "Attempt", lambda real=backtracking.Attempt: started.append(None) or real())
 
     def count(function):
         started.clear()
@@ -69,7 +70,7 @@ def keyed(x, count):
     return entries[f"k{count - 1}"]
 
 
-def test_a_loop_is_unrolled_up_to_a_number_of_trips():
+def test_a_loop_is_unrolled_up_to_a_number_of_iterations():
     assert_same_behaviour(keyed, (X, loops.MOST_UNROLLED))
     with pytest.warns(pg.FallbackWarning):
         assert_same_behaviour(keyed, (X, loops.MOST_UNROLLED + 1), fallback="warn")
@@ -89,7 +90,7 @@ def test_nested_loops_are_not_unrolled_past_a_number_of_steps(monkeypatch):
 
 
 def test_calls_that_multiply_run_in_python_or_are_refused(define, monkeypatch):
-    monkeypatch.setattr(attempts, "MOST_STEPS", 2000)
+    monkeypatch.setattr(backtracking, "MOST_STEPS", 2000)
     levels = "".join(f"def g{n + 1}(x):\n return g{n}(x) + g{n}(x / 2)\n" for n in range(12))
     f = define(f"def g0(x):\n return x\n{levels}f = g12")
     with pytest.warns(pg.FallbackWarning, match="more than 2000 steps"):
@@ -105,7 +106,7 @@ def test_all_attempts_at_one_call_share_a_budget(define, monkeypatch):
     f = define(f"import numpy as np\ndef f(x, {', '.join(names)}):\n{lines} return x")
     arguments = X.reshape(2, 3), *[0, 1] * 15
     assert_same_behaviour(f, arguments)
-    monkeypatch.setattr(attempts, "MOST_EFFORT", 1000)
+    monkeypatch.setattr(backtracking, "MOST_EFFORT", 1000)
     with pytest.warns(pg.FallbackWarning, match="has taken 1000 steps"):
         assert_same_behaviour(f, arguments, fallback="warn")
 
@@ -153,7 +154,7 @@ def test_a_long_container_is_not_unrolled(function, count_steps):
 
 
 def test_only_so_many_sites_cost_a_compilation_each(define, monkeypatch):
-    monkeypatch.setattr(fallback, "MOST_LEARNT_SITES", 4)
+    monkeypatch.setattr(scripts, "MOST_LEARNT_SITES", 4)
     f = define("def f(read):\n y = 0\n" + "".join(f" y += read('{n}')\n" for n in range(12)) + " return y")
     assert assert_same_behaviour(f, (json.loads,), fallback="allow").cache_info().misses <= 6
 

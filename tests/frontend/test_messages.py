@@ -7,7 +7,7 @@ import pytest
 import scipy.integrate
 import scipy.sparse
 import scipy.special
-from behaviour import X
+from support.behaviour import X
 
 import plaingrad as pg
 

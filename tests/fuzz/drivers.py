@@ -29,11 +29,11 @@ def forward_over_reverse(g, p, v):
 
 
 def reverse_over_reverse(g, p, v):
-    def slope(p):
+    def derivative(p):
         value, gradient = pg.value_and_grad(g)(p)
         return gradient @ v, value
 
-    (first, value), second = pg.value_and_grad(slope, has_aux=True)(p)
+    (first, value), second = pg.value_and_grad(derivative, has_aux=True)(p)
     return [(value, first, second)]
 
 

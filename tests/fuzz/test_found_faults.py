@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from behaviour import X, assert_right_slope, assert_same_behaviour
+from support.behaviour import X, assert_right_derivative, assert_same_behaviour
 
 import plaingrad as pg
 
@@ -31,7 +31,7 @@ def test_a_checkpoint_returns_a_view_of_its_argument_as_a_view():
     assert_same_behaviour(f, (X,), fallback="allow")
 
 
-def test_an_array_that_is_written_and_then_rebound_on_some_trips_compiles():
+def test_an_array_that_is_written_and_then_rebound_on_some_iterations_compiles():
     def f(x, s):
         y = x
         for _ in range(5):
@@ -43,7 +43,7 @@ def test_an_array_that_is_written_and_then_rebound_on_some_trips_compiles():
     assert_same_behaviour(f, (X, 2.0), (X, -1.0))
 
 
-def test_a_view_of_a_view_on_every_trip_compiles():
+def test_a_view_of_a_view_on_every_iteration_compiles():
     def f(x, n):
         for _ in range(n):
             x = x[1:][::-1]
@@ -204,7 +204,7 @@ def test_a_checkpoint_replays_the_sites_of_a_recursive_function(backend):
     def f(x):
         return pg.checkpoint(lambda x: power(x, int(2 * x[0]) + 1).sum())(x)
 
-    assert_right_slope(f, X, 2 * X, backend=backend)
+    assert_right_derivative(f, X, 2 * X, backend=backend)
 
 
 def test_a_recursion_may_return_lists_of_views_of_what_it_writes():
@@ -243,7 +243,7 @@ def copied_before_the_sum(x, y, n):
     return x
 
 
-def copied_on_some_trips(x, y, n):
+def copied_on_some_iterations(x, y, n):
     for i in range(n):
         y[3] += 0.3
         if i % 4 == 1:
@@ -251,7 +251,9 @@ def copied_on_some_trips(x, y, n):
     return x
 
 
-@pytest.mark.parametrize("f", [aliased_in_the_loop, copied_after_the_sum, copied_before_the_sum, copied_on_some_trips])
+@pytest.mark.parametrize(
+    "f", [aliased_in_the_loop, copied_after_the_sum, copied_before_the_sum, copied_on_some_iterations]
+)
 def test_a_copy_that_a_loop_keeps_shows_what_it_has_added_so_far(f):
     assert_same_behaviour(f, *[(np.zeros(20), np.ones(20), n) for n in (0, 1, 39)], backend="cpu")
 
@@ -280,7 +282,7 @@ def branches(x, depth):
 @pytest.mark.parametrize("backend", ["vm", "cpu"])
 def test_a_function_may_call_itself_in_a_loop(backend):
     assert_same_behaviour(queens, (np.zeros(6, int), 0), (np.zeros(5, int), 0), backend=backend)
-    assert_right_slope(lambda x: branches(x[0], int(3 * x[2])), X, X / 2, backend=backend)
+    assert_right_derivative(lambda x: branches(x[0], int(3 * x[2])), X, X / 2, backend=backend)
 
 
 def tally(x, depth):
@@ -294,7 +296,7 @@ def tally(x, depth):
 def test_a_loop_that_adds_to_one_element_may_call_its_own_function():
     x = np.linspace(0.1, 0.9, 40)
     assert_same_behaviour(tally, (x, 0), (x, 3), backend="cpu")
-    assert_right_slope(lambda x: tally(x, int(4 * x[-1])), x, x / 2, backend="cpu")
+    assert_right_derivative(lambda x: tally(x, int(4 * x[-1])), x, x / 2, backend="cpu")
 
 
 def test_a_view_of_a_whole_array_is_another_object():

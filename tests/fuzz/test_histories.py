@@ -8,7 +8,8 @@ from fuzz import histories, running
 from fuzz.histories import calls, drawing, transforms
 from fuzz.outcomes import Fault
 from plaingrad.api import derivatives, transformed
-from plaingrad.primitives import hooks, replay
+from plaingrad.primitives import cloning
+from plaingrad.staging import hooks
 
 
 def history(number):
@@ -42,7 +43,7 @@ def test_histories_are_reproducible_and_varied():
 
 
 def forget_static_sizes_in_pullbacks(patch):
-    patch.setattr(replay, "_as_static", lambda argument, param: argument)
+    patch.setattr(cloning, "_as_static", lambda argument, param: argument)
     patch.setattr(derivatives.Pullback, "dispatcher", vars(transformed.Transformed)["dispatcher"])
 
 

@@ -62,7 +62,7 @@ def test_what_rounding_cannot_do_is_a_fault(body, error):
     ],
     ids=["right", "wrong", "NaN", "kink", "jump", "ripple"],
 )
-def test_differences_refute_only_a_wrong_slope(curve, claimed, refuted):
+def test_differences_refute_only_a_wrong_derivative(curve, claimed, refuted):
     assert differences_refute(claimed, curve, EPS, lambda: 0.0) is refuted
 
 

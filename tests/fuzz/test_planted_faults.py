@@ -5,17 +5,17 @@ from random import Random
 import pytest
 
 from fuzz import checks, generator
-from plaingrad.backends.cpu import frames
+from plaingrad.backends.cpu import region_frames
 from plaingrad.backends.cpu.lowering import fused
 from plaingrad.primitives.stacks import Push
-from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.staging.staged import atom_of, wrap
 from plaingrad.transforms.reverse import tape
 
 MOST_PROGRAMS = 150
 
 
 def overwrite_arrays_under_their_views(patch):
-    patch.setattr(frames.Frame, "_evict", lambda frame, view: None)
+    patch.setattr(region_frames.RegionFrame, "_evict", lambda frame, view: None)
 
 
 def let_a_fused_loop_overwrite_what_it_has_yet_to_read(patch):

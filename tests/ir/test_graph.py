@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differentiable_graphs import SCALAR, recursive
+from corpus.differentiable_graphs import SCALAR, recursive
 
 from plaingrad.ir import FLOAT, ArrayType, Const, Effect, Var, may_match
 from plaingrad.primitives.checks import check

@@ -3,7 +3,7 @@
 from textwrap import dedent
 
 import numpy as np
-from differentiable_graphs import SCALAR, recursive
+from corpus.differentiable_graphs import SCALAR, recursive
 
 from plaingrad.ir import FLOAT, ArrayType, Const, Location, at, format_graph
 from plaingrad.primitives.control import cond, for_loop, trace

@@ -97,8 +97,8 @@ def test_value_and_gradient(program):
     theta = np.array([0.3, 0.5, 0.7])
     value, gradient = pg.jit(pg.value_and_grad(program), fallback="error")(theta)
     assert_allclose(value, program(theta), 1e-11)
-    slopes = [(program(theta + step) - program(theta - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
-    assert_allclose(gradient, slopes, 1e-5, 1e-7)
+    derivatives = [(program(theta + step) - program(theta - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    assert_allclose(gradient, derivatives, 1e-5, 1e-7)
 
 
 def test_a_captured_distribution_is_never_stale():

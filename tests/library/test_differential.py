@@ -1,17 +1,17 @@
-"""A sample of `python -m differential`, and checks of its reach and of its oracle."""
+"""A sample of `python -m support.differential`, and checks of its reach and of its oracle."""
 
 import inspect
 import warnings
 from pathlib import Path
 
 import numpy as np
-import numpy_table as table
 import pytest
-from differential import agreement, keywords
-from differential.trials import run_trial
+from support import numpy_table as table
+from support.differential import agreement, keywords
+from support.differential.trials import run_trial
 
 import plaingrad.library  # noqa: F401
-from plaingrad.primitives import hooks
+from plaingrad.staging import hooks
 
 ROWS = table.read_rows(Path(__file__).parent / "tables")
 PARTS = [part for row in ROWS for part in row.parts()]

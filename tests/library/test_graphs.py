@@ -11,9 +11,9 @@ import plaingrad.library  # noqa: F401
 from plaingrad.backends import vm
 from plaingrad.ir import ArrayType, Builder
 from plaingrad.primitives.control import trace
-from plaingrad.primitives.errors import NegativeExponent, Unsupported
-from plaingrad.primitives.hooks import dispatch
-from plaingrad.primitives.staged import Scalar, wrap
+from plaingrad.staging.errors import NegativeExponent, Unsupported
+from plaingrad.staging.hooks import dispatch
+from plaingrad.staging.staged import Scalar, wrap
 
 INT, VECTOR = ArrayType((), int), ArrayType((None,), float)
 BOUNDS = [None, -5, -2, -1, 0, 1, 3, 5]

@@ -6,8 +6,8 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
-import numpy_table as table
 import pytest
+from support import numpy_table as table
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Arrays of 2-dimensional vectors")
 

@@ -249,7 +249,7 @@ def test_a_read_that_is_in_bounds_anyway_leaves_the_branch_and_the_loop():
     assert_same_values(f, X[:10], 1000)
 
 
-def test_a_backward_rule_gets_the_cotangent_of_each_trip():
+def test_a_backward_rule_gets_the_cotangent_of_each_iteration():
     clipped = pg.custom_vjp(lambda x: x * 1)
     clipped.defvjp(lambda x: (x * 1, None), lambda _, cotangent: (np.clip(cotangent, -1.0, 1.0),))
 

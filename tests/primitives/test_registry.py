@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from precise_functions import precise, taylor_coefficients
-from primitive_samples import BUILT_IN, samples_of
+from support.precise_functions import precise, taylor_coefficients
+from support.primitive_samples import BUILT_IN, samples_of
 
 from plaingrad.backends import compile_graph, vm
 from plaingrad.backends.signature import Form, Signature
 from plaingrad.ir import ArrayType, Builder, Const, Effect, is_inexact, size_atom, verify
+from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import Control, Map, conform, trace
-from plaingrad.primitives.replay import Replay, inline
 from plaingrad.primitives.shapes import broadcast, move_axis
-from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.staging.staged import atom_of, wrap
 from plaingrad.transforms import rules, taylor
 from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.batching import batch
@@ -171,7 +171,7 @@ def test_an_expansion_computes_what_the_kernel_does(name, target):
         assert_close(found, evaluator(sample)(sample.args))
 
 
-class Expanding(Replay):
+class Expanding(Cloner):
     def __init__(self, name):
         super().__init__()
         self.name = name
@@ -198,9 +198,9 @@ def directions(sample, chosen):
 
 @functools.cache
 def differences(name, target):
-    """For each case, the slopes of its float results in its `directions`."""
+    """For each case, the derivatives of its float results in its `directions`."""
 
-    def slopes(sample, chosen):
+    def derivatives(sample, chosen):
         f = evaluator(sample)
 
         def at(t):
@@ -209,7 +209,7 @@ def differences(name, target):
 
         return [np.asarray((after - before) / 2e-6) for after, before in zip(at(1e-6), at(-1e-6))]
 
-    return [slopes(*case) for case in derivative_cases(name, target)]
+    return [derivatives(*case) for case in derivative_cases(name, target)]
 
 
 @each(DIFFERENTIABLE)
@@ -240,7 +240,7 @@ def inner(lefts, rights):
 @each(DIFFERENTIABLE)
 @on(VM, RUNTIME_VM, CPU)
 def test_reverse_mode_is_the_transpose_of_differences(name, target):
-    def job(sample, chosen, slopes):
+    def job(sample, chosen, derivatives):
         def pulled_back(*values):
             args, given = values[: len(chosen)], iter(values[len(chosen) :])
             region, primals = region_of(sample, args, chosen), list(map(atom_of, compress(args, chosen)))
@@ -249,12 +249,16 @@ def test_reverse_mode_is_the_transpose_of_differences(name, target):
             found = pullback([atom_of(next(given)) if use else None for use in useful])
             return [cotangent or rules.zeros_like(x.type) for x, cotangent in zip(primals, found)]
 
-        return pulled_back, [*sample.args, *map(noise, slopes)]
+        return pulled_back, [*sample.args, *map(noise, derivatives)]
 
-    cases = [(*case, slopes) for case, slopes in zip(derivative_cases(name, target), differences(name, target))]
-    for (sample, chosen, slopes), found in zip(cases, run(target, [job(*case) for case in cases])):
+    cases = [
+        (*case, derivatives) for case, derivatives in zip(derivative_cases(name, target), differences(name, target))
+    ]
+    for (sample, chosen, derivatives), found in zip(cases, run(target, [job(*case) for case in cases])):
         assert [(x.shape, x.dtype) for x in found] == [(x.shape, x.dtype) for x in compress(sample.args, chosen)]
-        assert_allclose(inner(found, directions(sample, chosen)), inner(map(noise, slopes), slopes), 1e-7, 1e-7)
+        assert_allclose(
+            inner(found, directions(sample, chosen)), inner(map(noise, derivatives), derivatives), 1e-7, 1e-7
+        )
 
 
 def linear_cases(name):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from corpus.singular_programs import CASES, FEATURES, LABELS, matern, stable_sigmoid
 from numpy.testing import assert_allclose
 from scipy import special
-from singular_programs import CASES, FEATURES, LABELS, matern, stable_sigmoid
 
 import plaingrad as pg
 
@@ -20,8 +20,8 @@ def mixture(w, a=1.0):
 @pytest.mark.parametrize("backend", ["cpu", "vm"])
 def test_each_item_of_a_batch_has_its_own_limit(backend, slow_paths):
     w = np.tile([0.0, 0.5, 1.0], 50)
-    slopes = pg.jit(pg.vmap(pg.grad(mixture)), backend=backend)(w)
-    assert_allclose(slopes, (np.e - 1) / (w * np.e + 1 - w), rtol=1e-9)
+    derivatives = pg.jit(pg.vmap(pg.grad(mixture)), backend=backend)(w)
+    assert_allclose(derivatives, (np.e - 1) / (w * np.e + 1 - w), rtol=1e-9)
     assert len(slow_paths) == 1
 
 
@@ -39,19 +39,19 @@ def test_items_that_branch_share_one_slow_path(slow_paths):
 
 def test_nested_batches():
     w, a = np.array([0.0, 0.25]), np.array([1.0, 2.0, 3.0])
-    slopes = pg.vmap(pg.vmap(pg.grad(mixture), (0, None)), (None, 0))(w, a)
-    assert_allclose(slopes, np.expm1(a)[:, None] / (1 + w * np.expm1(a)[:, None]))
+    derivatives = pg.vmap(pg.vmap(pg.grad(mixture), (0, None)), (None, 0))(w, a)
+    assert_allclose(derivatives, np.expm1(a)[:, None] / (1 + w * np.expm1(a)[:, None]))
 
 
 def test_an_independent_loop_keeps_its_lanes_and_its_limits():
-    def slopes(w, out):
+    def derivatives(w, out):
         for i in range(len(w)):
             out[i] = pg.grad(mixture)(w[i])
 
     w, out = np.linspace(0, 1, 100_000), np.zeros(100_000)
-    pg.jit(slopes)(w, out)
+    pg.jit(derivatives)(w, out)
     assert_allclose(out, (np.e - 1) / (w * np.e + 1 - w), rtol=1e-9)
-    assert {"vectorised", "threaded"} <= {note.kind for note in pg.explain(slopes, w, out).notes}
+    assert {"vectorised", "threaded"} <= {note.kind for note in pg.explain(derivatives, w, out).notes}
 
 
 def test_newtons_method_from_a_singular_start():
@@ -70,25 +70,25 @@ def test_newtons_method_from_a_singular_start():
 
 @pytest.mark.parametrize("outer", [pg.grad, pg.jacfwd, lambda f: lambda a: pg.derivative(f, (a,), 1)[1]])
 def test_a_limit_has_derivatives_in_what_does_not_move_it(outer):
-    def slope(a):
+    def derivative(a):
         return pg.grad(mixture)(0.0, a)
 
     def curvature(scale):
         return pg.hessian(kernel)(np.zeros(2), scale)[0, 0]
 
-    def slopes(a):
+    def derivatives(a):
         return np.sum(pg.vmap(pg.grad(mixture), (0, None))(np.array([0.0, 0.0]), a))
 
-    assert_allclose(outer(slope)(0.7), np.exp(0.7))
-    assert_allclose(outer(slopes)(0.7), 2 * np.exp(0.7))
+    assert_allclose(outer(derivative)(0.7), np.exp(0.7))
+    assert_allclose(outer(derivatives)(0.7), 2 * np.exp(0.7))
     assert_allclose(outer(curvature)(2.0), 2 / 3 / 8, rtol=1e-6)
 
 
 def test_a_limit_has_a_derivative_in_a_large_array():
-    def slope(table):
+    def derivative(table):
         return pg.grad(lambda w: mixture(w, table[7]))(0.0)
 
-    assert_allclose(pg.grad(slope)(np.zeros(5000)), np.arange(5000) == 7, atol=1e-9)
+    assert_allclose(pg.grad(derivative)(np.zeros(5000)), np.arange(5000) == 7, atol=1e-9)
 
 
 def test_a_simulation_from_rest_has_a_gradient():

@@ -31,7 +31,7 @@ def agree(got, want, rtol=1e-6, atol=1e-7):
     pytest.fail(f"{kind} got {got.ravel()[worst].tolist()} want {want.ravel()[worst].tolist()}", pytrace=False)
 
 
-def slopes(f, x, h=1e-4):
+def derivatives(f, x, h=1e-4):
     """Fourth-order central differences in plain Python, with the axes of the result first."""
     x = np.asarray(x, float)
     columns = []
@@ -44,7 +44,7 @@ def slopes(f, x, h=1e-4):
 
 
 def curvatures(f, x, h=1e-3):
-    return slopes(lambda y: slopes(f, y, h), x, h)
+    return derivatives(lambda y: derivatives(f, y, h), x, h)
 
 
 def exact(f, x, order=1):
@@ -63,16 +63,16 @@ def weighted_logarithm(a):
 
 def test_matrix_logarithm_by_eigh_at_repeated_eigenvalue():
     a = np.diag([2.0, 2.0, 5.0])
-    agree(native(pg.grad(weighted_logarithm))(a), slopes(weighted_logarithm, a))
+    agree(native(pg.grad(weighted_logarithm))(a), derivatives(weighted_logarithm, a))
 
 
 def test_matrix_logarithm_by_eigh_at_identity():
-    agree(native(pg.grad(weighted_logarithm))(np.eye(3)), slopes(weighted_logarithm, np.eye(3)))
+    agree(native(pg.grad(weighted_logarithm))(np.eye(3)), derivatives(weighted_logarithm, np.eye(3)))
 
 
 def test_matrix_logarithm_by_eigh_at_distinct_eigenvalues():
     a = TURN @ np.diag([2.0, 3.0, 5.0]) @ TURN.T
-    agree(native(pg.grad(weighted_logarithm))(a), slopes(weighted_logarithm, a))
+    agree(native(pg.grad(weighted_logarithm))(a), derivatives(weighted_logarithm, a))
 
 
 def test_matrix_logarithm_by_eigh_at_identity_in_forward_mode():
@@ -117,7 +117,7 @@ def test_polar_rotation_at_identity():
 
 def test_polar_rotation_near_a_rotation():
     a = TURN @ (np.eye(3) + 1e-14 * WEIGHTS)
-    agree(native(pg.grad(nearest_rotation))(a), slopes(nearest_rotation, a))
+    agree(native(pg.grad(nearest_rotation))(a), derivatives(nearest_rotation, a))
 
 
 def test_hessian_of_determinant_at_low_rank():
@@ -147,7 +147,7 @@ def test_matern_kernel_curvature_at_zero_distance():
     agree(native(pg.hessian(matern))(x, x.copy()), -5 / 3 * np.eye(2))
 
 
-def test_matern_kernel_slope_at_zero_distance():
+def test_matern_kernel_derivative_at_zero_distance():
     x = np.array([0.4, -1.0])
     agree(native(pg.grad(matern))(x, x.copy()), np.zeros(2))
 
@@ -193,7 +193,7 @@ def test_sinc_derivatives_near_zero():
         agree(second(x), exact(mp.sincpi, x, 2), 1e-11, 0)
 
 
-def test_sigmoid_family_slopes_in_saturation():
+def test_sigmoid_family_derivatives_in_saturation():
     def f(x):
         return np.array([special.expit(x), np.tanh(x / 2) / 2, special.log_expit(x)])
 
@@ -201,16 +201,16 @@ def test_sigmoid_family_slopes_in_saturation():
     agree(native(pg.jacfwd(f))(40.0), [small] * 3, 1e-9, 0)
 
 
-def test_running_logaddexp_slope_with_wide_spread():
+def test_running_logaddexp_derivative_with_wide_spread():
     def f(x):
         return np.logaddexp.accumulate(x)
 
     x = np.array([-900.0, 800.0, 799.0, -5.0])
     for transform in (pg.jacfwd, pg.jacrev):
-        agree(native(transform(f))(x), slopes(f, x, 1e-2))
+        agree(native(transform(f))(x), derivatives(f, x, 1e-2))
 
 
-def test_arcsinh_slope_at_huge_argument():
+def test_arcsinh_derivative_at_huge_argument():
     def f(x):
         return np.arcsinh(x) + np.arccosh(x)
 
@@ -222,9 +222,9 @@ def test_complex_inverse_functions_in_every_quadrant():
     def f(z):
         return np.array([np.arccosh(z), np.arcsinh(z), np.arccos(z), np.arcsin(z), np.arctanh(z), np.arctan(z)])
 
-    slope = native(pg.jacfwd(f, holomorphic=True))
+    derivative = native(pg.jacfwd(f, holomorphic=True))
     for z in (-0.7 - 0.2j, -1.8 + 0.4j, 0.3 - 1.9j, 2.2 + 0.1j):
-        agree(slope(z), slopes(lambda t: f(z + t), 0.0))
+        agree(derivative(z), derivatives(lambda t: f(z + t), 0.0))
 
 
 def test_complex_inverse_functions_along_their_cuts():
@@ -232,9 +232,9 @@ def test_complex_inverse_functions_along_their_cuts():
         z = x + 0j
         return np.array([np.arccosh(z), np.arccos(z), np.arcsin(z), np.arctanh(z), np.sqrt(z), np.log(z)])
 
-    slope = native(pg.jacfwd(f))
+    derivative = native(pg.jacfwd(f))
     for x in (-2.5, -0.5, 0.5, 2.5):
-        agree(slope(x), slopes(f, x))
+        agree(derivative(x), derivatives(f, x))
 
 
 def test_cumprod_second_derivatives_with_zeros():
@@ -258,7 +258,7 @@ def test_gradient_through_real_fft_of_odd_and_padded_length():
         )
 
     x = np.cos(np.arange(5.0))
-    agree(native(pg.grad(f))(x), slopes(f, x))
+    agree(native(pg.grad(f))(x), derivatives(f, x))
 
 
 def test_gradient_through_nested_runtime_loops_that_overwrite():
@@ -273,15 +273,15 @@ def test_gradient_through_nested_runtime_loops_that_overwrite():
         return scale * np.tanh(pose[0] / 4)
 
     angles, counts = np.linspace(0.1, 0.6, 6), np.array([2, 0, 3, 1])
-    agree(native(pg.grad(f))(angles, counts), slopes(lambda a: f(a, counts), angles))
+    agree(native(pg.grad(f))(angles, counts), derivatives(lambda a: f(a, counts), angles))
 
 
-def test_interp_slopes_at_end_knots_and_repeated_knots():
+def test_interp_derivatives_at_end_knots_and_repeated_knots():
     def f(values, x, knots):
         return np.interp(x, knots, values)
 
     values, x, knots = np.array([1.0, 2.0, 5.0, 3.0]), np.array([0.0, 0.5, 1.0, 2.0]), np.array([0.0, 1.0, 1.0, 2.0])
-    agree(native(pg.jacrev(f))(values, x, knots), slopes(lambda v: f(v, x, knots), values))
+    agree(native(pg.jacrev(f))(values, x, knots), derivatives(lambda v: f(v, x, knots), values))
 
 
 def test_median_gradient_with_ties_sums_to_one():

@@ -18,8 +18,8 @@ def differences(f, x, *rest):
 
 def check(f, *rest, fallback, x=P):
     np.testing.assert_allclose(pg.jit(f, fallback=fallback)(x, *rest), f(x, *rest), rtol=1e-6)
-    slopes = pg.jit(pg.grad(f), fallback=fallback)(x, *rest)
-    np.testing.assert_allclose(slopes, differences(f, x, *rest), rtol=1e-3, atol=1e-7)
+    derivatives = pg.jit(pg.grad(f), fallback=fallback)(x, *rest)
+    np.testing.assert_allclose(derivatives, differences(f, x, *rest), rtol=1e-3, atol=1e-7)
 
 
 loose = functools.partial(check, fallback="allow")
@@ -28,10 +28,10 @@ loose = functools.partial(check, fallback="allow")
 def right_or_refused(f, x=P):
     """An error is acceptable here. A wrong number is not."""
     try:
-        slopes = pg.jit(pg.grad(f), fallback="allow")(x)
+        derivatives = pg.jit(pg.grad(f), fallback="allow")(x)
     except (pg.DifferentiationError, pg.FallbackError):
         return
-    np.testing.assert_allclose(slopes, differences(f, x), rtol=1e-3)
+    np.testing.assert_allclose(derivatives, differences(f, x), rtol=1e-3)
 
 
 def test_wrong_second_derivative_of_an_isolated_eigenvector():

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 import pytest
+from corpus.singular_programs import CASES
 from numpy.testing import assert_allclose
-from singular_programs import CASES
 
 import plaingrad as pg
 

@@ -22,7 +22,7 @@ TESTS = {
 
 @pytest.mark.parametrize("name", TESTS)
 @pytest.mark.parametrize("transform", [pg.grad, pg.jacfwd])
-def test_a_cached_result_has_its_slope(name, transform):
+def test_a_cached_result_has_its_derivative(name, transform):
     last = {"p": np.zeros(2), "energy": 0.0}
 
     def energy(p):
@@ -59,14 +59,14 @@ class Solver:
 
 
 @pytest.mark.parametrize("method", ["by_newton", "by_relaxation"])
-def test_a_warm_start_has_the_slope_of_the_solution(method):
+def test_a_warm_start_has_the_derivative_of_the_solution(method):
     solve = getattr(Solver(), method)
     root = solve(2.0)
     assert_allclose(pg.grad(solve)(2.0), 1 / (3 * root**2), rtol=1e-7)
     assert_allclose(pg.hessian(solve)(2.0), -2 / (9 * root**5), rtol=1e-6)
 
 
-def test_a_warm_start_with_no_clear_slope_is_an_error_at_its_test():
+def test_a_warm_start_with_no_clear_derivative_is_an_error_at_its_test():
     solver = Solver()
     solver.loosely(2.0)
     with pytest.raises(pg.DifferentiationError, match=r"found before.*\n.*while abs"):
@@ -124,14 +124,14 @@ def bisect(a):
 def test_bisection_warns_once_at_its_comparison(function, argument):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        slopes = [np.ravel(pg.grad(function)(argument))[0] for _ in range(3)]
-    assert slopes == [0, 0, 0]
+        derivatives = [np.ravel(pg.grad(function)(argument))[0] for _ in range(3)]
+    assert derivatives == [0, 0, 0]
     assert [(w.category, w.filename) for w in caught] == [(pg.ZeroDerivativeWarning, __file__)]
     assert caught[0].lineno == bisect.__code__.co_firstlineno + 4
 
 
 @pytest.mark.filterwarnings("error")
-def test_no_warning_where_an_input_has_a_slope_or_is_held():
+def test_no_warning_where_an_input_has_a_derivative_or_is_held():
     assert pg.grad(lambda x: x if x > 0 else -x)(2.0) == 1
     assert pg.grad(lambda a: bisect(pg.stop_gradient(a)))(2.0) == 0
     assert pg.grad(lambda a: 1.0)(2.0) == 0

@@ -11,7 +11,7 @@ import plaingrad as pg
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def test_slope_of_a_mixture_in_a_weight_of_zero():
+def test_derivative_of_a_mixture_in_a_weight_of_zero():
     likelihoods = np.array([-1.0, -2.0])
 
     def mixture(w):
@@ -20,7 +20,7 @@ def test_slope_of_a_mixture_in_a_weight_of_zero():
     assert_allclose(pg.grad(mixture)(np.array([1.0, 0.0])), [1, np.exp(-1)])
 
 
-def test_slope_of_a_two_part_mixture_has_the_right_sign():
+def test_derivative_of_a_two_part_mixture_has_the_right_sign():
     def mixture(w):
         return np.logaddexp(np.log(w) - 1, np.log(1 - w) - 2)
 
@@ -31,7 +31,7 @@ def symmetric(p):
     return np.array([[p[0], p[1]], [p[1], p[2]]])
 
 
-def test_slope_of_a_matrix_logarithm_at_the_identity():
+def test_derivative_of_a_matrix_logarithm_at_the_identity():
     def corner(p):
         values, vectors = np.linalg.eigh(symmetric(p))
         return ((vectors * np.log(values)) @ vectors.T)[0, 1]
@@ -46,16 +46,16 @@ def test_hessian_of_a_log_determinant_at_repeated_eigenvalues():
     assert_allclose(pg.hessian(log_det)(np.array([1.0, 0.0, 1.0])), np.diag([-1.0, -2, -1]), atol=1e-9)
 
 
-def test_slope_of_a_float32_log_softmax_whose_value_is_exact():
+def test_derivative_of_a_float32_log_softmax_whose_value_is_exact():
     def log_share(z):
         return np.log(np.exp(z[0]) / np.exp(z).sum())
 
-    value, slopes = pg.value_and_grad(log_share)(np.array([0, 60], np.float32))
+    value, derivatives = pg.value_and_grad(log_share)(np.array([0, 60], np.float32))
     assert_allclose(value, -60)
-    assert_allclose(slopes, [1, -1], rtol=1e-4)
+    assert_allclose(derivatives, [1, -1], rtol=1e-4)
 
 
-def test_slope_of_the_stable_sigmoid_at_zero():
+def test_derivative_of_the_stable_sigmoid_at_zero():
     def sigmoid(x):
         e = np.exp(-np.abs(x))
         return np.where(x >= 0, 1 / (1 + e), e / (1 + e))

@@ -129,8 +129,8 @@ def first_vector(p):
 
 
 NO_LIMIT = {
-    "infinite slope": (lambda x: np.sum(np.sqrt(np.sqrt(x)) ** 2), np.zeros(1)),
-    "logarithmic slope": (lambda x: np.sum(np.sqrt(x) ** 2 * np.log(x)), np.zeros(1)),
+    "infinite derivative": (lambda x: np.sum(np.sqrt(np.sqrt(x)) ** 2), np.zeros(1)),
+    "logarithmic derivative": (lambda x: np.sum(np.sqrt(x) ** 2 * np.log(x)), np.zeros(1)),
     "one of two equal eigenvectors": (first_vector, np.array([1.0, 0.0])),
 }
 
@@ -153,5 +153,5 @@ def test_debug_nans_names_the_singular_line():
     assert pg.jit(pg.grad(lambda x: np.sqrt(x) ** 2), debug_nans=True)(0.0) == pytest.approx(1)
 
 
-def test_a_small_gap_that_matters_keeps_its_large_slope():
+def test_a_small_gap_that_matters_keeps_its_large_derivative():
     assert_allclose(pg.grad(first_vector)(np.array([1.0, 1e-9]))[0], -0.25e9, rtol=1e-5)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differentiable_graphs import PROGRAMS, SIZE, compiled, gradient, slope
+from corpus.differentiable_graphs import PROGRAMS, SIZE, compiled, derivative, gradient
 from numpy.testing import assert_allclose
 
 RNG = np.random.default_rng(11)
@@ -12,7 +12,7 @@ each_program = pytest.mark.parametrize("f", PROGRAMS.values(), ids=PROGRAMS)
 
 
 def forward(f):
-    return slope(f, DIRECTION)
+    return derivative(f, DIRECTION)
 
 
 def reverse(f):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from differentiable_graphs import build, compiled, gradient, slope
+from corpus.differentiable_graphs import build, compiled, derivative, gradient
 from numpy.testing import assert_allclose
 
 from plaingrad.ir import ArrayType, Location, at
-from plaingrad.primitives.base import Primitive
-from plaingrad.primitives.errors import DifferentiationError
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.primitive import Primitive
 
 X = np.array([0.5, 1.0, 2.0])
 
@@ -54,41 +54,41 @@ class Both(Primitive):
         return n * (tangents[0] * y + x * tangents[1]) + tangents[2], None
 
 
-def slopes(primitive, x=X):
+def derivatives(primitive, x=X):
     """The derivative of the sum in both modes, which must agree."""
 
     def f(x):
         return np.sum(primitive(x))
 
     found = compiled(gradient(f), 3)(x)
-    assert_allclose(compiled(slope(f, np.ones(3)), 3)(x), found.sum())
+    assert_allclose(compiled(derivative(f, np.ones(3)), 3)(x), found.sum())
     return found
 
 
 def test_one_jvp_rule_serves_both_modes():
-    assert_allclose(slopes(Cube().with_rules(jvp=lambda p, out, t: 3 * p[0] ** 2 * t[0])), 3 * X**2)
+    assert_allclose(derivatives(Cube().with_rules(jvp=lambda p, out, t: 3 * p[0] ** 2 * t[0])), 3 * X**2)
 
 
 def test_a_jvp_rule_may_loop_over_its_tangent():
     def looping(primals, out, tangents):
-        slope = 3 * tangents[0]
+        derivative = 3 * tangents[0]
         for _ in range(int(primals[0][2])):
-            slope = slope * primals[0]
-        return slope
+            derivative = derivative * primals[0]
+        return derivative
 
-    assert_allclose(slopes(Cube().with_rules(jvp=looping)), 3 * X**2)
+    assert_allclose(derivatives(Cube().with_rules(jvp=looping)), 3 * X**2)
 
 
 def test_a_linear_primitive_is_transposed_by_its_own_rule():
-    assert_allclose(slopes(Flip()), [2.0, 1.0, 0.0])
+    assert_allclose(derivatives(Flip()), [2.0, 1.0, 0.0])
 
 
 def test_a_rule_gets_real_zeros():
-    assert_allclose(slopes(lambda x: Both()(x, X, 2)[0]), 2 * X)
+    assert_allclose(derivatives(lambda x: Both()(x, X, 2)[0]), 2 * X)
 
 
 def test_a_primitive_with_no_rule_is_expanded():
-    assert_allclose(slopes(Cube().with_rules(expand=lambda x: x * x * x)), 3 * X**2)
+    assert_allclose(derivatives(Cube().with_rules(expand=lambda x: x * x * x)), 3 * X**2)
 
 
 def test_a_jvp_rule_on_the_object_beats_a_vjp_rule_of_the_class():
@@ -97,13 +97,13 @@ def test_a_jvp_rule_on_the_object_beats_a_vjp_rule_of_the_class():
             return (cotangent,)
 
     assert_allclose(compiled(gradient(lambda x: np.sum(Blunt()(x))), 3)(X), 1.0)
-    assert_allclose(slopes(Blunt().with_rules(jvp=lambda p, out, t: 2 * t[0])), 2.0)
+    assert_allclose(derivatives(Blunt().with_rules(jvp=lambda p, out, t: 2 * t[0])), 2.0)
 
 
 def test_zero_times_anything_is_zero_in_a_rule():
     steep = Cube().with_rules(jvp=lambda p, out, t: t[0] / (p[0] - 1), vjp=lambda p, out, c: (c * (1 / (p[0] - 1)),))
     assert_allclose(compiled(gradient(lambda x: steep(x)[2]), 3)(X), [0.0, 0.0, 1.0])
-    assert_allclose(compiled(slope(lambda x: np.sum(steep(x)), np.eye(3)[2]), 3)(X), 1.0)
+    assert_allclose(compiled(derivative(lambda x: np.sum(steep(x)), np.eye(3)[2]), 3)(X), 1.0)
 
 
 def test_the_derived_vjp_rule_can_be_called():
@@ -117,7 +117,7 @@ def test_a_jvp_rule_that_is_not_linear_is_refused(rule):
         build(gradient(lambda x: np.sum(Cube().with_rules(jvp=lambda p, out, t: rule(t[0]))(x))), 3)
 
 
-@pytest.mark.parametrize("mode", [gradient, lambda f: slope(f, X)])
+@pytest.mark.parametrize("mode", [gradient, lambda f: derivative(f, X)])
 def test_a_missing_rule_names_the_line_and_the_primitive(mode):
     def f(x):
         with at(Location("model.py", 12, "f")):
@@ -129,7 +129,7 @@ def test_a_missing_rule_names_the_line_and_the_primitive(mode):
 
 
 def test_a_missing_rule_off_the_path_is_harmless():
-    assert_allclose(slopes(lambda x: x * Cube()(np.floor(x))), [0.0, 1.0, 8.0])
+    assert_allclose(derivatives(lambda x: x * Cube()(np.floor(x))), [0.0, 1.0, 8.0])
 
 
 @pytest.mark.parametrize("size", [3, None])

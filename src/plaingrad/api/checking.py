@@ -13,11 +13,11 @@ from plaingrad.api.debugging import DebugNans
 from plaingrad.api.derivatives import Jvp, Vjp
 from plaingrad.api.errors import FallbackWarning
 from plaingrad.api.transformed import Transformed
-from plaingrad.frontend import calls
-from plaingrad.frontend.trees import Tree, flatten
-from plaingrad.frontend.values import Partial
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.values.objects import Partial
+from plaingrad.frontend.values.pytrees import Tree, flatten
 from plaingrad.ir import is_inexact
-from plaingrad.primitives.staged import Array, Value, lift, wrap
+from plaingrad.staging.staged import Array, Value, lift, wrap
 
 Leaves = tuple[Any, ...]
 
@@ -49,7 +49,7 @@ class Names(Transformed):
         return names, leaves, _inexact(calls.call(self.function, _replaced(tree, old, leaves)), "result")[0]
 
 
-class Flat(Transformed):
+class FlatFunction(Transformed):
     """The function from the inexact leaves of the arguments to those of the result."""
 
     def apply(self, args: Value, leaves: Leaves) -> Value:
@@ -189,7 +189,7 @@ def _prepare(function: Any, args: Leaves, atol: float | None, rtol: float | None
     inputs, point, outputs = Names(function)(args)
     if not inputs or not outputs:
         raise TypeError("check_grads needs a function with float or complex numbers in its arguments and its result")
-    flat = Flat(function)
+    flat = FlatFunction(function)
     rounding = max(float(np.finfo(np.result_type(x)).eps) for x in (*point, *flat(args, point)))
     return _Check(
         flat,

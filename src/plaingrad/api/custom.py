@@ -6,24 +6,25 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar
 
-from plaingrad.api import passage
+from plaingrad.api import region_results
+from plaingrad.api.argument_checks import objects_in
 from plaingrad.api.derivatives import positions_among, read_argnums
-from plaingrad.api.foreign import objects_in
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
-from plaingrad.frontend import calls, natives
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reify import Reified, like, reify
-from plaingrad.frontend.session import resolve, session
 from plaingrad.frontend.snapshots import Snapshot
-from plaingrad.frontend.trees import Tree, as_one_type, children_of, flatten
-from plaingrad.frontend.values import Closure, is_static
+from plaingrad.frontend.state.session import resolve, session
+from plaingrad.frontend.values.objects import Closure, is_static
+from plaingrad.frontend.values.pytrees import Tree, as_one_type, children_of, flatten
 from plaingrad.ir import ArrayType, Atom, Builder, Region, cursor, is_inexact
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import control
-from plaingrad.primitives.errors import DifferentiationError
-from plaingrad.primitives.replay import inline
+from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.shapes import empty, zeros
-from plaingrad.primitives.staged import Value, atom_of, lift, wrap
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.staged import Value, atom_of, lift, wrap
 from plaingrad.transforms.rules import all_checked, checked
 
 P = ParamSpec("P")
@@ -41,8 +42,8 @@ class Annotated(Transformed):
 class Checkpoint(Annotated):
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         start = next(clock)
-        call = reify(lambda _: passage.seal_older(calls.call(self.function, args, kwargs), start), [])
-        return passage.unpack(call.finish(control.Checkpoint().emit(regions=(call.region,))))
+        call = reify(lambda _: region_results.seal_older(calls.call(self.function, args, kwargs), start), [])
+        return region_results.unpack(call.finish(control.Checkpoint().emit(regions=(call.region,))))
 
 
 @public
@@ -58,7 +59,7 @@ def checkpoint(function: Callable[P, R]) -> Callable[P, R]:
     return Checkpoint(function)
 
 
-class Arguments:
+class RuleArguments:
     """The arguments of a call with a custom rule. The `inputs` are those of their leaves that have derivatives."""
 
     def __init__(self, args: Sequence[Value], kwargs: dict[str, Value], held: Sequence[int]) -> None:
@@ -71,7 +72,7 @@ class Arguments:
         self.constants = (*self.held.values(), *kwargs.values(), *self._others(self.leaves), *objects_in(self.tree))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Arguments) and self._key() == other._key()
+        return isinstance(other, RuleArguments) and self._key() == other._key()
 
     def _key(self) -> tuple[Any, ...]:
         constants = [value if is_static(value) else id(value) for value in self.constants]
@@ -106,7 +107,7 @@ class Rule:
     """
 
     functions: tuple[Value, ...]
-    arguments: Arguments = field(hash=False)
+    arguments: RuleArguments = field(hash=False)
     snapshot: Snapshot
     name: str
     call: Reified = field(compare=False)
@@ -184,7 +185,7 @@ class VjpRule(Rule):
         def action(params: list[Value]) -> Value:
             returned = calls.call(forward, arguments.all(params), arguments.kwargs)
             results, residuals = self._pair(returned, "the residuals")
-            return results, passage.pack_pullbacks(residuals)
+            return results, region_results.pack_pullbacks(residuals)
 
         staged = self.snapshot.run(action, inputs, variables)
         if staged is None:
@@ -200,7 +201,10 @@ class VjpRule(Rule):
             atoms = list(map(atom_of, residuals))
 
             def action(params: list[Value]) -> Value:
-                given = passage.unpack(structure.unflatten(params[count:])), self.call.tree.unflatten(params[:count])
+                given = (
+                    region_results.unpack(structure.unflatten(params[count:])),
+                    self.call.tree.unflatten(params[:count]),
+                )
                 returned = calls.call(backward, (*arguments.held.values(), *given))
                 if not isinstance(resolve(returned), tuple) or len(resolve(returned)) != len(arguments.tree.children):
                     raise TypeError(f"the backward rule of {self.name} must return a tuple, one entry an argument")
@@ -225,10 +229,10 @@ class Custom(Annotated, Generic[P, R]):
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def _define(self, *rules: Any) -> None:
-        self.rules = tuple(map(natives.adopt, rules)) if is_staging() else rules
+        self.rules = tuple(map(interop.adopt, rules)) if is_staging() else rules
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
-        arguments = Arguments(*_by_position(self.function, args, kwargs), self.options["nondiff_argnums"])
+        arguments = RuleArguments(*_by_position(self.function, args, kwargs), self.options["nondiff_argnums"])
         snapshot = Snapshot([self, arguments.constants])
         # The rule's own call of the function takes this one's place, and so shares what is learnt of it.
         with session().using(calls=(), node=getattr(self.function, "node", None) or session().node):

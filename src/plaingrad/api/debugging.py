@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from plaingrad.api.transformed import Transformed
-from plaingrad.frontend import calls
+from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.reify import reify
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.staged import Value
 
 
 class DebugNans(Transformed):
     """Raises `FloatingPointError`, at the line where it arose, for a NaN or an inf that it returns or writes."""
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
-        from plaingrad.transforms.origins import refuse_nonfinite  # Plain `jit` loads no transform.
+        from plaingrad.transforms.nan_tracking import refuse_nonfinite  # Plain `jit` loads no transform.
 
         call = reify(lambda _: calls.call(self.function, args, kwargs), [])
         return call.finish(refuse_nonfinite(call.region))

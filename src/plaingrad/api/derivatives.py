@@ -9,25 +9,26 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
+from plaingrad.api.argument_checks import foreign_part
 from plaingrad.api.dispatch import Dispatcher, Options
-from plaingrad.api.foreign import foreign_part
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
-from plaingrad.frontend import calls, iteration, natives
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reify import Reified, like, reify, written_through
-from plaingrad.frontend.session import session
-from plaingrad.frontend.trees import Tree, flatten
-from plaingrad.frontend.values import Intrinsic, class_of
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.values.objects import Intrinsic, class_of
+from plaingrad.frontend.values.pytrees import Tree, flatten
 from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.cloning import Cloner, closed
 from plaingrad.primitives.control import conform, trace
 from plaingrad.primitives.elementwise import equal
-from plaingrad.primitives.places import Cell
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.replay import Replay, closed
 from plaingrad.primitives.shapes import StopGradient, reshape, zeros
-from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, wrap
 from plaingrad.singular import Watched
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift, wrap
 from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.propagation import Derivatives
 
@@ -35,7 +36,7 @@ P = ParamSpec("P")
 
 
 def read_argnums(argnums: int | Iterable[int], name: str = "argnums") -> int | tuple[int, ...]:
-    given: Any = natives.constant(argnums) if is_staging() else argnums
+    given: Any = interop.constant(argnums) if is_staging() else argnums
     is_one = not isinstance(given, Iterable)
     numbers = (given,) if is_one else tuple(given)
     if not all(isinstance(n, int | np.integer) for n in numbers) or len(set(numbers)) != len(numbers):
@@ -154,7 +155,7 @@ class ValueAndGrad(Transformed):
         gradients = tree.unflatten(map(derivative_like, call.inputs, cotangents))
         value = call.finish(results)
         if self.options["has_aux"]:
-            value = tuple(iteration.to_list(value))
+            value = tuple(for_each.to_list(value))
         return value, gradients[0] if isinstance(argnums, int) else gradients
 
 
@@ -193,23 +194,23 @@ class Jvp(Transformed):
     def apply(self, primals: Value, tangents: Value) -> Value:
         if not all(issubclass(class_of(given) or object, tuple | list) for given in (primals, tangents)):
             raise TypeError("jvp takes the primals and the tangents as tuples, with one entry for each argument")
-        args = iteration.to_list(primals)
+        args = for_each.to_list(primals)
         call, tree = reify_in(self.function, args, {}, range(len(args)), "jvp")
         part = result_part(call, self.options["has_aux"], "jvp")
         seeds = directions_for(tree, call.inputs, tangents, "tangents")
-        results, slopes = push_forward(call, seeds, part.size)
-        tangents = map(derivative_like, map(like, call.outputs, results), slopes)
+        results, derivatives = push_forward(call, seeds, part.size)
+        tangents = map(derivative_like, map(like, call.outputs, results), derivatives)
         tangent = part.unflatten(call.in_own_dtype(results, n, leaf) for n, leaf in enumerate(tangents))
         value = call.finish(results)
         if not self.options["has_aux"]:
             return value, tangent
-        value, aux = iteration.to_list(value)
+        value, aux = for_each.to_list(value)
         return value, tangent, aux
 
 
 def run_now(transformed: Transformed, *args: Any) -> Any:
     """Apply a transform that takes its function and its arguments together."""
-    return transformed.apply(*map(natives.adopt, args)) if is_staging() else transformed(*args)
+    return transformed.apply(*map(interop.adopt, args)) if is_staging() else transformed(*args)
 
 
 @public
@@ -233,7 +234,7 @@ class Backward(Intrinsic):
         return self.region
 
     def apply(self, residuals: tuple[Value, ...], cotangent: Value) -> Value:
-        replay, count = Replay(), len(residuals)
+        replay, count = Cloner(), len(residuals)
         atoms = [atom_of(residual) for residual in residuals]
         replay.bind(self.region.params[:count], atoms)
         for param, leaf, path in zip(
@@ -287,7 +288,7 @@ class Vjp(Transformed):
         value = call.finish(results)
         if not self.options["has_aux"]:
             return value, pullback
-        value, aux = iteration.to_list(value)
+        value, aux = for_each.to_list(value)
         return value, pullback, aux
 
 
@@ -313,5 +314,5 @@ def stop_gradient(x: Any) -> Any:
     """
     if not is_staging():
         return copy.deepcopy(x)
-    leaves, tree = flatten(natives.adopt(x))
+    leaves, tree = flatten(interop.adopt(x))
     return tree.unflatten(like(leaf, StopGradient().emit(leaf.atom)[0]) for leaf in map(lift, leaves))

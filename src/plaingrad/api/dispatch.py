@@ -15,15 +15,16 @@ import numpy as np
 from plaingrad import backends
 from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning
 from plaingrad.api.tracebacks import hide_our_frames
-from plaingrad.backends.steps import MISS, Entry
-from plaingrad.frontend import sites, staging
-from plaingrad.frontend.misses import Expectations
-from plaingrad.frontend.session import Hint, Knowledge, outgrown
-from plaingrad.frontend.sites import Overtaken, Site, Surprise
-from plaingrad.frontend.staging import Program, Request, Unstageable, stage_call
+from plaingrad.backends.guard_program import MISS, Entry
+from plaingrad.frontend import driver
+from plaingrad.frontend.capture.guard_failures import Expectations
+from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, stage_call
+from plaingrad.frontend.fallback import sites
+from plaingrad.frontend.fallback.sites import ReplayMismatch, Site, TypeGuardFailure
+from plaingrad.frontend.state.session import Hint, Profile, outgrown
 from plaingrad.ir import cursor
-from plaingrad.primitives import hooks
-from plaingrad.primitives.errors import Outgrown, Retry
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Outgrown, Retry
 
 MOST_SPECIALISATIONS = 64  # Past this many, the oldest is dropped.
 MOST_ATTEMPTS = 4  # Another thread may change what a call reads while the call is being compiled.
@@ -65,7 +66,7 @@ class Dispatcher:
 
     def __init__(self, options: Options, *, is_fixed: bool, plain: Callable[..., Any] | None = None) -> None:
         self.options, self.is_fixed, self.plain = options, is_fixed, plain
-        self.knowledge = Knowledge()
+        self.knowledge = Profile()
         self.misses = 0
         self._flat_lines: set[tuple[str, int]] = set()  # Those that have had their warning.
         self.fallbacks: dict[tuple[str, int], Site] = {}
@@ -79,7 +80,7 @@ class Dispatcher:
 
     def gate(self, root: Any) -> Callable[..., Any]:
         """The quickest function that calls `root` with its own arguments."""
-        return backends.make_gate(self.options.backend, root, self._entries, staging.under_way, self._after_miss)
+        return backends.make_gate(self.options.backend, root, self._entries, driver.under_way, self._after_miss)
 
     def _after_miss(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.call(root, args, kwargs, is_tried=True)
@@ -104,7 +105,7 @@ class Dispatcher:
                     return result
             if attempts == MOST_ATTEMPTS:
                 raise RuntimeError(_CHANGED)
-            with staging.compiling():
+            with driver.compiling():
                 if self._specialisations is known:  # Otherwise another thread may have compiled just what is needed.
                     attempts += 1
                     self._compile(Request(root, args, kwargs, self.is_fixed), self.explain_miss(root, args, kwargs))
@@ -114,7 +115,7 @@ class Dispatcher:
         verdicts = [each.expectations.compare(root, args, kwargs) for each in self._specialisations]
         return max(verdicts, key=lambda verdict: verdict[0])[1] if verdicts else None
 
-    def stage(self, request: Request) -> Program:
+    def stage(self, request: Request) -> StagedProgram:
         return stage_call(request, self.knowledge)
 
     def _compile(self, request: Request, reason: str | None) -> tuple[Specialisation, list[Site]]:
@@ -174,9 +175,9 @@ class Dispatcher:
                 for _ in range(MOST_RESTARTS):
                     try:
                         result = bare(root, args, kwargs)
-                    except (Surprise, Retry, Outgrown) as lesson:
+                    except (TypeGuardFailure, Retry, Outgrown) as lesson:
                         reason, hints = _lesson_of(lesson, remedies)
-                    except Overtaken:
+                    except ReplayMismatch:
                         _refuse_to_repeat(log.clear())
                         continue
                     else:
@@ -196,7 +197,7 @@ class Dispatcher:
 
     def _replace(self, old: Entry, request: Request, reason: str, hints: set[Hint], log: sites.Log) -> Specialisation:
         """The form with which a call starts again. If there is none, later calls must not suffer for its hints."""
-        with staging.compiling():
+        with driver.compiling():
             before, hints = self._specialisations, hints - self.knowledge.hints
             self.knowledge.hints |= hints
             self._keep([each for each in before if each.bare is not old])

@@ -18,8 +18,8 @@ import tokenize
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
-from plaingrad.frontend import source
-from plaingrad.frontend.source import FunctionNode, Parsed
+from plaingrad.frontend.syntax import source
+from plaingrad.frontend.syntax.source import FunctionNode, Parsed
 
 _SCOPES = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 

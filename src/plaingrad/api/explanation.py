@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from plaingrad import backends
 from plaingrad.api.inspection import scratch_dispatcher
 from plaingrad.api.transformed import Transformed
-from plaingrad.frontend.sites import Site
-from plaingrad.frontend.staging import Program, Request, Unstageable, compiling
+from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
+from plaingrad.frontend.fallback.sites import Site
 from plaingrad.ir import Location
 
 _OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -78,7 +78,7 @@ def _notes(remarks: Iterable[tuple[Location, str, str]]) -> list[Note]:
     return list(dict.fromkeys(found))
 
 
-def _stage_fully(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+def _stage_fully(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
     dispatcher, root = scratch_dispatcher(function)
     program = dispatcher.stage(Request(root, args, kwargs))
     if all(site.outcomes for site in program.sites):

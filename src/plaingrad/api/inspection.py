@@ -12,13 +12,13 @@ from plaingrad.api.dispatch import Dispatcher, Options
 from plaingrad.api.errors import FallbackError
 from plaingrad.api.jit import Jit
 from plaingrad.api.transformed import Transformed
-from plaingrad.frontend import classes
-from plaingrad.frontend.staging import Program, Request, Unstageable, compiling
-from plaingrad.frontend.values import DEAD, UNBOUND, Box, PyObject, is_numeric
+from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
+from plaingrad.frontend.operations import plain_classes
+from plaingrad.frontend.values.objects import DEAD, UNBOUND, MutableObject, PyObject, is_numeric
 from plaingrad.ir import ArrayType, Region, format_graph
 from plaingrad.ir.dot import format_dot
 from plaingrad.passes import simplify
-from plaingrad.primitives.staged import Value, lift
+from plaingrad.staging.staged import Value, lift
 
 
 def scratch_dispatcher(function: Any) -> tuple[Dispatcher, Any]:
@@ -29,7 +29,7 @@ def scratch_dispatcher(function: Any) -> tuple[Dispatcher, Any]:
     return Dispatcher(Options("allow"), is_fixed=True, plain=plain), function
 
 
-def _stage(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+def _stage(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
     dispatcher, root = scratch_dispatcher(function)
     try:
         return dispatcher.stage(Request(root, args, kwargs))
@@ -90,7 +90,7 @@ def _types_in(value: Value) -> Any:
         return ArrayType([size if isinstance(size, int) else None for size in known.shape], known.dtype)
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(_types_in, value))
-    if not isinstance(value, Box):
+    if not isinstance(value, MutableObject):
         return value
     contents = value.value
     if not isinstance(contents, dict | list):
@@ -98,4 +98,4 @@ def _types_in(value: Value) -> Any:
     if value.kind in (list, set):
         return value.kind(map(_types_in, contents))
     entries = {key: _types_in(item) for key, item in contents.items() if item is not UNBOUND}  # type: ignore[union-attr]
-    return entries if value.kind is dict else classes.build(value.kind, entries)
+    return entries if value.kind is dict else plain_classes.build(value.kind, entries)

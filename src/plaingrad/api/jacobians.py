@@ -17,9 +17,9 @@ from plaingrad.api.derivatives import (
 )
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, public
-from plaingrad.frontend import iteration
+from plaingrad.frontend.operations import for_each
 from plaingrad.ir import Atom, Region
-from plaingrad.primitives.staged import Value, wrap
+from plaingrad.staging.staged import Value, wrap
 from plaingrad.transforms import jacobians
 
 P = ParamSpec("P")
@@ -47,7 +47,7 @@ class Jacobian(Transformed):
         rows = [tree.unflatten([next(rest) for _ in call.inputs]) for _ in range(part.size)]
         jacobian = part.unflatten([row[0] for row in rows] if isinstance(argnums, int) else rows)
         value = call.finish(results)
-        return (jacobian, iteration.to_list(value)[1]) if has_aux else jacobian
+        return (jacobian, for_each.to_list(value)[1]) if has_aux else jacobian
 
     def _require_dtypes(self, values: dict[str, Sequence[Value]]) -> None:
         if self.options["holomorphic"]:
@@ -70,8 +70,8 @@ class Hvp(Transformed):
         gradient = Grad(self.function, argnums=0, has_aux=False)
         call, tree = reify_in(gradient, (x, *args), kwargs, [0], "hvp")
         seeds = directions_for(tree.children[0], call.inputs, direction, "the direction")
-        results, slopes = push_forward(call, seeds, len(call.inputs))
-        product = tree.children[0].unflatten(map(derivative_like, call.inputs, slopes))
+        results, derivatives = push_forward(call, seeds, len(call.inputs))
+        product = tree.children[0].unflatten(map(derivative_like, call.inputs, derivatives))
         call.finish(results)
         return product
 

@@ -10,11 +10,13 @@ from plaingrad.api.debugging import DebugNans
 from plaingrad.api.dispatch import CacheInfo, Dispatcher, Options
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.backends import BACKENDS
-from plaingrad.frontend import calls, fallback, foreign, natives
-from plaingrad.frontend.staging import specialise_on
-from plaingrad.frontend.values import is_numeric
+from plaingrad.frontend.driver import specialise_on
+from plaingrad.frontend.fallback import call_effects, scripts
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import interop
+from plaingrad.frontend.values.objects import is_numeric
 from plaingrad.ir import ArrayType
-from plaingrad.primitives.staged import Value, lift
+from plaingrad.staging.staged import Value, lift
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -60,7 +62,7 @@ class Jit(Transformed):
 
 def as_tuple(items: Any, kind: type) -> tuple[Any, ...]:
     """An option that is one item or several."""
-    items = natives.constant(items) if is_staging() else items
+    items = interop.constant(items) if is_staging() else items
     return (items,) if isinstance(items, kind) else tuple(items or ())
 
 
@@ -144,8 +146,10 @@ class Opaque(Transformed):
 
         places = "{}, " * len(args) + "**{{{}: {}}}, " * len(kwargs)
         operands = (self.function, *args, *(part for pair in kwargs.items() for part in pair))
-        script = fallback.Script(f"{{}}({places})", operands, targets=foreign.targets_of(self.function, args, kwargs))
-        return fallback.execute(script, None, self.options["infer"] and declared)
+        script = scripts.Script(
+            f"{{}}({places})", operands, targets=call_effects.targets_of(self.function, args, kwargs)
+        )
+        return scripts.execute(script, None, self.options["infer"] and declared)
 
 
 @public

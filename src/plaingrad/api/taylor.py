@@ -13,15 +13,15 @@ import numpy as np
 
 from plaingrad.api.derivatives import derivative_like, direction_for, reify_in, run_now, watch
 from plaingrad.api.transformed import Transformed, is_staging, public
-from plaingrad.frontend import iteration, natives
+from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reify import Reified, like
-from plaingrad.frontend.session import resolve
-from plaingrad.frontend.trees import Tree, children_of, give_up_if_held
-from plaingrad.frontend.values import class_of, is_numeric
+from plaingrad.frontend.state.session import resolve
+from plaingrad.frontend.values.objects import class_of, is_numeric
+from plaingrad.frontend.values.pytrees import Tree, children_of, give_up_if_held
 from plaingrad.ir import FLOAT, Atom, Const, Region, is_inexact
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.shapes import broadcast, zeros
-from plaingrad.primitives.staged import Array, Value, atom_of, wrap
+from plaingrad.staging.staged import Array, Value, atom_of, wrap
 from plaingrad.transforms import taylor
 from plaingrad.transforms.propagation import Derivatives
 from plaingrad.transforms.taylor import Series, Stacked, Terms
@@ -55,7 +55,7 @@ def _is_sequence(value: Value) -> bool:
 def _arguments(given: Value, name: str, what: str) -> list[Value]:
     if not _is_sequence(given):
         raise TypeError(f"{what} takes the {name} as a tuple, with one entry for each argument")
-    return iteration.to_list(given)
+    return for_each.to_list(given)
 
 
 _Typed = Callable[[Value], Value]  # Gives a derivative the dtype of its value.
@@ -110,10 +110,10 @@ def _series_of_leaves(tree: Tree, given: Value, name: str) -> list[Value]:
 
 def _length(series: Value, name: str) -> int:
     if isinstance(series, Array) and series.ndim:
-        return int(natives.constant(series.shape[0]))
+        return int(interop.constant(series.shape[0]))
     if not _is_sequence(series):
         raise ValueError(f"{name} must be a sequence of terms, or an array with the terms along its first axis")
-    return len(iteration.to_list(series))
+    return len(for_each.to_list(series))
 
 
 def _common_length(series: Sequence[Value], names: Sequence[str]) -> int:
@@ -139,7 +139,7 @@ def _terms(primal: Value, series: Value, order: int, name: str) -> Terms | None:
         atom = direction_for(primal, given, f"{name}[{k}]")
         return None if isinstance(atom, Const) and not atom.value.any() else atom
 
-    return taylor.collect([term(k, given) for k, given in enumerate(iteration.to_list(series))])
+    return taylor.collect([term(k, given) for k, given in enumerate(for_each.to_list(series))])
 
 
 class Jet(Transformed):
@@ -161,7 +161,7 @@ class Jet(Transformed):
             return typed(wrap(taylor.dense(scaled, y.value.type, order)))
 
         def as_list(model: Value, y: Series, typed: _Typed) -> Value:
-            return natives.adopt([typed(_derivative(model, y, k, weight)) for k, weight in enumerate(weights, 1)])
+            return interop.adopt([typed(_derivative(model, y, k, weight)) for k, weight in enumerate(weights, 1)])
 
         form = as_array if all(isinstance(leaf, Array) for leaf in leaves) else as_list
         return _expand(call, [t and t.weighted(list(map(float, weights))) for t in terms], order, form)
@@ -203,7 +203,7 @@ def derivative(function: Callable[..., Any], primals: Sequence[Any], order: int)
     >>> derivative(np.exp, (0.0,), 5)
     (np.float64(1.0), np.float64(1.0))
     """
-    order = natives.constant(order) if is_staging() else order
+    order = interop.constant(order) if is_staging() else order
     if isinstance(order, bool) or not isinstance(order, int | np.integer) or order < 1:
         raise ValueError(f"the order must be an int of at least 1, not {order!r}")
     return run_now(Derivative(function, order=operator.index(order)), primals)

@@ -6,7 +6,7 @@ import os
 from types import TracebackType
 
 from plaingrad.api.errors import FallbackError, FallbackWarning
-from plaingrad.primitives.errors import DifferentiationError
+from plaingrad.staging.errors import DifferentiationError
 
 _OUR_MESSAGES = (FallbackError, FallbackWarning, DifferentiationError)
 

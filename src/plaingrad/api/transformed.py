@@ -11,12 +11,12 @@ from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, TypeVar
 
-from plaingrad.api import shipping
+from plaingrad.api import pickling
 from plaingrad.api.dispatch import Dispatcher, Options
-from plaingrad.frontend import natives
-from plaingrad.frontend.values import Function, Intrinsic
+from plaingrad.frontend.operations import interop
+from plaingrad.frontend.values.objects import Intrinsic, StagedCallable
 from plaingrad.ir import cursor
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.staged import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,9 +52,9 @@ class Transformed(Intrinsic):
     def __init__(self, function: Any, **options: Hashable) -> None:
         if not is_staging() and not callable(function):
             raise TypeError(f"a function is needed, not {type(function).__name__}")
-        if not isinstance(function, Function):
+        if not isinstance(function, StagedCallable):
             functools.update_wrapper(self, function, updated=())
-        self.function = natives.adopt(function) if is_staging() else function
+        self.function = interop.adopt(function) if is_staging() else function
         self.options: dict[str, Any] = options
         self._identity = tuple(options.items())
 
@@ -75,7 +75,7 @@ class Transformed(Intrinsic):
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """A function that has been called twice hides this method behind its dispatcher's gate."""
         if is_staging():
-            return Function.__call__(self, *args, **kwargs)  # type: ignore[arg-type]
+            return StagedCallable.__call__(self, *args, **kwargs)  # type: ignore[arg-type]
         is_known = "dispatcher" in vars(self)
         result = self.dispatcher.call(self.root, args, kwargs)
         if is_known:
@@ -100,7 +100,7 @@ class Transformed(Intrinsic):
         if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
         maker = re.sub("(?<=.)(?=[A-Z])", "_", type(self).__name__).lower()
-        return restore, (PICKLE_FORMAT, maker, *self.recipe(), shipping.sources_of(self))
+        return restore, (PICKLE_FORMAT, maker, *self.recipe(), pickling.sources_of(self))
 
     def recipe(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The functions that it holds, and the keywords with which the public function of its class's name makes it."""
@@ -111,12 +111,12 @@ class Transformed(Intrinsic):
 
 
 def restore(
-    version: int, maker: str, functions: dict[str, Any], options: dict[str, Any], sources: shipping.Sources
+    version: int, maker: str, functions: dict[str, Any], options: dict[str, Any], sources: pickling.Sources
 ) -> Any:
     """Pickles name this function, so it may not move. All else in them is public: the `maker`, and its options."""
     if version != PICKLE_FORMAT:
         raise ValueError(f"this function was pickled in format {version}, by a later version of plaingrad")
-    shipping.receive(sources)
+    pickling.receive(sources)
     restored = getattr(sys.modules["plaingrad"], maker)(functions.pop("function"), **options)
     vars(restored).update(functions)
     return restored
@@ -132,7 +132,7 @@ def _structure(function: Any) -> Any:
     return getattr(function, "__code__", None) or (type(function), getattr(function, "__name__", None))
 
 
-# `grad(f)(x)` in a loop makes a new function on every trip, and they all share their compiled code.
+# `grad(f)(x)` in a loop makes a new function on every iteration, and they all share their compiled code.
 @functools.lru_cache(maxsize=128)
 def _shared_dispatcher(structure: Hashable) -> Dispatcher:
     return Dispatcher(Options(), is_fixed=False)

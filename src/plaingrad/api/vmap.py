@@ -11,21 +11,23 @@ import numpy as np
 
 from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes, write_axes
 from plaingrad.api.transformed import Transformed, is_staging, public
-from plaingrad.frontend import calls, natives, paths
-from plaingrad.frontend.attempts import attempt
-from plaingrad.frontend.layouts import Layout
+from plaingrad.frontend.control import branches
+from plaingrad.frontend.control.backtracking import attempt
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reify import Reified, like, reify
-from plaingrad.frontend.session import resolve
-from plaingrad.frontend.trees import Tree, flatten
-from plaingrad.frontend.values import Intrinsic
+from plaingrad.frontend.state.session import resolve
+from plaingrad.frontend.values.layouts import Layout
+from plaingrad.frontend.values.objects import Intrinsic
+from plaingrad.frontend.values.pytrees import Tree, flatten
 from plaingrad.ir import Atom, Size, current_builder
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import equal
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.places import Cell
 from plaingrad.primitives.shapes import empty, reshape, to_axis, without_entry
-from plaingrad.primitives.staged import Array, Scalar, Value, atom_of, lift, staged_size, wrap
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift, staged_size, wrap
 from plaingrad.transforms.batching import Batched, batch_as_loop
 
 
@@ -54,7 +56,7 @@ class Batch:
         return Array(Cell(item, ordered=self.axis == 0 and views.is_contiguous(self.array), writeable=writeable))
 
 
-class Arguments:
+class MappedArguments:
     """The arguments of a call. The `batches` are the arrays among them that are mapped."""
 
     def __init__(self, args: Sequence[Value], kwargs: dict[str, Value], in_axes: AxisTree) -> None:
@@ -102,17 +104,17 @@ class Arguments:
 class Vmap(Transformed):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "dask.array" in sys.modules and not is_staging():
-            from plaingrad.api import chunks
+            from plaingrad.api import dask_arrays
 
-            if chunks.maps_dask_array(self.options["in_axes"], args, kwargs):
-                return chunks.map_lazily(self, args, kwargs)
+            if dask_arrays.maps_dask_array(self.options["in_axes"], args, kwargs):
+                return dask_arrays.map_lazily(self, args, kwargs)
         return self._call(*args, **kwargs)
 
     def recipe(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"function": self.function}, {name: write_axes(axes) for name, axes in self.options.items()}
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
-        arguments = Arguments(args, kwargs, self.options["in_axes"])
+        arguments = MappedArguments(args, kwargs, self.options["in_axes"])
         batches, size = arguments.batches, arguments.common_size()
         call = self._reify(arguments, size)
         if _items_interfere(call, batches):
@@ -129,12 +131,12 @@ class Vmap(Transformed):
                 leaves[n] = _in_stacked_dtype(call.types[n], columns, axis)
         return call.tree.unflatten(leaves)
 
-    def _reify(self, arguments: Arguments, size: Size) -> Reified:
+    def _reify(self, arguments: MappedArguments, size: Size) -> Reified:
         builder = current_builder()
         length = len(builder.nodes)
         try:
             return reify(lambda items: arguments.call(self.function, items), [b.model() for b in arguments.batches])
-        except paths.Diverged:
+        except branches.Diverged:
             if size != 0:  # The function never returns, and its error may quote the first item.
                 builder.truncate(length)
                 arguments.call(self.function, [batch.item(0) for batch in arguments.batches])
@@ -144,7 +146,7 @@ class Vmap(Transformed):
 
 def _in_stacked_dtype(layout: Layout, columns: Sequence[Array], axis: int) -> Value:
     """A result whose type differs from item to item, in the dtype that `np.stack` would give it."""
-    return attempt(lambda: natives.library(np.moveaxis, natives.stacked_types(layout, columns), 0, axis))
+    return attempt(lambda: interop.library(np.moveaxis, interop.stacked_types(layout, columns), 0, axis))
 
 
 def _items_interfere(call: Reified, batches: Sequence[Batch]) -> bool:
@@ -172,7 +174,7 @@ class _Visit(Intrinsic):
     """Gives the leaves of the function's result for the item of a given number."""
 
     function: Value
-    arguments: Arguments
+    arguments: MappedArguments
     result: Tree
     is_staged_only = True
 
@@ -192,10 +194,10 @@ def _loop(visit: Callable[[int], Any], size: int, empties: tuple[Any, ...]) -> A
     return tuple([np.stack(column) for column in columns])
 
 
-def _in_turn(function: Value, arguments: Arguments, call: Reified, size: Size) -> Batched:
+def _in_turn(function: Value, arguments: MappedArguments, call: Reified, size: Size) -> Batched:
     shapes = [[n if isinstance(n, int) else 0 for n in model.type.shape] for model in call.outputs]
     empties = tuple(empty((0, *shape), model.dtype) for shape, model in zip(shapes, call.outputs))
-    stacks = calls.call(natives.adopt(_loop), (_Visit(function, arguments, call.tree), staged_size(size), empties))
+    stacks = calls.call(interop.adopt(_loop), (_Visit(function, arguments, call.tree), staged_size(size), empties))
     results = [atom_of(reshape(stack, (size, *stack.shape[1:]))) for stack in map(resolve, resolve(stacks))]
     return results, [0] * len(results)
 

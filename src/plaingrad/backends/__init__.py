@@ -10,10 +10,10 @@ from collections.abc import Callable
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
+from plaingrad.backends.guard_program import Entry, Routine
 from plaingrad.backends.signature import Executable, Signature
-from plaingrad.backends.steps import Entry, Routine
-from plaingrad.primitives import patches
 from plaingrad.primitives.slow_path import SlowPath
+from plaingrad.staging import patches
 
 if TYPE_CHECKING:
     from plaingrad.ir import Region
@@ -33,7 +33,7 @@ def compile_graph(backend: str, graph: Region, signature: Signature, *, speculat
         if backend != "cpu":
             return make(graph, signature)
         graph = speculated(graph) if speculates else graph
-        return _load("cpu.bridge.store").find_or_make(graph, signature, make)  # type: ignore[no-any-return]
+        return _load("cpu.bridge.executable_cache").find_or_make(graph, signature, make)  # type: ignore[no-any-return]
 
 
 def speculated(graph: Region) -> Region:
@@ -46,13 +46,13 @@ def speculated(graph: Region) -> Region:
 def make_entry(backend: str, routine: Routine) -> Entry:
     """The quickest callable that does what the routine does."""
     with lock, patches.lifted():
-        return _load("cpu.bridge.gate").make_entry(routine) if backend == "cpu" else routine
+        return _load("cpu.bridge.native_dispatch").make_entry(routine) if backend == "cpu" else routine
 
 
 def make_gate(backend: str, root: Any, entries: CellType, detour: list[Any], call: Entry) -> Callable[..., Any]:
     """A function that gives `call(root, args, kwargs)`. While `detour` is empty, it may try the entries itself."""
     if backend == "cpu":
-        return _load("cpu.bridge.gate").make_gate(root, entries, detour, call)  # type: ignore[no-any-return]
+        return _load("cpu.bridge.native_dispatch").make_gate(root, entries, detour, call)  # type: ignore[no-any-return]
     return lambda *args, **kwargs: call(root, args, kwargs)
 
 

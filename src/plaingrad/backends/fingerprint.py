@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Effect, Function, Node, Region, Var
-from plaingrad.primitives.base import Builtin
+from plaingrad.staging.primitive import Builtin
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 

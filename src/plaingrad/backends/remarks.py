@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from plaingrad.ir import Location
 
 
-class Kind(enum.StrEnum):
+class RemarkKind(enum.StrEnum):
     FUSED = "fused"  # Several array operations are one loop nest.
-    VECTORISED = "vectorised"  # Trips or elements share a vector register.
+    VECTORISED = "vectorised"  # Iterations or elements share a vector register.
     THREADED = "threaded"  # The work goes to the thread pool, if there is enough of it.
     TAPED = "taped"  # A value is kept for the backward pass.
 
@@ -20,5 +20,5 @@ class Remark:
     """`text` is a short phrase, with no capital and no full stop, that reads well after the place and the kind."""
 
     location: Location
-    kind: Kind
+    kind: RemarkKind
     text: str

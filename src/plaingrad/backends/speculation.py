@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.backends.deferred import Deferred, apply, function_of
+from plaingrad.backends.lazy_compilation import LazyExecutable, apply, function_of
 from plaingrad.ir import OBJECT, Atom, Effect, Node, Region
 from plaingrad.passes.copying import Copy
+from plaingrad.primitives.cloning import closed
 from plaingrad.primitives.control import For, Map
 from plaingrad.primitives.elementwise import bitwise_and, equal
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import sum_to_shape
-from plaingrad.primitives.replay import closed
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.staging.staged import atom_of, wrap
 from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.counting import Counting
 from plaingrad.transforms.slicing import DependenceGraph
@@ -36,7 +36,7 @@ def _slow_paths(loop: Node) -> set[Node]:
 
 
 def _may_speculate(loop: Node) -> bool:
-    """Whether the loop can run twice, and no wrong value of a fast path can make it raise or reach the next trip's."""
+    """Whether the loop can run twice, and no wrong value of a fast path can make it raise or reach the next iteration's."""
     if not (paths := _slow_paths(loop)) or any(var.type.dtype == OBJECT for var in (*loop.uses(), *loop.results)):
         return False
     nodes = [loop, *loop.regions[0].walk()]
@@ -85,7 +85,7 @@ class _Rerun:
             whole = closed(loop, loop.free)
             return function_of(lambda *operands: apply(whole, operands), [var.type for var in loop.free])
 
-        self.loop = Deferred(build, speculates=False)
+        self.loop = LazyExecutable(build, speculates=False)
 
     def __call__(self, backend: str, hits: Any, values: Sequence[Any], operands: Sequence[Any]) -> Sequence[Any]:
         return np.int64(1), *self.loop.on(backend)(*operands)

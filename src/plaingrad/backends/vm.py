@@ -9,9 +9,9 @@ import numpy as np
 
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, Node, Region, Var
-from plaingrad.primitives.base import outside_staging
 from plaingrad.primitives.control import Call, For, If, Map, While, Wrapper
-from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.staging.primitive import outside_staging
+from plaingrad.staging.staged import atom_of, wrap
 
 
 def run(graph: Region, *arguments: Any) -> list[Any]:

@@ -7,21 +7,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from plaingrad.frontend import mixed, paths, rows
-from plaingrad.frontend.edges import Edge, older_places
-from plaingrad.frontend.joins import Join
-from plaingrad.frontend.layouts import Layout, layout_of, types_in
-from plaingrad.frontend.session import Split, journal_mark, narrowed, session, undo
-from plaingrad.frontend.trees import Tree, children_of, flatten, needs_its_type
-from plaingrad.frontend.values import DEAD, Box, Function, Variant, is_stand_in, is_static
+from plaingrad.frontend.control import branches
+from plaingrad.frontend.control.edges import Edge, older_places
+from plaingrad.frontend.control.joins import Join
+from plaingrad.frontend.state.session import Split, journal_mark, narrowed, session, undo
+from plaingrad.frontend.values import dynamic_lists, mixed_numbers
+from plaingrad.frontend.values.layouts import Layout, layout_of, types_in
+from plaingrad.frontend.values.objects import DEAD, MutableObject, StagedCallable, Variant, is_stand_in, is_static
+from plaingrad.frontend.values.pytrees import Tree, children_of, flatten, needs_its_type
 from plaingrad.ir import Atom, Builder, Region, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
+from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import conform
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.places import Cell, Place, Shared
-from plaingrad.primitives.replay import inline
-from plaingrad.primitives.staged import Array, Scalar, Value, lift, wrap
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Cell, Place, Shared
+from plaingrad.staging.staged import Array, Scalar, Value, lift, wrap
 
 RETURNED_ALIAS = "a transformed function returns an array that has another name"
 VARIANT_RESULT = "the type of a transformed function's result depends on the path taken"
@@ -46,7 +47,7 @@ class Reified:
     written: list[int]
     state: Join
     aliases: dict[Shared, list[Shared]]  # For the cell of a parameter, that of the input.
-    outer: dict[Path, Box]  # The containers in the result that are older than the call.
+    outer: dict[Path, MutableObject]  # The containers in the result that are older than the call.
     types: dict[int, Layout]  # By the number of the output.
 
     @property
@@ -65,14 +66,14 @@ class Reified:
             views.assign(self.inputs[position], wrap(conform(atom, self.inputs[position].type)))
         values = self.values(outputs)
         for n, leaves in self.typed_leaves(results).items():
-            values[n] = rows.build(self.types[n], [values[n], *map(wrap, leaves)])
+            values[n] = dynamic_lists.build(self.types[n], [values[n], *map(wrap, leaves)])
         return self._with_outer(self.tree.unflatten(values), self.tree, ())
 
     def in_own_dtype(self, results: Sequence[Atom], n: int, derivative: Value) -> Value:
         """A derivative of output `n`, in the dtype that this output has on the path taken."""
         if n not in self.types:
             return derivative
-        options = {type.tag: rows.in_dtype([derivative], type.dtype) for type in types_in(self.types[n])}
+        options = {type.tag: dynamic_lists.in_dtype([derivative], type.dtype) for type in types_in(self.types[n])}
         tag = Scalar(self.typed_leaves(results)[n][0])
         return Variant(tag, options, widened=None if derivative.ndim else derivative)
 
@@ -123,11 +124,11 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps
             if isinstance(value, Array):
                 param.cell.ordered, param.cell.writeable = views.is_contiguous(value), value.cell.writeable
         with session().using(catching=(), is_transformed=True):
-            alive = paths.contain(lambda: result.store(action(params)))
+            alive = branches.contain(lambda: result.store(action(params)))
         leaves, tree = _flatten_result(result.value) if alive else ([], Tree())
         types = {n: layout_of(leaf) for n, leaf in enumerate(leaves) if needs_its_type(leaf)}
         parts = {n: _leaves_in(leaves[n], layout) for n, layout in types.items()}
-        outputs = [parts[n][0] if n in parts else lift(mixed.widened(leaf)) for n, leaf in enumerate(leaves)]
+        outputs = [parts[n][0] if n in parts else lift(mixed_numbers.widened(leaf)) for n, leaf in enumerate(leaves)]
         extras = [leaf.atom for each in parts.values() for leaf in each[1:] if keeps_types]
         outer = _outer_containers(result.value, start) if alive else {}
         cells = {n: param.cell.load() for n, param in enumerate(params) if isinstance(param, Array)}
@@ -139,7 +140,7 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps
     edge = Edge(builder, undo(mark))
     if not alive:
         inline(builder.finish([]), [value.atom for value in staged])
-        raise paths.Diverged
+        raise branches.Diverged
     changed = [place for place in older_places([edge], start) if edge.value(place) is not place.value]
     state = Join([edge], changed, start, session().position)
     region = builder.finish([*results, *state.atoms(0), *extras])
@@ -153,10 +154,10 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps
 def written_through(copy: Value, original: Value) -> Iterator[None]:
     """What the block does to the containers of the copy, it does to those of the original."""
     pairs = list(_paired(copy, original))
-    originals = {id(mine): theirs for mine, theirs in pairs if isinstance(mine, Box | Array)}
+    originals = {id(mine): theirs for mine, theirs in pairs if isinstance(mine, MutableObject | Array)}
     yield
     for mine, theirs in pairs:
-        if isinstance(mine, Box) and mine.is_touched and not is_stand_in(mine):
+        if isinstance(mine, MutableObject) and mine.is_touched and not is_stand_in(mine):
             items = mine.load()
             if isinstance(items, dict):
                 items = {key: originals.get(id(item), item) for key, item in items.items()}
@@ -170,11 +171,11 @@ def _paired(copy: Value, original: Value) -> Iterator[tuple[Value, Value]]:
             yield from _paired(*pair)
 
 
-def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, Box]:
+def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, MutableObject]:
     value = narrowed(value)
     if is_stand_in(value):
         return {}
-    if isinstance(value, Box) and value.born < start:
+    if isinstance(value, MutableObject) and value.born < start:
         return {path: value}
     items = (children_of(value) or {}).items()
     return {at: box for key, item in items for at, box in _outer_containers(item, start, (*path, key)).items()}
@@ -187,7 +188,7 @@ def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
         raise Unsupported(VARIANT_RESULT) from None
 
     def is_plain(tree: Tree) -> bool:
-        return (is_static(tree.other) or isinstance(tree.other, Function)) and all(map(is_plain, tree.children))
+        return (is_static(tree.other) or isinstance(tree.other, StagedCallable)) and all(map(is_plain, tree.children))
 
     if not is_plain(tree):
         raise Unsupported("a transformed function returns a Python object")
@@ -195,9 +196,9 @@ def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
 
 
 def _leaves_in(leaf: Value, layout: Layout) -> list[Value]:
-    if mixed.is_mixed(leaf):
-        return rows.leaves_of(leaf, layout)
-    return list(paths.switch(leaf, lambda array: tuple(rows.leaves_of(array, layout))))
+    if mixed_numbers.is_mixed(leaf):
+        return dynamic_lists.leaves_of(leaf, layout)
+    return list(branches.switch(leaf, lambda array: tuple(dynamic_lists.leaves_of(array, layout))))
 
 
 def _require_whole(region: Region) -> None:

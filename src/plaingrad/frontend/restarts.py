@@ -7,21 +7,21 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from plaingrad.frontend.session import Hint, outgrown, session
-from plaingrad.frontend.sites import Changes
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.state.session import Hint, outgrown, session
 from plaingrad.ir import Effect, Node
 from plaingrad.primitives.checks import Exact
-from plaingrad.primitives.errors import ComplexPower, IntOverflow, NegativeExponent, Outgrown, Retry
 from plaingrad.primitives.python import PyExecute, Raise
+from plaingrad.staging.errors import ComplexPower, IntOverflow, NegativeExponent, Outgrown, Retry
 
 
-class Plan(NamedTuple):
+class RestartPlan(NamedTuple):
     may_restart: bool
     is_repeatable: bool  # Whether the graph can simply be run twice.
     remedies: frozenset[Hint]  # The untried hints against each `Outgrown` that it may raise.
 
 
-def plan(nodes: list[Node], writes_arguments: bool) -> Plan:
+def plan(nodes: list[Node], writes_arguments: bool) -> RestartPlan:
     effects = [
         n.primitive for n in nodes if n.primitive.effect is Effect.ORDERED and not isinstance(n.primitive, Raise)
     ]
@@ -33,7 +33,7 @@ def plan(nodes: list[Node], writes_arguments: bool) -> Plan:
     failures = [(node.location, _error_of(node)) for node in nodes]
     is_certain = all(runner.duties.is_certain for runner in runners)
     remedies = {outgrown(place.file, place.line, error) for place, error in failures if issubclass(error, Outgrown)}
-    return Plan(
+    return RestartPlan(
         not is_certain or any(issubclass(error, causes) for _, error in failures),
         not effects,
         frozenset(remedies - session().knowledge.hints),

@@ -10,19 +10,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from plaingrad.frontend import paths
-from plaingrad.frontend.references import Reference
+from plaingrad.frontend.control import branches
 from plaingrad.frontend.reify import Reified, like, reify
-from plaingrad.frontend.rows import Rows
-from plaingrad.frontend.scopes import mentioned, scope_of
-from plaingrad.frontend.session import Hint, journal_mark, session, undo
-from plaingrad.frontend.trees import Tree
-from plaingrad.frontend.values import Box, Closure, Intrinsic, Variant, parts
+from plaingrad.frontend.state.session import Hint, journal_mark, session, undo
+from plaingrad.frontend.syntax.scopes import mentioned, scope_of
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.item_references import Reference
+from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject, Variant, parts
+from plaingrad.frontend.values.pytrees import Tree
 from plaingrad.ir import Atom, Builder, Var
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.places import Place
-from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.staged import Array, Scalar, Value, lift
+from plaingrad.primitives.cloning import Cloner
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Place
+from plaingrad.staging.staged import Array, Scalar, Value, lift
 
 
 class Snapshot:
@@ -63,7 +63,7 @@ class Snapshot:
         Returns the leaves and the structure of the result, or None if the action never returns.
         """
         mark, call = journal_mark(), None
-        replay = Replay()
+        replay = Cloner()
         replay.atoms.update(zip(self.variables, variables, strict=True))
         with Builder() as scratch:
             # An input may be one of the snapshot's variables, and yet not stand for it.
@@ -74,7 +74,7 @@ class Snapshot:
                 with session().using(modes=dict.fromkeys(np.geterr(), "ignore")):  # Tangents must stay out of Python.
                     call = reify(action, params, keeps_types=False)
                 _require_no_writes(call)
-            except paths.Diverged:
+            except branches.Diverged:
                 pass
             finally:
                 undo(mark)
@@ -88,7 +88,7 @@ class Snapshot:
 def _require_no_writes(call: Reified) -> None:
     """The action runs at a time that the frontend has passed, so only Python can keep what it changes."""
     if call.changes_state:
-        boxes = [place for place in call.state.places if isinstance(place, Box)]
+        boxes = [place for place in call.state.places if isinstance(place, MutableObject)]
         session().learn(Hint("escape", origin) for box in boxes for origin in box.origins)
         raise Unsupported("a derivative rule writes to a variable or an array from outside")
 

@@ -11,7 +11,7 @@ from plaingrad.passes.expansion import Expander
 from plaingrad.passes.liveness import without_dead_code
 from plaingrad.passes.simplifier import Simplifier
 from plaingrad.passes.versioning import Versioner
-from plaingrad.primitives.base import Primitive
+from plaingrad.staging.primitive import Primitive
 
 __all__ = ["lower", "prune", "simplify"]
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from plaingrad.ir import Atom, Builder, Function, Node, Region, Var
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import Call, Checkpoint
-from plaingrad.primitives.replay import Replay
 
 
 def definition(atom: Atom) -> tuple[Any, ...]:
@@ -16,7 +16,7 @@ def definition(atom: Atom) -> tuple[Any, ...]:
     return (node.primitive, *node.inputs) if node and not node.primitive.overrides else ()
 
 
-class Copy(Replay):
+class Copy(Cloner):
     """The base of the passes. What it builds shares no variable with its source, but for the free ones."""
 
     def __init__(self) -> None:

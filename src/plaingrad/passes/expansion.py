@@ -9,11 +9,11 @@ import numpy as np
 from plaingrad.ir import Atom, Node
 from plaingrad.passes.rewriting import number
 from plaingrad.passes.simplifier import Simplifier
-from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.control import Wrapper, conform, trace
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.staged import Value, wrap
 from plaingrad.primitives.ufuncs import power
+from plaingrad.staging.primitive import Primitive
+from plaingrad.staging.staged import Value, wrap
 
 _HALF_POWERS = frozenset([-3.5, -2.5, -1.5, -0.5, 1.5, 2.5, 3.5])
 

@@ -1,14 +1,13 @@
-"""Moves what is the same on every trip out of a loop's body."""
+"""Moves what is the same on every iteration out of a loop's body."""
 
 from __future__ import annotations
 
 import math
 
 from plaingrad.ir import ArrayType, Const, Effect, Node, Region, Var, current_builder, size_atom
-from plaingrad.passes.facts import Facts
+from plaingrad.passes.load_forwarding import axes_of
+from plaingrad.passes.range_analysis import Facts
 from plaingrad.passes.rewriting import is_small
-from plaingrad.passes.windows import axes_of
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import CustomVjp, If
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
@@ -16,12 +15,13 @@ from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Iota, Permute, Reshape
 from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.staging.primitive import Builtin
 
 
 def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
     """Emit the invariant nodes of a body that was just built, and return the rest of it.
 
-    `facts` hold before the loop, and `is_entered` says that the loop makes at least one trip.
+    `facts` hold before the loop, and `is_entered` says that the loop makes at least one iteration.
     """
     varying = {var for param in body.params for var in _defined_with(param)}
     hoisted, kept, is_first_effect = [], [], True
@@ -44,7 +44,7 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
 
 
 def _has_reverse_rule(node: Node) -> bool:
-    """A backward rule need not be linear, so it must get each trip's cotangent and not their sum."""
+    """A backward rule need not be linear, so it must get each iteration's cotangent and not their sum."""
     whole = Region((), (node,), ())
     bodies = (whole, *(function.body for function in whole.functions))
     return any(isinstance(inner.primitive, CustomVjp) for body in bodies for inner in body.walk())

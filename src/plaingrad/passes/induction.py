@@ -1,4 +1,4 @@
-"""Finds what holds of a loop's integer parameters on every trip."""
+"""Finds what holds of a loop's integer parameters on every iteration."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from plaingrad.ir import INDEX, ArrayType, Atom, Const, Region, Var
 from plaingrad.passes.affine import Affine
 from plaingrad.passes.copying import definition
-from plaingrad.passes.facts import ORDERS, Facts, margin
-from plaingrad.passes.ranges import MOST_STEPS, Span, origins
+from plaingrad.passes.intervals import MOST_STEPS, Interval, origins
+from plaingrad.passes.range_analysis import ORDERS, Facts, margin
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import ExactAdd, ExactSubtract
 from plaingrad.primitives.control import For, If, While
@@ -18,23 +18,23 @@ _INTEGER = ArrayType((), INDEX)
 
 
 def assume_counter(facts: Facts, counter: Var, count: Atom) -> None:
-    facts.declare(counter, Span(0, max(min(facts.span_of(count).high, MOST_STEPS) - 1, 0)))
+    facts.declare(counter, Interval(0, max(min(facts.span_of(count).high, MOST_STEPS) - 1, 0)))
     facts.assume(facts.form(count) - 1)
     facts.assume(facts.form(count) - Affine.of(counter) - 1)
 
 
-def assume_steps(facts: Facts, param: Var, initial: Atom, steps: Span) -> None:
+def assume_steps(facts: Facts, param: Var, initial: Atom, steps: Interval) -> None:
     """The new parameter `param` moves only by such steps. Each takes time, so it cannot get very far."""
     start = facts.span_of(initial)
-    reach = Span(start.low + steps.low * MOST_STEPS, start.high + steps.high * MOST_STEPS)
+    reach = Interval(start.low + steps.low * MOST_STEPS, start.high + steps.high * MOST_STEPS)
     if reach.fits:
         facts.declare(param, reach)
         if 0 in steps:
             facts.assume((Affine.of(param) - facts.form(initial)) * (1 if steps.high else -1))
 
 
-def steps_between(param: Var, following: Atom) -> Span | None:
-    """If a trip only adds constants to an integer parameter: the range of those, widened to hold zero."""
+def steps_between(param: Var, following: Atom) -> Interval | None:
+    """If an iteration only adds constants to an integer parameter: the range of those, widened to hold zero."""
     steps, seen, pending = [0], {param}, [following]
     while pending and param.type == _INTEGER:
         if not isinstance(atom := pending.pop(), Var):
@@ -59,7 +59,7 @@ def steps_between(param: Var, following: Atom) -> Span | None:
                 pending += [initial[position], atom.node.regions[0].results[position]]
             case _:
                 return None
-    return Span(min(steps), max(steps)) if any(steps) else None
+    return Interval(min(steps), max(steps)) if any(steps) else None
 
 
 def _conjuncts(condition: Atom) -> Iterator[Atom]:
@@ -74,7 +74,7 @@ def _conjuncts(condition: Atom) -> Iterator[Atom]:
 def assume_condition_of_while(
     facts: Facts, old: Region, copy_of: Callable[[Atom], Atom], go: Atom, initial: Sequence[Atom]
 ) -> None:
-    """A comparison that must hold for each further trip, and for the first, holds of the parameters.
+    """A comparison that must hold for each further iteration, and for the first, holds of the parameters.
 
     `old` is the body being copied, whose parameters `copy_of` already maps. `go` and `initial` are new atoms.
     """

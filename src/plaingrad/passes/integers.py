@@ -5,8 +5,8 @@ from __future__ import annotations
 from plaingrad.ir import INDEX, Atom, Const
 from plaingrad.passes.affine import Affine, age
 from plaingrad.passes.copying import definition
-from plaingrad.passes.facts import ORDERS, margin
-from plaingrad.passes.ranges import ANY
+from plaingrad.passes.intervals import ANY
+from plaingrad.passes.range_analysis import ORDERS, margin
 from plaingrad.passes.rewriting import Rewriter, number, rewrite
 from plaingrad.primitives.checks import Check, CheckIndex, Exact, ExactAdd, ExactMultiply, ExactSubtract
 from plaingrad.primitives.elementwise import Ufunc, add, equal, multiply, negative, not_equal, subtract

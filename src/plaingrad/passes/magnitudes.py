@@ -11,7 +11,7 @@ from functools import partial
 from plaingrad.ir import Atom, Const, zero
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import Rewriter, number, rewrite
-from plaingrad.passes.signs import Sign, sign_of
+from plaingrad.passes.signs import KnownSign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.complexes import imag
 from plaingrad.primitives.elementwise import (
@@ -37,7 +37,7 @@ def _smoothed(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom, smooth: Atom) -> 
 
 def _is_sum_of_squares(atom: Atom) -> bool:
     """If so, it is not negative, and its root has a kink at zero rather than an end."""
-    return sign_of(atom) >= Sign.SQUARES
+    return sign_of(atom) >= KnownSign.SQUARES
 
 
 def _squared_length(r: Rewriter, x: Atom, y: Atom) -> Atom:
@@ -86,7 +86,7 @@ def raise_magnitude(r: Rewriter, power: Ufunc, x: Atom, y: Atom) -> Atom | None:
             smooth = r.apply(power, squares, r.apply(multiply, y, Const(0.5, y.type.dtype)))
             return _smoothed(r, power, x, y, smooth)
         case (ufuncs.absolute, signed) if signed.type.dtype.kind != "c":
-            # Only at zero, since the slope in the exponent takes the logarithm of the base.
+            # Only at zero, since the derivative in the exponent takes the logarithm of the base.
             half = r.apply(multiply, y, Const(0.5, y.type.dtype))
             is_even = r.apply(equal, half, r.apply(ufuncs.floor, half))
             is_smooth = r.apply(bitwise_and, is_even, r.apply(equal, signed, zero(x.type.dtype)))

@@ -9,10 +9,10 @@ from typing import Any, TypeVar, cast
 
 from plaingrad.ir import ArrayType, Atom, Const, Node, Size, Var, size_atom
 from plaingrad.passes.copying import Copy, definition
-from plaingrad.passes.facts import Facts
-from plaingrad.primitives.base import Primitive
+from plaingrad.passes.range_analysis import Facts
 from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
 from plaingrad.primitives.shapes import Broadcast, Reshape
+from plaingrad.staging.primitive import Primitive
 
 # From the rewriter, a primitive and its inputs to the result, or to None if it does not apply. The result may lack
 # axes, or be 1 along them: the driver broadcasts it.

@@ -17,42 +17,42 @@ from plaingrad.primitives.reductions import Extremum, Sum
 from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, StopGradient
 
 
-class Sign(enum.IntEnum):
+class KnownSign(enum.IntEnum):
     """Each implies those before it."""
 
     ANY = 0
     NONNEGATIVE = 1
-    SQUARES = 2  # Its slope is zero wherever it is, so that its root has a kink there and no pole.
+    SQUARES = 2  # Its derivative is zero wherever it is, so that its root has a kink there and no pole.
     POSITIVE = 3
 
 
-def sign_of(atom: Atom, depth: int = 10, assumed: Mapping[Atom, Sign] = {}) -> Sign:
+def sign_of(atom: Atom, depth: int = 10, assumed: Mapping[Atom, KnownSign] = {}) -> KnownSign:
     if not depth or atom.type.dtype.kind != "f":
-        return Sign.ANY
+        return KnownSign.ANY
     if (known := number(atom)) is not None:
-        return Sign.POSITIVE if known > 0 else Sign.SQUARES if known == 0 else Sign.ANY
+        return KnownSign.POSITIVE if known > 0 else KnownSign.SQUARES if known == 0 else KnownSign.ANY
 
-    def of(operand: Atom) -> Sign:
+    def of(operand: Atom) -> KnownSign:
         return sign_of(operand, depth - 1, assumed)
 
     match definition(atom):
         case (Multiply(), x, y) if x is y:
-            return max(of(x), Sign.SQUARES)
+            return max(of(x), KnownSign.SQUARES)
         case (MatMul(), x, y) if atom.type.size == 1 and _before_reshape(x) is _before_reshape(y):
-            return Sign.SQUARES
+            return KnownSign.SQUARES
         case (Multiply() | elementwise.divide | ufuncs.minimum, x, y) | (Where(), _, x, y):
             return _least(map(of, (x, y)))
         case (elementwise.add, x, y):
             least = _least(signs := [first := of(x), first and of(y)])
-            return Sign.POSITIVE if least and Sign.POSITIVE in signs else least
+            return KnownSign.POSITIVE if least and KnownSign.POSITIVE in signs else least
         case (ufuncs.maximum, x, y):
             return _without_squares(max(of(x), of(y)))
         case (ufuncs.absolute | ufuncs.sqrt | ufuncs.hypot, x, *_):
-            return Sign.POSITIVE if of(x) is Sign.POSITIVE else Sign.NONNEGATIVE
+            return KnownSign.POSITIVE if of(x) is KnownSign.POSITIVE else KnownSign.NONNEGATIVE
         case (ufuncs.power, x, _):
             return _without_squares(of(x))
         case (ufuncs.exp | ufuncs.exp2 | ufuncs.cosh, _):
-            return Sign.POSITIVE
+            return KnownSign.POSITIVE
         case (Sum() | Extremum() | Read() | Gather() | Reshape() | Broadcast() | Permute(), x, *_):
             return of(x)
         case (Cast() | StopGradient(), x) | (Surrogate(), _, x):
@@ -62,20 +62,20 @@ def sign_of(atom: Atom, depth: int = 10, assumed: Mapping[Atom, Sign] = {}) -> S
             body, slot = atom.node.regions[0], atom.node.results.index(atom)
             first = of(initial[slot])
             kept = first and sign_of(body.results[slot], depth - 1, {**assumed, body.params[1 + slot]: first}) >= first
-            return first if kept else Sign.ANY
-    return assumed.get(atom, Sign.ANY)
+            return first if kept else KnownSign.ANY
+    return assumed.get(atom, KnownSign.ANY)
 
 
-def _least(signs: Iterable[Sign]) -> Sign:
-    least = Sign.POSITIVE
+def _least(signs: Iterable[KnownSign]) -> KnownSign:
+    least = KnownSign.POSITIVE
     for sign in signs:
         if not (least := min(least, sign)):
             break
     return least
 
 
-def _without_squares(sign: Sign) -> Sign:
-    return Sign.NONNEGATIVE if sign is Sign.SQUARES else sign
+def _without_squares(sign: KnownSign) -> KnownSign:
+    return KnownSign.NONNEGATIVE if sign is KnownSign.SQUARES else sign
 
 
 def _before_reshape(atom: Atom) -> Atom:

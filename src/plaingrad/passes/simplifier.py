@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import compress
 
 from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, Node, Region, current_builder
-from plaingrad.passes import algebra, induction, integers, layout, magnitudes, windows  # noqa: F401  (For rewrites.)
-from plaingrad.passes.facts import ORDERS
+from plaingrad.passes import algebra, induction, integers, load_forwarding, magnitudes, rearrangements  # noqa: F401  (For rewrites.)
 from plaingrad.passes.hoisting import hoist
+from plaingrad.passes.range_analysis import ORDERS
 from plaingrad.passes.rewriting import Rewriter, is_small, number
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.control import Call, For, If, Map, While
@@ -23,7 +23,7 @@ _CHEAP = frozenset(
 )  # fmt: skip
 _MOST_SPECULATED = 4
 
-_MOST_UNROLLED_TRIPS, _MOST_UNROLLED_NODES = 4, 96
+_MOST_UNROLLED_ITERATIONS, _MOST_UNROLLED_NODES = 4, 96
 
 
 class Simplifier(Rewriter):
@@ -71,10 +71,10 @@ class Simplifier(Rewriter):
     def _loop(self, node: Node) -> Sequence[Atom]:
         first, *initial = map(self.__getitem__, node.inputs)
         (old,), is_counted = node.regions, isinstance(node.primitive, For)
-        trips = number(first) if is_counted else 0 if self.facts.truth(first) is False else None
-        if trips is not None and _is_worth_unrolling(trips, old):
-            for trip in range(trips):
-                initial = self.inline(old, [Const(trip, INDEX), *initial])
+        iterations = number(first) if is_counted else 0 if self.facts.truth(first) is False else None
+        if iterations is not None and _is_worth_unrolling(iterations, old):
+            for iteration in range(iterations):
+                initial = self.inline(old, [Const(iteration, INDEX), *initial])
             return initial
         changes = _changes(old, node.inputs[1:])
         moving = list(compress(initial, changes))
@@ -131,15 +131,15 @@ def _are_cheap(nodes: Sequence[Node]) -> bool:
     )
 
 
-def _is_worth_unrolling(trips: int, body: Region) -> bool:
-    """A few trips over the elements of small arrays, which can stay in registers once their indices are constants."""
-    if trips <= 1:
+def _is_worth_unrolling(iterations: int, body: Region) -> bool:
+    """A few iterations over the elements of small arrays, which can stay in registers once their indices are constants."""
+    if iterations <= 1:
         return True
-    if trips > _MOST_UNROLLED_TRIPS or body.effect is Effect.ORDERED:
+    if iterations > _MOST_UNROLLED_ITERATIONS or body.effect is Effect.ORDERED:
         return False
     nodes = list(body.walk())
     return (
-        trips * len(nodes) <= _MOST_UNROLLED_NODES
+        iterations * len(nodes) <= _MOST_UNROLLED_NODES
         and not any(isinstance(node.primitive, For | While | Map | Call) for node in nodes)
         and any(isinstance(node.primitive, Windowed) and is_small(node.inputs[0].type) for node in nodes)
     )

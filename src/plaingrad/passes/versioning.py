@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Effect, Node, Region, Var
 from plaingrad.passes.affine import Affine
-from plaingrad.passes.facts import Facts
 from plaingrad.passes.integers import emit_form
+from plaingrad.passes.range_analysis import Facts
 from plaingrad.passes.rewriting import is_small
 from plaingrad.passes.simplifier import Simplifier
 from plaingrad.primitives import elementwise
@@ -42,7 +42,7 @@ class Versioner(Simplifier):
 
 
 def _is_tight(body: Region) -> bool:
-    """Whether a check is a real share of the work of a trip."""
+    """Whether a check is a real share of the work of an iteration."""
     nodes = list(body.walk())
     return (
         len(nodes) <= _MOST_NODES
@@ -118,7 +118,7 @@ class _Proof:
                 self._read.append(form)
 
     def _require(self, node: Node, *forms: Affine) -> bool:
-        """Make it a condition that no form is negative on any trip, unless that is sure to fail."""
+        """Make it a condition that no form is negative on any iteration, unless that is sure to fail."""
         ends = [
             form.substitute(self.counter, self.count - 1 if form.terms.get(self.counter, 0) < 0 else Affine({}))
             for form in forms

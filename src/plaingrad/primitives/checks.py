@@ -14,13 +14,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Effect
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Map, cond, trace
 from plaingrad.primitives.elementwise import Elementwise, add, less, multiply, subtract, where
-from plaingrad.primitives.errors import IntOverflow
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Axes, Mapped, size_atoms, to_axis
-from plaingrad.primitives.staged import Scalar, Value, atom_of, lift
+from plaingrad.staging.errors import IntOverflow
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Scalar, Value, atom_of, lift
 
 
 @register
@@ -53,7 +53,7 @@ class Check(Builtin):
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         return tangents[0]
 
-    def has_slope(self, position: int) -> bool:
+    def has_derivative(self, position: int) -> bool:
         return position == 0
 
     def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:

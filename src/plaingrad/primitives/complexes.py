@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from plaingrad.primitives.elementwise import Cast, Elementwise, Ufunc, instance, negative
-from plaingrad.primitives.registry import register
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 
 def part_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

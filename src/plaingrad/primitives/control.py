@@ -23,10 +23,10 @@ from plaingrad.ir import (
     atom_size,
     require_types,
 )
-from plaingrad.primitives.base import Builtin, seen_from_outside
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.primitive import Builtin, seen_from_outside
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value, atom_of, wrap
 
 FLAG, COUNTER = ArrayType((), BOOL), ArrayType((), INDEX)
 
@@ -60,7 +60,7 @@ class If(Control):
 class For(Control):
     """Runs `body(i, *carried) -> carried` for i from 0 to `count` - 1. `count` is not negative.
 
-    Each size of a carried parameter is either the same on every trip, or bound by that parameter.
+    Each size of a carried parameter is either the same on every iteration, or bound by that parameter.
     """
 
     name = "for"
@@ -202,7 +202,7 @@ def conform(value: Value, to: ArrayType) -> Atom:
 
 
 # The callables below take staged values, and return sequences of staged values or atoms. They must write to no
-# array from outside, and a loop's body is traced again if a size turns out to change from trip to trip.
+# array from outside, and a loop's body is traced again if a size turns out to change from iteration to iteration.
 
 Body = Callable[..., Sequence[Value]]
 

@@ -14,13 +14,13 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from plaingrad.ir import BOOL, ArrayType, Atom, cursor
-from plaingrad.primitives.base import Builtin
-from plaingrad.primitives.loci import Kind, Locus, poles, tie
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Axes, Mapped, aligned, axis_within, broadcast, common_shape, without_entry
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.loci import Kind, Locus, poles, tie
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
-Slope = Callable[..., Value]
+Derivative = Callable[..., Value]
 E = TypeVar("E", bound="Ufunc")
 
 # The primitive of each ufunc that is one.
@@ -56,13 +56,13 @@ class Elementwise(Builtin):
 
 
 class Ufunc(Elementwise):
-    """A NumPy ufunc. Each slope is a partial derivative as a function of the inputs and then the result.
+    """A NumPy ufunc. Each derivative is a partial derivative as a function of the inputs and then the result.
 
-    With no slopes it is piecewise constant.
+    With no derivatives it is piecewise constant.
     """
 
     ufunc: ClassVar[np.ufunc]
-    slopes: ClassVar[tuple[Slope | None, ...]] = ()
+    derivatives: ClassVar[tuple[Derivative | None, ...]] = ()
 
     def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
         from plaingrad.primitives.promotion import loop_dtypes
@@ -76,11 +76,13 @@ class Ufunc(Elementwise):
         return self.ufunc(*operands)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        pairs = zip(tangents, self.slopes)
-        return total([scale(t, slope(*primals, out)) for t, slope in pairs if t is not None and slope is not None])
+        pairs = zip(tangents, self.derivatives)
+        return total(
+            [scale(t, derivative(*primals, out)) for t, derivative in pairs if t is not None and derivative is not None]
+        )
 
-    def has_slope(self, position: int) -> bool:
-        return type(self).jvp is not Ufunc.jvp or (bool(self.slopes) and self.slopes[position] is not None)
+    def has_derivative(self, position: int) -> bool:
+        return type(self).jvp is not Ufunc.jvp or (bool(self.derivatives) and self.derivatives[position] is not None)
 
 
 @functools.cache
@@ -92,12 +94,15 @@ def _loop_result(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...]) -> np.dtype
 
 
 def declare(
-    ufunc: np.ufunc, *slopes: Slope | None, expand: Callable[..., Value] | None = None, loci: tuple[Locus, ...] = ()
+    ufunc: np.ufunc,
+    *derivatives: Derivative | None,
+    expand: Callable[..., Value] | None = None,
+    loci: tuple[Locus, ...] = (),
 ) -> Ufunc:
     """Register the primitive of `ufunc`. With `expand`, a backend needs no kernel for it."""
     members: dict[str, Any] = {
         "ufunc": ufunc,
-        "slopes": slopes,
+        "derivatives": derivatives,
         "expand": expand and staticmethod(expand),
         "loci": loci,
     }
@@ -155,7 +160,7 @@ class Negative(Ufunc):
 
 class Multiply(Ufunc):
     ufunc = np.multiply
-    slopes = (lambda x, y, _: y, lambda x, y, _: x)
+    derivatives = (lambda x, y, _: y, lambda x, y, _: x)
 
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         x, y = operands
@@ -164,7 +169,7 @@ class Multiply(Ufunc):
 
 @register
 class Scale(Multiply):
-    """A product in which zero times anything, inf and NaN too, is zero: that of a (co)tangent and a slope."""
+    """A product in which zero times anything, inf and NaN too, is zero: that of a (co)tangent and a derivative."""
 
     name = "scale"
     inputs = ("x", "y")
@@ -180,7 +185,7 @@ class Divide(Ufunc):
     loci = poles(0, operand=1)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        """The slope in the divisor is never formed, since it may leave the range of floats when no derivative does."""
+        """The derivative in the divisor is never formed, since it may leave the range of floats when no derivative does."""
         dx, dy = tangents
         return scale(total([dx, None if dy is None else scale(dy, negative(out))]), divide(1, primals[1]))
 
@@ -265,7 +270,7 @@ class Surrogate(Elementwise):
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         return tangents[1]
 
-    def has_slope(self, position: int) -> bool:
+    def has_derivative(self, position: int) -> bool:
         return position == 1
 
 

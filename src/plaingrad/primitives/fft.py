@@ -13,9 +13,9 @@ from plaingrad.ir import ArrayType, Atom, atom_size
 from plaingrad.primitives.complexes import complex_dtype, conjugate, part_dtype, real
 from plaingrad.primitives.elementwise import Cast, bitwise_or, equal, multiply, where
 from plaingrad.primitives.indexing import Write
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota, Linear, move_axis, reshape, size_atoms, zeros
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Size, atom_size, zero
 from plaingrad.primitives.elementwise import add, equal, multiply, where
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import (
     Axes,
     Iota,
@@ -28,7 +27,8 @@ from plaingrad.primitives.shapes import (
     with_entry,
     without_entry,
 )
-from plaingrad.primitives.staged import Value, atom_of, size_of
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value, atom_of, size_of
 
 POINT = 0  # The step of an axis from which one position is taken, and which the window drops.
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import add, is_linear, not_equal, scale, total
 from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.reductions import Max
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Axes, Mapped, common_shape, element_count, move_axis, reshape, zeros
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 
 @register

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import DTYPES, Const, Size
-from plaingrad.primitives import hooks
 from plaingrad.primitives.checks import check
 from plaingrad.primitives.elementwise import Cast, bitwise_and, bitwise_or, equal, less_equal, where
-from plaingrad.primitives.errors import Unsupported
 from plaingrad.primitives.shapes import broadcast, reshape
-from plaingrad.primitives.staged import PYTHON_DTYPES, Scalar, Value, lift, size_of, staged_size
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Value, lift, size_of, staged_size
 
 _PYTHON_TYPES = {dtype: kind for kind, dtype in PYTHON_DTYPES.items()}
 

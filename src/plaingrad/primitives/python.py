@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from plaingrad.ir import ArrayType, Atom, Effect, Location, Var
-from plaingrad.primitives.base import Builtin
-from plaingrad.primitives.errors import DifferentiationError
-from plaingrad.primitives.registry import register
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.registry import register
 
 
 @register

@@ -10,15 +10,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Const
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import Cast, Ufunc, add, divide, equal, multiply, not_equal, scale, subtract
 from plaingrad.primitives.indexing import read_item, read_span, write_item
-from plaingrad.primitives.loci import Kind, Locus
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Mapped, broadcast, element_count, empty, permute, reshape
-from plaingrad.primitives.staged import Value, size_of, staged_size
 from plaingrad.primitives.ufuncs import absolute, floor_divide, maximum, minimum
+from plaingrad.staging.loci import Kind, Locus
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value, size_of, staged_size
 
 _MOST_UNROLLED = 16
 _BLOCK = 256
@@ -144,7 +144,7 @@ def _multiply_by_blocks(vector: Value) -> Value:
 
 
 class Extremum(Reduction):
-    """NaN wins, and tied elements share the slope equally. On bools, these are `any` and `all`."""
+    """NaN wins, and tied elements share the derivative equally. On bools, these are `any` and `all`."""
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         (x,) = primals

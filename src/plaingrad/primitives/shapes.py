@@ -10,9 +10,9 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Region, Size, atom_size, size_atom, zero
-from plaingrad.primitives.base import Builtin
-from plaingrad.primitives.registry import register
-from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value, atom_of, size_of, wrap
 
 T = TypeVar("T")
 Axes = Sequence[int | None]  # The batch axis of each operand of a `vmap` rule, or None if all items share it.
@@ -175,7 +175,7 @@ class StopGradient(Builtin):
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> None:
         return None
 
-    def has_slope(self, position: int) -> bool:
+    def has_derivative(self, position: int) -> bool:
         return False
 
     def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:

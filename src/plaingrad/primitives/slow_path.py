@@ -9,11 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Const, Location, Region
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.reductions import everywhere
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.staged import Value
 
 
 class Work(Protocol):

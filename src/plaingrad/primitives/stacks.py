@@ -17,9 +17,9 @@ import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, atom_size
 from plaingrad.primitives.elementwise import subtract
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Axes, Linear, Mapped, element_count, empty, or_zeros, size_atoms, to_axis
-from plaingrad.primitives.staged import Value, atom_of
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value, atom_of
 
 
 def _any_length(stack: Atom) -> ArrayType:

@@ -1,4 +1,4 @@
-"""NumPy's elementwise functions, one declaration each: the ufunc and its slopes."""
+"""NumPy's elementwise functions, one declaration each: the ufunc and its derivatives."""
 
 from __future__ import annotations
 
@@ -10,22 +10,22 @@ import numpy as np
 
 from plaingrad.primitives.complexes import conjugate, imag, make_complex, real
 from plaingrad.primitives.elementwise import Cast, Elementwise, Surrogate, Ufunc, declare, instance, scale, where
-from plaingrad.primitives.loci import Kind, Locus, poles, tie
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.loci import Kind, Locus, poles, tie
+from plaingrad.staging.staged import Value
 
 LN2, LN10 = math.log(2), math.log(10)
 
 
 def _share(wins: Value, x: Value, y: Value) -> Value:
-    """The slope of an extremum: tied operands get half each."""
+    """The derivative of an extremum: tied operands get half each."""
     return where(x == y, 0.5, Cast(x.dtype)(wins))
 
 
-def _slope_in_base(x: Value, y: Value, _: Value) -> Value:
+def _derivative_in_base(x: Value, y: Value, _: Value) -> Value:
     return scale(y, x ** (y - 1))
 
 
-def _slope_in_exponent(x: Value, _: Value, power: Value) -> Value:
+def _derivative_in_exponent(x: Value, _: Value, power: Value) -> Value:
     return scale(power, np.log(x))
 
 
@@ -61,7 +61,7 @@ class SechSquared(Elementwise):
         return 4 * decay / (1 + decay) ** 2
 
 
-def _tanh_slope(x: Value, y: Value) -> Value:
+def _tanh_derivative(x: Value, y: Value) -> Value:
     """1 - y², in a form that keeps its digits where y rounds to 1. The plain form has the cheaper derivatives."""
     if x.dtype.kind != "c":
         return Surrogate()(SechSquared()(x), 1 - y * y)
@@ -75,7 +75,7 @@ def _leg(x: Value, angle: Value, side: np.ufunc) -> Value:
 
 
 class Absolute(Ufunc):
-    """Of complex numbers it is not holomorphic, and so has no slope."""
+    """Of complex numbers it is not holomorphic, and so has no derivative."""
 
     ufunc = np.absolute
     loci = (Locus(Kind.KINK),)
@@ -107,7 +107,7 @@ log10 = declare(np.log10, lambda x, y: (1 / LN10) / x, loci=poles(0))
 log1p = declare(np.log1p, lambda x, y: 1 / (1 + x), loci=poles(-1))
 sqrt = declare(np.sqrt, lambda x, y: 0.5 / y, loci=poles(0))
 cbrt = declare(np.cbrt, lambda x, y: (1 / 3) / (y * y), loci=poles(0))
-power = declare(np.power, _slope_in_base, _slope_in_exponent, loci=(Locus(Kind.POLE, test=is_root_of_zero),))
+power = declare(np.power, _derivative_in_base, _derivative_in_exponent, loci=(Locus(Kind.POLE, test=is_root_of_zero),))
 
 sin = declare(np.sin, lambda x, y: np.cos(x))
 cos = declare(np.cos, lambda x, y: -np.sin(x))
@@ -120,7 +120,7 @@ hypot = declare(np.hypot, lambda x, y, r: _cosine(x, r), lambda x, y, r: _cosine
 
 sinh = declare(np.sinh, lambda x, y: np.cosh(x))
 cosh = declare(np.cosh, lambda x, y: np.sinh(x))
-tanh = declare(np.tanh, _tanh_slope)
+tanh = declare(np.tanh, _tanh_derivative)
 arcsinh = declare(np.arcsinh, lambda x, y: 1 / np.cosh(y), loci=poles(1j, -1j))
 arccosh = declare(np.arccosh, lambda x, y: 1 / np.sinh(y), loci=poles(1, -1))
 arctanh = declare(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)), loci=poles(1, -1))

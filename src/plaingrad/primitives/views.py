@@ -12,9 +12,9 @@ from plaingrad.ir import ArrayType, Atom, Const, Size, Var
 from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import add, bitwise_and, equal, multiply
 from plaingrad.primitives.indexing import POINT, Gather, Read, Scatter, Write
-from plaingrad.primitives.places import Cell
 from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, broadcast, permute, reshape, size_atoms, zeros
-from plaingrad.primitives.staged import Array, Step, Value, atom_of, size_of, wrap
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import Array, Value, ViewStep, atom_of, size_of, wrap
 
 # The cause that pairs an array with a reshaping of it that NumPy may or may not have copied.
 UNKNOWN_LAYOUT = "unknown layout"
@@ -75,7 +75,7 @@ def cells_of(array: Array) -> list[Cell]:
     return [option.cell for option in array.options] if isinstance(array, Choice) else [array.cell]
 
 
-def view(array: Array, step: Step) -> Array:
+def view(array: Array, step: ViewStep) -> Array:
     """The view that applies one more step. Its operands are in bounds."""
     (result,) = step.primitive.result_types((Var(array.type), *step.operands), ())
     if isinstance(array, Choice):
@@ -84,7 +84,7 @@ def view(array: Array, step: Step) -> Array:
     return Array(array.cell, _append(existing_if(None, array).steps, step), result)
 
 
-def _append(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
+def _append(steps: tuple[ViewStep, ...], step: ViewStep) -> tuple[ViewStep, ...]:
     """Windows merge and move to the front, so that writing one element never rewrites a whole row."""
     if not steps:
         return (step,)
@@ -99,10 +99,10 @@ def _append(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
             kept = [axes[i] for i in range(rank) if strides[i] != POINT]
             sizes = [size for _, size in sorted(zip(kept, step.operands[rank:]), key=lambda pair: pair[0])]
             starts = [step.operands[i] for i in permutation.inverse]
-            window = Step(Read(tuple(strides[i] for i in permutation.inverse)), (*starts, *sizes))
-            return _append(_append(earlier, window), Step(Permute(tuple(map(sorted(kept).index, kept)))))
+            window = ViewStep(Read(tuple(strides[i] for i in permutation.inverse)), (*starts, *sizes))
+            return _append(_append(earlier, window), ViewStep(Permute(tuple(map(sorted(kept).index, kept)))))
         case Permute(inner), Permute(outer):
-            return _append(earlier, Step(Permute(tuple(inner[axis] for axis in outer))))
+            return _append(earlier, ViewStep(Permute(tuple(inner[axis] for axis in outer))))
         case _, Permute(keeps_order=True):
             return steps
         case Reshape(), Reshape():
@@ -110,7 +110,7 @@ def _append(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
     return (*steps, step)
 
 
-def _window_of_window(outer: Step, inner: Step) -> Step:
+def _window_of_window(outer: ViewStep, inner: ViewStep) -> ViewStep:
     inner_axes = iter(zip(inner.primitive.steps, inner.operands))
     strides, starts = [], []
     for stride, start in zip(outer.primitive.steps, outer.operands):
@@ -121,7 +121,7 @@ def _window_of_window(outer: Step, inner: Step) -> Step:
             stride *= inner_stride
         strides.append(stride)
         starts.append(start)
-    return Step(Read(tuple(strides)), (*starts, *inner.operands[len(inner.primitive.steps) :]))
+    return ViewStep(Read(tuple(strides)), (*starts, *inner.operands[len(inner.primitive.steps) :]))
 
 
 def window(array: Array, steps: Sequence[int], starts: Sequence[Value], sizes: Sequence[Value]) -> Array:
@@ -129,17 +129,17 @@ def window(array: Array, steps: Sequence[int], starts: Sequence[Value], sizes: S
     operands = size_atoms([*starts, *sizes])
     if all(step == 1 for step in steps) and operands == size_atoms([*[0] * array.ndim, *array.type.shape]):
         return transposed(array, range(array.ndim))
-    return view(array, Step(Read(tuple(steps)), tuple(operands)))
+    return view(array, ViewStep(Read(tuple(steps)), tuple(operands)))
 
 
 def transposed(array: Array, axes: Sequence[int]) -> Array:
     """A view even if no axis moves, since only the cell's own array may have no steps: `x[:]` is not `x`."""
-    return view(array, Step(Permute(tuple(axes))))
+    return view(array, ViewStep(Permute(tuple(axes))))
 
 
 def picked(array: Array, indices: Sequence[Value]) -> Array:
     """The view of evenly spaced places that `gather` reads: a diagonal, or a slice whose step is a runtime value."""
-    return view(array, Step(Gather(), tuple(map(atom_of, indices))))
+    return view(array, ViewStep(Gather(), tuple(map(atom_of, indices))))
 
 
 def numpy_picked(base: Any, *indices: Any) -> Any:
@@ -155,7 +155,7 @@ def numpy_picked(base: Any, *indices: Any) -> Any:
 
 def repeated(array: Array, shape: Sequence[Value]) -> Array:
     """The read-only view of `np.broadcast_to`."""
-    return view(array, Step(Broadcast(), tuple(size_atoms(shape))))
+    return view(array, ViewStep(Broadcast(), tuple(size_atoms(shape))))
 
 
 def is_writeable(array: Array) -> bool:
@@ -167,7 +167,7 @@ def reshaped(array: Array, shape: Sequence[Value]) -> Array:
     sizes = tuple(map(size_of, shape))
     same_but_for_ones = [n for n in sizes if n != 1] == [n for n in array.type.shape if n != 1]
     if array.ndim == 1 or same_but_for_ones or is_contiguous(array):
-        return view(array, Step(Reshape(), tuple(size_atoms(sizes))))
+        return view(array, ViewStep(Reshape(), tuple(size_atoms(sizes))))
     return twin_of(array, atom_of(reshape(array, sizes)), np.reshape)
 
 
@@ -223,7 +223,7 @@ def assign(array: Array, values: Value) -> None:
             raise ValueError("assignment destination is read-only")
         old = option.cell.load()
 
-        def updated(old: Atom = old, steps: tuple[Step, ...] = option.steps) -> list[Value]:
+        def updated(old: Atom = old, steps: tuple[ViewStep, ...] = option.steps) -> list[Value]:
             return [_write(wrap(old), steps, wrap(atom))]
 
         chosen = equal(wrap(array.tag), number) if isinstance(array, Choice) else True
@@ -233,7 +233,7 @@ def assign(array: Array, values: Value) -> None:
         option.cell.overwrite(conform(new, option.cell.type))
 
 
-def _write(base: Value, steps: tuple[Step, ...], values: Value) -> Value:
+def _write(base: Value, steps: tuple[ViewStep, ...], values: Value) -> Value:
     if not steps:
         return broadcast(values, base.shape)
     step, rest = steps[0], steps[1:]

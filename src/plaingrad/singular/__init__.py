@@ -13,7 +13,7 @@ If the count is not zero, the slow path finds the derivative as its limit from n
 6. `verdict` decides between those limits and the chain rule's result.
 
 `remembered` does the like for a result that a tolerance has let stand, and `decisions` finds derivatives that are
-zero only because a comparison has no slope.
+zero only because a comparison has no derivative.
 """
 
 from plaingrad.singular.watching import Watched

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from plaingrad.ir import INDEX, Const, Location, Node, Region, Var
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read
-from plaingrad.primitives.loci import Kind
 from plaingrad.singular.watchpoints import Analysis
+from plaingrad.staging.loci import Kind
 from plaingrad.transforms.activity import all_nodes
 
 

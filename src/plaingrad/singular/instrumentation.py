@@ -16,11 +16,11 @@ import numpy as np
 from plaingrad.ir import INDEX, Atom, Builder, Const, Node, Region, Var, at
 from plaingrad.primitives import ufuncs
 from plaingrad.primitives.elementwise import Cast, Divide, Elementwise, Multiply, Where, equal
-from plaingrad.primitives.loci import Kind
 from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import zeros
-from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.singular.watchpoints import OUTCOMES, Doubt, Watchpoint
+from plaingrad.staging.loci import Kind
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms.activity import Activity, all_nodes
 from plaingrad.transforms.counting import Counting
 
@@ -78,8 +78,8 @@ class _Instrumentation(Counting):
 
     def count(self, node: Node) -> Sequence[Atom]:
         if node.regions:
-            results, trips = self.with_trips(node)
-            self._tally(*self.tests[node][0][:2], wrap(trips) <= 1)
+            results, iterations = self.with_iterations(node)
+            self._tally(*self.tests[node][0][:2], wrap(iterations) <= 1)
             return results
         inputs = [self[atom] for atom in node.inputs]
         is_tally = isinstance(node.primitive, Tally)

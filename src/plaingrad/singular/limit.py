@@ -13,8 +13,8 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import Axes, to_axis, zeros
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.primitives.staged import Value, size_of
 from plaingrad.singular.problem import Problem, for_each_item, with_parameters
+from plaingrad.staging.staged import Value, size_of
 from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.reverse.prepare import DENSE_LIMIT
 from plaingrad.transforms.rules import zeros_like
@@ -78,8 +78,11 @@ class Limit(SlowPath):
             own = [atoms[n] for n in moving]
             region = with_parameters(problem.region, atoms[: len(operands)], {n: atoms[n].type for n in moving})
             seeds = [conform(seed, x.type) for seed, x in zip(atoms[len(operands) :], own)]
-            results, slopes = forward.jvp(region, own, seeds, _derivatives_in(region, self.count))
-            return [*(s or zeros_like(y.type) for s, y in zip(slopes[: self.count], results)), *results[self.count :]]
+            results, derivatives = forward.jvp(region, own, seeds, _derivatives_in(region, self.count))
+            return [
+                *(s or zeros_like(y.type) for s, y in zip(derivatives[: self.count], results)),
+                *results[self.count :],
+            ]
 
         if not moving:
             return [None, *fast]
@@ -154,7 +157,7 @@ class CoveredLimit(Limit):
 
     name = "covered_limit"
 
-    def has_slope(self, position: int) -> bool:
+    def has_derivative(self, position: int) -> bool:
         return 1 <= position <= self.count
 
     def jvp(self, primals: Sequence[Value], out: Sequence[Value], tangents: Sequence[Value]) -> list[Value]:

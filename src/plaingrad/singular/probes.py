@@ -16,38 +16,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plaingrad.backends.deferred import Deferred, apply, function_of
+from plaingrad.backends.lazy_compilation import LazyExecutable, apply, function_of
 from plaingrad.ir import FLOAT, INDEX, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, is_inexact
 from plaingrad.passes import prune
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import COUNTER, Call, While, Wrapper
 from plaingrad.primitives.elementwise import Cast, Elementwise, add, bitwise_and, divide, equal, multiply, where
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere, sum_to_shape
-from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import to_axis, zeros
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.primitives.ufuncs import power
 from plaingrad.singular.instrumentation import Tally
 from plaingrad.singular.limit import CoveredLimit
 from plaingrad.singular.problem import Problem, for_each_item
 from plaingrad.singular.watchpoints import Doubt
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms.activity import Activity, all_nodes
 from plaingrad.transforms.counting import Counting
 
 Table = NDArray[Any]  # Its first axis is that of the items.
 
 BIASES = 61  # The factors near 1 by which the operations, in turn, multiply their results.
-_SETTINGS = (ArrayType((BIASES,), FLOAT), COUNTER)  # Those, and the most trips of a `while`.
+_SETTINGS = (ArrayType((BIASES,), FLOAT), COUNTER)  # Those, and the most iterations of a `while`.
 _EXACT = {"negative", "absolute", "maximum", "minimum", "where", "cast", "sign", "copysign", "floor", "ceil", "rint"}
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What one run gave for each item: its results, and a count for each watchpoint and then one of trips.
+    """What one run gave for each item: its results, and a count for each watchpoint and then one of iterations.
 
     An item that has raised has NaN for its results, and -1 for its counts.
     """
@@ -64,10 +64,10 @@ class Probes:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.census = self.values = Deferred(lambda: self._graph(derives=False))
-        self.derivative = Deferred(lambda: self._graph(derives=True))
+        self.census = self.values = LazyExecutable(lambda: self._graph(derives=False))
+        self.derivative = LazyExecutable(lambda: self._graph(derives=True))
         if any(isinstance(node.primitive, CoveredLimit) for node in all_nodes(problem.region)):
-            self.values = Deferred(lambda: self._graph(derives=False, takes_all_limits=True))
+            self.values = LazyExecutable(lambda: self._graph(derives=False, takes_all_limits=True))
 
     def _graph(self, *, derives: bool, takes_all_limits: bool = False) -> Region:
         problem, region = self.problem, self.problem.region
@@ -77,8 +77,8 @@ class Probes:
 
         probe.takes_all_limits = takes_all_limits
 
-        def probed(bias: Atom, trips: Atom, *operands: Atom) -> list[Atom]:
-            probe.settings = bias, trips
+        def probed(bias: Atom, iterations: Atom, *operands: Atom) -> list[Atom]:
+            probe.settings = bias, iterations
             apply(region, operands, probe)
             return [*(probe[atom] for atom in results), probe[region.results[-1]]]
 
@@ -126,7 +126,7 @@ def _to_bias(region: Region, moved: Sequence[Var]) -> set[Node]:
     }
 
 
-class _Probe(Replay):
+class _Probe(Cloner):
     def __init__(self, watchpoints: int, *, widens: bool, biased: set[Node]) -> None:
         super().__init__()
         self.watchpoints, self.widens, self.biased = watchpoints, widens, biased
@@ -166,8 +166,8 @@ class _Probe(Replay):
             return [atom_of(convert(wrap(x), self.widened(x.type).dtype)) for x in results]
         results = self._retyped(primitive).emit(*inputs)
         if node.location.is_derived and primitive in (divide, power) and is_inexact(results[0].type.dtype):
-            # The slow path uses no point on a pole that the inputs can leave, so what meets this slope stays zero.
-            results = (atom_of(where(np.isinf(slope := wrap(results[0])), 0, slope)),)
+            # The slow path uses no point on a pole that the inputs can leave, so what meets this derivative stays zero.
+            results = (atom_of(where(np.isinf(derivative := wrap(results[0])), 0, derivative)),)
         return [self._with_bias(results[0])] if node in self.biased else results
 
     def _within_domain(self, limit: CoveredLimit, inputs: Sequence[Atom]) -> list[Atom]:
@@ -193,11 +193,14 @@ class _Probe(Replay):
         (body,) = loop.regions
         with Builder.nested() as builder:
             results = self.inline(body, self._parameters(body, builder))
-            trips = wrap(builder.param(COUNTER))
-            has_fuel = trips < wrap(self.settings[1])
+            iterations = wrap(builder.param(COUNTER))
+            has_fuel = iterations < wrap(self.settings[1])
             require(has_fuel, TimeoutError, "a loop does not end at a point nearby")
             return builder.finish(
-                [*results, atom_of(add(trips, Tally(self.watchpoints, Doubt.REMEMBERED.name)(Cast(INDEX)(has_fuel))))]
+                [
+                    *results,
+                    atom_of(add(iterations, Tally(self.watchpoints, Doubt.REMEMBERED.name)(Cast(INDEX)(has_fuel)))),
+                ]
             )
 
     def _parameters(self, region: Region, builder: Builder) -> list[Atom]:

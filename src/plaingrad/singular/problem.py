@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from plaingrad.backends.deferred import apply, function_of
+from plaingrad.backends.lazy_compilation import apply, function_of
 from plaingrad.ir import ArrayType, Atom, Location, Region, Size
 from plaingrad.primitives.control import conform, trace
 from plaingrad.primitives.shapes import Axes, with_entry, without_entry
-from plaingrad.primitives.staged import Value, atom_of
 from plaingrad.singular.watchpoints import Doubt
+from plaingrad.staging.staged import Value, atom_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The derivative of a result that was remembered: one that a cache returns, or that a solver has converged to before.
 
-Inside its tolerance such a function does no work, and the chain rule finds no slope. A step well outside makes it do
-the work again, on every side. So the slope is that of opposite steps, by Richardson's extrapolation, if they agree.
+Inside its tolerance such a function does no work, and the chain rule finds no derivative. A step well outside makes it do
+the work again, on every side. So the derivative is that of opposite steps, by Richardson's extrapolation, if they agree.
 """
 
 from __future__ import annotations
@@ -19,17 +19,17 @@ _AGREEMENT = 1e-5
 
 
 def does_more_nearby(around: Neighbourhood, is_tolerance: Flags) -> Flags:
-    """For each item, whether a step to either side fails most of the tests that it passes, or takes many more trips."""
-    passes, trips = around.base.counts[:, :-1] * is_tolerance, around.base.counts[:, -1]
+    """For each item, whether a step to either side fails most of the tests that it passes, or takes many more iterations."""
+    passes, iterations = around.base.counts[:, :-1] * is_tolerance, around.base.counts[:, -1]
     found = passes.any(axis=1)
     for sign in (1, -1):
         if found.any():
             counts = around.census(sign * _STEPS[0] * around.own_units * around.generic).counts
-            found &= (counts[:, 0] < 0) | (2 * counts[:, :-1] < passes).any(axis=1) | (counts[:, -1] > 1.5 * trips)
+            found &= (counts[:, 0] < 0) | (2 * counts[:, :-1] < passes).any(axis=1) | (counts[:, -1] > 1.5 * iterations)
     return found
 
 
-def slope_outside(around: Neighbourhood, fast: Sequence[Table]) -> Floats | None:
+def derivative_outside(around: Neighbourhood, fast: Sequence[Table]) -> Floats | None:
     """The derivatives, as columns. They are the fast path's if those are as good, and None if steps disagree."""
     like, direction = [*fast, *around.base.results], around.own_units * around.generic
 

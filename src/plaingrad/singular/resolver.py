@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.singular.calibration import calibrated_units
 from plaingrad.singular.extrapolation import Flags, Floats, Side, extrapolate
 from plaingrad.singular.probes import Probes, Table
 from plaingrad.singular.problem import Problem
-from plaingrad.singular.remembered import does_more_nearby, slope_outside
+from plaingrad.singular.remembered import derivative_outside, does_more_nearby
 from plaingrad.singular.search import UNBIASED, Neighbourhood, as_columns, from_columns, widths_of
 from plaingrad.singular.verdict import Judgement
 from plaingrad.singular.watchpoints import OUTCOMES, Doubt
+from plaingrad.staging.errors import DifferentiationError
 
 _EXAGGERATION = 4  # How much more a biased run is changed than true rounding changes it.
 _MOST_ELEMENTS = 2**18  # Of the items that are resolved together.
@@ -78,14 +78,14 @@ class Resolver:
         return [total + x for total, x in zip(given, from_columns(settle(around, fast), given))]
 
     def _from_outside(self, watchpoint: int, around: Neighbourhood, fast: Sequence[Table]) -> Floats:
-        if (slope := slope_outside(around, fast)) is None:
+        if (derivative := derivative_outside(around, fast)) is None:
             raise DifferentiationError(
                 self.problem.watchpoints[watchpoint][1].describe(
-                    "this test has let a result stand that was found before, so the work that has its slope is skipped",
+                    "this test has let a result stand that was found before, so the work that has its derivative is skipped",
                     "Compute it afresh for the derivative, or give it a rule with pg.custom_jvp.",
                 )
             )
-        return slope
+        return derivative
 
     def _from_limits(
         self, moving: Flags, units: Floats, step: float, around: Neighbourhood, fast: Sequence[Table]
@@ -98,7 +98,7 @@ class Resolver:
         sides = partial(_sides, around, like, moving, self.is_exact)
         # A guard that keeps a pole out marks the end of a range, unless the pole is met all the same.
         around.fences = doubts[Doubt.GUARD] & ~doubts[Doubt.INDETERMINATE] & (self.doubts == Doubt.OUTSIDE)
-        # At a pole the chain rule cannot give the slope of the side that is taken, so that side is sought if it exists.
+        # At a pole the chain rule cannot give the derivative of the side that is taken, so that side is sought if it exists.
         around.sides_to_keep = (doubts[Doubt.INDETERMINATE] | doubts[Doubt.END]) & (self.doubts == Doubt.SIDE)
         if around.sides_to_keep.any():
             around.sides_to_keep = around.sides_to_keep & next(around.directions(units, step))[1][:, None]

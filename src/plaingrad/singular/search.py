@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.backends.deferred import Deferred
-from plaingrad.primitives.errors import Retry
+from plaingrad.backends.lazy_compilation import LazyExecutable
 from plaingrad.singular.extrapolation import Flags, Floats
 from plaingrad.singular.probes import BIASES, Probes, Reading, Table, wide
 from plaingrad.singular.watchpoints import Doubt
+from plaingrad.staging.errors import Retry
 
 UNBIASED = np.ones(BIASES)
 _BIAS = 2.0**-48  # The most that a rounding is biased.
@@ -83,7 +83,9 @@ class Neighbourhood:
         given = dict(zip(self.probes.problem.moved, moved))
         return [given.get(n, operand) for n, operand in enumerate(self.operands)]
 
-    def _run(self, graph: Deferred, operands: Sequence[Any], factors: Floats, like: Sequence[Table] | None) -> Reading:
+    def _run(
+        self, graph: LazyExecutable, operands: Sequence[Any], factors: Floats, like: Sequence[Table] | None
+    ) -> Reading:
         """A run fails if the point is outside the function's domain, or if its results are not shaped `like` these."""
         mapped, count = self.probes.mapped, len(operands[self.probes.problem.moved[0]])
         is_batch = self.probes.problem.axes is not None

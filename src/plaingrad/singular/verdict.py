@@ -38,36 +38,38 @@ class Judgement:
         sides: Sequence[tuple[Side, Flags]],
     ) -> None:
         given = as_columns(fast)
-        slopes = _Sides(sides, slice(given.shape[1]), widths_of(fast))
-        least, most = (SLACK * pick.reduce(slopes.errors) for pick in (np.fmin, np.fmax))
-        low, high = np.fmin.reduce(slopes.limits), np.fmax.reduce(slopes.limits)
+        derivatives = _Sides(sides, slice(given.shape[1]), widths_of(fast))
+        least, most = (SLACK * pick.reduce(derivatives.errors) for pick in (np.fmin, np.fmax))
+        low, high = np.fmin.reduce(derivatives.limits), np.fmax.reduce(derivatives.limits)
         margin = 2 * most + 1e-7 * np.maximum(np.abs(low), np.abs(high))
-        means = (slopes.limits[::2] + slopes.limits[1::2]) / 2
-        do_agree = slopes.have_limits & (high - low <= margin)
+        means = (derivatives.limits[::2] + derivatives.limits[1::2]) / 2
+        do_agree = derivatives.have_limits & (high - low <= margin)
 
-        steepest = np.fmax.reduce(np.abs(slopes.best), axis=1, initial=0)[:, None]
+        steepest = np.fmax.reduce(np.abs(derivatives.best), axis=1, initial=0)[:, None]
         function = _Sides(sides, slice(given.shape[1], None), widths_of(values))
         is_isolated = doubts[Doubt.GUARD] & function.miss(as_columns(values), 1e-12 * steepest)
         is_convention = ~(doubts[Doubt.MIXED] | doubts[Doubt.INDETERMINATE] | doubts[Doubt.GUARD])
-        is_unclear = slopes.are_noisy | (slopes.have_limits & ~do_agree & slopes.are_far)
+        is_unclear = derivatives.are_noisy | (derivatives.have_limits & ~do_agree & derivatives.are_far)
         cases = [
             (is_isolated, given),
-            (do_agree, slopes.best),
-            (slopes.all_fade & (given == 0), given),
-            (doubts[Doubt.END] & ~doubts[Doubt.GUARD] & slopes.all_diverge & np.isfinite(given), np.nan),
+            (do_agree, derivatives.best),
+            (derivatives.all_fade & (given == 0), given),
+            (doubts[Doubt.END] & ~doubts[Doubt.GUARD] & derivatives.all_diverge & np.isfinite(given), np.nan),
             (is_convention & ~doubts[Doubt.ROUNDING], given),
-            (is_unclear & ~(is_convention & (np.abs(slopes.best - given) <= margin)), np.nan),
-            (is_convention | (np.abs(slopes.limits - given) <= margin).any(axis=0), given),
-            (slopes.have_limits & (np.ptp(means, axis=0) <= margin), means.mean(axis=0)),
+            (is_unclear & ~(is_convention & (np.abs(derivatives.best - given) <= margin)), np.nan),
+            (is_convention | (np.abs(derivatives.limits - given) <= margin).any(axis=0), given),
+            (derivatives.have_limits & (np.ptp(means, axis=0) <= margin), means.mean(axis=0)),
             (doubts[Doubt.INDETERMINATE] & ~doubts[Doubt.GUARD] & np.isfinite(given), np.nan),
         ]
         found = np.select([case for case, _ in cases], [result for _, result in cases], given)
         # Where the chain rule has been right, its digits are the better ones.
         self.derivative: Floats = np.where(np.abs(found - given) <= least, given, found)
         self.error: Floats = least
-        self.has_gone_far: Flags = slopes.are_late
-        self.has_sides: Flags = slopes.exist.any(axis=0)
-        self.is_undecided: Flags = (slopes.may_hide | (np.isnan(found) & is_unclear) | ~self.has_sides) & ~is_isolated
+        self.has_gone_far: Flags = derivatives.are_late
+        self.has_sides: Flags = derivatives.exist.any(axis=0)
+        self.is_undecided: Flags = (
+            derivatives.may_hide | (np.isnan(found) & is_unclear) | ~self.has_sides
+        ) & ~is_isolated
 
 
 class _Sides:

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, is_inexact
 from plaingrad.passes import simplify
 from plaingrad.passes.copying import Copy
+from plaingrad.primitives.cloning import closed, inline
 from plaingrad.primitives.control import Control, Map, conform
-from plaingrad.primitives.replay import closed, inline
-from plaingrad.primitives.staged import wrap
 from plaingrad.singular.decisions import flat_decisions
 from plaingrad.singular.instrumentation import Tally, instrument
 from plaingrad.singular.limit import CoveredLimit, Limit
 from plaingrad.singular.problem import Problem
 from plaingrad.singular.watchpoints import Analysis, Doubt, Watchpoint, choose_watchpoints
+from plaingrad.staging.staged import wrap
 from plaingrad.transforms import reverse, rules
 from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.reverse.effects import Logging, uses_effects

@@ -1,7 +1,7 @@
 """Chooses the singular loci of a function that must be watched at run time, since the chain rule may fail on them.
 
-A first derivative is right at a kink that stands alone: if the function is smooth there, the kink's slope is
-multiplied by zero, and otherwise the convention holds. So it is at any sum of kinks that share their slopes equally.
+A first derivative is right at a kink that stands alone: if the function is smooth there, the kink's derivative is
+multiplied by zero, and otherwise the convention holds. So it is at any sum of kinks that share their derivatives equally.
 What misleads it is a pole, an equality that picks another formula, or a comparison beside another locus of the same
 quantity, as in `where(x >= 0, g(abs(x)), ...)`. From the second order on, any kink can.
 """
@@ -19,17 +19,17 @@ import numpy as np
 from plaingrad.ir import INDEX, Atom, Const, Location, Node, Region, is_inexact
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import number
-from plaingrad.passes.signs import Sign, sign_of
+from plaingrad.passes.signs import KnownSign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.checks import Check
 from plaingrad.primitives.control import CustomJvp, CustomVjp, For, If, While
 from plaingrad.primitives.elementwise import Cast, Surrogate, Where
-from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.reductions import Extremum
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.primitives.staged import Value
 from plaingrad.singular.quantities import Quantity
+from plaingrad.staging.loci import Kind, Locus
+from plaingrad.staging.staged import Value
 from plaingrad.transforms.activity import Activity, all_nodes
 from plaingrad.transforms.slicing import DependenceGraph
 
@@ -47,7 +47,7 @@ class Doubt(enum.Enum):
     REMEMBERED = "it lacks the work that a tolerance has spared"
     SIDE = "none: this only tells the slow path how a comparison has come out"
     OUTSIDE = "none: this only tells the slow path that a weight has left its range"
-    END = "it is exact unless a zero has met the infinite slope, and then the derivative diverges nearby"
+    END = "it is exact unless a zero has met the infinite derivative, and then the derivative diverges nearby"
     INDETERMINATE = "it comes from a product of zero and infinity"
 
 
@@ -226,7 +226,7 @@ class _Candidate:
         """Whether it is the length of a vector, whose first derivative at zero is that of a kink."""
         primitive = self.node.primitive
         if primitive == ufuncs.sqrt or (primitive == ufuncs.power and number(self.node.inputs[1]) == 0.5):
-            return sign_of(self.operand) >= Sign.SQUARES
+            return sign_of(self.operand) >= KnownSign.SQUARES
         return primitive == ufuncs.hypot or (primitive == ufuncs.absolute and self.operand.type.dtype.kind == "c")
 
     @property
@@ -247,7 +247,7 @@ class _Candidate:
         if order == 1 and locus.rough is not None and not self.activity.among(node.results[n] for n in locus.rough):
             return False
         if locus.test is not None:
-            is_regular = locus.level == 0 and sign_of(self.operand) is Sign.POSITIVE
+            is_regular = locus.level == 0 and sign_of(self.operand) is KnownSign.POSITIVE
             return (locus.level is None or self.operand in varied) and not is_regular
         sides = self.operand, self.level
         if sides[0] is sides[1] or varied.isdisjoint(sides):
@@ -258,7 +258,9 @@ class _Candidate:
     def magnitude(self) -> Atom | None:
         """The side of an inequality that may be the size of an error, which it compares with a tolerance."""
         sides = (self.operand, self.level) if self.kind is Kind.INEQUALITY else ()
-        found = (x for x in sides if x in self.activity.varied and sign_of(x) in (Sign.NONNEGATIVE, Sign.SQUARES))
+        found = (
+            x for x in sides if x in self.activity.varied and sign_of(x) in (KnownSign.NONNEGATIVE, KnownSign.SQUARES)
+        )
         return None if any(number(x) == 0 for x in sides) else next(found, None)
 
     @property
@@ -287,7 +289,7 @@ def _is_out_of_reach(x: Atom, level: complex | None) -> bool:
         return False
     if not np.isfinite(level) or (level.imag and x.type.dtype.kind != "c"):
         return True
-    return sign_of(x) >= (Sign.POSITIVE if level == 0 else Sign.NONNEGATIVE) and level.real <= 0
+    return sign_of(x) >= (KnownSign.POSITIVE if level == 0 else KnownSign.NONNEGATIVE) and level.real <= 0
 
 
 def _open_nodes(region: Region) -> Iterator[Node]:

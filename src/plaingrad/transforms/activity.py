@@ -11,9 +11,9 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from plaingrad.ir import OBJECT, Atom, Node, Region, Var, is_inexact
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Call, Control, CustomJvp, CustomVjp, For, If, Map, While
 from plaingrad.primitives.ufuncs import sign
+from plaingrad.staging.primitive import Builtin
 
 V = TypeVar("V", bound=Hashable)
 
@@ -129,7 +129,9 @@ class _Flows:
         elif primitive == sign and node.inputs[0].type.dtype.kind != "c":
             pass  # Only a complex sign turns.
         elif isinstance(primitive, Builtin) and not primitive.overrides:
-            self._link_all((atom for position, atom in enumerate(node.inputs) if primitive.has_slope(position)), node)
+            self._link_all(
+                (atom for position, atom in enumerate(node.inputs) if primitive.has_derivative(position)), node
+            )
         else:
             self._link_all(node.inputs, node)
         return state

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import Call, If
-from plaingrad.primitives.replay import Replay
 
 Extras = Mapping[Hashable, ArrayType]
 
 
-class Carrying(Replay):
+class Carrying(Cloner):
     """`state` holds the present value of each extra, such as a tape, by a key that the subclass chooses."""
 
     def __init__(self) -> None:

@@ -9,17 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Function, Node, Region
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import COUNTER, Call, CustomJvp, CustomVjp, For, If, Map, While
 from plaingrad.primitives.elementwise import add
-from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
 
 
-class Counting(Replay):
+class Counting(Cloner):
     """A subclass emits each `counted` node in `count`, and adds to the counter there. It has the given `shape`.
 
-    Each region counts from zero, so that a loop only adds to its total, and its trips stay independent.
+    Each region counts from zero, so that a loop only adds to its total, and its iterations stay independent.
     """
 
     def __init__(self, counted: Container[Node], shape: Sequence[int] = ()) -> None:
@@ -36,7 +36,7 @@ class Counting(Replay):
         self.total = atom_of(increment) if self.total is None else add.emit(self.total, atom_of(increment))[0]
 
     def go_on(self, go: Atom, total: Atom) -> Atom:
-        """Whether a `while` makes another trip."""
+        """Whether a `while` makes another iteration."""
         return go
 
     def counting(self, region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
@@ -62,12 +62,14 @@ class Counting(Replay):
         self.increase(wrap(total))
         return self.restate(node, results)
 
-    def with_trips(self, loop: Node) -> tuple[Sequence[Atom], Atom]:
-        """Emit a loop, and return its results and its number of trips."""
-        inputs, body = [self[atom] for atom in loop.inputs], self._body(loop, counts_trips=True)
-        *results, total, trips = loop.primitive.emit(*inputs, zeros_like(self.type), Const(0, INDEX), regions=(body,))
+    def with_iterations(self, loop: Node) -> tuple[Sequence[Atom], Atom]:
+        """Emit a loop, and return its results and its number of iterations."""
+        inputs, body = [self[atom] for atom in loop.inputs], self._body(loop, counts_iterations=True)
+        *results, total, iterations = loop.primitive.emit(
+            *inputs, zeros_like(self.type), Const(0, INDEX), regions=(body,)
+        )
         self.increase(wrap(total))
-        return self.restate(loop, results), trips
+        return self.restate(loop, results), iterations
 
     def _holds_counted(self, node: Node) -> bool:
         bodies = [*node.regions, *([node.primitive.callee.body] if node.primitive.callee else [])]
@@ -87,14 +89,14 @@ class Counting(Replay):
         regions = tuple(self.extended(region, Builder.nested()) for region in node.regions)
         return tuple(primitive.emit(*inputs, regions=regions))
 
-    def _body(self, loop: Node, *, counts_trips: bool = False) -> Region:
+    def _body(self, loop: Node, *, counts_iterations: bool = False) -> Region:
         builder = Builder.nested()
 
         def finish(results: list[Atom]) -> list[Atom]:
             (results[-1],) = add.emit(builder.param(self.type), results[-1])
             if isinstance(loop.primitive, While):
                 results[0] = self.go_on(results[0], results[-1])
-            return [*results, *(add.emit(builder.param(COUNTER), Const(1, INDEX)) if counts_trips else ())]
+            return [*results, *(add.emit(builder.param(COUNTER), Const(1, INDEX)) if counts_iterations else ())]
 
         return self.extended(loop.regions[0], builder, finish)
 

@@ -11,16 +11,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Region, Size, is_inexact, size_atom
+from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import COUNTER, Map, conform, trace
 from plaingrad.primitives.elementwise import Cast, add, equal, multiply, subtract
 from plaingrad.primitives.indexing import read_item, read_span
-from plaingrad.primitives.replay import inline
 from plaingrad.primitives.shapes import Iota, element_count, move_axis, reshape, to_axis, zeros
-from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
 from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
+from plaingrad.staging.staged import Value, atom_of, size_of, wrap
 from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.batching import batch
-from plaingrad.transforms.batching.planning import has_visible_effects
+from plaingrad.transforms.batching.strategies import has_visible_effects
 
 WIDTH = 32  # The most unit vectors in one batch, which needs that many copies of each intermediate (co)tangent.
 
@@ -32,8 +32,11 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
     useful = [n < count for n in range(len(region.results))]
 
     def push(*tangents: Value) -> list[Value]:
-        results, slopes = forward.jvp(region, primals, list(map(atom_of, tangents)), useful)
-        return [*(slope or _no_slope(result.type) for slope, result in zip(slopes[:count], results)), *results]
+        results, derivatives = forward.jvp(region, primals, list(map(atom_of, tangents)), useful)
+        return [
+            *(derivative or _no_derivative(result.type) for derivative, result in zip(derivatives[:count], results)),
+            *results,
+        ]
 
     basis = _Basis([atom.type for atom in primals])
     linear = trace(push, basis.types)
@@ -44,13 +47,15 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
         results = [atom if axis is None else atom_of(read_item(atom, 0, axis)) for atom, axis in found[count:]]
     else:
         results = inline(region, primals)
-        slopes = Region(linear.params, linear.nodes, linear.results[:count])
-        types = [ArrayType(atom.type.shape, slope.type.dtype) for atom, slope in zip(results, slopes.results)]
-        stacks = basis.in_batches(slopes, types)
+        derivatives = Region(linear.params, linear.nodes, linear.results[:count])
+        types = [
+            ArrayType(atom.type.shape, derivative.type.dtype) for atom, derivative in zip(results, derivatives.results)
+        ]
+        stacks = basis.in_batches(derivatives, types)
     return results, [basis.split(move_axis(stack, 0, stack.ndim - 1), stack.ndim - 1) for stack in stacks]
 
 
-def _no_slope(result: ArrayType) -> Value:
+def _no_derivative(result: ArrayType) -> Value:
     return zeros(result.shape, result.dtype if is_inexact(result.dtype) else np.dtype(float))
 
 

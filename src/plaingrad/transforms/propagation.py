@@ -8,10 +8,10 @@ from itertools import chain
 from typing import Generic, TypeVar
 
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region, Var, at, cursor, is_inexact
-from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import Call, Checkpoint, CustomJvp, CustomVjp, For, If, Map, While, conform
-from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.primitive import Primitive
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity, carried_params, carried_results
 from plaingrad.transforms.reverse.linear import transpose_rule
@@ -20,7 +20,7 @@ D = TypeVar("D")
 Derivatives = tuple[list[Atom], list[Atom | None]]
 
 
-class Propagation(Replay, ABC, Generic[D]):
+class Propagation(Cloner, ABC, Generic[D]):
     """Replays a region with a derivative for each active value. One that is zero is absent, or None.
 
     A derivative crosses the boundary of a region *packed* into one array. How it is packed may depend on the

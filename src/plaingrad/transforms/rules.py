@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 
 from plaingrad.ir import ArrayType, Atom, Const, Location, Node, Region, cursor, size_atom
-from plaingrad.primitives.base import Builtin, Primitive
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import conform, trace
 from plaingrad.primitives.elementwise import Divide, Multiply, divide, equal, scale
-from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.products import MatMul, scale_matmul
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import sum_to_shape
-from plaingrad.primitives.replay import Replay, inline
 from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.primitives.stacks import Pop, Push
-from plaingrad.primitives.staged import Value, atom_of, lift, staged_size, wrap
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.primitive import Builtin, Primitive
+from plaingrad.staging.staged import Value, atom_of, lift, staged_size, wrap
 from plaingrad.transforms.activity import Activity
 
 # A stack and its derivative have one length, in two variables. Stating one in the other would tape the length.
@@ -56,7 +56,7 @@ def require_explicit_inputs(node: Node, activity: Activity) -> None:
 def closure_error(wrapper: str, location: Location) -> DifferentiationError:
     return DifferentiationError(
         location.describe(
-            f"a {wrapper} function closes over a value that is being differentiated, so its rule cannot give the slope",
+            f"a {wrapper} function closes over a value that is being differentiated, so its rule cannot give the derivative",
             "Pass the value as an argument, or hold it constant with pg.stop_gradient.",
         )
     )
@@ -145,7 +145,7 @@ def run_rule(
     return inline(region, [conform(atom, like) for atom, like in zip(derivatives, types) if atom is not None])
 
 
-class _Scaling(Replay):
+class _Scaling(Cloner):
     """Makes zero times anything zero in the products that take a (co)tangent."""
 
     def __init__(self, activity: Activity) -> None:

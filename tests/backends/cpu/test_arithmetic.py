@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from native_graphs import agree
+from support.native_graphs import agree
 
 from plaingrad.backends.cpu import maths
 from plaingrad.backends.cpu.lowering import runs

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from native_graphs import assert_same, native
+from support.native_graphs import assert_same, native
 
 from plaingrad.backends import vm
 from plaingrad.ir import FLOAT, ArrayType, Builder, Function, verify
@@ -16,7 +16,7 @@ from plaingrad.primitives.products import matmul, scale_matmul
 from plaingrad.primitives.reductions import Max, Sum
 from plaingrad.primitives.shapes import Iota, broadcast, element_count, permute, reshape, size_atoms
 from plaingrad.primitives.stacks import Push, new_stack, pop
-from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.staging.staged import atom_of, wrap
 
 
 class Writer:
@@ -149,7 +149,7 @@ class Writer:
         return while_loop(True, body, [0, *initial], [atom_of(0).type, *types])[1:]
 
     def tape(self):
-        x, trips, stack_type = self.pick(), add(self.below(3), 1), ArrayType([None], FLOAT)
+        x, iterations, stack_type = self.pick(), add(self.below(3), 1), ArrayType([None], FLOAT)
 
         def forward(i, stack, y):
             return [*cond(less(i, 2), lambda: [Push()(stack, y)], lambda: [stack]), *self.changed([y], [i])]
@@ -158,8 +158,8 @@ class Writer:
             shorter, y = cond(less(i, 2), lambda: pop(stack, [x.shape]), lambda: [stack, total])
             return [shorter, subtract(wrap(conform(y, x.type)), total)]
 
-        stack, y = for_loop(trips, forward, [new_stack(FLOAT), x], [stack_type, x.type])
-        return [for_loop(trips, backward, [stack, start], [stack_type, x.type])[1] for start in (x, y)]
+        stack, y = for_loop(iterations, forward, [new_stack(FLOAT), x], [stack_type, x.type])
+        return [for_loop(iterations, backward, [stack, start], [stack_type, x.type])[1] for start in (x, y)]
 
     def map(self):
         x = self.array()

@@ -1,13 +1,13 @@
 """Random loops and maps, in lanes and over threads wherever that is allowed, agree with the VM.
 
-Many of them have trips that depend on each other, and so try the analysis as much as the code.
+Many of them have iterations that depend on each other, and so try the analysis as much as the code.
 """
 
 import random
 
 import numpy as np
 import pytest
-from native_graphs import assert_same, eager_trips, program_of
+from support.native_graphs import assert_same, eager_iterations, program_of
 
 from plaingrad import passes
 from plaingrad.backends import vm
@@ -23,13 +23,13 @@ from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max, Sum
 from plaingrad.primitives.shapes import broadcast, permute, reshape, size_atoms
 from plaingrad.primitives.stacks import Push, new_stack, pop
-from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.staging.staged import atom_of, wrap
 
-ROWS, MOST_TRIPS, STACK = 80, 37, ArrayType([None], FLOAT)
+ROWS, MOST_ITERATIONS, STACK = 80, 37, ArrayType([None], FLOAT)
 
 
-class Trip:
-    """Writes one trip. `state` is a scalar sum, a small sum, two arrays with their own `habits`, and a wide one."""
+class Iteration:
+    """Writes one iteration. `state` is a scalar sum, a small sum, two arrays with their own `habits`, and a wide one."""
 
     def __init__(self, rng, counter, sources, state, habits):
         self.rng, self.counter, self.sources, self.state, self.habits = rng, counter, sources, list(state), habits
@@ -56,7 +56,7 @@ class Trip:
     def index(self):
         i = self.counter
         options = [lambda: i, lambda: i, lambda: add(i, 1), lambda: multiply(i, 2), lambda: add(multiply(i, 2), 1)]
-        options += [lambda: subtract(MOST_TRIPS, i), lambda: add(i, 40), lambda: 78, lambda: self.below(ROWS)]
+        options += [lambda: subtract(MOST_ITERATIONS, i), lambda: add(i, 40), lambda: 78, lambda: self.below(ROWS)]
         options += [lambda k=k: k for k in self.counters] + [lambda k=k: add(i, k) for k in self.counters]
         return self.rng.choice(options)()
 
@@ -117,14 +117,14 @@ class Trip:
 
     def spread(self):
         """Add to some neighbours in a row, as the adjoint of a stencil does."""
-        centre, row = self.rng.choice([self.counter, subtract(MOST_TRIPS, self.counter)]), self.rng.randrange(2)
+        centre, row = self.rng.choice([self.counter, subtract(MOST_ITERATIONS, self.counter)]), self.rng.randrange(2)
         for shift in self.rng.choices(range(9), k=self.rng.randint(1, 4)):
             self.state[4] = Accumulate((POINT, POINT))(self.state[4], self.pick(0), row, add(centre, shift))
         return []
 
     def inner(self, state, values=(), counters=()):
         """A scalar, a vector and the state, after a few more operations."""
-        inner = Trip.__new__(Trip)
+        inner = Iteration.__new__(Iteration)
         vars(inner).update(vars(self), state=list(state), values=[*self.values, *values], depth=self.depth + 1)
         inner.counters = [*self.counters, *counters]
         inner.write(self.rng.randint(0, 3))
@@ -177,18 +177,18 @@ class Trip:
 
 def write_loop(rng, count, sources, initial):
     def habits(i):
-        rows = [i, i, 79, multiply(i, 2), subtract(MOST_TRIPS, i), ufuncs.remainder(multiply(i, i), 5), 3]
+        rows = [i, i, 79, multiply(i, 2), subtract(MOST_ITERATIONS, i), ufuncs.remainder(multiply(i, i), 5), 3]
         return [(rng.choice(rows), rng.choice([[Accumulate], [Write], [Read, Write, Accumulate]])) for _ in range(2)]
 
     def body(i, tape, *state, pops=False):
-        trip = Trip(rng, i, sources, state, habits(i))
+        iteration = Iteration(rng, i, sources, state, habits(i))
         if pops:
             tape, *popped = pop(tape, [(3,), ()])
-            trip.values += popped
-        trip.write(rng.randint(2, 7))
-        for step in (trip.update, trip.add_up, trip.update, trip.spread):
+            iteration.values += popped
+        iteration.write(rng.randint(2, 7))
+        for step in (iteration.update, iteration.add_up, iteration.update, iteration.spread):
             step()
-        return [Push()(tape, trip.pick(1), trip.pick(0)) if has_tape and not pops else tape, *trip.state]
+        return [Push()(tape, iteration.pick(1), iteration.pick(0)) if has_tape and not pops else tape, *iteration.state]
 
     has_tape, types = rng.random() < 0.3, [STACK, *(value.type for value in initial)]
     results = for_loop(count, body, [new_stack(FLOAT), *initial], types)
@@ -199,10 +199,16 @@ def write_loop(rng, count, sources, initial):
 
 def write_map(rng, count, sources):
     def body(i, row):
-        trip = Trip(rng, i, sources, [], [])
-        trip.values.append(read_item(row, trip.below(3)) if rng.random() < 0.3 else row)
-        trip.write(rng.randint(2, 8))
-        return [trip.pick(), less(trip.pick(0), 0.4), trip.values[-1], trip.pick(), trip.pick()]
+        iteration = Iteration(rng, i, sources, [], [])
+        iteration.values.append(read_item(row, iteration.below(3)) if rng.random() < 0.3 else row)
+        iteration.write(rng.randint(2, 8))
+        return [
+            iteration.pick(),
+            less(iteration.pick(0), 0.4),
+            iteration.values[-1],
+            iteration.pick(),
+            iteration.pick(),
+        ]
 
     region = trace(body, [atom_of(0).type, ArrayType([3], FLOAT)])
     items = Read((1,))(np.arange(ROWS), 0, count), Read((2, 1))(sources[0], 1, 0, count, 3)
@@ -230,11 +236,14 @@ def check(seed):
             results = write_loop(rng, count, (grid, line), initial)
     graph = builder.finish(map(atom_of, results))
     verify(graph)
-    with eager_trips():
+    with eager_iterations():
         program = program_of(passes.lower(graph, runs))
     executable = program.link()
-    for trips in (0, 21, MOST_TRIPS):
-        expected, found = outcome(vm.run, graph, trips, *arguments), outcome(executable, np.array(trips), *arguments)
+    for iterations in (0, 21, MOST_ITERATIONS):
+        expected, found = (
+            outcome(vm.run, graph, iterations, *arguments),
+            outcome(executable, np.array(iterations), *arguments),
+        )
         if isinstance(expected, str):
             assert found == expected
         else:
@@ -243,5 +252,5 @@ def check(seed):
 
 
 @pytest.mark.parametrize("first", range(0, 40, 10))
-def test_independent_trips_agree_with_the_vm(first):
+def test_independent_iterations_agree_with_the_vm(first):
     assert {"vectorised", "threaded"} <= set().union(*map(check, range(first, first + 10)))

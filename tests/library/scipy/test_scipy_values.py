@@ -112,7 +112,7 @@ def test_a_filter_without_feedback_recovers_if_its_length_is_a_runtime_value():
         assert_allclose(compiled(a, x), signal.lfilter([1, 2.0], a, x))
 
 
-def test_expm_of_a_stack_of_stiff_matrices_and_its_slope():
+def test_expm_of_a_stack_of_stiff_matrices_and_its_derivative():
     chain = np.array([[-1e12, 0, 0], [1e12, -1, 0], [0, 1, -1e-3]])
     same(lambda a: scipy.linalg.expm(a), np.array([chain, chain.T, np.diag([800, -np.inf, 0]), np.ones((3, 3))]))
     assert_allclose(pg.grad(lambda a: scipy.linalg.expm(a)[1, 1])(chain)[1, 1], math.exp(-1))

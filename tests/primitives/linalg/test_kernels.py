@@ -40,7 +40,7 @@ def test_eigenvalues_of_symmetric_matrices(side, dtype):
     assert_allclose(found / sizes, expected / sizes, atol=30 * np.finfo(dtype).eps, strict=True)
 
 
-def test_the_slopes_of_eigenvalues_that_are_equal():
+def test_the_derivatives_of_eigenvalues_that_are_equal():
     energy = pg.grad(lambda a: np.sum(np.linalg.eigvalsh(a) ** 2))
     assert_allclose(energy(3 * np.eye(3)), 6 * np.eye(3))
 

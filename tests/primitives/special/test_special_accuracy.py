@@ -157,15 +157,17 @@ def test_two_derivatives_in_a_shape_parameter(function, exact, points):
     assert_derivatives(function, exact, points, 2)
 
 
-def slope_of(function):
+def derivative_of(function):
     return pg.grad(lambda x: np.sum(function(x)))
 
 
 def assert_derivatives(function, exact, points, count):
-    slopes = [slope_of(function)]
-    while len(slopes) < count:
-        slopes.append(slope_of(slopes[-1]))
-    found = pg.jit(lambda x: [slope(x) for slope in slopes], fallback="error", backend="vm")(np.array(points, float))
+    derivatives = [derivative_of(function)]
+    while len(derivatives) < count:
+        derivatives.append(derivative_of(derivatives[-1]))
+    found = pg.jit(lambda x: [derivative(x) for derivative in derivatives], fallback="error", backend="vm")(
+        np.array(points, float)
+    )
     with mp.workdps(30):
         expected = np.array([list(mp.diffs(exact, mp.mpf(x), count))[1:] for x in points], float).T
     assert_allclose(found[0], expected[0], 1e-12, 1e-25)

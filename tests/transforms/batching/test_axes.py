@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from looping import check_against_loop, placements
+from support.vmap_oracle import check_against_loop, placements
 
 SIZE = 3
 

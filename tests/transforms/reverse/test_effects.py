@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import pytest
-from differentiable_graphs import compiled, gradient, mapped, slope, wrapped
+from corpus.differentiable_graphs import compiled, derivative, gradient, mapped, wrapped
 from numpy.testing import assert_allclose
 
 from plaingrad.ir import FLOAT, ArrayType, Effect
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Checkpoint, for_loop
-from plaingrad.primitives.errors import DifferentiationError
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.primitive import Builtin
 
 X = np.array([0.5, 1.0, 2.0])
 
@@ -49,8 +49,8 @@ def test_the_items_of_a_map_ask_once_and_in_order():
     assert_allclose(compiled(gradient(lambda x: np.sum(mapped(lambda v: [v * ask()], x)[0])), 3)(X), [2.0, 3.0, 5.0])
 
 
-@pytest.mark.parametrize("mode", [gradient, lambda f: slope(f, X)])
-def test_an_answer_on_a_later_trip_may_hold_an_active_value(mode):
+@pytest.mark.parametrize("mode", [gradient, lambda f: derivative(f, X)])
+def test_an_answer_on_a_later_iteration_may_hold_an_active_value(mode):
     ask = Ask(lambda: np.float64(1.0))
 
     def step(i, total):

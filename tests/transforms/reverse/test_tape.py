@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differentiable_graphs import PROGRAMS, build, gradient, wrapped
+from corpus.differentiable_graphs import PROGRAMS, build, gradient, wrapped
 
 from plaingrad.passes import simplify
 from plaingrad.primitives.control import Checkpoint, For, While, cond, for_loop
@@ -65,7 +65,7 @@ def test_a_scalar_iteration_stays_scalar_at_second_order(f):
 
 
 @pytest.mark.parametrize("name", ["straight_line", "all_pairs"])
-def test_no_tape_where_nothing_depends_on_an_earlier_trip(name):
+def test_no_tape_where_nothing_depends_on_an_earlier_iteration(name):
     assert not any(node.primitive.name == "push" for node in build(gradient(PROGRAMS[name])).walk())
 
 
@@ -91,20 +91,20 @@ def test_a_branch_tapes_the_array_that_only_it_needs():
         assert not any(is_large(atom) for node in pushes for atom in node.inputs[1:])
 
 
-def test_a_trip_that_skips_a_branch_takes_no_backward_step():
+def test_an_iteration_that_skips_a_branch_takes_no_backward_step():
     graph = simplify(build(gradient(PROGRAMS["all_pairs"])))
     bodies = [node.regions[0] for node in repeated_nodes(graph) if isinstance(node.primitive, For)]
     assert any(node.primitive.name == "accumulate" for node in graph.walk())
     assert not any(node.primitive.name in ("accumulate", "scale") for body in bodies for node in body.nodes)
 
 
-def test_independent_trips_keep_a_tape_for_one_trip_at_a_time():
+def test_independent_iterations_keep_a_tape_for_one_iteration_at_a_time():
     graph = simplify(build(gradient(PROGRAMS["iteration_for_each_element"])))
     assert taped(graph)
     assert not any(result.bound_sizes for node in graph.nodes for result in node.results)
 
 
-def test_a_slope_that_the_forward_pass_has_is_not_computed_again():
+def test_a_derivative_that_the_forward_pass_has_is_not_computed_again():
     graph = simplify(build(gradient(lambda x: for_loop(9, lambda _, y: [np.sin(y) * np.cos(y)], [x[0]])[0])))
     assert sum(node.primitive.name in ("sin", "cos") for node in graph.walk()) == 2
 

@@ -13,7 +13,7 @@ import plaingrad as pg
 from plaingrad.backends import vm
 from plaingrad.ir import FLOAT, ArrayType
 from plaingrad.primitives.control import For, trace
-from plaingrad.primitives.staged import wrap
+from plaingrad.staging.staged import wrap
 from plaingrad.transforms.taylor import Series, Stacked, dense, jet
 
 X = 0.4
@@ -36,7 +36,7 @@ class Scalar(pg.Primitive):
 
 
 class Lambert(Scalar):
-    """Its slope is in terms of its own result."""
+    """Its derivative is in terms of its own result."""
 
     name = "lambert"
 
@@ -49,7 +49,7 @@ class Lambert(Scalar):
 
 @dataclass(frozen=True)
 class InversePower(Scalar):
-    """Each has the next as its slope, so the rules never close."""
+    """Each has the next as its derivative, so the rules never close."""
 
     name = "inverse_power"
     n: int
@@ -114,14 +114,14 @@ def looping_exp(x):
 @looping_exp.defjvp
 def _(primals, tangents):
     """The loop reads the input alone, and yet it leads back to the result."""
-    slope = 0.0
-    while slope < 1:
-        slope += looping_exp(*primals)
-    return looping_exp(*primals), slope * tangents[0]
+    derivative = 0.0
+    while derivative < 1:
+        derivative += looping_exp(*primals)
+    return looping_exp(*primals), derivative * tangents[0]
 
 
 class Compounding(Scalar):
-    """exp(x⁴), whose slope is its result times what a loop finds."""
+    """exp(x⁴), whose derivative is its result times what a loop finds."""
 
     name = "compounding"
 
@@ -140,10 +140,10 @@ def sine(x):
     return np.sin(pg.stop_gradient(x))
 
 
-sine.defvjp(lambda x: (sine(x), np.cos(x)), lambda slope, cotangent: (slope * cotangent,))
+sine.defvjp(lambda x: (sine(x), np.cos(x)), lambda derivative, cotangent: (derivative * cotangent,))
 
 CASES = {
-    "slope of the result": (Lambert(), mpmath.lambertw),
+    "derivative of the result": (Lambert(), mpmath.lambertw),
     "endless chain": (InversePower(2), lambda x: x**-2),
     "bilinear": (lambda x: Times()(np.sin(x), np.exp(x)), lambda x: mpmath.sin(x) * mpmath.exp(x)),
     "custom_jvp": (tangent, mpmath.tan),

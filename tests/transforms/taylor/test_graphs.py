@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from differentiable_graphs import PROGRAMS, SIZE, compiled, gradient
+from corpus.differentiable_graphs import PROGRAMS, SIZE, compiled, gradient
 from numpy.testing import assert_allclose
 
 from plaingrad.primitives.control import trace
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.staged import wrap
+from plaingrad.staging.staged import wrap
 from plaingrad.transforms.taylor import Series, collect, dense, jet
 from plaingrad.transforms.taylor.series import UNROLLED_ORDER
 
@@ -32,7 +32,7 @@ def difference(run):
     return (run(X + 1e-6 * DIRECTION) - run(X - 1e-6 * DIRECTION)) / 2e-6
 
 
-def check_each_order_is_the_slope_of_the_last(f, order, size):
+def check_each_order_is_the_derivative_of_the_last(f, order, size):
     run = compiled(coefficients(f, order), size)
     expected = np.array([difference(compiled(f)), *difference(run)[:-1]]) / np.arange(1, order + 1)
     assert_allclose(run(X), expected, rtol=1e-4, atol=1e-8 * np.abs(expected).max())
@@ -41,12 +41,12 @@ def check_each_order_is_the_slope_of_the_last(f, order, size):
 @each_program
 @pytest.mark.parametrize(("order", "size"), [(1, SIZE), (3, SIZE), (3, None), (UNROLLED_ORDER + 1, None)])
 def test_series(f, order, size):
-    check_each_order_is_the_slope_of_the_last(f, order, size)
+    check_each_order_is_the_derivative_of_the_last(f, order, size)
 
 
 @each_program
 def test_series_of_a_gradient(f):
-    check_each_order_is_the_slope_of_the_last(lambda x: np.sum(gradient(f)(x) * DIRECTION), 2, SIZE)
+    check_each_order_is_the_derivative_of_the_last(lambda x: np.sum(gradient(f)(x) * DIRECTION), 2, SIZE)
 
 
 @each_program

@@ -33,5 +33,5 @@ def test_the_padding_adds_nothing_to_a_gradient():
         return np.sum(pg.derivative(lambda x, s: s / x, (x, scale), ORDER)[1])
 
     x = np.linspace(1, 2, TILE + 3)
-    slope = pg.grad(total, 1)(x, 2.0)
-    assert_allclose(slope, np.sum(np.prod(np.arange(1.0, ORDER + 1)) * (-1) ** ORDER / x ** (ORDER + 1)))
+    derivative = pg.grad(total, 1)(x, 2.0)
+    assert_allclose(derivative, np.sum(np.prod(np.arange(1.0, ORDER + 1)) * (-1) ** ORDER / x ** (ORDER + 1)))

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from plaingrad.backends.cpu import maths
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import F32, F64, I1, I32, I64, PTR, Type, integer
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.maths.lanes import rarely
+from plaingrad.backends.cpu.maths.simd import rarely
 from plaingrad.primitives.elementwise import Cast, Elementwise, Where
 from plaingrad.primitives.reductions import Reduction, Sum
 
@@ -37,7 +37,7 @@ def cost(primitive: Elementwise) -> int:
     return _COSTS.get(primitive.name, 16 if primitive.name in maths.NAMES else 1)
 
 
-def apply(f: Function, primitive: Elementwise, dtypes: Sequence[DType], operands: Sequence[Value]) -> Value:
+def apply(f: FunctionBuilder, primitive: Elementwise, dtypes: Sequence[DType], operands: Sequence[Value]) -> Value:
     """Emit `primitive` on operands of these dtypes. A scalar beside a vector is repeated."""
     match primitive:
         case Cast(target):
@@ -52,7 +52,7 @@ def apply(f: Function, primitive: Elementwise, dtypes: Sequence[DType], operands
     return _TABLE[primitive.name][dtypes[0].kind](f, *f.unify(*operands))
 
 
-def convert(f: Function, x: Value, source: DType, target: DType) -> Value:
+def convert(f: FunctionBuilder, x: Value, source: DType, target: DType) -> Value:
     to = type_of(target)
     if source == target:
         return x
@@ -67,7 +67,7 @@ def convert(f: Function, x: Value, source: DType, target: DType) -> Value:
     return f.cast("trunc" if to.bits < x.type.bits else "sext" if source.kind == "i" else "zext", x, to)
 
 
-def _truncate(f: Function, x: Value, target: DType) -> Value:
+def _truncate(f: FunctionBuilder, x: Value, target: DType) -> Value:
     """A float as an int that holds `target`. As in NumPy, one out of range gives whatever the processor does."""
 
     def frozen(opcode: str, type: Type) -> Value:
@@ -79,7 +79,7 @@ def _truncate(f: Function, x: Value, target: DType) -> Value:
     return frozen("fptosi", I32 if np.can_cast(target, np.int32) else I64)
 
 
-def any_lane(f: Function, mask: Value) -> Value:
+def any_lane(f: FunctionBuilder, mask: Value) -> Value:
     return mask if mask.type.lanes is None else f.bitcast(mask, integer(mask.type.lanes)).ne(0)
 
 
@@ -93,7 +93,7 @@ def neutral(reduction: Reduction, dtype: DType) -> float:
     return -0.0 if rounds(reduction, dtype) else reduction.identity(dtype).value.item()
 
 
-def _scale(f: Function, x: Value, y: Value) -> Value:
+def _scale(f: FunctionBuilder, x: Value, y: Value) -> Value:
     product = x * y
     if product.type.lanes is not None:
         return f.select(product.ne(product) & (x.eq(0) | y.eq(0)), 0, product)
@@ -105,18 +105,18 @@ def _scale(f: Function, x: Value, y: Value) -> Value:
     return f.phi(product.type, (product, usual), (repaired, rare))
 
 
-def _safe_divisor(f: Function, y: Value) -> Value:
+def _safe_divisor(f: FunctionBuilder, y: Value) -> Value:
     return f.select(y.eq(0) | y.eq(-1), 1, y)
 
 
-def _signed_floor_divide(f: Function, x: Value, y: Value) -> Value:
+def _signed_floor_divide(f: FunctionBuilder, x: Value, y: Value) -> Value:
     divisor = _safe_divisor(f, y)
     rest = x % divisor
     quotient = x // divisor - f.cast("zext", rest.ne(0) & ((rest ^ y) < 0), x.type)
     return f.select(y.eq(0), 0, f.select(y.eq(-1), -x, quotient))
 
 
-def _signed_remainder(f: Function, x: Value, y: Value) -> Value:
+def _signed_remainder(f: FunctionBuilder, x: Value, y: Value) -> Value:
     rest = x % _safe_divisor(f, y)
     return f.select(rest.ne(0) & ((rest ^ y) < 0), rest + y, rest)
 
@@ -127,7 +127,7 @@ def _divides_slowly(x: Value, y: Value) -> bool:
     return (x.type.lanes or y.type.lanes) is not None and not is_quick
 
 
-def _divide_as_floats(f: Function, name: str, x: Value, y: Value) -> Value:
+def _divide_as_floats(f: FunctionBuilder, name: str, x: Value, y: Value) -> Value:
     """The quotient of integers below 2**52 never rounds up to a whole number that it is not."""
     dividend, divisor = (f.cast("sitofp", each, F64) for each in (x, y))
     whole = _truncate(f, f.math("floor", dividend / divisor), np.dtype(np.int64 if x.type.bits >= 32 else np.int32))
@@ -136,7 +136,7 @@ def _divide_as_floats(f: Function, name: str, x: Value, y: Value) -> Value:
     if x.type.bits < 64:
         return result
     is_huge = f.math("fabs", dividend) + f.math("fabs", divisor) >= 2.0**52
-    signature = Signature(f"{name}.{x.type.suffix}", x.type, (x.type,) * 2, "nounwind noinline willreturn memory(none)")
+    signature = Prototype(f"{name}.{x.type.suffix}", x.type, (x.type,) * 2, "nounwind noinline willreturn memory(none)")
     return rarely(is_huge, lambda: f.call(f.module.define(signature, _TABLE[name]["i"]), x, y), result)
 
 
@@ -144,12 +144,12 @@ def _unsigned_division(opcode: str) -> Code:
     return lambda f, x, y: f.select(y.eq(0), 0, f.binary(opcode, x, f.math("umax", y, 1)))
 
 
-def _float_remainder(f: Function, x: Value, y: Value) -> Value:
+def _float_remainder(f: FunctionBuilder, x: Value, y: Value) -> Value:
     rest = maths.call(f, "fmod", x, y)
     return f.select(rest.eq(0), f.math("copysign", 0.0, y), f.select((y < 0) ^ (rest < 0), rest + y, rest))
 
 
-def _float_floor_divide(f: Function, x: Value, y: Value) -> Value:
+def _float_floor_divide(f: FunctionBuilder, x: Value, y: Value) -> Value:
     rest = maths.call(f, "fmod", x, y)
     near = (x - rest) / y
     near = f.select(rest.ne(0) & ((y < 0) ^ (rest < 0)), near - 1, near)
@@ -158,12 +158,12 @@ def _float_floor_divide(f: Function, x: Value, y: Value) -> Value:
     return f.select(y.eq(0), x / y, f.select(near.eq(0), f.math("copysign", 0.0, x / y), whole))
 
 
-def _integer_power(f: Function, x: Value, y: Value) -> Value:
-    signature = Signature(f"power.{x.type.suffix}", x.type, (x.type, x.type), "nounwind willreturn memory(none)")
+def _integer_power(f: FunctionBuilder, x: Value, y: Value) -> Value:
+    signature = Prototype(f"power.{x.type.suffix}", x.type, (x.type, x.type), "nounwind willreturn memory(none)")
     return f.call(f.module.define(signature, _square_and_multiply), x, y)
 
 
-def _square_and_multiply(f: Function, x: Value, y: Value) -> Value:
+def _square_and_multiply(f: FunctionBuilder, x: Value, y: Value) -> Value:
     result, square, bits = f.variable(x.type, 1), f.variable(x.type, x), f.variable(x.type, y)
     with f.while_(lambda: any_lane(f, bits.value.ne(0))):
         result.value *= f.select((bits.value & 1).ne(0), square.value, 1)
@@ -196,7 +196,7 @@ def _operator(function: Callable[..., Value]) -> Code:
     return lambda _, *operands: function(*operands)
 
 
-def _from_maths(name: str, f: Function, *operands: Value) -> Value:
+def _from_maths(name: str, f: FunctionBuilder, *operands: Value) -> Value:
     return maths.call(f, name, *operands)
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from plaingrad.backends.cpu.arithmetic import DType, type_of
-from plaingrad.backends.cpu.counts import Count, count_of, dense_strides, product, value_of
-from plaingrad.backends.cpu.llvm.builder import Function
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I1, I8, PTR, Type
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, dense_strides, product, value_of
 from plaingrad.primitives.indexing import POINT
 
 T = TypeVar("T")
@@ -33,18 +33,18 @@ class Pointer:
         """A pointer to other memory of the same dtype and family."""
         return Pointer(address, self.dtype, self.family)
 
-    def shifted(self, f: Function, elements: Count) -> Pointer:
+    def shifted(self, f: FunctionBuilder, elements: Count) -> Pointer:
         if elements == 0:
             return self
         text = f"getelementptr inbounds {stored_type(self.dtype)}, {self.address}, {value_of(f, elements)}"
         return self.at(f.assign(PTR, text))
 
-    def load(self, f: Function, lanes: int | None = None) -> Value:
+    def load(self, f: FunctionBuilder, lanes: int | None = None) -> Value:
         type = stored_type(self.dtype).vector(lanes)
         loaded = f.assign(type, f"load {type}, {self.address}, align {type.itemsize}{self._metadata}")
         return loaded.ne(0) if self.dtype.kind == "b" else loaded
 
-    def store(self, f: Function, value: Value) -> None:
+    def store(self, f: FunctionBuilder, value: Value) -> None:
         stored = f.cast("zext", value, I8) if value.type.element == I1 else value
         f.emit(f"store {stored}, {self.address}, align {stored.type.itemsize}{self._metadata}")
 
@@ -65,7 +65,7 @@ class Storage:
 
 
 @dataclass(frozen=True)
-class Array:
+class MemRef:
     """Strides count elements. One that `is_whole` starts where its storage does, and reaches no element twice."""
 
     data: Pointer
@@ -75,8 +75,8 @@ class Array:
     is_whole: bool = False
 
     @staticmethod
-    def dense(data: Pointer, shape: Sequence[Count], storage: Storage | None = None) -> Array:
-        return Array(data, tuple(shape), dense_strides(shape), storage, is_whole=storage is not None)
+    def dense(data: Pointer, shape: Sequence[Count], storage: Storage | None = None) -> MemRef:
+        return MemRef(data, tuple(shape), dense_strides(shape), storage, is_whole=storage is not None)
 
     @property
     def dtype(self) -> DType:
@@ -98,19 +98,19 @@ class Array:
         """Whether it is known to be contiguous, in C order."""
         return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense_strides(self.shape)))
 
-    def restated(self, shape: Sequence[Count]) -> Array:
+    def restated(self, shape: Sequence[Count]) -> MemRef:
         """The same array, in sizes that are equal to its own at run time."""
         if tuple(shape) == self.shape:
             return self
         return replace(self, shape=tuple(shape), strides=dense_strides(shape) if self.is_dense else self.strides)
 
-    def prefix(self, length: Count) -> Array:
+    def prefix(self, length: Count) -> MemRef:
         return replace(self, shape=(length, *self.shape[1:]))
 
-    def permuted(self, axes: Sequence[int]) -> Array:
+    def permuted(self, axes: Sequence[int]) -> MemRef:
         return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
 
-    def reshaped(self, shape: Sequence[Count]) -> Array | None:
+    def reshaped(self, shape: Sequence[Count]) -> MemRef | None:
         """A view of that shape, if there surely is one."""
         if self.is_dense:
             return replace(self, shape=tuple(shape), strides=dense_strides(shape))
@@ -119,24 +119,24 @@ class Array:
             return None
         return replace(self, shape=tuple(shape), strides=tuple(0 if a is None else self.strides[a] for a in axes))
 
-    def broadcast(self, f: Function, shape: Sequence[Count]) -> Array:
+    def broadcast(self, f: FunctionBuilder, shape: Sequence[Count]) -> MemRef:
         added = len(shape) - len(self.shape)
         strides = [stride_along(f, *axis) for axis in zip(self.shape, self.strides, shape[added:])]
-        return Array(self.data, tuple(shape), (0,) * added + tuple(strides), self.storage)
+        return MemRef(self.data, tuple(shape), (0,) * added + tuple(strides), self.storage)
 
-    def window(self, f: Function, steps: Sequence[int], window: Sequence[Count]) -> Array:
+    def window(self, f: FunctionBuilder, steps: Sequence[int], window: Sequence[Count]) -> MemRef:
         """The part that a `Windowed` primitive names: by a start for each axis, then a size for each that stays."""
         data = self.data
         for start, stride in zip(window, self.strides):
             data = data.shifted(f, start * stride)
         strides = tuple(stride * step for stride, step in zip(self.strides, steps) if step != POINT)
-        return Array(data, tuple(window[len(steps) :]), strides, self.storage)
+        return MemRef(data, tuple(window[len(steps) :]), strides, self.storage)
 
-    def item(self, f: Function, index: Count) -> Array:
-        return Array(self.data.shifted(f, index * self.strides[0]), self.shape[1:], self.strides[1:], self.storage)
+    def item(self, f: FunctionBuilder, index: Count) -> MemRef:
+        return MemRef(self.data.shifted(f, index * self.strides[0]), self.shape[1:], self.strides[1:], self.storage)
 
 
-def stride_along(f: Function, size: Count, stride: Count, extent: Count) -> Count:
+def stride_along(f: FunctionBuilder, size: Count, stride: Count, extent: Count) -> Count:
     """The stride of an axis that is walked `extent` times, where its `size` is either that or 1."""
     if size == 1:
         return 0

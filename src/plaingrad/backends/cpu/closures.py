@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from plaingrad.backends.cpu.arrays import Array, Pointer
+from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.bridge import Context, task_signature
-from plaingrad.backends.cpu.counts import Count, count_of, product
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product
 from plaingrad.backends.cpu.vectors import words_of
 
 
@@ -44,9 +44,9 @@ class Task:
     def pointer(self, outer: Pointer) -> Pointer:
         return replace(outer, address=self.value(outer.address))
 
-    def array(self, outer: Array) -> Array:
+    def array(self, outer: MemRef) -> MemRef:
         """The array, which the task does not own."""
-        return Array(self.pointer(outer.data), self.counts(outer.shape), self.counts(outer.strides))
+        return MemRef(self.pointer(outer.data), self.counts(outer.shape), self.counts(outer.strides))
 
     def finish(self) -> Value:
         """End the function, and give the environment with which the caller must run it."""

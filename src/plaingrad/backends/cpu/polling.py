@@ -5,40 +5,40 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from plaingrad.backends.cpu import effort
+from plaingrad.backends.cpu import cost_model
 from plaingrad.backends.cpu.bridge import Context
-from plaingrad.backends.cpu.counts import Count, count_of, value_of
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.ir import Region
 
 _STRIP = 1 << 20  # The cycles of work between two polls in an innermost loop.
 
 
 def strip_length(body: Region) -> int:
-    """How many trips may run between two polls."""
-    return max(_STRIP // effort.of_region(body), 1)
+    """How many iterations may run between two polls."""
+    return max(_STRIP // cost_model.of_region(body), 1)
 
 
 @contextmanager
 def polled_range(
     context: Context, first: Count, count: Count, body: Region, *, is_final: bool = False
 ) -> Iterator[Value]:
-    """Make `count` trips, numbered from `first`. An innermost loop runs in strips. LLVM leaves it be if `is_final`."""
-    f, work, trips = context.f, effort.of_region(body), strip_length(body)
+    """Make `count` iterations, numbered from `first`. An innermost loop runs in strips. LLVM leaves it be if `is_final`."""
+    f, work, iterations = context.f, cost_model.of_region(body), strip_length(body)
     start, total = value_of(f, first), value_of(f, count)
     stop = total if first == 0 else f.binary("add nuw nsw", start, total)
-    if effort.has_loops(body):
+    if cost_model.has_loops(body):
         with f.range(start, stop) as index:
             context.poll(work)
             yield index
-    elif isinstance(count, int) and count <= trips:
+    elif isinstance(count, int) and count <= iterations:
         context.poll(count * work)
         with f.range(start, stop, is_final=is_final) as index:
             yield index
     else:
-        with f.range(start, stop, trips, is_final=True) as strip:
-            length = f.min(stop - strip, trips)
+        with f.range(start, stop, iterations, is_final=True) as strip:
+            length = f.min(stop - strip, iterations)
             context.poll(value_of(f, count_of(length) * work))
             with f.range(strip, f.binary("add nuw nsw", strip, length), is_final=is_final) as index:
                 yield index
@@ -46,18 +46,18 @@ def polled_range(
 
 @contextmanager
 def polled_while(context: Context, condition: Callable[[], Value], body: Region) -> Iterator[None]:
-    """Repeat while the condition holds. An innermost loop counts its trips in a register, not in memory."""
-    f, work, trips = context.f, effort.of_region(body), strip_length(body)
-    if effort.has_loops(body):
+    """Repeat while the condition holds. An innermost loop counts its iterations in a register, not in memory."""
+    f, work, iterations = context.f, cost_model.of_region(body), strip_length(body)
+    if cost_model.has_loops(body):
         with f.while_(condition):
             context.poll(work)
             yield
         return
-    left = f.variable(I64, trips)
+    left = f.variable(I64, iterations)
     with f.while_(condition):
         left.value -= 1
         with f.if_(left.value.eq(0), likely=False):
-            context.poll(trips * work)
-            left.value = trips
+            context.poll(iterations * work)
+            left.value = iterations
         yield
-    context.poll((trips - left.value) * work)
+    context.poll((iterations - left.value) * work)

@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Sequence
 
-from plaingrad.backends.cpu import effort, lowering
-from plaingrad.backends.cpu.arrays import Array
+from plaingrad.backends.cpu import cost_model, lowering
+from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.arrays import MemRef
+from plaingrad.backends.cpu.block_splitting import MANY_PARAMETERS, ShortBlocks
 from plaingrad.backends.cpu.bridge import Bridge, Buffer, Context, Datum
-from plaingrad.backends.cpu.counts import product
-from plaingrad.backends.cpu.frames import Frame, Held
+from plaingrad.backends.cpu.fusion import grouping
 from plaingrad.backends.cpu.llvm import builder, linker
 from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls
-from plaingrad.backends.cpu.nests import fusion
-from plaingrad.backends.cpu.recursion import open_short_calls
-from plaingrad.backends.cpu.sharing import Sharing
-from plaingrad.backends.cpu.splitting import MANY_PARAMETERS, ShortBlocks
-from plaingrad.backends.cpu.stencils import gather_stencils
-from plaingrad.backends.cpu.trips.planning import Planner
-from plaingrad.backends.cpu.trips.promotion import promote_sums
+from plaingrad.backends.cpu.recursive_inlining import open_short_calls
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.stencil_adjoints import gather_stencils
+from plaingrad.backends.cpu.symbolic_sizes import product
+from plaingrad.backends.cpu.vectorize.profitability import Planner
+from plaingrad.backends.cpu.vectorize.scalar_promotion import promote_sums
 from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Atom, Function, Node, Region, Var
 
 # Nests are vector code already. Only the program's own loops gain from LLVM's passes, which are slow.
-_STRAIGHT, _LOOPING = linker.Options(level=1), linker.Options(level=2, vectorise_loops=True)
+_STRAIGHT, _LOOPING = linker.LinkOptions(level=1), linker.LinkOptions(level=2, vectorise_loops=True)
 
 
 class Program:
@@ -40,7 +40,7 @@ class Program:
         self._homes = {final: param for final, param in finals if not self.sharing.are_versions(param, final)}
         self.remarks: list[Remark] = []
         self.module = ShortBlocks() if len(graph.params) > MANY_PARAMETERS else builder.Module()
-        self.options = _LOOPING if effort.has_loops(graph) else _STRAIGHT
+        self.options = _LOOPING if cost_model.has_loops(graph) else _STRAIGHT
         self._bridge = Bridge(graph, signature)
         self._signatures = {
             function: calls.signature(self.sharing, function, f"function.{number}")
@@ -49,14 +49,14 @@ class Program:
         for function, native in self._signatures.items():
             f = self.module.function(native)
             context = Context(self._bridge, f, f.parameters[0])
-            calls.define(Frame(self, context, function.body, ChainMap(), depth=1), function)
+            calls.define(RegionFrame(self, context, function.body, ChainMap(), depth=1), function)
         self._emit_entry(graph, signature)
 
     def link(self) -> Executable:
         return self._bridge.executable(linker.link(self.module, self.options))
 
     def schedule(self, region: Region) -> Sequence[Node]:
-        return fusion.schedule(region, self.sharing, self.is_native, self._homes)
+        return grouping.schedule(region, self.sharing, self.is_native, self._homes)
 
     def lowering(self, node: Node) -> lowering.Lowering:
         return lowering.lowering_of(node.primitive)
@@ -64,7 +64,7 @@ class Program:
     def is_native(self, node: Node) -> bool:
         return lowering.runs(node.primitive)
 
-    def signature(self, function: Function) -> builder.Signature:
+    def signature(self, function: Function) -> builder.Prototype:
         return self._signatures[function]
 
     def reaches_caller(self, var: Var) -> bool:
@@ -73,18 +73,18 @@ class Program:
 
     def _emit_entry(self, graph: Region, signature: Signature) -> None:
         entry = self._bridge.entry(self.module)
-        frame = Frame(self, entry.context, graph, ChainMap(), depth=0)
+        frame = RegionFrame(self, entry.context, graph, ChainMap(), depth=0)
         finals = dict(zip(signature.written, graph.results[len(signature.results) :]))
         pairs = enumerate(zip(graph.params, entry.arguments))
         frame.bind(graph.params, [self._argument(frame, var, datum, finals.get(n)) for n, (var, datum) in pairs])
         frame.run()
         entry.finish([calls.as_datum(frame, atom) for atom in graph.results])
 
-    def _argument(self, frame: Frame, param: Var, datum: Datum, final: Atom | None) -> Held:
+    def _argument(self, frame: RegionFrame, param: Var, datum: Datum, final: Atom | None) -> Held:
         """The caller's memory is updated in place only by the writes that end up there."""
         if not isinstance(datum, Buffer):
             return datum
         data, shape = calls.parts_of(frame, datum, param)
         if final is not None and self.sharing.are_versions(param, final):
             return frame.adopt(data, shape, frame.f.const(PTR, 0), product(shape))
-        return Array.dense(data, shape)
+        return MemRef.dense(data, shape)

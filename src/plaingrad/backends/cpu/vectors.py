@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.arrays import Pointer
-from plaingrad.backends.cpu.counts import Count
-from plaingrad.backends.cpu.llvm.builder import Function
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import Type
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.symbolic_sizes import Count
 
 
 def of_lanes(element: Type, lanes: int) -> Type:
@@ -26,7 +26,7 @@ def padded(lanes: int) -> int:
     return 1 << (lanes - 1).bit_length()
 
 
-def pick(f: Function, vector: Value, lanes: Sequence[int]) -> Value:
+def pick(f: FunctionBuilder, vector: Value, lanes: Sequence[int]) -> Value:
     if list(lanes) == list(range(lanes_of(vector))):
         return vector
     if vector.type.lanes is None:
@@ -34,7 +34,7 @@ def pick(f: Function, vector: Value, lanes: Sequence[int]) -> Value:
     return f.extract(vector, lanes[0]) if len(lanes) == 1 else f.shuffle(vector, None, lanes)
 
 
-def blend(f: Function, vector: Value, part: Value, lanes: Sequence[int]) -> Value:
+def blend(f: FunctionBuilder, vector: Value, part: Value, lanes: Sequence[int]) -> Value:
     """`vector` with the lanes of `part` in these places."""
     count = lanes_of(vector)
     if list(lanes) == list(range(count)):
@@ -46,7 +46,7 @@ def blend(f: Function, vector: Value, part: Value, lanes: Sequence[int]) -> Valu
     return f.shuffle(vector, widened, [sources.get(lane, lane) for lane in range(count)])
 
 
-def join(f: Function, parts: Sequence[Value]) -> Value:
+def join(f: FunctionBuilder, parts: Sequence[Value]) -> Value:
     """The lanes of all the parts, in order."""
     while len(parts) % 2 == 0 and all(part.type.lanes and part.type == parts[0].type for part in parts):
         parts = [f.shuffle(low, high, range(2 * lanes_of(low))) for low, high in zip(parts[::2], parts[1::2])]
@@ -56,7 +56,7 @@ def join(f: Function, parts: Sequence[Value]) -> Value:
     return result
 
 
-def deal(f: Function, vector: Value, hands: int) -> list[Value]:
+def deal(f: FunctionBuilder, vector: Value, hands: int) -> list[Value]:
     """Deal the lanes out in turn. Halving first keeps each register of the result to a shuffle of two."""
     if hands % 2 or hands == 2:
         return [pick(f, vector, range(hand, lanes_of(vector), hands)) for hand in range(hands)]
@@ -64,7 +64,7 @@ def deal(f: Function, vector: Value, hands: int) -> list[Value]:
     return [hand for pair in zip(even, odd) for hand in pair]
 
 
-def interleave(f: Function, hands: Sequence[Value]) -> Value:
+def interleave(f: FunctionBuilder, hands: Sequence[Value]) -> Value:
     """The inverse of `deal`."""
     if len(hands) % 2 == 0 and len(hands) > 2:
         hands = interleave(f, hands[::2]), interleave(f, hands[1::2])
@@ -72,7 +72,7 @@ def interleave(f: Function, hands: Sequence[Value]) -> Value:
     return pick(f, join(f, hands), [hand * lanes + lane for lane in range(lanes) for hand in range(len(hands))])
 
 
-def fold_each(f: Function, rows: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
+def fold_each(f: FunctionBuilder, rows: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
     """A lane for each row, which combines the row's lanes, a power of two. The rows share their shuffles."""
     count = padded(len(rows))
     together = join(f, [*rows, *[rows[-1]] * (count - len(rows))])
@@ -81,7 +81,9 @@ def fold_each(f: Function, rows: Sequence[Value], combine: Callable[[Value, Valu
     return pick(f, together, range(len(rows)))
 
 
-def fold(f: Function, vector: Value, lanes: int, combine: Callable[[Value, Value], Value], neutral: float) -> Value:
+def fold(
+    f: FunctionBuilder, vector: Value, lanes: int, combine: Callable[[Value, Value], Value], neutral: float
+) -> Value:
     """Combine the lanes of `vector`, by halves, until there are exactly `lanes`, a power of two."""
     width = max(lanes, padded(lanes_of(vector)))
     vector = blend(f, f.const(of_lanes(vector.type, width), neutral), vector, range(lanes_of(vector)))
@@ -103,7 +105,9 @@ def in_numpy_order(parts: Sequence[Value], combine: Callable[[Value, Value], Val
     return functools.reduce(combine, [*([pairwise(eights, combine)] if whole else []), *parts[whole:]])
 
 
-def _runs(f: Function, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> Iterator[tuple[Pointer, int]]:
+def _runs(
+    f: FunctionBuilder, data: Pointer, shape: Sequence[int], strides: Sequence[Count]
+) -> Iterator[tuple[Pointer, int]]:
     """The start and the length of each contiguous run of a small array, in C order."""
     axes = [(size, stride) for size, stride in zip(shape, strides) if size != 1]
     length = 1
@@ -115,14 +119,14 @@ def _runs(f: Function, data: Pointer, shape: Sequence[int], strides: Sequence[Co
     return ((start, length) for start in starts)
 
 
-def load(f: Function, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> Value:
+def load(f: FunctionBuilder, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> Value:
     """A small strided array as one vector, in C order."""
     runs = list(_runs(f, data, shape, strides))
     loaded = {run: run[0].load(f, of_lanes(type_of(data.dtype), run[1]).lanes) for run in dict.fromkeys(runs)}
     return join(f, [loaded[run] for run in runs])
 
 
-def store(f: Function, vector: Value, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> None:
+def store(f: FunctionBuilder, vector: Value, data: Pointer, shape: Sequence[int], strides: Sequence[Count]) -> None:
     """The inverse of `load`. A scalar goes to every element."""
     for position, (start, length) in enumerate(_runs(f, data, shape, strides)):
         start.store(f, pick(f, vector, range(position * length, (position + 1) * length)))

@@ -14,6 +14,7 @@ FUNCTIONS: dict[Any, Any] = functions.FUNCTIONS | iterators.FUNCTIONS | methods.
 
 def run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Stage a call of one of these functions."""
-    from plaingrad.frontend import calls, natives
+    from plaingrad.frontend.interpreter import calls
+    from plaingrad.frontend.operations import interop
 
-    return calls.invoke(natives.adopt(function), args, kwargs)
+    return calls.invoke(interop.adopt(function), args, kwargs)

@@ -1,4 +1,4 @@
-"""Random draws that NumPy computes by shifting and scaling a standard one, so that their parameters have slopes.
+"""Random draws that NumPy computes by shifting and scaling a standard one, so that their parameters have derivatives.
 
 Each takes the generator's own method, and calls it with its default parameters. The stream stays the same.
 """

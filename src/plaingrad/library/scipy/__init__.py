@@ -1,16 +1,7 @@
 """SciPy in terms of primitives. Each module loads once the user has imported the one that it implements."""
 
-from plaingrad.primitives import hooks
+from plaingrad.staging import hooks
 
-_MODULES = {
-    "fft": "fft",
-    "integrate": "quadrature",
-    "linalg": "linalg",
-    "ndimage": "images",
-    "signal": "signal",
-    "spatial.distance": "distances",
-    "special": "special",
-    "stats": "stats",
-}
+_MODULES = ["fft", "integrate", "linalg", "ndimage", "signal", "spatial.distance", "special", "stats"]
 
-hooks.deferred.update({f"scipy.{theirs}": f"{__name__}.{ours}" for theirs, ours in _MODULES.items()})
+hooks.deferred.update({f"scipy.{name}": f"{__name__}.{name.partition('.')[0]}" for name in _MODULES})

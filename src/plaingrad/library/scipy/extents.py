@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from plaingrad.library import sizes
-from plaingrad.library.arguments import with_elements
-from plaingrad.primitives import hooks
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.staged import Value, size_of
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import with_elements
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Value, size_of
 
 
 def presume_above(size: Value, bound: int, reason: str) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from plaingrad.library.arguments import read_ints, strong
-from plaingrad.primitives.hooks import implementations, implements
-from plaingrad.primitives.staged import Value
+from plaingrad.library.support.arguments import read_ints, strong
+from plaingrad.staging.hooks import implementations, implements
+from plaingrad.staging.staged import Value
 
 
 def _along_one_axis(

@@ -25,12 +25,12 @@ from plaingrad.primitives.linalg.matrices import (
     stack_type,
     upper,
 )
-from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.products import transposed
 from plaingrad.primitives.reductions import Max, Product, Sum, everywhere
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota, StopGradient, broadcast, zeros
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.loci import Kind, Locus
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 
 def _signed_pivots(a: Value) -> Value:

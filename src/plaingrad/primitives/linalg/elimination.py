@@ -15,9 +15,9 @@ from plaingrad.primitives.linalg.matrices import as_column, identity_like, lower
 from plaingrad.primitives.linalg.triangular import solve_lower, solve_unit_lower, solve_unit_upper, solve_upper
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import StopGradient, empty
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 
 @register
@@ -147,7 +147,7 @@ class Solve(Columnwise):
     inputs = ("a", "factors", "pivots", "b")
     transposed: bool = False
 
-    def has_slope(self, position: int) -> bool:
+    def has_derivative(self, position: int) -> bool:
         return self.inputs[position] in ("a", "b")
 
     def compute(self, a: Any, factors: Any, pivots: Any, b: Any) -> Any:

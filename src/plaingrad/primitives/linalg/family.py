@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Const, size_atom
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Map, cond, conform, trace
 from plaingrad.primitives.elementwise import less_equal
 from plaingrad.primitives.linalg.workspace import Grid, Unrolled, Workspace
 from plaingrad.primitives.shapes import broadcast, element_count, move_axis, reshape
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.staged import Value, atom_of, wrap
 
 # Limits on an algorithm's `work`.
 UNROLL_LIMIT = 128
@@ -43,7 +43,7 @@ class Algorithm(MatrixFunction):
         raise NotImplementedError
 
     def work(self, *operands: Value) -> Value:
-        """The trips of the kernel's innermost loops, roughly."""
+        """The iterations of the kernel's innermost loops, roughly."""
         rows, columns = operands[0].shape[-2:]
         return element_count([rows, columns, columns])
 

@@ -20,9 +20,9 @@ from plaingrad.primitives.linalg.matrices import (
 )
 from plaingrad.primitives.linalg.orthogonal import singular_values, svd
 from plaingrad.primitives.products import matmul, scale_matmul
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import StopGradient
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 
 @register
@@ -35,7 +35,7 @@ class PseudoInverse(MatrixFunction):
     name = "pinv"
     inputs = ("a", "cutoff")
 
-    def has_slope(self, position: int) -> bool:
+    def has_derivative(self, position: int) -> bool:
         return position == 0
 
     def infer(self, a: Atom, cutoff: Atom) -> ArrayType:
@@ -74,7 +74,7 @@ class LeastSquares(MatrixFunction):
     inputs = ("a", "b", "ratio")
     outputs = ("x", "s")
 
-    def has_slope(self, position: int) -> bool:
+    def has_derivative(self, position: int) -> bool:
         return position < 2
 
     def infer(self, a: Atom, b: Atom, ratio: Atom) -> tuple[ArrayType, ArrayType]:

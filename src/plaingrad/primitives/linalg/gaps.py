@@ -8,10 +8,10 @@ import numpy as np
 
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.matrices import as_column, as_row, on_diagonal
-from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.loci import Kind, Locus
+from plaingrad.staging.staged import Value
 
 _ROUNDING = 16  # A gap of so many units in the last place of the largest value is rounding error.
 

@@ -13,8 +13,8 @@ from plaingrad.primitives.indexing import Gather, Read, Write
 from plaingrad.primitives.products import transposed
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import Iota, broadcast, move_axis, permute, reshape, size_atoms, zeros
-from plaingrad.primitives.staged import Value, size_of, wrap
 from plaingrad.primitives.ufuncs import minimum
+from plaingrad.staging.staged import Value, size_of, wrap
 
 
 def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -33,11 +33,11 @@ from plaingrad.primitives.linalg.matrices import (
 )
 from plaingrad.primitives.linalg.triangular import solve_lower
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
-from plaingrad.primitives.loci import Kind, Locus
 from plaingrad.primitives.products import matmul, scale_matmul, transposed
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota, element_count, empty
-from plaingrad.primitives.staged import Value, staged_size, wrap
+from plaingrad.staging.loci import Kind, Locus
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value, staged_size, wrap
 
 
 def _sides(a: Value) -> tuple[Size, Size, Size]:
@@ -200,9 +200,9 @@ class Svd(MatrixFunction):
         return du, real_part(diagonal(core)), adjoint(dv)
 
 
-def _longer(side: Size, shorter: Size, slope: Value) -> Value:
-    """`slope`, or zeros if a side that is a runtime value turns out to be the shorter."""
-    return where(equal(staged_size(side), staged_size(shorter)), 0, slope)
+def _longer(side: Size, shorter: Size, derivative: Value) -> Value:
+    """`derivative`, or zeros if a side that is a runtime value turns out to be the shorter."""
+    return where(equal(staged_size(side), staged_size(shorter)), 0, derivative)
 
 
 def _completed_basis(basis: Value, change: Value) -> Value:

@@ -11,7 +11,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.matrices import hermitian, identity_like
 from plaingrad.primitives.linalg.workspace import Grid, Unrolled
 from plaingrad.primitives.shapes import empty
-from plaingrad.primitives.staged import Value, wrap
+from plaingrad.staging.staged import Value, wrap
 
 SIDES = (1, 2, 3, 4)  # For which this is quicker than a call of LAPACK.
 

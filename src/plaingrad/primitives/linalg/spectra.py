@@ -33,9 +33,9 @@ from plaingrad.primitives.linalg.matrices import (
 )
 from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.reductions import Max, Min, everywhere
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.shapes import Iota
-from plaingrad.primitives.staged import Value, atom_of
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value, atom_of
 
 
 def _keep_real(vectors: Value, change: Value, anchors: Value) -> Value:

@@ -12,8 +12,8 @@ from plaingrad.primitives.complexes import complex_dtype
 from plaingrad.primitives.elementwise import Cast, total
 from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
 from plaingrad.primitives.products import scale_matmul, transposed
-from plaingrad.primitives.registry import register
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 
 @register

@@ -16,8 +16,8 @@ from plaingrad.primitives.linalg.family import Algorithm, Columnwise, routine, s
 from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, on_diagonal, real_part
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed
-from plaingrad.primitives.registry import register
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 
 @register

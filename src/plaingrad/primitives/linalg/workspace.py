@@ -21,7 +21,7 @@ from plaingrad.primitives.elementwise import add, equal, subtract, where
 from plaingrad.primitives.indexing import POINT, Read, Write
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import size_atoms
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Value, atom_of, wrap
 
 
 class Grid:
@@ -81,10 +81,10 @@ class Workspace:
         """Count from `start` up to `stop`, which is no less. The body writes no older grids than those listed."""
         count, initial = convert(subtract(stop, start), INDEX), [grid.atom for grid in written]
         with Builder.nested() as builder:
-            trip = wrap(builder.param(COUNTER))
+            iteration = wrap(builder.param(COUNTER))
             for grid in written:
                 grid.atom = builder.param(grid.atom.type)
-            yield add(trip, start)
+            yield add(iteration, start)
             body = builder.finish(grid.atom for grid in written)
         for grid, result in zip(written, For().emit(count.atom, *initial, regions=(body,))):
             grid.atom = result

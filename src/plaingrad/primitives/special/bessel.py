@@ -1,4 +1,4 @@
-"""Bessel functions. A slope is a sum over the neighbouring orders, so it has no false pole at 0."""
+"""Bessel functions. A derivative is a sum over the neighbouring orders, so it has no false pole at 0."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ import numpy as np
 
 from plaingrad.ir import Const, Node, Var, cursor
 from plaingrad.primitives.elementwise import Add, scale, where
-from plaingrad.primitives.errors import DifferentiationError
-from plaingrad.primitives.loci import Kind, Locus
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.special import coefficients as fits
 from plaingrad.primitives.special.family import Special, in_double
 from plaingrad.primitives.special.polynomials import horner
-from plaingrad.primitives.staged import Value, wrap
 from plaingrad.primitives.ufuncs import is_root_of_zero
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.loci import Kind, Locus
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value, wrap
 
-HIGHEST_INLINE_ORDER = 2  # That of the slope of order 1.
+HIGHEST_INLINE_ORDER = 2  # That of the derivative of order 1.
 
 # Where the fits in x² end, and those in 1/x begin.
 WAVE_START, GROWTH_START, DECAY_START = 5, 8, 2
@@ -37,7 +37,7 @@ class Bessel(Special):
     def inline(self, order: int, x: Value) -> Value:
         raise NotImplementedError
 
-    def slope(self, order: Value, x: Value, out: Value) -> Value:
+    def derivative(self, order: Value, x: Value, out: Value) -> Value:
         raise NotImplementedError
 
     def expand(self, order: Value, x: Value) -> Value:
@@ -51,7 +51,7 @@ class Bessel(Special):
         if tangents[0] is not None:
             problem = "the result depends on the order of a Bessel function, in which it has no compiled derivative"
             raise DifferentiationError(cursor.location.describe(problem, "Hold it constant with pg.stop_gradient."))
-        return scale(tangents[1], self.slope(primals[0], primals[1], out))
+        return scale(tangents[1], self.derivative(primals[0], primals[1], out))
 
 
 def _shifted(order: Value, step: int) -> Value:
@@ -91,7 +91,7 @@ def _with_parity(order: int, x: Value, of_magnitude: Value) -> Value:
 class Oscillating(Bessel):
     reflection = -1
 
-    def slope(self, order: Value, x: Value, out: Value) -> Value:
+    def derivative(self, order: Value, x: Value, out: Value) -> Value:
         return 0.5 * (self(_shifted(order, -1), x) - self(_shifted(order, 1), x))
 
 
@@ -138,7 +138,7 @@ class BesselI(Bessel):
         root = np.exp(0.5 * abs(x))
         return where(abs(x) < GROWTH_START, _near_i(order, x), root * _far_i(order, x) * root)
 
-    def slope(self, order: Value, x: Value, out: Value) -> Value:
+    def derivative(self, order: Value, x: Value, out: Value) -> Value:
         return 0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
 
 
@@ -149,8 +149,8 @@ class ScaledBesselI(BesselI):
     def inline(self, order: int, x: Value) -> Value:
         return where(abs(x) < GROWTH_START, np.exp(-abs(x)) * _near_i(order, x), _far_i(order, x))
 
-    def slope(self, order: Value, x: Value, out: Value) -> Value:
-        return super().slope(order, x, out) - np.sign(x) * out
+    def derivative(self, order: Value, x: Value, out: Value) -> Value:
+        return super().derivative(order, x, out) - np.sign(x) * out
 
 
 @register
@@ -165,7 +165,7 @@ class ScaledBesselK(Bessel):
         near = singular + 1 / abs(x) + x * fits.NEAR_K1(x * x) if order else fits.NEAR_K0(x * x) - singular
         return where(x < DECAY_START, np.exp(x) * near, np.sqrt(1 / x) * (fits.FAR_K0, fits.FAR_K1)[order](1 / x))
 
-    def slope(self, order: Value, x: Value, out: Value) -> Value:
+    def derivative(self, order: Value, x: Value, out: Value) -> Value:
         return out - 0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
 
 
@@ -176,7 +176,7 @@ class BesselK(ScaledBesselK):
     def inline(self, order: int, x: Value) -> Value:
         return ScaledBesselK().inline(order, x) * np.exp(-x)
 
-    def slope(self, order: Value, x: Value, out: Value) -> Value:
+    def derivative(self, order: Value, x: Value, out: Value) -> Value:
         return -0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
 
 

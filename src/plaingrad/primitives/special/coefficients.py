@@ -187,7 +187,7 @@ BERNOULLI = (
     0.07575757575757576, -0.2531135531135531, 1.1666666666666667, -7.092156862745098,
 )
 
-# The slope of Student's quantile t in ν is t / ν² times the sum of Pₖ(t²) / νᵏ.
+# The derivative of Student's quantile t in ν is t / ν² times the sum of Pₖ(t²) / νᵏ.
 STUDENT_DRIFT = ((
     -0.25, -0.25,
 ), (

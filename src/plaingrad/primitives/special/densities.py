@@ -12,7 +12,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, STIRLING_START, gammaln, log_beta, stirling_remainder
 from plaingrad.primitives.special.logarithms import deviance, power
 from plaingrad.primitives.special.surrogates import finite, held, surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.staged import Value
 
 
 def _log_peak(a: Value) -> Value:
@@ -24,7 +24,7 @@ def _log_peak(a: Value) -> Value:
 def gamma_density(a: Value, x: Value) -> Value:
     x = finite(x)
     is_near, far = x < 1, where(x < 1, 1, x)
-    # The slopes of log Γ(a) would cancel those of its exponential as a vanishes.
+    # The derivatives of log Γ(a) would cancel those of its exponential as a vanishes.
     rest = (a - 1) * np.log(far) - x - gammaln(a + 1)
     saddle = _log_peak(a) - deviance(a, far, a - far) - np.log(far) - np.log(a)
     return power(where(is_near, x, 1), a - 1) * (a * np.exp(surrogate(where(is_near, rest, saddle), rest)))

@@ -9,20 +9,20 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plaingrad.ir import FLOAT
-from plaingrad.primitives.elementwise import Elementwise, Slope, scale, total, where
-from plaingrad.primitives.loci import Kind, Locus
+from plaingrad.primitives.elementwise import Derivative, Elementwise, scale, total, where
 from plaingrad.primitives.promotion import convert, result_dtype
-from plaingrad.primitives.registry import register
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.loci import Kind, Locus
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 INFINITE = (Locus(Kind.END, None, test=lambda order, *operands: np.isinf(operands[-1])),)  # Where the result is.
 
 
 class Special(Elementwise):
-    """The function of its name in SciPy. Each slope is a function of the inputs and then the result."""
+    """The function of its name in SciPy. Each derivative is a function of the inputs and then the result."""
 
     outputs = ("result",)
-    slopes: ClassVar[tuple[Slope, ...]]
+    derivatives: ClassVar[tuple[Derivative, ...]]
 
     def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
         return [result_dtype(*operands, 1.0)] * len(operands)
@@ -38,14 +38,16 @@ class Special(Elementwise):
         return getattr(scipy.special, self.name)(*operands).astype(operands[0].dtype, copy=False)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        return total([scale(t, slope(*primals, out)) for t, slope in zip(tangents, self.slopes) if t is not None])
+        return total(
+            [scale(t, derivative(*primals, out)) for t, derivative in zip(tangents, self.derivatives) if t is not None]
+        )
 
 
 def declare(
-    name: str, *, expand: Callable[..., Value] | None = None, loci: tuple[Locus, ...] = (), **slopes: Slope
+    name: str, *, expand: Callable[..., Value] | None = None, loci: tuple[Locus, ...] = (), **derivatives: Derivative
 ) -> Special:
-    """Register a function with a slope for each of its inputs, by name. `expand` gets them as float64."""
-    members = {"name": name, "inputs": tuple(slopes), "slopes": tuple(slopes.values()), "loci": loci}
+    """Register a function with a derivative for each of its inputs, by name. `expand` gets them as float64."""
+    members = {"name": name, "inputs": tuple(derivatives), "derivatives": tuple(derivatives.values()), "loci": loci}
     cls: type[Special] = type(name.title().replace("_", ""), (Special,), members)
     if expand is not None:
         cls.expand = staticmethod(in_double(expand))  # type: ignore[attr-defined]
@@ -66,12 +68,14 @@ class Formula(Special):
         return self.formula(*operands)
 
 
-def with_slopes(*, loci: tuple[Locus, ...] = (), **slopes: Slope) -> Callable[[Callable[..., Value]], Special]:
-    """Register the decorated formula as a primitive, with a slope for each of its inputs."""
+def with_derivatives(
+    *, loci: tuple[Locus, ...] = (), **derivatives: Derivative
+) -> Callable[[Callable[..., Value]], Special]:
+    """Register the decorated formula as a primitive, with a derivative for each of its inputs."""
 
     def record(formula: Callable[..., Value]) -> Special:
         name = formula.__name__
-        members = {"name": name, "inputs": tuple(slopes), "slopes": tuple(slopes.values()), "loci": loci}
+        members = {"name": name, "inputs": tuple(derivatives), "derivatives": tuple(derivatives.values()), "loci": loci}
         cls: type[Special] = type(name, (Formula,), members | {"formula": staticmethod(formula)})
         return register(cls)()
 

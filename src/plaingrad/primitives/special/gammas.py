@@ -11,7 +11,6 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from plaingrad.primitives.elementwise import scale, total, where
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.special.coefficients import BERNOULLI, DIGAMMA, DIGAMMA_ROOT, RECIPROCAL_GAMMA
 from plaingrad.primitives.special.family import (
     INFINITE,
@@ -22,10 +21,11 @@ from plaingrad.primitives.special.family import (
     in_double,
     is_whole,
     sin_pi,
-    with_slopes,
+    with_derivatives,
 )
 from plaingrad.primitives.special.polynomials import divided_difference, horner
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
@@ -75,8 +75,8 @@ class PolygammaDifference(Formula):
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         (x, step), order = primals, self.order + 1
-        slopes = PolygammaDifference(order)(x, step), Polygamma(order)(x + step)
-        return total([scale(t, slope) for t, slope in zip(tangents, slopes) if t is not None])
+        derivatives = PolygammaDifference(order)(x, step), Polygamma(order)(x + step)
+        return total([scale(t, derivative) for t, derivative in zip(tangents, derivatives) if t is not None])
 
 
 def _reflection(order: int, x: Value) -> Value:
@@ -156,7 +156,7 @@ def _gamma(x: Value) -> Value:
     return where((x < 0) & is_whole(x), np.nan, where(abs(x) <= LAST_EXACT_GAMMA, _near_gamma(x), _far_gamma(x)))
 
 
-@with_slopes(x=lambda x, step, _: PolygammaDifference(0)(x, step), step=lambda x, step, _: digamma(x + step))
+@with_derivatives(x=lambda x, step, _: PolygammaDifference(0)(x, step), step=lambda x, step, _: digamma(x + step))
 def log_gamma_ratio(x: Value, step: Value) -> Value:
     """log |Γ(x + step) / Γ(x)|, which stays accurate when x is far larger than the step."""
     large = (x >= STIRLING_START) & (x + step >= STIRLING_START) & (x + step < np.inf)

@@ -1,7 +1,7 @@
 """The incomplete gamma and beta functions, and their inverses.
 
-Their slopes in a shape parameter have no closed form. They come from differentiating a series or a continued
-fraction, whose length is fixed beforehand: at a whole parameter the value ends early, but its slope does not.
+Their derivatives in a shape parameter have no closed form. They come from differentiating a series or a continued
+fraction, whose length is fixed beforehand: at a whole parameter the value ends early, but its derivative does not.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ import numpy as np
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.loci import Kind, Locus, ends
 from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.shapes import broadcast
@@ -24,10 +23,11 @@ from plaingrad.primitives.special.family import Special, declare, in_double
 from plaingrad.primitives.special.gammas import PolygammaDifference, digamma, gammaln, log_beta
 from plaingrad.primitives.special.logarithms import power, power_times_log
 from plaingrad.primitives.special.surrogates import finite, held, surrogate
-from plaingrad.primitives.staged import Value
 from plaingrad.primitives.ufuncs import is_root_of_zero
+from plaingrad.staging.loci import Kind, Locus, ends
+from plaingrad.staging.staged import Value
 
-LARGEST_SHAPE = 1e13  # Beyond it a slope is NaN, since its series would take seconds.
+LARGEST_SHAPE = 1e13  # Beyond it a derivative is NaN, since its series would take seconds.
 NEAR_END = 1e-12  # Below it, two terms of the series of a quantile give its derivatives.
 
 
@@ -35,12 +35,12 @@ class Tail(NamedTuple):
     """The tail that converges at a point: whether it is the lower, and how it depends on one shape."""
 
     is_lower: Value
-    growth: Value  # The slope of its logarithm.
+    growth: Value  # The derivative of its logarithm.
     length: Value  # Its ratio to the density.
 
     @property
     def drift(self) -> Value:
-        """The slope of the quantile that lies at the point."""
+        """The derivative of the quantile that lies at the point."""
         return where(self.is_lower, -self.length, self.length) * self.growth
 
 
@@ -81,9 +81,9 @@ def _gamma_tail(a: Value, x: Value) -> Tail:
 @in_double
 def _gammainc_in_shape(a: Value, x: Value) -> Value:
     tail = _gamma_tail(a, x)
-    slope = where(tail.is_lower, gammainc(a, x), -gammaincc(a, x)) * tail.growth
+    derivative = where(tail.is_lower, gammainc(a, x), -gammaincc(a, x)) * tail.growth
     # At 0, each derivative vanishes or is infinite as that of the leading term does.
-    return where(x == 0, power_times_log(x, a), slope)
+    return where(x == 0, power_times_log(x, a), derivative)
 
 
 def beta_tail(a: Value, b: Value, x: Value, rest: Value, share_of_a: float) -> Tail:
@@ -119,16 +119,16 @@ def beta_tail(a: Value, b: Value, x: Value, rest: Value, share_of_a: float) -> T
 
 def _betainc_in_shape(share_of_a: float, a: Value, b: Value, x: Value) -> Value:
     tail = beta_tail(a, b, x, 1 - x, share_of_a)
-    slope = where(tail.is_lower, betainc(a, b, x), -betaincc(a, b, x)) * tail.growth
-    # At an end, the slope of the leading term zᵖ / (p B(p, q)).
+    derivative = where(tail.is_lower, betainc(a, b, x), -betaincc(a, b, x)) * tail.growth
+    # At an end, the derivative of the leading term zᵖ / (p B(p, q)).
     p, q, z, moves_p = where(x == 0, a, b), where(x == 0, b, a), where(x == 0, x, 1 - x), (x == 0) == (share_of_a == 1)
     growth = PolygammaDifference(0)(q, p)
     leading = where(moves_p, power_times_log(z, p), power(z, p) * growth * np.exp(np.minimum(-log_beta(p, q), 700)) / p)
-    return where(x == 0, leading, where(x == 1, -leading, slope))
+    return where(x == 0, leading, where(x == 1, -leading, derivative))
 
 
 def _signed(sign: int, formula: Callable[..., Value]) -> Callable[..., Value]:
-    """A slope, from a formula of the inputs in float64."""
+    """A derivative, from a formula of the inputs in float64."""
     return lambda *operands: sign * in_double(formula)(*operands[:-1])
 
 
@@ -159,7 +159,7 @@ betainc, betaincc = (
     for name, sign in (("betainc", 1), ("betaincc", -1))
 )
 
-# The slopes of an inverse follow from those of the function.
+# The derivatives of an inverse follow from those of the function.
 _gamma_drift = in_double(lambda a, _, x: _gamma_tail(a, x).drift)
 _gammaincinv = declare(
     "gammaincinv", a=_gamma_drift, p=in_double(lambda a, _, x: 1 / gamma_density(a, x)), loci=ends(0, 1, operand=1)

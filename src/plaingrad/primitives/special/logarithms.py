@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from plaingrad.primitives.elementwise import scale, total, where
-from plaingrad.primitives.loci import Kind, Locus, ends
-from plaingrad.primitives.registry import register
-from plaingrad.primitives.special.family import Formula, with_slopes
+from plaingrad.primitives.special.family import Formula, with_derivatives
 from plaingrad.primitives.special.polynomials import horner
-from plaingrad.primitives.staged import Value
 from plaingrad.primitives.ufuncs import is_root_of_zero
+from plaingrad.staging.loci import Kind, Locus, ends
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
 # Up to this relative gap, so many terms of the series of artanh give a deviance to double precision.
 SERIES_END, SERIES_TERMS = 0.2, 12
@@ -59,22 +59,22 @@ _ZEROS = (*ends(0), *ends(0, operand=1))
 
 
 def share(x: Value, y: Value) -> Value:
-    """x / y, which is 0 if both are: the slope in y of x log y."""
+    """x / y, which is 0 if both are: the derivative in y of x log y."""
     return x / where((x == 0) & (y == 0), 1, y)
 
 
-@with_slopes(x=lambda x, y, _: 1 / x, y=lambda x, y, _: -1 / y, loci=_ZEROS)
+@with_derivatives(x=lambda x, y, _: 1 / x, y=lambda x, y, _: -1 / y, loci=_ZEROS)
 def log_ratio(x: Value, y: Value) -> Value:
     # The logarithm of a ratio near 1 is inaccurate, and the ratio of distant numbers may overflow.
     return where((x < 2 * y) & (y < 2 * x), np.log1p((x - y) / y), np.log(x) - np.log(y))
 
 
-@with_slopes(x=lambda x, y, _: log_ratio(x, y) + 1, y=lambda x, y, _: -share(x, y), loci=_ZEROS)
+@with_derivatives(x=lambda x, y, _: log_ratio(x, y) + 1, y=lambda x, y, _: -share(x, y), loci=_ZEROS)
 def times_log_ratio(x: Value, y: Value) -> Value:
     return scale(x, log_ratio(x, y))
 
 
-@with_slopes(x=lambda x, y, _: log_ratio(x, y), y=lambda x, y, _: 1 - share(x, y), loci=_ZEROS)
+@with_derivatives(x=lambda x, y, _: log_ratio(x, y), y=lambda x, y, _: 1 - share(x, y), loci=_ZEROS)
 def divergence(x: Value, y: Value) -> Value:
     """x log(x / y) - x + y."""
     return where(x == 0, y, x * np.log(x / y) - x + y)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.staged import Value
 
 
 def horner(x: Value, coefficients: Sequence[float]) -> Value:

@@ -7,17 +7,17 @@ import math
 import numpy as np
 
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.loci import ends
-from plaingrad.primitives.registry import register
 from plaingrad.primitives.special.coefficients import ERFCX, FAR_ERFINV, NEAR_ERFINV
-from plaingrad.primitives.special.family import Special, declare, with_slopes
+from plaingrad.primitives.special.family import Special, declare, with_derivatives
 from plaingrad.primitives.special.surrogates import finite
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.loci import ends
+from plaingrad.staging.registry import register
+from plaingrad.staging.staged import Value
 
-ERF_PEAK = 2 / math.sqrt(math.pi)  # The slope of erf at 0.
+ERF_PEAK = 2 / math.sqrt(math.pi)  # The derivative of erf at 0.
 ROOT_HALF = math.sqrt(0.5)
 
-# From here on, this many terms of Laplace's continued fraction give the slope of erfcx to double precision.
+# From here on, this many terms of Laplace's continued fraction give the derivative of erfcx to double precision.
 FRACTION_START, FRACTION_TERMS = 10, 12
 
 
@@ -43,7 +43,7 @@ def _laplace_fraction(x: Value) -> Value:
     return fraction
 
 
-def _erfcx_slope(x: Value, y: Value) -> Value:
+def _erfcx_derivative(x: Value, y: Value) -> Value:
     # The two terms of the plain formula cancel for large x.
     far = where(x > FRACTION_START, finite(x), FRACTION_START)
     return where(x > FRACTION_START, -y / _laplace_fraction(far), 2 * x * y - ERF_PEAK)
@@ -54,7 +54,7 @@ def _log_ndtr(x: Value) -> Value:
     return where(x < 0, np.log(scaled_tail) + exponent, np.log1p(-scaled_tail * np.exp(exponent)))
 
 
-def _log_ndtr_slope(x: Value, y: Value) -> Value:
+def _log_ndtr_derivative(x: Value, y: Value) -> Value:
     peak = ERF_PEAK * ROOT_HALF
     x = finite(x)
     # In the far tail this is -x and a small rest, which keeps the digits of the higher derivatives.
@@ -74,22 +74,22 @@ def _bell(x: Value) -> Value:
     return np.exp(-np.square(finite(x)))
 
 
-@with_slopes(x=lambda x, y: -y * np.tanh(0.5 * x))
+@with_derivatives(x=lambda x, y: -y * np.tanh(0.5 * x))
 def logistic_density(x: Value) -> Value:
-    """The slope of `expit`, from the parts of its value."""
+    """The derivative of `expit`, from the parts of its value."""
     odds = np.exp(-x)
     share = 1 / (1 + odds)
     return share * where(x > 0, odds * share, 1 - share)
 
 
-@with_slopes(x=lambda x, y: -np.tanh(0.5 * x))
+@with_derivatives(x=lambda x, y: -np.tanh(0.5 * x))
 def log_logistic_density(x: Value) -> Value:
     return -abs(x) - 2 * np.log1p(np.exp(-abs(x)))
 
 
 class LogExpit(Special):
     name = "log_expit"
-    slopes = (lambda x, y: expit(-x),)
+    derivatives = (lambda x, y: expit(-x),)
 
     def expand(self, x: Value) -> Value:
         return np.minimum(x, 0) - np.log1p(np.exp(-abs(x)))
@@ -97,7 +97,7 @@ class LogExpit(Special):
 
 class Expit(Special):
     name = "expit"
-    slopes = (lambda x, y: logistic_density(x),)
+    derivatives = (lambda x, y: logistic_density(x),)
 
     def expand(self, x: Value) -> Value:
         return 1 / (1 + np.exp(-x))
@@ -109,8 +109,8 @@ logit = declare("logit", p=lambda p, y: 1 / (p * (1 - p)), expand=_logit, loci=e
 
 erf = declare("erf", x=lambda x, y: ERF_PEAK * _bell(x))
 erfc = declare("erfc", x=lambda x, y: -ERF_PEAK * _bell(x))
-erfcx = declare("erfcx", x=_erfcx_slope, expand=_erfcx)
-log_ndtr = declare("log_ndtr", x=_log_ndtr_slope, expand=_log_ndtr)
+erfcx = declare("erfcx", x=_erfcx_derivative, expand=_erfcx)
+log_ndtr = declare("log_ndtr", x=_log_ndtr_derivative, expand=_log_ndtr)
 erfinv = declare(
     "erfinv", x=lambda x, y: np.exp(y * y) / ERF_PEAK, expand=lambda x: _erfinv(x, 1 - abs(x)), loci=ends(1, -1)
 )

@@ -1,4 +1,4 @@
-"""Student's distribution, with slopes in its degrees of freedom that keep their digits as it nears the normal."""
+"""Student's distribution, with derivatives in its degrees of freedom that keep their digits as it nears the normal."""
 
 from __future__ import annotations
 
@@ -9,38 +9,38 @@ import numpy as np
 from plaingrad.ir import FLOAT
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.loci import ends
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.coefficients import BERNOULLI, STUDENT_DRIFT
-from plaingrad.primitives.special.family import declare, in_double, with_slopes
+from plaingrad.primitives.special.family import declare, in_double, with_derivatives
 from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, STIRLING_START, PolygammaDifference, log_gamma_ratio
 from plaingrad.primitives.special.incomplete import beta_tail
 from plaingrad.primitives.special.logarithms import deviance
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.special.surrogates import finite
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.loci import ends
+from plaingrad.staging.staged import Value
 
 CENTRAL_TERMS = 16  # Each is at most a thirtieth of the one before.
 NEARLY_NORMAL = 500  # The series in 1 / df serves where df exceeds this many times 1 + t².
 
 
 def _score(df: Value, t: Value) -> Value:
-    """The slope of the log density in `df`."""
+    """The derivative of the log density in `df`."""
     df, square = finite(df), np.square(finite(t))
     step, z, rest = 1 / df, square / (df + square), df / (df + square)
-    # The terms in 1 / df cancel, in the slope of the normalising factor as in that of the kernel.
+    # The terms in 1 / df cancel, in the derivative of the normalising factor as in that of the kernel.
     series = step * step * horner(step * step, [(4**k - 1) * b / (2 * k) for k, b in enumerate(BERNOULLI, 1)])
     factor = where(df < 3 * STIRLING_START, 0.5 * (PolygammaDifference(0)(0.5 * df, 0.5) - step), series)
     return factor + 0.5 * (z * step - deviance(1, rest, z))
 
 
-def _slope_in_deviate(df: Value, t: Value) -> Value:
+def _derivative_in_deviate(df: Value, t: Value) -> Value:
     df, t = finite(df), finite(t)
     return -t * (1 + 1 / df) / (1 + t * (t / df))
 
 
-@with_slopes(df=lambda df, t, _: _score(df, t), t=lambda df, t, _: _slope_in_deviate(df, t))
+@with_derivatives(df=lambda df, t, _: _score(df, t), t=lambda df, t, _: _derivative_in_deviate(df, t))
 def log_student_density(df: Value, t: Value) -> Value:
     value = log_gamma_ratio(0.5 * df, 0.5) - 0.5 * np.log(math.pi * df) - 0.5 * (df + 1) * np.log1p(t * t / df)
     return where(df == np.inf, -0.5 * t * t - LOG_ROOT_TAU, value)
@@ -68,7 +68,7 @@ def _tail_drift(df: Value, t: Value) -> Value:
 
 
 def _drift(df: Value, t: Value) -> Value:
-    """The slope in `df` of the quantile that lies at `t`."""
+    """The derivative in `df` of the quantile that lies at `t`."""
     df, t = finite(df), finite(t)
     # The tail's formula is not smooth at 0, and its two terms cancel as df grows.
     is_normal, is_central = df > NEARLY_NORMAL * (1 + t * t), t * t * (df + 3) < 0.1 * df

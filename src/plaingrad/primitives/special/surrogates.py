@@ -1,6 +1,6 @@
 """Surrogate derivatives: a value from one formula, and its derivatives from another that is equal but for rounding.
 
-    y = surrogate(exp(k * log(p)), p**k)    # the value is the first; at p = 0 only the second has slopes
+    y = surrogate(exp(k * log(p)), p**k)    # the value is the first; at p = 0 only the second has derivatives
 
 Code that takes no derivative never computes the second formula.
 """
@@ -12,11 +12,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from plaingrad.ir import BOOL, Atom, Node
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import trace
 from plaingrad.primitives.elementwise import Surrogate, Ufunc, where
-from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import StopGradient
-from plaingrad.primitives.staged import Value, wrap
+from plaingrad.staging.staged import Value, wrap
 
 surrogate, held = Surrogate(), StopGradient()
 
@@ -29,7 +29,7 @@ def with_held_decisions(formula: Callable[..., Value], *operands: Value) -> Valu
     return wrap(_HeldDecisions().inline(trace(lambda: [formula(*operands)]))[0])
 
 
-class _HeldDecisions(Replay):
+class _HeldDecisions(Cloner):
     def node(self, node: Node) -> Sequence[Atom]:
         if not isinstance(node.primitive, Ufunc) or node.results[0].type.dtype != BOOL:
             return super().node(node)
@@ -38,9 +38,9 @@ class _HeldDecisions(Replay):
 
 
 def at_most(x: Value, limit: Value) -> Value:
-    """`x`, clipped where a function of it is flat, so that the function's slope is 0 and not 0 times infinity.
+    """`x`, clipped where a function of it is flat, so that the function's derivative is 0 and not 0 times infinity.
 
-    The tangent is kept. If it is infinite, as that of `log(w)` at 0, the whole may well have a slope.
+    The tangent is kept. If it is infinite, as that of `log(w)` at 0, the whole may well have a derivative.
     """
     return surrogate(np.minimum(held(x), limit), x)
 

@@ -7,8 +7,8 @@ node to its `vmap` rule.
 
 from __future__ import annotations
 
-from plaingrad.primitives import hooks
-from plaingrad.transforms.batching.transform import Batched, batch, batch_as_loop, derive_vmap
+from plaingrad.staging import hooks
+from plaingrad.transforms.batching.batcher import Batched, batch, batch_as_loop, derive_vmap
 
 hooks.derivations["vmap"] = derive_vmap
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Const, Region, Size, size_atom
-from plaingrad.primitives.base import seen_from_outside
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import COUNTER, Body, Map, for_loop, trace
 from plaingrad.primitives.elementwise import add, bitwise_or, equal, subtract
 from plaingrad.primitives.indexing import Gather, read_item, read_span
-from plaingrad.primitives.replay import inline
 from plaingrad.primitives.shapes import Axes, Iota, element_count, reshape, without_entry
 from plaingrad.primitives.stacks import Push, new_stack
-from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
 from plaingrad.primitives.ufuncs import floor_divide, minimum
+from plaingrad.staging.primitive import seen_from_outside
+from plaingrad.staging.staged import Value, atom_of, size_of, wrap
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@
 
 from __future__ import annotations
 
-from plaingrad.primitives import hooks
+from plaingrad.staging import hooks
 from plaingrad.transforms.reverse.linear import derive_vjp
-from plaingrad.transforms.reverse.pullback import Pullback, vjp
+from plaingrad.transforms.reverse.pullback import PullbackEmitter, vjp
 
 hooks.derivations["vjp"] = derive_vjp
 
-__all__ = ["Pullback", "vjp"]
+__all__ = ["PullbackEmitter", "vjp"]

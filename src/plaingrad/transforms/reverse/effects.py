@@ -16,10 +16,10 @@ from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.shapes import StopGradient, element_count, empty, reshape, size_atoms
 from plaingrad.primitives.stacks import Push, new_stack
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.carrying import Carrying, Extras
-from plaingrad.transforms.reverse.graft import Graft
+from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 
 _OTHER_EFFECTS = "this run has other effects than the one that was logged"
 
@@ -35,7 +35,9 @@ def checkpoint_with_log(body: Region, arguments: Sequence[Atom]) -> list[Atom]:
     values = logging.inline(body, arguments)
     reading = _Reading(logging.logs, is_faithful=True)
     pure = trace(lambda *params: reading.inline(body, list(map(atom_of, params))), [a.type for a in arguments])
-    return [Graft(1, 1).emit(*pair)[0] for pair in zip(values, Checkpoint().emit(*arguments, regions=(pure,)))]
+    return [
+        OverrideGradient(1, 1).emit(*pair)[0] for pair in zip(values, Checkpoint().emit(*arguments, regions=(pure,)))
+    ]
 
 
 def _is_effect(node: Node) -> bool:

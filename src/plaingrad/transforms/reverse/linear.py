@@ -9,18 +9,18 @@ import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Const, Effect, Node, Region, cursor, is_inexact
 from plaingrad.passes import prune
-from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.checks import Check, require
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import Control, CustomJvp, trace
 from plaingrad.primitives.elementwise import Add, Divide, Multiply, Subtract
-from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.replay import Replay
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.primitive import Primitive
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
-from plaingrad.transforms.reverse.graft import Graft
+from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 
 _REMEDY = "A rule may only scale, add and rearrange the derivatives that it is given."
 
@@ -118,7 +118,7 @@ class _Linear(Carrying):
         inputs = [self[atom] for atom in node.inputs]
         if isinstance(primitive, CustomJvp):
             # A linear function's rule applies the function to the tangents, and so would lead to itself.
-            return self._opened(Replay.region(self, node.regions[0]), inputs, linear)
+            return self._opened(Cloner.region(self, node.regions[0]), inputs, linear)
         if isinstance(primitive, Control | Check) or primitive.effect is Effect.ORDERED:
             return super().node(node)
         if primitive.own_rule("transpose") is None and primitive.own_rule("expand") is not None:
@@ -166,4 +166,6 @@ def _with_own_transpose(primitive: Primitive, inputs: Sequence[Atom], linear: Se
 
         return rules.run_rule(rule, [x.type for x in out], [None if c is None else atom_of(c) for c in cotangents])
 
-    return Graft(len(results), sum(linear), pull).emit(*results, *compress(inputs, linear), *results, *inputs)
+    return OverrideGradient(len(results), sum(linear), pull).emit(
+        *results, *compress(inputs, linear), *results, *inputs
+    )

@@ -7,11 +7,11 @@ from collections.abc import Callable, Container, Sequence
 from plaingrad.ir import Atom, Node, Var, current_builder
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.shapes import Linear
-from plaingrad.primitives.staged import Staged, Value, atom_of, wrap
+from plaingrad.staging.staged import Staged, Value, atom_of, wrap
 from plaingrad.transforms import rules
+from plaingrad.transforms.reverse.cotangents import Term, Totals
 from plaingrad.transforms.reverse.linear import transpose_jvp
 from plaingrad.transforms.reverse.prepare import reverse_rule
-from plaingrad.transforms.reverse.totals import Term, Totals
 from plaingrad.transforms.reverse.undo import is_view
 
 Cotangents = Sequence[Atom | None]

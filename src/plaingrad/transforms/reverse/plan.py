@@ -12,17 +12,17 @@ import numpy as np
 
 from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
 from plaingrad.passes.rewriting import is_small
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Call, Checkpoint, For, If, Map, While
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.shapes import Barrier, Broadcast, Permute, Reshape, StopGradient
 from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.staging.primitive import Builtin
 from plaingrad.transforms.activity import Activity, all_nodes, carried_params, joins, reachable
-from plaingrad.transforms.reverse.graft import Graft
+from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 from plaingrad.transforms.reverse.undo import History, find_history
 
-VIEWS = (Read, Reshape, Permute, Broadcast, StopGradient, Barrier, Graft)
+VIEWS = (Read, Reshape, Permute, Broadcast, StopGradient, Barrier, OverrideGradient)
 _UPDATES = (WindowUpdate, ScatterUpdate, Push, Pop, Reshape, Permute)
 
 
@@ -69,13 +69,13 @@ class Rerun(Marker):
     is_checkpoint: bool  # Whether the first run is in scope, so that a pass could merge the two.
 
 
-class Plan:
+class TapePlan:
     def __init__(self, region: Region, activity: Activity) -> None:
         self.region = region
         self.activity = activity
         self.cuts: dict[Region, Cut] = {}
-        # The number of trips of each `while` body, as one more result of its loop.
-        self.trips: dict[Region, Var] = {}
+        # The number of iterations of each `while` body, as one more result of its loop.
+        self.iterations: dict[Region, Var] = {}
         # What each write that is undone destroys, as one more result of the write.
         self.overwritten: dict[Node, Var] = {}
         # Each version of an array whose writes are undone.
@@ -93,7 +93,7 @@ class Plan:
 
     def notes(self, node: Node) -> list[Var]:
         """What only the recorded forward pass finds out at this node."""
-        notes = [self.overwritten.get(node), *map(self.trips.get, node.regions)]
+        notes = [self.overwritten.get(node), *map(self.iterations.get, node.regions)]
         return [note for note in notes if note is not None]
 
     def start_undoing(self, loop: Node) -> list[History]:
@@ -146,7 +146,7 @@ class Plan:
 
     @cached_property
     def fleeting(self) -> set[Atom]:
-        """The values that are made anew on each trip or call, other than views of those that are not.
+        """The values that are made anew on each iteration or call, other than views of those that are not.
 
         The backward pass has a fleeting array only at the price of a copy for each time that it was made.
         """

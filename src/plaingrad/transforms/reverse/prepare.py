@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from itertools import compress
 
 from plaingrad.ir import Atom, Effect, Node, Region
+from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import Checkpoint, Control, CustomJvp, CustomVjp, Map, conform, for_loop
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Gather, Read, read_item, write_item
-from plaingrad.primitives.replay import Replay, inline
 from plaingrad.primitives.shapes import empty
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity, all_nodes
 from plaingrad.transforms.carrying import Carrying
 from plaingrad.transforms.reverse.effects import checkpoint_with_log, uses_effects
-from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.linear import linear_region
+from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 from plaingrad.transforms.reverse.sinking import sink_into_branches
 
 # Elements. Up to this size, each item of a `map` may have a whole cotangent of an array that it only reads from.
@@ -93,7 +93,9 @@ class _Replacing(Carrying):
     def _held(self, node: Node) -> list[Value]:
         """The inputs for a custom rule, whose own calls of its function must not be differentiated."""
         rules.require_explicit_inputs(node, self.activity)
-        return [wrap(Graft(1).emit(self[a])[0] if a in self.activity.varied else self[a]) for a in node.inputs]
+        return [
+            wrap(OverrideGradient(1).emit(self[a])[0] if a in self.activity.varied else self[a]) for a in node.inputs
+        ]
 
     def _custom_jvp(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
         """The rule is linear in the tangents, so its derivative at zero is its transpose."""
@@ -105,9 +107,9 @@ class _Replacing(Carrying):
             return [*results, *derived]
 
         region = rules.trace_rule(rule, [atom.type for atom in inputs], active)
-        seeds = [Graft(1, 1).emit(rules.zeros_like(atom.type), atom)[0] for atom in compress(inputs, active)]
+        seeds = [OverrideGradient(1, 1).emit(rules.zeros_like(atom.type), atom)[0] for atom in compress(inputs, active)]
         both = inline(linear_region(region, "the rule of a custom_jvp function", count), seeds)
-        return [Graft(1, 1).emit(result, tangent)[0] for result, tangent in zip(both[:count], both[count:])]
+        return [OverrideGradient(1, 1).emit(result, tangent)[0] for result, tangent in zip(both[:count], both[count:])]
 
     def _custom_vjp(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
         returned, residuals, backward = node.primitive.forward(self._held(node))
@@ -124,7 +126,9 @@ class _Replacing(Carrying):
 
         values = list(map(atom_of, returned))
         # The values and the sources are residuals too, for their types alone.
-        return Graft(count, len(inputs), pull).emit(*values, *inputs, *values, *inputs, *map(atom_of, residuals))
+        return OverrideGradient(count, len(inputs), pull).emit(
+            *values, *inputs, *values, *inputs, *map(atom_of, residuals)
+        )
 
     def _checkpoint(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
         (body,) = node.regions
@@ -133,7 +137,7 @@ class _Replacing(Carrying):
         return checkpoint_with_log(self.region(body), inputs)
 
 
-def map_as_loop(node: Node, replay: Replay) -> list[Atom]:
+def map_as_loop(node: Node, replay: Cloner) -> list[Atom]:
     """A loop has one tape and one total for all its items, which a `map` cannot."""
     inputs, stacked = [replay[atom] for atom in node.inputs], len(node.results) - node.primitive.summed
     types = [replay.type_of(result) for result in node.results]

@@ -9,7 +9,7 @@ from itertools import compress
 from plaingrad.ir import Atom, Builder, Region, Var
 from plaingrad.passes import simplify
 from plaingrad.primitives.control import conform
-from plaingrad.transforms.reverse.plan import Plan
+from plaingrad.transforms.reverse.plan import TapePlan
 from plaingrad.transforms.reverse.prepare import prepare
 from plaingrad.transforms.reverse.sweep import Sweep, without_dead_nodes
 from plaingrad.transforms.reverse.tape import Recorder, Rewinder
@@ -17,7 +17,7 @@ from plaingrad.transforms.rules import zeros_like
 
 
 @dataclass(frozen=True)
-class Pullback:
+class PullbackEmitter:
     """Emits the backward pass, from a cotangent for each result to one for each parameter. None is zero.
 
     It may be called many times, wherever the forward pass is in scope.
@@ -41,13 +41,13 @@ class Pullback:
 
 def vjp(
     region: Region, primals: Sequence[Atom], wanted: Sequence[bool], useful: Sequence[bool]
-) -> tuple[list[Atom], Pullback]:
+) -> tuple[list[Atom], PullbackEmitter]:
     """Emit the region's results, and return them with their pullback. The region's free variables are constants.
 
     `wanted` marks the parameters that need a cotangent, and `useful` the results that may get one.
     """
     region, activity = prepare(simplify(region), wanted, useful)
-    plan = Plan(region, activity)
+    plan = TapePlan(region, activity)
     taken = [use and atom in activity for atom, use in zip(region.results, useful, strict=True)]
     with Builder() as builder:
         sweep = Sweep(plan, region)
@@ -57,4 +57,6 @@ def vjp(
         backward = builder.finish(conform(total, param.type) for param, total in found if total is not None)
     recorder = Recorder(plan)
     outputs = recorder.inline(region, primals)
-    return outputs, Pullback(without_dead_nodes(backward), recorder, taken, [total is not None for _, total in found])
+    return outputs, PullbackEmitter(
+        without_dead_nodes(backward), recorder, taken, [total is not None for _, total in found]
+    )

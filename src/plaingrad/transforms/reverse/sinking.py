@@ -1,4 +1,4 @@
-"""Moves work into the one branch that needs its derivative, so that a trip that skips the branch pays nothing.
+"""Moves work into the one branch that needs its derivative, so that an iteration that skips the branch pays nothing.
 
 A distance that is first compared with a cutoff is such work. The comparison still needs it, so the branch gets a
 copy. The original is then inactive, and the two merge again when the forward pass is emitted.
@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from plaingrad.ir import Atom, Builder, Effect, Node, Region
 from plaingrad.passes.rewriting import is_small
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.control import Control, If
 from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
+from plaingrad.staging.primitive import Builtin
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying

@@ -21,28 +21,28 @@ from plaingrad.ir import (
     current_builder,
     cursor,
 )
-from plaingrad.primitives.base import Primitive, seen_from_outside
 from plaingrad.primitives.control import COUNTER, Call, Checkpoint, For, If, Map, While, conform
 from plaingrad.primitives.elementwise import subtract
 from plaingrad.primitives.indexing import WindowUpdate, Write
-from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.staging.primitive import Primitive, seen_from_outside
+from plaingrad.staging.staged import atom_of, wrap
 from plaingrad.transforms.activity import carried_params, carried_results
-from plaingrad.transforms.reverse.cut import choose_cut, is_slow_function, operands, sizes_of, tape_cost
+from plaingrad.transforms.reverse.cotangents import Totals
 from plaingrad.transforms.reverse.effects import uses_effects
-from plaingrad.transforms.reverse.graft import Graft
 from plaingrad.transforms.reverse.local import Cotangents, pull_back
-from plaingrad.transforms.reverse.plan import Marker, Plan, Recall, Rerun
-from plaingrad.transforms.reverse.totals import Totals
+from plaingrad.transforms.reverse.min_cut import choose_cut, is_slow_function, operands, sizes_of, tape_cost
+from plaingrad.transforms.reverse.override_gradient import OverrideGradient
+from plaingrad.transforms.reverse.plan import Marker, Recall, Rerun, TapePlan
 from plaingrad.transforms.reverse.undo import History, Version, window_type
 from plaingrad.transforms.rules import zeros_like
 
-MOST_RENT = 32  # The bytes a trip that may go to taping outer arrays, so that trips can be run again.
+MOST_RENT = 32  # The bytes an iteration that may go to taping outer arrays, so that iterations can be run again.
 
 
 class Sweep:
     """Walks one region backwards, and emits into the current builder."""
 
-    def __init__(self, plan: Plan, region: Region, homes: Iterable[Var] = ()) -> None:
+    def __init__(self, plan: TapePlan, region: Region, homes: Iterable[Var] = ()) -> None:
         self.plan = plan
         self.activity = plan.activity
         self.region = region
@@ -79,7 +79,7 @@ class Sweep:
 
     def _reach(self, history: History, version: Version) -> None:
         """Define the version and its views in the backward pass, so that no marker need restore them."""
-        naming = Node(Graft(1), (self.totals.whole[history.present],), (version.var,), (), cursor.location)
+        naming = Node(OverrideGradient(1), (self.totals.whole[history.present],), (version.var,), (), cursor.location)
         current_builder().nodes.extend([naming, *version.views])
 
     def _add(self, atom: Atom, cotangent: Atom | None) -> None:
@@ -124,7 +124,7 @@ class Sweep:
             with inner._builder(Builder.nested()) as builder:
                 inner.run(branch.results, cotangents)
                 backward = builder.finish([inner.totals.take_dense(home) for home in homes])
-            # The branch tapes the large arrays that it needs, so that the trips that skip it pay nothing for them.
+            # The branch tapes the large arrays that it needs, so that the iterations that skip it pay nothing for them.
             branches.append(inner._with_recall(inner._cut(backward, (), adopted=inner._costly_free_arrays()), {}))
         results = self._reverse(node, If(), node.inputs, *branches)
         # A total that neither branch changes stays the atom that it is, which lets a loop see that it is invariant.
@@ -133,7 +133,9 @@ class Sweep:
 
     def _loop(self, node: Node, cotangents: Cotangents) -> None:
         (body,) = node.regions
-        count = node.inputs[0] if isinstance(node.primitive, For) else self.plan.trips.setdefault(body, Var(COUNTER))
+        count = (
+            node.inputs[0] if isinstance(node.primitive, For) else self.plan.iterations.setdefault(body, Var(COUNTER))
+        )
         slots = [slot for slot, param in enumerate(carried_params(node)) if param in self.activity]
         params = [carried_params(node)[slot] for slot in slots]
         started = self.plan.start_undoing(node)
@@ -147,22 +149,22 @@ class Sweep:
 
         inner = Sweep(self.plan, body, homes)
         with inner._builder(Builder.nested()) as builder:
-            trip, *carried = map(builder.param, [COUNTER, *types])
+            iteration, *carried = map(builder.param, [COUNTER, *types])
             inner._put(homes, carried[len(slots) :])
             inner.run([carried_results(node)[slot] for slot in slots], carried[: len(slots)])
             totals = [conform(inner.totals.take_dense(var), like) for var, like in zip([*params, *homes], types)]
             backward = builder.finish(totals)
         counters = body.params[:1] if isinstance(node.primitive, For) else ()
-        trips = max(int(count.value), 1) if isinstance(count, Const) else 1
-        rents = {var: tape_cost(var) // trips for var in inner._costly_free_arrays()}
+        iterations = max(int(count.value), 1) if isinstance(count, Const) else 1
+        rents = {var: tape_cost(var) // iterations for var in inner._costly_free_arrays()}
         backward = inner._cut(backward, counters, rents=rents)
         runs_again = bool(counters) and inner._is_better_run_again(backward, rents)
         is_invariant = [total is param for total, param in zip(totals[: len(slots)], carried)]
-        # Trips that only add to totals can run in any order, and memory is best walked forwards.
+        # Iterations that only add to totals can run in any order, and memory is best walked forwards.
         in_any_order = all(is_invariant) and not undone and (runs_again or self.plan.is_untaped(body))
         with Builder() as prelude:
             given = {
-                counter: trip if in_any_order else atom_of(subtract(subtract(wrap(count), 1), wrap(trip)))
+                counter: iteration if in_any_order else atom_of(subtract(subtract(wrap(count), 1), wrap(iteration)))
                 for counter in counters
             }
         initial = list(map(conform, initial, types))
@@ -242,7 +244,7 @@ class Sweep:
             self._add(arguments[param], cotangent)
 
     def _builder(self, parent: Builder) -> Builder:
-        """A builder in which a slope that is slow to compute, and that this region has already, is that value."""
+        """A builder in which a derivative that is slow to compute, and that this region has already, is that value."""
         parent.absorb(filter(is_slow_function, self.region.nodes))
         return Builder(parent)
 
@@ -289,9 +291,9 @@ class Sweep:
         return kept[::-1], live
 
     def _is_better_run_again(self, backward: Region, rents: Mapping[Var, int]) -> bool:
-        """Whether each trip of a `for` fills a long tape of its own, from nothing that an earlier trip has left.
+        """Whether each iteration of a `for` fills a long tape of its own, from nothing that an earlier iteration has left.
 
-        Running it again then needs room for one trip, not for all, and leaves the trips of both passes independent.
+        Running it again then needs room for one iteration, not for all, and leaves the iterations of both passes independent.
         """
         if not self.plan.has_long_tape(self.region) or uses_effects(self.region):
             return False

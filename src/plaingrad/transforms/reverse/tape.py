@@ -10,17 +10,17 @@ from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.shapes import Barrier, empty
 from plaingrad.primitives.stacks import Push, new_stack, pop
-from plaingrad.primitives.staged import atom_of, wrap
+from plaingrad.staging.staged import atom_of, wrap
 from plaingrad.transforms.carrying import Carrying, Extras
-from plaingrad.transforms.reverse.graft import Graft
-from plaingrad.transforms.reverse.plan import Cut, Marker, Plan, Recall, Rerun
+from plaingrad.transforms.reverse.override_gradient import OverrideGradient
+from plaingrad.transforms.reverse.plan import Cut, Marker, Recall, Rerun, TapePlan
 
 
 class _Plain(Carrying):
     """The forward pass with no tape."""
 
     def node(self, node: Node) -> Sequence[Atom]:
-        if isinstance(node.primitive, Graft):
+        if isinstance(node.primitive, OverrideGradient):
             return [self[atom] for atom in node.inputs[: node.primitive.values]]
         return super().node(node)
 
@@ -38,7 +38,7 @@ class _Again(_Plain):
 
 
 class _Taping(Carrying):
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: TapePlan) -> None:
         super().__init__()
         self.plan = plan
 
@@ -50,7 +50,7 @@ class _Taping(Carrying):
 class Recorder(_Taping):
     """Emits the forward pass. Each region that is reversed ends by pushing what its cut tapes."""
 
-    def __init__(self, plan: Plan, plain: _Plain | None = None) -> None:
+    def __init__(self, plan: TapePlan, plain: _Plain | None = None) -> None:
         super().__init__(plan)
         self.plain = plain or _Plain()
         self.atoms = self.plain.atoms
@@ -59,7 +59,7 @@ class Recorder(_Taping):
         return {**super().extras(node), **dict.fromkeys(self._counters(node.regions), COUNTER)}
 
     def _counters(self, regions: Iterable[Region]) -> list[Var]:
-        return [self.plan.trips[body] for body in regions if body in self.plan.trips]
+        return [self.plan.iterations[body] for body in regions if body in self.plan.iterations]
 
     def node(self, node: Node) -> Sequence[Atom]:
         if node in self.plan.overwritten:
@@ -89,7 +89,7 @@ class Recorder(_Taping):
 class Rewinder(_Taping):
     """Emits the backward pass. Each marker becomes the pops and the computations that it stands for."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: TapePlan) -> None:
         super().__init__(plan)
         self.again = _Again()
         self.atoms = self.again.atoms
@@ -119,7 +119,7 @@ class Rewinder(_Taping):
                 self._rerun(node, given, forward)
             case Checkpoint() if node in self.plan.checkpoints:
                 return self.restate(node, self.inline(node.regions[0]))
-            case Graft():
+            case OverrideGradient():
                 return self.again.node(node)
             case _:
                 return super().node(node)

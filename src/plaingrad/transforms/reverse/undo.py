@@ -134,9 +134,9 @@ def _traffic(region: Region, history: History, values: set[Var], activity: Activ
         elif isinstance(node.primitive, WindowUpdate) and node in history.before:
             written += estimated_size(window_type(node))
         for body in node.regions:
-            trips = ASSUMED_SIZE if isinstance(node.primitive, For | While) else 1
+            iterations = ASSUMED_SIZE if isinstance(node.primitive, For | While) else 1
             inner = _traffic(body, history, values, activity)
-            read, written = read + trips * inner[0], written + trips * inner[1]
+            read, written = read + iterations * inner[0], written + iterations * inner[1]
     return read + sum(estimated_size(factor.type) for factor in factors), written
 
 

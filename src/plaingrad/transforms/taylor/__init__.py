@@ -1,8 +1,8 @@
 """Taylor mode: each active value gets a truncated power series, by rules that follow from the forward ones."""
 
-from plaingrad.primitives import hooks
+from plaingrad.staging import hooks
+from plaingrad.transforms.taylor.expander import derive_taylor, jet
 from plaingrad.transforms.taylor.series import Series, Stacked, Terms, collect, dense
-from plaingrad.transforms.taylor.transform import derive_taylor, jet
 
 hooks.derivations["taylor"] = derive_taylor
 

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from plaingrad.ir import ArrayType, Atom
-from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.elementwise import Multiply, add, divide, multiply, total
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.primitive import Primitive
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms.taylor.linearisation import Linearisation
 from plaingrad.transforms.taylor.series import Terms
 
 
-class Step(Protocol):
+class RecurrenceStep(Protocol):
     """The solver's state at order `k`, which is an int or a staged one. A coefficient that is zero may be None."""
 
     k: Value
@@ -26,7 +26,7 @@ class Step(Protocol):
         """The coefficient of order k."""
 
     def past(self, unknown: Unknown, j: Value) -> Value:
-        """A coefficient of an order from 1 to k - 1, of an unknown that is a factor of a `Product`."""
+        """A coefficient of an order from 1 to k - 1, of an unknown that is a factor of a `CauchyProduct`."""
 
     def sum(self, start: Value, stop: Value, term: Callable[[Value], Value], like: ArrayType) -> Value:
         """The sum of `term(j)` for j from `start` up to `stop`."""
@@ -36,22 +36,22 @@ class Step(Protocol):
 class Unknown(ABC):
     """A series, with its `value` at time zero.
 
-    One that is linear in a rule's tangents `vanishes`: its value is zero. Its product with a slope then needs
-    that slope only to order k - 1, which is what lets the slope depend on the result.
+    One that is linear in a rule's tangents `vanishes`: its value is zero. Its product with a derivative then needs
+    that derivative only to order k - 1, which is what lets the derivative depend on the result.
     """
 
     value: Atom
     vanishes: bool = field(default=False, kw_only=True)
 
     @abstractmethod
-    def coefficient(self, step: Step) -> Value: ...
+    def coefficient(self, step: RecurrenceStep) -> Value: ...
 
 
 @dataclass(eq=False)
 class Given(Unknown):
     terms: Terms
 
-    def coefficient(self, step: Step) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Value:
         atom = self.terms.at(step.k)
         return atom and wrap(atom)
 
@@ -62,7 +62,7 @@ class Increment(Unknown):
 
     of: Unknown
 
-    def coefficient(self, step: Step) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Value:
         return step.now(self.of)
 
 
@@ -72,7 +72,7 @@ class Rate(Unknown):
 
     of: Unknown
 
-    def coefficient(self, step: Step) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Value:
         x = step.now(self.of)
         return None if x is None else multiply(x, convert(step.k, part_dtype(x.dtype)))
 
@@ -87,7 +87,7 @@ class Defined(Unknown):
 class Integral(Defined):
     """`by` is the `Rate` of this series."""
 
-    def coefficient(self, step: Step) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Value:
         rate = None if self.by is None else step.now(self.by)
         return None if rate is None else multiply(rate, divide(1, convert(step.k, part_dtype(rate.dtype))))
 
@@ -95,33 +95,33 @@ class Integral(Defined):
 class Quotient(Defined):
     """`by` is the `Increment` of this series."""
 
-    def coefficient(self, step: Step) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Value:
         return None if self.by is None else step.now(self.by)
 
 
 @dataclass(eq=False)
 class Image(Unknown):
-    """Result number `position` of a rule with constant slopes."""
+    """Result number `position` of a rule with constant derivatives."""
 
     rule: Linearisation
     operands: Sequence[Unknown]
     position: int
 
-    def coefficient(self, step: Step) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Value:
         tangents = [None if (x := step.now(operand)) is None else atom_of(x) for operand in self.operands]
         atom = self.rule.at(tangents)[self.position]
         return atom and wrap(atom)
 
 
 @dataclass(eq=False)
-class Product(Unknown):
+class CauchyProduct(Unknown):
     """A bilinear function of two series, whose coefficients are the Cauchy product of theirs."""
 
     primitive: Primitive
     left: Unknown
     right: Unknown
 
-    def coefficient(self, step: Step) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Value:
         left, right, k = self.left, self.right, step.k
 
         def between(start: Value, stop: Value) -> Value:

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import TypeVar
 
 from plaingrad.ir import Atom, Builder, Node, Region, Var, is_inexact
-from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import CustomJvp, CustomVjp, conform
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.reductions import Reduction
-from plaingrad.primitives.replay import Replay, inline
 from plaingrad.primitives.shapes import Linear
+from plaingrad.staging.primitive import Primitive
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.batching import batch
@@ -80,7 +80,7 @@ class Linearisation:
 
     @cached_property
     def is_linear(self) -> bool:
-        """Whether the slopes are constant, at least piecewise."""
+        """Whether the derivatives are constant, at least piecewise."""
         return not self.varies_with(self.region.params[: len(self.point)])
 
     def at(self, tangents: Sequence[Atom | None]) -> list[Atom | None]:
@@ -91,7 +91,7 @@ class Linearisation:
         return [*inline(self.region, [*self.point, *given])]
 
     def of_terms(self, operands: Sequence[Terms]) -> list[Terms | None]:
-        """Emit the rule for every order, at constant slopes. That is the whole series if it `is_linear`."""
+        """Emit the rule for every order, at constant derivatives. That is the whole series if it `is_linear`."""
         order = operands[0].order
         listed = [terms for terms in operands if isinstance(terms, Listed)]
         if self._goes_term_by_term(len(listed)):
@@ -125,7 +125,7 @@ def _degree(terms: Listed) -> int:
     return max(k for k, atom in enumerate(terms.coefficients, 1) if atom)
 
 
-class _SparingSelfCalls(Replay):
+class _SparingSelfCalls(Cloner):
     """A custom rule usually calls its own function for the results, which are known already."""
 
     def __init__(self, primitive: Primitive, inputs: Sequence[Atom], results: Sequence[Atom]) -> None:

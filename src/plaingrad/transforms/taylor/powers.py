@@ -13,8 +13,8 @@ from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.shapes import broadcast, reshape
-from plaingrad.primitives.staged import Value, atom_of, wrap
 from plaingrad.primitives.ufuncs import power
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
 from plaingrad.transforms.taylor.linearisation import Linearisation
 from plaingrad.transforms.taylor.recurrence import solve
@@ -69,7 +69,7 @@ def _binomial_terms(base: Series, y: Value, like: ArrayType, order: int, expand:
 
 
 def _binomial_length(exponent: Atom, order: int) -> int:
-    """The terms past a whole exponent are zero. Their slopes in it are not, so only a constant may drop them."""
+    """The terms past a whole exponent are zero. Their derivatives in it are not, so only a constant may drop them."""
     if isinstance(exponent, Const) and np.isin(exponent.value, range(order)).all():
         return int(exponent.value.real.max(initial=0))
     return order

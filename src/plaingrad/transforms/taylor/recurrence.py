@@ -9,7 +9,7 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import add, total
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import zeros
-from plaingrad.primitives.staged import Value, atom_of
+from plaingrad.staging.staged import Value, atom_of
 from plaingrad.transforms.taylor.equations import Given, Unknown
 from plaingrad.transforms.taylor.linearisation import Linearisation
 from plaingrad.transforms.taylor.series import UNROLLED_ORDER, Series, Stacked, Terms, collect, stacked_type

@@ -14,7 +14,7 @@ from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import multiply
 from plaingrad.primitives.indexing import Concatenate, Read, read_item
 from plaingrad.primitives.shapes import move_axis, reshape, size_atoms
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
 
 # Up to this order, elementwise recurrences are written out, and so fuse into one pass over their operands.

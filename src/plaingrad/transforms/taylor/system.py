@@ -15,23 +15,23 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
 from plaingrad.ir import Atom, Const, Node, Region, Var, cursor
-from plaingrad.primitives.base import Primitive
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import CustomJvp, CustomVjp, conform
 from plaingrad.primitives.elementwise import Add, Divide, Elementwise, Multiply, divide, scale
-from plaingrad.primitives.errors import DifferentiationError
 from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import Broadcast, Reshape
 from plaingrad.primitives.ufuncs import power
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.primitive import Primitive
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.taylor.equations import (
+    CauchyProduct,
     Defined,
     Given,
     Image,
     Increment,
     Integral,
-    Product,
     Quotient,
     Rate,
     Unknown,
@@ -62,9 +62,9 @@ def endless_rule(primitive: Primitive, order: int) -> DifferentiationError:
 
 
 class PowerByDivision(type(power)):  # type: ignore[misc]
-    """Has the slope y x^y / x, which closes. It is no good where x is zero, or nearly zero and y is whole."""
+    """Has the derivative y x^y / x, which closes. It is no good where x is zero, or nearly zero and y is whole."""
 
-    slopes = (lambda x, y, z: scale(y, divide(z, x)), *power.slopes[1:])
+    derivatives = (lambda x, y, z: scale(y, divide(z, x)), *power.derivatives[1:])
 
 
 def is_general_power(primitive: Primitive, inputs: Sequence[Atom], moving: Sequence[int]) -> bool:
@@ -89,9 +89,9 @@ class System:
 
     def __init__(self, order: int, expand: Expand) -> None:
         self.expand = expand
-        self.order = order  # Of the equation in hand: the slopes of each rule are needed to one order less.
+        self.order = order  # Of the equation in hand: the derivatives of each rule are needed to one order less.
         self.given: list[Given] = []
-        self.products: list[Product] = []
+        self.products: list[CauchyProduct] = []
         self.is_elementwise = True
         self._nodes: dict[Hashable, Sequence[Operand]] = {}
         self._tangents: dict[Hashable, Unknown] = {}
@@ -115,7 +115,7 @@ class System:
         self.given.append(Given(x.value, x.terms))
         return self.given[-1]
 
-    def apply(self, node: Node, operands: Sequence[Operand], replay: Replay) -> Sequence[Operand]:
+    def apply(self, node: Node, operands: Sequence[Operand], replay: Cloner) -> Sequence[Operand]:
         """The results of a node of some rule, at least one of whose operands is an unknown."""
         primitive = node.primitive
         if (known := self._nodes.get((primitive, *operands))) is not None:
@@ -124,7 +124,7 @@ class System:
         moving = [i for i, operand in enumerate(operands) if isinstance(operand, Unknown)]
         if source_of_rule(primitive) == "expand":
             return self._walk(rules.expansion(primitive, inputs), operands)
-        return self._equations(linearise(primitive, inputs, Replay.node(replay, node), moving), operands)
+        return self._equations(linearise(primitive, inputs, Cloner.node(replay, node), moving), operands)
 
     def _equations(self, rule: Linearisation, operands: Sequence[Operand]) -> Sequence[Operand]:
         primitive = power if isinstance(rule.primitive, PowerByDivision) else rule.primitive
@@ -137,7 +137,7 @@ class System:
             for position, i in enumerate(rule.moved):
                 results[i] = Image(rule.results[i], rule, moving, position, vanishes=all(vanishing))
         elif _is_product(rule):
-            self.products.append(Product(rule.results[0], primitive, *moving, vanishes=any(vanishing)))
+            self.products.append(CauchyProduct(rule.results[0], primitive, *moving, vanishes=any(vanishing)))
             results[0] = self.products[-1]
         elif (numerator := _numerator(rule)) is not None:
             # From b w = a follows w - w0 = (a - a0 - (b - b0) w) / b0: the rule itself, with its divisor held still.
@@ -174,7 +174,7 @@ class System:
         return list(map(walk.operand, region.results))
 
 
-class _Walk(Replay):
+class _Walk(Cloner):
     """Emits the values of a rule's nodes, and gives equations to those that move."""
 
     def __init__(self, system: System, region: Region, arguments: Sequence[Operand]) -> None:

@@ -12,7 +12,7 @@ from plaingrad.ir import ArrayType, Atom, Builder, size_atom
 from plaingrad.primitives.control import Map
 from plaingrad.primitives.indexing import Read, Write
 from plaingrad.primitives.shapes import broadcast, element_count, move_axis, reshape, size_atoms, zeros
-from plaingrad.primitives.staged import Value, atom_of, size_of, wrap
+from plaingrad.staging.staged import Value, atom_of, size_of, wrap
 from plaingrad.transforms.taylor.series import Series, Stacked, Terms, dense
 
 TILE = 16  # Elements.

@@ -7,11 +7,11 @@ import weakref
 
 import numpy as np
 import pytest
-from native_calls import build, node_of, var
+from support.native_calls import build, node_of, var
 
 from plaingrad.backends.cpu.bridge import Context, task_signature
 from plaingrad.backends.cpu.llvm.types import PTR
-from plaingrad.primitives.base import Primitive
+from plaingrad.staging.primitive import Primitive
 
 
 class One(Primitive):

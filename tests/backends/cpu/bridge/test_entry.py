@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
-from native_calls import address, build, identity, var
+from support.native_calls import address, build, identity, var
 
 from plaingrad.backends.cpu.bridge import Buffer, PairedSignature
 from plaingrad.backends.signature import Form, Signature

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from native_calls import build, node_of, var
+from support.native_calls import build, node_of, var
 
 from plaingrad.backends.cpu.bridge import Context, task_signature
-from plaingrad.backends.cpu.llvm.builder import Signature
+from plaingrad.backends.cpu.llvm.builder import Prototype
 from plaingrad.backends.cpu.llvm.types import F32, I8, I32, I64, PTR
 from plaingrad.primitives.checks import Check, CheckIndex
 
@@ -87,7 +87,7 @@ def test_too_large_a_block_is_a_memory_error(running):
 
 @pytest.mark.parametrize("running", [serially, in_chunks])
 def test_endless_recursion_is_a_recursion_error(running):
-    signature = Signature("recurse", I32, (PTR,))
+    signature = Prototype("recurse", I32, (PTR,))
 
     def work(context, chunk):
         def recurse(f, address):

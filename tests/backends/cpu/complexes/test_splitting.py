@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from complex_oracle import assert_compiles, assert_differentiates, assert_same, sample
+from support.complex_oracle import assert_compiles, assert_differentiates, assert_same, sample
 
 import plaingrad as pg
 

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 import pytest
-from native_code import native
+from support.native_code import native
 
 from plaingrad.backends.cpu.llvm import linker
-from plaingrad.backends.cpu.llvm.builder import Module, Signature
+from plaingrad.backends.cpu.llvm.builder import Module, Prototype
 from plaingrad.backends.cpu.llvm.instructions import MOST_INLINED_SCALAR_CALLS
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I32, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Struct
@@ -119,13 +119,13 @@ def test_users_text_stays_text():
 
     @native(PTR)
     def get(f):
-        return f.call(f.module.define(Signature(text, PTR), lambda g: g.string(text)))
+        return f.call(f.module.define(Prototype(text, PTR), lambda g: g.string(text)))
 
     assert ctypes.string_at(get()).decode() == text
 
 
 def test_a_function_is_defined_once_and_may_recurse():
-    signature, definitions = Signature("factorial", I64, (I64,)), []
+    signature, definitions = Prototype("factorial", I64, (I64,)), []
 
     def factorial(f, n):
         definitions.append(f)
@@ -157,15 +157,15 @@ def test_a_struct_is_laid_out_as_in_c():
 )
 def test_a_wrong_type_is_refused_where_it_is_written(misuse):
     with pytest.raises(TypeError):
-        misuse(*Module().function(Signature("f", VOID, (I64, F64))).parameters)
+        misuse(*Module().function(Prototype("f", VOID, (I64, F64))).parameters)
 
 
 def test_a_function_inlines_only_so_many_scalar_calls():
     module = Module()
-    step = module.define(Signature("step", I64, (I64,), "alwaysinline"), lambda f, n: n * n + 1)
-    f = module.function(Signature("main", I64, (I64,)), exported=True)
+    step = module.define(Prototype("step", I64, (I64,), "alwaysinline"), lambda f, n: n * n + 1)
+    f = module.function(Prototype("main", I64, (I64,)), exported=True)
     [value] = f.parameters
     for _ in range(MOST_INLINED_SCALAR_CALLS + 3):
         value = f.call(step, value)
     f.ret(value)
-    assert linker.optimised_text(str(module), linker.Options(1)).count("call i64 @step") == 3
+    assert linker.optimised_text(str(module), linker.LinkOptions(1)).count("call i64 @step") == 3

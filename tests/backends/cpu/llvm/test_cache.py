@@ -5,7 +5,7 @@ import signal
 import stat
 
 import pytest
-from native_code import native, run_python
+from support.native_code import native, run_python
 
 from plaingrad.backends.cpu.llvm import cache, linker
 from plaingrad.backends.cpu.llvm.types import I64

@@ -4,7 +4,7 @@ import math
 import os
 
 import pytest
-from native_code import run_python
+from support.native_code import run_python
 
 from plaingrad.backends.cpu.llvm import cgroups, host
 

@@ -3,7 +3,7 @@
 import platform
 
 import pytest
-from native_code import run_python
+from support.native_code import run_python
 
 from plaingrad.backends.cpu.llvm import host
 

@@ -5,15 +5,15 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from native_code import native, run_python
+from support.native_code import native, run_python
 
 from plaingrad.backends.cpu.llvm import linker
-from plaingrad.backends.cpu.llvm.builder import Module, Signature
+from plaingrad.backends.cpu.llvm.builder import Module, Prototype
 from plaingrad.backends.cpu.llvm.types import F64, I64, PTR, VOID
 
 
 def test_symbols_of_libm_and_of_python_resolve():
-    assert native(F64, F64)(lambda f, x: f.call(Signature("erf", F64, (F64,)), x))(0.5) == math.erf(0.5)
+    assert native(F64, F64)(lambda f, x: f.call(Prototype("erf", F64, (F64,)), x))(0.5) == math.erf(0.5)
     assert native(PTR)(lambda f: f.address_of(f.module.declare_data("PyFloat_Type")))() == id(float)
 
 
@@ -32,9 +32,9 @@ def test_one_text_links_against_different_addresses():
 
 def test_a_missing_symbol_and_bad_ir_are_exceptions():
     with pytest.raises(RuntimeError):
-        native(I64)(lambda f: f.call(Signature("plaingrad_no_such_symbol", I64)))
+        native(I64)(lambda f: f.call(Prototype("plaingrad_no_such_symbol", I64)))
     with pytest.raises(RuntimeError, match="nonsense"):
-        linker.compile_object("nonsense", linker.Options())
+        linker.compile_object("nonsense", linker.LinkOptions())
 
 
 @pytest.mark.parametrize("vectorise", [False, True])
@@ -44,8 +44,8 @@ def test_the_caller_decides_whether_loops_are_vectorised(vectorise):
             f.store(f.load(F64, f.gep(F64, data, i)) * 2, f.gep(F64, data, i))
 
     module = Module()
-    module.export(Signature("double", VOID, (PTR, I64)), double)
-    text = linker.optimised_text(str(module), linker.Options(2, vectorise_loops=vectorise))
+    module.export(Prototype("double", VOID, (PTR, I64)), double)
+    text = linker.optimised_text(str(module), linker.LinkOptions(2, vectorise_loops=vectorise))
     assert ("x double>" in text) == vectorise
 
 
@@ -57,7 +57,7 @@ def test_threads_compile_at_once():
 def test_a_child_forked_during_a_compile_can_compile():
     script = """
         import itertools, os, threading, time
-        from native_code import native
+        from support.native_code import native
         from plaingrad.backends.cpu.llvm.types import I64
 
         def compile_until_done():
@@ -79,7 +79,7 @@ def test_a_child_forked_during_a_compile_can_compile():
 def test_dropped_libraries_give_their_memory_back():
     script = """
         import resource
-        from native_code import native
+        from support.native_code import native
         from plaingrad.backends.cpu.llvm.types import F64
 
         def resident_after(numbers):

@@ -14,7 +14,7 @@ import scipy.special
 import plaingrad as pg
 from plaingrad.backends.cpu import maths
 from plaingrad.backends.cpu.llvm import host, linker
-from plaingrad.backends.cpu.llvm.builder import Module, Signature
+from plaingrad.backends.cpu.llvm.builder import Module, Prototype
 from plaingrad.backends.cpu.llvm.types import F32, F64, I64, PTR, VOID
 
 ELEMENTS = {np.float32: F32, np.float64: F64}
@@ -46,7 +46,7 @@ def ufunc(name):
 def looping(names, element, lanes):
     """A module whose function `run` stores the product of the named functions of each item of its arrays."""
     module, type = Module(), element.vector(lanes)
-    f = module.function(Signature("run", VOID, (I64, *[PTR] * (1 + ufunc(names[0]).nin))), exported=True)
+    f = module.function(Prototype("run", VOID, (I64, *[PTR] * (1 + ufunc(names[0]).nin))), exported=True)
     count, target, *sources = f.parameters
     with f.range(0, count, lanes or 1) as i:
         operands = [f.load(type, f.gep(element, source, i)) for source in sources]
@@ -60,7 +60,7 @@ def looping(names, element, lanes):
 @cache
 def compiled(name, dtype, lanes, level, cpu):
     module, signature = looping([name], ELEMENTS[dtype], lanes)
-    return linker.link(module, linker.Options(level)).function(signature)
+    return linker.link(module, linker.LinkOptions(level)).function(signature)
 
 
 def evaluate(name, *arrays, lanes, level=1):
@@ -239,7 +239,7 @@ def test_results_that_a_float_can_hold_are_exact(dtype, cpu):
 @each_dtype
 def test_sin_and_cos_of_one_argument_share_their_arithmetic(dtype, lanes, level, cpu):
     def products(*names):
-        code = linker.assembly(str(looping(names, ELEMENTS[dtype], lanes)[0]), linker.Options(level))
+        code = linker.assembly(str(looping(names, ELEMENTS[dtype], lanes)[0]), linker.LinkOptions(level))
         return len(re.findall(r"^\s+\w*(mul|madd|msub|mla|mls)", code, re.MULTILINE))
 
     assert products("sin", "cos") == products("sin", "sin")
@@ -247,12 +247,12 @@ def test_sin_and_cos_of_one_argument_share_their_arithmetic(dtype, lanes, level,
 
 def test_a_result_is_not_reused_outside_the_branch_that_made_it():
     module = Module()
-    f = module.function(Signature("run", F64, (F64,)), exported=True)
+    f = module.function(Prototype("run", F64, (F64,)), exported=True)
     (x,) = f.parameters
     with f.if_(x < 0):
         f.ret(maths.call(f, "sin", x))
     f.ret(maths.call(f, "cos", x))
-    run = linker.link(module, linker.Options(1)).function(f.signature)
+    run = linker.link(module, linker.LinkOptions(1)).function(f.signature)
     assert [run(-1.0), run(1.0)] == pytest.approx([math.sin(-1), math.cos(1)], rel=1e-15)
 
 
@@ -271,8 +271,8 @@ def test_integers_are_refused():
 
 @pytest.mark.parametrize("dtype", ELEMENTS)
 def test_the_derivative_of_tanh_keeps_its_digits_until_it_underflows(dtype):
-    info, slope = np.finfo(dtype), pg.jit(pg.grad(lambda x: np.tanh(x).sum()), fallback="error")
+    info, derivative = np.finfo(dtype), pg.jit(pg.grad(lambda x: np.tanh(x).sum()), fallback="error")
     x = np.concatenate([np.linspace(-0.4 * info.maxexp, 3, 500), np.linspace(-2, 2, 500), [np.inf, np.nan]])
     x = x.astype(dtype)
     expected = [float(mp.sech(float(item)) ** 2) for item in x]
-    np.testing.assert_allclose(slope(x), expected, rtol=info.maxexp * info.eps, atol=2 * info.tiny)
+    np.testing.assert_allclose(derivative(x), expected, rtol=info.maxexp * info.eps, atol=2 * info.tiny)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from native_code import native, run_python
+from support.native_code import native, run_python
 
 from plaingrad.backends.cpu.llvm.types import I64, PTR, VOID
 from plaingrad.backends.cpu.runtime import arena
@@ -163,7 +163,7 @@ def test_too_much_gives_null_and_harms_nothing(c, memory, size):
 def test_idle_blocks_make_way_under_a_memory_limit():
     script = """
         import resource
-        from native_code import native
+        from support.native_code import native
         from plaingrad.backends.cpu.llvm.types import I64, PTR
         from plaingrad.backends.cpu.runtime import arena
 

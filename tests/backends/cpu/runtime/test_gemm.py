@@ -6,8 +6,8 @@ import mmap
 
 import numpy as np
 import pytest
-from native_code import native, run_python
-from native_products import check, fingerprint, multiply, sweep
+from support.native_code import native, run_python
+from support.native_products import check, fingerprint, multiply, sweep
 
 from plaingrad.backends.cpu.llvm.types import F64, PTR, VOID
 from plaingrad.backends.cpu.runtime import arena, gemm
@@ -85,7 +85,7 @@ def test_sizes_may_be_static(shape):
 
 @pytest.mark.parametrize("threads", ["1", "5"])
 def test_the_bits_do_not_depend_on_the_number_of_threads(threads):
-    script = "import native_products; print(native_products.fingerprint())"
+    script = "from support import native_products; print(native_products.fingerprint())"
     assert run_python(script, PLAINGRAD_NUM_THREADS=threads) == fingerprint()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID, Type
 from plaingrad.backends.cpu.llvm.values import Operand, Struct, Value
 
@@ -55,36 +55,36 @@ new_capsule = _python_function("PyCapsule_New", ctypes.py_object, ctypes.c_void_
 _numpy_api = ctypes.cast(_capsule_pointer(_multiarray_umath._ARRAY_API, None), ctypes.POINTER(ctypes.c_void_p))
 
 
-def call(f: Function, name: str, result: Type, *arguments: Value) -> Value:
+def call(f: FunctionBuilder, name: str, result: Type, *arguments: Value) -> Value:
     """Call a function of either interface."""
     if name in _NUMPY_SLOTS:
         f.module.imports[name] = _numpy_api[_NUMPY_SLOTS[name]]
     else:
         f.module.imports[name] = ctypes.c_void_p.from_buffer(ctypes.pythonapi[name]).value or 0
-    return f.call(Signature(name, result, tuple(value.type for value in arguments)), *arguments)
+    return f.call(Prototype(name, result, tuple(value.type for value in arguments)), *arguments)
 
 
-def known(f: Function, name: str, value: object) -> Value:
+def known(f: FunctionBuilder, name: str, value: object) -> Value:
     """The address of an object that lives as long as the process does."""
     f.module.imports[f"python.{name}"] = id(value)
     return f.address_of(f.module.declare_data(f"python.{name}"))
 
 
-def none(f: Function) -> Value:
+def none(f: FunctionBuilder) -> Value:
     return known(f, "None", None)
 
 
-def retain(f: Function, value: Value) -> Value:
+def retain(f: FunctionBuilder, value: Value) -> Value:
     call(f, "Py_IncRef", VOID, value)
     return value
 
 
-def release(f: Function, value: Value) -> None:
+def release(f: FunctionBuilder, value: Value) -> None:
     """Give up a reference. Null is allowed."""
     call(f, "Py_DecRef", VOID, value)
 
 
-def invoke(f: Function, function: Value, *arguments: Value) -> Value:
+def invoke(f: FunctionBuilder, function: Value, *arguments: Value) -> Value:
     """Call a Python function. The result is a new reference, or null."""
     vector = f.alloca(PTR, max(len(arguments), 1))
     for position, argument in enumerate(arguments):
@@ -92,35 +92,35 @@ def invoke(f: Function, function: Value, *arguments: Value) -> Value:
     return call(f, "PyObject_Vectorcall", PTR, function, vector, f.const(I64, len(arguments)), f.const(PTR, 0))
 
 
-def invoke_method(f: Function, owner: Value, name: str, format: str = "", *arguments: Value) -> Value:
+def invoke_method(f: FunctionBuilder, owner: Value, name: str, format: str = "", *arguments: Value) -> Value:
     """Call a method, with arguments that `Py_BuildValue` makes by `format`. This is for slow paths."""
     # Before 3.13, only the function with the longer name takes the length of a bytes object as a `Py_ssize_t`.
     symbol = "PyObject_CallMethod" if sys.version_info >= (3, 13) else "_PyObject_CallMethod_SizeT"
     f.module.imports[symbol] = ctypes.c_void_p.from_buffer(ctypes.pythonapi[symbol]).value or 0
-    signature = Signature(symbol, PTR, (PTR, PTR, PTR), variadic=True)
+    signature = Prototype(symbol, PTR, (PTR, PTR, PTR), variadic=True)
     return f.call(signature, owner, f.string(name), f.string(format), *arguments)
 
 
-def tuple_items(f: Function, value: Value) -> Value:
+def tuple_items(f: FunctionBuilder, value: Value) -> Value:
     return f.gep(I8, value, _TUPLE_ITEMS)
 
 
-def item(f: Function, value: Value, index: Value | int) -> Value:
+def item(f: FunctionBuilder, value: Value, index: Value | int) -> Value:
     """An item of a tuple, borrowed."""
     return f.load(PTR, f.gep(PTR, tuple_items(f, value), index))
 
 
-def bytes_data(f: Function, value: Value) -> Value:
+def bytes_data(f: FunctionBuilder, value: Value) -> Value:
     return f.gep(I8, value, _BYTES_DATA)
 
 
-def return_if_null(f: Function, pointer: Value, result: Operand = 0) -> None:
+def return_if_null(f: FunctionBuilder, pointer: Value, result: Operand = 0) -> None:
     """Return `result` if `pointer` is null."""
     with f.if_(pointer.eq(0), likely=False):
         f.ret(result)
 
 
-class Method(ctypes.Structure):
+class MethodDef(ctypes.Structure):
     """A `PyMethodDef`. It is never freed, since its builtins read it even while Python shuts down."""
 
     _fields_ = (

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from plaingrad.backends.cpu.bridge import abi, cells
-from plaingrad.backends.cpu.bridge.cells import CELL, Forms
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.bridge import abi, argument_slots
+from plaingrad.backends.cpu.bridge.argument_slots import CELL, Forms
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import F64, I1, I8, I32, I64, PTR
-from plaingrad.backends.cpu.llvm.values import Record, Value
+from plaingrad.backends.cpu.llvm.values import StructRef, Value
 
 # These tables are indexed by a dtype's number.
 _DTYPES = tuple(np.dtype(code) for code in sorted("?bBhHiIlLqQfdgFDGO", key=lambda code: np.dtype(code).num))
@@ -16,68 +16,68 @@ _SCALAR_TYPES = tuple(dtype.type for dtype in _DTYPES)
 _PYTHON_TYPES = tuple(next((t for t in (bool, int, float, complex) if np.dtype(t) == d), None) for d in _DTYPES)
 
 
-def unpack(f: Function, cell: Record, value: Value) -> Value:
+def unpack(f: FunctionBuilder, cell: StructRef, value: Value) -> Value:
     """Whether the object fits the cell. If so, the cell points into it."""
-    return f.call(f.module.define(Signature("unpack", I1, (PTR, PTR)), _unpack), cell.address, value)
+    return f.call(f.module.define(Prototype("unpack", I1, (PTR, PTR)), _unpack), cell.address, value)
 
 
-def box(f: Function, cell: Record) -> Value:
+def box(f: FunctionBuilder, cell: StructRef) -> Value:
     """A new reference to a copy of the cell's value, or null with an exception set."""
-    return f.call(f.module.define(Signature("box", PTR, (PTR,)), _box), cell.address)
+    return f.call(f.module.define(Prototype("box", PTR, (PTR,)), _box), cell.address)
 
 
-def new_array(f: Function, cell: Record, data: Value) -> Value:
+def new_array(f: FunctionBuilder, cell: StructRef, data: Value) -> Value:
     """An array of the cell's type, or null. It lies over `data` or, if that is null, has memory of its own."""
     dtype = abi.retain(f, _entry(f, "dtypes", _DTYPES, cell, "number"))
-    ndim, sizes, null = f.cast("zext", cell.ndim, I32), cells.size_address(f, cell, 0), f.const(PTR, 0)
+    ndim, sizes, null = f.cast("zext", cell.ndim, I32), argument_slots.size_address(f, cell, 0), f.const(PTR, 0)
     flags = f.select(data.eq(0), f.const(I32, 0), abi.C_CONTIGUOUS | abi.ALIGNED | abi.WRITEABLE)
     return abi.call(f, "PyArray_NewFromDescr", PTR, _ndarray(f), dtype, ndim, sizes, null, data, flags, null)
 
 
-def _ndarray(f: Function) -> Value:
+def _ndarray(f: FunctionBuilder) -> Value:
     return abi.known(f, "ndarray", np.ndarray)
 
 
-def _entry(f: Function, name: str, table: tuple[object, ...], cell: Record, key: str) -> Value:
-    return abi.item(f, abi.known(f, name, table), cells.field(f, cell, key))
+def _entry(f: FunctionBuilder, name: str, table: tuple[object, ...], cell: StructRef, key: str) -> Value:
+    return abi.item(f, abi.known(f, name, table), argument_slots.field(f, cell, key))
 
 
-def _unpack(f: Function, address: Value, value: Value) -> Value:
+def _unpack(f: FunctionBuilder, address: Value, value: Value) -> Value:
     cell, type = CELL.at(address), abi.HEAD.at(value).type
     word = cell["word"].address
-    with f.if_(cells.allows(cell, Forms.ARRAY) & type.eq(_ndarray(f))):
+    with f.if_(argument_slots.allows(cell, Forms.ARRAY) & type.eq(_ndarray(f))):
         f.ret(_unpack_array(f, cell, abi.ARRAY.at(value)))
-    cell.data, cell.bytes = f.gep(I8, value, abi.HEAD.size), cells.field(f, cell, "itemsize")
-    with f.if_(cells.allows(cell, Forms.PYTHON) & type.eq(_entry(f, "types", _PYTHON_TYPES, cell, "number"))):
+    cell.data, cell.bytes = f.gep(I8, value, abi.HEAD.size), argument_slots.field(f, cell, "itemsize")
+    with f.if_(argument_slots.allows(cell, Forms.PYTHON) & type.eq(_entry(f, "types", _PYTHON_TYPES, cell, "number"))):
         with f.if_(type.eq(abi.known(f, "int", int))):
             overflow = f.variable(I32, 0)
             f.store(abi.call(f, "PyLong_AsLongLongAndOverflow", I64, value, overflow.address), word)
             cell.data = word
             f.ret(overflow.value.eq(0))
         with f.if_(type.eq(abi.known(f, "bool", bool))):
-            cells.store_scalar(f, value.eq(abi.known(f, "True", True)), word)
+            argument_slots.store_scalar(f, value.eq(abi.known(f, "True", True)), word)
             cell.data = word
         f.ret(True)
-    with f.if_(cells.allows(cell, Forms.ITSELF)):
+    with f.if_(argument_slots.allows(cell, Forms.ITSELF)):
         cell.data, cell.word = word, value
         f.ret(True)
     one, other = (_entry(f, "scalar_types", _SCALAR_TYPES, cell, key) for key in ("number", "twin"))
-    return cells.allows(cell, Forms.SCALAR) & (type.eq(one) | type.eq(other))
+    return argument_slots.allows(cell, Forms.SCALAR) & (type.eq(one) | type.eq(other))
 
 
-def _unpack_array(f: Function, cell: Record, array: Record) -> Value:
-    dtype, ndim = abi.DTYPE.at(array.dtype), cells.field(f, cell, "ndim")
+def _unpack_array(f: FunctionBuilder, cell: StructRef, array: StructRef) -> Value:
+    dtype, ndim = abi.DTYPE.at(array.dtype), argument_slots.field(f, cell, "ndim")
     number, layout = f.cast("sext", dtype.number, I64), abi.C_CONTIGUOUS | abi.ALIGNED
     needed = f.select(cell.written.ne(0), f.const(I32, layout | abi.WRITEABLE), layout)
-    fits = number.eq(cells.field(f, cell, "number")) | number.eq(cells.field(f, cell, "twin"))
+    fits = number.eq(argument_slots.field(f, cell, "number")) | number.eq(argument_slots.field(f, cell, "twin"))
     fits &= dtype.byte_order.ne(abi.SWAPPED) & (array.flags & needed).eq(needed)
     with f.if_(~fits | f.cast("sext", array.ndim, I64).ne(ndim), likely=False):
         f.ret(False)
-    total = f.variable(I64, cells.field(f, cell, "itemsize"))
+    total = f.variable(I64, argument_slots.field(f, cell, "itemsize"))
     with f.range(0, ndim) as axis:
-        size, place = f.load(I64, f.gep(I64, array.sizes, axis)), cells.size_address(f, cell, axis)
+        size, place = f.load(I64, f.gep(I64, array.sizes, axis)), argument_slots.size_address(f, cell, axis)
         expected = f.load(I64, place)
-        with f.if_(expected.ne(size) & expected.ne(cells.FREE), likely=False):
+        with f.if_(expected.ne(size) & expected.ne(argument_slots.FREE), likely=False):
             f.ret(False)
         f.store(size, place)
         total.value *= size
@@ -85,13 +85,13 @@ def _unpack_array(f: Function, cell: Record, array: Record) -> Value:
     return f.const(I1, True)
 
 
-def _box(f: Function, address: Value) -> Value:
+def _box(f: FunctionBuilder, address: Value) -> Value:
     cell = CELL.at(address)
-    with f.if_(cells.allows(cell, Forms.ARRAY)):
+    with f.if_(argument_slots.allows(cell, Forms.ARRAY)):
         f.ret(_box_array(f, cell))
-    with f.if_(cells.allows(cell, Forms.ITSELF)):
+    with f.if_(argument_slots.allows(cell, Forms.ITSELF)):
         f.ret(_retain_or_none(f, f.load(PTR, cell.data)))
-    is_python = cells.allows(cell, Forms.PYTHON)
+    is_python = argument_slots.allows(cell, Forms.PYTHON)
     with f.if_(is_python):
         with f.if_(cell.number.eq(np.dtype(float).num)):
             f.ret(abi.call(f, "PyFloat_FromDouble", PTR, f.load(F64, cell.data)))
@@ -108,10 +108,10 @@ def _box(f: Function, address: Value) -> Value:
     return scalar
 
 
-def _box_array(f: Function, cell: Record) -> Value:
+def _box_array(f: FunctionBuilder, cell: StructRef) -> Value:
     array = new_array(f, cell, f.const(PTR, 0))
     abi.return_if_null(f, array)
-    data, size = abi.ARRAY.at(array).data, cells.count_bytes(f, cell)
+    data, size = abi.ARRAY.at(array).data, argument_slots.count_bytes(f, cell)
     f.memcpy(data, cell.data, size)
     with f.if_(cell.number.eq(abi.OBJECT_NUMBER)), f.range(0, size, PTR.itemsize) as offset:
         place = f.gep(I8, data, offset)
@@ -119,5 +119,5 @@ def _box_array(f: Function, cell: Record) -> Value:
     return array
 
 
-def _retain_or_none(f: Function, value: Value) -> Value:
+def _retain_or_none(f: FunctionBuilder, value: Value) -> Value:
     return abi.retain(f, f.select(value.eq(0), abi.none(f), value))

@@ -11,29 +11,31 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 
-from plaingrad.backends.cpu.bridge import abi, boxing, cells, handover, sites, state
-from plaingrad.backends.cpu.bridge.cells import Cell, Forms, Walk
+from plaingrad.backends.cpu.bridge import abi, argument_slots, boxing, python_handlers, result_ownership, state
+from plaingrad.backends.cpu.bridge.argument_slots import ArgumentSlot, Forms, Walk
 from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, RECORD, Status
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.linker import Library
 from plaingrad.backends.cpu.llvm.types import I1, I8, I32, I64, PTR, VOID
-from plaingrad.backends.cpu.llvm.values import Record, Struct, Value
+from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value
 from plaingrad.backends.cpu.runtime import arena
-from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 from plaingrad.backends.signature import Executable
 
 PLAN = Struct(body=PTR, params=I64, results=I64, written=I64, frame_bytes=I64)
 FIRST_REFERENCE = 1  # where the owner's tuple goes on after the plan
 
-BODY = Signature("plaingrad_body", I32, (PTR, PTR))  # (context, frame) to a status
-LEAVE = Signature("plaingrad_bridge_leave", I32, (PTR, PTR, PTR))  # (context, frame, result cells) to a status
-_ENTER = Signature("plaingrad_bridge_enter", PTR, (PTR, PTR, I64))
-_OVERLAPS = Signature("overlaps", I1, (PTR, I64, PTR, I8))
-_WRITE_BACK = Signature("write_back", I32, (PTR, PTR, PTR, PTR))
-_CONCLUDE = Signature("conclude", PTR, (PTR, I32), "nounwind cold")
+BODY = Prototype("plaingrad_body", I32, (PTR, PTR))  # (context, frame) to a status
+LEAVE = Prototype("plaingrad_bridge_leave", I32, (PTR, PTR, PTR))  # (context, frame, result cells) to a status
+_ENTER = Prototype("plaingrad_bridge_enter", PTR, (PTR, PTR, I64))
+_OVERLAPS = Prototype("overlaps", I1, (PTR, I64, PTR, I8))
+_WRITE_BACK = Prototype("write_back", I32, (PTR, PTR, PTR, PTR))
+_CONCLUDE = Prototype("conclude", PTR, (PTR, I32), "nounwind cold")
 
 
-def make(library: Library, params: Sequence[Cell], outputs: Sequence[Cell], references: Sequence[object]) -> Executable:
+def make(
+    library: Library, params: Sequence[ArgumentSlot], outputs: Sequence[ArgumentSlot], references: Sequence[object]
+) -> Executable:
     """A builtin that runs the library's `BODY`, and keeps `references` alive."""
     frame, written = b"".join(cell.template for cell in (*params, *outputs)), sum(cell.written for cell in params)
     counts = struct.pack("4q", len(params), len(outputs) - written, written, len(frame))
@@ -54,8 +56,8 @@ def take_apart(executable: Executable) -> tuple[Library, bytes, Sequence[object]
 
 
 @cache
-def _method() -> abi.Method:
-    return abi.Method(PIECE.library[_ENTER.name], abi.POSITIONAL)
+def _method() -> abi.MethodDef:
+    return abi.MethodDef(PIECE.library[_ENTER.name], abi.POSITIONAL)
 
 
 def _write(module: Module) -> None:
@@ -66,15 +68,15 @@ def _write(module: Module) -> None:
     module.export(LEAVE, _leave)
 
 
-def _plan_of(f: Function, owner: Value) -> Record:
+def _plan_of(f: FunctionBuilder, owner: Value) -> StructRef:
     return PLAN.at(abi.bytes_data(f, abi.item(f, owner, 0)))
 
 
-def _misfit(f: Function) -> Value:
+def _misfit(f: FunctionBuilder) -> Value:
     return abi.retain(f, abi.known(f, "NotImplemented", NotImplemented))
 
 
-def _enter(f: Function, owner: Value, arguments: Value, count: Value) -> Value:
+def _enter(f: FunctionBuilder, owner: Value, arguments: Value, count: Value) -> Value:
     plan, misfit = _plan_of(f, owner), f.new_block()
 
     def refuse_if(condition: Value) -> None:
@@ -106,9 +108,9 @@ def _enter(f: Function, owner: Value, arguments: Value, count: Value) -> Value:
     return _misfit(f)
 
 
-def _overlaps(f: Function, frame: Value, count: Value, address: Value, written: Value) -> Value:
+def _overlaps(f: FunctionBuilder, frame: Value, count: Value, address: Value, written: Value) -> Value:
     """Whether a cell's bytes meet those of another of the parameters: any, or with `written` set, a written one."""
-    cell = cells.CELL.at(address)
+    cell = argument_slots.CELL.at(address)
     with Walk(f, frame).over(count) as (_, other):
         meets = f.compare("ult", cell.data, f.gep(I8, other.data, other.bytes))
         meets &= f.compare("ult", other.data, f.gep(I8, cell.data, cell.bytes))
@@ -118,7 +120,7 @@ def _overlaps(f: Function, frame: Value, count: Value, address: Value, written: 
     return f.const(I1, False)
 
 
-def _leave(f: Function, address: Value, frame: Value, results: Value) -> Value:
+def _leave(f: FunctionBuilder, address: Value, frame: Value, results: Value) -> Value:
     """Box the results, then update the written parameters, whose old contents a result may still point at."""
     context = CONTEXT.at(address)
     call = CALL.at(context.call)
@@ -128,11 +130,11 @@ def _leave(f: Function, address: Value, frame: Value, results: Value) -> Value:
     with f.if_(boxes.eq(0), likely=False):
         f.ret(state.catch(f, call))
     with walk.over(plan.results) as (position, cell):
-        boxed, size = f.variable(PTR), cells.count_bytes(f, cell)
-        is_large = (size >= handover.FROM_BYTES) & cell.number.ne(abi.OBJECT_NUMBER)
-        with f.if_else(cells.allows(cell, Forms.ARRAY) & is_large) as (large, small):
+        boxed, size = f.variable(PTR), argument_slots.count_bytes(f, cell)
+        is_large = (size >= result_ownership.FROM_BYTES) & cell.number.ne(abi.OBJECT_NUMBER)
+        with f.if_else(argument_slots.allows(cell, Forms.ARRAY) & is_large) as (large, small):
             with large:
-                boxed.value = handover.PIECE.call(f, handover.HAND_OVER, cell.address, context.arena)
+                boxed.value = result_ownership.PIECE.call(f, result_ownership.HAND_OVER, cell.address, context.arena)
                 with f.if_(boxed.value.eq(0), likely=False):
                     abi.call(f, "PyErr_Clear", VOID)
                     f.ret(Status.NO_MEMORY)
@@ -146,12 +148,12 @@ def _leave(f: Function, address: Value, frame: Value, results: Value) -> Value:
     return f.const(I32, Status.OK)
 
 
-def _write_back(f: Function, memory: Value, address: Value, frame: Value, finals: Value) -> Value:
+def _write_back(f: FunctionBuilder, memory: Value, address: Value, frame: Value, finals: Value) -> Value:
     """Copy each final value to its parameter. Such a cell's `bytes` arrives as the offset of that one's cell."""
     plan = PLAN.at(address)
     targets = f.assign(PTR, f"alloca ptr, {plan.written}")
     with Walk(f, finals).over(plan.written) as (position, final):
-        param = cells.CELL.at(f.gep(I8, frame, final.bytes))
+        param = argument_slots.CELL.at(f.gep(I8, frame, final.bytes))
         f.store(param.data, f.gep(PTR, targets, position))
         final.bytes = f.select(final.data.eq(param.data), 0, param.bytes)
         # The final contents of one parameter may be the first contents of another.
@@ -165,13 +167,13 @@ def _write_back(f: Function, memory: Value, address: Value, frame: Value, finals
     return f.const(I32, Status.OK)
 
 
-def _conclude(f: Function, address: Value, first_status: Value) -> Value:
+def _conclude(f: FunctionBuilder, address: Value, first_status: Value) -> Value:
     """What the builtin returns, for a call that failed or that called Python."""
     context, status = CONTEXT.at(address), f.variable(I32, first_status)
     call = CALL.at(context.call)
     state.take_gil(f, call)
     with f.if_(call.session.ne(0)):
-        closed = abi.invoke(f, abi.known(f, "close", sites.Session.close), call.session)
+        closed = abi.invoke(f, abi.known(f, "close", python_handlers.RunningCall.close), call.session)
         with f.if_(closed.eq(0)):
             status.value = state.catch(f, call)
         abi.release(f, closed)
@@ -192,7 +194,7 @@ def _conclude(f: Function, address: Value, first_status: Value) -> Value:
     return f.const(PTR, 0)
 
 
-def _new_error(f: Function, context: Record, status: Value) -> Value:
+def _new_error(f: FunctionBuilder, context: StructRef, status: Value) -> Value:
     error = f.variable(PTR)
     with f.if_else(status.eq(Status.FAILED)) as (checked, other):
         with checked:
@@ -200,8 +202,8 @@ def _new_error(f: Function, context: Record, status: Value) -> Value:
             site = abi.item(f, CALL.at(context.call).owner, record.site)
             error.value = abi.invoke_method(f, site, "error", "y#", state.record_operands(f, record), record.bytes)
         with other:
-            error.value = abi.invoke_method(f, abi.known(f, "sites", sites), "error_of", "i", status)
+            error.value = abi.invoke_method(f, abi.known(f, "sites", python_handlers), "error_of", "i", status)
     return error.value
 
 
-PIECE = Piece(_write, level=1)  # Every call runs through it.
+PIECE = RuntimeModule(_write, level=1)  # Every call runs through it.

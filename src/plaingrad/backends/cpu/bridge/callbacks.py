@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from plaingrad.backends.cpu.bridge import abi, boxing, cells, sites, state
+from plaingrad.backends.cpu.bridge import abi, argument_slots, boxing, python_handlers, state
 from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, Status
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import I1, I8, I32, I64, PTR
-from plaingrad.backends.cpu.llvm.values import Record, Value
+from plaingrad.backends.cpu.llvm.values import StructRef, Value
 from plaingrad.backends.cpu.runtime import arena
-from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 
 BARE = -1  # as a count of results: there is one, and it is not in a tuple
 
 # (context, site, input cells, their count, result cells, their count or BARE, their bytes) to a status
-CALLBACK = Signature("plaingrad_bridge_callback", I32, (PTR, I64, PTR, I64, PTR, I64, I64))
-_COMPUTE = Signature("compute", PTR, (PTR, PTR, I64))
-_FITS = Signature("fits", I1, (PTR, PTR, I64))
-_KEEP = Signature("keep", I32, (PTR, PTR, I64))
+CALLBACK = Prototype("plaingrad_bridge_callback", I32, (PTR, I64, PTR, I64, PTR, I64, I64))
+_COMPUTE = Prototype("compute", PTR, (PTR, PTR, I64))
+_FITS = Prototype("fits", I1, (PTR, PTR, I64))
+_KEEP = Prototype("keep", I32, (PTR, PTR, I64))
 
 
 def _write(module: Module) -> None:
@@ -27,7 +27,14 @@ def _write(module: Module) -> None:
 
 
 def _callback(
-    f: Function, address: Value, index: Value, inputs: Value, arity: Value, results: Value, count: Value, size: Value
+    f: FunctionBuilder,
+    address: Value,
+    index: Value,
+    inputs: Value,
+    arity: Value,
+    results: Value,
+    count: Value,
+    size: Value,
 ) -> Value:
     context = CONTEXT.at(address)
     with f.if_(context.job.ne(0), likely=False):
@@ -42,7 +49,7 @@ def _callback(
         return value
 
     with f.if_(call.session.eq(0)):
-        call.session = made(abi.invoke(f, abi.known(f, "Session", sites.Session)))
+        call.session = made(abi.invoke(f, abi.known(f, "Session", python_handlers.RunningCall)))
     returned = f.variable(PTR, made(f.call(_COMPUTE, abi.item(f, site, 0), inputs, arity)))
     length = f.select(count.eq(BARE), 1, count)
     with f.if_(~f.call(_FITS, returned.value, results, count), likely=False):
@@ -63,11 +70,11 @@ def _callback(
     return f.const(I32, Status.RAISED)
 
 
-def _compute(f: Function, function: Value, inputs: Value, arity: Value) -> Value:
+def _compute(f: FunctionBuilder, function: Value, inputs: Value, arity: Value) -> Value:
     """What `function` returns for the boxed inputs, or null."""
     vector, boxed = f.assign(PTR, f"alloca ptr, {arity}"), f.variable(I64, 0)
     returned, done = f.variable(PTR, 0), f.new_block()
-    with cells.Walk(f, inputs).over(arity) as (position, cell):
+    with argument_slots.Walk(f, inputs).over(arity) as (position, cell):
         argument = boxing.box(f, cell)
         with f.if_(argument.eq(0), likely=False):
             f.jump(done)
@@ -80,26 +87,26 @@ def _compute(f: Function, function: Value, inputs: Value, arity: Value) -> Value
     return returned.value
 
 
-def _fits(f: Function, returned: Value, results: Value, count: Value) -> Value:
+def _fits(f: FunctionBuilder, returned: Value, results: Value, count: Value) -> Value:
     """Unpack what was returned, if it needs no conversion."""
     with f.if_(count.eq(BARE)):
-        f.ret(boxing.unpack(f, cells.CELL.at(results), returned))
+        f.ret(boxing.unpack(f, argument_slots.CELL.at(results), returned))
     sequence = abi.SEQUENCE.at(returned)
     with f.if_(sequence.type.ne(abi.known(f, "tuple", tuple))):
         f.ret(False)
     with f.if_(sequence.length.ne(count)):
         f.ret(False)
-    with cells.Walk(f, results).over(count) as (position, cell):
+    with argument_slots.Walk(f, results).over(count) as (position, cell):
         fits = boxing.unpack(f, cell, abi.item(f, returned, position))
         with f.if_(~fits):
             f.ret(False)
     return f.const(I1, True)
 
 
-def _keep(f: Function, address: Value, results: Value, count: Value) -> Value:
+def _keep(f: FunctionBuilder, address: Value, results: Value, count: Value) -> Value:
     """Copy the results out of Python's objects: a scalar into its cell, and an array into a block."""
     context = CONTEXT.at(address)
-    with cells.Walk(f, results).over(count) as (_, cell):
+    with argument_slots.Walk(f, results).over(count) as (_, cell):
         with f.if_(cell.number.eq(abi.OBJECT_NUMBER)):
             _keep_objects(f, CALL.at(context.call), cell)
         place = f.variable(PTR, cell["word"].address)
@@ -111,7 +118,7 @@ def _keep(f: Function, address: Value, results: Value, count: Value) -> Value:
     return f.const(I32, Status.OK)
 
 
-def _keep_objects(f: Function, call: Record, cell: Record) -> None:
+def _keep_objects(f: FunctionBuilder, call: StructRef, cell: StructRef) -> None:
     with f.range(0, cell.bytes, PTR.itemsize) as offset:
         value = f.load(PTR, f.gep(I8, cell.data, offset))
         with f.if_(value.ne(0) & value.ne(abi.none(f))):
@@ -120,4 +127,4 @@ def _keep_objects(f: Function, call: Record, cell: Record) -> None:
                 f.ret(state.catch(f, call))
 
 
-PIECE = Piece(_write, level=0)
+PIECE = RuntimeModule(_write, level=0)

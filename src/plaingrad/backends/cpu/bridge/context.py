@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from plaingrad.backends.cpu.bridge import abi, callbacks, cells, jobs, sites, state
-from plaingrad.backends.cpu.bridge.cells import FREE, Buffer, Cell, Datum, Forms
+from plaingrad.backends.cpu.bridge import abi, argument_slots, callbacks, jobs, python_handlers, state
+from plaingrad.backends.cpu.bridge.argument_slots import FREE, ArgumentSlot, Buffer, Datum, Forms
 from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, Status
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime import arena, stack
@@ -26,7 +26,7 @@ class Context:
     `f` returns a status, and whatever can fail here returns from it. Nothing needs freeing on that path.
     """
 
-    def __init__(self, bridge: References, f: Function, address: Value) -> None:
+    def __init__(self, bridge: References, f: FunctionBuilder, address: Value) -> None:
         self.bridge = bridge
         self.f = f
         self.address = address
@@ -52,10 +52,12 @@ class Context:
     def fail(self, node: Node, operands: Sequence[Value]) -> None:
         """Raise the failure of a check, given a scalar for each of its inputs."""
         f = self.f
-        site = sites.Check(node.primitive, node.location, tuple(atom.type.dtype for atom in node.inputs))
+        site = python_handlers.CheckHandler(
+            node.primitive, node.location, tuple(atom.type.dtype for atom in node.inputs)
+        )
         words = f.alloca(I64, max(len(operands), 1))
         for position, operand in enumerate(operands):
-            cells.store_scalar(f, operand, f.gep(I64, words, position))
+            argument_slots.store_scalar(f, operand, f.gep(I64, words, position))
         size = I64.itemsize * len(operands)
         f.ret(state.PIECE.call(f, state.FAIL, self.address, self.bridge.refer(site), words, size))
 
@@ -71,7 +73,7 @@ class Context:
         with self.f.if_(left < 0, likely=False):
             self.propagate(state.PIECE.call(self.f, state.POLL, self.address))
 
-    def parallel(self, task: Signature, env: Value, chunks: Value | int) -> None:
+    def parallel(self, task: Prototype, env: Value, chunks: Value | int) -> None:
         """Run a function of `task_signature` for each chunk, and fail as the lowest chunk that fails.
 
         If that one needs Python, all run again, in order, on this thread. So a chunk must be safe to repeat.
@@ -88,18 +90,22 @@ class Context:
         `sizes` gives the runtime sizes in the results' types that those do not bind.
         """
         f, primitive = self.f, node.primitive
-        given = [Cell(_input_form(atom.type), atom.type.dtype, atom.type.shape) for atom in node.inputs]
-        wanted = [Cell(_result_forms(var.type), var.type.dtype, _static_sizes(var.type)) for var in node.results]
+        given = [ArgumentSlot(_input_form(atom.type), atom.type.dtype, atom.type.shape) for atom in node.inputs]
+        wanted = [
+            ArgumentSlot(_result_forms(var.type), var.type.dtype, _static_sizes(var.type)) for var in node.results
+        ]
         first, second = (f.alloca(I64, _bytes(group) // I64.itemsize) for group in (given, wanted))
-        for (cell, record), datum in zip(cells.placed(f, given, first), inputs, strict=True):
+        for (cell, record), datum in zip(argument_slots.placed(f, given, first), inputs, strict=True):
             cell.store_header(f, record)
             cell.store(f, record, datum)
-        results = cells.placed(f, wanted, second)
+        results = argument_slots.placed(f, wanted, second)
         for (cell, record), var in zip(results, node.results):
             cell.store_header(f, record)
             expected = [n if type(n) is int else FREE if n.owner is var else sizes(n) for n in var.type.shape]
             cell.store_sizes(f, record, expected)
-        site = self.bridge.refer(sites.Callback(primitive.own_rule("compute"), primitive, node.location, wanted))
+        site = self.bridge.refer(
+            python_handlers.Callback(primitive.own_rule("compute"), primitive, node.location, wanted)
+        )
         count = callbacks.BARE if primitive.has_one_result else len(wanted)
         operands = (self.address, site, first, len(given), second, count, _bytes(wanted))
         self.propagate(callbacks.PIECE.call(f, callbacks.CALLBACK, *operands))
@@ -119,7 +125,7 @@ def _static_sizes(type: ArrayType) -> tuple[int | None, ...]:
     return tuple(size if isinstance(size, int) else None for size in type.shape)
 
 
-def _bytes(group: Sequence[Cell]) -> int:
+def _bytes(group: Sequence[ArgumentSlot]) -> int:
     return sum(cell.size for cell in group)
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plaingrad.backends.cpu.bridge import builtin, cells
-from plaingrad.backends.cpu.bridge.cells import Buffer, Cell, Datum, Forms
+from plaingrad.backends.cpu.bridge import argument_slots, builtin
+from plaingrad.backends.cpu.bridge.argument_slots import ArgumentSlot, Buffer, Datum, Forms
 from plaingrad.backends.cpu.bridge.context import Context
 from plaingrad.backends.cpu.bridge.state import Status
 from plaingrad.backends.cpu.llvm.builder import Module
@@ -75,7 +75,7 @@ class Entry:
         context, self._frame = f.parameters
         self._bridge = bridge
         self.context = Context(bridge, f, context)
-        self.arguments = [cell.load(f, record) for cell, record in cells.placed(f, bridge.params, self._frame)]
+        self.arguments = [cell.load(f, record) for cell, record in argument_slots.placed(f, bridge.params, self._frame)]
         self._guard_shared_sizes()
 
     def finish(self, results: Sequence[Datum]) -> None:
@@ -84,9 +84,9 @@ class Entry:
         A buffer may lie anywhere, and may appear twice. A large one that is its own `block` is not copied.
         """
         f, bridge = self.f, self._bridge
-        offsets = [offset for _, offset in cells.with_offsets(bridge.params)]
+        offsets = [offset for _, offset in argument_slots.with_offsets(bridge.params)]
         first = f.gep(I8, self._frame, sum(cell.size for cell in bridge.params))
-        outputs = cells.placed(f, bridge.outputs, first)
+        outputs = argument_slots.placed(f, bridge.outputs, first)
         for (cell, record), datum in zip(outputs, results, strict=True):
             cell.store(f, record, datum)
         for (_, record), position in zip(outputs[len(outputs) - len(bridge.written) :], bridge.written):
@@ -103,8 +103,8 @@ class Entry:
                         self.f.ret(Status.MISFIT)
 
 
-def _cell(form: Form, type: ArrayType, is_paired: bool, is_written: bool) -> Cell:
+def _cell(form: Form, type: ArrayType, is_paired: bool, is_written: bool) -> ArgumentSlot:
     if is_paired:
         type = ArrayType(type.shape[:-1], np.result_type(type.dtype, np.complex64))
     forms = Forms.ARRAY if type.shape else Forms.ITSELF if type.dtype == OBJECT else Forms[form.name]
-    return Cell(forms, type.dtype, type.shape, is_written)
+    return ArgumentSlot(forms, type.dtype, type.shape, is_written)

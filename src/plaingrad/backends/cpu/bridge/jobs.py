@@ -5,20 +5,20 @@ from __future__ import annotations
 from plaingrad.backends.cpu.bridge import state
 from plaingrad.backends.cpu.bridge.state import CONTEXT, JOB, Status
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime import arena, pool
-from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 
-PARALLEL = Signature("plaingrad_bridge_parallel", I32, (PTR, PTR, PTR, I64))
-_REPORT = Signature("report", I32, (PTR, I64, I32, PTR))
+PARALLEL = Prototype("plaingrad_bridge_parallel", I32, (PTR, PTR, PTR, I64))
+_REPORT = Prototype("report", I32, (PTR, I64, I32, PTR))
 _CHUNK, _WAITING = pool.task_signature("chunk"), pool.poll_signature("waiting")
 
 
-def task_signature(name: str) -> Signature:
+def task_signature(name: str) -> Prototype:
     """The type of a task: (context, env, chunk, worker) to a status."""
-    return Signature(name, I32, (PTR, PTR, I64, I64))
+    return Prototype(name, I32, (PTR, PTR, I64, I64))
 
 
 def _write(module: Module) -> None:
@@ -28,7 +28,7 @@ def _write(module: Module) -> None:
     module.export(PARALLEL, _parallel)
 
 
-def _parallel(f: Function, context: Value, task: Value, env: Value, chunks: Value) -> Value:
+def _parallel(f: FunctionBuilder, context: Value, task: Value, env: Value, chunks: Value) -> Value:
     job = JOB.at(f.alloca(I64, JOB.size // I64.itemsize))
     job.parent, job.task, job.env, job.failed_chunk = context, task, env, chunks
     job.lock = job.record = job.status = 0
@@ -44,7 +44,7 @@ def _parallel(f: Function, context: Value, task: Value, env: Value, chunks: Valu
     return job.status
 
 
-def _chunk(f: Function, address: Value, chunk: Value, worker: Value) -> Value:
+def _chunk(f: FunctionBuilder, address: Value, chunk: Value, worker: Value) -> Value:
     job = JOB.at(address)
     parent = CONTEXT.at(job.parent)
     context = state.new_context(f, parent.call, arena.for_worker(f, parent.arena, worker))
@@ -59,11 +59,11 @@ def _chunk(f: Function, address: Value, chunk: Value, worker: Value) -> Value:
     return f.call(_REPORT, address, chunk, status.value, context.record)
 
 
-def _waiting(f: Function, address: Value) -> Value:
+def _waiting(f: FunctionBuilder, address: Value) -> Value:
     return f.call(_REPORT, address, -1, state.PIECE.call(f, state.POLL, JOB.at(address).parent), 0)
 
 
-def _report(f: Function, address: Value, chunk: Value, status: Value, record: Value) -> Value:
+def _report(f: FunctionBuilder, address: Value, chunk: Value, status: Value, record: Value) -> Value:
     """Keep the failure of the lowest chunk, which stops all later ones. An exception from Python stops them all."""
     job = JOB.at(address)
     with f.if_(status.ne(Status.OK)):
@@ -77,4 +77,4 @@ def _report(f: Function, address: Value, chunk: Value, status: Value, record: Va
     return status
 
 
-PIECE = Piece(_write, level=0)
+PIECE = RuntimeModule(_write, level=0)

@@ -11,11 +11,11 @@ import time
 
 from plaingrad.backends.cpu.bridge import abi
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR, VOID
-from plaingrad.backends.cpu.llvm.values import Record, Struct, Value
+from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value
 from plaingrad.backends.cpu.runtime import arena, stack
-from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 
 WORK_PER_POLL = 1 << 16
 _NANOSECONDS_PER_SIGNAL_CHECK = 50_000_000
@@ -52,31 +52,31 @@ JOB = Struct(parent=PTR, task=PTR, env=PTR, lock=I64, failed_chunk=I64, record=P
 # What a failed check leaves behind. A word for each of its operands follows.
 RECORD = Struct(site=I64, bytes=I64)
 
-FAIL = Signature("plaingrad_bridge_fail", I32, (PTR, I64, PTR, I64), "nounwind cold")
-POLL = Signature("plaingrad_bridge_poll", I32, (PTR,), "nounwind cold")
-RELEASE_GIL = Signature("plaingrad_bridge_release_gil", VOID, (PTR,))
-PROBE_STACK = Signature("plaingrad_bridge_probe_stack", I32, (PTR,), "nounwind cold")
+FAIL = Prototype("plaingrad_bridge_fail", I32, (PTR, I64, PTR, I64), "nounwind cold")
+POLL = Prototype("plaingrad_bridge_poll", I32, (PTR,), "nounwind cold")
+RELEASE_GIL = Prototype("plaingrad_bridge_release_gil", VOID, (PTR,))
+PROBE_STACK = Prototype("plaingrad_bridge_probe_stack", I32, (PTR,), "nounwind cold")
 
 
-def new_context(f: Function, call: Value, memory: Value) -> Record:
+def new_context(f: FunctionBuilder, call: Value, memory: Value) -> StructRef:
     context = CONTEXT.at(f.alloca(I64, CONTEXT.size // I64.itemsize))
     context.arena, context.fuel, context.stack_limit, context.call = memory, WORK_PER_POLL, _UNKNOWN_LIMIT, call
     context.record = context.job = context.chunk = context.worker = 0
     return context
 
 
-def take_gil(f: Function, call: Record) -> None:
+def take_gil(f: FunctionBuilder, call: StructRef) -> None:
     with f.if_(call.thread.ne(0)):
         abi.call(f, "PyEval_RestoreThread", VOID, call.thread)
         call.thread = 0
 
 
-def catch(f: Function, call: Record) -> Value:
+def catch(f: FunctionBuilder, call: StructRef) -> Value:
     """Make the pending exception the call's outcome, and give the status that says so."""
-    return f.call(f.module.define(Signature("catch", I32, (PTR,), "nounwind cold"), _catch), call.address)
+    return f.call(f.module.define(Prototype("catch", I32, (PTR,), "nounwind cold"), _catch), call.address)
 
 
-def _catch(f: Function, address: Value) -> Value:
+def _catch(f: FunctionBuilder, address: Value) -> Value:
     kind, error, traceback = parts = [f.variable(PTR) for _ in range(3)]
     abi.call(f, "PyErr_Fetch", VOID, *(part.address for part in parts))
     abi.call(f, "PyErr_NormalizeException", VOID, *(part.address for part in parts))
@@ -96,7 +96,7 @@ def _write(module: Module) -> None:
     module.export(PROBE_STACK, _probe_stack)
 
 
-def _fail(f: Function, address: Value, site: Value, operands: Value, size: Value) -> Value:
+def _fail(f: FunctionBuilder, address: Value, site: Value, operands: Value, size: Value) -> Value:
     context = CONTEXT.at(address)
     record = RECORD.at(arena.alloc(f, context.arena, size + RECORD.size))
     abi.return_if_null(f, record.address, Status.NO_MEMORY)
@@ -106,18 +106,18 @@ def _fail(f: Function, address: Value, site: Value, operands: Value, size: Value
     return f.const(I32, Status.FAILED)
 
 
-def record_operands(f: Function, record: Record) -> Value:
+def record_operands(f: FunctionBuilder, record: StructRef) -> Value:
     return f.gep(I64, record.address, RECORD.size // I64.itemsize)
 
 
-def _release_gil(f: Function, address: Value) -> None:
+def _release_gil(f: FunctionBuilder, address: Value) -> None:
     context = CONTEXT.at(address)
     call = CALL.at(context.call)
     with f.if_(context.worker.eq(0)), f.if_(call.thread.eq(0)):
         call.thread = abi.call(f, "PyEval_SaveThread", PTR)
 
 
-def _poll(f: Function, address: Value) -> Value:
+def _poll(f: FunctionBuilder, address: Value) -> Value:
     context = CONTEXT.at(address)
     context.fuel = WORK_PER_POLL
     inner = f.variable(PTR, address)
@@ -132,7 +132,7 @@ def _poll(f: Function, address: Value) -> Value:
     return f.const(I32, Status.OK)
 
 
-def _check_signals(f: Function, call: Record) -> None:
+def _check_signals(f: FunctionBuilder, call: StructRef) -> None:
     """Run Python's signal handlers if that is due. It always is while the GIL is held, which makes it cheap."""
     clock = f.alloca(I64, 2)
     host.call_c(f, "clock_gettime", f.const(I32, time.CLOCK_MONOTONIC), clock)
@@ -146,9 +146,9 @@ def _check_signals(f: Function, call: Record) -> None:
             f.ret(catch(f, call))
 
 
-def _probe_stack(f: Function, address: Value) -> Value:
+def _probe_stack(f: FunctionBuilder, address: Value) -> Value:
     CONTEXT.at(address).stack_limit = limit = stack.limit(f)
     return f.select(stack.is_exhausted(f, limit), f.const(I32, Status.TOO_DEEP), Status.OK)
 
 
-PIECE = Piece(_write, level=0)
+PIECE = RuntimeModule(_write, level=0)

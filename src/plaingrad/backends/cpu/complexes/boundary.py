@@ -10,11 +10,11 @@ import numpy as np
 
 from plaingrad.backends.cpu.complexes.formulas import Pair
 from plaingrad.ir import ArrayType, Atom, Effect, atom_size
-from plaingrad.primitives.base import Builtin, Primitive
 from plaingrad.primitives.complexes import complex_dtype, part_dtype
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import empty
-from plaingrad.primitives.staged import Value, atom_of
+from plaingrad.staging.primitive import Builtin, Primitive
+from plaingrad.staging.staged import Value, atom_of
 
 
 def interleaved_type(type: ArrayType) -> ArrayType:

@@ -15,8 +15,8 @@ import numpy as np
 
 from plaingrad.primitives import complexes, elementwise
 from plaingrad.primitives.elementwise import UFUNCS, where
-from plaingrad.primitives.staged import Value, lift
 from plaingrad.primitives.ufuncs import LN2, LN10
+from plaingrad.staging.staged import Value, lift
 
 _LARGEST_WHOLE_EXPONENT = 99  # NumPy multiplies out the powers up to this one
 

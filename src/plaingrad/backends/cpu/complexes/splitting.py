@@ -16,14 +16,14 @@ from plaingrad.backends.cpu.complexes.formulas import FORMULAS, Pair
 from plaingrad.backends.signature import Signature
 from plaingrad.ir import BOOL, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, size_atom
 from plaingrad.primitives import indexing, shapes, stacks
+from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.control import Call, Control, Map, conform
 from plaingrad.primitives.elementwise import Cast
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Sum
-from plaingrad.primitives.replay import Replay
 from plaingrad.primitives.shapes import broadcast, common_shape, reshape, zeros
-from plaingrad.primitives.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Value, atom_of, wrap
 
 # These only move or add elements, and so act on each part by itself.
 _PARTWISE = (
@@ -71,7 +71,7 @@ def _part_types(type: ArrayType) -> list[ArrayType]:
     return [ArrayType(type.shape, part_dtype(type.dtype))] * 2 if type.dtype.kind == "c" else [type]
 
 
-class _Splitter(Replay):
+class _Splitter(Cloner):
     """A complex variable maps to its real part, and `imaginary` has the other. The two may name a size differently."""
 
     def __init__(self, functions: dict[Function, Function]) -> None:

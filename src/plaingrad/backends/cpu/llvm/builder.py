@@ -18,11 +18,11 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from plaingrad.backends.cpu.llvm.instructions import Instructions, Signature
+from plaingrad.backends.cpu.llvm.instructions import Instructions, Prototype
 from plaingrad.backends.cpu.llvm.types import VOID, Type, global_name, quote
 from plaingrad.backends.cpu.llvm.values import Operand, Value
 
-__all__ = ["Function", "Loop", "Module", "Phi", "Provider", "Signature"]
+__all__ = ["FunctionBuilder", "LoopBlocks", "Module", "Phi", "Prototype", "Provider"]
 
 _BRANCH_WEIGHTS = {
     None: "",
@@ -57,16 +57,16 @@ class Module:
         """A name for the next definition."""
         return f"{stem}.{len(self._definitions)}"
 
-    def function(self, signature: Signature, *, exported: bool = False) -> Function:
+    def function(self, signature: Prototype, *, exported: bool = False) -> FunctionBuilder:
         """Start a new function."""
         if signature.name in self:
             raise ValueError(f"{signature.name} is already defined")
-        function = self._definitions[signature.name] = Function(self, signature)
+        function = self._definitions[signature.name] = FunctionBuilder(self, signature)
         if exported:
             self.exports.append(signature.name)
         return function
 
-    def define(self, signature: Signature, body: Callable[..., Operand | None]) -> Signature:
+    def define(self, signature: Prototype, body: Callable[..., Operand | None]) -> Prototype:
         """Define a function unless it is there already. `body(f, *parameters)` emits it and gives its result."""
         if signature.name not in self:
             function = self.function(signature)
@@ -75,7 +75,7 @@ class Module:
                 function.ret(result)
         return signature
 
-    def export(self, signature: Signature, body: Callable[..., Operand | None]) -> Signature:
+    def export(self, signature: Prototype, body: Callable[..., Operand | None]) -> Prototype:
         """Define a function as `define` does, and make its address known to the linker."""
         self.exports.append(signature.name)
         return self.define(signature, body)
@@ -84,7 +84,7 @@ class Module:
         """Add a definition that is written by hand, unless `name` is there already."""
         self._definitions.setdefault(name, text)
 
-    def declare(self, signature: Signature) -> None:
+    def declare(self, signature: Prototype) -> None:
         if signature.name not in self._declarations:
             head = f"{signature.result} {global_name(signature.name)}({signature.parameter_list})"
             self.declare_text(signature.name, f"declare {head} {signature.attributes}")
@@ -145,10 +145,10 @@ class _PhiLine:
 
 
 @dataclass(frozen=True)
-class Loop:
+class LoopBlocks:
     """The ways out of a `Function.loop`. `f.jump(loop.head)` continues it, and `f.jump(loop.end)` breaks it."""
 
-    function: Function
+    function: FunctionBuilder
     head: str
     end: str
 
@@ -158,10 +158,10 @@ class Loop:
         self.function.start(rest)
 
 
-class Function(Instructions):
+class FunctionBuilder(Instructions):
     """A function being written. Code after a jump or a return is allowed, and is dead."""
 
-    def __init__(self, module: Module, signature: Signature) -> None:
+    def __init__(self, module: Module, signature: Prototype) -> None:
         super().__init__(module)
         self.signature = signature
         self.parameters = [self._fresh(type) for type in signature.parameters]
@@ -255,16 +255,16 @@ class Function(Instructions):
         self.jump(end)
 
     @contextmanager
-    def loop(self) -> Iterator[Loop]:
+    def loop(self) -> Iterator[LoopBlocks]:
         """Repeat the body until it leaves by `Loop.exit_if`, a jump or a return."""
-        loop = Loop(self, self.new_block(), self.new_block())
+        loop = LoopBlocks(self, self.new_block(), self.new_block())
         self.start(loop.head)
         yield loop
         self.jump(loop.head)
         self.start(loop.end)
 
     @contextmanager
-    def while_(self, condition: Callable[[], Value]) -> Iterator[Loop]:
+    def while_(self, condition: Callable[[], Value]) -> Iterator[LoopBlocks]:
         with self.loop() as loop:
             loop.exit_if(~condition())
             yield loop

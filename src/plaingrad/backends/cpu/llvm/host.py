@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from plaingrad.backends.cpu.llvm import cgroups
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Value
 
@@ -97,12 +97,12 @@ def memory_bytes() -> int:
     return int(min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, cgroups.memory_bytes()))
 
 
-def call_c(f: Function, name: str, *arguments: Value) -> Value:
+def call_c(f: FunctionBuilder, name: str, *arguments: Value) -> Value:
     """Call a function of the C library that returns an `int`."""
-    return f.call(Signature(name, I32, tuple(value.type for value in arguments)), *arguments)
+    return f.call(Prototype(name, I32, tuple(value.type for value in arguments)), *arguments)
 
 
-def pause(f: Function) -> None:
+def pause(f: FunctionBuilder) -> None:
     """Tell the processor that this thread is spinning."""
     if _IS_X86:
         f.intrinsic("x86.sse2.pause", VOID)
@@ -110,21 +110,21 @@ def pause(f: Function) -> None:
         f.intrinsic("aarch64.isb", VOID, f.const(I32, 15))
 
 
-def map_pages(f: Function, size: Value) -> Value:
+def map_pages(f: FunctionBuilder, size: Value) -> Value:
     """Fresh pages from the operating system, or null."""
-    call = Signature("mmap", PTR, (PTR, I64, I32, I32, I32, I64))
+    call = Prototype("mmap", PTR, (PTR, I64, I32, I32, I32, I64))
     access, kind = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     return _checked_mapping(f, f.call(call, 0, size, access, kind, -1, 0), size)
 
 
-def unmap_pages(f: Function, pages: Value, size: Value) -> None:
+def unmap_pages(f: FunctionBuilder, pages: Value, size: Value) -> None:
     call_c(f, "munmap", pages, size)
 
 
-def remap_pages(f: Function, pages: Value, size: Value, new_size: Value) -> Value:
+def remap_pages(f: FunctionBuilder, pages: Value, size: Value, new_size: Value) -> Value:
     """A longer mapping with the same contents, or null, which leaves the old one as it is."""
     if _IS_LINUX:
-        call = Signature("mremap", PTR, (PTR, I64, I64, I32), variadic=True)
+        call = Prototype("mremap", PTR, (PTR, I64, I64, I32), variadic=True)
         return _checked_mapping(f, f.call(call, pages, size, new_size, _MREMAP_MAYMOVE), new_size)
     moved = map_pages(f, new_size)
     with f.if_(moved.ne(0)):
@@ -133,7 +133,7 @@ def remap_pages(f: Function, pages: Value, size: Value, new_size: Value) -> Valu
     return moved
 
 
-def _checked_mapping(f: Function, pages: Value, size: Value) -> Value:
+def _checked_mapping(f: FunctionBuilder, pages: Value, size: Value) -> Value:
     mapped = pages.ne(-1)
     if _IS_LINUX:
         with f.if_(mapped & (size >= _HUGE_PAGES_FROM)):
@@ -141,16 +141,16 @@ def _checked_mapping(f: Function, pages: Value, size: Value) -> Value:
     return f.select(mapped, pages, 0)
 
 
-def stack_pointer(f: Function) -> Value:
+def stack_pointer(f: FunctionBuilder) -> Value:
     return f.intrinsic("stacksave.p0", PTR)
 
 
-def stack_end(f: Function) -> Value:
+def stack_end(f: FunctionBuilder) -> Value:
     """The lowest address of the running thread's stack, or null if the system does not say. This is slow."""
-    thread = f.call(Signature("pthread_self", PTR))
+    thread = f.call(Prototype("pthread_self", PTR))
     if not _IS_LINUX:
-        top = f.call(Signature("pthread_get_stackaddr_np", PTR, (PTR,)), thread)
-        return f.gep(I8, top, -f.call(Signature("pthread_get_stacksize_np", I64, (PTR,)), thread))
+        top = f.call(Prototype("pthread_get_stackaddr_np", PTR, (PTR,)), thread)
+        return f.gep(I8, top, -f.call(Prototype("pthread_get_stacksize_np", I64, (PTR,)), thread))
     attributes, end = f.alloca(I8, PTHREAD_OBJECT_BYTES, align=16), f.variable(PTR, 0)
     with f.if_(call_c(f, "pthread_getattr_np", thread, attributes).eq(0)):
         call_c(f, "pthread_attr_getstack", attributes, end.address, f.alloca(I64))

@@ -17,7 +17,7 @@ MOST_INLINED_SCALAR_CALLS = 32
 
 
 @dataclass(frozen=True)
-class Signature:
+class Prototype:
     """The name and type of a function. A call to it declares it, unless the module defines it."""
 
     name: str
@@ -67,9 +67,9 @@ class Instructions:
     def poison(self, type: Type) -> Value:
         return Value(self, type, "poison")
 
-    def address_of(self, symbol: str | Signature) -> Value:
+    def address_of(self, symbol: str | Prototype) -> Value:
         """The address of a function, or of data that the module defines or declares."""
-        if isinstance(symbol, Signature):
+        if isinstance(symbol, Prototype):
             self.module.declare(symbol)
             symbol = symbol.name
         return Value(self, PTR, global_name(symbol))
@@ -228,10 +228,10 @@ class Instructions:
 
     # Calls.
 
-    def call(self, callee: Signature, *arguments: Operand) -> Value:
+    def call(self, callee: Prototype, *arguments: Operand) -> Value:
         return self.call_pointer(self.address_of(callee), callee, *arguments)
 
-    def call_pointer(self, pointer: Value, signature: Signature, *arguments: Operand) -> Value:
+    def call_pointer(self, pointer: Value, signature: Prototype, *arguments: Operand) -> Value:
         """Call the function at `pointer`, which has the type of `signature`."""
         fixed = len(signature.parameters)
         if len(arguments) < fixed or (len(arguments) > fixed and not signature.variadic):
@@ -250,4 +250,4 @@ class Instructions:
 
     def intrinsic(self, name: str, result: Type, *arguments: Value) -> Value:
         """Call `llvm.NAME`, where `name` includes the suffixes of its overload."""
-        return self.call(Signature(f"llvm.{name}", result, tuple(value.type for value in arguments)), *arguments)
+        return self.call(Prototype(f"llvm.{name}", result, tuple(value.type for value in arguments)), *arguments)

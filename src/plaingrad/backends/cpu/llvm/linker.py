@@ -11,7 +11,7 @@ from typing import Any
 
 from plaingrad.backends import lock
 from plaingrad.backends.cpu.llvm import cache, host
-from plaingrad.backends.cpu.llvm.builder import Module, Provider, Signature
+from plaingrad.backends.cpu.llvm.builder import Module, Prototype, Provider
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I16, I32, I64, PTR, VOID, Type
 
 _C_TYPES: dict[Type, Any] = {
@@ -27,7 +27,7 @@ _C_TYPES: dict[Type, Any] = {
 
 
 @dataclass(frozen=True)
-class Options:
+class LinkOptions:
     """How hard LLVM works.
 
     Level 0 compiles quickest, and is for glue: variables stay in memory. Level 1 is for code that is written
@@ -74,7 +74,7 @@ class Library:
         self._symbols.detach()
         self._jit.detach()
 
-    def function(self, signature: Signature) -> Any:
+    def function(self, signature: Prototype) -> Any:
         """An exported function as a Python callable, which releases the GIL and keeps the library loaded."""
         prototype = ctypes.CFUNCTYPE(_C_TYPES[signature.result], *(_C_TYPES[type] for type in signature.parameters))
         function: Any = prototype(self[signature.name])
@@ -88,11 +88,11 @@ def _unload(symbols: Any, jit: Any) -> None:
         jit.close()
 
 
-def link(module: Module, options: Options) -> Library:
+def link(module: Module, options: LinkOptions) -> Library:
     return Library(compile_object(str(module), options), module.exports, module.imports)
 
 
-def compile_object(text: str, options: Options) -> bytes:
+def compile_object(text: str, options: LinkOptions) -> bytes:
     """The object file for a module's text, from the disk cache if it is there."""
     with lock:
         key = cache.key(text, repr(options))
@@ -104,18 +104,18 @@ def compile_object(text: str, options: Options) -> bytes:
         return code
 
 
-def optimised_text(text: str, options: Options) -> str:
+def optimised_text(text: str, options: LinkOptions) -> str:
     with _optimised(text, options) as (module, _):
         return str(module)
 
 
-def assembly(text: str, options: Options) -> str:
+def assembly(text: str, options: LinkOptions) -> str:
     with _optimised(text, options) as (module, machine):
         return str(machine.emit_assembly(module))
 
 
 @contextmanager
-def _optimised(text: str, options: Options) -> Iterator[tuple[Any, Any]]:
+def _optimised(text: str, options: LinkOptions) -> Iterator[tuple[Any, Any]]:
     """The parsed, verified and optimised module, with its target machine."""
     with lock:
         llvm, cpu = host.llvm(), host.cpu()
@@ -131,7 +131,7 @@ def _optimised(text: str, options: Options) -> Iterator[tuple[Any, Any]]:
             yield module, machine
 
 
-def _run_passes(module: Any, machine: Any, options: Options) -> None:
+def _run_passes(module: Any, machine: Any, options: LinkOptions) -> None:
     llvm = host.llvm()
     with llvm.create_pipeline_tuning_options(options.level) as tuning:
         tuning.loop_vectorization = tuning.loop_interleaving = options.vectorise_loops

@@ -132,11 +132,11 @@ class Struct:
             end = self.offsets[name] + type.itemsize
         self.size = end + -end % 8
 
-    def at(self, address: Value) -> Record:
-        return Record(self, address)
+    def at(self, address: Value) -> StructRef:
+        return StructRef(self, address)
 
 
-class Record:
+class StructRef:
     """A `Struct` at an address: `record.x` loads a field, `record.x = v` stores it, and `record["x"]` is its place."""
 
     _struct: Struct

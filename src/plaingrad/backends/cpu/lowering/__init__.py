@@ -5,24 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from plaingrad.backends.cpu import arithmetic
-from plaingrad.backends.cpu.frames import Frame, Held
+from plaingrad.backends.cpu.fusion.nest_building import Nest
+from plaingrad.backends.cpu.fusion.tile_fusion import Chain
 from plaingrad.backends.cpu.lowering import (
     calls,
     checks,
-    chunks,
     control,
     fused,
     maps,
+    parallel_loops,
     products,
     small,
     stacks,
-    strips,
+    strip_mining,
     views,
 )
-from plaingrad.backends.cpu.nests.chains import Chain
-from plaingrad.backends.cpu.nests.groups import Nest
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
 from plaingrad.ir import Node
-from plaingrad.primitives.base import Primitive
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.control import Call, For, If, Map, While
 from plaingrad.primitives.elementwise import Elementwise
@@ -31,13 +30,14 @@ from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Iota, Permute, Reshape
 from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.staging.primitive import Primitive
 
-Lowering = Callable[[Frame, Node], Sequence[Held]]
+Lowering = Callable[[RegionFrame, Node], Sequence[Held]]
 
 # An array operation that is not small becomes part of a `Nest`, and so never comes to its entry here.
 _LOWERINGS: dict[type, Lowering] = {
     Nest: fused.nest,
-    Chain: strips.chain,
+    Chain: strip_mining.chain,
     Elementwise: small.elementwise,
     Reduction: small.reduction,
     Iota: small.iota,
@@ -55,7 +55,7 @@ _LOWERINGS: dict[type, Lowering] = {
     CheckIndex: checks.check_index,
     Exact: checks.exact,
     If: control.branch,
-    For: chunks.for_loop,
+    For: parallel_loops.for_loop,
     While: control.while_loop,
     Map: maps.map_items,
     Call: calls.call,

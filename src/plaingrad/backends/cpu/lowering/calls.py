@@ -5,52 +5,52 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from plaingrad.backends.cpu import effort, vectors
-from plaingrad.backends.cpu.arrays import Array, Pointer
+from plaingrad.backends.cpu import cost_model, vectors
+from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.bridge import Buffer, Datum
-from plaingrad.backends.cpu.counts import Count, count_of, product, value_of
-from plaingrad.backends.cpu.frames import Frame, Held
-from plaingrad.backends.cpu.llvm.builder import Signature
+from plaingrad.backends.cpu.llvm.builder import Prototype
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value, Variable
 from plaingrad.backends.cpu.lowering import passing
-from plaingrad.backends.cpu.sharing import Sharing
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product, value_of
 from plaingrad.ir import Atom, Function, Node, Var
 
 
-def _parameter_ways(sharing: Sharing, function: Function) -> list[passing.Passing]:
-    def way(param: Var) -> type[passing.Passing]:
+def _parameter_ways(sharing: Sharing, function: Function) -> list[passing.CallingConvention]:
+    def way(param: Var) -> type[passing.CallingConvention]:
         if sharing.in_registers(param):
-            return passing.Passing
+            return passing.CallingConvention
         return passing.Owned if param in sharing.owned_params else passing.Borrowed
 
     return [way(param)(param) for param in function.body.params]
 
 
-def _result_ways(sharing: Sharing, function: Function) -> list[passing.Passing]:
+def _result_ways(sharing: Sharing, function: Function) -> list[passing.CallingConvention]:
     results = zip(sharing.results[function], sharing.returned[function])
     return [passing.way_for(sharing, var, base is not None) for var, base in results]
 
 
-def _result_places(ways: Sequence[passing.Passing], address: Value) -> list[Variable]:
+def _result_places(ways: Sequence[passing.CallingConvention], address: Value) -> list[Variable]:
     types = passing.types_of(ways)
     words = itertools.accumulate(map(vectors.words_of, types), initial=0)
     return [Variable(type, address.function.gep(I64, address, word)) for type, word in zip(types, words)]
 
 
-def signature(sharing: Sharing, function: Function, name: str) -> Signature:
+def signature(sharing: Sharing, function: Function, name: str) -> Prototype:
     """A function takes the context, room for its results and then its parameters, and returns a status."""
     parameters = passing.types_of(_parameter_ways(sharing, function))
     # Endless recursion must run out of stack, as it does in Python.
-    return Signature(name, I32, (PTR, PTR, *parameters), 'nounwind "disable-tail-calls"="true"')
+    return Prototype(name, I32, (PTR, PTR, *parameters), 'nounwind "disable-tail-calls"="true"')
 
 
-def define(frame: Frame, function: Function) -> None:
+def define(frame: RegionFrame, function: Function) -> None:
     """Emit the body of a function of that signature."""
     _, room, *arguments = frame.f.parameters
     frame.f.parameter_attributes[1] = "noalias"
     frame.context.check_stack()
-    frame.context.poll(min(effort.of_region(function.body), 256))
+    frame.context.poll(min(cost_model.of_region(function.body), 256))
     ways = _parameter_ways(frame.sharing, function)
     frame.bind(function.body.params, passing.unpack(frame, ways, arguments, [None] * len(ways)))
     frame.run()
@@ -61,7 +61,7 @@ def define(frame: Frame, function: Function) -> None:
     frame.f.ret(0)
 
 
-def call(frame: Frame, node: Node) -> list[Held]:
+def call(frame: RegionFrame, node: Node) -> list[Held]:
     f, function = frame.f, node.primitive.function
     arguments = passing.pack(frame, _parameter_ways(frame.sharing, function), node.inputs)
     ways = _result_ways(frame.sharing, function)
@@ -71,7 +71,7 @@ def call(frame: Frame, node: Node) -> list[Held]:
     return passing.unpack(frame, ways, values, passing.bases_of(frame, ways, node.results))
 
 
-def as_datum(frame: Frame, atom: Atom) -> Datum:
+def as_datum(frame: RegionFrame, atom: Atom) -> Datum:
     """The value as the bridge takes it."""
     if not atom.type.shape:
         return frame.register(atom)
@@ -82,14 +82,14 @@ def as_datum(frame: Frame, atom: Atom) -> Datum:
     return Buffer(array.data.address, [value_of(frame.f, size) for size in array.shape], block)
 
 
-def parts_of(frame: Frame, buffer: Buffer, var: Var) -> tuple[Pointer, tuple[Count, ...]]:
+def parts_of(frame: RegionFrame, buffer: Buffer, var: Var) -> tuple[Pointer, tuple[Count, ...]]:
     """The start and the shape of a buffer that is to become `var`."""
     shape = tuple(size if isinstance(size, int) else count_of(size) for size in buffer.sizes)
     return Pointer(buffer.data, var.type.dtype, frame.sharing.family(var)), shape
 
 
-def callback(frame: Frame, node: Node) -> list[Held]:
-    def adopted(buffer: Buffer, var: Var) -> Array:
+def callback(frame: RegionFrame, node: Node) -> list[Held]:
+    def adopted(buffer: Buffer, var: Var) -> MemRef:
         data, shape = parts_of(frame, buffer, var)
         return frame.adopt(data, shape, buffer.data, product(shape))
 

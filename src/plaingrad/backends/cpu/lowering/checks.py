@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from plaingrad.backends.cpu import arithmetic
-from plaingrad.backends.cpu.counts import count_of, value_of
-from plaingrad.backends.cpu.frames import Frame, Held
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.symbolic_sizes import count_of, value_of
 from plaingrad.ir import INDEX, Node
 
 _OVERFLOWING = {"exact_add": "sadd", "exact_subtract": "ssub", "exact_multiply": "smul"}
 
 
-def check(frame: Frame, node: Node) -> list[Held]:
+def check(frame: RegionFrame, node: Node) -> list[Held]:
     operands = [frame.register(atom) for atom in node.inputs]
     with frame.f.if_(~operands[1], likely=False):
         frame.context.fail(node, operands)
     return [operands[0]]
 
 
-def exact(frame: Frame, node: Node) -> list[Held]:
+def exact(frame: RegionFrame, node: Node) -> list[Held]:
     operands = [frame.register(atom) for atom in node.inputs]
     result, overflowed = frame.f.with_overflow(_OVERFLOWING[node.primitive.name], *operands)
     with frame.f.if_(overflowed, likely=False):
@@ -26,7 +26,7 @@ def exact(frame: Frame, node: Node) -> list[Held]:
     return [result]
 
 
-def check_index(frame: Frame, node: Node) -> list[Held]:
+def check_index(frame: RegionFrame, node: Node) -> list[Held]:
     f, (indices, size), (result,) = frame.f, node.inputs, node.results
     length = frame.register(size)
 

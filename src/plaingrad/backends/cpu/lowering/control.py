@@ -5,27 +5,27 @@ from __future__ import annotations
 import operator
 from collections.abc import Hashable, Sequence
 
-from plaingrad.backends.cpu import effort, vectors
-from plaingrad.backends.cpu.arrays import Array
-from plaingrad.backends.cpu.counts import Count, count_of, value_of
-from plaingrad.backends.cpu.frames import Frame, Held
+from plaingrad.backends.cpu import cost_model, vectors
+from plaingrad.backends.cpu.alias_analysis import carried
+from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.llvm.types import I1
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import passing, stacks
 from plaingrad.backends.cpu.polling import polled_range, polled_while
-from plaingrad.backends.cpu.sharing import carried
-from plaingrad.backends.cpu.trips.dependence import Independence, Role
-from plaingrad.backends.cpu.trips.elements import elements_of
-from plaingrad.backends.cpu.trips.groups import Running, Schedule
-from plaingrad.backends.cpu.trips.neighbours import Neighbours
-from plaingrad.backends.cpu.trips.places import Place
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
+from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence
+from plaingrad.backends.cpu.vectorize.small_arrays import elements_of
+from plaingrad.backends.cpu.vectorize.store_coalescing import Neighbours
+from plaingrad.backends.cpu.vectorize.vector_loop import Running, Schedule
+from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
 from plaingrad.ir import Atom, Node, Region
 
 
 class State:
     """The variables that hold a node's results while its regions run. LLVM turns them into phis."""
 
-    def __init__(self, frame: Frame, node: Node, ways: Sequence[passing.Passing]) -> None:
+    def __init__(self, frame: RegionFrame, node: Node, ways: Sequence[passing.CallingConvention]) -> None:
         self.frame, self.node, self.ways = frame, node, ways
         self.variables = [frame.f.variable(type) for type in passing.types_of(ways)]
 
@@ -33,18 +33,18 @@ class State:
         for variable, value in zip(self.variables, values, strict=True):
             variable.value = value
 
-    def load(self, receiver: Frame) -> list[Held]:
+    def load(self, receiver: RegionFrame) -> list[Held]:
         bases = passing.bases_of(self.frame, self.ways, self.node.results)
         return passing.unpack(receiver, self.ways, [variable.value for variable in self.variables], bases)
 
-    def leave(self, inner: Frame) -> None:
+    def leave(self, inner: RegionFrame) -> None:
         """Store the results of a region that has run, and free the rest of what it owns."""
         results = inner.region.results
         self.store(passing.pack(inner, self.ways, results[len(results) - len(self.ways) :]))
         inner.close()
 
 
-def branch(frame: Frame, node: Node) -> list[Held]:
+def branch(frame: RegionFrame, node: Node) -> list[Held]:
     sharing = frame.sharing
     state = State(frame, node, [passing.way_for(sharing, var, var in sharing.prefixes) for var in node.results])
     bases = {sharing.prefixes[way.var] for way in state.ways if isinstance(way, passing.Prefix)}
@@ -52,7 +52,7 @@ def branch(frame: Frame, node: Node) -> list[Held]:
         frame.isolate(atom, bases)
     branches = [frame.inner(region) for region in node.regions]
     frame.hand_over(branches, bases)
-    rare = effort.rare_branch(node)
+    rare = cost_model.rare_branch(node)
     with frame.f.if_else(frame.register(node.inputs[0]), None if rare is None else rare is node.regions[1]) as arms:
         for arm, inner in zip(arms, branches):
             inner.is_cold |= inner.region is rare
@@ -62,7 +62,7 @@ def branch(frame: Frame, node: Node) -> list[Held]:
     return state.load(frame)
 
 
-def enter_loop(frame: Frame, node: Node, initial: Sequence[Atom]) -> State:
+def enter_loop(frame: RegionFrame, node: Node, initial: Sequence[Atom]) -> State:
     sharing = frame.sharing
     ways = [passing.way_for(sharing, param, result in sharing.prefixes) for _, param, _, result in carried(node)]
     state = State(frame, node, ways)
@@ -70,7 +70,7 @@ def enter_loop(frame: Frame, node: Node, initial: Sequence[Atom]) -> State:
     return state
 
 
-def _run_body(state: State, counter: Sequence[Value], *, keeps_order: bool = False) -> Frame:
+def _run_body(state: State, counter: Sequence[Value], *, keeps_order: bool = False) -> RegionFrame:
     inner = state.frame.inner(state.node.regions[0], loops=1)
     inner.keeps_order |= keeps_order
     inner.bind(inner.region.params, [*counter, *state.load(inner)])
@@ -78,14 +78,14 @@ def _run_body(state: State, counter: Sequence[Value], *, keeps_order: bool = Fal
     return inner
 
 
-def spreadable(frame: Frame, loop: Node) -> Independence | None:
-    """What lets the trips of a `for` run in lanes or on threads, if they may here."""
+def spreadable(frame: RegionFrame, loop: Node) -> Independence | None:
+    """What lets the iterations of a `for` run in lanes or on threads, if they may here."""
     found = frame.program.planner.independence(loop)
     return None if found and found.reorders_sums and frame.keeps_order else found
 
 
-def run_trips(state: State, first: Count, count: Count) -> None:
-    """Make `count` trips of a `for`, numbered from `first`."""
+def run_iterations(state: State, first: Count, count: Count) -> None:
+    """Make `count` iterations of a `for`, numbered from `first`."""
     frame, loop = state.frame, state.node
     found = None if frame.is_cold else spreadable(frame, loop)
     if found is None or (plan := frame.program.planner.plan(loop)) is None:
@@ -96,16 +96,16 @@ def run_trips(state: State, first: Count, count: Count) -> None:
     with schedule.strips() as most:
         _run_groups(state, schedule, most, found)
         with schedule.leftovers() as index:
-            state.leave(_run_body(state, [index], keeps_order=set(found.roles) != {Role.REDUCTION}))
+            state.leave(_run_body(state, [index], keeps_order=set(found.roles) != {CarriedRole.REDUCTION}))
 
 
 def _run_groups(state: State, schedule: Schedule, most: Value, found: Independence) -> None:
-    """Make up to `most` trips in lanes."""
+    """Make up to `most` iterations in lanes."""
     f, plan, body, start = state.frame.f, schedule.plan, schedule.body, schedule.next
     counter, *params = body.params
     keeper = state.frame.inner(Region(tuple(params), (), tuple(params)))
     held = state.load(keeper)
-    arrays = {slot: array for slot, array in enumerate(held) if isinstance(array, Array)}
+    arrays = {slot: array for slot, array in enumerate(held) if isinstance(array, MemRef)}
     sums = {
         slot: Running(f, how, params[slot].type, plan.lanes)
         for slot, how in plan.reductions.items()
@@ -115,17 +115,17 @@ def _run_groups(state: State, schedule: Schedule, most: Value, found: Independen
     cells = keeper.count(plan.wave.row.inputs[0]) if plan.wave else 1
     changes = {slot: cells * change for slot, change in plan.tapes.items()}
 
-    def length_after(slot: int, trips: Value) -> Count:
-        return count_of(lengths[slot] + trips * value_of(f, changes[slot]))
+    def length_after(slot: int, iterations: Value) -> Count:
+        return count_of(lengths[slot] + iterations * value_of(f, changes[slot]))
 
     for slot in (slot for slot, change in plan.tapes.items() if change > 0):
         arrays[slot] = stacks.with_length(keeper, arrays[slot], length_after(slot, most))
     neighbours = [Neighbours(f, lags, plan.lanes) for lags in plan.neighbours]
 
     with schedule.groups() as (first, failed):
-        places: dict[Hashable, Place] = {slot: Place(array) for slot, array in arrays.items()}
+        places: dict[Hashable, LaneAddress] = {slot: LaneAddress(array) for slot, array in arrays.items()}
         for slot, change in changes.items():
-            places[slot] = Place(arrays[slot], change).moved(f, length_after(slot, first - start))
+            places[slot] = LaneAddress(arrays[slot], change).moved(f, length_after(slot, first - start))
         group = schedule.group(places, failed)
         group.neighbours.update((node, each) for each in neighbours for node in each.lags)
         group.define(counter, elements_of([first], ()))
@@ -153,7 +153,7 @@ def _run_groups(state: State, schedule: Schedule, most: Value, found: Independen
     state.leave(keeper)
 
 
-def while_loop(frame: Frame, node: Node) -> list[Held]:
+def while_loop(frame: RegionFrame, node: Node) -> list[Held]:
     f, (body,), state = frame.f, node.regions, enter_loop(frame, node, node.inputs[1:])
     go = f.variable(I1, frame.register(node.inputs[0]))
     with polled_while(frame.context, lambda: go.value, body):

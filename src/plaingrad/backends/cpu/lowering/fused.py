@@ -6,52 +6,52 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 
-from plaingrad.backends.cpu.arrays import Array, Pointer, stride_along
-from plaingrad.backends.cpu.counts import Count
-from plaingrad.backends.cpu.frames import Frame, Held
+from plaingrad.backends.cpu.arrays import MemRef, Pointer, stride_along
+from plaingrad.backends.cpu.fusion import parallel
+from plaingrad.backends.cpu.fusion.indexed_ops import Axes, Role, stage_of
+from plaingrad.backends.cpu.fusion.kernel import Loops, Store, Stream
+from plaingrad.backends.cpu.fusion.nest_building import Counter, Nest, NestInput, Output, is_own_window
+from plaingrad.backends.cpu.fusion.strided_gathers import steps_of, with_strides_for_gathers
+from plaingrad.backends.cpu.fusion.sum_overflow import with_recovery
+from plaingrad.backends.cpu.fusion.tiling import MOST_ROWS
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import products, stacks
-from plaingrad.backends.cpu.nests import threads
-from plaingrad.backends.cpu.nests.affine import steps_of, with_strides_for_gathers
-from plaingrad.backends.cpu.nests.groups import Counter, Input, Nest, Output, is_own_window
-from plaingrad.backends.cpu.nests.kernel import Loops, Store, Stream
-from plaingrad.backends.cpu.nests.overflow import with_recovery
-from plaingrad.backends.cpu.nests.plans import MOST_ROWS
-from plaingrad.backends.cpu.nests.stages import Axes, Role, stage_of
-from plaingrad.backends.remarks import Kind
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.symbolic_sizes import Count
+from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Atom, Const, Node, Var
 from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
 from plaingrad.primitives.stacks import Push
 
 
-def nest(frame: Frame, node: Node) -> list[Held]:
+def nest(frame: RegionFrame, node: Node) -> list[Held]:
     primitive: Nest = node.primitive
     results, targets = find_room(frame, [primitive], node.results)
     loops = loops_of(frame, with_bundles(primitive, results), targets)
     if primitive.is_tiled:
         is_threaded = products.in_tiles(frame, primitive.stages[-1].node, loops)
     else:
-        is_threaded = threads.run(frame.context, loops, frame.depth)
+        is_threaded = parallel.run(frame.context, loops, frame.depth)
     remark_on(frame, primitive, is_threaded)
     return [results[var] for var in node.results]
 
 
-def remark_on(frame: Frame, nest: Nest, is_threaded: bool) -> None:
+def remark_on(frame: RegionFrame, nest: Nest, is_threaded: bool) -> None:
     operations = [stage.node for stage in dict.fromkeys(nest.stages) if stage.role is not Role.VIEW]
     sizes = " by ".join(str(size) if type(size) is int else "?" for size in nest.space) or "1"
     what = f"a matrix product of {sizes}" if nest.is_tiled else f"a loop over {sizes} elements"
     for location in dict.fromkeys(node.location for node in operations):
         if len(operations) > 1:
-            frame.remark(location, Kind.FUSED, f"one of {len(operations)} operations in {what}")
-        frame.remark(location, Kind.VECTORISED, what)
+            frame.remark(location, RemarkKind.FUSED, f"one of {len(operations)} operations in {what}")
+        frame.remark(location, RemarkKind.VECTORISED, what)
         if is_threaded:
-            frame.remark(location, Kind.THREADED, what)
+            frame.remark(location, RemarkKind.THREADED, what)
 
 
 def find_room(
-    frame: Frame, nests: Sequence[Nest], wanted: Collection[Var]
-) -> tuple[dict[Atom, Array], dict[Output, Array]]:
+    frame: RegionFrame, nests: Sequence[Nest], wanted: Collection[Var]
+) -> tuple[dict[Atom, MemRef], dict[Output, MemRef]]:
     """The wanted results of nests that run as one node, and the part of one that each output writes.
 
     This comes before any input is looked up, since taking an array over may move views of it.
@@ -59,8 +59,8 @@ def find_room(
     outputs: dict[Node, list[Output]] = {}
     for output in (output for each in nests for output in each.written if output.node.results[0] in wanted):
         outputs.setdefault(output.node, []).append(output)
-    results: dict[Atom, Array] = {}
-    targets: dict[Output, Array] = {}
+    results: dict[Atom, MemRef] = {}
+    targets: dict[Output, MemRef] = {}
     for position, (source, parts) in enumerate(outputs.items()):
         later = [atom for each in list(outputs)[position + 1 :] for atom in _in_memory(each)]
         busy = {atom for each in nests for atom in _read_out_of_step(each, parts[0])}.union(later)
@@ -93,8 +93,8 @@ def _read_out_of_step(nest: Nest, output: Output) -> set[Atom]:
 
 
 def _prepare(
-    frame: Frame, outputs: Sequence[Output], busy: set[Atom], earlier: Mapping[Atom, Array]
-) -> tuple[Array, list[Array]]:
+    frame: RegionFrame, outputs: Sequence[Output], busy: set[Atom], earlier: Mapping[Atom, MemRef]
+) -> tuple[MemRef, list[MemRef]]:
     """The result of the outputs' node, and the part of it that each of them writes."""
     node, old = outputs[0].node, outputs[0].reuses
     (result,) = node.results
@@ -120,7 +120,7 @@ def _prepare(
     return array, [array]
 
 
-def with_bundles(nest: Nest, results: Mapping[Atom, Array]) -> Nest:
+def with_bundles(nest: Nest, results: Mapping[Atom, MemRef]) -> Nest:
     """Find the stores that fill neighbouring places of one array, such as the parts of complex numbers."""
     runs: dict[Hashable, dict[int, Store]] = defaultdict(dict)
     for store in nest.kernel.stores:
@@ -134,14 +134,14 @@ def with_bundles(nest: Nest, results: Mapping[Atom, Array]) -> Nest:
     return replace(nest, kernel=replace(nest.kernel, bundles=bundles))
 
 
-def loops_of(frame: Frame, nest: Nest, targets: Mapping[Output, Array]) -> Loops:
+def loops_of(frame: RegionFrame, nest: Nest, targets: Mapping[Output, MemRef]) -> Loops:
     extents, streams = frame.counts(nest.space), []
     for operand in nest.operands:
         if isinstance(operand, Output):
             array, node = targets[operand], operand.node
             indexed = len(node.inputs[2:]) if isinstance(node.primitive, ScatterUpdate) else 0
             streams.append(_stream(array.data, array.strides, operand.axes, len(extents), indexed))
-        elif isinstance(operand, Input) and not (operand.atom.type.shape or nest.is_tiled):
+        elif isinstance(operand, NestInput) and not (operand.atom.type.shape or nest.is_tiled):
             streams.append(Stream(frame.register(operand.atom), (0,) * len(extents)))
         else:
             streams.append(_source(frame, operand, extents))
@@ -149,7 +149,7 @@ def loops_of(frame: Frame, nest: Nest, targets: Mapping[Output, Array]) -> Loops
     return with_recovery(with_strides_for_gathers(frame.f, loops))
 
 
-def _source(frame: Frame, operand: Input | Counter, extents: tuple[Count, ...]) -> Stream:
+def _source(frame: RegionFrame, operand: NestInput | Counter, extents: tuple[Count, ...]) -> Stream:
     f = frame.f
     if isinstance(operand, Counter):
         stride = 0 if operand.axis is None else stride_along(f, frame.count(operand.size), 1, extents[operand.axis])

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plaingrad.backends.cpu import effort, vectors
-from plaingrad.backends.cpu.arrays import Array
+from plaingrad.backends.cpu import cost_model, vectors
+from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.closures import Task
-from plaingrad.backends.cpu.counts import Count, count_of, value_of
-from plaingrad.backends.cpu.frames import Frame, Held
+from plaingrad.backends.cpu.fusion import parallel
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.nests import threads
 from plaingrad.backends.cpu.polling import polled_range
-from plaingrad.backends.cpu.trips.elements import each
-from plaingrad.backends.cpu.trips.groups import Running, Schedule
-from plaingrad.backends.cpu.trips.places import Place
-from plaingrad.backends.remarks import Kind
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
+from plaingrad.backends.cpu.vectorize.small_arrays import each
+from plaingrad.backends.cpu.vectorize.vector_loop import Running, Schedule
+from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
+from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Node, Region, zero
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.python import Raise
@@ -28,48 +28,50 @@ class _Items:
     """Some items of a `map`, and the memory for their results."""
 
     count: Count
-    mapped: Sequence[Array]
-    stacked: Sequence[Array]
-    sums: Sequence[Array]
+    mapped: Sequence[MemRef]
+    stacked: Sequence[MemRef]
+    sums: Sequence[MemRef]
 
 
-def map_items(frame: Frame, node: Node) -> list[Held]:
+def map_items(frame: RegionFrame, node: Node) -> list[Held]:
     (body,), count = node.regions, frame.count(node.inputs[0])
     mapped, outputs = [frame.array(atom) for atom in node.inputs[1:]], [frame.room_for(var) for var in node.results]
     stacked, sums = outputs[: len(outputs) - node.primitive.summed], outputs[len(outputs) - node.primitive.summed :]
     lanes = plan.lanes if (plan := frame.program.planner.plan(node)) else 1
-    least = max(threads.WORTH_THREADS // effort.of_region(body), 2) * lanes
-    chunks, trips = (1, count) if _needs_python(frame, body) else threads.divide(frame.f, count, count, least, lanes)
+    least = max(parallel.WORTH_THREADS // cost_model.of_region(body), 2) * lanes
+    chunks, iterations = (
+        (1, count) if _needs_python(frame, body) else parallel.divide(frame.f, count, count, least, lanes)
+    )
     if chunks == 1:
         _run(frame, node, _Items(count, mapped, stacked, sums))
         return list(outputs)
 
-    frame.remark(node.location, Kind.THREADED, "items run in chunks, if they are many")
-    partials = [threads.new_partials(frame.context, chunks, total.data, total.size) for total in sums]
+    frame.remark(node.location, RemarkKind.THREADED, "items run in chunks, if they are many")
+    partials = [parallel.new_partials(frame.context, chunks, total.data, total.size) for total in sums]
     task = Task(frame.context)
-    f, chunk, most = task.f, count_of(task.chunk), task.count(trips)
+    f, chunk, most = task.f, count_of(task.chunk), task.count(iterations)
 
-    def part(outer: Array) -> Array:
+    def part(outer: MemRef) -> MemRef:
         array = task.array(outer)
-        return Array(array.item(f, chunk * most).data, array.shape, array.strides)
+        return MemRef(array.item(f, chunk * most).data, array.shape, array.strides)
 
-    own_sums = [Array.dense(task.array(p).item(f, chunk).data, task.counts(s.shape)) for p, s in zip(partials, sums)]
+    own_sums = [MemRef.dense(task.array(p).item(f, chunk).data, task.counts(s.shape)) for p, s in zip(partials, sums)]
     length = count_of(f.min(value_of(f, most), value_of(f, task.count(count)) - value_of(f, chunk * most)))
     items = _Items(length, list(map(part, mapped)), list(map(part, stacked)), own_sums)
     _run(frame.worker(task, Region((), (), ()), body.free), node, items)
     task.run(value_of(frame.f, chunks))
     for rows, total in zip(partials, sums):
-        threads.combine_partials(frame.context, rows, Sum(()), total.data)
+        parallel.combine_partials(frame.context, rows, Sum(()), total.data)
     return list(outputs)
 
 
-def _needs_python(frame: Frame, body: Region) -> bool:
+def _needs_python(frame: RegionFrame, body: Region) -> bool:
     """Whether items that succeed can call Python, which they must do in order and on the calling thread."""
     nodes = (node for region in (body, *(function.body for function in body.functions)) for node in region.walk())
     return any(not frame.program.is_native(node) and not isinstance(node.primitive, Raise) for node in nodes)
 
 
-def _run(frame: Frame, node: Node, items: _Items) -> None:
+def _run(frame: RegionFrame, node: Node, items: _Items) -> None:
     (body,) = node.regions
     for total in items.sums:
         frame.assign(total, zero(total.dtype))
@@ -84,7 +86,7 @@ def _run(frame: Frame, node: Node, items: _Items) -> None:
             _run_item(frame, body, items, position, keeps_order=bool(items.stacked))
 
 
-def _run_item(frame: Frame, body: Region, items: _Items, position: Value, *, keeps_order: bool = False) -> None:
+def _run_item(frame: RegionFrame, body: Region, items: _Items, position: Value, *, keeps_order: bool = False) -> None:
     f, inner, index = frame.f, frame.inner(body, loops=1), count_of(position)
     inner.keeps_order |= keeps_order
     inner.bind(body.params, [array.item(f, index) for array in items.mapped])
@@ -103,8 +105,8 @@ def _run_groups(schedule: Schedule, items: _Items) -> None:
     with schedule.groups() as (first, failed):
         group = schedule.group({}, failed)
 
-        def place(array: Array) -> Place:
-            return Place(array.item(f, count_of(first)), array.strides[0])
+        def place(array: MemRef) -> LaneAddress:
+            return LaneAddress(array.item(f, count_of(first)), array.strides[0])
 
         for param, array in zip(body.params, items.mapped):
             if frame.sharing.in_registers(param):

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from plaingrad.backends.cpu.arrays import Array, Pointer
-from plaingrad.backends.cpu.counts import Count, count_of, value_of
-from plaingrad.backends.cpu.frames import Frame, Held, register_type
+from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.llvm.types import I64, PTR, Type
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.sharing import Sharing
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, register_type
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.ir import Atom, Var
 
 
 @dataclass(frozen=True)
-class Passing:
+class CallingConvention:
     """How a value becomes `var`. This base passes it in registers."""
 
     var: Var
@@ -24,13 +24,13 @@ class Passing:
     def types(self) -> list[Type]:
         return [register_type(self.var.type)]
 
-    def pack(self, frame: Frame, atom: Atom) -> list[Value]:
+    def pack(self, frame: RegionFrame, atom: Atom) -> list[Value]:
         return [frame.f.coerce(frame.register(atom, self.var.type.shape), self.types[0])]
 
-    def unpack(self, frame: Frame, values: Iterator[Value], base: Array | None) -> Held:
+    def unpack(self, frame: RegionFrame, values: Iterator[Value], base: MemRef | None) -> Held:
         return next(values)
 
-    def _runtime_sizes(self, frame: Frame, array: Array) -> list[Value]:
+    def _runtime_sizes(self, frame: RegionFrame, array: MemRef) -> list[Value]:
         return [value_of(frame.f, size) for size, known in zip(array.shape, self.var.type.shape) if type(known) is Var]
 
     def _shape(self, values: Iterator[Value]) -> tuple[Count, ...]:
@@ -40,65 +40,67 @@ class Passing:
     def _size_types(self) -> list[Type]:
         return [I64 for size in self.var.type.shape if type(size) is Var]
 
-    def _pointer(self, frame: Frame, address: Value) -> Pointer:
+    def _pointer(self, frame: RegionFrame, address: Value) -> Pointer:
         return Pointer(address, self.var.type.dtype, frame.sharing.family(self.var))
 
 
-class Owned(Passing):
+class Owned(CallingConvention):
     """A dense array, together with the ownership of its storage."""
 
     @property
     def types(self) -> list[Type]:
         return [PTR, PTR, I64, *self._size_types]
 
-    def move(self, frame: Frame, atom: Atom, busy: Collection[Atom]) -> list[Value]:
+    def move(self, frame: RegionFrame, atom: Atom, busy: Collection[Atom]) -> list[Value]:
         array = frame.take_dense(atom, self.var, busy)
         storage = frame.give_up(array)
         capacity = value_of(frame.f, storage.capacity)
         return [array.data.address, storage.block, capacity, *self._runtime_sizes(frame, array)]
 
-    def unpack(self, frame: Frame, values: Iterator[Value], base: Array | None) -> Held:
+    def unpack(self, frame: RegionFrame, values: Iterator[Value], base: MemRef | None) -> Held:
         address, block, capacity = next(values), next(values), next(values)
         return frame.adopt(self._pointer(frame, address), self._shape(values), block, count_of(capacity))
 
 
-class Borrowed(Passing):
+class Borrowed(CallingConvention):
     """Any array, which is only read."""
 
     @property
     def types(self) -> list[Type]:
         return [PTR, *self._size_types, *[I64] * self.var.type.ndim]
 
-    def pack(self, frame: Frame, atom: Atom) -> list[Value]:
+    def pack(self, frame: RegionFrame, atom: Atom) -> list[Value]:
         array = frame.array(atom)
         strides = [value_of(frame.f, stride) for stride in array.strides]
         return [array.data.address, *self._runtime_sizes(frame, array), *strides]
 
-    def unpack(self, frame: Frame, values: Iterator[Value], base: Array | None) -> Held:
+    def unpack(self, frame: RegionFrame, values: Iterator[Value], base: MemRef | None) -> Held:
         data, shape = self._pointer(frame, next(values)), self._shape(values)
-        return Array(data, shape, tuple(count_of(next(values)) for _ in shape))
+        return MemRef(data, shape, tuple(count_of(next(values)) for _ in shape))
 
 
-class Prefix(Passing):
+class Prefix(CallingConvention):
     """The length of a prefix of `base`, which the receiver has already."""
 
     @property
     def types(self) -> list[Type]:
         return [I64]
 
-    def pack(self, frame: Frame, atom: Atom) -> list[Value]:
+    def pack(self, frame: RegionFrame, atom: Atom) -> list[Value]:
         return [value_of(frame.f, frame.count(atom.type.shape[0]))]
 
-    def unpack(self, frame: Frame, values: Iterator[Value], base: Array | None) -> Held:
+    def unpack(self, frame: RegionFrame, values: Iterator[Value], base: MemRef | None) -> Held:
         assert base is not None
         return base.prefix(count_of(next(values)))
 
 
-def way_for(sharing: Sharing, var: Var, is_prefix: bool) -> Passing:
-    return Passing(var) if sharing.in_registers(var) else Prefix(var) if is_prefix else Owned(var)
+def way_for(sharing: Sharing, var: Var, is_prefix: bool) -> CallingConvention:
+    return CallingConvention(var) if sharing.in_registers(var) else Prefix(var) if is_prefix else Owned(var)
 
 
-def pack(frame: Frame, ways: Sequence[Passing], atoms: Sequence[Atom], busy: Collection[Atom] = ()) -> list[Value]:
+def pack(
+    frame: RegionFrame, ways: Sequence[CallingConvention], atoms: Sequence[Atom], busy: Collection[Atom] = ()
+) -> list[Value]:
     """The values that pass the atoms on. `busy` are those that the current node goes on reading."""
     pairs = list(zip(ways, atoms, strict=True))
     # Whatever is not owned is packed last, since a move can send a view to other memory.
@@ -113,16 +115,18 @@ def pack(frame: Frame, ways: Sequence[Passing], atoms: Sequence[Atom], busy: Col
     ]
 
 
-def unpack(frame: Frame, ways: Sequence[Passing], values: Sequence[Value], bases: Sequence[Array | None]) -> list[Held]:
+def unpack(
+    frame: RegionFrame, ways: Sequence[CallingConvention], values: Sequence[Value], bases: Sequence[MemRef | None]
+) -> list[Held]:
     remaining = iter(values)
     return [way.unpack(frame, remaining, base) for way, base in zip(ways, bases, strict=True)]
 
 
-def bases_of(frame: Frame, ways: Sequence[Passing], results: Sequence[Var]) -> list[Array | None]:
+def bases_of(frame: RegionFrame, ways: Sequence[CallingConvention], results: Sequence[Var]) -> list[MemRef | None]:
     """For each result of a node that comes as a prefix, the array of which it is one."""
     prefixes = frame.sharing.prefixes
     return [frame.array(prefixes[var]) if isinstance(way, Prefix) else None for way, var in zip(ways, results)]
 
 
-def types_of(ways: Sequence[Passing]) -> list[Type]:
+def types_of(ways: Sequence[CallingConvention]) -> list[Type]:
     return [type for way in ways for type in way.types]

@@ -10,38 +10,38 @@ import numpy as np
 
 from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
-from plaingrad.backends.cpu.arrays import Array, Pointer
-from plaingrad.backends.cpu.counts import Count, count_of, estimate, product, saturated, value_of
-from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers, register_type
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.arrays import MemRef, Pointer
+from plaingrad.backends.cpu.fusion.kernel import Load, Loops
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.nests.kernel import Load, Loops
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lane_numbers, register_type
 from plaingrad.backends.cpu.runtime import gemm
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, estimate, product, saturated, value_of
 from plaingrad.ir import Node
 from plaingrad.primitives.elementwise import Ufunc, add, multiply, scale
 from plaingrad.primitives.products import ScaleMatMul
 
 
-def matmul(frame: Frame, node: Node) -> list[Held]:
+def matmul(frame: RegionFrame, node: Node) -> list[Held]:
     """A product whose operands and result are all small. Any other is a nest."""
     return [_in_registers(frame, node)]
 
 
-def _in_registers(frame: Frame, node: Node) -> Value:
+def _in_registers(frame: RegionFrame, node: Node) -> Value:
     f, (result,) = frame.f, node.results
     a, b = (frame.register(atom, atom.type.shape) for atom in node.inputs)
     plain = _sum_of_shuffles(node, multiply, f, a, b)
     if not isinstance(node.primitive, ScaleMatMul):
         return plain
     name = ".".join(["scale_matmul", *(str(atom.type) for atom in node.inputs)])
-    signature = Signature(name, register_type(result.type), (a.type, b.type), "nounwind cold noinline")
+    signature = Prototype(name, register_type(result.type), (a.type, b.type), "nounwind cold noinline")
     usual = f.block
     with f.if_(arithmetic.any_lane(f, plain.ne(plain)), likely=False):
         careful, rare = f.call(f.module.define(signature, partial(_sum_of_shuffles, node, scale)), a, b), f.block
     return f.phi(plain.type, (plain, usual), (careful, rare))
 
 
-def _sum_of_shuffles(node: Node, times: Ufunc, f: Function, a: Value, b: Value) -> Value:
+def _sum_of_shuffles(node: Node, times: Ufunc, f: FunctionBuilder, a: Value, b: Value) -> Value:
     (left, right), type = (lane_numbers(atom.type.shape) for atom in node.inputs), node.results[0].type
     dtypes, total = [type.dtype] * 2, None
     for k in range(left.shape[-1]):
@@ -56,7 +56,7 @@ def _sum_of_shuffles(node: Node, times: Ufunc, f: Function, a: Value, b: Value) 
     return total
 
 
-def _operands(loops: Loops) -> list[Array]:
+def _operands(loops: Loops) -> list[MemRef]:
     """C, A and B, from loops over the items, the rows, the terms and the columns."""
     (sink,), (*items, row, term, column) = loops.kernel.reductions, range(len(loops.extents))
     a, b = (factor.operand for factor in sink.term.inputs if isinstance(factor, Load))
@@ -64,11 +64,11 @@ def _operands(loops: Loops) -> list[Array]:
     for operand, sides in (sink.operand, (row, column)), (a, (row, term)), (b, (term, column)):
         start, strides = loops.operands[operand].start, loops.operands[operand].strides
         assert isinstance(start, Pointer)
-        arrays.append(Array(start, loops.extents, strides).permuted([*items, *sides]))
+        arrays.append(MemRef(start, loops.extents, strides).permuted([*items, *sides]))
     return arrays
 
 
-def in_tiles(frame: Frame, node: Node, loops: Loops, *, in_strips: bool = False) -> bool:
+def in_tiles(frame: RegionFrame, node: Node, loops: Loops, *, in_strips: bool = False) -> bool:
     """Emit the nest of a product as a call of the runtime, and say whether that may use threads."""
     f, (result, a, b) = frame.f, _operands(loops)
     matrices = _join_batches([result, a, b])
@@ -82,7 +82,7 @@ def in_tiles(frame: Frame, node: Node, loops: Loops, *, in_strips: bool = False)
     return gemm.may_use_threads(type_of(result.dtype), product(loops.extents))
 
 
-def _join_batches(matrices: Sequence[Array]) -> list[Array]:
+def _join_batches(matrices: Sequence[MemRef]) -> list[MemRef]:
     """C, A and B with at least one batch axis and as few as can be, the longest last.
 
     Items that share B, and whose rows follow on from each other, become more rows.
@@ -98,7 +98,7 @@ def _join_batches(matrices: Sequence[Array]) -> list[Array]:
             axes.append((c.shape[axis], strides))
     rows, batches = axes[0][0], sorted(axes[1:], key=lambda axis: estimate(axis[0])) or [(1, [0, 0, 0])]
     return [
-        Array(
+        MemRef(
             matrix.data,
             (*(extent for extent, _ in batches), b.shape[-2] if matrix is b else rows, matrix.shape[-1]),
             (*(strides[position] for _, strides in batches), *matrix.strides[-2:]),
@@ -108,7 +108,7 @@ def _join_batches(matrices: Sequence[Array]) -> list[Array]:
 
 
 @contextmanager
-def _each_batch(f: Function, matrices: Sequence[Array]) -> Iterator[Sequence[Array]]:
+def _each_batch(f: FunctionBuilder, matrices: Sequence[MemRef]) -> Iterator[Sequence[MemRef]]:
     """Loop over all batch axes but the last."""
     with ExitStack() as loops:
         for extent in matrices[0].shape[:-3]:

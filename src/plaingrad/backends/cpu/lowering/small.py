@@ -5,24 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from plaingrad.backends.cpu import arithmetic, vectors
-from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers, window_lanes
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lane_numbers, window_lanes
 from plaingrad.ir import Const, Node
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Accumulate
 
 
-def elementwise(frame: Frame, node: Node) -> list[Held]:
+def elementwise(frame: RegionFrame, node: Node) -> list[Held]:
     shape = node.results[0].type.shape
     operands = [frame.register(atom, shape) for atom in node.inputs]
     return [arithmetic.apply(frame.f, node.primitive, [atom.type.dtype for atom in node.inputs], operands)]
 
 
-def iota(frame: Frame, node: Node) -> list[Held]:
+def iota(frame: RegionFrame, node: Node) -> list[Held]:
     return [frame.held(Const(np.arange(node.results[0].type.shape[0])))]
 
 
-def reduction(frame: Frame, node: Node) -> list[Held]:
+def reduction(frame: RegionFrame, node: Node) -> list[Held]:
     f, (x,), axes = frame.f, node.inputs, node.primitive.axes
     vector, lanes = frame.register(x, x.type.shape), lane_numbers(x.type.shape)
 
@@ -37,7 +37,7 @@ def reduction(frame: Frame, node: Node) -> list[Held]:
     return [vectors.pairwise([vectors.pick(f, vector, row) for row in rows.tolist()], combine)]
 
 
-def update(frame: Frame, node: Node) -> list[Held]:
+def update(frame: RegionFrame, node: Node) -> list[Held]:
     """A `write` or an `accumulate` whose window is small."""
     f, primitive, (x, values, *window), (result,) = frame.f, node.primitive, node.inputs, node.results
     shape, dtypes = primitive.window_shape(window), [x.type.dtype] * 2

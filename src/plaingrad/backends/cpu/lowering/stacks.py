@@ -6,20 +6,20 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from plaingrad.backends.cpu.arrays import Array
-from plaingrad.backends.cpu.counts import Count, count_of, dense_strides, product, value_of
-from plaingrad.backends.cpu.frames import Frame, Held
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.arrays import MemRef
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
 from plaingrad.backends.cpu.runtime import arena
-from plaingrad.backends.remarks import Kind
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, dense_strides, product, value_of
+from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Atom, Location, Node, Var
 
-_GROW = Signature("stack.grow", PTR, (PTR, PTR, PTR, I64, I64), "nounwind cold noinline")
+_GROW = Prototype("stack.grow", PTR, (PTR, PTR, PTR, I64, I64), "nounwind cold noinline")
 
 
-def _offsets(f: Function, lengths: list[Count]) -> list[Count]:
+def _offsets(f: FunctionBuilder, lengths: list[Count]) -> list[Count]:
     """Where each of these parts starts, and then where the last one ends."""
     offsets: list[Count] = [0]
     for length in lengths:
@@ -30,14 +30,14 @@ def _offsets(f: Function, lengths: list[Count]) -> list[Count]:
     return offsets
 
 
-def push(frame: Frame, node: Node) -> list[Held]:
+def push(frame: RegionFrame, node: Node) -> list[Held]:
     longer, slots = make_room(frame, node, node.inputs[1:])
     for slot, value in zip(slots, node.inputs[1:]):
         frame.assign(slot, value)
     return [longer]
 
 
-def make_room(frame: Frame, node: Node, busy: Collection[Atom]) -> tuple[Array, list[Array]]:
+def make_room(frame: RegionFrame, node: Node, busy: Collection[Atom]) -> tuple[MemRef, list[MemRef]]:
     """The stack after a push, and the place in it that awaits each value."""
     f, (old, *values) = frame.f, node.inputs
     if frame.sharing.is_popped(node.results[0]):
@@ -48,10 +48,10 @@ def make_room(frame: Frame, node: Node, busy: Collection[Atom]) -> tuple[Array, 
     length = f.binary("add nuw nsw", value_of(f, stack.shape[0]), value_of(f, offsets[-1]))
     longer = with_length(frame, stack, count_of(length))
     top, step = longer.item(f, stack.shape[0]).data, longer.strides[0]
-    return longer, [Array.dense(top.shifted(f, offset * step), shape) for shape, offset in zip(shapes, offsets)]
+    return longer, [MemRef.dense(top.shifted(f, offset * step), shape) for shape, offset in zip(shapes, offsets)]
 
 
-def _remark_on_tape(frame: Frame, push: Node) -> None:
+def _remark_on_tape(frame: RegionFrame, push: Node) -> None:
     """Say what is taped, at the lines that compute it."""
     by_line: dict[Location, Counter[str]] = defaultdict(Counter)
     for value in push.inputs[1:]:
@@ -60,10 +60,10 @@ def _remark_on_tape(frame: Frame, push: Node) -> None:
         by_line[maker.location][value.type.dtype.name + (sizes and f"[{sizes}]")] += 1
     for location, types in by_line.items():
         kept = " and ".join(f"{count} {name}" for name, count in types.items())
-        frame.remark(location, Kind.TAPED, f"keeps {kept} each time")
+        frame.remark(location, RemarkKind.TAPED, f"keeps {kept} each time")
 
 
-def with_length(frame: Frame, stack: Array, length: Count) -> Array:
+def with_length(frame: RegionFrame, stack: MemRef, length: Count) -> MemRef:
     """The stack, which the frame owns, made longer. It moves if it has no room."""
     f, storage, itemsize = frame.f, frame.give_up(stack), stack.dtype.itemsize
     shape = (length, *stack.shape[1:])
@@ -79,14 +79,14 @@ def with_length(frame: Frame, stack: Array, length: Count) -> Array:
     return frame.adopt(replace(stack.data, address=data), shape, block, count_of(capacity))
 
 
-def _grow(f: Function, memory: Value, data: Value, block: Value, used: Value, needed: Value) -> Value:
+def _grow(f: FunctionBuilder, memory: Value, data: Value, block: Value, used: Value, needed: Value) -> Value:
     grown = arena.grow(f, memory, block, used, needed)
     with f.if_(block.eq(0) & grown.ne(0)):
         f.memcpy(grown, data, used)
     return grown
 
 
-def pop(frame: Frame, node: Node) -> list[Held]:
+def pop(frame: RegionFrame, node: Node) -> list[Held]:
     f, stack = frame.f, frame.array(node.inputs[0])
     shapes = node.primitive.shapes(frame.counts(node.inputs[1:]))
     offsets = _offsets(f, list(map(product, shapes)))

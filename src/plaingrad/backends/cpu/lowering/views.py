@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from plaingrad.backends.cpu import vectors
-from plaingrad.backends.cpu.frames import Frame, Held, lane_numbers, window_lanes
+from plaingrad.backends.cpu.alias_analysis import is_small
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.sharing import is_small
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lane_numbers, window_lanes
 from plaingrad.ir import Const, Node, zero
 
 
-def _vector(frame: Frame, node: Node) -> Value | None:
+def _vector(frame: RegionFrame, node: Node) -> Value | None:
     """The node's first input, if that is in registers and the result can be too."""
     held = frame.held(node.inputs[0])
     return held if isinstance(held, Value) and is_small(node.results[0].type) else None
 
 
-def empty(frame: Frame, node: Node) -> list[Held]:
+def empty(frame: RegionFrame, node: Node) -> list[Held]:
     """It gets its memory when something takes it over."""
     (result,) = node.results
     if frame.sharing.in_registers(result):
@@ -23,31 +23,31 @@ def empty(frame: Frame, node: Node) -> list[Held]:
     return [frame.array(zero(result.type.dtype)).broadcast(frame.f, frame.counts(node.inputs))]
 
 
-def read(frame: Frame, node: Node) -> list[Held]:
+def read(frame: RegionFrame, node: Node) -> list[Held]:
     (x, *window), primitive = node.inputs, node.primitive
     if (vector := _vector(frame, node)) is not None and all(isinstance(atom, Const) for atom in window):
         return [vectors.pick(frame.f, vector, window_lanes(node).ravel().tolist())]
     return [frame.array(x).window(frame.f, primitive.steps, frame.counts(window))]
 
 
-def barrier(frame: Frame, node: Node) -> list[Held]:
+def barrier(frame: RegionFrame, node: Node) -> list[Held]:
     return [frame.held(node.inputs[0])]
 
 
-def broadcast(frame: Frame, node: Node) -> list[Held]:
+def broadcast(frame: RegionFrame, node: Node) -> list[Held]:
     if _vector(frame, node) is not None:
         return [frame.register(node.inputs[0], node.results[0].type.shape)]
     return [frame.array(node.inputs[0]).broadcast(frame.f, frame.counts(node.inputs[1:]))]
 
 
-def permute(frame: Frame, node: Node) -> list[Held]:
+def permute(frame: RegionFrame, node: Node) -> list[Held]:
     (x,), axes = node.inputs, node.primitive.axes
     if (vector := _vector(frame, node)) is not None:
         return [vectors.pick(frame.f, vector, lane_numbers(x.type.shape).transpose(axes).ravel().tolist())]
     return [frame.array(x).permuted(axes)]
 
 
-def reshape(frame: Frame, node: Node) -> list[Held]:
+def reshape(frame: RegionFrame, node: Node) -> list[Held]:
     if (vector := _vector(frame, node)) is not None:
         return [vector]
     array, shape = frame.array(node.inputs[0]), frame.counts(node.inputs[1:])

@@ -5,7 +5,7 @@ import math
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths import libm
-from plaingrad.backends.cpu.maths.lanes import copysign, fabs, fused_muladd, layout, muladd, sqrt, where
+from plaingrad.backends.cpu.maths.simd import copysign, fabs, fused_muladd, layout, muladd, sqrt, where
 
 
 def hypot(x: Value, y: Value) -> Value:

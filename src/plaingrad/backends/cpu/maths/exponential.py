@@ -4,7 +4,9 @@ import math
 
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths import coefficients
-from plaingrad.backends.cpu.maths.lanes import (
+from plaingrad.backends.cpu.maths.libm import patch
+from plaingrad.backends.cpu.maths.pairs import exact_sum
+from plaingrad.backends.cpu.maths.simd import (
     Whole,
     as_float,
     at_least,
@@ -23,8 +25,6 @@ from plaingrad.backends.cpu.maths.lanes import (
     shift_right,
     where,
 )
-from plaingrad.backends.cpu.maths.libm import patch
-from plaingrad.backends.cpu.maths.pairs import exact_sum
 
 LN2 = math.log(2)
 
@@ -78,7 +78,7 @@ def tanh_and_sech_squared(x: Value) -> tuple[Value, Value]:
     size = at_most(fabs(x), largest)
     # Rounding down from 7/8 keeps k = 0 for as long as 1 - 2 / (exp(2x) + 1) would cancel, in any rounding mode.
     k = nearest_whole(at_least(muladd(size, 1 / LN2, -0.375), 0.0), 1.0)
-    # One part of log(2) is enough, since the slope of tanh falls faster than k grows.
+    # One part of log(2) is enough, since the derivative of tanh falls faster than k grows.
     r = muladd(k.value, -LN2, size)
     square = r * r
     g = muladd(square, polynomial(square, coefficients.COTH), 1.0)

@@ -2,10 +2,10 @@
 
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths import coefficients
-from plaingrad.backends.cpu.maths.lanes import constant, copysign, fabs, layout, muladd, polynomial, row, where
 from plaingrad.backends.cpu.maths.libm import patch
 from plaingrad.backends.cpu.maths.logarithm import log1p_of_pair
 from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum, exact_sum_of_any, precise_root, residual
+from plaingrad.backends.cpu.maths.simd import constant, copysign, fabs, layout, muladd, polynomial, row, where
 
 
 def arcsin(x: Value) -> Value:

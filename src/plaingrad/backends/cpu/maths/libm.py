@@ -3,10 +3,10 @@
 from functools import partial
 from typing import cast
 
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I1, I32, I64, PTR, integer
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.maths.lanes import rarely
+from plaingrad.backends.cpu.maths.simd import rarely
 
 # Nothing reads errno, so setting it does not count as an effect.
 PURE = "nounwind willreturn memory(none)"
@@ -38,8 +38,8 @@ C_NAMES = {
 
 def call(name: str, *operands: Value, lanes: Value | None = None) -> Value:
     """The C library's result, through a routine that stays out of line. Lanes that are not in `lanes` get anything."""
-    f, type = cast(Function, operands[0].function), operands[0].type
-    routine = partial(Signature, f"libm.{name}.{type.suffix}", type, attributes=f"noinline {PURE}")
+    f, type = cast(FunctionBuilder, operands[0].function), operands[0].type
+    routine = partial(Prototype, f"libm.{name}.{type.suffix}", type, attributes=f"noinline {PURE}")
     if type.lanes is None:
         return f.call(f.module.define(routine((type,) * len(operands)), partial(_scalar, name)), *operands)
     bits = integer(max(type.lanes, 64))
@@ -56,17 +56,17 @@ def patch(result: Value, lanes: Value, name: str, *operands: Value) -> Value:
     return rarely(lanes, lambda: call(name, *operands, lanes=lanes), result)
 
 
-def _scalar(name: str, f: Function, *operands: Value) -> Value:
+def _scalar(name: str, f: FunctionBuilder, *operands: Value) -> Value:
     type = operands[0].type
     symbol = C_NAMES[name].format("f" if type.bits == 32 else "")
     parameters = (type,) * len(operands)
     if symbol.endswith("_r"):
         # The reentrant form writes a sign to its last argument, where the plain one writes to a global.
-        return f.call(Signature(symbol, type, (*parameters, PTR)), *operands, f.alloca(I32))
-    return f.call(Signature(symbol, type, parameters, f"nobuiltin {PURE}"), *operands)
+        return f.call(Prototype(symbol, type, (*parameters, PTR)), *operands, f.alloca(I32))
+    return f.call(Prototype(symbol, type, parameters, f"nobuiltin {PURE}"), *operands)
 
 
-def _each_lane(name: str, f: Function, lanes: Value, *operands: Value) -> Value:
+def _each_lane(name: str, f: FunctionBuilder, lanes: Value, *operands: Value) -> Value:
     type = operands[0].type
     arrays = [f.variable(type, operand) for operand in operands]
     results, left = f.variable(type, 0), f.variable(lanes.type, lanes)

@@ -5,7 +5,9 @@ import math
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths import coefficients
 from plaingrad.backends.cpu.maths.exponential import exp_of_pair, largest_normal_argument, normal_exp
-from plaingrad.backends.cpu.maths.lanes import (
+from plaingrad.backends.cpu.maths.libm import patch
+from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum, residual, split
+from plaingrad.backends.cpu.maths.simd import (
     as_bits,
     as_float,
     constant,
@@ -18,8 +20,6 @@ from plaingrad.backends.cpu.maths.lanes import (
     row,
     shift_right,
 )
-from plaingrad.backends.cpu.maths.libm import patch
-from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum, residual, split
 
 SQRT_HALF = math.sqrt(0.5)
 
@@ -142,7 +142,7 @@ def _precise_log(x: Value) -> tuple[Value, Value]:
     third_head, third_tail = row(coefficients.TWO_THIRDS, x)
     cubic, tail = exact_product(cube, constant(third_head, x))
     tail = muladd(muladd(square_tail, s, cube_tail), third_head, muladd(cube, third_tail, tail))
-    # The slope of 2 atanh(s) is 2 / (1 - s²).
+    # The derivative of 2 atanh(s) is 2 / (1 - s²).
     tail = muladd(s_tail, muladd(muladd(square, square, square), 2.0, 2.0), tail)
 
     ln2_head, ln2_tail = row(coefficients.LN2, x)

@@ -2,7 +2,7 @@
 
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.values import Operand, Value
-from plaingrad.backends.cpu.maths.lanes import as_bits, as_float, at_least, fused_muladd, layout, muladd, sqrt
+from plaingrad.backends.cpu.maths.simd import as_bits, as_float, at_least, fused_muladd, layout, muladd, sqrt
 
 
 def exact_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:

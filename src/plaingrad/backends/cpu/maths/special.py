@@ -4,7 +4,8 @@ from plaingrad.backends.cpu.llvm.types import F32, F64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths import coefficients
 from plaingrad.backends.cpu.maths.exponential import exp_of_pair, normal_exp
-from plaingrad.backends.cpu.maths.lanes import (
+from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum_of_any, residual
+from plaingrad.backends.cpu.maths.simd import (
     at_most,
     constant,
     copysign,
@@ -16,7 +17,6 @@ from plaingrad.backends.cpu.maths.lanes import (
     row,
     where,
 )
-from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum_of_any, residual
 
 # From here on erf rounds to 1, by the width of the float.
 SATURATION = {32: 4.0, 64: 6.0}

@@ -7,7 +7,9 @@ from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.types import F32, F64, I32
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths import coefficients
-from plaingrad.backends.cpu.maths.lanes import (
+from plaingrad.backends.cpu.maths.libm import patch
+from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum
+from plaingrad.backends.cpu.maths.simd import (
     as_bits,
     as_float,
     constant,
@@ -22,8 +24,6 @@ from plaingrad.backends.cpu.maths.lanes import (
     row,
     where,
 )
-from plaingrad.backends.cpu.maths.libm import patch
-from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum
 
 # Up to here k is below 2**23, as the parts of π/2 require.
 LARGEST_ANGLE = 1e7

@@ -23,66 +23,66 @@ import ctypes
 from collections.abc import Callable
 
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.linker import Library
 from plaingrad.backends.cpu.llvm.types import I64, PTR, VOID
-from plaingrad.backends.cpu.llvm.values import Record, Value, Variable
+from plaingrad.backends.cpu.llvm.values import StructRef, Value, Variable
 from plaingrad.backends.cpu.runtime import blocks
 from plaingrad.backends.cpu.runtime.blocks import ARENA, HEADER, TAPE_CLASS
-from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 
-ACQUIRE = Signature("plaingrad_arena_acquire", PTR)
-RELEASE = Signature("plaingrad_arena_release", VOID, (PTR,))
-EMPTY = Signature("plaingrad_arena_empty", VOID, (PTR,), "nounwind cold")
-FOR_WORKER = Signature("plaingrad_arena_for_worker", PTR, (PTR, I64))
-REFILL = Signature("plaingrad_arena_refill", PTR, (PTR, I64), "nounwind cold")
-GROW = Signature("plaingrad_arena_grow", PTR, (PTR, PTR, I64, I64), "nounwind cold")
+ACQUIRE = Prototype("plaingrad_arena_acquire", PTR)
+RELEASE = Prototype("plaingrad_arena_release", VOID, (PTR,))
+EMPTY = Prototype("plaingrad_arena_empty", VOID, (PTR,), "nounwind cold")
+FOR_WORKER = Prototype("plaingrad_arena_for_worker", PTR, (PTR, I64))
+REFILL = Prototype("plaingrad_arena_refill", PTR, (PTR, I64), "nounwind cold")
+GROW = Prototype("plaingrad_arena_grow", PTR, (PTR, PTR, I64, I64), "nounwind cold")
 CAP = "plaingrad_arena_cap"  # an i64: the most bytes that an idle arena keeps
 
-_ALLOC = Signature("arena.alloc", PTR, (PTR, I64))
-_FREE = Signature("arena.free", VOID, (PTR,))
-_CREATE = Signature("create", PTR)
-_SWEEP = Signature("sweep", VOID, (PTR, I64))
+_ALLOC = Prototype("arena.alloc", PTR, (PTR, I64))
+_FREE = Prototype("arena.free", VOID, (PTR,))
+_CREATE = Prototype("create", PTR)
+_SWEEP = Prototype("sweep", VOID, (PTR, I64))
 _TAPES_FROM = 4096  # a shorter tape is an ordinary block, so that a great many short ones stay cheap
 
 
-def acquire(f: Function) -> Value:
+def acquire(f: FunctionBuilder) -> Value:
     return PIECE.call(f, ACQUIRE)
 
 
-def release(f: Function, arena: Value) -> None:
+def release(f: FunctionBuilder, arena: Value) -> None:
     PIECE.call(f, RELEASE, arena)
 
 
-def empty(f: Function, arena: Value) -> None:
+def empty(f: FunctionBuilder, arena: Value) -> None:
     PIECE.call(f, EMPTY, arena)
 
 
-def for_worker(f: Function, arena: Value, worker: Value) -> Value:
+def for_worker(f: FunctionBuilder, arena: Value, worker: Value) -> Value:
     return PIECE.call(f, FOR_WORKER, arena, worker)
 
 
-def alloc(f: Function, arena: Value, size: Value | int) -> Value:
+def alloc(f: FunctionBuilder, arena: Value, size: Value | int) -> Value:
     f.module.imports[REFILL.name] = PIECE
     return f.call(f.module.define(_ALLOC, _alloc), arena, size)
 
 
-def free(f: Function, block: Value) -> None:
+def free(f: FunctionBuilder, block: Value) -> None:
     f.call(f.module.define(_FREE, _free), block)
 
 
-def grow(f: Function, arena: Value, block: Value, used: Value | int, needed: Value | int) -> Value:
+def grow(f: FunctionBuilder, arena: Value, block: Value, used: Value | int, needed: Value | int) -> Value:
     return PIECE.call(f, GROW, arena, block, used, needed)
 
 
-def capacity(f: Function, block: Value) -> Value:
+def capacity(f: FunctionBuilder, block: Value) -> Value:
     return blocks.header_of(f, block).capacity
 
 
 # The hot paths. Each module that uses them has its own copy, which LLVM may inline.
 
 
-def _alloc(f: Function, arena: Value, size: Value) -> Value:
+def _alloc(f: FunctionBuilder, arena: Value, size: Value) -> Value:
     size_class = blocks.class_of(f, size)
     idle = blocks.idle_list(f, arena, size_class)
     header = HEADER.at(idle.value)
@@ -93,7 +93,7 @@ def _alloc(f: Function, arena: Value, size: Value) -> Value:
     return blocks.block_of(f, header)
 
 
-def _free(f: Function, block: Value) -> None:
+def _free(f: FunctionBuilder, block: Value) -> None:
     with f.if_(block.ne(0), likely=True):
         header = blocks.header_of(f, block)
         owner = header.owner
@@ -116,18 +116,18 @@ def _write(module: Module) -> None:
     module.export(GROW, _grow)
 
 
-def _cap(f: Function) -> Value:
+def _cap(f: FunctionBuilder) -> Value:
     return f.load(I64, f.address_of(CAP))
 
 
-def _create(f: Function) -> Value:
-    arena = ARENA.at(f.call(Signature("calloc", PTR, (I64, I64)), 1, blocks.ARENA_BYTES))
+def _create(f: FunctionBuilder) -> Value:
+    arena = ARENA.at(f.call(Prototype("calloc", PTR, (I64, I64)), 1, blocks.ARENA_BYTES))
     with f.if_(arena.address.ne(0)):
         arena.earlier = arena.later = arena.address
     return arena.address
 
 
-def _acquire(f: Function) -> None:
+def _acquire(f: FunctionBuilder) -> None:
     """Arenas form a list that only grows, at its end, so a walk along it needs no lock."""
     link = f.variable(PTR, f.address_of(f.module.storage("arenas", PTR.itemsize)))
     with f.loop():
@@ -145,18 +145,18 @@ def _acquire(f: Function) -> None:
                 link.value = arena["next_arena"].address
 
 
-def _release(f: Function, address: Value) -> None:
+def _release(f: FunctionBuilder, address: Value) -> None:
     arena = ARENA.at(address)
     with f.if_((arena.unsettled | arena.workers).ne(0) | (arena.held > _cap(f))):
         f.call(_SWEEP, address, _cap(f))
     arena["busy"].atomic_store(0, "release")
 
 
-def _empty(f: Function, address: Value) -> None:
+def _empty(f: FunctionBuilder, address: Value) -> None:
     f.call(_SWEEP, address, 0)
 
 
-def _sweep(f: Function, address: Value, keep: Value) -> None:
+def _sweep(f: FunctionBuilder, address: Value, keep: Value) -> None:
     """Make every block idle, the oldest first on each list. The workers share what is left of `keep`."""
     arena = ARENA.at(address)
     with f.if_(arena.unsettled.ne(0)):
@@ -173,7 +173,7 @@ def _sweep(f: Function, address: Value, keep: Value) -> None:
             f.call(_SWEEP, child, (keep - arena.held) // (arena.workers - 1))
 
 
-def _for_worker(f: Function, arena: Value, worker: Value) -> Value:
+def _for_worker(f: FunctionBuilder, arena: Value, worker: Value) -> Value:
     with f.if_(worker.eq(0)):
         f.ret(arena)
     slot = blocks.worker_slot(f, arena, worker)
@@ -183,7 +183,7 @@ def _for_worker(f: Function, arena: Value, worker: Value) -> Value:
     return slot.value
 
 
-def _with_room(f: Function, arena: Value, size: Value, attempt: Callable[[], Record]) -> Record:
+def _with_room(f: FunctionBuilder, arena: Value, size: Value, attempt: Callable[[], StructRef]) -> StructRef:
     """Ask the system for memory. Idle blocks go first if the arena is over its cap, or if the system refuses."""
     keep, header = f.variable(I64, _cap(f) - size), f.variable(PTR)
     with f.loop() as loop:
@@ -196,14 +196,14 @@ def _with_room(f: Function, arena: Value, size: Value, attempt: Callable[[], Rec
     return HEADER.at(header.value)
 
 
-def _refill(f: Function, arena: Value, size_class: Value) -> Value:
+def _refill(f: FunctionBuilder, arena: Value, size_class: Value) -> Value:
     size = blocks.capacity_of(size_class)
     header = _with_room(f, arena, size, lambda: blocks.obtain(f, arena, size_class, size))
     ARENA.at(arena).unsettled += 1
     return blocks.block_of(f, header)
 
 
-def _grow(f: Function, arena: Value, block: Value, used: Value, needed: Value) -> Value:
+def _grow(f: FunctionBuilder, arena: Value, block: Value, used: Value, needed: Value) -> Value:
     had = f.variable(I64, 0)
     with f.if_(block.ne(0)):
         header = blocks.header_of(f, block)
@@ -218,14 +218,14 @@ def _grow(f: Function, arena: Value, block: Value, used: Value, needed: Value) -
         with short:
             new.value = f.call(f.module.define(_ALLOC, _alloc), arena, size)
         with long:
-            new.value = f.call(f.module.define(Signature("take_tape", PTR, (PTR, I64)), _take_tape), arena, size)
+            new.value = f.call(f.module.define(Prototype("take_tape", PTR, (PTR, I64)), _take_tape), arena, size)
     with f.if_(new.value.ne(0) & block.ne(0)):
         f.memcpy(new.value, block, used)
         free(f, block)
     return new.value
 
 
-def _take_tape(f: Function, arena: Value, size: Value) -> Value:
+def _take_tape(f: FunctionBuilder, arena: Value, size: Value) -> Value:
     # One count is for the block. The other is never taken back, so that the release puts the tapes in order.
     ARENA.at(arena).unsettled += 2
     idle = blocks.idle_list(f, arena, TAPE_CLASS)
@@ -240,4 +240,4 @@ def _set_cap(library: Library) -> None:
     ctypes.c_int64.from_address(library[CAP]).value = min(host.memory_bytes() // 8, 2 << 30)
 
 
-PIECE = Piece(_write, level=0, prepare=_set_cap)
+PIECE = RuntimeModule(_write, level=0, prepare=_set_cap)

@@ -7,9 +7,9 @@ their making, and a list of idle blocks for each size class.
 from __future__ import annotations
 
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I1, I8, I64, PTR, VOID
-from plaingrad.backends.cpu.llvm.values import Record, Struct, Value, Variable
+from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value, Variable
 
 CLASSES = 256
 TAPE_CLASS = 0  # no size falls in this class: its blocks have whatever capacity they grew to
@@ -34,33 +34,33 @@ ARENA = Struct(
 )
 ARENA_BYTES = ARENA.size + PTR.itemsize * (CLASSES + host.MAX_THREADS)
 
-_MALLOC = Signature("malloc", PTR, (I64,))
-FREE = Signature("free", VOID, (PTR,))
+_MALLOC = Prototype("malloc", PTR, (I64,))
+FREE = Prototype("free", VOID, (PTR,))
 
 
-def header_of(f: Function, block: Value) -> Record:
+def header_of(f: FunctionBuilder, block: Value) -> StructRef:
     return HEADER.at(f.gep(I8, block, -HEADER.size))
 
 
-def block_of(f: Function, header: Record) -> Value:
+def block_of(f: FunctionBuilder, header: StructRef) -> Value:
     return f.gep(I8, header.address, HEADER.size)
 
 
-def idle_list(f: Function, arena: Value, size_class: Value | int) -> Variable:
+def idle_list(f: FunctionBuilder, arena: Value, size_class: Value | int) -> Variable:
     return Variable(PTR, f.gep(PTR, f.gep(I8, arena, ARENA.size), size_class))
 
 
-def worker_slot(f: Function, arena: Value, worker: Value) -> Variable:
+def worker_slot(f: FunctionBuilder, arena: Value, worker: Value) -> Variable:
     return Variable(PTR, f.gep(PTR, f.gep(I8, arena, ARENA.size), worker + CLASSES))
 
 
-def push_idle(f: Function, arena: Value, header: Record) -> None:
+def push_idle(f: FunctionBuilder, arena: Value, header: StructRef) -> None:
     idle = idle_list(f, arena, header.size_class)
     header.next_idle = idle.value
     idle.value = header.address
 
 
-def class_of(f: Function, size: Value) -> Value:
+def class_of(f: FunctionBuilder, size: Value) -> Value:
     """Four classes to each doubling, named by the top three bits of the last offset in the block."""
     last = f.math("umax", size, host.CACHE_LINE) - 1
     shift = 61 - f.intrinsic("ctlz.i64", I64, last, f.const(I1, 1))
@@ -71,20 +71,20 @@ def capacity_of(size_class: Value) -> Value:
     return ((size_class & 3) + 5) << ((size_class >> 2) - 1)
 
 
-def link(f: Function, header: Record) -> None:
+def link(f: FunctionBuilder, header: StructRef) -> None:
     """Point the neighbours that `header` names back at it."""
     HEADER.at(header.earlier).later = header.address
     HEADER.at(header.later).earlier = header.address
 
 
-def obtain(f: Function, arena: Value, size_class: Value | int, capacity: Value) -> Record:
+def obtain(f: FunctionBuilder, arena: Value, size_class: Value | int, capacity: Value) -> StructRef:
     """The header of a new block, last in the arena's ring. Its address is null if there is no memory."""
     return HEADER.at(
-        f.call(f.module.define(Signature("obtain", PTR, (PTR, I64, I64)), _obtain), arena, size_class, capacity)
+        f.call(f.module.define(Prototype("obtain", PTR, (PTR, I64, I64)), _obtain), arena, size_class, capacity)
     )
 
 
-def _obtain(f: Function, address: Value, size_class: Value, capacity: Value) -> Value:
+def _obtain(f: FunctionBuilder, address: Value, size_class: Value, capacity: Value) -> Value:
     arena = ARENA.at(address)
     with f.if_(f.compare("uge", capacity - 1, _LARGEST)):
         f.ret(0)
@@ -109,17 +109,17 @@ def _obtain(f: Function, address: Value, size_class: Value, capacity: Value) -> 
     return header.address
 
 
-def unlink(f: Function, header: Record) -> None:
+def unlink(f: FunctionBuilder, header: StructRef) -> None:
     HEADER.at(header.earlier).later = header.later
     HEADER.at(header.later).earlier = header.earlier
 
 
-def dispose(f: Function, header: Record) -> None:
+def dispose(f: FunctionBuilder, header: StructRef) -> None:
     """Give a block back to the system. It is in no ring and on no list."""
-    f.call(f.module.define(Signature("dispose", VOID, (PTR,)), _dispose), header.address)
+    f.call(f.module.define(Prototype("dispose", VOID, (PTR,)), _dispose), header.address)
 
 
-def _dispose(f: Function, address: Value) -> None:
+def _dispose(f: FunctionBuilder, address: Value) -> None:
     header = HEADER.at(address)
     ARENA.at(header.owner).held -= header.extent
     with f.if_else(header.capacity >= MAPPED_FROM) as (large, small):
@@ -129,12 +129,12 @@ def _dispose(f: Function, address: Value) -> None:
             f.call(FREE, header.base)
 
 
-def shed(f: Function, arena: Value, keep: Value | int) -> None:
+def shed(f: FunctionBuilder, arena: Value, keep: Value | int) -> None:
     """Give idle blocks back to the system, the largest classes first and tapes last, until `keep` bytes are held."""
-    f.call(f.module.define(Signature("shed", VOID, (PTR, I64)), _shed), arena, keep)
+    f.call(f.module.define(Prototype("shed", VOID, (PTR, I64)), _shed), arena, keep)
 
 
-def _shed(f: Function, arena: Value, keep: Value) -> None:
+def _shed(f: FunctionBuilder, arena: Value, keep: Value) -> None:
     with f.range(CLASSES - 1, -1, -1) as size_class:
         with f.if_(ARENA.at(arena).held <= keep):
             f.ret()
@@ -146,13 +146,13 @@ def _shed(f: Function, arena: Value, keep: Value) -> None:
             dispose(f, header)
 
 
-def enlarge(f: Function, header: Record, used: Value, capacity: Value) -> Record:
+def enlarge(f: FunctionBuilder, header: StructRef, used: Value, capacity: Value) -> StructRef:
     """The header of the same tape with a greater capacity. If its address is null, the tape is as it was."""
-    signature = Signature("enlarge", PTR, (PTR, I64, I64))
+    signature = Prototype("enlarge", PTR, (PTR, I64, I64))
     return HEADER.at(f.call(f.module.define(signature, _enlarge), header.address, used, capacity))
 
 
-def _enlarge(f: Function, address: Value, used: Value, capacity: Value) -> Value:
+def _enlarge(f: FunctionBuilder, address: Value, used: Value, capacity: Value) -> Value:
     old = HEADER.at(address)
     with f.if_((old.capacity >= MAPPED_FROM) & f.compare("ult", capacity, _LARGEST)):
         added, offset = capacity - old.capacity, f.cast("ptrtoint", address, I64) - f.cast("ptrtoint", old.base, I64)

@@ -20,18 +20,18 @@ import os
 
 from plaingrad.backends import fenv
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.host import call_c
 from plaingrad.backends.cpu.llvm.linker import Library
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID
-from plaingrad.backends.cpu.llvm.values import Record, Struct, Value, Variable
-from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value, Variable
+from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 
-PARALLEL = Signature("plaingrad_pool_parallel", I32, (PTR, PTR, I64, PTR))
-THREADS = Signature("plaingrad_pool_threads", I64)
-_RESET = Signature("plaingrad_pool_reset", VOID, (I64,))
-_WORKER = Signature("worker", PTR, (PTR,))
-_DRAIN = Signature("drain", VOID, (I64,))
+PARALLEL = Prototype("plaingrad_pool_parallel", I32, (PTR, PTR, I64, PTR))
+THREADS = Prototype("plaingrad_pool_threads", I64)
+_RESET = Prototype("plaingrad_pool_reset", VOID, (I64,))
+_WORKER = Prototype("worker", PTR, (PTR,))
+_DRAIN = Prototype("drain", VOID, (I64,))
 
 _STACK_BYTES = 16 << 20
 _SPINS = 1 << 13  # some hundreds of microseconds, which spans the serial code between two jobs
@@ -46,32 +46,34 @@ _JOB = Struct(epoch=I64, task=PTR, env=PTR, chunks=I64, failed_chunk=I64, status
 _POOL = Struct(taken=I64, threads=I64, started=I64, sleepers=I64)
 
 
-def task_signature(name: str) -> Signature:
+def task_signature(name: str) -> Prototype:
     """The type of a task: (env, chunk, worker) to a status."""
-    return Signature(name, I32, (PTR, I64, I64))
+    return Prototype(name, I32, (PTR, I64, I64))
 
 
-def poll_signature(name: str) -> Signature:
-    return Signature(name, I32, (PTR,))
+def poll_signature(name: str) -> Prototype:
+    return Prototype(name, I32, (PTR,))
 
 
-def parallel(f: Function, task: Signature, env: Value, chunks: Value | int, poll: Signature | None = None) -> Value:
+def parallel(
+    f: FunctionBuilder, task: Prototype, env: Value, chunks: Value | int, poll: Prototype | None = None
+) -> Value:
     return PIECE.call(f, PARALLEL, f.address_of(task), env, chunks, 0 if poll is None else f.address_of(poll))
 
 
-def threads(f: Function) -> Value:
+def threads(f: FunctionBuilder) -> Value:
     return PIECE.call(f, THREADS)
 
 
 class _State:
     """The pool's globals as one function sees them. Those that different threads write have a cache line each."""
 
-    def __init__(self, f: Function) -> None:
+    def __init__(self, f: FunctionBuilder) -> None:
         def storage(name: str, size: int) -> Value:
             return f.address_of(f.module.storage(name, size))
 
-        self.job: Record = _JOB.at(storage("job", _JOB.size))
-        self.pool: Record = _POOL.at(storage("pool", _POOL.size))
+        self.job: StructRef = _JOB.at(storage("job", _JOB.size))
+        self.pool: StructRef = _POOL.at(storage("pool", _POOL.size))
         self.next_chunk = Variable(I64, storage("next_chunk", I64.itemsize))
         self.inside = Variable(I64, storage("inside", I64.itemsize))
         self.environment = storage("environment", fenv.BYTES)
@@ -87,7 +89,7 @@ def _write(module: Module) -> None:
     module.export(_RESET, _reset)
 
 
-def _reset(f: Function, threads: Value) -> None:
+def _reset(f: FunctionBuilder, threads: Value) -> None:
     state = _State(f)
     f.memzero(state.job.address, _JOB.size)
     f.memzero(state.pool.address, _POOL.size)
@@ -97,7 +99,7 @@ def _reset(f: Function, threads: Value) -> None:
     call_c(f, "pthread_cond_init", state.wakeup, f.const(PTR, 0))
 
 
-def _parallel(f: Function, task: Value, env: Value, chunks: Value, poll: Value) -> Value:
+def _parallel(f: FunctionBuilder, task: Value, env: Value, chunks: Value, poll: Value) -> Value:
     state = _State(f)
     job, pool = state.job, state.pool
     with f.if_((chunks > 1) & (pool.threads > 1)), f.if_(pool["taken"].atomic_update("xchg", 1).eq(0)):
@@ -124,7 +126,7 @@ def _parallel(f: Function, task: Value, env: Value, chunks: Value, poll: Value) 
     return f.const(I32, 0)
 
 
-def _start_workers(f: Function, state: _State, wanted: Value) -> None:
+def _start_workers(f: FunctionBuilder, state: _State, wanted: Value) -> None:
     """If the system refuses a thread, the job makes do with those that there are."""
     attributes = f.alloca(I8, host.PTHREAD_OBJECT_BYTES, align=16)
     with f.while_(lambda: state.pool.started < wanted) as loop:
@@ -137,14 +139,14 @@ def _start_workers(f: Function, state: _State, wanted: Value) -> None:
         state.pool.started += 1
 
 
-def _spin(f: Function, turn: Value) -> None:
+def _spin(f: FunctionBuilder, turn: Value) -> None:
     """One turn of a busy wait. Now and then it yields, in case the awaited thread needs this processor."""
     host.pause(f)
     with f.if_((turn & (_SPINS_PER_YIELD - 1)).eq(_SPINS_PER_YIELD - 1)):
         call_c(f, "sched_yield")
 
 
-def _await_workers(f: Function, state: _State, poll: Value, env: Value) -> Value:
+def _await_workers(f: FunctionBuilder, state: _State, poll: Value, env: Value) -> Value:
     turn, interruption = f.variable(I64, 0), f.variable(I32, 0)
     with f.while_(lambda: state.inside.atomic_load().ne(0)):
         with f.if_else(turn.value < _SPINS) as (soon, late):
@@ -159,7 +161,7 @@ def _await_workers(f: Function, state: _State, poll: Value, env: Value) -> Value
     return interruption.value
 
 
-def _drain(f: Function, worker: Value) -> None:
+def _drain(f: FunctionBuilder, worker: Value) -> None:
     state = _State(f)
     job = state.job
     with f.loop() as loop:
@@ -174,7 +176,7 @@ def _drain(f: Function, worker: Value) -> None:
             call_c(f, "pthread_mutex_unlock", state.mutex)
 
 
-def _worker(f: Function, argument: Value) -> None:
+def _worker(f: FunctionBuilder, argument: Value) -> None:
     state = _State(f)
     epoch, seen = state.job["epoch"], f.variable(I64, 0)
     with f.loop():
@@ -188,7 +190,7 @@ def _worker(f: Function, argument: Value) -> None:
         seen.value += seen.value & 1
 
 
-def _await_change(f: Function, state: _State, seen: Value) -> None:
+def _await_change(f: FunctionBuilder, state: _State, seen: Value) -> None:
     """Wait until a job later than the closed epoch `seen` has opened."""
     epoch, changed = state.job["epoch"], f.new_block()
     with f.range(0, _SPINS) as turn:
@@ -211,4 +213,4 @@ def _prepare(library: Library) -> None:
     os.register_at_fork(after_in_child=lambda: reset(count))
 
 
-PIECE = Piece(_write, level=0, prepare=_prepare)
+PIECE = RuntimeModule(_write, level=0, prepare=_prepare)

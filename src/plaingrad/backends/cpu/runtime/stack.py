@@ -8,23 +8,23 @@ It serves any thread, the pool's workers included. Only a thread's first call is
 from __future__ import annotations
 
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.linker import Library
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 
-LIMIT = Signature("plaingrad_stack_limit", PTR)
-_CREATE_KEY = Signature("plaingrad_stack_create_key", I32)
+LIMIT = Prototype("plaingrad_stack_limit", PTR)
+_CREATE_KEY = Prototype("plaingrad_stack_create_key", I32)
 _RESERVE = 256 << 10  # for what the deepest frame may call: a matrix product, or Python
 _DEEPEST = 256 << 20  # a stack with no limit would take all memory before it ended
 
 
-def limit(f: Function) -> Value:
+def limit(f: FunctionBuilder) -> Value:
     return PIECE.call(f, LIMIT)
 
 
-def is_exhausted(f: Function, limit: Value) -> Value:
+def is_exhausted(f: FunctionBuilder, limit: Value) -> Value:
     return f.compare("ult", host.stack_pointer(f), limit)
 
 
@@ -34,9 +34,9 @@ def _write(module: Module) -> None:
     module.export(LIMIT, _limit)
 
 
-def _limit(f: Function) -> Value:
+def _limit(f: FunctionBuilder) -> Value:
     key = f.load(host.THREAD_KEY, f.address_of("key"))
-    known = f.call(Signature("pthread_getspecific", PTR, (host.THREAD_KEY,)), key)
+    known = f.call(Prototype("pthread_getspecific", PTR, (host.THREAD_KEY,)), key)
     with f.if_(known.ne(0)):
         f.ret(known)
     here, end = host.stack_pointer(f), host.stack_end(f)
@@ -52,4 +52,4 @@ def _create_key(library: Library) -> None:
         raise OSError(error, "no key is left for thread-local data")
 
 
-PIECE = Piece(_write, level=0, prepare=_create_key)
+PIECE = RuntimeModule(_write, level=0, prepare=_create_key)

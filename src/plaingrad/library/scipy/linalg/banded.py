@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from plaingrad.library.arguments import strong
+from plaingrad.library.support.arguments import strong
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.elimination import pivot_row
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.shapes import Iota, StopGradient, zeros
-from plaingrad.primitives.staged import Value, wrap
+from plaingrad.staging.staged import Value, wrap
 
 
 def eliminate(below: int, above: int, bands: Value, b: Value) -> tuple[Value, Value]:

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from plaingrad.library.arguments import only, strong, with_elements
-from plaingrad.library.linalg import operands, systems
-from plaingrad.library.linalg.decompositions import rounding_level
-from plaingrad.library.results import fresh, weak, with_shape
+from plaingrad.library.numpy.linalg import operands, systems
+from plaingrad.library.numpy.linalg.decompositions import rounding_level
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
+from plaingrad.library.support.arguments import only, strong, with_elements
+from plaingrad.library.support.results import fresh, weak, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg import orthogonal, spectra
 from plaingrad.primitives.linalg.matrices import adjoint, hermitian
 from plaingrad.primitives.linalg.triangular import solve_lower, solve_upper
 from plaingrad.primitives.special.surrogates import held
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 
 def _standard_form(a: Value, b: Value, lower: bool, check_finite: bool) -> tuple[Value, Value]:

@@ -6,16 +6,16 @@ import numpy as np
 import scipy.linalg
 
 from plaingrad.ir import FLOAT
-from plaingrad.library.linalg import operands, systems
-from plaingrad.library.linalg.decompositions import real_if_possible
-from plaingrad.library.results import with_shape
+from plaingrad.library.numpy.linalg import operands, systems
+from plaingrad.library.numpy.linalg.decompositions import real_if_possible
 from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.linalg.operands import one_matrix, read, result, squares
-from plaingrad.primitives.hooks import implements
+from plaingrad.library.support.results import with_shape
 from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.sylvester import square_root, sylvester
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 
 def _read(*arrays: Value) -> list[Value]:

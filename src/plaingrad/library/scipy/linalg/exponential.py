@@ -7,14 +7,14 @@ import math
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.library.ranges import offsets
+from plaingrad.library.numpy.core.ranges import offsets
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.elimination import solve
 from plaingrad.primitives.linalg.matrices import as_factor, diagonal, identity_like
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.staged import Value
 
 DEGREE = 13
 # The numerator of the approximant. The denominator is the same polynomial of -a.
@@ -53,9 +53,9 @@ def exponential(a: Value) -> Value:
 
         return cond(np.any(lacks_lower | lacks_upper), restore, lambda: [power])[0]
 
-    def square(trip: Value, power: Value) -> list[Value]:
-        squared = restored(power @ power, trip + 1)
-        return [squared if a.ndim == 2 else where(trip < counts, squared, power)]
+    def square(iteration: Value, power: Value) -> list[Value]:
+        squared = restored(power @ power, iteration + 1)
+        return [squared if a.ndim == 2 else where(iteration < counts, squared, power)]
 
     return for_loop(np.max(counts, initial=0), square, [restored(_approximant(scaled), 0)], [a.type])[0]
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from plaingrad.library.arguments import strong
-from plaingrad.library.linalg import operands
-from plaingrad.library.results import fresh
-from plaingrad.primitives.errors import Unsupported
+from plaingrad.library.numpy.linalg import operands
+from plaingrad.library.support.arguments import strong
+from plaingrad.library.support.results import fresh
 from plaingrad.primitives.linalg.matrices import adjoint
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Value
 
 
 def read(check_finite: bool, *arrays: Value) -> list[Value]:

@@ -7,13 +7,13 @@ import functools
 import numpy as np
 import scipy.linalg
 
-from plaingrad.library.arguments import strong, with_elements
-from plaingrad.library.ranges import offsets, positions
-from plaingrad.library.results import fresh
+from plaingrad.library.numpy.core.ranges import offsets, positions
 from plaingrad.library.scipy.linalg.operands import one_matrix
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.staged import Value
+from plaingrad.library.support.arguments import strong, with_elements
+from plaingrad.library.support.results import fresh
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 
 def _vector(x: Value) -> Value:

@@ -12,21 +12,18 @@ from numpy.linalg import LinAlgError
 
 from plaingrad.frontend import prelude
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library import sizes
-from plaingrad.library.arguments import only, strong, with_elements
-from plaingrad.library.linalg import systems
-from plaingrad.library.linalg.operands import solution
-from plaingrad.library.reductions import squared_magnitude
-from plaingrad.library.results import agreed_size, fresh, weak
+from plaingrad.library.numpy.core.reductions import squared_magnitude
+from plaingrad.library.numpy.linalg import systems
+from plaingrad.library.numpy.linalg.operands import solution
 from plaingrad.library.scipy.extents import presume_above
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
-from plaingrad.primitives import hooks
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import only, strong, with_elements
+from plaingrad.library.support.results import agreed_size, fresh, weak
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg import elimination
 from plaingrad.primitives.linalg.matrices import adjoint, conjugated, diagonal, hermitian, lower, upper
 from plaingrad.primitives.linalg.triangular import SolveTriangular, solve_lower, solve_upper
@@ -34,7 +31,10 @@ from plaingrad.primitives.products import transposed
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import Iota, reshape
-from plaingrad.primitives.staged import Value
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 _TRANSPOSITIONS = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
 

@@ -15,22 +15,22 @@ import numpy as np
 import scipy.signal
 
 from plaingrad.ir import BOOL, ArrayType, Atom
-from plaingrad.library import sizes
-from plaingrad.library.arguments import inexact, only, promoted, strong
-from plaingrad.library.results import fresh
+from plaingrad.library.scipy.correlation import correlation
 from plaingrad.library.scipy.extents import filled, presume_above
-from plaingrad.library.scipy.stencils import correlation
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import inexact, only, promoted, strong
+from plaingrad.library.support.results import fresh
 from plaingrad.primitives import views
-from plaingrad.primitives.base import Builtin
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal, less, less_equal, where
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, element_count, reshape
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.staged import Value
 
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 

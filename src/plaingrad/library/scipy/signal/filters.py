@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 import scipy.signal
 
-from plaingrad.library import sizes
-from plaingrad.library.arguments import promoted, read_axis, strong
-from plaingrad.library.results import agreed_size
 from plaingrad.library.scipy.extents import filled
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import promoted, read_axis, strong
+from plaingrad.library.support.results import agreed_size
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import empty, reshape, zeros
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 
 @implements(scipy.signal.lfilter)

@@ -13,15 +13,15 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special import bessel
 from plaingrad.primitives.special.family import in_double
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.staged import Value
 
 # From here on, and from the square of the order, so many terms of Hankel's series give double precision.
 HANKEL_START, HANKEL_TERMS = 50, 14
 FARTHEST = 2**30 - 0.5  # Beyond it, SciPy gives NaN for the scaled functions of any order.
 
 
-def _with_far_slopes(value: Value, order: Value, x: Value, sign: int, factor: Value) -> Value:
-    """Far out, the neighbouring orders of a scaled function cancel in its slope. The terms of its series do not."""
+def _with_far_derivatives(value: Value, order: Value, x: Value, sign: int, factor: Value) -> Value:
+    """Far out, the neighbouring orders of a scaled function cancel in its derivative. The terms of its series do not."""
     is_far = abs(x) > np.maximum(order * order, HANKEL_START)
     size = where(is_far, abs(x), HANKEL_START)
     step, series = sign / size, 1
@@ -32,11 +32,11 @@ def _with_far_slopes(value: Value, order: Value, x: Value, sign: int, factor: Va
 
 def _ive(order: Value, x: Value) -> Value:
     value = bessel.ive(order, x)
-    return _with_far_slopes(value, order, x, -1, np.sign(held(value)) / math.sqrt(2 * math.pi))
+    return _with_far_derivatives(value, order, x, -1, np.sign(held(value)) / math.sqrt(2 * math.pi))
 
 
 def _kve(order: Value, x: Value) -> Value:
-    return _with_far_slopes(bessel.kve(order, x), order, x, 1, math.sqrt(math.pi / 2))
+    return _with_far_derivatives(bessel.kve(order, x), order, x, 1, math.sqrt(math.pi / 2))
 
 
 def _k(order: Value, x: Value) -> Value:

@@ -10,23 +10,23 @@ import numpy as np
 import scipy.special
 
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.arguments import only, strong
-from plaingrad.library.results import fresh_array
+from plaingrad.library.numpy.core.sorting import take_unchecked
 from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.special.ufuncs import real, ufunc
-from plaingrad.library.sorting import take_unchecked
+from plaingrad.library.support.arguments import only, strong
+from plaingrad.library.support.results import fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import scale, where
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, loop_dtypes
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.special import gammas
 from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi
 from plaingrad.primitives.special.gammas import gamma, log_beta, log_gamma_ratio
 from plaingrad.primitives.special.surrogates import at_most, held, surrogate, with_held_decisions
-from plaingrad.primitives.staged import Array, Value
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Array, Value
 
 _FACTORIALS = np.array([float(math.factorial(n)) for n in range(171)])  # All that are finite.
 LEAST_COUNTED = -(2.0**31)  # SciPy counts poles in 32 bits, and takes Γ to be positive beyond them.
@@ -58,7 +58,7 @@ def gammasgn(x: Value) -> Value:
 @ufunc("rgamma")
 @in_double
 def rgamma(x: Value) -> Value:
-    # The reflection has the slopes at the zeros, which the reciprocal of a pole lacks.
+    # The reflection has the derivatives at the zeros, which the reciprocal of a pole lacks.
     value = gamma(where(x < 0.5, 1 - x, x))
     reciprocal = surrogate(1 / value, np.exp(-gammas.gammaln(at_most(x, 1e3))))
     return where(x == -np.inf, 0, where(x < 0.5, scale(value, sin_pi(x) / math.pi), reciprocal))
@@ -91,7 +91,7 @@ def beta(a: Value, b: Value) -> Value:
 @in_double
 def binom(n: Value, k: Value) -> Value:
     low, high = where(2 * k < n, k, n - k), where(2 * k < n, n - k, k)
-    # Reflecting Γ(low + 1) turns its poles into the zeros of a sine, which has the slopes there.
+    # Reflecting Γ(low + 1) turns its poles into the zeros of a sine, which has the derivatives there.
     reflects = low < -0.5
     swaps = reflects & (-low > n + 1)
     start, step = where(swaps, -low, n + 1), where(swaps, n + 1, -low)

@@ -7,15 +7,15 @@ import math
 import numpy as np
 import scipy.special
 
-from plaingrad.library.arguments import strong
 from plaingrad.library.scipy.special.ufuncs import ufunc
+from plaingrad.library.support.arguments import strong
 from plaingrad.primitives.elementwise import scale, where
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.special.family import in_double
 from plaingrad.primitives.special.logarithms import divergence, power, times_log_ratio
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 for _same in (np.cbrt, np.exp2, np.expm1, np.log1p):
     ufunc(_same.__name__)(_same)

@@ -14,17 +14,17 @@ from plaingrad.primitives.special import incomplete, sigmoids, student
 from plaingrad.primitives.special.family import in_double
 from plaingrad.primitives.special.incomplete import gammainc, gammaincc
 from plaingrad.primitives.special.surrogates import surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.staged import Value
 
 
-def _with_double_slopes(function: Callable[..., Value], *operands: Value) -> Value:
+def _with_double_derivatives(function: Callable[..., Value], *operands: Value) -> Value:
     return surrogate(function(*operands), in_double(function)(*operands))
 
 
 for _name in "expit log_expit logit erf erfc erfcx erfinv erfcinv log_ndtr".split():
     ufunc(_name)(getattr(sigmoids, _name))
 for _name in "gammainc gammaincc gammaincinv gammainccinv betainc betaincc betaincinv stdtr stdtrit".split():
-    ufunc(_name)(partial(_with_double_slopes, getattr(student if "std" in _name else incomplete, _name)))
+    ufunc(_name)(partial(_with_double_derivatives, getattr(student if "std" in _name else incomplete, _name)))
 
 ufunc("chdtr")(in_double(lambda df, x: where(x < 0, np.nan, gammainc(0.5 * df, 0.5 * x))))
 ufunc("chdtrc")(in_double(lambda df, x: where(x < 0, np.nan, gammaincc(0.5 * df, 0.5 * x))))

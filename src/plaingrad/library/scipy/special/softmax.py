@@ -7,23 +7,23 @@ from collections.abc import Callable
 import numpy as np
 import scipy.special
 
-from plaingrad.library.arguments import operand, read_axes, strong
-from plaingrad.library.results import fresh
 from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.special.ufuncs import real
+from plaingrad.library.support.arguments import operand, read_axes, strong
+from plaingrad.library.support.results import fresh
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 
 def _shifted(x: Value, peak: Value, axes: Value) -> tuple[Value, Value]:
     """The constant `peak`, and `x` less it, with derivatives as if the peak moved with the largest elements.
 
     No result depends on the shift. With this one, an element that dominates has an exponent that is exactly constant,
-    so its slopes are sums of small terms and not differences of large ones.
+    so its derivatives are sums of small terms and not differences of large ones.
     """
     is_top = held(x) == peak
     count = np.sum(is_top, axes, x.dtype, keepdims=True)
@@ -36,7 +36,7 @@ def _finite_or_zero(x: Value) -> Value:
 
 
 def _log_of_sum(top: Value, rest: Value) -> Value:
-    """log(top + rest), which keeps a small `rest` if `top` is 1. Where there is no term, its slopes are finite."""
+    """log(top + rest), which keeps a small `rest` if `top` is 1. Where there is no term, its derivatives are finite."""
     total, is_void = top + rest, held(top + rest) == 0
     logarithm = where(
         (held(top) == 1) & (held(rest) > -0.5), np.log1p(rest + (top - 1) + is_void), np.log(total + is_void)

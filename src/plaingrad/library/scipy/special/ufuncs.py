@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import scipy.special
 
-from plaingrad.library.arguments import inexact, promoted
-from plaingrad.library.ufuncs import formula
-from plaingrad.primitives.errors import Unsupported
+from plaingrad.library.numpy.core.ufuncs import formula
+from plaingrad.library.support.arguments import inexact, promoted
 from plaingrad.primitives.special.surrogates import with_held_decisions
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 

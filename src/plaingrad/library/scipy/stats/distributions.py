@@ -30,7 +30,7 @@ from plaingrad.primitives.special.logarithms import power
 from plaingrad.primitives.special.sigmoids import ROOT_HALF, erf, erfinv, log_ndtr
 from plaingrad.primitives.special.student import log_student_density, stdtr, stdtrit
 from plaingrad.primitives.special.surrogates import at_most, held, surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.staged import Value
 
 Formula = Callable[..., Value]
 LAPLACE_END = 1074 * math.log(2) - math.log(1.5)  # SciPy takes the logarithm of a density that underflows here.
@@ -99,12 +99,12 @@ def _gamma_density(x: Value, a: Value) -> Value:
 
 
 def _reciprocal(x: Value) -> Value:
-    """For the inverse gamma distribution, which is flat long before the slopes of 1 / x overflow."""
+    """For the inverse gamma distribution, which is flat long before the derivatives of 1 / x overflow."""
     return surrogate(1 / x, where(x < 1e-60, 0, 1 / x))
 
 
 def _steep_at_zero(ppf: Formula) -> Formula:
-    """At 0, such a quantile has an infinite slope, and none in its shape."""
+    """At 0, such a quantile has an infinite derivative, and none in its shape."""
     return lambda q, shape: where(q == 0, np.sqrt(q), ppf(q, shape))
 
 

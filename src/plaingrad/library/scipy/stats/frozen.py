@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from plaingrad.frontend import natives
-from plaingrad.frontend.values import RECIPES, Deferred, Recipe
-from plaingrad.library.arguments import only
-from plaingrad.library.results import fresh
+from plaingrad.frontend.operations import interop
+from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
 from plaingrad.library.scipy.stats import multivariate
 from plaingrad.library.scipy.stats.methods import FAMILIES, Continuous, Discrete, Shifted, parameters_of
-from plaingrad.primitives import hooks
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.hooks import implements
-from plaingrad.primitives.staged import Value
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.results import fresh
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 # NumPy's global generator, from which a distribution draws unless the user has given it another.
 _SHARED_STATE = np.random.mtrand._rand
@@ -36,7 +36,7 @@ def _take_apart(frozen: Any) -> tuple[Any, ...] | None:
 
 
 def _freeze(kind: type, name: str, /, *args: Value, **kwargs: Value) -> Deferred:
-    return Deferred(kind, _make, natives.adopt((name, *parameters_of(name, args, kwargs))))
+    return Deferred(kind, _make, interop.adopt((name, *parameters_of(name, args, kwargs))))
 
 
 def _call(method: str, parts: tuple[Value, ...], /, *args: Value, **kwargs: Value) -> Value:

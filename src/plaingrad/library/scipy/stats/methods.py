@@ -11,15 +11,15 @@ import numpy as np
 import scipy.stats
 
 from plaingrad.ir import FLOAT
-from plaingrad.library.arguments import strong
 from plaingrad.library.scipy.special.ufuncs import real
 from plaingrad.library.scipy.stats.distributions import CONTINUOUS, DISCRETE, Distribution, Formula, log_of_share
+from plaingrad.library.support.arguments import strong
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.family import is_whole
 from plaingrad.primitives.special.surrogates import finite, held, surrogate, with_held_decisions
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 
 def double(x: Value) -> Value:
@@ -75,7 +75,7 @@ class Continuous(Shifted):
         self.valid = self.valid & (scale > 0)
 
     def _standard(self, x: Value) -> tuple[Value, Value]:
-        """The point in standard form, and a stand-in for it that has finite slopes if it is infinite."""
+        """The point in standard form, and a stand-in for it that has finite derivatives if it is infinite."""
         offset = x - self.loc
         z = double(offset / self.scale)
         if self.high < np.inf:

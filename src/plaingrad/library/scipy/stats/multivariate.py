@@ -9,16 +9,14 @@ import scipy.stats
 from numpy.linalg import LinAlgError
 
 from plaingrad.ir import FLOAT
-from plaingrad.library.arguments import only, with_elements
-from plaingrad.library.linalg.operands import require_finite, solution
-from plaingrad.library.results import agreed_size, fresh
+from plaingrad.library.numpy.linalg.operands import require_finite, solution
 from plaingrad.library.scipy.special.logarithms import xlogy
 from plaingrad.library.scipy.stats.methods import double
+from plaingrad.library.support.arguments import only, with_elements
+from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.errors import Unsupported
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.linalg.matrices import diagonal, identity_like
 from plaingrad.primitives.linalg.spectra import eigvalsh
 from plaingrad.primitives.linalg.triangular import cholesky, solve_lower
@@ -26,7 +24,9 @@ from plaingrad.primitives.shapes import element_count, reshape, zeros
 from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, gammaln
 from plaingrad.primitives.special.logarithms import power
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 # SciPy takes a covariance for singular if an eigenvalue is no more than this share of the largest.
 SINGULAR_RATIO = 1e6 * np.finfo(FLOAT).eps

@@ -5,17 +5,17 @@ from __future__ import annotations
 import numpy as np
 import scipy.stats
 
-from plaingrad.library.reductions import count_along, reduced_axes
-from plaingrad.library.results import fresh
+from plaingrad.library.numpy.core.reductions import count_along, reduced_axes
 from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.special.logarithms import entr, rel_entr
 from plaingrad.library.scipy.special.ufuncs import real
+from plaingrad.library.support.results import fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.hooks import implements
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.surrogates import held, with_held_decisions
-from plaingrad.primitives.staged import Value
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
 
 
 def _sample(a: Value) -> Value:
@@ -57,7 +57,7 @@ def kurtosis(a: Value, axis: int | None = 0, fisher: bool = True, bias: bool = T
 @implements(scipy.stats.entropy)
 def entropy(pk: Value, qk: Value = None, base: Value = None, axis: int = 0) -> Value:
     weights = np.broadcast_arrays(*(_sample(x) for x in (pk, qk) if x is not None))
-    # A share of 0 has an infinite slope, and does not move with the total.
+    # A share of 0 has an infinite derivative, and does not move with the total.
     totals = [x.sum(axis, keepdims=True) for x in weights]
     shares = [x / where(held(x) == 0, held(total), total) for x, total in zip(weights, totals)]
     total = np.sum(with_held_decisions(entr if qk is None else rel_entr, *shares), axis)

@@ -12,16 +12,16 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
-from plaingrad.backends.cpu.counts import Count
-from plaingrad.backends.cpu.llvm.builder import Function
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I64, Type
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime.gemm import plan, shallow, thin
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Tiling
-from plaingrad.backends.cpu.runtime.piece import Piece
+from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
+from plaingrad.backends.cpu.symbolic_sizes import Count
 
 PIECES, _THIN, _SHALLOW = (
-    {element: Piece(partial(write, element=element), level=1) for element in (F32, F64)}
+    {element: RuntimeModule(partial(write, element=element), level=1) for element in (F32, F64)}
     for write in (plan.write, thin.write, shallow.write)
 )
 
@@ -36,7 +36,7 @@ class Matrix(NamedTuple):
 
 
 def multiply(
-    f: Function,
+    f: FunctionBuilder,
     arena: Value,
     element: Type,
     c: Matrix,

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Self
 
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I1, I32, I64, PTR, VOID, Type
-from plaingrad.backends.cpu.llvm.values import Operand, Record, Struct, Value
+from plaingrad.backends.cpu.llvm.values import Operand, Struct, StructRef, Value
 
 PRODUCT = Struct(
     **dict.fromkeys(["arena", "a", "b", "c", "thin_method", "shallow_method"], PTR),
@@ -65,11 +65,11 @@ class Block:
     column: Value | int
 
     @classmethod
-    def of(cls, element: Type, product: Record, name: str, data: Value) -> Self:
+    def of(cls, element: Type, product: StructRef, name: str, data: Value) -> Self:
         return cls(element, data, product[f"{name}_row"].value, product[f"{name}_column"].value)
 
     @classmethod
-    def of_item(cls, element: Type, product: Record, name: str, item: Value) -> Self:
+    def of_item(cls, element: Type, product: StructRef, name: str, item: Value) -> Self:
         start = item.function.gep(element, product[name].value, item * product[f"{name}_batch"].value)
         return cls.of(element, product, name, start)
 
@@ -100,20 +100,22 @@ def even_step(extent: Value, parts: Value, multiple: int) -> Value:
     return ceil_div(extent, parts * multiple) * multiple
 
 
-def prefetch(f: Function, tiling: Tiling, start: Value, count: int) -> None:
+def prefetch(f: FunctionBuilder, tiling: Tiling, start: Value, count: int) -> None:
     """Ask for the lines of `count` elements, but for one that they share with those before them."""
     read, keep, data = (f.const(I32, flag) for flag in (0, 3, 1))
     for last in range(count - 1, -1, -tiling.elements(host.CACHE_LINE)):
         f.intrinsic("prefetch.p0", VOID, f.gep(tiling.element, start, last), read, keep, data)
 
 
-def deliver(f: Function, tiling: Tiling, c: Block, source: Block, rows: Operand, columns: Operand, add: Value) -> None:
+def deliver(
+    f: FunctionBuilder, tiling: Tiling, c: Block, source: Block, rows: Operand, columns: Operand, add: Value
+) -> None:
     """Store in `c`, or add to it, a block of results whose rows are contiguous."""
-    signature = Signature("deliver", VOID, (*BLOCK, PTR, I64, I64, I64, I1))
+    signature = Prototype("deliver", VOID, (*BLOCK, PTR, I64, I64, I64, I1))
     f.call(f.module.define(signature, partial(_deliver, tiling)), *c, source.data, source.row, rows, columns, add)
 
 
-def _deliver(tiling: Tiling, f: Function, *parameters: Value) -> None:
+def _deliver(tiling: Tiling, f: FunctionBuilder, *parameters: Value) -> None:
     data, c_row, c_column, results, results_row, rows, columns, add = parameters
     c, source = Block(tiling.element, data, c_row, c_column), Block(tiling.element, results, results_row, 1)
     in_vectors = f.select(c_column.eq(1), columns & -tiling.lanes, 0)

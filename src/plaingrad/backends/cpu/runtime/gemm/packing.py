@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from plaingrad.backends.cpu.llvm.builder import Function, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime.gemm.layout import BLOCK, Block, Tiling, prefetch
@@ -12,13 +12,13 @@ from plaingrad.backends.cpu.runtime.gemm.layout import BLOCK, Block, Tiling, pre
 _SHUFFLE_BYTES = 16  # shuffles are cheapest within this part of a register
 
 
-def pack_rows_of_a(f: Function, tiling: Tiling, packed: Value, a: Block, rows: Value, depth: Value) -> None:
+def pack_rows_of_a(f: FunctionBuilder, tiling: Tiling, packed: Value, a: Block, rows: Value, depth: Value) -> None:
     """Copy `a`, whose rows are contiguous, with no gaps between them."""
     with f.range(0, rows) as i:
         f.memcpy(f.gep(tiling.element, packed, i * depth), a.at(i, 0), depth * tiling.element.itemsize)
 
 
-def pack_columns_of_a(f: Function, tiling: Tiling, packed: Value, a: Block, rows: Value, depth: Value) -> None:
+def pack_columns_of_a(f: FunctionBuilder, tiling: Tiling, packed: Value, a: Block, rows: Value, depth: Value) -> None:
     """Copy `a`, whose columns are contiguous, tile after tile, and each tile column after column."""
     element, height = tiling.element, tiling.rows
     whole = rows - f.binary("urem", rows, height)
@@ -30,13 +30,13 @@ def pack_columns_of_a(f: Function, tiling: Tiling, packed: Value, a: Block, rows
             f.store(f.load(element, f.gep(element, source, i)), f.gep(element, target, whole * depth + (i - whole)))
 
 
-def pack_b(f: Function, tiling: Tiling, panel: Value, b: Block, depth: Value, columns: Value) -> None:
+def pack_b(f: FunctionBuilder, tiling: Tiling, panel: Value, b: Block, depth: Value, columns: Value) -> None:
     """Copy at most a tile's width of `b` to `panel`, row after row."""
-    signature = Signature("pack_b", VOID, (PTR, *BLOCK, I64, I64))
+    signature = Prototype("pack_b", VOID, (PTR, *BLOCK, I64, I64))
     f.call(f.module.define(signature, partial(_pack_b, tiling)), panel, *b, depth, columns)
 
 
-def _pack_b(tiling: Tiling, f: Function, *parameters: Value) -> None:
+def _pack_b(tiling: Tiling, f: FunctionBuilder, *parameters: Value) -> None:
     packed, data, b_row, b_column, depth, columns = parameters
     panel, b = Block(tiling.element, packed, tiling.columns, 1), Block(tiling.element, data, b_row, b_column)
     with f.if_(b_column.eq(1) & columns.eq(tiling.columns)):
@@ -59,7 +59,7 @@ def _pack_b(tiling: Tiling, f: Function, *parameters: Value) -> None:
                 _pack_columns(f, tiling, target, source, depth, count)
 
 
-def _pack_columns(f: Function, tiling: Tiling, panel: Block, b: Block, depth: Value, columns: Value) -> None:
+def _pack_columns(f: FunctionBuilder, tiling: Tiling, panel: Block, b: Block, depth: Value, columns: Value) -> None:
     """One vector's width of a panel. The last column stands in for those past it."""
     element, side = tiling.element, tiling.elements(_SHUFFLE_BYTES)
     starts = [b.at(0, f.min(lane, columns - 1)) for lane in range(tiling.lanes)]
@@ -73,14 +73,14 @@ def _pack_columns(f: Function, tiling: Tiling, panel: Block, b: Block, depth: Va
         f.store(f.load(element, b.at(p, f.min(j, columns - 1))), panel.at(p, j))
 
 
-def _concatenate(f: Function, pieces: list[Value]) -> Value:
+def _concatenate(f: FunctionBuilder, pieces: list[Value]) -> Value:
     while len(pieces) > 1:
         both = range(2 * (pieces[0].type.lanes or 1))
         pieces = [f.shuffle(low, high, both) for low, high in zip(pieces[::2], pieces[1::2])]
     return pieces[0]
 
 
-def _transpose_squares(f: Function, vectors: list[Value]) -> list[Value]:
+def _transpose_squares(f: FunctionBuilder, vectors: list[Value]) -> list[Value]:
     """Transpose each of the squares that lie side by side in `vectors`, by repeated interleaving."""
     side, lanes = len(vectors), vectors[0].type.lanes or 1
     half = side // 2

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR, VOID, Type
-from plaingrad.backends.cpu.llvm.values import Record, Value
-from plaingrad.backends.cpu.runtime import claims, pool
+from plaingrad.backends.cpu.llvm.values import StructRef, Value
+from plaingrad.backends.cpu.runtime import chunk_affinity, pool
 from plaingrad.backends.cpu.runtime.gemm import repair, shallow, thin, tiled
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block, Tiling, ceil_div, even_step
 
@@ -24,8 +24,8 @@ _MANY_ROWS = 1 << 20
 _TWINS = [("a", "b"), ("m", "n"), ("a_row", "b_column"), ("a_column", "b_row"), ("a_batch", "b_batch")]
 
 
-def entry(element: Type) -> Signature:
-    return Signature(f"plaingrad_gemm_{element.suffix}", VOID, (PTR,))
+def entry(element: Type) -> Prototype:
+    return Prototype(f"plaingrad_gemm_{element.suffix}", VOID, (PTR,))
 
 
 def write(module: Module, element: Type) -> None:
@@ -34,7 +34,7 @@ def write(module: Module, element: Type) -> None:
     module.export(entry(element), partial(_multiply, tiling))
 
 
-def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
+def _multiply(tiling: Tiling, f: FunctionBuilder, address: Value) -> None:
     product = PRODUCT.at(address)
     with f.if_((product.m <= 0) | (product.n <= 0)):
         f.ret()
@@ -63,7 +63,7 @@ def _multiply(tiling: Tiling, f: Function, address: Value) -> None:
         f.call(repair.define(f.module, tiling.element), address)
 
 
-def _sum_nothing(f: Function, element: Type, product: Record) -> None:
+def _sum_nothing(f: FunctionBuilder, element: Type, product: StructRef) -> None:
     items = f.select(product.c_batch.eq(0), 1, product.batch)
     with f.if_(product.accumulate.eq(0)), f.range(0, items) as item:
         c = Block.of_item(element, product, "c", item)
@@ -71,7 +71,7 @@ def _sum_nothing(f: Function, element: Type, product: Record) -> None:
             f.store(f.const(element, 0), c.at(i, j))
 
 
-def _stack_items(f: Function, product: Record) -> None:
+def _stack_items(f: FunctionBuilder, product: StructRef) -> None:
     """Items that share B, and whose rows follow one another in A and in C, are one tall product."""
     m, c_batch = product.m, product.c_batch
     a_row = f.select(m.eq(1), product.a_batch, product.a_row)
@@ -81,7 +81,7 @@ def _stack_items(f: Function, product: Record) -> None:
         product.m, product.batch, product.a_row, product.c_row = m * product.batch, 1, a_row, c_row
 
 
-def _choose_method(f: Function, tiling: Tiling, product: Record) -> None:
+def _choose_method(f: FunctionBuilder, tiling: Tiling, product: StructRef) -> None:
     """Set `is_thin`, and turn the product into Cᵀ = Bᵀ Aᵀ if the method works better on that."""
     m, n, k = f.select(product.is_strip.ne(0), _MANY_ROWS, product.m), product.n, product.k
     a = Block.of(tiling.element, product, "a", product.a)
@@ -94,7 +94,7 @@ def _choose_method(f: Function, tiling: Tiling, product: Record) -> None:
             first.value, second.value = second.value, first.value
 
 
-def _is_worth_mirroring(tiling: Tiling, product: Record) -> Value:
+def _is_worth_mirroring(tiling: Tiling, product: StructRef) -> Value:
     """Whether B is A transposed, and an element takes long enough that copying it from across the diagonal pays."""
     worth = (product.k >= _MIRRORED_FROM * tiling.lanes) & (product.m > 2 * tiling.columns) & product.accumulate.eq(0)
     for first, second in _TWINS:
@@ -102,7 +102,7 @@ def _is_worth_mirroring(tiling: Tiling, product: Record) -> Value:
     return worth
 
 
-def _mirror(f: Function, element: Type, product: Record) -> None:
+def _mirror(f: FunctionBuilder, element: Type, product: StructRef) -> None:
     """Copy what is below the diagonal above it, by bands, so that each cache line is fetched once."""
     n = product.n
     with f.range(0, product.batch) as item:
@@ -111,7 +111,7 @@ def _mirror(f: Function, element: Type, product: Record) -> None:
             f.store(f.load(element, c.at(j, i)), c.at(i, j))
 
 
-def _divide(f: Function, tiling: Tiling, product: Record, wanted: Value) -> Value:
+def _divide(f: FunctionBuilder, tiling: Tiling, product: StructRef, wanted: Value) -> Value:
     """Set the extents of a chunk so that there are about `wanted`, and give their number.
 
     The cuts that repeat no work come first: between items, and between the blocks of rows that a thread would
@@ -132,9 +132,9 @@ def _divide(f: Function, tiling: Tiling, product: Record, wanted: Value) -> Valu
     return groups * strips * ceil_div(m, product.chunk_rows)
 
 
-def _task(tiling: Tiling, f: Function, address: Value, turn: Value, worker: Value) -> Value:
+def _task(tiling: Tiling, f: FunctionBuilder, address: Value, turn: Value, worker: Value) -> Value:
     product, element = PRODUCT.at(address), tiling.element
-    chunk = claims.claim(f, product["taken"].address, product.chunks, turn, worker)
+    chunk = chunk_affinity.claim(f, product["taken"].address, product.chunks, turn, worker)
     starts = [f.variable(I64, 0) for _ in range(3)]
     axes = (product.n, product.chunk_columns), (product.m, product.chunk_rows), (product.batch, product.chunk_items)
     with f.if_(chunk > 0):

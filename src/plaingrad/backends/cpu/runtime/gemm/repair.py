@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from functools import partial
 
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import PTR, VOID, Type
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block
 
 
-def define(module: Module, element: Type) -> Signature:
-    return module.define(Signature("repair", VOID, (PTR,)), partial(_repair, element))
+def define(module: Module, element: Type) -> Prototype:
+    return module.define(Prototype("repair", VOID, (PTR,)), partial(_repair, element))
 
 
-def _repair(element: Type, f: Function, address: Value) -> None:
+def _repair(element: Type, f: FunctionBuilder, address: Value) -> None:
     product = PRODUCT.at(address)
     with f.range(0, product.batch) as item:
         a, b, c = (Block.of_item(element, product, name, item) for name in "abc")

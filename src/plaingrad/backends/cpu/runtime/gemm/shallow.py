@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from functools import partial
 
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import VOID, Type
-from plaingrad.backends.cpu.llvm.values import Record, Value
+from plaingrad.backends.cpu.llvm.values import StructRef, Value
 from plaingrad.backends.cpu.runtime.gemm.layout import METHOD, PRODUCT, Block, Tiling
 
 MAX_DEPTH = 3
 
 
-def entry(element: Type) -> Signature:
-    return Signature(f"plaingrad_gemm_shallow_{element.suffix}", VOID, METHOD)
+def entry(element: Type) -> Prototype:
+    return Prototype(f"plaingrad_gemm_shallow_{element.suffix}", VOID, METHOD)
 
 
 def write(module: Module, element: Type) -> None:
     module.export(entry(element), partial(_shallow, Tiling.for_host(element)))
 
 
-def suits(product: Record) -> Value:
+def suits(product: StructRef) -> Value:
     return (product.k <= MAX_DEPTH) & product.b_column.eq(1) & product.c_column.eq(1)
 
 
-def _shallow(tiling: Tiling, f: Function, address: Value, _worker: Value, *parameters: Value) -> None:
+def _shallow(tiling: Tiling, f: FunctionBuilder, address: Value, _worker: Value, *parameters: Value) -> None:
     a_data, b_data, c_data, rows, columns, add, _ = parameters
     product, element = PRODUCT.at(address), tiling.element
     a = Block.of(element, product, "a", a_data)

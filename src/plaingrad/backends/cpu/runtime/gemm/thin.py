@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import VOID, Type
 from plaingrad.backends.cpu.llvm.values import Value, Variable
 from plaingrad.backends.cpu.runtime.gemm.layout import METHOD, PRODUCT, Block, Tiling, deliver
@@ -15,8 +15,8 @@ _ALONG_BYTES = 8 << 10  # a block of A, along its unit stride
 _ACROSS = 64  # and across it, so that the block stays in cache from one column of B to the next
 
 
-def entry(element: Type) -> Signature:
-    return Signature(f"plaingrad_gemm_thin_{element.suffix}", VOID, METHOD)
+def entry(element: Type) -> Prototype:
+    return Prototype(f"plaingrad_gemm_thin_{element.suffix}", VOID, METHOD)
 
 
 def write(module: Module, element: Type) -> None:
@@ -27,17 +27,17 @@ def max_columns(tiling: Tiling) -> int:
     return max(tiling.lanes // 2, 2)
 
 
-def suits(f: Function, tiling: Tiling, a: Block, rows: Value, depth: Value, columns: Value) -> Value:
+def suits(f: FunctionBuilder, tiling: Tiling, a: Block, rows: Value, depth: Value, columns: Value) -> Value:
     """Whether `a` has a unit stride, along which it is long enough to repay a pass for each column."""
     length = f.select(_has_contiguous_rows(f, a, depth), depth, f.select(f.compare("eq", a.row, 1), rows, 0))
     return (columns <= max_columns(tiling)) & (length >= (2 * columns - 1) * tiling.lanes)
 
 
-def _has_contiguous_rows(f: Function, a: Block, depth: Value) -> Value:
+def _has_contiguous_rows(f: FunctionBuilder, a: Block, depth: Value) -> Value:
     return f.compare("eq", a.column, 1) & (depth > 1)
 
 
-def _thin(tiling: Tiling, f: Function, address: Value, _worker: Value, *parameters: Value) -> None:
+def _thin(tiling: Tiling, f: FunctionBuilder, address: Value, _worker: Value, *parameters: Value) -> None:
     *starts, rows, columns, accumulate, _ = parameters
     product, element, along = PRODUCT.at(address), tiling.element, tiling.elements(_ALONG_BYTES)
     a, b, c = (Block.of(element, product, name, start) for name, start in zip("abc", starts))
@@ -60,7 +60,9 @@ def _thin(tiling: Tiling, f: Function, address: Value, _worker: Value, *paramete
         deliver(f, tiling, column, Block(element, results, 0, 1), 1, height, accumulate | (p > 0))
 
 
-def _dot_rows(f: Function, tiling: Tiling, results: Value, a: Block, x: Value, rows: Value, depth: Value) -> None:
+def _dot_rows(
+    f: FunctionBuilder, tiling: Tiling, results: Value, a: Block, x: Value, rows: Value, depth: Value
+) -> None:
     element, vector, lanes = tiling.element, tiling.vector, tiling.lanes
     in_pairs = depth & (-2 * lanes)
     with f.range(0, rows, _STREAMS) as i:
@@ -80,7 +82,9 @@ def _dot_rows(f: Function, tiling: Tiling, results: Value, a: Block, x: Value, r
             f.store(f.reduce("fadd", first.value + second.value), f.gep(element, results, i + row))
 
 
-def _sum_columns(f: Function, tiling: Tiling, results: Value, a: Block, x: Value, rows: Value, depth: Value) -> None:
+def _sum_columns(
+    f: FunctionBuilder, tiling: Tiling, results: Value, a: Block, x: Value, rows: Value, depth: Value
+) -> None:
     element, vector, lanes = tiling.element, tiling.vector, tiling.lanes
     in_vectors, in_groups = rows & -lanes, depth & -_STREAMS
     f.memzero(results, in_vectors * element.itemsize)

@@ -12,9 +12,9 @@ from functools import partial
 
 from plaingrad.backends.cpu.arithmetic import any_lane
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.builder import Function, Module, Signature
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import I1, I64, PTR, VOID
-from plaingrad.backends.cpu.llvm.values import Record, Value, Variable
+from plaingrad.backends.cpu.llvm.values import StructRef, Value, Variable
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.runtime.gemm import packing
 from plaingrad.backends.cpu.runtime.gemm.layout import (
@@ -41,8 +41,8 @@ _PANELS_TO_REPAY_PACKING = 4
 _SHALLOW = 8  # up to this depth the time goes on writing C, which is quickest along its rows
 
 
-def define(module: Module, tiling: Tiling) -> Signature:
-    return module.define(Signature("tiled", VOID, METHOD), partial(_tiled, tiling))
+def define(module: Module, tiling: Tiling) -> Prototype:
+    return module.define(Prototype("tiled", VOID, METHOD), partial(_tiled, tiling))
 
 
 def max_rows(tiling: Tiling) -> int:
@@ -54,14 +54,14 @@ def _max_depth(tiling: Tiling) -> int:
     return min(_MAX_DEPTH, tiling.elements(_PANEL_BYTES) // tiling.columns)
 
 
-def _step(f: Function, extent: Value, most: int, multiple: int) -> Value:
+def _step(f: FunctionBuilder, extent: Value, most: int, multiple: int) -> Value:
     step = f.variable(I64, extent)
     with f.if_(extent > most):
         step.value = even_step(extent, ceil_div(extent, most), multiple)
     return step.value
 
 
-def _tiled(tiling: Tiling, f: Function, address: Value, worker: Value, *parameters: Value) -> None:
+def _tiled(tiling: Tiling, f: FunctionBuilder, address: Value, worker: Value, *parameters: Value) -> None:
     *starts, rows, columns, accumulate, diagonal = parameters
     product, element = PRODUCT.at(address), tiling.element
     a, b, c = (Block.of(element, product, name, start) for name, start in zip("abc", starts))
@@ -93,7 +93,7 @@ def _tiled(tiling: Tiling, f: Function, address: Value, worker: Value, *paramete
 
 
 def _room_for_a(
-    f: Function, tiling: Tiling, product: Record, worker: Value, rows: Value, depth: Value, columns: Value
+    f: FunctionBuilder, tiling: Tiling, product: StructRef, worker: Value, rows: Value, depth: Value, columns: Value
 ) -> Value:
     """A buffer for a block of A if a copy is worth making and there is memory for it, or else null."""
     room = f.variable(PTR, 0)
@@ -107,7 +107,9 @@ def _room_for_a(
     return room.value
 
 
-def _prepare_a(f: Function, tiling: Tiling, room: Value, a: Block, rows: Value, depth: Value) -> tuple[Block, Value]:
+def _prepare_a(
+    f: FunctionBuilder, tiling: Tiling, room: Value, a: Block, rows: Value, depth: Value
+) -> tuple[Block, Value]:
     """The first tile of `a`, from a copy unless `room` is null, and the distance from one tile to the next."""
     is_packed, by_columns = room.ne(0), f.compare("eq", a.row, 1)
     with f.if_(is_packed), f.if_else(by_columns) as (columns_contiguous, rows_contiguous):
@@ -121,12 +123,12 @@ def _prepare_a(f: Function, tiling: Tiling, room: Value, a: Block, rows: Value, 
     return first, f.select(is_packed, depth, a.row) * tiling.rows
 
 
-def _kernel(module: Module, tiling: Tiling, vectors: int) -> Signature:
-    signature = Signature(f"tiles.{vectors}", I1, (*BLOCK, *BLOCK, I64, PTR, I64, I64, I64, I64, I1))
+def _kernel(module: Module, tiling: Tiling, vectors: int) -> Prototype:
+    signature = Prototype(f"tiles.{vectors}", I1, (*BLOCK, *BLOCK, I64, PTR, I64, I64, I64, I64, I1))
     return module.define(signature, partial(_column_of_tiles, tiling, vectors))
 
 
-def _column_of_tiles(tiling: Tiling, vectors: int, f: Function, *parameters: Value) -> Value:
+def _column_of_tiles(tiling: Tiling, vectors: int, f: FunctionBuilder, *parameters: Value) -> Value:
     """Gives whether some sum may be NaN."""
     element, width = tiling.element, vectors * tiling.lanes
     c, a = Block(element, *parameters[:3]), Block(element, *parameters[3:6])
@@ -156,7 +158,7 @@ def _column_of_tiles(tiling: Tiling, vectors: int, f: Function, *parameters: Val
 
 
 def _sum_tile(
-    f: Function, tiling: Tiling, vectors: int, a: Block, b: Block, rows: Value, depth: Value
+    f: FunctionBuilder, tiling: Tiling, vectors: int, a: Block, b: Block, rows: Value, depth: Value
 ) -> dict[tuple[int, int], Variable]:
     """The registers of one tile, by row and vector. The last row of A stands in for those past it."""
     starts = [a.at(f.min(row, rows - 1), 0) for row in range(tiling.rows)]

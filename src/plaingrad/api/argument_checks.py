@@ -1,0 +1,29 @@
+"""Finds the parts of an argument that a transform cannot treat as numbers and arrays, and names them."""
+
+from __future__ import annotations
+
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.values.objects import PyObject, class_of
+from plaingrad.frontend.values.pytrees import Tree, give_up_if_held
+from plaingrad.staging.staged import Value
+
+
+def objects_in(tree: Tree) -> list[Value]:
+    """Whatever is neither a leaf, a container nor None."""
+    return [tree.other] * (tree.other is not None) + [found for child in tree.children for found in objects_in(child)]
+
+
+def foreign_part(tree: Tree) -> str | None:
+    """A phrase for what is wrong with a value that should be made of arrays, if anything is.
+
+    A container may also hold constants, such as names and functions. An object that only Python can look into might
+    be an array of another kind, which must not pass for a constant.
+    """
+    for value in objects_in(tree):
+        give_up_if_held(value)
+        verb = "is" if tree.kind is None else "holds"
+        if isinstance(value, PyObject):
+            return f"{verb} {session().captures.describe(value)}"
+        if tree.kind is None:
+            return f"is a {(class_of(value) or type(value)).__name__}"
+    return None

@@ -1,0 +1,213 @@
+"""Groups the array operations of a region into loop nests, and orders what results.
+
+The region is walked backwards, so that all uses of a value are known when its turn comes. A value is computed
+inside the nests that use it if there is just one, or if it is cheap. Otherwise it is stored, by a nest over its
+shape that is there already if that can be. Everything runs as late as it can, which is what brings a forward pass
+and its backward pass together, but before any update of the memory that it reads.
+
+A `lead` says how long before the end something runs. Nests have odd leads, and all other nodes even ones.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from plaingrad.backends.cpu import arithmetic
+from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.fusion.buffer_reuse import with_reuse
+from plaingrad.backends.cpu.fusion.indexed_ops import Axes, IndexedOp, Role, compose, stage_of
+from plaingrad.backends.cpu.fusion.nest_building import FusionGroup, are_disjoint, is_own_window
+from plaingrad.backends.cpu.fusion.tile_fusion import with_chains
+from plaingrad.ir import Atom, Effect, Node, Region, Size, Var
+from plaingrad.primitives.elementwise import Elementwise
+from plaingrad.primitives.indexing import WindowUpdate
+
+_CHEAP = 6  # The most that a value may cost, loads included, and be computed again in each nest that uses it.
+_LOAD = 2  # The cost of reading an operand that is as large as the result.
+_MOST_OUTPUTS = 12
+_REACH = 8  # How much earlier than it must a stage will run, to join a nest.
+
+
+def schedule(
+    region: Region, sharing: Sharing, is_native: Callable[[Node], bool], homes: Mapping[Atom, Var] = {}
+) -> Sequence[Node]:
+    """The nodes to run in place of the region's own. They define every variable that is needed outside a nest.
+
+    `homes` gives the argument to which a value will be copied, unless it is there already.
+    """
+    stages = {node: stage for node in region.nodes if is_native(node) and (stage := stage_of(node))}
+    if not stages:
+        return region.nodes
+    nodes = with_reuse(_Scheduler(region, sharing, stages).run(), region, sharing, homes)
+    return with_chains(nodes, region, sharing)
+
+
+class _Scheduler:
+    def __init__(self, region: Region, sharing: Sharing, stages: dict[Node, IndexedOp]) -> None:
+        self.region, self.sharing, self.stages = region, sharing, stages
+        self.updated = {self._origin(atom) for node in region.nodes for atom in sharing.consumed(node)}
+        self.costs: dict[Atom, int] = {}
+        # For each value, the updated arrays that computing it may read, and through which views: None stands for one
+        # that is not read at the value's own points. A view of lower rank is left out, since it is cheap to copy.
+        self.reads: dict[Node, dict[Atom, set[Atom | None]]] = {}
+        self.use_counts = Counter([*(var for node in region.nodes for var in node.uses()), *region.results])
+        self.uses: dict[Atom, dict[tuple[FusionGroup, Axes], None]] = defaultdict(dict)
+        self.needed: dict[Atom, int] = dict.fromkeys(region.results, 0)  # The lead of the first use that is no stage.
+        self.updaters: dict[Atom, tuple[int, Node, FusionGroup | None]] = {}  # The next update of each array.
+        self.groups: dict[tuple[tuple[Size, ...], int], FusionGroup] = {}
+        self.placed: list[tuple[int, Node | FusionGroup]] = []
+        self.longest_lead = 0
+
+    def _origin(self, atom: Atom) -> Atom:
+        return self.sharing.origin(atom) if type(atom) is Var else atom
+
+    def run(self) -> list[Node]:
+        self._weigh()
+        for node in reversed(self.region.nodes):
+            stage = self.stages.get(node)
+            if stage is None:
+                self._place_node(node)
+            elif stage.role is Role.VIEW:
+                self._inline(stage)
+                if node.results[0] in self.needed:
+                    self._place_node(node)
+            elif self._is_better_inline(stage):
+                self._inline(stage)
+            elif self._leads_of_uses(node):
+                self._place_stage(stage)
+        self.placed.sort(key=lambda entry: entry[0])
+        return [each.as_node() if isinstance(each, FusionGroup) else each for _, each in reversed(self.placed)]
+
+    def _weigh(self) -> None:
+        """Find what each stage costs and reads, if all that can be is computed inside it."""
+        stored = {var for node in self.region.nodes if node not in self.stages for var in node.uses()}
+        stored.update(atom for atom in (*self.region.results, *self.updated) if type(atom) is Var)
+        users = Counter(atom for stage in self.stages.values() for atom in set(stage.node.inputs))
+        inner: dict[Atom, Node] = {}  # The values that are likely to be computed inside their users.
+        for node, stage in self.stages.items():
+            cost = arithmetic.cost(node.primitive) if isinstance(node.primitive, Elementwise) else 0
+            reads = self.reads[node] = defaultdict(set)
+            for atom in stage.other_inputs:
+                if atom.type.shape:
+                    cost += 2 * _LOAD
+                    reads[self._origin(atom)].add(None)
+            for atom, axes in dict.fromkeys(stage.operands):
+                is_aligned = compose(axes, stage.own_axes) == stage.own_axes and atom.type.shape == stage.shape
+                is_full = sum(axis is not None for axis in axes) == len(stage.space)
+                cost += self.costs.get(atom, _LOAD) if is_full else 0
+                through = self.reads[inner[atom]] if atom in inner else {self._origin(atom): {atom}}
+                for origin, views in through.items():
+                    if origin in self.updated:
+                        is_copied = not is_full and stage.space and atom is not origin
+                        reads[origin].update(views if is_aligned else () if is_copied else [None])
+            result = node.results[0]
+            if stage.role is Role.VIEW or (stage.role is Role.POINTWISE and result not in stored):
+                self.costs[result] = cost
+                if stage.role is Role.VIEW or cost <= _CHEAP or users[result] == 1:
+                    inner[result] = node
+
+    def _may_read_in(self, stage: IndexedOp, group: FusionGroup, axes: Axes) -> bool:
+        """Whether all that the stage reads is still there when `group` runs it."""
+        for origin, views in self.reads[stage.node].items():
+            if origin in self.updaters:
+                lead, updater, home = self.updaters[origin]
+                in_step = axes == stage.own_axes and all(
+                    view and is_own_window(view, updater, or_parallel=True) for view in views
+                )
+                if group.lead <= lead and not (home is group and in_step):
+                    return False
+        return True
+
+    def _is_better_inline(self, stage: IndexedOp) -> bool:
+        result = stage.node.results[0]
+        if stage.role is Role.SINK or result in self.needed:
+            return False
+        uses, cost = self.uses[result], self.costs.get(result, _CHEAP + 1)
+        is_repeated = any(sum(axis is not None for axis in axes) < len(group.space) for group, axes in uses)
+        if any(group.outputs[0].is_tiled for group, _ in uses):
+            return False
+        if (is_repeated and stage.operands) or (len(uses) > 1 and cost > _CHEAP):
+            return False
+        return all(self._may_read_in(stage, group, axes) for group, axes in uses)
+
+    def _inline(self, stage: IndexedOp) -> None:
+        for group, axes in self.uses.pop(stage.node.results[0], {}):
+            self._compute_in(stage, group, axes)
+
+    def _compute_in(self, stage: IndexedOp, group: FusionGroup, axes: Axes) -> None:
+        group.members.append((stage, axes))
+        for atom, own in stage.operands:
+            self.uses[atom][group, compose(own, axes)] = None
+        sizes = [size for atom in (*stage.node.inputs, *stage.node.results) for size in atom.type.shape]
+        self._need([*stage.other_inputs, *sizes], group.lead)
+
+    def _need(self, atoms: Iterable[Atom | int], lead: int) -> None:
+        for atom in atoms:
+            if type(atom) is Var:
+                self.needed[atom] = max(lead, self.needed.get(atom, 0))
+
+    def _leads_of_uses(self, node: Node) -> list[int]:
+        defined = [*node.results, *(size for result in node.results for _, size in result.bound_sizes)]
+        leads = [self.needed[var] for var in defined if var in self.needed]
+        return leads + [group.lead for var in defined for group, _ in self.uses.get(var, ())]
+
+    def _leads_of_updates(self, origins: Iterable[Atom]) -> list[int]:
+        return [self.updaters[origin][0] for origin in origins if origin in self.updaters]
+
+    def _record(self, node: Node, lead: int, group: FusionGroup | None) -> None:
+        self.longest_lead = max(self.longest_lead, lead)
+        for atom in self.sharing.consumed(node):
+            self.updaters[self._origin(atom)] = lead, node, group
+
+    def _place_node(self, node: Node) -> None:
+        leads = self._leads_of_uses(node)
+        if node.effect is not Effect.PURE:  # What follows may be safe only because this did not raise.
+            leads.append(self.longest_lead)
+        if not leads:
+            return
+        used = list(node.uses())
+        lead = max(leads + self._leads_of_updates(map(self._origin, used)))
+        lead += lead % 2
+        self._need([*used, *(size for var in used for size in var.type.shape)], lead)
+        self._record(node, lead, None)
+        self.placed.append((lead, node))
+
+    def _place_stage(self, stage: IndexedOp) -> None:
+        node = stage.node
+        after = max(self._leads_of_uses(node) + self._leads_of_updates(self.reads[node]))
+        nearby = [self.groups.get((stage.space, lead)) for lead in range(after, after + _REACH) if not stage.is_alone]
+        group = next((group for group in nearby if group and self._may_join(stage, group)), None)
+        if group is None:
+            group = FusionGroup(stage.space, after + 1 + after % 2)
+            self.placed.append((group.lead, group))
+            if not stage.is_alone:
+                self.groups[group.space, group.lead] = group
+        self._compute_in(stage, group, stage.own_axes)
+        group.outputs.append(stage)
+        self._record(node, group.lead, group)
+
+    def _may_join(self, stage: IndexedOp, group: FusionGroup) -> bool:
+        result = stage.node.results[0]
+        at_same_point = (group, stage.own_axes) if stage.role is Role.POINTWISE else None
+        return (
+            len(group.outputs) < _MOST_OUTPUTS
+            and (stage.is_crosswise == group.outputs[0].is_crosswise or at_same_point in self.uses[result])
+            and (self.needed.get(result, 0) < group.lead or self._starts_updates_in(stage, group))
+            and all(use[0].lead < group.lead or use == at_same_point for use in self.uses[result])
+            and self._may_read_in(stage, group, stage.own_axes)
+        )
+
+    def _starts_updates_in(self, stage: IndexedOp, group: FusionGroup) -> bool:
+        """Whether the stage is an update after which its array only has other windows updated, by `group`."""
+        following = {each.base: each.node for each in group.outputs if isinstance(each.node.primitive, WindowUpdate)}
+        result = stage.node.results[0]
+        if not (
+            isinstance(stage.node.primitive, WindowUpdate) and result in following and self.use_counts[result] == 1
+        ):
+            return False
+        while result in following:
+            if not are_disjoint(stage.node, following[result]):
+                return False
+            result = following[result].results[0]
+        return True

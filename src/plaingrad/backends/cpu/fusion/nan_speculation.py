@@ -1,0 +1,37 @@
+"""Finds the `scale`s that an iteration can first take as plain products.
+
+A plain product differs only by being NaN. Where NaN would reach every result that depends on it, one test of the
+results stands for all the tests of the factors, and the rare iteration that fails it is computed again with care.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Term
+from plaingrad.primitives.elementwise import add, divide, multiply, negative, scale, subtract, where
+
+_KEEP_NAN = (add, subtract, multiply, scale, negative, divide, where)
+_COST_OF_CARE, _COST_OF_BRANCH = 4, 3  # Instructions.
+
+
+class Haste(NamedTuple):
+    products: frozenset[Term] = frozenset()
+    doubtful: tuple[Term, ...] = ()  # Those and all that depend on them, in the kernel's order.
+
+
+def haste(kernel: Kernel, terms: Sequence[Term], registers: int) -> Haste:
+    """`terms` are those that each iteration computes, for so many registers of points."""
+    exact = {index for store in kernel.stores for index in store.indices}
+    for term in reversed(terms):
+        if term in exact or not (isinstance(term, Apply) and term.primitive in _KEEP_NAN and term.dtype.kind == "f"):
+            exact.update((term, *term.inputs))
+    products = frozenset(t for t in terms if t not in exact and isinstance(t, Apply) and t.primitive == scale)
+    doubtful: dict[Term, None] = {}
+    for term in terms:
+        if term in products or not doubtful.keys().isdisjoint(term.inputs):
+            doubtful[term] = None
+    tested = sum(term in doubtful for term in kernel.results)
+    saved = (_COST_OF_CARE * len(products) - tested) * registers
+    return Haste(products, tuple(doubtful)) if saved > _COST_OF_BRANCH else Haste()

@@ -1,0 +1,76 @@
+"""Emits a nest as a function of its own, which all the nests of a module that do the same work share.
+
+Layers of a network, copies and the checked version of a loop repeat nests, and LLVM's time grows faster than the
+size of a function.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from plaingrad.backends.cpu.arrays import Pointer
+from plaingrad.backends.cpu.fusion import serial
+from plaingrad.backends.cpu.fusion.kernel import Kernel, Load, Loops, Stream
+from plaingrad.backends.cpu.llvm import host
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
+from plaingrad.backends.cpu.llvm.types import VOID
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product
+
+# Unless the stack is aligned, LLVM spills registers across cache lines and pages, which can double a kernel's time.
+_ATTRIBUTES = f"nounwind noinline willreturn memory(argmem: readwrite) alignstack({host.CACHE_LINE})"
+
+
+def call(f: FunctionBuilder, loops: Loops) -> None:
+    arguments: dict[str, Value] = {}
+
+    def numbered(value: Value) -> Value:
+        arguments.setdefault(value.name, value)
+        return Value(f, value.type, f"%{list(arguments).index(value.name)}")
+
+    pattern = _with_values(f, loops, numbered)
+    text = repr((_spelling(loops.kernel), pattern.extents, pattern.operands, loops.runs.bit_length()))
+    name = f"nest.{hashlib.sha256(text.encode()).hexdigest()[:24]}"
+
+    def body(own: FunctionBuilder, *parameters: Value) -> None:
+        inside = dict(zip(arguments, parameters))
+        serial.emit(own, _with_values(own, loops, lambda value: inside[value.name]))
+
+    signature = Prototype(name, VOID, tuple(value.type for value in arguments.values()), _ATTRIBUTES)
+    f.call(f.module.define(signature, body), *arguments.values())
+
+
+def _with_values(f: FunctionBuilder, loops: Loops, instead: Callable[[Value], Value]) -> Loops:
+    """The loops as `f` sees them, with all but literal values replaced. Pointers lose their families."""
+
+    def value(outer: Value) -> Value:
+        return instead(outer) if outer.name[0] in "%@" else Value(f, outer.type, outer.name)
+
+    def counts(outer: Iterable[Count]) -> tuple[Count, ...]:
+        return tuple(
+            n if isinstance(n, int) else product(count_of(value(each)) for each in n.factors) * n.coefficient
+            for n in outer
+        )
+
+    def stream(outer: Stream) -> Stream:
+        start = outer.start
+        own = Pointer(value(start.address), start.dtype) if isinstance(start, Pointer) else value(start)
+        return Stream(own, counts(outer.strides), counts(outer.index_strides))
+
+    return replace(loops, extents=counts(loops.extents), operands=tuple(map(stream, loops.operands)))
+
+
+def _spelling(kernel: Kernel) -> list[object]:
+    """All that the code depends on, with numbers in place of terms and stores."""
+    number = {each: n for n, each in enumerate([*kernel.terms, *kernel.stores])}.__getitem__
+    return [
+        [
+            (t.dtype, t.operand if isinstance(t, Load) else t.primitive.name, *map(number, t.inputs))
+            for t in kernel.terms
+        ],
+        [(s.operand, number(s.term), s.combine and s.combine.name, *map(number, s.indices)) for s in kernel.stores],
+        [(s.operand, number(s.term), s.reduction.name, s.is_dot, s.resumes, s.may_overflow) for s in kernel.reductions],
+        [list(map(number, bundle)) for bundle in kernel.bundles],
+    ]

@@ -1,0 +1,151 @@
+"""A `for`, in chunks over the thread pool if its iterations are independent and take long enough.
+
+The first chunk adds to the loop's own sums. Each other one has sums of its own, which are added afterwards, in order.
+The chunks depend on the sizes alone, and so does the result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from plaingrad.backends.cpu import cost_model
+from plaingrad.backends.cpu.arrays import MemRef
+from plaingrad.backends.cpu.closures import Task
+from plaingrad.backends.cpu.fusion import parallel
+from plaingrad.backends.cpu.llvm.types import F64, I64, PTR
+from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.lowering.control import State, enter_loop, run_iterations, spreadable
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.runtime import arena
+from plaingrad.backends.cpu.symbolic_sizes import count_of, value_of
+from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence
+from plaingrad.backends.remarks import RemarkKind
+from plaingrad.ir import Effect, Node, Region, Var, atom_size
+from plaingrad.primitives.elementwise import Elementwise
+
+# In the cycles of `effort`, which knows nothing of lanes or of how much a processor overlaps.
+_WORTH_THREADS = 1 << 19
+_CHUNK = 1 << 16
+_MOST_CHUNKS = 32
+_WORK_PER_ELEMENT = 64  # That a chunk must do for each element of its own sums.
+_SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may have together.
+
+
+def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
+    count, state = frame.count(node.inputs[0]), enter_loop(frame, node, node.inputs[1:])
+    found = spreadable(frame, node)
+    wanted = _wanted_chunks(frame, node, found.roles) if found and _may_use_threads(frame, node, found) else None
+    if found is None or wanted is None:
+        run_iterations(state, 0, count)
+    else:
+        _run_in_chunks(state, found, value_of(frame.f, count), wanted)
+    return state.load(frame)
+
+
+def _may_use_threads(frame: RegionFrame, loop: Node, found: Independence) -> bool:
+    (body,) = loop.regions
+    is_row_in_hot_loop = frame.depth > 1 and isinstance(loop.inputs[0], Var) and not cost_model.has_loops(body)
+    if (
+        frame.is_worker
+        or frame.is_cold
+        or is_row_in_hot_loop
+        or not {CarriedRole.SPLIT, CarriedRole.REDUCTION}.issuperset(found.roles)
+    ):
+        return False
+    regions = (body, *(function.body for function in body.functions))
+    if not all(frame.program.is_native(node) for region in regions for node in region.walk()):
+        return False
+    # After an exception, the caller must not find the writes of iterations that come after the one that failed.
+    return body.effect is Effect.PURE or not any(map(frame.program.reaches_caller, body.params[1:]))
+
+
+def _wanted_chunks(frame: RegionFrame, loop: Node, roles: Sequence[CarriedRole]) -> Value | None:
+    """About how many chunks the loop is worth. None if that is surely one."""
+    f, (body,) = frame.f, loop.regions
+
+    def measure(size: Var) -> cost_model.Amount | None:
+        if size in frame.values:
+            return f.cast("sitofp", frame.register(size), F64)
+        return iterations * 0.5 if _follows(size, body.params[0]) else None
+
+    estimator = cost_model.Estimator(measure)
+    iterations = estimator.elements([atom_size(loop.inputs[0])])
+    work = iterations * estimator.region(body)
+    sums = (param.type.shape for param, role in zip(body.params[1:], roles) if role is CarriedRole.REDUCTION)
+    elements = sum(map(estimator.elements, sums), 1.0)
+    each = elements * _WORK_PER_ELEMENT + _CHUNK
+    if not isinstance(work, Value) and work < max(_WORTH_THREADS, 0 if isinstance(each, Value) else 2 * each):
+        return None
+    work, most = f.coerce(work, F64), f.math("minnum", 2 + _SPARE_ELEMENTS / f.coerce(elements, F64), _MOST_CHUNKS)
+    chunks = f.select(work < _WORTH_THREADS, 1.0, f.math("minnum", work / each, most))
+    return f.max(f.cast("fptosi", chunks, I64), 1)
+
+
+def _follows(size: Var, counter: Var) -> bool:
+    """Whether the size is a short formula in the counter, as the rows of a triangle are."""
+    sources = {size}
+    for _ in range(3):
+        nodes = [var.node for var in sources if var.node and isinstance(var.node.primitive, Elementwise)]
+        sources.update(var for node in nodes for var in node.uses())
+    return counter in sources
+
+
+def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Value) -> None:
+    frame, loop, f = state.frame, state.node, state.frame.f
+    frame.remark(loop.location, RemarkKind.THREADED, "iterations run in chunks, if they are many")
+    plan, params = frame.program.planner.plan(loop), loop.regions[0].params[1:]
+    lanes = plan.lanes if plan else 1
+    each = (f.max(count - 1, 0) // (wanted * lanes) + 1) * lanes
+    chunks = f.max(count - 1, 0) // each + 1
+
+    frame.sharing.pinned.update(var for var, slot in found.chains.keys.items() if slot not in found.reductions)
+    keeper = frame.inner(Region(params, (), params))
+    keeper.bind(params, state.load(keeper))
+    arrays = list(map(keeper.array, params))
+    partials = {
+        slot: parallel.new_partials(frame.context, count_of(chunks - 1), array.data, array.size)
+        for slot, array in enumerate(arrays)
+        if slot in found.reductions
+    }
+    task = Task(frame.context)
+    _emit_chunk(task, state, found, (count, each), arrays, partials)
+    task.run(chunks)
+
+    for slot, rows in partials.items():
+        with f.range(0, chunks - 1, is_final=True) as chunk:
+            row = MemRef.dense(rows.item(f, count_of(chunk)).data, arrays[slot].shape)
+            keeper.assign(arrays[slot], row, found.reductions[slot].combine)
+        arena.free(f, rows.data.address)
+    keeper.bind(params, arrays)
+    keeper.run()
+    state.leave(keeper)
+
+
+def _emit_chunk(
+    task: Task,
+    outer: State,
+    found: Independence,
+    iterations: tuple[Value, Value],
+    arrays: Sequence[MemRef],
+    partials: dict[int, MemRef],
+) -> None:
+    """`iterations` are those of the whole loop and of a full chunk."""
+    f, frame, loop, (count, each) = task.f, outer.frame, outer.node, map(task.value, iterations)
+    (body,), first = loop.regions, task.chunk * each
+    params = body.params[1:]
+    homes, rows = list(map(task.array, arrays)), {slot: task.array(array) for slot, array in partials.items()}
+    worker = frame.worker(task, Region(params, (), ()), body.free)
+    for slot, own in rows.items():
+        home = homes[slot]
+        start = f.select(task.chunk.eq(0), home.data.address, own.item(f, count_of(task.chunk - 1)).data.address)
+        homes[slot] = MemRef.dense(home.data.at(start), home.shape)
+        with f.if_(task.chunk.ne(0)):
+            worker.assign(homes[slot], found.reductions[slot].identity(home.dtype))
+    # With no block to free, the worker may treat the memory as its own.
+    worker.bind(params, [worker.adopt(home.data, home.shape, f.const(PTR, 0), home.size) for home in homes])
+    state = enter_loop(worker, loop, params)
+    run_iterations(state, count_of(first), count_of(f.min(each, count - first)))
+    finals = state.load(worker)
+    for slot in rows:
+        worker.settle(homes[slot], finals[slot])
+    worker.close()

@@ -1,0 +1,58 @@
+"""A piece of the runtime: one module, compiled when something first needs it and never unloaded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+from plaingrad.backends import lock
+from plaingrad.backends.cpu.llvm import linker
+from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
+from plaingrad.backends.cpu.llvm.values import Operand, Value
+
+# By what writes each, so that a piece that comes out of the disk cache is the one that is loaded already.
+_loaded: dict[Hashable, linker.Library] = {}
+
+
+class RuntimeModule:
+    """`write` fills in the module, and `prepare` sets up the loaded library before anything else runs in it."""
+
+    def __init__(
+        self,
+        write: Callable[[Module], None],
+        level: int,
+        prepare: Callable[[linker.Library], None] | None = None,
+    ) -> None:
+        self._write = write
+        self._key = (write.func, write.args, *write.keywords.items()) if isinstance(write, partial) else write
+        self._level = level
+        self._prepare = prepare
+
+    @property
+    def library(self) -> linker.Library:
+        with lock:
+            if self._key not in _loaded:
+                module = Module()
+                self._write(module)
+                library = linker.link(module, linker.LinkOptions(self._level))
+                library.keep_loaded()
+                if self._prepare is not None:
+                    self._prepare(library)
+                _loaded[self._key] = library
+            return _loaded[self._key]
+
+    def __getitem__(self, name: str) -> int:
+        return self.library[name]
+
+    def address(self, f: FunctionBuilder, signature: Prototype) -> Value:
+        """The address of one of this piece's functions. It tells the caller's module where to find it."""
+        f.module.imports[signature.name] = self
+        return f.address_of(signature)
+
+    def call(self, f: FunctionBuilder, signature: Prototype, *arguments: Operand) -> Value:
+        return f.call_pointer(self.address(f, signature), signature, *arguments)
+
+    def function(self, signature: Prototype) -> Any:
+        """One of this piece's functions as a Python callable."""
+        return self.library.function(signature)

@@ -1,0 +1,59 @@
+"""Lazy compilation of a region, for a slow path to call from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad import backends
+from plaingrad.backends.signature import Form, Signature
+from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Region
+from plaingrad.primitives.cloning import Cloner
+from plaingrad.primitives.control import conform
+from plaingrad.staging import patches
+from plaingrad.staging.staged import Value, atom_of
+
+
+class LazyExecutable:
+    """The function that `build` gives, on arrays, compiled for a backend when it is first asked for."""
+
+    def __init__(self, build: Callable[[], Region], *, speculates: bool = True) -> None:
+        self._build, self._speculates = build, speculates
+        self._compiled: dict[str, Callable[..., tuple[Any, ...]]] = {}
+
+    def on(self, backend: str) -> Callable[..., tuple[Any, ...]]:
+        if backend not in self._compiled:
+            with backends.lock, patches.lifted():
+                self._compiled[backend] = self._compile(backend)
+        return self._compiled[backend]
+
+    def _compile(self, backend: str) -> Callable[..., tuple[Any, ...]]:
+        graph = self._build()
+        signature = Signature((Form.ARRAY,) * len(graph.params), (Form.ARRAY,) * len(graph.results))
+        executable = backends.compile_graph(backend, graph, signature, speculates=self._speculates)
+        are_objects = [param.type.dtype == OBJECT for param in graph.params]
+
+        def run(*arguments: Any) -> tuple[Any, ...]:
+            pairs = zip(arguments, are_objects, strict=True)
+            return tuple(
+                executable(*(x[()] if is_object else np.require(x, None, ("C", "A")) for x, is_object in pairs))
+            )
+
+        return run
+
+
+def function_of(body: Callable[..., Iterable[Value]], types: Iterable[ArrayType]) -> Region:
+    """The closed region that `body` builds from atoms of these types, each of which binds its own runtime sizes."""
+    with Builder() as builder:
+        params = [builder.param(ArrayType([n if type(n) is int else None for n in t.shape], t.dtype)) for t in types]
+        return builder.finish(map(atom_of, body(*params)))
+
+
+def apply(region: Region, arguments: Sequence[Atom], replay: Cloner | None = None) -> list[Atom]:
+    """Inline a closed region whose parameters' types may name earlier ones as sizes."""
+    replay = replay or Cloner()
+    for param, argument in zip(region.params, arguments, strict=True):
+        replay.bind([param], [conform(argument, replay.type_of(param))])
+    return replay.inline(region, [replay[param] for param in region.params])

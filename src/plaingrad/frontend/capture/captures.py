@@ -1,0 +1,369 @@
+"""Takes in what a function reads from outside: arguments, globals, closure variables and all that they hold.
+
+Numbers and arrays become parameters of the graph. Containers are copied, and anything else is guarded.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import enum
+import functools
+import inspect
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture import library_objects
+from plaingrad.frontend.capture.budgets import LONGEST_CONTAINER, Budget
+from plaingrad.frontend.capture.guards import Source
+from plaingrad.frontend.capture.inputs import EXTERNAL, Inputs
+from plaingrad.frontend.operations import plain_classes
+from plaingrad.frontend.state.session import Hint, Profile
+from plaingrad.frontend.syntax.source import enclosing_class, find_definition, is_library, is_ours, package_of
+from plaingrad.frontend.values import tables
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.frames import Environment
+from plaingrad.frontend.values.objects import (
+    UNBOUND,
+    Closure,
+    ContainerKind,
+    Intrinsic,
+    Method,
+    MutableObject,
+    Partial,
+    PyObject,
+)
+from plaingrad.ir import DTYPES, ArrayType, Builder
+from plaingrad.library.pandas import labelled
+from plaingrad.staging import hooks, patches
+from plaingrad.staging.places import Place
+from plaingrad.staging.primitive import Primitive
+from plaingrad.staging.staged import PYTHON_DTYPES, Staged, Value
+
+LONGEST_STATIC_LIST = 32  # A longer list of numbers of one type is passed as an array.
+MOST_STRINGS = 8  # A string that has had more values than this is left to Python.
+
+_COMPARED = (str, bytes, range, frozenset, np.dtype, Primitive)
+_IDENTIFIED = (type(None), bool, type(...), enum.Enum, type, ModuleType, np.ufunc, type(np.sum), FunctionType)
+
+
+@dataclass
+class CapturedVariable:
+    """A place that mirrors one outside. `store` is the statement that writes it back, with room for the value."""
+
+    place: Place
+    initial: Value
+    store: str
+
+
+class Captures(Inputs):
+    def __init__(self, knowledge: Profile, builder: Builder | None, overlapping: dict[str, Any] | None = None) -> None:
+        """Without a builder for the graph's parameters, all that is captured is constant."""
+        super().__init__(knowledge, builder or Builder(), overlapping or {})
+        self.is_constant = builder is None
+        self.variables: dict[Hashable, CapturedVariable] = {}
+        self.boxes: dict[MutableObject, tuple[Source, Any]] = {}  # Each with the contents that it had.
+        self.origins: dict[int, tuple[Value, Source]] = {}  # By the id of the staged value.
+        self.models: dict[Value, tuple[Any, frozenset[Hashable]]] = {}  # Each pandas object, and the path to escape.
+        self.requested: dict[Source, Value] = {}  # The parts of those that have been used.
+        self.taken: dict[int, tuple[Any, Source, Value]] = {}  # By the id of the object.
+        self.budget = Budget(self)
+        self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
+
+    def take(self, source: Source, value: Any, *, steady: bool = False) -> Value:
+        """The staged form of `value`. A `steady` int is static until a call shows that it changes."""
+        if id(value) in self.taken:
+            _, first, staged = self.taken[id(value)]
+            self.guards.require(source, Op.IS, first)
+            return staged
+        if isinstance(value, Staged):  # The library may close over one.
+            return value
+        if (self.is_constant or self._ours) and not isinstance(value, FunctionType | Intrinsic):
+            return self.take_constant(value)
+        if type(value) in (int, float, complex) or (isinstance(value, np.generic) and value.dtype in DTYPES):
+            return self._number(source, value, steady)
+        if isinstance(value, ArrayType):
+            return self._abstract(source, value)
+        if self._hinted("escape", source.path):
+            return None if value is None else self._leave_to_python(source, value)
+        with self.budget.taking(source.path):
+            staged = self._structured(source, value, steady)
+        if staged is None and value is not None:
+            return self._object(source, value)
+        return staged
+
+    def global_variable(self, namespace: dict[str, Any], name: str) -> Place:
+        key = id(namespace), name
+        if key not in self.variables:
+            where, label = self.guards.constant(namespace), f"the global {name}"
+            if is_ours(namespace):
+                value = self.take_constant(namespace.get(name, getattr(builtins, name, UNBOUND)))
+            elif name not in namespace:
+                self._require_absent(where, name, label)
+                value = self._builtin(name)
+            else:
+                value = self.take(self.guards.item(where, name, label), namespace[name], steady=True)
+            self._mirror(key, value, f"{where.name}[{name!r}] = {{}}")
+        return self.variables[key].place
+
+    def class_attribute(self, cls: type, name: str) -> Value:
+        """What `cls` itself holds under `name`. A descriptor comes back as it is."""
+        value = vars(cls)[name]
+        if is_library(cls) or package_of(cls) == "plaingrad":
+            return value
+        source = self.guards.item(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
+        if hasattr(type(value), "__get__") and not isinstance(value, FunctionType | Intrinsic):
+            self.guards.require(source, Op.IS, value)
+            return value
+        return self.take(source, value, steady=True)
+
+    def class_has(self, cls: type, name: str) -> bool:
+        """Whether `cls` itself holds `name`. If it does not, it must go on not holding it."""
+        if name not in vars(cls) and not is_library(cls) and package_of(cls) != "plaingrad":
+            self._require_absent(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
+        return name in vars(cls)
+
+    def keep_apart(self, left: Value, right: Value) -> None:
+        """Staging has relied on these being two objects. If both came from outside, a later call may pass one."""
+        if left is not right and id(left) in self.origins and id(right) in self.origins:
+            self.guards.require(self.origins[id(left)][1], Op.IS_NOT, self.origins[id(right)][1])
+
+    def _leave_to_python(self, source: Source, value: Any) -> Value:
+        """Python holds the object under every name by which this call reaches it."""
+        staged = self._object(source, value)
+        self.taken[id(value)] = value, source, staged
+        if reason := self.knowledge.reasons.get(Hint("escape", source.path)):
+            self._descriptions[staged.atom] = f"{self.describe(staged)} that Python holds, since {reason}"
+        return staged
+
+    def take_constant(self, value: Any) -> Value:
+        """A value that cannot change: a library's, or one that staging has made."""
+        from plaingrad.frontend.operations.interop import adopt
+
+        return adopt(value)
+
+    def take_function(self, function: FunctionType) -> Value:
+        return self.take(self.guards.constant(function, function.__name__), function)
+
+    def _builtin(self, name: str) -> Value:
+        where, label = self.guards.constant(vars(builtins)), f"the builtin {name}"
+        if name not in vars(builtins):
+            self._require_absent(where, name, label)
+            return UNBOUND
+        source, value = self.guards.item(where, name, label), patches.as_patched(builtins, name)
+        return value if value is NotImplemented else self.take(source, value, steady=True)
+
+    def _attributes_of(self, cls: type) -> Source:
+        members = self.knowledge.seen.setdefault((cls, vars), vars(cls))  # `vars` makes a new view each time.
+        return self.guards.constant(members, path=f"vars({self.guards.constant(cls).path})")
+
+    def _require_absent(self, namespace: Source, name: str, label: str) -> None:
+        self.guards.require(namespace, Op.LACKS, self.guards.constant(name, label))
+
+    def _mirror(self, key: Hashable, value: Value, store: str) -> Place:
+        self.variables[key] = CapturedVariable(place := Place(value), value, store)
+        place.born = EXTERNAL
+        return place
+
+    def remember(self, source: Source, value: Any, staged: Value) -> Value:
+        self.taken[id(value)] = value, source, staged
+        self.origins[id(staged)] = staged, source
+        return staged
+
+    def _structured(self, source: Source, value: Any, steady: bool) -> Value:
+        """The staged form of a value that is no number, or None if it has none."""
+        kind, guards = type(value), self.guards
+        if kind in (np.ndarray, np.memmap) and value.dtype.newbyteorder("=") in DTYPES:
+            return self.remember(source, value, self._array(source, value))
+        if kind is FunctionType and not is_library(value) and not _is_public(value):
+            outer, self._ours = self._ours, is_ours(value.__globals__)
+            try:
+                return self._function(source, value)
+            finally:
+                self._ours = outer
+        if isinstance(value, _IDENTIFIED) or _is_implemented(value) or _is_module_function(value):
+            guards.require(source, Op.EQUALS if kind is MethodType else Op.IS, value)
+            return value
+        if isinstance(value, _COMPARED):
+            if kind in (range, frozenset):  # Equal ones may differ in their ends, or in their items' types and order.
+                self._require_that(source.label, repr(value), repr, source)
+            strings = self.knowledge.seen.setdefault((source.path, str), set())
+            strings.update([value] if kind is str and len(strings) <= MOST_STRINGS else [])
+            return self._static(source, value) if len(strings) <= MOST_STRINGS else None
+        if isinstance(value, Intrinsic):
+            return self._intrinsic(source, value)
+        guards.require(source, Op.HAS_TYPE, kind)
+        if kind is MethodType:
+            receiver = self.field(source, value, "__self__")
+            function = self.field(source, value, "__func__", source.label)
+            return (
+                Method(receiver, value.__name__) if isinstance(receiver, PyObject) else Partial(function, (receiver,))
+            )
+        if kind is functools.partial:
+            function, args, keywords = (self.field(source, value, name) for name in ("func", "args", "keywords"))
+            return Partial(function, args, keywords.load())
+        if kind is slice:
+            return slice(*(self.field(source, value, name) for name in ("start", "stop", "step")))
+        if isinstance(value, tuple) and hasattr(value, "__dict__"):  # SciPy's results keep extra fields there.
+            state = self.guards.call(vars, source, label=source.label)
+            self._require_that(f"whether {source.label} has attributes", bool(vars(value)), bool, state)
+            if vars(value):
+                return None
+        if kind in (list, dict) or kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
+            return self.container(source, value, steady)
+        if plain_classes.is_plain(kind) and self.budget.allows_object(source):
+            return self._box(source, value, lambda: self._state(source, value))
+        return labelled.take(self, source, value) or library_objects.take(self, source, value, steady)
+
+    def field(self, source: Source, value: Any, name: str, label: str = "") -> Value:
+        return self.take(self.guards.attribute(source, name, label), getattr(value, name), steady=True)
+
+    def _state(self, source: Source, instance: Any) -> dict[str, Value]:
+        guards, entries = self.guards, plain_classes.state_of(instance)
+        reader = vars if entries is getattr(instance, "__dict__", None) else plain_classes.state_of
+        state = guards.call(reader, source, label=source.label)
+        self._require_that(f"the list of attributes of {source.label}", list(entries), list, state)
+        sources = {name: guards.item(state, name, f"{source.label}.{name}") for name in entries}
+        return {name: self.take(sources[name], item, steady=True) for name, item in entries.items()}
+
+    def container(self, source: Source, value: Any, steady: bool) -> Value:
+        if type(value) is list and len(value) > LONGEST_STATIC_LIST and (kind := _element_type(value)):
+            return self._box(source, value, lambda: self._rows(source, value, kind))
+        if type(value) is tuple and _is_long(value) and (kind := _element_type(value)):
+            box = self._box(source, value, lambda: self._rows(source, value, kind))
+            box.kind, box.flavour = list, ContainerKind(tuple)
+            return box
+        if not self._hinted("refer", source.path) and (form := tables.form_of(value)):
+            return self._box(source, value, lambda: self._table(source, value, form))
+        keys = value if isinstance(value, dict) else ()
+        if _is_long(value) and not self.budget.allows(source, len(value)):
+            self._require_that(f"whether {source.label} is long", True, _is_long, source)
+            return None
+        if (value and not self.budget.allows_container(source)) or not all(map(_is_constant_key, keys)):
+            self._require_that(f"whether {source.label} has items", True, bool, source)
+            return None
+        if isinstance(value, dict):
+            return self._box(source, value, lambda: self._entries(source, value, steady))
+        if isinstance(value, list):
+            return self._box(source, value, lambda: self._items(source, value, steady))
+        # A tuple of ints is usually a shape or a set of axes.
+        return tuple.__new__(type(value), self._items(source, value, steady=True))
+
+    def _items(self, source: Source, items: Any, steady: bool) -> list[Value]:
+        self.guards.require(source, Op.HAS_LENGTH, len(items))
+        return [self.take(self.guards.item(source, i), item, steady=steady) for i, item in enumerate(items)]
+
+    def _entries(self, source: Source, entries: dict[Any, Any], steady: bool) -> dict[Any, Value]:
+        self._require_that(f"the list of keys of {source.label}", list(entries), list, source)
+        if not all(type(key) is str for key in entries):  # 1, 1.0 and True are equal keys.
+            self._require_that(f"the list of keys of {source.label}", _spell_keys(entries), _spell_keys, source)
+        return {key: self.take(self.guards.item(source, key), item, steady=steady) for key, item in entries.items()}
+
+    def _box(self, source: Source, value: Any, read: Any) -> MutableObject:
+        box: MutableObject = self.remember(source, value, MutableObject(type(value), None, frozenset([source.path])))
+        box.born, box.value = EXTERNAL, read()
+        self.boxes[box] = source, box.value
+        return box
+
+    def _rows(self, source: Source, numbers: Any, kind: type) -> Rows:
+        self._require_that(f"the type of the items of {source.label}", kind, _element_type, source)
+        column = self._array(self.guards.call(np.array, source, kind, label=source.label), np.array(numbers, kind))
+        return Rows.of_numbers(column, weak=kind in PYTHON_DTYPES)
+
+    def _table(self, source: Source, items: Any, form: tables.TableShape) -> Rows:
+        self._require_that(f"the form of the items of {source.label}", form, tables.form_of, source)
+        matrix = self._array(self.guards.call(np.array, source, label=source.label), np.array(items))
+        return tables.as_rows(matrix, form)
+
+    def _function(self, source: Source, function: FunctionType) -> Closure:
+        code, namespace, guards = function.__code__, function.__globals__, self.guards
+        guards.require(source, Op.HAS_TYPE, FunctionType)
+        if not (source.is_constant and is_ours(namespace)):
+            guards.require(guards.attribute(source, "__code__", source.label), Op.IS, code)
+        if not source.is_constant:
+            guards.require(guards.attribute(source, "__globals__", f"the module of {source.label}"), Op.IS, namespace)
+        environment = Environment({}, None, namespace, code.co_filename, enclosing_class(code))
+        defaults = self.field(source, function, "__defaults__") if function.__defaults__ else ()
+        keywords = self.field(source, function, "__kwdefaults__").load() if function.__kwdefaults__ else {}
+        node = find_definition(code, namespace)
+        closure: Closure = Closure(function.__name__, node, environment, defaults, keywords, function)
+        self.remember(source, function, closure)
+        for i, (variable, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
+            if id(cell) not in self.variables:
+                label = f"the variable {variable} of {function.__name__}"
+                holder = guards.item(guards.attribute(source, "__closure__"), i, label)
+                place = self._mirror(id(cell), UNBOUND, f"{holder.name}.cell_contents = {{}}")
+                if _is_filled(cell):
+                    place.value = self.variables[id(cell)].initial = self.field(holder, cell, "cell_contents", label)
+                else:
+                    self._require_that(f"whether {label} is set", False, _is_filled, holder)
+            environment.variables[variable] = self.variables[id(cell)].place
+        return closure
+
+    def _intrinsic(self, source: Source, value: Intrinsic) -> Value:
+        guards = self.guards
+        if not source.is_constant:
+            guards.require(source, Op.HAS_TYPE, type(value))
+            self._require_that(f"the option list of {source.label}", value.identity(), type(value).identity, source)
+        staged = self.remember(source, value, copy.copy(value))
+        for name in value.wrapped:
+            inner = getattr(value, name)
+            fixed = source.is_constant and name == "function"
+            label = source.label if name == "function" else f"the {name} of {source.label}"
+            where = guards.constant(inner, label) if fixed else guards.attribute(source, name, label)
+            setattr(staged, name, self.take(where, inner))
+        return staged
+
+
+def _is_public(function: FunctionType) -> bool:
+    return hooks.find_implementation(function) is not None or getattr(function, "takes_staged_values", False)
+
+
+def _is_implemented(value: Any) -> bool:
+    """Whether the library layer knows this callable, or this object's methods."""
+    if package_of(type(getattr(value, "__self__", value) if inspect.ismethod(value) else value)) not in (
+        "numpy",
+        "scipy",
+    ):
+        return False
+    found = any(map(hooks.find_implementation, [value, getattr(type(value), "__getitem__", None)]))
+    return found or any(getattr(known, "__self__", None) is value for known in hooks.implementations)
+
+
+def _is_module_function(value: Any) -> bool:
+    return isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType | type | None)
+
+
+def _is_constant_key(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_constant_key, key))
+    return isinstance(key, (*_IDENTIFIED, str, bytes, int, float, np.number))
+
+
+def _is_long(container: Any) -> bool:
+    return len(container) > LONGEST_CONTAINER
+
+
+def _spell_keys(entries: dict[Any, Any]) -> str:
+    return repr([*entries])
+
+
+def _is_filled(cell: Any) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return False
+    return True
+
+
+def _element_type(items: Sequence[Any]) -> type | None:
+    """The one type of the items, if they are numbers that an array holds exactly."""
+    kind, *others = set(map(type, items)) or [object]
+    if others or not (kind in (int, float, complex) or (issubclass(kind, np.number) and np.dtype(kind) in DTYPES)):
+        return None
+    return None if kind is int and max(map(abs, items)) >= 2**63 else kind

@@ -1,0 +1,160 @@
+"""The parameters of a call's graph: each number, array and object that it takes from outside."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.backends.guard_program import Op
+from plaingrad.backends.signature import Form
+from plaingrad.frontend.capture import overlaps
+from plaingrad.frontend.capture.guards import Guards, Source
+from plaingrad.frontend.state.session import Hint, Profile, session
+from plaingrad.frontend.syntax.source import an_instance_of, package_of
+from plaingrad.frontend.values.objects import PyObject
+from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Var
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar, Value
+
+EXTERNAL = -1  # The birth of what existed before the call: older than any region.
+
+
+@dataclass(eq=False)
+class Input:
+    """A parameter of the graph. An array that is not regular reaches the graph as a copy."""
+
+    var: Var
+    form: Form
+    source: Source
+    is_regular: bool = True
+    array: Any = None
+    number: Any = None
+    cell: Cell | None = None
+
+    @property
+    def is_touched(self) -> bool:
+        return self.cell is not None and self.cell.is_touched
+
+
+class Inputs:
+    def __init__(self, knowledge: Profile, builder: Builder, overlapping: dict[str, Any]) -> None:
+        self.knowledge, self.builder = knowledge, builder
+        self.guards = Guards()
+        self.inputs: list[Input] = []
+        self.overlapping = overlapping  # Arrays that are views of one flat cell, by path.
+        self._sizes: dict[int, tuple[Hashable, Var]] = {}
+        self._flat: Array | None = None
+        self.held: dict[Source, Any] = {}  # The objects that have been left to Python.
+        self._descriptions: dict[Atom, str] = {}
+
+    def object_at(self, source: Source, kind: type | None) -> PyObject:
+        known = next((i.var for i in self.inputs if i.source == source and i.var.type.dtype == OBJECT), None)
+        return PyObject(known or self._param(source, ArrayType((), OBJECT), Form.PYTHON).var, kind)
+
+    def describe(self, value: PyObject) -> str:
+        """An object that only Python can handle, as a message names it."""
+        return self._descriptions.get(value.atom) or (an_instance_of(value.kind) if value.kind else "a Python object")
+
+    def require_writeable(self, source: Source, expected: bool) -> None:
+        self._require_that(f"whether {source.label} is writeable", expected, overlaps.is_writeable, source)
+
+    def _require_that(self, label: str, expected: Any, function: Any, *arguments: Any) -> None:
+        self.guards.require(self.guards.call(function, *arguments, label=label), Op.EQUALS, expected)
+
+    def _hinted(self, decision: str, subject: Hashable) -> bool:
+        return Hint(decision, subject) in self.knowledge.hints
+
+    def _varies(self, key: Hashable, value: Any) -> bool:
+        if self.knowledge.seen.setdefault(key, value) != value:
+            self.knowledge.varying.add(key)
+        return key in self.knowledge.varying
+
+    def _param(self, source: Source, type: ArrayType, form: Form) -> Input:
+        var = self.builder.param(type)
+        for defined in (var, *(size for _, size in var.bound_sizes)):
+            defined.born = EXTERNAL
+        self.inputs.append(Input(var, form, source))
+        return self.inputs[-1]
+
+    def _object(self, source: Source, value: Any) -> PyObject:
+        self.guards.require(source, Op.HAS_TYPE, kind := type(value))
+        staged, self.held[source] = self.object_at(source, kind), value
+        if kind in (np.ndarray, np.memmap):  # One of another dtype may well compile.
+            self.guards.require(self.guards.attribute(source, "dtype"), Op.EQUALS, value.dtype)
+            self._descriptions[staged.atom] = f"an array of {value.dtype}"
+        elif package_of(kind) == "pandas" and hasattr(kind, "to_numpy"):
+            self._descriptions[staged.atom] = f"a {kind.__name__} (its .to_numpy() would compile)"
+        return staged
+
+    def _static(self, source: Source, value: Any) -> Any:
+        self.guards.require(source, Op.HAS_TYPE, type(value))
+        self.guards.require(source, Op.EQUALS, value)
+        return value
+
+    def _number(self, source: Source, value: Any, steady: bool) -> Value:
+        whole = isinstance(value, int | np.integer)
+        if self._hinted("static", source.path) and value == value:
+            self._static(source, value)
+            if not whole and not (value.real and (value.imag or not np.iscomplexobj(value))):
+                self._require_that(source.label, repr(value), repr, source)  # Equal zeros may differ in sign.
+            return value
+        if whole and (not -(2**63) <= int(value) < 2**63 or (steady and not self._varies(source.path, value))):
+            return self._static(source, value)
+        weak = type(value) in PYTHON_DTYPES
+        taken = self._param(source, ArrayType((), np.dtype(type(value))), Form.PYTHON if weak else Form.SCALAR)
+        taken.number = value
+        session().causes[taken.var] = [Hint("static", source.path)]
+        return Scalar(taken.var, weak)
+
+    def _abstract(self, source: Source, described: ArrayType) -> Value:
+        var = self._param(source, ArrayType(described.shape, described.dtype), Form.ARRAY).var
+        if not described.shape:
+            return Scalar(var)
+        cell = Cell(var)
+        cell.born = EXTERNAL
+        return Array(cell)
+
+    def _array(self, source: Source, array: Any) -> Array:
+        if type(array) is np.memmap:  # It computes as a plain view of its memory does.
+            self.guards.require(source, Op.HAS_TYPE, np.memmap)
+            source, array = self.guards.call(np.asarray, source, label=source.label), np.asarray(array)
+        if source.path in self.overlapping:
+            return self._overlapping(source)
+        regular, writeable = overlaps.is_regular(array), overlaps.is_writeable(array)
+        if not regular:
+            self.guards.require(source, Op.HAS_TYPE, type(array))
+            self._require_that(f"the layout of {source.label}", overlaps.layout(array), overlaps.layout, source)
+        if not regular or not writeable:
+            self.require_writeable(source, writeable)
+        keys = [(source.path, array.ndim, axis) for axis in range(array.ndim)]
+        shape = list(map(self._size, keys, array.shape))
+        taken = self._param(source, ArrayType(shape, array.dtype.newbyteorder("=")), Form.ARRAY)
+        for axis, size in taken.var.bound_sizes:
+            self._sizes.setdefault(array.shape[axis], (keys[axis], size))
+            session().causes[size] = [Hint("static", keys[axis])]
+        taken.array, taken.is_regular = array, regular
+        taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=writeable)
+        taken.cell.born, taken.cell.is_swapped = EXTERNAL, not array.dtype.isnative
+        taken.cell.source = source
+        return Array(taken.cell)
+
+    def _size(self, key: Hashable, size: int) -> int | Var | None:
+        """Static until it changes. Runtime sizes that have always been equal are one variable."""
+        if not self._varies(key, size) or self._hinted("static", key):
+            return size
+        leader, var = self._sizes.get(size, (key, None))
+        return None if self._varies((key, "equal"), leader) else var
+
+    def _overlapping(self, source: Source) -> Array:
+        geometry = overlaps.Geometry.of(*self.overlapping.values())
+        if geometry is None:
+            raise Unsupported("arrays of different kinds overlap in memory, and one is written")
+        member = list(self.overlapping).index(source.path)
+        if self._flat is None:
+            flat = self.guards.call(geometry.flat, source, member, label=f"the memory of {source.label}")
+            self._flat = self._array(flat, geometry.flat(self.overlapping[source.path], member))
+        return geometry.view(self._flat, member)

@@ -1,0 +1,1 @@
+"""Structured control flow: branches, loops, exceptions and recursion, and the joins between their paths."""

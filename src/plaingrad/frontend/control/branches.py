@@ -1,0 +1,261 @@
+"""Branches and early exits.
+
+When one side of a branch leaves (by `break`, `continue`, `return` or a caught `raise`), staging goes on *inside*
+the other side, and the fork stays open until the construct that the exit aims at ends. Only where both sides may
+either leave or go on does the exit become a runtime value, on which the path forks again.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from plaingrad.frontend.control import tags
+from plaingrad.frontend.control.edges import Edge, older_places
+from plaingrad.frontend.control.joins import Join
+from plaingrad.frontend.state.session import RUNNING, Exit, Hint, journal_mark, narrowed, redo, session, undo
+from plaingrad.frontend.values.mixed_numbers import options_of
+from plaingrad.frontend.values.objects import DEAD, Variant
+from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor
+from plaingrad.ir.graph import clock
+from plaingrad.primitives.control import If
+from plaingrad.primitives.elementwise import bitwise_or, equal, invert
+from plaingrad.staging.places import Place
+from plaingrad.staging.staged import Scalar, Value, atom_of
+
+Action = Callable[[], object]
+
+
+class Leave(BaseException):
+    """The path being staged has left, for where `session().exit` says."""
+
+
+class Diverged(BaseException):
+    """Nothing runs after this point."""
+
+
+@dataclass
+class Fork:
+    """An `if` of which one side is staged, and the other is being staged."""
+
+    parent: Builder
+    condition: Atom
+    start: int
+    mark: int
+    subject: Hashable
+    location: Location
+    exact: bool
+    finished: Edge | None = None
+    finished_side: bool = True
+    only_resumes: bool = False  # Whether the finished side is just the paths that had already left.
+
+    @staticmethod
+    def on(condition: Value, exact: bool = False) -> Fork:
+        flag = atom_of(condition)
+        return Fork(current_builder(), flag, next(clock), journal_mark(), session().position, cursor.location, exact)
+
+    def side(self, action: Action) -> tuple[Edge, bool]:
+        """Stage one side, and take back its writes. The flag tells whether control reaches its end."""
+        cursor.builder = builder = Builder(self.parent)
+        alive = contain(action)
+        cursor.builder, cursor.location = self.parent, self.location
+        return Edge(builder, undo(self.mark)), alive
+
+    def go_on_in(self, rest: Edge, finished: Edge, finished_side: bool) -> None:
+        self.finished, self.finished_side = finished, finished_side
+        session().forks.append(self)
+        cursor.builder = rest.builder
+        redo(rest.writes)
+
+    def emit(self, then: Builder, otherwise: Builder, results: Sequence[Sequence[Atom]] = ((), ())) -> Sequence[Atom]:
+        with at(self.location):
+            return If().emit(self.condition, regions=(then.finish(results[0]), otherwise.finish(results[1])))
+
+    def merge(self, then: tuple[Edge, bool], otherwise: tuple[Edge, bool]) -> bool:
+        """Emit the `if`, and go on after it. Returns whether control gets there."""
+        if then[1] and otherwise[1]:
+            edges = [then[0], otherwise[0]]
+            join = Join(edges, older_places(edges, self.start), self.start, self.subject, self._remedies, self.exact)
+            results = self.emit(then[0].builder, otherwise[0].builder, [join.atoms(0), join.atoms(1)])
+            join.enter(tags.after_branch(join.tags, results, self.condition, self.start))
+            return True
+        # A side that never ends needs no join: the other one simply follows the `if`.
+        self.emit(Builder() if then[1] else then[0].builder, Builder() if otherwise[1] else otherwise[0].builder)
+        for edge, alive in (then, otherwise):
+            if alive:
+                self.parent.absorb(edge.builder.nodes)
+                redo(edge.writes)
+        return then[1] or otherwise[1]
+
+    def _remedies(self) -> list[Hint]:
+        return session().hints_to_know(self.condition, kinds="biu")
+
+    def close(self, alive: bool) -> bool:
+        assert self.finished is not None
+        rest = Edge(current_builder(), undo(self.mark)), alive
+        cursor.builder = self.parent
+        if alive and self.only_resumes and not rest[0].builder.nodes and rest[0].writes == {session().exit: RUNNING}:
+            return True
+        return (
+            self.merge((self.finished, True), rest) if self.finished_side else self.merge(rest, (self.finished, True))
+        )
+
+
+def contain(action: Action) -> bool:
+    """Stage `action`, and close the forks that it leaves open. Returns whether any path gets to the end."""
+    forks = session().forks
+    depth, alive = len(forks), True
+    try:
+        action()
+    except Leave:
+        pass
+    except Diverged:
+        alive = False
+    while len(forks) > depth:
+        alive = forks.pop().close(alive)
+    return alive
+
+
+def leave(exit: Exit) -> NoReturn:
+    session().exit.store(exit)
+    raise Leave
+
+
+def exits() -> list[Exit]:
+    """Where control may be going."""
+    return list(options_of(session().exit.value))
+
+
+def has_option(value: Value, test: Callable[[Value], bool]) -> Value:
+    """Whether the option that `value` has at run time passes a static test."""
+    value = narrowed(value)
+    if not isinstance(value, Variant):
+        return test(value)
+    passing = [tag for tag, option in value.options.items() if test(option)]
+    if len(passing) in (0, len(value.options)):
+        return bool(passing)
+    if value.tag.dtype == BOOL:
+        flag = value.tag if passing == [1] else invert(value.tag)
+    else:
+        flag = functools.reduce(bitwise_or, [equal(value.tag, np.int64(tag)) for tag in passing])
+    session().tests[flag.atom] = value.tag.atom, frozenset(passing), frozenset(value.options).difference(passing)
+    return flag
+
+
+def _assume(condition: Atom, holds: bool) -> None:
+    """Note what the condition tells of a variant's tag."""
+    state = session()
+    for part in state.implied.get((condition, holds), ()):
+        _assume(part, holds)
+    if condition in state.tests:
+        tag, if_true, if_false = state.tests[condition]
+        state.known.store({**state.known.value, tag: if_true if holds else if_false})
+    elif isinstance(condition, Var) and condition.node is not None and condition.node.primitive == invert:
+        _assume(condition.node.inputs[0], not holds)
+
+
+def arrive(exit: Exit) -> None:
+    """The paths that left for `exit` are running again."""
+    place = session().exit
+    if exit in options_of(place.value):
+        place.store(renamed(place.value, lambda option: RUNNING if option == exit else option))
+
+
+def renamed(exit: Value, change: Callable[[Exit], Exit]) -> Value:
+    if not isinstance(exit, Variant):
+        return change(exit)
+    return narrowed(Variant(exit.tag, {tag: change(option) for tag, option in exit.options.items()}))
+
+
+def resume() -> None:
+    """Go on along the paths that are running."""
+    place = session().exit
+    running = has_option(place.value, RUNNING.__eq__)
+    if running is False:
+        raise Leave
+    if running is not True:
+        fork = Fork.on(running)
+        fork.only_resumes = True
+        gone = Edge(Builder.nested(), {place: narrowed(place.value, RUNNING.__ne__)})
+        fork.go_on_in(Edge(Builder.nested(), {place: RUNNING}), gone, False)
+
+
+def until(exit: Exit, action: Action) -> None:
+    """Stage a construct that can be left by `exit`, and go on after it."""
+    if not contain(action):
+        raise Diverged
+    arrive(exit)
+    resume()
+
+
+def branch(condition: Value, then: Action, otherwise: Action, exact: bool = False) -> None:
+    """Stage an `if` on a bool, which may be static."""
+    if not isinstance(condition, Scalar) or isinstance(condition.atom, Const):
+        (then if condition else otherwise)()
+        return
+    fork, node = Fork.on(condition, exact), session().node
+    then, otherwise = _assuming(fork.condition, True, then), _assuming(fork.condition, False, otherwise)
+    first, alive = fork.side(then)
+    session().node = node
+    if not alive:
+        fork.merge((first, False), (Edge(Builder()), True))
+        otherwise()
+    elif RUNNING not in options_of(first.value(session().exit)):
+        fork.go_on_in(Edge(Builder.nested()), first, True)
+        otherwise()
+    else:
+        second, alive = fork.side(otherwise)
+        session().node = node
+        if alive and RUNNING not in options_of(second.value(session().exit)):
+            fork.go_on_in(first, second, False)
+        else:
+            fork.merge((first, True), (second, alive))
+        resume()
+
+
+def _assuming(condition: Atom, holds: bool, action: Action) -> Action:
+    def informed() -> None:
+        _assume(condition, holds)
+        action()
+
+    return informed
+
+
+def choose(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value], exact: bool = False) -> Value:
+    """Stage a conditional expression."""
+    if not isinstance(condition, Scalar):
+        return (then if condition else otherwise)()
+    result = Place(DEAD)
+    branch(condition, lambda: result.store(then()), lambda: result.store(otherwise()), exact)
+    value = result.value
+    result.store(DEAD)
+    return value
+
+
+def connect(first: Value, second: Callable[[], Value], deciding: bool) -> Value:
+    """`first or second()` on bools if `deciding` is True, and `first and second()` if it is False."""
+    operands, start = [first], next(clock)
+
+    def rest() -> Value:
+        operands.append(second())
+        return operands[-1]
+
+    result = choose(first, lambda: True, rest) if deciding else choose(first, rest, lambda: False)
+    if isinstance(result, Scalar) and isinstance(result.atom, Var) and result.atom.born > start:
+        parts = [operand.atom for operand in operands if isinstance(operand, Scalar) and operand.atom != result.atom]
+        session().implied.setdefault((result.atom, not deciding), parts)
+    return result
+
+
+def switch(variant: Value, action: Callable[[Value], Value]) -> Value:
+    """Stage `action` once for each option."""
+    variant = narrowed(variant)
+    if not isinstance(variant, Variant):
+        return action(variant)
+    tag, option = next(iter(variant.options.items()))
+    chosen = has_option(Variant(variant.tag, {t: t for t in variant.options}), lambda t: t == tag)
+    return choose(chosen, lambda: action(option), lambda: switch(variant, action), variant.exact)

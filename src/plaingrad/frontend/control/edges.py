@@ -1,0 +1,121 @@
+"""The ends of the paths that meet at a join, and what is computed in their regions for it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.state.session import journal_mark, narrowed, redo, undo
+from plaingrad.frontend.values.objects import Variant, parts
+from plaingrad.ir import ArrayType, Atom, Builder, Const, zero
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import equal
+from plaingrad.primitives.shapes import empty
+from plaingrad.primitives.views import is_contiguous
+from plaingrad.staging.places import Cell, Place, Shared, Stale
+from plaingrad.staging.staged import Array, Scalar, Value, atom_of
+
+A_VIEW = "a view of an array from outside"
+
+
+@dataclass
+class Edge:
+    """The end of a path: the region that it is in, and what it has written since the paths parted."""
+
+    builder: Builder
+    writes: dict[Place, Any] = field(default_factory=dict)
+
+    def value(self, place: Place) -> Value:
+        return self.writes.get(place, place.value)
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        mark = journal_mark()
+        redo(self.writes)
+        try:
+            with self.builder:
+                yield
+        finally:
+            undo(mark)
+
+
+def older_places(edges: Sequence[Edge], start: int) -> list[Place]:
+    """The places born before `start` that any edge has written."""
+    return list({place: None for edge in edges for place in edge.writes if place.born < start})
+
+
+def merge_options(variant: Variant, edge: Edge, places: Sequence[Place], start: int, cause: Hashable) -> Value:
+    """The variant with one cell in place of those, born since `start`, to which no other place refers.
+
+    Only one of them is live, and a loop would otherwise gain an option on each pass.
+    """
+    uses = Counter(cell for place in places for cell in set(_cells_in(edge.value(place))))
+    groups: dict[Hashable, dict[int, Array]] = {}
+    for tag, option in variant.options.items():
+        if type(option) is Array and option.cell.born >= start:
+            if uses[option.cell] == 1 and not isinstance(edge.value(option.cell), Stale):
+                groups.setdefault((option.ndim, option.dtype), {})[tag] = option
+    options = dict(variant.options)
+    for arrays in groups.values():
+        if len({(array.cell, array.steps) for array in arrays.values()}) > 1:
+            with edge.resumed():
+                options |= dict.fromkeys(arrays, _one_of(variant.tag, arrays, cause))
+    return narrowed(Variant(variant.tag, options, exact=True), known={})
+
+
+def _cells_in(value: Value) -> Iterator[Cell]:
+    if isinstance(value, Array):
+        yield value.cell
+    inner = value.options.values() if isinstance(value, Variant) else (parts(value) or (None, ()))[1]
+    for item in value if isinstance(value, list) else inner:
+        yield from _cells_in(item)
+
+
+def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
+    (_, last), *others = arrays.items()
+    chosen = last
+    for number, array in others:
+        (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
+    cells = [array.cell for array in arrays.values()]
+    cell = Cell(
+        chosen.atom, ordered=all(map(is_contiguous, arrays.values())), writeable=any(c.writeable for c in cells)
+    )
+    for source in cells:
+        cell.pair_with_kin(source, cause)
+    return Array(cell)
+
+
+def source_in(array: Array) -> Value:
+    """The source of the array from outside that this is, `A_VIEW` of one, None, or a variant of those."""
+    whole = array.cell.source
+    return whole if not array.steps else None if whole is None else A_VIEW
+
+
+def find_twins(
+    originals: Sequence[dict[int, Any]], start: int, cause: Hashable
+) -> list[tuple[int, int | Shared, frozenset[Hashable], int]]:
+    """Which of a join's new cells and boxes may be which others, or which older ones, why, and along which edge."""
+    found: list[tuple[int, int | Shared, frozenset[Hashable], int]] = []
+    copies: dict[tuple[int, Shared], list[int]] = {}
+    for number, by_edge in enumerate(originals):
+        for k, original in by_edge.items():
+            source = original.cell if isinstance(original, Array) else original
+            for kin, causes in [(source, frozenset()), *source.twins.items()]:
+                why = causes | {cause}
+                found += [(number, other, why, k) for other in copies.get((k, kin), ())]
+                if kin.born < start:
+                    found.append((number, kin, why, k))
+            copies.setdefault((k, source), []).append(number)
+    return found
+
+
+def placeholder(type: ArrayType) -> Atom:
+    if not type.shape:
+        return zero(type.dtype)
+    shape = [0 if size is None else size for size in type.shape]
+    return Const(np.zeros(shape, type.dtype)) if shape == [0] else atom_of(empty(shape, type.dtype))

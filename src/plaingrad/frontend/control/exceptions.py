@@ -1,0 +1,186 @@
+"""Raising and catching. An exception that a `try` may catch is an exit; any other is a `raise` node."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from plaingrad.frontend.control import branches
+from plaingrad.frontend.fallback import marshalling
+from plaingrad.frontend.state.session import (
+    RAISING,
+    RUNNING,
+    Attempt,
+    Hint,
+    narrowed,
+    redo,
+    resolve,
+    retry_with,
+    session,
+    undo,
+)
+from plaingrad.frontend.values.objects import DEAD, Deferred, Variant, class_of, is_static
+from plaingrad.ir import Const, Effect, Node, at, current_builder, cursor
+from plaingrad.primitives.checks import Check, CheckIndex, Exact
+from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
+from plaingrad.primitives.python import Raise
+from plaingrad.primitives.reductions import Max
+from plaingrad.staging.errors import Outgrown, Retry, Unsupported
+from plaingrad.staging.staged import Value, wrap
+
+Handler = tuple[tuple[type[BaseException], ...], Callable[[Value], object]]
+
+
+@dataclass(frozen=True)
+class _Again:
+    """Makes an exception like one that staging has raised."""
+
+    kind: type
+    text: str
+    model: BaseException = field(compare=False)
+
+    def __call__(self) -> BaseException:
+        return copy.copy(self.model)
+
+
+@dataclass(frozen=True)
+class _Failure:
+    check: Any
+
+    def __call__(self, *operands: Any) -> BaseException:
+        return self.check.failure(*operands)  # type: ignore[no-any-return]
+
+
+def throw_now(error: BaseException) -> NoReturn:
+    """The program raises this exception here."""
+    throw(Deferred(type(error), _Again(type(error), str(error), error), ()))
+
+
+def throw(exception: Value) -> NoReturn:
+    state = session()
+    if isinstance(exception, Variant):
+        branches.switch(exception, throw)
+    kind = class_of(resolve(exception))
+    if kind is not None and issubclass(kind, state.catching):
+        state.exception.store(exception)
+        branches.leave(RAISING)
+    marshal = marshalling.Marshal(only_reads=True)
+    make = marshal.function(f"return {marshal.text(exception)}")
+    Raise(make).emit(*marshal.atoms)
+    known = isinstance(exception, Deferred) and is_static(exception.args)
+    state.error = getattr(exception.function, "model", None) or make() if known else None
+    raise branches.Diverged
+
+
+def caused_by(exception: Value, cause: Value) -> Value:
+    """What `raise exception from cause` raises."""
+    if (kind := class_of(resolve(exception))) is None:
+        raise Unsupported("an exception of an unknown class is given a cause")
+    return Deferred(kind, _with_cause, (exception, cause))
+
+
+def _with_cause(exception: BaseException, cause: BaseException | None) -> BaseException:
+    exception.__cause__ = cause
+    return exception
+
+
+def throw_retry(hints: Iterable[Hint], reason: str) -> NoReturn:
+    """If control gets here, the call must be staged again with these hints."""
+    session().knowledge.reasons |= dict.fromkeys(hints := frozenset(hints), f"{reason} (at {cursor.location})")
+    Check(retry_with(hints), "").emit(Const(True), Const(False))
+    session().error = None
+    raise branches.Diverged
+
+
+def branch_on_checks(attempt: Attempt) -> None:
+    """Put a test before each check since `attempt` whose failure a `try` would catch."""
+    nodes = attempt.builder.nodes[attempt.nodes :]
+    if not any(map(_may_be_caught, nodes)):
+        return
+    writes = undo(attempt.writes)
+    attempt.builder.truncate(attempt.nodes)
+    for node in nodes:
+        if _may_be_caught(node):
+            with at(node.location):
+                failed, exception = _failure_of(node)
+                branches.branch(failed, lambda exception=exception: throw(exception), lambda: None)  # type: ignore[misc]
+        current_builder().absorb([node])
+    for fork in session().forks[attempt.forks :]:
+        fork.start = attempt.start  # The nodes that have moved into it are older than it is.
+    redo(writes)
+
+
+def _may_be_caught(node: Node) -> bool:
+    primitive = node.primitive
+    if primitive.callee is not None:
+        return bool(node.effect)
+    if node.regions:
+        return any(_may_be_caught(inner) for region in node.regions for inner in region.nodes)
+    if primitive.effect is Effect.PURE or isinstance(primitive, Exact):
+        return False
+    kind = IndexError if isinstance(primitive, CheckIndex) else getattr(primitive, "error", None)
+    return kind is None or (issubclass(kind, session().catching) and not issubclass(kind, Retry | Outgrown))
+
+
+def _failure_of(node: Node) -> tuple[Value, Value]:
+    operands = tuple(map(wrap, node.inputs))
+    if isinstance(node.primitive, Check):
+        return invert(operands[1]), Deferred(node.primitive.error, _Failure(node.primitive), operands)
+    if not isinstance(node.primitive, CheckIndex):
+        raise Unsupported("a try block would catch what a compiled loop or a transform raises")
+    index, size = operands
+    outside = bitwise_or(less(index, negative(size)), less_equal(size, index))
+    if index.ndim:
+        axes = tuple(range(index.ndim))
+        index, outside = Max(axes)(abs(index)), Max(axes)(outside)
+    return outside, Deferred(IndexError, _Failure(node.primitive), (index, size))
+
+
+def try_except(body: branches.Action, handlers: Sequence[Handler], otherwise: branches.Action) -> None:
+    state = session()
+    with state.using(catching=(*state.catching, *(kind for kinds, _ in handlers for kind in kinds))):
+        if not branches.contain(body):
+            raise branches.Diverged
+
+    def handle(exception: Value) -> None:
+        kind = class_of(exception)
+        assert kind is not None
+        next((action for kinds, action in handlers if issubclass(kind, kinds)), throw)(exception)
+
+    def catch() -> None:
+        exception = state.exception.value
+        state.exception.store(DEAD)
+        state.exit.store(RUNNING)
+        branches.switch(exception, handle) if isinstance(exception, Variant) else handle(resolve(exception))
+
+    def go_on() -> None:
+        state.exit.store(narrowed(state.exit.value, RAISING.__ne__))
+        branches.resume()
+        otherwise()
+
+    branches.branch(branches.has_option(state.exit.value, RAISING.__eq__), catch, go_on)
+
+
+def try_finally(body: branches.Action, final: branches.Action) -> None:
+    state = session()
+
+    def clean_up_and_raise(exception: Value) -> None:
+        final()
+        throw(exception)
+
+    with state.using(catching=(Exception,)):
+        alive = branches.contain(body)
+    if not alive:
+        raise branches.Diverged
+    exit, exception = state.exit.value, state.exception.value
+    state.exit.store(RUNNING)
+    state.exception.store(DEAD)
+
+    def clean_up() -> None:
+        final()
+        state.exit.store(narrowed(exit, RAISING.__ne__))
+        branches.resume()
+
+    branches.branch(branches.has_option(exit, RAISING.__eq__), lambda: clean_up_and_raise(exception), clean_up)

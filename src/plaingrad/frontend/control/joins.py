@@ -1,0 +1,414 @@
+"""Merges the states in which several paths reach one point: the ends of branches, a loop's head, a call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+from plaingrad.frontend.control import phi_layout, tags
+from plaingrad.frontend.control.edges import Edge, find_twins, merge_options, placeholder, source_in
+from plaingrad.frontend.control.phi_layout import Filling, Keep, Template, same
+from plaingrad.frontend.state.session import Hint, Reason, Split, narrowed, session
+from plaingrad.frontend.values import dynamic_lists, layouts, mixed_numbers
+from plaingrad.frontend.values.item_references import Reference
+from plaingrad.frontend.values.mixed_numbers import NumberType
+from plaingrad.frontend.values.objects import (
+    DEAD,
+    UNBOUND,
+    Closure,
+    Lazy,
+    MutableObject,
+    Poison,
+    PyObject,
+    Variant,
+    is_number,
+    parts,
+)
+from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.promotion import python_type
+from plaingrad.primitives.views import is_contiguous
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import AliasConflict, Cell, Place, Stale
+from plaingrad.staging.staged import Array, Scalar, Value, atom_of
+
+MOST_OPTIONS = 12
+
+# For each edge on which it exists, by number, a value.
+ByEdge = dict[int, Any]
+
+
+class Join:
+    """Templates for `places`, general enough for every edge. Whatever was born before `start` is visible to all.
+
+    `subject` names the join in hints, and `remedies` may help with a value that cannot be joined. Those
+    `for_new_keys` may help only with a dict that gains keys.
+    """
+
+    def __init__(
+        self,
+        edges: Sequence[Edge],
+        places: Sequence[Place],
+        start: int,
+        subject: Hashable,
+        remedies: Callable[[], Iterable[Hashable]] = frozenset,
+        exact: bool = False,
+        for_new_keys: frozenset[Hashable] = frozenset(),
+    ) -> None:
+        self.edges, self.places, self.start = edges, places, start
+        session().effort += len(places)
+        self.cause = Hint("exact", subject)
+        self.exact = exact or session().hinted(*self.cause)
+        self._remedies, self.for_new_keys = remedies, for_new_keys
+        self.types: list[ArrayType] = []
+        self._sources: list[dict[int, Callable[[], Value]]] = []
+        self.originals: list[dict[int, Any]] = []  # For each new cell or box, the array or box that it stands for.
+        self.cell_slots: dict[int, int] = {}
+        self.tags: dict[int, tags.Tag] = {}  # By slot.
+        self._tag_slots: dict[Hashable, int] = {}
+        self._known: dict[Hashable, Template] = {}
+        self._owned: dict[tuple[int, Cell], _Owned] = {}
+        self.templates = [self._place(place) for place in places]
+        self.twins = find_twins(self.originals, start, self.cause)
+
+    @functools.cached_property
+    def remedies(self) -> frozenset[Hashable]:
+        return frozenset(self._remedies())
+
+    def same_as(self, other: Join) -> bool:
+        mine, theirs = ((j.places, j.types, j.templates, {t[:2] for t in j.twins}) for j in (self, other))
+        return mine == theirs
+
+    def atoms(self, edge: int | None) -> list[Atom]:
+        """What an edge puts in the slots, computed in its region. With None, values that nothing will read."""
+        if edge is None:
+            return list(map(placeholder, self.types))
+        with self.edges[edge].resumed():
+            return [
+                conform(sources[edge](), type) if edge in sources else placeholder(type)
+                for type, sources in zip(self.types, self._sources)
+            ]
+
+    def enter(self, atoms: Sequence[Atom], edge: int | None = None) -> Filling:
+        """Give each place its joined value. With `edge`, control is known to have come along that one."""
+        filling = Filling(atoms, edge)
+        for place, template in zip(self.places, self.templates):
+            place.store(template.fill(filling))
+        for number, other, causes, on in self.twins:
+            twin = filling.made.get(other) if isinstance(other, int) else other
+            if number in filling.made and twin is not None and edge in (None, on):
+                filling.made[number].pair(twin, causes)
+        return filling
+
+    def _place(self, place: Place) -> Template:
+        values = {k: edge.value(place) for k, edge in enumerate(self.edges)}
+        if stale := [value.causes for value in values.values() if isinstance(value, Stale)]:
+            return Keep(Stale(frozenset().union(*stale)))
+        if isinstance(place, Cell):
+            return self._atom(values, place.type)
+        if isinstance(place, Reference):
+            return Keep(None)
+        return self._contents(place, values) if isinstance(place, MutableObject) else self._value(values, place.value)
+
+    def _slot(self, type: ArrayType, values: ByEdge, make: Callable[[Any], Value] = atom_of) -> int:
+        self.types.append(type)
+        self._sources.append({k: lambda value=value: make(value) for k, value in values.items()})  # type: ignore[misc]
+        return len(self.types) - 1
+
+    def _visible(self, thing: Any) -> bool:
+        return not isinstance(thing, Var | Place) or thing.born < self.start
+
+    def _is_old(self, value: Value) -> bool:
+        return isinstance(value, Variant) and self._visible(value.tag.atom)
+
+    def _atom(self, atoms: ByEdge, type: ArrayType) -> Template:
+        first, *others = atoms.values()
+        if self._visible(first) and all(atom == first for atom in others):
+            return Keep(first)
+        return phi_layout.Slot(self._slot(type, atoms))
+
+    def _type(self, types: list[ArrayType]) -> ArrayType:
+        axes = zip(*(type.shape for type in types))
+        return ArrayType([n[0] if len(set(n)) == 1 and self._visible(n[0]) else None for n in axes], types[0].dtype)
+
+    def _lost(self, reason: str, causes: frozenset[Hashable] = frozenset()) -> Template:
+        return Keep(Poison(reason, causes | self.remedies))
+
+    def _value(self, values: ByEdge, before: Value = None) -> Template:
+        values = {
+            k: narrowed(v, known=self.edges[k].value(session().known)) for k, v in values.items() if v is not DEAD
+        }
+        if not values:
+            return Keep(DEAD)
+        for k, value in values.items():
+            if isinstance(value, Variant) and value.exact:
+                values[k] = merge_options(value, self.edges[k], self.places, self.start, self.cause)
+        # Options that can share a template, each with the tags that lead to it on each edge.
+        groups: dict[Hashable, tuple[ByEdge, dict[int, list[int]]]] = {}
+        position = object()
+        for k, value in values.items():
+            for tag, option in value.options.items() if isinstance(value, Variant) else [(0, value)]:
+                if isinstance(option, Poison):
+                    return Keep(option)
+                key: Hashable = self._kind(k, option, position, isinstance(value, Variant) and value.exact)
+                while key in groups and not same(groups[key][0].get(k, option), option):
+                    key = (key,)
+                members, old_tags = groups.setdefault(key, ({}, {}))
+                members[k] = option
+                old_tags.setdefault(k, []).append(tag)
+        others = [key for key in groups if not isinstance(key, NumberType)]
+        if len(others) > MOST_OPTIONS:
+            return self._lost("a variable takes too many different forms")
+        wide = self._widened(values, [members for members, _ in groups.values()])
+        options = [self._alike(members, wide) for members, _ in groups.values()]
+        if lost := [option for option in options if isinstance(option, Keep) and isinstance(option.value, Poison)]:
+            return lost[0]
+        if len(options) == 1:
+            return options[0]
+        names = [key.tag if isinstance(key, NumberType) else others.index(key) for key in groups]
+        numbers = {k: {t: n for n, (_, old) in zip(names, groups.values()) for t in old.get(k, ())} for k in values}
+        index = self._tag(tags.Tag(values, numbers, before if self._is_old(before) else None))
+        exact = self.exact or any(isinstance(value, Variant) and value.exact for value in values.values())
+        edges = tuple(frozenset(members) for members, _ in groups.values())
+        return phi_layout.Union(index, tuple(zip(names, options)), exact, wide, edges)
+
+    def _tag(self, tag: tags.Tag) -> int:
+        """Mixed numbers that change their types together share a slot, so that a test of one tells of all."""
+        key = tag.identity() if all(map(mixed_numbers.type_of, tag.options())) else object()
+        if key not in self._tag_slots:
+            self._tag_slots[key] = self._slot(ArrayType((), INDEX), {k: k for k in tag.values}, tag.on_edge)
+            self.tags[self._tag_slots[key]] = tag
+        return self._tag_slots[key]
+
+    def _widened(self, values: ByEdge, groups: list[ByEdge]) -> int | None:
+        """The slot in which numbers of several types lie in their common dtype."""
+        numbers = [members for members in groups if mixed_numbers.type_of(next(iter(members.values())))]
+        if len(numbers) < 2:
+            return None
+        dtype = mixed_numbers.common_type(tags.any_of(members.values()) for members in numbers).dtype
+        having = {k: value for k, value in values.items() if any(k in members for members in numbers)}
+        return self._slot(ArrayType((), dtype), having, lambda value: mixed_numbers.widened(value, dtype))
+
+    def _kind(self, edge: int, value: Value, position: object, exact: bool) -> Any:
+        """Equal for the values that one template can cover."""
+        exact = exact or self.exact
+        if number_type := mixed_numbers.type_of(value):
+            return number_type
+        match value:
+            case PyObject():
+                return PyObject
+            case Array() if exact:
+                cell = value.cell if self._visible(value.cell) else self._own(edge, value.cell, position)
+                return cell, *(step.primitive for step in value.steps)
+            case Array():
+                return Array, value.ndim, value.dtype
+            case Reference():
+                return value.root, *(step if isinstance(step, int) else None for step in value.path)
+            case MutableObject() if exact and self._visible(value):
+                return value
+            case MutableObject():
+                contents = self.edges[edge].value(value)
+                return MutableObject, value.kind, value.flavour, tuple(contents) if isinstance(contents, dict) else None
+            case Closure():
+                return value.node, value.environment
+        record = parts(value)
+        return record[0] if record else (type(value), value if isinstance(value, Hashable) else id(value))
+
+    def _alike(self, values: ByEdge, wide: int | None) -> Template:
+        first = next(iter(values.values()))
+        unanimous = all(same(first, value) for value in values.values())
+        if is_number(first) or isinstance(first, PyObject):
+            if unanimous and not (isinstance(first, Scalar) and not self._visible(first.atom)):
+                return Keep(first)
+            return self._scalar(values, wide)
+        if isinstance(first, Array):
+            return self._array(values)
+        if isinstance(first, MutableObject):
+            if unanimous and self._visible(first):
+                return Keep(first)
+            return self._reference(values) if isinstance(first, Reference) else self._box(values)
+        if record := parts(first):
+            return self._record(record[0], {k: (parts(value) or record)[1] for k, value in values.items()})
+        if isinstance(first, Closure | Lazy) and not (unanimous and self._outlives(first)):
+            return self._lost("a function or an iterator is made inside a branch or a loop, and used after it")
+        return Keep(first)
+
+    def _outlives(self, value: Closure | Lazy) -> bool:
+        if isinstance(value, Lazy):
+            return value.born < self.start
+        defaults = (*value.defaults, *value.keyword_defaults.values())
+        return all(map(self._visible, value.environment.variables.values())) and all(
+            isinstance(self._value({0: default}), Keep) for default in defaults
+        )
+
+    def _scalar(self, values: ByEdge, wide: int | None) -> Template:
+        first = next(iter(values.values()))
+        if isinstance(first, PyObject):
+            kinds = {value.kind for value in values.values()}
+            is_new = all(value.is_new for value in values.values())
+            return phi_layout.Object(
+                self._slot(first.type, values), first.kind if len(kinds) == 1 else None, is_new, first.story
+            )
+        type = ArrayType((), mixed_numbers.dtype_of(first))
+        index = wide if wide is not None and self.types[wide] == type else self._slot(type, values)
+        return phi_layout.Number(index, bool(python_type(first)))
+
+    def _record(self, key: Hashable, items: dict[int, Sequence[Value]]) -> Template:
+        return phi_layout.RecordTemplate(
+            key, tuple(self._value(dict(zip(items, column))) for column in zip(*items.values()))
+        )
+
+    def _array(self, arrays: dict[int, Array]) -> Template:
+        edge, first = next(iter(arrays.items()))
+        if any(type(array) is not Array for array in arrays.values()):
+            needed = [first.cell, *(operand for step in first.steps for operand in step.operands)]
+            is_old = all(array is first for array in arrays.values()) and all(map(self._visible, needed))
+            return Keep(first) if is_old else self._lost("a flat iterator is made inside a branch or a loop")
+        one_map = len({tuple(step.primitive for step in array.steps) for array in arrays.values()}) == 1
+        owners = {self._owned.get((k, array.cell)) for k, array in arrays.items()}
+        cell: Template
+        if one_map and self._visible(first.cell) and all(array.cell is first.cell for array in arrays.values()):
+            cell = Keep(first.cell)
+        elif one_map and len(owners) == 1 and None not in owners:
+            cell = self._owned[edge, first.cell].template(self)
+        else:
+            cell = self._new_cell(arrays)
+            return cell if isinstance(cell, Keep) else phi_layout.View(cell)
+        if isinstance(cell, Keep) and isinstance(cell.value, Poison):
+            return cell
+        steps = []
+        for s, step in enumerate(first.steps):
+            operands = ({k: a.steps[s].operands[i] for k, a in arrays.items()} for i in range(len(step.operands)))
+            steps.append(
+                (
+                    step.primitive,
+                    tuple(self._atom(atoms, self._type([a.type for a in atoms.values()])) for atoms in operands),
+                )
+            )
+        if not steps or (
+            phi_layout.is_fixed(first.cell.type, steps) and len({a.cell.type for a in arrays.values()}) == 1
+        ):
+            return phi_layout.View(cell, tuple(steps))
+        return phi_layout.View(cell, tuple(steps), self._exists(arrays))
+
+    def _exists(self, views: ByEdge) -> Template:
+        """Whether control has come by a path that has made one of these views or references. None if all have."""
+        flags = {k: view.exists or Const(True) for k, view in views.items()}
+        if len(flags) == len(self.edges) and set(flags.values()) == {Const(True)}:
+            return Keep(None)
+        key = "exists", *flags.items()
+        if key not in self._known:
+            self._known[key] = self._atom(
+                dict.fromkeys(range(len(self.edges)), Const(False)) | flags, ArrayType((), BOOL)
+            )
+        return self._known[key]
+
+    def _own(self, edge: int, cell: Cell, position: object) -> _Owned:
+        """Each cell made on the way is carried once, by the first variable that refers to it."""
+        if (edge, cell) not in self._owned:
+            alike = (o for o in self._owned.values() if o.position is position and o.accepts(edge, cell))
+            self._owned[edge, cell] = owned = next(alike, None) or _Owned(position)
+            owned.arrays[edge] = Array(cell)
+        return self._owned[edge, cell]
+
+    def _new_cell(self, arrays: dict[int, Array]) -> Template:
+        key = tuple((k, array.cell, array.steps) for k, array in arrays.items())
+        if key not in self._known:
+            if lost := self._stale({k: array.cell for k, array in arrays.items()}):
+                return lost
+            index = self._slot(self._type([array.type for array in arrays.values()]), arrays)
+            ordered = all(map(is_contiguous, arrays.values()))
+            writeable = any(array.cell.writeable for array in arrays.values())
+            source = self._value({k: source_in(array) for k, array in arrays.items()})
+            self._known[key] = phi_layout.NewCell(len(self.originals), index, ordered, writeable, source)
+            self.cell_slots[len(self.originals)] = index
+            self.originals.append(arrays)
+        return self._known[key]
+
+    def _stale(self, places: dict[int, Any]) -> Template | None:
+        found = [self.edges[k].value(place) for k, place in places.items()]
+        causes = [value.causes for value in found if isinstance(value, Stale)]
+        return (
+            Keep(Poison("two names may share what one of them writes", frozenset().union(*causes))) if causes else None
+        )
+
+    def _reference(self, references: dict[int, Reference]) -> Template:
+        first = next(iter(references.values()))
+        root = self._value(dict.fromkeys(references, first.root))
+        if lost := self._stale(references) or (isinstance(root, Keep) and isinstance(root.value, Poison) and root):
+            return lost
+        path = self._value({k: reference.path for k, reference in references.items()})
+        settings = map(Keep, (first.kind, first.flavour, first.causes))
+        return phi_layout.CallTemplate(Reference, (root, path, *settings, self._exists(references)))
+
+    def _box(self, boxes: dict[int, MutableObject]) -> Template:
+        key = tuple(boxes.items())
+        if key not in self._known:
+            if lost := self._stale(boxes):
+                return lost
+            self._known[key] = self._lost("a container holds itself")
+            first = next(iter(boxes.values()))
+            contents = self._contents(first, {k: self.edges[k].value(box) for k, box in boxes.items()})
+            origins = frozenset().union(*(box.origins for box in boxes.values()))
+            self._known[key] = phi_layout.NewBox(len(self.originals), first.kind, contents, origins, first.flavour)
+            self.originals.append(boxes)
+        return self._known[key]
+
+    def _contents(self, box: MutableObject, contents: ByEdge) -> Template:
+        # An unrolled loop keeps the container static. Failing that, Python has to hold it.
+        unusable = self.remedies | {Hint("escape", origin) for origin in box.origins}
+        if box.kind is list:
+            lengths = {len(items) if isinstance(items, list) else None for items in contents.values()}
+            if len(lengths) == 1 and None not in lengths:
+                return self._record((list,), contents)
+            try:
+                return self._table(box, contents)
+            except Unsupported as error:
+                return Keep(Stale(unusable | {Reason(error)}))
+            except (Split, AliasConflict):
+                return Keep(Stale(unusable))
+        keys = {key: None for items in contents.values() for key in items}
+        if box.kind in (dict, set) and any(list(items) != list(keys) for items in contents.values()):
+            return Keep(Stale(unusable | self.for_new_keys | {Reason("its keys depend on the path taken")}))
+        return self._record(
+            (dict, *keys), {k: [items.get(key, UNBOUND) for key in keys] for k, items in contents.items()}
+        )
+
+    def _table(self, box: MutableObject, lists: ByEdge) -> Template:
+        found, tables = [], {}
+        for k, items in lists.items():
+            with self.edges[k].resumed():
+                found += dynamic_lists.layouts_in(items)
+        layout = layouts.common_layout(found)
+        shapes = next(filter(None, map(self._shapes, lists.values())), None)
+        for k, items in lists.items():
+            with self.edges[k].resumed():
+                tables[k] = dynamic_lists.as_rows(items, layout, box, self.remedies, shapes)
+        columns = [self._array({k: t.columns[c] for k, t in tables.items()}) for c in range(len(layout.leaves))]
+        if lost := [column.value for column in columns if isinstance(column, Keep)]:
+            return Keep(Stale(lost[0].causes))
+        filled = frozenset(k for k, table in tables.items() if table.has_items)
+        return phi_layout.TableTemplate(layout, tuple(columns), len(filled) == len(tables), filled)
+
+    def _shapes(self, items: Any) -> dynamic_lists.Shapes | None:
+        """Those of the leaves of rows that may hold None, if every edge can see their sizes."""
+        if not isinstance(items, dynamic_lists.Rows) or items.layout.tree.kind is not layouts.Maybe:
+            return None
+        sizes = (size for column in items.columns for size in column.type.shape[1:])
+        return [column.shape[1:] for column in items.columns] if all(map(self._visible, sizes)) else None
+
+
+class _Owned:
+    """The cells, one from each edge, that become one cell of an exact join."""
+
+    def __init__(self, position: object) -> None:
+        self.position = position
+        self.arrays: dict[int, Array] = {}
+
+    def accepts(self, edge: int, cell: Cell) -> bool:
+        first = next(iter(self.arrays.values()))
+        return edge not in self.arrays and (first.ndim, first.dtype) == (cell.type.ndim, cell.type.dtype)
+
+    def template(self, join: Join) -> Template:
+        return join._new_cell(self.arrays)

@@ -1,0 +1,208 @@
+"""Loops that stay loops. What they carry is found by staging the body until its head is general enough."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from plaingrad.frontend.control import branches, tags
+from plaingrad.frontend.control.edges import Edge, older_places
+from plaingrad.frontend.control.joins import Join
+from plaingrad.frontend.control.phi_layout import TableTemplate
+from plaingrad.frontend.control.tags import BACK, ENTRY
+from plaingrad.frontend.state.session import RUNNING, Exit, Hint, journal_mark, narrowed, session, undo, written_since
+from plaingrad.frontend.values.objects import Variant
+from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
+from plaingrad.ir.graph import clock
+from plaingrad.primitives.control import COUNTER, For, While
+from plaingrad.primitives.elementwise import add, bitwise_and, less, subtract
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Scalar, Value, atom_of
+
+MOST_UNROLLED = 256  # Iterations of one loop.
+MOST_UNROLLED_STEPS = 30_000  # Operations and statements in all those iterations.
+FEW = 4  # A loop of so few iterations is unrolled if that keeps the length of a list static.
+MOST_PASSES = 24
+FINISHED = Exit("finished")  # The test of a `while` loop has failed.
+
+
+def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: int = 1) -> None:
+    """Stage `body(i)` for each i below `count`, which is not negative, or for ever if it is None."""
+    state, hint = session(), Hint("unroll", session().position)
+    unrolled = state.hinted(*hint)
+    if isinstance(count, int) and count <= max(_most_unrolled() * unrolled, unroll_up_to):
+        node, before = state.node, state.steps
+        budget = (
+            MOST_UNROLLED_STEPS * _most_unrolled() // MOST_UNROLLED // (10 if hint in state.knowledge.optional else 1)
+        )
+        for i in range(count):
+            state.node = node
+            body(i)
+            if count > unroll_up_to and (state.steps - before) * count > budget * (i + 1):
+                state.withdraw(hint)
+    elif state.hinted("peel", state.position):
+        branches.branch(count is None or less(0, count), lambda: _peeled(count, body, unrolled), lambda: None)
+    else:
+        _Loop(count, body, unrolled).stage()
+        branches.resume()
+
+
+def _most_unrolled() -> int:
+    """A loop may go over a container that a transform has needed whole."""
+    return max(MOST_UNROLLED, session().captures.budget.longest)
+
+
+def _peeled(count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
+    with session().using(node=session().node):
+        body(0)
+    rest = (
+        None
+        if count is None
+        else Scalar(subtract(count, 1).atom, weak=True)
+        if isinstance(count, Scalar)
+        else count - 1
+    )
+    if not isinstance(rest, int) or rest:
+        _Loop(rest, lambda i: body(Scalar(add(i, 1).atom, weak=True)), must_stay).stage()
+        branches.resume()
+
+
+def conditional(test: Callable[[], Value], body: Callable[[], object]) -> None:
+    """Stage `while test(): body()`."""
+    node, go = session().node, test()
+    session().node = node
+    hint, before = Hint("unroll", session().position), session().steps
+    unrolled = session().hinted(*hint)
+    for _ in range(MOST_UNROLLED if unrolled else 0):
+        if go is not True:
+            break
+        if session().steps - before > MOST_UNROLLED_STEPS:
+            session().withdraw(hint)
+        go = _after(body, test)
+    session().node = node
+    if session().hinted("peel", session().position):
+        branches.branch(go, lambda: _repeat(test, body, _after(body, test), node, unrolled), lambda: None)
+    else:
+        _repeat(test, body, go, node, unrolled)
+
+
+def _after(body: Callable[[], object], test: Callable[[], Value]) -> Value:
+    body()
+    return test()
+
+
+def _repeat(test: Callable[[], Value], body: Callable[[], object], go: Value, node: Any, must_stay: bool) -> None:
+    if go is False:
+        return
+
+    def iteration(_: Value) -> None:
+        _finish_unless(_after(body, test))
+
+    session().node = node
+    _finish_unless(go)
+    _Loop(None, iteration, must_stay or go is not True).stage()
+    branches.arrive(FINISHED)
+    branches.resume()
+
+
+def _finish_unless(go: Value) -> None:
+    session().exit.store(Variant(go, {0: FINISHED, 1: RUNNING}) if isinstance(go, Scalar) else [FINISHED, RUNNING][go])
+
+
+class _Loop:
+    def __init__(self, count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
+        self.count, self.body = count, body
+        self.position, self.node, self.location = session().position, session().node, cursor.location
+        self.parent = current_builder()
+        self.go = branches.has_option(session().exit.value, RUNNING.__eq__)
+        self.entered = self.go is True and not isinstance(count, Scalar)
+        self.remedies = [] if must_stay else self._hints_to_unroll()
+        self.start = next(clock)
+
+    def _hints_to_unroll(self) -> list[Hint]:
+        unroll = Hint("unroll", self.position)
+        if isinstance(self.count, Scalar):
+            hints = session().hints_to_know(self.count.atom)
+            return [*hints, unroll] if hints else []
+        if self.count is not None:
+            session().iteration_counts[unroll] = self.count
+        return [unroll] if (self.count or 0) <= _most_unrolled() else []
+
+    def stage(self) -> None:
+        # The first pass only finds out what the body writes, so the loops inside it need no second pass.
+        with session().using(sketching=True):
+            join, alive = self._pass(None)
+        if (
+            isinstance(self.count, int)
+            and self.count <= FEW
+            and any(isinstance(t, TableTemplate) for t in join.templates)
+        ):
+            session().learn(self.remedies)
+        if session().sketching:
+            self._leave(join, [Var(type) for type in join.types], alive)
+            return
+        for _ in range(MOST_PASSES):
+            wider, alive = self._pass(join)
+            if wider.same_as(join):
+                with at(self.location):
+                    results = tags.after_loop(wider.tags, self._emit(wider, alive), self._is_entered)
+                    self._leave(wider, results, alive)
+                return
+            join = wider
+        session().learn(self.remedies)
+        raise Unsupported("the variables of a loop change their form on every iteration")
+
+    def _pass(self, head: Join | None) -> tuple[Join, bool]:
+        """Stage the body from the state that `head` describes, and join the state that it leaves."""
+        mark = journal_mark()
+        cursor.builder = builder = Builder(self.parent)
+        cursor.location, session().node = self.location, self.node
+        counter = builder.param(COUNTER)
+        if head is not None:
+            head.enter([builder.param(type) for type in head.types])
+        self._blame(builder.params)
+        at_head = Edge(builder, written_since(mark))
+        session().exit.store(RUNNING)
+        alive = branches.contain(lambda: self.body(Scalar(counter, weak=True)))
+        cursor.builder, cursor.location = self.parent, self.location
+        back = Edge(builder, undo(mark))
+        edges = [Edge(self.parent), back if alive else at_head, at_head]
+        places = list(dict.fromkeys([*(head.places if head else ()), *older_places(edges, self.start)]))
+        peel = frozenset([Hint("peel", self.position)])
+        return Join(edges, places, self.start, self.position, lambda: self.remedies, for_new_keys=peel), alive
+
+    def _blame(self, variables: list[Var]) -> None:
+        """Record that unrolling may make the counter, whole numbers and sizes static."""
+        if self.remedies:
+            whole = [var for var in variables if var.type.dtype.kind in "biu"]
+            for var in [*whole, *(size for array in variables for _, size in array.bound_sizes)]:
+                session().causes[var] = list(self.remedies)
+
+    def _is_entered(self) -> Value:
+        return self.go if self.count is None else less(0, self.count)
+
+    def _emit(self, join: Join, alive: bool) -> list[Atom]:
+        back = join.edges[BACK]
+        initial, carried = join.atoms(ENTRY), join.atoms(BACK)
+        with back.builder:
+            again = alive and branches.has_option(back.value(session().exit), RUNNING.__eq__)
+        if self.count is not None and (again is True or not alive):
+            return list(For().emit(atom_of(self.count), *initial, regions=(back.builder.finish(carried),)))
+        go = self._is_entered()
+        with back.builder:
+            counter = add(Scalar(back.builder.params[0]), 1)
+            again = again if self.count is None else bitwise_and(again, less(counter, self.count))
+            body = back.builder.finish([atom_of(again), counter.atom, *carried])
+        return list(While().emit(atom_of(go), Const(0), *initial, regions=(body,))[1:])
+
+    def _leave(self, join: Join, results: list[Atom] | list[Var], alive: bool) -> None:
+        self._blame([atom for atom in results if isinstance(atom, Var)])
+        join.enter(results, BACK if self.entered else None)
+        if self.entered and not alive:
+            raise branches.Diverged
+        if self.count is None:
+            if branches.exits() == [RUNNING]:
+                if session().sketching:  # A later iteration may find the way out that the first does not take.
+                    return
+                raise branches.Diverged
+            session().exit.store(narrowed(session().exit.value, RUNNING.__ne__))

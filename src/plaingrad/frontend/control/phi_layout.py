@@ -1,0 +1,204 @@
+"""A template describes a value in terms of numbered slots, which a region takes or returns as atoms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.layouts import Layout
+from plaingrad.frontend.values.objects import Closure, ContainerKind, MutableObject, PyObject, Variant, assemble, parts
+from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
+from plaingrad.primitives.views import existing_if
+from plaingrad.staging.places import Cell, Shared
+from plaingrad.staging.staged import Array, Scalar, Value, ViewStep
+
+
+def same(a: Value, b: Value) -> bool:
+    """Whether two values are interchangeable."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if (mine := parts(a)) and (theirs := parts(b)):
+        return mine[0] == theirs[0] and all(map(same, mine[1], theirs[1]))
+    match a:
+        case Scalar():
+            return bool(a.atom == b.atom and a.weak == b.weak)
+        case Array():
+            return a.cell is b.cell and a.steps == b.steps
+        case Closure():
+            pairs = zip((*a.defaults, *a.keyword_defaults.values()), (*b.defaults, *b.keyword_defaults.values()))
+            return a.node is b.node and a.environment is b.environment and all(same(x, y) for x, y in pairs)
+        case float() | complex() | np.inexact():
+            return Const(a) == Const(b)
+    return isinstance(a, Hashable) and (a == b) in (True, np.True_)
+
+
+class Filling:
+    """Builds values from templates. With `edge`, they are known to have come along that edge."""
+
+    def __init__(self, atoms: Sequence[Atom], edge: int | None = None) -> None:
+        self.atoms = atoms
+        self.edge = edge
+        self.made: dict[int, Shared] = {}
+
+
+class Template:
+    def fill(self, filling: Filling) -> Value:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Keep(Template):
+    value: Value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Keep) and same(self.value, other.value)
+
+    def fill(self, filling: Filling) -> Value:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Slot(Template):
+    """An atom itself."""
+
+    index: int
+
+    def fill(self, filling: Filling) -> Value:
+        return filling.atoms[self.index]
+
+
+@dataclass(frozen=True)
+class Number(Template):
+    index: int
+    weak: bool
+
+    def fill(self, filling: Filling) -> Value:
+        return Scalar(filling.atoms[self.index], self.weak)
+
+
+@dataclass(frozen=True)
+class Object(Template):
+    index: int
+    kind: type | None
+    is_new: bool
+    story: str = field(compare=False)
+
+    def fill(self, filling: Filling) -> Value:
+        return PyObject(filling.atoms[self.index], self.kind, self.is_new, self.story)
+
+
+@dataclass(frozen=True)
+class RecordTemplate(Template):
+    key: Hashable
+    items: tuple[Template, ...]
+
+    def fill(self, filling: Filling) -> Value:
+        return assemble(self.key, [item.fill(filling) for item in self.items])
+
+
+@dataclass(frozen=True)
+class CallTemplate(Template):
+    function: Callable[..., Value]
+    arguments: tuple[Template, ...]
+
+    def fill(self, filling: Filling) -> Value:
+        return self.function(*(argument.fill(filling) for argument in self.arguments))
+
+
+@dataclass(frozen=True)
+class NewCell(Template):
+    """`number` is its place in the list of all that the join makes."""
+
+    number: int
+    index: int
+    ordered: bool
+    writeable: bool
+    source: Template
+
+    def fill(self, filling: Filling) -> Value:
+        if self.number not in filling.made:
+            cell = Cell(filling.atoms[self.index], ordered=self.ordered, writeable=self.writeable)
+            filling.made[self.number], cell.source = cell, self.source.fill(filling)
+        return filling.made[self.number]
+
+
+@dataclass(frozen=True)
+class NewBox(Template):
+    number: int
+    kind: type
+    contents: Template
+    origins: frozenset[Hashable]
+    flavour: ContainerKind | None
+
+    def fill(self, filling: Filling) -> Value:
+        if self.number not in filling.made:
+            filling.made[self.number] = MutableObject(
+                self.kind, self.contents.fill(filling), self.origins, self.flavour
+            )
+        return filling.made[self.number]
+
+
+@dataclass(frozen=True)
+class View(Template):
+    cell: Template
+    steps: tuple[tuple[Any, tuple[Template, ...]], ...] = ()
+    exists: Template = field(default_factory=lambda: Keep(None))
+
+    def fill(self, filling: Filling) -> Value:
+        cell = self.cell.fill(filling)
+        steps = tuple(
+            ViewStep(primitive, tuple(o.fill(filling) for o in operands)) for primitive, operands in self.steps
+        )
+        seen: ArrayType = cell.type
+        for step in steps:
+            (seen,) = step.primitive.result_types((Var(seen), *step.operands), ())
+        array, exists = Array(cell, steps, seen), self.exists.fill(filling)
+        return array if exists is None else existing_if(exists, array)
+
+
+def is_fixed(type: ArrayType, steps: Sequence[tuple[Any, Sequence[Template]]]) -> bool:
+    """Whether a view lies at constant places in an array of constant shape, and so is in bounds on every path."""
+    operands = (operand for _, operands in steps for operand in operands)
+    return all(isinstance(size, int) for size in type.shape) and all(
+        isinstance(operand, Keep) and isinstance(operand.value, Const) for operand in operands
+    )
+
+
+@dataclass(frozen=True)
+class TableTemplate(Template):
+    layout: Layout
+    columns: tuple[Template, ...]
+    has_items: bool
+    filled: frozenset[int] = field(compare=False)  # The edges along which it surely has some.
+
+    def fill(self, filling: Filling) -> Value:
+        columns = tuple(column.fill(filling) for column in self.columns)
+        return Rows(self.layout, columns, self.has_items or filling.edge in self.filled)
+
+
+@dataclass(frozen=True)
+class Union(Template):
+    index: int
+    options: tuple[tuple[int, Template], ...]  # Each after its tag.
+    exact: bool
+    widened: int | None
+    edges: tuple[frozenset[int], ...] = field(compare=False)  # Those along which each option can come.
+
+    def fill(self, filling: Filling) -> Value:
+        templates, tag = dict(self.options), filling.atoms[self.index]
+        session().greatest_tags.setdefault(tag, max(templates))
+        possible = [n for n, edges in zip(templates, self.edges) if filling.edge in edges] or list(templates)
+        if isinstance(tag, Const) and atom_size(tag) in possible:
+            possible = [int(tag.value)]
+        options = {n: templates[n].fill(filling) for n in possible}
+        if len(options) == 1:
+            return options.popitem()[1]
+        widened = None if self.widened is None else Scalar(filling.atoms[self.widened])
+        return Variant(Scalar(tag), options, self.exact, widened=widened)

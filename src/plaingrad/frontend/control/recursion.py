@@ -1,0 +1,211 @@
+"""Decides whether a call is inlined, and stages a function that calls itself under a runtime condition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control.edges import Edge, older_places
+from plaingrad.frontend.control.joins import Join
+from plaingrad.frontend.state.session import Attempt, Hint, Position, session, undo, written_since
+from plaingrad.frontend.values.objects import DEAD, Closure, MutableObject
+from plaingrad.ir import ArrayType, Atom, Builder, Function, Region, Var, current_builder, cursor
+from plaingrad.ir.graph import clock
+from plaingrad.primitives import views
+from plaingrad.primitives.cloning import closed
+from plaingrad.primitives.control import Call, conform
+from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.places import Cell, Place, Shared, journal
+from plaingrad.staging.staged import Value, wrap
+
+DEEPEST_INLINING = 12  # Of one function in itself, while its conditions are static.
+DEEPEST_CALLS = 200  # Of any functions. Each takes dozens of our own frames.
+MOST_INLINED = 300
+MOST_PASSES = 32
+
+Run = Callable[[list[Value]], Value]
+
+
+@dataclass
+class Activation:
+    key: Hashable
+    builder: Builder
+    recursion: _Recursion | None
+
+
+def enter(closure: Closure, values: list[Value], run: Run) -> Value:
+    """Stage a call whose parameters have these values."""
+    state = session()
+    # An integrator that integrates a function that integrates is not recursive: it is given another function.
+    key = closure.node, closure.environment, *((v.node, v.environment) for v in values if isinstance(v, Closure))
+    earlier = [activation for activation in state.activations if activation.key == key]
+    if earlier and earlier[-1].recursion is not None:
+        return earlier[-1].recursion.call(values)
+    hint = Hint("recursive", closure.node)
+    if (earlier and not any(isinstance(value, MutableObject | tuple) for value in values)) or len(
+        earlier
+    ) > DEEPEST_INLINING:
+        state.inlined += 1
+        if earlier[-1].builder is not cursor.builder or len(earlier) > DEEPEST_INLINING or state.inlined > MOST_INLINED:
+            state.learn([hint])
+    if sum(activation.key[0] is closure.node for activation in state.activations) > 2 * DEEPEST_INLINING:  # type: ignore[index]
+        raise Unsupported("a function calls itself with a new function each time")
+    if len(state.activations) >= DEEPEST_CALLS:
+        raise Unsupported(f"calls are nested more than {DEEPEST_CALLS} deep")
+    recursion = _Recursion(closure.name, values, run) if state.hinted(*hint) else None
+    with state.using(activations=[*state.activations, Activation(key, current_builder(), recursion)]):
+        return recursion.stage() if recursion else run(values)
+
+
+class _Widen(BaseException):
+    def __init__(self, recursion: _Recursion) -> None:
+        self.recursion = recursion
+
+
+class _Recursion:
+    """Stages the body until three things settle: the state at its head, that at its end, and what it captures."""
+
+    def __init__(self, name: str, values: list[Value], run: Run) -> None:
+        self.name, self.values, self.run = name, values, run
+        self.arguments, self.result = [Place(DEAD) for _ in values], Place(DEAD)
+        self.position, self.parent = session().position, current_builder()
+        self.start = next(clock)
+        self.head = self._join([self._entry({})], self.arguments)
+        self.tail: Join | None = None  # None until some path is known to return.
+        self.at_head: dict[Place, Any] | None = None
+        self.free: tuple[Var, ...] = ()
+        self.written: tuple[int, ...] = ()  # The numbers of the head's own cells that the body writes.
+        self.returned: tuple[int, ...] = ()  # Those that the result may be.
+        self.reentries: set[Position] = set()  # The insides of its calls to itself.
+
+    def _join(self, edges: list[Edge], known: Sequence[Place]) -> Join:
+        places = list(dict.fromkeys([*known, *older_places(edges, self.start)]))
+        return Join(edges, [place for place in places if place is not session().exit], self.start, self.position)
+
+    def _entry(self, before: dict[Place, Any]) -> Edge:
+        return Edge(self.parent, before | dict(zip(self.arguments, self.values)))
+
+    def stage(self) -> Value:
+        if session().catching:
+            raise Unsupported("a recursive function is called in a try block")
+        for _ in range(MOST_PASSES):
+            self.attempt = Attempt()
+            try:
+                with session().using(sketching=False):
+                    body = self._pass()
+            except _Widen as widen:
+                if widen.recursion is not self:
+                    raise
+                self.attempt.abandon()
+                continue
+            if body is not None:
+                self.function.body = closed(body, self.free)
+                self._mark_sites()
+                self.attempt, self.at_head = Attempt(), None
+                return self.call(self.values)
+        raise Unsupported("the arguments or the result of a recursive function change their form on every call")
+
+    def _mark_sites(self) -> None:
+        """If Python comes to make one of the calls, it runs the sites of the body too."""
+        for site in session().knowledge.sites.values():
+            if site.position[: len(self.position)] == self.position:
+                site.reentries |= self.reentries
+
+    def _result_types(self) -> list[ArrayType]:
+        cells = [self.head.types[self.head.cell_slots[number]] for number in self.written]
+        return [*self.tail.types, *cells] if self.tail else []
+
+    def _pass(self) -> Region | None:
+        """The body, unless it has shown that something must be more general."""
+        open_types = (
+            ArrayType([n if isinstance(n, int) else None for n in t.shape], t.dtype) for t in self._result_types()
+        )
+        self.function = Function(self.name, tuple(open_types))
+        cursor.builder = builder = Builder(self.parent)
+        made = self.head.enter([builder.param(type) for type in self.head.types]).made
+        self.at_head = written_since(self.attempt.writes)
+        self.made = made
+        initial = {number: place.value for number, place in made.items()}
+        values = [place.value for place in self.arguments]
+        alive = branches.contain(lambda: self.result.store(self.run(values)))
+        for place in self.arguments:
+            place.store(DEAD)
+        end = Edge(builder, undo(self.attempt.writes))
+        cursor.builder, cursor.location = self.parent, self.attempt.location
+        results: list[Atom] = []
+        settled = True
+        if alive:
+            changed = [n for n, place in made.items() if end.value(place) is not initial[n]]
+            if any(not isinstance(made[n], Cell) for n in changed):
+                raise Unsupported("a recursive function changes a container that it has made and passed on")
+            tail = self._join([end, *self._previous_end(builder)], self.tail.places if self.tail else [self.result])
+            sources = {kin for found in tail.originals if 0 in found for kin in _kin(found[0])}
+            found = (
+                tuple(sorted({*self.written, *changed})),
+                tuple(n for n in made if made[n] in sources or n in self.returned),
+            )
+            settled = self.tail is not None and tail.same_as(self.tail) and found == (self.written, self.returned)
+            self.tail, (self.written, self.returned) = tail, found
+            with end.resumed():
+                cells = [made[number].load() for number in self.written]
+            results = [*tail.atoms(0), *cells]
+        body = builder.finish(results)
+        if not set(body.free) <= set(self.free):
+            self.free, settled = tuple(dict.fromkeys([*self.free, *body.free])), False
+        return body if settled else None
+
+    def _previous_end(self, builder: Builder) -> list[Edge]:
+        """An end as general as any so far, which keeps the search from going round in circles.
+
+        Nothing defines its variables, so what a join computes from them must stay out of the body.
+        """
+        if self.tail is None:
+            return []
+        self.tail.enter([Var(type) for type in self.tail.types])
+        return [Edge(Builder(builder), undo(self.attempt.writes))]
+
+    def call(self, values: list[Value]) -> Value:
+        assert journal.entries is not None
+        self.reentries.add((*session().position, None))
+        before = dict(reversed(journal.entries[self.attempt.writes :]))
+        here = Edge(current_builder(), written_since(self.attempt.writes) | dict(zip(self.arguments, values)))
+        is_first = self.at_head is None  # The first call has to fit the settled head like any other.
+        if self.at_head is None:
+            self.head.enter([Var(type) for type in self.head.types])
+            self.at_head = undo(self.attempt.writes)
+        older = {place: value for place, value in before.items() if place.born < self.start}
+        made = {place: value for place, value in before.items() if place in self.made.values()}
+        as_before = Edge(Builder.nested(), older | made | self.at_head)
+        head = self._join([self._entry(older), here, as_before], self.head.places)
+        if not head.same_as(self.head):
+            if is_first:
+                raise WholeFunctionFallback(
+                    "a recursive function writes arguments that may share memory, in changing roles"
+                )
+            self.head, self.tail, self.written, self.returned = head, None, (), ()
+            raise _Widen(self)
+        results = Call(self.function).emit(*self.free, *head.atoms(1))
+        if self.tail is None:
+            exceptions.throw_now(RecursionError("maximum recursion depth exceeded"))
+        count = len(self.tail.types)
+        filling = self.tail.enter([conform(atom, type) for atom, type in zip(results, self.tail.types)])
+        for number, atom in zip(self.written, results[count:]):
+            if (argument := head.originals[number].get(1)) is not None:
+                views.assign(argument, wrap(conform(atom, argument.type)))
+        for number in self.returned:
+            if (argument := _shared(head.originals[number].get(1))) is not None:
+                for place in filling.made.values():
+                    place.pair_with_kin(argument, "a recursive function may return its argument")
+        result = self.result.value
+        self.result.store(DEAD)
+        return result
+
+
+def _shared(value: Value) -> Any:
+    return getattr(value, "cell", value)
+
+
+def _kin(value: Value) -> list[Shared]:
+    return [_shared(value), *_shared(value).twins]

@@ -1,0 +1,170 @@
+"""What is known of a call that Python makes: what it may change or keep."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import weakref
+from collections.abc import ValuesView
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.fallback import random_types
+from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.operations import operators, purity
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.syntax import mutations
+from plaingrad.frontend.syntax.scopes import scope_of
+from plaingrad.frontend.syntax.source import package_of
+from plaingrad.frontend.values.objects import (
+    Closure,
+    Intrinsic,
+    Method,
+    MutableObject,
+    PyObject,
+    StagedCallable,
+    Variant,
+    class_of,
+    is_static,
+)
+from plaingrad.library.pandas import series
+from plaingrad.staging.staged import Array, Value
+
+Keywords = dict[str, Value]
+
+# Their functions neither change nor keep the containers that they are given.
+_READING_PACKAGES = {
+    *("numpy", "scipy", "math", "cmath", "operator", "_operator", "builtins", "dataclasses", "fractions"),
+    *("matplotlib", "pprint", "random", "statistics", "json", "warnings", "logging", "time"),
+}
+# The exceptions in those packages.
+_CHANGING = re.compile(
+    r"shuffle|operator\.(setitem|delitem|methodcaller|call|i(?!ndex|nv|s_|tem)\w+)$|"
+    r"builtins\.(setattr|delattr|mappingproxy)$|builtins\.(list|dict|set|object)\.(?!fromkeys)"
+)
+
+_READING_OBJECTS = {"numpy", "scipy", "matplotlib", "logging"}  # The same, of the methods of their classes.
+_TABLES = ("DataFrame", "Series")
+
+
+def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: bool) -> Script:
+    places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
+    operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
+    calls_back = any(map(_holds_function, operands[1:]))
+    # A call that is made for no result, such as `np.copyto`, is made to change an argument.
+    writes = (not used or "out" in kwargs) and any(isinstance(arg, PyObject) for arg in operands[1:])
+    changes = Changes.ANYTHING if any(map(_is_impure_code, operands[1:])) else _changes(function, kwargs)
+    if is_static(function) and changes > Changes.NEW_OBJECTS:  # It may change even what it does not keep.
+        for operand in purity.leaves(operands):
+            session().unshare(operand)
+    reads = _only_reads(function) or series.only_reads(function, kwargs)
+    holds_objects = any(operand is object for operand in operands[1:])  # As an array of that dtype does.
+    return Script(
+        f"{{}}({', '.join(places)})",
+        operands,
+        only_reads=reads and not calls_back and not holds_objects,
+        gives=None if used else type(None),
+        keeps_arrays=_only_stores(function),
+        changes=Changes.ANYTHING if calls_back or (writes and changes is Changes.NOTHING) else changes,
+        makes_object=_is_constructor(function, kwargs),
+        targets=targets_of(function, args, kwargs),
+        foresee=lambda: random_types.foresee(function, args, kwargs),
+    )
+
+
+def sees_through_copies(function: Any, values: tuple[Value, ...]) -> bool:
+    """Whether the call asks for an object's identity, or may reach past the ends of a view."""
+    if function is id or function is weakref.ref:
+        return not all(isinstance(value, PyObject) or is_static(value) for value in values[:1])
+    if function is hash:
+        return any(isinstance(value, MutableObject) for value in values)
+    return function is np.lib.stride_tricks.as_strided and any(isinstance(v, Array) and v.steps for v in values)
+
+
+def targets_of(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> tuple[Value, ...]:
+    """The arguments that a call is sure to write."""
+    if not isinstance(function, Closure) or function.node is None:
+        return (kwargs["out"],) if "out" in kwargs else args[:1] * (function is np.copyto)
+    names = [arg.arg for arg in (*function.node.args.posonlyargs, *function.node.args.args)]
+    written = mutations.surely_mutated(scope_of(function.node).body)
+    return tuple(value for name, value in (dict(zip(names, args)) | kwargs).items() if name in written)
+
+
+def _is_constructor(function: Value, kwargs: Keywords) -> bool:
+    return random_types.is_harmless(function) or (isinstance(function, type) and purity.is_pure(function, kwargs))
+
+
+def _is_table(function: Value) -> bool:
+    return isinstance(function, type) and package_of(function) == "pandas" and function.__name__ in _TABLES
+
+
+def _changes(function: Value, kwargs: Keywords) -> Changes:
+    if _is_constructor(function, kwargs) or _is_table(function):
+        return Changes.NEW_OBJECTS
+    if series.is_pure(function, kwargs):
+        return Changes.NOTHING
+    if is_static(function):
+        is_draw = type(getattr(function, "__self__", None)) in random_types.GENERATORS
+        other = Changes.STREAM if is_draw else Changes.ANYTHING
+        return Changes.NOTHING if purity.is_repeatable(function, kwargs) else other
+    if not isinstance(function, Method) or (kind := class_of(receiver := function.receiver)) is None:
+        return Changes.ANYTHING
+    if kind in (str, bytes, tuple) or (
+        kind in (list, dict, set, np.ndarray) and function.name in mutations.READING_METHODS
+    ):
+        return Changes.NOTHING
+    if isinstance(receiver, PyObject) and receiver.is_new and package_of(kind) in ("builtins", "collections", "numpy"):
+        return Changes.NEW_OBJECTS
+    return Changes.STREAM if kind in random_types.GENERATORS and receiver.atom.born < 0 else Changes.ANYTHING
+
+
+def _is_impure_code(value: Value) -> bool:
+    return is_static(value) and callable(value) and not isinstance(value, type) and not purity.is_pure(value)
+
+
+def _holds_function(value: Value, depth: int = 4) -> bool:
+    if isinstance(value, StagedCallable | Intrinsic) or (
+        isinstance(value, MutableObject | PyObject) and "__call__" in dir(value.kind)
+    ):
+        return True
+    inner = (
+        value.options.values()
+        if isinstance(value, Variant)
+        else value.load()
+        if isinstance(value, MutableObject)
+        else value
+    )
+    inner = inner.values() if isinstance(inner, dict) else inner
+    return (
+        depth > 0 and isinstance(inner, tuple | list | ValuesView) and any(_holds_function(x, depth - 1) for x in inner)
+    )
+
+
+def _only_stores(function: Value) -> bool:
+    stores = isinstance(function, Method) and function.name in ("append", "appendleft", "insert")
+    return stores and class_of(function.receiver) in operators.HOLDERS
+
+
+def _only_reads(function: Value) -> bool:
+    if isinstance(function, Method):
+        kind = class_of(function.receiver)
+        return kind is not None and (kind is str or package_of(kind) in _READING_OBJECTS) and function.name != "shuffle"
+    return (
+        is_static(function) and in_packages(function, _READING_PACKAGES) and not _CHANGING.search(full_name(function))
+    )
+
+
+def in_packages(function: Any, packages: set[str]) -> bool:
+    owner = getattr(function, "__self__", None)
+    bound = owner is not None and not inspect.ismodule(owner)
+    return package_of(type(owner) if bound else function) in packages
+
+
+def full_name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    module = getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__
+    return (
+        f"{module}.{getattr(function, '__qualname__', None) or getattr(function, '__name__', type(function).__name__)}"
+    )

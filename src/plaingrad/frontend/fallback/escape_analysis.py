@@ -1,0 +1,193 @@
+"""The globals and closure variables that the user's own functions can reach when Python runs them.
+
+Compiled code reads such a variable as the call starts, and writes it back as the call ends. If either side changes
+one that the other can see, it is left to Python: each use of it is then a site.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from plaingrad.frontend.capture.library_objects import Memoised
+from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback.python_codegen import source_of
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.state.session import Hint, session
+from plaingrad.frontend.syntax import mutations
+from plaingrad.frontend.syntax.source import find_definition, is_users
+from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject
+from plaingrad.staging.places import Place
+from plaingrad.staging.staged import Array, Value
+
+SHARED = "both compiled code and a function that Python runs can reach it, and one of them changes it"
+
+
+@dataclass(frozen=True)
+class Reached:
+    """A variable that Python can read. `subject` names it in hints, and `key` among the captured variables."""
+
+    subject: Any
+    key: Any
+    rebinds: bool
+    mutates: bool
+
+
+def expose(thing: Any, syntax: ast.AST | None = None, seen: set[int] | None = None) -> None:
+    """Python may run this function, or the methods of this class. `syntax` is that of a function made by us."""
+    seen = set() if seen is None else seen
+    if id(thing) in seen:
+        return
+    seen.add(id(thing))
+    if isinstance(thing, FunctionType) and (syntax or is_users(thing)):
+        inner = list(_note_variables(thing, syntax or find_definition(thing.__code__, thing.__globals__)))
+    else:
+        inner = _functions_in(thing)
+    for each in inner:
+        expose(each, None, seen)
+
+
+def _functions_in(thing: Any) -> list[Any]:
+    match thing:
+        case MethodType():
+            return [thing.__func__, thing.__self__]
+        case functools.partial():
+            return [thing.func, *thing.args, *thing.keywords.values()]
+        case Intrinsic():
+            return [getattr(thing, name) for name in thing.wrapped]
+        case property():
+            return [thing.fget, thing.fset]
+        case type():
+            return [member for base in thing.__mro__ if is_users(base) for member in vars(base).values()]
+        case FunctionType() | staticmethod() | classmethod() | Memoised():
+            return [getattr(thing, "__wrapped__", None)]
+    return [type(thing)]
+
+
+def _note_variables(function: FunctionType, syntax: ast.AST | None) -> Iterator[Any]:
+    """Record the variables that the function uses, and yield their values."""
+    code, namespace, exposed = function.__code__, function.__globals__, session().exposed
+    uses, mutated = _uses(code), None if syntax is None else mutations.mutated(syntax)
+    cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+    found = [(namespace, name, op) for op, name in uses if op.endswith("GLOBAL")]
+    modules = [namespace.get(name) for _, name, _ in found]
+    for module in (each for each in modules if isinstance(each, ModuleType) and is_users(each)):
+        found += [(vars(module), name, op) for op, name in uses if op.endswith("ATTR") and name in vars(module)]
+    for owner, name, op in found:
+        key = id(owner), name
+        exposed[Reached(key, key, not op.startswith("LOAD"), mutated is None or name in mutated)] = owner
+        yield owner.get(name)
+    for op, name in uses:
+        if op.endswith("DEREF") and name in cells:
+            changes = mutated is None or name in mutated
+            exposed[Reached(None, id(cells[name]), not op.startswith("LOAD"), changes)] = cells[name]
+            yield contents_of(cells[name])
+
+
+def contents_of(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _uses(code: CodeType) -> frozenset[tuple[str, str]]:
+    """The instructions that take a name, in the code and in that of the functions inside it."""
+    own = {(i.opname, i.argval) for i in dis.get_instructions(code) if i.opname.endswith(("GLOBAL", "DEREF", "ATTR"))}
+    return frozenset(own.union(*(_uses(inner) for inner in code.co_consts if isinstance(inner, CodeType))))
+
+
+def settle() -> None:
+    """Before a site: leave to Python whatever it can reach, if it may change that or compiled code has."""
+    state = session()
+    hints = []
+    for reached, owner in state.exposed.items():
+        if isinstance(owner, dict) and (reached.rebinds or reached.mutates):
+            if Hint("escape", reached.subject) in state.knowledge.hints:
+                continue
+            if reached.rebinds:
+                hints.append(Hint("escape", reached.subject))
+            elif not isinstance(owner.get(reached.key[1]), ModuleType | type | FunctionType):
+                state.captures.global_variable(owner, reached.key[1])
+        if (variable := state.captures.variables.get(reached.key)) is None:
+            continue
+        parts = list(_mutable_parts(variable.initial, set()))
+        if reached.rebinds or variable.place.value is not variable.initial:
+            hints.append(Hint("escape", reached.subject or _cell_of(variable.place)[0]))
+        if reached.rebinds or reached.mutates or any(map(_is_written, parts)):
+            hints += [Hint("escape", source.path) for source in map(source_of, parts) if source]
+    state.knowledge.holds_variables |= bool(hints)
+    state.learn(hints, SHARED)
+
+
+def _mutable_parts(value: Value, seen: set[int]) -> Iterator[Value]:
+    if id(value) not in seen and isinstance(value, Array | MutableObject | tuple):
+        seen.add(id(value))
+        yield from [value] * (not isinstance(value, tuple))
+        initial = session().captures.boxes.get(value, (None, ()))[1] if isinstance(value, MutableObject) else value
+        for child in (
+            initial.values() if isinstance(initial, dict) else initial if isinstance(initial, list | tuple) else ()
+        ):
+            yield from _mutable_parts(child, seen)
+
+
+def _is_written(part: Array | MutableObject) -> bool:
+    captures = session().captures
+    if isinstance(part, MutableObject):
+        return part in captures.boxes and part.value is not captures.boxes[part][1]
+    return any(taken.cell is part.cell and part.cell.value is not taken.var for taken in captures.inputs)
+
+
+def _cell_of(place: Place) -> tuple[Any, Value, int]:
+    """For a captured closure variable: its subject in hints, a function that has it, and its position there."""
+    for closure, _ in session().captures.origins.values():
+        if isinstance(closure, Closure):
+            for position, (name, other) in enumerate(closure.environment.variables.items()):
+                if other is place:
+                    return (closure.original.__code__, name), closure, position
+    return None, None, 0
+
+
+class Held(Place):
+    """A variable that Python keeps: an item of a namespace, or the contents of a cell."""
+
+    def __init__(self, read: str, write: str, operands: tuple[Value, ...]) -> None:
+        self.read, self.write, self.operands = read, write, operands
+
+    @property
+    def value(self) -> Value:
+        return scripts.execute(
+            scripts.Script(self.read, self.operands, only_reads=True, changes=Changes.NOTHING),
+            f"it reads a variable: {SHARED}",
+        )
+
+    def store(self, value: Value) -> None:
+        script = scripts.Script(self.write, (*self.operands, value), gives=type(None))
+        scripts.execute(script, f"it assigns to a variable: {SHARED}")
+
+
+@dataclass(frozen=True, eq=False)
+class _Globals:
+    entries: dict[str, Any]
+
+
+def global_place(namespace: dict[str, Any], name: str) -> Place:
+    state = session()
+    if state.knowledge.holds_variables and state.hinted("escape", (id(namespace), name)):
+        return Held(f"{{}}.entries[{name!r}]", f"{{}}.entries.__setitem__({name!r}, {{}})", (_Globals(namespace),))
+    return state.captures.global_variable(namespace, name)
+
+
+def closure_place(place: Place) -> Place:
+    """The place of a closure variable from before the call."""
+    subject, closure, position = _cell_of(place)
+    if not session().hinted("escape", subject):
+        return place
+    cell = f"{{}}.__closure__[{position}]"
+    return Held(f"{cell}.cell_contents", f"setattr({cell}, 'cell_contents', {{}})", (closure,))

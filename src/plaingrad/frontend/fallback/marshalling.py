@@ -1,0 +1,114 @@
+"""Hands staged values to code that Python runs, and takes back the arrays that it writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.capture import overlaps
+from plaingrad.frontend.capture.guards import Namespace
+from plaingrad.frontend.fallback import escape_analysis, outlining
+from plaingrad.frontend.fallback.python_codegen import Renderer, source_of
+from plaingrad.frontend.interpreter import tracing
+from plaingrad.frontend.state.session import Hint, session
+from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject, PyObject
+from plaingrad.ir import Atom
+from plaingrad.primitives import views
+from plaingrad.primitives.shapes import size_atoms
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import Array, Scalar, Value
+
+ON_PURPOSE = "it is given to code that always runs in Python"
+
+
+class Marshal(Renderer):
+    """Renders values for a callback, which gets NumPy scalars, arrays, and objects inside 0-d arrays."""
+
+    def __init__(self, only_reads: bool, reason: str | None = None) -> None:
+        super().__init__(Namespace())
+        self.only_reads, self.reason = only_reads, reason
+        self.atoms: list[Atom] = []
+        self.arrays: dict[Any, tuple[Array, int]] = {}
+        self.held: dict[Atom, int] = {}  # The arrays that Python holds.
+
+    def _input(self, atom: Atom) -> int:
+        self.atoms.append(atom)
+        return len(self.atoms) - 1
+
+    def scalar(self, value: Scalar) -> str:
+        name = f"v{self._input(value.atom)}"
+        if isinstance(value, PyObject):
+            escape_analysis.expose(value.kind)
+            if value.kind is np.ndarray:
+                self.held.setdefault(value.atom, len(self.atoms) - 1)
+            return f"{name}.item()"
+        return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
+
+    def array(self, value: Array) -> str:
+        key = value.cell, value.steps
+        if key not in self.arrays:
+            self.arrays[key] = value, self._input(value.atom)
+        return f"a{self.arrays[key][1]}"
+
+    def indices(self, atom: Atom) -> str:
+        return f"v{self._input(atom)}"
+
+    def outside(self, value: Value) -> str | None:
+        if isinstance(value, MutableObject):
+            if not self.only_reads:
+                session().learn((Hint("escape", origin) for origin in value.origins), self.reason or ON_PURPOSE)
+                raise Unsupported("a container of compiled code is handed to Python")
+            return None
+        if (source := source_of(value)) is None:
+            return None
+        self._expose(value)
+        return self.scalar(session().captures.object_at(source, None))
+
+    def constant(self, value: Any) -> str:
+        return self.namespace.name(value) if self.only_reads else super().constant(value)
+
+    def _expose(self, function: Value) -> None:
+        if isinstance(function, Closure):
+            if tracing.MARK in function.environment.namespace:
+                raise Unsupported("a function that has no source hands Python another that it has made")
+            escape_analysis.expose(function.original)
+        for name in function.wrapped if isinstance(function, Intrinsic) else ():
+            self._expose(getattr(function, name))
+
+    def closure(self, value: Closure) -> str:
+        escape_analysis.expose(outlining.definer(value)[0], value.node)
+        return super().closure(value)
+
+    def function(self, *body: str) -> Callable[..., Any]:
+        """A function of the atoms, with these lines."""
+        copies = [self._copy(cell, passed) for cell, passed in self._by_cell().items()]
+        names = ", ".join(f"v{n}" for n in range(len(self.atoms)))
+        return self.namespace.define(names, [*copies, *self.setup, *body])  # type: ignore[no-any-return]
+
+    def _by_cell(self) -> dict[Cell, dict[int, Array]]:
+        groups: dict[Cell, dict[int, Array]] = {}
+        for array, position in self.arrays.values():
+            groups.setdefault(array.cell, {})[position] = array
+        return groups
+
+    def _copy(self, cell: Cell, passed: dict[int, Array]) -> str:
+        """The statement that copies the views of one cell."""
+        name = self.namespace.name
+        copies, values = (", ".join(f"{letter}{position}" for position in passed) for letter in "av")
+        captures, (first, *others) = session().captures, passed.values()
+        source = next((taken.source for taken in captures.inputs if taken.cell is cell and not taken.is_regular), None)
+        if source is not None:
+            blank = f"{name(np.empty_like)}(v{self._input(captures.object_at(source, None).atom)}.item())"
+        elif others or not views.is_writeable(first) or not all(step.primitive.keeps_order for step in first.steps):
+            blank = f"{name(np.empty)}(({self.sizes(size_atoms(cell.type.shape))}), {name(cell.type.dtype)})"
+        else:
+            return f"{copies} = {name(np.array)}({values})"
+        places = ", ".join(map(self._place, passed.values()))
+        return f"base = {blank}; {copies}, = {name(overlaps.copies_like)}([{places}], [{values}], {cell.writeable})"
+
+    def _place(self, array: Array) -> str:
+        view = self.view("base", array.steps)
+        return view if array.exists is None else f"{view} if v{self._input(array.exists)} else None"

@@ -1,0 +1,120 @@
+"""The types of result that a site can give, and how to tell which one a value has."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plaingrad.backends.vm import boxed
+from plaingrad.frontend.values.objects import UNBOUND
+from plaingrad.ir import DTYPES, OBJECT, ArrayType
+from plaingrad.staging.staged import PYTHON_DTYPES
+
+LONGEST_TUPLE = 16
+INT64 = range(-(2**63), 2**63)
+
+
+class Outcome(NamedTuple):
+    """A type of result. `detail` depends on `form`.
+
+    | Form | Detail |
+    |---|---|
+    | constant | the value |
+    | python, scalar, object, raised | the class; for an object, None stands for any |
+    | array | its dtype, its rank, and who else holds it: None, "python" or "argument" |
+    | given_back | the number of an array that it was handed, and writes |
+    | tuple | its class, then an outcome for each item |
+    """
+
+    form: str
+    detail: Any
+
+    def types(self) -> Iterator[ArrayType]:
+        match self.form:
+            case "python" | "scalar":
+                yield ArrayType((), self.detail)
+            case "array":
+                yield ArrayType([None] * self.detail[1], self.detail[0])
+            case "object" | "raised":
+                yield ArrayType((), OBJECT)
+            case "tuple":
+                for item in self.detail[1:]:
+                    yield from item.types()
+
+    @property
+    def may_refer(self) -> bool:
+        """Whether such a result may refer to memory that Python holds."""
+        if self.form == "tuple":
+            return any(item.may_refer for item in self.detail[1:])
+        return self.form == "object" or (self.form == "array" and self.detail[2] is not None)
+
+    def given_back(self) -> list[int]:
+        """The numbers of the arrays that are given back, each as often as it is."""
+        items = self.detail[1:] if self.form == "tuple" else ()
+        return [self.detail] if self.form == "given_back" else [n for item in items for n in item.given_back()]
+
+
+NOTHING, ANY_OBJECT = Outcome("constant", None), Outcome("object", None)
+_NUMBERS: dict[type, Outcome] = {dtype.type: Outcome("scalar", dtype.type) for dtype in DTYPES}
+_NUMBERS |= {kind: Outcome("python", kind) for kind in PYTHON_DTYPES}
+
+# From what a script has given, which is its result and then its copies of arrays. It adds the parts to a list.
+# Only an array that it writes counts as given back, or a derivative would pass through Python unnoticed.
+Describe = Callable[[list[Any], list[Any], Iterable[int]], Outcome]
+
+
+def is_shared(holder: Any, index: int, known: int = 0) -> bool:
+    """Whether that item has references but for `holder`'s, `known` others, and the argument of `getrefcount`."""
+    return sys.getrefcount(holder[index]) > 2 + known
+
+
+def _may_borrow(array: Any) -> bool:
+    """Whether anything else may reach its memory through its base."""
+    if array.base is None:
+        return False
+    return type(array.base) is not np.ndarray or array.base.base is not None or sys.getrefcount(array.base) > 2
+
+
+def describe_any(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
+    return _describe(held, 0, leaves, held, written, False)
+
+
+def describe_object(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
+    leaves.append(boxed(held[0]))
+    return Outcome("object", type(held[0]))
+
+
+def describe_nothing(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
+    return NOTHING
+
+
+def _describe(
+    holder: Any, index: int, leaves: list[Any], held: list[Any], written: Iterable[int], shared: bool
+) -> Outcome:
+    kind = type(holder[index])
+    if kind in _NUMBERS and (kind is not int or holder[index] in INT64):
+        leaves.append(holder[index])
+        return _NUMBERS[kind]
+    if kind is np.ndarray and not shared:
+        for number in written:
+            if held[number + 1] is holder[index]:
+                return Outcome("given_back", number)
+    shared = shared or is_shared(holder, index)
+    value = holder[index]
+    if value is None or value is UNBOUND:
+        return Outcome("constant", value)
+    if kind is np.ndarray and value.dtype in DTYPES:
+        shared = shared or _may_borrow(value)
+        passed = shared and any(np.may_share_memory(value, array) for array in held[1:])
+        leaves.append(value.copy() if shared else value)
+        return Outcome("array", (value.dtype, value.ndim, "argument" if passed else "python" if shared else None))
+    is_named = isinstance(value, tuple) and hasattr(kind, "_fields") and not getattr(value, "__dict__", None)
+    if (kind is tuple or is_named) and len(value) <= LONGEST_TUPLE:
+        return Outcome(
+            "tuple", (kind, *(_describe(value, i, leaves, held, written, shared) for i in range(len(value))))
+        )
+    leaves.append(boxed(value))
+    return Outcome("object", kind)

@@ -1,0 +1,335 @@
+"""Stages a piece of the program that Python must run, as a `py_execute` node."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.capture.inputs import EXTERNAL
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.fallback import escape_analysis, marshalling
+from plaingrad.frontend.fallback.random_types import Foreseen
+from plaingrad.frontend.fallback.result_types import (
+    ANY_OBJECT,
+    NOTHING,
+    Describe,
+    Outcome,
+    describe_any,
+    describe_nothing,
+    describe_object,
+)
+from plaingrad.frontend.fallback.sites import CallbackChecks, Changes, Passing, Raised, Runner, Site
+from plaingrad.frontend.operations import errstates
+from plaingrad.frontend.state.session import Hint, session
+from plaingrad.frontend.values.mixed_numbers import options_of
+from plaingrad.frontend.values.objects import (
+    Closure,
+    Intrinsic,
+    Method,
+    MutableObject,
+    PyObject,
+    Variant,
+    class_of,
+    is_numeric,
+    is_static,
+    parts,
+)
+from plaingrad.ir import INDEX, ArrayType, Atom, Var, cursor
+from plaingrad.primitives import views
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.python import PyExecute
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import Array, Scalar, Value, size_of, wrap
+
+HELD_BY_PYTHON = "Python keeps a reference to it"
+MOST_LEARNT_SITES = 48  # Learning a type costs a compilation. Past this many sites, a result is just an object.
+
+
+@dataclass(frozen=True)
+class Script:
+    """A Python expression with a place for each operand.
+
+    One that `only_reads` neither changes nor keeps a container, so it can be handed a copy. `gives` is the class
+    of its result if that is known, and `NoneType` if the result is not needed. `foresee` may tell more.
+    """
+
+    template: str
+    operands: tuple[Value, ...]
+    only_reads: bool = False
+    gives: type | None = None
+    spares_arrays: bool = False  # Whether it is known neither to write nor to keep an array.
+    keeps_arrays: bool = False  # Whether it is known to keep them all, and to write none.
+    changes: Changes = Changes.ANYTHING
+    makes_object: bool = False  # Whether its result is surely new.
+    foresee: Callable[[], Foreseen | None] | None = None
+    # The operands that it is meant to write. One that happens to be left as it was still has another derivative.
+    targets: tuple[Value, ...] = ()
+    is_outlined: bool = False  # Whether it is a piece of the program's own source.
+
+    @property
+    def target_options(self) -> list[Value]:
+        return [option for target in self.targets for option in options_of(target)]
+
+    @property
+    def may_write_held_array(self) -> bool:
+        if self.changes is Changes.NOTHING or self.spares_arrays or self.keeps_arrays:
+            return False
+        operands = [option for operand in self.operands for option in options_of(operand)]
+        held = [operand.receiver if isinstance(operand, Method) else operand for operand in operands]
+        kinds = [value.kind for value in held if isinstance(value, PyObject)]
+        return any(kind is None or issubclass(kind, np.ndarray | memoryview) for kind in kinds)
+
+    @property
+    def may_reach_kept_array(self) -> bool:
+        writes = self.changes in (Changes.NEW_OBJECTS, Changes.ANYTHING)
+        return writes and not (self.only_reads or self.spares_arrays or self.keeps_arrays)
+
+
+def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
+    """Have Python evaluate the script. `declared` gives its result types, in containers, instead of learning them."""
+    state = session()
+    marshal = marshalling.Marshal(script.only_reads, reason)
+    text = script.template.format(*map(marshal.text, script.operands))
+    for operand in script.operands[:1]:
+        escape_analysis.expose(operand if isinstance(operand, type) else None)
+    escape_analysis.settle()
+    state.kept.load(), state.lent.load()
+    # To take one item of an array that Python holds, it is not worth copying the array.
+    as_object = state.hinted("escape", state.position) or (
+        script.changes is Changes.NOTHING and state.node is state.indexed is not None
+    )
+    arrays = [array for array, _ in marshal.arrays.values()]
+    positions = [position for _, position in marshal.arrays.values()]
+    site = _site_of(script, reason, arrays, len(marshal.held), as_object)
+    result = f"[{text}, None][1]" if script.gives is type(None) else text
+    function = _function(marshal, result, "".join(f"a{n}, " for n in positions))
+
+    describe, exact_types = _describer(site, script.gives, as_object), None
+    is_certain = script.gives is not None and (script.spares_arrays or script.keeps_arrays or not arrays)
+    if declared is not None:
+        describe, exact_types = _declare(site, declared())
+        is_certain = not arrays
+    elif describe is describe_any and script.foresee and (foreseen := script.foresee()):
+        site.outcomes[:] = dict.fromkeys([foreseen.outcome, *site.outcomes])
+        exact_types, is_certain = foreseen.types, foreseen.is_certain
+    elif not site.outcomes and len(state.knowledge.sites) > MOST_LEARNT_SITES:
+        site.outcomes.append(ANY_OBJECT)
+    shapes = [list(outcome.types()) for outcome in site.outcomes]
+    shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
+    passing = Passing(positions, list(marshal.held.values()))
+    may_write = script.may_write_held_array or site.writes_kept
+    watches = bool(state.kept.twins) and not may_write and script.may_reach_kept_array
+    read_only = frozenset(n for n, array in enumerate(arrays) if not views.is_writeable(array))
+    duties = CallbackChecks(is_certain and not state.catching and not watches, read_only, watches)
+    runner = Runner(site, function, passing, describe, shapes, duties)
+    types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
+    written = [arrays[n] for n in runner.written]
+    keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
+    tag, *atoms = PyExecute(text, keys, runner, (*types, *(array.type for array in written))).emit(*marshal.atoms)
+
+    _note_changes(script, may_write)
+    for array, atom in zip(written, atoms[len(atoms) - len(written) :]):
+        views.assign(array, wrap(conform(atom, array.type)))
+    results = iter(atoms)  # They show the arrays as the site has left them, so those writes make none stale.
+    options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
+    for n in sorted(runner.kept & set(range(len(arrays)))):
+        _note_kept(arrays[n].cell)
+    for option in options:
+        if isinstance(option, PyObject) and script.makes_object:
+            option.is_new = True
+    for operand in script.operands * any(isinstance(option, PyObject) for option in options):
+        state.unshare(operand)  # The result may be a part of it.
+    return _outcome(Scalar(tag), runner.outcomes, options)
+
+
+def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callable[..., list[Any]]:
+    line, name = f"return [{result}, {copies}]", marshal.namespace.name
+    if (settings := errstates.present_settings()).modes or settings.filters is not None:
+        line = f"with {name(settings)}.applied(): {line}"
+    if not (catching := session().catching):
+        return marshal.function(line)
+    handler = f"except {name(catching)} as error: return [{name(Raised)}(error), {copies}]"
+    return marshal.function("try:", f"    {line}", handler)
+
+
+def _site_of(script: Script, reason: str | None, arrays: list[Array], held_count: int, as_object: bool) -> Site:
+    """The present site, with all that is known of it before it has run."""
+    state, cells = session(), [array.cell for array in arrays]
+    # The log names the arrays that a site has written by their positions, which must not change on starting again.
+    if not script.only_reads and not script.spares_arrays:
+        causes = (cause for cell in cells for causes in cell.twins.values() for cause in causes)
+        state.learn(hint for hint in causes if isinstance(hint, Hint) and hint.decision == "exact")
+    new = Site(cursor.location, reason, state.position, sharing=tuple(map(cells.index, cells)), held_count=held_count)
+    site = _site_at((state.position, script.template, script.gives), new)
+    if not site.outcomes:
+        likeness = script.template, script.gives, as_object, _likeness(script.operands)
+        (precedents := state.knowledge.precedents.setdefault(likeness, {}))[site] = None
+        learnt = next((other.outcomes for other in precedents if other.outcomes), [])
+        site.outcomes += [each for each in learnt if each.form != "raised" and not each.given_back()]
+    site.changes, site.is_outlined = script.changes, script.is_outlined
+    site.written |= {n for n, array in enumerate(arrays) if any(same(array, each) for each in script.target_options)}
+    site.kept |= set(range(len(arrays) * script.keeps_arrays))
+    return site
+
+
+def _site_at(key: Hashable, new: Site) -> Site:
+    """One that now gets its arrays in another way is another site, if its log is no use.
+
+    That is so if it has kept a copy or given one back. It is also so if it has written to one, unless all that has
+    changed is that Python has come to hold some of them.
+    """
+    known = session().knowledge.sites
+    site = known.setdefault(key, new)
+    keeps = site.kept or any(outcome.given_back() for outcome in site.outcomes)
+    if not keeps and not site.written:
+        site.sharing, site.held_count = new.sharing, new.held_count
+    fewer_copies = len(site.sharing) - len(new.sharing)
+    are_matched = site.sharing == new.sharing or 0 != fewer_copies == new.held_count - site.held_count
+    if (keeps and fewer_copies) or (site.written and not are_matched):
+        return known.setdefault((key, new.sharing), new)
+    return site
+
+
+def _note_changes(script: Script, may_write: bool) -> None:
+    """What the script may change of the objects that Python holds. With `may_write`, that includes arrays."""
+    state, objects = session(), [target.atom for target in script.target_options if isinstance(target, PyObject)]
+    state.changes_items |= any(isinstance(atom, Var) and atom.born != EXTERNAL for atom in objects)
+    if may_write or objects:
+        state.changes_held.add(np.ndarray)
+    if script.changes is Changes.ANYTHING and not script.only_reads:
+        state.changes_held.add(object)
+    if may_write or not script.only_reads:
+        state.lent.overwrite(None)
+    if may_write:
+        state.learn(state.kept_twice, HELD_BY_PYTHON)
+        state.kept.overwrite(None)
+
+
+def _note_kept(cell: Cell) -> None:
+    """Python has a copy. If either side writes, the array must be Python's from the start."""
+    state, kin = session(), [cell, *cell.twins]
+    hints = {state.makers[each] for each in kin if each in state.makers}
+    hints |= {Hint("escape", taken.source.path) for taken in state.captures.inputs if taken.cell in kin}
+    state.learn(cell.twins.get(state.lent, ()), HELD_BY_PYTHON)
+    if state.kept in cell.twins:
+        state.kept_twice |= hints
+    state.kept.pair(cell, frozenset([HELD_BY_PYTHON, *hints]))
+
+
+def _likeness(value: Value) -> Hashable:
+    """Equal for operands on which a script is likely to give the same type."""
+    if isinstance(value, Closure):
+        return value.node or value.original
+    if isinstance(value, Intrinsic):
+        return type(value), *(_likeness(getattr(value, name)) for name in value.wrapped)
+    if record := parts(value):
+        return record[0], *map(_likeness, record[1])
+    if is_numeric(value):
+        return class_of(value), getattr(value, "dtype", None), getattr(value, "ndim", 0)
+    return value if is_static(value) and isinstance(value, Hashable) else class_of(value)
+
+
+def has_effects_inside() -> bool:
+    """Whether the present call has been staged with sites that must not run again, and so should stay inlined."""
+    here = session().position
+    inner = (site for site in session().knowledge.sites.values() if not site.repeatable)
+    return any(len(site.position) > len(here) and site.position[: len(here)] == here for site in inner)
+
+
+def _describer(site: Site, gives: type | None, as_object: bool) -> Describe:
+    if gives is type(None):
+        describe, known = describe_nothing, [NOTHING]
+    elif as_object or gives not in (None, bool, int, float):
+        describe, known = describe_object, [Outcome("object", gives)] if gives else []
+        site.outcomes[:] = [outcome for outcome in site.outcomes if outcome.form in ("object", "raised")]
+    else:
+        describe, known = describe_any, [Outcome("python", gives)] if gives else []
+    site.outcomes += [outcome for outcome in known if outcome not in site.outcomes]
+    return describe
+
+
+def _declare(site: Site, declared: Any) -> tuple[Describe, list[ArrayType]]:
+    def outcome_of(part: Any) -> Outcome:
+        if isinstance(part, tuple):
+            return Outcome("tuple", (type(part), *map(outcome_of, part)))
+        if part is None:
+            return NOTHING
+        return Outcome("array", (part.dtype, part.ndim, None)) if part.ndim else Outcome("scalar", part.dtype.type)
+
+    def leaves_of(part: Any, like: Any) -> list[Any]:
+        if isinstance(like, tuple):
+            return [leaf for item, model in zip(part, like, strict=True) for leaf in leaves_of(item, model)]
+        return [] if like is None else [part]
+
+    def describe(held: list[Any], leaves: list[Any], written: Iterable[int]) -> Outcome:
+        leaves += map(np.array, leaves_of(held[0], declared))
+        return outcome
+
+    site.outcomes[:] = [outcome := outcome_of(declared), *(other for other in site.outcomes if other.form == "raised")]
+    return describe, [
+        ArrayType([None if size is None else size_of(size) for size in type.shape], type.dtype)
+        for type in leaves_of(declared, declared)
+    ]
+
+
+def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) -> Value:
+    match outcome.form:
+        case "constant":
+            return outcome.detail
+        case "given_back":
+            return arguments[outcome.detail]
+        case "python" | "scalar":
+            return Scalar(next(atoms), outcome.form == "python")
+        case "tuple":
+            return tuple.__new__(outcome.detail[0], [_build(item, atoms, arguments) for item in outcome.detail[1:]])
+        case "array":
+            cell = Cell(next(atoms), ordered=outcome.detail[1] < 2)
+            if outcome.detail[2] == "python":
+                cell.pair(session().lent, frozenset([Hint("escape", session().position)]))
+            for argument in arguments if outcome.detail[2] == "argument" else ():
+                cell.pair_with_kin(argument.cell, HELD_BY_PYTHON)
+            return Array(cell)
+    return PyObject(next(atoms), outcome.detail)
+
+
+def _outcome(tag: Scalar, outcomes: Sequence[Outcome], options: Sequence[Value]) -> Value:
+    if not outcomes:  # Until it has run once, the site is a trap.
+        session().error = None
+        raise branches.Diverged
+
+    def among(numbers: list[int]) -> Value:
+        return options[numbers[0]] if len(numbers) == 1 else Variant(tag, {n: options[n] for n in numbers})
+
+    raised = [n for n, outcome in enumerate(outcomes) if outcome.form == "raised"]
+    returned = [n for n in range(len(outcomes)) if n not in raised]
+    if raised:
+        failed = branches.has_option(Variant(tag, {n: n for n in range(len(outcomes))}), raised.__contains__)
+        branches.branch(failed, lambda: exceptions.throw(among(raised)), lambda: None)
+    return among(returned)
+
+
+def make_in_python(box: MutableObject) -> Value:
+    """A new container, as a Python object if it is known to be handed to Python later."""
+    if not session().hinted("escape", session().position):
+        return box
+    contents, template = box.load(), f"{box.kind.__name__}({{}})"
+    if box.flavour is not None or box.kind not in (list, set, dict) or not isinstance(contents, list | dict):
+        script = Script(
+            "{}", (box,), only_reads=True, gives=class_of(box), changes=Changes.NEW_OBJECTS, makes_object=True
+        )
+    else:
+        items = tuple(contents.items() if box.kind is dict else contents)  # type: ignore[union-attr]
+        script = Script(
+            template, (items,), gives=box.kind, keeps_arrays=True, changes=Changes.NEW_OBJECTS, makes_object=True
+        )
+    cause = session().knowledge.reasons.get(Hint("escape", session().position), marshalling.ON_PURPOSE)
+    reason = f"Python must hold this {(class_of(box) or object).__name__}, since {cause}"
+    if cause.startswith(marshalling.ON_PURPOSE):
+        return execute(script, None)
+    made = execute(script, reason)
+    return PyObject(made.atom, made.kind, is_new=True, story=reason) if isinstance(made, PyObject) else made

@@ -1,0 +1,1 @@
+"""The partial evaluator of statements, expressions and calls."""

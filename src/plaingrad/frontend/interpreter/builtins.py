@@ -1,0 +1,277 @@
+"""The builtins that the frontend itself must know, since they look into its values."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import math
+import operator
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control.backtracking import new_box
+from plaingrad.frontend.control.loops import MOST_UNROLLED
+from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import (
+    attributes,
+    containers,
+    copies,
+    dict_views,
+    for_each,
+    int_overflow,
+    interop,
+    iterators,
+    operators,
+)
+from plaingrad.frontend.state.session import Hint, narrowed, resolve, session
+from plaingrad.frontend.values import mixed_numbers
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.objects import (
+    UNBOUND,
+    ContainerKind,
+    MutableObject,
+    Partial,
+    PyObject,
+    Range,
+    StagedCallable,
+    class_of,
+    is_number,
+    is_static,
+)
+from plaingrad.ir import INDEX, ArrayType
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Array, Scalar, Value
+
+_TAKING_LARGE_INTS = "ceil comb factorial floor gcd isqrt lcm log log10 log2 perm sqrt trunc".split()
+
+
+def _known_class(value: Value) -> type:
+    if (kind := class_of(resolve(value))) is None:
+        raise Unsupported("the type of a Python object is tested")
+    return kind
+
+
+def _print(*args: Value, **kwargs: Value) -> Value:
+    script = Script(
+        "print(*{}, **{})",
+        (args, new_box(dict, kwargs)),
+        only_reads=True,
+        gives=type(None),
+        spares_arrays=True,
+        changes=Changes.STREAM,
+    )
+    return scripts.execute(script, None)
+
+
+def _getattr(value: Value, name: Value, default: Value = attributes.MISSING) -> Value:
+    if default is attributes.MISSING:
+        return attributes.get(value, interop.constant(name))
+    found = resolve(attributes.lookup(resolve(value), interop.constant(name)))
+    return default if found is attributes.MISSING or found is UNBOUND else found
+
+
+def _hasattr(value: Value, name: Value) -> bool:
+    absent = object()
+    return _getattr(value, name, absent) is not absent
+
+
+def _callable(value: Value) -> bool:
+    return isinstance(resolve(value), StagedCallable) or any(
+        "__call__" in vars(base) for base in _known_class(value).__mro__
+    )
+
+
+def _of_numbers(function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """A builtin or a function of `math`, which may take or give a large int."""
+    values = list(map(resolve, args))
+    if function is math.factorial and values:
+        int_overflow.keep_exact(values[0], 10)  # The factorial of 2 * 10 is the last that has 64 bits.
+    if kwargs or not all(is_number(value) or int_overflow.is_large(value) for value in values):
+        return calls.call_library(function, args, kwargs)
+    return int_overflow.apply(function, values, lambda *numbers: calls.call_library(function, numbers, {}))
+
+
+def _operator(name: str) -> Callable[[Value, Value], Value]:
+    return lambda left, right, /: operators.binary(name, left, right)
+
+
+def _divmod(x: Value, y: Value) -> Value:
+    if all(_is_any_number(value) or int_overflow.is_large(value) for value in map(narrowed, (x, y))):
+        return operators.binary("floordiv", x, y), operators.binary("mod", x, y)
+    return calls.call_library(divmod, (x, y), {})
+
+
+def _conversion(function: Any, method: str) -> Callable[..., Value]:
+    def convert(*args: Value, **kwargs: Value) -> Value:
+        bound = attributes.special_method(resolve(args[0]), method) if args else None
+        return _of_numbers(function, *args, **kwargs) if bound is None else calls.call(bound, args[1:], kwargs)
+
+    return convert
+
+
+def _over_items(function: Any) -> Callable[..., Value]:
+    """A builtin that the library has for numbers and vectors, and the prelude for any other iterable."""
+
+    def reduce(*args: Value, **kwargs: Value) -> Value:
+        values = list(map(narrowed, args))
+        if function in (min, max) and len(values) > 1 and not kwargs and all(map(_is_any_number, values)):
+            return functools.reduce(functools.partial(_extreme, function), values)
+        values[:1] = map(resolve, values[:1])
+        if len(values) == 1 and isinstance(values[0], Array) and values[0].ndim == 1 and not kwargs:
+            return _of_vector(function, values[0])
+        if values and isinstance(values[0], PyObject):
+            raise Unsupported(f"{function.__name__} is applied to a Python object")
+        return prelude.run(prelude.FUNCTIONS[function], *values, **kwargs)
+
+    return reduce
+
+
+def _is_any_number(value: Value) -> bool:
+    return is_number(value) or mixed_numbers.is_mixed(value)
+
+
+def _extreme(function: Any, best: Value, other: Value) -> Value:
+    if is_number(best) and mixed_numbers.type_of(best) == mixed_numbers.type_of(other) is not None:
+        return calls.call_library(function, (best, other), {})
+    wins = operators.truth(operators.binary("gt" if function is max else "lt", other, best))
+    return branches.choose(wins, lambda: other, lambda: best)
+
+
+def _of_vector(function: Any, vector: Array) -> Value:
+    result = calls.call_library(function, (vector,), {})
+    if function is not sum or not isinstance(vector.shape[0], Scalar):
+        return result
+    return branches.choose(operators.truth(vector.shape[0]), lambda: result, lambda: 0)
+
+
+def _stable_order(keys: Value) -> Value:
+    if not isinstance(keys, MutableObject):
+        raise Unsupported("a list that Python holds is sorted")
+    items = keys.load()
+    if isinstance(items, Rows) or not is_static(tuple(items)):
+        return prelude.run(prelude.functions.stable_order, keys)
+    return interop.run(lambda: tuple(sorted(range(len(items)), key=items.__getitem__)))
+
+
+def _order_in_python(keys: Value) -> Value:
+    """It is rarely needed, and so compiled only once it has been."""
+    if not session().hinted(*(hint := Hint("branch", session().position))):
+        exceptions.throw_retry([hint], "a key is NaN or a rounded int")
+    script = Script("{}({})", (_positions_in_order, keys), only_reads=True, changes=Changes.NOTHING)
+    return scripts.execute(script, None, lambda: ArrayType((None,), INDEX))
+
+
+def _positions_in_order(keys: list[Any]) -> Any:
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), INDEX)
+
+
+def _is_same(a: Value, b: Value) -> Value:
+    are_arrays = all(isinstance(option, Array) for x in (a, b) for option in mixed_numbers.options_of(x))
+    return operators.identical(a, b) if are_arrays else a is b
+
+
+def _list(iterable: Value = ()) -> Value:
+    if isinstance(resolve(iterable), PyObject):
+        raise Unsupported("a list is made from a Python object")
+    return for_each.collect(iterable)
+
+
+def _tuple(iterable: Value = ()) -> Value:
+    """A tuple of a great or a runtime length is held as a list."""
+    iterable = resolve(iterable)
+    if isinstance(iterable, Array | MutableObject | Range | for_each.Iterator):
+        iterable = for_each.collect(iterable)
+        if isinstance(items := iterable.load(), Rows):
+            if isinstance(items.length, Scalar):
+                session().learn(session().hints_to_know(items.length.atom))
+            if isinstance(items.length, Scalar) or items.length > MOST_UNROLLED:
+                return new_box(list, items, ContainerKind(tuple))
+    return tuple(for_each.to_list(iterable))
+
+
+def _ordered_dict(*args: Value, **entries: Value) -> Value:
+    return prelude.run(prelude.methods.filled, new_box(dict, {}, ContainerKind(OrderedDict)), *args, **entries)
+
+
+def _default_dict(factory: Value = None, /, *args: Value, **entries: Value) -> Value:
+    return prelude.run(prelude.methods.filled, new_box(dict, {}, ContainerKind(defaultdict, factory)), *args, **entries)
+
+
+def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
+    box = new_box(list, [], ContainerKind(deque, interop.constant(maxlen)))
+    containers.call_method(box, "extend", (iterable,), {})
+    return box
+
+
+def _fsum(numbers: Value, /) -> Value:
+    lazy = isinstance(resolve(numbers), for_each.Iterator) or dict_views.is_view(resolve(numbers))
+    return calls.call_library(math.fsum, (for_each.collect(numbers) if lazy else numbers,), {})
+
+
+def _text(function: Callable[..., str]) -> Callable[..., Value]:
+    return lambda *args: operators.deferred(str, function, *args)
+
+
+HANDLERS: dict[Any, Callable[..., Value]] = {
+    len: lambda value: operators.length(value),
+    bool: lambda value=False: operators.truth(value),
+    abs: lambda value: operators.unary("abs", value),
+    divmod: _divmod,
+    pow: lambda base, exp, mod=None: (
+        operators.binary("pow", base, exp) if mod is None else _of_numbers(pow, base, exp, mod)
+    ),
+    **{getattr(operator, name): _operator(name) for name in ("pow", "floordiv", "mod", "lshift", "rshift")},
+    operator.neg: lambda value, /: operators.unary("neg", value),
+    type: _known_class,
+    isinstance: lambda value, kinds: interop.run(issubclass, _known_class(value), interop.constant(kinds)),
+    callable: _callable,
+    getattr: _getattr,
+    hasattr: _hasattr,
+    setattr: lambda value, name, new: attributes.set_(value, interop.constant(name), new),
+    object.__setattr__: lambda value, name, new: attributes.store(resolve(value), interop.constant(name), new),
+    super: lambda start, instance: attributes.Super(start, resolve(instance)),
+    print: _print,
+    str: _text(str),
+    repr: _text(repr),
+    format: _text(format),
+    slice: lambda *bounds: slice(*bounds),
+    list: _list,
+    tuple: _tuple,
+    OrderedDict: _ordered_dict,
+    defaultdict: _default_dict,
+    deque: _deque,
+    math.fsum: _fsum,
+    vars: lambda instance: attributes.get(instance, "__dict__"),
+    set: lambda iterable=(): new_box(set, dict.fromkeys(map(containers.key_of, for_each.to_list(iterable)))),
+    range: lambda *bounds: for_each.make_range(*bounds),
+    zip: lambda *iterables, strict=False: iterators.make_zip(*iterables, strict=strict),
+    enumerate: lambda iterable, start=0: iterators.make_enumerate(iterable, start),
+    reversed: lambda sequence: iterators.make_reversed(sequence),
+    iter: lambda iterable: iterators.make_iter(iterable),
+    next: lambda *args: iterators.take_next(*args),
+    itertools.count: lambda start=0, step=1: iterators.make_count(start, step),
+    functools.partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
+    functools.wraps: lambda wrapped: Partial(functools.update_wrapper, (), {"wrapped": wrapped}),
+    functools.update_wrapper: lambda wrapper, wrapped: wrapper,
+    copy.copy: lambda value: copies.shallow(value),
+    copy.deepcopy: lambda value: copies.deep(value),
+    operator.getitem: lambda collection, index: operators.get_item(collection, index),
+    operator.is_: lambda a, b: operators.identical(a, b),
+    operator.is_not: lambda a, b: operators.negation(operators.identical(a, b)),
+    prelude.functions.pick: lambda items, position: containers.pick(resolve(items), resolve(position)),
+    prelude.functions.sorting_order: _stable_order,
+    prelude.functions.order_in_python: _order_in_python,
+    prelude.methods.is_same: _is_same,
+    **{kind: _conversion(kind, f"__{kind.__name__}__") for kind in (int, float, complex, round)},
+    **{getattr(math, name): functools.partial(_of_numbers, getattr(math, name)) for name in _TAKING_LARGE_INTS},
+    **{function: _over_items(function) for function in (sum, min, max, any, all)},
+}

@@ -1,0 +1,340 @@
+"""Calls: of functions with source, which are evaluated in place, of classes, and of libraries."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import dataclasses
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from types import (
+    CodeType,
+    FunctionType,
+    GeneratorType,
+    MethodDescriptorType,
+    SimpleNamespace,
+)
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.capture.library_objects import Memoised
+from plaingrad.frontend.control import branches, exceptions, recursion
+from plaingrad.frontend.control.backtracking import new_box, perform
+from plaingrad.frontend.fallback import call_effects, random_types, scripts
+from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.interpreter import builtins, contexts, statements, tracing
+from plaingrad.frontend.operations import (
+    attributes,
+    constant_folding,
+    containers,
+    for_each,
+    interop,
+    memoised,
+    operators,
+    plain_classes,
+    purity,
+)
+from plaingrad.frontend.state.session import Exit, Hint, resolve, session
+from plaingrad.frontend.syntax import resumption
+from plaingrad.frontend.syntax.scopes import parameters, scope_of
+from plaingrad.frontend.syntax.source import FunctionNode, is_library, public_name
+from plaingrad.frontend.values.frames import Frame
+from plaingrad.frontend.values.objects import (
+    DEAD,
+    RECIPES,
+    Closure,
+    Deferred,
+    Intrinsic,
+    Method,
+    MutableObject,
+    Partial,
+    PyObject,
+    StagedCallable,
+    class_of,
+    is_stand_in,
+    is_static,
+)
+from plaingrad.ir import at, cursor
+from plaingrad.library.pandas import series
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.primitive import Primitive
+from plaingrad.staging.staged import Array, Staged, Value
+
+Keywords = dict[str, Value]
+
+_BINARY = {
+    getattr(operator, f"__{name}__"): name
+    for name in ["add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"]
+}
+
+
+def call(function: Value, args: tuple[Value, ...] = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
+    keywords = kwargs or {}
+    return perform(
+        lambda: _call(resolve(function), args, keywords), lambda: call_effects.script_of(function, args, keywords, used)
+    )
+
+
+def call_directly(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    """As `call`, but neither a function of the user's nor a transform is handed to Python whole."""
+    return (_call if isinstance(function, Closure | Intrinsic) else call)(function, args, kwargs)
+
+
+def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    if (sampler := prelude.sampling.METHODS.get(random_types.method_of(function))) is not None:
+        parameters = [resolve(value) for value in (*args, *kwargs.values())]
+        if any(isinstance(x, Staged) and x.dtype.kind == "f" for x in parameters):
+            if not any(isinstance(x, PyObject) for x in parameters):
+                return prelude.run(sampler, function, *args, **kwargs)
+    match function:
+        case Closure():
+            return invoke(function, args, kwargs)
+        case Partial():
+            return call(interop.adopt(function.function), (*function.args, *args), function.kwargs | kwargs)
+        case Method():
+            return attributes.call_method(resolve(function.receiver), function.name, args, kwargs)
+        case Intrinsic() if function.is_plain_call:
+            return function.apply(*args, **kwargs)
+        case Intrinsic():
+            return interop.run(function.apply, *args, **kwargs)
+        case Primitive():
+            return interop.run(function, *map(interop.export, args), **kwargs)
+        case Deferred() if function.kind in RECIPES:
+            return attributes.call_method(function, "__call__", args, kwargs)
+        case MethodDescriptorType() if (
+            args and isinstance(args[0], MutableObject) and args[0].kind is function.__objclass__
+        ):
+            return containers.call_plain_method(args[0], function.__name__, args[1:], kwargs)
+        case MethodDescriptorType() if args and isinstance(args[0], Array) and function.__objclass__ is np.ndarray:
+            return attributes.call_method(args[0], function.__name__, args[1:], kwargs)
+        case PyObject():
+            raise Unsupported("it calls a Python object")
+    if (bound := attributes.special_method(function, "__call__")) is not None:
+        return call(bound, args, kwargs)
+    if not is_static(function) or not callable(function):
+        exceptions.throw_now(TypeError(f"{getattr(class_of(function), '__name__', '')!r} object is not callable"))
+    if type(function).__hash__ is None:
+        return call_library(function, args, kwargs)
+    if hasattr(function, "takes_staged_values") and function not in builtins.HANDLERS:
+        return interop.run(function, *args, **kwargs)
+    if (handler := builtins.HANDLERS.get(function) or contexts.HANDLERS.get(function)) is not None:
+        return with_signature(handler, args, kwargs)(*args, **kwargs)
+    if function in prelude.FUNCTIONS:
+        if function is dict and any(isinstance(arg, PyObject) or is_stand_in(arg) for arg in map(resolve, args)):
+            raise Unsupported("a dict is made from a Python object")
+        return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
+    if contexts.is_decorated(function):
+        return contexts.call_decorated(function, args, kwargs)
+    if isinstance(function, Memoised):
+        return memoised.call(function, args, kwargs)
+    if function is tuple.__new__ and len(args) == 2 and hasattr(args[0], "_fields"):
+        return tuple.__new__(args[0], for_each.to_list(args[1]))
+    if function in _BINARY and len(args) == 2:
+        return operators.binary(_BINARY[function], *args)
+    if isinstance(function, type) and (made := _instantiate(function, args, kwargs)) is not None:
+        return made
+    return call_library(function, args, kwargs)
+
+
+def with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
+    """The function, if it takes these arguments. What it does not take is Python's to accept or refuse."""
+    try:
+        _signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise Unsupported(f"these arguments are not compiled: {error}") from None
+    return function
+
+
+_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
+
+
+def call_implementation(implementation: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    keywords = {name: interop.export(value) for name, value in kwargs.items()}
+    return interop.run(with_signature(implementation, args, kwargs), *map(interop.export, args), **keywords)
+
+
+def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    if session().captures.models and (result := series.call_function(function, args, kwargs)) is not NotImplemented:
+        return result
+    name = public_name(function) or call_effects.full_name(function)
+    pure = purity.is_pure(function, kwargs)
+    ufunc, unbound, operands = getattr(function, "__self__", None), function, args
+    if isinstance(ufunc, np.ufunc):
+        unbound, operands = getattr(np.ufunc, function.__name__), (ufunc, *args)
+    implementation = hooks.find_implementation(unbound)
+    values = tuple(map(resolve, (*args, *kwargs.values())))
+    if call_effects.sees_through_copies(function, values):
+        raise WholeFunctionFallback(f"{name.removeprefix('builtins.')} needs its argument itself, and not a copy")
+    problem = None
+    # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
+    if implementation is not None and not (
+        pure and is_static(values) and not call_effects.in_packages(function, {"numpy", "scipy"})
+    ):
+        try:
+            return call_implementation(implementation, operands, kwargs)
+        except Unsupported as error:
+            problem = error
+    pure = pure and not session().hinted("escape", session().position)
+    if pure and not any(isinstance(value, StagedCallable | Intrinsic) for value in values):
+        try:
+            return constant_folding.call(function, args, kwargs)
+        except Unsupported as error:
+            # A size or an option is worth specialising on, and data is not.
+            if isinstance(function, type) or all(v.dtype.kind in "iu" for v in values if isinstance(v, Staged)):
+                session().remedy(error)
+    raise problem or Unsupported(f"{name.removeprefix('builtins.')} is not compiled")
+
+
+def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    if call_effects.full_name(cls) == "numba.misc.special.prange":
+        return call(range, args, kwargs)
+    if issubclass(cls, BaseException):
+        keywords = new_box(dict, kwargs) if kwargs else None
+        return operators.deferred(cls, construct, cls, args, keywords)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return _make_named_tuple(cls, args, kwargs)
+    if cls is SimpleNamespace and not args:
+        return new_box(cls, dict(kwargs))
+    if is_library(cls) or issubclass(cls, Primitive) or not plain_classes.is_plain(cls):
+        return None
+    instance: Value = new_box(cls, {})
+    if session().hinted("escape", session().position):
+        cause = session().knowledge.reasons.get(Hint("escape", session().position))
+        reason = f"Python must hold this {cls.__name__}, since {cause}"
+        if not (_is_straight(attributes.find_in_class(cls, "__init__")) or scripts.has_effects_inside()):
+            raise Unsupported(reason)
+        script = Script("{}({})", (object.__new__, cls), gives=cls, changes=Changes.NEW_OBJECTS, makes_object=True)
+        instance = scripts.execute(script, reason)
+    call(attributes.get(instance, "__init__"), args, kwargs)
+    return instance
+
+
+def _is_straight(function: Value) -> bool:
+    """Whether it has source and no loop, so that a site for each use of its `self` costs little."""
+    node = function.node if isinstance(function, Closure) else None
+    return node is not None and not any(isinstance(inner, ast.For | ast.While) for inner in ast.walk(node))
+
+
+def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    return cls(*args, **(kwargs or {}))
+
+
+def _initialise_dataclass(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> None:
+    """What the `__init__` that `dataclass` writes, which has no source, does."""
+    initialiser, given = closure.original, {}
+    signature, code = inspect.signature(initialiser), initialiser.__code__
+    interop.run(lambda: given.update(signature.bind(*args, **kwargs).arguments))
+    defaults = dict(zip(code.co_varnames[: code.co_argcount][::-1], closure.defaults[::-1])) | closure.keyword_defaults
+    instance, captures = args[0], session().captures
+    owner = next(base for base in instance.kind.__mro__ if vars(base).get("__init__") is initialiser)
+    fields, values = dataclasses.fields(owner), defaults | given
+    for field in fields:
+        if field.name not in given and field.default_factory is not dataclasses.MISSING:
+            attributes.store(instance, field.name, call(interop.adopt(field.default_factory)))
+        elif field.init:
+            attributes.store(instance, field.name, values[field.name])
+        elif field.default is not dataclasses.MISSING and field.name in code.co_names + code.co_consts:
+            attributes.store(instance, field.name, captures.field(captures.guards.constant(field), field, "default"))
+    if "__post_init__" in code.co_names:
+        _, *names = signature.parameters
+        extra = [name for name in names if name not in {field.name for field in fields}]
+        call(attributes.get(instance, "__post_init__"), tuple(values[name] for name in extra))
+
+
+def _make_named_tuple(cls: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    owner = next(base for base in cls.__mro__ if "__new__" in vars(base))
+    if "_fields" not in vars(owner):
+        return call(attributes.get(cls, "__new__"), (cls, *args), kwargs)
+    return _fill_named_tuple(owner.__new__, cls, args, kwargs)
+
+
+def _fill_named_tuple(new: Any, cls: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    """What the `__new__` that `namedtuple` writes, which has no source, does."""
+    made: list[Value] = []
+    interop.run(lambda: made.append(new(cls, *args, **kwargs)))
+    if not (omitted := set(cls._fields[len(args) :]) - kwargs.keys()):
+        return made[0]
+    captures = session().captures
+    defaults = captures.field(captures.guards.constant(new, cls.__name__), new, "__defaults__")
+    found = dict(zip(cls._fields[::-1], defaults[::-1]))
+    return tuple.__new__(cls, [found[name] if name in omitted else item for name, item in zip(cls._fields, made[0])])
+
+
+@functools.lru_cache(maxsize=2048)
+def _binder(node: FunctionNode) -> CodeType:
+    """The code of a function with the same parameters that returns them, so that Python does the binding."""
+    arguments = copy.deepcopy(node.args)
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+    for argument in ast.walk(arguments):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    names = ast.Tuple([ast.Name(name, ast.Load()) for name in parameters(node)], ast.Load())
+    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(arguments, names)))
+    code: CodeType = eval(compile(tree, "<arguments>", "eval")).__code__
+    return code.replace(co_qualname=getattr(node, "name", "<lambda>"))
+
+
+def invoke(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    node = closure.node
+    if node is None:
+        if closure.name == "__init__" and args and dataclasses.is_dataclass(class_of(args[0])):
+            return _initialise_dataclass(closure, args, kwargs)
+        if closure.name == "__new__" and args and "_tuple_new" in closure.environment.namespace:
+            return _fill_named_tuple(closure.original, args[0], args[1:], kwargs)
+        return tracing.trace(closure, args, kwargs)
+    bind = FunctionType(_binder(node), {}, closure.name, closure.defaults)
+    bind.__kwdefaults__ = closure.keyword_defaults
+    try:
+        values = list(bind(*args, **kwargs))
+    except TypeError as error:
+        exceptions.throw_now(error)
+    if node.args.kwarg:
+        values[-1] = new_box(dict, values[-1])
+    if scope_of(node).is_generator:
+        return _start_generator(closure, values)
+    return recursion.enter(closure, values, lambda values: _run(closure, values, session().position))
+
+
+def _start_generator(closure: Closure, values: list[Value]) -> Value:
+    position = session().position
+    hint = Hint("resume", position)
+    if not isinstance(closure.node, ast.FunctionDef) or not session().hinted(*hint):
+        return for_each.Iterator(GeneratorType, run=lambda body: _run(closure, values, position, body), remedy=hint)
+    return start_resumable(closure, values)
+
+
+def start_resumable(closure: Closure, values: list[Value]) -> Value:
+    environment = closure.environment.child(["_sequence_"])
+    environment.variables["_sequence_"].value = for_each.as_sequence
+    factory = dataclasses.replace(closure, node=resumption.resumable(closure.node), environment=environment)
+    step = _run(factory, values, session().position)
+    return for_each.Iterator(
+        GeneratorType, run=lambda body: for_each.each(prelude.run(prelude.iterators.stepped, step), body), resumes=True
+    )
+
+
+def _run(closure: Closure, values: list[Value], position: Any, on_yield: for_each.Body | None = None) -> Value:
+    assert closure.node is not None
+    state, scope = session(), scope_of(closure.node)
+    environment = closure.environment.child(scope.locals)
+    for name, value in zip(parameters(closure.node), values):
+        environment.variables[name].value = value
+    with state.using(calls=position, node=state.node, depth=state.depth + 1), at(cursor.location):
+        done = Exit("return", state.depth)
+        frame = Frame(closure.name, scope, environment, cursor.location, done, values[0] if values else None)
+        frame.on_yield = on_yield
+
+        def body() -> None:
+            statements.run_block(frame, scope.body)
+            statements.finish(frame, None)
+
+        branches.until(done, body)
+    result = frame.result.value
+    frame.result.store(DEAD)
+    return result

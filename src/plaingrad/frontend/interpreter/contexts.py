@@ -1,0 +1,151 @@
+"""The `with` statement, and the functions that make context managers."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.control import branches
+from plaingrad.frontend.control.backtracking import new_box
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import errstates, for_each, interop, operators
+from plaingrad.frontend.state.session import RAISING, RUNNING, resolve, session
+from plaingrad.frontend.values.objects import Deferred, PyObject, is_static
+from plaingrad.ir import at, cursor
+from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.places import Place
+from plaingrad.staging.staged import Value
+
+_FROM_GENERATOR = contextlib.contextmanager(iter)
+_WITH_ERRSTATE = np.errstate(all="ignore")(len)
+
+
+def enter(manager: Value, body: for_each.Body) -> None:
+    """Stage `body` on the manager's value."""
+    kind = manager.kind if isinstance(manager, Deferred | for_each.Iterator) else None
+    if kind is np.errstate:
+        _with_modes(manager, body)
+    elif kind is warnings.catch_warnings:
+        _with_filters(manager, body)
+    elif kind is contextlib.nullcontext:
+        body(manager.args[1][0] if manager.args[1] else None)
+    elif kind is contextlib.suppress:
+        _around(prelude.run(prelude.managers.suppressing, manager.args[1]), body)
+    elif kind is contextlib.AbstractContextManager:
+        _around(manager, body)
+    elif isinstance(manager, PyObject) and manager.kind is np.errstate:
+        raise Unsupported("np.errstate may ask for more than warnings")
+    else:
+        _around(prelude.run(prelude.managers.by_protocol, manager), body)
+
+
+def _with_modes(manager: Deferred, body: for_each.Body) -> None:
+    _, args, options = interop.constant(manager.args)
+    if args or "call" in (options := options or {}):
+        raise Unsupported("np.errstate is given a function to call")
+    with session().using(modes=session().modes | _modes_set_by(interop.run(np.errstate, **options))):
+        body(None)
+
+
+def _modes_set_by(manager: Any) -> dict[str, str]:
+    """They are those that come out alike from two different states."""
+    states = [interop.run(np.errstate(all=outer)(manager(np.geterr))).load() for outer in ("ignore", "warn")]
+    return dict(states[0].items() & states[1].items())
+
+
+def _with_filters(manager: Deferred, body: for_each.Body) -> None:
+    """Only the parts that run in Python give warnings, so each of those applies the filters for itself."""
+    _, args, options = interop.constant(manager.args)
+    if args or not {"action", "category", "lineno", "append"} >= (options := options or {}).keys():
+        raise Unsupported("catch_warnings records the warnings")
+    state = session()
+    with state.using(filters=Place(resolve(state.filters.value) or ())):
+        if "action" in options:
+            _add_filter(warnings.simplefilter, **options)
+        body(None)
+
+
+def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) -> None:
+    if (filters := resolve(session().filters.value)) is None:
+        raise Unsupported("it changes the filters of warnings")
+    try:
+        call = function, interop.constant((action, *args)), interop.constant(tuple(kwargs.items()))
+    except Unsupported:
+        raise WholeFunctionFallback("a filter of warnings is made at run time") from None
+    with warnings.catch_warnings():
+        interop.run(function, *call[1], **dict(call[2]))  # For its errors.
+    session().filters.store((*filters, call))
+
+
+def _change_modes(*args: Value, **kwargs: Value) -> Value:
+    """Each part that runs in Python has its own state, so none of them could make this last."""
+    asked, state = (*args, *kwargs.values()), session()
+    if errstates.present_settings().modes or not all(is_static(m) and m in (None, "ignore", "warn") for m in asked):
+        if not state.is_transformed:
+            raise WholeFunctionFallback("np.seterr asks for more than warnings")
+        state.modes = state.modes | _modes_set_by(interop.run(np.errstate, **interop.constant(new_box(dict, kwargs))))
+    raise Unsupported("it changes how NumPy handles errors")
+
+
+def _around(generator: for_each.Iterator, body: for_each.Body) -> None:
+    """An exception goes into the generator. A `return`, `break` or `continue` waits until that has finished."""
+    state, location, waiting = session(), cursor.location, Place(RUNNING)
+    outside = {"calls": state.calls, "node": state.node, "activations": state.activations}
+
+    def on_yield(value: Value) -> None:
+        with state.using(**outside), at(location):
+            if not branches.contain(lambda: body(value)):
+                raise branches.Diverged
+        exit = state.exit.value
+        waiting.store(branches.renamed(exit, lambda option: RUNNING if option == RAISING else option))
+        state.exit.store(branches.renamed(exit, lambda option: option if option == RAISING else RUNNING))
+        branches.resume()
+
+    assert generator.run is not None
+    generator.run(on_yield)
+    state.exit.store(waiting.value)
+    branches.resume()
+
+
+def is_decorated(function: Any) -> bool:
+    """Whether it is the wrapper that `contextmanager`, or `np.errstate` as a decorator, puts round a function."""
+    codes = _FROM_GENERATOR.__code__, _WITH_ERRSTATE.__code__
+    return isinstance(function, FunctionType) and function.__code__ in codes and hasattr(function, "__wrapped__")
+
+
+def call_decorated(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    inner = interop.adopt(function.__wrapped__)
+    if function.__code__ != _FROM_GENERATOR.__code__:
+        cells = [cell.cell_contents for cell in function.__closure__]
+        manager = next(each for each in cells if isinstance(each, np.errstate))
+        if manager(np.geterrcall)() is not np.geterrcall():
+            raise Unsupported("np.errstate is given a function to call")
+        with session().using(modes=session().modes | _modes_set_by(manager)):
+            return calls.call(inner, args, kwargs)
+    generator = resolve(calls.call_directly(inner, args, kwargs))
+    if not isinstance(generator, for_each.Iterator) or generator.run is None:
+        raise Unsupported("this context manager is not compiled")
+    return for_each.Iterator(contextlib.AbstractContextManager, run=generator.run)
+
+
+def _postponed(cls: type) -> Callable[..., Value]:
+    return lambda *args, **kwargs: operators.deferred(
+        cls, calls.construct, cls, args, new_box(dict, kwargs) if kwargs else None
+    )
+
+
+HANDLERS: dict[Any, Callable[..., Value]] = {
+    np.seterr: _change_modes,
+    **{add: functools.partial(_add_filter, add) for add in (warnings.simplefilter, warnings.filterwarnings)},
+    **{
+        cls: _postponed(cls)
+        for cls in (np.errstate, warnings.catch_warnings, contextlib.nullcontext, contextlib.suppress)
+    },
+}

@@ -1,0 +1,380 @@
+"""Evaluates expressions, and assigns to targets."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+from collections.abc import Callable, Sequence
+from types import GeneratorType, ModuleType
+from typing import Any
+
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control.backtracking import attempt, made, new_box
+from plaingrad.frontend.fallback import escape_analysis, outlining, scripts
+from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, interop, iterators, widening
+from plaingrad.frontend.operations import operators as operations
+from plaingrad.frontend.state.session import Hint, narrowed, resolve, session
+from plaingrad.frontend.syntax import mutations, resumption
+from plaingrad.frontend.syntax.scopes import assigned, mentioned
+from plaingrad.frontend.syntax.source import FunctionNode, is_ours
+from plaingrad.frontend.values.frames import Frame
+from plaingrad.frontend.values.objects import DEAD, UNBOUND, Closure, MutableObject, Variant
+from plaingrad.ir import BOOL, at, cursor
+from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.places import Place
+from plaingrad.staging.staged import Array, Scalar, Value
+
+_UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
+    -1: lambda value: value,
+    ord("s"): str,
+    ord("r"): repr,
+    ord("a"): ascii,
+}
+
+
+def evaluate(frame: Frame, node: ast.expr) -> Value:
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Name(name):
+            return kept(frame, _load(frame, node, name))
+        case ast.BinOp(left, operator, right):
+            operands = evaluate(frame, left), evaluate(frame, right)
+            frame.enter(node)
+            return operations.binary(operations.BINARY[type(operator)], *operands)
+        case ast.Subscript(collection, index):
+            operands = evaluate_indexed(frame, collection), evaluate(frame, index)
+            frame.enter(node)
+            return operations.get_item(*operands)
+        case ast.Attribute(owner, name):
+            value = evaluate(frame, owner)
+            frame.enter(node)
+            if isinstance(value, ModuleType) and is_ours(frame.environment.namespace):  # No patch is meant for us.
+                return interop.adopt(getattr(value, name))
+            return attributes.get(value, frame.environment.mangle(name))
+        case ast.Call():
+            return evaluate_call(frame, node)
+        case ast.ListComp() | ast.SetComp() | ast.DictComp():
+            return _or_in_python(frame, node, lambda: _comprehension(frame, node))
+        case ast.List() | ast.Set() | ast.Dict():
+            return _or_in_python(frame, node, lambda: _display(frame, node))
+        case ast.UnaryOp(operator, operand):
+            value = test(frame, operand) if isinstance(operator, ast.Not) else evaluate(frame, operand)
+            frame.enter(node)
+            return (
+                operations.unary(_UNARY[type(operator)], value)
+                if type(operator) in _UNARY
+                else operations.negation(value)
+            )
+        case ast.Compare(left, operators, comparators):
+            return _compare(frame, node, evaluate(frame, left), list(zip(operators, comparators)))
+        case ast.BoolOp(_, values):
+            return _short_circuit(frame, node, values)
+        case ast.IfExp(condition, then, otherwise):
+            flag = test(frame, condition)
+            frame.enter(node)
+            return branches.choose(flag, lambda: evaluate(frame, then), lambda: evaluate(frame, otherwise))
+        case ast.Tuple(items):
+            return tuple(_sequence(frame, items))
+        case ast.Slice(lower, upper, step):
+            return slice(*(part and evaluate(frame, part) for part in (lower, upper, step)))
+        case ast.Lambda():
+            return define(frame, node)
+        case ast.NamedExpr(target, value_node):
+            assign(frame, target, value := evaluate(frame, value_node))
+            return value
+        case ast.JoinedStr(parts):
+            return operations.deferred(str, _concatenate, *(evaluate(frame, part) for part in parts))
+        case ast.FormattedValue(value_node, conversion, spec):
+            return operations.deferred(
+                str, _format, evaluate(frame, value_node), conversion, evaluate(frame, spec) if spec else ""
+            )
+        case ast.Yield(value_node) if frame.on_yield:
+            return frame.on_yield(value_node and evaluate(frame, value_node))
+        case ast.YieldFrom(value_node) if frame.on_yield:
+            iterable = evaluate(frame, value_node)
+            frame.enter(node)
+            return for_each.each(iterable, frame.on_yield)
+    return _display(frame, node)
+
+
+def kept(frame: Frame, value: Value) -> Value:
+    """A value that outlives the expression that made it."""
+    if isinstance(value, Array) and value.is_iterator and not is_ours(frame.environment.namespace):
+        raise WholeFunctionFallback("`.flat` is kept, and compiled code does not follow how far it has been iterated")
+    return value
+
+
+def evaluate_indexed(frame: Frame, node: ast.expr) -> Value:
+    if isinstance(node, ast.Name):
+        return _load(frame, node, node.id)
+    if not isinstance(node, ast.Attribute | ast.Subscript):
+        return evaluate(frame, node)
+    with session().using(indexed=node):
+        return evaluate(frame, node)
+
+
+def _concatenate(*parts: str) -> str:
+    return "".join(parts)
+
+
+def _format(value: Any, conversion: int, spec: str) -> str:
+    return format(_CONVERSIONS[conversion](value), spec)
+
+
+def test(frame: Frame, node: ast.expr) -> Value:
+    """The truth of an expression."""
+    if isinstance(node, ast.BoolOp):
+        return _connected(frame, node, node.values)
+    value = evaluate(frame, node)
+    frame.enter(node)
+    return operations.truth(value)
+
+
+def _load(frame: Frame, node: ast.expr, name: str) -> Value:
+    place = frame.place(name)
+    value = place.value
+    if value is DEAD or value is UNBOUND or isinstance(value, Variant):
+        frame.enter(node)
+        local = frame.environment.find(name) is not None
+        message = f"cannot access local variable {name!r} where it is not associated with a value"
+        error = UnboundLocalError(message) if local else NameError(f"name {name!r} is not defined")
+        unbound = branches.has_option(value, lambda option: option is UNBOUND or option is DEAD)
+        branches.branch(unbound, lambda: exceptions.throw_now(error), lambda: None)
+        return narrowed(value)
+    return value
+
+
+def _connected(frame: Frame, node: ast.BoolOp, values: Sequence[ast.expr]) -> Value:
+    first = test(frame, values[0])
+    if len(values) == 1:
+        return first
+    frame.enter(node)
+    return branches.connect(first, lambda: _connected(frame, node, values[1:]), isinstance(node.op, ast.Or))
+
+
+def _short_circuit(frame: Frame, node: ast.BoolOp, values: Sequence[ast.expr]) -> Value:
+    first = evaluate(frame, values[0])
+    if len(values) == 1:
+        return first
+    frame.enter(node)
+    flag, deciding = operations.truth(first), isinstance(node.op, ast.Or)
+    known = deciding if isinstance(first, Scalar) and first.dtype == BOOL and first.weak else first
+
+    def rest() -> Value:
+        return _short_circuit(frame, node, values[1:])
+
+    return branches.choose(flag, lambda: known, rest) if deciding else branches.choose(flag, rest, lambda: known)
+
+
+def _compare(frame: Frame, node: ast.Compare, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
+    (operator, right_node), *others = links
+    right = evaluate(frame, right_node)
+    frame.enter(node)
+    if isinstance(operator, ast.Is | ast.IsNot):
+        result = operations.identical(left, right)
+    elif isinstance(operator, ast.In | ast.NotIn):
+        result = operations.contains(right, left)
+    else:
+        result = operations.binary(operations.BINARY[type(operator)], left, right)
+    if isinstance(operator, ast.IsNot | ast.NotIn):
+        result = operations.negation(result)
+    if not others:
+        return result
+    return branches.choose(operations.truth(result), lambda: _compare(frame, node, right, others), lambda: result)
+
+
+def _sequence(frame: Frame, nodes: Sequence[ast.expr]) -> list[Value]:
+    values = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            iterable = evaluate(frame, node.value)
+            frame.enter(node)
+            values += for_each.to_list(iterable)
+        else:
+            values.append(evaluate(frame, node))
+    return values
+
+
+def _entries(value: Value) -> dict[Any, Value]:
+    value = resolve(value)
+    if not isinstance(value, MutableObject) or value.kind is not dict:
+        raise Unsupported("** is applied to something other than a dict of compiled code")
+    return value.load()  # type: ignore[no-any-return]
+
+
+def _or_in_python(frame: Frame, node: ast.expr, stage: Callable[[], Value]) -> Value:
+    """If no operation inside the expression can be handed to Python by itself, the whole of it is."""
+
+    def recover(error: Unsupported) -> Value:
+        frame.enter(node)
+        return run_in_python(frame, outlining.as_statement(node), [outlining.RESULT], error)[0]
+
+    return attempt(stage, recover)
+
+
+def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], error: Unsupported) -> list[Value]:
+    """Have Python run what `error` has shown cannot be staged. Returns the values of the variables `outputs`."""
+    environment, names = frame.environment, assigned([statement]) - {outlining.RESULT}
+    if is_ours(environment.namespace) or not outlining.can_outline(statement) or not names <= frame.scope.locals:
+        raise error
+    if (names and outlining.RESULT in outputs) or frame.scope.binds_late(statement):
+        raise error
+    if session().catching and frame.scope.binds_before_raising(statement):
+        raise error  # A site that raises gives back no variables.
+    inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
+    function = outlining.outline([statement], environment, inputs, outputs, frame.name)
+    escape_analysis.expose(function, statement)
+    operands = function, *(frame.place(name).value for name in inputs)
+    written = mutations.surely_mutated([statement])
+    targets = tuple(value for name, value in zip(inputs, operands[1:]) if name in written)
+    template = "{}(" + "{}, " * len(inputs) + ")"
+    script = Script(template, operands, gives=None if outputs else type(None), targets=targets, is_outlined=True)
+    results = scripts.execute(script, str(error))
+    return [operations.get_item(results, i) for i in range(len(outputs))]
+
+
+def evaluate_call(frame: Frame, node: ast.Call, used: bool = True) -> Value:
+    return _or_in_python(frame, node, lambda: _call(frame, node, used))
+
+
+def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
+    function = evaluate(frame, node.func)
+    if function is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
+        table = evaluate(frame, node.args[0].value)
+        frame.enter(node)
+        return attempt(lambda: iterators.transposed(resolve(table)))
+    args = _sequence(frame, node.args)
+    kwargs: dict[str, Value] = {}
+    for keyword in node.keywords:
+        value = evaluate(frame, keyword.value)
+        entries = {keyword.arg: value} if keyword.arg else _entries(value)
+        if repeated := kwargs.keys() & entries.keys():
+            exceptions.throw_now(TypeError(f"got multiple values for keyword argument {repeated.pop()!r}"))
+        kwargs |= entries
+    frame.enter(node)
+    if any(function is reader for reader in (locals, globals, eval, exec)) or (function is vars and not args):
+        raise Unsupported(f"{function.__name__} reads the variables of the function that calls it")
+    if function is super and not args:
+        args = [frame.place("__class__").value, frame.first_argument]
+
+    if (arguments := float_errors.without_out(function, args, kwargs)) is not None:
+        calls.call(function, *arguments)
+
+    def call() -> Value:
+        values = widening.as_arguments(function, [*args, *kwargs.values()])
+        return calls.call(function, tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :])), used=used)
+
+    return attempt(call) if widening.may_apply(function, [*args, *kwargs.values()]) else call()
+
+
+def define(frame: Frame, node: FunctionNode) -> Closure:
+    defaults = tuple(evaluate(frame, default) for default in node.args.defaults)
+    pairs = zip(node.args.kwonlyargs, node.args.kw_defaults)
+    keyword_defaults = {argument.arg: evaluate(frame, default) for argument, default in pairs if default}
+    return Closure(getattr(node, "name", "<lambda>"), node, frame.environment, defaults, keyword_defaults)
+
+
+def _display(frame: Frame, node: ast.expr) -> Value:
+    match node:
+        case ast.List(items) if any(isinstance(item, ast.Starred) for item in items):
+            frame.enter(node)
+            result = made(new_box(list, []))
+            for item in items:
+                value = evaluate(frame, item.value if isinstance(item, ast.Starred) else item)
+                frame.enter(item)
+                method = attributes.get(result, "extend" if isinstance(item, ast.Starred) else "append")
+                calls.call(method, (value,), used=False)
+            return result
+        case ast.List(items) | ast.Set(items):
+            values = _sequence(frame, items)
+            frame.enter(node)
+            is_list = isinstance(node, ast.List)
+            return made(
+                new_box(list, values) if is_list else new_box(set, dict.fromkeys(map(containers.key_of, values)))
+            )
+        case ast.Dict(keys, value_nodes):
+            entries: dict[Any, Value] = {}
+            for key_node, value_node in zip(keys, value_nodes):
+                key, value = key_node and evaluate(frame, key_node), evaluate(frame, value_node)
+                entries |= {containers.key_of(key): value} if key_node else _entries(value)
+            frame.enter(node)
+            return made(new_box(dict, entries))
+        case ast.GeneratorExp(element, generators):
+            first, location, outer = evaluate(frame, generators[0].iter), cursor.location, session().calls
+
+            def run(body: for_each.Body) -> None:
+                with session().using(calls=outer, node=node), at(location):
+                    _comprehend(frame, generators, first, lambda inner: body(evaluate(inner, element)))
+
+            if not session().hinted(*(hint := Hint("resume", (*outer, node)))):
+                return for_each.Iterator(GeneratorType, run=run, remedy=hint)
+            generator = Closure("<genexpr>", resumption.as_function(node), frame.environment, (), {})
+            return calls.start_resumable(generator, [first])
+    raise Unsupported(f"{type(node).__name__} expressions are not compiled")
+
+
+def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Value:
+    first = evaluate(frame, node.generators[0].iter)
+    frame.enter(node)
+    kind = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)]
+    result = made(new_box(kind, [] if kind is list else {}))
+
+    def add(inner: Frame) -> None:
+        parts = (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,)
+        values = tuple(evaluate(inner, part) for part in parts)
+        inner.enter(node)
+        if kind is dict:
+            operations.set_item(result, *values)
+        else:
+            calls.call(attributes.get(result, "append" if kind is list else "add"), values, used=False)
+
+    _comprehend(frame, node.generators, first, add)
+    return result
+
+
+def _comprehend(
+    frame: Frame, clauses: Sequence[ast.comprehension], iterable: Value, body: Callable[[Frame], object]
+) -> None:
+    clause, *others = clauses
+
+    def iteration(item: Value) -> None:
+        inner.environment.variables.update({name: Place(UNBOUND) for name in names})
+        assign(inner, clause.target, item)
+        where(clause.ifs)
+
+    def where(conditions: Sequence[ast.expr]) -> None:
+        if conditions:
+            branches.branch(test(inner, conditions[0]), lambda: where(conditions[1:]), lambda: None)
+        elif others:
+            _comprehend(inner, others, evaluate(inner, others[0].iter), body)
+        else:
+            body(inner)
+
+    names = assigned([clause.target])
+    inner = dataclasses.replace(frame, environment=frame.environment.child(names))
+    frame.enter(clause.iter)
+    for_each.each(iterable, iteration, for_each.SHORT)
+
+
+def assign(frame: Frame, target: ast.expr, value: Value) -> None:
+    match target:
+        case ast.Name(name):
+            frame.place(name).store(value)
+        case ast.Subscript(collection, index):
+            operands = evaluate_indexed(frame, collection), evaluate(frame, index)
+            frame.enter(target)
+            operations.set_item(*operands, value)
+        case ast.Attribute(owner, name):
+            instance = evaluate(frame, owner)
+            frame.enter(target)
+            attributes.set_(instance, frame.environment.mangle(name), value)
+        case ast.Tuple(targets) | ast.List(targets):
+            star = next((i for i, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
+            frame.enter(target)
+            values = attempt(lambda: tuple(for_each.unpack(resolve(value), len(targets), star)))
+            for part, item in zip(targets, values):
+                assign(frame, part.value if isinstance(part, ast.Starred) else part, item)

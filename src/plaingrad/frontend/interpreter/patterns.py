@@ -1,0 +1,76 @@
+"""The patterns of `match`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+
+from plaingrad.frontend.control import branches
+from plaingrad.frontend.control.backtracking import attempt, new_box
+from plaingrad.frontend.interpreter import calls, expressions
+from plaingrad.frontend.operations import attributes, for_each, operators
+from plaingrad.frontend.state.session import resolve
+from plaingrad.frontend.values.frames import Frame
+from plaingrad.frontend.values.objects import PyObject, class_of
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Value
+
+_MATCH_THEMSELVES = (bool, int, float, str, bytes, list, tuple, dict, set)
+
+Test = Callable[[], Value]
+
+
+def matches(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:
+    """Whether the subject matches, as a bool that may be static. Names are bound on the way."""
+    return attempt(lambda: _matches(frame, pattern, resolve(subject)))
+
+
+def _all(tests: Sequence[Test]) -> Value:
+    return branches.choose(tests[0](), lambda: _all(tests[1:]), lambda: False) if tests else True
+
+
+def _each(frame: Frame, patterns: Sequence[ast.pattern], subjects: Sequence[Value]) -> Value:
+    return _all([lambda p=p, s=s: matches(frame, p, s) for p, s in zip(patterns, subjects)])
+
+
+def _matches(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:
+    match pattern:
+        case ast.MatchValue(value):
+            return operators.truth(operators.binary("eq", subject, expressions.evaluate(frame, value)))
+        case ast.MatchSingleton(constant):
+            return operators.identical(subject, constant)
+        case ast.MatchAs(name=name) | ast.MatchStar(name=name):
+            if name:
+                frame.place(name).store(subject)
+            inner = getattr(pattern, "pattern", None)
+            return inner is None or matches(frame, inner, subject)
+        case ast.MatchOr([first, *others]):
+            rest = ast.MatchOr(others)
+            return branches.choose(
+                matches(frame, first, subject), lambda: True, lambda: bool(others) and matches(frame, rest, subject)
+            )
+    kind = class_of(subject)
+    if kind is None or isinstance(subject, PyObject):
+        raise Unsupported("a Python object is matched against a pattern")
+    match pattern:
+        case ast.MatchSequence(parts) if issubclass(kind, tuple | list | range):
+            star = next((i for i, part in enumerate(parts) if isinstance(part, ast.MatchStar)), None)
+            fits = operators.binary(
+                "eq" if star is None else "ge", operators.length(subject), len(parts) - (star is not None)
+            )
+            return _all([lambda: fits, lambda: _each(frame, parts, for_each.unpack(subject, len(parts), star))])
+        case ast.MatchMapping(key_nodes, parts, name) if issubclass(kind, dict):
+            keys, entries = [expressions.evaluate(frame, key) for key in key_nodes], subject.load()
+            if name:
+                frame.place(name).store(new_box(dict, {k: item for k, item in entries.items() if k not in keys}))
+            return all(key in entries for key in keys) and _each(frame, parts, [entries[key] for key in keys])
+        case ast.MatchClass(cls_node, positional, names, named):
+            cls = expressions.evaluate(frame, cls_node)
+            if not issubclass(kind, cls):
+                return False
+            if cls in _MATCH_THEMSELVES:
+                return _each(frame, positional, [subject])
+            names = [*getattr(cls, "__match_args__", ())[: len(positional)], *names]
+            present = all(calls.call(hasattr, (subject, name)) for name in names)
+            return present and _each(frame, [*positional, *named], [attributes.get(subject, name) for name in names])
+    return False

@@ -1,0 +1,167 @@
+"""Stages a function that has no source, by running its code on staged values.
+
+It runs with copies of its globals and closure variables, which are captured like any others, so it changes
+nothing outside. It cannot branch on runtime values.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import enum
+import functools
+import math
+import sys
+from types import CellType, CodeType, FunctionType, GeneratorType
+from typing import Any
+
+from plaingrad.frontend.control import branches
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import attributes, int_overflow, interop, operators, purity
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.values.objects import (
+    UNBOUND,
+    Closure,
+    Intrinsic,
+    MutableObject,
+    PyObject,
+    StagedCallable,
+    is_static,
+)
+from plaingrad.ir import Location, at, cursor
+from plaingrad.staging.errors import NeedsValue, Unsupported
+from plaingrad.staging.staged import Value
+
+MARK = "<traced>"  # A key of the globals of traced code, whose functions hold staged values.
+_EXHAUSTING = (sum, min, max, sorted, math.fsum, math.prod)
+_WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "STORE_ATTR"}
+_STAGED_BUILTINS = (len, int, float, min, max, sum, print, round, any, all, isinstance)
+
+
+def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    code: CodeType = closure.original.__code__
+    instructions = [instruction for inner in _codes(code) for instruction in dis.get_instructions(inner)]
+    changes = {i.opname for i in instructions if i.opname != "STORE_DEREF" or i.argval in code.co_freevars}
+    if changes & {*_WRITES, "STORE_DEREF"} or any(inner.co_exceptiontable and inner is code for inner in _codes(code)):
+        raise Unsupported(f"{closure.name} has no source, and does more than compute")
+    lent: list[tuple[Any, Any]] = []
+
+    def lend(value: Value) -> Any:
+        real = _real(value)
+        if isinstance(value, MutableObject):
+            lent.append((real, real.copy()))
+        return real
+
+    environment, captures = closure.environment, session().captures
+    names = {i.argval for i in instructions if i.opname == "LOAD_GLOBAL"}
+    values = {name: captures.global_variable(environment.namespace, name).value for name in names}
+    namespace = {name: lend(value) for name, value in values.items() if value is not UNBOUND}
+    namespace[MARK] = True
+    cells = tuple(CellType(lend(environment.variables[name].value)) for name in code.co_freevars)
+    function = FunctionType(code, namespace, closure.name, tuple(map(lend, closure.defaults)), cells)
+    function.__kwdefaults__ = {name: lend(value) for name, value in closure.keyword_defaults.items()}
+    arguments, keywords = list(map(lend, args)), {name: lend(value) for name, value in kwargs.items()}
+
+    def run() -> Value:
+        try:
+            result = function(*arguments, **keywords)
+        except NeedsValue as error:
+            session().remedy(error)
+            raise Unsupported(
+                f"{closure.name} has no source, and needs a value that is known only at run time"
+            ) from None
+        except (Unsupported, IndexError, ZeroDivisionError):
+            raise
+        except Exception as error:  # Staged values are not quite the real ones, so Python must confirm it.
+            raise Unsupported(f"{closure.name} has no source, and tracing it failed: {error}") from error
+        if any(_identities(real) != _identities(before) for real, before in lent):
+            raise Unsupported(f"{closure.name} has no source, and changes a container")
+        return _unwrapped(result)
+
+    with at(Location(code.co_filename, code.co_firstlineno, closure.name, cursor.location)):
+        if int_overflow.has_outgrown():
+            raise Unsupported(f"{closure.name} has no source, and a number in it changes its type")
+        return interop.run(run)
+
+
+def _codes(code: CodeType) -> list[CodeType]:
+    return [code, *(inner for const in code.co_consts if isinstance(const, CodeType) for inner in _codes(const))]
+
+
+def _identities(container: Any) -> list[Any]:
+    return [
+        (key, id(item)) for key, item in (container.items() if isinstance(container, dict) else enumerate(container))
+    ]
+
+
+def _real(value: Value) -> Any:
+    """What traced code gets for a staged value. Modules, functions and classes lead back into the frontend."""
+    if isinstance(value, StagedCallable | Intrinsic) or any(value is builtin for builtin in _STAGED_BUILTINS):
+        return _Callable(value)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_real, value))
+    if not is_static(value) or _is_harmless(value):
+        return interop.export(value)
+    proxies = session().knowledge.seen.setdefault(MARK, {})  # One for each object, which `is` may test.
+    return proxies.setdefault(id(value), (_Callable if callable(value) else _Module)(value))
+
+
+def _result(value: Value) -> Any:
+    """Python has made the object, perhaps by an effect, so it is too late to leave the whole function to Python."""
+    return _Callable(value) if isinstance(value, PyObject) and value.kind else _real(value)
+
+
+def _is_harmless(value: Any) -> bool:
+    """Whether traced code may use the object itself, since all that it can do with it is pure."""
+    if isinstance(value, type):
+        is_basic = value.__module__ in ("builtins", "numpy") and (value is object or purity.is_pure(value))
+        return is_basic or issubclass(value, BaseException)
+    return purity.is_value(value) or isinstance(value, enum.Enum)
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, tuple) and any(isinstance(item, _Module) for item in purity.leaves(value)):
+        return tuple.__new__(type(value), map(_unwrapped, value))
+    return value.target if isinstance(value, _Module) else value
+
+
+def _staged(value: Any) -> Value:
+    return interop.adopt(_unwrapped(value))
+
+
+class _Module:
+    def __init__(self, target: Value) -> None:
+        self.target = target
+
+    def __getattr__(self, name: str) -> Any:
+        return _result(attributes.get(self.target, name))
+
+    def __bool__(self) -> bool:
+        return bool(operators.truth(self.target))
+
+    def __eq__(self, other: Any) -> Any:
+        return _result(operators.binary("eq", self.target, _staged(other)))
+
+    def __hash__(self) -> int:
+        return id(self.target)
+
+    def __repr__(self) -> str:
+        raise Unsupported("a function that has no source makes text of an object")
+
+
+class _Callable(_Module):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(arg, GeneratorType) for arg in args):  # Its code must run while staging goes on.
+            if not any(self.target is function for function in _EXHAUSTING):
+                raise Unsupported("a function that has no source passes on a generator")
+            args = tuple(list(arg) if isinstance(arg, GeneratorType) else arg for arg in args)
+        results: list[Value] = []
+        keywords = {name: _staged(value) for name, value in kwargs.items()}
+        call = functools.partial(calls.call, self.target, tuple(map(_staged, args)), keywords)
+        state, caller = session(), sys._getframe(1)
+        # What is learnt of a call is kept under its node, so each instruction gets one.
+        node = state.knowledge.seen.setdefault((caller.f_code, caller.f_lasti), ast.Pass())
+        with state.using(calls=state.position, node=node):
+            if not branches.contain(lambda: results.append(call())):
+                raise branches.Diverged
+        return _result(results[0])

@@ -1,0 +1,1 @@
+"""Python's operators, attributes and iteration on the frontend's values."""

@@ -1,0 +1,388 @@
+"""Reading and writing attributes, and calling methods."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+from dataclasses import dataclass
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.capture.library_objects import Memoised
+from plaingrad.frontend.control import exceptions
+from plaingrad.frontend.control.backtracking import new_box, perform
+from plaingrad.frontend.fallback import escape_analysis, scripts
+from plaingrad.frontend.fallback.python_codegen import source_of
+from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import (
+    containers,
+    for_each,
+    interop,
+    memoised,
+    operators,
+    plain_classes,
+    static_attributes,
+)
+from plaingrad.frontend.state.session import Hint, resolve, session
+from plaingrad.frontend.syntax.source import is_library, is_users
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.objects import (
+    RECIPES,
+    UNBOUND,
+    Closure,
+    Deferred,
+    Intrinsic,
+    Method,
+    MutableObject,
+    Partial,
+    PyObject,
+    Range,
+    StagedCallable,
+    Variant,
+    class_of,
+    is_stand_in,
+    is_static,
+)
+from plaingrad.ir import current_builder
+from plaingrad.ir.graph import clock
+from plaingrad.library.pandas import series
+from plaingrad.primitives.promotion import convert
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.staged import Array, Scalar, Value, wrap
+
+MISSING: object = object()
+
+# They make a string from any arguments, so they can wait until it is needed.
+_TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper", "lower", "strip", "rstrip", "replace"}
+
+# They show where an array lies, or change the object and not its elements. A site would ask that of its own copy.
+_OF_THE_OBJECT = {"base", "ctypes", "data", "resize", "setflags", "__array_interface__"}
+
+
+@dataclass(frozen=True, eq=False)
+class Super:
+    """`super()` in a method of `start`."""
+
+    start: type
+    instance: Value
+
+
+def is_instance(value: Value) -> bool:
+    """Whether it is a staged object whose class the user wrote."""
+    if isinstance(value, MutableObject):
+        return value.kind not in (list, dict, set) and not is_stand_in(value)
+    return isinstance(value, tuple) and type(value) is not tuple
+
+
+def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
+    captures, bases = session().captures, cls.__mro__
+    static_attributes.require_same_layout(cls)
+    bases = bases[bases.index(after) + 1 :] if after else bases
+    owner = next((base for base in bases if captures.class_has(base, name)), None)
+    if owner is None:
+        return MISSING
+    if session().knowledge.holds_variables and session().hinted("escape", (owner, name)):
+        return escape_analysis.Held(f"vars({{}})[{name!r}]", "", (owner,)).value
+    return captures.class_attribute(owner, name)
+
+
+def special_method(value: Value, name: str) -> Value:
+    """The bound method, if the user's class of the value defines it in source."""
+    is_member = isinstance(value, enum.Enum) or (isinstance(value, type) and name != "__call__")
+    if not is_instance(value) and not (is_member and is_users(type(value))):
+        return series.special_method(value, name) if is_stand_in(value) else None
+    found = find_in_class(class_of(value) or object, name)
+    if isinstance(found, Closure) and found.node is None and dataclasses.is_dataclass(class_of(value)):
+        return None
+    return Partial(found, (value,)) if isinstance(found, Closure | Intrinsic) else None
+
+
+def get(value: Value, name: str) -> Value:
+    def stage() -> Value:
+        found = lookup(resolve(value), name)
+        if _may_be_unbound(found):
+            found = resolve(found)
+        if found is MISSING or found is UNBOUND:
+            kind = getattr(class_of(resolve(value)), "__name__", "")
+            exceptions.throw_now(AttributeError(f"{kind!r} object has no attribute {name!r}"))
+        return found
+
+    return perform(
+        stage,
+        lambda: Script(
+            "getattr({}, {})", (value, name), only_reads=not isinstance(value, MutableObject), changes=Changes.NOTHING
+        ),
+    )
+
+
+def lookup(value: Value, name: str) -> Value:
+    """The attribute, or `MISSING`."""
+    if name == "__class__" and class_of(value):
+        return class_of(value)
+    if isinstance(value, PyObject | Deferred):
+        if value.kind and inspect.isroutine(getattr(value.kind, name, None)):
+            return Method(value, name)
+        owner = session().captures.describe(value) if isinstance(value, PyObject) else f"a {value.kind.__name__}"
+        raise Unsupported(f"it reads an attribute of {owner}")
+    if isinstance(value, Array | Scalar):
+        return _of_numeric(value, name)
+    if is_stand_in(value):
+        return series.attribute(value, name)
+    if is_instance(value) and (isinstance(value, MutableObject) or hasattr(value, "_fields")):
+        return _of_instance(value, name)
+    if containers.is_container(value) and not is_instance(value):
+        if name in ("default_factory", "maxlen") and hasattr(class_of(value), name):
+            return value.flavour.option
+        return Method(value, name) if hasattr(class_of(value), name) else MISSING
+    match value:
+        case Super(start, instance):
+            cls = instance if isinstance(instance, type) else class_of(instance) or object
+            return bind(find_in_class(cls, name, start), instance, cls, name)
+        case Memoised() if name == "cache_clear":
+            memoised.keep_in_order(value)
+        case Closure() if name == "__name__":
+            return value.name
+        case Range() if name in ("start", "stop", "step"):
+            return getattr(value, name)
+        case str() if name in _TEXT_METHODS:
+            return Method(value, name)
+    if not is_static(value) and not isinstance(value, Intrinsic):
+        raise Unsupported(f"the attribute {name} of a function or an iterator is read")
+    return static_attributes.attribute(value, name)
+
+
+def _require_elements_only(value: Array | Scalar, name: str) -> None:
+    if isinstance(value, Array) and (name in _OF_THE_OBJECT or (name == "strides" and value.steps)):
+        raise WholeFunctionFallback(f"it uses the attribute {name} of an array")
+
+
+def _of_numeric(value: Array | Scalar, name: str) -> Value:
+    if not hasattr(class_of(value), name):
+        return MISSING
+    _require_elements_only(value, name)
+    if name in ("shape", "ndim", "dtype"):
+        return getattr(value, name)
+    if name in hooks.properties:
+        return interop.run(hooks.properties[name], value)
+    if callable(getattr(class_of(value), name)):
+        return Method(value, name)
+    raise Unsupported(f"the attribute {name} of an array is not compiled")
+
+
+def _of_instance(value: Value, name: str) -> Value:
+    cls = class_of(value) or object
+    state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else value.load()
+    if name == "__dict__" and isinstance(value, MutableObject) and cls.__dictoffset__:
+        return _Attributes(value)
+    if state.get(name, UNBOUND) is not UNBOUND and not _is_hidden(cls, name):
+        return state[name]
+    session().unshare(value)
+    found = bind(find_in_class(cls, name), value, cls, name)
+    if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
+        return calls.call(last_resort, (name,))
+    return found
+
+
+def _is_hidden(cls: type, name: str) -> bool:
+    """Whether a descriptor of the class comes before an instance's own attribute."""
+    static_attributes.require_same_layout(cls)
+    found = inspect.getattr_static(cls, name, None)
+    return (
+        is_users(cls) and (isinstance(found, property) or _has_users_getter(found)) and inspect.isdatadescriptor(found)
+    )
+
+
+def _has_users_getter(found: Value) -> bool:
+    return is_static(found) and hasattr(type(found), "__get__") and is_users(type(found)) and not callable(found)
+
+
+class _Attributes(MutableObject):
+    """`vars(instance)`. Writing it writes the instance, and writing the instance makes it stale."""
+
+    __slots__ = ("instance",)
+
+    def __init__(self, instance: MutableObject) -> None:
+        state = {name: resolve(item) if _may_be_unbound(item) else item for name, item in instance.load().items()}
+        super().__init__(dict, {name: item for name, item in state.items() if item is not UNBOUND}, instance.origins)
+        self.instance = instance
+        for origin in instance.origins:
+            self.pair_with_kin(instance, Hint("escape", origin))
+
+    def overwrite(self, value: Any) -> None:
+        if not self.load().keys() <= value.keys():
+            raise Unsupported("an attribute is deleted")
+        self.instance.overwrite(value)
+        self.store(value)
+
+
+def _may_be_unbound(value: Value) -> bool:
+    return isinstance(value, Variant) and any(option is UNBOUND for option in value.options.values())
+
+
+def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
+    """Apply Python's descriptor protocol. `instance` is None, or a class, for an attribute of the class."""
+    on_class = instance is None or instance is cls
+    match found:
+        case Closure() | Intrinsic():
+            return found if on_class else Partial(found, (instance,))
+        case staticmethod():
+            return interop.adopt(found.__func__)
+        case classmethod() if name == "_make" and issubclass(cls, tuple):
+            return Partial(interop.adopt(prelude.records.make_tuple), (cls,))
+        case classmethod() if is_library(found.__func__):
+            return getattr(cls, name)
+        case classmethod():
+            return Partial(interop.adopt(found.__func__), (cls,))
+        case property() if not on_class:
+            return calls.call(interop.adopt(found.fget), (instance,))
+        case functools.cached_property() if not on_class:
+            result = calls.call(interop.adopt(found.func), (instance,))
+            store(instance, name, result)
+            return result
+        case MemberDescriptorType() if not on_class:
+            return MISSING
+        case FunctionType() if not on_class:
+            return Method(instance, name)
+    if _has_users_getter(found):
+        descriptor = (captures := session().captures).take(captures.guards.constant(found, name), found)
+        return calls.call(get(descriptor, "__get__"), (None if on_class else instance, cls))
+    if not isinstance(found, StagedCallable) and is_static(found) and hasattr(type(found), "__get__") and not on_class:
+        return Method(instance, name) if callable(found) else _refuse(name)
+    return found
+
+
+def _refuse(name: str) -> Value:
+    raise Unsupported(f"the attribute {name} is a descriptor that is not compiled")
+
+
+def store(instance: MutableObject, name: str, value: Value) -> None:
+    instance.overwrite({**instance.load(), name: value})
+
+
+def set_(target: Value, name: str, value: Value) -> None:
+    def stage() -> None:
+        this = resolve(target)
+        if isinstance(this, ModuleType) and not is_library(this):
+            escape_analysis.global_place(vars(this), name).store(value)
+        elif isinstance(this, ModuleType):
+            session().knowledge.holds_variables = True
+            session().learn([Hint("escape", (id(vars(this)), name))], "it is assigned")
+            raise Unsupported(f"it sets the attribute {name} of a library")
+        elif isinstance(this, Array) and name == "shape":
+            _reshape_in_place(this, value)
+        elif isinstance(this, Array) and name in ("dtype", "strides"):
+            raise WholeFunctionFallback(f"it sets the attribute {name} of an array")
+        elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
+            interop.library(setter, this, value)
+        elif isinstance(this, type) and not is_library(this):
+            session().unshare(this)
+            session().knowledge.holds_variables = True
+            session().learn([Hint("escape", (base, name)) for base in this.__mro__], "it is assigned")
+            raise Unsupported(f"it sets the attribute {name} of a class")
+        elif not isinstance(this, MutableObject) or not is_instance(this):
+            raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
+        elif plain_classes.is_frozen(this.kind):
+            exceptions.throw_now(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+        elif isinstance(found := inspect.getattr_static(this.kind, name, None), property):
+            if found.fset is None:
+                exceptions.throw_now(AttributeError(f"property {name!r} has no setter"))
+            calls.call(interop.adopt(found.fset), (this, value))
+        elif hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
+            _refuse(name)
+        else:
+            store(this, name, value)
+
+    if isinstance(target, Deferred | StagedCallable) and source_of(target) is None:
+        raise WholeFunctionFallback(
+            f"it sets the attribute {name} of a function or an object that compiled code has made"
+        )
+    if isinstance(target, Array):  # Python would change the attribute of a copy.
+        stage()
+    else:
+        perform(
+            stage,
+            lambda: Script(
+                "setattr({}, {}, {})",
+                (target, name, value),
+                gives=type(None),
+                changes=operators.changes_to(target),
+                keeps_arrays=_is_plain_store(target, name),
+            ),
+        )
+
+
+def _is_plain_store(target: Value, name: str) -> bool:
+    cls = class_of(target) or object
+    return plain_classes.is_plain(cls) and not hasattr(cls, name)
+
+
+def _reshape_in_place(array: Array, shape: Value) -> None:
+    """Every name for the array must see the new shape, so the object itself changes, which cannot be undone."""
+    if array.cell.born < current_builder().born:
+        raise WholeFunctionFallback("the shape of an array from outside this branch, loop or function is assigned")
+    view = interop.library(np.reshape, array, shape)
+    if view.cell is not array.cell:
+        raise WholeFunctionFallback("the shape of an array that may not be contiguous is assigned")
+    session().irreversible = next(clock)
+    array.steps, array.type = view.steps, view.type
+
+
+def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    if is_stand_in(receiver):
+        return series.call_method(receiver, name, args, kwargs)
+    if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
+        return calls.call_implementation(method, (receiver.args, *args), kwargs)
+    if isinstance(receiver, Deferred) and receiver.kind in RECIPES and is_static(receiver.args):
+        return calls.call_library(getattr(receiver.function(*receiver.args), name), args, kwargs)
+    if isinstance(receiver, Deferred | str) and class_of(receiver) is str and name in _TEXT_METHODS:
+        if name == "join" and isinstance(items := resolve(calls.call(list, args)), MutableObject):
+            args = (tuple(items.load()),) if isinstance(items.load(), list) else (items,)
+        elif name == "join":
+            args = (items,)
+        keywords = new_box(dict, kwargs) if kwargs else None
+        return operators.deferred(str, _call_string_method, receiver, name, args, keywords)
+    if isinstance(receiver, PyObject) and receiver.kind and scripts.has_effects_inside():
+        if isinstance(found := find_in_class(receiver.kind, name), Closure):
+            return calls.invoke(found, (receiver, *args), kwargs)
+    if isinstance(receiver, PyObject | Deferred):
+        raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
+    if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:
+        return _to_list(receiver)
+    if isinstance(receiver, Array | Scalar):
+        _require_elements_only(receiver, name)
+        if name not in hooks.methods:
+            raise Unsupported(f"the method {name} is not compiled")
+        return calls.call_implementation(hooks.methods[name], (receiver, *args), kwargs)
+    if isinstance(receiver, tuple) and name in ("_replace", "_asdict"):
+        fields = dict(zip(receiver._fields, receiver))  # type: ignore[attr-defined]
+        if name == "_asdict":
+            return new_box(dict, fields)
+        interop.run(lambda: receiver._replace(**kwargs) and None)  # type: ignore[attr-defined]
+        return tuple.__new__(type(receiver), (fields | kwargs).values())
+    if containers.is_container(receiver):
+        return containers.call_method(receiver, name, args, kwargs)
+    if name == "__init__" and not args and not kwargs:
+        return None
+    raise Unsupported(f"the method {name} is not compiled")
+
+
+def _to_list(array: Array) -> Value:
+    if array.ndim > 1:
+        return prelude.run(prelude.methods.rows_as_lists, array)
+    if isinstance(array.shape[0], int) and array.shape[0] <= for_each.SHORT:
+        return interop.run(hooks.methods["tolist"], array)
+    return new_box(
+        list, Rows.of_numbers(convert(wrap(array.atom), np.dtype(type(array.dtype.type().item()))), weak=True)
+    )
+
+
+def _call_string_method(text: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    return getattr(text, name)(*args, **(kwargs or {}))

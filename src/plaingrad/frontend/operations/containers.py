@@ -1,0 +1,404 @@
+"""Tuples, lists, dicts, sets and ranges: their items, operators and methods."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control.backtracking import new_box
+from plaingrad.frontend.control.joins import MOST_OPTIONS
+from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.operations import dict_views, for_each, interop, operators
+from plaingrad.frontend.state.session import Attempt, Hint, Split, narrowed, resolve, session
+from plaingrad.frontend.values import dynamic_lists, item_references, layouts, mixed_numbers
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.objects import (
+    Deferred,
+    MutableObject,
+    Range,
+    StagedCallable,
+    Variant,
+    class_of,
+    is_number,
+    is_static,
+)
+from plaingrad.ir import INDEX
+from plaingrad.primitives.checks import CheckIndex, check
+from plaingrad.primitives.elementwise import less, subtract
+from plaingrad.primitives.indexing import read_item
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import broadcast
+from plaingrad.staging.errors import NeedsValue, Unsupported
+from plaingrad.staging.staged import Array, Scalar, Value, lift
+
+MOST_KEYS = 64  # A runtime key is compared with at most this many.
+ABSENT: Hashable = object()
+NEW_KEY = "a key that is a runtime value is added to it"
+
+# The methods that only move items about, and so work on staged items as they are.
+_MOVERS = {
+    list: {"append", "clear", "copy", "insert", "pop", "reverse"},
+    dict: {"clear", "copy", "pop", "popitem", "setdefault"},
+}
+
+
+def is_container(value: Value) -> bool:
+    return isinstance(value, tuple) or (isinstance(value, MutableObject) and value.kind in (list, dict, set))
+
+
+def contents(value: Value) -> Any:
+    return value.load() if isinstance(value, MutableObject) else value
+
+
+def length(value: Value) -> Value:
+    if isinstance(value, Range):
+        return for_each.range_items(value).length
+    items = contents(value)
+    return items.length if isinstance(items, Rows) else len(items)
+
+
+def key_of(value: Value) -> Hashable:
+    value = resolve(value)
+    if isinstance(value, tuple):
+        return tuple(map(key_of, value))
+    if isinstance(value, MutableObject | Array) and class_of(value) in (list, dict, set, np.ndarray):
+        exceptions.throw_now(TypeError(f"unhashable type: {getattr(class_of(value), '__name__', '')!r}"))
+    return value if isinstance(value, StagedCallable) else interop.constant(value)
+
+
+def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable], Value]) -> Value:
+    """Stage `action` on the key. A runtime number is compared with each key, and is `ABSENT` if none is equal."""
+    try:
+        known = key_of(key)
+    except NeedsValue as error:
+        session().remedy(error)
+        candidates = [other for other in entries if is_number(other)]
+        if not is_number(resolve(key)) or len(candidates) > MOST_KEYS:
+            raise
+
+        def among(first: int) -> Value:
+            if first == len(candidates):
+                return action(ABSENT)
+            equal = operators.truth(operators.binary("eq", key, candidates[first]))
+            return branches.choose(equal, lambda: action(candidates[first]), lambda: among(first + 1), exact=True)
+
+        return among(0)
+    return action(known)
+
+
+def _entry(box: MutableObject, key: Value, found: Hashable) -> Value:
+    if found in box.load():
+        return box.load()[found]
+    if (missing := prelude.methods.METHODS.get((class_of(box) or dict, "__missing__"))) is not None:
+        return prelude.run(missing, box, key)
+    return exceptions.throw(Deferred(KeyError, KeyError, (key,)))
+
+
+def _position(index: Value, count: Value) -> Value:
+    """The index counted from the front, once it is in range."""
+    if not is_number(index) or mixed_numbers.dtype_of(index).kind not in "biu":
+        exceptions.throw_now(TypeError("list indices must be integers or slices"))
+    return interop.run(lambda: CheckIndex(0)(convert(index, INDEX), convert(count, INDEX)))
+
+
+def _store(box: MutableObject, new: Any, moves: bool = True) -> None:
+    """Write a container. One from outside is written back, unless its length changes: then Python must hold it."""
+    old, outside = box.load(), session().captures.boxes
+    if box in outside and box.kind is list:  # It may be a row of a table from outside, of which we have a copy.
+        tables = [
+            other for other, (_, items) in outside.items() if isinstance(items, Rows) and not items.layout.tree.leaf
+        ]
+        session().learn(Hint("refer", origin) for table in tables for origin in table.origins)
+    if box in outside and (isinstance(new, Rows) or len(new) != length(box)):
+        if isinstance(old, dict) or not isinstance(new, Rows) or new.columns[0].type.shape[0] != _size(old):
+            session().learn((Hint("escape", origin) for origin in box.origins), "its length changes")
+    if moves:
+        item_references.invalidate(box)
+    box.overwrite(new)
+
+
+def _size(items: Rows | list[Value]) -> Any:
+    return items.columns[0].type.shape[0] if isinstance(items, Rows) else len(items)
+
+
+def get_item(collection: Value, index: Value) -> Value:
+    if isinstance(collection, range | Range):
+        items = for_each.range_items(collection)
+        return items.item(_position(index, items.length))
+    items, box = contents(collection), collection if isinstance(collection, MutableObject) else None
+    if isinstance(items, dict):
+        if class_of(collection) is set:
+            exceptions.throw_now(TypeError("'set' object is not subscriptable"))
+        return with_key(items, index, lambda found: _entry(collection, index, found))
+    if isinstance(index, slice):
+        return _slice(box, index) if box else items[interop.constant(index)]
+    if not isinstance(index, Scalar) and not isinstance(items, Rows):
+        interop.run(operator.getitem, [None] * len(items) if box else (None,) * len(items), interop.export(index))
+        return items[index]
+    position, causes = _position(index, length(collection)), frozenset[Hashable]()
+    if not isinstance(items, Rows) and items and all(item is None for item in items):
+        return None
+    if not isinstance(items, Rows) and not (_are_numbers(items) and items):
+        causes = frozenset(session().hints_to_know(index.atom))
+        if not is_long_and_uniform(collection):
+            session().learn(causes)
+        if 0 < len(items) <= MOST_OPTIONS and not any(isinstance(item, Variant) for item in items):
+            return Variant(position, dict(enumerate(items)), exact=True) if len(items) > 1 else items[0]
+    table = _rows(items, box, causes)
+    if box and table.layout.is_mutable and item_references.are_wanted(box) and table.layout.distinct:
+        if items is not table and not isinstance(box, item_references.Reference):
+            box.store(table)
+        if isinstance(box.load(), Rows):
+            return item_references.item(box, position)
+    return interop.adopt(table.item(position, box, causes))
+
+
+def pick(sequence: Value, position: Value) -> Value:
+    """The item at a position that is in range: a copy, unless that has proved wrong."""
+    hint = Hint("exact", session().position)
+    if isinstance(position, Scalar) and isinstance(contents(sequence), list) and not session().hinted(*hint):
+        if _is_uniform(items := sequence.load()):
+            return dynamic_lists.rows_of(items, None, frozenset([hint])).item(position, None, frozenset([hint]))
+    return operators.get_item(sequence, position)
+
+
+def is_long_and_uniform(sequence: Value) -> bool:
+    """Whether a static sequence is better held as rows than unrolled over. If so, the rows are made here."""
+    return len(items := contents(sequence)) > for_each.SHORT and _is_uniform(items)
+
+
+def _is_uniform(items: Sequence[Value]) -> bool:
+    start = Attempt()
+    try:
+        if any(item is None for item in items):
+            return False
+        dynamic_lists.columns_of(items, layouts.common_layout(layouts.layouts_of(items)))
+    except (Unsupported, Split):
+        start.abandon()
+        return False
+    return _are_numbers(items) or len({_dtypes(layout) for layout in layouts.layouts_of(items)}) == 1
+
+
+def _are_numbers(items: Sequence[Value]) -> bool:
+    return all(mixed_numbers.type_of(item) or mixed_numbers.is_mixed(item) for item in map(narrowed, items))
+
+
+def _dtypes(layout: layouts.Layout) -> tuple[np.dtype[Any], ...]:
+    return tuple(leaf.dtype for leaf in layout.leaves)
+
+
+def has_few_letters(text: str) -> bool:
+    """Whether a long string, such as a DNA sequence, is better indexed at run time than unrolled over."""
+    return len(text) > for_each.SHORT and len(set(text)) <= MOST_OPTIONS
+
+
+def letter(text: str, index: Scalar) -> Value:
+    letters = sorted(set(text))
+    tag = read_item(lift(np.array(list(map(letters.index, text)), INDEX)), _position(index, len(text)))
+    return narrowed(Variant(tag, dict(enumerate(letters))))
+
+
+def _slice(box: MutableObject, part: slice) -> MutableObject:
+    items, flavour = box.load(), box.flavour if class_of(box) is tuple else None
+    if not isinstance(items, Rows) and (not items or _can_be_static(part)):
+        return new_box(list, items and items[interop.constant(part)], flavour)
+    return new_box(list, _rows(items, box).taken(part, box), flavour)
+
+
+def _can_be_static(index: Value) -> bool:
+    """Whether the index is static. If specialising or unrolling would make it so, staging starts again."""
+    try:
+        interop.constant(index)
+    except NeedsValue as error:
+        session().remedy(error)
+        return False
+    return True
+
+
+def _rows(items: Any, box: MutableObject | None, causes: dynamic_lists.Causes = frozenset()) -> Rows:
+    if not isinstance(items, Rows) and not items:
+        exceptions.throw_now(IndexError("list index out of range"))
+    return dynamic_lists.rows_of(items, box, causes)
+
+
+def set_item(collection: Value, index: Value, value: Value) -> None:
+    if not hasattr(cls := class_of(collection) or object, "__setitem__"):
+        exceptions.throw_now(TypeError(f"{cls.__name__!r} object does not support item assignment"))
+    items = collection.load()
+    if isinstance(items, dict):
+        with_key(items, index, lambda key: _set_entry(collection, key, value))
+    elif isinstance(index, slice) and same(index, slice(None)):
+        _store(collection, for_each.collect(value).load())
+    elif isinstance(index, slice) and index.step is None and not _is_fixed(items, index):
+        prelude.run(prelude.methods.splice, collection, index.start, index.stop, value)
+    elif isinstance(index, slice) or (not isinstance(index, Scalar) and isinstance(items, list)):
+        new = list(static_items(collection))
+        replacement = for_each.to_list(value) if isinstance(index, slice) else value
+        interop.run(operator.setitem, new, interop.constant(index), replacement)
+        _store(collection, new)
+    else:
+        position = _position(index, length(collection))
+        if isinstance(collection, item_references.Reference) and isinstance(items, Rows):
+            return collection.set_item(position, value)
+        if isinstance(items, Rows) and item_references.is_there(collection, position, value):
+            return None
+        if isinstance(items, list) and not _are_numbers([*items, value]):
+            session().learn(session().hints_to_know(index.atom))
+        table = (
+            dynamic_lists.rows_for(items, value, collection)
+            if isinstance(items, list) and items
+            else _rows(items, collection)
+        )
+        _store(collection, table.replaced(position, value, collection))
+
+
+def _set_entry(box: MutableObject, key: Hashable, value: Value) -> None:
+    if key is not ABSENT:
+        return _store(box, {**box.load(), key: value}, moves=False)
+    escapes = [Hint("escape", origin) for origin in box.origins]
+    if not box.load():
+        session().learn(escapes, NEW_KEY)
+    exceptions.throw_retry(escapes, NEW_KEY)
+
+
+def _is_fixed(items: Any, index: Value) -> bool:
+    return not isinstance(items, Rows) and _can_be_static(index)
+
+
+def delete_item(collection: Value, index: Value) -> None:
+    if (
+        not isinstance(collection, MutableObject)
+        or not is_container(collection)
+        or class_of(collection) in (set, tuple)
+    ):
+        raise Unsupported("an item of a Python object is deleted")
+    if isinstance(index, slice) and index.step is None and collection.kind is list:
+        set_item(collection, index, ())
+    elif isinstance(index, slice):
+        new = static_items(collection)
+        interop.run(operator.delitem, new, interop.constant(index))
+        _store(collection, new)
+    else:
+        call_plain_method(collection, "pop", (index,), {})
+
+
+def static_items(sequence: Value) -> list[Value]:
+    items = contents(sequence)
+    return items.static_items() if isinstance(items, Rows) else list(items)
+
+
+def binary(name: str, left: Value, right: Value) -> Value:
+    """The operator on containers, or `NotImplemented` if it does not treat them as such."""
+    if isinstance(left, Array) or isinstance(right, Array):
+        return NotImplemented
+    if name == "mul" and is_number(left):
+        left, right = right, left
+    left, right = (new_box(set, resolve(x.args[0]).load()) if dict_views.is_keys(x) else x for x in (left, right))
+    if any(isinstance(x, MutableObject) and x.flavour for x in (left, right)):
+        raise Unsupported("this operator is compiled only for plain lists, tuples and dicts")
+    kinds = [tuple if isinstance(x, tuple) else x.kind if isinstance(x, MutableObject) else None for x in (left, right)]
+    if name == "eq" and {class_of(left), class_of(right)} == {set, frozenset}:
+        return interop.run(operator.eq, interop.constant(left), interop.constant(right))
+    if name == "eq" and any(kinds):
+        if kinds[0] is not kinds[1] and None not in map(class_of, (left, right)):
+            return False
+        if kinds[0] not in (tuple, list, dict, set):
+            compared = dataclasses.is_dataclass(kinds[0])
+            return (
+                prelude.run(prelude.records.equal_fields, left, right) if compared else operators.identical(left, right)
+            )
+    if kinds[0] in (tuple, list) and name == "mul" and is_number(right):
+        return _repeated(left, right)
+    if kinds[0] is not kinds[1] or is_static((left, right)):
+        return NotImplemented
+    if kinds[0] is tuple and name == "add":
+        return (*left, *right)
+    if kinds[0] is list and name == "add":
+        return prelude.run(prelude.methods.joined, left, right)
+    if kinds[0] is dict and name == "or":
+        return new_box(dict, left.load() | right.load())
+    if kinds[0] in (tuple, list) and name in ("eq", "lt", "le", "gt", "ge"):
+        return prelude.run(prelude.methods.compare, getattr(operator, name), left, right)
+    if kinds[0] in (dict, set):
+        return interop.run(getattr(operator, f"__{name}__"), interop.constant(left), interop.constant(right))
+    return NotImplemented
+
+
+def _repeated(sequence: Value, times: Value) -> Value:
+    if isinstance(contents(sequence), Rows):
+        return prelude.run(prelude.methods.repeated, sequence, times)
+    items = static_items(sequence)
+    long = isinstance(times, Scalar) or len(items) * times > 4 * MOST_OPTIONS
+    if isinstance(sequence, MutableObject) and len(items) == 1 and mixed_numbers.type_of(items[0]) and long:
+        one = dynamic_lists.rows_of(items, sequence)
+        column = broadcast(one.columns[0], [interop.library(max, interop.library(int, times), 0)])
+        return new_box(list, Rows(one.layout, (column,)))
+    if isinstance(sequence, MutableObject) and long and items and _are_numbers(items):
+        return prelude.run(prelude.methods.repeated, sequence, times)
+    repeated = interop.run(operator.mul, tuple(range(len(items))), interop.constant(times))
+    items = [items[i] for i in repeated]
+    return new_box(list, items) if isinstance(sequence, MutableObject) else tuple(items)
+
+
+def in_place(name: str, box: MutableObject, operand: Value) -> None:
+    if name == "add" and box.kind is list:
+        call_method(box, "extend", (operand,), {})
+    elif not isinstance(result := binary(name, box, operand), MutableObject):
+        raise Unsupported("this operator is not compiled for containers")
+    else:
+        _store(box, result.load())
+
+
+def call_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    if (written := prelude.methods.METHODS.get((class_of(collection) or object, name))) is not None:
+        return prelude.run(written, collection, *args, **kwargs)
+    return call_plain_method(collection, name, args, kwargs)
+
+
+def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    """The method of the tuple, list, dict or set as which the collection is held."""
+    kind = tuple if isinstance(collection, tuple) else collection.kind
+    if (written := prelude.methods.METHODS.get((kind, name))) is not None:
+        return prelude.run(written, collection, *args, **kwargs)
+    items = contents(collection)
+    if isinstance(items, Rows) and name in ("append", "pop", "copy") and len(args) == (name == "append"):
+        return _grow_or_shrink(collection, items, name, args)
+    if kind is list and name in prelude.methods.AT_RUN_TIME and not _is_fixed(items, args[:1]):
+        return prelude.run(prelude.methods.AT_RUN_TIME[name], collection, *args, **kwargs)
+    if kind is set:
+        real = set(items)
+        result = interop.run(getattr(real, name), *map(interop.constant, args))
+        if real != items.keys():
+            _store(collection, dict.fromkeys(real))
+        return result
+    if kind is dict and name in dict_views.NAMES and not args and not kwargs:
+        return dict_views.make(collection, name)
+    if name not in _MOVERS.get(kind, ()) or kwargs or (name == "popitem" and args):
+        raise Unsupported(f"{kind.__name__}.{name} is not compiled")
+    new = dict(items) if kind is dict else static_items(collection)
+    if args and name != "append":
+        args = (key_of(args[0]), *args[1:])
+    returned: list[Value] = []
+    interop.run(lambda: returned.append(getattr(new, name)(*args, **kwargs)))
+    if name == "copy":
+        return new_box(kind, new, collection.flavour)
+    _store(collection, new)
+    return returned[0]
+
+
+def _grow_or_shrink(box: MutableObject, items: Rows, name: str, args: tuple[Value, ...]) -> Value:
+    if name == "copy":
+        return new_box(list, items.copied(box), box.flavour)
+    if name == "append":
+        return _store(box, items.appended(args[0], box), moves=False)
+    last = interop.run(
+        lambda: check(subtract(items.length, 1), less(0, items.length), IndexError, "pop from empty list")
+    )
+    _store(box, items.shortened(box))
+    return items.item(last, box)

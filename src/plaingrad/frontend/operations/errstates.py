@@ -1,0 +1,95 @@
+"""NumPy's handling of floating-point errors, where the program or its caller asks for more than a warning.
+
+Compiled code sets no reliable flags. So each operation that may have set one is tested by its result, and NumPy then
+repeats just that operation, which raises, calls or logs as it would have:
+
+    before:  y = log(x)
+    after:   y = log(x);  if any(~isfinite(y)): py_execute("np.log(x)")
+
+The caller's modes are under a guard, so code for the default ones has no such tests.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy._core.umath import _extobj_contextvar
+
+from plaingrad.backends.guard_program import ContextLookup
+from plaingrad.frontend.state.session import resolve, session
+
+Modes = tuple[tuple[str, str], ...]  # Kinds of error, each with its mode.
+Filter = tuple[Callable[..., Any], tuple[Any, ...], tuple[tuple[str, Any], ...]]  # A call that adds a filter.
+
+_MOST_STATES = 64
+
+
+@functools.cache
+def _table(quiet: tuple[str, ...]) -> dict[Any, Modes]:
+    """By the object that holds NumPy's state, the modes that are not `quiet`. Equal ones are one tuple.
+
+    Every call looks into it, which takes longer with a subclass of dict.
+    """
+
+    def present() -> Modes:
+        if len(table) > _MOST_STATES:
+            table.clear()
+        return _interned(tuple((kind, str(mode)) for kind, mode in np.geterr().items() if mode not in quiet))
+
+    table: dict[Any, Modes] = defaultdict(present)
+    return table
+
+
+@functools.cache
+def _interned(modes: Modes) -> Modes:
+    return modes
+
+
+def _callers_modes(quiet: tuple[str, ...]) -> Modes:
+    state, table = session(), _table(quiet)
+    if quiet not in state.callers_modes:
+        caller = state.caller or contextvars.Context()
+        lookup = ContextLookup(_extobj_contextvar, caller.run(_extobj_contextvar.get), table)
+        state.callers_modes[quiet] = modes = caller.run(table.__getitem__, lookup.known)
+        state.captures.guards.require_in_context(lookup, modes, "NumPy's errstate")
+    return state.callers_modes[quiet]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The modes of NumPy and the filters of warnings under which Python runs a part of the program."""
+
+    modes: Modes
+    filters: tuple[Filter, ...] | None
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        with np.errstate(**dict[str, Any](self.modes)), contextlib.ExitStack() as stack:
+            if self.filters is not None:
+                stack.enter_context(warnings.catch_warnings())
+            for function, args, kwargs in self.filters or ():
+                function(*args, **dict(kwargs))
+            yield
+
+
+def hides_warnings() -> bool:
+    """Whether the program has added filters, and each of them only ignores warnings."""
+    return {args[0] for _, args, _ in resolve(session().filters.value) or ()} == {"ignore"}
+
+
+def present_settings() -> Settings:
+    """Only the modes that do more than warn are listed, unless a warning may be an error."""
+    state = session()
+    filters = resolve(state.filters.value)
+    is_strict = any(args[0] == "error" for _, args, _ in filters or ())
+    quiet = ("ignore",) if is_strict else ("ignore", "warn")
+    modes = dict(_callers_modes(quiet)) | state.modes
+    return Settings(tuple(item for item in modes.items() if item[1] not in quiet), filters)

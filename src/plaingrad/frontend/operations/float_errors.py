@@ -1,0 +1,99 @@
+"""Tests the result of an operation for the traces of a floating-point error. See `errstates`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.control import branches
+from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.operations import errstates, interop
+from plaingrad.frontend.state.session import narrowed, session
+from plaingrad.frontend.values import mixed_numbers
+from plaingrad.frontend.values.objects import Method, MutableObject, PyObject, StagedCallable, Variant, is_numeric
+from plaingrad.ir import FLOAT, is_inexact
+from plaingrad.primitives.promotion import python_type
+from plaingrad.staging.staged import Value, lift
+
+_DIVISIONS = (operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.fmod, np.divmod, divmod)
+_WRAPPING = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs)
+_EXACT_WHEN_SMALL = (operator.add, operator.sub, operator.neg, operator.abs, np.add, np.subtract)
+
+
+def watch(result: Value, make_script: Callable[[], scripts.Script]) -> None:
+    """Have NumPy repeat the operation if its result looks like that of an error, and errors are to be handled."""
+    if session().is_in_library or not any(map(_is_numpys, _leaves(result))):
+        return
+    if not (modes := dict(errstates.present_settings().modes)):
+        return
+    script = make_script()
+    operands = [leaf for operand in script.operands for leaf in _leaves(operand)]
+    if script.changes is not Changes.NOTHING or any(
+        isinstance(x, StagedCallable | PyObject | MutableObject) for x in operands
+    ):
+        return
+    function, *inputs = script.operands
+    if not callable(function) or not any(map(is_numeric, operands)):
+        return
+    again = dataclasses.replace(script, gives=type(None), only_reads=True, spares_arrays=True, changes=Changes.STREAM)
+
+    def test(part: Value) -> Value:
+        if isinstance(part := narrowed(part), Variant):
+            return branches.switch(part, test)
+        if isinstance(part, tuple):
+            return _any(list(map(test, part)))
+        return _is_numpys(part) and interop.run(_is_suspect, function, inputs, lift(part), "under" in modes)
+
+    branches.branch(test(result), lambda: scripts.execute(again, None), lambda: None)
+
+
+def without_out(function: Value, args: list[Value], kwargs: dict[str, Value]) -> tuple[Any, Any] | None:
+    """The arguments for a call to watch in place of one that overwrites an array, and perhaps its own operand."""
+    if not isinstance(function, np.ufunc) or "where" in kwargs or not ("out" in kwargs or args[function.nin :]):
+        return None
+    others = {name: value for name, value in kwargs.items() if name != "out"}
+    return (tuple(args[: function.nin]), others) if errstates.present_settings().modes else None
+
+
+def _is_numpys(value: Value) -> bool:
+    return is_numeric(value) and not python_type(value) and mixed_numbers.dtype_of(value).kind != "b"
+
+
+def _leaves(value: Value) -> Iterator[Value]:
+    parts: Any
+    if isinstance(value, Variant):
+        parts = mixed_numbers.options_of(value)
+    elif isinstance(value, MutableObject) and value.kind is list:
+        parts = value.value if isinstance(value.value, list) else getattr(value.value, "columns", ())
+    else:
+        parts = (value.receiver,) if isinstance(value, Method) else value if isinstance(value, tuple) else None
+    yield from [value] if parts is None else (leaf for part in parts for leaf in _leaves(part))
+
+
+def _any(flags: list[Value]) -> Value:
+    return interop.adopt(functools.reduce(operator.or_, flags, False))
+
+
+def _is_suspect(function: Any, inputs: list[Value], result: Value, minds_underflow: bool) -> Value:
+    given = [function.receiver] if isinstance(function, Method) else inputs
+    numbers = [
+        lift(mixed_numbers.widened(x))
+        for x in given
+        if mixed_numbers.is_mixed(x) or mixed_numbers.type_of(x) or hasattr(x, "cell")
+    ]
+    inexact = [x for x in numbers if is_inexact(x.dtype)]
+    if is_inexact(result.dtype):
+        may_underflow = minds_underflow and inexact and function not in _EXACT_WHEN_SMALL
+        return np.any(~np.isfinite(result) | (abs(result) < np.finfo(result.dtype).tiny if may_underflow else False))
+    if function in _DIVISIONS and len(numbers) == 2:
+        return np.any(np.equal(numbers[1], 0) | np.equal(numbers[1], -1))
+    limits = np.iinfo(result.dtype)
+    if function in _WRAPPING and not result.ndim:  # NumPy reports the overflow of ints only for scalars.
+        inexact = [function(*(mixed_numbers.cast(x, FLOAT) for x in numbers))]
+    return _any([np.any(~((x.real >= limits.min) & (x.real < limits.max))) for x in inexact])

@@ -1,0 +1,343 @@
+"""Iteration, turned inside out: an iterable is handed the body, and stages the loop around it."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import GeneratorType
+
+import numpy as np
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.control import branches, exceptions, loops
+from plaingrad.frontend.control.backtracking import attempt, new_box
+from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import attributes, containers, dict_views, interop, operators
+from plaingrad.frontend.state.session import Exit, Hint, narrowed, resolve, session
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.objects import (
+    Deferred,
+    Lazy,
+    MutableObject,
+    Poison,
+    PyObject,
+    Range,
+    class_of,
+    is_static,
+)
+from plaingrad.ir import INDEX, at, cursor
+from plaingrad.ir.graph import clock
+from plaingrad.primitives.checks import check
+from plaingrad.primitives.elementwise import add, less, multiply, not_equal, subtract, where
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.ufuncs import floor_divide, maximum
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Place
+from plaingrad.staging.staged import Array, Scalar, Staged, Value, wrap
+
+Body = Callable[[Value], object]
+
+SHORT = 16  # A comprehension or a builtin over at most this many items is unrolled.
+_BUSY = Poison("an iterator is used again after a loop has left it early", frozenset())
+
+
+@dataclass(frozen=True)
+class Items:
+    """An iterable with random access. A `length` of None is endless. With `unrolled`, items differ in kind."""
+
+    length: Value
+    item: Callable[[Value], Value]
+    unrolled: bool = False
+    finish: Callable[[], None] = lambda: None  # What happens when the iterable finds that it has no more.
+
+
+class Iterator(Lazy):
+    """Either steps through `items`, or is a generator, which `run` stages around a body.
+
+    Unless a generator `resumes`, it can be run only once. The `remedy` is the hint under which it would resume.
+    """
+
+    def __init__(
+        self,
+        kind: type,
+        items: Items | None = None,
+        run: Callable[[Body], object] | None = None,
+        remedy: Hint | None = None,
+        resumes: bool = False,
+    ) -> None:
+        self.kind, self.items, self.run, self.remedy, self.resumes = kind, items, run, remedy, resumes
+        self.born = next(clock)
+        self.position = Place(0)
+
+    def rest(self) -> Items | None:
+        """The items that are left. Taking them uses the iterator up."""
+        items, start = self.items, resolve(self.position.value)
+        if items is None:
+            return None
+        self.position.store(_BUSY)
+        if same(start, 0):
+            return items
+        length = None if items.length is None else python_int(subtract(items.length, start))
+        return Items(length, lambda i: items.item(python_int(add(start, i))), items.unrolled)
+
+
+def python_int(value: Value) -> Value:
+    return interop.adopt(Scalar(value.atom, weak=True))
+
+
+def range_items(numbers: range | Range) -> Items:
+    start, stop, step = numbers.start, numbers.stop, numbers.step
+
+    def item(i: Value) -> Value:
+        offset = i if same(step, 1) else python_int(multiply(step, i))
+        return offset if same(start, 0) else python_int(add(start, offset))
+
+    if isinstance(numbers, range):
+        return Items(len(numbers), item)
+    if isinstance(step, Scalar):
+        count = floor_divide(add(subtract(stop, start), add(step, where(less(0, step), -1, 1))), step)
+    else:
+        span = subtract(stop, start) if step > 0 else subtract(start, stop)
+        count = span if abs(step) == 1 else floor_divide(add(span, abs(step) - 1), abs(step))
+    return Items(python_int(maximum(count, 0)), item)
+
+
+def make_range(*args: Value) -> Value:
+    bounds = [resolve(arg) for arg in args]
+    if not any(isinstance(bound, Scalar | Array) for bound in bounds):
+        return interop.run(range, *map(interop.export, bounds))
+    examples = [
+        np.ones((2,) * x.ndim, x.dtype)[()] if isinstance(x, Staged) else x for x in map(interop.export, bounds)
+    ]
+    interop.run(range, *examples)  # For its errors.
+    ints = [python_int(convert(bound, INDEX)) for bound in bounds]
+    start, stop, step = (0, *ints, 1) if len(ints) == 1 else (*ints, 1)[:3]
+    return Range(
+        start, stop, interop.run(lambda: check(step, not_equal(step, 0), ValueError, "range() arg 3 must not be zero"))
+    )
+
+
+def as_items(value: Value) -> Items | None:
+    """Random access to an iterable, if it has that."""
+    match value:
+        case range() | Range():
+            return range_items(value)
+        case Iterator():
+            return value.rest()
+        case Array():
+            return Items(operators.length(value), functools.partial(operators.get_item, value))
+        case MutableObject() if value.kind is list:
+            items = value.load()
+            count = containers.length(value)
+            long = isinstance(items, Rows) or containers.is_long_and_uniform(value)
+            return Items(
+                count,
+                functools.partial(_item_of_unchanged, value, count),
+                not long,
+                lambda: _require_length(value, count),
+            )
+        case MutableObject() if value.kind in (dict, set):
+            return _entries(value, lambda: tuple(value.load() if value.kind is dict else set(value.load())))
+        case Deferred() if dict_views.is_view(value):
+            return _entries(resolve(value.args[0]), functools.partial(dict_views.items_of, value))
+        case tuple():
+            return Items(
+                len(value), functools.partial(operators.get_item, value), not containers.is_long_and_uniform(value)
+            )
+        case str() if containers.has_few_letters(value):
+            return Items(len(value), functools.partial(operators.get_item, value))
+        case str() | bytes() | frozenset() | enum.EnumType():
+            return as_items(interop.run(tuple, value))
+    return None
+
+
+def _entries(box: MutableObject, read: Callable[[], tuple[Value, ...]]) -> Items:
+    """The items that `read` finds in a dict or a set, which may get new values meanwhile, but no new keys."""
+    keys = list(box.load())
+
+    def require_keys() -> None:
+        if len(box.load()) != len(keys):
+            exceptions.throw_now(RuntimeError(f"{box.kind.__name__} changed size during iteration"))
+        if list(box.load()) != keys:
+            raise Unsupported("the keys of a dict or a set are replaced while it is iterated")
+
+    def item(index: Value) -> Value:
+        require_keys()
+        return operators.get_item(read(), index)
+
+    return Items(len(keys), item, not containers.is_long_and_uniform(read()), require_keys)
+
+
+def _item_of_unchanged(box: MutableObject, count: Value, index: Value) -> Value:
+    """An item of a list that is being iterated, and so must keep its length."""
+    _require_length(box, count)
+    return operators.get_item(box, index)
+
+
+def _require_length(box: MutableObject, count: Value) -> None:
+    if not same(containers.length(box), count):
+        raise Unsupported("a list changes its length while it is iterated")
+
+
+def each(iterable: Value, body: Body, unroll_up_to: int = 1) -> None:
+    """Stage `body` for every item."""
+    attempt(lambda: _each(resolve(iterable), body, unroll_up_to))
+
+
+def _each(iterable: Value, body: Body, unroll_up_to: int) -> None:
+    if (items := as_items(iterable)) is not None:
+        limit = items.length if items.unrolled and isinstance(items.length, int) else unroll_up_to
+        loops.counted(items.length, lambda i: body(items.item(i)), limit)
+        items.finish()
+        if isinstance(iterable, Iterator) and iterable.items is not None:
+            iterable.position.store(iterable.items.length)
+    elif isinstance(iterable, Iterator):
+        _run_generator(iterable, body)
+    elif (bound := attributes.special_method(iterable, "__iter__")) is not None:
+        iterator = resolve(calls.call(bound))
+        by_hand = attributes.special_method(iterator, "__next__") is not None
+        each(prelude.run(prelude.iterators.advanced, iterator) if by_hand else iterator, body, unroll_up_to)
+    elif attributes.special_method(iterable, "__getitem__") is not None:
+        each(prelude.run(prelude.iterators.indexed, iterable), body)
+    elif isinstance(iterable, PyObject | Deferred | MutableObject) or (
+        is_static(iterable) and hasattr(iterable, "__iter__")
+    ):
+        _each_in_python(iterable, body)
+    else:
+        exceptions.throw_now(TypeError(f"{getattr(class_of(iterable), '__name__', '')!r} object is not iterable"))
+
+
+def _run_generator(generator: Iterator, body: Body) -> None:
+    assert generator.run is not None
+    if resolve(generator.position.value) != 0:
+        return
+    state, location = session(), cursor.location
+    consumer = {
+        "calls": state.calls,
+        "node": state.node,
+        "catching": state.catching,
+        "activations": list(state.activations),
+    }
+
+    def on_yield(item: Value) -> None:
+        with state.using(**consumer), at(location):
+            body(item)
+
+    if not generator.resumes:
+        generator.position.store(Poison(_BUSY.reason, frozenset([generator.remedy])))
+    generator.run(on_yield)
+    generator.position.store(0 if generator.resumes else 1)
+
+
+def _each_in_python(iterable: Value, body: Body) -> None:
+    reason = "it iterates over a Python object"
+    changes = _changes_by_iterating(iterable)
+    iterator = scripts.execute(Script("(x for x in {})", (iterable,), gives=GeneratorType, changes=changes), reason)
+
+    def iteration(_: Value, done: Exit) -> None:
+        item = scripts.execute(Script("next(zip({}), None)", (iterator,), only_reads=True, changes=changes), reason)
+        branches.branch(operators.identical(item, None), lambda: branches.leave(done), lambda: None)
+        body(operators.get_item(narrowed(item, lambda option: option is not None), 0))
+
+    with_exit(lambda done: loops.counted(None, lambda i: iteration(i, done)))
+
+
+def _changes_by_iterating(iterable: Value) -> Changes:
+    is_collection = class_of(iterable) in (list, tuple, dict, set, str, range, np.ndarray)
+    return Changes.NEW_OBJECTS if is_collection else Changes.ANYTHING
+
+
+def with_exit(action: Callable[[Exit], object]) -> None:
+    """Stage `action`, which may leave through the exit that it is given."""
+    state = session()
+    with state.using(depth=state.depth + 1):
+        done = Exit("break", state.depth)
+        branches.until(done, lambda: action(done))
+
+
+def collect(iterable: Value) -> MutableObject:
+    """A new list of the items."""
+    iterable = resolve(iterable)
+    if isinstance(iterable, MutableObject) and iterable.kind is list:
+        items = iterable.load()
+        return new_box(list, items.copied(iterable) if isinstance(items, Rows) else items)
+    if isinstance(iterable, Array) and iterable.ndim == 1 and not _is_short(iterable.shape[0]):
+        return new_box(list, Rows.of_numbers(wrap(iterable.atom)))
+    box = new_box(list, [])
+    each(iterable, lambda item: containers.call_method(box, "append", (item,), {}), SHORT)
+    return box
+
+
+def as_sequence(iterable: Value) -> Value:
+    """Something that has a length and can be indexed, with the same items."""
+    iterable = resolve(iterable)
+    if isinstance(iterable, range | Range | Array | tuple) or class_of(iterable) is list:
+        return iterable
+    if isinstance(iterable, Iterator) and (iterable.items is None or iterable.items.length is None):
+        raise Unsupported("a generator that is advanced by `next` loops over another")
+    return collect(iterable)
+
+
+as_sequence.takes_staged_values = True  # type: ignore[attr-defined]
+
+
+def _is_short(length: Value) -> bool:
+    return isinstance(length, int) and length <= SHORT
+
+
+def to_list(iterable: Value) -> list[Value]:
+    """The items, of which there must be a static number."""
+    iterable = resolve(iterable)
+    if isinstance(iterable, PyObject):
+        return to_list(_as_tuple(iterable))
+    if isinstance(iterable, Iterator) or (items := as_items(iterable)) is None or items.length is None:
+        return containers.static_items(collect(iterable))
+    return [items.item(i) for i in range(interop.constant(items.length))]
+
+
+def _as_tuple(iterable: PyObject) -> Value:
+    script = Script("tuple({})", (iterable,), only_reads=True, changes=_changes_by_iterating(iterable))
+    if isinstance(items := scripts.execute(script, "it unpacks a Python object"), PyObject):
+        raise Unsupported("a long Python sequence is unpacked")
+    return items
+
+
+def _unpack_starred(box: MutableObject, before: int, after: int) -> list[Value]:
+    short = operators.binary("lt", containers.length(box), before + after)
+    error = ValueError(f"not enough values to unpack (expected at least {before + after})")
+    branches.branch(short, lambda: exceptions.throw_now(error), lambda: None)
+    parts = [*range(before), slice(before, -after or None), *range(-after, 0)]
+    return [operators.get_item(box, part) for part in parts]
+
+
+def unpack(iterable: Value, count: int, star: int | None) -> Sequence[Value]:
+    """The values for `count` targets, of which number `star` takes a list of what is left over."""
+    if isinstance(iterable, PyObject):
+        iterable = _as_tuple(iterable)
+    items = as_items(iterable) if isinstance(iterable, Array | MutableObject) and star is None else None
+    if items is not None and isinstance(items.length, Scalar):
+        wrong = operators.binary("ne", items.length, count)
+        error = ValueError(f"wrong number of values to unpack (expected {count})")
+        branches.branch(wrong, lambda: exceptions.throw_now(error), lambda: None)
+        return [items.item(i) for i in range(count)]
+    if (
+        star is not None
+        and isinstance(iterable, Array | MutableObject)
+        and isinstance(operators.length(iterable), Scalar)
+    ):
+        return _unpack_starred(collect(iterable), star, count - star - 1)
+    values = to_list(iterable)
+    if len(values) < count - (star is not None):
+        exceptions.throw_now(ValueError(f"not enough values to unpack (expected {count}, got {len(values)})"))
+    if star is None:
+        if len(values) > count:
+            exceptions.throw_now(ValueError(f"too many values to unpack (expected {count})"))
+        return values
+    end = len(values) - (count - star - 1)
+    return [*values[:star], new_box(list, values[star:end]), *values[end:]]

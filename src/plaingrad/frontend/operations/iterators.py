@@ -1,0 +1,156 @@
+"""The builtins that make and advance iterators: `zip`, `enumerate`, `reversed`, `iter` and `next`."""
+
+from __future__ import annotations
+
+import functools
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control.backtracking import new_box
+from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import attributes, operators
+from plaingrad.frontend.operations.for_each import (
+    Body,
+    Items,
+    Iterator,
+    as_items,
+    collect,
+    each,
+    python_int,
+    to_list,
+    with_exit,
+)
+from plaingrad.frontend.state.session import Exit, resolve, session
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.layouts import Table
+from plaingrad.frontend.values.objects import DEAD, ContainerKind, MutableObject
+from plaingrad.primitives.elementwise import add, subtract
+from plaingrad.primitives.ufuncs import minimum
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Place
+from plaingrad.staging.staged import Value
+
+
+def make_zip(*iterables: Value, strict: Value = False) -> Value:
+    sources = [resolve(iterable) for iterable in iterables]
+    found = [as_items(source) for source in sources]
+    if found.count(None) > 1 and not strict:
+        return _zip_by_hand(sources, found)
+    if strict:
+        found = [items or as_items(collect(source)) for items, source in zip(found, sources)]
+    known = [items for items in found if items is not None]
+    lengths = [items.length for items in known if items.length is not None]
+    for other in lengths[1:] if strict else ():
+        error = ValueError("zip() arguments have different lengths")
+        branches.branch(
+            operators.binary("ne", lengths[0], other), functools.partial(exceptions.throw_now, error), lambda: None
+        )
+    length = functools.reduce(lambda a, b: python_int(minimum(a, b)), lengths) if lengths else None if sources else 0
+    if None not in found:
+        return Iterator(
+            zip, Items(length, lambda i: tuple(items.item(i) for items in known), any(k.unrolled for k in known))
+        )
+
+    def run(body: Body) -> None:
+        count = Place(0)
+
+        def iteration(item: Value, done: Exit) -> None:
+            i = count.value
+            if length is not None:
+                branches.branch(operators.binary("ge", i, length), lambda: branches.leave(done), lambda: None)
+            count.store(python_int(add(i, 1)))
+            body(tuple(item if items is None else items.item(i) for items in found))
+
+        with_exit(lambda done: each(sources[found.index(None)], lambda item: iteration(item, done)))
+
+    return Iterator(zip, run=run)
+
+
+def _zip_by_hand(sources: list[Value], found: list[Items | None]) -> Value:
+    """Only one iterable can stage the loop. The others are advanced inside it."""
+    iterators = [calls.call(iter, (s,)) if items is None else Iterator(zip, items) for s, items in zip(sources, found)]
+    for iterator in iterators[1:]:
+        if isinstance(iterator, Iterator) and iterator.run is not None and not iterator.resumes:
+            session().learn([iterator.remedy])
+            raise Unsupported("several generators are zipped")
+    return prelude.run(prelude.iterators.zipped, *iterators)
+
+
+def transposed(table: Value) -> Value:
+    """`zip(*table)`. The rows may be many, or of a runtime number, if they are alike."""
+    table = collect(table) if isinstance(table, Iterator) else table
+    if (
+        isinstance(table, MutableObject)
+        and isinstance(items := table.load(), Rows)
+        and items.layout.tree.kind in (tuple, list, Table)
+    ):
+        if (columns := items.transposed()) is not None:
+            fields = [new_box(list, column.copied(table), ContainerKind(tuple)) for column in columns]
+            return branches.choose(operators.truth(items.length), lambda: tuple(fields), tuple)
+    return make_zip(*to_list(table))
+
+
+def make_count(start: Value = 0, step: Value = 1) -> Value:
+    return Iterator(zip, Items(None, lambda i: operators.binary("add", start, operators.binary("mul", step, i))))
+
+
+def make_enumerate(iterable: Value, start: Value = 0) -> Value:
+    return make_zip(
+        Iterator(zip, Items(None, lambda i: i if same(start, 0) else operators.binary("add", start, i))), iterable
+    )
+
+
+def make_reversed(sequence: Value) -> Value:
+    items = None if isinstance(resolve(sequence), Iterator) else as_items(resolve(sequence))
+    if items is None:
+        raise Unsupported("only sequences are reversed")
+    return Iterator(
+        reversed,
+        Items(items.length, lambda i: items.item(python_int(subtract(subtract(items.length, 1), i))), items.unrolled),
+    )
+
+
+def make_iter(iterable: Value) -> Value:
+    iterable = resolve(iterable)
+    if isinstance(iterable, Iterator):
+        return iterable
+    if (bound := attributes.special_method(iterable, "__iter__")) is not None:
+        return calls.call(bound)
+    if (items := as_items(iterable)) is None:
+        raise Unsupported("it takes an iterator over a Python object")
+    return Iterator(type(iter(())), items)
+
+
+def take_next(iterator: Value, default: Value = DEAD) -> Value:
+    iterator = resolve(iterator)
+    if attributes.special_method(iterator, "__next__") is not None:
+        return prelude.run(prelude.iterators.next_of, iterator, *[default] * (default is not DEAD))
+    if not isinstance(iterator, Iterator):
+        raise Unsupported("it advances a Python iterator")
+
+    def exhausted() -> Value:
+        return exceptions.throw_now(StopIteration()) if default is DEAD else default
+
+    if (items := iterator.items) is not None:
+        position = resolve(iterator.position.value)
+
+        def advance() -> Value:
+            iterator.position.store(python_int(add(position, 1)))
+            return items.item(position)
+
+        return branches.choose(
+            items.length is None or operators.binary("lt", position, items.length), advance, exhausted
+        )
+    result = Place(DEAD)
+
+    def search(done: Exit) -> None:
+        def first(item: Value) -> None:
+            result.store(item)
+            branches.leave(done)
+
+        each(iterator, first)
+        result.store(exhausted())
+
+    with_exit(search)
+    return result.value

@@ -1,0 +1,379 @@
+"""Operators, truth, length, indexing and formatting, on any staged value."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+import operator
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control.backtracking import new_box, perform
+from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.sites import Changes
+from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.operations import (
+    attributes,
+    constant_folding,
+    containers,
+    dict_views,
+    errstates,
+    int_overflow,
+    interop,
+    purity,
+    widening,
+)
+from plaingrad.frontend.state.session import narrowed, resolve, session
+from plaingrad.frontend.values import mixed_numbers
+from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.values.objects import (
+    Deferred,
+    Lazy,
+    MutableObject,
+    PyObject,
+    Range,
+    StagedCallable,
+    Variant,
+    class_of,
+    is_number,
+    is_numeric,
+    is_stand_in,
+    is_static,
+)
+from plaingrad.ir import BOOL, Const
+from plaingrad.library.pandas import series
+from plaingrad.primitives.elementwise import invert
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.places import AliasConflict, Cell
+from plaingrad.staging.staged import Array, Scalar, Value, wrap
+
+BINARY: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift",
+    ast.RShift: "rshift", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
+}  # fmt: skip
+MOST_BITS = 1 << 20  # Of an int that staging computes, perhaps for a path that is never taken.
+HOLDERS = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def special(name: str) -> Callable[..., Any]:
+    return getattr(operator, f"__{name}__")  # type: ignore[no-any-return]
+
+
+def _evaluate(function: Callable[..., Any], *operands: Value) -> Value:
+    if all(map(is_static, operands)):
+        return constant_folding.apply(function, *operands)
+    if any(id(operand) in session().shared_objects for operand in operands):
+        return calls.call_library(function, operands, {})
+    if function not in (operator.eq, operator.ne) and any(operand is None for operand in operands):
+        if all(operand is None or is_numeric(operand) for operand in operands):
+            exceptions.throw_now(TypeError(f"unsupported operand type for {function.__name__}: 'NoneType'"))
+    return interop.library(function, *operands)
+
+
+def _arithmetic(function: Callable[..., Any], *operands: Value) -> Value:
+    return int_overflow.apply(function, operands, functools.partial(_evaluate, function))
+
+
+def binary(name: str, left: Value, right: Value) -> Value:
+    """The operator whose special method has this name."""
+
+    def stage() -> Value:
+        result = widening.operate(special(name), left, right)
+        return _binary(name, resolve(left), resolve(right)) if result is None else result
+
+    return perform(
+        stage,
+        lambda: Script("{}({}, {})", (special(name), left, right), only_reads=True, changes=Changes.NOTHING),
+    )
+
+
+def _binary(name: str, left: Value, right: Value) -> Value:
+    if all(is_numeric(x) or int_overflow.is_large(x) for x in (left, right)):
+        if type(left) is type(right) is int and _bits_of(name, left, right) > MOST_BITS:
+            raise Unsupported("an int is too large to compute before it is known to be needed")
+        if name == "pow" and type(left) is int and abs(left) > 1:
+            int_overflow.keep_exact(right, int_overflow.SAFE_BITS / math.log2(abs(left)))
+        return _arithmetic(special(name), left, right)
+    if (is_stand_in(left) or is_stand_in(right)) and not attributes.is_instance(left):
+        return series.binary(name, left, right)
+    for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
+        if (bound := attributes.special_method(this, f"__{method}__")) is not None:
+            if (result := calls.call(bound, (other,))) is not NotImplemented:
+                return result
+        if isinstance(left, Array):
+            break
+    if name == "ne" and not (isinstance(left, Array) or isinstance(right, Array)):
+        if isinstance(left, MutableObject | tuple) or isinstance(right, MutableObject | tuple):
+            return negation(binary("eq", left, right))
+    if name == "mod" and class_of(left) is str and not is_static((left, right)):
+        return deferred(str, operator.mod, left, right)
+    kinds = {class_of(left), class_of(right)}
+    is_text = kinds == {str} if name == "add" else name == "mul" and kinds in ({str, int}, {str, np.int64})
+    if is_text and not is_static((left, right)):
+        return deferred(str, special(name), left, right)
+    if name in ("eq", "ne") and {is_number(left), is_number(right)} == {True, False}:
+        if any(x is None or type(x) is str for x in (left, right)):
+            return name == "ne"
+    result = containers.binary(name, left, right)
+    return _evaluate(special(name), left, right) if result is NotImplemented else result
+
+
+def _bits_of(name: str, left: int, right: int) -> int:
+    """The least size of the result, for the operators that can give a vast int from small ones."""
+    return (abs(left).bit_length() - 1) * max(right, 0) if name == "pow" else right * (name == "lshift" and left != 0)
+
+
+def in_place(name: str, target: Value, operand: Value) -> Value:
+    def stage() -> Value:
+        if mixed_numbers.is_mixed(narrowed(target)):
+            return binary(name, target, operand)
+        left = resolve(target)
+        if (bound := attributes.special_method(left, f"__i{name}__")) is not None:
+            return calls.call(bound, (operand,))
+        if containers.is_container(left) and hasattr(class_of(left), f"__i{name}__"):
+            containers.in_place(name, left, resolve(operand))
+            return left
+        if name == "mul" and class_of(left) is class_of(operand) is int and not same(operand, -1):
+            int_overflow.keep_exact(left, 12)  # A running product, such as a factorial.
+            session().must_restart |= not is_static(operand)
+        session().unshare(left)
+        if isinstance(left, PyObject) and not int_overflow.is_large(left):
+            raise Unsupported("a Python object is updated in place")
+        if not isinstance(left, Array):
+            return binary(name, left, operand)
+        if (
+            errstates.present_settings().modes
+        ):  # NumPy can repeat the operation only on operands that it has not changed.
+            binary(name, left, operand)
+        return interop.library(special(f"i{name}"), *widening.as_operands(special(name), left, operand))
+
+    return perform(
+        stage,
+        lambda: Script(
+            "{}({}, {})", (special(f"i{name}"), target, operand), changes=changes_to(target), targets=(target,)
+        ),
+    )
+
+
+def unary(name: str, operand: Value) -> Value:
+    def stage() -> Value:
+        if (result := widening.operate(special(name), operand)) is not None:
+            return result
+        bound = attributes.special_method(resolve(operand), f"__{name}__")
+        return _arithmetic(special(name), resolve(operand)) if bound is None else calls.call(bound)
+
+    return perform(stage, lambda: Script("{}({})", (special(name), operand), only_reads=True, changes=Changes.NOTHING))
+
+
+def truth(value: Value) -> Value:
+    """`bool(value)`, which is static or a staged Python bool."""
+    if isinstance(value, bool):
+        return value
+
+    def stage() -> Value:
+        this = resolve(widening.by_value(value))
+        if isinstance(this, Scalar) and this.dtype == BOOL:
+            return interop.adopt(Scalar(this.atom, weak=True))
+        if (bound := attributes.special_method(this, "__bool__")) is not None:
+            return truth(calls.call(bound))
+        if _has_length(this) or attributes.special_method(this, "__len__"):
+            return truth(length(this))
+        return isinstance(this, MutableObject | StagedCallable | Lazy) or _arithmetic(bool, this)
+
+    return perform(stage, lambda: Script("bool({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=bool))
+
+
+def _has_length(value: Value) -> bool:
+    return isinstance(value, Range) or containers.is_container(value) or dict_views.is_view(value)
+
+
+def negation(value: Value) -> Value:
+    flag = truth(value)
+    return Scalar(invert(flag).atom, weak=True) if isinstance(flag, Scalar) else not flag
+
+
+def length(value: Value) -> Value:
+    def stage() -> Value:
+        this = resolve(value)
+        if (bound := attributes.special_method(this, "__len__")) is not None:
+            return calls.call(bound)
+        if dict_views.is_view(this):
+            return len(dict_views.items_of(this))
+        return containers.length(this) if _has_length(this) else _evaluate(len, this)
+
+    return perform(stage, lambda: Script("len({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=int))
+
+
+def identical(left: Value, right: Value) -> Value:
+    unique = is_static(right) and not is_number(right)
+    if unique and isinstance(left, Variant):
+        held = [option.kind for option in left.options.values() if isinstance(option, PyObject | Deferred | Lazy)]
+        if None not in held and type(right) not in held:
+            return truth(branches.has_option(left, lambda option: option is right))
+
+    def stage() -> Value:
+        a, b = resolve(left), resolve(right)
+        kinds = class_of(a), class_of(b)
+        if None not in kinds and kinds[0] is not kinds[1]:
+            return False
+        if kinds[0] is kinds[1] is type(None):
+            return True
+        if kinds[0] is bool and kinds[1] is bool:
+            return binary("eq", a, b)
+        if isinstance(a, Scalar | Deferred) or isinstance(b, Scalar | Deferred):
+            raise Unsupported("the identity of a runtime value is tested")
+        mine, theirs = (x.cell if isinstance(x, Array) else x for x in (a, b))
+        if isinstance(mine, MutableObject | Cell) and theirs in mine.twins:
+            raise AliasConflict(mine.twins[theirs])
+        session().captures.keep_apart(a, b)
+        return a is b or (isinstance(a, Array) and mine is theirs and _are_one_view(a, b))
+
+    return perform(stage, lambda: Script("({}) is ({})", (left, right), changes=Changes.NOTHING, gives=bool))
+
+
+def _are_one_view(a: Array, b: Array) -> bool:
+    """Whether two arrays of one cell are one object. Where paths meet, views are made anew, and lose their identity."""
+    if [step.primitive for step in a.steps] != [step.primitive for step in b.steps]:
+        return False
+    pairs = (pair for mine, theirs in zip(a.steps, b.steps) for pair in zip(mine.operands, theirs.operands))
+    if any(type(x) is type(y) is Const and x != y for x, y in pairs):
+        return False
+    if a.steps:
+        raise WholeFunctionFallback("`is` compares two views that may show the same elements")
+    return True
+
+
+def contains(collection: Value, item: Value) -> Value:
+    def stage() -> Value:
+        if dict_views.is_view(this := resolve(collection)):
+            this = resolve(this.args[0]) if dict_views.is_keys(this) else dict_views.items_of(this)
+        if (bound := attributes.special_method(this, "__contains__")) is not None:
+            return truth(calls.call(bound, (item,)))
+        if isinstance(this, Array):
+            return truth(interop.library(np.any, binary("eq", this, item)))
+        if is_static((this, resolve(item))):
+            return constant_folding.apply(operator.contains, this, resolve(item))
+        if isinstance(this, MutableObject) and this.kind in (dict, set):
+            return containers.with_key(this.load(), item, this.load().__contains__)
+        if isinstance(this, PyObject | Deferred | str):
+            raise Unsupported("a Python object is searched")
+        return prelude.run(prelude.methods.contains, this, item)
+
+    return perform(
+        stage,
+        lambda: Script("({1}) in ({0})", (collection, item), only_reads=True, changes=Changes.NOTHING, gives=bool),
+    )
+
+
+def get_item(collection: Value, key: Value) -> Value:
+    def stage() -> Value:
+        this = resolve(collection)
+        if (bound := attributes.special_method(this, "__getitem__")) is not None:
+            return calls.call(bound, (key,))
+        index = widening.as_index(key)
+        if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
+            return containers.get_item(this, resolve(index))
+        if indexer := is_static(this) and hooks.find_implementation(getattr(type(this), "__getitem__", None)):
+            return interop.run(indexer, this, interop.export(index))
+        if isinstance(this, str) and isinstance(resolve(index), Scalar) and containers.has_few_letters(this):
+            return containers.letter(this, resolve(index))
+        if is_static(this):
+            return constant_folding.apply(operator.getitem, this, interop.constant(index))
+        return interop.library(operator.getitem, this, _as_index(index))
+
+    return perform(
+        stage,
+        lambda: Script(
+            "({})[{}]",
+            (collection, key),
+            only_reads=isinstance(collection, PyObject | Array),
+            changes=Changes.NOTHING,
+        ),
+    )
+
+
+def _as_index(index: Value) -> Value:
+    """A tuple that is held as a list has an item for each axis."""
+    is_held = isinstance(index := resolve(index), MutableObject) and class_of(index) is tuple
+    return tuple(containers.static_items(index)) if is_held else series.without_labels(index)
+
+
+def set_item(collection: Value, index: Value, value: Value) -> None:
+    def stage() -> None:
+        this = resolve(collection)
+        if (bound := attributes.special_method(this, "__setitem__")) is not None:
+            calls.call(bound, (index, value))
+        elif containers.is_container(this):
+            containers.set_item(this, resolve(widening.as_index(index)), value)
+        else:
+            element = widening.as_element(value, this.dtype) if isinstance(this, Array) else value
+            interop.library(operator.setitem, this, _as_index(widening.as_index(index)), element)
+
+    perform(
+        stage,
+        lambda: Script(
+            "{}({}, {}, {})",
+            (operator.setitem, collection, index, value),
+            gives=type(None),
+            changes=changes_to(collection),
+            keeps_arrays=class_of(collection) in HOLDERS,
+            targets=(collection,),
+        ),
+    )
+
+
+def changes_to(target: Value) -> Changes:
+    is_new = isinstance(target, Array) or is_number(target) or (isinstance(target, PyObject) and target.is_new)
+    return Changes.NEW_OBJECTS if is_new else Changes.ANYTHING
+
+
+def delete_item(collection: Value, index: Value) -> None:
+    def stage() -> None:
+        containers.delete_item(resolve(collection), resolve(index))
+
+    perform(stage, lambda: Script("{}({}, {})", (operator.delitem, collection, index), gives=type(None)))
+
+
+def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
+    """The result of a pure call that only reads its arguments: now if they are static, else when it is needed."""
+    if kind is str and is_static(args) and not any(map(_has_own_text, purity.leaves(args))):
+        return interop.run(function, *args)
+    return Deferred(kind, function, args if issubclass(kind, BaseException) else tuple(map(_snapshot, args)))
+
+
+def _has_own_text(value: Any) -> bool:
+    """Whether the program's code may take part in formatting a static value."""
+    return any(attributes.special_method(value, name) for name in ("__str__", "__repr__", "__format__"))
+
+
+def _snapshot(value: Value) -> Value:
+    """A copy that later writes do not reach."""
+    match value:
+        case Array():
+            return wrap(value.atom)
+        case Variant():
+            return Variant(value.tag, {tag: _snapshot(option) for tag, option in value.options.items()})
+        case Deferred():
+            return Deferred(value.kind, value.function, tuple(map(_snapshot, value.args)))
+        case tuple():
+            return tuple.__new__(type(value), map(_snapshot, value))
+        case MutableObject():
+            contents = value.load()
+            if isinstance(contents, list):
+                contents = list(map(_snapshot, contents))
+            elif isinstance(contents, dict):
+                contents = {key: _snapshot(item) for key, item in contents.items()}
+            else:
+                contents = Rows(contents.layout, tuple(map(_snapshot, contents.columns)))
+            return new_box(value.kind, contents, value.flavour)
+    return value

@@ -1,0 +1,52 @@
+"""Which classes are plain enough to stage, and the state of their instances."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import inspect
+import typing
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any
+
+from plaingrad.frontend.syntax.source import is_library
+
+_HARMLESS_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, SimpleNamespace)
+_HOOKS = ("__getattribute__", "__del__", "__new__", "__delattr__", "__setattr__")
+
+
+def is_plain(cls: type) -> bool:
+    """Whether an instance is nothing but its attributes, and Python functions give it its behaviour."""
+    own = [base for base in cls.__mro__ if base not in _HARMLESS_BASES]
+    hooks = _HOOKS[:3] if is_frozen(cls) else _HOOKS
+    return (
+        cls is not object
+        and type(cls).__call__ is type.__call__
+        and all(base.__flags__ & _MADE_IN_PYTHON and not is_library(base) for base in own)
+        and not any(name in vars(base) for base in own for name in hooks)
+    )
+
+
+_MADE_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE
+
+
+def is_frozen(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
+
+
+def state_of(instance: Any) -> dict[str, Any]:
+    cls = type(instance)
+    if cls.__dictoffset__ and not hasattr(cls, "__slots__"):
+        state: dict[str, Any] = vars(instance)
+        return state
+    slots = inspect.getmembers_static(cls, lambda member: isinstance(member, MemberDescriptorType))
+    filled = {name: getattr(instance, name) for name, _ in slots if hasattr(instance, name) and name[:2] != "__"}
+    return filled | getattr(instance, "__dict__", {})
+
+
+def build(cls: type, state: dict[str, Any]) -> Any:
+    """An instance with these attributes, for which no code of the class runs."""
+    instance: Any = SimpleNamespace.__new__(cls) if issubclass(cls, SimpleNamespace) else object.__new__(cls)
+    for name, value in state.items():
+        object.__setattr__(instance, name, value)
+    return instance

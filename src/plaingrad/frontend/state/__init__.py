@@ -1,0 +1,1 @@
+"""The state of staging, by owner."""

@@ -1,0 +1,1 @@
+"""Analyses of syntax trees, which need no staged value."""

@@ -1,0 +1,1 @@
+"""What a name can hold while its function is staged."""

@@ -1,0 +1,368 @@
+"""Lists whose length, or the position at which they are read or written, is a runtime value."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import operator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.state.session import Hint, narrowed, resolve, retry_with, session
+from plaingrad.frontend.values import mixed_numbers
+from plaingrad.frontend.values.layouts import (
+    Layout,
+    Leaf,
+    Maybe,
+    Mixed,
+    Table,
+    common_layout,
+    layout_of,
+    layouts_of,
+    types_in,
+)
+from plaingrad.frontend.values.objects import MutableObject, Variant, is_numeric, is_static
+from plaingrad.frontend.values.pytrees import Tree, children_of
+from plaingrad.ir import Size
+from plaingrad.ir.graph import size_atom
+from plaingrad.primitives.checks import check
+from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal, where
+from plaingrad.primitives.indexing import Concatenate, read_item, write_item
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import broadcast, empty, reshape
+from plaingrad.primitives.stacks import Push, pop
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Shared
+from plaingrad.staging.staged import Array, Scalar, Value, lift, size_of, staged_size, wrap
+
+DIFFERENT_SHAPES = "the items of a list that is indexed at run time differ in shape"
+
+Causes = frozenset[Hashable]
+Shapes = Sequence[Sequence[Value]]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A stack for each leaf of the items. It holds copies, which are twins of the arrays and containers put in."""
+
+    layout: Layout
+    columns: tuple[Array, ...]
+    has_items: bool = False  # Whether it is known not to be empty.
+
+    @staticmethod
+    def of_numbers(column: Array, weak: bool = False) -> Rows:
+        return Rows(Layout(Tree(leaf=True), (Leaf(column.dtype, 0, weak),)), (column,))
+
+    @property
+    def length(self) -> Value:
+        return self.columns[0].shape[0]
+
+    def item(self, index: Value, box: MutableObject | None = None, causes: Causes = frozenset()) -> Value:
+        """A copy of the item at an index that is in range."""
+        item = build(self.layout, [read_item(column, index) for column in self.columns])
+        if self.layout.is_mutable:
+            causes |= remedies(box, self.columns[0])
+            for part in mutable_parts(item):
+                for column in self.columns:
+                    _pair_with_kin(part, column.cell, causes)
+        return item
+
+    def static_items(self) -> list[Value]:
+        return [self.item(i) for i in range(operator.index(self.length))]
+
+    def transposed(self) -> list[Rows] | None:
+        """A list for each place in the items, which are sequences."""
+        if self.layout.tree.kind is Table:
+            (inner, _), count = next(self.layout.children()), self.columns[0].type.shape[1]
+            if inner.is_mutable or not isinstance(count, int):
+                return None
+            return [Rows(inner, tuple(read_item(column, i, 1) for column in self.columns)) for i in range(count)]
+        fields = [Rows(layout, self.columns[part]) for layout, part in self.layout.children()]
+        return fields if all(field.columns for field in fields) else None
+
+    def appended(self, item: Value, box: MutableObject) -> Rows:
+        rows, leaves = self.widened(item, box)
+        return rows._with([Push()(fitted(c, x.shape, box), x) for c, x in zip(rows.columns, leaves)], box, item, True)
+
+    def replaced(self, index: Value, item: Value, box: MutableObject) -> Rows:
+        rows, leaves = self.widened(item, box)
+        columns = [write_item(fitted(c, leaf.shape, box), index, leaf) for c, leaf in zip(rows.columns, leaves)]
+        return rows._with(columns, box, item, True)
+
+    def taken(self, part: slice, box: MutableObject) -> Rows:
+        return self._with([wrap(hooks.dispatch(operator.getitem, column, part).atom) for column in self.columns], box)
+
+    def shortened(self, box: MutableObject) -> Rows:
+        return self._with([pop(column, [()])[0] for column in self.columns], box)
+
+    def copied(self, box: MutableObject) -> Rows:
+        """The same items, for another list."""
+        return self._with([wrap(column.atom) for column in self.columns], box, None, self.has_items)
+
+    def widened(self, item: Value, box: MutableObject) -> tuple[Rows, list[Value]]:
+        """These rows in a layout that covers the item too, and its leaves."""
+        try:
+            layout = common_layout([self.layout, *layouts_of([item])])
+            if layout.is_mutable and not are_distinct([item], [column.cell for column in self.columns]):
+                layout = dataclasses.replace(layout, distinct=False)
+            rows = as_rows(self, layout, box)
+            if _is_none(item):
+                return rows, [_zeros(column.shape[1:], column.dtype) for column in rows.columns]
+            return rows, leaves_of(item, layout, _escapes(box))
+        except Unsupported as error:
+            session().learn(_ways_out(box, self.columns[0]), str(error))
+            raise
+
+    def _with(
+        self, columns: list[Array], box: MutableObject | None, item: Value = None, has_items: bool = False
+    ) -> Rows:
+        if self.layout.is_mutable:
+            causes = remedies(box, self.columns[0])
+            for new, old in zip(columns, self.columns):
+                _pair_with_kin(new.cell, old.cell, causes)
+            pair(columns, [item], causes)
+        return Rows(self.layout, tuple(columns), has_items)
+
+
+def build(layout: Layout, leaves: Sequence[Value]) -> Value:
+    """The item that has these leaves."""
+    tree = layout.tree
+    if tree.kind is None:
+        return tree.other if not tree.leaf else _as_type(leaves[0], *types_in(layout))
+    if tree.kind is Mixed:
+        options = {type.tag: _as_type(in_dtype(leaves, type.dtype), type) for type in types_in(layout)}
+        return Variant(Scalar(leaves[1].atom), options, widened=None if leaves[0].ndim else Scalar(leaves[0].atom))
+    if tree.kind is Maybe:
+        inner, part = list(layout.children())[1]
+        return _or_none(Scalar(leaves[0].atom), build(inner, leaves[part]))
+    if tree.kind is Table:
+        contents: Any = Rows(next(layout.children())[0], tuple(leaves))
+    else:
+        contents = [build(child, leaves[part]) for child, part in layout.children()]
+        if issubclass(tree.kind, tuple):
+            return tuple.__new__(tree.kind, contents)
+        contents = contents if tree.kind is list else dict(zip(tree.keys, contents))
+    return MutableObject(
+        list if tree.kind is Table else tree.kind, contents, frozenset([session().position]), tree.flavour
+    )
+
+
+def _as_type(leaf: Value, type: mixed_numbers.NumberType) -> Value:
+    return leaf if leaf.ndim else Scalar(leaf.atom, type.weak)
+
+
+def _or_none(is_there: Scalar, item: Value) -> Variant:
+    if not isinstance(item, Variant):
+        return Variant(is_there, {0: None, 1: item})
+    return Variant(where(is_there, item.tag, 0), {0: None, **item.options}, widened=item.widened)
+
+
+def in_dtype(leaves: Sequence[Value], dtype: np.dtype[Any]) -> Value:
+    """Given the leaves or the columns of a number or an array, its value, if that fits the dtype."""
+    return convert(next((leaf for leaf in leaves[2:] if leaf.dtype == dtype), leaves[0]), dtype)
+
+
+def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list[Value]:
+    """The inverse of `build`, for an item that the layout covers."""
+    tree = layout.tree
+    if tree.kind is Mixed and not layout.leaves[0].ndim:
+        tag = lift(mixed_numbers.tag_of(narrowed(item)))
+        return [tag if n == 1 else mixed_numbers.widened(item, leaf.dtype) for n, leaf in enumerate(layout.leaves)]
+    if tree.kind is Maybe:
+        return [lift(np.True_), *leaves_of(item, list(layout.children())[1][0], causes)]
+    item = resolve(item)
+    if tree.kind is Mixed:
+        return converted([item], layout_of(item), layout)
+    if tree.kind is None:
+        return [lift(convert(item, leaf.dtype)) for leaf in layout.leaves]
+    if tree.kind is Table:
+        return list(columns_of(item.load(), next(layout.children())[0], causes))
+    children = zip((children_of(item) or {}).values(), layout.children())
+    return [leaf for child, (inner, _) in children for leaf in leaves_of(child, inner, causes)]
+
+
+def converted(columns: Sequence[Value], old: Layout, new: Layout) -> list[Value]:
+    """The columns of the same items in another layout that covers them."""
+    if old.tree == new.tree:
+        return list(columns)
+    if new.tree.kind is Maybe and old.tree.kind is not Maybe:
+        present = broadcast(lift(np.True_), columns[0].shape[:1])
+        return [present, *converted(columns, old, list(new.children())[1][0])]
+    if not (types := types_in(old)):
+        pairs = zip(old.children(), new.children())
+        return [column for (mine, part), (theirs, _) in pairs for column in converted(columns[part], mine, theirs)]
+    counts = columns[0].shape[: columns[0].ndim - old.leaves[0].ndim]
+    tags = columns[1] if len(types) > 1 else broadcast(lift(np.int64(types[0].tag)), counts)
+    return [tags if n == 1 else in_dtype(columns, leaf.dtype) for n, leaf in enumerate(new.leaves)]
+
+
+def _is_none(item: Value) -> bool:
+    return not mixed_numbers.is_mixed(narrowed(item)) and resolve(item) is None
+
+
+def _ways_out(box: MutableObject | None, column: Array) -> Causes:
+    """What helps where rows cannot stand for a list: making its length static, or else leaving it to Python."""
+    return _escapes(box).union(session().hints_to_know(size_atom(column.type.shape[0])))
+
+
+def _escapes(box: MutableObject | None) -> Causes:
+    return frozenset([Hint("escape", origin) for origin in box.origins] if box else ["a list holds it"])
+
+
+def remedies(box: MutableObject | None, column: Array) -> Causes:
+    """What helps where an item is written."""
+    return _ways_out(box, column) | {Hint("refer", origin) for origin in (box.origins if box else ())}
+
+
+def _pair_with_kin(place: Shared, other: Shared, causes: Causes) -> None:
+    for kin, its_causes in [(other, frozenset[Hashable]()), *other.twins.items()]:
+        place.pair(kin, causes | its_causes)
+
+
+def pair(columns: Sequence[Array], items: Sequence[Value], causes: Causes) -> None:
+    """Make the columns twins of all that the items hold, but not of each other."""
+    kin = {part: causes for item in items for part in mutable_parts(item)}
+    kin |= {twin: causes | why for part in list(kin) for twin, why in part.twins.items()}
+    for column in columns:
+        for part, why in kin.items():
+            column.cell.pair(part, why)
+
+
+def mutable_parts(item: Value) -> Iterator[Shared]:
+    if isinstance(item, Variant) and any(option is None or is_numeric(option) for option in item.options.values()):
+        yield from (part for option in item.options.values() for part in mutable_parts(option))
+        return
+    item = resolve(item)
+    if isinstance(item, Array):
+        yield item.cell
+    elif isinstance(item, MutableObject):
+        yield from item.memory()
+    if isinstance(item, MutableObject) and isinstance(rows := item.load(), Rows):
+        yield from (column.cell for column in rows.columns if rows.layout.is_mutable)
+    else:
+        for child in (children_of(item) or {}).values():
+            yield from mutable_parts(child)
+
+
+def are_distinct(items: Sequence[Value], others: Sequence[Shared] = ()) -> bool:
+    seen = set(others)
+    for item in items:
+        parts = list(mutable_parts(item))
+        if len(set(parts)) < len(parts) or any(not seen.isdisjoint([part, *part.twins]) for part in parts):
+            return False
+        seen.update(parts)
+    return True
+
+
+def fitted(column: Array, shape: Sequence[Value], box: MutableObject) -> Value:
+    """The column, for items of this shape, which it must be able to hold."""
+    sizes: list[tuple[Size, Size]] = [(a, b) for a, b in zip(column.type.shape[1:], map(size_of, shape)) if a != b]
+    if not sizes:
+        return column
+    if column.type.shape[0] != 0 and any(isinstance(a, int) and isinstance(b, int) for a, b in sizes):
+        session().learn(_ways_out(box, column), DIFFERENT_SHAPES)
+        raise Unsupported(DIFFERENT_SHAPES)
+    agree = functools.reduce(bitwise_and, (equal(a, b) for a, b in zip(column.shape[1:], shape)))
+    length = column.shape[0]
+    length = require_or_retry(bitwise_or(agree, equal(length, 0)), _ways_out(box, column), length)
+    return reshape(column, (size_of(length), *shape))
+
+
+def require_or_retry(agree: Value, causes: Causes, value: Value = True, reason: str = DIFFERENT_SHAPES) -> Value:
+    """The value, if the condition holds. If not, the call is staged again with other hints."""
+    if not (hints := session().untried(causes)):
+        raise Unsupported(reason)
+    session().knowledge.reasons |= dict.fromkeys(hints, reason)
+    return check(value, agree, retry_with(hints), "")
+
+
+def layouts_in(items: Rows | Sequence[Value]) -> list[Layout]:
+    found = layouts_of(items)
+    if isinstance(items, Rows) or not any(layout.is_mutable for layout in found) or are_distinct(items):
+        return found
+    return [dataclasses.replace(layout, distinct=False) for layout in found]
+
+
+def as_rows(
+    items: Rows | Sequence[Value],
+    layout: Layout,
+    box: MutableObject | None,
+    causes: Causes = frozenset(),
+    shapes: Shapes | None = None,
+) -> Rows:
+    """The items in a layout that covers them. `shapes` are those of the leaves, in case every item is None."""
+    if isinstance(items, Rows):
+        if items.layout.tree == layout.tree:
+            return dataclasses.replace(items, layout=layout)
+        columns = converted(items.columns, items.layout, layout)
+        if layout.is_mutable:
+            _inherit_twins(columns, items.columns, remedies(box, items.columns[0]))
+        return Rows(layout, tuple(columns), items.has_items)
+    if layout.tree.kind is Maybe:
+        columns = _sparse_columns(items, layout, causes | _escapes(box), shapes)
+    else:
+        columns = columns_of(items, layout, causes | _escapes(box))
+    if layout.is_mutable:
+        pair(columns, items, causes | remedies(box, columns[0]))
+    return Rows(layout, tuple(columns), bool(items))
+
+
+def _inherit_twins(new: Sequence[Array], old: Sequence[Array], causes: Causes) -> None:
+    mine, theirs = ({column.cell: causes for column in columns} for columns in (new, old))
+    kin = {twin: causes | why for cell in theirs for twin, why in cell.twins.items()} | theirs
+    for cell, twin in itertools.product(mine.keys() - theirs, kin.keys() - mine):
+        cell.pair(twin, kin[twin])
+
+
+def columns_of(items: Rows | Sequence[Value], layout: Layout, causes: Causes = frozenset()) -> list[Array]:
+    if isinstance(items, Rows):
+        return converted(items.columns, items.layout, layout)
+    if not items:
+        return [empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype) for leaf in layout.leaves]
+    if layout.tree.leaf and is_static(tuple(items)):
+        return [lift(np.array(items, layout.leaves[0].dtype))]
+    return [_stack(values, causes) for values in zip(*(leaves_of(item, layout, causes) for item in items))]
+
+
+def _zeros(shape: Sequence[Value], dtype: np.dtype[Any]) -> Value:
+    return broadcast(lift(dtype.type(0)), shape)
+
+
+def _sparse_columns(items: Sequence[Value], layout: Layout, causes: Causes, shapes: Shapes | None) -> list[Array]:
+    present = {n: leaves_of(item, layout, causes) for n, item in enumerate(items) if not _is_none(item)}
+    for leaves in present.values():
+        shapes = [leaf.shape for leaf in leaves]
+    if len({tuple(leaf.type.shape for leaf in leaves) for leaves in present.values()}) > 1:
+        raise Unsupported(DIFFERENT_SHAPES)
+    if shapes is None:
+        raise Unsupported(DIFFERENT_SHAPES)
+    columns = [_zeros((len(items), *shape), leaf.dtype) for shape, leaf in zip(shapes, layout.leaves)]
+    for n, leaves in present.items():
+        columns = [write_item(column, n, leaf) for column, leaf in zip(columns, leaves)]
+    return columns
+
+
+def _stack(values: Sequence[Value], causes: Causes) -> Array:
+    shape = values[0].shape
+    for axis, sizes in enumerate(zip(*(value.type.shape for value in values))):
+        if len({size for size in sizes if isinstance(size, int)}) > 1:
+            raise Unsupported(DIFFERENT_SHAPES)
+        for other in dict.fromkeys(size for size in sizes if size != sizes[0]):
+            require_or_retry(equal(shape[axis], staged_size(other)), causes)
+    return Concatenate(0)(len(values), *(reshape(value, (1, *shape)) for value in values))  # type: ignore[no-any-return]
+
+
+def rows_for(items: Sequence[Value], item: Value, box: MutableObject) -> Rows:
+    """Rows that can take this item too."""
+    layout = common_layout([*layouts_in(items), *layouts_of([item])])
+    shapes = None if _is_none(item) else [leaf.shape for leaf in leaves_of(item, layout, _escapes(box))]
+    return as_rows(items, layout, box, shapes=shapes)
+
+
+def rows_of(items: Rows | Sequence[Value], box: MutableObject | None, causes: Causes = frozenset()) -> Rows:
+    return items if isinstance(items, Rows) else as_rows(items, common_layout(layouts_in(items)), box, causes)

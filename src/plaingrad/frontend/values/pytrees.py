@@ -1,0 +1,144 @@
+"""Nested containers as flat lists of their numbers and arrays, for transforms and for lists that grow."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.state.session import narrowed, resolve, session
+from plaingrad.frontend.values import mixed_numbers
+from plaingrad.frontend.values.objects import (
+    UNBOUND,
+    ContainerKind,
+    MutableObject,
+    PyObject,
+    StandIn,
+    Variant,
+    is_numeric,
+)
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Array, Scalar, Value
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The structure of a value. A tuple, list, dict or plain object has a `kind` and `children` under `keys`.
+
+    A number or an array is a `leaf`. Anything else, None included, is kept as it is in `other`.
+    """
+
+    kind: type | None = None
+    keys: tuple[Hashable, ...] = ()
+    children: tuple[Tree, ...] = ()
+    leaf: bool = False
+    other: Any = None
+    flavour: ContainerKind | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of leaves."""
+        return int(self.leaf) + sum(child.size for child in self.children)
+
+    def paths(self, prefix: str = "") -> list[str]:
+        """How Python would reach each leaf."""
+        named = self.kind is not None and not issubclass(self.kind, tuple | list | dict)
+        steps = [f".{key}" if named else f"[{key!r}]" for key in self.keys]
+        return [prefix] * self.leaf + [p for s, child in zip(steps, self.children) for p in child.paths(prefix + s)]
+
+    def unflatten(self, leaves: Iterable[Value]) -> Value:
+        return self._build(iter(leaves))
+
+    def _build(self, leaves: Iterator[Value]) -> Value:
+        if self.kind is None:
+            return next(leaves) if self.leaf else self.other
+        items = [child._build(leaves) for child in self.children]
+        if issubclass(self.kind, tuple):
+            return tuple.__new__(self.kind, items)
+        if issubclass(self.kind, StandIn) and not self.kind.fits(*items):
+            return items[0]
+        contents = items if self.kind is list else dict(zip(self.keys, items))
+        return MutableObject(self.kind, contents, frozenset([session().position]), self.flavour)
+
+    def leaves_of(self, value: Value, what: str) -> list[Value]:
+        """The leaves of a value of this structure. Lists and tuples stand for each other, and key order is free."""
+        value = as_one_type(value)
+        if self.kind is None:
+            if self.leaf and not is_numeric(value):
+                give_up_if_held(value)
+                raise TypeError(f"{what} must be a number or an array")
+            return [value] * self.leaf
+        items = children_of(value)
+        if items is None or set(items) != set(self.keys):
+            raise TypeError(f"{what} must be a {self.kind.__name__} with the entries {list(self.keys)}")
+        pairs = zip(self.keys, self.children)
+        return [leaf for key, child in pairs for leaf in child.leaves_of(items[key], f"{what}[{key!r}]")]
+
+
+def differs_in_dtype(value: Value) -> bool:
+    """Whether it is a mixed number, or a variant of arrays with one rank and several dtypes."""
+    options = mixed_numbers.options_of(value)
+    if not all(type(option) is Array for option in options):
+        return mixed_numbers.is_mixed(value)
+    return len({option.ndim for option in options}) == 1 < len({option.dtype for option in options})
+
+
+def needs_its_type(value: Value) -> bool:
+    """Whether widening the value would change more than a constant, such as the 0 from which a sum starts."""
+    if not mixed_numbers.is_mixed(value):
+        return isinstance(value, Variant)
+    dtype = mixed_numbers.common_type(options := mixed_numbers.options_of(value)).dtype
+    return any(x.dtype != dtype if isinstance(x, Scalar) else type(x) is int and abs(x) > 2**24 for x in options)
+
+
+def as_one_type(value: Value) -> Value:
+    """As `resolve`, for a tangent or the like, which has its widest type."""
+    return mixed_numbers.widened(value) if mixed_numbers.is_mixed(narrowed(value)) else resolve(value)
+
+
+def children_of(value: Value) -> dict[Hashable, Value] | None:
+    """The entries of a container by index, key or attribute name, or None for any other value."""
+    if differs_in_dtype(value := narrowed(value)):
+        return None
+    value = resolve(value)
+    if isinstance(value, tuple):
+        return dict(enumerate(value))
+    if not isinstance(value, MutableObject) or value.kind is set:
+        return None
+    contents = value.load()
+    if isinstance(contents, dict):
+        return {key: item for key, item in contents.items() if item is not UNBOUND}
+    return dict(enumerate(contents if isinstance(contents, list) else contents.static_items()))
+
+
+def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tree]:
+    """With `keeps_variants`, a leaf may be a variant of numbers, or of arrays that differ only in dtype."""
+    leaves: list[Value] = []
+
+    def visit(value: Value, around: tuple[MutableObject, ...]) -> Tree:
+        is_kept = differs_in_dtype(value := narrowed(value)) and keeps_variants
+        value = value if is_kept else resolve(value) if needs_its_type(value) else as_one_type(value)
+        if is_kept or is_numeric(value):
+            leaves.append(value)
+            return Tree(leaf=True)
+        items = children_of(value)
+        if items is None:
+            if isinstance(value, PyObject):
+                session().learn(session().captures.budget.hints_for(value))
+            return Tree(other=value)
+        kind, flavour = (value.kind, value.flavour) if isinstance(value, MutableObject) else (type(value), None)
+        if isinstance(value, MutableObject):
+            if value in around:
+                raise Unsupported(f"a {kind.__name__} that holds itself is taken apart")
+            around = *around, value
+        return Tree(kind, tuple(items), tuple([visit(item, around) for item in items.values()]), flavour=flavour)
+
+    return leaves, visit(value, ())
+
+
+def give_up_if_held(value: Value) -> None:
+    """Python must call a transform on an array that it holds. That call is then staged by itself, with no caller."""
+    if isinstance(value, PyObject) and value.kind is np.ndarray and session().activations:
+        raise Unsupported("a transform is given an array that Python holds")

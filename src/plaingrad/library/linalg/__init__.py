@@ -1,5 +1,0 @@
-"""`numpy.linalg`, but for its norms and plain products."""
-
-from plaingrad.library.linalg import decompositions, fitting, systems
-
-__all__ = ["decompositions", "fitting", "systems"]

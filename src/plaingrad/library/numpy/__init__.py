@@ -1,0 +1,1 @@
+"""NumPy, divided as NumPy divides itself."""

@@ -1,0 +1,1 @@
+"""The functions of `numpy._core`: array creation, indexing, ufuncs and reductions."""

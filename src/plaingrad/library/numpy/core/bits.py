@@ -1,0 +1,53 @@
+"""Bools packed into bytes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plaingrad.library.numpy.core.masks import with_axis
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import read_int, read_size, strong
+from plaingrad.library.support.results import fresh
+from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.shapes import reshape, zeros
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
+
+_BYTE = np.dtype(np.uint8)
+
+
+def _shifts(bitorder: str) -> Any:
+    if bitorder not in ("big", "little"):
+        raise ValueError("'order' must be either 'little' or 'big'")
+    return np.arange(8, dtype=_BYTE)[:: -1 if bitorder == "big" else 1]
+
+
+@implements(np.packbits)
+def packbits(a: Value, /, axis: int | None = None, bitorder: str = "big") -> Value:
+    if strong(a).dtype.kind not in "biu":
+        raise TypeError("Expected an input array of integer or boolean data type")
+    a, axis = with_axis(a, axis)
+    bits = np.moveaxis(a, axis, -1) != 0
+    *lanes, size = bits.shape
+    count = sizes.ceiling(size, 8)
+    padded = zeros((*lanes, sizes.times(count, 8)), _BYTE)
+    padded[..., :size] = bits
+    packed = (reshape(padded, (*lanes, count, 8)) << _shifts(bitorder)).sum(-1, _BYTE)
+    return fresh(np.moveaxis(packed, -1, axis), ordered=False)
+
+
+@implements(np.unpackbits)
+def unpackbits(a: Value, /, axis: int | None = None, count: Value = None, bitorder: str = "big") -> Value:
+    if strong(a).dtype != _BYTE:
+        raise TypeError("Expected an input array of unsigned byte data type")
+    a, axis = with_axis(a, axis)
+    packed = np.moveaxis(a, axis, -1)
+    *lanes, size = packed.shape
+    bits = reshape(packed[..., None] >> _shifts(bitorder) & 1, (*lanes, sizes.times(size, 8)))
+    if count is not None:
+        count = read_int(count)
+        kept = read_size(where(less(count, 0), count + bits.shape[-1], count), "-count larger than number of elements")
+        bits = np.pad(bits[..., :kept], [*[(0, 0)] * len(lanes), (0, sizes.at_least_zero(kept - bits.shape[-1]))])
+    return fresh(np.moveaxis(bits, -1, axis), ordered=False)

@@ -1,0 +1,274 @@
+"""New arrays: from nested sequences, as copies and casts, and filled with one value."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import DTYPES, FLOAT
+from plaingrad.library.python.numbers import to_int
+from plaingrad.library.support import memory_order
+from plaingrad.library.support.arguments import (
+    as_array,
+    is_sequence,
+    method,
+    only,
+    operand,
+    read_dtype,
+    read_new_shape,
+    strong,
+    target,
+)
+from plaingrad.library.support.results import (
+    agreed_size,
+    fit,
+    fresh,
+    fresh_array,
+    is_ordered,
+    read_mask,
+    require_castable,
+)
+from plaingrad.primitives import shapes, views
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import where as choose
+from plaingrad.primitives.indexing import Concatenate
+from plaingrad.primitives.promotion import convert, python_type
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Array, Scalar, Staged, Value, lift
+
+_ORDERS = {name.format(order): order for order in "CF" for name in ("{}", "{}_CONTIGUOUS")}
+_RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape."
+
+
+def cast_for_storing(value: Value, dtype: np.dtype[Any]) -> Value:
+    """`value` as an element or a part of an array of `dtype` would hold it. It is not copied."""
+    if isinstance(value, list | tuple | range):
+        return _from_sequence(value, dtype)
+    value = operand(value)
+    if python_type(value) is complex and dtype.kind not in "bc":
+        raise TypeError(f"a complex number cannot be stored as {dtype}")
+    # A number goes by way of a Python int, which must fit. But a NumPy scalar wraps around in an unsigned dtype.
+    is_checked = not isinstance(value, Array) and dtype.kind in ("iu" if python_type(value) else "i")
+    if not is_checked or python_type(value) is int or np.can_cast(strong(value).dtype, dtype):
+        return convert(value, dtype)
+    number = strong(value).real
+    if dtype == np.uint64:  # The upper half of its range is beyond a Python int in compiled code.
+        convert(to_int(choose((number >= 2.0**63) & (number < 2.0**64), 0, number)), dtype)
+        return convert(number, dtype)
+    return convert(to_int(number), dtype)
+
+
+def cast_as_array(value: Value, dtype: np.dtype[Any]) -> Value:
+    """The same, where NumPy first makes an array of a NumPy scalar, and so does not check its range."""
+    is_scalar = isinstance(value, Scalar | np.generic) and not python_type(value)
+    return convert(operand(value), dtype) if is_scalar else cast_for_storing(value, dtype)
+
+
+def _leaves(nested: Any) -> Iterator[Any]:
+    if isinstance(nested, list | tuple):
+        for item in nested:
+            yield from _leaves(item)
+    else:
+        yield nested
+
+
+def _from_sequence(items: Sequence[Any], dtype: np.dtype[Any] | None) -> Value:
+    leaves = list(_leaves(items))
+    if all(isinstance(leaf, int | float | complex | range | np.generic) or type(leaf) is np.ndarray for leaf in leaves):
+        constant = np.array(items, dtype)
+        return lift(constant.astype(read_dtype(constant.dtype), order="C"))
+    if dtype is None:
+        dtype = np.result_type(*{strong(leaf).dtype for leaf in leaves})
+    rows = [cast_for_storing(item, dtype) for item in items]
+    shape = rows[0].shape
+    for row in rows[1:]:
+        if row.ndim != len(shape):
+            raise ValueError(_RAGGED)
+        shape = tuple(agreed_size(a, b, ValueError, _RAGGED) for a, b in zip(shape, row.shape))
+    return Concatenate(0)(len(rows), *(shapes.reshape(row, (1, *shape)) for row in rows))
+
+
+def _keeps_c_order(order: Any, like: Value) -> bool:
+    """Whether a copy of `like` in this order is surely in C order."""
+    only("order", order, None, "C", "F", "K", "A")
+    return order == "C" or (order != "F" and is_ordered(like))
+
+
+@implements(np.array)
+def array(
+    object: Value, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
+) -> Value:
+    only("copy", copy, True, False, None)
+    wanted = None if dtype is None else read_dtype(dtype)
+    if isinstance(object, list | tuple | range):
+        source = _from_sequence(object, wanted)
+    else:
+        source = strong(object) if wanted is None else cast_as_array(object, wanted)
+    ordered = _keeps_c_order(order, source)
+    if copy or source is not object or not isinstance(source, Array):
+        if copy is False:
+            raise ValueError("Unable to avoid copy while creating an array as requested.")
+        result = fresh_array(source, ordered=ordered)
+    else:
+        source = source if wanted is None else views.in_named_dtype(source)
+        result = source if order not in ("C", "F") else _laid_out(source, order)
+    return views.reshaped(result, (1,) * (ndmin - result.ndim) + result.shape) if ndmin > result.ndim else result
+
+
+def _laid_out(x: Value, order: str) -> Value:
+    """`x` itself if it is contiguous in this order, and otherwise a copy."""
+    return memory_order.contiguous(x) if order == "C" or x.ndim < 2 else memory_order.contiguous(x.T).T
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(a: Value, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Value:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.asarray_chkfinite)
+def asarray_chkfinite(a: Value, dtype: Any = None, order: Any = None) -> Value:
+    a = asarray(a, dtype, order)
+    require(np.isfinite(a).all(), ValueError, "array must not contain infs or NaNs")
+    return a
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Value, dtype: Any = None) -> Value:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Value, dtype: Any = None) -> Value:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.require)
+def require_array(a: Value, dtype: Any = None, requirements: Any = None) -> Value:
+    orders = {_ORDERS.get(flag.upper()) for flag in requirements or ()}
+    if None in orders or len(orders) > 1:
+        raise Unsupported("require is compiled for one order of the axes, and for no other flag")
+    return asarray(a, dtype, *orders)
+
+
+@implements(np.copy)
+def copy(a: Value, order: Any = "K", subok: bool = False) -> Value:
+    return array(a, order=order)
+
+
+@method("copy")
+def copy_method(a: Value, order: Any = "C") -> Value:
+    return array(a, order=order) if isinstance(a, Array) else a
+
+
+@method("astype")
+def astype(
+    a: Value, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Value:
+    a, dtype = strong(a), read_dtype(dtype)
+    require_castable(a.dtype, dtype, casting)
+    if isinstance(a, Scalar):
+        return convert(a, dtype)
+    if a.dtype == dtype and not copy:
+        return asarray(a, dtype, order)
+    return fresh_array(convert(a, dtype), ordered=_keeps_c_order(order, a))
+
+
+@implements(np.astype)
+def astype_function(x: Value, dtype: Any, /, *, copy: bool = True) -> Value:
+    return astype(x, dtype, copy=copy)
+
+
+def _as_scalar_type(kind: type[np.generic], value: Value = 0, /) -> Value:
+    """A NumPy scalar type, called as a cast."""
+    if not isinstance(value, Staged) and not is_sequence(value):
+        return kind(value)
+    dtype = read_dtype(kind)
+    cast = cast_as_array(value, dtype)
+    return views.in_named_dtype(cast) if cast is value and cast.ndim else fresh(cast, ordered=is_ordered(cast))
+
+
+for _dtype in DTYPES:
+    implements(_dtype.type)(functools.partial(_as_scalar_type, _dtype.type))
+
+
+def _is_c_order(order: Any) -> bool:
+    """For an array that is modelled on no other."""
+    only("order", order, None, "C", "F")
+    return bool(order != "F")
+
+
+@implements(np.empty, np.ndarray)
+def empty(shape: Value, dtype: Any = None, *, order: Any = "C") -> Value:
+    return fresh_array(shapes.empty(read_new_shape(shape), read_dtype(dtype)), ordered=_is_c_order(order))
+
+
+@implements(np.full)
+def full(shape: Value, fill_value: Value, dtype: Any = None, order: Any = "C") -> Value:
+    sizes = read_new_shape(shape)
+    values = strong(fill_value) if dtype is None else convert(operand(fill_value), read_dtype(dtype))
+    return fresh_array(shapes.broadcast(fit(values, sizes), sizes), ordered=_is_c_order(order))
+
+
+@implements(np.zeros)
+def zeros(shape: Value, dtype: Any = None, order: Any = "C") -> Value:
+    return full(shape, 0, read_dtype(dtype), order)
+
+
+@implements(np.ones)
+def ones(shape: Value, dtype: Any = None, order: Any = "C") -> Value:
+    return full(shape, 1, read_dtype(dtype, FLOAT), order)
+
+
+def _like(a: Value, dtype: Any, order: Any, shape: Value) -> tuple[Value, np.dtype[Any], str]:
+    """The shape, dtype and order of an array modelled on `a`. An unknown order counts as Fortran's."""
+    a = strong(a)
+    return a.shape if shape is None else shape, read_dtype(dtype, a.dtype), "C" if _keeps_c_order(order, a) else "F"
+
+
+@implements(np.full_like)
+def full_like(
+    a: Value, fill_value: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None
+) -> Value:
+    model, dtype, order = _like(a, dtype, order, shape)
+    if shape is not None:
+        return full(model, fill_value, dtype, order)
+    # The sizes of an array need no check, and so stay the same variables.
+    values = fit(convert(operand(fill_value), dtype), model)
+    return fresh_array(shapes.broadcast(values, model), ordered=order == "C")
+
+
+@implements(np.zeros_like)
+def zeros_like(a: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None) -> Value:
+    return full_like(a, 0, dtype, order, subok, shape)
+
+
+@implements(np.ones_like)
+def ones_like(a: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None) -> Value:
+    return full_like(a, 1, dtype, order, subok, shape)
+
+
+@implements(np.empty_like)
+def empty_like(prototype: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None) -> Value:
+    model, dtype, order = _like(prototype, dtype, order, shape)
+    return fresh_array(shapes.empty(model if shape is None else read_new_shape(model), dtype), ordered=order == "C")
+
+
+@method("fill")
+def fill(a: Value, value: Value, /) -> None:
+    values = cast_for_storing(value, a.dtype)
+    if values.ndim:
+        raise ValueError("setting an array element with a sequence.")
+    views.assign(as_array(a), values)
+
+
+@implements(np.copyto)
+def copyto(dst: Value, src: Value, casting: Any = "same_kind", where: Value = True) -> None:
+    dst, src = target(dst), operand(src)
+    kind = python_type(src)
+    require_castable(np.result_type(dst.dtype, kind()) if kind else src.dtype, dst.dtype, casting)
+    values = fit(convert(src, dst.dtype), dst.shape)
+    views.assign(dst, values if where is True else choose(read_mask(where, dst.shape), values, dst))

@@ -1,0 +1,201 @@
+"""Arrays joined into one, and one split into several."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+
+from plaingrad.library.numpy.core.creation import array
+from plaingrad.library.numpy.core.masks import flat
+from plaingrad.library.numpy.core.reshaping import along, atleast_1d, atleast_2d, atleast_3d, expand_dims, moveaxis
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import (
+    as_array,
+    is_sequence,
+    operand,
+    read_axis,
+    read_axis_or_first,
+    read_dtype,
+    replaced,
+    strong,
+    target,
+)
+from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.indexing import Concatenate
+from plaingrad.primitives.promotion import convert, result_dtype
+from plaingrad.primitives.shapes import move_axis, reshape
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Array, Value
+
+
+def _parts(arrays: Value) -> list[Value]:
+    if not is_sequence(arrays):
+        raise Unsupported(f"the arrays to join come in a {type(arrays).__name__}")
+    return list(arrays)
+
+
+@implements(np.concatenate)
+def concatenate(
+    arrays: Value, /, axis: int | None = 0, out: Value = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Value:
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
+    if isinstance(arrays, Array) and arrays.ndim > 1 and axis is not None and dtype is None:
+        return deliver(_merge_items(arrays, read_axis(axis, arrays.ndim - 1)), out, casting)
+    operands = [operand(part) for part in _parts(arrays)]
+    if not operands:
+        raise ValueError("need at least one array to concatenate")
+    dtype = read_dtype(dtype, result_dtype(*operands) if out is None else target(out).dtype)
+    parts = [strong(part) if axis is not None else flat(strong(part)) for part in operands]
+    if not parts[0].ndim:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    axis = read_axis_or_first(axis, parts[0].ndim)
+    shape = functools.reduce(functools.partial(_joined_shape, axis), [part.shape for part in parts])
+    for part in parts:
+        require_castable(part.dtype, dtype, casting)
+    restated = [reshape(convert(part, dtype), replaced(shape, axis, part.shape[axis])) for part in parts]
+    joined = Concatenate(axis)(shape[axis], *restated) if len(parts) > 1 else restated[0]
+    return deliver(fresh(joined, ordered=is_ordered(*parts)), out, casting)
+
+
+def _merge_items(items: Value, axis: int) -> Value:
+    """The items of an array, however many, concatenated along their `axis`."""
+    count, shape = items.shape[0], items.shape[1:]
+    require(strong(count) > 0, ValueError, "need at least one array to concatenate")
+    merged = reshape(move_axis(items, 0, axis), replaced(shape, axis, sizes.times(count, shape[axis])))
+    return fresh(merged, ordered=items.ordered)
+
+
+def _joined_shape(axis: int, left: tuple[Value, ...], right: tuple[Value, ...]) -> tuple[Value, ...]:
+    if len(left) != len(right):
+        raise ValueError("all the input arrays must have same number of dimensions")
+    message = (
+        "all the input array dimensions except for the concatenation axis must match exactly, "
+        "but along dimension {} the sizes are {} and {}"
+    )
+    return tuple(
+        sizes.plus(a, b) if place == axis else agreed_size(a, b, ValueError, message, place, a, b)
+        for place, (a, b) in enumerate(zip(left, right))
+    )
+
+
+@implements(np.stack)
+def stack(arrays: Value, axis: int = 0, out: Value = None, *, dtype: Any = None, casting: str = "same_kind") -> Value:
+    axis = operator.index(axis)
+    if isinstance(arrays, Array) and arrays.ndim and dtype is None:
+        require(strong(arrays.shape[0]) > 0, ValueError, "need at least one array to stack")
+        return deliver(fresh(moveaxis(arrays, 0, axis), ordered=arrays.ordered), out, casting)
+    parts = list(map(strong, _parts(arrays)))
+    if not parts:
+        raise ValueError("need at least one array to stack")
+    if any(part.ndim != parts[0].ndim for part in parts):
+        raise ValueError("all input arrays must have the same shape")
+    return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
+
+
+def _padded(tup: Value, pad: Any) -> Value:
+    """`pad` applied to each part, which may be an item of an array of any length."""
+    if not (isinstance(tup, Array) and tup.ndim):
+        return [pad(part) for part in _parts(tup)]
+    item_shape = pad(np.empty_like(tup, shape=tup.shape[1:])).shape
+    return fresh(reshape(tup, (tup.shape[0], *item_shape)), ordered=tup.ordered)
+
+
+@implements(np.vstack)
+def vstack(tup: Value, *, dtype: Any = None, casting: str = "same_kind") -> Value:
+    return concatenate(_padded(tup, atleast_2d), 0, dtype=dtype, casting=casting)
+
+
+@implements(np.hstack)
+def hstack(tup: Value, *, dtype: Any = None, casting: str = "same_kind") -> Value:
+    parts = _padded(tup, atleast_1d)
+    vectors = parts.ndim == 2 if isinstance(parts, Array) else all(part.ndim == 1 for part in parts[:1])
+    return concatenate(parts, 0 if vectors else 1, dtype=dtype, casting=casting)
+
+
+@implements(np.dstack)
+def dstack(tup: Value) -> Value:
+    return concatenate(_padded(tup, atleast_3d), 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Value) -> Value:
+    return concatenate(_padded(tup, lambda part: atleast_2d(part).T if strong(part).ndim < 2 else part), 1)
+
+
+@implements(np.append)
+def append(arr: Value, values: Value, axis: int | None = None) -> Value:
+    return concatenate([strong(arr), strong(values)], axis)
+
+
+@implements(np.block)
+def block(arrays: Value) -> Value:
+    def measure(nested: Value) -> tuple[int, int]:
+        """The depth of the lists, and the highest rank in them."""
+        if isinstance(nested, tuple):
+            raise TypeError("only lists can be used to arrange blocks")
+        if not isinstance(nested, list):
+            return 0, strong(nested).ndim
+        if not nested:
+            raise ValueError("List at arrays cannot be empty")
+        depths, ranks = zip(*map(measure, nested))
+        if len(set(depths)) > 1:
+            raise ValueError("List depths are mismatched.")
+        return depths[0] + 1, max(ranks)
+
+    def assemble(nested: Value, depth: int) -> Value:
+        if depth:
+            return concatenate([assemble(part, depth - 1) for part in nested], -depth)
+        return array(nested, ndmin=max(levels, rank))
+
+    levels, rank = measure(arrays)
+    return assemble(arrays, levels)
+
+
+@implements(np.array_split)
+def array_split(ary: Value, indices_or_sections: Value, axis: int = 0) -> list[Value]:
+    ary = as_array(ary)
+    axis = read_axis(axis, ary.ndim)
+    if is_sequence(indices_or_sections):
+        edges = [None, *indices_or_sections, None]
+    else:
+        sections = int(indices_or_sections)
+        if sections <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        each, extra = ary.shape[axis] // sections, ary.shape[axis] % sections
+        edges = [sizes.plus(sizes.times(each, i), sizes.smaller(extra, i)) for i in range(sections + 1)]
+    return [ary[along(axis, slice(start, stop))] for start, stop in itertools.pairwise(edges)]
+
+
+@implements(np.split)
+def split(ary: Value, indices_or_sections: Value, axis: int = 0) -> list[Value]:
+    ary = as_array(ary)
+    if not is_sequence(indices_or_sections):
+        leftover = ary.shape[read_axis(axis, ary.ndim)] % int(indices_or_sections)
+        require(leftover == 0, ValueError, "array split does not result in an equal division")
+    return array_split(ary, indices_or_sections, axis)
+
+
+def _split_along(name: str, axis: int, least_rank: int, ary: Value, indices_or_sections: Value) -> list[Value]:
+    ary = as_array(ary)
+    if ary.ndim < least_rank:
+        raise ValueError(f"{name} only works on arrays of {least_rank} or more dimensions")
+    return split(ary, indices_or_sections, min(axis, ary.ndim - 1))
+
+
+implements(np.vsplit)(functools.partial(_split_along, "vsplit", 0, 2))
+implements(np.hsplit)(functools.partial(_split_along, "hsplit", 1, 1))
+implements(np.dsplit)(functools.partial(_split_along, "dsplit", 2, 3))
+
+
+@implements(np.unstack)
+def unstack(x: Value, /, *, axis: int = 0) -> tuple[Value, ...]:
+    if not strong(x).ndim:
+        raise ValueError("Input array must be at least 1-d.")
+    return tuple(moveaxis(x, axis, 0))

@@ -1,0 +1,1 @@
+"""The functions of `numpy.lib`, which are built on those of `core`."""

@@ -1,0 +1,160 @@
+"""The functions that call the user's own. Their loops are Python that the frontend stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend import prelude
+from plaingrad.frontend.control import branches
+from plaingrad.frontend.operations import interop
+from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
+from plaingrad.library.numpy.core.creation import ones
+from plaingrad.library.numpy.core.masks import flat
+from plaingrad.library.numpy.core.ranges import indices
+from plaingrad.library.support.arguments import (
+    as_array,
+    is_sequence,
+    only,
+    read_axis,
+    read_dtype,
+    read_ints,
+    strong,
+    with_elements,
+)
+from plaingrad.library.support.results import fresh_array
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.shapes import reshape
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Array, Value
+
+Function = Callable[..., Value]
+
+
+@implements(np.fromfunction)
+def fromfunction(function: Function, shape: Value, *, dtype: Any = float, like: Any = None, **kwargs: Any) -> Value:
+    only("like", like, None)
+    return hooks.stage(function, *indices(shape, dtype), **kwargs)
+
+
+def _for_each_dtype(finish: Function, function: Function, *args: Any) -> Value:
+    """`finish(function(*args))`, where the first result of the user's function decides the dtype at run time."""
+    return branches.switch(prelude.run(function, *interop.adopt(args)), finish)
+
+
+def _index_of(position: Value, shape: Sequence[Value]) -> tuple[Value, ...]:
+    index: tuple[Value, ...] = ()
+    for size in shape[::-1]:
+        index, position = (position % size, *index), position // size
+    return index
+
+
+def _apply_to_lanes(function: Function, lanes: Value, count: Value, args: Any, kwargs: Any) -> Value:
+    shape = lanes.shape[:-1]
+    first = np.asarray(function(lanes[_index_of(0, shape)], *args, **kwargs))
+    results = np.empty(shape + first.shape, first.dtype)
+    results[_index_of(0, shape)] = first
+    for position in range(1, count):
+        index = _index_of(position, shape)
+        results[index] = function(lanes[index], *args, **kwargs)
+    return results
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwargs: Any) -> Value:
+    arr = as_array(arr)
+    axis, lanes = read_axis(axis, arr.ndim), np.moveaxis(arr, axis, -1)
+    count = np.size(lanes, tuple(range(arr.ndim - 1)))
+    require(count > 0, ValueError, "Cannot apply_along_axis when any iteration dimensions are 0")
+
+    def in_place_of_axis(results: Value) -> Value:
+        added = range(arr.ndim - 1, results.ndim)
+        return np.moveaxis(results, added, range(axis, axis + len(added)))
+
+    return _for_each_dtype(in_place_of_axis, _apply_to_lanes, func1d, lanes, count, args, kwargs)
+
+
+@implements(np.apply_over_axes)
+def apply_over_axes(func: Function, a: Value, axes: Value) -> Value:
+    a = with_elements(a)
+    for axis in [read_axis(axis, a.ndim) for axis in read_ints(axes)]:
+        result = strong(hooks.stage(func, a, axis))
+        if a.ndim - result.ndim not in (0, 1):
+            raise ValueError("function is not returning an array of the correct shape")
+        a = result if result.ndim == a.ndim else np.expand_dims(result, axis)
+    return a
+
+
+@implements(np.mask_indices)
+def mask_indices(n: Value, mask_func: Function, k: Value = 0) -> Value:
+    return np.nonzero(strong(hooks.stage(mask_func, ones((n, n), int), k)))
+
+
+def _fill_pieces(x: Value, conditions: list[Value], pieces: list[Any], args: Any, kwargs: Any) -> Value:
+    y = np.zeros_like(x)
+    for condition, piece in zip(conditions, pieces):
+        if not callable(piece):
+            y[condition] = piece
+        elif np.any(condition):
+            y[condition] = piece(x[condition], *args, **kwargs)
+    return y
+
+
+@implements(np.piecewise)
+def piecewise(x: Value, condlist: Value, funclist: Sequence[Any], *args: Any, **kw: Any) -> Value:
+    x = as_array(x)
+    if isinstance(condlist, Array):
+        with_elements(condlist)
+    is_single = not is_sequence(condlist) or (x.ndim > 0 and strong(condlist).ndim == 1)
+    conditions = [strong(condition).astype(bool) for condition in ([condlist] if is_single else condlist)]
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~np.stack(conditions).any(0))
+    elif len(funclist) != len(conditions):
+        count = len(conditions)
+        raise ValueError(f"with {count} condition(s), either {count} or {count + 1} functions are expected")
+    return hooks.stage(_fill_pieces, x, conditions, list(funclist), args, kw)
+
+
+def _apply_to_elements(function: Function, vectors: list[Value], dtype: Any) -> Value:
+    if dtype is None:
+        dtype = np.asarray(function(*[vector[0] for vector in vectors])).dtype
+    results = np.empty(len(vectors[0]), dtype)
+    for i in range(len(results)):
+        results[i] = function(*[vector[i].item() for vector in vectors])
+    return results
+
+
+@implements(np.vectorize.__call__)
+def call_vectorized(parts: tuple[Function, str | None], /, *args: Value, **kwargs: Value) -> Value:
+    function, code = parts
+    if kwargs or not args or (code is not None and len(code) != 1):
+        raise Unsupported("a vectorized function is compiled for positional arguments and one result")
+    arrays = np.broadcast_arrays(*map(as_array, args))
+    if code is None:
+        require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+
+    def shaped(results: Value) -> Value:
+        return fresh_array(reshape(results, arrays[0].shape), ordered=False)
+
+    return _for_each_dtype(shaped, _apply_to_elements, function, list(map(flat, arrays)), code and read_dtype(code))
+
+
+def _type_codes(otypes: Any) -> str | None:
+    return None if otypes is None else "".join(np.dtype(kind).char for kind in otypes)
+
+
+@implements(np.vectorize)
+def vectorize(pyfunc: Function, otypes: Any = None) -> Deferred:
+    return Deferred(np.vectorize, np.vectorize, (pyfunc, _type_codes(otypes)))
+
+
+def _take_apart(vectorized: Any) -> tuple[Any, ...] | None:
+    is_plain = not (vectorized.excluded or vectorized.cache or vectorized.signature)
+    return (vectorized.pyfunc, _type_codes(vectorized.otypes)) if is_plain and callable(vectorized.pyfunc) else None
+
+
+RECIPES[np.vectorize] = Recipe(np.vectorize, _take_apart)

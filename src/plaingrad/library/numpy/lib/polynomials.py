@@ -1,0 +1,133 @@
+"""Polynomials as vectors of coefficients, the highest power first."""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+import numpy as np
+
+from plaingrad.frontend.operations.interop import has_items
+from plaingrad.ir import INDEX
+from plaingrad.library.numpy.core.ranges import positions
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import inexact, promoted, read_size, strong, with_elements
+from plaingrad.library.support.results import fresh
+from plaingrad.primitives.control import for_loop
+from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.indexing import read_item
+from plaingrad.primitives.promotion import broadcast_shape, convert
+from plaingrad.primitives.shapes import zeros
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
+
+_LONGEST_UNROLLED = 24
+
+
+@implements(np.polyval)
+def polyval(p: Value, x: Value) -> Value:
+    if not strong(p).ndim:
+        raise TypeError("iteration over a 0-d array")
+    nothing = np.zeros_like(strong(x))
+    p, x = promoted(p, x)
+    if (p.type.shape[0] == 0 or p.ndim > 1 or x.dtype != nothing.dtype) and not has_items(p.shape[0]):
+        return nothing
+    value = zeros(broadcast_shape(x.type.shape, p.type.shape[1:]), x.dtype)
+    if isinstance(p.shape[0], int) and p.shape[0] <= _LONGEST_UNROLLED:
+        return functools.reduce(lambda value, coefficient: value * x + coefficient, p, value)
+    return for_loop(p.shape[0], lambda i, value: [value * x + read_item(p, i)], [value])[0]
+
+
+def _order(m: int) -> range:
+    if operator.index(m) < 0:
+        raise ValueError("Order of derivative or integral must be positive")
+    return range(operator.index(m))
+
+
+def _coefficients(p: Value) -> Value:
+    if with_elements(p).ndim > 1:
+        raise Unsupported("a polynomial is compiled as a vector of coefficients")
+    return strong(p)
+
+
+@implements(np.polyder)
+def polyder(p: Value, m: int = 1) -> Value:
+    p = _coefficients(p)
+    for _ in _order(m):
+        p = p[:-1] * (positions(p[:-1].shape[0])[::-1] + 1)
+    return p
+
+
+@implements(np.polyint)
+def polyint(p: Value, m: int = 1, k: Value = None) -> Value:
+    p, constants, count = _coefficients(p), np.atleast_1d(strong(0.0 if k is None else k)), len(_order(m))
+    for constant in np.broadcast_to(constants[:count], count):
+        p = np.append(p / (positions(p.shape[0])[::-1] + 1), constant)
+    return p
+
+
+def _termwise(ufunc: np.ufunc, a1: Value, a2: Value) -> Value:
+    a, b = np.atleast_1d(strong(a1), strong(a2))
+    size = sizes.larger(a.shape[0], b.shape[0])
+    return ufunc(*(np.concatenate([zeros([sizes.minus(size, p.shape[0])], p.dtype), p]) for p in (a, b)))
+
+
+implements(np.polyadd)(functools.partial(_termwise, np.add))
+implements(np.polysub)(functools.partial(_termwise, np.subtract))
+
+
+def _trimmed(p: Value, counts: Value) -> Value:
+    """From the first coefficient that `counts`, or else from the last."""
+    return p[np.min(positions(p.shape[0]), where=counts, initial=sizes.plus(p.shape[0], -1)) :]
+
+
+@implements(np.polymul)
+def polymul(a1: Value, a2: Value) -> Value:
+    padded = [np.pad(_coefficients(p), (1, 0)) for p in np.atleast_1d(strong(a1), strong(a2))]
+    return np.convolve(*(_trimmed(p, p != 0) for p in padded))
+
+
+@implements(np.polydiv)
+def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
+    dividend, divisor = np.atleast_1d(inexact(u) + 0.0, inexact(v) + 0.0)
+    if dividend.ndim > 1 or divisor.ndim > 1:
+        raise Unsupported("a polynomial is compiled as a vector of coefficients")
+    dividend = promoted(dividend, divisor)[0]
+    width = divisor.shape[0]
+    count = sizes.at_least_zero(sizes.plus(sizes.minus(dividend.shape[0], width), 1))
+    reciprocal = 1 / divisor[0]
+
+    def take_off(k: Value, quotient: Value, rest: Value) -> list[Value]:
+        quotient[k] = term = rest[k] * reciprocal
+        rest[k : k + width] -= term * divisor
+        return [quotient, rest]
+
+    quotient, rest = for_loop(count, take_off, [zeros([sizes.larger(count, 1)], dividend.dtype), dividend])
+    # NumPy drops the leading coefficients that `allclose` takes for 0.
+    return quotient, _trimmed(rest, ~np.isclose(rest, 0, rtol=1e-14))
+
+
+@implements(np.poly)
+def poly(seq_of_zeros: Value) -> Value:
+    roots = inexact(with_elements(seq_of_zeros))
+    if roots.ndim != 1 or roots.dtype.kind == "c":
+        raise Unsupported("poly is compiled for a vector of real roots")
+    if not has_items(roots.shape[0]):
+        return 1.0
+
+    def add_root(i: Value, p: Value) -> list[Value]:
+        places = positions(p.shape[0])
+        return [where((places > 0) & (places <= i + 1), p - read_item(roots, i) * np.roll(p, 1), p)]
+
+    return for_loop(roots.shape[0], add_root, [convert(positions(sizes.plus(roots.shape[0], 1)) == 0, roots.dtype)])[0]
+
+
+@implements(np.vander)
+def vander(x: Value, N: Value = None, increasing: bool = False) -> Value:
+    x = strong(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    x, count = convert(x, np.result_type(x.dtype, INDEX)), x.shape[0] if N is None else read_size(N)
+    powers = where(positions(count) == 0, 1, x[:, None]).cumprod(1)
+    return powers if increasing else fresh(powers[:, ::-1])

@@ -1,0 +1,74 @@
+"""The tapers of signal processing."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from plaingrad.ir import INDEX
+from plaingrad.library.numpy.core.ranges import positions
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import as_array, as_real, inexact, read_int, strong
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import cond
+from plaingrad.primitives.elementwise import equal, where
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.special.bessel import iv, ive
+from plaingrad.primitives.special.surrogates import surrogate
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Value
+
+
+def _window(taper: Callable[[Value], Value], M: Value, shortfall: float = 0.5) -> Value:
+    """`taper` at `M` places from -1 to 1. A single place is the middle.
+
+    The length may be a float. A fraction over `shortfall` then adds a place.
+    """
+    if strong(M).dtype.kind == "f":
+        length = as_real(M)
+        count = where(length < 2 * shortfall, 0, np.ceil(length - shortfall))
+        require(count < 2.0**63, ValueError, "the length of a window must be finite")
+        count, gaps = sizes.at_least_zero(convert(count, INDEX)), length - 1
+    else:
+        count = sizes.at_least_zero(read_int(M))
+        gaps = sizes.plus(count, -1)
+    return taper((2 * positions(count) - gaps) / where(equal(gaps, 0), 1, gaps))
+
+
+implements(np.bartlett)(functools.partial(_window, lambda x: 1 - abs(x)))
+implements(np.hanning)(functools.partial(_window, lambda x: 0.5 + 0.5 * np.cos(np.pi * x)))
+implements(np.hamming)(functools.partial(_window, lambda x: 0.54 + 0.46 * np.cos(np.pi * x)))
+implements(np.blackman)(
+    functools.partial(_window, lambda x: 0.42 + 0.5 * np.cos(np.pi * x) + 0.08 * np.cos(2 * np.pi * x))
+)
+
+
+@implements(np.i0)
+def i0(x: Value) -> Value:
+    x = inexact(x)
+    if x.dtype.kind == "c":
+        raise TypeError("i0 not supported for complex values")
+    # SciPy's kernel gives NaN next to zero and far past overflow, where the value no longer changes.
+    size, least = abs(x), np.finfo(x.dtype).tiny * 2**20
+    return as_array(iv(0, surrogate(where(size < least, 0, where((size > 1e3) & (size < np.inf), 1e3, x)), x)))
+
+
+@implements(np.kaiser)
+def kaiser(M: Value, beta: Value) -> Value:
+    beta = as_real(beta)
+    if beta.ndim:
+        raise Unsupported("kaiser is compiled for one beta")
+
+    def taper(x: Value) -> Value:
+        share = np.sqrt(1 - x * x)
+
+        def scaled() -> list[Value]:
+            return [ive(0, beta * share) / ive(0, beta) * np.exp(abs(beta) * (share - 1))]
+
+        # The derivatives of the plain quotient underflow for a large `beta`, and those of the other cancel for a small one.
+        return cond(abs(beta) < 30, lambda: [i0(beta * share) / i0(beta)], scaled)[0]
+
+    return _window(taper, M, 0)

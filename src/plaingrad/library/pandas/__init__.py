@@ -1,0 +1,1 @@
+"""The pandas Series and DataFrame."""

@@ -1,0 +1,1 @@
+"""Python's builtins, operators, `math` and `cmath`."""

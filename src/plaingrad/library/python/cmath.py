@@ -1,0 +1,215 @@
+"""The parts of complex numbers, `complex` and `cmath`."""
+
+from __future__ import annotations
+
+import cmath
+import functools
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import BOOL, FLOAT, INDEX
+from plaingrad.library.numpy.core.creation import cast_for_storing
+from plaingrad.library.numpy.core.ufuncs import formula
+from plaingrad.library.python.numbers import overflowed, refuse
+from plaingrad.library.support.arguments import attribute, method, operand, strong
+from plaingrad.library.support.results import fit, fresh, is_ordered, weak
+from plaingrad.primitives import complexes, views
+from plaingrad.primitives.complexes import make_complex
+from plaingrad.primitives.elementwise import scale
+from plaingrad.primitives.promotion import convert, python_type
+from plaingrad.primitives.shapes import broadcast, zeros
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift
+
+COMPLEX = np.dtype(complex)
+
+
+def _number(x: Value) -> Value:
+    """`x`, staged. The parts of a Python bool are ints."""
+    return weak(convert(x, INDEX)) if python_type(x) is bool else lift(operand(x))
+
+
+def _part(whole: Value, part: Value) -> Value:
+    """The part of an array is a view of it."""
+    if not isinstance(whole, Array):
+        return Scalar(atom_of(part), whole.weak)
+    twin = views.twin_of(whole, atom_of(part))
+    twin.cell.writeable = all(cell.writeable for cell in views.cells_of(whole))
+    return twin
+
+
+@implements(np.real)
+@attribute("real")
+def real(val: Value) -> Value:
+    z = _number(val)
+    return _part(z, complexes.real(z)) if z.dtype.kind == "c" else z
+
+
+@implements(np.imag)
+@attribute("imag")
+def imag(val: Value) -> Value:
+    z = _number(val)
+    if z.dtype.kind == "c":
+        return _part(z, complexes.imag(z))
+    nothing = zeros(z.shape, z.dtype).atom
+    return Array(Cell(nothing, ordered=z.ordered, writeable=False)) if isinstance(z, Array) else Scalar(nothing, z.weak)
+
+
+def _assign_part(name: str, z: Value, value: Value, /) -> None:
+    if z.dtype.kind != "c":
+        if name == "imag":
+            raise TypeError("array does not have imaginary part to set")
+        z[...] = value
+        return
+    parts = {"real": complexes.real(z), "imag": complexes.imag(z)}
+    parts[name] = broadcast(fit(cast_for_storing(value, parts[name].dtype), z.shape), z.shape)
+    views.assign(z, make_complex(*parts.values()))
+
+
+implements(np.ndarray.real)(functools.partial(_assign_part, "real"))
+implements(np.ndarray.imag)(functools.partial(_assign_part, "imag"))
+
+
+@formula(np.conjugate)
+def _conjugate(z: Value) -> Value:
+    return complexes.conjugate(z) if z.dtype.kind == "c" else z
+
+
+@method("conjugate", "conj")
+def conjugate(z: Value) -> Value:
+    z = _number(z)
+    if z.dtype.kind != "c":
+        return z
+    return weak(complexes.conjugate(z)) if z.weak else np.conjugate(z)
+
+
+@implements(np.angle)
+def angle(z: Value, deg: bool = False) -> Value:
+    z = strong(z)
+    radians = np.arctan2(complexes.imag(z), complexes.real(z)) if z.dtype.kind == "c" else np.arctan2(0, z)
+    return fresh(radians * (180 / np.pi) if deg else radians, ordered=is_ordered(z))
+
+
+@implements(np.iscomplexobj)
+def iscomplexobj(x: Value) -> bool:
+    return bool(strong(x).dtype.kind == "c")
+
+
+@implements(np.isrealobj)
+def isrealobj(x: Value) -> bool:
+    return not iscomplexobj(x)
+
+
+@implements(np.iscomplex)
+def iscomplex(x: Value) -> Value:
+    z = strong(x)
+    return z.imag != 0 if z.dtype.kind == "c" else zeros(z.shape, BOOL)
+
+
+@implements(np.isreal)
+def isreal(x: Value) -> Value:
+    return imag(x) == 0
+
+
+def _scalar(x: Value) -> Value:
+    """A number as a float64 or a complex128."""
+    x = strong(x)
+    if x.ndim:
+        raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+    return fresh(convert(x, COMPLEX if x.dtype.kind == "c" else FLOAT))
+
+
+def _as_complex(x: Value) -> Value:
+    return convert(_scalar(x), COMPLEX)
+
+
+def _as_float(x: Value) -> Value:
+    if iscomplexobj(x):
+        raise TypeError("must be real number, not complex")
+    return _scalar(x)
+
+
+@implements(complex)
+def complex_(real: Value = 0, imag: Value = None) -> Value:
+    if isinstance(real, str):
+        return complex(real) if imag is None else complex(real, imag)  # type: ignore[call-overload]
+    if imag is None:
+        return weak(_as_complex(real))
+    a, b = _scalar(real), _scalar(imag)
+    re = a.real - b.imag if iscomplexobj(b) else a.real
+    im = b.real + a.imag if iscomplexobj(a) else b.real
+    return weak(make_complex(re, im))
+
+
+def _checked(result: Value, z: Value, on_infinity: type[Exception]) -> Value:
+    """The result, unless `cmath` would raise for it."""
+    refuse(np.isnan(result) & ~np.isnan(z), ValueError, "math domain error")
+    refuse(overflowed(result, z), on_infinity, "math domain error" if on_infinity is ValueError else "math range error")
+    return weak(result)
+
+
+def _function(ufunc: np.ufunc, on_infinity: type[Exception], x: Value, /) -> Value:
+    z = _as_complex(x)
+    return _checked(ufunc(z), z, on_infinity)
+
+
+# A finite argument has an infinite result either by overflow or at a pole.
+_OVERFLOWING = {
+    cmath.exp: np.exp, cmath.sin: np.sin, cmath.cos: np.cos, cmath.tan: np.tan, cmath.sinh: np.sinh,
+    cmath.cosh: np.cosh, cmath.tanh: np.tanh, cmath.sqrt: np.sqrt, cmath.asin: np.arcsin, cmath.acos: np.arccos,
+    cmath.asinh: np.arcsinh, cmath.acosh: np.arccosh,
+}  # fmt: skip
+_WITH_POLES = {cmath.log10: np.log10, cmath.atan: np.arctan, cmath.atanh: np.arctanh}
+_TESTS = {cmath.isnan: np.isnan, cmath.isinf: np.isinf, cmath.isfinite: np.isfinite}
+
+
+def _test(ufunc: Any, x: Value, /) -> Value:
+    return weak(ufunc(_as_complex(x)))
+
+
+for _original, _ufunc in _OVERFLOWING.items():
+    implements(_original)(functools.partial(_function, _ufunc, OverflowError))
+for _original, _ufunc in _WITH_POLES.items():
+    implements(_original)(functools.partial(_function, _ufunc, ValueError))
+for _predicate, _tester in _TESTS.items():
+    implements(_predicate)(functools.partial(_test, _tester))
+
+
+@implements(cmath.log)
+def log(z: Value, base: Value = None, /) -> Value:
+    natural = _function(np.log, ValueError, z)
+    if base is None:
+        return natural
+    unit = strong(_function(np.log, ValueError, base))
+    refuse(unit == 0, ValueError, "math domain error")
+    return weak(natural / unit)
+
+
+@implements(cmath.phase)
+def phase(z: Value, /) -> Value:
+    return weak(angle(_as_complex(z)))
+
+
+@implements(cmath.polar)
+def polar(z: Value, /) -> tuple[Value, Value]:
+    z = _as_complex(z)
+    refuse(overflowed(np.abs(z), z), OverflowError, "math range error")
+    return weak(np.abs(z)), phase(z)
+
+
+@implements(cmath.rect)
+def rect(r: Value, phi: Value, /) -> Value:
+    r, phi = _as_float(r), _as_float(phi)
+    refuse(np.isinf(phi) & (r != 0) & (r == r), ValueError, "math domain error")
+    return weak(make_complex(scale(r, np.cos(phi)), scale(r, np.sin(phi))))
+
+
+@implements(cmath.isclose)
+def isclose(a: Value, b: Value, *, rel_tol: Value = 1e-9, abs_tol: Value = 0.0) -> Value:
+    a, b, relative, absolute = _as_complex(a), _as_complex(b), _as_float(rel_tol), _as_float(abs_tol)
+    refuse((relative < 0) | (absolute < 0), ValueError, "tolerances must be non-negative")
+    gap = np.abs(a - b)
+    is_near = (gap <= relative * np.maximum(np.abs(a), np.abs(b))) | (gap <= absolute)
+    return weak((a == b) | (is_near & ~np.isinf(a) & ~np.isinf(b)))

@@ -1,0 +1,33 @@
+"""The correlation of an array with a small one of the same rank, on which the filters rest."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from plaingrad.library.numpy.core.masks import unravel
+from plaingrad.library.support import sizes
+from plaingrad.primitives import views
+from plaingrad.primitives.control import for_loop
+from plaingrad.primitives.indexing import POINT, Read
+from plaingrad.primitives.shapes import element_count, size_atoms, zeros
+from plaingrad.staging.staged import Value
+
+MOST_UNROLLED = 49  # Weights, which then make one loop over the array.
+
+
+def correlation(x: Value, weights: Value, times: Callable[[Value, Value], Value] = np.multiply) -> Value:
+    """The weighted sum at each place where the weights, which have the dtype of `x`, lie wholly on it."""
+    shape = [sizes.at_least_zero(sizes.plus(sizes.minus(n, k), 1)) for n, k in zip(x.shape, weights.shape)]
+
+    def term(place: Sequence[Value]) -> Value:
+        weight = Read((POINT,) * x.ndim)(weights, *size_atoms(place))
+        return times(weight, views.window(x, [1] * x.ndim, place, shape))
+
+    if 0 < (weights.type.size or 0) <= MOST_UNROLLED:
+        return functools.reduce(np.add, map(term, itertools.product(*map(range, weights.shape))))
+    nothing, count = zeros(shape, x.dtype), element_count(weights.shape)
+    return for_loop(count, lambda i, total: [total + term(unravel(i, weights.shape))], [nothing])[0]

@@ -1,0 +1,1 @@
+"""Argument parsing and size arithmetic that the functions of the library share."""

@@ -1,0 +1,88 @@
+"""Whether NumPy would give a view or a copy, which the strides of an array decide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from plaingrad.primitives import views
+from plaingrad.primitives.indexing import POINT, Read
+from plaingrad.primitives.shapes import Permute, Reshape, element_count, reshape, size_atoms
+from plaingrad.staging.errors import WholeFunctionFallback
+from plaingrad.staging.staged import Array, Value, ViewStep, size_of
+
+
+def _with_strides(shape: Sequence[Any], strides: Sequence[int]) -> Any:
+    return as_strided(np.zeros(1, np.int8), shape, strides, writeable=False)
+
+
+def _stand_in(array: Array) -> Any:
+    """A NumPy array with the strides of this one, if they are known. It has no memory, and must not be read."""
+    if isinstance(array, views.Choice) or not array.cell.ordered or array.cell.type.size is None:
+        return None
+    shape: tuple[Any, ...] = array.cell.type.shape
+    model = _with_strides(shape, [element_count(shape[axis + 1 :]) for axis in range(len(shape))])
+    for step in array.steps:
+        match step.primitive:
+            case Permute(axes):
+                model = model.transpose(axes)
+            case Read(steps) if _is_static(shape := step.primitive.window_shape(step.operands)):
+                model = _with_strides(shape, [old * new for old, new in zip(model.strides, steps) if new != POINT])
+            case Reshape() if _is_static(shape := tuple(map(size_of, step.operands))) and _can_view(model, shape):
+                model = model.reshape(shape)
+            case _:
+                return None
+    return model
+
+
+def _is_static(shape: Sequence[Value]) -> bool:
+    return all(isinstance(size, int) for size in shape)
+
+
+def _can_view(model: Any, shape: Sequence[int]) -> bool:
+    try:
+        model.reshape(shape, copy=False)
+    except ValueError:
+        return False
+    return True
+
+
+def reshaped(array: Array, shape: Sequence[Value]) -> Value:
+    """As `reshape`, for a shape that fits."""
+    model = _stand_in(array)
+    if model is None or not _is_static(shape):
+        return views.reshaped(array, shape)
+    return (
+        views.view(array, ViewStep(Reshape(), tuple(size_atoms(shape))))
+        if _can_view(model, shape)
+        else reshape(array, shape)
+    )
+
+
+def axes_in_memory(array: Array, order: str) -> list[int]:
+    """The axes from the slowest to the fastest, in the order "K" or "A"."""
+    axes = list(range(array.ndim))
+    if array.ndim < 2 or views.is_contiguous(array) or (order == "K" and array.ordered):
+        return axes
+    last = array.steps[-1].primitive if not isinstance(array, views.Choice) and array.steps else None
+    if order == "K" and isinstance(last, Permute) and views.transposed(array, last.inverse).ordered:
+        return list(last.inverse)
+    if order == "A" and (model := _stand_in(array)) is not None:
+        return axes[::-1] if model.flags.fnc else axes
+    # A part that runs in Python would be given a copy in C order.
+    raise WholeFunctionFallback(f"order={order!r} depends on a layout in memory that compiled code does not keep")
+
+
+def contiguous(array: Array) -> Value:
+    """The array itself if it is contiguous in C order, a copy if it is not, and a twin if that is unknown."""
+    model = _stand_in(array)
+    if views.is_contiguous(array) or (model is not None and model.flags.c_contiguous):
+        return array
+    if model is not None:
+        return reshape(array, array.shape)
+    twin = views.twin_of(array, array.atom, lambda base, _: np.ascontiguousarray(base))
+    twin.cell.ordered = True
+    return twin

@@ -1,0 +1,110 @@
+"""Hands results back: as new arrays, as Python numbers, or written into an array of the caller's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plaingrad.ir import BOOL
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import strong, target
+from plaingrad.primitives import views
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal
+from plaingrad.primitives.promotion import align, convert
+from plaingrad.primitives.shapes import reshape
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import Array, Scalar, Value, atom_of, size_of, wrap
+
+
+def is_ordered(*values: Value) -> bool:
+    """Whether NumPy surely gives C order to what it computes from these, element by element."""
+    return all(value.ordered for value in values if isinstance(value, Array))
+
+
+def fresh(x: Value, *, ordered: bool = True) -> Value:
+    """A NumPy scalar, or a new array, with the present value of `x`."""
+    return wrap(atom_of(x), ordered=ordered)
+
+
+def fresh_array(x: Value, *, ordered: bool = True) -> Value:
+    """A new array, which may have no axes, with the present value of `x`."""
+    atom = atom_of(x)
+    return Array(Cell(atom, ordered=ordered or atom.type.ndim < 2))
+
+
+def weak(x: Value) -> Value:
+    """The scalar, which has the dtype of a Python number, as that number."""
+    return Scalar(atom_of(x), weak=True)
+
+
+def shape_text(shape: Sequence[Value]) -> str:
+    """A shape as NumPy's messages show it, with a place for each size."""
+    return "(" + ",".join(["{}"] * len(shape)) + "," * (len(shape) == 1) + ")"
+
+
+def agreed_size(a: Value, b: Value, error: type[Exception], message: str, *details: Value) -> Value:
+    """One of two sizes that must be equal: an int if either is."""
+    if not sizes.same(a, b):
+        require(equal(a, b), error, message, *details)
+    return b if isinstance(b, int) else a
+
+
+def with_shape(x: Value, shape: Sequence[Value], error: type[Exception], message: str) -> Value:
+    """A copy of `x`, which must have exactly this shape."""
+    x = strong(x)
+    if x.ndim != len(shape):
+        raise error(message)
+    for own, size in zip(x.shape, shape):
+        agreed_size(own, size, error, message)
+    return reshape(x, shape)
+
+
+def fit(values: Value, shape: Sequence[Value], message: str | None = None) -> Value:
+    """`values`, checked to broadcast to `shape`, with each size either that of `shape` or statically 1.
+
+    `message` has a place for each size of `values`, then for each of `shape`.
+    """
+    own = values.shape
+    extra = max(len(own) - len(shape), 0)
+    pairs = zip(reversed(own), [*reversed(shape), *[1] * extra])
+    doubts = [bitwise_or(equal(a, b), equal(a, 1)) for a, b in pairs if not (sizes.same(a, b) or sizes.same(a, 1))]
+    if doubts:
+        default = f"could not broadcast input array from shape {shape_text(own)} into shape {shape_text(shape)}"
+        require(functools.reduce(bitwise_and, doubts), ValueError, message or default, *own, *shape)
+    return align(reshape(values, own[extra:]) if extra else values, tuple(map(size_of, shape)))
+
+
+def require_castable(source: np.dtype[Any], to: np.dtype[Any], casting: Any, what: str = "array data") -> None:
+    if not np.can_cast(source, to, casting):
+        raise TypeError(f"Cannot cast {what} from {source!r} to {to!r} according to the rule {casting!r}")
+
+
+def read_mask(where: Value, shape: Sequence[Value]) -> Value:
+    """The `where=` of a ufunc or a reduction, fitted to `shape`. An array must hold bools, but a list need not."""
+    mask = strong(where)
+    if isinstance(where, Array | np.ndarray):
+        require_castable(mask.dtype, BOOL, "safe")
+    return fit(convert(mask, BOOL), shape)
+
+
+def deliver(result: Value, out: Value, casting: str | None = None) -> Value:
+    """`result` or, if there is one, `out` with the result, which has its shape, written into it.
+
+    NumPy's functions each treat an `out` of another kind in their own way. So one without a `casting` falls back.
+    """
+    if isinstance(out, tuple):
+        (out,) = out
+    if out is None:
+        return result
+    result, out = strong(result), target(out)
+    is_alike = result.dtype == out.dtype or result.dtype.kind == out.dtype.kind == "f"
+    if out.ndim > result.ndim or not (casting or is_alike):
+        raise Unsupported("out= is compiled for an array with the axes and the kind of dtype of the result")
+    require_castable(result.dtype, out.dtype, casting or "same_kind")
+    views.assign(out, with_shape(convert(result, out.dtype), out.shape, ValueError, "output array has the wrong shape"))
+    return out

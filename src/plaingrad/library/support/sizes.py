@@ -1,0 +1,134 @@
+"""Arithmetic on sizes and positions, in a normal form, so that equal sizes come out as one variable.
+
+Everything here takes and returns ints and staged int64 scalars, and checks nothing.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from plaingrad.ir import Atom, Const, Var
+from plaingrad.primitives.checks import Check, CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
+from plaingrad.primitives.elementwise import Add, Cast, Multiply, Subtract, Where, add, multiply, subtract
+from plaingrad.primitives.reductions import Sum
+from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
+from plaingrad.staging.staged import Value, atom_of, size_of, staged_size
+
+_PROOF_DEPTH = 6
+
+
+def normal(value: Value) -> Value:
+    """An int if the value is a constant, and otherwise a staged Python int."""
+    return staged_size(size_of(value))
+
+
+def split(value: Value) -> tuple[Var | None, int]:
+    """The value as a variable, or None, plus a constant."""
+    atom, offset = atom_of(value), 0
+    while isinstance(atom, Var):
+        match atom.node and (atom.node.primitive, *atom.node.inputs):
+            case (Add() | ExactAdd(), rest, Const() as constant) | (Add() | ExactAdd(), Const() as constant, rest):
+                atom, offset = rest, offset + int(constant.value)
+            case (Subtract() | ExactSubtract(), rest, Const() as constant):
+                atom, offset = rest, offset - int(constant.value)
+            case _:
+                return atom, offset
+    return None, offset + int(atom.value)
+
+
+def _join(base: Value | None, offset: int) -> Value:
+    if base is None:
+        return offset
+    return normal(add(normal(base), offset) if offset else base)
+
+
+def constant_gap(a: Value, b: Value) -> int | None:
+    """`a - b`, if that is provably a constant."""
+    (x, i), (y, j) = split(a), split(b)
+    return i - j if x is y else None
+
+
+def same(a: Value, b: Value) -> bool:
+    """Whether the two are provably equal."""
+    return constant_gap(a, b) == 0
+
+
+def plus(a: Value, b: Value) -> Value:
+    (x, i), (y, j) = split(a), split(b)
+    return _join(add(normal(x), normal(y)) if x and y else x or y, i + j)
+
+
+def minus(a: Value, b: Value) -> Value:
+    (x, i), (y, j) = split(a), split(b)
+    if y is None or x is y:
+        return _join(None if y else x, i - j)
+    return _join(subtract(normal(x or 0), normal(y)), i - j)
+
+
+def times(a: Value, b: Value) -> Value:
+    a, b = normal(a), normal(b)
+    if isinstance(a, int):
+        a, b = b, a
+    if isinstance(b, int) and b in (0, 1):
+        return a if b else 0
+    return normal(multiply(a, b))
+
+
+def quotient(a: Value, b: Value) -> Value:
+    """`a // b`, or 0 if `b` is 0."""
+    return normal(a if same(b, 1) else floor_divide(normal(a), normal(b)))
+
+
+def ceiling(a: Value, b: Value) -> Value:
+    """`a / b` rounded up, for a positive `b`."""
+    return quotient(plus(a, minus(b, 1)), b)
+
+
+def at_least_zero(value: Value) -> Value:
+    base, offset = split(value)
+    if base is None:
+        return max(offset, 0)
+    if offset >= 0 and _is_natural(base):
+        return _join(base, offset)
+    if offset < 0 and base.node and base.node.primitive == maximum and base.node.inputs[1] == Const(0):
+        return at_least_zero(plus(base.node.inputs[0], offset))
+    return normal(maximum(_join(base, offset), 0))
+
+
+def smaller(a: Value, b: Value) -> Value:
+    (x, i), (y, j) = split(a), split(b)
+    return _join(x, min(i, j)) if x is y else normal(minimum(normal(a), normal(b)))
+
+
+def larger(a: Value, b: Value) -> Value:
+    (x, i), (y, j) = split(a), split(b)
+    return _join(x, max(i, j)) if x is y else normal(maximum(normal(a), normal(b)))
+
+
+def is_natural(value: Value) -> bool:
+    """Whether the value is provably not negative."""
+    return _is_natural(atom_of(value))
+
+
+def _is_natural(atom: Atom, depth: int = _PROOF_DEPTH) -> bool:
+    if isinstance(atom, Const):
+        return bool(np.all(atom.value >= 0))
+    if atom.node is None or depth == 0:
+        return atom.owner is not None
+    primitive, inputs = atom.node.primitive, atom.node.inputs
+    match primitive:
+        case CheckIndex():
+            return True
+        case Cast():
+            return bool(inputs[0].type.dtype.kind == "b")
+        case Check():
+            inputs = inputs[:1]
+        case Where():
+            inputs = inputs[1:]
+        case _ if primitive == maximum:
+            return any(_is_natural(operand, depth - 1) for operand in inputs)
+        case Add() | ExactAdd() | Multiply() | ExactMultiply() | Sum():
+            pass
+        case _ if primitive not in (minimum, floor_divide):
+            return False
+    return all(_is_natural(operand, depth - 1) for operand in inputs)

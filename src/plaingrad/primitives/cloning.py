@@ -1,0 +1,90 @@
+"""Builds a region again, node by node, in the current builder: the base of passes and transforms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, Var, atom_size, cursor, size_atom
+from plaingrad.primitives.control import conform
+
+
+class Cloner:
+    """Maps the old variables to new atoms. One that is not mapped stands for itself. Subclasses override `node`."""
+
+    def __init__(self) -> None:
+        self.atoms: dict[Var, Atom] = {}
+
+    def __getitem__(self, atom: Atom) -> Atom:
+        return self.atoms.get(atom, atom) if type(atom) is Var else atom
+
+    def bind(self, old: Iterable[Var], new: Iterable[Atom]) -> None:
+        """Map each variable, and the sizes that it binds."""
+        for var, atom in zip(old, new, strict=True):
+            self.atoms[var] = atom
+            for axis, size in var.bound_sizes:
+                self.atoms[size] = size_atom(atom.type.shape[axis])
+
+    def type_of(self, var: Var) -> ArrayType:
+        """The variable's type in new sizes, with None for those that it binds."""
+        if var.type.size is not None:
+            return var.type
+        shape = [n if type(n) is int else None if n.owner is var else atom_size(self[n]) for n in var.type.shape]
+        return ArrayType(shape, var.type.dtype)
+
+    def inline(self, region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
+        """Emit the region's nodes into the current builder, and return its results."""
+        self.bind(
+            region.params, [_as_static(atom, param) for param, atom in zip(region.params, arguments, strict=True)]
+        )
+        outer = cursor.location
+        try:
+            for node in region.nodes:
+                cursor.location = node.location
+                self.bind(node.results, self.node(node))
+        finally:
+            cursor.location = outer
+        return [self[atom] for atom in region.results]
+
+    def region(self, region: Region) -> Region:
+        """A copy of the region, inside the current one."""
+        with Builder.nested() as builder:
+            for param in region.params:
+                self.bind([param], [builder.param(self.type_of(param))])
+            return builder.finish(self.inline(region, builder.params))
+
+    def node(self, node: Node) -> Sequence[Atom]:
+        """Emit the node, and return its results."""
+        results = node.primitive.emit(
+            *map(self.__getitem__, node.inputs), regions=tuple(map(self.region, node.regions))
+        )
+        return self.restate(node, results)
+
+    def restate(self, node: Node, results: Sequence[Atom]) -> Sequence[Atom]:
+        """The results, with no size less known than it was in `node`."""
+        if not node.regions:
+            return results
+        return [conform(new, self.type_of(old)) for old, new in zip(node.results, results)]
+
+
+def _as_static(argument: Atom, param: Var) -> Atom:
+    """The argument with the parameter's static sizes. Elementwise nodes repeat along a static 1 only."""
+    if argument.type.size is not None:
+        return argument
+    return conform(argument, ArrayType([n if type(n) is int else None for n in param.type.shape], param.type.dtype))
+
+
+def inline(region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
+    """Emit a copy of the region's nodes, and return its results."""
+    return Cloner().inline(region, arguments)
+
+
+def closed(region: Region, free: Sequence[Var]) -> Region:
+    """A copy whose first parameters stand for `free`, in which each variable comes after the sizes in its type."""
+    replay = Cloner()
+    with Builder() as builder:
+        for var in free:
+            shape = [size if isinstance(size, int) else atom_size(replay[size]) for size in var.type.shape]
+            replay.atoms[var] = builder.param(ArrayType(shape, var.type.dtype))
+        for param in region.params:
+            replay.bind([param], [builder.param(replay.type_of(param))])
+        return builder.finish(replay.inline(region, builder.params[len(free) :]))

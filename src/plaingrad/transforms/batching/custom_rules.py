@@ -1,0 +1,91 @@
+"""The custom derivative rules of a batched function: the user's rules, batched when a transform calls them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from plaingrad.ir import Atom, Region, Size
+from plaingrad.primitives.control import CustomJvp, CustomVjp
+from plaingrad.primitives.reductions import Sum
+from plaingrad.primitives.shapes import Axes, to_axis
+from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.transforms import rules
+from plaingrad.transforms.batching.batcher import batch_as_loop
+from plaingrad.transforms.batching.items import mapped_only, trace_items
+from plaingrad.transforms.batching.strategies import plan_loop
+
+
+def batch_wrapper(wrapper: CustomJvp | CustomVjp, axes: tuple[int | None, ...]) -> CustomJvp | CustomVjp:
+    """The wrapper for inputs that have these batch axes, and results whose batch comes first."""
+    if isinstance(wrapper, CustomJvp):
+        return CustomJvp(_BatchedJvp(wrapper.derivative, axes))
+    return CustomVjp(_BatchedVjp(wrapper.forward, axes))
+
+
+def _size(values: Sequence[Value], axes: Axes) -> Size:
+    size: Size = next(atom_of(value).type.shape[axis] for value, axis in zip(values, axes) if axis is not None)
+    return size
+
+
+def _stacked(function: Callable[[list[Value]], Sequence[Value]], values: Sequence[Value], axes: Axes) -> list[Value]:
+    """The results of `function` for each item, stacked along a first axis."""
+    atoms, size = list(map(atom_of, values)), _size(values, axes)
+    results, found = batch_as_loop(trace_items(function, atoms, axes), *mapped_only(atoms, axes), size)
+    return [to_axis(result, axis, 0, size) for result, axis in zip(results, found)]
+
+
+@dataclass(frozen=True)
+class _BatchedJvp:
+    derivative: Callable[..., Any]
+    axes: tuple[int | None, ...]
+
+    def __call__(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+        count = len(primals)
+        both = _stacked(
+            lambda items: [*chain(*self.derivative(items[:count], items[count:]))], [*primals, *tangents], self.axes * 2
+        )
+        return both[: len(both) // 2], both[len(both) // 2 :]
+
+
+@dataclass(frozen=True)
+class _BatchedVjp:
+    """Its residuals are the primals and then the items' residuals, unless those differ in shape.
+
+    In that case the backward rule runs the forward rule again.
+    """
+
+    forward: Callable[..., Any]
+    axes: tuple[int | None, ...]
+
+    def __call__(self, primals: Sequence[Value]) -> tuple[list[Value], list[Value], Callable[..., list[Value]]]:
+        atoms, size = list(map(atom_of, primals)), _size(primals, self.axes)
+        region, count, backward = self._trace(atoms)
+        if any(map(plan_loop(region, region.params, size).dependence.is_ragged, region.results[count:])):
+            region, backward = Region(region.params, region.nodes, region.results[:count]), None
+        results, found = batch_as_loop(region, *mapped_only(atoms, self.axes), size)
+
+        def pull_item(items: list[Value]) -> list[Atom]:
+            inputs, kept, cotangents = items[: len(atoms)], items[len(atoms) : -count], items[-count:]
+            residuals, rule = (kept, backward) if backward else self.forward(inputs)[1:]
+            return rules.all_checked(rule(residuals, cotangents), [x.type for x in inputs], "the backward rule")
+
+        def pull(residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
+            stacks = _stacked(pull_item, [*residuals, *cotangents], [*self.axes, *found[count:], *[0] * count])
+            pairs = zip(stacks, self.axes)
+            return [Sum((0,))(stack) if axis is None else to_axis(stack, 0, axis, size) for stack, axis in pairs]
+
+        outputs = [to_axis(result, axis, 0, size) for result, axis in zip(results[:count], found)]
+        return outputs, [*primals, *map(wrap, results[count:])], pull
+
+    def _trace(self, primals: Sequence[Atom]) -> tuple[Region, int, Callable[..., Any] | None]:
+        """The forward rule of one item, the number of its results that are not residuals, and its backward rule."""
+        staged: list[Any] = []
+
+        def forward(items: list[Value]) -> list[Value]:
+            staged.extend(self.forward(items))
+            return [*staged[0], *staged[1]]
+
+        return trace_items(forward, primals, self.axes), len(staged[0]), staged[2]

@@ -1,0 +1,131 @@
+"""Chooses among three ways to run a batch, which all give the same results.
+
+- *Together*: every value has a batch axis. It shares matrix products and calls of Python among the items.
+- *Item by item*, in a `map`: for irregular code, and for loops whose items fill vectors by themselves.
+- *In tiles*: a `map` over a few items together, for loops on scalars. Each item is a lane of a vector, a tile's
+  values stay in registers, and its tape stays in the cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from plaingrad.ir import Effect, Node, Region, Size, Var
+from plaingrad.primitives.control import Call, Control, For, While
+from plaingrad.primitives.elementwise import Elementwise
+from plaingrad.primitives.fft import Fourier
+from plaingrad.primitives.indexing import WindowUpdate
+from plaingrad.primitives.linalg.family import MatrixFunction
+from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.python import Raise
+from plaingrad.primitives.reductions import Reduction
+from plaingrad.staging.primitive import Builtin
+from plaingrad.transforms.activity import all_nodes
+from plaingrad.transforms.batching.mapped_values import Dependence, has_vmap_rule
+
+LANES = 16  # The items in a tile of scalars. Those of short vectors have half as many.
+SMALL_MATRIX = 64  # Elements. The items gain nothing from sharing a product with a matrix that is no larger.
+
+
+@dataclass(frozen=True)
+class BatchPlan:
+    """The separate nodes of `dependence` run on `tile` items at a time."""
+
+    dependence: Dependence
+    tile: int = 1
+
+
+def has_visible_effects(region: Region) -> bool:
+    """Whether a run that succeeds does more than return its results."""
+    primitives = (node.primitive for node in all_nodes(region))
+    return any(primitive.effect is Effect.ORDERED and not isinstance(primitive, Raise) for primitive in primitives)
+
+
+def plan_together(region: Region, seeds: Iterable[Var]) -> BatchPlan:
+    """Only irregular code runs item by item, so that the items share all that they can."""
+    needed = Dependence(region, seeds)
+    if has_visible_effects(region):
+        return BatchPlan(needed)
+    return _first_faithful(region, needed, _Costs(needed, weighs_loops=False).plans(region))
+
+
+def plan_loop(region: Region, seeds: Iterable[Var], size: Size) -> BatchPlan:
+    """The quickest plan that has the effects of a loop over `size` items."""
+    if has_visible_effects(region):
+        serial = Dependence(region, seeds, [node for node in region.nodes if node.effect is not Effect.PURE])
+        return BatchPlan(serial.all_separate())
+    needed = Dependence(region, seeds)
+    plans = _Costs(needed, weighs_loops=True).plans(region)
+    fitting = (plan for plan in plans if plan.tile == 1 or isinstance(size, Var) or plan.tile < size)
+    return _first_faithful(region, needed, fitting)
+
+
+def _first_faithful(region: Region, needed: Dependence, plans: Iterable[BatchPlan]) -> BatchPlan:
+    """All that a separate node returns counts as mapped. That must not reach a result or a size that is not."""
+    shared = {atom for result in region.results for atom in (result, *result.type.shape)} - needed.mapped
+    return next((plan for plan in plans if shared.isdisjoint(plan.dependence.mapped)), BatchPlan(needed))
+
+
+@dataclass(frozen=True)
+class _Costs:
+    dependence: Dependence
+    weighs_loops: bool
+
+    def plans(self, region: Region) -> Iterator[BatchPlan]:
+        """Plans that should beat running together all that can, the best first."""
+        if tile := self._tile(region):
+            yield BatchPlan(self.dependence.all_separate(), tile)
+        bodies = (region, *(function.body for function in region.functions))
+        if slow := [node for body in bodies for node in self._slow_nodes(body)]:
+            yield BatchPlan(self.dependence.separating(slow))
+
+    def _slow_nodes(self, region: Region) -> Iterator[Node]:
+        """The outermost control flow that is quicker item by item."""
+        for node in region.nodes:
+            if isinstance(node.primitive, Control) and self.dependence.touches(node):
+                if self._tile(Region((), (node,), ())) == 1:
+                    yield node
+                else:
+                    yield from (slow for inner in node.regions for slow in self._slow_nodes(inner))
+
+    def _tile(self, region: Region) -> int | None:
+        """The best number of items to run together, or None for all."""
+        nodes = list(self._mapped_nodes(region))
+        if any(map(self._is_shared, nodes)):
+            return None
+        if any(map(self._is_irregular, nodes)):
+            return 1
+        loops = tuple(node for node in nodes if isinstance(node.primitive, For | While | Call) and self.weighs_loops)
+        widths = {_width(node) for node in self._mapped_nodes(Region((), loops, ()))}
+        if not widths:
+            return None
+        return 1 if max(widths) >= LANES else LANES if max(widths) == 1 else LANES // 2
+
+    def _mapped_nodes(self, region: Region) -> Iterator[Node]:
+        return filter(self.dependence.touches, all_nodes(region))
+
+    def _is_irregular(self, node: Node) -> bool:
+        if isinstance(node.primitive, WindowUpdate) and not self.dependence.mapped.isdisjoint(node.inputs[2:]):
+            return True
+        return node in self.dependence.separate
+
+    def _is_shared(self, node: Node) -> bool:
+        """Whether one application for all the items costs much less than one for each."""
+        primitive = node.primitive
+        if node in self.dependence.separate:
+            return False
+        if isinstance(primitive, MatMul):
+            sizes = [atom.type.size for atom in node.inputs if atom not in self.dependence.mapped]
+            return any(size is None or size > SMALL_MATRIX for size in sizes)
+        calls_python = isinstance(primitive, Fourier | MatrixFunction) and not primitive.own_rule("expand")
+        return has_vmap_rule(primitive) and (calls_python or not isinstance(primitive, Builtin))
+
+
+def _width(node: Node) -> int:
+    """How many lanes of a vector the node keeps busy for one item."""
+    if isinstance(node.primitive, MatMul | MatrixFunction):
+        return LANES
+    if isinstance(node.primitive, Elementwise | Reduction):
+        return max(LANES if atom.type.size is None else atom.type.size for atom in node.inputs)
+    return 1

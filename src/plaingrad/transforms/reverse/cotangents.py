@@ -1,0 +1,120 @@
+"""The running cotangent of each variable, kept so that a small read never costs a large array."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+
+from plaingrad.ir import ArrayType, Atom, Location, Node, Region, Var, at, cursor
+from plaingrad.passes.rewriting import is_small
+from plaingrad.primitives import views
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.elementwise import add
+from plaingrad.primitives.indexing import Accumulate, Read, Write
+from plaingrad.primitives.shapes import Permute, Reshape, permute, reshape
+from plaingrad.staging.staged import Value, ViewStep, atom_of, wrap
+from plaingrad.transforms.activity import Activity
+from plaingrad.transforms.reverse.undo import is_view
+from plaingrad.transforms.rules import zeros_like
+
+# A cotangent, or a function that adds one to a part of a total.
+Term = Atom | Callable[[Value], Value]
+
+
+class Totals:
+    """The totals of one region's backward pass.
+
+    An update of a part waits until the variable has a whole cotangent to go into, so that it happens in place. It
+    goes to the variable's *home*: the array of which it is a view. `homes` are views that keep their own totals.
+    """
+
+    def __init__(self, activity: Activity, region: Region, homes: Iterable[Var] = ()) -> None:
+        self.activity = activity
+        self.region = region
+        self.homes = set(homes)
+        self.whole: dict[Atom, Atom] = {}
+        self._waiting: dict[Atom, list[tuple[Sequence[ViewStep], Term, Location]]] = defaultdict(list)
+
+    def add(self, var: Atom, term: Term) -> None:
+        if not isinstance(term, Atom):
+            self._add_to_part(var, [], term)
+        elif (node := self._view_behind(var)) and var not in self.region.defined:
+            self.add_to_base(node, term)
+        elif var in self.whole:
+            self.whole[var] = add.emit(conform(self.whole[var], var.type), conform(term, var.type))[0]
+        else:
+            self.put(var, term)
+
+    def add_to_base(self, view: Node, cotangent: Atom) -> None:
+        """Hand the cotangent of a view to the array of which it is a view."""
+        base = view.inputs[0]
+        match view.primitive:
+            case Read():
+                cotangent = conform(cotangent, view.results[0].type)
+                self._add_to_part(base, [ViewStep(view.primitive, view.inputs[1:])], cotangent)
+            case Permute():
+                self.add(base, atom_of(permute(cotangent, view.primitive.inverse)))
+            case Reshape():
+                self.add(base, atom_of(reshape(cotangent, base.type.shape)))
+
+    def put(self, var: Atom, total: Atom) -> None:
+        """Set the total. It keeps its runtime sizes, which are equal to the variable's, if not provably so."""
+        static = ArrayType([size if type(size) is int else None for size in var.type.shape], var.type.dtype)
+        self.whole[var] = conform(total, static)
+        for steps, term, location in self._waiting.pop(var, ()):
+            with at(location):
+                self._add_to_part(var, steps, term)
+
+    def take(self, var: Atom) -> Atom | None:
+        """Remove the total, or return None if it is zero."""
+        if var in self._waiting:
+            self.put(var, zeros_like(var.type))
+        return self.whole.pop(var, None)
+
+    def take_dense(self, var: Atom) -> Atom:
+        return self.take(var) or zeros_like(var.type)
+
+    def homes_of(self, variables: Iterable[Var]) -> list[Var]:
+        """The homes of those that are active, each once."""
+        homes = (self._path(var)[0] for var in self.activity.among(variables))
+        return [home for home in dict.fromkeys(homes) if isinstance(home, Var)]
+
+    def _view_behind(self, var: Atom) -> Node | None:
+        """The node that made the variable, if its terms belong in the total of that node's input."""
+        if not isinstance(var, Var) or var in self.whole or var in self.homes or var not in self.activity:
+            return None
+        return var.node if is_view(var.node) and not is_small(var.type) else None
+
+    def _path(self, var: Atom) -> tuple[Atom, list[ViewStep]]:
+        """The variable's home, and the steps from there to the variable."""
+        steps: list[ViewStep] = []
+        while node := self._view_behind(var):
+            steps.insert(0, ViewStep(node.primitive, node.inputs[1:]))
+            var = node.inputs[0]
+        return var, steps
+
+    def _add_to_part(self, var: Atom, steps: Sequence[ViewStep], term: Term) -> None:
+        home, path = self._path(var)
+        if home in self.whole:
+            total = wrap(self.whole[home])
+            merged = reduce(views.view, [*path, *steps], total).steps if total.ndim else (*path, *steps)
+            self.whole[home] = atom_of(_updated(total, merged, term))
+        else:
+            self._waiting[home].append(([*path, *steps], term, cursor.location))
+
+
+def _updated(total: Value, steps: Sequence[ViewStep], term: Term) -> Value:
+    """The total, with the term added to the view that the steps give."""
+    if not steps:
+        return add.emit(total.atom, conform(term, total.type))[0] if isinstance(term, Atom) else term(total)
+    step, rest = steps[0], steps[1:]
+    if isinstance(step.primitive, Read) and not rest and isinstance(term, Atom):
+        return Accumulate(step.primitive.steps)(total, term, *step.operands)
+    part = _updated(step.primitive(total, *step.operands), rest, term)
+    match step.primitive:
+        case Read(strides):
+            return Write(strides)(total, part, *step.operands)
+        case Permute():
+            return permute(part, step.primitive.inverse)
+    return reshape(part, total.shape)

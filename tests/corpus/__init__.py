@@ -1,0 +1,1 @@
+"""Programs under test, written as users write them."""

@@ -1,0 +1,124 @@
+"""Functions come from notebooks, `exec`, `python -c` and files that have changed, and each runs as Python runs it."""
+
+import importlib.util
+import linecache
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.optimize
+from support.behaviour import X, Y, assert_right_derivative, assert_same_behaviour
+
+import plaingrad as pg
+
+HALVING = """
+import numpy as np
+def halve(x):
+    while np.sum(x) > 1:
+        x = x / 2
+    return np.sum(x * x)
+"""
+
+
+def load(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def run_python(*arguments, **options):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True, **options).stdout
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        HALVING.replace("\n", "\r\n").encode(),
+        HALVING.replace("\n", "\r").encode(),
+        HALVING.replace("    ", "\t").encode(),
+        HALVING.replace("x", "größe_µ").encode(),
+        HALVING.encode("utf-8-sig"),
+        ("# coding: latin-1" + HALVING.replace("x", "é")).encode("latin-1"),
+        HALVING.replace("def", "'\u2028\x0c'\n\x0c\ndef").encode(),
+        HALVING.replace("x / 2", "x \\\n / 2").rstrip().encode(),
+    ],
+    ids=["crlf", "cr", "tabs", "names", "bom", "latin-1", "separators", "continuation"],
+)
+def test_a_file_may_be_written_in_any_way(data, tmp_path):
+    (path := tmp_path / "modèle {0}.py").write_bytes(data)
+    assert_right_derivative(load(path).halve, X)
+
+
+def test_lambdas_that_share_a_line_are_told_apart():
+    pair = (lambda x: "é" and (x[0] if x[0] > 1 else x[1]), lambda x: x[2] if x[0] > 1 else (lambda y: y[3])(x))
+    nested = (lambda k: lambda x: k * x[0] if x[0] > 1 else k)(2.0)
+    for function in (*pair, nested):
+        assert_same_behaviour(function, (X,), (Y,))
+
+
+@pytest.mark.parametrize("edit", [("/ 2", "/ 3"), ("def", "\n\ndef"), ("def", "not Python"), (HALVING, "")])
+def test_a_file_edited_since_import_does_not_change_its_functions(edit, tmp_path):
+    (path := tmp_path / "edited.py").write_text(HALVING)
+    module = load(path)
+    path.write_text(HALVING.replace(*edit))
+    linecache.checkcache()
+    assert_same_behaviour(module.halve, (X,), fallback="allow")
+
+
+def test_a_module_that_is_edited_and_loaded_again_compiles(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for divisor in ("2", "3.5"):
+        (path := tmp_path / "reloaded.py").write_text(HALVING.replace("/ 2", f"/ {divisor}"))
+        assert_right_derivative(load(path).halve, X)
+
+
+def test_a_function_from_exec_is_traced():
+    text = "def f(x):\n y = x.copy()\n for i in range(1, 6):\n  y[i] += gain * np.sin(y[i - 1])\n return sum(y)"
+    exec(text, namespace := {"np": np, "gain": 0.5})
+    assert_right_derivative(namespace["f"], X)
+    compiled = assert_same_behaviour(namespace["f"], (X,))
+    namespace["gain"] = 2.0
+    assert compiled(X) == pytest.approx(namespace["f"](X))
+
+
+def test_a_function_from_exec_that_branches_on_data_runs_in_python():
+    exec(HALVING, namespace := {})
+    with pytest.warns(pg.FallbackWarning, match="no source"):
+        assert_same_behaviour(namespace["halve"], (X,), (Y,), fallback="warn")
+    with pytest.raises(pg.DifferentiationError, match=r"<string>:3: .* no source"):
+        pg.jit(pg.grad(namespace["halve"]), fallback="allow")(X)
+
+
+def test_a_function_from_eval_may_sum_a_generator():
+    assert_right_derivative(eval("lambda x: sum(v * v for v in (x[0], x[1]))"), X)
+
+
+def test_a_function_from_eval_may_hand_another_to_python():
+    root = eval("lambda a: scipy.optimize.brentq(lambda r: r * r - a, 0, 9)", {"scipy": scipy})
+    assert_same_behaviour(root, (4.0,), (9.0,), fallback="allow")
+
+
+def test_a_function_from_the_command_line_compiles():
+    program = HALVING + "import plaingrad as pg\nprint(pg.jit(pg.grad(halve), fallback='error', backend='vm')(4.0))"
+    assert run_python("-c", program) == "0.5\n"
+
+
+def test_functions_from_notebook_cells_compile_and_can_be_redefined(tmp_path):
+    cells = [
+        "%time import numpy as np, plaingrad as pg",
+        "def step(x):\n    return x / 2",
+        "%pwd\ndef f(x):\n    while x > 1:\n        x = step(x)\n    return np.square(x)",
+        "g = pg.jit(pg.grad(f), fallback='error', backend='vm')\nresults = [g(4.0)]",
+        "def step(x):\n    return x / 4 if x > 0 else x",
+        "results += [g(8.0), pg.jit(lambda x: x if x > 0 else -x, fallback='error', backend='vm')(-3.0)]",
+        "%%time\ndef h(x):\n    return x if x > 0 else 0.0\nresults += [pg.jit(h, fallback='allow')(2.0)]",
+    ]
+    (script := tmp_path / "notebook.py").write_text(
+        "from IPython.core.interactiveshell import InteractiveShell\n"
+        f"shell = InteractiveShell.instance(ipython_dir={str(tmp_path)!r})\n"
+        f"for cell in {cells!r}:\n"
+        "    shell.run_cell(cell, store_history=True).raise_error()\n"
+        "print(*shell.user_ns['results'])"
+    )
+    assert run_python(str(script)).splitlines()[-1] == "0.5 0.0625 3.0 2.0"
