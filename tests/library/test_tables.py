@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Arrays
 
 ROWS = table.read_rows(Path(__file__).parent / "tables")
 ROTATION = 23  # The days in which each result has its turn in the slowest test.
-LISTING = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "list_functions.py"))
+LISTING = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "list_functions.py"))
 
 
 def has_arrays(row):

@@ -1,4 +1,4 @@
-"""Each deviation from Python is the one that docs/python.md states."""
+"""Each deviation from Python is the one that docs/reference/python.md states."""
 
 import math
 

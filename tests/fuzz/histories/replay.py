@@ -17,7 +17,7 @@ from fuzz.histories.reference import Reference
 from fuzz.outcomes import Fault, Tally
 from plaingrad.api import transformed
 
-# A call that learns a type may be refused, as docs/fallback.md states. The same call must then work.
+# A call that learns a type may be refused, as docs/reference/fallback.md states. The same call must then work.
 _PASSING_REFUSAL, _MOST_TRIES = "later calls will work", 3
 
 

@@ -1,4 +1,4 @@
-"""Rewrites the tables at the end of numpy.md from what the library implements."""
+"""Rewrites the tables at the end of docs/reference/numpy.md from what the library implements."""
 
 import functools
 import importlib
@@ -13,8 +13,8 @@ from plaingrad.frontend import prelude
 from plaingrad.frontend.interpreter import builtins
 from plaingrad.staging import hooks
 
-PAGE = Path(__file__).with_name("numpy.md")
-MARK = "<!-- `python docs/list_functions.py` writes the rest of this page. -->\n"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "numpy.md"
+MARK = "<!-- `python tools/list_functions.py` writes the rest of this page. -->\n"
 MODULES = [
     "builtins", "math", "cmath", "numpy", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.fft", "numpy.lib.scimath",
     "numpy.polynomial.polynomial", "numpy.polynomial.chebyshev", "numpy.polynomial.legendre",
