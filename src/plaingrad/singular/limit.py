@@ -12,8 +12,7 @@ from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import Axes, to_axis, zeros
-from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.singular.problem import Problem, for_each_item, with_parameters
+from plaingrad.singular.problem import Problem, ProblemPath, for_each_item, with_parameters
 from plaingrad.staging.staged import Value, size_of
 from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.reverse.prepare import DENSE_LIMIT
@@ -40,7 +39,7 @@ class Resolution:
 
 
 @dataclass(frozen=True)
-class Limit(SlowPath):
+class Limit(ProblemPath):
     """Its status is the number, from 1, of a watchpoint that the inputs can move off."""
 
     name = "limit"
@@ -155,7 +154,7 @@ class CoveredLimit(Limit):
     The outer slow path moves off the same loci, so this one need correct no derivative.
     """
 
-    name = "covered_limit"
+    name, is_covered = "covered_limit", True
 
     def has_derivative(self, position: int) -> bool:
         return 1 <= position <= self.count

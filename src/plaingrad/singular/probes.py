@@ -30,8 +30,7 @@ from plaingrad.primitives.shapes import to_axis, zeros
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.primitives.ufuncs import power
 from plaingrad.singular.instrumentation import Tally
-from plaingrad.singular.limit import CoveredLimit
-from plaingrad.singular.problem import Problem, for_each_item
+from plaingrad.singular.problem import Problem, ProblemPath, for_each_item
 from plaingrad.singular.watchpoints import Doubt
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Value, atom_of, wrap
@@ -66,7 +65,9 @@ class Probes:
         self.problem = problem
         self.census = self.values = LazyExecutable(lambda: self._graph(derives=False))
         self.derivative = LazyExecutable(lambda: self._graph(derives=True))
-        if any(isinstance(node.primitive, CoveredLimit) for node in all_nodes(problem.region)):
+        if any(
+            isinstance(node.primitive, ProblemPath) and node.primitive.is_covered for node in all_nodes(problem.region)
+        ):
             self.values = LazyExecutable(lambda: self._graph(derives=False, takes_all_limits=True))
 
     def _graph(self, *, derives: bool, takes_all_limits: bool = False) -> Region:
@@ -150,7 +151,7 @@ class _Probe(Cloner):
         match primitive:
             case Wrapper():
                 return self.restate(node, self.inline(node.regions[0], inputs))
-            case CoveredLimit(count) if not self.takes_all_limits:
+            case ProblemPath(count, is_covered=True) if not self.takes_all_limits:
                 return inputs[: 1 + count] if self.widens else self._within_domain(primitive, inputs)
             case Tally() if self._is_inner:
                 return inputs
@@ -170,7 +171,7 @@ class _Probe(Cloner):
             results = (atom_of(where(np.isinf(derivative := wrap(results[0])), 0, derivative)),)
         return [self._with_bias(results[0])] if node in self.biased else results
 
-    def _within_domain(self, limit: CoveredLimit, inputs: Sequence[Atom]) -> list[Atom]:
+    def _within_domain(self, limit: ProblemPath, inputs: Sequence[Atom]) -> list[Atom]:
         """The inner derivatives, or NaN if the inner function is NaN, where they may well be plain zeros."""
         outer, self._is_inner = self._is_inner, True
         values = apply(limit.problem.region, inputs[1 + limit.count :], self)[limit.count : -1]

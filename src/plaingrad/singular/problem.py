@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 from plaingrad.backends.lazy_compilation import apply, function_of
 from plaingrad.ir import ArrayType, Atom, Location, Region, Size
 from plaingrad.primitives.control import conform, trace
 from plaingrad.primitives.shapes import Axes, with_entry, without_entry
+from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.singular.watchpoints import Doubt
 from plaingrad.staging.staged import Value, atom_of
 
@@ -40,6 +41,16 @@ class Problem:
         """The problem whose region `body` builds, from this one's operands and any others after them."""
         types = tuple(atom_of(operand).type for operand in operands)
         return replace(self, build=partial(function_of, body, types), types=types, **changes)
+
+
+class ProblemPath(SlowPath):
+    """A slow path whose work is a problem. If it `is_covered`, an outer one moves off the same loci."""
+
+    is_covered: ClassVar[bool] = False
+
+    @property
+    def problem(self) -> Problem:
+        raise NotImplementedError
 
 
 def with_parameters(region: Region, operands: Sequence[Atom], types: dict[int, ArrayType]) -> Region:

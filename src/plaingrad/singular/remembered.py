@@ -1,7 +1,7 @@
 """The derivative of a result that was remembered: one that a cache returns, or that a solver has converged to before.
 
-Inside its tolerance such a function does no work, and the chain rule finds no derivative. A step well outside makes it do
-the work again, on every side. So the derivative is that of opposite steps, by Richardson's extrapolation, if they agree.
+Inside its tolerance such a function does no work for the chain rule to follow. A step well outside makes it do the work
+again, on every side. So the derivative is that of opposite steps, by Richardson's extrapolation, if they agree.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _AGREEMENT = 1e-5
 
 
 def does_more_nearby(around: Neighbourhood, is_tolerance: Flags) -> Flags:
-    """For each item, whether a step to either side fails most of the tests that it passes, or takes many more iterations."""
+    """For each item, whether a step to either side fails most of the tests that it passes, or iterates much longer."""
     passes, iterations = around.base.counts[:, :-1] * is_tolerance, around.base.counts[:, -1]
     found = passes.any(axis=1)
     for sign in (1, -1):

@@ -81,7 +81,7 @@ class Resolver:
         if (derivative := derivative_outside(around, fast)) is None:
             raise DifferentiationError(
                 self.problem.watchpoints[watchpoint][1].describe(
-                    "this test has let a result stand that was found before, so the work that has its derivative is skipped",
+                    "this test has let a result stand that was found before, so the work to differentiate is skipped",
                     "Compute it afresh for the derivative, or give it a rule with pg.custom_jvp.",
                 )
             )
@@ -98,7 +98,7 @@ class Resolver:
         sides = partial(_sides, around, like, moving, self.is_exact)
         # A guard that keeps a pole out marks the end of a range, unless the pole is met all the same.
         around.fences = doubts[Doubt.GUARD] & ~doubts[Doubt.INDETERMINATE] & (self.doubts == Doubt.OUTSIDE)
-        # At a pole the chain rule cannot give the derivative of the side that is taken, so that side is sought if it exists.
+        # At a pole the chain rule fails on the side that is taken, so that side is sought if it exists.
         around.sides_to_keep = (doubts[Doubt.INDETERMINATE] | doubts[Doubt.END]) & (self.doubts == Doubt.SIDE)
         if around.sides_to_keep.any():
             around.sides_to_keep = around.sides_to_keep & next(around.directions(units, step))[1][:, None]

@@ -1,7 +1,7 @@
 """Chooses the singular loci of a function that must be watched at run time, since the chain rule may fail on them.
 
 A first derivative is right at a kink that stands alone: if the function is smooth there, the kink's derivative is
-multiplied by zero, and otherwise the convention holds. So it is at any sum of kinks that share their derivatives equally.
+multiplied by zero, and otherwise the convention holds. So it is at any sum of kinks that each take the mean.
 What misleads it is a pole, an equality that picks another formula, or a comparison beside another locus of the same
 quantity, as in `where(x >= 0, g(abs(x)), ...)`. From the second order on, any kink can.
 """
