@@ -1,4 +1,7 @@
-"""Values that stand for runtime numbers and arrays, and behave as Python's and NumPy's do."""
+"""Staged values (tracers): they stand for runtime numbers and arrays, and behave as Python's and NumPy's do.
+
+An operation on one computes nothing. It adds nodes to the graph that is being built, and gives a new staged value.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -15,19 +18,54 @@ from plaingrad.staging import hooks
 from plaingrad.staging.errors import NeedsValue, Unsupported
 from plaingrad.staging.places import Cell
 
-# What rules and the library compute with: a staged value, or a Python or NumPy constant.
 Value: TypeAlias = Any
+
+# What rules and the library compute with: a staged value, or a Python or NumPy constant.
+Operand: TypeAlias = "Staged | int | float | complex | np.generic | np.ndarray[Any, Any]"
+# A size or a position: an int, or a staged integer if it is only known at run time.
+Int: TypeAlias = "int | Staged"
 
 PYTHON_DTYPES: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
 
 
+def _unary(function: Callable[..., Any]) -> Callable[[Staged], Staged]:
+    return lambda self: hooks.dispatch(function, self)
+
+
+def _binary(function: Callable[..., Any]) -> Callable[[Staged, Operand], Staged]:
+    return lambda *operands: hooks.dispatch(function, *operands)
+
+
+def _reflected(function: Callable[..., Any]) -> Callable[[Staged, Operand], Staged]:
+    return lambda self, other: hooks.dispatch(function, other, self)
+
+
 class Staged:
-    """Operators, methods and NumPy's functions all go through the tables in `hooks`."""
+    """A staged number or array. Operators, methods and NumPy's functions all go through the tables in `hooks`."""
 
     __slots__ = ()
 
     weak = False  # Whether it is a Python number, whose dtype gives way to an array's.
     type: ArrayType
+
+    # Those of the library's properties and methods that the compiler itself uses. `__getattr__` finds them.
+    T: Staged
+    mT: Staged
+    real: Staged
+    imag: Staged
+    size: Int
+    itemsize: int
+    all: Callable[..., Staged]
+    any: Callable[..., Staged]
+    astype: Callable[..., Staged]
+    conjugate: Callable[[], Staged]
+    copy: Callable[..., Staged]
+    max: Callable[..., Staged]
+    min: Callable[..., Staged]
+    ravel: Callable[..., Staged]
+    reshape: Callable[..., Staged]
+    sum: Callable[..., Staged]
+    transpose: Callable[..., Staged]
 
     @property
     def atom(self) -> Atom:
@@ -43,7 +81,7 @@ class Staged:
         return len(self.type.shape)
 
     @property
-    def shape(self) -> tuple[Value, ...]:
+    def shape(self) -> tuple[Int, ...]:
         """Ints, and staged Python ints for the sizes that are runtime values."""
         return tuple(map(staged_size, self.type.shape))
 
@@ -73,24 +111,51 @@ class Staged:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.static(), dtype)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value, **kwargs: Any) -> Value:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "__call__":
             return hooks.dispatch(ufunc, *inputs, **kwargs)
         return hooks.dispatch(getattr(np.ufunc, method), ufunc, *inputs, **kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Value:
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return hooks.dispatch(function, *args, **kwargs)
 
-    def __getattr__(self, name: str) -> Any:
-        if name in hooks.properties:
-            return hooks.properties[name](self)
-        if name in hooks.methods:
-            return functools.partial(hooks.methods[name], self)
-        raise AttributeError(f"a staged value has no attribute {name!r}")
+    if not TYPE_CHECKING:  # A type checker would take any name at all for an attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            if name in hooks.properties:
+                return hooks.properties[name](self)
+            if name in hooks.methods:
+                return functools.partial(hooks.methods[name], self)
+            raise AttributeError(f"a staged value has no attribute {name!r}")
+
+    def __getitem__(self, key: object) -> Staged:
+        item: Staged = hooks.dispatch(operator.getitem, self, key)
+        return item
+
+    def __setitem__(self, key: object, value: object) -> None:
+        hooks.dispatch(operator.setitem, self, key, value)
 
     def __repr__(self) -> str:
         return f"<staged {self.type}>"
 
+    __add__, __radd__ = _binary(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _binary(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _binary(operator.mul), _reflected(operator.mul)
+    __truediv__, __rtruediv__ = _binary(operator.truediv), _reflected(operator.truediv)
+    __floordiv__, __rfloordiv__ = _binary(operator.floordiv), _reflected(operator.floordiv)
+    __mod__, __rmod__ = _binary(operator.mod), _reflected(operator.mod)
+    __pow__, __rpow__ = _binary(operator.pow), _reflected(operator.pow)
+    __matmul__, __rmatmul__ = _binary(operator.matmul), _reflected(operator.matmul)
+    __and__, __rand__ = _binary(operator.and_), _reflected(operator.and_)
+    __or__, __ror__ = _binary(operator.or_), _reflected(operator.or_)
+    __xor__, __rxor__ = _binary(operator.xor), _reflected(operator.xor)
+    __lshift__, __rlshift__ = _binary(operator.lshift), _reflected(operator.lshift)
+    __rshift__, __rrshift__ = _binary(operator.rshift), _reflected(operator.rshift)
+    __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
+    __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
+    __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)  # type: ignore[assignment]  # Elementwise, as NumPy's.
+    __neg__, __pos__ = _unary(operator.neg), _unary(operator.pos)
+    __abs__, __invert__ = _unary(operator.abs), _unary(operator.invert)
     __hash__ = object.__hash__
 
 
@@ -160,48 +225,25 @@ class Array(Staged):
             raise TypeError("len() of unsized object")
         return operator.index(self.shape[0])
 
-    def __iter__(self) -> Iterator[Value]:
-        return (hooks.dispatch(operator.getitem, self, i) for i in range(len(self)))
+    def __iter__(self) -> Iterator[Staged]:
+        return (self[i] for i in range(len(self)))
 
 
-def _define_operators() -> None:
-    def forward(function: Any) -> Callable[..., Value]:
-        return lambda *operands: hooks.dispatch(function, *operands)
-
-    def reflected(function: Any) -> Callable[..., Value]:
-        return lambda self, other: hooks.dispatch(function, other, self)
-
-    for name in [
-        "add",
-        "sub",
-        "mul",
-        "truediv",
-        "floordiv",
-        "mod",
-        "pow",
-        "matmul",
-        "and",
-        "or",
-        "xor",
-        "lshift",
-        "rshift",
-    ]:
-        setattr(Staged, f"__{name}__", forward(getattr(operator, f"__{name}__")))
-        setattr(Staged, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
-        setattr(Array, f"__i{name}__", forward(getattr(operator, f"__i{name}__")))
-    for name in ["lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem", "setitem"]:
-        setattr(Staged, f"__{name}__", forward(getattr(operator, name)))
+for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():
+    setattr(Array, f"__i{_name}__", _binary(getattr(operator, f"__i{_name}__")))  # Each has the type of its plain form.
 
 
-_define_operators()
-
-
-def wrap(atom: Atom, *, ordered: bool = True) -> Value:
+def wrap(atom: Atom, *, ordered: bool = True) -> Staged:
     """A NumPy scalar or a new array with this value."""
-    return Array(Cell(atom, ordered=ordered or atom.type.ndim < 2)) if atom.type.shape else Scalar(atom)
+    return wrap_array(atom, ordered=ordered) if atom.type.shape else Scalar(atom)
 
 
-def lift(value: Value) -> Value:
+def wrap_array(atom: Atom, *, ordered: bool = True) -> Array:
+    """A new array with this value, which may have no axes."""
+    return Array(Cell(atom, ordered=ordered or atom.type.ndim < 2))
+
+
+def lift(value: object) -> Staged:
     """`value` as a staged value. A constant array is copied; a sequence goes through `np.array`."""
     if isinstance(value, Staged):
         return value
@@ -214,25 +256,26 @@ def lift(value: Value) -> Value:
     if type(value) is np.ndarray and value.dtype in DTYPES:
         return Array(Cell(Const(value), ordered=value.flags.c_contiguous))
     if isinstance(value, list | tuple | range):
-        return hooks.dispatch(np.array, value)
+        array: Staged = hooks.dispatch(np.array, value)
+        return array
     raise Unsupported(f"a {type(value).__name__} is used as a number or an array")
 
 
-def atom_of(value: Value) -> Atom:
+def atom_of(value: Operand | Atom) -> Atom:
     return value if isinstance(value, Var | Const) else lift(value).atom
 
 
-def is_object(value: Value) -> bool:
+def is_object(value: object) -> bool:
     """Whether it stands for a Python value that compiled code cannot look into."""
     return isinstance(value, Staged) and value.dtype == OBJECT
 
 
-def staged_size(size: Size) -> Value:
+def staged_size(size: Size) -> Int:
     """A size as `shape` shows it."""
     return Scalar(size, weak=True) if isinstance(size, Var) else size
 
 
-def size_of(value: Value) -> Size:
+def size_of(value: Int | Atom) -> Size:
     """The inverse of `staged_size`, for an int64 that is known not to be negative."""
     if isinstance(value, Staged | Const):
         value = atom_of(value)

@@ -51,7 +51,7 @@ def refuse_nonfinite(region: Region) -> list[Atom]:
     tracker = _Origins(_Floats())
     results = tracker.inline(region)
     origins = [_any_of(tracker.origins(atom, "result")) for atom in region.results if is_inexact(atom.type.dtype)]
-    origin = functools.reduce(np.maximum, origins, wrap(Const(0, INDEX)))
+    origin = functools.reduce(np.maximum, [wrap(Const(0, INDEX)), *origins])
     cond(origin > 0, lambda: Raise(_Culprits(tuple(tracker.places))).emit(atom_of(origin)), list)
     return results
 

@@ -13,7 +13,7 @@ from plaingrad.frontend.values.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import MutableObject, StagedCallable, is_numeric, is_static
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
-from plaingrad.staging.staged import Array, Value, wrap
+from plaingrad.staging.staged import Array, Value, wrap_array
 
 
 def shallow(value: Value) -> Value:
@@ -50,7 +50,7 @@ def deep(value: Value) -> Value:
         return memo[part]
 
     def visit_rows(rows: Rows) -> Rows:
-        columns = tuple(wrap(column.atom) for column in rows.columns)
+        columns = tuple(wrap_array(column.atom) for column in rows.columns)
         places.update({old.cell: new.cell for old, new in zip(rows.columns, columns)})
         return Rows(rows.layout, columns)
 

@@ -39,7 +39,7 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.ufuncs import floor_divide, maximum
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Array, Scalar, Staged, Value, wrap
+from plaingrad.staging.staged import Array, Scalar, Staged, Value, wrap_array
 
 Body = Callable[[Value], object]
 
@@ -268,7 +268,7 @@ def collect(iterable: Value) -> MutableObject:
         items = iterable.load()
         return new_box(list, items.copied(iterable) if isinstance(items, Rows) else items)
     if isinstance(iterable, Array) and iterable.ndim == 1 and not _is_short(iterable.shape[0]):
-        return new_box(list, Rows.of_numbers(wrap(iterable.atom)))
+        return new_box(list, Rows.of_numbers(wrap_array(iterable.atom)))
     box = new_box(list, [])
     each(iterable, lambda item: containers.call_method(box, "append", (item,), {}), SHORT)
     return box

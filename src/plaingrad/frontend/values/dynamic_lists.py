@@ -35,10 +35,9 @@ from plaingrad.primitives.indexing import Concatenate, read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, empty, reshape
 from plaingrad.primitives.stacks import Push, pop
-from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
-from plaingrad.staging.staged import Array, Scalar, Value, lift, size_of, staged_size, wrap
+from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift, size_of, staged_size, wrap_array
 
 DIFFERENT_SHAPES = "the items of a list that is indexed at run time differ in shape"
 
@@ -95,14 +94,14 @@ class Rows:
         return rows._with(columns, box, item, True)
 
     def taken(self, part: slice, box: MutableObject) -> Rows:
-        return self._with([wrap(hooks.dispatch(operator.getitem, column, part).atom) for column in self.columns], box)
+        return self._with([wrap_array(column[part].atom) for column in self.columns], box)
 
     def shortened(self, box: MutableObject) -> Rows:
         return self._with([pop(column, [()])[0] for column in self.columns], box)
 
     def copied(self, box: MutableObject) -> Rows:
         """The same items, for another list."""
-        return self._with([wrap(column.atom) for column in self.columns], box, None, self.has_items)
+        return self._with([wrap_array(column.atom) for column in self.columns], box, None, self.has_items)
 
     def widened(self, item: Value, box: MutableObject) -> tuple[Rows, list[Value]]:
         """These rows in a layout that covers the item too, and its leaves."""
@@ -325,7 +324,7 @@ def columns_of(items: Rows | Sequence[Value], layout: Layout, causes: Causes = f
     if not items:
         return [empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype) for leaf in layout.leaves]
     if layout.tree.leaf and is_static(tuple(items)):
-        return [lift(np.array(items, layout.leaves[0].dtype))]
+        return [wrap_array(atom_of(np.array(items, layout.leaves[0].dtype)))]
     return [_stack(values, causes) for values in zip(*(leaves_of(item, layout, causes) for item in items))]
 
 

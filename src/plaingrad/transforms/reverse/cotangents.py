@@ -13,7 +13,7 @@ from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.shapes import Permute, Reshape, permute, reshape
-from plaingrad.staging.staged import Value, ViewStep, atom_of, wrap
+from plaingrad.staging.staged import Array, Value, ViewStep, atom_of, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.undo import is_view
 from plaingrad.transforms.rules import zeros_like
@@ -98,7 +98,7 @@ class Totals:
         home, path = self._path(var)
         if home in self.whole:
             total = wrap(self.whole[home])
-            merged = reduce(views.view, [*path, *steps], total).steps if total.ndim else (*path, *steps)
+            merged = reduce(views.view, [*path, *steps], total).steps if isinstance(total, Array) else (*path, *steps)
             self.whole[home] = atom_of(_updated(total, merged, term))
         else:
             self._waiting[home].append(([*path, *steps], term, cursor.location))
