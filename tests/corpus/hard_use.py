@@ -28,12 +28,12 @@ def waves(x):
     return np.sum(np.sin(x) * np.exp(x))
 
 
-SLOPE = pg.grad(waves)
+GRADIENT = pg.grad(waves)
 
 
 def still_works(scale=1.5):
     """A warm function that uses the pool, and a function that no process has compiled."""
-    assert_allclose(SLOPE(LARGE), (np.sin(LARGE) + np.cos(LARGE)) * np.exp(LARGE))
+    assert_allclose(GRADIENT(LARGE), (np.sin(LARGE) + np.cos(LARGE)) * np.exp(LARGE))
     assert pg.jit(lambda x, scale: x * scale, static_argnums=1)(2.0, scale) == 2 * scale
     return True
 
@@ -75,7 +75,7 @@ def fork_pools_after_and_during_use():
     still_works()
     with context.Pool(2) as pool:
         assert all(pool.map(still_works, [2.0, 3.0]))
-    in_the_background(lambda iteration: SLOPE(LARGE))
+    in_the_background(lambda _: GRADIENT(LARGE))
     in_the_background(lambda iteration: pg.jit(lambda n: n + 0.5, static_argnums=0)(iteration))
     with context.Pool(2, maxtasksperchild=1) as pool:
         assert all(pool.map(still_works, [4.0, 5.0, 6.0, 7.0], chunksize=1))
@@ -83,9 +83,9 @@ def fork_pools_after_and_during_use():
 
 @scenario
 def a_spawn_pool_during_use():
-    in_the_background(lambda iteration: SLOPE(LARGE))
+    in_the_background(lambda _: GRADIENT(LARGE))
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        assert_allclose(pool.map(SLOPE, [LARGE])[0], SLOPE(LARGE))
+        assert_allclose(pool.map(GRADIENT, [LARGE])[0], GRADIENT(LARGE))
 
 
 def halve_until_negative(x):

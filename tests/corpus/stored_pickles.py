@@ -1,6 +1,7 @@
 """Every transform and option, as a user may have stored it, with a call and its result by hand.
 
-`python tests/corpus/stored_pickles.py FOLDER` writes them with the plaingrad that it imports. Do that once for each format.
+`python tests/corpus/stored_pickles.py FOLDER` writes them with the plaingrad that it imports.
+Do that once for each format.
 """
 
 import pickle

@@ -22,7 +22,7 @@ Curve = Callable[[float], float]
 def differences_refute(claimed: Curve, curve: Curve, eps: float, noise: Callable[[], float]) -> bool | None:
     """Whether `claimed` is not the derivative of `curve` at 0, or None if differences cannot tell.
 
-    They can tell only if the derivatives on both sides, at two steps, agree far better with each other than with the claim,
+    They can tell only if the slopes on both sides, at two steps, agree far better with each other than with the claim,
     and the claim is as steady. That rules out a kink or a jump nearby, and a curve too noisy or too quick to follow.
     """
     step, curve, claim = eps ** (1 / 3), functools.cache(curve), claimed(0)
@@ -30,10 +30,10 @@ def differences_refute(claimed: Curve, curve: Curve, eps: float, noise: Callable
         if abs((curve(h) - curve(-h)) / (2 * h) - claim) <= 4 * eps**0.5 * (1 + abs(claim)):
             return False
     steps = step * np.array([0.1, -0.1, 0.01, -0.01])
-    derivatives = np.array([(curve(h) - curve(0)) / h for h in steps])
+    slopes = np.array([(curve(h) - curve(0)) / h for h in steps])
     wavering = np.ptp([claim, *map(claimed, steps)]) if np.isfinite(claim) else 0
-    doubt = MARGIN * (np.ptp(derivatives) + wavering + (noise() + eps * abs(curve(0))) / steps[0])
-    return True if np.isfinite(doubt) and not abs(derivatives.mean() - claim) <= doubt else None
+    doubt = MARGIN * (np.ptp(slopes) + wavering + (noise() + eps * abs(curve(0))) / steps[0])
+    return True if np.isfinite(doubt) and not abs(slopes.mean() - claim) <= doubt else None
 
 
 def may_overflow(derivatives: np.ndarray, largest: float) -> bool:

@@ -85,9 +85,8 @@ _DERIVATIVES = [*DRIVERS, *["reverse"] * 6, *["both_modes"] * 5, "vmap", "vmap_o
 def complete(functions, pick):
     """The text of a whole program. `pick` draws one item of a list."""
     lengths = _LENGTHS if _WALKS_AN_ARRAY.search(functions) else [*_LENGTHS, _LONG]
-    length = pick(
-        lengths + [19, 35, 42] * 8 * ("range(1, len" in functions)
-    )  # A kernel needs enough iterations for lanes.
+    # A kernel needs enough iterations to be vectorised.
+    length = pick(lengths + [19, 35, 42] * 8 * ("range(1, len" in functions))
     rows = pick(_ROWS) if "def f(x, y, s, n, m)" in functions else 0
     size = pick([length] * 5 + [f"({length} - n % 2)" if length > 2 else length])  # It may be known only at run time.
     lines = [pick(_VECTORS)]

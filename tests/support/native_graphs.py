@@ -30,7 +30,7 @@ def program_of(graph, written=()):
 
 @contextmanager
 def eager_iterations():
-    """Inside, independent iterations go to lanes and to threads however few they are."""
+    """Inside, independent iterations are vectorised and threaded however few they are."""
     with (
         mock.patch.object(profitability, "_MARGIN", math.inf),
         mock.patch.multiple(parallel_loops, _WORTH_THREADS=0, _CHUNK=1, _WORK_PER_ELEMENT=0),

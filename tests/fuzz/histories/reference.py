@@ -62,7 +62,7 @@ class Reference:
 
     @cached_property
     def derivatives(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The derivative and the curvature, or None where two step sizes disagree, as they do near a kink."""
+        """The first two derivatives, or None where two step sizes disagree, as they do near a kink."""
         try:
             y = {k: self._along(k * _STEP) for k in (-4, -2, -1, 0, 1, 2, 4)}
         except (ValueError, IndexError):  # A mask has come to select other elements.

@@ -95,7 +95,7 @@ class Trial:
     def _compare(self, name: str, found: Any, w: Any) -> None:
         reference = self.reference
         value, xs, vs = reference.value, reference.xs, reference.vs
-        if name in ("value", "derivative", "curvature"):
+        if name in ("value", "tangent", "curvature"):
             if self.call.wrapper in transforms.MAPPED_AXES and not len(value):
                 # In an empty batch, a size that only an item could tell is 0.
                 value = value[tuple(slice(None if size else 0) for size in np.shape(found)[: value.ndim])]
@@ -110,7 +110,7 @@ class Trial:
         if reference.derivatives is None:
             return self.tally.note("was too near a kink for differences")
         expected = reference.derivatives[name in ("curvature", "hessian", "product")]
-        if name in ("derivative", "curvature"):
+        if name in ("tangent", "curvature"):
             return self._require_near(name, found, expected, "derivative")
         along = _contract([_contract(row, vs) for row in found] if name == "hessian" else found, vs)
         if name == "jacobian":

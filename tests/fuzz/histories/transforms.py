@@ -6,7 +6,7 @@ returns what it has found, by name. Python may call it, and so may compiled code
 | Name | Is |
 |---|---|
 | value, total | g, and the real part of its sum with the weights |
-| derivative, curvature | the first and second derivatives of g along the directions |
+| tangent, curvature | the first and second derivatives of g along the directions |
 | gradient, hessian, product | those of the total, and the Hessian times the directions |
 | jacobian, pullback | those of g |
 """
@@ -38,8 +38,8 @@ def value_and_grad(g, xs, vs, w):
 
 
 def jvp(g, xs, vs, w):
-    value, derivative = pg.jvp(g, xs, vs)
-    return {"value": value, "derivative": derivative}
+    value, tangent = pg.jvp(g, xs, vs)
+    return {"value": value, "tangent": tangent}
 
 
 def vjp(g, xs, vs, w):
@@ -65,8 +65,8 @@ def hvp(g, xs, vs, w):
 
 
 def jet(g, xs, vs, w):
-    value, (derivative, curvature) = pg.jet(g, xs, [[v, 0 * v] for v in vs])
-    return {"value": value, "derivative": derivative, "curvature": curvature}
+    value, (tangent, curvature) = pg.jet(g, xs, [[v, 0 * v] for v in vs])
+    return {"value": value, "tangent": tangent, "curvature": curvature}
 
 
 def derivative(g, xs, vs, w):
