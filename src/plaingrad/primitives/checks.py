@@ -19,7 +19,7 @@ from plaingrad.primitives.elementwise import Elementwise, add, less, multiply, s
 from plaingrad.primitives.shapes import Axes, Mapped, size_atoms, to_axis
 from plaingrad.staging.errors import IntOverflow
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.registry import register
+from plaingrad.staging.registry import builtin, register
 from plaingrad.staging.staged import Scalar, Value, atom_of, lift
 
 
@@ -58,14 +58,13 @@ class Check(Builtin):
 
     def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
         """One test of all the items. Only if that fails are they checked in turn, for the first one's message."""
-        from plaingrad.primitives.reductions import Min
 
         def in_turn() -> Sequence[Atom]:
             stacks = [atom_of(to_axis(x, axis, 0, size)) for x, axis in zip(args, axes)]
             body = trace(lambda *items: [self(*items)], [ArrayType((), x.dtype) for x in args])
             return Map().emit(*size_atoms([size]), *stacks, regions=(body,))
 
-        passed = args[1] if axes[1] is None else Min((0,))(args[1])
+        passed = args[1] if axes[1] is None else builtin("min")((0,))(args[1])
         return cond(passed, lambda: [to_axis(args[0], axes[0], 0, size)], in_turn)[0], 0
 
 

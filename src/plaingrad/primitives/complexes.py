@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.primitives.elementwise import Cast, Elementwise, Ufunc, instance, negative
+from plaingrad.primitives.promotion import result_dtype
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Value
 
@@ -34,8 +35,6 @@ class Imag(Elementwise):
     inputs = ("z",)
 
     def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
-        from plaingrad.primitives.promotion import result_dtype
-
         return [complex_dtype(result_dtype(*operands))]
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -62,8 +61,6 @@ class MakeComplex(Elementwise):
     outputs = ("z",)
 
     def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
-        from plaingrad.primitives.promotion import result_dtype
-
         return [result_dtype(*operands, 1.0)] * 2
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:

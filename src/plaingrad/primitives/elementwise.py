@@ -31,10 +31,13 @@ class Elementwise(Builtin):
     """Calling one promotes and broadcasts its operands as NumPy does."""
 
     def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
-        raise NotImplementedError
+        """The dtypes to which the operands are converted: their common one, unless a subclass knows better."""
+        from plaingrad.primitives.promotion import result_dtype
+
+        return [result_dtype(*operands)] * len(operands)
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
-        raise NotImplementedError
+        return dtypes[0]
 
     def __call__(self, *args: Value) -> Value:
         from plaingrad.primitives.promotion import align_all, convert
@@ -185,7 +188,7 @@ class Divide(Ufunc):
     loci = poles(0, operand=1)
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        """The derivative in the divisor is never formed, since it may leave the range of floats when no derivative does."""
+        """The partial derivative in the divisor is never formed, since it may overflow where the tangent does not."""
         dx, dy = tangents
         return scale(total([dx, None if dy is None else scale(dy, negative(out))]), divide(1, primals[1]))
 
@@ -200,9 +203,7 @@ class Where(Elementwise):
     outputs = ("result",)
 
     def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
-        from plaingrad.primitives.promotion import result_dtype
-
-        return BOOL, *[result_dtype(*operands[1:])] * 2
+        return BOOL, *super().operand_dtypes(operands[1:])
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
         if dtypes[0] != BOOL or dtypes[1] != dtypes[2]:
@@ -252,14 +253,6 @@ class Surrogate(Elementwise):
     """Returns `value`, with the derivatives of `model`, which equals it but for rounding."""
 
     name, inputs, outputs = "surrogate", ("value", "model"), ("result",)
-
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
-        from plaingrad.primitives.promotion import result_dtype
-
-        return [result_dtype(*operands)] * 2
-
-    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
-        return dtypes[0]
 
     def compute(self, *operands: Any) -> Any:
         return np.broadcast_arrays(*operands)[0]

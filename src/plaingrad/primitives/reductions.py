@@ -73,6 +73,16 @@ class Sum(Reduction):
         shape = operands[0].shape
         return [broadcast(self.keep_axes(cotangent, shape) if cotangent.ndim else cotangent, shape)]
 
+    @staticmethod
+    def to_runtime_shape(x: Value, shape: Sequence[Value]) -> Value:
+        """The transpose of `broadcast`, which also repeats along a runtime size of 1."""
+        sizes = tuple(map(size_of, shape))
+        x = sum_to_shape(x, [1 if size == 1 else full for size, full in zip(sizes, x.shape[x.ndim - len(sizes) :])])
+        for axis, size in enumerate(sizes):
+            if size != x.type.shape[axis]:
+                x = _sum_if_repeated(x, axis, shape[axis])
+        return x
+
 
 @register
 @dataclass(frozen=True)
@@ -186,16 +196,6 @@ def sum_to_shape(x: Value, shape: Sequence[Value]) -> Value:
     sizes = (1,) * (x.ndim - len(shape)) + tuple(map(size_of, shape))
     axes = tuple(axis for axis, size in enumerate(sizes) if size == 1 and x.type.shape[axis] != 1)
     return reshape(Sum(axes)(x) if axes else x, shape)
-
-
-def sum_to_runtime_shape(x: Value, shape: Sequence[Value]) -> Value:
-    """The transpose of `broadcast`, which also repeats along a runtime size of 1."""
-    sizes = tuple(map(size_of, shape))
-    x = sum_to_shape(x, [1 if size == 1 else full for size, full in zip(sizes, x.shape[x.ndim - len(sizes) :])])
-    for axis, size in enumerate(sizes):
-        if size != x.type.shape[axis]:
-            x = _sum_if_repeated(x, axis, shape[axis])
-    return x
 
 
 def _sum_if_repeated(x: Value, axis: int, size: Value) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Region, Size, atom_size, size_atom, zero
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.registry import register
+from plaingrad.staging.registry import builtin, register
 from plaingrad.staging.staged import Value, atom_of, size_of, wrap
 
 T = TypeVar("T")
@@ -84,9 +84,7 @@ class Broadcast(Linear):
         return np.broadcast_to(x, sizes)
 
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
-        from plaingrad.primitives.reductions import sum_to_runtime_shape
-
-        return [sum_to_runtime_shape(cotangent, operands[0].shape)]
+        return [builtin("sum").to_runtime_shape(cotangent, operands[0].shape)]
 
     def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
         x, *shape = args
@@ -303,9 +301,7 @@ def common_shape(*shapes: tuple[Size, ...]) -> tuple[Size, ...]:
 
 def element_count(shape: Iterable[Value]) -> Value:
     """The product of sizes, as an int or a staged int64."""
-    from plaingrad.primitives.elementwise import multiply
-
-    sizes = list(map(size_of, shape))
+    sizes, multiply = list(map(size_of, shape)), builtin("multiply")()
     count: Value = math.prod(size for size in sizes if isinstance(size, int))
     for size in sizes:
         if not isinstance(size, int):

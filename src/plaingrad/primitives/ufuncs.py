@@ -50,12 +50,6 @@ class SechSquared(Elementwise):
 
     name = "sech_squared"
 
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
-        return [operands[0].dtype]
-
-    def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
-        return dtypes[0]
-
     def compute(self, x: Any) -> Any:
         decay = np.exp(-2 * abs(x))
         return 4 * decay / (1 + decay) ** 2

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,18 +55,22 @@ class Choice(Array):
         return all(option.ordered for option in self.options)
 
 
+class _GuardedStep(ViewStep):
+    """The last step of a view that only some paths have made. On the others it reads as zeros."""
+
+    def read(self, view: Array) -> Atom:
+        made = existing_if(None, view)
+        (found,) = cond(self.exists, lambda: [conform(made, view.type)], lambda: [zeros(view.shape, view.dtype)])
+        return atom_of(found)
+
+
 def existing_if(exists: Atom | None, array: Array) -> Array:
-    """The same view, with another `Step.exists`."""
+    """The same view, with another `ViewStep.exists`."""
     if exists is array.exists:
         return array
-    return Array(array.cell, (*array.steps[:-1], replace(array.steps[-1], exists=exists)), array.type)
-
-
-def read_if_it_exists(array: Array) -> Atom:
-    def read() -> list[Value]:
-        return [conform(existing_if(None, array), array.type)]
-
-    return atom_of(cond(array.exists, read, lambda: [zeros(array.shape, array.dtype)])[0])
+    *earlier, last = array.steps
+    last = (ViewStep if exists is None else _GuardedStep)(last.primitive, last.operands, exists)
+    return Array(array.cell, (*earlier, last), array.type)
 
 
 def cells_of(array: Array) -> list[Cell]:

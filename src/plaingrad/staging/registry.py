@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from plaingrad.staging.primitive import Builtin, Primitive
 
@@ -34,6 +34,11 @@ class _Registry(Mapping[str, type[Primitive]]):
 
 
 primitives = _Registry()
+
+
+def builtin(name: str) -> Any:
+    """The class of a built-in primitive, for a rule that may not import it because it is built on the rule's module."""
+    return _classes[name]
 
 
 def register(cls: P) -> P:

@@ -186,6 +186,13 @@ class ViewStep:
     operands: tuple[Atom, ...] = ()
     exists: Atom | None = None
 
+    def read(self, view: Array) -> Atom:
+        """The elements of a view whose last step this is."""
+        atom: Atom = view.cell.load()
+        for step in view.steps:
+            (atom,) = step.primitive.emit(atom, *step.operands)
+        return atom
+
 
 class Array(Staged):
     """A NumPy array: a cell, and the index map through which this array reads and writes it."""
@@ -206,14 +213,7 @@ class Array(Staged):
 
     @property
     def atom(self) -> Atom:
-        if self.exists is not None:
-            from plaingrad.primitives.views import read_if_it_exists
-
-            return read_if_it_exists(self)
-        atom: Atom = self.cell.load()
-        for step in self.steps:
-            (atom,) = step.primitive.emit(atom, *step.operands)
-        return atom
+        return self.steps[-1].read(self) if self.steps else self.cell.load()
 
     @property
     def ordered(self) -> bool:
