@@ -71,12 +71,17 @@ __all__ = [
 ]
 
 
+@functools.cache
+def _load(module: str, name: str) -> Any:
+    with _backends.lock, _patches.lifted():  # A fork in the middle of an import would leave the child waiting for it.
+        importlib.import_module(f"{__name__}.library")  # It fills the tables that staging reads.
+        return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+
+
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
-            # A fork in the middle of an import would leave the child waiting for it.
-            with _backends.lock, _patches.lifted():
-                globals()[name] = getattr(importlib.import_module(f"{__name__}.api.{module}"), name)
+            globals()[name] = _load(f"api.{module}", name)
             return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -85,12 +90,12 @@ def __dir__() -> list[str]:
     return __all__
 
 
-def _derive_once_loaded(rule: str, transform: str, primitive: Primitive) -> Any:
-    __getattr__(transform)  # Loading it puts the real derivation in the place of this one.
-    return primitive.rule(rule)
+def _forward(module: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return _load(module, name)(*args, **kwargs)
 
 
+_hooks.services["stage"] = functools.partial(_forward, "frontend.driver", "stage")
 _hooks.derivations.update(
-    (rule, functools.partial(_derive_once_loaded, rule, transform))
-    for rule, transform in {"vjp": "grad", "vmap": "vmap", "taylor": "jet"}.items()
+    (rule, functools.partial(_forward, f"transforms.{package}", f"derive_{rule}"))
+    for rule, package in {"vjp": "reverse", "vmap": "batching", "taylor": "taylor"}.items()
 )

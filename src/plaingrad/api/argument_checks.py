@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from plaingrad.frontend.state.session import session
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.structures.pytrees import Tree, give_up_if_held
 from plaingrad.frontend.values.objects import PyObject, class_of
-from plaingrad.frontend.values.pytrees import Tree, give_up_if_held
 from plaingrad.staging.staged import Value
 
 
@@ -23,7 +23,7 @@ def foreign_part(tree: Tree) -> str | None:
         give_up_if_held(value)
         verb = "is" if tree.kind is None else "holds"
         if isinstance(value, PyObject):
-            return f"{verb} {session().captures.describe(value)}"
+            return f"{verb} {captured().describe(value)}"
         if tree.kind is None:
             return f"is a {(class_of(value) or type(value)).__name__}"
     return None

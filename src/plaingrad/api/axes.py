@@ -11,9 +11,9 @@ import numpy as np
 
 from plaingrad.api.argument_checks import foreign_part
 from plaingrad.api.transformed import is_staging
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.state.session import resolve
-from plaingrad.frontend.values.pytrees import Tree, children_of
+from plaingrad.frontend.structures.pytrees import Tree, children_of
 from plaingrad.staging.staged import Scalar
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ AxisTree: TypeAlias = int | Entries | None
 def read_axes(axes: Any, name: str) -> AxisTree:
     """`in_axes` or `out_axes`, in a form that can be hashed."""
     if is_staging():
-        axes = resolve(interop.adopt(axes))
+        axes = resolve(adopt(axes))
         axes = children_of(axes) or (axes.static() if isinstance(axes, Scalar) else axes)
     if axes is None or (isinstance(axes, int | np.integer) and not isinstance(axes, bool)):
         return None if axes is None else int(axes)

@@ -14,8 +14,8 @@ from plaingrad.api.derivatives import Jvp, Vjp
 from plaingrad.api.errors import FallbackWarning
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.structures.pytrees import Tree, flatten
 from plaingrad.frontend.values.objects import Partial
-from plaingrad.frontend.values.pytrees import Tree, flatten
 from plaingrad.ir import is_inexact
 from plaingrad.staging.staged import Array, Value, lift, wrap
 

@@ -11,13 +11,13 @@ from plaingrad.api.argument_checks import objects_in
 from plaingrad.api.derivatives import positions_among, read_argnums
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.snapshots import Snapshot
 from plaingrad.frontend.state.session import resolve, session
-from plaingrad.frontend.values.objects import Closure, is_static
-from plaingrad.frontend.values.pytrees import Tree, as_one_type, children_of, flatten
+from plaingrad.frontend.structures.pytrees import Tree, as_one_type, children_of, flatten
+from plaingrad.frontend.values.objects import Closure, Keywords, is_static
 from plaingrad.ir import ArrayType, Atom, Builder, Region, cursor, is_inexact
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import control
@@ -62,7 +62,7 @@ def checkpoint(function: Callable[P, R]) -> Callable[P, R]:
 class RuleArguments:
     """The arguments of a call with a custom rule. The `inputs` are those of their leaves that have derivatives."""
 
-    def __init__(self, args: Sequence[Value], kwargs: dict[str, Value], held: Sequence[int]) -> None:
+    def __init__(self, args: Sequence[Value], kwargs: Keywords, held: Sequence[int]) -> None:
         held = positions_among(held, len(args), "nondiff_argnums has")
         self.held = {n: args[n] for n in sorted(held)}
         self.kwargs = kwargs
@@ -229,13 +229,13 @@ class Custom(Annotated, Generic[P, R]):
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def _define(self, *rules: Any) -> None:
-        self.rules = tuple(map(interop.adopt, rules)) if is_staging() else rules
+        self.rules = tuple(map(adopt, rules)) if is_staging() else rules
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         arguments = RuleArguments(*_by_position(self.function, args, kwargs), self.options["nondiff_argnums"])
         snapshot = Snapshot([self, arguments.constants])
         # The rule's own call of the function takes this one's place, and so shares what is learnt of it.
-        with session().using(calls=(), node=getattr(self.function, "node", None) or session().node):
+        with session().stack.using(calls=(), node=getattr(self.function, "node", None) or session().stack.node):
             call = reify(
                 lambda p: calls.call(self.function, arguments.all(p), arguments.kwargs),
                 arguments.inputs,
@@ -254,9 +254,7 @@ def _padded(region: Region, extra: Sequence[Atom]) -> Region:
         return builder.finish(inline(region, params[: len(region.params)]))
 
 
-def _by_position(
-    function: Value, args: Sequence[Value], kwargs: dict[str, Value]
-) -> tuple[list[Value], dict[str, Value]]:
+def _by_position(function: Value, args: Sequence[Value], kwargs: Keywords) -> tuple[list[Value], dict[str, Value]]:
     """Rules get every argument that can be positional in its position, whether it was named or left to default."""
     args, kwargs = list(args), dict(kwargs)
     if isinstance(function, Closure) and function.node is not None:

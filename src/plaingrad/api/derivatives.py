@@ -13,12 +13,13 @@ from plaingrad.api.argument_checks import foreign_part
 from plaingrad.api.dispatch import Dispatcher, Options
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reify import Reified, like, reify, written_through
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.values.objects import Intrinsic, class_of
-from plaingrad.frontend.values.pytrees import Tree, flatten
+from plaingrad.frontend.structures.pytrees import Tree, flatten
+from plaingrad.frontend.values.objects import Intrinsic, Keywords, class_of
 from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.cloning import Cloner, closed
@@ -55,7 +56,7 @@ def positions_among(numbers: Sequence[int], count: int, what: str) -> list[int]:
 
 
 def reify_in(
-    function: Value, args: Sequence[Value], kwargs: dict[str, Value], positions: Sequence[int], what: str
+    function: Value, args: Sequence[Value], kwargs: Keywords, positions: Sequence[int], what: str
 ) -> tuple[Reified, Tree]:
     """The call as a function of the leaves of the arguments at `positions`, and the tree of those as a tuple."""
     positions = positions_among(positions, len(args), f"{what} is taken in")
@@ -120,8 +121,8 @@ def result_part(call: Reified, has_aux: bool, what: str) -> Tree:
 def watch(call: Reified, count: int, order: int = 1) -> Watched:
     """The call, ready for a derivative of its first `count` results."""
     watched = Watched(call.region, count, order, remembers=call.changes_state)
-    if not session().sketching:
-        session().knowledge.flat_decisions.update(dict.fromkeys(watched.flat_decisions))
+    if not session().stack.is_dry_run:
+        session().profile.flat_decisions.update(dict.fromkeys(watched.flat_decisions))
     return watched
 
 
@@ -210,7 +211,7 @@ class Jvp(Transformed):
 
 def run_now(transformed: Transformed, *args: Any) -> Any:
     """Apply a transform that takes its function and its arguments together."""
-    return transformed.apply(*map(interop.adopt, args)) if is_staging() else transformed(*args)
+    return transformed.apply(*map(adopt, args)) if is_staging() else transformed(*args)
 
 
 @public
@@ -314,5 +315,5 @@ def stop_gradient(x: Any) -> Any:
     """
     if not is_staging():
         return copy.deepcopy(x)
-    leaves, tree = flatten(interop.adopt(x))
+    leaves, tree = flatten(adopt(x))
     return tree.unflatten(like(leaf, StopGradient().emit(leaf.atom)[0]) for leaf in map(lift, leaves))

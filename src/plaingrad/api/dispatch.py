@@ -19,9 +19,9 @@ from plaingrad.backends.guard_program import MISS, Entry
 from plaingrad.frontend import driver
 from plaingrad.frontend.capture.guard_failures import Expectations
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, stage_call
-from plaingrad.frontend.fallback import sites
-from plaingrad.frontend.fallback.sites import ReplayMismatch, Site, TypeGuardFailure
-from plaingrad.frontend.state.session import Hint, Profile, outgrown
+from plaingrad.frontend.runtime import sites
+from plaingrad.frontend.runtime.sites import ReplayMismatch, Site, TypeGuardFailure
+from plaingrad.frontend.state.hints import Hint, Profile, promotion_hint
 from plaingrad.ir import cursor
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Outgrown, Retry
@@ -66,7 +66,7 @@ class Dispatcher:
 
     def __init__(self, options: Options, *, is_fixed: bool, plain: Callable[..., Any] | None = None) -> None:
         self.options, self.is_fixed, self.plain = options, is_fixed, plain
-        self.knowledge = Profile()
+        self.profile = Profile()
         self.misses = 0
         self._flat_lines: set[tuple[str, int]] = set()  # Those that have had their warning.
         self.fallbacks: dict[tuple[str, int], Site] = {}
@@ -116,7 +116,7 @@ class Dispatcher:
         return max(verdicts, key=lambda verdict: verdict[0])[1] if verdicts else None
 
     def stage(self, request: Request) -> StagedProgram:
-        return stage_call(request, self.knowledge)
+        return stage_call(request, self.profile)
 
     def _compile(self, request: Request, reason: str | None) -> tuple[Specialisation, list[Site]]:
         backend, may_restart, remedies = self.options.backend, False, frozenset[Hint]()
@@ -150,7 +150,7 @@ class Dispatcher:
         self._entries.cell_contents = tuple(each.quick for each in specialisations)
 
     def _warn_of_flat_decisions(self) -> None:
-        for location in self.knowledge.flat_decisions:
+        for location in self.profile.flat_decisions:
             if (line := (location.file, location.line)) not in self._flat_lines:
                 self._flat_lines.add(line)
                 warnings.warn_explicit(_FLAT, ZeroDerivativeWarning, *line)
@@ -198,14 +198,14 @@ class Dispatcher:
     def _replace(self, old: Entry, request: Request, reason: str, hints: set[Hint], log: sites.Log) -> Specialisation:
         """The form with which a call starts again. If there is none, later calls must not suffer for its hints."""
         with driver.compiling():
-            before, hints = self._specialisations, hints - self.knowledge.hints
-            self.knowledge.hints |= hints
+            before, hints = self._specialisations, hints - self.profile.hints
+            self.profile.hints |= hints
             self._keep([each for each in before if each.bare is not old])
             try:
                 made, found = self._compile(request, reason)
             except Exception:
                 if hints:
-                    self.knowledge.hints -= hints
+                    self.profile.hints -= hints
                     self._keep(before)
                 raise
         _refuse_to_repeat(log.drop(found))
@@ -221,7 +221,7 @@ def _lesson_of(stop: BaseException, remedies: Collection[Hint]) -> tuple[str, se
     if not isinstance(stop, Outgrown):
         return "a part that runs in Python gave a type of result that it had not given before", set()
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(stop.__traceback__)]
-    if not (found := [hint for place in places if (hint := outgrown(*place, type(stop))) in remedies]):
+    if not (found := [hint for place in places if (hint := promotion_hint(*place, type(stop))) in remedies]):
         raise stop
     return str(stop), {found[-1]}
 

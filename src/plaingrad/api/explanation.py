@@ -14,7 +14,7 @@ from plaingrad import backends
 from plaingrad.api.inspection import scratch_dispatcher
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
-from plaingrad.frontend.fallback.sites import Site
+from plaingrad.frontend.runtime.sites import Site
 from plaingrad.ir import Location
 
 _OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep

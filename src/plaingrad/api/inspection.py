@@ -13,7 +13,7 @@ from plaingrad.api.errors import FallbackError
 from plaingrad.api.jit import Jit
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
-from plaingrad.frontend.operations import plain_classes
+from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.values.objects import DEAD, UNBOUND, MutableObject, PyObject, is_numeric
 from plaingrad.ir import ArrayType, Region, format_graph
 from plaingrad.ir.dot import format_dot

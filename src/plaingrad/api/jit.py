@@ -40,7 +40,7 @@ class Jit(Transformed):
             is_fixed=True,
             plain=None if isinstance(plain, Transformed) else plain,
         )
-        specialise_on(dispatcher.knowledge, options["static_argnums"], options["static_argnames"])
+        specialise_on(dispatcher.profile, options["static_argnums"], options["static_argnames"])
         return dispatcher
 
     @property

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from plaingrad.api.derivatives import Pullback
+from plaingrad.frontend.structures.pytrees import Tree, children_of
 from plaingrad.frontend.values.objects import MutableObject
-from plaingrad.frontend.values.pytrees import Tree, children_of
 from plaingrad.staging.places import Shared
 from plaingrad.staging.staged import Array, Value
 

@@ -13,11 +13,12 @@ import numpy as np
 
 from plaingrad.api.derivatives import derivative_like, direction_for, reify_in, run_now, watch
 from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reify import Reified, like
 from plaingrad.frontend.state.session import resolve
+from plaingrad.frontend.structures.pytrees import Tree, children_of, give_up_if_held
 from plaingrad.frontend.values.objects import class_of, is_numeric
-from plaingrad.frontend.values.pytrees import Tree, children_of, give_up_if_held
 from plaingrad.ir import FLOAT, Atom, Const, Region, is_inexact
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.shapes import broadcast, zeros
@@ -161,7 +162,7 @@ class Jet(Transformed):
             return typed(wrap(taylor.dense(scaled, y.value.type, order)))
 
         def as_list(model: Value, y: Series, typed: _Typed) -> Value:
-            return interop.adopt([typed(_derivative(model, y, k, weight)) for k, weight in enumerate(weights, 1)])
+            return adopt([typed(_derivative(model, y, k, weight)) for k, weight in enumerate(weights, 1)])
 
         form = as_array if all(isinstance(leaf, Array) for leaf in leaves) else as_list
         return _expand(call, [t and t.weighted(list(map(float, weights))) for t in terms], order, form)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from plaingrad.api import pickling
 from plaingrad.api.dispatch import Dispatcher, Options
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.values.objects import Intrinsic, StagedCallable
 from plaingrad.ir import cursor
 from plaingrad.staging.staged import Value
@@ -54,7 +54,7 @@ class Transformed(Intrinsic):
             raise TypeError(f"a function is needed, not {type(function).__name__}")
         if not isinstance(function, StagedCallable):
             functools.update_wrapper(self, function, updated=())
-        self.function = interop.adopt(function) if is_staging() else function
+        self.function = adopt(function) if is_staging() else function
         self.options: dict[str, Any] = options
         self._identity = tuple(options.items())
 

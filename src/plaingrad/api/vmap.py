@@ -11,15 +11,16 @@ import numpy as np
 
 from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes, write_axes
 from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.state.session import resolve
-from plaingrad.frontend.values.layouts import Layout
-from plaingrad.frontend.values.objects import Intrinsic
-from plaingrad.frontend.values.pytrees import Tree, flatten
+from plaingrad.frontend.structures.layouts import Layout
+from plaingrad.frontend.structures.pytrees import Tree, flatten
+from plaingrad.frontend.values.objects import Intrinsic, Keywords
 from plaingrad.ir import Atom, Size, current_builder
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -59,7 +60,7 @@ class Batch:
 class MappedArguments:
     """The arguments of a call. The `batches` are the arrays among them that are mapped."""
 
-    def __init__(self, args: Sequence[Value], kwargs: dict[str, Value], in_axes: AxisTree) -> None:
+    def __init__(self, args: Sequence[Value], kwargs: Keywords, in_axes: AxisTree) -> None:
         self.values = by_key(args, kwargs)
         self.batches: list[Batch] = []
         self._parts: dict[Hashable, tuple[Tree, list[Value], list[int | None]]] = {}
@@ -197,7 +198,7 @@ def _loop(visit: Callable[[int], Any], size: int, empties: tuple[Any, ...]) -> A
 def _in_turn(function: Value, arguments: MappedArguments, call: Reified, size: Size) -> Batched:
     shapes = [[n if isinstance(n, int) else 0 for n in model.type.shape] for model in call.outputs]
     empties = tuple(empty((0, *shape), model.dtype) for shape, model in zip(shapes, call.outputs))
-    stacks = calls.call(interop.adopt(_loop), (_Visit(function, arguments, call.tree), staged_size(size), empties))
+    stacks = calls.call(adopt(_loop), (_Visit(function, arguments, call.tree), staged_size(size), empties))
     results = [atom_of(reshape(stack, (size, *stack.shape[1:]))) for stack in map(resolve, resolve(stacks))]
     return results, [0] * len(results)
 

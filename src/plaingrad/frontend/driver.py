@@ -19,18 +19,19 @@ from plaingrad.backends.guard_program import Op
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.frontend import restarts
 from plaingrad.frontend.capture import alias_guards, overlaps, shape_guards
-from plaingrad.frontend.capture.captures import Captures
+from plaingrad.frontend.capture.captures import Captures, adopt
 from plaingrad.frontend.capture.guard_failures import Expectations, Parameter
 from plaingrad.frontend.capture.guards import ARGS, KWARGS, ROOT, Guards, Source
 from plaingrad.frontend.capture.inputs import Input
+from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.backtracking import attempt
-from plaingrad.frontend.epilogue import Results
-from plaingrad.frontend.fallback.sites import Site, running
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import interop, widening
 from plaingrad.frontend.reify import VARIANT_RESULT
-from plaingrad.frontend.state.session import Attempt, Hint, Profile, Restage, current, open_session, session
+from plaingrad.frontend.runtime.sites import Site, running
+from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage
+from plaingrad.frontend.state.session import Attempt, Session, current, open_session, session
 from plaingrad.frontend.values.objects import DEAD, Intrinsic
 from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Region, cursor
 from plaingrad.primitives.python import PyExecute
@@ -79,9 +80,9 @@ class Request:
     is_fixed: bool = True
 
 
-def specialise_on(knowledge: Profile, positions: tuple[int, ...], names: tuple[str, ...]) -> None:
+def specialise_on(profile: Profile, positions: tuple[int, ...], names: tuple[str, ...]) -> None:
     paths_ = [*(f"args[{n}]" for n in positions), *(f"kwargs[{name!r}]" for name in names)]
-    knowledge.hints.update(Hint("static", path) for path in paths_)
+    profile.hints.update(Hint(Decision.STATIC, path) for path in paths_)
 
 
 # Empty unless some thread is compiling. That is quicker to test than whether this one is.
@@ -105,18 +106,25 @@ def compiling() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-def stage_call(request: Request, knowledge: Profile) -> StagedProgram:
+@contextmanager
+def _open(profile: Profile, captures: Captures) -> Iterator[Session]:
+    with open_session(calls, profile) as state, hooks.comparing_sizes(shape_guards.are_equal):
+        state.parts[Captures] = captures
+        yield state
+
+
+def stage_call(request: Request, profile: Profile) -> StagedProgram:
     """The program covers what earlier calls have brought too, unless that is what keeps it from compiling."""
-    hints = set(knowledge.hints)
+    hints = set(profile.hints)
     try:
-        general = _stage_with_hints(request, knowledge)
+        general = _stage_with_hints(request, profile)
     except (Unstageable, DifferentiationError, TypeError, ValueError) as error:
         python_can_run_it = isinstance(error, Unstageable) and not isinstance(request.root, Intrinsic)
-        if special := _stage_as_a_first_call(request, knowledge, hints, relearn=not python_can_run_it):
+        if special := _stage_as_a_first_call(request, profile, hints, relearn=not python_can_run_it):
             return special
         raise
     if _drops_a_transform(general):
-        return _stage_as_a_first_call(request, knowledge, hints, relearn=False) or general
+        return _stage_as_a_first_call(request, profile, hints, relearn=False) or general
     return general
 
 
@@ -124,41 +132,39 @@ def _drops_a_transform(program: StagedProgram) -> bool:
     return any(VARIANT_RESULT in (site.reason or "") for site in program.sites)
 
 
-def _stage_as_a_first_call(
-    request: Request, knowledge: Profile, hints: set[Hint], relearn: bool
-) -> StagedProgram | None:
+def _stage_as_a_first_call(request: Request, profile: Profile, hints: set[Hint], relearn: bool) -> StagedProgram | None:
     """Sizes and captured ints are static, and a site has only the result types that this call has met.
 
     One that has not run yet has its latest, or with `relearn` none, so that it runs before any more is staged.
     """
-    outcomes = {site: site.outcomes for site in knowledge.sites.values()}
+    outcomes = {site: site.outcomes for site in profile.sites.values()}
     fewer = {site: running.log.met(site) or ([] if relearn else site.outcomes[-1:]) for site in outcomes}
-    if not knowledge.varying and fewer == outcomes:
+    if not profile.varying and fewer == outcomes:
         return None
-    seen, varying, learnt = knowledge.seen, knowledge.varying, knowledge.hints
-    knowledge.seen, knowledge.varying, knowledge.hints = {}, set(), hints
+    seen, varying, learnt = profile.seen, profile.varying, profile.hints
+    profile.seen, profile.varying, profile.hints = {}, set(), hints
     for site, known in fewer.items():
         site.outcomes = known
     try:
         with suppress(Unstageable):
-            if not _drops_a_transform(program := _stage_with_hints(request, knowledge)):
+            if not _drops_a_transform(program := _stage_with_hints(request, profile)):
                 return program
-        knowledge.hints = learnt
+        profile.hints = learnt
         return None
     finally:
-        knowledge.seen, knowledge.varying = seen, varying
+        profile.seen, profile.varying = seen, varying
         for site, known in outcomes.items():
             site.outcomes = known
 
 
-def _stage_with_hints(request: Request, knowledge: Profile) -> StagedProgram:
+def _stage_with_hints(request: Request, profile: Profile) -> StagedProgram:
     overlapping: dict[str, Any] = {}
     effort, caller = 0, contextvars.copy_context()
     while True:
-        captures = Captures(knowledge, Builder(), overlapping)
-        with compiling(), patches.lifted(), open_session(knowledge, captures) as state, np.errstate(all="ignore"):
-            state.caller = caller
-            cursor.builder, cursor.location, state.effort = captures.builder, NOWHERE, effort
+        captures = Captures(profile, Builder(), overlapping)
+        with compiling(), patches.lifted(), _open(profile, captures) as state, np.errstate(all="ignore"):
+            state.errors.caller = caller
+            cursor.builder, cursor.location, state.work.effort = captures.builder, NOWHERE, effort
             try:
                 program: StagedProgram | dict[str, Any] = attempt(lambda c=captures: _stage(request, c))  # type: ignore[misc]
             except Restage:
@@ -166,7 +172,7 @@ def _stage_with_hints(request: Request, knowledge: Profile) -> StagedProgram:
             except Unsupported as error:
                 raise Unstageable(error, captures.guards) from None
             finally:
-                effort = state.effort
+                effort = state.work.effort
         if isinstance(program, StagedProgram):
             return program
         overlapping = program
@@ -178,15 +184,17 @@ def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, An
     root, args, kwargs = _take_request(request, captures)
     result = Place(DEAD)
     alive = branches.contain(lambda: result.store(calls.call_directly(root, args, kwargs)))
-    if not alive and state.error is not None and all(n.effect is Effect.PURE for n in captures.builder.nodes[:-1]):
+    if not alive and state.flow.error is not None and all(n.effect is Effect.PURE for n in captures.builder.nodes[:-1]):
         if not captures.builder.nodes[-1].regions:
             location = captures.builder.nodes[-1].location
-            raise _without_our_frames(state.error, _definition_of(request.root) if location is NOWHERE else location)
+            raise _without_our_frames(
+                state.flow.error, _definition_of(request.root) if location is NOWHERE else location
+            )
 
     results = Results(captures)
     lines, returned, written = [], "None", []
     if alive:
-        state.kept.load(), state.lent.load()
+        state.heap.kept.load(), state.heap.lent.load()
         lines, returned, written = results.write_backs(), results.returned(result.value), results.written_inputs()
     arrays = [taken for taken in captures.inputs if taken.array is not None]
     touched = [taken for taken in arrays if taken.is_touched]
@@ -332,27 +340,22 @@ def _conclude(guards: Guards, outputs: Source, count: int, lines: list[str]) -> 
 
 def _call_from_trace(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = Place(DEAD)
-    keywords = {name: interop.adopt(value) for name, value in kwargs.items()}
-    with session().using(catching=()):
-        if branches.contain(
-            lambda: result.store(calls.call_directly(interop.adopt(function), interop.adopt(args), keywords))
-        ):
+    keywords = {name: adopt(value) for name, value in kwargs.items()}
+    with session().stack.using(catching=()):
+        if branches.contain(lambda: result.store(calls.call_directly(adopt(function), adopt(args), keywords))):
             return interop.export(widening.throughout(result.value))
-    raise session().error or branches.Diverged
+    raise session().flow.error or branches.Diverged
 
 
 def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Evaluate a Python function on staged values, for a rule or for the library."""
     if current.session is not None:
         return _call_from_trace(function, args, kwargs)
-    knowledge = Profile()
+    profile = Profile()
     while True:  # A pass or a backend is expanding a primitive, after the call itself has been staged.
-        with compiling(), open_session(knowledge, Captures(knowledge, None)):
+        with compiling(), _open(profile, Captures(profile, None)):
             start = Attempt()
             try:
                 return attempt(lambda: _call_from_trace(function, args, kwargs))
             except Restage:
                 start.abandon()
-
-
-hooks.stage, hooks.are_equal = stage, shape_guards.are_equal

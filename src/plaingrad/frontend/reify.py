@@ -11,10 +11,10 @@ from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.state.session import Split, journal_mark, narrowed, session, undo
-from plaingrad.frontend.values import dynamic_lists, mixed_numbers
-from plaingrad.frontend.values.layouts import Layout, layout_of, types_in
+from plaingrad.frontend.structures import dynamic_lists, mixed_numbers
+from plaingrad.frontend.structures.layouts import Layout, layout_of, types_in
+from plaingrad.frontend.structures.pytrees import Tree, children_of, flatten, needs_its_type
 from plaingrad.frontend.values.objects import DEAD, MutableObject, StagedCallable, Variant, is_stand_in, is_static
-from plaingrad.frontend.values.pytrees import Tree, children_of, flatten, needs_its_type
 from plaingrad.ir import Atom, Builder, Region, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
@@ -123,7 +123,7 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps
         for param, value in zip(params, staged):
             if isinstance(value, Array):
                 param.cell.ordered, param.cell.writeable = views.is_contiguous(value), value.cell.writeable
-        with session().using(catching=(), is_transformed=True):
+        with session().stack.using(catching=(), is_transformed=True):
             alive = branches.contain(lambda: result.store(action(params)))
         leaves, tree = _flatten_result(result.value) if alive else ([], Tree())
         types = {n: layout_of(leaf) for n, leaf in enumerate(leaves) if needs_its_type(leaf)}
@@ -142,7 +142,7 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps
         inline(builder.finish([]), [value.atom for value in staged])
         raise branches.Diverged
     changed = [place for place in older_places([edge], start) if edge.value(place) is not place.value]
-    state = Join([edge], changed, start, session().position)
+    state = Join([edge], changed, start, session().stack.position)
     region = builder.finish([*results, *state.atoms(0), *extras])
     _require_whole(region)
     _require_separate(staged, written, changed, region)

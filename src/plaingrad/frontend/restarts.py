@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.state.session import Hint, outgrown, session
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import Hint, promotion_hint
+from plaingrad.frontend.state.session import session
 from plaingrad.ir import Effect, Node
 from plaingrad.primitives.checks import Exact
 from plaingrad.primitives.python import PyExecute, Raise
@@ -28,15 +29,17 @@ def plan(nodes: list[Node], writes_arguments: bool) -> RestartPlan:
     runners = [effect.run for effect in effects if isinstance(effect, PyExecute)]
     is_pure = sum(runner.site.changes is Changes.NOTHING for runner in runners) == len(effects)
     causes: tuple[type, ...] = (Retry, Outgrown)
-    if not session().must_restart and (writes_arguments or not is_pure):
+    if not session().hints.must_restart and (writes_arguments or not is_pure):
         causes = (Retry, NegativeExponent) if writes_arguments else (Retry, NegativeExponent, ComplexPower)
     failures = [(node.location, _error_of(node)) for node in nodes]
     is_certain = all(runner.duties.is_certain for runner in runners)
-    remedies = {outgrown(place.file, place.line, error) for place, error in failures if issubclass(error, Outgrown)}
+    remedies = {
+        promotion_hint(place.file, place.line, error) for place, error in failures if issubclass(error, Outgrown)
+    }
     return RestartPlan(
         not is_certain or any(issubclass(error, causes) for _, error in failures),
         not effects,
-        frozenset(remedies - session().knowledge.hints),
+        frozenset(remedies - session().profile.hints),
     )
 
 

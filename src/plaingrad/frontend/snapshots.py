@@ -10,14 +10,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.reify import Reified, like, reify
-from plaingrad.frontend.state.session import Hint, journal_mark, session, undo
+from plaingrad.frontend.state.hints import escapes
+from plaingrad.frontend.state.session import journal_mark, session, undo
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.structures.item_references import Reference
+from plaingrad.frontend.structures.pytrees import Tree
 from plaingrad.frontend.syntax.scopes import mentioned, scope_of
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.item_references import Reference
 from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject, Variant, parts
-from plaingrad.frontend.values.pytrees import Tree
 from plaingrad.ir import Atom, Builder, Var
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.staging.errors import Unsupported
@@ -71,7 +73,9 @@ class Snapshot:
             try:
                 for place, value in self._places.items():
                     place.store(value)
-                with session().using(modes=dict.fromkeys(np.geterr(), "ignore")):  # Tangents must stay out of Python.
+                with session().errors.using(
+                    modes=dict.fromkeys(np.geterr(), "ignore")
+                ):  # Tangents must stay out of Python.
                     call = reify(action, params, keeps_types=False)
                 _require_no_writes(call)
             except branches.Diverged:
@@ -89,7 +93,7 @@ def _require_no_writes(call: Reified) -> None:
     """The action runs at a time that the frontend has passed, so only Python can keep what it changes."""
     if call.changes_state:
         boxes = [place for place in call.state.places if isinstance(place, MutableObject)]
-        session().learn(Hint("escape", origin) for box in boxes for origin in box.origins)
+        session().hints.learn(escapes(*boxes))
         raise Unsupported("a derivative rule writes to a variable or an array from outside")
 
 
@@ -128,4 +132,4 @@ def _places_of(closure: Closure) -> Iterator[Place]:
         if (place := environment.find(name)) is not None:
             yield place
         elif name in environment.namespace:
-            yield session().captures.global_variable(environment.namespace, name)
+            yield captured().global_variable(environment.namespace, name)

@@ -1,6 +1,6 @@
 """NumPy, `math` and the builtins in terms of primitives. Importing the package fills the tables in `hooks`."""
 
-from plaingrad.library import scipy
+from plaingrad.library import pandas, scipy
 from plaingrad.library.numpy import fft, linalg, polynomial
 from plaingrad.library.numpy.core import (
     bits,

@@ -1,13 +1,16 @@
-"""What later layers give to this one: the meanings of NumPy's names, and the staging of Python source."""
+"""Registries through which later layers serve this one: the meanings of NumPy's names, derived rules, and staging."""
 
 from __future__ import annotations
 
 import importlib
 import operator
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from plaingrad.ir import Size
 from plaingrad.staging.errors import Unsupported
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,21 +22,34 @@ methods: dict[str, Callable[..., Any]] = {}
 properties: dict[str, Callable[[Any], Any]] = {}
 # A module that is slow to import, and our module that implements it, which loads once the user has the first.
 deferred: dict[str, str] = {}
+# The next two are filled once, by the package's `__init__`, with functions that load their layer when first called.
 # The name of a rule, and how to derive that rule for a primitive that lacks it.
 derivations: dict[str, Callable[[Any], Callable[..., Any] | None]] = {}
+# The name of a function of this module, and the frontend's function that does its work.
+services: dict[str, Callable[..., Any]] = {}
 
 
-def _trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return function(*args, **kwargs)
+_size_test: ContextVar[Callable[[Size, Size], bool]] = ContextVar("size_test", default=operator.eq)
 
 
-# Calls a Python function on staged values. The frontend puts its evaluator here, so that the function may
-# branch and loop on them.
-stage: Callable[..., Any] = _trace
+def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a Python function on staged values. It is partially evaluated, and so may branch and loop on them."""
+    return services["stage"](function, *args, **kwargs)
 
 
-# Whether two sizes may be taken to be equal, although they are not one variable. The frontend knows the arguments.
-are_equal: Callable[[Any, Any], bool] = operator.eq
+def are_equal(a: Size, b: Size) -> bool:
+    """Whether two sizes may be taken to be equal, although they may not be one variable."""
+    return _size_test.get()(a, b)
+
+
+@contextmanager
+def comparing_sizes(test: Callable[[Size, Size], bool]) -> Iterator[None]:
+    """Let `test` answer `are_equal`. While the frontend stages a call, it knows the arguments."""
+    token = _size_test.set(test)
+    try:
+        yield
+    finally:
+        _size_test.reset(token)
 
 
 def implements(*originals: Any) -> Callable[[F], F]:

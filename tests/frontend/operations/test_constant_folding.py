@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose
 from support.behaviour import assert_alike, observe
 
 import plaingrad as pg
-from plaingrad.frontend.operations import pure_names, purity
+from plaingrad.frontend.reflection import pure_names, purity
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

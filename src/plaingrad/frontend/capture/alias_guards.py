@@ -15,10 +15,12 @@ import numpy as np
 
 from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture.captures import Captures
+from plaingrad.frontend.capture.escape_analysis import Exposed
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.fallback.escape_analysis import contents_of
-from plaingrad.frontend.state.session import Hint, session
-from plaingrad.frontend.values import tables
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.structures import tables
+from plaingrad.frontend.syntax.source import contents_of
 from plaingrad.frontend.values.objects import MutableObject
 from plaingrad.staging.staged import Array, Value
 
@@ -36,7 +38,9 @@ def keep_containers_apart(captures: Captures) -> None:
     for value, source, staged in captures.taken.values():
         if isinstance(staged, MutableObject) and (entry := captures.taken.get(id(getattr(value, "__dict__", staged)))):
             if staged.is_touched or (isinstance(entry[2], MutableObject) and entry[2].is_touched):
-                session().learn([Hint("escape", source.path), Hint("escape", entry[1].path)], SECOND_ROUTE)
+                session().hints.learn(
+                    [Hint(Decision.ESCAPE, source.path), Hint(Decision.ESCAPE, entry[1].path)], SECOND_ROUTE
+                )
 
 
 def keep_apart_from_python(captures: Captures) -> None:
@@ -46,7 +50,9 @@ def keep_apart_from_python(captures: Captures) -> None:
     variables = dict(_variables(captures)) if written else {}
     _separate(captures, written, captures.held | variables, MOST_SEARCHED)
     changeable = [(source, value) for value, source, staged in copied if _may_change(staged)]
-    _separate(captures, changeable, captures.held, MOST_SEARCHED if session().changes_items else len(captures.held))
+    _separate(
+        captures, changeable, captures.held, MOST_SEARCHED if session().heap.changes_items else len(captures.held)
+    )
     for (value, source, _), (other, held) in itertools.product(copied, (captures.held | variables).items()):
         if type(held) is type(value) and held is not value:
             captures.guards.require(source, Op.IS_NOT, other)
@@ -57,12 +63,15 @@ def _is_touched(staged: Value) -> bool:
 
 
 def _may_change(staged: Value) -> bool:
-    return session().changes_items or (np.ndarray if isinstance(staged, Array) else object) in session().changes_held
+    return (
+        session().heap.changes_items
+        or (np.ndarray if isinstance(staged, Array) else object) in session().heap.changes_held
+    )
 
 
 def _variables(captures: Captures) -> Iterator[tuple[Source, Any]]:
     """The globals and closure variables, of arrays and containers, that code in Python may read."""
-    for reached, owner in session().exposed.items():
+    for reached, owner in session().part(Exposed).items():
         read = (contents_of, owner) if isinstance(owner, CellType) else (dict.get, owner, reached.key[1])
         if isinstance(value := read[0](*read[1:]), (np.ndarray, *_SEARCHED)) or id(value) in captures.taken:
             if isinstance(owner, dict) or id(owner) in captures.variables:  # Staging makes other cells anew.
@@ -76,7 +85,7 @@ def _separate(captures: Captures, copied: list[tuple[Source, Any]], held: dict[S
     reached = {id(each): each for each in itertools.islice(_reachable(held.values()), most)}
     arrays = [each for each in reached.values() if isinstance(each, np.ndarray)]
     shared = (source for source, value in copied if _overlaps(value, *arrays) or _is_among(value, reached))
-    session().learn((Hint("escape", source.path) for source in shared), SECOND_ROUTE)
+    session().hints.learn((Hint(Decision.ESCAPE, source.path) for source in shared), SECOND_ROUTE)
     guards, held_arrays = captures.guards, [source for source, value in held.items() if isinstance(value, np.ndarray)]
     for source, value in copied:
         if isinstance(value, np.ndarray) and held_arrays:

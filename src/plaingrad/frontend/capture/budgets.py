@@ -10,8 +10,7 @@ from contextlib import contextmanager
 
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.inputs import Inputs
-from plaingrad.frontend.state.session import Hint
-from plaingrad.frontend.values.objects import PyObject
+from plaingrad.frontend.state.hints import Decision, Hint
 
 LONGEST_CONTAINER = 512
 MOST_GUARDS = 8192
@@ -22,7 +21,7 @@ class Budget:
         self.taken = taken
         self.longest = 0  # The length of the longest container for which the limits have been lifted.
         self._outermost: Hint | None = None  # It lifts them for the value that is being taken.
-        self._refused: dict[Source, Hint] = {}
+        self.refused: dict[Source, Hint] = {}  # What a limit has left to Python, and the hint that lifts it.
         self._free_inputs = self._free_guards = 0
 
     @contextmanager
@@ -30,13 +29,13 @@ class Budget:
         if self._outermost is not None:
             yield
             return
-        self._outermost = hint = Hint("whole", path)
+        self._outermost = hint = Hint(Decision.WHOLE, path)
         inputs, guards = len(self.taken.inputs), len(self.taken.guards.clauses)
         try:
             yield
         finally:
             self._outermost = None
-        if hint in self.taken.knowledge.hints:
+        if hint in self.taken.profile.hints:
             self._free_inputs += len(self.taken.inputs) - inputs
             self._free_guards += len(self.taken.guards.clauses) - guards
 
@@ -48,14 +47,9 @@ class Budget:
 
     def allows(self, source: Source, length: int = 0) -> bool:
         """Whether to take in a value that is past a limit."""
-        if self._outermost in self.taken.knowledge.hints:
+        if self._outermost in self.taken.profile.hints:
             self.longest = max(self.longest, length)
             return True
         if self._outermost is not None:
-            self._refused[source] = self._outermost
+            self.refused[source] = self._outermost
         return False
-
-    def hints_for(self, value: PyObject) -> list[Hint]:
-        """The hint under which the object is taken in, if a limit is all that has left it to Python."""
-        sources = (taken.source for taken in self.taken.inputs if taken.var is value.atom)
-        return [self._refused[source] for source in sources if source in self._refused]

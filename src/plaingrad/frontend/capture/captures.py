@@ -10,40 +10,46 @@ import copy
 import enum
 import functools
 import inspect
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from plaingrad.backends.guard_program import Op
-from plaingrad.frontend.capture import library_objects
+from plaingrad.frontend.capture.adapters import adapter_for
 from plaingrad.frontend.capture.budgets import LONGEST_CONTAINER, Budget
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.capture.inputs import EXTERNAL, Inputs
-from plaingrad.frontend.operations import plain_classes
-from plaingrad.frontend.state.session import Hint, Profile
+from plaingrad.frontend.capture.inputs import Inputs
+from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.reflection.purity import Memoised
+from plaingrad.frontend.state.hints import Decision, Hint, Profile
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.structures import tables
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import enclosing_class, find_definition, is_library, is_ours, package_of
-from plaingrad.frontend.values import tables
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.frames import Environment
 from plaingrad.frontend.values.objects import (
+    EXTERNAL,
+    RECIPES,
     UNBOUND,
     Closure,
     ContainerKind,
+    Deferred,
+    Environment,
     Intrinsic,
     Method,
     MutableObject,
     Partial,
     PyObject,
 )
-from plaingrad.ir import DTYPES, ArrayType, Builder
-from plaingrad.library.pandas import labelled
+from plaingrad.ir import DTYPES, ArrayType, Builder, Const
 from plaingrad.staging import hooks, patches
+from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import PYTHON_DTYPES, Staged, Value
+from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Staged, Value, lift
 
 LONGEST_STATIC_LIST = 32  # A longer list of numbers of one type is passed as an array.
 MOST_STRINGS = 8  # A string that has had more values than this is left to Python.
@@ -62,15 +68,13 @@ class CapturedVariable:
 
 
 class Captures(Inputs):
-    def __init__(self, knowledge: Profile, builder: Builder | None, overlapping: dict[str, Any] | None = None) -> None:
+    def __init__(self, profile: Profile, builder: Builder | None, overlapping: dict[str, Any] | None = None) -> None:
         """Without a builder for the graph's parameters, all that is captured is constant."""
-        super().__init__(knowledge, builder or Builder(), overlapping or {})
+        super().__init__(profile, builder or Builder(), overlapping or {})
         self.is_constant = builder is None
         self.variables: dict[Hashable, CapturedVariable] = {}
         self.boxes: dict[MutableObject, tuple[Source, Any]] = {}  # Each with the contents that it had.
         self.origins: dict[int, tuple[Value, Source]] = {}  # By the id of the staged value.
-        self.models: dict[Value, tuple[Any, frozenset[Hashable]]] = {}  # Each pandas object, and the path to escape.
-        self.requested: dict[Source, Value] = {}  # The parts of those that have been used.
         self.taken: dict[int, tuple[Any, Source, Value]] = {}  # By the id of the object.
         self.budget = Budget(self)
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
@@ -84,17 +88,19 @@ class Captures(Inputs):
         if isinstance(value, Staged):  # The library may close over one.
             return value
         if (self.is_constant or self._ours) and not isinstance(value, FunctionType | Intrinsic):
-            return self.take_constant(value)
+            return adopt(value)
         if type(value) in (int, float, complex) or (isinstance(value, np.generic) and value.dtype in DTYPES):
             return self._number(source, value, steady)
         if isinstance(value, ArrayType):
             return self._abstract(source, value)
-        if self._hinted("escape", source.path):
+        if self._hinted(Decision.ESCAPE, source.path):
             return None if value is None else self._leave_to_python(source, value)
         with self.budget.taking(source.path):
             staged = self._structured(source, value, steady)
         if staged is None and value is not None:
-            return self._object(source, value)
+            staged = self._object(source, value)
+            if source in self.budget.refused:
+                session().hints.over_budget[staged.atom] = self.budget.refused[source]
         return staged
 
     def global_variable(self, namespace: dict[str, Any], name: str) -> Place:
@@ -102,7 +108,7 @@ class Captures(Inputs):
         if key not in self.variables:
             where, label = self.guards.constant(namespace), f"the global {name}"
             if is_ours(namespace):
-                value = self.take_constant(namespace.get(name, getattr(builtins, name, UNBOUND)))
+                value = adopt(namespace.get(name, getattr(builtins, name, UNBOUND)))
             elif name not in namespace:
                 self._require_absent(where, name, label)
                 value = self._builtin(name)
@@ -137,15 +143,9 @@ class Captures(Inputs):
         """Python holds the object under every name by which this call reaches it."""
         staged = self._object(source, value)
         self.taken[id(value)] = value, source, staged
-        if reason := self.knowledge.reasons.get(Hint("escape", source.path)):
+        if reason := self.profile.reasons.get(Hint(Decision.ESCAPE, source.path)):
             self._descriptions[staged.atom] = f"{self.describe(staged)} that Python holds, since {reason}"
         return staged
-
-    def take_constant(self, value: Any) -> Value:
-        """A value that cannot change: a library's, or one that staging has made."""
-        from plaingrad.frontend.operations.interop import adopt
-
-        return adopt(value)
 
     def take_function(self, function: FunctionType) -> Value:
         return self.take(self.guards.constant(function, function.__name__), function)
@@ -159,7 +159,7 @@ class Captures(Inputs):
         return value if value is NotImplemented else self.take(source, value, steady=True)
 
     def _attributes_of(self, cls: type) -> Source:
-        members = self.knowledge.seen.setdefault((cls, vars), vars(cls))  # `vars` makes a new view each time.
+        members = self.profile.seen.setdefault((cls, vars), vars(cls))  # `vars` makes a new view each time.
         return self.guards.constant(members, path=f"vars({self.guards.constant(cls).path})")
 
     def _require_absent(self, namespace: Source, name: str, label: str) -> None:
@@ -192,7 +192,7 @@ class Captures(Inputs):
         if isinstance(value, _COMPARED):
             if kind in (range, frozenset):  # Equal ones may differ in their ends, or in their items' types and order.
                 self._require_that(source.label, repr(value), repr, source)
-            strings = self.knowledge.seen.setdefault((source.path, str), set())
+            strings = self.profile.seen.setdefault((source.path, str), set())
             strings.update([value] if kind is str and len(strings) <= MOST_STRINGS else [])
             return self._static(source, value) if len(strings) <= MOST_STRINGS else None
         if isinstance(value, Intrinsic):
@@ -218,7 +218,28 @@ class Captures(Inputs):
             return self.container(source, value, steady)
         if plain_classes.is_plain(kind) and self.budget.allows_object(source):
             return self._box(source, value, lambda: self._state(source, value))
-        return labelled.take(self, source, value) or library_objects.take(self, source, value, steady)
+        if adapter := adapter_for(kind):
+            return adapter.take(source, value)
+        return self._library_object(source, value, steady)
+
+    def _library_object(self, source: Source, value: Any, steady: bool) -> Value:
+        """The staged form of an object that only wraps a function, a dict or some numbers, or else None."""
+        kind = type(value)
+        if kind in (OrderedDict, defaultdict):
+            if (box := self.container(source, value, steady)) is not None:
+                factory = self.field(source, value, "default_factory") if kind is defaultdict else None
+                box.kind, box.flavour = dict, ContainerKind(kind, factory)
+            return box
+        if kind is Memoised:
+            self.guards.require(source, Op.IS, value)
+            return value
+        if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
+            return self.field(source, value, "py_func", source.label)
+        if (recipe := RECIPES.get(kind)) is not None:
+            where = self.guards.call(recipe.take_apart, source, label=source.label)
+            parts = self.take(where, recipe.take_apart(value), steady=True)
+            return parts and self.remember(source, value, Deferred(kind, recipe.make, parts))
+        return None
 
     def field(self, source: Source, value: Any, name: str, label: str = "") -> Value:
         return self.take(self.guards.attribute(source, name, label), getattr(value, name), steady=True)
@@ -238,7 +259,7 @@ class Captures(Inputs):
             box = self._box(source, value, lambda: self._rows(source, value, kind))
             box.kind, box.flavour = list, ContainerKind(tuple)
             return box
-        if not self._hinted("refer", source.path) and (form := tables.form_of(value)):
+        if not self._hinted(Decision.REFER, source.path) and (form := tables.form_of(value)):
             return self._box(source, value, lambda: self._table(source, value, form))
         keys = value if isinstance(value, dict) else ()
         if _is_long(value) and not self.budget.allows(source, len(value)):
@@ -318,6 +339,40 @@ class Captures(Inputs):
             where = guards.constant(inner, label) if fixed else guards.attribute(source, name, label)
             setattr(staged, name, self.take(where, inner))
         return staged
+
+
+def captured() -> Captures:
+    return session().part(Captures)
+
+
+def adopt(value: Any) -> Value:
+    """The staged form of something that was made while staging, or that never changes."""
+    kind = type(value)
+    if kind is Scalar:
+        return value.static() if isinstance(value.atom, Const) else value
+    if kind is np.ndarray:
+        return lift(value) if value.dtype in DTYPES else refuse(f"an array of {value.dtype}")
+    if isinstance(value, tuple):
+        return tuple.__new__(kind, map(adopt, value)) if kind is tuple or hasattr(kind, "_fields") else value
+    if kind in (list, dict, set):
+        entries = value if kind is dict else dict.fromkeys(value) if kind is set else None
+        contents = list(map(adopt, value)) if entries is None else {k: adopt(item) for k, item in entries.items()}
+        return MutableObject(kind, contents, frozenset([session().stack.position]))
+    if kind is FunctionType and not is_library(value) and not hasattr(value, "takes_staged_values"):
+        return captured().take_function(value)
+    if kind is MethodType and isinstance(value.__func__, FunctionType) and not is_library(value.__func__):
+        if not is_ours(value.__func__.__globals__):
+            return Partial(adopt(value.__func__), (value.__self__,))
+    return value
+
+
+def refuse(what: str) -> NoReturn:
+    raise Unsupported(f"{what} is used where only Python can handle it")
+
+
+def source_of(value: Value) -> Any:
+    """Where a container or a function came from, if it existed before the call."""
+    return captured().origins.get(id(value), (None, None))[1]
 
 
 def _is_public(function: FunctionType) -> bool:

@@ -11,16 +11,16 @@ import numpy as np
 from plaingrad.backends.guard_program import Op
 from plaingrad.backends.signature import Form
 from plaingrad.frontend.capture import overlaps
+from plaingrad.frontend.capture.adapters import adapter_for
 from plaingrad.frontend.capture.guards import Guards, Source
-from plaingrad.frontend.state.session import Hint, Profile, session
-from plaingrad.frontend.syntax.source import an_instance_of, package_of
-from plaingrad.frontend.values.objects import PyObject
+from plaingrad.frontend.state.hints import Decision, Hint, Profile
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.syntax.source import an_instance_of
+from plaingrad.frontend.values.objects import EXTERNAL, PyObject
 from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Var
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar, Value
-
-EXTERNAL = -1  # The birth of what existed before the call: older than any region.
 
 
 @dataclass(eq=False)
@@ -41,8 +41,8 @@ class Input:
 
 
 class Inputs:
-    def __init__(self, knowledge: Profile, builder: Builder, overlapping: dict[str, Any]) -> None:
-        self.knowledge, self.builder = knowledge, builder
+    def __init__(self, profile: Profile, builder: Builder, overlapping: dict[str, Any]) -> None:
+        self.profile, self.builder = profile, builder
         self.guards = Guards()
         self.inputs: list[Input] = []
         self.overlapping = overlapping  # Arrays that are views of one flat cell, by path.
@@ -65,13 +65,13 @@ class Inputs:
     def _require_that(self, label: str, expected: Any, function: Any, *arguments: Any) -> None:
         self.guards.require(self.guards.call(function, *arguments, label=label), Op.EQUALS, expected)
 
-    def _hinted(self, decision: str, subject: Hashable) -> bool:
-        return Hint(decision, subject) in self.knowledge.hints
+    def _hinted(self, decision: Decision, subject: Hashable) -> bool:
+        return Hint(decision, subject) in self.profile.hints
 
     def _varies(self, key: Hashable, value: Any) -> bool:
-        if self.knowledge.seen.setdefault(key, value) != value:
-            self.knowledge.varying.add(key)
-        return key in self.knowledge.varying
+        if self.profile.seen.setdefault(key, value) != value:
+            self.profile.varying.add(key)
+        return key in self.profile.varying
 
     def _param(self, source: Source, type: ArrayType, form: Form) -> Input:
         var = self.builder.param(type)
@@ -86,8 +86,8 @@ class Inputs:
         if kind in (np.ndarray, np.memmap):  # One of another dtype may well compile.
             self.guards.require(self.guards.attribute(source, "dtype"), Op.EQUALS, value.dtype)
             self._descriptions[staged.atom] = f"an array of {value.dtype}"
-        elif package_of(kind) == "pandas" and hasattr(kind, "to_numpy"):
-            self._descriptions[staged.atom] = f"a {kind.__name__} (its .to_numpy() would compile)"
+        elif (adapter := adapter_for(kind)) and (description := adapter.describe(kind)):
+            self._descriptions[staged.atom] = description
         return staged
 
     def _static(self, source: Source, value: Any) -> Any:
@@ -97,7 +97,7 @@ class Inputs:
 
     def _number(self, source: Source, value: Any, steady: bool) -> Value:
         whole = isinstance(value, int | np.integer)
-        if self._hinted("static", source.path) and value == value:
+        if self._hinted(Decision.STATIC, source.path) and value == value:
             self._static(source, value)
             if not whole and not (value.real and (value.imag or not np.iscomplexobj(value))):
                 self._require_that(source.label, repr(value), repr, source)  # Equal zeros may differ in sign.
@@ -107,7 +107,7 @@ class Inputs:
         weak = type(value) in PYTHON_DTYPES
         taken = self._param(source, ArrayType((), np.dtype(type(value))), Form.PYTHON if weak else Form.SCALAR)
         taken.number = value
-        session().causes[taken.var] = [Hint("static", source.path)]
+        session().hints.causes[taken.var] = [Hint(Decision.STATIC, source.path)]
         return Scalar(taken.var, weak)
 
     def _abstract(self, source: Source, described: ArrayType) -> Value:
@@ -135,7 +135,7 @@ class Inputs:
         taken = self._param(source, ArrayType(shape, array.dtype.newbyteorder("=")), Form.ARRAY)
         for axis, size in taken.var.bound_sizes:
             self._sizes.setdefault(array.shape[axis], (keys[axis], size))
-            session().causes[size] = [Hint("static", keys[axis])]
+            session().hints.causes[size] = [Hint(Decision.STATIC, keys[axis])]
         taken.array, taken.is_regular = array, regular
         taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=writeable)
         taken.cell.born, taken.cell.is_swapped = EXTERNAL, not array.dtype.isnative
@@ -144,7 +144,7 @@ class Inputs:
 
     def _size(self, key: Hashable, size: int) -> int | Var | None:
         """Static until it changes. Runtime sizes that have always been equal are one variable."""
-        if not self._varies(key, size) or self._hinted("static", key):
+        if not self._varies(key, size) or self._hinted(Decision.STATIC, key):
             return size
         leader, var = self._sizes.get(size, (key, None))
         return None if self._varies((key, "equal"), leader) else var

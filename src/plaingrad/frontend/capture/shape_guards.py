@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.inputs import Input
-from plaingrad.frontend.state.session import current
 from plaingrad.ir import BOOL, INDEX, Atom, Const, Size, Var, size_atom
 
 # Each primitive as Python. A check that fails raises before its value is used.
@@ -38,9 +38,8 @@ class _Undecided(Exception):
 
 def are_equal(a: Size, b: Size) -> bool:
     """Whether the two sizes are equal in every call that passes the guards, which this may add to."""
-    if current.session is None or current.session.captures.is_constant or type(a) is type(b) is int:
+    if (captures := captured()).is_constant or type(a) is type(b) is int:
         return a == b
-    captures = current.session.captures
     formula = _Formula(captures.inputs)
     try:
         test = f"{formula.name(size_atom(a))} == {formula.name(size_atom(b))}"

@@ -4,27 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.fallback import scripts
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.operations import float_errors
-from plaingrad.frontend.state.session import Attempt, Decide, Hint, Reason, Split, session
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.objects import ContainerKind, MutableObject
-from plaingrad.ir import NOWHERE, at, cursor
-from plaingrad.ir.graph import clock
+from plaingrad.frontend.state.hints import Reason
+from plaingrad.frontend.state.session import Attempt, Decide, Split, session
+from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.primitives.views import UNKNOWN_LAYOUT
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import AliasConflict
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Value
 
 MOST_STEPS = 100_000
 MOST_EFFORT = 400_000
 MOST_SPLITS = 2000
 DEPENDS_ON_PATH = "the type of a value depends on the path taken"
-KEPT = "Python keeps this array, and it is written later"
 SHARED_MEMORY = "an array or a container is written while another name may refer to it"
 
 
@@ -35,20 +27,20 @@ def _give_up(error: Unsupported) -> Value:
 def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] = _give_up) -> Value:
     """The result of `stage`. If that is unsupported, all that it did is undone, and `recover` stands in."""
     state, start = session(), Attempt()
-    state.steps += 1
-    state.effort += 1
+    state.work.steps += 1
+    state.work.effort += 1
     try:
-        if state.steps > MOST_STEPS:
+        if state.work.steps > MOST_STEPS:
             raise WholeFunctionFallback(f"with its calls inlined, the function has more than {MOST_STEPS} steps")
-        if state.effort > MOST_EFFORT:
+        if state.work.effort > MOST_EFFORT:
             raise WholeFunctionFallback(
                 f"the search for a form of the function that compiles has taken {MOST_EFFORT} steps"
             )
         return stage()
     except Split as split:
         start.abandon()
-        variant, state.splits = split.variant, state.splits + (not mixed_numbers.is_mixed(split.variant))
-        if state.splits > MOST_SPLITS:
+        variant, state.work.splits = split.variant, state.work.splits + (not mixed_numbers.is_mixed(split.variant))
+        if state.work.splits > MOST_SPLITS:
             raise WholeFunctionFallback(f"more than {MOST_SPLITS} operations meet a value of several forms") from None
         if variant.born < start.start:
             return branches.switch(variant, lambda _: attempt(stage, recover))
@@ -64,7 +56,7 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
     except WholeFunctionFallback:
         raise
     except Unsupported as unsupported:
-        state.remedy(unsupported)
+        state.hints.remedy(unsupported)
         start.abandon()
         error = unsupported
     try:
@@ -76,7 +68,7 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
 
 def _both_ways(decide: Decide, stage: Callable[[], Value]) -> Value:
     def knowing(outcome: bool) -> Value:
-        session().known.store({**session().known.value, decide.key: outcome})
+        session().flow.known.store({**session().flow.known.value, decide.key: outcome})
         return stage()
 
     return branches.choose(decide.condition(), lambda: knowing(True), lambda: knowing(False))
@@ -84,49 +76,10 @@ def _both_ways(decide: Decide, stage: Callable[[], Value]) -> Value:
 
 def _learn_from(conflict: AliasConflict) -> Unsupported:
     reason = min((str(cause) for cause in conflict.causes if isinstance(cause, Reason)), default=SHARED_MEMORY)
-    session().learn(conflict.causes, reason)
+    session().hints.learn(conflict.causes, reason)
     if UNKNOWN_LAYOUT in conflict.causes:
         # A smaller part would get copies, whose layout is not the one that decides between a view and a copy.
         raise WholeFunctionFallback(
             "an array is written that may or may not be a view of another, as their layout decides"
         )
     return Unsupported(reason)
-
-
-def perform(stage: Callable[[], Value], script: Callable[[], scripts.Script]) -> Value:
-    """The result of `stage`, or else of the script that does the same in Python."""
-    start = next(clock)
-
-    def in_python(error: Unsupported) -> Value:
-        with at(error.location if cursor.location is NOWHERE else cursor.location):  # A transform's call has no line.
-            return scripts.execute(script(), str(error))
-
-    def natively() -> Value:
-        float_errors.watch(result := stage(), script)
-        return result
-
-    result = attempt(natively, in_python)
-    if isinstance(result, Array) and result.cell.born > start and result.cell not in (state := session()).makers:
-        state.makers[result.cell] = hint = Hint("escape", state.position)
-        if state.hinted(*hint):
-            return scripts.execute(
-                scripts.Script(
-                    "{}",
-                    (result,),
-                    gives=np.ndarray,
-                    spares_arrays=True,
-                    changes=Changes.NEW_OBJECTS,
-                    makes_object=True,
-                ),
-                KEPT,
-            )
-    return made(result) if isinstance(result, MutableObject) and result.born > start else result
-
-
-def made(box: MutableObject) -> Value:
-    """A container that the present expression has made."""
-    return scripts.make_in_python(box) if session().position in box.origins else box
-
-
-def new_box(kind: type, contents: object, flavour: ContainerKind | None = None) -> MutableObject:
-    return MutableObject(kind, contents, frozenset([session().position]), flavour)

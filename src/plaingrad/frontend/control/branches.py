@@ -17,8 +17,10 @@ import numpy as np
 from plaingrad.frontend.control import tags
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
-from plaingrad.frontend.state.session import RUNNING, Exit, Hint, journal_mark, narrowed, redo, session, undo
-from plaingrad.frontend.values.mixed_numbers import options_of
+from plaingrad.frontend.state.hints import Hint
+from plaingrad.frontend.state.owners import RUNNING, Exit
+from plaingrad.frontend.state.session import journal_mark, narrowed, redo, session, undo
+from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import DEAD, Variant
 from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
@@ -31,7 +33,7 @@ Action = Callable[[], object]
 
 
 class Leave(BaseException):
-    """The path being staged has left, for where `session().exit` says."""
+    """The path being staged has left, for where `session().flow.exit` says."""
 
 
 class Diverged(BaseException):
@@ -56,7 +58,9 @@ class Fork:
     @staticmethod
     def on(condition: Value, exact: bool = False) -> Fork:
         flag = atom_of(condition)
-        return Fork(current_builder(), flag, next(clock), journal_mark(), session().position, cursor.location, exact)
+        return Fork(
+            current_builder(), flag, next(clock), journal_mark(), session().stack.position, cursor.location, exact
+        )
 
     def side(self, action: Action) -> tuple[Edge, bool]:
         """Stage one side, and take back its writes. The flag tells whether control reaches its end."""
@@ -67,7 +71,7 @@ class Fork:
 
     def go_on_in(self, rest: Edge, finished: Edge, finished_side: bool) -> None:
         self.finished, self.finished_side = finished, finished_side
-        session().forks.append(self)
+        session().flow.forks.append(self)
         cursor.builder = rest.builder
         redo(rest.writes)
 
@@ -92,13 +96,18 @@ class Fork:
         return then[1] or otherwise[1]
 
     def _remedies(self) -> list[Hint]:
-        return session().hints_to_know(self.condition, kinds="biu")
+        return session().hints.to_know(self.condition, kinds="biu")
 
     def close(self, alive: bool) -> bool:
         assert self.finished is not None
         rest = Edge(current_builder(), undo(self.mark)), alive
         cursor.builder = self.parent
-        if alive and self.only_resumes and not rest[0].builder.nodes and rest[0].writes == {session().exit: RUNNING}:
+        if (
+            alive
+            and self.only_resumes
+            and not rest[0].builder.nodes
+            and rest[0].writes == {session().flow.exit: RUNNING}
+        ):
             return True
         return (
             self.merge((self.finished, True), rest) if self.finished_side else self.merge(rest, (self.finished, True))
@@ -107,7 +116,7 @@ class Fork:
 
 def contain(action: Action) -> bool:
     """Stage `action`, and close the forks that it leaves open. Returns whether any path gets to the end."""
-    forks = session().forks
+    forks = session().flow.forks
     depth, alive = len(forks), True
     try:
         action()
@@ -121,13 +130,13 @@ def contain(action: Action) -> bool:
 
 
 def leave(exit: Exit) -> NoReturn:
-    session().exit.store(exit)
+    session().flow.exit.store(exit)
     raise Leave
 
 
 def exits() -> list[Exit]:
     """Where control may be going."""
-    return list(options_of(session().exit.value))
+    return list(options_of(session().flow.exit.value))
 
 
 def has_option(value: Value, test: Callable[[Value], bool]) -> Value:
@@ -142,25 +151,25 @@ def has_option(value: Value, test: Callable[[Value], bool]) -> Value:
         flag = value.tag if passing == [1] else invert(value.tag)
     else:
         flag = functools.reduce(bitwise_or, [equal(value.tag, np.int64(tag)) for tag in passing])
-    session().tests[flag.atom] = value.tag.atom, frozenset(passing), frozenset(value.options).difference(passing)
+    session().flow.tests[flag.atom] = value.tag.atom, frozenset(passing), frozenset(value.options).difference(passing)
     return flag
 
 
 def _assume(condition: Atom, holds: bool) -> None:
     """Note what the condition tells of a variant's tag."""
     state = session()
-    for part in state.implied.get((condition, holds), ()):
+    for part in state.flow.implied.get((condition, holds), ()):
         _assume(part, holds)
-    if condition in state.tests:
-        tag, if_true, if_false = state.tests[condition]
-        state.known.store({**state.known.value, tag: if_true if holds else if_false})
+    if condition in state.flow.tests:
+        tag, if_true, if_false = state.flow.tests[condition]
+        state.flow.known.store({**state.flow.known.value, tag: if_true if holds else if_false})
     elif isinstance(condition, Var) and condition.node is not None and condition.node.primitive == invert:
         _assume(condition.node.inputs[0], not holds)
 
 
 def arrive(exit: Exit) -> None:
     """The paths that left for `exit` are running again."""
-    place = session().exit
+    place = session().flow.exit
     if exit in options_of(place.value):
         place.store(renamed(place.value, lambda option: RUNNING if option == exit else option))
 
@@ -173,7 +182,7 @@ def renamed(exit: Value, change: Callable[[Exit], Exit]) -> Value:
 
 def resume() -> None:
     """Go on along the paths that are running."""
-    place = session().exit
+    place = session().flow.exit
     running = has_option(place.value, RUNNING.__eq__)
     if running is False:
         raise Leave
@@ -197,20 +206,20 @@ def branch(condition: Value, then: Action, otherwise: Action, exact: bool = Fals
     if not isinstance(condition, Scalar) or isinstance(condition.atom, Const):
         (then if condition else otherwise)()
         return
-    fork, node = Fork.on(condition, exact), session().node
+    fork, node = Fork.on(condition, exact), session().stack.node
     then, otherwise = _assuming(fork.condition, True, then), _assuming(fork.condition, False, otherwise)
     first, alive = fork.side(then)
-    session().node = node
+    session().stack.node = node
     if not alive:
         fork.merge((first, False), (Edge(Builder()), True))
         otherwise()
-    elif RUNNING not in options_of(first.value(session().exit)):
+    elif RUNNING not in options_of(first.value(session().flow.exit)):
         fork.go_on_in(Edge(Builder.nested()), first, True)
         otherwise()
     else:
         second, alive = fork.side(otherwise)
-        session().node = node
-        if alive and RUNNING not in options_of(second.value(session().exit)):
+        session().stack.node = node
+        if alive and RUNNING not in options_of(second.value(session().flow.exit)):
             fork.go_on_in(first, second, False)
         else:
             fork.merge((first, True), (second, alive))
@@ -247,7 +256,7 @@ def connect(first: Value, second: Callable[[], Value], deciding: bool) -> Value:
     result = choose(first, lambda: True, rest) if deciding else choose(first, rest, lambda: False)
     if isinstance(result, Scalar) and isinstance(result.atom, Var) and result.atom.born > start:
         parts = [operand.atom for operand in operands if isinstance(operand, Scalar) and operand.atom != result.atom]
-        session().implied.setdefault((result.atom, not deciding), parts)
+        session().flow.implied.setdefault((result.atom, not deciding), parts)
     return result
 
 

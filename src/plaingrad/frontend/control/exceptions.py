@@ -7,20 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from plaingrad.frontend.codegen import marshalling
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.fallback import marshalling
-from plaingrad.frontend.state.session import (
-    RAISING,
-    RUNNING,
-    Attempt,
-    Hint,
-    narrowed,
-    redo,
-    resolve,
-    retry_with,
-    session,
-    undo,
-)
+from plaingrad.frontend.state.hints import Hint, retry_with
+from plaingrad.frontend.state.owners import RAISING, RUNNING
+from plaingrad.frontend.state.session import Attempt, narrowed, redo, resolve, session, undo
 from plaingrad.frontend.values.objects import DEAD, Deferred, Variant, class_of, is_static
 from plaingrad.ir import Const, Effect, Node, at, current_builder, cursor
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
@@ -63,14 +54,14 @@ def throw(exception: Value) -> NoReturn:
     if isinstance(exception, Variant):
         branches.switch(exception, throw)
     kind = class_of(resolve(exception))
-    if kind is not None and issubclass(kind, state.catching):
-        state.exception.store(exception)
+    if kind is not None and issubclass(kind, state.stack.catching):
+        state.flow.exception.store(exception)
         branches.leave(RAISING)
     marshal = marshalling.Marshal(only_reads=True)
     make = marshal.function(f"return {marshal.text(exception)}")
     Raise(make).emit(*marshal.atoms)
     known = isinstance(exception, Deferred) and is_static(exception.args)
-    state.error = getattr(exception.function, "model", None) or make() if known else None
+    state.flow.error = getattr(exception.function, "model", None) or make() if known else None
     raise branches.Diverged
 
 
@@ -88,9 +79,9 @@ def _with_cause(exception: BaseException, cause: BaseException | None) -> BaseEx
 
 def throw_retry(hints: Iterable[Hint], reason: str) -> NoReturn:
     """If control gets here, the call must be staged again with these hints."""
-    session().knowledge.reasons |= dict.fromkeys(hints := frozenset(hints), f"{reason} (at {cursor.location})")
+    session().profile.reasons |= dict.fromkeys(hints := frozenset(hints), f"{reason} (at {cursor.location})")
     Check(retry_with(hints), "").emit(Const(True), Const(False))
-    session().error = None
+    session().flow.error = None
     raise branches.Diverged
 
 
@@ -107,7 +98,7 @@ def branch_on_checks(attempt: Attempt) -> None:
                 failed, exception = _failure_of(node)
                 branches.branch(failed, lambda exception=exception: throw(exception), lambda: None)  # type: ignore[misc]
         current_builder().absorb([node])
-    for fork in session().forks[attempt.forks :]:
+    for fork in session().flow.forks[attempt.forks :]:
         fork.start = attempt.start  # The nodes that have moved into it are older than it is.
     redo(writes)
 
@@ -121,7 +112,7 @@ def _may_be_caught(node: Node) -> bool:
     if primitive.effect is Effect.PURE or isinstance(primitive, Exact):
         return False
     kind = IndexError if isinstance(primitive, CheckIndex) else getattr(primitive, "error", None)
-    return kind is None or (issubclass(kind, session().catching) and not issubclass(kind, Retry | Outgrown))
+    return kind is None or (issubclass(kind, session().stack.catching) and not issubclass(kind, Retry | Outgrown))
 
 
 def _failure_of(node: Node) -> tuple[Value, Value]:
@@ -140,7 +131,7 @@ def _failure_of(node: Node) -> tuple[Value, Value]:
 
 def try_except(body: branches.Action, handlers: Sequence[Handler], otherwise: branches.Action) -> None:
     state = session()
-    with state.using(catching=(*state.catching, *(kind for kinds, _ in handlers for kind in kinds))):
+    with state.stack.using(catching=(*state.stack.catching, *(kind for kinds, _ in handlers for kind in kinds))):
         if not branches.contain(body):
             raise branches.Diverged
 
@@ -150,17 +141,17 @@ def try_except(body: branches.Action, handlers: Sequence[Handler], otherwise: br
         next((action for kinds, action in handlers if issubclass(kind, kinds)), throw)(exception)
 
     def catch() -> None:
-        exception = state.exception.value
-        state.exception.store(DEAD)
-        state.exit.store(RUNNING)
+        exception = state.flow.exception.value
+        state.flow.exception.store(DEAD)
+        state.flow.exit.store(RUNNING)
         branches.switch(exception, handle) if isinstance(exception, Variant) else handle(resolve(exception))
 
     def go_on() -> None:
-        state.exit.store(narrowed(state.exit.value, RAISING.__ne__))
+        state.flow.exit.store(narrowed(state.flow.exit.value, RAISING.__ne__))
         branches.resume()
         otherwise()
 
-    branches.branch(branches.has_option(state.exit.value, RAISING.__eq__), catch, go_on)
+    branches.branch(branches.has_option(state.flow.exit.value, RAISING.__eq__), catch, go_on)
 
 
 def try_finally(body: branches.Action, final: branches.Action) -> None:
@@ -170,17 +161,17 @@ def try_finally(body: branches.Action, final: branches.Action) -> None:
         final()
         throw(exception)
 
-    with state.using(catching=(Exception,)):
+    with state.stack.using(catching=(Exception,)):
         alive = branches.contain(body)
     if not alive:
         raise branches.Diverged
-    exit, exception = state.exit.value, state.exception.value
-    state.exit.store(RUNNING)
-    state.exception.store(DEAD)
+    exit, exception = state.flow.exit.value, state.flow.exception.value
+    state.flow.exit.store(RUNNING)
+    state.flow.exception.store(DEAD)
 
     def clean_up() -> None:
         final()
-        state.exit.store(narrowed(exit, RAISING.__ne__))
+        state.flow.exit.store(narrowed(exit, RAISING.__ne__))
         branches.resume()
 
     branches.branch(branches.has_option(exit, RAISING.__eq__), lambda: clean_up_and_raise(exception), clean_up)

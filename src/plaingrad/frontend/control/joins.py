@@ -8,11 +8,12 @@ from typing import Any
 
 from plaingrad.frontend.control import phi_layout, tags
 from plaingrad.frontend.control.edges import Edge, find_twins, merge_options, placeholder, source_in
-from plaingrad.frontend.control.phi_layout import Filling, Keep, Template, same
-from plaingrad.frontend.state.session import Hint, Reason, Split, narrowed, session
-from plaingrad.frontend.values import dynamic_lists, layouts, mixed_numbers
-from plaingrad.frontend.values.item_references import Reference
-from plaingrad.frontend.values.mixed_numbers import NumberType
+from plaingrad.frontend.control.phi_layout import Filling, Keep, Template
+from plaingrad.frontend.state.hints import Decision, Hint, Reason, escapes
+from plaingrad.frontend.state.session import Split, narrowed, session
+from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers
+from plaingrad.frontend.structures.item_references import Reference
+from plaingrad.frontend.structures.mixed_numbers import NumberType
 from plaingrad.frontend.values.objects import (
     DEAD,
     UNBOUND,
@@ -24,6 +25,7 @@ from plaingrad.frontend.values.objects import (
     Variant,
     is_number,
     parts,
+    same,
 )
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
 from plaingrad.primitives.control import conform
@@ -57,9 +59,9 @@ class Join:
         for_new_keys: frozenset[Hashable] = frozenset(),
     ) -> None:
         self.edges, self.places, self.start = edges, places, start
-        session().effort += len(places)
-        self.cause = Hint("exact", subject)
-        self.exact = exact or session().hinted(*self.cause)
+        session().work.effort += len(places)
+        self.cause = Hint(Decision.EXACT, subject)
+        self.exact = exact or session().hints.has(*self.cause)
         self._remedies, self.for_new_keys = remedies, for_new_keys
         self.types: list[ArrayType] = []
         self._sources: list[dict[int, Callable[[], Value]]] = []
@@ -137,7 +139,7 @@ class Join:
 
     def _value(self, values: ByEdge, before: Value = None) -> Template:
         values = {
-            k: narrowed(v, known=self.edges[k].value(session().known)) for k, v in values.items() if v is not DEAD
+            k: narrowed(v, known=self.edges[k].value(session().flow.known)) for k, v in values.items() if v is not DEAD
         }
         if not values:
             return Keep(DEAD)
@@ -357,7 +359,7 @@ class Join:
 
     def _contents(self, box: MutableObject, contents: ByEdge) -> Template:
         # An unrolled loop keeps the container static. Failing that, Python has to hold it.
-        unusable = self.remedies | {Hint("escape", origin) for origin in box.origins}
+        unusable = self.remedies | escapes(box)
         if box.kind is list:
             lengths = {len(items) if isinstance(items, list) else None for items in contents.values()}
             if len(lengths) == 1 and None not in lengths:

@@ -5,12 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.control import branches, tags
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.control.phi_layout import TableTemplate
 from plaingrad.frontend.control.tags import BACK, ENTRY
-from plaingrad.frontend.state.session import RUNNING, Exit, Hint, journal_mark, narrowed, session, undo, written_since
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.owners import FINISHED, RUNNING
+from plaingrad.frontend.state.session import (
+    hint_here,
+    hinted_here,
+    journal_mark,
+    narrowed,
+    session,
+    undo,
+    written_since,
+)
 from plaingrad.frontend.values.objects import Variant
 from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
@@ -23,24 +34,23 @@ MOST_UNROLLED = 256  # Iterations of one loop.
 MOST_UNROLLED_STEPS = 30_000  # Operations and statements in all those iterations.
 FEW = 4  # A loop of so few iterations is unrolled if that keeps the length of a list static.
 MOST_PASSES = 24
-FINISHED = Exit("finished")  # The test of a `while` loop has failed.
 
 
 def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: int = 1) -> None:
     """Stage `body(i)` for each i below `count`, which is not negative, or for ever if it is None."""
-    state, hint = session(), Hint("unroll", session().position)
-    unrolled = state.hinted(*hint)
+    state, hint = session(), hint_here(Decision.UNROLL)
+    unrolled = state.hints.has(*hint)
     if isinstance(count, int) and count <= max(_most_unrolled() * unrolled, unroll_up_to):
-        node, before = state.node, state.steps
+        node, before = state.stack.node, state.work.steps
         budget = (
-            MOST_UNROLLED_STEPS * _most_unrolled() // MOST_UNROLLED // (10 if hint in state.knowledge.optional else 1)
+            MOST_UNROLLED_STEPS * _most_unrolled() // MOST_UNROLLED // (10 if hint in state.profile.optional else 1)
         )
         for i in range(count):
-            state.node = node
+            state.stack.node = node
             body(i)
-            if count > unroll_up_to and (state.steps - before) * count > budget * (i + 1):
-                state.withdraw(hint)
-    elif state.hinted("peel", state.position):
+            if count > unroll_up_to and (state.work.steps - before) * count > budget * (i + 1):
+                state.hints.withdraw(hint)
+    elif hinted_here(Decision.PEEL):
         branches.branch(count is None or less(0, count), lambda: _peeled(count, body, unrolled), lambda: None)
     else:
         _Loop(count, body, unrolled).stage()
@@ -49,11 +59,11 @@ def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: 
 
 def _most_unrolled() -> int:
     """A loop may go over a container that a transform has needed whole."""
-    return max(MOST_UNROLLED, session().captures.budget.longest)
+    return max(MOST_UNROLLED, captured().budget.longest)
 
 
 def _peeled(count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
-    with session().using(node=session().node):
+    with session().stack.using(node=session().stack.node):
         body(0)
     rest = (
         None
@@ -69,18 +79,18 @@ def _peeled(count: Value | None, body: Callable[[Value], object], must_stay: boo
 
 def conditional(test: Callable[[], Value], body: Callable[[], object]) -> None:
     """Stage `while test(): body()`."""
-    node, go = session().node, test()
-    session().node = node
-    hint, before = Hint("unroll", session().position), session().steps
-    unrolled = session().hinted(*hint)
+    node, go = session().stack.node, test()
+    session().stack.node = node
+    hint, before = hint_here(Decision.UNROLL), session().work.steps
+    unrolled = session().hints.has(*hint)
     for _ in range(MOST_UNROLLED if unrolled else 0):
         if go is not True:
             break
-        if session().steps - before > MOST_UNROLLED_STEPS:
-            session().withdraw(hint)
+        if session().work.steps - before > MOST_UNROLLED_STEPS:
+            session().hints.withdraw(hint)
         go = _after(body, test)
-    session().node = node
-    if session().hinted("peel", session().position):
+    session().stack.node = node
+    if hinted_here(Decision.PEEL):
         branches.branch(go, lambda: _repeat(test, body, _after(body, test), node, unrolled), lambda: None)
     else:
         _repeat(test, body, go, node, unrolled)
@@ -98,7 +108,7 @@ def _repeat(test: Callable[[], Value], body: Callable[[], object], go: Value, no
     def iteration(_: Value) -> None:
         _finish_unless(_after(body, test))
 
-    session().node = node
+    session().stack.node = node
     _finish_unless(go)
     _Loop(None, iteration, must_stay or go is not True).stage()
     branches.arrive(FINISHED)
@@ -106,39 +116,41 @@ def _repeat(test: Callable[[], Value], body: Callable[[], object], go: Value, no
 
 
 def _finish_unless(go: Value) -> None:
-    session().exit.store(Variant(go, {0: FINISHED, 1: RUNNING}) if isinstance(go, Scalar) else [FINISHED, RUNNING][go])
+    session().flow.exit.store(
+        Variant(go, {0: FINISHED, 1: RUNNING}) if isinstance(go, Scalar) else [FINISHED, RUNNING][go]
+    )
 
 
 class _Loop:
     def __init__(self, count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
         self.count, self.body = count, body
-        self.position, self.node, self.location = session().position, session().node, cursor.location
+        self.position, self.node, self.location = session().stack.position, session().stack.node, cursor.location
         self.parent = current_builder()
-        self.go = branches.has_option(session().exit.value, RUNNING.__eq__)
+        self.go = branches.has_option(session().flow.exit.value, RUNNING.__eq__)
         self.entered = self.go is True and not isinstance(count, Scalar)
         self.remedies = [] if must_stay else self._hints_to_unroll()
         self.start = next(clock)
 
     def _hints_to_unroll(self) -> list[Hint]:
-        unroll = Hint("unroll", self.position)
+        unroll = Hint(Decision.UNROLL, self.position)
         if isinstance(self.count, Scalar):
-            hints = session().hints_to_know(self.count.atom)
+            hints = session().hints.to_know(self.count.atom)
             return [*hints, unroll] if hints else []
         if self.count is not None:
-            session().iteration_counts[unroll] = self.count
+            session().hints.iteration_counts[unroll] = self.count
         return [unroll] if (self.count or 0) <= _most_unrolled() else []
 
     def stage(self) -> None:
         # The first pass only finds out what the body writes, so the loops inside it need no second pass.
-        with session().using(sketching=True):
+        with session().stack.using(is_dry_run=True):
             join, alive = self._pass(None)
         if (
             isinstance(self.count, int)
             and self.count <= FEW
             and any(isinstance(t, TableTemplate) for t in join.templates)
         ):
-            session().learn(self.remedies)
-        if session().sketching:
+            session().hints.learn(self.remedies)
+        if session().stack.is_dry_run:
             self._leave(join, [Var(type) for type in join.types], alive)
             return
         for _ in range(MOST_PASSES):
@@ -149,26 +161,26 @@ class _Loop:
                     self._leave(wider, results, alive)
                 return
             join = wider
-        session().learn(self.remedies)
+        session().hints.learn(self.remedies)
         raise Unsupported("the variables of a loop change their form on every iteration")
 
     def _pass(self, head: Join | None) -> tuple[Join, bool]:
         """Stage the body from the state that `head` describes, and join the state that it leaves."""
         mark = journal_mark()
         cursor.builder = builder = Builder(self.parent)
-        cursor.location, session().node = self.location, self.node
+        cursor.location, session().stack.node = self.location, self.node
         counter = builder.param(COUNTER)
         if head is not None:
             head.enter([builder.param(type) for type in head.types])
         self._blame(builder.params)
         at_head = Edge(builder, written_since(mark))
-        session().exit.store(RUNNING)
+        session().flow.exit.store(RUNNING)
         alive = branches.contain(lambda: self.body(Scalar(counter, weak=True)))
         cursor.builder, cursor.location = self.parent, self.location
         back = Edge(builder, undo(mark))
         edges = [Edge(self.parent), back if alive else at_head, at_head]
         places = list(dict.fromkeys([*(head.places if head else ()), *older_places(edges, self.start)]))
-        peel = frozenset([Hint("peel", self.position)])
+        peel = frozenset([Hint(Decision.PEEL, self.position)])
         return Join(edges, places, self.start, self.position, lambda: self.remedies, for_new_keys=peel), alive
 
     def _blame(self, variables: list[Var]) -> None:
@@ -176,7 +188,7 @@ class _Loop:
         if self.remedies:
             whole = [var for var in variables if var.type.dtype.kind in "biu"]
             for var in [*whole, *(size for array in variables for _, size in array.bound_sizes)]:
-                session().causes[var] = list(self.remedies)
+                session().hints.causes[var] = list(self.remedies)
 
     def _is_entered(self) -> Value:
         return self.go if self.count is None else less(0, self.count)
@@ -185,7 +197,7 @@ class _Loop:
         back = join.edges[BACK]
         initial, carried = join.atoms(ENTRY), join.atoms(BACK)
         with back.builder:
-            again = alive and branches.has_option(back.value(session().exit), RUNNING.__eq__)
+            again = alive and branches.has_option(back.value(session().flow.exit), RUNNING.__eq__)
         if self.count is not None and (again is True or not alive):
             return list(For().emit(atom_of(self.count), *initial, regions=(back.builder.finish(carried),)))
         go = self._is_entered()
@@ -202,7 +214,7 @@ class _Loop:
             raise branches.Diverged
         if self.count is None:
             if branches.exits() == [RUNNING]:
-                if session().sketching:  # A later iteration may find the way out that the first does not take.
+                if session().stack.is_dry_run:  # A later iteration may find the way out that the first does not take.
                     return
                 raise branches.Diverged
-            session().exit.store(narrowed(session().exit.value, RUNNING.__ne__))
+            session().flow.exit.store(narrowed(session().flow.exit.value, RUNNING.__ne__))

@@ -6,37 +6,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.layouts import Layout
-from plaingrad.frontend.values.objects import Closure, ContainerKind, MutableObject, PyObject, Variant, assemble, parts
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.structures.layouts import Layout
+from plaingrad.frontend.values.objects import ContainerKind, MutableObject, PyObject, Variant, assemble, same
 from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
 from plaingrad.primitives.views import existing_if
 from plaingrad.staging.places import Cell, Shared
 from plaingrad.staging.staged import Array, Scalar, Value, ViewStep
-
-
-def same(a: Value, b: Value) -> bool:
-    """Whether two values are interchangeable."""
-    if a is b:
-        return True
-    if type(a) is not type(b):
-        return False
-    if (mine := parts(a)) and (theirs := parts(b)):
-        return mine[0] == theirs[0] and all(map(same, mine[1], theirs[1]))
-    match a:
-        case Scalar():
-            return bool(a.atom == b.atom and a.weak == b.weak)
-        case Array():
-            return a.cell is b.cell and a.steps == b.steps
-        case Closure():
-            pairs = zip((*a.defaults, *a.keyword_defaults.values()), (*b.defaults, *b.keyword_defaults.values()))
-            return a.node is b.node and a.environment is b.environment and all(same(x, y) for x, y in pairs)
-        case float() | complex() | np.inexact():
-            return Const(a) == Const(b)
-    return isinstance(a, Hashable) and (a == b) in (True, np.True_)
 
 
 class Filling:
@@ -193,7 +170,7 @@ class Union(Template):
 
     def fill(self, filling: Filling) -> Value:
         templates, tag = dict(self.options), filling.atoms[self.index]
-        session().greatest_tags.setdefault(tag, max(templates))
+        session().flow.greatest_tags.setdefault(tag, max(templates))
         possible = [n for n, edges in zip(templates, self.edges) if filling.edge in edges] or list(templates)
         if isinstance(tag, Const) and atom_size(tag) in possible:
             possible = [int(tag.value)]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
-from plaingrad.frontend.state.session import Attempt, Hint, Position, session, undo, written_since
+from plaingrad.frontend.state.hints import Decision, Hint, Position
+from plaingrad.frontend.state.owners import Activation
+from plaingrad.frontend.state.session import Attempt, session, undo, written_since
 from plaingrad.frontend.values.objects import DEAD, Closure, MutableObject
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Region, Var, current_builder, cursor
 from plaingrad.ir.graph import clock
@@ -28,34 +29,32 @@ MOST_PASSES = 32
 Run = Callable[[list[Value]], Value]
 
 
-@dataclass
-class Activation:
-    key: Hashable
-    builder: Builder
-    recursion: _Recursion | None
-
-
 def enter(closure: Closure, values: list[Value], run: Run) -> Value:
     """Stage a call whose parameters have these values."""
     state = session()
     # An integrator that integrates a function that integrates is not recursive: it is given another function.
     key = closure.node, closure.environment, *((v.node, v.environment) for v in values if isinstance(v, Closure))
-    earlier = [activation for activation in state.activations if activation.key == key]
-    if earlier and earlier[-1].recursion is not None:
-        return earlier[-1].recursion.call(values)
-    hint = Hint("recursive", closure.node)
+    earlier = [activation for activation in state.stack.activations if activation.key == key]
+    if earlier and (reenter := earlier[-1].reenter) is not None:
+        return reenter(values)
+    hint = Hint(Decision.RECURSIVE, closure.node)
     if (earlier and not any(isinstance(value, MutableObject | tuple) for value in values)) or len(
         earlier
     ) > DEEPEST_INLINING:
-        state.inlined += 1
-        if earlier[-1].builder is not cursor.builder or len(earlier) > DEEPEST_INLINING or state.inlined > MOST_INLINED:
-            state.learn([hint])
-    if sum(activation.key[0] is closure.node for activation in state.activations) > 2 * DEEPEST_INLINING:  # type: ignore[index]
+        state.work.inlined += 1
+        if (
+            earlier[-1].builder is not cursor.builder
+            or len(earlier) > DEEPEST_INLINING
+            or state.work.inlined > MOST_INLINED
+        ):
+            state.hints.learn([hint])
+    if sum(activation.key[0] is closure.node for activation in state.stack.activations) > 2 * DEEPEST_INLINING:
         raise Unsupported("a function calls itself with a new function each time")
-    if len(state.activations) >= DEEPEST_CALLS:
+    if len(state.stack.activations) >= DEEPEST_CALLS:
         raise Unsupported(f"calls are nested more than {DEEPEST_CALLS} deep")
-    recursion = _Recursion(closure.name, values, run) if state.hinted(*hint) else None
-    with state.using(activations=[*state.activations, Activation(key, current_builder(), recursion)]):
+    recursion = _Recursion(closure.name, values, run) if state.hints.has(*hint) else None
+    activation = Activation(key, current_builder(), recursion.call if recursion else None)
+    with state.stack.using(activations=(*state.stack.activations, activation)):
         return recursion.stage() if recursion else run(values)
 
 
@@ -70,7 +69,7 @@ class _Recursion:
     def __init__(self, name: str, values: list[Value], run: Run) -> None:
         self.name, self.values, self.run = name, values, run
         self.arguments, self.result = [Place(DEAD) for _ in values], Place(DEAD)
-        self.position, self.parent = session().position, current_builder()
+        self.position, self.parent = session().stack.position, current_builder()
         self.start = next(clock)
         self.head = self._join([self._entry({})], self.arguments)
         self.tail: Join | None = None  # None until some path is known to return.
@@ -82,18 +81,18 @@ class _Recursion:
 
     def _join(self, edges: list[Edge], known: Sequence[Place]) -> Join:
         places = list(dict.fromkeys([*known, *older_places(edges, self.start)]))
-        return Join(edges, [place for place in places if place is not session().exit], self.start, self.position)
+        return Join(edges, [place for place in places if place is not session().flow.exit], self.start, self.position)
 
     def _entry(self, before: dict[Place, Any]) -> Edge:
         return Edge(self.parent, before | dict(zip(self.arguments, self.values)))
 
     def stage(self) -> Value:
-        if session().catching:
+        if session().stack.catching:
             raise Unsupported("a recursive function is called in a try block")
         for _ in range(MOST_PASSES):
             self.attempt = Attempt()
             try:
-                with session().using(sketching=False):
+                with session().stack.using(is_dry_run=False):
                     body = self._pass()
             except _Widen as widen:
                 if widen.recursion is not self:
@@ -109,7 +108,7 @@ class _Recursion:
 
     def _mark_sites(self) -> None:
         """If Python comes to make one of the calls, it runs the sites of the body too."""
-        for site in session().knowledge.sites.values():
+        for site in session().profile.sites.values():
             if site.position[: len(self.position)] == self.position:
                 site.reentries |= self.reentries
 
@@ -168,7 +167,7 @@ class _Recursion:
 
     def call(self, values: list[Value]) -> Value:
         assert journal.entries is not None
-        self.reentries.add((*session().position, None))
+        self.reentries.add((*session().stack.position, None))
         before = dict(reversed(journal.entries[self.attempt.writes :]))
         here = Edge(current_builder(), written_since(self.attempt.writes) | dict(zip(self.arguments, values)))
         is_first = self.at_head is None  # The first call has to fit the settled head like any other.

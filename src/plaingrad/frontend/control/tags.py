@@ -11,10 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plaingrad.frontend.control.phi_layout import same
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.objects import Variant, is_static
+from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.values.objects import Variant, is_static, same
 from plaingrad.ir import INDEX, ArrayType, Atom, Var
 from plaingrad.primitives.elementwise import greater, greater_equal, less, less_equal, where
 from plaingrad.primitives.promotion import python_type
@@ -72,7 +71,7 @@ def any_of(numbers: Iterable[Value]) -> Value:
 
 
 def _at_most(tag: Scalar, bound: int) -> Scalar:
-    session().greatest_tags.setdefault(tag.atom, bound)
+    session().flow.greatest_tags.setdefault(tag.atom, bound)
     return tag
 
 

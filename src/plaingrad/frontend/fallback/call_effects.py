@@ -5,15 +5,17 @@ from __future__ import annotations
 import inspect
 import re
 import weakref
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import ValuesView
 from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend.capture.adapters import adapter_for
 from plaingrad.frontend.fallback import random_types
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.operations import operators, purity
+from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax import mutations
 from plaingrad.frontend.syntax.scopes import scope_of
@@ -21,6 +23,7 @@ from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.objects import (
     Closure,
     Intrinsic,
+    Keywords,
     Method,
     MutableObject,
     PyObject,
@@ -29,10 +32,7 @@ from plaingrad.frontend.values.objects import (
     class_of,
     is_static,
 )
-from plaingrad.library.pandas import series
 from plaingrad.staging.staged import Array, Value
-
-Keywords = dict[str, Value]
 
 # Their functions neither change nor keep the containers that they are given.
 _READING_PACKAGES = {
@@ -46,7 +46,7 @@ _CHANGING = re.compile(
 )
 
 _READING_OBJECTS = {"numpy", "scipy", "matplotlib", "logging"}  # The same, of the methods of their classes.
-_TABLES = ("DataFrame", "Series")
+HOLDERS = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
 
 
 def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: bool) -> Script:
@@ -58,13 +58,13 @@ def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: 
     changes = Changes.ANYTHING if any(map(_is_impure_code, operands[1:])) else _changes(function, kwargs)
     if is_static(function) and changes > Changes.NEW_OBJECTS:  # It may change even what it does not keep.
         for operand in purity.leaves(operands):
-            session().unshare(operand)
-    reads = _only_reads(function) or series.only_reads(function, kwargs)
+            session().hints.unshare(operand)
+
     holds_objects = any(operand is object for operand in operands[1:])  # As an array of that dtype does.
     return Script(
         f"{{}}({', '.join(places)})",
         operands,
-        only_reads=reads and not calls_back and not holds_objects,
+        only_reads=_only_reads(function, kwargs) and not calls_back and not holds_objects,
         gives=None if used else type(None),
         keeps_arrays=_only_stores(function),
         changes=Changes.ANYTHING if calls_back or (writes and changes is Changes.NOTHING) else changes,
@@ -96,15 +96,13 @@ def _is_constructor(function: Value, kwargs: Keywords) -> bool:
     return random_types.is_harmless(function) or (isinstance(function, type) and purity.is_pure(function, kwargs))
 
 
-def _is_table(function: Value) -> bool:
-    return isinstance(function, type) and package_of(function) == "pandas" and function.__name__ in _TABLES
-
-
 def _changes(function: Value, kwargs: Keywords) -> Changes:
-    if _is_constructor(function, kwargs) or _is_table(function):
+    if _is_constructor(function, kwargs):
         return Changes.NEW_OBJECTS
-    if series.is_pure(function, kwargs):
-        return Changes.NOTHING
+    owner = class_of(function.receiver) if isinstance(function, Method) else function
+    if isinstance(owner, type) and (adapter := adapter_for(owner)):
+        if (known := adapter.changes(function, kwargs)) is not None:
+            return known
     if is_static(function):
         is_draw = type(getattr(function, "__self__", None)) in random_types.GENERATORS
         other = Changes.STREAM if is_draw else Changes.ANYTHING
@@ -144,12 +142,13 @@ def _holds_function(value: Value, depth: int = 4) -> bool:
 
 def _only_stores(function: Value) -> bool:
     stores = isinstance(function, Method) and function.name in ("append", "appendleft", "insert")
-    return stores and class_of(function.receiver) in operators.HOLDERS
+    return stores and class_of(function.receiver) in HOLDERS
 
 
-def _only_reads(function: Value) -> bool:
+def _only_reads(function: Value, kwargs: Keywords) -> bool:
     if isinstance(function, Method):
-        kind = class_of(function.receiver)
+        if adapter := adapter_for(kind := class_of(function.receiver)):
+            return adapter.only_reads(function, kwargs)
         return kind is not None and (kind is str or package_of(kind) in _READING_OBJECTS) and function.name != "shuffle"
     return (
         is_static(function) and in_packages(function, _READING_PACKAGES) and not _CHANGING.search(full_name(function))

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plaingrad.frontend.fallback import result_types
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.objects import Method, MutableObject, PyObject, is_static
+from plaingrad.frontend.runtime import result_types
+from plaingrad.frontend.runtime.result_types import ResultKind
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.values.objects import Keywords, Method, MutableObject, PyObject, is_static
 from plaingrad.ir import ArrayType
 from plaingrad.staging.staged import Array, Scalar, Staged, Value
 
@@ -53,7 +54,7 @@ def _stand_in(function: Value) -> Any:
     return getattr(GENERATORS[kind](0), name, None) if kind in GENERATORS else None
 
 
-def foresee(function: Value, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Foreseen | None:
+def foresee(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Foreseen | None:
     """What the call gives, found by making it on examples of its arguments."""
     if (stand_in := _stand_in(function)) is None or "out" in kwargs:
         return None
@@ -66,14 +67,18 @@ def foresee(function: Value, args: tuple[Value, ...], kwargs: dict[str, Value]) 
         return None
     outcome = result_types.describe_any(held, [])
     picks = stand_in.__name__ in _PICKING
-    if picks and outcome.form not in ("array", "scalar", "python"):
+    if picks and outcome.form not in (ResultKind.ARRAY, ResultKind.SCALAR, ResultKind.PYTHON):
         return None
     # An int may be a size, and a list's items may differ in type.
     is_fixed = not any(x.type.size is None or (x.dtype.kind in "iu" and not (picks and x.ndim)) for x in runtime)
-    types = [ArrayType(held[0].shape, held[0].dtype)] if outcome.form == "array" and is_fixed else outcome.types()
+    types = (
+        [ArrayType(held[0].shape, held[0].dtype)] if outcome.form is ResultKind.ARRAY and is_fixed else outcome.types()
+    )
     has_lists = any(isinstance(arg, MutableObject | tuple) for arg in args[:1])
     is_large = outcome.detail is int and isinstance(stand_in.__self__, random.Random)
-    return Foreseen(outcome, list(types), not (picks and has_lists) and not is_large and outcome.form != "tuple")
+    return Foreseen(
+        outcome, list(types), not (picks and has_lists) and not is_large and outcome.form is not ResultKind.TUPLE
+    )
 
 
 def _example(value: Value, runtime: list[Staged]) -> Any:

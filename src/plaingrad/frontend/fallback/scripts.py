@@ -9,25 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.capture.inputs import EXTERNAL
+from plaingrad.frontend.capture import escape_analysis
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.codegen import marshalling
 from plaingrad.frontend.control import branches, exceptions
-from plaingrad.frontend.control.phi_layout import same
-from plaingrad.frontend.fallback import escape_analysis, marshalling
+from plaingrad.frontend.fallback import errstates
 from plaingrad.frontend.fallback.random_types import Foreseen
-from plaingrad.frontend.fallback.result_types import (
+from plaingrad.frontend.runtime.result_types import (
     ANY_OBJECT,
     NOTHING,
     Describe,
+    Holder,
     Outcome,
+    ResultKind,
     describe_any,
     describe_nothing,
     describe_object,
 )
-from plaingrad.frontend.fallback.sites import CallbackChecks, Changes, Passing, Raised, Runner, Site
-from plaingrad.frontend.operations import errstates
-from plaingrad.frontend.state.session import Hint, session
-from plaingrad.frontend.values.mixed_numbers import options_of
+from plaingrad.frontend.runtime.sites import CallbackChecks, Changes, Passing, Raised, Runner, Site
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import hint_here, hinted_here, session
+from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import (
+    EXTERNAL,
     Closure,
     Intrinsic,
     Method,
@@ -38,6 +42,7 @@ from plaingrad.frontend.values.objects import (
     is_numeric,
     is_static,
     parts,
+    same,
 )
 from plaingrad.ir import INDEX, ArrayType, Atom, Var, cursor
 from plaingrad.primitives import views
@@ -98,10 +103,10 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     for operand in script.operands[:1]:
         escape_analysis.expose(operand if isinstance(operand, type) else None)
     escape_analysis.settle()
-    state.kept.load(), state.lent.load()
+    state.heap.kept.load(), state.heap.lent.load()
     # To take one item of an array that Python holds, it is not worth copying the array.
-    as_object = state.hinted("escape", state.position) or (
-        script.changes is Changes.NOTHING and state.node is state.indexed is not None
+    as_object = hinted_here(Decision.ESCAPE) or (
+        script.changes is Changes.NOTHING and state.stack.node is state.stack.indexed is not None
     )
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
@@ -117,15 +122,15 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     elif describe is describe_any and script.foresee and (foreseen := script.foresee()):
         site.outcomes[:] = dict.fromkeys([foreseen.outcome, *site.outcomes])
         exact_types, is_certain = foreseen.types, foreseen.is_certain
-    elif not site.outcomes and len(state.knowledge.sites) > MOST_LEARNT_SITES:
+    elif not site.outcomes and len(state.profile.sites) > MOST_LEARNT_SITES:
         site.outcomes.append(ANY_OBJECT)
     shapes = [list(outcome.types()) for outcome in site.outcomes]
     shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
     passing = Passing(positions, list(marshal.held.values()))
     may_write = script.may_write_held_array or site.writes_kept
-    watches = bool(state.kept.twins) and not may_write and script.may_reach_kept_array
+    watches = bool(state.heap.kept.twins) and not may_write and script.may_reach_kept_array
     read_only = frozenset(n for n, array in enumerate(arrays) if not views.is_writeable(array))
-    duties = CallbackChecks(is_certain and not state.catching and not watches, read_only, watches)
+    duties = CallbackChecks(is_certain and not state.stack.catching and not watches, read_only, watches)
     runner = Runner(site, function, passing, describe, shapes, duties)
     types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
     written = [arrays[n] for n in runner.written]
@@ -143,7 +148,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
         if isinstance(option, PyObject) and script.makes_object:
             option.is_new = True
     for operand in script.operands * any(isinstance(option, PyObject) for option in options):
-        state.unshare(operand)  # The result may be a part of it.
+        state.hints.unshare(operand)  # The result may be a part of it.
     return _outcome(Scalar(tag), runner.outcomes, options)
 
 
@@ -151,7 +156,7 @@ def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callabl
     line, name = f"return [{result}, {copies}]", marshal.namespace.name
     if (settings := errstates.present_settings()).modes or settings.filters is not None:
         line = f"with {name(settings)}.applied(): {line}"
-    if not (catching := session().catching):
+    if not (catching := session().stack.catching):
         return marshal.function(line)
     handler = f"except {name(catching)} as error: return [{name(Raised)}(error), {copies}]"
     return marshal.function("try:", f"    {line}", handler)
@@ -163,14 +168,16 @@ def _site_of(script: Script, reason: str | None, arrays: list[Array], held_count
     # The log names the arrays that a site has written by their positions, which must not change on starting again.
     if not script.only_reads and not script.spares_arrays:
         causes = (cause for cell in cells for causes in cell.twins.values() for cause in causes)
-        state.learn(hint for hint in causes if isinstance(hint, Hint) and hint.decision == "exact")
-    new = Site(cursor.location, reason, state.position, sharing=tuple(map(cells.index, cells)), held_count=held_count)
-    site = _site_at((state.position, script.template, script.gives), new)
+        state.hints.learn(hint for hint in causes if isinstance(hint, Hint) and hint.decision is Decision.EXACT)
+    new = Site(
+        cursor.location, reason, state.stack.position, sharing=tuple(map(cells.index, cells)), held_count=held_count
+    )
+    site = _site_at((state.stack.position, script.template, script.gives), new)
     if not site.outcomes:
         likeness = script.template, script.gives, as_object, _likeness(script.operands)
-        (precedents := state.knowledge.precedents.setdefault(likeness, {}))[site] = None
+        (precedents := state.profile.precedents.setdefault(likeness, {}))[site] = None
         learnt = next((other.outcomes for other in precedents if other.outcomes), [])
-        site.outcomes += [each for each in learnt if each.form != "raised" and not each.given_back()]
+        site.outcomes += [each for each in learnt if each.form is not ResultKind.RAISED and not each.given_back()]
     site.changes, site.is_outlined = script.changes, script.is_outlined
     site.written |= {n for n, array in enumerate(arrays) if any(same(array, each) for each in script.target_options)}
     site.kept |= set(range(len(arrays) * script.keeps_arrays))
@@ -183,7 +190,7 @@ def _site_at(key: Hashable, new: Site) -> Site:
     That is so if it has kept a copy or given one back. It is also so if it has written to one, unless all that has
     changed is that Python has come to hold some of them.
     """
-    known = session().knowledge.sites
+    known = session().profile.sites
     site = known.setdefault(key, new)
     keeps = site.kept or any(outcome.given_back() for outcome in site.outcomes)
     if not keeps and not site.written:
@@ -198,27 +205,27 @@ def _site_at(key: Hashable, new: Site) -> Site:
 def _note_changes(script: Script, may_write: bool) -> None:
     """What the script may change of the objects that Python holds. With `may_write`, that includes arrays."""
     state, objects = session(), [target.atom for target in script.target_options if isinstance(target, PyObject)]
-    state.changes_items |= any(isinstance(atom, Var) and atom.born != EXTERNAL for atom in objects)
+    state.heap.changes_items |= any(isinstance(atom, Var) and atom.born != EXTERNAL for atom in objects)
     if may_write or objects:
-        state.changes_held.add(np.ndarray)
+        state.heap.changes_held.add(np.ndarray)
     if script.changes is Changes.ANYTHING and not script.only_reads:
-        state.changes_held.add(object)
+        state.heap.changes_held.add(object)
     if may_write or not script.only_reads:
-        state.lent.overwrite(None)
+        state.heap.lent.overwrite(None)
     if may_write:
-        state.learn(state.kept_twice, HELD_BY_PYTHON)
-        state.kept.overwrite(None)
+        state.hints.learn(state.heap.kept_twice, HELD_BY_PYTHON)
+        state.heap.kept.overwrite(None)
 
 
 def _note_kept(cell: Cell) -> None:
     """Python has a copy. If either side writes, the array must be Python's from the start."""
     state, kin = session(), [cell, *cell.twins]
-    hints = {state.makers[each] for each in kin if each in state.makers}
-    hints |= {Hint("escape", taken.source.path) for taken in state.captures.inputs if taken.cell in kin}
-    state.learn(cell.twins.get(state.lent, ()), HELD_BY_PYTHON)
-    if state.kept in cell.twins:
-        state.kept_twice |= hints
-    state.kept.pair(cell, frozenset([HELD_BY_PYTHON, *hints]))
+    hints = {state.heap.makers[each] for each in kin if each in state.heap.makers}
+    hints |= {Hint(Decision.ESCAPE, taken.source.path) for taken in captured().inputs if taken.cell in kin}
+    state.hints.learn(cell.twins.get(state.heap.lent, ()), HELD_BY_PYTHON)
+    if state.heap.kept in cell.twins:
+        state.heap.kept_twice |= hints
+    state.heap.kept.pair(cell, frozenset([HELD_BY_PYTHON, *hints]))
 
 
 def _likeness(value: Value) -> Hashable:
@@ -236,8 +243,8 @@ def _likeness(value: Value) -> Hashable:
 
 def has_effects_inside() -> bool:
     """Whether the present call has been staged with sites that must not run again, and so should stay inlined."""
-    here = session().position
-    inner = (site for site in session().knowledge.sites.values() if not site.repeatable)
+    here = session().stack.position
+    inner = (site for site in session().profile.sites.values() if not site.repeatable)
     return any(len(site.position) > len(here) and site.position[: len(here)] == here for site in inner)
 
 
@@ -245,10 +252,12 @@ def _describer(site: Site, gives: type | None, as_object: bool) -> Describe:
     if gives is type(None):
         describe, known = describe_nothing, [NOTHING]
     elif as_object or gives not in (None, bool, int, float):
-        describe, known = describe_object, [Outcome("object", gives)] if gives else []
-        site.outcomes[:] = [outcome for outcome in site.outcomes if outcome.form in ("object", "raised")]
+        describe, known = describe_object, [Outcome(ResultKind.OBJECT, gives)] if gives else []
+        site.outcomes[:] = [
+            outcome for outcome in site.outcomes if outcome.form in (ResultKind.OBJECT, ResultKind.RAISED)
+        ]
     else:
-        describe, known = describe_any, [Outcome("python", gives)] if gives else []
+        describe, known = describe_any, [Outcome(ResultKind.PYTHON, gives)] if gives else []
     site.outcomes += [outcome for outcome in known if outcome not in site.outcomes]
     return describe
 
@@ -256,10 +265,14 @@ def _describer(site: Site, gives: type | None, as_object: bool) -> Describe:
 def _declare(site: Site, declared: Any) -> tuple[Describe, list[ArrayType]]:
     def outcome_of(part: Any) -> Outcome:
         if isinstance(part, tuple):
-            return Outcome("tuple", (type(part), *map(outcome_of, part)))
+            return Outcome(ResultKind.TUPLE, (type(part), *map(outcome_of, part)))
         if part is None:
             return NOTHING
-        return Outcome("array", (part.dtype, part.ndim, None)) if part.ndim else Outcome("scalar", part.dtype.type)
+        return (
+            Outcome(ResultKind.ARRAY, (part.dtype, part.ndim, None))
+            if part.ndim
+            else Outcome(ResultKind.SCALAR, part.dtype.type)
+        )
 
     def leaves_of(part: Any, like: Any) -> list[Any]:
         if isinstance(like, tuple):
@@ -270,7 +283,10 @@ def _declare(site: Site, declared: Any) -> tuple[Describe, list[ArrayType]]:
         leaves += map(np.array, leaves_of(held[0], declared))
         return outcome
 
-    site.outcomes[:] = [outcome := outcome_of(declared), *(other for other in site.outcomes if other.form == "raised")]
+    site.outcomes[:] = [
+        outcome := outcome_of(declared),
+        *(other for other in site.outcomes if other.form is ResultKind.RAISED),
+    ]
     return describe, [
         ArrayType([None if size is None else size_of(size) for size in type.shape], type.dtype)
         for type in leaves_of(declared, declared)
@@ -279,19 +295,19 @@ def _declare(site: Site, declared: Any) -> tuple[Describe, list[ArrayType]]:
 
 def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) -> Value:
     match outcome.form:
-        case "constant":
+        case ResultKind.CONSTANT:
             return outcome.detail
-        case "given_back":
+        case ResultKind.GIVEN_BACK:
             return arguments[outcome.detail]
-        case "python" | "scalar":
-            return Scalar(next(atoms), outcome.form == "python")
-        case "tuple":
+        case ResultKind.PYTHON | ResultKind.SCALAR:
+            return Scalar(next(atoms), outcome.form is ResultKind.PYTHON)
+        case ResultKind.TUPLE:
             return tuple.__new__(outcome.detail[0], [_build(item, atoms, arguments) for item in outcome.detail[1:]])
-        case "array":
+        case ResultKind.ARRAY:
             cell = Cell(next(atoms), ordered=outcome.detail[1] < 2)
-            if outcome.detail[2] == "python":
-                cell.pair(session().lent, frozenset([Hint("escape", session().position)]))
-            for argument in arguments if outcome.detail[2] == "argument" else ():
+            if outcome.detail[2] is Holder.PYTHON:
+                cell.pair(session().heap.lent, frozenset([hint_here(Decision.ESCAPE)]))
+            for argument in arguments if outcome.detail[2] is Holder.ARGUMENT else ():
                 cell.pair_with_kin(argument.cell, HELD_BY_PYTHON)
             return Array(cell)
     return PyObject(next(atoms), outcome.detail)
@@ -299,13 +315,13 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) 
 
 def _outcome(tag: Scalar, outcomes: Sequence[Outcome], options: Sequence[Value]) -> Value:
     if not outcomes:  # Until it has run once, the site is a trap.
-        session().error = None
+        session().flow.error = None
         raise branches.Diverged
 
     def among(numbers: list[int]) -> Value:
         return options[numbers[0]] if len(numbers) == 1 else Variant(tag, {n: options[n] for n in numbers})
 
-    raised = [n for n, outcome in enumerate(outcomes) if outcome.form == "raised"]
+    raised = [n for n, outcome in enumerate(outcomes) if outcome.form is ResultKind.RAISED]
     returned = [n for n in range(len(outcomes)) if n not in raised]
     if raised:
         failed = branches.has_option(Variant(tag, {n: n for n in range(len(outcomes))}), raised.__contains__)
@@ -315,7 +331,7 @@ def _outcome(tag: Scalar, outcomes: Sequence[Outcome], options: Sequence[Value])
 
 def make_in_python(box: MutableObject) -> Value:
     """A new container, as a Python object if it is known to be handed to Python later."""
-    if not session().hinted("escape", session().position):
+    if not hinted_here(Decision.ESCAPE):
         return box
     contents, template = box.load(), f"{box.kind.__name__}({{}})"
     if box.flavour is not None or box.kind not in (list, set, dict) or not isinstance(contents, list | dict):
@@ -327,7 +343,7 @@ def make_in_python(box: MutableObject) -> Value:
         script = Script(
             template, (items,), gives=box.kind, keeps_arrays=True, changes=Changes.NEW_OBJECTS, makes_object=True
         )
-    cause = session().knowledge.reasons.get(Hint("escape", session().position), marshalling.ON_PURPOSE)
+    cause = session().profile.reasons.get(hint_here(Decision.ESCAPE), marshalling.ON_PURPOSE)
     reason = f"Python must hold this {(class_of(box) or object).__name__}, since {cause}"
     if cause.startswith(marshalling.ON_PURPOSE):
         return execute(script, None)

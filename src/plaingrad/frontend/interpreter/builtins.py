@@ -15,12 +15,9 @@ import numpy as np
 
 from plaingrad.frontend import prelude
 from plaingrad.frontend.control import branches, exceptions
-from plaingrad.frontend.control.backtracking import new_box
 from plaingrad.frontend.control.loops import MOST_UNROLLED
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import (
     attributes,
     containers,
@@ -32,9 +29,13 @@ from plaingrad.frontend.operations import (
     iterators,
     operators,
 )
-from plaingrad.frontend.state.session import Hint, narrowed, resolve, session
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.operations.library_calls import call_library
+from plaingrad.frontend.operations.special_methods import MISSING, special_method
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import evaluator, hint_here, narrowed, new_box, resolve, session
+from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import (
     UNBOUND,
     ContainerKind,
@@ -72,11 +73,11 @@ def _print(*args: Value, **kwargs: Value) -> Value:
     return scripts.execute(script, None)
 
 
-def _getattr(value: Value, name: Value, default: Value = attributes.MISSING) -> Value:
-    if default is attributes.MISSING:
+def _getattr(value: Value, name: Value, default: Value = MISSING) -> Value:
+    if default is MISSING:
         return attributes.get(value, interop.constant(name))
     found = resolve(attributes.lookup(resolve(value), interop.constant(name)))
-    return default if found is attributes.MISSING or found is UNBOUND else found
+    return default if found is MISSING or found is UNBOUND else found
 
 
 def _hasattr(value: Value, name: Value) -> bool:
@@ -96,8 +97,8 @@ def _of_numbers(function: Any, /, *args: Value, **kwargs: Value) -> Value:
     if function is math.factorial and values:
         int_overflow.keep_exact(values[0], 10)  # The factorial of 2 * 10 is the last that has 64 bits.
     if kwargs or not all(is_number(value) or int_overflow.is_large(value) for value in values):
-        return calls.call_library(function, args, kwargs)
-    return int_overflow.apply(function, values, lambda *numbers: calls.call_library(function, numbers, {}))
+        return call_library(function, args, kwargs)
+    return int_overflow.apply(function, values, lambda *numbers: call_library(function, numbers, {}))
 
 
 def _operator(name: str) -> Callable[[Value, Value], Value]:
@@ -107,13 +108,13 @@ def _operator(name: str) -> Callable[[Value, Value], Value]:
 def _divmod(x: Value, y: Value) -> Value:
     if all(_is_any_number(value) or int_overflow.is_large(value) for value in map(narrowed, (x, y))):
         return operators.binary("floordiv", x, y), operators.binary("mod", x, y)
-    return calls.call_library(divmod, (x, y), {})
+    return call_library(divmod, (x, y), {})
 
 
 def _conversion(function: Any, method: str) -> Callable[..., Value]:
     def convert(*args: Value, **kwargs: Value) -> Value:
-        bound = attributes.special_method(resolve(args[0]), method) if args else None
-        return _of_numbers(function, *args, **kwargs) if bound is None else calls.call(bound, args[1:], kwargs)
+        bound = special_method(resolve(args[0]), method) if args else None
+        return _of_numbers(function, *args, **kwargs) if bound is None else evaluator().call(bound, args[1:], kwargs)
 
     return convert
 
@@ -141,13 +142,13 @@ def _is_any_number(value: Value) -> bool:
 
 def _extreme(function: Any, best: Value, other: Value) -> Value:
     if is_number(best) and mixed_numbers.type_of(best) == mixed_numbers.type_of(other) is not None:
-        return calls.call_library(function, (best, other), {})
+        return call_library(function, (best, other), {})
     wins = operators.truth(operators.binary("gt" if function is max else "lt", other, best))
     return branches.choose(wins, lambda: other, lambda: best)
 
 
 def _of_vector(function: Any, vector: Array) -> Value:
-    result = calls.call_library(function, (vector,), {})
+    result = call_library(function, (vector,), {})
     if function is not sum or not isinstance(vector.shape[0], Scalar):
         return result
     return branches.choose(operators.truth(vector.shape[0]), lambda: result, lambda: 0)
@@ -164,7 +165,7 @@ def _stable_order(keys: Value) -> Value:
 
 def _order_in_python(keys: Value) -> Value:
     """It is rarely needed, and so compiled only once it has been."""
-    if not session().hinted(*(hint := Hint("branch", session().position))):
+    if not session().hints.has(*(hint := hint_here(Decision.BRANCH))):
         exceptions.throw_retry([hint], "a key is NaN or a rounded int")
     script = Script("{}({})", (_positions_in_order, keys), only_reads=True, changes=Changes.NOTHING)
     return scripts.execute(script, None, lambda: ArrayType((None,), INDEX))
@@ -192,7 +193,7 @@ def _tuple(iterable: Value = ()) -> Value:
         iterable = for_each.collect(iterable)
         if isinstance(items := iterable.load(), Rows):
             if isinstance(items.length, Scalar):
-                session().learn(session().hints_to_know(items.length.atom))
+                session().hints.learn(session().hints.to_know(items.length.atom))
             if isinstance(items.length, Scalar) or items.length > MOST_UNROLLED:
                 return new_box(list, items, ContainerKind(tuple))
     return tuple(for_each.to_list(iterable))
@@ -214,7 +215,7 @@ def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
 
 def _fsum(numbers: Value, /) -> Value:
     lazy = isinstance(resolve(numbers), for_each.Iterator) or dict_views.is_view(resolve(numbers))
-    return calls.call_library(math.fsum, (for_each.collect(numbers) if lazy else numbers,), {})
+    return call_library(math.fsum, (for_each.collect(numbers) if lazy else numbers,), {})
 
 
 def _text(function: Callable[..., str]) -> Callable[..., Value]:

@@ -8,65 +8,50 @@ import dataclasses
 import functools
 import inspect
 import operator
-from collections.abc import Callable
-from types import (
-    CodeType,
-    FunctionType,
-    GeneratorType,
-    MethodDescriptorType,
-    SimpleNamespace,
-)
+from types import CodeType, FunctionType, GeneratorType, MethodDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.frontend.capture.library_objects import Memoised
+from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions, recursion
-from plaingrad.frontend.control.backtracking import new_box, perform
 from plaingrad.frontend.fallback import call_effects, random_types, scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.fallback.sites import Changes
 from plaingrad.frontend.interpreter import builtins, contexts, statements, tracing
-from plaingrad.frontend.operations import (
-    attributes,
-    constant_folding,
-    containers,
-    for_each,
-    interop,
-    memoised,
-    operators,
-    plain_classes,
-    purity,
-)
-from plaingrad.frontend.state.session import Exit, Hint, resolve, session
+from plaingrad.frontend.interpreter.frames import Frame
+from plaingrad.frontend.operations import attributes, containers, for_each, interop, memoised, operators
+from plaingrad.frontend.operations.library_calls import call_library, with_signature
+from plaingrad.frontend.operations.recovery import perform
+from plaingrad.frontend.operations.special_methods import find_in_class, special_method
+from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.reflection.purity import Memoised
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.owners import Exit, ExitKind
+from plaingrad.frontend.state.session import hint_here, hinted_here, new_box, resolve, session
 from plaingrad.frontend.syntax import resumption
 from plaingrad.frontend.syntax.scopes import parameters, scope_of
-from plaingrad.frontend.syntax.source import FunctionNode, is_library, public_name
-from plaingrad.frontend.values.frames import Frame
+from plaingrad.frontend.syntax.source import FunctionNode, is_library
 from plaingrad.frontend.values.objects import (
     DEAD,
     RECIPES,
     Closure,
     Deferred,
     Intrinsic,
+    Keywords,
     Method,
     MutableObject,
     Partial,
     PyObject,
-    StagedCallable,
     class_of,
     is_stand_in,
     is_static,
 )
 from plaingrad.ir import at, cursor
-from plaingrad.library.pandas import series
-from plaingrad.staging import hooks
-from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Array, Staged, Value
-
-Keywords = dict[str, Value]
 
 _BINARY = {
     getattr(operator, f"__{name}__"): name
@@ -96,7 +81,7 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
         case Closure():
             return invoke(function, args, kwargs)
         case Partial():
-            return call(interop.adopt(function.function), (*function.args, *args), function.kwargs | kwargs)
+            return call(adopt(function.function), (*function.args, *args), function.kwargs | kwargs)
         case Method():
             return attributes.call_method(resolve(function.receiver), function.name, args, kwargs)
         case Intrinsic() if function.is_plain_call:
@@ -115,7 +100,7 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
             return attributes.call_method(args[0], function.__name__, args[1:], kwargs)
         case PyObject():
             raise Unsupported("it calls a Python object")
-    if (bound := attributes.special_method(function, "__call__")) is not None:
+    if (bound := special_method(function, "__call__")) is not None:
         return call(bound, args, kwargs)
     if not is_static(function) or not callable(function):
         exceptions.throw_now(TypeError(f"{getattr(class_of(function), '__name__', '')!r} object is not callable"))
@@ -142,61 +127,11 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     return call_library(function, args, kwargs)
 
 
-def with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
-    """The function, if it takes these arguments. What it does not take is Python's to accept or refuse."""
-    try:
-        _signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        raise Unsupported(f"these arguments are not compiled: {error}") from None
-    return function
-
-
-_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
-
-
-def call_implementation(implementation: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Value:
-    keywords = {name: interop.export(value) for name, value in kwargs.items()}
-    return interop.run(with_signature(implementation, args, kwargs), *map(interop.export, args), **keywords)
-
-
-def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
-    if session().captures.models and (result := series.call_function(function, args, kwargs)) is not NotImplemented:
-        return result
-    name = public_name(function) or call_effects.full_name(function)
-    pure = purity.is_pure(function, kwargs)
-    ufunc, unbound, operands = getattr(function, "__self__", None), function, args
-    if isinstance(ufunc, np.ufunc):
-        unbound, operands = getattr(np.ufunc, function.__name__), (ufunc, *args)
-    implementation = hooks.find_implementation(unbound)
-    values = tuple(map(resolve, (*args, *kwargs.values())))
-    if call_effects.sees_through_copies(function, values):
-        raise WholeFunctionFallback(f"{name.removeprefix('builtins.')} needs its argument itself, and not a copy")
-    problem = None
-    # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
-    if implementation is not None and not (
-        pure and is_static(values) and not call_effects.in_packages(function, {"numpy", "scipy"})
-    ):
-        try:
-            return call_implementation(implementation, operands, kwargs)
-        except Unsupported as error:
-            problem = error
-    pure = pure and not session().hinted("escape", session().position)
-    if pure and not any(isinstance(value, StagedCallable | Intrinsic) for value in values):
-        try:
-            return constant_folding.call(function, args, kwargs)
-        except Unsupported as error:
-            # A size or an option is worth specialising on, and data is not.
-            if isinstance(function, type) or all(v.dtype.kind in "iu" for v in values if isinstance(v, Staged)):
-                session().remedy(error)
-    raise problem or Unsupported(f"{name.removeprefix('builtins.')} is not compiled")
-
-
 def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if call_effects.full_name(cls) == "numba.misc.special.prange":
         return call(range, args, kwargs)
     if issubclass(cls, BaseException):
-        keywords = new_box(dict, kwargs) if kwargs else None
-        return operators.deferred(cls, construct, cls, args, keywords)
+        return operators.deferred_instance(cls, *args, **kwargs)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _make_named_tuple(cls, args, kwargs)
     if cls is SimpleNamespace and not args:
@@ -204,10 +139,10 @@ def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if is_library(cls) or issubclass(cls, Primitive) or not plain_classes.is_plain(cls):
         return None
     instance: Value = new_box(cls, {})
-    if session().hinted("escape", session().position):
-        cause = session().knowledge.reasons.get(Hint("escape", session().position))
+    if hinted_here(Decision.ESCAPE):
+        cause = session().profile.reasons.get(hint_here(Decision.ESCAPE))
         reason = f"Python must hold this {cls.__name__}, since {cause}"
-        if not (_is_straight(attributes.find_in_class(cls, "__init__")) or scripts.has_effects_inside()):
+        if not (_is_straight(find_in_class(cls, "__init__")) or scripts.has_effects_inside()):
             raise Unsupported(reason)
         script = Script("{}({})", (object.__new__, cls), gives=cls, changes=Changes.NEW_OBJECTS, makes_object=True)
         instance = scripts.execute(script, reason)
@@ -221,22 +156,18 @@ def _is_straight(function: Value) -> bool:
     return node is not None and not any(isinstance(inner, ast.For | ast.While) for inner in ast.walk(node))
 
 
-def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-    return cls(*args, **(kwargs or {}))
-
-
 def _initialise_dataclass(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> None:
     """What the `__init__` that `dataclass` writes, which has no source, does."""
     initialiser, given = closure.original, {}
     signature, code = inspect.signature(initialiser), initialiser.__code__
     interop.run(lambda: given.update(signature.bind(*args, **kwargs).arguments))
     defaults = dict(zip(code.co_varnames[: code.co_argcount][::-1], closure.defaults[::-1])) | closure.keyword_defaults
-    instance, captures = args[0], session().captures
+    instance, captures = args[0], captured()
     owner = next(base for base in instance.kind.__mro__ if vars(base).get("__init__") is initialiser)
     fields, values = dataclasses.fields(owner), defaults | given
     for field in fields:
         if field.name not in given and field.default_factory is not dataclasses.MISSING:
-            attributes.store(instance, field.name, call(interop.adopt(field.default_factory)))
+            attributes.store(instance, field.name, call(adopt(field.default_factory)))
         elif field.init:
             attributes.store(instance, field.name, values[field.name])
         elif field.default is not dataclasses.MISSING and field.name in code.co_names + code.co_consts:
@@ -260,7 +191,7 @@ def _fill_named_tuple(new: Any, cls: Any, args: tuple[Value, ...], kwargs: Keywo
     interop.run(lambda: made.append(new(cls, *args, **kwargs)))
     if not (omitted := set(cls._fields[len(args) :]) - kwargs.keys()):
         return made[0]
-    captures = session().captures
+    captures = captured()
     defaults = captures.field(captures.guards.constant(new, cls.__name__), new, "__defaults__")
     found = dict(zip(cls._fields[::-1], defaults[::-1]))
     return tuple.__new__(cls, [found[name] if name in omitted else item for name, item in zip(cls._fields, made[0])])
@@ -298,13 +229,13 @@ def invoke(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value
         values[-1] = new_box(dict, values[-1])
     if scope_of(node).is_generator:
         return _start_generator(closure, values)
-    return recursion.enter(closure, values, lambda values: _run(closure, values, session().position))
+    return recursion.enter(closure, values, lambda values: _run(closure, values, session().stack.position))
 
 
 def _start_generator(closure: Closure, values: list[Value]) -> Value:
-    position = session().position
-    hint = Hint("resume", position)
-    if not isinstance(closure.node, ast.FunctionDef) or not session().hinted(*hint):
+    position = session().stack.position
+    hint = Hint(Decision.RESUME, position)
+    if not isinstance(closure.node, ast.FunctionDef) or not session().hints.has(*hint):
         return for_each.Iterator(GeneratorType, run=lambda body: _run(closure, values, position, body), remedy=hint)
     return start_resumable(closure, values)
 
@@ -313,7 +244,7 @@ def start_resumable(closure: Closure, values: list[Value]) -> Value:
     environment = closure.environment.child(["_sequence_"])
     environment.variables["_sequence_"].value = for_each.as_sequence
     factory = dataclasses.replace(closure, node=resumption.resumable(closure.node), environment=environment)
-    step = _run(factory, values, session().position)
+    step = _run(factory, values, session().stack.position)
     return for_each.Iterator(
         GeneratorType, run=lambda body: for_each.each(prelude.run(prelude.iterators.stepped, step), body), resumes=True
     )
@@ -325,8 +256,8 @@ def _run(closure: Closure, values: list[Value], position: Any, on_yield: for_eac
     environment = closure.environment.child(scope.locals)
     for name, value in zip(parameters(closure.node), values):
         environment.variables[name].value = value
-    with state.using(calls=position, node=state.node, depth=state.depth + 1), at(cursor.location):
-        done = Exit("return", state.depth)
+    with state.stack.using(calls=position, node=state.stack.node, depth=state.stack.depth + 1), at(cursor.location):
+        done = Exit(ExitKind.RETURN, state.stack.depth)
         frame = Frame(closure.name, scope, environment, cursor.location, done, values[0] if values else None)
         frame.on_yield = on_yield
 

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.control.backtracking import new_box
-from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import errstates, for_each, interop, operators
-from plaingrad.frontend.state.session import RAISING, RUNNING, resolve, session
-from plaingrad.frontend.values.objects import Deferred, PyObject, is_static
+from plaingrad.frontend.fallback import errstates
+from plaingrad.frontend.operations import for_each, interop, operators
+from plaingrad.frontend.state.owners import RAISING, RUNNING
+from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
+from plaingrad.frontend.values.objects import Deferred, Keywords, PyObject, is_static
 from plaingrad.ir import at, cursor
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place
@@ -50,7 +51,7 @@ def _with_modes(manager: Deferred, body: for_each.Body) -> None:
     _, args, options = interop.constant(manager.args)
     if args or "call" in (options := options or {}):
         raise Unsupported("np.errstate is given a function to call")
-    with session().using(modes=session().modes | _modes_set_by(interop.run(np.errstate, **options))):
+    with session().errors.using(modes=session().errors.modes | _modes_set_by(interop.run(np.errstate, **options))):
         body(None)
 
 
@@ -66,14 +67,14 @@ def _with_filters(manager: Deferred, body: for_each.Body) -> None:
     if args or not {"action", "category", "lineno", "append"} >= (options := options or {}).keys():
         raise Unsupported("catch_warnings records the warnings")
     state = session()
-    with state.using(filters=Place(resolve(state.filters.value) or ())):
+    with state.errors.using(filters=Place(resolve(state.errors.filters.value) or ())):
         if "action" in options:
             _add_filter(warnings.simplefilter, **options)
         body(None)
 
 
 def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) -> None:
-    if (filters := resolve(session().filters.value)) is None:
+    if (filters := resolve(session().errors.filters.value)) is None:
         raise Unsupported("it changes the filters of warnings")
     try:
         call = function, interop.constant((action, *args)), interop.constant(tuple(kwargs.items()))
@@ -81,36 +82,38 @@ def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) 
         raise WholeFunctionFallback("a filter of warnings is made at run time") from None
     with warnings.catch_warnings():
         interop.run(function, *call[1], **dict(call[2]))  # For its errors.
-    session().filters.store((*filters, call))
+    session().errors.filters.store((*filters, call))
 
 
 def _change_modes(*args: Value, **kwargs: Value) -> Value:
     """Each part that runs in Python has its own state, so none of them could make this last."""
     asked, state = (*args, *kwargs.values()), session()
     if errstates.present_settings().modes or not all(is_static(m) and m in (None, "ignore", "warn") for m in asked):
-        if not state.is_transformed:
+        if not state.stack.is_transformed:
             raise WholeFunctionFallback("np.seterr asks for more than warnings")
-        state.modes = state.modes | _modes_set_by(interop.run(np.errstate, **interop.constant(new_box(dict, kwargs))))
+        state.errors.modes = state.errors.modes | _modes_set_by(
+            interop.run(np.errstate, **interop.constant(new_box(dict, kwargs)))
+        )
     raise Unsupported("it changes how NumPy handles errors")
 
 
 def _around(generator: for_each.Iterator, body: for_each.Body) -> None:
     """An exception goes into the generator. A `return`, `break` or `continue` waits until that has finished."""
     state, location, waiting = session(), cursor.location, Place(RUNNING)
-    outside = {"calls": state.calls, "node": state.node, "activations": state.activations}
+    outside = {"calls": state.stack.calls, "node": state.stack.node, "activations": state.stack.activations}
 
     def on_yield(value: Value) -> None:
-        with state.using(**outside), at(location):
+        with state.stack.using(**outside), at(location):
             if not branches.contain(lambda: body(value)):
                 raise branches.Diverged
-        exit = state.exit.value
+        exit = state.flow.exit.value
         waiting.store(branches.renamed(exit, lambda option: RUNNING if option == RAISING else option))
-        state.exit.store(branches.renamed(exit, lambda option: option if option == RAISING else RUNNING))
+        state.flow.exit.store(branches.renamed(exit, lambda option: option if option == RAISING else RUNNING))
         branches.resume()
 
     assert generator.run is not None
     generator.run(on_yield)
-    state.exit.store(waiting.value)
+    state.flow.exit.store(waiting.value)
     branches.resume()
 
 
@@ -120,32 +123,26 @@ def is_decorated(function: Any) -> bool:
     return isinstance(function, FunctionType) and function.__code__ in codes and hasattr(function, "__wrapped__")
 
 
-def call_decorated(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
-    inner = interop.adopt(function.__wrapped__)
+def call_decorated(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    inner = adopt(function.__wrapped__)
     if function.__code__ != _FROM_GENERATOR.__code__:
         cells = [cell.cell_contents for cell in function.__closure__]
         manager = next(each for each in cells if isinstance(each, np.errstate))
         if manager(np.geterrcall)() is not np.geterrcall():
             raise Unsupported("np.errstate is given a function to call")
-        with session().using(modes=session().modes | _modes_set_by(manager)):
-            return calls.call(inner, args, kwargs)
-    generator = resolve(calls.call_directly(inner, args, kwargs))
+        with session().errors.using(modes=session().errors.modes | _modes_set_by(manager)):
+            return evaluator().call(inner, args, kwargs)
+    generator = resolve(evaluator().call_directly(inner, args, kwargs))
     if not isinstance(generator, for_each.Iterator) or generator.run is None:
         raise Unsupported("this context manager is not compiled")
     return for_each.Iterator(contextlib.AbstractContextManager, run=generator.run)
-
-
-def _postponed(cls: type) -> Callable[..., Value]:
-    return lambda *args, **kwargs: operators.deferred(
-        cls, calls.construct, cls, args, new_box(dict, kwargs) if kwargs else None
-    )
 
 
 HANDLERS: dict[Any, Callable[..., Value]] = {
     np.seterr: _change_modes,
     **{add: functools.partial(_add_filter, add) for add in (warnings.simplefilter, warnings.filterwarnings)},
     **{
-        cls: _postponed(cls)
+        cls: functools.partial(operators.deferred_instance, cls)
         for cls in (np.errstate, warnings.catch_warnings, contextlib.nullcontext, contextlib.suppress)
     },
 }

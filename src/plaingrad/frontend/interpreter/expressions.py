@@ -8,19 +8,24 @@ from collections.abc import Callable, Sequence
 from types import GeneratorType, ModuleType
 from typing import Any
 
+from plaingrad.frontend.capture import escape_analysis
+from plaingrad.frontend.capture.captures import adopt
+from plaingrad.frontend.codegen import outlining
 from plaingrad.frontend.control import branches, exceptions
-from plaingrad.frontend.control.backtracking import attempt, made, new_box
-from plaingrad.frontend.fallback import escape_analysis, outlining, scripts
+from plaingrad.frontend.control.backtracking import attempt
+from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, interop, iterators, widening
+from plaingrad.frontend.interpreter.frames import Frame
+from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, iterators, widening
 from plaingrad.frontend.operations import operators as operations
-from plaingrad.frontend.state.session import Hint, narrowed, resolve, session
+from plaingrad.frontend.operations.recovery import made
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.syntax import mutations, resumption
 from plaingrad.frontend.syntax.scopes import assigned, mentioned
 from plaingrad.frontend.syntax.source import FunctionNode, is_ours
-from plaingrad.frontend.values.frames import Frame
-from plaingrad.frontend.values.objects import DEAD, UNBOUND, Closure, MutableObject, Variant
+from plaingrad.frontend.values.objects import DEAD, UNBOUND, Closure, Keywords, MutableObject, Variant
 from plaingrad.ir import BOOL, at, cursor
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place
@@ -53,7 +58,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
             value = evaluate(frame, owner)
             frame.enter(node)
             if isinstance(value, ModuleType) and is_ours(frame.environment.namespace):  # No patch is meant for us.
-                return interop.adopt(getattr(value, name))
+                return adopt(getattr(value, name))
             return attributes.get(value, frame.environment.mangle(name))
         case ast.Call():
             return evaluate_call(frame, node)
@@ -113,7 +118,7 @@ def evaluate_indexed(frame: Frame, node: ast.expr) -> Value:
         return _load(frame, node, node.id)
     if not isinstance(node, ast.Attribute | ast.Subscript):
         return evaluate(frame, node)
-    with session().using(indexed=node):
+    with session().stack.using(indexed=node):
         return evaluate(frame, node)
 
 
@@ -223,7 +228,7 @@ def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], err
         raise error
     if (names and outlining.RESULT in outputs) or frame.scope.binds_late(statement):
         raise error
-    if session().catching and frame.scope.binds_before_raising(statement):
+    if session().stack.catching and frame.scope.binds_before_raising(statement):
         raise error  # A site that raises gives back no variables.
     inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
     function = outlining.outline([statement], environment, inputs, outputs, frame.name)
@@ -248,7 +253,7 @@ def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
         frame.enter(node)
         return attempt(lambda: iterators.transposed(resolve(table)))
     args = _sequence(frame, node.args)
-    kwargs: dict[str, Value] = {}
+    kwargs: Keywords = {}
     for keyword in node.keywords:
         value = evaluate(frame, keyword.value)
         entries = {keyword.arg: value} if keyword.arg else _entries(value)
@@ -304,13 +309,13 @@ def _display(frame: Frame, node: ast.expr) -> Value:
             frame.enter(node)
             return made(new_box(dict, entries))
         case ast.GeneratorExp(element, generators):
-            first, location, outer = evaluate(frame, generators[0].iter), cursor.location, session().calls
+            first, location, outer = evaluate(frame, generators[0].iter), cursor.location, session().stack.calls
 
             def run(body: for_each.Body) -> None:
-                with session().using(calls=outer, node=node), at(location):
+                with session().stack.using(calls=outer, node=node), at(location):
                     _comprehend(frame, generators, first, lambda inner: body(evaluate(inner, element)))
 
-            if not session().hinted(*(hint := Hint("resume", (*outer, node)))):
+            if not session().hints.has(*(hint := Hint(Decision.RESUME, (*outer, node)))):
                 return for_each.Iterator(GeneratorType, run=run, remedy=hint)
             generator = Closure("<genexpr>", resumption.as_function(node), frame.environment, (), {})
             return calls.start_resumable(generator, [first])

@@ -6,11 +6,11 @@ import ast
 from collections.abc import Callable, Sequence
 
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.control.backtracking import attempt, new_box
+from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls, expressions
+from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import attributes, for_each, operators
-from plaingrad.frontend.state.session import resolve
-from plaingrad.frontend.values.frames import Frame
+from plaingrad.frontend.state.session import new_box, resolve
 from plaingrad.frontend.values.objects import PyObject, class_of
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Value

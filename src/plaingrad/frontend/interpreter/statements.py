@@ -21,10 +21,12 @@ from plaingrad.frontend.interpreter.expressions import (
     run_in_python,
     test,
 )
+from plaingrad.frontend.interpreter.frames import Frame, Loop
 from plaingrad.frontend.operations import attributes, for_each, interop, operators, static_attributes
-from plaingrad.frontend.state.session import Attempt, Exit, Restage, resolve, session
+from plaingrad.frontend.state.hints import Restage
+from plaingrad.frontend.state.owners import Exit, ExitKind
+from plaingrad.frontend.state.session import Attempt, resolve, session
 from plaingrad.frontend.syntax.scopes import assigned
-from plaingrad.frontend.values.frames import Frame, Loop
 from plaingrad.frontend.values.objects import UNBOUND
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Value
@@ -40,7 +42,7 @@ def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
             attempt(functools.partial(_run, frame, statement), functools.partial(_run_in_python, frame, statement))
         except Restage as restage:
             earlier = bisect.bisect(starts, restage.since, key=lambda start: start.start)
-            if not earlier or starts[earlier - 1].start < session().irreversible:
+            if not earlier or starts[earlier - 1].start < session().hints.irreversible:
                 raise
             starts[earlier - 1].abandon()
             del starts[earlier - 1 :]
@@ -156,7 +158,7 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     live, outer = frame.scope.live_at_head[node], frame.loop
 
     def whole(on_break: Exit) -> None:
-        loop = Loop(node, on_break, Exit("continue", on_break.depth))
+        loop = Loop(node, on_break, Exit(ExitKind.CONTINUE, on_break.depth))
 
         def iteration(item: Value = None) -> None:
             def body() -> None:

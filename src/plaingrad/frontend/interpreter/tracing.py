@@ -15,14 +15,17 @@ import sys
 from types import CellType, CodeType, FunctionType, GeneratorType
 from typing import Any
 
+from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import attributes, int_overflow, interop, operators, purity
-from plaingrad.frontend.state.session import session
+from plaingrad.frontend.operations import attributes, int_overflow, interop, operators
+from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.state.session import evaluator, session
+from plaingrad.frontend.syntax.source import TRACED
 from plaingrad.frontend.values.objects import (
     UNBOUND,
     Closure,
     Intrinsic,
+    Keywords,
     MutableObject,
     PyObject,
     StagedCallable,
@@ -32,13 +35,12 @@ from plaingrad.ir import Location, at, cursor
 from plaingrad.staging.errors import NeedsValue, Unsupported
 from plaingrad.staging.staged import Value
 
-MARK = "<traced>"  # A key of the globals of traced code, whose functions hold staged values.
 _EXHAUSTING = (sum, min, max, sorted, math.fsum, math.prod)
 _WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "STORE_ATTR"}
 _STAGED_BUILTINS = (len, int, float, min, max, sum, print, round, any, all, isinstance)
 
 
-def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+def trace(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     code: CodeType = closure.original.__code__
     instructions = [instruction for inner in _codes(code) for instruction in dis.get_instructions(inner)]
     changes = {i.opname for i in instructions if i.opname != "STORE_DEREF" or i.argval in code.co_freevars}
@@ -52,11 +54,11 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -
             lent.append((real, real.copy()))
         return real
 
-    environment, captures = closure.environment, session().captures
+    environment, captures = closure.environment, captured()
     names = {i.argval for i in instructions if i.opname == "LOAD_GLOBAL"}
     values = {name: captures.global_variable(environment.namespace, name).value for name in names}
     namespace = {name: lend(value) for name, value in values.items() if value is not UNBOUND}
-    namespace[MARK] = True
+    namespace[TRACED] = True
     cells = tuple(CellType(lend(environment.variables[name].value)) for name in code.co_freevars)
     function = FunctionType(code, namespace, closure.name, tuple(map(lend, closure.defaults)), cells)
     function.__kwdefaults__ = {name: lend(value) for name, value in closure.keyword_defaults.items()}
@@ -66,7 +68,7 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -
         try:
             result = function(*arguments, **keywords)
         except NeedsValue as error:
-            session().remedy(error)
+            session().hints.remedy(error)
             raise Unsupported(
                 f"{closure.name} has no source, and needs a value that is known only at run time"
             ) from None
@@ -79,7 +81,7 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: dict[str, Value]) -
         return _unwrapped(result)
 
     with at(Location(code.co_filename, code.co_firstlineno, closure.name, cursor.location)):
-        if int_overflow.has_outgrown():
+        if int_overflow.may_promote():
             raise Unsupported(f"{closure.name} has no source, and a number in it changes its type")
         return interop.run(run)
 
@@ -102,7 +104,7 @@ def _real(value: Value) -> Any:
         return tuple.__new__(type(value), map(_real, value))
     if not is_static(value) or _is_harmless(value):
         return interop.export(value)
-    proxies = session().knowledge.seen.setdefault(MARK, {})  # One for each object, which `is` may test.
+    proxies = session().profile.seen.setdefault(TRACED, {})  # One for each object, which `is` may test.
     return proxies.setdefault(id(value), (_Callable if callable(value) else _Module)(value))
 
 
@@ -126,7 +128,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _staged(value: Any) -> Value:
-    return interop.adopt(_unwrapped(value))
+    return adopt(_unwrapped(value))
 
 
 class _Module:
@@ -157,11 +159,11 @@ class _Callable(_Module):
             args = tuple(list(arg) if isinstance(arg, GeneratorType) else arg for arg in args)
         results: list[Value] = []
         keywords = {name: _staged(value) for name, value in kwargs.items()}
-        call = functools.partial(calls.call, self.target, tuple(map(_staged, args)), keywords)
+        call = functools.partial(evaluator().call, self.target, tuple(map(_staged, args)), keywords)
         state, caller = session(), sys._getframe(1)
         # What is learnt of a call is kept under its node, so each instruction gets one.
-        node = state.knowledge.seen.setdefault((caller.f_code, caller.f_lasti), ast.Pass())
-        with state.using(calls=state.position, node=node):
+        node = state.profile.seen.setdefault((caller.f_code, caller.f_lasti), ast.Pass())
+        with state.stack.using(calls=state.stack.position, node=node):
             if not branches.contain(lambda: results.append(call())):
                 raise branches.Diverged
         return _result(results[0])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
 import functools
 import inspect
 from dataclasses import dataclass
@@ -13,32 +12,35 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.frontend.capture.library_objects import Memoised
+from plaingrad.frontend.capture.adapters import adapter_of
+from plaingrad.frontend.capture.captures import adopt, captured, source_of
 from plaingrad.frontend.control import exceptions
-from plaingrad.frontend.control.backtracking import new_box, perform
-from plaingrad.frontend.fallback import escape_analysis, scripts
-from plaingrad.frontend.fallback.python_codegen import source_of
+from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import (
-    containers,
-    for_each,
-    interop,
-    memoised,
-    operators,
-    plain_classes,
-    static_attributes,
+from plaingrad.frontend.operations import containers, for_each, interop, memoised, operators, static_attributes
+from plaingrad.frontend.operations.library_calls import call_implementation, call_library
+from plaingrad.frontend.operations.recovery import perform
+from plaingrad.frontend.operations.special_methods import (
+    MISSING,
+    find_in_class,
+    is_instance,
+    require_same_layout,
+    special_method,
 )
-from plaingrad.frontend.state.session import Hint, resolve, session
+from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.reflection.purity import Memoised
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import Decision, Hint, escapes
+from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import is_library, is_users
-from plaingrad.frontend.values.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import (
     RECIPES,
     UNBOUND,
     Closure,
     Deferred,
     Intrinsic,
+    Keywords,
     Method,
     MutableObject,
     Partial,
@@ -52,13 +54,10 @@ from plaingrad.frontend.values.objects import (
 )
 from plaingrad.ir import current_builder
 from plaingrad.ir.graph import clock
-from plaingrad.library.pandas import series
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.staged import Array, Scalar, Value, wrap
-
-MISSING: object = object()
 
 # They make a string from any arguments, so they can wait until it is needed.
 _TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper", "lower", "strip", "rstrip", "replace"}
@@ -73,36 +72,6 @@ class Super:
 
     start: type
     instance: Value
-
-
-def is_instance(value: Value) -> bool:
-    """Whether it is a staged object whose class the user wrote."""
-    if isinstance(value, MutableObject):
-        return value.kind not in (list, dict, set) and not is_stand_in(value)
-    return isinstance(value, tuple) and type(value) is not tuple
-
-
-def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
-    captures, bases = session().captures, cls.__mro__
-    static_attributes.require_same_layout(cls)
-    bases = bases[bases.index(after) + 1 :] if after else bases
-    owner = next((base for base in bases if captures.class_has(base, name)), None)
-    if owner is None:
-        return MISSING
-    if session().knowledge.holds_variables and session().hinted("escape", (owner, name)):
-        return escape_analysis.Held(f"vars({{}})[{name!r}]", "", (owner,)).value
-    return captures.class_attribute(owner, name)
-
-
-def special_method(value: Value, name: str) -> Value:
-    """The bound method, if the user's class of the value defines it in source."""
-    is_member = isinstance(value, enum.Enum) or (isinstance(value, type) and name != "__call__")
-    if not is_instance(value) and not (is_member and is_users(type(value))):
-        return series.special_method(value, name) if is_stand_in(value) else None
-    found = find_in_class(class_of(value) or object, name)
-    if isinstance(found, Closure) and found.node is None and dataclasses.is_dataclass(class_of(value)):
-        return None
-    return Partial(found, (value,)) if isinstance(found, Closure | Intrinsic) else None
 
 
 def get(value: Value, name: str) -> Value:
@@ -130,12 +99,12 @@ def lookup(value: Value, name: str) -> Value:
     if isinstance(value, PyObject | Deferred):
         if value.kind and inspect.isroutine(getattr(value.kind, name, None)):
             return Method(value, name)
-        owner = session().captures.describe(value) if isinstance(value, PyObject) else f"a {value.kind.__name__}"
+        owner = captured().describe(value) if isinstance(value, PyObject) else f"a {value.kind.__name__}"
         raise Unsupported(f"it reads an attribute of {owner}")
     if isinstance(value, Array | Scalar):
         return _of_numeric(value, name)
     if is_stand_in(value):
-        return series.attribute(value, name)
+        return adapter_of(value).attribute(value, name)
     if is_instance(value) and (isinstance(value, MutableObject) or hasattr(value, "_fields")):
         return _of_instance(value, name)
     if containers.is_container(value) and not is_instance(value):
@@ -184,16 +153,16 @@ def _of_instance(value: Value, name: str) -> Value:
         return _Attributes(value)
     if state.get(name, UNBOUND) is not UNBOUND and not _is_hidden(cls, name):
         return state[name]
-    session().unshare(value)
+    session().hints.unshare(value)
     found = bind(find_in_class(cls, name), value, cls, name)
     if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
-        return calls.call(last_resort, (name,))
+        return evaluator().call(last_resort, (name,))
     return found
 
 
 def _is_hidden(cls: type, name: str) -> bool:
     """Whether a descriptor of the class comes before an instance's own attribute."""
-    static_attributes.require_same_layout(cls)
+    require_same_layout(cls)
     found = inspect.getattr_static(cls, name, None)
     return (
         is_users(cls) and (isinstance(found, property) or _has_users_getter(found)) and inspect.isdatadescriptor(found)
@@ -213,8 +182,8 @@ class _Attributes(MutableObject):
         state = {name: resolve(item) if _may_be_unbound(item) else item for name, item in instance.load().items()}
         super().__init__(dict, {name: item for name, item in state.items() if item is not UNBOUND}, instance.origins)
         self.instance = instance
-        for origin in instance.origins:
-            self.pair_with_kin(instance, Hint("escape", origin))
+        for hint in escapes(instance):
+            self.pair_with_kin(instance, hint)
 
     def overwrite(self, value: Any) -> None:
         if not self.load().keys() <= value.keys():
@@ -234,17 +203,17 @@ def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
         case Closure() | Intrinsic():
             return found if on_class else Partial(found, (instance,))
         case staticmethod():
-            return interop.adopt(found.__func__)
+            return adopt(found.__func__)
         case classmethod() if name == "_make" and issubclass(cls, tuple):
-            return Partial(interop.adopt(prelude.records.make_tuple), (cls,))
+            return Partial(adopt(prelude.records.make_tuple), (cls,))
         case classmethod() if is_library(found.__func__):
             return getattr(cls, name)
         case classmethod():
-            return Partial(interop.adopt(found.__func__), (cls,))
+            return Partial(adopt(found.__func__), (cls,))
         case property() if not on_class:
-            return calls.call(interop.adopt(found.fget), (instance,))
+            return evaluator().call(adopt(found.fget), (instance,))
         case functools.cached_property() if not on_class:
-            result = calls.call(interop.adopt(found.func), (instance,))
+            result = evaluator().call(adopt(found.func), (instance,))
             store(instance, name, result)
             return result
         case MemberDescriptorType() if not on_class:
@@ -252,8 +221,8 @@ def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
         case FunctionType() if not on_class:
             return Method(instance, name)
     if _has_users_getter(found):
-        descriptor = (captures := session().captures).take(captures.guards.constant(found, name), found)
-        return calls.call(get(descriptor, "__get__"), (None if on_class else instance, cls))
+        descriptor = (captures := captured()).take(captures.guards.constant(found, name), found)
+        return evaluator().call(get(descriptor, "__get__"), (None if on_class else instance, cls))
     if not isinstance(found, StagedCallable) and is_static(found) and hasattr(type(found), "__get__") and not on_class:
         return Method(instance, name) if callable(found) else _refuse(name)
     return found
@@ -271,10 +240,10 @@ def set_(target: Value, name: str, value: Value) -> None:
     def stage() -> None:
         this = resolve(target)
         if isinstance(this, ModuleType) and not is_library(this):
-            escape_analysis.global_place(vars(this), name).store(value)
+            held_variables.global_place(vars(this), name).store(value)
         elif isinstance(this, ModuleType):
-            session().knowledge.holds_variables = True
-            session().learn([Hint("escape", (id(vars(this)), name))], "it is assigned")
+            session().profile.holds_variables = True
+            session().hints.learn([Hint(Decision.ESCAPE, (id(vars(this)), name))], "it is assigned")
             raise Unsupported(f"it sets the attribute {name} of a library")
         elif isinstance(this, Array) and name == "shape":
             _reshape_in_place(this, value)
@@ -283,9 +252,9 @@ def set_(target: Value, name: str, value: Value) -> None:
         elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
             interop.library(setter, this, value)
         elif isinstance(this, type) and not is_library(this):
-            session().unshare(this)
-            session().knowledge.holds_variables = True
-            session().learn([Hint("escape", (base, name)) for base in this.__mro__], "it is assigned")
+            session().hints.unshare(this)
+            session().profile.holds_variables = True
+            session().hints.learn([Hint(Decision.ESCAPE, (base, name)) for base in this.__mro__], "it is assigned")
             raise Unsupported(f"it sets the attribute {name} of a class")
         elif not isinstance(this, MutableObject) or not is_instance(this):
             raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
@@ -294,7 +263,7 @@ def set_(target: Value, name: str, value: Value) -> None:
         elif isinstance(found := inspect.getattr_static(this.kind, name, None), property):
             if found.fset is None:
                 exceptions.throw_now(AttributeError(f"property {name!r} has no setter"))
-            calls.call(interop.adopt(found.fset), (this, value))
+            evaluator().call(adopt(found.fset), (this, value))
         elif hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
             _refuse(name)
         else:
@@ -331,19 +300,19 @@ def _reshape_in_place(array: Array, shape: Value) -> None:
     view = interop.library(np.reshape, array, shape)
     if view.cell is not array.cell:
         raise WholeFunctionFallback("the shape of an array that may not be contiguous is assigned")
-    session().irreversible = next(clock)
+    session().hints.irreversible = next(clock)
     array.steps, array.type = view.steps, view.type
 
 
-def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if is_stand_in(receiver):
-        return series.call_method(receiver, name, args, kwargs)
+        return adapter_of(receiver).call_method(receiver, name, args, kwargs)
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
-        return calls.call_implementation(method, (receiver.args, *args), kwargs)
+        return call_implementation(method, (receiver.args, *args), kwargs)
     if isinstance(receiver, Deferred) and receiver.kind in RECIPES and is_static(receiver.args):
-        return calls.call_library(getattr(receiver.function(*receiver.args), name), args, kwargs)
+        return call_library(getattr(receiver.function(*receiver.args), name), args, kwargs)
     if isinstance(receiver, Deferred | str) and class_of(receiver) is str and name in _TEXT_METHODS:
-        if name == "join" and isinstance(items := resolve(calls.call(list, args)), MutableObject):
+        if name == "join" and isinstance(items := resolve(evaluator().call(list, args)), MutableObject):
             args = (tuple(items.load()),) if isinstance(items.load(), list) else (items,)
         elif name == "join":
             args = (items,)
@@ -351,7 +320,7 @@ def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dic
         return operators.deferred(str, _call_string_method, receiver, name, args, keywords)
     if isinstance(receiver, PyObject) and receiver.kind and scripts.has_effects_inside():
         if isinstance(found := find_in_class(receiver.kind, name), Closure):
-            return calls.invoke(found, (receiver, *args), kwargs)
+            return evaluator().invoke(found, (receiver, *args), kwargs)
     if isinstance(receiver, PyObject | Deferred):
         raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
     if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:
@@ -360,7 +329,7 @@ def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: dic
         _require_elements_only(receiver, name)
         if name not in hooks.methods:
             raise Unsupported(f"the method {name} is not compiled")
-        return calls.call_implementation(hooks.methods[name], (receiver, *args), kwargs)
+        return call_implementation(hooks.methods[name], (receiver, *args), kwargs)
     if isinstance(receiver, tuple) and name in ("_replace", "_asdict"):
         fields = dict(zip(receiver._fields, receiver))  # type: ignore[attr-defined]
         if name == "_asdict":

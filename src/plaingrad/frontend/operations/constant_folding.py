@@ -20,19 +20,21 @@ from typing import Any
 import numpy as np
 from numpy.random import get_state, set_state
 
-from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback import errstates, scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.operations import errstates, interop, pure_names, purity
-from plaingrad.frontend.state.session import Hint, resolve, session
-from plaingrad.frontend.values.objects import MutableObject
+from plaingrad.frontend.operations import interop
+from plaingrad.frontend.reflection import pure_names, purity
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import hint_here, hinted_here, resolve, session
+from plaingrad.frontend.values.objects import Keywords, MutableObject
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Value
 
 _EXACT = (bool, operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge, operator.contains)
 
 
-def call(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+def call(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     """The result of a function that is declared pure. Raises `Unsupported` unless the arguments are constants."""
     given = interop.constant(args), {name: interop.constant(value) for name, value in kwargs.items()}
     if not purity.is_pure_call(function, *given):
@@ -66,7 +68,7 @@ def apply(function: Any, *operands: Any) -> Value:
         return interop.run(function, *operands)
     if function not in (*_EXACT, getattr, operator.getitem) and any(isinstance(x, Decimal) for x in operands):
         raise Unsupported("arithmetic on a Decimal reads its context")
-    if session().hinted("escape", session().position) and _hints_of(operands):
+    if hinted_here(Decision.ESCAPE) and _hints_of(operands):
         raise Unsupported("its result may be changed")
     made: list[Any] = []
 
@@ -113,33 +115,33 @@ def _with_copies(value: Any, copies: dict[int, Any]) -> Any:
 
 
 def _hints_of(operands: Any) -> frozenset[Hint]:
-    shared = session().shared_objects
+    shared = session().hints.shared_objects
     return frozenset().union(*(shared[id(x)][1] for x in purity.leaves(operands) if id(x) in shared))
 
 
 def _note_sharing(result: Value, real: Any, operands: Any, kept: list[tuple[Array, Any]]) -> None:
     """Record the objects in the result, and pair each array that stands for memory which has another name."""
-    state, here, inherited = session(), frozenset([Hint("escape", session().position)]), _hints_of(operands)
+    state, here, inherited = session(), frozenset([hint_here(Decision.ESCAPE)]), _hints_of(operands)
     known = {id(x) for x in purity.leaves(operands)}
     for part in purity.leaves(real):
         if id(part) not in known and _can_change(part):
-            state.shared_objects[id(part)] = part, inherited or here
+            state.hints.shared_objects[id(part)] = part, inherited or here
     if isinstance(real, tuple) and getattr(real, "__dict__", None):  # Staging holds only its items.
-        state.shared_objects[id(result)] = result, inherited or here
+        state.hints.shared_objects[id(result)] = result, inherited or here
     for array, copy in kept:
         if any(np.may_share_memory(copy, other) for other in _arrays_in(real)):
-            for twin in (state.kept, *(other.cell for other in _staged_arrays(result))):
+            for twin in (state.heap.kept, *(other.cell for other in _staged_arrays(result))):
                 twin.pair(array.cell, here)
     if inherited and not isinstance(real, np.generic):
-        owned = list(_arrays_in([x for x in purity.leaves(operands) if id(x) in state.shared_objects]))
+        owned = list(_arrays_in([x for x in purity.leaves(operands) if id(x) in state.hints.shared_objects]))
         if isinstance(result, MutableObject) or any(np.may_share_memory(x, y) for x in _arrays_in(real) for y in owned):
             for place in [result] if isinstance(result, MutableObject) else [x.cell for x in _staged_arrays(result)]:
-                place.pair(state.lent, inherited)
+                place.pair(state.heap.lent, inherited)
 
 
 def _can_change(value: Any) -> bool:
     if inspect.isroutine(value):
-        return id(getattr(value, "__self__", None)) in session().shared_objects or not purity.is_fixed(value)
+        return id(getattr(value, "__self__", None)) in session().hints.shared_objects or not purity.is_fixed(value)
     return not (purity.is_value(value) or type(value) is np.ndarray or isinstance(value, type | np.ufunc | enum.Enum))
 
 

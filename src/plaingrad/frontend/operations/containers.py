@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
-from plaingrad.frontend.control.backtracking import new_box
 from plaingrad.frontend.control.joins import MOST_OPTIONS
-from plaingrad.frontend.control.phi_layout import same
 from plaingrad.frontend.operations import dict_views, for_each, interop, operators
-from plaingrad.frontend.state.session import Attempt, Hint, Split, narrowed, resolve, session
-from plaingrad.frontend.values import dynamic_lists, item_references, layouts, mixed_numbers
-from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.state.hints import Decision, Hint, escapes
+from plaingrad.frontend.state.session import Attempt, Split, hint_here, narrowed, new_box, resolve, session
+from plaingrad.frontend.structures import dynamic_lists, item_references, layouts, mixed_numbers
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import (
     Deferred,
+    Keywords,
     MutableObject,
     Range,
     StagedCallable,
@@ -27,6 +28,7 @@ from plaingrad.frontend.values.objects import (
     class_of,
     is_number,
     is_static,
+    same,
 )
 from plaingrad.ir import INDEX
 from plaingrad.primitives.checks import CheckIndex, check
@@ -77,7 +79,7 @@ def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable
     try:
         known = key_of(key)
     except NeedsValue as error:
-        session().remedy(error)
+        session().hints.remedy(error)
         candidates = [other for other in entries if is_number(other)]
         if not is_number(resolve(key)) or len(candidates) > MOST_KEYS:
             raise
@@ -109,15 +111,15 @@ def _position(index: Value, count: Value) -> Value:
 
 def _store(box: MutableObject, new: Any, moves: bool = True) -> None:
     """Write a container. One from outside is written back, unless its length changes: then Python must hold it."""
-    old, outside = box.load(), session().captures.boxes
+    old, outside = box.load(), captured().boxes
     if box in outside and box.kind is list:  # It may be a row of a table from outside, of which we have a copy.
         tables = [
             other for other, (_, items) in outside.items() if isinstance(items, Rows) and not items.layout.tree.leaf
         ]
-        session().learn(Hint("refer", origin) for table in tables for origin in table.origins)
+        session().hints.learn(Hint(Decision.REFER, origin) for table in tables for origin in table.origins)
     if box in outside and (isinstance(new, Rows) or len(new) != length(box)):
         if isinstance(old, dict) or not isinstance(new, Rows) or new.columns[0].type.shape[0] != _size(old):
-            session().learn((Hint("escape", origin) for origin in box.origins), "its length changes")
+            session().hints.learn(escapes(box), "its length changes")
     if moves:
         item_references.invalidate(box)
     box.overwrite(new)
@@ -145,9 +147,9 @@ def get_item(collection: Value, index: Value) -> Value:
     if not isinstance(items, Rows) and items and all(item is None for item in items):
         return None
     if not isinstance(items, Rows) and not (_are_numbers(items) and items):
-        causes = frozenset(session().hints_to_know(index.atom))
+        causes = frozenset(session().hints.to_know(index.atom))
         if not is_long_and_uniform(collection):
-            session().learn(causes)
+            session().hints.learn(causes)
         if 0 < len(items) <= MOST_OPTIONS and not any(isinstance(item, Variant) for item in items):
             return Variant(position, dict(enumerate(items)), exact=True) if len(items) > 1 else items[0]
     table = _rows(items, box, causes)
@@ -156,13 +158,13 @@ def get_item(collection: Value, index: Value) -> Value:
             box.store(table)
         if isinstance(box.load(), Rows):
             return item_references.item(box, position)
-    return interop.adopt(table.item(position, box, causes))
+    return adopt(table.item(position, box, causes))
 
 
 def pick(sequence: Value, position: Value) -> Value:
     """The item at a position that is in range: a copy, unless that has proved wrong."""
-    hint = Hint("exact", session().position)
-    if isinstance(position, Scalar) and isinstance(contents(sequence), list) and not session().hinted(*hint):
+    hint = hint_here(Decision.EXACT)
+    if isinstance(position, Scalar) and isinstance(contents(sequence), list) and not session().hints.has(*hint):
         if _is_uniform(items := sequence.load()):
             return dynamic_lists.rows_of(items, None, frozenset([hint])).item(position, None, frozenset([hint]))
     return operators.get_item(sequence, position)
@@ -216,7 +218,7 @@ def _can_be_static(index: Value) -> bool:
     try:
         interop.constant(index)
     except NeedsValue as error:
-        session().remedy(error)
+        session().hints.remedy(error)
         return False
     return True
 
@@ -249,7 +251,7 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
         if isinstance(items, Rows) and item_references.is_there(collection, position, value):
             return None
         if isinstance(items, list) and not _are_numbers([*items, value]):
-            session().learn(session().hints_to_know(index.atom))
+            session().hints.learn(session().hints.to_know(index.atom))
         table = (
             dynamic_lists.rows_for(items, value, collection)
             if isinstance(items, list) and items
@@ -261,10 +263,9 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
 def _set_entry(box: MutableObject, key: Hashable, value: Value) -> None:
     if key is not ABSENT:
         return _store(box, {**box.load(), key: value}, moves=False)
-    escapes = [Hint("escape", origin) for origin in box.origins]
     if not box.load():
-        session().learn(escapes, NEW_KEY)
-    exceptions.throw_retry(escapes, NEW_KEY)
+        session().hints.learn(escapes(box), NEW_KEY)
+    exceptions.throw_retry(escapes(box), NEW_KEY)
 
 
 def _is_fixed(items: Any, index: Value) -> bool:
@@ -355,13 +356,13 @@ def in_place(name: str, box: MutableObject, operand: Value) -> None:
         _store(box, result.load())
 
 
-def call_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+def call_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if (written := prelude.methods.METHODS.get((class_of(collection) or object, name))) is not None:
         return prelude.run(written, collection, *args, **kwargs)
     return call_plain_method(collection, name, args, kwargs)
 
 
-def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     """The method of the tuple, list, dict or set as which the collection is held."""
     kind = tuple if isinstance(collection, tuple) else collection.kind
     if (written := prelude.methods.METHODS.get((kind, name))) is not None:

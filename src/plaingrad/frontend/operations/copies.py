@@ -6,10 +6,9 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from plaingrad.frontend.control import backtracking
 from plaingrad.frontend.operations import interop
-from plaingrad.frontend.state.session import resolve
-from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.state.session import new_box, resolve
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import MutableObject, StagedCallable, is_numeric, is_static
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
@@ -24,7 +23,7 @@ def shallow(value: Value) -> Value:
         return value
     items = value.load()
     contents = items.copied(value) if isinstance(items, Rows) else _mapped(items, lambda item: item)
-    return backtracking.new_box(value.kind, contents, value.flavour)
+    return new_box(value.kind, contents, value.flavour)
 
 
 def deep(value: Value) -> Value:
@@ -45,7 +44,7 @@ def deep(value: Value) -> Value:
         if not _is_container(part):
             return part
         if part not in memo:
-            memo[part] = places[part] = box = backtracking.new_box(part.kind, [], part.flavour)
+            memo[part] = places[part] = box = new_box(part.kind, [], part.flavour)
             box.value = visit_rows(items) if isinstance(items := part.load(), Rows) else _mapped(items, visit)
         return memo[part]
 

@@ -10,13 +10,22 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.fallback import scripts
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.operations import errstates, interop
+from plaingrad.frontend.fallback import errstates, scripts
+from plaingrad.frontend.operations import interop
+from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import narrowed, session
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.objects import Method, MutableObject, PyObject, StagedCallable, Variant, is_numeric
+from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.values.objects import (
+    Keywords,
+    Method,
+    MutableObject,
+    PyObject,
+    StagedCallable,
+    Variant,
+    is_numeric,
+)
 from plaingrad.ir import FLOAT, is_inexact
 from plaingrad.primitives.promotion import python_type
 from plaingrad.staging.staged import Value, lift
@@ -28,7 +37,7 @@ _EXACT_WHEN_SMALL = (operator.add, operator.sub, operator.neg, operator.abs, np.
 
 def watch(result: Value, make_script: Callable[[], scripts.Script]) -> None:
     """Have NumPy repeat the operation if its result looks like that of an error, and errors are to be handled."""
-    if session().is_in_library or not any(map(_is_numpys, _leaves(result))):
+    if session().stack.is_in_library or not any(map(_is_numpys, _leaves(result))):
         return
     if not (modes := dict(errstates.present_settings().modes)):
         return
@@ -53,7 +62,7 @@ def watch(result: Value, make_script: Callable[[], scripts.Script]) -> None:
     branches.branch(test(result), lambda: scripts.execute(again, None), lambda: None)
 
 
-def without_out(function: Value, args: list[Value], kwargs: dict[str, Value]) -> tuple[Any, Any] | None:
+def without_out(function: Value, args: list[Value], kwargs: Keywords) -> tuple[Any, Any] | None:
     """The arguments for a call to watch in place of one that overwrites an array, and perhaps its own operand."""
     if not isinstance(function, np.ufunc) or "where" in kwargs or not ("out" in kwargs or args[function.nin :]):
         return None
@@ -77,7 +86,7 @@ def _leaves(value: Value) -> Iterator[Value]:
 
 
 def _any(flags: list[Value]) -> Value:
-    return interop.adopt(functools.reduce(operator.or_, flags, False))
+    return adopt(functools.reduce(operator.or_, flags, False))
 
 
 def _is_suspect(function: Any, inputs: list[Value], result: Value, minds_underflow: bool) -> Value:

@@ -11,16 +11,18 @@ from types import GeneratorType
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches, exceptions, loops
-from plaingrad.frontend.control.backtracking import attempt, new_box
-from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import attributes, containers, dict_views, interop, operators
-from plaingrad.frontend.state.session import Exit, Hint, narrowed, resolve, session
-from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.operations import containers, dict_views, interop, operators
+from plaingrad.frontend.operations.special_methods import special_method
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import Hint
+from plaingrad.frontend.state.owners import Exit, ExitKind
+from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import (
     Deferred,
     Lazy,
@@ -30,6 +32,7 @@ from plaingrad.frontend.values.objects import (
     Range,
     class_of,
     is_static,
+    same,
 )
 from plaingrad.ir import INDEX, at, cursor
 from plaingrad.ir.graph import clock
@@ -88,7 +91,7 @@ class Iterator(Lazy):
 
 
 def python_int(value: Value) -> Value:
-    return interop.adopt(Scalar(value.atom, weak=True))
+    return adopt(Scalar(value.atom, weak=True))
 
 
 def range_items(numbers: range | Range) -> Items:
@@ -199,11 +202,11 @@ def _each(iterable: Value, body: Body, unroll_up_to: int) -> None:
             iterable.position.store(iterable.items.length)
     elif isinstance(iterable, Iterator):
         _run_generator(iterable, body)
-    elif (bound := attributes.special_method(iterable, "__iter__")) is not None:
-        iterator = resolve(calls.call(bound))
-        by_hand = attributes.special_method(iterator, "__next__") is not None
+    elif (bound := special_method(iterable, "__iter__")) is not None:
+        iterator = resolve(evaluator().call(bound))
+        by_hand = special_method(iterator, "__next__") is not None
         each(prelude.run(prelude.iterators.advanced, iterator) if by_hand else iterator, body, unroll_up_to)
-    elif attributes.special_method(iterable, "__getitem__") is not None:
+    elif special_method(iterable, "__getitem__") is not None:
         each(prelude.run(prelude.iterators.indexed, iterable), body)
     elif isinstance(iterable, PyObject | Deferred | MutableObject) or (
         is_static(iterable) and hasattr(iterable, "__iter__")
@@ -217,16 +220,11 @@ def _run_generator(generator: Iterator, body: Body) -> None:
     assert generator.run is not None
     if resolve(generator.position.value) != 0:
         return
-    state, location = session(), cursor.location
-    consumer = {
-        "calls": state.calls,
-        "node": state.node,
-        "catching": state.catching,
-        "activations": list(state.activations),
-    }
+    stack, location = session().stack, cursor.location
+    consumer = {name: getattr(stack, name) for name in ("calls", "node", "catching", "activations")}
 
     def on_yield(item: Value) -> None:
-        with state.using(**consumer), at(location):
+        with stack.using(**consumer), at(location):
             body(item)
 
     if not generator.resumes:
@@ -256,8 +254,8 @@ def _changes_by_iterating(iterable: Value) -> Changes:
 def with_exit(action: Callable[[Exit], object]) -> None:
     """Stage `action`, which may leave through the exit that it is given."""
     state = session()
-    with state.using(depth=state.depth + 1):
-        done = Exit("break", state.depth)
+    with state.stack.using(depth=state.stack.depth + 1):
+        done = Exit(ExitKind.BREAK, state.stack.depth)
         branches.until(done, lambda: action(done))
 
 

@@ -22,10 +22,11 @@ import numpy as np
 
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.fallback import scripts
-from plaingrad.frontend.fallback.sites import Changes
 from plaingrad.frontend.operations import interop
-from plaingrad.frontend.state.session import outgrown, session
-from plaingrad.frontend.values import mixed_numbers
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import promotion_hint
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values.objects import PyObject, is_number, is_numeric, is_static
 from plaingrad.ir import FLOAT, cursor, is_inexact
 from plaingrad.primitives.promotion import python_type
@@ -55,10 +56,10 @@ def is_large(value: Value) -> bool:
     return value.kind is int if isinstance(value, PyObject) else type(value) is int and not mixed_numbers.type_of(value)
 
 
-def has_outgrown(*errors: type[Outgrown]) -> bool:
+def may_promote(*errors: type[Outgrown]) -> bool:
     """Whether the present line has raised one of these, or by default any."""
     line = cursor.location.file, cursor.location.line
-    return any(session().hinted(*outgrown(*line, error)) for error in errors or Outgrown.__subclasses__())
+    return any(session().hints.has(*promotion_hint(*line, error)) for error in errors or Outgrown.__subclasses__())
 
 
 def apply(function: Any, operands: Sequence[Value], native: Callable[..., Value]) -> Value:
@@ -67,13 +68,13 @@ def apply(function: Any, operands: Sequence[Value], native: Callable[..., Value]
         return native(*operands)
     if any(map(is_large, operands)):
         return _with_large(function, operands, native)
-    session().must_restart |= function in COUNTS or (
+    session().hints.must_restart |= function in COUNTS or (
         function is operator.pow and _are_ints(operands) and not is_static(operands[1])
     )
     is_python = all(map(python_type, operands)) or (
         function in (*CONVERSIONS, *COUNTS) and all(map(is_number, operands))
     )
-    if function not in _SIZES or not is_python or not has_outgrown():
+    if function not in _SIZES or not is_python or not may_promote():
         return native(*operands)
     if function is operator.pow:
         return _power(*operands, native)  # type: ignore[call-arg]
@@ -90,7 +91,7 @@ def _floats(numbers: Sequence[Value]) -> list[Value]:
 
 
 def _if_it_fits(function: Any, operands: Sequence[Value], native: Callable[..., Value]) -> Value:
-    if not has_outgrown(IntOverflow):
+    if not may_promote(IntOverflow):
         return native(*operands)
     is_large = interop.run(lambda: abs(_SIZES[function](*_floats(operands))) >= 2.0**62)
     return branches.choose(is_large, lambda: _in_python(function, operands), lambda: native(*operands))
@@ -102,12 +103,12 @@ def _power(base: Value, exponent: Value, native: Callable[..., Value]) -> Value:
     x, y = _floats([base, exponent])
     if _are_ints([base, exponent]):
         return branches.choose(
-            has_outgrown(NegativeExponent) and y < 0,
+            may_promote(NegativeExponent) and y < 0,
             lambda: native(Scalar(x.atom, weak=True), exponent),
             lambda: _if_it_fits(operator.pow, (base, exponent), native),
         )
     return branches.choose(
-        has_outgrown(ComplexPower) and python_type(exponent) is float and (x < 0) & (x > -np.inf) & (np.floor(y) < y),
+        may_promote(ComplexPower) and python_type(exponent) is float and (x < 0) & (x > -np.inf) & (np.floor(y) < y),
         lambda: native(interop.library(complex, base), exponent),
         lambda: native(base, exponent),
     )
@@ -133,14 +134,14 @@ def _as_float(number: Value) -> Value:
 
 def _in_python(function: Any, operands: Sequence[Value], gives: type | None = None) -> Value:
     # The last operand keeps this site from taking the types of another. Until it runs, it then adds no variant.
-    template, named = "{}(" + "{}, " * len(operands) + ")", (function, *operands, session().node)
+    template, named = "{}(" + "{}, " * len(operands) + ")", (function, *operands, session().stack.node)
     return scripts.execute(scripts.Script(template, named, True, gives, changes=Changes.NOTHING), None)
 
 
 def keep_exact(number: Value, most_iterations: float) -> None:
     """An int that grows quickly with this one may pass 64 bits in a longer loop. Unrolled, it is a constant."""
     if isinstance(number, Scalar) and number.weak:
-        hints, counts = session().hints_to_know(number.atom, kinds="bi"), session().iteration_counts
+        hints, counts = session().hints.to_know(number.atom, kinds="bi"), session().hints.iteration_counts
         if all(hint in counts for hint in hints) and any(counts[hint] > most_iterations for hint in hints):
-            session().knowledge.optional |= session().untried(hints)
-            session().learn(hints)
+            session().profile.optional |= session().hints.untried(hints)
+            session().hints.learn(hints)

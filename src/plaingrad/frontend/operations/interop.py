@@ -5,46 +5,24 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend.capture.captures import adopt, captured, refuse
 from plaingrad.frontend.control import exceptions
-from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import attributes
-from plaingrad.frontend.state.session import Attempt, Hint, holds, resolve, session
-from plaingrad.frontend.syntax.source import is_library, is_ours
-from plaingrad.frontend.values.dynamic_lists import Rows, in_dtype, require_or_retry
-from plaingrad.frontend.values.layouts import Layout, Maybe, Table, types_in
-from plaingrad.frontend.values.mixed_numbers import dtype_of_array
-from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Partial, PyObject, Range, is_static
-from plaingrad.ir import DTYPES, FLOAT, Const
+from plaingrad.frontend.operations.special_methods import special_method
+from plaingrad.frontend.state.hints import escapes
+from plaingrad.frontend.state.session import Attempt, evaluator, holds, resolve, session
+from plaingrad.frontend.structures.dynamic_lists import Rows, in_dtype, require_or_retry
+from plaingrad.frontend.structures.layouts import Layout, Maybe, Table, types_in
+from plaingrad.frontend.structures.mixed_numbers import dtype_of_array
+from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, PyObject, Range, is_static
+from plaingrad.ir import FLOAT
 from plaingrad.primitives.elementwise import bitwise_or, equal, less
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Scalar, Value, lift, wrap
-
-
-def adopt(value: Any) -> Value:
-    """The staged form of something that was made while staging, or that never changes."""
-    kind = type(value)
-    if kind is Scalar:
-        return value.static() if isinstance(value.atom, Const) else value
-    if kind is np.ndarray:
-        return lift(value) if value.dtype in DTYPES else _refuse(f"an array of {value.dtype}")
-    if isinstance(value, tuple):
-        return tuple.__new__(kind, map(adopt, value)) if kind is tuple or hasattr(kind, "_fields") else value
-    if kind in (list, dict, set):
-        entries = value if kind is dict else dict.fromkeys(value) if kind is set else None
-        contents = list(map(adopt, value)) if entries is None else {k: adopt(item) for k, item in entries.items()}
-        return MutableObject(kind, contents, frozenset([session().position]))
-    if kind is FunctionType and not is_library(value) and not hasattr(value, "takes_staged_values"):
-        return session().captures.take_function(value)
-    if kind is MethodType and isinstance(value.__func__, FunctionType) and not is_library(value.__func__):
-        if not is_ours(value.__func__.__globals__):
-            return Partial(adopt(value.__func__), (value.__self__,))
-    return value
+from plaingrad.staging.staged import Array, Scalar, Value, wrap
 
 
 def export(value: Value) -> Any:
@@ -70,19 +48,15 @@ def export(value: Value) -> Any:
             return hooks.dispatch(np.arange, value.start, value.stop, value.step)
         case Deferred() if value.kind is str:
             return value.function(*constant(value.args))
-        case MutableObject() if (convert := attributes.special_method(value, "__array__")) is not None:
-            return export(calls.call(convert))
+        case MutableObject() if (convert := special_method(value, "__array__")) is not None:
+            return export(evaluator().call(convert))
         case PyObject() if value.story:
             raise Unsupported(value.story)
         case PyObject():
-            return _refuse(session().captures.describe(value))
+            return refuse(captured().describe(value))
         case MutableObject() | Deferred() | Lazy():
-            return _refuse(f"a {value.kind.__name__}")
+            return refuse(f"a {value.kind.__name__}")
     return value
-
-
-def _refuse(what: str) -> Value:
-    raise Unsupported(f"{what} is used where only Python can handle it")
 
 
 def _as_array(rows: Rows, box: MutableObject) -> Value:
@@ -96,11 +70,11 @@ def _as_array(rows: Rows, box: MutableObject) -> Value:
         if types_in(layout):
             return stacked_types(layout, columns)
         if tree.kind is Maybe:
-            escapes = frozenset(Hint("escape", origin) for origin in box.origins)
-            require_or_retry(hooks.dispatch(np.all, columns[0]), escapes, reason="it holds None, and becomes an array")
+            is_full = hooks.dispatch(np.all, columns[0])
+            require_or_retry(is_full, escapes(box), reason="it holds None, and becomes an array")
             return stacked(list(layout.children())[1][0], columns[1:], axis)
         if tree.kind is None or not issubclass(tree.kind, tuple | list | Table) or not tree.children:
-            return _refuse("a list of containers whose length is a runtime value")
+            return refuse("a list of containers whose length is a runtime value")
         parts = [stacked(child, columns[part], axis + (tree.kind is Table)) for child, part in layout.children()]
         return parts[0] if tree.kind is Table else hooks.dispatch(np.stack, parts, axis=axis)
 
@@ -147,18 +121,18 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:
     """Call a real function now, and adopt its result. What it raises, the program raises at this point."""
     attempt = Attempt()
     try:
-        with session().using(catching=()), np.errstate(all="ignore"):
+        with session().stack.using(catching=()), np.errstate(all="ignore"):
             result = function(*args, **kwargs)
     except Unsupported:
         raise
     except Exception as error:
         emitted = attempt.builder.nodes[attempt.nodes :]
-        if session().activations and any(node.primitive.name == "py_execute" for node in emitted):
+        if session().stack.activations and any(node.primitive.name == "py_execute" for node in emitted):
             # The error may follow from a type that Python gave in an earlier call, and will not give in this one.
             raise Unsupported("it looks into a Python object") from None
         attempt.abandon()
         exceptions.throw_now(error)
-    if session().catching:
+    if session().stack.catching:
         exceptions.branch_on_checks(attempt)
     return adopt(result)
 

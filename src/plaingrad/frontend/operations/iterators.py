@@ -6,10 +6,7 @@ import functools
 
 from plaingrad.frontend import prelude
 from plaingrad.frontend.control import branches, exceptions
-from plaingrad.frontend.control.backtracking import new_box
-from plaingrad.frontend.control.phi_layout import same
-from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import attributes, operators
+from plaingrad.frontend.operations import operators
 from plaingrad.frontend.operations.for_each import (
     Body,
     Items,
@@ -21,10 +18,12 @@ from plaingrad.frontend.operations.for_each import (
     to_list,
     with_exit,
 )
-from plaingrad.frontend.state.session import Exit, resolve, session
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.layouts import Table
-from plaingrad.frontend.values.objects import DEAD, ContainerKind, MutableObject
+from plaingrad.frontend.operations.special_methods import special_method
+from plaingrad.frontend.state.owners import Exit
+from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.structures.layouts import Table
+from plaingrad.frontend.values.objects import DEAD, ContainerKind, MutableObject, same
 from plaingrad.primitives.elementwise import add, subtract
 from plaingrad.primitives.ufuncs import minimum
 from plaingrad.staging.errors import Unsupported
@@ -69,10 +68,12 @@ def make_zip(*iterables: Value, strict: Value = False) -> Value:
 
 def _zip_by_hand(sources: list[Value], found: list[Items | None]) -> Value:
     """Only one iterable can stage the loop. The others are advanced inside it."""
-    iterators = [calls.call(iter, (s,)) if items is None else Iterator(zip, items) for s, items in zip(sources, found)]
+    iterators = [
+        evaluator().call(iter, (s,)) if items is None else Iterator(zip, items) for s, items in zip(sources, found)
+    ]
     for iterator in iterators[1:]:
         if isinstance(iterator, Iterator) and iterator.run is not None and not iterator.resumes:
-            session().learn([iterator.remedy])
+            session().hints.learn([iterator.remedy])
             raise Unsupported("several generators are zipped")
     return prelude.run(prelude.iterators.zipped, *iterators)
 
@@ -115,8 +116,8 @@ def make_iter(iterable: Value) -> Value:
     iterable = resolve(iterable)
     if isinstance(iterable, Iterator):
         return iterable
-    if (bound := attributes.special_method(iterable, "__iter__")) is not None:
-        return calls.call(bound)
+    if (bound := special_method(iterable, "__iter__")) is not None:
+        return evaluator().call(bound)
     if (items := as_items(iterable)) is None:
         raise Unsupported("it takes an iterator over a Python object")
     return Iterator(type(iter(())), items)
@@ -124,7 +125,7 @@ def make_iter(iterable: Value) -> Value:
 
 def take_next(iterator: Value, default: Value = DEAD) -> Value:
     iterator = resolve(iterator)
-    if attributes.special_method(iterator, "__next__") is not None:
+    if special_method(iterator, "__next__") is not None:
         return prelude.run(prelude.iterators.next_of, iterator, *[default] * (default is not DEAD))
     if not isinstance(iterator, Iterator):
         raise Unsupported("it advances a Python iterator")

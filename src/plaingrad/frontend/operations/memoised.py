@@ -13,13 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.capture.library_objects import Memoised
-from plaingrad.frontend.fallback import escape_analysis, scripts
+from plaingrad.frontend.capture import escape_analysis
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import interop, purity
-from plaingrad.frontend.state.session import Hint, resolve, session
-from plaingrad.frontend.syntax.source import is_library, nested_codes
-from plaingrad.frontend.values.objects import class_of, is_static
+from plaingrad.frontend.operations import interop
+from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.reflection.purity import Memoised
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import resolve, session
+from plaingrad.frontend.syntax.source import contents_of, is_library, nested_codes
+from plaingrad.frontend.values.objects import Keywords, class_of, is_static
 from plaingrad.ir import Builder, Node, current_builder
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging import patches
@@ -28,14 +32,14 @@ from plaingrad.staging.primitive import outside_staging
 from plaingrad.staging.staged import Value
 
 
-def call(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
-    state, arguments, keywords = session(), args, tuple(kwargs.items())
+def call(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    arguments, keywords = args, tuple(kwargs.items())
     if all(class_of(value) is int for value in map(resolve, (*args, *kwargs.values())) if not is_static(value)):
         arguments, keywords = interop.constant((arguments, keywords))
     if not is_static((arguments, keywords)):
         escape_analysis.expose(function)
         raise Unsupported(f"{function.__name__} keeps its results in a cache")
-    guards, operands = state.captures.guards, (function, arguments, keywords)
+    guards, operands = captured().guards, (function, arguments, keywords)
     if not _may_be_hoisted(function, repr(operands)):
         escape_analysis.expose(function)
         return scripts.execute(Script("{}({}, {}, {})", (_apply, *operands)), None)
@@ -46,12 +50,12 @@ def call(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Va
         raise Unsupported(f"{function.__name__} raises {type(error).__name__}") from None
     sources = [guards.constant(operand, path=repr(operand)) for operand in (arguments, keywords)]
     source = guards.call(_apply, function, *sources, label=f"the result of {function.__name__}")
-    return state.captures.take(source, result, steady=True)
+    return captured().take(source, result, steady=True)
 
 
 def keep_in_order(function: Any) -> None:
     """The program clears the cache, or the cache cannot hold all that one call asks of it."""
-    session().learn([Hint("escape", function)])
+    session().hints.learn([Hint(Decision.ESCAPE, function)])
 
 
 def _apply(function: Any, args: tuple[Any, ...], keywords: tuple[tuple[str, Any], ...]) -> Any:
@@ -61,13 +65,15 @@ def _apply(function: Any, args: tuple[Any, ...], keywords: tuple[tuple[str, Any]
 def _may_be_hoisted(function: Any, call: str) -> bool:
     state, named = session(), list(_globals_named(function.__wrapped__, set()))
     keys = [(id(namespace), name) for namespace, name in named]
-    if state.hinted("escape", function) or any(Hint("escape", key) in state.knowledge.hints for key in keys):
+    if state.hints.has(Decision.ESCAPE, function) or any(
+        Hint(Decision.ESCAPE, key) in state.profile.hints for key in keys
+    ):
         return False
-    if any(each and each.place.value is not each.initial for each in map(state.captures.variables.get, keys)):
+    if any(each and each.place.value is not each.initial for each in map(captured().variables.get, keys)):
         return False
     if all(_is_harmless(namespace[name]) for namespace, name in named):
         return True
-    (asked := state.knowledge.seen.setdefault((function, "calls"), set())).add(call)
+    (asked := state.profile.seen.setdefault((function, "calls"), set())).add(call)
     if (capacity := function.cache_parameters()["maxsize"]) is not None and len(asked) > capacity:
         keep_in_order(function)
     return not any(isinstance(node.primitive, PyExecute) for node in _nodes_so_far())
@@ -87,7 +93,7 @@ def _globals_named(function: Any, seen: set[int]) -> Iterator[tuple[dict[str, An
         return
     seen.add(id(function))
     names = {name for code in (function.__code__, *nested_codes(function.__code__)) for name in code.co_names}
-    cells = dict(zip(function.__code__.co_freevars, map(escape_analysis.contents_of, function.__closure__ or ())))
+    cells = dict(zip(function.__code__.co_freevars, map(contents_of, function.__closure__ or ())))
     namespaces = [function.__globals__, vars(builtins), cells]
     for namespace in namespaces:
         for name in namespace.keys() & (names | cells.keys()):

@@ -6,33 +6,27 @@ import ast
 import functools
 import math
 import operator
-from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.frontend.capture.adapters import adapter_of, as_arrays
+from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
-from plaingrad.frontend.control.backtracking import new_box, perform
-from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.fallback import errstates
+from plaingrad.frontend.fallback.call_effects import HOLDERS
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import (
-    attributes,
-    constant_folding,
-    containers,
-    dict_views,
-    errstates,
-    int_overflow,
-    interop,
-    purity,
-    widening,
-)
-from plaingrad.frontend.state.session import narrowed, resolve, session
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.dynamic_lists import Rows
+from plaingrad.frontend.operations import constant_folding, containers, dict_views, int_overflow, interop, widening
+from plaingrad.frontend.operations.library_calls import call_library
+from plaingrad.frontend.operations.recovery import perform
+from plaingrad.frontend.operations.special_methods import is_instance, special_method
+from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
+from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import (
     Deferred,
     Lazy,
@@ -46,9 +40,9 @@ from plaingrad.frontend.values.objects import (
     is_numeric,
     is_stand_in,
     is_static,
+    same,
 )
 from plaingrad.ir import BOOL, Const
-from plaingrad.library.pandas import series
 from plaingrad.primitives.elementwise import invert
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
@@ -61,7 +55,6 @@ BINARY: dict[type, str] = {
     ast.RShift: "rshift", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
 MOST_BITS = 1 << 20  # Of an int that staging computes, perhaps for a path that is never taken.
-HOLDERS = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -72,8 +65,8 @@ def special(name: str) -> Callable[..., Any]:
 def _evaluate(function: Callable[..., Any], *operands: Value) -> Value:
     if all(map(is_static, operands)):
         return constant_folding.apply(function, *operands)
-    if any(id(operand) in session().shared_objects for operand in operands):
-        return calls.call_library(function, operands, {})
+    if any(id(operand) in session().hints.shared_objects for operand in operands):
+        return call_library(function, operands, {})
     if function not in (operator.eq, operator.ne) and any(operand is None for operand in operands):
         if all(operand is None or is_numeric(operand) for operand in operands):
             exceptions.throw_now(TypeError(f"unsupported operand type for {function.__name__}: 'NoneType'"))
@@ -104,11 +97,11 @@ def _binary(name: str, left: Value, right: Value) -> Value:
         if name == "pow" and type(left) is int and abs(left) > 1:
             int_overflow.keep_exact(right, int_overflow.SAFE_BITS / math.log2(abs(left)))
         return _arithmetic(special(name), left, right)
-    if (is_stand_in(left) or is_stand_in(right)) and not attributes.is_instance(left):
-        return series.binary(name, left, right)
+    if (is_stand_in(left) or is_stand_in(right)) and not is_instance(left):
+        return adapter_of(left if is_stand_in(left) else right).binary(name, left, right)
     for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
-        if (bound := attributes.special_method(this, f"__{method}__")) is not None:
-            if (result := calls.call(bound, (other,))) is not NotImplemented:
+        if (bound := special_method(this, f"__{method}__")) is not None:
+            if (result := evaluator().call(bound, (other,))) is not NotImplemented:
                 return result
         if isinstance(left, Array):
             break
@@ -138,15 +131,15 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
         if mixed_numbers.is_mixed(narrowed(target)):
             return binary(name, target, operand)
         left = resolve(target)
-        if (bound := attributes.special_method(left, f"__i{name}__")) is not None:
-            return calls.call(bound, (operand,))
+        if (bound := special_method(left, f"__i{name}__")) is not None:
+            return evaluator().call(bound, (operand,))
         if containers.is_container(left) and hasattr(class_of(left), f"__i{name}__"):
             containers.in_place(name, left, resolve(operand))
             return left
         if name == "mul" and class_of(left) is class_of(operand) is int and not same(operand, -1):
             int_overflow.keep_exact(left, 12)  # A running product, such as a factorial.
-            session().must_restart |= not is_static(operand)
-        session().unshare(left)
+            session().hints.must_restart |= not is_static(operand)
+        session().hints.unshare(left)
         if isinstance(left, PyObject) and not int_overflow.is_large(left):
             raise Unsupported("a Python object is updated in place")
         if not isinstance(left, Array):
@@ -169,8 +162,8 @@ def unary(name: str, operand: Value) -> Value:
     def stage() -> Value:
         if (result := widening.operate(special(name), operand)) is not None:
             return result
-        bound = attributes.special_method(resolve(operand), f"__{name}__")
-        return _arithmetic(special(name), resolve(operand)) if bound is None else calls.call(bound)
+        bound = special_method(resolve(operand), f"__{name}__")
+        return _arithmetic(special(name), resolve(operand)) if bound is None else evaluator().call(bound)
 
     return perform(stage, lambda: Script("{}({})", (special(name), operand), only_reads=True, changes=Changes.NOTHING))
 
@@ -183,10 +176,10 @@ def truth(value: Value) -> Value:
     def stage() -> Value:
         this = resolve(widening.by_value(value))
         if isinstance(this, Scalar) and this.dtype == BOOL:
-            return interop.adopt(Scalar(this.atom, weak=True))
-        if (bound := attributes.special_method(this, "__bool__")) is not None:
-            return truth(calls.call(bound))
-        if _has_length(this) or attributes.special_method(this, "__len__"):
+            return adopt(Scalar(this.atom, weak=True))
+        if (bound := special_method(this, "__bool__")) is not None:
+            return truth(evaluator().call(bound))
+        if _has_length(this) or special_method(this, "__len__"):
             return truth(length(this))
         return isinstance(this, MutableObject | StagedCallable | Lazy) or _arithmetic(bool, this)
 
@@ -205,8 +198,8 @@ def negation(value: Value) -> Value:
 def length(value: Value) -> Value:
     def stage() -> Value:
         this = resolve(value)
-        if (bound := attributes.special_method(this, "__len__")) is not None:
-            return calls.call(bound)
+        if (bound := special_method(this, "__len__")) is not None:
+            return evaluator().call(bound)
         if dict_views.is_view(this):
             return len(dict_views.items_of(this))
         return containers.length(this) if _has_length(this) else _evaluate(len, this)
@@ -235,7 +228,7 @@ def identical(left: Value, right: Value) -> Value:
         mine, theirs = (x.cell if isinstance(x, Array) else x for x in (a, b))
         if isinstance(mine, MutableObject | Cell) and theirs in mine.twins:
             raise AliasConflict(mine.twins[theirs])
-        session().captures.keep_apart(a, b)
+        captured().keep_apart(a, b)
         return a is b or (isinstance(a, Array) and mine is theirs and _are_one_view(a, b))
 
     return perform(stage, lambda: Script("({}) is ({})", (left, right), changes=Changes.NOTHING, gives=bool))
@@ -257,8 +250,8 @@ def contains(collection: Value, item: Value) -> Value:
     def stage() -> Value:
         if dict_views.is_view(this := resolve(collection)):
             this = resolve(this.args[0]) if dict_views.is_keys(this) else dict_views.items_of(this)
-        if (bound := attributes.special_method(this, "__contains__")) is not None:
-            return truth(calls.call(bound, (item,)))
+        if (bound := special_method(this, "__contains__")) is not None:
+            return truth(evaluator().call(bound, (item,)))
         if isinstance(this, Array):
             return truth(interop.library(np.any, binary("eq", this, item)))
         if is_static((this, resolve(item))):
@@ -278,8 +271,8 @@ def contains(collection: Value, item: Value) -> Value:
 def get_item(collection: Value, key: Value) -> Value:
     def stage() -> Value:
         this = resolve(collection)
-        if (bound := attributes.special_method(this, "__getitem__")) is not None:
-            return calls.call(bound, (key,))
+        if (bound := special_method(this, "__getitem__")) is not None:
+            return evaluator().call(bound, (key,))
         index = widening.as_index(key)
         if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
             return containers.get_item(this, resolve(index))
@@ -305,14 +298,14 @@ def get_item(collection: Value, key: Value) -> Value:
 def _as_index(index: Value) -> Value:
     """A tuple that is held as a list has an item for each axis."""
     is_held = isinstance(index := resolve(index), MutableObject) and class_of(index) is tuple
-    return tuple(containers.static_items(index)) if is_held else series.without_labels(index)
+    return tuple(containers.static_items(index)) if is_held else as_arrays(index)
 
 
 def set_item(collection: Value, index: Value, value: Value) -> None:
     def stage() -> None:
         this = resolve(collection)
-        if (bound := attributes.special_method(this, "__setitem__")) is not None:
-            calls.call(bound, (index, value))
+        if (bound := special_method(this, "__setitem__")) is not None:
+            evaluator().call(bound, (index, value))
         elif containers.is_container(this):
             containers.set_item(this, resolve(widening.as_index(index)), value)
         else:
@@ -351,9 +344,17 @@ def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
     return Deferred(kind, function, args if issubclass(kind, BaseException) else tuple(map(_snapshot, args)))
 
 
+def deferred_instance(cls: type, /, *args: Value, **kwargs: Value) -> Value:
+    return deferred(cls, _construct, cls, args, new_box(dict, kwargs) if kwargs else None)
+
+
+def _construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    return cls(*args, **(kwargs or {}))
+
+
 def _has_own_text(value: Any) -> bool:
     """Whether the program's code may take part in formatting a static value."""
-    return any(attributes.special_method(value, name) for name in ("__str__", "__repr__", "__format__"))
+    return any(special_method(value, name) for name in ("__str__", "__repr__", "__format__"))
 
 
 def _snapshot(value: Value) -> Value:

@@ -12,12 +12,15 @@ from types import ModuleType
 from typing import Any
 
 from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.fallback import escape_analysis, scripts
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import attributes, constant_folding, interop, purity
-from plaingrad.frontend.state.session import session
+from plaingrad.frontend.fallback import held_variables, scripts
+from plaingrad.frontend.operations import attributes, constant_folding
+from plaingrad.frontend.operations.special_methods import MISSING, find_in_class
+from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import evaluator, session
 from plaingrad.frontend.syntax.source import is_library, is_users, package_of
 from plaingrad.frontend.values.objects import Intrinsic, PyObject
 from plaingrad.staging import patches
@@ -27,7 +30,7 @@ _IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
 def attribute(owner: Any, name: str) -> Value:
-    """The attribute, or `attributes.MISSING`."""
+    """The attribute, or `MISSING`."""
     if isinstance(owner, ModuleType):
         return _of_module(owner, name)
     kind, own = type(owner), getattr(owner, "__dict__", {})
@@ -35,43 +38,31 @@ def attribute(owner: Any, name: str) -> Value:
         return getattr(owner, name)
     if isinstance(owner, type) and not inspect.isdatadescriptor(_find(kind, name)[1]):
         if is_users(_find(owner, name)[0]):
-            return attributes.bind(attributes.find_in_class(owner, name), None, owner, name)
+            return attributes.bind(find_in_class(owner, name), None, owner, name)
     if name not in own and is_users(_find(kind, name)[0]) and not purity.is_value(owner):
-        return attributes.bind(attributes.find_in_class(kind, name), owner, kind, name)
+        return attributes.bind(find_in_class(kind, name), owner, kind, name)
     if isinstance(owner, Intrinsic) or _is_immutable(owner) or (isinstance(owner, enum.Enum) and name == "name"):
-        return interop.adopt(getattr(owner, name, attributes.MISSING))
-    if id(owner) in session().shared_objects and not isinstance(owner, type):
-        return constant_folding.apply(getattr, owner, name) if hasattr(owner, name) else attributes.MISSING
+        return adopt(getattr(owner, name, MISSING))
+    if id(owner) in session().hints.shared_objects and not isinstance(owner, type):
+        return constant_folding.apply(getattr, owner, name) if hasattr(owner, name) else MISSING
     return _guarded(owner, name)
 
 
 def _take(source: Source, value: Any, *, is_table: bool = False) -> Value:
     """What a library holds. Unlike the program's own numbers, its numbers are constants until they change."""
-    captures = session().captures
+    captures = captured()
     is_number = type(value) in (int, float)
-    varies = is_number and repr(value) != captures.knowledge.seen.setdefault((source.path, ModuleType), repr(value))
+    varies = is_number and repr(value) != captures.profile.seen.setdefault((source.path, ModuleType), repr(value))
     if varies or not (is_table or purity.is_fixed(value)):
         return captures.take(source, value, steady=True)
     is_remade = hasattr(value, "__self__") and not isinstance(value.__self__, ModuleType)
     captures.guards.require(source, Op.EQUALS if is_remade else Op.IS, value)
-    return interop.adopt(value)
-
-
-def require_same_layout(cls: type) -> None:
-    """Guard against new bases, and against a new member, which may be a property or a `__getattribute__`."""
-    guards = session().captures.guards
-    for base in filter(is_users, cls.__mro__):
-        where = guards.constant(base, base.__name__)
-        members = guards.constant(vars(base), path=f"vars({where.path})")
-        count = guards.call(len, members, label=f"the number of members of {base.__name__}")
-        guards.require(count, Op.EQUALS, len(vars(base)))
-        if base is cls:
-            guards.require(guards.attribute(where, "__mro__"), Op.IS, cls.__mro__)
+    return adopt(value)
 
 
 def require_imported(name: str) -> None:
     """Guard against another module taking this one's place."""
-    guards = session().captures.guards
+    guards = captured().guards
     if name in sys.modules:
         guards.require(guards.item(guards.constant(sys.modules), name, f"the module {name}"), Op.IS, sys.modules[name])
 
@@ -79,27 +70,31 @@ def require_imported(name: str) -> None:
 def _of_module(module: ModuleType, name: str) -> Value:
     state, namespace = session(), vars(module)
     if package_of(module) == "plaingrad":
-        return interop.adopt(getattr(module, name, attributes.MISSING))
-    if not is_library(module) or (state.knowledge.holds_variables and state.hinted("escape", (id(namespace), name))):
-        found = escape_analysis.global_place(namespace, name).value
+        return adopt(getattr(module, name, MISSING))
+    if not is_library(module) or (
+        state.profile.holds_variables and state.hints.has(Decision.ESCAPE, (id(namespace), name))
+    ):
+        found = held_variables.global_place(namespace, name).value
         if name not in namespace and "__getattr__" in namespace:
-            return calls.call(_of_module(module, "__getattr__"), (name,))
-        return found if name in namespace else attributes.MISSING
+            return evaluator().call(_of_module(module, "__getattr__"), (name,))
+        return found if name in namespace else MISSING
     if not hasattr(module, name) or name not in namespace:  # The module's `__getattr__` may have just stored it.
         return _guarded(module, name)
-    guards = state.captures.guards
+    guards = captured().guards
     source = guards.item(guards.constant(namespace), name, f"{module.__name__}.{name}")
     found = _take(source, patches.as_patched(module, name), is_table=purity.is_table(module, name))
-    if isinstance(found, PyObject) and object in state.changes_held:  # Python may have replaced it, as `sys.stdout`.
+    if (
+        isinstance(found, PyObject) and object in state.heap.changes_held
+    ):  # Python may have replaced it, as `sys.stdout`.
         return scripts.execute(scripts.Script("getattr({}, {})", (module, name), True, changes=Changes.NOTHING), None)
     return found
 
 
 def _guarded(owner: Any, name: str) -> Value:
-    captures = session().captures
+    captures = captured()
     label = getattr(owner, "__name__", None) or str(owner if isinstance(owner, enum.Enum) else type(owner).__name__)
-    where, found = captures.guards.constant(owner, label), getattr(owner, name, attributes.MISSING)
-    if found is attributes.MISSING:
+    where, found = captures.guards.constant(owner, label), getattr(owner, name, MISSING)
+    if found is MISSING:
         exists = captures.guards.call(hasattr, where, name, label=f"whether {label}.{name} exists")
         captures.guards.require(exists, Op.IS, False)
         return found
@@ -116,4 +111,6 @@ def _find(cls: type, name: str) -> tuple[type, Any]:
 def _is_immutable(owner: Any) -> bool:
     if isinstance(owner, type):
         return bool(owner.__flags__ & _IMMUTABLE)
-    return purity.is_value(owner) or (not hasattr(owner, "__dict__") and id(owner) not in session().shared_objects)
+    return purity.is_value(owner) or (
+        not hasattr(owner, "__dict__") and id(owner) not in session().hints.shared_objects
+    )

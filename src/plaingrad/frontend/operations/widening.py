@@ -17,14 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.operations import int_overflow, interop
 from plaingrad.frontend.state.session import narrowed
+from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.structures.mixed_numbers import NumberType, is_exact, is_mixed, options_of, type_of, widened
 from plaingrad.frontend.syntax.source import package_of
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.mixed_numbers import NumberType, is_exact, is_mixed, options_of, type_of, widened
-from plaingrad.frontend.values.objects import MutableObject, Variant, is_static
+from plaingrad.frontend.values.objects import MutableObject, Variant, is_static, same
 from plaingrad.ir import FLOAT, is_inexact
 from plaingrad.primitives.elementwise import bitwise_or, equal
 from plaingrad.primitives.promotion import loop_dtypes, python_type
@@ -47,7 +47,7 @@ _OF_INTS = (range, math.comb, math.factorial, math.gcd, math.isqrt, math.lcm, ma
 def operate(function: Callable[..., Any], *operands: Value) -> Value:
     """The operator's result, if some operands are mixed and one operation serves for all their options, or None."""
     operands = tuple(map(narrowed, operands))
-    if function not in _UFUNCS or not _has_mixed(operands) or int_overflow.has_outgrown():
+    if function not in _UFUNCS or not _has_mixed(operands) or int_overflow.may_promote():
         return None
     wide, outcomes = [_stand_in(operand) for operand in operands], {}
     for tags, options in _combinations(operands):
@@ -141,7 +141,7 @@ def _number(operands: Sequence[Value], outcomes: dict[tuple[int, ...], Any], res
     if any(type.dtype != mixed_numbers.dtype_of(result) for type in values.keys() - constants.keys()):
         return None
     if len(values) == 1:
-        return interop.adopt(mixed_numbers.with_tag(0, values, result, constants))
+        return adopt(mixed_numbers.with_tag(0, values, result, constants))
     tag = _tag(operands, {tags: type.tag for tags, (type, _) in outcomes.items()})
     return mixed_numbers.with_tag(tag, sorted(values, key=lambda type: type.tag), result, constants)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.prelude import functions, iterators, managers, methods, records, sampling
+from plaingrad.frontend.state.session import evaluator
 
 __all__ = ["FUNCTIONS", "functions", "iterators", "managers", "methods", "records", "run", "sampling"]
 
@@ -14,7 +16,4 @@ FUNCTIONS: dict[Any, Any] = functions.FUNCTIONS | iterators.FUNCTIONS | methods.
 
 def run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Stage a call of one of these functions."""
-    from plaingrad.frontend.interpreter import calls
-    from plaingrad.frontend.operations import interop
-
-    return calls.invoke(interop.adopt(function), args, kwargs)
+    return evaluator().invoke(adopt(function), args, kwargs)

@@ -10,13 +10,15 @@ import linecache
 import sys
 import warnings
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
+TRACED = "<traced>"  # A key of the globals of traced code, whose functions hold staged values.
 
 # Their objects are never looked into: either the library layer implements them, or Python runs them.
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "matplotlib", "sklearn", "mpmath", "sympy", "tqdm"}
+# The library of each adapter is added.
+LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "matplotlib", "sklearn", "mpmath", "sympy", "tqdm"}
 
 
 class Parsed(NamedTuple):
@@ -59,7 +61,7 @@ def is_library(thing: Any) -> bool:
     package = package_of(thing)
     # A user's own statistics.py is no part of the standard library.
     file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_FOLDER
-    return package in _LIBRARIES and (package not in sys.stdlib_module_names or file.startswith(_STANDARD_FOLDER))
+    return package in LIBRARIES and (package not in sys.stdlib_module_names or file.startswith(_STANDARD_FOLDER))
 
 
 def is_users(thing: Any) -> bool:
@@ -164,3 +166,10 @@ def enclosing_class(code: CodeType) -> str | None:
     parts = code.co_qualname.split(".")
     classes = [name for name, inner in itertools.pairwise(parts) if inner != "<locals>" and not name.startswith("<")]
     return classes[-1] if classes else None
+
+
+def contents_of(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import Atom
+from plaingrad.frontend.syntax.source import FunctionNode
+from plaingrad.ir import Atom, Const
 from plaingrad.ir.graph import clock
 from plaingrad.staging import hooks
-from plaingrad.staging.places import Shared
+from plaingrad.staging.places import Place, Shared
 from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar, Staged, Value
-
-if TYPE_CHECKING:
-    from plaingrad.frontend.syntax.source import FunctionNode
-    from plaingrad.frontend.values.frames import Environment
 
 
 class Absent(enum.Enum):
@@ -26,6 +23,8 @@ class Absent(enum.Enum):
 
 
 UNBOUND, DEAD = Absent.UNBOUND, Absent.DEAD
+EXTERNAL = -1  # The birth of what existed before the call: older than any region.
+Keywords = dict[str, Value]
 
 
 class PyObject(Scalar):
@@ -141,6 +140,33 @@ class StagedCallable:
         return hooks.stage(self, *args, **kwargs)
 
 
+@dataclass(eq=False)
+class Environment:
+    """The variables of one scope, and the way to those of the scopes around it."""
+
+    variables: dict[str, Place]
+    parent: Environment | None
+    namespace: dict[str, Any]
+    file: str
+    owner: str | None = None  # The class in whose body the code stands, which private names need.
+
+    def child(self, names: Iterable[str]) -> Environment:
+        return Environment({name: Place(UNBOUND) for name in names}, self, self.namespace, self.file, self.owner)
+
+    def find(self, name: str) -> Place | None:
+        """The place of a name that is not global."""
+        scope: Environment | None = self
+        while scope is not None:
+            if (place := scope.variables.get(name) or scope.variables.get(self.mangle(name))) is not None:
+                return place
+            scope = scope.parent
+        return None
+
+    def mangle(self, name: str) -> str:
+        private = self.owner and name.startswith("__") and not name.endswith("__")
+        return f"_{(self.owner or '').lstrip('_')}{name}" if private else name
+
+
 @dataclass(frozen=True, eq=False)
 class Closure(StagedCallable):
     """A Python function. One that existed before staging has an `original`, which gives the function itself."""
@@ -159,7 +185,7 @@ class Partial(StagedCallable):
 
     function: Value
     args: tuple[Value, ...]
-    kwargs: dict[str, Value] = field(default_factory=dict)
+    kwargs: Keywords = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,3 +296,24 @@ def assemble(key: Any, items: list[Value]) -> Value:
     if kind is list:
         return items
     return tuple.__new__(kind, items) if issubclass(kind, tuple) else kind(*items)
+
+
+def same(a: Value, b: Value) -> bool:
+    """Whether two values are interchangeable."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if (mine := parts(a)) and (theirs := parts(b)):
+        return mine[0] == theirs[0] and all(map(same, mine[1], theirs[1]))
+    match a:
+        case Scalar():
+            return bool(a.atom == b.atom and a.weak == b.weak)
+        case Array():
+            return a.cell is b.cell and a.steps == b.steps
+        case Closure():
+            pairs = zip((*a.defaults, *a.keyword_defaults.values()), (*b.defaults, *b.keyword_defaults.values()))
+            return a.node is b.node and a.environment is b.environment and all(same(x, y) for x, y in pairs)
+        case float() | complex() | np.inexact():
+            return Const(a) == Const(b)
+    return isinstance(a, Hashable) and (a == b) in (True, np.True_)

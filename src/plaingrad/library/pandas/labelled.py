@@ -10,20 +10,17 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.capture.inputs import EXTERNAL
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.values.objects import ContainerKind, Deferred, MutableObject, StandIn
+from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, Deferred, MutableObject, StandIn
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Value
-
-if TYPE_CHECKING:
-    from plaingrad.frontend.capture.captures import Captures
 
 # In these, pandas computes as NumPy does.
 DTYPES = frozenset(map(np.dtype, ["float64", "float32", "int64", "int32", "int16", "int8", "bool"]))
@@ -58,28 +55,40 @@ class Indexer(StandIn):
         return getattr(self.owner, name)
 
 
-def take(captures: Captures, source: Source, value: Any) -> MutableObject | None:
+class Originals:
+    """The pandas objects that one attempt at staging has taken from outside."""
+
+    def __init__(self) -> None:
+        self.objects: dict[Deferred, tuple[Any, frozenset[Hashable]]] = {}  # Each with the path to escape.
+        self.parts: dict[Source, Value] = {}  # The parts of them that have been used.
+
+
+def originals() -> Originals:
+    return session().part(Originals)
+
+
+def take(source: Source, value: Any) -> MutableObject | None:
     """The staged form of a Series or a DataFrame whose class is already guarded, if it has one."""
     pandas = sys.modules.get("pandas")
     if pandas is None or type(value) not in (pandas.Series, pandas.DataFrame):
         return None
-    box = _take(captures, source, value, frozenset([source.path]))
-    return box and captures.remember(source, value, box)
+    box = _take(source, value, frozenset([source.path]))
+    return box and captured().remember(source, value, box)
 
 
-def _take(captures: Captures, source: Source, value: Any, origins: frozenset[Hashable]) -> MutableObject | None:
-    if not _holds(captures, f"whether {source.label} is plain numbers", _is_plain, [source], [value]):
+def _take(source: Source, value: Any, origins: frozenset[Hashable]) -> MutableObject | None:
+    if not _holds(f"whether {source.label} is plain numbers", _is_plain, [source], [value]):
         return None
     model = Deferred(type(value), _forgotten, ())
-    captures.origins[id(model)], captures.models[model] = (model, source), (value, origins)
+    captured().origins[id(model)], originals().objects[model] = (model, source), (value, origins)
     flavour = ContainerKind(type(value), (model,))
     if value.ndim == 2:
-        box = MutableObject(DataFrame, {"frame": captures.object_at(source, type(value))}, origins, flavour)
-    elif Series.fits(values := _fetch_array(captures, source, value)):
+        box = MutableObject(DataFrame, {"frame": captured().object_at(source, type(value))}, origins, flavour)
+    elif Series.fits(values := _fetch_array(source, value)):
         box = MutableObject(Series, {"values": values}, origins, flavour)
     else:  # Python has to hold the array.
         return None
-    box.born, captures.boxes[box] = EXTERNAL, (source, box.value)
+    box.born, captured().boxes[box] = EXTERNAL, (source, box.value)
     return box
 
 
@@ -96,33 +105,32 @@ def _forgotten() -> Any:
     raise TypeError("the labels of a Series do not outlast the call that was given it: pass its .to_numpy()")
 
 
-def _holds(captures: Captures, label: str, test: Any, sources: Sequence[Source], values: Sequence[Any]) -> bool:
+def _holds(label: str, test: Any, sources: Sequence[Source], values: Sequence[Any]) -> bool:
     """The answer of a test on objects from outside, which a guard keeps true."""
     answer = bool(test(*values))
-    captures.guards.require(captures.guards.call(test, *sources, label=label), Op.IS, answer)
+    captured().guards.require(captured().guards.call(test, *sources, label=label), Op.IS, answer)
     return answer
 
 
-def _fetch_array(captures: Captures, source: Source, value: Any) -> Value:
-    where = captures.guards.call(_numbers_of, source, label=f"{source.label}.values")
-    return _once(captures, where, lambda: captures.take(where, _numbers_of(value)))
+def _fetch_array(source: Source, value: Any) -> Value:
+    where = captured().guards.call(_numbers_of, source, label=f"{source.label}.values")
+    return _once(where, lambda: captured().take(where, _numbers_of(value)))
 
 
-def _once(captures: Captures, source: Source, take: Callable[[], Value]) -> Value:
+def _once(source: Source, take: Callable[[], Value]) -> Value:
     """pandas makes a new object at each request, so `captures.take` would not know it again."""
-    if source not in captures.requested:
-        captures.requested[source] = take()
-    return captures.requested[source]
+    if source not in originals().parts:
+        originals().parts[source] = take()
+    return originals().parts[source]
 
 
 _numbers_of = operator.methodcaller("to_numpy")
 
 
 def _outside(model: Deferred) -> tuple[Source, Any]:
-    captures = session().captures
-    if model not in captures.models:
+    if model not in originals().objects:
         _forgotten()
-    return captures.origins[id(model)][1], captures.models[model][0]
+    return captured().origins[id(model)][1], originals().objects[model][0]
 
 
 def models_of(box: MutableObject) -> tuple[Deferred, ...]:
@@ -133,7 +141,7 @@ def models_of(box: MutableObject) -> tuple[Deferred, ...]:
 def new_series(values: Value, operands: Sequence[MutableObject]) -> MutableObject:
     """A Series with the index of the first operand, and the name that they all have."""
     models = tuple(dict.fromkeys(model for operand in operands for model in models_of(operand)))
-    origins = frozenset().union(*(session().captures.models[model][1] for model in models))
+    origins = frozenset().union(*(originals().objects[model][1] for model in models))
     return MutableObject(Series, {"values": values}, origins, ContainerKind(sys.modules["pandas"].Series, models))
 
 
@@ -143,11 +151,11 @@ def indexer(owner: MutableObject, name: str) -> MutableObject:
 
 
 def require_aligned(left: MutableObject, right: MutableObject) -> None:
-    captures, models = session().captures, (models_of(left)[0], models_of(right)[0])
+    models = models_of(left)[0], models_of(right)[0]
     sources, values = zip(*map(_outside, models))
-    if captures.models[models[0]][1] != captures.models[models[1]][1]:
+    if originals().objects[models[0]][1] != originals().objects[models[1]][1]:
         label = f"whether {sources[0].label} and {sources[1].label} have the same index"
-        if not _holds(captures, label, _have_one_index, sources, values):
+        if not _holds(label, _have_one_index, sources, values):
             raise Unsupported("two Series with different indexes are aligned")
 
 
@@ -163,9 +171,9 @@ def _has_columns(frame: Any, keys: Any) -> bool:
 
 def has_attribute(frame: MutableObject, name: str) -> bool:
     """Whether the attribute is a column, which no attribute that the user has set hides."""
-    captures, (source, value) = session().captures, _outside(*models_of(frame))
-    where, label = captures.guards.constant(name), f"whether {source.label}.{name} is a column"
-    return _holds(captures, label, _is_column_attribute, [source, where], [value, name])
+    source, value = _outside(*models_of(frame))
+    where, label = captured().guards.constant(name), f"whether {source.label}.{name} is a column"
+    return _holds(label, _is_column_attribute, [source, where], [value, name])
 
 
 def _is_column_attribute(frame: Any, name: str) -> bool:
@@ -174,29 +182,29 @@ def _is_column_attribute(frame: Any, name: str) -> bool:
 
 def select(frame: MutableObject, keys: Any) -> MutableObject:
     """`frame[keys]`, for a label or a list of labels."""
-    captures, (source, value) = session().captures, _outside(*models_of(frame))
+    source, value = _outside(*models_of(frame))
     each = keys if isinstance(keys, list) else [keys]
-    key, label = captures.guards.constant(keys, path=repr(keys)), f"whether {source.label} has {keys!r}"
+    key, label = captured().guards.constant(keys, path=repr(keys)), f"whether {source.label} has {keys!r}"
     are_labels = all(type(one) in (str, int) for one in each)
-    if not are_labels or not _holds(captures, label, _has_columns, [source, key], [value, keys]):
+    if not are_labels or not _holds(label, _has_columns, [source, key], [value, keys]):
         raise Unsupported("a DataFrame is indexed by something other than the labels of its columns")
-    where = captures.guards.call(operator.getitem, source, key, label=f"{source.label}[{keys!r}]")
-    if (found := _once(captures, where, lambda: _take(captures, where, value[keys], frame.origins))) is None:
+    where = captured().guards.call(operator.getitem, source, key, label=f"{source.label}[{keys!r}]")
+    if (found := _once(where, lambda: _take(where, value[keys], frame.origins))) is None:
         raise Unsupported(f"{where.label} is not plain numbers")
     return found  # type: ignore[no-any-return]
 
 
 def labels_of(frame: MutableObject) -> Value:
     """Those of the columns."""
-    captures, (source, value) = session().captures, _outside(*models_of(frame))
-    where = captures.guards.call(tuple, source, label=f"the columns of {source.label}")
-    return _once(captures, where, lambda: captures.take(where, tuple(value)))
+    source, value = _outside(*models_of(frame))
+    where = captured().guards.call(tuple, source, label=f"the columns of {source.label}")
+    return _once(where, lambda: captured().take(where, tuple(value)))
 
 
 def is_counted(series: MutableObject) -> bool:
     """Whether the label of each item is its position."""
     source, value = _outside(models_of(series)[0])
-    return _holds(session().captures, f"whether {source.label} has the default index", _is_counted, [source], [value])
+    return _holds(f"whether {source.label} has the default index", _is_counted, [source], [value])
 
 
 def _is_counted(value: Any) -> bool:
@@ -205,7 +213,7 @@ def _is_counted(value: Any) -> bool:
 
 def position_of(series: MutableObject, label: str | int, as_attribute: bool = False) -> int | None:
     """Where the one item with this label is."""
-    guards, (source, value) = session().captures.guards, _outside(models_of(series)[0])
+    guards, (source, value) = captured().guards, _outside(models_of(series)[0])
     where = guards.call(_position, source, label, as_attribute, label=f"the position of {label!r} in {source.label}")
     guards.require(where, Op.EQUALS, position := _position(value, label, as_attribute))
     return position
@@ -219,18 +227,18 @@ def _position(value: Any, label: str | int, as_attribute: bool) -> int | None:
 
 
 def shape_of(frame: MutableObject) -> Value:
-    captures, (source, value) = session().captures, _outside(*models_of(frame))
-    where = captures.guards.attribute(source, "shape")
-    return _once(captures, where, lambda: captures.take(where, value.shape))
+    source, value = _outside(*models_of(frame))
+    where = captured().guards.attribute(source, "shape")
+    return _once(where, lambda: captured().take(where, value.shape))
 
 
 def matrix_of(frame: MutableObject) -> tuple[Value, bool]:
     """`frame.to_numpy()`, and whether that makes a new array each time."""
-    captures, (source, value) = session().captures, _outside(*models_of(frame))
-    if not isinstance(matrix := _fetch_array(captures, source, value), Array):
+    source, value = _outside(*models_of(frame))
+    if not isinstance(matrix := _fetch_array(source, value), Array):
         raise Unsupported(f"{source.label} is not plain numbers")
     label = f"whether {source.label} is one array"
-    return matrix, matrix.cell.writeable and not _holds(captures, label, _is_one_array, [source], [value])
+    return matrix, matrix.cell.writeable and not _holds(label, _is_one_array, [source], [value])
 
 
 def _is_one_array(frame: Any) -> bool:

@@ -11,22 +11,30 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from plaingrad.frontend.capture import shape_guards
+from plaingrad.frontend.capture.adapters import as_arrays
 from plaingrad.frontend.fallback import call_effects, scripts
-from plaingrad.frontend.fallback.sites import Changes
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import attributes, interop, operators
-from plaingrad.frontend.state.session import Hint, resolve, session
-from plaingrad.frontend.syntax.source import package_of
-from plaingrad.frontend.values.objects import Method, MutableObject, class_of, is_number, is_stand_in, is_static
+from plaingrad.frontend.operations.library_calls import call_library, with_signature
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import escapes
+from plaingrad.frontend.state.session import resolve, session
+from plaingrad.frontend.values.objects import (
+    Keywords,
+    Method,
+    MutableObject,
+    class_of,
+    is_number,
+    is_stand_in,
+    is_static,
+)
 from plaingrad.library.pandas import labelled
 from plaingrad.library.pandas.labelled import DataFrame, Indexer, Series
 from plaingrad.primitives.checks import check
 from plaingrad.primitives.promotion import convert
+from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar, Value, lift
-
-Keywords = dict[str, Value]
 
 # pandas has its own answers for `//` and `%` by zero, so those are not here.
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power}
@@ -57,6 +65,8 @@ _INDEXERS = {"iloc", "iat", "loc", "at"}
 _PROPERTIES = {"index", "name", "columns", "dtypes", "empty", "hasnans", "T"}  # Python may read these of a copy.
 _WRITERS = {"update", "pop", "insert", "isetitem"}
 _EFFECTS = re.compile(r"to_(?!numpy|list|frame|dict)|boxplot|hist|info|plot|sample")
+_TABLES = ("DataFrame", "Series")
+take = labelled.take
 
 
 def _refuse(what: str) -> NoReturn:
@@ -67,7 +77,7 @@ def _is(value: Value, kind: type) -> bool:
     return isinstance(value, MutableObject) and value.kind is kind
 
 
-def _values(held: MutableObject) -> Value:
+def as_array(held: MutableObject) -> Value:
     """`np.asarray(held)`."""
     if held.kind is Series:
         return resolve(held.load()["values"])
@@ -77,83 +87,70 @@ def _values(held: MutableObject) -> Value:
     return interop.library(np.copy, matrix) if is_copy else matrix
 
 
-def without_labels(value: Value) -> Value:
-    """The value with an array for each Series and DataFrame in it, as NumPy reads an index or a list of arrays."""
-    value = resolve(value)
-    if is_stand_in(value):
-        return _values(value)
-    items = value.load() if _is(value, list) else value
-    if type(items) in (list, tuple) and any(map(is_stand_in, items)):
-        return tuple(map(without_labels, items))
-    return value
-
-
 def attribute(held: MutableObject, name: str) -> Value:
     cls = class_of(held) or object
     if held.kind is not Indexer:
         if name in _MEASURES:
-            shape = _values(held).shape if held.kind is Series else labelled.shape_of(held)
+            shape = as_array(held).shape if held.kind is Series else labelled.shape_of(held)
             return interop.run(_MEASURES[name], shape)
         if name == "values":
-            return _values(held)
+            return as_array(held)
         if name in _INDEXERS:
             return labelled.indexer(held, name)
         if name in _PROPERTIES and hasattr(cls, name):
             script = scripts.Script("getattr({}, {})", (held, name), only_reads=True, changes=Changes.NOTHING)
             return scripts.execute(script, f"it reads the {name} of a {cls.__name__}")
     if held.kind is Series and name == "dtype":
-        return _values(held).dtype
+        return as_array(held).dtype
     if type(getattr(cls, name, None)) is type(attribute):
         return Method(held, name)
     if not hasattr(cls, name) and not name.startswith("_"):
         if held.kind is DataFrame and labelled.has_attribute(held, name):
             return labelled.select(held, name)
         if held.kind is Series and (position := labelled.position_of(held, name, as_attribute=True)) is not None:
-            return operators.get_item(_values(held), position)
+            return operators.get_item(as_array(held), position)
     _leave_to_python([held], f"the attribute {name} of a {cls.__name__} is not compiled")
     _refuse(f"the attribute {name} of a {cls.__name__}")
 
 
 def _leave_to_python(held: Sequence[MutableObject], reason: str) -> None:
-    session().learn((Hint("escape", origin) for box in held for origin in box.origins), reason)
+    session().hints.learn(escapes(*held), reason)
 
 
-def special_method(held: MutableObject, name: str) -> Value:
-    """There is no `__array__`, since NumPy's functions do not all treat a Series as its values."""
-    return Method(held, name) if name != "__array__" and hasattr(class_of(held), name) else None
+def describe(cls: type) -> str | None:
+    return f"a {cls.__name__} (its .to_numpy() would compile)" if hasattr(cls, "to_numpy") else None
 
 
-def only_reads(function: Value, kwargs: Keywords) -> bool:
-    """Whether this is a method of pandas that Python may call on a copy."""
-    if not isinstance(function, Method) or "inplace" in kwargs or function.name in _WRITERS:
-        return False
-    cls = class_of(function.receiver) or object
-    is_public = not function.name.startswith("_") or function.name in ("__getitem__", "__contains__")
-    is_table = package_of(cls) == "pandas" and cls.__name__ in ("Series", "DataFrame")
-    return is_public and (is_table or is_stand_in(function.receiver))
+def only_reads(method: Method, kwargs: Keywords) -> bool:
+    is_public = not method.name.startswith("_") or method.name in ("__getitem__", "__contains__")
+    is_table = getattr(class_of(method.receiver), "__name__", "") in _TABLES or is_stand_in(method.receiver)
+    return is_public and is_table and "inplace" not in kwargs and method.name not in _WRITERS
 
 
-def is_pure(function: Value, kwargs: Keywords) -> bool:
-    return only_reads(function, kwargs) and not _EFFECTS.match(function.name)
+def changes(function: Value, kwargs: Keywords) -> Changes | None:
+    if isinstance(function, Method):
+        return Changes.NOTHING if only_reads(function, kwargs) and not _EFFECTS.match(function.name) else None
+    return Changes.NEW_OBJECTS if getattr(function, "__name__", "") in _TABLES else None
 
 
 def call_method(held: MutableObject, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     method = _METHODS[held.kind].get(name)
     if method is None:
         _refuse(f"{getattr(class_of(held), '__name__', '')}.{name}")
-    return calls.with_signature(method, (held, *args), kwargs)(held, *map(resolve, args), **kwargs)
+    return with_signature(method, (held, *args), kwargs)(held, *map(resolve, args), **kwargs)
 
 
 def call_function(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
-    """A call of a library's function, or `NotImplemented` if pandas has no say in it."""
+    if not labelled.originals().objects:
+        return NotImplemented
     args, kwargs = tuple(map(resolve, args)), {name: resolve(value) for name, value in kwargs.items()}
     held = [value for value in (*args, *kwargs.values()) if is_stand_in(value)]
     if "out" in kwargs or (isinstance(function, np.ufunc) and len(args) > function.nin):
         _leave_to_python(held, "a result is written into an argument")
     elif function in _CONVERTERS or _is_density(function):
-        arrays, keywords = tuple(map(without_labels, args)), {k: without_labels(v) for k, v in kwargs.items()}
+        arrays, keywords = tuple(map(as_arrays, args)), {k: as_arrays(v) for k, v in kwargs.items()}
         if any(new is not old for new, old in zip((*arrays, *keywords.values()), (*args, *kwargs.values()))):
-            return calls.call_library(function, arrays, keywords)
+            return call_library(function, arrays, keywords)
     elif held and isinstance(function, np.ufunc) and not kwargs:
         return _ufunc(function, args)
     elif function is np.clip and len(args) == 3 and _is(args[0], Series) and not kwargs:
@@ -178,19 +175,19 @@ def _ufunc(ufunc: np.ufunc, args: tuple[Value, ...]) -> Value:
         return binary(name, *args) if ufunc.nin == 2 else _unary(name, *args)
     if ufunc.nout != 1 or ufunc.signature:
         _refuse(f"{ufunc.__name__} of a Series")
-    return _elementwise(lambda *arrays: calls.call_library(ufunc, arrays, {}), args)
+    return _elementwise(lambda *arrays: call_library(ufunc, arrays, {}), args)
 
 
 def _elementwise(compute: Callable[..., Value], operands: Sequence[Value]) -> Value:
     """Each operand is a number, or a Series or a vector with just the same length, since pandas does not broadcast."""
     series = [operand for operand in operands if _is(operand, Series)]
-    arrays = [_values(operand) if _is(operand, Series) else operand for operand in operands]
+    arrays = [as_array(operand) if _is(operand, Series) else operand for operand in operands]
     if not series or not all(is_number(array) or Series.fits(array) for array in arrays):
         _refuse("arithmetic of a DataFrame, or of a Series with anything but numbers and vectors,")
     for other in series[1:]:
         labelled.require_aligned(series[0], other)
-    length = _values(series[0]).type.shape[0]
-    if not all(shape_guards.are_equal(length, array.type.shape[0]) for array in arrays if isinstance(array, Array)):
+    length = as_array(series[0]).type.shape[0]
+    if not all(hooks.are_equal(length, array.type.shape[0]) for array in arrays if isinstance(array, Array)):
         _refuse("arithmetic of a Series with an array that may have another length")
     result = compute(*arrays)
     if result.dtype not in labelled.DTYPES:
@@ -245,7 +242,7 @@ def _product(left: Value, right: Value) -> Value:
         labelled.require_aligned(left, right)
     elif not isinstance(left, Array) and not isinstance(right, Array):
         _refuse("a product that aligns labels")
-    arrays = without_labels(left), without_labels(right)
+    arrays = as_arrays(left), as_arrays(right)
     if _is(left, DataFrame) and arrays[1].ndim == 1:
         return labelled.new_series(interop.library(np.matmul, *arrays), [left])
     if _is(left, DataFrame) or _is(right, DataFrame) or not all(array.ndim in (1, 2) for array in arrays):
@@ -279,17 +276,17 @@ def _variance(x: Any, ddof: Any) -> Any:
 
 
 def _reduction(compute: Callable[..., Any]) -> Callable[..., Value]:
-    return lambda series: interop.run(compute, _values(series))
+    return lambda series: interop.run(compute, as_array(series))
 
 
 def _spread(finish: Callable[[Any], Any]) -> Callable[..., Value]:
-    return lambda series, *, ddof=1: interop.run(lambda: finish(_variance(_values(series), interop.constant(ddof))))
+    return lambda series, *, ddof=1: interop.run(lambda: finish(_variance(as_array(series), interop.constant(ddof))))
 
 
 def _to_numpy(held: MutableObject, dtype: Value = None) -> Value:
     if interop.constant(dtype) not in (None, float, np.float64):
         _refuse("to_numpy with this dtype")
-    return interop.library(np.asarray, _values(held), dtype)
+    return interop.library(np.asarray, as_array(held), dtype)
 
 
 def _as_floats(series: MutableObject, dtype: Value) -> Value:
@@ -301,21 +298,21 @@ def _as_floats(series: MutableObject, dtype: Value) -> Value:
 def _clip(series: MutableObject, lower: Value = None, upper: Value = None) -> Value:
     """pandas ignores a bound that is NaN, and swaps bounds that are in the wrong order."""
     low, high = interop.constant((-np.inf if lower is None else lower, np.inf if upper is None else upper))
-    if _values(series).dtype != np.float64 or not (is_number(low) and is_number(high) and low <= high):
+    if as_array(series).dtype != np.float64 or not (is_number(low) and is_number(high) and low <= high):
         _refuse("clip of anything but float64 between constants")
     return _elementwise(lambda values: interop.library(np.clip, values, low, high), [series])
 
 
 def _to_list(series: MutableObject) -> Value:
-    return attributes.call_method(_values(series), "tolist", (), {})
+    return attributes.call_method(as_array(series), "tolist", (), {})
 
 
 def _at_label(series: MutableObject, label: Value) -> Value:
     if type(label) in (str, int) and (position := labelled.position_of(series, label)) is not None:
-        return operators.get_item(_values(series), position)
+        return operators.get_item(as_array(series), position)
     if not isinstance(label, Scalar) or label.dtype.kind != "i" or not labelled.is_counted(series):
         _refuse("this way of indexing a Series")
-    return interop.run(_checked_item, _values(series), label)
+    return interop.run(_checked_item, as_array(series), label)
 
 
 def _checked_item(values: Any, label: Any) -> Any:
@@ -328,7 +325,7 @@ def _index(indexer: MutableObject, index: Value) -> Value:
         return _at_label(owner, index)
     if owner.kind is not Series or not is_number(index) or lift(index).dtype.kind != "i":
         _refuse(f"this use of {name}")
-    return interop.library(operators.special("getitem"), _values(owner), index)
+    return interop.library(operators.special("getitem"), as_array(owner), index)
 
 
 Methods = dict[str, Callable[..., Value]]
@@ -343,7 +340,7 @@ _OF_SERIES: Methods = {
     "astype": _as_floats,
     "clip": _clip,
     "abs": functools.partial(_unary, "abs"),
-    "copy": lambda series: labelled.new_series(interop.library(np.copy, _values(series)), [series]),
+    "copy": lambda series: labelled.new_series(interop.library(np.copy, as_array(series)), [series]),
     "__iter__": lambda series: calls.call(iter, (_to_list(series),)),
     "__getitem__": _at_label,
     "tolist": _to_list,

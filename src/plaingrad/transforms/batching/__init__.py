@@ -7,9 +7,6 @@ node to its `vmap` rule.
 
 from __future__ import annotations
 
-from plaingrad.staging import hooks
 from plaingrad.transforms.batching.batcher import Batched, batch, batch_as_loop, derive_vmap
 
-hooks.derivations["vmap"] = derive_vmap
-
-__all__ = ["Batched", "batch", "batch_as_loop"]
+__all__ = ["Batched", "batch", "batch_as_loop", "derive_vmap"]

@@ -8,10 +8,7 @@
 
 from __future__ import annotations
 
-from plaingrad.staging import hooks
 from plaingrad.transforms.reverse.linear import derive_vjp
 from plaingrad.transforms.reverse.pullback import PullbackEmitter, vjp
 
-hooks.derivations["vjp"] = derive_vjp
-
-__all__ = ["PullbackEmitter", "vjp"]
+__all__ = ["PullbackEmitter", "derive_vjp", "vjp"]

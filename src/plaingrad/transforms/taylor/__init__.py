@@ -1,9 +1,6 @@
 """Taylor mode: each active value gets a truncated power series, by rules that follow from the forward ones."""
 
-from plaingrad.staging import hooks
 from plaingrad.transforms.taylor.expander import derive_taylor, jet
 from plaingrad.transforms.taylor.series import Series, Stacked, Terms, collect, dense
 
-hooks.derivations["taylor"] = derive_taylor
-
-__all__ = ["Series", "Stacked", "Terms", "collect", "dense", "jet"]
+__all__ = ["Series", "Stacked", "Terms", "collect", "dense", "derive_taylor", "jet"]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.operations import interop
 from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
 from plaingrad.library.numpy.core.creation import ones
 from plaingrad.library.numpy.core.masks import flat
@@ -43,7 +43,7 @@ def fromfunction(function: Function, shape: Value, *, dtype: Any = float, like: 
 
 def _for_each_dtype(finish: Function, function: Function, *args: Any) -> Value:
     """`finish(function(*args))`, where the first result of the user's function decides the dtype at run time."""
-    return branches.switch(prelude.run(function, *interop.adopt(args)), finish)
+    return branches.switch(prelude.run(function, *adopt(args)), finish)
 
 
 def _index_of(position: Value, shape: Sequence[Value]) -> tuple[Value, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
 from plaingrad.library.scipy.stats import multivariate
 from plaingrad.library.scipy.stats.methods import FAMILIES, Continuous, Discrete, Shifted, parameters_of
@@ -36,7 +36,7 @@ def _take_apart(frozen: Any) -> tuple[Any, ...] | None:
 
 
 def _freeze(kind: type, name: str, /, *args: Value, **kwargs: Value) -> Deferred:
-    return Deferred(kind, _make, interop.adopt((name, *parameters_of(name, args, kwargs))))
+    return Deferred(kind, _make, adopt((name, *parameters_of(name, args, kwargs))))
 
 
 def _call(method: str, parts: tuple[Value, ...], /, *args: Value, **kwargs: Value) -> Value:

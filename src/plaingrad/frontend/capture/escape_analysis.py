@@ -11,16 +11,15 @@ import dis
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from plaingrad.frontend.capture.library_objects import Memoised
-from plaingrad.frontend.fallback import scripts
-from plaingrad.frontend.fallback.python_codegen import source_of
-from plaingrad.frontend.fallback.sites import Changes
-from plaingrad.frontend.state.session import Hint, session
+from plaingrad.frontend.capture.captures import captured, source_of
+from plaingrad.frontend.reflection.purity import Memoised
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax import mutations
-from plaingrad.frontend.syntax.source import find_definition, is_users
+from plaingrad.frontend.syntax.source import contents_of, find_definition, is_users
 from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject
 from plaingrad.staging.places import Place
 from plaingrad.staging.staged import Array, Value
@@ -36,6 +35,10 @@ class Reached:
     key: Any
     rebinds: bool
     mutates: bool
+
+
+class Exposed(dict[Reached, Any]):
+    """The variables that Python may read, each with its namespace or cell."""
 
 
 def expose(thing: Any, syntax: ast.AST | None = None, seen: set[int] | None = None) -> None:
@@ -71,7 +74,7 @@ def _functions_in(thing: Any) -> list[Any]:
 
 def _note_variables(function: FunctionType, syntax: ast.AST | None) -> Iterator[Any]:
     """Record the variables that the function uses, and yield their values."""
-    code, namespace, exposed = function.__code__, function.__globals__, session().exposed
+    code, namespace, exposed = function.__code__, function.__globals__, session().part(Exposed)
     uses, mutated = _uses(code), None if syntax is None else mutations.mutated(syntax)
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
     found = [(namespace, name, op) for op, name in uses if op.endswith("GLOBAL")]
@@ -89,13 +92,6 @@ def _note_variables(function: FunctionType, syntax: ast.AST | None) -> Iterator[
             yield contents_of(cells[name])
 
 
-def contents_of(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
-
-
 @functools.lru_cache(maxsize=1024)
 def _uses(code: CodeType) -> frozenset[tuple[str, str]]:
     """The instructions that take a name, in the code and in that of the functions inside it."""
@@ -107,30 +103,30 @@ def settle() -> None:
     """Before a site: leave to Python whatever it can reach, if it may change that or compiled code has."""
     state = session()
     hints = []
-    for reached, owner in state.exposed.items():
+    for reached, owner in session().part(Exposed).items():
         if isinstance(owner, dict) and (reached.rebinds or reached.mutates):
-            if Hint("escape", reached.subject) in state.knowledge.hints:
+            if Hint(Decision.ESCAPE, reached.subject) in state.profile.hints:
                 continue
             if reached.rebinds:
-                hints.append(Hint("escape", reached.subject))
+                hints.append(Hint(Decision.ESCAPE, reached.subject))
             elif not isinstance(owner.get(reached.key[1]), ModuleType | type | FunctionType):
-                state.captures.global_variable(owner, reached.key[1])
-        if (variable := state.captures.variables.get(reached.key)) is None:
+                captured().global_variable(owner, reached.key[1])
+        if (variable := captured().variables.get(reached.key)) is None:
             continue
         parts = list(_mutable_parts(variable.initial, set()))
         if reached.rebinds or variable.place.value is not variable.initial:
-            hints.append(Hint("escape", reached.subject or _cell_of(variable.place)[0]))
+            hints.append(Hint(Decision.ESCAPE, reached.subject or cell_of(variable.place)[0]))
         if reached.rebinds or reached.mutates or any(map(_is_written, parts)):
-            hints += [Hint("escape", source.path) for source in map(source_of, parts) if source]
-    state.knowledge.holds_variables |= bool(hints)
-    state.learn(hints, SHARED)
+            hints += [Hint(Decision.ESCAPE, source.path) for source in map(source_of, parts) if source]
+    state.profile.holds_variables |= bool(hints)
+    state.hints.learn(hints, SHARED)
 
 
 def _mutable_parts(value: Value, seen: set[int]) -> Iterator[Value]:
     if id(value) not in seen and isinstance(value, Array | MutableObject | tuple):
         seen.add(id(value))
         yield from [value] * (not isinstance(value, tuple))
-        initial = session().captures.boxes.get(value, (None, ()))[1] if isinstance(value, MutableObject) else value
+        initial = captured().boxes.get(value, (None, ()))[1] if isinstance(value, MutableObject) else value
         for child in (
             initial.values() if isinstance(initial, dict) else initial if isinstance(initial, list | tuple) else ()
         ):
@@ -138,56 +134,17 @@ def _mutable_parts(value: Value, seen: set[int]) -> Iterator[Value]:
 
 
 def _is_written(part: Array | MutableObject) -> bool:
-    captures = session().captures
+    captures = captured()
     if isinstance(part, MutableObject):
         return part in captures.boxes and part.value is not captures.boxes[part][1]
     return any(taken.cell is part.cell and part.cell.value is not taken.var for taken in captures.inputs)
 
 
-def _cell_of(place: Place) -> tuple[Any, Value, int]:
+def cell_of(place: Place) -> tuple[Any, Value, int]:
     """For a captured closure variable: its subject in hints, a function that has it, and its position there."""
-    for closure, _ in session().captures.origins.values():
+    for closure, _ in captured().origins.values():
         if isinstance(closure, Closure):
             for position, (name, other) in enumerate(closure.environment.variables.items()):
                 if other is place:
                     return (closure.original.__code__, name), closure, position
     return None, None, 0
-
-
-class Held(Place):
-    """A variable that Python keeps: an item of a namespace, or the contents of a cell."""
-
-    def __init__(self, read: str, write: str, operands: tuple[Value, ...]) -> None:
-        self.read, self.write, self.operands = read, write, operands
-
-    @property
-    def value(self) -> Value:
-        return scripts.execute(
-            scripts.Script(self.read, self.operands, only_reads=True, changes=Changes.NOTHING),
-            f"it reads a variable: {SHARED}",
-        )
-
-    def store(self, value: Value) -> None:
-        script = scripts.Script(self.write, (*self.operands, value), gives=type(None))
-        scripts.execute(script, f"it assigns to a variable: {SHARED}")
-
-
-@dataclass(frozen=True, eq=False)
-class _Globals:
-    entries: dict[str, Any]
-
-
-def global_place(namespace: dict[str, Any], name: str) -> Place:
-    state = session()
-    if state.knowledge.holds_variables and state.hinted("escape", (id(namespace), name)):
-        return Held(f"{{}}.entries[{name!r}]", f"{{}}.entries.__setitem__({name!r}, {{}})", (_Globals(namespace),))
-    return state.captures.global_variable(namespace, name)
-
-
-def closure_place(place: Place) -> Place:
-    """The place of a closure variable from before the call."""
-    subject, closure, position = _cell_of(place)
-    if not session().hinted("escape", subject):
-        return place
-    cell = f"{{}}.__closure__[{position}]"
-    return Held(f"{cell}.cell_contents", f"setattr({cell}, 'cell_contents', {{}})", (closure,))

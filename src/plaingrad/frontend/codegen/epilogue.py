@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from plaingrad.backends.signature import Form
-from plaingrad.frontend.capture.captures import Captures
+from plaingrad.frontend.capture.captures import Captures, source_of
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.capture.inputs import EXTERNAL, Input
-from plaingrad.frontend.fallback.python_codegen import Renderer, source_of
-from plaingrad.frontend.state.session import Hint, narrowed, session
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.objects import UNBOUND, MutableObject, Variant, is_stand_in
+from plaingrad.frontend.capture.inputs import Input
+from plaingrad.frontend.codegen.python_codegen import Renderer
+from plaingrad.frontend.state.hints import Decision, Hint, escapes
+from plaingrad.frontend.state.session import narrowed, session
+from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, Variant, is_stand_in
 from plaingrad.ir import Atom, size_atom
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Scalar, Value, lift
@@ -68,7 +69,9 @@ class Results(Renderer):
         is_traced = all(each is None or isinstance(each, Source) for each in mixed_numbers.options_of(source))
         for twin, causes in cell.twins.items():
             if twin in self._cells and not (is_traced and twin.born == EXTERNAL):
-                session().learn(hint for hint in causes if isinstance(hint, Hint) and hint.decision == "exact")
+                session().hints.learn(
+                    hint for hint in causes if isinstance(hint, Hint) and hint.decision is Decision.EXACT
+                )
         text = self.output(cell.load(), Form.ARRAY)
         if not isinstance(source, Variant):
             return source.name if isinstance(source, Source) else text
@@ -97,7 +100,7 @@ class Results(Renderer):
 
     def _write_back(self, box: MutableObject, name: str, initial: Value) -> list[str]:
         if is_stand_in(box):
-            session().learn((Hint("escape", origin) for origin in box.origins), "it is changed in place")
+            session().hints.learn(escapes(box), "it is changed in place")
         if box.kind is list:
             return [f"{name}[:] = {self.contents(box)}"]
         changed = {key: self.text(item) for key, item in box.load().items() if item is not initial.get(key, UNBOUND)}

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.operations import pure_names
+from plaingrad.frontend.reflection import pure_names
 from plaingrad.frontend.syntax.source import is_library, package_of
 from plaingrad.staging.primitive import Primitive
 
@@ -32,6 +32,7 @@ for _module, _names in pure_names.NAMES.items():
 _METHODS = {package: frozenset(names.split()) for package, names in pure_names.METHODS.items()}
 _IMPURE_OPTIONS = frozenset(pure_names.IMPURE_OPTIONS.split())
 _UFUNC_MODULES = ("numpy", "numpy.strings", "scipy.special")
+Memoised = type(functools.cache(len))
 
 
 def is_pure(function: Any, kwargs: Mapping[str, Any] | None = None) -> bool:

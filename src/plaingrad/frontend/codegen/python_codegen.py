@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.capture.guards import Namespace
-from plaingrad.frontend.fallback import outlining
-from plaingrad.frontend.operations import plain_classes
+from plaingrad.frontend.codegen import outlining
+from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.state.session import resolve, session
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.layouts import Layout, Maybe, Mixed, Table
-from plaingrad.frontend.values.mixed_numbers import NumberType
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.structures.layouts import Layout, Maybe, Mixed, Table
+from plaingrad.frontend.structures.mixed_numbers import NumberType
 from plaingrad.frontend.values.objects import (
     DEAD,
     UNBOUND,
@@ -74,7 +74,7 @@ class Renderer:
                 *tested, (_, last) = value.options.items()
                 return "(" + "".join(f"{self.text(o)} if {tag} == {n} else " for n, o in tested) + f"{self.text(last)})"
             case tuple():
-                session().unshare(value)
+                session().hints.unshare(value)
                 items = f"({self.sequence(value)})"
                 return items if type(value) is tuple else f"tuple.__new__({name(type(value))}, {items})"
             case slice() | Range():
@@ -94,7 +94,7 @@ class Renderer:
         return self.constant(UNBOUND if value is DEAD else resolve(value))
 
     def constant(self, value: Any) -> str:
-        session().unshare(value)
+        session().hints.unshare(value)
         return self.namespace.name(value)
 
     def sequence(self, values: Iterable[Value]) -> str:
@@ -195,11 +195,6 @@ class Renderer:
         define, variables = outlining.definer(value)
         parts = f"{self.text(value.defaults)}, {self.mapping(value.keyword_defaults)}, {self.sequence(variables)}"
         return f"{self.namespace.name(outlining.make_function)}({self.namespace.name(define)}, {parts})"
-
-
-def source_of(value: Value) -> Any:
-    """Where a container or a function came from, if it existed before the call."""
-    return session().captures.origins.get(id(value), (None, None))[1]
 
 
 def _of_type(types: Sequence[NumberType], wide: Any, tag: int, *exact: Any) -> Any:

@@ -24,6 +24,7 @@ import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
 from plaingrad.backends.guard_program import ContextLookup
+from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.state.session import resolve, session
 
 Modes = tuple[tuple[str, str], ...]  # Kinds of error, each with its mode.
@@ -55,12 +56,12 @@ def _interned(modes: Modes) -> Modes:
 
 def _callers_modes(quiet: tuple[str, ...]) -> Modes:
     state, table = session(), _table(quiet)
-    if quiet not in state.callers_modes:
-        caller = state.caller or contextvars.Context()
+    if quiet not in state.errors.callers_modes:
+        caller = state.errors.caller or contextvars.Context()
         lookup = ContextLookup(_extobj_contextvar, caller.run(_extobj_contextvar.get), table)
-        state.callers_modes[quiet] = modes = caller.run(table.__getitem__, lookup.known)
-        state.captures.guards.require_in_context(lookup, modes, "NumPy's errstate")
-    return state.callers_modes[quiet]
+        state.errors.callers_modes[quiet] = modes = caller.run(table.__getitem__, lookup.known)
+        captured().guards.require_in_context(lookup, modes, "NumPy's errstate")
+    return state.errors.callers_modes[quiet]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,14 +83,14 @@ class Settings:
 
 def hides_warnings() -> bool:
     """Whether the program has added filters, and each of them only ignores warnings."""
-    return {args[0] for _, args, _ in resolve(session().filters.value) or ()} == {"ignore"}
+    return {args[0] for _, args, _ in resolve(session().errors.filters.value) or ()} == {"ignore"}
 
 
 def present_settings() -> Settings:
     """Only the modes that do more than warn are listed, unless a warning may be an error."""
     state = session()
-    filters = resolve(state.filters.value)
+    filters = resolve(state.errors.filters.value)
     is_strict = any(args[0] == "error" for _, args, _ in filters or ())
     quiet = ("ignore",) if is_strict else ("ignore", "warn")
-    modes = dict(_callers_modes(quiet)) | state.modes
+    modes = dict(_callers_modes(quiet)) | state.errors.modes
     return Settings(tuple(item for item in modes.items() if item[1] not in quiet), filters)

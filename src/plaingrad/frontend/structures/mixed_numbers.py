@@ -150,13 +150,13 @@ def tag_of(value: Value) -> Value:
 def greatest(tag: Value) -> float:
     """A bound on a tag that holds on every path."""
     atom = atom_of(tag)
-    return int(atom.value) if isinstance(atom, Const) else session().greatest_tags.get(atom, np.inf)
+    return int(atom.value) if isinstance(atom, Const) else session().flow.greatest_tags.get(atom, np.inf)
 
 
 def promoted(tag: Value, other: Value) -> Scalar:
     """The greater of two tags."""
     result: Scalar = maximum(tag, other)
-    session().greatest_tags.setdefault(result.atom, max(greatest(tag), greatest(other)))
+    session().flow.greatest_tags.setdefault(result.atom, max(greatest(tag), greatest(other)))
     return result
 
 

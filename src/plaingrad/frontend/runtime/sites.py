@@ -19,12 +19,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plaingrad.backends.vm import boxed
-from plaingrad.frontend.fallback.result_types import (
+from plaingrad.frontend.runtime.result_types import (
     ANY_OBJECT,
     INT64,
     NOTHING,
     Describe,
     Outcome,
+    ResultKind,
     describe_any,
     describe_object,
     is_shared,
@@ -247,7 +248,11 @@ class Runner:
         }
         self._nothing = () if self.written else tuple(chain(*self._padding.get(NOTHING, ())))
         # The padding of the results that need no description, by their class.
-        numbers = [outcome for outcome in self.outcomes if outcome.form in ("python", "scalar") and not self.written]
+        numbers = [
+            outcome
+            for outcome in self.outcomes
+            if outcome.form in (ResultKind.PYTHON, ResultKind.SCALAR) and not self.written
+        ]
         self._simple = {outcome.detail: self._padding[outcome] for outcome in numbers}
         if describe is not describe_any and np.float64 in self._simple:  # A declared float64 may come as either.
             self._simple[float] = self._simple[np.float64]
@@ -289,9 +294,9 @@ class Runner:
 
     def _deliver(self, record: _Record, values: tuple[Any, ...]) -> tuple[Any, ...]:
         outcome, leaves = record.outcome, record.leaves
-        if outcome not in self._padding and outcome.form != "raised":
+        if outcome not in self._padding and outcome.form is not ResultKind.RAISED:
             if self.describe is describe_object:  # The record may be older than the hint that made it so.
-                outcome, leaves = Outcome("object", type(record.result)), [boxed(record.result)]
+                outcome, leaves = Outcome(ResultKind.OBJECT, type(record.result)), [boxed(record.result)]
             if outcome not in self._padding and ANY_OBJECT in self._padding:
                 outcome, leaves = ANY_OBJECT, [boxed(record.result)]
         if outcome is not record.outcome:  # As a part of an object, an array that is given back is a copy.
@@ -304,7 +309,7 @@ class Runner:
         return *before, *leaves, *after, *[record.writes.get(n, values[self.arrays[n]]) for n in self.written]
 
     def _does_more(self, record: _Record) -> bool:
-        if not self.duties.read_only.isdisjoint(record.writes):  # The record is older than the knowledge of that.
+        if not self.duties.read_only.isdisjoint(record.writes):  # The record is older than the profile of that.
             raise ValueError("assignment destination is read-only")
         is_known = record.writes.keys() <= set(self.written) and record.kept <= self.kept
         return not is_known or record.writes_kept > self.writes_kept
@@ -313,7 +318,7 @@ class Runner:
         site = self.site
         if outcome not in site.outcomes:
             site.outcomes.append(
-                outcome if len(site.outcomes) < MOST_OUTCOMES or outcome.form == "raised" else ANY_OBJECT
+                outcome if len(site.outcomes) < MOST_OUTCOMES or outcome.form is ResultKind.RAISED else ANY_OBJECT
             )
         site.written |= record.writes.keys()
         site.kept |= record.kept
@@ -335,9 +340,9 @@ class Runner:
         record.writes, record.kept, record.passing = writes, set(), self.passing
         record.writes_kept = any(copy.tobytes() != before for copy, before in watched)
         # The record refers to the result, and so once more to an array that is the whole of it.
-        given_back = record.outcome.given_back() * (2 if record.outcome.form == "given_back" else 1)
+        given_back = record.outcome.given_back() * (2 if record.outcome.form is ResultKind.GIVEN_BACK else 1)
         # A traceback refers to the arguments of its frames, which says nothing of what the script has kept.
-        for n in range(len(self.arrays)) if record.outcome.form != "raised" else ():
+        for n in range(len(self.arrays)) if record.outcome.form is not ResultKind.RAISED else ():
             if is_shared(held, n + 1, given_back.count(n)):
                 record.kept.add(n)
                 if self.logs:
@@ -347,7 +352,7 @@ class Runner:
     def _record(self, held: list[Any], written: Sequence[int] = ()) -> _Record:
         if type(held[0]) is Raised:
             error = held[0].error
-            return _Record(error, Outcome("raised", type(error)), [boxed(error)], _NO_WRITES, _NONE_KEPT)
+            return _Record(error, Outcome(ResultKind.RAISED, type(error)), [boxed(error)], _NO_WRITES, _NONE_KEPT)
         leaves: list[Any] = []
         outcome = self.describe(held, leaves, written)
         return _Record(held[0], outcome, leaves, _NO_WRITES, _NONE_KEPT)

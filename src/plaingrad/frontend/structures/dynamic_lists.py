@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.state.session import Hint, narrowed, resolve, retry_with, session
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.layouts import (
+from plaingrad.frontend.state.hints import Decision, Hint, escapes, retry_with
+from plaingrad.frontend.state.session import narrowed, resolve, session
+from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.structures.layouts import (
     Layout,
     Leaf,
     Maybe,
@@ -25,8 +26,8 @@ from plaingrad.frontend.values.layouts import (
     layouts_of,
     types_in,
 )
+from plaingrad.frontend.structures.pytrees import Tree, children_of
 from plaingrad.frontend.values.objects import MutableObject, Variant, is_numeric, is_static
-from plaingrad.frontend.values.pytrees import Tree, children_of
 from plaingrad.ir import Size
 from plaingrad.ir.graph import size_atom
 from plaingrad.primitives.checks import check
@@ -114,7 +115,7 @@ class Rows:
                 return rows, [_zeros(column.shape[1:], column.dtype) for column in rows.columns]
             return rows, leaves_of(item, layout, _escapes(box))
         except Unsupported as error:
-            session().learn(_ways_out(box, self.columns[0]), str(error))
+            session().hints.learn(_ways_out(box, self.columns[0]), str(error))
             raise
 
     def _with(
@@ -147,7 +148,7 @@ def build(layout: Layout, leaves: Sequence[Value]) -> Value:
             return tuple.__new__(tree.kind, contents)
         contents = contents if tree.kind is list else dict(zip(tree.keys, contents))
     return MutableObject(
-        list if tree.kind is Table else tree.kind, contents, frozenset([session().position]), tree.flavour
+        list if tree.kind is Table else tree.kind, contents, frozenset([session().stack.position]), tree.flavour
     )
 
 
@@ -206,16 +207,16 @@ def _is_none(item: Value) -> bool:
 
 def _ways_out(box: MutableObject | None, column: Array) -> Causes:
     """What helps where rows cannot stand for a list: making its length static, or else leaving it to Python."""
-    return _escapes(box).union(session().hints_to_know(size_atom(column.type.shape[0])))
+    return _escapes(box).union(session().hints.to_know(size_atom(column.type.shape[0])))
 
 
 def _escapes(box: MutableObject | None) -> Causes:
-    return frozenset([Hint("escape", origin) for origin in box.origins] if box else ["a list holds it"])
+    return escapes(box) if box else frozenset(["a list holds it"])
 
 
 def remedies(box: MutableObject | None, column: Array) -> Causes:
     """What helps where an item is written."""
-    return _ways_out(box, column) | {Hint("refer", origin) for origin in (box.origins if box else ())}
+    return _ways_out(box, column) | {Hint(Decision.REFER, origin) for origin in (box.origins if box else ())}
 
 
 def _pair_with_kin(place: Shared, other: Shared, causes: Causes) -> None:
@@ -264,7 +265,7 @@ def fitted(column: Array, shape: Sequence[Value], box: MutableObject) -> Value:
     if not sizes:
         return column
     if column.type.shape[0] != 0 and any(isinstance(a, int) and isinstance(b, int) for a, b in sizes):
-        session().learn(_ways_out(box, column), DIFFERENT_SHAPES)
+        session().hints.learn(_ways_out(box, column), DIFFERENT_SHAPES)
         raise Unsupported(DIFFERENT_SHAPES)
     agree = functools.reduce(bitwise_and, (equal(a, b) for a, b in zip(column.shape[1:], shape)))
     length = column.shape[0]
@@ -274,9 +275,9 @@ def fitted(column: Array, shape: Sequence[Value], box: MutableObject) -> Value:
 
 def require_or_retry(agree: Value, causes: Causes, value: Value = True, reason: str = DIFFERENT_SHAPES) -> Value:
     """The value, if the condition holds. If not, the call is staged again with other hints."""
-    if not (hints := session().untried(causes)):
+    if not (hints := session().hints.untried(causes)):
         raise Unsupported(reason)
-    session().knowledge.reasons |= dict.fromkeys(hints, reason)
+    session().profile.reasons |= dict.fromkeys(hints, reason)
     return check(value, agree, retry_with(hints), "")
 
 

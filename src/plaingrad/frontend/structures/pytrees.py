@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.state.session import narrowed, resolve, session
-from plaingrad.frontend.values import mixed_numbers
+from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values.objects import (
     UNBOUND,
     ContainerKind,
@@ -60,7 +60,7 @@ class Tree:
         if issubclass(self.kind, StandIn) and not self.kind.fits(*items):
             return items[0]
         contents = items if self.kind is list else dict(zip(self.keys, items))
-        return MutableObject(self.kind, contents, frozenset([session().position]), self.flavour)
+        return MutableObject(self.kind, contents, frozenset([session().stack.position]), self.flavour)
 
     def leaves_of(self, value: Value, what: str) -> list[Value]:
         """The leaves of a value of this structure. Lists and tuples stand for each other, and key order is free."""
@@ -125,8 +125,8 @@ def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tr
             return Tree(leaf=True)
         items = children_of(value)
         if items is None:
-            if isinstance(value, PyObject):
-                session().learn(session().captures.budget.hints_for(value))
+            if isinstance(value, PyObject) and (hint := session().hints.over_budget.get(value.atom)):
+                session().hints.learn([hint])
             return Tree(other=value)
         kind, flavour = (value.kind, value.flavour) if isinstance(value, MutableObject) else (type(value), None)
         if isinstance(value, MutableObject):
@@ -140,5 +140,5 @@ def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tr
 
 def give_up_if_held(value: Value) -> None:
     """Python must call a transform on an array that it holds. That call is then staged by itself, with no caller."""
-    if isinstance(value, PyObject) and value.kind is np.ndarray and session().activations:
+    if isinstance(value, PyObject) and value.kind is np.ndarray and session().stack.activations:
         raise Unsupported("a transform is given an array that Python holds")

@@ -5,15 +5,12 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plaingrad.frontend.syntax.scopes import mentioned, own_nodes
-from plaingrad.frontend.values.objects import UNBOUND, Closure
+from plaingrad.frontend.values.objects import UNBOUND, Closure, Environment
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Value
-
-if TYPE_CHECKING:
-    from plaingrad.frontend.values.frames import Environment
 
 RESULT = "_result_"
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.capture import overlaps
+from plaingrad.frontend.capture import escape_analysis, overlaps
+from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.capture.guards import Namespace
-from plaingrad.frontend.fallback import escape_analysis, outlining
-from plaingrad.frontend.fallback.python_codegen import Renderer, source_of
-from plaingrad.frontend.interpreter import tracing
-from plaingrad.frontend.state.session import Hint, session
+from plaingrad.frontend.codegen import outlining
+from plaingrad.frontend.codegen.python_codegen import Renderer
+from plaingrad.frontend.state.hints import escapes
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.syntax.source import TRACED
 from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject, PyObject
 from plaingrad.ir import Atom
 from plaingrad.primitives import views
@@ -59,20 +61,20 @@ class Marshal(Renderer):
     def outside(self, value: Value) -> str | None:
         if isinstance(value, MutableObject):
             if not self.only_reads:
-                session().learn((Hint("escape", origin) for origin in value.origins), self.reason or ON_PURPOSE)
+                session().hints.learn(escapes(value), self.reason or ON_PURPOSE)
                 raise Unsupported("a container of compiled code is handed to Python")
             return None
         if (source := source_of(value)) is None:
             return None
         self._expose(value)
-        return self.scalar(session().captures.object_at(source, None))
+        return self.scalar(captured().object_at(source, None))
 
     def constant(self, value: Any) -> str:
         return self.namespace.name(value) if self.only_reads else super().constant(value)
 
     def _expose(self, function: Value) -> None:
         if isinstance(function, Closure):
-            if tracing.MARK in function.environment.namespace:
+            if TRACED in function.environment.namespace:
                 raise Unsupported("a function that has no source hands Python another that it has made")
             escape_analysis.expose(function.original)
         for name in function.wrapped if isinstance(function, Intrinsic) else ():
@@ -98,7 +100,7 @@ class Marshal(Renderer):
         """The statement that copies the views of one cell."""
         name = self.namespace.name
         copies, values = (", ".join(f"{letter}{position}" for position in passed) for letter in "av")
-        captures, (first, *others) = session().captures, passed.values()
+        captures, (first, *others) = captured(), passed.values()
         source = next((taken.source for taken in captures.inputs if taken.cell is cell and not taken.is_regular), None)
         if source is not None:
             blank = f"{name(np.empty_like)}(v{self._input(captures.object_at(source, None).atom)}.item())"

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.state.session import narrowed, resolve
-from plaingrad.frontend.values import mixed_numbers
-from plaingrad.frontend.values.mixed_numbers import NumberType
+from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.structures.mixed_numbers import NumberType
+from plaingrad.frontend.structures.pytrees import Tree, children_of, differs_in_dtype
 from plaingrad.frontend.values.objects import MutableObject, is_number, is_static
-from plaingrad.frontend.values.pytrees import Tree, children_of, differs_in_dtype
 from plaingrad.ir import BOOL, INDEX
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Value

@@ -10,12 +10,12 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from plaingrad.frontend.control.phi_layout import same
+from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.values import dynamic_lists
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.layouts import Layout, Mixed, Table, common_layout, composed, layout_of
-from plaingrad.frontend.values.objects import ContainerKind, MutableObject
+from plaingrad.frontend.structures import dynamic_lists
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.structures.layouts import Layout, Mixed, Table, common_layout, composed, layout_of
+from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, MutableObject, same
 from plaingrad.ir import Atom
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
@@ -33,10 +33,10 @@ def are_wanted(box: MutableObject | None) -> bool:
     """Whether the items of the list are to be referred to. Those of the caller's own lists are objects outside."""
     if box is None or isinstance(box, Reference):
         return box is not None
-    if box in session().captures.boxes:
+    if box.born == EXTERNAL:
         return False
     # Each hint is asked for, so that staging knows how far back any of them takes it.
-    return True in [session().hinted("refer", origin) for origin in box.origins]
+    return True in [session().hints.has(Decision.REFER, origin) for origin in box.origins]
 
 
 def item(box: MutableObject, index: Value) -> Value:
@@ -58,7 +58,7 @@ def is_there(box: MutableObject, index: Value, value: Value) -> bool:
 def invalidate(box: MutableObject) -> None:
     """The items of the list are about to move."""
     root, depth = (box.root, len(box.path)) if isinstance(box, Reference) else (box, 0)
-    for reference in session().references.get(root, ()):
+    for reference in session().part(_References).get(root, ()):
         if len(reference.path) > depth and not isinstance(reference.value, Stale):
             reference.store(Stale(reference.causes))
 
@@ -118,7 +118,7 @@ class Reference(MutableObject):
     ) -> None:
         super().__init__(kind, None, root.origins, flavour)
         self.root, self.path, self.causes, self.exists = root, path, causes, exists
-        session().references.setdefault(root, []).append(self)
+        session().part(_References).setdefault(root, []).append(self)
 
     def memory(self) -> Iterator[Shared]:
         return (column.cell for column in self._table().columns)
@@ -194,6 +194,10 @@ class Reference(MutableObject):
             elif not same(mine, theirs):
                 dynamic_lists.require_or_retry(equal(mine, theirs), self.causes)
         return conform(leaf, view.type)
+
+
+class _References(dict[Shared, list[Reference]]):
+    """Those that have been taken into each list."""
 
 
 def _is_unchanged(old: Value, new: Value) -> bool:

@@ -3,45 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
-from plaingrad.frontend.fallback import escape_analysis
-from plaingrad.frontend.state.session import Exit, session
+from plaingrad.frontend.fallback import held_variables
+from plaingrad.frontend.state.owners import Exit
+from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.scopes import Scope
 from plaingrad.frontend.syntax.source import is_ours
-from plaingrad.frontend.values.objects import DEAD, UNBOUND
+from plaingrad.frontend.values.objects import DEAD, Environment
 from plaingrad.ir import Location, cursor
 from plaingrad.staging.places import Place
 from plaingrad.staging.staged import Value
-
-
-@dataclass(eq=False)
-class Environment:
-    """The variables of one scope, and the way to those of the scopes around it."""
-
-    variables: dict[str, Place]
-    parent: Environment | None
-    namespace: dict[str, Any]
-    file: str
-    owner: str | None = None  # The class in whose body the code stands, which private names need.
-
-    def child(self, names: Iterable[str]) -> Environment:
-        return Environment({name: Place(UNBOUND) for name in names}, self, self.namespace, self.file, self.owner)
-
-    def find(self, name: str) -> Place | None:
-        """The place of a name that is not global."""
-        scope: Environment | None = self
-        while scope is not None:
-            if (place := scope.variables.get(name) or scope.variables.get(self.mangle(name))) is not None:
-                return place
-            scope = scope.parent
-        return None
-
-    def mangle(self, name: str) -> str:
-        private = self.owner and name.startswith("__") and not name.endswith("__")
-        return f"_{(self.owner or '').lstrip('_')}{name}" if private else name
 
 
 @dataclass(frozen=True)
@@ -69,15 +42,15 @@ class Frame:
     def place(self, name: str) -> Place:
         found = None if name in self.scope.globals else self.environment.find(name)
         if found is None:
-            return escape_analysis.global_place(self.environment.namespace, self.environment.mangle(name))
-        return escape_analysis.closure_place(found) if found.born < 0 and session().knowledge.holds_variables else found
+            return held_variables.global_place(self.environment.namespace, self.environment.mangle(name))
+        return held_variables.closure_place(found) if found.born < 0 and session().profile.holds_variables else found
 
     def enter(self, node: ast.expr | ast.stmt) -> None:
         """What is staged next comes from `node`. The compiler's own functions are blamed on their callers."""
-        session().node = node
+        session().stack.node = node
         here = cursor.location
         is_own = is_ours(namespace := self.environment.namespace)
-        session().is_in_library = is_own and ".prelude." not in namespace.get("__name__", "")
+        session().stack.is_in_library = is_own and ".prelude." not in namespace.get("__name__", "")
         if is_own:
             return
         if here.line != node.lineno or here.caller is not self.caller or here.function != self.name:

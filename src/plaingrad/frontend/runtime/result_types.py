@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -17,49 +18,58 @@ LONGEST_TUPLE = 16
 INT64 = range(-(2**63), 2**63)
 
 
+class ResultKind(enum.IntEnum):
+    """Each comment gives the `detail` of such an outcome."""
+
+    CONSTANT = enum.auto()  # The value.
+    PYTHON = enum.auto()  # The class of the Python number.
+    SCALAR = enum.auto()  # The class of the NumPy scalar.
+    OBJECT = enum.auto()  # The class, or None for any.
+    RAISED = enum.auto()  # The class of the exception.
+    ARRAY = enum.auto()  # Its dtype, its rank, and its `Holder`, or None if nothing else holds it.
+    GIVEN_BACK = enum.auto()  # The number of an array that the site was handed, and writes.
+    TUPLE = enum.auto()  # Its class, then an outcome for each item.
+
+
+class Holder(enum.IntEnum):
+    PYTHON = enum.auto()
+    ARGUMENT = enum.auto()
+
+
 class Outcome(NamedTuple):
-    """A type of result. `detail` depends on `form`.
+    """A type of result."""
 
-    | Form | Detail |
-    |---|---|
-    | constant | the value |
-    | python, scalar, object, raised | the class; for an object, None stands for any |
-    | array | its dtype, its rank, and who else holds it: None, "python" or "argument" |
-    | given_back | the number of an array that it was handed, and writes |
-    | tuple | its class, then an outcome for each item |
-    """
-
-    form: str
+    form: ResultKind
     detail: Any
 
     def types(self) -> Iterator[ArrayType]:
         match self.form:
-            case "python" | "scalar":
+            case ResultKind.PYTHON | ResultKind.SCALAR:
                 yield ArrayType((), self.detail)
-            case "array":
+            case ResultKind.ARRAY:
                 yield ArrayType([None] * self.detail[1], self.detail[0])
-            case "object" | "raised":
+            case ResultKind.OBJECT | ResultKind.RAISED:
                 yield ArrayType((), OBJECT)
-            case "tuple":
+            case ResultKind.TUPLE:
                 for item in self.detail[1:]:
                     yield from item.types()
 
     @property
     def may_refer(self) -> bool:
         """Whether such a result may refer to memory that Python holds."""
-        if self.form == "tuple":
+        if self.form is ResultKind.TUPLE:
             return any(item.may_refer for item in self.detail[1:])
-        return self.form == "object" or (self.form == "array" and self.detail[2] is not None)
+        return self.form is ResultKind.OBJECT or (self.form is ResultKind.ARRAY and self.detail[2] is not None)
 
     def given_back(self) -> list[int]:
         """The numbers of the arrays that are given back, each as often as it is."""
-        items = self.detail[1:] if self.form == "tuple" else ()
-        return [self.detail] if self.form == "given_back" else [n for item in items for n in item.given_back()]
+        items = self.detail[1:] if self.form is ResultKind.TUPLE else ()
+        return [self.detail] if self.form is ResultKind.GIVEN_BACK else [n for item in items for n in item.given_back()]
 
 
-NOTHING, ANY_OBJECT = Outcome("constant", None), Outcome("object", None)
-_NUMBERS: dict[type, Outcome] = {dtype.type: Outcome("scalar", dtype.type) for dtype in DTYPES}
-_NUMBERS |= {kind: Outcome("python", kind) for kind in PYTHON_DTYPES}
+NOTHING, ANY_OBJECT = Outcome(ResultKind.CONSTANT, None), Outcome(ResultKind.OBJECT, None)
+_NUMBERS: dict[type, Outcome] = {dtype.type: Outcome(ResultKind.SCALAR, dtype.type) for dtype in DTYPES}
+_NUMBERS |= {kind: Outcome(ResultKind.PYTHON, kind) for kind in PYTHON_DTYPES}
 
 # From what a script has given, which is its result and then its copies of arrays. It adds the parts to a list.
 # Only an array that it writes counts as given back, or a derivative would pass through Python unnoticed.
@@ -84,7 +94,7 @@ def describe_any(held: list[Any], leaves: list[Any], written: Iterable[int] = ()
 
 def describe_object(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
     leaves.append(boxed(held[0]))
-    return Outcome("object", type(held[0]))
+    return Outcome(ResultKind.OBJECT, type(held[0]))
 
 
 def describe_nothing(held: list[Any], leaves: list[Any], written: Iterable[int] = ()) -> Outcome:
@@ -101,20 +111,21 @@ def _describe(
     if kind is np.ndarray and not shared:
         for number in written:
             if held[number + 1] is holder[index]:
-                return Outcome("given_back", number)
+                return Outcome(ResultKind.GIVEN_BACK, number)
     shared = shared or is_shared(holder, index)
     value = holder[index]
     if value is None or value is UNBOUND:
-        return Outcome("constant", value)
+        return Outcome(ResultKind.CONSTANT, value)
     if kind is np.ndarray and value.dtype in DTYPES:
         shared = shared or _may_borrow(value)
         passed = shared and any(np.may_share_memory(value, array) for array in held[1:])
         leaves.append(value.copy() if shared else value)
-        return Outcome("array", (value.dtype, value.ndim, "argument" if passed else "python" if shared else None))
+        holder_of_array = Holder.ARGUMENT if passed else Holder.PYTHON if shared else None
+        return Outcome(ResultKind.ARRAY, (value.dtype, value.ndim, holder_of_array))
     is_named = isinstance(value, tuple) and hasattr(kind, "_fields") and not getattr(value, "__dict__", None)
     if (kind is tuple or is_named) and len(value) <= LONGEST_TUPLE:
         return Outcome(
-            "tuple", (kind, *(_describe(value, i, leaves, held, written, shared) for i in range(len(value))))
+            ResultKind.TUPLE, (kind, *(_describe(value, i, leaves, held, written, shared) for i in range(len(value))))
         )
     leaves.append(boxed(value))
-    return Outcome("object", kind)
+    return Outcome(ResultKind.OBJECT, kind)

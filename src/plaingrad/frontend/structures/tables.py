@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plaingrad.frontend.values.dynamic_lists import Rows
-from plaingrad.frontend.values.layouts import Layout, Leaf, Table
-from plaingrad.frontend.values.pytrees import Tree
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.structures.layouts import Layout, Leaf, Table
+from plaingrad.frontend.structures.pytrees import Tree
 from plaingrad.primitives.indexing import POINT
 from plaingrad.primitives.views import window
 from plaingrad.staging.staged import Array

@@ -1,0 +1,69 @@
+"""The plug-in interface through which the objects of a library, such as a table of numbers, are staged.
+
+An adapter holds such an object as a `MutableObject` whose kind is a `StandIn`, and gives meaning to operations on it.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from plaingrad.frontend.capture.guards import Source
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.session import resolve
+from plaingrad.frontend.syntax.source import LIBRARIES, package_of
+from plaingrad.frontend.values.objects import Keywords, Method, MutableObject, class_of, is_stand_in
+from plaingrad.staging.staged import Value
+
+
+class Adapter(Protocol):
+    """A method raises `Unsupported` for what Python must do."""
+
+    def take(self, source: Source, value: Any, /) -> MutableObject | None:
+        """The stand-in for an object from outside whose class is already guarded, if it has one."""
+
+    def describe(self, cls: type, /) -> str | None:
+        """How a message names an object of the library's that has no stand-in."""
+
+    def as_array(self, held: MutableObject, /) -> Value: ...
+
+    def attribute(self, held: MutableObject, name: str, /) -> Value: ...
+
+    def binary(self, name: str, left: Value, right: Value, /) -> Value: ...
+
+    def call_method(self, held: MutableObject, name: str, args: tuple[Value, ...], kwargs: Keywords, /) -> Value: ...
+
+    def call_function(self, function: Any, args: tuple[Value, ...], kwargs: Keywords, /) -> Value:
+        """A call of any library's function, or `NotImplemented` if this library has no say in it."""
+
+    def only_reads(self, method: Method, kwargs: Keywords, /) -> bool:
+        """Whether Python may call this method of the library's on a copy."""
+
+    def changes(self, function: Value, kwargs: Keywords, /) -> Changes | None:
+        """What a class or a method of the library's may change, if that is known."""
+
+
+ADAPTERS: dict[str, Adapter] = {}  # By the name of the library's package.
+
+
+def register_adapter(package: str, adapter: Adapter) -> None:
+    ADAPTERS[package] = adapter
+    LIBRARIES.add(package)
+
+
+def adapter_for(cls: type | None) -> Adapter | None:
+    return ADAPTERS.get(package_of(cls))
+
+
+def adapter_of(stand_in: Value) -> Adapter:
+    return ADAPTERS[package_of(class_of(stand_in))]
+
+
+def as_arrays(value: Value) -> Value:
+    """The value with an array for each stand-in in it, as NumPy reads an index or a list of arrays."""
+    value = resolve(value)
+    if is_stand_in(value):
+        return adapter_of(value).as_array(value)
+    items = value.load() if isinstance(value, MutableObject) and value.kind is list else value
+    if type(items) in (list, tuple) and any(map(is_stand_in, items)):
+        return tuple(map(as_arrays, items))
+    return value

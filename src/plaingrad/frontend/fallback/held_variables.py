@@ -1,0 +1,54 @@
+"""Globals and closure variables that have escaped to Python, so that each read or write of one is a site."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.capture.escape_analysis import SHARED, cell_of
+from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import session
+from plaingrad.staging.places import Place
+from plaingrad.staging.staged import Value
+
+
+class Held(Place):
+    """A variable that Python keeps: an item of a namespace, or the contents of a cell."""
+
+    def __init__(self, read: str, write: str, operands: tuple[Value, ...]) -> None:
+        self.read, self.write, self.operands = read, write, operands
+
+    @property
+    def value(self) -> Value:
+        return scripts.execute(
+            scripts.Script(self.read, self.operands, only_reads=True, changes=Changes.NOTHING),
+            f"it reads a variable: {SHARED}",
+        )
+
+    def store(self, value: Value) -> None:
+        script = scripts.Script(self.write, (*self.operands, value), gives=type(None))
+        scripts.execute(script, f"it assigns to a variable: {SHARED}")
+
+
+@dataclass(frozen=True, eq=False)
+class _Globals:
+    entries: dict[str, Any]
+
+
+def global_place(namespace: dict[str, Any], name: str) -> Place:
+    state = session()
+    if state.profile.holds_variables and state.hints.has(Decision.ESCAPE, (id(namespace), name)):
+        return Held(f"{{}}.entries[{name!r}]", f"{{}}.entries.__setitem__({name!r}, {{}})", (_Globals(namespace),))
+    return captured().global_variable(namespace, name)
+
+
+def closure_place(place: Place) -> Place:
+    """The place of a closure variable from before the call."""
+    subject, closure, position = cell_of(place)
+    if not session().hints.has(Decision.ESCAPE, subject):
+        return place
+    cell = f"{{}}.__closure__[{position}]"
+    return Held(f"{cell}.cell_contents", f"setattr({cell}, 'cell_contents', {{}})", (closure,))

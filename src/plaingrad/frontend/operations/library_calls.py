@@ -1,0 +1,72 @@
+"""Calls of a library's functions: by the library layer's implementation, or else by constant folding."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plaingrad.frontend.capture.adapters import ADAPTERS
+from plaingrad.frontend.fallback import call_effects
+from plaingrad.frontend.operations import constant_folding, interop
+from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import hinted_here, resolve, session
+from plaingrad.frontend.syntax.source import public_name
+from plaingrad.frontend.values.objects import Intrinsic, Keywords, StagedCallable, is_static
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.staged import Staged, Value
+
+
+def with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
+    """The function, if it takes these arguments. What it does not take is Python's to accept or refuse."""
+    try:
+        _signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise Unsupported(f"these arguments are not compiled: {error}") from None
+    return function
+
+
+_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
+
+
+def call_implementation(implementation: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    keywords = {name: interop.export(value) for name, value in kwargs.items()}
+    return interop.run(with_signature(implementation, args, kwargs), *map(interop.export, args), **keywords)
+
+
+def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    for adapter in ADAPTERS.values():
+        if (result := adapter.call_function(function, args, kwargs)) is not NotImplemented:
+            return result
+    name = public_name(function) or call_effects.full_name(function)
+    pure = purity.is_pure(function, kwargs)
+    ufunc, unbound, operands = getattr(function, "__self__", None), function, args
+    if isinstance(ufunc, np.ufunc):
+        unbound, operands = getattr(np.ufunc, function.__name__), (ufunc, *args)
+    implementation = hooks.find_implementation(unbound)
+    values = tuple(map(resolve, (*args, *kwargs.values())))
+    if call_effects.sees_through_copies(function, values):
+        raise WholeFunctionFallback(f"{name.removeprefix('builtins.')} needs its argument itself, and not a copy")
+    problem = None
+    # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
+    if implementation is not None and not (
+        pure and is_static(values) and not call_effects.in_packages(function, {"numpy", "scipy"})
+    ):
+        try:
+            return call_implementation(implementation, operands, kwargs)
+        except Unsupported as error:
+            problem = error
+    pure = pure and not hinted_here(Decision.ESCAPE)
+    if pure and not any(isinstance(value, StagedCallable | Intrinsic) for value in values):
+        try:
+            return constant_folding.call(function, args, kwargs)
+        except Unsupported as error:
+            # A size or an option is worth specialising on, and data is not.
+            if isinstance(function, type) or all(v.dtype.kind in "iu" for v in values if isinstance(v, Staged)):
+                session().hints.remedy(error)
+    raise problem or Unsupported(f"{name.removeprefix('builtins.')} is not compiled")

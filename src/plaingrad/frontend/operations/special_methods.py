@@ -1,0 +1,61 @@
+"""Looks names up in a class's MRO, under guards, as Python does for `__add__` and the other special methods."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+
+from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.fallback import held_variables
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.syntax.source import is_users
+from plaingrad.frontend.values.objects import Closure, Intrinsic, Method, MutableObject, Partial, class_of, is_stand_in
+from plaingrad.staging.staged import Value
+
+MISSING: object = object()
+
+
+def is_instance(value: Value) -> bool:
+    """Whether it is a staged object whose class the user wrote."""
+    if isinstance(value, MutableObject):
+        return value.kind not in (list, dict, set) and not is_stand_in(value)
+    return isinstance(value, tuple) and type(value) is not tuple
+
+
+def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
+    captures, bases = captured(), cls.__mro__
+    require_same_layout(cls)
+    bases = bases[bases.index(after) + 1 :] if after else bases
+    owner = next((base for base in bases if captures.class_has(base, name)), None)
+    if owner is None:
+        return MISSING
+    if session().profile.holds_variables and session().hints.has(Decision.ESCAPE, (owner, name)):
+        return held_variables.Held(f"vars({{}})[{name!r}]", "", (owner,)).value
+    return captures.class_attribute(owner, name)
+
+
+def special_method(value: Value, name: str) -> Value:
+    """The bound method, if the user's class of the value defines it in source."""
+    is_member = isinstance(value, enum.Enum) or (isinstance(value, type) and name != "__call__")
+    if not is_instance(value) and not (is_member and is_users(type(value))):
+        # A stand-in has no `__array__`, since NumPy's functions do not all treat it as its values.
+        is_there = is_stand_in(value) and name != "__array__" and hasattr(class_of(value), name)
+        return Method(value, name) if is_there else None
+    found = find_in_class(class_of(value) or object, name)
+    if isinstance(found, Closure) and found.node is None and dataclasses.is_dataclass(class_of(value)):
+        return None
+    return Partial(found, (value,)) if isinstance(found, Closure | Intrinsic) else None
+
+
+def require_same_layout(cls: type) -> None:
+    """Guard against new bases, and against a new member, which may be a property or a `__getattribute__`."""
+    guards = captured().guards
+    for base in filter(is_users, cls.__mro__):
+        where = guards.constant(base, base.__name__)
+        members = guards.constant(vars(base), path=f"vars({where.path})")
+        count = guards.call(len, members, label=f"the number of members of {base.__name__}")
+        guards.require(count, Op.EQUALS, len(vars(base)))
+        if base is cls:
+            guards.require(guards.attribute(where, "__mro__"), Op.IS, cls.__mro__)

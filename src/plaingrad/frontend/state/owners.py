@@ -1,0 +1,132 @@
+"""The state that several layers share during one attempt at staging, in one small class for each concern."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import Context
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from plaingrad.frontend.state.hints import Hint, Position
+from plaingrad.frontend.values.objects import DEAD
+from plaingrad.ir import Atom, Builder
+from plaingrad.staging.places import Place, Shared
+from plaingrad.staging.staged import Value
+
+
+class ExitKind(enum.Enum):
+    RUNNING = enum.auto()
+    RAISING = enum.auto()
+    BREAK = enum.auto()
+    CONTINUE = enum.auto()
+    RETURN = enum.auto()
+    FINISHED = enum.auto()  # The test of a `while` loop has failed.
+
+
+@dataclass(frozen=True)
+class Exit:
+    """Where control is going. `depth` tells apart the constructs that are being staged at one time."""
+
+    kind: ExitKind
+    depth: int = 0
+
+
+RUNNING, RAISING, FINISHED = Exit(ExitKind.RUNNING), Exit(ExitKind.RAISING), Exit(ExitKind.FINISHED)
+
+
+class OpenBranch(Protocol):
+    """An `if`, begun at the time `start`, inside one side of which staging goes on."""
+
+    start: int
+
+    def close(self, alive: bool) -> bool: ...
+
+
+class ControlFlow:
+    """Where the present path is going, and the facts that hold on it."""
+
+    def __init__(self) -> None:
+        self.exit, self.exception = Place(RUNNING), Place(DEAD)
+        self.error: BaseException | None = None  # The last exception that staging has shown to be raised.
+        self.forks: list[OpenBranch] = []
+        # For the tag of a variant, the values that it can have on this path. It is forgotten where paths meet.
+        self.known = Place({})
+        self.known.born = sys.maxsize
+        self.tests: dict[Atom, tuple[Atom, frozenset[int], frozenset[int]]] = {}  # A tag's values if true, if false.
+        self.implied: dict[tuple[Atom, bool], list[Atom]] = {}  # Conditions that have the value that this one has.
+        self.greatest_tags: dict[Atom, float] = {}  # For the tag of a mixed number, a bound on it.
+
+
+class _DynamicallyScoped:
+    @contextmanager
+    def using(self, **values: object) -> Iterator[None]:
+        """Set attributes for a while."""
+        saved = {name: getattr(self, name) for name in values}
+        vars(self).update(values)
+        try:
+            yield
+        finally:
+            vars(self).update(saved)
+
+
+class Activation(NamedTuple):
+    """A call that is being staged. If it is not inlined, `reenter` stages a recursive call of it."""
+
+    key: tuple[Hashable, ...]
+    builder: Builder
+    reenter: Callable[[list[Value]], Value] | None
+
+
+@dataclass
+class CallStack(_DynamicallyScoped):
+    """The calls and the constructs around the operation that is being staged."""
+
+    calls: Position = ()
+    node: ast.AST | None = None
+    depth: int = 0
+    activations: tuple[Activation, ...] = ()
+    catching: tuple[type[BaseException], ...] = ()
+    indexed: ast.AST | None = None  # The expression of which an item is about to be taken.
+    is_dry_run: bool = False  # Whether the graph will be thrown away: only what a loop writes is wanted.
+    is_transformed: bool = False  # Whether this is inside a transform, for which Python cannot stand in.
+    is_in_library: bool = False  # Whether the present operation is a part of one of the library's functions.
+
+    @property
+    def position(self) -> Position:
+        return *self.calls, self.node
+
+
+@dataclass
+class Work:
+    """How much staging has done, which is limited."""
+
+    steps: int = 0  # The operations and statements staged so far, in passes that were thrown away too.
+    effort: int = 0  # The same, with the places joined, and with all earlier attempts at this call.
+    splits: int = 0  # The operations that have been staged for each option of a variant.
+    inlined: int = 0  # The calls of a function that have been inlined in itself.
+
+
+class PythonHeap:
+    """What code that runs in Python may hold or change, for alias analysis."""
+
+    def __init__(self) -> None:
+        self.kept = Shared(None)  # It may alias every array of which Python has kept a copy.
+        self.lent = Shared(None)  # It may alias every copy of an array that Python holds.
+        self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
+        self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
+        self.changes_held: set[type] = set()  # `np.ndarray` or `object`, if a site may change one that Python holds.
+        self.changes_items = False  # Whether one changes an object that is no input, and so may be an item of one.
+
+
+class ErrorModes(_DynamicallyScoped):
+    """How floating-point errors and warnings are handled at this point."""
+
+    def __init__(self) -> None:
+        self.filters = Place(None)  # Inside `warnings.catch_warnings`, the calls that have added filters.
+        self.modes: dict[str, str] = {}  # What the `np.errstate` blocks around this point have set.
+        self.caller: Context | None = None  # The context variables of the call, NumPy's modes among them.
+        self.callers_modes: dict[Hashable, tuple[tuple[str, str], ...]] = {}  # Those that have been put under a guard.

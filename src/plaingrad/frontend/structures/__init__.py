@@ -1,0 +1,1 @@
+"""Compound values in terms of scalars and arrays: tagged unions, pytrees, and lists as structs of arrays."""
