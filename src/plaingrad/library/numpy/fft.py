@@ -1,4 +1,4 @@
-"""`numpy.fft`."""
+"""`numpy.fft`: padding, scaling and several axes, around primitives that transform one axis."""
 
 from __future__ import annotations
 
@@ -9,18 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import (
-    inexact,
-    only,
-    read_axes,
-    read_axis,
-    read_int,
-    read_ints,
-    read_size,
-    replaced,
-    strong,
-    with_elements,
-)
+from plaingrad.library.support.arguments import only, read_int, read_ints, read_size
+from plaingrad.library.support.axes import read_axes, read_axis, replaced
+from plaingrad.library.support.operands import inexact, strong, with_elements
 from plaingrad.library.support.results import deliver, fresh, is_ordered
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -81,18 +72,18 @@ def _as_complex(a: Value) -> Value:
     return convert(a, complex_dtype(a.dtype))
 
 
-@implements(np.fft.fft)
-def fft(a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Value = None) -> Value:
+def _complex_transform(
+    inverse: bool, a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Value = None
+) -> Value:
     a, axis = _read(a, axis)
     n = _points(a.shape[axis] if n is None else n)
-    return _finish(Fft(axis)(_as_complex(_fitted(a, axis, n))), a, n, norm, out)
+    return _finish(
+        Fft(axis, inverse)(_as_complex(_fitted(a, axis, n))), a, n, _opposite(norm) if inverse else norm, out
+    )
 
 
-@implements(np.fft.ifft)
-def ifft(a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Value = None) -> Value:
-    a, axis = _read(a, axis)
-    n = _points(a.shape[axis] if n is None else n)
-    return _finish(Fft(axis, inverse=True)(_as_complex(_fitted(a, axis, n))), a, n, _opposite(norm), out)
+fft = implements(np.fft.fft)(functools.partial(_complex_transform, False))
+ifft = implements(np.fft.ifft)(functools.partial(_complex_transform, True))
 
 
 @implements(np.fft.rfft)

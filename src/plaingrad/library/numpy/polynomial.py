@@ -1,4 +1,4 @@
-"""The series of `numpy.polynomial`, whose coefficients have the lowest degree first: their values and their bases."""
+"""The orthogonal series of `numpy.polynomial`, evaluated by Clenshaw's method, and their Vandermonde matrices."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import numpy as np
 from numpy import polynomial
 
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import inexact, operand, read_size
+from plaingrad.library.support.arguments import read_size
+from plaingrad.library.support.operands import inexact, operand
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import less, where

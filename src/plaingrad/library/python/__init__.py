@@ -1,1 +1,3 @@
-"""Python's builtins, operators, `math` and `cmath`."""
+"""Python's operators, builtins, `math` and `cmath` on staged values."""
+
+from plaingrad.library.python import builtins, cmath, math, operator

@@ -11,12 +11,13 @@ import numpy as np
 
 from plaingrad.ir import FLOAT, is_inexact
 from plaingrad.library.numpy.core import reductions
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.numpy.core.pointwise import round_
-from plaingrad.library.python.numbers import exact_product, to_int
+from plaingrad.library.python.numbers import exact_product
 from plaingrad.library.python.operator import truth
-from plaingrad.library.support.arguments import method, operand, read_int, strong, type_name
-from plaingrad.library.support.results import agreed_size, weak
+from plaingrad.library.support.arguments import method, read_int
+from plaingrad.library.support.axes import flat
+from plaingrad.library.support.operands import operand, strong, type_name
+from plaingrad.library.support.results import agreed_size, to_int, weak
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.promotion import convert, python_type

@@ -1,4 +1,4 @@
-"""The parts of complex numbers, `complex` and `cmath`."""
+"""The builtin `complex` and the `cmath` module, which raise where NumPy gives NaN or infinity."""
 
 from __future__ import annotations
 
@@ -8,109 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import BOOL, FLOAT, INDEX
-from plaingrad.library.numpy.core.creation import cast_for_storing
-from plaingrad.library.numpy.core.ufuncs import formula
+from plaingrad.ir import FLOAT
+from plaingrad.library.numpy.core.complex_parts import angle, iscomplexobj
 from plaingrad.library.python.numbers import overflowed, refuse
-from plaingrad.library.support.arguments import attribute, method, operand, strong
-from plaingrad.library.support.results import fit, fresh, is_ordered, weak
-from plaingrad.primitives import complexes, views
+from plaingrad.library.support.operands import strong
+from plaingrad.library.support.results import fresh, weak
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.elementwise import scale
-from plaingrad.primitives.promotion import convert, python_type
-from plaingrad.primitives.shapes import broadcast, zeros
+from plaingrad.primitives.promotion import convert
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift
+from plaingrad.staging.staged import Value
 
 COMPLEX = np.dtype(complex)
-
-
-def _number(x: Value) -> Value:
-    """`x`, staged. The parts of a Python bool are ints."""
-    return weak(convert(x, INDEX)) if python_type(x) is bool else lift(operand(x))
-
-
-def _part(whole: Value, part: Value) -> Value:
-    """The part of an array is a view of it."""
-    if not isinstance(whole, Array):
-        return Scalar(atom_of(part), whole.weak)
-    twin = views.twin_of(whole, atom_of(part))
-    twin.cell.writeable = all(cell.writeable for cell in views.cells_of(whole))
-    return twin
-
-
-@implements(np.real)
-@attribute("real")
-def real(val: Value) -> Value:
-    z = _number(val)
-    return _part(z, complexes.real(z)) if z.dtype.kind == "c" else z
-
-
-@implements(np.imag)
-@attribute("imag")
-def imag(val: Value) -> Value:
-    z = _number(val)
-    if z.dtype.kind == "c":
-        return _part(z, complexes.imag(z))
-    nothing = zeros(z.shape, z.dtype).atom
-    return Array(Cell(nothing, ordered=z.ordered, writeable=False)) if isinstance(z, Array) else Scalar(nothing, z.weak)
-
-
-def _assign_part(name: str, z: Value, value: Value, /) -> None:
-    if z.dtype.kind != "c":
-        if name == "imag":
-            raise TypeError("array does not have imaginary part to set")
-        z[...] = value
-        return
-    parts = {"real": complexes.real(z), "imag": complexes.imag(z)}
-    parts[name] = broadcast(fit(cast_for_storing(value, parts[name].dtype), z.shape), z.shape)
-    views.assign(z, make_complex(*parts.values()))
-
-
-implements(np.ndarray.real)(functools.partial(_assign_part, "real"))
-implements(np.ndarray.imag)(functools.partial(_assign_part, "imag"))
-
-
-@formula(np.conjugate)
-def _conjugate(z: Value) -> Value:
-    return complexes.conjugate(z) if z.dtype.kind == "c" else z
-
-
-@method("conjugate", "conj")
-def conjugate(z: Value) -> Value:
-    z = _number(z)
-    if z.dtype.kind != "c":
-        return z
-    return weak(complexes.conjugate(z)) if z.weak else np.conjugate(z)
-
-
-@implements(np.angle)
-def angle(z: Value, deg: bool = False) -> Value:
-    z = strong(z)
-    radians = np.arctan2(complexes.imag(z), complexes.real(z)) if z.dtype.kind == "c" else np.arctan2(0, z)
-    return fresh(radians * (180 / np.pi) if deg else radians, ordered=is_ordered(z))
-
-
-@implements(np.iscomplexobj)
-def iscomplexobj(x: Value) -> bool:
-    return bool(strong(x).dtype.kind == "c")
-
-
-@implements(np.isrealobj)
-def isrealobj(x: Value) -> bool:
-    return not iscomplexobj(x)
-
-
-@implements(np.iscomplex)
-def iscomplex(x: Value) -> Value:
-    z = strong(x)
-    return z.imag != 0 if z.dtype.kind == "c" else zeros(z.shape, BOOL)
-
-
-@implements(np.isreal)
-def isreal(x: Value) -> Value:
-    return imag(x) == 0
 
 
 def _scalar(x: Value) -> Value:

@@ -13,9 +13,10 @@ import numpy as np
 from plaingrad.frontend.values.objects import class_of
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.python.builtins import real_number
-from plaingrad.library.python.numbers import TOO_LARGE, both, is_complex_power, overflowed, refuse, to_int
-from plaingrad.library.support.arguments import read_int, strong, type_name
-from plaingrad.library.support.results import agreed_size, weak
+from plaingrad.library.python.numbers import both, is_complex_power, overflowed, refuse
+from plaingrad.library.support.arguments import read_int
+from plaingrad.library.support.operands import strong, type_name
+from plaingrad.library.support.results import TOO_LARGE, agreed_size, to_int, weak
 from plaingrad.primitives.checks import ExactMultiply, require
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import add, where

@@ -11,7 +11,7 @@ import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX, Const
 from plaingrad.library.numpy.core.ufunc_formulas import LARGEST_UNROLLED_POWER, whole_power
-from plaingrad.library.support.results import weak
+from plaingrad.library.support.results import TOO_LARGE, weak
 from plaingrad.primitives.checks import ExactAdd, ExactMultiply, ExactSubtract, require
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
@@ -20,7 +20,6 @@ from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.staging.errors import ComplexPower, IntOverflow, NegativeExponent
 from plaingrad.staging.staged import PYTHON_DTYPES, Staged, Value, lift
 
-TOO_LARGE = str(IntOverflow())
 SMALLEST_INT = -(2**63)
 
 _EXACT = 2**53  # Every int up to this is a float.
@@ -202,17 +201,6 @@ def overflowed(result: Value, *operands: Value) -> Value:
     for x in operands:
         bad = both(bad, np.isfinite(x))
     return bad
-
-
-def to_int(x: Value) -> Value:
-    """As `int` of a staged real scalar."""
-    if x.dtype.kind == "f":
-        require(x == x, ValueError, "cannot convert float NaN to integer")
-        require(abs(x) < np.inf, OverflowError, "cannot convert float infinity to integer")
-        require(abs(x) < 2.0**63, IntOverflow, TOO_LARGE)
-    elif x.dtype == np.uint64:
-        require(x < 2**63, IntOverflow, TOO_LARGE)
-    return weak(convert(x, INDEX))
 
 
 _INT_RULES: dict[Any, Callable[..., Value]] = {

@@ -1,4 +1,4 @@
-"""Python's operators on numbers and arrays."""
+"""Python's operators: each becomes a ufunc, or Python's own arithmetic if all operands are Python numbers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 from plaingrad.ir import BOOL
 from plaingrad.library.python import numbers
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import strong
+from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import weak
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import equal

@@ -1,4 +1,4 @@
-"""The correlation of an array with a small one of the same rank, on which the filters rest."""
+"""Direct N-dimensional correlation with a small kernel, which `ndimage` and `signal` share."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from plaingrad.library.numpy.core.masks import unravel
 from plaingrad.library.support import sizes
+from plaingrad.library.support.axes import unravel
 from plaingrad.primitives import views
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.indexing import POINT, Read

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from plaingrad.library.support.arguments import read_ints, strong
+from plaingrad.library.support.arguments import read_ints
+from plaingrad.library.support.operands import strong
 from plaingrad.staging.hooks import implementations, implements
 from plaingrad.staging.staged import Value
 

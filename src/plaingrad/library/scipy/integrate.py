@@ -1,4 +1,4 @@
-"""The rules of `scipy.integrate` for sampled functions."""
+"""The trapezoid and Simpson's rules of `scipy.integrate`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import scipy.integrate
 
 from plaingrad.ir import FLOAT
 from plaingrad.library.numpy.lib import calculus
-from plaingrad.library.scipy.extents import filled
-from plaingrad.library.support.arguments import inexact, operand, strong
+from plaingrad.library.scipy.size_guards import filled
+from plaingrad.library.support.operands import inexact, operand, strong
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond

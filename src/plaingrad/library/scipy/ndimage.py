@@ -12,12 +12,13 @@ import numpy as np
 import scipy.ndimage
 
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.numpy.core.ranges import positions
 from plaingrad.library.numpy.lib.padding import pad
 from plaingrad.library.scipy.correlation import correlation
-from plaingrad.library.scipy.extents import filled
+from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import is_sequence, only, read_axes, read_axis, read_size, replaced, strong
+from plaingrad.library.support.arguments import only, read_size
+from plaingrad.library.support.axes import positions, read_axes, read_axis, replaced
+from plaingrad.library.support.operands import is_sequence, strong
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond

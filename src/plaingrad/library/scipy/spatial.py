@@ -8,9 +8,10 @@ import numpy as np
 from scipy.spatial import distance
 
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.numpy.core.ranges import positions
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import only, strong
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.axes import positions
+from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import agreed_size
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.promotion import convert

@@ -1,1 +1,1 @@
-"""Argument parsing and size arithmetic that the functions of the library share."""
+"""What the library's functions share: reading arguments, arithmetic on sizes, and returning results."""

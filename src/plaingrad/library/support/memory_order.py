@@ -1,4 +1,4 @@
-"""Whether NumPy would give a view or a copy, which the strides of an array decide."""
+"""Stride analysis: decides whether NumPy would return a view or a copy, from the strides that it would have."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def axes_in_memory(array: Array, order: str) -> list[int]:
 
 
 def contiguous(array: Array) -> Value:
-    """The array itself if it is contiguous in C order, a copy if it is not, and a twin if that is unknown."""
+    """The array itself if it is contiguous in C order, a copy if not, and a may-alias copy if that is unknown."""
     model = _stand_in(array)
     if views.is_contiguous(array) or (model is not None and model.flags.c_contiguous):
         return array

@@ -1,4 +1,4 @@
-"""Hands results back: as new arrays, as Python numbers, or written into an array of the caller's."""
+"""Returns results as NumPy does: as new arrays, as Python numbers, or checked and written into `out=`."""
 
 from __future__ import annotations
 
@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import BOOL
+from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import strong, target
+from plaingrad.library.support.operands import strong, target
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal
 from plaingrad.primitives.promotion import align, convert
 from plaingrad.primitives.shapes import reshape
-from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of, size_of, wrap
+from plaingrad.staging.errors import IntOverflow, Unsupported
+from plaingrad.staging.staged import Array, Scalar, Value, atom_of, size_of, wrap, wrap_array
+
+TOO_LARGE = str(IntOverflow())
 
 
 def is_ordered(*values: Value) -> bool:
@@ -33,8 +34,7 @@ def fresh(x: Value, *, ordered: bool = True) -> Value:
 
 def fresh_array(x: Value, *, ordered: bool = True) -> Value:
     """A new array, which may have no axes, with the present value of `x`."""
-    atom = atom_of(x)
-    return Array(Cell(atom, ordered=ordered or atom.type.ndim < 2))
+    return wrap_array(atom_of(x), ordered=ordered)
 
 
 def weak(x: Value) -> Value:
@@ -108,3 +108,14 @@ def deliver(result: Value, out: Value, casting: str | None = None) -> Value:
     require_castable(result.dtype, out.dtype, casting or "same_kind")
     views.assign(out, with_shape(convert(result, out.dtype), out.shape, ValueError, "output array has the wrong shape"))
     return out
+
+
+def to_int(x: Value) -> Value:
+    """As `int` of a staged real scalar."""
+    if x.dtype.kind == "f":
+        require(x == x, ValueError, "cannot convert float NaN to integer")
+        require(abs(x) < np.inf, OverflowError, "cannot convert float infinity to integer")
+        require(abs(x) < 2.0**63, IntOverflow, TOO_LARGE)
+    elif x.dtype == np.uint64:
+        require(x < 2**63, IntOverflow, TOO_LARGE)
+    return weak(convert(x, INDEX))

@@ -1,6 +1,6 @@
-"""Arithmetic on sizes and positions, in a normal form, so that equal sizes come out as one variable.
+"""Symbolic arithmetic on sizes and positions, normalised to a variable plus a constant.
 
-Everything here takes and returns ints and staged int64 scalars, and checks nothing.
+Equal sizes then come out as one variable: `(n - 1) + 1` is `n`. Nothing here checks its arguments.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The positions that a slice takes from an axis, when its bounds, its step or the size are runtime values."""
+"""`slice.indices` for runtime values: the start, step and length that a slice takes from an axis."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What differs between the versions of NumPy that we support, as found by trying the one that is installed."""
+"""Feature detection: how the installed version of NumPy behaves where the supported versions differ."""
 
 from __future__ import annotations
 

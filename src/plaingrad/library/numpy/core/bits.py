@@ -1,4 +1,4 @@
-"""Bools packed into bytes."""
+"""`np.packbits` and `np.unpackbits`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.library.numpy.core.masks import with_axis
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import read_int, read_size, strong
+from plaingrad.library.support.arguments import read_int, read_size
+from plaingrad.library.support.axes import with_axis
+from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import fresh
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.shapes import reshape, zeros
@@ -30,11 +31,11 @@ def packbits(a: Value, /, axis: int | None = None, bitorder: str = "big") -> Val
         raise TypeError("Expected an input array of integer or boolean data type")
     a, axis = with_axis(a, axis)
     bits = np.moveaxis(a, axis, -1) != 0
-    *lanes, size = bits.shape
+    *fibers, size = bits.shape
     count = sizes.ceiling(size, 8)
-    padded = zeros((*lanes, sizes.times(count, 8)), _BYTE)
+    padded = zeros((*fibers, sizes.times(count, 8)), _BYTE)
     padded[..., :size] = bits
-    packed = (reshape(padded, (*lanes, count, 8)) << _shifts(bitorder)).sum(-1, _BYTE)
+    packed = (reshape(padded, (*fibers, count, 8)) << _shifts(bitorder)).sum(-1, _BYTE)
     return fresh(np.moveaxis(packed, -1, axis), ordered=False)
 
 
@@ -44,10 +45,10 @@ def unpackbits(a: Value, /, axis: int | None = None, count: Value = None, bitord
         raise TypeError("Expected an input array of unsigned byte data type")
     a, axis = with_axis(a, axis)
     packed = np.moveaxis(a, axis, -1)
-    *lanes, size = packed.shape
-    bits = reshape(packed[..., None] >> _shifts(bitorder) & 1, (*lanes, sizes.times(size, 8)))
+    *fibers, size = packed.shape
+    bits = reshape(packed[..., None] >> _shifts(bitorder) & 1, (*fibers, sizes.times(size, 8)))
     if count is not None:
         count = read_int(count)
         kept = read_size(where(less(count, 0), count + bits.shape[-1], count), "-count larger than number of elements")
-        bits = np.pad(bits[..., :kept], [*[(0, 0)] * len(lanes), (0, sizes.at_least_zero(kept - bits.shape[-1]))])
+        bits = np.pad(bits[..., :kept], [*[(0, 0)] * len(fibers), (0, sizes.at_least_zero(kept - bits.shape[-1]))])
     return fresh(np.moveaxis(bits, -1, axis), ordered=False)

@@ -1,4 +1,4 @@
-"""Convolution and correlation of vectors."""
+"""`np.convolve` and `np.correlate`, as direct sums that are unrolled for a short kernel."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import functools
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.library.numpy.lib.rearranging import part
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import promoted, strong
+from plaingrad.library.support.axes import part
+from plaingrad.library.support.operands import promoted, strong
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import less, less_equal

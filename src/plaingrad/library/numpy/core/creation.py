@@ -1,4 +1,4 @@
-"""New arrays: from nested sequences, as copies and casts, and filled with one value."""
+"""Array creation: `np.array` from nested sequences, copies and casts, and `zeros`, `full` and their like."""
 
 from __future__ import annotations
 
@@ -9,19 +9,9 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import DTYPES, FLOAT
-from plaingrad.library.python.numbers import to_int
 from plaingrad.library.support import memory_order
-from plaingrad.library.support.arguments import (
-    as_array,
-    is_sequence,
-    method,
-    only,
-    operand,
-    read_dtype,
-    read_new_shape,
-    strong,
-    target,
-)
+from plaingrad.library.support.arguments import method, only, read_dtype, read_new_shape
+from plaingrad.library.support.operands import as_array, is_sequence, operand, strong, target
 from plaingrad.library.support.results import (
     agreed_size,
     fit,
@@ -30,6 +20,7 @@ from plaingrad.library.support.results import (
     is_ordered,
     read_mask,
     require_castable,
+    to_int,
 )
 from plaingrad.primitives import shapes, views
 from plaingrad.primitives.checks import require

@@ -10,8 +10,9 @@ import numpy as np
 
 from plaingrad.library.numpy.core.products import multiply_matrices
 from plaingrad.library.numpy.core.reductions import sum_
-from plaingrad.library.numpy.lib.diagonals import diagonal_view
-from plaingrad.library.support.arguments import as_array, only, read_dtype, target
+from plaingrad.library.support.arguments import only, read_dtype
+from plaingrad.library.support.axes import diagonal_view
+from plaingrad.library.support.operands import as_array, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, require_castable
 from plaingrad.primitives import views
 from plaingrad.primitives.promotion import align, broadcast_shape, convert

@@ -1,4 +1,4 @@
-"""Arrays joined into one, and one split into several."""
+"""Concatenation and splitting: `concatenate`, `stack`, `block`, `split` and their variants."""
 
 from __future__ import annotations
 
@@ -10,20 +10,11 @@ from typing import Any
 import numpy as np
 
 from plaingrad.library.numpy.core.creation import array
-from plaingrad.library.numpy.core.masks import flat
-from plaingrad.library.numpy.core.reshaping import along, atleast_1d, atleast_2d, atleast_3d, expand_dims, moveaxis
+from plaingrad.library.numpy.core.reshaping import atleast_1d, atleast_2d, atleast_3d, expand_dims, moveaxis
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import (
-    as_array,
-    is_sequence,
-    operand,
-    read_axis,
-    read_axis_or_first,
-    read_dtype,
-    replaced,
-    strong,
-    target,
-)
+from plaingrad.library.support.arguments import read_dtype
+from plaingrad.library.support.axes import along, flat, read_axis, read_axis_or_first, replaced
+from plaingrad.library.support.operands import as_array, is_sequence, operand, strong, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.indexing import Concatenate

@@ -1,21 +1,21 @@
-"""The places at which an array is true."""
+"""`np.nonzero` and `np.flatnonzero`, by branch-free stream compaction."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, atom_size
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import method, read_axis_or_first, strong
-from plaingrad.library.support.results import fresh
+from plaingrad.library.support.arguments import method
+from plaingrad.library.support.axes import flat, unravel
+from plaingrad.library.support.operands import strong
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.indexing import Read, read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Sum
-from plaingrad.primitives.shapes import element_count, empty, reshape
+from plaingrad.primitives.shapes import empty
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
@@ -45,31 +45,10 @@ class FlatNonzero(Builtin):
         return Read((1,))(positions, 0, count)
 
 
-def flat(x: Value) -> Value:
-    """A copy of the elements in C order."""
-    return reshape(x, [element_count(x.shape)])
-
-
-def with_axis(a: Value, axis: Value) -> tuple[Value, int]:
-    """The array and the axis along which a function works. Without one, or without any, the array is flattened."""
-    a = strong(a)
-    a = flat(a) if axis is None or not a.ndim else a
-    return a, read_axis_or_first(axis, a.ndim)
-
-
 @implements(np.flatnonzero)
 def flatnonzero(a: Value) -> Value:
     mask = flat(convert(strong(a), BOOL))
     return FlatNonzero()(mask, Sum((0,))(convert(mask, INDEX)))
-
-
-def unravel(positions: Value, shape: Sequence[Value]) -> tuple[Value, ...]:
-    """The index along each axis of positions in C order, which are in bounds."""
-    indices = []
-    for size in reversed(shape[1:]):
-        indices.append(positions % size)
-        positions = positions // size
-    return fresh(positions), *reversed(indices)
 
 
 @implements(np.nonzero)

@@ -1,4 +1,4 @@
-"""The primitives that put the last axis in order. NaN is last.
+"""The primitives that sort or partition the last axis. NaN is last.
 
 NumPy's kernels use the widest vectors, and native code calls them. A short axis is ranked inline instead, unless the
 result would show the order in which NumPy's kernel happens to leave ties, or the two sides of a partition.
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, is_inexact
-from plaingrad.library.numpy.core.ranges import positions
+from plaingrad.library.support.axes import positions
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.indexing import Gather, Scatter
 from plaingrad.primitives.promotion import convert
@@ -128,13 +128,13 @@ def precedes(a: Value, b: Value) -> Value:
     return (a < b) | (b != b) & (a == a) if is_inexact(a.dtype) else a < b
 
 
-def _lanes(x: Value) -> list[Value]:
+def _fibers(x: Value) -> list[Value]:
     return [positions(size, axis, x.ndim) for axis, size in enumerate(x.shape[:-1])]
 
 
 def take_last(x: Value, index: Value) -> Value:
     """`take_along_axis` on the last axis, for positions that are in bounds."""
-    return Gather()(x, *_lanes(x), index)
+    return Gather()(x, *_fibers(x), index)
 
 
 def _is_short(x: Value) -> bool:
@@ -147,7 +147,7 @@ def _order_by_ranks(x: Value) -> Value:
     earlier = positions(size, 0, 2) < positions(size, 1, 2)
     before = precedes(other, this) | earlier & ~precedes(this, other)
     ranks = Sum((x.ndim - 1,))(convert(before, INDEX))
-    return Scatter()(empty(x.shape, INDEX), positions(size), *_lanes(x), ranks)
+    return Scatter()(empty(x.shape, INDEX), positions(size), *_fibers(x), ranks)
 
 
 def sorting_order(x: Value, *, stable: bool) -> Value:
@@ -166,5 +166,5 @@ def in_order(x: Value) -> Value:
 
 
 def at_ranks(x: Value, kth: Value) -> Value:
-    """The elements that sorting would put at `kth`: a vector, or one for each lane."""
+    """The elements that sorting would put at `kth`: a vector, or one for each fiber."""
     return take_last(in_order(x), kth) if _is_short(x) or kth.ndim > 1 else OrderStatistics()(x, kth)

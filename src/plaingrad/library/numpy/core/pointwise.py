@@ -1,4 +1,4 @@
-"""NumPy's functions that act on each element but are not ufuncs, and its comparisons of whole arrays."""
+"""The elementwise functions that are not ufuncs (`where`, `clip`, `round`), and comparisons of whole arrays."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX, is_inexact
-from plaingrad.library.numpy.core.ufuncs import wrapped
-from plaingrad.library.python.operator import truth
+from plaingrad.library.numpy.core.masks import nonzero
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import ABSENT, as_array, inexact, method, operand, strong, target
-from plaingrad.library.support.results import deliver, fit, fresh, is_ordered, require_castable, weak
+from plaingrad.library.support.arguments import ABSENT, method
+from plaingrad.library.support.operands import as_array, inexact, operand, strong, target
+from plaingrad.library.support.results import deliver, fit, fresh, fresh_array, is_ordered, require_castable, weak
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import bitwise_and, equal, where
@@ -135,7 +135,7 @@ def isclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_na
 
 @implements(np.allclose)
 def allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Value:
-    return truth(np.all(isclose(a, b, rtol, atol, equal_nan)))
+    return weak(np.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 @implements(np.array_equal)
@@ -174,7 +174,23 @@ def select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     if any(condition.dtype != BOOL for condition in conditions):
         raise TypeError("invalid entry in condlist: should be boolean ndarray")
     dtype = result_dtype(*choices, operand(default))
-    result = wrapped(default, dtype)
+    result = _wrapped(default, dtype)
     for condition, choice in zip(reversed(conditions), reversed(choices)):
-        result = where(condition, wrapped(choice, dtype), result)
+        result = where(condition, _wrapped(choice, dtype), result)
     return as_array(result)
+
+
+def _wrapped(x: Value, dtype: np.dtype[Any]) -> Value:
+    """`x` in the dtype, for the functions in which even a Python int that does not fit wraps around."""
+    return convert(strong(x) if dtype.kind in "iu" and versions.WHERE_WRAPS_INTS else operand(x), dtype)
+
+
+@implements(np.where)
+def where_(condition: Value, /, *choices: Value) -> Value:
+    if not choices:
+        return nonzero(condition)
+    if len(choices) != 2:
+        raise ValueError("either both or neither of x and y should be given")
+    dtype = result_dtype(*map(operand, choices))
+    chosen = where(strong(condition), *(_wrapped(choice, dtype) for choice in choices))
+    return fresh_array(chosen, ordered=is_ordered(chosen))

@@ -9,20 +9,11 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.numpy.core.reductions import sum_
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import (
-    as_array,
-    is_sequence,
-    method,
-    promoted,
-    read_axes,
-    read_axis,
-    read_dtype,
-    strong,
-    target,
-)
+from plaingrad.library.support.arguments import method, read_dtype
+from plaingrad.library.support.axes import flat, read_axes, read_axis
+from plaingrad.library.support.operands import as_array, is_sequence, promoted, strong, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable, shape_text
 from plaingrad.primitives import products, views
 from plaingrad.primitives.linalg.matrices import conjugated

@@ -1,4 +1,4 @@
-"""Evenly spaced numbers, and grids of them."""
+"""Evenly spaced numbers (`arange`, `linspace`) and the grids made of them (`meshgrid`, `indices`, `eye`)."""
 
 from __future__ import annotations
 
@@ -7,19 +7,10 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import (
-    as_array,
-    only,
-    operand,
-    read_dtype,
-    read_int,
-    read_ints,
-    read_shape,
-    read_size,
-    strong,
-)
+from plaingrad.library.support.arguments import only, read_dtype, read_int, read_ints, read_shape, read_size
+from plaingrad.library.support.axes import flat, offsets, positions
+from plaingrad.library.support.operands import as_array, operand, strong
 from plaingrad.library.support.results import fresh, fresh_array
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -29,11 +20,6 @@ from plaingrad.primitives.shapes import Iota, broadcast, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Value
-
-
-def positions(size: Value, axis: int = 0, ndim: int = 1) -> Value:
-    """0, 1, ..., `size` - 1 along one of `ndim` axes."""
-    return reshape(Iota()(size), [size if a == axis else 1 for a in range(ndim)])
 
 
 def _count_ints(start: Value, stop: Value, step: Value) -> Value:
@@ -154,11 +140,6 @@ def read_whole(value: Value) -> Value:
     if strong(value).dtype.kind == "f":
         raise Unsupported("a triangle is compiled for sizes and offsets that are ints")
     return read_int(value)
-
-
-def offsets(rows: Value, columns: Value) -> Value:
-    """A matrix that holds the number of the diagonal on which each place lies."""
-    return positions(columns, 1, 2) - positions(rows, 0, 2)
 
 
 @implements(np.eye)

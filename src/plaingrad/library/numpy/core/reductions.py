@@ -10,21 +10,11 @@ import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX, is_inexact
 from plaingrad.library.numpy.core.creation import cast_for_storing
-from plaingrad.library.numpy.core.masks import with_axis
 from plaingrad.library.numpy.core.ordering import take_last
-from plaingrad.library.numpy.core.ranges import positions
-from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import (
-    ABSENT,
-    inexact,
-    is_sequence,
-    method,
-    operand,
-    read_axes,
-    read_dtype,
-    strong,
-    target,
-)
+from plaingrad.library.support import versions
+from plaingrad.library.support.arguments import ABSENT, method, read_dtype
+from plaingrad.library.support.axes import count_along, positions, read_axes, with_axis
+from plaingrad.library.support.operands import inexact, is_sequence, operand, ordered_numbers, strong, target
 from plaingrad.library.support.results import deliver, fresh, is_ordered, read_mask, weak
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import require
@@ -32,7 +22,7 @@ from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Extremum, Max, Min, Product, Reduction, Sum
-from plaingrad.primitives.shapes import broadcast, element_count, permute, reshape
+from plaingrad.primitives.shapes import broadcast, permute, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Value, wrap
@@ -55,10 +45,6 @@ def with_axes(result: Value, axes: tuple[int, ...]) -> Value:
     kept = iter(result.shape)
     shape = [1 if axis in axes else next(kept) for axis in range(result.ndim + len(axes))]
     return fresh(reshape(result, shape), ordered=is_ordered(result))
-
-
-def count_along(a: Value, axes: tuple[int, ...]) -> Value:
-    return sizes.normal(element_count([a.shape[axis] for axis in axes]))
 
 
 def reduce(
@@ -141,8 +127,8 @@ def _extremum(
 
 def _complex_extremum(kind: type[Extremum], a: Value, axes: tuple[int, ...], keepdims: bool) -> Value:
     kept = [axis for axis in range(a.ndim) if axis not in axes]
-    lanes = reshape(permute(a, [*kept, *axes]), [*(a.shape[axis] for axis in kept), count_along(a, axes)])
-    result = fresh(take_last(lanes, _position_of(kind, lanes, -1, keepdims=True))[..., 0], ordered=is_ordered(a))
+    fibers = reshape(permute(a, [*kept, *axes]), [*(a.shape[axis] for axis in kept), count_along(a, axes)])
+    result = fresh(take_last(fibers, _position_of(kind, fibers, -1, keepdims=True))[..., 0], ordered=is_ordered(a))
     return with_axes(result, axes) if keepdims else result
 
 
@@ -156,14 +142,6 @@ def _quantifier(
     where: Value = True,
 ) -> Value:
     return reduce(kind, convert(strong(a), BOOL), axis, out, keepdims, ABSENT, where)
-
-
-def ordered_numbers(a: Value) -> Value:
-    """`a`, staged, whose elements are about to be ranked."""
-    a = strong(a)
-    if a.dtype.kind == "c":
-        raise Unsupported("the order of complex numbers is not compiled")
-    return a
 
 
 def _winners(extremum: Extremum, x: Value) -> Value:
@@ -270,28 +248,17 @@ def var(
     return deliver(_divided(sum_(squared_magnitude(gaps), axis, dtype, None, keepdims, where=where), freedom), out)
 
 
-@implements(np.std)
-def std(
-    a: Value,
-    axis: Value = None,
-    dtype: Any = None,
-    out: Value = None,
-    ddof: Value = 0,
-    keepdims: bool = False,
-    *,
-    where: Value = True,
-    mean: Value = None,
-    correction: Value = None,
-) -> Value:
-    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
-    return square_root(variance, out)
+def root_of(variance: Callable[..., Value], *, shares_out: bool = False) -> Callable[..., Value]:
+    """The standard deviation, with the signature and the dtype of `variance`, which may write to `out` first."""
 
+    @functools.wraps(variance, assigned=())
+    def deviation(a: Value, axis: Value = None, dtype: Any = None, out: Value = None, *rest: Any, **more: Any) -> Value:
+        square = variance(a, axis, dtype, out if shares_out else None, *rest, **more)
+        if not is_inexact(square.dtype) and (square.ndim or out is not None):
+            raise TypeError(f"Cannot cast the square root to {square.dtype!r} according to the rule 'same_kind'")
+        return deliver(convert(np.sqrt(inexact(square)), square.dtype), out)
 
-def square_root(variance: Value, out: Value) -> Value:
-    """In the dtype of the variance."""
-    if not is_inexact(variance.dtype) and (variance.ndim or out is not None):
-        raise TypeError(f"Cannot cast the square root to {variance.dtype!r} according to the rule 'same_kind'")
-    return deliver(convert(np.sqrt(inexact(variance)), variance.dtype), out)
+    return deviation
 
 
 def _as_method(function: Callable[..., Value], *args: Value, **options: Value) -> Value:
@@ -300,5 +267,6 @@ def _as_method(function: Callable[..., Value], *args: Value, **options: Value) -
     return function(*args, **options)
 
 
+std = implements(np.std)(root_of(var))
 method("var")(functools.partial(_as_method, var))
 method("std")(functools.partial(_as_method, std))

@@ -1,4 +1,4 @@
-"""What an array tells of itself, and views of it in another shape or with its axes in another order."""
+"""Shape queries, and the views that reshape, transpose, broadcast or flip an array."""
 
 from __future__ import annotations
 
@@ -8,21 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.support import memory_order, sizes
-from plaingrad.library.support.arguments import (
-    as_array,
-    attribute,
-    method,
-    only,
-    operand,
-    read_axes,
-    read_axis,
-    read_ints,
-    read_new_shape,
-    read_size,
-    strong,
-)
+from plaingrad.library.support.arguments import attribute, method, only, read_ints, read_new_shape, read_size
+from plaingrad.library.support.axes import count_along, flat, read_axes, read_axis
+from plaingrad.library.support.operands import as_array, operand, strong
 from plaingrad.library.support.results import agreed_size, fit, fresh_array, shape_text
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -48,7 +37,7 @@ def ndim(a: Value) -> Value:
 @attribute("size")
 def size(a: Value, axis: Value = None) -> Value:
     a = strong(a)
-    return sizes.normal(element_count([a.shape[axis] for axis in read_axes(axis, a.ndim)]))
+    return count_along(a, read_axes(axis, a.ndim))
 
 
 attribute("itemsize")(lambda a: a.dtype.itemsize)
@@ -285,8 +274,3 @@ def rot90(m: Value, k: int = 1, axes: Value = (0, 1)) -> Value:
     turns = operator.index(k) % 4
     flipped = flip(m, [(), (second,), (first, second), (first,)][turns])
     return swapaxes(flipped, first, second) if turns % 2 else flipped
-
-
-def along(axis: int, index: Any) -> tuple[Any, ...]:
-    """The key that applies `index` to one axis."""
-    return (*[slice(None)] * axis, index)

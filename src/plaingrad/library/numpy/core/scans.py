@@ -1,4 +1,4 @@
-"""Running sums, products and other accumulations along an axis."""
+"""Prefix scans along an axis: `cumsum`, `cumprod` and `ufunc.accumulate`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
-from plaingrad.library.numpy.core.masks import with_axis
 from plaingrad.library.numpy.core.reductions import summing_dtype
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import method, read_axis_or_first, replaced, strong
+from plaingrad.library.support.arguments import method
+from plaingrad.library.support.axes import read_axis_or_first, replaced, with_axis
+from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import deliver, fresh, is_ordered
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import add, less
@@ -28,24 +29,24 @@ from plaingrad.staging.staged import Value
 def scan(combine: Callable[[Value, Value], Value], x: Value, axis: int) -> Value:
     """The running results of `combine` along an axis, computed in the order of memory."""
     outer, length, inner = element_count(x.shape[:axis]), x.shape[axis], x.shape[axis + 1 :]
-    lanes = reshape(x, (outer, length, *inner))
+    fibers = reshape(x, (outer, length, *inner))
     steps = (POINT, POINT, *[1] * len(inner))
 
-    def window(lane: Value, i: Value) -> tuple[Value, ...]:
-        return (lane, i, *[0] * len(inner), *inner)
+    def window(fiber: Value, i: Value) -> tuple[Value, ...]:
+        return (fiber, i, *[0] * len(inner), *inner)
 
-    def scan_lane(lane: Value, results: Value) -> list[Value]:
+    def scan_fiber(fiber: Value, results: Value) -> list[Value]:
         def advance(i: Value, running: Value, results: Value) -> list[Value]:
-            place = window(lane, add(i, 1))
-            running = combine(running, Read(steps)(lanes, *place))
+            place = window(fiber, add(i, 1))
+            running = combine(running, Read(steps)(fibers, *place))
             return [running, Write(steps)(results, running, *place)]
 
-        return for_loop(sizes.plus(length, -1), advance, [Read(steps)(lanes, *window(lane, 0)), results])[1:]
+        return for_loop(sizes.plus(length, -1), advance, [Read(steps)(fibers, *window(fiber, 0)), results])[1:]
 
     def scan_all() -> list[Value]:
-        return scan_lane(0, lanes) if sizes.same(outer, 1) else for_loop(outer, scan_lane, [lanes])
+        return scan_fiber(0, fibers) if sizes.same(outer, 1) else for_loop(outer, scan_fiber, [fibers])
 
-    return reshape(cond(less(1, length), scan_all, lambda: [lanes])[0], x.shape)
+    return reshape(cond(less(1, length), scan_all, lambda: [fibers])[0], x.shape)
 
 
 @register

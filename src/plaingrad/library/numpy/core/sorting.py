@@ -1,4 +1,4 @@
-"""Sorting, partitioning, and searching what is sorted."""
+"""`sort`, `lexsort` and `partition`, and binary search in a sorted array."""
 
 from __future__ import annotations
 
@@ -9,25 +9,15 @@ from collections.abc import Callable
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.numpy.core.ordering import Argpartition, Partition, in_order, precedes, sorting_order, take_last
-from plaingrad.library.numpy.core.ranges import positions
-from plaingrad.library.numpy.core.reductions import ordered_numbers
-from plaingrad.library.support.arguments import (
-    as_real,
-    is_sequence,
-    method,
-    only,
-    promoted,
-    read_axis,
-    read_axis_or_first,
-    strong,
-)
+from plaingrad.library.support.arguments import method, only
+from plaingrad.library.support.axes import flat, positions, read_axis, read_axis_or_first, take_unchecked
+from plaingrad.library.support.operands import as_real, is_sequence, ordered_numbers, promoted, strong
 from plaingrad.library.support.results import deliver, fresh, is_ordered, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop, while_loop
 from plaingrad.primitives.elementwise import less, where
-from plaingrad.primitives.indexing import Gather, read_item
+from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, move_axis, zeros
@@ -138,11 +128,6 @@ def partition(a: Value, kth: Value, axis: int | None = -1, kind: str = "introsel
 @method("partition")
 def partition_in_place(a: Value, kth: Value, axis: int = -1, kind: str = "introselect") -> None:
     deliver(partition(a, kth, read_axis(axis, a.ndim), kind), a)
-
-
-def take_unchecked(vector: Value, index: Value) -> Value:
-    """`vector[index]` for positions that are in bounds."""
-    return Gather()(vector, index) if index.ndim else read_item(vector, index)
 
 
 @implements(np.searchsorted)

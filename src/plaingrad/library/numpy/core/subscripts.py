@@ -11,10 +11,11 @@ import numpy as np
 
 from plaingrad.ir import BOOL, INDEX, Const
 from plaingrad.library.numpy.core.creation import cast_as_array, cast_for_storing
-from plaingrad.library.numpy.core.masks import flat, nonzero
-from plaingrad.library.numpy.core.ranges import positions
+from plaingrad.library.numpy.core.masks import nonzero
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import as_array, attribute, operand, replaced, strong, target, type_name
+from plaingrad.library.support.arguments import attribute
+from plaingrad.library.support.axes import cycled, positions, replaced
+from plaingrad.library.support.operands import as_array, operand, strong, target, type_name
 from plaingrad.library.support.results import agreed_size, fit, fresh, is_ordered, shape_text
 from plaingrad.library.support.slices import span_of
 from plaingrad.primitives import views
@@ -259,8 +260,7 @@ def _repeated_to_fill(values: Value, shape: Sequence[Value]) -> Value:
     """What an assignment through `.flat` writes."""
     if not shape or values.type.size == 0:
         raise Unsupported("an array is assigned to one element of .flat, or an empty one to any")
-    values, count = flat(values), sizes.normal(element_count(shape))
-    return reshape(values if sizes.same(values.shape[0], count) else values[positions(count) % values.shape[0]], shape)
+    return reshape(cycled(values, sizes.normal(element_count(shape))), shape)
 
 
 def _is_same_view(a: Value, b: Array) -> bool:

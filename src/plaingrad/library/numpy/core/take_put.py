@@ -1,4 +1,4 @@
-"""The functions that read and write by positions or masks, and that convert between kinds of index."""
+"""Gathers and scatters by position or mask (`take`, `put`, `choose`), and conversion to and from flat indices."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.creation import cast_as_array
-from plaingrad.library.numpy.core.masks import flat, flatnonzero, nonzero, unravel, with_axis
-from plaingrad.library.numpy.core.ranges import positions
-from plaingrad.library.numpy.core.reshaping import along
+from plaingrad.library.numpy.core.masks import flatnonzero, nonzero
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import method, only, operand, read_axis_or_first, read_shape, strong, target
+from plaingrad.library.support.arguments import method, only, read_shape
+from plaingrad.library.support.axes import along, cycled, flat, positions, read_axis_or_first, unravel, with_axis
+from plaingrad.library.support.operands import operand, strong, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, require_castable
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -76,12 +76,6 @@ def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
 def put_along_axis(arr: Value, indices: Value, values: Value, axis: int | None) -> None:
     arr = views.reshaped(target(arr), [arr.size]) if axis is None else target(arr)
     arr[_key_along(arr, indices, read_axis_or_first(axis, arr.ndim))] = values
-
-
-def cycled(values: Value, count: Value) -> Value:
-    """The first `count` elements of `values`, repeated as often as it takes."""
-    values = flat(values)
-    return values if sizes.same(values.shape[0], count) else values[positions(count) % values.shape[0]]
 
 
 def write_in_cycles(a: Value, values: Value, count: Value, updated: Callable[[Value], Value]) -> None:

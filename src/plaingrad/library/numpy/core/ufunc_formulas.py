@@ -1,4 +1,4 @@
-"""The ufuncs that are formulas in others, and those that need a check or a special case around their primitive."""
+"""The ufuncs that are composed of other ufuncs, or that need a check or a special case around their primitive."""
 
 from __future__ import annotations
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from plaingrad.ir import BOOL
 from plaingrad.library.numpy.core import reductions, scans, ufuncs
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.numpy.core.subscripts import Selection, select
 from plaingrad.library.numpy.core.take_put import read_positions
-from plaingrad.library.support.arguments import ABSENT, read_axes, read_dtype, strong, target
+from plaingrad.library.support.arguments import ABSENT, read_dtype
+from plaingrad.library.support.axes import count_along, flat, read_axes
+from plaingrad.library.support.operands import strong, target
 from plaingrad.library.support.results import deliver, fresh, is_ordered
 from plaingrad.primitives import elementwise, views
 from plaingrad.primitives.checks import require
@@ -68,7 +69,7 @@ def reduce(
 
 def _fold(ufunc: np.ufunc, array: Value, axes: tuple[int, ...], initial: Value) -> Value:
     kept = [axis for axis in range(array.ndim) if axis not in axes]
-    shape, count = [array.shape[axis] for axis in kept], reductions.count_along(array, axes)
+    shape, count = [array.shape[axis] for axis in kept], count_along(array, axes)
     rows = reshape(permute(array, [*axes, *kept]), (count, *shape))
     if initial is ABSENT:
         initial = None if ufunc.identity is None else np.array(ufunc.identity).astype(array.dtype)[()]

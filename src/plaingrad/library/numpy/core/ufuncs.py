@@ -4,31 +4,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import INDEX, Const
-from plaingrad.library.support import versions
-from plaingrad.library.support.arguments import only, operand, read_dtype, strong, target
-from plaingrad.library.support.results import (
-    fit,
-    fresh,
-    fresh_array,
-    is_ordered,
-    read_mask,
-    require_castable,
-    shape_text,
-)
+from plaingrad.library.support.arguments import only, read_dtype
+from plaingrad.library.support.operands import operand, strong, target
+from plaingrad.library.support.results import fit, fresh, is_ordered, read_mask, require_castable, shape_text
 from plaingrad.primitives import elementwise, views
 from plaingrad.primitives.elementwise import UFUNCS
-from plaingrad.primitives.promotion import align_all, convert, loop_dtypes, python_type, result_dtype
+from plaingrad.primitives.promotion import align_all, convert, loop_dtypes, python_type
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import F
 from plaingrad.staging.staged import Staged, Value
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -119,22 +109,6 @@ def _write(ufunc: np.ufunc, result: Value, out: Value, mask: Value, casting: str
         values = elementwise.where(read_mask(mask, out.shape), values, out)
     views.assign(out, values)
     return out
-
-
-def wrapped(x: Value, dtype: np.dtype[Any]) -> Value:
-    """`x` in the dtype, for the functions in which even a Python int that does not fit wraps around."""
-    return convert(strong(x) if dtype.kind in "iu" and versions.WHERE_WRAPS_INTS else operand(x), dtype)
-
-
-@implements(np.where)
-def where(condition: Value, /, *choices: Value) -> Value:
-    if not choices:
-        return hooks.dispatch(np.nonzero, condition)
-    if len(choices) != 2:
-        raise ValueError("either both or neither of x and y should be given")
-    dtype = result_dtype(*map(operand, choices))
-    chosen = elementwise.where(strong(condition), *(wrapped(choice, dtype) for choice in choices))
-    return fresh_array(chosen, ordered=is_ordered(chosen))
 
 
 for _ufunc in UFUNCS:

@@ -1,1 +1,17 @@
-"""The functions of `numpy.lib`, which are built on those of `core`."""
+"""The functions of `numpy.lib`, which are built on those of `core` and `linalg`."""
+
+from plaingrad.library.numpy.lib import (
+    calculus,
+    diagonals,
+    functional,
+    index_tricks,
+    nanfunctions,
+    padding,
+    polynomials,
+    quantiles,
+    rearranging,
+    scimath,
+    sets,
+    statistics,
+    windows,
+)

@@ -1,4 +1,4 @@
-"""Sampled functions: differences, integrals and interpolation."""
+"""Calculus on sampled functions: finite differences, the trapezoid rule and linear interpolation."""
 
 from __future__ import annotations
 
@@ -8,21 +8,10 @@ import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT
 from plaingrad.library.numpy.core.joining import concatenate
-from plaingrad.library.numpy.core.masks import flat
-from plaingrad.library.numpy.core.reshaping import along
-from plaingrad.library.numpy.core.sorting import argsort, searchsorted, take_unchecked
+from plaingrad.library.numpy.core.sorting import argsort, searchsorted
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import (
-    as_array,
-    as_real,
-    inexact,
-    operand,
-    read_axes,
-    read_axis,
-    replaced,
-    strong,
-    with_elements,
-)
+from plaingrad.library.support.axes import along, flat, read_axes, read_axis, replaced, take_unchecked
+from plaingrad.library.support.operands import as_array, as_real, inexact, operand, strong, with_elements
 from plaingrad.library.support.results import agreed_size, fresh, is_ordered
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import make_complex
@@ -62,21 +51,21 @@ def ediff1d(ary: Value, to_end: Value = None, to_begin: Value = None) -> Value:
     return concatenate(parts, None, dtype=a.dtype)
 
 
-def _weighted_derivative(f: Value, near: Value, far: Value) -> Value:
-    """Of the parabola through three samples, at the first. The others lie at these offsets from it."""
+def _parabola_slope(f: Value, near: Value, far: Value) -> Value:
+    """The slope of the parabola through three samples, at the first. The others lie at these offsets from it."""
     weights = -1 / near - 1 / far, far / (far - near) / near, near / (near - far) / far
     return weights[0] * f[0] + weights[1] * f[1] + weights[2] * f[2]
 
 
 def _derivatives_between(f: Value, gaps: Value, order: int) -> list[Value]:
-    """At the first sample, the inner ones and the last, with these gaps between them."""
-    inner = _weighted_derivative([f[1:-1], f[:-2], f[2:]], -gaps[:-1], gaps[1:])
+    """The derivatives at the first sample, the inner ones and the last, with these gaps between them."""
+    inner = _parabola_slope([f[1:-1], f[:-2], f[2:]], -gaps[:-1], gaps[1:])
     # Between even gaps the middle sample has no weight, even if it is NaN.
     inner = where(np.all(gaps == gaps[0]) & ~np.isfinite(inner), (f[2:] - f[:-2]) / (2 * gaps[0]), inner)
     h = gaps.reshape(-1)
     if order == 1:
         return [(f[1] - f[0]) / h[0], inner, (f[-1] - f[-2]) / h[-1]]
-    return [_weighted_derivative(f, h[0], h[0] + h[1]), inner, _weighted_derivative(f[::-1], -h[-1], -h[-1] - h[-2])]
+    return [_parabola_slope(f, h[0], h[0] + h[1]), inner, _parabola_slope(f[::-1], -h[-1], -h[-1] - h[-2])]
 
 
 def _even_derivatives(f: Value, h: Value, order: int) -> list[Value]:
@@ -175,8 +164,8 @@ def interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = No
 
 def _on_segment(x: Value, x0: Value, x1: Value, y0: Value, y1: Value) -> Value:
     """Exact at either end. Beside an infinite sample, the line from one end is NaN and that from the other is not."""
-    derivative = (y1 - y0) / (x1 - x0)
-    forwards, backwards = derivative * (x - x0) + y0, derivative * (x - x1) + y1
+    slope = (y1 - y0) / (x1 - x0)
+    forwards, backwards = slope * (x - x0) + y0, slope * (x - x1) + y1
     line = where((x == x1) | (forwards != forwards) & (x != x0), backwards, forwards)
     # The derivatives of this form in the knots stay in range, however near or far those lie.
     line = surrogate(line, y0 + (y1 - y0) * ((x - x0) / (x1 - x0)))

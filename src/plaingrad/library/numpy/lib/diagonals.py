@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from plaingrad.library.numpy.core.creation import cast_as_array
-from plaingrad.library.numpy.core.masks import flat, nonzero
-from plaingrad.library.numpy.core.ranges import arange, offsets, read_whole
+from plaingrad.library.numpy.core.masks import nonzero
+from plaingrad.library.numpy.core.ranges import arange, read_whole
 from plaingrad.library.numpy.core.reductions import sum_
 from plaingrad.library.numpy.core.take_put import write_in_cycles
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import as_array, method, read_axis, read_int, strong, target
+from plaingrad.library.support.arguments import method, read_int
+from plaingrad.library.support.axes import diagonal_view, flat, offsets, read_axis
+from plaingrad.library.support.operands import as_array, strong, target
 from plaingrad.library.support.results import agreed_size
 from plaingrad.primitives import views
 from plaingrad.primitives.elementwise import where
@@ -21,20 +23,6 @@ from plaingrad.primitives.indexing import Scatter
 from plaingrad.primitives.shapes import Iota, zeros
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Value
-
-
-def _places(rows: Value, columns: Value, offset: Value) -> list[Value]:
-    """The rows and the columns of a diagonal."""
-    top, left = sizes.at_least_zero(sizes.minus(0, offset)), sizes.at_least_zero(offset)
-    size = sizes.smaller(*(sizes.at_least_zero(sizes.minus(*pair)) for pair in ((rows, top), (columns, left))))
-    return [Iota()(size) if sizes.same(start, 0) else Iota()(size) + start for start in (top, left)]
-
-
-def diagonal_view(a: Value, offset: Value, first: int, second: int) -> Value:
-    """A writable view, whose last axis runs along the diagonal."""
-    matrices = views.transposed(a, [first, second, *(axis for axis in range(a.ndim) if axis not in (first, second))])
-    picked = views.picked(matrices, _places(a.shape[first], a.shape[second], offset))
-    return views.transposed(picked, [*range(1, picked.ndim), 0])
 
 
 def _diagonal_of(a: Value, offset: Value, axis1: int, axis2: int) -> Value:

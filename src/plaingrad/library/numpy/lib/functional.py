@@ -1,7 +1,8 @@
-"""The functions that call the user's own. Their loops are Python that the frontend stages."""
+"""The functions that take a user's callable or iterator. Their loops are Python source that the frontend stages."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,18 +13,10 @@ from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
 from plaingrad.library.numpy.core.creation import ones
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.numpy.core.ranges import indices
-from plaingrad.library.support.arguments import (
-    as_array,
-    is_sequence,
-    only,
-    read_axis,
-    read_dtype,
-    read_ints,
-    strong,
-    with_elements,
-)
+from plaingrad.library.support.arguments import only, read_dtype, read_ints
+from plaingrad.library.support.axes import flat, read_axis
+from plaingrad.library.support.operands import as_array, is_sequence, strong, with_elements
 from plaingrad.library.support.results import fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.shapes import reshape
@@ -53,29 +46,29 @@ def _index_of(position: Value, shape: Sequence[Value]) -> tuple[Value, ...]:
     return index
 
 
-def _apply_to_lanes(function: Function, lanes: Value, count: Value, args: Any, kwargs: Any) -> Value:
-    shape = lanes.shape[:-1]
-    first = np.asarray(function(lanes[_index_of(0, shape)], *args, **kwargs))
+def _apply_to_fibers(function: Function, fibers: Value, count: Value, args: Any, kwargs: Any) -> Value:
+    shape = fibers.shape[:-1]
+    first = np.asarray(function(fibers[_index_of(0, shape)], *args, **kwargs))
     results = np.empty(shape + first.shape, first.dtype)
     results[_index_of(0, shape)] = first
     for position in range(1, count):
         index = _index_of(position, shape)
-        results[index] = function(lanes[index], *args, **kwargs)
+        results[index] = function(fibers[index], *args, **kwargs)
     return results
 
 
 @implements(np.apply_along_axis)
 def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwargs: Any) -> Value:
     arr = as_array(arr)
-    axis, lanes = read_axis(axis, arr.ndim), np.moveaxis(arr, axis, -1)
-    count = np.size(lanes, tuple(range(arr.ndim - 1)))
+    axis, fibers = read_axis(axis, arr.ndim), np.moveaxis(arr, axis, -1)
+    count = np.size(fibers, tuple(range(arr.ndim - 1)))
     require(count > 0, ValueError, "Cannot apply_along_axis when any iteration dimensions are 0")
 
     def in_place_of_axis(results: Value) -> Value:
         added = range(arr.ndim - 1, results.ndim)
         return np.moveaxis(results, added, range(axis, axis + len(added)))
 
-    return _for_each_dtype(in_place_of_axis, _apply_to_lanes, func1d, lanes, count, args, kwargs)
+    return _for_each_dtype(in_place_of_axis, _apply_to_fibers, func1d, fibers, count, args, kwargs)
 
 
 @implements(np.apply_over_axes)
@@ -158,3 +151,16 @@ def _take_apart(vectorized: Any) -> tuple[Any, ...] | None:
 
 
 RECIPES[np.vectorize] = Recipe(np.vectorize, _take_apart)
+
+
+def _from_iterable(iter: Any, dtype: Any, count: Value = -1, *, like: Any = None) -> Value:
+    items = list(iter if count < 0 else itertools.islice(iter, count))
+    if len(items) < count:
+        raise ValueError("iterator too short")
+    result = np.array(items, dtype) if like is None else np.array(items, dtype, like=like)
+    if result.ndim > 1 + np.dtype(dtype).ndim:
+        raise ValueError("setting an array element with a sequence.")
+    return result
+
+
+prelude.FUNCTIONS[np.fromiter] = _from_iterable

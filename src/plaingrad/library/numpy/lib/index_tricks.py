@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.library.numpy.core.ranges import arange, linspace, positions
-from plaingrad.library.python.numbers import to_int
+from plaingrad.library.numpy.core.ranges import arange, linspace
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import operand, read_size, strong
+from plaingrad.library.support.arguments import read_size
+from plaingrad.library.support.axes import positions
+from plaingrad.library.support.operands import operand, strong
+from plaingrad.library.support.results import to_int
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements

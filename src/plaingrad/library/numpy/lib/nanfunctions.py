@@ -1,4 +1,4 @@
-"""The reductions that pass over NaN."""
+"""The reductions that ignore NaN: `nansum`, `nanmax`, `nanvar` and their like."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from plaingrad.ir import is_inexact
 from plaingrad.library.numpy.core import reductions, scans
-from plaingrad.library.support.arguments import operand, read_dtype, strong, target
+from plaingrad.library.support.arguments import read_dtype
+from plaingrad.library.support.operands import operand, strong, target
 from plaingrad.library.support.results import deliver, fit, read_mask
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
@@ -120,18 +121,4 @@ def nanvar(
     return deliver(choose(np.count_nonzero(counted, axis, keepdims=keepdims) > ddof, variance, np.nan), out)
 
 
-@implements(np.nanstd)
-def nanstd(
-    a: Value,
-    axis: Value = None,
-    dtype: Any = None,
-    out: Value = None,
-    ddof: Value = 0,
-    keepdims: bool = False,
-    *,
-    where: Value = True,
-    mean: Value = None,
-    correction: Value = None,
-) -> Value:
-    variance = nanvar(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
-    return reductions.square_root(variance, out)
+implements(np.nanstd)(reductions.root_of(nanvar, shares_out=True))

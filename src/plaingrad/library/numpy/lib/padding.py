@@ -1,4 +1,4 @@
-"""`np.pad`."""
+"""`np.pad`, which fills the margins of one axis after another."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from plaingrad.library.numpy.core.creation import cast_for_storing
-from plaingrad.library.numpy.core.ranges import linspace, positions
-from plaingrad.library.numpy.core.reshaping import along
+from plaingrad.library.numpy.core.ranges import linspace
 from plaingrad.library.numpy.core.take_put import take
-from plaingrad.library.numpy.lib.rearranging import part
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import as_array, is_sequence, only, read_size, strong
+from plaingrad.library.support.arguments import only, read_size
+from plaingrad.library.support.axes import along, part, positions
+from plaingrad.library.support.operands import as_array, is_sequence, strong
 from plaingrad.library.support.results import fresh_array
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require

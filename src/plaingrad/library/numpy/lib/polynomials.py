@@ -1,18 +1,24 @@
-"""Polynomials as vectors of coefficients, the highest power first."""
+"""`np.polyval`, `polyfit`, `roots` and the rest, on vectors of coefficients with the highest power first."""
 
 from __future__ import annotations
 
 import functools
 import operator
+from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend import prelude
 from plaingrad.frontend.operations.interop import has_items
-from plaingrad.ir import INDEX
-from plaingrad.library.numpy.core.ranges import positions
-from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import inexact, promoted, read_size, strong, with_elements
-from plaingrad.library.support.results import fresh
+from plaingrad.ir import FLOAT, INDEX
+from plaingrad.library.numpy.linalg.fitting import lstsq
+from plaingrad.library.numpy.linalg.systems import inv
+from plaingrad.library.support import sizes, versions
+from plaingrad.library.support.arguments import only, read_size
+from plaingrad.library.support.axes import positions
+from plaingrad.library.support.operands import inexact, promoted, strong, with_elements
+from plaingrad.library.support.results import agreed_size, fresh
+from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import read_item
@@ -131,3 +137,61 @@ def vander(x: Value, N: Value = None, increasing: bool = False) -> Value:
     x, count = convert(x, np.result_type(x.dtype, INDEX)), x.shape[0] if N is None else read_size(N)
     powers = where(positions(count) == 0, 1, x[:, None]).cumprod(1)
     return powers if increasing else fresh(powers[:, ::-1])
+
+
+def _companion_roots(p: Value, zeros: Value) -> Value:
+    """The roots of a polynomial whose first and last coefficients are not 0, and then that many zeros."""
+    companion = np.eye(max(len(p) - 1, 0), k=-1, dtype=p.dtype)
+    companion[:1] = -p[1:] / p[:1]
+    found = np.linalg.eigvals(companion)
+    if not versions.EIG_MAY_BE_REAL and np.isrealobj(p) and np.all(found.imag == 0):
+        found = found.real
+    return np.concatenate([found, np.zeros(zeros, found.dtype)])
+
+
+@implements(np.roots)
+def roots(p: Value) -> Value:
+    p = inexact(with_elements(p))
+    if p.ndim != 1:
+        raise ValueError("Input must be a rank-1 array.")
+    trimmed = np.trim_zeros(p)
+    zeros = strong(np.trim_zeros(p, "f").shape[0]) - trimmed.shape[0]
+    return prelude.run(_companion_roots, trimmed, zeros)
+
+
+@implements(np.polyfit)
+def polyfit(
+    x: Value, y: Value, deg: Value, rcond: Value = None, full: bool = False, w: Value = None, cov: Any = False
+) -> Value:
+    only("cov", cov, False, True, "unscaled")
+    x, y, terms = inexact(x), inexact(y), operator.index(deg) + 1
+    if terms <= 0:
+        raise ValueError("expected deg >= 0")
+    if x.ndim != 1 or y.ndim not in (1, 2):
+        raise TypeError("expected 1D vector for x, and 1D or 2D array for y")
+    require(x.shape[0] != 0, TypeError, "expected non-empty vector for x")
+    count = agreed_size(x.shape[0], y.shape[0], TypeError, "expected x and y to have same length")
+    if rcond is None:
+        rcond = count * np.finfo(x.dtype).eps
+    design = np.vander(convert(x, np.result_type(x.dtype, FLOAT)), terms)
+    along_rows = (slice(None), *[None] * (y.ndim - 1))
+    if w is not None:
+        w = inexact(w)
+        if w.ndim != 1:
+            raise TypeError("expected a 1-d array for weights")
+        agreed_size(w.shape[0], count, TypeError, "expected w and y to have the same length")
+        design, y = design * w[:, None], y * w[along_rows]
+    # Columns of one length make the system far better conditioned.
+    lengths = np.sqrt(np.sum(design * design, 0))
+    design = design / lengths
+    scaled, residuals, rank, values = lstsq(design, y, rcond)
+    coefficients = scaled / lengths[along_rows]
+    if full:
+        return coefficients, residuals, rank, values, rcond
+    if not cov:
+        return coefficients
+    covariance = (inv(design.T @ design) / np.outer(lengths, lengths))[(slice(None), *along_rows)]
+    if cov != "unscaled":
+        require(count > terms, ValueError, "the number of data points must exceed order to scale the covariance matrix")
+        covariance = covariance * (residuals / (count - terms))
+    return coefficients, covariance

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import FLOAT, INDEX, is_inexact
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.numpy.core.ordering import at_ranks, take_last
-from plaingrad.library.numpy.core.reductions import count_along, ordered_numbers, with_axes
-from plaingrad.library.numpy.lib.rearranging import part
+from plaingrad.library.numpy.core.reductions import with_axes
 from plaingrad.library.numpy.lib.statistics import aligned_weights
-from plaingrad.library.support.arguments import inexact, is_sequence, only, operand, read_axes, strong, with_elements
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.axes import count_along, flat, part, read_axes
+from plaingrad.library.support.operands import inexact, is_sequence, operand, ordered_numbers, strong, with_elements
 from plaingrad.library.support.results import deliver, fresh, fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
@@ -27,7 +28,7 @@ from plaingrad.staging.staged import Value
 
 _NO_ELEMENTS = "index -1 is out of bounds for axis 0 with size 0"
 
-# Gives the highest rank in each lane along the last axis, and which lanes have NaN for every quantile.
+# Gives the highest rank in each fiber along the last axis, and which fibers have NaN for every quantile.
 Ranker = Callable[[Value], tuple[Value, Value]]
 
 
@@ -55,23 +56,23 @@ _RANKS = _DISCRETE | {
 }
 
 
-def _rank_all(lanes: Value) -> tuple[Value, Value]:
-    return lanes.shape[-1] - 1, np.isnan(lanes).any(-1, keepdims=True)
+def _rank_all(fibers: Value) -> tuple[Value, Value]:
+    return fibers.shape[-1] - 1, np.isnan(fibers).any(-1, keepdims=True)
 
 
-def _rank_numbers(lanes: Value) -> tuple[Value, Value]:
+def _rank_numbers(fibers: Value) -> tuple[Value, Value]:
     """NaN is sorted last, and takes no rank."""
-    return np.maximum(np.count_nonzero(lanes == lanes, -1, keepdims=True) - 1, 0), False
+    return np.maximum(np.count_nonzero(fibers == fibers, -1, keepdims=True) - 1, 0), False
 
 
-def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dtype[Any]) -> Value:
-    highest, spoilt = ranker(lanes)
+def _estimate(ranker: Ranker, fibers: Value, q: Value, method: str, dtype: np.dtype[Any]) -> Value:
+    highest, spoilt = ranker(fibers)
     rank, count = convert(_RANKS[method](q, convert(strong(highest + 1), q.dtype)), FLOAT), q.shape[0]
     below = np.floor(rank)
     wanted = (
         rank if method in _DISCRETE else np.concatenate([below, np.ceil(rank) if method == "median" else below + 1], -1)
     )
-    found = at_ranks(lanes, convert(np.clip(wanted, 0, highest), INDEX))
+    found = at_ranks(fibers, convert(np.clip(wanted, 0, highest), INDEX))
     found = where(spoilt, np.nan, found) if is_inexact(found.dtype) else found
     if method in _DISCRETE:
         return found
@@ -82,17 +83,17 @@ def _estimate(ranker: Ranker, lanes: Value, q: Value, method: str, dtype: np.dty
     return where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
 
 
-def _weighted(ranker: Ranker, lanes: Value, weights: Value, q: Value) -> Value:
-    """In each lane, the least element at which the running share of the weights is positive and reaches `q`."""
+def _weighted(ranker: Ranker, fibers: Value, weights: Value, q: Value) -> Value:
+    """In each fiber, the least element at which the running share of the weights is positive and reaches `q`."""
     require(everywhere(~(weights < 0)), ValueError, "Weights must be non-negative.")
-    order = np.argsort(lanes, -1)
-    totals = take_last(where(lanes == lanes, weights, 0), order).cumsum(-1, FLOAT)
-    spoilt, whole = ranker(lanes)[1] | np.isnan(lanes).all(-1, keepdims=True), totals[..., -1:]
+    order = np.argsort(fibers, -1)
+    totals = take_last(where(fibers == fibers, weights, 0), order).cumsum(-1, FLOAT)
+    spoilt, whole = ranker(fibers)[1] | np.isnan(fibers).all(-1, keepdims=True), totals[..., -1:]
     is_usable = spoilt | (whole > 0) & (whole < np.inf)
     require(everywhere(is_usable), ValueError, "Weights included NaN, inf or were all zero.")
     shares = convert(totals / whole, q.dtype)[..., None, :]
     ranks = np.count_nonzero((shares < q[:, None]) | (shares == 0), -1)
-    found = take_last(lanes, take_last(order, np.minimum(ranks, lanes.shape[-1] - 1)))
+    found = take_last(fibers, take_last(order, np.minimum(ranks, fibers.shape[-1] - 1)))
     return where(spoilt, np.nan, found) if is_inexact(found.dtype) else found
 
 
@@ -114,20 +115,20 @@ def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keep
     kept = [place for place in range(a.ndim) if place not in axes]
     shape, count, fractions = [a.shape[place] for place in kept], count_along(a, axes), np.clip(flat(q), 0, 1)
 
-    def in_lanes(x: Value) -> Value:
+    def in_fibers(x: Value) -> Value:
         return reshape(permute(x, [*kept, *axes]), (*shape, count))
 
-    lanes = in_lanes(a)
+    fibers = in_fibers(a)
     if weights is not None:
         weights = broadcast(aligned_weights(weights, with_elements(a), axis), a.shape)
-        found = _weighted(ranker, lanes, in_lanes(weights), fractions)
+        found = _weighted(ranker, fibers, in_fibers(weights), fractions)
     elif method in _DISCRETE:
         require(less(0, count), IndexError, _NO_ELEMENTS)
-        found = _estimate(ranker, lanes, fractions, method, dtype)
+        found = _estimate(ranker, fibers, fractions, method, dtype)
     else:
         (found,) = cond(
             less(0, count),
-            lambda: [_estimate(ranker, lanes, fractions, method, dtype)],
+            lambda: [_estimate(ranker, fibers, fractions, method, dtype)],
             lambda: [broadcast(dtype.type(np.nan), (*shape, *fractions.shape))],
         )
     result = reshape(move_axis(found, len(kept), 0), (*q.shape, *shape))
@@ -163,18 +164,9 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
         return deliver(_quantile(ranker, a, q, axis, method, keepdims, weights), out)
 
     @implements(percentile)
-    def percentile_(
-        a: Value,
-        q: Value,
-        axis: Value = None,
-        out: Value = None,
-        overwrite_input: bool = False,
-        method: str = "linear",
-        keepdims: bool = False,
-        *,
-        weights: Value = None,
-    ) -> Value:
-        return quantile_(a, operand(q) / 100, axis, out, overwrite_input, method, keepdims, weights=weights)
+    @functools.wraps(quantile_, assigned=())
+    def percentile_(a: Value, q: Value, *args: Any, **kwargs: Any) -> Value:
+        return quantile_(a, operand(q) / 100, *args, **kwargs)
 
 
 _define(_rank_all, np.median, np.quantile, np.percentile)

@@ -1,4 +1,4 @@
-"""Copies of an array with its elements shifted, repeated, inserted or left out."""
+"""`roll`, `tile`, `repeat`, `insert`, `delete`, `trim_zeros` and sliding windows."""
 
 from __future__ import annotations
 
@@ -9,27 +9,24 @@ from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_
 
 from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.creation import array, cast_as_array
-from plaingrad.library.numpy.core.masks import flat, flatnonzero, with_axis
+from plaingrad.library.numpy.core.masks import flatnonzero
 from plaingrad.library.numpy.core.ordering import sorting_order
-from plaingrad.library.numpy.core.ranges import positions
-from plaingrad.library.numpy.core.reshaping import along
 from plaingrad.library.numpy.core.subscripts import checked_index
-from plaingrad.library.numpy.core.take_put import cycled, read_positions, take
+from plaingrad.library.numpy.core.take_put import read_positions, take
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import (
-    as_array,
-    is_sequence,
-    method,
-    only,
+from plaingrad.library.support.arguments import method, only, read_ints, read_new_shape, read_size
+from plaingrad.library.support.axes import (
+    along,
+    cycled,
+    flat,
+    part,
+    positions,
     read_axes,
     read_axis,
-    read_ints,
-    read_new_shape,
-    read_size,
     replaced,
-    strong,
-    with_elements,
+    with_axis,
 )
+from plaingrad.library.support.operands import as_array, is_sequence, strong, with_elements
 from plaingrad.library.support.results import fit, fresh, fresh_array, is_ordered, with_shape
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -42,11 +39,6 @@ from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, Value
-
-
-def part(a: Value, axis: int, start: Value, size: Value) -> Value:
-    """A view of `size` items along an axis, which are in bounds."""
-    return views.window(a, [1] * a.ndim, replaced([0] * a.ndim, axis, start), replaced(a.shape, axis, size))
 
 
 @implements(np.roll)

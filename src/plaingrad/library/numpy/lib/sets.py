@@ -1,4 +1,4 @@
-"""Arrays as sets."""
+"""`np.unique`, `isin` and the set operations, by sorting."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
-from plaingrad.library.numpy.core.masks import flat, flatnonzero
+from plaingrad.library.numpy.core.masks import flatnonzero
 from plaingrad.library.numpy.core.ordering import in_order, sorting_order
-from plaingrad.library.numpy.core.sorting import order_by_rows, searchsorted, take_unchecked
+from plaingrad.library.numpy.core.sorting import order_by_rows, searchsorted
 from plaingrad.library.support import versions
-from plaingrad.library.support.arguments import as_array, only, promoted, read_axis, strong
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.axes import flat, read_axis, take_unchecked
+from plaingrad.library.support.operands import as_array, promoted, strong
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.indexing import Scatter

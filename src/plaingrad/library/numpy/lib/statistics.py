@@ -8,24 +8,14 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import FLOAT, INDEX, is_inexact
-from plaingrad.library.numpy.core.masks import flat
 from plaingrad.library.numpy.core.ranges import linspace
-from plaingrad.library.numpy.core.reductions import count_along, mean, ordered_numbers
+from plaingrad.library.numpy.core.reductions import mean
 from plaingrad.library.numpy.core.sorting import searchsorted
-from plaingrad.library.python.numbers import to_int
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import (
-    as_real,
-    inexact,
-    is_sequence,
-    operand,
-    read_axes,
-    read_dtype,
-    read_int,
-    read_size,
-    strong,
-)
-from plaingrad.library.support.results import fresh, require_castable, weak, with_shape
+from plaingrad.library.support.arguments import read_dtype, read_int, read_size
+from plaingrad.library.support.axes import count_along, flat, read_axes
+from plaingrad.library.support.operands import as_real, inexact, is_sequence, operand, ordered_numbers, strong
+from plaingrad.library.support.results import fresh, require_castable, to_int, weak, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond

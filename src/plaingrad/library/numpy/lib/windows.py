@@ -1,4 +1,4 @@
-"""The tapers of signal processing."""
+"""Window functions (`hanning`, `kaiser` and so on), and the Bessel function `np.i0` that one of them needs."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.library.numpy.core.ranges import positions
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import as_array, as_real, inexact, read_int, strong
+from plaingrad.library.support.arguments import read_int
+from plaingrad.library.support.axes import positions
+from plaingrad.library.support.operands import as_array, as_real, inexact, strong
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal, where
@@ -68,7 +69,7 @@ def kaiser(M: Value, beta: Value) -> Value:
         def scaled() -> list[Value]:
             return [ive(0, beta * share) / ive(0, beta) * np.exp(abs(beta) * (share - 1))]
 
-        # The derivatives of the plain quotient underflow for a large `beta`, and those of the other cancel for a small one.
+        # The plain quotient's derivatives underflow for a large `beta`, and the scaled one's cancel for a small one.
         return cond(abs(beta) < 30, lambda: [i0(beta * share) / i0(beta)], scaled)[0]
 
     return _window(taper, M, 0)

@@ -1,5 +1,3 @@
-"""`numpy.linalg`, but for its norms and plain products."""
+"""`numpy.linalg`, but for its plain products, which are in `core`."""
 
-from plaingrad.library.numpy.linalg import decompositions, fitting, systems
-
-__all__ = ["decompositions", "fitting", "systems"]
+from plaingrad.library.numpy.linalg import decompositions, fitting, norms, systems

@@ -11,7 +11,8 @@ from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 from plaingrad.frontend import prelude
 from plaingrad.library.numpy.linalg.operands import in_double, matrices, require_finite, require_numbers, squares
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import inexact, only, strong
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.operands import inexact, strong
 from plaingrad.library.support.results import fresh, is_ordered
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where

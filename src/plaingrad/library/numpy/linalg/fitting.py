@@ -1,9 +1,6 @@
-"""Least squares: `pinv`, `lstsq` and `polyfit`."""
+"""Least squares: `pinv` and `lstsq`."""
 
 from __future__ import annotations
-
-import operator
-from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -11,11 +8,9 @@ from numpy.linalg import LinAlgError
 from plaingrad.ir import FLOAT
 from plaingrad.library.numpy.linalg.decompositions import rounding_level
 from plaingrad.library.numpy.linalg.operands import common, matrices, require_numbers, squares
-from plaingrad.library.numpy.linalg.systems import inv
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import ABSENT, inexact, only
+from plaingrad.library.support.arguments import ABSENT
 from plaingrad.library.support.results import agreed_size, fresh
-from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg import matrices as parts
@@ -81,41 +76,3 @@ def lstsq(a: Value, b: Value, rcond: Value = None) -> tuple[Value, Value, Value,
         convert(rank, np.dtype(np.int32)),
         fresh(convert(values, real)),
     )
-
-
-@implements(np.polyfit)
-def polyfit(
-    x: Value, y: Value, deg: Value, rcond: Value = None, full: bool = False, w: Value = None, cov: Any = False
-) -> Value:
-    only("cov", cov, False, True, "unscaled")
-    x, y, terms = inexact(x), inexact(y), operator.index(deg) + 1
-    if terms <= 0:
-        raise ValueError("expected deg >= 0")
-    if x.ndim != 1 or y.ndim not in (1, 2):
-        raise TypeError("expected 1D vector for x, and 1D or 2D array for y")
-    require(x.shape[0] != 0, TypeError, "expected non-empty vector for x")
-    count = agreed_size(x.shape[0], y.shape[0], TypeError, "expected x and y to have same length")
-    if rcond is None:
-        rcond = count * np.finfo(x.dtype).eps
-    design = np.vander(convert(x, np.result_type(x.dtype, FLOAT)), terms)
-    along_rows = (slice(None), *[None] * (y.ndim - 1))
-    if w is not None:
-        w = inexact(w)
-        if w.ndim != 1:
-            raise TypeError("expected a 1-d array for weights")
-        agreed_size(w.shape[0], count, TypeError, "expected w and y to have the same length")
-        design, y = design * w[:, None], y * w[along_rows]
-    # Columns of one length make the system far better conditioned.
-    lengths = np.sqrt(np.sum(design * design, 0))
-    design = design / lengths
-    scaled, residuals, rank, values = lstsq(design, y, rcond)
-    coefficients = scaled / lengths[along_rows]
-    if full:
-        return coefficients, residuals, rank, values, rcond
-    if not cov:
-        return coefficients
-    covariance = (inv(design.T @ design) / np.outer(lengths, lengths))[(slice(None), *along_rows)]
-    if cov != "unscaled":
-        require(count > terms, ValueError, "the number of data points must exceed order to scale the covariance matrix")
-        covariance = covariance * (residuals / (count - terms))
-    return coefficients, covariance

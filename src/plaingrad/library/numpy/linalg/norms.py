@@ -8,7 +8,8 @@ import numpy as np
 
 from plaingrad.library.numpy.core.reductions import max_, min_, squared_magnitude, sum_, with_axes
 from plaingrad.library.support import versions
-from plaingrad.library.support.arguments import inexact, read_axes
+from plaingrad.library.support.axes import read_axes
+from plaingrad.library.support.operands import inexact
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging import hooks
 from plaingrad.staging.hooks import implements

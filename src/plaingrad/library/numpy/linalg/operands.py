@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from plaingrad.ir import FLOAT
-from plaingrad.library.support.arguments import inexact, promoted
+from plaingrad.library.support.operands import inexact, promoted
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.linalg.matrices import diagonal

@@ -1,4 +1,4 @@
-"""The functions of `numpy.linalg` that rest on elimination, and its repeated products."""
+"""The functions of `numpy.linalg` that rest on LU or Cholesky factorisation, and matrix powers and chains."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from plaingrad.ir import Var
 from plaingrad.library.numpy.core.ufunc_formulas import whole_power
 from plaingrad.library.numpy.linalg.operands import common, in_double, require_regular, solution, squares
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import as_array, read_int, strong
+from plaingrad.library.support.arguments import read_int
+from plaingrad.library.support.operands import as_array, strong
 from plaingrad.library.support.results import deliver, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond, while_loop

@@ -1,5 +1,3 @@
 """`scipy.linalg`. Its `overwrite` options permit a write to an argument, and none is made."""
 
 from plaingrad.library.scipy.linalg import decompositions, equations, patterns, systems
-
-__all__ = ["decompositions", "equations", "patterns", "systems"]

@@ -1,8 +1,8 @@
-"""Gaussian elimination of a banded system, as loops that every transform goes through."""
+"""Gaussian elimination of a banded system with partial pivoting, written as loops so that it needs no rules."""
 
 from __future__ import annotations
 
-from plaingrad.library.support.arguments import strong
+from plaingrad.library.support.operands import strong
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.elimination import pivot_row
 from plaingrad.primitives.linalg.workspace import Grid, Workspace

@@ -10,7 +10,8 @@ import scipy.linalg
 from plaingrad.library.numpy.linalg import operands, systems
 from plaingrad.library.numpy.linalg.decompositions import rounding_level
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
-from plaingrad.library.support.arguments import only, strong, with_elements
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.operands import strong, with_elements
 from plaingrad.library.support.results import fresh, weak, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond

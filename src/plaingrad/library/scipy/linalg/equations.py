@@ -1,4 +1,4 @@
-"""The equations of `scipy.linalg` whose unknown is a matrix."""
+"""The matrix equations of `scipy.linalg`: Sylvester's, Lyapunov's, and the square root."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import scipy.linalg
 from plaingrad.ir import FLOAT
 from plaingrad.library.numpy.linalg import operands, systems
 from plaingrad.library.numpy.linalg.decompositions import real_if_possible
-from plaingrad.library.scipy.extents import filled
 from plaingrad.library.scipy.linalg.operands import one_matrix, read, result, squares
+from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.support.results import with_shape
 from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.sylvester import square_root, sylvester

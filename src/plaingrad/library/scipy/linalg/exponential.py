@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from plaingrad.ir import INDEX
-from plaingrad.library.numpy.core.ranges import offsets
+from plaingrad.library.support.axes import offsets
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.elimination import solve

@@ -1,9 +1,9 @@
-"""Reads the matrices that `scipy.linalg` takes, and hands back what it gives."""
+"""Converts and checks the matrices that `scipy.linalg` takes, and wraps those that it returns."""
 
 from __future__ import annotations
 
 from plaingrad.library.numpy.linalg import operands
-from plaingrad.library.support.arguments import strong
+from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import fresh
 from plaingrad.primitives.linalg.matrices import adjoint
 from plaingrad.staging.errors import Unsupported

@@ -1,4 +1,4 @@
-"""The matrices of `scipy.linalg` that are built from their parts."""
+"""The special matrices of `scipy.linalg`: Toeplitz, circulant, Hankel and block diagonal."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import functools
 import numpy as np
 import scipy.linalg
 
-from plaingrad.library.numpy.core.ranges import offsets, positions
 from plaingrad.library.scipy.linalg.operands import one_matrix
-from plaingrad.library.support.arguments import strong, with_elements
+from plaingrad.library.support.axes import offsets, positions
+from plaingrad.library.support.operands import strong, with_elements
 from plaingrad.library.support.results import fresh
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements

@@ -15,12 +15,13 @@ from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.numpy.core.reductions import squared_magnitude
 from plaingrad.library.numpy.linalg import systems
 from plaingrad.library.numpy.linalg.operands import solution
-from plaingrad.library.scipy.extents import presume_above
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
+from plaingrad.library.scipy.size_guards import presume_above
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import only, strong, with_elements
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.operands import strong, with_elements
 from plaingrad.library.support.results import agreed_size, fresh, weak
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where

@@ -1,5 +1,3 @@
 """`scipy.special`, for real arguments."""
 
 from plaingrad.library.scipy.special import bessel, gammas, logarithms, probabilities, softmax
-
-__all__ = ["bessel", "gammas", "logarithms", "probabilities", "softmax"]

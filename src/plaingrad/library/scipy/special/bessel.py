@@ -21,7 +21,7 @@ FARTHEST = 2**30 - 0.5  # Beyond it, SciPy gives NaN for the scaled functions of
 
 
 def _with_far_derivatives(value: Value, order: Value, x: Value, sign: int, factor: Value) -> Value:
-    """Far out, the neighbouring orders of a scaled function cancel in its derivative. The terms of its series do not."""
+    """Far out, neighbouring orders cancel in a scaled function's derivative. The terms of its series do not."""
     is_far = abs(x) > np.maximum(order * order, HANKEL_START)
     size = where(is_far, abs(x), HANKEL_START)
     step, series = sign / size, 1

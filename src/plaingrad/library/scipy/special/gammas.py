@@ -1,4 +1,4 @@
-"""The gamma and beta functions of `scipy.special`, and the counts that they give."""
+"""The gamma and beta functions of `scipy.special`, and its factorials and binomial coefficients."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import numpy as np
 import scipy.special
 
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.numpy.core.sorting import take_unchecked
-from plaingrad.library.scipy.extents import filled
+from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.scipy.special.ufuncs import real, ufunc
-from plaingrad.library.support.arguments import only, strong
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.axes import take_unchecked
+from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special
 
 from plaingrad.library.scipy.special.ufuncs import ufunc
-from plaingrad.library.support.arguments import strong
+from plaingrad.library.support.operands import strong
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.special.family import in_double
 from plaingrad.primitives.special.logarithms import divergence, power, times_log_ratio

@@ -7,9 +7,10 @@ from collections.abc import Callable
 import numpy as np
 import scipy.special
 
-from plaingrad.library.scipy.extents import filled
+from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.scipy.special.ufuncs import real
-from plaingrad.library.support.arguments import operand, read_axes, strong
+from plaingrad.library.support.axes import read_axes
+from plaingrad.library.support.operands import operand, strong
 from plaingrad.library.support.results import fresh
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where

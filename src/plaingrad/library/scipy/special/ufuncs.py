@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 import scipy.special
 
 from plaingrad.library.numpy.core.ufuncs import formula
-from plaingrad.library.support.arguments import inexact, promoted
+from plaingrad.library.support.operands import inexact, promoted
 from plaingrad.primitives.special.surrogates import with_held_decisions
 from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import F
 from plaingrad.staging.staged import Value
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def real(x: Value) -> Value:

@@ -1,5 +1,3 @@
 """The distributions and the descriptive statistics of `scipy.stats`."""
 
 from plaingrad.library.scipy.stats import frozen, methods, multivariate, summaries
-
-__all__ = ["frozen", "methods", "multivariate", "summaries"]

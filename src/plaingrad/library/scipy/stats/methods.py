@@ -13,7 +13,7 @@ import scipy.stats
 from plaingrad.ir import FLOAT
 from plaingrad.library.scipy.special.ufuncs import real
 from plaingrad.library.scipy.stats.distributions import CONTINUOUS, DISCRETE, Distribution, Formula, log_of_share
-from plaingrad.library.support.arguments import strong
+from plaingrad.library.support.operands import strong
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.family import is_whole

@@ -12,7 +12,8 @@ from plaingrad.ir import FLOAT
 from plaingrad.library.numpy.linalg.operands import require_finite, solution
 from plaingrad.library.scipy.special.logarithms import xlogy
 from plaingrad.library.scipy.stats.methods import double
-from plaingrad.library.support.arguments import only, with_elements
+from plaingrad.library.support.arguments import only
+from plaingrad.library.support.operands import with_elements
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond

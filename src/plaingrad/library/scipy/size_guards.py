@@ -1,9 +1,9 @@
-"""Leaves to Python the sizes that SciPy treats as cases of their own, whether they are static or runtime values."""
+"""Guards that fall back to Python for the sizes that SciPy treats specially, such as those of empty arrays."""
 
 from __future__ import annotations
 
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import with_elements
+from plaingrad.library.support.operands import with_elements
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Value, size_of

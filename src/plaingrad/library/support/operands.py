@@ -1,0 +1,86 @@
+"""Coercion of arguments to staged values, as `np.asarray` coerces them to arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from plaingrad.ir import FLOAT, is_inexact
+from plaingrad.primitives.promotion import convert
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar, Value, is_object, lift, wrap_array
+
+
+def operand(x: Value) -> Value:
+    """`x` as an operand of a ufunc. A Python number stays as it is, since an int may be of any size."""
+    if is_object(x):
+        raise Unsupported("a Python object is used as a number or an array")
+    return x if type(x) in PYTHON_DTYPES else lift(x)
+
+
+def strong(x: Value) -> Value:
+    """`x` as a staged array or NumPy scalar."""
+    x = lift(operand(x))
+    return Scalar(x.atom) if x.weak else x
+
+
+def as_array(x: Value) -> Value:
+    """`x` if it is a staged array, and otherwise a new one, which may have no axes."""
+    x = strong(x)
+    return x if isinstance(x, Array) else wrap_array(x.atom)
+
+
+def with_elements(x: Value) -> Value:
+    """`x`, staged, for a function that treats an empty array or one without axes in a way of its own."""
+    x = strong(x)
+    if not x.ndim or 0 in x.type.shape:
+        raise Unsupported("this function is compiled for an array that has axes and elements")
+    return x
+
+
+def inexact(x: Value) -> Value:
+    """`x`, as float64 if it holds bools or ints."""
+    x = strong(x)
+    return x if is_inexact(x.dtype) else convert(x, FLOAT)
+
+
+def as_real(x: Value) -> Value:
+    """`x` as float64, for a function that refuses complex numbers."""
+    x = strong(x)
+    if x.dtype.kind == "c":
+        raise TypeError(f"Cannot cast array data from {x.dtype!r} to dtype('float64') according to the rule 'safe'")
+    return convert(x, FLOAT)
+
+
+def promoted(*arrays: Value) -> list[Value]:
+    """The arrays in their common dtype."""
+    staged = list(map(strong, arrays))
+    dtype = np.result_type(*(x.dtype for x in staged))
+    return [convert(x, dtype) for x in staged]
+
+
+def target(x: Value) -> Value:
+    """`x`, which is about to be written."""
+    if not isinstance(x, Array) or is_object(x):
+        if isinstance(x, Scalar | np.generic | int | float | complex) and not is_object(x):
+            raise TypeError("a number cannot be written to: an array is needed")
+        raise Unsupported(f"a {type(x).__name__} that compiled code does not own is written")
+    return x
+
+
+def is_sequence(value: Value) -> bool:
+    return isinstance(value, list | tuple | range) or (isinstance(value, Array | np.ndarray) and value.ndim > 0)
+
+
+def type_name(value: Value) -> str:
+    """The name of the type that the staged value has in Python."""
+    if isinstance(value, Array):
+        return "numpy.ndarray"
+    return type(value.dtype.type().item()).__name__ if value.weak else f"numpy.{value.dtype.name}"
+
+
+def ordered_numbers(a: Value) -> Value:
+    """`a`, staged, whose elements are about to be ranked."""
+    a = strong(a)
+    if a.dtype.kind == "c":
+        raise Unsupported("the order of complex numbers is not compiled")
+    return a
