@@ -9,7 +9,7 @@ import numpy as np
 import plaingrad.library  # noqa: F401
 from plaingrad.backends import vm
 from plaingrad.backends.cpu.lowering import parallel_loops
-from plaingrad.backends.cpu.program import Program
+from plaingrad.backends.cpu.program import PASSES, Program
 from plaingrad.backends.cpu.vectorize import profitability
 from plaingrad.backends.signature import Form, Signature
 from plaingrad.ir import ArrayType, verify
@@ -25,7 +25,7 @@ def graph_of(function, args, *, runtime_sizes=False):
 
 def program_of(graph, written=()):
     forms = [tuple(Form.ARRAY for _ in atoms) for atoms in (graph.params, graph.results[len(written) :])]
-    return Program(graph, Signature(*forms, written))
+    return Program(graph, Signature(*forms, written), PASSES[2:])  # The graph is not lowered.
 
 
 @contextmanager

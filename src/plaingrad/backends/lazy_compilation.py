@@ -9,7 +9,7 @@ import numpy as np
 
 from plaingrad import backends
 from plaingrad.backends.signature import Form, Signature
-from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Region
+from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Region, static_part
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import conform
 from plaingrad.staging import patches
@@ -47,7 +47,7 @@ class LazyExecutable:
 def function_of(body: Callable[..., Iterable[Value]], types: Iterable[ArrayType]) -> Region:
     """The closed region that `body` builds from atoms of these types, each of which binds its own runtime sizes."""
     with Builder() as builder:
-        params = [builder.param(ArrayType([n if type(n) is int else None for n in t.shape], t.dtype)) for t in types]
+        params = [builder.param(static_part(t)) for t in types]
         return builder.finish(map(atom_of, body(*params)))
 
 

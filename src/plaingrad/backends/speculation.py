@@ -36,7 +36,7 @@ def _slow_paths(loop: Node) -> set[Node]:
 
 
 def _may_speculate(loop: Node) -> bool:
-    """Whether the loop can run twice, and no wrong value of a fast path can make it raise or reach the next iteration's."""
+    """Whether the loop can run twice, and no wrong value of a fast path can make it raise or reach a later one."""
     if not (paths := _slow_paths(loop)) or any(var.type.dtype == OBJECT for var in (*loop.uses(), *loop.results)):
         return False
     nodes = [loop, *loop.regions[0].walk()]

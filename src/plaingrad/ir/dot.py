@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from plaingrad.ir.graph import Atom, Node, Region, Var
 from plaingrad.ir.location import NOWHERE
-from plaingrad.ir.types import ArrayType
+from plaingrad.ir.types import static_part
 
 _PORT, _VALUE, _DERIVED, _EFFECT = "#eeeeee", "#dbe9f6", "#fde3c8", "#f6d3d3"
 
@@ -38,9 +38,7 @@ def _text(text: str) -> str:
 
 
 def _types(variables: Iterable[Var]) -> str:
-    return ", ".join(
-        str(ArrayType([n if type(n) is int else None for n in v.type.shape], v.type.dtype)) for v in variables
-    )
+    return ", ".join(str(static_part(v.type)) for v in variables)
 
 
 def _operands(atoms: Iterable[Atom]) -> str:
@@ -103,4 +101,4 @@ class _Drawing:
 
     def _define(self, variables: Iterable[Var], box: str) -> None:
         for var in variables:
-            self._boxes.update(dict.fromkeys([var, *(size for _, size in var.bound_sizes)], box))
+            self._boxes.update(dict.fromkeys(var.with_bound_sizes, box))

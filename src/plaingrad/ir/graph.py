@@ -50,6 +50,11 @@ class Var:
         """The sizes that this variable binds, each with its axis."""
         return [(axis, size) for axis, size in enumerate(self.type.shape) if type(size) is Var and size.owner is self]
 
+    @property
+    def with_bound_sizes(self) -> list[Var]:
+        """All that is defined when this variable is."""
+        return [self, *(size for _, size in self.bound_sizes)]
+
     def __repr__(self) -> str:
         return f"%{id(self) >> 4 & 0xFFFF:04x}"
 
@@ -106,12 +111,15 @@ class Node:
     location: Location
 
     @property
+    def bodies(self) -> tuple[Region, ...]:
+        """The node's regions, or the body of the function that it calls."""
+        return self.regions if self.primitive.callee is None else (self.primitive.callee.body,)
+
+    @property
     def effect(self) -> Effect:
         """The strongest effect of the node, its regions and all that it calls."""
         own: Effect = self.primitive.effect
-        if self.primitive.callee is not None:
-            return self.primitive.callee.body.effect  # type: ignore[no-any-return]
-        return max(own, *(region.effect for region in self.regions)) if self.regions else own
+        return max(own, *(body.effect for body in bodies)) if (bodies := self.bodies) else own
 
     def uses(self) -> Iterator[Var]:
         """The outer variables that the node reads: inputs, its regions' free variables, and sizes in its types."""
@@ -134,7 +142,7 @@ class Region:
     def defined(self) -> frozenset[Var]:
         """The variables of this region itself, bound sizes included."""
         own = [*self.params, *(result for node in self.nodes for result in node.results)]
-        return frozenset([*own, *(size for var in own for _, size in var.bound_sizes)])
+        return frozenset(each for var in own for each in var.with_bound_sizes)
 
     @cached_property
     def free(self) -> tuple[Var, ...]:
@@ -169,10 +177,17 @@ class Region:
                     pending.append(callee.body)
         return tuple(found)
 
+    @property
+    def with_callees(self) -> tuple[Region, ...]:
+        """The region, and the body of each function that it calls."""
+        return self, *(function.body for function in self.functions)
+
+    def walk_with_callees(self) -> Iterator[Node]:
+        return (node for body in self.with_callees for node in body.walk())
+
     @cached_property
     def effect(self) -> Effect:
-        regions = [self, *(function.body for function in self.functions)]
-        return max((node.primitive.effect for region in regions for node in region.walk()), default=Effect.PURE)
+        return max((node.primitive.effect for node in self.walk_with_callees()), default=Effect.PURE)
 
 
 class Function:

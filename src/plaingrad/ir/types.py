@@ -56,6 +56,11 @@ def is_inexact(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "fc"
 
 
+def static_part(of: ArrayType) -> ArrayType:
+    """The type with None for each runtime size."""
+    return ArrayType([size if type(size) is int else None for size in of.shape], of.dtype)
+
+
 def may_match(left: ArrayType, right: ArrayType) -> bool:
     """Whether the types can describe one value. A runtime size is trusted to be what its use needs."""
     return (

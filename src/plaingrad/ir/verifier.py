@@ -61,7 +61,7 @@ def _define(variables: Iterable[Var], scope: set[Var], defined: set[Var]) -> Non
         if var in defined:
             raise InvalidGraph(f"{var} is defined twice")
         defined.add(var)
-        scope.update([var, *(size for _, size in var.bound_sizes)])
+        scope.update(var.with_bound_sizes)
         for size in var.type.shape:
             if isinstance(size, Var):
                 _use([size], scope)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from plaingrad.ir import Region, verify
 from plaingrad.passes.copying import Copy
@@ -18,20 +18,21 @@ __all__ = ["lower", "prune", "simplify"]
 
 def prune(region: Region) -> Region:
     """Without dead code, and otherwise as it was."""
-    return _run(region, Copy())
+    return _run(region, [Copy()])
 
 
 def simplify(region: Region, *, is_lowered: bool = False) -> Region:
     """Simplified in ways that no transform can tell. The second round sees loops that the first has cleaned up."""
-    return _run(region, Simplifier(is_lowered=is_lowered), Simplifier(is_lowered=is_lowered))
+    return _run(region, [Simplifier(is_lowered=is_lowered), Simplifier(is_lowered=is_lowered)])
 
 
 def lower(graph: Region, runs: Callable[[Primitive], bool]) -> Region:
     """Simplified for a backend. Whatever it has no code for, as `runs` tells, is expanded if it can be."""
-    return _run(graph, Expander(runs), Versioner(is_lowered=True))
+    return _run(graph, [Expander(runs), Versioner(is_lowered=True)])
 
 
-def _run(region: Region, *passes: Copy) -> Region:
+def _run(region: Region, passes: Sequence[Copy]) -> Region:
+    """Dead code goes after each pass."""
     for each in passes:
         _verify_on_request(region)
         region = without_dead_code(each.apart(region))

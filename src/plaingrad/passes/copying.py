@@ -24,7 +24,7 @@ class Copy(Cloner):
         self.functions: dict[Function, Function] = {}
 
     def node(self, node: Node) -> Sequence[Atom]:
-        inputs = map(self.__getitem__, node.inputs)
+        inputs = self.inputs(node)
         match node.primitive:
             case Call(function):
                 return self.restate(node, Call(self.function(function)).emit(*inputs))

@@ -26,7 +26,7 @@ class Expander(Simplifier):
         self.runs = runs
 
     def node(self, node: Node) -> Sequence[Atom]:
-        primitive, inputs = node.primitive, [self[atom] for atom in node.inputs]
+        primitive, inputs = node.primitive, self.inputs(node)
         if isinstance(primitive, Wrapper):
             return self.restate(node, self.inline(node.regions[0], inputs))
         if primitive == power and node.results[0].type.dtype.kind == "f" and number(inputs[1]) in _HALF_POWERS:

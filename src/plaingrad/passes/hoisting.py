@@ -10,11 +10,8 @@ from plaingrad.passes.range_analysis import Facts
 from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives.control import CustomVjp, If
 from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
-from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.reductions import Reduction
-from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Iota, Permute, Reshape
-from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.primitives.indexing import Read
+from plaingrad.primitives.shapes import Barrier, Reshape
 from plaingrad.staging.primitive import Builtin
 
 
@@ -23,7 +20,7 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
 
     `facts` hold before the loop, and `is_entered` says that the loop makes at least one iteration.
     """
-    varying = {var for param in body.params for var in _defined_with(param)}
+    varying = {var for param in body.params for var in param.with_bound_sizes}
     hoisted, kept, is_first_effect = [], [], True
     for node in body.nodes:
         if isinstance(node.primitive, If):
@@ -37,7 +34,7 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
             hoisted.append(node)
         else:
             kept.append(node)
-            varying.update(var for result in node.results for var in _defined_with(result))
+            varying.update(var for result in node.results for var in result.with_bound_sizes)
             is_first_effect = is_first_effect and node.effect is Effect.PURE
     current_builder().absorb(hoisted)
     return Region(body.params, tuple(kept), body.results) if hoisted else body
@@ -45,13 +42,7 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
 
 def _has_reverse_rule(node: Node) -> bool:
     """A backward rule need not be linear, so it must get each iteration's cotangent and not their sum."""
-    whole = Region((), (node,), ())
-    bodies = (whole, *(function.body for function in whole.functions))
-    return any(isinstance(inner.primitive, CustomVjp) for body in bodies for inner in body.walk())
-
-
-def _defined_with(var: Var) -> list[Var]:
-    return [var, *(size for _, size in var.bound_sizes)]
+    return any(isinstance(inner.primitive, CustomVjp) for inner in Region((), (node,), ()).walk_with_callees())
 
 
 def _take_reads(branch: Node, varying: set[Var], facts: Facts) -> list[Node]:
@@ -92,10 +83,10 @@ def _is_harmless(node: Node, facts: Facts) -> bool:
         return _is_in_bounds(node, facts)
     if isinstance(node.primitive, Reshape):
         return node.inputs[0].type.size is not None and all(type(atom) is Const for atom in node.inputs[1:])
-    return isinstance(node.primitive, Elementwise | Reduction | MatMul | Permute)
+    return bool(node.primitive.is_speculatable)
 
 
-def _static_part(type: ArrayType) -> tuple[int, int]:
+def _likely_size(type: ArrayType) -> tuple[int, int]:
     """Orders types by how many elements they are likely to have."""
     static = [size for size in type.shape if isinstance(size, int)]
     return type.ndim - len(static), math.prod(static)
@@ -104,10 +95,10 @@ def _static_part(type: ArrayType) -> tuple[int, int]:
 def _is_worth_keeping(node: Node) -> bool:
     """A large array that is cheap to make is better made where it is used, fused with its users or in their memory."""
     primitive = node.primitive
-    if isinstance(primitive, Barrier | Push | Pop) or not isinstance(primitive, Builtin):
+    if isinstance(primitive, Barrier) or primitive.is_stack_operation or not isinstance(primitive, Builtin):
         return False
     if all(is_small(result.type) for result in node.results):
         return True
     if isinstance(primitive, Elementwise):
-        return _static_part(node.results[0].type) <= max(_static_part(atom.type) for atom in node.inputs)
-    return not isinstance(primitive, Broadcast | Empty | Iota | WindowUpdate | ScatterUpdate)
+        return _likely_size(node.results[0].type) <= max(_likely_size(atom.type) for atom in node.inputs)
+    return not primitive.is_generated and primitive.updated_input is None

@@ -11,7 +11,7 @@ from plaingrad.passes.intervals import MOST_STEPS, Interval, origins
 from plaingrad.passes.range_analysis import ORDERS, Facts, margin
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import ExactAdd, ExactSubtract
-from plaingrad.primitives.control import For, If, While
+from plaingrad.primitives.control import If, Loop, carried
 from plaingrad.primitives.elementwise import Where
 
 _INTEGER = ArrayType((), INDEX)
@@ -53,10 +53,10 @@ def steps_between(param: Var, following: Atom) -> Interval | None:
                 pending += choices
             case (If(), _):
                 pending += origins(atom)
-            case (For() | While(), _, *initial) if atom.node:
-                position = atom.node.results.index(atom) - len(initial)
-                seen.add(atom.node.regions[0].params[position])
-                pending += [initial[position], atom.node.regions[0].results[position]]
+            case (Loop(), *_) if atom.node:
+                inner = carried(atom.node)[atom.node.results.index(atom)]
+                seen.add(inner.param)
+                pending += [inner.initial, inner.following]
             case _:
                 return None
     return Interval(min(steps), max(steps)) if any(steps) else None
@@ -79,13 +79,13 @@ def assume_condition_of_while(
     `old` is the body being copied, whose parameters `copy_of` already maps. `go` and `initial` are new atoms.
     """
     facts.assume_condition(go, True)
-    carried = {result: n for n, result in enumerate(old.results[1:]) if result in old.defined}
+    slots = {result: n for n, result in enumerate(old.results[1:]) if result in old.defined}
     for conjunct in _conjuncts(old.results[0]):
         match definition(conjunct):
             case (order, *operands) if order in ORDERS and all(
-                x.type == _INTEGER and (x in carried or x not in old.defined) for x in operands
+                x.type == _INTEGER and (x in slots or x not in old.defined) for x in operands
             ):
-                first = [initial[carried[x]] if x in carried else copy_of(x) for x in operands]
+                first = [initial[slots[x]] if x in slots else copy_of(x) for x in operands]
                 if facts.holds(margin(order, *map(facts.form, first))):
-                    later = [copy_of(old.params[carried[x]] if x in carried else x) for x in operands]
+                    later = [copy_of(old.params[slots[x]] if x in slots else x) for x in operands]
                     facts.assume(margin(order, *map(facts.form, later)))

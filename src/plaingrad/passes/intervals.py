@@ -15,10 +15,9 @@ from plaingrad.passes.affine import Affine
 from plaingrad.passes.copying import definition
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.checks import Check, CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
-from plaingrad.primitives.control import For, If, While
+from plaingrad.primitives.control import If, Loop, flows
 from plaingrad.primitives.elementwise import Cast, Where
-from plaingrad.primitives.indexing import Gather, Read
-from plaingrad.primitives.shapes import Broadcast, Iota, Permute, Reshape
+from plaingrad.primitives.shapes import Iota
 
 
 class Interval(NamedTuple):
@@ -42,10 +41,8 @@ Cases = Sequence[Affine]
 
 def origins(result: Var) -> list[Atom]:
     """What a result of a branch is in each arm, or the parameter that carries a result of a loop."""
-    node = result.node
-    assert node is not None
-    position = node.results.index(result) - len(node.results)
-    return [(region.results if isinstance(node.primitive, If) else region.params)[position] for region in node.regions]
+    assert result.node is not None
+    return [source for source, target in flows(result.node) if target is result]
 
 
 class Ranges:
@@ -124,14 +121,14 @@ class Ranges:
         if atom.owner is not None:
             return Interval(0, MOST_STEPS)
         match definition(atom):
-            case (If() | For() | While(), *_):
+            case (If() | Loop(), *_):
                 spans = list(map(self.span_of, origins(atom)))
                 return Interval(min(span.low for span in spans), max(span.high for span in spans))
             case (Cast(), x) if x.type.dtype.kind == "b":
                 return Interval(0, 1)
             case (Cast(), x) if x.type.dtype.kind in "iu" and np.can_cast(x.type.dtype, INDEX):
                 return Interval(int(np.iinfo(x.type.dtype).min), int(np.iinfo(x.type.dtype).max))
-            case (Broadcast() | Reshape() | Permute() | Read() | Gather(), x, *_):
+            case (primitive, x, *_) if primitive.selects_elements:
                 return self.span_of(x)
             case (CheckIndex(), _, size) | (Iota(), size):
                 return Interval(0, max(min(self.span_of(size).high, MOST_STEPS) - 1, 0))

@@ -7,7 +7,17 @@ from collections.abc import Hashable, Sequence
 from itertools import compress
 
 from plaingrad.ir import Const, Function, Node, Region, Var
-from plaingrad.primitives.control import Call, Checkpoint, For, If, Map, While
+from plaingrad.primitives.control import (
+    Call,
+    Control,
+    CustomRule,
+    Loop,
+    Map,
+    While,
+    carried_params,
+    flows,
+    steering_values,
+)
 
 
 def without_dead_code(region: Region) -> Region:
@@ -25,6 +35,11 @@ def _must_run(node: Node) -> bool:
     if isinstance(node.primitive, While):
         return node.regions[0].results[0] == Const(True)
     return bool(node.primitive.effect)
+
+
+def _may_shrink(node: Node) -> bool:
+    """Whether it can lose single results and parameters. A custom rule expects them all."""
+    return isinstance(node.primitive, Control) and not isinstance(node.primitive, CustomRule)
 
 
 class _Needs:
@@ -49,9 +64,9 @@ class _Needs:
                     pending += [item.owner, *(size for size in item.type.shape if type(size) is Var)]
         return found
 
-    def _pair(self, users: Sequence[Hashable], *needed: Sequence[Hashable]) -> None:
-        for user, *needs in zip(users, *needed, strict=True):
-            self.edges[user] += needs
+    def _pair(self, users: Sequence[Hashable], needed: Sequence[Hashable]) -> None:
+        for user, need in zip(users, needed, strict=True):
+            self.edges[user].append(need)
 
     def _region(self, region: Region, parent: Node | None) -> None:
         for node in region.nodes:
@@ -65,26 +80,16 @@ class _Needs:
 
     def _link(self, node: Node) -> Sequence[Hashable]:
         """Note what single results and parameters need, and return what the node needs to run at all."""
-        match node.primitive, node.regions:
-            case If(), (then, otherwise):
-                self._pair(node.results, then.results, otherwise.results)
-                return node.inputs
-            case For() | While(), (body,):
-                count = len(node.results)
-                params = body.params[len(body.params) - count :]
-                flags = len(body.results) - count
-                self._pair(node.results, params)
-                self._pair(params, node.inputs[1:], body.results[flags:], node.results)
-                return node.inputs[0], *body.results[:flags]
-            case Map() | Checkpoint(), (body,):
-                counts = len(node.inputs) - len(body.params)
-                self._pair(node.results, body.results)
-                self._pair(body.params, node.inputs[counts:])
-                return node.inputs[:counts]
-            case Call(function), _:
-                self._pair(node.results, [(function, n) for n in range(len(node.results))])
-                self._pair(function.body.params, node.inputs)
-                return ()
+        if (function := node.primitive.callee) is not None:
+            self._pair(node.results, [(function, n) for n in range(len(node.results))])
+            self._pair(function.body.params, node.inputs)
+            return ()
+        if _may_shrink(node):
+            for source, target in flows(node):
+                self.edges[target].append(source)
+            if isinstance(node.primitive, Loop):
+                self._pair(carried_params(node), node.results)
+            return steering_values(node)
         return *node.inputs, *node.results, *(atom for r in node.regions for atom in (*r.params, *r.results))
 
 
@@ -113,29 +118,20 @@ class _Sweep:
 
     def _node(self, node: Node) -> Node:
         primitive = node.primitive
-        if not node.regions and primitive.callee is None:
+        if not node.bodies:
             return node
         inputs, results = [True] * len(node.inputs), [result in self.live for result in node.results]
-        match primitive, node.regions:
-            case If(), branches:
-                regions = [self._part(branch, [], results) for branch in branches]
-            case For(), (body,):
-                inputs = [True, *results]
-                regions = [self._part(body, inputs, results)]
-            case While(), (body,):
-                inputs = [True, *results]
-                regions = [self._part(body, results, inputs)]
-            case Map(summed), (body,):
-                primitive, inputs = Map(sum(results[len(results) - summed :])), [True, *self._taken(body)]
-                regions = [self._part(body, inputs[1:], results)]
-            case Checkpoint(), (body,):
-                inputs = self._taken(body)
-                regions = [self._part(body, inputs, results)]
-            case Call(function), _:
-                inputs, results = self._taken(function.body), self._returned(function)
-                primitive, regions = Call(self._function(function)), []
-            case _:
-                regions = [self.region(region, region.params, region.results) for region in node.regions]
+        if (function := primitive.callee) is not None:
+            inputs, results = self._taken(function.body), self._returned(function)
+            primitive, regions = Call(self._function(function)), []
+        elif _may_shrink(node):
+            passed = self._taken(node.regions[0])[primitive.steering_params :]
+            inputs, params = [True] * primitive.steering_inputs + passed, [True] * primitive.steering_params + passed
+            regions = [self._part(body, params, [True] * primitive.steering_results + results) for body in node.regions]
+            if isinstance(primitive, Map):
+                primitive = Map(sum(results[len(results) - primitive.summed :]))
+        else:
+            regions = [self.region(region, region.params, region.results) for region in node.regions]
         kept = tuple(compress(node.results, results))
         swept = Node(primitive, tuple(compress(node.inputs, inputs)), kept, tuple(regions), node.location)
         for result in kept:

@@ -10,7 +10,6 @@ from typing import Any, TypeVar, cast
 from plaingrad.ir import ArrayType, Atom, Const, Node, Size, Var, size_atom
 from plaingrad.passes.copying import Copy, definition
 from plaingrad.passes.range_analysis import Facts
-from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
 from plaingrad.primitives.shapes import Broadcast, Reshape
 from plaingrad.staging.primitive import Primitive
 
@@ -66,7 +65,7 @@ class Rewriter(Copy):
     def node(self, node: Node) -> Sequence[Atom]:
         if node.regions or not node.primitive.has_one_result or len(node.results) != 1:
             return super().node(node)
-        return [self.apply(node.primitive, *map(self.__getitem__, node.inputs))]
+        return [self.apply(node.primitive, *self.inputs(node))]
 
     def apply(self, primitive: Primitive, *inputs: Atom) -> Atom:
         """Emit a primitive that has one result, in its simplest form."""
@@ -76,8 +75,8 @@ class Rewriter(Copy):
             for function in _rewrites_of(cast(Any, type(primitive))):
                 if (result := function(self, primitive, *inputs)) is not None:
                     return self.fit(result, primitive.result_types(inputs, ())[0].shape)
-        if isinstance(primitive, WindowUpdate | ScatterUpdate):
-            self.spend(inputs[:1])
+        if primitive.takes_indices:
+            self.spend(primitive.updated(inputs))
         return primitive.emit(*inputs)[0]
 
     def fit(self, atom: Atom, shape: Sequence[Size]) -> Atom:

@@ -9,12 +9,11 @@ from plaingrad.ir import Atom, Var
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import number
 from plaingrad.primitives import elementwise, ufuncs
-from plaingrad.primitives.control import For
+from plaingrad.primitives.control import For, carried
 from plaingrad.primitives.elementwise import Cast, Multiply, Surrogate, Where
-from plaingrad.primitives.indexing import Gather, Read
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Extremum, Sum
-from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, StopGradient
+from plaingrad.primitives.shapes import Reshape, StopGradient
 
 
 class KnownSign(enum.IntEnum):
@@ -53,15 +52,14 @@ def sign_of(atom: Atom, depth: int = 10, assumed: Mapping[Atom, KnownSign] = {})
             return _without_squares(of(x))
         case (ufuncs.exp | ufuncs.exp2 | ufuncs.cosh, _):
             return KnownSign.POSITIVE
-        case (Sum() | Extremum() | Read() | Gather() | Reshape() | Broadcast() | Permute(), x, *_):
+        case (primitive, x, *_) if primitive.selects_elements:
             return of(x)
-        case (Cast() | StopGradient(), x) | (Surrogate(), _, x):
+        case (Sum() | Extremum() | Cast() | StopGradient(), x) | (Surrogate(), _, x):
             return of(x)
-        case (For(), _, *initial):
-            assert isinstance(atom, Var) and atom.node is not None
-            body, slot = atom.node.regions[0], atom.node.results.index(atom)
-            first = of(initial[slot])
-            kept = first and sign_of(body.results[slot], depth - 1, {**assumed, body.params[1 + slot]: first}) >= first
+        case (For(), *_) if isinstance(atom, Var) and atom.node:
+            initial, param, following, _ = carried(atom.node)[atom.node.results.index(atom)]
+            first = of(initial)
+            kept = first and sign_of(following, depth - 1, {**assumed, param: first}) >= first
             return first if kept else KnownSign.ANY
     return assumed.get(atom, KnownSign.ANY)
 

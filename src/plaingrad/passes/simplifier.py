@@ -11,7 +11,7 @@ from plaingrad.passes.hoisting import hoist
 from plaingrad.passes.range_analysis import ORDERS
 from plaingrad.passes.rewriting import Rewriter, is_small, number
 from plaingrad.primitives import elementwise, ufuncs
-from plaingrad.primitives.control import Call, For, If, Map, While
+from plaingrad.primitives.control import Call, For, If, Loop, Map, While, carried, has_loops, passed_inputs
 from plaingrad.primitives.elementwise import Cast, where
 from plaingrad.primitives.indexing import Windowed
 
@@ -31,17 +31,17 @@ class Simplifier(Rewriter):
         match node.primitive:
             case If():
                 return self.restate(node, self._branch(node))
-            case For() | While():
+            case Loop():
                 return self.restate(node, self._loop(node))
             case Map():
-                count, *items = map(self.__getitem__, node.inputs)
+                count, *items = self.inputs(node)
                 body = hoist(self.region(node.regions[0]), self.facts, is_entered=self._is_positive(count))
                 return self.restate(node, node.primitive.emit(count, *items, regions=(body,)))
             case Call():
-                self.spend(map(self.__getitem__, node.inputs))
+                self.spend(self.inputs(node))
         return super().node(node)
 
-    def emit_loop(self, loop: For | While, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
+    def emit_loop(self, loop: Loop, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
         """Emit a loop whose body is simplified."""
         return loop.emit(first, *initial, regions=(body,))
 
@@ -69,36 +69,32 @@ class Simplifier(Rewriter):
             return self.region(branch)
 
     def _loop(self, node: Node) -> Sequence[Atom]:
-        first, *initial = map(self.__getitem__, node.inputs)
+        first, *initial = self.inputs(node)
         (old,), is_counted = node.regions, isinstance(node.primitive, For)
         iterations = number(first) if is_counted else 0 if self.facts.truth(first) is False else None
         if iterations is not None and _is_worth_unrolling(iterations, old):
             for iteration in range(iterations):
                 initial = self.inline(old, [Const(iteration, INDEX), *initial])
             return initial
-        changes = _changes(old, node.inputs[1:])
+        changes = _changes(old, passed_inputs(node))
         moving = list(compress(initial, changes))
         self.spend(moving)
         body = self._body(node, first, initial, changes)
-        body = hoist(
-            body, self.facts, is_entered=self._is_positive(first) if is_counted else bool(self.facts.truth(first))
-        )
+        is_entered = self._is_positive(first) if is_counted else bool(self.facts.truth(first))
+        body = hoist(body, self.facts, is_entered=is_entered)
         finals = iter(zip(self.emit_loop(node.primitive, first, moving, body), _changes(body, moving)))
         outcomes = [next(finals) if change else (start, False) for start, change in zip(initial, changes)]
         return [final if change else start for start, (final, change) in zip(initial, outcomes)]
 
     def _body(self, node: Node, first: Atom, initial: Sequence[Atom], changes: Sequence[bool]) -> Region:
         """The loop's body, with a parameter only for each value that `changes`."""
-        (old,), count = node.regions, len(initial)
-        flags = len(old.results) - count
+        (old,), flags = node.regions, node.primitive.steering_results
         with self.facts.scope(), Builder.nested() as builder:
             arguments: list[Atom] = []
             if isinstance(node.primitive, For):
                 arguments.append(counter := builder.param(old.params[0].type))
                 induction.assume_counter(self.facts, counter, first)
-            for param, following, start, change in zip(
-                old.params[len(arguments) :], old.results[flags:], initial, changes
-            ):
+            for (_, param, following, _), start, change in zip(carried(node), initial, changes):
                 arguments.append(builder.param(self.type_of(param)) if change else start)
                 if change and (steps := induction.steps_between(param, following)):
                     induction.assume_steps(self.facts, builder.params[-1], start, steps)
@@ -132,7 +128,7 @@ def _are_cheap(nodes: Sequence[Node]) -> bool:
 
 
 def _is_worth_unrolling(iterations: int, body: Region) -> bool:
-    """A few iterations over the elements of small arrays, which can stay in registers once their indices are constants."""
+    """A few iterations over small arrays, which can stay in registers once their indices are constants."""
     if iterations <= 1:
         return True
     if iterations > _MOST_UNROLLED_ITERATIONS or body.effect is Effect.ORDERED:
@@ -140,6 +136,6 @@ def _is_worth_unrolling(iterations: int, body: Region) -> bool:
     nodes = list(body.walk())
     return (
         iterations * len(nodes) <= _MOST_UNROLLED_NODES
-        and not any(isinstance(node.primitive, For | While | Map | Call) for node in nodes)
+        and not has_loops(body)
         and any(isinstance(node.primitive, Windowed) and is_small(node.inputs[0].type) for node in nodes)
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Effect, Node, Region, Var
+from plaingrad.ir import INDEX, Atom, Builder, Const, Effect, Node, Region, Var
 from plaingrad.passes.affine import Affine
 from plaingrad.passes.integers import emit_form
 from plaingrad.passes.range_analysis import Facts
@@ -12,10 +12,9 @@ from plaingrad.passes.rewriting import is_small
 from plaingrad.passes.simplifier import Simplifier
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import CheckIndex, Exact, ExactAdd, ExactMultiply, ExactSubtract
-from plaingrad.primitives.control import Call, For, If, Map, While
+from plaingrad.primitives.control import For, If, Loop, has_loops
 from plaingrad.primitives.elementwise import bitwise_and, less_equal
 from plaingrad.primitives.indexing import WindowUpdate
-from plaingrad.primitives.stacks import Pop, Push
 
 _MOST_NODES = 160  # In a body that is copied.
 
@@ -24,7 +23,7 @@ _LARGEST_VALUE, _LARGEST_FACTOR = 2**40, 2**16
 
 
 class Versioner(Simplifier):
-    def emit_loop(self, loop: For | While, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
+    def emit_loop(self, loop: Loop, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
         if not isinstance(loop, For) or not _is_tight(body):
             return super().emit_loop(loop, first, initial, body)
         proof = _Proof(self.facts, first, body)
@@ -47,15 +46,16 @@ def _is_tight(body: Region) -> bool:
     return (
         len(nodes) <= _MOST_NODES
         and body.effect is not Effect.ORDERED
-        and not any(isinstance(node.primitive, For | While | Map | Call) for node in nodes)
+        and not has_loops(body)
         and all(map(_does_little, nodes))
     )
 
 
 def _does_little(node: Node) -> bool:
     if isinstance(node.primitive, WindowUpdate):
-        return is_small(ArrayType(node.primitive.window_shape(node.inputs[2:]), INDEX))
-    return isinstance(node.primitive, If | Push | Pop) or all(is_small(result.type) for result in node.results)
+        return is_small(node.primitive.window_type(node.inputs))
+    is_exempt = isinstance(node.primitive, If) or node.primitive.is_stack_operation
+    return is_exempt or all(is_small(result.type) for result in node.results)
 
 
 class _Proof:
@@ -153,5 +153,5 @@ class _Unchecked(Simplifier):
             case CheckIndex():
                 return [self[node.inputs[0]]]
             case Exact() as exact:
-                return [self.apply(exact.wrapping, *map(self.__getitem__, node.inputs))]
+                return [self.apply(exact.wrapping, *self.inputs(node))]
         return [Const(False)]

@@ -21,6 +21,7 @@ from plaingrad.staging.errors import IntOverflow
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import builtin, register
 from plaingrad.staging.staged import Scalar, Value, atom_of, lift
+from plaingrad.staging.traits import Cost
 
 
 @register
@@ -30,7 +31,7 @@ class Check(Builtin):
 
     name = "check"
     inputs = ("value", "ok", "*details")
-    effect = Effect.CHECK
+    effect, cost_class = Effect.CHECK, Cost.COPY
     error: type[Exception]
     message: str
 
@@ -75,7 +76,7 @@ class CheckIndex(Builtin):
 
     name = "check_index"
     inputs = ("index", "size")
-    effect = Effect.CHECK
+    effect, cost_class = Effect.CHECK, Cost.COPY
     axis: int
 
     def infer(self, index: Atom, size: Atom) -> ArrayType:
@@ -102,7 +103,7 @@ class Exact(Builtin):
 
     inputs = ("x", "y")
     outputs = ("z",)
-    effect = Effect.CHECK
+    effect, cost_class = Effect.CHECK, Cost.COPY
     exact: ClassVar[Callable[[int, int], int]]
     wrapping: ClassVar[Elementwise]
 

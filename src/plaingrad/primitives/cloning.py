@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, Var, atom_size, cursor, size_atom
+from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, Var, atom_size, cursor, size_atom, static_part
 from plaingrad.primitives.control import conform
 
 
@@ -16,6 +16,9 @@ class Cloner:
 
     def __getitem__(self, atom: Atom) -> Atom:
         return self.atoms.get(atom, atom) if type(atom) is Var else atom
+
+    def inputs(self, node: Node) -> list[Atom]:
+        return [self[atom] for atom in node.inputs]
 
     def bind(self, old: Iterable[Var], new: Iterable[Atom]) -> None:
         """Map each variable, and the sizes that it binds."""
@@ -30,6 +33,12 @@ class Cloner:
             return var.type
         shape = [n if type(n) is int else None if n.owner is var else atom_size(self[n]) for n in var.type.shape]
         return ArrayType(shape, var.type.dtype)
+
+    def new_params(self, region: Region, builder: Builder) -> list[Atom]:
+        """Give the builder a parameter for each of the region's, and return those."""
+        for param in region.params:
+            self.bind([param], [builder.param(self.type_of(param))])
+        return [self[param] for param in region.params]
 
     def inline(self, region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
         """Emit the region's nodes into the current builder, and return its results."""
@@ -48,29 +57,25 @@ class Cloner:
     def region(self, region: Region) -> Region:
         """A copy of the region, inside the current one."""
         with Builder.nested() as builder:
-            for param in region.params:
-                self.bind([param], [builder.param(self.type_of(param))])
-            return builder.finish(self.inline(region, builder.params))
+            return builder.finish(self.inline(region, self.new_params(region, builder)))
 
     def node(self, node: Node) -> Sequence[Atom]:
         """Emit the node, and return its results."""
-        results = node.primitive.emit(
-            *map(self.__getitem__, node.inputs), regions=tuple(map(self.region, node.regions))
-        )
+        results = node.primitive.emit(*self.inputs(node), regions=tuple(map(self.region, node.regions)))
         return self.restate(node, results)
 
     def restate(self, node: Node, results: Sequence[Atom]) -> Sequence[Atom]:
         """The results, with no size less known than it was in `node`."""
-        if not node.regions:
-            return results
+        return self.conformed(node, results) if node.regions else results
+
+    def conformed(self, node: Node, results: Sequence[Atom]) -> list[Atom]:
+        """Atoms that stand for the node's results, in the sizes of those."""
         return [conform(new, self.type_of(old)) for old, new in zip(node.results, results)]
 
 
 def _as_static(argument: Atom, param: Var) -> Atom:
     """The argument with the parameter's static sizes. Elementwise nodes repeat along a static 1 only."""
-    if argument.type.size is not None:
-        return argument
-    return conform(argument, ArrayType([n if type(n) is int else None for n in param.type.shape], param.type.dtype))
+    return argument if argument.type.size is not None else conform(argument, static_part(param.type))
 
 
 def inline(region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
@@ -85,6 +90,4 @@ def closed(region: Region, free: Sequence[Var]) -> Region:
         for var in free:
             shape = [size if isinstance(size, int) else atom_size(replay[size]) for size in var.type.shape]
             replay.atoms[var] = builder.param(ArrayType(shape, var.type.dtype))
-        for param in region.params:
-            replay.bind([param], [builder.param(replay.type_of(param))])
-        return builder.finish(replay.inline(region, builder.params[len(free) :]))
+        return builder.finish(replay.inline(region, replay.new_params(region, builder)))

@@ -1,13 +1,15 @@
 """Control flow: primitives that hold regions, and functions that build them from Python callables.
 
-They have no rules: each transform and each backend handles them itself.
+They have no rules: each transform and each backend handles them itself. Values cross their regions in one way, which
+`flows`, `steering_values` and, for loops, `carried` describe, as MLIR's region interfaces do.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, ClassVar, NamedTuple
 
 from plaingrad.ir import (
     BOOL,
@@ -36,7 +38,12 @@ def _types(atoms: Iterable[Atom]) -> list[ArrayType]:
 
 
 class Control(Builtin):
+    """The first few of its inputs, and of a region's parameters and results, steer it. The others are passed on."""
+
     outputs = ("*results",)
+    steering_inputs: ClassVar[int] = 0  # A condition or a count.
+    steering_params: ClassVar[int] = 0  # A counter.
+    steering_results: ClassVar[int] = 0  # Whether to go on.
 
 
 @register
@@ -44,6 +51,7 @@ class If(Control):
     name = "if"
     inputs = ("condition",)
     regions = ("then", "else")
+    steering_inputs = 1
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
         then, otherwise = regions
@@ -53,48 +61,42 @@ class If(Control):
     def verify(self, node: Node) -> None:
         super().verify(node)
         for region in node.regions:
-            _require_supertypes("the results of a branch", region.results, node.results)
+            _require_fit("the results of a branch", region.results, node.results)
 
 
-@register
-class For(Control):
-    """Runs `body(i, *carried) -> carried` for i from 0 to `count` - 1. `count` is not negative.
+class Loop(Control):
+    """Each size of a carried parameter is either the same on every iteration, or bound by that parameter."""
 
-    Each size of a carried parameter is either the same on every iteration, or bound by that parameter.
-    """
-
-    name = "for"
-    inputs = ("count", "*initial")
     regions = ("body",)
+    steering_inputs = 1
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
-        return tuple(seen_from_outside(param.type, regions[0]) for param in regions[0].params[1:])
+        return tuple(seen_from_outside(param.type, regions[0]) for param in regions[0].params[self.steering_params :])
 
     def verify(self, node: Node) -> None:
         super().verify(node)
-        (body,) = node.regions
-        require_types("the counter", _types([node.inputs[0], body.params[0]]), [COUNTER, COUNTER])
-        _require_supertypes("initial values", node.inputs[1:], body.params[1:])
-        _require_supertypes("carried values", body.results, body.params[1:])
+        what, steering = ("the counter", COUNTER) if self.steering_params else ("the condition", FLAG)
+        require_types(what, _types([*steering_values(node), *counters(node)]), [steering] * 2)
+        _require_fit("initial values", passed_inputs(node), carried_params(node))
+        _require_fit("carried values", carried_results(node), carried_params(node))
 
 
 @register
-class While(Control):
+class For(Loop):
+    """Runs `body(i, *carried) -> carried` for i from 0 to `count` - 1. `count` is not negative."""
+
+    name = "for"
+    inputs = ("count", "*initial")
+    steering_params = 1
+
+
+@register
+class While(Loop):
     """Runs `body(*carried) -> (go, *carried)` for as long as `go` holds, which at first is the input."""
 
     name = "while"
     inputs = ("go", "*initial")
-    regions = ("body",)
-
-    def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
-        return tuple(seen_from_outside(param.type, regions[0]) for param in regions[0].params)
-
-    def verify(self, node: Node) -> None:
-        super().verify(node)
-        (body,) = node.regions
-        require_types("the condition", _types([node.inputs[0], body.results[0]]), [FLAG, FLAG])
-        _require_supertypes("initial values", node.inputs[1:], body.params)
-        _require_supertypes("carried values", body.results[1:], body.params)
+    steering_results = 1
 
 
 @register
@@ -109,6 +111,7 @@ class Map(Control):
     name = "map"
     inputs = ("count", "*mapped")
     regions = ("body",)
+    steering_inputs = 1
     summed: int = 0
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
@@ -118,7 +121,7 @@ class Map(Control):
 
     def verify(self, node: Node) -> None:
         super().verify(node)
-        items = [ArrayType(atom.type.shape[1:], atom.type.dtype) for atom in node.inputs[1:]]
+        items = [ArrayType(atom.type.shape[1:], atom.type.dtype) for atom in passed_inputs(node)]
         require_types("items", _types(node.regions[0].params), items)
 
 
@@ -138,7 +141,7 @@ class Call(Control):
 
     def verify(self, node: Node) -> None:
         super().verify(node)
-        require_types("arguments", _types(node.inputs), _types(self.function.body.params))
+        _require_fit("arguments", node.inputs, self.function.body.params)
 
 
 class Wrapper(Control):
@@ -152,7 +155,7 @@ class Wrapper(Control):
 
     def verify(self, node: Node) -> None:
         super().verify(node)
-        require_types("arguments", _types(node.inputs), _types(node.regions[0].params))
+        _require_fit("arguments", node.inputs, node.regions[0].params)
 
 
 @register
@@ -162,9 +165,13 @@ class Checkpoint(Wrapper):
     name = "checkpoint"
 
 
+class CustomRule(Wrapper):
+    """Its derivative is a user's rule, so no transform may look into its body."""
+
+
 @register
 @dataclass(frozen=True)
-class CustomJvp(Wrapper):
+class CustomJvp(CustomRule):
     """`derivative(primals, tangents) -> (results, tangents)`, on flat lists, replaces that of the body."""
 
     name = "custom_jvp"
@@ -173,7 +180,7 @@ class CustomJvp(Wrapper):
 
 @register
 @dataclass(frozen=True)
-class CustomVjp(Wrapper):
+class CustomVjp(CustomRule):
     """`forward(primals) -> (results, residuals, backward)` replaces the reverse derivative of the body.
 
     `backward(residuals, cotangents)` gives a cotangent or None for each input. All are flat lists.
@@ -183,7 +190,58 @@ class CustomVjp(Wrapper):
     forward: Callable[..., Any]
 
 
-def _require_supertypes(what: str, values: Sequence[Atom], targets: Sequence[Var]) -> None:
+class Carried(NamedTuple):
+    """One value of a loop: before it, at the start and at the end of an iteration, and after it."""
+
+    initial: Atom
+    param: Var
+    following: Atom
+    final: Var
+
+
+def passed_inputs(node: Node) -> tuple[Atom, ...]:
+    return node.inputs[node.primitive.steering_inputs :]
+
+
+def counters(node: Node) -> tuple[Var, ...]:
+    return node.regions[0].params[: node.primitive.steering_params]
+
+
+def carried_params(loop: Node) -> tuple[Var, ...]:
+    return loop.regions[0].params[loop.primitive.steering_params :]
+
+
+def carried_results(loop: Node) -> tuple[Atom, ...]:
+    return loop.regions[0].results[loop.primitive.steering_results :]
+
+
+def carried(loop: Node) -> list[Carried]:
+    return list(map(Carried, passed_inputs(loop), carried_params(loop), carried_results(loop), loop.results))
+
+
+def steering_values(node: Node) -> tuple[Atom, ...]:
+    """The values that decide which regions of a control node run, and how often."""
+    return *node.inputs[: node.primitive.steering_inputs], *node.bodies[0].results[: node.primitive.steering_results]
+
+
+def flows(node: Node) -> Iterator[tuple[Atom, Var]]:
+    """Each value that a node hands into or out of a region, with the variable that receives it."""
+    if isinstance(node.primitive, Loop):
+        params = carried_params(node)
+        yield from chain(
+            zip(passed_inputs(node), params), zip(carried_results(node), params), zip(params, node.results)
+        )
+    else:
+        for body in node.bodies:
+            yield from chain(zip(passed_inputs(node), body.params), zip(body.results, node.results))
+
+
+def has_loops(region: Region) -> bool:
+    """Whether anything in it may repeat, as a recursive call does too."""
+    return any(isinstance(node.primitive, Loop | Map | Call) for node in region.walk())
+
+
+def _require_fit(what: str, values: Sequence[Atom], targets: Sequence[Var]) -> None:
     require_types(what, _types(values), _types(targets))
 
 
@@ -224,35 +282,29 @@ def for_loop(
     count: Value, body: Body, initial: Sequence[Value], types: Sequence[ArrayType] | None = None
 ) -> list[Value]:
     """Stage `body(i, *carried) -> carried`. `types`, with None for sizes that change, spares finding them."""
-    return _loop(For(), count, body, initial, types, [COUNTER])
+    return _loop(For(), count, body, initial, types)
 
 
 def while_loop(
     go: Value, body: Body, initial: Sequence[Value], types: Sequence[ArrayType] | None = None
 ) -> list[Value]:
     """Stage `body(*carried) -> (go, *carried)`."""
-    return _loop(While(), go, body, initial, types, [])
+    return _loop(While(), go, body, initial, types)
 
 
 def _loop(
-    loop: Control,
-    first: Value,
-    body: Body,
-    initial: Sequence[Value],
-    types: Sequence[ArrayType] | None,
-    counter: list[ArrayType],
+    loop: Loop, first: Value, body: Body, initial: Sequence[Value], types: Sequence[ArrayType] | None
 ) -> list[Value]:
     atoms = [atom_of(value) for value in initial]
-    carried = _types(atoms) if types is None else list(types)
+    held, flags = _types(atoms) if types is None else list(types), loop.steering_results
 
     def conforming(*params: Value) -> list[Value]:
         results = list(body(*params))
-        flags = len(results) - len(carried)
-        return results if types is None else [*results[:flags], *map(conform, results[flags:], carried)]
+        return results if types is None else [*results[:flags], *map(conform, results[flags:], held)]
 
     while True:
-        region = trace(conforming, [*counter, *carried])
-        wider = list(map(join_types, carried, _types(region.results[len(region.results) - len(carried) :])))
-        if wider == carried:
-            return list(map(wrap, loop.emit(atom_of(first), *map(conform, atoms, carried), regions=(region,))))
-        carried = wider
+        region = trace(conforming, [*[COUNTER] * loop.steering_params, *held])
+        wider = list(map(join_types, held, _types(region.results[flags:])))
+        if wider == held:
+            return list(map(wrap, loop.emit(atom_of(first), *map(conform, atoms, held), regions=(region,))))
+        held = wider

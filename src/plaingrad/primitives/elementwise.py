@@ -19,6 +19,7 @@ from plaingrad.staging.loci import Kind, Locus, poles, tie
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Value
+from plaingrad.staging.traits import Cost
 
 Derivative = Callable[..., Value]
 E = TypeVar("E", bound="Ufunc")
@@ -29,6 +30,8 @@ UFUNCS: dict[np.ufunc, Ufunc] = {}
 
 class Elementwise(Builtin):
     """Calling one promotes and broadcasts its operands as NumPy does."""
+
+    is_speculatable, cost_class = True, Cost.ELEMENTWISE
 
     def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
         """The dtypes to which the operands are converted: their common one, unless a subclass knows better."""
@@ -201,6 +204,7 @@ class Where(Elementwise):
     name = "where"
     inputs = ("condition", "x", "y")
     outputs = ("result",)
+    only_moves = True
 
     def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
         return BOOL, *super().operand_dtypes(operands[1:])

@@ -16,12 +16,14 @@ from plaingrad.primitives.indexing import Write
 from plaingrad.primitives.shapes import Iota, Linear, move_axis, reshape, size_atoms, zeros
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Value
+from plaingrad.staging.traits import Cost
 
 
 @dataclass(frozen=True)
 class Fourier(Linear):
     """The axis is not empty."""
 
+    cost_class = Cost.FOURIER
     axis: int
 
     def resized(self, shape: Sequence[Any], size: Any) -> tuple[Any, ...]:

@@ -13,8 +13,9 @@ from plaingrad.primitives.elementwise import add, equal, multiply, where
 from plaingrad.primitives.shapes import (
     Axes,
     Iota,
-    Linear,
     Mapped,
+    Moving,
+    ViewOperation,
     aligned,
     axis_within,
     broadcast,
@@ -29,21 +30,27 @@ from plaingrad.primitives.shapes import (
 )
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Value, atom_of, size_of
+from plaingrad.staging.traits import Indexing
 
 POINT = 0  # The step of an axis from which one position is taken, and which the window drops.
 
 
 @dataclass(frozen=True)
-class Windowed(Linear):
+class Windowed(Moving):
     """Acts on a strided window. Its operands end with a start for each axis, then a size for each that is kept.
 
     The start along an axis of size zero may be anything.
     """
 
+    index_kind = Indexing.WINDOW
     steps: tuple[int, ...]
 
     def window_shape(self, window: Sequence[Atom]) -> tuple[Size, ...]:
         return tuple(map(atom_size, window[len(self.steps) :]))
+
+    def window_type(self, inputs: Sequence[Atom]) -> ArrayType:
+        """The type of the part that a node with these inputs reads or updates."""
+        return ArrayType(self.window_shape(self.index_operands(inputs)), inputs[0].type.dtype)
 
     def numpy_index(self, window: Sequence[int]) -> tuple[Any, ...]:
         sizes = iter(window[len(self.steps) :])
@@ -76,7 +83,7 @@ def _slice(start: int, step: int, size: int) -> slice:
 
 
 @register
-class Read(Windowed):
+class Read(Windowed, ViewOperation):
     name = "read"
     inputs = ("x", "*window")
     keeps_order = True
@@ -104,15 +111,11 @@ class WindowUpdate(Windowed):
     """Returns `x` with its window changed by `values`, which may lack axes or be statically 1 along them."""
 
     inputs = ("x", "values", "*window")
-    linear_inputs = 2
+    linear_inputs, updated_input = 2, 0
 
     def infer(self, x: Atom, values: Atom, *window: Atom) -> ArrayType:
         _require_fit(x, values, self.window_shape(window))
         return x.type
-
-    def scattering(self) -> ScatterUpdate:
-        """The same update at the places that arrays of indices give."""
-        raise NotImplementedError
 
     def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
         (x, values, *window), rank = args, len(self.steps)
@@ -120,7 +123,8 @@ class WindowUpdate(Windowed):
             return NotImplemented  # type: ignore[no-any-return]
         if _any_mapped(axes[2:]):
             indices, index_axes = self.as_indices(_item_shape(x, axes[0]), window, axes[2:])
-            return self.scattering().vmap([x, values, *indices], [*axes[:2], *index_axes], size)
+            scatter = ScatterAdd() if self.adds_in_place else Scatter()
+            return scatter.vmap([x, values, *indices], [*axes[:2], *index_axes], size)
         x, at = _with_batch(x, values, axes, size)
         update, operands, axis = self.across_batch(window, at, size)
         return update(x, aligned(values, axes[1], axis, len(window) - rank), *operands), at
@@ -162,13 +166,11 @@ class Write(WindowUpdate):
         overwritten = Read(self.steps)(cotangent, *window)
         return [self(cotangent, zero(cotangent.dtype), *window), overwritten]
 
-    def scattering(self) -> ScatterUpdate:
-        return Scatter()
-
 
 @register
 class Accumulate(WindowUpdate):
     name = "accumulate"
+    only_moves, adds_in_place = False, True
 
     def compute(self, x: Any, values: Any, *window: int) -> Any:
         result = np.array(x)
@@ -177,9 +179,6 @@ class Accumulate(WindowUpdate):
 
     def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
         return [cotangent, Read(self.steps)(cotangent, *operands[2:])]
-
-    def scattering(self) -> ScatterUpdate:
-        return ScatterAdd()
 
 
 def _gathered_shape(x: Atom, indices: Sequence[Atom]) -> tuple[Size, ...]:
@@ -210,12 +209,12 @@ def _positions(length: Value, trailing: int) -> Value:
 
 
 @register
-class Gather(Linear):
+class Gather(Moving):
     """`x[indices]`, with an int64 array for each leading axis. These broadcast as elementwise operands do."""
 
     name = "gather"
     inputs = ("x", "*indices")
-    keeps_order = True
+    keeps_order, selects_elements, index_kind = True, True, Indexing.ARRAYS
 
     def infer(self, x: Atom, *indices: Atom) -> ArrayType:
         return ArrayType(_gathered_shape(x, indices), x.type.dtype)
@@ -231,11 +230,11 @@ class Gather(Linear):
         return self(args[0], *indices), axis
 
 
-class ScatterUpdate(Linear):
+class ScatterUpdate(Moving):
     """Returns `x` changed by `values` at the places that `gather` would read, taken in C order."""
 
     inputs = ("x", "values", "*indices")
-    linear_inputs = 2
+    linear_inputs, updated_input, index_kind = 2, 0, Indexing.ARRAYS
 
     def infer(self, x: Atom, values: Atom, *indices: Atom) -> ArrayType:
         _require_fit(x, values, _gathered_shape(x, indices))
@@ -272,6 +271,7 @@ class Scatter(ScatterUpdate):
 @register
 class ScatterAdd(ScatterUpdate):
     name = "scatter_add"
+    only_moves, adds_in_place = False, True
 
     def compute(self, x: Any, values: Any, *indices: Any) -> Any:
         result = np.array(x)
@@ -285,7 +285,7 @@ class ScatterAdd(ScatterUpdate):
 
 @register
 @dataclass(frozen=True)
-class Concatenate(Linear):
+class Concatenate(Moving):
     """Joins arrays of one dtype along `axis`. `size` is the sum of their sizes there."""
 
     name = "concatenate"

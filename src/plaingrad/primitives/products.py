@@ -16,6 +16,7 @@ from plaingrad.primitives.shapes import Axes, Mapped, common_shape, element_coun
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Value
+from plaingrad.staging.traits import Cost
 
 
 @register
@@ -25,6 +26,7 @@ class MatMul(Builtin):
     name = "matmul"
     inputs = ("a", "b")
     outputs = ("product",)
+    is_speculatable, cost_class = True, Cost.PRODUCT
 
     def infer(self, a: Atom, b: Atom) -> ArrayType:
         left, right = a.type, b.type

@@ -19,6 +19,7 @@ from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Value, size_of, staged_size
+from plaingrad.staging.traits import Cost
 
 _MOST_UNROLLED = 16
 _BLOCK = 256
@@ -28,6 +29,7 @@ HEADROOM = 2.0**40
 
 @dataclass(frozen=True)
 class Reduction(Builtin):
+    is_speculatable, cost_class = True, Cost.REDUCTION
     combine: ClassVar[Ufunc]
     axes: tuple[int, ...]
 
@@ -58,7 +60,7 @@ class Reduction(Builtin):
 
 @register
 class Sum(Reduction):
-    name, combine = "sum", add
+    name, combine, is_partwise = "sum", add, True
 
     def compute(self, x: Any) -> Any:
         total = super().compute(x)

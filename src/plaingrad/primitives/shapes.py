@@ -13,6 +13,7 @@ from plaingrad.ir import INDEX, ArrayType, Atom, Region, Size, atom_size, size_a
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import builtin, register
 from plaingrad.staging.staged import Value, atom_of, size_of, wrap
+from plaingrad.staging.traits import Cost
 
 T = TypeVar("T")
 Axes = Sequence[int | None]  # The batch axis of each operand of a `vmap` rule, or None if all items share it.
@@ -32,6 +33,20 @@ class Linear(Builtin):
         return self(*map(or_zeros, tangents[:count], primals), *primals[count:])
 
 
+class Moving(Linear):
+    """Copies elements of its linear inputs, and computes nothing."""
+
+    only_moves = is_partwise = True
+    cost_class: ClassVar[Cost | None] = Cost.COPY
+
+
+class ViewOperation(Moving):
+    """Gives elements of its first input in other places, and in the same memory."""
+
+    is_view = selects_elements = True
+    cost_class = Cost.FREE
+
+
 @register
 @dataclass(frozen=True)
 class Empty(Builtin):
@@ -39,6 +54,7 @@ class Empty(Builtin):
 
     name = "empty"
     inputs = ("*sizes",)
+    is_generated, cost_class = True, Cost.FREE
     dtype: np.dtype[Any]
 
     def infer(self, *sizes: Atom) -> ArrayType:
@@ -54,6 +70,7 @@ class Iota(Builtin):
 
     name = "iota"
     inputs = ("size",)
+    is_generated, cost_class = True, Cost.COPY
 
     def infer(self, size: Atom) -> ArrayType:
         return ArrayType([atom_size(size)], INDEX)
@@ -63,12 +80,12 @@ class Iota(Builtin):
 
 
 @register
-class Broadcast(Linear):
+class Broadcast(ViewOperation):
     """As `np.broadcast_to`. It alone repeats along a runtime size that turns out to be 1."""
 
     name = "broadcast"
     inputs = ("x", "*sizes")
-    keeps_order = False
+    keeps_order, is_generated = False, True
 
     def infer(self, x: Atom, *sizes: Atom) -> ArrayType:
         return ArrayType(map(atom_size, sizes), x.type.dtype)
@@ -93,12 +110,12 @@ class Broadcast(Linear):
 
 
 @register
-class Reshape(Linear):
+class Reshape(ViewOperation):
     """The same elements in C order. It also restates a shape in other, equal, runtime sizes."""
 
     name = "reshape"
     inputs = ("x", "*sizes")
-    keeps_order = True
+    keeps_order = rearranges_elements = True
 
     def infer(self, x: Atom, *sizes: Atom) -> ArrayType:
         return ArrayType(map(atom_size, sizes), x.type.dtype)
@@ -127,10 +144,11 @@ class Reshape(Linear):
 
 @register
 @dataclass(frozen=True)
-class Permute(Linear):
+class Permute(ViewOperation):
     """As `np.transpose`."""
 
     name = "permute"
+    rearranges_elements = is_speculatable = True
     axes: tuple[int, ...]
 
     @property
@@ -160,6 +178,7 @@ class StopGradient(Builtin):
     """Its input, as a constant to every derivative."""
 
     name = "stop_gradient"
+    is_view, cost_class = True, Cost.FREE
 
     def infer(self, x: Atom) -> ArrayType:
         return x.type
@@ -181,10 +200,11 @@ class StopGradient(Builtin):
 
 
 @register
-class Barrier(Linear):
+class Barrier(ViewOperation):
     """Its input, which no pass may take for its input: what is computed from it again is not merged with the first."""
 
     name = "barrier"
+    selects_elements = False
 
     def infer(self, x: Atom) -> ArrayType:
         return x.type

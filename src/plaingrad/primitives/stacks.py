@@ -17,9 +17,10 @@ import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, atom_size
 from plaingrad.primitives.elementwise import subtract
-from plaingrad.primitives.shapes import Axes, Linear, Mapped, element_count, empty, or_zeros, size_atoms, to_axis
+from plaingrad.primitives.shapes import Axes, Mapped, Moving, element_count, empty, or_zeros, size_atoms, to_axis
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Value, atom_of
+from plaingrad.staging.traits import Indexing
 
 
 def _any_length(stack: Atom) -> ArrayType:
@@ -27,11 +28,11 @@ def _any_length(stack: Atom) -> ArrayType:
 
 
 @register
-class Push(Linear):
+class Push(Moving):
     name = "push"
     inputs = ("stack", "*values")
     outputs = ("stack",)
-    linear_inputs = None
+    linear_inputs, updated_input, index_kind, cost_class = None, 0, Indexing.STACK, None
 
     def infer(self, stack: Atom, *values: Atom) -> ArrayType:
         if any(value.type.dtype != stack.type.dtype or value.type.ndim < stack.type.ndim - 1 for value in values):
@@ -52,12 +53,13 @@ class Push(Linear):
 
 @register
 @dataclass(frozen=True)
-class Pop(Linear):
+class Pop(Moving):
     """Undoes one push, and returns its values in their order. `ranks` tells how many `sizes` each one has."""
 
     name = "pop"
     inputs = ("stack", "*sizes")
     outputs = ("stack", "*values")
+    index_kind, cost_class = Indexing.STACK, None
     ranks: tuple[int, ...]
 
     def shapes(self, sizes: Sequence[Any]) -> list[tuple[Any, ...]]:

@@ -84,6 +84,7 @@ class Sign(Ufunc):
 
     ufunc = np.sign
     loci = (Locus(Kind.JUMP),)
+    is_flat_on_reals = True
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
         (x,), (t,) = primals, tangents

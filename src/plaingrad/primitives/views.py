@@ -242,12 +242,16 @@ def _write(base: Value, steps: tuple[ViewStep, ...], values: Value) -> Value:
     step, rest = steps[0], steps[1:]
     if isinstance(step.primitive, Read) and not rest:
         return Write(step.primitive.steps)(base, values, *step.operands)
-    inner = _write(step.primitive(base, *step.operands), rest, values)
+    return put_back(step, base, _write(step.primitive(base, *step.operands), rest, values))
+
+
+def put_back(step: ViewStep, base: Value, part: Value) -> Value:
+    """`base`, with `part` in place of what the step takes from it."""
     match step.primitive:
         case Read(strides):
-            return Write(strides)(base, inner, *step.operands)
+            return Write(strides)(base, part, *step.operands)
         case Gather():
-            return Scatter()(base, inner, *step.operands)
+            return Scatter()(base, part, *step.operands)
         case Permute():
-            return permute(inner, step.primitive.inverse)
-    return reshape(inner, base.shape)
+            return permute(part, step.primitive.inverse)
+    return reshape(part, base.type.shape)

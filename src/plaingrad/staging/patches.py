@@ -1,7 +1,7 @@
 """Keeps a program's monkeypatches, such as `mock.patch("numpy.sin")`, away from the compiler.
 
-Our rules are written in NumPy, SciPy, `math` and the builtins. With `np.sin` replaced, the derivative of `np.cos` would be
-wrong, and would stay so in the tables and the disk cache. So the originals are put back while the compiler runs.
+Our rules are written in NumPy, SciPy, `math` and the builtins. With `np.sin` replaced, the derivative of `np.cos` would
+be wrong, and would stay so in the tables and the disk cache. So the originals are put back while the compiler runs.
 """
 
 from __future__ import annotations

@@ -27,6 +27,7 @@ from plaingrad.ir import (
 from plaingrad.staging import hooks
 from plaingrad.staging.loci import Locus
 from plaingrad.staging.staged import Array, Value, atom_of, size_of, staged_size, wrap
+from plaingrad.staging.traits import Traits
 
 RULES = ("infer", "infer_value", "compute", "expand", "jvp", "transpose", "vjp", "vmap", "taylor")
 FOLD_LIMIT = 256  # Elements. A larger constant costs more to compile than to compute.
@@ -72,7 +73,7 @@ def _exact(attribute: Any) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True)
-class Primitive(_Attributes):
+class Primitive(_Attributes, Traits):
     """An operation of the graph. Its dataclass fields are its attributes, and its methods are its rules.
 
     | Rule | Returns | When it is missing |

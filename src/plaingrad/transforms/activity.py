@@ -7,12 +7,11 @@ function has one activity for all its calls.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from plaingrad.ir import OBJECT, Atom, Node, Region, Var, is_inexact
-from plaingrad.primitives.control import Call, Control, CustomJvp, CustomVjp, For, If, Map, While
-from plaingrad.primitives.ufuncs import sign
+from plaingrad.primitives.control import Control, CustomRule, Loop, Map, flows
 from plaingrad.staging.primitive import Builtin
 
 V = TypeVar("V", bound=Hashable)
@@ -22,10 +21,10 @@ class Activity:
     """`var in activity` tells whether the variable is both varied by `seeds` and useful to `sinks`."""
 
     def __init__(self, region: Region, seeds: Iterable[Var], sinks: Iterable[Atom]) -> None:
-        flows = _Flows(region)
-        self._successors = flows.successors
+        graph = _Flows(region)
+        self._successors = graph.successors
         self.varied = self.downstream(seeds)
-        self._active = self.varied & reachable(sinks, flows.predecessors)
+        self._active = self.varied & reachable(sinks, graph.predecessors)
 
     def __contains__(self, atom: Atom) -> bool:
         return atom in self._active
@@ -55,33 +54,7 @@ def reachable(starts: Iterable[V], edges: Mapping[V, Iterable[V]]) -> set[V]:
 
 def all_nodes(region: Region) -> Iterator[Node]:
     """The nodes of the region and of the functions that it calls, at any depth."""
-    for body in (region, *(function.body for function in region.functions)):
-        yield from body.walk()
-
-
-def carried_params(loop: Node) -> Sequence[Var]:
-    return loop.regions[0].params[1:] if isinstance(loop.primitive, For) else loop.regions[0].params
-
-
-def carried_results(loop: Node) -> Sequence[Atom]:
-    return loop.regions[0].results if isinstance(loop.primitive, For) else loop.regions[0].results[1:]
-
-
-def joins(node: Node) -> Iterator[tuple[Atom, Var]]:
-    """Each value that a control node hands on, with the variable that receives it."""
-    match node.primitive:
-        case If():
-            for branch in node.regions:
-                yield from zip(branch.results, node.results)
-        case For() | While():
-            params = carried_params(node)
-            yield from zip(node.inputs[1:], params)
-            yield from zip(carried_results(node), params)
-            yield from zip(params, node.results)
-        case Control():
-            body = node.primitive.function.body if isinstance(node.primitive, Call) else node.regions[0]
-            yield from zip(node.inputs[1:] if isinstance(node.primitive, Map) else node.inputs, body.params)
-            yield from zip(body.results, node.results)
+    return region.walk_with_callees()
 
 
 class _Flows:
@@ -94,7 +67,7 @@ class _Flows:
     def __init__(self, region: Region) -> None:
         self.successors: dict[Hashable, list[Hashable]] = defaultdict(list)
         self.predecessors: dict[Hashable, list[Hashable]] = defaultdict(list)
-        for body in (region, *(function.body for function in region.functions)):
+        for body in region.with_callees:
             self._region(body)
 
     def _link(self, source: Hashable, target: Hashable) -> None:
@@ -116,35 +89,32 @@ class _Flows:
     def _node(self, node: Node, state: Hashable) -> Hashable:
         """Link the node's values, and return the state of the interpreter after it."""
         primitive = node.primitive
-        if isinstance(primitive, CustomJvp | CustomVjp):
+        if isinstance(primitive, CustomRule):
             self._link_all(node.uses(), node)
         elif isinstance(primitive, Control):
             self._control(node, state)
             return node
-        elif getattr(primitive, "opaque_flow", False):
+        elif primitive.opaque_flow:
             for source in (state, *node.inputs):
                 self._link(source, node)
             self._link_all([node], node)
             return node
-        elif primitive == sign and node.inputs[0].type.dtype.kind != "c":
-            pass  # Only a complex sign turns.
         elif isinstance(primitive, Builtin) and not primitive.overrides:
-            self._link_all(
-                (atom for position, atom in enumerate(node.inputs) if primitive.has_derivative(position)), node
-            )
+            if not primitive.is_flat_on_reals or node.inputs[0].type.dtype.kind == "c":
+                self._link_all((x for n, x in enumerate(node.inputs) if primitive.has_derivative(n)), node)
         else:
             self._link_all(node.inputs, node)
         return state
 
     def _control(self, node: Node, state: Hashable) -> None:
-        for source, target in joins(node):
+        for source, target in flows(node):
             self._link(source, target)
         for region in node.regions:
             self._region(region)
-        for region in node.regions or [node.primitive.callee.body]:
+        for region in node.bodies:
             self._link(state, ("before", region))
             self._link(("after", region), node)
-            if isinstance(node.primitive, For | While | Map):
+            if isinstance(node.primitive, Loop | Map):
                 self._link(node, ("before", region))
 
 

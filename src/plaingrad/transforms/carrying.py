@@ -25,28 +25,24 @@ class Carrying(Cloner):
 
     def node(self, node: Node) -> Sequence[Atom]:
         callee = node.primitive.callee
-        extras = self.extras(node) if node.regions or callee else {}
+        extras = self.extras(node) if node.bodies else {}
         if not extras and callee is None:
             return super().node(node)
-        inputs = [self[atom] for atom in node.inputs]
+        inputs = self.inputs(node)
         before = [self.state[key] for key in extras]
         if callee is not None:
             results = Call(self._copy(callee, extras)).emit(*inputs, *before)
-        elif isinstance(node.primitive, If):
-            branches = tuple(self._extended(branch, extras, Builder.nested(), {}) for branch in node.regions)
-            results = If().emit(*inputs, regions=branches)
         else:
-            body = self._extended(node.regions[0], extras, Builder.nested(), extras)
-            results = node.primitive.emit(*inputs, *before, regions=(body,))
+            taken = {} if isinstance(node.primitive, If) else extras  # A branch reads them from outside.
+            regions = tuple(self._extended(region, extras, Builder.nested(), taken) for region in node.regions)
+            results = node.primitive.emit(*inputs, *(before if taken else ()), regions=regions)
         self.state.update(zip(extras, results[len(node.results) :]))
         return self.restate(node, results[: len(node.results)])
 
     def _extended(self, region: Region, returned: Extras, builder: Builder, taken: Extras) -> Region:
         outer = dict(self.state)
         with builder:
-            for param in region.params:
-                self.bind([param], [builder.param(self.type_of(param))])
-            arguments = list(builder.params)
+            arguments = self.new_params(region, builder)
             self.state.update((key, builder.param(type)) for key, type in taken.items())
             extended = builder.finish([*self.inline(region, arguments), *(self.state[key] for key in returned)])
         self.state = outer

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Sequence
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Function, Node, Region
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import COUNTER, Call, CustomJvp, CustomVjp, For, If, Map, While
+from plaingrad.primitives.control import COUNTER, Call, CustomRule, If, Loop, Map, While
 from plaingrad.primitives.elementwise import add
 from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
@@ -49,16 +49,14 @@ class Counting(Cloner):
     def extended(self, region: Region, builder: Builder, finish: Callable[[list[Atom]], list[Atom]] = list) -> Region:
         """A copy of the region, with its count as a last result."""
         with builder:
-            for param in region.params:
-                self.bind([param], [builder.param(self.type_of(param))])
-            return builder.finish(finish(self.counting(region, list(builder.params))))
+            return builder.finish(finish(self.counting(region, self.new_params(region, builder))))
 
     def node(self, node: Node) -> Sequence[Atom]:
         if node in self.counted:
             return self.count(node)
-        if isinstance(node.primitive, CustomJvp | CustomVjp) or not self._holds_counted(node):
+        if isinstance(node.primitive, CustomRule) or not self._holds_counted(node):
             return super().node(node)
-        *results, total = self._control(node, [self[atom] for atom in node.inputs])
+        *results, total = self._control(node, self.inputs(node))
         self.increase(wrap(total))
         return self.restate(node, results)
 
@@ -72,15 +70,13 @@ class Counting(Cloner):
         return self.restate(loop, results), iterations
 
     def _holds_counted(self, node: Node) -> bool:
-        bodies = [*node.regions, *([node.primitive.callee.body] if node.primitive.callee else [])]
-        bodies += [function.body for body in bodies for function in body.functions]
-        return any(inner in self.counted for body in bodies for inner in body.walk())
+        return any(inner in self.counted for body in node.bodies for inner in body.walk_with_callees())
 
     def _control(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
         match primitive := node.primitive:
             case Call(function):
                 return Call(self._function(function)).emit(*inputs)
-            case For() | While():
+            case Loop():
                 return primitive.emit(*inputs, zeros_like(self.type), regions=(self._body(node),))
             case Map(summed):
                 primitive = Map(summed + 1)

@@ -7,7 +7,7 @@ from itertools import compress
 
 from plaingrad.ir import ArrayType, Atom, Node, Region
 from plaingrad.passes import simplify
-from plaingrad.primitives.control import CustomJvp, CustomVjp, conform
+from plaingrad.primitives.control import CustomRule, conform
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.propagation import Derivatives, Propagation, apply_custom, apply_jvp
@@ -43,10 +43,10 @@ class _Forward(Propagation[Atom]):
         return packed
 
     def derive(self, node: Node) -> Derivatives:
-        primitive, inputs = node.primitive, [self[atom] for atom in node.inputs]
-        find = self.derivatives.get if isinstance(primitive, rules.STACK_OPERATIONS) else self.tangent
+        primitive, inputs = node.primitive, self.inputs(node)
+        find = self.derivatives.get if primitive.is_stack_operation else self.tangent
         tangents = [find(atom) for atom in node.inputs]
-        if isinstance(primitive, CustomJvp | CustomVjp):
+        if isinstance(primitive, CustomRule):
             results, derived = apply_custom(primitive, inputs, tangents)
             return list(self.restate(node, results)), derived
         rule = rules.choose_rule(primitive, "jvp") or rules.choose_rule(primitive, "expand")

@@ -16,20 +16,16 @@ import numpy as np
 from plaingrad.ir import INDEX, ArrayType, Atom, Const, Location, Node, Region, Var, cursor, is_inexact
 from plaingrad.passes import simplify
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import CustomJvp, CustomVjp, Map, cond, conform
-from plaingrad.primitives.elementwise import Cast, Elementwise, Where, where
-from plaingrad.primitives.indexing import Accumulate, Concatenate, Gather, Read, Scatter, Write
+from plaingrad.primitives.control import CustomRule, Map, cond, conform
+from plaingrad.primitives.elementwise import Cast, Elementwise, where
+from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max, Sum
-from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape, broadcast, zeros
+from plaingrad.primitives.shapes import Barrier, Empty, broadcast, zeros
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.primitives.stacks import Pop, Push
 from plaingrad.staging.staged import Value, atom_of, lift, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.propagation import Propagation
-
-# These only move numbers, and so move their origins alike.
-_MOVES = (Barrier, Broadcast, Concatenate, Gather, Permute, Pop, Push, Read, Reshape, Scatter, Where, Write)
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,7 @@ class _Origins(Propagation[Atom]):
 
     def node(self, node: Node) -> Sequence[Atom]:
         match node.primitive:
-            case CustomJvp() | CustomVjp():
+            case CustomRule():
                 # These stay closed, for a derivative that is taken later.
                 results, origins = self.derive(node)
                 self.derivatives.update(pair for pair in zip(node.results, origins) if pair[1])  # type: ignore[misc]
@@ -114,9 +110,9 @@ class _Origins(Propagation[Atom]):
             return results, [atom_of(zeros(results[0].type.shape, INDEX))]
         if isinstance(primitive, SlowPath):
             return results, [None, *self._after_slow_path(node, results)]
-        if isinstance(primitive, Read | Gather) and floats[0] not in self.derivatives:
+        if primitive.reads_by_index and floats[0] not in self.derivatives:
             return results, [atom_of(self._arising(results[0], 0, "input"))]
-        if isinstance(primitive, _MOVES):
+        if primitive.only_moves:  # So it moves their origins alike.
             moved = [self._moved(x, primitive) if x in self.activity else self[x] for x in node.inputs]
             return results, primitive.emit(*moved)
         operands = [self.origins(atom, "input") for atom in floats]
@@ -144,7 +140,7 @@ class _Origins(Propagation[Atom]):
 
     def _moved(self, old: Atom, primitive: Any) -> Atom:
         # The length of a stack of origins is its own.
-        is_stack = isinstance(primitive, Push | Pop) and old in self.derivatives
+        is_stack = primitive.is_stack_operation and old in self.derivatives
         return self.derivatives[old] if is_stack else atom_of(self.origins(old, "input"))
 
     def _arising(self, value: Atom, inherited: Value, operation: str) -> Value:

@@ -9,11 +9,23 @@ from typing import Generic, TypeVar
 
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region, Var, at, cursor, is_inexact
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import Call, Checkpoint, CustomJvp, CustomVjp, For, If, Map, While, conform
+from plaingrad.primitives.control import (
+    Call,
+    Control,
+    CustomJvp,
+    CustomRule,
+    CustomVjp,
+    Loop,
+    Map,
+    carried_params,
+    carried_results,
+    conform,
+    passed_inputs,
+)
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
-from plaingrad.transforms.activity import Activity, carried_params, carried_results
+from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.linear import transpose_rule
 
 D = TypeVar("D")
@@ -52,13 +64,13 @@ class Propagation(Cloner, ABC, Generic[D]):
         match node.primitive:
             case Map():
                 return self._map(node)
-            case If() | For() | While() | Call() | Checkpoint():
+            case CustomRule():
+                rules.require_explicit_inputs(node, self.activity)
+            case Control():
                 emitted, carriers = self._control(node)
                 for (position, slot), packed in zip(carriers.items(), emitted[len(node.results) :], strict=True):
                     self._record(node.results[position], self.unpack(packed, slot))
                 return self.restate(node, emitted[: len(node.results)])
-            case CustomJvp() | CustomVjp():
-                rules.require_explicit_inputs(node, self.activity)
         results, derivatives = self.derive(node)
         for result, derivative in zip(node.results, derivatives):
             self._record(result, derivative)
@@ -77,12 +89,12 @@ class Propagation(Cloner, ABC, Generic[D]):
 
     def _control(self, node: Node) -> tuple[Sequence[Atom], dict[int, ArrayType]]:
         """Emit the node with derivatives after its inputs and after its results, and tell whose the latter are."""
-        inputs = [self[atom] for atom in node.inputs]
+        inputs = self.inputs(node)
         match node.primitive:
-            case For() | While():
+            case Loop():
                 slots = self._slots(carried_params(node))
                 regions = [self._body(node.regions[0], carried_results(node), slots, Builder.nested())]
-                inputs += self._packed(node.inputs[1:], slots)
+                inputs += self._packed(passed_inputs(node), slots)
             case Call(function):
                 derived, slots = self._function(function)
                 return Call(derived).emit(*inputs, *self._packed(node.inputs, self._slots(function.body.params))), slots
@@ -94,9 +106,7 @@ class Propagation(Cloner, ABC, Generic[D]):
 
     def _enter(self, region: Region, builder: Builder) -> list[Atom]:
         """Emit the region's nodes, with parameters for its own and then for their derivatives."""
-        for param in region.params:
-            self.bind([param], [builder.param(self.type_of(param))])
-        primals = list(builder.params)
+        primals = self.new_params(region, builder)
         for param in self.activity.among(region.params):
             packed = builder.param(self.packed_type(self.type_of(param), param.type))
             self.derivatives[param] = self.unpack(packed, param.type)
@@ -129,7 +139,7 @@ class Propagation(Cloner, ABC, Generic[D]):
             types = [self.packed_type(results[position].type, slot) for position, slot in slots.items()]
             results += map(conform, self._packed(body.results, slots), types)
             region = builder.finish(results[i] for i in order)
-        inputs = [*map(self.__getitem__, node.inputs), *self._packed(node.inputs[1:], self._slots(body.params), 1)]
+        inputs = [*self.inputs(node), *self._packed(passed_inputs(node), self._slots(body.params), 1)]
         mapping = Map(sum(owner >= stacked for owner in owners))
         emitted = dict(zip(order, mapping.emit(*inputs, regions=(region,))))
         for i, (position, slot) in enumerate(slots.items(), count):
@@ -152,7 +162,7 @@ def _by_jvp_rule(
     types = [atom.type for atom in results]
     if rules.is_ours(primitive, "jvp"):
         returned = primitive.as_tuple(primitive.run_rule("jvp", primals, out, [t and wrap(t) for t in tangents]))
-        if isinstance(primitive, rules.STACK_OPERATIONS):
+        if primitive.is_stack_operation:
             return list(map(atom_of, returned))
         return [None if t is None else rules.fit(t, like) for t, like in zip(returned, types)]
 
@@ -163,14 +173,13 @@ def _by_jvp_rule(
     return [*rules.run_rule(user_rule, [atom.type for atom in inputs], tangents)]
 
 
-def apply_custom(
-    wrapper: CustomJvp | CustomVjp, inputs: Sequence[Atom], tangents: Sequence[Atom | None]
-) -> Derivatives:
+def apply_custom(wrapper: CustomRule, inputs: Sequence[Atom], tangents: Sequence[Atom | None]) -> Derivatives:
     """Emit the results of a function with a custom rule, and their tangents, both by that rule."""
     primals, input_types = list(map(wrap, inputs)), [atom.type for atom in inputs]
     if isinstance(wrapper, CustomJvp):
         both = rules.run_rule(lambda given: [*chain(*wrapper.derivative(primals, given))], input_types, tangents)
         return both[: len(both) // 2], [*both[len(both) // 2 :]]
+    assert isinstance(wrapper, CustomVjp)
     # The backward rule is linear in the cotangents, and its transpose is the forward derivative.
     returned, residuals, backward = wrapper.forward(primals)
     results = list(map(atom_of, returned))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 
-from plaingrad.ir import ArrayType, Atom, Const, Location, Node, Region, cursor, size_atom
+from plaingrad.ir import ArrayType, Atom, Const, Location, Node, Region, cursor, size_atom, static_part
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import conform, trace
@@ -14,14 +14,10 @@ from plaingrad.primitives.products import MatMul, scale_matmul
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import broadcast, zeros
-from plaingrad.primitives.stacks import Pop, Push
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Builtin, Primitive
 from plaingrad.staging.staged import Value, atom_of, lift, staged_size, wrap
 from plaingrad.transforms.activity import Activity
-
-# A stack and its derivative have one length, in two variables. Stating one in the other would tape the length.
-STACK_OPERATIONS = (Push, Pop)
 
 
 def choose_rule(primitive: Primitive, *names: str) -> str | None:
@@ -56,7 +52,8 @@ def require_explicit_inputs(node: Node, activity: Activity) -> None:
 def closure_error(wrapper: str, location: Location) -> DifferentiationError:
     return DifferentiationError(
         location.describe(
-            f"a {wrapper} function closes over a value that is being differentiated, so its rule cannot give the derivative",
+            f"a {wrapper} function closes over a value that is being differentiated, "
+            "so its rule cannot give the derivative",
             "Pass the value as an argument, or hold it constant with pg.stop_gradient.",
         )
     )
@@ -100,7 +97,7 @@ def checked(value: Value, to: ArrayType, rule: str) -> Atom:
         return atom_of(broadcast(staged, to.shape))
     pairs = [(own, size) for own, size in zip(staged.type.shape, to.shape) if own != size]
     if staged.ndim != to.ndim or any(type(own) is type(size) is int for own, size in pairs):
-        problem = f"{rule} returned the shape {_shape(staged.type)} where {_shape(to)} is needed"
+        problem = f"{rule} returned the shape {static_part(staged.type).shape} where {static_part(to).shape} is needed"
         raise ValueError(cursor.location.describe(problem))
     for own, size in pairs:
         found, needed = wrap(size_atom(own)), wrap(size_atom(size))
@@ -118,10 +115,6 @@ def all_checked(values: Iterable[Value], types: Sequence[ArrayType], rule: str) 
         checked(value, to, rule) if value is not None and to.dtype.kind in "fc" else zeros_like(to)
         for value, to in zip(values, types)
     ]
-
-
-def _shape(of: ArrayType) -> tuple[int | None, ...]:
-    return tuple(size if type(size) is int else None for size in of.shape)
 
 
 def trace_rule(
@@ -155,7 +148,7 @@ class _Scaling(Cloner):
     def node(self, node: Node) -> Sequence[Atom]:
         if self.varied.isdisjoint(node.inputs) or node.primitive.overrides:
             return super().node(node)
-        inputs = [self[atom] for atom in node.inputs]
+        inputs = self.inputs(node)
         if type(node.primitive) is Multiply:
             return scale.emit(*inputs)
         if type(node.primitive) is MatMul:

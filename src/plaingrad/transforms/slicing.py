@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from plaingrad.ir import Atom, Node, Var
-from plaingrad.primitives.control import Control, While
-from plaingrad.transforms.activity import joins, reachable
+from plaingrad.primitives.control import Control, flows, steering_values
+from plaingrad.transforms.activity import reachable
 
 
 class DependenceGraph:
@@ -18,10 +18,9 @@ class DependenceGraph:
         self._needs: dict[Hashable, list[Hashable]] = defaultdict(list)
         for node in nodes:
             if isinstance(node.primitive, Control):
-                tests = (*node.inputs[:1], *(node.regions[0].results[:1] if isinstance(node.primitive, While) else ()))
-                self._link(tests, [node])
+                self._link({*node.inputs[:1], *steering_values(node)}, [node])
                 self._link([node], [inner for region in node.regions for inner in region.nodes])
-                for source, target in joins(node):
+                for source, target in flows(node):
                     self._link([source], [target])
             else:
                 self._link(inputs_of(node), [node])

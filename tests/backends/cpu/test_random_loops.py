@@ -29,7 +29,7 @@ ROWS, MOST_ITERATIONS, STACK = 80, 37, ArrayType([None], FLOAT)
 
 
 class Iteration:
-    """Writes one iteration. `state` is a scalar sum, a small sum, two arrays with their own `habits`, and a wide one."""
+    """Writes one iteration. `state` is a scalar sum, a small sum, two arrays with their `habits`, and a wide one."""
 
     def __init__(self, rng, counter, sources, state, habits):
         self.rng, self.counter, self.sources, self.state, self.habits = rng, counter, sources, list(state), habits

@@ -24,14 +24,6 @@ def remarks_on(graph: Region, signature: Signature) -> list[Remark]:
 
 
 def _emit(graph: Region, signature: Signature) -> Program:
-    # A hit in the disk cache needs none of these.
-    from plaingrad import passes
-    from plaingrad.backends.cpu.complexes import has_complex, split_complex
-    from plaingrad.backends.cpu.lowering import runs
-    from plaingrad.backends.cpu.program import Program
+    from plaingrad.backends.cpu.program import Program  # A hit in the disk cache needs none of the compiler.
 
-    graph = passes.lower(graph, runs)
-    if has_complex(graph):
-        graph, signature = split_complex(graph, signature)
-        graph = passes.lower(graph, runs)
     return Program(graph, signature)

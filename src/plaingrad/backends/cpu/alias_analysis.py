@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from plaingrad.backends.cpu.symbolic_sizes import static_size
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Function, Node, Region, Var
-from plaingrad.primitives.control import Call, For, If, While
-from plaingrad.primitives.indexing import Gather, Read, ScatterUpdate, WindowUpdate
-from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape
-from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.primitives.control import Call, If, Loop, carried
+from plaingrad.primitives.indexing import Read
+from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Reshape
+from plaingrad.staging.traits import Indexing
 
 SMALL = 16  # The most elements that an array may have and be one vector in registers.
 
@@ -22,16 +22,16 @@ def is_small(type: ArrayType) -> bool:
     return not type.shape or (type.dtype != OBJECT and 0 < (static_size(type.shape) or 0) <= SMALL)
 
 
-def carried(node: Node) -> Iterable[tuple[Atom, Var, Atom, Var]]:
-    """The initial value, parameter, next value and final result of everything that a loop carries."""
-    (body,), count = node.regions, len(node.results)
-    params, results = body.params[len(body.params) - count :], body.results[len(body.results) - count :]
-    return zip(node.inputs[1:], params, results, node.results)
-
-
 def _is_always_copied(atom: Atom) -> bool:
     """Whether whoever takes the array over gets new memory, so that one array of zeros can start many."""
     return type(atom) is Var and atom.node is not None and isinstance(atom.node.primitive, Broadcast | Empty | Read)
+
+
+def _is_indexed_at_run_time(node: Node) -> bool:
+    """Whether the node needs its first input in memory, however small that is."""
+    if node.primitive.index_kind is Indexing.WINDOW:
+        return Var in map(type, node.primitive.index_operands(node.inputs))
+    return node.primitive.index_kind is Indexing.ARRAYS or node.primitive.updated_input is not None
 
 
 class _Partition:
@@ -141,7 +141,7 @@ class Sharing:
     def _whole_root(self, atom: Atom, region: Region) -> Atom:
         """What must be owned, as far as `region` can tell, for `atom` to be."""
         while (atom := self._prefix_root(atom, region)) in region.defined and type(atom) is Var:
-            if atom.node is None or not isinstance(atom.node.primitive, Reshape | Permute):
+            if atom.node is None or not atom.node.primitive.rearranges_elements:
                 break
             atom = atom.node.inputs[0]
         return atom
@@ -156,19 +156,18 @@ class Sharing:
         return [self._whole_root(atom, region) for node in region.nodes for atom in self._consumed[node]]
 
     def _node(self, node: Node, wanted: list[list[Atom]]) -> Sequence[Atom]:
-        match node.primitive:
-            case Read() | Barrier() | Broadcast() | Permute() | Reshape() | Pop():
-                self._view(node)
-            case Gather():
-                self._indexed.append(node.inputs[0])
-            case WindowUpdate() | ScatterUpdate() | Push():
-                if not isinstance(node.primitive, WindowUpdate) or Var in map(type, node.inputs[2:]):
-                    self._indexed.append(node.inputs[0])
-                self._link(node.results[0], node.inputs[0])
-                return node.inputs[:1]
+        primitive = node.primitive
+        if _is_indexed_at_run_time(node):
+            self._indexed.append(node.inputs[0])
+        if updated := primitive.updated(node.inputs):
+            self._link(node.results[0], *updated)
+            return list(updated)
+        if primitive.is_view or primitive.is_stack_operation:  # What is popped stays in the stack's memory.
+            self._view(node)
+        match primitive:
             case If():
                 return self._branches(node, wanted)
-            case For() | While():
+            case Loop():
                 return self._loop(node)
             case Call(function):
                 return self._call(node, function)
@@ -180,14 +179,13 @@ class Sharing:
             if view.type.shape:
                 self._viewed[view] = base
                 self._families.merge(view, base)
-        if isinstance(node.primitive, Pop):
-            self._popped.append(base)
-        if isinstance(node.primitive, Read) and Var in map(type, node.inputs[1:]):
-            self._indexed.append(base)
-        if isinstance(node.primitive, Barrier | Permute | Reshape) and result.type.shape and base.type.shape:
+        is_whole = node.primitive.rearranges_elements or isinstance(node.primitive, Barrier)
+        if is_whole and result.type.shape and base.type.shape:
             self._link(result, base)
         restates = isinstance(node.primitive, Barrier | Reshape) and base.type.shape[1:] == result.type.shape[1:]
-        if isinstance(node.primitive, Pop) or (restates and base.type.ndim == result.type.ndim > 0):
+        if node.primitive.is_stack_operation:
+            self._popped.append(base)
+        if node.primitive.is_stack_operation or (restates and base.type.ndim == result.type.ndim > 0):
             self._mark_prefix(result, base)
 
     def _link(self, var: Var, *versions: Atom) -> None:

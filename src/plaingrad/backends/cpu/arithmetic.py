@@ -32,11 +32,6 @@ def has_code(primitive: Elementwise) -> bool:
     return isinstance(primitive, Cast | Where) or primitive.name in _TABLE
 
 
-def cost(primitive: Elementwise) -> int:
-    """Roughly the cycles for one vector register of results."""
-    return _COSTS.get(primitive.name, 16 if primitive.name in maths.NAMES else 1)
-
-
 def apply(f: FunctionBuilder, primitive: Elementwise, dtypes: Sequence[DType], operands: Sequence[Value]) -> Value:
     """Emit `primitive` on operands of these dtypes. A scalar beside a vector is repeated."""
     match primitive:
@@ -247,10 +242,4 @@ _TABLE: dict[str, dict[str, Code]] = {name: _for_kinds(f=partial(_from_maths, na
     "invert": _for_kinds(iub=_operator(operator.invert)),
     "left_shift": _for_kinds(iu=_shift_out("shl")),
     "right_shift": _for_kinds(i=lambda f, x, y: x >> f.math("umin", y, x.type.bits - 1), u=_shift_out("lshr")),
-}
-
-_COSTS = {
-    **{"scale": 2, "divide": 6, "sech_squared": 8, "sqrt": 10, "floor_divide": 40, "remainder": 40},
-    **dict.fromkeys(["power", "cbrt", "erfc", "arcsinh", "arccosh", "arctanh"], 48),
-    **dict.fromkeys(maths.NAMES - maths.KERNELS.keys(), 100),
 }

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from plaingrad.backends.cpu import cost_model
 from plaingrad.backends.cpu.bridge import Context
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.ir import Region
+from plaingrad.primitives import cost_model
+from plaingrad.primitives.control import has_loops
 
 _STRIP = 1 << 20  # The cycles of work between two polls in an innermost loop.
 
@@ -24,11 +25,11 @@ def strip_length(body: Region) -> int:
 def polled_range(
     context: Context, first: Count, count: Count, body: Region, *, is_final: bool = False
 ) -> Iterator[Value]:
-    """Make `count` iterations, numbered from `first`. An innermost loop runs in strips. LLVM leaves it be if `is_final`."""
+    """Make `count` iterations from `first`. An innermost loop runs in strips. LLVM leaves it be if `is_final`."""
     f, work, iterations = context.f, cost_model.of_region(body), strip_length(body)
     start, total = value_of(f, first), value_of(f, count)
     stop = total if first == 0 else f.binary("add nuw nsw", start, total)
-    if cost_model.has_loops(body):
+    if has_loops(body):
         with f.range(start, stop) as index:
             context.poll(work)
             yield index
@@ -48,7 +49,7 @@ def polled_range(
 def polled_while(context: Context, condition: Callable[[], Value], body: Region) -> Iterator[None]:
     """Repeat while the condition holds. An innermost loop counts its iterations in a register, not in memory."""
     f, work, iterations = context.f, cost_model.of_region(body), strip_length(body)
-    if cost_model.has_loops(body):
+    if has_loops(body):
         with f.while_(condition):
             context.poll(work)
             yield

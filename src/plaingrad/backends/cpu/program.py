@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from plaingrad.backends.cpu import cost_model, lowering
+from plaingrad import passes
+from plaingrad.backends.cpu import lowering
 from plaingrad.backends.cpu.alias_analysis import Sharing
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.block_splitting import MANY_PARAMETERS, ShortBlocks
 from plaingrad.backends.cpu.bridge import Bridge, Buffer, Context, Datum
+from plaingrad.backends.cpu.complexes import has_complex, paired_signature, split_complex
 from plaingrad.backends.cpu.fusion import grouping
 from plaingrad.backends.cpu.llvm import builder, linker
 from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls
 from plaingrad.backends.cpu.recursive_inlining import open_short_calls
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, Lowering, RegionFrame
 from plaingrad.backends.cpu.stencil_adjoints import gather_stencils
 from plaingrad.backends.cpu.symbolic_sizes import product
 from plaingrad.backends.cpu.vectorize.profitability import Planner
@@ -23,16 +25,33 @@ from plaingrad.backends.cpu.vectorize.scalar_promotion import promote_sums
 from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Atom, Function, Node, Region, Var
+from plaingrad.primitives.control import has_loops
 
 # Nests are vector code already. Only the program's own loops gain from LLVM's passes, which are slow.
 _STRAIGHT, _LOOPING = linker.LinkOptions(level=1), linker.LinkOptions(level=2, vectorise_loops=True)
 
 
-class Program:
-    """The module for a graph that `passes.lower` has been through."""
+def _lower(graph: Region) -> Region:
+    return passes.lower(graph, lowering.runs)
 
-    def __init__(self, graph: Region, signature: Signature) -> None:
-        graph = gather_stencils(promote_sums(open_short_calls(graph)))
+
+def _lower_complex(graph: Region) -> Region:
+    return _lower(split_complex(graph)) if has_complex(graph) else graph
+
+
+# From graph to graph, in order. Fusion, vectorisation and threading follow, for each region as it is emitted.
+PASSES = (_lower, _lower_complex, open_short_calls, promote_sums, gather_stencils)
+
+
+class Program:
+    """The module for a graph."""
+
+    def __init__(
+        self, graph: Region, signature: Signature, pipeline: Sequence[Callable[[Region], Region]] = PASSES
+    ) -> None:
+        signature = paired_signature(graph, signature)
+        for run in pipeline:
+            graph = run(graph)
         self.sharing = Sharing(graph)
         self.planner = Planner(graph, self.sharing, self.is_native, self.reaches_caller)
         self._written = [graph.params[position] for position in signature.written]
@@ -40,7 +59,7 @@ class Program:
         self._homes = {final: param for final, param in finals if not self.sharing.are_versions(param, final)}
         self.remarks: list[Remark] = []
         self.module = ShortBlocks() if len(graph.params) > MANY_PARAMETERS else builder.Module()
-        self.options = _LOOPING if cost_model.has_loops(graph) else _STRAIGHT
+        self.options = _LOOPING if has_loops(graph) else _STRAIGHT
         self._bridge = Bridge(graph, signature)
         self._signatures = {
             function: calls.signature(self.sharing, function, f"function.{number}")
@@ -58,7 +77,7 @@ class Program:
     def schedule(self, region: Region) -> Sequence[Node]:
         return grouping.schedule(region, self.sharing, self.is_native, self._homes)
 
-    def lowering(self, node: Node) -> lowering.Lowering:
+    def lowering(self, node: Node) -> Lowering:
         return lowering.lowering_of(node.primitive)
 
     def is_native(self, node: Node) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from plaingrad.ir import Atom, Function, Node, Region
 from plaingrad.passes.copying import Copy
-from plaingrad.primitives.control import conform
 
 _MOST_NODES = 48  # That the calls in one function may add to it. In a longer one, a call is a small part of the work.
 
@@ -31,9 +30,7 @@ class _Opening(Copy):
     def node(self, node: Node) -> Sequence[Atom]:
         if not self.opens or (callee := node.primitive.callee) is None:
             return super().node(node)
-        arguments = [self[atom] for atom in node.inputs]
-        results = _Opening(self.short, self.functions).inline(callee.body, arguments)
-        return [conform(new, self.type_of(old)) for old, new in zip(node.results, results)]
+        return self.conformed(node, _Opening(self.short, self.functions).inline(callee.body, self.inputs(node)))
 
     def function(self, old: Function) -> Function:
         if old not in self.functions:

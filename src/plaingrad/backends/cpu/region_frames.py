@@ -35,6 +35,13 @@ from plaingrad.primitives.shapes import Empty
 
 # A scalar or a small array in registers, with its elements in C order, or else an array in memory.
 Held: TypeAlias = Value | MemRef
+Lowering: TypeAlias = Callable[["RegionFrame", Node], Sequence[Held]]
+LOWERINGS: dict[type, Lowering] = {}
+
+
+def lowers(family: type) -> Callable[[Lowering], Lowering]:
+    """Make the decorated function the native code of a class of primitives."""
+    return lambda lowering: LOWERINGS.setdefault(family, lowering)
 
 
 class ModuleContext(Protocol):
@@ -46,7 +53,7 @@ class ModuleContext(Protocol):
 
     def schedule(self, region: Region) -> Sequence[Node]: ...
 
-    def lowering(self, node: Node) -> Callable[[RegionFrame, Node], Sequence[Held]]: ...
+    def lowering(self, node: Node) -> Lowering: ...
 
     def is_native(self, node: Node) -> bool: ...
 
@@ -67,7 +74,7 @@ def lane_numbers(shape: Sequence[int]) -> np.ndarray[tuple[int, ...], np.dtype[n
 def window_lanes(node: Node) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
     """The lanes of the constant window that a node reads or updates. In code that never runs, it may lie outside."""
     steps, lanes = node.primitive.steps, lane_numbers(node.inputs[0].type.shape)
-    window = [int(atom.value) for atom in node.inputs[node.primitive.linear_inputs :] if isinstance(atom, Const)]
+    window = [int(atom.value) for atom in node.primitive.index_operands(node.inputs) if isinstance(atom, Const)]
     for axis, step in reversed(list(enumerate(steps))):
         start, length = window[axis], lanes.shape[axis]
         places = start % length if step == POINT else [(start + step * n) % length for n in range(window.pop())]
@@ -168,7 +175,7 @@ class RegionFrame:
         return held if isinstance(held, MemRef) else self._spilled([held], atom.type)
 
     def scratch(self, type: ArrayType) -> MemRef:
-        """Room on the machine's stack for a static shape. Nothing owns it, so it never outlives an iteration of a loop."""
+        """Room on the machine's stack for a static shape. Nothing owns it, so it never outlives an iteration."""
         address = self.f.alloca(stored_type(type.dtype), max(static_size(type.shape) or 0, 1), align=32)
         return MemRef.dense(Pointer(address, type.dtype), type.shape)
 

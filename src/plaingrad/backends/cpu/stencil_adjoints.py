@@ -13,10 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from plaingrad import passes
-from plaingrad.backends.cpu.symbolic_sizes import ASSUMED_SIZE
 from plaingrad.ir import Atom, Builder, Const, Node, Region, Var, zero
 from plaingrad.passes.copying import definition
-from plaingrad.primitives import elementwise
+from plaingrad.primitives import cost_model, elementwise
 from plaingrad.primitives.elementwise import add, bitwise_and, less, multiply, subtract, where
 from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.shapes import empty
@@ -39,8 +38,7 @@ class _Shift:
 
 
 def gather_stencils(graph: Region) -> Region:
-    bodies = (graph, *(function.body for function in graph.functions))
-    regions = [*bodies, *(region for body in bodies for node in body.walk() for region in node.regions)]
+    regions = [*graph.with_callees, *(region for node in graph.walk_with_callees() for region in node.regions)]
     stencils = [shifts for region in regions for shifts in _stencils(region)]
     if not stencils:
         return graph
@@ -87,7 +85,7 @@ def _stencils(region: Region) -> list[list[_Shift]]:
 
 
 def _pays(shifts: Sequence[_Shift]) -> bool:
-    shape = np.array([size if type(size) is int else ASSUMED_SIZE for size in shifts[0].source.type.shape], float)
+    shape = np.array([size if type(size) is int else cost_model.SIZE for size in shifts[0].source.type.shape], float)
     reach = np.ptp([shift.start for shift in shifts], axis=0)
     is_large = np.prod(shape) >= _LEAST_SIZE and np.prod(shape + 2 * reach) <= _MOST_GROWTH * np.prod(shape)
     return len(shifts) >= _FEWEST_SHIFTS and bool(is_large)

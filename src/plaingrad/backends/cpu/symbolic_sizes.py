@@ -10,8 +10,7 @@ from typing import TypeAlias
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
-
-ASSUMED_SIZE = 100  # What a runtime size counts as where two ways are weighed.
+from plaingrad.primitives import cost_model
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def product(counts: Iterable[Count]) -> Count:
 
 
 def estimate(count: Count) -> int:
-    return count if isinstance(count, int) else count.coefficient * ASSUMED_SIZE ** len(count.factors)
+    return count if isinstance(count, int) else count.coefficient * cost_model.SIZE ** len(count.factors)
 
 
 def dense_strides(shape: Sequence[Count]) -> tuple[Count, ...]:

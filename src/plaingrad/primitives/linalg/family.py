@@ -12,20 +12,20 @@ from plaingrad.ir import ArrayType, Atom, Const, size_atom
 from plaingrad.primitives.control import Map, cond, conform, trace
 from plaingrad.primitives.elementwise import less_equal
 from plaingrad.primitives.linalg.workspace import Grid, Unrolled, Workspace
-from plaingrad.primitives.shapes import broadcast, element_count, move_axis, reshape
+from plaingrad.primitives.shapes import Axes, broadcast, element_count, move_axis, reshape
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.traits import Cost
 
 # Limits on an algorithm's `work`.
 UNROLL_LIMIT = 128
 LOOP_LIMIT = 24**3
 
-Axes = Sequence[int | None]
-
 
 class MatrixFunction(Builtin):
     """Its first input is a stack of matrices. All its inputs and results have that stack's leading axes."""
 
+    cost_class = Cost.FACTORISATION
     inputs: ClassVar[tuple[str, ...]] = ("a",)
 
     def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> tuple[Value, Any]:

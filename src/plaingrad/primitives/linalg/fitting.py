@@ -10,14 +10,7 @@ import numpy as np
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.primitives.elementwise import total, where
 from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
-from plaingrad.primitives.linalg.matrices import (
-    adjoint,
-    as_column,
-    as_row,
-    identity_like,
-    real_dtype,
-    stack_type,
-)
+from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, identity_like, real_dtype, stack_type
 from plaingrad.primitives.linalg.orthogonal import singular_values, svd
 from plaingrad.primitives.products import matmul, scale_matmul
 from plaingrad.primitives.shapes import StopGradient

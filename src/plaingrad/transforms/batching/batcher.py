@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region, Size, Var, at, size_atom
+from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region, Size, Var, at, size_atom, static_part
 from plaingrad.passes import simplify
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import COUNTER, Call, Control, CustomJvp, CustomVjp, For, Map, While, conform
+from plaingrad.primitives.control import COUNTER, Call, Control, CustomRule, Loop, Map, conform
 from plaingrad.primitives.shapes import Axes, to_axis, with_entry, without_entry
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Value, atom_of, size_of, staged_size, wrap
@@ -128,10 +128,10 @@ class _Batching(Cloner):
 
     def _together(self, node: Node) -> None:
         primitive = node.primitive
-        inputs, axes = [self[atom] for atom in node.inputs], list(map(self.axes.get, node.inputs))
+        inputs, axes = self.inputs(node), list(map(self.axes.get, node.inputs))
         if not any(var in self.axes for var in node.uses()):
             self.bind(node.results, self.node(node))
-        elif isinstance(primitive, CustomJvp | CustomVjp):
+        elif isinstance(primitive, CustomRule):
             self._custom(node, inputs, axes)
         elif isinstance(primitive, Control):
             self._control(node)
@@ -190,17 +190,14 @@ class _Batching(Cloner):
 
     def _control(self, node: Node) -> None:
         """Emit control flow that takes one path for all items."""
-        primitive, inputs = node.primitive, []
-        body = primitive.function.body if isinstance(primitive, Call) else node.regions[0]
+        primitive, inputs, body = node.primitive, [], node.bodies[0]
         # The axes of the node's last inputs, its regions' parameters, their results, and its results.
         passed = taken = self._resting_axes(body.params)
         returned = given = self._resting_axes(node.results)
         match primitive:
-            case For():
-                passed = taken[1:]
-                returned = given = passed
-            case While():
-                returned, given = [None, *taken], taken
+            case Loop():
+                passed = given = taken[primitive.steering_params :]
+                returned = [*[None] * primitive.steering_results, *given]
             case Map(summed=summed):
                 passed = [axis if axis is None else axis + 1 for axis in taken]
                 stacked = len(given) - summed
@@ -217,8 +214,7 @@ class _Batching(Cloner):
         """The batched function. It takes the number of items first, if that is a runtime value."""
         if function not in self.functions:
             types = map(self._with_batch, function.result_types, returned)
-            sizeless = (ArrayType([n if type(n) is int else None for n in t.shape], t.dtype) for t in types)
-            batched = self.functions[function] = Function(f"{function.name}_vmap", tuple(sizeless))
+            batched = self.functions[function] = Function(f"{function.name}_vmap", tuple(map(static_part, types)))
             builder = Builder()
             size = builder.param(COUNTER) if isinstance(self.size, Var) else self.size
             inner = _Batching(self.plan, size, self.functions)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from plaingrad.ir import Atom, Node, Region
-from plaingrad.primitives.control import Call, Control, CustomJvp, CustomVjp, For, If, Map, While
+from plaingrad.primitives.control import Control, CustomRule, flows, steering_values
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.staging.primitive import Builtin, Primitive
-from plaingrad.transforms.activity import joins
 
 
 def has_vmap_rule(primitive: Primitive) -> bool:
@@ -32,7 +31,7 @@ class Dependence:
         self.separate = set(separate)
         known = None
         while known != (known := (len(self.mapped), len(self.separate))):
-            for body in (region, *(function.body for function in region.functions)):
+            for body in region.with_callees:
                 self._region(body)
 
     def separating(self, nodes: Iterable[Node]) -> Dependence:
@@ -59,7 +58,7 @@ class Dependence:
     def _set_apart(self, node: Node) -> None:
         self.separate.add(node)
         for result in node.results:
-            self.mapped.update([result, *(size for _, size in result.bound_sizes)])
+            self.mapped.update(result.with_bound_sizes)
 
     def _region(self, region: Region) -> None:
         ragged = []
@@ -76,31 +75,22 @@ class Dependence:
         if node in self.separate or self._diverges(node):
             self._set_apart(node)
         elif isinstance(node.primitive, Control):
-            self.mapped.update([target for source, target in joins(node) if source in self.mapped])
+            self.mapped.update([target for source, target in flows(node) if source in self.mapped])
             for region in node.regions:
                 self._region(region)
-            if isinstance(node.primitive, CustomJvp | CustomVjp):
+            if isinstance(node.primitive, CustomRule):
                 self.mapped.update(node.results)  # Its rule may read what its body does not.
         else:
             self.mapped.update(node.results)
 
     def _diverges(self, node: Node) -> bool:
         """Whether the items may take different paths through the node, or leave it with different shapes."""
-        bodies = _bodies_of(node)
-        if any(self.is_ragged(atom) for atom in (*node.inputs, *(r for body in bodies for r in body.results))):
+        if any(self.is_ragged(atom) for atom in (*node.inputs, *(r for body in node.bodies for r in body.results))):
             return True
         match node.primitive:
-            case While():
-                return not self.mapped.isdisjoint([node.inputs[0], bodies[0].results[0]])
-            case If() | For() | Map():
-                return node.inputs[0] in self.mapped
-            case CustomJvp() | CustomVjp():
+            case CustomRule():
                 # The batched rule finds the batch in its inputs.
                 return self.mapped.isdisjoint(node.inputs)
             case Control():
-                return False
+                return not self.mapped.isdisjoint(steering_values(node))
         return not has_vmap_rule(node.primitive) and any(result.bound_sizes for result in node.results)
-
-
-def _bodies_of(node: Node) -> tuple[Region, ...]:
-    return (node.primitive.function.body,) if isinstance(node.primitive, Call) else node.regions

@@ -12,20 +12,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from plaingrad.ir import Effect, Node, Region, Size, Var
-from plaingrad.primitives.control import Call, Control, For, While
-from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.primitives.fft import Fourier
+from plaingrad.primitives.control import Call, Control, Loop
+from plaingrad.primitives.cost_model import TILE, is_worth_sharing, width
 from plaingrad.primitives.indexing import WindowUpdate
-from plaingrad.primitives.linalg.family import MatrixFunction
-from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.python import Raise
-from plaingrad.primitives.reductions import Reduction
 from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.traits import Cost
 from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.batching.mapped_values import Dependence, has_vmap_rule
-
-LANES = 16  # The items in a tile of scalars. Those of short vectors have half as many.
-SMALL_MATRIX = 64  # Elements. The items gain nothing from sharing a product with a matrix that is no larger.
 
 
 @dataclass(frozen=True)
@@ -76,8 +70,7 @@ class _Costs:
         """Plans that should beat running together all that can, the best first."""
         if tile := self._tile(region):
             yield BatchPlan(self.dependence.all_separate(), tile)
-        bodies = (region, *(function.body for function in region.functions))
-        if slow := [node for body in bodies for node in self._slow_nodes(body)]:
+        if slow := [node for body in region.with_callees for node in self._slow_nodes(body)]:
             yield BatchPlan(self.dependence.separating(slow))
 
     def _slow_nodes(self, region: Region) -> Iterator[Node]:
@@ -96,11 +89,11 @@ class _Costs:
             return None
         if any(map(self._is_irregular, nodes)):
             return 1
-        loops = tuple(node for node in nodes if isinstance(node.primitive, For | While | Call) and self.weighs_loops)
-        widths = {_width(node) for node in self._mapped_nodes(Region((), loops, ()))}
+        loops = tuple(node for node in nodes if isinstance(node.primitive, Loop | Call) and self.weighs_loops)
+        widths = {width(node) for node in self._mapped_nodes(Region((), loops, ()))}
         if not widths:
             return None
-        return 1 if max(widths) >= LANES else LANES if max(widths) == 1 else LANES // 2
+        return 1 if max(widths) >= TILE else TILE if max(widths) == 1 else TILE // 2
 
     def _mapped_nodes(self, region: Region) -> Iterator[Node]:
         return filter(self.dependence.touches, all_nodes(region))
@@ -115,17 +108,7 @@ class _Costs:
         primitive = node.primitive
         if node in self.dependence.separate:
             return False
-        if isinstance(primitive, MatMul):
-            sizes = [atom.type.size for atom in node.inputs if atom not in self.dependence.mapped]
-            return any(size is None or size > SMALL_MATRIX for size in sizes)
-        calls_python = isinstance(primitive, Fourier | MatrixFunction) and not primitive.own_rule("expand")
+        if primitive.cost_class is Cost.PRODUCT:
+            return any(is_worth_sharing(atom.type) for atom in node.inputs if atom not in self.dependence.mapped)
+        calls_python = primitive.cost_class in (Cost.FOURIER, Cost.FACTORISATION) and not primitive.own_rule("expand")
         return has_vmap_rule(primitive) and (calls_python or not isinstance(primitive, Builtin))
-
-
-def _width(node: Node) -> int:
-    """How many lanes of a vector the node keeps busy for one item."""
-    if isinstance(node.primitive, MatMul | MatrixFunction):
-        return LANES
-    if isinstance(node.primitive, Elementwise | Reduction):
-        return max(LANES if atom.type.size is None else atom.type.size for atom in node.inputs)
-    return 1

@@ -1,8 +1,8 @@
 """Reverse mode, in four steps.
 
-1. `prepare` replaces the nodes that the sweep has no rule for, and moves work into the branches that need it.
+1. `pullback.PASSES` replace the nodes that the sweep has no rule for, and move work into the branches that need it.
 2. `sweep` builds the backward pass as if every value of the forward pass were still at hand.
-3. `cut` chooses, for each region that runs many times, which of those values to tape and which to compute again.
+3. `min_cut` chooses, for each region that runs many times, which of those values to tape and which to compute again.
 4. `tape` emits the forward pass with its pushes and, on each call of the pullback, the backward pass with its pops.
 """
 

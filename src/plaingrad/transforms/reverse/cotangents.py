@@ -6,16 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
-from plaingrad.ir import ArrayType, Atom, Location, Node, Region, Var, at, cursor
+from plaingrad.ir import Atom, Location, Node, Region, Var, at, cursor, static_part
 from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import add
-from plaingrad.primitives.indexing import Accumulate, Read, Write
-from plaingrad.primitives.shapes import Permute, Reshape, permute, reshape
+from plaingrad.primitives.indexing import Accumulate, Read
 from plaingrad.staging.staged import Array, Value, ViewStep, atom_of, wrap
 from plaingrad.transforms.activity import Activity
-from plaingrad.transforms.reverse.undo import is_view
+from plaingrad.transforms.reverse.undo import is_writable_view
 from plaingrad.transforms.rules import zeros_like
 
 # A cotangent, or a function that adds one to a part of a total.
@@ -48,20 +47,15 @@ class Totals:
 
     def add_to_base(self, view: Node, cotangent: Atom) -> None:
         """Hand the cotangent of a view to the array of which it is a view."""
-        base = view.inputs[0]
-        match view.primitive:
-            case Read():
-                cotangent = conform(cotangent, view.results[0].type)
-                self._add_to_part(base, [ViewStep(view.primitive, view.inputs[1:])], cotangent)
-            case Permute():
-                self.add(base, atom_of(permute(cotangent, view.primitive.inverse)))
-            case Reshape():
-                self.add(base, atom_of(reshape(cotangent, base.type.shape)))
+        base, step = view.inputs[0], ViewStep(view.primitive, view.inputs[1:])
+        if view.primitive.rearranges_elements:
+            self.add(base, atom_of(views.put_back(step, wrap(base), wrap(cotangent))))
+        else:
+            self._add_to_part(base, [step], conform(cotangent, view.results[0].type))
 
     def put(self, var: Atom, total: Atom) -> None:
         """Set the total. It keeps its runtime sizes, which are equal to the variable's, if not provably so."""
-        static = ArrayType([size if type(size) is int else None for size in var.type.shape], var.type.dtype)
-        self.whole[var] = conform(total, static)
+        self.whole[var] = conform(total, static_part(var.type))
         for steps, term, location in self._waiting.pop(var, ()):
             with at(location):
                 self._add_to_part(var, steps, term)
@@ -84,7 +78,7 @@ class Totals:
         """The node that made the variable, if its terms belong in the total of that node's input."""
         if not isinstance(var, Var) or var in self.whole or var in self.homes or var not in self.activity:
             return None
-        return var.node if is_view(var.node) and not is_small(var.type) else None
+        return var.node if is_writable_view(var.node) and not is_small(var.type) else None
 
     def _path(self, var: Atom) -> tuple[Atom, list[ViewStep]]:
         """The variable's home, and the steps from there to the variable."""
@@ -111,10 +105,4 @@ def _updated(total: Value, steps: Sequence[ViewStep], term: Term) -> Value:
     step, rest = steps[0], steps[1:]
     if isinstance(step.primitive, Read) and not rest and isinstance(term, Atom):
         return Accumulate(step.primitive.steps)(total, term, *step.operands)
-    part = _updated(step.primitive(total, *step.operands), rest, term)
-    match step.primitive:
-        case Read(strides):
-            return Write(strides)(total, part, *step.operands)
-        case Permute():
-            return permute(part, step.primitive.inverse)
-    return reshape(part, total.shape)
+    return views.put_back(step, total, _updated(step.primitive(total, *step.operands), rest, term))

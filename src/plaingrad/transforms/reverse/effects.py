@@ -10,7 +10,7 @@ import numpy as np
 from plaingrad.ir import INDEX, OBJECT, ArrayType, Atom, Builder, Const, Effect, Node, Region, Var
 from plaingrad.passes import prune
 from plaingrad.primitives.checks import check, require
-from plaingrad.primitives.control import COUNTER, Call, Checkpoint, For, If, While, trace
+from plaingrad.primitives.control import COUNTER, Call, Checkpoint, If, Loop, trace
 from plaingrad.primitives.elementwise import add, equal
 from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.python import Raise
@@ -44,12 +44,11 @@ def _is_effect(node: Node) -> bool:
     """Whether the node is logged as one effect. A log passes through loops, branches, calls and checkpoints only."""
     if not node.regions:
         return node.primitive.effect is Effect.ORDERED
-    return not isinstance(node.primitive, If | For | While | Checkpoint) and uses_effects(node.regions[0])
+    return not isinstance(node.primitive, If | Loop | Checkpoint) and uses_effects(node.regions[0])
 
 
 def _carries_log(node: Node) -> bool:
-    bodies = node.regions or [node.primitive.callee.body]
-    return not _is_effect(node) and any(map(uses_effects, bodies))
+    return not _is_effect(node) and any(map(uses_effects, node.bodies))
 
 
 def _answers(node: Node) -> list[Var]:
@@ -79,9 +78,7 @@ class Logging(Carrying):
             return body
         reading = _Reading(self.logs, is_faithful=False)
         with Builder.nested() as builder:
-            for param in body.params:
-                reading.bind([param], [builder.param(reading.type_of(param))])
-            results = reading.inline(body, builder.params)
+            results = reading.inline(body, reading.new_params(body, builder))
             for dtype, log in self.logs.items():
                 require(equal(wrap(reading.state[dtype]), wrap(log).shape[0]), EOFError, _OTHER_EFFECTS)
             return prune(builder.finish(results))

@@ -115,7 +115,7 @@ class _Linear(Carrying):
         linear = [atom in self.varied for atom in node.inputs]
         if not any(linear):
             return super().node(node)
-        inputs = [self[atom] for atom in node.inputs]
+        inputs = self.inputs(node)
         if isinstance(primitive, CustomJvp):
             # A linear function's rule applies the function to the tangents, and so would lead to itself.
             return self._opened(Cloner.region(self, node.regions[0]), inputs, linear)

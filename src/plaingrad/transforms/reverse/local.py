@@ -12,7 +12,7 @@ from plaingrad.transforms import rules
 from plaingrad.transforms.reverse.cotangents import Term, Totals
 from plaingrad.transforms.reverse.linear import transpose_jvp
 from plaingrad.transforms.reverse.prepare import reverse_rule
-from plaingrad.transforms.reverse.undo import is_view
+from plaingrad.transforms.reverse.undo import is_writable_view
 
 Cotangents = Sequence[Atom | None]
 Sink = Callable[[Atom, Term], None]
@@ -27,7 +27,7 @@ def pull_back(node: Node, cotangents: Cotangents, totals: Totals) -> None:
         if atom in totals.activity:
             totals.add(atom, term)
 
-    if is_view(node) and cotangents[0] is not None:
+    if is_writable_view(node) and cotangents[0] is not None:
         totals.add_to_base(node, cotangents[0])
     elif reverse_rule(node) == "vjp":
         _apply_vjp(node, _conformed(node, cotangents), sink)
@@ -39,7 +39,7 @@ def pull_back(node: Node, cotangents: Cotangents, totals: Totals) -> None:
 
 
 def _conformed(node: Node, cotangents: Cotangents) -> Cotangents:
-    if isinstance(node.primitive, rules.STACK_OPERATIONS):
+    if node.primitive.is_stack_operation:
         return cotangents
     return [cotangent and conform(cotangent, result.type) for cotangent, result in zip(cotangents, node.results)]
 
@@ -51,8 +51,7 @@ def _hand_out(node: Node, returned: Sequence[Value], sink: Sink) -> None:
         if callable(term) and not isinstance(term, Staged):
             sink(atom, term)
         else:
-            stacked = isinstance(node.primitive, rules.STACK_OPERATIONS)
-            sink(atom, atom_of(term) if stacked else rules.fit(term, atom.type))
+            sink(atom, atom_of(term) if node.primitive.is_stack_operation else rules.fit(term, atom.type))
 
 
 def _apply_vjp(node: Node, cotangents: Cotangents, sink: Sink) -> None:

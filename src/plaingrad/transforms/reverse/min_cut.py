@@ -1,7 +1,4 @@
-"""Chooses which of a region's values to tape and which to compute again, as a minimum cut.
-
-Costs are in rough cycles, and taping a byte costs one.
-"""
+"""Chooses which of a region's values to tape and which to compute again, as a minimum cut."""
 
 from __future__ import annotations
 
@@ -11,26 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import OBJECT, ArrayType, Atom, Effect, Node, Region, Var
+from plaingrad.ir import OBJECT, Atom, Effect, Node, Region, Var
 from plaingrad.primitives.control import If, Wrapper
-from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.primitives.indexing import Concatenate, Gather, Read, ScatterUpdate, WindowUpdate
-from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.reductions import Reduction
-from plaingrad.primitives.shapes import Empty, Iota
+from plaingrad.primitives.cost_model import BRANCH_CYCLES, recomputing_cost, tape_cost
 from plaingrad.transforms.reverse.max_flow import SINK, SOURCE, Network
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
-from plaingrad.transforms.reverse.plan import VIEWS, Cut, TapePlan
-from plaingrad.transforms.reverse.sizes import estimated_size
+from plaingrad.transforms.reverse.plan import Cut, TapePlan
 from plaingrad.transforms.reverse.stable_ties import comparisons_to_tape, extrema_to_find_again
-
-PUSH_COST = 4
-SLOW_COST = 20  # Of an elementwise function that is not listed below.
-ELEMENT_COSTS = {
-    **dict.fromkeys(["add", "subtract", "negative", "multiply", "scale", "where", "cast", "absolute", "sign"], 1),
-    **dict.fromkeys(["maximum", "minimum", "floor", "ceil", "trunc", "rint", "copysign", "real", "imag"], 1),
-    **dict.fromkeys(["divide", "sqrt"], 5),
-}
 
 
 def operands(node: Node) -> list[Var]:
@@ -42,15 +26,6 @@ def operands(node: Node) -> list[Var]:
 
 def sizes_of(var: Var) -> list[Var]:
     return [size for size in var.type.shape if isinstance(size, Var)]
-
-
-def is_slow_function(node: Node) -> bool:
-    is_function = isinstance(node.primitive, Elementwise) and node.primitive.name not in ELEMENT_COSTS
-    return is_function and node.results[0].type.dtype.kind in "fc"
-
-
-def tape_cost(var: Var) -> int:
-    return PUSH_COST + estimated_size(var.type) * var.type.dtype.itemsize
 
 
 def choose_cut(
@@ -151,22 +126,10 @@ def _computing_cost(node: Node, is_costly: Callable[[Atom], bool]) -> int | None
         return None
     if primitive.effect is Effect.ORDERED:
         return None if node.results else 0
-    takes_part = isinstance(primitive, Read | Gather | WindowUpdate | ScatterUpdate) and is_costly(node.inputs[0])
+    takes_part = primitive.takes_indices and is_costly(node.inputs[0])
     if takes_part and any(atom.type.size is None for atom in (*node.inputs, *node.results)):
         return None  # With a runtime size on either side, the whole may be any amount larger than the part.
-    written = sum(estimated_size(result.type) for result in node.results)
-    match primitive:
-        case If() | Wrapper():
-            costs = [_computing_cost(inner, is_costly) for region in node.regions for inner in region.nodes]
-            return None if None in costs else 2 + sum(filter(None, costs))
-        case Elementwise():
-            return written * (SLOW_COST if is_slow_function(node) else ELEMENT_COSTS.get(primitive.name, 1))
-        case Reduction():
-            return estimated_size(node.inputs[0].type)
-        case MatMul():
-            return written * estimated_size(ArrayType(node.inputs[0].type.shape[-1:], OBJECT))
-        case Gather() | WindowUpdate() | ScatterUpdate() | Concatenate() | Iota():
-            return written
-    if isinstance(primitive, (*VIEWS, Empty)):
-        return 1
-    return written if hasattr(primitive, "unchecked") else None
+    if isinstance(primitive, If | Wrapper):
+        costs = [_computing_cost(inner, is_costly) for region in node.regions for inner in region.nodes]
+        return None if None in costs else BRANCH_CYCLES + sum(filter(None, costs))
+    return recomputing_cost(node)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Value
+from plaingrad.staging.traits import Cost
 
 Pull = Callable[[list[Value], list[Value]], Sequence[Value]]
 
@@ -22,6 +23,7 @@ class OverrideGradient(Builtin):
     name = "graft"
     inputs = ("*values", "*sources", "*residuals")
     outputs = ("*results",)
+    is_view, cost_class = True, Cost.FREE
     values: int
     sources: int = 0
     pull: Pull = field(default=lambda residuals, cotangents: cotangents, repr=False)

@@ -12,18 +12,11 @@ import numpy as np
 
 from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
 from plaingrad.passes.rewriting import is_small
-from plaingrad.primitives.control import Call, Checkpoint, For, If, Map, While
+from plaingrad.primitives.control import Call, Checkpoint, If, Loop, Map, carried, flows
 from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
-from plaingrad.primitives.shapes import Barrier, Broadcast, Permute, Reshape, StopGradient
-from plaingrad.primitives.stacks import Pop, Push
 from plaingrad.staging.primitive import Builtin
-from plaingrad.transforms.activity import Activity, all_nodes, carried_params, joins, reachable
-from plaingrad.transforms.reverse.override_gradient import OverrideGradient
+from plaingrad.transforms.activity import Activity, all_nodes, reachable
 from plaingrad.transforms.reverse.undo import History, find_history
-
-VIEWS = (Read, Reshape, Permute, Broadcast, StopGradient, Barrier, OverrideGradient)
-_UPDATES = (WindowUpdate, ScatterUpdate, Push, Pop, Reshape, Permute)
 
 
 @dataclass(frozen=True)
@@ -99,7 +92,7 @@ class TapePlan:
     def start_undoing(self, loop: Node) -> list[History]:
         """The arrays whose writes are best undone from the end of this loop on."""
         started = []
-        for slot, (param, initial) in enumerate(zip(carried_params(loop), loop.inputs[1:])):
+        for slot, (initial, param, _, _) in enumerate(carried(loop)):
             # The final version may have to be taped, which must cost no more than making the first one did.
             is_new = isinstance(initial, Var) and initial.node and isinstance(initial.node.primitive, Elementwise)
             if param in self.histories or param not in self.activity or is_small(param.type):
@@ -136,7 +129,7 @@ class TapePlan:
         )
 
     def _cuts_under(self, node: Node, seen: set[Region]) -> Iterator[Cut]:
-        for region in node.regions or [node.primitive.callee.body]:
+        for region in node.bodies:
             if region not in seen:
                 seen.add(region)
                 yield self.cuts[region]
@@ -155,7 +148,7 @@ class TapePlan:
 
         def visit(region: Region, repeated: bool) -> None:
             for node in region.nodes:
-                if isinstance(node.primitive, VIEWS):
+                if node.primitive.is_view:
                     for base, view in zip(node.inputs, node.results):
                         views[base].append(view)
                 elif repeated:
@@ -163,7 +156,7 @@ class TapePlan:
                 if isinstance(node.primitive, Call):
                     for argument, param in zip(node.inputs, node.primitive.function.body.params):
                         views[argument].append(param)
-                loops = isinstance(node.primitive, For | While)
+                loops = isinstance(node.primitive, Loop)
                 for body in node.regions:
                     made.extend(body.params if loops else ())
                     visit(body, loops or (repeated and not isinstance(node.primitive, Map | Checkpoint)))
@@ -182,7 +175,9 @@ class TapePlan:
     def _earlier_versions(self) -> dict[Atom, list[Atom]]:
         earlier: dict[Atom, list[Atom]] = defaultdict(list)
         for node in all_nodes(self.region):
-            updated = [(node.inputs[0], node.results[0])] if isinstance(node.primitive, _UPDATES) else joins(node)
-            for before, after in updated:
+            primitive = node.primitive
+            keeps_memory = primitive.rearranges_elements or primitive.is_stack_operation
+            taken = node.inputs[:1] if keeps_memory else primitive.updated(node.inputs)
+            for before, after in (*zip(taken, node.results), *flows(node)):
                 earlier[after].append(before)
         return earlier

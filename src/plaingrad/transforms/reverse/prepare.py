@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 
 from plaingrad.ir import Atom, Effect, Node, Region
 from plaingrad.primitives.cloning import Cloner, inline
-from plaingrad.primitives.control import Checkpoint, Control, CustomJvp, CustomVjp, Map, conform, for_loop
+from plaingrad.primitives.control import Checkpoint, Control, CustomJvp, CustomRule, CustomVjp, Map, conform, for_loop
 from plaingrad.primitives.elementwise import add
-from plaingrad.primitives.indexing import Gather, Read, read_item, write_item
+from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import empty
 from plaingrad.staging.staged import Value, atom_of, wrap
 from plaingrad.transforms import rules
@@ -18,26 +18,23 @@ from plaingrad.transforms.carrying import Carrying
 from plaingrad.transforms.reverse.effects import checkpoint_with_log, uses_effects
 from plaingrad.transforms.reverse.linear import linear_region
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
-from plaingrad.transforms.reverse.sinking import sink_into_branches
 
 # Elements. Up to this size, each item of a `map` may have a whole cotangent of an array that it only reads from.
 DENSE_LIMIT = 1024
 
+ActivityOf = Callable[[Region], Activity]
 
-def prepare(region: Region, wanted: Sequence[bool], useful: Sequence[bool]) -> tuple[Region, Activity]:
+
+def replace_unsupported(region: Region, activity_of: ActivityOf) -> Region:
     """A region that computes the same, in which every active node is control flow or has a derivative rule."""
-    while True:
-        activity = Activity(region, compress(region.params, wanted), compress(region.results, useful))
-        active = [node for node in all_nodes(region) if activity.reaches(node)]
-        if replaced := {node for node in active if _needs_replacing(node, activity)}:
-            region = _Replacing(replaced, activity).region(region)
-            continue
-        for node in active:
-            if not isinstance(node.primitive, Control) and reverse_rule(node) is None:
-                raise rules.missing_rule(node)
-        if (sunk := sink_into_branches(region, activity)) is region:
-            return region, activity
-        return sunk, Activity(sunk, compress(sunk.params, wanted), compress(sunk.results, useful))
+    activity = activity_of(region)
+    active = [node for node in all_nodes(region) if activity.reaches(node)]
+    if replaced := {node for node in active if _needs_replacing(node, activity)}:
+        return replace_unsupported(_Replacing(replaced, activity).region(region), activity_of)
+    for node in active:
+        if not isinstance(node.primitive, Control) and reverse_rule(node) is None:
+            raise rules.missing_rule(node)
+    return region
 
 
 def reverse_rule(node: Node) -> str | None:
@@ -46,7 +43,7 @@ def reverse_rule(node: Node) -> str | None:
 
 def _needs_replacing(node: Node, activity: Activity) -> bool:
     match node.primitive:
-        case CustomJvp() | CustomVjp():
+        case CustomRule():
             return True
         case Checkpoint():
             # What is inside goes first, since only then is it known which effects stay.
@@ -61,10 +58,8 @@ def _needs_replacing(node: Node, activity: Activity) -> bool:
 
 def _reads_large_free_array(body: Region, activity: Activity) -> bool:
     large = {var for var in activity.among(body.free) if var.type.size is None or var.type.size > DENSE_LIMIT}
-    return any(
-        (isinstance(node.primitive, Read | Gather) or node.primitive.callee) and not large.isdisjoint(node.inputs)
-        for node in body.walk()
-    )
+    readers = (node for node in body.walk() if node.primitive.reads_by_index or node.primitive.callee)
+    return any(not large.isdisjoint(node.inputs) for node in readers)
 
 
 class _Replacing(Carrying):
@@ -76,7 +71,7 @@ class _Replacing(Carrying):
     def node(self, node: Node) -> Sequence[Atom]:
         if node not in self.replaced:
             return super().node(node)
-        inputs = [self[atom] for atom in node.inputs]
+        inputs = self.inputs(node)
         match node.primitive:
             case CustomJvp():
                 results = self._custom_jvp(node, inputs)

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 
 from plaingrad.ir import Atom, Builder, Region, Var
 from plaingrad.passes import simplify
 from plaingrad.primitives.control import conform
+from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.plan import TapePlan
-from plaingrad.transforms.reverse.prepare import prepare
+from plaingrad.transforms.reverse.prepare import ActivityOf, replace_unsupported
+from plaingrad.transforms.reverse.sinking import sink_into_branches
 from plaingrad.transforms.reverse.sweep import Sweep, without_dead_nodes
 from plaingrad.transforms.reverse.tape import Recorder, Rewinder
 from plaingrad.transforms.rules import zeros_like
+
+# From region to region, in order. `Sweep` then builds the backward pass and its cuts, and `Recorder` the forward pass.
+PASSES: Sequence[Callable[[Region, ActivityOf], Region]] = (
+    lambda region, _: simplify(region),
+    replace_unsupported,
+    lambda region, activity_of: sink_into_branches(region, activity_of(region)),
+)
 
 
 @dataclass(frozen=True)
@@ -46,8 +56,10 @@ def vjp(
 
     `wanted` marks the parameters that need a cotangent, and `useful` the results that may get one.
     """
-    region, activity = prepare(simplify(region), wanted, useful)
-    plan = TapePlan(region, activity)
+    activity_of = lru_cache(1)(lambda r: Activity(r, compress(r.params, wanted), compress(r.results, useful)))
+    for run in PASSES:
+        region = run(region, activity_of)
+    plan = TapePlan(region, activity := activity_of(region))
     taken = [use and atom in activity for atom, use in zip(region.results, useful, strict=True)]
     with Builder() as builder:
         sweep = Sweep(plan, region)

@@ -11,9 +11,7 @@ from collections.abc import Sequence
 from plaingrad.ir import Atom, Builder, Effect, Node, Region
 from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives.control import Control, If
-from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
 from plaingrad.staging.primitive import Builtin
-from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
 
@@ -21,7 +19,7 @@ from plaingrad.transforms.carrying import Carrying
 def sink_into_branches(region: Region, activity: Activity) -> Region:
     """A region that computes the same, or this one if nothing moves. Any replay of it would undo the moves."""
     sunk: dict[Region, list[Node]] = {}
-    for body in (region, *(function.body for function in region.functions)):
+    for body in region.with_callees:
         _choose(body.nodes, body.results, activity, sunk)
     return _Sinking(sunk).region(region) if sunk else region
 
@@ -57,8 +55,8 @@ def _choose(nodes: Sequence[Node], results: Sequence[Atom], activity: Activity, 
 
 
 def _updates_large_array(node: Node) -> bool:
-    updates = isinstance(node.primitive, (Control, WindowUpdate, ScatterUpdate, *rules.STACK_OPERATIONS))
-    return updates and not all(is_small(result.type) for result in node.results)
+    updates = node.bodies or node.primitive.updated_input is not None or node.primitive.is_stack_operation
+    return bool(updates) and not all(is_small(result.type) for result in node.results)
 
 
 def _may_copy(node: Node) -> bool:

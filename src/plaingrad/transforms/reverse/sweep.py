@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from plaingrad.ir import (
-    ArrayType,
     Atom,
     Builder,
     Const,
@@ -20,20 +19,33 @@ from plaingrad.ir import (
     at,
     current_builder,
     cursor,
+    static_part,
 )
-from plaingrad.primitives.control import COUNTER, Call, Checkpoint, For, If, Map, While, conform
+from plaingrad.primitives.control import (
+    COUNTER,
+    Call,
+    Checkpoint,
+    For,
+    If,
+    Loop,
+    Map,
+    carried,
+    conform,
+    counters,
+    passed_inputs,
+)
+from plaingrad.primitives.cost_model import is_slow_function, tape_cost
 from plaingrad.primitives.elementwise import subtract
 from plaingrad.primitives.indexing import WindowUpdate, Write
 from plaingrad.staging.primitive import Primitive, seen_from_outside
 from plaingrad.staging.staged import atom_of, wrap
-from plaingrad.transforms.activity import carried_params, carried_results
 from plaingrad.transforms.reverse.cotangents import Totals
 from plaingrad.transforms.reverse.effects import uses_effects
 from plaingrad.transforms.reverse.local import Cotangents, pull_back
-from plaingrad.transforms.reverse.min_cut import choose_cut, is_slow_function, operands, sizes_of, tape_cost
+from plaingrad.transforms.reverse.min_cut import choose_cut, operands, sizes_of
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 from plaingrad.transforms.reverse.plan import Marker, Recall, Rerun, TapePlan
-from plaingrad.transforms.reverse.undo import History, Version, window_type
+from plaingrad.transforms.reverse.undo import History, Version
 from plaingrad.transforms.rules import zeros_like
 
 MOST_RENT = 32  # The bytes an iteration that may go to taping outer arrays, so that iterations can be run again.
@@ -71,7 +83,7 @@ class Sweep:
     def _undo(self, history: History, node: Node) -> None:
         """The present version is carried through loops and branches as a total is, so only a write needs more."""
         if isinstance(node.primitive, WindowUpdate):
-            overwritten = self.plan.overwritten[node] = Var(window_type(node))
+            overwritten = self.plan.overwritten[node] = Var(node.primitive.window_type(node.inputs))
             present = self.totals.take_dense(history.present)
             (present,) = Write(node.primitive.steps).emit(present, overwritten, *node.inputs[2:])
             self.totals.put(history.present, present)
@@ -90,7 +102,7 @@ class Sweep:
         match node.primitive:
             case If():
                 self._if(node, cotangents)
-            case For() | While():
+            case Loop():
                 self._loop(node, cotangents)
             case Call(function):
                 self._call(node, function, cotangents)
@@ -132,40 +144,37 @@ class Sweep:
         self._put(homes, [then if then == otherwise else result for result, then, otherwise in arms])
 
     def _loop(self, node: Node, cotangents: Cotangents) -> None:
-        (body,) = node.regions
-        count = (
-            node.inputs[0] if isinstance(node.primitive, For) else self.plan.iterations.setdefault(body, Var(COUNTER))
-        )
-        slots = [slot for slot, param in enumerate(carried_params(node)) if param in self.activity]
-        params = [carried_params(node)[slot] for slot in slots]
+        (body,), is_counted = node.regions, isinstance(node.primitive, For)
+        count = node.inputs[0] if is_counted else self.plan.iterations.setdefault(body, Var(COUNTER))
+        active = [(each, c) for each, c in zip(carried(node), cotangents) if each.param in self.activity]
+        params = [each.param for each, _ in active]
         started = self.plan.start_undoing(node)
         for history in started:
             self.totals.put(history.present, history.final)
         undone = [history.present for history in started + self._changed_by(node)]
         homes = self.totals.homes_of(body.free) + undone
-        initial = [cotangents[slot] or zeros_like(node.results[slot].type) for slot in slots]
+        initial = [cotangent or zeros_like(each.final.type) for each, cotangent in active]
         initial += [self.totals.take_dense(home) for home in homes]
-        types = [seen_from_outside(param.type, body) for param in params] + [t.type for t in initial[len(slots) :]]
+        types = [seen_from_outside(param.type, body) for param in params] + [t.type for t in initial[len(active) :]]
 
         inner = Sweep(self.plan, body, homes)
         with inner._builder(Builder.nested()) as builder:
-            iteration, *carried = map(builder.param, [COUNTER, *types])
-            inner._put(homes, carried[len(slots) :])
-            inner.run([carried_results(node)[slot] for slot in slots], carried[: len(slots)])
+            iteration, *entering = map(builder.param, [COUNTER, *types])
+            inner._put(homes, entering[len(active) :])
+            inner.run([each.following for each, _ in active], entering[: len(active)])
             totals = [conform(inner.totals.take_dense(var), like) for var, like in zip([*params, *homes], types)]
             backward = builder.finish(totals)
-        counters = body.params[:1] if isinstance(node.primitive, For) else ()
         iterations = max(int(count.value), 1) if isinstance(count, Const) else 1
         rents = {var: tape_cost(var) // iterations for var in inner._costly_free_arrays()}
-        backward = inner._cut(backward, counters, rents=rents)
-        runs_again = bool(counters) and inner._is_better_run_again(backward, rents)
-        is_invariant = [total is param for total, param in zip(totals[: len(slots)], carried)]
+        backward = inner._cut(backward, counters(node), rents=rents)
+        runs_again = is_counted and inner._is_better_run_again(node, backward, rents)
+        is_invariant = [total is param for total, param in zip(totals[: len(active)], entering)]
         # Iterations that only add to totals can run in any order, and memory is best walked forwards.
         in_any_order = all(is_invariant) and not undone and (runs_again or self.plan.is_untaped(body))
         with Builder() as prelude:
             given = {
                 counter: iteration if in_any_order else atom_of(subtract(subtract(wrap(count), 1), wrap(iteration)))
-                for counter in counters
+                for counter in counters(node)
             }
         initial = list(map(conform, initial, types))
         results: Sequence[Atom]
@@ -173,9 +182,9 @@ class Sweep:
             results = For().emit(count, *initial, regions=(inner._with_rerun(node, backward, given, prelude.nodes),))
         else:
             results = self._reverse(node, For(), [count, *initial], inner._with_recall(backward, given, prelude.nodes))
-        self._put(homes, results[len(slots) :])
-        for slot, first, last, stays in zip(slots, initial, results, is_invariant):
-            self._add(node.inputs[1 + slot], first if stays else last)
+        self._put(homes, results[len(active) :])
+        for (each, _), first, last, stays in zip(active, initial, results, is_invariant):
+            self._add(each.initial, first if stays else last)
 
     def _call(self, node: Node, function: Function, cotangents: Cotangents) -> None:
         body = function.body
@@ -199,15 +208,15 @@ class Sweep:
             return self.plan.functions[function]
         body = function.body
         params = self.activity.among(body.params)
-        reverse = Function(f"{function.name}_reverse", tuple(_without_sizes(param.type) for param in params))
+        reverse = Function(f"{function.name}_reverse", tuple(static_part(param.type) for param in params))
         self.plan.functions[function] = reverse
         inner = Sweep(self.plan, body)
         with inner._builder(Builder()) as builder:
-            given: dict[Var, Atom] = {p: builder.param(_without_sizes(p.type)) for p in self._lasting_arrays(function)}
+            given: dict[Var, Atom] = {p: builder.param(static_part(p.type)) for p in self._lasting_arrays(function)}
             results = [result for result in body.results if result in self.activity]
-            cotangents = [builder.param(_without_sizes(result.type)) for result in results]
+            cotangents = [builder.param(static_part(result.type)) for result in results]
             for param in self.plan.only_read(function):
-                inner.totals.put(param, builder.param(_without_sizes(param.type)))
+                inner.totals.put(param, builder.param(static_part(param.type)))
             inner.run(results, cotangents)
             backward = builder.finish([inner.totals.take_dense(param) for param in params])
         reverse.body = inner._with_recall(inner._cut(backward, given), given)
@@ -225,7 +234,7 @@ class Sweep:
             inner.run(body.results, [*items, *cotangents[stacked:]])
             backward = builder.finish([conform(inner.totals.take_dense(var), var.type) for var in [*params, *free]])
         results = Map(len(free)).emit(*node.inputs, *mapped, regions=(inner._with_rerun(node, backward, given),))
-        sources = [atom for atom, param in zip(node.inputs[1:], body.params) if param in self.activity]
+        sources = [atom for atom, param in zip(passed_inputs(node), body.params) if param in self.activity]
         for atom, cotangent in zip([*sources, *free], results):
             self._add(atom, cotangent)
 
@@ -265,7 +274,7 @@ class Sweep:
         """
         backward = without_dead_nodes(backward)
         self.adopted = [*adopted, *(size for var in adopted for _, size in var.bound_sizes)]
-        at_hand = {*given, *(size for var in given for _, size in var.bound_sizes)}
+        at_hand = {each for var in given for each in var.with_bound_sizes}
         cut = choose_cut(self.plan, self.region, backward.free, self._own() - at_hand, rents or {})
         self.plan.cuts[self.region] = cut
         return backward
@@ -290,17 +299,16 @@ class Sweep:
                 live.update(found for var in operands(node) for found in (var, *sizes_of(var)))
         return kept[::-1], live
 
-    def _is_better_run_again(self, backward: Region, rents: Mapping[Var, int]) -> bool:
-        """Whether each iteration of a `for` fills a long tape of its own, from nothing that an earlier iteration has left.
+    def _is_better_run_again(self, loop: Node, backward: Region, rents: Mapping[Var, int]) -> bool:
+        """Whether each iteration of a `for` fills a long tape, from nothing that an earlier one has left.
 
-        Running it again then needs room for one iteration, not for all, and leaves the iterations of both passes independent.
+        Running it again then needs room for one iteration, not for all, and leaves those of both passes independent.
         """
         if not self.plan.has_long_tape(self.region) or uses_effects(self.region):
             return False
         _, live = self._to_run_again(backward)
-        carried = [var for param in self.region.params[1:] for var in (param, *(n for _, n in param.bound_sizes))]
         return (
-            live.isdisjoint(carried)
+            live.isdisjoint(var for each in carried(loop) for var in each.param.with_bound_sizes)
             and live.isdisjoint(self.plan.histories)
             and sum(rents.get(var, 0) for var in live) <= MOST_RENT
         )
@@ -315,10 +323,6 @@ class Sweep:
         used = [var for node in kept for var in operands(node)]
         marker = Rerun(tuple(given), Region((), tuple(kept), ()), isinstance(owner.primitive, Checkpoint))
         return _opened(backward, marker, given, used, self._own(), prelude)
-
-
-def _without_sizes(of: ArrayType) -> ArrayType:
-    return ArrayType([size if type(size) is int else None for size in of.shape], of.dtype)
 
 
 def _opened(
@@ -340,7 +344,7 @@ def without_dead_nodes(region: Region) -> Region:
     live: set[Atom] = {*region.results, *(size for atom in region.results for size in atom.type.shape)}
     kept = []
     for node in reversed(region.nodes):
-        defined = (var for result in node.results for var in (result, *(size for _, size in result.bound_sizes)))
+        defined = (var for result in node.results for var in result.with_bound_sizes)
         if not live.isdisjoint(defined) or _must_run(node):
             kept.append(node)
             live.update(found for var in node.uses() for found in (var, *sizes_of(var)))

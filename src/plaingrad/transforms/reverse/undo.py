@@ -9,20 +9,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from plaingrad.ir import ArrayType, Atom, Node, Region, Var
-from plaingrad.primitives.control import For, If, While
+from plaingrad.ir import Atom, Node, Region, Var
+from plaingrad.primitives.control import If, Loop, carried
+from plaingrad.primitives.cost_model import TAPED_ITERATIONS, taped_size
 from plaingrad.primitives.elementwise import Multiply
-from plaingrad.primitives.indexing import Read, WindowUpdate
+from plaingrad.primitives.indexing import WindowUpdate
 from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.shapes import Permute, Reshape
-from plaingrad.transforms.activity import Activity, carried_params, carried_results
-from plaingrad.transforms.reverse.sizes import ASSUMED_SIZE, estimated_size
+from plaingrad.transforms.activity import Activity
 
 MARGIN = 1.5  # How many times larger than the writes the reads must be.
 
 
-def is_view(node: Node | None) -> bool:
-    return node is not None and type(node.primitive) in (Read, Reshape, Permute) and not node.primitive.overrides
+def is_writable_view(node: Node | None) -> bool:
+    """Whether the node makes a view in which no element of its input appears twice."""
+    if node is None or node.primitive.overrides or not node.primitive.is_view:
+        return False
+    return bool(node.primitive.rearranges_elements or node.primitive.takes_indices)
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,6 @@ class History:
         return [version.var for version in (*self.last.values(), *self.before.values())]
 
 
-def window_type(write: Node) -> ArrayType:
-    return ArrayType(write.primitive.window_shape(write.inputs[2:]), write.results[0].type.dtype)
-
-
 def find_history(loop: Node, slot: int, activity: Activity) -> History | None:
     """The history of a carried array, if undoing it is possible and makes the tape smaller."""
     history = History(loop.results[slot])
@@ -67,8 +65,8 @@ def find_history(loop: Node, slot: int, activity: Activity) -> History | None:
 
 
 def _follow_loop(history: History, loop: Node, slot: int) -> bool:
-    param = carried_params(loop)[slot]
-    return not param.bound_sizes and _follow(history, loop.regions[0], carried_results(loop)[slot]) is param
+    _, param, following, _ = carried(loop)[slot]
+    return not param.bound_sizes and _follow(history, loop.regions[0], following) is param
 
 
 def _follow(history: History, region: Region, last: Atom) -> Var | None:
@@ -81,9 +79,8 @@ def _follow(history: History, region: Region, last: Atom) -> Var | None:
         if last_uses.get(last, 0) > end or (successor and last in region.results):
             return None
         meanwhile = region.nodes[places.get(last.node, 0) : end]
-        version = Version(
-            last, _views(last, [n for n in meanwhile if is_view(n) and last_uses.get(n.results[0], 0) < end])
-        )
+        candidates = [n for n in meanwhile if is_writable_view(n) and last_uses.get(n.results[0], 0) < end]
+        version = Version(last, _views(last, candidates))
         if successor is None:
             history.last[region] = version
         else:
@@ -103,8 +100,8 @@ def _earlier(history: History, node: Node, slot: int) -> Atom | None:
     match node.primitive:
         case WindowUpdate() if not node.primitive.overrides:
             return node.inputs[0]
-        case For() | While() if node.inputs[1 + slot] not in node.regions[0].free:
-            return node.inputs[1 + slot] if _follow_loop(history, node, slot) else None
+        case Loop() if (initial := carried(node)[slot].initial) not in node.regions[0].free:
+            return initial if _follow_loop(history, node, slot) else None
         case If():
             then, otherwise = (_follow(history, branch, branch.results[slot]) for branch in node.regions)
             return then if then is otherwise and not node.results[slot].bound_sizes else None
@@ -127,17 +124,17 @@ def _traffic(region: Region, history: History, values: set[Var], activity: Activ
     factors: set[Atom] = set()
     read = written = 0
     for node in region.nodes:
-        if is_view(node) and node.inputs[0] in values:
+        if is_writable_view(node) and node.inputs[0] in values:
             values.add(node.results[0])
         elif isinstance(node.primitive, Multiply | MatMul):
             factors.update(_needed_factors(node.inputs, values, activity))
         elif isinstance(node.primitive, WindowUpdate) and node in history.before:
-            written += estimated_size(window_type(node))
+            written += taped_size(node.primitive.window_type(node.inputs))
         for body in node.regions:
-            iterations = ASSUMED_SIZE if isinstance(node.primitive, For | While) else 1
+            iterations = TAPED_ITERATIONS if isinstance(node.primitive, Loop) else 1
             inner = _traffic(body, history, values, activity)
             read, written = read + iterations * inner[0], written + iterations * inner[1]
-    return read + sum(estimated_size(factor.type) for factor in factors), written
+    return read + sum(taped_size(factor.type) for factor in factors), written
 
 
 def _needed_factors(factors: Sequence[Atom], values: set[Var], activity: Activity) -> Iterator[Atom]:

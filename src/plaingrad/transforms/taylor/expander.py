@@ -157,7 +157,7 @@ class _Taylor(Propagation[Terms]):
         primitive, source = node.primitive, source_of_rule(node.primitive)
         if source is None:
             raise rules.missing_rule(node)
-        if isinstance(primitive, rules.STACK_OPERATIONS):
+        if primitive.is_stack_operation:
             operands = [Series(self[atom], self.derivatives.get(atom)) for atom in node.inputs]
         else:
             operands = list(map(self.series, node.inputs))

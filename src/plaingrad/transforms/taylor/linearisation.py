@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from plaingrad.ir import Atom, Builder, Node, Region, Var, is_inexact
 from plaingrad.primitives.cloning import Cloner, inline
-from plaingrad.primitives.control import CustomJvp, CustomVjp, conform
+from plaingrad.primitives.control import CustomRule, conform
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Linear
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 def source_of_rule(primitive: Primitive) -> str | None:
     """The name of the rule from which the primitive's series come, if any."""
-    if isinstance(primitive, CustomJvp | CustomVjp):
+    if isinstance(primitive, CustomRule):
         return "jvp"
     return rules.choose_rule(primitive, "taylor", "jvp") or rules.choose_rule(primitive, "expand")
 
@@ -53,7 +53,7 @@ class Linearisation:
             primals = [builder.param(atom.type) if i in moving else atom for i, atom in enumerate(inputs)]
             outs = [builder.param(atom.type) for atom in results]
             tangents = [builder.param(atom.type) if i in moving else None for i, atom in enumerate(inputs)]
-            if isinstance(primitive, CustomJvp | CustomVjp):
+            if isinstance(primitive, CustomRule):
                 with Builder.nested() as rule:
                     found = apply_custom(primitive, primals, tangents)[1]
                 replay = _SparingSelfCalls(primitive, primals, outs)
@@ -108,7 +108,7 @@ class Linearisation:
         if isinstance(self.primitive, Elementwise):
             return listed > 0
         light = isinstance(self.primitive, Linear | Reduction)
-        return light and listed == len(self.moving) and not isinstance(self.primitive, rules.STACK_OPERATIONS)
+        return light and listed == len(self.moving) and not self.primitive.is_stack_operation
 
     def _batched(self, operands: Sequence[Terms]) -> list[Stacked]:
         stacks = [terms.stacked() for terms in operands]

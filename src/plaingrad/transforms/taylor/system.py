@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 from plaingrad.ir import Atom, Const, Node, Region, Var, cursor
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import CustomJvp, CustomVjp, conform
+from plaingrad.primitives.control import CustomRule, conform
 from plaingrad.primitives.elementwise import Add, Divide, Elementwise, Multiply, divide, scale
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.shapes import Broadcast, Reshape
@@ -128,7 +128,7 @@ class System:
 
     def _equations(self, rule: Linearisation, operands: Sequence[Operand]) -> Sequence[Operand]:
         primitive = power if isinstance(rule.primitive, PowerByDivision) else rule.primitive
-        self.is_elementwise &= isinstance(primitive, Elementwise | Broadcast | Reshape | CustomJvp | CustomVjp)
+        self.is_elementwise &= isinstance(primitive, Elementwise | Broadcast | Reshape | CustomRule)
         moving = [x for x in operands if isinstance(x, Unknown)]
         vanishing = [x.vanishes for x in moving]
         results: list[Operand] = list(rule.results)

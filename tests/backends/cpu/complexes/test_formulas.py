@@ -5,7 +5,7 @@ import pytest
 
 import plaingrad.library  # noqa: F401
 from plaingrad.backends import vm
-from plaingrad.backends.cpu.complexes import has_complex, split_complex
+from plaingrad.backends.cpu.complexes import has_complex, paired_signature, split_complex
 from plaingrad.backends.cpu.complexes.formulas import FORMULAS
 from plaingrad.backends.signature import Form, Signature
 from plaingrad.ir import ArrayType, verify
@@ -21,7 +21,8 @@ pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.
 
 def in_real_arithmetic(primitive, *operands):
     graph = trace(lambda *staged: [primitive(*staged)], [ArrayType(x.shape, x.dtype) for x in operands])
-    split, signature = split_complex(graph, Signature((Form.ARRAY,) * len(operands), (Form.ARRAY,)))
+    split = split_complex(graph)
+    signature = paired_signature(graph, Signature((Form.ARRAY,) * len(operands), (Form.ARRAY,)))
     verify(split)
     assert not has_complex(split)
     (result,) = vm.run(split, *(x[:, None].view(x.real.dtype) for x in operands))

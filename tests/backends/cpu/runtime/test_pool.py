@@ -12,5 +12,7 @@ def test_with_four_threads(scenario):
 
 
 def test_one_thread_runs_the_chunks_in_order_until_one_fails():
-    script = "from support import native_jobs; print(native_jobs.parallel(lambda *both: print(*both) or both[0] // 2 * 7, 5))"
+    script = (
+        "from support.native_jobs import parallel; print(parallel(lambda *both: print(*both) or both[0] // 2 * 7, 5))"
+    )
     assert run_python(script, PLAINGRAD_NUM_THREADS="1").splitlines() == ["0 0", "1 0", "2 0", "7"]

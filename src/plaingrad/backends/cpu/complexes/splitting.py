@@ -15,30 +15,13 @@ from plaingrad.backends.cpu.complexes.boundary import GIVEN, Interleaved, interl
 from plaingrad.backends.cpu.complexes.formulas import FORMULAS, Pair
 from plaingrad.backends.signature import Signature
 from plaingrad.ir import BOOL, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, size_atom
-from plaingrad.primitives import indexing, shapes, stacks
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.control import Call, Control, Map, conform
 from plaingrad.primitives.elementwise import Cast
 from plaingrad.primitives.products import MatMul
-from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import broadcast, common_shape, reshape, zeros
 from plaingrad.staging.staged import Value, atom_of, wrap
-
-# These only move or add elements, and so act on each part by itself.
-_PARTWISE = (
-    shapes.Broadcast,
-    shapes.Reshape,
-    shapes.Permute,
-    shapes.Barrier,
-    indexing.Windowed,
-    indexing.Gather,
-    indexing.ScatterUpdate,
-    indexing.Concatenate,
-    stacks.Push,
-    stacks.Pop,
-    Sum,
-)
 
 
 def _is_complex(atom: Atom) -> bool:
@@ -46,25 +29,29 @@ def _is_complex(atom: Atom) -> bool:
 
 
 def has_complex(graph: Region) -> bool:
-    regions = [graph, *(function.body for function in graph.functions)]
-    return any(_is_complex(atom) for region in regions for atom in (*region.params, *region.results)) or any(
-        _is_complex(atom) for region in regions for node in region.walk() for atom in (*node.inputs, *node.results)
-    )
+    ends = (atom for region in graph.with_callees for atom in (*region.params, *region.results))
+    inside = (atom for node in graph.walk_with_callees() for atom in (*node.inputs, *node.results))
+    return any(map(_is_complex, ends)) or any(map(_is_complex, inside))
 
 
-def split_complex(graph: Region, signature: Signature) -> tuple[Region, PairedSignature]:
-    """A graph of reals for a lowered `graph`, and the signature under which Python sees no difference."""
+def split_complex(graph: Region) -> Region:
+    """A graph of reals for a lowered `graph`."""
     splitter = _Splitter({})
     with Builder() as builder:
         for param in graph.params:
             new = builder.param(interleaved_type(splitter.type_of(param)))
             splitter.bind([param], [splitter.enter(new) if _is_complex(param) else new])
         splitter.inline(Region((), graph.nodes, ()))
-        results = list(map(splitter.leave, graph.results))
-    params, outputs = (
+        return builder.finish(list(map(splitter.leave, graph.results)))
+
+
+def paired_signature(graph: Region, signature: Signature) -> Signature:
+    """The signature under which Python sees no difference once the graph is split."""
+    params, results = (
         frozenset(i for i, atom in enumerate(atoms) if _is_complex(atom)) for atoms in (graph.params, graph.results)
     )
-    return builder.finish(results), PairedSignature(**vars(signature), paired_params=params, paired_results=outputs)
+    paired = PairedSignature(**vars(signature), paired_params=params, paired_results=results)
+    return paired if params or results else signature
 
 
 def _part_types(type: ArrayType) -> list[ArrayType]:
@@ -141,7 +128,7 @@ class _Splitter(Cloner):
             return super().node(node)
         if primitive.overrides:
             return self.in_python(node)
-        if isinstance(primitive, _PARTWISE):
+        if primitive.is_partwise:
             halves = ([self.parts(atom)[half] for atom in node.inputs] for half in (0, -1))
             return list(map(Pair, *(primitive.emit(*half) for half in halves)))
         result = self.arithmetic(node)

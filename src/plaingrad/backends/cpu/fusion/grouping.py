@@ -13,13 +13,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from plaingrad.backends.cpu import arithmetic
 from plaingrad.backends.cpu.alias_analysis import Sharing
 from plaingrad.backends.cpu.fusion.buffer_reuse import with_reuse
 from plaingrad.backends.cpu.fusion.indexed_ops import Axes, IndexedOp, Role, compose, stage_of
 from plaingrad.backends.cpu.fusion.nest_building import FusionGroup, are_disjoint, is_own_window
 from plaingrad.backends.cpu.fusion.tile_fusion import with_chains
 from plaingrad.ir import Atom, Effect, Node, Region, Size, Var
+from plaingrad.primitives import cost_model
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import WindowUpdate
 
@@ -86,7 +86,7 @@ class _Scheduler:
         users = Counter(atom for stage in self.stages.values() for atom in set(stage.node.inputs))
         inner: dict[Atom, Node] = {}  # The values that are likely to be computed inside their users.
         for node, stage in self.stages.items():
-            cost = arithmetic.cost(node.primitive) if isinstance(node.primitive, Elementwise) else 0
+            cost = cost_model.vector_cost(node.primitive) if isinstance(node.primitive, Elementwise) else 0
             reads = self.reads[node] = defaultdict(set)
             for atom in stage.other_inputs:
                 if atom.type.shape:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from plaingrad.backends.cpu.alias_analysis import is_small
 from plaingrad.backends.cpu.arrays import matching_axes
-from plaingrad.ir import ArrayType, Atom, Node, Size, Var
+from plaingrad.ir import Atom, Node, Size, Var
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Gather, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.products import MatMul
@@ -55,8 +55,7 @@ class IndexedOp:
     @property
     def base(self) -> Atom | None:
         """The array that it gathers from or updates, which must be in memory."""
-        is_based = isinstance(self.node.primitive, Gather | WindowUpdate | ScatterUpdate | Push)
-        return self.node.inputs[0] if is_based else None
+        return self.node.inputs[0] if self.node.primitive.index_kind else None
 
     @property
     def is_tiled(self) -> bool:
@@ -109,17 +108,13 @@ def stage_of(node: Node) -> IndexedOp | None:
     match node.primitive:
         case Gather():
             indexed = rank - (inputs[0].type.ndim - len(inputs[1:]))
-            return IndexedOp(
-                node, Role.POINTWISE, shape, tuple(_aligned(index, indexed) for index in inputs[1:]), every
-            )
+            indices = tuple(_aligned(index, indexed) for index in inputs[1:])
+            return IndexedOp(node, Role.POINTWISE, shape, indices, every)
         case ScatterUpdate():
             return _scatter(node)
         case WindowUpdate() as update:
-            window = update.window_shape(inputs[2:])
-            if not is_small(ArrayType(window, result.dtype)):
-                return IndexedOp(
-                    node, Role.SINK, window, (_aligned(inputs[1], len(window)),), tuple(range(len(window)))
-                )
+            if not is_small(part := update.window_type(inputs)):
+                return IndexedOp(node, Role.SINK, part.shape, (_aligned(inputs[1], part.ndim),), every[: part.ndim])
         case Push():
             return _push(node)
         case Reduction(axes) if not is_small(inputs[0].type):

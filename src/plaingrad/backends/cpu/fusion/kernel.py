@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from plaingrad.backends.cpu import arithmetic
 from plaingrad.backends.cpu.arithmetic import DType
 from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.symbolic_sizes import Count
+from plaingrad.primitives import cost_model
 from plaingrad.primitives.elementwise import Elementwise, Ufunc
 from plaingrad.primitives.reductions import Reduction
 
@@ -71,7 +71,9 @@ class Kernel:
     @cached_property
     def cost(self) -> int:
         """Roughly the cycles for one vector register of points."""
-        own = (arithmetic.cost(t.primitive) if isinstance(t, Apply) else 1 + 4 * len(t.inputs) for t in self.terms)
+        own = (
+            cost_model.vector_cost(t.primitive) if isinstance(t, Apply) else 1 + 4 * len(t.inputs) for t in self.terms
+        )
         return sum(own) + len(self.stores) + len(self.reductions)
 
     @property

@@ -10,7 +10,7 @@ from plaingrad.backends.cpu.fusion.indexed_ops import Axes, IndexedOp, Role, com
 from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Load, Reduce, Store, Term
 from plaingrad.ir import INDEX, Atom, Node, Size, Var, atom_size
 from plaingrad.primitives.elementwise import add, multiply, scale
-from plaingrad.primitives.indexing import POINT, Accumulate, Gather, Read, ScatterAdd, ScatterUpdate, WindowUpdate
+from plaingrad.primitives.indexing import POINT, Gather, Read, ScatterUpdate, WindowUpdate
 from plaingrad.primitives.products import MatMul, ScaleMatMul
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.shapes import Iota
@@ -47,7 +47,7 @@ class Output:
     @property
     def is_update(self) -> bool:
         """Whether the result starts as the node's first input."""
-        return isinstance(self.node.primitive, WindowUpdate | ScatterUpdate | Push)
+        return self.node.primitive.updated_input is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +196,6 @@ class _KernelBuilder:
         elif isinstance(primitive, MatMul) and stage.role is Role.SINK:
             self.reductions.append(Reduce(operand, term, Sum(()), is_dot=True))
         else:
-            combine = add if isinstance(primitive, Accumulate | ScatterAdd) else None
+            combine = add if primitive.adds_in_place else None
             indices = self._inputs(stage, axes)[1:] if isinstance(primitive, ScatterUpdate) else ()
             self.stores.append(Store(operand, term, combine, indices))

@@ -16,16 +16,8 @@ from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime import arena, chunk_affinity
-from plaingrad.backends.cpu.symbolic_sizes import (
-    ASSUMED_SIZE,
-    Count,
-    Monomial,
-    count_of,
-    estimate,
-    product,
-    saturated,
-    value_of,
-)
+from plaingrad.backends.cpu.symbolic_sizes import Count, Monomial, count_of, estimate, product, saturated, value_of
+from plaingrad.primitives import cost_model
 from plaingrad.primitives.reductions import Reduction
 
 WORTH_THREADS = 1 << 16  # Cycles of work.
@@ -39,7 +31,7 @@ _ALIGNED = 64  # Chunks of the loop along the lanes are multiples of this, so th
 
 def run(context: Context, loops: Loops, depth: int) -> bool:
     """Emit the nest, inside `depth` loops of the program, and say whether it may use threads."""
-    f, loops = context.f, loop_order.simplified(replace(loops, runs=loops.runs * ASSUMED_SIZE**depth))
+    f, loops = context.f, loop_order.simplified(replace(loops, runs=loops.runs * cost_model.SIZE**depth))
     points, lanes = product(loops.extents), tiling.register_lanes(loops.kernel)
     least = WORTH_THREADS * lanes // loops.kernel.cost
     is_short = points < _WORTH_CALL if isinstance(points, int) else depth > 0 and len(loops.extents) == 1
@@ -139,7 +131,7 @@ def _run_in_chunks(context: Context, loops: Loops, least: int) -> bool:
 
 
 def part_of(f: FunctionBuilder, extent: Count, first: Count, most: Count) -> Count:
-    """How many of `most` iterations from `first` on are within `extent`. It shows what they are surely a multiple of."""
+    """How many of `most` iterations from `first` on are within `extent`. It shows what surely divides them."""
     both = math.gcd(extent, most) if isinstance(extent, int) and isinstance(most, int) else 1
     if both == most:
         return most
@@ -154,7 +146,7 @@ def runs_of_parts(whole: Loops, part: Sequence[Count]) -> int:
         whole.runs
         * estimate(points)
         // max(estimate(product(part)), 1)
-        * (1 if isinstance(points, int) else ASSUMED_SIZE)
+        * (1 if isinstance(points, int) else cost_model.SIZE)
     )
 
 

@@ -60,7 +60,7 @@ class _Emitter:
         self.totals = [Total(f, plan, sink) for sink in self.kernel.reductions]
         self.haste = haste(self.kernel, self.terms[-1], plan.rows * -(-plan.lanes // plan.register))
         self.widths = [vectors.padded(copy.points) for copy in self.copies]
-        # The iterations since the compensated totals of each level were opened, so that all rows carry at the same terms.
+        # The iterations since each level's compensated totals were opened, so that all rows carry at the same terms.
         self.iterations: dict[tuple[int, int], Variable] = {}
 
     def emit(self) -> None:

@@ -8,7 +8,7 @@ larger than a strip, and the threads meet once.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from plaingrad.backends.cpu.alias_analysis import Sharing
@@ -16,11 +16,10 @@ from plaingrad.backends.cpu.fusion import tiling
 from plaingrad.backends.cpu.fusion.indexed_ops import Axes
 from plaingrad.backends.cpu.fusion.nest_building import Nest, Output
 from plaingrad.backends.cpu.fusion.parallel import WORTH_THREADS
-from plaingrad.backends.cpu.symbolic_sizes import ASSUMED_SIZE
 from plaingrad.ir import Atom, Effect, Node, Region, Size, Var
-from plaingrad.primitives.indexing import ScatterUpdate
-from plaingrad.primitives.stacks import Push
+from plaingrad.primitives.cost_model import volume
 from plaingrad.staging.primitive import Builtin
+from plaingrad.staging.traits import Indexing
 
 _FEWEST_ROWS = 16  # With fewer, the threads do better to share each nest.
 _MOST_ROW_ELEMENTS = 1 << 15
@@ -36,10 +35,6 @@ class Chain(Builtin):
     outputs = ("*results",)
     steps: tuple[Node, ...]
     depth: int
-
-
-def volume(sizes: Iterable[Size]) -> int:
-    return math.prod(size if isinstance(size, int) else ASSUMED_SIZE for size in sizes)
 
 
 def work_of(nest: Nest) -> float:
@@ -68,7 +63,9 @@ def with_chains(nodes: Sequence[Node], region: Region, sharing: Sharing) -> list
 
 def _may_be_step(node: Node) -> bool:
     nest = node.primitive
-    return isinstance(nest, Nest) and not any(isinstance(x.node.primitive, Push | ScatterUpdate) for x in nest.written)
+    return isinstance(nest, Nest) and not any(
+        x.is_update and x.node.primitive.index_kind is not Indexing.WINDOW for x in nest.written
+    )
 
 
 def _position(axes: Axes, loop: int) -> int | None:
@@ -127,7 +124,7 @@ class _Growing:
             self._add(node)
         elif follows or not uses.isdisjoint(self.late):
             self.after.append(node)
-            self.late.update(node.results, (size for var in node.results for _, size in var.bound_sizes))
+            self.late.update(*(var.with_bound_sizes for var in node.results))
             self.read_late.update(map(self.sharing.origin, uses))
         else:
             self.before.append(node)

@@ -1,4 +1,4 @@
-"""Chooses the tile of a nest: the axis along which its vectors lie, and another of which an iteration takes several rows.
+"""Chooses the tile of a nest: the axis of its vectors, and another of which an iteration takes several rows.
 
 Rows share loads and the shuffles that finish their reductions, and are transposed in registers where memory runs
 across them. A short axis, such as that of coordinates, becomes the rows and needs no loop at all.
@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from plaingrad.backends.cpu import arithmetic, maths
+from plaingrad.backends.cpu import maths
 from plaingrad.backends.cpu.arrays import Pointer
 from plaingrad.backends.cpu.fusion import loop_order
 from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Load, Loops, Reduce, Stream, Term
 from plaingrad.backends.cpu.fusion.tile_memory import SPANNED, has_masks
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.symbolic_sizes import Count, estimate, product
+from plaingrad.primitives import cost_model
 
 MOST_ROWS = 8
 _MOST_REGISTERS = 4  # For each row.
@@ -79,7 +80,7 @@ class TilePlan:
 
     @cached_property
     def has_masks(self) -> bool:
-        """Whether what whole registers leave over of a runtime extent is one masked iteration, and not a scalar loop."""
+        """Whether what whole registers leave of a runtime extent is one masked iteration, and not a scalar loop."""
         kernel, starts = self.loops.kernel, [stream.start for stream in self.loops.operands]
         is_native = all(has_masks(start.dtype) for start in starts if isinstance(start, Pointer))
         is_gathered_row = any(isinstance(t, Load) and t.inputs and self.loops.walked(t.operand) for t in kernel.terms)
@@ -139,7 +140,7 @@ class TilePlan:
 
     def _cost_of_term(self, term: Term) -> float:
         if not isinstance(term, Load):
-            return arithmetic.cost(term.primitive)
+            return cost_model.vector_cost(term.primitive)
         is_scattered = any(self.lane_axis in self.loops.axes_of[index] for index in term.inputs)
         return 2 * self.register if is_scattered else self._cost_of_access(term.operand)
 

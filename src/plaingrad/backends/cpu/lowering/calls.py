@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from plaingrad.backends.cpu import cost_model, vectors
+from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.alias_analysis import Sharing
 from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.bridge import Buffer, Datum
@@ -13,9 +13,11 @@ from plaingrad.backends.cpu.llvm.builder import Prototype
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value, Variable
 from plaingrad.backends.cpu.lowering import passing
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product, value_of
 from plaingrad.ir import Atom, Function, Node, Var
+from plaingrad.primitives import cost_model
+from plaingrad.primitives.control import Call
 
 
 def _parameter_ways(sharing: Sharing, function: Function) -> list[passing.CallingConvention]:
@@ -61,6 +63,7 @@ def define(frame: RegionFrame, function: Function) -> None:
     frame.f.ret(0)
 
 
+@lowers(Call)
 def call(frame: RegionFrame, node: Node) -> list[Held]:
     f, function = frame.f, node.primitive.function
     arguments = passing.pack(frame, _parameter_ways(frame.sharing, function), node.inputs)

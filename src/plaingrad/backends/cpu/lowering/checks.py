@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from plaingrad.backends.cpu import arithmetic
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import count_of, value_of
 from plaingrad.ir import INDEX, Node
+from plaingrad.primitives.checks import Check, CheckIndex, Exact
 
 _OVERFLOWING = {"exact_add": "sadd", "exact_subtract": "ssub", "exact_multiply": "smul"}
 
 
+@lowers(Check)
 def check(frame: RegionFrame, node: Node) -> list[Held]:
     operands = [frame.register(atom) for atom in node.inputs]
     with frame.f.if_(~operands[1], likely=False):
@@ -18,6 +20,7 @@ def check(frame: RegionFrame, node: Node) -> list[Held]:
     return [operands[0]]
 
 
+@lowers(Exact)
 def exact(frame: RegionFrame, node: Node) -> list[Held]:
     operands = [frame.register(atom) for atom in node.inputs]
     result, overflowed = frame.f.with_overflow(_OVERFLOWING[node.primitive.name], *operands)
@@ -26,6 +29,7 @@ def exact(frame: RegionFrame, node: Node) -> list[Held]:
     return [result]
 
 
+@lowers(CheckIndex)
 def check_index(frame: RegionFrame, node: Node) -> list[Held]:
     f, (indices, size), (result,) = frame.f, node.inputs, node.results
     length = frame.register(size)

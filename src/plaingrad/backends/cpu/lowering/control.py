@@ -5,14 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Hashable, Sequence
 
-from plaingrad.backends.cpu import cost_model, vectors
-from plaingrad.backends.cpu.alias_analysis import carried
+from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.llvm.types import I1
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import passing, stacks
 from plaingrad.backends.cpu.polling import polled_range, polled_while
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence
 from plaingrad.backends.cpu.vectorize.small_arrays import elements_of
@@ -20,6 +19,8 @@ from plaingrad.backends.cpu.vectorize.store_coalescing import Neighbours
 from plaingrad.backends.cpu.vectorize.vector_loop import Running, Schedule
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
 from plaingrad.ir import Atom, Node, Region
+from plaingrad.primitives import cost_model
+from plaingrad.primitives.control import If, While, carried, passed_inputs
 
 
 class State:
@@ -44,6 +45,7 @@ class State:
         inner.close()
 
 
+@lowers(If)
 def branch(frame: RegionFrame, node: Node) -> list[Held]:
     sharing = frame.sharing
     state = State(frame, node, [passing.way_for(sharing, var, var in sharing.prefixes) for var in node.results])
@@ -153,8 +155,9 @@ def _run_groups(state: State, schedule: Schedule, most: Value, found: Independen
     state.leave(keeper)
 
 
+@lowers(While)
 def while_loop(frame: RegionFrame, node: Node) -> list[Held]:
-    f, (body,), state = frame.f, node.regions, enter_loop(frame, node, node.inputs[1:])
+    f, (body,), state = frame.f, node.regions, enter_loop(frame, node, passed_inputs(node))
     go = f.variable(I1, frame.register(node.inputs[0]))
     with polled_while(frame.context, lambda: go.value, body):
         inner = _run_body(state, [])

@@ -17,7 +17,7 @@ from plaingrad.backends.cpu.fusion.tiling import MOST_ROWS
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import products, stacks
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import Count
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Atom, Const, Node, Var
@@ -25,6 +25,7 @@ from plaingrad.primitives.indexing import ScatterUpdate, WindowUpdate
 from plaingrad.primitives.stacks import Push
 
 
+@lowers(Nest)
 def nest(frame: RegionFrame, node: Node) -> list[Held]:
     primitive: Nest = node.primitive
     results, targets = find_room(frame, [primitive], node.results)

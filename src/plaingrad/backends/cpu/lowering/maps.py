@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plaingrad.backends.cpu import cost_model, vectors
+from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.closures import Task
 from plaingrad.backends.cpu.fusion import parallel
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.polling import polled_range
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.backends.cpu.vectorize.small_arrays import each
 from plaingrad.backends.cpu.vectorize.vector_loop import Running, Schedule
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Node, Region, zero
+from plaingrad.primitives import cost_model
+from plaingrad.primitives.control import Map, passed_inputs
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Sum
@@ -33,9 +35,10 @@ class _Items:
     sums: Sequence[MemRef]
 
 
+@lowers(Map)
 def map_items(frame: RegionFrame, node: Node) -> list[Held]:
     (body,), count = node.regions, frame.count(node.inputs[0])
-    mapped, outputs = [frame.array(atom) for atom in node.inputs[1:]], [frame.room_for(var) for var in node.results]
+    mapped, outputs = list(map(frame.array, passed_inputs(node))), list(map(frame.room_for, node.results))
     stacked, sums = outputs[: len(outputs) - node.primitive.summed], outputs[len(outputs) - node.primitive.summed :]
     lanes = plan.lanes if (plan := frame.program.planner.plan(node)) else 1
     least = max(parallel.WORTH_THREADS // cost_model.of_region(body), 2) * lanes
@@ -67,7 +70,7 @@ def map_items(frame: RegionFrame, node: Node) -> list[Held]:
 
 def _needs_python(frame: RegionFrame, body: Region) -> bool:
     """Whether items that succeed can call Python, which they must do in order and on the calling thread."""
-    nodes = (node for region in (body, *(function.body for function in body.functions)) for node in region.walk())
+    nodes = body.walk_with_callees()
     return any(not frame.program.is_native(node) and not isinstance(node.primitive, Raise) for node in nodes)
 
 

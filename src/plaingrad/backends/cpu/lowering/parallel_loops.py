@@ -8,22 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from plaingrad.backends.cpu import cost_model
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.closures import Task
 from plaingrad.backends.cpu.fusion import parallel
 from plaingrad.backends.cpu.llvm.types import F64, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering.control import State, enter_loop, run_iterations, spreadable
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.symbolic_sizes import count_of, value_of
 from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Effect, Node, Region, Var, atom_size
+from plaingrad.primitives import cost_model
+from plaingrad.primitives.control import For, carried_params, has_loops, passed_inputs
 from plaingrad.primitives.elementwise import Elementwise
 
-# In the cycles of `effort`, which knows nothing of lanes or of how much a processor overlaps.
+# In the cycles of `cost_model`, which knows nothing of lanes or of how much a processor overlaps.
 _WORTH_THREADS = 1 << 19
 _CHUNK = 1 << 16
 _MOST_CHUNKS = 32
@@ -31,8 +32,9 @@ _WORK_PER_ELEMENT = 64  # That a chunk must do for each element of its own sums.
 _SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may have together.
 
 
+@lowers(For)
 def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
-    count, state = frame.count(node.inputs[0]), enter_loop(frame, node, node.inputs[1:])
+    count, state = frame.count(node.inputs[0]), enter_loop(frame, node, passed_inputs(node))
     found = spreadable(frame, node)
     wanted = _wanted_chunks(frame, node, found.roles) if found and _may_use_threads(frame, node, found) else None
     if found is None or wanted is None:
@@ -44,7 +46,7 @@ def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
 
 def _may_use_threads(frame: RegionFrame, loop: Node, found: Independence) -> bool:
     (body,) = loop.regions
-    is_row_in_hot_loop = frame.depth > 1 and isinstance(loop.inputs[0], Var) and not cost_model.has_loops(body)
+    is_row_in_hot_loop = frame.depth > 1 and isinstance(loop.inputs[0], Var) and not has_loops(body)
     if (
         frame.is_worker
         or frame.is_cold
@@ -52,26 +54,25 @@ def _may_use_threads(frame: RegionFrame, loop: Node, found: Independence) -> boo
         or not {CarriedRole.SPLIT, CarriedRole.REDUCTION}.issuperset(found.roles)
     ):
         return False
-    regions = (body, *(function.body for function in body.functions))
-    if not all(frame.program.is_native(node) for region in regions for node in region.walk()):
+    if not all(map(frame.program.is_native, body.walk_with_callees())):
         return False
     # After an exception, the caller must not find the writes of iterations that come after the one that failed.
-    return body.effect is Effect.PURE or not any(map(frame.program.reaches_caller, body.params[1:]))
+    return body.effect is Effect.PURE or not any(map(frame.program.reaches_caller, carried_params(loop)))
 
 
 def _wanted_chunks(frame: RegionFrame, loop: Node, roles: Sequence[CarriedRole]) -> Value | None:
     """About how many chunks the loop is worth. None if that is surely one."""
     f, (body,) = frame.f, loop.regions
 
-    def measure(size: Var) -> cost_model.Amount | None:
+    def measure(size: Var) -> float | Value | None:
         if size in frame.values:
             return f.cast("sitofp", frame.register(size), F64)
         return iterations * 0.5 if _follows(size, body.params[0]) else None
 
-    estimator = cost_model.Estimator(measure)
+    estimator = cost_model.Estimator[Value](measure)
     iterations = estimator.elements([atom_size(loop.inputs[0])])
     work = iterations * estimator.region(body)
-    sums = (param.type.shape for param, role in zip(body.params[1:], roles) if role is CarriedRole.REDUCTION)
+    sums = (param.type.shape for param, role in zip(carried_params(loop), roles) if role is CarriedRole.REDUCTION)
     elements = sum(map(estimator.elements, sums), 1.0)
     each = elements * _WORK_PER_ELEMENT + _CHUNK
     if not isinstance(work, Value) and work < max(_WORTH_THREADS, 0 if isinstance(each, Value) else 2 * each):
@@ -93,7 +94,7 @@ def _follows(size: Var, counter: Var) -> bool:
 def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Value) -> None:
     frame, loop, f = state.frame, state.node, state.frame.f
     frame.remark(loop.location, RemarkKind.THREADED, "iterations run in chunks, if they are many")
-    plan, params = frame.program.planner.plan(loop), loop.regions[0].params[1:]
+    plan, params = frame.program.planner.plan(loop), carried_params(loop)
     lanes = plan.lanes if plan else 1
     each = (f.max(count - 1, 0) // (wanted * lanes) + 1) * lanes
     chunks = f.max(count - 1, 0) // each + 1
@@ -132,7 +133,7 @@ def _emit_chunk(
     """`iterations` are those of the whole loop and of a full chunk."""
     f, frame, loop, (count, each) = task.f, outer.frame, outer.node, map(task.value, iterations)
     (body,), first = loop.regions, task.chunk * each
-    params = body.params[1:]
+    params = carried_params(loop)
     homes, rows = list(map(task.array, arrays)), {slot: task.array(array) for slot, array in partials.items()}
     worker = frame.worker(task, Region(params, (), ()), body.free)
     for slot, own in rows.items():

@@ -14,14 +14,15 @@ from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.fusion.kernel import Load, Loops
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lane_numbers, register_type
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lane_numbers, lowers, register_type
 from plaingrad.backends.cpu.runtime import gemm
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, estimate, product, saturated, value_of
 from plaingrad.ir import Node
 from plaingrad.primitives.elementwise import Ufunc, add, multiply, scale
-from plaingrad.primitives.products import ScaleMatMul
+from plaingrad.primitives.products import MatMul, ScaleMatMul
 
 
+@lowers(MatMul)
 def matmul(frame: RegionFrame, node: Node) -> list[Held]:
     """A product whose operands and result are all small. Any other is a nest."""
     return [_in_registers(frame, node)]

@@ -6,22 +6,27 @@ import numpy as np
 
 from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lane_numbers, window_lanes
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lane_numbers, lowers, window_lanes
 from plaingrad.ir import Const, Node
-from plaingrad.primitives.elementwise import add
-from plaingrad.primitives.indexing import Accumulate
+from plaingrad.primitives.elementwise import Elementwise, add
+from plaingrad.primitives.indexing import WindowUpdate
+from plaingrad.primitives.reductions import Reduction
+from plaingrad.primitives.shapes import Iota
 
 
+@lowers(Elementwise)
 def elementwise(frame: RegionFrame, node: Node) -> list[Held]:
     shape = node.results[0].type.shape
     operands = [frame.register(atom, shape) for atom in node.inputs]
     return [arithmetic.apply(frame.f, node.primitive, [atom.type.dtype for atom in node.inputs], operands)]
 
 
+@lowers(Iota)
 def iota(frame: RegionFrame, node: Node) -> list[Held]:
     return [frame.held(Const(np.arange(node.results[0].type.shape[0])))]
 
 
+@lowers(Reduction)
 def reduction(frame: RegionFrame, node: Node) -> list[Held]:
     f, (x,), axes = frame.f, node.inputs, node.primitive.axes
     vector, lanes = frame.register(x, x.type.shape), lane_numbers(x.type.shape)
@@ -37,6 +42,7 @@ def reduction(frame: RegionFrame, node: Node) -> list[Held]:
     return [vectors.pairwise([vectors.pick(f, vector, row) for row in rows.tolist()], combine)]
 
 
+@lowers(WindowUpdate)
 def update(frame: RegionFrame, node: Node) -> list[Held]:
     """A `write` or an `accumulate` whose window is small."""
     f, primitive, (x, values, *window), (result,) = frame.f, node.primitive, node.inputs, node.results
@@ -46,12 +52,12 @@ def update(frame: RegionFrame, node: Node) -> list[Held]:
     if frame.sharing.in_registers(result) and all(isinstance(atom, Const) for atom in window):
         whole = frame.register(x, x.type.shape)
         lanes = window_lanes(node).ravel().tolist()
-        if isinstance(primitive, Accumulate):
+        if primitive.adds_in_place:
             part = arithmetic.apply(f, add, dtypes, (vectors.pick(f, whole, lanes), part))
         return [vectors.blend(f, whole, part, lanes)]
     array = frame.take(x, result)
     target = array.window(f, primitive.steps, frame.counts(window))
-    if isinstance(primitive, Accumulate):
+    if primitive.adds_in_place:
         part = arithmetic.apply(f, add, dtypes, (vectors.load(f, target.data, shape, target.strides), part))
     vectors.store(f, part, target.data, shape, target.strides)
     return [array]

@@ -10,11 +10,12 @@ from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, dense_strides, product, value_of
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Atom, Location, Node, Var
+from plaingrad.primitives.stacks import Pop, Push
 
 _GROW = Prototype("stack.grow", PTR, (PTR, PTR, PTR, I64, I64), "nounwind cold noinline")
 
@@ -30,6 +31,7 @@ def _offsets(f: FunctionBuilder, lengths: list[Count]) -> list[Count]:
     return offsets
 
 
+@lowers(Push)
 def push(frame: RegionFrame, node: Node) -> list[Held]:
     longer, slots = make_room(frame, node, node.inputs[1:])
     for slot, value in zip(slots, node.inputs[1:]):
@@ -86,6 +88,7 @@ def _grow(f: FunctionBuilder, memory: Value, data: Value, block: Value, used: Va
     return grown
 
 
+@lowers(Pop)
 def pop(frame: RegionFrame, node: Node) -> list[Held]:
     f, stack = frame.f, frame.array(node.inputs[0])
     shapes = node.primitive.shapes(frame.counts(node.inputs[1:]))

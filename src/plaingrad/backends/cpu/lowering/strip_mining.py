@@ -11,15 +11,16 @@ from plaingrad.backends.cpu.fusion import nest_functions, parallel, serial
 from plaingrad.backends.cpu.fusion.kernel import Loops
 from plaingrad.backends.cpu.fusion.nest_building import Nest, NestInput, Output
 from plaingrad.backends.cpu.fusion.tile_body import advance
-from plaingrad.backends.cpu.fusion.tile_fusion import Chain, volume, work_of
+from plaingrad.backends.cpu.fusion.tile_fusion import Chain, work_of
 from plaingrad.backends.cpu.fusion.tiling import MOST_ROWS
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import fused, products
-from plaingrad.backends.cpu.region_frames import Held, RegionFrame
+from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product, saturated, value_of
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Node, Region, Size, Var
+from plaingrad.primitives.cost_model import volume
 
 _STRIP_BYTES = 16 << 10  # Of the largest array, so that it stays in the first cache.
 _MOST_BYTES = 128 << 10  # Up to this size a strip has enough rows for a tile, in the second cache.
@@ -55,6 +56,7 @@ class _Cut:
         return [*outer, band * self.height], parallel.part_of(f, self.extents[-1], band * self.height, self.height)
 
 
+@lowers(Chain)
 def chain(frame: RegionFrame, node: Node) -> list[Held]:
     f, nests = frame.f, [step.primitive for step in node.primitive.steps]
     results, targets = fused.find_room(frame, nests, node.results)

@@ -13,7 +13,7 @@ from plaingrad.passes.copying import definition
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
 from plaingrad.primitives.control import For
-from plaingrad.primitives.indexing import POINT, Read
+from plaingrad.primitives.indexing import POINT
 
 MOST_ACCESSES = 100  # To one array, since they are compared in pairs.
 _UNKNOWN: tuple[Any, ...] = (None,)  # The definition of a parameter or a constant.
@@ -32,7 +32,7 @@ class AccessRange:
 
 def updates_and_accesses(accesses: Sequence[Node]) -> Iterable[tuple[Node, Node]]:
     """Every pair whose order matters if they meet."""
-    return itertools.product((node for node in accesses if not isinstance(node.primitive, Read)), accesses)
+    return itertools.product((node for node in accesses if not node.primitive.reads_by_index), accesses)
 
 
 class Indices:
@@ -57,7 +57,7 @@ class Indices:
         """One for each axis."""
         if access not in self._spans:
             steps, spans = access.primitive.steps, self._spans.setdefault(access, [])
-            window = access.inputs[1 if isinstance(access.primitive, Read) else 2 :]
+            window = access.primitive.index_operands(access.inputs)
             sizes = iter(window[len(steps) :])
             for first, step in zip(map(self._form, window), steps):
                 last = first if step == POINT else first + (self._form(next(sizes)) - 1) * step
@@ -65,7 +65,7 @@ class Indices:
         return self._spans[access]
 
     def are_apart(self, first: Node, second: Node) -> bool:
-        """Whether two accesses to one array never meet on different iterations, nor on one iteration if either stays put."""
+        """Whether two accesses to one array never meet on different iterations, nor on one if either stays put."""
         return any(
             self._is_below(a.high, b.low) or self._is_below(b.high, a.low) or self._interleave(a, b)
             for a, b in zip(self.spans(first), self.spans(second))

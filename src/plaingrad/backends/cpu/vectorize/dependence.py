@@ -6,11 +6,11 @@ import enum
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
-from plaingrad.backends.cpu.alias_analysis import carried
 from plaingrad.backends.cpu.vectorize.access_analysis import MOST_ACCESSES, Indices, updates_and_accesses
 from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, Chains
 from plaingrad.backends.cpu.vectorize.wavefront import Wave, find_wave
 from plaingrad.ir import OBJECT, Atom, Node, Var
+from plaingrad.primitives.control import carried, carried_params
 from plaingrad.primitives.elementwise import Add, Subtract
 from plaingrad.primitives.indexing import Accumulate, Read, ScatterAdd, Windowed
 from plaingrad.primitives.reductions import Reduction, Sum
@@ -40,9 +40,9 @@ class Independence:
 
 def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
     """None if an iteration may depend on what an earlier one leaves in a carried value. Effects are not looked at."""
-    (body,) = loop.regions
+    (body,), params = loop.regions, carried_params(loop)
     try:
-        chains = Chains(body, {param: slot for slot, param in enumerate(body.params[1:])}, lambda *_: None)
+        chains = Chains(body, {param: slot for slot, param in enumerate(params)}, lambda *_: None)
     except BrokenChainError:
         return None
     indices, roles, reductions = Indices(loop, counters), [], {}
@@ -63,8 +63,8 @@ def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
     innermost = wave.row.regions[0] if wave else body
     if (tables and not wave) or any(node not in innermost.nodes for tape in tapes for node in tape):
         return None
-    shared = [p for n, p in enumerate(body.params[1:]) if roles[n] is CarriedRole.MIXED or reductions.get(n) == Sum(())]
-    in_memory = [node for n, p in enumerate(body.params[1:]) if p.type.shape for node in chains.accesses[n]]
+    shared = [p for n, p in enumerate(params) if roles[n] is CarriedRole.MIXED or reductions.get(n) == Sum(())]
+    in_memory = [node for n, p in enumerate(params) if p.type.shape for node in chains.accesses[n]]
     return Independence(
         tuple(roles),
         reductions,
@@ -72,7 +72,7 @@ def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
         indices,
         wave,
         reorders_sums=any(param.type.dtype.kind == "f" for param in shared),
-        is_idempotent=not any(isinstance(node.primitive, Read | Accumulate | ScatterAdd) for node in in_memory),
+        is_idempotent=not any(node.primitive.reads_by_index or node.primitive.adds_in_place for node in in_memory),
     )
 
 
@@ -91,7 +91,7 @@ def _role(param: Var, accesses: Sequence[Node], indices: Indices) -> CarriedRole
     if not all_are(Windowed) or len(accesses) > MOST_ACCESSES:
         return CarriedRole.REDUCTION if is_sum else None
     meeting = [node for pair in updates_and_accesses(accesses) if not indices.are_apart(*pair) for node in pair]
-    if not all(isinstance(node.primitive, Accumulate) for node in meeting):
+    if not all(node.primitive.adds_in_place for node in meeting):
         return CarriedRole.TABLE
     return CarriedRole.SPLIT if not meeting else CarriedRole.REDUCTION if is_sum else CarriedRole.MIXED
 

@@ -9,34 +9,27 @@ from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from plaingrad.backends.cpu import arithmetic, cost_model
 from plaingrad.backends.cpu.alias_analysis import Sharing, is_small
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.symbolic_sizes import static_size
 from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence, independence, moved_by
 from plaingrad.backends.cpu.vectorize.store_coalescing import Lags, find_neighbours, find_rows
 from plaingrad.backends.cpu.vectorize.uniformity import Step, Variation
 from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, Chains
 from plaingrad.backends.cpu.vectorize.vector_memory import is_shuffled
 from plaingrad.backends.cpu.vectorize.wavefront import Wave
-from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Node, Region, Var
-from plaingrad.primitives.checks import Check, CheckIndex, Exact
-from plaingrad.primitives.control import For, If, Map, While
+from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Effect, Node, Region, Var
+from plaingrad.primitives import cost_model
+from plaingrad.primitives.control import For, If, Loop, Map, While, carried_params
 from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.primitives.indexing import Accumulate, Read, WindowUpdate
-from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.indexing import Read, Windowed, WindowUpdate
 from plaingrad.primitives.reductions import Reduction
-from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape
-from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.primitives.shapes import Empty, Permute
+from plaingrad.staging.traits import Cost
 from plaingrad.transforms.activity import all_nodes
 
-_ASSUMED_ITERATIONS, _ASSUMED_WHILE_ITERATIONS = 64, 8
 _MARGIN = 0.75  # Lanes cost time to compile, so they must be clearly cheaper.
 _MOST_ELEMENTS = 1500  # That a body may compute. Each is one instruction or more.
 _FEW_ELEMENTS = 150
-_WAIT = 0.5  # What a chain of dependent operations takes beyond the time to issue them, as a share of that.
-_STALL = 40  # On each step of a wave, a gather waits for the scatter of the step before to reach the cache.
-_SETUP = 12  # Of a loop in lanes, for its sums and its last iterations.
 
 
 @dataclass(frozen=True)
@@ -57,7 +50,7 @@ class VectorPlan:
 
 
 class _Cost(NamedTuple):
-    """Of one iteration in scalar code, with its inner loops at their best, and of one register of iterations in lanes."""
+    """Of one iteration in scalar code, with its inner loops at their best, and of one register of them in lanes."""
 
     scalar: float
     group: float
@@ -74,12 +67,6 @@ def in_order(node: Node) -> list[Region]:
 
 def is_empty_stack(atom: Atom) -> bool:
     return atom.type.shape == (0,)
-
-
-def iterations_of(loop: Node) -> int:
-    if isinstance(loop.primitive, While):
-        return _ASSUMED_WHILE_ITERATIONS
-    return int(loop.inputs[0].value) if isinstance(loop.inputs[0], Const) else _ASSUMED_ITERATIONS
 
 
 class Planner:
@@ -112,7 +99,8 @@ class Planner:
             return self._weighed(loop, {param: self._step_of_item(param) for param in body.params}, {}, None)
         if (found := self.independence(loop)) is None:
             return None
-        sums = {param: role for param, role in zip(body.params[1:], found.roles) if self.sharing.in_registers(param)}
+        params = carried_params(loop)
+        sums = {param: role for param, role in zip(params, found.roles) if self.sharing.in_registers(param)}
         _require(set(sums.values()) <= {CarriedRole.REDUCTION})
         carried = {version: slot for version, slot in found.chains.keys.items() if self.is_in_memory(version)}
         steps: dict[Var, Step] = {body.params[0]: 1, **dict.fromkeys(sums)}
@@ -124,7 +112,7 @@ class Planner:
         for slot, role in enumerate(found.roles):
             if role is CarriedRole.TAPE:
                 tapes[slot] = sum(moved_by(node) or 0 for node in found.chains.accesses[slot])
-            elif role is CarriedRole.REDUCTION and body.params[1 + slot] in carried:
+            elif role is CarriedRole.REDUCTION and params[slot] in carried:
                 neighbours += find_neighbours(found.chains.accesses[slot], found.indices, plan.lanes)
         rows = [row for accesses in found.chains.accesses.values() for row in find_rows(accesses, body)]
         joined = {node: row for row in rows for node in row if node.inputs[0] in carried}
@@ -148,11 +136,15 @@ class Planner:
         if found and found.wave:
             survey.row = found.wave.row
             tables = [slot for slot, role in enumerate(found.roles) if role is CarriedRole.TABLE]
-            if found.wave.is_repeatable and not any(self.reaches_caller(body.params[1 + slot]) for slot in tables):
+            if found.wave.is_repeatable and not any(self.reaches_caller(carried_params(loop)[slot]) for slot in tables):
                 survey.repeatable.update(node for slot in tables for node in found.chains.accesses[slot])
-        iteration, iterations, lanes = survey.cost(loop), iterations_of(loop), survey.lanes
+        iteration, iterations, lanes = survey.cost(loop), cost_model.simd_iterations(loop), survey.lanes
         rest = iterations % lanes if isinstance(loop.inputs[0], Const) else lanes // 2
-        cost = _SETUP + (iterations - rest) / survey.register_lanes * iteration.group + rest * iteration.scalar
+        cost = (
+            cost_model.SETUP_CYCLES
+            + (iterations - rest) / survey.register_lanes * iteration.group
+            + rest * iteration.scalar
+        )
         pays = cost < _MARGIN * iterations * iteration.scalar
         return VectorPlan(lanes, survey.variation, carried, stacks, survey.abandoned, cost) if pays else None
 
@@ -218,15 +210,15 @@ class _Survey:
                 return _Cost(0, 0)
             case Empty() if is_empty_stack(node.results[0]):
                 return _Cost(0, 0)
-        _require(all(var in self.carried or var in self.stacks for var in filter(self._is_in_memory, node.results)))
+        self._require_followed(node.results)
         match node.primitive:
             case If():
                 return self._branches(node)
-            case For() | While():
+            case Loop():
                 return self._loop(node)
-            case Push() | Pop():
+            case primitive if primitive.is_stack_operation:
                 return self._stack(node)
-            case Read() if self._is_in_memory(node.inputs[0]):
+            case Read() if self.planner.is_in_memory(node.inputs[0]):
                 _require(node.inputs[0] not in self.stacks)
                 return self._access(node.results[0].type, self.variation.of_window(node))
             case WindowUpdate() if node.inputs[0] in self.carried:
@@ -235,31 +227,23 @@ class _Survey:
         _require(not any(atom in self.carried for atom in node.inputs))
         return self._in_registers(node)
 
-    def _is_in_memory(self, atom: Atom) -> bool:
-        return self.planner.is_in_memory(atom)
+    def _require_followed(self, variables: Sequence[Var]) -> None:
+        _require(all(var in self.carried or var in self.stacks for var in filter(self.planner.is_in_memory, variables)))
 
     def _is_constant_memory(self, atom: Atom) -> bool:
-        return self._is_in_memory(atom) and atom not in self.carried and atom not in self.stacks
+        return self.planner.is_in_memory(atom) and atom not in self.carried and atom not in self.stacks
 
     def _in_registers(self, node: Node) -> _Cost:
-        elements = (node.results[0].type.size or 1) if node.results else 0
-        match node.primitive:
-            case Elementwise() as primitive:
-                each = arithmetic.cost(primitive)
-            case Reduction():
-                each, elements = 1, node.inputs[0].type.size or 1
-            case MatMul():
-                each = static_size(node.inputs[0].type.shape[-1:]) or 1
-            case Check() | CheckIndex() | Exact():
-                _require(not self.has_written and not node.results[0].type.shape)
-                return _Cost(0.5, 0.5 if all(self.variation[atom] == 0 for atom in node.inputs) else 2)
-            case Read() | WindowUpdate():
-                window = node.inputs[1 if isinstance(node.primitive, Read) else 2 :]
-                _require(all(isinstance(atom, Const) for atom in window))
-                return _Cost(0.5, isinstance(node.primitive, Accumulate))
-            case _:
-                _require(isinstance(node.primitive, Barrier | Broadcast | Empty | Permute | Reshape))
-                return _Cost(0, 0)
+        if node.primitive.effect is Effect.CHECK:
+            _require(not self.has_written and not node.results[0].type.shape)
+            return _Cost(0.5, 0.5 if all(self.variation[atom] == 0 for atom in node.inputs) else 2)
+        if isinstance(access := node.primitive, Windowed):
+            _require(all(isinstance(atom, Const) for atom in access.index_operands(node.inputs)))
+            return _Cost(0.5, access.adds_in_place)
+        if (price := cost_model.small_cost(node)) is None:
+            _require(node.primitive.cost_class is Cost.FREE)
+            return _Cost(0, 0)
+        each, elements = price
         # Scalar code has a small array in vectors already, but must shuffle them for all that is not elementwise.
         scalar = each * self._registers(elements) * (1 if isinstance(node.primitive, Elementwise) else 2.5)
         return _Cost(scalar, each * elements if self.variation[node.results[0]] is None else scalar)
@@ -283,15 +267,14 @@ class _Survey:
 
     def _update(self, node: Node) -> _Cost:
         self.has_written |= node not in self.repeatable
-        window = ArrayType(node.primitive.window_shape(node.inputs[2:]), node.results[0].type.dtype)
         step = self.variation.of_window(node)
-        once = self._access(window, step)
-        if not isinstance(node.primitive, Accumulate):
+        once = self._access(node.primitive.window_type(node.inputs), step)
+        if not node.primitive.adds_in_place:
             return _Cost(2 * once.scalar, 1.5 * once.group)
         return _Cost(3 * once.scalar, (10 if step == 0 else 2.5) * once.group)
 
     def _stack(self, node: Node) -> _Cost:
-        stack, values = node.results[0], (node.inputs if isinstance(node.primitive, Push) else node.results)[1:]
+        stack, values = node.results[0], (node.inputs if node.primitive.updated(node.inputs) else node.results)[1:]
         _require(stack.type.ndim == 1 and all(is_small(value.type) for value in values))
         elements = sum(value.type.size or 1 for value in values)
         each = 2 if stack not in self.carried else 3 if self.row is None else 1.5 * self.register_lanes
@@ -311,19 +294,19 @@ class _Survey:
     def _loop(self, node: Node) -> _Cost:
         (body,) = node.regions
         self._require_handed_on([*node.inputs, *body.params, *body.results])
-        _require(all(var in self.carried or var in self.stacks for var in filter(self._is_in_memory, body.params)))
+        self._require_followed(body.params)
         had_written = self.has_written
-        iteration, iterations = self._region(body), iterations_of(node)
+        iteration, iterations = self._region(body), cost_model.simd_iterations(node)
         if self.has_written and not had_written:
             self._region(body)  # The checks of the second iteration come after the writes of the first.
         inner = self.planner.plan(node) if isinstance(node.primitive, For) else None
         if node is self.row:
-            # A wave is for rows in which each cell waits for the one before, and it takes some iterations to fill and drain.
+            # A wave is for rows in which each cell waits for the one before. It takes time to fill and drain.
             _require(not had_written and self.planner.independence(node) is None)
-            wait, lag = _WAIT * iteration.scalar, -(self.variation[body.params[0]] or 0)
+            wait, lag = cost_model.WAIT * iteration.scalar, -(self.variation[body.params[0]] or 0)
             return _Cost(
                 iterations * (wait + iteration.scalar),
-                (iterations + lag * self.lanes) * (wait + _STALL + iteration.group),
+                (iterations + lag * self.lanes) * (wait + cost_model.STALL_CYCLES + iteration.group),
             )
         # The slowest lane sets the pace.
         waste = 1 if not self.variation.diverges(node) else 1.5 if self.variation[node.inputs[0]] is None else 1.2

@@ -10,9 +10,9 @@ from plaingrad import passes
 from plaingrad.backends.cpu.alias_analysis import is_small
 from plaingrad.backends.cpu.vectorize.access_analysis import MOST_ACCESSES, Indices
 from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, Chains
-from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, current_builder
+from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, Var, current_builder
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import For, cond
+from plaingrad.primitives.control import For, carried_params, cond
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Accumulate, Windowed
 from plaingrad.staging.staged import Value, atom_of, wrap
@@ -30,35 +30,30 @@ def promote_sums(graph: Region) -> Region:
         return passes.simplify(_Promoter().region(graph), is_lowered=True)
 
 
-def _type_of(place: _Place, body: Region) -> ArrayType:
-    slot, primitive, window = place
-    return ArrayType(primitive.window_shape(window), body.params[1 + slot].type.dtype)
-
-
 def _fixed_places(loop: Node) -> dict[Node, _Place]:
     """The nodes that add to the same small place on every iteration, which nothing in the loop reads or overwrites."""
     (body,) = loop.regions
     if not any(isinstance(node.primitive, Accumulate) for node in body.walk()):
         return {}
     indices, found = Indices(loop), {}
-    for slot, param in enumerate(body.params[1:]):
-        accesses = _accesses(body, slot) if param.type.shape and not param.bound_sizes else []
+    for slot, param in enumerate(carried_params(loop)):
+        accesses = _accesses(body, param, slot) if param.type.shape and not param.bound_sizes else []
         others = [node for node in accesses if not isinstance(node.primitive, Accumulate)]
         for node in accesses:
             window = node.inputs[2:]
             if node in others or not indices.inner.isdisjoint(window):
                 continue
             is_lane = is_small(param.type) and all(isinstance(atom, Const) for atom in window)
-            place = slot, node.primitive, window
-            if not is_lane and is_small(_type_of(place, body)) and all(indices.are_apart(node, n) for n in others):
-                found[node] = place
+            fits = not is_lane and is_small(node.primitive.window_type(node.inputs))
+            if fits and all(indices.are_apart(node, other) for other in others):
+                found[node] = slot, node.primitive, window
     return found
 
 
-def _accesses(body: Region, slot: int) -> list[Node]:
+def _accesses(body: Region, param: Var, slot: int) -> list[Node]:
     """All that the body does with a carried array, if that is to read and update windows of it."""
     try:
-        chains = Chains(body, {body.params[1 + slot]: slot}, lambda *_: None)
+        chains = Chains(body, {param: slot}, lambda *_: None)
     except BrokenChainError:
         return []
     accesses = chains.accesses[slot]
@@ -72,14 +67,14 @@ class _Promoter(Carrying):
         if not isinstance(node.primitive, For):
             return super().node(node)
         # The inner loops go first, since what they add afterwards may move out of this one too.
-        inputs, body = [self[atom] for atom in node.inputs], self.region(node.regions[0])
+        inputs, body = self.inputs(node), self.region(node.regions[0])
         with Builder.nested():
             For().emit(*inputs, regions=(body,))
             loop = current_builder().nodes[-1]
         if not (places := _fixed_places(loop)):
             current_builder().absorb([loop])
             return self.restate(node, loop.results)
-        summing = _Summing(places, body)
+        summing = _Summing(places)
         results = list(summing.node(loop))
         for place in summing.types:
             results[place[0]] = _add_once(results[place[0]], place, wrap(summing.state[place]))
@@ -97,10 +92,10 @@ def _add_once(array: Atom, place: _Place, total: Value) -> Atom:
 class _Summing(Carrying):
     """Copies one loop. Its state is the sum for each place."""
 
-    def __init__(self, places: dict[Node, _Place], body: Region) -> None:
+    def __init__(self, places: dict[Node, _Place]) -> None:
         super().__init__()
         self.places = places
-        self.types = {place: _type_of(place, body) for place in places.values()}
+        self.types = {place: node.primitive.window_type(node.inputs) for node, place in places.items()}
         for place, like in self.types.items():
             self.state[place] = Const(np.full(like.shape, -0.0), like.dtype)
 

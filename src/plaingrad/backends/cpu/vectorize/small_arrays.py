@@ -14,7 +14,7 @@ from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.region_frames import window_lanes
 from plaingrad.ir import Atom, Node
 from plaingrad.primitives.elementwise import Elementwise, add, multiply, scale
-from plaingrad.primitives.indexing import Accumulate, Read, WindowUpdate
+from plaingrad.primitives.indexing import Read, WindowUpdate
 from plaingrad.primitives.products import MatMul, ScaleMatMul
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Barrier, Broadcast, Empty, Permute, Reshape
@@ -77,7 +77,7 @@ def _read(f: FunctionBuilder, node: Node, x: Elements, *_: Elements) -> Elements
 
 
 def _update(f: FunctionBuilder, node: Node, x: Elements, values: Elements, *_: Elements) -> Elements:
-    if isinstance(node.primitive, Accumulate):
+    if node.primitive.adds_in_place:
         values = each(_applying(f, add, node.inputs[:2]), _read(f, node, x), values)
     result, lanes = x.copy(), window_lanes(node)
     result.put(lanes, np.broadcast_to(values, lanes.shape))

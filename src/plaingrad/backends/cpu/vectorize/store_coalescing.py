@@ -1,7 +1,8 @@
 """Joins an iteration's updates of neighbouring elements into one. In lanes they would overlap, and wait for each other.
 
-Updates of the columns of one row become an update of the row. Where the columns move with the iteration, as in the adjoint
-of a stencil, each term is moved across the lanes to the iteration that *leads* it: the one whose own update is there.
+Updates of the columns of one row become an update of the row. Where the columns move with the iteration, as in the
+adjoint of a stencil, each term is moved across the lanes to the iteration that *leads* it: the one whose own update is
+there.
 """
 
 from __future__ import annotations

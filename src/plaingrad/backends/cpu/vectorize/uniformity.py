@@ -9,15 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from plaingrad.backends.cpu.alias_analysis import Sharing, carried
-from plaingrad.backends.cpu.symbolic_sizes import ASSUMED_SIZE
+from plaingrad.backends.cpu.alias_analysis import Sharing
 from plaingrad.ir import INDEX, Atom, Const, Node, Region, Var
-from plaingrad.primitives import elementwise
+from plaingrad.primitives import cost_model, elementwise
 from plaingrad.primitives.checks import Check, CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
-from plaingrad.primitives.control import For, If, While
+from plaingrad.primitives.control import For, If, Loop, carried, counters, steering_values
 from plaingrad.primitives.indexing import Read, WindowUpdate
 from plaingrad.primitives.shapes import Permute
-from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.primitives.stacks import Pop
 
 Step = int | None
 
@@ -40,16 +39,15 @@ class Variation:
 
     def diverges(self, node: Node) -> bool:
         """Whether the lanes may part ways at a branch or a loop."""
-        inside = {While: node.regions[0].results, For: node.regions[0].params}.get(type(node.primitive), ())
-        return any(self[atom] != 0 for atom in (node.inputs[0], *inside[:1]))
+        return any(self[atom] != 0 for atom in (*steering_values(node), *counters(node)))
 
     def of_window(self, access: Node) -> Step:
         """The step of the address of a read or an update, if its array is in C order."""
         base, step, stride = access.inputs[0], self[access.inputs[0]], 1
-        starts = access.inputs[1 if isinstance(access.primitive, Read) else 2 :][: base.type.ndim]
+        starts = access.primitive.index_operands(access.inputs)[: base.type.ndim]
         for start, size in zip(reversed(starts), reversed(base.type.shape)):
             step = _combined([step, self[start]], [1, stride])
-            stride *= max(size, 1) if type(size) is int else ASSUMED_SIZE
+            stride *= max(size, 1) if type(size) is int else cost_model.SIZE
         return None if step == 0 and any(self[atom] != 0 for atom in (base, *starts)) else step
 
     def _join(self, var: Var, *steps: Step) -> None:
@@ -61,7 +59,7 @@ class Variation:
         for node in region.nodes:
             if isinstance(node.primitive, If):
                 self._branches(node)
-            elif isinstance(node.primitive, For | While):
+            elif isinstance(node.primitive, Loop):
                 self._loop(node)
             elif isinstance(node.primitive, Pop):
                 self._join(node.results[0], self[node.inputs[0]])
@@ -97,9 +95,8 @@ class Variation:
         inputs, result = node.inputs, node.results[0]
         steps = [self[atom] for atom in inputs]
         in_memory = not self._sharing.in_registers(result)
-        if isinstance(node.primitive, Check | Push) or (
-            in_memory and isinstance(node.primitive, WindowUpdate | Permute)
-        ):
+        stays_in_place = in_memory and isinstance(node.primitive, WindowUpdate | Permute)
+        if stays_in_place or node.primitive.is_stack_operation or isinstance(node.primitive, Check):
             return steps[0]
         if in_memory and isinstance(node.primitive, Read):
             return self.of_window(node)

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
-from plaingrad.backends.cpu.alias_analysis import carried
 from plaingrad.backends.cpu.vectorize.minmax_reductions import find_extremes
 from plaingrad.ir import Atom, Node, Region, Var
-from plaingrad.primitives.control import For, If, While
+from plaingrad.primitives.control import If, Loop, carried, steering_values
 from plaingrad.primitives.elementwise import Add, Subtract, Where
-from plaingrad.primitives.indexing import Read, ScatterUpdate, WindowUpdate
-from plaingrad.primitives.stacks import Pop, Push
+from plaingrad.primitives.indexing import Read
 
 # The present version of each chain, or None once it is lost.
 _Present = dict[Hashable, Atom | None]
@@ -43,7 +41,7 @@ class Chains:
             match node.primitive:
                 case If():
                     self._branches(node, present)
-                case For() | While():
+                case Loop():
                     self._loop(node, present)
                 case _:
                     self._access(node, present)
@@ -62,7 +60,8 @@ class Chains:
     def _access(self, node: Node, present: _Present) -> None:
         primitive, uses = node.primitive, [var for var in node.uses() if var in self.keys]
         commutes = isinstance(primitive, Add) or node in self.extremes
-        if not (commutes or isinstance(primitive, Read | WindowUpdate | ScatterUpdate | Push | Pop | Subtract)):
+        advances = primitive.updated_input is not None or primitive.is_stack_operation
+        if not (commutes or advances or isinstance(primitive, Read | Subtract)):
             _require(not uses or not self._tests.isdisjoint(node.results))
             return
         base = uses[0] if uses and commutes else node.inputs[0]
@@ -86,14 +85,13 @@ class Chains:
 
     def _loop(self, node: Node, present: _Present) -> None:
         (body,), inside = node.regions, dict(present)
-        _require(node.inputs[0] not in self.keys)
         keys = [self._key(initial, param, present) for initial, param, _, _ in carried(node)]
         for key, (_, param, _, _) in zip(keys, carried(node)):
             if key is not None:
                 _require(keys.count(key) == 1)
                 self._advance(key, param, inside)
         end = self._region(body, inside)
-        _require(isinstance(node.primitive, For) or body.results[0] not in self.keys)
+        _require(self.keys.keys().isdisjoint(steering_values(node)))
         for key in [key for key in end if end[key] is not present.get(key)]:
             _require(present.get(key) not in body.free)
             present[key] = None

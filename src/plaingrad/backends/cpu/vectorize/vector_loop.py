@@ -1,4 +1,4 @@
-"""Runs a range of iterations in groups that fill the lanes. Scalar code takes the last few, and any group that fails."""
+"""Runs iterations in groups that fill the lanes. Scalar code takes the last few, and any group that fails."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 
-from plaingrad.backends.cpu import arithmetic, cost_model, vectors
+from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I64
@@ -21,6 +21,7 @@ from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
 from plaingrad.backends.cpu.vectorize.widen import LaneGroup
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import ArrayType, Node
+from plaingrad.primitives import cost_model
 from plaingrad.primitives.reductions import Reduction
 
 

@@ -12,8 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from plaingrad.backends.cpu import arithmetic, cost_model, vectors
-from plaingrad.backends.cpu.alias_analysis import carried
+from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
@@ -26,13 +25,13 @@ from plaingrad.backends.cpu.vectorize.profitability import VectorPlan, in_order,
 from plaingrad.backends.cpu.vectorize.small_arrays import Elements, compute, each, elements_of
 from plaingrad.backends.cpu.vectorize.store_coalescing import Neighbours
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress, VectorAccess
-from plaingrad.ir import INDEX, Atom, Const, Node, Region, Var
-from plaingrad.primitives.checks import Check, CheckIndex, Exact
-from plaingrad.primitives.control import For, If, While
+from plaingrad.ir import INDEX, Atom, Const, Effect, Node, Region, Var
+from plaingrad.primitives import cost_model
+from plaingrad.primitives.checks import Check, Exact
+from plaingrad.primitives.control import For, If, Loop, carried_params, carried_results, passed_inputs
 from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.primitives.indexing import POINT, Accumulate, Read, WindowUpdate
+from plaingrad.primitives.indexing import POINT, Read, WindowUpdate
 from plaingrad.primitives.shapes import Permute
-from plaingrad.primitives.stacks import Pop, Push
 
 _FEW_CYCLES = 12  # A branch that takes no more is run without asking whether any lane wants it.
 
@@ -129,7 +128,7 @@ class LaneGroup:
             values = list(map(self._waiting.pop, row))
         if node in self.neighbours:
             self.neighbours[node].add(node, place, *values)
-        elif isinstance(node.primitive, Accumulate):
+        elif node.primitive.adds_in_place:
             self.access(place).accumulate(values)
         else:
             self.access(place).store(values)
@@ -185,11 +184,11 @@ class LaneGroup:
         match node.primitive, *node.inputs:
             case (If(), _):
                 self._branches(node)
-            case (For() | While(), *_):
+            case (Loop(), *_):
                 self._loop(node)
-            case (Push() | Pop(), *_):
+            case _ if node.primitive.is_stack_operation:
                 self._stack(node)
-            case (Check() | CheckIndex() | Exact(), *_):
+            case _ if node.primitive.effect is Effect.CHECK:
                 self.define(node.results[0], self._checked(node))
             case (Read(), _, *window) if is_in_memory:
                 self.views[node.results[0]] = self._window(node, window)
@@ -252,17 +251,16 @@ class LaneGroup:
         joined.store(branch.results, chosen)
 
     def _loop(self, node: Node) -> None:
-        (body,) = node.regions
-        params = [param for _, param, _, _ in carried(node)]
+        (body,), params = node.regions, carried_params(node)
         joined, diverges = _Joined(self, params), self.plan.variation.diverges(node)
-        joined.store(node.inputs[1:], None)
+        joined.store(passed_inputs(node), None)
         iterations = self._counted_iterations if isinstance(node.primitive, For) else self._open_iterations
         if self.plan.wave and node is self.plan.wave.row:
             iterations = self._wave_iterations
         with iterations(node) as running, self._masked(running) if diverges else nullcontext():
             joined.define(params)
             self.run(body)
-            joined.store(body.results[len(body.results) - len(params) :], running if diverges else None)
+            joined.store(carried_results(node), running if diverges else None)
         joined.define(node.results)
 
     @contextmanager
