@@ -261,6 +261,7 @@ BY_NAME = {
     "log_student_density": _incomplete,
     "surrogate": lambda cls: [program(lambda x: [cls()(x * x, x**2)], lambda x: [x * x], X)],
     "flat_nonzero": lambda cls: [of(cls(), np.array([True, False, True]), 2)],
+    "invert_permutation": _on(np.array([2, 0, 1]), np.argsort(floats(3, 2, 9))),
     "argsort": lambda cls: [of(cls(stable=True), X)],
     "argpartition": lambda cls: [of(cls(), X, np.arange(3))],
     "partition": lambda cls: [of(cls(), floats(2, 5), np.array([3, 1]))],

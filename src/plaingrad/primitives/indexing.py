@@ -28,9 +28,10 @@ from plaingrad.primitives.shapes import (
     with_entry,
     without_entry,
 )
+from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Value, atom_of, size_of
-from plaingrad.staging.traits import Indexing
+from plaingrad.staging.traits import Cost, Indexing
 
 POINT = 0  # The step of an axis from which one position is taken, and which the window drops.
 
@@ -324,6 +325,23 @@ class Concatenate(Moving):
             windows.append(size_atoms([*starts, *part.shape]))
             offset = add(offset, part.shape[self.axis])
         return windows
+
+
+@register
+class InvertPermutation(Builtin):
+    """The place of each number along the last axis, which holds each of 0, 1, ..., size - 1 once."""
+
+    name = "invert_permutation"
+    cost_class = Cost.COPY
+
+    def infer(self, x: Atom) -> ArrayType:
+        return x.type
+
+    def compute(self, x: Any) -> Any:
+        return np.argsort(x)
+
+    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+        return self(to_axis(args[0], axes[0], 0, size)), 0
 
 
 def item_window(shape: Sequence[Value], index: Value, axis: int = 0) -> tuple[tuple[int, ...], list[Atom]]:

@@ -15,7 +15,7 @@ import numpy as np
 from plaingrad.ir import INDEX, ArrayType, Atom, is_inexact
 from plaingrad.library.support.axes import positions
 from plaingrad.primitives.control import cond
-from plaingrad.primitives.indexing import Gather, Scatter
+from plaingrad.primitives.indexing import Gather, InvertPermutation, Scatter
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Sum, everywhere
 from plaingrad.primitives.shapes import Mapped, empty, move_axis, reshape, to_axis
@@ -75,7 +75,7 @@ class Partition(Argpartition):
         return np.partition(x, kth) if x.size and kth.size else x
 
     def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        ranks = sorting_order(sorting_order(out, stable=True), stable=True)
+        ranks = InvertPermutation()(sorting_order(out, stable=True))
         return take_last(tangents[0], take_last(sorting_order(primals[0], stable=True), ranks))
 
 
