@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.structures.pytrees import Tree, give_up_if_held
-from plaingrad.frontend.values.objects import PyObject, class_of
-from plaingrad.staging.staged import Value
+from plaingrad.frontend.values.objects import PyObject, Value
+from plaingrad.frontend.values.queries import class_of
 
 
 def objects_in(tree: Tree) -> list[Value]:

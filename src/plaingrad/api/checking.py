@@ -5,19 +5,20 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from plaingrad.api.debugging import DebugNans
-from plaingrad.api.derivatives import Jvp, Vjp
+from plaingrad.api.derivatives import Jvp, Pullback, Vjp
 from plaingrad.api.errors import FallbackWarning
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.structures.pytrees import Tree, flatten
-from plaingrad.frontend.values.objects import Partial
+from plaingrad.frontend.values.callables import Partial
+from plaingrad.frontend.values.objects import Arguments, Value
 from plaingrad.ir import is_inexact
-from plaingrad.staging.staged import Array, Value, lift, wrap
+from plaingrad.staging.staged import Array, lift, wrap
 
 Leaves = tuple[Any, ...]
 
@@ -34,10 +35,10 @@ def _copy(leaf: Value) -> Value:
     return wrap(leaf.atom) if isinstance(leaf, Array) else leaf
 
 
-def _replaced(tree: Tree, old: Sequence[Value], new: Sequence[Value]) -> Value:
+def _replaced(tree: Tree, old: Sequence[Value], new: Sequence[Value]) -> Arguments:
     """The arguments with other inexact leaves. All are copies, which the function may write."""
     given = iter(new)
-    return tree.unflatten(_copy(next(given) if is_inexact(lift(leaf).dtype) else leaf) for leaf in old)
+    return tree.unflatten_tuple(_copy(next(given) if is_inexact(lift(leaf).dtype) else leaf) for leaf in old)
 
 
 class Names(Transformed):
@@ -60,15 +61,16 @@ class FlatFunction(Transformed):
 class Pushed(Transformed):
     """The derivative of a flat function along the tangents that come with its fixed argument."""
 
-    def apply(self, fixed: Value, leaves: Leaves) -> Value:
+    def apply(self, fixed: Arguments, leaves: Leaves) -> Value:
         return Jvp(Partial(self.function, fixed[:1]), has_aux=False).apply((leaves,), fixed[1:])[1]
 
 
 class Pulled(Transformed):
     """The pullback of a flat function, on the cotangents that come with its fixed argument."""
 
-    def apply(self, fixed: Value, leaves: Leaves) -> Value:
-        return Vjp(Partial(self.function, fixed[:1]), has_aux=False).apply(leaves)[1].apply(fixed[1])[0]
+    def apply(self, fixed: Arguments, leaves: Leaves) -> Value:
+        pullback = cast(Pullback, Vjp(Partial(self.function, fixed[:1]), has_aux=False).apply(leaves)[1])
+        return cast(Arguments, pullback.apply(fixed[1]))[0]
 
 
 def _pairing(left: Leaves, right: Leaves) -> Any:

@@ -17,18 +17,21 @@ from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.snapshots import Snapshot
 from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.pytrees import Tree, as_one_type, children_of, flatten
-from plaingrad.frontend.values.objects import Closure, Keywords, is_static
+from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.objects import Keywords, Value
+from plaingrad.frontend.values.queries import is_static
 from plaingrad.ir import ArrayType, Atom, Builder, Region, cursor, is_inexact
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import control
 from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.shapes import empty, zeros
 from plaingrad.staging.errors import DifferentiationError
-from plaingrad.staging.staged import Value, atom_of, lift, wrap
+from plaingrad.staging.staged import Operand, Staged, atom_of, lift, wrap
 from plaingrad.transforms.rules import all_checked, checked
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Cotangents = Sequence[Staged | None]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -83,7 +86,7 @@ class RuleArguments:
 
     def _tuple(self, inputs: Iterable[Value], others: Iterable[Value]) -> tuple[Value, ...]:
         sources = {True: iter(inputs), False: iter(others)}
-        return tuple(self.tree.unflatten(next(sources[varies]) for varies in self.varies))
+        return self.tree.unflatten_tuple(next(sources[varies]) for varies in self.varies)
 
     def primals(self, inputs: Iterable[Value]) -> tuple[Value, ...]:
         """The arguments that are not held, with other inputs."""
@@ -112,7 +115,7 @@ class Rule:
     name: str
     call: Reified = field(compare=False)
 
-    def _split(self, primals: Sequence[Value]) -> tuple[list[Value], list[Atom]]:
+    def _split(self, primals: Sequence[Operand]) -> tuple[list[Staged], list[Atom]]:
         if None in self.functions:
             raise self._error("has no rule", "Give it one with defjvp or defvjp.")
         if self.call.written or self.call.changes_state:
@@ -131,7 +134,7 @@ class Rule:
             raise TypeError(f"the rule of {self.name} must return a pair: the result and {second}")
         return tuple(self.call.tree.leaves_of(items[0], f"the result from the rule of {self.name}")), items[1]
 
-    def _results(self, leaves: Sequence[Value]) -> list[Value]:
+    def _results(self, leaves: Sequence[Staged]) -> list[Staged]:
         """The rule's results in the types of the function's own."""
         results = []
         for leaf, model in zip(leaves, self.call.outputs):
@@ -140,7 +143,7 @@ class Rule:
             results.append(wrap(checked(leaf, expected, f"the rule of {self.name}")))
         return results
 
-    def _unreached(self) -> list[Value]:
+    def _unreached(self) -> list[Staged]:
         """The results of a rule that never returns."""
         shapes = [[size if type(size) is int else 0 for size in model.type.shape] for model in self.call.outputs]
         return [empty(shape, model.dtype) for shape, model in zip(shapes, self.call.outputs)]
@@ -159,11 +162,11 @@ def _sparse_leaves(tree: Tree, value: Value, what: str) -> tuple[Value, ...]:
 
 
 class JvpRule(Rule):
-    def __call__(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+    def __call__(self, primals: Sequence[Operand], tangents: Sequence[Operand]) -> tuple[list[Staged], list[Staged]]:
         inputs, variables = self._split(primals)
         arguments, count = self.arguments, len(inputs)
 
-        def action(params: list[Value]) -> Value:
+        def action(params: list[Staged]) -> Value:
             given = *arguments.held.values(), arguments.primals(params[:count]), arguments.tangents(params[count:])
             results, derived = self._pair(calls.call(self.functions[0], given, arguments.kwargs), "its tangent")
             return results, _sparse_leaves(self.call.tree, derived, f"the tangent from the rule of {self.name}")
@@ -177,12 +180,12 @@ class JvpRule(Rule):
 
 
 class VjpRule(Rule):
-    def __call__(self, primals: Sequence[Value]) -> tuple[list[Value], list[Value], Callable[..., list[Value]]]:
+    def __call__(self, primals: Sequence[Operand]) -> tuple[list[Staged], list[Staged], Callable[..., Cotangents]]:
         inputs, variables = self._split(primals)
         arguments, count = self.arguments, self.call.tree.size
         forward, backward = self.functions
 
-        def action(params: list[Value]) -> Value:
+        def action(params: list[Staged]) -> Value:
             returned = calls.call(forward, arguments.all(params), arguments.kwargs)
             results, residuals = self._pair(returned, "the residuals")
             return results, region_results.pack_pullbacks(residuals)
@@ -197,16 +200,14 @@ class VjpRule(Rule):
                 f"the residuals of {self.name} may hold only numbers, arrays, constants, its arguments and pullbacks"
             )
 
-        def pull(residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
+        def pull(residuals: Sequence[Staged], cotangents: Sequence[Staged]) -> Cotangents:
             atoms = list(map(atom_of, residuals))
 
-            def action(params: list[Value]) -> Value:
-                given = (
-                    region_results.unpack(structure.unflatten(params[count:])),
-                    self.call.tree.unflatten(params[:count]),
-                )
-                returned = calls.call(backward, (*arguments.held.values(), *given))
-                if not isinstance(resolve(returned), tuple) or len(resolve(returned)) != len(arguments.tree.children):
+            def action(params: list[Staged]) -> Value:
+                saved = region_results.unpack(structure.unflatten(params[count:]))
+                given = *arguments.held.values(), saved, self.call.tree.unflatten(params[:count])
+                returned = resolve(calls.call(backward, given))
+                if not isinstance(returned, tuple) or len(returned) != len(arguments.tree.children):
                     raise TypeError(f"the backward rule of {self.name} must return a tuple, one entry an argument")
                 return _sparse_leaves(arguments.tree, returned, f"the cotangents from the rule of {self.name}")
 
@@ -233,7 +234,7 @@ class Custom(Annotated, Generic[P, R]):
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         arguments = RuleArguments(*_by_position(self.function, args, kwargs), self.options["nondiff_argnums"])
-        snapshot = Snapshot([self, arguments.constants])
+        snapshot = Snapshot([self, *arguments.constants])
         # The rule's own call of the function takes this one's place, and so shares what is learnt of it.
         with session().stack.using(calls=(), node=getattr(self.function, "node", None) or session().stack.node):
             call = reify(

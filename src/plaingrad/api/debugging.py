@@ -5,7 +5,7 @@ from __future__ import annotations
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.reify import reify
-from plaingrad.staging.staged import Value
+from plaingrad.frontend.values.objects import Value
 
 
 class DebugNans(Transformed):

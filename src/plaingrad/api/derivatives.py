@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, cast
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reify import Reified, like, reify, written_through
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures.pytrees import Tree, flatten
-from plaingrad.frontend.values.objects import Intrinsic, Keywords, class_of
+from plaingrad.frontend.values.callables import Intrinsic
+from plaingrad.frontend.values.objects import Arguments, Keywords, Value
+from plaingrad.frontend.values.queries import class_of, rebuilt
 from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.cloning import Cloner, closed
@@ -29,15 +31,16 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import StopGradient, reshape, zeros
 from plaingrad.singular import Watched
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift, wrap
+from plaingrad.staging.staged import Array, Operand, Scalar, Staged, atom_of, lift, wrap
 from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.propagation import Derivatives
 
 P = ParamSpec("P")
+_WRONG_SIZE = "a tangent or a cotangent has a size {} where its shape needs {}"
 
 
 def read_argnums(argnums: int | Iterable[int], name: str = "argnums") -> int | tuple[int, ...]:
-    given: Any = interop.constant(argnums) if is_staging() else argnums
+    given: Any = interop.constant(cast(Value, argnums)) if is_staging() else argnums
     is_one = not isinstance(given, Iterable)
     numbers = (given,) if is_one else tuple(given)
     if not all(isinstance(n, int | np.integer) for n in numbers) or len(set(numbers)) != len(numbers):
@@ -69,8 +72,8 @@ def reify_in(
         if problem := foreign_part(child):
             raise TypeError(f"{what} needs numbers and arrays, or containers of them, but argument {n} {problem}")
 
-    def call(params: list[Value]) -> Value:
-        arguments, copies = list(args), tree.unflatten(params)
+    def call(params: list[Staged]) -> Value:
+        arguments, copies = list(args), tree.unflatten_tuple(params)
         for n, argument in zip(positions, copies):
             arguments[n] = argument
         with written_through(copies, tuple(args[n] for n in positions)):
@@ -79,31 +82,25 @@ def reify_in(
     return reify(call, leaves), tree
 
 
-def derivative_like(model: Value, atom: Atom | None) -> Value:
+def derivative_like(model: Staged, atom: Atom | None) -> Staged:
     """A (co)tangent as the user gets it: a NumPy scalar or a new array, with zeros for None."""
     atom = atom_of(zeros(model.shape, model.dtype)) if atom is None else conform(atom, model.type)
     return like(model, atom) if isinstance(model, Array) else Scalar(atom)
 
 
-def direction_for(primal: Value, given: Value, name: str) -> Atom:
+def direction_for(primal: Staged, given: Value, name: str) -> Atom:
     """A tangent or a cotangent from the user, checked to have the shape of `primal`, in its dtype."""
     given = lift(given)
     if not may_match(ArrayType(given.type.shape, primal.dtype), primal.type):
         raise ValueError(f"{name} has the shape {given.shape}, but must have the shape {primal.shape}")
     for mine, theirs in zip(given.shape, primal.shape):
-        require(
-            equal(mine, theirs),
-            ValueError,
-            "a tangent or a cotangent has a size {} where its shape needs {}",
-            mine,
-            theirs,
-        )
+        require(equal(mine, theirs), ValueError, _WRONG_SIZE, mine, theirs)
     if given.dtype.kind == "c" and primal.dtype.kind != "c":
         raise TypeError(f"{name} is complex, but must be real")
     return atom_of(reshape(convert(given, primal.dtype), primal.shape))
 
 
-def directions_for(tree: Tree, primals: Sequence[Value], given: Value, name: str) -> list[Atom | None]:
+def directions_for(tree: Tree, primals: Sequence[Staged], given: Value, name: str) -> list[Atom | None]:
     """The leaves of a container of (co)tangents. One for an int or a bool is ignored."""
     pairs = zip(primals, tree.leaves_of(given, name), tree.paths(name))
     return [direction_for(primal, leaf, path) if is_inexact(primal.dtype) else None for primal, leaf, path in pairs]
@@ -153,17 +150,17 @@ class ValueAndGrad(Transformed):
         if call.outputs[0].dtype.kind == "c":
             raise TypeError("grad needs a function that returns a real scalar, not a complex one")
         results, cotangents = watch(call, 1).differentiate([value.atom for value in call.inputs], _gradient)
-        gradients = tree.unflatten(map(derivative_like, call.inputs, cotangents))
+        gradients = tree.unflatten_tuple(map(derivative_like, call.inputs, cotangents))
         value = call.finish(results)
         if self.options["has_aux"]:
-            value = tuple(for_each.to_list(value))
+            value = rebuilt(tuple, for_each.to_list(value))
         return value, gradients[0] if isinstance(argnums, int) else gradients
 
 
 class Grad(ValueAndGrad):
     def apply(self, *args: Value, **kwargs: Value) -> Value:
-        value, gradient = super().apply(*args, **kwargs)
-        return (gradient, value[1]) if self.options["has_aux"] else gradient
+        value, gradient = cast(Arguments, super().apply(*args, **kwargs))
+        return (gradient, cast(Arguments, value)[1]) if self.options["has_aux"] else gradient
 
 
 @public
@@ -191,8 +188,13 @@ def value_and_grad(
     return ValueAndGrad(function, argnums=read_argnums(argnums), has_aux=has_aux)
 
 
+def _with_aux(value: Value, derivative: Value, has_aux: bool) -> Arguments:
+    value, *aux = for_each.to_list(value) if has_aux else [value]
+    return value, derivative, *aux
+
+
 class Jvp(Transformed):
-    def apply(self, primals: Value, tangents: Value) -> Value:
+    def apply(self, primals: Value, tangents: Value) -> Arguments:
         if not all(issubclass(class_of(given) or object, tuple | list) for given in (primals, tangents)):
             raise TypeError("jvp takes the primals and the tangents as tuples, with one entry for each argument")
         args = for_each.to_list(primals)
@@ -200,13 +202,9 @@ class Jvp(Transformed):
         part = result_part(call, self.options["has_aux"], "jvp")
         seeds = directions_for(tree, call.inputs, tangents, "tangents")
         results, derivatives = push_forward(call, seeds, part.size)
-        tangents = map(derivative_like, map(like, call.outputs, results), derivatives)
-        tangent = part.unflatten(call.in_own_dtype(results, n, leaf) for n, leaf in enumerate(tangents))
-        value = call.finish(results)
-        if not self.options["has_aux"]:
-            return value, tangent
-        value, aux = for_each.to_list(value)
-        return value, tangent, aux
+        leaves = map(derivative_like, map(like, call.outputs, results), derivatives)
+        tangent = part.unflatten(call.in_own_dtype(results, n, leaf) for n, leaf in enumerate(leaves))
+        return _with_aux(call.finish(results), tangent, self.options["has_aux"])
 
 
 def run_now(transformed: Transformed, *args: Any) -> Any:
@@ -234,25 +232,23 @@ class Backward(Intrinsic):
     def identity(self) -> Any:
         return self.region
 
-    def apply(self, residuals: tuple[Value, ...], cotangent: Value) -> Value:
+    def apply(self, residuals: tuple[Operand, ...], cotangent: Value) -> Value:
         replay, count = Cloner(), len(residuals)
         atoms = [atom_of(residual) for residual in residuals]
         replay.bind(self.region.params[:count], atoms)
-        for param, leaf, path in zip(
-            self.region.params[count:], self.outputs.leaves_of(cotangent, "cotangent"), self.outputs.paths("cotangent")
-        ):
+        leaves, paths = self.outputs.leaves_of(cotangent, "cotangent"), self.outputs.paths("cotangent")
+        for param, leaf, path in zip(self.region.params[count:], leaves, paths):
             model = zeros(replay.type_of(param).shape, param.type.dtype)
             atoms.append(direction_for(model, leaf, path) if is_inexact(model.dtype) else model.atom)
-        results = replay.inline(self.region, atoms)
-        return self.inputs.unflatten(
-            Array(Cell(atom)) if form else wrap(atom) for atom, form in zip(results, self.forms)
-        )
+        results = zip(replay.inline(self.region, atoms), self.forms)
+        return self.inputs.unflatten(Array(Cell(atom)) if form else wrap(atom) for atom, form in results)
 
 
 class Pullback(Transformed):
     """What `vjp` returns: maps a cotangent of the result to a tuple of cotangents of the arguments."""
 
     wrapped = ("function", "residuals")
+    function: Backward
     residuals: tuple[Any, ...] = ()
 
     @classmethod
@@ -263,7 +259,7 @@ class Pullback(Transformed):
 
     @functools.cached_property
     def dispatcher(self) -> Dispatcher:
-        return self.function.dispatcher  # type: ignore[no-any-return]
+        return self.function.dispatcher
 
     def apply(self, cotangent: Value) -> Value:
         return self.function.apply(self.residuals, cotangent)
@@ -273,24 +269,20 @@ class Pullback(Transformed):
 
 
 class Vjp(Transformed):
-    def apply(self, *primals: Value) -> Value:
+    def apply(self, *primals: Value) -> Arguments:
         call, tree = reify_in(self.function, primals, {}, range(len(primals)), "vjp")
         part = result_part(call, self.options["has_aux"], "vjp")
         atoms = [value.atom for value in call.inputs]
         results, pull = watch(call, part.size).linearise(atoms)
 
-        def sweep(*cotangents: Value) -> list[Value]:
+        def sweep(*cotangents: Staged) -> list[Staged]:
             seeds = [c.atom if is_inexact(c.dtype) else None for c in cotangents]
             return list(map(derivative_like, call.inputs, pull(seeds)))
 
         backward = trace(sweep, [result.type for result in results[: part.size]])
         forms = [isinstance(value, Array) for value in call.inputs]
         pullback = Pullback.of(Backward(closed(backward, backward.free), part, tree, forms), map(wrap, backward.free))
-        value = call.finish(results)
-        if not self.options["has_aux"]:
-            return value, pullback
-        value, aux = for_each.to_list(value)
-        return value, pullback, aux
+        return _with_aux(call.finish(results), pullback, self.options["has_aux"])
 
 
 @public

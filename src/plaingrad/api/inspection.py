@@ -14,11 +14,12 @@ from plaingrad.api.jit import Jit
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
 from plaingrad.frontend.reflection import plain_classes
-from plaingrad.frontend.values.objects import DEAD, UNBOUND, MutableObject, PyObject, is_numeric
+from plaingrad.frontend.values.objects import DEAD, UNBOUND, MutableObject, PyObject, Value
+from plaingrad.frontend.values.queries import is_numeric, rebuilt
 from plaingrad.ir import ArrayType, Region, format_graph
 from plaingrad.ir.dot import format_dot
 from plaingrad.passes import simplify
-from plaingrad.staging.staged import Value, lift
+from plaingrad.staging.staged import lift
 
 
 def scratch_dispatcher(function: Any) -> tuple[Dispatcher, Any]:
@@ -89,7 +90,7 @@ def _types_in(value: Value) -> Any:
         known = lift(value).type
         return ArrayType([size if isinstance(size, int) else None for size in known.shape], known.dtype)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_types_in, value))
+        return rebuilt(type(value), map(_types_in, value))
     if not isinstance(value, MutableObject):
         return value
     contents = value.value

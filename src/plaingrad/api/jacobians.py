@@ -18,8 +18,9 @@ from plaingrad.api.derivatives import (
 from plaingrad.api.jit import as_tuple
 from plaingrad.api.transformed import Transformed, public
 from plaingrad.frontend.operations import for_each
+from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import Atom, Region
-from plaingrad.staging.staged import Value, wrap
+from plaingrad.staging.staged import Staged, wrap
 from plaingrad.transforms import jacobians
 
 P = ParamSpec("P")
@@ -44,12 +45,12 @@ class Jacobian(Transformed):
 
         results, blocks = watch(call, part.size).differentiate([x.atom for x in call.inputs], transform)
         rest = map(wrap, filter(None, blocks))
-        rows = [tree.unflatten([next(rest) for _ in call.inputs]) for _ in range(part.size)]
+        rows = [tree.unflatten_tuple([next(rest) for _ in call.inputs]) for _ in range(part.size)]
         jacobian = part.unflatten([row[0] for row in rows] if isinstance(argnums, int) else rows)
         value = call.finish(results)
         return (jacobian, for_each.to_list(value)[1]) if has_aux else jacobian
 
-    def _require_dtypes(self, values: dict[str, Sequence[Value]]) -> None:
+    def _require_dtypes(self, values: dict[str, Sequence[Staged]]) -> None:
         if self.options["holomorphic"]:
             if any(value.dtype.kind != "c" for group in values.values() for value in group):
                 raise TypeError(f"with holomorphic=True, {self.name} needs complex inputs and results")

@@ -11,12 +11,15 @@ from plaingrad.api.dispatch import CacheInfo, Dispatcher, Options
 from plaingrad.api.transformed import Transformed, is_staging, public
 from plaingrad.backends import BACKENDS
 from plaingrad.frontend.driver import specialise_on
-from plaingrad.frontend.fallback import call_effects, scripts
+from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback.call_effects import targets_of
+from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import interop
-from plaingrad.frontend.values.objects import is_numeric
+from plaingrad.frontend.values.objects import Value
+from plaingrad.frontend.values.queries import is_numeric
 from plaingrad.ir import ArrayType
-from plaingrad.staging.staged import Value, lift
+from plaingrad.staging.staged import lift
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -144,11 +147,7 @@ class Opaque(Transformed):
             types = [ArrayType(lift(arg).shape, lift(arg).dtype) if is_numeric(arg) else arg for arg in args]
             return self.options["infer"](*types, **kwargs)
 
-        places = "{}, " * len(args) + "**{{{}: {}}}, " * len(kwargs)
-        operands = (self.function, *args, *(part for pair in kwargs.items() for part in pair))
-        script = scripts.Script(
-            f"{{}}({places})", operands, targets=call_effects.targets_of(self.function, args, kwargs)
-        )
+        script = Script(*spell_call(self.function, args, kwargs), targets=targets_of(self.function, args, kwargs))
         return scripts.execute(script, None, self.options["infer"] and declared)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from plaingrad.api.excerpts import excerpt_of
 from plaingrad.frontend.syntax import source
-from plaingrad.frontend.values.objects import Intrinsic
+from plaingrad.frontend.values.callables import Intrinsic
 
 Sources = dict[str, list[str]]  # By file name.
 _ANONYMOUS = "<dynamic-code>"  # The file name that recent versions of cloudpickle give to all the code that they send.

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from plaingrad.api.derivatives import Pullback
-from plaingrad.frontend.structures.pytrees import Tree, children_of
-from plaingrad.frontend.values.objects import MutableObject
+from plaingrad.api.derivatives import Backward, Pullback
+from plaingrad.frontend.structures.pytrees import children_of, node_like
+from plaingrad.frontend.values.objects import MutableObject, Value
 from plaingrad.staging.places import Shared
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def unpack(value: Value) -> Value:
 
     def restore(part: Value) -> Value:
         if isinstance(part, _PackedPullback):
-            return Pullback.of(part.backward.value, part.residuals)
+            return Pullback.of(cast(Backward, part.backward.value), part.residuals)
         return part.value if isinstance(part, _Sealed) else part
 
     return _with_parts(value, restore)
@@ -62,6 +62,4 @@ def _with_parts(value: Value, replace: Callable[[Value], Value]) -> Value:
     items = children_of(value) if isinstance(value, tuple | MutableObject) else None
     if items is None:
         return value
-    kind, flavour = (value.kind, value.flavour) if isinstance(value, MutableObject) else (type(value), None)
-    shell = Tree(kind, tuple(items), (Tree(leaf=True),) * len(items), flavour=flavour)
-    return shell.unflatten(_with_parts(item, replace) for item in items.values())
+    return node_like(value, items).unflatten(_with_parts(item, replace) for item in items.values())

@@ -18,11 +18,12 @@ from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reify import Reified, like
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.structures.pytrees import Tree, children_of, give_up_if_held
-from plaingrad.frontend.values.objects import class_of, is_numeric
+from plaingrad.frontend.values.objects import Value
+from plaingrad.frontend.values.queries import class_of, is_numeric, rebuilt
 from plaingrad.ir import FLOAT, Atom, Const, Region, is_inexact
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.shapes import broadcast, zeros
-from plaingrad.staging.staged import Array, Value, atom_of, wrap
+from plaingrad.staging.staged import Array, Staged, atom_of, wrap
 from plaingrad.transforms import taylor
 from plaingrad.transforms.propagation import Derivatives
 from plaingrad.transforms.taylor import Series, Stacked, Terms
@@ -59,11 +60,11 @@ def _arguments(given: Value, name: str, what: str) -> list[Value]:
     return for_each.to_list(given)
 
 
-_Typed = Callable[[Value], Value]  # Gives a derivative the dtype of its value.
+_Typed = Callable[[Staged], Value]  # Gives a derivative the dtype of its value.
 
 
 def _expand(
-    call: Reified, terms: Sequence[Terms | None], order: int, read: Callable[[Value, Series, _Typed], Value]
+    call: Reified, terms: Sequence[Terms | None], order: int, read: Callable[[Staged, Series, _Typed], Value]
 ) -> tuple[Value, Value]:
     """What the call returns, and what is `read` from the series of each leaf of that."""
     found: list[Series] = []
@@ -80,7 +81,7 @@ def _expand(
     return call.finish(results), call.tree.unflatten(map(read, call.outputs, series, typed))
 
 
-def _derivative(model: Value, y: Series, k: int, weight: Fraction) -> Value:
+def _derivative(model: Staged, y: Series, k: int, weight: Fraction) -> Staged:
     term = None if y.terms is None else y.terms.at(k)
     if term is not None and weight != 1:
         term = times(term, float(1 / weight))
@@ -106,7 +107,7 @@ def _series_of_leaves(tree: Tree, given: Value, name: str) -> list[Value]:
         terms = [tree.leaves_of(term, f"{name}[{k}]") for k, term in enumerate(_arguments(given, name, "jet"))]
     except TypeError:
         raise ValueError(f"{name} must have the structure of its primal, or be a list of terms that have it") from None
-    return [tuple(term[n] for term in terms) for n in range(tree.size)]
+    return [rebuilt(tuple, (term[n] for term in terms)) for n in range(tree.size)]
 
 
 def _length(series: Value, name: str) -> int:
@@ -129,7 +130,7 @@ def _common_length(series: Sequence[Value], names: Sequence[str]) -> int:
     return lengths[0]
 
 
-def _terms(primal: Value, series: Value, order: int, name: str) -> Terms | None:
+def _terms(primal: Staged, series: Value, order: int, name: str) -> Terms | None:
     if isinstance(series, Array):
         return Stacked(direction_for(zeros((order, *primal.shape), primal.dtype), series, name))
 
@@ -157,11 +158,11 @@ class Jet(Transformed):
         terms = [_terms(primal, leaf, order, name) for primal, leaf, name in zip(call.inputs, leaves, names)]
         weights = _coefficient_weights(order, call) if self.options["factorial_scaled"] else [Fraction(1)] * order
 
-        def as_array(_: Value, y: Series, typed: _Typed) -> Value:
+        def as_array(_: Staged, y: Series, typed: _Typed) -> Value:
             scaled = y.terms and y.terms.weighted([float(1 / w) for w in weights])
             return typed(wrap(taylor.dense(scaled, y.value.type, order)))
 
-        def as_list(model: Value, y: Series, typed: _Typed) -> Value:
+        def as_list(model: Staged, y: Series, typed: _Typed) -> Value:
             return adopt([typed(_derivative(model, y, k, weight)) for k, weight in enumerate(weights, 1)])
 
         form = as_array if all(isinstance(leaf, Array) for leaf in leaves) else as_list

@@ -14,9 +14,8 @@ from typing import Any, TypeVar
 from plaingrad.api import pickling
 from plaingrad.api.dispatch import Dispatcher, Options
 from plaingrad.frontend.capture.captures import adopt
-from plaingrad.frontend.values.objects import Intrinsic, StagedCallable
+from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
 from plaingrad.ir import cursor
-from plaingrad.staging.staged import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,7 +53,7 @@ class Transformed(Intrinsic):
             raise TypeError(f"a function is needed, not {type(function).__name__}")
         if not isinstance(function, StagedCallable):
             functools.update_wrapper(self, function, updated=())
-        self.function = adopt(function) if is_staging() else function
+        self.function: Any = adopt(function) if is_staging() else function
         self.options: dict[str, Any] = options
         self._identity = tuple(options.items())
 
@@ -105,9 +104,6 @@ class Transformed(Intrinsic):
     def recipe(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The functions that it holds, and the keywords with which the public function of its class's name makes it."""
         return {name: getattr(self, name) for name in self.wrapped}, self.options
-
-    def apply(self, *args: Value, **kwargs: Value) -> Value:
-        raise NotImplementedError
 
 
 def restore(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.structures.layouts import Layout
 from plaingrad.frontend.structures.pytrees import Tree, flatten
-from plaingrad.frontend.values.objects import Intrinsic, Keywords
+from plaingrad.frontend.values.callables import Intrinsic
+from plaingrad.frontend.values.objects import Keywords, Value
+from plaingrad.frontend.values.queries import items_in
 from plaingrad.ir import Atom, Size, current_builder
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -28,7 +30,7 @@ from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty, reshape, to_axis, without_entry
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift, staged_size, wrap
+from plaingrad.staging.staged import Array, Scalar, Staged, atom_of, lift, size_of, staged_size, wrap
 from plaingrad.transforms.batching import Batched, batch_as_loop
 
 
@@ -36,14 +38,13 @@ from plaingrad.transforms.batching import Batched, batch_as_loop
 class Batch:
     """An array whose items lie along `axis`."""
 
-    array: Value
+    array: Array
     axis: int
     name: str
 
     @property
     def size(self) -> Size:
-        size: Size = self.array.type.shape[self.axis]
-        return size
+        return size_of(self.array.shape[self.axis])
 
     def item(self, number: Value) -> Value:
         return self.array[(*[slice(None)] * self.axis, number)]
@@ -78,7 +79,7 @@ class MappedArguments:
             if axis is not None:
                 if not -leaf.ndim <= axis < leaf.ndim:
                     raise ValueError(f"in_axes asks for axis {axis} of {name}, which has the type {leaf.type}")
-                self.batches.append(Batch(leaf, axis % leaf.ndim, name))
+                self.batches.append(Batch(cast(Array, leaf), axis % leaf.ndim, name))
 
     def common_size(self) -> Size:
         """The number of items, once the batches are known to agree on it."""
@@ -199,11 +200,12 @@ def _in_turn(function: Value, arguments: MappedArguments, call: Reified, size: S
     shapes = [[n if isinstance(n, int) else 0 for n in model.type.shape] for model in call.outputs]
     empties = tuple(empty((0, *shape), model.dtype) for shape, model in zip(shapes, call.outputs))
     stacks = calls.call(adopt(_loop), (_Visit(function, arguments, call.tree), staged_size(size), empties))
-    results = [atom_of(reshape(stack, (size, *stack.shape[1:]))) for stack in map(resolve, resolve(stacks))]
+    arrays = [lift(resolve(stack)) for stack in items_in(resolve(stacks))]
+    results = [atom_of(reshape(array, (size, *array.shape[1:]))) for array in arrays]
     return results, [0] * len(results)
 
 
-def _place(model: Value, result: Atom, axis: int | None, wanted: int | None, name: str, size: Size) -> Value:
+def _place(model: Staged, result: Atom, axis: int | None, wanted: int | None, name: str, size: Size) -> Value:
     """A result with its batch where `out_axes` wants it."""
     if wanted is None:
         if axis is not None:

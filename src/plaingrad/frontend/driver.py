@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import os
 import re
 import sys
@@ -32,13 +33,13 @@ from plaingrad.frontend.reify import VARIANT_RESULT
 from plaingrad.frontend.runtime.sites import Site, running
 from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage
 from plaingrad.frontend.state.session import Attempt, Session, current, open_session, session
-from plaingrad.frontend.values.objects import DEAD, Intrinsic
+from plaingrad.frontend.values.callables import Intrinsic
+from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Region, cursor
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import DifferentiationError, Unsupported
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Value
 
 STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes dozens of ours.
 
@@ -166,7 +167,7 @@ def _stage_with_hints(request: Request, profile: Profile) -> StagedProgram:
             state.errors.caller = caller
             cursor.builder, cursor.location, state.work.effort = captures.builder, NOWHERE, effort
             try:
-                program: StagedProgram | dict[str, Any] = attempt(lambda c=captures: _stage(request, c))  # type: ignore[misc]
+                program = attempt(functools.partial(_stage, request, captures))
             except Restage:
                 continue
             except Unsupported as error:
@@ -342,7 +343,9 @@ def _call_from_trace(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     result = Place(DEAD)
     keywords = {name: adopt(value) for name, value in kwargs.items()}
     with session().stack.using(catching=()):
-        if branches.contain(lambda: result.store(calls.call_directly(adopt(function), adopt(args), keywords))):
+        if branches.contain(
+            lambda: result.store(calls.call_directly(adopt(function), tuple(map(adopt, args)), keywords))
+        ):
             return interop.export(widening.throughout(result.value))
     raise session().flow.error or branches.Diverged
 

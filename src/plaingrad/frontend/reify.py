@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.state.session import Split, journal_mark, narrowed, session, undo
 from plaingrad.frontend.structures import dynamic_lists, mixed_numbers
+from plaingrad.frontend.structures.dynamic_lists import in_dtype
 from plaingrad.frontend.structures.layouts import Layout, layout_of, types_in
-from plaingrad.frontend.structures.pytrees import Tree, children_of, flatten, needs_its_type
-from plaingrad.frontend.values.objects import DEAD, MutableObject, StagedCallable, Variant, is_stand_in, is_static
+from plaingrad.frontend.structures.pytrees import LEAF, Tree, children_of, flatten, needs_its_type
+from plaingrad.frontend.values.callables import StagedCallable
+from plaingrad.frontend.values.objects import DEAD, MutableObject, Value, Variant
+from plaingrad.frontend.values.queries import is_stand_in, is_static, map_items
 from plaingrad.ir import Atom, Builder, Region, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
@@ -22,7 +25,7 @@ from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import conform
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell, Place, Shared
-from plaingrad.staging.staged import Array, Scalar, Value, lift, wrap
+from plaingrad.staging.staged import Array, Scalar, Staged, lift, wrap
 
 RETURNED_ALIAS = "a transformed function returns an array that has another name"
 VARIANT_RESULT = "the type of a transformed function's result depends on the path taken"
@@ -41,8 +44,8 @@ class Reified:
     """
 
     region: Region
-    inputs: list[Value]
-    outputs: list[Value]  # As they are inside the region, which tells their types.
+    inputs: list[Staged]
+    outputs: list[Staged]  # As they are inside the region, which tells their types.
     tree: Tree
     written: list[int]
     state: Join
@@ -63,19 +66,19 @@ class Reified:
         outputs, contents, state = self.split(results)
         self.state.enter([conform(atom, type) for atom, type in zip(state, self.state.types)])
         for position, atom in zip(self.written, contents):
-            views.assign(self.inputs[position], wrap(conform(atom, self.inputs[position].type)))
-        values = self.values(outputs)
+            views.assign(cast(Array, self.inputs[position]), wrap(conform(atom, self.inputs[position].type)))
+        values: list[Value] = [*self.values(outputs)]
         for n, leaves in self.typed_leaves(results).items():
-            values[n] = dynamic_lists.build(self.types[n], [values[n], *map(wrap, leaves)])
+            values[n] = dynamic_lists.build(self.types[n], [lift(values[n]), *map(wrap, leaves)])
         return self._with_outer(self.tree.unflatten(values), self.tree, ())
 
-    def in_own_dtype(self, results: Sequence[Atom], n: int, derivative: Value) -> Value:
+    def in_own_dtype(self, results: Sequence[Atom], n: int, derivative: Staged) -> Value:
         """A derivative of output `n`, in the dtype that this output has on the path taken."""
         if n not in self.types:
             return derivative
-        options = {type.tag: dynamic_lists.in_dtype([derivative], type.dtype) for type in types_in(self.types[n])}
+        options: dict[int, Value] = {t.tag: in_dtype([derivative], t.dtype) for t in types_in(self.types[n])}
         tag = Scalar(self.typed_leaves(results)[n][0])
-        return Variant(tag, options, widened=None if derivative.ndim else derivative)
+        return Variant(tag, options, widened=None if derivative.ndim else cast(Scalar, derivative))
 
     def typed_leaves(self, results: Sequence[T]) -> dict[int, list[T]]:
         """For each output in `types`, the results that are the leaves of its layout but the first."""
@@ -89,14 +92,14 @@ class Reified:
         if path in self.outer:
             return self.outer[path]
         items = children_of(value) or {}
-        shell = Tree(tree.kind, tree.keys, (Tree(leaf=True),) * len(tree.keys), flavour=tree.flavour)
+        shell = Tree(tree.kind, tree.keys, (LEAF,) * len(tree.keys), flavour=tree.flavour)
         return shell.unflatten(self._with_outer(items[k], t, (*path, k)) for k, t in zip(tree.keys, tree.children))
 
-    def values(self, outputs: Sequence[Atom]) -> list[Value]:
+    def values(self, outputs: Sequence[Atom]) -> list[Staged]:
         """The leaves of the result. Each array is a copy, and so a twin of those whose memory it had."""
         values, known = list(map(like, self.outputs, outputs)), dict(self.aliases)
         for model, value in zip(self.outputs, values):
-            if isinstance(model, Array):
+            if isinstance(model, Array) and isinstance(value, Array):
                 for kin in [model.cell, *model.cell.twins]:
                     for other in known.get(kin, [kin] if kin.born < self.state.start else []):
                         value.cell.pair_with_kin(other, RETURNED_ALIAS)
@@ -104,12 +107,12 @@ class Reified:
         return values
 
 
-def like(model: Value, atom: Atom) -> Value:
+def like(model: Staged, atom: Atom) -> Staged:
     """A new value of the same Python type as `model`."""
     return Array(Cell(atom)) if isinstance(model, Array) or atom.type.shape else Scalar(atom, model.weak)
 
 
-def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps_types: bool = True) -> Reified:
+def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keeps_types: bool = True) -> Reified:
     """Stage `action` on parameters that stand for `inputs`, which are numbers and arrays.
 
     If the call never returns, it is staged on the inputs themselves, and staging does not go on after it.
@@ -120,9 +123,9 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps
     cursor.builder = builder = Builder(parent)
     try:
         params = [like(value, builder.param(value.type)) for value in staged]
-        for param, value in zip(params, staged):
-            if isinstance(value, Array):
-                param.cell.ordered, param.cell.writeable = views.is_contiguous(value), value.cell.writeable
+        arrays = [(p, v) for p, v in zip(params, staged) if isinstance(p, Array) and isinstance(v, Array)]
+        for param, value in arrays:
+            param.cell.ordered, param.cell.writeable = views.is_contiguous(value), value.cell.writeable
         with session().stack.using(catching=(), is_transformed=True):
             alive = branches.contain(lambda: result.store(action(params)))
         leaves, tree = _flatten_result(result.value) if alive else ([], Tree())
@@ -146,7 +149,7 @@ def reify(action: Callable[[list[Value]], Value], inputs: Sequence[Value], keeps
     region = builder.finish([*results, *state.atoms(0), *extras])
     _require_whole(region)
     _require_separate(staged, written, changed, region)
-    aliases: dict[Shared, list[Shared]] = {p.cell: [v.cell] for p, v in zip(params, staged) if isinstance(v, Array)}
+    aliases: dict[Shared, list[Shared]] = {param.cell: [value.cell] for param, value in arrays}
     return Reified(region, staged, outputs, tree, written, state, aliases, outer, types if keeps_types else {})
 
 
@@ -158,10 +161,9 @@ def written_through(copy: Value, original: Value) -> Iterator[None]:
     yield
     for mine, theirs in pairs:
         if isinstance(mine, MutableObject) and mine.is_touched and not is_stand_in(mine):
-            items = mine.load()
-            if isinstance(items, dict):
-                items = {key: originals.get(id(item), item) for key, item in items.items()}
-            theirs.overwrite([originals.get(id(item), item) for item in items] if isinstance(items, list) else items)
+            has_items = isinstance(items := mine.load(), list | dict)
+            new = map_items(items, lambda item: originals.get(id(item), item)) if has_items else items
+            cast(MutableObject, theirs).overwrite(new)
 
 
 def _paired(copy: Value, original: Value) -> Iterator[tuple[Value, Value]]:
@@ -195,10 +197,12 @@ def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
     return leaves, tree
 
 
-def _leaves_in(leaf: Value, layout: Layout) -> list[Value]:
+def _leaves_in(leaf: Value, layout: Layout) -> list[Staged]:
     if mixed_numbers.is_mixed(leaf):
         return dynamic_lists.leaves_of(leaf, layout)
-    return list(branches.switch(leaf, lambda array: tuple(dynamic_lists.leaves_of(array, layout))))
+    return list(
+        cast("tuple[Staged, ...]", branches.switch(leaf, lambda array: tuple(dynamic_lists.leaves_of(array, layout))))
+    )
 
 
 def _require_whole(region: Region) -> None:
@@ -213,7 +217,7 @@ def _require_whole(region: Region) -> None:
             pending.append(callee.body)
 
 
-def _require_separate(inputs: list[Value], written: list[int], changed: list[Place], region: Region) -> None:
+def _require_separate(inputs: list[Staged], written: list[int], changed: list[Place], region: Region) -> None:
     """Each input has its own cell in the region, which is wrong if it is written and has another name there."""
     cells = [value.cell if isinstance(value, Array) else None for value in inputs]
     for n, cell in enumerate(cells):

@@ -19,12 +19,14 @@ from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.item_references import Reference
 from plaingrad.frontend.structures.pytrees import Tree
 from plaingrad.frontend.syntax.scopes import mentioned, scope_of
-from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject, Variant, parts
+from plaingrad.frontend.values.callables import Closure, Intrinsic
+from plaingrad.frontend.values.objects import MutableObject, Value, Variant
+from plaingrad.frontend.values.queries import parts
 from plaingrad.ir import Atom, Builder, Var
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Array, Scalar, Value, lift
+from plaingrad.staging.staged import Array, Scalar, Staged, lift
 
 
 class Snapshot:
@@ -33,8 +35,8 @@ class Snapshot:
     def __init__(self, roots: Iterable[Value]) -> None:
         self._places: dict[Place, Value] = {}
         found: dict[Var, None] = {}
-        seen: dict[int, Value] = {}
-        pending = list(roots)
+        seen: dict[int, object] = {}
+        pending: list[object] = list(roots)
         while pending:
             value = pending.pop()
             if id(value) not in seen:
@@ -47,19 +49,17 @@ class Snapshot:
         self.variables = tuple(found)
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Snapshot)
-            and self.variables == other.variables
-            and self._places.keys() == other._places.keys()
-            and all(value is other._places[place] for place, value in self._places.items())
-        )
+        return isinstance(other, Snapshot) and self._key() == other._key()
+
+    def _key(self) -> object:
+        return self.variables, {place: id(value) for place, value in self._places.items()}
 
     def __hash__(self) -> int:
         return hash(self.variables)
 
     def run(
-        self, action: Callable[[list[Value]], Value], inputs: Sequence[Value], variables: Sequence[Atom]
-    ) -> tuple[list[Value], Tree] | None:
+        self, action: Callable[[list[Staged]], Value], inputs: Sequence[Value], variables: Sequence[Atom]
+    ) -> tuple[list[Staged], Tree] | None:
         """Emit `action(inputs)` in that state, where `variables` are the present names of the snapshot's own.
 
         Returns the leaves and the structure of the result, or None if the action never returns.
@@ -97,7 +97,7 @@ def _require_no_writes(call: Reified) -> None:
         raise Unsupported("a derivative rule writes to a variable or an array from outside")
 
 
-def _inside(value: Value) -> Iterable[Value]:
+def _inside(value: object) -> Iterable[object]:
     """The values, places and variables to which a value refers."""
     match value:
         case Reference():

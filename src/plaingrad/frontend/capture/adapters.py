@@ -11,8 +11,10 @@ from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.syntax.source import LIBRARIES, package_of
-from plaingrad.frontend.values.objects import Keywords, Method, MutableObject, class_of, is_stand_in
-from plaingrad.staging.staged import Value
+from plaingrad.frontend.values.callables import Method
+from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
+from plaingrad.frontend.values.queries import class_of, is_stand_in
+from plaingrad.staging.staged import Staged
 
 
 class Adapter(Protocol):
@@ -24,16 +26,16 @@ class Adapter(Protocol):
     def describe(self, cls: type, /) -> str | None:
         """How a message names an object of the library's that has no stand-in."""
 
-    def as_array(self, held: MutableObject, /) -> Value: ...
+    def as_array(self, held: MutableObject, /) -> Staged: ...
 
     def attribute(self, held: MutableObject, name: str, /) -> Value: ...
 
     def binary(self, name: str, left: Value, right: Value, /) -> Value: ...
 
-    def call_method(self, held: MutableObject, name: str, args: tuple[Value, ...], kwargs: Keywords, /) -> Value: ...
+    def call_method(self, held: MutableObject, name: str, args: Arguments, kwargs: Keywords, /) -> Value: ...
 
-    def call_function(self, function: Any, args: tuple[Value, ...], kwargs: Keywords, /) -> Value:
-        """A call of any library's function, or `NotImplemented` if this library has no say in it."""
+    def call_function(self, function: Any, args: Arguments, kwargs: Keywords, /) -> Value:
+        """A call of any library's function, or None if this library has no say in it."""
 
     def only_reads(self, method: Method, kwargs: Keywords, /) -> bool:
         """Whether Python may call this method of the library's on a copy."""
@@ -63,7 +65,7 @@ def as_arrays(value: Value) -> Value:
     value = resolve(value)
     if is_stand_in(value):
         return adapter_of(value).as_array(value)
-    items = value.load() if isinstance(value, MutableObject) and value.kind is list else value
+    items: Any = value.load() if isinstance(value, MutableObject) and value.kind is list else value
     if type(items) in (list, tuple) and any(map(is_stand_in, items)):
         return tuple(map(as_arrays, items))
     return value

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 from types import CellType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures import tables
 from plaingrad.frontend.syntax.source import contents_of
-from plaingrad.frontend.values.objects import MutableObject
-from plaingrad.staging.staged import Array, Value
+from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.staging.places import Shared
+from plaingrad.staging.staged import Array
 
 SECOND_ROUTE = "code that runs in Python reaches it too, and one side changes it"
 MOST_SEARCHED = 100_000  # Items of the containers that Python holds.
@@ -59,7 +60,7 @@ def keep_apart_from_python(captures: Captures) -> None:
 
 
 def _is_touched(staged: Value) -> bool:
-    return bool((staged.cell if isinstance(staged, Array) else staged).is_touched)
+    return cast(Shared, staged.cell if isinstance(staged, Array) else staged).is_touched
 
 
 def _may_change(staged: Value) -> bool:

@@ -14,7 +14,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -26,32 +26,32 @@ from plaingrad.frontend.capture.inputs import Inputs
 from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, Hint, Profile
-from plaingrad.frontend.state.session import session
+from plaingrad.frontend.state.session import new_box, session
 from plaingrad.frontend.structures import tables
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import enclosing_class, find_definition, is_library, is_ours, package_of
+from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import (
     EXTERNAL,
     RECIPES,
     UNBOUND,
-    Closure,
+    Arguments,
     ContainerKind,
     Deferred,
-    Environment,
-    Intrinsic,
-    Method,
     MutableObject,
-    Partial,
     PyObject,
+    Value,
 )
+from plaingrad.frontend.values.queries import contents, map_items, rebuilt
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Staged, Value, lift
+from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Staged, lift
 
 LONGEST_STATIC_LIST = 32  # A longer list of numbers of one type is passed as an array.
+V = TypeVar("V", bound=Value)
 MOST_STRINGS = 8  # A string that has had more values than this is left to Python.
 
 _COMPARED = (str, bytes, range, frozenset, np.dtype, Primitive)
@@ -119,7 +119,7 @@ class Captures(Inputs):
 
     def class_attribute(self, cls: type, name: str) -> Value:
         """What `cls` itself holds under `name`. A descriptor comes back as it is."""
-        value = vars(cls)[name]
+        value: Value = vars(cls)[name]
         if is_library(cls) or package_of(cls) == "plaingrad":
             return value
         source = self.guards.item(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
@@ -170,7 +170,7 @@ class Captures(Inputs):
         place.born = EXTERNAL
         return place
 
-    def remember(self, source: Source, value: Any, staged: Value) -> Value:
+    def remember(self, source: Source, value: Any, staged: V) -> V:
         self.taken[id(value)] = value, source, staged
         self.origins[id(staged)] = staged, source
         return staged
@@ -188,7 +188,7 @@ class Captures(Inputs):
                 self._ours = outer
         if isinstance(value, _IDENTIFIED) or _is_implemented(value) or _is_module_function(value):
             guards.require(source, Op.EQUALS if kind is MethodType else Op.IS, value)
-            return value
+            return cast(Value, value)
         if isinstance(value, _COMPARED):
             if kind in (range, frozenset):  # Equal ones may differ in their ends, or in their items' types and order.
                 self._require_that(source.label, repr(value), repr, source)
@@ -201,12 +201,11 @@ class Captures(Inputs):
         if kind is MethodType:
             receiver = self.field(source, value, "__self__")
             function = self.field(source, value, "__func__", source.label)
-            return (
-                Method(receiver, value.__name__) if isinstance(receiver, PyObject) else Partial(function, (receiver,))
-            )
+            is_held = isinstance(receiver, PyObject)
+            return Method(receiver, value.__name__) if is_held else Partial(function, (receiver,))
         if kind is functools.partial:
             function, args, keywords = (self.field(source, value, name) for name in ("func", "args", "keywords"))
-            return Partial(function, args, keywords.load())
+            return Partial(function, cast(Arguments, args), contents(keywords))
         if kind is slice:
             return slice(*(self.field(source, value, name) for name in ("start", "stop", "step")))
         if isinstance(value, tuple) and hasattr(value, "__dict__"):  # SciPy's results keep extra fields there.
@@ -226,19 +225,19 @@ class Captures(Inputs):
         """The staged form of an object that only wraps a function, a dict or some numbers, or else None."""
         kind = type(value)
         if kind in (OrderedDict, defaultdict):
-            if (box := self.container(source, value, steady)) is not None:
+            if isinstance(box := self.container(source, value, steady), MutableObject):
                 factory = self.field(source, value, "default_factory") if kind is defaultdict else None
                 box.kind, box.flavour = dict, ContainerKind(kind, factory)
             return box
         if kind is Memoised:
             self.guards.require(source, Op.IS, value)
-            return value
+            return cast(Value, value)
         if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
             return self.field(source, value, "py_func", source.label)
         if (recipe := RECIPES.get(kind)) is not None:
             where = self.guards.call(recipe.take_apart, source, label=source.label)
             parts = self.take(where, recipe.take_apart(value), steady=True)
-            return parts and self.remember(source, value, Deferred(kind, recipe.make, parts))
+            return parts and self.remember(source, value, Deferred(kind, recipe.make, cast(Arguments, parts)))
         return None
 
     def field(self, source: Source, value: Any, name: str, label: str = "") -> Value:
@@ -273,7 +272,7 @@ class Captures(Inputs):
         if isinstance(value, list):
             return self._box(source, value, lambda: self._items(source, value, steady))
         # A tuple of ints is usually a shape or a set of axes.
-        return tuple.__new__(type(value), self._items(source, value, steady=True))
+        return rebuilt(type(value), self._items(source, value, steady=True))
 
     def _items(self, source: Source, items: Any, steady: bool) -> list[Value]:
         self.guards.require(source, Op.HAS_LENGTH, len(items))
@@ -286,7 +285,7 @@ class Captures(Inputs):
         return {key: self.take(self.guards.item(source, key), item, steady=steady) for key, item in entries.items()}
 
     def _box(self, source: Source, value: Any, read: Any) -> MutableObject:
-        box: MutableObject = self.remember(source, value, MutableObject(type(value), None, frozenset([source.path])))
+        box = self.remember(source, value, MutableObject(type(value), None, frozenset([source.path])))
         box.born, box.value = EXTERNAL, read()
         self.boxes[box] = source, box.value
         return box
@@ -310,9 +309,9 @@ class Captures(Inputs):
             guards.require(guards.attribute(source, "__globals__", f"the module of {source.label}"), Op.IS, namespace)
         environment = Environment({}, None, namespace, code.co_filename, enclosing_class(code))
         defaults = self.field(source, function, "__defaults__") if function.__defaults__ else ()
-        keywords = self.field(source, function, "__kwdefaults__").load() if function.__kwdefaults__ else {}
+        keywords = contents(self.field(source, function, "__kwdefaults__")) if function.__kwdefaults__ else {}
         node = find_definition(code, namespace)
-        closure: Closure = Closure(function.__name__, node, environment, defaults, keywords, function)
+        closure = Closure(function.__name__, node, environment, cast(Arguments, defaults), keywords, function)
         self.remember(source, function, closure)
         for i, (variable, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
             if id(cell) not in self.variables:
@@ -349,21 +348,19 @@ def adopt(value: Any) -> Value:
     """The staged form of something that was made while staging, or that never changes."""
     kind = type(value)
     if kind is Scalar:
-        return value.static() if isinstance(value.atom, Const) else value
+        return cast(Value, value.static() if isinstance(value.atom, Const) else value)
     if kind is np.ndarray:
         return lift(value) if value.dtype in DTYPES else refuse(f"an array of {value.dtype}")
     if isinstance(value, tuple):
-        return tuple.__new__(kind, map(adopt, value)) if kind is tuple or hasattr(kind, "_fields") else value
+        return rebuilt(kind, map(adopt, value)) if kind is tuple or hasattr(kind, "_fields") else value
     if kind in (list, dict, set):
-        entries = value if kind is dict else dict.fromkeys(value) if kind is set else None
-        contents = list(map(adopt, value)) if entries is None else {k: adopt(item) for k, item in entries.items()}
-        return MutableObject(kind, contents, frozenset([session().stack.position]))
+        return new_box(kind, map_items(dict.fromkeys(value) if kind is set else value, adopt))
     if kind is FunctionType and not is_library(value) and not hasattr(value, "takes_staged_values"):
         return captured().take_function(value)
     if kind is MethodType and isinstance(value.__func__, FunctionType) and not is_library(value.__func__):
         if not is_ours(value.__func__.__globals__):
             return Partial(adopt(value.__func__), (value.__self__,))
-    return value
+    return cast(Value, value)
 
 
 def refuse(what: str) -> NoReturn:
@@ -381,10 +378,7 @@ def _is_public(function: FunctionType) -> bool:
 
 def _is_implemented(value: Any) -> bool:
     """Whether the library layer knows this callable, or this object's methods."""
-    if package_of(type(getattr(value, "__self__", value) if inspect.ismethod(value) else value)) not in (
-        "numpy",
-        "scipy",
-    ):
+    if package_of(type(value.__self__ if inspect.ismethod(value) else value)) not in ("numpy", "scipy"):
         return False
     found = any(map(hooks.find_implementation, [value, getattr(type(value), "__getitem__", None)]))
     return found or any(getattr(known, "__self__", None) is value for known in hooks.implementations)

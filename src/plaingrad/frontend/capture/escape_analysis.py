@@ -20,9 +20,11 @@ from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax import mutations
 from plaingrad.frontend.syntax.source import contents_of, find_definition, is_users
-from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject
+from plaingrad.frontend.values.callables import Closure, Intrinsic
+from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.frontend.values.queries import items_in
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array
 
 SHARED = "both compiled code and a function that Python runs can reach it, and one of them changes it"
 
@@ -122,14 +124,12 @@ def settle() -> None:
     state.hints.learn(hints, SHARED)
 
 
-def _mutable_parts(value: Value, seen: set[int]) -> Iterator[Value]:
+def _mutable_parts(value: Value, seen: set[int]) -> Iterator[Array | MutableObject]:
     if id(value) not in seen and isinstance(value, Array | MutableObject | tuple):
         seen.add(id(value))
-        yield from [value] * (not isinstance(value, tuple))
+        yield from () if isinstance(value, tuple) else [value]
         initial = captured().boxes.get(value, (None, ()))[1] if isinstance(value, MutableObject) else value
-        for child in (
-            initial.values() if isinstance(initial, dict) else initial if isinstance(initial, list | tuple) else ()
-        ):
+        for child in items_in(initial):
             yield from _mutable_parts(child, seen)
 
 

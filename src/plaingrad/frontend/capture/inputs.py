@@ -16,11 +16,11 @@ from plaingrad.frontend.capture.guards import Guards, Source
 from plaingrad.frontend.state.hints import Decision, Hint, Profile
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import an_instance_of
-from plaingrad.frontend.values.objects import EXTERNAL, PyObject
+from plaingrad.frontend.values.objects import EXTERNAL, PyObject, Value
 from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Var
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar, Value
+from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar
 
 
 @dataclass(eq=False)
@@ -90,7 +90,7 @@ class Inputs:
             self._descriptions[staged.atom] = description
         return staged
 
-    def _static(self, source: Source, value: Any) -> Any:
+    def _static(self, source: Source, value: Value) -> Value:
         self.guards.require(source, Op.HAS_TYPE, type(value))
         self.guards.require(source, Op.EQUALS, value)
         return value
@@ -98,10 +98,10 @@ class Inputs:
     def _number(self, source: Source, value: Any, steady: bool) -> Value:
         whole = isinstance(value, int | np.integer)
         if self._hinted(Decision.STATIC, source.path) and value == value:
-            self._static(source, value)
+            static = self._static(source, value)
             if not whole and not (value.real and (value.imag or not np.iscomplexobj(value))):
                 self._require_that(source.label, repr(value), repr, source)  # Equal zeros may differ in sign.
-            return value
+            return static
         if whole and (not -(2**63) <= int(value) < 2**63 or (steady and not self._varies(source.path, value))):
             return self._static(source, value)
         weak = type(value) in PYTHON_DTYPES

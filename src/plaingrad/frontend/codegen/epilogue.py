@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from plaingrad.backends.signature import Form
 from plaingrad.frontend.capture.captures import Captures, source_of
 from plaingrad.frontend.capture.guards import Source
@@ -10,10 +12,11 @@ from plaingrad.frontend.codegen.python_codegen import Renderer
 from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.session import narrowed, session
 from plaingrad.frontend.structures import mixed_numbers
-from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, Variant, is_stand_in
+from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, Value, Variant
+from plaingrad.frontend.values.queries import is_stand_in
 from plaingrad.ir import Atom, size_atom
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, Value, lift
+from plaingrad.staging.staged import Array, Scalar, atom_of, lift
 
 
 class Results(Renderer):
@@ -34,7 +37,7 @@ class Results(Renderer):
         if self.atoms or not mixed_numbers.is_mixed(value := narrowed(value)):
             return self.text(value)
         position = mixed_numbers.retagged(value, {tag: n for n, tag in enumerate(value.options, start=1)})
-        return f"({self.sequence([Scalar(position.atom, weak=True), *map(lift, value.options.values())])})[r0]"
+        return f"({self.sequence([Scalar(atom_of(position), weak=True), *map(lift, value.options.values())])})[r0]"
 
     def scalar(self, value: Scalar) -> str:
         return self.output(value.atom, Form.PYTHON if value.weak else Form.SCALAR)
@@ -98,7 +101,7 @@ class Results(Renderer):
                 lines += self._write_back(box, source.name, initial)
         return lines
 
-    def _write_back(self, box: MutableObject, name: str, initial: Value) -> list[str]:
+    def _write_back(self, box: MutableObject, name: str, initial: Any) -> list[str]:
         if is_stand_in(box):
             session().hints.learn(escapes(box), "it is changed in place")
         if box.kind is list:

@@ -15,13 +15,14 @@ from plaingrad.frontend.codegen.python_codegen import Renderer
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import TRACED
-from plaingrad.frontend.values.objects import Closure, Intrinsic, MutableObject, PyObject
+from plaingrad.frontend.values.callables import Closure, Intrinsic
+from plaingrad.frontend.values.objects import MutableObject, PyObject, Value
 from plaingrad.ir import Atom
 from plaingrad.primitives import views
 from plaingrad.primitives.shapes import size_atoms
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, Value
+from plaingrad.staging.staged import Array, Scalar
 
 ON_PURPOSE = "it is given to code that always runs in Python"
 

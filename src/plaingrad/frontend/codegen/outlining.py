@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plaingrad.frontend.syntax.scopes import mentioned, own_nodes
-from plaingrad.frontend.values.objects import UNBOUND, Closure, Environment
+from plaingrad.frontend.values.callables import Closure, Environment
+from plaingrad.frontend.values.objects import UNBOUND, Value
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Value
 
 RESULT = "_result_"
 

@@ -17,19 +17,17 @@ from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.layouts import Layout, Maybe, Mixed, Table
 from plaingrad.frontend.structures.mixed_numbers import NumberType
+from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import (
     DEAD,
     UNBOUND,
-    Closure,
     ContainerKind,
     Deferred,
-    Intrinsic,
     Lazy,
-    Method,
     MutableObject,
-    Partial,
     Range,
     StandIn,
+    Value,
     Variant,
 )
 from plaingrad.ir import Atom, Const
@@ -37,7 +35,7 @@ from plaingrad.primitives import views
 from plaingrad.primitives.indexing import Gather, Read
 from plaingrad.primitives.shapes import Broadcast, Permute
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
-from plaingrad.staging.staged import Array, Scalar, Value, ViewStep
+from plaingrad.staging.staged import Array, Scalar, ViewStep
 
 
 class Renderer:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NoReturn, TypeVar, cast
 
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.state.hints import Reason
 from plaingrad.frontend.state.session import Attempt, Decide, Split, session
 from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.values.objects import Value
 from plaingrad.primitives.views import UNKNOWN_LAYOUT
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import AliasConflict
-from plaingrad.staging.staged import Value
 
+T = TypeVar("T")
 MOST_STEPS = 100_000
 MOST_EFFORT = 400_000
 MOST_SPLITS = 2000
@@ -20,11 +22,11 @@ DEPENDS_ON_PATH = "the type of a value depends on the path taken"
 SHARED_MEMORY = "an array or a container is written while another name may refer to it"
 
 
-def _give_up(error: Unsupported) -> Value:
+def _give_up(error: Unsupported) -> NoReturn:
     raise error
 
 
-def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] = _give_up) -> Value:
+def attempt(stage: Callable[[], T], recover: Callable[[Unsupported], T] = _give_up) -> T:
     """The result of `stage`. If that is unsupported, all that it did is undone, and `recover` stands in."""
     state, start = session(), Attempt()
     state.work.steps += 1
@@ -43,12 +45,12 @@ def attempt(stage: Callable[[], Value], recover: Callable[[Unsupported], Value] 
         if state.work.splits > MOST_SPLITS:
             raise WholeFunctionFallback(f"more than {MOST_SPLITS} operations meet a value of several forms") from None
         if variant.born < start.start:
-            return branches.switch(variant, lambda _: attempt(stage, recover))
+            return cast(T, branches.switch(variant, lambda _: cast(Value, attempt(stage, recover))))
         error = Unsupported(DEPENDS_ON_PATH)
     except Decide as decide:
         start.abandon()
         if decide.born < start.start:
-            return _both_ways(decide, lambda: attempt(stage, recover))
+            return cast(T, _both_ways(decide, lambda: cast(Value, attempt(stage, recover))))
         error = Unsupported(DEPENDS_ON_PATH)
     except AliasConflict as conflict:
         start.abandon()

@@ -19,15 +19,15 @@ from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.state.hints import Hint
 from plaingrad.frontend.state.owners import RUNNING, Exit
-from plaingrad.frontend.state.session import journal_mark, narrowed, redo, session, undo
+from plaingrad.frontend.state.session import journal_mark, narrowed, redo, session, take, undo
 from plaingrad.frontend.structures.mixed_numbers import options_of
-from plaingrad.frontend.values.objects import DEAD, Variant
+from plaingrad.frontend.values.objects import DEAD, Flag, Value, Variant
 from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.control import If
 from plaingrad.primitives.elementwise import bitwise_or, equal, invert
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Scalar, Value, atom_of
+from plaingrad.staging.staged import Scalar, atom_of
 
 Action = Callable[[], object]
 
@@ -56,7 +56,7 @@ class Fork:
     only_resumes: bool = False  # Whether the finished side is just the paths that had already left.
 
     @staticmethod
-    def on(condition: Value, exact: bool = False) -> Fork:
+    def on(condition: Flag, exact: bool = False) -> Fork:
         flag = atom_of(condition)
         return Fork(
             current_builder(), flag, next(clock), journal_mark(), session().stack.position, cursor.location, exact
@@ -109,9 +109,8 @@ class Fork:
             and rest[0].writes == {session().flow.exit: RUNNING}
         ):
             return True
-        return (
-            self.merge((self.finished, True), rest) if self.finished_side else self.merge(rest, (self.finished, True))
-        )
+        finished = self.finished, True
+        return self.merge(finished, rest) if self.finished_side else self.merge(rest, finished)
 
 
 def contain(action: Action) -> bool:
@@ -129,17 +128,18 @@ def contain(action: Action) -> bool:
     return alive
 
 
+def complete(action: Action) -> None:
+    """As `contain`, but staging stops here if no path gets to the end."""
+    if not contain(action):
+        raise Diverged
+
+
 def leave(exit: Exit) -> NoReturn:
     session().flow.exit.store(exit)
     raise Leave
 
 
-def exits() -> list[Exit]:
-    """Where control may be going."""
-    return list(options_of(session().flow.exit.value))
-
-
-def has_option(value: Value, test: Callable[[Value], bool]) -> Value:
+def has_option(value: Value, test: Callable[[Value], bool]) -> Flag:
     """Whether the option that `value` has at run time passes a static test."""
     value = narrowed(value)
     if not isinstance(value, Variant):
@@ -174,7 +174,7 @@ def arrive(exit: Exit) -> None:
         place.store(renamed(place.value, lambda option: RUNNING if option == exit else option))
 
 
-def renamed(exit: Value, change: Callable[[Exit], Exit]) -> Value:
+def renamed(exit: Value, change: Callable[[Value], Value]) -> Value:
     if not isinstance(exit, Variant):
         return change(exit)
     return narrowed(Variant(exit.tag, {tag: change(option) for tag, option in exit.options.items()}))
@@ -195,13 +195,12 @@ def resume() -> None:
 
 def until(exit: Exit, action: Action) -> None:
     """Stage a construct that can be left by `exit`, and go on after it."""
-    if not contain(action):
-        raise Diverged
+    complete(action)
     arrive(exit)
     resume()
 
 
-def branch(condition: Value, then: Action, otherwise: Action, exact: bool = False) -> None:
+def branch(condition: Value, then: Action, otherwise: Action = lambda: None, exact: bool = False) -> None:
     """Stage an `if` on a bool, which may be static."""
     if not isinstance(condition, Scalar) or isinstance(condition.atom, Const):
         (then if condition else otherwise)()
@@ -240,9 +239,7 @@ def choose(condition: Value, then: Callable[[], Value], otherwise: Callable[[], 
         return (then if condition else otherwise)()
     result = Place(DEAD)
     branch(condition, lambda: result.store(then()), lambda: result.store(otherwise()), exact)
-    value = result.value
-    result.store(DEAD)
-    return value
+    return take(result)
 
 
 def connect(first: Value, second: Callable[[], Value], deciding: bool) -> Value:
@@ -266,5 +263,5 @@ def switch(variant: Value, action: Callable[[Value], Value]) -> Value:
     if not isinstance(variant, Variant):
         return action(variant)
     tag, option = next(iter(variant.options.items()))
-    chosen = has_option(Variant(variant.tag, {t: t for t in variant.options}), lambda t: t == tag)
+    chosen = has_option(Variant(variant.tag, {t: t for t in variant.options}), lambda t: bool(t == tag))
     return choose(chosen, lambda: action(option), lambda: switch(variant, action), variant.exact)

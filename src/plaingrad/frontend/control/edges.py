@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.state.session import journal_mark, narrowed, redo, undo
-from plaingrad.frontend.values.objects import Variant, parts
+from plaingrad.frontend.values.objects import Value, Variant
+from plaingrad.frontend.values.queries import parts
 from plaingrad.ir import ArrayType, Atom, Builder, Const, zero
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.views import is_contiguous
 from plaingrad.staging.places import Cell, Place, Shared, Stale
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of
+from plaingrad.staging.staged import Array, Scalar, atom_of
 
 A_VIEW = "a view of an array from outside"
 
@@ -30,7 +31,7 @@ class Edge:
     builder: Builder
     writes: dict[Place, Any] = field(default_factory=dict)
 
-    def value(self, place: Place) -> Value:
+    def value(self, place: Place) -> Any:
         return self.writes.get(place, place.value)
 
     @contextmanager

@@ -12,14 +12,15 @@ from plaingrad.frontend.control import branches
 from plaingrad.frontend.state.hints import Hint, retry_with
 from plaingrad.frontend.state.owners import RAISING, RUNNING
 from plaingrad.frontend.state.session import Attempt, narrowed, redo, resolve, session, undo
-from plaingrad.frontend.values.objects import DEAD, Deferred, Variant, class_of, is_static
+from plaingrad.frontend.values.objects import DEAD, Deferred, Flag, Value, Variant
+from plaingrad.frontend.values.queries import class_of, is_static
 from plaingrad.ir import Const, Effect, Node, at, current_builder, cursor
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max
 from plaingrad.staging.errors import Outgrown, Retry, Unsupported
-from plaingrad.staging.staged import Value, wrap
+from plaingrad.staging.staged import wrap
 
 Handler = tuple[tuple[type[BaseException], ...], Callable[[Value], object]]
 
@@ -49,6 +50,10 @@ def throw_now(error: BaseException) -> NoReturn:
     throw(Deferred(type(error), _Again(type(error), str(error), error), ()))
 
 
+def throw_if(condition: Value, error: BaseException) -> None:
+    branches.branch(condition, lambda: throw_now(error))
+
+
 def throw(exception: Value) -> NoReturn:
     state = session()
     if isinstance(exception, Variant):
@@ -60,8 +65,8 @@ def throw(exception: Value) -> NoReturn:
     marshal = marshalling.Marshal(only_reads=True)
     make = marshal.function(f"return {marshal.text(exception)}")
     Raise(make).emit(*marshal.atoms)
-    known = isinstance(exception, Deferred) and is_static(exception.args)
-    state.flow.error = getattr(exception.function, "model", None) or make() if known else None
+    known = exception if isinstance(exception, Deferred) and is_static(exception.args) else None
+    state.flow.error = None if known is None else getattr(known.function, "model", None) or make()
     raise branches.Diverged
 
 
@@ -96,7 +101,7 @@ def branch_on_checks(attempt: Attempt) -> None:
         if _may_be_caught(node):
             with at(node.location):
                 failed, exception = _failure_of(node)
-                branches.branch(failed, lambda exception=exception: throw(exception), lambda: None)  # type: ignore[misc]
+                branches.branch(failed, lambda exception=exception: throw(exception))  # type: ignore[misc]
         current_builder().absorb([node])
     for fork in session().flow.forks[attempt.forks :]:
         fork.start = attempt.start  # The nodes that have moved into it are older than it is.
@@ -115,7 +120,7 @@ def _may_be_caught(node: Node) -> bool:
     return kind is None or (issubclass(kind, session().stack.catching) and not issubclass(kind, Retry | Outgrown))
 
 
-def _failure_of(node: Node) -> tuple[Value, Value]:
+def _failure_of(node: Node) -> tuple[Flag, Value]:
     operands = tuple(map(wrap, node.inputs))
     if isinstance(node.primitive, Check):
         return invert(operands[1]), Deferred(node.primitive.error, _Failure(node.primitive), operands)
@@ -132,8 +137,7 @@ def _failure_of(node: Node) -> tuple[Value, Value]:
 def try_except(body: branches.Action, handlers: Sequence[Handler], otherwise: branches.Action) -> None:
     state = session()
     with state.stack.using(catching=(*state.stack.catching, *(kind for kinds, _ in handlers for kind in kinds))):
-        if not branches.contain(body):
-            raise branches.Diverged
+        branches.complete(body)
 
     def handle(exception: Value) -> None:
         kind = class_of(exception)
@@ -162,9 +166,7 @@ def try_finally(body: branches.Action, final: branches.Action) -> None:
         throw(exception)
 
     with state.stack.using(catching=(Exception,)):
-        alive = branches.contain(body)
-    if not alive:
-        raise branches.Diverged
+        branches.complete(body)
     exit, exception = state.flow.exit.value, state.flow.exception.value
     state.flow.exit.store(RUNNING)
     state.flow.exception.store(DEAD)

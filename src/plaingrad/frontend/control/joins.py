@@ -8,32 +8,22 @@ from typing import Any
 
 from plaingrad.frontend.control import phi_layout, tags
 from plaingrad.frontend.control.edges import Edge, find_twins, merge_options, placeholder, source_in
-from plaingrad.frontend.control.phi_layout import Filling, Keep, Template
+from plaingrad.frontend.control.phi_layout import CallTemplate, Filling, Keep, RecordTemplate, Slot, Template
 from plaingrad.frontend.state.hints import Decision, Hint, Reason, escapes
 from plaingrad.frontend.state.session import Split, narrowed, session
 from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers
 from plaingrad.frontend.structures.item_references import Reference
 from plaingrad.frontend.structures.mixed_numbers import NumberType
-from plaingrad.frontend.values.objects import (
-    DEAD,
-    UNBOUND,
-    Closure,
-    Lazy,
-    MutableObject,
-    Poison,
-    PyObject,
-    Variant,
-    is_number,
-    parts,
-    same,
-)
+from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.objects import DEAD, UNBOUND, Lazy, MutableObject, Poison, PyObject, Value, Variant
+from plaingrad.frontend.values.queries import is_number, parts, same
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.promotion import python_type
 from plaingrad.primitives.views import is_contiguous
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import AliasConflict, Cell, Place, Stale
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of
+from plaingrad.staging.staged import Array, Operand, Scalar, atom_of
 
 MOST_OPTIONS = 12
 
@@ -64,7 +54,7 @@ class Join:
         self.exact = exact or session().hints.has(*self.cause)
         self._remedies, self.for_new_keys = remedies, for_new_keys
         self.types: list[ArrayType] = []
-        self._sources: list[dict[int, Callable[[], Value]]] = []
+        self._sources: list[dict[int, Callable[[], Operand | Atom]]] = []
         self.originals: list[dict[int, Any]] = []  # For each new cell or box, the array or box that it stands for.
         self.cell_slots: dict[int, int] = {}
         self.tags: dict[int, tags.Tag] = {}  # By slot.
@@ -113,7 +103,7 @@ class Join:
             return Keep(None)
         return self._contents(place, values) if isinstance(place, MutableObject) else self._value(values, place.value)
 
-    def _slot(self, type: ArrayType, values: ByEdge, make: Callable[[Any], Value] = atom_of) -> int:
+    def _slot(self, type: ArrayType, values: ByEdge, make: Callable[[Any], Any] = atom_of) -> int:
         self.types.append(type)
         self._sources.append({k: lambda value=value: make(value) for k, value in values.items()})  # type: ignore[misc]
         return len(self.types) - 1
@@ -128,7 +118,7 @@ class Join:
         first, *others = atoms.values()
         if self._visible(first) and all(atom == first for atom in others):
             return Keep(first)
-        return phi_layout.Slot(self._slot(type, atoms))
+        return Slot(self._slot(type, atoms))
 
     def _type(self, types: list[ArrayType]) -> ArrayType:
         axes = zip(*(type.shape for type in types))
@@ -254,12 +244,10 @@ class Join:
             )
         type = ArrayType((), mixed_numbers.dtype_of(first))
         index = wide if wide is not None and self.types[wide] == type else self._slot(type, values)
-        return phi_layout.Number(index, bool(python_type(first)))
+        return CallTemplate(Scalar, (Slot(index), Keep(bool(python_type(first)))))
 
     def _record(self, key: Hashable, items: dict[int, Sequence[Value]]) -> Template:
-        return phi_layout.RecordTemplate(
-            key, tuple(self._value(dict(zip(items, column))) for column in zip(*items.values()))
-        )
+        return RecordTemplate(key, tuple(self._value(dict(zip(items, column))) for column in zip(*items.values())))
 
     def _array(self, arrays: dict[int, Array]) -> Template:
         edge, first = next(iter(arrays.items()))
@@ -342,7 +330,7 @@ class Join:
             return lost
         path = self._value({k: reference.path for k, reference in references.items()})
         settings = map(Keep, (first.kind, first.flavour, first.causes))
-        return phi_layout.CallTemplate(Reference, (root, path, *settings, self._exists(references)))
+        return CallTemplate(Reference, (root, path, *settings, self._exists(references)))
 
     def _box(self, boxes: dict[int, MutableObject]) -> Template:
         key = tuple(boxes.items())

@@ -22,13 +22,14 @@ from plaingrad.frontend.state.session import (
     undo,
     written_since,
 )
-from plaingrad.frontend.values.objects import Variant
+from plaingrad.frontend.structures.mixed_numbers import options_of
+from plaingrad.frontend.values.objects import Flag, Value, Variant
 from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.control import COUNTER, For, While
 from plaingrad.primitives.elementwise import add, bitwise_and, less, subtract
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Scalar, Value, atom_of
+from plaingrad.staging.staged import Int, Scalar, Staged, atom_of
 
 MOST_UNROLLED = 256  # Iterations of one loop.
 MOST_UNROLLED_STEPS = 30_000  # Operations and statements in all those iterations.
@@ -36,22 +37,21 @@ FEW = 4  # A loop of so few iterations is unrolled if that keeps the length of a
 MOST_PASSES = 24
 
 
-def counted(count: Value | None, body: Callable[[Value], object], unroll_up_to: int = 1) -> None:
+def counted(count: Int | None, body: Callable[[Int], object], unroll_up_to: int = 1) -> None:
     """Stage `body(i)` for each i below `count`, which is not negative, or for ever if it is None."""
     state, hint = session(), hint_here(Decision.UNROLL)
     unrolled = state.hints.has(*hint)
     if isinstance(count, int) and count <= max(_most_unrolled() * unrolled, unroll_up_to):
         node, before = state.stack.node, state.work.steps
-        budget = (
-            MOST_UNROLLED_STEPS * _most_unrolled() // MOST_UNROLLED // (10 if hint in state.profile.optional else 1)
-        )
+        share = 10 if hint in state.profile.optional else 1
+        budget = MOST_UNROLLED_STEPS * _most_unrolled() // MOST_UNROLLED // share
         for i in range(count):
             state.stack.node = node
             body(i)
             if count > unroll_up_to and (state.work.steps - before) * count > budget * (i + 1):
                 state.hints.withdraw(hint)
     elif hinted_here(Decision.PEEL):
-        branches.branch(count is None or less(0, count), lambda: _peeled(count, body, unrolled), lambda: None)
+        branches.branch(count is None or less(0, count), lambda: _peeled(count, body, unrolled))
     else:
         _Loop(count, body, unrolled).stage()
         branches.resume()
@@ -62,16 +62,10 @@ def _most_unrolled() -> int:
     return max(MOST_UNROLLED, captured().budget.longest)
 
 
-def _peeled(count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
+def _peeled(count: Int | None, body: Callable[[Int], object], must_stay: bool) -> None:
     with session().stack.using(node=session().stack.node):
         body(0)
-    rest = (
-        None
-        if count is None
-        else Scalar(subtract(count, 1).atom, weak=True)
-        if isinstance(count, Scalar)
-        else count - 1
-    )
+    rest = count - 1 if isinstance(count, int) else None if count is None else Scalar(subtract(count, 1).atom, True)
     if not isinstance(rest, int) or rest:
         _Loop(rest, lambda i: body(Scalar(add(i, 1).atom, weak=True)), must_stay).stage()
         branches.resume()
@@ -91,7 +85,7 @@ def conditional(test: Callable[[], Value], body: Callable[[], object]) -> None:
         go = _after(body, test)
     session().stack.node = node
     if hinted_here(Decision.PEEL):
-        branches.branch(go, lambda: _repeat(test, body, _after(body, test), node, unrolled), lambda: None)
+        branches.branch(go, lambda: _repeat(test, body, _after(body, test), node, unrolled))
     else:
         _repeat(test, body, go, node, unrolled)
 
@@ -117,12 +111,12 @@ def _repeat(test: Callable[[], Value], body: Callable[[], object], go: Value, no
 
 def _finish_unless(go: Value) -> None:
     session().flow.exit.store(
-        Variant(go, {0: FINISHED, 1: RUNNING}) if isinstance(go, Scalar) else [FINISHED, RUNNING][go]
+        Variant(go, {0: FINISHED, 1: RUNNING}) if isinstance(go, Scalar) else RUNNING if go else FINISHED
     )
 
 
 class _Loop:
-    def __init__(self, count: Value | None, body: Callable[[Value], object], must_stay: bool) -> None:
+    def __init__(self, count: Int | None, body: Callable[[Int], object], must_stay: bool) -> None:
         self.count, self.body = count, body
         self.position, self.node, self.location = session().stack.position, session().stack.node, cursor.location
         self.parent = current_builder()
@@ -133,7 +127,7 @@ class _Loop:
 
     def _hints_to_unroll(self) -> list[Hint]:
         unroll = Hint(Decision.UNROLL, self.position)
-        if isinstance(self.count, Scalar):
+        if isinstance(self.count, Staged):
             hints = session().hints.to_know(self.count.atom)
             return [*hints, unroll] if hints else []
         if self.count is not None:
@@ -144,11 +138,8 @@ class _Loop:
         # The first pass only finds out what the body writes, so the loops inside it need no second pass.
         with session().stack.using(is_dry_run=True):
             join, alive = self._pass(None)
-        if (
-            isinstance(self.count, int)
-            and self.count <= FEW
-            and any(isinstance(t, TableTemplate) for t in join.templates)
-        ):
+        is_short = isinstance(self.count, int) and self.count <= FEW
+        if is_short and any(isinstance(template, TableTemplate) for template in join.templates):
             session().hints.learn(self.remedies)
         if session().stack.is_dry_run:
             self._leave(join, [Var(type) for type in join.types], alive)
@@ -190,7 +181,7 @@ class _Loop:
             for var in [*whole, *(size for array in variables for _, size in array.bound_sizes)]:
                 session().hints.causes[var] = list(self.remedies)
 
-    def _is_entered(self) -> Value:
+    def _is_entered(self) -> Flag:
         return self.go if self.count is None else less(0, self.count)
 
     def _emit(self, join: Join, alive: bool) -> list[Atom]:
@@ -213,7 +204,7 @@ class _Loop:
         if self.entered and not alive:
             raise branches.Diverged
         if self.count is None:
-            if branches.exits() == [RUNNING]:
+            if options_of(session().flow.exit.value) == [RUNNING]:
                 if session().stack.is_dry_run:  # A later iteration may find the way out that the first does not take.
                     return
                 raise branches.Diverged

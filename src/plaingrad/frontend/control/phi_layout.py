@@ -9,11 +9,12 @@ from typing import Any
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.layouts import Layout
-from plaingrad.frontend.values.objects import ContainerKind, MutableObject, PyObject, Variant, assemble, same
+from plaingrad.frontend.values.objects import ContainerKind, MutableObject, PyObject, Variant
+from plaingrad.frontend.values.queries import assemble, same
 from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
 from plaingrad.primitives.views import existing_if
 from plaingrad.staging.places import Cell, Shared
-from plaingrad.staging.staged import Array, Scalar, Value, ViewStep
+from plaingrad.staging.staged import Array, Scalar, ViewStep
 
 
 class Filling:
@@ -26,18 +27,19 @@ class Filling:
 
 
 class Template:
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
+        """A value, or a part of one: an atom, a cell, or the contents of a container."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
 class Keep(Template):
-    value: Value
+    value: Any
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Keep) and same(self.value, other.value)
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         return self.value
 
 
@@ -47,17 +49,8 @@ class Slot(Template):
 
     index: int
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         return filling.atoms[self.index]
-
-
-@dataclass(frozen=True)
-class Number(Template):
-    index: int
-    weak: bool
-
-    def fill(self, filling: Filling) -> Value:
-        return Scalar(filling.atoms[self.index], self.weak)
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,7 @@ class Object(Template):
     is_new: bool
     story: str = field(compare=False)
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         return PyObject(filling.atoms[self.index], self.kind, self.is_new, self.story)
 
 
@@ -76,16 +69,16 @@ class RecordTemplate(Template):
     key: Hashable
     items: tuple[Template, ...]
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         return assemble(self.key, [item.fill(filling) for item in self.items])
 
 
 @dataclass(frozen=True)
 class CallTemplate(Template):
-    function: Callable[..., Value]
+    function: Callable[..., object]
     arguments: tuple[Template, ...]
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         return self.function(*(argument.fill(filling) for argument in self.arguments))
 
 
@@ -99,7 +92,7 @@ class NewCell(Template):
     writeable: bool
     source: Template
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         if self.number not in filling.made:
             cell = Cell(filling.atoms[self.index], ordered=self.ordered, writeable=self.writeable)
             filling.made[self.number], cell.source = cell, self.source.fill(filling)
@@ -114,11 +107,10 @@ class NewBox(Template):
     origins: frozenset[Hashable]
     flavour: ContainerKind | None
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         if self.number not in filling.made:
-            filling.made[self.number] = MutableObject(
-                self.kind, self.contents.fill(filling), self.origins, self.flavour
-            )
+            contents = self.contents.fill(filling)
+            filling.made[self.number] = MutableObject(self.kind, contents, self.origins, self.flavour)
         return filling.made[self.number]
 
 
@@ -128,11 +120,9 @@ class View(Template):
     steps: tuple[tuple[Any, tuple[Template, ...]], ...] = ()
     exists: Template = field(default_factory=lambda: Keep(None))
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         cell = self.cell.fill(filling)
-        steps = tuple(
-            ViewStep(primitive, tuple(o.fill(filling) for o in operands)) for primitive, operands in self.steps
-        )
+        steps = tuple(ViewStep(op, tuple(each.fill(filling) for each in operands)) for op, operands in self.steps)
         seen: ArrayType = cell.type
         for step in steps:
             (seen,) = step.primitive.result_types((Var(seen), *step.operands), ())
@@ -155,7 +145,7 @@ class TableTemplate(Template):
     has_items: bool
     filled: frozenset[int] = field(compare=False)  # The edges along which it surely has some.
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         columns = tuple(column.fill(filling) for column in self.columns)
         return Rows(self.layout, columns, self.has_items or filling.edge in self.filled)
 
@@ -168,7 +158,7 @@ class Union(Template):
     widened: int | None
     edges: tuple[frozenset[int], ...] = field(compare=False)  # Those along which each option can come.
 
-    def fill(self, filling: Filling) -> Value:
+    def fill(self, filling: Filling) -> Any:
         templates, tag = dict(self.options), filling.atoms[self.index]
         session().flow.greatest_tags.setdefault(tag, max(templates))
         possible = [n for n, edges in zip(templates, self.edges) if filling.edge in edges] or list(templates)

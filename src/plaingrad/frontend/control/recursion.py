@@ -10,8 +10,9 @@ from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.owners import Activation
-from plaingrad.frontend.state.session import Attempt, session, undo, written_since
-from plaingrad.frontend.values.objects import DEAD, Closure, MutableObject
+from plaingrad.frontend.state.session import Attempt, session, take, undo, written_since
+from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.objects import DEAD, MutableObject, Value
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Region, Var, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
@@ -19,7 +20,7 @@ from plaingrad.primitives.cloning import closed
 from plaingrad.primitives.control import Call, conform
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Cell, Place, Shared, journal
-from plaingrad.staging.staged import Value, wrap
+from plaingrad.staging.staged import wrap
 
 DEEPEST_INLINING = 12  # Of one function in itself, while its conditions are static.
 DEEPEST_CALLS = 200  # Of any functions. Each takes dozens of our own frames.
@@ -38,9 +39,8 @@ def enter(closure: Closure, values: list[Value], run: Run) -> Value:
     if earlier and (reenter := earlier[-1].reenter) is not None:
         return reenter(values)
     hint = Hint(Decision.RECURSIVE, closure.node)
-    if (earlier and not any(isinstance(value, MutableObject | tuple) for value in values)) or len(
-        earlier
-    ) > DEEPEST_INLINING:
+    has_no_structure = earlier and not any(isinstance(value, MutableObject | tuple) for value in values)
+    if has_no_structure or len(earlier) > DEEPEST_INLINING:
         state.work.inlined += 1
         if (
             earlier[-1].builder is not cursor.builder
@@ -197,9 +197,7 @@ class _Recursion:
             if (argument := _shared(head.originals[number].get(1))) is not None:
                 for place in filling.made.values():
                     place.pair_with_kin(argument, "a recursive function may return its argument")
-        result = self.result.value
-        self.result.store(DEAD)
-        return result
+        return take(self.result)
 
 
 def _shared(value: Value) -> Any:

@@ -13,11 +13,12 @@ import numpy as np
 
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures import mixed_numbers
-from plaingrad.frontend.values.objects import Variant, is_static, same
+from plaingrad.frontend.values.objects import Flag, Value, Variant
+from plaingrad.frontend.values.queries import is_static, same
 from plaingrad.ir import INDEX, ArrayType, Atom, Var
 from plaingrad.primitives.elementwise import greater, greater_equal, less, less_equal, where
 from plaingrad.primitives.promotion import python_type
-from plaingrad.staging.staged import Scalar, Value, atom_of
+from plaingrad.staging.staged import Operand, Scalar, atom_of
 
 ENTRY, BACK = 0, 1  # The edges into the head of a loop.
 _ORDERS = (less, less_equal, greater, greater_equal)
@@ -42,18 +43,14 @@ class Tag:
         """The new tag, if the edge brings a number of one type."""
         return mixed_numbers.type_of(self.values.get(edge)) and self.numbers[edge][0]
 
-    def on_edge(self, edge: int) -> Value:
+    def on_edge(self, edge: int) -> Operand:
         constant, before = self.constant(edge), self.before
-        if (
-            constant
-            and mixed_numbers.is_mixed(before)
-            and before.tag.dtype == INDEX
-            and mixed_numbers.greatest(before.tag) <= constant
-        ):
-            return mixed_numbers.promoted(before.tag, np.int64(constant))
+        if constant and mixed_numbers.is_mixed(before) and before.tag.dtype == INDEX:
+            if mixed_numbers.greatest(before.tag) <= constant:
+                return mixed_numbers.promoted(before.tag, np.int64(constant))
         return mixed_numbers.retagged(self.values[edge], self.numbers[edge])
 
-    def choose(self, condition: Value, constant: int, other: int, flip: bool = False) -> Atom:
+    def choose(self, condition: Flag, constant: int, other: int, flip: bool = False) -> Atom:
         """The constant if the condition holds, or with `flip` if it fails, and otherwise the tag of the other edge."""
         tag = mixed_numbers.retagged(self.values[other], self.numbers[other])
         rises = isinstance(tag, Scalar) and mixed_numbers.greatest(tag) <= constant
@@ -75,7 +72,7 @@ def _at_most(tag: Scalar, bound: int) -> Scalar:
     return tag
 
 
-def after_loop(tags: Mapping[int, Tag], results: Sequence[Atom], is_entered: Callable[[], Value]) -> list[Atom]:
+def after_loop(tags: Mapping[int, Tag], results: Sequence[Atom], is_entered: Callable[[], Flag]) -> list[Atom]:
     """The loop's results. A tag that every iteration sets alike depends only on whether there is one."""
     results = list(results)
     for slot, tag in tags.items():
@@ -101,9 +98,7 @@ def _unless_tagged(condition: Atom, variant: Variant, tag: int) -> Scalar:
     node, wide = getattr(condition, "node", None), variant.widened
     if node is None or node.primitive not in _ORDERS or wide is None or len(others) != 1:
         return Scalar(condition)
-    if not (
-        mixed_numbers.type_of(others[0]) and is_static(others[0]) and mixed_numbers.type_of(variant.options.get(tag))
-    ):
+    if not is_static(others[0]) or not all(map(mixed_numbers.type_of, (others[0], variant.options.get(tag)))):
         return Scalar(condition)
-    start = mixed_numbers.cast(others[0], wide.dtype).atom
+    start = mixed_numbers.as_dtype(others[0], wide.dtype).atom
     return Scalar(node.primitive.emit(*(start if atom is wide.atom else atom for atom in node.inputs))[0])

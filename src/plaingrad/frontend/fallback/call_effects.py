@@ -6,7 +6,6 @@ import inspect
 import re
 import weakref
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import ValuesView
 from typing import Any
 
 import numpy as np
@@ -20,19 +19,10 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax import mutations
 from plaingrad.frontend.syntax.scopes import scope_of
 from plaingrad.frontend.syntax.source import package_of
-from plaingrad.frontend.values.objects import (
-    Closure,
-    Intrinsic,
-    Keywords,
-    Method,
-    MutableObject,
-    PyObject,
-    StagedCallable,
-    Variant,
-    class_of,
-    is_static,
-)
-from plaingrad.staging.staged import Array, Value
+from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, StagedCallable
+from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, PyObject, Value, Variant
+from plaingrad.frontend.values.queries import class_of, contents, is_input, is_static, items_in
+from plaingrad.staging.staged import Array
 
 # Their functions neither change nor keep the containers that they are given.
 _READING_PACKAGES = {
@@ -46,10 +36,11 @@ _CHANGING = re.compile(
 )
 
 _READING_OBJECTS = {"numpy", "scipy", "matplotlib", "logging"}  # The same, of the methods of their classes.
-HOLDERS = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
+_STORES = ("append", "appendleft", "insert")
+HOLDERS: tuple[type, ...] = (list, dict, deque, defaultdict, OrderedDict)  # They keep what is stored in them as it is.
 
 
-def script_of(function: Value, args: tuple[Value, ...], kwargs: Keywords, used: bool) -> Script:
+def script_of(function: Value, args: Arguments, kwargs: Keywords, used: bool) -> Script:
     places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
     operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
     calls_back = any(map(_holds_function, operands[1:]))
@@ -83,7 +74,7 @@ def sees_through_copies(function: Any, values: tuple[Value, ...]) -> bool:
     return function is np.lib.stride_tricks.as_strided and any(isinstance(v, Array) and v.steps for v in values)
 
 
-def targets_of(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> tuple[Value, ...]:
+def targets_of(function: Value, args: Arguments, kwargs: Keywords) -> tuple[Value, ...]:
     """The arguments that a call is sure to write."""
     if not isinstance(function, Closure) or function.node is None:
         return (kwargs["out"],) if "out" in kwargs else args[:1] * (function is np.copyto)
@@ -115,7 +106,7 @@ def _changes(function: Value, kwargs: Keywords) -> Changes:
         return Changes.NOTHING
     if isinstance(receiver, PyObject) and receiver.is_new and package_of(kind) in ("builtins", "collections", "numpy"):
         return Changes.NEW_OBJECTS
-    return Changes.STREAM if kind in random_types.GENERATORS and receiver.atom.born < 0 else Changes.ANYTHING
+    return Changes.STREAM if kind in random_types.GENERATORS and is_input(receiver) else Changes.ANYTHING
 
 
 def _is_impure_code(value: Value) -> bool:
@@ -123,26 +114,15 @@ def _is_impure_code(value: Value) -> bool:
 
 
 def _holds_function(value: Value, depth: int = 4) -> bool:
-    if isinstance(value, StagedCallable | Intrinsic) or (
-        isinstance(value, MutableObject | PyObject) and "__call__" in dir(value.kind)
-    ):
+    is_callable_object = isinstance(value, MutableObject | PyObject) and "__call__" in dir(value.kind)
+    if is_callable_object or isinstance(value, StagedCallable | Intrinsic):
         return True
-    inner = (
-        value.options.values()
-        if isinstance(value, Variant)
-        else value.load()
-        if isinstance(value, MutableObject)
-        else value
-    )
-    inner = inner.values() if isinstance(inner, dict) else inner
-    return (
-        depth > 0 and isinstance(inner, tuple | list | ValuesView) and any(_holds_function(x, depth - 1) for x in inner)
-    )
+    inner = items_in(value.options if isinstance(value, Variant) else contents(value))
+    return depth > 0 and any(_holds_function(item, depth - 1) for item in inner)
 
 
 def _only_stores(function: Value) -> bool:
-    stores = isinstance(function, Method) and function.name in ("append", "appendleft", "insert")
-    return stores and class_of(function.receiver) in HOLDERS
+    return isinstance(function, Method) and function.name in _STORES and class_of(function.receiver) in HOLDERS
 
 
 def _only_reads(function: Value, kwargs: Keywords) -> bool:

@@ -18,7 +18,7 @@ import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
@@ -81,15 +81,20 @@ class Settings:
             yield
 
 
+def filters_in_force() -> tuple[Filter, ...] | None:
+    """None outside `warnings.catch_warnings`."""
+    return cast("tuple[Filter, ...] | None", resolve(session().errors.filters.value))
+
+
 def hides_warnings() -> bool:
     """Whether the program has added filters, and each of them only ignores warnings."""
-    return {args[0] for _, args, _ in resolve(session().errors.filters.value) or ()} == {"ignore"}
+    return {args[0] for _, args, _ in filters_in_force() or ()} == {"ignore"}
 
 
 def present_settings() -> Settings:
     """Only the modes that do more than warn are listed, unless a warning may be an error."""
     state = session()
-    filters = resolve(state.errors.filters.value)
+    filters = filters_in_force()
     is_strict = any(args[0] == "error" for _, args, _ in filters or ())
     quiet = ("ignore",) if is_strict else ("ignore", "warn")
     modes = dict(_callers_modes(quiet)) | state.errors.modes

@@ -8,11 +8,11 @@ from typing import Any
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.escape_analysis import SHARED, cell_of
 from plaingrad.frontend.fallback import scripts
-from plaingrad.frontend.runtime.sites import Changes
+from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
+from plaingrad.frontend.values.objects import Value
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Value
 
 
 class Held(Place):
@@ -23,13 +23,10 @@ class Held(Place):
 
     @property
     def value(self) -> Value:
-        return scripts.execute(
-            scripts.Script(self.read, self.operands, only_reads=True, changes=Changes.NOTHING),
-            f"it reads a variable: {SHARED}",
-        )
+        return scripts.execute(Script.pure(self.read, *self.operands), f"it reads a variable: {SHARED}")
 
     def store(self, value: Value) -> None:
-        script = scripts.Script(self.write, (*self.operands, value), gives=type(None))
+        script = Script(self.write, (*self.operands, value), gives=type(None))
         scripts.execute(script, f"it assigns to a variable: {SHARED}")
 
 

@@ -12,9 +12,11 @@ import numpy as np
 from plaingrad.frontend.runtime import result_types
 from plaingrad.frontend.runtime.result_types import ResultKind
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.objects import Keywords, Method, MutableObject, PyObject, is_static
+from plaingrad.frontend.values.callables import Method
+from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, PyObject, Value
+from plaingrad.frontend.values.queries import is_static
 from plaingrad.ir import ArrayType
-from plaingrad.staging.staged import Array, Scalar, Staged, Value
+from plaingrad.staging.staged import Array, Scalar, Staged
 
 # Each class of generator, and what makes one from a seed.
 GENERATORS: dict[type | None, Any] = {
@@ -54,7 +56,7 @@ def _stand_in(function: Value) -> Any:
     return getattr(GENERATORS[kind](0), name, None) if kind in GENERATORS else None
 
 
-def foresee(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Foreseen | None:
+def foresee(function: Value, args: Arguments, kwargs: Keywords) -> Foreseen | None:
     """What the call gives, found by making it on examples of its arguments."""
     if (stand_in := _stand_in(function)) is None or "out" in kwargs:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,26 +30,15 @@ from plaingrad.frontend.runtime.sites import CallbackChecks, Changes, Passing, R
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import hint_here, hinted_here, session
 from plaingrad.frontend.structures.mixed_numbers import options_of
-from plaingrad.frontend.values.objects import (
-    EXTERNAL,
-    Closure,
-    Intrinsic,
-    Method,
-    MutableObject,
-    PyObject,
-    Variant,
-    class_of,
-    is_numeric,
-    is_static,
-    parts,
-    same,
-)
+from plaingrad.frontend.values.callables import Closure, Intrinsic, Method
+from plaingrad.frontend.values.objects import Keywords, MutableObject, PyObject, Value, Variant
+from plaingrad.frontend.values.queries import class_of, is_input, is_numeric, is_static, parts, rebuilt, same
 from plaingrad.ir import INDEX, ArrayType, Atom, Var, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, Value, size_of, wrap
+from plaingrad.staging.staged import Array, Scalar, size_of, wrap
 
 HELD_BY_PYTHON = "Python keeps a reference to it"
 MOST_LEARNT_SITES = 48  # Learning a type costs a compilation. Past this many sites, a result is just an object.
@@ -76,6 +65,21 @@ class Script:
     targets: tuple[Value, ...] = ()
     is_outlined: bool = False  # Whether it is a piece of the program's own source.
 
+    @staticmethod
+    def pure(template: str, *operands: Value, gives: type | None = None, only_reads: bool = True) -> Script:
+        """One that changes nothing."""
+        return Script(template, operands, only_reads, gives, changes=Changes.NOTHING)
+
+    @staticmethod
+    def output(template: str, operands: tuple[Value, ...]) -> Script:
+        """One that is run only for what it prints, warns of or draws."""
+        return Script(template, operands, True, type(None), spares_arrays=True, changes=Changes.STREAM)
+
+    @staticmethod
+    def maker(template: str, *operands: Value, gives: type | None, **facts: Any) -> Script:
+        """One that gives a new object."""
+        return Script(template, operands, gives=gives, changes=Changes.NEW_OBJECTS, makes_object=True, **facts)
+
     @property
     def target_options(self) -> list[Value]:
         return [option for target in self.targets for option in options_of(target)]
@@ -93,6 +97,12 @@ class Script:
     def may_reach_kept_array(self) -> bool:
         writes = self.changes in (Changes.NEW_OBJECTS, Changes.ANYTHING)
         return writes and not (self.only_reads or self.spares_arrays or self.keeps_arrays)
+
+
+def spell_call(function: Value, args: Sequence[Value], kwargs: Keywords) -> tuple[str, tuple[Value, ...]]:
+    """The template and the operands of a call."""
+    template = "{}(" + "{}, " * len(args) + "**{{{}: {}}}, " * len(kwargs) + ")"
+    return template, (function, *args, *itertools.chain(*kwargs.items()))
 
 
 def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
@@ -204,8 +214,8 @@ def _site_at(key: Hashable, new: Site) -> Site:
 
 def _note_changes(script: Script, may_write: bool) -> None:
     """What the script may change of the objects that Python holds. With `may_write`, that includes arrays."""
-    state, objects = session(), [target.atom for target in script.target_options if isinstance(target, PyObject)]
-    state.heap.changes_items |= any(isinstance(atom, Var) and atom.born != EXTERNAL for atom in objects)
+    state, objects = session(), [target for target in script.target_options if isinstance(target, PyObject)]
+    state.heap.changes_items |= any(isinstance(held.atom, Var) and not is_input(held) for held in objects)
     if may_write or objects:
         state.heap.changes_held.add(np.ndarray)
     if script.changes is Changes.ANYTHING and not script.only_reads:
@@ -296,13 +306,13 @@ def _declare(site: Site, declared: Any) -> tuple[Describe, list[ArrayType]]:
 def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) -> Value:
     match outcome.form:
         case ResultKind.CONSTANT:
-            return outcome.detail
+            return cast(Value, outcome.detail)
         case ResultKind.GIVEN_BACK:
-            return arguments[outcome.detail]
+            return arguments[int(outcome.detail)]
         case ResultKind.PYTHON | ResultKind.SCALAR:
             return Scalar(next(atoms), outcome.form is ResultKind.PYTHON)
         case ResultKind.TUPLE:
-            return tuple.__new__(outcome.detail[0], [_build(item, atoms, arguments) for item in outcome.detail[1:]])
+            return rebuilt(outcome.detail[0], [_build(item, atoms, arguments) for item in outcome.detail[1:]])
         case ResultKind.ARRAY:
             cell = Cell(next(atoms), ordered=outcome.detail[1] < 2)
             if outcome.detail[2] is Holder.PYTHON:
@@ -325,7 +335,7 @@ def _outcome(tag: Scalar, outcomes: Sequence[Outcome], options: Sequence[Value])
     returned = [n for n in range(len(outcomes)) if n not in raised]
     if raised:
         failed = branches.has_option(Variant(tag, {n: n for n in range(len(outcomes))}), raised.__contains__)
-        branches.branch(failed, lambda: exceptions.throw(among(raised)), lambda: None)
+        branches.branch(failed, lambda: exceptions.throw(among(raised)))
     return among(returned)
 
 
@@ -335,14 +345,10 @@ def make_in_python(box: MutableObject) -> Value:
         return box
     contents, template = box.load(), f"{box.kind.__name__}({{}})"
     if box.flavour is not None or box.kind not in (list, set, dict) or not isinstance(contents, list | dict):
-        script = Script(
-            "{}", (box,), only_reads=True, gives=class_of(box), changes=Changes.NEW_OBJECTS, makes_object=True
-        )
+        script = Script.maker("{}", box, gives=class_of(box), only_reads=True)
     else:
-        items = tuple(contents.items() if box.kind is dict else contents)  # type: ignore[union-attr]
-        script = Script(
-            template, (items,), gives=box.kind, keeps_arrays=True, changes=Changes.NEW_OBJECTS, makes_object=True
-        )
+        items = tuple(box.load().items() if box.kind is dict else contents)
+        script = Script.maker(template, items, gives=box.kind, keeps_arrays=True)
     cause = session().profile.reasons.get(hint_here(Decision.ESCAPE), marshalling.ON_PURPOSE)
     reason = f"Python must hold this {(class_of(box) or object).__name__}, since {cause}"
     if cause.startswith(marshalling.ON_PURPOSE):

@@ -31,26 +31,16 @@ from plaingrad.frontend.operations import (
 )
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, special_method
-from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import evaluator, hint_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.objects import (
-    UNBOUND,
-    ContainerKind,
-    MutableObject,
-    Partial,
-    PyObject,
-    Range,
-    StagedCallable,
-    class_of,
-    is_number,
-    is_static,
-)
+from plaingrad.frontend.values.callables import Partial, StagedCallable
+from plaingrad.frontend.values.objects import UNBOUND, ContainerKind, MutableObject, PyObject, Range, Value
+from plaingrad.frontend.values.queries import class_of, is_number, is_static
 from plaingrad.ir import INDEX, ArrayType
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Scalar, Value
+from plaingrad.staging.staged import Array, Scalar, Staged
 
 _TAKING_LARGE_INTS = "ceil comb factorial floor gcd isqrt lcm log log10 log2 perm sqrt trunc".split()
 
@@ -62,15 +52,7 @@ def _known_class(value: Value) -> type:
 
 
 def _print(*args: Value, **kwargs: Value) -> Value:
-    script = Script(
-        "print(*{}, **{})",
-        (args, new_box(dict, kwargs)),
-        only_reads=True,
-        gives=type(None),
-        spares_arrays=True,
-        changes=Changes.STREAM,
-    )
-    return scripts.execute(script, None)
+    return scripts.execute(Script.output("print(*{}, **{})", (args, new_box(dict, kwargs))), None)
 
 
 def _getattr(value: Value, name: Value, default: Value = MISSING) -> Value:
@@ -167,8 +149,7 @@ def _order_in_python(keys: Value) -> Value:
     """It is rarely needed, and so compiled only once it has been."""
     if not session().hints.has(*(hint := hint_here(Decision.BRANCH))):
         exceptions.throw_retry([hint], "a key is NaN or a rounded int")
-    script = Script("{}({})", (_positions_in_order, keys), only_reads=True, changes=Changes.NOTHING)
-    return scripts.execute(script, None, lambda: ArrayType((None,), INDEX))
+    return scripts.execute(Script.pure("{}({})", _positions_in_order, keys), None, lambda: ArrayType((None,), INDEX))
 
 
 def _positions_in_order(keys: list[Any]) -> Any:
@@ -194,7 +175,7 @@ def _tuple(iterable: Value = ()) -> Value:
         if isinstance(items := iterable.load(), Rows):
             if isinstance(items.length, Scalar):
                 session().hints.learn(session().hints.to_know(items.length.atom))
-            if isinstance(items.length, Scalar) or items.length > MOST_UNROLLED:
+            if isinstance(items.length, Staged) or items.length > MOST_UNROLLED:
                 return new_box(list, items, ContainerKind(tuple))
     return tuple(for_each.to_list(iterable))
 
@@ -252,7 +233,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     deque: _deque,
     math.fsum: _fsum,
     vars: lambda instance: attributes.get(instance, "__dict__"),
-    set: lambda iterable=(): new_box(set, dict.fromkeys(map(containers.key_of, for_each.to_list(iterable)))),
+    set: lambda iterable=(): containers.new_set(for_each.to_list(iterable)),
     range: lambda *bounds: for_each.make_range(*bounds),
     zip: lambda *iterables, strict=False: iterators.make_zip(*iterables, strict=strict),
     enumerate: lambda iterable, start=0: iterators.make_enumerate(iterable, start),

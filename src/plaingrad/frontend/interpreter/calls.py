@@ -9,7 +9,7 @@ import functools
 import inspect
 import operator
 from types import CodeType, FunctionType, GeneratorType, MethodDescriptorType, SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,32 +26,19 @@ from plaingrad.frontend.operations.recovery import perform
 from plaingrad.frontend.operations.special_methods import find_in_class, special_method
 from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.reflection.purity import Memoised
-from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.owners import Exit, ExitKind
-from plaingrad.frontend.state.session import hint_here, hinted_here, new_box, resolve, session
+from plaingrad.frontend.state.session import hint_here, hinted_here, new_box, resolve, session, take
 from plaingrad.frontend.syntax import resumption
 from plaingrad.frontend.syntax.scopes import parameters, scope_of
 from plaingrad.frontend.syntax.source import FunctionNode, is_library
-from plaingrad.frontend.values.objects import (
-    DEAD,
-    RECIPES,
-    Closure,
-    Deferred,
-    Intrinsic,
-    Keywords,
-    Method,
-    MutableObject,
-    Partial,
-    PyObject,
-    class_of,
-    is_stand_in,
-    is_static,
-)
+from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
+from plaingrad.frontend.values.objects import RECIPES, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
+from plaingrad.frontend.values.queries import class_name, class_of, is_stand_in, is_static, rebuilt
 from plaingrad.ir import at, cursor
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Array, Staged, Value
+from plaingrad.staging.staged import Array, Staged
 
 _BINARY = {
     getattr(operator, f"__{name}__"): name
@@ -59,19 +46,19 @@ _BINARY = {
 }
 
 
-def call(function: Value, args: tuple[Value, ...] = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
+def call(function: Value, args: Arguments = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
     keywords = kwargs or {}
     return perform(
         lambda: _call(resolve(function), args, keywords), lambda: call_effects.script_of(function, args, keywords, used)
     )
 
 
-def call_directly(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_directly(function: Value, args: Arguments, kwargs: Keywords) -> Value:
     """As `call`, but neither a function of the user's nor a transform is handed to Python whole."""
     return (_call if isinstance(function, Closure | Intrinsic) else call)(function, args, kwargs)
 
 
-def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
     if (sampler := prelude.sampling.METHODS.get(random_types.method_of(function))) is not None:
         parameters = [resolve(value) for value in (*args, *kwargs.values())]
         if any(isinstance(x, Staged) and x.dtype.kind == "f" for x in parameters):
@@ -103,7 +90,7 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if (bound := special_method(function, "__call__")) is not None:
         return call(bound, args, kwargs)
     if not is_static(function) or not callable(function):
-        exceptions.throw_now(TypeError(f"{getattr(class_of(function), '__name__', '')!r} object is not callable"))
+        exceptions.throw_now(TypeError(f"{class_name(function)!r} object is not callable"))
     if type(function).__hash__ is None:
         return call_library(function, args, kwargs)
     if hasattr(function, "takes_staged_values") and function not in builtins.HANDLERS:
@@ -119,7 +106,7 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     if isinstance(function, Memoised):
         return memoised.call(function, args, kwargs)
     if function is tuple.__new__ and len(args) == 2 and hasattr(args[0], "_fields"):
-        return tuple.__new__(args[0], for_each.to_list(args[1]))
+        return rebuilt(args[0], for_each.to_list(args[1]))
     if function in _BINARY and len(args) == 2:
         return operators.binary(_BINARY[function], *args)
     if isinstance(function, type) and (made := _instantiate(function, args, kwargs)) is not None:
@@ -127,7 +114,7 @@ def _call(function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     return call_library(function, args, kwargs)
 
 
-def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
     if call_effects.full_name(cls) == "numba.misc.special.prange":
         return call(range, args, kwargs)
     if issubclass(cls, BaseException):
@@ -144,8 +131,7 @@ def _instantiate(cls: type, args: tuple[Value, ...], kwargs: Keywords) -> Value:
         reason = f"Python must hold this {cls.__name__}, since {cause}"
         if not (_is_straight(find_in_class(cls, "__init__")) or scripts.has_effects_inside()):
             raise Unsupported(reason)
-        script = Script("{}({})", (object.__new__, cls), gives=cls, changes=Changes.NEW_OBJECTS, makes_object=True)
-        instance = scripts.execute(script, reason)
+        instance = scripts.execute(Script.maker("{}({})", object.__new__, cls, gives=cls), reason)
     call(attributes.get(instance, "__init__"), args, kwargs)
     return instance
 
@@ -156,14 +142,16 @@ def _is_straight(function: Value) -> bool:
     return node is not None and not any(isinstance(inner, ast.For | ast.While) for inner in ast.walk(node))
 
 
-def _initialise_dataclass(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> None:
+def _initialise_dataclass(closure: Closure, args: Arguments, kwargs: Keywords) -> None:
     """What the `__init__` that `dataclass` writes, which has no source, does."""
     initialiser, given = closure.original, {}
     signature, code = inspect.signature(initialiser), initialiser.__code__
     interop.run(lambda: given.update(signature.bind(*args, **kwargs).arguments))
     defaults = dict(zip(code.co_varnames[: code.co_argcount][::-1], closure.defaults[::-1])) | closure.keyword_defaults
     instance, captures = args[0], captured()
-    owner = next(base for base in instance.kind.__mro__ if vars(base).get("__init__") is initialiser)
+    owner = next(
+        base for base in cast(MutableObject, instance).kind.__mro__ if vars(base).get("__init__") is initialiser
+    )
     fields, values = dataclasses.fields(owner), defaults | given
     for field in fields:
         if field.name not in given and field.default_factory is not dataclasses.MISSING:
@@ -178,23 +166,23 @@ def _initialise_dataclass(closure: Closure, args: tuple[Value, ...], kwargs: Key
         call(attributes.get(instance, "__post_init__"), tuple(values[name] for name in extra))
 
 
-def _make_named_tuple(cls: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def _make_named_tuple(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
     owner = next(base for base in cls.__mro__ if "__new__" in vars(base))
     if "_fields" not in vars(owner):
         return call(attributes.get(cls, "__new__"), (cls, *args), kwargs)
     return _fill_named_tuple(owner.__new__, cls, args, kwargs)
 
 
-def _fill_named_tuple(new: Any, cls: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def _fill_named_tuple(new: Any, cls: Any, args: Arguments, kwargs: Keywords) -> Value:
     """What the `__new__` that `namedtuple` writes, which has no source, does."""
-    made: list[Value] = []
+    made: list[Arguments] = []
     interop.run(lambda: made.append(new(cls, *args, **kwargs)))
     if not (omitted := set(cls._fields[len(args) :]) - kwargs.keys()):
         return made[0]
     captures = captured()
-    defaults = captures.field(captures.guards.constant(new, cls.__name__), new, "__defaults__")
+    defaults = cast(Arguments, captures.field(captures.guards.constant(new, cls.__name__), new, "__defaults__"))
     found = dict(zip(cls._fields[::-1], defaults[::-1]))
-    return tuple.__new__(cls, [found[name] if name in omitted else item for name, item in zip(cls._fields, made[0])])
+    return rebuilt(cls, [found[name] if name in omitted else item for name, item in zip(cls._fields, made[0])])
 
 
 @functools.lru_cache(maxsize=2048)
@@ -211,11 +199,12 @@ def _binder(node: FunctionNode) -> CodeType:
     return code.replace(co_qualname=getattr(node, "name", "<lambda>"))
 
 
-def invoke(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     node = closure.node
     if node is None:
         if closure.name == "__init__" and args and dataclasses.is_dataclass(class_of(args[0])):
-            return _initialise_dataclass(closure, args, kwargs)
+            _initialise_dataclass(closure, args, kwargs)
+            return None
         if closure.name == "__new__" and args and "_tuple_new" in closure.environment.namespace:
             return _fill_named_tuple(closure.original, args[0], args[1:], kwargs)
         return tracing.trace(closure, args, kwargs)
@@ -266,6 +255,4 @@ def _run(closure: Closure, values: list[Value], position: Any, on_yield: for_eac
             statements.finish(frame, None)
 
         branches.until(done, body)
-    result = frame.result.value
-    frame.result.store(DEAD)
-    return result
+    return take(frame.result)

@@ -15,14 +15,15 @@ from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.fallback import errstates
+from plaingrad.frontend.fallback.errstates import filters_in_force
 from plaingrad.frontend.operations import for_each, interop, operators
 from plaingrad.frontend.state.owners import RAISING, RUNNING
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
-from plaingrad.frontend.values.objects import Deferred, Keywords, PyObject, is_static
+from plaingrad.frontend.values.objects import Arguments, Deferred, Keywords, PyObject, Value
+from plaingrad.frontend.values.queries import contents, is_static, items_in
 from plaingrad.ir import at, cursor
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Value
 
 _FROM_GENERATOR = contextlib.contextmanager(iter)
 _WITH_ERRSTATE = np.errstate(all="ignore")(len)
@@ -30,21 +31,21 @@ _WITH_ERRSTATE = np.errstate(all="ignore")(len)
 
 def enter(manager: Value, body: for_each.Body) -> None:
     """Stage `body` on the manager's value."""
-    kind = manager.kind if isinstance(manager, Deferred | for_each.Iterator) else None
-    if kind is np.errstate:
-        _with_modes(manager, body)
-    elif kind is warnings.catch_warnings:
-        _with_filters(manager, body)
-    elif kind is contextlib.nullcontext:
-        body(manager.args[1][0] if manager.args[1] else None)
-    elif kind is contextlib.suppress:
-        _around(prelude.run(prelude.managers.suppressing, manager.args[1]), body)
-    elif kind is contextlib.AbstractContextManager:
-        _around(manager, body)
-    elif isinstance(manager, PyObject) and manager.kind is np.errstate:
-        raise Unsupported("np.errstate may ask for more than warnings")
-    else:
-        _around(prelude.run(prelude.managers.by_protocol, manager), body)
+    match manager:
+        case Deferred(kind=np.errstate):
+            _with_modes(manager, body)
+        case Deferred(kind=warnings.catch_warnings):
+            _with_filters(manager, body)
+        case Deferred(kind=contextlib.nullcontext):
+            body(next(iter(items_in(manager.args[1])), None))
+        case Deferred(kind=contextlib.suppress):
+            _around(prelude.run(prelude.managers.suppressing, manager.args[1]), body)
+        case for_each.Iterator(kind=contextlib.AbstractContextManager):
+            _around(manager, body)
+        case PyObject(kind=np.errstate):
+            raise Unsupported("np.errstate may ask for more than warnings")
+        case _:
+            _around(prelude.run(prelude.managers.by_protocol, manager), body)
 
 
 def _with_modes(manager: Deferred, body: for_each.Body) -> None:
@@ -57,7 +58,7 @@ def _with_modes(manager: Deferred, body: for_each.Body) -> None:
 
 def _modes_set_by(manager: Any) -> dict[str, str]:
     """They are those that come out alike from two different states."""
-    states = [interop.run(np.errstate(all=outer)(manager(np.geterr))).load() for outer in ("ignore", "warn")]
+    states = [contents(interop.run(np.errstate(all=outer)(manager(np.geterr)))) for outer in ("ignore", "warn")]
     return dict(states[0].items() & states[1].items())
 
 
@@ -67,14 +68,14 @@ def _with_filters(manager: Deferred, body: for_each.Body) -> None:
     if args or not {"action", "category", "lineno", "append"} >= (options := options or {}).keys():
         raise Unsupported("catch_warnings records the warnings")
     state = session()
-    with state.errors.using(filters=Place(resolve(state.errors.filters.value) or ())):
+    with state.errors.using(filters=Place(filters_in_force() or ())):
         if "action" in options:
             _add_filter(warnings.simplefilter, **options)
         body(None)
 
 
 def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) -> None:
-    if (filters := resolve(session().errors.filters.value)) is None:
+    if (filters := filters_in_force()) is None:
         raise Unsupported("it changes the filters of warnings")
     try:
         call = function, interop.constant((action, *args)), interop.constant(tuple(kwargs.items()))
@@ -97,21 +98,20 @@ def _change_modes(*args: Value, **kwargs: Value) -> Value:
     raise Unsupported("it changes how NumPy handles errors")
 
 
-def _around(generator: for_each.Iterator, body: for_each.Body) -> None:
+def _around(generator: Value, body: for_each.Body) -> None:
     """An exception goes into the generator. A `return`, `break` or `continue` waits until that has finished."""
     state, location, waiting = session(), cursor.location, Place(RUNNING)
     outside = {"calls": state.stack.calls, "node": state.stack.node, "activations": state.stack.activations}
 
     def on_yield(value: Value) -> None:
         with state.stack.using(**outside), at(location):
-            if not branches.contain(lambda: body(value)):
-                raise branches.Diverged
+            branches.complete(lambda: body(value))
         exit = state.flow.exit.value
         waiting.store(branches.renamed(exit, lambda option: RUNNING if option == RAISING else option))
         state.flow.exit.store(branches.renamed(exit, lambda option: option if option == RAISING else RUNNING))
         branches.resume()
 
-    assert generator.run is not None
+    assert isinstance(generator, for_each.Iterator) and generator.run is not None
     generator.run(on_yield)
     state.flow.exit.store(waiting.value)
     branches.resume()
@@ -123,7 +123,7 @@ def is_decorated(function: Any) -> bool:
     return isinstance(function, FunctionType) and function.__code__ in codes and hasattr(function, "__wrapped__")
 
 
-def call_decorated(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_decorated(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     inner = adopt(function.__wrapped__)
     if function.__code__ != _FROM_GENERATOR.__code__:
         cells = [cell.cell_contents for cell in function.__closure__]

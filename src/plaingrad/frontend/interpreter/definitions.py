@@ -11,7 +11,8 @@ from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.scopes import assigned, mentioned, own_nodes, scope_of
 from plaingrad.frontend.syntax.source import is_users
-from plaingrad.frontend.values.objects import UNBOUND, is_static
+from plaingrad.frontend.values.objects import UNBOUND
+from plaingrad.frontend.values.queries import is_static
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import outside_staging
 

@@ -14,46 +14,41 @@ from plaingrad.frontend.codegen import outlining
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
-from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.interpreter.frames import Frame
-from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, iterators, widening
-from plaingrad.frontend.operations import operators as operations
+from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, iterators, operators, widening
 from plaingrad.frontend.operations.recovery import made
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.syntax import mutations, resumption
 from plaingrad.frontend.syntax.scopes import assigned, mentioned
 from plaingrad.frontend.syntax.source import FunctionNode, is_ours
-from plaingrad.frontend.values.objects import DEAD, UNBOUND, Closure, Keywords, MutableObject, Variant
+from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.objects import DEAD, UNBOUND, Keywords, MutableObject, Value, Variant
 from plaingrad.ir import BOOL, at, cursor
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Array, Scalar, Value
+from plaingrad.staging.staged import Array, Scalar
 
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
-_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
-    -1: lambda value: value,
-    ord("s"): str,
-    ord("r"): repr,
-    ord("a"): ascii,
-}
+_CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
     match node:
-        case ast.Constant(value):
-            return value
+        case ast.Constant(constant):
+            return constant
         case ast.Name(name):
             return kept(frame, _load(frame, node, name))
         case ast.BinOp(left, operator, right):
             operands = evaluate(frame, left), evaluate(frame, right)
             frame.enter(node)
-            return operations.binary(operations.BINARY[type(operator)], *operands)
+            return operators.binary(operators.BINARY[type(operator)], *operands)
         case ast.Subscript(collection, index):
             operands = evaluate_indexed(frame, collection), evaluate(frame, index)
             frame.enter(node)
-            return operations.get_item(*operands)
+            return operators.get_item(*operands)
         case ast.Attribute(owner, name):
             value = evaluate(frame, owner)
             frame.enter(node)
@@ -69,13 +64,10 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.UnaryOp(operator, operand):
             value = test(frame, operand) if isinstance(operator, ast.Not) else evaluate(frame, operand)
             frame.enter(node)
-            return (
-                operations.unary(_UNARY[type(operator)], value)
-                if type(operator) in _UNARY
-                else operations.negation(value)
-            )
-        case ast.Compare(left, operators, comparators):
-            return _compare(frame, node, evaluate(frame, left), list(zip(operators, comparators)))
+            method = _UNARY.get(type(operator))
+            return operators.unary(method, value) if method else operators.negation(value)
+        case ast.Compare(left, relations, comparators):
+            return _compare(frame, node, evaluate(frame, left), list(zip(relations, comparators)))
         case ast.BoolOp(_, values):
             return _short_circuit(frame, node, values)
         case ast.IfExp(condition, then, otherwise):
@@ -92,17 +84,17 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
             assign(frame, target, value := evaluate(frame, value_node))
             return value
         case ast.JoinedStr(parts):
-            return operations.deferred(str, _concatenate, *(evaluate(frame, part) for part in parts))
+            return operators.deferred(str, _concatenate, *(evaluate(frame, part) for part in parts))
         case ast.FormattedValue(value_node, conversion, spec):
-            return operations.deferred(
-                str, _format, evaluate(frame, value_node), conversion, evaluate(frame, spec) if spec else ""
-            )
+            value = evaluate(frame, value_node)
+            return operators.deferred(str, _format, value, conversion, evaluate(frame, spec) if spec else "")
         case ast.Yield(value_node) if frame.on_yield:
             return frame.on_yield(value_node and evaluate(frame, value_node))
         case ast.YieldFrom(value_node) if frame.on_yield:
             iterable = evaluate(frame, value_node)
             frame.enter(node)
-            return for_each.each(iterable, frame.on_yield)
+            for_each.each(iterable, frame.on_yield)
+            return None
     return _display(frame, node)
 
 
@@ -127,7 +119,7 @@ def _concatenate(*parts: str) -> str:
 
 
 def _format(value: Any, conversion: int, spec: str) -> str:
-    return format(_CONVERSIONS[conversion](value), spec)
+    return format(_CONVERSIONS[conversion](value) if conversion in _CONVERSIONS else value, spec)
 
 
 def test(frame: Frame, node: ast.expr) -> Value:
@@ -136,19 +128,19 @@ def test(frame: Frame, node: ast.expr) -> Value:
         return _connected(frame, node, node.values)
     value = evaluate(frame, node)
     frame.enter(node)
-    return operations.truth(value)
+    return operators.truth(value)
 
 
 def _load(frame: Frame, node: ast.expr, name: str) -> Value:
     place = frame.place(name)
-    value = place.value
+    value: Value = place.value
     if value is DEAD or value is UNBOUND or isinstance(value, Variant):
         frame.enter(node)
         local = frame.environment.find(name) is not None
         message = f"cannot access local variable {name!r} where it is not associated with a value"
         error = UnboundLocalError(message) if local else NameError(f"name {name!r} is not defined")
         unbound = branches.has_option(value, lambda option: option is UNBOUND or option is DEAD)
-        branches.branch(unbound, lambda: exceptions.throw_now(error), lambda: None)
+        exceptions.throw_if(unbound, error)
         return narrowed(value)
     return value
 
@@ -166,7 +158,7 @@ def _short_circuit(frame: Frame, node: ast.BoolOp, values: Sequence[ast.expr]) -
     if len(values) == 1:
         return first
     frame.enter(node)
-    flag, deciding = operations.truth(first), isinstance(node.op, ast.Or)
+    flag, deciding = operators.truth(first), isinstance(node.op, ast.Or)
     known = deciding if isinstance(first, Scalar) and first.dtype == BOOL and first.weak else first
 
     def rest() -> Value:
@@ -180,16 +172,16 @@ def _compare(frame: Frame, node: ast.Compare, left: Value, links: list[tuple[ast
     right = evaluate(frame, right_node)
     frame.enter(node)
     if isinstance(operator, ast.Is | ast.IsNot):
-        result = operations.identical(left, right)
+        result = operators.identical(left, right)
     elif isinstance(operator, ast.In | ast.NotIn):
-        result = operations.contains(right, left)
+        result = operators.contains(right, left)
     else:
-        result = operations.binary(operations.BINARY[type(operator)], left, right)
+        result = operators.binary(operators.BINARY[type(operator)], left, right)
     if isinstance(operator, ast.IsNot | ast.NotIn):
-        result = operations.negation(result)
+        result = operators.negation(result)
     if not others:
         return result
-    return branches.choose(operations.truth(result), lambda: _compare(frame, node, right, others), lambda: result)
+    return branches.choose(operators.truth(result), lambda: _compare(frame, node, right, others), lambda: result)
 
 
 def _sequence(frame: Frame, nodes: Sequence[ast.expr]) -> list[Value]:
@@ -233,13 +225,13 @@ def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], err
     inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
     function = outlining.outline([statement], environment, inputs, outputs, frame.name)
     escape_analysis.expose(function, statement)
-    operands = function, *(frame.place(name).value for name in inputs)
+    values = [frame.place(name).value for name in inputs]
     written = mutations.surely_mutated([statement])
-    targets = tuple(value for name, value in zip(inputs, operands[1:]) if name in written)
-    template = "{}(" + "{}, " * len(inputs) + ")"
-    script = Script(template, operands, gives=None if outputs else type(None), targets=targets, is_outlined=True)
+    targets = tuple(value for name, value in zip(inputs, values) if name in written)
+    gives = None if outputs else type(None)
+    script = Script(*spell_call(function, values, {}), gives=gives, targets=targets, is_outlined=True)
     results = scripts.execute(script, str(error))
-    return [operations.get_item(results, i) for i in range(len(outputs))]
+    return [operators.get_item(results, i) for i in range(len(outputs))]
 
 
 def evaluate_call(frame: Frame, node: ast.Call, used: bool = True) -> Value:
@@ -262,7 +254,7 @@ def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
         kwargs |= entries
     frame.enter(node)
     if any(function is reader for reader in (locals, globals, eval, exec)) or (function is vars and not args):
-        raise Unsupported(f"{function.__name__} reads the variables of the function that calls it")
+        raise Unsupported(f"{getattr(function, '__name__', '')} reads the variables of the function that calls it")
     if function is super and not args:
         args = [frame.place("__class__").value, frame.first_argument]
 
@@ -297,10 +289,7 @@ def _display(frame: Frame, node: ast.expr) -> Value:
         case ast.List(items) | ast.Set(items):
             values = _sequence(frame, items)
             frame.enter(node)
-            is_list = isinstance(node, ast.List)
-            return made(
-                new_box(list, values) if is_list else new_box(set, dict.fromkeys(map(containers.key_of, values)))
-            )
+            return made(new_box(list, values) if isinstance(node, ast.List) else containers.new_set(values))
         case ast.Dict(keys, value_nodes):
             entries: dict[Any, Value] = {}
             for key_node, value_node in zip(keys, value_nodes):
@@ -333,7 +322,7 @@ def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.DictComp
         values = tuple(evaluate(inner, part) for part in parts)
         inner.enter(node)
         if kind is dict:
-            operations.set_item(result, *values)
+            operators.set_item(result, *values)
         else:
             calls.call(attributes.get(result, "append" if kind is list else "add"), values, used=False)
 
@@ -353,7 +342,7 @@ def _comprehend(
 
     def where(conditions: Sequence[ast.expr]) -> None:
         if conditions:
-            branches.branch(test(inner, conditions[0]), lambda: where(conditions[1:]), lambda: None)
+            branches.branch(test(inner, conditions[0]), lambda: where(conditions[1:]))
         elif others:
             _comprehend(inner, others, evaluate(inner, others[0].iter), body)
         else:
@@ -372,7 +361,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Subscript(collection, index):
             operands = evaluate_indexed(frame, collection), evaluate(frame, index)
             frame.enter(target)
-            operations.set_item(*operands, value)
+            operators.set_item(*operands, value)
         case ast.Attribute(owner, name):
             instance = evaluate(frame, owner)
             frame.enter(target)

@@ -11,10 +11,10 @@ from plaingrad.frontend.state.owners import Exit
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.scopes import Scope
 from plaingrad.frontend.syntax.source import is_ours
-from plaingrad.frontend.values.objects import DEAD, Environment
+from plaingrad.frontend.values.callables import Environment
+from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.ir import Location, cursor
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Value
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.backtracking import attempt
@@ -11,9 +12,9 @@ from plaingrad.frontend.interpreter import calls, expressions
 from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import attributes, for_each, operators
 from plaingrad.frontend.state.session import new_box, resolve
-from plaingrad.frontend.values.objects import PyObject, class_of
+from plaingrad.frontend.values.objects import PyObject, Value
+from plaingrad.frontend.values.queries import class_of, contents
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Value
 
 _MATCH_THEMSELVES = (bool, int, float, str, bytes, list, tuple, dict, set)
 
@@ -60,12 +61,12 @@ def _matches(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:
             )
             return _all([lambda: fits, lambda: _each(frame, parts, for_each.unpack(subject, len(parts), star))])
         case ast.MatchMapping(key_nodes, parts, name) if issubclass(kind, dict):
-            keys, entries = [expressions.evaluate(frame, key) for key in key_nodes], subject.load()
+            keys, entries = [expressions.evaluate(frame, key) for key in key_nodes], contents(subject)
             if name:
                 frame.place(name).store(new_box(dict, {k: item for k, item in entries.items() if k not in keys}))
             return all(key in entries for key in keys) and _each(frame, parts, [entries[key] for key in keys])
         case ast.MatchClass(cls_node, positional, names, named):
-            cls = expressions.evaluate(frame, cls_node)
+            cls = cast(type, expressions.evaluate(frame, cls_node))
             if not issubclass(kind, cls):
                 return False
             if cls in _MATCH_THEMSELVES:

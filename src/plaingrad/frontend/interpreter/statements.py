@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import bisect
-import functools
 import importlib
 from collections.abc import Callable, Sequence
+from functools import partial
+from types import ModuleType
+from typing import cast
 
 from plaingrad.frontend.control import branches, exceptions, loops
 from plaingrad.frontend.control.backtracking import attempt
@@ -27,9 +29,9 @@ from plaingrad.frontend.state.hints import Restage
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import Attempt, resolve, session
 from plaingrad.frontend.syntax.scopes import assigned
-from plaingrad.frontend.values.objects import UNBOUND
+from plaingrad.frontend.values.objects import UNBOUND, Value
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array
 
 
 def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
@@ -39,7 +41,7 @@ def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
         frame.enter(statement := block[len(starts)])
         starts.append(Attempt())
         try:
-            attempt(functools.partial(_run, frame, statement), functools.partial(_run_in_python, frame, statement))
+            attempt(partial(_run, frame, statement), partial(_run_in_python, frame, statement))
         except Restage as restage:
             earlier = bisect.bisect(starts, restage.since, key=lambda start: start.start)
             if not earlier or starts[earlier - 1].start < session().hints.irreversible:
@@ -129,19 +131,16 @@ def _run_arm(frame: Frame, node: ast.stmt, block: Sequence[ast.stmt]) -> None:
 
 def _augment(frame: Frame, node: ast.AugAssign) -> None:
     load: Callable[[], Value]
-    store: Callable[[Value], None]
+    store: Callable[[Value], object]
     match node.target:
         case ast.Subscript(owner, index):
             operands = evaluate_indexed(frame, owner), evaluate(frame, index)
-            load, store = (
-                functools.partial(operators.get_item, *operands),
-                functools.partial(operators.set_item, *operands),
-            )
+            load, store = partial(operators.get_item, *operands), partial(operators.set_item, *operands)
         case ast.Attribute(owner, name):
             operands = evaluate(frame, owner), frame.environment.mangle(name)
-            load, store = functools.partial(attributes.get, *operands), functools.partial(attributes.set_, *operands)
+            load, store = partial(attributes.get, *operands), partial(attributes.set_, *operands)
         case target:
-            load, store = functools.partial(evaluate, frame, target), functools.partial(assign, frame, target)
+            load, store = partial(evaluate, frame, target), partial(assign, frame, target)
     frame.enter(node.target)
     current, operand = load(), evaluate(frame, node.value)
     frame.enter(node)
@@ -262,8 +261,6 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
             static_attributes.require_imported(alias.name if alias.asname else top)
             frame.place(alias.asname or top).store(module if alias.asname else importlib.import_module(top))
         else:
-            module = interop.run(
-                __import__, node.module or "", frame.environment.namespace, None, [alias.name], node.level
-            )
-            static_attributes.require_imported(module.__name__)
+            request = node.module or "", frame.environment.namespace, None, [alias.name], node.level
+            static_attributes.require_imported(cast(ModuleType, module := interop.run(__import__, *request)).__name__)
             frame.place(alias.asname or alias.name).store(attributes.get(resolve(module), alias.name))

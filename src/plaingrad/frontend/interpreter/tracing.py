@@ -20,31 +20,23 @@ from plaingrad.frontend.control import branches
 from plaingrad.frontend.operations import attributes, int_overflow, interop, operators
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.session import evaluator, session
-from plaingrad.frontend.syntax.source import TRACED
-from plaingrad.frontend.values.objects import (
-    UNBOUND,
-    Closure,
-    Intrinsic,
-    Keywords,
-    MutableObject,
-    PyObject,
-    StagedCallable,
-    is_static,
-)
+from plaingrad.frontend.syntax.source import TRACED, nested_codes
+from plaingrad.frontend.values.callables import Closure, Intrinsic, StagedCallable
+from plaingrad.frontend.values.objects import UNBOUND, Arguments, Keywords, MutableObject, PyObject, Value
+from plaingrad.frontend.values.queries import is_static, rebuilt
 from plaingrad.ir import Location, at, cursor
 from plaingrad.staging.errors import NeedsValue, Unsupported
-from plaingrad.staging.staged import Value
 
 _EXHAUSTING = (sum, min, max, sorted, math.fsum, math.prod)
 _WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "STORE_ATTR"}
 _STAGED_BUILTINS = (len, int, float, min, max, sum, print, round, any, all, isinstance)
 
 
-def trace(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def trace(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     code: CodeType = closure.original.__code__
-    instructions = [instruction for inner in _codes(code) for instruction in dis.get_instructions(inner)]
+    instructions = [instruction for inner in (code, *nested_codes(code)) for instruction in dis.get_instructions(inner)]
     changes = {i.opname for i in instructions if i.opname != "STORE_DEREF" or i.argval in code.co_freevars}
-    if changes & {*_WRITES, "STORE_DEREF"} or any(inner.co_exceptiontable and inner is code for inner in _codes(code)):
+    if changes & {*_WRITES, "STORE_DEREF"} or code.co_exceptiontable:
         raise Unsupported(f"{closure.name} has no source, and does more than compute")
     lent: list[tuple[Any, Any]] = []
 
@@ -64,7 +56,7 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     function.__kwdefaults__ = {name: lend(value) for name, value in closure.keyword_defaults.items()}
     arguments, keywords = list(map(lend, args)), {name: lend(value) for name, value in kwargs.items()}
 
-    def run() -> Value:
+    def run() -> Any:
         try:
             result = function(*arguments, **keywords)
         except NeedsValue as error:
@@ -86,10 +78,6 @@ def trace(closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value:
         return interop.run(run)
 
 
-def _codes(code: CodeType) -> list[CodeType]:
-    return [code, *(inner for const in code.co_consts if isinstance(const, CodeType) for inner in _codes(const))]
-
-
 def _identities(container: Any) -> list[Any]:
     return [
         (key, id(item)) for key, item in (container.items() if isinstance(container, dict) else enumerate(container))
@@ -101,7 +89,7 @@ def _real(value: Value) -> Any:
     if isinstance(value, StagedCallable | Intrinsic) or any(value is builtin for builtin in _STAGED_BUILTINS):
         return _Callable(value)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_real, value))
+        return rebuilt(type(value), map(_real, value))
     if not is_static(value) or _is_harmless(value):
         return interop.export(value)
     proxies = session().profile.seen.setdefault(TRACED, {})  # One for each object, which `is` may test.
@@ -123,7 +111,7 @@ def _is_harmless(value: Any) -> bool:
 
 def _unwrapped(value: Any) -> Any:
     if isinstance(value, tuple) and any(isinstance(item, _Module) for item in purity.leaves(value)):
-        return tuple.__new__(type(value), map(_unwrapped, value))
+        return rebuilt(type(value), map(_unwrapped, value))
     return value.target if isinstance(value, _Module) else value
 
 
@@ -164,6 +152,5 @@ class _Callable(_Module):
         # What is learnt of a call is kept under its node, so each instruction gets one.
         node = state.profile.seen.setdefault((caller.f_code, caller.f_lasti), ast.Pass())
         with state.stack.using(calls=state.stack.position, node=node):
-            if not branches.contain(lambda: results.append(call())):
-                raise branches.Diverged
+            branches.complete(lambda: results.append(call()))
         return _result(results[0])

@@ -7,7 +7,7 @@ import functools
 import inspect
 from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import containers, for_each, interop, memoised, operators, static_attributes
 from plaingrad.frontend.operations.library_calls import call_implementation, call_library
-from plaingrad.frontend.operations.recovery import perform
+from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import (
     MISSING,
     find_in_class,
@@ -29,35 +29,31 @@ from plaingrad.frontend.operations.special_methods import (
 )
 from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.reflection.purity import Memoised
-from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import is_library, is_users
+from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial, StagedCallable
 from plaingrad.frontend.values.objects import (
     RECIPES,
     UNBOUND,
-    Closure,
+    Arguments,
+    ContainerKind,
     Deferred,
-    Intrinsic,
     Keywords,
-    Method,
     MutableObject,
-    Partial,
     PyObject,
     Range,
-    StagedCallable,
+    Value,
     Variant,
-    class_of,
-    is_stand_in,
-    is_static,
 )
+from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static, rebuilt
 from plaingrad.ir import current_builder
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
-from plaingrad.staging.staged import Array, Scalar, Value, wrap
+from plaingrad.staging.staged import Array, Scalar, wrap
 
 # They make a string from any arguments, so they can wait until it is needed.
 _TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper", "lower", "strip", "rstrip", "replace"}
@@ -74,22 +70,16 @@ class Super:
     instance: Value
 
 
+@operation(
+    lambda value, name: Script.pure("getattr({}, {})", value, name, only_reads=not isinstance(value, MutableObject))
+)
 def get(value: Value, name: str) -> Value:
-    def stage() -> Value:
-        found = lookup(resolve(value), name)
-        if _may_be_unbound(found):
-            found = resolve(found)
-        if found is MISSING or found is UNBOUND:
-            kind = getattr(class_of(resolve(value)), "__name__", "")
-            exceptions.throw_now(AttributeError(f"{kind!r} object has no attribute {name!r}"))
-        return found
-
-    return perform(
-        stage,
-        lambda: Script(
-            "getattr({}, {})", (value, name), only_reads=not isinstance(value, MutableObject), changes=Changes.NOTHING
-        ),
-    )
+    found = lookup(resolve(value), name)
+    if _may_be_unbound(found):
+        found = resolve(found)
+    if found is MISSING or found is UNBOUND:
+        exceptions.throw_now(AttributeError(f"{class_name(resolve(value))!r} object has no attribute {name!r}"))
+    return found
 
 
 def lookup(value: Value, name: str) -> Value:
@@ -109,7 +99,7 @@ def lookup(value: Value, name: str) -> Value:
         return _of_instance(value, name)
     if containers.is_container(value) and not is_instance(value):
         if name in ("default_factory", "maxlen") and hasattr(class_of(value), name):
-            return value.flavour.option
+            return cast(ContainerKind, cast(MutableObject, value).flavour).option
         return Method(value, name) if hasattr(class_of(value), name) else MISSING
     match value:
         case Super(start, instance):
@@ -120,7 +110,7 @@ def lookup(value: Value, name: str) -> Value:
         case Closure() if name == "__name__":
             return value.name
         case Range() if name in ("start", "stop", "step"):
-            return getattr(value, name)
+            return cast(Value, getattr(value, name))
         case str() if name in _TEXT_METHODS:
             return Method(value, name)
     if not is_static(value) and not isinstance(value, Intrinsic):
@@ -138,7 +128,7 @@ def _of_numeric(value: Array | Scalar, name: str) -> Value:
         return MISSING
     _require_elements_only(value, name)
     if name in ("shape", "ndim", "dtype"):
-        return getattr(value, name)
+        return cast(Value, getattr(value, name))
     if name in hooks.properties:
         return interop.run(hooks.properties[name], value)
     if callable(getattr(class_of(value), name)):
@@ -148,7 +138,7 @@ def _of_numeric(value: Array | Scalar, name: str) -> Value:
 
 def _of_instance(value: Value, name: str) -> Value:
     cls = class_of(value) or object
-    state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else value.load()
+    state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else contents(value)
     if name == "__dict__" and isinstance(value, MutableObject) and cls.__dictoffset__:
         return _Attributes(value)
     if state.get(name, UNBOUND) is not UNBOUND and not _is_hidden(cls, name):
@@ -164,9 +154,8 @@ def _is_hidden(cls: type, name: str) -> bool:
     """Whether a descriptor of the class comes before an instance's own attribute."""
     require_same_layout(cls)
     found = inspect.getattr_static(cls, name, None)
-    return (
-        is_users(cls) and (isinstance(found, property) or _has_users_getter(found)) and inspect.isdatadescriptor(found)
-    )
+    has_getter = isinstance(found, property) or _has_users_getter(found)
+    return is_users(cls) and has_getter and inspect.isdatadescriptor(found)
 
 
 def _has_users_getter(found: Value) -> bool:
@@ -207,7 +196,7 @@ def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
         case classmethod() if name == "_make" and issubclass(cls, tuple):
             return Partial(adopt(prelude.records.make_tuple), (cls,))
         case classmethod() if is_library(found.__func__):
-            return getattr(cls, name)
+            return cast(Value, getattr(cls, name))
         case classmethod():
             return Partial(adopt(found.__func__), (cls,))
         case property() if not on_class:
@@ -232,79 +221,72 @@ def _refuse(name: str) -> Value:
     raise Unsupported(f"the attribute {name} is a descriptor that is not compiled")
 
 
-def store(instance: MutableObject, name: str, value: Value) -> None:
-    instance.overwrite({**instance.load(), name: value})
+def store(instance: Value, name: str, value: Value) -> None:
+    cast(MutableObject, instance).overwrite({**contents(instance), name: value})
 
 
 def set_(target: Value, name: str, value: Value) -> None:
-    def stage() -> None:
-        this = resolve(target)
-        if isinstance(this, ModuleType) and not is_library(this):
-            held_variables.global_place(vars(this), name).store(value)
-        elif isinstance(this, ModuleType):
-            session().profile.holds_variables = True
-            session().hints.learn([Hint(Decision.ESCAPE, (id(vars(this)), name))], "it is assigned")
-            raise Unsupported(f"it sets the attribute {name} of a library")
-        elif isinstance(this, Array) and name == "shape":
-            _reshape_in_place(this, value)
-        elif isinstance(this, Array) and name in ("dtype", "strides"):
-            raise WholeFunctionFallback(f"it sets the attribute {name} of an array")
-        elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
-            interop.library(setter, this, value)
-        elif isinstance(this, type) and not is_library(this):
-            session().hints.unshare(this)
-            session().profile.holds_variables = True
-            session().hints.learn([Hint(Decision.ESCAPE, (base, name)) for base in this.__mro__], "it is assigned")
-            raise Unsupported(f"it sets the attribute {name} of a class")
-        elif not isinstance(this, MutableObject) or not is_instance(this):
-            raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
-        elif plain_classes.is_frozen(this.kind):
-            exceptions.throw_now(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
-        elif isinstance(found := inspect.getattr_static(this.kind, name, None), property):
-            if found.fset is None:
-                exceptions.throw_now(AttributeError(f"property {name!r} has no setter"))
-            evaluator().call(adopt(found.fset), (this, value))
-        elif hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
-            _refuse(name)
-        else:
-            store(this, name, value)
-
     if isinstance(target, Deferred | StagedCallable) and source_of(target) is None:
         raise WholeFunctionFallback(
             f"it sets the attribute {name} of a function or an object that compiled code has made"
         )
     if isinstance(target, Array):  # Python would change the attribute of a copy.
-        stage()
+        _set(target, name, value)
     else:
-        perform(
-            stage,
-            lambda: Script(
-                "setattr({}, {}, {})",
-                (target, name, value),
-                gives=type(None),
-                changes=operators.changes_to(target),
-                keeps_arrays=_is_plain_store(target, name),
-            ),
-        )
+        perform(lambda: _set(target, name, value), lambda: _set_in_python(target, name, value))
 
 
-def _is_plain_store(target: Value, name: str) -> bool:
-    cls = class_of(target) or object
-    return plain_classes.is_plain(cls) and not hasattr(cls, name)
+def _set_in_python(target: Value, name: str, value: Value) -> Script:
+    cls, changes = class_of(target) or object, operators.changes_to(target)
+    keeps = plain_classes.is_plain(cls) and not hasattr(cls, name)
+    return Script("setattr({}, {}, {})", (target, name, value), gives=type(None), keeps_arrays=keeps, changes=changes)
+
+
+def _set(target: Value, name: str, value: Value) -> None:
+    this = resolve(target)
+    if isinstance(this, ModuleType) and not is_library(this):
+        held_variables.global_place(vars(this), name).store(value)
+    elif isinstance(this, ModuleType):
+        session().profile.holds_variables = True
+        session().hints.learn([Hint(Decision.ESCAPE, (id(vars(this)), name))], "it is assigned")
+        raise Unsupported(f"it sets the attribute {name} of a library")
+    elif isinstance(this, Array) and name == "shape":
+        _reshape_in_place(this, value)
+    elif isinstance(this, Array) and name in ("dtype", "strides"):
+        raise WholeFunctionFallback(f"it sets the attribute {name} of an array")
+    elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
+        interop.library(setter, this, value)
+    elif isinstance(this, type) and not is_library(this):
+        session().hints.unshare(this)
+        session().profile.holds_variables = True
+        session().hints.learn([Hint(Decision.ESCAPE, (base, name)) for base in this.__mro__], "it is assigned")
+        raise Unsupported(f"it sets the attribute {name} of a class")
+    elif not isinstance(this, MutableObject) or not is_instance(this):
+        raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
+    elif plain_classes.is_frozen(this.kind):
+        exceptions.throw_now(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+    elif isinstance(found := inspect.getattr_static(this.kind, name, None), property):
+        if found.fset is None:
+            exceptions.throw_now(AttributeError(f"property {name!r} has no setter"))
+        evaluator().call(adopt(found.fset), (this, value))
+    elif hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
+        _refuse(name)
+    else:
+        store(this, name, value)
 
 
 def _reshape_in_place(array: Array, shape: Value) -> None:
     """Every name for the array must see the new shape, so the object itself changes, which cannot be undone."""
     if array.cell.born < current_builder().born:
         raise WholeFunctionFallback("the shape of an array from outside this branch, loop or function is assigned")
-    view = interop.library(np.reshape, array, shape)
+    view = cast(Array, interop.library(np.reshape, array, shape))
     if view.cell is not array.cell:
         raise WholeFunctionFallback("the shape of an array that may not be contiguous is assigned")
     session().hints.irreversible = next(clock)
     array.steps, array.type = view.steps, view.type
 
 
-def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -> Value:
     if is_stand_in(receiver):
         return adapter_of(receiver).call_method(receiver, name, args, kwargs)
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
@@ -331,11 +313,12 @@ def call_method(receiver: Value, name: str, args: tuple[Value, ...], kwargs: Key
             raise Unsupported(f"the method {name} is not compiled")
         return call_implementation(hooks.methods[name], (receiver, *args), kwargs)
     if isinstance(receiver, tuple) and name in ("_replace", "_asdict"):
-        fields = dict(zip(receiver._fields, receiver))  # type: ignore[attr-defined]
+        record: Any = receiver
+        fields = dict(zip(record._fields, record))
         if name == "_asdict":
             return new_box(dict, fields)
-        interop.run(lambda: receiver._replace(**kwargs) and None)  # type: ignore[attr-defined]
-        return tuple.__new__(type(receiver), (fields | kwargs).values())
+        interop.run(lambda: record._replace(**kwargs) and None)
+        return rebuilt(type(receiver), (fields | kwargs).values())
     if containers.is_container(receiver):
         return containers.call_method(receiver, name, args, kwargs)
     if name == "__init__" and not args and not kwargs:
@@ -348,9 +331,8 @@ def _to_list(array: Array) -> Value:
         return prelude.run(prelude.methods.rows_as_lists, array)
     if isinstance(array.shape[0], int) and array.shape[0] <= for_each.SHORT:
         return interop.run(hooks.methods["tolist"], array)
-    return new_box(
-        list, Rows.of_numbers(convert(wrap(array.atom), np.dtype(type(array.dtype.type().item()))), weak=True)
-    )
+    column = convert(wrap(array.atom), np.dtype(type(array.dtype.type().item())))
+    return new_box(list, Rows.of_numbers(cast(Array, column), weak=True))
 
 
 def _call_string_method(text: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:

@@ -21,20 +21,20 @@ import numpy as np
 from numpy.random import get_state, set_state
 
 from plaingrad.frontend.fallback import errstates, scripts
-from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reflection import pure_names, purity
-from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import hint_here, hinted_here, resolve, session
-from plaingrad.frontend.values.objects import Keywords, MutableObject
+from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
+from plaingrad.frontend.values.queries import contents, items_in
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array
 
 _EXACT = (bool, operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge, operator.contains)
 
 
-def call(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     """The result of a function that is declared pure. Raises `Unsupported` unless the arguments are constants."""
     given = interop.constant(args), {name: interop.constant(value) for name, value in kwargs.items()}
     if not purity.is_pure_call(function, *given):
@@ -55,10 +55,7 @@ def call(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
     kept = [(sources[key], copy) for key, (_, copy) in copies.items() if key in sources]
     _note_sharing(result, real, (getattr(function, "__self__", function), given), kept)
     if must_recur:
-        operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
-        template = "{}(" + "{}, " * len(args) + "**{{{}: {}}}, " * len(kwargs) + ")"
-        script = Script(template, operands, True, type(None), spares_arrays=True, changes=Changes.STREAM)
-        scripts.execute(script, None)
+        scripts.execute(Script.output(*spell_call(function, args, kwargs)), None)
     return result
 
 
@@ -146,13 +143,10 @@ def _can_change(value: Any) -> bool:
 
 
 def _staged_arrays(value: Value) -> Iterator[Array]:
-    value = resolve(value)
-    contents = value.load() if isinstance(value, MutableObject) else value
-    if isinstance(contents, Array):
-        yield contents
-    elif isinstance(contents, tuple | list | dict):
-        for item in contents.values() if isinstance(contents, dict) else contents:
-            yield from _staged_arrays(item)
+    if isinstance(value := resolve(value), Array):
+        yield value
+    for item in items_in(contents(value)):
+        yield from _staged_arrays(item)
 
 
 def _arrays_in(root: Any) -> Iterator[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -18,18 +18,9 @@ from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.session import Attempt, Split, hint_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import dynamic_lists, item_references, layouts, mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.objects import (
-    Deferred,
-    Keywords,
-    MutableObject,
-    Range,
-    StagedCallable,
-    Variant,
-    class_of,
-    is_number,
-    is_static,
-    same,
-)
+from plaingrad.frontend.values.callables import StagedCallable
+from plaingrad.frontend.values.objects import Arguments, Deferred, Keywords, MutableObject, Range, Value, Variant
+from plaingrad.frontend.values.queries import class_name, class_of, contents, is_number, is_static, items_in, same
 from plaingrad.ir import INDEX
 from plaingrad.primitives.checks import CheckIndex, check
 from plaingrad.primitives.elementwise import less, subtract
@@ -37,30 +28,26 @@ from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.staging.errors import NeedsValue, Unsupported
-from plaingrad.staging.staged import Array, Scalar, Value, lift
+from plaingrad.staging.staged import Array, Int, Scalar, lift
 
 MOST_KEYS = 64  # A runtime key is compared with at most this many.
 ABSENT: Hashable = object()
 NEW_KEY = "a key that is a runtime value is added to it"
 
 # The methods that only move items about, and so work on staged items as they are.
-_MOVERS = {
+_MOVERS: dict[type, set[str]] = {
     list: {"append", "clear", "copy", "insert", "pop", "reverse"},
     dict: {"clear", "copy", "pop", "popitem", "setdefault"},
 }
 
 
-def is_container(value: Value) -> bool:
+def is_container(value: Value) -> TypeGuard[tuple[Value, ...] | MutableObject]:
     return isinstance(value, tuple) or (isinstance(value, MutableObject) and value.kind in (list, dict, set))
 
 
-def contents(value: Value) -> Any:
-    return value.load() if isinstance(value, MutableObject) else value
-
-
-def length(value: Value) -> Value:
+def length(value: Value) -> Int:
     if isinstance(value, Range):
-        return for_each.range_items(value).length
+        return cast(Int, for_each.range_items(value).length)
     items = contents(value)
     return items.length if isinstance(items, Rows) else len(items)
 
@@ -70,8 +57,12 @@ def key_of(value: Value) -> Hashable:
     if isinstance(value, tuple):
         return tuple(map(key_of, value))
     if isinstance(value, MutableObject | Array) and class_of(value) in (list, dict, set, np.ndarray):
-        exceptions.throw_now(TypeError(f"unhashable type: {getattr(class_of(value), '__name__', '')!r}"))
+        exceptions.throw_now(TypeError(f"unhashable type: {class_name(value)!r}"))
     return value if isinstance(value, StagedCallable) else interop.constant(value)
+
+
+def new_set(items: Iterable[Value]) -> MutableObject:
+    return new_box(set, dict.fromkeys(map(key_of, items)))
 
 
 def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable], Value]) -> Value:
@@ -96,26 +87,24 @@ def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable
 
 def _entry(box: MutableObject, key: Value, found: Hashable) -> Value:
     if found in box.load():
-        return box.load()[found]
+        return cast(Value, box.load()[found])
     if (missing := prelude.methods.METHODS.get((class_of(box) or dict, "__missing__"))) is not None:
         return prelude.run(missing, box, key)
     return exceptions.throw(Deferred(KeyError, KeyError, (key,)))
 
 
-def _position(index: Value, count: Value) -> Value:
+def _position(index: Value, count: Int) -> Int:
     """The index counted from the front, once it is in range."""
     if not is_number(index) or mixed_numbers.dtype_of(index).kind not in "biu":
         exceptions.throw_now(TypeError("list indices must be integers or slices"))
-    return interop.run(lambda: CheckIndex(0)(convert(index, INDEX), convert(count, INDEX)))
+    return cast(Int, interop.run(lambda: CheckIndex(0)(convert(index, INDEX), convert(count, INDEX))))
 
 
 def _store(box: MutableObject, new: Any, moves: bool = True) -> None:
     """Write a container. One from outside is written back, unless its length changes: then Python must hold it."""
     old, outside = box.load(), captured().boxes
     if box in outside and box.kind is list:  # It may be a row of a table from outside, of which we have a copy.
-        tables = [
-            other for other, (_, items) in outside.items() if isinstance(items, Rows) and not items.layout.tree.leaf
-        ]
+        tables = [table for table, (_, rows) in outside.items() if isinstance(rows, Rows) and not rows.layout.tree.leaf]
         session().hints.learn(Hint(Decision.REFER, origin) for table in tables for origin in table.origins)
     if box in outside and (isinstance(new, Rows) or len(new) != length(box)):
         if isinstance(old, dict) or not isinstance(new, Rows) or new.columns[0].type.shape[0] != _size(old):
@@ -131,27 +120,27 @@ def _size(items: Rows | list[Value]) -> Any:
 
 def get_item(collection: Value, index: Value) -> Value:
     if isinstance(collection, range | Range):
-        items = for_each.range_items(collection)
-        return items.item(_position(index, items.length))
+        numbers = for_each.range_items(collection)
+        return numbers.item(_position(index, cast(Int, numbers.length)))
     items, box = contents(collection), collection if isinstance(collection, MutableObject) else None
     if isinstance(items, dict):
         if class_of(collection) is set:
             exceptions.throw_now(TypeError("'set' object is not subscriptable"))
-        return with_key(items, index, lambda found: _entry(collection, index, found))
+        return with_key(items, index, lambda found: _entry(cast(MutableObject, box), index, found))
     if isinstance(index, slice):
         return _slice(box, index) if box else items[interop.constant(index)]
     if not isinstance(index, Scalar) and not isinstance(items, Rows):
         interop.run(operator.getitem, [None] * len(items) if box else (None,) * len(items), interop.export(index))
-        return items[index]
+        return cast(Value, items[index])
     position, causes = _position(index, length(collection)), frozenset[Hashable]()
     if not isinstance(items, Rows) and items and all(item is None for item in items):
         return None
     if not isinstance(items, Rows) and not (_are_numbers(items) and items):
-        causes = frozenset(session().hints.to_know(index.atom))
+        causes = frozenset(session().hints.to_know(lift(index).atom))
         if not is_long_and_uniform(collection):
             session().hints.learn(causes)
         if 0 < len(items) <= MOST_OPTIONS and not any(isinstance(item, Variant) for item in items):
-            return Variant(position, dict(enumerate(items)), exact=True) if len(items) > 1 else items[0]
+            return Variant(cast(Scalar, position), dict(enumerate(items)), True) if len(items) > 1 else items[0]
     table = _rows(items, box, causes)
     if box and table.layout.is_mutable and item_references.are_wanted(box) and table.layout.distinct:
         if items is not table and not isinstance(box, item_references.Reference):
@@ -165,7 +154,7 @@ def pick(sequence: Value, position: Value) -> Value:
     """The item at a position that is in range: a copy, unless that has proved wrong."""
     hint = hint_here(Decision.EXACT)
     if isinstance(position, Scalar) and isinstance(contents(sequence), list) and not session().hints.has(*hint):
-        if _is_uniform(items := sequence.load()):
+        if _is_uniform(items := contents(sequence)):
             return dynamic_lists.rows_of(items, None, frozenset([hint])).item(position, None, frozenset([hint]))
     return operators.get_item(sequence, position)
 
@@ -229,10 +218,10 @@ def _rows(items: Any, box: MutableObject | None, causes: dynamic_lists.Causes = 
     return dynamic_lists.rows_of(items, box, causes)
 
 
-def set_item(collection: Value, index: Value, value: Value) -> None:
-    if not hasattr(cls := class_of(collection) or object, "__setitem__"):
+def set_item(target: Value, index: Value, value: Value) -> None:
+    if not hasattr(cls := class_of(target) or object, "__setitem__"):
         exceptions.throw_now(TypeError(f"{cls.__name__!r} object does not support item assignment"))
-    items = collection.load()
+    items = (collection := cast(MutableObject, target)).load()
     if isinstance(items, dict):
         with_key(items, index, lambda key: _set_entry(collection, key, value))
     elif isinstance(index, slice) and same(index, slice(None)):
@@ -251,12 +240,9 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
         if isinstance(items, Rows) and item_references.is_there(collection, position, value):
             return None
         if isinstance(items, list) and not _are_numbers([*items, value]):
-            session().hints.learn(session().hints.to_know(index.atom))
-        table = (
-            dynamic_lists.rows_for(items, value, collection)
-            if isinstance(items, list) and items
-            else _rows(items, collection)
-        )
+            session().hints.learn(session().hints.to_know(lift(index).atom))
+        is_static_list = isinstance(items, list) and items
+        table = dynamic_lists.rows_for(items, value, collection) if is_static_list else _rows(items, collection)
         _store(collection, table.replaced(position, value, collection))
 
 
@@ -273,11 +259,7 @@ def _is_fixed(items: Any, index: Value) -> bool:
 
 
 def delete_item(collection: Value, index: Value) -> None:
-    if (
-        not isinstance(collection, MutableObject)
-        or not is_container(collection)
-        or class_of(collection) in (set, tuple)
-    ):
+    if not (isinstance(collection, MutableObject) and collection.kind in (list, dict)) or class_of(collection) is tuple:
         raise Unsupported("an item of a Python object is deleted")
     if isinstance(index, slice) and index.step is None and collection.kind is list:
         set_item(collection, index, ())
@@ -295,12 +277,12 @@ def static_items(sequence: Value) -> list[Value]:
 
 
 def binary(name: str, left: Value, right: Value) -> Value:
-    """The operator on containers, or `NotImplemented` if it does not treat them as such."""
+    """The operator on containers, or None if it does not treat them as such."""
     if isinstance(left, Array) or isinstance(right, Array):
-        return NotImplemented
+        return None
     if name == "mul" and is_number(left):
         left, right = right, left
-    left, right = (new_box(set, resolve(x.args[0]).load()) if dict_views.is_keys(x) else x for x in (left, right))
+    left, right = (new_box(set, dict_views.dict_of(x).load()) if dict_views.is_keys(x) else x for x in (left, right))
     if any(isinstance(x, MutableObject) and x.flavour for x in (left, right)):
         raise Unsupported("this operator is compiled only for plain lists, tuples and dicts")
     kinds = [tuple if isinstance(x, tuple) else x.kind if isinstance(x, MutableObject) else None for x in (left, right)]
@@ -310,28 +292,27 @@ def binary(name: str, left: Value, right: Value) -> Value:
         if kinds[0] is not kinds[1] and None not in map(class_of, (left, right)):
             return False
         if kinds[0] not in (tuple, list, dict, set):
-            compared = dataclasses.is_dataclass(kinds[0])
-            return (
-                prelude.run(prelude.records.equal_fields, left, right) if compared else operators.identical(left, right)
-            )
+            if dataclasses.is_dataclass(kinds[0]):
+                return prelude.run(prelude.records.equal_fields, left, right)
+            return operators.identical(left, right)
     if kinds[0] in (tuple, list) and name == "mul" and is_number(right):
         return _repeated(left, right)
     if kinds[0] is not kinds[1] or is_static((left, right)):
-        return NotImplemented
+        return None
     if kinds[0] is tuple and name == "add":
-        return (*left, *right)
+        return (*items_in(left), *items_in(right))
     if kinds[0] is list and name == "add":
         return prelude.run(prelude.methods.joined, left, right)
     if kinds[0] is dict and name == "or":
-        return new_box(dict, left.load() | right.load())
+        return new_box(dict, contents(left) | contents(right))
     if kinds[0] in (tuple, list) and name in ("eq", "lt", "le", "gt", "ge"):
         return prelude.run(prelude.methods.compare, getattr(operator, name), left, right)
     if kinds[0] in (dict, set):
         return interop.run(getattr(operator, f"__{name}__"), interop.constant(left), interop.constant(right))
-    return NotImplemented
+    return None
 
 
-def _repeated(sequence: Value, times: Value) -> Value:
+def _repeated(sequence: Value, times: Any) -> Value:
     if isinstance(contents(sequence), Rows):
         return prelude.run(prelude.methods.repeated, sequence, times)
     items = static_items(sequence)
@@ -343,7 +324,7 @@ def _repeated(sequence: Value, times: Value) -> Value:
     if isinstance(sequence, MutableObject) and long and items and _are_numbers(items):
         return prelude.run(prelude.methods.repeated, sequence, times)
     repeated = interop.run(operator.mul, tuple(range(len(items))), interop.constant(times))
-    items = [items[i] for i in repeated]
+    items = [items[i] for i in cast("tuple[int, ...]", repeated)]
     return new_box(list, items) if isinstance(sequence, MutableObject) else tuple(items)
 
 
@@ -356,18 +337,20 @@ def in_place(name: str, box: MutableObject, operand: Value) -> None:
         _store(box, result.load())
 
 
-def call_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_method(collection: Value, name: str, args: Arguments, kwargs: Keywords) -> Value:
     if (written := prelude.methods.METHODS.get((class_of(collection) or object, name))) is not None:
         return prelude.run(written, collection, *args, **kwargs)
     return call_plain_method(collection, name, args, kwargs)
 
 
-def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_plain_method(collection: Value, name: str, args: Arguments, kwargs: Keywords) -> Value:
     """The method of the tuple, list, dict or set as which the collection is held."""
-    kind = tuple if isinstance(collection, tuple) else collection.kind
+    kind = collection.kind if isinstance(collection, MutableObject) else tuple
     if (written := prelude.methods.METHODS.get((kind, name))) is not None:
         return prelude.run(written, collection, *args, **kwargs)
-    items = contents(collection)
+    if not isinstance(collection, MutableObject):
+        raise Unsupported(f"tuple.{name} is not compiled")
+    items = collection.load()
     if isinstance(items, Rows) and name in ("append", "pop", "copy") and len(args) == (name == "append"):
         return _grow_or_shrink(collection, items, name, args)
     if kind is list and name in prelude.methods.AT_RUN_TIME and not _is_fixed(items, args[:1]):
@@ -393,13 +376,13 @@ def call_plain_method(collection: Value, name: str, args: tuple[Value, ...], kwa
     return returned[0]
 
 
-def _grow_or_shrink(box: MutableObject, items: Rows, name: str, args: tuple[Value, ...]) -> Value:
+def _grow_or_shrink(box: MutableObject, items: Rows, name: str, args: Arguments) -> Value:
     if name == "copy":
         return new_box(list, items.copied(box), box.flavour)
     if name == "append":
-        return _store(box, items.appended(args[0], box), moves=False)
-    last = interop.run(
-        lambda: check(subtract(items.length, 1), less(0, items.length), IndexError, "pop from empty list")
-    )
+        _store(box, items.appended(args[0], box), moves=False)
+        return None
+    count = items.length
+    last = interop.run(lambda: check(subtract(count, 1), less(0, count), IndexError, "pop from empty list"))
     _store(box, items.shortened(box))
-    return items.item(last, box)
+    return items.item(cast(Int, last), box)

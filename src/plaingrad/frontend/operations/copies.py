@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from typing import TypeGuard, cast
 
 import numpy as np
 
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.state.session import new_box, resolve
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.objects import MutableObject, StagedCallable, is_numeric, is_static
+from plaingrad.frontend.values.callables import StagedCallable
+from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.frontend.values.queries import is_numeric, is_static, map_items, rebuilt
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
-from plaingrad.staging.staged import Array, Value, wrap_array
+from plaingrad.staging.staged import Array
 
 
 def shallow(value: Value) -> Value:
@@ -22,7 +25,7 @@ def shallow(value: Value) -> Value:
     if isinstance(value, tuple) or not _is_container(value):
         return value
     items = value.load()
-    contents = items.copied(value) if isinstance(items, Rows) else _mapped(items, lambda item: item)
+    contents = items.copied(value) if isinstance(items, Rows) else map_items(items, lambda item: item)
     return new_box(value.kind, contents, value.flavour)
 
 
@@ -34,24 +37,24 @@ def deep(value: Value) -> Value:
     def visit(part: Value) -> Value:
         part = resolve(part)
         if isinstance(part, tuple):
-            return tuple.__new__(type(part), map(visit, part))
+            return rebuilt(type(part), map(visit, part))
         if isinstance(part, Array):
             key = id(part) if part.steps else part.cell  # Two views are two objects, though they show the same.
             if key not in memo:
-                memo[key] = shallow(part)
-                places.setdefault(part.cell, memo[key].cell)
+                memo[key] = copy = cast(Array, shallow(part))
+                places.setdefault(part.cell, copy.cell)
             return memo[key]
         if not _is_container(part):
             return part
         if part not in memo:
             memo[part] = places[part] = box = new_box(part.kind, [], part.flavour)
-            box.value = visit_rows(items) if isinstance(items := part.load(), Rows) else _mapped(items, visit)
+            box.value = visit_rows(items) if isinstance(items := part.load(), Rows) else map_items(items, visit)
         return memo[part]
 
     def visit_rows(rows: Rows) -> Rows:
-        columns = tuple(wrap_array(column.atom) for column in rows.columns)
-        places.update({old.cell: new.cell for old, new in zip(rows.columns, columns)})
-        return Rows(rows.layout, columns)
+        copy = rows.detached()
+        places.update({old.cell: new.cell for old, new in zip(rows.columns, copy.columns)})
+        return copy
 
     result = visit(value)
     for old, new in places.items():
@@ -61,14 +64,10 @@ def deep(value: Value) -> Value:
     return result
 
 
-def _is_container(value: Value) -> bool:
+def _is_container(value: Value) -> TypeGuard[MutableObject]:
     """Whether it has contents to copy. Anything else that compiles is its own copy."""
     if is_numeric(value) or is_static(value) or isinstance(value, StagedCallable):
         return False
     if not isinstance(value, MutableObject) or any(hasattr(value.kind, name) for name in ("__copy__", "__deepcopy__")):
         raise Unsupported("a Python object is copied")
     return True
-
-
-def _mapped(items: Value, change: Callable[[Value], Value]) -> Value:
-    return {key: change(item) for key, item in items.items()} if isinstance(items, dict) else list(map(change, items))

@@ -13,29 +13,25 @@ import numpy as np
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.fallback import errstates, scripts
+from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import narrowed, session
 from plaingrad.frontend.structures import mixed_numbers
-from plaingrad.frontend.values.objects import (
-    Keywords,
-    Method,
-    MutableObject,
-    PyObject,
-    StagedCallable,
-    Variant,
-    is_numeric,
-)
+from plaingrad.frontend.structures.mixed_numbers import is_mixed, type_of, widened
+from plaingrad.frontend.values.callables import Method, StagedCallable
+from plaingrad.frontend.values.objects import Keywords, MutableObject, PyObject, Value, Variant
+from plaingrad.frontend.values.queries import is_numeric
 from plaingrad.ir import FLOAT, is_inexact
 from plaingrad.primitives.promotion import python_type
-from plaingrad.staging.staged import Value, lift
+from plaingrad.staging.staged import Array, Staged, lift
 
 _DIVISIONS = (operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.fmod, np.divmod, divmod)
 _WRAPPING = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs)
 _EXACT_WHEN_SMALL = (operator.add, operator.sub, operator.neg, operator.abs, np.add, np.subtract)
 
 
-def watch(result: Value, make_script: Callable[[], scripts.Script]) -> None:
+def watch(result: Value, make_script: Callable[[], Script]) -> None:
     """Have NumPy repeat the operation if its result looks like that of an error, and errors are to be handled."""
     if session().stack.is_in_library or not any(map(_is_numpys, _leaves(result))):
         return
@@ -43,9 +39,8 @@ def watch(result: Value, make_script: Callable[[], scripts.Script]) -> None:
         return
     script = make_script()
     operands = [leaf for operand in script.operands for leaf in _leaves(operand)]
-    if script.changes is not Changes.NOTHING or any(
-        isinstance(x, StagedCallable | PyObject | MutableObject) for x in operands
-    ):
+    has_objects = any(isinstance(x, StagedCallable | PyObject | MutableObject) for x in operands)
+    if has_objects or script.changes is not Changes.NOTHING:
         return
     function, *inputs = script.operands
     if not callable(function) or not any(map(is_numeric, operands)):
@@ -59,7 +54,7 @@ def watch(result: Value, make_script: Callable[[], scripts.Script]) -> None:
             return _any(list(map(test, part)))
         return _is_numpys(part) and interop.run(_is_suspect, function, inputs, lift(part), "under" in modes)
 
-    branches.branch(test(result), lambda: scripts.execute(again, None), lambda: None)
+    branches.branch(test(result), lambda: scripts.execute(again, None))
 
 
 def without_out(function: Value, args: list[Value], kwargs: Keywords) -> tuple[Any, Any] | None:
@@ -85,17 +80,13 @@ def _leaves(value: Value) -> Iterator[Value]:
     yield from [value] if parts is None else (leaf for part in parts for leaf in _leaves(part))
 
 
-def _any(flags: list[Value]) -> Value:
+def _any(flags: list[Any]) -> Value:
     return adopt(functools.reduce(operator.or_, flags, False))
 
 
-def _is_suspect(function: Any, inputs: list[Value], result: Value, minds_underflow: bool) -> Value:
+def _is_suspect(function: Any, inputs: list[Value], result: Staged, minds_underflow: bool) -> Value:
     given = [function.receiver] if isinstance(function, Method) else inputs
-    numbers = [
-        lift(mixed_numbers.widened(x))
-        for x in given
-        if mixed_numbers.is_mixed(x) or mixed_numbers.type_of(x) or hasattr(x, "cell")
-    ]
+    numbers = [lift(widened(x)) for x in given if is_mixed(x) or type_of(x) or isinstance(x, Array)]
     inexact = [x for x in numbers if is_inexact(x.dtype)]
     if is_inexact(result.dtype):
         may_underflow = minds_underflow and inexact and function not in _EXACT_WHEN_SMALL
@@ -104,5 +95,5 @@ def _is_suspect(function: Any, inputs: list[Value], result: Value, minds_underfl
         return np.any(np.equal(numbers[1], 0) | np.equal(numbers[1], -1))
     limits = np.iinfo(result.dtype)
     if function in _WRAPPING and not result.ndim:  # NumPy reports the overflow of ints only for scalars.
-        inexact = [function(*(mixed_numbers.cast(x, FLOAT) for x in numbers))]
+        inexact = [function(*(mixed_numbers.as_dtype(x, FLOAT) for x in numbers))]
     return _any([np.any(~((x.real >= limits.min) & (x.real < limits.max))) for x in inexact])

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import GeneratorType
+from typing import cast
 
 import numpy as np
 
@@ -23,17 +24,8 @@ from plaingrad.frontend.state.hints import Hint
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.objects import (
-    Deferred,
-    Lazy,
-    MutableObject,
-    Poison,
-    PyObject,
-    Range,
-    class_of,
-    is_static,
-    same,
-)
+from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Poison, PyObject, Range, Value
+from plaingrad.frontend.values.queries import class_name, class_of, is_static, same
 from plaingrad.ir import INDEX, at, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.checks import check
@@ -42,11 +34,12 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.ufuncs import floor_divide, maximum
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Array, Scalar, Staged, Value, wrap_array
+from plaingrad.staging.staged import Array, Int, Scalar, Staged, wrap_array
 
 Body = Callable[[Value], object]
 
 SHORT = 16  # A comprehension or a builtin over at most this many items is unrolled.
+_OPAQUE = (PyObject, Deferred, MutableObject)
 _BUSY = Poison("an iterator is used again after a loop has left it early", frozenset())
 
 
@@ -54,8 +47,8 @@ _BUSY = Poison("an iterator is used again after a loop has left it early", froze
 class Items:
     """An iterable with random access. A `length` of None is endless. With `unrolled`, items differ in kind."""
 
-    length: Value
-    item: Callable[[Value], Value]
+    length: Int | None
+    item: Callable[[Int], Value]
     unrolled: bool = False
     finish: Callable[[], None] = lambda: None  # What happens when the iterable finds that it has no more.
 
@@ -90,20 +83,20 @@ class Iterator(Lazy):
         return Items(length, lambda i: items.item(python_int(add(start, i))), items.unrolled)
 
 
-def python_int(value: Value) -> Value:
-    return adopt(Scalar(value.atom, weak=True))
+def python_int(value: Staged) -> Int:
+    return cast(Int, adopt(Scalar(value.atom, weak=True)))
 
 
 def range_items(numbers: range | Range) -> Items:
     start, stop, step = numbers.start, numbers.stop, numbers.step
 
-    def item(i: Value) -> Value:
+    def item(i: Int) -> Value:
         offset = i if same(step, 1) else python_int(multiply(step, i))
         return offset if same(start, 0) else python_int(add(start, offset))
 
     if isinstance(numbers, range):
         return Items(len(numbers), item)
-    if isinstance(step, Scalar):
+    if isinstance(step, Staged):
         count = floor_divide(add(subtract(stop, start), add(step, where(less(0, step), -1, 1))), step)
     else:
         span = subtract(stop, start) if step > 0 else subtract(start, stop)
@@ -115,15 +108,12 @@ def make_range(*args: Value) -> Value:
     bounds = [resolve(arg) for arg in args]
     if not any(isinstance(bound, Scalar | Array) for bound in bounds):
         return interop.run(range, *map(interop.export, bounds))
-    examples = [
-        np.ones((2,) * x.ndim, x.dtype)[()] if isinstance(x, Staged) else x for x in map(interop.export, bounds)
-    ]
-    interop.run(range, *examples)  # For its errors.
+    given = map(interop.export, bounds)  # `range` is tried on examples, for its errors.
+    interop.run(range, *[np.ones((2,) * x.ndim, x.dtype)[()] if isinstance(x, Staged) else x for x in given])
     ints = [python_int(convert(bound, INDEX)) for bound in bounds]
     start, stop, step = (0, *ints, 1) if len(ints) == 1 else (*ints, 1)[:3]
-    return Range(
-        start, stop, interop.run(lambda: check(step, not_equal(step, 0), ValueError, "range() arg 3 must not be zero"))
-    )
+    nonzero = interop.run(lambda: check(step, not_equal(step, 0), ValueError, "range() arg 3 must not be zero"))
+    return Range(start, stop, cast(Int, nonzero))
 
 
 def as_items(value: Value) -> Items | None:
@@ -134,25 +124,20 @@ def as_items(value: Value) -> Items | None:
         case Iterator():
             return value.rest()
         case Array():
-            return Items(operators.length(value), functools.partial(operators.get_item, value))
+            return Items(cast(Int, operators.length(value)), functools.partial(operators.get_item, value))
         case MutableObject() if value.kind is list:
             items = value.load()
             count = containers.length(value)
             long = isinstance(items, Rows) or containers.is_long_and_uniform(value)
-            return Items(
-                count,
-                functools.partial(_item_of_unchanged, value, count),
-                not long,
-                lambda: _require_length(value, count),
-            )
+            item = functools.partial(_item_of_unchanged, value, count)
+            return Items(count, item, not long, lambda: _require_length(value, count))
         case MutableObject() if value.kind in (dict, set):
             return _entries(value, lambda: tuple(value.load() if value.kind is dict else set(value.load())))
         case Deferred() if dict_views.is_view(value):
-            return _entries(resolve(value.args[0]), functools.partial(dict_views.items_of, value))
+            return _entries(dict_views.dict_of(value), functools.partial(dict_views.items_of, value))
         case tuple():
-            return Items(
-                len(value), functools.partial(operators.get_item, value), not containers.is_long_and_uniform(value)
-            )
+            long = containers.is_long_and_uniform(value)
+            return Items(len(value), functools.partial(operators.get_item, value), not long)
         case str() if containers.has_few_letters(value):
             return Items(len(value), functools.partial(operators.get_item, value))
         case str() | bytes() | frozenset() | enum.EnumType():
@@ -208,12 +193,10 @@ def _each(iterable: Value, body: Body, unroll_up_to: int) -> None:
         each(prelude.run(prelude.iterators.advanced, iterator) if by_hand else iterator, body, unroll_up_to)
     elif special_method(iterable, "__getitem__") is not None:
         each(prelude.run(prelude.iterators.indexed, iterable), body)
-    elif isinstance(iterable, PyObject | Deferred | MutableObject) or (
-        is_static(iterable) and hasattr(iterable, "__iter__")
-    ):
+    elif isinstance(iterable, _OPAQUE) or (is_static(iterable) and hasattr(iterable, "__iter__")):
         _each_in_python(iterable, body)
     else:
-        exceptions.throw_now(TypeError(f"{getattr(class_of(iterable), '__name__', '')!r} object is not iterable"))
+        exceptions.throw_now(TypeError(f"{class_name(iterable)!r} object is not iterable"))
 
 
 def _run_generator(generator: Iterator, body: Body) -> None:
@@ -238,9 +221,9 @@ def _each_in_python(iterable: Value, body: Body) -> None:
     changes = _changes_by_iterating(iterable)
     iterator = scripts.execute(Script("(x for x in {})", (iterable,), gives=GeneratorType, changes=changes), reason)
 
-    def iteration(_: Value, done: Exit) -> None:
+    def iteration(_: Int, done: Exit) -> None:
         item = scripts.execute(Script("next(zip({}), None)", (iterator,), only_reads=True, changes=changes), reason)
-        branches.branch(operators.identical(item, None), lambda: branches.leave(done), lambda: None)
+        branches.branch(operators.identical(item, None), lambda: branches.leave(done))
         body(operators.get_item(narrowed(item, lambda option: option is not None), 0))
 
     with_exit(lambda done: loops.counted(None, lambda i: iteration(i, done)))
@@ -309,7 +292,7 @@ def _as_tuple(iterable: PyObject) -> Value:
 def _unpack_starred(box: MutableObject, before: int, after: int) -> list[Value]:
     short = operators.binary("lt", containers.length(box), before + after)
     error = ValueError(f"not enough values to unpack (expected at least {before + after})")
-    branches.branch(short, lambda: exceptions.throw_now(error), lambda: None)
+    exceptions.throw_if(short, error)
     parts = [*range(before), slice(before, -after or None), *range(-after, 0)]
     return [operators.get_item(box, part) for part in parts]
 
@@ -318,17 +301,14 @@ def unpack(iterable: Value, count: int, star: int | None) -> Sequence[Value]:
     """The values for `count` targets, of which number `star` takes a list of what is left over."""
     if isinstance(iterable, PyObject):
         iterable = _as_tuple(iterable)
-    items = as_items(iterable) if isinstance(iterable, Array | MutableObject) and star is None else None
+    is_sequence = isinstance(iterable, Array | MutableObject)
+    items = as_items(iterable) if is_sequence and star is None else None
     if items is not None and isinstance(items.length, Scalar):
         wrong = operators.binary("ne", items.length, count)
         error = ValueError(f"wrong number of values to unpack (expected {count})")
-        branches.branch(wrong, lambda: exceptions.throw_now(error), lambda: None)
+        exceptions.throw_if(wrong, error)
         return [items.item(i) for i in range(count)]
-    if (
-        star is not None
-        and isinstance(iterable, Array | MutableObject)
-        and isinstance(operators.length(iterable), Scalar)
-    ):
+    if star is not None and is_sequence and isinstance(operators.length(iterable), Scalar):
         return _unpack_starred(collect(iterable), star, count - star - 1)
     values = to_list(iterable)
     if len(values) < count - (star is not None):

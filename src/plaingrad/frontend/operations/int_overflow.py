@@ -16,22 +16,23 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.operations import interop
-from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import promotion_hint
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures import mixed_numbers
-from plaingrad.frontend.values.objects import PyObject, is_number, is_numeric, is_static
+from plaingrad.frontend.values.objects import PyObject, Value
+from plaingrad.frontend.values.queries import is_number, is_numeric, is_static
 from plaingrad.ir import FLOAT, cursor, is_inexact
 from plaingrad.primitives.promotion import python_type
 from plaingrad.staging.errors import ComplexPower, IntOverflow, NegativeExponent, Outgrown
-from plaingrad.staging.staged import Scalar, Value
+from plaingrad.staging.staged import Scalar
 
 SAFE_BITS = 31  # Half of what there are, since an exponent is often twice the counter.
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
@@ -39,7 +40,7 @@ CONVERSIONS = (int, round, math.floor, math.ceil, math.trunc, math.isqrt)
 COUNTS = (math.factorial, math.comb, math.perm)
 
 # For floats near the operands, at least the size of the int that the function gives.
-_SIZES: dict[Any, Callable[..., Value]] = {
+_SIZES: dict[Any, Callable[..., Any]] = {
     **{function: function for function in (operator.add, operator.sub, operator.mul, operator.pow)},
     **dict.fromkeys((operator.neg, operator.abs, operator.floordiv, *CONVERSIONS), lambda x, *_: x),
     operator.lshift: lambda x, y: x * np.exp2(y),
@@ -77,7 +78,7 @@ def apply(function: Any, operands: Sequence[Value], native: Callable[..., Value]
     if function not in _SIZES or not is_python or not may_promote():
         return native(*operands)
     if function is operator.pow:
-        return _power(*operands, native)  # type: ignore[call-arg]
+        return _power(operands[0], operands[1], native)
     gives_int = function in COUNTS or (len(operands) == 1 if function in CONVERSIONS else _are_ints(operands))
     return _if_it_fits(function, operands, native) if gives_int else native(*operands)
 
@@ -86,8 +87,8 @@ def _are_ints(operands: Sequence[Value]) -> bool:
     return all(python_type(x) in (bool, int) or is_large(x) for x in operands)
 
 
-def _floats(numbers: Sequence[Value]) -> list[Value]:
-    return [mixed_numbers.cast(number, FLOAT) for number in numbers]
+def _floats(numbers: Sequence[Value]) -> list[Scalar]:
+    return [mixed_numbers.as_dtype(number, FLOAT) for number in numbers]
 
 
 def _if_it_fits(function: Any, operands: Sequence[Value], native: Callable[..., Value]) -> Value:
@@ -120,11 +121,11 @@ def _with_large(function: Any, operands: Sequence[Value], native: Callable[..., 
     if is_exact and not any(isinstance(x, PyObject) for x in operands):
         return native(*operands)
     if is_exact or _are_ints(others):
-        if function is operator.truediv and all(is_static(x) and abs(x) < 2**1000 for x in operands if is_large(x)):
-            return native(*(float(x) if is_large(x) else x for x in operands))
+        if function is operator.truediv and all(type(x) is int and abs(x) < 2**1000 for x in operands if is_large(x)):
+            return native(*(float(cast(int, x)) if is_large(x) else x for x in operands))
         return _in_python(function, operands, bool if is_exact else float if function is operator.truediv else None)
     if all(is_numeric(x) and is_inexact(mixed_numbers.dtype_of(x)) for x in others):
-        return native(*(_as_float(x) if is_large(x) else x for x in operands))
+        return native(*(_as_float(cast(int, x)) if is_large(x) else x for x in operands))
     return native(*operands)
 
 
@@ -134,8 +135,8 @@ def _as_float(number: Value) -> Value:
 
 def _in_python(function: Any, operands: Sequence[Value], gives: type | None = None) -> Value:
     # The last operand keeps this site from taking the types of another. Until it runs, it then adds no variant.
-    template, named = "{}(" + "{}, " * len(operands) + ")", (function, *operands, session().stack.node)
-    return scripts.execute(scripts.Script(template, named, True, gives, changes=Changes.NOTHING), None)
+    template, named = spell_call(function, operands, {})
+    return scripts.execute(Script.pure(template, *named, session().stack.node, gives=gives), None)
 
 
 def keep_exact(number: Value, most_iterations: float) -> None:

@@ -17,12 +17,13 @@ from plaingrad.frontend.state.session import Attempt, evaluator, holds, resolve,
 from plaingrad.frontend.structures.dynamic_lists import Rows, in_dtype, require_or_retry
 from plaingrad.frontend.structures.layouts import Layout, Maybe, Table, types_in
 from plaingrad.frontend.structures.mixed_numbers import dtype_of_array
-from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, PyObject, Range, is_static
+from plaingrad.frontend.values.objects import Deferred, Flag, Lazy, MutableObject, PyObject, Range, Value
+from plaingrad.frontend.values.queries import is_static, map_items, rebuilt
 from plaingrad.ir import FLOAT
 from plaingrad.primitives.elementwise import bitwise_or, equal, less
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Scalar, Value, wrap
+from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift, wrap
 
 
 def export(value: Value) -> Any:
@@ -30,18 +31,13 @@ def export(value: Value) -> Any:
     value = resolve(value)
     match value:
         case tuple():
-            return tuple.__new__(type(value), map(export, value))
+            return rebuilt(type(value), map(export, value))
         case slice():
             return slice(*map(export, (value.start, value.stop, value.step)))
         case MutableObject() if value.kind in (list, dict, set):
-            contents = value.load()
-            if isinstance(contents, Rows):
-                return _as_array(contents, value)
-            return (
-                {key: export(item) for key, item in contents.items()}
-                if value.kind is dict
-                else value.kind(map(export, contents))
-            )
+            if isinstance(held := value.load(), Rows):
+                return _as_array(held, value)
+            return set(map(export, held)) if value.kind is set else map_items(held, export)
         case enum.IntEnum():
             return int(value)
         case Range():
@@ -59,13 +55,13 @@ def export(value: Value) -> Any:
     return value
 
 
-def _as_array(rows: Rows, box: MutableObject) -> Value:
+def _as_array(rows: Rows, box: MutableObject) -> Staged | list[Staged]:
     """What `np.array` makes of the list. An empty one has no items to give it their shape and dtype."""
     is_plain = rows.layout.tree.leaf and rows.columns[0].ndim == 1 and rows.columns[0].dtype == FLOAT
     if not (is_plain or rows.has_items or has_items(rows.length)):
         return []
 
-    def stacked(layout: Layout, columns: Sequence[Array], axis: int) -> Value:
+    def stacked(layout: Layout, columns: Sequence[Array], axis: int) -> Staged:
         tree = layout.tree
         if types_in(layout):
             return stacked_types(layout, columns)
@@ -76,23 +72,23 @@ def _as_array(rows: Rows, box: MutableObject) -> Value:
         if tree.kind is None or not issubclass(tree.kind, tuple | list | Table) or not tree.children:
             return refuse("a list of containers whose length is a runtime value")
         parts = [stacked(child, columns[part], axis + (tree.kind is Table)) for child, part in layout.children()]
-        return parts[0] if tree.kind is Table else hooks.dispatch(np.stack, parts, axis=axis)
+        return parts[0] if tree.kind is Table else lift(hooks.dispatch(np.stack, parts, axis=axis))
 
     return stacked(rows.layout, rows.columns, 1)
 
 
-def has_items(length: Value) -> bool:
+def has_items(length: Int) -> bool:
     """For an operation whose type depends on it."""
-    return holds((length.atom, "has items"), lambda: less(0, length)) if isinstance(length, Scalar) else length > 0
+    return holds((length.atom, "has items"), lambda: less(0, length)) if isinstance(length, Staged) else length > 0
 
 
-def stacked_types(layout: Layout, columns: Sequence[Array]) -> Value:
+def stacked_types(layout: Layout, columns: Sequence[Array]) -> Staged:
     """The column of numbers or arrays of several types, in the dtype that NumPy finds for those that it has."""
     types = types_in(layout)
 
-    def has(dtype: np.dtype[Any]) -> Value:
+    def has(dtype: np.dtype[Any]) -> Flag:
         tests = [equal(columns[1], type.tag) for type in types if type.dtype == dtype]
-        return hooks.dispatch(np.any, functools.reduce(bitwise_or, tests))
+        return lift(hooks.dispatch(np.any, functools.reduce(bitwise_or, tests)))
 
     return wrap(in_dtype(columns, dtype_of_array((columns[0].cell,), (), [type.dtype for type in types], has)).atom)
 
@@ -105,11 +101,9 @@ def constant(value: Value) -> Any:
             case Scalar() | Array():
                 return part.static()
             case tuple():
-                return tuple.__new__(type(part), map(fix, part))
-            case list():
-                return list(map(fix, part))
-            case dict():
-                return {key: fix(item) for key, item in part.items()}
+                return rebuilt(type(part), map(fix, part))
+            case list() | dict():
+                return map_items(part, fix)
             case slice():
                 return slice(*map(fix, (part.start, part.stop, part.step)))
         return part

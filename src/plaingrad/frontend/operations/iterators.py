@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import cast
 
 from plaingrad.frontend import prelude
 from plaingrad.frontend.control import branches, exceptions
@@ -23,12 +24,13 @@ from plaingrad.frontend.state.owners import Exit
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.layouts import Table
-from plaingrad.frontend.values.objects import DEAD, ContainerKind, MutableObject, same
+from plaingrad.frontend.values.objects import DEAD, ContainerKind, MutableObject, Value
+from plaingrad.frontend.values.queries import same
 from plaingrad.primitives.elementwise import add, subtract
 from plaingrad.primitives.ufuncs import minimum
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Int
 
 
 def make_zip(*iterables: Value, strict: Value = False) -> Value:
@@ -42,9 +44,7 @@ def make_zip(*iterables: Value, strict: Value = False) -> Value:
     lengths = [items.length for items in known if items.length is not None]
     for other in lengths[1:] if strict else ():
         error = ValueError("zip() arguments have different lengths")
-        branches.branch(
-            operators.binary("ne", lengths[0], other), functools.partial(exceptions.throw_now, error), lambda: None
-        )
+        exceptions.throw_if(operators.binary("ne", lengths[0], other), error)
     length = functools.reduce(lambda a, b: python_int(minimum(a, b)), lengths) if lengths else None if sources else 0
     if None not in found:
         return Iterator(
@@ -57,7 +57,7 @@ def make_zip(*iterables: Value, strict: Value = False) -> Value:
         def iteration(item: Value, done: Exit) -> None:
             i = count.value
             if length is not None:
-                branches.branch(operators.binary("ge", i, length), lambda: branches.leave(done), lambda: None)
+                branches.branch(operators.binary("ge", i, length), lambda: branches.leave(done))
             count.store(python_int(add(i, 1)))
             body(tuple(item if items is None else items.item(i) for items in found))
 
@@ -134,7 +134,7 @@ def take_next(iterator: Value, default: Value = DEAD) -> Value:
         return exceptions.throw_now(StopIteration()) if default is DEAD else default
 
     if (items := iterator.items) is not None:
-        position = resolve(iterator.position.value)
+        position = cast(Int, resolve(iterator.position.value))
 
         def advance() -> Value:
             iterator.position.store(python_int(add(position, 1)))
@@ -154,4 +154,4 @@ def take_next(iterator: Value, default: Value = DEAD) -> Value:
         result.store(exhausted())
 
     with_exit(search)
-    return result.value
+    return cast(Value, result.value)

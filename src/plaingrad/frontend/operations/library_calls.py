@@ -16,13 +16,15 @@ from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import hinted_here, resolve, session
 from plaingrad.frontend.syntax.source import public_name
-from plaingrad.frontend.values.objects import Intrinsic, Keywords, StagedCallable, is_static
+from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
+from plaingrad.frontend.values.objects import Arguments, Keywords, Value
+from plaingrad.frontend.values.queries import is_static
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
-from plaingrad.staging.staged import Staged, Value
+from plaingrad.staging.staged import Staged
 
 
-def with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Callable[..., Any]:
+def with_signature(function: Callable[..., Value], args: Arguments, kwargs: Keywords) -> Callable[..., Value]:
     """The function, if it takes these arguments. What it does not take is Python's to accept or refuse."""
     try:
         _signature(function).bind(*args, **kwargs)
@@ -34,14 +36,14 @@ def with_signature(function: Callable[..., Any], args: tuple[Value, ...], kwargs
 _signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 
-def call_implementation(implementation: Callable[..., Any], args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_implementation(implementation: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Value:
     keywords = {name: interop.export(value) for name, value in kwargs.items()}
     return interop.run(with_signature(implementation, args, kwargs), *map(interop.export, args), **keywords)
 
 
-def call_library(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     for adapter in ADAPTERS.values():
-        if (result := adapter.call_function(function, args, kwargs)) is not NotImplemented:
+        if (result := adapter.call_function(function, args, kwargs)) is not None:
             return result
     name = public_name(function) or call_effects.full_name(function)
     pure = purity.is_pure(function, kwargs)

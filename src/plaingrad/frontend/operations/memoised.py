@@ -23,16 +23,16 @@ from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.syntax.source import contents_of, is_library, nested_codes
-from plaingrad.frontend.values.objects import Keywords, class_of, is_static
+from plaingrad.frontend.values.objects import Arguments, Keywords, Value
+from plaingrad.frontend.values.queries import class_of, is_static
 from plaingrad.ir import Builder, Node, current_builder
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging import patches
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import outside_staging
-from plaingrad.staging.staged import Value
 
 
-def call(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     arguments, keywords = args, tuple(kwargs.items())
     if all(class_of(value) is int for value in map(resolve, (*args, *kwargs.values())) if not is_static(value)):
         arguments, keywords = interop.constant((arguments, keywords))

@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,26 +20,23 @@ from plaingrad.frontend.fallback.call_effects import HOLDERS
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import constant_folding, containers, dict_views, int_overflow, interop, widening
 from plaingrad.frontend.operations.library_calls import call_library
-from plaingrad.frontend.operations.recovery import perform
+from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import is_instance, special_method
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.objects import (
-    Deferred,
-    Lazy,
-    MutableObject,
-    PyObject,
-    Range,
-    StagedCallable,
-    Variant,
+from plaingrad.frontend.values.callables import StagedCallable
+from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, PyObject, Range, Value, Variant
+from plaingrad.frontend.values.queries import (
     class_of,
     is_number,
     is_numeric,
     is_stand_in,
     is_static,
+    map_items,
+    rebuilt,
     same,
 )
 from plaingrad.ir import BOOL, Const
@@ -47,7 +44,7 @@ from plaingrad.primitives.elementwise import invert
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import AliasConflict, Cell
-from plaingrad.staging.staged import Array, Scalar, Value, wrap
+from plaingrad.staging.staged import Array, Scalar, wrap
 
 BINARY: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -77,17 +74,12 @@ def _arithmetic(function: Callable[..., Any], *operands: Value) -> Value:
     return int_overflow.apply(function, operands, functools.partial(_evaluate, function))
 
 
+@operation(lambda name, left, right: Script.pure("{}({}, {})", special(name), left, right))
 def binary(name: str, left: Value, right: Value) -> Value:
     """The operator whose special method has this name."""
 
-    def stage() -> Value:
-        result = widening.operate(special(name), left, right)
-        return _binary(name, resolve(left), resolve(right)) if result is None else result
-
-    return perform(
-        stage,
-        lambda: Script("{}({}, {})", (special(name), left, right), only_reads=True, changes=Changes.NOTHING),
-    )
+    result = widening.operate(special(name), left, right)
+    return _binary(name, resolve(left), resolve(right)) if result is None else result
 
 
 def _binary(name: str, left: Value, right: Value) -> Value:
@@ -118,7 +110,7 @@ def _binary(name: str, left: Value, right: Value) -> Value:
         if any(x is None or type(x) is str for x in (left, right)):
             return name == "ne"
     result = containers.binary(name, left, right)
-    return _evaluate(special(name), left, right) if result is NotImplemented else result
+    return _evaluate(special(name), left, right) if result is None else result
 
 
 def _bits_of(name: str, left: int, right: int) -> int:
@@ -126,46 +118,39 @@ def _bits_of(name: str, left: int, right: int) -> int:
     return (abs(left).bit_length() - 1) * max(right, 0) if name == "pow" else right * (name == "lshift" and left != 0)
 
 
+def _update(template: str, function: Value, target: Value, *operands: Value, **facts: Any) -> Script:
+    return Script(template, (function, target, *operands), changes=changes_to(target), targets=(target,), **facts)
+
+
+@operation(lambda name, target, operand: _update("{}({}, {})", special(f"i{name}"), target, operand))
 def in_place(name: str, target: Value, operand: Value) -> Value:
-    def stage() -> Value:
-        if mixed_numbers.is_mixed(narrowed(target)):
-            return binary(name, target, operand)
-        left = resolve(target)
-        if (bound := special_method(left, f"__i{name}__")) is not None:
-            return evaluator().call(bound, (operand,))
-        if containers.is_container(left) and hasattr(class_of(left), f"__i{name}__"):
-            containers.in_place(name, left, resolve(operand))
-            return left
-        if name == "mul" and class_of(left) is class_of(operand) is int and not same(operand, -1):
-            int_overflow.keep_exact(left, 12)  # A running product, such as a factorial.
-            session().hints.must_restart |= not is_static(operand)
-        session().hints.unshare(left)
-        if isinstance(left, PyObject) and not int_overflow.is_large(left):
-            raise Unsupported("a Python object is updated in place")
-        if not isinstance(left, Array):
-            return binary(name, left, operand)
-        if (
-            errstates.present_settings().modes
-        ):  # NumPy can repeat the operation only on operands that it has not changed.
-            binary(name, left, operand)
-        return interop.library(special(f"i{name}"), *widening.as_operands(special(name), left, operand))
-
-    return perform(
-        stage,
-        lambda: Script(
-            "{}({}, {})", (special(f"i{name}"), target, operand), changes=changes_to(target), targets=(target,)
-        ),
-    )
+    if mixed_numbers.is_mixed(narrowed(target)):
+        return binary(name, target, operand)
+    left = resolve(target)
+    if (bound := special_method(left, f"__i{name}__")) is not None:
+        return evaluator().call(bound, (operand,))
+    if containers.is_container(left) and hasattr(class_of(left), f"__i{name}__"):
+        containers.in_place(name, cast(MutableObject, left), resolve(operand))
+        return left
+    if name == "mul" and class_of(left) is class_of(operand) is int and not same(operand, -1):
+        int_overflow.keep_exact(left, 12)  # A running product, such as a factorial.
+        session().hints.must_restart |= not is_static(operand)
+    session().hints.unshare(left)
+    if isinstance(left, PyObject) and not int_overflow.is_large(left):
+        raise Unsupported("a Python object is updated in place")
+    if not isinstance(left, Array):
+        return binary(name, left, operand)
+    if errstates.present_settings().modes:  # NumPy can repeat the operation only on operands that it has not changed.
+        binary(name, left, operand)
+    return interop.library(special(f"i{name}"), *widening.as_operands(special(name), left, operand))
 
 
+@operation(lambda name, operand: Script.pure("{}({})", special(name), operand))
 def unary(name: str, operand: Value) -> Value:
-    def stage() -> Value:
-        if (result := widening.operate(special(name), operand)) is not None:
-            return result
-        bound = special_method(resolve(operand), f"__{name}__")
-        return _arithmetic(special(name), resolve(operand)) if bound is None else evaluator().call(bound)
-
-    return perform(stage, lambda: Script("{}({})", (special(name), operand), only_reads=True, changes=Changes.NOTHING))
+    if (result := widening.operate(special(name), operand)) is not None:
+        return result
+    bound = special_method(resolve(operand), f"__{name}__")
+    return _arithmetic(special(name), resolve(operand)) if bound is None else evaluator().call(bound)
 
 
 def truth(value: Value) -> Value:
@@ -183,7 +168,7 @@ def truth(value: Value) -> Value:
             return truth(length(this))
         return isinstance(this, MutableObject | StagedCallable | Lazy) or _arithmetic(bool, this)
 
-    return perform(stage, lambda: Script("bool({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=bool))
+    return perform(stage, lambda: Script.pure("bool({})", value, gives=bool))
 
 
 def _has_length(value: Value) -> bool:
@@ -195,16 +180,14 @@ def negation(value: Value) -> Value:
     return Scalar(invert(flag).atom, weak=True) if isinstance(flag, Scalar) else not flag
 
 
+@operation(lambda value: Script.pure("len({})", value, gives=int))
 def length(value: Value) -> Value:
-    def stage() -> Value:
-        this = resolve(value)
-        if (bound := special_method(this, "__len__")) is not None:
-            return evaluator().call(bound)
-        if dict_views.is_view(this):
-            return len(dict_views.items_of(this))
-        return containers.length(this) if _has_length(this) else _evaluate(len, this)
-
-    return perform(stage, lambda: Script("len({})", (value,), only_reads=True, changes=Changes.NOTHING, gives=int))
+    this = resolve(value)
+    if (bound := special_method(this, "__len__")) is not None:
+        return evaluator().call(bound)
+    if dict_views.is_view(this):
+        return len(dict_views.items_of(this))
+    return containers.length(this) if _has_length(this) else _evaluate(len, this)
 
 
 def identical(left: Value, right: Value) -> Value:
@@ -229,9 +212,9 @@ def identical(left: Value, right: Value) -> Value:
         if isinstance(mine, MutableObject | Cell) and theirs in mine.twins:
             raise AliasConflict(mine.twins[theirs])
         captured().keep_apart(a, b)
-        return a is b or (isinstance(a, Array) and mine is theirs and _are_one_view(a, b))
+        return a is b or (isinstance(a, Array) and isinstance(b, Array) and mine is theirs and _are_one_view(a, b))
 
-    return perform(stage, lambda: Script("({}) is ({})", (left, right), changes=Changes.NOTHING, gives=bool))
+    return perform(stage, lambda: Script.pure("({}) is ({})", left, right, gives=bool, only_reads=False))
 
 
 def _are_one_view(a: Array, b: Array) -> bool:
@@ -246,53 +229,42 @@ def _are_one_view(a: Array, b: Array) -> bool:
     return True
 
 
+@operation(lambda collection, item: Script.pure("({1}) in ({0})", collection, item, gives=bool))
 def contains(collection: Value, item: Value) -> Value:
-    def stage() -> Value:
-        if dict_views.is_view(this := resolve(collection)):
-            this = resolve(this.args[0]) if dict_views.is_keys(this) else dict_views.items_of(this)
-        if (bound := special_method(this, "__contains__")) is not None:
-            return truth(evaluator().call(bound, (item,)))
-        if isinstance(this, Array):
-            return truth(interop.library(np.any, binary("eq", this, item)))
-        if is_static((this, resolve(item))):
-            return constant_folding.apply(operator.contains, this, resolve(item))
-        if isinstance(this, MutableObject) and this.kind in (dict, set):
-            return containers.with_key(this.load(), item, this.load().__contains__)
-        if isinstance(this, PyObject | Deferred | str):
-            raise Unsupported("a Python object is searched")
-        return prelude.run(prelude.methods.contains, this, item)
-
-    return perform(
-        stage,
-        lambda: Script("({1}) in ({0})", (collection, item), only_reads=True, changes=Changes.NOTHING, gives=bool),
-    )
+    if dict_views.is_view(this := resolve(collection)):
+        this = resolve(this.args[0]) if dict_views.is_keys(this) else dict_views.items_of(this)
+    if (bound := special_method(this, "__contains__")) is not None:
+        return truth(evaluator().call(bound, (item,)))
+    if isinstance(this, Array):
+        return truth(interop.library(np.any, binary("eq", this, item)))
+    if is_static((this, resolve(item))):
+        return constant_folding.apply(operator.contains, this, resolve(item))
+    if isinstance(this, MutableObject) and this.kind in (dict, set):
+        return containers.with_key(this.load(), item, this.load().__contains__)
+    if isinstance(this, PyObject | Deferred | str):
+        raise Unsupported("a Python object is searched")
+    return prelude.run(prelude.methods.contains, this, item)
 
 
+def _get_in_python(collection: Value, key: Value) -> Script:
+    return Script.pure("({})[{}]", collection, key, only_reads=isinstance(collection, PyObject | Array))
+
+
+@operation(_get_in_python)
 def get_item(collection: Value, key: Value) -> Value:
-    def stage() -> Value:
-        this = resolve(collection)
-        if (bound := special_method(this, "__getitem__")) is not None:
-            return evaluator().call(bound, (key,))
-        index = widening.as_index(key)
-        if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
-            return containers.get_item(this, resolve(index))
-        if indexer := is_static(this) and hooks.find_implementation(getattr(type(this), "__getitem__", None)):
-            return interop.run(indexer, this, interop.export(index))
-        if isinstance(this, str) and isinstance(resolve(index), Scalar) and containers.has_few_letters(this):
-            return containers.letter(this, resolve(index))
-        if is_static(this):
-            return constant_folding.apply(operator.getitem, this, interop.constant(index))
-        return interop.library(operator.getitem, this, _as_index(index))
-
-    return perform(
-        stage,
-        lambda: Script(
-            "({})[{}]",
-            (collection, key),
-            only_reads=isinstance(collection, PyObject | Array),
-            changes=Changes.NOTHING,
-        ),
-    )
+    this = resolve(collection)
+    if (bound := special_method(this, "__getitem__")) is not None:
+        return evaluator().call(bound, (key,))
+    index = widening.as_index(key)
+    if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
+        return containers.get_item(this, resolve(index))
+    if indexer := is_static(this) and hooks.find_implementation(getattr(type(this), "__getitem__", None)):
+        return interop.run(indexer, this, interop.export(index))
+    if isinstance(this, str) and isinstance(at := resolve(index), Scalar) and containers.has_few_letters(this):
+        return containers.letter(this, at)
+    if is_static(this):
+        return constant_folding.apply(operator.getitem, this, interop.constant(index))
+    return interop.library(operator.getitem, this, _as_index(index))
 
 
 def _as_index(index: Value) -> Value:
@@ -301,28 +273,21 @@ def _as_index(index: Value) -> Value:
     return tuple(containers.static_items(index)) if is_held else as_arrays(index)
 
 
-def set_item(collection: Value, index: Value, value: Value) -> None:
-    def stage() -> None:
-        this = resolve(collection)
-        if (bound := special_method(this, "__setitem__")) is not None:
-            evaluator().call(bound, (index, value))
-        elif containers.is_container(this):
-            containers.set_item(this, resolve(widening.as_index(index)), value)
-        else:
-            element = widening.as_element(value, this.dtype) if isinstance(this, Array) else value
-            interop.library(operator.setitem, this, _as_index(widening.as_index(index)), element)
+def _set_in_python(collection: Value, index: Value, value: Value) -> Script:
+    keeps = class_of(collection) in HOLDERS
+    return _update("{}({}, {}, {})", operator.setitem, collection, index, value, gives=type(None), keeps_arrays=keeps)
 
-    perform(
-        stage,
-        lambda: Script(
-            "{}({}, {}, {})",
-            (operator.setitem, collection, index, value),
-            gives=type(None),
-            changes=changes_to(collection),
-            keeps_arrays=class_of(collection) in HOLDERS,
-            targets=(collection,),
-        ),
-    )
+
+@operation(_set_in_python)
+def set_item(collection: Value, index: Value, value: Value) -> None:
+    this = resolve(collection)
+    if (bound := special_method(this, "__setitem__")) is not None:
+        evaluator().call(bound, (index, value))
+    elif containers.is_container(this):
+        containers.set_item(this, resolve(widening.as_index(index)), value)
+    else:
+        element = widening.as_element(value, this.dtype) if isinstance(this, Array) else value
+        interop.library(operator.setitem, this, _as_index(widening.as_index(index)), element)
 
 
 def changes_to(target: Value) -> Changes:
@@ -330,11 +295,9 @@ def changes_to(target: Value) -> Changes:
     return Changes.NEW_OBJECTS if is_new else Changes.ANYTHING
 
 
+@operation(lambda collection, index: Script("{}({}, {})", (operator.delitem, collection, index), gives=type(None)))
 def delete_item(collection: Value, index: Value) -> None:
-    def stage() -> None:
-        containers.delete_item(resolve(collection), resolve(index))
-
-    perform(stage, lambda: Script("{}({}, {})", (operator.delitem, collection, index), gives=type(None)))
+    containers.delete_item(resolve(collection), resolve(index))
 
 
 def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
@@ -367,14 +330,9 @@ def _snapshot(value: Value) -> Value:
         case Deferred():
             return Deferred(value.kind, value.function, tuple(map(_snapshot, value.args)))
         case tuple():
-            return tuple.__new__(type(value), map(_snapshot, value))
+            return rebuilt(type(value), map(_snapshot, value))
         case MutableObject():
-            contents = value.load()
-            if isinstance(contents, list):
-                contents = list(map(_snapshot, contents))
-            elif isinstance(contents, dict):
-                contents = {key: _snapshot(item) for key, item in contents.items()}
-            else:
-                contents = Rows(contents.layout, tuple(map(_snapshot, contents.columns)))
-            return new_box(value.kind, contents, value.flavour)
+            if isinstance(held := value.load(), Rows):
+                return new_box(value.kind, held.detached(), value.flavour)
+            return new_box(value.kind, map_items(held, _snapshot), value.flavour)
     return value

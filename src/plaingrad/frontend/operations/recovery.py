@@ -6,26 +6,29 @@ after:   y = py_execute("f(x)")
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+from typing import ParamSpec
 
 import numpy as np
 
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import float_errors
-from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import hint_here, session
-from plaingrad.frontend.values.objects import MutableObject
+from plaingrad.frontend.values.objects import MutableObject, Value
 from plaingrad.ir import NOWHERE, at, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array
 
 KEPT = "Python keeps this array, and it is written later"
+P = ParamSpec("P")
 
 
-def perform(stage: Callable[[], Value], script: Callable[[], scripts.Script]) -> Value:
+def perform(stage: Callable[[], Value], script: Callable[[], Script]) -> Value:
     """The result of `stage`, or else of the script that does the same in Python."""
     start = next(clock)
 
@@ -41,18 +44,21 @@ def perform(stage: Callable[[], Value], script: Callable[[], scripts.Script]) ->
     if isinstance(result, Array) and result.cell.born > start and result.cell not in (state := session()).heap.makers:
         state.heap.makers[result.cell] = hint = hint_here(Decision.ESCAPE)
         if state.hints.has(*hint):
-            return scripts.execute(
-                scripts.Script(
-                    "{}",
-                    (result,),
-                    gives=np.ndarray,
-                    spares_arrays=True,
-                    changes=Changes.NEW_OBJECTS,
-                    makes_object=True,
-                ),
-                KEPT,
-            )
+            return scripts.execute(Script.maker("{}", result, gives=np.ndarray, spares_arrays=True), KEPT)
     return made(result) if isinstance(result, MutableObject) and result.born > start else result
+
+
+def operation(script: Callable[..., Script]) -> Callable[[Callable[P, Value]], Callable[P, Value]]:
+    """Decorate a function that stages an operation with the script that Python runs if that fails."""
+
+    def decorate(stage: Callable[P, Value]) -> Callable[P, Value]:
+        @functools.wraps(stage)
+        def operate(*args: P.args, **kwargs: P.kwargs) -> Value:
+            return perform(functools.partial(stage, *args, **kwargs), functools.partial(script, *args, **kwargs))
+
+        return operate
+
+    return decorate
 
 
 def made(box: MutableObject) -> Value:

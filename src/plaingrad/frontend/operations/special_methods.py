@@ -11,8 +11,9 @@ from plaingrad.frontend.fallback import held_variables
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import is_users
-from plaingrad.frontend.values.objects import Closure, Intrinsic, Method, MutableObject, Partial, class_of, is_stand_in
-from plaingrad.staging.staged import Value
+from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
+from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.frontend.values.queries import class_of, is_stand_in
 
 MISSING: object = object()
 

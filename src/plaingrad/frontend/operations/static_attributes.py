@@ -9,22 +9,22 @@ import enum
 import inspect
 import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.fallback import held_variables, scripts
+from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import attributes, constant_folding
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class
 from plaingrad.frontend.reflection import purity
-from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import evaluator, session
 from plaingrad.frontend.syntax.source import is_library, is_users, package_of
-from plaingrad.frontend.values.objects import Intrinsic, PyObject
+from plaingrad.frontend.values.callables import Intrinsic
+from plaingrad.frontend.values.objects import PyObject, Value
 from plaingrad.staging import patches
-from plaingrad.staging.staged import Value
 
 _IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
@@ -35,7 +35,7 @@ def attribute(owner: Any, name: str) -> Value:
         return _of_module(owner, name)
     kind, own = type(owner), getattr(owner, "__dict__", {})
     if isinstance(owner, enum.EnumType) and (name in owner.__members__ or name == "__members__"):
-        return getattr(owner, name)
+        return cast(Value, getattr(owner, name))
     if isinstance(owner, type) and not inspect.isdatadescriptor(_find(kind, name)[1]):
         if is_users(_find(owner, name)[0]):
             return attributes.bind(find_in_class(owner, name), None, owner, name)
@@ -86,7 +86,7 @@ def _of_module(module: ModuleType, name: str) -> Value:
     if (
         isinstance(found, PyObject) and object in state.heap.changes_held
     ):  # Python may have replaced it, as `sys.stdout`.
-        return scripts.execute(scripts.Script("getattr({}, {})", (module, name), True, changes=Changes.NOTHING), None)
+        return scripts.execute(Script.pure("getattr({}, {})", module, name), None)
     return found
 
 

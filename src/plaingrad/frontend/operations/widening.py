@@ -13,7 +13,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,14 +22,24 @@ from plaingrad.frontend.operations import int_overflow, interop
 from plaingrad.frontend.state.session import narrowed
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.structures.mixed_numbers import NumberType, is_exact, is_mixed, options_of, type_of, widened
+from plaingrad.frontend.structures.mixed_numbers import (
+    NumberType,
+    dtype_of,
+    dtype_of_array,
+    is_exact,
+    is_mixed,
+    options_of,
+    type_of,
+    widened,
+)
 from plaingrad.frontend.syntax.source import package_of
-from plaingrad.frontend.values.objects import MutableObject, Variant, is_static, same
+from plaingrad.frontend.values.objects import Flag, MutableObject, Number, Value, Variant
+from plaingrad.frontend.values.queries import is_static, same
 from plaingrad.ir import FLOAT, is_inexact
 from plaingrad.primitives.elementwise import bitwise_or, equal
 from plaingrad.primitives.promotion import loop_dtypes, python_type
 from plaingrad.staging import hooks
-from plaingrad.staging.staged import Array, Scalar, Value
+from plaingrad.staging.staged import Array, Operand, Scalar, lift
 
 _COMPARISONS = {
     operator.lt: np.less, operator.le: np.less_equal, operator.gt: np.greater, operator.ge: np.greater_equal,
@@ -57,7 +67,7 @@ def operate(function: Callable[..., Any], *operands: Value) -> Value:
     result = interop.library(function, *(widened(x) if isinstance(x, Variant) else x for x in operands))
     if isinstance(result, Array):
         return result
-    return None if (None, None) in outcomes.values() else _number(operands, outcomes, result)
+    return None if (None, None) in outcomes.values() else _number(operands, outcomes, cast(Number, result))
 
 
 def as_operands(function: Callable[..., Any], *operands: Value) -> list[Value]:
@@ -100,7 +110,7 @@ def _outcome(function: Any, options: list[Value], wide: list[Value]) -> tuple[Nu
         return None
 
 
-def _constant_outcome(function: Any, options: list[Value], wide: list[Value]) -> tuple[NumberType | None, Any] | None:
+def _constant_outcome(function: Any, options: list[Any], wide: list[Any]) -> tuple[NumberType | None, Any] | None:
     if function is operator.pow and not all(isinstance(x, float) or abs(x) < 64 for x in options):
         return None
     exact, found = function(*options), function(*(type(w)(x) for x, w in zip(options, wide)))
@@ -112,7 +122,7 @@ def _converts_alike(ufunc: np.ufunc, options: Sequence[Value], wide: Sequence[Va
     dtypes = loop_dtypes(ufunc, wide)
     if loop_dtypes(ufunc, options) != dtypes:
         return False
-    through = [dtype if x is w else mixed_numbers.dtype_of(w) for x, w, dtype in zip(options, wide, dtypes)]
+    through = [dtype if x is w else dtype_of(w) for x, w, dtype in zip(options, wide, dtypes)]
     fit = (is_exact(x, to) for x, w, to in zip(options, wide, dtypes) if x is not w and to.kind in "iu")
     return all(fit) and all(first == to or is_exact(x, first) for x, first, to in zip(options, through, dtypes))
 
@@ -121,24 +131,24 @@ def _means_the_same(function: Any, options: Sequence[Value], wide: Sequence[Valu
     """Python's own operators differ from NumPy's: they raise, never wrap, and compare ints with floats exactly."""
     if not all(map(python_type, options)):
         return True
-    dtype = np.result_type(*map(mixed_numbers.dtype_of, options))
+    dtype = np.result_type(*map(dtype_of, options))
     if function in _COMPARISONS:
         return dtype.kind != "c" and all(is_exact(x, dtype) for x in options)
     if function in _BITWISE or (dtype.kind == "f" and (function in _RING or function is operator.abs)):
         return True
     if all(map(python_type, wide)):
-        return dtype == np.result_type(*map(mixed_numbers.dtype_of, wide))
+        return dtype == np.result_type(*map(dtype_of, wide))
     by_constant = function in _DIVISIONS and is_static(options[1]) and options[1] not in (0, -1)
     return by_constant and (dtype.kind == "f" or (dtype.kind == "i" and function is not operator.truediv))
 
 
-def _number(operands: Sequence[Value], outcomes: dict[tuple[int, ...], Any], result: Value) -> Value:
+def _number(operands: Sequence[Value], outcomes: dict[tuple[int, ...], Any], result: Number) -> Value:
     """The mixed number whose widened value is `result`."""
     values: dict[NumberType, list[Any]] = {}
     for type, constant in outcomes.values():
         values.setdefault(type, []).append(constant)
     constants = {t: cs[0] for t, cs in values.items() if all(c is not None and same(c, cs[0]) for c in cs)}
-    if any(type.dtype != mixed_numbers.dtype_of(result) for type in values.keys() - constants.keys()):
+    if any(type.dtype != dtype_of(result) for type in values.keys() - constants.keys()):
         return None
     if len(values) == 1:
         return adopt(mixed_numbers.with_tag(0, values, result, constants))
@@ -146,7 +156,7 @@ def _number(operands: Sequence[Value], outcomes: dict[tuple[int, ...], Any], res
     return mixed_numbers.with_tag(tag, sorted(values, key=lambda type: type.tag), result, constants)
 
 
-def _tag(operands: Sequence[Value], table: dict[tuple[int, ...], int]) -> Value:
+def _tag(operands: Sequence[Value], table: dict[tuple[int, ...], int]) -> Operand:
     """The tag of a result, given that for each combination of the operands' tags."""
     first, *others = {x.tag.atom: x.tag for x in operands if isinstance(x, Variant)}.values()
     if not others:
@@ -156,7 +166,7 @@ def _tag(operands: Sequence[Value], table: dict[tuple[int, ...], int]) -> Value:
         return mixed_numbers.select(first, {old: np.int64(tag) for (old,), tag in table.items()})
     if all(tag == max(tags) for tags, tag in table.items()):
         return mixed_numbers.promoted(first, *others)
-    rows: dict[int, dict[int, Value]] = {}
+    rows: dict[int, dict[int, Operand]] = {}
     for (a, b), tag in table.items():
         rows.setdefault(a, {})[b] = np.int64(tag)
     return mixed_numbers.select(first, {a: mixed_numbers.select(others[0], row) for a, row in rows.items()})
@@ -172,7 +182,7 @@ def by_value(number: Value) -> Value:
 
 
 def _is_of_kind(number: Value, kinds: str) -> bool:
-    return is_mixed(number) and all(mixed_numbers.dtype_of(option).kind in kinds for option in options_of(number))
+    return is_mixed(number) and all(dtype_of(option).kind in kinds for option in options_of(number))
 
 
 def as_index(index: Value) -> Value:
@@ -188,9 +198,8 @@ def as_element(number: Value, dtype: np.dtype[Any]) -> Value:
     """For a store into an array of this dtype."""
     if not _is_of_kind(number := narrowed(number), "biuf"):
         return number
-    return (
-        widened(number, dtype) if is_inexact(dtype) or all(is_exact(x, dtype) for x in options_of(number)) else number
-    )
+    fits = is_inexact(dtype) or all(is_exact(x, dtype) for x in options_of(number))
+    return widened(number, dtype) if fits else number
 
 
 def may_apply(function: Value, values: Sequence[Value]) -> bool:
@@ -234,7 +243,7 @@ def _for_numpy(function: Any, values: list[Value]) -> list[Value]:
 
     def alike(number: Value) -> Value:
         """A Python number differs from NumPy's of the same dtype only in giving way to a narrower one."""
-        own = {mixed_numbers.dtype_of(option) for option in options_of(number)} if is_mixed(number) else ()
+        own = {dtype_of(option) for option in options_of(number)} if is_mixed(number) else ()
         return widened(number) if len(own) == 1 and not (has_single if is_inexact(*own) else has_short) else number
 
     return [_as_sequence(value) if _items(value) is not None else alike(value) for value in values]
@@ -252,24 +261,20 @@ def _as_sequence(sequence: Value) -> Value:
     if not _has_mixed(leaves):
         return sequence
     variants = [leaf for leaf in leaves if isinstance(leaf, Variant)]
-    dtypes = [set(map(mixed_numbers.dtype_of, options_of(leaf))) for leaf in leaves]
+    dtypes = [set(map(dtype_of, options_of(leaf))) for leaf in leaves]
 
-    def has(dtype: np.dtype[Any]) -> Value:
-        tests = [
-            equal(x.tag, tag) for x in variants for tag, n in x.options.items() if mixed_numbers.dtype_of(n) == dtype
-        ]
-        return functools.reduce(bitwise_or, tests)
+    def has(dtype: np.dtype[Any]) -> Flag:
+        tests = [equal(x.tag, tag) for x in variants for tag, n in x.options.items() if dtype_of(n) == dtype]
+        return lift(functools.reduce(bitwise_or, tests))
 
     certain = [dtype for each in dtypes if len(each) == 1 for dtype in each]
-    dtype = mixed_numbers.dtype_of_array(
-        tuple(x.tag.atom for x in variants), certain, set().union(*dtypes) - {*certain}, has
-    )
+    dtype = dtype_of_array(tuple(x.tag.atom for x in variants), certain, set().union(*dtypes) - {*certain}, has)
     return _each_leaf(sequence, lambda leaf: widened(leaf, dtype) if isinstance(leaf, Variant) else leaf)
 
 
 def _items(value: Value) -> Sequence[Value] | None:
     """Those of a tuple, or of a list whose length is static."""
-    items = value.value if type(value) is MutableObject and value.kind is list else value
+    items: Any = value.value if type(value) is MutableObject and value.kind is list else value
     return items if type(items) in (list, tuple) else None
 
 
@@ -287,8 +292,6 @@ def _each_leaf(value: Value, change: Callable[[Value], Value], depth: int = 4) -
     changed = [_each_leaf(item, change, depth - 1) for item in items]
     if all(map(operator.is_, changed, items)):
         return value
-    return (
-        MutableObject(list, changed, value.origins, value.flavour)
-        if isinstance(value, MutableObject)
-        else tuple(changed)
-    )
+    if isinstance(value, MutableObject):
+        return MutableObject(list, changed, value.origins, value.flavour)
+    return tuple(changed)

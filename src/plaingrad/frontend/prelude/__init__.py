@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.prelude import functions, iterators, managers, methods, records, sampling
 from plaingrad.frontend.state.session import evaluator
+from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.objects import Value
 
 __all__ = ["FUNCTIONS", "functions", "iterators", "managers", "methods", "records", "run", "sampling"]
 
@@ -14,6 +16,6 @@ __all__ = ["FUNCTIONS", "functions", "iterators", "managers", "methods", "record
 FUNCTIONS: dict[Any, Any] = functions.FUNCTIONS | iterators.FUNCTIONS | methods.FUNCTIONS | records.FUNCTIONS
 
 
-def run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def run(function: Any, /, *args: Any, **kwargs: Any) -> Value:
     """Stage a call of one of these functions."""
-    return evaluator().invoke(adopt(function), args, kwargs)
+    return evaluator().invoke(cast(Closure, adopt(function)), args, kwargs)

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from plaingrad.frontend.state.hints import Hint, Position
-from plaingrad.frontend.values.objects import DEAD
+from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.ir import Atom, Builder
 from plaingrad.staging.places import Place, Shared
-from plaingrad.staging.staged import Value
 
 
 class ExitKind(enum.Enum):

@@ -10,13 +10,23 @@ from typing import Any, Protocol, TypeVar, cast
 
 from plaingrad.frontend.state.hints import Decision, Hint, Hints, Profile, retry_with
 from plaingrad.frontend.state.owners import CallStack, ControlFlow, ErrorModes, PythonHeap, Work
-from plaingrad.frontend.values.objects import Closure, ContainerKind, Keywords, MutableObject, Poison, Variant
+from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.objects import (
+    DEAD,
+    Arguments,
+    ContainerKind,
+    Keywords,
+    MutableObject,
+    Poison,
+    Value,
+    Variant,
+)
 from plaingrad.ir import Atom, Builder, Const, Location, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.checks import Check
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place, journal
-from plaingrad.staging.staged import Value, atom_of
+from plaingrad.staging.staged import atom_of
 
 
 class Split(BaseException):
@@ -35,18 +45,19 @@ class Decide(BaseException):
 
 
 T = TypeVar("T")
+Known = dict[Atom, frozenset[int]]  # As in `ControlFlow.known`.
 
 
 class Evaluator(Protocol):
     """The interpreter, as the layers below it see it."""
 
-    def call(self, function: Value, args: tuple[Value, ...] = (), kwargs: Keywords | None = None) -> Value:
+    def call(self, function: Value, args: Arguments = (), kwargs: Keywords | None = None) -> Value:
         """Stage a call of anything, which Python makes if it does not compile."""
 
-    def call_directly(self, function: Value, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    def call_directly(self, function: Value, args: Arguments, kwargs: Keywords) -> Value:
         """As `call`, but neither a function of the user's nor a transform is handed to Python whole."""
 
-    def invoke(self, closure: Closure, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+    def invoke(self, closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
         """Stage the body of a Python function on these arguments."""
 
 
@@ -101,7 +112,7 @@ def open_session(evaluator: Evaluator, profile: Profile) -> Iterator[Session]:
         current.session, journal.entries, cursor.builder, cursor.location = saved
 
 
-def narrowed(value: Any, test: Callable[[Any], bool] = lambda _: True, known: dict[Atom, Any] | None = None) -> Any:
+def narrowed(value: Value, test: Callable[[Value], bool] = lambda _: True, known: Known | None = None) -> Value:
     """`value` with only the options that it can have on this path, where they are known to pass the test too."""
     if not isinstance(value, Variant):
         return value
@@ -113,7 +124,7 @@ def narrowed(value: Any, test: Callable[[Any], bool] = lambda _: True, known: di
     return value if len(options) == len(value.options) else dataclasses.replace(value, options=options)
 
 
-def resolve(value: Any) -> Any:
+def resolve(value: Value) -> Value:
     """The value, for an operation that must look into it."""
     value = narrowed(value)
     if isinstance(value, Variant):
@@ -121,6 +132,13 @@ def resolve(value: Any) -> Any:
     if isinstance(value, Poison):
         session().hints.learn(value.causes, value.reason)
         raise Unsupported(value.reason)
+    return value
+
+
+def take(result: Place) -> Value:
+    """The value in a place that nothing will read again, and that no join need carry."""
+    value: Value = result.value
+    result.store(DEAD)
     return value
 
 

@@ -8,12 +8,12 @@ import itertools
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from plaingrad.frontend.state.hints import Decision, Hint, escapes, retry_with
-from plaingrad.frontend.state.session import narrowed, resolve, session
+from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.layouts import (
     Layout,
@@ -26,8 +26,9 @@ from plaingrad.frontend.structures.layouts import (
     layouts_of,
     types_in,
 )
-from plaingrad.frontend.structures.pytrees import Tree, children_of
-from plaingrad.frontend.values.objects import MutableObject, Variant, is_numeric, is_static
+from plaingrad.frontend.structures.pytrees import LEAF, children_of
+from plaingrad.frontend.values.objects import Flag, MutableObject, Value, Variant
+from plaingrad.frontend.values.queries import contents, is_numeric, is_static, rebuilt
 from plaingrad.ir import Size
 from plaingrad.ir.graph import size_atom
 from plaingrad.primitives.checks import check
@@ -38,12 +39,23 @@ from plaingrad.primitives.shapes import broadcast, empty, reshape
 from plaingrad.primitives.stacks import Push, pop
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift, size_of, staged_size, wrap_array
+from plaingrad.staging.staged import (
+    Array,
+    Int,
+    Operand,
+    Scalar,
+    Staged,
+    atom_of,
+    lift,
+    size_of,
+    staged_size,
+    wrap_array,
+)
 
 DIFFERENT_SHAPES = "the items of a list that is indexed at run time differ in shape"
 
 Causes = frozenset[Hashable]
-Shapes = Sequence[Sequence[Value]]
+Shapes = Sequence[Sequence[Int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +68,13 @@ class Rows:
 
     @staticmethod
     def of_numbers(column: Array, weak: bool = False) -> Rows:
-        return Rows(Layout(Tree(leaf=True), (Leaf(column.dtype, 0, weak),)), (column,))
+        return Rows(Layout(LEAF, (Leaf(column.dtype, 0, weak),)), (column,))
 
     @property
-    def length(self) -> Value:
+    def length(self) -> Int:
         return self.columns[0].shape[0]
 
-    def item(self, index: Value, box: MutableObject | None = None, causes: Causes = frozenset()) -> Value:
+    def item(self, index: Int, box: MutableObject | None = None, causes: Causes = frozenset()) -> Value:
         """A copy of the item at an index that is in range."""
         item = build(self.layout, [read_item(column, index) for column in self.columns])
         if self.layout.is_mutable:
@@ -89,7 +101,7 @@ class Rows:
         rows, leaves = self.widened(item, box)
         return rows._with([Push()(fitted(c, x.shape, box), x) for c, x in zip(rows.columns, leaves)], box, item, True)
 
-    def replaced(self, index: Value, item: Value, box: MutableObject) -> Rows:
+    def replaced(self, index: Int, item: Value, box: MutableObject) -> Rows:
         rows, leaves = self.widened(item, box)
         columns = [write_item(fitted(c, leaf.shape, box), index, leaf) for c, leaf in zip(rows.columns, leaves)]
         return rows._with(columns, box, item, True)
@@ -104,7 +116,11 @@ class Rows:
         """The same items, for another list."""
         return self._with([wrap_array(column.atom) for column in self.columns], box, None, self.has_items)
 
-    def widened(self, item: Value, box: MutableObject) -> tuple[Rows, list[Value]]:
+    def detached(self) -> Rows:
+        """A copy that may alias nothing."""
+        return Rows(self.layout, tuple(wrap_array(column.atom) for column in self.columns))
+
+    def widened(self, item: Value, box: MutableObject) -> tuple[Rows, list[Staged]]:
         """These rows in a layout that covers the item too, and its leaves."""
         try:
             layout = common_layout([self.layout, *layouts_of([item])])
@@ -118,9 +134,7 @@ class Rows:
             session().hints.learn(_ways_out(box, self.columns[0]), str(error))
             raise
 
-    def _with(
-        self, columns: list[Array], box: MutableObject | None, item: Value = None, has_items: bool = False
-    ) -> Rows:
+    def _with(self, columns: list[Array], box: MutableObject, item: Value = None, has_items: bool = False) -> Rows:
         if self.layout.is_mutable:
             causes = remedies(box, self.columns[0])
             for new, old in zip(columns, self.columns):
@@ -129,7 +143,7 @@ class Rows:
         return Rows(self.layout, tuple(columns), has_items)
 
 
-def build(layout: Layout, leaves: Sequence[Value]) -> Value:
+def build(layout: Layout, leaves: Sequence[Staged]) -> Value:
     """The item that has these leaves."""
     tree = layout.tree
     if tree.kind is None:
@@ -141,18 +155,16 @@ def build(layout: Layout, leaves: Sequence[Value]) -> Value:
         inner, part = list(layout.children())[1]
         return _or_none(Scalar(leaves[0].atom), build(inner, leaves[part]))
     if tree.kind is Table:
-        contents: Any = Rows(next(layout.children())[0], tuple(leaves))
+        held: Any = Rows(next(layout.children())[0], cast("tuple[Array, ...]", tuple(leaves)))
     else:
-        contents = [build(child, leaves[part]) for child, part in layout.children()]
+        held = [build(child, leaves[part]) for child, part in layout.children()]
         if issubclass(tree.kind, tuple):
-            return tuple.__new__(tree.kind, contents)
-        contents = contents if tree.kind is list else dict(zip(tree.keys, contents))
-    return MutableObject(
-        list if tree.kind is Table else tree.kind, contents, frozenset([session().stack.position]), tree.flavour
-    )
+            return rebuilt(tree.kind, held)
+        held = held if tree.kind is list else dict(zip(tree.keys, held))
+    return new_box(list if tree.kind is Table else tree.kind, held, tree.flavour)
 
 
-def _as_type(leaf: Value, type: mixed_numbers.NumberType) -> Value:
+def _as_type(leaf: Staged, type: mixed_numbers.NumberType) -> Value:
     return leaf if leaf.ndim else Scalar(leaf.atom, type.weak)
 
 
@@ -162,31 +174,31 @@ def _or_none(is_there: Scalar, item: Value) -> Variant:
     return Variant(where(is_there, item.tag, 0), {0: None, **item.options}, widened=item.widened)
 
 
-def in_dtype(leaves: Sequence[Value], dtype: np.dtype[Any]) -> Value:
+def in_dtype(leaves: Sequence[Staged], dtype: np.dtype[Any]) -> Staged:
     """Given the leaves or the columns of a number or an array, its value, if that fits the dtype."""
-    return convert(next((leaf for leaf in leaves[2:] if leaf.dtype == dtype), leaves[0]), dtype)
+    return lift(convert(next((leaf for leaf in leaves[2:] if leaf.dtype == dtype), leaves[0]), dtype))
 
 
-def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list[Value]:
+def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list[Staged]:
     """The inverse of `build`, for an item that the layout covers."""
     tree = layout.tree
     if tree.kind is Mixed and not layout.leaves[0].ndim:
         tag = lift(mixed_numbers.tag_of(narrowed(item)))
-        return [tag if n == 1 else mixed_numbers.widened(item, leaf.dtype) for n, leaf in enumerate(layout.leaves)]
+        return [lift(mixed_numbers.widened(item, x.dtype)) if n != 1 else tag for n, x in enumerate(layout.leaves)]
     if tree.kind is Maybe:
         return [lift(np.True_), *leaves_of(item, list(layout.children())[1][0], causes)]
     item = resolve(item)
     if tree.kind is Mixed:
-        return converted([item], layout_of(item), layout)
+        return converted([lift(item)], layout_of(item), layout)
     if tree.kind is None:
-        return [lift(convert(item, leaf.dtype)) for leaf in layout.leaves]
+        return [lift(convert(cast(Operand, item), leaf.dtype)) for leaf in layout.leaves]
     if tree.kind is Table:
-        return list(columns_of(item.load(), next(layout.children())[0], causes))
+        return list(columns_of(contents(item), next(layout.children())[0], causes))
     children = zip((children_of(item) or {}).values(), layout.children())
     return [leaf for child, (inner, _) in children for leaf in leaves_of(child, inner, causes)]
 
 
-def converted(columns: Sequence[Value], old: Layout, new: Layout) -> list[Value]:
+def converted(columns: Sequence[Staged], old: Layout, new: Layout) -> list[Staged]:
     """The columns of the same items in another layout that covers them."""
     if old.tree == new.tree:
         return list(columns)
@@ -259,7 +271,7 @@ def are_distinct(items: Sequence[Value], others: Sequence[Shared] = ()) -> bool:
     return True
 
 
-def fitted(column: Array, shape: Sequence[Value], box: MutableObject) -> Value:
+def fitted(column: Array, shape: Sequence[Int], box: MutableObject) -> Staged:
     """The column, for items of this shape, which it must be able to hold."""
     sizes: list[tuple[Size, Size]] = [(a, b) for a, b in zip(column.type.shape[1:], map(size_of, shape)) if a != b]
     if not sizes:
@@ -270,15 +282,15 @@ def fitted(column: Array, shape: Sequence[Value], box: MutableObject) -> Value:
     agree = functools.reduce(bitwise_and, (equal(a, b) for a, b in zip(column.shape[1:], shape)))
     length = column.shape[0]
     length = require_or_retry(bitwise_or(agree, equal(length, 0)), _ways_out(box, column), length)
-    return reshape(column, (size_of(length), *shape))
+    return lift(reshape(column, (size_of(length), *shape)))
 
 
-def require_or_retry(agree: Value, causes: Causes, value: Value = True, reason: str = DIFFERENT_SHAPES) -> Value:
+def require_or_retry(agree: Flag, causes: Causes, value: Int = True, reason: str = DIFFERENT_SHAPES) -> Staged:
     """The value, if the condition holds. If not, the call is staged again with other hints."""
     if not (hints := session().hints.untried(causes)):
         raise Unsupported(reason)
     session().profile.reasons |= dict.fromkeys(hints, reason)
-    return check(value, agree, retry_with(hints), "")
+    return lift(check(value, agree, retry_with(hints), ""))
 
 
 def layouts_in(items: Rows | Sequence[Value]) -> list[Layout]:
@@ -299,7 +311,7 @@ def as_rows(
     if isinstance(items, Rows):
         if items.layout.tree == layout.tree:
             return dataclasses.replace(items, layout=layout)
-        columns = converted(items.columns, items.layout, layout)
+        columns = columns_of(items, layout)
         if layout.is_mutable:
             _inherit_twins(columns, items.columns, remedies(box, items.columns[0]))
         return Rows(layout, tuple(columns), items.has_items)
@@ -321,7 +333,7 @@ def _inherit_twins(new: Sequence[Array], old: Sequence[Array], causes: Causes) -
 
 def columns_of(items: Rows | Sequence[Value], layout: Layout, causes: Causes = frozenset()) -> list[Array]:
     if isinstance(items, Rows):
-        return converted(items.columns, items.layout, layout)
+        return cast("list[Array]", converted(items.columns, items.layout, layout))
     if not items:
         return [empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype) for leaf in layout.leaves]
     if layout.tree.leaf and is_static(tuple(items)):
@@ -329,8 +341,8 @@ def columns_of(items: Rows | Sequence[Value], layout: Layout, causes: Causes = f
     return [_stack(values, causes) for values in zip(*(leaves_of(item, layout, causes) for item in items))]
 
 
-def _zeros(shape: Sequence[Value], dtype: np.dtype[Any]) -> Value:
-    return broadcast(lift(dtype.type(0)), shape)
+def _zeros(shape: Sequence[Int], dtype: np.dtype[Any]) -> Staged:
+    return lift(broadcast(lift(dtype.type(0)), shape))
 
 
 def _sparse_columns(items: Sequence[Value], layout: Layout, causes: Causes, shapes: Shapes | None) -> list[Array]:
@@ -344,17 +356,17 @@ def _sparse_columns(items: Sequence[Value], layout: Layout, causes: Causes, shap
     columns = [_zeros((len(items), *shape), leaf.dtype) for shape, leaf in zip(shapes, layout.leaves)]
     for n, leaves in present.items():
         columns = [write_item(column, n, leaf) for column, leaf in zip(columns, leaves)]
-    return columns
+    return cast("list[Array]", columns)
 
 
-def _stack(values: Sequence[Value], causes: Causes) -> Array:
+def _stack(values: Sequence[Staged], causes: Causes) -> Array:
     shape = values[0].shape
     for axis, sizes in enumerate(zip(*(value.type.shape for value in values))):
         if len({size for size in sizes if isinstance(size, int)}) > 1:
             raise Unsupported(DIFFERENT_SHAPES)
         for other in dict.fromkeys(size for size in sizes if size != sizes[0]):
             require_or_retry(equal(shape[axis], staged_size(other)), causes)
-    return Concatenate(0)(len(values), *(reshape(value, (1, *shape)) for value in values))  # type: ignore[no-any-return]
+    return cast(Array, Concatenate(0)(len(values), *(reshape(value, (1, *shape)) for value in values)))
 
 
 def rows_for(items: Sequence[Value], item: Value, box: MutableObject) -> Rows:

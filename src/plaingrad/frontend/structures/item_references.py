@@ -15,7 +15,8 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures import dynamic_lists
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.layouts import Layout, Mixed, Table, common_layout, composed, layout_of
-from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, MutableObject, same
+from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, MutableObject, Value
+from plaingrad.frontend.values.queries import rebuilt, same
 from plaingrad.ir import Atom
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
@@ -23,10 +24,10 @@ from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.indexing import POINT
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import AliasConflict, Cell, Shared, Stale
-from plaingrad.staging.staged import Array, Value, wrap
+from plaingrad.staging.staged import Array, Int, Staged, wrap
 
 # The way from a list to a part of an item: a runtime index at each table, and a child's number at each record.
-Path = tuple[int | tuple[Value], ...]
+Path = tuple[int | tuple[Int], ...]
 
 
 def are_wanted(box: MutableObject | None) -> bool:
@@ -39,20 +40,16 @@ def are_wanted(box: MutableObject | None) -> bool:
     return True in [session().hints.has(Decision.REFER, origin) for origin in box.origins]
 
 
-def item(box: MutableObject, index: Value) -> Value:
+def item(box: MutableObject, index: Int) -> Value:
     """The item at an index that is in range."""
     root, path = (box.root, box.path) if isinstance(box, Reference) else (box, ())
     return _part(root, (*path, (index,)))
 
 
-def is_there(box: MutableObject, index: Value, value: Value) -> bool:
+def is_there(box: MutableObject, index: Int, value: Value) -> bool:
     """Whether the value is a reference to that very item, as after `items[i] += ...`."""
-    return (
-        isinstance(value, Array | MutableObject)
-        and are_wanted(box)
-        and box.load().layout.distinct
-        and _is_unchanged(item(box, index), value)
-    )
+    is_referred_to = isinstance(value, Array | MutableObject) and are_wanted(box) and box.load().layout.distinct
+    return is_referred_to and _is_unchanged(item(box, index), value)
 
 
 def invalidate(box: MutableObject) -> None:
@@ -63,7 +60,7 @@ def invalidate(box: MutableObject) -> None:
             reference.store(Stale(reference.causes))
 
 
-def _locate(table: Rows, path: Path) -> tuple[Layout, range, list[Value]]:
+def _locate(table: Rows, path: Path) -> tuple[Layout, range, list[Int]]:
     """The layout at the end of the path, the numbers of its columns, and the index into each."""
     (index,), *rest = path  # type: ignore[misc]
     layout, numbers, indices = table.layout, range(len(table.columns)), [index]
@@ -81,7 +78,7 @@ def _with_part(layout: Layout, path: Path, part: Layout) -> Layout:
     return composed(layout.tree, children, layout.distinct)
 
 
-def _view(column: Array, indices: list[Value], exists: Atom | None = None) -> Array:
+def _view(column: Array, indices: list[Int], exists: Atom | None = None) -> Array:
     sizes = column.shape[len(indices) :]
     view = views.window(column, [POINT] * len(indices) + [1] * len(sizes), [*indices, *[0] * len(sizes)], sizes)
     return views.existing_if(exists, view)
@@ -94,7 +91,7 @@ def _part(root: MutableObject, path: Path, exists: Atom | None = None) -> Value:
     if tree.kind in (None, Mixed):
         return dynamic_lists.build(layout, [_view(table.columns[n], indices, exists) for n in numbers])
     if issubclass(tree.kind, tuple):
-        return tuple.__new__(tree.kind, [_part(root, (*path, n), exists) for n in range(len(tree.children))])
+        return rebuilt(tree.kind, [_part(root, (*path, n), exists) for n in range(len(tree.children))])
     kind = list if tree.kind is Table else tree.kind
     return Reference(root, path, kind, tree.flavour, dynamic_lists.remedies(root, table.columns[0]), exists)
 
@@ -134,9 +131,8 @@ class Reference(MutableObject):
         layout, numbers, indices = _locate(table, self.path)
         tree = layout.tree
         if tree.kind is Table:
-            return Rows(
-                next(layout.children())[0], tuple(_view(table.columns[n], indices, self.exists) for n in numbers)
-            )
+            columns = tuple(_view(table.columns[n], indices, self.exists) for n in numbers)
+            return Rows(next(layout.children())[0], columns)
         children = [_part(self.root, (*self.path, n), self.exists) for n in range(len(tree.children))]
         return children if tree.kind is list else dict(zip(tree.keys, children))
 
@@ -149,7 +145,7 @@ class Reference(MutableObject):
         else:
             self._set(self.path, MutableObject(self.kind, value, self.origins, self.flavour))
 
-    def set_item(self, index: Value, value: Value) -> None:
+    def set_item(self, index: Int, value: Value) -> None:
         """For an inner table, and an index that is in range."""
         if not _is_unchanged(item(self, index), value):
             self._set((*self.path, (index,)), value)
@@ -186,7 +182,7 @@ class Reference(MutableObject):
         if new != table.layout or any(a is not b for a, b in zip(columns, table.columns)):
             self.root.overwrite(Rows(new, tuple(columns), table.has_items))
 
-    def _conformed(self, leaf: Value, view: Array) -> Any:
+    def _conformed(self, leaf: Staged, view: Array) -> Atom:
         for mine, theirs in zip(leaf.shape, view.shape):
             if isinstance(mine, int) and isinstance(theirs, int):
                 if mine != theirs:

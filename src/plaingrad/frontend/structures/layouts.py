@@ -13,11 +13,12 @@ import numpy as np
 from plaingrad.frontend.state.session import narrowed, resolve
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.mixed_numbers import NumberType
-from plaingrad.frontend.structures.pytrees import Tree, children_of, differs_in_dtype
-from plaingrad.frontend.values.objects import MutableObject, is_number, is_static
+from plaingrad.frontend.structures.pytrees import LEAF, Tree, children_of, differs_in_dtype, node_like
+from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.frontend.values.queries import is_number, is_static
 from plaingrad.ir import BOOL, INDEX
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array
 
 LONGEST_RECORD = 4  # An inner list no longer than this keeps its ints among floats, as in `[step, loss]`.
 
@@ -96,11 +97,11 @@ def types_in(layout: Layout) -> tuple[NumberType, ...]:
 def of_types(types: Iterable[NumberType], ndim: int = 0) -> Layout:
     first, *others = types = sorted(set(types), key=lambda type: type.tag)
     if not others:
-        return Layout(Tree(leaf=True), (Leaf(first.dtype, ndim, first.weak),))
+        return Layout(LEAF, (Leaf(first.dtype, ndim, first.weak),))
     wide = np.result_type(*(type.dtype for type in types))
     rounded = dict.fromkeys(type.dtype for type in types if not mixed_numbers.can_hold(wide, type.dtype))
     leaves = Leaf(wide, ndim, False), Leaf(INDEX, 0, False), *(Leaf(dtype, ndim, False) for dtype in rounded)
-    return Layout(Tree(Mixed, tuple(types), (Tree(leaf=True),) * len(leaves)), leaves, distinct=not ndim)
+    return Layout(Tree(Mixed, tuple(types), (LEAF,) * len(leaves)), leaves, distinct=not ndim)
 
 
 def layout_of(item: Value) -> Layout:
@@ -117,8 +118,7 @@ def layout_of(item: Value) -> Layout:
         if not is_static(item):
             raise Unsupported("a list whose length is a runtime value holds a function or a Python object")
         return Layout(Tree(other=item), ())
-    kind, flavour = (item.kind, item.flavour) if isinstance(item, MutableObject) else (type(item), None)
-    return composed(Tree(kind, tuple(entries), flavour=flavour), list(map(layout_of, entries.values())))
+    return composed(node_like(item, entries), list(map(layout_of, entries.values())))
 
 
 def _as_table(items: Any) -> Layout | None:
@@ -160,7 +160,7 @@ def layouts_of(items: Any) -> list[Layout]:
 def _optional(layout: Layout) -> Layout:
     if layout.tree.kind is Maybe:
         return layout
-    tree = Tree(Maybe, (0, 1), (Tree(leaf=True), layout.tree))
+    tree = Tree(Maybe, (0, 1), (LEAF, layout.tree))
     return Layout(tree, (Leaf(BOOL, 0, weak=False), *layout.leaves), distinct=False)
 
 

@@ -12,17 +12,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
 from plaingrad.frontend.state.session import holds, narrowed, session
-from plaingrad.frontend.values.objects import Variant, is_number
+from plaingrad.frontend.values.objects import Flag, Number, Value, Variant
+from plaingrad.frontend.values.queries import is_number
 from plaingrad.ir import INDEX, Const
 from plaingrad.primitives.elementwise import Cast, equal, where
 from plaingrad.primitives.promotion import convert, python_type, result_dtype
 from plaingrad.primitives.ufuncs import maximum
-from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Staged, Value, atom_of
+from plaingrad.staging.staged import PYTHON_DTYPES, Operand, Scalar, Staged, atom_of, lift
 
 
 class NumberType(NamedTuple):
@@ -45,7 +46,7 @@ _TAGS = {type: tag for tag, type in enumerate(_ORDER, start=16)}  # The tags bel
 
 
 def dtype_of(number: Value) -> np.dtype[Any]:
-    return PYTHON_DTYPES.get(type(number)) or number.dtype
+    return PYTHON_DTYPES.get(type(number)) or cast("Staged | np.generic", number).dtype
 
 
 def type_of(value: Value) -> NumberType | None:
@@ -56,7 +57,7 @@ def type_of(value: Value) -> NumberType | None:
     return found if found in _TAGS else None
 
 
-def is_mixed(value: Value) -> bool:
+def is_mixed(value: Value) -> TypeGuard[Variant]:
     return isinstance(value, Variant) and all(map(type_of, value.options.values()))
 
 
@@ -73,9 +74,9 @@ def common_type(numbers: Iterable[Value]) -> NumberType:
     return NumberType(dtype, all(map(python_type, numbers)))
 
 
-def cast(number: Value, dtype: np.dtype[Any]) -> Scalar:
+def as_dtype(number: Value, dtype: np.dtype[Any]) -> Scalar:
     """The number in a dtype that may not hold it, which raises nothing."""
-    return Scalar(atom_of(number if dtype_of(number) == dtype else Cast(dtype)(number)))
+    return Scalar((lift(number) if dtype_of(number) == dtype else Cast(dtype)(cast(Number, number))).atom)
 
 
 def can_hold(dtype: np.dtype[Any], other: np.dtype[Any]) -> bool:
@@ -99,20 +100,20 @@ def widened(value: Value, dtype: np.dtype[Any] | None = None) -> Value:
     """Whichever number the value is, in this dtype, or else in the common type of all that it can be."""
     value = narrowed(value)
     if not isinstance(value, Variant):
-        return value if dtype is None else cast(value, dtype)
+        return value if dtype is None else as_dtype(value, dtype)
     numbers = {tag: option for tag, option in value.options.items() if type_of(option)}
     dtype, weak = common_type(numbers.values()) if dtype is None else (dtype, False)
     wide = value.widened
     if wide is not None and (wide.dtype == dtype or all(is_exact(number, wide.dtype) for number in numbers.values())):
-        return Scalar(cast(wide, dtype).atom, weak)
-    return Scalar(select(value.tag, {tag: cast(number, dtype) for tag, number in numbers.items()}).atom, weak)
+        return Scalar(as_dtype(wide, dtype).atom, weak)
+    return Scalar(atom_of(select(value.tag, {tag: as_dtype(n, dtype) for tag, n in numbers.items()})), weak)
 
 
 def dtype_of_array(
     key: tuple[Hashable, ...],
     certain: Iterable[np.dtype[Any]],
     doubtful: Iterable[np.dtype[Any]],
-    has: Callable[[Any], Value],
+    has: Callable[[Any], Flag],
 ) -> np.dtype[Any]:
     """The dtype that NumPy finds for a sequence. `has` tests whether any item is of a dtype that is `doubtful`."""
     present = list(certain)
@@ -123,7 +124,7 @@ def dtype_of_array(
     return np.result_type(*present, *rest)
 
 
-def select(tag: Scalar, choices: Mapping[int, Value]) -> Value:
+def select(tag: Scalar, choices: Mapping[int, Operand]) -> Operand:
     """The scalar that is listed for the tag's value."""
     *others, (_, last) = choices.items()
     chosen = last
@@ -132,7 +133,7 @@ def select(tag: Scalar, choices: Mapping[int, Value]) -> Value:
     return chosen
 
 
-def retagged(value: Value, tags: Mapping[int, int]) -> Value:
+def retagged(value: Value, tags: Mapping[int, int]) -> Operand:
     """The value's tag in another numbering. A value that is no variant has one option."""
     if not isinstance(value, Variant):
         return np.int64(*tags.values())
@@ -141,28 +142,28 @@ def retagged(value: Value, tags: Mapping[int, int]) -> Value:
     return select(value.tag, {old: np.int64(new) for old, new in tags.items()})
 
 
-def tag_of(value: Value) -> Value:
+def tag_of(value: Value) -> Operand:
     """The rank of the type that a number or a mixed number has."""
     options = value.options if isinstance(value, Variant) else {0: value}
     return retagged(value, {tag: _TAGS[type_of(option)] for tag, option in options.items()})  # type: ignore[index]
 
 
-def greatest(tag: Value) -> float:
+def greatest(tag: Operand) -> float:
     """A bound on a tag that holds on every path."""
     atom = atom_of(tag)
     return int(atom.value) if isinstance(atom, Const) else session().flow.greatest_tags.get(atom, np.inf)
 
 
-def promoted(tag: Value, other: Value) -> Scalar:
+def promoted(tag: Operand, other: Operand) -> Scalar:
     """The greater of two tags."""
     result: Scalar = maximum(tag, other)
     session().flow.greatest_tags.setdefault(result.atom, max(greatest(tag), greatest(other)))
     return result
 
 
-def with_tag(tag: Value, types: Iterable[NumberType], wide: Value, others: Mapping[NumberType, Value]) -> Value:
+def with_tag(tag: Operand, types: Iterable[NumberType], wide: Operand, others: Mapping[NumberType, Value]) -> Value:
     """The number that has one of these types, as the tag ranks them. `wide` stands for each that is not in `others`."""
     options = {t.tag: others[t] if t in others else Scalar(convert(wide, t.dtype).atom, t.weak) for t in types}
     if len(options) == 1 or isinstance(atom_of(tag), Const):
-        return options[int(tag)] if len(options) > 1 else options.popitem()[1]
-    return Variant(tag, options, widened=Scalar(atom_of(wide)))
+        return options[int(lift(tag))] if len(options) > 1 else options.popitem()[1]
+    return Variant(cast(Scalar, tag), options, widened=Scalar(atom_of(wide)))

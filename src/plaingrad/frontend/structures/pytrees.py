@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
-from plaingrad.frontend.state.session import narrowed, resolve, session
+from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values.objects import (
     UNBOUND,
+    Arguments,
     ContainerKind,
     MutableObject,
     PyObject,
     StandIn,
+    Value,
     Variant,
-    is_numeric,
 )
+from plaingrad.frontend.values.queries import is_numeric, rebuilt
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Scalar, Value
+from plaingrad.staging.staged import Array, Scalar
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,18 @@ class Tree:
     def unflatten(self, leaves: Iterable[Value]) -> Value:
         return self._build(iter(leaves))
 
+    def unflatten_tuple(self, leaves: Iterable[Value]) -> Arguments:
+        return cast(Arguments, self.unflatten(leaves))
+
     def _build(self, leaves: Iterator[Value]) -> Value:
         if self.kind is None:
             return next(leaves) if self.leaf else self.other
         items = [child._build(leaves) for child in self.children]
         if issubclass(self.kind, tuple):
-            return tuple.__new__(self.kind, items)
+            return rebuilt(self.kind, items)
         if issubclass(self.kind, StandIn) and not self.kind.fits(*items):
             return items[0]
-        contents = items if self.kind is list else dict(zip(self.keys, items))
-        return MutableObject(self.kind, contents, frozenset([session().stack.position]), self.flavour)
+        return new_box(self.kind, items if self.kind is list else dict(zip(self.keys, items)), self.flavour)
 
     def leaves_of(self, value: Value, what: str) -> list[Value]:
         """The leaves of a value of this structure. Lists and tuples stand for each other, and key order is free."""
@@ -77,12 +81,21 @@ class Tree:
         return [leaf for key, child in pairs for leaf in child.leaves_of(items[key], f"{what}[{key!r}]")]
 
 
-def differs_in_dtype(value: Value) -> bool:
+LEAF = Tree(leaf=True)
+
+
+def node_like(value: Value, keys: Collection[Hashable], children: Iterable[Tree] | None = None) -> Tree:
+    """The tree of a container with these keys and children, which are leaves by default."""
+    kind, flavour = (value.kind, value.flavour) if isinstance(value, MutableObject) else (type(value), None)
+    return Tree(kind, tuple(keys), tuple([LEAF] * len(keys) if children is None else children), flavour=flavour)
+
+
+def differs_in_dtype(value: Value) -> TypeGuard[Variant]:
     """Whether it is a mixed number, or a variant of arrays with one rank and several dtypes."""
-    options = mixed_numbers.options_of(value)
-    if not all(type(option) is Array for option in options):
+    arrays = [option for option in mixed_numbers.options_of(value) if type(option) is Array]
+    if len(arrays) < len(mixed_numbers.options_of(value)):
         return mixed_numbers.is_mixed(value)
-    return len({option.ndim for option in options}) == 1 < len({option.dtype for option in options})
+    return len({array.ndim for array in arrays}) == 1 < len({array.dtype for array in arrays})
 
 
 def needs_its_type(value: Value) -> bool:
@@ -122,18 +135,17 @@ def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tr
         value = value if is_kept else resolve(value) if needs_its_type(value) else as_one_type(value)
         if is_kept or is_numeric(value):
             leaves.append(value)
-            return Tree(leaf=True)
+            return LEAF
         items = children_of(value)
         if items is None:
             if isinstance(value, PyObject) and (hint := session().hints.over_budget.get(value.atom)):
                 session().hints.learn([hint])
             return Tree(other=value)
-        kind, flavour = (value.kind, value.flavour) if isinstance(value, MutableObject) else (type(value), None)
         if isinstance(value, MutableObject):
             if value in around:
-                raise Unsupported(f"a {kind.__name__} that holds itself is taken apart")
+                raise Unsupported(f"a {value.kind.__name__} that holds itself is taken apart")
             around = *around, value
-        return Tree(kind, tuple(items), tuple([visit(item, around) for item in items.values()]), flavour=flavour)
+        return node_like(value, items, [visit(item, around) for item in items.values()])
 
     return leaves, visit(value, ())
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.layouts import Layout, Leaf, Table
-from plaingrad.frontend.structures.pytrees import Tree
+from plaingrad.frontend.structures.pytrees import LEAF, Tree
 from plaingrad.primitives.indexing import POINT
 from plaingrad.primitives.views import window
 from plaingrad.staging.staged import Array
@@ -36,20 +36,16 @@ def form_of(items: Any) -> TableShape | None:
     if any(type(item) is not row or len(item) != width for item in items):
         return None
     number, *others = set(map(type, itertools.chain.from_iterable(items)))
-    return (
-        TableShape(row, width if row is tuple else None, number)
-        if not others and number in (float, np.float64)
-        else None
-    )
+    is_uniform = not others and number in (float, np.float64)
+    return TableShape(row, width if row is tuple else None, number) if is_uniform else None
 
 
 def as_rows(matrix: Array, form: TableShape) -> Rows:
     """The caller's rows may be one object several times, so they do not count as distinct."""
-    leaf = Tree(leaf=True)
     if form.width is None:
         kind = Leaf(matrix.dtype, 0, form.number is float, depth=1)
-        return Rows(Layout(Tree(Table, (0,), (leaf,)), (kind,), distinct=False), (matrix,))
-    tree = Tree(tuple, tuple(range(form.width)), (leaf,) * form.width)
+        return Rows(Layout(Tree(Table, (0,), (LEAF,)), (kind,), distinct=False), (matrix,))
+    tree = Tree(tuple, tuple(range(form.width)), (LEAF,) * form.width)
     kinds = (Leaf(matrix.dtype, 0, form.number is float),) * form.width
     return Rows(
         Layout(tree, kinds), tuple(window(matrix, (1, POINT), (0, n), matrix.shape[:1]) for n in range(form.width))

@@ -10,17 +10,17 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
 from plaingrad.backends.guard_program import Op
-from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.capture.captures import V, captured
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, Deferred, MutableObject, StandIn
+from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, Deferred, MutableObject, StandIn, Value
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array
 
 # In these, pandas computes as NumPy does.
 DTYPES = frozenset(map(np.dtype, ["float64", "float32", "int64", "int32", "int16", "int8", "bool"]))
@@ -35,7 +35,7 @@ class Series(StandIn):
         return sys.modules["pandas"].Series(self.values, index=models[0].index, name=name, copy=True)
 
     @staticmethod
-    def fits(part: Value) -> bool:
+    def fits(part: Value) -> TypeGuard[Array]:
         return isinstance(part, Array) and part.ndim == 1
 
 
@@ -117,11 +117,11 @@ def _fetch_array(source: Source, value: Any) -> Value:
     return _once(where, lambda: captured().take(where, _numbers_of(value)))
 
 
-def _once(source: Source, take: Callable[[], Value]) -> Value:
+def _once(source: Source, take: Callable[[], V]) -> V:
     """pandas makes a new object at each request, so `captures.take` would not know it again."""
     if source not in originals().parts:
         originals().parts[source] = take()
-    return originals().parts[source]
+    return cast(V, originals().parts[source])
 
 
 _numbers_of = operator.methodcaller("to_numpy")
@@ -135,7 +135,7 @@ def _outside(model: Deferred) -> tuple[Source, Any]:
 
 def models_of(box: MutableObject) -> tuple[Deferred, ...]:
     assert box.flavour is not None
-    return box.flavour.option  # type: ignore[no-any-return]
+    return cast("tuple[Deferred, ...]", box.flavour.option)
 
 
 def new_series(values: Value, operands: Sequence[MutableObject]) -> MutableObject:
@@ -191,7 +191,7 @@ def select(frame: MutableObject, keys: Any) -> MutableObject:
     where = captured().guards.call(operator.getitem, source, key, label=f"{source.label}[{keys!r}]")
     if (found := _once(where, lambda: _take(where, value[keys], frame.origins))) is None:
         raise Unsupported(f"{where.label} is not plain numbers")
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def labels_of(frame: MutableObject) -> Value:
@@ -232,7 +232,7 @@ def shape_of(frame: MutableObject) -> Value:
     return _once(where, lambda: captured().take(where, value.shape))
 
 
-def matrix_of(frame: MutableObject) -> tuple[Value, bool]:
+def matrix_of(frame: MutableObject) -> tuple[Array, bool]:
     """`frame.to_numpy()`, and whether that makes a new array each time."""
     source, value = _outside(*models_of(frame))
     if not isinstance(matrix := _fetch_array(source, value), Array):

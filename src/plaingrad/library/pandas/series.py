@@ -7,34 +7,29 @@ import math
 import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard, cast
 
 import numpy as np
 
 from plaingrad.frontend.capture.adapters import as_arrays
 from plaingrad.frontend.fallback import call_effects, scripts
+from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import attributes, interop, operators
 from plaingrad.frontend.operations.library_calls import call_library, with_signature
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import resolve, session
-from plaingrad.frontend.values.objects import (
-    Keywords,
-    Method,
-    MutableObject,
-    class_of,
-    is_number,
-    is_stand_in,
-    is_static,
-)
+from plaingrad.frontend.values.callables import Method
+from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
+from plaingrad.frontend.values.queries import class_name, class_of, contents, is_number, is_stand_in, is_static
 from plaingrad.library.pandas import labelled
 from plaingrad.library.pandas.labelled import DataFrame, Indexer, Series
 from plaingrad.primitives.checks import check
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Scalar, Value, lift
+from plaingrad.staging.staged import Array, Scalar, Staged, lift
 
 # pandas has its own answers for `//` and `%` by zero, so those are not here.
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power}
@@ -73,18 +68,18 @@ def _refuse(what: str) -> NoReturn:
     raise Unsupported(f"{what} is not compiled")
 
 
-def _is(value: Value, kind: type) -> bool:
+def _is(value: Value, kind: type) -> TypeGuard[MutableObject]:
     return isinstance(value, MutableObject) and value.kind is kind
 
 
-def as_array(held: MutableObject) -> Value:
+def as_array(held: MutableObject) -> Staged:
     """`np.asarray(held)`."""
     if held.kind is Series:
-        return resolve(held.load()["values"])
+        return cast(Staged, resolve(held.load()["values"]))
     if held.kind is not DataFrame:
         _refuse("this use of an indexer")
     matrix, is_copy = labelled.matrix_of(held)
-    return interop.library(np.copy, matrix) if is_copy else matrix
+    return cast(Staged, interop.library(np.copy, matrix)) if is_copy else matrix
 
 
 def attribute(held: MutableObject, name: str) -> Value:
@@ -98,8 +93,9 @@ def attribute(held: MutableObject, name: str) -> Value:
         if name in _INDEXERS:
             return labelled.indexer(held, name)
         if name in _PROPERTIES and hasattr(cls, name):
-            script = scripts.Script("getattr({}, {})", (held, name), only_reads=True, changes=Changes.NOTHING)
-            return scripts.execute(script, f"it reads the {name} of a {cls.__name__}")
+            return scripts.execute(
+                Script.pure("getattr({}, {})", held, name), f"it reads the {name} of a {cls.__name__}"
+            )
     if held.kind is Series and name == "dtype":
         return as_array(held).dtype
     if type(getattr(cls, name, None)) is type(attribute):
@@ -123,7 +119,7 @@ def describe(cls: type) -> str | None:
 
 def only_reads(method: Method, kwargs: Keywords) -> bool:
     is_public = not method.name.startswith("_") or method.name in ("__getitem__", "__contains__")
-    is_table = getattr(class_of(method.receiver), "__name__", "") in _TABLES or is_stand_in(method.receiver)
+    is_table = class_name(method.receiver) in _TABLES or is_stand_in(method.receiver)
     return is_public and is_table and "inplace" not in kwargs and method.name not in _WRITERS
 
 
@@ -133,16 +129,16 @@ def changes(function: Value, kwargs: Keywords) -> Changes | None:
     return Changes.NEW_OBJECTS if getattr(function, "__name__", "") in _TABLES else None
 
 
-def call_method(held: MutableObject, name: str, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_method(held: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Value:
     method = _METHODS[held.kind].get(name)
     if method is None:
-        _refuse(f"{getattr(class_of(held), '__name__', '')}.{name}")
+        _refuse(f"{class_name(held)}.{name}")
     return with_signature(method, (held, *args), kwargs)(held, *map(resolve, args), **kwargs)
 
 
-def call_function(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> Value:
+def call_function(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     if not labelled.originals().objects:
-        return NotImplemented
+        return None
     args, kwargs = tuple(map(resolve, args)), {name: resolve(value) for name, value in kwargs.items()}
     held = [value for value in (*args, *kwargs.values()) if is_stand_in(value)]
     if "out" in kwargs or (isinstance(function, np.ufunc) and len(args) > function.nin):
@@ -154,13 +150,13 @@ def call_function(function: Any, args: tuple[Value, ...], kwargs: Keywords) -> V
     elif held and isinstance(function, np.ufunc) and not kwargs:
         return _ufunc(function, args)
     elif function is np.clip and len(args) == 3 and _is(args[0], Series) and not kwargs:
-        return _clip(*args)
+        return _clip(args[0], args[1], args[2])
     elif function in _REDUCTIONS and len(args) == 1 and _is(args[0], Series):
         defaults = {"ddof": 0} if function in (np.var, np.std) else {}
         return call_method(args[0], _REDUCTIONS[function], (), defaults | kwargs)
     if held:
         _refuse(f"{call_effects.full_name(function)} of a {held[0].kind.__name__}")
-    return NotImplemented
+    return None
 
 
 def _is_density(function: Any) -> bool:
@@ -170,7 +166,7 @@ def _is_density(function: Any) -> bool:
     )
 
 
-def _ufunc(ufunc: np.ufunc, args: tuple[Value, ...]) -> Value:
+def _ufunc(ufunc: np.ufunc, args: Arguments) -> Value:
     if (name := _OPERATORS.get(ufunc)) is not None and len(args) == ufunc.nin:
         return binary(name, *args) if ufunc.nin == 2 else _unary(name, *args)
     if ufunc.nout != 1 or ufunc.signature:
@@ -178,7 +174,7 @@ def _ufunc(ufunc: np.ufunc, args: tuple[Value, ...]) -> Value:
     return _elementwise(lambda *arrays: call_library(ufunc, arrays, {}), args)
 
 
-def _elementwise(compute: Callable[..., Value], operands: Sequence[Value]) -> Value:
+def _elementwise(compute: Callable[..., Value], operands: Sequence[Value]) -> MutableObject:
     """Each operand is a number, or a Series or a vector with just the same length, since pandas does not broadcast."""
     series = [operand for operand in operands if _is(operand, Series)]
     arrays = [as_array(operand) if _is(operand, Series) else operand for operand in operands]
@@ -189,7 +185,7 @@ def _elementwise(compute: Callable[..., Value], operands: Sequence[Value]) -> Va
     length = as_array(series[0]).type.shape[0]
     if not all(hooks.are_equal(length, array.type.shape[0]) for array in arrays if isinstance(array, Array)):
         _refuse("arithmetic of a Series with an array that may have another length")
-    result = compute(*arrays)
+    result = cast(Staged, compute(*arrays))
     if result.dtype not in labelled.DTYPES:
         _refuse(f"a Series of {result.dtype}")
     return labelled.new_series(result, series)
@@ -215,12 +211,12 @@ def _as_python_number(operand: Value) -> Value:
     if not is_number(operand) or (kind := lift(operand).dtype.kind) not in "iuf":
         return operand
     if is_static(operand):
-        return float(operand) if kind == "f" else int(operand)
+        return (float if kind == "f" else int)(cast(float, operand))
     return Scalar(convert(operand, np.dtype(float if kind == "f" else int)).atom, weak=True)
 
 
 def _unary(name: str, series: Value) -> Value:
-    def compute(values: Value) -> Value:
+    def compute(values: Staged) -> Value:
         if (values.dtype.kind == "b") != (name == "invert"):
             _refuse(f"the operator {name} of a Series of {values.dtype}")
         return interop.library(operators.special(name), values)
@@ -232,7 +228,7 @@ def _update(name: str, series: MutableObject, operand: Value) -> Value:
     """Since pandas 3 the Series gets new values, and arrays that were taken from it keep the old ones."""
     if int(sys.modules["pandas"].__version__.partition(".")[0]) < 3:
         _refuse("an update of a Series in place")
-    series.overwrite(binary(name, series, operand).load())
+    series.overwrite(contents(binary(name, series, operand)))
     return series
 
 
@@ -242,7 +238,7 @@ def _product(left: Value, right: Value) -> Value:
         labelled.require_aligned(left, right)
     elif not isinstance(left, Array) and not isinstance(right, Array):
         _refuse("a product that aligns labels")
-    arrays = as_arrays(left), as_arrays(right)
+    arrays: tuple[Any, Any] = as_arrays(left), as_arrays(right)
     if _is(left, DataFrame) and arrays[1].ndim == 1:
         return labelled.new_series(interop.library(np.matmul, *arrays), [left])
     if _is(left, DataFrame) or _is(right, DataFrame) or not all(array.ndim in (1, 2) for array in arrays):
@@ -298,7 +294,7 @@ def _as_floats(series: MutableObject, dtype: Value) -> Value:
 def _clip(series: MutableObject, lower: Value = None, upper: Value = None) -> Value:
     """pandas ignores a bound that is NaN, and swaps bounds that are in the wrong order."""
     low, high = interop.constant((-np.inf if lower is None else lower, np.inf if upper is None else upper))
-    if as_array(series).dtype != np.float64 or not (is_number(low) and is_number(high) and low <= high):
+    if as_array(series).dtype != np.float64 or not (all(map(is_number, (low, high))) and low <= high):
         _refuse("clip of anything but float64 between constants")
     return _elementwise(lambda values: interop.library(np.clip, values, low, high), [series])
 
@@ -308,7 +304,7 @@ def _to_list(series: MutableObject) -> Value:
 
 
 def _at_label(series: MutableObject, label: Value) -> Value:
-    if type(label) in (str, int) and (position := labelled.position_of(series, label)) is not None:
+    if (type(label) is str or type(label) is int) and (position := labelled.position_of(series, label)) is not None:
         return operators.get_item(as_array(series), position)
     if not isinstance(label, Scalar) or label.dtype.kind != "i" or not labelled.is_counted(series):
         _refuse("this way of indexing a Series")
@@ -320,7 +316,7 @@ def _checked_item(values: Any, label: Any) -> Any:
 
 
 def _index(indexer: MutableObject, index: Value) -> Value:
-    owner, name = resolve(indexer.load()["owner"]), indexer.flavour and indexer.flavour.option
+    owner, name = cast(MutableObject, resolve(indexer.load()["owner"])), indexer.flavour and indexer.flavour.option
     if owner.kind is Series and name in ("loc", "at"):
         return _at_label(owner, index)
     if owner.kind is not Series or not is_number(index) or lift(index).dtype.kind != "i":
@@ -330,7 +326,7 @@ def _index(indexer: MutableObject, index: Value) -> Value:
 
 Methods = dict[str, Callable[..., Value]]
 _COMMON: Methods = {
-    "__len__": lambda held: attribute(held, "shape")[0],
+    "__len__": lambda held: cast(Arguments, attribute(held, "shape"))[0],
     "to_numpy": _to_numpy,
     "dot": _product,
 }

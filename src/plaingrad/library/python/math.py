@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.values.objects import class_of
+from plaingrad.frontend.values.queries import class_of
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.python.builtins import real_number
 from plaingrad.library.python.numbers import both, is_complex_power, overflowed, refuse

@@ -36,7 +36,7 @@ def fromfunction(function: Function, shape: Value, *, dtype: Any = float, like: 
 
 def _for_each_dtype(finish: Function, function: Function, *args: Any) -> Value:
     """`finish(function(*args))`, where the first result of the user's function decides the dtype at run time."""
-    return branches.switch(prelude.run(function, *adopt(args)), finish)
+    return branches.switch(prelude.run(function, *map(adopt, args)), finish)
 
 
 def _index_of(position: Value, shape: Sequence[Value]) -> tuple[Value, ...]:

@@ -36,7 +36,7 @@ def _take_apart(frozen: Any) -> tuple[Any, ...] | None:
 
 
 def _freeze(kind: type, name: str, /, *args: Value, **kwargs: Value) -> Deferred:
-    return Deferred(kind, _make, adopt((name, *parameters_of(name, args, kwargs))))
+    return Deferred(kind, _make, tuple(map(adopt, (name, *parameters_of(name, args, kwargs)))))
 
 
 def _call(method: str, parts: tuple[Value, ...], /, *args: Value, **kwargs: Value) -> Value:
