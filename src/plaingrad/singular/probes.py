@@ -65,9 +65,8 @@ class Probes:
         self.problem = problem
         self.census = self.values = LazyExecutable(lambda: self._graph(derives=False))
         self.derivative = LazyExecutable(lambda: self._graph(derives=True))
-        if any(
-            isinstance(node.primitive, ProblemPath) and node.primitive.is_covered for node in all_nodes(problem.region)
-        ):
+        primitives = (node.primitive for node in all_nodes(problem.region))
+        if any(isinstance(each, ProblemPath) and each.is_covered for each in primitives):
             self.values = LazyExecutable(lambda: self._graph(derives=False, takes_all_limits=True))
 
     def _graph(self, *, derives: bool, takes_all_limits: bool = False) -> Region:

@@ -142,7 +142,8 @@ class Neighbourhood:
         direction, hits = self.generic, self.base.counts[:, :-1] * is_locus
         trials = [(self.own_units, 2.0**-10)]
         # Only a step far above rounding parts repeated eigenvalues, or moves an input that is nearly zero.
-        has_spectra = any(doubt is Doubt.ROUNDING for doubt, _ in self.probes.problem.watchpoints)
+        doubts = np.array([doubt for doubt, _ in self.probes.problem.watchpoints])
+        has_spectra, is_steep = Doubt.ROUNDING in doubts, (doubts == Doubt.ROUNDING) | (doubts == Doubt.INDETERMINATE)
         if self.tiny_units.any() and (has_spectra or self.point[self.tiny_units > 0].any()):
             trials += [(self.tiny_units, 2.0**-10), (self.tiny_units, 2.0**10)]
         moving, found = np.zeros(hits.shape, bool), trials[0]
@@ -156,7 +157,7 @@ class Neighbourhood:
                 ahead, behind = (self.census(sign * step * units * direction).counts[:, :-1] for sign in (1, -1))
                 left = (ahead < hits) & (behind < hits) & ~moving
                 if units is self.tiny_units and left.any():
-                    left &= ~self._are_regions(like)
+                    left &= ~self._are_regions(like) & (is_steep | (step < 1))
                 if left.any():
                     moving, found = moving | left, (units, step)
                 if moving[hits > 0].all():

@@ -32,7 +32,7 @@ def test_only_the_statement_that_needs_python_falls_back():
 
 
 def test_the_default_warns_and_error_refuses():
-    where = f"test_fallback.py.*{QUAD_LINE}"
+    where = f"test_scripts.py.*{QUAD_LINE}"
     with pytest.warns(pg.FallbackWarning, match=where):
         pg.jit(area_then_arrays)(X)
     with pytest.raises(pg.FallbackError, match=where):
@@ -40,7 +40,7 @@ def test_the_default_warns_and_error_refuses():
 
 
 def test_a_derivative_through_python_is_refused_not_zero():
-    with pytest.raises(pg.DifferentiationError, match=f"test_fallback.py.*{QUAD_LINE}"):
+    with pytest.raises(pg.DifferentiationError, match=f"test_scripts.py.*{QUAD_LINE}"):
         lenient(pg.grad(area_then_arrays))(X)
 
 

@@ -70,7 +70,7 @@ interpolate.BSpline.basis_element(t)(0.5); interpolate.BarycentricInterpolator(t
 stats.skewnorm(2).ppf(0.3); stats.skewnorm.pdf(t, 2); stats.norm.ppf(0.975); stats.chi2.interval(0.9, 3)
 stats.t(3).interval(0.9); stats.beta(2, 3).moment(2); np.lib.NumpyVersion(np.__version__) > "2.0.0"
 stats.Normal(mu=1.0, sigma=2.0).icdf(0.3); stats.gaussian_kde(t)(0.5); stats.hypergeom(20, 7, 12).var()
-stats.multivariate_t([0, 0]).logpdf([1, 1]); stats.pearsonr(t, t**2).statistic; stats.linregress(t, t**2).derivative
+stats.multivariate_t([0, 0]).logpdf([1, 1]); stats.pearsonr(t, t**2).statistic; stats.linregress(t, t**2).slope
 stats.rv_discrete(values=([0, 1], [0.25, 0.75])).mean(); stats.describe(t).mean; stats.ttest_1samp(t, 0).pvalue
 np.finfo(np.float32).eps; np.iinfo("i2").max; np.dtype("f4").newbyteorder().itemsize; np.result_type(1).name
 np.issubdtype(np.float32, np.floating); np.can_cast(int, float); np.promote_types("i4", "f4").kind

@@ -132,7 +132,7 @@ def test_a_later_process_skips_the_backend_but_sees_every_edit(tmp_path):
         import sys
         sys.path.insert(0, {str(tmp_path)!r})
         import numpy as np, plaingrad as pg, model
-        from plaingrad.backends.cpu.bridge import store
+        from plaingrad.backends.cpu.bridge import executable_cache as store
         store._version, store._sources_are_as_loaded = lambda: "1", lambda: True
         print(pg.jit(model.f)(np.ones(3)), "plaingrad.backends.cpu.program" in sys.modules)
     """

@@ -93,7 +93,8 @@ def test_the_bits_do_not_depend_on_the_number_of_threads(threads):
 def test_the_tiles_of_other_processors_match_numpy(shape):
     """LLVM splits vectors that are too wide, so the baseline processor can run the code for any width."""
     script = f"""
-        import numpy as np, native_products
+        import numpy as np
+        from support import native_products
         from plaingrad.backends.cpu.llvm import host
         pretended = host.Cpu(host.cpu().name, "", {shape}, has_fma=False, has_masked_memory=False)
         host.cpu = lambda: pretended
