@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from plaingrad.api.debugging import DebugNans
 from plaingrad.api.derivatives import Jvp, Pullback, Vjp
 from plaingrad.api.errors import FallbackWarning
+from plaingrad.api.jit import DebugNans
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.structures.pytrees import Tree, flatten
@@ -193,18 +193,9 @@ def _prepare(function: Any, args: Leaves, atol: float | None, rtol: float | None
         raise TypeError("check_grads needs a function with float or complex numbers in its arguments and its result")
     flat = FlatFunction(function)
     rounding = max(float(np.finfo(np.result_type(x)).eps) for x in (*point, *flat(args, point)))
-    return _Check(
-        flat,
-        args,
-        point,
-        inputs,
-        outputs,
-        atol=rounding**0.5 if atol is None else atol,
-        rtol=rounding ** (1 / 3) if rtol is None else rtol,
-        step=rounding ** (1 / 3) if eps is None else eps,
-        rounding=10 * rounding,
-        rng=np.random.default_rng(0),
-    )
+    atol = rounding**0.5 if atol is None else atol
+    rtol, step = (rounding ** (1 / 3) if given is None else given for given in (rtol, eps))
+    return _Check(flat, args, point, inputs, outputs, atol, rtol, step, 10 * rounding, np.random.default_rng(0))
 
 
 def check_grads(

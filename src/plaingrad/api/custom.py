@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar
 
 from plaingrad.api import region_results
 from plaingrad.api.argument_checks import objects_in
-from plaingrad.api.derivatives import positions_among, read_argnums
-from plaingrad.api.jit import as_tuple
-from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.api.derivatives import positions_among
+from plaingrad.api.transformed import Annotated, as_tuple, is_staging, read_argnums
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.snapshots import Snapshot
 from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.pytrees import Tree, as_one_type, children_of, flatten
-from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.callables import Closure, takes_staged_values
 from plaingrad.frontend.values.objects import Keywords, Value
 from plaingrad.frontend.values.queries import is_static
 from plaingrad.ir import ArrayType, Atom, Builder, Region, cursor, is_inexact
@@ -35,13 +35,6 @@ Cotangents = Sequence[Staged | None]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Annotated(Transformed):
-    """It changes only derivatives, so Python calls the function itself."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return super().__call__(*args, **kwargs) if is_staging() else self.function(*args, **kwargs)
-
-
 class Checkpoint(Annotated):
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         start = next(clock)
@@ -49,7 +42,7 @@ class Checkpoint(Annotated):
         return region_results.unpack(call.finish(control.Checkpoint().emit(regions=(call.region,))))
 
 
-@public
+@takes_staged_values
 def checkpoint(function: Callable[P, R]) -> Callable[P, R]:
     """Make reverse mode keep only what the function reads, and run it again when it needs more.
 
@@ -95,11 +88,11 @@ class RuleArguments:
     def tangents(self, inputs: Iterable[Value]) -> tuple[Value, ...]:
         return self._tuple(inputs, (zeros(leaf.shape, leaf.dtype) for leaf in map(lift, self._others(self.leaves))))
 
-    def all(self, inputs: Iterable[Value]) -> tuple[Value, ...]:
+    def call(self, function: Value, inputs: Iterable[Value]) -> Value:
         args = list(self.primals(inputs))
         for n, arg in self.held.items():
             args.insert(n, arg)
-        return tuple(args)
+        return calls.call(function, tuple(args), self.kwargs)
 
 
 @dataclass(frozen=True)
@@ -186,8 +179,7 @@ class VjpRule(Rule):
         forward, backward = self.functions
 
         def action(params: list[Staged]) -> Value:
-            returned = calls.call(forward, arguments.all(params), arguments.kwargs)
-            results, residuals = self._pair(returned, "the residuals")
+            results, residuals = self._pair(arguments.call(forward, params), "the residuals")
             return results, region_results.pack_pullbacks(residuals)
 
         staged = self.snapshot.run(action, inputs, variables)
@@ -237,11 +229,7 @@ class Custom(Annotated, Generic[P, R]):
         snapshot = Snapshot([self, *arguments.constants])
         # The rule's own call of the function takes this one's place, and so shares what is learnt of it.
         with session().stack.using(calls=(), node=getattr(self.function, "node", None) or session().stack.node):
-            call = reify(
-                lambda p: calls.call(self.function, arguments.all(p), arguments.kwargs),
-                arguments.inputs,
-                keeps_types=False,
-            )
+            call = reify(functools.partial(arguments.call, self.function), arguments.inputs, keeps_types=False)
         name = getattr(self.function, "name", None) or getattr(self, "__name__", "a function")
         rule = self.rule_class(self.rules, arguments, snapshot, name, call)
         inputs = [*(value.atom for value in call.inputs), *snapshot.variables]
@@ -271,7 +259,7 @@ def _by_position(function: Value, args: Sequence[Value], kwargs: Keywords) -> tu
 class CustomJvp(Custom[P, R]):
     rule_class, wrapper_class = JvpRule, control.CustomJvp
 
-    @public
+    @takes_staged_values
     def defjvp(self, rule: F) -> F:
         """Set `rule(*nondiff_args, primals, tangents) -> (result, its tangent)`, which is linear in the tangents."""
         self._define(rule)
@@ -281,7 +269,7 @@ class CustomJvp(Custom[P, R]):
 class CustomVjp(Custom[P, R]):
     rule_class, wrapper_class = VjpRule, control.CustomVjp
 
-    @public
+    @takes_staged_values
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
         """Set `forward(*args) -> (result, residuals)` and `backward(*nondiff_args, residuals, cotangent)`.
 
@@ -290,7 +278,7 @@ class CustomVjp(Custom[P, R]):
         self._define(forward, backward)
 
 
-@public
+@takes_staged_values
 def custom_jvp(function: Callable[P, R], nondiff_argnums: int | Iterable[int] = ()) -> CustomJvp[P, R]:
     """The function, with a forward rule to be set by `defjvp`. That one rule serves every mode and order.
 
@@ -303,7 +291,7 @@ def custom_jvp(function: Callable[P, R], nondiff_argnums: int | Iterable[int] = 
     return CustomJvp(function, nondiff_argnums=as_tuple(read_argnums(nondiff_argnums, "nondiff_argnums"), int))
 
 
-@public
+@takes_staged_values
 def custom_vjp(function: Callable[P, R], nondiff_argnums: int | Iterable[int] = ()) -> CustomVjp[P, R]:
     """The function, with a reverse rule to be set by `defvjp`. Forward mode transposes that rule, if it is linear.
 

@@ -7,19 +7,16 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, cast
 
-import numpy as np
-
 from plaingrad.api.argument_checks import foreign_part
 from plaingrad.api.dispatch import Dispatcher, Options
-from plaingrad.api.jit import as_tuple
-from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.api.transformed import Transformed, as_tuple, is_staging, read_argnums
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import for_each, interop
+from plaingrad.frontend.operations import for_each
 from plaingrad.frontend.reify import Reified, like, reify, written_through
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures.pytrees import Tree, flatten
-from plaingrad.frontend.values.callables import Intrinsic
+from plaingrad.frontend.values.callables import Intrinsic, takes_staged_values
 from plaingrad.frontend.values.objects import Arguments, Keywords, Value
 from plaingrad.frontend.values.queries import class_of, rebuilt
 from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
@@ -37,15 +34,6 @@ from plaingrad.transforms.propagation import Derivatives
 
 P = ParamSpec("P")
 _WRONG_SIZE = "a tangent or a cotangent has a size {} where its shape needs {}"
-
-
-def read_argnums(argnums: int | Iterable[int], name: str = "argnums") -> int | tuple[int, ...]:
-    given: Any = interop.constant(cast(Value, argnums)) if is_staging() else argnums
-    is_one = not isinstance(given, Iterable)
-    numbers = (given,) if is_one else tuple(given)
-    if not all(isinstance(n, int | np.integer) for n in numbers) or len(set(numbers)) != len(numbers):
-        raise TypeError(f"{name} must be an int or distinct ints, not {given!r}")
-    return int(numbers[0]) if is_one else tuple(map(int, numbers))
 
 
 def positions_among(numbers: Sequence[int], count: int, what: str) -> list[int]:
@@ -163,7 +151,7 @@ class Grad(ValueAndGrad):
         return (gradient, cast(Arguments, value)[1]) if self.options["has_aux"] else gradient
 
 
-@public
+@takes_staged_values
 def grad(function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The gradient of a function that returns a real scalar, in the argument or the arguments at `argnums`.
 
@@ -176,7 +164,7 @@ def grad(function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: 
     return Grad(function, argnums=read_argnums(argnums), has_aux=has_aux)
 
 
-@public
+@takes_staged_values
 def value_and_grad(
     function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False
 ) -> Callable[P, Any]:
@@ -212,7 +200,7 @@ def run_now(transformed: Transformed, *args: Any) -> Any:
     return transformed.apply(*map(adopt, args)) if is_staging() else transformed(*args)
 
 
-@public
+@takes_staged_values
 def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:
     """Forward mode: (`function(*primals)`, its derivative along `tangents`), and then the aux value if there is one.
 
@@ -285,7 +273,7 @@ class Vjp(Transformed):
         return _with_aux(call.finish(results), pullback, self.options["has_aux"])
 
 
-@public
+@takes_staged_values
 def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """Reverse mode: (`function(*primals)`, its pullback), and then the aux value if there is one.
 
@@ -298,7 +286,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> A
     return run_now(Vjp(function, has_aux=has_aux), *primals)
 
 
-@public
+@takes_staged_values
 def stop_gradient(x: Any) -> Any:
     """A copy of `x`, which may be a container, that is a constant to every derivative.
 

@@ -1,7 +1,8 @@
-"""The compiled forms of one function: finds the one that fits a call, or makes it."""
+"""The specialisation cache of one function: finds the code whose guards a call passes, compiles it, or restarts."""
 
 from __future__ import annotations
 
+import functools
 import traceback
 import warnings
 from collections import deque
@@ -13,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plaingrad import backends
-from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning
-from plaingrad.api.tracebacks import hide_our_frames
+from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning, hide_our_frames
 from plaingrad.backends.guard_program import MISS, Entry
 from plaingrad.frontend import driver
 from plaingrad.frontend.capture.guard_failures import Expectations
@@ -80,10 +80,8 @@ class Dispatcher:
 
     def gate(self, root: Any) -> Callable[..., Any]:
         """The quickest function that calls `root` with its own arguments."""
-        return backends.make_gate(self.options.backend, root, self._entries, driver.under_way, self._after_miss)
-
-    def _after_miss(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self.call(root, args, kwargs, is_tried=True)
+        after_miss = functools.partial(self.call, is_tried=True)
+        return backends.make_gate(self.options.backend, root, self._entries, driver.under_way, after_miss)
 
     def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_tried: bool = False) -> Any:
         if cursor.builder is not None:

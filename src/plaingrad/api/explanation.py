@@ -72,10 +72,8 @@ def _in_user_code(location: Location) -> list[Location]:
 
 
 def _notes(remarks: Iterable[tuple[Location, str, str]]) -> list[Note]:
-    found = [
-        Note(at.file, at.line, str(kind), text) for where, kind, text in remarks for at in _in_user_code(where)[:1]
-    ]
-    return list(dict.fromkeys(found))
+    placed = [(at, kind, text) for where, kind, text in remarks for at in _in_user_code(where)[:1]]
+    return list(dict.fromkeys(Note(at.file, at.line, str(kind), text) for at, kind, text in placed))
 
 
 def _stage_fully(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:

@@ -10,13 +10,12 @@ from typing import Any
 
 from plaingrad.api.dispatch import Dispatcher, Options
 from plaingrad.api.errors import FallbackError
-from plaingrad.api.jit import Jit
-from plaingrad.api.transformed import Transformed
+from plaingrad.api.jit import dispatcher_for, without_jit
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
 from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.values.objects import DEAD, UNBOUND, MutableObject, PyObject, Value
-from plaingrad.frontend.values.queries import is_numeric, rebuilt
-from plaingrad.ir import ArrayType, Region, format_graph
+from plaingrad.frontend.values.queries import is_numeric, rebuilt, with_open_sizes
+from plaingrad.ir import Region, format_graph
 from plaingrad.ir.dot import format_dot
 from plaingrad.passes import simplify
 from plaingrad.staging.staged import lift
@@ -24,10 +23,7 @@ from plaingrad.staging.staged import lift
 
 def scratch_dispatcher(function: Any) -> tuple[Dispatcher, Any]:
     """A dispatcher that leaves those of the function as they are, and the root for it to stage."""
-    while isinstance(function, Jit):
-        function = function.function
-    plain = None if isinstance(function, Transformed) else function
-    return Dispatcher(Options("allow"), is_fixed=True, plain=plain), function
+    return dispatcher_for(root := without_jit(function), Options("allow")), root
 
 
 def _stage(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
@@ -57,9 +53,8 @@ class Graph:
     def _repr_svg_(self) -> str | None:
         if shutil.which("dot") is None:
             return None
-        return subprocess.run(
-            ["dot", "-Tsvg"], input=self.dot, capture_output=True, encoding="utf-8", check=True
-        ).stdout
+        drawn = subprocess.run(["dot", "-Tsvg"], input=self.dot, capture_output=True, encoding="utf-8", check=True)
+        return drawn.stdout
 
 
 def graph(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
@@ -87,8 +82,7 @@ def infer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _types_in(value: Value) -> Any:
     if is_numeric(value) or isinstance(value, PyObject):
-        known = lift(value).type
-        return ArrayType([size if isinstance(size, int) else None for size in known.shape], known.dtype)
+        return with_open_sizes(lift(value).type)
     if isinstance(value, tuple):
         return rebuilt(type(value), map(_types_in, value))
     if not isinstance(value, MutableObject):
@@ -98,5 +92,5 @@ def _types_in(value: Value) -> Any:
         raise TypeError("the length of a list in the result is known only at run time")
     if value.kind in (list, set):
         return value.kind(map(_types_in, contents))
-    entries = {key: _types_in(item) for key, item in contents.items() if item is not UNBOUND}  # type: ignore[union-attr]
+    entries = {key: _types_in(item) for key, item in dict(contents).items() if item is not UNBOUND}
     return entries if value.kind is dict else plain_classes.build(value.kind, entries)

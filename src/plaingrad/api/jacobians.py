@@ -5,19 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, ParamSpec
 
-from plaingrad.api.derivatives import (
-    Grad,
-    derivative_like,
-    directions_for,
-    push_forward,
-    read_argnums,
-    reify_in,
-    result_part,
-    watch,
-)
-from plaingrad.api.jit import as_tuple
-from plaingrad.api.transformed import Transformed, public
+from plaingrad.api.derivatives import Grad, derivative_like, directions_for, push_forward, reify_in, result_part, watch
+from plaingrad.api.transformed import Transformed, as_tuple, read_argnums
 from plaingrad.frontend.operations import for_each
+from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import Atom, Region
 from plaingrad.staging.staged import Staged, wrap
@@ -77,7 +68,7 @@ class Hvp(Transformed):
         return product
 
 
-@public
+@takes_staged_values
 def jacfwd(
     function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, Any]:
@@ -94,7 +85,7 @@ def jacfwd(
     return Jacfwd(function, argnums=read_argnums(argnums), has_aux=has_aux, holomorphic=holomorphic)
 
 
-@public
+@takes_staged_values
 def jacrev(
     function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, Any]:
@@ -106,7 +97,7 @@ def jacrev(
     return Jacrev(function, argnums=read_argnums(argnums), has_aux=has_aux, holomorphic=holomorphic)
 
 
-@public
+@takes_staged_values
 def hessian(
     function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, Any]:
@@ -120,7 +111,7 @@ def hessian(
     return jacfwd(jacrev(function, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
 
 
-@public
+@takes_staged_values
 def hvp(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function of `(x, v, *args, **kwargs)` that gives the Hessian of `function(x, *args, **kwargs)` times `v`.
 

@@ -6,16 +6,16 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
-from plaingrad.api.debugging import DebugNans
 from plaingrad.api.dispatch import CacheInfo, Dispatcher, Options
-from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.api.transformed import Annotated, Transformed, as_tuple
 from plaingrad.backends import BACKENDS
 from plaingrad.frontend.driver import specialise_on
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.call_effects import targets_of
 from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.reify import reify
+from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import Value
 from plaingrad.frontend.values.queries import is_numeric
 from plaingrad.ir import ArrayType
@@ -29,20 +29,23 @@ R_co = TypeVar("R_co", covariant=True)
 POLICIES = ("warn", "allow", "error")
 
 
+class DebugNans(Transformed):
+    """Raises `FloatingPointError`, at the line where it arose, for a NaN or an inf that it returns or writes."""
+
+    def apply(self, *args: Value, **kwargs: Value) -> Value:
+        from plaingrad.transforms.nan_tracking import refuse_nonfinite  # Plain `jit` loads no transform.
+
+        call = reify(lambda _: calls.call(self.function, args, kwargs), [])
+        return call.finish(refuse_nonfinite(call.region))
+
+
 class Jit(Transformed):
     is_plain_call = True
 
     @functools.cached_property
     def dispatcher(self) -> Dispatcher:
         options = self.options
-        plain = self.function
-        while isinstance(plain, Jit):
-            plain = plain.function
-        dispatcher = Dispatcher(
-            Options(options["fallback"], options["backend"]),
-            is_fixed=True,
-            plain=None if isinstance(plain, Transformed) else plain,
-        )
+        dispatcher = dispatcher_for(without_jit(self), Options(options["fallback"], options["backend"]))
         specialise_on(dispatcher.profile, options["static_argnums"], options["static_argnames"])
         return dispatcher
 
@@ -63,10 +66,12 @@ class Jit(Transformed):
         return CacheInfo(self.dispatcher.misses, len(self.dispatcher.entries))
 
 
-def as_tuple(items: Any, kind: type) -> tuple[Any, ...]:
-    """An option that is one item or several."""
-    items = interop.constant(items) if is_staging() else items
-    return (items,) if isinstance(items, kind) else tuple(items or ())
+def without_jit(function: Any) -> Any:
+    return without_jit(function.function) if isinstance(function, Jit) else function
+
+
+def dispatcher_for(root: Any, options: Options) -> Dispatcher:
+    return Dispatcher(options, is_fixed=True, plain=None if isinstance(root, Transformed) else root)
 
 
 class Compiled(Protocol[P, R_co]):
@@ -94,7 +99,7 @@ class _Keywords(TypedDict, total=False):
 def jit(function: Callable[P, R], /, **options: Unpack[_Keywords]) -> Compiled[P, R]: ...
 @overload
 def jit(**options: Unpack[_Keywords]) -> Callable[[Callable[P, R]], Compiled[P, R]]: ...
-@public
+@takes_staged_values
 def jit(
     function: Callable[..., Any] | None = None,
     /,
@@ -125,22 +130,15 @@ def jit(
         raise ValueError(f"fallback must be one of {POLICIES}, not {fallback!r}")
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {BACKENDS}, not {backend!r}")
-    options: dict[str, Any] = {
-        "fallback": fallback,
-        "backend": backend,
-        "static_argnums": as_tuple(static_argnums, int),
-        "static_argnames": as_tuple(static_argnames, str),
-    }
+    static = {"static_argnums": as_tuple(static_argnums, int), "static_argnames": as_tuple(static_argnames, str)}
+    options: dict[str, Any] = {"fallback": fallback, "backend": backend, **static}
     if function is None:
-        return public(functools.partial(jit, **options, debug_nans=debug_nans))
+        return takes_staged_values(functools.partial(jit, **options, debug_nans=debug_nans))
     return Jit(DebugNans(function) if debug_nans else function, **options)
 
 
-class Opaque(Transformed):
+class Opaque(Annotated):
     is_plain_call = True
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return super().__call__(*args, **kwargs) if is_staging() else self.function(*args, **kwargs)
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         def declared() -> Any:
@@ -151,7 +149,7 @@ class Opaque(Transformed):
         return scripts.execute(script, None, self.options["infer"] and declared)
 
 
-@public
+@takes_staged_values
 def opaque(function: Callable[P, R], infer: Callable[..., Any] | None = None) -> Callable[P, R]:
     """Make compiled code always run `function` in Python, with no warning.
 

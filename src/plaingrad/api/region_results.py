@@ -30,7 +30,7 @@ def seal_older(value: Value, start: int) -> Value:
 
     def seal(part: Value) -> Value:
         place = part.cell if isinstance(part, Array) and not part.steps else part
-        return _Sealed(part) if isinstance(place, Shared) and place.born < start else part
+        return _Sealed(part) if isinstance(place, Shared) and place.created_at < start else part
 
     return _with_parts(value, seal)
 

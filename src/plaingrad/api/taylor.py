@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from plaingrad.api.derivatives import derivative_like, direction_for, reify_in, run_now, watch
-from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.api.transformed import Transformed, is_staging
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reify import Reified, like
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.structures.pytrees import Tree, children_of, give_up_if_held
+from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import Value
 from plaingrad.frontend.values.queries import class_of, is_numeric, rebuilt
 from plaingrad.ir import FLOAT, Atom, Const, Region, is_inexact
@@ -150,9 +151,7 @@ class Jet(Transformed):
         if len(args) != len(given):
             raise ValueError(f"jet got {len(args)} primals but {len(given)} series")
         call, tree = reify_in(self.function, args, {}, range(len(args)), "jet")
-        leaves = [
-            leaf for n, part in enumerate(tree.children) for leaf in _series_of_leaves(part, given[n], f"series[{n}]")
-        ]
+        leaves = [x for n, part in enumerate(tree.children) for x in _series_of_leaves(part, given[n], f"series[{n}]")]
         names = tree.paths("series")
         order = _common_length(leaves, names)
         terms = [_terms(primal, leaf, order, name) for primal, leaf, name in zip(call.inputs, leaves, names)]
@@ -169,7 +168,7 @@ class Jet(Transformed):
         return _expand(call, [t and t.weighted(list(map(float, weights))) for t in terms], order, form)
 
 
-@public
+@takes_staged_values
 def jet(
     function: Callable[..., Any], primals: Sequence[Any], series: Sequence[Any], factorial_scaled: bool = True
 ) -> Any:
@@ -196,7 +195,7 @@ class Derivative(Transformed):
         return _expand(call, terms, order, lambda model, y, typed: typed(_derivative(model, y, order, weights[-1])))
 
 
-@public
+@takes_staged_values
 def derivative(function: Callable[..., Any], primals: Sequence[Any], order: int) -> Any:
     """(`function(*primals)`, its derivative of that order), as every element of every argument grows at rate 1.
 

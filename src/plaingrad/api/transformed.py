@@ -7,30 +7,41 @@ import functools
 import operator
 import re
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from types import MethodType
-from typing import Any, TypeVar
+from typing import Any, cast
+
+import numpy as np
 
 from plaingrad.api import pickling
 from plaingrad.api.dispatch import Dispatcher, Options
 from plaingrad.frontend.capture.captures import adopt
+from plaingrad.frontend.operations import interop
 from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
+from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import cursor
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 PICKLE_FORMAT = 1
 _CALL_STATE = ("dispatcher", "_call")
 
 
-def public(function: F) -> F:
-    """Mark a function that staged code calls as it is, with staged values, and does not evaluate."""
-    function.takes_staged_values = True  # type: ignore[attr-defined]
-    return function
-
-
 def is_staging() -> bool:
     return cursor.builder is not None
+
+
+def as_tuple(items: Any, kind: type) -> tuple[Any, ...]:
+    """An option that is one item or several."""
+    items = interop.constant(items) if is_staging() else items
+    return (items,) if isinstance(items, kind) else tuple(items or ())
+
+
+def read_argnums(argnums: int | Iterable[int], name: str = "argnums") -> int | tuple[int, ...]:
+    given: Any = interop.constant(cast(Value, argnums)) if is_staging() else argnums
+    is_one = not isinstance(given, Iterable)
+    numbers = (given,) if is_one else tuple(given)
+    if not all(isinstance(n, int | np.integer) for n in numbers) or len(set(numbers)) != len(numbers):
+        raise TypeError(f"{name} must be an int or distinct ints, not {given!r}")
+    return int(numbers[0]) if is_one else tuple(map(int, numbers))
 
 
 class _Forwarded(property):
@@ -104,6 +115,13 @@ class Transformed(Intrinsic):
     def recipe(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The functions that it holds, and the keywords with which the public function of its class's name makes it."""
         return {name: getattr(self, name) for name in self.wrapped}, self.options
+
+
+class Annotated(Transformed):
+    """It changes only how a call is compiled or differentiated, so Python calls the function itself."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*args, **kwargs) if is_staging() else self.function(*args, **kwargs)
 
 
 def restore(

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes, write_axes
-from plaingrad.api.transformed import Transformed, is_staging, public
+from plaingrad.api.transformed import Transformed, is_staging
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.backtracking import attempt
@@ -20,7 +20,7 @@ from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.structures.layouts import Layout
 from plaingrad.frontend.structures.pytrees import Tree, flatten
-from plaingrad.frontend.values.callables import Intrinsic
+from plaingrad.frontend.values.callables import Intrinsic, takes_staged_values
 from plaingrad.frontend.values.objects import Keywords, Value
 from plaingrad.frontend.values.queries import items_in
 from plaingrad.ir import Atom, Size, current_builder
@@ -96,9 +96,7 @@ class MappedArguments:
         """Stage the function on one item of each batch."""
         values, remaining = dict(self.values), iter(items)
         for key, (tree, leaves, axes) in self._parts.items():
-            values[key] = tree.unflatten(
-                [leaf if axis is None else next(remaining) for leaf, axis in zip(leaves, axes)]
-            )
+            values[key] = tree.unflatten(leaf if axis is None else next(remaining) for leaf, axis in zip(leaves, axes))
         args = tuple(value for key, value in values.items() if isinstance(key, int))
         return calls.call(function, args, {key: value for key, value in values.items() if isinstance(key, str)})
 
@@ -155,9 +153,9 @@ def _items_interfere(call: Reified, batches: Sequence[Batch]) -> bool:
     """Whether one item may read or overwrite what another has written."""
     for position in call.written:
         own = views.cells_of(batches[position].array)
-        kin = {twin for cell in own for twin in (cell, *cell.twins)}
+        aliases = {alias for cell in own for alias in (cell, *cell.may_alias)}
         others = [cell for n, batch in enumerate(batches) if n != position for cell in views.cells_of(batch.array)]
-        if not kin.isdisjoint(others) or any(cell.value in call.region.free for cell in kin):
+        if not aliases.isdisjoint(others) or any(cell.value in call.region.free for cell in aliases):
             return True
     return call.changes_state
 
@@ -216,7 +214,7 @@ def _place(model: Staged, result: Atom, axis: int | None, wanted: int | None, na
     return wrap(atom_of(to_axis(result, axis, wanted % (model.ndim + 1), size)))
 
 
-@public
+@takes_staged_values
 def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """Apply a function to each item along `in_axes` of its arguments, and stack the results along `out_axes`.
 

@@ -1,4 +1,4 @@
-"""Stages a whole call, starting again for as long as an attempt ends in new hints."""
+"""Stages a whole call into a graph with its guards, starting again for as long as an attempt ends in new hints."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ import numpy as np
 from plaingrad.backends import fenv, lock
 from plaingrad.backends.guard_program import Op
 from plaingrad.backends.signature import Executable, Form, Signature
-from plaingrad.frontend import restarts
 from plaingrad.frontend.capture import alias_guards, overlaps, shape_guards
 from plaingrad.frontend.capture.captures import Captures, adopt
 from plaingrad.frontend.capture.guard_failures import Expectations, Parameter
@@ -30,15 +29,17 @@ from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import interop, widening
 from plaingrad.frontend.reify import VARIANT_RESULT
-from plaingrad.frontend.runtime.sites import Site, running
-from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage
+from plaingrad.frontend.runtime.sites import Changes, Site, running
+from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage, promotion_hint
 from plaingrad.frontend.state.session import Attempt, Session, current, open_session, session
 from plaingrad.frontend.values.callables import Intrinsic
 from plaingrad.frontend.values.objects import DEAD, Value
-from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Region, cursor
-from plaingrad.primitives.python import PyExecute
-from plaingrad.staging import hooks, patches
-from plaingrad.staging.errors import DifferentiationError, Unsupported
+from plaingrad.frontend.values.queries import map_items
+from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Node, Region, cursor
+from plaingrad.primitives.checks import Exact
+from plaingrad.primitives.python import PyExecute, Raise
+from plaingrad.staging import errors, hooks, patches
+from plaingrad.staging.errors import ComplexPower, IntOverflow, NegativeExponent, Outgrown, Retry, Unsupported
 from plaingrad.staging.places import Place
 
 STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes dozens of ours.
@@ -119,7 +120,7 @@ def stage_call(request: Request, profile: Profile) -> StagedProgram:
     hints = set(profile.hints)
     try:
         general = _stage_with_hints(request, profile)
-    except (Unstageable, DifferentiationError, TypeError, ValueError) as error:
+    except (Unstageable, errors.DifferentiationError, TypeError, ValueError) as error:
         python_can_run_it = isinstance(error, Unstageable) and not isinstance(request.root, Intrinsic)
         if special := _stage_as_a_first_call(request, profile, hints, relearn=not python_can_run_it):
             return special
@@ -185,13 +186,10 @@ def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, An
     root, args, kwargs = _take_request(request, captures)
     result = Place(DEAD)
     alive = branches.contain(lambda: result.store(calls.call_directly(root, args, kwargs)))
-    if not alive and state.flow.error is not None and all(n.effect is Effect.PURE for n in captures.builder.nodes[:-1]):
-        if not captures.builder.nodes[-1].regions:
-            location = captures.builder.nodes[-1].location
-            raise _without_our_frames(
-                state.flow.error, _definition_of(request.root) if location is NOWHERE else location
-            )
-
+    error, nodes = state.flow.error, captures.builder.nodes
+    if not alive and error is not None and all(n.effect is Effect.PURE for n in nodes[:-1]) and not nodes[-1].regions:
+        location = _definition_of(request.root) if nodes[-1].location is NOWHERE else nodes[-1].location
+        raise location.attach(error if os.environ.get("PLAINGRAD_TRACEBACK") else error.with_traceback(None))
     results = Results(captures)
     lines, returned, written = [], "None", []
     if alive:
@@ -213,17 +211,15 @@ def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, An
 
 
 def _take_request(request: Request, captures: Captures) -> tuple[Value, tuple[Value, ...], dict[str, Value]]:
-    guards, names = captures.guards, _parameter_names(request.root)
+    guards, code = captures.guards, _innermost_code(request.root)
+    names = dict(enumerate(code.co_varnames[: code.co_argcount] if code else ()))
     guards.require(ARGS, Op.HAS_LENGTH, len(request.args))
     if request.kwargs:
         guards.require(guards.call(list, KWARGS, label="the list of keywords"), Op.EQUALS, list(request.kwargs))
     else:
         guards.require(KWARGS, Op.HAS_LENGTH, 0)
     root = captures.take(guards.constant(request.root, ROOT.label) if request.is_fixed else ROOT, request.root)
-    args = [
-        captures.take(guards.item(ARGS, n, f"argument {names[n] if n < len(names) else n}"), arg)
-        for n, arg in enumerate(request.args)
-    ]
+    args = [captures.take(guards.item(ARGS, n, f"argument {names.get(n, n)}"), v) for n, v in enumerate(request.args)]
     kwargs = {key: captures.take(guards.item(KWARGS, key, f"argument {key}"), v) for key, v in request.kwargs.items()}
     return root, tuple(args), kwargs
 
@@ -232,10 +228,6 @@ def _innermost_code(root: Any) -> CodeType | None:
     while isinstance(root, Intrinsic) and "function" in root.wrapped:
         root = root.function  # type: ignore[attr-defined]
     return root.__code__ if isinstance(root, FunctionType) else None
-
-
-def _parameter_names(root: Any) -> tuple[str, ...]:
-    return code.co_varnames[: code.co_argcount] if (code := _innermost_code(root)) else ()
 
 
 def _definition_of(root: Any) -> Location:
@@ -251,10 +243,6 @@ def _guard_geometry(captures: Captures) -> None:
     members = [guards.sources[path] for path in captures.overlapping]
     found = guards.call(overlaps.Geometry.of, *members, label=f"the way in which {members[0].label} overlaps others")
     guards.require(found, Op.EQUALS, overlaps.Geometry.of(*captures.overlapping.values()))
-
-
-def _without_our_frames(error: BaseException, location: Any) -> BaseException:
-    return location.attach(error if os.environ.get("PLAINGRAD_TRACEBACK") else error.with_traceback(None))  # type: ignore[no-any-return]
 
 
 def _overlapping(written: list[Input], arrays: list[Input]) -> dict[str, Any]:
@@ -274,7 +262,7 @@ def _assemble(
     nodes = [node for region in (body, *(f.body for f in body.functions)) for node in region.walk()]
     runners = [node.primitive.run for node in nodes if isinstance(node.primitive, PyExecute)]
     sites = list({runner.site: None for runner in runners})
-    may_restart, is_repeatable, remedies = restarts.plan(nodes, bool(written))
+    may_restart, is_repeatable, remedies = _plan_restarts(nodes, bool(written))
     for runner in runners:
         runner.logs = may_restart
 
@@ -283,7 +271,7 @@ def _assemble(
     copies = []
     for taken in written:
         if taken not in in_place:
-            copies.append(f"{taken.source.name}[...] = {results.output(taken.cell.load(), Form.ARRAY)}")  # type: ignore[union-attr]
+            copies.append(f"{taken.source.name}[...] = {results.output(taken.final_value, Form.ARRAY)}")
             captures.require_writeable(taken.source, True)
     touched = [taken for taken in inputs if taken.is_touched or taken in written]
     arrays = [*touched, *(taken for taken in inputs if taken.cell and taken not in touched)]
@@ -293,16 +281,14 @@ def _assemble(
         shared = guards.call(overlaps.overlaps, len(touched), *sources, label="whether a written array shares memory")
         guards.require(shared, Op.IS, False)
 
-    graph = builder.finish([*results.atoms, *(taken.cell.load() for taken in in_place)])  # type: ignore[union-attr]
+    graph = builder.finish([*results.atoms, *(taken.final_value for taken in in_place)])
     positions = tuple(n for taken in in_place for n, other in enumerate(inputs) if other is taken)
     signature = Signature(tuple(taken.form for taken in inputs), tuple(results.forms), positions)
 
     def link(executable: Executable) -> Expectations:
         count = len(guards.clauses)
-        arguments = [
-            t.source if t.is_regular else guards.call(overlaps.regular_copy, t.source, label="") for t in inputs
-        ]
-        outputs = guards.call(executable, *arguments, label="")
+        arguments = [t.source if t.is_regular else guards.call(overlaps.regular_copy, t.source) for t in inputs]
+        outputs = guards.call(executable, *arguments)
         guards.require(outputs, Op.IS_NOT, NotImplemented)
         repeatable = len(guards.clauses) - count if is_repeatable else 0
         _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])
@@ -319,7 +305,7 @@ def _assemble(
 
 def _detached(type: ArrayType) -> ArrayType:
     """The type with a name for each runtime size, so that it keeps no graph alive."""
-    return ArrayType([size if isinstance(size, int) else f"n{size.born}" for size in type.shape], type.dtype)
+    return ArrayType([size if isinstance(size, int) else f"n{size.created_at}" for size in type.shape], type.dtype)
 
 
 def _conclude(guards: Guards, outputs: Source, count: int, lines: list[str]) -> None:
@@ -336,16 +322,14 @@ def _conclude(guards: Guards, outputs: Source, count: int, lines: list[str]) -> 
         needed = [outputs, *(source for source in guards.sources.values() if source.name in words)]
         parameters = ", ".join(dict.fromkeys(source.name for source in needed))
         function = guards.namespace.define(parameters, [f"({names}) = {outputs.name}", *lines])
-        guards.call(function, *dict.fromkeys(needed), label="")
+        guards.call(function, *dict.fromkeys(needed))
 
 
 def _call_from_trace(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = Place(DEAD)
-    keywords = {name: adopt(value) for name, value in kwargs.items()}
+    keywords, given = map_items(kwargs, adopt), tuple(map(adopt, args))
     with session().stack.using(catching=()):
-        if branches.contain(
-            lambda: result.store(calls.call_directly(adopt(function), tuple(map(adopt, args)), keywords))
-        ):
+        if branches.contain(lambda: result.store(calls.call_directly(adopt(function), given, keywords))):
             return interop.export(widening.throughout(result.value))
     raise session().flow.error or branches.Diverged
 
@@ -362,3 +346,27 @@ def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 return attempt(lambda: _call_from_trace(function, args, kwargs))
             except Restage:
                 start.abandon()
+
+
+def _plan_restarts(nodes: list[Node], writes_arguments: bool) -> tuple[bool, bool, frozenset[Hint]]:
+    """Whether the call may restart, whether it can simply be run twice, and the untried hints against `Outgrown`.
+
+    Allowing for a restart costs a copy of each written argument and a log of each effect, which a rare cause is not
+    worth.
+    """
+    primitives = [node.primitive for node in nodes]
+    effects = [each for each in primitives if each.effect is Effect.ORDERED and not isinstance(each, Raise)]
+    runners = [effect.run for effect in effects if isinstance(effect, PyExecute)]
+    is_pure = sum(runner.site.changes is Changes.NOTHING for runner in runners) == len(effects)
+    causes: tuple[type, ...] = (Retry, Outgrown)
+    if not session().hints.must_restart and (writes_arguments or not is_pure):
+        causes = (Retry, NegativeExponent) if writes_arguments else (Retry, NegativeExponent, ComplexPower)
+    failures = [(node.location, _error_of(node)) for node in nodes]
+    is_certain = all(runner.checks.is_certain for runner in runners)
+    may_restart = not is_certain or any(issubclass(error, causes) for _, error in failures)
+    remedies = {promotion_hint(at.file, at.line, error) for at, error in failures if issubclass(error, Outgrown)}
+    return may_restart, not effects, frozenset(remedies - session().profile.hints)
+
+
+def _error_of(node: Node) -> type:
+    return IntOverflow if isinstance(node.primitive, Exact) else getattr(node.primitive, "error", object)

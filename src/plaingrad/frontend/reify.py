@@ -1,4 +1,4 @@
-"""Stages a call as a region of its own, for a transform to work on."""
+"""Reification: stages a call as a region of its own, with its effects as extra results, for a transform to work on."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
-from plaingrad.frontend.state.session import Split, journal_mark, narrowed, session, undo
+from plaingrad.frontend.state.session import Split, narrowed, session, undo, undo_mark
 from plaingrad.frontend.structures import dynamic_lists, mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import in_dtype
 from plaingrad.frontend.structures.layouts import Layout, layout_of, types_in
@@ -92,17 +92,17 @@ class Reified:
         if path in self.outer:
             return self.outer[path]
         items = children_of(value) or {}
-        shell = Tree(tree.kind, tree.keys, (LEAF,) * len(tree.keys), flavour=tree.flavour)
+        shell = Tree(tree.kind, tree.keys, (LEAF,) * len(tree.keys), subtype=tree.subtype)
         return shell.unflatten(self._with_outer(items[k], t, (*path, k)) for k, t in zip(tree.keys, tree.children))
 
     def values(self, outputs: Sequence[Atom]) -> list[Staged]:
-        """The leaves of the result. Each array is a copy, and so a twin of those whose memory it had."""
+        """The leaves of the result. Each array is a copy, and so may alias those whose memory it had."""
         values, known = list(map(like, self.outputs, outputs)), dict(self.aliases)
         for model, value in zip(self.outputs, values):
             if isinstance(model, Array) and isinstance(value, Array):
-                for kin in [model.cell, *model.cell.twins]:
-                    for other in known.get(kin, [kin] if kin.born < self.state.start else []):
-                        value.cell.pair_with_kin(other, RETURNED_ALIAS)
+                for alias in [model.cell, *model.cell.may_alias]:
+                    for other in known.get(alias, [alias] if alias.created_at < self.state.start else []):
+                        value.cell.pair_transitively(other, RETURNED_ALIAS)
                 known[model.cell] = [*known.get(model.cell, [model.cell]), value.cell]
         return values
 
@@ -119,7 +119,7 @@ def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keep
     """
     staged = list(map(lift, inputs))
     result, parent = Place(DEAD), current_builder()
-    start, mark = next(clock), journal_mark()
+    start, mark = next(clock), undo_mark()
     cursor.builder = builder = Builder(parent)
     try:
         params = [like(value, builder.param(value.type)) for value in staged]
@@ -177,7 +177,7 @@ def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, M
     value = narrowed(value)
     if is_stand_in(value):
         return {}
-    if isinstance(value, MutableObject) and value.born < start:
+    if isinstance(value, MutableObject) and value.created_at < start:
         return {path: value}
     items = (children_of(value) or {}).items()
     return {at: box for key, item in items for at, box in _outer_containers(item, start, (*path, key)).items()}
@@ -200,9 +200,8 @@ def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
 def _leaves_in(leaf: Value, layout: Layout) -> list[Staged]:
     if mixed_numbers.is_mixed(leaf):
         return dynamic_lists.leaves_of(leaf, layout)
-    return list(
-        cast("tuple[Staged, ...]", branches.switch(leaf, lambda array: tuple(dynamic_lists.leaves_of(array, layout))))
-    )
+    leaves = branches.switch(leaf, lambda array: tuple(dynamic_lists.leaves_of(array, layout)))
+    return list(cast("tuple[Staged, ...]", leaves))
 
 
 def _require_whole(region: Region) -> None:

@@ -1,4 +1,4 @@
-"""The state that some functions can reach, kept so that they can be staged later as if it were now.
+"""Closure conversion for late staging: the state that some functions can reach, kept as it is now.
 
 A custom derivative rule is staged only when a transform needs it. By then its variables have moved on, and the
 graph has been rebuilt with other names for their values.
@@ -14,7 +14,7 @@ from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.reify import Reified, like, reify
 from plaingrad.frontend.state.hints import escapes
-from plaingrad.frontend.state.session import journal_mark, session, undo
+from plaingrad.frontend.state.session import session, undo, undo_mark
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.item_references import Reference
 from plaingrad.frontend.structures.pytrees import Tree
@@ -64,7 +64,7 @@ class Snapshot:
 
         Returns the leaves and the structure of the result, or None if the action never returns.
         """
-        mark, call = journal_mark(), None
+        mark, call = undo_mark(), None
         replay = Cloner()
         replay.atoms.update(zip(self.variables, variables, strict=True))
         with Builder() as scratch:

@@ -29,7 +29,7 @@ class Builder:
 
     def __init__(self, parent: Builder | None = None) -> None:
         self.parent = parent
-        self.born = next(clock)
+        self.created_at = next(clock)
         self.params: list[Var] = []
         self.nodes: list[Node] = []
         self._seen: dict[tuple[Any, tuple[Atom, ...]], Node] = {}

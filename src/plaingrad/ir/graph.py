@@ -35,14 +35,14 @@ class Effect(enum.IntEnum):
 class Var:
     """A value with one definition: a result of `node`, a parameter of a region, or a size bound by `owner`."""
 
-    __slots__ = ("born", "node", "owner", "type")
+    __slots__ = ("created_at", "node", "owner", "type")
 
     def __init__(self, type: ArrayType, owner: Var | None = None) -> None:
         if None in type.shape:
             type = ArrayType([Var(_SIZE, self) if size is None else size for size in type.shape], type.dtype)
         self.type = type
         self.owner = owner
-        self.born = next(clock)
+        self.created_at = next(clock)
         self.node: Node | None = None
 
     @property

@@ -7,7 +7,7 @@ from plaingrad.ir import Atom, Var
 
 def age(atom: Atom) -> int:
     """Orders atoms so that each comes after all that it depends on."""
-    return atom.born if type(atom) is Var else -1
+    return atom.created_at if type(atom) is Var else -1
 
 
 class Affine:

@@ -22,7 +22,7 @@ Remake = Callable[[Any, tuple[int, ...]], Any]
 
 
 class Origin(NamedTuple):
-    """While a twin still holds `atom`, it is what NumPy's `remake(array, shape)` gives, be that a view or a copy."""
+    """While a copy still holds `atom`, it is what NumPy's `remake(array, shape)` gives, be that a view or a copy."""
 
     array: Array
     remake: Remake
@@ -166,29 +166,29 @@ def is_writeable(array: Array) -> bool:
 
 
 def reshaped(array: Array, shape: Sequence[Value]) -> Array:
-    """A view where NumPy's `reshape` surely gives one. Otherwise a copy, which is the array's twin."""
+    """A view where NumPy's `reshape` surely gives one. Otherwise a copy, which may alias the array."""
     sizes = tuple(map(size_of, shape))
     same_but_for_ones = [n for n in sizes if n != 1] == [n for n in array.type.shape if n != 1]
     if array.ndim == 1 or same_but_for_ones or is_contiguous(array):
         return view(array, ViewStep(Reshape(), tuple(size_atoms(sizes))))
-    return twin_of(array, atom_of(reshape(array, sizes)), np.reshape)
+    return may_alias_copy(array, atom_of(reshape(array, sizes)), np.reshape)
 
 
-def twin_of(array: Array, atom: Atom, remake: Remake | None = None) -> Array:
+def may_alias_copy(array: Array, atom: Atom, remake: Remake | None = None) -> Array:
     """An array with this value, for which NumPy may or may not have shared the memory of `array`."""
     copy = Cell(atom, ordered=array.ordered)
     if remake is not None and not isinstance(array, Choice) and array.exists is None:
         copy.origin = Origin(array, remake, atom)
     for cell in cells_of(array):
-        for other, causes in [(cell, frozenset()), *cell.twins.items()]:
+        for other, causes in [(cell, frozenset()), *cell.may_alias.items()]:
             copy.pair(other, causes | {UNKNOWN_LAYOUT})
     return Array(copy)
 
 
 def in_named_dtype(array: Array) -> Array:
     """The array, when asked for the dtype that it has here. NumPy may copy one that was passed byte-swapped."""
-    kin = (each for cell in cells_of(array) for each in (cell, *cell.twins))
-    return twin_of(array, array.atom) if any(isinstance(c, Cell) and c.is_swapped for c in kin) else array
+    aliases = (each for cell in cells_of(array) for each in (cell, *cell.may_alias))
+    return may_alias_copy(array, array.atom) if any(isinstance(c, Cell) and c.is_swapped for c in aliases) else array
 
 
 def is_contiguous(array: Array) -> bool:

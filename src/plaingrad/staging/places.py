@@ -21,11 +21,11 @@ journal = _Journal()
 class Place:
     """A variable, an attribute, or the contents of a container or an array."""
 
-    __slots__ = ("born", "value")
+    __slots__ = ("created_at", "value")
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self.born = next(clock)  # A region must carry the places that it writes and that are older than itself.
+        self.created_at = next(clock)  # A region must carry the places that it writes and that are older than itself.
 
     def store(self, value: Any) -> None:
         if journal.entries is not None:
@@ -34,14 +34,14 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Stale:
-    """The contents of a place after a write to another that may be the same memory. `causes` made them twins."""
+class Clobbered:
+    """The contents of a place after a write to another that may be the same memory. `causes` say why it may."""
 
     causes: frozenset[Hashable]
 
 
 class AliasConflict(BaseException):
-    """A stale place was read: its causes must be staged again, this time tracking which array is which."""
+    """A clobbered place was read: its causes must be staged again, this time tracking which array is which."""
 
     def __init__(self, causes: frozenset[Hashable]) -> None:
         self.causes = causes
@@ -50,38 +50,38 @@ class AliasConflict(BaseException):
 class Shared(Place):
     """The contents of something that several names may refer to.
 
-    Where it is unknown or costly to track whether two of these are one, they are *twins*. That is right until
+    Where it is unknown or costly to track whether two of these are one, they *may alias*. That is right until
     one is written and the other is then read, which raises `AliasConflict`.
     """
 
-    __slots__ = ("is_touched", "twins")
+    __slots__ = ("is_touched", "may_alias")
 
     def __init__(self, value: Any) -> None:
         super().__init__(value)
         self.is_touched = False  # Whether any path may write it, even one that never returns. No undo resets it.
-        self.twins: dict[Shared, frozenset[Hashable]] = {}
+        self.may_alias: dict[Shared, frozenset[Hashable]] = {}
 
     def load(self) -> Any:
-        if isinstance(self.value, Stale):
+        if isinstance(self.value, Clobbered):
             raise AliasConflict(self.value.causes)
         return self.value
 
     def overwrite(self, value: Any) -> None:
         self.store(value)
         self.is_touched = True
-        for twin, causes in self.twins.items():
-            if not isinstance(twin.value, Stale):
-                twin.store(Stale(causes))
+        for alias, causes in self.may_alias.items():
+            if not isinstance(alias.value, Clobbered):
+                alias.store(Clobbered(causes))
 
     def pair(self, other: Shared, causes: frozenset[Hashable]) -> None:
-        """Make this and `other` twins."""
+        """Record that this and `other` may alias."""
         if other is not self:
-            self.twins[other] = other.twins[self] = causes | self.twins.get(other, frozenset())
+            self.may_alias[other] = other.may_alias[self] = causes | self.may_alias.get(other, frozenset())
 
-    def pair_with_kin(self, other: Shared, cause: Hashable) -> None:
-        """Make this a twin of `other`, and of all its twins."""
-        for kin, causes in [(other, frozenset[Hashable]()), *other.twins.items()]:
-            self.pair(kin, causes | {cause})
+    def pair_transitively(self, other: Shared, cause: Hashable) -> None:
+        """Record that this may alias `other`, and all that `other` may."""
+        for alias, causes in [(other, frozenset[Hashable]()), *other.may_alias.items()]:
+            self.pair(alias, causes | {cause})
 
 
 class Cell(Shared):
@@ -96,4 +96,4 @@ class Cell(Shared):
         self.writeable = writeable
         self.source: Any = None  # Where it has come from, if on some paths it is an array from outside.
         self.is_swapped = False  # Whether it stands for an argument in the other byte order.
-        self.origin: Any = None  # A `views.Origin`, for some twins.
+        self.origin: Any = None  # A `views.Origin`, for some copies that may be views.

@@ -1,4 +1,4 @@
-"""Keeps what compiled code has copied from outside apart from all other ways to the same object or memory.
+"""Alias guards: keep what compiled code has copied from outside apart from all other ways to the same memory.
 
 Compiled code works on its own copies of containers, and shows Python only copies of arrays. That is right unless one
 side changes something that the other reaches by a second route. Python must then hold it under every name.
@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 from types import CellType
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +17,11 @@ from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture.captures import Captures
 from plaingrad.frontend.capture.escape_analysis import Exposed
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.reflection.plain_classes import contents_of
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures import tables
-from plaingrad.frontend.syntax.source import contents_of
-from plaingrad.frontend.values.objects import MutableObject, Value
-from plaingrad.staging.places import Shared
+from plaingrad.frontend.values.objects import MutableObject
+from plaingrad.frontend.values.queries import memory_of
 from plaingrad.staging.staged import Array
 
 SECOND_ROUTE = "code that runs in Python reaches it too, and one side changes it"
@@ -39,35 +38,21 @@ def keep_containers_apart(captures: Captures) -> None:
     for value, source, staged in captures.taken.values():
         if isinstance(staged, MutableObject) and (entry := captures.taken.get(id(getattr(value, "__dict__", staged)))):
             if staged.is_touched or (isinstance(entry[2], MutableObject) and entry[2].is_touched):
-                session().hints.learn(
-                    [Hint(Decision.ESCAPE, source.path), Hint(Decision.ESCAPE, entry[1].path)], SECOND_ROUTE
-                )
+                session().hints.escape([source.path, entry[1].path], SECOND_ROUTE)
 
 
 def keep_apart_from_python(captures: Captures) -> None:
     """This call is searched in depth. A later one checks only the objects that Python holds, and not their items."""
+    heap = session().heap
     copied = [entry for entry in captures.taken.values() if isinstance(entry[2], MutableObject | Array)]
-    written = [(source, value) for value, source, staged in copied if _is_touched(staged)]
+    written = [(source, value) for value, source, staged in copied if memory_of(staged).is_touched]
     variables = dict(_variables(captures)) if written else {}
     _separate(captures, written, captures.held | variables, MOST_SEARCHED)
-    changeable = [(source, value) for value, source, staged in copied if _may_change(staged)]
-    _separate(
-        captures, changeable, captures.held, MOST_SEARCHED if session().heap.changes_items else len(captures.held)
-    )
+    changeable = [(source, value) for value, source, staged in copied if heap.may_change(staged)]
+    _separate(captures, changeable, captures.held, MOST_SEARCHED if heap.changes_items else len(captures.held))
     for (value, source, _), (other, held) in itertools.product(copied, (captures.held | variables).items()):
         if type(held) is type(value) and held is not value:
             captures.guards.require(source, Op.IS_NOT, other)
-
-
-def _is_touched(staged: Value) -> bool:
-    return cast(Shared, staged.cell if isinstance(staged, Array) else staged).is_touched
-
-
-def _may_change(staged: Value) -> bool:
-    return (
-        session().heap.changes_items
-        or (np.ndarray if isinstance(staged, Array) else object) in session().heap.changes_held
-    )
 
 
 def _variables(captures: Captures) -> Iterator[tuple[Source, Any]]:
@@ -86,7 +71,7 @@ def _separate(captures: Captures, copied: list[tuple[Source, Any]], held: dict[S
     reached = {id(each): each for each in itertools.islice(_reachable(held.values()), most)}
     arrays = [each for each in reached.values() if isinstance(each, np.ndarray)]
     shared = (source for source, value in copied if _overlaps(value, *arrays) or _is_among(value, reached))
-    session().hints.learn((Hint(Decision.ESCAPE, source.path) for source in shared), SECOND_ROUTE)
+    session().hints.escape((source.path for source in shared), SECOND_ROUTE)
     guards, held_arrays = captures.guards, [source for source, value in held.items() if isinstance(value, np.ndarray)]
     for source, value in copied:
         if isinstance(value, np.ndarray) and held_arrays:

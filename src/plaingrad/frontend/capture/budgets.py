@@ -11,12 +11,13 @@ from contextlib import contextmanager
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.inputs import Inputs
 from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.owners import DynamicallyScoped
 
 LONGEST_CONTAINER = 512
 MOST_GUARDS = 8192
 
 
-class Budget:
+class Budget(DynamicallyScoped):
     def __init__(self, taken: Inputs) -> None:
         self.taken = taken
         self.longest = 0  # The length of the longest container for which the limits have been lifted.
@@ -29,12 +30,10 @@ class Budget:
         if self._outermost is not None:
             yield
             return
-        self._outermost = hint = Hint(Decision.WHOLE, path)
+        hint = Hint(Decision.WHOLE, path)
         inputs, guards = len(self.taken.inputs), len(self.taken.guards.clauses)
-        try:
+        with self.using(_outermost=hint):
             yield
-        finally:
-            self._outermost = None
         if hint in self.taken.profile.hints:
             self._free_inputs += len(self.taken.inputs) - inputs
             self._free_guards += len(self.taken.guards.clauses) - guards

@@ -1,6 +1,6 @@
-"""Takes in what a function reads from outside: arguments, globals, closure variables and all that they hold.
+"""Closure conversion: arguments, globals, closure variables and all that they hold become inputs of the graph.
 
-Numbers and arrays become parameters of the graph. Containers are copied, and anything else is guarded.
+Numbers and arrays become parameters. Containers are copied, and anything else is a constant under a guard.
 """
 
 from __future__ import annotations
@@ -24,24 +24,17 @@ from plaingrad.frontend.capture.budgets import LONGEST_CONTAINER, Budget
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.inputs import Inputs
 from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.reflection.plain_classes import is_filled
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, Hint, Profile
+from plaingrad.frontend.state.owners import DynamicallyScoped
 from plaingrad.frontend.state.session import new_box, session
 from plaingrad.frontend.structures import tables
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import enclosing_class, find_definition, is_library, is_ours, package_of
+from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic, Method, Partial
-from plaingrad.frontend.values.objects import (
-    EXTERNAL,
-    RECIPES,
-    UNBOUND,
-    Arguments,
-    ContainerKind,
-    Deferred,
-    MutableObject,
-    PyObject,
-    Value,
-)
+from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Arguments, ContainerKind, MutableObject, Value
 from plaingrad.frontend.values.queries import contents, map_items, rebuilt
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
 from plaingrad.staging import hooks, patches
@@ -67,7 +60,7 @@ class CapturedVariable:
     store: str
 
 
-class Captures(Inputs):
+class Captures(Inputs, DynamicallyScoped):
     def __init__(self, profile: Profile, builder: Builder | None, overlapping: dict[str, Any] | None = None) -> None:
         """Without a builder for the graph's parameters, all that is captured is constant."""
         super().__init__(profile, builder or Builder(), overlapping or {})
@@ -93,7 +86,7 @@ class Captures(Inputs):
             return self._number(source, value, steady)
         if isinstance(value, ArrayType):
             return self._abstract(source, value)
-        if self._hinted(Decision.ESCAPE, source.path):
+        if self.profile.has(Decision.ESCAPE, source.path):
             return None if value is None else self._leave_to_python(source, value)
         with self.budget.taking(source.path):
             staged = self._structured(source, value, steady)
@@ -167,7 +160,7 @@ class Captures(Inputs):
 
     def _mirror(self, key: Hashable, value: Value, store: str) -> Place:
         self.variables[key] = CapturedVariable(place := Place(value), value, store)
-        place.born = EXTERNAL
+        place.created_at = EXTERNAL
         return place
 
     def remember(self, source: Source, value: Any, staged: V) -> V:
@@ -181,11 +174,8 @@ class Captures(Inputs):
         if kind in (np.ndarray, np.memmap) and value.dtype.newbyteorder("=") in DTYPES:
             return self.remember(source, value, self._array(source, value))
         if kind is FunctionType and not is_library(value) and not _is_public(value):
-            outer, self._ours = self._ours, is_ours(value.__globals__)
-            try:
+            with self.using(_ours=is_ours(value.__globals__)):
                 return self._function(source, value)
-            finally:
-                self._ours = outer
         if isinstance(value, _IDENTIFIED) or _is_implemented(value) or _is_module_function(value):
             guards.require(source, Op.EQUALS if kind is MethodType else Op.IS, value)
             return cast(Value, value)
@@ -201,7 +191,7 @@ class Captures(Inputs):
         if kind is MethodType:
             receiver = self.field(source, value, "__self__")
             function = self.field(source, value, "__func__", source.label)
-            is_held = isinstance(receiver, PyObject)
+            is_held = isinstance(receiver, objects.PyObject)
             return Method(receiver, value.__name__) if is_held else Partial(function, (receiver,))
         if kind is functools.partial:
             function, args, keywords = (self.field(source, value, name) for name in ("func", "args", "keywords"))
@@ -227,7 +217,7 @@ class Captures(Inputs):
         if kind in (OrderedDict, defaultdict):
             if isinstance(box := self.container(source, value, steady), MutableObject):
                 factory = self.field(source, value, "default_factory") if kind is defaultdict else None
-                box.kind, box.flavour = dict, ContainerKind(kind, factory)
+                box.kind, box.subtype = dict, ContainerKind(kind, factory)
             return box
         if kind is Memoised:
             self.guards.require(source, Op.IS, value)
@@ -237,7 +227,7 @@ class Captures(Inputs):
         if (recipe := RECIPES.get(kind)) is not None:
             where = self.guards.call(recipe.take_apart, source, label=source.label)
             parts = self.take(where, recipe.take_apart(value), steady=True)
-            return parts and self.remember(source, value, Deferred(kind, recipe.make, cast(Arguments, parts)))
+            return parts and self.remember(source, value, objects.Deferred(kind, recipe.make, cast(Arguments, parts)))
         return None
 
     def field(self, source: Source, value: Any, name: str, label: str = "") -> Value:
@@ -256,9 +246,9 @@ class Captures(Inputs):
             return self._box(source, value, lambda: self._rows(source, value, kind))
         if type(value) is tuple and _is_long(value) and (kind := _element_type(value)):
             box = self._box(source, value, lambda: self._rows(source, value, kind))
-            box.kind, box.flavour = list, ContainerKind(tuple)
+            box.kind, box.subtype = list, ContainerKind(tuple)
             return box
-        if not self._hinted(Decision.REFER, source.path) and (form := tables.form_of(value)):
+        if not self.profile.has(Decision.REFER, source.path) and (form := tables.form_of(value)):
             return self._box(source, value, lambda: self._table(source, value, form))
         keys = value if isinstance(value, dict) else ()
         if _is_long(value) and not self.budget.allows(source, len(value)):
@@ -286,7 +276,7 @@ class Captures(Inputs):
 
     def _box(self, source: Source, value: Any, read: Any) -> MutableObject:
         box = self.remember(source, value, MutableObject(type(value), None, frozenset([source.path])))
-        box.born, box.value = EXTERNAL, read()
+        box.created_at, box.value = EXTERNAL, read()
         self.boxes[box] = source, box.value
         return box
 
@@ -318,10 +308,10 @@ class Captures(Inputs):
                 label = f"the variable {variable} of {function.__name__}"
                 holder = guards.item(guards.attribute(source, "__closure__"), i, label)
                 place = self._mirror(id(cell), UNBOUND, f"{holder.name}.cell_contents = {{}}")
-                if _is_filled(cell):
+                if is_filled(cell):
                     place.value = self.variables[id(cell)].initial = self.field(holder, cell, "cell_contents", label)
                 else:
-                    self._require_that(f"whether {label} is set", False, _is_filled, holder)
+                    self._require_that(f"whether {label} is set", False, is_filled, holder)
             environment.variables[variable] = self.variables[id(cell)].place
         return closure
 
@@ -400,14 +390,6 @@ def _is_long(container: Any) -> bool:
 
 def _spell_keys(entries: dict[Any, Any]) -> str:
     return repr([*entries])
-
-
-def _is_filled(cell: Any) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return False
-    return True
 
 
 def _element_type(items: Sequence[Any]) -> type | None:

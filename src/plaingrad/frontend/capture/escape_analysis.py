@@ -1,4 +1,4 @@
-"""The globals and closure variables that the user's own functions can reach when Python runs them.
+"""Escape analysis of globals and closure variables: those that the user's functions reach when Python runs them.
 
 Compiled code reads such a variable as the call starts, and writes it back as the call ends. If either side changes
 one that the other can see, it is left to Python: each use of it is then a site.
@@ -9,17 +9,18 @@ from __future__ import annotations
 import ast
 import dis
 import functools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from plaingrad.frontend.capture.captures import captured, source_of
+from plaingrad.frontend.reflection.plain_classes import contents_of
 from plaingrad.frontend.reflection.purity import Memoised
-from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax import mutations
-from plaingrad.frontend.syntax.source import contents_of, find_definition, is_users
+from plaingrad.frontend.syntax.source import find_definition, is_users
 from plaingrad.frontend.values.callables import Closure, Intrinsic
 from plaingrad.frontend.values.objects import MutableObject, Value
 from plaingrad.frontend.values.queries import items_in
@@ -104,24 +105,24 @@ def _uses(code: CodeType) -> frozenset[tuple[str, str]]:
 def settle() -> None:
     """Before a site: leave to Python whatever it can reach, if it may change that or compiled code has."""
     state = session()
-    hints = []
+    subjects: list[Hashable] = []
     for reached, owner in session().part(Exposed).items():
         if isinstance(owner, dict) and (reached.rebinds or reached.mutates):
-            if Hint(Decision.ESCAPE, reached.subject) in state.profile.hints:
+            if state.profile.has(Decision.ESCAPE, reached.subject):
                 continue
             if reached.rebinds:
-                hints.append(Hint(Decision.ESCAPE, reached.subject))
+                subjects.append(reached.subject)
             elif not isinstance(owner.get(reached.key[1]), ModuleType | type | FunctionType):
                 captured().global_variable(owner, reached.key[1])
         if (variable := captured().variables.get(reached.key)) is None:
             continue
         parts = list(_mutable_parts(variable.initial, set()))
         if reached.rebinds or variable.place.value is not variable.initial:
-            hints.append(Hint(Decision.ESCAPE, reached.subject or cell_of(variable.place)[0]))
+            subjects.append(reached.subject or cell_of(variable.place)[0])
         if reached.rebinds or reached.mutates or any(map(_is_written, parts)):
-            hints += [Hint(Decision.ESCAPE, source.path) for source in map(source_of, parts) if source]
-    state.profile.holds_variables |= bool(hints)
-    state.hints.learn(hints, SHARED)
+            subjects += [source.path for source in map(source_of, parts) if source]
+    state.profile.holds_variables |= bool(subjects)
+    state.hints.escape(subjects, SHARED)
 
 
 def _mutable_parts(value: Value, seen: set[int]) -> Iterator[Array | MutableObject]:

@@ -1,4 +1,4 @@
-"""Says, in the user's terms, why a call does not fit a compiled form."""
+"""Diagnoses guard failures: says, in the user's terms, why a call does not fit a specialisation."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import numpy as np
 from plaingrad.backends.guard_program import GuardStep, Op, Routine
 from plaingrad.backends.signature import Form
 from plaingrad.frontend.capture import overlaps
+from plaingrad.frontend.values.queries import with_open_sizes
 from plaingrad.ir import OBJECT, ArrayType
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), type, range, list, tuple, np.dtype, np.generic)
@@ -90,10 +91,9 @@ def _misfit(parameter: Parameter, value: Any, sizes: dict[str, int]) -> str | No
         if type(value) is not kind:
             return f"was of type {kind.__name__}, and is now of type {type(value).__name__}"
         return "no longer fits in 64 bits" if kind is int and not -(2**63) <= value < 2**63 else None
-    was = ArrayType([size if type(size) is int else None for size in shape], dtype)
-    if not isinstance(value, np.ndarray) or value.dtype.newbyteorder("=") != dtype or value.ndim != len(shape):
-        return f"was {was}, and is now {_describe(value)}"
-    if any(size not in (None, found) for size, found in zip(was.shape, value.shape)):
+    was = with_open_sizes(parameter.type)
+    is_alike = isinstance(value, np.ndarray) and value.dtype.newbyteorder("=") == dtype and value.ndim == len(shape)
+    if not is_alike or any(size not in (None, found) for size, found in zip(was.shape, value.shape)):
         return f"was {was}, and is now {_describe(value)}"
     if any(type(size) is str and sizes.setdefault(size, found) != found for size, found in zip(shape, value.shape)):
         return "has a size that was always equal to another, and now is not"

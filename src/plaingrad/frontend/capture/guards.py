@@ -1,4 +1,4 @@
-"""The steps that fetch what a compiled function takes from outside, and test that it still fits."""
+"""Builds the guard program: steps that fetch what a compiled function takes from outside, and test that it fits."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ class Guards:
         label = label or f"{owner.label}.{name}"
         return self._fetch(Op.ATTRIBUTE, (owner, self.constant(name)), f"{owner.path}.{name}", label)
 
-    def call(self, function: Any, *arguments: Any, label: str) -> Source:
+    def call(self, function: Any, *arguments: Any, label: str = "") -> Source:
         callee, *rest = operands = self._operands(function, *arguments)
         return self._fetch(Op.CALL, operands, f"{callee.path}({', '.join(source.path for source in rest)})", label)
 

@@ -1,10 +1,10 @@
-"""The parameters of a call's graph: each number, array and object that it takes from outside."""
+"""The parameters of a call's graph. Sizes and captured ints are specialised on until a call shows that they vary."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class Input:
     def is_touched(self) -> bool:
         return self.cell is not None and self.cell.is_touched
 
+    @property
+    def final_value(self) -> Atom:
+        return self.var if self.cell is None else cast(Atom, self.cell.load())
+
 
 class Inputs:
     def __init__(self, profile: Profile, builder: Builder, overlapping: dict[str, Any]) -> None:
@@ -65,9 +69,6 @@ class Inputs:
     def _require_that(self, label: str, expected: Any, function: Any, *arguments: Any) -> None:
         self.guards.require(self.guards.call(function, *arguments, label=label), Op.EQUALS, expected)
 
-    def _hinted(self, decision: Decision, subject: Hashable) -> bool:
-        return Hint(decision, subject) in self.profile.hints
-
     def _varies(self, key: Hashable, value: Any) -> bool:
         if self.profile.seen.setdefault(key, value) != value:
             self.profile.varying.add(key)
@@ -76,7 +77,7 @@ class Inputs:
     def _param(self, source: Source, type: ArrayType, form: Form) -> Input:
         var = self.builder.param(type)
         for defined in (var, *(size for _, size in var.bound_sizes)):
-            defined.born = EXTERNAL
+            defined.created_at = EXTERNAL
         self.inputs.append(Input(var, form, source))
         return self.inputs[-1]
 
@@ -97,7 +98,7 @@ class Inputs:
 
     def _number(self, source: Source, value: Any, steady: bool) -> Value:
         whole = isinstance(value, int | np.integer)
-        if self._hinted(Decision.STATIC, source.path) and value == value:
+        if self.profile.has(Decision.STATIC, source.path) and value == value:
             static = self._static(source, value)
             if not whole and not (value.real and (value.imag or not np.iscomplexobj(value))):
                 self._require_that(source.label, repr(value), repr, source)  # Equal zeros may differ in sign.
@@ -115,7 +116,7 @@ class Inputs:
         if not described.shape:
             return Scalar(var)
         cell = Cell(var)
-        cell.born = EXTERNAL
+        cell.created_at = EXTERNAL
         return Array(cell)
 
     def _array(self, source: Source, array: Any) -> Array:
@@ -138,13 +139,13 @@ class Inputs:
             session().hints.causes[size] = [Hint(Decision.STATIC, keys[axis])]
         taken.array, taken.is_regular = array, regular
         taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=writeable)
-        taken.cell.born, taken.cell.is_swapped = EXTERNAL, not array.dtype.isnative
+        taken.cell.created_at, taken.cell.is_swapped = EXTERNAL, not array.dtype.isnative
         taken.cell.source = source
         return Array(taken.cell)
 
     def _size(self, key: Hashable, size: int) -> int | Var | None:
         """Static until it changes. Runtime sizes that have always been equal are one variable."""
-        if not self._varies(key, size) or self._hinted(Decision.STATIC, key):
+        if not self._varies(key, size) or self.profile.has(Decision.STATIC, key):
             return size
         leader, var = self._sizes.get(size, (key, None))
         return None if self._varies((key, "equal"), leader) else var

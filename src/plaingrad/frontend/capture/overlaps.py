@@ -1,4 +1,4 @@
-"""The memory of arrays from outside. Those that overlap, if one is written, become views of one flat array."""
+"""Aliasing among array arguments: those that overlap, if one is written, become views of one flat array."""
 
 from __future__ import annotations
 
@@ -49,9 +49,7 @@ def overlaps_itself(array: Any) -> bool:
 
 def overlaps(written: int, *arrays: Any) -> bool:
     """Whether any of the first `written` arrays shares memory with another, or with itself."""
-    return any(
-        overlaps_itself(mine) or sum(np.shares_memory(mine, other) for other in arrays) > 1 for mine in arrays[:written]
-    )
+    return any(overlaps_itself(a) or sum(np.shares_memory(a, b) for b in arrays) > 1 for a in arrays[:written])
 
 
 def copies_like(places: list[Any], values: list[Any], writeable: bool) -> list[Any]:
@@ -88,14 +86,10 @@ class Geometry:
         if len(kinds) > 1 or type(arrays[0]) is not np.ndarray or not arrays[0].dtype.isnative:
             return None
         lows, highs = zip(*map(byte_bounds, arrays))
-        size = arrays[0].itemsize
-        return Geometry(
-            arrays[0].dtype,
-            (max(highs) - min(lows)) // size,
-            tuple((array.ctypes.data - min(lows)) / size for array in arrays),
-            tuple(array.shape for array in arrays),
-            tuple(tuple(stride / size for stride in array.strides) for array in arrays),
-        )
+        size, shapes = arrays[0].itemsize, tuple(array.shape for array in arrays)
+        offsets = tuple((array.ctypes.data - min(lows)) / size for array in arrays)
+        strides = tuple(tuple(stride / size for stride in array.strides) for array in arrays)
+        return Geometry(arrays[0].dtype, (max(highs) - min(lows)) // size, offsets, shapes, strides)
 
     def flat(self, array: Any, member: int) -> Any:
         """That stretch, from the array that is the given member. It is safe to read only if the geometry holds."""

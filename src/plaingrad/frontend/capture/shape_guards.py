@@ -1,7 +1,9 @@
-"""Takes two runtime sizes to be equal if the arguments alone decide them and they are equal in this call.
+"""Shape guards: two runtime sizes are taken to be equal if the arguments alone decide them and they are so now.
 
-NumPy repeats an operand along a size of 1, so without this every operation on two such sizes would have to decide at
-run time which one to repeat, and its derivative which one to sum. A guard sends other calls to another form.
+    before:  x[1:] + y, where either may be repeated along a size of 1
+    after:   guard len(x) - 1 == len(y);  x[1:] + y, on equal shapes
+
+Otherwise each such operation would decide at run time which operand to repeat, and its derivative which one to sum.
 """
 
 from __future__ import annotations
@@ -46,13 +48,8 @@ def are_equal(a: Size, b: Size) -> bool:
     except _Undecided:
         return False
     names, inputs = ", ".join(taken.source.name for taken in formula.used), list(formula.used)
-    lines = [
-        "try:",
-        *(f"    {line}" for line in formula.lines),
-        "except Exception:",
-        "    return False",
-        f"return {test}",
-    ]
+    body = [f"    {line}" for line in formula.lines]
+    lines = ["try:", *body, "except Exception:", "    return False", f"return {test}"]
     holds: Callable[..., Any] = captures.guards.namespace.define(names, lines)
     if not holds(*(taken.number if taken.array is None else taken.array for taken in inputs)):
         return False

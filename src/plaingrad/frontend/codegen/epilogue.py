@@ -1,4 +1,4 @@
-"""The end of a call: the graph's results, and the Python that writes back and rebuilds the returned value."""
+"""The epilogue of a call: the graph's results, and the Python that writes back and rebuilds the returned value."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from plaingrad.frontend.capture.captures import Captures, source_of
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.python_codegen import Renderer
-from plaingrad.frontend.state.hints import Decision, Hint, escapes
+from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import narrowed, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, Value, Variant
@@ -60,7 +60,7 @@ class Results(Renderer):
         return any(taken.cell is base for taken in self.captures.inputs) or self._may_view_an_input(base)
 
     def _remade(self, cell: Cell) -> str:
-        """NumPy makes the twin from the caller's own array, whose sizes and strides decide whether it is a view."""
+        """NumPy makes the array from the caller's own array, whose sizes and strides decide whether it is a view."""
         array, remake, _ = cell.origin
         made = f"{self.namespace.name(remake)}({self.array(array)}, ({self.sizes(map(size_atom, cell.type.shape))}))"
         self.setup.append(f"{(name := f't{len(self.setup)}')} = {made}")
@@ -70,11 +70,9 @@ class Results(Renderer):
         """A join's copy may stand for an array from outside, or for another result. The caller must get that itself."""
         source = narrowed(cell.source)
         is_traced = all(each is None or isinstance(each, Source) for each in mixed_numbers.options_of(source))
-        for twin, causes in cell.twins.items():
-            if twin in self._cells and not (is_traced and twin.born == EXTERNAL):
-                session().hints.learn(
-                    hint for hint in causes if isinstance(hint, Hint) and hint.decision is Decision.EXACT
-                )
+        for alias, causes in cell.may_alias.items():
+            if alias in self._cells and not (is_traced and alias.created_at == EXTERNAL):
+                session().hints.track_exactly(causes)
         text = self.output(cell.load(), Form.ARRAY)
         if not isinstance(source, Variant):
             return source.name if isinstance(source, Source) else text
@@ -90,7 +88,7 @@ class Results(Renderer):
         return source and str(source.name)
 
     def written_inputs(self) -> list[Input]:
-        return [taken for taken in self.captures.inputs if taken.cell and taken.cell.load() is not taken.var]
+        return [taken for taken in self.captures.inputs if taken.final_value is not taken.var]
 
     def write_backs(self) -> list[str]:
         """Statements that give globals, closure variables and the caller's containers their new values."""

@@ -1,4 +1,4 @@
-"""Hands staged values to code that Python runs, and takes back the arrays that it writes."""
+"""Marshalling: hands staged values to code that Python runs, and takes back the arrays that it writes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Compiles a piece of a staged function's syntax into a real function, for Python to run."""
+"""Outlining: compiles a piece of a staged function's syntax into a real function, for Python to run.
+
+before:  y = f(x) + y
+after:   def outlined(x, y): y = f(x) + y; return (y,)
+"""
 
 from __future__ import annotations
 

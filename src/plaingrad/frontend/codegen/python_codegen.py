@@ -17,19 +17,9 @@ from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.layouts import Layout, Maybe, Mixed, Table
 from plaingrad.frontend.structures.mixed_numbers import NumberType
+from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
-from plaingrad.frontend.values.objects import (
-    DEAD,
-    UNBOUND,
-    ContainerKind,
-    Deferred,
-    Lazy,
-    MutableObject,
-    Range,
-    StandIn,
-    Value,
-    Variant,
-)
+from plaingrad.frontend.values.objects import DEAD, UNBOUND, Lazy, MutableObject, Range, StandIn, Value, Variant
 from plaingrad.ir import Atom, Const
 from plaingrad.primitives import views
 from plaingrad.primitives.indexing import Gather, Read
@@ -78,7 +68,7 @@ class Renderer:
             case slice() | Range():
                 kind = "slice" if isinstance(value, slice) else "range"
                 return f"{kind}({self.sequence((value.start, value.stop, value.step))})"
-            case Deferred():
+            case objects.Deferred():
                 return self.outside(value) or f"{name(value.function)}({self.sequence(value.args)})"
             case Method():
                 return f"getattr({self.text(value.receiver)}, {value.name!r})"
@@ -130,14 +120,14 @@ class Renderer:
             return f"{box.kind.__name__}(({self.sequence(contents)}))"
         return self._object(box.kind, self.mapping(contents))
 
-    def _flavoured(self, kind: type, flavour: ContainerKind | None, plain: str) -> str:
-        if flavour is None:
+    def _as_subtype(self, kind: type, subtype: objects.ContainerKind | None, plain: str) -> str:
+        if subtype is None:
             return plain
-        option = self.text(flavour.option)
+        option = self.text(subtype.option)
         if issubclass(kind, StandIn):
             return f"{plain}.rebuild({option})"
         arguments: dict[type, str] = {defaultdict: f"{option}, {plain}", deque: f"{plain}, {option}"}
-        return f"{self.namespace.name(flavour.cls)}({arguments.get(flavour.cls, plain)})"
+        return f"{self.namespace.name(subtype.cls)}({arguments.get(subtype.cls, plain)})"
 
     def _object(self, kind: type, entries: str) -> str:
         name = self.namespace.name
@@ -155,22 +145,22 @@ class Renderer:
         if tree.kind is Mixed:
             return f"{self.namespace.name(_of_type)}({self.namespace.name(tree.keys)}, {', '.join(leaves)})"
         if tree.kind is Table:
-            return self._flavoured(tree.kind, tree.flavour, self._table(next(layout.children())[0], leaves, level + 1))
+            return self._as_subtype(tree.kind, tree.subtype, self._table(next(layout.children())[0], leaves, level + 1))
         items = [self._item(child, leaves[part], level) for child, part in layout.children()]
         if tree.kind is Maybe:
             return f"({items[1]} if {items[0]} else None)"
         if tree.kind is list:
-            return self._flavoured(tree.kind, tree.flavour, f"[{', '.join(items)}]")
+            return self._as_subtype(tree.kind, tree.subtype, f"[{', '.join(items)}]")
         if issubclass(tree.kind, tuple):
             return f"tuple.__new__({self.namespace.name(tree.kind)}, [{', '.join(items)}])"
         entries = "".join(f"{self.text(key)}: {item}, " for key, item in zip(tree.keys, items))
-        return self._flavoured(tree.kind, tree.flavour, self._object(tree.kind, f"{{{entries}}}"))
+        return self._as_subtype(tree.kind, tree.subtype, self._object(tree.kind, f"{{{entries}}}"))
 
     def _once(self, value: MutableObject | Closure | Intrinsic) -> str:
         if id(value) not in self._names:
             self._names[id(value)] = None
             if isinstance(value, MutableObject):
-                text = self._flavoured(value.kind, value.flavour, self.contents(value))
+                text = self._as_subtype(value.kind, value.subtype, self.contents(value))
             else:
                 text = self._function(value)
             self._names[id(value)] = name = f"t{len(self.setup)}"

@@ -1,4 +1,8 @@
-"""Stages an operation, and if that fails, for each option of a variant, or else in Python."""
+"""Backtracking and case splitting: an operation that fails is undone, and tried for each option of a variant.
+
+before:  op(v), where v is a if tag == 0 else b
+after:   op(a) if tag == 0 else op(b)
+"""
 
 from __future__ import annotations
 
@@ -19,6 +23,7 @@ MOST_STEPS = 100_000
 MOST_EFFORT = 400_000
 MOST_SPLITS = 2000
 DEPENDS_ON_PATH = "the type of a value depends on the path taken"
+MAY_BE_VIEW = "an array is written that may or may not be a view of another, as their layout decides"
 SHARED_MEMORY = "an array or a container is written while another name may refer to it"
 
 
@@ -44,12 +49,12 @@ def attempt(stage: Callable[[], T], recover: Callable[[Unsupported], T] = _give_
         variant, state.work.splits = split.variant, state.work.splits + (not mixed_numbers.is_mixed(split.variant))
         if state.work.splits > MOST_SPLITS:
             raise WholeFunctionFallback(f"more than {MOST_SPLITS} operations meet a value of several forms") from None
-        if variant.born < start.start:
+        if variant.created_at < start.start:
             return cast(T, branches.switch(variant, lambda _: cast(Value, attempt(stage, recover))))
         error = Unsupported(DEPENDS_ON_PATH)
     except Decide as decide:
         start.abandon()
-        if decide.born < start.start:
+        if decide.created_at < start.start:
             return cast(T, _both_ways(decide, lambda: cast(Value, attempt(stage, recover))))
         error = Unsupported(DEPENDS_ON_PATH)
     except AliasConflict as conflict:
@@ -81,7 +86,5 @@ def _learn_from(conflict: AliasConflict) -> Unsupported:
     session().hints.learn(conflict.causes, reason)
     if UNKNOWN_LAYOUT in conflict.causes:
         # A smaller part would get copies, whose layout is not the one that decides between a view and a copy.
-        raise WholeFunctionFallback(
-            "an array is written that may or may not be a view of another, as their layout decides"
-        )
+        raise WholeFunctionFallback(MAY_BE_VIEW)
     return Unsupported(reason)

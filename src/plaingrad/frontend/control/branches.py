@@ -1,8 +1,10 @@
-"""Branches and early exits.
+"""Structures branches and early exits as `if` regions.
 
-When one side of a branch leaves (by `break`, `continue`, `return` or a caught `raise`), staging goes on *inside*
-the other side, and the fork stays open until the construct that the exit aims at ends. Only where both sides may
-either leave or go on does the exit become a runtime value, on which the path forks again.
+    before:  if c: return a          after:  if c: result = a
+             rest                            else: rest
+
+When one side leaves (by `break`, `continue`, `return` or a caught `raise`), staging goes on *inside* the other until
+the construct that the exit aims at ends. Only where both may leave or go on is the exit a runtime value.
 """
 
 from __future__ import annotations
@@ -19,7 +21,7 @@ from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.state.hints import Hint
 from plaingrad.frontend.state.owners import RUNNING, Exit
-from plaingrad.frontend.state.session import journal_mark, narrowed, redo, session, take, undo
+from plaingrad.frontend.state.session import narrowed, redo, session, take, undo, undo_mark
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import DEAD, Flag, Value, Variant
 from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor
@@ -57,10 +59,8 @@ class Fork:
 
     @staticmethod
     def on(condition: Flag, exact: bool = False) -> Fork:
-        flag = atom_of(condition)
-        return Fork(
-            current_builder(), flag, next(clock), journal_mark(), session().stack.position, cursor.location, exact
-        )
+        flag, position = atom_of(condition), session().stack.position
+        return Fork(current_builder(), flag, next(clock), undo_mark(), position, cursor.location, exact)
 
     def side(self, action: Action) -> tuple[Edge, bool]:
         """Stage one side, and take back its writes. The flag tells whether control reaches its end."""
@@ -100,16 +100,11 @@ class Fork:
 
     def close(self, alive: bool) -> bool:
         assert self.finished is not None
-        rest = Edge(current_builder(), undo(self.mark)), alive
+        edge = Edge(current_builder(), undo(self.mark))
         cursor.builder = self.parent
-        if (
-            alive
-            and self.only_resumes
-            and not rest[0].builder.nodes
-            and rest[0].writes == {session().flow.exit: RUNNING}
-        ):
+        if alive and self.only_resumes and not edge.builder.nodes and edge.writes == {session().flow.exit: RUNNING}:
             return True
-        finished = self.finished, True
+        finished, rest = (self.finished, True), (edge, alive)
         return self.merge(finished, rest) if self.finished_side else self.merge(rest, finished)
 
 
@@ -251,7 +246,7 @@ def connect(first: Value, second: Callable[[], Value], deciding: bool) -> Value:
         return operands[-1]
 
     result = choose(first, lambda: True, rest) if deciding else choose(first, rest, lambda: False)
-    if isinstance(result, Scalar) and isinstance(result.atom, Var) and result.atom.born > start:
+    if isinstance(result, Scalar) and isinstance(result.atom, Var) and result.atom.created_at > start:
         parts = [operand.atom for operand in operands if isinstance(operand, Scalar) and operand.atom != result.atom]
         session().flow.implied.setdefault((result.atom, not deciding), parts)
     return result

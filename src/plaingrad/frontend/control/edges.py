@@ -1,24 +1,24 @@
-"""The ends of the paths that meet at a join, and what is computed in their regions for it."""
+"""The incoming edges of a join: the state at the end of each path, and the may-alias sets that follow from it."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.state.session import journal_mark, narrowed, redo, undo
+from plaingrad.frontend.state.session import narrowed, redo, undo, undo_mark
 from plaingrad.frontend.values.objects import Value, Variant
-from plaingrad.frontend.values.queries import parts
+from plaingrad.frontend.values.queries import memory_of, parts
 from plaingrad.ir import ArrayType, Atom, Builder, Const, zero
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.views import is_contiguous
-from plaingrad.staging.places import Cell, Place, Shared, Stale
+from plaingrad.staging.places import Cell, Clobbered, Place, Shared
 from plaingrad.staging.staged import Array, Scalar, atom_of
 
 A_VIEW = "a view of an array from outside"
@@ -36,7 +36,7 @@ class Edge:
 
     @contextmanager
     def resumed(self) -> Iterator[None]:
-        mark = journal_mark()
+        mark = undo_mark()
         redo(self.writes)
         try:
             with self.builder:
@@ -46,20 +46,20 @@ class Edge:
 
 
 def older_places(edges: Sequence[Edge], start: int) -> list[Place]:
-    """The places born before `start` that any edge has written."""
-    return list({place: None for edge in edges for place in edge.writes if place.born < start})
+    """The places created before `start` that any edge has written."""
+    return list({place: None for edge in edges for place in edge.writes if place.created_at < start})
 
 
 def merge_options(variant: Variant, edge: Edge, places: Sequence[Place], start: int, cause: Hashable) -> Value:
-    """The variant with one cell in place of those, born since `start`, to which no other place refers.
+    """The variant with one cell in place of those, created since `start`, to which no other place refers.
 
     Only one of them is live, and a loop would otherwise gain an option on each pass.
     """
     uses = Counter(cell for place in places for cell in set(_cells_in(edge.value(place))))
     groups: dict[Hashable, dict[int, Array]] = {}
     for tag, option in variant.options.items():
-        if type(option) is Array and option.cell.born >= start:
-            if uses[option.cell] == 1 and not isinstance(edge.value(option.cell), Stale):
+        if type(option) is Array and option.cell.created_at >= start:
+            if uses[option.cell] == 1 and not isinstance(edge.value(option.cell), Clobbered):
                 groups.setdefault((option.ndim, option.dtype), {})[tag] = option
     options = dict(variant.options)
     for arrays in groups.values():
@@ -82,13 +82,15 @@ def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
     chosen = last
     for number, array in others:
         (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
-    cells = [array.cell for array in arrays.values()]
-    cell = Cell(
-        chosen.atom, ordered=all(map(is_contiguous, arrays.values())), writeable=any(c.writeable for c in cells)
-    )
-    for source in cells:
-        cell.pair_with_kin(source, cause)
+    cell = Cell(chosen.atom, **common_flags(arrays.values()))
+    for array in arrays.values():
+        cell.pair_transitively(array.cell, cause)
     return Array(cell)
+
+
+def common_flags(arrays: Collection[Array]) -> dict[str, bool]:
+    """Those of a cell that may stand for any of the arrays."""
+    return {"ordered": all(map(is_contiguous, arrays)), "writeable": any(array.cell.writeable for array in arrays)}
 
 
 def source_in(array: Array) -> Value:
@@ -97,7 +99,7 @@ def source_in(array: Array) -> Value:
     return whole if not array.steps else None if whole is None else A_VIEW
 
 
-def find_twins(
+def find_aliases(
     originals: Sequence[dict[int, Any]], start: int, cause: Hashable
 ) -> list[tuple[int, int | Shared, frozenset[Hashable], int]]:
     """Which of a join's new cells and boxes may be which others, or which older ones, why, and along which edge."""
@@ -105,12 +107,12 @@ def find_twins(
     copies: dict[tuple[int, Shared], list[int]] = {}
     for number, by_edge in enumerate(originals):
         for k, original in by_edge.items():
-            source = original.cell if isinstance(original, Array) else original
-            for kin, causes in [(source, frozenset()), *source.twins.items()]:
+            source = memory_of(original)
+            for alias, causes in [(source, frozenset()), *source.may_alias.items()]:
                 why = causes | {cause}
-                found += [(number, other, why, k) for other in copies.get((k, kin), ())]
-                if kin.born < start:
-                    found.append((number, kin, why, k))
+                found += [(number, other, why, k) for other in copies.get((k, alias), ())]
+                if alias.created_at < start:
+                    found.append((number, alias, why, k))
             copies.setdefault((k, source), []).append(number)
     return found
 

@@ -1,4 +1,8 @@
-"""Raising and catching. An exception that a `try` may catch is an exit; any other is a `raise` node."""
+"""Exception lowering: one that a `try` may catch becomes an early exit, and any other a `raise` node.
+
+before:  try: y = x[i]  except IndexError: y = 0
+after:   if -n <= i < n: y = x[i]  else: y = 0
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ Handler = tuple[tuple[type[BaseException], ...], Callable[[Value], object]]
 
 
 @dataclass(frozen=True)
-class _Again:
+class _Replica:
     """Makes an exception like one that staging has raised."""
 
     kind: type
@@ -47,7 +51,7 @@ class _Failure:
 
 def throw_now(error: BaseException) -> NoReturn:
     """The program raises this exception here."""
-    throw(Deferred(type(error), _Again(type(error), str(error), error), ()))
+    throw(Deferred(type(error), _Replica(type(error), str(error), error), ()))
 
 
 def throw_if(condition: Value, error: BaseException) -> None:

@@ -1,38 +1,39 @@
-"""Merges the states in which several paths reach one point: the ends of branches, a loop's head, a call."""
+"""SSA construction: merges the states in which paths reach the end of a branch, a loop's head or a call, by φ-slots."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from plaingrad.frontend.control import phi_layout, tags
-from plaingrad.frontend.control.edges import Edge, find_twins, merge_options, placeholder, source_in
+from plaingrad.frontend.control.edges import Edge, common_flags, find_aliases, merge_options, placeholder, source_in
 from plaingrad.frontend.control.phi_layout import CallTemplate, Filling, Keep, RecordTemplate, Slot, Template
 from plaingrad.frontend.state.hints import Decision, Hint, Reason, escapes
 from plaingrad.frontend.state.session import Split, narrowed, session
 from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers
 from plaingrad.frontend.structures.item_references import Reference
 from plaingrad.frontend.structures.mixed_numbers import NumberType
+from plaingrad.frontend.structures.pytrees import Tree
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import DEAD, UNBOUND, Lazy, MutableObject, Poison, PyObject, Value, Variant
 from plaingrad.frontend.values.queries import is_number, parts, same
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.promotion import python_type
-from plaingrad.primitives.views import is_contiguous
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.places import AliasConflict, Cell, Place, Stale
+from plaingrad.staging.places import AliasConflict, Cell, Clobbered, Place
 from plaingrad.staging.staged import Array, Operand, Scalar, atom_of
 
 MOST_OPTIONS = 12
+MAY_SHARE = "two names may share what one of them writes"
 
 # For each edge on which it exists, by number, a value.
 ByEdge = dict[int, Any]
 
 
 class Join:
-    """Templates for `places`, general enough for every edge. Whatever was born before `start` is visible to all.
+    """Templates for `places`, general enough for every edge. Whatever was created before `start` is visible to all.
 
     `subject` names the join in hints, and `remedies` may help with a value that cannot be joined. Those
     `for_new_keys` may help only with a dict that gains keys.
@@ -62,14 +63,14 @@ class Join:
         self._known: dict[Hashable, Template] = {}
         self._owned: dict[tuple[int, Cell], _Owned] = {}
         self.templates = [self._place(place) for place in places]
-        self.twins = find_twins(self.originals, start, self.cause)
+        self.may_alias = find_aliases(self.originals, start, self.cause)
 
     @functools.cached_property
     def remedies(self) -> frozenset[Hashable]:
         return frozenset(self._remedies())
 
     def same_as(self, other: Join) -> bool:
-        mine, theirs = ((j.places, j.types, j.templates, {t[:2] for t in j.twins}) for j in (self, other))
+        mine, theirs = ((j.places, j.types, j.templates, {t[:2] for t in j.may_alias}) for j in (self, other))
         return mine == theirs
 
     def atoms(self, edge: int | None) -> list[Atom]:
@@ -87,16 +88,16 @@ class Join:
         filling = Filling(atoms, edge)
         for place, template in zip(self.places, self.templates):
             place.store(template.fill(filling))
-        for number, other, causes, on in self.twins:
-            twin = filling.made.get(other) if isinstance(other, int) else other
-            if number in filling.made and twin is not None and edge in (None, on):
-                filling.made[number].pair(twin, causes)
+        for number, other, causes, on in self.may_alias:
+            alias = filling.made.get(other) if isinstance(other, int) else other
+            if number in filling.made and alias is not None and edge in (None, on):
+                filling.made[number].pair(alias, causes)
         return filling
 
     def _place(self, place: Place) -> Template:
         values = {k: edge.value(place) for k, edge in enumerate(self.edges)}
-        if stale := [value.causes for value in values.values() if isinstance(value, Stale)]:
-            return Keep(Stale(frozenset().union(*stale)))
+        if clobbered := [value.causes for value in values.values() if isinstance(value, Clobbered)]:
+            return Keep(Clobbered(frozenset().union(*clobbered)))
         if isinstance(place, Cell):
             return self._atom(values, place.type)
         if isinstance(place, Reference):
@@ -109,7 +110,7 @@ class Join:
         return len(self.types) - 1
 
     def _visible(self, thing: Any) -> bool:
-        return not isinstance(thing, Var | Place) or thing.born < self.start
+        return not isinstance(thing, Var | Place) or thing.created_at < self.start
 
     def _is_old(self, value: Value) -> bool:
         return isinstance(value, Variant) and self._visible(value.tag.atom)
@@ -128,9 +129,8 @@ class Join:
         return Keep(Poison(reason, causes | self.remedies))
 
     def _value(self, values: ByEdge, before: Value = None) -> Template:
-        values = {
-            k: narrowed(v, known=self.edges[k].value(session().flow.known)) for k, v in values.items() if v is not DEAD
-        }
+        known = session().flow.known
+        values = {k: narrowed(v, known=self.edges[k].value(known)) for k, v in values.items() if v is not DEAD}
         if not values:
             return Keep(DEAD)
         for k, value in values.items():
@@ -201,7 +201,7 @@ class Join:
                 return value
             case MutableObject():
                 contents = self.edges[edge].value(value)
-                return MutableObject, value.kind, value.flavour, tuple(contents) if isinstance(contents, dict) else None
+                return MutableObject, value.kind, value.subtype, tuple(contents) if isinstance(contents, dict) else None
             case Closure():
                 return value.node, value.environment
         record = parts(value)
@@ -228,25 +228,22 @@ class Join:
 
     def _outlives(self, value: Closure | Lazy) -> bool:
         if isinstance(value, Lazy):
-            return value.born < self.start
+            return value.created_at < self.start
         defaults = (*value.defaults, *value.keyword_defaults.values())
-        return all(map(self._visible, value.environment.variables.values())) and all(
-            isinstance(self._value({0: default}), Keep) for default in defaults
-        )
+        is_visible = all(map(self._visible, value.environment.variables.values()))
+        return is_visible and all(isinstance(self._value({0: default}), Keep) for default in defaults)
 
     def _scalar(self, values: ByEdge, wide: int | None) -> Template:
         first = next(iter(values.values()))
         if isinstance(first, PyObject):
-            kinds = {value.kind for value in values.values()}
+            kind = first.kind if all(value.kind is first.kind for value in values.values()) else None
             is_new = all(value.is_new for value in values.values())
-            return phi_layout.Object(
-                self._slot(first.type, values), first.kind if len(kinds) == 1 else None, is_new, first.story
-            )
+            return phi_layout.Object(self._slot(first.type, values), kind, is_new, first.reason)
         type = ArrayType((), mixed_numbers.dtype_of(first))
         index = wide if wide is not None and self.types[wide] == type else self._slot(type, values)
         return CallTemplate(Scalar, (Slot(index), Keep(bool(python_type(first)))))
 
-    def _record(self, key: Hashable, items: dict[int, Sequence[Value]]) -> Template:
+    def _record(self, key: Hashable, items: Mapping[int, Sequence[Value]]) -> Template:
         return RecordTemplate(key, tuple(self._value(dict(zip(items, column))) for column in zip(*items.values())))
 
     def _array(self, arrays: dict[int, Array]) -> Template:
@@ -261,7 +258,7 @@ class Join:
         if one_map and self._visible(first.cell) and all(array.cell is first.cell for array in arrays.values()):
             cell = Keep(first.cell)
         elif one_map and len(owners) == 1 and None not in owners:
-            cell = self._owned[edge, first.cell].template(self)
+            cell = self._new_cell(self._owned[edge, first.cell].arrays)
         else:
             cell = self._new_cell(arrays)
             return cell if isinstance(cell, Keep) else phi_layout.View(cell)
@@ -270,17 +267,10 @@ class Join:
         steps = []
         for s, step in enumerate(first.steps):
             operands = ({k: a.steps[s].operands[i] for k, a in arrays.items()} for i in range(len(step.operands)))
-            steps.append(
-                (
-                    step.primitive,
-                    tuple(self._atom(atoms, self._type([a.type for a in atoms.values()])) for atoms in operands),
-                )
-            )
-        if not steps or (
-            phi_layout.is_fixed(first.cell.type, steps) and len({a.cell.type for a in arrays.values()}) == 1
-        ):
-            return phi_layout.View(cell, tuple(steps))
-        return phi_layout.View(cell, tuple(steps), self._exists(arrays))
+            templates = tuple(self._atom(atoms, self._type([a.type for a in atoms.values()])) for atoms in operands)
+            steps.append((step.primitive, templates))
+        is_fixed = phi_layout.is_fixed(first.cell.type, steps) and len({a.cell.type for a in arrays.values()}) == 1
+        return phi_layout.View(cell, tuple(steps), Keep(None) if not steps or is_fixed else self._exists(arrays))
 
     def _exists(self, views: ByEdge) -> Template:
         """Whether control has come by a path that has made one of these views or references. None if all have."""
@@ -289,9 +279,8 @@ class Join:
             return Keep(None)
         key = "exists", *flags.items()
         if key not in self._known:
-            self._known[key] = self._atom(
-                dict.fromkeys(range(len(self.edges)), Const(False)) | flags, ArrayType((), BOOL)
-            )
+            everywhere = dict.fromkeys(range(len(self.edges)), Const(False)) | flags
+            self._known[key] = self._atom(everywhere, ArrayType((), BOOL))
         return self._known[key]
 
     def _own(self, edge: int, cell: Cell, position: object) -> _Owned:
@@ -305,43 +294,39 @@ class Join:
     def _new_cell(self, arrays: dict[int, Array]) -> Template:
         key = tuple((k, array.cell, array.steps) for k, array in arrays.items())
         if key not in self._known:
-            if lost := self._stale({k: array.cell for k, array in arrays.items()}):
+            if lost := self._clobbered({k: array.cell for k, array in arrays.items()}):
                 return lost
             index = self._slot(self._type([array.type for array in arrays.values()]), arrays)
-            ordered = all(map(is_contiguous, arrays.values()))
-            writeable = any(array.cell.writeable for array in arrays.values())
             source = self._value({k: source_in(array) for k, array in arrays.items()})
-            self._known[key] = phi_layout.NewCell(len(self.originals), index, ordered, writeable, source)
+            self._known[key] = phi_layout.NewCell(len(self.originals), index, source, **common_flags(arrays.values()))
             self.cell_slots[len(self.originals)] = index
             self.originals.append(arrays)
         return self._known[key]
 
-    def _stale(self, places: dict[int, Any]) -> Template | None:
+    def _clobbered(self, places: dict[int, Any]) -> Template | None:
         found = [self.edges[k].value(place) for k, place in places.items()]
-        causes = [value.causes for value in found if isinstance(value, Stale)]
-        return (
-            Keep(Poison("two names may share what one of them writes", frozenset().union(*causes))) if causes else None
-        )
+        causes = [value.causes for value in found if isinstance(value, Clobbered)]
+        return Keep(Poison(MAY_SHARE, frozenset().union(*causes))) if causes else None
 
     def _reference(self, references: dict[int, Reference]) -> Template:
         first = next(iter(references.values()))
         root = self._value(dict.fromkeys(references, first.root))
-        if lost := self._stale(references) or (isinstance(root, Keep) and isinstance(root.value, Poison) and root):
+        if lost := self._clobbered(references) or (isinstance(root, Keep) and isinstance(root.value, Poison) and root):
             return lost
         path = self._value({k: reference.path for k, reference in references.items()})
-        settings = map(Keep, (first.kind, first.flavour, first.causes))
+        settings = map(Keep, (Tree(first.kind, subtype=first.subtype), first.causes))
         return CallTemplate(Reference, (root, path, *settings, self._exists(references)))
 
     def _box(self, boxes: dict[int, MutableObject]) -> Template:
         key = tuple(boxes.items())
         if key not in self._known:
-            if lost := self._stale(boxes):
+            if lost := self._clobbered(boxes):
                 return lost
             self._known[key] = self._lost("a container holds itself")
             first = next(iter(boxes.values()))
             contents = self._contents(first, {k: self.edges[k].value(box) for k, box in boxes.items()})
             origins = frozenset().union(*(box.origins for box in boxes.values()))
-            self._known[key] = phi_layout.NewBox(len(self.originals), first.kind, contents, origins, first.flavour)
+            self._known[key] = phi_layout.NewBox(len(self.originals), first.kind, contents, origins, first.subtype)
             self.originals.append(boxes)
         return self._known[key]
 
@@ -355,15 +340,14 @@ class Join:
             try:
                 return self._table(box, contents)
             except Unsupported as error:
-                return Keep(Stale(unusable | {Reason(error)}))
+                return Keep(Clobbered(unusable | {Reason(error)}))
             except (Split, AliasConflict):
-                return Keep(Stale(unusable))
+                return Keep(Clobbered(unusable))
         keys = {key: None for items in contents.values() for key in items}
         if box.kind in (dict, set) and any(list(items) != list(keys) for items in contents.values()):
-            return Keep(Stale(unusable | self.for_new_keys | {Reason("its keys depend on the path taken")}))
-        return self._record(
-            (dict, *keys), {k: [items.get(key, UNBOUND) for key in keys] for k, items in contents.items()}
-        )
+            return Keep(Clobbered(unusable | self.for_new_keys | {Reason("its keys depend on the path taken")}))
+        rows = {k: [items.get(key, UNBOUND) for key in keys] for k, items in contents.items()}
+        return self._record((dict, *keys), rows)
 
     def _table(self, box: MutableObject, lists: ByEdge) -> Template:
         found, tables = [], {}
@@ -377,7 +361,7 @@ class Join:
                 tables[k] = dynamic_lists.as_rows(items, layout, box, self.remedies, shapes)
         columns = [self._array({k: t.columns[c] for k, t in tables.items()}) for c in range(len(layout.leaves))]
         if lost := [column.value for column in columns if isinstance(column, Keep)]:
-            return Keep(Stale(lost[0].causes))
+            return Keep(Clobbered(lost[0].causes))
         filled = frozenset(k for k, table in tables.items() if table.has_items)
         return phi_layout.TableTemplate(layout, tuple(columns), len(filled) == len(tables), filled)
 
@@ -399,6 +383,3 @@ class _Owned:
     def accepts(self, edge: int, cell: Cell) -> bool:
         first = next(iter(self.arrays.values()))
         return edge not in self.arrays and (first.ndim, first.dtype) == (cell.type.ndim, cell.type.dtype)
-
-    def template(self, join: Join) -> Template:
-        return join._new_cell(self.arrays)

@@ -1,4 +1,8 @@
-"""Loops that stay loops. What they carry is found by staging the body until its head is general enough."""
+"""Loop staging by fixed-point iteration: the body is staged until the state at its head is general enough.
+
+before:  for i in range(n): s = s + x[i]
+after:   s = for(n, s) {(i, s): s + x[i]}
+"""
 
 from __future__ import annotations
 
@@ -13,15 +17,7 @@ from plaingrad.frontend.control.phi_layout import TableTemplate
 from plaingrad.frontend.control.tags import BACK, ENTRY
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.owners import FINISHED, RUNNING
-from plaingrad.frontend.state.session import (
-    hint_here,
-    hinted_here,
-    journal_mark,
-    narrowed,
-    session,
-    undo,
-    written_since,
-)
+from plaingrad.frontend.state.session import hint_here, hinted_here, narrowed, session, undo, undo_mark, written_since
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import Flag, Value, Variant
 from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
@@ -110,9 +106,8 @@ def _repeat(test: Callable[[], Value], body: Callable[[], object], go: Value, no
 
 
 def _finish_unless(go: Value) -> None:
-    session().flow.exit.store(
-        Variant(go, {0: FINISHED, 1: RUNNING}) if isinstance(go, Scalar) else RUNNING if go else FINISHED
-    )
+    exits: dict[int, Value] = {0: FINISHED, 1: RUNNING}
+    session().flow.exit.store(Variant(go, exits) if isinstance(go, Scalar) else exits[bool(go)])
 
 
 class _Loop:
@@ -157,7 +152,7 @@ class _Loop:
 
     def _pass(self, head: Join | None) -> tuple[Join, bool]:
         """Stage the body from the state that `head` describes, and join the state that it leaves."""
-        mark = journal_mark()
+        mark = undo_mark()
         cursor.builder = builder = Builder(self.parent)
         cursor.location, session().stack.node = self.location, self.node
         counter = builder.param(COUNTER)

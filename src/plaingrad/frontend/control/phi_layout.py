@@ -1,4 +1,4 @@
-"""A template describes a value in terms of numbered slots, which a region takes or returns as atoms."""
+"""The layout of a join's φ-functions: a template describes a value by the slots that a region takes or returns."""
 
 from __future__ import annotations
 
@@ -58,10 +58,10 @@ class Object(Template):
     index: int
     kind: type | None
     is_new: bool
-    story: str = field(compare=False)
+    reason: str = field(compare=False)
 
     def fill(self, filling: Filling) -> Any:
-        return PyObject(filling.atoms[self.index], self.kind, self.is_new, self.story)
+        return PyObject(filling.atoms[self.index], self.kind, self.is_new, self.reason)
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,9 @@ class NewCell(Template):
 
     number: int
     index: int
+    source: Template
     ordered: bool
     writeable: bool
-    source: Template
 
     def fill(self, filling: Filling) -> Any:
         if self.number not in filling.made:
@@ -105,12 +105,12 @@ class NewBox(Template):
     kind: type
     contents: Template
     origins: frozenset[Hashable]
-    flavour: ContainerKind | None
+    subtype: ContainerKind | None
 
     def fill(self, filling: Filling) -> Any:
         if self.number not in filling.made:
             contents = self.contents.fill(filling)
-            filling.made[self.number] = MutableObject(self.kind, contents, self.origins, self.flavour)
+            filling.made[self.number] = MutableObject(self.kind, contents, self.origins, self.subtype)
         return filling.made[self.number]
 
 
@@ -133,9 +133,8 @@ class View(Template):
 def is_fixed(type: ArrayType, steps: Sequence[tuple[Any, Sequence[Template]]]) -> bool:
     """Whether a view lies at constant places in an array of constant shape, and so is in bounds on every path."""
     operands = (operand for _, operands in steps for operand in operands)
-    return all(isinstance(size, int) for size in type.shape) and all(
-        isinstance(operand, Keep) and isinstance(operand.value, Const) for operand in operands
-    )
+    is_constant = all(isinstance(size, int) for size in type.shape)
+    return is_constant and all(isinstance(x, Keep) and isinstance(x.value, Const) for x in operands)
 
 
 @dataclass(frozen=True)

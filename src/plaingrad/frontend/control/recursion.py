@@ -1,4 +1,4 @@
-"""Decides whether a call is inlined, and stages a function that calls itself under a runtime condition."""
+"""Inlining, and its limit: a function that calls itself under a runtime condition becomes a `call` node."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ from plaingrad.frontend.state.owners import Activation
 from plaingrad.frontend.state.session import Attempt, session, take, undo, written_since
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import DEAD, MutableObject, Value
+from plaingrad.frontend.values.queries import memory_of, with_open_sizes
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Region, Var, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
 from plaingrad.primitives.cloning import closed
 from plaingrad.primitives.control import Call, conform
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
-from plaingrad.staging.places import Cell, Place, Shared, journal
+from plaingrad.staging.places import Cell, Place, journal
 from plaingrad.staging.staged import wrap
 
 DEEPEST_INLINING = 12  # Of one function in itself, while its conditions are static.
@@ -40,13 +41,9 @@ def enter(closure: Closure, values: list[Value], run: Run) -> Value:
         return reenter(values)
     hint = Hint(Decision.RECURSIVE, closure.node)
     has_no_structure = earlier and not any(isinstance(value, MutableObject | tuple) for value in values)
-    if has_no_structure or len(earlier) > DEEPEST_INLINING:
+    if (is_too_deep := len(earlier) > DEEPEST_INLINING) or has_no_structure:
         state.work.inlined += 1
-        if (
-            earlier[-1].builder is not cursor.builder
-            or len(earlier) > DEEPEST_INLINING
-            or state.work.inlined > MOST_INLINED
-        ):
+        if earlier[-1].builder is not cursor.builder or is_too_deep or state.work.inlined > MOST_INLINED:
             state.hints.learn([hint])
     if sum(activation.key[0] is closure.node for activation in state.stack.activations) > 2 * DEEPEST_INLINING:
         raise Unsupported("a function calls itself with a new function each time")
@@ -118,10 +115,7 @@ class _Recursion:
 
     def _pass(self) -> Region | None:
         """The body, unless it has shown that something must be more general."""
-        open_types = (
-            ArrayType([n if isinstance(n, int) else None for n in t.shape], t.dtype) for t in self._result_types()
-        )
-        self.function = Function(self.name, tuple(open_types))
+        self.function = Function(self.name, tuple(map(with_open_sizes, self._result_types())))
         cursor.builder = builder = Builder(self.parent)
         made = self.head.enter([builder.param(type) for type in self.head.types]).made
         self.at_head = written_since(self.attempt.writes)
@@ -140,11 +134,10 @@ class _Recursion:
             if any(not isinstance(made[n], Cell) for n in changed):
                 raise Unsupported("a recursive function changes a container that it has made and passed on")
             tail = self._join([end, *self._previous_end(builder)], self.tail.places if self.tail else [self.result])
-            sources = {kin for found in tail.originals if 0 in found for kin in _kin(found[0])}
-            found = (
-                tuple(sorted({*self.written, *changed})),
-                tuple(n for n in made if made[n] in sources or n in self.returned),
-            )
+            originals = [memory_of(found[0]) for found in tail.originals if 0 in found]
+            sources = {alias for place in originals for alias in (place, *place.may_alias)}
+            returned = tuple(n for n in made if made[n] in sources or n in self.returned)
+            found = tuple(sorted({*self.written, *changed})), returned
             settled = self.tail is not None and tail.same_as(self.tail) and found == (self.written, self.returned)
             self.tail, (self.written, self.returned) = tail, found
             with end.resumed():
@@ -174,7 +167,7 @@ class _Recursion:
         if self.at_head is None:
             self.head.enter([Var(type) for type in self.head.types])
             self.at_head = undo(self.attempt.writes)
-        older = {place: value for place, value in before.items() if place.born < self.start}
+        older = {place: value for place, value in before.items() if place.created_at < self.start}
         made = {place: value for place, value in before.items() if place in self.made.values()}
         as_before = Edge(Builder.nested(), older | made | self.at_head)
         head = self._join([self._entry(older), here, as_before], self.head.places)
@@ -194,15 +187,7 @@ class _Recursion:
             if (argument := head.originals[number].get(1)) is not None:
                 views.assign(argument, wrap(conform(atom, argument.type)))
         for number in self.returned:
-            if (argument := _shared(head.originals[number].get(1))) is not None:
+            if (argument := head.originals[number].get(1)) is not None:
                 for place in filling.made.values():
-                    place.pair_with_kin(argument, "a recursive function may return its argument")
+                    place.pair_transitively(memory_of(argument), "a recursive function may return its argument")
         return take(self.result)
-
-
-def _shared(value: Value) -> Any:
-    return getattr(value, "cell", value)
-
-
-def _kin(value: Value) -> list[Shared]:
-    return [_shared(value), *_shared(value).twins]

@@ -56,7 +56,9 @@ class Tag:
         rises = isinstance(tag, Scalar) and mixed_numbers.greatest(tag) <= constant
         choices = [np.int64(constant), np.int64(0) if rises else tag]
         chosen = where(condition, *(reversed(choices) if flip else choices))
-        return atom_of(mixed_numbers.promoted(tag, _at_most(chosen, constant)) if rises else chosen)
+        if rises:
+            session().flow.greatest_tags.setdefault(chosen.atom, constant)
+        return atom_of(mixed_numbers.promoted(tag, chosen) if rises else chosen)
 
 
 def any_of(numbers: Iterable[Value]) -> Value:
@@ -65,11 +67,6 @@ def any_of(numbers: Iterable[Value]) -> Value:
     if all(same(first, other) for other in others):
         return first
     return Scalar(Var(ArrayType((), mixed_numbers.dtype_of(first))), bool(python_type(first)))
-
-
-def _at_most(tag: Scalar, bound: int) -> Scalar:
-    session().flow.greatest_tags.setdefault(tag.atom, bound)
-    return tag
 
 
 def after_loop(tags: Mapping[int, Tag], results: Sequence[Atom], is_entered: Callable[[], Flag]) -> list[Atom]:
@@ -87,7 +84,12 @@ def after_branch(tags: Mapping[int, Tag], results: Sequence[Atom], condition: At
     for slot, tag in tags.items():
         for side, other in (0, 1), (1, 0):
             kept, constant = tag.values.get(other), tag.constant(side)
-            if constant and isinstance(kept, Variant) and isinstance(old := kept.tag.atom, Var) and old.born < start:
+            if (
+                constant
+                and isinstance(kept, Variant)
+                and isinstance(old := kept.tag.atom, Var)
+                and old.created_at < start
+            ):
                 results[slot] = tag.choose(_unless_tagged(condition, kept, constant), constant, other, flip=side == 1)
     return results
 

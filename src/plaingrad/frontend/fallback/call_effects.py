@@ -1,4 +1,4 @@
-"""What is known of a call that Python makes: what it may change or keep."""
+"""Effect analysis of a call that Python makes: what it may change or keep."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax import mutations
+from plaingrad.frontend.syntax.mutations import READING_METHODS
 from plaingrad.frontend.syntax.scopes import scope_of
 from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, StagedCallable
@@ -100,9 +101,7 @@ def _changes(function: Value, kwargs: Keywords) -> Changes:
         return Changes.NOTHING if purity.is_repeatable(function, kwargs) else other
     if not isinstance(function, Method) or (kind := class_of(receiver := function.receiver)) is None:
         return Changes.ANYTHING
-    if kind in (str, bytes, tuple) or (
-        kind in (list, dict, set, np.ndarray) and function.name in mutations.READING_METHODS
-    ):
+    if kind in (str, bytes, tuple) or (kind in (list, dict, set, np.ndarray) and function.name in READING_METHODS):
         return Changes.NOTHING
     if isinstance(receiver, PyObject) and receiver.is_new and package_of(kind) in ("builtins", "collections", "numpy"):
         return Changes.NEW_OBJECTS
@@ -130,9 +129,8 @@ def _only_reads(function: Value, kwargs: Keywords) -> bool:
         if adapter := adapter_for(kind := class_of(function.receiver)):
             return adapter.only_reads(function, kwargs)
         return kind is not None and (kind is str or package_of(kind) in _READING_OBJECTS) and function.name != "shuffle"
-    return (
-        is_static(function) and in_packages(function, _READING_PACKAGES) and not _CHANGING.search(full_name(function))
-    )
+    is_reader = is_static(function) and in_packages(function, _READING_PACKAGES)
+    return is_reader and not _CHANGING.search(full_name(function))
 
 
 def in_packages(function: Any, packages: set[str]) -> bool:
@@ -144,6 +142,5 @@ def in_packages(function: Any, packages: set[str]) -> bool:
 def full_name(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     module = getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__
-    return (
-        f"{module}.{getattr(function, '__qualname__', None) or getattr(function, '__name__', type(function).__name__)}"
-    )
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__name__)
+    return f"{module}.{name}"

@@ -36,8 +36,7 @@ class _Globals:
 
 
 def global_place(namespace: dict[str, Any], name: str) -> Place:
-    state = session()
-    if state.profile.holds_variables and state.hints.has(Decision.ESCAPE, (id(namespace), name)):
+    if session().hints.is_held((id(namespace), name)):
         return Held(f"{{}}.entries[{name!r}]", f"{{}}.entries.__setitem__({name!r}, {{}})", (_Globals(namespace),))
     return captured().global_variable(namespace, name)
 

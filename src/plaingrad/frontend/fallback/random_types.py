@@ -1,4 +1,4 @@
-"""The types of random draws and of the clock, foreseen so that a call need not run once for each to learn them."""
+"""Predicts the result types of random draws and of the clock, so that no run is needed to learn them."""
 
 from __future__ import annotations
 
@@ -73,14 +73,11 @@ def foresee(function: Value, args: Arguments, kwargs: Keywords) -> Foreseen | No
         return None
     # An int may be a size, and a list's items may differ in type.
     is_fixed = not any(x.type.size is None or (x.dtype.kind in "iu" and not (picks and x.ndim)) for x in runtime)
-    types = (
-        [ArrayType(held[0].shape, held[0].dtype)] if outcome.form is ResultKind.ARRAY and is_fixed else outcome.types()
-    )
+    is_array = outcome.form is ResultKind.ARRAY
+    types = [ArrayType(held[0].shape, held[0].dtype)] if is_array and is_fixed else list(outcome.types())
     has_lists = any(isinstance(arg, MutableObject | tuple) for arg in args[:1])
     is_large = outcome.detail is int and isinstance(stand_in.__self__, random.Random)
-    return Foreseen(
-        outcome, list(types), not (picks and has_lists) and not is_large and outcome.form is not ResultKind.TUPLE
-    )
+    return Foreseen(outcome, types, not ((picks and has_lists) or is_large or outcome.form is ResultKind.TUPLE))
 
 
 def _example(value: Value, runtime: list[Staged]) -> Any:

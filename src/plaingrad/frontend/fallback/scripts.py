@@ -1,9 +1,9 @@
-"""Stages a piece of the program that Python must run, as a `py_execute` node."""
+"""Interpreter fallback: stages a piece of the program that Python must run, as a `py_execute` node."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -15,17 +15,8 @@ from plaingrad.frontend.codegen import marshalling
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.fallback import errstates
 from plaingrad.frontend.fallback.random_types import Foreseen
-from plaingrad.frontend.runtime.result_types import (
-    ANY_OBJECT,
-    NOTHING,
-    Describe,
-    Holder,
-    Outcome,
-    ResultKind,
-    describe_any,
-    describe_nothing,
-    describe_object,
-)
+from plaingrad.frontend.runtime import result_types
+from plaingrad.frontend.runtime.result_types import NOTHING, Describe, Holder, Outcome, ResultKind, describe_any
 from plaingrad.frontend.runtime.sites import CallbackChecks, Changes, Passing, Raised, Runner, Site
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import hint_here, hinted_here, session
@@ -38,7 +29,7 @@ from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, size_of, wrap
+from plaingrad.staging.staged import Array, Scalar, wrap
 
 HELD_BY_PYTHON = "Python keeps a reference to it"
 MOST_LEARNT_SITES = 48  # Learning a type costs a compilation. Past this many sites, a result is just an object.
@@ -115,9 +106,8 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     escape_analysis.settle()
     state.heap.kept.load(), state.heap.lent.load()
     # To take one item of an array that Python holds, it is not worth copying the array.
-    as_object = hinted_here(Decision.ESCAPE) or (
-        script.changes is Changes.NOTHING and state.stack.node is state.stack.indexed is not None
-    )
+    is_indexed = script.changes is Changes.NOTHING and state.stack.node is state.stack.indexed is not None
+    as_object = hinted_here(Decision.ESCAPE) or is_indexed
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
     site = _site_of(script, reason, arrays, len(marshal.held), as_object)
@@ -127,21 +117,22 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     describe, exact_types = _describer(site, script.gives, as_object), None
     is_certain = script.gives is not None and (script.spares_arrays or script.keeps_arrays or not arrays)
     if declared is not None:
-        describe, exact_types = _declare(site, declared())
+        outcome, describe, exact_types = result_types.declared_as(declared())
+        site.outcomes[:] = [outcome, *(other for other in site.outcomes if other.is_raised)]
         is_certain = not arrays
     elif describe is describe_any and script.foresee and (foreseen := script.foresee()):
         site.outcomes[:] = dict.fromkeys([foreseen.outcome, *site.outcomes])
         exact_types, is_certain = foreseen.types, foreseen.is_certain
     elif not site.outcomes and len(state.profile.sites) > MOST_LEARNT_SITES:
-        site.outcomes.append(ANY_OBJECT)
+        site.outcomes.append(result_types.ANY_OBJECT)
     shapes = [list(outcome.types()) for outcome in site.outcomes]
     shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
     passing = Passing(positions, list(marshal.held.values()))
     may_write = script.may_write_held_array or site.writes_kept
-    watches = bool(state.heap.kept.twins) and not may_write and script.may_reach_kept_array
+    watches = bool(state.heap.kept.may_alias) and not may_write and script.may_reach_kept_array
     read_only = frozenset(n for n, array in enumerate(arrays) if not views.is_writeable(array))
-    duties = CallbackChecks(is_certain and not state.stack.catching and not watches, read_only, watches)
-    runner = Runner(site, function, passing, describe, shapes, duties)
+    checks = CallbackChecks(is_certain and not state.stack.catching and not watches, read_only, watches)
+    runner = Runner(site, function, passing, describe, shapes, checks)
     types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
     written = [arrays[n] for n in runner.written]
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
@@ -150,7 +141,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     _note_changes(script, may_write)
     for array, atom in zip(written, atoms[len(atoms) - len(written) :]):
         views.assign(array, wrap(conform(atom, array.type)))
-    results = iter(atoms)  # They show the arrays as the site has left them, so those writes make none stale.
+    results = iter(atoms)  # They show the arrays as the site has left them, so those writes clobber none.
     options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
     for n in sorted(runner.kept & set(range(len(arrays)))):
         _note_kept(arrays[n].cell)
@@ -174,20 +165,17 @@ def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callabl
 
 def _site_of(script: Script, reason: str | None, arrays: list[Array], held_count: int, as_object: bool) -> Site:
     """The present site, with all that is known of it before it has run."""
-    state, cells = session(), [array.cell for array in arrays]
+    state, position, cells = session(), session().stack.position, [array.cell for array in arrays]
     # The log names the arrays that a site has written by their positions, which must not change on starting again.
     if not script.only_reads and not script.spares_arrays:
-        causes = (cause for cell in cells for causes in cell.twins.values() for cause in causes)
-        state.hints.learn(hint for hint in causes if isinstance(hint, Hint) and hint.decision is Decision.EXACT)
-    new = Site(
-        cursor.location, reason, state.stack.position, sharing=tuple(map(cells.index, cells)), held_count=held_count
-    )
-    site = _site_at((state.stack.position, script.template, script.gives), new)
+        state.hints.track_exactly(cause for cell in cells for causes in cell.may_alias.values() for cause in causes)
+    new = Site(cursor.location, reason, position, sharing=tuple(map(cells.index, cells)), held_count=held_count)
+    site = _site_at((position, script.template, script.gives), new)
     if not site.outcomes:
         likeness = script.template, script.gives, as_object, _likeness(script.operands)
         (precedents := state.profile.precedents.setdefault(likeness, {}))[site] = None
         learnt = next((other.outcomes for other in precedents if other.outcomes), [])
-        site.outcomes += [each for each in learnt if each.form is not ResultKind.RAISED and not each.given_back()]
+        site.outcomes += [each for each in learnt if not each.is_raised and not each.given_back()]
     site.changes, site.is_outlined = script.changes, script.is_outlined
     site.written |= {n for n, array in enumerate(arrays) if any(same(array, each) for each in script.target_options)}
     site.kept |= set(range(len(arrays) * script.keeps_arrays))
@@ -229,11 +217,11 @@ def _note_changes(script: Script, may_write: bool) -> None:
 
 def _note_kept(cell: Cell) -> None:
     """Python has a copy. If either side writes, the array must be Python's from the start."""
-    state, kin = session(), [cell, *cell.twins]
-    hints = {state.heap.makers[each] for each in kin if each in state.heap.makers}
-    hints |= {Hint(Decision.ESCAPE, taken.source.path) for taken in captured().inputs if taken.cell in kin}
-    state.hints.learn(cell.twins.get(state.heap.lent, ()), HELD_BY_PYTHON)
-    if state.heap.kept in cell.twins:
+    state, aliases = session(), [cell, *cell.may_alias]
+    hints = {state.heap.makers[each] for each in aliases if each in state.heap.makers}
+    hints |= {Hint(Decision.ESCAPE, taken.source.path) for taken in captured().inputs if taken.cell in aliases}
+    state.hints.learn(cell.may_alias.get(state.heap.lent, ()), HELD_BY_PYTHON)
+    if state.heap.kept in cell.may_alias:
         state.heap.kept_twice |= hints
     state.heap.kept.pair(cell, frozenset([HELD_BY_PYTHON, *hints]))
 
@@ -260,47 +248,14 @@ def has_effects_inside() -> bool:
 
 def _describer(site: Site, gives: type | None, as_object: bool) -> Describe:
     if gives is type(None):
-        describe, known = describe_nothing, [NOTHING]
+        describe, known = result_types.describe_nothing, [NOTHING]
     elif as_object or gives not in (None, bool, int, float):
-        describe, known = describe_object, [Outcome(ResultKind.OBJECT, gives)] if gives else []
-        site.outcomes[:] = [
-            outcome for outcome in site.outcomes if outcome.form in (ResultKind.OBJECT, ResultKind.RAISED)
-        ]
+        describe, known = result_types.describe_object, [Outcome(ResultKind.OBJECT, gives)] if gives else []
+        site.outcomes[:] = [each for each in site.outcomes if each.form is ResultKind.OBJECT or each.is_raised]
     else:
         describe, known = describe_any, [Outcome(ResultKind.PYTHON, gives)] if gives else []
     site.outcomes += [outcome for outcome in known if outcome not in site.outcomes]
     return describe
-
-
-def _declare(site: Site, declared: Any) -> tuple[Describe, list[ArrayType]]:
-    def outcome_of(part: Any) -> Outcome:
-        if isinstance(part, tuple):
-            return Outcome(ResultKind.TUPLE, (type(part), *map(outcome_of, part)))
-        if part is None:
-            return NOTHING
-        return (
-            Outcome(ResultKind.ARRAY, (part.dtype, part.ndim, None))
-            if part.ndim
-            else Outcome(ResultKind.SCALAR, part.dtype.type)
-        )
-
-    def leaves_of(part: Any, like: Any) -> list[Any]:
-        if isinstance(like, tuple):
-            return [leaf for item, model in zip(part, like, strict=True) for leaf in leaves_of(item, model)]
-        return [] if like is None else [part]
-
-    def describe(held: list[Any], leaves: list[Any], written: Iterable[int]) -> Outcome:
-        leaves += map(np.array, leaves_of(held[0], declared))
-        return outcome
-
-    site.outcomes[:] = [
-        outcome := outcome_of(declared),
-        *(other for other in site.outcomes if other.form is ResultKind.RAISED),
-    ]
-    return describe, [
-        ArrayType([None if size is None else size_of(size) for size in type.shape], type.dtype)
-        for type in leaves_of(declared, declared)
-    ]
 
 
 def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) -> Value:
@@ -318,7 +273,7 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) 
             if outcome.detail[2] is Holder.PYTHON:
                 cell.pair(session().heap.lent, frozenset([hint_here(Decision.ESCAPE)]))
             for argument in arguments if outcome.detail[2] is Holder.ARGUMENT else ():
-                cell.pair_with_kin(argument.cell, HELD_BY_PYTHON)
+                cell.pair_transitively(argument.cell, HELD_BY_PYTHON)
             return Array(cell)
     return PyObject(next(atoms), outcome.detail)
 
@@ -331,7 +286,7 @@ def _outcome(tag: Scalar, outcomes: Sequence[Outcome], options: Sequence[Value])
     def among(numbers: list[int]) -> Value:
         return options[numbers[0]] if len(numbers) == 1 else Variant(tag, {n: options[n] for n in numbers})
 
-    raised = [n for n, outcome in enumerate(outcomes) if outcome.form is ResultKind.RAISED]
+    raised = [n for n, outcome in enumerate(outcomes) if outcome.is_raised]
     returned = [n for n in range(len(outcomes)) if n not in raised]
     if raised:
         failed = branches.has_option(Variant(tag, {n: n for n in range(len(outcomes))}), raised.__contains__)
@@ -344,7 +299,7 @@ def make_in_python(box: MutableObject) -> Value:
     if not hinted_here(Decision.ESCAPE):
         return box
     contents, template = box.load(), f"{box.kind.__name__}({{}})"
-    if box.flavour is not None or box.kind not in (list, set, dict) or not isinstance(contents, list | dict):
+    if box.subtype is not None or box.kind not in (list, set, dict) or not isinstance(contents, list | dict):
         script = Script.maker("{}", box, gives=class_of(box), only_reads=True)
     else:
         items = tuple(box.load().items() if box.kind is dict else contents)
@@ -354,4 +309,4 @@ def make_in_python(box: MutableObject) -> Value:
     if cause.startswith(marshalling.ON_PURPOSE):
         return execute(script, None)
     made = execute(script, reason)
-    return PyObject(made.atom, made.kind, is_new=True, story=reason) if isinstance(made, PyObject) else made
+    return PyObject(made.atom, made.kind, is_new=True, reason=reason) if isinstance(made, PyObject) else made

@@ -9,6 +9,7 @@ import math
 import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,8 @@ from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.loops import MOST_UNROLLED
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import (
-    attributes,
-    containers,
-    copies,
-    dict_views,
-    for_each,
-    int_overflow,
-    interop,
-    iterators,
-    operators,
-)
+from plaingrad.frontend.operations import attributes, containers, for_each, int_overflow, interop, iterators, operators
+from plaingrad.frontend.operations.copies import deep_copy, shallow_copy
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, special_method
 from plaingrad.frontend.state.hints import Decision
@@ -68,9 +60,8 @@ def _hasattr(value: Value, name: Value) -> bool:
 
 
 def _callable(value: Value) -> bool:
-    return isinstance(resolve(value), StagedCallable) or any(
-        "__call__" in vars(base) for base in _known_class(value).__mro__
-    )
+    is_function = isinstance(resolve(value), StagedCallable)
+    return is_function or any("__call__" in vars(base) for base in _known_class(value).__mro__)
 
 
 def _of_numbers(function: Any, /, *args: Value, **kwargs: Value) -> Value:
@@ -81,10 +72,6 @@ def _of_numbers(function: Any, /, *args: Value, **kwargs: Value) -> Value:
     if kwargs or not all(is_number(value) or int_overflow.is_large(value) for value in values):
         return call_library(function, args, kwargs)
     return int_overflow.apply(function, values, lambda *numbers: call_library(function, numbers, {}))
-
-
-def _operator(name: str) -> Callable[[Value, Value], Value]:
-    return lambda left, right, /: operators.binary(name, left, right)
 
 
 def _divmod(x: Value, y: Value) -> Value:
@@ -107,7 +94,7 @@ def _over_items(function: Any) -> Callable[..., Value]:
     def reduce(*args: Value, **kwargs: Value) -> Value:
         values = list(map(narrowed, args))
         if function in (min, max) and len(values) > 1 and not kwargs and all(map(_is_any_number, values)):
-            return functools.reduce(functools.partial(_extreme, function), values)
+            return functools.reduce(partial(_extreme, function), values)
         values[:1] = map(resolve, values[:1])
         if len(values) == 1 and isinstance(values[0], Array) and values[0].ndim == 1 and not kwargs:
             return _of_vector(function, values[0])
@@ -195,12 +182,8 @@ def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
 
 
 def _fsum(numbers: Value, /) -> Value:
-    lazy = isinstance(resolve(numbers), for_each.Iterator) or dict_views.is_view(resolve(numbers))
+    lazy = isinstance(resolve(numbers), for_each.Iterator) or containers.is_view(resolve(numbers))
     return call_library(math.fsum, (for_each.collect(numbers) if lazy else numbers,), {})
-
-
-def _text(function: Callable[..., str]) -> Callable[..., Value]:
-    return lambda *args: operators.deferred(str, function, *args)
 
 
 HANDLERS: dict[Any, Callable[..., Value]] = {
@@ -211,7 +194,10 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     pow: lambda base, exp, mod=None: (
         operators.binary("pow", base, exp) if mod is None else _of_numbers(pow, base, exp, mod)
     ),
-    **{getattr(operator, name): _operator(name) for name in ("pow", "floordiv", "mod", "lshift", "rshift")},
+    **{
+        getattr(operator, name): partial(operators.binary, name)
+        for name in ("pow", "floordiv", "mod", "lshift", "rshift")
+    },
     operator.neg: lambda value, /: operators.unary("neg", value),
     type: _known_class,
     isinstance: lambda value, kinds: interop.run(issubclass, _known_class(value), interop.constant(kinds)),
@@ -222,9 +208,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     object.__setattr__: lambda value, name, new: attributes.store(resolve(value), interop.constant(name), new),
     super: lambda start, instance: attributes.Super(start, resolve(instance)),
     print: _print,
-    str: _text(str),
-    repr: _text(repr),
-    format: _text(format),
+    **{function: partial(operators.deferred, str, function) for function in (str, repr, format)},
     slice: lambda *bounds: slice(*bounds),
     list: _list,
     tuple: _tuple,
@@ -241,11 +225,11 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     iter: lambda iterable: iterators.make_iter(iterable),
     next: lambda *args: iterators.take_next(*args),
     itertools.count: lambda start=0, step=1: iterators.make_count(start, step),
-    functools.partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
+    partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
     functools.wraps: lambda wrapped: Partial(functools.update_wrapper, (), {"wrapped": wrapped}),
     functools.update_wrapper: lambda wrapper, wrapped: wrapper,
-    copy.copy: lambda value: copies.shallow(value),
-    copy.deepcopy: lambda value: copies.deep(value),
+    copy.copy: lambda value: shallow_copy(value),
+    copy.deepcopy: lambda value: deep_copy(value),
     operator.getitem: lambda collection, index: operators.get_item(collection, index),
     operator.is_: lambda a, b: operators.identical(a, b),
     operator.is_not: lambda a, b: operators.negation(operators.identical(a, b)),
@@ -254,6 +238,6 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     prelude.functions.order_in_python: _order_in_python,
     prelude.methods.is_same: _is_same,
     **{kind: _conversion(kind, f"__{kind.__name__}__") for kind in (int, float, complex, round)},
-    **{getattr(math, name): functools.partial(_of_numbers, getattr(math, name)) for name in _TAKING_LARGE_INTS},
+    **{getattr(math, name): partial(_of_numbers, getattr(math, name)) for name in _TAKING_LARGE_INTS},
     **{function: _over_items(function) for function in (sum, min, max, any, all)},
 }

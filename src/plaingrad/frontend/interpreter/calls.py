@@ -1,4 +1,4 @@
-"""Calls: of functions with source, which are evaluated in place, of classes, and of libraries."""
+"""Call dispatch: functions with source are inlined, classes are instantiated, and libraries are looked up."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import copy
 import dataclasses
 import functools
 import inspect
-import operator
 from types import CodeType, FunctionType, GeneratorType, MethodDescriptorType, SimpleNamespace
 from typing import Any, cast
 
@@ -40,17 +39,12 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Array, Staged
 
-_BINARY = {
-    getattr(operator, f"__{name}__"): name
-    for name in ["add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"]
-}
+_BINARY = {operators.special(name): name for name in "add sub mul truediv lt le gt ge eq ne".split()}
 
 
 def call(function: Value, args: Arguments = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
-    keywords = kwargs or {}
-    return perform(
-        lambda: _call(resolve(function), args, keywords), lambda: call_effects.script_of(function, args, keywords, used)
-    )
+    given = args, kwargs or {}
+    return perform(lambda: _call(resolve(function), *given), lambda: call_effects.script_of(function, *given, used))
 
 
 def call_directly(function: Value, args: Arguments, kwargs: Keywords) -> Value:
@@ -64,6 +58,7 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         if any(isinstance(x, Staged) and x.dtype.kind == "f" for x in parameters):
             if not any(isinstance(x, PyObject) for x in parameters):
                 return prelude.run(sampler, function, *args, **kwargs)
+    this = args[0] if args else None
     match function:
         case Closure():
             return invoke(function, args, kwargs)
@@ -79,12 +74,10 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
             return interop.run(function, *map(interop.export, args), **kwargs)
         case Deferred() if function.kind in RECIPES:
             return attributes.call_method(function, "__call__", args, kwargs)
-        case MethodDescriptorType() if (
-            args and isinstance(args[0], MutableObject) and args[0].kind is function.__objclass__
-        ):
-            return containers.call_plain_method(args[0], function.__name__, args[1:], kwargs)
-        case MethodDescriptorType() if args and isinstance(args[0], Array) and function.__objclass__ is np.ndarray:
-            return attributes.call_method(args[0], function.__name__, args[1:], kwargs)
+        case MethodDescriptorType() if isinstance(this, MutableObject) and this.kind is function.__objclass__:
+            return containers.call_plain_method(this, function.__name__, args[1:], kwargs)
+        case MethodDescriptorType() if isinstance(this, Array) and function.__objclass__ is np.ndarray:
+            return attributes.call_method(this, function.__name__, args[1:], kwargs)
         case PyObject():
             raise Unsupported("it calls a Python object")
     if (bound := special_method(function, "__call__")) is not None:
@@ -148,10 +141,8 @@ def _initialise_dataclass(closure: Closure, args: Arguments, kwargs: Keywords) -
     signature, code = inspect.signature(initialiser), initialiser.__code__
     interop.run(lambda: given.update(signature.bind(*args, **kwargs).arguments))
     defaults = dict(zip(code.co_varnames[: code.co_argcount][::-1], closure.defaults[::-1])) | closure.keyword_defaults
-    instance, captures = args[0], captured()
-    owner = next(
-        base for base in cast(MutableObject, instance).kind.__mro__ if vars(base).get("__init__") is initialiser
-    )
+    instance, captures = cast(MutableObject, args[0]), captured()
+    owner = next(base for base in instance.kind.__mro__ if vars(base).get("__init__") is initialiser)
     fields, values = dataclasses.fields(owner), defaults | given
     for field in fields:
         if field.name not in given and field.default_factory is not dataclasses.MISSING:
@@ -234,9 +225,8 @@ def start_resumable(closure: Closure, values: list[Value]) -> Value:
     environment.variables["_sequence_"].value = for_each.as_sequence
     factory = dataclasses.replace(closure, node=resumption.resumable(closure.node), environment=environment)
     step = _run(factory, values, session().stack.position)
-    return for_each.Iterator(
-        GeneratorType, run=lambda body: for_each.each(prelude.run(prelude.iterators.stepped, step), body), resumes=True
-    )
+    steps = functools.partial(prelude.run, prelude.iterators.stepped, step)
+    return for_each.Iterator(GeneratorType, run=lambda body: for_each.each(steps(), body), resumes=True)
 
 
 def _run(closure: Closure, values: list[Value], position: Any, on_yield: for_each.Body | None = None) -> Value:

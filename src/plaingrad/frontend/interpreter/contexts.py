@@ -1,4 +1,4 @@
-"""The `with` statement, and the functions that make context managers."""
+"""Lowers the `with` statement: a context manager is inlined around the body, as a generator that yields once."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from plaingrad.ir import at, cursor
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place
 
+_KNOWN_MANAGERS = (np.errstate, warnings.catch_warnings, contextlib.nullcontext, contextlib.suppress)
 _FROM_GENERATOR = contextlib.contextmanager(iter)
 _WITH_ERRSTATE = np.errstate(all="ignore")(len)
 
@@ -92,9 +93,8 @@ def _change_modes(*args: Value, **kwargs: Value) -> Value:
     if errstates.present_settings().modes or not all(is_static(m) and m in (None, "ignore", "warn") for m in asked):
         if not state.stack.is_transformed:
             raise WholeFunctionFallback("np.seterr asks for more than warnings")
-        state.errors.modes = state.errors.modes | _modes_set_by(
-            interop.run(np.errstate, **interop.constant(new_box(dict, kwargs)))
-        )
+        manager = interop.run(np.errstate, **interop.constant(new_box(dict, kwargs)))
+        state.errors.modes = state.errors.modes | _modes_set_by(manager)
     raise Unsupported("it changes how NumPy handles errors")
 
 
@@ -141,8 +141,5 @@ def call_decorated(function: Any, args: Arguments, kwargs: Keywords) -> Value:
 HANDLERS: dict[Any, Callable[..., Value]] = {
     np.seterr: _change_modes,
     **{add: functools.partial(_add_filter, add) for add in (warnings.simplefilter, warnings.filterwarnings)},
-    **{
-        cls: functools.partial(operators.deferred_instance, cls)
-        for cls in (np.errstate, warnings.catch_warnings, contextlib.nullcontext, contextlib.suppress)
-    },
+    **{cls: functools.partial(operators.deferred_instance, cls) for cls in _KNOWN_MANAGERS},
 }

@@ -1,4 +1,4 @@
-"""Evaluates expressions, and assigns to targets."""
+"""Partial evaluation of expressions, and assignment to targets."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place
 from plaingrad.staging.staged import Array, Scalar
 
+Evaluate = Callable[[Frame, ast.expr], Value]
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -42,16 +43,12 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Name(name):
             return kept(frame, _load(frame, node, name))
         case ast.BinOp(left, operator, right):
-            operands = evaluate(frame, left), evaluate(frame, right)
-            frame.enter(node)
+            operands = evaluate(frame, left), operand_of(frame, node, right)
             return operators.binary(operators.BINARY[type(operator)], *operands)
         case ast.Subscript(collection, index):
-            operands = evaluate_indexed(frame, collection), evaluate(frame, index)
-            frame.enter(node)
-            return operators.get_item(*operands)
+            return operators.get_item(evaluate_indexed(frame, collection), operand_of(frame, node, index))
         case ast.Attribute(owner, name):
-            value = evaluate(frame, owner)
-            frame.enter(node)
+            value = operand_of(frame, node, owner)
             if isinstance(value, ModuleType) and is_ours(frame.environment.namespace):  # No patch is meant for us.
                 return adopt(getattr(value, name))
             return attributes.get(value, frame.environment.mangle(name))
@@ -61,18 +58,16 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
             return _or_in_python(frame, node, lambda: _comprehension(frame, node))
         case ast.List() | ast.Set() | ast.Dict():
             return _or_in_python(frame, node, lambda: _display(frame, node))
+        case ast.UnaryOp(ast.Not(), operand):
+            return operators.negation(operand_of(frame, node, operand, test))
         case ast.UnaryOp(operator, operand):
-            value = test(frame, operand) if isinstance(operator, ast.Not) else evaluate(frame, operand)
-            frame.enter(node)
-            method = _UNARY.get(type(operator))
-            return operators.unary(method, value) if method else operators.negation(value)
+            return operators.unary(_UNARY[type(operator)], operand_of(frame, node, operand))
         case ast.Compare(left, relations, comparators):
             return _compare(frame, node, evaluate(frame, left), list(zip(relations, comparators)))
         case ast.BoolOp(_, values):
             return _short_circuit(frame, node, values)
         case ast.IfExp(condition, then, otherwise):
-            flag = test(frame, condition)
-            frame.enter(node)
+            flag = operand_of(frame, node, condition, test)
             return branches.choose(flag, lambda: evaluate(frame, then), lambda: evaluate(frame, otherwise))
         case ast.Tuple(items):
             return tuple(_sequence(frame, items))
@@ -91,11 +86,16 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Yield(value_node) if frame.on_yield:
             return frame.on_yield(value_node and evaluate(frame, value_node))
         case ast.YieldFrom(value_node) if frame.on_yield:
-            iterable = evaluate(frame, value_node)
-            frame.enter(node)
-            for_each.each(iterable, frame.on_yield)
+            for_each.each(operand_of(frame, node, value_node), frame.on_yield)
             return None
     return _display(frame, node)
+
+
+def operand_of(frame: Frame, node: ast.expr | ast.stmt, part: ast.expr, how: Evaluate = evaluate) -> Value:
+    """Evaluate a part of `node`. What is staged next comes from `node` itself."""
+    value = how(frame, part)
+    frame.enter(node)
+    return value
 
 
 def kept(frame: Frame, value: Value) -> Value:
@@ -126,9 +126,7 @@ def test(frame: Frame, node: ast.expr) -> Value:
     """The truth of an expression."""
     if isinstance(node, ast.BoolOp):
         return _connected(frame, node, node.values)
-    value = evaluate(frame, node)
-    frame.enter(node)
-    return operators.truth(value)
+    return operators.truth(operand_of(frame, node, node))
 
 
 def _load(frame: Frame, node: ast.expr, name: str) -> Value:
@@ -169,8 +167,7 @@ def _short_circuit(frame: Frame, node: ast.BoolOp, values: Sequence[ast.expr]) -
 
 def _compare(frame: Frame, node: ast.Compare, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
     (operator, right_node), *others = links
-    right = evaluate(frame, right_node)
-    frame.enter(node)
+    right = operand_of(frame, node, right_node)
     if isinstance(operator, ast.Is | ast.IsNot):
         result = operators.identical(left, right)
     elif isinstance(operator, ast.In | ast.NotIn):
@@ -188,9 +185,7 @@ def _sequence(frame: Frame, nodes: Sequence[ast.expr]) -> list[Value]:
     values = []
     for node in nodes:
         if isinstance(node, ast.Starred):
-            iterable = evaluate(frame, node.value)
-            frame.enter(node)
-            values += for_each.to_list(iterable)
+            values += for_each.to_list(operand_of(frame, node, node.value))
         else:
             values.append(evaluate(frame, node))
     return values
@@ -241,8 +236,7 @@ def evaluate_call(frame: Frame, node: ast.Call, used: bool = True) -> Value:
 def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
     function = evaluate(frame, node.func)
     if function is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
-        table = evaluate(frame, node.args[0].value)
-        frame.enter(node)
+        table = operand_of(frame, node, node.args[0].value)
         return attempt(lambda: iterators.transposed(resolve(table)))
     args = _sequence(frame, node.args)
     kwargs: Keywords = {}
@@ -312,8 +306,7 @@ def _display(frame: Frame, node: ast.expr) -> Value:
 
 
 def _comprehension(frame: Frame, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Value:
-    first = evaluate(frame, node.generators[0].iter)
-    frame.enter(node)
+    first = operand_of(frame, node, node.generators[0].iter)
     kind = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)]
     result = made(new_box(kind, [] if kind is list else {}))
 
@@ -359,13 +352,9 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Name(name):
             frame.place(name).store(value)
         case ast.Subscript(collection, index):
-            operands = evaluate_indexed(frame, collection), evaluate(frame, index)
-            frame.enter(target)
-            operators.set_item(*operands, value)
+            operators.set_item(evaluate_indexed(frame, collection), operand_of(frame, target, index), value)
         case ast.Attribute(owner, name):
-            instance = evaluate(frame, owner)
-            frame.enter(target)
-            attributes.set_(instance, frame.environment.mangle(name), value)
+            attributes.set_(operand_of(frame, target, owner), frame.environment.mangle(name), value)
         case ast.Tuple(targets) | ast.List(targets):
             star = next((i for i, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
             frame.enter(target)

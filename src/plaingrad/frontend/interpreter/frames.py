@@ -1,4 +1,4 @@
-"""Where the names of a function being staged are kept."""
+"""Activation records: where the names of a function being staged are kept."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from plaingrad.frontend.fallback import held_variables
-from plaingrad.frontend.state.owners import Exit
+from plaingrad.frontend.state.owners import DynamicallyScoped, Exit
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.scopes import Scope
 from plaingrad.frontend.syntax.source import is_ours
@@ -18,14 +18,14 @@ from plaingrad.staging.places import Place
 
 
 @dataclass(frozen=True)
-class Loop:
+class LoopExits:
     node: ast.AST
     on_break: Exit
     on_continue: Exit
 
 
 @dataclass(eq=False)
-class Frame:
+class Frame(DynamicallyScoped):
     """One activation of a function, or of a comprehension in it."""
 
     name: str
@@ -35,7 +35,7 @@ class Frame:
     on_return: Exit
     first_argument: Value = None
     result: Place = field(default_factory=lambda: Place(DEAD))
-    loop: Loop | None = None
+    loop: LoopExits | None = None
     handling: Value = None  # The exception that a bare `raise` raises again.
     on_yield: Callable[[Value], object] | None = None
 
@@ -43,7 +43,9 @@ class Frame:
         found = None if name in self.scope.globals else self.environment.find(name)
         if found is None:
             return held_variables.global_place(self.environment.namespace, self.environment.mangle(name))
-        return held_variables.closure_place(found) if found.born < 0 and session().profile.holds_variables else found
+        return (
+            held_variables.closure_place(found) if found.created_at < 0 and session().profile.holds_variables else found
+        )
 
     def enter(self, node: ast.expr | ast.stmt) -> None:
         """What is staged next comes from `node`. The compiler's own functions are blamed on their callers."""

@@ -1,4 +1,4 @@
-"""Stages statements. One that cannot be staged, and from which control does not jump, is run by Python."""
+"""Partial evaluation of statements. One that does not compile, and does not jump, is outlined and run by Python."""
 
 from __future__ import annotations
 
@@ -8,23 +8,14 @@ import importlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
-from typing import cast
+from typing import Any, cast
 
 from plaingrad.frontend.control import branches, exceptions, loops
 from plaingrad.frontend.control.backtracking import attempt
-from plaingrad.frontend.interpreter import calls, contexts, definitions, patterns
-from plaingrad.frontend.interpreter.expressions import (
-    assign,
-    define,
-    evaluate,
-    evaluate_call,
-    evaluate_indexed,
-    kept,
-    run_in_python,
-    test,
-)
-from plaingrad.frontend.interpreter.frames import Frame, Loop
-from plaingrad.frontend.operations import attributes, for_each, interop, operators, static_attributes
+from plaingrad.frontend.interpreter import calls, contexts, definitions, expressions, match_patterns
+from plaingrad.frontend.interpreter.expressions import assign, define, evaluate, evaluate_call, kept, operand_of, test
+from plaingrad.frontend.interpreter.frames import Frame, LoopExits
+from plaingrad.frontend.operations import attributes, for_each, interop, operators
 from plaingrad.frontend.state.hints import Restage
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import Attempt, resolve, session
@@ -60,7 +51,7 @@ def finish(frame: Frame, result: Value, live: frozenset[str] = frozenset()) -> N
 def _run_in_python(frame: Frame, statement: ast.stmt, error: Unsupported) -> None:
     live = frame.scope.live_after[statement]
     outputs = sorted(name for name in assigned([statement]) if name in live or name not in frame.scope.mortal)
-    for name, value in zip(outputs, run_in_python(frame, statement, outputs, error)):
+    for name, value in zip(outputs, expressions.run_in_python(frame, statement, outputs, error)):
         frame.place(name).store(value)
 
 
@@ -78,8 +69,7 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case ast.Expr(value):
             evaluate_call(frame, value, used=False) if isinstance(value, ast.Call) else evaluate(frame, value)
         case ast.If(condition, body, orelse):
-            flag = test(frame, condition)
-            frame.enter(node)
+            flag = operand_of(frame, node, condition, test)
             branches.branch(flag, lambda: _run_arm(frame, node, body), lambda: _run_arm(frame, node, orelse))
         case ast.For() | ast.While():
             _loop(frame, node)
@@ -100,7 +90,8 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case ast.ClassDef(name):
             frame.place(name).store(definitions.define_class(frame, node))
         case ast.Assert(condition, message):
-            failing = ast.copy_location(ast.Call(ast.Constant(AssertionError), [message] if message else [], []), node)  # type: ignore[arg-type]
+            error = ast.Constant(cast(Any, AssertionError))
+            failing = ast.copy_location(ast.Call(error, [message] if message else [], []), node)
             branches.branch(test(frame, condition), lambda: None, lambda: _raise(frame, node, evaluate(frame, failing)))
         case ast.Raise(ast.expr() as exception, ast.expr() as cause):
             raised, reason = (_instance(evaluate(frame, part)) for part in (exception, cause))
@@ -134,7 +125,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     store: Callable[[Value], object]
     match node.target:
         case ast.Subscript(owner, index):
-            operands = evaluate_indexed(frame, owner), evaluate(frame, index)
+            operands = expressions.evaluate_indexed(frame, owner), evaluate(frame, index)
             load, store = partial(operators.get_item, *operands), partial(operators.set_item, *operands)
         case ast.Attribute(owner, name):
             operands = evaluate(frame, owner), frame.environment.mangle(name)
@@ -154,10 +145,10 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
 
 def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     iterable = evaluate(frame, node.iter) if isinstance(node, ast.For) else None
-    live, outer = frame.scope.live_at_head[node], frame.loop
+    live = frame.scope.live_at_head[node]
 
     def whole(on_break: Exit) -> None:
-        loop = Loop(node, on_break, Exit(ExitKind.CONTINUE, on_break.depth))
+        loop = LoopExits(node, on_break, Exit(ExitKind.CONTINUE, on_break.depth))
 
         def iteration(item: Value = None) -> None:
             def body() -> None:
@@ -166,11 +157,8 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
                 run_block(frame, node.body)
                 frame.keep_only(live)
 
-            frame.loop = loop
-            try:
+            with frame.using(loop=loop):
                 branches.until(loop.on_continue, body)
-            finally:
-                frame.loop = outer
 
         frame.keep_only(live)
         frame.enter(node)
@@ -197,15 +185,12 @@ def _instance(exception: Value) -> Value:
 def _try(frame: Frame, node: ast.Try) -> None:
     def handler(clause: ast.ExceptHandler) -> exceptions.Handler:
         def handle(exception: Value) -> None:
-            outer, frame.handling = frame.handling, exception
-            try:
+            with frame.using(handling=exception):
                 if clause.name:
                     frame.place(clause.name).store(exception)
                 run_block(frame, clause.body)
                 if clause.name:
                     frame.place(clause.name).store(UNBOUND)
-            finally:
-                frame.handling = outer
 
         kinds = interop.constant(evaluate(frame, clause.type)) if clause.type else Exception
         return kinds if isinstance(kinds, tuple) else (kinds,), handle
@@ -222,8 +207,7 @@ def _try(frame: Frame, node: ast.Try) -> None:
 
 def _with(frame: Frame, node: ast.With, items: Sequence[ast.withitem]) -> None:
     item, *others = items
-    manager = evaluate(frame, item.context_expr)
-    frame.enter(item.context_expr)
+    manager = operand_of(frame, item.context_expr, item.context_expr)
 
     def body(value: Value) -> None:
         if item.optional_vars is not None:
@@ -237,7 +221,7 @@ def _match(frame: Frame, node: ast.Match, subject: Value, cases: Sequence[ast.ma
     if not cases:
         return
     case, *others = cases
-    flag = patterns.matches(frame, case.pattern, subject)
+    flag = match_patterns.matches(frame, case.pattern, subject)
     if (guard := case.guard) is not None:
         flag = branches.choose(flag, lambda: test(frame, guard), lambda: False)
     branches.branch(flag, lambda: _run_arm(frame, node, case.body), lambda: _match(frame, node, subject, others))
@@ -258,9 +242,9 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
         if isinstance(node, ast.Import):
             module = interop.run(importlib.import_module, alias.name)
             top = alias.name.partition(".")[0]
-            static_attributes.require_imported(alias.name if alias.asname else top)
+            attributes.require_imported(alias.name if alias.asname else top)
             frame.place(alias.asname or top).store(module if alias.asname else importlib.import_module(top))
         else:
             request = node.module or "", frame.environment.namespace, None, [alias.name], node.level
-            static_attributes.require_imported(cast(ModuleType, module := interop.run(__import__, *request)).__name__)
+            attributes.require_imported(cast(ModuleType, module := interop.run(__import__, *request)).__name__)
             frame.place(alias.asname or alias.name).store(attributes.get(resolve(module), alias.name))

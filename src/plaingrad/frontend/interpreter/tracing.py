@@ -1,4 +1,4 @@
-"""Stages a function that has no source, by running its code on staged values.
+"""Tracing: stages a function that has no source, by running its code on staged values.
 
 It runs with copies of its globals and closure variables, which are captured like any others, so it changes
 nothing outside. It cannot branch on runtime values.
@@ -12,7 +12,7 @@ import enum
 import functools
 import math
 import sys
-from types import CellType, CodeType, FunctionType, GeneratorType
+from types import CellType, FunctionType, GeneratorType
 from typing import Any
 
 from plaingrad.frontend.capture.captures import adopt, captured
@@ -33,11 +33,11 @@ _STAGED_BUILTINS = (len, int, float, min, max, sum, print, round, any, all, isin
 
 
 def trace(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
-    code: CodeType = closure.original.__code__
+    code, no_source = closure.original.__code__, f"{closure.name} has no source"
     instructions = [instruction for inner in (code, *nested_codes(code)) for instruction in dis.get_instructions(inner)]
     changes = {i.opname for i in instructions if i.opname != "STORE_DEREF" or i.argval in code.co_freevars}
     if changes & {*_WRITES, "STORE_DEREF"} or code.co_exceptiontable:
-        raise Unsupported(f"{closure.name} has no source, and does more than compute")
+        raise Unsupported(f"{no_source}, and does more than compute")
     lent: list[tuple[Any, Any]] = []
 
     def lend(value: Value) -> Any:
@@ -61,27 +61,24 @@ def trace(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
             result = function(*arguments, **keywords)
         except NeedsValue as error:
             session().hints.remedy(error)
-            raise Unsupported(
-                f"{closure.name} has no source, and needs a value that is known only at run time"
-            ) from None
+            raise Unsupported(f"{no_source}, and needs a value that is known only at run time") from None
         except (Unsupported, IndexError, ZeroDivisionError):
             raise
         except Exception as error:  # Staged values are not quite the real ones, so Python must confirm it.
-            raise Unsupported(f"{closure.name} has no source, and tracing it failed: {error}") from error
+            raise Unsupported(f"{no_source}, and tracing it failed: {error}") from error
         if any(_identities(real) != _identities(before) for real, before in lent):
-            raise Unsupported(f"{closure.name} has no source, and changes a container")
+            raise Unsupported(f"{no_source}, and changes a container")
         return _unwrapped(result)
 
     with at(Location(code.co_filename, code.co_firstlineno, closure.name, cursor.location)):
         if int_overflow.may_promote():
-            raise Unsupported(f"{closure.name} has no source, and a number in it changes its type")
+            raise Unsupported(f"{no_source}, and a number in it changes its type")
         return interop.run(run)
 
 
 def _identities(container: Any) -> list[Any]:
-    return [
-        (key, id(item)) for key, item in (container.items() if isinstance(container, dict) else enumerate(container))
-    ]
+    entries = container.items() if isinstance(container, dict) else enumerate(container)
+    return [(key, id(item)) for key, item in entries]
 
 
 def _real(value: Value) -> Any:

@@ -1,57 +1,50 @@
-"""Reading and writing attributes, and calling methods."""
+"""Attribute lookup, stores and method calls, by Python's descriptor protocol. What can be patched is guarded."""
 
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import inspect
+import sys
 from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, cast
 
 import numpy as np
 
+from plaingrad.backends.guard_program import Op
 from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.adapters import adapter_of
 from plaingrad.frontend.capture.captures import adopt, captured, source_of
+from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import containers, for_each, interop, memoised, operators, static_attributes
+from plaingrad.frontend.operations import constant_folding, containers, for_each, interop, memoised, operators
 from plaingrad.frontend.operations.library_calls import call_implementation, call_library
 from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import (
     MISSING,
     find_in_class,
+    guard_layout,
     is_instance,
-    require_same_layout,
     special_method,
 )
-from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.reflection import plain_classes, purity
 from plaingrad.frontend.reflection.purity import Memoised
-from plaingrad.frontend.state.hints import Decision, Hint, escapes
+from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.syntax.source import is_library, is_users
+from plaingrad.frontend.syntax.source import is_library, is_users, package_of
+from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial, StagedCallable
-from plaingrad.frontend.values.objects import (
-    RECIPES,
-    UNBOUND,
-    Arguments,
-    ContainerKind,
-    Deferred,
-    Keywords,
-    MutableObject,
-    PyObject,
-    Range,
-    Value,
-    Variant,
-)
+from plaingrad.frontend.values.objects import UNBOUND, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static, rebuilt
 from plaingrad.ir import current_builder
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.promotion import convert
-from plaingrad.staging import hooks
+from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.staged import Array, Scalar, wrap
 
@@ -99,7 +92,7 @@ def lookup(value: Value, name: str) -> Value:
         return _of_instance(value, name)
     if containers.is_container(value) and not is_instance(value):
         if name in ("default_factory", "maxlen") and hasattr(class_of(value), name):
-            return cast(ContainerKind, cast(MutableObject, value).flavour).option
+            return cast(objects.ContainerKind, cast(MutableObject, value).subtype).option
         return Method(value, name) if hasattr(class_of(value), name) else MISSING
     match value:
         case Super(start, instance):
@@ -109,13 +102,13 @@ def lookup(value: Value, name: str) -> Value:
             memoised.keep_in_order(value)
         case Closure() if name == "__name__":
             return value.name
-        case Range() if name in ("start", "stop", "step"):
+        case objects.Range() if name in ("start", "stop", "step"):
             return cast(Value, getattr(value, name))
         case str() if name in _TEXT_METHODS:
             return Method(value, name)
     if not is_static(value) and not isinstance(value, Intrinsic):
         raise Unsupported(f"the attribute {name} of a function or an iterator is read")
-    return static_attributes.attribute(value, name)
+    return _of_static(value, name)
 
 
 def _require_elements_only(value: Array | Scalar, name: str) -> None:
@@ -140,7 +133,7 @@ def _of_instance(value: Value, name: str) -> Value:
     cls = class_of(value) or object
     state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else contents(value)
     if name == "__dict__" and isinstance(value, MutableObject) and cls.__dictoffset__:
-        return _Attributes(value)
+        return _InstanceDict(value)
     if state.get(name, UNBOUND) is not UNBOUND and not _is_hidden(cls, name):
         return state[name]
     session().hints.unshare(value)
@@ -152,7 +145,7 @@ def _of_instance(value: Value, name: str) -> Value:
 
 def _is_hidden(cls: type, name: str) -> bool:
     """Whether a descriptor of the class comes before an instance's own attribute."""
-    require_same_layout(cls)
+    guard_layout(cls)
     found = inspect.getattr_static(cls, name, None)
     has_getter = isinstance(found, property) or _has_users_getter(found)
     return is_users(cls) and has_getter and inspect.isdatadescriptor(found)
@@ -162,8 +155,8 @@ def _has_users_getter(found: Value) -> bool:
     return is_static(found) and hasattr(type(found), "__get__") and is_users(type(found)) and not callable(found)
 
 
-class _Attributes(MutableObject):
-    """`vars(instance)`. Writing it writes the instance, and writing the instance makes it stale."""
+class _InstanceDict(MutableObject):
+    """`vars(instance)`. Writing it writes the instance, and writing the instance clobbers it."""
 
     __slots__ = ("instance",)
 
@@ -172,7 +165,7 @@ class _Attributes(MutableObject):
         super().__init__(dict, {name: item for name, item in state.items() if item is not UNBOUND}, instance.origins)
         self.instance = instance
         for hint in escapes(instance):
-            self.pair_with_kin(instance, hint)
+            self.pair_transitively(instance, hint)
 
     def overwrite(self, value: Any) -> None:
         if not self.load().keys() <= value.keys():
@@ -182,7 +175,7 @@ class _Attributes(MutableObject):
 
 
 def _may_be_unbound(value: Value) -> bool:
-    return isinstance(value, Variant) and any(option is UNBOUND for option in value.options.values())
+    return isinstance(value, objects.Variant) and any(option is UNBOUND for option in value.options.values())
 
 
 def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
@@ -248,7 +241,7 @@ def _set(target: Value, name: str, value: Value) -> None:
         held_variables.global_place(vars(this), name).store(value)
     elif isinstance(this, ModuleType):
         session().profile.holds_variables = True
-        session().hints.learn([Hint(Decision.ESCAPE, (id(vars(this)), name))], "it is assigned")
+        session().hints.escape([(id(vars(this)), name)], "it is assigned")
         raise Unsupported(f"it sets the attribute {name} of a library")
     elif isinstance(this, Array) and name == "shape":
         _reshape_in_place(this, value)
@@ -259,7 +252,7 @@ def _set(target: Value, name: str, value: Value) -> None:
     elif isinstance(this, type) and not is_library(this):
         session().hints.unshare(this)
         session().profile.holds_variables = True
-        session().hints.learn([Hint(Decision.ESCAPE, (base, name)) for base in this.__mro__], "it is assigned")
+        session().hints.escape([(base, name) for base in this.__mro__], "it is assigned")
         raise Unsupported(f"it sets the attribute {name} of a class")
     elif not isinstance(this, MutableObject) or not is_instance(this):
         raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
@@ -277,7 +270,7 @@ def _set(target: Value, name: str, value: Value) -> None:
 
 def _reshape_in_place(array: Array, shape: Value) -> None:
     """Every name for the array must see the new shape, so the object itself changes, which cannot be undone."""
-    if array.cell.born < current_builder().born:
+    if array.cell.created_at < current_builder().created_at:
         raise WholeFunctionFallback("the shape of an array from outside this branch, loop or function is assigned")
     view = cast(Array, interop.library(np.reshape, array, shape))
     if view.cell is not array.cell:
@@ -291,7 +284,7 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
         return adapter_of(receiver).call_method(receiver, name, args, kwargs)
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
         return call_implementation(method, (receiver.args, *args), kwargs)
-    if isinstance(receiver, Deferred) and receiver.kind in RECIPES and is_static(receiver.args):
+    if isinstance(receiver, Deferred) and receiver.kind in objects.RECIPES and is_static(receiver.args):
         return call_library(getattr(receiver.function(*receiver.args), name), args, kwargs)
     if isinstance(receiver, Deferred | str) and class_of(receiver) is str and name in _TEXT_METHODS:
         if name == "join" and isinstance(items := resolve(evaluator().call(list, args)), MutableObject):
@@ -329,7 +322,7 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
 def _to_list(array: Array) -> Value:
     if array.ndim > 1:
         return prelude.run(prelude.methods.rows_as_lists, array)
-    if isinstance(array.shape[0], int) and array.shape[0] <= for_each.SHORT:
+    if for_each.is_short(array.shape[0]):
         return interop.run(hooks.methods["tolist"], array)
     column = convert(wrap(array.atom), np.dtype(type(array.dtype.type().item())))
     return new_box(list, Rows.of_numbers(cast(Array, column), weak=True))
@@ -337,3 +330,87 @@ def _to_list(array: Array) -> Value:
 
 def _call_string_method(text: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
     return getattr(text, name)(*args, **(kwargs or {}))
+
+
+_IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+def _of_static(owner: Any, name: str) -> Value:
+    """Of a module, a class, a member of an enum or a library's object. What a program can patch is under a guard."""
+    if isinstance(owner, ModuleType):
+        return _of_module(owner, name)
+    kind, own = type(owner), getattr(owner, "__dict__", {})
+    if isinstance(owner, enum.EnumType) and (name in owner.__members__ or name == "__members__"):
+        return cast(Value, getattr(owner, name))
+    if isinstance(owner, type) and not inspect.isdatadescriptor(_find(kind, name)[1]):
+        if is_users(_find(owner, name)[0]):
+            return bind(find_in_class(owner, name), None, owner, name)
+    if name not in own and is_users(_find(kind, name)[0]) and not purity.is_value(owner):
+        return bind(find_in_class(kind, name), owner, kind, name)
+    if isinstance(owner, Intrinsic) or _is_immutable(owner) or (isinstance(owner, enum.Enum) and name == "name"):
+        return adopt(getattr(owner, name, MISSING))
+    if id(owner) in session().hints.shared_objects and not isinstance(owner, type):
+        return constant_folding.apply(getattr, owner, name) if hasattr(owner, name) else MISSING
+    return _guarded(owner, name)
+
+
+def _take(source: Source, value: Any, *, is_table: bool = False) -> Value:
+    """What a library holds. Unlike the program's own numbers, its numbers are constants until they change."""
+    captures = captured()
+    is_number = type(value) in (int, float)
+    varies = is_number and repr(value) != captures.profile.seen.setdefault((source.path, ModuleType), repr(value))
+    if varies or not (is_table or purity.is_fixed(value)):
+        return captures.take(source, value, steady=True)
+    is_remade = hasattr(value, "__self__") and not isinstance(value.__self__, ModuleType)
+    captures.guards.require(source, Op.EQUALS if is_remade else Op.IS, value)
+    return adopt(value)
+
+
+def require_imported(name: str) -> None:
+    """Guard against another module taking this one's place."""
+    guards = captured().guards
+    if name in sys.modules:
+        guards.require(guards.item(guards.constant(sys.modules), name, f"the module {name}"), Op.IS, sys.modules[name])
+
+
+def _of_module(module: ModuleType, name: str) -> Value:
+    state, namespace = session(), vars(module)
+    if package_of(module) == "plaingrad":
+        return adopt(getattr(module, name, MISSING))
+    if not is_library(module) or state.hints.is_held((id(namespace), name)):
+        found = held_variables.global_place(namespace, name).value
+        if name not in namespace and "__getattr__" in namespace:
+            return evaluator().call(_of_module(module, "__getattr__"), (name,))
+        return found if name in namespace else MISSING
+    if not hasattr(module, name) or name not in namespace:  # The module's `__getattr__` may have just stored it.
+        return _guarded(module, name)
+    guards = captured().guards
+    source = guards.item(guards.constant(namespace), name, f"{module.__name__}.{name}")
+    found = _take(source, patches.as_patched(module, name), is_table=purity.is_table(module, name))
+    if isinstance(found, PyObject) and object in state.heap.changes_held:  # Python may replace it, as `sys.stdout`.
+        return scripts.execute(Script.pure("getattr({}, {})", module, name), None)
+    return found
+
+
+def _guarded(owner: Any, name: str) -> Value:
+    captures = captured()
+    label = getattr(owner, "__name__", None) or str(owner if isinstance(owner, enum.Enum) else type(owner).__name__)
+    where, found = captures.guards.constant(owner, label), getattr(owner, name, MISSING)
+    if found is MISSING:
+        exists = captures.guards.call(hasattr, where, name, label=f"whether {label}.{name} exists")
+        captures.guards.require(exists, Op.IS, False)
+        return found
+    source = captures.guards.attribute(where, name)
+    if (isinstance(owner, enum.Enum) or purity.is_value(found) or type(found) is tuple) and not callable(found):
+        return captures.take(source, found, steady=True)
+    return _take(source, found)
+
+
+def _find(cls: type, name: str) -> tuple[type, Any]:
+    return next(((base, vars(base)[name]) for base in cls.__mro__ if name in vars(base)), (object, None))
+
+
+def _is_immutable(owner: Any) -> bool:
+    if isinstance(owner, type):
+        return bool(owner.__flags__ & _IMMUTABLE)
+    return purity.is_value(owner) or not (hasattr(owner, "__dict__") or id(owner) in session().hints.shared_objects)

@@ -1,5 +1,8 @@
 """Constant folding of pure calls and of operators, on real Python objects.
 
+    before:  y = x * scipy.special.factorial2(5)
+    after:   y = x * 15.0
+
 An object that can change, such as a sparse matrix, is made once and shared by all calls. If it, or anything taken from
 it, may be changed or may leave compiled code, a hint has Python make it anew on each call.
 """
@@ -127,8 +130,8 @@ def _note_sharing(result: Value, real: Any, operands: Any, kept: list[tuple[Arra
         state.hints.shared_objects[id(result)] = result, inherited or here
     for array, copy in kept:
         if any(np.may_share_memory(copy, other) for other in _arrays_in(real)):
-            for twin in (state.heap.kept, *(other.cell for other in _staged_arrays(result))):
-                twin.pair(array.cell, here)
+            for alias in (state.heap.kept, *(other.cell for other in _staged_arrays(result))):
+                alias.pair(array.cell, here)
     if inherited and not isinstance(real, np.generic):
         owned = list(_arrays_in([x for x in purity.leaves(operands) if id(x) in state.hints.shared_objects]))
         if isinstance(result, MutableObject) or any(np.may_share_memory(x, y) for x in _arrays_in(real) for y in owned):

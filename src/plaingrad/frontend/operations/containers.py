@@ -1,4 +1,4 @@
-"""Tuples, lists, dicts, sets and ranges: their items, operators and methods."""
+"""Scalar replacement of tuples, lists, dicts, sets and ranges: their items, operators and methods while staging."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.joins import MOST_OPTIONS
-from plaingrad.frontend.operations import dict_views, for_each, interop, operators
+from plaingrad.frontend.operations import for_each, interop, operators
 from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.session import Attempt, Split, hint_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import dynamic_lists, item_references, layouts, mixed_numbers
@@ -28,7 +28,7 @@ from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.staging.errors import NeedsValue, Unsupported
-from plaingrad.staging.staged import Array, Int, Scalar, lift
+from plaingrad.staging.staged import Array, Int, Scalar, lift, size_of
 
 MOST_KEYS = 64  # A runtime key is compared with at most this many.
 ABSENT: Hashable = object()
@@ -39,6 +39,8 @@ _MOVERS: dict[type, set[str]] = {
     list: {"append", "clear", "copy", "insert", "pop", "reverse"},
     dict: {"clear", "copy", "pop", "popitem", "setdefault"},
 }
+# The `keys`, `values` and `items` of a dict are deferred calls, which read the dict whenever they are used.
+_VIEWS = {name: operator.methodcaller(name) for name in ("keys", "values", "items")}
 
 
 def is_container(value: Value) -> TypeGuard[tuple[Value, ...] | MutableObject]:
@@ -107,15 +109,11 @@ def _store(box: MutableObject, new: Any, moves: bool = True) -> None:
         tables = [table for table, (_, rows) in outside.items() if isinstance(rows, Rows) and not rows.layout.tree.leaf]
         session().hints.learn(Hint(Decision.REFER, origin) for table in tables for origin in table.origins)
     if box in outside and (isinstance(new, Rows) or len(new) != length(box)):
-        if isinstance(old, dict) or not isinstance(new, Rows) or new.columns[0].type.shape[0] != _size(old):
+        if isinstance(old, dict) or not isinstance(new, Rows) or size_of(new.length) != size_of(length(box)):
             session().hints.learn(escapes(box), "its length changes")
     if moves:
         item_references.invalidate(box)
     box.overwrite(new)
-
-
-def _size(items: Rows | list[Value]) -> Any:
-    return items.columns[0].type.shape[0] if isinstance(items, Rows) else len(items)
 
 
 def get_item(collection: Value, index: Value) -> Value:
@@ -173,15 +171,11 @@ def _is_uniform(items: Sequence[Value]) -> bool:
     except (Unsupported, Split):
         start.abandon()
         return False
-    return _are_numbers(items) or len({_dtypes(layout) for layout in layouts.layouts_of(items)}) == 1
+    return _are_numbers(items) or len({tuple(x.dtype for x in each.leaves) for each in layouts.layouts_of(items)}) == 1
 
 
 def _are_numbers(items: Sequence[Value]) -> bool:
     return all(mixed_numbers.type_of(item) or mixed_numbers.is_mixed(item) for item in map(narrowed, items))
-
-
-def _dtypes(layout: layouts.Layout) -> tuple[np.dtype[Any], ...]:
-    return tuple(leaf.dtype for leaf in layout.leaves)
 
 
 def has_few_letters(text: str) -> bool:
@@ -196,10 +190,10 @@ def letter(text: str, index: Scalar) -> Value:
 
 
 def _slice(box: MutableObject, part: slice) -> MutableObject:
-    items, flavour = box.load(), box.flavour if class_of(box) is tuple else None
+    items, subtype = box.load(), box.subtype if class_of(box) is tuple else None
     if not isinstance(items, Rows) and (not items or _can_be_static(part)):
-        return new_box(list, items and items[interop.constant(part)], flavour)
-    return new_box(list, _rows(items, box).taken(part, box), flavour)
+        return new_box(list, items and items[interop.constant(part)], subtype)
+    return new_box(list, _rows(items, box).taken(part, box), subtype)
 
 
 def _can_be_static(index: Value) -> bool:
@@ -282,8 +276,8 @@ def binary(name: str, left: Value, right: Value) -> Value:
         return None
     if name == "mul" and is_number(left):
         left, right = right, left
-    left, right = (new_box(set, dict_views.dict_of(x).load()) if dict_views.is_keys(x) else x for x in (left, right))
-    if any(isinstance(x, MutableObject) and x.flavour for x in (left, right)):
+    left, right = (new_box(set, dict_of(x).load()) if is_keys(x) else x for x in (left, right))
+    if any(isinstance(x, MutableObject) and x.subtype for x in (left, right)):
         raise Unsupported("this operator is compiled only for plain lists, tuples and dicts")
     kinds = [tuple if isinstance(x, tuple) else x.kind if isinstance(x, MutableObject) else None for x in (left, right)]
     if name == "eq" and {class_of(left), class_of(right)} == {set, frozenset}:
@@ -361,8 +355,8 @@ def call_plain_method(collection: Value, name: str, args: Arguments, kwargs: Key
         if real != items.keys():
             _store(collection, dict.fromkeys(real))
         return result
-    if kind is dict and name in dict_views.NAMES and not args and not kwargs:
-        return dict_views.make(collection, name)
+    if kind is dict and name in _VIEWS and not args and not kwargs:
+        return _view(collection, name)
     if name not in _MOVERS.get(kind, ()) or kwargs or (name == "popitem" and args):
         raise Unsupported(f"{kind.__name__}.{name} is not compiled")
     new = dict(items) if kind is dict else static_items(collection)
@@ -371,14 +365,14 @@ def call_plain_method(collection: Value, name: str, args: Arguments, kwargs: Key
     returned: list[Value] = []
     interop.run(lambda: returned.append(getattr(new, name)(*args, **kwargs)))
     if name == "copy":
-        return new_box(kind, new, collection.flavour)
+        return new_box(kind, new, collection.subtype)
     _store(collection, new)
     return returned[0]
 
 
 def _grow_or_shrink(box: MutableObject, items: Rows, name: str, args: Arguments) -> Value:
     if name == "copy":
-        return new_box(list, items.copied(box), box.flavour)
+        return new_box(list, items.copied(box), box.subtype)
     if name == "append":
         _store(box, items.appended(args[0], box), moves=False)
         return None
@@ -386,3 +380,24 @@ def _grow_or_shrink(box: MutableObject, items: Rows, name: str, args: Arguments)
     last = interop.run(lambda: check(subtract(count, 1), less(0, count), IndexError, "pop from empty list"))
     _store(box, items.shortened(box))
     return items.item(cast(Int, last), box)
+
+
+def _view(entries: MutableObject, name: str) -> Deferred:
+    return Deferred(type(_VIEWS[name]((class_of(entries) or dict)())), _VIEWS[name], (entries,))
+
+
+def is_view(value: Value) -> TypeGuard[Deferred]:
+    return isinstance(value, Deferred) and value.function in _VIEWS.values()
+
+
+def is_keys(value: Value) -> TypeGuard[Deferred]:
+    return isinstance(value, Deferred) and value.function is _VIEWS["keys"]
+
+
+def view_items(view: Deferred) -> tuple[Value, ...]:
+    """Those that it shows now."""
+    return tuple(view.function(dict_of(view).load()))
+
+
+def dict_of(view: Deferred) -> MutableObject:
+    return cast(MutableObject, resolve(view.args[0]))

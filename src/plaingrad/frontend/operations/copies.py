@@ -18,7 +18,7 @@ from plaingrad.staging.places import Shared
 from plaingrad.staging.staged import Array
 
 
-def shallow(value: Value) -> Value:
+def shallow_copy(value: Value) -> Value:
     value = resolve(value)
     if isinstance(value, Array):
         return interop.library(np.copy, value)
@@ -26,11 +26,11 @@ def shallow(value: Value) -> Value:
         return value
     items = value.load()
     contents = items.copied(value) if isinstance(items, Rows) else map_items(items, lambda item: item)
-    return new_box(value.kind, contents, value.flavour)
+    return new_box(value.kind, contents, value.subtype)
 
 
-def deep(value: Value) -> Value:
-    """What is one object in the value is one in the copy, and the copies of twins are twins."""
+def deep_copy(value: Value) -> Value:
+    """What is one object in the value is one in the copy, and copies may alias where their originals may."""
     memo: dict[Hashable, Value] = {}
     places: dict[Shared, Shared] = {}
 
@@ -41,13 +41,13 @@ def deep(value: Value) -> Value:
         if isinstance(part, Array):
             key = id(part) if part.steps else part.cell  # Two views are two objects, though they show the same.
             if key not in memo:
-                memo[key] = copy = cast(Array, shallow(part))
+                memo[key] = copy = cast(Array, shallow_copy(part))
                 places.setdefault(part.cell, copy.cell)
             return memo[key]
         if not _is_container(part):
             return part
         if part not in memo:
-            memo[part] = places[part] = box = new_box(part.kind, [], part.flavour)
+            memo[part] = places[part] = box = new_box(part.kind, [], part.subtype)
             box.value = visit_rows(items) if isinstance(items := part.load(), Rows) else map_items(items, visit)
         return memo[part]
 
@@ -58,9 +58,9 @@ def deep(value: Value) -> Value:
 
     result = visit(value)
     for old, new in places.items():
-        for twin, causes in old.twins.items():
-            if twin in places:
-                new.pair(places[twin], causes)
+        for alias, causes in old.may_alias.items():
+            if alias in places:
+                new.pair(places[alias], causes)
     return result
 
 

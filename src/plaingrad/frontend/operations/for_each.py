@@ -1,11 +1,15 @@
-"""Iteration, turned inside out: an iterable is handed the body, and stages the loop around it."""
+"""Internal iteration: an iterable is handed the body and stages the loop around it, which fuses generators.
+
+before:  for y in (f(x) for x in xs): body(y)
+after:   for i in range(len(xs)): body(f(xs[i]))
+"""
 
 from __future__ import annotations
 
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import GeneratorType
 from typing import cast
 
@@ -17,13 +21,14 @@ from plaingrad.frontend.control import branches, exceptions, loops
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import containers, dict_views, interop, operators
+from plaingrad.frontend.operations import containers, interop, operators
 from plaingrad.frontend.operations.special_methods import special_method
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Hint
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Poison, PyObject, Range, Value
 from plaingrad.frontend.values.queries import class_name, class_of, is_static, same
 from plaingrad.ir import INDEX, at, cursor
@@ -53,23 +58,17 @@ class Items:
     finish: Callable[[], None] = lambda: None  # What happens when the iterable finds that it has no more.
 
 
+@dataclass(eq=False)
 class Iterator(Lazy):
-    """Either steps through `items`, or is a generator, which `run` stages around a body.
+    """Either steps through `items`, or is a generator, which `run` stages around a body."""
 
-    Unless a generator `resumes`, it can be run only once. The `remedy` is the hint under which it would resume.
-    """
-
-    def __init__(
-        self,
-        kind: type,
-        items: Items | None = None,
-        run: Callable[[Body], object] | None = None,
-        remedy: Hint | None = None,
-        resumes: bool = False,
-    ) -> None:
-        self.kind, self.items, self.run, self.remedy, self.resumes = kind, items, run, remedy, resumes
-        self.born = next(clock)
-        self.position = Place(0)
+    kind: type
+    items: Items | None = None
+    run: Callable[[Body], object] | None = None
+    remedy: Hint | None = None  # The hint under which the generator would resume.
+    resumes: bool = False  # Unless a generator does, it can be run only once.
+    created_at: int = field(default_factory=clock.__next__)
+    position: Place = field(default_factory=lambda: Place(0))
 
     def rest(self) -> Items | None:
         """The items that are left. Taking them uses the iterator up."""
@@ -133,8 +132,8 @@ def as_items(value: Value) -> Items | None:
             return Items(count, item, not long, lambda: _require_length(value, count))
         case MutableObject() if value.kind in (dict, set):
             return _entries(value, lambda: tuple(value.load() if value.kind is dict else set(value.load())))
-        case Deferred() if dict_views.is_view(value):
-            return _entries(dict_views.dict_of(value), functools.partial(dict_views.items_of, value))
+        case Deferred() if containers.is_view(value):
+            return _entries(containers.dict_of(value), functools.partial(containers.view_items, value))
         case tuple():
             long = containers.is_long_and_uniform(value)
             return Items(len(value), functools.partial(operators.get_item, value), not long)
@@ -248,13 +247,14 @@ def collect(iterable: Value) -> MutableObject:
     if isinstance(iterable, MutableObject) and iterable.kind is list:
         items = iterable.load()
         return new_box(list, items.copied(iterable) if isinstance(items, Rows) else items)
-    if isinstance(iterable, Array) and iterable.ndim == 1 and not _is_short(iterable.shape[0]):
+    if isinstance(iterable, Array) and iterable.ndim == 1 and not is_short(iterable.shape[0]):
         return new_box(list, Rows.of_numbers(wrap_array(iterable.atom)))
     box = new_box(list, [])
     each(iterable, lambda item: containers.call_method(box, "append", (item,), {}), SHORT)
     return box
 
 
+@takes_staged_values
 def as_sequence(iterable: Value) -> Value:
     """Something that has a length and can be indexed, with the same items."""
     iterable = resolve(iterable)
@@ -265,10 +265,7 @@ def as_sequence(iterable: Value) -> Value:
     return collect(iterable)
 
 
-as_sequence.takes_staged_values = True  # type: ignore[attr-defined]
-
-
-def _is_short(length: Value) -> bool:
+def is_short(length: Value) -> bool:
     return isinstance(length, int) and length <= SHORT
 
 

@@ -13,6 +13,7 @@ derivative to lose.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -69,12 +70,10 @@ def apply(function: Any, operands: Sequence[Value], native: Callable[..., Value]
         return native(*operands)
     if any(map(is_large, operands)):
         return _with_large(function, operands, native)
-    session().hints.must_restart |= function in COUNTS or (
-        function is operator.pow and _are_ints(operands) and not is_static(operands[1])
-    )
-    is_python = all(map(python_type, operands)) or (
-        function in (*CONVERSIONS, *COUNTS) and all(map(is_number, operands))
-    )
+    grows_fast = function is operator.pow and _are_ints(operands) and not is_static(operands[1])
+    session().hints.must_restart |= function in COUNTS or grows_fast
+    takes_any_number = function in (*CONVERSIONS, *COUNTS)
+    is_python = all(python_type(x) or (takes_any_number and is_number(x)) for x in operands)
     if function not in _SIZES or not is_python or not may_promote():
         return native(*operands)
     if function is operator.pow:
@@ -103,11 +102,9 @@ def _power(base: Value, exponent: Value, native: Callable[..., Value]) -> Value:
         return native(base, exponent)
     x, y = _floats([base, exponent])
     if _are_ints([base, exponent]):
-        return branches.choose(
-            may_promote(NegativeExponent) and y < 0,
-            lambda: native(Scalar(x.atom, weak=True), exponent),
-            lambda: _if_it_fits(operator.pow, (base, exponent), native),
-        )
+        as_float = functools.partial(native, Scalar(x.atom, weak=True), exponent)
+        as_int = functools.partial(_if_it_fits, operator.pow, (base, exponent), native)
+        return branches.choose(may_promote(NegativeExponent) and y < 0, as_float, as_int)
     return branches.choose(
         may_promote(ComplexPower) and python_type(exponent) is float and (x < 0) & (x > -np.inf) & (np.floor(y) < y),
         lambda: native(interop.library(complex, base), exponent),

@@ -1,4 +1,4 @@
-"""Crossing between staged values and the plain Python objects that the library layer and NumPy deal in."""
+"""Converts the frontend's values to the plain objects that the library layer and NumPy take, and calls those."""
 
 from __future__ import annotations
 
@@ -46,8 +46,8 @@ def export(value: Value) -> Any:
             return value.function(*constant(value.args))
         case MutableObject() if (convert := special_method(value, "__array__")) is not None:
             return export(evaluator().call(convert))
-        case PyObject() if value.story:
-            raise Unsupported(value.story)
+        case PyObject() if value.reason:
+            raise Unsupported(value.reason)
         case PyObject():
             return refuse(captured().describe(value))
         case MutableObject() | Deferred() | Lazy():

@@ -7,18 +7,8 @@ from typing import cast
 
 from plaingrad.frontend import prelude
 from plaingrad.frontend.control import branches, exceptions
-from plaingrad.frontend.operations import operators
-from plaingrad.frontend.operations.for_each import (
-    Body,
-    Items,
-    Iterator,
-    as_items,
-    collect,
-    each,
-    python_int,
-    to_list,
-    with_exit,
-)
+from plaingrad.frontend.operations import for_each, operators
+from plaingrad.frontend.operations.for_each import Body, Items, Iterator, as_items, collect, each, python_int, with_exit
 from plaingrad.frontend.operations.special_methods import special_method
 from plaingrad.frontend.state.owners import Exit
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
@@ -47,9 +37,8 @@ def make_zip(*iterables: Value, strict: Value = False) -> Value:
         exceptions.throw_if(operators.binary("ne", lengths[0], other), error)
     length = functools.reduce(lambda a, b: python_int(minimum(a, b)), lengths) if lengths else None if sources else 0
     if None not in found:
-        return Iterator(
-            zip, Items(length, lambda i: tuple(items.item(i) for items in known), any(k.unrolled for k in known))
-        )
+        unrolled = any(items.unrolled for items in known)
+        return Iterator(zip, Items(length, lambda i: tuple(items.item(i) for items in known), unrolled))
 
     def run(body: Body) -> None:
         count = Place(0)
@@ -68,9 +57,7 @@ def make_zip(*iterables: Value, strict: Value = False) -> Value:
 
 def _zip_by_hand(sources: list[Value], found: list[Items | None]) -> Value:
     """Only one iterable can stage the loop. The others are advanced inside it."""
-    iterators = [
-        evaluator().call(iter, (s,)) if items is None else Iterator(zip, items) for s, items in zip(sources, found)
-    ]
+    iterators = [Iterator(zip, items) if items else evaluator().call(iter, (s,)) for s, items in zip(sources, found)]
     for iterator in iterators[1:]:
         if isinstance(iterator, Iterator) and iterator.run is not None and not iterator.resumes:
             session().hints.learn([iterator.remedy])
@@ -81,15 +68,11 @@ def _zip_by_hand(sources: list[Value], found: list[Items | None]) -> Value:
 def transposed(table: Value) -> Value:
     """`zip(*table)`. The rows may be many, or of a runtime number, if they are alike."""
     table = collect(table) if isinstance(table, Iterator) else table
-    if (
-        isinstance(table, MutableObject)
-        and isinstance(items := table.load(), Rows)
-        and items.layout.tree.kind in (tuple, list, Table)
-    ):
-        if (columns := items.transposed()) is not None:
+    if isinstance(table, MutableObject) and isinstance(items := table.load(), Rows):
+        if items.layout.tree.kind in (tuple, list, Table) and (columns := items.transposed()) is not None:
             fields = [new_box(list, column.copied(table), ContainerKind(tuple)) for column in columns]
             return branches.choose(operators.truth(items.length), lambda: tuple(fields), tuple)
-    return make_zip(*to_list(table))
+    return make_zip(*for_each.to_list(table))
 
 
 def make_count(start: Value = 0, step: Value = 1) -> Value:
@@ -97,19 +80,17 @@ def make_count(start: Value = 0, step: Value = 1) -> Value:
 
 
 def make_enumerate(iterable: Value, start: Value = 0) -> Value:
-    return make_zip(
-        Iterator(zip, Items(None, lambda i: i if same(start, 0) else operators.binary("add", start, i))), iterable
-    )
+    counts = Items(None, lambda i: i if same(start, 0) else operators.binary("add", start, i))
+    return make_zip(Iterator(zip, counts), iterable)
 
 
 def make_reversed(sequence: Value) -> Value:
     items = None if isinstance(resolve(sequence), Iterator) else as_items(resolve(sequence))
     if items is None:
         raise Unsupported("only sequences are reversed")
-    return Iterator(
-        reversed,
-        Items(items.length, lambda i: items.item(python_int(subtract(subtract(items.length, 1), i))), items.unrolled),
-    )
+    count = cast(Int, items.length)
+    backwards = Items(count, lambda i: items.item(python_int(subtract(subtract(count, 1), i))), items.unrolled)
+    return Iterator(reversed, backwards)
 
 
 def make_iter(iterable: Value) -> Value:
@@ -140,9 +121,8 @@ def take_next(iterator: Value, default: Value = DEAD) -> Value:
             iterator.position.store(python_int(add(position, 1)))
             return items.item(position)
 
-        return branches.choose(
-            items.length is None or operators.binary("lt", position, items.length), advance, exhausted
-        )
+        has_more = items.length is None or operators.binary("lt", position, items.length)
+        return branches.choose(has_more, advance, exhausted)
     result = Place(DEAD)
 
     def search(done: Exit) -> None:

@@ -56,9 +56,8 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
         raise WholeFunctionFallback(f"{name.removeprefix('builtins.')} needs its argument itself, and not a copy")
     problem = None
     # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
-    if implementation is not None and not (
-        pure and is_static(values) and not call_effects.in_packages(function, {"numpy", "scipy"})
-    ):
+    is_folded = pure and is_static(values) and not call_effects.in_packages(function, {"numpy", "scipy"})
+    if implementation is not None and not is_folded:
         try:
             return call_implementation(implementation, operands, kwargs)
         except Unsupported as error:

@@ -1,7 +1,9 @@
-"""Calls of `functools.cache` functions on constants, hoisted into the guards.
+"""Hoists calls of `functools.cache` functions on constants into the guards.
 
-Each call of the compiled function asks the cache again, so the result is never stale. But it asks before anything else
-has run. Where that could show, Python makes the call in its place.
+    before:  y = x * table(3)
+    after:   guard t = table(3);  y = x * t
+
+Each call asks the cache again, but before anything else has run. Where that could show, Python makes the call in place.
 """
 
 from __future__ import annotations
@@ -19,10 +21,11 @@ from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.reflection.plain_classes import contents_of
 from plaingrad.frontend.reflection.purity import Memoised
-from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import resolve, session
-from plaingrad.frontend.syntax.source import contents_of, is_library, nested_codes
+from plaingrad.frontend.syntax.source import is_library, nested_codes
 from plaingrad.frontend.values.objects import Arguments, Keywords, Value
 from plaingrad.frontend.values.queries import class_of, is_static
 from plaingrad.ir import Builder, Node, current_builder
@@ -55,7 +58,7 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
 
 def keep_in_order(function: Any) -> None:
     """The program clears the cache, or the cache cannot hold all that one call asks of it."""
-    session().hints.learn([Hint(Decision.ESCAPE, function)])
+    session().hints.escape([function])
 
 
 def _apply(function: Any, args: tuple[Any, ...], keywords: tuple[tuple[str, Any], ...]) -> Any:
@@ -65,9 +68,7 @@ def _apply(function: Any, args: tuple[Any, ...], keywords: tuple[tuple[str, Any]
 def _may_be_hoisted(function: Any, call: str) -> bool:
     state, named = session(), list(_globals_named(function.__wrapped__, set()))
     keys = [(id(namespace), name) for namespace, name in named]
-    if state.hints.has(Decision.ESCAPE, function) or any(
-        Hint(Decision.ESCAPE, key) in state.profile.hints for key in keys
-    ):
+    if state.hints.has(Decision.ESCAPE, function) or any(state.profile.has(Decision.ESCAPE, key) for key in keys):
         return False
     if any(each and each.place.value is not each.initial for each in map(captured().variables.get, keys)):
         return False
@@ -110,6 +111,5 @@ def _is_harmless(value: Any) -> bool:
         return True
     if isinstance(value, type) and issubclass(value, Exception):
         return True
-    return (
-        purity.is_pure(value) if callable(value) else purity.is_fixed(value) or type(value) in (np.ndarray, dict, list)
-    )
+    is_data = type(value) in (np.ndarray, dict, list)
+    return is_data or (purity.is_pure(value) if callable(value) else purity.is_fixed(value))

@@ -1,4 +1,4 @@
-"""Operators, truth, length, indexing and formatting, on any staged value."""
+"""Operator dispatch: arithmetic, truth, length, indexing and formatting, on any of the frontend's values."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.fallback import errstates
 from plaingrad.frontend.fallback.call_effects import HOLDERS
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import constant_folding, containers, dict_views, int_overflow, interop, widening
+from plaingrad.frontend.operations import constant_folding, containers, int_overflow, interop, widening
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import is_instance, special_method
@@ -27,18 +27,10 @@ from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.values import queries
 from plaingrad.frontend.values.callables import StagedCallable
 from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, PyObject, Range, Value, Variant
-from plaingrad.frontend.values.queries import (
-    class_of,
-    is_number,
-    is_numeric,
-    is_stand_in,
-    is_static,
-    map_items,
-    rebuilt,
-    same,
-)
+from plaingrad.frontend.values.queries import class_of, is_number, is_numeric, is_stand_in, is_static, rebuilt, same
 from plaingrad.ir import BOOL, Const
 from plaingrad.primitives.elementwise import invert
 from plaingrad.staging import hooks
@@ -172,7 +164,7 @@ def truth(value: Value) -> Value:
 
 
 def _has_length(value: Value) -> bool:
-    return isinstance(value, Range) or containers.is_container(value) or dict_views.is_view(value)
+    return isinstance(value, Range) or containers.is_container(value) or containers.is_view(value)
 
 
 def negation(value: Value) -> Value:
@@ -185,8 +177,8 @@ def length(value: Value) -> Value:
     this = resolve(value)
     if (bound := special_method(this, "__len__")) is not None:
         return evaluator().call(bound)
-    if dict_views.is_view(this):
-        return len(dict_views.items_of(this))
+    if containers.is_view(this):
+        return len(containers.view_items(this))
     return containers.length(this) if _has_length(this) else _evaluate(len, this)
 
 
@@ -209,8 +201,8 @@ def identical(left: Value, right: Value) -> Value:
         if isinstance(a, Scalar | Deferred) or isinstance(b, Scalar | Deferred):
             raise Unsupported("the identity of a runtime value is tested")
         mine, theirs = (x.cell if isinstance(x, Array) else x for x in (a, b))
-        if isinstance(mine, MutableObject | Cell) and theirs in mine.twins:
-            raise AliasConflict(mine.twins[theirs])
+        if isinstance(mine, MutableObject | Cell) and theirs in mine.may_alias:
+            raise AliasConflict(mine.may_alias[theirs])
         captured().keep_apart(a, b)
         return a is b or (isinstance(a, Array) and isinstance(b, Array) and mine is theirs and _are_one_view(a, b))
 
@@ -231,8 +223,8 @@ def _are_one_view(a: Array, b: Array) -> bool:
 
 @operation(lambda collection, item: Script.pure("({1}) in ({0})", collection, item, gives=bool))
 def contains(collection: Value, item: Value) -> Value:
-    if dict_views.is_view(this := resolve(collection)):
-        this = resolve(this.args[0]) if dict_views.is_keys(this) else dict_views.items_of(this)
+    if containers.is_view(this := resolve(collection)):
+        this = resolve(this.args[0]) if containers.is_keys(this) else containers.view_items(this)
     if (bound := special_method(this, "__contains__")) is not None:
         return truth(evaluator().call(bound, (item,)))
     if isinstance(this, Array):
@@ -333,6 +325,6 @@ def _snapshot(value: Value) -> Value:
             return rebuilt(type(value), map(_snapshot, value))
         case MutableObject():
             if isinstance(held := value.load(), Rows):
-                return new_box(value.kind, held.detached(), value.flavour)
-            return new_box(value.kind, map_items(held, _snapshot), value.flavour)
+                return new_box(value.kind, held.detached(), value.subtype)
+            return new_box(value.kind, queries.map_items(held, _snapshot), value.subtype)
     return value

@@ -41,11 +41,15 @@ def perform(stage: Callable[[], Value], script: Callable[[], Script]) -> Value:
         return result
 
     result = attempt(natively, in_python)
-    if isinstance(result, Array) and result.cell.born > start and result.cell not in (state := session()).heap.makers:
+    if (
+        isinstance(result, Array)
+        and result.cell.created_at > start
+        and result.cell not in (state := session()).heap.makers
+    ):
         state.heap.makers[result.cell] = hint = hint_here(Decision.ESCAPE)
         if state.hints.has(*hint):
             return scripts.execute(Script.maker("{}", result, gives=np.ndarray, spares_arrays=True), KEPT)
-    return made(result) if isinstance(result, MutableObject) and result.born > start else result
+    return made(result) if isinstance(result, MutableObject) and result.created_at > start else result
 
 
 def operation(script: Callable[..., Script]) -> Callable[[Callable[P, Value]], Callable[P, Value]]:

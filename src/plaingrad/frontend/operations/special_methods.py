@@ -8,7 +8,6 @@ import enum
 from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.fallback import held_variables
-from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import is_users
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
@@ -27,12 +26,12 @@ def is_instance(value: Value) -> bool:
 
 def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
     captures, bases = captured(), cls.__mro__
-    require_same_layout(cls)
+    guard_layout(cls)
     bases = bases[bases.index(after) + 1 :] if after else bases
     owner = next((base for base in bases if captures.class_has(base, name)), None)
     if owner is None:
         return MISSING
-    if session().profile.holds_variables and session().hints.has(Decision.ESCAPE, (owner, name)):
+    if session().hints.is_held((owner, name)):
         return held_variables.Held(f"vars({{}})[{name!r}]", "", (owner,)).value
     return captures.class_attribute(owner, name)
 
@@ -50,7 +49,7 @@ def special_method(value: Value, name: str) -> Value:
     return Partial(found, (value,)) if isinstance(found, Closure | Intrinsic) else None
 
 
-def require_same_layout(cls: type) -> None:
+def guard_layout(cls: type) -> None:
     """Guard against new bases, and against a new member, which may be a property or a `__getattribute__`."""
     guards = captured().guards
     for base in filter(is_users, cls.__mro__):

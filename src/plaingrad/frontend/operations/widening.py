@@ -1,9 +1,9 @@
-"""Decides where a mixed number may be replaced by its widened value, because no result can tell.
+"""Type widening: a mixed number is replaced by its value in the common dtype, where no result can tell.
 
-    total = 0; for v in x: total += v      # {0, float64} + float64 is one float64 addition
-    first = inf; if t < first: first = t   # {inf, int64} < int64 is staged once for each option
+    before:  total = int_total + v if tag == INT else float_total + v
+    after:   total = widened_total + v
 
-Every function here is only a short cut. What it leaves mixed is staged for each option, as any variant is.
+It is only a short cut. What it leaves mixed, such as `{inf, int64} < int64`, is staged for each option.
 """
 
 from __future__ import annotations
@@ -22,16 +22,7 @@ from plaingrad.frontend.operations import int_overflow, interop
 from plaingrad.frontend.state.session import narrowed
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.structures.mixed_numbers import (
-    NumberType,
-    dtype_of,
-    dtype_of_array,
-    is_exact,
-    is_mixed,
-    options_of,
-    type_of,
-    widened,
-)
+from plaingrad.frontend.structures.mixed_numbers import dtype_of, is_exact, is_mixed, options_of, type_of, widened
 from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.objects import Flag, MutableObject, Number, Value, Variant
 from plaingrad.frontend.values.queries import is_static, same
@@ -76,9 +67,7 @@ def as_operands(function: Callable[..., Any], *operands: Value) -> list[Value]:
 
 
 def _has_mixed(operands: Sequence[Value]) -> bool:
-    return any(isinstance(x, Variant) for x in operands) and all(
-        type(x) is Array or is_mixed(x) or type_of(x) for x in operands
-    )
+    return any(map(is_mixed, operands)) and all(type(x) is Array or is_mixed(x) or type_of(x) for x in operands)
 
 
 def _stand_in(operand: Value) -> Value:
@@ -95,7 +84,9 @@ def _combinations(operands: Sequence[Value]) -> Iterator[tuple[tuple[int, ...], 
             yield tags, [x.options[chosen[x.tag.atom]] if isinstance(x, Variant) else x for x in operands]
 
 
-def _outcome(function: Any, options: list[Value], wide: list[Value]) -> tuple[NumberType | None, Any] | None:
+def _outcome(
+    function: Any, options: list[Value], wide: list[Value]
+) -> tuple[mixed_numbers.NumberType | None, Any] | None:
     """The type of the result for these options, and its value if that is constant. None if widening would show."""
     try:
         with np.errstate(all="ignore"):
@@ -110,7 +101,9 @@ def _outcome(function: Any, options: list[Value], wide: list[Value]) -> tuple[Nu
         return None
 
 
-def _constant_outcome(function: Any, options: list[Any], wide: list[Any]) -> tuple[NumberType | None, Any] | None:
+def _constant_outcome(
+    function: Any, options: list[Any], wide: list[Any]
+) -> tuple[mixed_numbers.NumberType | None, Any] | None:
     if function is operator.pow and not all(isinstance(x, float) or abs(x) < 64 for x in options):
         return None
     exact, found = function(*options), function(*(type(w)(x) for x, w in zip(options, wide)))
@@ -144,7 +137,7 @@ def _means_the_same(function: Any, options: Sequence[Value], wide: Sequence[Valu
 
 def _number(operands: Sequence[Value], outcomes: dict[tuple[int, ...], Any], result: Number) -> Value:
     """The mixed number whose widened value is `result`."""
-    values: dict[NumberType, list[Any]] = {}
+    values: dict[mixed_numbers.NumberType, list[Any]] = {}
     for type, constant in outcomes.values():
         values.setdefault(type, []).append(constant)
     constants = {t: cs[0] for t, cs in values.items() if all(c is not None and same(c, cs[0]) for c in cs)}
@@ -268,7 +261,9 @@ def _as_sequence(sequence: Value) -> Value:
         return lift(functools.reduce(bitwise_or, tests))
 
     certain = [dtype for each in dtypes if len(each) == 1 for dtype in each]
-    dtype = dtype_of_array(tuple(x.tag.atom for x in variants), certain, set().union(*dtypes) - {*certain}, has)
+    dtype = mixed_numbers.dtype_of_array(
+        tuple(x.tag.atom for x in variants), certain, set().union(*dtypes) - {*certain}, has
+    )
     return _each_leaf(sequence, lambda leaf: widened(leaf, dtype) if isinstance(leaf, Variant) else leaf)
 
 
@@ -293,5 +288,5 @@ def _each_leaf(value: Value, change: Callable[[Value], Value], depth: int = 4) -
     if all(map(operator.is_, changed, items)):
         return value
     if isinstance(value, MutableObject):
-        return MutableObject(list, changed, value.origins, value.flavour)
+        return MutableObject(list, changed, value.origins, value.subtype)
     return tuple(changed)

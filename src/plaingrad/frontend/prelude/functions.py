@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend.values.callables import takes_staged_values
+
 _ABSENT = object()
 
 
@@ -87,20 +89,16 @@ def sorted_(iterable, /, *, key=None, reverse=False):
     return [pick(items, i) for i in (order[::-1] if reverse else order)]
 
 
+@takes_staged_values
 def sorting_order(keys):
     """The positions that sort the keys. The frontend finds them at once if they are static."""
     return stable_order(keys)
 
 
-sorting_order.takes_staged_values = True  # type: ignore[attr-defined]
-
-
+@takes_staged_values
 def pick(items, position):
     """`items[position]`. The frontend copies the item if it can, or each sorted item could be any of them."""
     return items[position]
-
-
-pick.takes_staged_values = True  # type: ignore[attr-defined]
 
 
 def stable_order(keys):
@@ -120,12 +118,10 @@ def _is_doubtful(column):
     return column.dtype.kind == "f" and np.any((column != column) | (abs(column) >= 2**53) & (abs(column) <= 2.0**64))
 
 
+@takes_staged_values
 def order_in_python(keys):
     """Where some keys are NaN, the order depends on each comparison that Python's own algorithm makes."""
     return sorted(range(len(keys)), key=keys.__getitem__)
-
-
-order_in_python.takes_staged_values = True  # type: ignore[attr-defined]
 
 
 def items_of(keys, collection):

@@ -6,13 +6,13 @@ from __future__ import annotations
 from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
+from plaingrad.frontend.values.callables import takes_staged_values
 
+
+@takes_staged_values
 def is_same(a, b):
     """Containers test this before they compare. It matters only for arrays and NaN, and the frontend knows which."""
     return a is b
-
-
-is_same.takes_staged_values = True  # type: ignore[attr-defined]
 
 
 def contains(collection, wanted):

@@ -1,4 +1,4 @@
-"""Which classes are plain enough to stage, and the state of their instances."""
+"""Introspection of real objects: which classes are plain enough to stage, and what instances and cells hold."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import inspect
 import typing
-from types import MemberDescriptorType, SimpleNamespace
+from types import CellType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from plaingrad.frontend.syntax.source import is_library
@@ -50,3 +50,11 @@ def build(cls: type, state: dict[str, Any]) -> Any:
     for name, value in state.items():
         object.__setattr__(instance, name, value)
     return instance
+
+
+def is_filled(cell: CellType) -> bool:
+    return cell != CellType()
+
+
+def contents_of(cell: CellType) -> Any:
+    return cell.cell_contents if is_filled(cell) else None

@@ -1,4 +1,4 @@
-"""Which real objects staging may hold as constants, and which real calls it may make: those on the allow-list."""
+"""Purity analysis by allow-list: which real objects staging may hold as constants, and which calls it may make."""
 
 from __future__ import annotations
 

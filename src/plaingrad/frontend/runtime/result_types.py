@@ -1,4 +1,4 @@
-"""The types of result that a site can give, and how to tell which one a value has."""
+"""Type feedback: the types of result that a site can give, and how to tell which one a value has."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from plaingrad.backends.vm import boxed
 from plaingrad.frontend.values.objects import UNBOUND
 from plaingrad.ir import DTYPES, OBJECT, ArrayType
-from plaingrad.staging.staged import PYTHON_DTYPES
+from plaingrad.staging.staged import PYTHON_DTYPES, size_of
 
 LONGEST_TUPLE = 16
 INT64 = range(-(2**63), 2**63)
@@ -60,6 +60,10 @@ class Outcome(NamedTuple):
         if self.form is ResultKind.TUPLE:
             return any(item.may_refer for item in self.detail[1:])
         return self.form is ResultKind.OBJECT or (self.form is ResultKind.ARRAY and self.detail[2] is not None)
+
+    @property
+    def is_raised(self) -> bool:
+        return self.form is ResultKind.RAISED
 
     def given_back(self) -> list[int]:
         """The numbers of the arrays that are given back, each as often as it is."""
@@ -124,8 +128,32 @@ def _describe(
         return Outcome(ResultKind.ARRAY, (value.dtype, value.ndim, holder_of_array))
     is_named = isinstance(value, tuple) and hasattr(kind, "_fields") and not getattr(value, "__dict__", None)
     if (kind is tuple or is_named) and len(value) <= LONGEST_TUPLE:
-        return Outcome(
-            ResultKind.TUPLE, (kind, *(_describe(value, i, leaves, held, written, shared) for i in range(len(value))))
-        )
+        items = [_describe(value, i, leaves, held, written, shared) for i in range(len(value))]
+        return Outcome(ResultKind.TUPLE, (kind, *items))
     leaves.append(boxed(value))
     return Outcome(ResultKind.OBJECT, kind)
+
+
+def declared_as(declared: Any) -> tuple[Outcome, Describe, list[ArrayType]]:
+    """For a result that is declared as None, an `ArrayType` or a tuple of those: its outcome and its exact types."""
+    outcome, types = _outcome_of(declared), _leaves_of(declared, declared)
+
+    def describe(held: list[Any], leaves: list[Any], written: Iterable[int]) -> Outcome:
+        leaves += map(np.array, _leaves_of(held[0], declared))
+        return outcome
+
+    return outcome, describe, [ArrayType([n if n is None else size_of(n) for n in t.shape], t.dtype) for t in types]
+
+
+def _outcome_of(part: Any) -> Outcome:
+    if isinstance(part, tuple):
+        return Outcome(ResultKind.TUPLE, (type(part), *map(_outcome_of, part)))
+    if part is not None and part.ndim:
+        return Outcome(ResultKind.ARRAY, (part.dtype, part.ndim, None))
+    return NOTHING if part is None else Outcome(ResultKind.SCALAR, part.dtype.type)
+
+
+def _leaves_of(part: Any, like: Any) -> list[Any]:
+    if isinstance(like, tuple):
+        return [leaf for item, model in zip(part, like, strict=True) for leaf in _leaves_of(item, model)]
+    return [] if like is None else [part]

@@ -1,4 +1,4 @@
-"""The places where compiled code calls Python, as they behave at run time.
+"""Sites, the places where compiled code calls Python, at run time: type guards, and record and replay.
 
 A site's result types are learnt. When one comes that the code was not compiled for, the site raises `TypeGuardFailure`,
 and the call is staged and started again. A log then replays what each site gave, so that no effect happens twice.
@@ -19,17 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plaingrad.backends.vm import boxed
-from plaingrad.frontend.runtime.result_types import (
-    ANY_OBJECT,
-    INT64,
-    NOTHING,
-    Describe,
-    Outcome,
-    ResultKind,
-    describe_any,
-    describe_object,
-    is_shared,
-)
+from plaingrad.frontend.runtime import result_types
+from plaingrad.frontend.runtime.result_types import ANY_OBJECT, INT64, NOTHING, Outcome, ResultKind, describe_any
 from plaingrad.ir import INDEX, OBJECT, ArrayType, Location
 
 MOST_OUTCOMES = 8  # Past this many, any further type is just an object.
@@ -232,14 +223,14 @@ class Runner:
         site: Site,
         function: Callable[..., list[Any]],
         passing: Passing,
-        describe: Describe,
+        describe: result_types.Describe,
         types: list[list[ArrayType]],
-        duties: CallbackChecks,
+        checks: CallbackChecks,
     ) -> None:
         self.site, self.function, self.passing = site, function, passing
-        self.arrays, self.describe, self.duties, self.logs = passing.copied, describe, duties, True
+        self.arrays, self.describe, self.checks, self.logs = passing.copied, describe, checks, True
         self.outcomes = tuple(site.outcomes)
-        self.written = sorted(site.written.intersection(range(len(self.arrays))) - duties.read_only)
+        self.written = sorted(site.written.intersection(range(len(self.arrays))) - checks.read_only)
         self.kept, self.writes_kept = frozenset(site.kept), site.writes_kept
         blanks = [tuple(map(_blank, parts)) for parts in types]
         self._padding = {
@@ -248,15 +239,11 @@ class Runner:
         }
         self._nothing = () if self.written else tuple(chain(*self._padding.get(NOTHING, ())))
         # The padding of the results that need no description, by their class.
-        numbers = [
-            outcome
-            for outcome in self.outcomes
-            if outcome.form in (ResultKind.PYTHON, ResultKind.SCALAR) and not self.written
-        ]
-        self._simple = {outcome.detail: self._padding[outcome] for outcome in numbers}
+        numbers = [outcome for outcome in self.outcomes if outcome.form in (ResultKind.PYTHON, ResultKind.SCALAR)]
+        self._simple = {} if self.written else {outcome.detail: self._padding[outcome] for outcome in numbers}
         if describe is not describe_any and np.float64 in self._simple:  # A declared float64 may come as either.
             self._simple[float] = self._simple[np.float64]
-        self._is_direct = not duties.watches and not (self.arrays and (self.kept or not duties.is_certain))
+        self._is_direct = not checks.watches and not (self.arrays and (self.kept or not checks.is_certain))
 
     def __call__(self, *values: Any) -> tuple[Any, ...]:
         log = running.log
@@ -294,8 +281,8 @@ class Runner:
 
     def _deliver(self, record: _Record, values: tuple[Any, ...]) -> tuple[Any, ...]:
         outcome, leaves = record.outcome, record.leaves
-        if outcome not in self._padding and outcome.form is not ResultKind.RAISED:
-            if self.describe is describe_object:  # The record may be older than the hint that made it so.
+        if outcome not in self._padding and not outcome.is_raised:
+            if self.describe is result_types.describe_object:  # The record may be older than the hint that made it so.
                 outcome, leaves = Outcome(ResultKind.OBJECT, type(record.result)), [boxed(record.result)]
             if outcome not in self._padding and ANY_OBJECT in self._padding:
                 outcome, leaves = ANY_OBJECT, [boxed(record.result)]
@@ -309,7 +296,7 @@ class Runner:
         return *before, *leaves, *after, *[record.writes.get(n, values[self.arrays[n]]) for n in self.written]
 
     def _does_more(self, record: _Record) -> bool:
-        if not self.duties.read_only.isdisjoint(record.writes):  # The record is older than the profile of that.
+        if not self.checks.read_only.isdisjoint(record.writes):  # The record is older than the profile of that.
             raise ValueError("assignment destination is read-only")
         is_known = record.writes.keys() <= set(self.written) and record.kept <= self.kept
         return not is_known or record.writes_kept > self.writes_kept
@@ -317,9 +304,7 @@ class Runner:
     def _learn(self, outcome: Outcome, record: _Record) -> None:
         site = self.site
         if outcome not in site.outcomes:
-            site.outcomes.append(
-                outcome if len(site.outcomes) < MOST_OUTCOMES or outcome.form is ResultKind.RAISED else ANY_OBJECT
-            )
+            site.outcomes.append(outcome if len(site.outcomes) < MOST_OUTCOMES or outcome.is_raised else ANY_OBJECT)
         site.written |= record.writes.keys()
         site.kept |= record.kept
         site.writes_kept |= record.writes_kept
@@ -327,14 +312,11 @@ class Runner:
 
     def _record_with_care(self, values: tuple[Any, ...], log: Log) -> _Record:
         """A record that also tells which arrays the script has written and kept."""
-        watched = log.watched() if self.duties.watches else ()
-        held, writes = self.function(*values), {}
-        for n, position in enumerate(() if self.duties.is_certain else self.arrays):
+        watched = log.watched() if self.checks.watches else ()
+        held, writes, read_only = self.function(*values), {}, self.checks.read_only
+        for n, position in enumerate(() if self.checks.is_certain else self.arrays):
             original = values[position]
-            if (
-                n not in self.duties.read_only
-                and np.asarray(held[n + 1], original.dtype).tobytes() != original.tobytes()
-            ):
+            if n not in read_only and np.asarray(held[n + 1], original.dtype).tobytes() != original.tobytes():
                 writes[n] = np.array(held[n + 1], original.dtype, order="C").reshape(original.shape)
         record = self._record(held, [*writes, *self.written])
         record.writes, record.kept, record.passing = writes, set(), self.passing
@@ -342,8 +324,8 @@ class Runner:
         # The record refers to the result, and so once more to an array that is the whole of it.
         given_back = record.outcome.given_back() * (2 if record.outcome.form is ResultKind.GIVEN_BACK else 1)
         # A traceback refers to the arguments of its frames, which says nothing of what the script has kept.
-        for n in range(len(self.arrays)) if record.outcome.form is not ResultKind.RAISED else ():
-            if is_shared(held, n + 1, given_back.count(n)):
+        for n in range(len(self.arrays)) if not record.outcome.is_raised else ():
+            if result_types.is_shared(held, n + 1, given_back.count(n)):
                 record.kept.add(n)
                 if self.logs:
                     log.watch(self.site, n, held[n + 1])

@@ -65,6 +65,9 @@ class Profile:
     seen: dict[Hashable, Any] = field(default_factory=dict)  # The first value of each size and captured int.
     varying: set[Hashable] = field(default_factory=set)
 
+    def has(self, decision: Decision, subject: Hashable) -> bool:
+        return Hint(decision, subject) in self.hints
+
 
 class Reason(str):
     """Among the causes of a conflict: what to tell the user, if it is not that two names share memory."""
@@ -118,6 +121,18 @@ class Hints:
             self.profile.hints |= new
             self.profile.reasons |= dict.fromkeys(new, f"{reason} (at {cursor.location})")
             raise Restage(min(self._consulted.get(hint, -1) for hint in new))
+
+    def escape(self, subjects: Iterable[Hashable], reason: str = "") -> None:
+        """Start again if Python does not yet hold all of these."""
+        self.learn([Hint(Decision.ESCAPE, subject) for subject in subjects], reason)
+
+    def track_exactly(self, causes: Iterable[Hashable]) -> None:
+        """Start again if any of these causes of aliasing is a join that could tell its arrays apart."""
+        self.learn(cause for cause in causes if isinstance(cause, Hint) and cause.decision is Decision.EXACT)
+
+    def is_held(self, variable: Hashable) -> bool:
+        """Whether Python keeps this global, or this attribute of a class."""
+        return self.profile.holds_variables and self.has(Decision.ESCAPE, variable)
 
     def unshare(self, value: Any) -> None:
         """If staging has made this object, start again and have each call make its own."""

@@ -11,10 +11,13 @@ from contextvars import Context
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from plaingrad.frontend.state.hints import Hint, Position
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.ir import Atom, Builder
 from plaingrad.staging.places import Place, Shared
+from plaingrad.staging.staged import Array
 
 
 class ExitKind(enum.Enum):
@@ -54,13 +57,13 @@ class ControlFlow:
         self.forks: list[OpenBranch] = []
         # For the tag of a variant, the values that it can have on this path. It is forgotten where paths meet.
         self.known = Place({})
-        self.known.born = sys.maxsize
+        self.known.created_at = sys.maxsize
         self.tests: dict[Atom, tuple[Atom, frozenset[int], frozenset[int]]] = {}  # A tag's values if true, if false.
         self.implied: dict[tuple[Atom, bool], list[Atom]] = {}  # Conditions that have the value that this one has.
         self.greatest_tags: dict[Atom, float] = {}  # For the tag of a mixed number, a bound on it.
 
 
-class _DynamicallyScoped:
+class DynamicallyScoped:
     @contextmanager
     def using(self, **values: object) -> Iterator[None]:
         """Set attributes for a while."""
@@ -81,7 +84,7 @@ class Activation(NamedTuple):
 
 
 @dataclass
-class CallStack(_DynamicallyScoped):
+class CallStack(DynamicallyScoped):
     """The calls and the constructs around the operation that is being staged."""
 
     calls: Position = ()
@@ -100,7 +103,7 @@ class CallStack(_DynamicallyScoped):
 
 
 @dataclass
-class Work:
+class StagingCost:
     """How much staging has done, which is limited."""
 
     steps: int = 0  # The operations and statements staged so far, in passes that were thrown away too.
@@ -120,8 +123,11 @@ class PythonHeap:
         self.changes_held: set[type] = set()  # `np.ndarray` or `object`, if a site may change one that Python holds.
         self.changes_items = False  # Whether one changes an object that is no input, and so may be an item of one.
 
+    def may_change(self, value: Value) -> bool:
+        return self.changes_items or (np.ndarray if isinstance(value, Array) else object) in self.changes_held
 
-class ErrorModes(_DynamicallyScoped):
+
+class ErrorModes(DynamicallyScoped):
     """How floating-point errors and warnings are handled at this point."""
 
     def __init__(self) -> None:

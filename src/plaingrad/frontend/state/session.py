@@ -9,18 +9,10 @@ from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar, cast
 
 from plaingrad.frontend.state.hints import Decision, Hint, Hints, Profile, retry_with
-from plaingrad.frontend.state.owners import CallStack, ControlFlow, ErrorModes, PythonHeap, Work
+from plaingrad.frontend.state.owners import CallStack, ControlFlow, ErrorModes, PythonHeap, StagingCost
+from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure
-from plaingrad.frontend.values.objects import (
-    DEAD,
-    Arguments,
-    ContainerKind,
-    Keywords,
-    MutableObject,
-    Poison,
-    Value,
-    Variant,
-)
+from plaingrad.frontend.values.objects import DEAD, Arguments, Keywords, MutableObject, Poison, Value, Variant
 from plaingrad.ir import Atom, Builder, Const, Location, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.checks import Check
@@ -41,7 +33,7 @@ class Decide(BaseException):
 
     def __init__(self, key: tuple[Hashable, ...], condition: Callable[[], Any]) -> None:
         self.key, self.condition = key, condition
-        self.born = max(getattr(part, "born", -1) for part in key)
+        self.created_at = max(getattr(part, "created_at", -1) for part in key)
 
 
 T = TypeVar("T")
@@ -66,7 +58,7 @@ class Session:
 
     def __init__(self, evaluator: Evaluator, profile: Profile) -> None:
         self.evaluator, self.profile, self.hints = evaluator, profile, Hints(profile)
-        self.flow, self.stack, self.work = ControlFlow(), CallStack(), Work()
+        self.flow, self.stack, self.work = ControlFlow(), CallStack(), StagingCost()
         self.heap, self.errors = PythonHeap(), ErrorModes()
         self.parts: dict[type, Any] = {}
 
@@ -178,7 +170,7 @@ def redo(writes: dict[Place, Any]) -> None:
         place.store(value)
 
 
-def journal_mark() -> int:
+def undo_mark() -> int:
     return len(journal.entries or ())
 
 
@@ -188,7 +180,7 @@ class Attempt:
     def __init__(self) -> None:
         self.builder: Builder = current_builder()
         self.location: Location = cursor.location
-        self.nodes, self.writes, self.forks = len(self.builder.nodes), journal_mark(), len(session().flow.forks)
+        self.nodes, self.writes, self.forks = len(self.builder.nodes), undo_mark(), len(session().flow.forks)
         self.node, self.start = session().stack.node, next(clock)
 
     def abandon(self) -> None:
@@ -198,5 +190,5 @@ class Attempt:
         cursor.builder, cursor.location, session().stack.node = self.builder, self.location, self.node
 
 
-def new_box(kind: type, contents: object, flavour: ContainerKind | None = None) -> MutableObject:
-    return MutableObject(kind, contents, frozenset([session().stack.position]), flavour)
+def new_box(kind: type, contents: object, subtype: objects.ContainerKind | None = None) -> MutableObject:
+    return MutableObject(kind, contents, frozenset([session().stack.position]), subtype)

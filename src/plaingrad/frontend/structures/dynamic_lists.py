@@ -1,4 +1,8 @@
-"""Lists whose length, or the position at which they are read or written, is a runtime value."""
+"""Struct-of-arrays lowering of lists whose length, or the position at which they are used, is a runtime value.
+
+before:  items.append((t, x))
+after:   ts = push(ts, t);  xs = push(xs, x)
+"""
 
 from __future__ import annotations
 
@@ -14,18 +18,8 @@ import numpy as np
 
 from plaingrad.frontend.state.hints import Decision, Hint, escapes, retry_with
 from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
-from plaingrad.frontend.structures import mixed_numbers
-from plaingrad.frontend.structures.layouts import (
-    Layout,
-    Leaf,
-    Maybe,
-    Mixed,
-    Table,
-    common_layout,
-    layout_of,
-    layouts_of,
-    types_in,
-)
+from plaingrad.frontend.structures import layouts, mixed_numbers
+from plaingrad.frontend.structures.layouts import Layout, Leaf, Maybe, Mixed, Table, common_layout, layouts_of, types_in
 from plaingrad.frontend.structures.pytrees import LEAF, children_of
 from plaingrad.frontend.values.objects import Flag, MutableObject, Value, Variant
 from plaingrad.frontend.values.queries import contents, is_numeric, is_static, rebuilt
@@ -37,20 +31,10 @@ from plaingrad.primitives.indexing import Concatenate, read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, empty, reshape
 from plaingrad.primitives.stacks import Push, pop
+from plaingrad.staging import staged
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
-from plaingrad.staging.staged import (
-    Array,
-    Int,
-    Operand,
-    Scalar,
-    Staged,
-    atom_of,
-    lift,
-    size_of,
-    staged_size,
-    wrap_array,
-)
+from plaingrad.staging.staged import Array, Int, Operand, Scalar, Staged, atom_of, lift, size_of, wrap_array
 
 DIFFERENT_SHAPES = "the items of a list that is indexed at run time differ in shape"
 
@@ -60,7 +44,7 @@ Shapes = Sequence[Sequence[Int]]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A stack for each leaf of the items. It holds copies, which are twins of the arrays and containers put in."""
+    """A stack for each leaf of the items. It holds copies, which may alias the arrays and containers put in."""
 
     layout: Layout
     columns: tuple[Array, ...]
@@ -81,7 +65,7 @@ class Rows:
             causes |= remedies(box, self.columns[0])
             for part in mutable_parts(item):
                 for column in self.columns:
-                    _pair_with_kin(part, column.cell, causes)
+                    _pair_transitively(part, column.cell, causes)
         return item
 
     def static_items(self) -> list[Value]:
@@ -138,9 +122,12 @@ class Rows:
         if self.layout.is_mutable:
             causes = remedies(box, self.columns[0])
             for new, old in zip(columns, self.columns):
-                _pair_with_kin(new.cell, old.cell, causes)
+                _pair_transitively(new.cell, old.cell, causes)
             pair(columns, [item], causes)
         return Rows(self.layout, tuple(columns), has_items)
+
+
+Contents = Rows | Sequence[Value]  # Those of a list.
 
 
 def build(layout: Layout, leaves: Sequence[Staged]) -> Value:
@@ -161,7 +148,7 @@ def build(layout: Layout, leaves: Sequence[Staged]) -> Value:
         if issubclass(tree.kind, tuple):
             return rebuilt(tree.kind, held)
         held = held if tree.kind is list else dict(zip(tree.keys, held))
-    return new_box(list if tree.kind is Table else tree.kind, held, tree.flavour)
+    return new_box(list if tree.kind is Table else tree.kind, held, tree.subtype)
 
 
 def _as_type(leaf: Staged, type: mixed_numbers.NumberType) -> Value:
@@ -189,7 +176,7 @@ def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list
         return [lift(np.True_), *leaves_of(item, list(layout.children())[1][0], causes)]
     item = resolve(item)
     if tree.kind is Mixed:
-        return converted([lift(item)], layout_of(item), layout)
+        return converted([lift(item)], layouts.layout_of(item), layout)
     if tree.kind is None:
         return [lift(convert(cast(Operand, item), leaf.dtype)) for leaf in layout.leaves]
     if tree.kind is Table:
@@ -231,17 +218,17 @@ def remedies(box: MutableObject | None, column: Array) -> Causes:
     return _ways_out(box, column) | {Hint(Decision.REFER, origin) for origin in (box.origins if box else ())}
 
 
-def _pair_with_kin(place: Shared, other: Shared, causes: Causes) -> None:
-    for kin, its_causes in [(other, frozenset[Hashable]()), *other.twins.items()]:
-        place.pair(kin, causes | its_causes)
+def _pair_transitively(place: Shared, other: Shared, causes: Causes) -> None:
+    for alias, its_causes in [(other, frozenset[Hashable]()), *other.may_alias.items()]:
+        place.pair(alias, causes | its_causes)
 
 
 def pair(columns: Sequence[Array], items: Sequence[Value], causes: Causes) -> None:
-    """Make the columns twins of all that the items hold, but not of each other."""
-    kin = {part: causes for item in items for part in mutable_parts(item)}
-    kin |= {twin: causes | why for part in list(kin) for twin, why in part.twins.items()}
+    """Note that the columns may alias all that the items hold, but not each other."""
+    aliases = {part: causes for item in items for part in mutable_parts(item)}
+    aliases |= {alias: causes | why for part in list(aliases) for alias, why in part.may_alias.items()}
     for column in columns:
-        for part, why in kin.items():
+        for part, why in aliases.items():
             column.cell.pair(part, why)
 
 
@@ -265,7 +252,7 @@ def are_distinct(items: Sequence[Value], others: Sequence[Shared] = ()) -> bool:
     seen = set(others)
     for item in items:
         parts = list(mutable_parts(item))
-        if len(set(parts)) < len(parts) or any(not seen.isdisjoint([part, *part.twins]) for part in parts):
+        if len(set(parts)) < len(parts) or any(not seen.isdisjoint([part, *part.may_alias]) for part in parts):
             return False
         seen.update(parts)
     return True
@@ -293,7 +280,7 @@ def require_or_retry(agree: Flag, causes: Causes, value: Int = True, reason: str
     return lift(check(value, agree, retry_with(hints), ""))
 
 
-def layouts_in(items: Rows | Sequence[Value]) -> list[Layout]:
+def layouts_in(items: Contents) -> list[Layout]:
     found = layouts_of(items)
     if isinstance(items, Rows) or not any(layout.is_mutable for layout in found) or are_distinct(items):
         return found
@@ -301,7 +288,7 @@ def layouts_in(items: Rows | Sequence[Value]) -> list[Layout]:
 
 
 def as_rows(
-    items: Rows | Sequence[Value],
+    items: Contents,
     layout: Layout,
     box: MutableObject | None,
     causes: Causes = frozenset(),
@@ -313,7 +300,7 @@ def as_rows(
             return dataclasses.replace(items, layout=layout)
         columns = columns_of(items, layout)
         if layout.is_mutable:
-            _inherit_twins(columns, items.columns, remedies(box, items.columns[0]))
+            _inherit_aliases(columns, items.columns, remedies(box, items.columns[0]))
         return Rows(layout, tuple(columns), items.has_items)
     if layout.tree.kind is Maybe:
         columns = _sparse_columns(items, layout, causes | _escapes(box), shapes)
@@ -324,14 +311,14 @@ def as_rows(
     return Rows(layout, tuple(columns), bool(items))
 
 
-def _inherit_twins(new: Sequence[Array], old: Sequence[Array], causes: Causes) -> None:
+def _inherit_aliases(new: Sequence[Array], old: Sequence[Array], causes: Causes) -> None:
     mine, theirs = ({column.cell: causes for column in columns} for columns in (new, old))
-    kin = {twin: causes | why for cell in theirs for twin, why in cell.twins.items()} | theirs
-    for cell, twin in itertools.product(mine.keys() - theirs, kin.keys() - mine):
-        cell.pair(twin, kin[twin])
+    aliases = {alias: causes | why for cell in theirs for alias, why in cell.may_alias.items()} | theirs
+    for cell, alias in itertools.product(mine.keys() - theirs, aliases.keys() - mine):
+        cell.pair(alias, aliases[alias])
 
 
-def columns_of(items: Rows | Sequence[Value], layout: Layout, causes: Causes = frozenset()) -> list[Array]:
+def columns_of(items: Contents, layout: Layout, causes: Causes = frozenset()) -> list[Array]:
     if isinstance(items, Rows):
         return cast("list[Array]", converted(items.columns, items.layout, layout))
     if not items:
@@ -365,7 +352,7 @@ def _stack(values: Sequence[Staged], causes: Causes) -> Array:
         if len({size for size in sizes if isinstance(size, int)}) > 1:
             raise Unsupported(DIFFERENT_SHAPES)
         for other in dict.fromkeys(size for size in sizes if size != sizes[0]):
-            require_or_retry(equal(shape[axis], staged_size(other)), causes)
+            require_or_retry(equal(shape[axis], staged.staged_size(other)), causes)
     return cast(Array, Concatenate(0)(len(values), *(reshape(value, (1, *shape)) for value in values)))
 
 
@@ -376,5 +363,5 @@ def rows_for(items: Sequence[Value], item: Value, box: MutableObject) -> Rows:
     return as_rows(items, layout, box, shapes=shapes)
 
 
-def rows_of(items: Rows | Sequence[Value], box: MutableObject | None, causes: Causes = frozenset()) -> Rows:
+def rows_of(items: Contents, box: MutableObject | None, causes: Causes = frozenset()) -> Rows:
     return items if isinstance(items, Rows) else as_rows(items, common_layout(layouts_in(items)), box, causes)

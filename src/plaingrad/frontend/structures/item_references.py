@@ -1,21 +1,22 @@
 """References to the items of a list that is held as rows, for a program that changes those items.
 
 An item is then no copy. Its arrays are views of the columns, and a container in it reads and writes them. That is
-exact while no item is in the list twice, and until the items move, which makes every reference stale.
+exact while no item is in the list twice, and until the items move, which clobbers every reference.
 """
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures import dynamic_lists
-from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.structures.dynamic_lists import Causes, Rows
 from plaingrad.frontend.structures.layouts import Layout, Mixed, Table, common_layout, composed, layout_of
-from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, MutableObject, Value
+from plaingrad.frontend.structures.pytrees import Tree
+from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Value
 from plaingrad.frontend.values.queries import rebuilt, same
 from plaingrad.ir import Atom
 from plaingrad.primitives import views
@@ -23,7 +24,7 @@ from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.indexing import POINT
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.places import AliasConflict, Cell, Shared, Stale
+from plaingrad.staging.places import AliasConflict, Cell, Clobbered, Shared
 from plaingrad.staging.staged import Array, Int, Staged, wrap
 
 # The way from a list to a part of an item: a runtime index at each table, and a child's number at each record.
@@ -34,7 +35,7 @@ def are_wanted(box: MutableObject | None) -> bool:
     """Whether the items of the list are to be referred to. Those of the caller's own lists are objects outside."""
     if box is None or isinstance(box, Reference):
         return box is not None
-    if box.born == EXTERNAL:
+    if box.created_at == EXTERNAL:
         return False
     # Each hint is asked for, so that staging knows how far back any of them takes it.
     return True in [session().hints.has(Decision.REFER, origin) for origin in box.origins]
@@ -56,8 +57,8 @@ def invalidate(box: MutableObject) -> None:
     """The items of the list are about to move."""
     root, depth = (box.root, len(box.path)) if isinstance(box, Reference) else (box, 0)
     for reference in session().part(_References).get(root, ()):
-        if len(reference.path) > depth and not isinstance(reference.value, Stale):
-            reference.store(Stale(reference.causes))
+        if len(reference.path) > depth and not isinstance(reference.value, Clobbered):
+            reference.store(Clobbered(reference.causes))
 
 
 def _locate(table: Rows, path: Path) -> tuple[Layout, range, list[Int]]:
@@ -92,28 +93,19 @@ def _part(root: MutableObject, path: Path, exists: Atom | None = None) -> Value:
         return dynamic_lists.build(layout, [_view(table.columns[n], indices, exists) for n in numbers])
     if issubclass(tree.kind, tuple):
         return rebuilt(tree.kind, [_part(root, (*path, n), exists) for n in range(len(tree.children))])
-    kind = list if tree.kind is Table else tree.kind
-    return Reference(root, path, kind, tree.flavour, dynamic_lists.remedies(root, table.columns[0]), exists)
+    return Reference(root, path, tree, dynamic_lists.remedies(root, table.columns[0]), exists)
 
 
 class Reference(MutableObject):
-    """A container inside an item of `root`. As a place, it holds only whether it is stale.
+    """A container inside an item of `root`. As a place, it holds only whether it is clobbered.
 
-    `exists` is as in a `Step`.
+    `exists` is as in a `ViewStep`.
     """
 
     __slots__ = ("causes", "exists", "path", "root")
 
-    def __init__(
-        self,
-        root: MutableObject,
-        path: Path,
-        kind: type,
-        flavour: ContainerKind | None,
-        causes: dynamic_lists.Causes,
-        exists: Atom | None,
-    ) -> None:
-        super().__init__(kind, None, root.origins, flavour)
+    def __init__(self, root: MutableObject, path: Path, tree: Tree, causes: Causes, exists: Atom | None) -> None:
+        super().__init__(list if tree.kind is Table else cast(type, tree.kind), None, root.origins, tree.subtype)
         self.root, self.path, self.causes, self.exists = root, path, causes, exists
         session().part(_References).setdefault(root, []).append(self)
 
@@ -143,7 +135,7 @@ class Reference(MutableObject):
                 if not _is_unchanged(before, after):
                     self._set((*self.path, n), after)
         else:
-            self._set(self.path, MutableObject(self.kind, value, self.origins, self.flavour))
+            self._set(self.path, MutableObject(self.kind, value, self.origins, self.subtype))
 
     def set_item(self, index: Int, value: Value) -> None:
         """For an inner table, and an index that is in range."""
@@ -169,7 +161,7 @@ class Reference(MutableObject):
         for n, leaf, kind in zip(numbers, leaves, wider.leaves):
             old = columns[n].cell
             if kind.ndim:
-                # Views of the old column keep the array that is replaced, and other lists that hold it go stale.
+                # Views of the old column keep the array that is replaced, and other lists that hold it are clobbered.
                 old.overwrite(old.load())
                 columns[n] = Array(Cell(columns[n].atom))
             views.assign(view := _view(columns[n], indices), wrap(self._conformed(leaf, view)))

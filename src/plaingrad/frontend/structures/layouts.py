@@ -1,4 +1,4 @@
-"""What all the items of a list have in common, so that each of their numbers and arrays can lie in one column."""
+"""Type unification for the items of a list, so that each of their numbers and arrays can lie in one column."""
 
 from __future__ import annotations
 
@@ -71,9 +71,7 @@ class Layout:
 
 
 def _has_container(tree: Tree) -> bool:
-    return tree.kind is not None and (
-        not issubclass(tree.kind, tuple | Maybe | Mixed) or any(map(_has_container, tree.children))
-    )
+    return not issubclass(tree.kind or tuple, tuple | Maybe | Mixed) or any(map(_has_container, tree.children))
 
 
 def _deepened(leaves: Sequence[Leaf], by: int) -> tuple[Leaf, ...]:
@@ -113,7 +111,7 @@ def layout_of(item: Value) -> Layout:
     if number_type := mixed_numbers.type_of(item):
         return of_types([number_type])
     if isinstance(item, MutableObject) and item.kind is list and (inner := _as_table(item.load())) is not None:
-        return composed(Tree(Table, (0,), flavour=item.flavour), [inner])
+        return composed(Tree(Table, (0,), subtype=item.subtype), [inner])
     if (entries := children_of(item)) is None:
         if not is_static(item):
             raise Unsupported("a list whose length is a runtime value holds a function or a Python object")

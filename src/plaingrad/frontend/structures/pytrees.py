@@ -1,4 +1,4 @@
-"""Nested containers as flat lists of their numbers and arrays, for transforms and for lists that grow."""
+"""Pytrees: nested containers as flat lists of their numbers and arrays, for transforms and for lists that grow."""
 
 from __future__ import annotations
 
@@ -10,16 +10,8 @@ import numpy as np
 
 from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
-from plaingrad.frontend.values.objects import (
-    UNBOUND,
-    Arguments,
-    ContainerKind,
-    MutableObject,
-    PyObject,
-    StandIn,
-    Value,
-    Variant,
-)
+from plaingrad.frontend.values import objects
+from plaingrad.frontend.values.objects import UNBOUND, Arguments, MutableObject, PyObject, StandIn, Value, Variant
 from plaingrad.frontend.values.queries import is_numeric, rebuilt
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar
@@ -37,7 +29,7 @@ class Tree:
     children: tuple[Tree, ...] = ()
     leaf: bool = False
     other: Any = None
-    flavour: ContainerKind | None = None
+    subtype: objects.ContainerKind | None = None
 
     @property
     def size(self) -> int:
@@ -64,7 +56,7 @@ class Tree:
             return rebuilt(self.kind, items)
         if issubclass(self.kind, StandIn) and not self.kind.fits(*items):
             return items[0]
-        return new_box(self.kind, items if self.kind is list else dict(zip(self.keys, items)), self.flavour)
+        return new_box(self.kind, items if self.kind is list else dict(zip(self.keys, items)), self.subtype)
 
     def leaves_of(self, value: Value, what: str) -> list[Value]:
         """The leaves of a value of this structure. Lists and tuples stand for each other, and key order is free."""
@@ -86,8 +78,8 @@ LEAF = Tree(leaf=True)
 
 def node_like(value: Value, keys: Collection[Hashable], children: Iterable[Tree] | None = None) -> Tree:
     """The tree of a container with these keys and children, which are leaves by default."""
-    kind, flavour = (value.kind, value.flavour) if isinstance(value, MutableObject) else (type(value), None)
-    return Tree(kind, tuple(keys), tuple([LEAF] * len(keys) if children is None else children), flavour=flavour)
+    kind, subtype = (value.kind, value.subtype) if isinstance(value, MutableObject) else (type(value), None)
+    return Tree(kind, tuple(keys), tuple([LEAF] * len(keys) if children is None else children), subtype=subtype)
 
 
 def differs_in_dtype(value: Value) -> TypeGuard[Variant]:

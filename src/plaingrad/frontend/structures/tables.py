@@ -1,4 +1,4 @@
-"""Large lists from outside whose items are lists or tuples of numbers. Each is passed as one matrix."""
+"""Packs a large list from outside, whose items are lists or tuples of numbers, into one matrix parameter."""
 
 from __future__ import annotations
 
@@ -47,6 +47,5 @@ def as_rows(matrix: Array, form: TableShape) -> Rows:
         return Rows(Layout(Tree(Table, (0,), (LEAF,)), (kind,), distinct=False), (matrix,))
     tree = Tree(tuple, tuple(range(form.width)), (LEAF,) * form.width)
     kinds = (Leaf(matrix.dtype, 0, form.number is float),) * form.width
-    return Rows(
-        Layout(tree, kinds), tuple(window(matrix, (1, POINT), (0, n), matrix.shape[:1]) for n in range(form.width))
-    )
+    columns = tuple(window(matrix, (1, POINT), (0, n), matrix.shape[:1]) for n in range(form.width))
+    return Rows(Layout(tree, kinds), columns)

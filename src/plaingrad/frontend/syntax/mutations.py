@@ -1,4 +1,4 @@
-"""What the source of a function shows of the objects that it changes in place."""
+"""Syntactic side-effect analysis: the names whose objects a piece of source may, or must, change in place."""
 
 from __future__ import annotations
 

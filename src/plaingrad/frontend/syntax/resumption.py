@@ -1,6 +1,9 @@
-"""Rewrites a generator as a function that can be left and entered again, for a program that calls `next` on it.
+"""Generator lowering: rewrites a generator as a state machine, for a program that calls `next` on it.
 
-The generator becomes a function that returns `_step_`. A call of that gives a tuple of the next item, or None.
+    before:  A; yield x; B      after:  def _step_():
+                                            if _state_ == 0: A; _state_ = 1; return (x,)
+                                            _state_ = 0; B; _state_ = -1
+
 `_state_` is the number of the `yield` at which it stopped, and 0 once it has found its way back there.
 """
 

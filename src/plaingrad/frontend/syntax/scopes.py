@@ -1,4 +1,4 @@
-"""What a function's syntax says of its names: which are local, and where each is live."""
+"""Scope and liveness analysis: which names of a function are local, and where each is live."""
 
 from __future__ import annotations
 

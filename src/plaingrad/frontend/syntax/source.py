@@ -1,4 +1,4 @@
-"""Finds the syntax tree of a function, and tells the user's code from that of libraries."""
+"""Source recovery: finds the syntax tree of a function object, and tells the user's code from that of libraries."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import linecache
 import sys
 import warnings
 from collections.abc import Iterator
-from types import CellType, CodeType, FunctionType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -166,10 +166,3 @@ def enclosing_class(code: CodeType) -> str | None:
     parts = code.co_qualname.split(".")
     classes = [name for name, inner in itertools.pairwise(parts) if inner != "<locals>" and not name.startswith("<")]
     return classes[-1] if classes else None
-
-
-def contents_of(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None

@@ -1,1 +1,1 @@
-"""What a name can hold while its function is staged."""
+"""The values of the partial evaluator: staged numbers and arrays, its own symbolic classes, and static objects."""

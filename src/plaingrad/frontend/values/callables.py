@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from plaingrad.frontend.syntax.source import FunctionNode
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, Keywords, Symbolic, Value
 from plaingrad.staging import hooks
 from plaingrad.staging.places import Place
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class StagedCallable(Symbolic):
@@ -92,3 +94,9 @@ class Intrinsic(Symbolic):
     def apply(self, *args: Any, **kwargs: Any) -> Value:
         """Stage a call. Each subclass declares the values that it takes."""
         raise NotImplementedError
+
+
+def takes_staged_values(function: F) -> F:
+    """Mark a function that staged code calls as it is, with staged values, and does not evaluate."""
+    function.takes_staged_values = True  # type: ignore[attr-defined]
+    return function

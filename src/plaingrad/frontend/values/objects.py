@@ -1,4 +1,4 @@
-"""What a name can hold while its function is staged, besides staged values, tuples and immutable constants."""
+"""The partial evaluator's value domain: what a name can hold while its function is staged."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Absent(enum.Enum):
 
 
 UNBOUND, DEAD = Absent.UNBOUND, Absent.DEAD
-EXTERNAL = -1  # The birth of what existed before the call: older than any region.
+EXTERNAL = -1  # The `created_at` of what existed before the call: older than any region.
 Arguments = tuple[Value, ...]
 Keywords = dict[str, Value]
 
@@ -41,13 +41,13 @@ Keywords = dict[str, Value]
 class PyObject(Scalar):
     """A Python value that exists only at run time, and that only the interpreter may touch."""
 
-    __slots__ = ("is_new", "kind", "story")
+    __slots__ = ("is_new", "kind", "reason")
 
-    def __init__(self, atom: Atom, kind: type | None = None, is_new: bool = False, story: str = "") -> None:
+    def __init__(self, atom: Atom, kind: type | None = None, is_new: bool = False, reason: str = "") -> None:
         super().__init__(atom)
         self.kind = kind
         self.is_new = is_new  # Whether this call has surely made it.
-        self.story = story  # Why Python holds what compiled code could have held.
+        self.reason = reason  # Why Python holds what compiled code could have held.
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ class ContainerKind:
 
 
 class StandIn:
-    """The `kind` of a box that stands for a library's object, whose class is that of its flavour."""
+    """The `kind` of a box that stands for a library's object, whose class is that of its subtype."""
 
     def rebuild(self, option: Any) -> Any:
-        """The library's object, at run time, given the option of the flavour."""
+        """The library's object, at run time, given the option of the subtype."""
         raise NotImplementedError
 
     @staticmethod
@@ -78,15 +78,15 @@ class MutableObject(Shared, Symbolic):
     may have been made, so that it can be made in Python instead if it has to go there.
     """
 
-    __slots__ = ("flavour", "kind", "origins")
+    __slots__ = ("kind", "origins", "subtype")
 
     def __init__(
-        self, kind: type, contents: Any, origins: frozenset[Hashable], flavour: ContainerKind | None = None
+        self, kind: type, contents: Any, origins: frozenset[Hashable], subtype: ContainerKind | None = None
     ) -> None:
         super().__init__(contents)
         self.kind = kind
         self.origins = origins
-        self.flavour = flavour
+        self.subtype = subtype
 
     def memory(self) -> Iterator[Shared]:
         """The places that a write to this container changes."""
@@ -100,7 +100,7 @@ class Variant(Symbolic):
     tag: Scalar
     options: dict[int, Value]
     exact: bool = False  # Whether it exists to tell arrays or containers apart by identity.
-    born: int = field(default_factory=clock.__next__)
+    created_at: int = field(default_factory=clock.__next__)
     widened: Scalar | None = None  # If the option is a number, that number in a dtype common to all such options.
 
 
@@ -148,4 +148,4 @@ class Lazy(Symbolic):
     """An iterable that makes its items as it is iterated."""
 
     kind: type
-    born: int
+    created_at: int

@@ -7,21 +7,11 @@ from typing import Any, TypeGuard, cast
 
 import numpy as np
 
+from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Method, Partial, StagedCallable
-from plaingrad.frontend.values.objects import (
-    EXTERNAL,
-    ContainerKind,
-    Deferred,
-    Lazy,
-    MutableObject,
-    Number,
-    PyObject,
-    Range,
-    StandIn,
-    Symbolic,
-    Value,
-)
-from plaingrad.ir import Const, Var
+from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Number, PyObject, Range, StandIn, Value
+from plaingrad.ir import ArrayType, Const, Var
+from plaingrad.staging.places import Shared
 from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar, Staged
 
 
@@ -41,7 +31,7 @@ def is_stand_in(value: Value) -> TypeGuard[MutableObject]:
 
 def is_input(value: Value) -> bool:
     """Whether it is a Python object that the call has taken from outside."""
-    return isinstance(value, PyObject) and isinstance(value.atom, Var) and value.atom.born == EXTERNAL
+    return isinstance(value, PyObject) and isinstance(value.atom, Var) and value.atom.created_at == objects.EXTERNAL
 
 
 def is_static(value: Value) -> bool:
@@ -50,13 +40,13 @@ def is_static(value: Value) -> bool:
         return all(map(is_static, value))
     if isinstance(value, slice):
         return is_static((value.start, value.stop, value.step))
-    return not isinstance(value, (Staged, Symbolic))
+    return not isinstance(value, (Staged, objects.Symbolic))
 
 
 def class_of(value: Value) -> type | None:
     """`type(value)` at run time, if it is known."""
     match value:
-        case MutableObject(flavour=ContainerKind(cls)):
+        case MutableObject(subtype=objects.ContainerKind(cls)):
             return cls
         case PyObject() | MutableObject() | Deferred() | Lazy():
             return value.kind
@@ -93,6 +83,16 @@ def map_items(held: Any, change: Callable[[Value], Any]) -> Any:
 def rebuilt(cls: type, items: Iterable[Any]) -> tuple[Any, ...]:
     """A tuple or a named tuple, for which no code of its class runs."""
     return tuple.__new__(cast("type[tuple[Any, ...]]", cls), items)
+
+
+def memory_of(value: Value) -> Shared:
+    """The place that holds the contents of an array or a container."""
+    return cast(Shared, value.cell if isinstance(value, Array) else value)
+
+
+def with_open_sizes(type: ArrayType) -> ArrayType:
+    """The type, with None for each runtime size."""
+    return ArrayType([size if isinstance(size, int) else None for size in type.shape], type.dtype)
 
 
 def parts(value: object) -> tuple[Any, tuple[Value, ...]] | None:

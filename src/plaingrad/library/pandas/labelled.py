@@ -47,7 +47,7 @@ class DataFrame(StandIn):
 
 
 class Indexer(StandIn):
-    """`owner.iloc` or the like. The option of its flavour is that name."""
+    """`owner.iloc` or the like. The option of its subtype is that name."""
 
     owner: Any
 
@@ -81,14 +81,14 @@ def _take(source: Source, value: Any, origins: frozenset[Hashable]) -> MutableOb
         return None
     model = Deferred(type(value), _forgotten, ())
     captured().origins[id(model)], originals().objects[model] = (model, source), (value, origins)
-    flavour = ContainerKind(type(value), (model,))
+    subtype = ContainerKind(type(value), (model,))
     if value.ndim == 2:
-        box = MutableObject(DataFrame, {"frame": captured().object_at(source, type(value))}, origins, flavour)
+        box = MutableObject(DataFrame, {"frame": captured().object_at(source, type(value))}, origins, subtype)
     elif Series.fits(values := _fetch_array(source, value)):
-        box = MutableObject(Series, {"values": values}, origins, flavour)
+        box = MutableObject(Series, {"values": values}, origins, subtype)
     else:  # Python has to hold the array.
         return None
-    box.born, captured().boxes[box] = EXTERNAL, (source, box.value)
+    box.created_at, captured().boxes[box] = EXTERNAL, (source, box.value)
     return box
 
 
@@ -134,8 +134,8 @@ def _outside(model: Deferred) -> tuple[Source, Any]:
 
 
 def models_of(box: MutableObject) -> tuple[Deferred, ...]:
-    assert box.flavour is not None
-    return cast("tuple[Deferred, ...]", box.flavour.option)
+    assert box.subtype is not None
+    return cast("tuple[Deferred, ...]", box.subtype.option)
 
 
 def new_series(values: Value, operands: Sequence[MutableObject]) -> MutableObject:

@@ -83,6 +83,6 @@ def contiguous(array: Array) -> Value:
         return array
     if model is not None:
         return reshape(array, array.shape)
-    twin = views.twin_of(array, array.atom, lambda base, _: np.ascontiguousarray(base))
-    twin.cell.ordered = True
-    return twin
+    alias = views.may_alias_copy(array, array.atom, lambda base, _: np.ascontiguousarray(base))
+    alias.cell.ordered = True
+    return alias

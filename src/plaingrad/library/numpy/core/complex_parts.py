@@ -31,9 +31,9 @@ def _part(whole: Value, part: Value) -> Value:
     """The part of an array is a view of it."""
     if not isinstance(whole, Array):
         return Scalar(atom_of(part), whole.weak)
-    twin = views.twin_of(whole, atom_of(part))
-    twin.cell.writeable = all(cell.writeable for cell in views.cells_of(whole))
-    return twin
+    alias = views.may_alias_copy(whole, atom_of(part))
+    alias.cell.writeable = all(cell.writeable for cell in views.cells_of(whole))
+    return alias
 
 
 @implements(np.real)

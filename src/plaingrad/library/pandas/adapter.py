@@ -93,9 +93,8 @@ def attribute(held: MutableObject, name: str) -> Value:
         if name in _INDEXERS:
             return labelled.indexer(held, name)
         if name in _PROPERTIES and hasattr(cls, name):
-            return scripts.execute(
-                Script.pure("getattr({}, {})", held, name), f"it reads the {name} of a {cls.__name__}"
-            )
+            reason = f"it reads the {name} of a {cls.__name__}"
+            return scripts.execute(Script.pure("getattr({}, {})", held, name), reason)
     if held.kind is Series and name == "dtype":
         return as_array(held).dtype
     if type(getattr(cls, name, None)) is type(attribute):
@@ -105,12 +104,8 @@ def attribute(held: MutableObject, name: str) -> Value:
             return labelled.select(held, name)
         if held.kind is Series and (position := labelled.position_of(held, name, as_attribute=True)) is not None:
             return operators.get_item(as_array(held), position)
-    _leave_to_python([held], f"the attribute {name} of a {cls.__name__} is not compiled")
+    session().hints.learn(escapes(held), f"the attribute {name} of a {cls.__name__} is not compiled")
     _refuse(f"the attribute {name} of a {cls.__name__}")
-
-
-def _leave_to_python(held: Sequence[MutableObject], reason: str) -> None:
-    session().hints.learn(escapes(*held), reason)
 
 
 def describe(cls: type) -> str | None:
@@ -142,7 +137,7 @@ def call_function(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     args, kwargs = tuple(map(resolve, args)), {name: resolve(value) for name, value in kwargs.items()}
     held = [value for value in (*args, *kwargs.values()) if is_stand_in(value)]
     if "out" in kwargs or (isinstance(function, np.ufunc) and len(args) > function.nin):
-        _leave_to_python(held, "a result is written into an argument")
+        session().hints.learn(escapes(*held), "a result is written into an argument")
     elif function in _CONVERTERS or _is_density(function):
         arrays, keywords = tuple(map(as_arrays, args)), {k: as_arrays(v) for k, v in kwargs.items()}
         if any(new is not old for new, old in zip((*arrays, *keywords.values()), (*args, *kwargs.values()))):
@@ -160,10 +155,8 @@ def call_function(function: Any, args: Arguments, kwargs: Keywords) -> Value:
 
 
 def _is_density(function: Any) -> bool:
-    owner = type(getattr(function, "__self__", None))
-    return (
-        owner.__module__.startswith("scipy.stats._") and "distn" in owner.__module__ and function.__name__ in _DENSITIES
-    )
+    module = type(getattr(function, "__self__", None)).__module__
+    return module.startswith("scipy.stats._") and "distn" in module and function.__name__ in _DENSITIES
 
 
 def _ufunc(ufunc: np.ufunc, args: Arguments) -> Value:
@@ -316,7 +309,7 @@ def _checked_item(values: Any, label: Any) -> Any:
 
 
 def _index(indexer: MutableObject, index: Value) -> Value:
-    owner, name = cast(MutableObject, resolve(indexer.load()["owner"])), indexer.flavour and indexer.flavour.option
+    owner, name = cast(MutableObject, resolve(indexer.load()["owner"])), indexer.subtype and indexer.subtype.option
     if owner.kind is Series and name in ("loc", "at"):
         return _at_label(owner, index)
     if owner.kind is not Series or not is_number(index) or lift(index).dtype.kind != "i":

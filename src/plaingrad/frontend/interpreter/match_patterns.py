@@ -1,4 +1,4 @@
-"""The patterns of `match`."""
+"""Compiles the patterns of `match` to a chain of tests."""
 
 from __future__ import annotations
 
@@ -46,19 +46,16 @@ def _matches(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:
             inner = getattr(pattern, "pattern", None)
             return inner is None or matches(frame, inner, subject)
         case ast.MatchOr([first, *others]):
-            rest = ast.MatchOr(others)
-            return branches.choose(
-                matches(frame, first, subject), lambda: True, lambda: bool(others) and matches(frame, rest, subject)
-            )
+            flag, rest = matches(frame, first, subject), ast.MatchOr(others)
+            return branches.choose(flag, lambda: True, lambda: bool(others) and matches(frame, rest, subject))
     kind = class_of(subject)
     if kind is None or isinstance(subject, PyObject):
         raise Unsupported("a Python object is matched against a pattern")
     match pattern:
         case ast.MatchSequence(parts) if issubclass(kind, tuple | list | range):
             star = next((i for i, part in enumerate(parts) if isinstance(part, ast.MatchStar)), None)
-            fits = operators.binary(
-                "eq" if star is None else "ge", operators.length(subject), len(parts) - (star is not None)
-            )
+            relation, least = ("eq", len(parts)) if star is None else ("ge", len(parts) - 1)
+            fits = operators.binary(relation, operators.length(subject), least)
             return _all([lambda: fits, lambda: _each(frame, parts, for_each.unpack(subject, len(parts), star))])
         case ast.MatchMapping(key_nodes, parts, name) if issubclass(kind, dict):
             keys, entries = [expressions.evaluate(frame, key) for key in key_nodes], contents(subject)
