@@ -31,14 +31,11 @@ def _inexact(value: Value, name: str) -> tuple[tuple[str, ...], Leaves]:
     return tuple(path for path, _ in kept), tuple(leaf for _, leaf in kept)
 
 
-def _copy(leaf: Value) -> Value:
-    return wrap(leaf.atom) if isinstance(leaf, Array) else leaf
-
-
 def _replaced(tree: Tree, old: Sequence[Value], new: Sequence[Value]) -> Arguments:
     """The arguments with other inexact leaves. All are copies, which the function may write."""
     given = iter(new)
-    return tree.unflatten_tuple(_copy(next(given) if is_inexact(lift(leaf).dtype) else leaf) for leaf in old)
+    leaves = (next(given) if is_inexact(lift(leaf).dtype) else leaf for leaf in old)
+    return tree.unflatten_tuple(wrap(leaf.atom) if isinstance(leaf, Array) else leaf for leaf in leaves)
 
 
 class Names(Transformed):

@@ -78,10 +78,10 @@ class Shared(Place):
         if other is not self:
             self.may_alias[other] = other.may_alias[self] = causes | self.may_alias.get(other, frozenset())
 
-    def pair_transitively(self, other: Shared, cause: Hashable) -> None:
+    def pair_transitively(self, other: Shared, *reasons: Hashable) -> None:
         """Record that this may alias `other`, and all that `other` may."""
         for alias, causes in [(other, frozenset[Hashable]()), *other.may_alias.items()]:
-            self.pair(alias, causes | {cause})
+            self.pair(alias, causes.union(reasons))
 
 
 class Cell(Shared):

@@ -31,7 +31,7 @@ from plaingrad.frontend.state.owners import DynamicallyScoped
 from plaingrad.frontend.state.session import new_box, session
 from plaingrad.frontend.structures import tables
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.syntax.source import enclosing_class, find_definition, is_library, is_ours, package_of
+from plaingrad.frontend.syntax.source import enclosing_class, find_definition, is_library, is_ours, is_users, package_of
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Arguments, ContainerKind, MutableObject, Value
@@ -126,6 +126,17 @@ class Captures(Inputs, DynamicallyScoped):
         if name not in vars(cls) and not is_library(cls) and package_of(cls) != "plaingrad":
             self._require_absent(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
         return name in vars(cls)
+
+    def require_layout(self, cls: type) -> None:
+        """Guard against new bases, and against a new member, which may be a property or a `__getattribute__`."""
+        guards = self.guards
+        for base in filter(is_users, cls.__mro__):
+            where = guards.constant(base, base.__name__)
+            members = guards.constant(vars(base), path=f"vars({where.path})")
+            count = guards.call(len, members, label=f"the number of members of {base.__name__}")
+            guards.require(count, Op.EQUALS, len(vars(base)))
+            if base is cls:
+                guards.require(guards.attribute(where, "__mro__"), Op.IS, cls.__mro__)
 
     def keep_apart(self, left: Value, right: Value) -> None:
         """Staging has relied on these being two objects. If both came from outside, a later call may pass one."""

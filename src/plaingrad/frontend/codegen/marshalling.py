@@ -87,15 +87,12 @@ class Marshal(Renderer):
 
     def function(self, *body: str) -> Callable[..., Any]:
         """A function of the atoms, with these lines."""
-        copies = [self._copy(cell, passed) for cell, passed in self._by_cell().items()]
+        by_cell: dict[Cell, dict[int, Array]] = {}
+        for array, position in self.arrays.values():
+            by_cell.setdefault(array.cell, {})[position] = array
+        copies = [self._copy(cell, passed) for cell, passed in by_cell.items()]
         names = ", ".join(f"v{n}" for n in range(len(self.atoms)))
         return self.namespace.define(names, [*copies, *self.setup, *body])  # type: ignore[no-any-return]
-
-    def _by_cell(self) -> dict[Cell, dict[int, Array]]:
-        groups: dict[Cell, dict[int, Array]] = {}
-        for array, position in self.arrays.values():
-            groups.setdefault(array.cell, {})[position] = array
-        return groups
 
     def _copy(self, cell: Cell, passed: dict[int, Array]) -> str:
         """The statement that copies the views of one cell."""

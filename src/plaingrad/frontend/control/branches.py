@@ -201,7 +201,8 @@ def branch(condition: Value, then: Action, otherwise: Action = lambda: None, exa
         (then if condition else otherwise)()
         return
     fork, node = Fork.on(condition, exact), session().stack.node
-    then, otherwise = _assuming(fork.condition, True, then), _assuming(fork.condition, False, otherwise)
+    then = functools.partial(_assuming, fork.condition, True, then)
+    otherwise = functools.partial(_assuming, fork.condition, False, otherwise)
     first, alive = fork.side(then)
     session().stack.node = node
     if not alive:
@@ -220,12 +221,9 @@ def branch(condition: Value, then: Action, otherwise: Action = lambda: None, exa
         resume()
 
 
-def _assuming(condition: Atom, holds: bool, action: Action) -> Action:
-    def informed() -> None:
-        _assume(condition, holds)
-        action()
-
-    return informed
+def _assuming(condition: Atom, holds: bool, action: Action) -> None:
+    _assume(condition, holds)
+    action()
 
 
 def choose(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value], exact: bool = False) -> Value:

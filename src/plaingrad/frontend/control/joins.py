@@ -112,9 +112,6 @@ class Join:
     def _visible(self, thing: Any) -> bool:
         return not isinstance(thing, Var | Place) or thing.created_at < self.start
 
-    def _is_old(self, value: Value) -> bool:
-        return isinstance(value, Variant) and self._visible(value.tag.atom)
-
     def _atom(self, atoms: ByEdge, type: ArrayType) -> Template:
         first, *others = atoms.values()
         if self._visible(first) and all(atom == first for atom in others):
@@ -160,7 +157,8 @@ class Join:
             return options[0]
         names = [key.tag if isinstance(key, NumberType) else others.index(key) for key in groups]
         numbers = {k: {t: n for n, (_, old) in zip(names, groups.values()) for t in old.get(k, ())} for k in values}
-        index = self._tag(tags.Tag(values, numbers, before if self._is_old(before) else None))
+        is_old = isinstance(before, Variant) and self._visible(before.tag.atom)
+        index = self._tag(tags.Tag(values, numbers, before if is_old else None))
         exact = self.exact or any(isinstance(value, Variant) and value.exact for value in values.values())
         edges = tuple(frozenset(members) for members, _ in groups.values())
         return phi_layout.Union(index, tuple(zip(names, options)), exact, wide, edges)

@@ -94,13 +94,9 @@ def _after(body: Callable[[], object], test: Callable[[], Value]) -> Value:
 def _repeat(test: Callable[[], Value], body: Callable[[], object], go: Value, node: Any, must_stay: bool) -> None:
     if go is False:
         return
-
-    def iteration(_: Value) -> None:
-        _finish_unless(_after(body, test))
-
     session().stack.node = node
     _finish_unless(go)
-    _Loop(None, iteration, must_stay or go is not True).stage()
+    _Loop(None, lambda _: _finish_unless(_after(body, test)), must_stay or go is not True).stage()
     branches.arrive(FINISHED)
     branches.resume()
 

@@ -167,12 +167,8 @@ def _tuple(iterable: Value = ()) -> Value:
     return tuple(for_each.to_list(iterable))
 
 
-def _ordered_dict(*args: Value, **entries: Value) -> Value:
-    return prelude.run(prelude.methods.filled, new_box(dict, {}, ContainerKind(OrderedDict)), *args, **entries)
-
-
-def _default_dict(factory: Value = None, /, *args: Value, **entries: Value) -> Value:
-    return prelude.run(prelude.methods.filled, new_box(dict, {}, ContainerKind(defaultdict, factory)), *args, **entries)
+def _filled(subtype: ContainerKind, /, *args: Value, **entries: Value) -> Value:
+    return prelude.run(prelude.methods.filled, new_box(dict, {}, subtype), *args, **entries)
 
 
 def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
@@ -212,8 +208,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     slice: lambda *bounds: slice(*bounds),
     list: _list,
     tuple: _tuple,
-    OrderedDict: _ordered_dict,
-    defaultdict: _default_dict,
+    OrderedDict: partial(_filled, ContainerKind(OrderedDict)),
+    defaultdict: lambda factory=None, /, *args, **more: _filled(ContainerKind(defaultdict, factory), *args, **more),
     deque: _deque,
     math.fsum: _fsum,
     vars: lambda instance: attributes.get(instance, "__dict__"),

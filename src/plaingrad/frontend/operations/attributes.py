@@ -24,13 +24,7 @@ from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import constant_folding, containers, for_each, interop, memoised, operators
 from plaingrad.frontend.operations.library_calls import call_implementation, call_library
 from plaingrad.frontend.operations.recovery import operation, perform
-from plaingrad.frontend.operations.special_methods import (
-    MISSING,
-    find_in_class,
-    guard_layout,
-    is_instance,
-    special_method,
-)
+from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
 from plaingrad.frontend.reflection import plain_classes, purity
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import escapes
@@ -145,7 +139,7 @@ def _of_instance(value: Value, name: str) -> Value:
 
 def _is_hidden(cls: type, name: str) -> bool:
     """Whether a descriptor of the class comes before an instance's own attribute."""
-    guard_layout(cls)
+    captured().require_layout(cls)
     found = inspect.getattr_static(cls, name, None)
     has_getter = isinstance(found, property) or _has_users_getter(found)
     return is_users(cls) and has_getter and inspect.isdatadescriptor(found)

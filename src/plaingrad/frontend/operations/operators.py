@@ -44,6 +44,7 @@ BINARY: dict[type, str] = {
     ast.RShift: "rshift", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
 MOST_BITS = 1 << 20  # Of an int that staging computes, perhaps for a path that is never taken.
+_TEXT_HOOKS = ("__str__", "__repr__", "__format__")  # Through them the program's code takes part in formatting.
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -294,7 +295,8 @@ def delete_item(collection: Value, index: Value) -> None:
 
 def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
     """The result of a pure call that only reads its arguments: now if they are static, else when it is needed."""
-    if kind is str and is_static(args) and not any(map(_has_own_text, purity.leaves(args))):
+    has_own_text = (special_method(x, name) for x in purity.leaves(args) for name in _TEXT_HOOKS)
+    if kind is str and is_static(args) and not any(has_own_text):
         return interop.run(function, *args)
     return Deferred(kind, function, args if issubclass(kind, BaseException) else tuple(map(_snapshot, args)))
 
@@ -305,11 +307,6 @@ def deferred_instance(cls: type, /, *args: Value, **kwargs: Value) -> Value:
 
 def _construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
     return cls(*args, **(kwargs or {}))
-
-
-def _has_own_text(value: Any) -> bool:
-    """Whether the program's code may take part in formatting a static value."""
-    return any(special_method(value, name) for name in ("__str__", "__repr__", "__format__"))
 
 
 def _snapshot(value: Value) -> Value:

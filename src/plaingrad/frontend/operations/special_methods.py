@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import enum
 
-from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.fallback import held_variables
 from plaingrad.frontend.state.session import session
@@ -26,7 +25,7 @@ def is_instance(value: Value) -> bool:
 
 def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
     captures, bases = captured(), cls.__mro__
-    guard_layout(cls)
+    captures.require_layout(cls)
     bases = bases[bases.index(after) + 1 :] if after else bases
     owner = next((base for base in bases if captures.class_has(base, name)), None)
     if owner is None:
@@ -47,15 +46,3 @@ def special_method(value: Value, name: str) -> Value:
     if isinstance(found, Closure) and found.node is None and dataclasses.is_dataclass(class_of(value)):
         return None
     return Partial(found, (value,)) if isinstance(found, Closure | Intrinsic) else None
-
-
-def guard_layout(cls: type) -> None:
-    """Guard against new bases, and against a new member, which may be a property or a `__getattribute__`."""
-    guards = captured().guards
-    for base in filter(is_users, cls.__mro__):
-        where = guards.constant(base, base.__name__)
-        members = guards.constant(vars(base), path=f"vars({where.path})")
-        count = guards.call(len, members, label=f"the number of members of {base.__name__}")
-        guards.require(count, Op.EQUALS, len(vars(base)))
-        if base is cls:
-            guards.require(guards.attribute(where, "__mro__"), Op.IS, cls.__mro__)

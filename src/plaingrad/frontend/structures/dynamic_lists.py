@@ -65,7 +65,7 @@ class Rows:
             causes |= remedies(box, self.columns[0])
             for part in mutable_parts(item):
                 for column in self.columns:
-                    _pair_transitively(part, column.cell, causes)
+                    part.pair_transitively(column.cell, *causes)
         return item
 
     def static_items(self) -> list[Value]:
@@ -122,7 +122,7 @@ class Rows:
         if self.layout.is_mutable:
             causes = remedies(box, self.columns[0])
             for new, old in zip(columns, self.columns):
-                _pair_transitively(new.cell, old.cell, causes)
+                new.cell.pair_transitively(old.cell, *causes)
             pair(columns, [item], causes)
         return Rows(self.layout, tuple(columns), has_items)
 
@@ -216,11 +216,6 @@ def _escapes(box: MutableObject | None) -> Causes:
 def remedies(box: MutableObject | None, column: Array) -> Causes:
     """What helps where an item is written."""
     return _ways_out(box, column) | {Hint(Decision.REFER, origin) for origin in (box.origins if box else ())}
-
-
-def _pair_transitively(place: Shared, other: Shared, causes: Causes) -> None:
-    for alias, its_causes in [(other, frozenset[Hashable]()), *other.may_alias.items()]:
-        place.pair(alias, causes | its_causes)
 
 
 def pair(columns: Sequence[Array], items: Sequence[Value], causes: Causes) -> None:

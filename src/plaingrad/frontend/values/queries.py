@@ -122,10 +122,8 @@ def assemble(key: Any, items: list[Value]) -> Any:
         return Partial(items[0], tuple(items[1:count]), dict(zip(details[1:], items[count:])))
     if kind is Method:
         return Method(items[0], details[0])
-    if kind is dict:
-        return dict(zip(details, items))
-    if kind is list:
-        return items
+    if kind in (dict, list):
+        return dict(zip(details, items)) if kind is dict else items
     return rebuilt(kind, items) if issubclass(kind, tuple) else kind(*items)
 
 

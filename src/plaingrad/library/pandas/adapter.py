@@ -301,11 +301,8 @@ def _at_label(series: MutableObject, label: Value) -> Value:
         return operators.get_item(as_array(series), position)
     if not isinstance(label, Scalar) or label.dtype.kind != "i" or not labelled.is_counted(series):
         _refuse("this way of indexing a Series")
-    return interop.run(_checked_item, as_array(series), label)
-
-
-def _checked_item(values: Any, label: Any) -> Any:
-    return values[check(label, (label >= 0) & (label < values.shape[0]), KeyError, "{}", label)]
+    values = as_array(series)
+    return interop.run(lambda: values[check(label, (label >= 0) & (label < values.shape[0]), KeyError, "{}", label)])
 
 
 def _index(indexer: MutableObject, index: Value) -> Value:
