@@ -10,13 +10,18 @@ from fuzz.singular import drawing
 from plaingrad.singular import watching
 
 
-def case(number):
-    return drawing.write_case(Random(number), list(singular.TRANSFORMS), 2)
+def case(number, terms=2):
+    return drawing.write_case(Random(number), list(singular.TRANSFORMS), terms)
 
 
 @pytest.mark.parametrize("number", range(12))
 def test_a_derivative_at_a_random_singular_point_is_its_limit(number):
     singular.check(case(number))
+
+
+@pytest.mark.parametrize("number", [111, 50008, 50131, 50143, 50149, 50230, 50290, 50322])
+def test_limits_of_zero_and_of_inputs_with_mixed_scales(number):
+    singular.check(case(number, terms=3))
 
 
 def test_the_chain_rule_alone_is_found_out(monkeypatch):

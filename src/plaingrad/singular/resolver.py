@@ -102,28 +102,18 @@ class Resolver:
         around.sides_to_keep = (doubts[Doubt.INDETERMINATE] | doubts[Doubt.END]) & (self.doubts == Doubt.SIDE)
         if around.sides_to_keep.any():
             around.sides_to_keep = around.sides_to_keep & next(around.directions(units, step))[1][:, None]
-        verdict = judge(sides(step, units, True))
-        table, is_open = verdict.derivative, verdict.is_undecided
-        if verdict.has_gone_far.any() or is_open.any():
+        best = judge(sides(step, units, True))
+        if best.has_gone_far.any() or best.is_undecided.any():
             scales = calibrated_units(around, like)
-            if is_open.any() or np.ptp(np.log2(scales / units), axis=1).max() > 8:
-                first, verdict = verdict, judge(sides(2.0**-10, scales, False))
-                is_worse = (first.error < verdict.error) & (np.abs(table - verdict.derivative) <= verdict.error)
-                table = _merged(table, (~verdict.is_undecided & ~is_worse) | is_open, verdict)
-                is_open = is_open & verdict.is_undecided
+            if best.is_undecided.any() or np.ptp(np.log2(scales / units), axis=1).max() > 8:
+                best.improve(judge(sides(2.0**-10, scales, False)), overrules=True)
         tried = [units]
         for other in around.units:
-            if is_open.any() and other.any(axis=1).all() and not any(np.array_equal(other, each) for each in tried):
-                verdict = judge(sides(step, other, False))
-                table, is_open = _merged(table, is_open, verdict), is_open & verdict.is_undecided
+            is_wanted = best.is_undecided.any() or (other is around.units[1] and best.is_imprecise.any())
+            if is_wanted and other.any(axis=1).all() and not any(np.array_equal(other, each) for each in tried):
+                best.improve(judge(sides(step, other, False)), overrules=False)
                 tried.append(other)
-        return table
-
-
-def _merged(table: Floats, is_open: Flags, verdict: Judgement) -> Floats:
-    """A later verdict fills a gap, or replaces a number that was in doubt by one that is not."""
-    is_better = np.isnan(table) | (~verdict.is_undecided & ~np.isnan(verdict.derivative))
-    return np.where(is_open & is_better & verdict.has_sides, verdict.derivative, table)
+        return best.derivative
 
 
 @contextmanager

@@ -71,6 +71,20 @@ class Judgement:
             derivatives.may_hide | (np.isnan(found) & is_unclear) | ~self.has_sides
         ) & ~is_isolated
 
+    @property
+    def is_imprecise(self) -> Flags:
+        return (self.error > 1e-7 * np.abs(self.derivative)) & (self.error < 1e-3 * np.abs(self.derivative))
+
+    def improve(self, other: Judgement, *, overrules: bool) -> None:
+        """Take what the verdict in other units has better. One that `overrules` also wins where the two conflict."""
+        agree = np.abs(self.derivative - other.derivative) <= np.fmax(self.error, other.error)
+        wins = self.is_undecided | np.where(agree, other.error < self.error, overrules)
+        is_sure = ~other.is_undecided & ~np.isnan(other.derivative)
+        is_gap = np.isnan(self.derivative) & (self.is_undecided | overrules)
+        takes = other.has_sides & (is_gap | (wins & is_sure))
+        self.derivative, self.error = np.where(takes, (other.derivative, other.error), (self.derivative, self.error))
+        self.is_undecided = self.is_undecided & other.is_undecided
+
 
 class _Sides:
     """Some columns of all the sides, which lie along a first axis. A limit is NaN where there is none."""
