@@ -18,7 +18,6 @@ from plaingrad.primitives.control import Control, Map, conform, trace
 from plaingrad.primitives.shapes import broadcast, move_axis
 from plaingrad.staging.staged import atom_of, wrap
 from plaingrad.transforms import rules, taylor
-from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.batching import batch
 from plaingrad.transforms.forward import jvp
 from plaingrad.transforms.reverse import vjp
@@ -141,7 +140,7 @@ def test_every_primitive_has_samples_that_apply_it(name):
     assert samples_of(name), "add samples to primitive_samples.py"
     for sample in samples_of(name):
         graph, _ = build([(sample.apply, sample.args)], runtime_sizes=True)
-        assert name in {node.primitive.name for node in all_nodes(graph)}
+        assert name in {node.primitive.name for node in graph.all_nodes()}
 
 
 @each(BUILT_IN)

@@ -128,7 +128,7 @@ class Vmap(Transformed):
         for n, others in typed.items():
             if (axis := wanted[n]) is not None:
                 columns = [to_axis(wrap(atom), own, 0, size) for atom, own in [(results[n], axes[n]), *others]]
-                leaves[n] = _in_stacked_dtype(call.types[n], columns, axis)
+                leaves[n] = _in_stacked_dtype(call.types[n], cast("list[Array]", columns), axis)
         return call.tree.unflatten(leaves)
 
     def _reify(self, arguments: MappedArguments, size: Size) -> Reified:

@@ -38,7 +38,7 @@ def compile_graph(backend: str, graph: Region, signature: Signature, *, speculat
 
 def speculated(graph: Region) -> Region:
     """The graph with its slow paths outside its loops. Only a derivative has any, and so loads the pass."""
-    has_slow_path = any(isinstance(node.primitive, SlowPath) for node in graph.walk_with_callees())
+    has_slow_path = any(isinstance(node.primitive, SlowPath) for node in graph.all_nodes())
     return _load("speculation").speculate(graph) if has_slow_path else graph
 
 

@@ -13,7 +13,7 @@ from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Region, static_part
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import conform
 from plaingrad.staging import patches
-from plaingrad.staging.staged import Value, atom_of
+from plaingrad.staging.staged import Input, atom_of
 
 
 class LazyExecutable:
@@ -44,7 +44,7 @@ class LazyExecutable:
         return run
 
 
-def function_of(body: Callable[..., Iterable[Value]], types: Iterable[ArrayType]) -> Region:
+def function_of(body: Callable[..., Iterable[Input]], types: Iterable[ArrayType]) -> Region:
     """The closed region that `body` builds from atoms of these types, each of which binds its own runtime sizes."""
     with Builder() as builder:
         params = [builder.param(static_part(t)) for t in types]

@@ -21,18 +21,17 @@ from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.staging.staged import atom_of, wrap
-from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.counting import Counting
 from plaingrad.transforms.slicing import DependenceGraph
 
 
 def speculate(graph: Region) -> Region:
-    loops = {node for node in all_nodes(graph) if isinstance(node.primitive, For | Map) and _may_speculate(node)}
+    loops = {node for node in graph.all_nodes() if isinstance(node.primitive, For | Map) and _may_speculate(node)}
     return _Speculation(loops).apart(graph) if loops else graph
 
 
 def _slow_paths(loop: Node) -> set[Node]:
-    return {node for node in all_nodes(loop.regions[0]) if isinstance(node.primitive, SlowPath)}
+    return {node for node in loop.regions[0].all_nodes() if isinstance(node.primitive, SlowPath)}
 
 
 def _may_speculate(loop: Node) -> bool:

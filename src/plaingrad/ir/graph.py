@@ -182,12 +182,13 @@ class Region:
         """The region, and the body of each function that it calls."""
         return self, *(function.body for function in self.functions)
 
-    def walk_with_callees(self) -> Iterator[Node]:
+    def all_nodes(self) -> Iterator[Node]:
+        """As `walk`, with the nodes of the functions that it calls."""
         return (node for body in self.with_callees for node in body.walk())
 
     @cached_property
     def effect(self) -> Effect:
-        return max((node.primitive.effect for node in self.walk_with_callees()), default=Effect.PURE)
+        return max((node.primitive.effect for node in self.all_nodes()), default=Effect.PURE)
 
 
 class Function:

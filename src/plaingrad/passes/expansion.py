@@ -13,7 +13,7 @@ from plaingrad.primitives.control import Wrapper, conform, trace
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.ufuncs import power
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Value, wrap
+from plaingrad.staging.staged import Staged, wrap
 
 _HALF_POWERS = frozenset([-3.5, -2.5, -1.5, -0.5, 1.5, 2.5, 3.5])
 
@@ -37,7 +37,7 @@ class Expander(Simplifier):
         return [conform(new, self.type_of(old)) for old, new in zip(node.results, results, strict=True)]
 
 
-def _half_power(x: Value, exponent: float) -> Value:
+def _half_power(x: Staged, exponent: float) -> Staged:
     """From a square root, many times faster than `power`. It may differ from that by a few units in the last place."""
     # As for `power`, -inf counts as inf and -0.0 as 0.0.
     base = where(x == -np.inf, np.inf, x + 0.0)

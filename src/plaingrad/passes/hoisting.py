@@ -42,7 +42,7 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
 
 def _has_reverse_rule(node: Node) -> bool:
     """A backward rule need not be linear, so it must get each iteration's cotangent and not their sum."""
-    return any(isinstance(inner.primitive, CustomVjp) for inner in Region((), (node,), ()).walk_with_callees())
+    return any(isinstance(inner.primitive, CustomVjp) for inner in Region((), (node,), ()).all_nodes())
 
 
 def _take_reads(branch: Node, varying: set[Var], facts: Facts) -> list[Node]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from plaingrad.primitives.shapes import Axes, Mapped, size_atoms, to_axis
 from plaingrad.staging.errors import IntOverflow
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import builtin, register
-from plaingrad.staging.staged import Scalar, Value, atom_of, lift
+from plaingrad.staging.staged import Input, Int, Operand, Scalar, Staged, Tangent, atom_of, lift
 from plaingrad.staging.traits import Cost
+
+V = TypeVar("V", bound=Operand)
 
 
 @register
@@ -31,6 +33,7 @@ class Check(Builtin):
 
     name = "check"
     inputs = ("value", "ok", "*details")
+    differentiable_inputs = (0,)
     effect, cost_class = Effect.CHECK, Cost.COPY
     error: type[Exception]
     message: str
@@ -48,16 +51,13 @@ class Check(Builtin):
     def failure(self, value: Any, ok: Any, *details: Any) -> Exception:
         return self.error(self.message.format(*details))
 
-    def unchecked(self, value: Value, ok: Value, *details: Value) -> Value:
+    def unchecked(self, value: Staged, ok: Staged, *details: Staged) -> Staged:
         return value
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         return tangents[0]
 
-    def has_derivative(self, position: int) -> bool:
-        return position == 0
-
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         """One test of all the items. Only if that fails are they checked in turn, for the first one's message."""
 
         def in_turn() -> Sequence[Atom]:
@@ -91,10 +91,10 @@ class CheckIndex(Builtin):
     def failure(self, index: Any, size: Any) -> Exception:
         return IndexError(f"index {index} is out of bounds for axis {self.axis} with size {size}")
 
-    def unchecked(self, index: Value, size: Value) -> Value:
+    def unchecked(self, index: Staged, size: Staged) -> Staged:
         return where(less(index, 0), add(index, size), index)
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         return (self(*args), axes[0]) if axes[1] is None else NotImplemented
 
 
@@ -119,7 +119,7 @@ class Exact(Builtin):
     def failure(self, x: Any, y: Any) -> Exception:
         return IntOverflow()
 
-    def unchecked(self, x: Value, y: Value) -> Value:
+    def unchecked(self, x: Staged, y: Staged) -> Staged:
         return self.wrapping(x, y)
 
 
@@ -138,7 +138,7 @@ class ExactMultiply(Exact):
     name, exact, wrapping = "exact_multiply", operator.mul, multiply
 
 
-def check(value: Value, ok: Value, error: type[Exception], message: str, *details: Value) -> Value:
+def check(value: V, ok: Input, error: type[Exception], message: str, *details: Input) -> V | Scalar:
     """The scalar `value`, once `ok` has held. If `ok` is known to be false, the error is raised while staging."""
     condition, atoms = atom_of(ok), [atom_of(detail) for detail in details]
     if isinstance(condition, Const):
@@ -149,6 +149,6 @@ def check(value: Value, ok: Value, error: type[Exception], message: str, *detail
     return Scalar(Check(error, message).emit(staged.atom, condition, *atoms)[0], staged.weak)
 
 
-def require(ok: Value, error: type[Exception], message: str, *details: Value) -> None:
+def require(ok: Input, error: type[Exception], message: str, *details: Input) -> None:
     """A check on which no later operation relies for its safety."""
     check(True, ok, error, message, *details)

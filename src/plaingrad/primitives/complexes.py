@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.primitives.elementwise import Cast, Elementwise, Ufunc, instance, negative
+from plaingrad.primitives.elementwise import Cast, Elementwise, Ufunc, instance, linear_jvp, negative
 from plaingrad.primitives.promotion import result_dtype
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Input, Staged, Tangent, Tangents
 
 
 def part_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -25,7 +25,7 @@ def complex_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.result_type(dtype, 1j)
 
 
-def real(z: Value) -> Value:
+def real(z: Staged) -> Staged:
     return Cast(part_dtype(z.dtype))(z)
 
 
@@ -34,7 +34,7 @@ class Imag(Elementwise):
     name = "imag"
     inputs = ("z",)
 
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+    def operand_dtypes(self, operands: Sequence[Input]) -> Sequence[np.dtype[Any]]:
         return [complex_dtype(result_dtype(*operands))]
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -45,10 +45,9 @@ class Imag(Elementwise):
     def compute(self, z: Any) -> Any:
         return np.imag(z)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        return self(tangents[0])
+    jvp = linear_jvp
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [make_complex(0, negative(cotangent))]
 
 
@@ -60,7 +59,7 @@ class MakeComplex(Elementwise):
     inputs = ("re", "im")
     outputs = ("z",)
 
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+    def operand_dtypes(self, operands: Sequence[Input]) -> Sequence[np.dtype[Any]]:
         return [result_dtype(*operands, 1.0)] * 2
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -73,10 +72,10 @@ class MakeComplex(Elementwise):
         z.real, z.imag = re, im
         return z
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         return self(*(0 if tangent is None else tangent for tangent in tangents))
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [real(cotangent), negative(imag(cotangent))]
 
 
@@ -85,10 +84,9 @@ class Conjugate(Ufunc):
 
     ufunc = np.conjugate
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        return self(tangents[0])
+    jvp = linear_jvp
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [self(cotangent)]
 
 

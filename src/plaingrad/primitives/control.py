@@ -28,7 +28,7 @@ from plaingrad.ir import (
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging.primitive import Builtin, seen_from_outside
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Index, Input, Staged, atom_of, wrap
 
 FLAG, COUNTER = ArrayType((), BOOL), ArrayType((), INDEX)
 
@@ -251,7 +251,7 @@ def join_types(left: ArrayType, right: ArrayType) -> ArrayType:
     return ArrayType([a if a == b else None for a, b in zip(left.shape, right.shape)], left.dtype)
 
 
-def conform(value: Value, to: ArrayType) -> Atom:
+def conform(value: Input, to: ArrayType) -> Atom:
     """`value` restated in the sizes of `to`, which it is known to have. A size of None stays as it is."""
     atom = atom_of(value)
     if atom.type.shape == to.shape:
@@ -262,7 +262,7 @@ def conform(value: Value, to: ArrayType) -> Atom:
 # The callables below take staged values, and return sequences of staged values or atoms. They must write to no
 # array from outside, and a loop's body is traced again if a size turns out to change from iteration to iteration.
 
-Body = Callable[..., Sequence[Value]]
+Body = Callable[..., Sequence[Input]]
 
 
 def trace(function: Body, types: Iterable[ArrayType] = ()) -> Region:
@@ -271,7 +271,7 @@ def trace(function: Body, types: Iterable[ArrayType] = ()) -> Region:
         return builder.finish([atom_of(result) for result in function(*[wrap(builder.param(t)) for t in types])])
 
 
-def cond(condition: Value, then: Body, otherwise: Body) -> list[Value]:
+def cond(condition: Input, then: Body, otherwise: Body) -> list[Staged]:
     flag = atom_of(condition)
     if isinstance(flag, Const):
         return [wrap(atom_of(result)) for result in (then if flag.value else otherwise)()]
@@ -279,26 +279,26 @@ def cond(condition: Value, then: Body, otherwise: Body) -> list[Value]:
 
 
 def for_loop(
-    count: Value, body: Body, initial: Sequence[Value], types: Sequence[ArrayType] | None = None
-) -> list[Value]:
+    count: Index, body: Body, initial: Sequence[Input], types: Sequence[ArrayType] | None = None
+) -> list[Staged]:
     """Stage `body(i, *carried) -> carried`. `types`, with None for sizes that change, spares finding them."""
     return _loop(For(), count, body, initial, types)
 
 
 def while_loop(
-    go: Value, body: Body, initial: Sequence[Value], types: Sequence[ArrayType] | None = None
-) -> list[Value]:
+    go: Input, body: Body, initial: Sequence[Input], types: Sequence[ArrayType] | None = None
+) -> list[Staged]:
     """Stage `body(*carried) -> (go, *carried)`."""
     return _loop(While(), go, body, initial, types)
 
 
 def _loop(
-    loop: Loop, first: Value, body: Body, initial: Sequence[Value], types: Sequence[ArrayType] | None
-) -> list[Value]:
+    loop: Loop, first: Input, body: Body, initial: Sequence[Input], types: Sequence[ArrayType] | None
+) -> list[Staged]:
     atoms = [atom_of(value) for value in initial]
     held, flags = _types(atoms) if types is None else list(types), loop.steering_results
 
-    def conforming(*params: Value) -> list[Value]:
+    def conforming(*params: Staged) -> Sequence[Input]:
         results = list(body(*params))
         return results if types is None else [*results[:flags], *map(conform, results[flags:], held)]
 

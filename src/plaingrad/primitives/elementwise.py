@@ -14,14 +14,23 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from plaingrad.ir import BOOL, ArrayType, Atom, cursor
-from plaingrad.primitives.shapes import Axes, Mapped, aligned, axis_within, broadcast, common_shape, without_entry
+from plaingrad.primitives.shapes import (
+    Axes,
+    Mapped,
+    aligned,
+    axis_within,
+    broadcast,
+    common_shape,
+    or_zeros,
+    without_entry,
+)
 from plaingrad.staging.loci import Kind, Locus, poles, tie
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Input, Int, Operand, Staged, Tangent, Tangents
 from plaingrad.staging.traits import Cost
 
-Derivative = Callable[..., Value]
+Derivative = Callable[..., Operand]
 E = TypeVar("E", bound="Ufunc")
 
 # The primitive of each ufunc that is one.
@@ -33,7 +42,7 @@ class Elementwise(Builtin):
 
     is_speculatable, cost_class = True, Cost.ELEMENTWISE
 
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+    def operand_dtypes(self, operands: Sequence[Input]) -> Sequence[np.dtype[Any]]:
         """The dtypes to which the operands are converted: their common one, unless a subclass knows better."""
         from plaingrad.primitives.promotion import result_dtype
 
@@ -42,7 +51,7 @@ class Elementwise(Builtin):
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
         return dtypes[0]
 
-    def __call__(self, *args: Value) -> Value:
+    def __call__(self, *args: Input) -> Staged:
         from plaingrad.primitives.promotion import align_all, convert
 
         if cursor.builder is None:
@@ -53,7 +62,7 @@ class Elementwise(Builtin):
         shape = common_shape(*(operand.type.shape for operand in operands))
         return ArrayType(shape, self.result_dtype(*(operand.type.dtype for operand in operands)))
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         shapes = [x.type.shape if axis is None else without_entry(x.type.shape, axis) for x, axis in zip(args, axes)]
         shape = common_shape(*shapes)
         mapped = [(x, axis) for x, axis in zip(args, axes) if axis is not None]
@@ -70,7 +79,7 @@ class Ufunc(Elementwise):
     ufunc: ClassVar[np.ufunc]
     derivatives: ClassVar[tuple[Derivative | None, ...]] = ()
 
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+    def operand_dtypes(self, operands: Sequence[Input]) -> Sequence[np.dtype[Any]]:
         from plaingrad.primitives.promotion import loop_dtypes
 
         return loop_dtypes(self.ufunc, operands)
@@ -81,11 +90,8 @@ class Ufunc(Elementwise):
     def compute(self, *operands: Any) -> Any:
         return self.ufunc(*operands)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        pairs = zip(tangents, self.derivatives)
-        return total(
-            [scale(t, derivative(*primals, out)) for t, derivative in pairs if t is not None and derivative is not None]
-        )
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
+        return chain_rule(tangents, self.derivatives, *primals, out)
 
     def has_derivative(self, position: int) -> bool:
         return type(self).jvp is not Ufunc.jvp or (bool(self.derivatives) and self.derivatives[position] is not None)
@@ -102,7 +108,7 @@ def _loop_result(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...]) -> np.dtype
 def declare(
     ufunc: np.ufunc,
     *derivatives: Derivative | None,
-    expand: Callable[..., Value] | None = None,
+    expand: Callable[..., Staged] | None = None,
     loci: tuple[Locus, ...] = (),
 ) -> Ufunc:
     """Register the primitive of `ufunc`. With `expand`, a backend needs no kernel for it."""
@@ -122,45 +128,55 @@ def instance(cls: type[E]) -> E:
     return primitive
 
 
-def total(terms: Sequence[Value]) -> Value:
+def total(terms: Tangents) -> Tangent:
     """The sum of tangents, of which any may be None for zero."""
     present = [term for term in terms if term is not None]
     return functools.reduce(add, present) if present else None
 
 
-def is_linear(operand: Value) -> bool:
+def chain_rule(tangents: Tangents, derivatives: Sequence[Derivative | None], *arguments: Staged) -> Tangent:
+    """The sum of each tangent times its partial derivative at the arguments."""
+    return total([scale(t, f(*arguments)) for t, f in zip(tangents, derivatives) if t is not None and f is not None])
+
+
+def is_linear(operand: Staged | ArrayType) -> bool:
     """Whether a `transpose` rule's operand is one that needs a cotangent."""
     return isinstance(operand, ArrayType)
+
+
+def linear_jvp(primitive: Builtin, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
+    """The `jvp` rule of a primitive that is linear in its one input."""
+    return primitive(or_zeros(tangents[0], primals[0]))
 
 
 class Add(Ufunc):
     ufunc = np.add
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         return total(tangents)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [cotangent, cotangent]
 
 
 class Subtract(Ufunc):
     ufunc = np.subtract
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         left, right = tangents
         return left if right is None else negative(right) if left is None else subtract(left, right)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [cotangent, negative(cotangent)]
 
 
 class Negative(Ufunc):
     ufunc = np.negative
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        return negative(tangents[0])
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
+        return negative(or_zeros(tangents[0], out))
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [negative(cotangent)]
 
 
@@ -168,7 +184,7 @@ class Multiply(Ufunc):
     ufunc = np.multiply
     derivatives = (lambda x, y, _: y, lambda x, y, _: x)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         x, y = operands
         return [scale(cotangent, y), None] if is_linear(x) else [None, scale(cotangent, x)]
 
@@ -190,12 +206,14 @@ class Divide(Ufunc):
     ufunc = np.divide
     loci = poles(0, operand=1)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         """The partial derivative in the divisor is never formed, since it may overflow where the tangent does not."""
         dx, dy = tangents
-        return scale(total([dx, None if dy is None else scale(dy, negative(out))]), divide(1, primals[1]))
+        return scale(
+            or_zeros(total([dx, None if dy is None else scale(dy, negative(out))]), out), divide(1, primals[1])
+        )
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [scale(cotangent, divide(1, operands[1])), None]
 
 
@@ -206,7 +224,7 @@ class Where(Elementwise):
     outputs = ("result",)
     only_moves = True
 
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+    def operand_dtypes(self, operands: Sequence[Input]) -> Sequence[np.dtype[Any]]:
         return BOOL, *super().operand_dtypes(operands[1:])
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -217,10 +235,10 @@ class Where(Elementwise):
     def compute(self, condition: Any, x: Any, y: Any) -> Any:
         return np.where(condition, x, y)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         return where(primals[0], *(0 if tangent is None else tangent for tangent in tangents[1:]))
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [None, where(operands[0], cotangent, 0), where(operands[0], 0, cotangent)]
 
 
@@ -232,7 +250,7 @@ class Cast(Elementwise):
     name = "cast"
     dtype: np.dtype[Any]
 
-    def __call__(self, *args: Value) -> Value:
+    def __call__(self, *args: Input) -> Staged:
         return Builtin.__call__(self, *args)
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -241,10 +259,9 @@ class Cast(Elementwise):
     def compute(self, x: Any) -> Any:
         return np.asarray(x if self.dtype.kind in "bc" else np.real(x)).astype(self.dtype)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        return self(tangents[0])
+    jvp = linear_jvp
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [Cast(operands[0].dtype)(cotangent)]
 
     @property
@@ -257,18 +274,16 @@ class Surrogate(Elementwise):
     """Returns `value`, with the derivatives of `model`, which equals it but for rounding."""
 
     name, inputs, outputs = "surrogate", ("value", "model"), ("result",)
+    differentiable_inputs = (1,)
 
     def compute(self, *operands: Any) -> Any:
         return np.broadcast_arrays(*operands)[0]
 
-    def expand(self, value: Value, model: Value) -> Value:
+    def expand(self, value: Staged, model: Staged) -> Staged:
         return broadcast(value, common_shape(value.type.shape, model.type.shape))
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         return tangents[1]
-
-    def has_derivative(self, position: int) -> bool:
-        return position == 1
 
 
 add, subtract = instance(Add), instance(Subtract)

@@ -15,7 +15,7 @@ from plaingrad.primitives.elementwise import Cast, bitwise_or, equal, multiply, 
 from plaingrad.primitives.indexing import Write
 from plaingrad.primitives.shapes import Iota, Linear, move_axis, reshape, size_atoms, zeros
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Index, Int, Staged, Tangents
 from plaingrad.staging.traits import Cost
 
 
@@ -29,7 +29,7 @@ class Fourier(Linear):
     def resized(self, shape: Sequence[Any], size: Any) -> tuple[Any, ...]:
         return (*shape[: self.axis], size, *shape[self.axis + 1 :])
 
-    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> tuple[Value, int]:
+    def vmap(self, args: Sequence[Staged], axes: Sequence[int], size: Int) -> tuple[Staged, int]:
         return dataclasses.replace(self, axis=self.axis + 1)(move_axis(args[0], axes[0], 0), *args[1:]), 0
 
 
@@ -47,7 +47,7 @@ class Fft(Fourier):
     def compute(self, x: Any) -> Any:
         return np.fft.ifft(x, axis=self.axis, norm="forward") if self.inverse else np.fft.fft(x, axis=self.axis)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [self(cotangent)]
 
 
@@ -64,7 +64,7 @@ class Rfft(Fourier):
     def compute(self, x: Any, size: int) -> Any:
         return np.fft.rfft(x, axis=self.axis)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [real(Fft(self.axis)(zero_padded(cotangent, operands[0].shape))), None]
 
 
@@ -81,7 +81,7 @@ class Irfft(Fourier):
     def compute(self, x: Any, size: int) -> Any:
         return np.fft.irfft(x, size, self.axis, norm="forward")
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         spectrum, size = operands
         terms = spectrum.shape[self.axis]
         k = reshape(Iota()(terms), self.resized([1] * cotangent.ndim, terms))
@@ -90,6 +90,6 @@ class Irfft(Fourier):
         return [multiply(copies, conjugate(Rfft(self.axis)(cotangent, terms))), None]
 
 
-def zero_padded(x: Value, shape: Sequence[Value]) -> Value:
+def zero_padded(x: Staged, shape: Sequence[Index]) -> Staged:
     """An array of `shape` that starts with `x`."""
     return Write((1,) * x.ndim)(zeros(shape, x.dtype), x, *size_atoms([*[0] * x.ndim, *x.shape]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -30,7 +30,7 @@ from plaingrad.primitives.shapes import (
 )
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value, atom_of, size_of
+from plaingrad.staging.staged import Index, Input, Int, Staged, Tangent, Tangents, atom_of, size_of, wrap
 from plaingrad.staging.traits import Cost, Indexing
 
 POINT = 0  # The step of an axis from which one position is taken, and which the window drops.
@@ -57,13 +57,13 @@ class Windowed(Moving):
         sizes = iter(window[len(self.steps) :])
         return (*(at if step == POINT else _slice(at, step, next(sizes)) for at, step in zip(window, self.steps)), ...)
 
-    def across_batch(self, window: Sequence[Value], axis: int, size: Value) -> tuple[Self, list[Value], int]:
+    def across_batch(self, window: Sequence[Index], axis: int, size: Index) -> tuple[Self, list[Index], int]:
         """The window that also spans a batch at `axis` of the array, and the axis of the window that the batch is."""
         rank, kept = len(self.steps), sum(step != POINT for step in self.steps[:axis])
         operands = [*with_entry(window[:rank], axis, 0), *with_entry(window[rank:], kept, size)]
         return type(self)(with_entry(self.steps, axis, 1)), operands, kept
 
-    def as_indices(self, shape: Sequence[Size], window: Sequence[Value], axes: Axes) -> tuple[list[Value], Axes]:
+    def as_indices(self, shape: Sequence[Size], window: Sequence[Staged], axes: Axes) -> tuple[list[Staged], Axes]:
         """The operands with which `gather` takes the window, whose starts may be mapped, and their batch axes."""
         remaining = iter(window[len(self.steps) :])
         lengths = [None if step == POINT else size_of(next(remaining)) for step in self.steps]
@@ -72,8 +72,8 @@ class Windowed(Moving):
         for a in range(parts[-1] + 1):
             kept = [n if b == a else 1 for b, n in enumerate(lengths[: parts[-1] + 1]) if n is not None]
             index = reshape(window[a], (*window[a].shape, *[1] * len(kept)))
-            if lengths[a] is not None:
-                index = add(index, reshape(multiply(Iota()(*size_atoms([lengths[a]])), self.steps[a]), kept))
+            if (length := lengths[a]) is not None:
+                index = add(index, reshape(multiply(Iota()(*size_atoms([length])), self.steps[a]), kept))
             indices.append(index)
         return indices, axes[: len(indices)]
 
@@ -95,10 +95,10 @@ class Read(Windowed, ViewOperation):
     def compute(self, x: Any, *window: int) -> Any:
         return np.asarray(x)[self.numpy_index(window)]
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> list[Callable[[Staged], Staged]]:
         return [lambda total: Accumulate(self.steps)(total, cotangent, *operands[1:])]
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         (x, *window), at = args, axes[0]
         if at is None or _any_mapped(axes[1:]):
             indices, index_axes = self.as_indices(_item_shape(x, at), window, axes[1:])
@@ -118,7 +118,7 @@ class WindowUpdate(Windowed):
         _require_fit(x, values, self.window_shape(window))
         return x.type
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         (x, values, *window), rank = args, len(self.steps)
         if _any_mapped(axes[2 + rank :]):
             return NotImplemented  # type: ignore[no-any-return]
@@ -135,12 +135,12 @@ def _any_mapped(axes: Axes) -> bool:
     return any(axis is not None for axis in axes)
 
 
-def _item_shape(x: Value, axis: int | None) -> tuple[Size, ...]:
+def _item_shape(x: Staged, axis: int | None) -> tuple[Size, ...]:
     shape: tuple[Size, ...] = x.type.shape
     return shape if axis is None else without_entry(shape, axis)
 
 
-def _with_batch(x: Value, values: Value, axes: Axes, size: Value) -> tuple[Value, int]:
+def _with_batch(x: Staged, values: Staged, axes: Axes, size: Int) -> tuple[Staged, int]:
     """The array to update, and its batch axis. One that it has stays where it is, so that it is updated in place."""
     if axes[0] is not None:
         return x, axes[0]
@@ -162,7 +162,7 @@ class Write(WindowUpdate):
         result[self.numpy_index(window)] = values
         return result
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         window = operands[2:]
         overwritten = Read(self.steps)(cotangent, *window)
         return [self(cotangent, zero(cotangent.dtype), *window), overwritten]
@@ -178,7 +178,7 @@ class Accumulate(WindowUpdate):
         result[self.numpy_index(window)] += values
         return result
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [cotangent, Read(self.steps)(cotangent, *operands[2:])]
 
 
@@ -186,7 +186,7 @@ def _gathered_shape(x: Atom, indices: Sequence[Atom]) -> tuple[Size, ...]:
     return (*common_shape(*(index.type.shape for index in indices)), *x.type.shape[len(indices) :])
 
 
-def _batch_indices(x: Value, at: int | None, indices: Sequence[Value], axes: Axes) -> tuple[list[Value], int, int]:
+def _batch_indices(x: Staged, at: int | None, indices: Sequence[Staged], axes: Axes) -> tuple[list[Staged], int, int]:
     """Indices that take each item's places from `x`, whose batch axis is `at`.
 
     With them come the batch axis of what they take, and the rank of its items.
@@ -205,7 +205,7 @@ def _batch_indices(x: Value, at: int | None, indices: Sequence[Value], axes: Axe
     return found, 0, item_rank
 
 
-def _positions(length: Value, trailing: int) -> Value:
+def _positions(length: Index, trailing: int) -> Staged:
     return reshape(Iota()(length), (length, *[1] * trailing))
 
 
@@ -223,10 +223,10 @@ class Gather(Moving):
     def compute(self, x: Any, *indices: Any) -> Any:
         return x[indices]
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> list[Callable[[Staged], Staged]]:
         return [lambda total: ScatterAdd()(total, cotangent, *operands[1:])]
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         indices, axis, _ = _batch_indices(args[0], axes[0], args[1:], axes[1:])
         return self(args[0], *indices), axis
 
@@ -241,7 +241,7 @@ class ScatterUpdate(Moving):
         _require_fit(x, values, _gathered_shape(x, indices))
         return x.type
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         x, at = _with_batch(args[0], args[1], axes, size)
         indices, axis, rank = _batch_indices(x, at, args[2:], axes[2:])
         return self(x, aligned(args[1], axes[1], axis, rank), *indices), at
@@ -260,7 +260,7 @@ class Scatter(ScatterUpdate):
         result[places] = np.array(np.broadcast_to(values, places[0].shape + x.shape[len(places) :]), order="C")
         return result
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         indices, nothing = operands[2:], zero(cotangent.dtype)
         shape = common_shape(*(index.type.shape for index in indices))
         turns = reshape(Iota()(element_count(shape)), shape)
@@ -280,7 +280,7 @@ class ScatterAdd(ScatterUpdate):
         np.add.at(result, indices, np.broadcast_to(values, shape).copy())
         return result
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [cotangent, Gather()(cotangent, *operands[2:])]
 
 
@@ -300,26 +300,27 @@ class Concatenate(Moving):
     def compute(self, size: int, *parts: Any) -> Any:
         return np.concatenate(parts, self.axis)
 
-    def expand(self, size: Value, *parts: Value) -> Value:
+    def expand(self, size: Staged, *parts: Staged) -> Staged:
         result = empty(self.infer(size.atom, parts[0].atom).shape, parts[0].dtype)
         for part, window in zip(parts, self._windows(parts)):
             result = Write((1,) * result.ndim)(result, part, *window)
         return result
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         parts = [broadcast(zero(p.dtype), p.shape) if t is None else t for p, t in zip(primals[1:], tangents[1:])]
         return self(primals[0], *parts)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [None, *(Read((1,) * cotangent.ndim)(cotangent, *window) for window in self._windows(operands[1:]))]
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         at = next(axis for axis in axes if axis is not None)
         parts = [to_axis(part, axis, at, size) for part, axis in zip(args[1:], axes[1:])]
         return Concatenate(self.axis + (at <= self.axis))(args[0], *parts), at
 
-    def _windows(self, parts: Sequence[Value]) -> list[list[Atom]]:
-        windows, offset = [], 0
+    def _windows(self, parts: Sequence[Staged]) -> list[list[Atom]]:
+        windows: list[list[Atom]] = []
+        offset: Int = 0
         for part in parts:
             starts = [offset if axis == self.axis else 0 for axis in range(part.ndim)]
             windows.append(size_atoms([*starts, *part.shape]))
@@ -340,31 +341,31 @@ class InvertPermutation(Builtin):
     def compute(self, x: Any) -> Any:
         return np.argsort(x)
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         return self(to_axis(args[0], axes[0], 0, size)), 0
 
 
-def item_window(shape: Sequence[Value], index: Value, axis: int = 0) -> tuple[tuple[int, ...], list[Atom]]:
+def item_window(shape: Sequence[Index], index: Index, axis: int = 0) -> tuple[tuple[int, ...], list[Atom]]:
     """The steps and operands of the window that takes position `index` along `axis`."""
     steps = tuple(POINT if a == axis else 1 for a in range(len(shape)))
     return steps, size_atoms([*(index if step == POINT else 0 for step in steps), *shape[:axis], *shape[axis + 1 :]])
 
 
-def read_item(x: Value, index: Value, axis: int = 0) -> Value:
+def read_item(x: Input, index: Index, axis: int = 0) -> Staged:
     steps, window = item_window(atom_of(x).type.shape, index, axis)
     return Read(steps)(x, *window)
 
 
-def read_span(x: Value, start: Value, count: Value, axis: int = 0) -> Value:
+def read_span(x: Staged | Atom, start: Index, count: Index, axis: int = 0) -> Staged:
     """`count` positions from `start` along `axis`."""
     shape = atom_of(x).type.shape
     if size_of(count) == shape[axis]:
-        return x
-    starts, sizes = [0] * len(shape), list(shape)
-    starts[axis], sizes[axis] = start, count
+        return x if isinstance(x, Staged) else wrap(x)
+    starts = [start if a == axis else 0 for a in range(len(shape))]
+    sizes = [count if a == axis else size for a, size in enumerate(shape)]
     return Read((1,) * len(shape))(x, *size_atoms([*starts, *sizes]))
 
 
-def write_item(x: Value, index: Value, values: Value, axis: int = 0) -> Value:
+def write_item(x: Input, index: Index, values: Input, axis: int = 0) -> Staged:
     steps, window = item_window(atom_of(x).type.shape, index, axis)
     return Write(steps)(x, values, *window)

@@ -15,7 +15,7 @@ from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.shapes import Axes, Mapped, common_shape, element_count, move_axis, reshape, zeros
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Int, Staged, Tangent, Tangents
 from plaingrad.staging.traits import Cost
 
 
@@ -39,17 +39,17 @@ class MatMul(Builtin):
     def compute(self, a: Any, b: Any) -> Any:
         return np.matmul(a, b)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         (a, b), (da, db) = primals, tangents
         return total([None if da is None else scale_matmul(da, b), None if db is None else scale_matmul(a, db)])
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         a, b = operands
         if is_linear(a):
             return [scale_matmul(cotangent, transposed(b)), None]
         return [None, scale_matmul(transposed(a), cotangent)]
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         """If the items share one operand, those of the other become more rows or more columns of one product."""
         (a, b), (left, right) = args, axes
         if left is not None and right is not None:
@@ -67,13 +67,13 @@ class MatMul(Builtin):
         assert right is not None
         return transposed(self._with_more_rows(transposed(move_axis(b, right, rank - 2)), transposed(a))), rank - 2
 
-    def _with_more_rows(self, a: Value, b: Value) -> Value:
+    def _with_more_rows(self, a: Staged, b: Staged) -> Staged:
         """The product for an `a` whose rows have two axes."""
         rows = a.shape[-3:-1]
         product = self(reshape(a, (*a.shape[:-3], element_count(rows), a.shape[-1])), b)
         return reshape(product, (*product.shape[:-2], *rows, product.shape[-1]))
 
-    def _with_more_columns(self, a: Value, b: Value) -> Value:
+    def _with_more_columns(self, a: Staged, b: Staged) -> Staged:
         columns = b.shape[-2:]
         product = self(a, reshape(b, (*b.shape[:-2], element_count(columns))))
         return reshape(product, (*product.shape[:-1], *columns))
@@ -91,22 +91,22 @@ class ScaleMatMul(MatMul):
             return product
         return sum(scale.compute(a[..., :, k, None], b[..., None, k, :]) for k in range(a.shape[-1]))
 
-    def expand(self, a: Value, b: Value) -> Value:
+    def expand(self, a: Staged, b: Staged) -> Staged:
         product = matmul(a, b)
 
-        def add_term(k: Value, partial: Value) -> list[Value]:
+        def add_term(k: Staged, partial: Staged) -> list[Staged]:
             column = reshape(read_item(a, k, a.ndim - 1), (*a.shape[:-1], 1))
             row = reshape(read_item(b, k, b.ndim - 2), (*b.shape[:-2], 1, b.shape[-1]))
             return [add(partial, scale(column, row))]
 
-        def redo() -> list[Value]:
+        def redo() -> list[Staged]:
             return for_loop(a.shape[-1], add_term, [zeros(product.shape, product.dtype)], [product.type])
 
         spoilt = Max(tuple(range(product.ndim)))(not_equal(product, product))
         return cond(spoilt, redo, lambda: [product])[0]
 
 
-def transposed(x: Value) -> Value:
+def transposed(x: Staged) -> Staged:
     return move_axis(x, x.ndim - 1, x.ndim - 2)
 
 

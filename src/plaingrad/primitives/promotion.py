@@ -13,24 +13,24 @@ from plaingrad.primitives.elementwise import Cast, bitwise_and, bitwise_or, equa
 from plaingrad.primitives.shapes import broadcast, reshape
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Value, lift, size_of, staged_size
+from plaingrad.staging.staged import PYTHON_DTYPES, Array, Input, Scalar, Staged, lift, size_of, staged_size, wrap
 
 _PYTHON_TYPES = {dtype: kind for kind, dtype in PYTHON_DTYPES.items()}
 
 
-def python_type(x: Value) -> type | None:
+def python_type(x: object) -> type | None:
     """`bool`, `int`, `float` or `complex` for a Python number, staged or not; else None."""
     if isinstance(x, Scalar):
         return _PYTHON_TYPES[x.dtype] if x.weak else None
     return type(x) if type(x) in PYTHON_DTYPES else None
 
 
-def result_dtype(*operands: Value) -> np.dtype[Any]:
+def result_dtype(*operands: object) -> np.dtype[Any]:
     """As `np.result_type`."""
     return np.result_type(*(kind() if (kind := python_type(x)) else lift(x).dtype for x in operands))
 
 
-def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Value]) -> tuple[np.dtype[Any], ...]:
+def loop_dtypes(ufunc: np.ufunc, operands: Sequence[object]) -> tuple[np.dtype[Any], ...]:
     """The dtypes in which `ufunc` would take these operands."""
     kinds = [python_type(x) for x in operands]
     if all(kinds) or bool in kinds:
@@ -39,7 +39,7 @@ def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Value]) -> tuple[np.dtype[An
     return ufunc.resolve_dtypes((*described, *[None] * ufunc.nout))[: ufunc.nin]
 
 
-def convert(x: Value, dtype: np.dtype[Any]) -> Value:
+def convert(x: Input, dtype: np.dtype[Any]) -> Staged:
     """`x` in `dtype`, as `astype` gives it. A Python int that does not fit raises, as it does in NumPy."""
     if dtype not in DTYPES:
         raise Unsupported(f"the dtype {dtype} is not compiled")
@@ -94,19 +94,17 @@ def broadcast_shape(
     return tuple(sizes)
 
 
-def align(x: Value, shape: tuple[Size, ...]) -> Value:
+def align(x: Staged, shape: tuple[Size, ...]) -> Staged:
     """`x`, which broadcasts to `shape`, with each of its sizes either statically 1 or that of `shape`."""
     own = x.type.shape
     sizes = tuple(1 if size == 1 else full for size, full in zip(own, shape[len(shape) - len(own) :]))
     if sizes == own:
         return x
     restated = [full if size != full and hooks.are_equal(size, full) else size for size, full in zip(own, sizes)]
-    stretched = broadcast(reshape(x, restated), sizes)
-    stretched.cell.ordered = x.ordered
-    return stretched
+    return wrap(broadcast(reshape(x, restated), sizes).atom, ordered=isinstance(x, Array) and x.ordered)
 
 
-def align_all(*operands: Value) -> list[Value]:
+def align_all(*operands: Staged) -> list[Staged]:
     """The staged operands, ready for an elementwise primitive."""
     shape = broadcast_shape(*(x.type.shape for x in operands))
     return [align(x, shape) for x in operands]

@@ -12,12 +12,12 @@ import numpy as np
 from plaingrad.ir import INDEX, ArrayType, Atom, Region, Size, atom_size, size_atom, zero
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import builtin, register
-from plaingrad.staging.staged import Value, atom_of, size_of, wrap
+from plaingrad.staging.staged import Index, Input, Int, Staged, Tangent, Tangents, atom_of, size_of, wrap
 from plaingrad.staging.traits import Cost
 
 T = TypeVar("T")
 Axes = Sequence[int | None]  # The batch axis of each operand of a `vmap` rule, or None if all items share it.
-Mapped = tuple[Value, Any]  # What such a rule returns: its result and that result's batch axis.
+Mapped = tuple[Staged, Any]  # What such a rule returns: its result and that result's batch axis.
 
 VECTOR = 8  # Elements. A shorter innermost axis leaves most lanes of a vector idle.
 
@@ -28,7 +28,7 @@ class Linear(Builtin):
 
     linear_inputs: ClassVar[int | None] = 1
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         count = self.linear_inputs or len(primals)
         return self(*map(or_zeros, tangents[:count], primals), *primals[count:])
 
@@ -44,7 +44,7 @@ class ViewOperation(Moving):
     """Gives elements of its first input in other places, and in the same memory."""
 
     is_view = selects_elements = True
-    cost_class = Cost.FREE
+    cost_class: ClassVar[Cost | None] = Cost.FREE
 
 
 @register
@@ -100,10 +100,10 @@ class Broadcast(ViewOperation):
     def compute(self, x: Any, *sizes: int) -> Any:
         return np.broadcast_to(x, sizes)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [builtin("sum").to_runtime_shape(cotangent, operands[0].shape)]
 
-    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Sequence[int], size: Int) -> Mapped:
         x, *shape = args
         axis = axis_within(x, axes[0], shape)
         return broadcast(aligned(x, axes[0], axis, len(shape)), with_entry(shape, axis, size)), axis
@@ -129,10 +129,10 @@ class Reshape(ViewOperation):
     def compute(self, x: Any, *sizes: int) -> Any:
         return np.reshape(x, sizes)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [reshape(cotangent, operands[0].shape)]
 
-    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Sequence[int], size: Int) -> Mapped:
         x, *shape = args
         if x.ndim == 1:
             axis = axis_within(x, 0, shape)
@@ -165,20 +165,17 @@ class Permute(ViewOperation):
     def compute(self, x: Any) -> Any:
         return np.transpose(x, self.axes)
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [permute(cotangent, self.inverse)]
 
-    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Sequence[int], size: Int) -> Mapped:
         (at,) = axes
         return permute(args[0], with_entry([axis + (axis >= at) for axis in self.axes], at, at)), at
 
 
-@register
-class StopGradient(Builtin):
-    """Its input, as a constant to every derivative."""
-
-    name = "stop_gradient"
-    is_view, cost_class = True, Cost.FREE
+class Identity(Builtin):
+    is_view = True
+    cost_class: ClassVar[Cost | None] = Cost.FREE
 
     def infer(self, x: Atom) -> ArrayType:
         return x.type
@@ -186,65 +183,61 @@ class StopGradient(Builtin):
     def compute(self, x: Any) -> Any:
         return x
 
-    def expand(self, x: Value) -> Value:
-        return x
-
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> None:
-        return None
-
-    def has_derivative(self, position: int) -> bool:
-        return False
-
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         return self(*args), axes[0]
 
 
 @register
-class Barrier(ViewOperation):
+class StopGradient(Identity):
+    """Its input, as a constant to every derivative."""
+
+    name = "stop_gradient"
+    differentiable_inputs = ()
+
+    def expand(self, x: Staged) -> Staged:
+        return x
+
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> None:
+        return None
+
+
+@register
+class Barrier(Identity, ViewOperation):
     """Its input, which no pass may take for its input: what is computed from it again is not merged with the first."""
 
     name = "barrier"
     selects_elements = False
 
-    def infer(self, x: Atom) -> ArrayType:
-        return x.type
-
-    def compute(self, x: Any) -> Any:
-        return x
-
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [cotangent]
-
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
-        return self(*args), axes[0]
 
 
 # These take staged values or atoms, check nothing, and return new values, never views.
 
 
-def size_atoms(shape: Iterable[Value]) -> list[Atom]:
+def size_atoms(shape: Iterable[Index]) -> list[Atom]:
     return [size_atom(size_of(size)) for size in shape]
 
 
-def _to_shape(primitive: Builtin, x: Value, shape: Iterable[Value]) -> Value:
+def _to_shape(primitive: Builtin, x: Input, shape: Iterable[Index]) -> Staged:
     atom, sizes = atom_of(x), tuple(map(size_of, shape))
     return wrap(atom if atom.type.shape == sizes else primitive.emit(atom, *map(size_atom, sizes))[0])
 
 
-def broadcast(x: Value, shape: Iterable[Value]) -> Value:
+def broadcast(x: Input, shape: Iterable[Index]) -> Staged:
     return _to_shape(Broadcast(), x, shape)
 
 
-def reshape(x: Value, shape: Iterable[Value]) -> Value:
+def reshape(x: Input, shape: Iterable[Index]) -> Staged:
     return _to_shape(Reshape(), x, shape)
 
 
-def permute(x: Value, axes: Iterable[int]) -> Value:
+def permute(x: Input, axes: Iterable[int]) -> Staged:
     axes = tuple(axes)
     return wrap(atom_of(x)) if axes == tuple(range(len(axes))) else Permute(axes)(x)
 
 
-def move_axis(x: Value, source: int, destination: int) -> Value:
+def move_axis(x: Input, source: int, destination: int) -> Staged:
     axes = [axis for axis in range(atom_of(x).type.ndim) if axis != source]
     axes.insert(destination, source)
     return permute(x, axes)
@@ -258,7 +251,7 @@ def without_entry(entries: Sequence[T], position: int) -> tuple[T, ...]:
     return (*entries[:position], *entries[position + 1 :])
 
 
-def to_axis(x: Value, axis: int | None, to: int, size: Value) -> Value:
+def to_axis(x: Input, axis: int | None, to: int, size: Index) -> Staged:
     """`x` with its batch axis at `to`. If it has none, it is repeated."""
     if axis is not None:
         return move_axis(x, axis, to)
@@ -266,7 +259,7 @@ def to_axis(x: Value, axis: int | None, to: int, size: Value) -> Value:
     return broadcast(aligned(x, None, to, len(shape)), with_entry(shape, to, size))
 
 
-def aligned(x: Value, axis: int | None, to: int, rank: int) -> Value:
+def aligned(x: Input, axis: int | None, to: int, rank: int) -> Staged:
     """`x` as an elementwise operand for a result whose items have `rank` axes, and whose batch axis is `to`."""
     shape = atom_of(x).type.shape
     if axis is None:
@@ -275,11 +268,11 @@ def aligned(x: Value, axis: int | None, to: int, rank: int) -> Value:
     missing = rank + 1 - len(shape)
     if to >= missing:
         return move_axis(x, axis, to - missing)
-    x = move_axis(x, axis, 0)
-    return reshape(x, (x.shape[0], *[1] * (missing - to), *x.shape[1:]))
+    first = move_axis(x, axis, 0)
+    return reshape(first, (first.shape[0], *[1] * (missing - to), *first.shape[1:]))
 
 
-def axis_within(x: Value, axis: int, shape: Sequence[Value]) -> int:
+def axis_within(x: Staged, axis: int, shape: Sequence[Index]) -> int:
     """A batch axis for items of `shape` that are computed from the items of `x`, at which `x` needs no transposing.
 
     A batch of scalars fits anywhere. It goes last if the items' own last axis is short.
@@ -290,15 +283,15 @@ def axis_within(x: Value, axis: int, shape: Sequence[Value]) -> int:
     return len(shape) if type(last) is int and last < (min(count, VECTOR) if type(count) is int else VECTOR) else 0
 
 
-def empty(shape: Iterable[Value], dtype: np.dtype[Any]) -> Value:
+def empty(shape: Iterable[Index], dtype: np.dtype[Any]) -> Staged:
     return Empty(dtype)(*size_atoms(shape))
 
 
-def zeros(shape: Iterable[Value], dtype: np.dtype[Any]) -> Value:
+def zeros(shape: Iterable[Index], dtype: np.dtype[Any]) -> Staged:
     return broadcast(zero(dtype), shape)
 
 
-def or_zeros(tangent: Value | None, like: Value) -> Value:
+def or_zeros(tangent: Tangent, like: Staged | ArrayType) -> Staged:
     return zeros(like.shape, like.dtype) if tangent is None else tangent
 
 
@@ -319,10 +312,10 @@ def common_shape(*shapes: tuple[Size, ...]) -> tuple[Size, ...]:
     return tuple(common_size(s[axis] for s in shapes if len(s) >= -axis) for axis in range(-len(longest), 0))
 
 
-def element_count(shape: Iterable[Value]) -> Value:
+def element_count(shape: Iterable[Index]) -> Int:
     """The product of sizes, as an int or a staged int64."""
     sizes, multiply = list(map(size_of, shape)), builtin("multiply")()
-    count: Value = math.prod(size for size in sizes if isinstance(size, int))
+    count: Int = math.prod(size for size in sizes if isinstance(size, int))
     for size in sizes:
         if not isinstance(size, int):
             count = wrap(size) if type(count) is int and count == 1 else multiply(count, wrap(size))

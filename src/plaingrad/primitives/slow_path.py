@@ -13,7 +13,7 @@ from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 
 class Work(Protocol):
@@ -50,7 +50,7 @@ class SlowPath(Builtin):
     def compute(self, *inputs: Any) -> Any:
         return self.take("vm", inputs) if np.any(inputs[0]) else inputs[: 1 + self.count]
 
-    def expand(self, *inputs: Value) -> list[Value]:
+    def expand(self, *inputs: Staged) -> list[Staged]:
         fast = inputs[: 1 + self.count]
 
         def slow() -> list[Atom]:

@@ -19,7 +19,7 @@ from plaingrad.ir import ArrayType, Atom, atom_size
 from plaingrad.primitives.elementwise import subtract
 from plaingrad.primitives.shapes import Axes, Mapped, Moving, element_count, empty, or_zeros, size_atoms, to_axis
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value, atom_of
+from plaingrad.staging.staged import Index, Input, Int, Staged, Tangents, atom_of
 from plaingrad.staging.traits import Indexing
 
 
@@ -43,10 +43,10 @@ class Push(Moving):
         lengths = [math.prod(np.shape(value)[: np.ndim(value) - stack.ndim + 1]) for value in values]
         return np.concatenate([stack, *(np.reshape(v, (n, *stack.shape[1:])) for v, n in zip(values, lengths))])
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return list(pop(cotangent, [value.shape[: value.ndim - cotangent.ndim + 1] for value in operands[1:]]))
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         stack = self(*(_batch_last(x, axis, size) for x, axis in zip(args, axes)))
         return stack, stack.ndim - 1
 
@@ -79,7 +79,7 @@ class Pop(Moving):
             stack = stack[:cut]
         return stack, *values
 
-    def transpose(self, operands: Sequence[Value], cotangent: Sequence[Value]) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Tangents) -> Tangents:
         stack, shapes = operands[0], self.shapes(operands[1:])
         rest = cotangent[0]
         if rest is None:
@@ -90,20 +90,19 @@ class Pop(Moving):
         types = [ArrayType(shape + stack.shape[1:], stack.dtype) for shape in shapes]
         return [Push()(rest, *map(or_zeros, cotangent[1:], types))]
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         results = self(_batch_last(args[0], axes[0], size), *args[1:])
         return results, [result.ndim - 1 for result in results]
 
 
-def _batch_last(x: Value, axis: int | None, size: Value) -> Value:
+def _batch_last(x: Staged, axis: int | None, size: Index) -> Staged:
     return to_axis(x, axis, x.ndim - (axis is not None), size)
 
 
-def new_stack(dtype: np.dtype[Any]) -> Value:
+def new_stack(dtype: np.dtype[Any]) -> Staged:
     return empty((0,), dtype)
 
 
-def pop(stack: Value, shapes: Sequence[Sequence[Value]]) -> tuple[Value, ...]:
+def pop(stack: Input, shapes: Sequence[Sequence[Index]]) -> tuple[Staged, ...]:
     """The shorter stack, then a value of each shape."""
-    popped: tuple[Value, ...] = Pop(tuple(map(len, shapes)))(atom_of(stack), *size_atoms(itertools.chain(*shapes)))
-    return popped
+    return tuple(Pop(tuple(map(len, shapes)))(atom_of(stack), *size_atoms(itertools.chain(*shapes))))

@@ -10,35 +10,36 @@ import numpy as np
 
 from plaingrad.primitives.complexes import conjugate, imag, make_complex, real
 from plaingrad.primitives.elementwise import Cast, Elementwise, Surrogate, Ufunc, declare, instance, scale, where
+from plaingrad.primitives.shapes import or_zeros
 from plaingrad.staging.loci import Kind, Locus, poles, tie
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged, Tangent, Tangents
 
 LN2, LN10 = math.log(2), math.log(10)
 
 
-def _share(wins: Value, x: Value, y: Value) -> Value:
+def _share(wins: Staged, x: Staged, y: Staged) -> Staged:
     """The derivative of an extremum: tied operands get half each."""
     return where(x == y, 0.5, Cast(x.dtype)(wins))
 
 
-def _derivative_in_base(x: Value, y: Value, _: Value) -> Value:
+def _derivative_in_base(x: Staged, y: Staged, _: Staged) -> Staged:
     return scale(y, x ** (y - 1))
 
 
-def _derivative_in_exponent(x: Value, _: Value, power: Value) -> Value:
+def _derivative_in_exponent(x: Staged, _: Staged, power: Staged) -> Staged:
     return scale(power, np.log(x))
 
 
-def is_root_of_zero(order: int, x: Value, y: Value, _: Value) -> Value:
+def is_root_of_zero(order: int, x: Staged, y: Staged, _: Staged | None) -> Staged:
     """Whether one of the first derivatives of a power is infinite."""
     return (x == 0) & (real(y) < order) & ((real(y) < 0) | (y != np.floor(real(y))))
 
 
-def _cosine(leg: Value, length: Value) -> Value:
+def _cosine(leg: Staged, length: Staged) -> Staged:
     return leg / where(length == 0, 1, length)
 
 
-def _over_square(x: Value, y: Value) -> Value:
+def _over_square(x: Staged, y: Staged) -> Staged:
     """x / (x² + y²), with no square that may overflow or underflow."""
     larger = np.maximum(abs(x), abs(y))
     u, v = x / larger, y / larger
@@ -55,7 +56,7 @@ class SechSquared(Elementwise):
         return 4 * decay / (1 + decay) ** 2
 
 
-def _tanh_derivative(x: Value, y: Value) -> Value:
+def _tanh_derivative(x: Staged, y: Staged) -> Staged:
     """1 - y², in a form that keeps its digits where y rounds to 1. The plain form has the cheaper derivatives."""
     if x.dtype.kind != "c":
         return Surrogate()(SechSquared()(x), 1 - y * y)
@@ -63,7 +64,7 @@ def _tanh_derivative(x: Value, y: Value) -> Value:
     return Surrogate()(np.exp(-2 * x) * ((1 + size) * (1 + size)), 1 - y * y)
 
 
-def _leg(x: Value, angle: Value, side: np.ufunc) -> Value:
+def _leg(x: Staged, angle: Staged, side: np.ufunc) -> Staged:
     """The square root of 1 - x², which is `side(angle)`. Only that form is on the right side of a branch cut."""
     return side(angle) if x.dtype.kind == "c" else np.sqrt((1 - x) * (1 + x))
 
@@ -74,8 +75,8 @@ class Absolute(Ufunc):
     ufunc = np.absolute
     loci = (Locus(Kind.KINK),)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        (x,), (t,) = primals, tangents
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
+        (x,), t = primals, or_zeros(tangents[0], primals[0])
         return real(scale(t, conjugate(np.sign(x)))) if x.dtype.kind == "c" else scale(t, np.sign(x))
 
 
@@ -86,8 +87,8 @@ class Sign(Ufunc):
     loci = (Locus(Kind.JUMP),)
     is_flat_on_reals = True
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
-        (x,), (t,) = primals, tangents
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
+        (x,), t = primals, or_zeros(tangents[0], primals[0])
         return scale(make_complex(0, imag(scale(t, 1 / x))), out) if x.dtype.kind == "c" else None
 
 
@@ -140,13 +141,13 @@ sign, signbit = instance(Sign), declare(np.signbit, loci=(Locus(Kind.INEQUALITY)
 left_shift, right_shift = declare(np.left_shift), declare(np.right_shift)
 
 
-def _add_exponentials(x: Value, y: Value, log_base: float) -> Value:
+def _add_exponentials(x: Staged, y: Staged, log_base: float) -> Staged:
     # Equal infinities have no difference.
     gap = where(x == y, 0, np.abs(x - y))
     return np.maximum(x, y) + np.log1p(np.exp(-log_base * gap)) / log_base
 
 
-def _portion(x: Value, y: Value) -> Value:
+def _portion(x: Staged, y: Staged) -> Staged:
     """exp(x) / (exp(x) + exp(y))."""
     return 1 / (1 + np.exp(y - x))
 

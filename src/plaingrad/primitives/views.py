@@ -13,7 +13,7 @@ from plaingrad.primitives.elementwise import add, bitwise_and, equal, multiply
 from plaingrad.primitives.indexing import POINT, Gather, Read, Scatter, Write
 from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, broadcast, permute, reshape, size_atoms, zeros
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Value, ViewStep, atom_of, size_of, wrap
+from plaingrad.staging.staged import Array, Index, Input, Staged, ViewStep, atom_of, size_of, wrap
 
 # The cause that pairs an array with a reshaping of it that NumPy may or may not have copied.
 UNKNOWN_LAYOUT = "unknown layout"
@@ -40,8 +40,8 @@ class Choice(Array):
 
     @property
     def atom(self) -> Atom:
-        def among(first: int) -> list[Value]:
-            def this() -> list[Value]:
+        def among(first: int) -> Sequence[Input]:
+            def this() -> list[Atom]:
                 return [conform(self.options[first], self.type)]
 
             if first == len(self.options) - 1:
@@ -57,6 +57,8 @@ class Choice(Array):
 
 class _GuardedStep(ViewStep):
     """The last step of a view that only some paths have made. On the others it reads as zeros."""
+
+    exists: Atom
 
     def read(self, view: Array) -> Atom:
         made = existing_if(None, view)
@@ -127,7 +129,7 @@ def _window_of_window(outer: ViewStep, inner: ViewStep) -> ViewStep:
     return ViewStep(Read(tuple(strides)), (*starts, *inner.operands[len(inner.primitive.steps) :]))
 
 
-def window(array: Array, steps: Sequence[int], starts: Sequence[Value], sizes: Sequence[Value]) -> Array:
+def window(array: Array, steps: Sequence[int], starts: Sequence[Index], sizes: Sequence[Index]) -> Array:
     """A strided window, as `read` describes it."""
     operands = size_atoms([*starts, *sizes])
     if all(step == 1 for step in steps) and operands == size_atoms([*[0] * array.ndim, *array.type.shape]):
@@ -140,7 +142,7 @@ def transposed(array: Array, axes: Sequence[int]) -> Array:
     return view(array, ViewStep(Permute(tuple(axes))))
 
 
-def picked(array: Array, indices: Sequence[Value]) -> Array:
+def picked(array: Array, indices: Sequence[Input]) -> Array:
     """The view of evenly spaced places that `gather` reads: a diagonal, or a slice whose step is a runtime value."""
     return view(array, ViewStep(Gather(), tuple(map(atom_of, indices))))
 
@@ -156,7 +158,7 @@ def numpy_picked(base: Any, *indices: Any) -> Any:
     return np.lib.stride_tricks.as_strided(origin, places[0].shape + origin.shape, (*strides, *origin.strides))
 
 
-def repeated(array: Array, shape: Sequence[Value]) -> Array:
+def repeated(array: Array, shape: Sequence[Index]) -> Array:
     """The read-only view of `np.broadcast_to`."""
     return view(array, ViewStep(Broadcast(), tuple(size_atoms(shape))))
 
@@ -165,7 +167,7 @@ def is_writeable(array: Array) -> bool:
     return array.cell.writeable and not any(isinstance(step.primitive, Broadcast) for step in array.steps)
 
 
-def reshaped(array: Array, shape: Sequence[Value]) -> Array:
+def reshaped(array: Array, shape: Sequence[Index]) -> Array:
     """A view where NumPy's `reshape` surely gives one. Otherwise a copy, which may alias the array."""
     sizes = tuple(map(size_of, shape))
     same_but_for_ones = [n for n in sizes if n != 1] == [n for n in array.type.shape if n != 1]
@@ -217,7 +219,7 @@ def is_contiguous(array: Array) -> bool:
     return array.cell.ordered
 
 
-def assign(array: Array, values: Value) -> None:
+def assign(array: Array, values: Input) -> None:
     """Write `values` to the whole view. They have its dtype, and may lack axes or be statically 1 along them."""
     atom = atom_of(values)
     options = array.options if isinstance(array, Choice) else (array,)
@@ -226,7 +228,7 @@ def assign(array: Array, values: Value) -> None:
             raise ValueError("assignment destination is read-only")
         old = option.cell.load()
 
-        def updated(old: Atom = old, steps: tuple[ViewStep, ...] = option.steps) -> list[Value]:
+        def updated(old: Atom = old, steps: tuple[ViewStep, ...] = option.steps) -> list[Staged]:
             return [_write(wrap(old), steps, wrap(atom))]
 
         chosen = equal(wrap(array.tag), number) if isinstance(array, Choice) else True
@@ -236,7 +238,7 @@ def assign(array: Array, values: Value) -> None:
         option.cell.overwrite(conform(new, option.cell.type))
 
 
-def _write(base: Value, steps: tuple[ViewStep, ...], values: Value) -> Value:
+def _write(base: Staged, steps: tuple[ViewStep, ...], values: Staged) -> Staged:
     if not steps:
         return broadcast(values, base.shape)
     step, rest = steps[0], steps[1:]
@@ -245,7 +247,7 @@ def _write(base: Value, steps: tuple[ViewStep, ...], values: Value) -> Value:
     return put_back(step, base, _write(step.primitive(base, *step.operands), rest, values))
 
 
-def put_back(step: ViewStep, base: Value, part: Value) -> Value:
+def put_back(step: ViewStep, base: Staged, part: Staged) -> Staged:
     """`base`, with `part` in place of what the step takes from it."""
     match step.primitive:
         case Read(strides):

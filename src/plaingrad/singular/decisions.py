@@ -9,7 +9,6 @@ from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read
 from plaingrad.singular.watchpoints import Analysis
 from plaingrad.staging.loci import Kind
-from plaingrad.transforms.activity import all_nodes
 
 
 def flat_decisions(analysis: Analysis) -> Iterator[Location]:
@@ -20,7 +19,7 @@ def flat_decisions(analysis: Analysis) -> Iterator[Location]:
             varied = activity.downstream([source])
             tests = [
                 node
-                for node in all_nodes(region)
+                for node in region.all_nodes()
                 if not varied.isdisjoint(node.inputs) and not node.location.is_derived and node in analysis.needed
                 if _decides(node)
             ]

@@ -21,7 +21,7 @@ from plaingrad.primitives.shapes import zeros
 from plaingrad.singular.watchpoints import OUTCOMES, Doubt, Watchpoint
 from plaingrad.staging.loci import Kind
 from plaingrad.staging.staged import Value, atom_of, wrap
-from plaingrad.transforms.activity import Activity, all_nodes
+from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.counting import Counting
 
 _DEPTH = 4  # The elementwise steps through which a locus is seen to be harmless.
@@ -61,7 +61,7 @@ class _Instrumentation(Counting):
         self.varied, self.order = activity.varied, order
         self.users: dict[Atom, list[Node | None]] = defaultdict(list)  # None is a user that is not a plain node.
         self.homes: dict[Node, Region] = {}
-        for body in (region, *(f.body for f in region.functions), *(r for n in all_nodes(region) for r in n.regions)):
+        for body in (*region.with_callees, *(r for n in region.all_nodes() for r in n.regions)):
             self.homes.update(dict.fromkeys(body.nodes, body))
             for node in body.nodes:
                 for atom in dict.fromkeys(node.inputs):

@@ -97,7 +97,7 @@ class Limit(ProblemPath):
 
         def add_to(wanted: Sequence[int], totals: Sequence[Value]) -> Sequence[Value]:
             derived = problem.derived(_pullback(problem, wanted), inputs, count=len(wanted), adds=True)
-            return Limit.of(derived)(status, *totals, *inputs)[1:]  # type: ignore[no-any-return]
+            return list(Limit.of(derived)(status, *totals, *inputs))[1:]
 
         def in_place(n: int) -> Callable[[Value], Value]:
             """The function may read little of a large array, and then the fast path must not touch all of it."""

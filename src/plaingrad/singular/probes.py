@@ -33,8 +33,8 @@ from plaingrad.singular.instrumentation import Tally
 from plaingrad.singular.problem import Problem, ProblemPath, for_each_item
 from plaingrad.singular.watchpoints import Doubt
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.staged import Value, atom_of, wrap
-from plaingrad.transforms.activity import Activity, all_nodes
+from plaingrad.staging.staged import Value, atom_of, lift, wrap
+from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.counting import Counting
 
 Table = NDArray[Any]  # Its first axis is that of the items.
@@ -65,7 +65,7 @@ class Probes:
         self.problem = problem
         self.census = self.values = LazyExecutable(lambda: self._graph(derives=False))
         self.derivative = LazyExecutable(lambda: self._graph(derives=True))
-        primitives = (node.primitive for node in all_nodes(problem.region))
+        primitives = (node.primitive for node in problem.region.all_nodes())
         if any(isinstance(each, ProblemPath) and each.is_covered for each in primitives):
             self.values = LazyExecutable(lambda: self._graph(derives=False, takes_all_limits=True))
 
@@ -84,7 +84,7 @@ class Probes:
 
         types = [*_SETTINGS, *(probe.widened(param.type) for param in region.params)]
         whole = function_of(probed, types)
-        counted = {node for node in all_nodes(whole) if isinstance(node.primitive, Tally)}
+        counted = {node for node in whole.all_nodes() if isinstance(node.primitive, Tally)}
         census = _Census(counted, [len(problem.watchpoints) + 1]).extended(whole, Builder())
         graph = prune(Region(census.params, census.nodes, (*census.results[:-2], census.results[-1])))
         return graph if problem.axes is None else self._for_items(graph)
@@ -115,7 +115,7 @@ def wide(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def _to_bias(region: Region, moved: Sequence[Var]) -> set[Node]:
     """The nodes that round a value which moves. None may part a maximum from the element that is compared with it."""
-    nodes = list(all_nodes(region))
+    nodes = list(region.all_nodes())
     tests = [node.inputs for node in nodes if node.primitive == equal and node.location.is_derived]
     activity = Activity(region, moved, [x for pair in tests if all(isinstance(x, Var) for x in pair) for x in pair])
     return {
@@ -175,7 +175,7 @@ class _Probe(Cloner):
         outer, self._is_inner = self._is_inner, True
         values = apply(limit.problem.region, inputs[1 + limit.count :], self)[limit.count : -1]
         self._is_inner = outer
-        is_inside = functools.reduce(bitwise_and, (everywhere(equal(wrap(x), wrap(x))) for x in values), True)
+        is_inside = functools.reduce(bitwise_and, (everywhere(equal(wrap(x), wrap(x))) for x in values), lift(True))
         return [inputs[0], *(atom_of(where(is_inside, wrap(x), np.nan)) for x in inputs[1 : 1 + limit.count])]
 
     def _retyped(self, primitive: Builtin) -> Builtin:

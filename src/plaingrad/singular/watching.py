@@ -16,7 +16,6 @@ from plaingrad.singular.problem import Problem
 from plaingrad.singular.watchpoints import Analysis, Doubt, Watchpoint, choose_watchpoints
 from plaingrad.staging.staged import wrap
 from plaingrad.transforms import reverse, rules
-from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.reverse.effects import Logging, uses_effects
 from plaingrad.transforms.reverse.prepare import map_as_loop
 
@@ -35,11 +34,11 @@ class Watched:
     def __init__(self, region: Region, count: int, order: int = 1, *, remembers: bool = False) -> None:
         analysis, active = _prepared(region, count)
         order = max(order, 1 + any(node.location.is_derived for node in active))
-        is_nested = any(node.location.is_derived for node in all_nodes(analysis.region))
+        is_nested = any(node.location.is_derived for node in analysis.region.all_nodes())
         self.flat_decisions = [] if is_nested else list(flat_decisions(analysis))
         self.watchpoints = choose_watchpoints(analysis, order, remembers=remembers)
         if any(isinstance(node.primitive, CoveredLimit) for node in active):
-            tallies = [node for node in all_nodes(analysis.region) if isinstance(node.primitive, Tally)]
+            tallies = [node for node in analysis.region.all_nodes() if isinstance(node.primitive, Tally)]
             self.watchpoints += [Watchpoint(node, None, Doubt[node.primitive.doubt]) for node in tallies]
         self.region, self.count = analysis.region, count
         if self.watchpoints:
@@ -112,7 +111,7 @@ def _prepared(region: Region, count: int) -> tuple[Analysis, list[Node]]:
     """The function with all its loci in sight, and its active nodes."""
     while True:
         analysis = Analysis(region := simplify(region), count)
-        active = [node for node in all_nodes(region) if analysis.activity.reaches(node)]
+        active = [node for node in region.all_nodes() if analysis.activity.reaches(node)]
         if not (replaced := {node for node in active if _is_composite(node) or _is_covered(node, region)}):
             return analysis, active
         region = _Replacing(replaced).region(region)

@@ -30,7 +30,7 @@ from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.singular.quantities import Quantity
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.staged import Value
-from plaingrad.transforms.activity import Activity, all_nodes
+from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.slicing import DependenceGraph
 
 _SOFTENING = 1e-16  # Under a root, a larger constant leaves second derivatives half of their digits.
@@ -63,7 +63,7 @@ class Analysis:
 
     @cached_property
     def dependence(self) -> DependenceGraph:
-        return DependenceGraph(all_nodes(self.region), _deciding_inputs)
+        return DependenceGraph(self.region.all_nodes(), _deciding_inputs)
 
     @cached_property
     def needed(self) -> set[Hashable]:
@@ -313,7 +313,7 @@ def _deciding_inputs(node: Node) -> Sequence[Atom]:
 def _selects_from(comparison: Node, others: Sequence[_Candidate], region: Region, activity: Activity) -> bool:
     """Whether the comparison may choose a value that was computed through one of the other loci."""
     later = activity.downstream(result for other in others for result in other.node.results)
-    for node in all_nodes(region):
+    for node in region.all_nodes():
         if comparison.results[0] in node.inputs:
             if not isinstance(node.primitive, Where | If):
                 return True

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 
 class Kind(enum.Enum):
@@ -35,7 +35,7 @@ class Locus:
     kind: Kind
     level: complex | None = 0
     operand: int = 0
-    test: Callable[..., Value] | None = None
+    test: Callable[..., Staged] | None = None
     rough: tuple[int, ...] | None = None
 
 

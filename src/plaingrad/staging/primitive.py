@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from plaingrad.ir import (
 )
 from plaingrad.staging import hooks
 from plaingrad.staging.loci import Locus
-from plaingrad.staging.staged import Array, Value, atom_of, size_of, staged_size, wrap
+from plaingrad.staging.staged import Array, Input, Staged, atom_of, size_of, staged_size, wrap
 from plaingrad.staging.traits import Traits
 
 RULES = ("infer", "infer_value", "compute", "expand", "jvp", "transpose", "vjp", "vmap", "taylor")
@@ -107,7 +107,7 @@ class Primitive(_Attributes, Traits):
     effect: ClassVar[Effect] = Effect.PURE
     loci: ClassVar[tuple[Locus, ...]] = ()  # Where it is not smooth.
 
-    overrides: tuple[tuple[str, Callable[..., Any]], ...] = field(default=(), kw_only=True, repr=False)
+    overrides: tuple[tuple[str, Callable[..., Any] | None], ...] = field(default=(), kw_only=True, repr=False)
 
     @property
     def callee(self) -> Function | None:
@@ -117,7 +117,7 @@ class Primitive(_Attributes, Traits):
     def has_one_result(self) -> bool:
         return len(self.outputs) == 1 and not self.outputs[0].startswith("*")
 
-    def with_rules(self, **rules: Callable[..., Any]) -> Self:
+    def with_rules(self, **rules: Callable[..., Any] | None) -> Self:
         """A copy in which these functions, which take no `self`, replace the class's rules."""
         if unknown := rules.keys() - RULES:
             raise TypeError(f"{min(unknown)!r} is not a rule; the rules are {', '.join(RULES)}")
@@ -149,7 +149,7 @@ class Primitive(_Attributes, Traits):
     def from_tuple(self, entries: tuple[Any, ...] | list[Any]) -> Any:
         return entries[0] if self.has_one_result else tuple(entries)
 
-    def __call__(self, *args: Value) -> Value:
+    def __call__(self, *args: Input) -> Any:
         if cursor.builder is None:
             return (self.own_rule("compute") or self.own_rule("expand") or self._lacks_kernel)(*args)
         ordered = all(arg.ordered for arg in args if isinstance(arg, Array))
@@ -223,7 +223,7 @@ class Primitive(_Attributes, Traits):
             return None
         return None if returned is None else tuple(map(Const, self.check_results(returned, types)))
 
-    def _lacks_kernel(self, *args: Value) -> Value:
+    def _lacks_kernel(self, *args: Input) -> NoReturn:
         raise TypeError(f"the primitive {self.name!r} needs a compute rule or an expand rule")
 
     def __str__(self) -> str:
@@ -242,6 +242,10 @@ class Builtin(Primitive):
     A `vmap` rule may return NotImplemented for axes that it cannot handle, and the node then runs item by item.
     """
 
+    if TYPE_CHECKING:  # Several results come as a tuple, which unpacks as a staged array does.
+
+        def __call__(self, *args: Input) -> Staged: ...
+
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
         infer = getattr(self, "infer", None)
         return self.as_tuple(infer(*inputs)) if infer else self._types_of_expansion(inputs)
@@ -253,7 +257,7 @@ class Builtin(Primitive):
 
     def has_derivative(self, position: int) -> bool:
         """Whether the results may have a derivative in this input."""
-        return True
+        return self.differentiable_inputs is None or position in self.differentiable_inputs
 
 
 class outside_staging:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -24,6 +24,15 @@ Value: TypeAlias = Any
 Operand: TypeAlias = "Staged | int | float | complex | np.generic | np.ndarray[Any, Any]"
 # A size or a position: an int, or a staged integer if it is only known at run time.
 Int: TypeAlias = "int | Staged"
+# A Python number or a staged value, without and with complex numbers.
+Real: TypeAlias = "Int | float"
+Numeric: TypeAlias = "Real | complex"
+# What a user may pass for an array.
+ArrayLike: TypeAlias = "Operand | Sequence[ArrayLike]"
+Input: TypeAlias = "Operand | Atom"  # What a primitive can be applied to.
+Index: TypeAlias = "Int | Atom"  # A size or a position, in any of its forms.
+Tangent: TypeAlias = "Staged | None"  # Or a cotangent. None is zero.
+Tangents: TypeAlias = "Sequence[Tangent]"
 
 PYTHON_DTYPES: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
 
@@ -60,7 +69,10 @@ class Staged:
     astype: Callable[..., Staged]
     conjugate: Callable[[], Staged]
     copy: Callable[..., Staged]
+    cumprod: Callable[..., Staged]
+    cumsum: Callable[..., Staged]
     max: Callable[..., Staged]
+    mean: Callable[..., Staged]
     min: Callable[..., Staged]
     ravel: Callable[..., Staged]
     reshape: Callable[..., Staged]
@@ -119,7 +131,11 @@ class Staged:
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return hooks.dispatch(function, *args, **kwargs)
 
-    if not TYPE_CHECKING:  # A type checker would take any name at all for an attribute.
+    if TYPE_CHECKING:
+
+        def __iter__(self) -> Iterator[Staged]: ...  # Python falls back on `__getitem__`.
+
+    else:  # A type checker would take any name at all for an attribute.
 
         def __getattr__(self, name: str) -> Any:
             if name in hooks.properties:

@@ -44,6 +44,7 @@ class Traits:
     adds_in_place: ClassVar[bool] = False  # Its update adds to what is there, so that two of them commute.
     index_kind: ClassVar[Indexing | None] = None
     cost_class: ClassVar[Cost | None] = None  # With none, reverse mode never computes it again to spare the tape.
+    differentiable_inputs: ClassVar[tuple[int, ...] | None] = None  # The others give no derivative. None is all.
     is_flat_on_reals: ClassVar[bool] = False  # Only a complex input gives it a derivative.
     opaque_flow: ClassVar[bool] = False  # It may keep what it is given, and hand that to a later node of its kind.
 

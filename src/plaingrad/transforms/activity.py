@@ -7,7 +7,7 @@ function has one activity for all its calls.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TypeVar
 
 from plaingrad.ir import OBJECT, Atom, Node, Region, Var, is_inexact
@@ -50,11 +50,6 @@ def reachable(starts: Iterable[V], edges: Mapping[V, Iterable[V]]) -> set[V]:
                 found.add(vertex)
                 pending.append(vertex)
     return found
-
-
-def all_nodes(region: Region) -> Iterator[Node]:
-    """The nodes of the region and of the functions that it calls, at any depth."""
-    return region.walk_with_callees()
 
 
 class _Flows:

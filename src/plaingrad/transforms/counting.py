@@ -12,7 +12,7 @@ from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Function, Node,
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import COUNTER, Call, CustomRule, If, Loop, Map, While
 from plaingrad.primitives.elementwise import add
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
 
 
@@ -32,7 +32,7 @@ class Counting(Cloner):
     def count(self, node: Node) -> Sequence[Atom]:
         raise NotImplementedError
 
-    def increase(self, increment: Value) -> None:
+    def increase(self, increment: Staged) -> None:
         self.total = atom_of(increment) if self.total is None else add.emit(self.total, atom_of(increment))[0]
 
     def go_on(self, go: Atom, total: Atom) -> Atom:
@@ -70,7 +70,7 @@ class Counting(Cloner):
         return self.restate(loop, results), iterations
 
     def _holds_counted(self, node: Node) -> bool:
-        return any(inner in self.counted for body in node.bodies for inner in body.walk_with_callees())
+        return any(inner in self.counted for body in node.bodies for inner in body.all_nodes())
 
     def _control(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
         match primitive := node.primitive:

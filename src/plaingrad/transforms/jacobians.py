@@ -17,7 +17,7 @@ from plaingrad.primitives.elementwise import Cast, add, equal, multiply, subtrac
 from plaingrad.primitives.indexing import read_item, read_span
 from plaingrad.primitives.shapes import Iota, element_count, move_axis, reshape, to_axis, zeros
 from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
-from plaingrad.staging.staged import Value, atom_of, size_of, wrap
+from plaingrad.staging.staged import Input, Int, Staged, atom_of, size_of, wrap
 from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.batching import batch
 from plaingrad.transforms.batching.strategies import has_visible_effects
@@ -31,7 +31,7 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
     """Emit the region's results, and by forward mode the blocks for the first `count` of them."""
     useful = [n < count for n in range(len(region.results))]
 
-    def push(*tangents: Value) -> list[Value]:
+    def push(*tangents: Staged) -> list[Input]:
         results, derivatives = forward.jvp(region, primals, list(map(atom_of, tangents)), useful)
         return [
             *(derivative or _no_derivative(result.type) for derivative, result in zip(derivatives[:count], results)),
@@ -55,7 +55,7 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
     return results, [basis.split(move_axis(stack, 0, stack.ndim - 1), stack.ndim - 1) for stack in stacks]
 
 
-def _no_derivative(result: ArrayType) -> Value:
+def _no_derivative(result: ArrayType) -> Staged:
     return zeros(result.shape, result.dtype if is_inexact(result.dtype) else np.dtype(float))
 
 
@@ -65,7 +65,7 @@ def by_rows(region: Region, primals: Sequence[Atom], count: int) -> tuple[list[A
     results, pullback = reverse.vjp(region, primals, [True] * len(primals), useful)
     types = [atom.type for atom in primals]
 
-    def pull(*cotangents: Value) -> list[Atom]:
+    def pull(*cotangents: Staged) -> list[Atom]:
         seeds = [atom_of(cotangents[n]) if use else None for n, use in enumerate(useful)]
         return [conform(c or zeros(t.shape, t.dtype), t) for c, t in zip(pullback(seeds), types)]
 
@@ -85,14 +85,14 @@ class _Basis:
     def __init__(self, types: Sequence[ArrayType]) -> None:
         self.types = types
         self.counts = [element_count(type.shape) for type in types]
-        self.starts = [*itertools.accumulate(self.counts, add, initial=0)]
+        self.starts = [*itertools.accumulate([0, *self.counts], add)]
         self.size: Size = size_of(self.starts.pop())
         self.is_narrow = isinstance(self.size, int) and self.size <= WIDTH
 
-    def _apply(self, linear: Region, first: Value, width: Size) -> tuple[list[Atom], list[int | None]]:
+    def _apply(self, linear: Region, first: Int, width: Size) -> tuple[list[Atom], list[int | None]]:
         """Emit `linear` for `width` vectors, from number `first`. Those past the last are zero."""
 
-        def on_unit(number: Value) -> list[Atom]:
+        def on_unit(number: Int) -> list[Atom]:
             units = []
             for type, start, count in zip(self.types, self.starts, self.counts):
                 numbers = reshape(Iota()(count), type.shape)
@@ -107,17 +107,17 @@ class _Basis:
         """The results of `linear` with their batch axes. The batch is never empty, so that any item can be read."""
         return list(zip(*self._apply(linear, 0, size_of(maximum(wrap(size_atom(self.size)), 1)))))
 
-    def stack(self, result: Atom, axis: int | None) -> Value:
+    def stack(self, result: Atom, axis: int | None) -> Staged:
         """One of those, for every vector, along a first axis."""
         return to_axis(result if axis is None else read_span(result, 0, self.size, axis), axis, 0, self.size)
 
-    def in_batches(self, linear: Region, types: Sequence[ArrayType]) -> list[Value]:
+    def in_batches(self, linear: Region, types: Sequence[ArrayType]) -> list[Staged]:
         """The results of `linear`, which have these types, for every vector, stacked along a first axis."""
         total = wrap(size_atom(self.size))
         batches = floor_divide(add(total, WIDTH - 1), WIDTH)
         width = WIDTH if isinstance(self.size, int) else size_of(minimum(total, WIDTH))
 
-        def run(first: Value) -> list[Value]:
+        def run(first: Staged) -> list[Staged]:
             stacks = [to_axis(atom, axis, 0, width) for atom, axis in zip(*self._apply(linear, first, width))]
             return [reshape(stack, (width, *type.shape)) for stack, type in zip(stacks, types)]
 
@@ -126,7 +126,7 @@ class _Basis:
         padded = element_count([batches, width])
         return [read_span(reshape(x, (padded, *type.shape)), 0, self.size) for x, type in zip(found, types)]
 
-    def split(self, stack: Value, axis: int) -> list[Atom]:
+    def split(self, stack: Staged, axis: int) -> list[Atom]:
         """A block for each type, whose axes take the place of `axis`, along which the vectors lie."""
         before, after = stack.shape[:axis], stack.shape[axis + 1 :]
         return [

@@ -7,7 +7,7 @@ was computed from, stopped being so. A NaN that `where` discards, or an inf that
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max, Sum
 from plaingrad.primitives.shapes import Barrier, Empty, broadcast, zeros
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.staging.staged import Value, atom_of, lift, wrap
+from plaingrad.staging.staged import Int, Staged, atom_of, lift, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.propagation import Propagation
 
@@ -47,7 +47,7 @@ def refuse_nonfinite(region: Region) -> list[Atom]:
     tracker = _Origins(_Floats())
     results = tracker.inline(region)
     origins = [_any_of(tracker.origins(atom, "result")) for atom in region.results if is_inexact(atom.type.dtype)]
-    origin = functools.reduce(np.maximum, [wrap(Const(0, INDEX)), *origins])
+    origin = _latest(origins)
     cond(origin > 0, lambda: Raise(_Culprits(tuple(tracker.places))).emit(atom_of(origin)), list)
     return results
 
@@ -68,7 +68,11 @@ class _Floats(Activity):
         return [var for var in variables if var in self]
 
 
-def _any_of(origins: Value) -> Value:
+def _latest(origins: Iterable[Staged]) -> Staged:
+    return functools.reduce(lambda a, b: np.maximum(a, b), origins, wrap(Const(0, INDEX)))
+
+
+def _any_of(origins: Staged) -> Staged:
     return np.maximum(Max(tuple(range(origins.ndim)))(origins), 0) if origins.ndim else origins
 
 
@@ -97,7 +101,7 @@ class _Origins(Propagation[Atom]):
                 return self._summed_apart(node, len(node.results) - summed)
         return super().node(node)
 
-    def origins(self, old: Atom, operation: str) -> Value:
+    def origins(self, old: Atom, operation: str) -> Staged:
         """The origins of an operand. One that comes from outside the region has its origin here."""
         if old in self.derivatives:
             return wrap(conform(self.derivatives[old], self[old].type))
@@ -121,9 +125,7 @@ class _Origins(Propagation[Atom]):
             inherited = np.maximum(read(operands[0], *window), operands[1])
             origins = self._arising(read.emit(results[0], *window)[0], inherited, "add")
             return results, [atom_of(Write(primitive.steps)(operands[0], origins, *window))]
-        inherited = functools.reduce(
-            np.maximum, operands if isinstance(primitive, Elementwise) else map(_any_of, operands), np.int64(0)
-        )
+        inherited = _latest(operands if isinstance(primitive, Elementwise) else map(_any_of, operands))
         return results, [
             atom_of(self._arising(x, inherited, primitive.name)) if x in self.activity else None for x in results
         ]
@@ -143,7 +145,7 @@ class _Origins(Propagation[Atom]):
         is_stack = primitive.is_stack_operation and old in self.derivatives
         return self.derivatives[old] if is_stack else atom_of(self.origins(old, "input"))
 
-    def _arising(self, value: Atom, inherited: Value, operation: str) -> Value:
+    def _arising(self, value: Atom, inherited: Int, operation: str) -> Staged:
         """The origins of a value, where those of its operands were `inherited`."""
         x = wrap(value)
         number = self.places.setdefault((cursor.location, operation), len(self.places) + 1)

@@ -23,7 +23,7 @@ from plaingrad.primitives.control import (
     passed_inputs,
 )
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.linear import transpose_rule
@@ -166,7 +166,7 @@ def _by_jvp_rule(
             return list(map(atom_of, returned))
         return [None if t is None else rules.fit(t, like) for t, like in zip(returned, types)]
 
-    def user_rule(given: list[Value]) -> list[Atom]:
+    def user_rule(given: list[Staged]) -> list[Atom]:
         returned = primitive.as_tuple(primitive.run_rule("jvp", tuple(primals), out, tuple(given)))
         return rules.all_checked(returned, types, f"the jvp rule of {primitive.name!r}")
 

@@ -16,7 +16,7 @@ from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Builtin, Primitive
-from plaingrad.staging.staged import Value, atom_of, lift, staged_size, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, lift, staged_size, wrap
 from plaingrad.transforms.activity import Activity
 
 
@@ -62,7 +62,7 @@ def closure_error(wrapper: str, location: Location) -> DifferentiationError:
 def expansion(primitive: Primitive, inputs: Sequence[Atom]) -> Region:
     """The primitive's `expand` rule, as a region with a parameter for each input."""
 
-    def expand(*params: Value) -> Sequence[Value]:
+    def expand(*params: Staged) -> Sequence[Staged]:
         # Sizes and constants stay what they are, since types may name them.
         operands = [wrap(a) if isinstance(a, Const) or a.type.dtype.kind == "i" else p for a, p in zip(inputs, params)]
         return primitive.as_tuple(primitive.run_rule("expand", *operands))
@@ -79,7 +79,7 @@ def described(like: ArrayType) -> ArrayType:
     return ArrayType(map(staged_size, like.shape), like.dtype)
 
 
-def fit(value: Value, to: ArrayType) -> Atom:
+def fit(value: Input, to: ArrayType) -> Atom:
     """A (co)tangent that one of our rules returned, summed or broadcast to the type that it must have."""
     staged = wrap(value) if isinstance(value, Atom) else lift(value)
     if staged.type == to:
@@ -90,7 +90,7 @@ def fit(value: Value, to: ArrayType) -> Atom:
     return atom_of(broadcast(convert(sum_to_shape(staged, kept), to.dtype), to.shape))
 
 
-def checked(value: Value, to: ArrayType, rule: str) -> Atom:
+def checked(value: Input, to: ArrayType, rule: str) -> Atom:
     """A value that a user's rule returned, which must have the shape of `to` unless it is a constant scalar."""
     staged = convert(value if isinstance(value, int | float | complex) else lift(value), to.dtype)
     if isinstance(staged.atom, Const) and not staged.ndim:
@@ -106,7 +106,7 @@ def checked(value: Value, to: ArrayType, rule: str) -> Atom:
     return conform(staged, to)
 
 
-def all_checked(values: Iterable[Value], types: Sequence[ArrayType], rule: str) -> list[Atom]:
+def all_checked(values: Iterable[Input | None], types: Sequence[ArrayType], rule: str) -> list[Atom]:
     """A user's (co)tangents, one for each type. None is zero, as is any for a type that has no derivative."""
     values = list(values)
     if len(values) != len(types):
@@ -118,11 +118,11 @@ def all_checked(values: Iterable[Value], types: Sequence[ArrayType], rule: str) 
 
 
 def trace_rule(
-    rule: Callable[[list[Value]], Sequence[Value]], types: Sequence[ArrayType], present: Sequence[bool]
+    rule: Callable[[list[Staged]], Sequence[Input]], types: Sequence[ArrayType], present: Sequence[bool]
 ) -> Region:
     """A user's rule, as a region of the (co)tangents that are `present`. The rule gets real zeros for the others."""
 
-    def with_zeros(*params: Value) -> Sequence[Value]:
+    def with_zeros(*params: Staged) -> Sequence[Input]:
         given = iter(params)
         return rule([next(given) if here else wrap(zeros_like(like)) for like, here in zip(types, present)])
 
@@ -131,7 +131,7 @@ def trace_rule(
 
 
 def run_rule(
-    rule: Callable[[list[Value]], Sequence[Value]], types: Sequence[ArrayType], derivatives: Sequence[Atom | None]
+    rule: Callable[[list[Staged]], Sequence[Input]], types: Sequence[ArrayType], derivatives: Sequence[Atom | None]
 ) -> list[Atom]:
     """Emit a user's rule on (co)tangents of these types, any of which may be None for zero."""
     region = trace_rule(rule, types, [atom is not None for atom in derivatives])

@@ -19,7 +19,7 @@ from plaingrad.primitives import cost_model, elementwise
 from plaingrad.primitives.elementwise import add, bitwise_and, less, multiply, subtract, where
 from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.shapes import empty
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.carrying import Carrying
 
 _FEWEST_SHIFTS = 3
@@ -38,7 +38,7 @@ class _Shift:
 
 
 def gather_stencils(graph: Region) -> Region:
-    regions = [*graph.with_callees, *(region for node in graph.walk_with_callees() for region in node.regions)]
+    regions = [*graph.with_callees, *(region for node in graph.all_nodes() for region in node.regions)]
     stencils = [shifts for region in regions for shifts in _stencils(region)]
     if not stencils:
         return graph
@@ -115,7 +115,7 @@ class _Gathering(Carrying):
         return [atom_of(Accumulate(steps)(total, functools.reduce(add, terms), *(last - reach).tolist(), *sizes))]
 
 
-def _padded(x: Value, margins: Sequence[int]) -> Value:
+def _padded(x: Staged, margins: Sequence[int]) -> Staged:
     write, shape = Write((1,) * x.ndim), [add(size, 2 * margin) for size, margin in zip(x.shape, margins)]
     padded = empty(shape, x.dtype)
     for axis, margin in enumerate(margins):

@@ -19,7 +19,7 @@ from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty
 from plaingrad.primitives.views import is_contiguous
 from plaingrad.staging.places import Cell, Clobbered, Place, Shared
-from plaingrad.staging.staged import Array, Scalar, atom_of
+from plaingrad.staging.staged import Array, Scalar, Staged, atom_of
 
 A_VIEW = "a view of an array from outside"
 
@@ -79,7 +79,7 @@ def _cells_in(value: Value) -> Iterator[Cell]:
 
 def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
     (_, last), *others = arrays.items()
-    chosen = last
+    chosen: Staged = last
     for number, array in others:
         (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
     cell = Cell(chosen.atom, **common_flags(arrays.values()))

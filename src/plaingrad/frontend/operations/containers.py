@@ -186,7 +186,7 @@ def has_few_letters(text: str) -> bool:
 def letter(text: str, index: Scalar) -> Value:
     letters = sorted(set(text))
     tag = read_item(lift(np.array(list(map(letters.index, text)), INDEX)), _position(index, len(text)))
-    return narrowed(Variant(tag, dict(enumerate(letters))))
+    return narrowed(Variant(cast(Scalar, tag), dict(enumerate(letters))))
 
 
 def _slice(box: MutableObject, part: slice) -> MutableObject:
@@ -313,8 +313,8 @@ def _repeated(sequence: Value, times: Any) -> Value:
     long = isinstance(times, Scalar) or len(items) * times > 4 * MOST_OPTIONS
     if isinstance(sequence, MutableObject) and len(items) == 1 and mixed_numbers.type_of(items[0]) and long:
         one = dynamic_lists.rows_of(items, sequence)
-        column = broadcast(one.columns[0], [interop.library(max, interop.library(int, times), 0)])
-        return new_box(list, Rows(one.layout, (column,)))
+        column = broadcast(one.columns[0], [cast(Int, interop.library(max, interop.library(int, times), 0))])
+        return new_box(list, Rows(one.layout, (cast(Array, column),)))
     if isinstance(sequence, MutableObject) and long and items and _are_numbers(items):
         return prelude.run(prelude.methods.repeated, sequence, times)
     repeated = interop.run(operator.mul, tuple(range(len(items))), interop.constant(times))

@@ -72,7 +72,7 @@ class Iterator(Lazy):
 
     def rest(self) -> Items | None:
         """The items that are left. Taking them uses the iterator up."""
-        items, start = self.items, resolve(self.position.value)
+        items, start = self.items, cast(Int, resolve(self.position.value))
         if items is None:
             return None
         self.position.store(_BUSY)
@@ -109,7 +109,7 @@ def make_range(*args: Value) -> Value:
         return interop.run(range, *map(interop.export, bounds))
     given = map(interop.export, bounds)  # `range` is tried on examples, for its errors.
     interop.run(range, *[np.ones((2,) * x.ndim, x.dtype)[()] if isinstance(x, Staged) else x for x in given])
-    ints = [python_int(convert(bound, INDEX)) for bound in bounds]
+    ints = [python_int(convert(cast(Int, bound), INDEX)) for bound in bounds]
     start, stop, step = (0, *ints, 1) if len(ints) == 1 else (*ints, 1)[:3]
     nonzero = interop.run(lambda: check(step, not_equal(step, 0), ValueError, "range() arg 3 must not be zero"))
     return Range(start, stop, cast(Int, nonzero))

@@ -77,7 +77,7 @@ class Rows:
             (inner, _), count = next(self.layout.children()), self.columns[0].type.shape[1]
             if inner.is_mutable or not isinstance(count, int):
                 return None
-            return [Rows(inner, tuple(read_item(column, i, 1) for column in self.columns)) for i in range(count)]
+            return [Rows(inner, tuple(cast(Array, read_item(c, i, 1)) for c in self.columns)) for i in range(count)]
         fields = [Rows(layout, self.columns[part]) for layout, part in self.layout.children()]
         return fields if all(field.columns for field in fields) else None
 
@@ -118,7 +118,8 @@ class Rows:
             session().hints.learn(_ways_out(box, self.columns[0]), str(error))
             raise
 
-    def _with(self, columns: list[Array], box: MutableObject, item: Value = None, has_items: bool = False) -> Rows:
+    def _with(self, made: Sequence[Staged], box: MutableObject, item: Value = None, has_items: bool = False) -> Rows:
+        columns = cast("list[Array]", made)
         if self.layout.is_mutable:
             causes = remedies(box, self.columns[0])
             for new, old in zip(columns, self.columns):
@@ -158,7 +159,7 @@ def _as_type(leaf: Staged, type: mixed_numbers.NumberType) -> Value:
 def _or_none(is_there: Scalar, item: Value) -> Variant:
     if not isinstance(item, Variant):
         return Variant(is_there, {0: None, 1: item})
-    return Variant(where(is_there, item.tag, 0), {0: None, **item.options}, widened=item.widened)
+    return Variant(cast(Scalar, where(is_there, item.tag, 0)), {0: None, **item.options}, widened=item.widened)
 
 
 def in_dtype(leaves: Sequence[Staged], dtype: np.dtype[Any]) -> Staged:
@@ -317,7 +318,7 @@ def columns_of(items: Contents, layout: Layout, causes: Causes = frozenset()) ->
     if isinstance(items, Rows):
         return cast("list[Array]", converted(items.columns, items.layout, layout))
     if not items:
-        return [empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype) for leaf in layout.leaves]
+        return [cast(Array, empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype)) for leaf in layout.leaves]
     if layout.tree.leaf and is_static(tuple(items)):
         return [wrap_array(atom_of(np.array(items, layout.leaves[0].dtype)))]
     return [_stack(values, causes) for values in zip(*(leaves_of(item, layout, causes) for item in items))]

@@ -156,7 +156,7 @@ def greatest(tag: Operand) -> float:
 
 def promoted(tag: Operand, other: Operand) -> Scalar:
     """The greater of two tags."""
-    result: Scalar = maximum(tag, other)
+    result = cast(Scalar, maximum(tag, other))
     session().flow.greatest_tags.setdefault(result.atom, max(greatest(tag), greatest(other)))
     return result
 

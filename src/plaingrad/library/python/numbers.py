@@ -59,7 +59,7 @@ def _compare_with_int(function: Callable[..., Any], x: Value, y: Value) -> Value
         return function(x, 0) if _is_large(x) else None
     y = convert(y, FLOAT)
     if not isinstance(x, Staged):
-        near = float(max(min(x, int(sys.float_info.max)), -int(sys.float_info.max)))
+        near: Value = float(max(min(x, int(sys.float_info.max)), -int(sys.float_info.max)))
         return function(near, y) if near == x else where(y == near, function(x, near), function(near, y))
     if isinstance(y.atom, Const) and not _EXACT <= abs(y.static()) < np.inf:
         return None

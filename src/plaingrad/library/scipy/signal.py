@@ -160,7 +160,7 @@ def _by_transforms(x: Value, kernel: Value, mode: str) -> Value:
     points, axes = list(map(_quick_length, lengths)), range(1, 2 * x.ndim, 2)
     spectra = [forward(reshape(a, interleaved(*parts)), points, axes) for a, parts in zip((x, kernel), own)]
     left, right = (broadcast(each, interleaved(copies, spectra[0].shape[1::2])) for each in spectra)
-    whole = reshape(backward(left * right, points, axes), list(map(sizes.times, copies, points)))
+    whole: Value = reshape(backward(left * right, points, axes), list(map(sizes.times, copies, points)))
     kept = [_extent(n, k, mode) for n, k in zip(x.shape, kernel.shape)]
     starts = [sizes.quotient(sizes.minus(*pair), 2) for pair in zip(full, kept)]
     return fresh(views.window(whole, [1] * x.ndim, starts, kept))

@@ -73,7 +73,7 @@ def pdist(X: Value, metric: str = "euclidean") -> Value:
 @implements(distance.squareform)
 def squareform(X: Value, force: str = "no", checks: bool = True) -> Value:
     only("force", force, "no")
-    x = np.atleast_1d(strong(X))
+    x: Value = np.atleast_1d(strong(X))
     if x.ndim == 2:
         side = agreed_size(*x.shape, ValueError, "The matrix argument must be square.")
         x = reshape(x, (side, side))

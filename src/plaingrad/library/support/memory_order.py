@@ -15,7 +15,7 @@ from plaingrad.staging.errors import WholeFunctionFallback
 from plaingrad.staging.staged import Array, Value, ViewStep, size_of
 
 
-def _with_strides(shape: Sequence[Any], strides: Sequence[int]) -> Any:
+def _with_strides(shape: Sequence[Any], strides: Sequence[Any]) -> Any:
     return as_strided(np.zeros(1, np.int8), shape, strides, writeable=False)
 
 

@@ -30,10 +30,10 @@ from plaingrad.primitives.reductions import Max, Product, Sum, everywhere
 from plaingrad.primitives.shapes import Iota, StopGradient, broadcast, zeros
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged, Tangent, Tangents
 
 
-def _signed_pivots(a: Value) -> Value:
+def _signed_pivots(a: Staged) -> Staged:
     """Numbers whose product is the determinant."""
     factors, pivots = factored(a)
     return where(pivots == Iota()(a.shape[-1]), diagonal(factors), -diagonal(factors))
@@ -53,12 +53,12 @@ class SignedLogDet(MatrixFunction):
     def compute(self, a: Any) -> Any:
         return np.linalg.slogdet(a)
 
-    def expand(self, a: Value) -> tuple[Value, Value]:
+    def expand(self, a: Staged) -> tuple[Staged, Staged]:
         pivots, last = _signed_pivots(a), (a.ndim - 2,)
         # Adding 0 makes the sign of a singular matrix +0.
         return Product(last)(np.sign(pivots)) + 0, Sum(last)(np.log(abs(pivots)))
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         change = element_sum(scale(tangents[0], transposed(inverse(primals[0]))))
         turn = scale(change.imag, 1j * out[0]) if change.dtype.kind == "c" else None
         return turn, real_part(change)
@@ -74,7 +74,7 @@ class Det(MatrixFunction):
     def compute(self, a: Any) -> Any:
         return np.linalg.det(a)
 
-    def expand(self, a: Value) -> Value:
+    def expand(self, a: Staged) -> Staged:
         pivots = _signed_pivots(a)
         product = Product((a.ndim - 2,))(pivots)
         if a.type.shape[-1] in (0, 1, 2):
@@ -84,7 +84,7 @@ class Det(MatrixFunction):
         safe = everywhere((abs(pivots) <= bound) & (abs(pivots) * bound >= 1))
         return cond(safe, lambda: [product], lambda: [_through_logarithm(a)])[0]
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         (a,) = primals
         cofactors = _cofactors_by_minors(a) if a.type.shape[-1] in (1, 2, 3) else transposed(_adjugate(a))
         return element_sum(scale(tangents[0], cofactors))
@@ -93,12 +93,12 @@ class Det(MatrixFunction):
 slogdet, det = SignedLogDet(), Det()
 
 
-def _through_logarithm(a: Value) -> Value:
+def _through_logarithm(a: Staged) -> Staged:
     sign, logarithm = slogdet(a)
     return sign * np.exp(logarithm)
 
 
-def _cofactors_by_minors(a: Value) -> Value:
+def _cofactors_by_minors(a: Staged) -> Staged:
     n = a.shape[-1]
     cofactors = broadcast(a.dtype.type(1), a.shape)
     for i, j in itertools.product(range(n), repeat=2):
@@ -110,11 +110,11 @@ def _cofactors_by_minors(a: Value) -> Value:
     return cofactors
 
 
-def _regular_adjugate(a: Value) -> Value:
+def _regular_adjugate(a: Staged) -> Staged:
     return as_factor(_through_logarithm(a)) * inverse(a)
 
 
-def _adjugate(a: Value) -> Value:
+def _adjugate(a: Staged) -> Staged:
     """The adjugate, in a form whose derivatives are right whatever the rank of `a`."""
     factors, pivots = factored(a)
     left = unit_lower(factors)
@@ -122,7 +122,7 @@ def _adjugate(a: Value) -> Value:
     mass = column_sums(abs(transposed(left) * upper(factors)))
     lost = abs(diagonal(factors)) <= mass * (8 * np.finfo(a.dtype).eps)
 
-    def singular() -> list[Value]:
+    def singular() -> list[Staged]:
         column_size = Max((a.ndim - 2,))(abs(StopGradient()(a)))
         lift = where(lost, where(mass > 0, mass, where(column_size > 0, column_size, 1)), 0)
         rank = Max(tuple(range(lost.ndim)))(Sum((lost.ndim - 1,))(Cast(pivots.dtype)(lost))[..., None])
@@ -131,7 +131,7 @@ def _adjugate(a: Value) -> Value:
     return cond(everywhere(~lost), lambda: [_regular_adjugate(a)], singular)[0]
 
 
-def _interpolated_adjugate(a: Value, nudge: Value, rank: Value) -> Value:
+def _interpolated_adjugate(a: Staged, nudge: Staged, rank: Staged) -> Staged:
     """The adjugate of `a` from those of a + t nudge, which is regular for each t in [-1, 1] but 0.
 
     For every `a`, that adjugate is a polynomial in t whose degree is at most the `rank` of `nudge`. So its values
@@ -140,7 +140,7 @@ def _interpolated_adjugate(a: Value, nudge: Value, rank: Value) -> Value:
     count = rank // 2 * 2 + 2
     real = Cast(real_dtype(a.dtype))
 
-    def add_point(j: Value, partial: Value) -> list[Value]:
+    def add_point(j: Staged, partial: Staged) -> list[Staged]:
         angle = (j + 0.5) * math.pi / count
         weight = where((j + count // 2) % 2 == 0, -1, 1) * np.tan(angle) / count
         return [partial + real(weight) * _regular_adjugate(a + real(np.cos(angle)) * nudge)]

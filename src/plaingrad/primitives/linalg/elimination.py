@@ -15,9 +15,9 @@ from plaingrad.primitives.linalg.matrices import as_column, identity_like, lower
 from plaingrad.primitives.linalg.triangular import solve_lower, solve_unit_lower, solve_unit_upper, solve_upper
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed
-from plaingrad.primitives.shapes import StopGradient, empty
+from plaingrad.primitives.shapes import StopGradient, empty, or_zeros
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Int, Staged, Tangent, Tangents
 
 
 @register
@@ -53,7 +53,7 @@ class Lu(Algorithm):
                     a[i, j] -= factor * a[k, j]
         return [a, pivots]
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, None]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         factors, pivots = out
         # L⁻¹ P dA U⁻¹ is the sum of the strictly lower L⁻¹ dL and the upper dU U⁻¹.
         left = solve_unit_lower(factors, exchange(pivots, tangents[0]))
@@ -61,10 +61,10 @@ class Lu(Algorithm):
         return scale_matmul(unit_lower(factors), lower(both, -1)) + scale_matmul(upper(both), upper(factors)), None
 
 
-def pivot_row(space: Workspace, start: Value, stop: Value, candidate: Any) -> Value:
+def pivot_row(space: Workspace, start: Int, stop: Int, candidate: Any) -> Staged:
     """The first row from `start`, which is less than `stop`, whose `candidate(row)` is largest by LAPACK's measure."""
 
-    def size(x: Value) -> Value:
+    def size(x: Staged) -> Staged:
         return abs(x.real) + abs(x.imag) if x.dtype.kind == "c" else abs(x)
 
     row, largest = space.variable(start), space.variable(size(candidate(start)))
@@ -75,7 +75,7 @@ def pivot_row(space: Workspace, start: Value, stop: Value, candidate: Any) -> Va
     return row[()]
 
 
-def unit_lower(factors: Value) -> Value:
+def unit_lower(factors: Staged) -> Staged:
     return lower(factors, -1) + identity_like(factors)
 
 
@@ -97,7 +97,7 @@ class Exchange(Columnwise):
             x[i] = b[i][np.argsort(order) if self.backwards else order]
         return x
 
-    def suits_loops(self, work: Value) -> Value:
+    def suits_loops(self, work: Int) -> bool:
         return True
 
     def kernel(self, space: Workspace, *operands: Grid) -> list[Grid]:
@@ -108,27 +108,27 @@ class Exchange(Columnwise):
             space.swap_rows(x, k, pivots[k, 0])
         return [x]
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         return self(primals[0], tangents[1])
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [None, Exchange(not self.backwards)(operands[0], cotangent)]
 
 
-def exchange(pivots: Value, b: Value) -> Value:
+def exchange(pivots: Staged, b: Staged) -> Staged:
     return Exchange(backwards=False)(as_column(pivots), b)
 
 
-def exchange_back(pivots: Value, b: Value) -> Value:
+def exchange_back(pivots: Staged, b: Staged) -> Staged:
     return Exchange(backwards=True)(as_column(pivots), b)
 
 
-def substitute(factors: Value, pivots: Value, b: Value) -> Value:
+def substitute(factors: Staged, pivots: Staged, b: Staged) -> Staged:
     """The x for which P⁻¹ L U x = b."""
     return solve_upper(factors, solve_unit_lower(factors, exchange(pivots, b)))
 
 
-def substitute_transposed(factors: Value, pivots: Value, b: Value) -> Value:
+def substitute_transposed(factors: Staged, pivots: Staged, b: Staged) -> Staged:
     """The x for which (P⁻¹ L U)ᵀ x = b."""
     flipped = transposed(factors)
     return exchange_back(pivots, solve_unit_upper(flipped, solve_lower(flipped, b)))
@@ -145,10 +145,8 @@ class Solve(Columnwise):
 
     name = "solve"
     inputs = ("a", "factors", "pivots", "b")
+    differentiable_inputs = (0, 3)
     transposed: bool = False
-
-    def has_derivative(self, position: int) -> bool:
-        return self.inputs[position] in ("a", "b")
 
     def compute(self, a: Any, factors: Any, pivots: Any, b: Any) -> Any:
         x, getrs = np.empty(b.shape, b.dtype), routine("getrs", b)
@@ -156,32 +154,32 @@ class Solve(Columnwise):
             x[i], _ = getrs(factors[i], pivots[i].astype(np.int32), b[i], trans=self.transposed)
         return x
 
-    def expand(self, *operands: Value) -> Value:
+    def expand(self, *operands: Staged) -> Staged:
         return (substitute_transposed if self.transposed else substitute)(*operands[1:])
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         da, _, _, db = tangents
         if da is not None:
             db = total([db, scale_matmul(transposed(da) if self.transposed else da, -out)])
-        return self(*primals[:3], db)
+        return self(*primals[:3], or_zeros(db, out))
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [None, None, None, Solve(not self.transposed)(*operands[:3], cotangent)]
 
 
 lu = Lu()
 
 
-def factored(a: Value) -> tuple[Value, Value]:
+def factored(a: Staged) -> tuple[Staged, Staged]:
     """The `lu` of `a`, as a constant to every derivative."""
     factors, pivots = lu(StopGradient()(a))
     return factors, pivots
 
 
-def solve(a: Value, b: Value) -> Value:
+def solve(a: Staged, b: Staged) -> Staged:
     """a⁻¹ b, with infinities or NaN if `a` is singular."""
     return Solve()(a, *factored(a), b)
 
 
-def inverse(a: Value) -> Value:
+def inverse(a: Staged) -> Staged:
     return solve(a, identity_like(a))

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Const, size_atom
-from plaingrad.primitives.control import Map, cond, conform, trace
+from plaingrad.primitives.control import Body, Map, cond, conform, trace
 from plaingrad.primitives.elementwise import less_equal
 from plaingrad.primitives.linalg.workspace import Grid, Unrolled, Workspace
 from plaingrad.primitives.shapes import Axes, broadcast, element_count, move_axis, reshape
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Input, Int, Staged, atom_of, wrap
 from plaingrad.staging.traits import Cost
 
 # Limits on an algorithm's `work`.
@@ -28,7 +28,7 @@ class MatrixFunction(Builtin):
     cost_class = Cost.FACTORISATION
     inputs: ClassVar[tuple[str, ...]] = ("a",)
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> tuple[Value, Any]:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> tuple[Staged, Any]:
         stacks = [
             broadcast(x, (size, *x.shape)) if axis is None else move_axis(x, axis, 0) for x, axis in zip(args, axes)
         ]
@@ -42,23 +42,23 @@ class Algorithm(MatrixFunction):
         """The results for one matrix. It may write its operands."""
         raise NotImplementedError
 
-    def work(self, *operands: Value) -> Value:
+    def work(self, *operands: Staged) -> Int:
         """The iterations of the kernel's innermost loops, roughly."""
         rows, columns = operands[0].shape[-2:]
         return element_count([rows, columns, columns])
 
-    def suits_loops(self, work: Value) -> Value:
+    def suits_loops(self, work: Int) -> Staged | bool:
         """Whether the kernel is quicker than a call of `compute`."""
         return less_equal(work, LOOP_LIMIT)
 
-    def expand(self, *operands: Value) -> Value:
+    def expand(self, *operands: Staged) -> Any:
         work = self.work(*operands)
         known = isinstance(atom_of(work), Const)
         space = Unrolled() if known and int(work) <= UNROLL_LIMIT else Workspace()
         types = self.result_types(tuple(map(atom_of, operands)), ())
-        lapack = self.with_rules(expand=None)  # type: ignore[arg-type]
+        lapack = self.with_rules(expand=None)
 
-        def kernel(*items: Value) -> list[Atom]:
+        def kernel(*items: Staged) -> list[Atom]:
             return [grid.contents() for grid in self.kernel(space, *map(space.variable, items))]
 
         def inline() -> list[Atom]:
@@ -76,11 +76,11 @@ class Columnwise(Algorithm):
     def infer(self, *operands: Atom) -> ArrayType:
         return operands[-1].type
 
-    def work(self, *operands: Value) -> Value:
+    def work(self, *operands: Staged) -> Int:
         rows, columns = operands[-1].shape[-2:]
         return element_count([rows, rows, columns])
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> tuple[Value, Any]:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> tuple[Staged, Any]:
         *fixed, b = args
         if axes[-1] is None or any(axis is not None for axis in axes[:-1]):
             return super().vmap(args, axes, size)
@@ -89,7 +89,7 @@ class Columnwise(Algorithm):
         return reshape(self(*fixed, wide), b.shape), b.ndim - 1
 
 
-def for_each_matrix(function: Callable[..., Sequence[Value]], *stacks: Value) -> Sequence[Value]:
+def for_each_matrix(function: Body, *stacks: Staged) -> Sequence[Input]:
     """The stacked results of `function` on each matrix of the first stack, and the same items of the others."""
     if stacks[0].ndim == 2:
         return function(*stacks)

@@ -13,9 +13,9 @@ from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
 from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, identity_like, real_dtype, stack_type
 from plaingrad.primitives.linalg.orthogonal import singular_values, svd
 from plaingrad.primitives.products import matmul, scale_matmul
-from plaingrad.primitives.shapes import StopGradient
+from plaingrad.primitives.shapes import StopGradient, or_zeros
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged, Tangent, Tangents
 
 
 @register
@@ -27,17 +27,15 @@ class PseudoInverse(MatrixFunction):
 
     name = "pinv"
     inputs = ("a", "cutoff")
-
-    def has_derivative(self, position: int) -> bool:
-        return position == 0
+    differentiable_inputs = (0,)
 
     def infer(self, a: Atom, cutoff: Atom) -> ArrayType:
         return stack_type(a, a.type.shape[:-3:-1], a.type.dtype)
 
-    def expand(self, a: Value, cutoff: Value) -> Value:
+    def expand(self, a: Staged, cutoff: Staged) -> Staged:
         return truncated_inverse(a, cutoff)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         a, da = primals[0], tangents[0]
         m, n = a.type.shape[-2:]
         if isinstance(m, int) and isinstance(n, int) and m < n:
@@ -45,7 +43,7 @@ class PseudoInverse(MatrixFunction):
         return _tall_pseudo_inverse_tangent(a, out, da)
 
 
-def _tall_pseudo_inverse_tangent(a: Value, p: Value, da: Value) -> Value:
+def _tall_pseudo_inverse_tangent(a: Staged, p: Staged, da: Staged) -> Staged:
     """-P dA P + P Pᴴ dAᴴ (I - A P) + (I - P A) dAᴴ Pᴴ P, through squares of the number of columns only."""
     projector, back = matmul(p, a), adjoint(da)
     within = scale_matmul(p, da)
@@ -66,9 +64,7 @@ class LeastSquares(MatrixFunction):
     name = "least_squares"
     inputs = ("a", "b", "ratio")
     outputs = ("x", "s")
-
-    def has_derivative(self, position: int) -> bool:
-        return position < 2
+    differentiable_inputs = (0, 1)
 
     def infer(self, a: Atom, b: Atom, ratio: Atom) -> tuple[ArrayType, ArrayType]:
         return stack_type(a, (a.type.shape[-1], b.type.shape[-1]), a.type.dtype), singular_values.infer(a)
@@ -80,22 +76,22 @@ class LeastSquares(MatrixFunction):
             x[i], _, _, values[i] = np.linalg.lstsq(a[i], b[i], ratio[i])
         return x, values
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Tangents) -> Tangents:
         (a, b, ratio), (x, values), (da, db, _) = primals, out, tangents
         p = pseudo_inverse(a, ratio * np.max(values, -1, initial=0))
         if da is None:
-            return scale_matmul(p, db), None
+            return scale_matmul(p, or_zeros(db, b)), None
         # dx = P (db - dA x) + P Pᴴ dAᴴ (b - A x) + (I - P A) dAᴴ Pᴴ x
         off_rows = scale_matmul(adjoint(da), matmul(adjoint(p), x))
         off_range = scale_matmul(adjoint(p), scale_matmul(adjoint(da), b - matmul(a, x)))
         within = total([db, off_range, scale_matmul(da, -x), scale_matmul(a, -off_rows)])
-        return off_rows + scale_matmul(p, within), singular_values.jvp([a], values, [da])
+        return off_rows + scale_matmul(p, or_zeros(within, b)), singular_values.jvp([a], values, [da])
 
 
 pseudo_inverse, least_squares = PseudoInverse(), LeastSquares()
 
 
-def truncated_inverse(a: Value, cutoff: Value) -> Value:
+def truncated_inverse(a: Staged, cutoff: Staged) -> Staged:
     """The inverse of the part of `a` whose singular values exceed `cutoff`."""
     u, s, vh = svd(a)
     kept = s > as_column(cutoff)

@@ -37,17 +37,17 @@ from plaingrad.primitives.products import matmul, scale_matmul, transposed
 from plaingrad.primitives.shapes import Iota, element_count, empty
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value, staged_size, wrap
+from plaingrad.staging.staged import Int, Staged, Tangent, Tangents, staged_size, wrap
 
 
-def _sides(a: Value) -> tuple[Size, Size, Size]:
+def _sides(a: Staged | Atom) -> tuple[Size, Size, Size]:
     """The numbers of rows and of columns, and the smaller of them."""
     rows, columns = a.type.shape[-2:]
     return rows, columns, shorter_side(rows, columns)
 
 
-def _lacks_rank(spectrum: Callable[..., Value], rough: tuple[int, ...] | None) -> Locus:
-    def test(order: int, *operands: Value) -> Value:
+def _lacks_rank(spectrum: Callable[..., Staged], rough: tuple[int, ...] | None) -> Locus:
+    def test(order: int, *operands: Staged) -> Staged:
         return is_rounding(as_row(values := spectrum(*operands)), values)
 
     return Locus(Kind.POLE, None, 0, test, rough)
@@ -71,13 +71,13 @@ class Qr(Algorithm):
     def compute(self, a: Any) -> Any:
         return np.linalg.qr(a, "complete" if self.complete else "reduced")
 
-    def work(self, *operands: Value) -> Value:
+    def work(self, *operands: Staged) -> Int:
         rows, columns = operands[0].shape[-2:]
         return element_count([3, rows, rows if self.complete else columns, columns])
 
-    def expand(self, *operands: Value) -> Value:
+    def expand(self, *operands: Staged) -> Any:
         if operands[0].dtype.kind == "c":
-            return self.with_rules(expand=None)(*operands)  # type: ignore[arg-type]
+            return self.with_rules(expand=None)(*operands)
         return super().expand(*operands)
 
     def kernel(self, space: Workspace, *operands: Grid) -> list[Grid]:
@@ -93,7 +93,7 @@ class Qr(Algorithm):
             _reflect(space, a, j, weights[j], q, j)
         return [q, space.variable(upper(corner(wrap(a.contents()), inner, n)))]
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         (da,), (m, n, k) = tangents, _sides(primals[0])
         q, r = corner(out[0], m, k), corner(out[1], k, n)
         moved = transposed(solve_lower(transposed(corner(r, k, k)), transposed(corner(da, m, k))))
@@ -109,7 +109,7 @@ class Qr(Algorithm):
         return dq, dr
 
 
-def _make_reflection(space: Workspace, a: Grid, j: Value) -> Value:
+def _make_reflection(space: Workspace, a: Grid, j: Int) -> Staged:
     """The weight w of the reflection I - w v vᵀ that clears column `j` below the diagonal, where v then lies.
 
     The element of v on the diagonal is 1. As in LAPACK, a column that is clear already is not reflected.
@@ -127,7 +127,7 @@ def _make_reflection(space: Workspace, a: Grid, j: Value) -> Value:
     return where(is_clear, 0, 1 - head / image)
 
 
-def _reflect(space: Workspace, a: Grid, j: Value, weight: Value, x: Grid, first: Value) -> None:
+def _reflect(space: Workspace, a: Grid, j: Int, weight: Staged, x: Grid, first: Int) -> None:
     """Apply the reflection in column `j` of `a` to the columns of `x` from `first` on."""
     for column in space.range(first, x.shape[1], x):
         along = space.variable(x[j, column])
@@ -139,7 +139,7 @@ def _reflect(space: Workspace, a: Grid, j: Value, weight: Value, x: Grid, first:
             x[i, column] -= change * a[i, j]
 
 
-def _completed_reflections(q: Value, dq: Value) -> Value:
+def _completed_reflections(q: Staged, dq: Staged) -> Staged:
     """The tangent of the square product of Householder's reflections whose first columns are `q`.
 
     With W = q - I, and W₁ its top square, that product is I + W W₁⁻ᴴ Wᴴ.
@@ -153,7 +153,7 @@ def _completed_reflections(q: Value, dq: Value) -> Value:
     return _with_first_columns(whole, dq, m)
 
 
-def _with_first_columns(whole: Value, first: Value, side: Size) -> Value:
+def _with_first_columns(whole: Staged, first: Staged, side: Size) -> Staged:
     """The square matrix `whole`, with its first columns replaced."""
     is_first = as_row(Iota()(staged_size(side))) < first.shape[-1]
     return where(is_first, padded(first, side, side), whole)
@@ -181,7 +181,7 @@ class Svd(MatrixFunction):
     def compute(self, a: Any) -> Any:
         return np.linalg.svd(a, self.full)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value, Value]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         (da,), (all_u, s, all_vh), (m, n, k) = tangents, out, _sides(primals[0])
         all_v = adjoint(all_vh)
         u, v = corner(all_u, m, k), corner(all_v, n, k)
@@ -200,12 +200,12 @@ class Svd(MatrixFunction):
         return du, real_part(diagonal(core)), adjoint(dv)
 
 
-def _longer(side: Size, shorter: Size, derivative: Value) -> Value:
+def _longer(side: Size, shorter: Size, derivative: Staged) -> Staged:
     """`derivative`, or zeros if a side that is a runtime value turns out to be the shorter."""
     return where(equal(staged_size(side), staged_size(shorter)), 0, derivative)
 
 
-def _completed_basis(basis: Value, change: Value) -> Value:
+def _completed_basis(basis: Staged, change: Staged) -> Staged:
     """The tangent of a unitary matrix, given that of its first columns."""
     side, _, k = _sides(change)
     if side == k:
@@ -228,7 +228,7 @@ class SingularValues(MatrixFunction):
     def compute(self, a: Any) -> Any:
         return np.linalg.svdvals(a)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         u, _, vh = svd(primals[0])
         return real_part(column_sums(scale(scale_matmul(tangents[0], adjoint(vh)), conjugated(u))))
 

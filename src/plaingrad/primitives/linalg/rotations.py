@@ -11,17 +11,17 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.matrices import hermitian, identity_like
 from plaingrad.primitives.linalg.workspace import Grid, Unrolled
 from plaingrad.primitives.shapes import empty
-from plaingrad.staging.staged import Value, wrap
+from plaingrad.staging.staged import Input, Staged, wrap
 
 SIDES = (1, 2, 3, 4)  # For which this is quicker than a call of LAPACK.
 
 
-def diagonalise(matrix: Value) -> list[Value]:
+def diagonalise(matrix: Staged) -> list[Staged]:
     """The eigenvalues in order, and their vectors, from the lower triangle. The elements must be far from overflow."""
-    space, n = Unrolled(), matrix.shape[0]
+    space, n = Unrolled(), int(matrix.shape[0])
     pairs = list(itertools.combinations(range(n), 2))
 
-    def sweep(matrix: Value, basis: Value) -> list[Value]:
+    def sweep(matrix: Staged, basis: Staged) -> list[Input]:
         a, vectors = space.variable(matrix), space.variable(basis)
         for p, q in pairs:
             _rotate(a, vectors, p, q)
@@ -46,7 +46,7 @@ def _rotate(a: Grid, vectors: Grid, p: int, q: int) -> None:
     cosine = 1 / np.sqrt(tangent * tangent + 1)
     sine = tangent * cosine
 
-    def turned(x: Value, y: Value) -> tuple[Value, Value]:
+    def turned(x: Staged, y: Staged) -> tuple[Staged, Staged]:
         return cosine * x - sine * y, sine * x + cosine * y
 
     a[p, p], a[q, q] = a[p, p] - tangent * a[p, q], a[q, q] + tangent * a[p, q]

@@ -35,10 +35,10 @@ from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.reductions import Max, Min, everywhere
 from plaingrad.primitives.shapes import Iota
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value, atom_of
+from plaingrad.staging.staged import Staged, Tangent, Tangents, atom_of
 
 
-def _keep_real(vectors: Value, change: Value, anchors: Value) -> Value:
+def _keep_real(vectors: Staged, change: Staged, anchors: Staged) -> Staged:
     """`change` plus the turn of each vector that keeps its element at `anchors`, a mask, on the real line."""
     anchor = as_row(column_sums(where(anchors, vectors.real, 0)))
     drift = as_row(column_sums(where(anchors, change.imag, 0)))
@@ -72,7 +72,7 @@ class Eigh(MatrixFunction):
             values[i], vectors[i] = scipy.linalg.eigh(a[i], lower=not self.upper, check_finite=False)
         return values, vectors
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         (values, vectors), (da,) = out, tangents
         moved = scale_matmul(hermitian(adjoint(da) if self.upper else da), vectors)
         change = scale_matmul(
@@ -85,18 +85,18 @@ class Eigh(MatrixFunction):
         return _rayleigh(vectors, moved), change
 
 
-def _rayleigh(vectors: Value, moved: Value) -> Value:
+def _rayleigh(vectors: Staged, moved: Staged) -> Staged:
     return real_part(column_sums(scale(moved, conjugated(vectors))))
 
 
-def _rotate_if_tiny(primitive: MatrixFunction, a: Value) -> Value:
+def _rotate_if_tiny(primitive: MatrixFunction, a: Staged) -> Any:
     """The eigenvalues and, if the primitive gives them, the vectors."""
-    lapack = primitive.with_rules(expand=None)  # type: ignore[arg-type]
+    lapack = primitive.with_rules(expand=None)
     if a.dtype.kind == "c" or a.type.shape[-1] not in rotations.SIDES:
         return lapack(a)
     types = primitive.result_types((atom_of(a),), ())
 
-    def inline() -> list[Value]:
+    def inline() -> list[Atom]:
         return list(map(conform, for_each_matrix(lambda one: rotations.diagonalise(one)[: len(types)], a), types))
 
     is_safe = everywhere(abs(a) < np.finfo(a.dtype).max / 1024)
@@ -109,7 +109,7 @@ class UnsignedEigh(Eigh):
 
     name = "unsigned_eigh"
 
-    def expand(self, a: Value) -> Value:
+    def expand(self, a: Staged) -> Any:
         return _rotate_if_tiny(self, a)
 
 
@@ -127,10 +127,10 @@ class Eigvalsh(MatrixFunction):
     def compute(self, a: Any) -> Any:
         return np.linalg.eigvalsh(a)
 
-    def expand(self, a: Value) -> Value:
+    def expand(self, a: Staged) -> Any:
         return _rotate_if_tiny(self, a)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         _, vectors = UnsignedEigh()(primals[0])
         return _rayleigh(vectors, scale_matmul(hermitian(tangents[0]), vectors))
 
@@ -150,7 +150,7 @@ class Eig(MatrixFunction):
     def compute(self, a: Any) -> Any:
         return tuple(part.astype(complex_dtype(a.dtype), copy=False) for part in np.linalg.eig(a))
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> tuple[Value, Value]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         values, vectors = out
         mixing = scale_matmul(inverse(vectors), scale_matmul(Cast(vectors.dtype)(tangents[0]), vectors))
         change = scale_matmul(vectors, scale(mixing, reciprocal(gaps_of(values), values)))
@@ -159,7 +159,7 @@ class Eig(MatrixFunction):
         return diagonal(mixing), _keep_real(vectors, change, _largest_real(vectors))
 
 
-def _largest_real(vectors: Value) -> Value:
+def _largest_real(vectors: Staged) -> Staged:
     """A mask of the first of the largest real elements in each column."""
     down = (vectors.ndim - 2,)
     size, row = where(vectors.imag == 0, abs(vectors.real), 0), as_column(Iota()(vectors.shape[-1]))
@@ -180,15 +180,15 @@ class Eigvals(MatrixFunction):
     def compute(self, a: Any) -> Any:
         return np.linalg.eigvals(a).astype(complex_dtype(a.dtype), copy=False)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         values, vectors = eig(primals[0])
         moved = scale_matmul(Cast(vectors.dtype)(tangents[0]), vectors)
         changes = column_sums(scale(moved, transposed(inverse(vectors))))
         # LAPACK may find the values in another order when it finds the vectors too.
-        return np.take_along_axis(changes, _matching(out, values), -1)
+        return np.take_along_axis(changes, _matching(out, values), -1)  # type: ignore[arg-type]
 
 
-def _matching(wanted: Value, found: Value) -> Value:
+def _matching(wanted: Staged, found: Staged) -> Staged:
     """The position in `found` of the value nearest to each that is `wanted`, and its own position on a tie."""
     distances = abs(as_row(wanted) - as_column(found))
     nearest = np.argmin(distances, -2)

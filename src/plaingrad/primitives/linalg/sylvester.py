@@ -12,8 +12,9 @@ from plaingrad.primitives.complexes import complex_dtype
 from plaingrad.primitives.elementwise import Cast, total
 from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
 from plaingrad.primitives.products import scale_matmul, transposed
+from plaingrad.primitives.shapes import or_zeros
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged, Tangent, Tangents
 
 
 @register
@@ -36,12 +37,12 @@ class Sylvester(MatrixFunction):
                 x[i] = scipy.linalg.solve_sylvester(a[i], b[i], q[i])
         return x
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         da, db, dq = tangents
         left, right = None if da is None else scale_matmul(da, -out), None if db is None else scale_matmul(-out, db)
-        return self(*primals[:2], total([dq, left, right]))
+        return self(*primals[:2], or_zeros(total([dq, left, right]), out))
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [None, None, self(transposed(operands[0]), transposed(operands[1]), cotangent)]
 
 
@@ -62,7 +63,7 @@ class SquareRoot(MatrixFunction):
             root[i] = scipy.linalg.sqrtm(a[i])
         return root
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         return sylvester(out, out, Cast(out.dtype)(tangents[0]))
 
 

@@ -16,8 +16,9 @@ from plaingrad.primitives.linalg.family import Algorithm, Columnwise, routine, s
 from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, on_diagonal, real_part
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed
+from plaingrad.primitives.shapes import or_zeros
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Int, Staged, Tangent, Tangents
 
 
 @register
@@ -50,18 +51,18 @@ class SolveTriangular(Columnwise):
                     x[i, j] -= factor * x[k, j]
         return [x]
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         da, db = tangents
         if da is not None:
             read = matrices.lower(da, -self.unit) if self.lower else matrices.upper(da, int(self.unit))
             db = total([db, scale_matmul(read, -out)])
-        return self(primals[0], db)
+        return self(primals[0], or_zeros(db, out))
 
-    def transpose(self, operands: Sequence[Value], cotangent: Value) -> list[Value]:
+    def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [None, dataclasses.replace(self, lower=not self.lower)(transposed(operands[0]), cotangent)]
 
 
-def _divide_row(space: Workspace, x: Grid, row: Value, divisor: Value) -> None:
+def _divide_row(space: Workspace, x: Grid, row: Int, divisor: Staged) -> None:
     """Divide as BLAS does: exactly for one column, and through one reciprocal for several."""
     width = x.shape[1]
     if isinstance(width, int) and width == 1:
@@ -110,7 +111,7 @@ class Cholesky(Algorithm):
                 a[k, i] = 0
         return [a]
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         # L⁻¹ dA L⁻ᴴ is the sum of the lower triangular L⁻¹ dL and its adjoint.
         both = solve_lower(out, adjoint(solve_lower(out, hermitian(tangents[0]))))
         return scale_matmul(out, where(on_diagonal(both), 0.5 * both, matrices.lower(both)))

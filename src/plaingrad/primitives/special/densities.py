@@ -12,16 +12,16 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, STIRLING_START, gammaln, log_beta, stirling_remainder
 from plaingrad.primitives.special.logarithms import deviance, power
 from plaingrad.primitives.special.surrogates import finite, held, surrogate
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 
-def _log_peak(a: Value) -> Value:
+def _log_peak(a: Staged) -> Staged:
     """log(aᵃ exp(-a) / Γ(a))."""
     far = 0.5 * np.log(a) - LOG_ROOT_TAU - stirling_remainder(a)
     return where(a < STIRLING_START, a * np.log(a) - a - gammaln(a), far)
 
 
-def gamma_density(a: Value, x: Value) -> Value:
+def gamma_density(a: Staged, x: Staged) -> Staged:
     x = finite(x)
     is_near, far = x < 1, where(x < 1, 1, x)
     # The derivatives of log Γ(a) would cancel those of its exponential as a vanishes.
@@ -30,7 +30,7 @@ def gamma_density(a: Value, x: Value) -> Value:
     return power(where(is_near, x, 1), a - 1) * (a * np.exp(surrogate(where(is_near, rest, saddle), rest)))
 
 
-def beta_density(a: Value, b: Value, x: Value) -> Value:
+def beta_density(a: Staged, b: Staged, x: Staged) -> Staged:
     is_low = x < 0.5
     p, q, z = where(is_low, a, b), where(is_low, b, a), where(is_low, x, 1 - x)
     # In units of 1 / size, the power and the rest do not overflow against each other.

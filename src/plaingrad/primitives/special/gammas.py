@@ -25,7 +25,7 @@ from plaingrad.primitives.special.family import (
 )
 from plaingrad.primitives.special.polynomials import divided_difference, horner
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged, Tangent
 
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
@@ -50,12 +50,12 @@ class Polygamma(Special):
         found = scipy.special.polygamma(self.order, x.astype(float)) if self.order else scipy.special.digamma(x)
         return found.astype(x.dtype, copy=False)
 
-    def expand(self, x: Value) -> Value:
+    def expand(self, x: Staged) -> Staged:
         if self.order > HIGHEST_INLINE_ORDER:
-            return self.with_rules(expand=None)(x)  # type: ignore[arg-type]
+            return self.with_rules(expand=None)(x)
         return in_double(lambda x: _polygamma(self.order, x) if self.order else _digamma(x))(x)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         return scale(tangents[0], Polygamma(self.order + 1)(primals[0]))
 
 
@@ -67,19 +67,19 @@ class PolygammaDifference(Formula):
     name, inputs = "polygamma_difference", ("x", "step")
     order: int
 
-    def formula(self, x: Value, step: Value) -> Value:
+    def formula(self, x: Staged, step: Staged) -> Staged:
         plain = Polygamma(self.order)(x + step) - Polygamma(self.order)(x)
         if self.order > HIGHEST_INLINE_ORDER:
             return plain
         return where((abs(step) < 0.5 * x) & (x < np.inf), _polygamma_difference(self.order, x, step), plain)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         (x, step), order = primals, self.order + 1
         derivatives = PolygammaDifference(order)(x, step), Polygamma(order)(x + step)
         return total([scale(t, derivative) for t, derivative in zip(tangents, derivatives) if t is not None])
 
 
-def _reflection(order: int, x: Value) -> Value:
+def _reflection(order: int, x: Staged) -> Staged:
     """The derivative of π cot(πx) of this order, which is a polynomial in that cotangent."""
     coefficients = np.array([0, math.pi])
     for _ in range(order):
@@ -88,7 +88,7 @@ def _reflection(order: int, x: Value) -> Value:
     return horner(where(abs(offset) == 0.5, 0, 1 / np.tan(math.pi * offset)), coefficients.tolist())
 
 
-def _digamma(x: Value) -> Value:
+def _digamma(x: Staged) -> Staged:
     positive = where(x < 0, 1 - x, x)
     far = positive + STIRLING_START
     square = 1 / (far * far)
@@ -103,7 +103,7 @@ def _euler_maclaurin(order: int) -> list[float]:
     return [b * math.comb(2 * k + order - 1, order) / (2 * k) for k, b in enumerate(BERNOULLI, 1)]
 
 
-def _polygamma(order: int, x: Value) -> Value:
+def _polygamma(order: int, x: Staged) -> Staged:
     positive, shift, sign = where(x < 0, 1 - x, x), STIRLING_START + order, (-1) ** (order + 1)
     # Hurwitz's zeta function of order + 1: its first terms, and the rest by the formula of Euler and Maclaurin.
     step = 1 / (positive + shift)
@@ -114,10 +114,10 @@ def _polygamma(order: int, x: Value) -> Value:
     return where((x <= 0) & is_whole(x), sign * np.inf, where(x < 0, reflected, value))
 
 
-def _polygamma_difference(order: int, x: Value, step: Value) -> Value:
+def _polygamma_difference(order: int, x: Staged, step: Staged) -> Staged:
     """The sum of `_polygamma`, with each term replaced by its change."""
 
-    def fall(shift: int, coefficients: Sequence[float]) -> Value:
+    def fall(shift: int, coefficients: Sequence[float]) -> Staged:
         u, v = 1 / (x + shift), 1 / (x + step + shift)
         return step * v * u * divided_difference(u, v, coefficients)
 
@@ -127,13 +127,13 @@ def _polygamma_difference(order: int, x: Value, step: Value) -> Value:
     return (-1) ** order * float(math.factorial(order)) * change if order else change + np.log1p(step / (x + shift))
 
 
-def stirling_remainder(x: Value) -> Value:
+def stirling_remainder(x: Staged) -> Staged:
     """log Γ(x) - (x - 1/2) log x + x - log(2π) / 2, from `STIRLING_START` on."""
     step = 1 / x
     return step * horner(step * step, [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)])
 
 
-def _near_gamma(x: Value) -> Value:
+def _near_gamma(x: Staged) -> Staged:
     """By the recurrence, from within 1/2 of 1."""
     nearest = np.rint(x)
     offset, size = x - nearest, abs(x)
@@ -143,7 +143,7 @@ def _near_gamma(x: Value) -> Value:
     return where(nearest > 0, rising, 1) / where(nearest > 0, reciprocal, reciprocal * falling)
 
 
-def _far_gamma(x: Value) -> Value:
+def _far_gamma(x: Staged) -> Staged:
     """By Stirling's series and, for a negative x, the reflection formula."""
     size = np.clip(abs(x), LAST_EXACT_GAMMA, 200)  # Beyond, Γ has overflowed or vanished.
     # The power is taken as two factors, since it overflows before Γ does.
@@ -152,12 +152,12 @@ def _far_gamma(x: Value) -> Value:
     return where(x < 0, math.pi / (size * sin_pi(x) * rest) / root, rest * root)
 
 
-def _gamma(x: Value) -> Value:
+def _gamma(x: Staged) -> Staged:
     return where((x < 0) & is_whole(x), np.nan, where(abs(x) <= LAST_EXACT_GAMMA, _near_gamma(x), _far_gamma(x)))
 
 
 @with_derivatives(x=lambda x, step, _: PolygammaDifference(0)(x, step), step=lambda x, step, _: digamma(x + step))
-def log_gamma_ratio(x: Value, step: Value) -> Value:
+def log_gamma_ratio(x: Staged, step: Staged) -> Staged:
     """log |Γ(x + step) / Γ(x)|, which stays accurate when x is far larger than the step."""
     large = (x >= STIRLING_START) & (x + step >= STIRLING_START) & (x + step < np.inf)
     start, stride = where(large, x, STIRLING_START), where(large, step, 0)
@@ -167,7 +167,7 @@ def log_gamma_ratio(x: Value, step: Value) -> Value:
     return where(large, leading + (stirling_remainder(end) - stirling_remainder(start)), plain)
 
 
-def log_beta(a: Value, b: Value) -> Value:
+def log_beta(a: Staged, b: Staged) -> Staged:
     """log |Γ(a) Γ(b) / Γ(a + b)|."""
     smaller, larger = where(a < b, a, b), where(a < b, b, a)
     return gammaln(smaller) - log_gamma_ratio(larger, smaller)

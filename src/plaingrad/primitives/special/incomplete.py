@@ -25,7 +25,7 @@ from plaingrad.primitives.special.logarithms import power, power_times_log
 from plaingrad.primitives.special.surrogates import finite, held, surrogate
 from plaingrad.primitives.ufuncs import is_root_of_zero
 from plaingrad.staging.loci import Kind, Locus, ends
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 LARGEST_SHAPE = 1e13  # Beyond it a derivative is NaN, since its series would take seconds.
 NEAR_END = 1e-12  # Below it, two terms of the series of a quantile give its derivatives.
@@ -34,17 +34,17 @@ NEAR_END = 1e-12  # Below it, two terms of the series of a quantile give its der
 class Tail(NamedTuple):
     """The tail that converges at a point: whether it is the lower, and how it depends on one shape."""
 
-    is_lower: Value
-    growth: Value  # The derivative of its logarithm.
-    length: Value  # Its ratio to the density.
+    is_lower: Staged
+    growth: Staged  # The derivative of its logarithm.
+    length: Staged  # Its ratio to the density.
 
     @property
-    def drift(self) -> Value:
+    def drift(self) -> Staged:
         """The derivative of the quantile that lies at the point."""
         return where(self.is_lower, -self.length, self.length) * self.growth
 
 
-def _descend(size: Value, step: Callable[..., Sequence[Value]], initial: Sequence[float]) -> list[Value]:
+def _descend(size: Staged, step: Callable[..., Sequence[Staged]], initial: Sequence[float]) -> list[Staged]:
     """Run `step(k, *state)` for k down to 1, from where the terms are negligible for parameters of this size."""
     state = [where(size > LARGEST_SHAPE, np.nan, broadcast(value, size.shape)) for value in initial]
     size = held(where((size > 0) & (size <= LARGEST_SHAPE), size, 0))
@@ -53,17 +53,17 @@ def _descend(size: Value, step: Callable[..., Sequence[Value]], initial: Sequenc
     return for_loop(count, lambda i, *now: step(convert(count - i, FLOAT), *now), state, [x.type for x in state])
 
 
-def _spread(*operands: Value) -> list[Value]:
+def _spread(*operands: Staged) -> list[Staged]:
     shape = broadcast_shape(*(x.type.shape for x in operands))
     return [broadcast(x, shape) for x in operands]
 
 
-def _gamma_tail(a: Value, x: Value) -> Tail:
+def _gamma_tail(a: Staged, x: Staged) -> Tail:
     a, x = _spread(a, finite(x))
     below = x < a + 1
     near, far = where(below, x, 0), where(below, a + 1, x)
 
-    def step(k: Value, series: Value, dseries: Value, fraction: Value, dfraction: Value) -> list[Value]:
+    def step(k: Staged, series: Staged, dseries: Staged, fraction: Staged, dfraction: Staged) -> list[Staged]:
         ratio, quotient = near / (a + k), k * (a - k) / fraction
         return [
             1 + ratio * series,
@@ -79,14 +79,14 @@ def _gamma_tail(a: Value, x: Value) -> Tail:
 
 
 @in_double
-def _gammainc_in_shape(a: Value, x: Value) -> Value:
+def _gammainc_in_shape(a: Staged, x: Staged) -> Staged:
     tail = _gamma_tail(a, x)
     derivative = where(tail.is_lower, gammainc(a, x), -gammaincc(a, x)) * tail.growth
     # At 0, each derivative vanishes or is infinite as that of the leading term does.
     return where(x == 0, power_times_log(x, a), derivative)
 
 
-def beta_tail(a: Value, b: Value, x: Value, rest: Value, share_of_a: float) -> Tail:
+def beta_tail(a: Staged, b: Staged, x: Staged, rest: Staged, share_of_a: float) -> Tail:
     """As `a` moves by its share of 1, and `b` by the remainder. `rest` is 1 - x, which may be known better than x."""
     a, b, x, rest = _spread(a, b, x, rest)
     # The fraction converges quickly below the mean, and I(a, b, x) = 1 - I(b, a, 1 - x).
@@ -97,7 +97,7 @@ def beta_tail(a: Value, b: Value, x: Value, rest: Value, share_of_a: float) -> T
     excess, dexcess = p * y - q * z + 1, dp * y - dq * z
 
     # The even part of the usual fraction, whose terms do not cancel as z nears 1. Its factor p is left out.
-    def step(m: Value, fraction: Value, dfraction: Value) -> list[Value]:
+    def step(m: Staged, fraction: Staged, dfraction: Staged) -> list[Staged]:
         middle, first, second, third = p + (2 * m - 1), p + (m - 1), p + q + (m - 1), p + (2 * m + 1)
         weight, reach, share = m * z / middle, excess + m * (1 + y), (p + m) / third
         divisor = m + (q - m) * weight + share * reach + fraction
@@ -117,7 +117,7 @@ def beta_tail(a: Value, b: Value, x: Value, rest: Value, share_of_a: float) -> T
     return Tail(below, logarithm + normalising - dfraction / fraction, z * y / (p * fraction))
 
 
-def _betainc_in_shape(share_of_a: float, a: Value, b: Value, x: Value) -> Value:
+def _betainc_in_shape(share_of_a: float, a: Staged, b: Staged, x: Staged) -> Staged:
     tail = beta_tail(a, b, x, 1 - x, share_of_a)
     derivative = where(tail.is_lower, betainc(a, b, x), -betaincc(a, b, x)) * tail.growth
     # At an end, the derivative of the leading term zᵖ / (p B(p, q)).
@@ -127,7 +127,7 @@ def _betainc_in_shape(share_of_a: float, a: Value, b: Value, x: Value) -> Value:
     return where(x == 0, leading, where(x == 1, -leading, derivative))
 
 
-def _signed(sign: int, formula: Callable[..., Value]) -> Callable[..., Value]:
+def _signed(sign: int, formula: Callable[..., Staged]) -> Callable[..., Staged]:
     """A derivative, from a formula of the inputs in float64."""
     return lambda *operands: sign * in_double(formula)(*operands[:-1])
 
@@ -135,7 +135,7 @@ def _signed(sign: int, formula: Callable[..., Value]) -> Callable[..., Value]:
 def _roots_at_ends(operand: int, *, at_one: bool) -> tuple[Locus, ...]:
     """Where the argument is at an end of its range, from which the function grows as the root that a shape gives."""
 
-    def is_root(order: int, *operands: Value) -> Value:
+    def is_root(order: int, *operands: Staged) -> Staged:
         x, (a, b) = operands[operand], (operands[0], operands[operand - 1])
         return is_root_of_zero(order, x, a, None) | (at_one and is_root_of_zero(order, 1 - x, b, None))
 
@@ -176,12 +176,12 @@ _betaincinv = declare(
 )
 
 
-def _leading_term(a: Value, p: Value, log_factor: Value) -> Value:
+def _leading_term(a: Staged, p: Staged, log_factor: Staged) -> Staged:
     """The x for which xᵃ = p exp(log_factor)."""
     return power(p, 1 / a) * np.exp(log_factor / a)
 
 
-def _gamma_quantile(inverse: Special, a: Value, given: Value, p: Value) -> Value:
+def _gamma_quantile(inverse: Special, a: Staged, given: Staged, p: Staged) -> Staged:
     x = inverse(a, given)
     # Right to the second term, and exact at a = 1.
     rate = 2 / (a + 1)
@@ -189,15 +189,15 @@ def _gamma_quantile(inverse: Special, a: Value, given: Value, p: Value) -> Value
     return surrogate(x, where(x < NEAR_END, near, x))
 
 
-def gammaincinv(a: Value, p: Value) -> Value:
+def gammaincinv(a: Staged, p: Staged) -> Staged:
     return _gamma_quantile(_gammaincinv, a, p, p)
 
 
-def gammainccinv(a: Value, q: Value) -> Value:
+def gammainccinv(a: Staged, q: Staged) -> Staged:
     return _gamma_quantile(_gammainccinv, a, q, 1 - q)
 
 
-def betaincinv(a: Value, b: Value, p: Value) -> Value:
+def betaincinv(a: Staged, b: Staged, p: Staged) -> Staged:
     x = _betaincinv(a, b, p)
     # A quantile near 1 has lost its distance from 1, which its mirror image keeps.
     is_low = (x < 0.5) | (p < 1e-3)

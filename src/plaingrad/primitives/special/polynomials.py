@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 
-def horner(x: Value, coefficients: Sequence[float]) -> Value:
+def horner(x: Staged, coefficients: Sequence[Staged | float]) -> Staged:
     """The polynomial with these coefficients, constant term first."""
-    total: Value = coefficients[-1]
+    total = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
-    return total
+    return cast(Staged, total)  # It is a number only if the polynomial is a constant.
 
 
-def divided_difference(x: Value, y: Value, coefficients: Sequence[float]) -> Value:
+def divided_difference(x: Staged, y: Staged, coefficients: Sequence[float]) -> Staged:
     """(P(x) - P(y)) / (x - y), without the subtractions."""
-    at_x: Value = coefficients[-1]
-    total = at_x
+    at_x = total = cast(Staged, coefficients[-1])
     for coefficient in reversed(coefficients[1:-1]):
         at_x = at_x * x + coefficient
         total = total * y + at_x
@@ -34,7 +34,7 @@ class Fit:
     high: float
     coefficients: tuple[float, ...]
 
-    def __call__(self, x: Value) -> Value:
+    def __call__(self, x: Staged) -> Staged:
         t = (x - (self.low + self.high) / 2) * (2 / (self.high - self.low))
         # Two chains of half the length halve the latency.
         square = t * t

@@ -12,7 +12,7 @@ from plaingrad.primitives.special.family import Special, declare, with_derivativ
 from plaingrad.primitives.special.surrogates import finite
 from plaingrad.staging.loci import ends
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 ERF_PEAK = 2 / math.sqrt(math.pi)  # The derivative of erf at 0.
 ROOT_HALF = math.sqrt(0.5)
@@ -21,21 +21,21 @@ ROOT_HALF = math.sqrt(0.5)
 FRACTION_START, FRACTION_TERMS = 10, 12
 
 
-def _logit(p: Value) -> Value:
+def _logit(p: Staged) -> Staged:
     # Near 1/2, the odds are too close to 1 for their logarithm to be accurate.
     return where(p > 0.25, np.log1p((2 * p - 1) / (1 - p)), np.log(p / (1 - p)))
 
 
-def _positive_erfcx(x: Value) -> Value:
+def _positive_erfcx(x: Staged) -> Staged:
     return ERFCX(where(x == np.inf, 1, (x - 4) / (x + 4))) / (x + 0.5)
 
 
-def _erfcx(x: Value) -> Value:
+def _erfcx(x: Staged) -> Staged:
     positive = _positive_erfcx(abs(x))
     return where(x < 0, 2 * np.exp(x * x) - positive, positive)
 
 
-def _laplace_fraction(x: Value) -> Value:
+def _laplace_fraction(x: Staged) -> Staged:
     """The `f` of √π erfcx(x) = 1 / (x + 1 / 2f), from `FRACTION_START` on."""
     fraction = x
     for k in range(FRACTION_TERMS, 1, -1):
@@ -43,18 +43,18 @@ def _laplace_fraction(x: Value) -> Value:
     return fraction
 
 
-def _erfcx_derivative(x: Value, y: Value) -> Value:
+def _erfcx_derivative(x: Staged, y: Staged) -> Staged:
     # The two terms of the plain formula cancel for large x.
     far = where(x > FRACTION_START, finite(x), FRACTION_START)
     return where(x > FRACTION_START, -y / _laplace_fraction(far), 2 * x * y - ERF_PEAK)
 
 
-def _log_ndtr(x: Value) -> Value:
+def _log_ndtr(x: Staged) -> Staged:
     scaled_tail, exponent = 0.5 * _positive_erfcx(abs(x) * ROOT_HALF), -0.5 * x * x
     return where(x < 0, np.log(scaled_tail) + exponent, np.log1p(-scaled_tail * np.exp(exponent)))
 
 
-def _log_ndtr_derivative(x: Value, y: Value) -> Value:
+def _log_ndtr_derivative(x: Staged, y: Staged) -> Staged:
     peak = ERF_PEAK * ROOT_HALF
     x = finite(x)
     # In the far tail this is -x and a small rest, which keeps the digits of the higher derivatives.
@@ -63,19 +63,19 @@ def _log_ndtr_derivative(x: Value, y: Value) -> Value:
     return where(x < -FRACTION_START / ROOT_HALF, ROOT_HALF / _laplace_fraction(far) - x, near)
 
 
-def _erfinv(x: Value, gap: Value) -> Value:
+def _erfinv(x: Staged, gap: Staged) -> Staged:
     """erfinv(x), given 1 - |x|, which the caller may know more precisely than x tells."""
     w, root = -np.log(gap * (2 - gap)), np.sqrt(-np.log(gap))
     far = where(gap == 0, np.inf, root * FAR_ERFINV(1 / np.sqrt(root)))
     return where(w < NEAR_ERFINV.high, x * NEAR_ERFINV(w), np.copysign(far, x))
 
 
-def _bell(x: Value) -> Value:
+def _bell(x: Staged) -> Staged:
     return np.exp(-np.square(finite(x)))
 
 
 @with_derivatives(x=lambda x, y: -y * np.tanh(0.5 * x))
-def logistic_density(x: Value) -> Value:
+def logistic_density(x: Staged) -> Staged:
     """The derivative of `expit`, from the parts of its value."""
     odds = np.exp(-x)
     share = 1 / (1 + odds)
@@ -83,7 +83,7 @@ def logistic_density(x: Value) -> Value:
 
 
 @with_derivatives(x=lambda x, y: -np.tanh(0.5 * x))
-def log_logistic_density(x: Value) -> Value:
+def log_logistic_density(x: Staged) -> Staged:
     return -abs(x) - 2 * np.log1p(np.exp(-abs(x)))
 
 
@@ -91,7 +91,7 @@ class LogExpit(Special):
     name = "log_expit"
     derivatives = (lambda x, y: expit(-x),)
 
-    def expand(self, x: Value) -> Value:
+    def expand(self, x: Staged) -> Staged:
         return np.minimum(x, 0) - np.log1p(np.exp(-abs(x)))
 
 
@@ -99,7 +99,7 @@ class Expit(Special):
     name = "expit"
     derivatives = (lambda x, y: logistic_density(x),)
 
-    def expand(self, x: Value) -> Value:
+    def expand(self, x: Staged) -> Staged:
         return 1 / (1 + np.exp(-x))
 
 

@@ -19,13 +19,13 @@ from plaingrad.primitives.special.logarithms import deviance
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.special.surrogates import finite
 from plaingrad.staging.loci import ends
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 CENTRAL_TERMS = 16  # Each is at most a thirtieth of the one before.
 NEARLY_NORMAL = 500  # The series in 1 / df serves where df exceeds this many times 1 + t².
 
 
-def _score(df: Value, t: Value) -> Value:
+def _score(df: Staged, t: Staged) -> Staged:
     """The derivative of the log density in `df`."""
     df, square = finite(df), np.square(finite(t))
     step, z, rest = 1 / df, square / (df + square), df / (df + square)
@@ -35,23 +35,23 @@ def _score(df: Value, t: Value) -> Value:
     return factor + 0.5 * (z * step - deviance(1, rest, z))
 
 
-def _derivative_in_deviate(df: Value, t: Value) -> Value:
+def _derivative_in_deviate(df: Staged, t: Staged) -> Staged:
     df, t = finite(df), finite(t)
     return -t * (1 + 1 / df) / (1 + t * (t / df))
 
 
 @with_derivatives(df=lambda df, t, _: _score(df, t), t=lambda df, t, _: _derivative_in_deviate(df, t))
-def log_student_density(df: Value, t: Value) -> Value:
+def log_student_density(df: Staged, t: Staged) -> Staged:
     value = log_gamma_ratio(0.5 * df, 0.5) - 0.5 * np.log(math.pi * df) - 0.5 * (df + 1) * np.log1p(t * t / df)
     return where(df == np.inf, -0.5 * t * t - LOG_ROOT_TAU, value)
 
 
-def _central_drift(df: Value, t: Value) -> Value:
+def _central_drift(df: Staged, t: Staged) -> Staged:
     """From stdtr = 1/2 + t · density · ₂F₁((df + 1)/2, 1; 3/2; z), with z = t² / (df + t²)."""
     middle, z = 0.5 * (df + 1), t * t / (df + t * t)
     dz = -z / (df + t * t)
 
-    def step(i: Value, series: Value, dseries: Value) -> list[Value]:
+    def step(i: Staged, series: Staged, dseries: Staged) -> list[Staged]:
         k = convert(CENTRAL_TERMS - 1 - i, FLOAT)
         ratio, dratio = (middle + k) * z / (1.5 + k), (0.5 * z + (middle + k) * dz) / (1.5 + k)
         return [1 + ratio * series, dratio * series + ratio * dseries]
@@ -60,14 +60,14 @@ def _central_drift(df: Value, t: Value) -> Value:
     return -t * (_score(df, t) * series + dseries)
 
 
-def _tail_drift(df: Value, t: Value) -> Value:
+def _tail_drift(df: Staged, t: Staged) -> Staged:
     """From the tail, which is I(df/2, 1/2, x) / 2 with x = df / (df + t²)."""
     x, rest = df / (df + t * t), t * t / (df + t * t)
     tail = beta_tail(0.5 * df, convert(0.5, FLOAT), x, rest, 1.0)
     return t * (0.5 / df - 0.25 * tail.drift / (x * rest))
 
 
-def _drift(df: Value, t: Value) -> Value:
+def _drift(df: Staged, t: Staged) -> Staged:
     """The derivative in `df` of the quantile that lies at `t`."""
     df, t = finite(df), finite(t)
     # The tail's formula is not smooth at 0, and its two terms cancel as df grows.
@@ -78,7 +78,7 @@ def _drift(df: Value, t: Value) -> Value:
     return where(is_normal, normal, where(is_central, central, tail))
 
 
-def _density(df: Value, t: Value) -> Value:
+def _density(df: Staged, t: Staged) -> Staged:
     return np.exp(log_student_density(df, t))
 
 

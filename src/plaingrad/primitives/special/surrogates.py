@@ -16,12 +16,12 @@ from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import trace
 from plaingrad.primitives.elementwise import Surrogate, Ufunc, where
 from plaingrad.primitives.shapes import StopGradient
-from plaingrad.staging.staged import Value, wrap
+from plaingrad.staging.staged import Staged, wrap
 
 surrogate, held = Surrogate(), StopGradient()
 
 
-def with_held_decisions(formula: Callable[..., Value], *operands: Value) -> Value:
+def with_held_decisions(formula: Callable[..., Staged], *operands: Staged) -> Staged:
     """The formula, whose comparisons read constants.
 
     They choose between forms of one function, or mark the end of its range. Neither is a kink that needs a limit.
@@ -37,7 +37,7 @@ class _HeldDecisions(Cloner):
         return node.primitive.emit(*(held.emit(x)[0] if x.type.dtype.kind == "f" else x for x in inputs))
 
 
-def at_most(x: Value, limit: Value) -> Value:
+def at_most(x: Staged, limit: Staged | float) -> Staged:
     """`x`, clipped where a function of it is flat, so that the function's derivative is 0 and not 0 times infinity.
 
     The tangent is kept. If it is infinite, as that of `log(w)` at 0, the whole may well have a derivative.
@@ -45,7 +45,7 @@ def at_most(x: Value, limit: Value) -> Value:
     return surrogate(np.minimum(held(x), limit), x)
 
 
-def finite(x: Value) -> Value:
+def finite(x: Staged) -> Staged:
     """As `at_most`, for infinities alone. Each becomes a number whose cube is finite."""
     value = held(x)
     return surrogate(where(np.isinf(value), np.copysign(10.0 ** (np.finfo(x.dtype).maxexp // 10), value), value), x)

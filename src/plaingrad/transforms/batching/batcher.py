@@ -11,7 +11,7 @@ from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import COUNTER, Call, Control, CustomRule, Loop, Map, conform
 from plaingrad.primitives.shapes import Axes, to_axis, with_entry, without_entry
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Value, atom_of, size_of, staged_size, wrap
+from plaingrad.staging.staged import Int, Staged, atom_of, size_of, staged_size, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.batching.items import map_items, map_tiles, mapped_only, trace_items
 from plaingrad.transforms.batching.mapped_values import has_vmap_rule
@@ -48,7 +48,7 @@ def derive_vmap(primitive: Primitive) -> Callable[..., Any] | None:
     if isinstance(primitive, Control):
         return None
 
-    def rule(args: Sequence[Value], axes: Axes, size: Value) -> tuple[Value, Any]:
+    def rule(args: Sequence[Staged], axes: Axes, size: Int) -> tuple[Staged, Any]:
         atoms = list(map(atom_of, args))
         body = trace_items(lambda items: primitive.emit(*map(atom_of, items)), atoms, axes)
         results, found = batch_as_loop(body, *mapped_only(atoms, axes), size_of(size))
@@ -104,7 +104,7 @@ class _Batching(Cloner):
         outputs = [var for var in dict.fromkeys(needed) if isinstance(var, Var) and var in defined]
         span = Region((), tuple(nodes), tuple(outputs))
 
-        def on_items(items: list[Value]) -> list[Atom]:
+        def on_items(items: list[Staged]) -> list[Atom]:
             replay = Cloner()
             replay.atoms.update(zip(span.free, map(atom_of, items)))
             return replay.inline(span)
@@ -120,7 +120,7 @@ class _Batching(Cloner):
         if tile == 1:
             return map_items(body, stacks, self.size)
 
-        def on_tile(*parts: Value) -> list[Value]:
+        def on_tile(*parts: Staged) -> list[Staged]:
             results, axes = batch(body, list(map(atom_of, parts)), [0] * len(parts), tile)
             return [to_axis(result, axis, 0, tile) for result, axis in zip(results, axes)]
 

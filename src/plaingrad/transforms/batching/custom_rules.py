@@ -11,7 +11,7 @@ from plaingrad.ir import Atom, Region, Size
 from plaingrad.primitives.control import CustomJvp, CustomVjp
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import Axes, to_axis
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.batching.batcher import batch_as_loop
 from plaingrad.transforms.batching.items import mapped_only, trace_items
@@ -25,12 +25,12 @@ def batch_wrapper(wrapper: CustomJvp | CustomVjp, axes: tuple[int | None, ...]) 
     return CustomVjp(_BatchedVjp(wrapper.forward, axes))
 
 
-def _size(values: Sequence[Value], axes: Axes) -> Size:
+def _size(values: Sequence[Staged], axes: Axes) -> Size:
     size: Size = next(atom_of(value).type.shape[axis] for value, axis in zip(values, axes) if axis is not None)
     return size
 
 
-def _stacked(function: Callable[[list[Value]], Sequence[Value]], values: Sequence[Value], axes: Axes) -> list[Value]:
+def _stacked(function: Callable[[list[Staged]], Sequence[Input]], values: Sequence[Staged], axes: Axes) -> list[Staged]:
     """The results of `function` for each item, stacked along a first axis."""
     atoms, size = list(map(atom_of, values)), _size(values, axes)
     results, found = batch_as_loop(trace_items(function, atoms, axes), *mapped_only(atoms, axes), size)
@@ -42,7 +42,7 @@ class _BatchedJvp:
     derivative: Callable[..., Any]
     axes: tuple[int | None, ...]
 
-    def __call__(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+    def __call__(self, primals: Sequence[Staged], tangents: Sequence[Staged]) -> tuple[list[Staged], list[Staged]]:
         count = len(primals)
         both = _stacked(
             lambda items: [*chain(*self.derivative(items[:count], items[count:]))], [*primals, *tangents], self.axes * 2
@@ -60,19 +60,19 @@ class _BatchedVjp:
     forward: Callable[..., Any]
     axes: tuple[int | None, ...]
 
-    def __call__(self, primals: Sequence[Value]) -> tuple[list[Value], list[Value], Callable[..., list[Value]]]:
+    def __call__(self, primals: Sequence[Staged]) -> tuple[list[Staged], list[Staged], Callable[..., list[Staged]]]:
         atoms, size = list(map(atom_of, primals)), _size(primals, self.axes)
         region, count, backward = self._trace(atoms)
         if any(map(plan_loop(region, region.params, size).dependence.is_ragged, region.results[count:])):
             region, backward = Region(region.params, region.nodes, region.results[:count]), None
         results, found = batch_as_loop(region, *mapped_only(atoms, self.axes), size)
 
-        def pull_item(items: list[Value]) -> list[Atom]:
+        def pull_item(items: list[Staged]) -> list[Atom]:
             inputs, kept, cotangents = items[: len(atoms)], items[len(atoms) : -count], items[-count:]
             residuals, rule = (kept, backward) if backward else self.forward(inputs)[1:]
             return rules.all_checked(rule(residuals, cotangents), [x.type for x in inputs], "the backward rule")
 
-        def pull(residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
+        def pull(residuals: Sequence[Staged], cotangents: Sequence[Staged]) -> list[Staged]:
             stacks = _stacked(pull_item, [*residuals, *cotangents], [*self.axes, *found[count:], *[0] * count])
             pairs = zip(stacks, self.axes)
             return [Sum((0,))(stack) if axis is None else to_axis(stack, 0, axis, size) for stack, axis in pairs]
@@ -84,7 +84,7 @@ class _BatchedVjp:
         """The forward rule of one item, the number of its results that are not residuals, and its backward rule."""
         staged: list[Any] = []
 
-        def forward(items: list[Value]) -> list[Value]:
+        def forward(items: list[Staged]) -> list[Staged]:
             staged.extend(self.forward(items))
             return [*staged[0], *staged[1]]
 

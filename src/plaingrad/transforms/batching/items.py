@@ -15,17 +15,17 @@ from plaingrad.primitives.shapes import Axes, Iota, element_count, reshape, with
 from plaingrad.primitives.stacks import Push, new_stack
 from plaingrad.primitives.ufuncs import floor_divide, minimum
 from plaingrad.staging.primitive import seen_from_outside
-from plaingrad.staging.staged import Value, atom_of, size_of, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, size_of, wrap
 
 T = TypeVar("T")
 
 UNEQUAL = "vmap cannot stack results of different shapes: item {} has a size {} where the items before it have {}"
 
 
-def trace_items(function: Callable[[list[Value]], Sequence[Value]], arguments: Sequence[Atom], axes: Axes) -> Region:
+def trace_items(function: Callable[[list[Staged]], Sequence[Input]], arguments: Sequence[Atom], axes: Axes) -> Region:
     """The region that `function` builds from one item of each argument. Its parameters are the mapped ones."""
 
-    def on_items(*params: Value) -> Sequence[Value]:
+    def on_items(*params: Staged) -> Sequence[Input]:
         items = iter(params)
         return function([wrap(atom) if axis is None else next(items) for atom, axis in zip(arguments, axes)])
 
@@ -65,14 +65,14 @@ def _in_turn(body: Region, stacks: Sequence[Atom], size: Size, types: Sequence[A
     """The items decide some sizes of the results, and must agree on them. With no items, those are 0."""
     unknown = [(n, axis) for n, type in enumerate(types) for axis, length in enumerate(type.shape) if length is None]
 
-    def step(i: Value, *carried: Value) -> list[Value]:
+    def step(i: Staged, *carried: Staged) -> list[Staged]:
         results = inline(body, [atom_of(read_item(stack, i)) for stack in stacks])
         found = [wrap(size_atom(results[n].type.shape[axis])) for n, axis in unknown]
         for own, earlier in zip(found, carried[len(types) :]):
             require(bitwise_or(equal(i, 0), equal(own, earlier)), ValueError, UNEQUAL, i, own, earlier)
         return [*map(Push(), carried, results), *found]
 
-    initial = [*(new_stack(type.dtype) for type in types), *[Const(0, INDEX)] * len(unknown)]
+    initial: list[Input] = [*(new_stack(type.dtype) for type in types), *[Const(0, INDEX)] * len(unknown)]
     carried = [*(ArrayType([None], type.dtype) for type in types), *[COUNTER] * len(unknown)]
     final = for_loop(size_atom(size), step, initial, carried)
     sizes = iter(final[len(types) :])

@@ -18,7 +18,6 @@ from plaingrad.primitives.indexing import WindowUpdate
 from plaingrad.primitives.python import Raise
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.traits import Cost
-from plaingrad.transforms.activity import all_nodes
 from plaingrad.transforms.batching.mapped_values import Dependence, has_vmap_rule
 
 
@@ -32,7 +31,7 @@ class BatchPlan:
 
 def has_visible_effects(region: Region) -> bool:
     """Whether a run that succeeds does more than return its results."""
-    primitives = (node.primitive for node in all_nodes(region))
+    primitives = (node.primitive for node in region.all_nodes())
     return any(primitive.effect is Effect.ORDERED and not isinstance(primitive, Raise) for primitive in primitives)
 
 
@@ -96,7 +95,7 @@ class _Costs:
         return 1 if max(widths) >= TILE else TILE if max(widths) == 1 else TILE // 2
 
     def _mapped_nodes(self, region: Region) -> Iterator[Node]:
-        return filter(self.dependence.touches, all_nodes(region))
+        return filter(self.dependence.touches, region.all_nodes())
 
     def _is_irregular(self, node: Node) -> bool:
         if isinstance(node.primitive, WindowUpdate) and not self.dependence.mapped.isdisjoint(node.inputs[2:]):

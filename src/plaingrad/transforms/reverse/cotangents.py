@@ -12,13 +12,13 @@ from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Accumulate, Read
-from plaingrad.staging.staged import Array, Value, ViewStep, atom_of, wrap
+from plaingrad.staging.staged import Array, Staged, ViewStep, atom_of, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.undo import is_writable_view
 from plaingrad.transforms.rules import zeros_like
 
 # A cotangent, or a function that adds one to a part of a total.
-Term = Atom | Callable[[Value], Value]
+Term = Atom | Callable[[Staged], Staged]
 
 
 class Totals:
@@ -98,10 +98,10 @@ class Totals:
             self._waiting[home].append(([*path, *steps], term, cursor.location))
 
 
-def _updated(total: Value, steps: Sequence[ViewStep], term: Term) -> Value:
+def _updated(total: Staged, steps: Sequence[ViewStep], term: Term) -> Staged:
     """The total, with the term added to the view that the steps give."""
     if not steps:
-        return add.emit(total.atom, conform(term, total.type))[0] if isinstance(term, Atom) else term(total)
+        return wrap(add.emit(total.atom, conform(term, total.type))[0]) if isinstance(term, Atom) else term(total)
     step, rest = steps[0], steps[1:]
     if isinstance(step.primitive, Read) and not rest and isinstance(term, Atom):
         return Accumulate(step.primitive.steps)(total, term, *step.operands)

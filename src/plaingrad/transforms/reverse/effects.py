@@ -16,8 +16,7 @@ from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.shapes import StopGradient, element_count, empty, reshape, size_atoms
 from plaingrad.primitives.stacks import Push, new_stack
-from plaingrad.staging.staged import Value, atom_of, wrap
-from plaingrad.transforms.activity import all_nodes
+from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.carrying import Carrying, Extras
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 
@@ -26,7 +25,7 @@ _OTHER_EFFECTS = "this run has other effects than the one that was logged"
 
 def uses_effects(body: Region) -> bool:
     """Whether the body computes with what an ordered effect returned, and so cannot just be run again."""
-    return any(node.primitive.effect is Effect.ORDERED and _answers(node) for node in all_nodes(body))
+    return any(node.primitive.effect is Effect.ORDERED and _answers(node) for node in body.all_nodes())
 
 
 def checkpoint_with_log(body: Region, arguments: Sequence[Atom]) -> list[Atom]:
@@ -61,7 +60,7 @@ class Logging(Carrying):
 
     def __init__(self, body: Region) -> None:
         super().__init__()
-        dtypes = {var.type.dtype for node in all_nodes(body) if _is_effect(node) for var in _answers(node)}
+        dtypes = {var.type.dtype for node in body.all_nodes() if _is_effect(node) for var in _answers(node)}
         self.dtypes = sorted({INDEX, *dtypes}, key=str) if dtypes else []
         self.state.update((dtype, atom_of(new_stack(dtype))) for dtype in self.dtypes)
 
@@ -124,7 +123,7 @@ class _Reading(Carrying):
             return [atom_of(node.primitive.unchecked(*(wrap(self[atom]) for atom in node.inputs)))]
         return super().node(node)
 
-    def _answer(self, like: ArrayType) -> Value:
+    def _answer(self, like: ArrayType) -> Staged:
         if like.dtype == OBJECT:
             return empty([size or 0 for size in like.shape], OBJECT)
         shape = [self._answer(COUNTER) if size is None else size for size in like.shape]

@@ -16,7 +16,7 @@ from plaingrad.primitives.elementwise import Add, Divide, Multiply, Subtract
 from plaingrad.primitives.products import MatMul
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
@@ -33,7 +33,7 @@ def linear_region(region: Region, rule: str, constants: int = 0) -> Region:
     region = prune(region)
     linear = _Linear(Activity(region, region.params, ()), rule)
 
-    def checked(*params: Value) -> list[Atom]:
+    def checked(*params: Staged) -> list[Atom]:
         results = linear.inline(region, list(map(atom_of, params)))
         for old, new in zip(region.results[constants:], results[constants:]):
             if old not in linear.varied and is_inexact(new.type.dtype):
@@ -43,7 +43,7 @@ def linear_region(region: Region, rule: str, constants: int = 0) -> Region:
     return trace(checked, map(linear.type_of, region.params))
 
 
-def _require_zero(constant: Value, rule: str) -> None:
+def _require_zero(constant: Staged, rule: str) -> None:
     """Transposing would silently drop anything else."""
     message = cursor.location.describe(
         f"{rule} is not linear: it returns a derivative that ignores those given", _REMEDY
@@ -52,7 +52,7 @@ def _require_zero(constant: Value, rule: str) -> None:
 
 
 def transpose_rule(
-    function: Callable[[list[Value]], Sequence[Value]],
+    function: Callable[[list[Staged]], Sequence[Input]],
     types: Sequence[ArrayType],
     present: Sequence[bool],
     cotangents: Sequence[Atom | None],
@@ -78,7 +78,7 @@ def transpose_jvp(
     """Emit the cotangents of the `active` inputs from the primitive's `jvp` rule, whatever control flow it has."""
     name, types = f"the jvp rule of {primitive.name!r}", [atom.type for atom in results]
 
-    def tangents_of_results(tangents: list[Value]) -> list[Atom]:
+    def tangents_of_results(tangents: list[Staged]) -> list[Atom]:
         primals, out = tuple(map(wrap, inputs)), primitive.from_tuple(list(map(wrap, results)))
         if not rules.is_ours(primitive, "jvp"):
             returned = primitive.run_rule("jvp", primals, out, tuple(tangents))
@@ -90,12 +90,12 @@ def transpose_jvp(
     return transpose_rule(tangents_of_results, [atom.type for atom in inputs], active, cotangents, name)
 
 
-def derive_vjp(primitive: Primitive) -> Callable[..., tuple[Value, ...]] | None:
+def derive_vjp(primitive: Primitive) -> Callable[..., tuple[Staged, ...]] | None:
     """The `vjp` rule, on staged values, that follows from the primitive's `jvp` rule."""
     if primitive.own_rule("jvp") is None:
         return None
 
-    def vjp(primals: Sequence[Value], out: Value, cotangent: Value) -> tuple[Value, ...]:
+    def vjp(primals: Sequence[Staged], out: Staged, cotangent: Staged) -> tuple[Staged, ...]:
         inputs, results = list(map(atom_of, primals)), list(map(atom_of, primitive.as_tuple(out)))
         given = [None if value is None else atom_of(value) for value in primitive.as_tuple(cotangent)]
         found = transpose_jvp(primitive, inputs, results, [is_inexact(atom.type.dtype) for atom in inputs], given)
@@ -153,11 +153,11 @@ def _with_own_transpose(primitive: Primitive, inputs: Sequence[Atom], linear: Se
     """Emit the primitive, with the derivative that its user's `transpose` rule gives."""
     results = primitive.emit(*inputs)
 
-    def pull(kept: list[Value], cotangents: list[Value]) -> list[Atom]:
+    def pull(kept: list[Staged], cotangents: list[Staged]) -> list[Atom]:
         out, primals = kept[: len(results)], kept[len(results) :]
         operands = tuple(rules.described(x.type) if here else x for x, here in zip(primals, linear))
 
-        def rule(given: list[Value]) -> list[Atom]:
+        def rule(given: list[Staged]) -> list[Atom]:
             returned = list(primitive.run_rule("transpose", operands, primitive.from_tuple(given)))
             # The rule may leave out the operands that are not linear.
             found = returned if len(returned) < len(linear) else list(compress(returned, linear))

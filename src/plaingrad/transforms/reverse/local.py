@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from plaingrad.ir import Atom, Node, Var, current_builder
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.shapes import Linear
-from plaingrad.staging.staged import Staged, Value, atom_of, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.reverse.cotangents import Term, Totals
 from plaingrad.transforms.reverse.linear import transpose_jvp
@@ -44,7 +44,7 @@ def _conformed(node: Node, cotangents: Cotangents) -> Cotangents:
     return [cotangent and conform(cotangent, result.type) for cotangent, result in zip(cotangents, node.results)]
 
 
-def _hand_out(node: Node, returned: Sequence[Value], sink: Sink) -> None:
+def _hand_out(node: Node, returned: Sequence[Input | Term | None], sink: Sink) -> None:
     for atom, term in zip(node.inputs, returned):
         if term is None or not isinstance(atom, Var) or atom.type.dtype.kind not in "fc":
             continue
@@ -61,7 +61,7 @@ def _apply_vjp(node: Node, cotangents: Cotangents, sink: Sink) -> None:
         _hand_out(node, primitive.vjp(primals, out, primitive.from_tuple([c and wrap(c) for c in cotangents])), sink)
         return
 
-    def user_rule(given: list[Value]) -> list[Atom]:
+    def user_rule(given: list[Staged]) -> list[Atom]:
         returned = primitive.run_rule("vjp", primals, out, primitive.from_tuple(given))
         found = returned if isinstance(returned, tuple | list) else [returned]
         return rules.all_checked(found, [atom.type for atom in node.inputs], f"the vjp rule of {primitive.name!r}")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Input, Staged
 from plaingrad.staging.traits import Cost
 
-Pull = Callable[[list[Value], list[Value]], Sequence[Value]]
+Pull = Callable[[list[Staged], list[Staged]], Sequence[Input]]
 
 
 @dataclass(frozen=True)
@@ -34,5 +34,5 @@ class OverrideGradient(Builtin):
     def has_derivative(self, position: int) -> bool:
         return self.values <= position < self.values + self.sources
 
-    def vjp(self, primals: Sequence[Value], out: Sequence[Value], cotangent: Sequence[Value]) -> list[Value]:
+    def vjp(self, primals: Sequence[Staged], out: Sequence[Staged], cotangent: Sequence[Staged]) -> list[Input | None]:
         return [*[None] * self.values, *self.pull(list(primals[self.values + self.sources :]), list(cotangent))]

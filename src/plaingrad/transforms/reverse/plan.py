@@ -15,7 +15,7 @@ from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives.control import Call, Checkpoint, If, Loop, Map, carried, flows
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.staging.primitive import Builtin
-from plaingrad.transforms.activity import Activity, all_nodes, reachable
+from plaingrad.transforms.activity import Activity, reachable
 from plaingrad.transforms.reverse.undo import History, find_history
 
 
@@ -174,7 +174,7 @@ class TapePlan:
     @cached_property
     def _earlier_versions(self) -> dict[Atom, list[Atom]]:
         earlier: dict[Atom, list[Atom]] = defaultdict(list)
-        for node in all_nodes(self.region):
+        for node in self.region.all_nodes():
             primitive = node.primitive
             keeps_memory = primitive.rearranges_elements or primitive.is_stack_operation
             taken = node.inputs[:1] if keeps_memory else primitive.updated(node.inputs)

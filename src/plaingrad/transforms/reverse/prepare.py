@@ -11,9 +11,9 @@ from plaingrad.primitives.control import Checkpoint, Control, CustomJvp, CustomR
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import empty
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms import rules
-from plaingrad.transforms.activity import Activity, all_nodes
+from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
 from plaingrad.transforms.reverse.effects import checkpoint_with_log, uses_effects
 from plaingrad.transforms.reverse.linear import linear_region
@@ -28,7 +28,7 @@ ActivityOf = Callable[[Region], Activity]
 def replace_unsupported(region: Region, activity_of: ActivityOf) -> Region:
     """A region that computes the same, in which every active node is control flow or has a derivative rule."""
     activity = activity_of(region)
-    active = [node for node in all_nodes(region) if activity.reaches(node)]
+    active = [node for node in region.all_nodes() if activity.reaches(node)]
     if replaced := {node for node in active if _needs_replacing(node, activity)}:
         return replace_unsupported(_Replacing(replaced, activity).region(region), activity_of)
     for node in active:
@@ -47,7 +47,7 @@ def _needs_replacing(node: Node, activity: Activity) -> bool:
             return True
         case Checkpoint():
             # What is inside goes first, since only then is it known which effects stay.
-            inside = (inner for inner in all_nodes(node.regions[0]) if activity.reaches(inner))
+            inside = (inner for inner in node.regions[0].all_nodes() if activity.reaches(inner))
             return uses_effects(node.regions[0]) and not any(_needs_replacing(inner, activity) for inner in inside)
         case Map():
             return uses_effects(node.regions[0]) or _reads_large_free_array(node.regions[0], activity)
@@ -85,7 +85,7 @@ class _Replacing(Carrying):
                 results = inline(rules.expansion(node.primitive, inputs), inputs)
         return [conform(atom, self.type_of(old)) for atom, old in zip(results, node.results, strict=True)]
 
-    def _held(self, node: Node) -> list[Value]:
+    def _held(self, node: Node) -> list[Staged]:
         """The inputs for a custom rule, whose own calls of its function must not be differentiated."""
         rules.require_explicit_inputs(node, self.activity)
         return [
@@ -97,7 +97,7 @@ class _Replacing(Carrying):
         primals, count = self._held(node), len(node.results)
         active = [atom in self.activity for atom in node.inputs]
 
-        def rule(tangents: list[Value]) -> list[Value]:
+        def rule(tangents: list[Staged]) -> list[Staged]:
             results, derived = node.primitive.derivative(primals, tangents)
             return [*results, *derived]
 
@@ -110,10 +110,10 @@ class _Replacing(Carrying):
         returned, residuals, backward = node.primitive.forward(self._held(node))
         count = len(returned)
 
-        def pull(kept: list[Value], cotangents: list[Value]) -> list[Atom]:
+        def pull(kept: list[Staged], cotangents: list[Staged]) -> list[Atom]:
             results, sources, residuals = kept[:count], kept[count : count + len(inputs)], kept[count + len(inputs) :]
 
-            def rule(given: list[Value]) -> list[Atom]:
+            def rule(given: list[Staged]) -> list[Atom]:
                 return rules.all_checked(backward(residuals, given), [x.type for x in sources], "the backward rule")
 
             given = [None if cotangent is None else atom_of(cotangent) for cotangent in cotangents]
@@ -127,7 +127,7 @@ class _Replacing(Carrying):
 
     def _checkpoint(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
         (body,) = node.regions
-        if any(inner.primitive.effect is Effect.ORDERED and self.activity.reaches(inner) for inner in all_nodes(body)):
+        if any(inner.primitive.effect is Effect.ORDERED and self.activity.reaches(inner) for inner in body.all_nodes()):
             return self.inline(body, inputs)  # A log would hide that the effect needs a derivative.
         return checkpoint_with_log(self.region(body), inputs)
 
@@ -137,10 +137,11 @@ def map_as_loop(node: Node, replay: Cloner) -> list[Atom]:
     inputs, stacked = [replay[atom] for atom in node.inputs], len(node.results) - node.primitive.summed
     types = [replay.type_of(result) for result in node.results]
 
-    def item(i: Value, *outputs: Value) -> list[Value]:
+    def item(i: Staged, *outputs: Staged) -> list[Input]:
         results = replay.inline(node.regions[0], [atom_of(read_item(mapped, i)) for mapped in inputs[1:]])
         written = [write_item(output, i, result) for output, result in zip(outputs[:stacked], results)]
-        return written + [add.emit(t.atom, conform(x, t.type))[0] for t, x in zip(outputs[stacked:], results[stacked:])]
+        sums = [add.emit(t.atom, conform(x, t.type))[0] for t, x in zip(outputs[stacked:], results[stacked:])]
+        return [*written, *sums]
 
     initial = [*(empty(t.shape, t.dtype) for t in types[:stacked]), *map(rules.zeros_like, types[stacked:])]
     return list(map(atom_of, for_loop(inputs[0], item, initial, types)))

@@ -12,7 +12,7 @@ from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.elementwise import Multiply, add, divide, multiply, total
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Int, Tangent, atom_of, wrap
 from plaingrad.transforms.taylor.linearisation import Linearisation
 from plaingrad.transforms.taylor.series import Terms
 
@@ -20,15 +20,15 @@ from plaingrad.transforms.taylor.series import Terms
 class RecurrenceStep(Protocol):
     """The solver's state at order `k`, which is an int or a staged one. A coefficient that is zero may be None."""
 
-    k: Value
+    k: Int
 
-    def now(self, unknown: Unknown) -> Value:
+    def now(self, unknown: Unknown) -> Tangent:
         """The coefficient of order k."""
 
-    def past(self, unknown: Unknown, j: Value) -> Value:
+    def past(self, unknown: Unknown, j: Int) -> Tangent:
         """A coefficient of an order from 1 to k - 1, of an unknown that is a factor of a `CauchyProduct`."""
 
-    def sum(self, start: Value, stop: Value, term: Callable[[Value], Value], like: ArrayType) -> Value:
+    def sum(self, start: Int, stop: Int, term: Callable[[Int], Tangent], like: ArrayType) -> Tangent:
         """The sum of `term(j)` for j from `start` up to `stop`."""
 
 
@@ -44,16 +44,16 @@ class Unknown(ABC):
     vanishes: bool = field(default=False, kw_only=True)
 
     @abstractmethod
-    def coefficient(self, step: RecurrenceStep) -> Value: ...
+    def coefficient(self, step: RecurrenceStep) -> Tangent: ...
 
 
 @dataclass(eq=False)
 class Given(Unknown):
     terms: Terms
 
-    def coefficient(self, step: RecurrenceStep) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Tangent:
         atom = self.terms.at(step.k)
-        return atom and wrap(atom)
+        return None if atom is None else wrap(atom)
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Increment(Unknown):
 
     of: Unknown
 
-    def coefficient(self, step: RecurrenceStep) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Tangent:
         return step.now(self.of)
 
 
@@ -72,7 +72,7 @@ class Rate(Unknown):
 
     of: Unknown
 
-    def coefficient(self, step: RecurrenceStep) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Tangent:
         x = step.now(self.of)
         return None if x is None else multiply(x, convert(step.k, part_dtype(x.dtype)))
 
@@ -87,7 +87,7 @@ class Defined(Unknown):
 class Integral(Defined):
     """`by` is the `Rate` of this series."""
 
-    def coefficient(self, step: RecurrenceStep) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Tangent:
         rate = None if self.by is None else step.now(self.by)
         return None if rate is None else multiply(rate, divide(1, convert(step.k, part_dtype(rate.dtype))))
 
@@ -95,7 +95,7 @@ class Integral(Defined):
 class Quotient(Defined):
     """`by` is the `Increment` of this series."""
 
-    def coefficient(self, step: RecurrenceStep) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Tangent:
         return None if self.by is None else step.now(self.by)
 
 
@@ -107,10 +107,10 @@ class Image(Unknown):
     operands: Sequence[Unknown]
     position: int
 
-    def coefficient(self, step: RecurrenceStep) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Tangent:
         tangents = [None if (x := step.now(operand)) is None else atom_of(x) for operand in self.operands]
         atom = self.rule.at(tangents)[self.position]
-        return atom and wrap(atom)
+        return None if atom is None else wrap(atom)
 
 
 @dataclass(eq=False)
@@ -121,11 +121,11 @@ class CauchyProduct(Unknown):
     left: Unknown
     right: Unknown
 
-    def coefficient(self, step: RecurrenceStep) -> Value:
+    def coefficient(self, step: RecurrenceStep) -> Tangent:
         left, right, k = self.left, self.right, step.k
 
-        def between(start: Value, stop: Value) -> Value:
-            def term(j: Value) -> Value:
+        def between(start: Int, stop: Int) -> Tangent:
+            def term(j: Int) -> Tangent:
                 return self._apply(step.past(left, j), step.past(right, k - j))
 
             return step.sum(start, stop, term, self.value.type)
@@ -137,5 +137,5 @@ class CauchyProduct(Unknown):
         last = None if right.vanishes else self._apply(step.now(left), wrap(right.value))
         return total([between(1, k), first, last])
 
-    def _apply(self, x: Value, y: Value) -> Value:
+    def _apply(self, x: Tangent, y: Tangent) -> Tangent:
         return None if x is None or y is None else self.primitive(x, y)

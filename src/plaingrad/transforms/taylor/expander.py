@@ -13,7 +13,7 @@ from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import conform, for_loop, trace
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.propagation import Propagation
@@ -41,12 +41,12 @@ def jet(region: Region, arguments: Sequence[Series], order: int, useful: Sequenc
     return _Expansion(order, needed=order).region(simplify(region), arguments, useful)
 
 
-def derive_taylor(primitive: Primitive) -> Callable[..., tuple[Value, Value]] | None:
+def derive_taylor(primitive: Primitive) -> Callable[..., tuple[Staged, Staged]] | None:
     """The `taylor` rule, on staged values, that follows from the primitive's other rules."""
     if source_of_rule(primitive) is None:
         return None
 
-    def taylor(primals: Sequence[Value], series: Sequence[Value]) -> tuple[Value, Value]:
+    def taylor(primals: Sequence[Staged], series: Sequence[Staged]) -> tuple[Staged, Staged]:
         inputs = list(map(atom_of, primals))
         terms = [None if array is None else Stacked(atom_of(array)) for array in series]
         order = next(filter(None, terms)).order
@@ -108,7 +108,7 @@ class _Expansion:
         rates = [differentiate(x.terms, x.value.type) for x in moving if x.terms is not None]
         types = [stacked_type(rule.results[i].type, self.order) for i in rule.moved]
 
-        def improve(*estimates: Value) -> list[Atom]:
+        def improve(*estimates: Staged) -> list[Atom]:
             results = list(map(Series, rule.results, rule.spread([Stacked(atom_of(x)) for x in estimates])))
             inner = replace(
                 self, needed=self.needed - 1, assumed={**self.assumed, (rule.primitive, *operands): results}

@@ -14,7 +14,7 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.shapes import broadcast, reshape
 from plaingrad.primitives.ufuncs import power
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
 from plaingrad.transforms.taylor.linearisation import Linearisation
 from plaingrad.transforms.taylor.recurrence import solve
@@ -30,7 +30,7 @@ def power_terms(base: Series, exponent: Series, result: Atom, order: int, expand
     x, y = wrap(base.value), wrap(exponent.value)
     unsound = (real(y) >= 0) & ((x == 0) | (y == np.floor(real(y))))
 
-    def mended() -> list[Value]:
+    def mended() -> list[Staged]:
         held = Series(result, _binomial_terms(base, y, result.type, order, expand))
         change = Series(zeros_like(y.type), exponent.terms)
         whole = _series_of(_moved_exponent, [held, base, change], order, expand)
@@ -42,21 +42,21 @@ def power_terms(base: Series, exponent: Series, result: Atom, order: int, expand
     return Stacked(atom_of(cond(anywhere, mended, lambda: [divided])[0]))
 
 
-def _series_of(function: Callable[..., Value], arguments: Sequence[Series], order: int, expand: Expand) -> Series:
+def _series_of(function: Callable[..., Staged], arguments: Sequence[Series], order: int, expand: Expand) -> Series:
     return expand(trace(lambda *xs: [function(*xs)], [x.value.type for x in arguments]), arguments, order)[0]
 
 
-def _moved_exponent(held: Value, base: Value, change: Value) -> Value:
+def _moved_exponent(held: Staged, base: Staged, change: Staged) -> Staged:
     return scale(held, np.exp(scale(change, np.log(base))))
 
 
-def _binomial_terms(base: Series, y: Value, like: ArrayType, order: int, expand: Expand) -> Terms:
+def _binomial_terms(base: Series, y: Staged, like: ArrayType, order: int, expand: Expand) -> Terms:
     """The sum over j of binomial(y, j) x0^(y - j) (x - x0)^j, in O(K³)."""
     x = wrap(base.value)
     increment = Series(zeros_like(x.type), base.terms)
     aligned = (order, *[1] * (like.ndim - x.ndim), *x.shape)
 
-    def add_term(i: Value, binomial: Value, monomial: Value, partial: Value) -> list[Value]:
+    def add_term(i: Staged, binomial: Staged, monomial: Staged, partial: Staged) -> list[Input]:
         j = convert(i + 1, like.dtype)
         binomial = binomial * (y - (j - 1)) / j
         partial = partial + scale(scale(binomial, power(x, y - j)), reshape(monomial, aligned))

@@ -8,8 +8,8 @@ from plaingrad.ir import ArrayType
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import add, total
 from plaingrad.primitives.indexing import read_item, write_item
-from plaingrad.primitives.shapes import zeros
-from plaingrad.staging.staged import Value, atom_of
+from plaingrad.primitives.shapes import or_zeros, zeros
+from plaingrad.staging.staged import Int, Staged, Tangent, atom_of
 from plaingrad.transforms.taylor.equations import Given, Unknown
 from plaingrad.transforms.taylor.linearisation import Linearisation
 from plaingrad.transforms.taylor.series import UNROLLED_ORDER, Series, Stacked, Terms, collect, stacked_type
@@ -41,11 +41,11 @@ def solve(rule: Linearisation, operands: Sequence[Series], needed: int, expand: 
 class _Order:
     """Computes each coefficient of order k once, when it is first asked for."""
 
-    def __init__(self, k: Value) -> None:
+    def __init__(self, k: Int) -> None:
         self.k = k
-        self._found: dict[Unknown, Value] = {}
+        self._found: dict[Unknown, Tangent] = {}
 
-    def now(self, unknown: Unknown) -> Value:
+    def now(self, unknown: Unknown) -> Tangent:
         if unknown not in self._found:
             self._found[unknown] = unknown.coefficient(self)  # type: ignore[arg-type]
         return self._found[unknown]
@@ -56,10 +56,10 @@ class _WrittenOrder(_Order):
         super().__init__(len(lower) + 1)
         self.lower = lower
 
-    def past(self, unknown: Unknown, j: int) -> Value:
+    def past(self, unknown: Unknown, j: int) -> Tangent:
         return self.lower[j - 1].now(unknown)
 
-    def sum(self, start: int, stop: int, term: Callable[[Value], Value], like: ArrayType) -> Value:
+    def sum(self, start: int, stop: int, term: Callable[[Int], Tangent], like: ArrayType) -> Tangent:
         return total([term(j) for j in range(start, stop)])
 
 
@@ -73,25 +73,27 @@ def _write_out(kept: Sequence[Unknown], order: int) -> dict[Unknown, Terms | Non
 
 
 class _LoopedOrder(_Order):
-    def __init__(self, k: Value, histories: dict[Unknown, Value]) -> None:
+    def __init__(self, k: Int, histories: dict[Unknown, Staged]) -> None:
         super().__init__(k)
         self.histories = histories
 
-    def past(self, unknown: Unknown, j: Value) -> Value:
+    def past(self, unknown: Unknown, j: Int) -> Tangent:
         if isinstance(unknown, Given):
             return unknown.coefficient(_LoopedOrder(j, {}))
         return read_item(self.histories[unknown], j - 1)
 
-    def sum(self, start: Value, stop: Value, term: Callable[[Value], Value], like: ArrayType) -> Value:
+    def sum(self, start: Int, stop: Int, term: Callable[[Int], Tangent], like: ArrayType) -> Tangent:
         initial = zeros(like.shape, like.dtype)
-        return for_loop(stop - start, lambda i, partial: [add(partial, term(i + start))], [initial], [like])[0]
+        return for_loop(
+            stop - start, lambda i, partial: [add(partial, or_zeros(term(i + start), like))], [initial], [like]
+        )[0]
 
 
 def _loop(kept: Sequence[Unknown], order: int) -> dict[Unknown, Terms | None]:
     carried = [x for x in kept if not isinstance(x, Given)]
     types = [stacked_type(x.value.type, order) for x in carried]
 
-    def extend(row: Value, *histories: Value) -> list[Value]:
+    def extend(row: Staged, *histories: Staged) -> list[Staged]:
         step = _LoopedOrder(row + 1, dict(zip(carried, histories)))
         found = [step.now(x) for x in carried]
         return [history if c is None else write_item(history, row, c) for history, c in zip(histories, found)]

@@ -14,7 +14,7 @@ from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import multiply
 from plaingrad.primitives.indexing import Concatenate, Read, read_item
 from plaingrad.primitives.shapes import move_axis, reshape, size_atoms
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Int, Staged, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
 
 # Up to this order, elementwise recurrences are written out, and so fuse into one pass over their operands.
@@ -39,8 +39,8 @@ class Listed:
         """The same, with the next of these in the place of its `atoms`."""
         return Listed(tuple(next(atoms) for _ in self.coefficients))
 
-    def at(self, k: int) -> Atom | None:
-        return self.coefficients[k - 1]
+    def at(self, k: Int) -> Atom | None:
+        return self.coefficients[int(k) - 1]
 
     def stacked(self) -> Stacked:
         like = next(filter(None, self.coefficients)).type
@@ -74,7 +74,7 @@ class Stacked:
     def with_atoms(self, atoms: Iterator[Atom | None]) -> Stacked:
         return Stacked(next(atoms) or self.array, self.axis)
 
-    def at(self, k: Value) -> Atom:
+    def at(self, k: Int) -> Atom:
         return atom_of(read_item(self.array, k - 1, self.axis))
 
     def stacked(self) -> Stacked:
@@ -149,10 +149,10 @@ def integrate(rate: Series, order: int) -> Terms:
     return shifted.weighted([1 / k for k in range(1, order + 1)])
 
 
-def _rows(array: Atom, start: int, count: int) -> Value:
+def _rows(array: Atom, start: int, count: int) -> Staged:
     rank = array.type.ndim
     return Read((1,) * rank)(array, *size_atoms([start, *[0] * (rank - 1), count, *array.type.shape[1:]]))
 
 
-def _join(order: int, parts: Sequence[Value]) -> Atom:
+def _join(order: int, parts: Sequence[Staged]) -> Atom:
     return atom_of(parts[0] if len(parts) == 1 else Concatenate(0)(size_atom(order), *parts))

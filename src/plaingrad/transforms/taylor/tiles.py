@@ -12,7 +12,7 @@ from plaingrad.ir import ArrayType, Atom, Builder, size_atom
 from plaingrad.primitives.control import Map
 from plaingrad.primitives.indexing import Read, Write
 from plaingrad.primitives.shapes import broadcast, element_count, move_axis, reshape, size_atoms, zeros
-from plaingrad.staging.staged import Value, atom_of, size_of, wrap
+from plaingrad.staging.staged import Index, Staged, atom_of, size_of, wrap
 from plaingrad.transforms.taylor.series import Series, Stacked, Terms, dense
 
 TILE = 16  # Elements.
@@ -32,7 +32,7 @@ def by_tiles(
     padded = count * TILE
     arrays: list[Atom] = []
 
-    def tiled(x: Value, orders: tuple[int, ...]) -> Atom:
+    def tiled(x: Staged, orders: tuple[int, ...]) -> Atom:
         aligned = reshape(x, (*orders, *[1] * (len(orders) + len(shape) - x.ndim), *x.shape[len(orders) :]))
         flat = reshape(broadcast(aligned, (*orders, *shape)), (*orders, size))
         if size_of(padded) != size_of(size):
@@ -61,5 +61,5 @@ def by_tiles(
     return Stacked(atom_of(reshape(flat, (order, *shape))))
 
 
-def _corner(shape: Sequence[Value]) -> list[Atom]:
+def _corner(shape: Sequence[Index]) -> list[Atom]:
     return size_atoms([*[0] * len(shape), *shape])

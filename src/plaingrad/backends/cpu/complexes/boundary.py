@@ -14,7 +14,7 @@ from plaingrad.primitives.complexes import complex_dtype, part_dtype
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import empty
 from plaingrad.staging.primitive import Builtin, Primitive
-from plaingrad.staging.staged import Value, atom_of
+from plaingrad.staging.staged import atom_of
 
 
 def interleaved_type(type: ArrayType) -> ArrayType:
@@ -67,9 +67,9 @@ class Interleaved(Builtin):
         return tuple(map(_as_real, self.inner.check_results(compute(*inputs), types)))
 
 
-def _as_complex(both: Any) -> Value:
+def _as_complex(both: Any) -> Any:
     return np.ascontiguousarray(both).view(complex_dtype(both.dtype))[..., 0][()]
 
 
-def _as_real(x: Any) -> Value:
+def _as_real(x: Any) -> Any:
     return np.ascontiguousarray(x[..., None]).view(part_dtype(x.dtype)) if x.dtype.kind == "c" else x

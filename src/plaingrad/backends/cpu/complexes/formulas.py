@@ -16,7 +16,7 @@ import numpy as np
 from plaingrad.primitives import complexes, elementwise
 from plaingrad.primitives.elementwise import UFUNCS, where
 from plaingrad.primitives.ufuncs import LN2, LN10
-from plaingrad.staging.staged import Value, lift
+from plaingrad.staging.staged import Staged, lift
 
 _LARGEST_WHOLE_EXPONENT = 99  # NumPy multiplies out the powers up to this one
 
@@ -25,33 +25,33 @@ _LARGEST_WHOLE_EXPONENT = 99  # NumPy multiplies out the powers up to this one
 class Pair:
     """A complex value as two staged real ones."""
 
-    re: Value
-    im: Value
+    re: Staged
+    im: Staged
 
-    def map(self, function: Callable[[Value], Value]) -> Pair:
+    def map(self, function: Callable[[Staged], Staged]) -> Pair:
         return Pair(function(self.re), function(self.im))
 
     def constant(self, re: float, im: float = 0) -> Pair:
-        return Pair(re, im).map(lambda part: lift(self.re.dtype.type(part)))
+        return Pair(*(lift(self.re.dtype.type(part)) for part in (re, im)))
 
     @property
     def limits(self) -> np.finfo[Any]:
         return np.finfo(self.re.dtype)
 
     @property
-    def is_nan(self) -> Value:
+    def is_nan(self) -> Staged:
         return (self.re != self.re) | (self.im != self.im)
 
     @property
-    def is_infinite(self) -> Value:
+    def is_infinite(self) -> Staged:
         return (abs(self.re) == np.inf) | (abs(self.im) == np.inf)
 
     @property
-    def is_zero(self) -> Value:
+    def is_zero(self) -> Staged:
         return (self.re == 0) & (self.im == 0)
 
 
-def choose(condition: Value, z: Pair, w: Pair) -> Pair:
+def choose(condition: Staged, z: Pair, w: Pair) -> Pair:
     return Pair(where(condition, z.re, w.re), where(condition, z.im, w.im))
 
 
@@ -84,13 +84,13 @@ class _Scaled:
         self.z = z.map(lambda part: part * self.undo(lambda exponent: 2.0**-exponent))
         self.square = where(z.is_infinite, np.inf, self.z.re * self.z.re + self.z.im * self.z.im)
 
-    def undo(self, function: Callable[[int], float]) -> Value:
+    def undo(self, function: Callable[[int], float]) -> Staged:
         """A function of the power of two by which the scaled number must be multiplied to give `z`."""
         large, small, plain = (self._kind(function(exponent)) for exponent in (self._shift, -self._shift, 0))
         return where(self._is_large, large, where(self._is_small, small, plain))
 
 
-def absolute(z: Pair) -> Value:
+def absolute(z: Pair) -> Staged:
     scaled = _Scaled(z)
     return np.sqrt(scaled.square) * scaled.undo(lambda exponent: 2.0**exponent)
 
@@ -111,7 +111,7 @@ def sqrt(z: Pair) -> Pair:
     return choose(abs(z.im) == np.inf, Pair(abs(z.im), z.im), Pair(root.re, np.copysign(root.im, z.im)))
 
 
-def _log_modulus(z: Pair) -> Value:
+def _log_modulus(z: Pair) -> Staged:
     scaled = _Scaled(z)
     larger, smaller = np.maximum(abs(z.re), abs(z.im)), np.minimum(abs(z.re), abs(z.im))
     near_one = np.log1p((larger - 1) * (larger + 1) + smaller * smaller)
@@ -123,12 +123,12 @@ def log(z: Pair) -> Pair:
     return Pair(_log_modulus(z), np.arctan2(z.im, z.re))
 
 
-def _is_huge_exponent(z: Pair) -> Value:
+def _is_huge_exponent(z: Pair) -> Staged:
     """Whether exp(|re|) may overflow, although its product with a sine need not."""
     return abs(z.re) > math.floor(math.log(z.limits.max))
 
 
-def _times_sine(factor: Value, again: Value, angle: Value) -> Value:
+def _times_sine(factor: Staged, again: Staged, angle: Staged) -> Staged:
     """`factor * sin(angle) * again`, which is zero for an angle of zero whatever the factors are."""
     return where(angle == 0, angle * np.copysign(1, factor), factor * np.sin(angle) * again)
 
@@ -146,7 +146,7 @@ def expm1(z: Pair) -> Pair:
     return Pair(np.expm1(z.re) * np.cos(z.im) - 2 * half_sine * half_sine, np.exp(z.re) * np.sin(z.im))
 
 
-def _hyperbolic(z: Pair) -> tuple[Value, Value, Value]:
+def _hyperbolic(z: Pair) -> tuple[Staged, Staged, Staged]:
     """The sinh and the cosh of the real part, each short of the factor that comes third."""
     is_halved = _is_huge_exponent(z)
     x = where(is_halved, 0.5 * z.re, z.re)
@@ -175,7 +175,7 @@ def tanh(z: Pair) -> Pair:
 # The inverse sines and cosines are Kahan's: each cut is that of a square root.
 
 
-def _far_out(z: Pair) -> tuple[Value, Value]:
+def _far_out(z: Pair) -> tuple[Staged, Staged]:
     """Whether 1 is lost beside the number, whose roots' products may then overflow, and log |2z|."""
     return np.maximum(abs(z.re), abs(z.im)) > 1 / z.limits.eps, _log_modulus(z) + LN2
 
@@ -231,7 +231,7 @@ def power(z: Pair, w: Pair) -> Pair:
     return choose(z.is_zero & ~w.is_zero, of_zero, choose(is_whole, whole, exp(multiply(w, log(z)))))
 
 
-def _precedes(compare: Callable[[Value, Value], Value]) -> Callable[[Pair, Pair], Value]:
+def _precedes(compare: np.ufunc) -> Callable[[Pair, Pair], Staged]:
     """Complex numbers are ordered by their real parts first, and a NaN is not ordered."""
     return lambda z, w: where(z.re == w.re, compare(z.im, w.im), z.re < w.re) & ~(z.is_nan | w.is_nan)
 

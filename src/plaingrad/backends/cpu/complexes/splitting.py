@@ -21,7 +21,7 @@ from plaingrad.primitives.control import Call, Control, Map, conform
 from plaingrad.primitives.elementwise import Cast
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.shapes import broadcast, common_shape, reshape, zeros
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Staged, atom_of, wrap
 
 
 def _is_complex(atom: Atom) -> bool:
@@ -30,7 +30,7 @@ def _is_complex(atom: Atom) -> bool:
 
 def has_complex(graph: Region) -> bool:
     ends = (atom for region in graph.with_callees for atom in (*region.params, *region.results))
-    inside = (atom for node in graph.walk_with_callees() for atom in (*node.inputs, *node.results))
+    inside = (atom for node in graph.all_nodes() for atom in (*node.inputs, *node.results))
     return any(map(_is_complex, ends)) or any(map(_is_complex, inside))
 
 
@@ -91,12 +91,12 @@ class _Splitter(Cloner):
     def grouped(self, old: Sequence[Var], flat: Iterable[Atom]) -> list[Any]:
         """The inverse of `flat`."""
         parts = iter(flat)
-        return [Pair(next(parts), next(parts)) if _is_complex(var) else next(parts) for var in old]
+        return [Pair(wrap(next(parts)), wrap(next(parts))) if _is_complex(var) else next(parts) for var in old]
 
     def enter(self, both: Atom) -> Pair:
-        z = separate(both).map(atom_of)
+        z = separate(both)
         if isinstance(both, Var):
-            self.sources[z.re, z.im] = both
+            self.sources[z.re.atom, z.im.atom] = both
         return z
 
     def leave(self, atom: Atom) -> Atom:
@@ -162,7 +162,7 @@ class _Splitter(Cloner):
         """Elementwise operands with one name for each size, so that a formula does not check them again."""
         shape = common_shape(*(self.parts(atom)[0].type.shape for atom in operands))
 
-        def align(part: Atom) -> Value:
+        def align(part: Atom) -> Staged:
             own = part.type.shape
             return reshape(part, [1 if n == 1 else full for n, full in zip(own, shape[len(shape) - len(own) :])])
 
@@ -188,5 +188,5 @@ def _cast(x: Any, dtype: Any) -> Any:
     return ~x.is_zero if dtype == BOOL else _convert(x.re, dtype)
 
 
-def _convert(x: Value, dtype: Any) -> Value:
+def _convert(x: Staged, dtype: Any) -> Staged:
     return x if x.dtype == dtype else Cast(dtype)(x)

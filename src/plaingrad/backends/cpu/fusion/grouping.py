@@ -148,7 +148,7 @@ class _Scheduler:
                 self.needed[atom] = max(lead, self.needed.get(atom, 0))
 
     def _leads_of_uses(self, node: Node) -> list[int]:
-        defined = [*node.results, *(size for result in node.results for _, size in result.bound_sizes)]
+        defined = [var for result in node.results for var in result.with_bound_sizes]
         leads = [self.needed[var] for var in defined if var in self.needed]
         return leads + [group.lead for var in defined for group, _ in self.uses.get(var, ())]
 

@@ -70,7 +70,7 @@ def map_items(frame: RegionFrame, node: Node) -> list[Held]:
 
 def _needs_python(frame: RegionFrame, body: Region) -> bool:
     """Whether items that succeed can call Python, which they must do in order and on the calling thread."""
-    nodes = body.walk_with_callees()
+    nodes = body.all_nodes()
     return any(not frame.program.is_native(node) and not isinstance(node.primitive, Raise) for node in nodes)
 
 

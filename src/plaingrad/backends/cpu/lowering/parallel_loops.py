@@ -54,7 +54,7 @@ def _may_use_threads(frame: RegionFrame, loop: Node, found: Independence) -> boo
         or not {CarriedRole.SPLIT, CarriedRole.REDUCTION}.issuperset(found.roles)
     ):
         return False
-    if not all(map(frame.program.is_native, body.walk_with_callees())):
+    if not all(map(frame.program.is_native, body.all_nodes())):
         return False
     # After an exception, the caller must not find the writes of iterations that come after the one that failed.
     return body.effect is Effect.PURE or not any(map(frame.program.reaches_caller, carried_params(loop)))

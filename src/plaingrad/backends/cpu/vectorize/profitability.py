@@ -25,7 +25,6 @@ from plaingrad.primitives.indexing import Read, Windowed, WindowUpdate
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Empty, Permute
 from plaingrad.staging.traits import Cost
-from plaingrad.transforms.activity import all_nodes
 
 _MARGIN = 0.75  # Lanes cost time to compile, so they must be clearly cheaper.
 _MOST_ELEMENTS = 1500  # That a body may compute. Each is one instruction or more.
@@ -74,7 +73,7 @@ class Planner:
         self, graph: Region, sharing: Sharing, is_native: Callable[[Node], bool], reaches_caller: Callable[[Var], bool]
     ) -> None:
         self.sharing, self.is_native, self.reaches_caller = sharing, is_native, reaches_caller
-        self._counters = {node.regions[0].params[0] for node in all_nodes(graph) if isinstance(node.primitive, For)}
+        self._counters = {node.regions[0].params[0] for node in graph.all_nodes() if isinstance(node.primitive, For)}
         self._independences: dict[Node, Independence | None] = {}
         self._plans: dict[Node, VectorPlan | None] = {}
 

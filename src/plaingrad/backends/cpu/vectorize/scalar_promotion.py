@@ -15,8 +15,7 @@ from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import For, carried_params, cond
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Accumulate, Windowed
-from plaingrad.staging.staged import Value, atom_of, wrap
-from plaingrad.transforms.activity import all_nodes
+from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.carrying import Carrying, Extras
 
 # A place is the position of a carried array, the primitive that adds to it, and the window.
@@ -24,7 +23,7 @@ _Place = tuple[int, Accumulate, tuple[Atom, ...]]
 
 
 def promote_sums(graph: Region) -> Region:
-    if not any(isinstance(node.primitive, For) and _fixed_places(node) for node in all_nodes(graph)):
+    if not any(isinstance(node.primitive, For) and _fixed_places(node) for node in graph.all_nodes()):
         return graph
     with Builder():
         return passes.simplify(_Promoter().region(graph), is_lowered=True)
@@ -81,7 +80,7 @@ class _Promoter(Carrying):
         return self.restate(node, results)
 
 
-def _add_once(array: Atom, place: _Place, total: Value) -> Atom:
+def _add_once(array: Atom, place: _Place, total: Staged) -> Atom:
     """If no iteration added anything, the place may be out of bounds. A sum that is still neutral need not be added."""
     _, primitive, window = place
     counts = (total != 0) | ~np.signbit(total) if total.dtype.kind == "f" else total != 0

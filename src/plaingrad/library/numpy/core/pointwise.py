@@ -21,7 +21,7 @@ from plaingrad.primitives.promotion import convert, python_type, result_dtype
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array, Value, lift
 
 _MOST_DECIMALS = 22
 
@@ -152,7 +152,7 @@ def array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> Value:
     pairs = [(m, n) for m, n in zip(a.shape, b.shape) if not sizes.same(m, n)]
     if any(isinstance(m, int) and isinstance(n, int) for m, n in pairs):
         return False
-    alike = functools.reduce(bitwise_and, [equal(m, n) for m, n in pairs], True)
+    alike = functools.reduce(bitwise_and, [equal(m, n) for m, n in pairs], lift(True))
     return weak(cond(alike, compare, lambda: [False])[0])
 
 
@@ -160,7 +160,7 @@ def array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> Value:
 def array_equiv(a1: Value, a2: Value) -> Value:
     a, b = strong(a1), strong(a2)
     pairs = zip(reversed(a.shape), reversed(b.shape))
-    fits = functools.reduce(bitwise_and, [equal(m, n) | equal(m, 1) | equal(n, 1) for m, n in pairs], True)
+    fits = functools.reduce(bitwise_and, [equal(m, n) | equal(m, 1) | equal(n, 1) for m, n in pairs], lift(True))
     return weak(cond(fits, lambda: [np.all(a == b)], lambda: [False])[0])
 
 

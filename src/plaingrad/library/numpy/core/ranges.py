@@ -51,7 +51,7 @@ def arange(start: Value = None, stop: Value = None, step: Value = None, dtype: A
     is_whole = are_python_numbers and natural == INDEX
     count = _count_ints(*map(sizes.normal, (start, stop, step))) if is_whole else _count_steps(stop - start, step)
     # NumPy takes the spacing from the first two elements, as they are stored.
-    following = np.add(*(convert(strong(x), result_dtype(start, step)) for x in (start, step)))
+    following = np.add(*(convert(strong(x), result_dtype(start, step)) for x in (start, step)))  # type: ignore[call-overload]
     first, second = (_stored(x, dtype, less(place, count)) for place, x in enumerate((start, following)))
     index = Iota()(count)
     values = first + convert(index, dtype) * (second - first)

@@ -71,7 +71,7 @@ def _position(
     keepdims: bool = False,
 ) -> Value:
     a = strong(a)
-    require(everywhere(np.any(a == a, axis)), ValueError, "All-NaN slice encountered")
+    require(everywhere(strong(np.any(a == a, axis))), ValueError, "All-NaN slice encountered")
     return function(_replaced(a, worst), axis, out, keepdims=keepdims)
 
 

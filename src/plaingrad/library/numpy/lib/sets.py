@@ -52,7 +52,7 @@ def unique(
         raise Unsupported("the order in which NumPy's hash table leaves the values is not compiled")
     if axis is None or (read_axis(axis, ar.ndim) == 0 and ar.ndim == 1):
         values, shape = flat(ar), ar.shape
-        order = sorting_order(values, stable=bool(return_index)) if return_index or return_inverse else None
+        order: Value = sorting_order(values, stable=bool(return_index)) if return_index or return_inverse else None
         ordered = in_order(values) if order is None else take_unchecked(values, order)
         starts = _starts_a_run(ordered, equal_nan)
     else:
@@ -106,7 +106,9 @@ def isin(
         return [take_unchecked(ordered, searchsorted(ordered[:-1], x)) == x]
 
     if isinstance(count, int) and count <= _FEW:
-        found = functools.reduce(np.logical_or, [x == member for member in members], zeros(x.shape, BOOL))
+        found = functools.reduce(
+            lambda a, b: np.logical_or(a, b), [x == member for member in members], zeros(x.shape, BOOL)
+        )
     else:
         (found,) = cond(less(0, count), search, lambda: [zeros(x.shape, BOOL)])
     return as_array(~found if invert else found)

@@ -52,7 +52,7 @@ def average(
     a = strong(a)
     if weights is None:
         result = mean(a, axis, keepdims=keepdims)
-        total = convert(count_along(a, read_axes(axis, a.ndim)), result.dtype)
+        total: Value = convert(count_along(a, read_axes(axis, a.ndim)), result.dtype)
     else:
         weights = aligned_weights(weights, a, axis)
         weights = convert(weights, np.result_type(inexact(a).dtype, weights.dtype))

@@ -92,10 +92,11 @@ def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True, hermitian
     if not hermitian:
         return SVDResult(*map(fresh, orthogonal.Svd(bool(full_matrices))(require_numbers(matrices(a)))))
     values, vectors = eigh(a)
-    order = np.argsort(abs(values))[..., ::-1]
-    values, u = np.take_along_axis(values, order, -1), np.take_along_axis(vectors, as_row(order), -1)
+    order: Value = np.argsort(abs(values))[..., ::-1]
+    columns: Value = as_row(order)
+    values, u = np.take_along_axis(values, order, -1), np.take_along_axis(vectors, columns, -1)
     vh = adjoint(u * as_row(np.copysign(1, StopGradient()(values))))
-    return SVDResult(u, abs(values), fresh(vh, ordered=False))
+    return SVDResult._make([u, abs(values), fresh(vh, ordered=False)])
 
 
 @implements(np.linalg.svdvals)

@@ -223,6 +223,7 @@ def lstsq(
     agreed_size(
         with_elements(one_matrix(a)).shape[0], b.shape[0], ValueError, "a and b should have the same number of rows"
     )
+    rank: Value
     x, residuals, rank, values = np.linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
     rank = convert(rank, INDEX)
     if type(scipy.linalg.lstsq(np.eye(1), np.ones(1))[2]) is int:  # The form of the results differs between versions.

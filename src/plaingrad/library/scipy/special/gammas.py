@@ -165,8 +165,8 @@ def factorial(n: Value, exact: bool = False, extend: str = "zero") -> Value:
     n = real(filled(n) if isinstance(n, Array) else n)
     value, n = gamma(n + 1), held(n)
     is_listed = is_whole(n) & (n >= 0) & (n < len(_FACTORIALS))
-    exact = convert(take_unchecked(strong(_FACTORIALS), convert(where(is_listed, n, 0), INDEX)), n.dtype)
-    return convert(where(n < 0, 0, surrogate(where(is_listed, exact, value), value)), FLOAT)
+    listed = convert(take_unchecked(strong(_FACTORIALS), convert(where(is_listed, n, 0), INDEX)), n.dtype)
+    return convert(where(n < 0, 0, surrogate(where(is_listed, listed, value), value)), FLOAT)
 
 
 @implements(scipy.special.polygamma)
