@@ -165,7 +165,7 @@ def test_count_log_likelihoods_at_edge_of_parameter_range():
 
 
 def test_count_probabilities_at_edge_of_parameter_range():
-    """The probability of one event is rate * exp(-rate), or 5 p (1 - p)^4, or p: each is smooth at zero."""
+    """The probability of one event is rate * exp(-rate), or 5 p (1 - p)^4, or p, each smooth at zero."""
 
     def f(p):
         return stats.poisson.pmf(1, p[0]) + stats.binom.pmf(1, 5, p[1]) + stats.bernoulli.pmf(1, p[2])

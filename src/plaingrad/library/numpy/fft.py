@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only, read_int, read_ints, read_size
-from plaingrad.library.support.axes import read_axes, read_axis, replaced
-from plaingrad.library.support.operands import inexact, strong, with_elements
+from plaingrad.library.support.axes import Axes, part, read_axes, read_axis, replaced
+from plaingrad.library.support.operands import Out, inexact, strong, with_elements
 from plaingrad.library.support.results import deliver, fresh, is_ordered
-from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import complex_dtype, part_dtype
 from plaingrad.primitives.elementwise import less, where
@@ -22,40 +21,40 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Iota
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 
-Transform: TypeAlias = Callable[..., Value]
+Transform: TypeAlias = Callable[..., Staged]
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _opposite(norm: Any) -> str:
+def _opposite(norm: str | None) -> str:
     """The norm under which a forward transform is scaled as the inverse one is under `norm`."""
     if norm not in _OPPOSITE:
         raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
     return _OPPOSITE[norm]
 
 
-def _points(n: Value) -> Value:
+def _points(n: Int) -> Int:
     n = read_int(n)
     require(less(0, n), ValueError, "Invalid number of FFT data points ({}) specified.", n)
     return sizes.at_least_zero(n)
 
 
-def _half(n: Value) -> Value:
+def _half(n: Int) -> Int:
     return sizes.plus(sizes.quotient(n, 2), 1)
 
 
-def _fitted(a: Value, axis: int, n: Value) -> Value:
+def _fitted(a: Staged, axis: int, n: Int) -> Staged:
     """`a`, cut short or padded with zeros."""
     if sizes.same(a.shape[axis], n):
         return a
     kept = sizes.smaller(a.shape[axis], n)
-    start = views.window(a, [1] * a.ndim, [0] * a.ndim, replaced(a.shape, axis, kept))
+    start = part(a, axis, 0, kept)
     return start if sizes.same(kept, n) else zero_padded(start, replaced(a.shape, axis, n))
 
 
-def _finish(result: Value, a: Value, n: Value, norm: Any, out: Value) -> Value:
+def _finish(result: Staged, a: Staged, n: Int, norm: str | None, out: Out) -> Staged:
     """Scale the result as a forward transform of `n` points is scaled."""
     if _opposite(norm) != "forward":
         points = convert(n, part_dtype(result.dtype))
@@ -63,18 +62,18 @@ def _finish(result: Value, a: Value, n: Value, norm: Any, out: Value) -> Value:
     return deliver(fresh(result, ordered=is_ordered(a)), out)
 
 
-def _read(a: Value, axis: Value) -> tuple[Value, int]:
+def _read(a: ArrayLike, axis: Int) -> tuple[Staged, int]:
     a = inexact(a)
     return a, read_axis(axis, a.ndim)
 
 
-def _as_complex(a: Value) -> Value:
+def _as_complex(a: Staged) -> Staged:
     return convert(a, complex_dtype(a.dtype))
 
 
 def _complex_transform(
-    inverse: bool, a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Value = None
-) -> Value:
+    inverse: bool, a: ArrayLike, n: Int | None = None, axis: Int = -1, norm: str | None = None, out: Out = None
+) -> Staged:
     a, axis = _read(a, axis)
     n = _points(a.shape[axis] if n is None else n)
     return _finish(
@@ -87,7 +86,7 @@ ifft = implements(np.fft.ifft)(functools.partial(_complex_transform, True))
 
 
 @implements(np.fft.rfft)
-def rfft(a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Value = None) -> Value:
+def rfft(a: ArrayLike, n: Int | None = None, axis: Int = -1, norm: str | None = None, out: Out = None) -> Staged:
     a, axis = _read(a, axis)
     if a.dtype.kind == "c":
         raise TypeError("the transform of real numbers cannot take complex ones")
@@ -96,24 +95,24 @@ def rfft(a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Val
 
 
 @implements(np.fft.irfft)
-def irfft(a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Value = None) -> Value:
+def irfft(a: ArrayLike, n: Int | None = None, axis: Int = -1, norm: str | None = None, out: Out = None) -> Staged:
     a, axis = _read(a, axis)
     n = _points(sizes.times(2, sizes.minus(a.shape[axis], 1)) if n is None else n)
     return _finish(Irfft(axis)(_as_complex(_fitted(a, axis, _half(n))), n), a, n, _opposite(norm), out)
 
 
 @implements(np.fft.hfft)
-def hfft(a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Value = None) -> Value:
+def hfft(a: ArrayLike, n: Int | None = None, axis: Int = -1, norm: str | None = None, out: Out = None) -> Staged:
     only("out", out, None)
     return irfft(strong(a).conjugate(), n, axis, _opposite(norm))
 
 
 @implements(np.fft.ihfft)
-def ihfft(a: Value, n: Value = None, axis: Value = -1, norm: Any = None, out: Value = None) -> Value:
+def ihfft(a: ArrayLike, n: Int | None = None, axis: Int = -1, norm: str | None = None, out: Out = None) -> Staged:
     return deliver(np.conjugate(rfft(a, n, axis, _opposite(norm))), out)
 
 
-def _plan(a: Value, s: Value, axes: Value) -> list[tuple[Value, int]]:
+def _plan(a: Staged, s: Sequence[Int] | None, axes: Axes) -> list[tuple[Int | None, int]]:
     """The number of points, or None for the default, and the axis of each transform."""
     if axes is None and s is not None:
         raise Unsupported("s= without axes= is deprecated")
@@ -128,7 +127,7 @@ def _plan(a: Value, s: Value, axes: Value) -> list[tuple[Value, int]]:
     return [(_whole_if_asked(n, a.shape[axis]), axis) for n, axis in pairs]
 
 
-def _whole_if_asked(n: Value, whole: Value) -> Value:
+def _whole_if_asked(n: Int, whole: Int) -> Int:
     if isinstance(n, int):
         return whole if n == -1 else n
     return n if sizes.is_natural(n) else sizes.normal(where(n == -1, whole, n))
@@ -137,12 +136,12 @@ def _whole_if_asked(n: Value, whole: Value) -> Value:
 def _along_axes(
     first: Transform,
     rest: Transform,
-    a: Value,
-    s: Value = None,
-    axes: Value = None,
-    norm: Any = None,
-    out: Value = None,
-) -> Value:
+    a: ArrayLike,
+    s: Sequence[Int] | None = None,
+    axes: Axes = None,
+    norm: str | None = None,
+    out: Out = None,
+) -> Staged:
     """Apply `first` along the last of the axes, and then `rest` along the others."""
     a = strong(a)
     for position, (n, axis) in enumerate(reversed(_plan(a, s, axes))):
@@ -151,7 +150,9 @@ def _along_axes(
 
 
 @implements(np.fft.irfftn)
-def irfftn(a: Value, s: Value = None, axes: Value = None, norm: Any = None, out: Value = None) -> Value:
+def irfftn(
+    a: ArrayLike, s: Sequence[Int] | None = None, axes: Axes = None, norm: str | None = None, out: Out = None
+) -> Staged:
     a = strong(a)
     *others, last = _plan(a, s, axes)
     for n, axis in others:
@@ -160,8 +161,13 @@ def irfftn(a: Value, s: Value = None, axes: Value = None, norm: Any = None, out:
 
 
 def _in_a_plane(
-    transform: Transform, a: Value, s: Value = None, axes: Value = (-2, -1), norm: Any = None, out: Value = None
-) -> Value:
+    transform: Transform,
+    a: ArrayLike,
+    s: Sequence[Int] | None = None,
+    axes: Axes = (-2, -1),
+    norm: str | None = None,
+    out: Out = None,
+) -> Staged:
     only("out", out, None)
     return transform(a, s, axes, norm)
 
@@ -175,7 +181,7 @@ implements(np.fft.rfft2)(functools.partial(_in_a_plane, rfftn))
 implements(np.fft.irfft2)(functools.partial(_in_a_plane, irfftn))
 
 
-def _shift(direction: int, x: Value, axes: Value = None) -> Value:
+def _shift(direction: int, x: ArrayLike, axes: Axes = None) -> Staged:
     x = with_elements(x)
     chosen = read_axes(None, x.ndim) if axes is None else [read_axis(axis, x.ndim) for axis in read_ints(axes)]
     return np.roll(x, [sizes.times(direction, sizes.quotient(x.shape[axis], 2)) for axis in chosen], chosen)
@@ -185,7 +191,7 @@ implements(np.fft.fftshift)(functools.partial(_shift, 1))
 implements(np.fft.ifftshift)(functools.partial(_shift, -1))
 
 
-def _resolution(n: Value, d: Value) -> tuple[Value, Value]:
+def _resolution(n: Int, d: Real) -> tuple[Int, Real]:
     """The number of points, and the step from one frequency to the next."""
     if strong(n).dtype.kind not in "iu":
         raise ValueError("n should be an integer")
@@ -193,7 +199,7 @@ def _resolution(n: Value, d: Value) -> tuple[Value, Value]:
 
 
 @implements(np.fft.fftfreq)
-def fftfreq(n: Value, d: Value = 1.0, device: Any = None) -> Value:
+def fftfreq(n: Int, d: Real = 1.0, device: str | None = None) -> Staged:
     only("device", device, None, "cpu")
     n, step = _resolution(n, d)
     k = Iota()(n)
@@ -201,7 +207,7 @@ def fftfreq(n: Value, d: Value = 1.0, device: Any = None) -> Value:
 
 
 @implements(np.fft.rfftfreq)
-def rfftfreq(n: Value, d: Value = 1.0, device: Any = None) -> Value:
+def rfftfreq(n: Int, d: Real = 1.0, device: str | None = None) -> Staged:
     only("device", device, None, "cpu")
     n, step = _resolution(n, d)
     return Iota()(_half(n)) * step

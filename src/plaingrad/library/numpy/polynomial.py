@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy import polynomial
 
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import read_size
-from plaingrad.library.support.operands import inexact, operand
+from plaingrad.library.support.operands import inexact, operand, strong
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import less, where
@@ -18,10 +19,10 @@ from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.promotion import broadcast_shape, convert, python_type, result_dtype
 from plaingrad.primitives.shapes import broadcast, empty, reshape
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 # From k and x, the a and b for which polynomial k + 1 is a times polynomial k, less b times polynomial k - 1.
-Recurrence = Callable[[Value, Value], tuple[Value, Value]]
+Recurrence = Callable[[Staged, Staged], tuple[Staged, Any]]
 
 _FAMILIES: dict[tuple[object, str], Recurrence] = {
     (polynomial.chebyshev, "cheb"): lambda k, x: (where(k == 0, x, 2 * x), 1),
@@ -32,22 +33,22 @@ _FAMILIES: dict[tuple[object, str], Recurrence] = {
 }
 
 
-def _operands(x: Value, c: Value, tensor: bool) -> list[Value]:
+def _operands(x: ArrayLike, c: ArrayLike, tensor: bool) -> list[Staged]:
     """The points, and the coefficients in the common dtype and in a shape that broadcasts but for its first axis."""
     x, c = operand(x), np.atleast_1d(inexact(c))
     require(less(0, c.shape[0]), IndexError, "there are no coefficients")
     dtype = result_dtype(x, c)
-    x = convert(x, dtype) if python_type(x) or x.dtype.kind == "b" else x
+    x = convert(x, dtype) if python_type(x) or strong(x).dtype.kind == "b" else strong(x)
     return [x, reshape(convert(c, dtype), c.shape + (1,) * (x.ndim if tensor else 0))]
 
 
-def _value(recurrence: Recurrence, x: Value, c: Value, tensor: bool = True) -> Value:
+def _value(recurrence: Recurrence, x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Staged:
     """By Clenshaw's method."""
     x, c = _operands(x, c, tensor)
     shape, count = broadcast_shape(x.type.shape, c.type.shape[1:]), c.shape[0]
     steps = sizes.at_least_zero(sizes.plus(count, -2))
 
-    def descend(i: Value, low: Value, high: Value) -> list[Value]:
+    def descend(i: Staged, low: Staged, high: Staged) -> list[Staged]:
         """The series is what its first k terms give, plus `low` and `high` times the next two polynomials."""
         a, b = recurrence(convert(steps - i, c.real.dtype), x)
         return [read_item(c, steps - i - 1) - b * high, low + a * high]
@@ -58,15 +59,15 @@ def _value(recurrence: Recurrence, x: Value, c: Value, tensor: bool = True) -> V
 
 
 @implements(polynomial.polynomial.polyval)
-def polyval(x: Value, c: Value, tensor: bool = True) -> Value:
+def polyval(x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Staged:
     x, c = _operands(x, c, tensor)
     return np.polyval(c[::-1], x)
 
 
-def _vandermonde(recurrence: Recurrence, x: Value, deg: Value) -> Value:
+def _vandermonde(recurrence: Recurrence, x: ArrayLike, deg: Int) -> Staged:
     x, count = np.atleast_1d(inexact(x)), sizes.plus(read_size(deg, "deg must be non-negative"), 1)
 
-    def ascend(k: Value, this: Value, following: Value, rows: Value) -> list[Value]:
+    def ascend(k: Staged, this: Staged, following: Staged, rows: Int) -> list[Staged]:
         a, b = recurrence(convert(k + 1, x.real.dtype), x)
         return [following, a * following if b is None else a * following - b * this, write_item(rows, k, this)]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -24,12 +24,12 @@ from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.shapes import element_count, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import dispatch, implements
-from plaingrad.staging.staged import Array, Staged, Value
+from plaingrad.staging.staged import Array, ArrayLike, Int, Numeric, Real, Staged
 
 _EXACT_POWERS_OF_TEN = 22
 
 
-def real_number(x: Value) -> Value:
+def real_number(x: ArrayLike | None) -> Staged:
     """`x` as a staged scalar, where Python needs one real number."""
     if isinstance(x, str | list | tuple | dict) or x is None:
         raise TypeError(f"must be real number, not {type(x).__name__}")
@@ -42,7 +42,7 @@ def real_number(x: Value) -> Value:
 
 
 @implements(len)
-def len_(x: Value, /) -> Value:
+def len_(x: Any, /) -> Int:
     if not isinstance(x, Staged):
         return len(x)
     if not operand(x).ndim:
@@ -53,24 +53,24 @@ def len_(x: Value, /) -> Value:
 
 
 @implements(int)
-def int_(*args: Value, **kwargs: Any) -> Value:
+def int_(*args: Any, **kwargs: Any) -> Int:
     if len(args) == 1 and isinstance(args[0], Staged) and not kwargs:
         return to_int(real_number(args[0]))
     return int(*args, **kwargs)
 
 
 @implements(float)
-def float_(x: Value = 0.0, /) -> Value:
+def float_(x: Any = 0.0, /) -> Real:
     return weak(convert(real_number(x), FLOAT)) if isinstance(x, Staged) else float(x)
 
 
 @implements(operator.index)
-def index(x: Value, /) -> Value:
+def index(x: SupportsIndex, /) -> Int:
     return read_int(x) if isinstance(x, Staged) else operator.index(x)
 
 
 @method("item")
-def item(a: Value, *position: Value) -> Value:
+def item(a: Staged, *position: Any) -> Staged:
     if len(position) not in (0, 1, a.ndim):
         raise ValueError("incorrect number of indices for array")
     if position:
@@ -80,23 +80,23 @@ def item(a: Value, *position: Value) -> Value:
     return to_int(number) if a.dtype.kind in "iu" else weak(convert(number, np.dtype(type(a.dtype.type().item()))))
 
 
-def _key(position: tuple[Value, ...]) -> tuple[Value, ...]:
+def _key(position: tuple[Any, ...]) -> object:
     return position[0] if len(position) == 1 else position
 
 
 @method("tolist")
-def tolist(a: Value) -> Value:
+def tolist(a: Staged) -> Staged | list[Any]:
     return [tolist(row) for row in a] if a.ndim else item(a)
 
 
 @method("is_integer")
-def is_integer(x: Value) -> Value:
+def is_integer(x: ArrayLike) -> Staged:
     x = real_number(x)
     return weak((np.floor(x) == x) & np.isfinite(x))
 
 
 @implements(round)
-def round_number(number: Value, ndigits: Value = None) -> Value:
+def round_number(number: Any, ndigits: Int | None = None) -> object:
     if not isinstance(number, Staged):
         return round(number, ndigits if ndigits is None else operator.index(ndigits))
     if isinstance(number, Array):
@@ -114,7 +114,7 @@ def round_number(number: Value, ndigits: Value = None) -> Value:
     return weak(_round_exactly(x, 10.0**digits))
 
 
-def _round_exactly(x: Value, factor: float) -> Value:
+def _round_exactly(x: Staged, factor: float) -> Staged:
     """Python rounds the exact value of a float, so a tie that the scaling made is broken by the scaling's error."""
     scaled, error = exact_product(x, factor)
     tie = scaled - np.floor(scaled) == 0.5
@@ -122,7 +122,7 @@ def _round_exactly(x: Value, factor: float) -> Value:
     return where(abs(scaled) < 2.0**52, whole / factor, x)
 
 
-def _extreme(builtin: Callable[..., Any], beats: Callable[..., Any], /, *args: Value) -> Value:
+def _extreme(builtin: Callable[..., Any], beats: Callable[..., Any], /, *args: Any) -> object:
     """Python keeps the first of equals, and NaN neither beats a number nor is beaten."""
     if len(args) == 1 and isinstance(args[0], Staged):
         return _extreme_element(builtin, operand(args[0]))
@@ -132,14 +132,14 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[..., Any], /, *args: V
     if any(strong(item).ndim for item in items):
         raise Unsupported(f"{builtin.__name__} of several arrays is not compiled")
 
-    def better(best: Value, other: Value) -> Value:
+    def better(best: Staged, other: Staged) -> Staged:
         chosen = where(dispatch(beats, other, best), other, best)
         return weak(chosen) if python_type(best) and python_type(other) else chosen
 
     return functools.reduce(better, items)
 
 
-def _extreme_element(builtin: Callable[..., Any], x: Value) -> Value:
+def _extreme_element(builtin: Callable[..., Any], x: Staged) -> Staged:
     if not x.ndim:
         raise TypeError(f"'{type_name(x)}' object is not iterable")
     if x.ndim > 1:
@@ -155,7 +155,7 @@ implements(max)(functools.partial(_extreme, max, operator.gt))
 implements(min)(functools.partial(_extreme, min, operator.lt))
 
 
-def _items(iterable: Value) -> Value:
+def _items(iterable: ArrayLike) -> Staged:
     if not isinstance(iterable, Staged):
         raise Unsupported(f"a {type(iterable).__name__} is not an array")
     if not operand(iterable).ndim:
@@ -164,7 +164,7 @@ def _items(iterable: Value) -> Value:
 
 
 @implements(sum)
-def sum_(iterable: Value, /, start: Value = 0) -> Value:
+def sum_(iterable: ArrayLike, /, start: ArrayLike = 0) -> Numeric:
     items, start = _items(iterable), operand(start)
     if items.type.shape[0] == 0:
         return start
@@ -172,7 +172,7 @@ def sum_(iterable: Value, /, start: Value = 0) -> Value:
     return total if type(start) is int and start == 0 else start + total
 
 
-def _quantify(reduction: Callable[..., Value], iterable: Value, /) -> Value:
+def _quantify(reduction: Callable[..., Staged], iterable: ArrayLike, /) -> Staged | bool:
     if _items(iterable).ndim > 1:
         raise Unsupported("the truth of each row of an array is not compiled")
     return truth(reduction(iterable))

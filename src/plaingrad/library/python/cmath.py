@@ -17,12 +17,12 @@ from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.elementwise import scale
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Numeric, Real, Staged
 
 COMPLEX = np.dtype(complex)
 
 
-def _scalar(x: Value) -> Value:
+def _scalar(x: ArrayLike) -> Staged:
     """A number as a float64 or a complex128."""
     x = strong(x)
     if x.ndim:
@@ -30,18 +30,18 @@ def _scalar(x: Value) -> Value:
     return fresh(convert(x, COMPLEX if x.dtype.kind == "c" else FLOAT))
 
 
-def _as_complex(x: Value) -> Value:
+def _as_complex(x: ArrayLike) -> Staged:
     return convert(_scalar(x), COMPLEX)
 
 
-def _as_float(x: Value) -> Value:
+def _as_float(x: ArrayLike) -> Staged:
     if iscomplexobj(x):
         raise TypeError("must be real number, not complex")
     return _scalar(x)
 
 
 @implements(complex)
-def complex_(real: Value = 0, imag: Value = None) -> Value:
+def complex_(real: Any = 0, imag: Any = None) -> Numeric:
     if isinstance(real, str):
         return complex(real) if imag is None else complex(real, imag)  # type: ignore[call-overload]
     if imag is None:
@@ -52,14 +52,14 @@ def complex_(real: Value = 0, imag: Value = None) -> Value:
     return weak(make_complex(re, im))
 
 
-def _checked(result: Value, z: Value, on_infinity: type[Exception]) -> Value:
+def _checked(result: Staged, z: Staged, on_infinity: type[Exception]) -> Staged:
     """The result, unless `cmath` would raise for it."""
     refuse(np.isnan(result) & ~np.isnan(z), ValueError, "math domain error")
     refuse(overflowed(result, z), on_infinity, "math domain error" if on_infinity is ValueError else "math range error")
     return weak(result)
 
 
-def _function(ufunc: np.ufunc, on_infinity: type[Exception], x: Value, /) -> Value:
+def _function(ufunc: np.ufunc, on_infinity: type[Exception], x: ArrayLike, /) -> Staged:
     z = _as_complex(x)
     return _checked(ufunc(z), z, on_infinity)
 
@@ -74,7 +74,7 @@ _WITH_POLES = {cmath.log10: np.log10, cmath.atan: np.arctan, cmath.atanh: np.arc
 _TESTS = {cmath.isnan: np.isnan, cmath.isinf: np.isinf, cmath.isfinite: np.isfinite}
 
 
-def _test(ufunc: Any, x: Value, /) -> Value:
+def _test(ufunc: Any, x: ArrayLike, /) -> Staged:
     return weak(ufunc(_as_complex(x)))
 
 
@@ -87,7 +87,7 @@ for _predicate, _tester in _TESTS.items():
 
 
 @implements(cmath.log)
-def log(z: Value, base: Value = None, /) -> Value:
+def log(z: ArrayLike, base: ArrayLike | None = None, /) -> Staged:
     natural = _function(np.log, ValueError, z)
     if base is None:
         return natural
@@ -97,26 +97,26 @@ def log(z: Value, base: Value = None, /) -> Value:
 
 
 @implements(cmath.phase)
-def phase(z: Value, /) -> Value:
+def phase(z: ArrayLike, /) -> Staged:
     return weak(angle(_as_complex(z)))
 
 
 @implements(cmath.polar)
-def polar(z: Value, /) -> tuple[Value, Value]:
+def polar(z: ArrayLike, /) -> tuple[Staged, Staged]:
     z = _as_complex(z)
     refuse(overflowed(np.abs(z), z), OverflowError, "math range error")
     return weak(np.abs(z)), phase(z)
 
 
 @implements(cmath.rect)
-def rect(r: Value, phi: Value, /) -> Value:
+def rect(r: ArrayLike, phi: ArrayLike, /) -> Staged:
     r, phi = _as_float(r), _as_float(phi)
     refuse(np.isinf(phi) & (r != 0) & (r == r), ValueError, "math domain error")
     return weak(make_complex(scale(r, np.cos(phi)), scale(r, np.sin(phi))))
 
 
 @implements(cmath.isclose)
-def isclose(a: Value, b: Value, *, rel_tol: Value = 1e-9, abs_tol: Value = 0.0) -> Value:
+def isclose(a: ArrayLike, b: ArrayLike, *, rel_tol: Real = 1e-9, abs_tol: Real = 0.0) -> Staged:
     a, b, relative, absolute = _as_complex(a), _as_complex(b), _as_float(rel_tol), _as_float(abs_tol)
     refuse((relative < 0) | (absolute < 0), ValueError, "tolerances must be non-negative")
     gap = np.abs(a - b)

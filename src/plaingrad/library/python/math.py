@@ -24,10 +24,11 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import IntOverflow, Unsupported
+from plaingrad.staging.hooks import F
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Array, Staged, Value
+from plaingrad.staging.staged import Array, ArrayLike, Int, Numeric, Real, Staged, lift
 
-Test = Callable[..., Value]
+Test = Callable[..., Staged]
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 
@@ -36,13 +37,13 @@ def _has_staged(value: Any) -> bool:
     return any(map(_has_staged, value)) if isinstance(value, list | tuple) else isinstance(value, Staged)
 
 
-def implements(original: Callable[..., Any]) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+def implements(original: Callable[..., Any]) -> Callable[[F], F]:
     """As `hooks.implements`, but `original` itself serves for constants."""
 
-    def record(function: Callable[..., Value]) -> Callable[..., Value]:
+    def record(function: F) -> F:
         @hooks.implements(original)
         @functools.wraps(function)
-        def either(*args: Value, **kwargs: Value) -> Value:
+        def either(*args: object, **kwargs: object) -> object:
             return (function if _has_staged([*args, *kwargs.values()]) else original)(*args, **kwargs)
 
         return function
@@ -50,17 +51,20 @@ def implements(original: Callable[..., Any]) -> Callable[[Callable[..., Value]],
     return record
 
 
-def _float(x: Value) -> Value:
+def _float(x: ArrayLike) -> Staged:
     return convert(x if type(x) is int else real_number(x), FLOAT)
 
 
 def define(
-    original: Callable[..., Any], formula: Callable[..., Value], undefined: Test | None = None, huge: Test | None = None
-) -> Callable[..., Value]:
+    original: Callable[..., Any],
+    formula: Callable[..., Staged],
+    undefined: Test | None = None,
+    huge: Test | None = None,
+) -> Callable[..., Staged]:
     """A function of floats. The tests are on its arguments, so that they do not keep an unused result alive."""
 
     @implements(original)
-    def function(*args: Value) -> Value:
+    def function(*args: ArrayLike) -> Staged:
         floats = list(map(_float, args))
         if undefined:
             refuse(undefined(*floats), ValueError, "math domain error")
@@ -75,36 +79,36 @@ def _finite_above(limit: float) -> Test:
     return lambda x: (x > limit) & (x < np.inf)
 
 
-def _is_pole(x: Value) -> Value:
+def _is_pole(x: Staged) -> Staged:
     return (x <= 0) & (np.floor(x) == x)
 
 
-def _special(name: str) -> Callable[[Value], Value]:
-    def formula(x: Value) -> Value:
+def _special(name: str) -> Callable[[Staged], Staged]:
+    def formula(x: Staged) -> Staged:
         import scipy.special
 
-        return hooks.dispatch(getattr(scipy.special, name), x)
+        return lift(hooks.dispatch(getattr(scipy.special, name), x))
 
     return formula
 
 
-def _remainder(x: Value, y: Value) -> Value:
+def _remainder(x: Staged, y: Staged) -> Staged:
     size = abs(y)
     rest = np.fmod(abs(x), size)
     odd = np.fmod(abs(x), 2 * size) >= size
     return np.copysign(1.0, x) * where((rest > size - rest) | (rest == size - rest) & odd, rest - size, rest)
 
 
-def _length(x: Value) -> Value:
+def _length(x: Staged) -> Staged:
     """Only an infinite part, and not an overflow on the way, outweighs a NaN."""
     return where(np.any(x != x) & ~np.any(np.isinf(x)), np.nan, np.hypot.reduce(x))
 
 
-def _has_no_remainder(x: Value, y: Value) -> Value:
+def _has_no_remainder(x: Staged, y: Staged) -> Staged:
     return (np.isinf(x) | (y == 0)) & (x == x) & (y == y)
 
 
-def _has_no_power(x: Value, y: Value) -> Value:
+def _has_no_power(x: Staged, y: Staged) -> Staged:
     return is_complex_power(x, y) | both(x == 0, (y < 0) & (y > -np.inf))
 
 
@@ -145,11 +149,11 @@ _natural_log = define(math.log, np.log, lambda x: x <= 0)
 
 
 @implements(math.log)
-def log(x: Value, base: Value = None, /) -> Value:
+def log(x: ArrayLike, base: ArrayLike | None = None, /) -> Staged:
     return _natural_log(x) if base is None else _natural_log(x) / _natural_log(base)
 
 
-def _to_whole(ufunc: np.ufunc, x: Value, /) -> Value:
+def _to_whole(ufunc: np.ufunc, x: Staged, /) -> Staged:
     """A NumPy scalar that has no method for this goes through a float."""
     if hasattr(class_of(x), f"__{ufunc.__name__}__"):
         return to_int(ufunc(real_number(x)))
@@ -163,32 +167,32 @@ for _name in ["floor", "ceil", "trunc"]:
 
 
 @implements(math.modf)
-def modf(x: Value, /) -> tuple[Value, ...]:
+def modf(x: ArrayLike, /) -> tuple[Staged, ...]:
     return tuple(map(weak, np.modf(_float(x))))
 
 
 @implements(math.frexp)
-def frexp(x: Value, /) -> tuple[Value, Value]:
+def frexp(x: ArrayLike, /) -> tuple[Staged, Staged]:
     mantissa, exponent = np.frexp(_float(x))
     return weak(mantissa), to_int(exponent)
 
 
 @implements(math.ldexp)
-def ldexp(x: Value, i: Value, /) -> Value:
+def ldexp(x: ArrayLike, i: Int, /) -> Staged:
     result = np.ldexp(_float(x), strong(read_int(i)))
     refuse(overflowed(result, _float(x)), OverflowError, "math range error")
     return weak(result)
 
 
 @implements(math.isclose)
-def isclose(a: Value, b: Value, *, rel_tol: Value = 1e-9, abs_tol: Value = 0.0) -> Value:
+def isclose(a: ArrayLike, b: ArrayLike, *, rel_tol: Real = 1e-9, abs_tol: Real = 0.0) -> Staged:
     a, b, relative, absolute = map(_float, (a, b, rel_tol, abs_tol))
     refuse((relative < 0) | (absolute < 0), ValueError, "tolerances must be non-negative")
     near = abs(a - b) <= np.maximum(relative * np.maximum(abs(a), abs(b)), absolute)
     return weak((a == b) | near & np.isfinite(a) & np.isfinite(b))
 
 
-def _vector(values: Value) -> Value:
+def _vector(values: ArrayLike) -> Staged:
     vector = strong(values)
     if vector.ndim != 1 or vector.dtype.kind == "c":
         raise TypeError("a sequence of real numbers is needed")
@@ -196,7 +200,7 @@ def _vector(values: Value) -> Value:
 
 
 @implements(math.dist)
-def dist(p: Value, q: Value, /) -> Value:
+def dist(p: ArrayLike, q: ArrayLike, /) -> Staged:
     p, q = _vector(p), _vector(q)
     agreed_size(p.shape[0], q.shape[0], ValueError, "both points must have the same number of dimensions")
     return weak(_length(p - q))
@@ -213,21 +217,21 @@ class ExactSum(Reduction):
             return super().compute(x)
         return np.apply_along_axis(math.fsum, self.axes[0], x)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Staged:
         return Sum(self.axes)(tangents[0])
 
 
 @implements(math.fsum)
-def fsum(seq: Value, /) -> Value:
+def fsum(seq: ArrayLike, /) -> Staged:
     """A second sum gathers the rounding errors of the first. Only if that rounds too is Python's own needed."""
     terms = _vector(seq)
 
-    def add_exactly(a: Value, b: Value) -> tuple[Value, Value]:
+    def add_exactly(a: Staged, b: Staged) -> tuple[Staged, Staged]:
         total = a + b
         share = total - a
         return total, (a - (total - share)) + (b - share)
 
-    def add_term(i: Value, high: Value, low: Value, is_exact: Value) -> list[Value]:
+    def add_term(i: Staged, high: Staged, low: Staged, is_exact: Staged) -> list[Staged]:
         high, error = add_exactly(high, terms[i])
         low, error = add_exactly(low, error)
         return [high, low, is_exact & (error == 0)]
@@ -237,7 +241,7 @@ def fsum(seq: Value, /) -> Value:
 
 
 @implements(math.prod)
-def prod(iterable: Value, /, *, start: Value = 1) -> Value:
+def prod(iterable: Staged | Sequence[Numeric], /, *, start: Numeric = 1) -> Numeric:
     if isinstance(iterable, Array) and iterable.ndim:
         return start * np.prod(iterable, 0, np.result_type(start, iterable))
     if not isinstance(iterable, list | tuple):
@@ -245,45 +249,45 @@ def prod(iterable: Value, /, *, start: Value = 1) -> Value:
     return functools.reduce(lambda a, b: a * b, iterable, start)
 
 
-def _integer(n: Value) -> Value:
+def _integer(n: Int) -> Staged:
     index = read_int(n)
     return strong(to_int(n) if isinstance(n, Staged) and n.dtype == np.uint64 else index)
 
 
-def _natural(n: Value, message: str) -> Value:
+def _natural(n: Int, message: str) -> Staged:
     n = _integer(n)
     require(n >= 0, ValueError, message)
     return n
 
 
-def _unwrapped(n: Value) -> Value:
+def _unwrapped(n: Staged) -> Staged:
     """A result that is negative only if it is 2**63."""
     require(n >= 0, IntOverflow, TOO_LARGE)
     return weak(n)
 
 
 @implements(math.gcd)
-def gcd(*integers: Value) -> Value:
-    return _unwrapped(functools.reduce(np.gcd, map(_integer, integers), 0))
+def gcd(*integers: Int) -> Staged:
+    return _unwrapped(functools.reduce(lambda a, b: np.gcd(a, b), map(_integer, integers), lift(0)))
 
 
 @implements(math.lcm)
-def lcm(*integers: Value) -> Value:
-    def pair(a: Value, b: Value) -> Value:
+def lcm(*integers: Int) -> Staged:
+    def pair(a: Staged, b: Staged) -> Staged:
         return ExactMultiply()(a // np.gcd(a, b), abs(b))
 
     return _unwrapped(functools.reduce(pair, map(_integer, integers), strong(1)))
 
 
 @implements(math.isqrt)
-def isqrt(n: Value, /) -> Value:
+def isqrt(n: Int, /) -> Staged:
     n = _natural(n, "isqrt() argument must be nonnegative")
     guess = convert(np.sqrt(n), INDEX)
     return weak(guess - (guess * guess > n))
 
 
 @implements(math.perm)
-def perm(n: Value, k: Value = None, /) -> Value:
+def perm(n: Int, k: Int | None = None, /) -> Staged:
     n = _natural(n, "n must be a non-negative integer")
     k = n if k is None else _natural(k, "k must be a non-negative integer")
     count = where(k <= n, k, 0)
@@ -291,15 +295,15 @@ def perm(n: Value, k: Value = None, /) -> Value:
 
 
 @implements(math.factorial)
-def factorial(n: Value, /) -> Value:
+def factorial(n: Int, /) -> Staged:
     return perm(_natural(n, "factorial() not defined for negative values"))
 
 
 @implements(math.comb)
-def comb(n: Value, k: Value, /) -> Value:
+def comb(n: Int, k: Int, /) -> Staged:
     n, k = _natural(n, "n must be a non-negative integer"), _natural(k, "k must be a non-negative integer")
 
-    def extend(i: Value, ways: Value) -> list[Value]:
+    def extend(i: Staged, ways: Staged) -> list[Staged]:
         # Dividing first keeps every step as small as its result.
         common = np.gcd(ways, i + 1)
         return [ExactMultiply()(ways // common, (n - i) // ((i + 1) // common))]

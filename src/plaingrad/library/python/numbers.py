@@ -18,7 +18,7 @@ from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.staging.errors import ComplexPower, IntOverflow, NegativeExponent
-from plaingrad.staging.staged import PYTHON_DTYPES, Staged, Value, lift
+from plaingrad.staging.staged import PYTHON_DTYPES, Int, Numeric, Real, Staged, lift
 
 SMALLEST_INT = -(2**63)
 
@@ -34,7 +34,7 @@ _ON_INTS_ONLY = (operator.and_, operator.or_, operator.xor, operator.lshift, ope
 _ON_REALS_ONLY = (operator.floordiv, operator.mod, operator.lt, operator.le, operator.gt, operator.ge)
 
 
-def evaluate(function: Callable[..., Any], *numbers: Value) -> Value:
+def evaluate(function: Callable[..., Any], *numbers: Numeric) -> Staged:
     """The operator's result, as a staged Python number."""
     kinds = [python_type(x) for x in numbers]
     kind = max([bool if function in _CLOSED_ON_BOOLS else int, *kinds], key=_TOWER.index)
@@ -48,7 +48,7 @@ def evaluate(function: Callable[..., Any], *numbers: Value) -> Value:
     return weak((special or function)(*operands))
 
 
-def _compare_with_int(function: Callable[..., Any], x: Value, y: Value) -> Value:
+def _compare_with_int(function: Callable[..., Any], x: Any, y: Any) -> Staged | None:
     """Python compares an int of any size with a float exactly. None if that is plain from their common type."""
     if python_type(x) is not int or (python_type(y) is int and _is_large(y)):
         return _compare_with_int(_COMPARISONS[function], y, x)
@@ -59,8 +59,8 @@ def _compare_with_int(function: Callable[..., Any], x: Value, y: Value) -> Value
         return function(x, 0) if _is_large(x) else None
     y = convert(y, FLOAT)
     if not isinstance(x, Staged):
-        near: Value = float(max(min(x, int(sys.float_info.max)), -int(sys.float_info.max)))
-        return function(near, y) if near == x else where(y == near, function(x, near), function(near, y))
+        close = float(max(min(x, int(sys.float_info.max)), -int(sys.float_info.max)))
+        return function(close, y) if close == x else where(y == close, function(x, close), function(close, y))
     if isinstance(y.atom, Const) and not _EXACT <= abs(y.static()) < np.inf:
         return None
     # Rounding keeps order, so only a tie is in doubt. The float is then whole, and an int64 unless it is 2**63.
@@ -69,17 +69,17 @@ def _compare_with_int(function: Callable[..., Any], x: Value, y: Value) -> Value
     return where(near == y, tie, function(near, y))
 
 
-def _is_large(x: Value) -> bool:
+def _is_large(x: object) -> bool:
     return type(x) is int and not SMALLEST_INT <= x < -SMALLEST_INT
 
 
-def _int_true_divide(x: Value, y: Value) -> Value:
+def _int_true_divide(x: Staged, y: Staged) -> Staged:
     """Python rounds the exact quotient once. Converting an operand past 2**53 would round a second time."""
 
-    def is_small(n: Value) -> Value:
+    def is_small(n: Staged) -> Staged:
         return (n >= -_EXACT) & (n <= _EXACT)
 
-    def corrected() -> list[Value]:
+    def corrected() -> list[Staged]:
         (a, a_rest), (b, b_rest) = _in_two_floats(x), _in_two_floats(y)
         product, error = exact_product(quotient, b)
         correction = ((((a - product) - error) + a_rest) - quotient * b_rest) / b
@@ -89,16 +89,16 @@ def _int_true_divide(x: Value, y: Value) -> Value:
     return cond(is_small(x) & is_small(y), lambda: [quotient], corrected)[0]
 
 
-def _in_two_floats(n: Value) -> tuple[Value, Value]:
+def _in_two_floats(n: Staged) -> tuple[Staged, Staged]:
     """The nearest float, and what it lacks of the int."""
     near, low = convert(n, FLOAT), n & 2047
     return near, (convert(n - low, FLOAT) - near) + convert(low, FLOAT)
 
 
-def exact_product(x: Value, y: Value) -> tuple[Value, Value]:
+def exact_product(x: Staged, y: Real) -> tuple[Staged, Staged]:
     """The rounded product and its error, by Dekker's splitting."""
 
-    def halves(value: Value) -> tuple[Value, Value]:
+    def halves(value: Real) -> tuple[Real, Real]:
         spread = value * (2.0**27 + 1)
         high = spread - (spread - value)
         return high, value - high
@@ -107,37 +107,37 @@ def exact_product(x: Value, y: Value) -> tuple[Value, Value]:
     return product, ((a * c - product) + a * d + b * c) + b * d
 
 
-def _dividing(function: Callable[..., Any], message: str) -> Callable[[Value, Value], Value]:
-    def divide(x: Value, y: Value) -> Value:
+def _dividing(function: Callable[[Staged, Staged], Staged], message: str) -> Callable[[Staged, Staged], Staged]:
+    def divide(x: Staged, y: Staged) -> Staged:
         require(y != 0, ZeroDivisionError, message)
         return function(x, y)
 
     return divide
 
 
-def _int_floor_divide(x: Value, y: Value) -> Value:
+def _int_floor_divide(x: Staged, y: Staged) -> Staged:
     if not isinstance(y.atom, Const) or y.static() == -1:
         require((y != -1) | (x != SMALLEST_INT), IntOverflow, TOO_LARGE)
     return x // y
 
 
-def _int_absolute(x: Value) -> Value:
+def _int_absolute(x: Staged) -> Staged:
     require(x != SMALLEST_INT, IntOverflow, TOO_LARGE)
     return abs(x)
 
 
-def _shift_right(x: Value, y: Value) -> Value:
+def _shift_right(x: Staged, y: Staged) -> Staged:
     require(y >= 0, ValueError, "negative shift count")
     return x >> y
 
 
-def _shift_left(x: Value, y: Value) -> Value:
+def _shift_left(x: Staged, y: Staged) -> Staged:
     shifted = x << y
     require(_shift_right(shifted, y) == x, IntOverflow, TOO_LARGE)
     return shifted
 
 
-def _int_power(x: Value, y: Value) -> Value:
+def _int_power(x: Staged, y: Staged) -> Int:
     known = int(y) if isinstance(y.atom, Const) else None
     if known is not None and known < 0:
         return _float_power(convert(x, FLOAT), convert(y, FLOAT))
@@ -148,13 +148,13 @@ def _int_power(x: Value, y: Value) -> Value:
     return x**y
 
 
-def _float_absolute(x: Value) -> Value:
+def _float_absolute(x: Staged) -> Staged:
     if x.dtype.kind == "c":
         refuse(overflowed(abs(x), x), OverflowError, "absolute value too large")
     return abs(x)
 
 
-def _float_divide(x: Value, y: Value) -> Value:
+def _float_divide(x: Staged, y: Staged) -> Staged:
     """By Smith's method. NumPy's multiplies by a reciprocal, which overflows for a subnormal divisor."""
     if x.dtype.kind != "c":
         return x / y
@@ -166,7 +166,7 @@ def _float_divide(x: Value, y: Value) -> Value:
     return make_complex(real / (large + small * ratio), imag / (large + small * ratio))
 
 
-def _float_power(x: Value, y: Value) -> Value:
+def _float_power(x: Staged, y: Staged) -> Staged:
     if x.dtype.kind == "c":
         require((x != 0) | ((y.real >= 0) & (y.imag == 0)), ZeroDivisionError, "0.0 to a negative or complex power")
         refuse(overflowed(result := x**y, x, y), OverflowError, "complex exponentiation")
@@ -179,7 +179,7 @@ def _float_power(x: Value, y: Value) -> Value:
     return result
 
 
-def both(a: Value, b: Value) -> Value:
+def both(a: Staged, b: Staged) -> Staged:
     """`a & b` for staged bools, which is a constant if either is known to be false."""
     for known, other in (a, b), (b, a):
         if isinstance(known.atom, Const):
@@ -187,15 +187,15 @@ def both(a: Value, b: Value) -> Value:
     return a & b
 
 
-def refuse(bad: Value, error: type[Exception], message: str) -> None:
+def refuse(bad: Staged, error: type[Exception], message: str) -> None:
     require(~bad, error, message)
 
 
-def is_complex_power(x: Value, y: Value) -> Value:
+def is_complex_power(x: Staged, y: Staged) -> Staged:
     return both((x < 0) & (x > -np.inf), np.floor(y) < y)
 
 
-def overflowed(result: Value, *operands: Value) -> Value:
+def overflowed(result: Staged, *operands: Staged) -> Staged:
     """Whether finite operands gave an infinite result."""
     bad = np.isinf(result)
     for x in operands:
@@ -203,7 +203,7 @@ def overflowed(result: Value, *operands: Value) -> Value:
     return bad
 
 
-_INT_RULES: dict[Any, Callable[..., Value]] = {
+_INT_RULES: dict[Any, Callable[..., Int]] = {
     operator.add: ExactAdd(),
     operator.sub: ExactSubtract(),
     operator.mul: ExactMultiply(),
@@ -216,7 +216,7 @@ _INT_RULES: dict[Any, Callable[..., Value]] = {
     operator.lshift: _shift_left,
     operator.rshift: _shift_right,
 }
-_FLOAT_RULES: dict[Any, Callable[..., Value]] = {
+_FLOAT_RULES: dict[Any, Callable[..., Int]] = {
     operator.truediv: _dividing(_float_divide, "float division by zero"),
     operator.floordiv: _dividing(operator.floordiv, "float floor division by zero"),
     operator.mod: _dividing(operator.mod, "float modulo"),

@@ -22,7 +22,7 @@ from plaingrad.primitives.shapes import element_count, reshape
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Scalar, Staged, Value, is_object
+from plaingrad.staging.staged import Array, Scalar, Staged, is_object
 
 _ARITHMETIC = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
@@ -35,7 +35,7 @@ _OTHERS = {
 }  # fmt: skip
 
 
-def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Value) -> Value:
+def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Any) -> object:
     if not any(isinstance(x, Staged | np.ndarray) for x in operands):
         return function(*operands)
     if function is operator.matmul and all(
@@ -54,7 +54,7 @@ def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Value) -> V
     return hooks.dispatch(ufunc, *operands)
 
 
-def _keeps_python_meaning(function: Callable[..., Any], number: Value, other: Value) -> bool:
+def _keeps_python_meaning(function: Callable[..., Any], number: Staged, other: Staged | None) -> bool:
     """Whether a staged scalar meets something that is not taken as an array."""
     if not isinstance(number, Scalar) or is_object(number):
         return False
@@ -63,11 +63,11 @@ def _keeps_python_meaning(function: Callable[..., Any], number: Value, other: Va
     return isinstance(other, list | tuple) and (number.weak or function is operator.mul)
 
 
-def _example(x: Value) -> Any:
+def _example(x: Staged) -> Any:
     return x.dtype.type(1).item() if x.weak else x.dtype.type(1)
 
 
-def _operate_in_place(function: Callable[..., Any], ufunc: Any, x: Value, y: Value, /) -> Value:
+def _operate_in_place(function: Callable[..., Any], ufunc: Any, x: object, y: object, /) -> object:
     if isinstance(x, Array):
         return hooks.dispatch(ufunc, x, y, out=x)
     if isinstance(x, np.ndarray | list | set | dict):
@@ -84,7 +84,7 @@ implements(abs)(hooks.implementations[operator.abs])
 
 
 @implements(bool, operator.truth)
-def truth(x: Value = False, /) -> Value:
+def truth(x: object = False, /) -> Staged | bool:
     if not isinstance(x, Staged):
         return bool(x)
     x = strong(x)
@@ -99,17 +99,17 @@ def truth(x: Value = False, /) -> Value:
 
 
 @implements(operator.not_)
-def not_(x: Value, /) -> Value:
+def not_(x: object, /) -> Staged | bool:
     return weak(~strong(truth(x))) if isinstance(x, Staged) else not x
 
 
 @implements(divmod)
-def divmod_(x: Value, y: Value, /) -> tuple[Value, Value]:
+def divmod_(x: object, y: object, /) -> tuple[object, object]:
     return hooks.dispatch(operator.floordiv, x, y), hooks.dispatch(operator.mod, x, y)
 
 
 @implements(pow)
-def pow_(base: Value, exp: Value, mod: Value = None) -> Value:
+def pow_(base: Any, exp: Any, mod: Any = None) -> object:
     if mod is None:
         return hooks.dispatch(operator.pow, base, exp)
     if any(isinstance(x, Staged) for x in (base, exp, mod)):

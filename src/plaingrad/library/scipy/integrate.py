@@ -18,10 +18,10 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Real, Staged
 
 
-def _samples(y: Value, x: Value, dx: Value, axis: int) -> tuple[Value, Value]:
+def _samples(y: ArrayLike, x: ArrayLike | None, dx: Real, axis: int) -> tuple[Staged, Real]:
     """The samples and the gaps between them, along the last axis. Ints stay ints, whose sums may wrap."""
     y, axis = strong(y), operator.index(axis)
     if not -y.ndim <= axis < y.ndim:
@@ -40,7 +40,7 @@ def _samples(y: Value, x: Value, dx: Value, axis: int) -> tuple[Value, Value]:
 
 
 @implements(scipy.integrate.trapezoid)
-def trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1) -> Value:
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Real = 1.0, axis: int = -1) -> Staged:
     """Unlike NumPy's, its result has the precision of `y`."""
     if x is not None and (strong(x).dtype.kind == "b" or strong(x).ndim not in (1, strong(y).ndim)):
         raise Unsupported("trapezoid is compiled for places that are numbers, along one axis or all")
@@ -49,7 +49,9 @@ def trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1) -> Val
 
 
 @implements(scipy.integrate.cumulative_trapezoid)
-def cumulative_trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1, initial: Value = None) -> Value:
+def cumulative_trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: Real = 1.0, axis: int = -1, initial: ArrayLike | None = None
+) -> Staged:
     y, gaps = _samples(y, x, dx, axis)
     require(y.shape[-1] > 0, ValueError, "At least one point is required along `axis`.")
     if initial is not None:
@@ -59,14 +61,14 @@ def cumulative_trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int =
 
 
 @implements(scipy.integrate.simpson)
-def simpson(y: Value, x: Value = None, *, dx: Value = 1.0, axis: int = -1) -> Value:
+def simpson(y: ArrayLike, x: ArrayLike | None = None, *, dx: Real = 1.0, axis: int = -1) -> Staged:
     y, gaps = _samples(filled(y), x, dx, axis)
     if np.finfo(inexact(y).dtype).bits != 64 or strong(gaps).dtype.kind == "c":
         raise Unsupported("simpson is compiled for double precision and real places")
     count, gaps = strong(y.shape[-1]), convert(strong(gaps), FLOAT)
     require(count > 0, IndexError if x is None else ValueError, "there are no samples")
 
-    def ratio(a: Value, b: Value) -> Value:
+    def ratio(a: Real, b: Staged) -> Staged:
         return np.where(b == 0, 0, a / b)
 
     # A parabola goes through each two intervals.
@@ -79,7 +81,7 @@ def simpson(y: Value, x: Value = None, *, dx: Value = 1.0, axis: int = -1) -> Va
         weighted = left * (2 - ratio(1, ratio(h0, h1))) + middle * (span * ratio(span, h0 * h1))
         total = np.sum(span / 6 * (weighted + right * (2 - ratio(h0, h1))), -1)
 
-    def with_last_interval() -> list[Value]:
+    def with_last_interval() -> list[Staged]:
         """An odd interval at the end lies under the parabola through the last three samples, or else under a line."""
         first, second, third = np.unstack(np.take(y, np.maximum(count - np.arange(3, 0, -1), 0), -1), axis=-1)
         a, b = np.unstack(np.take(gaps, np.maximum(count - np.arange(3, 1, -1), 0), -1, mode="clip"), axis=-1)

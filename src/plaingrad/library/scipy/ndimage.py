@@ -16,8 +16,8 @@ from plaingrad.library.numpy.lib.padding import pad
 from plaingrad.library.scipy.correlation import correlation
 from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import only, read_size
-from plaingrad.library.support.axes import positions, read_axes, read_axis, replaced
+from plaingrad.library.support.arguments import ShapeLike, only, read_size
+from plaingrad.library.support.axes import Axes, positions, read_axes, read_axis, replaced
 from plaingrad.library.support.operands import is_sequence, strong
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
@@ -28,7 +28,7 @@ from plaingrad.primitives.shapes import reshape
 from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 
 # The name that `np.pad` has for each way to go on past an edge.
 _MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap", "constant": "constant"}
@@ -37,14 +37,14 @@ _MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap"
 NEGLIGIBLE = np.finfo(FLOAT).eps  # To SciPy, a weight or a difference of weights up to this is zero.
 
 
-def _image(x: Value) -> Value:
+def _image(x: ArrayLike) -> Staged:
     x = filled(x)
     if x.dtype.kind != "f":
         raise Unsupported("filters are compiled for arrays of floats")
     return x
 
 
-def _padded(x: Value, window: Sequence[Value], mode: str, cval: Value, flip: bool) -> Value:
+def _padded(x: Staged, window: Sequence[Int], mode: str, cval: Real, flip: bool) -> Staged:
     """`x` in double precision, with the margins that a window of this shape reaches."""
     only("mode", mode, *_MODES)
     fill = _real(cval)
@@ -53,13 +53,13 @@ def _padded(x: Value, window: Sequence[Value], mode: str, cval: Value, flip: boo
     return pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": fill} if mode == "constant" else {})
 
 
-def _real(x: Value) -> Value:
+def _real(x: ArrayLike) -> Staged:
     if strong(x).dtype.kind == "c":
         raise Unsupported("filters are compiled for real numbers")
     return convert(strong(x), FLOAT)
 
 
-def _filtered(x: Value, weights: Value, mode: str, cval: Value, flip: bool, times: Any) -> Value:
+def _filtered(x: ArrayLike, weights: Staged, mode: str, cval: Real, flip: bool, times: Any) -> Staged:
     x = _image(x)
     if weights.ndim != x.ndim:
         raise RuntimeError(f"weights.ndim ({weights.ndim}) must match len(axes) ({x.ndim})")
@@ -69,7 +69,7 @@ def _filtered(x: Value, weights: Value, mode: str, cval: Value, flip: bool, time
     return fresh(convert(reshape(total, x.shape), x.dtype))
 
 
-def _symmetrised(taps: Value) -> Value:
+def _symmetrised(taps: Staged) -> Staged:
     """SciPy reads only the first half of an odd number of weights that it takes to be symmetric or antisymmetric."""
     mirror, is_odd = held(taps)[::-1], strong(taps.shape[0]) % 2 == 1
     is_second = 2 * positions(taps.shape[0]) >= taps.shape[0]
@@ -79,23 +79,25 @@ def _symmetrised(taps: Value) -> Value:
     return surrogate(found, taps)
 
 
-def _on_all_axes(flip: bool, input: Value, weights: Value, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
+def _on_all_axes(
+    flip: bool, input: ArrayLike, weights: ArrayLike, *, mode: str = "reflect", cval: Real = 0.0
+) -> Staged:
     # Here SciPy leaves out the weights that are negligible, so a NaN beneath one does not spread.
-    def times(weight: Value, x: Value) -> Value:
+    def times(weight: Staged, x: Staged) -> Staged:
         return surrogate(where(abs(held(weight)) > NEGLIGIBLE, weight * x, 0), weight * x)
 
     return _filtered(input, _real(weights), mode, cval, flip, times)
 
 
 def _on_one_axis(
-    flip: bool, input: Value, weights: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0
-) -> Value:
+    flip: bool, input: ArrayLike, weights: ArrayLike, axis: int = -1, *, mode: str = "reflect", cval: Real = 0.0
+) -> Staged:
     taps, rank = _real(weights), strong(input).ndim
     if taps.ndim != 1:
         raise RuntimeError("no filter weights given")
     taps = _symmetrised(taps[::-1])[::-1] if flip else _symmetrised(taps)
     taps = reshape(taps, replaced([1] * rank, read_axis(axis, rank), taps.shape[0]))
-    return _filtered(input, taps, mode, cval, flip, np.multiply)
+    return _filtered(input, taps, mode, cval, flip, operator.mul)
 
 
 implements(scipy.ndimage.correlate)(functools.partial(_on_all_axes, False))
@@ -106,15 +108,15 @@ implements(scipy.ndimage.convolve1d)(functools.partial(_on_one_axis, True))
 
 @implements(scipy.ndimage.gaussian_filter1d)
 def gaussian_filter1d(
-    input: Value,
-    sigma: Value,
+    input: ArrayLike,
+    sigma: Real,
     axis: int = -1,
     *,
     mode: str = "reflect",
-    cval: Value = 0.0,
-    truncate: Value = 4.0,
-    radius: Value = None,
-) -> Value:
+    cval: Real = 0.0,
+    truncate: Real = 4.0,
+    radius: Int | None = None,
+) -> Staged:
     reach = convert(truncate * _real(sigma) + 0.5, INDEX) if radius is None else radius
     reach = read_size(reach, "Radius must be a nonnegative integer.")
     offsets = positions(sizes.plus(sizes.times(2, reach), 1)) - reach
@@ -122,11 +124,11 @@ def gaussian_filter1d(
     return correlate1d(input, bell / bell.sum(), axis, mode=mode, cval=cval)
 
 
-def _if(applies: Value, step: Callable[[Value], Value], x: Value) -> Value:
+def _if(applies: Staged, step: Callable[[Staged], Staged], x: Staged) -> Staged:
     return cond(applies, lambda: [step(x)], lambda: [x])[0]
 
 
-def _for_each(axes: Sequence[int], option: Value) -> list[Value]:
+def _for_each(axes: Sequence[int], option: object) -> list[Any]:
     options = list(option) if is_sequence(option) else [option] * len(axes)
     if len(options) != len(axes):
         raise RuntimeError("sequence argument must have length equal to input rank")
@@ -135,15 +137,15 @@ def _for_each(axes: Sequence[int], option: Value) -> list[Value]:
 
 @implements(scipy.ndimage.gaussian_filter)
 def gaussian_filter(
-    input: Value,
-    sigma: Value,
+    input: ArrayLike,
+    sigma: Real | Sequence[Real],
     *,
     mode: Any = "reflect",
-    cval: Value = 0.0,
-    truncate: Value = 4.0,
-    radius: Value = None,
-    axes: Value = None,
-) -> Value:
+    cval: Real = 0.0,
+    truncate: Real = 4.0,
+    radius: ShapeLike | None = None,
+    axes: Axes = None,
+) -> Staged:
     x = _image(input)
     axes = read_axes(axes, x.ndim)
     for axis, width, edges, reach in zip(axes, *(_for_each(axes, option) for option in (sigma, mode, radius))):
@@ -153,7 +155,7 @@ def gaussian_filter(
 
 
 @implements(scipy.ndimage.uniform_filter1d)
-def uniform_filter1d(input: Value, size: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
+def uniform_filter1d(input: ArrayLike, size: Int, axis: int = -1, *, mode: str = "reflect", cval: Real = 0.0) -> Staged:
     require(less(0, size), RuntimeError, "incorrect filter size")
     x, size = np.moveaxis(_image(input), operator.index(axis), 0), read_size(size)
     padded = _padded(x, replaced([1] * x.ndim, 0, size), mode, cval, flip=False)
@@ -164,8 +166,8 @@ def uniform_filter1d(input: Value, size: Value, axis: int = -1, *, mode: str = "
 
 @implements(scipy.ndimage.uniform_filter)
 def uniform_filter(
-    input: Value, size: Value = 3, *, mode: Any = "reflect", cval: Value = 0.0, axes: Value = None
-) -> Value:
+    input: ArrayLike, size: ShapeLike = 3, *, mode: Any = "reflect", cval: Real = 0.0, axes: Axes = None
+) -> Staged:
     x = _image(input)
     axes = read_axes(axes, x.ndim)
     for axis, width, edges in zip(axes, _for_each(axes, size), _for_each(axes, mode)):
@@ -174,8 +176,8 @@ def uniform_filter(
 
 
 def _edge_detector(
-    smoothing: Sequence[int], input: Value, axis: int = -1, *, mode: str = "reflect", cval: Value = 0.0
-) -> Value:
+    smoothing: Sequence[int], input: ArrayLike, axis: int = -1, *, mode: str = "reflect", cval: Real = 0.0
+) -> Staged:
     x = correlate1d(input, [-1, 0, 1], axis, mode=mode, cval=cval)
     for other in replaced(range(x.ndim), read_axis(axis, x.ndim)):
         x = correlate1d(x, smoothing, other, mode=mode, cval=cval)
@@ -187,21 +189,23 @@ implements(scipy.ndimage.prewitt)(functools.partial(_edge_detector, [1, 1, 1]))
 
 
 @implements(scipy.ndimage.laplace)
-def laplace(input: Value, *, mode: str = "reflect", cval: Value = 0.0) -> Value:
+def laplace(input: ArrayLike, *, mode: str = "reflect", cval: Real = 0.0) -> Staged:
     x = _image(input)
-    return functools.reduce(np.add, [correlate1d(x, [1, -2, 1], axis, mode=mode, cval=cval) for axis in range(x.ndim)])
+    return functools.reduce(
+        operator.add, [correlate1d(x, [1, -2, 1], axis, mode=mode, cval=cval) for axis in range(x.ndim)]
+    )
 
 
 @implements(scipy.ndimage.map_coordinates)
 def map_coordinates(
-    input: Value, coordinates: Value, *, order: int = 3, mode: str = "constant", cval: Value = 0.0
-) -> Value:
+    input: ArrayLike, coordinates: ArrayLike, *, order: int = 3, mode: str = "constant", cval: Real = 0.0
+) -> Staged:
     only("mode", mode, "constant", "nearest")
     x, places = _image(input), strong(coordinates)
     if operator.index(order) != 1 or places.ndim < 2 or places.dtype.kind == "c":
         raise Unsupported("map_coordinates is compiled for linear interpolation at an array of points")
     agreed_size(places.shape[0], x.ndim, RuntimeError, "invalid shape for coordinate array")
-    neighbours, inside = [], np.True_
+    neighbours, inside = [], strong(np.True_)
     for axis, size in enumerate(x.shape):
         place = convert(places[axis], FLOAT)
         inside = inside & (place >= 0) & (place <= size - 1)
@@ -209,5 +213,5 @@ def map_coordinates(
         low = convert(where(np.isnan(place), 0, place), INDEX)
         neighbours.append([(low, 1 - (place - low)), (np.minimum(low + 1, size - 1), place - low)])
     corners = (zip(*corner) for corner in itertools.product(*neighbours))
-    total = sum(functools.reduce(np.multiply, shares, x[index]) for index, shares in corners)
+    total: Real = sum(functools.reduce(operator.mul, shares, x[index]) for index, shares in corners)
     return fresh(convert(where(inside, total, _real(cval)) if mode == "constant" else total, x.dtype))

@@ -15,13 +15,15 @@ import numpy as np
 import scipy.signal
 
 from plaingrad.ir import BOOL, ArrayType, Atom
+from plaingrad.library.numpy import fft
+from plaingrad.library.numpy.core import convolution
 from plaingrad.library.scipy.correlation import correlation
 from plaingrad.library.scipy.size_guards import filled, presume_above
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import read_axis
-from plaingrad.library.support.operands import inexact, promoted, strong
-from plaingrad.library.support.results import agreed_size, fresh
+from plaingrad.library.support.operands import as_array, inexact, promoted, strong
+from plaingrad.library.support.results import Results, agreed_size, fresh
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond, for_loop
@@ -33,7 +35,7 @@ from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 
@@ -72,7 +74,7 @@ class OverlapAdd(Builtin):
         return scipy.signal.oaconvolve(x, kernel, self.mode)
 
 
-def _read(in1: Value, in2: Value, mode: str) -> list[Value]:
+def _read(in1: ArrayLike, in2: ArrayLike, mode: str) -> list[Staged]:
     if mode not in ("full", "same", "valid"):
         raise ValueError("acceptable mode flags are 'valid', 'same', or 'full'")
     x, kernel = strong(in1), strong(in2)
@@ -85,7 +87,7 @@ def _read(in1: Value, in2: Value, mode: str) -> list[Value]:
     return [x, kernel]
 
 
-def _covers(outer: Sequence[Value], inner: Sequence[Value]) -> Value:
+def _covers(outer: Sequence[Int], inner: Sequence[Int]) -> Staged:
     """Whether the first shape is the larger, as one of them must be for a valid convolution."""
     first, second = (
         functools.reduce(operator.and_, map(less_equal, *pair)) for pair in ((inner, outer), (outer, inner))
@@ -96,20 +98,22 @@ def _covers(outer: Sequence[Value], inner: Sequence[Value]) -> Value:
     return first
 
 
-def _extent(n: Value, k: Value, mode: str) -> Value:
+def _extent(n: Int, k: Int, mode: str) -> Int:
     if mode == "valid":
         return sizes.at_least_zero(sizes.plus(sizes.minus(sizes.larger(n, k), sizes.smaller(n, k)), 1))
     return n if mode == "same" else sizes.at_least_zero(sizes.plus(sizes.plus(n, k), -1))
 
 
-def _either(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value], shape: list[Value]) -> Value:
+def _either(
+    condition: Staged | bool, then: Callable[[], Staged], otherwise: Callable[[], Staged], shape: Sequence[Int]
+) -> Staged:
     return fresh(cond(condition, lambda: [reshape(then(), shape)], lambda: [reshape(otherwise(), shape)])[0])
 
 
-def _padded_sums(x: Value, kernel: Value, mode: str, lean: int = 0, /, **padding: Any) -> Value:
+def _padded_sums(x: Staged, kernel: Staged, mode: str, lean: int = 0, /, **padding: Any) -> Staged:
     """With a `lean` of 1, the middle of an even length is taken to lie to the right."""
 
-    def margins(reach: Value) -> tuple[Value, Value]:
+    def margins(reach: Int) -> tuple[Int, Int]:
         if mode != "same":
             return (0, 0) if mode == "valid" else (reach, reach)
         after = sizes.quotient(sizes.plus(reach, lean), 2)
@@ -119,55 +123,56 @@ def _padded_sums(x: Value, kernel: Value, mode: str, lean: int = 0, /, **padding
     return correlation(padded, np.flip(kernel))
 
 
-def _in_order(keeps: Value, method: Callable[..., Value], x: Value, kernel: Value, mode: str) -> Value:
+def _in_order(keeps: Staged, method: Callable[..., Staged], x: Staged, kernel: Staged, mode: str) -> Staged:
     """The method on the two arrays, which change places unless `keeps` holds."""
     shape = [_extent(n, k, mode) for n, k in zip(x.shape, kernel.shape)]
     return _either(keeps, lambda: method(x, kernel, mode), lambda: method(kernel, x, mode), shape)
 
 
-def _directly(x: Value, kernel: Value, mode: str) -> Value:
+def _directly(x: Staged, kernel: Staged, mode: str) -> Staged:
     """Vectors are summed where they overlap. Elsewhere the zeros that pad one array meet the other's NaNs."""
     is_longer = less_equal(element_count(kernel.shape), element_count(x.shape))
     if x.ndim == 1:
-        overlapping, padded = (functools.partial(method, x, kernel, mode) for method in (np.convolve, _padded_sums))
+        overlapping = functools.partial(convolution.convolve, x, kernel, mode)
+        padded = functools.partial(_padded_sums, x, kernel, mode)
         return _either(is_longer, overlapping, padded, x.shape) if mode == "same" else overlapping()
     return _padded_sums(x, kernel, mode) if mode == "same" else _in_order(is_longer, _padded_sums, x, kernel, mode)
 
 
-def _quick_length(size: Value) -> Value:
+def _quick_length(size: Int) -> Int:
     """A length from `size` on that is a power of two times a small number."""
     unit = 1 << np.maximum(np.frexp(strong(size).astype(float))[1].astype(int) - 4, 0)
     return sizes.normal((size + unit - 1) // unit * unit)
 
 
-def _by_transforms(x: Value, kernel: Value, mode: str) -> Value:
+def _by_transforms(x: ArrayLike, kernel: ArrayLike, mode: str) -> Staged:
     """Along an axis where either has one element, it is repeated. So each axis becomes two: copies, and points."""
     x, kernel = promoted(inexact(x), inexact(kernel))
     repeats = [equal(n, 1) | equal(k, 1) for n, k in zip(x.shape, kernel.shape)]
 
-    def split(shape: Sequence[Value], other: Value) -> tuple[list[Value], list[Value]]:
+    def split(shape: Sequence[Int], other: Int) -> tuple[list[Int], list[Int]]:
         pairs = [(where(flag, n, other), where(flag, other, n)) for flag, n in zip(repeats, shape)]
         return [sizes.normal(pair[0]) for pair in pairs], [sizes.normal(pair[1]) for pair in pairs]
 
-    def interleaved(copies: Sequence[Value], points: Sequence[Value]) -> list[Value]:
+    def interleaved(copies: Sequence[Int], points: Sequence[Int]) -> list[Int]:
         return [size for pair in zip(copies, points) for size in pair]
 
     full = [_extent(n, k, "full") for n, k in zip(x.shape, kernel.shape)]
     (copies, lengths), own = split(full, 1), [split(a.shape, 1) for a in (x, kernel)]
     if mode == "valid":
         _covers(own[0][1], own[1][1])
-    forward, backward = (np.fft.fftn, np.fft.ifftn) if x.dtype.kind == "c" else (np.fft.rfftn, np.fft.irfftn)
+    forward, backward = (fft.fftn, fft.ifftn) if x.dtype.kind == "c" else (fft.rfftn, fft.irfftn)
     points, axes = list(map(_quick_length, lengths)), range(1, 2 * x.ndim, 2)
     spectra = [forward(reshape(a, interleaved(*parts)), points, axes) for a, parts in zip((x, kernel), own)]
     left, right = (broadcast(each, interleaved(copies, spectra[0].shape[1::2])) for each in spectra)
-    whole: Value = reshape(backward(left * right, points, axes), list(map(sizes.times, copies, points)))
+    whole = reshape(backward(left * right, points, axes), list(map(sizes.times, copies, points)))
     kept = [_extent(n, k, mode) for n, k in zip(x.shape, kernel.shape)]
     starts = [sizes.quotient(sizes.minus(*pair), 2) for pair in zip(full, kept)]
-    return fresh(views.window(whole, [1] * x.ndim, starts, kept))
+    return fresh(views.window(as_array(whole), [1] * x.ndim, starts, kept))
 
 
 @implements(scipy.signal.fftconvolve)
-def fftconvolve(in1: Value, in2: Value, mode: str = "full") -> Value:
+def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full") -> Staged:
     x, kernel = _read(in1, in2, mode)
     if x.dtype.kind in "iu" or kernel.dtype.kind in "iu":
         overlap = functools.reduce(sizes.larger, map(sizes.smaller, x.shape, kernel.shape))
@@ -176,10 +181,10 @@ def fftconvolve(in1: Value, in2: Value, mode: str = "full") -> Value:
 
 
 @implements(scipy.signal.oaconvolve)
-def oaconvolve(in1: Value, in2: Value, mode: str = "full") -> Value:
+def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full") -> Staged:
     result = fftconvolve(in1, in2, mode)
 
-    def by_blocks() -> Value:
+    def by_blocks() -> Staged:
         return surrogate(
             OverlapAdd(mode)(*(held(convert(strong(a), result.dtype)) for a in (result, in1, in2))), result
         )
@@ -188,7 +193,7 @@ def oaconvolve(in1: Value, in2: Value, mode: str = "full") -> Value:
 
 
 @implements(scipy.signal.convolve)
-def convolve(in1: Value, in2: Value, mode: str = "full", method: str = "auto") -> Value:
+def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> Staged:
     only("method", method, "auto", "direct", "fft")
     x, kernel = promoted(*_read(in1, in2, mode))
     keeps = _covers(x.shape, kernel.shape) if mode == "valid" else True
@@ -203,18 +208,18 @@ def convolve(in1: Value, in2: Value, mode: str = "full", method: str = "auto") -
     return _either(by_transforms, lambda: _by_transforms(x, kernel, mode), lambda: _directly(x, kernel, mode), shape)
 
 
-def _reversed(kernel: Value) -> Value:
+def _reversed(kernel: ArrayLike) -> Staged:
     return np.flip(strong(kernel)).conjugate()
 
 
 @implements(scipy.signal.correlate)
-def correlate(in1: Value, in2: Value, mode: str = "full", method: str = "auto") -> Value:
+def correlate(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> Staged:
     return convolve(in1, _reversed(in2), mode, method)
 
 
 def _in_a_plane(
-    lean: int, in1: Value, in2: Value, mode: str = "full", boundary: str = "fill", fillvalue: Value = 0
-) -> Value:
+    lean: int, in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: ArrayLike = 0
+) -> Staged:
     only("boundary", boundary, *_BOUNDARIES)
     if strong(in1).ndim != 2 or strong(in2).ndim != 2:
         raise ValueError("the inputs must both be 2-D arrays")
@@ -233,7 +238,7 @@ implements(scipy.signal.correlate2d)(functools.partial(_in_a_plane, 1))
 
 
 @implements(scipy.signal.lfilter)
-def lfilter(b: Value, a: Value, x: Value, axis: int = -1, zi: Value = None) -> Value:
+def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None) -> Results:
     """In the transposed direct form."""
     b, a, x, *given = promoted(b, a, x, *([] if zi is None else [zi]))
     if x.dtype.kind not in "fc":
@@ -258,7 +263,7 @@ def lfilter(b: Value, a: Value, x: Value, axis: int = -1, zi: Value = None) -> V
         agreed_size(initial.shape[0], order, ValueError, "Unexpected shape for parameter zi")
         delays[:-1] = initial
 
-    def advance(i: Value, delays: Value, results: Value) -> list[Value]:
+    def advance(i: Staged, delays: Staged, results: Staged) -> list[Staged]:
         sample = read_item(samples, i)
         y = delays[0] + b[0] * sample
         # Without feedback, a sample that is not finite leaves the state again.

@@ -19,18 +19,18 @@ from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import reshape, zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 
-def _squared(x: Value, y: Value) -> Value:
+def _squared(x: Staged, y: Staged) -> Staged:
     return np.sum(np.square(x - y), -1)
 
 
-def _cosine(x: Value, y: Value) -> Value:
+def _cosine(x: Staged, y: Staged) -> Staged:
     return 1 - np.clip(np.sum(x * y, -1) / (np.linalg.norm(x, axis=-1) * np.linalg.norm(y, axis=-1)), -1, 1)
 
 
-_METRICS: dict[str, Callable[[Value, Value], Value]] = {
+_METRICS: dict[str, Callable[[Staged, Staged], Staged]] = {
     "euclidean": lambda x, y: np.sqrt(_squared(x, y)),
     "sqeuclidean": _squared,
     "cityblock": lambda x, y: np.sum(abs(x - y), -1),
@@ -39,7 +39,7 @@ _METRICS: dict[str, Callable[[Value, Value], Value]] = {
 }
 
 
-def _points(x: Value) -> Value:
+def _points(x: ArrayLike) -> Staged:
     x = strong(x)
     if x.dtype.kind == "c":
         raise Unsupported("distances between complex points are not compiled")
@@ -49,33 +49,33 @@ def _points(x: Value) -> Value:
 
 
 @implements(distance.cdist)
-def cdist(XA: Value, XB: Value, metric: str = "euclidean") -> Value:
+def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean") -> Staged:
     only("metric", metric, *_METRICS)
     a, b = _points(XA), _points(XB)
     width = agreed_size(a.shape[1], b.shape[1], ValueError, "XA and XB must have the same number of columns")
     return _METRICS[metric](reshape(a, (a.shape[0], 1, width)), reshape(b, (b.shape[0], width)))
 
 
-def _pair_count(side: Value) -> Value:
+def _pair_count(side: Int) -> Int:
     return sizes.quotient(sizes.times(side, sizes.at_least_zero(sizes.plus(side, -1))), 2)
 
 
-def _upper_triangle(square: Value) -> Value:
+def _upper_triangle(square: Staged) -> Staged:
     side = positions(square.shape[0])
     return reshape(square[side[:, None] < side], [_pair_count(square.shape[0])])
 
 
 @implements(distance.pdist)
-def pdist(X: Value, metric: str = "euclidean") -> Value:
+def pdist(X: ArrayLike, metric: str = "euclidean") -> Staged:
     return _upper_triangle(cdist(X, X, metric))
 
 
 @implements(distance.squareform)
-def squareform(X: Value, force: str = "no", checks: bool = True) -> Value:
+def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> Staged:
     only("force", force, "no")
-    x: Value = np.atleast_1d(strong(X))
+    x = np.atleast_1d(strong(X))
     if x.ndim == 2:
-        side = agreed_size(*x.shape, ValueError, "The matrix argument must be square.")
+        side = agreed_size(x.shape[0], x.shape[1], ValueError, "The matrix argument must be square.")
         x = reshape(x, (side, side))
         if checks:
             is_valid = everywhere(x == x.T) & everywhere(np.diagonal(x) == 0)

@@ -5,20 +5,24 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
 
 from plaingrad.ir import DTYPES, FLOAT, INDEX
 from plaingrad.library.support import sizes
-from plaingrad.library.support.operands import is_sequence, operand, type_name
+from plaingrad.library.support.operands import as_list, operand, type_name
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less_equal
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import F
-from plaingrad.staging.staged import Staged, Value, lift
+from plaingrad.staging.staged import Int, Staged, lift
+
+DTypeLike: TypeAlias = "np.dtype[Any] | type | str | None"
+ShapeLike: TypeAlias = "Int | Sequence[Int]"
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 ABSENT: Any = np._NoValue  # The default of a keyword for which None has a meaning of its own.
 
@@ -26,27 +30,20 @@ _NEGATIVE = "negative dimensions are not allowed"
 _MOST_ELEMENTS = 2.0**56  # More than any address space holds.
 
 
-def method(*names: str) -> Callable[[F], F]:
-    """Make the decorated function these methods of a staged value."""
-
+def _register(table: dict[str, Callable[..., Any]], *names: str) -> Callable[[F], F]:
     def record(function: F) -> F:
-        hooks.methods.update(dict.fromkeys(names, function))
+        table.update(dict.fromkeys(names, function))
         return function
 
     return record
 
 
-def attribute(name: str) -> Callable[[F], F]:
-    """Make the decorated function this property of a staged value."""
-
-    def record(function: F) -> F:
-        hooks.properties[name] = function
-        return function
-
-    return record
+# Decorators that make a function the methods, or the property, of these names on a staged value.
+method = functools.partial(_register, hooks.methods)
+attribute = functools.partial(_register, hooks.properties)
 
 
-def read_dtype(dtype: Any, default: Any = FLOAT) -> np.dtype[Any]:
+def read_dtype(dtype: DTypeLike, default: Any = FLOAT) -> np.dtype[Any]:
     found: np.dtype[Any] = np.dtype(default if dtype is None else dtype)
     if found not in DTYPES:
         raise Unsupported(f"the dtype {found} is not compiled")
@@ -54,7 +51,7 @@ def read_dtype(dtype: Any, default: Any = FLOAT) -> np.dtype[Any]:
     return np.dtype(found.str)
 
 
-def read_int(value: Value) -> Value:
+def read_int(value: SupportsIndex) -> Int:
     """An int or a staged Python int, from anything that `operator.index` takes."""
     if not isinstance(value, Staged):
         return sizes.normal(lift(operator.index(value)))
@@ -64,23 +61,23 @@ def read_int(value: Value) -> Value:
     return sizes.normal(convert(np.minimum(value, 2**62) if value.dtype == np.uint64 else value, INDEX))
 
 
-def read_ints(values: Value) -> list[Value]:
+def read_ints(values: ShapeLike) -> list[Int]:
     """One int, or a sequence of them, as a list."""
-    return [read_int(value) for value in (values if is_sequence(values) else [values])]
+    return [read_int(value) for value in as_list(values)]
 
 
-def read_size(value: Value, message: str = _NEGATIVE) -> Value:
+def read_size(value: SupportsIndex, message: str = _NEGATIVE) -> Int:
     size = read_int(value)
     if not sizes.is_natural(size):
         require(less_equal(0, size), ValueError, message, size)
     return sizes.at_least_zero(size)
 
 
-def read_shape(shape: Value) -> list[Value]:
+def read_shape(shape: ShapeLike) -> list[Int]:
     return list(map(read_size, read_ints(shape)))
 
 
-def read_new_shape(shape: Value, times: Sequence[Value] = (), message: str = _NEGATIVE) -> list[Value]:
+def read_new_shape(shape: ShapeLike, times: Sequence[Int] = (), message: str = _NEGATIVE) -> list[Int]:
     """The shape of an array to be made, perhaps of copies of one of shape `times`.
 
     Its elements may never be stored, so no allocation would fail, and later sums and products of sizes would wrap.

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from plaingrad.ir import Size
+from plaingrad.library.support.operands import as_array
 from plaingrad.primitives import views
 from plaingrad.primitives.indexing import POINT, Read
-from plaingrad.primitives.shapes import Permute, Reshape, element_count, reshape, size_atoms
+from plaingrad.primitives.shapes import Permute, Reshape, reshape, size_atoms
 from plaingrad.staging.errors import WholeFunctionFallback
-from plaingrad.staging.staged import Array, Value, ViewStep, size_of
+from plaingrad.staging.staged import Array, Int, ViewStep, size_of
 
 
-def _with_strides(shape: Sequence[Any], strides: Sequence[Any]) -> Any:
+def _with_strides(shape: Sequence[Any], strides: Sequence[int]) -> Any:
     return as_strided(np.zeros(1, np.int8), shape, strides, writeable=False)
 
 
@@ -24,7 +27,7 @@ def _stand_in(array: Array) -> Any:
     if isinstance(array, views.Choice) or not array.cell.ordered or array.cell.type.size is None:
         return None
     shape: tuple[Any, ...] = array.cell.type.shape
-    model = _with_strides(shape, [element_count(shape[axis + 1 :]) for axis in range(len(shape))])
+    model = _with_strides(shape, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
     for step in array.steps:
         match step.primitive:
             case Permute(axes):
@@ -38,7 +41,7 @@ def _stand_in(array: Array) -> Any:
     return model
 
 
-def _is_static(shape: Sequence[Value]) -> bool:
+def _is_static(shape: Sequence[Int | Size]) -> TypeGuard[Sequence[int]]:
     return all(isinstance(size, int) for size in shape)
 
 
@@ -50,16 +53,14 @@ def _can_view(model: Any, shape: Sequence[int]) -> bool:
     return True
 
 
-def reshaped(array: Array, shape: Sequence[Value]) -> Value:
+def reshaped(array: Array, shape: Sequence[Int]) -> Array:
     """As `reshape`, for a shape that fits."""
     model = _stand_in(array)
     if model is None or not _is_static(shape):
         return views.reshaped(array, shape)
-    return (
-        views.view(array, ViewStep(Reshape(), tuple(size_atoms(shape))))
-        if _can_view(model, shape)
-        else reshape(array, shape)
-    )
+    if _can_view(model, shape):
+        return views.view(array, ViewStep(Reshape(), tuple(size_atoms(shape))))
+    return as_array(reshape(array, shape))
 
 
 def axes_in_memory(array: Array, order: str) -> list[int]:
@@ -76,13 +77,13 @@ def axes_in_memory(array: Array, order: str) -> list[int]:
     raise WholeFunctionFallback(f"order={order!r} depends on a layout in memory that compiled code does not keep")
 
 
-def contiguous(array: Array) -> Value:
+def contiguous(array: Array) -> Array:
     """The array itself if it is contiguous in C order, a copy if not, and a may-alias copy if that is unknown."""
     model = _stand_in(array)
     if views.is_contiguous(array) or (model is not None and model.flags.c_contiguous):
         return array
     if model is not None:
-        return reshape(array, array.shape)
+        return as_array(reshape(array, array.shape))
     alias = views.may_alias_copy(array, array.atom, lambda base, _: np.ascontiguousarray(base))
     alias.cell.ordered = True
     return alias

@@ -2,34 +2,58 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeGuard, overload
+
 import numpy as np
 
 from plaingrad.ir import FLOAT, is_inexact
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar, Value, is_object, lift, wrap_array
+from plaingrad.staging.staged import (
+    PYTHON_DTYPES,
+    Array,
+    ArrayLike,
+    Numeric,
+    Real,
+    Scalar,
+    Staged,
+    is_object,
+    lift,
+    wrap_array,
+)
+
+Out: TypeAlias = Array | None  # What a user may pass for `out=`.
+# An array in a function that the frontend stages from source, and that is therefore written as a user's is.
+NDArray: TypeAlias = "np.ndarray[Any, Any]"
 
 
-def operand(x: Value) -> Value:
+@overload
+def operand(x: Staged) -> Staged: ...
+@overload
+def operand(x: Real) -> Real: ...
+@overload
+def operand(x: ArrayLike) -> Numeric: ...
+def operand(x: ArrayLike) -> Numeric:
     """`x` as an operand of a ufunc. A Python number stays as it is, since an int may be of any size."""
     if is_object(x):
         raise Unsupported("a Python object is used as a number or an array")
-    return x if type(x) in PYTHON_DTYPES else lift(x)
+    return x if isinstance(x, int | float | complex) and type(x) in PYTHON_DTYPES else lift(x)
 
 
-def strong(x: Value) -> Value:
+def strong(x: ArrayLike) -> Staged:
     """`x` as a staged array or NumPy scalar."""
     x = lift(operand(x))
     return Scalar(x.atom) if x.weak else x
 
 
-def as_array(x: Value) -> Value:
+def as_array(x: ArrayLike) -> Array:
     """`x` if it is a staged array, and otherwise a new one, which may have no axes."""
     x = strong(x)
     return x if isinstance(x, Array) else wrap_array(x.atom)
 
 
-def with_elements(x: Value) -> Value:
+def with_elements(x: ArrayLike) -> Staged:
     """`x`, staged, for a function that treats an empty array or one without axes in a way of its own."""
     x = strong(x)
     if not x.ndim or 0 in x.type.shape:
@@ -37,13 +61,13 @@ def with_elements(x: Value) -> Value:
     return x
 
 
-def inexact(x: Value) -> Value:
+def inexact(x: ArrayLike) -> Staged:
     """`x`, as float64 if it holds bools or ints."""
     x = strong(x)
     return x if is_inexact(x.dtype) else convert(x, FLOAT)
 
 
-def as_real(x: Value) -> Value:
+def as_real(x: ArrayLike) -> Staged:
     """`x` as float64, for a function that refuses complex numbers."""
     x = strong(x)
     if x.dtype.kind == "c":
@@ -51,14 +75,14 @@ def as_real(x: Value) -> Value:
     return convert(x, FLOAT)
 
 
-def promoted(*arrays: Value) -> list[Value]:
+def promoted(*arrays: ArrayLike) -> list[Staged]:
     """The arrays in their common dtype."""
     staged = list(map(strong, arrays))
     dtype = np.result_type(*(x.dtype for x in staged))
     return [convert(x, dtype) for x in staged]
 
 
-def target(x: Value) -> Value:
+def target(x: object) -> Array:
     """`x`, which is about to be written."""
     if not isinstance(x, Array) or is_object(x):
         if isinstance(x, Scalar | np.generic | int | float | complex) and not is_object(x):
@@ -67,20 +91,25 @@ def target(x: Value) -> Value:
     return x
 
 
-def is_sequence(value: Value) -> bool:
+def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, list | tuple | range) or (isinstance(value, Array | np.ndarray) and value.ndim > 0)
 
 
-def type_name(value: Value) -> str:
+def type_name(value: Staged) -> str:
     """The name of the type that the staged value has in Python."""
     if isinstance(value, Array):
         return "numpy.ndarray"
     return type(value.dtype.type().item()).__name__ if value.weak else f"numpy.{value.dtype.name}"
 
 
-def ordered_numbers(a: Value) -> Value:
+def ordered_numbers(a: ArrayLike) -> Staged:
     """`a`, staged, whose elements are about to be ranked."""
     a = strong(a)
     if a.dtype.kind == "c":
         raise Unsupported("the order of complex numbers is not compiled")
     return a
+
+
+def as_list(value: object) -> list[Any]:
+    """The items of a sequence, or else the value alone."""
+    return list(value) if is_sequence(value) else [value]

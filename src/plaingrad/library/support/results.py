@@ -4,57 +4,60 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.support import sizes
-from plaingrad.library.support.operands import strong, target
+from plaingrad.library.support.arguments import Casting
+from plaingrad.library.support.operands import Out, strong, target
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import bitwise_and, bitwise_or, equal
 from plaingrad.primitives.promotion import align, convert
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging.errors import IntOverflow, Unsupported
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of, size_of, wrap, wrap_array
+from plaingrad.staging.staged import Array, ArrayLike, Int, Operand, Scalar, Staged, atom_of, size_of, wrap, wrap_array
+
+Results: TypeAlias = Staged | tuple[Staged, ...]  # Of a function whose arguments decide how many there are.
 
 TOO_LARGE = str(IntOverflow())
 
 
-def is_ordered(*values: Value) -> bool:
+def is_ordered(*values: object) -> bool:
     """Whether NumPy surely gives C order to what it computes from these, element by element."""
     return all(value.ordered for value in values if isinstance(value, Array))
 
 
-def fresh(x: Value, *, ordered: bool = True) -> Value:
+def fresh(x: Operand, *, ordered: bool = True) -> Staged:
     """A NumPy scalar, or a new array, with the present value of `x`."""
     return wrap(atom_of(x), ordered=ordered)
 
 
-def fresh_array(x: Value, *, ordered: bool = True) -> Value:
+def fresh_array(x: Operand, *, ordered: bool = True) -> Array:
     """A new array, which may have no axes, with the present value of `x`."""
     return wrap_array(atom_of(x), ordered=ordered)
 
 
-def weak(x: Value) -> Value:
+def weak(x: Operand) -> Scalar:
     """The scalar, which has the dtype of a Python number, as that number."""
     return Scalar(atom_of(x), weak=True)
 
 
-def shape_text(shape: Sequence[Value]) -> str:
+def shape_text(shape: Sequence[Int]) -> str:
     """A shape as NumPy's messages show it, with a place for each size."""
     return "(" + ",".join(["{}"] * len(shape)) + "," * (len(shape) == 1) + ")"
 
 
-def agreed_size(a: Value, b: Value, error: type[Exception], message: str, *details: Value) -> Value:
+def agreed_size(a: Int, b: Int, error: type[Exception], message: str, *details: Operand) -> Int:
     """One of two sizes that must be equal: an int if either is."""
     if not sizes.same(a, b):
         require(equal(a, b), error, message, *details)
     return b if isinstance(b, int) else a
 
 
-def with_shape(x: Value, shape: Sequence[Value], error: type[Exception], message: str) -> Value:
+def with_shape(x: ArrayLike, shape: Sequence[Int], error: type[Exception], message: str) -> Staged:
     """A copy of `x`, which must have exactly this shape."""
     x = strong(x)
     if x.ndim != len(shape):
@@ -64,7 +67,7 @@ def with_shape(x: Value, shape: Sequence[Value], error: type[Exception], message
     return reshape(x, shape)
 
 
-def fit(values: Value, shape: Sequence[Value], message: str | None = None) -> Value:
+def fit(values: Staged, shape: Sequence[Int], message: str | None = None) -> Staged:
     """`values`, checked to broadcast to `shape`, with each size either that of `shape` or statically 1.
 
     `message` has a place for each size of `values`, then for each of `shape`.
@@ -79,12 +82,12 @@ def fit(values: Value, shape: Sequence[Value], message: str | None = None) -> Va
     return align(reshape(values, own[extra:]) if extra else values, tuple(map(size_of, shape)))
 
 
-def require_castable(source: np.dtype[Any], to: np.dtype[Any], casting: Any, what: str = "array data") -> None:
+def require_castable(source: np.dtype[Any], to: np.dtype[Any], casting: Casting, what: str = "array data") -> None:
     if not np.can_cast(source, to, casting):
         raise TypeError(f"Cannot cast {what} from {source!r} to {to!r} according to the rule {casting!r}")
 
 
-def read_mask(where: Value, shape: Sequence[Value]) -> Value:
+def read_mask(where: ArrayLike, shape: Sequence[Int]) -> Staged:
     """The `where=` of a ufunc or a reduction, fitted to `shape`. An array must hold bools, but a list need not."""
     mask = strong(where)
     if isinstance(where, Array | np.ndarray):
@@ -92,7 +95,7 @@ def read_mask(where: Value, shape: Sequence[Value]) -> Value:
     return fit(convert(mask, BOOL), shape)
 
 
-def deliver(result: Value, out: Value, casting: str | None = None) -> Value:
+def deliver(result: Staged, out: Out, casting: Casting | None = None) -> Staged:
     """`result` or, if there is one, `out` with the result, which has its shape, written into it.
 
     NumPy's functions each treat an `out` of another kind in their own way. So one without a `casting` falls back.
@@ -110,7 +113,7 @@ def deliver(result: Value, out: Value, casting: str | None = None) -> Value:
     return out
 
 
-def to_int(x: Value) -> Value:
+def to_int(x: Staged) -> Staged:
     """As `int` of a staged real scalar."""
     if x.dtype.kind == "f":
         require(x == x, ValueError, "cannot convert float NaN to integer")

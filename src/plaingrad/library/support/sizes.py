@@ -12,17 +12,17 @@ from plaingrad.primitives.checks import Check, CheckIndex, ExactAdd, ExactMultip
 from plaingrad.primitives.elementwise import Add, Cast, Multiply, Subtract, Where, add, multiply, subtract
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
-from plaingrad.staging.staged import Value, atom_of, size_of, staged_size
+from plaingrad.staging.staged import Index, Int, atom_of, size_of, staged_size
 
 _PROOF_DEPTH = 6
 
 
-def normal(value: Value) -> Value:
+def normal(value: Index) -> Int:
     """An int if the value is a constant, and otherwise a staged Python int."""
     return staged_size(size_of(value))
 
 
-def split(value: Value) -> tuple[Var | None, int]:
+def split(value: Index) -> tuple[Var | None, int]:
     """The value as a variable, or None, plus a constant."""
     atom, offset = atom_of(value), 0
     while isinstance(atom, Var):
@@ -36,36 +36,36 @@ def split(value: Value) -> tuple[Var | None, int]:
     return None, offset + int(atom.value)
 
 
-def _join(base: Value | None, offset: int) -> Value:
+def _join(base: Index | None, offset: int) -> Int:
     if base is None:
         return offset
     return normal(add(normal(base), offset) if offset else base)
 
 
-def constant_gap(a: Value, b: Value) -> int | None:
+def constant_gap(a: Index, b: Index) -> int | None:
     """`a - b`, if that is provably a constant."""
     (x, i), (y, j) = split(a), split(b)
     return i - j if x is y else None
 
 
-def same(a: Value, b: Value) -> bool:
+def same(a: Index, b: Index) -> bool:
     """Whether the two are provably equal."""
     return constant_gap(a, b) == 0
 
 
-def plus(a: Value, b: Value) -> Value:
+def plus(a: Index, b: Index) -> Int:
     (x, i), (y, j) = split(a), split(b)
     return _join(add(normal(x), normal(y)) if x and y else x or y, i + j)
 
 
-def minus(a: Value, b: Value) -> Value:
+def minus(a: Index, b: Index) -> Int:
     (x, i), (y, j) = split(a), split(b)
     if y is None or x is y:
         return _join(None if y else x, i - j)
     return _join(subtract(normal(x or 0), normal(y)), i - j)
 
 
-def times(a: Value, b: Value) -> Value:
+def times(a: Index, b: Index) -> Int:
     a, b = normal(a), normal(b)
     if isinstance(a, int):
         a, b = b, a
@@ -74,17 +74,17 @@ def times(a: Value, b: Value) -> Value:
     return normal(multiply(a, b))
 
 
-def quotient(a: Value, b: Value) -> Value:
+def quotient(a: Index, b: Index) -> Int:
     """`a // b`, or 0 if `b` is 0."""
     return normal(a if same(b, 1) else floor_divide(normal(a), normal(b)))
 
 
-def ceiling(a: Value, b: Value) -> Value:
+def ceiling(a: Index, b: Index) -> Int:
     """`a / b` rounded up, for a positive `b`."""
     return quotient(plus(a, minus(b, 1)), b)
 
 
-def at_least_zero(value: Value) -> Value:
+def at_least_zero(value: Index) -> Int:
     base, offset = split(value)
     if base is None:
         return max(offset, 0)
@@ -95,17 +95,17 @@ def at_least_zero(value: Value) -> Value:
     return normal(maximum(_join(base, offset), 0))
 
 
-def smaller(a: Value, b: Value) -> Value:
+def smaller(a: Index, b: Index) -> Int:
     (x, i), (y, j) = split(a), split(b)
     return _join(x, min(i, j)) if x is y else normal(minimum(normal(a), normal(b)))
 
 
-def larger(a: Value, b: Value) -> Value:
+def larger(a: Index, b: Index) -> Int:
     (x, i), (y, j) = split(a), split(b)
     return _join(x, max(i, j)) if x is y else normal(maximum(normal(a), normal(b)))
 
 
-def is_natural(value: Value) -> bool:
+def is_natural(value: Index) -> bool:
     """Whether the value is provably not negative."""
     return _is_natural(atom_of(value))
 

@@ -14,7 +14,7 @@ from plaingrad.library.support.results import fresh
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.shapes import reshape, zeros
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 _BYTE = np.dtype(np.uint8)
 
@@ -26,7 +26,7 @@ def _shifts(bitorder: str) -> Any:
 
 
 @implements(np.packbits)
-def packbits(a: Value, /, axis: int | None = None, bitorder: str = "big") -> Value:
+def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") -> Staged:
     if strong(a).dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
     a, axis = with_axis(a, axis)
@@ -40,7 +40,7 @@ def packbits(a: Value, /, axis: int | None = None, bitorder: str = "big") -> Val
 
 
 @implements(np.unpackbits)
-def unpackbits(a: Value, /, axis: int | None = None, count: Value = None, bitorder: str = "big") -> Value:
+def unpackbits(a: ArrayLike, /, axis: int | None = None, count: Int | None = None, bitorder: str = "big") -> Staged:
     if strong(a).dtype != _BYTE:
         raise TypeError("Expected an input array of unsigned byte data type")
     a, axis = with_axis(a, axis)

@@ -11,7 +11,7 @@ from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.creation import cast_for_storing
 from plaingrad.library.numpy.core.ufuncs import formula
 from plaingrad.library.support.arguments import attribute, method
-from plaingrad.library.support.operands import as_array, operand, strong
+from plaingrad.library.support.operands import NDArray, as_array, operand, strong
 from plaingrad.library.support.results import fit, fresh, is_ordered, weak
 from plaingrad.primitives import complexes, views
 from plaingrad.primitives.complexes import make_complex
@@ -19,15 +19,15 @@ from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Scalar, Value, atom_of, lift
+from plaingrad.staging.staged import Array, ArrayLike, Real, Scalar, Staged, atom_of, lift
 
 
-def _number(x: Value) -> Value:
+def _number(x: ArrayLike) -> Staged:
     """`x`, staged. The parts of a Python bool are ints."""
-    return weak(convert(x, INDEX)) if python_type(x) is bool else lift(operand(x))
+    return weak(convert(operand(x), INDEX)) if python_type(x) is bool else lift(operand(x))
 
 
-def _part(whole: Value, part: Value) -> Value:
+def _part(whole: Staged, part: Staged) -> Staged:
     """The part of an array is a view of it."""
     if not isinstance(whole, Array):
         return Scalar(atom_of(part), whole.weak)
@@ -38,14 +38,14 @@ def _part(whole: Value, part: Value) -> Value:
 
 @implements(np.real)
 @attribute("real")
-def real(val: Value) -> Value:
+def real(val: ArrayLike) -> Staged:
     z = _number(val)
     return _part(z, complexes.real(z)) if z.dtype.kind == "c" else z
 
 
 @implements(np.imag)
 @attribute("imag")
-def imag(val: Value) -> Value:
+def imag(val: ArrayLike) -> Staged:
     z = _number(val)
     if z.dtype.kind == "c":
         return _part(z, complexes.imag(z))
@@ -53,7 +53,7 @@ def imag(val: Value) -> Value:
     return Array(Cell(nothing, ordered=z.ordered, writeable=False)) if isinstance(z, Array) else Scalar(nothing, z.weak)
 
 
-def _assign_part(name: str, z: Value, value: Value, /) -> None:
+def _assign_part(name: str, z: Array, value: ArrayLike, /) -> None:
     if z.dtype.kind != "c":
         if name == "imag":
             raise TypeError("array does not have imaginary part to set")
@@ -69,12 +69,12 @@ implements(np.ndarray.imag)(functools.partial(_assign_part, "imag"))
 
 
 @formula(np.conjugate)
-def _conjugate(z: Value) -> Value:
+def _conjugate(z: Staged) -> Staged:
     return complexes.conjugate(z) if z.dtype.kind == "c" else z
 
 
 @method("conjugate", "conj")
-def conjugate(z: Value) -> Value:
+def conjugate(z: ArrayLike) -> Staged:
     z = _number(z)
     if z.dtype.kind != "c":
         return z
@@ -82,40 +82,40 @@ def conjugate(z: Value) -> Value:
 
 
 @implements(np.angle)
-def angle(z: Value, deg: bool = False) -> Value:
+def angle(z: ArrayLike, deg: bool = False) -> Staged:
     z = strong(z)
     radians = np.arctan2(complexes.imag(z), complexes.real(z)) if z.dtype.kind == "c" else np.arctan2(0, z)
     return fresh(radians * (180 / np.pi) if deg else radians, ordered=is_ordered(z))
 
 
 @implements(np.iscomplexobj)
-def iscomplexobj(x: Value) -> bool:
+def iscomplexobj(x: ArrayLike) -> bool:
     return bool(strong(x).dtype.kind == "c")
 
 
 @implements(np.isrealobj)
-def isrealobj(x: Value) -> bool:
+def isrealobj(x: ArrayLike) -> bool:
     return not iscomplexobj(x)
 
 
 @implements(np.iscomplex)
-def iscomplex(x: Value) -> Value:
+def iscomplex(x: ArrayLike) -> Staged:
     z = strong(x)
     return z.imag != 0 if z.dtype.kind == "c" else zeros(z.shape, BOOL)
 
 
 @implements(np.isreal)
-def isreal(x: Value) -> Value:
+def isreal(x: ArrayLike) -> Staged:
     return imag(x) == 0
 
 
-def _without_noise(a: Value, tolerance: Value) -> Value:
+def _without_noise(a: NDArray, tolerance: float) -> NDArray:
     if np.all(abs(a.imag) < (tolerance * np.finfo(a.dtype).eps if tolerance > 1 else tolerance)):
         return a.real
     return a
 
 
 @implements(np.real_if_close)
-def real_if_close(a: Value, tol: Value = 100) -> Value:
+def real_if_close(a: ArrayLike, tol: Real = 100) -> object:
     a = as_array(a)
     return prelude.run(_without_noise, a, tol) if a.dtype.kind == "c" else a

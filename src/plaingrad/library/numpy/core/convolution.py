@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 
 import numpy as np
 
@@ -18,15 +19,15 @@ from plaingrad.primitives.linalg.matrices import conjugated
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import empty
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 _MOST_UNROLLED_TAPS = 16
 
 
-def _by_dots(a: Value, taps: Value, start: Value, count: Value) -> Value:
+def _by_dots(a: Staged, taps: Staged, start: Int, count: Int) -> Staged:
     """`count` elements of the full correlation from `start`, each the dot product of the parts that overlap."""
 
-    def correlate_once(i: Value, results: Value) -> list[Value]:
+    def correlate_once(i: Staged, results: Staged) -> list[Staged]:
         end = sizes.plus(sizes.plus(start, i), 1)
         shift = sizes.minus(end, taps.shape[0])
         low = sizes.at_least_zero(shift)
@@ -37,7 +38,7 @@ def _by_dots(a: Value, taps: Value, start: Value, count: Value) -> Value:
     return results if sizes.same(count, 0) else for_loop(count, correlate_once, [results])[0]
 
 
-def _correlation(a: Value, taps: Value, start: Value, count: Value) -> Value:
+def _correlation(a: Staged, taps: Staged, start: Int, count: Int) -> Staged:
     """The same. Where a few taps all lie on `a`, it is a sum of shifted copies, which makes one vector loop."""
     width = taps.shape[0]
     if not isinstance(width, int) or width > _MOST_UNROLLED_TAPS:
@@ -45,12 +46,12 @@ def _correlation(a: Value, taps: Value, start: Value, count: Value) -> Value:
     head = sizes.smaller(sizes.minus(width - 1, start), count)
     inside = sizes.at_least_zero(sizes.plus(a.shape[0], 1 - width))
     done = sizes.plus(head, inside)
-    middle = functools.reduce(np.add, [read_item(taps, j) * part(a, 0, j, inside) for j in range(width)])
+    middle = functools.reduce(operator.add, [read_item(taps, j) * part(a, 0, j, inside) for j in range(width)])
     tail = _by_dots(a, taps, sizes.plus(start, done), sizes.minus(count, done))
     return Concatenate(0)(count, _by_dots(a, taps, start, head), middle, tail)
 
 
-def _slide(a: Value, taps: Value, mode: str, rounding: Value) -> Value:
+def _slide(a: Staged, taps: Staged, mode: str, rounding: Int) -> Staged:
     """`rounding` is 1 where the middle of an even length is taken to lie to the left, and otherwise 0."""
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
@@ -65,14 +66,14 @@ def _slide(a: Value, taps: Value, mode: str, rounding: Value) -> Value:
     return _correlation(a, taps, overhang, sizes.minus(long, overhang))
 
 
-def _vectors(*arrays: Value) -> list[Value]:
+def _vectors(*arrays: Staged) -> list[Staged]:
     if any(x.ndim != 1 for x in arrays):
         raise ValueError("convolve and correlate take arrays with one axis")
     return promoted(*arrays)
 
 
 @implements(np.convolve)
-def convolve(a: Value, v: Value, mode: str = "full") -> Value:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Staged:
     a, v = _vectors(*np.atleast_1d(strong(a), strong(v)))
     if isinstance(a.shape[0], int) and not (isinstance(v.shape[0], int) and v.shape[0] <= a.shape[0]):
         a, v = v, a
@@ -80,7 +81,7 @@ def convolve(a: Value, v: Value, mode: str = "full") -> Value:
 
 
 @implements(np.correlate)
-def correlate(a: Value, v: Value, mode: str = "valid") -> Value:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Staged:
     a, v = _vectors(strong(a), strong(v))
     # NumPy swaps a shorter `a` with `v` and reverses the result, which moves the middle.
     return _slide(a, conjugated(v), mode, convert(less_equal(v.shape[0], a.shape[0]), INDEX))

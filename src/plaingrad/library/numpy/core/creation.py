@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import DTYPES, FLOAT
-from plaingrad.library.support import memory_order
-from plaingrad.library.support.arguments import method, only, read_dtype, read_new_shape
+from plaingrad.ir import DTYPES
+from plaingrad.library.support.arguments import Casting, DTypeLike, ShapeLike, method, only, read_dtype, read_new_shape
+from plaingrad.library.support.memory_order import contiguous
 from plaingrad.library.support.operands import as_array, is_sequence, operand, strong, target
 from plaingrad.library.support.results import (
     agreed_size,
@@ -29,13 +29,13 @@ from plaingrad.primitives.indexing import Concatenate
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Scalar, Staged, Value, lift
+from plaingrad.staging.staged import Array, ArrayLike, Int, Scalar, Staged, lift
 
 _ORDERS = {name.format(order): order for order in "CF" for name in ("{}", "{}_CONTIGUOUS")}
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape."
 
 
-def cast_for_storing(value: Value, dtype: np.dtype[Any]) -> Value:
+def cast_for_storing(value: ArrayLike, dtype: np.dtype[Any]) -> Staged:
     """`value` as an element or a part of an array of `dtype` would hold it. It is not copied."""
     if isinstance(value, list | tuple | range):
         return _from_sequence(value, dtype)
@@ -53,7 +53,7 @@ def cast_for_storing(value: Value, dtype: np.dtype[Any]) -> Value:
     return convert(to_int(number), dtype)
 
 
-def cast_as_array(value: Value, dtype: np.dtype[Any]) -> Value:
+def cast_as_array(value: ArrayLike, dtype: np.dtype[Any]) -> Staged:
     """The same, where NumPy first makes an array of a NumPy scalar, and so does not check its range."""
     is_scalar = isinstance(value, Scalar | np.generic) and not python_type(value)
     return convert(operand(value), dtype) if is_scalar else cast_for_storing(value, dtype)
@@ -67,7 +67,7 @@ def _leaves(nested: Any) -> Iterator[Any]:
         yield nested
 
 
-def _from_sequence(items: Sequence[Any], dtype: np.dtype[Any] | None) -> Value:
+def _from_sequence(items: Sequence[Any], dtype: np.dtype[Any] | None) -> Staged:
     leaves = list(_leaves(items))
     if all(isinstance(leaf, int | float | complex | range | np.generic) or type(leaf) is np.ndarray for leaf in leaves):
         constant = np.array(items, dtype)
@@ -83,7 +83,7 @@ def _from_sequence(items: Sequence[Any], dtype: np.dtype[Any] | None) -> Value:
     return Concatenate(0)(len(rows), *(shapes.reshape(row, (1, *shape)) for row in rows))
 
 
-def _keeps_c_order(order: Any, like: Value) -> bool:
+def _keeps_c_order(order: str | None, like: Staged) -> bool:
     """Whether a copy of `like` in this order is surely in C order."""
     only("order", order, None, "C", "F", "K", "A")
     return order == "C" or (order != "F" and is_ordered(like))
@@ -91,8 +91,14 @@ def _keeps_c_order(order: Any, like: Value) -> bool:
 
 @implements(np.array)
 def array(
-    object: Value, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
-) -> Value:
+    object: ArrayLike,
+    dtype: DTypeLike = None,
+    *,
+    copy: Any = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Array:
     only("copy", copy, True, False, None)
     wanted = None if dtype is None else read_dtype(dtype)
     if isinstance(object, list | tuple | range):
@@ -110,35 +116,35 @@ def array(
     return views.reshaped(result, (1,) * (ndmin - result.ndim) + result.shape) if ndmin > result.ndim else result
 
 
-def _laid_out(x: Value, order: str) -> Value:
+def _laid_out(x: Array, order: str) -> Array:
     """`x` itself if it is contiguous in this order, and otherwise a copy."""
-    return memory_order.contiguous(x) if order == "C" or x.ndim < 2 else memory_order.contiguous(x.T).T
+    return contiguous(x) if order == "C" or x.ndim < 2 else as_array(contiguous(as_array(x.T)).T)
 
 
 @implements(np.asarray, np.asanyarray)
-def asarray(a: Value, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Value:
+def asarray(a: ArrayLike, dtype: DTypeLike = None, order: str | None = None, *, copy: Any = None) -> Array:
     return array(a, dtype, copy=copy, order=order)
 
 
 @implements(np.asarray_chkfinite)
-def asarray_chkfinite(a: Value, dtype: Any = None, order: Any = None) -> Value:
+def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike = None, order: str | None = None) -> Array:
     a = asarray(a, dtype, order)
     require(np.isfinite(a).all(), ValueError, "array must not contain infs or NaNs")
     return a
 
 
 @implements(np.ascontiguousarray)
-def ascontiguousarray(a: Value, dtype: Any = None) -> Value:
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @implements(np.asfortranarray)
-def asfortranarray(a: Value, dtype: Any = None) -> Value:
+def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @implements(np.require)
-def require_array(a: Value, dtype: Any = None, requirements: Any = None) -> Value:
+def require_array(a: ArrayLike, dtype: DTypeLike = None, requirements: Any = None) -> Array:
     orders = {_ORDERS.get(flag.upper()) for flag in requirements or ()}
     if None in orders or len(orders) > 1:
         raise Unsupported("require is compiled for one order of the axes, and for no other flag")
@@ -146,19 +152,24 @@ def require_array(a: Value, dtype: Any = None, requirements: Any = None) -> Valu
 
 
 @implements(np.copy)
-def copy(a: Value, order: Any = "K", subok: bool = False) -> Value:
+def copy(a: ArrayLike, order: str | None = "K", subok: bool = False) -> Array:
     return array(a, order=order)
 
 
 @method("copy")
-def copy_method(a: Value, order: Any = "C") -> Value:
+def copy_method(a: Staged, order: str | None = "C") -> Staged:
     return array(a, order=order) if isinstance(a, Array) else a
 
 
 @method("astype")
 def astype(
-    a: Value, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
-) -> Value:
+    a: ArrayLike,
+    dtype: DTypeLike,
+    order: str | None = "K",
+    casting: Casting = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Staged:
     a, dtype = strong(a), read_dtype(dtype)
     require_castable(a.dtype, dtype, casting)
     if isinstance(a, Scalar):
@@ -169,87 +180,102 @@ def astype(
 
 
 @implements(np.astype)
-def astype_function(x: Value, dtype: Any, /, *, copy: bool = True) -> Value:
+def astype_function(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True) -> Staged:
     return astype(x, dtype, copy=copy)
 
 
-def _as_scalar_type(kind: type[np.generic], value: Value = 0, /) -> Value:
+def _as_scalar_type(kind: type[np.generic], value: Any = 0, /) -> Staged | np.generic:
     """A NumPy scalar type, called as a cast."""
     if not isinstance(value, Staged) and not is_sequence(value):
         return kind(value)
     dtype = read_dtype(kind)
     cast = cast_as_array(value, dtype)
-    return views.in_named_dtype(cast) if cast is value and cast.ndim else fresh(cast, ordered=is_ordered(cast))
+    return (
+        views.in_named_dtype(as_array(cast)) if cast is value and cast.ndim else fresh(cast, ordered=is_ordered(cast))
+    )
 
 
 for _dtype in DTYPES:
     implements(_dtype.type)(functools.partial(_as_scalar_type, _dtype.type))
 
 
-def _is_c_order(order: Any) -> bool:
+def _is_c_order(order: str | None) -> bool:
     """For an array that is modelled on no other."""
     only("order", order, None, "C", "F")
     return bool(order != "F")
 
 
 @implements(np.empty, np.ndarray)
-def empty(shape: Value, dtype: Any = None, *, order: Any = "C") -> Value:
+def empty(shape: ShapeLike, dtype: DTypeLike = None, *, order: str | None = "C") -> Array:
     return fresh_array(shapes.empty(read_new_shape(shape), read_dtype(dtype)), ordered=_is_c_order(order))
 
 
 @implements(np.full)
-def full(shape: Value, fill_value: Value, dtype: Any = None, order: Any = "C") -> Value:
+def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, order: str | None = "C") -> Array:
     sizes = read_new_shape(shape)
     values = strong(fill_value) if dtype is None else convert(operand(fill_value), read_dtype(dtype))
     return fresh_array(shapes.broadcast(fit(values, sizes), sizes), ordered=_is_c_order(order))
 
 
-@implements(np.zeros)
-def zeros(shape: Value, dtype: Any = None, order: Any = "C") -> Value:
-    return full(shape, 0, read_dtype(dtype), order)
+def _filled(value: int, shape: ShapeLike, dtype: DTypeLike = None, order: str | None = "C") -> Array:
+    return full(shape, value, read_dtype(dtype), order)
 
 
-@implements(np.ones)
-def ones(shape: Value, dtype: Any = None, order: Any = "C") -> Value:
-    return full(shape, 1, read_dtype(dtype, FLOAT), order)
+implements(np.zeros)(functools.partial(_filled, 0))
+ones = implements(np.ones)(functools.partial(_filled, 1))
 
 
-def _like(a: Value, dtype: Any, order: Any, shape: Value) -> tuple[Value, np.dtype[Any], str]:
+def _like(a: ArrayLike, dtype: DTypeLike, order: str | None) -> tuple[tuple[Int, ...], np.dtype[Any], str]:
     """The shape, dtype and order of an array modelled on `a`. An unknown order counts as Fortran's."""
     a = strong(a)
-    return a.shape if shape is None else shape, read_dtype(dtype, a.dtype), "C" if _keeps_c_order(order, a) else "F"
+    return a.shape, read_dtype(dtype, a.dtype), "C" if _keeps_c_order(order, a) else "F"
 
 
 @implements(np.full_like)
 def full_like(
-    a: Value, fill_value: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None
-) -> Value:
-    model, dtype, order = _like(a, dtype, order, shape)
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Array:
+    model, dtype, order = _like(a, dtype, order)
     if shape is not None:
-        return full(model, fill_value, dtype, order)
+        return full(shape, fill_value, dtype, order)
     # The sizes of an array need no check, and so stay the same variables.
     values = fit(convert(operand(fill_value), dtype), model)
     return fresh_array(shapes.broadcast(values, model), ordered=order == "C")
 
 
 @implements(np.zeros_like)
-def zeros_like(a: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None) -> Value:
+def zeros_like(
+    a: ArrayLike, dtype: DTypeLike = None, order: str | None = "K", subok: bool = True, shape: ShapeLike | None = None
+) -> Array:
     return full_like(a, 0, dtype, order, subok, shape)
 
 
 @implements(np.ones_like)
-def ones_like(a: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None) -> Value:
+def ones_like(
+    a: ArrayLike, dtype: DTypeLike = None, order: str | None = "K", subok: bool = True, shape: ShapeLike | None = None
+) -> Array:
     return full_like(a, 1, dtype, order, subok, shape)
 
 
 @implements(np.empty_like)
-def empty_like(prototype: Value, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Value = None) -> Value:
-    model, dtype, order = _like(prototype, dtype, order, shape)
-    return fresh_array(shapes.empty(model if shape is None else read_new_shape(model), dtype), ordered=order == "C")
+def empty_like(
+    prototype: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Array:
+    model, dtype, order = _like(prototype, dtype, order)
+    return fresh_array(shapes.empty(model if shape is None else read_new_shape(shape), dtype), ordered=order == "C")
 
 
 @method("fill")
-def fill(a: Value, value: Value, /) -> None:
+def fill(a: Staged, value: ArrayLike, /) -> None:
     values = cast_for_storing(value, a.dtype)
     if values.ndim:
         raise ValueError("setting an array element with a sequence.")
@@ -257,9 +283,9 @@ def fill(a: Value, value: Value, /) -> None:
 
 
 @implements(np.copyto)
-def copyto(dst: Value, src: Value, casting: Any = "same_kind", where: Value = True) -> None:
+def copyto(dst: Array, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True) -> None:
     dst, src = target(dst), operand(src)
     kind = python_type(src)
-    require_castable(np.result_type(dst.dtype, kind()) if kind else src.dtype, dst.dtype, casting)
+    require_castable(np.result_type(dst.dtype, kind()) if kind else strong(src).dtype, dst.dtype, casting)
     values = fit(convert(src, dst.dtype), dst.shape)
     views.assign(dst, values if where is True else choose(read_mask(where, dst.shape), values, dst))

@@ -10,15 +10,15 @@ import numpy as np
 
 from plaingrad.library.numpy.core.products import multiply_matrices
 from plaingrad.library.numpy.core.reductions import sum_
-from plaingrad.library.support.arguments import only, read_dtype
+from plaingrad.library.support.arguments import Casting, DTypeLike, only, read_dtype
 from plaingrad.library.support.axes import diagonal_view
-from plaingrad.library.support.operands import as_array, target
+from plaingrad.library.support.operands import Out, as_array, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, require_castable
 from plaingrad.primitives import views
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
 from plaingrad.primitives.shapes import element_count, permute, reshape
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Int, Staged
 
 _GUESSED_SIZE = 100  # Stands for a runtime size when the order is chosen.
 
@@ -27,13 +27,13 @@ _GUESSED_SIZE = 100  # Stands for a runtime size when the order is chosen.
 class Term:
     """An array with one letter for each axis."""
 
-    array: Value
+    array: Staged
     labels: str
 
-    def sizes(self, labels: Sequence[str]) -> list[Value]:
+    def sizes(self, labels: Sequence[str]) -> list[Int]:
         return [self.array.shape[self.labels.index(label)] if label in self.labels else 1 for label in labels]
 
-    def arranged(self, labels: Sequence[str]) -> Value:
+    def arranged(self, labels: Sequence[str]) -> Staged:
         """The array with its axes in this order, and a 1 for each label that it lacks."""
         axes = [self.labels.index(label) for label in labels if label in self.labels]
         return reshape(permute(self.array, axes), self.sizes(labels))
@@ -52,11 +52,11 @@ class Term:
                 pair = self.array.shape[first], self.array.shape[second]
                 agreed_size(*pair, ValueError, message, *pair)
                 others = self.labels[:first] + self.labels[first + 1 : second] + self.labels[second + 1 :]
-                return Term(diagonal_view(self.array, 0, first, second), others + label).diagonal()
+                return Term(diagonal_view(as_array(self.array), 0, first, second), others + label).diagonal()
         return self
 
 
-def _parse(operands: Sequence[Value]) -> tuple[list[Term], str]:
+def _parse(operands: Sequence[Any]) -> tuple[list[Term], str]:
     from opt_einsum.parser import parse_einsum_input
 
     if isinstance(operands[0], str):
@@ -129,19 +129,19 @@ def _order(terms: list[Term], output: str) -> Sequence[Sequence[int]]:
 
 @implements(np.einsum)
 def einsum(
-    *operands: Value,
-    out: Value = None,
-    dtype: Any = None,
+    *operands: object,
+    out: Out = None,
+    dtype: DTypeLike = None,
     order: str = "K",
-    casting: str = "safe",
+    casting: Casting = "safe",
     optimize: Any = False,
-) -> Value:
+) -> Staged:
     """`optimize` asks only for speed, and the order is always optimised."""
     only("order", order, "K", "C")
     terms, output = _parse(operands)
     terms = [term.diagonal() for term in terms]
     if len(terms) == 1 and output and len(output) == len(terms[0].labels) and out is None:
-        return views.transposed(terms[0].array, [terms[0].labels.index(label) for label in output])
+        return views.transposed(as_array(terms[0].array), [terms[0].labels.index(label) for label in output])
     given = [*(term.array for term in terms), *([] if out is None else [target(out)])]
     dtype = read_dtype(dtype, np.result_type(*(x.dtype for x in given)))
     for x in given:

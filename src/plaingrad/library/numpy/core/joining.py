@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ import numpy as np
 from plaingrad.library.numpy.core.creation import array
 from plaingrad.library.numpy.core.reshaping import atleast_1d, atleast_2d, atleast_3d, expand_dims, moveaxis
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import read_dtype
+from plaingrad.library.support.arguments import Casting, DTypeLike, read_dtype
 from plaingrad.library.support.axes import along, flat, read_axis, read_axis_or_first, replaced
-from plaingrad.library.support.operands import as_array, is_sequence, operand, strong, target
+from plaingrad.library.support.operands import Out, as_array, is_sequence, operand, strong, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.indexing import Concatenate
@@ -22,10 +23,10 @@ from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.shapes import move_axis, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array, ArrayLike, Int, Staged
 
 
-def _parts(arrays: Value) -> list[Value]:
+def _parts(arrays: ArrayLike) -> list[ArrayLike]:
     if not is_sequence(arrays):
         raise Unsupported(f"the arrays to join come in a {type(arrays).__name__}")
     return list(arrays)
@@ -33,8 +34,14 @@ def _parts(arrays: Value) -> list[Value]:
 
 @implements(np.concatenate)
 def concatenate(
-    arrays: Value, /, axis: int | None = 0, out: Value = None, *, dtype: Any = None, casting: str = "same_kind"
-) -> Value:
+    arrays: ArrayLike,
+    /,
+    axis: int | None = 0,
+    out: Out = None,
+    *,
+    dtype: DTypeLike = None,
+    casting: Casting = "same_kind",
+) -> Staged:
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
     if isinstance(arrays, Array) and arrays.ndim > 1 and axis is not None and dtype is None:
@@ -55,7 +62,7 @@ def concatenate(
     return deliver(fresh(joined, ordered=is_ordered(*parts)), out, casting)
 
 
-def _merge_items(items: Value, axis: int) -> Value:
+def _merge_items(items: Array, axis: int) -> Staged:
     """The items of an array, however many, concatenated along their `axis`."""
     count, shape = items.shape[0], items.shape[1:]
     require(strong(count) > 0, ValueError, "need at least one array to concatenate")
@@ -63,7 +70,7 @@ def _merge_items(items: Value, axis: int) -> Value:
     return fresh(merged, ordered=items.ordered)
 
 
-def _joined_shape(axis: int, left: tuple[Value, ...], right: tuple[Value, ...]) -> tuple[Value, ...]:
+def _joined_shape(axis: int, left: tuple[Int, ...], right: tuple[Int, ...]) -> tuple[Int, ...]:
     if len(left) != len(right):
         raise ValueError("all the input arrays must have same number of dimensions")
     message = (
@@ -77,7 +84,9 @@ def _joined_shape(axis: int, left: tuple[Value, ...], right: tuple[Value, ...]) 
 
 
 @implements(np.stack)
-def stack(arrays: Value, axis: int = 0, out: Value = None, *, dtype: Any = None, casting: str = "same_kind") -> Value:
+def stack(
+    arrays: ArrayLike, axis: int = 0, out: Out = None, *, dtype: DTypeLike = None, casting: Casting = "same_kind"
+) -> Staged:
     axis = operator.index(axis)
     if isinstance(arrays, Array) and arrays.ndim and dtype is None:
         require(strong(arrays.shape[0]) > 0, ValueError, "need at least one array to stack")
@@ -90,44 +99,44 @@ def stack(arrays: Value, axis: int = 0, out: Value = None, *, dtype: Any = None,
     return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
-def _padded(tup: Value, pad: Any) -> Value:
+def _padded(tup: ArrayLike, pad: Callable[[ArrayLike], ArrayLike]) -> Staged | list[Any]:
     """`pad` applied to each part, which may be an item of an array of any length."""
     if not (isinstance(tup, Array) and tup.ndim):
         return [pad(part) for part in _parts(tup)]
-    item_shape = pad(np.empty_like(tup, shape=tup.shape[1:])).shape
+    item_shape = strong(pad(np.empty_like(tup, shape=tup.shape[1:]))).shape
     return fresh(reshape(tup, (tup.shape[0], *item_shape)), ordered=tup.ordered)
 
 
 @implements(np.vstack)
-def vstack(tup: Value, *, dtype: Any = None, casting: str = "same_kind") -> Value:
+def vstack(tup: ArrayLike, *, dtype: DTypeLike = None, casting: Casting = "same_kind") -> Staged:
     return concatenate(_padded(tup, atleast_2d), 0, dtype=dtype, casting=casting)
 
 
 @implements(np.hstack)
-def hstack(tup: Value, *, dtype: Any = None, casting: str = "same_kind") -> Value:
+def hstack(tup: ArrayLike, *, dtype: DTypeLike = None, casting: Casting = "same_kind") -> Staged:
     parts = _padded(tup, atleast_1d)
     vectors = parts.ndim == 2 if isinstance(parts, Array) else all(part.ndim == 1 for part in parts[:1])
     return concatenate(parts, 0 if vectors else 1, dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)
-def dstack(tup: Value) -> Value:
+def dstack(tup: ArrayLike) -> Staged:
     return concatenate(_padded(tup, atleast_3d), 2)
 
 
 @implements(np.column_stack)
-def column_stack(tup: Value) -> Value:
-    return concatenate(_padded(tup, lambda part: atleast_2d(part).T if strong(part).ndim < 2 else part), 1)
+def column_stack(tup: ArrayLike) -> Staged:
+    return concatenate(_padded(tup, lambda part: strong(atleast_2d(part)).T if strong(part).ndim < 2 else part), 1)
 
 
 @implements(np.append)
-def append(arr: Value, values: Value, axis: int | None = None) -> Value:
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Staged:
     return concatenate([strong(arr), strong(values)], axis)
 
 
 @implements(np.block)
-def block(arrays: Value) -> Value:
-    def measure(nested: Value) -> tuple[int, int]:
+def block(arrays: ArrayLike) -> Staged:
+    def measure(nested: Any) -> tuple[int, int]:
         """The depth of the lists, and the highest rank in them."""
         if isinstance(nested, tuple):
             raise TypeError("only lists can be used to arrange blocks")
@@ -140,7 +149,7 @@ def block(arrays: Value) -> Value:
             raise ValueError("List depths are mismatched.")
         return depths[0] + 1, max(ranks)
 
-    def assemble(nested: Value, depth: int) -> Value:
+    def assemble(nested: Any, depth: int) -> Staged:
         if depth:
             return concatenate([assemble(part, depth - 1) for part in nested], -depth)
         return array(nested, ndmin=max(levels, rank))
@@ -150,7 +159,7 @@ def block(arrays: Value) -> Value:
 
 
 @implements(np.array_split)
-def array_split(ary: Value, indices_or_sections: Value, axis: int = 0) -> list[Value]:
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Staged]:
     ary = as_array(ary)
     axis = read_axis(axis, ary.ndim)
     if is_sequence(indices_or_sections):
@@ -165,7 +174,7 @@ def array_split(ary: Value, indices_or_sections: Value, axis: int = 0) -> list[V
 
 
 @implements(np.split)
-def split(ary: Value, indices_or_sections: Value, axis: int = 0) -> list[Value]:
+def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Staged]:
     ary = as_array(ary)
     if not is_sequence(indices_or_sections):
         leftover = ary.shape[read_axis(axis, ary.ndim)] % int(indices_or_sections)
@@ -173,7 +182,7 @@ def split(ary: Value, indices_or_sections: Value, axis: int = 0) -> list[Value]:
     return array_split(ary, indices_or_sections, axis)
 
 
-def _split_along(name: str, axis: int, least_rank: int, ary: Value, indices_or_sections: Value) -> list[Value]:
+def _split_along(name: str, axis: int, least_rank: int, ary: ArrayLike, indices_or_sections: Any) -> list[Staged]:
     ary = as_array(ary)
     if ary.ndim < least_rank:
         raise ValueError(f"{name} only works on arrays of {least_rank} or more dimensions")
@@ -186,7 +195,7 @@ implements(np.dsplit)(functools.partial(_split_along, "dsplit", 2, 3))
 
 
 @implements(np.unstack)
-def unstack(x: Value, /, *, axis: int = 0) -> tuple[Value, ...]:
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Staged, ...]:
     if not strong(x).ndim:
         raise ValueError("Input array must be at least 1-d.")
     return tuple(moveaxis(x, axis, 0))

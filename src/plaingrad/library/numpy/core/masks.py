@@ -19,7 +19,7 @@ from plaingrad.primitives.shapes import empty
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 
 @register
@@ -36,9 +36,9 @@ class FlatNonzero(Builtin):
     def compute(self, mask: Any, count: int) -> Any:
         return np.flatnonzero(mask)
 
-    def expand(self, mask: Value, count: Value) -> Value:
+    def expand(self, mask: Staged, count: Int) -> Staged:
         # Every position is written, and only a true one is kept, so that no branch depends on the data.
-        def visit(i: Value, found: Value, positions: Value) -> list[Value]:
+        def visit(i: Staged, found: Staged, positions: Staged) -> list[Staged]:
             return [found + read_item(mask, i), write_item(positions, found, i)]
 
         _, positions = for_loop(mask.shape[0], visit, [0, empty([sizes.plus(count, 1)], INDEX)])
@@ -46,14 +46,14 @@ class FlatNonzero(Builtin):
 
 
 @implements(np.flatnonzero)
-def flatnonzero(a: Value) -> Value:
+def flatnonzero(a: ArrayLike) -> Staged:
     mask = flat(convert(strong(a), BOOL))
     return FlatNonzero()(mask, Sum((0,))(convert(mask, INDEX)))
 
 
 @implements(np.nonzero)
 @method("nonzero")
-def nonzero(a: Value) -> tuple[Value, ...]:
+def nonzero(a: ArrayLike) -> tuple[Staged, ...]:
     a = strong(a)
     if not a.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")

@@ -21,7 +21,7 @@ from plaingrad.primitives.reductions import Sum, everywhere
 from plaingrad.primitives.shapes import Mapped, empty, move_axis, reshape, to_axis
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Int, Staged
 
 LONGEST_RANKED = 32
 _MOST_SELECTED = 8
@@ -32,7 +32,7 @@ class Ordering(Builtin):
     def infer(self, x: Atom, *rest: Atom) -> ArrayType:
         return ArrayType(x.type.shape, INDEX)
 
-    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> tuple[Value, int]:
+    def vmap(self, args: Sequence[Staged], axes: Sequence[int], size: Int) -> tuple[Staged, int]:
         return self(move_axis(args[0], axes[0], 0)), 0
 
 
@@ -56,7 +56,7 @@ class Argpartition(Ordering):
     def compute(self, x: Any, kth: Any) -> Any:
         return np.argpartition(x, kth) if x.size and kth.size else np.indices(x.shape)[-1]
 
-    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> Mapped:
+    def vmap(self, args: Sequence[Staged], axes: Sequence[int], size: Int) -> Mapped:
         if axes[1] is not None:
             return NotImplemented  # type: ignore[no-any-return]
         return self(move_axis(args[0], axes[0], 0), args[1]), 0
@@ -74,7 +74,7 @@ class Partition(Argpartition):
     def compute(self, x: Any, kth: Any) -> Any:
         return np.partition(x, kth) if x.size and kth.size else x
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Staged:
         ranks = InvertPermutation()(sorting_order(out, stable=True))
         return take_last(tangents[0], take_last(sorting_order(primals[0], stable=True), ranks))
 
@@ -99,10 +99,10 @@ class OrderStatistics(Argpartition):
             start = position + 1
         return work[..., kth]
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Staged:
         return take_last(tangents[0], take_last(Argpartition()(*primals), primals[1]))
 
-    def vmap(self, args: Sequence[Value], axes: Sequence[int], size: Value) -> tuple[Value, int]:
+    def vmap(self, args: Sequence[Staged], axes: Sequence[int], size: Int) -> tuple[Staged, int]:
         if axes[1] is None:
             return super().vmap(args, axes, size)
         x, kth = (to_axis(value, axis, 0, size) for value, axis in zip(args, axes))
@@ -119,29 +119,29 @@ class Sort(Ordering):
     def compute(self, x: Any) -> Any:
         return np.sort(x)
 
-    def jvp(self, primals: Sequence[Value], out: Value, tangents: Sequence[Value]) -> Value:
+    def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Staged:
         return take_last(tangents[0], Argsort(stable=False)(primals[0]))
 
 
-def precedes(a: Value, b: Value) -> Value:
+def precedes(a: Staged, b: Staged) -> Staged:
     """Whether `a` is sorted strictly before `b`."""
     return (a < b) | (b != b) & (a == a) if is_inexact(a.dtype) else a < b
 
 
-def _fibers(x: Value) -> list[Value]:
+def _fibers(x: Staged) -> list[Staged]:
     return [positions(size, axis, x.ndim) for axis, size in enumerate(x.shape[:-1])]
 
 
-def take_last(x: Value, index: Value) -> Value:
+def take_last(x: Staged, index: Staged) -> Staged:
     """`take_along_axis` on the last axis, for positions that are in bounds."""
     return Gather()(x, *_fibers(x), index)
 
 
-def _is_short(x: Value) -> bool:
+def _is_short(x: Staged) -> bool:
     return isinstance(x.shape[-1], int) and x.shape[-1] <= LONGEST_RANKED and x.dtype.kind != "c"
 
 
-def _order_by_ranks(x: Value) -> Value:
+def _order_by_ranks(x: Staged) -> Staged:
     """Each element's place is the number of those before it, which needs no branch."""
     size, other, this = x.shape[-1], x[..., :, None], x[..., None, :]
     earlier = positions(size, 0, 2) < positions(size, 1, 2)
@@ -150,7 +150,7 @@ def _order_by_ranks(x: Value) -> Value:
     return Scatter()(empty(x.shape, INDEX), positions(size), *_fibers(x), ranks)
 
 
-def sorting_order(x: Value, *, stable: bool) -> Value:
+def sorting_order(x: Staged, *, stable: bool) -> Staged:
     if not _is_short(x):
         return Argsort(stable)(x)
     order = _order_by_ranks(x)
@@ -161,10 +161,10 @@ def sorting_order(x: Value, *, stable: bool) -> Value:
     return cond(has_no_ties, lambda: [order], lambda: [Argsort(stable=False)(x)])[0]
 
 
-def in_order(x: Value) -> Value:
+def in_order(x: Staged) -> Staged:
     return take_last(x, _order_by_ranks(x)) if _is_short(x) else Sort()(x)
 
 
-def at_ranks(x: Value, kth: Value) -> Value:
+def at_ranks(x: Staged, kth: Staged) -> Staged:
     """The elements that sorting would put at `kth`: a vector, or one for each fiber."""
     return take_last(in_order(x), kth) if _is_short(x) or kth.ndim > 1 else OrderStatistics()(x, kth)

@@ -4,16 +4,27 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import BOOL, INDEX, is_inexact
 from plaingrad.library.numpy.core.masks import nonzero
+from plaingrad.library.numpy.core.ufuncs import call
 from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.arguments import ABSENT, method
-from plaingrad.library.support.operands import as_array, inexact, operand, strong, target
-from plaingrad.library.support.results import deliver, fit, fresh, fresh_array, is_ordered, require_castable, weak
+from plaingrad.library.support.operands import Out, as_array, inexact, operand, strong, target
+from plaingrad.library.support.results import (
+    Results,
+    deliver,
+    fit,
+    fresh,
+    fresh_array,
+    is_ordered,
+    require_castable,
+    weak,
+)
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import bitwise_and, equal, where
@@ -21,21 +32,21 @@ from plaingrad.primitives.promotion import convert, python_type, result_dtype
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Value, lift
+from plaingrad.staging.staged import Array, ArrayLike, Real, Staged, lift
 
 _MOST_DECIMALS = 22
 
 
 @implements(np.clip)
 def clip(
-    a: Value,
-    a_min: Value = ABSENT,
-    a_max: Value = ABSENT,
-    out: Value = None,
+    a: ArrayLike,
+    a_min: ArrayLike | None = ABSENT,
+    a_max: ArrayLike | None = ABSENT,
+    out: Out = None,
     *,
-    min: Value = ABSENT,
-    max: Value = ABSENT,
-) -> Value:
+    min: ArrayLike | None = ABSENT,
+    max: ArrayLike | None = ABSENT,
+) -> Staged:
     if (a_min is ABSENT) != (a_max is ABSENT):
         raise TypeError("clip() takes both of the positional arguments 'a_min' and 'a_max', or neither")
     if a_min is not ABSENT and (min is not ABSENT or max is not ABSENT):
@@ -43,14 +54,14 @@ def clip(
     a, bounds = strong(a), zip((np.maximum, np.minimum), (min, max) if a_min is ABSENT else (a_min, a_max))
     limits = [(limit, _within_dtype(operand(x), a.dtype)) for limit, x in bounds if x is not None and x is not ABSENT]
     if not limits:
-        return np.positive(a, out=out)
+        return strong(call(np.positive, a, out=out))
     result = convert(a, result_dtype(a, *(bound for _, bound in limits)))
     for number, (limit, bound) in enumerate(limits, 1):
-        result = limit(result, bound, out=out if number == len(limits) else None)
+        result = strong(call(limit, result, bound, out=out if number == len(limits) else None))
     return result
 
 
-def _within_dtype(bound: Value, dtype: np.dtype[Any]) -> Value:
+def _within_dtype(bound: Any, dtype: np.dtype[Any]) -> Any:
     """A Python int beyond the range of an integer dtype does not clip."""
     if python_type(bound) is not int or dtype.kind not in "iu" or dtype == INDEX:
         return bound
@@ -58,13 +69,13 @@ def _within_dtype(bound: Value, dtype: np.dtype[Any]) -> Value:
 
 
 @method("clip")
-def clip_method(a: Value, min: Value = None, max: Value = None, out: Value = None) -> Value:
+def clip_method(a: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Out = None) -> Staged:
     return clip(a, min, max, out)
 
 
 @implements(np.round, np.around)
 @method("round")
-def round_(a: Value, decimals: int = 0, out: Value = None) -> Value:
+def round_(a: ArrayLike, decimals: int = 0, out: Out = None) -> Staged:
     a, decimals = strong(a), operator.index(decimals)
     if a.dtype == BOOL:
         raise Unsupported("NumPy rounds bools to float16")
@@ -85,21 +96,29 @@ def round_(a: Value, decimals: int = 0, out: Value = None) -> Value:
 
 
 @implements(np.fix)
-def fix(x: Value, out: Value = None) -> Value:
-    return np.trunc(strong(x), out=out)
+def fix(x: ArrayLike, out: Out = None) -> Staged:
+    return strong(call(np.trunc, strong(x), out=out))
 
 
 @implements(np.sinc)
-def sinc(x: Value) -> Value:
+def sinc(x: ArrayLike) -> Staged:
     angle = np.pi * inexact(x)
     # Near zero the series is exact to rounding, and unlike the quotient has the right derivatives.
     near, square = abs(angle) < 2, angle * angle
-    series = functools.reduce(lambda rest, k: 1 - square * rest * (1 / (k * (k + 1))), range(40, 0, -2), 1.0)
+    series: Real = 1.0
+    for k in range(40, 0, -2):
+        series = 1 - square * series * (1 / (k * (k + 1)))
     return where(near, series, np.sin(angle) / where(near, 1, angle))
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Value, copy: bool = True, nan: Value = 0.0, posinf: Value = None, neginf: Value = None) -> Value:
+def nan_to_num(
+    x: ArrayLike,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Staged:
     x = cleaned = strong(x)
     if x.dtype.kind == "c":
         cleaned = make_complex(*(nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag)))
@@ -114,10 +133,10 @@ def nan_to_num(x: Value, copy: bool = True, nan: Value = 0.0, posinf: Value = No
     return deliver(cleaned, x)
 
 
-def _is_infinity(infinity: float, x: Value, out: Value = None) -> Value:
+def _is_infinity(infinity: float, x: ArrayLike, out: Out = None) -> Staged:
     if strong(x).dtype.kind == "c":
         raise TypeError("This operation is not supported for complex values because it would be ambiguous.")
-    return np.equal(strong(x), infinity, out=out)
+    return strong(call(np.equal, strong(x), infinity, out=out))
 
 
 implements(np.isposinf)(functools.partial(_is_infinity, np.inf))
@@ -125,7 +144,7 @@ implements(np.isneginf)(functools.partial(_is_infinity, -np.inf))
 
 
 @implements(np.isclose)
-def isclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Value:
+def isclose(a: ArrayLike, b: ArrayLike, rtol: Real = 1e-5, atol: Real = 1e-8, equal_nan: bool = False) -> Staged:
     a, b = operand(a), operand(b)
     dtype = result_dtype(a, b, 1.0)
     a, b = convert(a, dtype), convert(b, dtype)
@@ -134,17 +153,17 @@ def isclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_na
 
 
 @implements(np.allclose)
-def allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Value:
+def allclose(a: ArrayLike, b: ArrayLike, rtol: Real = 1e-5, atol: Real = 1e-8, equal_nan: bool = False) -> Staged:
     return weak(np.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 @implements(np.array_equal)
-def array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> Value:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Staged | bool:
     a, b = strong(a1), strong(a2)
     if a.ndim != b.ndim:
         return False
 
-    def compare() -> list[Value]:
+    def compare() -> list[Staged]:
         shape = [m if isinstance(m, int) else n for m, n in zip(a.shape, b.shape)]
         x, y = reshape(a, shape), reshape(b, shape)
         return [np.all((x == y) | (x != x) & (y != y) if equal_nan else x == y)]
@@ -157,7 +176,7 @@ def array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> Value:
 
 
 @implements(np.array_equiv)
-def array_equiv(a1: Value, a2: Value) -> Value:
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Staged:
     a, b = strong(a1), strong(a2)
     pairs = zip(reversed(a.shape), reversed(b.shape))
     fits = functools.reduce(bitwise_and, [equal(m, n) | equal(m, 1) | equal(n, 1) for m, n in pairs], lift(True))
@@ -165,7 +184,7 @@ def array_equiv(a1: Value, a2: Value) -> Value:
 
 
 @implements(np.select)
-def select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Staged:
     conditions, choices = list(map(strong, condlist)), list(map(operand, choicelist))
     if len(conditions) != len(choices):
         raise ValueError("list of cases must be same length as list of conditions")
@@ -180,13 +199,13 @@ def select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     return as_array(result)
 
 
-def _wrapped(x: Value, dtype: np.dtype[Any]) -> Value:
+def _wrapped(x: ArrayLike, dtype: np.dtype[Any]) -> Staged:
     """`x` in the dtype, for the functions in which even a Python int that does not fit wraps around."""
     return convert(strong(x) if dtype.kind in "iu" and versions.WHERE_WRAPS_INTS else operand(x), dtype)
 
 
 @implements(np.where)
-def where_(condition: Value, /, *choices: Value) -> Value:
+def where_(condition: ArrayLike, /, *choices: ArrayLike) -> Results:
     if not choices:
         return nonzero(condition)
     if len(choices) != 2:

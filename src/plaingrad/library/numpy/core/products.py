@@ -10,10 +10,11 @@ import numpy as np
 
 from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.reductions import sum_
+from plaingrad.library.numpy.core.ufuncs import call
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import method, read_dtype
+from plaingrad.library.support.arguments import DTypeLike, method, read_dtype
 from plaingrad.library.support.axes import flat, read_axes, read_axis
-from plaingrad.library.support.operands import as_array, is_sequence, promoted, strong, target
+from plaingrad.library.support.operands import Out, as_array, is_sequence, promoted, strong, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable, shape_text
 from plaingrad.primitives import products, views
 from plaingrad.primitives.linalg.matrices import conjugated
@@ -21,10 +22,10 @@ from plaingrad.primitives.promotion import align, broadcast_shape, convert
 from plaingrad.primitives.shapes import element_count, permute, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Operand, Staged
 
 
-def multiply_matrices(a: Value, b: Value) -> Value:
+def multiply_matrices(a: Staged, b: Staged) -> Staged:
     """The `matmul` primitive, for bools too, or a sum of products where the result is one number."""
     if a.dtype == BOOL:
         return multiply_matrices(convert(a, INDEX), convert(b, INDEX)) != 0
@@ -34,13 +35,13 @@ def multiply_matrices(a: Value, b: Value) -> Value:
     return products.matmul(a, b)
 
 
-def _dot_vectors(a: Value, b: Value, message: str, *details: Value) -> Value:
+def _dot_vectors(a: Staged, b: Staged, message: str, *details: Operand) -> Staged:
     size = agreed_size(a.shape[0], b.shape[0], ValueError, message, *details)
     return sum_(reshape(a, [size]) * reshape(b, [size]), dtype=a.dtype)
 
 
 @implements(np.matmul, np.linalg.matmul)
-def matmul(x1: Value, x2: Value, /, out: Value = None, *, dtype: Any = None) -> Value:
+def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Out = None, *, dtype: DTypeLike = None) -> Staged:
     a, b = promoted(x1, x2) if dtype is None else (convert(strong(x), read_dtype(dtype)) for x in (x1, x2))
     for number, x in enumerate((a, b)):
         require_castable(strong((x1, x2)[number]).dtype, x.dtype, "same_kind")
@@ -63,13 +64,15 @@ def matmul(x1: Value, x2: Value, /, out: Value = None, *, dtype: Any = None) -> 
     return deliver(fresh(product, ordered=len(batch) < 2 or is_ordered(a, b)), out, "same_kind")
 
 
-def _stacked(x: Value, batch: tuple[Any, ...], matrix: tuple[Value, ...]) -> Value:
+def _stacked(x: Staged, batch: tuple[Any, ...], matrix: tuple[Int, ...]) -> Staged:
     """`x` as matrices of this shape, with every axis of `batch` or a 1 in its place."""
     x = reshape(x, (*[1] * (len(batch) - len(x.shape[:-2])), *x.shape[:-2], *matrix))
     return align(x, (*batch, *x.type.shape[-2:]))
 
 
-def _contract(a: Value, b: Value, left: Sequence[int], right: Sequence[int], message: str, *details: Value) -> Value:
+def _contract(
+    a: Staged, b: Staged, left: Sequence[int], right: Sequence[int], message: str, *details: Operand
+) -> Staged:
     """The sum of products over these axes of `a` and `b`, which have one dtype."""
     shared = [agreed_size(a.shape[i], b.shape[j], ValueError, message, *details) for i, j in zip(left, right)]
     rows, columns = [i for i in range(a.ndim) if i not in left], [j for j in range(b.ndim) if j not in right]
@@ -82,7 +85,7 @@ def _contract(a: Value, b: Value, left: Sequence[int], right: Sequence[int], mes
     return reshape(product, (*row_shape, *column_shape))
 
 
-def _product_along(a: Value, b: Value, axis: int) -> Value:
+def _product_along(a: ArrayLike, b: ArrayLike, axis: int) -> Staged:
     """`dot` and `inner`, which pair the last axis of `a` with this one of `b`, counted from the end."""
     a, b = promoted(a, b)
     if not (a.ndim and b.ndim):
@@ -98,7 +101,7 @@ def _product_along(a: Value, b: Value, axis: int) -> Value:
 
 @implements(np.dot)
 @method("dot")
-def dot(a: Value, b: Value, out: Value = None) -> Value:
+def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Staged:
     product = _product_along(a, b, -2)
     if out is None:
         return product
@@ -110,36 +113,36 @@ def dot(a: Value, b: Value, out: Value = None) -> Value:
 
 
 @implements(np.inner)
-def inner(a: Value, b: Value, /) -> Value:
+def inner(a: ArrayLike, b: ArrayLike, /) -> Staged:
     return _product_along(a, b, -1)
 
 
 @implements(np.vdot)
-def vdot(a: Value, b: Value, /) -> Value:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Staged:
     return dot(conjugated(flat(strong(a))), flat(strong(b)))
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: Value, x2: Value, /, out: Value = None, *, axis: int = -1) -> Value:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Out = None, *, axis: int = -1) -> Staged:
     a, b = (np.moveaxis(x, operator.index(axis), -1) for x in promoted(x1, x2))
     size = agreed_size(a.shape[-1], b.shape[-1], ValueError, "vecdot: the vectors have different sizes")
-    a, b = (fresh(reshape(x, (*x.shape[:-1], size)), ordered=x.ordered) for x in (a, b))
+    a, b = (fresh(reshape(x, (*x.shape[:-1], size)), ordered=is_ordered(x)) for x in (a, b))
     return deliver(sum_(conjugated(a) * b, -1, a.dtype), out)
 
 
-def _matrix_and_vector(matrix: Value, vector: Value) -> tuple[Value, Value]:
+def _matrix_and_vector(matrix: ArrayLike, vector: ArrayLike) -> tuple[Staged, Staged]:
     matrix, vector = strong(matrix), strong(vector)
     if matrix.ndim < 2 or not vector.ndim:
         raise ValueError("an input operand does not have enough dimensions")
     return matrix, vector
 
 
-def matvec(x1: Value, x2: Value, /, out: Value = None) -> Value:
+def matvec(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> Staged:
     a, x = _matrix_and_vector(x1, x2)
     return deliver(matmul(x, a.T) if a.ndim == 2 else fresh(matmul(a, x[..., None])[..., 0]), out)
 
 
-def vecmat(x1: Value, x2: Value, /, out: Value = None) -> Value:
+def vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Out = None) -> Staged:
     a, x = _matrix_and_vector(x2, x1)
     return matvec(a.mT, conjugated(x), out)
 
@@ -150,12 +153,9 @@ if hasattr(np, "matvec"):  # From NumPy 2.2.
 
 
 @implements(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Value, b: Value, axes: Value = 2) -> Value:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Staged:
     a, b = promoted(a, b)
-    if not is_sequence(axes):
-        count = operator.index(axes)
-        axes = range(-count, 0), range(count)
-    first, second = axes
+    first, second = axes if is_sequence(axes) else (range(-operator.index(axes), 0), range(axes))
     left, right = read_axes(first, a.ndim), read_axes(second, b.ndim)
     if len(left) != len(right):
         raise ValueError("shape-mismatch for sum")
@@ -163,19 +163,19 @@ def tensordot(a: Value, b: Value, axes: Value = 2) -> Value:
 
 
 @implements(np.outer)
-def outer(a: Value, b: Value, out: Value = None) -> Value:
-    return np.multiply(flat(strong(a))[:, None], flat(strong(b)), out=out)
+def outer(a: ArrayLike, b: ArrayLike, out: Out = None) -> Staged:
+    return strong(call(np.multiply, flat(strong(a))[:, None], flat(strong(b)), out=out))
 
 
 @implements(np.linalg.outer)
-def outer_of_vectors(x1: Value, x2: Value, /) -> Value:
+def outer_of_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Staged:
     if strong(x1).ndim != 1 or strong(x2).ndim != 1:
         raise ValueError("Input arrays must be one-dimensional")
     return outer(x1, x2)
 
 
 @implements(np.kron)
-def kron(a: Value, b: Value) -> Value:
+def kron(a: ArrayLike, b: ArrayLike) -> Staged:
     a, b = strong(a), strong(b)
     rank = max(a.ndim, b.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
@@ -184,7 +184,9 @@ def kron(a: Value, b: Value) -> Value:
 
 
 @implements(np.cross)
-def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Value:
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Staged:
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = (np.moveaxis(x, operator.index(place), -1) for x, place in zip(promoted(a, b), (axisa, axisb)))
@@ -193,7 +195,7 @@ def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1,
     if not set(lengths) <= set(allowed):
         raise ValueError(f"incompatible dimensions for cross product (must be {' or '.join(map(str, allowed))})")
 
-    def component(i: int, j: int) -> Value:
+    def component(i: int, j: int) -> Staged:
         """A vector of two elements lies in the plane."""
         has_first, has_second = i < lengths[0] and j < lengths[1], j < lengths[0] and i < lengths[1]
         if has_first and has_second:
@@ -206,7 +208,7 @@ def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1,
 
 
 @implements(np.linalg.cross)
-def cross_in_space(x1: Value, x2: Value, /, *, axis: int = -1) -> Value:
+def cross_in_space(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Staged:
     for x in map(strong, (x1, x2)):
         size = x.shape[read_axis(axis, x.ndim)]
         agreed_size(size, 3, ValueError, "Both input arrays must be (arrays of) 3-dimensional vectors")

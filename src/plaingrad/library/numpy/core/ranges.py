@@ -8,10 +8,19 @@ import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import only, read_dtype, read_int, read_ints, read_shape, read_size
+from plaingrad.library.support.arguments import (
+    DTypeLike,
+    ShapeLike,
+    only,
+    read_dtype,
+    read_int,
+    read_ints,
+    read_shape,
+    read_size,
+)
 from plaingrad.library.support.axes import flat, offsets, positions
 from plaingrad.library.support.operands import as_array, operand, strong
-from plaingrad.library.support.results import fresh, fresh_array
+from plaingrad.library.support.results import Results, fresh, fresh_array
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less, not_equal, where
@@ -19,10 +28,10 @@ from plaingrad.primitives.promotion import convert, python_type, result_dtype
 from plaingrad.primitives.shapes import Iota, broadcast, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Numeric, Real, Staged, lift
 
 
-def _count_ints(start: Value, stop: Value, step: Value) -> Value:
+def _count_ints(start: Int, stop: Int, step: Int) -> Int:
     if isinstance(step, int):
         extent = sizes.minus(stop, start) if step > 0 else sizes.minus(start, stop)
         return sizes.ceiling(sizes.at_least_zero(extent), abs(step))
@@ -31,7 +40,12 @@ def _count_ints(start: Value, stop: Value, step: Value) -> Value:
 
 
 @implements(np.arange)
-def arange(start: Value = None, stop: Value = None, step: Value = None, dtype: Any = None) -> Value:
+def arange(
+    start: ArrayLike | None = None,
+    stop: ArrayLike | None = None,
+    step: ArrayLike | None = None,
+    dtype: DTypeLike = None,
+) -> Staged:
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -48,17 +62,17 @@ def arange(start: Value = None, stop: Value = None, step: Value = None, dtype: A
         values = Iota()(_count_ints(start, stop, step))
         values = values if sizes.same(step, 1) else values * step
         return values if sizes.same(start, 0) else values + start
-    is_whole = are_python_numbers and natural == INDEX
-    count = _count_ints(*map(sizes.normal, (start, stop, step))) if is_whole else _count_steps(stop - start, step)
+    is_whole, bounds = are_python_numbers and natural == INDEX, map(lift, (start, stop, step))
+    count = _count_ints(*map(sizes.normal, bounds)) if is_whole else _count_steps(stop - start, step)
     # NumPy takes the spacing from the first two elements, as they are stored.
-    following = np.add(*(convert(strong(x), result_dtype(start, step)) for x in (start, step)))  # type: ignore[call-overload]
+    following = convert(strong(start), common := result_dtype(start, step)) + convert(strong(step), common)
     first, second = (_stored(x, dtype, less(place, count)) for place, x in enumerate((start, following)))
     index = Iota()(count)
     values = first + convert(index, dtype) * (second - first)
     return where(index == 0, first, values) if dtype.kind == "f" else values
 
 
-def _count_steps(extent: Value, step: Value) -> Value:
+def _count_steps(extent: Numeric, step: Numeric) -> Int:
     """In the dtypes of the bounds, as in NumPy. A step that is infinitely long is still taken once."""
     steps = convert(np.divide(extent, step), FLOAT)
     require(abs(steps) < 2.0**63, ValueError, "arange: cannot compute length")
@@ -66,7 +80,7 @@ def _count_steps(extent: Value, step: Value) -> Value:
     return sizes.at_least_zero(convert(length, INDEX))
 
 
-def _stored(x: Value, dtype: np.dtype[Any], is_needed: Value) -> Value:
+def _stored(x: ArrayLike, dtype: np.dtype[Any], is_needed: Staged) -> Staged:
     x = strong(x)
     if dtype.kind in "iu":
         whole, limits = np.trunc(x) if x.dtype.kind == "f" else x, np.iinfo(dtype)
@@ -77,14 +91,14 @@ def _stored(x: Value, dtype: np.dtype[Any], is_needed: Value) -> Value:
 
 @implements(np.linspace)
 def linspace(
-    start: Value,
-    stop: Value,
-    num: Value = 50,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     axis: int = 0,
-) -> Value:
+) -> Staged | tuple[Staged, Real]:
     count = read_size(num, "Number of samples, {}, must be non-negative.")
     start, stop = operand(start), operand(stop)
     working = result_dtype(start, stop, 1.0)
@@ -104,25 +118,25 @@ def linspace(
 
 @implements(np.logspace)
 def logspace(
-    start: Value,
-    stop: Value,
-    num: Value = 50,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Int = 50,
     endpoint: bool = True,
-    base: Value = 10.0,
-    dtype: Any = None,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike = None,
     axis: int = 0,
-) -> Value:
+) -> Staged:
     if strong(base).ndim:
         start, stop, base = np.broadcast_arrays(*map(strong, (start, stop, base)))
         base = np.expand_dims(base, axis)
-    values = np.power(operand(base), linspace(start, stop, num, endpoint, axis=axis))
+    values = np.power(operand(base), strong(linspace(start, stop, num, endpoint, axis=axis)))
     return convert(values, read_dtype(dtype, values.dtype))
 
 
 @implements(np.geomspace)
 def geomspace(
-    start: Value, stop: Value, num: Value = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
-) -> Value:
+    start: ArrayLike, stop: ArrayLike, num: Int = 50, endpoint: bool = True, dtype: DTypeLike = None, axis: int = 0
+) -> Staged:
     working = np.result_type(strong(start).dtype, strong(stop).dtype, FLOAT, read_dtype(dtype))
     start, stop = convert(strong(start), working), convert(strong(stop), working)
     require(np.all((start != 0) & (stop != 0)), ValueError, "Geometric sequence cannot include zero")
@@ -135,7 +149,7 @@ def geomspace(
     return np.moveaxis(convert(sign * where(index == 0, start, values), read_dtype(dtype, working)), 0, axis)
 
 
-def read_whole(value: Value) -> Value:
+def read_whole(value: Int) -> Int:
     """A size or an offset of a triangle, for which NumPy also takes a float."""
     if strong(value).dtype.kind == "f":
         raise Unsupported("a triangle is compiled for sizes and offsets that are ints")
@@ -143,25 +157,25 @@ def read_whole(value: Value) -> Value:
 
 
 @implements(np.eye)
-def eye(N: Value, M: Value = None, k: Value = 0, dtype: Any = float, order: str = "C") -> Value:
+def eye(N: Int, M: Int | None = None, k: Int = 0, dtype: DTypeLike = float, order: str = "C") -> Staged:
     only("order", order, "C", "F")
     ones = offsets(*read_shape([N, N if M is None else M])) == read_int(k)
     return fresh(convert(ones, read_dtype(dtype)), ordered=order == "C")
 
 
 @implements(np.identity)
-def identity(n: Value, dtype: Any = None) -> Value:
+def identity(n: Int, dtype: DTypeLike = None) -> Staged:
     return eye(n, dtype=dtype)
 
 
 @implements(np.tri)
-def tri(N: Value, M: Value = None, k: Value = 0, dtype: Any = float) -> Value:
+def tri(N: Int, M: Int | None = None, k: Int = 0, dtype: DTypeLike = float) -> Staged:
     shape = [sizes.at_least_zero(read_whole(size)) for size in (N, N if M is None else M)]
     return convert(offsets(*shape) <= read_whole(k), read_dtype(dtype))
 
 
 @implements(np.indices)
-def indices(dimensions: Value, dtype: Any = int, sparse: bool = False) -> Value:
+def indices(dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False) -> Results:
     shape = [sizes.at_least_zero(size) for size in read_ints(dimensions)] if sparse else read_shape(dimensions)
     if not shape or read_dtype(dtype) == BOOL:
         raise Unsupported("indices is compiled for a shape that has axes, and for numbers")
@@ -173,7 +187,7 @@ def indices(dimensions: Value, dtype: Any = int, sparse: bool = False) -> Value:
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Value, ...]:
+def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Staged, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     only("copy", copy, True)
@@ -185,13 +199,13 @@ def meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str 
 
 
 @implements(np.ix_)
-def ix_(*args: Value) -> tuple[Value, ...]:
-    def crossed(axis: int, index: Value) -> Value:
+def ix_(*args: ArrayLike) -> tuple[Staged, ...]:
+    def crossed(axis: int, index: Staged) -> Staged:
         if index.ndim != 1:
             raise ValueError("Cross index must be 1 dimensional")
         if index.dtype.kind == "b":
             index = np.flatnonzero(index)
         index = convert(index, INDEX) if index.type.size == 0 else index
-        return views.reshaped(index, [index.shape[0] if a == axis else 1 for a in range(len(args))])
+        return views.reshaped(as_array(index), [index.shape[0] if a == axis else 1 for a in range(len(args))])
 
     return tuple(crossed(axis, as_array(index)) for axis, index in enumerate(args))

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from plaingrad.library.support import memory_order, sizes
-from plaingrad.library.support.arguments import attribute, method, only, read_ints, read_new_shape, read_size
-from plaingrad.library.support.axes import count_along, flat, read_axes, read_axis
+from plaingrad.library.support.arguments import (
+    DTypeLike,
+    ShapeLike,
+    attribute,
+    method,
+    only,
+    read_ints,
+    read_new_shape,
+    read_size,
+)
+from plaingrad.library.support.axes import Axes, count_along, flat, read_axes, read_axis
 from plaingrad.library.support.operands import as_array, operand, strong
-from plaingrad.library.support.results import agreed_size, fit, fresh_array, shape_text
+from plaingrad.library.support.results import Results, agreed_size, fit, fresh_array, shape_text
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import equal, less, where
@@ -20,22 +30,22 @@ from plaingrad.primitives.promotion import broadcast_shape, python_type
 from plaingrad.primitives.shapes import element_count
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Staged, Value, size_of, staged_size
+from plaingrad.staging.staged import Array, ArrayLike, Int, Staged, size_of, staged_size
 
 
 @implements(np.shape)
-def shape(a: Value) -> Value:
+def shape(a: ArrayLike) -> tuple[Int, ...]:
     return strong(a).shape
 
 
 @implements(np.ndim)
-def ndim(a: Value) -> Value:
+def ndim(a: ArrayLike) -> int:
     return strong(a).ndim
 
 
 @implements(np.size)
 @attribute("size")
-def size(a: Value, axis: Value = None) -> Value:
+def size(a: ArrayLike, axis: Axes = None) -> Int:
     a = strong(a)
     return count_along(a, read_axes(axis, a.ndim))
 
@@ -45,28 +55,28 @@ attribute("nbytes")(lambda a: sizes.times(size(a), a.dtype.itemsize))
 
 
 @implements(np.isscalar)
-def isscalar(element: Value) -> bool:
+def isscalar(element: ArrayLike) -> bool:
     return not isinstance(operand(element), Array) if isinstance(element, Staged) else np.isscalar(element)
 
 
 @implements(np.iterable)
-def iterable(y: Value) -> bool:
+def iterable(y: ArrayLike) -> bool:
     return operand(y).ndim > 0 if isinstance(y, Staged) else np.iterable(y)
 
 
 @implements(np.result_type)
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
-    def described(x: Value) -> Any:
+    def described(x: Staged) -> Any:
         return kind() if (kind := python_type(x)) else operand(x).dtype
 
     return np.result_type(*(described(x) if isinstance(x, Staged) else x for x in arrays_and_dtypes))
 
 
-def _resolve(a: Value, wanted: list[Value]) -> list[Value]:
+def _resolve(a: Staged, wanted: list[Int]) -> list[Int]:
     """The shape that `reshape` gives, with its unknown size worked out."""
     count = size(a)
 
-    def demand(ok: Value) -> None:
+    def demand(ok: Staged) -> None:
         require(ok, ValueError, f"cannot reshape array of size {{}} into shape {shape_text(wanted)}", count, *wanted)
 
     # Sizes on both sides cancel, so that the unknown one is static, or a size of `a`, whenever it can be.
@@ -95,7 +105,7 @@ def _resolve(a: Value, wanted: list[Value]) -> list[Value]:
 
 
 @implements(np.reshape)
-def reshape(a: Value, /, shape: Value, order: str = "C", *, copy: bool | None = None) -> Value:
+def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Staged:
     a = as_array(a)
     if order == "A":
         order = "C" if memory_order.axes_in_memory(a, order) == list(range(a.ndim)) else "F"
@@ -103,36 +113,36 @@ def reshape(a: Value, /, shape: Value, order: str = "C", *, copy: bool | None = 
     only("copy", copy, None, True)
     new = _resolve(a, read_ints(shape))
     a = fresh_array(a, ordered=order == "C") if copy else a
-    return memory_order.reshaped(a, new) if order == "C" else transpose(memory_order.reshaped(transpose(a), new[::-1]))
+    return memory_order.reshaped(a, new) if order == "C" else memory_order.reshaped(as_array(a.T), new[::-1]).T
 
 
 @method("reshape")
-def reshape_method(a: Value, *shape: Value, order: str = "C", copy: bool | None = None) -> Value:
+def reshape_method(a: ArrayLike, *shape: Any, order: str = "C", copy: bool | None = None) -> Staged:
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
-def _in_order(a: Value, order: Any) -> Value:
+def _in_order(a: Array, order: str | None) -> Array:
     """A view whose C order is `order` in `a`."""
     only("order", order, None, "C", "F", "K", "A")
     if order in ("K", "A") and not views.is_contiguous(a):
-        return transpose(a, memory_order.axes_in_memory(a, order))
-    return transpose(a) if order == "F" else a
+        return views.transposed(a, memory_order.axes_in_memory(a, order))
+    return as_array(a.T) if order == "F" else a
 
 
 @implements(np.ravel)
 @method("ravel")
-def ravel(a: Value, order: Any = "C") -> Value:
+def ravel(a: ArrayLike, order: str | None = "C") -> Staged:
     a = _in_order(as_array(a), order)
     return memory_order.reshaped(memory_order.contiguous(a), [size(a)])
 
 
 @method("flatten")
-def flatten(a: Value, order: Any = "C") -> Value:
+def flatten(a: ArrayLike, order: str | None = "C") -> Staged:
     return flat(_in_order(as_array(a), order))
 
 
 @method("view")
-def view(a: Value, dtype: Any = None) -> Value:
+def view(a: Staged, dtype: DTypeLike = None) -> Staged:
     if dtype is not None and np.dtype(dtype) != a.dtype:
         raise Unsupported("a view of the same bytes as another type is not compiled")
     return transpose(a, range(a.ndim))
@@ -140,7 +150,7 @@ def view(a: Value, dtype: Any = None) -> Value:
 
 @implements(np.transpose, np.permute_dims)
 @attribute("T")
-def transpose(a: Value, axes: Value = None) -> Value:
+def transpose(a: ArrayLike, axes: Axes = None) -> Staged:
     if not isinstance(a, Array) and isinstance(a, Staged) and not a.weak:
         return a
     a = as_array(a)
@@ -150,13 +160,13 @@ def transpose(a: Value, axes: Value = None) -> Value:
 
 
 @method("transpose")
-def transpose_method(a: Value, *axes: Value) -> Value:
+def transpose_method(a: Staged, *axes: Any) -> Staged:
     return transpose(a, axes[0] if len(axes) == 1 else axes or None)
 
 
 @implements(np.swapaxes)
 @method("swapaxes")
-def swapaxes(a: Value, axis1: int, axis2: int) -> Value:
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     a = as_array(a)
     i, j = read_axis(axis1, a.ndim), read_axis(axis2, a.ndim)
     return views.transposed(a, [{i: j, j: i}.get(axis, axis) for axis in range(a.ndim)])
@@ -164,14 +174,14 @@ def swapaxes(a: Value, axis1: int, axis2: int) -> Value:
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose)
 @attribute("mT")
-def matrix_transpose(x: Value, /) -> Value:
+def matrix_transpose(x: ArrayLike, /) -> Staged:
     if strong(x).ndim < 2:
         raise ValueError("matrix transpose with ndim < 2 is undefined")
     return swapaxes(x, -1, -2)
 
 
 @implements(np.moveaxis)
-def moveaxis(a: Value, source: Value, destination: Value) -> Value:
+def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> Array:
     a = as_array(a)
     sources, destinations = read_axes(source, a.ndim), read_axes(destination, a.ndim)
     if len(sources) != len(destinations):
@@ -181,14 +191,14 @@ def moveaxis(a: Value, source: Value, destination: Value) -> Value:
 
 
 @implements(np.rollaxis)
-def rollaxis(a: Value, axis: int, start: int = 0) -> Value:
+def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Staged:
     a, start = as_array(a), operator.index(start)
     axis, before = read_axis(axis, a.ndim), start if start == a.ndim else read_axis(start, a.ndim)
     return moveaxis(a, axis, before - (axis < before))
 
 
 @implements(np.expand_dims)
-def expand_dims(a: Value, axis: Value) -> Value:
+def expand_dims(a: ArrayLike, axis: ShapeLike) -> Array:
     a = as_array(a)
     rank, old = a.ndim + len(read_ints(axis)), iter(a.shape)
     new = read_axes(axis, rank)
@@ -197,7 +207,7 @@ def expand_dims(a: Value, axis: Value) -> Value:
 
 @implements(np.squeeze)
 @method("squeeze")
-def squeeze(a: Value, axis: Value = None) -> Value:
+def squeeze(a: ArrayLike, axis: Axes = None) -> Staged:
     if not isinstance(a, Array) and isinstance(a, Staged) and not a.weak:
         return a
     a = as_array(a)
@@ -214,7 +224,7 @@ def squeeze(a: Value, axis: Value = None) -> Value:
     return a[*(0 if place in axes else slice(None) for place in range(a.ndim)), ...] if axes else a
 
 
-def _at_least(paddings: list[tuple[int, ...]], *arys: Value) -> Value:
+def _at_least(paddings: list[tuple[int, ...]], *arys: ArrayLike) -> Results:
     """`paddings` lists the new axes of an array of each rank that is too low."""
     arrays = [expand_dims(a, paddings[a.ndim]) if a.ndim < len(paddings) else a for a in map(as_array, arys)]
     return arrays[0] if len(arrays) == 1 else tuple(arrays)
@@ -226,7 +236,7 @@ atleast_3d = implements(np.atleast_3d)(functools.partial(_at_least, [(0, 1, 2), 
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Value, shape: Value, subok: bool = False) -> Value:
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Array:
     array = as_array(array)
     new = read_new_shape(shape, message="all elements of broadcast shape must be non-negative")
     if array.ndim > len(new):
@@ -236,26 +246,26 @@ def broadcast_to(array: Value, shape: Value, subok: bool = False) -> Value:
 
 
 @implements(np.broadcast_shapes)
-def broadcast_shapes(*args: Value) -> Value:
+def broadcast_shapes(*args: ShapeLike) -> tuple[Int, ...]:
     shapes = [tuple(size_of(read_size(n)) for n in read_ints(shape)) for shape in args]
     return tuple(map(staged_size, broadcast_shape((), *shapes)))
 
 
 @implements(np.broadcast_arrays)
-def broadcast_arrays(*args: Value, subok: bool = False) -> tuple[Value, ...]:
+def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Staged, ...]:
     arrays = list(map(as_array, args))
     common = broadcast_shape((), *(a.type.shape for a in arrays))
     return tuple(a if a.type.shape == common else views.repeated(a, common) for a in arrays)
 
 
 @implements(np.flip)
-def flip(m: Value, axis: Value = None) -> Value:
+def flip(m: ArrayLike, axis: Axes = None) -> Staged:
     m = as_array(m)
     axes = read_axes(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if place in axes else None) for place in range(m.ndim))]
 
 
-def _flip_along(axis: int, m: Value) -> Value:
+def _flip_along(axis: int, m: ArrayLike) -> Staged:
     if strong(m).ndim <= axis:
         raise ValueError(f"Input must be >= {axis + 1}-d.")
     return flip(m, axis)
@@ -266,7 +276,7 @@ implements(np.fliplr)(functools.partial(_flip_along, 1))
 
 
 @implements(np.rot90)
-def rot90(m: Value, k: int = 1, axes: Value = (0, 1)) -> Value:
+def rot90(m: ArrayLike, k: int = 1, axes: Sequence[Int] = (0, 1)) -> Staged:
     m = as_array(m)
     if len(axes) != 2:
         raise ValueError("len(axes) must be 2.")

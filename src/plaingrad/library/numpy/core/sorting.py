@@ -23,10 +23,10 @@ from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, move_axis, zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 
-def _along(function: Callable[[Value], Value], a: Value, axis: int | None) -> Value:
+def _along(function: Callable[[Staged], Staged], a: ArrayLike, axis: int | None) -> Staged:
     """Apply a function of the last axis to this one."""
     a = flat(strong(a)) if axis is None else strong(a)
     axis = read_axis_or_first(axis, a.ndim)
@@ -41,43 +41,43 @@ def _is_stable(kind: str | None, stable: bool | None, *, shows_ties: bool = Fals
 
 
 @implements(np.sort)
-def sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
+def sort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Staged:
     if _is_stable(kind, stable):
         return _along(lambda x: take_last(x, sorting_order(x, stable=True)), a, axis)
     return _along(in_order, a, axis)
 
 
 @method("sort")
-def sort_in_place(a: Value, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+def sort_in_place(a: Array, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
     deliver(sort(a, read_axis(axis, a.ndim), kind, stable=stable), a)
 
 
 @implements(np.argsort)
 @method("argsort")
-def argsort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
+def argsort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Staged:
     is_stable = _is_stable(kind, stable, shows_ties=True)
     return _along(lambda x: sorting_order(x, stable=is_stable), np.atleast_1d(strong(a)), axis)
 
 
 @implements(np.sort_complex)
-def sort_complex(a: Value) -> Value:
+def sort_complex(a: ArrayLike) -> Staged:
     a = strong(a)
     is_narrow = a.dtype.kind in "iu" and a.dtype.itemsize <= 2
     return sort(a).astype(a.dtype if a.dtype.kind == "c" else np.complex64 if is_narrow else np.complex128)
 
 
-def _refined(order: Value, key: Value) -> Value:
+def _refined(order: Staged, key: Staged) -> Staged:
     """The order by `key`, in which ties keep the order that they have."""
     return take_last(order, sorting_order(take_last(key, order), stable=True))
 
 
-def order_by_rows(keys: Value) -> Value:
+def order_by_rows(keys: Staged) -> Staged:
     """As `lexsort` along the last axis, for an array of any number of keys."""
     unsorted = broadcast(positions(keys.shape[-1]), keys.shape[1:])
     return for_loop(keys.shape[0], lambda i, order: [_refined(order, read_item(keys, i))], [unsorted])[0]
 
 
-def _separate(keys: Value) -> list[Value]:
+def _separate(keys: ArrayLike) -> list[Staged]:
     if not is_sequence(keys) or not len(keys):
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     staged = list(map(strong, keys))
@@ -87,7 +87,7 @@ def _separate(keys: Value) -> list[Value]:
 
 
 @implements(np.lexsort)
-def lexsort(keys: Value, axis: int = -1) -> Value:
+def lexsort(keys: ArrayLike, axis: int = -1) -> Staged:
     axis = operator.index(axis)
     if isinstance(keys, Array) and keys.ndim > 1:
         require(less(0, keys.shape[0]), TypeError, "need sequence of keys with len > 0 in lexsort")
@@ -100,7 +100,7 @@ def lexsort(keys: Value, axis: int = -1) -> Value:
     return fresh(np.moveaxis(order, -1, axis), ordered=False)
 
 
-def _partitioned(primitive: Argpartition, kth: Value, x: Value) -> Value:
+def _partitioned(primitive: Argpartition, kth: ArrayLike, x: Staged) -> Staged:
     if strong(kth).dtype.kind == "b" or strong(kth).ndim > 1:
         raise ValueError("kth must be an int or a vector of ints")
     kth, size = flat(strong(kth)), x.shape[-1]
@@ -114,25 +114,25 @@ def _partitioned(primitive: Argpartition, kth: Value, x: Value) -> Value:
 
 @implements(np.argpartition)
 @method("argpartition")
-def argpartition(a: Value, kth: Value, axis: int | None = -1, kind: str = "introselect") -> Value:
+def argpartition(a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect") -> Staged:
     only("kind", kind, "introselect")
     return _along(functools.partial(_partitioned, Argpartition(), kth), np.atleast_1d(strong(a)), axis)
 
 
 @implements(np.partition)
-def partition(a: Value, kth: Value, axis: int | None = -1, kind: str = "introselect") -> Value:
+def partition(a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect") -> Staged:
     only("kind", kind, "introselect")
     return _along(functools.partial(_partitioned, Partition(), kth), a, axis)
 
 
 @method("partition")
-def partition_in_place(a: Value, kth: Value, axis: int = -1, kind: str = "introselect") -> None:
+def partition_in_place(a: Array, kth: ArrayLike, axis: int = -1, kind: str = "introselect") -> None:
     deliver(partition(a, kth, read_axis(axis, a.ndim), kind), a)
 
 
 @implements(np.searchsorted)
 @method("searchsorted")
-def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -> Value:
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Staged:
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
     a, v = map(ordered_numbers, promoted(a, v))
@@ -146,7 +146,7 @@ def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -
         a = a[order]
 
     # Each answer lies between `low` and `low + span`. All take the same steps, so no branch depends on the data.
-    def halve(low: Value, span: Value) -> list[Value]:
+    def halve(low: Staged, span: Staged) -> list[Staged]:
         rest = span >> 1
         middle = low + (span - rest)
         probe = take_unchecked(a, middle - 1)
@@ -156,14 +156,14 @@ def searchsorted(a: Value, v: Value, side: str = "left", sorter: Value = None) -
 
 
 @implements(np.digitize)
-def digitize(x: Value, bins: Value, right: bool = False) -> Value:
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Staged:
     bins, edges = strong(bins), as_real(bins)
     as_real(x)
     if bins.ndim != 1:
         raise ValueError("bins must be a vector")
     # The first change decides the direction, and one to or from NaN counts as a fall.
     before, after = edges[:-1], edges[1:]
-    first = np.min(positions(after.shape[0]), where=after != edges[:1], initial=after.shape[0])
+    first = positions(after.shape[0]).min(where=after != edges[:1], initial=after.shape[0])
     starts_rising = np.all((before < after) | (positions(after.shape[0]) != first))
     rising, falling = starts_rising & ~np.any(after < before), ~starts_rising & ~np.any(after > before)
     require(rising | falling, ValueError, "bins must be monotonically increasing or decreasing")

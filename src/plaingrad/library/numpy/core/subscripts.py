@@ -26,7 +26,7 @@ from plaingrad.primitives.promotion import align, broadcast_shape, convert
 from plaingrad.primitives.shapes import Reshape, common_shape, element_count, reshape, size_atoms
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Scalar, Staged, Value, ViewStep, staged_size
+from plaingrad.staging.staged import Array, ArrayLike, Int, Scalar, Staged, ViewStep, lift, staged_size
 
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid "
@@ -47,18 +47,18 @@ class Selection:
     """What a key picks: `view[indices]`, with an index array for each leading axis."""
 
     view: Array
-    indices: Sequence[Value] = ()
+    indices: Sequence[Staged] = ()
     ordered: bool = True  # Whether NumPy surely gives the result C order.
 
     @property
-    def shape(self) -> tuple[Value, ...]:
+    def shape(self) -> tuple[Int, ...]:
         picked = common_shape((), *(index.type.shape for index in self.indices))
         return (*map(staged_size, picked), *self.view.shape[len(self.indices) :])
 
-    def read(self) -> Value:
+    def read(self) -> Staged:
         return fresh(Gather()(self.view, *self.indices), ordered=self.ordered)
 
-    def spread(self, values: Value) -> Value:
+    def spread(self, values: Staged) -> Staged:
         """`values`, checked to fit what `read` gives."""
         shape = self.shape
         message = (
@@ -67,11 +67,11 @@ class Selection:
         )
         return fit(values, shape, message)
 
-    def update(self, scatter: Any, values: Value) -> None:
+    def update(self, scatter: Any, values: Staged) -> None:
         views.assign(self.view, scatter(self.view, self.spread(values), *self.indices))
 
 
-def checked_index(index: Value, size: Value, axis: int) -> Value:
+def checked_index(index: ArrayLike, size: Int, axis: int) -> Staged:
     """An int or an array of them, in bounds and counted from the front. A constant is checked at once."""
     index = convert(strong(index), INDEX)
     if isinstance(index.atom, Const) and isinstance(size, int):
@@ -109,7 +109,7 @@ def _axes_taken(entry: Any) -> int:
     return 0 if entry is None or entry is Ellipsis else entry.ndim if _is_mask(entry) else 1
 
 
-def _checked_mask(mask: Value, shape: Sequence[Value], first_axis: int) -> Value:
+def _checked_mask(mask: Staged, shape: Sequence[Int], first_axis: int) -> Staged:
     """`mask` in the sizes of the axes that it covers."""
     for axis, own in enumerate(mask.shape, first_axis):
         message = (
@@ -126,11 +126,11 @@ class _Selector:
     def __init__(self, x: Array) -> None:
         self.x = x
         self.steps: list[int] = []
-        self.starts: list[Value] = []
-        self.kept: list[Value] = []  # The sizes of the window.
-        self.shape: list[Value] = []  # The same, with the new axes.
-        self.strided: dict[int, Value] = {}  # The positions of each slice with a runtime step, by axis of `shape`.
-        self.indices: dict[int, Value] = {}  # By axis of `shape`.
+        self.starts: list[Int] = []
+        self.kept: list[Int] = []  # The sizes of the window.
+        self.shape: list[Int] = []  # The same, with the new axes.
+        self.strided: dict[int, Staged] = {}  # The positions of each slice with a runtime step, by axis of `shape`.
+        self.indices: dict[int, Staged] = {}  # By axis of `shape`.
 
     def take(self, entry: Any) -> None:
         axis = len(self.steps)
@@ -146,26 +146,26 @@ class _Selector:
         else:
             self._take_positions(checked_index(entry, self.x.shape[axis], axis))
 
-    def _keep(self, start: Value, step: int, size: Value) -> None:
+    def _keep(self, start: Int, step: int, size: Int) -> None:
         self.starts.append(start)
         self.steps.append(step)
         self.kept.append(size)
         self.shape.append(size)
 
-    def _take_slice(self, entry: slice, size: Value) -> None:
+    def _take_slice(self, entry: slice, size: Int) -> None:
         if entry.start is None and entry.stop is None and entry.step is None:
             return self._keep(0, 1, size)
         span = span_of(entry, size)
         if isinstance(span.step, int):
-            return self._keep(*span)
+            return self._keep(span.start, span.step, span.size)
         self.strided[len(self.shape)] = span.start + span.step * positions(span.size)
         self._keep(0, 1, size)
 
-    def _take_positions(self, places: Value) -> None:
+    def _take_positions(self, places: Staged) -> None:
         self.indices[len(self.shape)] = places
         self._keep(0, 1, self.x.shape[len(self.steps)])
 
-    def _take_mask(self, mask: Value) -> None:
+    def _take_mask(self, mask: Staged) -> None:
         if mask.ndim:
             for places in nonzero(mask):
                 self._take_positions(places)
@@ -184,7 +184,7 @@ class _Selector:
         return view
 
 
-def _broadcast_indices(indices: Sequence[Value]) -> list[Value]:
+def _broadcast_indices(indices: Sequence[Staged]) -> list[Staged]:
     shapes = " ".join(shape_text(index.shape) for index in indices)
     message = f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes} "
     shape = broadcast_shape(*(index.type.shape for index in indices), error=IndexError, message=message)
@@ -222,15 +222,15 @@ def select(x: Array, key: Any) -> Selection:
 
 
 @implements(operator.getitem)
-def getitem(x: Value, key: Any, /) -> Value:
+def getitem(x: object, key: Any, /) -> Staged:
     if not isinstance(x, Staged | np.ndarray | np.generic):
         raise Unsupported(f"a {type(x).__name__} is indexed by a runtime value")
-    if operand(x).weak:
-        raise TypeError(f"'{type_name(x)}' object is not subscriptable")
+    if (staged := lift(operand(x))).weak:
+        raise TypeError(f"'{type_name(staged)}' object is not subscriptable")
     entries = _read_key(key)
     if not isinstance(x, Array | np.ndarray) and any(map(_axes_taken, entries)):
         raise IndexError("invalid index to scalar variable.")
-    selection = _select(as_array(x), entries)
+    selection = _select(as_array(staged), entries)
     if selection.indices:
         return selection.read()
     if isinstance(x, Flat) or (not selection.view.ndim and all(map(_is_int, entries))):
@@ -239,7 +239,7 @@ def getitem(x: Value, key: Any, /) -> Value:
 
 
 @implements(operator.setitem)
-def setitem(x: Value, key: Any, value: Value, /) -> None:
+def setitem(x: ArrayLike, key: Any, value: ArrayLike, /) -> None:
     x, entries = target(x), _read_key(key)
     is_basic = all(_is_int(entry) for entry in entries if isinstance(entry, Staged))
     values = (cast_for_storing if is_basic else cast_as_array)(value, x.dtype)
@@ -256,19 +256,19 @@ def setitem(x: Value, key: Any, value: Value, /) -> None:
         views.assign(selection.view, fit(values, selection.view.shape))
 
 
-def _repeated_to_fill(values: Value, shape: Sequence[Value]) -> Value:
+def _repeated_to_fill(values: Staged, shape: Sequence[Int]) -> Staged:
     """What an assignment through `.flat` writes."""
     if not shape or values.type.size == 0:
         raise Unsupported("an array is assigned to one element of .flat, or an empty one to any")
     return reshape(cycled(values, sizes.normal(element_count(shape))), shape)
 
 
-def _is_same_view(a: Value, b: Array) -> bool:
+def _is_same_view(a: Staged, b: Array) -> bool:
     """`x[key] += y` ends by assigning a view to itself."""
     return type(a) is type(b) is Array and a.cell is b.cell and a.steps == b.steps and a.cell.writeable
 
 
-def _fill_where(x: Array, mask: Value, values: Value) -> None:
+def _fill_where(x: Array, mask: Staged, values: Staged) -> None:
     """Assign the same values at every true place, which needs no list of those places."""
     rest = x.shape[mask.ndim :]
     mask = _checked_mask(mask, x.shape, 0)
@@ -276,12 +276,12 @@ def _fill_where(x: Array, mask: Value, values: Value) -> None:
 
 
 @attribute("flat")
-def flat_view(x: Value) -> Value:
+def flat_view(x: ArrayLike) -> Staged:
     x = as_array(x)
     vector = views.view(x, ViewStep(Reshape(), tuple(size_atoms([sizes.normal(element_count(x.shape))]))))
     return Flat(vector.cell, vector.steps, vector.type)
 
 
 @implements(np.ndarray.flat)
-def assign_flat(x: Value, value: Value, /) -> None:
+def assign_flat(x: ArrayLike, value: ArrayLike, /) -> None:
     setitem(flat_view(x), slice(None), value)

@@ -18,7 +18,7 @@ from plaingrad.primitives.elementwise import UFUNCS, multiply, where
 from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import StopGradient, broadcast, zeros
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 # A whole power up to this is a few products, which are quicker than `pow` and have every derivative at zero.
 LARGEST_UNROLLED_POWER = 16
@@ -40,7 +40,7 @@ formula(np.logical_or)(lambda x, y: convert(x, BOOL) | convert(y, BOOL))
 formula(np.logical_xor)(lambda x, y: convert(x, BOOL) ^ convert(y, BOOL))
 
 
-def _compare(ufunc: np.ufunc, x: Value, y: Value) -> Value:
+def _compare(ufunc: np.ufunc, x: Staged, y: Staged) -> Staged:
     """NumPy compares int64 with uint64 exactly, in a loop of mixed dtypes."""
     compare = UFUNCS[ufunc]
     if x.dtype == y.dtype:
@@ -49,7 +49,7 @@ def _compare(ufunc: np.ufunc, x: Value, y: Value) -> Value:
     return where(signed < 0, if_negative, compare(*(convert(side, np.dtype(np.uint64)) for side in (x, y))))
 
 
-def _round(ufunc: np.ufunc, x: Value) -> Value:
+def _round(ufunc: np.ufunc, x: Staged) -> Staged:
     return UFUNCS[ufunc](x) if is_inexact(x.dtype) else x
 
 
@@ -60,25 +60,25 @@ for _rounding in (np.floor, np.ceil, np.trunc):
 
 
 @formula(np.isinf)
-def isinf(x: Value) -> Value:
+def isinf(x: Staged) -> Staged:
     if x.dtype.kind == "c":
         return isinf(x.real) | isinf(x.imag)
     return abs(x) == np.inf if is_inexact(x.dtype) else zeros(x.shape, BOOL)
 
 
 @formula(np.isfinite)
-def isfinite(x: Value) -> Value:
+def isfinite(x: Staged) -> Staged:
     if x.dtype.kind == "c":
         return isfinite(x.real) & isfinite(x.imag)
     return abs(x) < np.inf if is_inexact(x.dtype) else broadcast(np.True_, x.shape)
 
 
 @formula(np.reciprocal)
-def reciprocal(x: Value) -> Value:
+def reciprocal(x: Staged) -> Staged:
     return 1 / x if is_inexact(x.dtype) else convert(1 / x, x.dtype)
 
 
-def whole_power(x: Value, exponent: int, product: Callable[[Value, Value], Value] = multiply) -> Value:
+def whole_power(x: Staged, exponent: int, product: Callable[[Staged, Staged], Staged] = multiply) -> Staged:
     """`x` to a positive power, by squaring."""
     if exponent == 1:
         return x
@@ -88,14 +88,14 @@ def whole_power(x: Value, exponent: int, product: Callable[[Value, Value], Value
 
 
 @formula(np.float_power)
-def float_power(x: Value, y: Value) -> Value:
+def float_power(x: Staged, y: Staged) -> Staged:
     """NumPy takes no root for a half power here, which would be NaN for minus infinity."""
     is_half = not y.ndim and isinstance(y.atom, Const) and y.static() == 0.5
     return ufuncs.power(x, y) if is_half else power(x, y)
 
 
 @formula(np.power)
-def power(x: Value, y: Value) -> Value:
+def power(x: Staged, y: Staged) -> Staged:
     if x.dtype.kind == "i":
         require(everywhere(y >= 0) | (x.size == 0), ValueError, "Integers to negative integer powers are not allowed.")
     if y.ndim or not isinstance(y.atom, Const) or y.static().imag:
@@ -115,7 +115,7 @@ def power(x: Value, y: Value) -> Value:
 
 
 @formula(np.modf)
-def modf(x: Value) -> tuple[Value, Value]:
+def modf(x: Staged) -> tuple[Staged, Staged]:
     whole = np.trunc(x)
     fraction = where(isinf(x), 0, x - whole)
     # A zero has the sign of `x`, and the derivative stays 1.
@@ -123,7 +123,7 @@ def modf(x: Value) -> tuple[Value, Value]:
 
 
 @formula(np.ldexp)
-def ldexp(x: Value, exponent: Value) -> Value:
+def ldexp(x: Staged, exponent: Staged) -> Staged:
     # Three factors span the whole range of a float64, and none overflows.
     total = np.minimum(np.maximum(convert(exponent, FLOAT), -3000), 3000)
     third = np.trunc(total / 3)
@@ -131,7 +131,7 @@ def ldexp(x: Value, exponent: Value) -> Value:
 
 
 @formula(np.frexp)
-def frexp(x: Value) -> tuple[Value, Value]:
+def frexp(x: Staged) -> tuple[Staged, Staged]:
     fraction = convert(x, FLOAT)
     exponent = zeros(x.shape, FLOAT)
     # Scaling by a power of two is exact. Two steps lift any float to 1 or more, and a bisection brings it below 2.
@@ -148,19 +148,19 @@ def frexp(x: Value) -> tuple[Value, Value]:
 
 
 @formula(np.spacing)
-def spacing(x: Value) -> Value:
+def spacing(x: Staged) -> Staged:
     x = StopGradient()(x)
     return np.nextafter(x, convert(where(x < 0, -np.inf, np.inf), x.dtype)) - x
 
 
-def _magnitude(x: Value) -> Value:
+def _magnitude(x: Staged) -> Staged:
     """Unsigned, since no signed int holds the magnitude of the most negative one."""
     return convert(abs(x), np.dtype(f"u{x.dtype.itemsize}"))
 
 
 @formula(np.gcd)
-def gcd(x: Value, y: Value) -> Value:
-    def step(a: Value, b: Value) -> list[Value]:
+def gcd(x: Staged, y: Staged) -> Staged:
+    def step(a: Staged, b: Staged) -> list[Staged]:
         rest = a % b
         return [~everywhere(rest == 0), where(b == 0, a, b), rest]
 
@@ -169,12 +169,12 @@ def gcd(x: Value, y: Value) -> Value:
 
 
 @formula(np.lcm)
-def lcm(x: Value, y: Value) -> Value:
+def lcm(x: Staged, y: Staged) -> Staged:
     return convert(_magnitude(x) // _magnitude(gcd(x, y)) * _magnitude(y), x.dtype)
 
 
 @formula(np.bitwise_count)
-def bitwise_count(x: Value) -> Value:
+def bitwise_count(x: Staged) -> Staged:
     bits: Any = convert(_magnitude(x), np.dtype(np.uint64))
     # Each round adds neighbouring counts, which doubles their width.
     for width in (1, 2, 4, 8, 16, 32):

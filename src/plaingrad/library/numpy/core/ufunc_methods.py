@@ -10,10 +10,10 @@ from plaingrad.ir import BOOL
 from plaingrad.library.numpy.core import reductions, scans, ufuncs
 from plaingrad.library.numpy.core.subscripts import Selection, select
 from plaingrad.library.numpy.core.take_put import read_positions
-from plaingrad.library.support.arguments import ABSENT, read_dtype
-from plaingrad.library.support.axes import count_along, flat, read_axes
-from plaingrad.library.support.operands import strong, target
-from plaingrad.library.support.results import deliver, fresh, is_ordered
+from plaingrad.library.support.arguments import ABSENT, DTypeLike, read_dtype
+from plaingrad.library.support.axes import Axes, count_along, flat, read_axes
+from plaingrad.library.support.operands import Out, strong, target
+from plaingrad.library.support.results import Results, deliver, fresh, is_ordered
 from plaingrad.primitives import elementwise, views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
@@ -23,14 +23,14 @@ from plaingrad.primitives.reductions import Max, Min, Product, Sum, everywhere
 from plaingrad.primitives.shapes import broadcast, common_shape, element_count, empty, permute, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
 _REDUCTIONS = {np.add: Sum, np.multiply: Product, np.logical_or: Max, np.logical_and: Min}
 _EXTREMA = {np.maximum: reductions.max_, np.minimum: reductions.min_}
 
 
-def _in_loop_dtype(ufunc: np.ufunc, array: Value, dtype: Any, out: Value) -> Value:
+def _in_loop_dtype(ufunc: np.ufunc, array: ArrayLike, dtype: DTypeLike, out: Out) -> Staged:
     if ufunc.nin != 2 or ufunc.nout != 1 or ufunc.signature:
         raise ValueError("reduce and accumulate are only supported for binary functions that return one value")
     array = strong(array)
@@ -45,14 +45,14 @@ def _in_loop_dtype(ufunc: np.ufunc, array: Value, dtype: Any, out: Value) -> Val
 @implements(np.ufunc.reduce)
 def reduce(
     ufunc: np.ufunc,
-    array: Value,
-    axis: Value = 0,
-    dtype: Any = None,
-    out: Value = None,
+    array: ArrayLike,
+    axis: Axes = 0,
+    dtype: DTypeLike = None,
+    out: Out = None,
     keepdims: bool = False,
-    initial: Value = ABSENT,
-    where: Value = True,
-) -> Value:
+    initial: ArrayLike | None = ABSENT,
+    where: ArrayLike = True,
+) -> Staged:
     array = _in_loop_dtype(ufunc, array, dtype, out)
     if ufunc in _REDUCTIONS:
         return reductions.reduce(_REDUCTIONS[ufunc], array, axis, out, keepdims, initial, where)
@@ -67,7 +67,7 @@ def reduce(
     return deliver(reductions.with_axes(result, axes) if keepdims else result, out)
 
 
-def _fold(ufunc: np.ufunc, array: Value, axes: tuple[int, ...], initial: Value) -> Value:
+def _fold(ufunc: np.ufunc, array: Staged, axes: tuple[int, ...], initial: ArrayLike | None) -> Staged:
     kept = [axis for axis in range(array.ndim) if axis not in axes]
     shape, count = [array.shape[axis] for axis in kept], count_along(array, axes)
     rows = reshape(permute(array, [*axes, *kept]), (count, *shape))
@@ -82,7 +82,7 @@ def _fold(ufunc: np.ufunc, array: Value, axes: tuple[int, ...], initial: Value) 
     return for_loop(rows.shape[0], lambda i, running: [ufunc(running, read_item(rows, i))], [first])[0]
 
 
-def _one_axis(axis: Value, ndim: int) -> int:
+def _one_axis(axis: Axes, ndim: int) -> int:
     axes = read_axes(axis, ndim)
     if len(axes) != 1:
         raise ValueError("accumulate and reduceat do not allow multiple axes")
@@ -90,7 +90,7 @@ def _one_axis(axis: Value, ndim: int) -> int:
 
 
 @implements(np.ufunc.accumulate)
-def accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None, out: Value = None) -> Value:
+def accumulate(ufunc: np.ufunc, array: ArrayLike, axis: int = 0, dtype: DTypeLike = None, out: Out = None) -> Staged:
     array = _in_loop_dtype(ufunc, array, dtype, out)
     if not array.ndim and not reductions.reduced_axes(axis, 0):
         raise TypeError("cannot accumulate on a scalar")
@@ -99,8 +99,8 @@ def accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None, 
 
 @implements(np.ufunc.reduceat)
 def reduceat(
-    ufunc: np.ufunc, array: Value, indices: Value, axis: int = 0, dtype: Any = None, out: Value = None
-) -> Value:
+    ufunc: np.ufunc, array: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike = None, out: Out = None
+) -> Staged:
     array, starts = _in_loop_dtype(ufunc, array, dtype, out), read_positions(indices, "safe")
     if not array.ndim and not reductions.reduced_axes(axis, 0):
         raise TypeError("cannot reduceat on a scalar")
@@ -112,7 +112,7 @@ def reduceat(
     require(everywhere((starts >= 0) & (starts < rows.shape[0])), IndexError, message, rows.shape[0])
     stops = np.append(starts[1:], rows.shape[0])
 
-    def reduce_run(i: Value, results: Value) -> list[Value]:
+    def reduce_run(i: Staged, results: Staged) -> list[Staged]:
         run = rows[starts[i] : np.maximum(stops[i], starts[i] + 1)]
         return [write_item(results, i, reduce(ufunc, run, 0, array.dtype, initial=None))]
 
@@ -121,7 +121,7 @@ def reduceat(
 
 
 @implements(np.ufunc.outer)
-def outer(ufunc: np.ufunc, A: Value, B: Value, /, **options: Any) -> Value:
+def outer(ufunc: np.ufunc, A: ArrayLike, B: ArrayLike, /, **options: Any) -> Results:
     if ufunc.nin != 2:
         raise ValueError("outer product only supported for binary functions")
     if unknown := options.keys() - {"out", "where", "dtype"}:
@@ -131,7 +131,7 @@ def outer(ufunc: np.ufunc, A: Value, B: Value, /, **options: Any) -> Value:
 
 
 @implements(np.ufunc.at)
-def at(ufunc: np.ufunc, a: Value, indices: Any, b: Value = None, /) -> None:
+def at(ufunc: np.ufunc, a: Array, indices: Any, b: ArrayLike | None = None, /) -> None:
     if (b is None) != (ufunc.nin == 1):
         raise ValueError("a second operand is needed for a binary ufunc, and only for one")
     selection = select(target(a), indices)
@@ -150,7 +150,7 @@ def _sums_as(added: np.dtype[Any], total: np.dtype[Any]) -> bool:
     return np.can_cast(added, total, "same_kind") and (total.kind in "fc" or np.result_type(added, total).kind != "f")
 
 
-def _update_in_turn(ufunc: np.ufunc, selection: Selection, others: list[Value]) -> None:
+def _update_in_turn(ufunc: np.ufunc, selection: Selection, others: list[Staged]) -> None:
     view = selection.view
     shape, rest = common_shape(*(index.type.shape for index in selection.indices)), view.shape[len(selection.indices) :]
     count = element_count(shape)
@@ -158,7 +158,7 @@ def _update_in_turn(ufunc: np.ufunc, selection: Selection, others: list[Value]) 
     rows = [reshape(broadcast(values, (*shape, *rest)), (count, *rest)) for values in others]
     steps = (*[POINT] * len(places), *[1] * len(rest))
 
-    def update(i: Value, x: Value) -> list[Value]:
+    def update(i: Staged, x: Staged) -> list[Staged]:
         window = (*(read_item(place, i) for place in places), *[0] * len(rest), *rest)
         new = ufunc(Read(steps)(x, *window), *(read_item(row, i) for row in rows))
         return [Write(steps)(x, convert(new, x.dtype), *window)]

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from plaingrad.ir import INDEX, Const
-from plaingrad.library.support.arguments import only, read_dtype
-from plaingrad.library.support.operands import operand, strong, target
-from plaingrad.library.support.results import fit, fresh, is_ordered, read_mask, require_castable, shape_text
+from plaingrad.library.support.arguments import Casting, DTypeLike, only, read_dtype
+from plaingrad.library.support.operands import Out, operand, strong, target
+from plaingrad.library.support.results import Results, fit, fresh, is_ordered, read_mask, require_castable, shape_text
 from plaingrad.primitives import elementwise, views
 from plaingrad.primitives.elementwise import UFUNCS
 from plaingrad.primitives.promotion import align_all, convert, loop_dtypes, python_type
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import F
-from plaingrad.staging.staged import Staged, Value
+from plaingrad.staging.staged import Array, ArrayLike, Int, Numeric, Staged
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 # What computes a ufunc in place of its primitive, if it has one. The operands are in the dtypes of NumPy's loop.
-FORMULAS: dict[np.ufunc, Callable[..., Value]] = {}
+FORMULAS: dict[np.ufunc, Callable[..., Staged]] = {}
 
 
 def formula(*ufuncs: np.ufunc) -> Callable[[F], F]:
@@ -46,14 +46,14 @@ def expose(ufunc: np.ufunc) -> None:
 def call(
     ufunc: np.ufunc,
     /,
-    *args: Value,
-    out: Value = None,
-    where: Value = True,
-    dtype: Any = None,
-    casting: str = "same_kind",
+    *args: ArrayLike,
+    out: Out | tuple[Out, ...] = None,
+    where: ArrayLike = True,
+    dtype: DTypeLike = None,
+    casting: Casting = "same_kind",
     order: str = "K",
     subok: bool = True,
-) -> Value:
+) -> Results:
     only("order", order, "K", "C")
     only("casting", casting, "same_kind", "unsafe")
     if not ufunc.nin <= len(args) <= ufunc.nargs:
@@ -75,7 +75,7 @@ def call(
     return tuple(results) if ufunc.nout > 1 else results[0]
 
 
-def _compute(ufunc: np.ufunc, operands: Sequence[Value], dtype: Any, casting: Any) -> Value:
+def _compute(ufunc: np.ufunc, operands: Sequence[Numeric], dtype: DTypeLike, casting: Casting) -> Staged:
     kernel = FORMULAS.get(ufunc) or UFUNCS.get(ufunc)
     if kernel is None:
         raise Unsupported(f"{ufunc.__name__} has no compiled form")
@@ -90,16 +90,16 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Value], dtype: Any, casting: An
     return kernel(*align_all(*(convert(x, read_dtype(to)) for x, to in zip(operands, dtypes))))
 
 
-def _comparable(x: Value, other: Value) -> Value:
+def _comparable(x: Numeric, other: Numeric) -> Numeric:
     """A Python int compares by its value with ints of any dtype, even one that cannot hold it."""
-    if python_type(x) is not int or python_type(other) or other.dtype.kind not in "iu":
+    if python_type(x) is not int or python_type(other) or strong(other).dtype.kind not in "iu":
         return x
-    limits = np.iinfo(other.dtype)
+    limits = np.iinfo(strong(other).dtype)
     known = not isinstance(x, Staged) or isinstance(x.atom, Const)
-    return x if known and limits.min <= int(x) <= limits.max else convert(strong(x), INDEX)
+    return x if known and limits.min <= int(cast(Int, x)) <= limits.max else convert(strong(x), INDEX)
 
 
-def _write(ufunc: np.ufunc, result: Value, out: Value, mask: Value, casting: str) -> Value:
+def _write(ufunc: np.ufunc, result: Staged, out: Array, mask: ArrayLike, casting: Casting) -> Staged:
     require_castable(result.dtype, out.dtype, casting, f"ufunc {ufunc.__name__!r} output")
     message = f"non-broadcastable output operand: the result has shape {shape_text(result.shape)}, not "
     if result.ndim > out.ndim:

@@ -10,9 +10,9 @@ from plaingrad.ir import BOOL, FLOAT
 from plaingrad.library.numpy.core.joining import concatenate
 from plaingrad.library.numpy.core.sorting import argsort, searchsorted
 from plaingrad.library.support import sizes
-from plaingrad.library.support.axes import along, flat, read_axes, read_axis, replaced, take_unchecked
+from plaingrad.library.support.axes import Axes, along, flat, read_axes, read_axis, replaced, take_unchecked
 from plaingrad.library.support.operands import as_array, as_real, inexact, operand, strong, with_elements
-from plaingrad.library.support.results import agreed_size, fresh, is_ordered
+from plaingrad.library.support.results import Results, agreed_size, fresh, is_ordered
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.elementwise import equal, less, where
@@ -20,15 +20,17 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, reshape
 from plaingrad.primitives.special.surrogates import surrogate
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Numeric, Real, Staged
 
 
-def _cut(a: Value, axis: int, start: int | None, stop: int | None) -> Value:
+def _cut(a: Staged, axis: int, start: int | None, stop: int | None) -> Staged:
     return a[along(axis, slice(start, stop))]
 
 
 @implements(np.diff)
-def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Value = None) -> Value:
+def diff(
+    a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike | None = None, append: ArrayLike | None = None
+) -> ArrayLike:
     if (n := operator.index(n)) == 0:
         return a
     a = as_array(a)
@@ -45,19 +47,19 @@ def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Va
 
 
 @implements(np.ediff1d)
-def ediff1d(ary: Value, to_end: Value = None, to_begin: Value = None) -> Value:
+def ediff1d(ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None) -> Staged:
     a = flat(strong(ary))
     parts = [strong(x) for x in (to_begin, a[1:] - a[:-1], to_end) if x is not None]
     return concatenate(parts, None, dtype=a.dtype)
 
 
-def _parabola_slope(f: Value, near: Value, far: Value) -> Value:
+def _parabola_slope(f: Staged | list[Staged], near: Staged, far: Staged) -> Staged:
     """The slope of the parabola through three samples, at the first. The others lie at these offsets from it."""
     weights = -1 / near - 1 / far, far / (far - near) / near, near / (near - far) / far
     return weights[0] * f[0] + weights[1] * f[1] + weights[2] * f[2]
 
 
-def _derivatives_between(f: Value, gaps: Value, order: int) -> list[Value]:
+def _derivatives_between(f: Staged, gaps: Staged, order: int) -> list[Staged]:
     """The derivatives at the first sample, the inner ones and the last, with these gaps between them."""
     inner = _parabola_slope([f[1:-1], f[:-2], f[2:]], -gaps[:-1], gaps[1:])
     # Between even gaps the middle sample has no weight, even if it is NaN.
@@ -68,7 +70,7 @@ def _derivatives_between(f: Value, gaps: Value, order: int) -> list[Value]:
     return [_parabola_slope(f, h[0], h[0] + h[1]), inner, _parabola_slope(f[::-1], -h[-1], -h[-1] - h[-2])]
 
 
-def _even_derivatives(f: Value, h: Value, order: int) -> list[Value]:
+def _even_derivatives(f: Staged, h: Numeric, order: int) -> list[Staged]:
     inner = (f[2:] - f[:-2]) / (2.0 * h)
     if order == 1:
         return [(f[1] - f[0]) / h, inner, (f[-1] - f[-2]) / h]
@@ -76,7 +78,7 @@ def _even_derivatives(f: Value, h: Value, order: int) -> list[Value]:
     return [b * f[1] - a * f[0] - c * f[2], inner, c * f[-3] - b * f[-2] + a * f[-1]]
 
 
-def _gradient_along(f: Value, axis: int, spacing: Value, order: int) -> Value:
+def _gradient_along(f: Staged, axis: int, spacing: Numeric, order: int) -> Staged:
     f, size = np.moveaxis(with_elements(f) if strong(spacing).ndim else f, axis, 0), f.shape[axis]
     message = (
         "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) elements are required."
@@ -87,7 +89,7 @@ def _gradient_along(f: Value, axis: int, spacing: Value, order: int) -> Value:
     if strong(spacing).ndim:
         x = inexact(spacing)
         agreed_size(x.shape[0], size, ValueError, "when 1d, distances must match the length of the dimension")
-        first, inner, last = _derivatives_between(f, diff(reshape(x, (size, *[1] * (f.ndim - 1))), axis=0), order)
+        first, inner, last = _derivatives_between(f, np.diff(reshape(x, (size, *[1] * (f.ndim - 1))), axis=0), order)
     else:
         first, inner, last = _even_derivatives(f, spacing, order)
     joined = reshape(concatenate([first[None], inner, last[None]], dtype=f.dtype, casting="unsafe"), f.shape)
@@ -95,7 +97,7 @@ def _gradient_along(f: Value, axis: int, spacing: Value, order: int) -> Value:
 
 
 @implements(np.gradient)
-def gradient(f: Value, *varargs: Value, axis: Value = None, edge_order: int = 1) -> Value:
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Results:
     f, order = strong(f) if strong(f).dtype == BOOL else inexact(f), operator.index(edge_order)
     axes = read_axes(axis, f.ndim)
     spacings = [operand(spacing) for spacing in varargs] or [1.0]
@@ -110,21 +112,21 @@ def gradient(f: Value, *varargs: Value, axis: Value = None, edge_order: int = 1)
 
 
 @implements(np.trapezoid)
-def trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1) -> Value:
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Real = 1.0, axis: int = -1) -> Staged:
     y, gaps = strong(y), operand(dx)
     place = read_axis(axis, y.ndim)
     if x is not None and strong(x).ndim == 1:
-        gaps = diff(x)
+        gaps = np.diff(strong(x))
         gaps = reshape(gaps, replaced([1] * y.ndim, place, gaps.shape[0]))
     elif x is not None:
-        gaps = diff(x, axis=axis)
+        gaps = np.diff(strong(x), axis=axis)
     return np.sum(gaps * (_cut(y, place, 1, None) + _cut(y, place, None, -1)) / 2.0, axis)
 
 
 @implements(np.unwrap)
-def unwrap(p: Value, discont: Value = None, axis: int = -1, *, period: Value = 2 * np.pi) -> Value:
+def unwrap(p: ArrayLike, discont: Real | None = None, axis: int = -1, *, period: Real = 2 * np.pi) -> Staged:
     p, period = strong(p), operand(period)
-    axis, jumps = read_axis(axis, p.ndim), diff(p, axis=axis)
+    axis, jumps = read_axis(axis, p.ndim), np.diff(p, axis=axis)
     half = period / 2 if np.result_type(jumps, period).kind == "f" else period // 2
     low = -half
     wrapped = (jumps - low) % period + low
@@ -136,13 +138,20 @@ def unwrap(p: Value, discont: Value = None, axis: int = -1, *, period: Value = 2
 
 
 @implements(np.interp)
-def interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None) -> Value:
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: Real | None = None,
+) -> Staged:
     x, xp, fp = as_real(x), as_real(xp), strong(fp)
     if x.type.size == 0:
         with_elements(xp)  # Only some versions of NumPy need samples where there is nothing to look up.
     if fp.dtype.kind == "c":
-        ends = [(end, end) if end is None else (strong(end).real, strong(end).imag) for end in (left, right)]
-        return make_complex(*(interp(x, xp, y, low, high, period) for y, low, high in zip((fp.real, fp.imag), *ends)))
+        parts = [(end, end) if end is None else (strong(end).real, strong(end).imag) for end in (left, right)]
+        return make_complex(*(interp(x, xp, y, low, high, period) for y, low, high in zip((fp.real, fp.imag), *parts)))
     if xp.ndim != 1 or fp.ndim != 1:
         raise ValueError("Data points must be 1-D sequences")
     size = agreed_size(xp.shape[0], fp.shape[0], ValueError, "fp and xp are not of the same length.")
@@ -162,7 +171,7 @@ def interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = No
     return fresh(where(x < xp[0], below, where(x > xp[-1], above, inside)))
 
 
-def _on_segment(x: Value, x0: Value, x1: Value, y0: Value, y1: Value) -> Value:
+def _on_segment(x: Staged, x0: Staged, x1: Staged, y0: Staged, y1: Staged) -> Staged:
     """Exact at either end. Beside an infinite sample, the line from one end is NaN and that from the other is not."""
     slope = (y1 - y0) / (x1 - x0)
     forwards, backwards = slope * (x - x0) + y0, slope * (x - x1) + y1

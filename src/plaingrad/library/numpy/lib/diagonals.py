@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -13,19 +12,19 @@ from plaingrad.library.numpy.core.ranges import arange, read_whole
 from plaingrad.library.numpy.core.reductions import sum_
 from plaingrad.library.numpy.core.take_put import write_in_cycles
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import method, read_int
+from plaingrad.library.support.arguments import DTypeLike, method, read_int
 from plaingrad.library.support.axes import diagonal_view, flat, offsets, read_axis
-from plaingrad.library.support.operands import as_array, strong, target
+from plaingrad.library.support.operands import Out, as_array, strong, target
 from plaingrad.library.support.results import agreed_size
 from plaingrad.primitives import views
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import Scatter
 from plaingrad.primitives.shapes import Iota, zeros
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Array, ArrayLike, Int, Staged
 
 
-def _diagonal_of(a: Value, offset: Value, axis1: int, axis2: int) -> Value:
+def _diagonal_of(a: ArrayLike, offset: Int, axis1: int, axis2: int) -> Array:
     a = as_array(a)
     if a.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
@@ -37,7 +36,7 @@ def _diagonal_of(a: Value, offset: Value, axis1: int, axis2: int) -> Value:
 
 @implements(np.diagonal)
 @method("diagonal")
-def diagonal(a: Value, offset: Value = 0, axis1: int = 0, axis2: int = 1) -> Value:
+def diagonal(a: ArrayLike, offset: Int = 0, axis1: int = 0, axis2: int = 1) -> Staged:
     view = _diagonal_of(a, offset, axis1, axis2)
     # A broadcast makes the view read-only, as NumPy's is.
     return views.repeated(view, view.shape)
@@ -45,7 +44,9 @@ def diagonal(a: Value, offset: Value = 0, axis1: int = 0, axis2: int = 1) -> Val
 
 @implements(np.trace)
 @method("trace")
-def trace(a: Value, offset: Value = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Value = None) -> Value:
+def trace(
+    a: ArrayLike, offset: Int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike = None, out: Out = None
+) -> Staged:
     return sum_(_diagonal_of(a, offset, axis1, axis2), -1, dtype, out)
 
 
@@ -54,7 +55,7 @@ implements(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: trace(x, offse
 
 
 @implements(np.diag)
-def diag(v: Value, k: Value = 0) -> Value:
+def diag(v: ArrayLike, k: Int = 0) -> Staged:
     v, k = as_array(v), read_int(k)
     if v.ndim == 2:
         return diagonal(v, k)
@@ -66,12 +67,12 @@ def diag(v: Value, k: Value = 0) -> Value:
 
 
 @implements(np.diagflat)
-def diagflat(v: Value, k: Value = 0) -> Value:
+def diagflat(v: ArrayLike, k: Int = 0) -> Staged:
     return diag(flat(strong(v)), k)
 
 
 @implements(np.fill_diagonal)
-def fill_diagonal(a: Value, val: Value, wrap: bool = False) -> None:
+def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     if target(a).ndim < 2:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2:
@@ -86,25 +87,25 @@ def fill_diagonal(a: Value, val: Value, wrap: bool = False) -> None:
     write_in_cycles(a, values, index.shape[0], lambda repeated: Scatter()(a, repeated, *places))
 
 
-def _side_of(cube: Value) -> Value:
+def _side_of(cube: Staged) -> Int:
     message = "All dimensions of input must be of equal length"
     return functools.reduce(lambda a, b: agreed_size(a, b, ValueError, message), cube.shape)
 
 
 @implements(np.diag_indices)
-def diag_indices(n: Value, ndim: int = 2) -> tuple[Value, ...]:
+def diag_indices(n: Int, ndim: int = 2) -> tuple[Staged, ...]:
     return (arange(n),) * ndim
 
 
 @implements(np.diag_indices_from)
-def diag_indices_from(arr: Value) -> tuple[Value, ...]:
+def diag_indices_from(arr: ArrayLike) -> tuple[Staged, ...]:
     arr = strong(arr)
     if arr.ndim < 2:
         raise ValueError("input array must be at least 2-d")
     return diag_indices(_side_of(arr), arr.ndim)
 
 
-def _triangle(keeps: np.ufunc, m: Value, k: Value = 0) -> Value:
+def _triangle(keeps: np.ufunc, m: ArrayLike, k: Int = 0) -> Staged:
     m = strong(m)
     if not m.ndim:
         raise TypeError("a triangle needs at least one axis")
@@ -112,17 +113,17 @@ def _triangle(keeps: np.ufunc, m: Value, k: Value = 0) -> Value:
     return where(kept, m, m.dtype.type(0))
 
 
-def _triangle_indices(keeps: np.ufunc, n: Value, k: Value = 0, m: Value = None) -> tuple[Value, ...]:
+def _triangle_indices(keeps: np.ufunc, n: Int, k: Int = 0, m: Int | None = None) -> tuple[Staged, ...]:
     rows, columns = (sizes.at_least_zero(read_whole(size)) for size in (n, n if m is None else m))
     k = read_whole(k)
-    if all(isinstance(value, int) for value in (rows, columns, k)):
+    if isinstance(rows, int) and isinstance(columns, int) and isinstance(k, int):
         # The count of the places is then static too, however many they are.
         known = np.nonzero(keeps(np.arange(columns) - np.arange(rows)[:, None], k))
         return tuple(map(strong, known))
     return nonzero(keeps(offsets(rows, columns), k))
 
 
-def _triangle_indices_from(keeps: np.ufunc, arr: Value, k: Value = 0) -> tuple[Value, ...]:
+def _triangle_indices_from(keeps: np.ufunc, arr: ArrayLike, k: Int = 0) -> tuple[Staged, ...]:
     arr = strong(arr)
     if arr.ndim != 2:
         raise ValueError("input array must be 2-d")

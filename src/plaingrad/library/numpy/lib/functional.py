@@ -14,39 +14,42 @@ from plaingrad.frontend.control import branches
 from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
 from plaingrad.library.numpy.core.creation import ones
 from plaingrad.library.numpy.core.ranges import indices
-from plaingrad.library.support.arguments import only, read_dtype, read_ints
+from plaingrad.library.numpy.core.reshaping import broadcast_arrays
+from plaingrad.library.support.arguments import DTypeLike, ShapeLike, only, read_dtype, read_ints
 from plaingrad.library.support.axes import flat, read_axis
-from plaingrad.library.support.operands import as_array, is_sequence, strong, with_elements
+from plaingrad.library.support.operands import NDArray, as_array, as_list, is_sequence, strong, with_elements
 from plaingrad.library.support.results import fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array, ArrayLike, Int, Staged
 
-Function = Callable[..., Value]
+Function = Callable[..., Any]
 
 
 @implements(np.fromfunction)
-def fromfunction(function: Function, shape: Value, *, dtype: Any = float, like: Any = None, **kwargs: Any) -> Value:
+def fromfunction(
+    function: Function, shape: ShapeLike, *, dtype: DTypeLike = float, like: Any = None, **kwargs: Any
+) -> object:
     only("like", like, None)
     return hooks.stage(function, *indices(shape, dtype), **kwargs)
 
 
-def _for_each_dtype(finish: Function, function: Function, *args: Any) -> Value:
+def _for_each_dtype(finish: Function, function: Function, *args: Any) -> object:
     """`finish(function(*args))`, where the first result of the user's function decides the dtype at run time."""
     return branches.switch(prelude.run(function, *map(adopt, args)), finish)
 
 
-def _index_of(position: Value, shape: Sequence[Value]) -> tuple[Value, ...]:
-    index: tuple[Value, ...] = ()
+def _index_of(position: int, shape: Sequence[int]) -> tuple[int, ...]:
+    index: tuple[int, ...] = ()
     for size in shape[::-1]:
         index, position = (position % size, *index), position // size
     return index
 
 
-def _apply_to_fibers(function: Function, fibers: Value, count: Value, args: Any, kwargs: Any) -> Value:
+def _apply_to_fibers(function: Function, fibers: NDArray, count: int, args: Any, kwargs: Any) -> NDArray:
     shape = fibers.shape[:-1]
     first = np.asarray(function(fibers[_index_of(0, shape)], *args, **kwargs))
     results = np.empty(shape + first.shape, first.dtype)
@@ -58,13 +61,13 @@ def _apply_to_fibers(function: Function, fibers: Value, count: Value, args: Any,
 
 
 @implements(np.apply_along_axis)
-def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwargs: Any) -> Value:
+def apply_along_axis(func1d: Function, axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> object:
     arr = as_array(arr)
     axis, fibers = read_axis(axis, arr.ndim), np.moveaxis(arr, axis, -1)
     count = np.size(fibers, tuple(range(arr.ndim - 1)))
     require(count > 0, ValueError, "Cannot apply_along_axis when any iteration dimensions are 0")
 
-    def in_place_of_axis(results: Value) -> Value:
+    def in_place_of_axis(results: Staged) -> Staged:
         added = range(arr.ndim - 1, results.ndim)
         return np.moveaxis(results, added, range(axis, axis + len(added)))
 
@@ -72,7 +75,7 @@ def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwar
 
 
 @implements(np.apply_over_axes)
-def apply_over_axes(func: Function, a: Value, axes: Value) -> Value:
+def apply_over_axes(func: Function, a: ArrayLike, axes: ShapeLike) -> Staged:
     a = with_elements(a)
     for axis in [read_axis(axis, a.ndim) for axis in read_ints(axes)]:
         result = strong(hooks.stage(func, a, axis))
@@ -83,11 +86,11 @@ def apply_over_axes(func: Function, a: Value, axes: Value) -> Value:
 
 
 @implements(np.mask_indices)
-def mask_indices(n: Value, mask_func: Function, k: Value = 0) -> Value:
+def mask_indices(n: Int, mask_func: Function, k: Int = 0) -> tuple[Staged, ...]:
     return np.nonzero(strong(hooks.stage(mask_func, ones((n, n), int), k)))
 
 
-def _fill_pieces(x: Value, conditions: list[Value], pieces: list[Any], args: Any, kwargs: Any) -> Value:
+def _fill_pieces(x: NDArray, conditions: list[NDArray], pieces: list[Any], args: Any, kwargs: Any) -> NDArray:
     y = np.zeros_like(x)
     for condition, piece in zip(conditions, pieces):
         if not callable(piece):
@@ -98,12 +101,12 @@ def _fill_pieces(x: Value, conditions: list[Value], pieces: list[Any], args: Any
 
 
 @implements(np.piecewise)
-def piecewise(x: Value, condlist: Value, funclist: Sequence[Any], *args: Any, **kw: Any) -> Value:
+def piecewise(x: ArrayLike, condlist: ArrayLike, funclist: Sequence[Any], *args: Any, **kw: Any) -> object:
     x = as_array(x)
     if isinstance(condlist, Array):
         with_elements(condlist)
     is_single = not is_sequence(condlist) or (x.ndim > 0 and strong(condlist).ndim == 1)
-    conditions = [strong(condition).astype(bool) for condition in ([condlist] if is_single else condlist)]
+    conditions = [strong(condition).astype(bool) for condition in as_list([condlist] if is_single else condlist)]
     if len(funclist) == len(conditions) + 1:
         conditions.append(~np.stack(conditions).any(0))
     elif len(funclist) != len(conditions):
@@ -112,7 +115,7 @@ def piecewise(x: Value, condlist: Value, funclist: Sequence[Any], *args: Any, **
     return hooks.stage(_fill_pieces, x, conditions, list(funclist), args, kw)
 
 
-def _apply_to_elements(function: Function, vectors: list[Value], dtype: Any) -> Value:
+def _apply_to_elements(function: Function, vectors: list[NDArray], dtype: DTypeLike) -> NDArray:
     if dtype is None:
         dtype = np.asarray(function(*[vector[0] for vector in vectors])).dtype
     results = np.empty(len(vectors[0]), dtype)
@@ -122,15 +125,15 @@ def _apply_to_elements(function: Function, vectors: list[Value], dtype: Any) -> 
 
 
 @implements(np.vectorize.__call__)
-def call_vectorized(parts: tuple[Function, str | None], /, *args: Value, **kwargs: Value) -> Value:
+def call_vectorized(parts: tuple[Function, str | None], /, *args: ArrayLike, **kwargs: ArrayLike) -> object:
     function, code = parts
     if kwargs or not args or (code is not None and len(code) != 1):
         raise Unsupported("a vectorized function is compiled for positional arguments and one result")
-    arrays = np.broadcast_arrays(*map(as_array, args))
+    arrays = broadcast_arrays(*args)
     if code is None:
         require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
 
-    def shaped(results: Value) -> Value:
+    def shaped(results: Staged) -> Staged:
         return fresh_array(reshape(results, arrays[0].shape), ordered=False)
 
     return _for_each_dtype(shaped, _apply_to_elements, function, list(map(flat, arrays)), code and read_dtype(code))
@@ -153,7 +156,7 @@ def _take_apart(vectorized: Any) -> tuple[Any, ...] | None:
 RECIPES[np.vectorize] = Recipe(np.vectorize, _take_apart)
 
 
-def _from_iterable(iter: Any, dtype: Any, count: Value = -1, *, like: Any = None) -> Value:
+def _from_iterable(iter: Any, dtype: DTypeLike, count: int = -1, *, like: Any = None) -> NDArray:
     items = list(iter if count < 0 else itertools.islice(iter, count))
     if len(items) < count:
         raise ValueError("iterator too short")

@@ -6,28 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.library.numpy.core.ranges import arange, linspace
+from plaingrad.library.numpy.core.ranges import arange, linspace, meshgrid
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import read_size
 from plaingrad.library.support.axes import positions
 from plaingrad.library.support.operands import operand, strong
-from plaingrad.library.support.results import to_int
+from plaingrad.library.support.results import Results, to_int
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Numeric, Staged
 
 
-def _spaced(key: slice) -> Value:
+def _spaced(key: slice) -> Staged:
     """An imaginary step is a count of points, the last of which is the stop."""
     start = 0 if key.start is None else key.start
     if key.step is not None and strong(key.step).dtype.kind == "c":
-        return linspace(start, key.stop, convert(abs(strong(key.step)), np.dtype(int)))
+        return strong(linspace(start, key.stop, convert(abs(strong(key.step)), np.dtype(int))))
     return arange(start, key.stop, key.step)
 
 
 @implements(type(np.r_).__getitem__)
-def join(joiner: Any, key: Any) -> Value:
+def join(joiner: Any, key: Any) -> Staged:
     entries = key if isinstance(key, tuple) else (key,)
     if any(isinstance(entry, str) for entry in entries) or not (joiner is np.r_ or joiner is np.c_):
         raise Unsupported("r_ and c_ with a directive are not compiled")
@@ -40,7 +40,7 @@ def join(joiner: Any, key: Any) -> Value:
 
 
 @implements(type(np.mgrid).__getitem__)
-def grid(maker: Any, key: Any) -> Value:
+def grid(maker: Any, key: Any) -> Results:
     if isinstance(key, slice):
         return _spaced(key)
     axes = [_axis_of_grid(entry) for entry in key]
@@ -48,14 +48,14 @@ def grid(maker: Any, key: Any) -> Value:
     counts = [sizes.at_least_zero(count) if maker.sparse else read_size(count) for count, *_ in axes]
     vectors = [convert(positions(n), dtype) * step + start for n, (_, start, step, _) in zip(counts, axes)]
     if maker.sparse:
-        return np.meshgrid(*vectors, indexing="ij", sparse=True)
-    return np.stack(np.meshgrid(*(convert(vector, dtype) for vector in vectors), indexing="ij"))
+        return meshgrid(*vectors, indexing="ij", sparse=True)
+    return np.stack(meshgrid(*(convert(vector, dtype) for vector in vectors), indexing="ij"))
 
 
-def _axis_of_grid(key: slice) -> tuple[Value, Value, Value, list[Value]]:
+def _axis_of_grid(key: slice) -> tuple[Staged, Numeric, Numeric, list[Numeric]]:
     """The count, the start and the step, and the numbers that decide the dtype."""
     start, stop = operand(0 if key.start is None else key.start), operand(key.stop)
-    step = operand(1 if key.step is None else key.step)
+    step: Any = operand(1 if key.step is None else key.step)
     if strong(step).dtype.kind != "c":
         return to_int(np.ceil(strong((stop - start) / step))), start, step, [start, stop, step]
     count = to_int(strong(abs(step)))

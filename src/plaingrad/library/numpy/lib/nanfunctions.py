@@ -10,25 +10,26 @@ import numpy as np
 
 from plaingrad.ir import is_inexact
 from plaingrad.library.numpy.core import reductions, scans
-from plaingrad.library.support.arguments import read_dtype
-from plaingrad.library.support.operands import operand, strong, target
+from plaingrad.library.support.arguments import DTypeLike, read_dtype
+from plaingrad.library.support.axes import Axes
+from plaingrad.library.support.operands import Out, operand, strong, target
 from plaingrad.library.support.results import deliver, fit, read_mask
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Real, Staged
 
 
-def _replaced(a: Value, neutral: float) -> Value:
+def _replaced(a: ArrayLike, neutral: float) -> Staged:
     a = strong(a)
     return choose(a != a, neutral, a) if is_inexact(a.dtype) else a
 
 
-def _neutralising(function: Callable[..., Value], neutral: float) -> Callable[..., Value]:
+def _neutralising(function: Callable[..., Staged], neutral: float) -> Callable[..., Staged]:
     @functools.wraps(function, assigned=())
-    def skipping(a: Value, *args: Any, **kwargs: Any) -> Value:
+    def skipping(a: ArrayLike, *args: Any, **kwargs: Any) -> Staged:
         return function(_replaced(a, neutral), *args, **kwargs)
 
     return skipping
@@ -41,15 +42,15 @@ implements(np.nancumprod)(_neutralising(scans.cumprod, 1))
 
 
 def _extremum(
-    function: Callable[..., Value],
+    function: Callable[..., Staged],
     worst: float,
-    a: Value,
-    axis: Value = None,
-    out: Value = None,
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Out = None,
     keepdims: bool = False,
-    initial: Value = None,
-    where: Value = True,
-) -> Value:
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Staged:
     a = strong(a)
     if not is_inexact(a.dtype):
         return function(a, axis, out, keepdims, initial, where)
@@ -57,39 +58,41 @@ def _extremum(
     found = function(
         _replaced(a, worst), axis, None, keepdims, None if start is None else _replaced(start, worst), where
     )
-    is_missing = np.all(a != a, axis, keepdims=keepdims, where=where) & (start is None or start != start)
+    is_missing = (a != a).all(axis, keepdims=keepdims, where=where) & (start is None or start != start)
     return deliver(choose(is_missing, np.nan, found), out)
 
 
-def _position(
-    function: Callable[..., Value],
-    worst: float,
-    a: Value,
-    axis: int | None = None,
-    out: Value = None,
-    *,
-    keepdims: bool = False,
-) -> Value:
-    a = strong(a)
-    require(everywhere(strong(np.any(a == a, axis))), ValueError, "All-NaN slice encountered")
-    return function(_replaced(a, worst), axis, out, keepdims=keepdims)
+def _position(function: Callable[..., Staged], worst: float) -> Callable[..., Staged]:
+    @functools.wraps(function, assigned=())
+    def position(a: ArrayLike, axis: int | None = None, *args: Any, **kwargs: Any) -> Staged:
+        a = strong(a)
+        require(everywhere(np.any(a == a, axis)), ValueError, "All-NaN slice encountered")
+        return function(_replaced(a, worst), axis, *args, **kwargs)
+
+    return position
 
 
 implements(np.nanmax)(functools.partial(_extremum, reductions.max_, -np.inf))
 implements(np.nanmin)(functools.partial(_extremum, reductions.min_, np.inf))
-implements(np.nanargmax)(functools.partial(_position, reductions.argmax, -np.inf))
-implements(np.nanargmin)(functools.partial(_position, reductions.argmin, np.inf))
+implements(np.nanargmax)(_position(reductions.argmax, -np.inf))
+implements(np.nanargmin)(_position(reductions.argmin, np.inf))
 
 
 @implements(np.nanmean)
 def nanmean(
-    a: Value, axis: Value = None, dtype: Any = None, out: Value = None, keepdims: bool = False, *, where: Value = True
-) -> Value:
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Staged:
     a = strong(a)
     return reductions.mean(a, axis, dtype, out, keepdims, where=_counted(a, dtype, out, where))
 
 
-def _counted(a: Value, dtype: Any, out: Value, where: Value) -> Value:
+def _counted(a: Staged, dtype: DTypeLike, out: Out, where: ArrayLike) -> ArrayLike:
     if not is_inexact(a.dtype):
         return where
     if not is_inexact(read_dtype(dtype)) or (out is not None and not is_inexact(target(out).dtype)):
@@ -99,17 +102,17 @@ def _counted(a: Value, dtype: Any, out: Value, where: Value) -> Value:
 
 @implements(np.nanvar)
 def nanvar(
-    a: Value,
-    axis: Value = None,
-    dtype: Any = None,
-    out: Value = None,
-    ddof: Value = 0,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    ddof: Real = 0,
     keepdims: bool = False,
     *,
-    where: Value = True,
-    mean: Value = None,
-    correction: Value = None,
-) -> Value:
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: Real | None = None,
+) -> Staged:
     a, ddof = strong(a), reductions.read_ddof(ddof, correction)
     if not is_inexact(a.dtype):
         return reductions.var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
@@ -118,7 +121,7 @@ def nanvar(
         mean = reductions.mean(a, axis, dtype, keepdims=True, where=counted)
     gaps = convert(fit(a - operand(mean), a.shape), a.dtype)
     variance = reductions.var(gaps, axis, dtype, None, ddof, keepdims, where=counted, mean=0)
-    return deliver(choose(np.count_nonzero(counted, axis, keepdims=keepdims) > ddof, variance, np.nan), out)
+    return deliver(choose(reductions.count_nonzero(counted, axis, keepdims=keepdims) > ddof, variance, np.nan), out)
 
 
 implements(np.nanstd)(reductions.root_of(nanvar, shares_out=True))

@@ -13,7 +13,7 @@ from plaingrad.library.numpy.core.take_put import take
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only, read_size
 from plaingrad.library.support.axes import along, part, positions
-from plaingrad.library.support.operands import as_array, is_sequence, strong
+from plaingrad.library.support.operands import as_array, as_list, strong
 from plaingrad.library.support.results import fresh_array
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -22,16 +22,16 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import empty
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Array, ArrayLike, Int, Real, Staged
 
 
-def _folded(index: Value, period: Value, turn: Value) -> Value:
+def _folded(index: Staged, period: Real, turn: Staged) -> Staged:
     index = index % period
     return np.minimum(index, turn - index)
 
 
 # The position in an axis of `size` that a place outside it copies.
-_SOURCES: dict[str, Callable[[Value, Value], Value]] = {
+_SOURCES: dict[str, Callable[[Staged, Staged], Staged]] = {
     "edge": lambda index, size: np.clip(index, 0, size - 1),
     "wrap": lambda index, size: index % size,
     "reflect": lambda index, size: _folded(index, 2 * size - 2, 2 * size - 2),
@@ -47,11 +47,11 @@ _OPTIONS: dict[str, tuple[str, Any]] = {
 }
 
 
-def _pairs(values: Value, ndim: int) -> list[list[Value]]:
+def _pairs(values: Any, ndim: int) -> list[list[Any]]:
     """Two values for each axis. A staged int stays the variable that it is, and a constant stays one."""
 
-    def stretched(items: Value, count: int) -> list[Value]:
-        given = list(items) if is_sequence(items) else [items]
+    def stretched(items: object, count: int) -> list[Any]:
+        given = as_list(items)
         if len(given) not in (1, count):
             raise ValueError("operands could not be broadcast together with remapped shapes")
         return given * (count // len(given))
@@ -62,7 +62,7 @@ def _pairs(values: Value, ndim: int) -> list[list[Value]]:
     return [stretched(pair, 2) for pair in stretched(values if is_nested else [values], ndim)]
 
 
-def _turned(a: Value, axis: int, copied: Value, laps: Value) -> Value:
+def _turned(a: Staged, axis: int, copied: Staged, laps: Staged) -> Staged:
     """The odd reflection, from the even one. `laps` counts the lengths of the array from its start to each place."""
     first, last = a[along(axis, slice(1))], a[along(axis, slice(-1, None))]
     laps = laps[(slice(None), *[None] * (a.ndim - axis - 1))]
@@ -72,7 +72,7 @@ def _turned(a: Value, axis: int, copied: Value, laps: Value) -> Value:
     return where(rises == 0, turned, turned + convert(rises, a.dtype) * (last - first))
 
 
-def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Value) -> Value:
+def _margin(a: Staged, axis: int, side: int, width: Int, mode: str, value: Any) -> Staged:
     """The padding before the array, on side 0, or after it."""
     size = strong(a.shape[axis])
     if mode in ("constant", "empty"):
@@ -84,7 +84,7 @@ def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Valu
         copied = take(a, _SOURCES[mode](index, size), axis)
         return _turned(a, axis, copied, index // (size - (mode == "reflect"))) if value else copied
     if mode == "linear_ramp":
-        ramp = linspace(value, a[along(axis, -side)], width, endpoint=False, dtype=a.dtype, axis=axis)
+        ramp = strong(linspace(value, a[along(axis, -side)], width, endpoint=False, dtype=a.dtype, axis=axis))
         return np.flip(ramp, axis) if side else ramp
     if value is not None:
         length = sizes.smaller(read_size(value, "index can't contain negative values"), size)
@@ -94,7 +94,7 @@ def _margin(a: Value, axis: int, side: int, width: Value, mode: str, value: Valu
 
 
 @implements(np.pad)
-def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value) -> Value:
+def pad(array: ArrayLike, pad_width: ArrayLike, mode: Any = "constant", **kwargs: Any) -> Staged:
     only("mode", mode, "constant", "empty", "linear_ramp", *_SOURCES, *_STATISTICS)
     value = kwargs.pop(*_OPTIONS.get(mode, ("", 0)))
     if mode in ("reflect", "symmetric"):
@@ -110,7 +110,7 @@ def pad(array: Value, pad_width: Value, mode: Any = "constant", **kwargs: Value)
     shape = [sizes.plus(sizes.plus(size, before), after) for size, (before, after) in zip(a.shape, widths)]
     padded = fresh_array(empty(shape, a.dtype), ordered=a.ordered)
 
-    def region(axis: int) -> Value:
+    def region(axis: int) -> Array:
         """All of the axes before this one, which have their margins, and the middle of the others."""
         starts = [0] * axis + [before for before, _ in widths[axis:]]
         return views.window(padded, [1] * a.ndim, starts, [*shape[:axis], *a.shape[axis:]])

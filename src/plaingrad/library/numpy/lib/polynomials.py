@@ -11,12 +11,13 @@ import numpy as np
 from plaingrad.frontend import prelude
 from plaingrad.frontend.operations.interop import has_items
 from plaingrad.ir import FLOAT, INDEX
+from plaingrad.library.numpy.lib.rearranging import trim_zeros
 from plaingrad.library.numpy.linalg.fitting import lstsq
 from plaingrad.library.numpy.linalg.systems import inv
 from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.arguments import only, read_size
 from plaingrad.library.support.axes import positions
-from plaingrad.library.support.operands import inexact, promoted, strong, with_elements
+from plaingrad.library.support.operands import NDArray, inexact, promoted, strong, with_elements
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
@@ -26,13 +27,13 @@ from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.shapes import zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 
 _LONGEST_UNROLLED = 24
 
 
 @implements(np.polyval)
-def polyval(p: Value, x: Value) -> Value:
+def polyval(p: ArrayLike, x: ArrayLike) -> Staged:
     if not strong(p).ndim:
         raise TypeError("iteration over a 0-d array")
     nothing = np.zeros_like(strong(x))
@@ -51,14 +52,14 @@ def _order(m: int) -> range:
     return range(operator.index(m))
 
 
-def _coefficients(p: Value) -> Value:
+def _coefficients(p: ArrayLike) -> Staged:
     if with_elements(p).ndim > 1:
         raise Unsupported("a polynomial is compiled as a vector of coefficients")
     return strong(p)
 
 
 @implements(np.polyder)
-def polyder(p: Value, m: int = 1) -> Value:
+def polyder(p: ArrayLike, m: int = 1) -> Staged:
     p = _coefficients(p)
     for _ in _order(m):
         p = p[:-1] * (positions(p[:-1].shape[0])[::-1] + 1)
@@ -66,36 +67,36 @@ def polyder(p: Value, m: int = 1) -> Value:
 
 
 @implements(np.polyint)
-def polyint(p: Value, m: int = 1, k: Value = None) -> Value:
+def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Staged:
     p, constants, count = _coefficients(p), np.atleast_1d(strong(0.0 if k is None else k)), len(_order(m))
     for constant in np.broadcast_to(constants[:count], count):
         p = np.append(p / (positions(p.shape[0])[::-1] + 1), constant)
     return p
 
 
-def _termwise(ufunc: np.ufunc, a1: Value, a2: Value) -> Value:
+def _termwise(ufunc: np.ufunc, a1: ArrayLike, a2: ArrayLike) -> Staged:
     a, b = np.atleast_1d(strong(a1), strong(a2))
     size = sizes.larger(a.shape[0], b.shape[0])
-    return ufunc(*(np.concatenate([zeros([sizes.minus(size, p.shape[0])], p.dtype), p]) for p in (a, b)))
+    return ufunc(*[np.concatenate([zeros([sizes.minus(size, p.shape[0])], p.dtype), p]) for p in (a, b)])
 
 
 implements(np.polyadd)(functools.partial(_termwise, np.add))
 implements(np.polysub)(functools.partial(_termwise, np.subtract))
 
 
-def _trimmed(p: Value, counts: Value) -> Value:
+def _trimmed(p: Staged, counts: Staged) -> Staged:
     """From the first coefficient that `counts`, or else from the last."""
-    return p[np.min(positions(p.shape[0]), where=counts, initial=sizes.plus(p.shape[0], -1)) :]
+    return p[positions(p.shape[0]).min(where=counts, initial=sizes.plus(p.shape[0], -1)) :]
 
 
 @implements(np.polymul)
-def polymul(a1: Value, a2: Value) -> Value:
-    padded = [np.pad(_coefficients(p), (1, 0)) for p in np.atleast_1d(strong(a1), strong(a2))]
-    return np.convolve(*(_trimmed(p, p != 0) for p in padded))
+def polymul(a1: ArrayLike, a2: ArrayLike) -> Staged:
+    a, b = [np.pad(_coefficients(p), (1, 0)) for p in np.atleast_1d(strong(a1), strong(a2))]
+    return np.convolve(_trimmed(a, a != 0), _trimmed(b, b != 0))
 
 
 @implements(np.polydiv)
-def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
+def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Staged, Staged]:
     dividend, divisor = np.atleast_1d(inexact(u) + 0.0, inexact(v) + 0.0)
     if dividend.ndim > 1 or divisor.ndim > 1:
         raise Unsupported("a polynomial is compiled as a vector of coefficients")
@@ -104,7 +105,7 @@ def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
     count = sizes.at_least_zero(sizes.plus(sizes.minus(dividend.shape[0], width), 1))
     reciprocal = 1 / divisor[0]
 
-    def take_off(k: Value, quotient: Value, rest: Value) -> list[Value]:
+    def take_off(k: Staged, quotient: Staged, rest: Staged) -> list[Staged]:
         quotient[k] = term = rest[k] * reciprocal
         rest[k : k + width] -= term * divisor
         return [quotient, rest]
@@ -115,14 +116,14 @@ def polydiv(u: Value, v: Value) -> tuple[Value, Value]:
 
 
 @implements(np.poly)
-def poly(seq_of_zeros: Value) -> Value:
+def poly(seq_of_zeros: ArrayLike) -> Real:
     roots = inexact(with_elements(seq_of_zeros))
     if roots.ndim != 1 or roots.dtype.kind == "c":
         raise Unsupported("poly is compiled for a vector of real roots")
     if not has_items(roots.shape[0]):
         return 1.0
 
-    def add_root(i: Value, p: Value) -> list[Value]:
+    def add_root(i: Staged, p: Staged) -> list[Staged]:
         places = positions(p.shape[0])
         return [where((places > 0) & (places <= i + 1), p - read_item(roots, i) * np.roll(p, 1), p)]
 
@@ -130,7 +131,7 @@ def poly(seq_of_zeros: Value) -> Value:
 
 
 @implements(np.vander)
-def vander(x: Value, N: Value = None, increasing: bool = False) -> Value:
+def vander(x: ArrayLike, N: Int | None = None, increasing: bool = False) -> Staged:
     x = strong(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
@@ -139,7 +140,7 @@ def vander(x: Value, N: Value = None, increasing: bool = False) -> Value:
     return powers if increasing else fresh(powers[:, ::-1])
 
 
-def _companion_roots(p: Value, zeros: Value) -> Value:
+def _companion_roots(p: NDArray, zeros: int) -> NDArray:
     """The roots of a polynomial whose first and last coefficients are not 0, and then that many zeros."""
     companion = np.eye(max(len(p) - 1, 0), k=-1, dtype=p.dtype)
     companion[:1] = -p[1:] / p[:1]
@@ -150,19 +151,25 @@ def _companion_roots(p: Value, zeros: Value) -> Value:
 
 
 @implements(np.roots)
-def roots(p: Value) -> Value:
+def roots(p: ArrayLike) -> object:
     p = inexact(with_elements(p))
     if p.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")
-    trimmed = np.trim_zeros(p)
-    zeros = strong(np.trim_zeros(p, "f").shape[0]) - trimmed.shape[0]
+    trimmed = trim_zeros(p)
+    zeros = strong(trim_zeros(p, "f").shape[0]) - trimmed.shape[0]
     return prelude.run(_companion_roots, trimmed, zeros)
 
 
 @implements(np.polyfit)
 def polyfit(
-    x: Value, y: Value, deg: Value, rcond: Value = None, full: bool = False, w: Value = None, cov: Any = False
-) -> Value:
+    x: ArrayLike,
+    y: ArrayLike,
+    deg: Int,
+    rcond: Real | None = None,
+    full: bool = False,
+    w: ArrayLike | None = None,
+    cov: Any = False,
+) -> Staged | tuple[Real, ...]:
     only("cov", cov, False, True, "unscaled")
     x, y, terms = inexact(x), inexact(y), operator.index(deg) + 1
     if terms <= 0:

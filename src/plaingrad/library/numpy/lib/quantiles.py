@@ -13,8 +13,16 @@ from plaingrad.library.numpy.core.ordering import at_ranks, take_last
 from plaingrad.library.numpy.core.reductions import with_axes
 from plaingrad.library.numpy.lib.statistics import aligned_weights
 from plaingrad.library.support.arguments import only
-from plaingrad.library.support.axes import count_along, flat, part, read_axes
-from plaingrad.library.support.operands import inexact, is_sequence, operand, ordered_numbers, strong, with_elements
+from plaingrad.library.support.axes import Axes, count_along, flat, part, read_axes
+from plaingrad.library.support.operands import (
+    Out,
+    inexact,
+    is_sequence,
+    operand,
+    ordered_numbers,
+    strong,
+    with_elements,
+)
 from plaingrad.library.support.results import deliver, fresh, fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
@@ -24,20 +32,20 @@ from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, move_axis, permute, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 _NO_ELEMENTS = "index -1 is out of bounds for axis 0 with size 0"
 
 # Gives the highest rank in each fiber along the last axis, and which fibers have NaN for every quantile.
-Ranker = Callable[[Value], tuple[Value, Value]]
+Ranker = Callable[[Staged], tuple[Int, Staged | bool]]
 
 
-def _plotting_position(alpha: float, beta: float) -> Callable[[Value, Value], Value]:
+def _plotting_position(alpha: float, beta: float) -> Callable[[Staged, Staged], Staged]:
     return lambda q, n: n * q + (alpha + q * (1 - alpha - beta)) - 1
 
 
 # For each method, the rank of the quantile `q` among `n` numbers. These give whole ranks.
-_DISCRETE: dict[str, Callable[[Value, Value], Value]] = {
+_DISCRETE: dict[str, Callable[[Staged, Staged], Staged]] = {
     "lower": lambda q, n: np.floor((n - 1) * q),
     "higher": lambda q, n: np.ceil((n - 1) * q),
     "nearest": lambda q, n: np.rint((n - 1) * q),
@@ -56,16 +64,16 @@ _RANKS = _DISCRETE | {
 }
 
 
-def _rank_all(fibers: Value) -> tuple[Value, Value]:
+def _rank_all(fibers: Staged) -> tuple[Int, Staged]:
     return fibers.shape[-1] - 1, np.isnan(fibers).any(-1, keepdims=True)
 
 
-def _rank_numbers(fibers: Value) -> tuple[Value, Value]:
+def _rank_numbers(fibers: Staged) -> tuple[Staged, bool]:
     """NaN is sorted last, and takes no rank."""
     return np.maximum(np.count_nonzero(fibers == fibers, -1, keepdims=True) - 1, 0), False
 
 
-def _estimate(ranker: Ranker, fibers: Value, q: Value, method: str, dtype: np.dtype[Any]) -> Value:
+def _estimate(ranker: Ranker, fibers: Staged, q: Staged, method: str, dtype: np.dtype[Any]) -> Staged:
     highest, spoilt = ranker(fibers)
     rank, count = convert(_RANKS[method](q, convert(strong(highest + 1), q.dtype)), FLOAT), q.shape[0]
     below = np.floor(rank)
@@ -83,7 +91,7 @@ def _estimate(ranker: Ranker, fibers: Value, q: Value, method: str, dtype: np.dt
     return where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
 
 
-def _weighted(ranker: Ranker, fibers: Value, weights: Value, q: Value) -> Value:
+def _weighted(ranker: Ranker, fibers: Staged, weights: Staged, q: Staged) -> Staged:
     """In each fiber, the least element at which the running share of the weights is positive and reaches `q`."""
     require(everywhere(~(weights < 0)), ValueError, "Weights must be non-negative.")
     order = np.argsort(fibers, -1)
@@ -97,7 +105,9 @@ def _weighted(ranker: Ranker, fibers: Value, weights: Value, q: Value) -> Value:
     return where(spoilt, np.nan, found) if is_inexact(found.dtype) else found
 
 
-def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keepdims: bool, weights: Value) -> Value:
+def _quantile(
+    ranker: Ranker, a: ArrayLike, q: ArrayLike, axis: Axes, method: str, keepdims: bool, weights: ArrayLike | None
+) -> Staged:
     if strong(q).dtype.kind == "c" or strong(q).ndim > 2 or (keepdims and not strong(a).ndim):
         raise Unsupported("quantiles are compiled for real fractions, of an array that has the axes to keep")
     if weights is not None and method != "inverted_cdf":
@@ -105,7 +115,7 @@ def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keep
     a, q = ordered_numbers(with_elements(a) if is_sequence(axis) else a), operand(q)
     if method == "linear" and not is_inexact(strong(q).dtype):
         method = "lower"  # The ranks are whole, and NumPy then keeps the dtype.
-    dtype = np.result_type(inexact(a).dtype, *([] if python_type(q) else [q.dtype]))
+    dtype = np.result_type(inexact(a).dtype, *([] if python_type(q) else [strong(q).dtype]))
     q, axes = inexact(q), read_axes(axis, a.ndim)
     require(
         everywhere((q >= 0) & (q <= 1)),
@@ -115,7 +125,7 @@ def _quantile(ranker: Ranker, a: Value, q: Value, axis: Value, method: str, keep
     kept = [place for place in range(a.ndim) if place not in axes]
     shape, count, fractions = [a.shape[place] for place in kept], count_along(a, axes), np.clip(flat(q), 0, 1)
 
-    def in_fibers(x: Value) -> Value:
+    def in_fibers(x: Staged) -> Staged:
         return reshape(permute(x, [*kept, *axes]), (*shape, count))
 
     fibers = in_fibers(a)
@@ -141,22 +151,22 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
 
     @implements(median)
     def median_(
-        a: Value, axis: Value = None, out: Value = None, overwrite_input: bool = False, keepdims: bool = False
-    ) -> Value:
+        a: ArrayLike, axis: Axes = None, out: Out = None, overwrite_input: bool = False, keepdims: bool = False
+    ) -> Staged:
         return deliver(_quantile(ranker, a, 0.5, axis, "median", keepdims, None), out)
 
     @implements(quantile)
     def quantile_(
-        a: Value,
-        q: Value,
-        axis: Value = None,
-        out: Value = None,
+        a: ArrayLike,
+        q: ArrayLike,
+        axis: Axes = None,
+        out: Out = None,
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
         *,
-        weights: Value = None,
-    ) -> Value:
+        weights: ArrayLike | None = None,
+    ) -> Staged:
         only("method", method, *(_RANKS.keys() - {"median"}))
         if ranker is _rank_all:
             count = count_along(strong(a), read_axes(axis, strong(a).ndim))
@@ -165,7 +175,7 @@ def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None
 
     @implements(percentile)
     @functools.wraps(quantile_, assigned=())
-    def percentile_(a: Value, q: Value, *args: Any, **kwargs: Any) -> Value:
+    def percentile_(a: ArrayLike, q: ArrayLike, *args: Any, **kwargs: Any) -> Staged:
         return quantile_(a, operand(q) / 100, *args, **kwargs)
 
 

@@ -11,11 +11,13 @@ from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.creation import array, cast_as_array
 from plaingrad.library.numpy.core.masks import flatnonzero
 from plaingrad.library.numpy.core.ordering import sorting_order
+from plaingrad.library.numpy.core.reductions import max_, min_
 from plaingrad.library.numpy.core.subscripts import checked_index
 from plaingrad.library.numpy.core.take_put import read_positions, take
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import method, only, read_ints, read_new_shape, read_size
+from plaingrad.library.support.arguments import ShapeLike, method, only, read_ints, read_new_shape, read_size
 from plaingrad.library.support.axes import (
+    Axes,
     along,
     cycled,
     flat,
@@ -26,7 +28,7 @@ from plaingrad.library.support.axes import (
     replaced,
     with_axis,
 )
-from plaingrad.library.support.operands import as_array, is_sequence, strong, with_elements
+from plaingrad.library.support.operands import as_array, as_list, is_sequence, strong, with_elements
 from plaingrad.library.support.results import fit, fresh, fresh_array, is_ordered, with_shape
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -38,15 +40,16 @@ from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 
 @implements(np.roll)
-def roll(a: Value, shift: Value, axis: Value = None) -> Value:
+def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Staged:
+    rolled: Staged
     a = rolled = as_array(a)
     if axis is None:
         return fresh_array(reshape(roll(flat(a), shift, 0), a.shape))
-    shifts = [convert(strong(each), INDEX) for each in (shift if is_sequence(shift) else [shift])]
+    shifts = [convert(strong(each), INDEX) for each in as_list(shift)]
     axes = [read_axis(place, a.ndim) for place in read_ints(axis)]
     (count,) = np.broadcast_shapes(len(shifts), len(axes))
     for i in range(count):
@@ -59,7 +62,7 @@ def roll(a: Value, shift: Value, axis: Value = None) -> Value:
 
 
 @implements(np.tile)
-def tile(A: Value, reps: Value) -> Value:
+def tile(A: ArrayLike, reps: ShapeLike) -> Staged:
     a = strong(A)
     counts = read_new_shape(reps, a.shape)
     shape, counts = [1] * (len(counts) - a.ndim) + list(a.shape), [1] * (a.ndim - len(counts)) + counts
@@ -70,7 +73,7 @@ def tile(A: Value, reps: Value) -> Value:
 
 @implements(np.repeat)
 @method("repeat")
-def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Staged:
     a, axis = with_axis(a, axis)
     counts, size = read_positions(repeats, "safe"), a.shape[axis]
     if counts.type.size == 1:
@@ -87,7 +90,7 @@ def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
 
 
 @implements(np.resize)
-def resize(a: Value, new_shape: Value) -> Value:
+def resize(a: ArrayLike, new_shape: ShapeLike) -> Staged:
     values, shape = flat(strong(a)), read_new_shape(new_shape)
     count = sizes.normal(element_count(shape))
     (filled,) = cond(less(0, values.shape[0]), lambda: [cycled(values, count)], lambda: [zeros([count], values.dtype)])
@@ -95,7 +98,7 @@ def resize(a: Value, new_shape: Value) -> Value:
 
 
 @implements(np.delete)
-def delete(arr: Value, obj: Value, axis: int | None = None) -> Value:
+def delete(arr: ArrayLike, obj: ArrayLike, axis: int | None = None) -> Staged:
     arr, axis = with_axis(arr if axis is None or strong(arr).ndim else with_elements(arr), axis)
     size = arr.shape[axis]
     if not isinstance(obj, slice) and not strong(obj).ndim and strong(obj).dtype != BOOL:
@@ -112,7 +115,7 @@ def delete(arr: Value, obj: Value, axis: int | None = None) -> Value:
 
 
 @implements(np.insert)
-def insert(arr: Value, obj: Value, values: Value, axis: int | None = None) -> Value:
+def insert(arr: ArrayLike, obj: ArrayLike, values: ArrayLike, axis: int | None = None) -> Staged:
     arr, axis = with_axis(arr if axis is None or strong(arr).ndim else with_elements(arr), axis)
     size, values = arr.shape[axis], cast_as_array(values, arr.dtype)
     index = positions(size)[obj] if isinstance(obj, slice) else strong(obj)
@@ -140,7 +143,7 @@ def insert(arr: Value, obj: Value, values: Value, axis: int | None = None) -> Va
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: Value, trim: str = "fb", axis: int | None = None) -> Value:
+def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: int | None = None) -> Staged:
     only("trim", trim, "fb", "bf", "f", "b")
     if not isinstance(filt, Array | np.ndarray) or not filt.ndim or is_sequence(axis):
         raise Unsupported("trim_zeros is compiled for an array, and for one of its axes or all")
@@ -149,8 +152,8 @@ def trim_zeros(filt: Value, trim: str = "fb", axis: int | None = None) -> Value:
     filt = strong(filt)
 
     def span(place: int) -> slice:
-        size, found = filt.shape[place], np.any(filt != 0, replaced(range(filt.ndim), place))
-        first, last = (best(positions(size), where=found, initial=n) for best, n in ((np.min, size), (np.max, -1)))
+        size, found = filt.shape[place], (filt != 0).any(replaced(range(filt.ndim), place))
+        first, last = (best(positions(size), where=found, initial=n) for best, n in ((min_, size), (max_, -1)))
         return slice(first if "f" in trim else None, last + 1 if "b" in trim else None)
 
     axes = read_axes(axis, filt.ndim)
@@ -158,11 +161,9 @@ def trim_zeros(filt: Value, trim: str = "fb", axis: int | None = None) -> Value:
 
 
 @implements(numpy_sliding_window_view)
-def sliding_window_view(x: Value, window_shape: Value, axis: Value = None) -> Value:
-    x, widths = (
-        as_array(x),
-        [read_size(n, "`window_shape` cannot contain negative values") for n in read_ints(window_shape)],
-    )
+def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None) -> Staged:
+    x = as_array(x)
+    widths = [read_size(n, "`window_shape` cannot contain negative values") for n in read_ints(window_shape)]
     axes = range(x.ndim) if axis is None else [read_axis(place, x.ndim) for place in read_ints(axis)]
     if len(axes) != len(widths):
         raise ValueError("Must provide matching length window_shape and axis")

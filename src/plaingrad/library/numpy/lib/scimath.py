@@ -7,17 +7,17 @@ import functools
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.library.support.operands import with_elements
+from plaingrad.library.support.operands import NDArray, with_elements
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike
 
 
-def _complex_if_negative(ufunc: np.ufunc, x: Value) -> Value:
+def _complex_if_negative(ufunc: np.ufunc, x: NDArray) -> object:
     return ufunc(x + 0j) if np.any(x < 0) else ufunc(x)
 
 
-def _over_the_complex_plane(ufunc: np.ufunc, x: Value) -> Value:
+def _over_the_complex_plane(ufunc: np.ufunc, x: ArrayLike) -> object:
     x = with_elements(x)  # Two numbers of these dtypes would join as one complex number.
     if x.dtype.kind in "biu" and x.dtype.itemsize < 4:
         raise Unsupported("np.emath is not compiled for short ints")

@@ -12,10 +12,10 @@ from plaingrad.library.numpy.core.ranges import linspace
 from plaingrad.library.numpy.core.reductions import mean
 from plaingrad.library.numpy.core.sorting import searchsorted
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import read_dtype, read_int, read_size
-from plaingrad.library.support.axes import count_along, flat, read_axes
+from plaingrad.library.support.arguments import DTypeLike, read_dtype, read_int, read_size
+from plaingrad.library.support.axes import Axes, count_along, flat, read_axes
 from plaingrad.library.support.operands import as_real, inexact, is_sequence, operand, ordered_numbers, strong
-from plaingrad.library.support.results import fresh, require_castable, to_int, weak, with_shape
+from plaingrad.library.support.results import Results, fresh, require_castable, to_int, weak, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
@@ -27,10 +27,10 @@ from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, permute, reshape, zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 
 
-def aligned_weights(weights: Value, a: Value, axis: Value) -> Value:
+def aligned_weights(weights: ArrayLike, a: Staged, axis: Axes) -> Staged:
     """Weights with the axes of `a`. They come in its shape or, failing that, in the shape of the given axes."""
     weights, axes = strong(weights), read_axes(axis, a.ndim)
     if axis is None:
@@ -47,12 +47,12 @@ def aligned_weights(weights: Value, a: Value, axis: Value) -> Value:
 
 @implements(np.average)
 def average(
-    a: Value, axis: Value = None, weights: Value = None, returned: bool = False, *, keepdims: bool = False
-) -> Value:
+    a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None, returned: bool = False, *, keepdims: bool = False
+) -> Results:
     a = strong(a)
     if weights is None:
         result = mean(a, axis, keepdims=keepdims)
-        total: Value = convert(count_along(a, read_axes(axis, a.ndim)), result.dtype)
+        total = convert(count_along(a, read_axes(axis, a.ndim)), result.dtype)
     else:
         weights = aligned_weights(weights, a, axis)
         weights = convert(weights, np.result_type(inexact(a).dtype, weights.dtype))
@@ -62,7 +62,7 @@ def average(
     return (result, broadcast(total, result.shape)) if returned else result
 
 
-def _variables(m: Value, y: Value, rowvar: bool, dtype: Any) -> Value:
+def _variables(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: DTypeLike) -> Staged:
     """A matrix with a row for each variable."""
     arrays = [strong(x) for x in (m, y) if x is not None]
     if any(x.ndim > 2 for x in arrays):
@@ -75,7 +75,7 @@ def _variables(m: Value, y: Value, rowvar: bool, dtype: Any) -> Value:
     return np.concatenate([np.atleast_2d(convert(x.T if turn else x, dtype)) for x, turn in zip(arrays, turned)])
 
 
-def _sample_weights(weights: Value, count: Value, name: str) -> Value:
+def _sample_weights(weights: ArrayLike, count: Int, name: str) -> Staged:
     weights = convert(with_shape(weights, [count], RuntimeError, f"incompatible numbers of samples and {name}"), FLOAT)
     require(everywhere(~(weights < 0)), ValueError, f"{name} cannot be negative")
     return weights
@@ -83,16 +83,16 @@ def _sample_weights(weights: Value, count: Value, name: str) -> Value:
 
 @implements(np.cov)
 def cov(
-    m: Value,
-    y: Value = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
-    ddof: Value = None,
-    fweights: Value = None,
-    aweights: Value = None,
+    ddof: Real | None = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
-) -> Value:
+    dtype: DTypeLike = None,
+) -> Staged:
     if ddof is not None:
         require(strong(ddof) == to_int(strong(ddof)), ValueError, "ddof must be integer")
     x = _variables(m, y, rowvar, dtype)
@@ -102,8 +102,8 @@ def cov(
     frequency = 1.0 if fweights is None else _sample_weights(fweights, count, "fweights")
     require(everywhere(strong(frequency) % 1 == 0), TypeError, "fweights must be integer")
     trust = 1.0 if aweights is None else _sample_weights(aweights, count, "aweights")
-    weights: Value = None if fweights is None and aweights is None else frequency * trust
-    x = convert(x - average(x, 1, weights, keepdims=True), x.dtype)
+    weights = None if fweights is None and aweights is None else strong(frequency * trust)
+    x = convert(x - strong(average(x, 1, weights, keepdims=True)), x.dtype)
     if weights is None:
         freedom, weighted = strong(count - ddof), x
     else:
@@ -113,13 +113,13 @@ def cov(
     return _unless_single(product * convert(1 / np.maximum(freedom, 0), product.dtype))
 
 
-def _unless_single(matrix: Value) -> Value:
+def _unless_single(matrix: Staged) -> Staged:
     """The covariance of one variable has no axes."""
     return matrix.reshape(()) if int(matrix.shape[0]) == 1 else matrix
 
 
 @implements(np.corrcoef)
-def corrcoef(x: Value, y: Value = None, rowvar: bool = True, *, dtype: Any = None) -> Value:
+def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike = None) -> Staged:
     c = cov(x, y, rowvar, dtype=dtype)
     if not c.ndim:
         return c / c
@@ -128,13 +128,13 @@ def corrcoef(x: Value, y: Value = None, rowvar: bool = True, *, dtype: Any = Non
     return make_complex(_within_one(c.real), _within_one(c.imag)) if c.dtype.kind == "c" else _within_one(c)
 
 
-def _within_one(c: Value) -> Value:
+def _within_one(c: Staged) -> Staged:
     """Unlike `clip`, it keeps the whole derivative at the bounds."""
     return where(c > 1, 1, where(c < -1, -1, c))
 
 
 @implements(np.bincount)
-def bincount(x: Value, /, weights: Value = None, minlength: Value = 0) -> Value:
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: Int = 0) -> Staged:
     x = strong(x)
     if x.ndim != 1:
         raise ValueError("object too deep for desired array" if x.ndim else "object of too small depth")
@@ -150,7 +150,7 @@ def bincount(x: Value, /, weights: Value = None, minlength: Value = 0) -> Value:
     return ScatterAdd()(zeros([size], FLOAT), with_shape(as_real(weights), x.shape, ValueError, message), x)
 
 
-def _edges(a: Value, bins: Value, limits: Value, *, is_alone: bool = False) -> Value:
+def _edges(a: ArrayLike, bins: Any, limits: Sequence[Real] | None, *, is_alone: bool = False) -> Staged:
     """The edges of the bins for a vector. One that `is_alone` has a say in their dtype, and they must have a width."""
     if isinstance(bins, str):
         raise Unsupported(f"bins={bins!r} is not compiled")
@@ -162,16 +162,16 @@ def _edges(a: Value, bins: Value, limits: Value, *, is_alone: bool = False) -> V
         return edges
     count, a = read_int(bins), inexact(ordered_numbers(a))
     require(less(0, count), ValueError, "`bins` must be positive, when an integer")
-    if limits is None:
-        low, high = cond(less(0, a.size), lambda: [a.min(), a.max()], lambda: [a.dtype.type(0), a.dtype.type(1)])
-    else:
+    if limits is not None:
         low, high = (operand(limit) + 0.0 for limit in limits)
         ordered_numbers(low + high)
+    else:
+        low, high = cond(less(0, a.size), lambda: [a.min(), a.max()], lambda: [a.dtype.type(0), a.dtype.type(1)])
     require(np.isfinite(low) & np.isfinite(high), ValueError, "range of [{}, {}] is not finite", low, high)
     require(less_equal(low, high), ValueError, "max must be larger than min in range parameter.")
     margin = weak(where(equal(low, high), 0.5, 0.0))
     dtype = result_dtype(low, high, *[a] * is_alone)
-    edges = fresh(linspace(low - margin, high + margin, sizes.plus(count, 1), dtype=dtype))
+    edges = fresh(strong(linspace(low - margin, high + margin, sizes.plus(count, 1), dtype=dtype)))
     if is_alone and versions.BINS_NEED_A_WIDTH:
         message = "Too many bins for data range. Cannot create {} finite-sized bins."
         require(~np.any(edges[:-1] >= edges[1:]), ValueError, message, count)
@@ -179,11 +179,13 @@ def _edges(a: Value, bins: Value, limits: Value, *, is_alone: bool = False) -> V
 
 
 @implements(np.histogram_bin_edges)
-def histogram_bin_edges(a: Value, bins: Value = 10, range: Value = None, weights: Value = None) -> Value:
+def histogram_bin_edges(
+    a: ArrayLike, bins: ArrayLike = 10, range: Sequence[Real] | None = None, weights: ArrayLike | None = None
+) -> Staged:
     return histogram(a, bins, range, weights=weights)[1]
 
 
-def _tally(columns: Sequence[Value], edges: Sequence[Value], weights: Value, density: bool) -> Value:
+def _tally(columns: Sequence[Staged], edges: Sequence[Staged], weights: Staged, density: bool | None) -> Staged:
     """The total weight in each cell of the grid."""
     # Along each axis, the first and the last bin gather what lies outside.
     places = [searchsorted(e, x, "right") - (x == e[-1]) for x, e in zip(columns, edges)]
@@ -198,7 +200,13 @@ def _tally(columns: Sequence[Value], edges: Sequence[Value], weights: Value, den
 
 
 @implements(np.histogram)
-def histogram(a: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None) -> Value:
+def histogram(
+    a: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Sequence[Real] | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Staged, Staged]:
     a = strong(a)
     message = "weights should have the same shape as a."
     values = strong(1) if weights is None else flat(with_shape(weights, a.shape, ValueError, message))
@@ -208,8 +216,12 @@ def histogram(a: Value, bins: Value = 10, range: Value = None, density: Any = No
 
 @implements(np.histogramdd)
 def histogramdd(
-    sample: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None
-) -> Value:
+    sample: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Sequence[Sequence[Real] | None] | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Staged, list[Staged]]:
     table = np.atleast_2d(strong(sample) if isinstance(sample, list | tuple) else strong(sample).T)
     if table.ndim > 2:
         raise ValueError("the sample must be a matrix or a sequence of vectors")
@@ -226,8 +238,13 @@ def histogramdd(
 
 @implements(np.histogram2d)
 def histogram2d(
-    x: Value, y: Value, bins: Value = 10, range: Value = None, density: Any = None, weights: Value = None
-) -> Value:
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Sequence[Sequence[Real] | None] | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Staged, ...]:
     if not (strong(x).ndim and strong(y).ndim):
         raise TypeError("len() of unsized object")
     counts, edges = histogramdd(

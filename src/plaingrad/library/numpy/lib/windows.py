@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -20,21 +21,22 @@ from plaingrad.primitives.special.bessel import iv, ive
 from plaingrad.primitives.special.surrogates import surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 
 
-def _window(taper: Callable[[Value], Value], M: Value, shortfall: float = 0.5) -> Value:
+def _window(taper: Callable[[Staged], Staged], M: Real, shortfall: float = 0.5) -> Staged:
     """`taper` at `M` places from -1 to 1. A single place is the middle.
 
     The length may be a float. A fraction over `shortfall` then adds a place.
     """
+    gaps: Int
     if strong(M).dtype.kind == "f":
         length = as_real(M)
-        count = where(length < 2 * shortfall, 0, np.ceil(length - shortfall))
-        require(count < 2.0**63, ValueError, "the length of a window must be finite")
-        count, gaps = sizes.at_least_zero(convert(count, INDEX)), length - 1
+        whole = where(length < 2 * shortfall, 0, np.ceil(length - shortfall))
+        require(whole < 2.0**63, ValueError, "the length of a window must be finite")
+        count, gaps = sizes.at_least_zero(convert(whole, INDEX)), length - 1
     else:
-        count = sizes.at_least_zero(read_int(M))
+        count = sizes.at_least_zero(read_int(cast(Int, M)))
         gaps = sizes.plus(count, -1)
     return taper((2 * positions(count) - gaps) / where(equal(gaps, 0), 1, gaps))
 
@@ -48,7 +50,7 @@ implements(np.blackman)(
 
 
 @implements(np.i0)
-def i0(x: Value) -> Value:
+def i0(x: ArrayLike) -> Staged:
     x = inexact(x)
     if x.dtype.kind == "c":
         raise TypeError("i0 not supported for complex values")
@@ -58,15 +60,15 @@ def i0(x: Value) -> Value:
 
 
 @implements(np.kaiser)
-def kaiser(M: Value, beta: Value) -> Value:
+def kaiser(M: Real, beta: ArrayLike) -> Staged:
     beta = as_real(beta)
     if beta.ndim:
         raise Unsupported("kaiser is compiled for one beta")
 
-    def taper(x: Value) -> Value:
+    def taper(x: Staged) -> Staged:
         share = np.sqrt(1 - x * x)
 
-        def scaled() -> list[Value]:
+        def scaled() -> list[Staged]:
             return [ive(0, beta * share) / ive(0, beta) * np.exp(abs(beta) * (share - 1))]
 
         # The plain quotient's derivatives underflow for a large `beta`, and the scaled one's cancel for a small one.

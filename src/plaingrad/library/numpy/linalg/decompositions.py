@@ -9,10 +9,11 @@ from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 
 from plaingrad.frontend import prelude
+from plaingrad.library.numpy.core.take_put import take_along_axis
 from plaingrad.library.numpy.linalg.operands import in_double, matrices, require_finite, require_numbers, squares
 from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.arguments import only
-from plaingrad.library.support.operands import inexact, strong
+from plaingrad.library.support.operands import NDArray, inexact, strong
 from plaingrad.library.support.results import fresh, is_ordered
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
@@ -22,7 +23,7 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import StopGradient, element_count
 from plaingrad.staging import hooks
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Real, Staged, lift
 
 
 def _reads_upper(UPLO: str) -> bool:
@@ -32,45 +33,45 @@ def _reads_upper(UPLO: str) -> bool:
 
 
 @implements(np.linalg.eigh)
-def eigh(a: Value, UPLO: str = "L") -> Value:
-    return EighResult(*map(fresh, spectra.Eigh(_reads_upper(UPLO))(squares(a))))
+def eigh(a: ArrayLike, UPLO: str = "L") -> tuple[Any, ...]:
+    return EighResult._make(map(fresh, spectra.Eigh(_reads_upper(UPLO))(squares(a))))
 
 
 @implements(np.linalg.eigvalsh)
-def eigvalsh(a: Value, UPLO: str = "L") -> Value:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Staged:
     a = squares(a)
     return in_double(spectra.eigvalsh, adjoint(a) if _reads_upper(UPLO) else a)
 
 
-def _real_or_complex(values: Value) -> Value:
+def _real_or_complex(values: NDArray) -> NDArray:
     return values.real.copy() if np.all(values.imag == 0) else values
 
 
-def real_if_possible(values: Value) -> Value:
+def real_if_possible(values: Staged) -> object:
     """The values decide the dtype, so the frontend stages what follows once for each dtype."""
     return prelude.run(_real_or_complex, values)
 
 
-def _real_pair_if_possible(values: Value, vectors: Value) -> Value:
+def _real_pair_if_possible(values: NDArray, vectors: NDArray) -> EigResult:
     if np.all(values.imag == 0):
         return EigResult(values.real.copy(), vectors.real.copy())
     return EigResult(values, vectors)
 
 
-def _may_be_real(a: Value) -> bool:
+def _may_be_real(a: Staged) -> bool:
     return versions.EIG_MAY_BE_REAL and a.dtype.kind != "c"
 
 
 @implements(np.linalg.eig)
-def eig(a: Value) -> Value:
+def eig(a: ArrayLike) -> object:
     a = squares(a)
     require_finite(a, error=LinAlgError)
     pair = map(fresh, spectra.eig(a))
-    return prelude.run(_real_pair_if_possible, *pair) if _may_be_real(a) else EigResult(*pair)
+    return prelude.run(_real_pair_if_possible, *pair) if _may_be_real(a) else EigResult._make(pair)
 
 
 @implements(np.linalg.eigvals)
-def eigvals(a: Value) -> Value:
+def eigvals(a: ArrayLike) -> object:
     a = squares(a)
     require_finite(a, error=LinAlgError)
     values = fresh(spectra.eigvals(a))
@@ -78,53 +79,54 @@ def eigvals(a: Value) -> Value:
 
 
 @implements(np.linalg.qr)
-def qr(a: Value, mode: str = "reduced") -> Value:
+def qr(a: ArrayLike, mode: str = "reduced") -> Staged | tuple[Any, ...]:
     only("mode", mode, "reduced", "complete", "r")
     q, r = in_double(orthogonal.Qr(mode == "complete"), matrices(a))
     r = fresh(r, ordered=is_ordered(strong(a)))
-    return r if mode == "r" else QRResult(q, r)
+    return r if mode == "r" else QRResult._make((q, r))
 
 
 @implements(np.linalg.svd)
-def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Value:
+def svd(
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Staged | tuple[Any, ...]:
     if not compute_uv:
         return np.sort(abs(eigvalsh(a)))[..., ::-1] if hermitian else svdvals(a)
     if not hermitian:
-        return SVDResult(*map(fresh, orthogonal.Svd(bool(full_matrices))(require_numbers(matrices(a)))))
+        return SVDResult._make(map(fresh, orthogonal.Svd(bool(full_matrices))(require_numbers(matrices(a)))))
     values, vectors = eigh(a)
-    order: Value = np.argsort(abs(values))[..., ::-1]
-    columns: Value = as_row(order)
-    values, u = np.take_along_axis(values, order, -1), np.take_along_axis(vectors, columns, -1)
+    order = lift(np.argsort(abs(values)))[..., ::-1]
+    values, u = take_along_axis(values, order, -1), take_along_axis(vectors, as_row(order), -1)
     vh = adjoint(u * as_row(np.copysign(1, StopGradient()(values))))
-    return SVDResult._make([u, abs(values), fresh(vh, ordered=False)])
+    return SVDResult._make((u, abs(values), fresh(vh, ordered=False)))
 
 
 @implements(np.linalg.svdvals)
-def svdvals(x: Value, /) -> Value:
+def svdvals(x: ArrayLike, /) -> Staged:
     return fresh(orthogonal.singular_values(require_numbers(matrices(x))))
 
 
 @implements(np.linalg.matrix_rank)
-def matrix_rank(A: Value, tol: Value = None, hermitian: bool = False, *, rtol: Value = None) -> Value:
+def matrix_rank(A: ArrayLike, tol: Real | None = None, hermitian: bool = False, *, rtol: Real | None = None) -> object:
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     a = StopGradient()(inexact(A))
     if a.ndim < 2:
         return hooks.dispatch(int, np.any(a != 0))
-    values = svd(a, compute_uv=False, hermitian=hermitian)
+    values = strong(svd(a, compute_uv=False, hermitian=hermitian))
     if tol is None:
         largest = values.max(-1, initial=0 if versions.EMPTY_HAS_A_RANK else None)
         tol = largest * (rounding_level(a) if rtol is None else rtol)
     return np.count_nonzero(values > as_column(strong(tol)), axis=-1)
 
 
-def rounding_level(a: Value) -> Value:
+def rounding_level(a: Staged) -> Staged:
     """The singular value, relative to the largest, that rounding alone may give to `a`."""
-    return convert(sizes.larger(*a.shape[-2:]), real_dtype(a.dtype)) * np.finfo(a.dtype).eps
+    return convert(sizes.larger(*a.shape[-2:]), real_dtype(a.dtype)) * lift(np.finfo(a.dtype).eps)
 
 
 @implements(np.linalg.cond)
-def cond(x: Value, p: Any = None) -> Value:
+def cond(x: ArrayLike, p: Any = None) -> Staged:
     a = matrices(x)
     require(element_count(a.shape[-2:]) != 0, LinAlgError, "cond is not defined on empty arrays")
     if p is None or (not isinstance(p, str) and abs(float(p)) == 2):

@@ -20,10 +20,10 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import StopGradient, broadcast, reshape
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Real, Staged
 
 
-def _truncation(values: Value, rcond: Value) -> tuple[Value, Value]:
+def _truncation(values: Staged, rcond: Real) -> tuple[Staged, Staged]:
     """The cutoff for the singular values, and whether the derivatives at a constant rank are those of the truncation.
 
     They are if what it drops is far below what it keeps.
@@ -38,7 +38,7 @@ def _truncation(values: Value, rcond: Value) -> tuple[Value, Value]:
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Value, rcond: Value = None, hermitian: bool = False, *, rtol: Value = ABSENT) -> Value:
+def pinv(a: ArrayLike, rcond: Real | None = None, hermitian: bool = False, *, rtol: Real | None = ABSENT) -> Staged:
     a = parts.hermitian(squares(a)) if hermitian else require_numbers(matrices(a))
     if rcond is None:
         rcond = 1e-15 if rtol is ABSENT else rounding_level(a) if rtol is None else rtol
@@ -49,7 +49,7 @@ def pinv(a: Value, rcond: Value = None, hermitian: bool = False, *, rtol: Value 
 
 
 @implements(np.linalg.lstsq)
-def lstsq(a: Value, b: Value, rcond: Value = None) -> tuple[Value, Value, Value, Value]:
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: Real | None = None) -> tuple[Staged, Staged, Staged, Staged]:
     a, b = common(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise LinAlgError(f"{b.ndim if a.ndim == 2 else a.ndim}-dimensional array given. Array must be two-dimensional")

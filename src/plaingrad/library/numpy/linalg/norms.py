@@ -8,19 +8,19 @@ import numpy as np
 
 from plaingrad.library.numpy.core.reductions import max_, min_, squared_magnitude, sum_, with_axes
 from plaingrad.library.support import versions
-from plaingrad.library.support.axes import read_axes
+from plaingrad.library.support.axes import Axes, read_axes
 from plaingrad.library.support.operands import inexact
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging import hooks
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Staged, Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 
-def _static_order(ord: Value) -> Any:
+def _static_order(ord: Staged) -> Any:
     return ord.static() if isinstance(ord, Staged) else ord
 
 
-def _vector_norm(x: Value, ord: Any, axes: tuple[int, ...]) -> Value:
+def _vector_norm(x: Staged, ord: Any, axes: tuple[int, ...]) -> Staged:
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order '{ord}' for vectors")
     if ord is None or ord == 2:
@@ -35,7 +35,7 @@ def _vector_norm(x: Value, ord: Any, axes: tuple[int, ...]) -> Value:
     return sum_(size ** float(ord), axes) ** (1 / float(ord))
 
 
-def _matrix_norm(x: Value, ord: Any, row: int, column: int) -> Value:
+def _matrix_norm(x: Staged, ord: Any, row: int, column: int) -> Staged:
     if ord in (None, "fro", "f"):
         return _vector_norm(x, 2, (row, column))
     if ord in ("nuc", 2, -2):
@@ -48,7 +48,7 @@ def _matrix_norm(x: Value, ord: Any, row: int, column: int) -> Value:
 
 
 @implements(np.linalg.norm)
-def norm(x: Value, ord: Any = None, axis: Value = None, keepdims: bool = False) -> Value:
+def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Staged:
     x, ord = inexact(x), _static_order(ord)
     axes = read_axes(axis, x.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
@@ -61,7 +61,7 @@ def norm(x: Value, ord: Any = None, axis: Value = None, keepdims: bool = False) 
 
 
 @implements(np.linalg.vector_norm)
-def vector_norm(x: Value, /, *, axis: Value = None, keepdims: bool = False, ord: Any = 2) -> Value:
+def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Staged:
     x = inexact(x)
     axes = read_axes(axis, x.ndim)
     result = _vector_norm(x, _static_order(ord), axes)
@@ -69,5 +69,5 @@ def vector_norm(x: Value, /, *, axis: Value = None, keepdims: bool = False, ord:
 
 
 @implements(np.linalg.matrix_norm)
-def matrix_norm(x: Value, /, *, keepdims: bool = False, ord: Any = "fro") -> Value:
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Staged:
     return norm(x, ord, (-2, -1), keepdims)

@@ -15,15 +15,15 @@ from plaingrad.primitives.linalg.matrices import diagonal
 from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, element_count, move_axis, reshape
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 
-def common(*arrays: Value) -> list[Value]:
+def common(*arrays: ArrayLike) -> list[Staged]:
     """The arrays in the one dtype in which LAPACK would take them."""
     return promoted(*map(inexact, arrays))
 
 
-def matrices(a: Value) -> Value:
+def matrices(a: ArrayLike) -> Staged:
     a = inexact(a)
     if a.ndim < 2:
         raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
@@ -31,41 +31,41 @@ def matrices(a: Value) -> Value:
 
 
 def squares(
-    a: Value, error: type[Exception] = LinAlgError, message: str = "Last 2 dimensions of the array must be square"
-) -> Value:
+    a: ArrayLike, error: type[Exception] = LinAlgError, message: str = "Last 2 dimensions of the array must be square"
+) -> Staged:
     """The stack of square matrices, with one size for their rows and columns."""
     a = matrices(a)
-    side = agreed_size(*a.shape[-2:], error, message)
+    side = agreed_size(a.shape[-2], a.shape[-1], error, message)
     return reshape(a, (*a.shape[:-2], side, side))
 
 
-def in_double(function: Callable[..., Value], *arrays: Value) -> Value:
+def in_double(function: Callable[..., Staged], *arrays: Staged) -> Staged:
     """As in `numpy.linalg`, whose routines take doubles. Their results are rounded if all that was given is single."""
     results = function(*(convert(a, np.result_type(a.dtype, FLOAT)) for a in arrays))
     is_single = all(np.finfo(a.dtype).bits == 32 for a in arrays)
 
-    def rounded(x: Value) -> Value:
+    def rounded(x: Staged) -> Staged:
         return fresh(convert(x, np.dtype("F" if x.dtype.kind == "c" else "f")) if is_single else x)
 
     return list(map(rounded, results)) if isinstance(results, tuple | list) else rounded(results)
 
 
-def require_numbers(a: Value) -> Value:
+def require_numbers(a: Staged) -> Staged:
     """A matrix whose singular values are wanted. As a check, it raises within `try`, and if they are never used."""
     require(everywhere(a == a), LinAlgError, "SVD did not converge")
     return a
 
 
-def require_regular(triangular: Value, message: str = "Singular matrix") -> None:
+def require_regular(triangular: Staged, message: str = "Singular matrix") -> None:
     require(everywhere(diagonal(triangular) != 0), LinAlgError, message)
 
 
-def require_finite(*arrays: Value, error: type[Exception] = ValueError) -> None:
+def require_finite(*arrays: Staged, error: type[Exception] = ValueError) -> None:
     for a in arrays:
         require(everywhere(np.isfinite(a)), error, "array must not contain infs or NaNs")
 
 
-def solution(solver: Callable[..., Value], system: Sequence[Value], b: Value) -> Value:
+def solution(solver: Callable[..., Staged], system: Sequence[Staged], b: Staged) -> Staged:
     """`solver(*system, b)`, where `b` is a vector or a stack of matrices that broadcasts against the system's.
 
     The first array of `system` is the stack of square matrices, and the others have its leading axes.

@@ -12,11 +12,12 @@ from numpy.linalg._linalg import SlogdetResult
 
 from plaingrad.frontend import prelude
 from plaingrad.ir import Var
+from plaingrad.library.numpy.core.products import dot
 from plaingrad.library.numpy.core.ufunc_formulas import whole_power
 from plaingrad.library.numpy.linalg.operands import common, in_double, require_regular, solution, squares
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import read_int
-from plaingrad.library.support.operands import as_array, strong
+from plaingrad.library.support.operands import NDArray, Out, as_array, strong
 from plaingrad.library.support.results import deliver, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond, while_loop
@@ -27,15 +28,15 @@ from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import element_count, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 
 @implements(np.linalg.solve)
-def solve(a: Value, b: Value) -> Value:
+def solve(a: ArrayLike, b: ArrayLike) -> Staged:
     return in_double(_solve, *common(squares(a), b))
 
 
-def _solve(a: Value, b: Value) -> Value:
+def _solve(a: Staged, b: Staged) -> Staged:
     factors, pivots = factored(a)
     x = solution(Solve(), [a, factors, pivots], b)
     require_regular(factors)
@@ -43,24 +44,24 @@ def _solve(a: Value, b: Value) -> Value:
 
 
 @implements(np.linalg.inv)
-def inv(a: Value) -> Value:
+def inv(a: ArrayLike) -> Staged:
     a = squares(a)
     return solve(a, identity_like(a))
 
 
 @implements(np.linalg.det)
-def det(a: Value) -> Value:
+def det(a: ArrayLike) -> Staged:
     return in_double(determinants.det, squares(a))
 
 
 @implements(np.linalg.slogdet)
-def slogdet(a: Value) -> Value:
+def slogdet(a: ArrayLike) -> SlogdetResult:
     return SlogdetResult(*in_double(determinants.slogdet, squares(a)))
 
 
 @implements(np.linalg.cholesky)
-def cholesky(a: Value, /, *, upper: bool = False) -> Value:
-    def factorise(a: Value) -> Value:
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Staged:
+    def factorise(a: Staged) -> Staged:
         factor = triangular.cholesky(adjoint(a) if upper else a)
         require(everywhere(diagonal(factor) != 0), LinAlgError, "Matrix is not positive definite")
         return adjoint(factor) if upper else factor
@@ -69,7 +70,7 @@ def cholesky(a: Value, /, *, upper: bool = False) -> Value:
 
 
 @implements(np.linalg.tensorinv)
-def tensorinv(a: Value, ind: int = 2) -> Value:
+def tensorinv(a: ArrayLike, ind: int = 2) -> Staged:
     a, ind = strong(a), operator.index(ind)
     if ind <= 0:
         raise ValueError("Invalid ind argument.")
@@ -78,7 +79,7 @@ def tensorinv(a: Value, ind: int = 2) -> Value:
 
 
 @implements(np.linalg.tensorsolve)
-def tensorsolve(a: Value, b: Value, axes: Sequence[int] | None = None) -> Value:
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Staged:
     a, b = strong(a), strong(b)
     if axes is not None:
         a = np.moveaxis(a, tuple(axes), tuple(range(-len(axes), 0)))
@@ -87,7 +88,7 @@ def tensorsolve(a: Value, b: Value, axes: Sequence[int] | None = None) -> Value:
 
 
 @implements(np.linalg.matrix_power)
-def matrix_power(a: Value, n: Value) -> Value:
+def matrix_power(a: ArrayLike, n: Int) -> object:
     a, n = as_array(a), read_int(n)
     shape = squares(a).shape
     if isinstance(n, int):
@@ -103,15 +104,15 @@ def matrix_power(a: Value, n: Value) -> Value:
     return prelude.run(_itself_or_power, a, n, power_by_squaring(base, abs(strong(n))))
 
 
-def _itself_or_power(a: Value, n: Value, power: Value) -> Value:
+def _itself_or_power(a: NDArray, n: int, power: NDArray) -> NDArray:
     """For an exponent of 1, NumPy returns the argument and not a copy."""
     return a if n == 1 else power
 
 
-def power_by_squaring(base: Value, exponent: Value) -> Value:
+def power_by_squaring(base: Staged, exponent: Staged) -> Staged:
     """Square matrices to a runtime power that is not negative."""
 
-    def step(rest: Value, square: Value, power: Value) -> list[Value]:
+    def step(rest: Staged, square: Staged, power: Staged) -> list[Staged]:
         (power,) = cond(rest % 2 == 1, lambda: [power @ square], lambda: [power])
         (square,) = cond(rest > 1, lambda: [square @ square], lambda: [square])
         return [rest > 1, rest // 2, square, power]
@@ -121,12 +122,12 @@ def power_by_squaring(base: Value, exponent: Value) -> Value:
 
 
 @implements(np.linalg.multi_dot)
-def multi_dot(arrays: Sequence[Value], *, out: Value = None) -> Value:
+def multi_dot(arrays: Sequence[Staged], *, out: Out = None) -> Staged:
     chain = [strong(a) for a in arrays]
     if len(chain) < 2:
         raise ValueError("Expecting at least two arrays.")
     if len(chain) == 2:
-        return np.dot(chain[0], chain[1], out=out)
+        return dot(chain[0], chain[1], out)
     first, *inner, last = chain
     if any(a.ndim != 2 for a in inner) or not {first.ndim, last.ndim} <= {1, 2}:
         raise LinAlgError("the arrays must be two-dimensional")
@@ -139,7 +140,7 @@ def multi_dot(arrays: Sequence[Value], *, out: Value = None) -> Value:
     return deliver(_cheapest_product(chain, [unknown if isinstance(side, Var) else side for side in sides]), out)
 
 
-def _cheapest_product(chain: Sequence[Value], sides: Sequence[int]) -> Value:
+def _cheapest_product(chain: Sequence[Staged], sides: Sequence[int]) -> Staged:
     """The product in the order of fewest operations. Matrix i has `sides[i]` rows and `sides[i + 1]` columns."""
 
     @functools.cache
@@ -151,7 +152,7 @@ def _cheapest_product(chain: Sequence[Value], sides: Sequence[int]) -> Value:
         )
         return min(costs, default=(0, stop))
 
-    def product(start: int, stop: int) -> Value:
+    def product(start: int, stop: int) -> Staged:
         cut = plan(start, stop)[1]
         if cut == stop:
             return chain[start]

@@ -7,10 +7,10 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.elimination import pivot_row
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.shapes import Iota, StopGradient, zeros
-from plaingrad.staging.staged import Value, wrap
+from plaingrad.staging.staged import Int, Staged, wrap
 
 
-def eliminate(below: int, above: int, bands: Value, b: Value) -> tuple[Value, Value]:
+def eliminate(below: int, above: int, bands: Staged, b: Staged) -> tuple[Staged, Staged]:
     """The solution for the matrix `b`, and the pivots, of which one is 0 if there is none.
 
     Element (i, j) of the system is `bands[above + i - j, j]`.
@@ -40,14 +40,14 @@ class _Band:
     def __init__(self, columns: Grid, reach: int) -> None:
         self.columns, self.reach = columns, reach
 
-    def __getitem__(self, place: tuple[Value, Value]) -> Value:
+    def __getitem__(self, place: tuple[Int, Int]) -> Staged:
         return self.columns[place[1], self.reach + place[0] - place[1]]
 
-    def __setitem__(self, place: tuple[Value, Value], element: Value) -> None:
+    def __setitem__(self, place: tuple[Int, Int], element: Staged) -> None:
         self.columns[place[1], self.reach + place[0] - place[1]] = element
 
 
-def _clear_column(space: Workspace, a: _Band, x: Grid, k: Value, below: int) -> None:
+def _clear_column(space: Workspace, a: _Band, x: Grid, k: Int, below: int) -> None:
     row = k + pivot_row(space, 0, below + 1, lambda i: StopGradient()(a[k + i, k]))
     for j in space.range(0, a.reach + 1, a.columns):
         a[k, k + j], a[row, k + j] = a[row, k + j], a[k, k + j]

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
-from plaingrad.library.numpy.linalg import operands, systems
+from plaingrad.library.numpy.linalg import norms, operands, systems
 from plaingrad.library.numpy.linalg.decompositions import rounding_level
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
 from plaingrad.library.support.arguments import only
+from plaingrad.library.support.axes import Axes
 from plaingrad.library.support.operands import strong, with_elements
-from plaingrad.library.support.results import fresh, weak, with_shape
+from plaingrad.library.support.results import Results, fresh, weak, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
@@ -22,10 +24,10 @@ from plaingrad.primitives.linalg.triangular import solve_lower, solve_upper
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 
 
-def _standard_form(a: Value, b: Value, lower: bool, check_finite: bool) -> tuple[Value, Value]:
+def _standard_form(a: ArrayLike, b: ArrayLike | None, lower: bool, check_finite: bool) -> tuple[Staged, Staged | None]:
     """The Hermitian matrix with the eigenvalues of a x = λ b x, and the Cholesky factor of `b` if there is one."""
     with_elements(a)
     if b is None:
@@ -38,15 +40,15 @@ def _standard_form(a: Value, b: Value, lower: bool, check_finite: bool) -> tuple
 
 @implements(scipy.linalg.eigvalsh)
 def eigvalsh(
-    a: Value,
-    b: Value = None,
+    a: ArrayLike,
+    b: ArrayLike | None = None,
     *,
     lower: bool = True,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-    subset_by_index: Value = None,
-) -> Value:
+    subset_by_index: Sequence[Int] | None = None,
+) -> Staged:
     values = np.linalg.eigvalsh(_standard_form(a, b, lower, check_finite)[0], "L" if lower else "U")
     if subset_by_index is None:
         return values
@@ -57,7 +59,7 @@ def eigvalsh(
 
 
 @implements(scipy.linalg.eigh)
-def eigh(a: Value, b: Value = None, *, eigvals_only: bool = False, **options: Any) -> Value:
+def eigh(a: ArrayLike, b: ArrayLike | None = None, *, eigvals_only: bool = False, **options: Any) -> Results:
     if unknown := options.keys() - {"lower", "overwrite_a", "overwrite_b", "check_finite", "subset_by_index"}:
         raise Unsupported(f"{min(unknown)}= is not compiled")
     if eigvals_only:
@@ -70,34 +72,38 @@ def eigh(a: Value, b: Value = None, *, eigvals_only: bool = False, **options: An
 
 
 @implements(scipy.linalg.eigvals)
-def eigvals(a: Value, b: Value = None, overwrite_a: bool = False, check_finite: bool = True) -> Value:
+def eigvals(a: ArrayLike, b: ArrayLike | None = None, overwrite_a: bool = False, check_finite: bool = True) -> Staged:
     only("b", b, None)
     return fresh(spectra.eigvals(squares(one_matrix(*read(check_finite, a)))))
 
 
 @implements(scipy.linalg.svdvals)
-def svdvals(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> Value:
+def svdvals(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Staged:
     return fresh(orthogonal.singular_values(one_matrix(*read(check_finite, a))))
 
 
 @implements(scipy.linalg.svd)
 def svd(
-    a: Value, full_matrices: bool = True, compute_uv: bool = True, overwrite_a: bool = False, check_finite: bool = True
-) -> Value:
+    a: ArrayLike,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Results:
     if not compute_uv:
         return svdvals(a, check_finite=check_finite)
     return tuple(map(result, orthogonal.Svd(bool(full_matrices))(one_matrix(*read(check_finite, a)))))
 
 
 @implements(scipy.linalg.qr)
-def qr(a: Value, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Value:
+def qr(a: ArrayLike, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Results:
     only("mode", mode, "full", "economic", "r")
     q, r = map(result, orthogonal.Qr(mode != "economic")(one_matrix(*read(check_finite, a))))
     return (r,) if mode == "r" else (q, r)
 
 
 @implements(scipy.linalg.pinv)
-def pinv(a: Value, *, rtol: Value = None, check_finite: bool = True) -> Value:
+def pinv(a: ArrayLike, *, rtol: Real | None = None, check_finite: bool = True) -> Staged:
     a = one_matrix(*read(check_finite, a))
     rtol = rounding_level(a) if rtol is None else strong(rtol)
     require(rtol >= 0, ValueError, "atol and rtol values must be positive.")
@@ -105,11 +111,11 @@ def pinv(a: Value, *, rtol: Value = None, check_finite: bool = True) -> Value:
 
 
 @implements(scipy.linalg.norm)
-def norm(a: Value, ord: Any = None, axis: Value = None, keepdims: bool = False, check_finite: bool = True) -> Value:
+def norm(a: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False, check_finite: bool = True) -> Staged:
     a = strong(a)
     if check_finite:
         operands.require_finite(a)
-    found = np.linalg.norm(a, ord, axis, keepdims)
+    found = norms.norm(a, ord, axis, keepdims)
     if a.dtype.kind not in "fc" or axis is not None or keepdims:
         return found
     # What SciPy has BLAS or LAPACK compute comes back as a Python float.
@@ -119,10 +125,10 @@ def norm(a: Value, ord: Any = None, axis: Value = None, keepdims: bool = False, 
     return weak(found.astype(float)) if is_native else found
 
 
-def _rescued_length(a: Value, length: Value) -> Value:
+def _rescued_length(a: Staged, length: Staged) -> Staged:
     """The length of a vector, found again in units of its largest part if the squares have left the range of floats."""
 
-    def rescaled() -> list[Value]:
+    def rescaled() -> list[Staged]:
         largest = held(np.max(np.maximum(abs(a.real), abs(a.imag)), initial=0))
         unit = where((largest > 0) & (largest < np.inf), np.maximum(largest, limits.tiny), 1)
         return [unit * np.linalg.norm(a / unit)]

@@ -15,15 +15,15 @@ from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.sylvester import square_root, sylvester
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 
-def _read(*arrays: Value) -> list[Value]:
+def _read(*arrays: ArrayLike) -> list[Staged]:
     return list(map(one_matrix, read(False, *map(filled, arrays))))
 
 
 @implements(scipy.linalg.solve_sylvester)
-def solve_sylvester(a: Value, b: Value, q: Value) -> Value:
+def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Staged:
     a, b, q = _read(a, b, q)
     a, b = squares(a), squares(b)
     operands.require_finite(a, b)
@@ -32,14 +32,14 @@ def solve_sylvester(a: Value, b: Value, q: Value) -> Value:
 
 
 @implements(scipy.linalg.solve_continuous_lyapunov)
-def solve_continuous_lyapunov(a: Value, q: Value) -> Value:
+def solve_continuous_lyapunov(a: ArrayLike, q: ArrayLike) -> Staged:
     a, q = _read(a, q)
     operands.require_finite(q)
     return solve_sylvester(a, adjoint(a), q)
 
 
 @implements(scipy.linalg.solve_discrete_lyapunov)
-def solve_discrete_lyapunov(a: Value, q: Value) -> Value:
+def solve_discrete_lyapunov(a: ArrayLike, q: ArrayLike) -> Staged:
     a, q = (convert(x, np.result_type(x.dtype, FLOAT)) for x in _read(a, q))
     operands.require_finite(a, q)
     # Cayley's transform takes the unit disc to the left half plane.
@@ -48,7 +48,7 @@ def solve_discrete_lyapunov(a: Value, q: Value) -> Value:
 
 
 @implements(scipy.linalg.sqrtm)
-def sqrtm(A: Value) -> Value:
+def sqrtm(A: ArrayLike) -> object:
     a = squares(_read(A)[0], scipy.linalg.LinAlgError)
     root = result(square_root(a))
     return root if a.dtype.kind == "c" else real_if_possible(root)

@@ -7,10 +7,10 @@ from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import fresh
 from plaingrad.primitives.linalg.matrices import adjoint
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 
-def read(check_finite: bool, *arrays: Value) -> list[Value]:
+def read(check_finite: bool, *arrays: ArrayLike) -> list[Staged]:
     """The arrays in the dtype in which SciPy hands them to LAPACK."""
     staged = list(map(strong, arrays))
     if any(a.dtype.kind not in "fc" and a.dtype.itemsize < 4 for a in staged):
@@ -21,23 +21,23 @@ def read(check_finite: bool, *arrays: Value) -> list[Value]:
     return staged
 
 
-def squares(a: Value, error: type[Exception] = ValueError) -> Value:
+def squares(a: Staged, error: type[Exception] = ValueError) -> Staged:
     if a.ndim < 2:
         raise Unsupported("a number or a vector is used as a matrix")
     return operands.squares(a, error, "expected square matrix")
 
 
-def one_matrix(a: Value) -> Value:
+def one_matrix(a: Staged) -> Staged:
     if a.ndim != 2:
         raise Unsupported("this function is compiled for one matrix")
     return a
 
 
-def result(x: Value) -> Value:
+def result(x: Staged) -> Staged:
     """SciPy may return either order of axes."""
     return fresh(x, ordered=False)
 
 
-def lower_first(a: Value, is_lower: bool) -> Value:
+def lower_first(a: Staged, is_lower: bool) -> Staged:
     """A matrix whose lower triangle is that of the Hermitian matrix which has the chosen triangle of `a`."""
     return a if is_lower else adjoint(a)

@@ -13,7 +13,7 @@ from numpy.linalg import LinAlgError
 from plaingrad.frontend import prelude
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.numpy.core.reductions import squared_magnitude
-from plaingrad.library.numpy.linalg import systems
+from plaingrad.library.numpy.linalg import fitting, systems
 from plaingrad.library.numpy.linalg.operands import solution
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
@@ -21,7 +21,7 @@ from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, rea
 from plaingrad.library.scipy.size_guards import presume_above
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only
-from plaingrad.library.support.operands import strong, with_elements
+from plaingrad.library.support.operands import NDArray, strong, with_elements
 from plaingrad.library.support.results import agreed_size, fresh, weak
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
@@ -35,23 +35,23 @@ from plaingrad.primitives.shapes import Iota, reshape
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 
 _TRANSPOSITIONS = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
 
 
-def _symmetric(a: Value, is_lower: bool) -> Value:
+def _symmetric(a: Staged, is_lower: bool) -> Staged:
     half = a if is_lower else transposed(a)
     return lower(half) + transposed(lower(half, -1))
 
 
-def _definite(a: Value, is_lower: bool) -> Value:
+def _definite(a: Staged, is_lower: bool) -> Staged:
     systems.cholesky(lower_first(a, is_lower))
     return hermitian(lower_first(a, is_lower))
 
 
 # The whole matrix for each value of `assume_a`, from the part that is read.
-_STRUCTURES: dict[str | None, Callable[[Value, bool], Value]] = {
+_STRUCTURES: dict[str | None, Callable[[Staged, bool], Staged]] = {
     **dict.fromkeys([None, "gen", "general"], lambda a, _: a),
     **dict.fromkeys(["sym", "symmetric"], _symmetric),
     **dict.fromkeys(["her", "hermitian"], lambda a, is_lower: hermitian(lower_first(a, is_lower))),
@@ -63,15 +63,15 @@ _STRUCTURES: dict[str | None, Callable[[Value, bool], Value]] = {
 
 @implements(scipy.linalg.solve)
 def solve(
-    a: Value,
-    b: Value,
+    a: ArrayLike,
+    b: ArrayLike,
     lower: bool = False,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
     assume_a: str | None = None,
     transposed: bool = False,
-) -> Value:
+) -> Staged:
     only("assume_a", assume_a, *_STRUCTURES)
     a, b = read(check_finite, a, b)
     a = squares(a)
@@ -89,28 +89,33 @@ def solve(
 
 @implements(scipy.linalg.inv)
 def inv(
-    a: Value, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: str | None = None, lower: bool = False
-) -> Value:
+    a: ArrayLike,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+) -> Staged:
     only("assume_a", assume_a, *_STRUCTURES)
-    return result(systems.inv(_STRUCTURES[assume_a](squares(*read(check_finite, a)), lower)))
+    return result(systems.inv(_STRUCTURES[assume_a](squares(read(check_finite, a)[0]), lower)))
 
 
 @implements(scipy.linalg.det)
-def det(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> Value:
+def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Staged:
     (a,) = read(check_finite, a)
     return systems.det(convert(squares(a), np.result_type(a.dtype, FLOAT)))
 
 
 @implements(scipy.linalg.solve_triangular)
 def solve_triangular(
-    a: Value,
-    b: Value,
+    a: ArrayLike,
+    b: ArrayLike,
     trans: Any = 0,
     lower: bool = False,
     unit_diagonal: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-) -> Value:
+) -> Staged:
     a, b = read(check_finite, a, b)
     a, turn = squares(a), _read_transposition(trans)
     system = (a, transposed(a), adjoint(a))[turn]
@@ -129,30 +134,34 @@ def _read_transposition(trans: Any) -> int:
 
 
 @implements(scipy.linalg.cholesky)
-def cholesky(a: Value, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Value:
-    return result(systems.cholesky(squares(*read(check_finite, a)), upper=not lower))
+def cholesky(a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Staged:
+    return result(systems.cholesky(squares(read(check_finite, a)[0]), upper=not lower))
 
 
 @implements(scipy.linalg.cho_factor)
-def cho_factor(a: Value, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Value:
+def cho_factor(
+    a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Staged, bool]:
     a = squares(one_matrix(*read(check_finite, a)))
     row, column = Iota()(a.shape[0])[:, None], Iota()(a.shape[0])
     return result(where(row >= column if lower else row <= column, systems.cholesky(a, upper=not lower), a)), lower
 
 
-def _solve_by_cholesky(factor: Value, b: Value) -> Value:
+def _solve_by_cholesky(factor: Staged, b: Staged) -> Staged:
     return solve_upper(adjoint(factor), solve_lower(factor, b))
 
 
 @implements(scipy.linalg.cho_solve)
-def cho_solve(c_and_lower: Value, b: Value, overwrite_b: bool = False, check_finite: bool = True) -> Value:
+def cho_solve(
+    c_and_lower: tuple[ArrayLike, bool], b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
+) -> Staged:
     factor, is_lower = c_and_lower
     factor, b = read(check_finite, factor, with_elements(b))
     return result(solution(_solve_by_cholesky, [lower_first(squares(factor), bool(is_lower))], b))
 
 
 @implements(scipy.linalg.lu_factor)
-def lu_factor(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Value, Value]:
+def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Staged, Staged]:
     (a,) = read(check_finite, a)
     # Sizes that are not provably equal are specialised on.
     if a.ndim < 2 or not (sizes.same(*a.shape[-2:]) or operator.index(a.shape[-2]) == operator.index(a.shape[-1])):
@@ -163,8 +172,12 @@ def lu_factor(a: Value, overwrite_a: bool = False, check_finite: bool = True) ->
 
 @implements(scipy.linalg.lu_solve)
 def lu_solve(
-    lu_and_piv: Value, b: Value, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
-) -> Value:
+    lu_and_piv: tuple[ArrayLike, ArrayLike],
+    b: ArrayLike,
+    trans: int = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Staged:
     factors, pivots = lu_and_piv
     factors, b = read(False, factors, b)
     read(check_finite, b)
@@ -183,13 +196,13 @@ def lu_solve(
 
 @implements(scipy.linalg.solve_banded)
 def solve_banded(
-    l_and_u: Value,
-    ab: Value,
-    b: Value,
+    l_and_u: tuple[Int, Int],
+    ab: ArrayLike,
+    b: ArrayLike,
     overwrite_ab: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-) -> Value:
+) -> Staged:
     below, above = map(operator.index, l_and_u)
     bands, b = read(check_finite, ab, b)
     if bands.ndim != 2 or b.ndim not in (1, 2) or min(below, above) < 0:
@@ -204,27 +217,25 @@ def solve_banded(
 
 
 @implements(scipy.linalg.expm)
-def expm(A: Value) -> Value:
+def expm(A: ArrayLike) -> Staged:
     return fresh(exponential(squares(read(False, A)[0], LinAlgError)))
 
 
 @implements(scipy.linalg.lstsq)
 def lstsq(
-    a: Value,
-    b: Value,
-    cond: Value = None,
+    a: ArrayLike,
+    b: ArrayLike,
+    cond: Real | None = None,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-) -> Value:
+) -> object:
     a, b = read(check_finite, a, b)
     if b.ndim not in (1, 2):
         raise Unsupported("lstsq is compiled for one system")
-    agreed_size(
-        with_elements(one_matrix(a)).shape[0], b.shape[0], ValueError, "a and b should have the same number of rows"
-    )
-    rank: Value
-    x, residuals, rank, values = np.linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
+    rows = with_elements(one_matrix(a)).shape[0]
+    agreed_size(rows, b.shape[0], ValueError, "a and b should have the same number of rows")
+    x, residuals, rank, values = fitting.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
     rank = convert(rank, INDEX)
     if type(scipy.linalg.lstsq(np.eye(1), np.ones(1))[2]) is int:  # The form of the results differs between versions.
         return prelude.run(_with_residuals, b.ndim == 1, result(x), residuals, weak(rank), values)
@@ -232,12 +243,12 @@ def lstsq(
     return prelude.run(_with_totals, a.shape[0] > a.shape[1], result(x), totals, rank, values)
 
 
-def _with_totals(is_tall: bool, x: Value, totals: Value, rank: Value, values: Value) -> Value:
+def _with_totals(is_tall: bool, x: NDArray, totals: NDArray, rank: int, values: NDArray) -> tuple[object, ...]:
     """The shape decides whether there are residuals."""
     return x, totals if is_tall else np.zeros(0, totals.dtype), rank, values
 
 
-def _with_residuals(is_single: bool, x: Value, residuals: Value, rank: Value, values: Value) -> Value:
+def _with_residuals(is_single: bool, x: NDArray, residuals: NDArray, rank: int, values: NDArray) -> tuple[object, ...]:
     """The rank decides whether the residual of one right-hand side is a number or an empty array."""
     if not len(residuals):
         return x, np.zeros(0, x.dtype), rank, values

@@ -13,43 +13,44 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special import bessel
 from plaingrad.primitives.special.family import in_double
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Int, Real, Staged
 
 # From here on, and from the square of the order, so many terms of Hankel's series give double precision.
 HANKEL_START, HANKEL_TERMS = 50, 14
 FARTHEST = 2**30 - 0.5  # Beyond it, SciPy gives NaN for the scaled functions of any order.
 
 
-def _with_far_derivatives(value: Value, order: Value, x: Value, sign: int, factor: Value) -> Value:
+def _with_far_derivatives(value: Staged, order: Int, x: Staged, sign: int, factor: Real) -> Staged:
     """Far out, neighbouring orders cancel in a scaled function's derivative. The terms of its series do not."""
     is_far = abs(x) > np.maximum(order * order, HANKEL_START)
     size = where(is_far, abs(x), HANKEL_START)
+    series: Real
     step, series = sign / size, 1
     for k in range(HANKEL_TERMS, 0, -1):
         series = 1 + series * step * ((4 * order * order - (2 * k - 1) ** 2) / (8 * k))
     return surrogate(value, where(is_far, factor * size**-0.5 * series, value))
 
 
-def _ive(order: Value, x: Value) -> Value:
+def _ive(order: Int, x: Staged) -> Staged:
     value = bessel.ive(order, x)
     return _with_far_derivatives(value, order, x, -1, np.sign(held(value)) / math.sqrt(2 * math.pi))
 
 
-def _kve(order: Value, x: Value) -> Value:
+def _kve(order: Int, x: Staged) -> Staged:
     return _with_far_derivatives(bessel.kve(order, x), order, x, 1, math.sqrt(math.pi / 2))
 
 
-def _k(order: Value, x: Value) -> Value:
+def _k(order: Int, x: Staged) -> Staged:
     """SciPy's `kv` underflows before its `k0` and `k1` do."""
     return bessel.kve(order, x) * np.exp(-x) if isinstance(order, int) else bessel.kv(order, x)
 
 
-def _within_reach(function: Callable[[Value, Value], Value], order: Value, x: Value) -> Value:
+def _within_reach(function: Callable[[Int, Staged], Staged], order: Int, x: Staged) -> Staged:
     value = function(order, x)
     return surrogate(where(abs(x) > FARTHEST, np.nan, value), value)
 
 
-_OF_ANY_ORDER: dict[str, Callable[[Value, Value], Value]] = {
+_OF_ANY_ORDER: dict[str, Callable[[Int, Staged], Staged]] = {
     "j{}": bessel.jv, "y{}": bessel.yv, "i{}": bessel.iv, "i{}e": _ive, "k{}": _k, "k{}e": _kve,
 }  # fmt: skip
 for _name, _general in _OF_ANY_ORDER.items():

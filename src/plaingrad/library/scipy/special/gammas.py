@@ -27,7 +27,7 @@ from plaingrad.primitives.special.gammas import gamma, log_beta, log_gamma_ratio
 from plaingrad.primitives.special.surrogates import at_most, held, surrogate, with_held_decisions
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Value
+from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 _FACTORIALS = np.array([float(math.factorial(n)) for n in range(171)])  # All that are finite.
 LEAST_COUNTED = -(2.0**31)  # SciPy counts poles in 32 bits, and takes Γ to be positive beyond them.
@@ -38,34 +38,34 @@ ufunc("digamma")(gammas.digamma)
 
 
 @ufunc("gammaln")
-def gammaln(x: Value) -> Value:
+def gammaln(x: Staged) -> Staged:
     return where(x == -np.inf, x, gammas.gammaln(x))
 
 
-def _is_pole(x: Value) -> Value:
+def _is_pole(x: Staged) -> Staged:
     return (x <= 0) & is_whole(x)
 
 
-def _sign_between_poles(x: Value) -> Value:
+def _sign_between_poles(x: Staged) -> Staged:
     return where((x < 0) & (x >= LEAST_COUNTED), alternating(np.floor(x)), 1)
 
 
 @ufunc("gammasgn")
-def gammasgn(x: Value) -> Value:
+def gammasgn(x: Staged) -> Staged:
     at_pole = where(x == 0, np.copysign(1, held(x)), np.nan)
     return where(_is_pole(x) | np.isnan(x), at_pole, _sign_between_poles(x))
 
 
 @ufunc("rgamma")
 @in_double
-def rgamma(x: Value) -> Value:
+def rgamma(x: Staged) -> Staged:
     # The reflection has the derivatives at the zeros, which the reciprocal of a pole lacks.
     value = gamma(where(x < 0.5, 1 - x, x))
     reciprocal = surrogate(1 / value, np.exp(-gammas.gammaln(at_most(x, 1e3))))
     return where(x == -np.inf, 0, where(x < 0.5, scale(value, sin_pi(x) / math.pi), reciprocal))
 
 
-def _signed_log_beta(a: Value, b: Value) -> tuple[Value, Value]:
+def _signed_log_beta(a: Staged, b: Staged) -> tuple[Staged, Staged]:
     """A pole of Γ(a + b) may cancel one of Γ(a) or Γ(b). The reflection formula then gives regular arguments."""
     pole, other = where(_is_pole(a), a, b), where(_is_pole(a), b, a)
     cancels = _is_pole(pole) & is_whole(other) & (pole + other <= 0) & (np.minimum(a, b) >= LEAST_COUNTED)
@@ -77,20 +77,20 @@ def _signed_log_beta(a: Value, b: Value) -> tuple[Value, Value]:
 
 @ufunc("betaln")
 @in_double
-def betaln(a: Value, b: Value) -> Value:
+def betaln(a: Staged, b: Staged) -> Staged:
     return _signed_log_beta(a, b)[1]
 
 
 @ufunc("beta")
 @in_double
-def beta(a: Value, b: Value) -> Value:
+def beta(a: Staged, b: Staged) -> Staged:
     sign, logarithm = _signed_log_beta(a, b)
     return sign * np.exp(logarithm)
 
 
 @ufunc("binom")
 @in_double
-def binom(n: Value, k: Value) -> Value:
+def binom(n: Staged, k: Staged) -> Staged:
     low, high = where(2 * k < n, k, n - k), where(2 * k < n, n - k, k)
     # Reflecting Γ(low + 1) turns its poles into the zeros of a sine, which has the derivatives there.
     reflects = low < -0.5
@@ -111,23 +111,23 @@ def binom(n: Value, k: Value) -> Value:
     return where(_is_pole(n + 1), np.nan, surrogate(where(is_whole(n) & is_whole(k), np.rint(value), value), model))
 
 
-def _counts(n: Value, k: Value) -> list[Value]:
+def _counts(n: ArrayLike, k: ArrayLike) -> list[Staged]:
     """As floats of the width that SciPy's ufuncs take them in."""
     n, k = strong(n), strong(k)
     return [real(convert(x, dtype)) for x, dtype in zip((n, k), loop_dtypes(scipy.special.binom, (n, k)))]
 
 
-def _within_range(count: Callable[[Value, Value], Value], n: Value, k: Value) -> Value:
+def _within_range(count: Callable[[Staged, Staged], Staged], n: Staged, k: Staged) -> Staged:
     return with_held_decisions(lambda: where((k <= n) & (n >= 0) & (k >= 0), count(n, k), 0))
 
 
-def _multisets(n: Value, k: Value) -> Value:
+def _multisets(n: Staged, k: Staged) -> Staged:
     count = binom(n + k - 1, k)
     return where((k == 0) & (n == 0), 1, surrogate(where((k == 0) & (n >= 0), 1, count), count))
 
 
 @implements(scipy.special.comb)
-def comb(N: Value, k: Value, *, exact: bool = False, repetition: bool = False) -> Value:
+def comb(N: ArrayLike, k: ArrayLike, *, exact: bool = False, repetition: bool = False) -> Staged:
     only("exact", exact, False)
     n, k = _counts(N, k)
     if repetition:
@@ -136,12 +136,12 @@ def comb(N: Value, k: Value, *, exact: bool = False, repetition: bool = False) -
 
 
 @in_double
-def _falling_factorial(n: Value, k: Value) -> Value:
+def _falling_factorial(n: Staged, k: Staged) -> Staged:
     """Its whole factors are multiplied out, so it is exact where a float holds it."""
     n, k = np.broadcast_arrays(n, k)
     start, steps = held(n - k + 1), held(where(k <= n, np.floor(k), 0))
 
-    def extend(i: Value, product: Value) -> list[Value]:
+    def extend(i: Staged, product: Staged) -> list[Staged]:
         return [product * where(i < steps, start + (held(k) - (i + 1)), 1)]
 
     count = np.minimum(np.max(steps, initial=0), len(_FACTORIALS))
@@ -151,13 +151,13 @@ def _falling_factorial(n: Value, k: Value) -> Value:
 
 
 @implements(scipy.special.perm)
-def perm(N: Value, k: Value, exact: bool = False) -> Value:
+def perm(N: ArrayLike, k: ArrayLike, exact: bool = False) -> Staged:
     only("exact", exact, False)
     return _within_range(_falling_factorial, *_counts(N, k))
 
 
 @implements(scipy.special.factorial)
-def factorial(n: Value, exact: bool = False, extend: str = "zero") -> Value:
+def factorial(n: ArrayLike, exact: bool = False, extend: str = "zero") -> Staged:
     only("exact", exact, False)
     only("extend", extend, "zero")
     if strong(n).dtype.kind == "b":
@@ -170,7 +170,7 @@ def factorial(n: Value, exact: bool = False, extend: str = "zero") -> Value:
 
 
 @implements(scipy.special.polygamma)
-def polygamma(n: Value, x: Value) -> Value:
+def polygamma(n: ArrayLike, x: ArrayLike) -> Staged:
     order = strong(n)
     if order.ndim or order.dtype.kind not in "iu" or operator.index(order) < 0:
         raise Unsupported("polygamma is compiled for one order, which is an int and not negative")
@@ -178,10 +178,12 @@ def polygamma(n: Value, x: Value) -> Value:
 
 
 @implements(scipy.special.multigammaln)
-def multigammaln(a: Value, d: Value) -> Value:
+def multigammaln(a: ArrayLike, d: ArrayLike) -> Staged:
     a, d = real(a), strong(d)
     if d.ndim or d.dtype.kind not in "iu":
         raise Unsupported("multigammaln is compiled for a dimension that is an int")
     d = operator.index(d)
     require(everywhere(~(a <= 0.5 * (d - 1))), ValueError, "condition a > 0.5 * (d-1) not met")
-    return d * (d - 1) * 0.25 * np.log(math.pi) + np.sum(gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2), -1)
+    return d * (d - 1) * 0.25 * np.float64(np.log(math.pi)) + np.sum(
+        gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2), -1
+    )

@@ -15,7 +15,7 @@ from plaingrad.primitives.special.logarithms import divergence, power, times_log
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 for _same in (np.cbrt, np.exp2, np.expm1, np.log1p):
     ufunc(_same.__name__)(_same)
@@ -24,7 +24,7 @@ ufunc("cosm1")(lambda x: surrogate(-2 * np.sin(0.5 * x) ** 2, np.cos(x)))
 implements(scipy.special.softplus)(lambda x: np.logaddexp(0, x))
 
 
-def _times_logarithm(log: np.ufunc, pole: int, x: Value, y: Value) -> Value:
+def _times_logarithm(log: np.ufunc, pole: int, x: ArrayLike, y: ArrayLike) -> Staged:
     """The product, which is 0 where `x` is, unless `y` is NaN."""
     x, y = strong(x), strong(y)
     is_void = (held(x) == 0) & (held(y) == pole)
@@ -35,41 +35,41 @@ def _times_logarithm(log: np.ufunc, pole: int, x: Value, y: Value) -> Value:
 
 
 @ufunc("xlogy")
-def xlogy(x: Value, y: Value) -> Value:
+def xlogy(x: ArrayLike, y: ArrayLike) -> Staged:
     return _times_logarithm(np.log, 0, x, y)
 
 
 @ufunc("xlog1py")
-def xlog1py(x: Value, y: Value) -> Value:
+def xlog1py(x: ArrayLike, y: ArrayLike) -> Staged:
     return _times_logarithm(np.log1p, -1, x, y)
 
 
 @ufunc("entr")
-def entr(x: Value) -> Value:
+def entr(x: Staged) -> Staged:
     return where(x < 0, -np.inf, surrogate(0 - scale(x, np.log(x)), -times_log_ratio(x, 1)))
 
 
 @ufunc("rel_entr")
-def rel_entr(x: Value, y: Value) -> Value:
+def rel_entr(x: Staged, y: Staged) -> Staged:
     return where(np.isnan(x) | np.isnan(y), np.nan, where((x < 0) | (y < 0), np.inf, times_log_ratio(x, y)))
 
 
 @ufunc("kl_div")
 @in_double
-def kl_div(x: Value, y: Value) -> Value:
+def kl_div(x: Staged, y: Staged) -> Staged:
     outside = ((x < 0) & (y == y)) | ((x == x) & (y < 0)) | ((x > 0) & (y == 0))
     return where(outside, np.inf, divergence(x, y))
 
 
 @ufunc("huber")
-def huber(delta: Value, r: Value) -> Value:
+def huber(delta: Staged, r: Staged) -> Staged:
     size = where(r < 0, -r, r)
     return where(delta < 0, np.inf, where(size <= delta, 0.5 * r * r, delta * (size - 0.5 * delta)))
 
 
 @ufunc("pseudo_huber")
 @in_double
-def pseudo_huber(delta: Value, r: Value) -> Value:
+def pseudo_huber(delta: Staged, r: Staged) -> Staged:
     value = where((delta == 0) | (r == 0), 0, delta * delta * np.expm1(0.5 * np.log1p((r / delta) ** 2)))
     # The asymptote on each side, and a rest: no derivative of these forms cancels.
     length, size = np.hypot(delta, r), where(r < 0, -r, r)
@@ -78,19 +78,19 @@ def pseudo_huber(delta: Value, r: Value) -> Value:
     return where(delta < 0, np.inf, surrogate(value, where(size < delta, inner, where(length == 0, 0, outer))))
 
 
-def _relative_growth(x: Value) -> Value:
+def _relative_growth(x: Staged) -> Staged:
     """expm1(x) / x near 0, where that quotient has no derivatives."""
     return horner(x, [1 / math.factorial(k + 1) for k in range(20)])
 
 
 @ufunc("exprel")
 @in_double
-def exprel(x: Value) -> Value:
+def exprel(x: Staged) -> Staged:
     far = where(abs(x) < 1, 1, x)
     return where(abs(x) < 1, _relative_growth(x), where(x == np.inf, x, np.expm1(far) / far))
 
 
-def _box_cox(log: np.ufunc, base: Value, x: Value, exponent: Value) -> Value:
+def _box_cox(log: np.ufunc, base: Staged, x: Staged, exponent: Staged) -> Staged:
     """At a `base` of 0, the derivatives are those of the power."""
     logarithm = log(where((base == 0) & (exponent != 0), held(x), x))
     product = surrogate(where(abs(exponent) < 1e-19, 0, exponent * logarithm), exponent * logarithm)

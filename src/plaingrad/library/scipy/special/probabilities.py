@@ -14,10 +14,10 @@ from plaingrad.primitives.special import incomplete, sigmoids, student
 from plaingrad.primitives.special.family import in_double
 from plaingrad.primitives.special.incomplete import gammainc, gammaincc
 from plaingrad.primitives.special.surrogates import surrogate
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 
 
-def _with_double_derivatives(function: Callable[..., Value], *operands: Value) -> Value:
+def _with_double_derivatives(function: Callable[..., Staged], *operands: Staged) -> Staged:
     return surrogate(function(*operands), in_double(function)(*operands))
 
 
@@ -34,10 +34,10 @@ ufunc("pdtrc")(in_double(lambda k, mean: where(k < 0, np.nan, gammainc(np.floor(
 
 @ufunc("ndtr")
 @in_double
-def ndtr(x: Value) -> Value:
+def ndtr(x: Staged) -> Staged:
     return 0.5 * sigmoids.erfc(-sigmoids.ROOT_HALF * x)
 
 
 @ufunc("ndtri")
-def ndtri(p: Value) -> Value:
+def ndtri(p: Staged) -> Staged:
     return 0 - math.sqrt(2) * sigmoids.erfcinv(2 * p)

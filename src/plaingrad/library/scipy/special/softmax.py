@@ -9,18 +9,18 @@ import scipy.special
 
 from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.scipy.special.ufuncs import real
-from plaingrad.library.support.axes import read_axes
+from plaingrad.library.support.axes import Axes, read_axes
 from plaingrad.library.support.operands import operand, strong
-from plaingrad.library.support.results import fresh
+from plaingrad.library.support.results import Results, fresh
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 
-def _shifted(x: Value, peak: Value, axes: Value) -> tuple[Value, Value]:
+def _shifted(x: Staged, peak: Staged, axes: Axes) -> tuple[Staged, Staged]:
     """The constant `peak`, and `x` less it, with derivatives as if the peak moved with the largest elements.
 
     No result depends on the shift. With this one, an element that dominates has an exponent that is exactly constant,
@@ -32,11 +32,11 @@ def _shifted(x: Value, peak: Value, axes: Value) -> tuple[Value, Value]:
     return surrogate(peak, level), surrogate(held(x) - peak, where(is_top & (count == 1), 0, x - level))
 
 
-def _finite_or_zero(x: Value) -> Value:
+def _finite_or_zero(x: Staged) -> Staged:
     return where(np.isfinite(x), x, 0)
 
 
-def _log_of_sum(top: Value, rest: Value) -> Value:
+def _log_of_sum(top: Staged, rest: Staged) -> Staged:
     """log(top + rest), which keeps a small `rest` if `top` is 1. Where there is no term, its derivatives are finite."""
     total, is_void = top + rest, held(top + rest) == 0
     logarithm = where(
@@ -45,11 +45,11 @@ def _log_of_sum(top: Value, rest: Value) -> Value:
     return surrogate(where(is_void, -np.inf, logarithm), logarithm)
 
 
-def _or_plainly(value: Value, sign: Value, a: Value, weights: Value, axes: Value, is_signed: bool) -> list[Value]:
+def _or_plainly(value: Staged, sign: Staged, a: Staged, weights: Staged, axes: Axes, is_signed: bool) -> list[Staged]:
     """Where the result is not finite, SciPy gives that of the plain formula, in which 0 times infinity is NaN."""
     is_finite = np.isfinite(held(value))
 
-    def patched() -> list[Value]:
+    def patched() -> list[Staged]:
         total = np.sum(weights * np.exp(a), axes, keepdims=True)
         plain = np.log(abs(total) if is_signed else total)
         return [where(is_finite, held(value), plain), where(is_finite, sign, np.sign(total))]
@@ -60,11 +60,11 @@ def _or_plainly(value: Value, sign: Value, a: Value, weights: Value, axes: Value
 
 @implements(scipy.special.logsumexp)
 def logsumexp(
-    a: Value, axis: Value = None, b: Value = None, keepdims: bool = False, return_sign: bool = False
-) -> Value:
+    a: ArrayLike, axis: Axes = None, b: ArrayLike | None = None, keepdims: bool = False, return_sign: bool = False
+) -> Results:
     given = list(map(operand, [a] if b is None else [a, b]))
     dtype = result_dtype(*given, 1.0)
-    a, *weights = np.broadcast_arrays(*(np.atleast_1d(real(convert(x, dtype))) for x in given))
+    a, *weights = np.broadcast_arrays(*[np.atleast_1d(real(convert(x, dtype))) for x in given])
     axes = read_axes(axis, a.ndim)
     if axis is not None or return_sign or a.ndim > 1:
         filled(a)
@@ -83,7 +83,7 @@ def logsumexp(
     return (value, sign) if return_sign else value
 
 
-def _below_peak(x: Value, axis: Value, shift: Callable[[Value], Value]) -> Value:
+def _below_peak(x: ArrayLike, axis: Axes, shift: Callable[[Staged], Staged]) -> Staged:
     """Ints are subtracted as ints, as in SciPy."""
     x = strong(x)
     if x.dtype.kind in "biu":
@@ -92,12 +92,12 @@ def _below_peak(x: Value, axis: Value, shift: Callable[[Value], Value]) -> Value
 
 
 @implements(scipy.special.softmax)
-def softmax(x: Value, axis: Value = None) -> Value:
+def softmax(x: ArrayLike, axis: Axes = None) -> Staged:
     weights = np.exp(_below_peak(x, axis, lambda peak: peak))
     return weights / np.sum(weights, axis, keepdims=True)
 
 
 @implements(scipy.special.log_softmax)
-def log_softmax(x: Value, axis: Value = None) -> Value:
+def log_softmax(x: ArrayLike, axis: Axes = None) -> Staged:
     shifted = _below_peak(x, axis, _finite_or_zero)
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))

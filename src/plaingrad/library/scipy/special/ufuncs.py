@@ -11,10 +11,10 @@ from plaingrad.library.support.operands import inexact, promoted
 from plaingrad.primitives.special.surrogates import with_held_decisions
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import F
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 
-def real(x: Value) -> Value:
+def real(x: ArrayLike) -> Staged:
     """`x` as floats."""
     x = inexact(x)
     if x.dtype.kind == "c":

@@ -30,14 +30,14 @@ from plaingrad.primitives.special.logarithms import power
 from plaingrad.primitives.special.sigmoids import ROOT_HALF, erf, erfinv, log_ndtr
 from plaingrad.primitives.special.student import log_student_density, stdtr, stdtrit
 from plaingrad.primitives.special.surrogates import at_most, held, surrogate
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Real, Staged
 
-Formula = Callable[..., Value]
+Formula = Callable[..., Staged]
 LAPLACE_END = 1074 * math.log(2) - math.log(1.5)  # SciPy takes the logarithm of a density that underflows here.
 UNDERFLOW = 2000  # The exponential of minus this is 0, even times a power of it.
 
 
-def _all_positive(*shapes: Value) -> Value:
+def _all_positive(*shapes: Staged) -> Staged | np.bool_:
     return functools.reduce(operator.and_, [shape > 0 for shape in shapes], np.True_)
 
 
@@ -50,8 +50,8 @@ class Distribution:
     cdf: Formula
     sf: Formula
     ppf: Formula | None = None
-    support: Callable[..., tuple[Value, Value]] = lambda *shapes: (-np.inf, np.inf)
-    valid: Formula = _all_positive
+    support: Callable[..., tuple[Real, Real]] = lambda *shapes: (-np.inf, np.inf)
+    valid: Callable[..., Staged | np.bool_] = _all_positive
     # `logcdf` and `logsf`, where the logarithms of `cdf` and `sf` would underflow in the tails.
     tails: dict[str, Formula] = field(default_factory=dict)
     # The density, where the exponential of its logarithm would lose digits or the derivatives at an end.
@@ -75,30 +75,30 @@ def _symmetric(
     return Distribution(shapes, log_density, cdf, mirrored(cdf), ppf, tails=tails, density=density)
 
 
-def log_of_share(share: Value, rest: Value) -> Value:
+def log_of_share(share: Staged, rest: Staged) -> Staged:
     """The logarithm of a probability, from it and its complement."""
     # The derivatives of the logarithm of a tiny share would overflow before they met those of the share.
     small = surrogate(np.log(share), np.log(share / held(share)))
     return where(share < 0.5, small, np.log1p(-where(share < 0.5, 0, rest)))
 
 
-def _half_line(*shapes: Value) -> tuple[Value, Value]:
+def _half_line(*shapes: Staged) -> tuple[Real, Real]:
     return 0, np.inf
 
 
-def _unit_interval(*shapes: Value) -> tuple[Value, Value]:
+def _unit_interval(*shapes: Staged) -> tuple[Real, Real]:
     return 0, 1
 
 
-def _log_gamma_density(x: Value, a: Value) -> Value:
+def _log_gamma_density(x: Staged, a: Staged) -> Staged:
     return xlogy(a - 1, x) - x - gammaln(a)
 
 
-def _gamma_density(x: Value, a: Value) -> Value:
+def _gamma_density(x: Staged, a: Staged) -> Staged:
     return surrogate(np.exp(_log_gamma_density(x, a)), gamma_density(a, x))
 
 
-def _reciprocal(x: Value) -> Value:
+def _reciprocal(x: Staged) -> Staged:
     """For the inverse gamma distribution, which is flat long before the derivatives of 1 / x overflow."""
     return surrogate(1 / x, where(x < 1e-60, 0, 1 / x))
 
@@ -108,42 +108,42 @@ def _steep_at_zero(ppf: Formula) -> Formula:
     return lambda q, shape: where(q == 0, np.sqrt(q), ppf(q, shape))
 
 
-def _weibull_point(x: Value, c: Value) -> Value:
+def _weibull_point(x: Staged, c: Staged) -> Staged:
     return at_most(x, np.nextafter(UNDERFLOW ** (1 / held(c)), np.inf))
 
 
-def _weibull_exponent(x: Value, c: Value) -> Value:
+def _weibull_exponent(x: Staged, c: Staged) -> Staged:
     return power(_weibull_point(x, c), c)
 
 
-def _weibull_density(x: Value, c: Value) -> Value:
+def _weibull_density(x: Staged, c: Staged) -> Staged:
     model = c * power(_weibull_point(x, c), c - 1) * np.exp(-_weibull_exponent(x, c))
     return surrogate(c * x ** (c - 1) * np.exp(-(x**c)), model)
 
 
-def _gumbel_exponent(x: Value) -> Value:
+def _gumbel_exponent(x: Staged) -> Staged:
     return np.exp(at_most(-x, math.log(UNDERFLOW)))
 
 
-def _cauchy_density(x: Value) -> Value:
+def _cauchy_density(x: Staged) -> Staged:
     return 1 / math.pi / (1 + x * x)
 
 
-def _log_binomial_mass(k: Value, n: Value, p: Value) -> Value:
+def _log_binomial_mass(k: Staged, n: Staged, p: Staged) -> Staged:
     fewer = np.minimum(k, n - k)
     return xlogy(k, p) + xlog1py(n - k, -p) - log_gamma_ratio(n + 1, -fewer) - gammaln(fewer + 1)
 
 
-def _exact_if_certain(mass: Value, p: Value) -> Value:
+def _exact_if_certain(mass: Staged, p: Staged) -> Staged:
     return surrogate(where((p == 0) | (p == 1), np.rint(mass), np.minimum(mass, 1)), mass)
 
 
-def _negative_binomial_mass(k: Value, n: Value, p: Value) -> Value:
+def _negative_binomial_mass(k: Staged, n: Staged, p: Staged) -> Staged:
     mass = beta_density(n + 1, k + 1, p) * (n / (n + k)) / (n + k + 1)
     return _exact_if_certain(where(k == 0, power(p, n), mass), p)
 
 
-def _is_probability(p: Value) -> Value:
+def _is_probability(p: Staged) -> Staged:
     return (p >= 0) & (p <= 1)
 
 

@@ -17,7 +17,7 @@ from plaingrad.library.support.results import fresh
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike
 
 # NumPy's global generator, from which a distribution draws unless the user has given it another.
 _SHARED_STATE = np.random.mtrand._rand
@@ -35,11 +35,11 @@ def _take_apart(frozen: Any) -> tuple[Any, ...] | None:
     return (name, *parameters_of(name, frozen.args, frozen.kwds)) if frozen.random_state is _SHARED_STATE else None
 
 
-def _freeze(kind: type, name: str, /, *args: Value, **kwargs: Value) -> Deferred:
+def _freeze(kind: type, name: str, /, *args: ArrayLike, **kwargs: ArrayLike) -> Deferred:
     return Deferred(kind, _make, tuple(map(adopt, (name, *parameters_of(name, args, kwargs)))))
 
 
-def _call(method: str, parts: tuple[Value, ...], /, *args: Value, **kwargs: Value) -> Value:
+def _call(method: str, parts: tuple[Any, ...], /, *args: ArrayLike, **kwargs: ArrayLike) -> object:
     name, *parameters = parts
     if kwargs or len(args) != 1:
         raise Unsupported(f"{method} of a frozen distribution is compiled for one positional argument")
@@ -59,7 +59,7 @@ _Normal: Any = type(scipy.stats.multivariate_normal())
 
 
 @implements(scipy.stats.multivariate_normal)
-def _freeze_normal(mean: Value = None, cov: Value = 1, allow_singular: bool = False) -> Deferred:
+def _freeze_normal(mean: ArrayLike | None = None, cov: ArrayLike = 1, allow_singular: bool = False) -> Deferred:
     only("allow_singular", allow_singular, False)
     mean, cov = multivariate.normal_parameters(mean, cov)
     multivariate.covariance_factor(cov)

@@ -19,10 +19,10 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.family import is_whole
 from plaingrad.primitives.special.surrogates import finite, held, surrogate, with_held_decisions
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 
-def double(x: Value) -> Value:
+def double(x: ArrayLike) -> Staged:
     return convert(real(x), FLOAT)
 
 
@@ -32,33 +32,33 @@ class Shifted:
     placement: dict[str, int] = {"loc": 0}  # noqa: RUF012
     methods: tuple[str, ...] = ("cdf", "sf", "logcdf", "logsf")
 
-    def __init__(self, distribution: Distribution, shapes: Sequence[Value], loc: Value) -> None:
+    def __init__(self, distribution: Distribution, shapes: Sequence[Staged], loc: Staged) -> None:
         self.distribution, self.shapes, self.loc = distribution, shapes, loc
         self.low, self.high = distribution.support(*shapes)
         self.valid = distribution.valid(*shapes)
 
-    def cumulative(self, x: Value, formula: Formula, before: float, after: float) -> Value:
+    def cumulative(self, x: Staged, formula: Formula, before: float, after: float) -> Staged:
         """The formula on the support, and these constants outside it."""
         raise NotImplementedError
 
-    def logarithm(self, share: Value, rest: Value) -> Value:
+    def logarithm(self, share: Staged, rest: Staged) -> Staged:
         return log_of_share(share, rest)
 
-    def density(self, z: Value) -> Value:
+    def density(self, z: Staged) -> Staged:
         formula = self.distribution.density
         return formula(z, *self.shapes) if formula else np.exp(self.distribution.log_density(z, *self.shapes))
 
-    def cdf(self, x: Value) -> Value:
+    def cdf(self, x: Staged) -> Staged:
         return self.cumulative(x, self.distribution.cdf, 0, 1)
 
-    def sf(self, x: Value) -> Value:
+    def sf(self, x: Staged) -> Staged:
         return self.cumulative(x, self.distribution.sf, 1, 0)
 
-    def logcdf(self, x: Value) -> Value:
+    def logcdf(self, x: Staged) -> Staged:
         formula = self.distribution.tails.get("logcdf")
         return self.cumulative(x, formula, -np.inf, 0) if formula else self.logarithm(self.cdf(x), self.sf(x))
 
-    def logsf(self, x: Value) -> Value:
+    def logsf(self, x: Staged) -> Staged:
         formula = self.distribution.tails.get("logsf")
         return self.cumulative(x, formula, 0, -np.inf) if formula else self.logarithm(self.sf(x), self.cdf(x))
 
@@ -69,12 +69,12 @@ class Continuous(Shifted):
     placement = {"loc": 0, "scale": 1}  # noqa: RUF012
     methods = (*Shifted.methods, "logpdf", "pdf", "ppf")
 
-    def __init__(self, distribution: Distribution, shapes: Sequence[Value], loc: Value, scale: Value) -> None:
+    def __init__(self, distribution: Distribution, shapes: Sequence[Staged], loc: Staged, scale: Staged) -> None:
         super().__init__(distribution, shapes, loc)
         self.scale = scale
         self.valid = self.valid & (scale > 0)
 
-    def _standard(self, x: Value) -> tuple[Value, Value]:
+    def _standard(self, x: Staged) -> tuple[Staged, Staged]:
         """The point in standard form, and a stand-in for it that has finite derivatives if it is infinite."""
         offset = x - self.loc
         z = double(offset / self.scale)
@@ -83,29 +83,29 @@ class Continuous(Shifted):
         stand_in = finite(double(offset)) / self.scale
         return z, where(z > 0, stand_in, 1) if self.distribution.is_open else stand_in
 
-    def _is_before(self, z: Value) -> Value:
+    def _is_before(self, z: Staged) -> Staged:
         return z <= self.low if self.distribution.is_open else z < self.low
 
-    def _on_support(self, z: Value, value: Value, outside: float) -> Value:
+    def _on_support(self, z: Staged, value: Staged, outside: float) -> Staged:
         if self.low == -np.inf:
             return value
         return where(self._is_before(z) | (z > self.high), outside, where(np.isnan(z), np.nan, value))
 
-    def cumulative(self, x: Value, formula: Formula, before: float, after: float) -> Value:
+    def cumulative(self, x: Staged, formula: Formula, before: float, after: float) -> Staged:
         z, stand_in = self._standard(x)
         inside = formula(stand_in, *self.shapes)
         value = where(np.isnan(z), np.nan, where(z <= self.low, before, where(z >= self.high, after, inside)))
         return surrogate(value, self._on_support(z, inside, 0))
 
-    def logpdf(self, x: Value) -> Value:
+    def logpdf(self, x: Staged) -> Staged:
         z, _ = self._standard(x)
         return self._on_support(z, self.distribution.log_density(z, *self.shapes) - np.log(double(self.scale)), -np.inf)
 
-    def pdf(self, x: Value) -> Value:
+    def pdf(self, x: Staged) -> Staged:
         z, stand_in = self._standard(x)
         return self._on_support(z, surrogate(self.density(z), self.density(stand_in)) / self.scale, 0)
 
-    def ppf(self, q: Value) -> Value:
+    def ppf(self, q: ArrayLike) -> Staged:
         assert self.distribution.ppf is not None
         q = double(q)
         inside = where((q >= 0) & (q <= 1), self.distribution.ppf(q, *self.shapes), np.nan)
@@ -116,23 +116,23 @@ class Continuous(Shifted):
 class Discrete(Shifted):
     methods = (*Shifted.methods, "logpmf", "pmf")
 
-    def cumulative(self, x: Value, formula: Formula, before: float, after: float) -> Value:
+    def cumulative(self, x: Staged, formula: Formula, before: float, after: float) -> Staged:
         k = np.floor(double(x - self.loc))
         value = where(k < self.low, before, where(k >= self.high, after, formula(k, *self.shapes)))
         return where(np.isnan(k), np.nan, value)
 
-    def logarithm(self, share: Value, rest: Value) -> Value:
+    def logarithm(self, share: Staged, rest: Staged) -> Staged:
         return surrogate(np.log(share), log_of_share(share, rest))
 
-    def _on_support(self, x: Value, formula: Formula, outside: float) -> Value:
+    def _on_support(self, x: Staged, formula: Formula, outside: float) -> Staged:
         k = held(double(x - self.loc))
         possible = is_whole(k) & (k >= self.low) & (k <= self.high)
         return where(possible, formula(k), where(np.isnan(k), np.nan, outside))
 
-    def logpmf(self, x: Value) -> Value:
+    def logpmf(self, x: Staged) -> Staged:
         return self._on_support(x, lambda k: self.distribution.log_density(k, *self.shapes), -np.inf)
 
-    def pmf(self, x: Value) -> Value:
+    def pmf(self, x: Staged) -> Staged:
         return self._on_support(x, self.density, 0)
 
 
@@ -151,22 +151,25 @@ def _signature(name: str, *leading: str) -> inspect.Signature:
     return inspect.Signature(required + [parameter(name, default=x) for name, x in kind.placement.items()])
 
 
-def parameters_of(name: str, args: Sequence[Value], kwargs: dict[str, Value], *leading: str) -> tuple[Value, ...]:
+def parameters_of(
+    name: str, args: Sequence[ArrayLike], kwargs: dict[str, ArrayLike], *leading: str
+) -> tuple[ArrayLike, ...]:
     """The `leading` arguments, and then all the parameters of the distribution in order."""
     bound = _signature(name, *leading).bind(*args, **kwargs)
     bound.apply_defaults()
     return bound.args
 
 
-def _evaluate(name: str, method: str, point: str, /, *args: Value, **kwargs: Value) -> Value:
+def _evaluate(name: str, method: str, point: str, /, *args: ArrayLike, **kwargs: ArrayLike) -> Staged:
     kind, distribution = FAMILIES[name]
     x, *parameters = map(strong, parameters_of(name, args, kwargs, point))
     count = len(distribution.shapes)
 
-    def formula() -> Value:
+    def formula() -> Staged:
         placed = kind(distribution, list(map(double, parameters[:count])), *parameters[count:])
+        value: Staged = getattr(placed, method)(x)
         # As a factor, the NaN of bad parameters reaches the derivatives too.
-        return getattr(placed, method)(x) * where(placed.valid, 1.0, np.nan)
+        return value * where(placed.valid, 1.0, np.nan)
 
     return with_held_decisions(formula)
 

@@ -27,13 +27,13 @@ from plaingrad.primitives.special.logarithms import power
 from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Staged
 
 # SciPy takes a covariance for singular if an eigenvalue is no more than this share of the largest.
 SINGULAR_RATIO = 1e6 * np.finfo(FLOAT).eps
 
 
-def normal_parameters(mean: Value, cov: Value) -> tuple[Value, Value]:
+def normal_parameters(mean: ArrayLike | None, cov: ArrayLike | None) -> tuple[Staged, Staged]:
     """The mean as a vector, and the covariance as a matrix of its size."""
     cov = double(1.0 if cov is None else cov)
     if cov.ndim > 2:
@@ -52,10 +52,10 @@ def normal_parameters(mean: Value, cov: Value) -> tuple[Value, Value]:
     return mean, np.diag(np.zeros_like(mean) + cov)
 
 
-def _require_definite(cov: Value, whitening: Value) -> None:
+def _require_definite(cov: Staged, whitening: Staged) -> None:
     """Raise as SciPy does. The eigenvalues that it judges by are needed only if a bound on their ratio fails."""
 
-    def judge() -> list[Value]:
+    def judge() -> list[Staged]:
         values = eigvalsh(cov)
         least, threshold = np.min(values), SINGULAR_RATIO * np.max(abs(values))
         require(least >= -threshold, ValueError, "The input matrix must be symmetric positive semidefinite.")
@@ -67,7 +67,7 @@ def _require_definite(cov: Value, whitening: Value) -> None:
     cond((bound > 0) & (bound * SINGULAR_RATIO < 1), list, judge)
 
 
-def covariance_factor(cov: Value) -> Value:
+def covariance_factor(cov: Staged) -> Staged:
     """The Cholesky factor of a covariance that SciPy accepts."""
     require_finite(cov)
     factor = cholesky(cov)
@@ -76,7 +76,9 @@ def covariance_factor(cov: Value) -> Value:
 
 
 @implements(scipy.stats.multivariate_normal.logpdf)
-def normal_logpdf(x: Value, mean: Value = None, cov: Value = 1, allow_singular: bool = False) -> Value:
+def normal_logpdf(
+    x: ArrayLike, mean: ArrayLike | None = None, cov: ArrayLike = 1, allow_singular: bool = False
+) -> Staged:
     only("allow_singular", allow_singular, False)
     mean, cov = normal_parameters(mean, cov)
     factor, x = covariance_factor(cov), double(x)
@@ -90,11 +92,11 @@ def normal_logpdf(x: Value, mean: Value = None, cov: Value = 1, allow_singular: 
 
 
 @implements(scipy.stats.multivariate_normal.pdf)
-def normal_pdf(x: Value, mean: Value = None, cov: Value = 1, allow_singular: bool = False) -> Value:
+def normal_pdf(x: ArrayLike, mean: ArrayLike | None = None, cov: ArrayLike = 1, allow_singular: bool = False) -> Staged:
     return np.exp(normal_logpdf(x, mean, cov, allow_singular))
 
 
-def _dirichlet_parts(x: Value, alpha: Value) -> tuple[Value, Value, Value]:
+def _dirichlet_parts(x: ArrayLike, alpha: ArrayLike) -> tuple[Staged, Staged, Staged]:
     """The points, the powers of their parts, and the logarithm of the normalising factor."""
     x, alpha = double(with_elements(x)), double(with_elements(alpha))
     if x.ndim > 2 or alpha.ndim != 1 or operator.index(x.shape[0]) != operator.index(alpha.shape[0]):
@@ -107,13 +109,13 @@ def _dirichlet_parts(x: Value, alpha: Value) -> tuple[Value, Value, Value]:
 
 
 @implements(scipy.stats.dirichlet.logpdf)
-def dirichlet_logpdf(x: Value, alpha: Value) -> Value:
+def dirichlet_logpdf(x: ArrayLike, alpha: ArrayLike) -> Staged:
     x, powers, log_factor = _dirichlet_parts(x, alpha)
     return fresh(np.squeeze(np.sum(xlogy(powers, x), 0) + log_factor))
 
 
 @implements(scipy.stats.dirichlet.pdf)
-def dirichlet_pdf(x: Value, alpha: Value) -> Value:
+def dirichlet_pdf(x: ArrayLike, alpha: ArrayLike) -> Staged:
     value = np.exp(dirichlet_logpdf(x, alpha))
     # As in the beta density, a part near 0 enters as a power.
     x, powers, log_factor = _dirichlet_parts(x, alpha)

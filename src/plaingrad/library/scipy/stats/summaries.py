@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.stats
 
-from plaingrad.library.numpy.core.reductions import reduced_axes
+from plaingrad.library.numpy.core.reductions import reduced_axes, std
 from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.scipy.special.logarithms import entr, rel_entr
 from plaingrad.library.scipy.special.ufuncs import real
@@ -16,22 +16,22 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.surrogates import held, with_held_decisions
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import ArrayLike, Real, Staged
 
 
-def _sample(a: Value) -> Value:
+def _sample(a: ArrayLike) -> Staged:
     return real(filled(a))
 
 
 @implements(scipy.stats.zscore)
-def zscore(a: Value, axis: int | None = 0, ddof: Value = 0) -> Value:
+def zscore(a: ArrayLike, axis: int | None = 0, ddof: Real = 0) -> Staged:
     a = _sample(a)
-    mean, spread = a.mean(axis, keepdims=True), a.std(axis, ddof=ddof, keepdims=True)
+    mean, spread = a.mean(axis, keepdims=True), std(a, axis, ddof=ddof, keepdims=True)
     is_undefined = (spread <= abs(np.finfo(a.dtype).eps * mean)) | (count_along(a, reduced_axes(axis, a.ndim)) <= ddof)
     return where(is_undefined, np.nan, (a - mean) / spread)
 
 
-def _standardised_moment(a: Value, order: int, axis: int | None) -> tuple[Value, Value]:
+def _standardised_moment(a: ArrayLike, order: int, axis: int | None) -> tuple[Staged, Staged]:
     """The moment, which is NaN for a sample that is constant to rounding, and the size of the sample."""
     a = _sample(a)
     deviations = a - a.mean(axis, keepdims=True)
@@ -42,13 +42,13 @@ def _standardised_moment(a: Value, order: int, axis: int | None) -> tuple[Value,
 
 
 @implements(scipy.stats.skew)
-def skew(a: Value, axis: int | None = 0, bias: bool = True) -> Value:
+def skew(a: ArrayLike, axis: int | None = 0, bias: bool = True) -> Staged:
     moment, n = _standardised_moment(a, 3, axis)
     return moment if bias else where(n > 2, np.sqrt(n * (n - 1)) / (n - 2), 1) * moment
 
 
 @implements(scipy.stats.kurtosis)
-def kurtosis(a: Value, axis: int | None = 0, fisher: bool = True, bias: bool = True) -> Value:
+def kurtosis(a: ArrayLike, axis: int | None = 0, fisher: bool = True, bias: bool = True) -> Staged:
     moment, n = _standardised_moment(a, 4, axis)
     if not bias:
         moment = where(n > 3, (n - 1) / ((n - 2) * (n - 3)) * ((n + 1) * moment - 3 * (n - 1)) + 3, moment)
@@ -56,8 +56,8 @@ def kurtosis(a: Value, axis: int | None = 0, fisher: bool = True, bias: bool = T
 
 
 @implements(scipy.stats.entropy)
-def entropy(pk: Value, qk: Value = None, base: Value = None, axis: int = 0) -> Value:
-    weights = np.broadcast_arrays(*(_sample(x) for x in (pk, qk) if x is not None))
+def entropy(pk: ArrayLike, qk: ArrayLike | None = None, base: ArrayLike | None = None, axis: int = 0) -> Staged:
+    weights = np.broadcast_arrays(*[_sample(x) for x in (pk, qk) if x is not None])
     # A share of 0 has an infinite derivative, and does not move with the total.
     totals = [x.sum(axis, keepdims=True) for x in weights]
     shares = [x / where(held(x) == 0, held(total), total) for x, total in zip(weights, totals)]
