@@ -5,7 +5,17 @@ import numpy as np
 import plaingrad.library  # noqa: F401
 from plaingrad.backends import vm
 from plaingrad.ir import FLOAT, INDEX, ArrayType, Builder, Function, verify
-from plaingrad.primitives.control import Call, Checkpoint, CustomJvp, CustomVjp, Map, cond, for_loop, trace, while_loop
+from plaingrad.primitives.control import (
+    Call,
+    CheckpointCall,
+    CustomJvpCall,
+    CustomVjpCall,
+    Map,
+    cond,
+    for_loop,
+    trace,
+    while_loop,
+)
 from plaingrad.primitives.shapes import StopGradient, reshape, size_atoms, zeros
 from plaingrad.primitives.stacks import Push, new_stack
 from plaingrad.staging.staged import atom_of, wrap
@@ -307,9 +317,9 @@ def map_with_loops_and_sums(x):
 @program
 def checkpoints_in_a_loop(x):
     def block(y):
-        return for_loop(3, lambda i, y: wrapped(Checkpoint(), lambda y: [np.sin(y) * x[i] + y], y), [y])
+        return for_loop(3, lambda i, y: wrapped(CheckpointCall(), lambda y: [np.sin(y) * x[i] + y], y), [y])
 
-    return np.sum(for_loop(2, lambda _, y: wrapped(Checkpoint(), block, y), [x])[0])
+    return np.sum(for_loop(2, lambda _, y: wrapped(CheckpointCall(), block, y), [x])[0])
 
 
 def hidden_sine(x):
@@ -318,7 +328,7 @@ def hidden_sine(x):
     def derivative(primals, tangents):
         return [hidden_sine(primals[0])], [np.cos(primals[0]) * tangents[0]]
 
-    return wrapped(CustomJvp(derivative), lambda x: [np.sin(StopGradient()(x))], x)[0]
+    return wrapped(CustomJvpCall(derivative), lambda x: [np.sin(StopGradient()(x))], x)[0]
 
 
 def hidden_exp(x):
@@ -326,7 +336,7 @@ def hidden_exp(x):
         y = hidden_exp(primals[0])
         return [y], [y], lambda residuals, cotangents: [residuals[0] * cotangents[0]]
 
-    return wrapped(CustomVjp(forward), lambda x: [np.exp(StopGradient()(x))], x)[0]
+    return wrapped(CustomVjpCall(forward), lambda x: [np.exp(StopGradient()(x))], x)[0]
 
 
 @program

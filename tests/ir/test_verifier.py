@@ -19,7 +19,7 @@ from plaingrad.ir import (
     at,
     verify,
 )
-from plaingrad.primitives.control import COUNTER, Call, Checkpoint, For, If, Map, While, trace
+from plaingrad.primitives.control import COUNTER, Call, CheckpointCall, For, If, Map, While, trace
 from plaingrad.primitives.elementwise import negative
 
 SCALAR, VECTOR, FLAG = ArrayType((), FLOAT), ArrayType((3,), FLOAT), Const(True, BOOL)
@@ -164,7 +164,7 @@ def map_that_takes_whole_arrays(builder, x):
 
 @fault("arguments")
 def wrapper_with_a_missing_argument(builder, x):
-    Checkpoint().emit(regions=(returning(x, params=[SCALAR]),))
+    CheckpointCall().emit(regions=(returning(x, params=[SCALAR]),))
 
 
 @fault("arguments")

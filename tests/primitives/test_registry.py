@@ -371,7 +371,7 @@ def test_taylor_mode_agrees_with_mpmath(name, target):
 
         def expanded(*values):
             args, given = values[: len(chosen)], values[len(chosen) :]
-            series = [taylor.Series(x.atom, taylor.Stacked(c.atom)) for x, c in zip(compress(args, chosen), given)]
+            series = [taylor.PowerSeries(x.atom, taylor.Stacked(c.atom)) for x, c in zip(compress(args, chosen), given)]
             found = taylor.jet(region_of(sample, args, chosen), series, sample.order)
             floats = [y for y in found if moves(y.value.type)]
             return [part for y in floats for part in (y.value, taylor.dense(y.terms, y.value.type, sample.order))]

@@ -39,7 +39,7 @@ class Checkpoint(Annotated):
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         start = next(clock)
         call = reify(lambda _: region_results.seal_older(calls.call(self.function, args, kwargs), start), [])
-        return region_results.unpack(call.finish(control.Checkpoint().emit(regions=(call.region,))))
+        return region_results.unpack(call.finish(control.CheckpointCall().emit(regions=(call.region,))))
 
 
 @takes_staged_values
@@ -215,7 +215,7 @@ class Custom(Annotated, Generic[P, R]):
     wrapped = ("function", "rules")
     rules: tuple[Any, ...] = (None,)
     rule_class: ClassVar[type[JvpRule | VjpRule]]
-    wrapper_class: ClassVar[type[control.CustomJvp | control.CustomVjp]]
+    wrapper_class: ClassVar[type[control.CustomJvpCall | control.CustomVjpCall]]
 
     if TYPE_CHECKING:
 
@@ -257,7 +257,7 @@ def _by_position(function: Value, args: Sequence[Value], kwargs: Keywords) -> tu
 
 
 class CustomJvp(Custom[P, R]):
-    rule_class, wrapper_class = JvpRule, control.CustomJvp
+    rule_class, wrapper_class = JvpRule, control.CustomJvpCall
 
     @takes_staged_values
     def defjvp(self, rule: F) -> F:
@@ -267,7 +267,7 @@ class CustomJvp(Custom[P, R]):
 
 
 class CustomVjp(Custom[P, R]):
-    rule_class, wrapper_class = VjpRule, control.CustomVjp
+    rule_class, wrapper_class = VjpRule, control.CustomVjpCall
 
     @takes_staged_values
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:

@@ -27,7 +27,7 @@ from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.staging.staged import Array, Staged, atom_of, wrap
 from plaingrad.transforms import taylor
 from plaingrad.transforms.propagation import Derivatives
-from plaingrad.transforms.taylor import Series, Stacked, Terms
+from plaingrad.transforms.taylor import PowerSeries, Stacked, Terms
 from plaingrad.transforms.taylor.series import times
 
 # By the size of a real part. Beyond these, some of the weights below leave the range of floats.
@@ -65,24 +65,24 @@ _Typed = Callable[[Staged], Value]  # Gives a derivative the dtype of its value.
 
 
 def _expand(
-    call: Reified, terms: Sequence[Terms | None], order: int, read: Callable[[Staged, Series, _Typed], Value]
+    call: Reified, terms: Sequence[Terms | None], order: int, read: Callable[[Staged, PowerSeries, _Typed], Value]
 ) -> tuple[Value, Value]:
     """What the call returns, and what is `read` from the series of each leaf of that."""
-    found: list[Series] = []
+    found: list[PowerSeries] = []
 
     def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
-        expanded = taylor.jet(region, list(map(Series, primals, terms)), order, useful)
+        expanded = taylor.jet(region, list(map(PowerSeries, primals, terms)), order, useful)
         found.extend(expanded[: len(call.outputs)])
         return [y.value for y in expanded], [atom for y in found if y.terms for atom in y.terms.atoms]
 
     results, atoms = watch(call, len(call.outputs), order).differentiate([x.atom for x in call.inputs], transform)
     rest = iter(atoms)
-    series = [Series(x, y.terms and y.terms.with_atoms(rest)) for x, y in zip(results, found)]
+    series = [PowerSeries(x, y.terms and y.terms.with_atoms(rest)) for x, y in zip(results, found)]
     typed = [partial(call.in_own_dtype, results, n) for n in range(len(series))]
     return call.finish(results), call.tree.unflatten(map(read, call.outputs, series, typed))
 
 
-def _derivative(model: Staged, y: Series, k: int, weight: Fraction) -> Staged:
+def _derivative(model: Staged, y: PowerSeries, k: int, weight: Fraction) -> Staged:
     term = None if y.terms is None else y.terms.at(k)
     if term is not None and weight != 1:
         term = times(term, float(1 / weight))
@@ -157,11 +157,11 @@ class Jet(Transformed):
         terms = [_terms(primal, leaf, order, name) for primal, leaf, name in zip(call.inputs, leaves, names)]
         weights = _coefficient_weights(order, call) if self.options["factorial_scaled"] else [Fraction(1)] * order
 
-        def as_array(_: Staged, y: Series, typed: _Typed) -> Value:
+        def as_array(_: Staged, y: PowerSeries, typed: _Typed) -> Value:
             scaled = y.terms and y.terms.weighted([float(1 / w) for w in weights])
             return typed(wrap(taylor.dense(scaled, y.value.type, order)))
 
-        def as_list(model: Staged, y: Series, typed: _Typed) -> Value:
+        def as_list(model: Staged, y: PowerSeries, typed: _Typed) -> Value:
             return adopt([typed(_derivative(model, y, k, weight)) for k, weight in enumerate(weights, 1)])
 
         form = as_array if all(isinstance(leaf, Array) for leaf in leaves) else as_list

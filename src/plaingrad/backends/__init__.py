@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
-from plaingrad.backends.guard_program import Entry, Routine
+from plaingrad.backends.guard_program import Entry, GuardProgram
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.staging import patches
@@ -42,14 +42,14 @@ def speculated(graph: Region) -> Region:
     return _load("speculation").speculate(graph) if has_slow_path else graph
 
 
-def make_entry(backend: str, routine: Routine) -> Entry:
-    """The quickest callable that does what the routine does."""
+def make_entry(backend: str, routine: GuardProgram) -> Entry:
+    """The quickest callable that does what the guard program does."""
     with lock, patches.lifted():
         return _load("cpu.bridge.native_dispatch").make_entry(routine) if backend == "cpu" else routine
 
 
 def make_gate(backend: str, root: Any, entries: CellType, detour: list[Any], call: Entry) -> Callable[..., Any]:
-    """A function that gives `call(root, args, kwargs)`. While `detour` is empty, it may try the entries itself."""
+    """The dispatcher: it gives `call(root, args, kwargs)`. While `detour` is empty, it may try the entries itself."""
     if backend == "cpu":
         return _load("cpu.bridge.native_dispatch").make_gate(root, entries, detour, call)  # type: ignore[no-any-return]
     return lambda *args, **kwargs: call(root, args, kwargs)

@@ -1,4 +1,4 @@
-"""Spells out all that a backend's work on a graph depends on, in a form that is the same in any process."""
+"""The cache key of a graph: a canonical text of all that a backend's work depends on, the same in any process."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from plaingrad.staging.primitive import Builtin
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 
 
-class _Unspeakable(Exception):
+class _Uncacheable(Exception):
     """The graph holds code of the user's that a backend may run, or a value that has no spelling."""
 
 
@@ -42,7 +42,7 @@ class Fingerprint:
     def of(graph: Region) -> Fingerprint | None:
         try:
             return Fingerprint(graph)
-        except _Unspeakable:
+        except _Uncacheable:
             return None
 
     def position_of(self, value: object) -> int | None:
@@ -75,7 +75,7 @@ class Fingerprint:
             return position
         cls = type(primitive)
         if not isinstance(primitive, Builtin) or primitive.overrides or not cls.__module__.startswith("plaingrad."):
-            raise _Unspeakable
+            raise _Uncacheable
         # The Python that an effect holds runs only with the compiled code, and that of a region only in transforms.
         may_borrow = primitive.effect is not Effect.PURE or bool(primitive.regions)
         attributes = [
@@ -97,11 +97,11 @@ class Fingerprint:
         if type(value) is Function:
             return f"@{self._numbers[value]}"
         if not (may_borrow and callable(value)):
-            raise _Unspeakable
+            raise _Uncacheable
         try:
             position = self._borrow(value, value)
         except TypeError:  # It has no hash.
-            raise _Unspeakable from None
+            raise _Uncacheable from None
         return f"<{position} {[base.__qualname__ for base in getattr(value, '__mro__', ())]}>"
 
     def _definitions(self, variables: Iterable[Var]) -> str:
@@ -121,7 +121,7 @@ class Fingerprint:
         value = atom.value
         if value.dtype == OBJECT:
             if any(item is not None for item in value.flat):
-                raise _Unspeakable
+                raise _Uncacheable
             return f"None{value.shape}"
         contents = hashlib.sha256(value.tobytes()).hexdigest() if value.shape else value.tobytes().hex()
         return f"{value.dtype.char}{value.shape}{contents}"

@@ -1,6 +1,6 @@
-"""The way into compiled code: steps that fetch values, test them, and call. This is also their reference meaning.
+"""Guard programs and their reference interpreter: steps that fetch values, test them, and then call compiled code.
 
-A routine works on a row of values: its constants, then the call's root, args and kwargs, then the result of each
+A program works on a row of values: its constants, then the call's root, args and kwargs, then the result of each
 step that has one.
 """
 
@@ -65,7 +65,7 @@ class GuardStep(NamedTuple):
     operands: tuple[int, ...]  # Positions in the row.
 
     def run(self, row: list[Any]) -> bool:
-        """Whether the routine goes on."""
+        """Whether the program goes on."""
         outcome = _MEANINGS[self.op](*(row[position] for position in self.operands))
         if self.op.is_test:
             return bool(outcome)
@@ -74,7 +74,7 @@ class GuardStep(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Routine:
+class GuardProgram:
     """An entry, which returns the last value of its row. A failed test is a miss, as is an `Exception` in a guard."""
 
     constants: tuple[Any, ...]

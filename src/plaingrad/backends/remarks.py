@@ -1,4 +1,4 @@
-"""What a backend reports about the code that it makes, by source line."""
+"""Optimisation remarks: what a backend reports about the code that it makes, by source line."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Speculation: takes slow paths out of independent loops, whose lanes and threads a call of Python would cost.
+"""Speculation: move slow paths out of independent loops, in which a call of Python would rule out SIMD and threads.
 
 before:  y = for(n) { yield slow_path(hits, x) }
 after:   y, total = for(n) { yield x, total + hits };  y = slow_path(total, y), whose work is the first loop

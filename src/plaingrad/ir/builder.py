@@ -1,4 +1,4 @@
-"""Appends nodes to a region under construction. Each thread has one current builder."""
+"""The graph builder: appends nodes to a region, with value numbering. Each thread has one current builder."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sums of integer values, each times a constant."""
+"""Affine forms: a constant plus integer values that each have a constant factor, such as 2 i + j - 1."""
 
 from __future__ import annotations
 

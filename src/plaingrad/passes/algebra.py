@@ -1,4 +1,8 @@
-"""Identities of elementwise operations. Each keeps every bit of the result, unless it says otherwise."""
+"""Algebraic simplification of elementwise operations. Each keeps every bit of the result, unless it says otherwise.
+
+before:  x * 1;  a + -b;  x / 4.0;   where(~c, a, b)
+after:   x;      a - b;   x * 0.25;  where(c, b, a)
+"""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from plaingrad.ir import Atom, Builder, Function, Node, Region, Var
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import Call, Checkpoint
+from plaingrad.primitives.control import Call, CheckpointCall
 
 
 def definition(atom: Atom) -> tuple[Any, ...]:
@@ -28,7 +28,7 @@ class Copy(Cloner):
         match node.primitive:
             case Call(function):
                 return self.restate(node, Call(self.function(function)).emit(*inputs))
-            case Checkpoint():
+            case CheckpointCall():
                 return self.restate(node, node.primitive.emit(*inputs, regions=(self.apart(node.regions[0]),)))
         return super().node(node)
 

@@ -1,4 +1,8 @@
-"""Leaves only the primitives that a backend runs."""
+"""Legalisation: replace each primitive that a backend has no code for by its `expand` rule, and inline wrappers.
+
+before:  y = softplus(x);    z = checkpoint(y) { yield y * y }
+after:   y = log1p(exp(x));  z = y * y
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,7 @@ _HALF_POWERS = frozenset([-3.5, -2.5, -1.5, -0.5, 1.5, 2.5, 3.5])
 
 
 class Expander(Simplifier):
-    """Also opens the regions that only the transforms care about."""
+    """Also inlines the regions that only the transforms care about."""
 
     def __init__(self, runs: Callable[[Primitive], bool]) -> None:
         super().__init__(is_lowered=True)

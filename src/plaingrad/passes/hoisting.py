@@ -1,4 +1,8 @@
-"""Moves what is the same on every iteration out of a loop's body."""
+"""Loop-invariant code motion: move what is the same on every iteration out of a loop's body.
+
+before:  for i in range(n): y[i] = x[i] * exp(a)
+after:   t = exp(a);  for i in range(n): y[i] = x[i] * t
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from plaingrad.ir import ArrayType, Const, Effect, Node, Region, Var, current_bu
 from plaingrad.passes.load_forwarding import axes_of
 from plaingrad.passes.range_analysis import Facts
 from plaingrad.passes.rewriting import is_small
-from plaingrad.primitives.control import CustomVjp, If
+from plaingrad.primitives.control import CustomVjpCall, If
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.shapes import Barrier, Reshape
@@ -42,7 +46,7 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
 
 def _has_reverse_rule(node: Node) -> bool:
     """A backward rule need not be linear, so it must get each iteration's cotangent and not their sum."""
-    return any(isinstance(inner.primitive, CustomVjp) for inner in Region((), (node,), ()).all_nodes())
+    return any(isinstance(inner.primitive, CustomVjpCall) for inner in Region((), (node,), ()).all_nodes())
 
 
 def _take_reads(branch: Node, varying: set[Var], facts: Facts) -> list[Node]:

@@ -1,4 +1,4 @@
-"""Finds what holds of a loop's integer parameters on every iteration."""
+"""Induction variable analysis: bounds on a loop's counter and integer parameters that hold on every iteration."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Rewrites of index arithmetic: one form for equal sums, and no test or check whose outcome is provable."""
+"""Check elimination and canonical index arithmetic: equal sums get one form, and provable tests and checks are dropped.
+
+before:  for i in range(n): s += x[check_index((1 + i) - 1, n)]
+after:   for i in range(n): s += x[i]
+"""
 
 from __future__ import annotations
 

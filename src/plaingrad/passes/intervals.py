@@ -1,4 +1,4 @@
-"""What its definition alone says of an int64 value: its affine form, its range, and the inequalities that bind it.
+"""Interval analysis: the affine form, the range and the inequalities of an int64 value, from its definition alone.
 
 For an array, each statement is about every element. All of it holds wherever the value exists.
 """

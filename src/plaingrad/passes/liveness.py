@@ -1,4 +1,10 @@
-"""Removes what no result and no effect needs: nodes, and the results and parameters of regions and functions."""
+"""Dead code elimination: remove unneeded nodes, and unneeded results and parameters of regions and functions.
+
+    before:  s, p = for(n, 0, 1) { yield s + x, p * x };  return s
+    after:   s = for(n, 0) { yield s + x };  return s
+
+The roots are the results of the whole region, and every effect.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Rewrites of reads and updates: they skip the array in between where they can."""
+"""Store-to-load forwarding and dead store elimination: reads and updates skip the array in between where they can.
+
+before:  b = write(a, u, i);  c = write(b, v, i);  y = read(c, i)
+after:   c = write(a, v, i);  y = v
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Gives the square of a magnitude its derivatives at zero, where it is smooth although the magnitude is not.
+"""Surrogate derivatives for the square of a magnitude, which is smooth at zero although the magnitude is not.
+
+    before:  r = abs(x);  y = r * r
+    after:   r = abs(x);  y = surrogate(r * r, x * x)    # the value of the first, the derivatives of the second
 
 Its value stays as it was written. Rounded in another way, `r.max() ** 2 - r**2` could come out below zero.
 """

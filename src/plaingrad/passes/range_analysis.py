@@ -1,4 +1,4 @@
-"""Proves inequalities between int64 values, from their definitions and from the branches and loops around them.
+"""Range analysis: prove inequalities between int64 values, from their definitions and enclosing branches and loops.
 
 A check that has passed says something only of the value that it returned. So whatever relies on a check still
 depends on it, and may be moved as freely as any pure node.

@@ -1,4 +1,8 @@
-"""Rewrites of whole arrays: broadcasts move towards the results, and chains of rearrangements merge."""
+"""Broadcast sinking and shape folding: broadcasts move towards the results, and chains of reshapes or permutes merge.
+
+before:  y = exp(broadcast(x, s));  z = reshape(reshape(a, t), u)
+after:   y = broadcast(exp(x), s);  z = reshape(a, u)
+"""
 
 from __future__ import annotations
 

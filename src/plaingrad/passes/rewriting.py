@@ -1,4 +1,4 @@
-"""The driver of local rewrites: each node is offered to the rewrites of its primitive as it is emitted."""
+"""The driver of peephole rewrites: each node is offered to the rewrites of its primitive as it is emitted."""
 
 from __future__ import annotations
 

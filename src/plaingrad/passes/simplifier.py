@@ -1,4 +1,10 @@
-"""Simplifies branches and loops, and tells the rewrites inside them what is known there."""
+"""Control-flow simplification: branch folding, if-conversion, and full unrolling of very short loops.
+
+    before:  y = if(c) { yield a + 1 } else { yield a };  z = for(1, x) { yield f(x) }
+    after:   y = where(c, a + 1, a);  z = f(x)
+
+It also runs `hoisting` on each loop, and tells the rewrites inside a branch or a loop what is known there.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Takes the checks out of innermost loops: one test of the ranges picks an unchecked copy or the checked one."""
+"""Loop versioning: one test of the index ranges picks an unchecked copy of an innermost loop, or the checked one.
+
+before:  for(n) { s += x[check_index(i + k, m)] }
+after:   if 0 <= k and k + n <= m: for(n) { s += x[i + k] }  else: the loop as it was
+"""
 
 from __future__ import annotations
 

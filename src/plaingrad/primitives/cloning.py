@@ -1,4 +1,4 @@
-"""Builds a region again, node by node, in the current builder: the base of passes and transforms."""
+"""Cloning: build a region again, node by node, in the current builder. It is the base of passes and transforms."""
 
 from __future__ import annotations
 

@@ -159,7 +159,7 @@ class Wrapper(Control):
 
 
 @register
-class Checkpoint(Wrapper):
+class CheckpointCall(Wrapper):
     """Reverse mode keeps its inputs, and runs its body again."""
 
     name = "checkpoint"
@@ -171,7 +171,7 @@ class CustomRule(Wrapper):
 
 @register
 @dataclass(frozen=True)
-class CustomJvp(CustomRule):
+class CustomJvpCall(CustomRule):
     """`derivative(primals, tangents) -> (results, tangents)`, on flat lists, replaces that of the body."""
 
     name = "custom_jvp"
@@ -180,7 +180,7 @@ class CustomJvp(CustomRule):
 
 @register
 @dataclass(frozen=True)
-class CustomVjp(CustomRule):
+class CustomVjpCall(CustomRule):
     """`forward(primals) -> (results, residuals, backward)` replaces the reverse derivative of the body.
 
     `backward(residuals, cotangents)` gives a cotangent or None for each input. All are flat lists.

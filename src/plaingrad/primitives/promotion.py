@@ -1,4 +1,4 @@
-"""NumPy 2's rules for bringing operands to one dtype and one shape."""
+"""Type promotion and broadcasting: NumPy 2's rules for bringing operands to one dtype and one shape."""
 
 from __future__ import annotations
 

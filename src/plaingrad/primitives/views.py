@@ -1,4 +1,8 @@
-"""Views of staged arrays: extending an index map, and writing through one."""
+"""Functionalisation of views: a view is an index map over its base, and a write through it makes a new base value.
+
+before:  v = a[1:];  v[2] = y
+after:   a = write(a, y, 3)
+"""
 
 from __future__ import annotations
 

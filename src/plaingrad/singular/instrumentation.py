@@ -20,7 +20,7 @@ from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import zeros
 from plaingrad.singular.watchpoints import OUTCOMES, Doubt, Watchpoint
 from plaingrad.staging.loci import Kind
-from plaingrad.staging.staged import Value, atom_of, wrap
+from plaingrad.staging.staged import Operand, Staged, atom_of, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.counting import Counting
 
@@ -38,7 +38,7 @@ class Tally(Elementwise):
     watchpoint: int
     doubt: str  # The name of the watchpoint's.
 
-    def operand_dtypes(self, operands: Sequence[Value]) -> Sequence[np.dtype[Any]]:
+    def operand_dtypes(self, operands: Sequence[Operand]) -> Sequence[np.dtype[Any]]:
         return [INDEX]
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:
@@ -47,7 +47,7 @@ class Tally(Elementwise):
     def compute(self, hits: Any) -> Any:
         return np.zeros_like(hits) if Doubt[self.doubt] in OUTCOMES else hits
 
-    def expand(self, hits: Value) -> Value:
+    def expand(self, hits: Staged) -> Staged:
         return zeros(hits.shape, INDEX) if Doubt[self.doubt] in OUTCOMES else hits
 
 
@@ -96,14 +96,14 @@ class _Instrumentation(Counting):
             self._tally(number, point, mask)
         return results
 
-    def _tally(self, number: int, point: Watchpoint, mask: Value) -> None:
+    def _tally(self, number: int, point: Watchpoint, mask: Staged) -> None:
         with at(point.location.derived()):
             self.increase(sum_to_shape(Tally(number, point.doubt.name)(Cast(INDEX)(mask)), ()))
 
-    def _value(self, atom: Atom) -> Value:
+    def _value(self, atom: Atom) -> Staged:
         return wrap(self[atom])
 
-    def _mask(self, point: Watchpoint) -> Value:
+    def _mask(self, point: Watchpoint) -> Staged:
         node, locus = point.node, point.locus
         if locus is None:
             return self._value(node.inputs[0])
@@ -121,7 +121,7 @@ class _Instrumentation(Counting):
         )
         return mask if held is None else mask & ~held
 
-    def _held(self, atom: Atom, depth: int) -> Value:
+    def _held(self, atom: Atom, depth: int) -> Staged | None:
         """Where the value is seen to stay as it is while the inputs move, or None."""
         node = atom.node if isinstance(atom, Var) and depth else None
         if node is None or not isinstance(node.primitive, Elementwise) or node.primitive.overrides:
@@ -129,11 +129,11 @@ class _Instrumentation(Counting):
         varied = [x for x in dict.fromkeys(node.inputs) if x in self.varied]
         if len(varied) != 1:
             return None
-        masks = [self._ignores(node, varied[0]), self._held(varied[0], depth - 1)]
-        masks = [mask for mask in masks if mask is not None]
+        found = self._ignores(node, varied[0]), self._held(varied[0], depth - 1)
+        masks = [mask for mask in found if mask is not None]
         return masks[0] | masks[-1] if masks else None
 
-    def _ignores(self, node: Node, x: Atom) -> Value:
+    def _ignores(self, node: Node, x: Atom) -> Staged | None:
         """Where an elementwise node ignores its one varied input, or None."""
         others = [self._value(atom) for atom in node.inputs if atom is not x]
         primitive = node.primitive

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from plaingrad.ir import Atom, Location, Region, atom_size, is_inexact, size_atom
 from plaingrad.primitives.control import conform
@@ -13,13 +13,15 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import Axes, to_axis, zeros
 from plaingrad.singular.problem import Problem, ProblemPath, for_each_item, with_parameters
-from plaingrad.staging.staged import Value, size_of
+from plaingrad.staging.staged import Input, Int, Staged, Tangents, size_of
 from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.reverse.prepare import DENSE_LIMIT
 from plaingrad.transforms.rules import zeros_like
 
 if TYPE_CHECKING:
     from plaingrad.singular.resolver import Resolver
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +59,10 @@ class Limit(ProblemPath):
     def causes(self) -> Sequence[Location]:
         return [location for _, location in self.problem.watchpoints]
 
-    def _split(self, inputs: Sequence[Value]) -> tuple[Sequence[Value], Sequence[Value]]:
+    def _split(self, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
         return inputs[1 : 1 + self.count], inputs[1 + self.count :]
 
-    def _joint(self, status: Value, operands: Sequence[Value]) -> tuple[Problem, Value, Sequence[Value]]:
+    def _joint(self, status: Staged, operands: Sequence[Staged]) -> tuple[Problem, Staged, Sequence[Input]]:
         """The problem, the status and the operands of one limit that all the items of a batch approach together."""
         if (axes := self.problem.axes) is None:
             return self.problem, status, operands
@@ -68,7 +70,7 @@ class Limit(ProblemPath):
         joint = _over_batch(self.problem, operands, axes[self.count :], size, axes[: self.count])
         return joint, sum_to_shape(status, ()), [*operands, size]
 
-    def jvp(self, primals: Sequence[Value], out: Sequence[Value], tangents: Sequence[Value]) -> list[Value]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         problem, status, operands = self._joint(out[0], self._split(primals)[1])
         fast, given = self._split(tangents)
         moving = [n for n, tangent in enumerate(given) if tangent is not None]
@@ -89,17 +91,17 @@ class Limit(ProblemPath):
         fast = [zeros(y.shape, y.dtype) if t is None else t for t, y in zip(fast, out[1:])]
         return [None, *Limit.of(problem.derived(body, inputs))(status, *fast, *inputs)[1:]]
 
-    def vjp(self, primals: Sequence[Value], out: Sequence[Value], cotangent: Sequence[Value]) -> list[Value]:
+    def vjp(self, primals: Sequence[Staged], out: Sequence[Staged], cotangent: Sequence[Staged]) -> list[Any]:
         given = self._split(primals)[1]
         problem, status, operands = self._joint(out[0], given)
         seeds = [zeros(y.shape, y.dtype) if c is None else c for c, y in zip(cotangent[1:], out[1:])]
         inputs = [*operands, *seeds]
 
-        def add_to(wanted: Sequence[int], totals: Sequence[Value]) -> Sequence[Value]:
+        def add_to(wanted: Sequence[int], totals: Sequence[Staged]) -> Sequence[Staged]:
             derived = problem.derived(_pullback(problem, wanted), inputs, count=len(wanted), adds=True)
             return list(Limit.of(derived)(status, *totals, *inputs))[1:]
 
-        def in_place(n: int) -> Callable[[Value], Value]:
+        def in_place(n: int) -> Callable[[Staged], Staged]:
             """The function may read little of a large array, and then the fast path must not touch all of it."""
             return lambda total: add_to([n], [total])[0]
 
@@ -109,7 +111,7 @@ class Limit(ProblemPath):
         passed = seeds if problem.adds else [where(status == 0, seed, 0) for seed in seeds]
         return [None, *passed, *(found.get(n, in_place(n)) if n in floats else None for n in range(len(given)))]
 
-    def taylor(self, primals: Sequence[Value], series: Sequence[Value]) -> tuple[Value, Value]:
+    def taylor(self, primals: Sequence[Staged], series: Sequence[Staged]) -> tuple[Staged, Tangents]:
         from plaingrad.transforms import taylor
 
         out = self(*primals)
@@ -120,7 +122,7 @@ class Limit(ProblemPath):
         def body(*atoms: Atom) -> list[Atom]:
             region = with_parameters(problem.region, atoms[: len(operands)], {n: atoms[n].type for n in moving})
             curves = [
-                taylor.Series(atoms[n], taylor.Stacked(terms).conformed(atoms[n].type))
+                taylor.PowerSeries(atoms[n], taylor.Stacked(terms).conformed(atoms[n].type))
                 for n, terms in zip(moving, atoms[len(operands) :])
             ]
             found = taylor.jet(region, curves, order, _derivatives_in(region, self.count))
@@ -130,7 +132,7 @@ class Limit(ProblemPath):
         inputs = [*operands, *(given[n] for n in moving)]
         return out, (None, *Limit.of(problem.derived(body, inputs))(status, *fast, *inputs)[1:])
 
-    def vmap(self, args: Sequence[Value], axes: Axes, size: Value) -> Any:
+    def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Any:
         if self.problem.axes is not None:
             return NotImplemented
         (values, operands), (given, taken) = self._split(args), self._split(axes)
@@ -159,13 +161,13 @@ class CoveredLimit(Limit):
     def has_derivative(self, position: int) -> bool:
         return 1 <= position <= self.count
 
-    def jvp(self, primals: Sequence[Value], out: Sequence[Value], tangents: Sequence[Value]) -> list[Value]:
+    def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         return [None, *tangents[1 : 1 + self.count]]
 
-    def vjp(self, primals: Sequence[Value], out: Sequence[Value], cotangent: Sequence[Value]) -> list[Value]:
+    def vjp(self, primals: Sequence[Staged], out: Sequence[Staged], cotangent: Sequence[Staged]) -> list[Any]:
         return list(cotangent)
 
-    def taylor(self, primals: Sequence[Value], series: Sequence[Value]) -> tuple[Value, Value]:
+    def taylor(self, primals: Sequence[Staged], series: Sequence[Staged]) -> tuple[Staged, Tangents]:
         return self(*primals), (None, *series[1 : 1 + self.count])
 
 
@@ -173,11 +175,11 @@ def _derivatives_in(region: Region, count: int) -> list[bool]:
     return [n < count for n in range(len(region.results))]
 
 
-def _over_batch(problem: Problem, operands: Sequence[Value], axes: Axes, size: Atom, at: Axes) -> Problem:
+def _over_batch(problem: Problem, operands: Sequence[Input], axes: Axes, size: Atom, at: Axes) -> Problem:
     """One problem for a whole batch, whose size is one more operand. Its derivatives have the batch `at` these axes."""
     static = atom_size(size) if isinstance(atom_size(size), int) else None
 
-    def body(*atoms: Atom) -> list[Value]:
+    def body(*atoms: Atom) -> list[Input]:
         count = atom_size(atoms[-1]) if static is None else static
         results, found = for_each_item(problem.region, atoms[:-1], axes, count)
         derivatives = [to_axis(x, axis, to, count) for x, axis, to in zip(results, found, at) if to is not None]

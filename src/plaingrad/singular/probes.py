@@ -33,7 +33,7 @@ from plaingrad.singular.instrumentation import Tally
 from plaingrad.singular.problem import Problem, ProblemPath, for_each_item
 from plaingrad.singular.watchpoints import Doubt
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.staged import Value, atom_of, lift, wrap
+from plaingrad.staging.staged import Staged, atom_of, lift, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.counting import Counting
 
@@ -96,7 +96,7 @@ class Probes:
             p.type if a is None else ArrayType((None, *p.type.shape), p.type.dtype) for p, a in zip(graph.params, axes)
         ]
 
-        def body(*atoms: Atom) -> list[Value]:
+        def body(*atoms: Atom) -> list[Staged]:
             size = atoms[axes.index(0)].type.shape[0]
             return [to_axis(x, axis, 0, size) for x, axis in zip(*for_each_item(graph, atoms, axes, size))]
 

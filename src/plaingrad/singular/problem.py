@@ -13,7 +13,7 @@ from plaingrad.primitives.control import conform, trace
 from plaingrad.primitives.shapes import Axes, with_entry, without_entry
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.singular.watchpoints import Doubt
-from plaingrad.staging.staged import Value, atom_of
+from plaingrad.staging.staged import Input, Staged, atom_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Problem:
     def region(self) -> Region:
         return self.build()
 
-    def derived(self, body: Callable[..., Sequence[Value]], operands: Sequence[Value], **changes: Any) -> Problem:
+    def derived(self, body: Callable[..., Sequence[Input]], operands: Sequence[Input], **changes: Any) -> Problem:
         """The problem whose region `body` builds, from this one's operands and any others after them."""
         types = tuple(atom_of(operand).type for operand in operands)
         return replace(self, build=partial(function_of, body, types), types=types, **changes)
@@ -56,7 +56,7 @@ class ProblemPath(SlowPath):
 def with_parameters(region: Region, operands: Sequence[Atom], types: dict[int, ArrayType]) -> Region:
     """A closed region applied to the operands, with parameters of these types in the place of some of them."""
 
-    def body(*params: Value) -> list[Atom]:
+    def body(*params: Staged) -> list[Atom]:
         given = dict(zip(types, map(atom_of, params)))
         return apply(region, [given.get(n, operand) for n, operand in enumerate(operands)])
 

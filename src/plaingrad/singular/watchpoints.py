@@ -22,14 +22,14 @@ from plaingrad.passes.rewriting import number
 from plaingrad.passes.signs import KnownSign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.checks import Check
-from plaingrad.primitives.control import CustomJvp, CustomVjp, For, If, While
+from plaingrad.primitives.control import CustomJvpCall, CustomVjpCall, For, If, While
 from plaingrad.primitives.elementwise import Cast, Surrogate, Where
 from plaingrad.primitives.reductions import Extremum
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.singular.quantities import Quantity
 from plaingrad.staging.loci import Kind, Locus
-from plaingrad.staging.staged import Value
+from plaingrad.staging.staged import Staged
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.slicing import DependenceGraph
 
@@ -190,18 +190,18 @@ def _rounded_equalities(analysis: Analysis) -> Iterator[Node]:
             rounded.update(result for result in node.results if result not in varied)
 
 
-def _is_within(position: int, order: int, *operands: Value) -> Value:
+def _is_within(position: int, order: int, *operands: Staged) -> Staged:
     return operands[position] <= operands[1 - position]
 
 
-def _is_below(position: int, order: int, *operands: Value) -> Value:
+def _is_below(position: int, order: int, *operands: Staged) -> Staged:
     return operands[position] < operands[1 - position]
 
 
 def _outside_loops(region: Region) -> Iterator[Node]:
     for node in region.nodes:
         yield node
-        if not isinstance(node.primitive, For | While | CustomJvp | CustomVjp):
+        if not isinstance(node.primitive, For | While | CustomJvpCall | CustomVjpCall):
             yield from (inner for body in node.regions for inner in _outside_loops(body))
 
 
@@ -298,7 +298,7 @@ def _open_nodes(region: Region) -> Iterator[Node]:
     while pending:
         for node in pending.pop().nodes:
             yield node
-            if not isinstance(node.primitive, CustomJvp | CustomVjp):
+            if not isinstance(node.primitive, CustomJvpCall | CustomVjpCall):
                 pending += node.regions
 
 

@@ -1,4 +1,4 @@
-"""The mutable state of a program being staged. Every write is logged, so that any attempt can be undone."""
+"""The undo log of staging: the mutable state of the program, with each write logged so any attempt can be undone."""
 
 from __future__ import annotations
 

@@ -18,8 +18,6 @@ from plaingrad.staging import hooks
 from plaingrad.staging.errors import NeedsValue, Unsupported
 from plaingrad.staging.places import Cell
 
-Value: TypeAlias = Any
-
 # What rules and the library compute with: a staged value, or a Python or NumPy constant.
 Operand: TypeAlias = "Staged | int | float | complex | np.generic | np.ndarray[Any, Any]"
 # A size or a position: an int, or a staged integer if it is only known at run time.

@@ -1,4 +1,4 @@
-"""Which values need a derivative: those that vary with the inputs and are useful to the results.
+"""Activity analysis: a value needs a derivative if it varies with the inputs and is useful to the results.
 
 Both are reachability in one graph of flows between variables, so loops and recursion need no fixpoint. A
 function has one activity for all its calls.

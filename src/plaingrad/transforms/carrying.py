@@ -1,4 +1,8 @@
-"""A replay that copies the functions that it meets, and can thread more values through control flow."""
+"""State threading: a `Cloner` that copies the functions that it meets, and can carry extra values through control flow.
+
+before:  y = for(n, x) { yield f(x) }
+after:   y, tape = for(n, x, tape) { yield f(x), push(tape, x) }
+"""
 
 from __future__ import annotations
 
@@ -51,7 +55,7 @@ class Carrying(Cloner):
     def _copy(self, function: Function, extras: Extras) -> Function:
         if function not in self._copies:
             copy = self._copies[function] = Function(function.name, (*function.result_types, *extras.values()))
-            # Another replay that shares these atoms may be part of the way through the same body.
+            # Another cloner that shares these atoms may be part of the way through the same body.
             outer = dict(self.atoms)
             copy.body = self._extended(function.body, extras, Builder(), extras)
             self.atoms.update(outer)

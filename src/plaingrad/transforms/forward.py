@@ -1,4 +1,8 @@
-"""Forward mode: each active value gets a tangent, which is computed and carried beside it."""
+"""Forward-mode differentiation (JVP): each active value gets a tangent, which is computed and carried beside it.
+
+before:  y = sin(x)
+after:   y = sin(x);  dy = scale(dx, cos(x))
+"""
 
 from __future__ import annotations
 

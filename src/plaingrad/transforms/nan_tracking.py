@@ -1,4 +1,7 @@
-"""Follows each NaN and inf from the node where it arises, so that one in a result can be traced to its line.
+"""Taint tracking: follow each NaN and inf from the node where it arises, so that one in a result is traced to its line.
+
+    before:  y = log(x)
+    after:   y = log(x);  y_origin = 0 if isfinite(y) else x_origin or this_place
 
 Beside every float goes its *origin*: 0 if it is finite, and otherwise the number of the place where it, or what it
 was computed from, stopped being so. A NaN that `where` discards, or an inf that `min` passes over, leaves no trace.

@@ -12,9 +12,9 @@ from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import (
     Call,
     Control,
-    CustomJvp,
+    CustomJvpCall,
     CustomRule,
-    CustomVjp,
+    CustomVjpCall,
     Loop,
     Map,
     carried_params,
@@ -33,7 +33,7 @@ Derivatives = tuple[list[Atom], list[Atom | None]]
 
 
 class Propagation(Cloner, ABC, Generic[D]):
-    """Replays a region with a derivative for each active value. One that is zero is absent, or None.
+    """Clones a region with a derivative for each active value. One that is zero is absent, or None.
 
     A derivative crosses the boundary of a region *packed* into one array. How it is packed may depend on the
     `slot`, which is the type that the original graph has for the value there. A `map` has one `outer` axis.
@@ -176,10 +176,10 @@ def _by_jvp_rule(
 def apply_custom(wrapper: CustomRule, inputs: Sequence[Atom], tangents: Sequence[Atom | None]) -> Derivatives:
     """Emit the results of a function with a custom rule, and their tangents, both by that rule."""
     primals, input_types = list(map(wrap, inputs)), [atom.type for atom in inputs]
-    if isinstance(wrapper, CustomJvp):
+    if isinstance(wrapper, CustomJvpCall):
         both = rules.run_rule(lambda given: [*chain(*wrapper.derivative(primals, given))], input_types, tangents)
         return both[: len(both) // 2], [*both[len(both) // 2 :]]
-    assert isinstance(wrapper, CustomVjp)
+    assert isinstance(wrapper, CustomVjpCall)
     # The backward rule is linear in the cotangents, and its transpose is the forward derivative.
     returned, residuals, backward = wrapper.forward(primals)
     results = list(map(atom_of, returned))

@@ -9,7 +9,7 @@ from corpus.differentiable_graphs import compiled, derivative, gradient, mapped,
 from numpy.testing import assert_allclose
 
 from plaingrad.ir import FLOAT, ArrayType, Effect
-from plaingrad.primitives.control import Checkpoint, for_loop
+from plaingrad.primitives.control import CheckpointCall, for_loop
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Builtin
 
@@ -37,7 +37,7 @@ def test_a_checkpoint_reads_ragged_answers_from_its_log():
         return for_loop(3, lambda i, total: [total + np.sum(ask()) * x[i] ** 2], [0.0])
 
     def f(x):
-        return wrapped(Checkpoint(), lambda x: wrapped(Checkpoint(), block, x), x)[0] ** 2
+        return wrapped(CheckpointCall(), lambda x: wrapped(CheckpointCall(), block, x), x)[0] ** 2
 
     weights = np.array([2.0, 3.0, 5.0])
     assert_allclose(compiled(gradient(f), 3)(X), 4 * (weights @ X**2) * weights * X)

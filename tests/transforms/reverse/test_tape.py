@@ -5,7 +5,7 @@ import pytest
 from corpus.differentiable_graphs import PROGRAMS, build, gradient, wrapped
 
 from plaingrad.passes import simplify
-from plaingrad.primitives.control import Checkpoint, For, While, cond, for_loop
+from plaingrad.primitives.control import CheckpointCall, For, While, cond, for_loop
 
 LARGE = 4000
 IN_PLACE = {"write", "accumulate", "reshape", "permute", "push", "pop", "for", "while", "if", "call"}
@@ -110,7 +110,7 @@ def test_a_derivative_that_the_forward_pass_has_is_not_computed_again():
 
 
 def test_a_checkpoint_is_computed_again_even_after_simplifying():
-    graph = build(gradient(lambda x: np.sum(wrapped(Checkpoint(), lambda y: [np.exp(np.exp(y))], x)[0] ** 2)))
+    graph = build(gradient(lambda x: np.sum(wrapped(CheckpointCall(), lambda y: [np.exp(np.exp(y))], x)[0] ** 2)))
     again = [node for node in simplify(graph).nodes if node.primitive.name == "exp"]
     assert len(again) == 2 and again[0].inputs[0].node.primitive.name == "barrier"
 

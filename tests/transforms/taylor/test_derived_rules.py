@@ -14,7 +14,7 @@ from plaingrad.backends import vm
 from plaingrad.ir import FLOAT, ArrayType
 from plaingrad.primitives.control import For, trace
 from plaingrad.staging.staged import wrap
-from plaingrad.transforms.taylor import Series, Stacked, dense, jet
+from plaingrad.transforms.taylor import PowerSeries, Stacked, dense, jet
 
 X = 0.4
 
@@ -204,7 +204,7 @@ def test_a_missing_rule_is_named_at_the_order_that_needs_it():
 
 def graph_of(f, shape, order):
     def expand(x, series):
-        (y,) = jet(trace(lambda x: [f(x)], [x.type]), [Series(x.atom, Stacked(series.atom))], order)
+        (y,) = jet(trace(lambda x: [f(x)], [x.type]), [PowerSeries(x.atom, Stacked(series.atom))], order)
         return [wrap(dense(y.terms, y.value.type, order))]
 
     return trace(expand, [ArrayType(shape, FLOAT), ArrayType((order, *shape), FLOAT)])

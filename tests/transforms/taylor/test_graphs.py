@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from plaingrad.primitives.control import trace
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging.staged import wrap
-from plaingrad.transforms.taylor import Series, collect, dense, jet
+from plaingrad.transforms.taylor import PowerSeries, collect, dense, jet
 from plaingrad.transforms.taylor.series import UNROLLED_ORDER
 
 RNG = np.random.default_rng(11)
@@ -22,7 +22,7 @@ def coefficients(f, order):
 
     def expanded(x):
         terms = collect([reshape(DIRECTION, x.shape).atom, *[None] * (order - 1)])
-        (y,) = jet(trace(lambda x: [f(x)], [x.type]), [Series(x.atom, terms)], order)
+        (y,) = jet(trace(lambda x: [f(x)], [x.type]), [PowerSeries(x.atom, terms)], order)
         return wrap(dense(y.terms, y.value.type, order))
 
     return expanded

@@ -1,4 +1,4 @@
-"""What holds for the memory of a whole program: which arrays are views, and who must own what."""
+"""Alias and ownership analysis of a whole program: which arrays are views of which, and who must own what."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _is_indexed_at_run_time(node: Node) -> bool:
     return node.primitive.index_kind is Indexing.ARRAYS or node.primitive.updated_input is not None
 
 
-class _Partition:
+class _UnionFind:
     """Sets of variables that only ever merge."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class _Partition:
                 self._parents[self.find(other)] = self.find(first)
 
 
-class Sharing:
+class Aliasing:
     """An array that a loop, a branch or a call hands on is owned, so that whoever has it can update it in place.
 
     The exception is a *prefix*: an array that at most gets shorter on the way, as a stack does that is only
@@ -65,8 +65,8 @@ class Sharing:
         self.prefixes: dict[Var, Atom] = {}
         self._viewed: dict[Var, Atom] = {}
         self._consumed: dict[Node, Sequence[Atom]] = {}
-        self._lineages = _Partition()  # Versions of one array.
-        self._families = _Partition()  # Arrays that may be in one block at some time.
+        self._lineages = _UnionFind()  # Versions of one array.
+        self._families = _UnionFind()  # Arrays that may be in one block at some time.
         self._family_numbers: dict[Atom, int] = {}
         self._indexed: list[Atom] = []
         self._popped: list[Atom] = []

@@ -1,4 +1,4 @@
-"""Arrays in memory, as the compiler sees them: an address, sizes and strides. A view emits next to nothing."""
+"""Strided memory references: an array in memory is an address, sizes and strides. A view emits next to nothing."""
 
 from __future__ import annotations
 

@@ -1,7 +1,10 @@
 """Block splitting for a graph with thousands of parameters, whose loads and stores would fill one basic block.
 
+    before:  b: <300 loads and stores>
+    after:   b: <200 of them>;  callbr to c;  c: <the rest>
+
 LLVM selects and schedules a block in time that grows with the square of its length. It merges blocks that a plain
-branch joins, and so the pieces end in an empty `callbr`, which costs no instruction.
+branch joins, and so the parts end in an empty `callbr`, which costs no instruction.
 """
 
 from __future__ import annotations
@@ -22,7 +25,7 @@ class ShortBlocks(Module):
 def _split(function: str) -> str:
     lines: list[str] = []
     block, length = "", 0
-    ends: dict[str, str] = {}  # For a block that is split, its last piece, which phis must name in its place.
+    ends: dict[str, str] = {}  # For a block that is split, its last part, which phis must name in its place.
     for line in function.split("\n"):
         if label := re.fullmatch(r"\s*([\w.]+):", line):
             block, length = label[1], 0

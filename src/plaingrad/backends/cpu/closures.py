@@ -1,4 +1,4 @@
-"""Starts a function for the thread pool, and takes values of the current function into it."""
+"""Closure conversion: start a task function for the thread pool, and capture the current function's values for it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Loops that let Ctrl-C in now and then, with no call in the innermost one."""
+"""Safepoint polling: loops that let Ctrl-C in now and then, with no call on the hot path of the innermost one."""
 
 from __future__ import annotations
 

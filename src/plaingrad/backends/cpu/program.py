@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from plaingrad import passes
 from plaingrad.backends.cpu import lowering
-from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.block_splitting import MANY_PARAMETERS, ShortBlocks
 from plaingrad.backends.cpu.bridge import Bridge, Buffer, Context, Datum
@@ -16,7 +16,7 @@ from plaingrad.backends.cpu.fusion import grouping
 from plaingrad.backends.cpu.llvm import builder, linker
 from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls
-from plaingrad.backends.cpu.recursive_inlining import open_short_calls
+from plaingrad.backends.cpu.recursive_inlining import inline_short_calls
 from plaingrad.backends.cpu.region_frames import Held, Lowering, RegionFrame
 from plaingrad.backends.cpu.stencil_adjoints import gather_stencils
 from plaingrad.backends.cpu.symbolic_sizes import product
@@ -40,7 +40,7 @@ def _lower_complex(graph: Region) -> Region:
 
 
 # From graph to graph, in order. Fusion, vectorisation and threading follow, for each region as it is emitted.
-PASSES = (_lower, _lower_complex, open_short_calls, promote_sums, gather_stencils)
+PASSES = (_lower, _lower_complex, inline_short_calls, promote_sums, gather_stencils)
 
 
 class Program:
@@ -52,7 +52,7 @@ class Program:
         signature = paired_signature(graph, signature)
         for run in pipeline:
             graph = run(graph)
-        self.sharing = Sharing(graph)
+        self.sharing = Aliasing(graph)
         self.planner = Planner(graph, self.sharing, self.is_native, self.reaches_caller)
         self._written = [graph.params[position] for position in signature.written]
         finals = zip(graph.results[len(signature.results) :], self._written)

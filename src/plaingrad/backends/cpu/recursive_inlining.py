@@ -1,4 +1,8 @@
-"""Opens the calls in a short recursive function once, so that half of its levels, the leaves first, make no call."""
+"""Recursive inlining, one level deep: half the levels of a short recursive function, the leaves first, make no call.
+
+before:  f(n) = 1 if n == 0 else n * f(n - 1)
+after:   f(n) = 1 if n == 0 else n * (1 if n - 1 == 0 else (n - 1) * f(n - 2))
+"""
 
 from __future__ import annotations
 
@@ -10,9 +14,9 @@ from plaingrad.passes.copying import Copy
 _MOST_NODES = 48  # That the calls in one function may add to it. In a longer one, a call is a small part of the work.
 
 
-def open_short_calls(graph: Region) -> Region:
+def inline_short_calls(graph: Region) -> Region:
     short = set(filter(_is_short, graph.functions))
-    return _Opening(short, {}).apart(graph) if short else graph
+    return _Inliner(short, {}).apart(graph) if short else graph
 
 
 def _is_short(function: Function) -> bool:
@@ -20,8 +24,8 @@ def _is_short(function: Function) -> bool:
     return sum(1 for callee in callees for _ in callee.body.walk()) <= _MOST_NODES
 
 
-class _Opening(Copy):
-    """All copiers of one graph share `functions`. One that `opens` replaces each call that it meets by the body."""
+class _Inliner(Copy):
+    """All copiers of one graph share `functions`. With `opens` set, one inlines each call that it meets."""
 
     def __init__(self, short: set[Function], functions: dict[Function, Function], *, opens: bool = False) -> None:
         super().__init__()
@@ -30,10 +34,10 @@ class _Opening(Copy):
     def node(self, node: Node) -> Sequence[Atom]:
         if not self.opens or (callee := node.primitive.callee) is None:
             return super().node(node)
-        return self.conformed(node, _Opening(self.short, self.functions).inline(callee.body, self.inputs(node)))
+        return self.conformed(node, _Inliner(self.short, self.functions).inline(callee.body, self.inputs(node)))
 
     def function(self, old: Function) -> Function:
         if old not in self.functions:
             new = self.functions[old] = Function(old.name, old.result_types)
-            new.body = _Opening(self.short, self.functions, opens=old in self.short).apart(old.body)
+            new.body = _Inliner(self.short, self.functions, opens=old in self.short).apart(old.body)
         return self.functions[old]

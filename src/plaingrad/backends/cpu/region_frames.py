@@ -1,4 +1,4 @@
-"""The state of one region while it is emitted: where each value is, and which memory the region owns.
+"""Bufferisation: where each value of a region is while the region is emitted, and which memory the region owns.
 
 Ownership is decided at compile time. Each storage has one owning region, and *holders*: the variables that are
 views of it. It is freed after the last use of its last holder, unless a node has taken it over by then.
@@ -14,7 +14,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from plaingrad.backends.cpu import vectors
-from plaingrad.backends.cpu.alias_analysis import SMALL, Sharing, is_small
+from plaingrad.backends.cpu.alias_analysis import SMALL, Aliasing, is_small
 from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.arrays import MemRef, Pointer, Storage, stored_type
 from plaingrad.backends.cpu.bridge import Context
@@ -47,7 +47,7 @@ def lowers(family: type) -> Callable[[Lowering], Lowering]:
 class ModuleContext(Protocol):
     """What a frame needs of the whole."""
 
-    sharing: Sharing
+    sharing: Aliasing
     planner: Planner
     remarks: list[Remark]
 

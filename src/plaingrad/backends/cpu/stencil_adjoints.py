@@ -1,6 +1,10 @@
-"""Turns the adjoint of a stencil on slices, which adds one array to many shifted windows, into a stencil again.
+"""Scatter-to-gather conversion: turn the adjoint of a stencil on slices into a stencil again.
 
-That reads the array, with a margin of zeros, at each shift, and so passes over the total only once.
+    before:  t[0:n] += g;  t[1:n+1] += -2 * g;  t[2:n+2] += g
+    after:   p = pad(g, 2);  t[0:n+2] += p[2:n+4] - 2 * p[1:n+3] + p[0:n+2]
+
+The adjoint adds one array to many shifted windows. The stencil reads that array, with a margin of zeros, at each
+shift, and so passes over the total only once.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Sizes and strides as products that can be compared at compile time, so that contiguity is seen at any size."""
+"""Symbolic sizes and strides: monomials that compare at compile time, so that contiguity is seen at any size."""
 
 from __future__ import annotations
 

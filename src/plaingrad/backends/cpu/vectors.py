@@ -1,4 +1,4 @@
-"""Moves lanes between vectors, and between vectors and memory. A vector of one lane is always a scalar."""
+"""SIMD shuffles: move lanes between vectors, and to and from memory. A vector of one lane is always a scalar."""
 
 from __future__ import annotations
 

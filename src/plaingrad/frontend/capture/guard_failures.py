@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.backends.guard_program import GuardStep, Op, Routine
+from plaingrad.backends.guard_program import GuardProgram, GuardStep, Op
 from plaingrad.backends.signature import Form
 from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.values.queries import with_open_sizes
@@ -34,15 +34,15 @@ class Parameter:
 class Expectations:
     """A routine, with a label for each value of its row, and the parameters of its executable."""
 
-    routine: Routine
+    routine: GuardProgram
     labels: Sequence[str]
     parameters: Sequence[Parameter] = ()
     repeatable: int = 0  # How many of the first actions have no effect, unless the executable writes in place.
 
-    def tentative(self) -> Routine:
+    def tentative(self) -> GuardProgram:
         """The routine for which an exception in those actions is only a miss."""
         constants, guards, actions = self.routine.constants, self.routine.guards, self.routine.actions
-        return Routine(constants, guards + actions[: self.repeatable], actions[self.repeatable :])
+        return GuardProgram(constants, guards + actions[: self.repeatable], actions[self.repeatable :])
 
     def compare(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, str]:
         """How many guards and parameters the call passes, and what stops it. Nothing is run but the guards."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from plaingrad.backends.guard_program import ContextLookup, GuardStep, Op, Routine
+from plaingrad.backends.guard_program import ContextLookup, GuardProgram, GuardStep, Op
 
 
 @dataclass(frozen=True)
@@ -97,13 +97,13 @@ class Guards:
     def require_in_context(self, lookup: ContextLookup, expected: Any, label: str) -> None:
         self.clauses[Clause(Op.IN_CONTEXT, (self.constant(lookup, label), self.constant(expected)), None)] = None
 
-    def routine(self, guard_count: int) -> tuple[Routine, list[Source]]:
+    def routine(self, guard_count: int) -> tuple[GuardProgram, list[Source]]:
         """The routine whose guards are the first clauses, and the source of each value of its row."""
         used = dict.fromkeys(source for clause in self.clauses for source in clause.operands if source.is_constant)
         row = [*used, *self.sources.values()]
         positions = {source: position for position, source in enumerate(row)}
         steps = tuple(GuardStep(op, tuple(map(positions.__getitem__, operands))) for op, operands, _ in self.clauses)
-        return Routine(tuple(map(self.constants.__getitem__, used)), steps[:guard_count], steps[guard_count:]), row
+        return GuardProgram(tuple(map(self.constants.__getitem__, used)), steps[:guard_count], steps[guard_count:]), row
 
     def _operands(self, *operands: Any) -> tuple[Source, ...]:
         return tuple(operand if type(operand) is Source else self.constant(operand) for operand in operands)

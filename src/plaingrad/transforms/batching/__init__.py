@@ -1,7 +1,7 @@
-"""Batching: from a region that computes one item to one that computes them all.
+"""Batching (`vmap`): from a region that computes one item to one that computes them all.
 
-`dependence` finds the values that differ from item to item, and the nodes that must run for each item separately.
-`planning` adds those that are quicker so. `items` builds the `map` for such nodes, and `transform` gives every other
+`mapped_values` finds the values that differ from item to item, and the nodes that must run for each item separately.
+`strategies` adds those that are quicker so. `items` builds the `map` for such nodes, and `batcher` gives every other
 node to its `vmap` rule.
 """
 

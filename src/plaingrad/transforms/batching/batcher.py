@@ -1,4 +1,8 @@
-"""Pushes a batch axis through a region: each mapped value is one array that holds it for every item."""
+"""The batching transform: push a batch axis through a region, so that each mapped value is one array for all items.
+
+before:  y = sum(x * w)            # x: float64[3]
+after:   y = sum(x * w, axis=1)    # x: float64[n, 3]
+"""
 
 from __future__ import annotations
 
@@ -58,7 +62,7 @@ def derive_vmap(primitive: Primitive) -> Callable[..., Any] | None:
 
 
 class _Batching(Cloner):
-    """`axes` has the batch axis of each variable that has one. Replay itself copies the nodes with nothing mapped."""
+    """`axes` has the batch axis of each variable that has one. `Cloner` itself copies the nodes with nothing mapped."""
 
     def __init__(self, plan: BatchPlan, size: Size, functions: dict[Function, Function]) -> None:
         super().__init__()

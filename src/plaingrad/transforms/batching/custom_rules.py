@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from plaingrad.ir import Atom, Region, Size
-from plaingrad.primitives.control import CustomJvp, CustomVjp
+from plaingrad.primitives.control import CustomJvpCall, CustomVjpCall
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import Axes, to_axis
 from plaingrad.staging.staged import Input, Staged, atom_of, wrap
@@ -18,11 +18,13 @@ from plaingrad.transforms.batching.items import mapped_only, trace_items
 from plaingrad.transforms.batching.strategies import plan_loop
 
 
-def batch_wrapper(wrapper: CustomJvp | CustomVjp, axes: tuple[int | None, ...]) -> CustomJvp | CustomVjp:
+def batch_wrapper(
+    wrapper: CustomJvpCall | CustomVjpCall, axes: tuple[int | None, ...]
+) -> CustomJvpCall | CustomVjpCall:
     """The wrapper for inputs that have these batch axes, and results whose batch comes first."""
-    if isinstance(wrapper, CustomJvp):
-        return CustomJvp(_BatchedJvp(wrapper.derivative, axes))
-    return CustomVjp(_BatchedVjp(wrapper.forward, axes))
+    if isinstance(wrapper, CustomJvpCall):
+        return CustomJvpCall(_BatchedJvp(wrapper.derivative, axes))
+    return CustomVjpCall(_BatchedVjp(wrapper.forward, axes))
 
 
 def _size(values: Sequence[Staged], axes: Axes) -> Size:

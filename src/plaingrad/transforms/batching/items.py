@@ -1,4 +1,4 @@
-"""Regions of one item: building one, and running it on each item or tile to stack its results along a first axis."""
+"""Batching by a loop: trace the region of one item, run it on each item or tile, and stack the results on axis 0."""
 
 from __future__ import annotations
 

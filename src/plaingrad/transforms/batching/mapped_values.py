@@ -1,4 +1,4 @@
-"""Which values differ from item to item, and which nodes run for each item separately."""
+"""Divergence analysis for `vmap`: which values differ from item to item, and which nodes run for each separately."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def has_vmap_rule(primitive: Primitive) -> bool:
     return primitive.own_rule("vmap") is not None
 
 
-class Dependence:
+class Divergence:
     """`mapped` holds every variable, sizes included, that may differ between items.
 
     The nodes in `separate` run item by item: those that are given, those whose path differs, and those that a value
@@ -34,15 +34,15 @@ class Dependence:
             for body in region.with_callees:
                 self._region(body)
 
-    def separating(self, nodes: Iterable[Node]) -> Dependence:
+    def separating(self, nodes: Iterable[Node]) -> Divergence:
         """The dependence when these nodes are separate too."""
-        return Dependence(self.region, self.mapped, [*self.separate, *nodes])
+        return Divergence(self.region, self.mapped, [*self.separate, *nodes])
 
     def touches(self, node: Node) -> bool:
         """Whether the node may do something else for each item."""
         return node in self.separate or not self.mapped.isdisjoint(node.uses())
 
-    def all_separate(self) -> Dependence:
+    def all_separate(self) -> Divergence:
         """The dependence when each item runs through the whole region by itself."""
         whole = self
         # A slow path takes all the items that need it at once, and is only a test for the others.

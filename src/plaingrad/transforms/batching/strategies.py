@@ -1,4 +1,4 @@
-"""Chooses among three ways to run a batch, which all give the same results.
+"""The cost model of `vmap`: it chooses among three ways to run a batch, which all give the same results.
 
 - *Together*: every value has a batch axis. It shares matrix products and calls of Python among the items.
 - *Item by item*, in a `map`: for irregular code, and for loops whose items fill vectors by themselves.
@@ -18,14 +18,14 @@ from plaingrad.primitives.indexing import WindowUpdate
 from plaingrad.primitives.python import Raise
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.traits import Cost
-from plaingrad.transforms.batching.mapped_values import Dependence, has_vmap_rule
+from plaingrad.transforms.batching.mapped_values import Divergence, has_vmap_rule
 
 
 @dataclass(frozen=True)
 class BatchPlan:
     """The separate nodes of `dependence` run on `tile` items at a time."""
 
-    dependence: Dependence
+    dependence: Divergence
     tile: int = 1
 
 
@@ -37,7 +37,7 @@ def has_visible_effects(region: Region) -> bool:
 
 def plan_together(region: Region, seeds: Iterable[Var]) -> BatchPlan:
     """Only irregular code runs item by item, so that the items share all that they can."""
-    needed = Dependence(region, seeds)
+    needed = Divergence(region, seeds)
     if has_visible_effects(region):
         return BatchPlan(needed)
     return _first_faithful(region, needed, _Costs(needed, weighs_loops=False).plans(region))
@@ -46,15 +46,15 @@ def plan_together(region: Region, seeds: Iterable[Var]) -> BatchPlan:
 def plan_loop(region: Region, seeds: Iterable[Var], size: Size) -> BatchPlan:
     """The quickest plan that has the effects of a loop over `size` items."""
     if has_visible_effects(region):
-        serial = Dependence(region, seeds, [node for node in region.nodes if node.effect is not Effect.PURE])
+        serial = Divergence(region, seeds, [node for node in region.nodes if node.effect is not Effect.PURE])
         return BatchPlan(serial.all_separate())
-    needed = Dependence(region, seeds)
+    needed = Divergence(region, seeds)
     plans = _Costs(needed, weighs_loops=True).plans(region)
     fitting = (plan for plan in plans if plan.tile == 1 or isinstance(size, Var) or plan.tile < size)
     return _first_faithful(region, needed, fitting)
 
 
-def _first_faithful(region: Region, needed: Dependence, plans: Iterable[BatchPlan]) -> BatchPlan:
+def _first_faithful(region: Region, needed: Divergence, plans: Iterable[BatchPlan]) -> BatchPlan:
     """All that a separate node returns counts as mapped. That must not reach a result or a size that is not."""
     shared = {atom for result in region.results for atom in (result, *result.type.shape)} - needed.mapped
     return next((plan for plan in plans if shared.isdisjoint(plan.dependence.mapped)), BatchPlan(needed))
@@ -62,7 +62,7 @@ def _first_faithful(region: Region, needed: Dependence, plans: Iterable[BatchPla
 
 @dataclass(frozen=True)
 class _Costs:
-    dependence: Dependence
+    dependence: Divergence
     weighs_loops: bool
 
     def plans(self, region: Region) -> Iterator[BatchPlan]:

@@ -1,4 +1,4 @@
-"""The running cotangent of each variable, kept so that a small read never costs a large array."""
+"""Cotangent accumulation: each variable's running *total*, updated by parts so a small read costs no large array."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Record and replay: lets a region run again without repeating its effects, from a log of what they returned."""
+"""Record and replay: let a region run again without repeating its effects, from a log of what they returned.
+
+before:  y = py_execute(x)
+after:   y = py_execute(x);  log = push(log, y)    and, when it runs again:  y = read(log, position)
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ import numpy as np
 from plaingrad.ir import INDEX, OBJECT, ArrayType, Atom, Builder, Const, Effect, Node, Region, Var
 from plaingrad.passes import prune
 from plaingrad.primitives.checks import check, require
-from plaingrad.primitives.control import COUNTER, Call, Checkpoint, If, Loop, trace
+from plaingrad.primitives.control import COUNTER, Call, CheckpointCall, If, Loop, trace
 from plaingrad.primitives.elementwise import add, equal
 from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.python import Raise
@@ -35,7 +39,8 @@ def checkpoint_with_log(body: Region, arguments: Sequence[Atom]) -> list[Atom]:
     reading = _Reading(logging.logs, is_faithful=True)
     pure = trace(lambda *params: reading.inline(body, list(map(atom_of, params))), [a.type for a in arguments])
     return [
-        OverrideGradient(1, 1).emit(*pair)[0] for pair in zip(values, Checkpoint().emit(*arguments, regions=(pure,)))
+        OverrideGradient(1, 1).emit(*pair)[0]
+        for pair in zip(values, CheckpointCall().emit(*arguments, regions=(pure,)))
     ]
 
 
@@ -43,7 +48,7 @@ def _is_effect(node: Node) -> bool:
     """Whether the node is logged as one effect. A log passes through loops, branches, calls and checkpoints only."""
     if not node.regions:
         return node.primitive.effect is Effect.ORDERED
-    return not isinstance(node.primitive, If | Loop | Checkpoint) and uses_effects(node.regions[0])
+    return not isinstance(node.primitive, If | Loop | CheckpointCall) and uses_effects(node.regions[0])
 
 
 def _carries_log(node: Node) -> bool:

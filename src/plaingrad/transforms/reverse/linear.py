@@ -1,4 +1,4 @@
-"""Transposes rules that are linear in their (co)tangents, and refuses those that are not."""
+"""Transposition: derive a VJP rule from a JVP rule or the reverse, and refuse one not linear in its (co)tangents."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from plaingrad.ir import ArrayType, Atom, Const, Effect, Node, Region, cursor, i
 from plaingrad.passes import prune
 from plaingrad.primitives.checks import Check, require
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import Control, CustomJvp, trace
+from plaingrad.primitives.control import Control, CustomJvpCall, trace
 from plaingrad.primitives.elementwise import Add, Divide, Multiply, Subtract
 from plaingrad.primitives.products import MatMul
 from plaingrad.staging.errors import DifferentiationError
@@ -116,7 +116,7 @@ class _Linear(Carrying):
         if not any(linear):
             return super().node(node)
         inputs = self.inputs(node)
-        if isinstance(primitive, CustomJvp):
+        if isinstance(primitive, CustomJvpCall):
             # A linear function's rule applies the function to the tangents, and so would lead to itself.
             return self._opened(Cloner.region(self, node.regions[0]), inputs, linear)
         if isinstance(primitive, Control | Check) or primitive.effect is Effect.ORDERED:

@@ -1,4 +1,4 @@
-"""The backward step of one node that holds no regions."""
+"""The VJP of one node that holds no regions: by its own rule, or by transposing the node or its JVP."""
 
 from __future__ import annotations
 

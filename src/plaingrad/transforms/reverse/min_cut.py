@@ -1,4 +1,4 @@
-"""Chooses which of a region's values to tape and which to compute again, as a minimum cut."""
+"""Rematerialisation: chooses which of a region's values to tape and which to compute again, as a minimum cut."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def choose_cut(
 ) -> Cut:
     """The cheapest way to restore `needed`.
 
-    The region can tape its `own` variables. The others are at hand, though some at a rent that an outer region pays.
+    The region can tape its `own` variables. The others are at hand. `rents` is what an outer region pays to tape some.
     """
     makers = {var: node for node in region.nodes for var in plan.results(node) if var not in plan.notes(node)}
     again = _worth_computing(needed, makers, own, rents, lambda atom: plan.is_costly(atom, region))

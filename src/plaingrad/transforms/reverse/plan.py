@@ -1,4 +1,4 @@
-"""What the backward sweep learns about the forward pass, for the steps that emit both."""
+"""The tape plan: what the backward sweep decides to tape, recompute or undo, for the steps that emit both passes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
 from plaingrad.passes.rewriting import is_small
-from plaingrad.primitives.control import Call, Checkpoint, If, Loop, Map, carried, flows
+from plaingrad.primitives.control import Call, CheckpointCall, If, Loop, Map, carried, flows
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.staging.primitive import Builtin
 from plaingrad.transforms.activity import Activity, reachable
@@ -34,7 +34,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Marker(Builtin):
-    """Opens a region of the backward pass. Its results are the forward variables that the region reads.
+    """Starts a region of the backward pass. Its results are the forward variables that the region reads.
 
     Its first inputs are the values of `given`, and the others are the outer variables that it needs.
     """
@@ -159,7 +159,7 @@ class TapePlan:
                 loops = isinstance(node.primitive, Loop)
                 for body in node.regions:
                     made.extend(body.params if loops else ())
-                    visit(body, loops or (repeated and not isinstance(node.primitive, Map | Checkpoint)))
+                    visit(body, loops or (repeated and not isinstance(node.primitive, Map | CheckpointCall)))
 
         visit(self.region, False)
         for function in self.region.functions:

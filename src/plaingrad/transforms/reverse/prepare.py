@@ -1,4 +1,8 @@
-"""Replaces the active nodes that the backward sweep cannot take as they are."""
+"""Normalisation for reverse mode: replace the active nodes that the backward sweep cannot take as they are.
+
+before:  y = softplus(x);    z = map(n, ks) { yield large[k] }
+after:   y = log1p(exp(x));  for i in range(n): z[i] = large[ks[i]]
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,16 @@ from itertools import compress
 
 from plaingrad.ir import Atom, Effect, Node, Region
 from plaingrad.primitives.cloning import Cloner, inline
-from plaingrad.primitives.control import Checkpoint, Control, CustomJvp, CustomRule, CustomVjp, Map, conform, for_loop
+from plaingrad.primitives.control import (
+    CheckpointCall,
+    Control,
+    CustomJvpCall,
+    CustomRule,
+    CustomVjpCall,
+    Map,
+    conform,
+    for_loop,
+)
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import empty
@@ -45,7 +58,7 @@ def _needs_replacing(node: Node, activity: Activity) -> bool:
     match node.primitive:
         case CustomRule():
             return True
-        case Checkpoint():
+        case CheckpointCall():
             # What is inside goes first, since only then is it known which effects stay.
             inside = (inner for inner in node.regions[0].all_nodes() if activity.reaches(inner))
             return uses_effects(node.regions[0]) and not any(_needs_replacing(inner, activity) for inner in inside)
@@ -73,11 +86,11 @@ class _Replacing(Carrying):
             return super().node(node)
         inputs = self.inputs(node)
         match node.primitive:
-            case CustomJvp():
+            case CustomJvpCall():
                 results = self._custom_jvp(node, inputs)
-            case CustomVjp():
+            case CustomVjpCall():
                 results = self._custom_vjp(node, inputs)
-            case Checkpoint():
+            case CheckpointCall():
                 results = self._checkpoint(node, inputs)
             case Map():
                 results = map_as_loop(node, self)

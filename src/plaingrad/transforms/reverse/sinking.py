@@ -1,4 +1,7 @@
-"""Moves work into the one branch that needs its derivative, so that an iteration that skips the branch pays nothing.
+"""Code sinking: move work into the one branch that needs its derivative, so an iteration that skips it pays nothing.
+
+    before:  r = norm(d);  if r < cutoff: e += f(r)
+    after:   r = norm(d);  if r < cutoff: e += f(norm(d))
 
 A distance that is first compared with a cutoff is such work. The comparison still needs it, so the branch gets a
 copy. The original is then inactive, and the two merge again when the forward pass is emitted.
@@ -17,7 +20,7 @@ from plaingrad.transforms.carrying import Carrying
 
 
 def sink_into_branches(region: Region, activity: Activity) -> Region:
-    """A region that computes the same, or this one if nothing moves. Any replay of it would undo the moves."""
+    """A region that computes the same, or this one if nothing moves. Cloning it would undo the moves."""
     sunk: dict[Region, list[Node]] = {}
     for body in region.with_callees:
         _choose(body.nodes, body.results, activity, sunk)

@@ -1,7 +1,8 @@
-"""Keeps a tie in the forward pass a tie in the backward pass.
+"""Limits on rematerialisation, so that values that compared equal in the forward pass still do in the backward pass.
 
 A sum that is computed again may be fused in another way, and so round in another way. None of its elements need then
-equal the one that a maximum or a sort picked from it the first time.
+equal the one that a maximum or a sort picked from it the first time. So either the maximum is computed again too, or
+the result of the comparison is taped.
 """
 
 from __future__ import annotations

@@ -1,6 +1,9 @@
-"""Builds the backward pass of a region, in terms of the forward pass's own variables.
+"""The backward sweep: build the adjoint code of a region, in terms of the forward pass's own variables.
 
-Each nested region of the result opens with a marker that stands for restoring those variables.
+    before:  y = for(n, x) { yield sin(x) }
+    after:   dx = for(n, dy) { x = recall();  yield scale(dy, cos(x)) }
+
+Each nested region of the result starts with a marker, here `recall`, that stands for restoring those variables.
 """
 
 from __future__ import annotations
@@ -24,7 +27,7 @@ from plaingrad.ir import (
 from plaingrad.primitives.control import (
     COUNTER,
     Call,
-    Checkpoint,
+    CheckpointCall,
     For,
     If,
     Loop,
@@ -108,7 +111,7 @@ class Sweep:
                 self._call(node, function, cotangents)
             case Map():
                 self._map(node, cotangents)
-            case Checkpoint():
+            case CheckpointCall():
                 self._checkpoint(node, cotangents)
             case _:
                 pull_back(node, cotangents, self.totals)
@@ -246,7 +249,7 @@ class Sweep:
             inner.run(body.results, cotangents)
             backward = builder.finish([inner.totals.take_dense(var) for var in [*homes, *params]])
         arguments = dict(zip(body.params, node.inputs))
-        results = Checkpoint().emit(regions=(inner._with_rerun(node, backward, arguments),))
+        results = CheckpointCall().emit(regions=(inner._with_rerun(node, backward, arguments),))
         self.plan.checkpoints.add(current_builder().nodes[-1])
         self._put(homes, results)
         for param, cotangent in zip(params, results[len(homes) :]):
@@ -284,11 +287,11 @@ class Sweep:
         return {*self.region.defined, *made, *self.adopted}
 
     def _with_recall(self, backward: Region, given: Mapping[Var, Atom], prelude: Sequence[Node] = ()) -> Region:
-        """The backward region, opened by a marker that stands for the cut. `prelude` computes the `given` values."""
+        """The backward region, headed by a marker that stands for the cut. `prelude` computes the `given` values."""
         cut = self.plan.cuts[self.region]
         used = [var for node in (*cut.early, *cut.late) for var in operands(node)]
         used += [size for group in cut.pops for var in group for size in sizes_of(var)]
-        return _opened(backward, Recall(tuple(given), cut), given, used, self._own(), prelude)
+        return _with_marker(backward, Recall(tuple(given), cut), given, used, self._own(), prelude)
 
     def _to_run_again(self, backward: Region) -> tuple[list[Node], set[Var]]:
         """The nodes of this region that give the backward one its values and its tapes, and all that they read."""
@@ -316,16 +319,16 @@ class Sweep:
     def _with_rerun(
         self, owner: Node, backward: Region, given: Mapping[Var, Atom], prelude: Sequence[Node] = ()
     ) -> Region:
-        """The backward region, opened by a marker that runs again the nodes of this region that it needs."""
+        """The backward region, headed by a marker that runs again the nodes of this region that it needs."""
         backward = without_dead_nodes(backward)
         kept, live = self._to_run_again(backward)
         given = {var: atom for var, atom in given.items() if var in live or not live.isdisjoint(sizes_of(var))}
         used = [var for node in kept for var in operands(node)]
-        marker = Rerun(tuple(given), Region((), tuple(kept), ()), isinstance(owner.primitive, Checkpoint))
-        return _opened(backward, marker, given, used, self._own(), prelude)
+        marker = Rerun(tuple(given), Region((), tuple(kept), ()), isinstance(owner.primitive, CheckpointCall))
+        return _with_marker(backward, marker, given, used, self._own(), prelude)
 
 
-def _opened(
+def _with_marker(
     backward: Region,
     marker: Marker,
     given: Mapping[Var, Atom],

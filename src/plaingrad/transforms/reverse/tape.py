@@ -1,11 +1,15 @@
-"""Emits the two passes, with one stack for each dtype threaded through their loops, branches and calls."""
+"""Taping: emit the forward and backward passes, with one stack for each dtype threaded through all control flow.
+
+before:  for(n) { x = sin(x) };  for(n) { x = recall();  dx *= cos(x) }
+after:   for(n) { push(tape, x);  x = sin(x) };  for(n) { x = pop(tape);  dx *= cos(x) }
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Const, Effect, Node, Region, Var, at, is_inexact
-from plaingrad.primitives.control import COUNTER, Checkpoint, conform
+from plaingrad.primitives.control import COUNTER, CheckpointCall, conform
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.shapes import Barrier, empty
@@ -117,7 +121,7 @@ class Rewinder(_Taping):
                 self._recall(cut)
             case Rerun(given=given, forward=forward):
                 self._rerun(node, given, forward)
-            case Checkpoint() if node in self.plan.checkpoints:
+            case CheckpointCall() if node in self.plan.checkpoints:
                 return self.restate(node, self.inline(node.regions[0]))
             case OverrideGradient():
                 return self.again.node(node)

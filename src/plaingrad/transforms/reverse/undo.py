@@ -1,4 +1,7 @@
-"""Finds the arrays whose writes the backward pass should undo, so that it can read them again.
+"""Undo logging: find the arrays whose writes the backward pass should undo, so that it can read them again.
+
+    before:  forward: push(a[i, :]);  a[i, j] = v    backward: row = pop()
+    after:   forward: push(a[i, j]);  a[i, j] = v    backward: a[i, j] = pop();  row = a[i, :]
 
 A factorisation reads a row for each element that it writes. Taping the element that a write destroys is then far
 cheaper than taping the rows.

@@ -1,4 +1,4 @@
-"""The kinds of unknown in a system of series. Each gives its coefficient of order k from lower ones."""
+"""Taylor recurrences: the kinds of unknown in a system of series. Each gives coefficient k from the lower ones."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Carries series through a region, and picks for each node the cheapest method that is right for its rule."""
+"""Taylor-mode propagation: carry series through a region, by the cheapest method that is right for each node.
+
+before:  y = exp(x)
+after:   y0 = exp(x0);  y1 = y0 * x1;  y2 = y0 * x2 + y1 * x1 / 2
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ from plaingrad.transforms.taylor.powers import power_terms
 from plaingrad.transforms.taylor.recurrence import solve
 from plaingrad.transforms.taylor.series import (
     UNROLLED_ORDER,
-    Series,
+    PowerSeries,
     Stacked,
     Terms,
     dense,
@@ -36,7 +40,9 @@ from plaingrad.transforms.taylor.tiles import by_tiles, exceeds_a_tile
 DEEPEST_NESTING = 24  # Of rules that need the series of other rules whole.
 
 
-def jet(region: Region, arguments: Sequence[Series], order: int, useful: Sequence[bool] | None = None) -> list[Series]:
+def jet(
+    region: Region, arguments: Sequence[PowerSeries], order: int, useful: Sequence[bool] | None = None
+) -> list[PowerSeries]:
     """Emit the region's results, with the terms of those that are `useful`. Its free variables are constants."""
     return _Expansion(order, needed=order).region(simplify(region), arguments, useful)
 
@@ -53,7 +59,7 @@ def derive_taylor(primitive: Primitive) -> Callable[..., tuple[Staged, Staged]] 
         with Builder.nested() as builder:
             operands = [builder.param(atom.type) if moving else atom for atom, moving in zip(inputs, terms)]
             region = builder.finish(primitive.emit(*operands))
-        found = jet(region, [Series(atom, moving) for atom, moving in zip(inputs, terms) if moving], order)
+        found = jet(region, [PowerSeries(atom, moving) for atom, moving in zip(inputs, terms) if moving], order)
         arrays = [wrap(dense(y.terms, y.value.type, order)) for y in found]
         return primitive.from_tuple([wrap(y.value) for y in found]), primitive.from_tuple(arrays)
 
@@ -70,10 +76,12 @@ class _Expansion:
 
     order: int
     needed: int
-    assumed: Mapping[Hashable, Sequence[Series]] = field(default_factory=dict)
+    assumed: Mapping[Hashable, Sequence[PowerSeries]] = field(default_factory=dict)
     closing: frozenset[Hashable] = frozenset()
 
-    def region(self, region: Region, arguments: Sequence[Series], useful: Sequence[bool] | None = None) -> list[Series]:
+    def region(
+        self, region: Region, arguments: Sequence[PowerSeries], useful: Sequence[bool] | None = None
+    ) -> list[PowerSeries]:
         seeds = {param: x.terms for param, x in zip(region.params, arguments, strict=True) if x.terms is not None}
         sinks = region.results if useful is None else compress(region.results, useful)
         taylor = _Taylor(Activity(region, seeds, sinks), self)
@@ -81,10 +89,12 @@ class _Expansion:
         taylor.inline(region, [x.value for x in arguments])
         return list(map(taylor.series, region.results))
 
-    def to_order(self, region: Region, arguments: Sequence[Series], needed: int) -> list[Series]:
+    def to_order(self, region: Region, arguments: Sequence[PowerSeries], needed: int) -> list[PowerSeries]:
         return replace(self, needed=needed).region(region, arguments)
 
-    def from_jvp(self, primitive: Primitive, operands: Sequence[Series], results: Sequence[Atom]) -> list[Terms | None]:
+    def from_jvp(
+        self, primitive: Primitive, operands: Sequence[PowerSeries], results: Sequence[Atom]
+    ) -> list[Terms | None]:
         inputs = [x.value for x in operands]
         moving = {i: x.terms for i, x in enumerate(operands) if x.terms is not None}
         rule = linearise(primitive, inputs, results, list(moving))
@@ -102,14 +112,14 @@ class _Expansion:
             return solve(rule, operands, self.needed, replace(self, closing=self.closing | {key}).to_order)
         return self._by_iteration(rule, operands)
 
-    def _by_iteration(self, rule: Linearisation, operands: Sequence[Series]) -> list[Terms | None]:
+    def _by_iteration(self, rule: Linearisation, operands: Sequence[PowerSeries]) -> list[Terms | None]:
         """Integrate the series of the whole rule. If that needs the results' own series, each pass gains an order."""
         moving = [operands[i] for i in rule.moving]
         rates = [differentiate(x.terms, x.value.type) for x in moving if x.terms is not None]
         types = [stacked_type(rule.results[i].type, self.order) for i in rule.moved]
 
         def improve(*estimates: Staged) -> list[Atom]:
-            results = list(map(Series, rule.results, rule.spread([Stacked(atom_of(x)) for x in estimates])))
+            results = list(map(PowerSeries, rule.results, rule.spread([Stacked(atom_of(x)) for x in estimates])))
             inner = replace(
                 self, needed=self.needed - 1, assumed={**self.assumed, (rule.primitive, *operands): results}
             )
@@ -124,7 +134,9 @@ class _Expansion:
             arrays = inline(step, arrays)
         return [*rule.spread(list(map(Stacked, arrays)))]
 
-    def from_written_rule(self, node: Node, operands: Sequence[Series], types: Sequence[ArrayType]) -> list[Series]:
+    def from_written_rule(
+        self, node: Node, operands: Sequence[PowerSeries], types: Sequence[ArrayType]
+    ) -> list[PowerSeries]:
         primitive, name = node.primitive, f"the taylor rule of {node.primitive.name!r}"
         given = tuple(wrap(dense(x.terms, x.value.type, self.order)) for x in operands)
         outs, series = map(
@@ -132,7 +144,7 @@ class _Expansion:
         )
         values = [rules.checked(out, like, name) for out, like in zip(outs, types, strict=True)]
         arrays = rules.all_checked(series, [stacked_type(value.type, self.order) for value in values], name)
-        return [Series(v, Stacked(a) if is_inexact(v.type.dtype) else None) for v, a in zip(values, arrays)]
+        return [PowerSeries(v, Stacked(a) if is_inexact(v.type.dtype) else None) for v, a in zip(values, arrays)]
 
 
 class _Taylor(Propagation[Terms]):
@@ -140,9 +152,9 @@ class _Taylor(Propagation[Terms]):
         super().__init__(activity)
         self.expansion = expansion
 
-    def series(self, atom: Atom) -> Series:
+    def series(self, atom: Atom) -> PowerSeries:
         terms = self.derivatives.get(atom)
-        return Series(self[atom], terms and terms.conformed(self[atom].type))
+        return PowerSeries(self[atom], terms and terms.conformed(self[atom].type))
 
     def packed_type(self, primal: ArrayType, slot: ArrayType) -> ArrayType:
         return stacked_type(primal, self.expansion.order, _packed_axis(slot))
@@ -158,7 +170,7 @@ class _Taylor(Propagation[Terms]):
         if source is None:
             raise rules.missing_rule(node)
         if primitive.is_stack_operation:
-            operands = [Series(self[atom], self.derivatives.get(atom)) for atom in node.inputs]
+            operands = [PowerSeries(self[atom], self.derivatives.get(atom)) for atom in node.inputs]
         else:
             operands = list(map(self.series, node.inputs))
         if not any(x.terms for x in operands):
@@ -166,14 +178,14 @@ class _Taylor(Propagation[Terms]):
         found = self.expansion.assumed.get((primitive, *operands)) or self._by_rule(node, source, operands)
         return [conform(y.value, self.type_of(old)) for y, old in zip(found, node.results)], [y.terms for y in found]
 
-    def _by_rule(self, node: Node, source: str, operands: Sequence[Series]) -> Sequence[Series]:
+    def _by_rule(self, node: Node, source: str, operands: Sequence[PowerSeries]) -> Sequence[PowerSeries]:
         if source == "expand":
             return self.expansion.region(rules.expansion(node.primitive, [x.value for x in operands]), operands)
         if source == "taylor":
             return self.expansion.from_written_rule(node, operands, list(map(self.type_of, node.results)))
         results = Cloner.node(self, node)
         with at(node.location.derived()):
-            return list(map(Series, results, self.expansion.from_jvp(node.primitive, operands, results)))
+            return list(map(PowerSeries, results, self.expansion.from_jvp(node.primitive, operands, results)))
 
 
 def _is_elementwise(primitive: Primitive) -> bool:

@@ -12,14 +12,14 @@ from plaingrad.primitives.shapes import or_zeros, zeros
 from plaingrad.staging.staged import Int, Staged, Tangent, atom_of
 from plaingrad.transforms.taylor.equations import Given, Unknown
 from plaingrad.transforms.taylor.linearisation import Linearisation
-from plaingrad.transforms.taylor.series import UNROLLED_ORDER, Series, Stacked, Terms, collect, stacked_type
+from plaingrad.transforms.taylor.series import UNROLLED_ORDER, PowerSeries, Stacked, Terms, collect, stacked_type
 from plaingrad.transforms.taylor.system import Expand, System
 
 # Matrix products do not fuse, so writing their recurrences out buys nothing once a loop is the smaller graph.
 UNROLLED_MATRIX_ORDER = 2
 
 
-def solve(rule: Linearisation, operands: Sequence[Series], needed: int, expand: Expand) -> list[Terms | None]:
+def solve(rule: Linearisation, operands: Sequence[PowerSeries], needed: int, expand: Expand) -> list[Terms | None]:
     """Emit the terms of the rule's results, of which the first `needed` are right. Raises `NotClosed`."""
     system = System(needed, expand)
     results = system.close(rule, operands)

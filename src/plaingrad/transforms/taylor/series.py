@@ -98,7 +98,7 @@ Terms: TypeAlias = Listed | Stacked
 
 
 @dataclass(frozen=True)
-class Series:
+class PowerSeries:
     """A constant has no terms."""
 
     value: Atom
@@ -127,17 +127,17 @@ def times(atom: Atom, factor: Any) -> Atom:
     return atom_of(multiply(wrap(atom), np.asarray(factor, part_dtype(atom.type.dtype))[()]))
 
 
-def differentiate(terms: Terms, like: ArrayType) -> Series:
+def differentiate(terms: Terms, like: ArrayType) -> PowerSeries:
     """The derivative in time. Its last coefficient is not known, and is given as zero."""
     rates = terms.weighted(range(1, terms.order + 1))
     value = rates.at(1) or zeros_like(like)
     if isinstance(rates, Listed):
-        return Series(value, collect([*rates.coefficients[1:], None]))
+        return PowerSeries(value, collect([*rates.coefficients[1:], None]))
     last = wrap(zeros_like(stacked_type(like, 1)))
-    return Series(value, Stacked(_join(terms.order, [_rows(rates.along(0), 1, terms.order - 1), last])))
+    return PowerSeries(value, Stacked(_join(terms.order, [_rows(rates.along(0), 1, terms.order - 1), last])))
 
 
-def integrate(rate: Series, order: int) -> Terms:
+def integrate(rate: PowerSeries, order: int) -> Terms:
     """The terms of the integral in time. It does not read the last coefficient."""
     like = rate.value.type
     shifted: Terms

@@ -1,4 +1,4 @@
-"""Closes a forward rule into a system of series, each of which costs O(K²).
+"""Derives Taylor recurrences: a forward rule is closed into a system of series, each of which costs O(K²) to order K.
 
 The rule of y = f(x) is the differential equation y' = f'(x, y) x'. Every nonlinear node on its right-hand side
 gets an equation in the same way, until no new node appears: sin brings cos, and cos brings sin. A chain that
@@ -37,11 +37,11 @@ from plaingrad.transforms.taylor.equations import (
     Unknown,
 )
 from plaingrad.transforms.taylor.linearisation import Linearisation, source_of_rule
-from plaingrad.transforms.taylor.series import Series
+from plaingrad.transforms.taylor.series import PowerSeries
 
 Operand: TypeAlias = Unknown | Atom
 # Emits the series of a region's results from those of its arguments, right to the given order.
-Expand: TypeAlias = Callable[[Region, Sequence[Series], int], Sequence[Series]]
+Expand: TypeAlias = Callable[[Region, Sequence[PowerSeries], int], Sequence[PowerSeries]]
 
 LONGEST_CHAIN = 64  # Rules, each of which brings in the next.
 MOST_RULES = 1500  # In one system.
@@ -97,7 +97,7 @@ class System:
         self._tangents: dict[Hashable, Unknown] = {}
         self._pending: deque[tuple[int, Linearisation, Sequence[Unknown], Sequence[Operand]]] = deque()
 
-    def close(self, rule: Linearisation, operands: Sequence[Series]) -> Sequence[Operand]:
+    def close(self, rule: Linearisation, operands: Sequence[PowerSeries]) -> Sequence[Operand]:
         """The results of the node with this rule. Raises `NotClosed`."""
         needed, given = self.order, {x: self.give(x) for x in dict.fromkeys(operands)}
         results = self._equations(rule, [given[x] for x in operands])
@@ -109,7 +109,7 @@ class System:
             self._define(link, moving, outs, [self._tangent(Rate, x) for x in moving])
         return results
 
-    def give(self, x: Series) -> Operand:
+    def give(self, x: PowerSeries) -> Operand:
         if x.terms is None:
             return x.value
         self.given.append(Given(x.value, x.terms))
@@ -192,7 +192,7 @@ class _Walk(Cloner):
             and not any(self.activity.among(body.free) for body in node.regions)
         )
 
-    def _expand_beforehand(self, region: Region, arguments: Sequence[Operand]) -> dict[Var, Series]:
+    def _expand_beforehand(self, region: Region, arguments: Sequence[Operand]) -> dict[Var, PowerSeries]:
         """The series of the results of the nodes that have no equations. Raises `NotClosed`."""
         apart = [node for node in region.nodes if self.activity.reaches(node) and not self._has_equations(node)]
         if not apart:
@@ -203,7 +203,7 @@ class _Walk(Cloner):
             raise NotClosed
         results = tuple(result for node in apart for result in node.results)
         part = Region(region.params, region.nodes[: region.nodes.index(apart[-1]) + 1], results)
-        series = [Series(_value(x), x.terms if isinstance(x, Given) else None) for x in arguments]
+        series = [PowerSeries(_value(x), x.terms if isinstance(x, Given) else None) for x in arguments]
         return dict(zip(results, self.system.expand(part, series, self.system.order)))
 
     def operand(self, atom: Atom) -> Operand:

@@ -1,4 +1,4 @@
-"""Runs an elementwise recurrence on a few elements at a time.
+"""Loop tiling for Taylor mode: run an elementwise recurrence on a few elements at a time.
 
 At a high order the loops read each coefficient K times. A tile's coefficients stay in the nearest cache and its
 sums in registers, and the tiles spread over threads.
@@ -13,7 +13,7 @@ from plaingrad.primitives.control import Map
 from plaingrad.primitives.indexing import Read, Write
 from plaingrad.primitives.shapes import broadcast, element_count, move_axis, reshape, size_atoms, zeros
 from plaingrad.staging.staged import Index, Staged, atom_of, size_of, wrap
-from plaingrad.transforms.taylor.series import Series, Stacked, Terms, dense
+from plaingrad.transforms.taylor.series import PowerSeries, Stacked, Terms, dense
 
 TILE = 16  # Elements.
 
@@ -23,7 +23,10 @@ def exceeds_a_tile(like: ArrayType) -> bool:
 
 
 def by_tiles(
-    expand: Callable[[Sequence[Series], Atom], Terms | None], operands: Sequence[Series], result: Atom, order: int
+    expand: Callable[[Sequence[PowerSeries], Atom], Terms | None],
+    operands: Sequence[PowerSeries],
+    result: Atom,
+    order: int,
 ) -> Terms:
     """Emit `expand(operands, result)`, which treats each element alone, on one tile after another."""
     shape = result.type.shape
@@ -45,10 +48,10 @@ def by_tiles(
         arrays.append(tiled(wrap(atom), orders))
         return body.param(ArrayType((*orders, TILE), atom.type.dtype))
 
-    def items(x: Series) -> Series:
+    def items(x: PowerSeries) -> PowerSeries:
         if not x.value.type.shape:
             return x
-        return Series(item(x.value), x.terms and Stacked(item(dense(x.terms, x.value.type, order), order)))
+        return PowerSeries(item(x.value), x.terms and Stacked(item(dense(x.terms, x.value.type, order), order)))
 
     distinct = {x: items(x) for x in dict.fromkeys(operands)}
     own = item(result)

@@ -7,7 +7,7 @@ from types import CellType
 import pytest
 
 from plaingrad.backends.cpu.bridge import native_dispatch
-from plaingrad.backends.guard_program import MISS, GuardStep, Op, Routine
+from plaingrad.backends.guard_program import MISS, GuardProgram, GuardStep, Op
 
 TOKEN = object()
 
@@ -51,7 +51,7 @@ def both(routine, root):
     ids=lambda value: type(value).__name__,
 )
 def test_a_guard_fetches_or_misses(op, root, detail, expected):
-    routine = Routine((detail, with_defaults), (GuardStep(op, (2, 0)),), (GuardStep(Op.CALL, (1, 5)),))
+    routine = GuardProgram((detail, with_defaults), (GuardStep(op, (2, 0)),), (GuardStep(Op.CALL, (1, 5)),))
     assert both(routine, root) is expected
 
 
@@ -67,7 +67,7 @@ def test_a_guard_fetches_or_misses(op, root, detail, expected):
     ],
 )
 def test_a_test_passes_or_misses(op, detail, passing, failing):
-    routine = Routine((detail, with_defaults), (GuardStep(op, (2, 0)),), (GuardStep(Op.CALL, (1,)),))
+    routine = GuardProgram((detail, with_defaults), (GuardStep(op, (2, 0)),), (GuardStep(Op.CALL, (1,)),))
     assert [both(routine, root) for root in (passing, *failing)] == [TOKEN, *[MISS] * len(failing)]
 
 
@@ -77,11 +77,11 @@ def throw(kind):
 
 def test_only_an_ordinary_error_in_a_guard_is_a_miss():
     step = GuardStep(Op.CALL, (0, 1))
-    assert both(Routine((throw,), (step,), (step,)), KeyError) is MISS
+    assert both(GuardProgram((throw,), (step,), (step,)), KeyError) is MISS
     with pytest.raises(KeyboardInterrupt):
-        native_dispatch.make_entry(Routine((throw,), (step,), (step,)))(KeyboardInterrupt, (), {})
+        native_dispatch.make_entry(GuardProgram((throw,), (step,), (step,)))(KeyboardInterrupt, (), {})
     with pytest.raises(KeyError):
-        native_dispatch.make_entry(Routine((throw,), (), (step,)))(KeyError, (), {})
+        native_dispatch.make_entry(GuardProgram((throw,), (), (step,)))(KeyError, (), {})
 
 
 def test_a_gate_tries_its_entries_in_order_unless_there_is_a_detour():
@@ -97,11 +97,11 @@ def test_a_gate_tries_its_entries_in_order_unless_there_is_a_detour():
 
 def test_no_way_out_leaks_a_reference():
     steps = GuardStep(Op.ITEM, (4, 0)), GuardStep(Op.CALL, (1, 6, 2)), GuardStep(Op.IS, (7, 3))
-    routine = Routine((0, operator.is_, TOKEN), steps, (GuardStep(Op.ITEM, (4, 0)), GuardStep(Op.CALL, (1, 8))))
+    routine = GuardProgram((0, operator.is_, TOKEN), steps, (GuardStep(Op.ITEM, (4, 0)), GuardStep(Op.CALL, (1, 8))))
     entries = CellType(
         (
             native_dispatch.make_entry(routine),
-            native_dispatch.make_entry(Routine(routine.constants, steps[:1], steps[:1])),
+            native_dispatch.make_entry(GuardProgram(routine.constants, steps[:1], steps[:1])),
         )
     )
     functions = [native_dispatch.make_gate(root, entries, [], lambda *call: None) for root in (True, False)]
@@ -116,7 +116,7 @@ def test_no_way_out_leaks_a_reference():
 
 def test_an_entry_of_a_constant_dict_is_found_wherever_it_has_moved():
     entries = {"first": 0, "key": TOKEN}
-    entry = native_dispatch.make_entry(Routine((entries, "key"), (GuardStep(Op.ITEM, (0, 1)),), ()))
+    entry = native_dispatch.make_entry(GuardProgram((entries, "key"), (GuardStep(Op.ITEM, (0, 1)),), ()))
     assert entry(None, (), {}) is TOKEN
     del entries["key"]
     assert entry(None, (), {}) is MISS

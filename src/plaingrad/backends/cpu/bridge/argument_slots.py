@@ -1,8 +1,8 @@
-"""Cells: how a value crosses between compiled code and Python.
+"""Argument slots: the descriptors through which a value crosses between compiled code and Python.
 
-A cell describes one value, and so one shared piece of code can guard, unpack and box the values of any function.
-Cells lie end to end in a frame, each followed by its sizes. Before a value is unpacked, its cell has the sizes
-that it must have, with `FREE` for any.
+A slot (the struct `CELL`) describes one value, so one shared routine can guard, unpack and box the values of any
+function. Slots lie end to end in a frame, each followed by its sizes. Before a value is unpacked, its slot has the
+sizes that it must have, with `FREE` for any.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _HEADER = struct.Struct("6B2x")
 
 
 class Forms(enum.IntFlag):
-    """The Python types that a cell accepts. A cell that is boxed has exactly one."""
+    """The Python types that a slot accepts. A slot that is boxed has exactly one."""
 
     PYTHON = 1
     SCALAR = 2
@@ -62,7 +62,7 @@ def store_scalar(f: FunctionBuilder, scalar: Value, address: Value) -> None:
 
 @dataclass(frozen=True)
 class ArgumentSlot:
-    """A cell as the compiler knows it. To compiled code, a complex value is a real one with a last axis of two."""
+    """A slot as the compiler knows it. To compiled code, a complex value is a real one with a last axis of two."""
 
     forms: Forms
     dtype: np.dtype[Any]
@@ -82,7 +82,7 @@ class ArgumentSlot:
 
     @property
     def template(self) -> bytes:
-        """The cell's bytes, with its static sizes and with no value."""
+        """The slot's bytes, with its static sizes and with no value."""
         sizes = [size if type(size) is int else FREE for size in self.shape]
         return self.header.ljust(CELL.size, b"\0") + struct.pack(f"{len(sizes)}q", *sizes)
 
@@ -130,7 +130,7 @@ def placed(f: FunctionBuilder, cells: Sequence[ArgumentSlot], frame: Value) -> l
     return [(cell, CELL.at(f.gep(I8, frame, offset))) for cell, offset in with_offsets(cells)]
 
 
-# What follows is for the shared code, which learns of a cell only by reading it.
+# What follows is for the shared code, which learns of a slot only by reading it.
 
 
 def field(f: FunctionBuilder, cell: StructRef, name: str) -> Value:
@@ -147,7 +147,7 @@ def size_address(f: FunctionBuilder, cell: StructRef, axis: Value | int) -> Valu
 
 
 def count_bytes(f: FunctionBuilder, cell: StructRef) -> Value:
-    """Work out the cell's `bytes` from its sizes."""
+    """Work out the slot's `bytes` from its sizes."""
     total = f.variable(I64, field(f, cell, "itemsize"))
     with f.range(0, field(f, cell, "ndim")) as axis:
         total.value *= f.load(I64, size_address(f, cell, axis))
@@ -164,7 +164,7 @@ class Walk:
 
     @contextmanager
     def over(self, count: Value) -> Iterator[tuple[Value, StructRef]]:
-        """A loop over the next `count` cells, each with its position among them."""
+        """A loop over the next `count` slots, each with its position among them."""
         f = self._f
         with f.range(0, count) as position:
             cell = CELL.at(self.next.value)

@@ -1,4 +1,4 @@
-"""Shared native code that turns a Python object into a cell's value, and back. All of it needs the GIL."""
+"""Unboxing and boxing: shared native code from a Python object to a slot's value, and back. It all needs the GIL."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ _PYTHON_TYPES = tuple(next((t for t in (bool, int, float, complex) if np.dtype(t
 
 
 def unpack(f: FunctionBuilder, cell: StructRef, value: Value) -> Value:
-    """Whether the object fits the cell. If so, the cell points into it."""
+    """Whether the object fits the slot. If so, the slot points into it."""
     return f.call(f.module.define(Prototype("unpack", I1, (PTR, PTR)), _unpack), cell.address, value)
 
 
 def box(f: FunctionBuilder, cell: StructRef) -> Value:
-    """A new reference to a copy of the cell's value, or null with an exception set."""
+    """A new reference to a copy of the slot's value, or null with an exception set."""
     return f.call(f.module.define(Prototype("box", PTR, (PTR,)), _box), cell.address)
 
 
 def new_array(f: FunctionBuilder, cell: StructRef, data: Value) -> Value:
-    """An array of the cell's type, or null. It lies over `data` or, if that is null, has memory of its own."""
+    """An array of the slot's type, or null. It lies over `data` or, if that is null, has memory of its own."""
     dtype = abi.retain(f, _entry(f, "dtypes", _DTYPES, cell, "number"))
     ndim, sizes, null = f.cast("zext", cell.ndim, I32), argument_slots.size_address(f, cell, 0), f.const(PTR, 0)
     flags = f.select(data.eq(0), f.const(I32, 0), abi.C_CONTIGUOUS | abi.ALIGNED | abi.WRITEABLE)

@@ -1,7 +1,7 @@
-"""The one native function behind every executable. It guards the arguments, runs a body, and makes its outcome.
+"""The trampoline behind every executable: it guards the arguments, runs a body, and makes its result or error.
 
 What it knows of a compiled function is the tuple that the builtin holds: a plan, whatever the code refers to, and
-its library. A plan is a `PLAN` followed by the template of a frame, with cells for the parameters, for the results,
+its library. A plan is a `PLAN` followed by the template of a frame, with slots for the parameters, for the results,
 and for the final contents of the written parameters.
 """
 
@@ -26,7 +26,7 @@ PLAN = Struct(body=PTR, params=I64, results=I64, written=I64, frame_bytes=I64)
 FIRST_REFERENCE = 1  # where the owner's tuple goes on after the plan
 
 BODY = Prototype("plaingrad_body", I32, (PTR, PTR))  # (context, frame) to a status
-LEAVE = Prototype("plaingrad_bridge_leave", I32, (PTR, PTR, PTR))  # (context, frame, result cells) to a status
+LEAVE = Prototype("plaingrad_bridge_leave", I32, (PTR, PTR, PTR))  # (context, frame, result slots) to a status
 _ENTER = Prototype("plaingrad_bridge_enter", PTR, (PTR, PTR, I64))
 _OVERLAPS = Prototype("overlaps", I1, (PTR, I64, PTR, I8))
 _WRITE_BACK = Prototype("write_back", I32, (PTR, PTR, PTR, PTR))
@@ -109,7 +109,7 @@ def _enter(f: FunctionBuilder, owner: Value, arguments: Value, count: Value) -> 
 
 
 def _overlaps(f: FunctionBuilder, frame: Value, count: Value, address: Value, written: Value) -> Value:
-    """Whether a cell's bytes meet those of another of the parameters: any, or with `written` set, a written one."""
+    """Whether a slot's bytes meet those of another of the parameters: any, or with `written` set, a written one."""
     cell = argument_slots.CELL.at(address)
     with Walk(f, frame).over(count) as (_, other):
         meets = f.compare("ult", cell.data, f.gep(I8, other.data, other.bytes))
@@ -149,7 +149,7 @@ def _leave(f: FunctionBuilder, address: Value, frame: Value, results: Value) -> 
 
 
 def _write_back(f: FunctionBuilder, memory: Value, address: Value, frame: Value, finals: Value) -> Value:
-    """Copy each final value to its parameter. Such a cell's `bytes` arrives as the offset of that one's cell."""
+    """Copy each final value to its parameter. Its slot's `bytes` arrives as the offset of the parameter's slot."""
     plan = PLAN.at(address)
     targets = f.assign(PTR, f"alloca ptr, {plan.written}")
     with Walk(f, finals).over(plan.written) as (position, final):

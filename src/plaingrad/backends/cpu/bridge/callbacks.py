@@ -12,7 +12,7 @@ from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 
 BARE = -1  # as a count of results: there is one, and it is not in a tuple
 
-# (context, site, input cells, their count, result cells, their count or BARE, their bytes) to a status
+# (context, site, input slots, their count, result slots, their count or BARE, their bytes) to a status
 CALLBACK = Prototype("plaingrad_bridge_callback", I32, (PTR, I64, PTR, I64, PTR, I64, I64))
 _COMPUTE = Prototype("compute", PTR, (PTR, PTR, I64))
 _FITS = Prototype("fits", I1, (PTR, PTR, I64))
@@ -104,7 +104,7 @@ def _fits(f: FunctionBuilder, returned: Value, results: Value, count: Value) -> 
 
 
 def _keep(f: FunctionBuilder, address: Value, results: Value, count: Value) -> Value:
-    """Copy the results out of Python's objects: a scalar into its cell, and an array into a block."""
+    """Copy the results out of Python's objects: a scalar into its slot, and an array into a block."""
     context = CONTEXT.at(address)
     with argument_slots.Walk(f, results).over(count) as (_, cell):
         with f.if_(cell.number.eq(abi.OBJECT_NUMBER)):

@@ -1,4 +1,4 @@
-"""What compiled code can ask of the call that it runs in."""
+"""The runtime context: what compiled code can ask of its call, such as memory, polls, threads and callbacks."""
 
 from __future__ import annotations
 

@@ -44,12 +44,12 @@ class Bridge:
         self.graph = graph
         self.written = signature.written
         self.params = [
-            _cell(form, var.type, i in paired.paired_params, i in signature.written)
+            _argument_slot(form, var.type, i in paired.paired_params, i in signature.written)
             for i, (form, var) in enumerate(zip(signature.params, graph.params, strict=True))
         ]
         forms = [*signature.results, *(Form.ARRAY for _ in signature.written)]
         self.outputs = [
-            _cell(form, atom.type, i in paired.paired_results, False)
+            _argument_slot(form, atom.type, i in paired.paired_results, False)
             for i, (form, atom) in enumerate(zip(forms, graph.results, strict=True))
         ]
         self._references: list[object] = []
@@ -58,16 +58,16 @@ class Bridge:
         self._references.append(value)
         return builtin.FIRST_REFERENCE + len(self._references) - 1
 
-    def entry(self, module: Module) -> Entry:
+    def entry(self, module: Module) -> EntryFunction:
         """Start the function that a call runs."""
-        return Entry(self, module)
+        return EntryFunction(self, module)
 
     def executable(self, library: Library, *keep: object) -> Executable:
         """The builtin for the library that holds the entry. It keeps that library alive, and `keep` too."""
         return builtin.make(library, self.params, self.outputs, [*self._references, *keep])
 
 
-class Entry:
+class EntryFunction:
     """The function `f` that a call runs, with a datum in `arguments` for each parameter. Every guard has held."""
 
     def __init__(self, bridge: Bridge, module: Module) -> None:
@@ -103,7 +103,7 @@ class Entry:
                         self.f.ret(Status.MISFIT)
 
 
-def _cell(form: Form, type: ArrayType, is_paired: bool, is_written: bool) -> ArgumentSlot:
+def _argument_slot(form: Form, type: ArrayType, is_paired: bool, is_written: bool) -> ArgumentSlot:
     if is_paired:
         type = ArrayType(type.shape[:-1], np.result_type(type.dtype, np.complex64))
     forms = Forms.ARRAY if type.shape else Forms.ITSELF if type.dtype == OBJECT else Forms[form.name]

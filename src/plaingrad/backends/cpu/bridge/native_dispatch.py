@@ -1,6 +1,6 @@
-"""Shared native code that runs routines, so that a warm call never enters Python's interpreter.
+"""Native dispatch: shared machine code that runs guard programs, so that a warm call never enters Python's interpreter.
 
-An entry is a builtin that holds a tuple: the routine's code, then its constants. The code is a `HEAD` and then
+An entry is a builtin that holds a tuple: the program's code, then its constants. The code is a `HEAD` and then
 the steps, each a `STEP` followed, for a call, by a word for each argument.
 """
 
@@ -18,7 +18,7 @@ from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototy
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value
 from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
-from plaingrad.backends.guard_program import MISS, Entry, GuardStep, Op, Routine
+from plaingrad.backends.guard_program import MISS, Entry, GuardProgram, GuardStep, Op
 
 HEAD = Struct(row_length=I64, most_arguments=I64, guard_bytes=I64, bytes=I64)
 # `number` is a count of arguments, a length, an index for a tuple, the offset of a field in objects of `owner`, or the
@@ -32,8 +32,8 @@ _MORTAL_COUNTS = 1 << 29
 _NO_KEYWORDS: dict[str, Any] = {}
 
 
-def make_entry(routine: Routine) -> Entry:
-    """A builtin that does what the routine does."""
+def make_entry(routine: GuardProgram) -> Entry:
+    """A builtin that does what the guard program does."""
     parts = routine.guards, routine.actions
     guards, actions = (b"".join(_encode(step, routine.constants) for step in steps) for steps in parts)
     steps = [*routine.guards, *routine.actions]
@@ -44,7 +44,7 @@ def make_entry(routine: Routine) -> Entry:
 
 
 def make_gate(root: Any, entries: CellType, detour: list[Any], otherwise: Callable[..., Any]) -> Callable[..., Any]:
-    """A builtin that takes any arguments, and tries the entries in the cell's tuple, in order.
+    """The dispatcher: a builtin that takes any arguments, and tries in order the entries in a closure cell's tuple.
 
     If all miss, or while `detour` is not empty, it gives `otherwise(root, args, kwargs)`.
     """
@@ -140,7 +140,7 @@ def _gate(f: FunctionBuilder, owner: Value, args: Value, kwargs: Value) -> Value
 
 
 class _Run:
-    """The variables of a running routine. The row owns what steps have added to it, and borrows the rest."""
+    """The variables of a running guard program. The row owns what steps have added to it, and borrows the rest."""
 
     def __init__(self, f: FunctionBuilder, owner: Value, inputs: Value) -> None:
         self.f = f

@@ -1,4 +1,4 @@
-"""Large results: an arena's block becomes an array's memory, and goes back to an arena when the array dies.
+"""Zero-copy results: a large result's block becomes an array's memory, and goes back to an arena when the array dies.
 
 So a result is never copied, and a caller that drops each result meets no fresh page. The array owns its memory
 as any other does, through an allocator of the kind that NumPy lets its users supply.
@@ -51,7 +51,7 @@ def _write(module: Module) -> None:
 
 
 def _hand_over(f: FunctionBuilder, address: Value, source: Value) -> Value:
-    """Box the array in a cell whose `bytes` are known. A block of the arena `source` is taken if it can be."""
+    """Box the array in a slot whose `bytes` are known. A block of the arena `source` is taken if it can be."""
     cell = CELL.at(address)
     block = f.variable(PTR, 0)
     with f.if_(cell.word.eq(cell.data)):

@@ -1,4 +1,7 @@
-"""The pass that splits each complex value into its real and its imaginary part, each an array of its own.
+"""Complex lowering: split each complex value into its real and its imaginary part, each an array of its own.
+
+    before:  z = a * b
+    after:   z_re = a_re * b_re - a_im * b_im;  z_im = a_re * b_im + a_im * b_re
 
 Separate parts fill vector lanes, and let a complex matrix product be four real ones. A primitive with no rule
 here runs its `compute` in Python.

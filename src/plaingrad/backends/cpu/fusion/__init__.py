@@ -1,1 +1,1 @@
-"""Loop nests: how array operations are grouped into them, and how one becomes vector code over threads."""
+"""Loop fusion: how array operations are grouped into loop nests, and how a nest becomes SIMD code over threads."""

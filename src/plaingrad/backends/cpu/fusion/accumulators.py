@@ -1,4 +1,4 @@
-"""The registers in which a reduction runs, and how they start from memory and return to it."""
+"""Reduction accumulators: the registers in which a reduction runs, and how they are loaded and stored."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _LONG_SUM = 4096
 ITERATIONS_PER_CARRY = 32
 
 
-class Total:
+class Accumulator:
     """A reduction through the loops from `level` inwards. It has registers for each width of tile."""
 
     def __init__(self, f: FunctionBuilder, plan: TilePlan, sink: Reduce) -> None:

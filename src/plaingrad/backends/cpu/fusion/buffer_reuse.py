@@ -1,17 +1,21 @@
-"""Lets the next version of a whole array overwrite the last one, as `x += y` does in NumPy."""
+"""In-place buffer reuse: let the next version of a whole array overwrite the last one, as `x += y` does in NumPy.
+
+before:  x2 = allocate(n);  for i in range(n): x2[i] = x1[i] + y[i]
+after:   x2 = x1;           for i in range(n): x2[i] = x1[i] + y[i]    # if nothing needs x1 afterwards
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from plaingrad.backends.cpu.alias_analysis import Sharing
-from plaingrad.backends.cpu.fusion.indexed_ops import Role, stage_of
+from plaingrad.backends.cpu.alias_analysis import Aliasing
+from plaingrad.backends.cpu.fusion.indexed_ops import Role, indexed_op
 from plaingrad.backends.cpu.fusion.nest_building import Nest, Output
 from plaingrad.ir import Atom, Effect, Node, Region, Var
 
 
-def with_reuse(nodes: Sequence[Node], region: Region, sharing: Sharing, homes: Mapping[Atom, Var]) -> list[Node]:
+def with_reuse(nodes: Sequence[Node], region: Region, sharing: Aliasing, homes: Mapping[Atom, Var]) -> list[Node]:
     """The scheduled nodes, with `Output.reuses` set where it can be."""
     needed = {sharing.origin(atom) for atom in region.results if type(atom) is Var}
     rewritten = []
@@ -31,9 +35,9 @@ def with_reuse(nodes: Sequence[Node], region: Region, sharing: Sharing, homes: M
 
 
 def _predecessor(
-    node: Node, output: Output, sharing: Sharing, homes: Mapping[Atom, Var], needed: set[Atom]
+    node: Node, output: Output, sharing: Aliasing, homes: Mapping[Atom, Var], needed: set[Atom]
 ) -> Var | None:
-    nest, stage, (result,) = node.primitive, stage_of(output.node), output.node.results
+    nest, stage, (result,) = node.primitive, indexed_op(output.node), output.node.results
     if stage is None or output.is_update or sharing.in_registers(result):
         return None
     versions = [atom for atom in node.inputs if type(atom) is Var and sharing.are_versions(atom, result)]

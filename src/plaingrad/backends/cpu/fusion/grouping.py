@@ -1,4 +1,7 @@
-"""Groups the array operations of a region into loop nests, and orders what results.
+"""Loop fusion: group the array operations of a region into loop nests, and schedule the nests and the other nodes.
+
+    before:  t = exp(x);  u = t * w;  s = sum(u)
+    after:   s = nest { for i in range(n): s += exp(x[i]) * w[i] }
 
 The region is walked backwards, so that all uses of a value are known when its turn comes. A value is computed
 inside the nests that use it if there is just one, or if it is cheap. Otherwise it is stored, by a nest over its
@@ -13,9 +16,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.fusion.buffer_reuse import with_reuse
-from plaingrad.backends.cpu.fusion.indexed_ops import Axes, IndexedOp, Role, compose, stage_of
+from plaingrad.backends.cpu.fusion.indexed_ops import Axes, IndexedOp, Role, compose, indexed_op
 from plaingrad.backends.cpu.fusion.nest_building import FusionGroup, are_disjoint, is_own_window
 from plaingrad.backends.cpu.fusion.tile_fusion import with_chains
 from plaingrad.ir import Atom, Effect, Node, Region, Size, Var
@@ -26,17 +29,17 @@ from plaingrad.primitives.indexing import WindowUpdate
 _CHEAP = 6  # The most that a value may cost, loads included, and be computed again in each nest that uses it.
 _LOAD = 2  # The cost of reading an operand that is as large as the result.
 _MOST_OUTPUTS = 12
-_REACH = 8  # How much earlier than it must a stage will run, to join a nest.
+_REACH = 8  # How much earlier than it must an operation will run, to join a nest.
 
 
 def schedule(
-    region: Region, sharing: Sharing, is_native: Callable[[Node], bool], homes: Mapping[Atom, Var] = {}
+    region: Region, sharing: Aliasing, is_native: Callable[[Node], bool], homes: Mapping[Atom, Var] = {}
 ) -> Sequence[Node]:
     """The nodes to run in place of the region's own. They define every variable that is needed outside a nest.
 
     `homes` gives the argument to which a value will be copied, unless it is there already.
     """
-    stages = {node: stage for node in region.nodes if is_native(node) and (stage := stage_of(node))}
+    stages = {node: stage for node in region.nodes if is_native(node) and (stage := indexed_op(node))}
     if not stages:
         return region.nodes
     nodes = with_reuse(_Scheduler(region, sharing, stages).run(), region, sharing, homes)
@@ -44,7 +47,7 @@ def schedule(
 
 
 class _Scheduler:
-    def __init__(self, region: Region, sharing: Sharing, stages: dict[Node, IndexedOp]) -> None:
+    def __init__(self, region: Region, sharing: Aliasing, stages: dict[Node, IndexedOp]) -> None:
         self.region, self.sharing, self.stages = region, sharing, stages
         self.updated = {self._origin(atom) for node in region.nodes for atom in sharing.consumed(node)}
         self.costs: dict[Atom, int] = {}
@@ -53,7 +56,7 @@ class _Scheduler:
         self.reads: dict[Node, dict[Atom, set[Atom | None]]] = {}
         self.use_counts = Counter([*(var for node in region.nodes for var in node.uses()), *region.results])
         self.uses: dict[Atom, dict[tuple[FusionGroup, Axes], None]] = defaultdict(dict)
-        self.needed: dict[Atom, int] = dict.fromkeys(region.results, 0)  # The lead of the first use that is no stage.
+        self.needed: dict[Atom, int] = dict.fromkeys(region.results, 0)  # The lead of the first use outside any nest.
         self.updaters: dict[Atom, tuple[int, Node, FusionGroup | None]] = {}  # The next update of each array.
         self.groups: dict[tuple[tuple[Size, ...], int], FusionGroup] = {}
         self.placed: list[tuple[int, Node | FusionGroup]] = []
@@ -80,7 +83,7 @@ class _Scheduler:
         return [each.as_node() if isinstance(each, FusionGroup) else each for _, each in reversed(self.placed)]
 
     def _weigh(self) -> None:
-        """Find what each stage costs and reads, if all that can be is computed inside it."""
+        """Find what each operation costs and reads, if all that can be is computed inside it."""
         stored = {var for node in self.region.nodes if node not in self.stages for var in node.uses()}
         stored.update(atom for atom in (*self.region.results, *self.updated) if type(atom) is Var)
         users = Counter(atom for stage in self.stages.values() for atom in set(stage.node.inputs))
@@ -108,7 +111,7 @@ class _Scheduler:
                     inner[result] = node
 
     def _may_read_in(self, stage: IndexedOp, group: FusionGroup, axes: Axes) -> bool:
-        """Whether all that the stage reads is still there when `group` runs it."""
+        """Whether all that the operation reads is still there when `group` runs it."""
         for origin, views in self.reads[stage.node].items():
             if origin in self.updaters:
                 lead, updater, home = self.updaters[origin]
@@ -199,7 +202,7 @@ class _Scheduler:
         )
 
     def _starts_updates_in(self, stage: IndexedOp, group: FusionGroup) -> bool:
-        """Whether the stage is an update after which its array only has other windows updated, by `group`."""
+        """Whether the operation is an update after which its array only has other windows updated, by `group`."""
         following = {each.base: each.node for each in group.outputs if isinstance(each.node.primitive, WindowUpdate)}
         result = stage.node.results[0]
         if not (

@@ -1,4 +1,4 @@
-"""Describes an array operation as work at each point of an iteration space, if it can be."""
+"""Indexing maps: describe an array operation as work at each point of an iteration space, if it can be."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ def _along(atom: Atom, axes: Sequence[int | None]) -> tuple[Atom, Axes]:
     return atom, tuple(None if size == 1 else axis for size, axis in zip(atom.type.shape, axes))
 
 
-def stage_of(node: Node) -> IndexedOp | None:
+def indexed_op(node: Node) -> IndexedOp | None:
     """None for a node that is no array operation, or is so small that it needs no loop."""
     if len(node.results) != 1:
         return None

@@ -1,4 +1,4 @@
-"""The loop level: what happens at one point of an iteration space, and the memory that the space walks through."""
+"""The loop-level IR: a `Kernel` is the work at one point of an iteration space, and a `Stream` walks memory."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Puts a nest's loops in the order of memory, and makes them as few as can be."""
+"""Loop interchange and collapsing: put a nest's loops in the order of memory, and make them as few as can be.
+
+before:  for j in range(m): for i in range(n): y[i, j] = x[i, j]
+after:   for k in range(n * m): y.flat[k] = x.flat[k]
+"""
 
 from __future__ import annotations
 

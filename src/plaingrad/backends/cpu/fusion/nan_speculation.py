@@ -1,7 +1,10 @@
-"""Finds the `scale`s that an iteration can first take as plain products.
+"""NaN speculation: replace zero-absorbing products by plain ones, and test the result once.
+
+    before:  y = scale(a, b) + scale(c, d)
+    after:   y = a * b + c * d;  if isnan(y): y = scale(a, b) + scale(c, d)
 
 A plain product differs only by being NaN. Where NaN would reach every result that depends on it, one test of the
-results stands for all the tests of the factors, and the rare iteration that fails it is computed again with care.
+results stands for all the tests of the factors, and the rare iteration that fails it is computed again with `scale`.
 """
 
 from __future__ import annotations
@@ -16,12 +19,12 @@ _KEEP_NAN = (add, subtract, multiply, scale, negative, divide, where)
 _COST_OF_CARE, _COST_OF_BRANCH = 4, 3  # Instructions.
 
 
-class Haste(NamedTuple):
+class NanSpeculation(NamedTuple):
     products: frozenset[Term] = frozenset()
     doubtful: tuple[Term, ...] = ()  # Those and all that depend on them, in the kernel's order.
 
 
-def haste(kernel: Kernel, terms: Sequence[Term], registers: int) -> Haste:
+def speculate_products(kernel: Kernel, terms: Sequence[Term], registers: int) -> NanSpeculation:
     """`terms` are those that each iteration computes, for so many registers of points."""
     exact = {index for store in kernel.stores for index in store.indices}
     for term in reversed(terms):
@@ -34,4 +37,4 @@ def haste(kernel: Kernel, terms: Sequence[Term], registers: int) -> Haste:
             doubtful[term] = None
     tested = sum(term in doubtful for term in kernel.results)
     saved = (_COST_OF_CARE * len(products) - tested) * registers
-    return Haste(products, tuple(doubtful)) if saved > _COST_OF_BRANCH else Haste()
+    return NanSpeculation(products, tuple(doubtful)) if saved > _COST_OF_BRANCH else NanSpeculation()

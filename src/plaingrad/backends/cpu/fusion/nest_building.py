@@ -1,4 +1,4 @@
-"""Turns a group of stages into one `Nest` node."""
+"""Builds the `Nest` node, a loop nest with its kernel, for one group of fused array operations."""
 
 from __future__ import annotations
 
@@ -113,7 +113,7 @@ def is_own_window(view: Atom, update: Node, *, or_parallel: bool) -> bool:
 
 @dataclass(eq=False)
 class FusionGroup:
-    """`members` are the stages that it computes, last first, each at some axes. `outputs` are those that it keeps."""
+    """`members` are the operations that it computes, last first, each at some axes. `outputs` are those it keeps."""
 
     space: tuple[Size, ...]
     lead: int
@@ -160,7 +160,7 @@ class _KernelBuilder:
         return tuple(map(self.known.__getitem__, keys))
 
     def member(self, stage: IndexedOp, axes: Axes) -> Term:
-        """The element of the stage's result or, for a sink, what it takes in at this point."""
+        """The element of the operation's result or, for a sink, what it takes in at this point."""
         node, inputs = stage.node, self._inputs(stage, axes)
         (result,) = node.results
         match node.primitive:

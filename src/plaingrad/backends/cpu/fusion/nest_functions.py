@@ -1,4 +1,4 @@
-"""Emits a nest as a function of its own, which all the nests of a module that do the same work share.
+"""Outlining: emit a nest as a function of its own, which all the nests of a module that do the same work share.
 
 Layers of a network, copies and the checked version of a loop repeat nests, and LLVM's time grows faster than the
 size of a function.

@@ -1,4 +1,4 @@
-"""Runs a nest, over threads if it is large. Its chunks depend on its sizes alone, and so does its result."""
+"""Parallelisation: run a large nest in chunks over threads. The chunks, and so the result, depend on sizes alone."""
 
 from __future__ import annotations
 

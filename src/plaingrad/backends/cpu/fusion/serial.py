@@ -1,4 +1,4 @@
-"""Emits a nest for one thread: loops around a tile of explicit vectors, with each term as far out as it can be."""
+"""SIMD code generation for a nest on one thread: loops around a tile of vectors, with invariant terms hoisted."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.arrays import MemRef, Pointer, stored_type
 from plaingrad.backends.cpu.fusion import tiling
-from plaingrad.backends.cpu.fusion.accumulators import ITERATIONS_PER_CARRY, Total
+from plaingrad.backends.cpu.fusion.accumulators import ITERATIONS_PER_CARRY, Accumulator
 from plaingrad.backends.cpu.fusion.kernel import Load, Loops, Reduce, Stream, Term, transfer
-from plaingrad.backends.cpu.fusion.nan_speculation import Haste, haste
+from plaingrad.backends.cpu.fusion.nan_speculation import NanSpeculation, speculate_products
 from plaingrad.backends.cpu.fusion.tile_body import Points, Start, Values, advance
 from plaingrad.backends.cpu.fusion.tile_memory import Tile
 from plaingrad.backends.cpu.llvm import host
@@ -57,8 +57,8 @@ class _Emitter:
         for term, axes in self.loops.axes_of.items():
             self.terms[plan.level_of(axes)].append(term)
         self.copies = _copies(plan)
-        self.totals = [Total(f, plan, sink) for sink in self.kernel.reductions]
-        self.haste = haste(self.kernel, self.terms[-1], plan.rows * -(-plan.lanes // plan.register))
+        self.totals = [Accumulator(f, plan, sink) for sink in self.kernel.reductions]
+        self.haste = speculate_products(self.kernel, self.terms[-1], plan.rows * -(-plan.lanes // plan.register))
         self.widths = [vectors.padded(copy.points) for copy in self.copies]
         # The iterations since each level's compensated totals were opened, so that all rows carry at the same terms.
         self.iterations: dict[tuple[int, int], Variable] = {}
@@ -184,7 +184,7 @@ class _Emitter:
                 for total in (total for total in compensated if total.level == level):
                     total.carry(lanes)
 
-    def _results(self, points: Points, values: Values, taken: Haste) -> list[list[Value]]:
+    def _results(self, points: Points, values: Values, taken: NanSpeculation) -> list[list[Value]]:
         """The rows for each store, and then for each total."""
         stored = [points.in_full(store.term, values) for store in self.kernel.stores]
         return stored + [total.following(points.tile, values, taken.products) for total in self.totals]
@@ -196,7 +196,7 @@ class _Emitter:
         usual = f.block
         with f.if_(is_spoilt, likely=False):
             points.evaluate(self.haste.doubtful, values)
-            careful, rare = self._results(points, values, Haste()), f.block
+            careful, rare = self._results(points, values, NanSpeculation()), f.block
         return [
             [f.phi(row.type, (row, usual), (other, rare)) for row, other in zip(rows, others)] if doubt else rows
             for rows, others, doubt in zip(hasty, careful, in_doubt)

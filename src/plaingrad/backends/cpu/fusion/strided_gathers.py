@@ -1,4 +1,8 @@
-"""Turns a gather whose indices are evenly spaced, such as a diagonal or a sliding window, into a strided load."""
+"""Strength reduction: a gather at evenly spaced indices, as of a diagonal or a sliding window, becomes a strided load.
+
+before:  index = 3 * iota(n) + 1;  y = gather(x, index)
+after:   y = x[1::3][:n]
+"""
 
 from __future__ import annotations
 

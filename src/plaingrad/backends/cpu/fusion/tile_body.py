@@ -1,4 +1,4 @@
-"""Computes the terms of a kernel at the points of a tile, and makes its stores."""
+"""The body of a vectorised nest: compute the terms of its kernel at the points of one tile, and make its stores."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Joins nests that work row by row into chains, which take a strip of rows through all of them at a time.
+"""Tile and fuse: join nests that work row by row into a `Chain`, which takes a strip of rows through all of them.
+
+    before:  for all rows { m = max(x) };  for all rows { s = sum(exp(x - m)) };  for all rows { y = exp(x - m) / s }
+    after:   for each strip of rows { m = max(x);  s = sum(exp(x - m));  y = exp(x - m) / s }
 
 A softmax is three nests, since each needs a reduction that the one before it finishes. But a row needs only its
 own reduction. So a strip stays in cache from one nest to the next, an array that only the chain reads is never
@@ -11,7 +14,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.fusion import tiling
 from plaingrad.backends.cpu.fusion.indexed_ops import Axes
 from plaingrad.backends.cpu.fusion.nest_building import Nest, Output
@@ -42,7 +45,7 @@ def work_of(nest: Nest) -> float:
     return (1 if nest.is_tiled else nest.kernel.cost) / tiling.register_lanes(nest.kernel)
 
 
-def with_chains(nodes: Sequence[Node], region: Region, sharing: Sharing) -> list[Node]:
+def with_chains(nodes: Sequence[Node], region: Region, sharing: Aliasing) -> list[Node]:
     done: list[Node] = []
     pending = list(reversed(nodes))
     while pending:
@@ -100,7 +103,7 @@ def _is_within(sizes: Sequence[Size], most: int) -> bool:
 class _Growing:
     """A chain, and the nodes among its steps that are to run before it or after it."""
 
-    def __init__(self, sharing: Sharing, first: Node, depth: int) -> None:
+    def __init__(self, sharing: Aliasing, first: Node, depth: int) -> None:
         self.sharing, self.depth = sharing, depth
         self.steps: list[Node] = []
         self.before: list[Node] = []

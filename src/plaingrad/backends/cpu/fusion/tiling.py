@@ -1,4 +1,4 @@
-"""Chooses the tile of a nest: the axis of its vectors, and another of which an iteration takes several rows.
+"""Register tiling: chooses the axis along which a loop nest is vectorised, and another that is unrolled and jammed.
 
 Rows share loads and the shuffles that finish their reductions, and are transposed in registers where memory runs
 across them. A short axis, such as that of coordinates, becomes the rows and needs no loop at all.

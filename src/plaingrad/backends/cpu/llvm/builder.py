@@ -3,7 +3,7 @@
 For example:
 
     module = Module()
-    f = module.function(Signature("total", F64, (PTR, I64)), exported=True)
+    f = module.function(Prototype("total", F64, (PTR, I64)), exported=True)
     numbers, count = f.parameters
     total = f.variable(F64, 0)
     with f.range(0, count) as i:
@@ -93,7 +93,7 @@ class Module:
         self._declarations.setdefault(name, text)
 
     def declare_data(self, name: str) -> str:
-        """Declare data that lies outside the module, and give its name for `Function.address_of`."""
+        """Declare data that lies outside the module, and give its name for `FunctionBuilder.address_of`."""
         self.declare_text(name, f"{global_name(name)} = external global i8")
         return name
 
@@ -146,7 +146,7 @@ class _PhiLine:
 
 @dataclass(frozen=True)
 class LoopBlocks:
-    """The ways out of a `Function.loop`. `f.jump(loop.head)` continues it, and `f.jump(loop.end)` breaks it."""
+    """The ways out of a `FunctionBuilder.loop`. `f.jump(loop.head)` continues it, and `f.jump(loop.end)` breaks it."""
 
     function: FunctionBuilder
     head: str
@@ -256,7 +256,7 @@ class FunctionBuilder(Instructions):
 
     @contextmanager
     def loop(self) -> Iterator[LoopBlocks]:
-        """Repeat the body until it leaves by `Loop.exit_if`, a jump or a return."""
+        """Repeat the body until it leaves by `LoopBlocks.exit_if`, a jump or a return."""
         loop = LoopBlocks(self, self.new_block(), self.new_block())
         self.start(loop.head)
         yield loop

@@ -32,7 +32,7 @@ class Prototype:
 
 
 class Instructions:
-    """Appends instructions to the body of a function. `builder.Function` adds control flow."""
+    """Appends instructions to the body of a function. `FunctionBuilder` adds control flow."""
 
     def __init__(self, module: Module) -> None:
         self.module = module

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from plaingrad.backends.cpu import vectors
-from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.bridge import Buffer, Datum
 from plaingrad.backends.cpu.llvm.builder import Prototype
@@ -20,7 +20,7 @@ from plaingrad.primitives import cost_model
 from plaingrad.primitives.control import Call
 
 
-def _parameter_ways(sharing: Sharing, function: Function) -> list[passing.CallingConvention]:
+def _parameter_ways(sharing: Aliasing, function: Function) -> list[passing.CallingConvention]:
     def way(param: Var) -> type[passing.CallingConvention]:
         if sharing.in_registers(param):
             return passing.CallingConvention
@@ -29,7 +29,7 @@ def _parameter_ways(sharing: Sharing, function: Function) -> list[passing.Callin
     return [way(param)(param) for param in function.body.params]
 
 
-def _result_ways(sharing: Sharing, function: Function) -> list[passing.CallingConvention]:
+def _result_ways(sharing: Aliasing, function: Function) -> list[passing.CallingConvention]:
     results = zip(sharing.results[function], sharing.returned[function])
     return [passing.way_for(sharing, var, base is not None) for var, base in results]
 
@@ -40,7 +40,7 @@ def _result_places(ways: Sequence[passing.CallingConvention], address: Value) ->
     return [Variable(type, address.function.gep(I64, address, word)) for type, word in zip(types, words)]
 
 
-def signature(sharing: Sharing, function: Function, name: str) -> Prototype:
+def signature(sharing: Aliasing, function: Function, name: str) -> Prototype:
     """A function takes the context, room for its results and then its parameters, and returns a status."""
     parameters = passing.types_of(_parameter_ways(sharing, function))
     # Endless recursion must run out of stack, as it does in Python.

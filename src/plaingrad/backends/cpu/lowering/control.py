@@ -16,7 +16,7 @@ from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence
 from plaingrad.backends.cpu.vectorize.small_arrays import elements_of
 from plaingrad.backends.cpu.vectorize.store_coalescing import Neighbours
-from plaingrad.backends.cpu.vectorize.vector_loop import Running, Schedule
+from plaingrad.backends.cpu.vectorize.vector_loop import LaneAccumulator, VectorLoop
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
 from plaingrad.ir import Atom, Node, Region
 from plaingrad.primitives import cost_model
@@ -94,14 +94,14 @@ def run_iterations(state: State, first: Count, count: Count) -> None:
         with polled_range(frame.context, first, count, loop.regions[0], is_final=frame.is_cold) as index:
             state.leave(_run_body(state, [index]))
         return
-    schedule = Schedule(frame, loop, plan, first, count)
+    schedule = VectorLoop(frame, loop, plan, first, count)
     with schedule.strips() as most:
         _run_groups(state, schedule, most, found)
         with schedule.leftovers() as index:
             state.leave(_run_body(state, [index], keeps_order=set(found.roles) != {CarriedRole.REDUCTION}))
 
 
-def _run_groups(state: State, schedule: Schedule, most: Value, found: Independence) -> None:
+def _run_groups(state: State, schedule: VectorLoop, most: Value, found: Independence) -> None:
     """Make up to `most` iterations in lanes."""
     f, plan, body, start = state.frame.f, schedule.plan, schedule.body, schedule.next
     counter, *params = body.params
@@ -109,7 +109,7 @@ def _run_groups(state: State, schedule: Schedule, most: Value, found: Independen
     held = state.load(keeper)
     arrays = {slot: array for slot, array in enumerate(held) if isinstance(array, MemRef)}
     sums = {
-        slot: Running(f, how, params[slot].type, plan.lanes)
+        slot: LaneAccumulator(f, how, params[slot].type, plan.lanes)
         for slot, how in plan.reductions.items()
         if slot not in arrays
     }

@@ -1,4 +1,4 @@
-"""Finds memory for the operands of a `Nest` node, and runs it."""
+"""Bufferisation of a `Nest` node: find memory for its operands and results, and emit it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from plaingrad.backends.cpu.arrays import MemRef, Pointer, stride_along
 from plaingrad.backends.cpu.fusion import parallel
-from plaingrad.backends.cpu.fusion.indexed_ops import Axes, Role, stage_of
+from plaingrad.backends.cpu.fusion.indexed_ops import Axes, Role, indexed_op
 from plaingrad.backends.cpu.fusion.kernel import Loops, Store, Stream
 from plaingrad.backends.cpu.fusion.nest_building import Counter, Nest, NestInput, Output, is_own_window
 from plaingrad.backends.cpu.fusion.strided_gathers import steps_of, with_strides_for_gathers
@@ -71,7 +71,7 @@ def find_room(
 
 
 def _in_memory(node: Node) -> list[Atom]:
-    stage = stage_of(node)
+    stage = indexed_op(node)
     assert stage is not None
     return stage.other_inputs
 

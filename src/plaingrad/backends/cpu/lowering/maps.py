@@ -14,7 +14,7 @@ from plaingrad.backends.cpu.polling import polled_range
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.backends.cpu.vectorize.small_arrays import each
-from plaingrad.backends.cpu.vectorize.vector_loop import Running, Schedule
+from plaingrad.backends.cpu.vectorize.vector_loop import LaneAccumulator, VectorLoop
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Node, Region, zero
@@ -82,7 +82,7 @@ def _run(frame: RegionFrame, node: Node, items: _Items) -> None:
         with polled_range(frame.context, 0, items.count, body) as position:
             _run_item(frame, body, items, position)
         return
-    schedule = Schedule(frame, node, plan, 0, items.count)
+    schedule = VectorLoop(frame, node, plan, 0, items.count)
     with schedule.strips():
         _run_groups(schedule, items)
         with schedule.leftovers() as position:
@@ -101,10 +101,10 @@ def _run_item(frame: RegionFrame, body: Region, items: _Items, position: Value, 
     inner.close()
 
 
-def _run_groups(schedule: Schedule, items: _Items) -> None:
+def _run_groups(schedule: VectorLoop, items: _Items) -> None:
     frame, f, body = schedule.frame, schedule.f, schedule.body
     summed = body.results[len(items.stacked) :]
-    sums = [Running(f, Sum(()), result.type, schedule.plan.lanes) for result in summed]
+    sums = [LaneAccumulator(f, Sum(()), result.type, schedule.plan.lanes) for result in summed]
     with schedule.groups() as (first, failed):
         group = schedule.group({}, failed)
 

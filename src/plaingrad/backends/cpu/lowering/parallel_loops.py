@@ -1,4 +1,4 @@
-"""A `for`, in chunks over the thread pool if its iterations are independent and take long enough.
+"""Automatic parallelisation: run a `for` in chunks over threads, if its iterations are independent and costly enough.
 
 The first chunk adds to the loop's own sums. Each other one has sums of its own, which are added afterwards, in order.
 The chunks depend on the sizes alone, and so does the result.

@@ -1,11 +1,11 @@
-"""The ways in which a value crosses the edge of a region, as a fixed list of LLVM values."""
+"""Calling conventions: how a value enters or leaves a region or a function, as a fixed list of LLVM values."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.llvm.types import I64, PTR, Type
 from plaingrad.backends.cpu.llvm.values import Value
@@ -94,7 +94,7 @@ class Prefix(CallingConvention):
         return base.prefix(count_of(next(values)))
 
 
-def way_for(sharing: Sharing, var: Var, is_prefix: bool) -> CallingConvention:
+def way_for(sharing: Aliasing, var: Var, is_prefix: bool) -> CallingConvention:
     return CallingConvention(var) if sharing.in_registers(var) else Prefix(var) if is_prefix else Owned(var)
 
 

@@ -1,4 +1,4 @@
-"""Runs a `Chain` node: each thread takes a run of strips, and each strip goes through all the steps."""
+"""Strip mining of a `Chain` node: each thread takes a run of row strips, and each strip goes through all nests."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sums and products without rounding error, each as a pair of floats: the rounded result and what it lacks."""
+"""Error-free transformations (TwoSum, TwoProduct): a sum or a product as the rounded result and its error."""
 
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.values import Operand, Value

@@ -1,4 +1,4 @@
-"""Memory for compiled code, kept from call to call so that a warm call meets no fresh page.
+"""The arena allocator: memory for compiled code, kept from call to call so that a warm call meets no fresh page.
 
     Arena *acquire(void)                    an arena that no other call is using; null if there is no memory
     void   release(Arena *)                 frees all that is still allocated in it and in its workers' arenas

@@ -1,4 +1,4 @@
-"""Lets each thread come back to the same chunks in one job after another, while their data is still in its cache.
+"""Affinity scheduling with work stealing: a thread returns to the same chunks in each job, while they are in its cache.
 
 The pool hands out turns in order, to whichever thread asks. Where no chunk depends on that order, a turn can
 instead take the first chunk that is still free, counting from the thread's own share.

@@ -1,4 +1,4 @@
-"""A piece of the runtime: one module, compiled when something first needs it and never unloaded."""
+"""One LLVM module of the runtime, compiled when something first needs it and never unloaded."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from plaingrad.backends.cpu.llvm import linker
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.values import Operand, Value
 
-# By what writes each, so that a piece that comes out of the disk cache is the one that is loaded already.
+# By what writes each, so that a module that comes out of the disk cache is the one that is loaded already.
 _loaded: dict[Hashable, linker.Library] = {}
 
 
@@ -46,7 +46,7 @@ class RuntimeModule:
         return self.library[name]
 
     def address(self, f: FunctionBuilder, signature: Prototype) -> Value:
-        """The address of one of this piece's functions. It tells the caller's module where to find it."""
+        """The address of one of this module's functions. It tells the caller's module where to find it."""
         f.module.imports[signature.name] = self
         return f.address_of(signature)
 
@@ -54,5 +54,5 @@ class RuntimeModule:
         return f.call_pointer(self.address(f, signature), signature, *arguments)
 
     def function(self, signature: Prototype) -> Any:
-        """One of this piece's functions as a Python callable."""
+        """One of this module's functions as a Python callable."""
         return self.library.function(signature)

@@ -1,4 +1,4 @@
-"""How deep the running thread may recurse.
+"""Stack overflow checks: how deep the running thread may recurse.
 
     void *limit(void)   a function that finds its stack pointer below this address must return an error
 

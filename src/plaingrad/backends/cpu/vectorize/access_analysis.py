@@ -1,4 +1,4 @@
-"""Understands the indices in the body of a `for`, well enough to tell when two accesses cannot meet."""
+"""Affine access analysis: the range of each index in the body of a `for`, to prove that two accesses cannot meet."""
 
 from __future__ import annotations
 

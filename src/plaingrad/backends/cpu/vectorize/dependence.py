@@ -1,4 +1,4 @@
-"""Decides whether the iterations of a `for` are independent: whether each does the same in whatever order they run."""
+"""Loop dependence analysis: decide whether each iteration of a `for` does the same in whatever order they run."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from plaingrad.backends.cpu.vectorize.access_analysis import MOST_ACCESSES, Indices, updates_and_accesses
-from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, Chains
-from plaingrad.backends.cpu.vectorize.wavefront import Wave, find_wave
+from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, UpdateChains
+from plaingrad.backends.cpu.vectorize.wavefront import Wavefront, find_wavefront
 from plaingrad.ir import OBJECT, Atom, Node, Var
 from plaingrad.primitives.control import carried, carried_params
 from plaingrad.primitives.elementwise import Add, Subtract
@@ -31,9 +31,9 @@ class CarriedRole(enum.Enum):
 class Independence:
     roles: tuple[CarriedRole, ...]
     reductions: Mapping[int, Reduction]  # By position.
-    chains: Chains  # Under the position of each carried value.
+    chains: UpdateChains  # Under the position of each carried value.
     indices: Indices
-    wave: Wave | None
+    wave: Wavefront | None
     reorders_sums: bool  # Whether floats are added in another order when the iterations are spread.
     is_idempotent: bool  # Whether making an iteration again leaves memory as it is.
 
@@ -42,7 +42,7 @@ def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
     """None if an iteration may depend on what an earlier one leaves in a carried value. Effects are not looked at."""
     (body,), params = loop.regions, carried_params(loop)
     try:
-        chains = Chains(body, {param: slot for slot, param in enumerate(params)}, lambda *_: None)
+        chains = UpdateChains(body, {param: slot for slot, param in enumerate(params)}, lambda *_: None)
     except BrokenChainError:
         return None
     indices, roles, reductions = Indices(loop, counters), [], {}
@@ -59,7 +59,7 @@ def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
     tables, tapes = (
         [chains.accesses[n] for n, role in enumerate(roles) if role is r] for r in (CarriedRole.TABLE, CarriedRole.TAPE)
     )
-    wave = find_wave(tables, indices) if tables else None
+    wave = find_wavefront(tables, indices) if tables else None
     innermost = wave.row.regions[0] if wave else body
     if (tables and not wave) or any(node not in innermost.nodes for tape in tapes for node in tape):
         return None

@@ -1,4 +1,4 @@
-"""The memory of a stack that lives within one iteration: a row for each depth, with an element for each lane."""
+"""Privatisation of a stack that lives within one iteration: a row for each depth, with an element for each lane."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finds the nodes that keep the greater or the lesser of two values, as a test for convergence does."""
+"""Min/max reduction recognition: the nodes that keep the greater or lesser of two, as convergence tests do."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.reductions import Max, Min, Reduction
 
 
-class Extreme(NamedTuple):
+class MinMax(NamedTuple):
     reduction: Reduction
     running: tuple[Atom, ...]  # The operands that may be the extreme so far, with the result the same in any order.
 
 
-def find_extremes(body: Region) -> dict[Node, Extreme]:
+def find_minmax(body: Region) -> dict[Node, MinMax]:
     nodes = list(body.walk())
     results = [atom for region in (body, *(r for node in nodes for r in node.regions)) for atom in region.results]
     uses = Counter([*results, *(atom for node in nodes for atom in node.inputs)])
@@ -24,13 +24,13 @@ def find_extremes(body: Region) -> dict[Node, Extreme]:
     for node in nodes:
         match node.primitive, *node.inputs:
             case (ufuncs.maximum | ufuncs.minimum, *operands):
-                found[node] = Extreme(Max(()) if node.primitive == ufuncs.maximum else Min(()), tuple(operands))
+                found[node] = MinMax(Max(()) if node.primitive == ufuncs.maximum else Min(()), tuple(operands))
             # Python's `max` and `min` keep the old value if either is NaN, and if the two are zeros of either sign.
             case (elementwise.where, test, new, old) if uses[test] == 1 and _has_one_zero(new):
                 if definition(test) == (elementwise.less, old, new):
-                    found[node] = Extreme(Max(()), (old,))
+                    found[node] = MinMax(Max(()), (old,))
                 elif definition(test) == (elementwise.less, new, old):
-                    found[node] = Extreme(Min(()), (old,))
+                    found[node] = MinMax(Min(()), (old,))
     return found
 
 

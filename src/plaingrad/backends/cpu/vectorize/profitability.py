@@ -1,4 +1,4 @@
-"""Decides which loops run in lanes: those whose every node can, and for which that is the cheapest way.
+"""Legality and cost model of vectorisation: a loop runs in SIMD lanes if its every node can, and that is cheapest.
 
 Costs are rough cycles.
 """
@@ -9,14 +9,14 @@ from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from plaingrad.backends.cpu.alias_analysis import Sharing, is_small
+from plaingrad.backends.cpu.alias_analysis import Aliasing, is_small
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence, independence, moved_by
 from plaingrad.backends.cpu.vectorize.store_coalescing import Lags, find_neighbours, find_rows
-from plaingrad.backends.cpu.vectorize.uniformity import Step, Variation
-from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, Chains
+from plaingrad.backends.cpu.vectorize.uniformity import Step, Uniformity
+from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, UpdateChains
 from plaingrad.backends.cpu.vectorize.vector_memory import is_shuffled
-from plaingrad.backends.cpu.vectorize.wavefront import Wave
+from plaingrad.backends.cpu.vectorize.wavefront import Wavefront
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Effect, Node, Region, Var
 from plaingrad.primitives import cost_model
 from plaingrad.primitives.control import For, If, Loop, Map, While, carried_params
@@ -34,7 +34,7 @@ _FEW_ELEMENTS = 150
 @dataclass(frozen=True)
 class VectorPlan:
     lanes: int
-    variation: Variation
+    variation: Uniformity
     carried: Mapping[Atom, Hashable]  # Each version of an array that the loop carries, with its position.
     stacks: Mapping[Atom, Hashable]  # Each version of a stack that lives within one iteration, with a key for it.
     abandoned: Container[Region]  # The branches for which a group is left to scalar code.
@@ -45,7 +45,7 @@ class VectorPlan:
     rows: Mapping[Node, Sequence[Node]] = field(default_factory=dict)  # For each update that is joined with others.
     neighbours: Sequence[Lags] = ()
     safe_reads: Container[Node] = ()  # Those that need no mask.
-    wave: Wave | None = None  # With one, `tapes` counts for an iteration of its row.
+    wave: Wavefront | None = None  # With one, `tapes` counts for an iteration of its row.
 
 
 class _Cost(NamedTuple):
@@ -70,7 +70,7 @@ def is_empty_stack(atom: Atom) -> bool:
 
 class Planner:
     def __init__(
-        self, graph: Region, sharing: Sharing, is_native: Callable[[Node], bool], reaches_caller: Callable[[Var], bool]
+        self, graph: Region, sharing: Aliasing, is_native: Callable[[Node], bool], reaches_caller: Callable[[Var], bool]
     ) -> None:
         self.sharing, self.is_native, self.reaches_caller = sharing, is_native, reaches_caller
         self._counters = {node.regions[0].params[0] for node in graph.all_nodes() if isinstance(node.primitive, For)}
@@ -130,8 +130,8 @@ class Planner:
         self, loop: Node, params: Mapping[Var, Step], carried: Mapping[Atom, Hashable], found: Independence | None
     ) -> VectorPlan | None:
         (body,) = loop.regions
-        stacks = Chains(body, {}, self._opens_stack).keys
-        survey = _Survey(self, body, Variation(body, params, self.sharing), carried, stacks)
+        stacks = UpdateChains(body, {}, self._opens_stack).keys
+        survey = _Survey(self, body, Uniformity(body, params, self.sharing), carried, stacks)
         if found and found.wave:
             survey.row = found.wave.row
             tables = [slot for slot, role in enumerate(found.roles) if role is CarriedRole.TABLE]
@@ -164,7 +164,7 @@ class _Survey:
         self,
         planner: Planner,
         body: Region,
-        variation: Variation,
+        variation: Uniformity,
         carried: Mapping[Atom, Hashable],
         stacks: Mapping[Atom, Hashable],
     ) -> None:
@@ -180,14 +180,14 @@ class _Survey:
         }
         sizes = (var.type.dtype.itemsize for var in defined if variation[var] is None)
         self.register_lanes = host.cpu().vector_bytes // max(4, *sizes, 0)
-        # Each iteration of an iteration waits for the one before, and a second register of lanes fills that time.
+        # Each iteration of a `while` waits for the one before, and a second register of lanes fills that time.
         iterates = any(isinstance(node.primitive, While) for node in body.walk())
         self.lanes = self.register_lanes * (2 if iterates and elements <= _FEW_ELEMENTS else 1)
         # A group that fails a check is left to scalar code, which must find memory as the group found it.
         self.has_written = False
         self.repeatable: set[Node] = set()  # The writes that scalar code may make again.
         self.abandoned: set[Region] = set()
-        self.row: Node | None = None  # Of a wave.
+        self.row: Node | None = None  # Of a wavefront.
 
     def cost(self, loop: Node) -> _Cost:
         costs = [self._region(self.body)]

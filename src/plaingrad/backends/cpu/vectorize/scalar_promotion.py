@@ -1,4 +1,8 @@
-"""Keeps in a register what a loop adds to one place of an array, and adds it to the array once, afterwards."""
+"""Scalar promotion: keep in a register what a loop adds to one place of an array, and add it to the array once.
+
+before:  for i in range(n): a[k] += x[i]
+after:   t = -0.0;  for i in range(n): t += x[i];  a[k] += t    # skipped if t is still -0.0
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ import numpy as np
 from plaingrad import passes
 from plaingrad.backends.cpu.alias_analysis import is_small
 from plaingrad.backends.cpu.vectorize.access_analysis import MOST_ACCESSES, Indices
-from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, Chains
+from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, UpdateChains
 from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, Var, current_builder
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import For, carried_params, cond
@@ -52,7 +56,7 @@ def _fixed_places(loop: Node) -> dict[Node, _Place]:
 def _accesses(body: Region, param: Var, slot: int) -> list[Node]:
     """All that the body does with a carried array, if that is to read and update windows of it."""
     try:
-        chains = Chains(body, {param: slot}, lambda *_: None)
+        chains = UpdateChains(body, {param: slot}, lambda *_: None)
     except BrokenChainError:
         return []
     accesses = chains.accesses[slot]

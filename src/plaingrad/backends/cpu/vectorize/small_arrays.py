@@ -1,4 +1,4 @@
-"""Operations on small arrays in lanes. Such an array is a NumPy array of LLVM values, one for each element."""
+"""Scalarisation of small arrays in a vectorised loop: each is a NumPy array of LLVM values, one for each element."""
 
 from __future__ import annotations
 

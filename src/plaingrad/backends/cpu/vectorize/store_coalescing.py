@@ -1,4 +1,4 @@
-"""Joins an iteration's updates of neighbouring elements into one. In lanes they would overlap, and wait for each other.
+"""Store coalescing: joins an iteration's updates of neighbouring elements, which in SIMD lanes would overlap.
 
 Updates of the columns of one row become an update of the row. Where the columns move with the iteration, as in the
 adjoint of a stencil, each term is moved across the lanes to the iteration that *leads* it: the one whose own update is

@@ -1,4 +1,4 @@
-"""Finds how each value of a body differs from one lane to the next.
+"""Uniformity analysis: find whether each value of a loop's body is uniform, linear or varying across the SIMD lanes.
 
 A *step* of zero means that all lanes hold the same, and None that they may hold anything. An integer can also have
 another step: then each lane holds that much more than the one before. For a view of memory, the step is that of its
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from plaingrad.backends.cpu.alias_analysis import Sharing
+from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.ir import INDEX, Atom, Const, Node, Region, Var
 from plaingrad.primitives import cost_model, elementwise
 from plaingrad.primitives.checks import Check, CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
@@ -23,10 +23,10 @@ Step = int | None
 _LARGEST_STEP = 1 << 20
 
 
-class Variation:
-    """`variation[atom]` is the step. `params` gives those of the body's parameters, and of a wave's counter."""
+class Uniformity:
+    """`variation[atom]` is the step. `params` gives those of the body's parameters, and of a wavefront's counter."""
 
-    def __init__(self, body: Region, params: Mapping[Var, Step], sharing: Sharing) -> None:
+    def __init__(self, body: Region, params: Mapping[Var, Step], sharing: Aliasing) -> None:
         self._sharing = sharing
         self._steps: dict[Atom, Step] = dict(params.items())
         before = None

@@ -1,11 +1,11 @@
-"""Follows values that are handed on from one version to the next, and so can stay in one place."""
+"""Def-use chains of updates: follow a value from each version to the next, to show that it can stay in one place."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
-from plaingrad.backends.cpu.vectorize.minmax_reductions import find_extremes
+from plaingrad.backends.cpu.vectorize.minmax_reductions import find_minmax
 from plaingrad.ir import Atom, Node, Region, Var
 from plaingrad.primitives.control import If, Loop, carried, steering_values
 from plaingrad.primitives.elementwise import Add, Subtract, Where
@@ -19,7 +19,7 @@ class BrokenChainError(Exception):
     """A version is used after its successor is made, or in a way that is not followed."""
 
 
-class Chains:
+class UpdateChains:
     """The chains of versions that run through a region, each under a key.
 
     A chain starts at one of `params`, or else where `opens(initial, var)` gives a key for a node that makes `var`
@@ -31,7 +31,7 @@ class Chains:
     ) -> None:
         self.keys: dict[Atom, Hashable] = dict(params.items())
         self.accesses: dict[Hashable, list[Node]] = defaultdict(list)  # The nodes that read or update each chain.
-        self._opens, self.extremes = opens, find_extremes(region) if params else {}
+        self._opens, self.extremes = opens, find_minmax(region) if params else {}
         self._tests = {node.inputs[0] for node in self.extremes if isinstance(node.primitive, Where)}
         self.last = self._region(region, {key: param for param, key in params.items()})
 

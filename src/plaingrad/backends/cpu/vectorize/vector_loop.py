@@ -1,4 +1,4 @@
-"""Runs iterations in groups that fill the lanes. Scalar code takes the last few, and any group that fails."""
+"""The vector loop: iterations in groups that fill the SIMD lanes. Scalar code takes the rest, and any that fail."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from plaingrad.primitives import cost_model
 from plaingrad.primitives.reductions import Reduction
 
 
-class Schedule:
+class VectorLoop:
     """Emits the loops. A caller writes, inside `with schedule.strips():`, first `groups` and then `leftovers`."""
 
     def __init__(self, frame: RegionFrame, loop: Node, plan: VectorPlan, first: Count, count: Count) -> None:
@@ -85,7 +85,7 @@ class Schedule:
             yield index
 
 
-class Running:
+class LaneAccumulator:
     """A reduction of small values, which each lane keeps for itself."""
 
     def __init__(self, f: FunctionBuilder, reduction: Reduction, of: ArrayType, lanes: int) -> None:

@@ -1,4 +1,4 @@
-"""Loads and stores for a group of lanes, each of which has its own address, by the cheapest means that fits."""
+"""SIMD loads and stores, with an address for each lane: wide accesses and shuffles, or else gathers and scatters."""
 
 from __future__ import annotations
 

@@ -1,6 +1,10 @@
-"""Finds how the rows of a table can be filled side by side although each needs the one above: a few cells behind it.
+"""Wavefront vectorisation (loop skewing): fill several rows of a table at once, although each needs the one above.
 
-A dynamic program is one long chain of dependent cells. Along such a slanted front, there are several at a time.
+    before:  for i in range(n): for j in range(m): t[i, j] = f(t[i - 1, j], t[i, j - 1])
+    after:   for i in range(0, n, lanes): for j in range(m + lag * (lanes - 1)): lane k fills t[i + k, j - lag * k]
+
+A dynamic program is one long chain of dependent elements. Along such a slanted front, there are several at a time.
+This module finds the lag, and `widen` emits the loop.
 """
 
 from __future__ import annotations
@@ -17,13 +21,13 @@ _MOST_LAG = 4
 
 
 @dataclass(frozen=True)
-class Wave:
+class Wavefront:
     row: Node  # The inner loop.
     lag: int  # How many of its iterations each lane stays behind the one before.
-    is_repeatable: bool  # Whether filling some rows again gives the same: each cell is read only after its one write.
+    is_repeatable: bool  # Whether filling some rows again gives the same: an element is read only after its one write.
 
 
-def find_wave(tables: Sequence[Sequence[Node]], indices: Indices) -> Wave | None:
+def find_wavefront(tables: Sequence[Sequence[Node]], indices: Indices) -> Wavefront | None:
     """`tables` has the accesses to each array in which iterations may meet."""
     rows = [node for node in indices.body.nodes if isinstance(node.primitive, For)]
     if len(rows) != 1 or rows[0].inputs[0] in indices.inner:
@@ -39,7 +43,7 @@ def find_wave(tables: Sequence[Sequence[Node]], indices: Indices) -> Wave | None
             return None
         down, across = max(distance, (-distance[0], -distance[1]))
         lag = max(lag, -across // down + 1 if down else 0)
-    return Wave(rows[0], lag, is_repeatable) if 0 < lag <= _MOST_LAG else None
+    return Wavefront(rows[0], lag, is_repeatable) if 0 < lag <= _MOST_LAG else None
 
 
 def _distance(first: Node, second: Node, indices: Indices, column: Atom) -> tuple[int, int] | None:

@@ -1,7 +1,10 @@
-"""Emits a body for one group of iterations, each in its own lane.
+"""Widening with if-conversion: emit a loop's body for one group of iterations, each in its own SIMD lane.
 
-A value with a step is held as its first lane, and any other as a vector. Where the lanes part ways, a mask says which
-of them run, and it is never empty. The others compute what nothing uses, and touch no memory.
+    before:  if x[i] > 0: y[i] = a * x[i]
+    after:   v = x[i:i+8];  mask = v > 0;  if any(mask): masked_store(y[i:i+8], a * v, mask)
+
+A value with a step (see `uniformity`) is held as its first lane, and any other as a vector. Where the lanes diverge, a
+mask says which of them run, and it is never empty. The others compute what nothing uses, and touch no memory.
 """
 
 from __future__ import annotations

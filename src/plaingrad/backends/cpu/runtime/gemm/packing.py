@@ -1,4 +1,4 @@
-"""Copies of blocks of A and B in the order in which the tile kernel reads them."""
+"""Packing: copies of blocks of A and B in the order in which the tile kernel reads them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Computes again each element of a finished product that is NaN, now with zero times anything as zero."""
+"""The slow path of a zero-absorbing product: compute each NaN in C again, now with zero times anything as zero."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The method for a B of few columns: a product of A and a vector for each, with the lanes along A's unit stride."""
+"""The GEMV method, for a B of few columns: A times each column, with the SIMD lanes along A's unit stride."""
 
 from __future__ import annotations
 

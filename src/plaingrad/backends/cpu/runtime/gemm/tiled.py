@@ -1,4 +1,4 @@
-"""The general method: tiles of C are summed in registers, from a panel of B in the first cache and A in the second.
+"""The general method, a cache-blocked GEMM: tiles of C are summed in registers, from a panel of B in L1 and A in L2.
 
 The kernel broadcasts single elements of A, so it takes A with any strides. B is copied unless it is small or is
 read only a few times. The sum for one element of C has an order that depends on k alone.
