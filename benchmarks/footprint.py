@@ -20,7 +20,7 @@ def seconds(call):
 
 def peak_bytes(call):
     """All that a call takes from the system for its arrays and tapes, be it touched or only reserved."""
-    acquire, empty, release = map(arena.PIECE.library.function, (arena.ACQUIRE, arena.EMPTY, arena.RELEASE))
+    acquire, empty, release = map(arena.MODULE.library.function, (arena.ACQUIRE, arena.EMPTY, arena.RELEASE))
     memory = acquire()
     empty(memory)
     release(memory)

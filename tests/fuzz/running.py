@@ -158,7 +158,7 @@ def record_call(program: SimpleNamespace, function: Callable[..., Any], p: np.nd
             for each in (*arguments, *(result if type(result) is tuple else [result]))
             if isinstance(each, np.ndarray)
         ]
-        sharing = np.array([np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2)], bool)
-        return {"result": result, "arguments": arguments, "sharing": sharing, "TABLE": getattr(program, "TABLE", ())}
+        aliasing = np.array([np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2)], bool)
+        return {"result": result, "arguments": arguments, "aliasing": aliasing, "TABLE": getattr(program, "TABLE", ())}
 
     return record(call)

@@ -18,7 +18,7 @@ POLL = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 
 def parallel(task, chunks, poll=None):
     callback = TASK(lambda _, chunk, worker: task(chunk, worker) or 0)
-    return pool.PIECE.function(pool.PARALLEL)(callback, None, chunks, poll and POLL(lambda _: poll()))
+    return pool.MODULE.function(pool.PARALLEL)(callback, None, chunks, poll and POLL(lambda _: poll()))
 
 
 def on_every_thread(task, poll=None):

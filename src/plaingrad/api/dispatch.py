@@ -72,16 +72,16 @@ class Dispatcher:
         self.fallbacks: dict[tuple[str, int], Site] = {}
         self.recompilations: deque[str] = deque(maxlen=MOST_SPECIALISATIONS)  # Why, for each compile but the first.
         self._specialisations: list[Specialisation] = []  # The newest first.
-        self._entries = CellType(())  # Theirs, where gates find them.
+        self._entries = CellType(())  # Theirs, where the fast calls find them.
 
     @property
     def entries(self) -> tuple[Entry, ...]:
         return self._entries.cell_contents  # type: ignore[no-any-return]
 
-    def gate(self, root: Any) -> Callable[..., Any]:
+    def fast_call(self, root: Any) -> Callable[..., Any]:
         """The quickest function that calls `root` with its own arguments."""
         after_miss = functools.partial(self.call, is_tried=True)
-        return backends.make_gate(self.options.backend, root, self._entries, driver.under_way, after_miss)
+        return backends.make_fast_call(self.options.backend, root, self._entries, driver.under_way, after_miss)
 
     def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_tried: bool = False) -> Any:
         if cursor.builder is not None:

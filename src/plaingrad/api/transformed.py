@@ -83,14 +83,14 @@ class Transformed(Intrinsic):
     __call__: Callable[..., Any] = _Forwarded("_call")
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        """A function that has been called twice hides this method behind its dispatcher's gate."""
+        """A function that has been called twice hides this method behind its dispatcher's fast call."""
         if is_staging():
             return StagedCallable.__call__(self, *args, **kwargs)  # type: ignore[arg-type]
         is_known = "dispatcher" in vars(self)
         result = self.dispatcher.call(self.root, args, kwargs)
         if is_known:
-            # A gate that held this very object would keep it, and all that it wraps, until a garbage collection.
-            vars(self)["_call"] = self.dispatcher.gate(copy.copy(self).root)
+            # If it held this very object, it would keep that and all that it wraps until a garbage collection.
+            vars(self)["_call"] = self.dispatcher.fast_call(copy.copy(self).root)
         return result
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

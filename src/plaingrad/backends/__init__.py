@@ -48,10 +48,10 @@ def make_entry(backend: str, routine: GuardProgram) -> Entry:
         return _load("cpu.bridge.native_dispatch").make_entry(routine) if backend == "cpu" else routine
 
 
-def make_gate(backend: str, root: Any, entries: CellType, detour: list[Any], call: Entry) -> Callable[..., Any]:
+def make_fast_call(backend: str, root: Any, entries: CellType, detour: list[Any], call: Entry) -> Callable[..., Any]:
     """The dispatcher: it gives `call(root, args, kwargs)`. While `detour` is empty, it may try the entries itself."""
     if backend == "cpu":
-        return _load("cpu.bridge.native_dispatch").make_gate(root, entries, detour, call)  # type: ignore[no-any-return]
+        return _load("cpu.bridge.native_dispatch").make_fast_call(root, entries, detour, call)  # type: ignore[no-any-return]
     return lambda *args, **kwargs: call(root, args, kwargs)
 
 

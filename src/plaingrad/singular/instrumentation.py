@@ -20,7 +20,7 @@ from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import zeros
 from plaingrad.singular.watchpoints import OUTCOMES, Doubt, Watchpoint
 from plaingrad.staging.loci import Kind
-from plaingrad.staging.staged import Operand, Staged, atom_of, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.counting import Counting
 
@@ -38,7 +38,7 @@ class Tally(Elementwise):
     watchpoint: int
     doubt: str  # The name of the watchpoint's.
 
-    def operand_dtypes(self, operands: Sequence[Operand]) -> Sequence[np.dtype[Any]]:
+    def operand_dtypes(self, operands: Sequence[Input]) -> Sequence[np.dtype[Any]]:
         return [INDEX]
 
     def result_dtype(self, *dtypes: np.dtype[Any]) -> np.dtype[Any]:

@@ -52,17 +52,17 @@ class Program:
         signature = paired_signature(graph, signature)
         for run in pipeline:
             graph = run(graph)
-        self.sharing = Aliasing(graph)
-        self.planner = Planner(graph, self.sharing, self.is_native, self.reaches_caller)
+        self.aliasing = Aliasing(graph)
+        self.planner = Planner(graph, self.aliasing, self.is_native, self.reaches_caller)
         self._written = [graph.params[position] for position in signature.written]
         finals = zip(graph.results[len(signature.results) :], self._written)
-        self._homes = {final: param for final, param in finals if not self.sharing.are_versions(param, final)}
+        self._homes = {final: param for final, param in finals if not self.aliasing.are_versions(param, final)}
         self.remarks: list[Remark] = []
         self.module = ShortBlocks() if len(graph.params) > MANY_PARAMETERS else builder.Module()
         self.options = _LOOPING if has_loops(graph) else _STRAIGHT
         self._bridge = Bridge(graph, signature)
         self._signatures = {
-            function: calls.signature(self.sharing, function, f"function.{number}")
+            function: calls.signature(self.aliasing, function, f"function.{number}")
             for number, function in enumerate(graph.functions)
         }
         for function, native in self._signatures.items():
@@ -75,7 +75,7 @@ class Program:
         return self._bridge.executable(linker.link(self.module, self.options))
 
     def schedule(self, region: Region) -> Sequence[Node]:
-        return grouping.schedule(region, self.sharing, self.is_native, self._homes)
+        return grouping.schedule(region, self.aliasing, self.is_native, self._homes)
 
     def lowering(self, node: Node) -> Lowering:
         return lowering.lowering_of(node.primitive)
@@ -88,7 +88,7 @@ class Program:
 
     def reaches_caller(self, var: Var) -> bool:
         """Whether the variable may lie in the memory of an argument that is written."""
-        return any(self.sharing.are_versions(var, param) for param in self._written)
+        return any(self.aliasing.are_versions(var, param) for param in self._written)
 
     def _emit_entry(self, graph: Region, signature: Signature) -> None:
         entry = self._bridge.entry(self.module)
@@ -104,6 +104,6 @@ class Program:
         if not isinstance(datum, Buffer):
             return datum
         data, shape = calls.parts_of(frame, datum, param)
-        if final is not None and self.sharing.are_versions(param, final):
+        if final is not None and self.aliasing.are_versions(param, final):
             return frame.adopt(data, shape, frame.f.const(PTR, 0), product(shape))
         return MemRef.dense(data, shape)

@@ -47,7 +47,7 @@ def lowers(family: type) -> Callable[[Lowering], Lowering]:
 class ModuleContext(Protocol):
     """What a frame needs of the whole."""
 
-    sharing: Aliasing
+    aliasing: Aliasing
     planner: Planner
     remarks: list[Remark]
 
@@ -86,7 +86,7 @@ class RegionFrame:
     def __init__(
         self, program: ModuleContext, context: Context, region: Region, outer: ChainMap[Var, Held], depth: int
     ) -> None:
-        self.program, self.sharing, self.context, self.f = program, program.sharing, context, context.f
+        self.program, self.aliasing, self.context, self.f = program, program.aliasing, context, context.f
         self.region, self.depth = region, depth
         self.is_worker = False  # Whether the code runs in a chunk of a loop or a map that is spread over threads.
         self.is_cold = False  # Whether the code next to never runs, and so had better be short than fast.
@@ -195,7 +195,7 @@ class RegionFrame:
             else:
                 self.values[var] = self.f.coerce(held, register_type(var.type))
         for var, held in zip(variables, values):
-            if not self.sharing.in_registers(var):
+            if not self.aliasing.in_registers(var):
                 self._hold(
                     var, held.restated(self.counts(var.type.shape)) if isinstance(held, MemRef) else self.array(var)
                 )
@@ -228,11 +228,11 @@ class RegionFrame:
         """A new array, which is to become `like` or a version of it."""
         dtype = like.type.dtype
         block = self.context.alloc(saturated(self.f, product(shape) * stored_type(dtype).itemsize))
-        return self.adopt(Pointer(block, dtype, self.sharing.family(like)), shape, block, product(shape))
+        return self.adopt(Pointer(block, dtype, self.aliasing.family(like)), shape, block, product(shape))
 
     def room_for(self, var: Var) -> MemRef:
         """Where a node can put its result `var`."""
-        if self.sharing.in_registers(var):
+        if self.aliasing.in_registers(var):
             return self.scratch(var.type)
         return self.allocate(var, self.counts(var.type.shape))
 
@@ -304,7 +304,7 @@ class RegionFrame:
         """An array with the contents of `atom` that the current node may overwrite, and that is to become `like`."""
         if array := self.isolate(atom, busy):
             return array
-        assert atom not in self.sharing.pinned
+        assert atom not in self.aliasing.pinned
         fresh = self.allocate(like, self.counts(atom.type.shape))
         is_garbage = type(atom) is Var and atom.node and isinstance(atom.node.primitive, Empty)
         if not is_garbage or atom.type.dtype == OBJECT:

@@ -20,7 +20,7 @@ class OverrideGradient(Builtin):
     It speaks to one application of reverse mode, which removes it. With no sources, it holds its values constant.
     """
 
-    name = "graft"
+    name = "override_gradient"
     inputs = ("*values", "*sources", "*residuals")
     outputs = ("*results",)
     is_view, cost_class = True, Cost.FREE

@@ -1,4 +1,4 @@
-"""Native guards and gates fetch, test and call as their steps say, and leak nothing."""
+"""Native guards and fast calls fetch, test and call as their steps say, and leak nothing."""
 
 import operator
 import sys
@@ -84,9 +84,9 @@ def test_only_an_ordinary_error_in_a_guard_is_a_miss():
         native_dispatch.make_entry(GuardProgram((throw,), (), (step,)))(KeyError, (), {})
 
 
-def test_a_gate_tries_its_entries_in_order_unless_there_is_a_detour():
+def test_a_fast_call_tries_its_entries_in_order_unless_there_is_a_detour():
     entries, detour = CellType((lambda *call: MISS, lambda *call: ("second", *call))), []
-    function = native_dispatch.make_gate("root", entries, detour, lambda *call: ("otherwise", *call))
+    function = native_dispatch.make_fast_call("root", entries, detour, lambda *call: ("otherwise", *call))
     assert function(1, key=2) == ("second", "root", (1,), {"key": 2})
     detour.append(None)
     assert function() == ("otherwise", "root", (), {})
@@ -104,7 +104,7 @@ def test_no_way_out_leaks_a_reference():
             native_dispatch.make_entry(GuardProgram(routine.constants, steps[:1], steps[:1])),
         )
     )
-    functions = [native_dispatch.make_gate(root, entries, [], lambda *call: None) for root in (True, False)]
+    functions = [native_dispatch.make_fast_call(root, entries, [], lambda *call: None) for root in (True, False)]
     watched = TOKEN, MISS, entries.cell_contents
     before = list(map(sys.getrefcount, watched))
     for _ in range(10):

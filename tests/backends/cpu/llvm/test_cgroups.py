@@ -87,6 +87,6 @@ def test_the_runtime_starts_within_the_quotas(tmp_path):
         from plaingrad.backends.cpu.llvm import cgroups
         from plaingrad.backends.cpu.runtime import arena, pool
         cgroups.PROCESS = pathlib.Path({str(process)!r})
-        print(pool.PIECE.function(pool.THREADS)(), ctypes.c_int64.from_address(arena.PIECE[arena.CAP]).value >> 20)
+        print(pool.MODULE.function(pool.THREADS)(), ctypes.c_int64.from_address(arena.MODULE[arena.CAP]).value >> 20)
     """
     assert run_python(script, PLAINGRAD_NUM_THREADS="") == "1 100"

@@ -29,7 +29,7 @@ def c():
 
 @pytest.fixture
 def cap():
-    cell = ctypes.c_int64.from_address(arena.PIECE.library[arena.CAP])
+    cell = ctypes.c_int64.from_address(arena.MODULE.library[arena.CAP])
     before = cell.value
     yield cell
     cell.value = before

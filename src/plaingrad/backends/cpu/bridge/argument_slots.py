@@ -1,6 +1,6 @@
 """Argument slots: the descriptors through which a value crosses between compiled code and Python.
 
-A slot (the struct `CELL`) describes one value, so one shared routine can guard, unpack and box the values of any
+A slot (the struct `SLOT`) describes one value, so one shared routine can guard, unpack and box the values of any
 function. Slots lie end to end in a frame, each followed by its sizes. Before a value is unpacked, its slot has the
 sizes that it must have, with `FREE` for any.
 """
@@ -24,7 +24,7 @@ from plaingrad.ir import BOOL, OBJECT
 FREE = -1
 
 # `data` points at the value's bytes. `word` is room for a scalar, or else the arena block that holds an array.
-CELL = Struct(forms=I8, number=I8, twin=I8, itemsize=I8, ndim=I8, written=I8, data=PTR, word=PTR, bytes=I64)
+SLOT = Struct(forms=I8, number=I8, twin=I8, itemsize=I8, ndim=I8, written=I8, data=PTR, word=PTR, bytes=I64)
 _HEADER = struct.Struct("6B2x")
 
 
@@ -71,7 +71,7 @@ class ArgumentSlot:
 
     @property
     def size(self) -> int:
-        return CELL.size + I64.itemsize * len(self.shape)
+        return SLOT.size + I64.itemsize * len(self.shape)
 
     @property
     def header(self) -> bytes:
@@ -84,10 +84,10 @@ class ArgumentSlot:
     def template(self) -> bytes:
         """The slot's bytes, with its static sizes and with no value."""
         sizes = [size if type(size) is int else FREE for size in self.shape]
-        return self.header.ljust(CELL.size, b"\0") + struct.pack(f"{len(sizes)}q", *sizes)
+        return self.header.ljust(SLOT.size, b"\0") + struct.pack(f"{len(sizes)}q", *sizes)
 
     def read_sizes(self, frame: bytes, offset: int) -> tuple[int, ...]:
-        return struct.unpack_from(f"{len(self.shape)}q", frame, offset + CELL.size)
+        return struct.unpack_from(f"{len(self.shape)}q", frame, offset + SLOT.size)
 
     def store_header(self, f: FunctionBuilder, cell: StructRef) -> None:
         f.store(f.const(I64, struct.unpack("q", self.header)[0]), cell.address)
@@ -127,7 +127,7 @@ def with_offsets(cells: Sequence[ArgumentSlot]) -> Iterator[tuple[ArgumentSlot, 
 
 
 def placed(f: FunctionBuilder, cells: Sequence[ArgumentSlot], frame: Value) -> list[tuple[ArgumentSlot, StructRef]]:
-    return [(cell, CELL.at(f.gep(I8, frame, offset))) for cell, offset in with_offsets(cells)]
+    return [(cell, SLOT.at(f.gep(I8, frame, offset))) for cell, offset in with_offsets(cells)]
 
 
 # What follows is for the shared code, which learns of a slot only by reading it.
@@ -143,7 +143,7 @@ def allows(cell: StructRef, form: Forms) -> Value:
 
 
 def size_address(f: FunctionBuilder, cell: StructRef, axis: Value | int) -> Value:
-    return f.gep(I64, f.gep(I8, cell.address, CELL.size), axis)
+    return f.gep(I64, f.gep(I8, cell.address, SLOT.size), axis)
 
 
 def count_bytes(f: FunctionBuilder, cell: StructRef) -> Value:
@@ -167,6 +167,6 @@ class Walk:
         """A loop over the next `count` slots, each with its position among them."""
         f = self._f
         with f.range(0, count) as position:
-            cell = CELL.at(self.next.value)
+            cell = SLOT.at(self.next.value)
             self.next.value = size_address(f, cell, field(f, cell, "ndim"))
             yield position, cell

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from plaingrad.backends.cpu.bridge import abi, argument_slots
-from plaingrad.backends.cpu.bridge.argument_slots import CELL, Forms
+from plaingrad.backends.cpu.bridge.argument_slots import SLOT, Forms
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import F64, I1, I8, I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import StructRef, Value
@@ -43,7 +43,7 @@ def _entry(f: FunctionBuilder, name: str, table: tuple[object, ...], cell: Struc
 
 
 def _unpack(f: FunctionBuilder, address: Value, value: Value) -> Value:
-    cell, type = CELL.at(address), abi.HEAD.at(value).type
+    cell, type = SLOT.at(address), abi.HEAD.at(value).type
     word = cell["word"].address
     with f.if_(argument_slots.allows(cell, Forms.ARRAY) & type.eq(_ndarray(f))):
         f.ret(_unpack_array(f, cell, abi.ARRAY.at(value)))
@@ -86,7 +86,7 @@ def _unpack_array(f: FunctionBuilder, cell: StructRef, array: StructRef) -> Valu
 
 
 def _box(f: FunctionBuilder, address: Value) -> Value:
-    cell = CELL.at(address)
+    cell = SLOT.at(address)
     with f.if_(argument_slots.allows(cell, Forms.ARRAY)):
         f.ret(_box_array(f, cell))
     with f.if_(argument_slots.allows(cell, Forms.ITSELF)):

@@ -57,7 +57,7 @@ def take_apart(executable: Executable) -> tuple[Library, bytes, Sequence[object]
 
 @cache
 def _method() -> abi.MethodDef:
-    return abi.MethodDef(PIECE.library[_ENTER.name], abi.POSITIONAL)
+    return abi.MethodDef(MODULE.library[_ENTER.name], abi.POSITIONAL)
 
 
 def _write(module: Module) -> None:
@@ -110,7 +110,7 @@ def _enter(f: FunctionBuilder, owner: Value, arguments: Value, count: Value) -> 
 
 def _overlaps(f: FunctionBuilder, frame: Value, count: Value, address: Value, written: Value) -> Value:
     """Whether a slot's bytes meet those of another of the parameters: any, or with `written` set, a written one."""
-    cell = argument_slots.CELL.at(address)
+    cell = argument_slots.SLOT.at(address)
     with Walk(f, frame).over(count) as (_, other):
         meets = f.compare("ult", cell.data, f.gep(I8, other.data, other.bytes))
         meets &= f.compare("ult", other.data, f.gep(I8, cell.data, cell.bytes))
@@ -134,7 +134,7 @@ def _leave(f: FunctionBuilder, address: Value, frame: Value, results: Value) -> 
         is_large = (size >= result_ownership.FROM_BYTES) & cell.number.ne(abi.OBJECT_NUMBER)
         with f.if_else(argument_slots.allows(cell, Forms.ARRAY) & is_large) as (large, small):
             with large:
-                boxed.value = result_ownership.PIECE.call(f, result_ownership.HAND_OVER, cell.address, context.arena)
+                boxed.value = result_ownership.MODULE.call(f, result_ownership.HAND_OVER, cell.address, context.arena)
                 with f.if_(boxed.value.eq(0), likely=False):
                     abi.call(f, "PyErr_Clear", VOID)
                     f.ret(Status.NO_MEMORY)
@@ -153,7 +153,7 @@ def _write_back(f: FunctionBuilder, memory: Value, address: Value, frame: Value,
     plan = PLAN.at(address)
     targets = f.assign(PTR, f"alloca ptr, {plan.written}")
     with Walk(f, finals).over(plan.written) as (position, final):
-        param = argument_slots.CELL.at(f.gep(I8, frame, final.bytes))
+        param = argument_slots.SLOT.at(f.gep(I8, frame, final.bytes))
         f.store(param.data, f.gep(PTR, targets, position))
         final.bytes = f.select(final.data.eq(param.data), 0, param.bytes)
         # The final contents of one parameter may be the first contents of another.
@@ -206,4 +206,4 @@ def _new_error(f: FunctionBuilder, context: StructRef, status: Value) -> Value:
     return error.value
 
 
-PIECE = RuntimeModule(_write, level=1)  # Every call runs through it.
+MODULE = RuntimeModule(_write, level=1)  # Every call runs through it.

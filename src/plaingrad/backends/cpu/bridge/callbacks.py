@@ -90,7 +90,7 @@ def _compute(f: FunctionBuilder, function: Value, inputs: Value, arity: Value) -
 def _fits(f: FunctionBuilder, returned: Value, results: Value, count: Value) -> Value:
     """Unpack what was returned, if it needs no conversion."""
     with f.if_(count.eq(BARE)):
-        f.ret(boxing.unpack(f, argument_slots.CELL.at(results), returned))
+        f.ret(boxing.unpack(f, argument_slots.SLOT.at(results), returned))
     sequence = abi.SEQUENCE.at(returned)
     with f.if_(sequence.type.ne(abi.known(f, "tuple", tuple))):
         f.ret(False)
@@ -127,4 +127,4 @@ def _keep_objects(f: FunctionBuilder, call: StructRef, cell: StructRef) -> None:
                 f.ret(state.catch(f, call))
 
 
-PIECE = RuntimeModule(_write, level=0)
+MODULE = RuntimeModule(_write, level=0)

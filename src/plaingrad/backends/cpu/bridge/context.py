@@ -59,26 +59,26 @@ class Context:
         for position, operand in enumerate(operands):
             argument_slots.store_scalar(f, operand, f.gep(I64, words, position))
         size = I64.itemsize * len(operands)
-        f.ret(state.PIECE.call(f, state.FAIL, self.address, self.bridge.refer(site), words, size))
+        f.ret(state.MODULE.call(f, state.FAIL, self.address, self.bridge.refer(site), words, size))
 
     def check_stack(self) -> None:
         """Raise `RecursionError` if the thread's stack is nearly full."""
         with self.f.if_(stack.is_exhausted(self.f, self._fields.stack_limit), likely=False):
-            self.propagate(state.PIECE.call(self.f, state.PROBE_STACK, self.address))
+            self.propagate(state.MODULE.call(self.f, state.PROBE_STACK, self.address))
 
     def poll(self, work: Value | int) -> None:
         """Count about `work` operations. Now and then, this drops the GIL and lets Ctrl-C in."""
         fuel = self._fields["fuel"]
         fuel.value = left = fuel.value - work
         with self.f.if_(left < 0, likely=False):
-            self.propagate(state.PIECE.call(self.f, state.POLL, self.address))
+            self.propagate(state.MODULE.call(self.f, state.POLL, self.address))
 
     def parallel(self, task: Prototype, env: Value, chunks: Value | int) -> None:
         """Run a function of `task_signature` for each chunk, and fail as the lowest chunk that fails.
 
         If that one needs Python, all run again, in order, on this thread. So a chunk must be safe to repeat.
         """
-        self.propagate(jobs.PIECE.call(self.f, jobs.PARALLEL, self.address, self.f.address_of(task), env, chunks))
+        self.propagate(jobs.MODULE.call(self.f, jobs.PARALLEL, self.address, self.f.address_of(task), env, chunks))
 
     def constant(self, value: object) -> Value:
         """A Python object as a scalar."""
@@ -108,7 +108,7 @@ class Context:
         )
         count = callbacks.BARE if primitive.has_one_result else len(wanted)
         operands = (self.address, site, first, len(given), second, count, _bytes(wanted))
-        self.propagate(callbacks.PIECE.call(f, callbacks.CALLBACK, *operands))
+        self.propagate(callbacks.MODULE.call(f, callbacks.CALLBACK, *operands))
         return [_owned(cell.load(f, record)) for cell, record in results]
 
 

@@ -91,7 +91,7 @@ class EntryFunction:
             cell.store(f, record, datum)
         for (_, record), position in zip(outputs[len(outputs) - len(bridge.written) :], bridge.written):
             record.bytes = offsets[position]
-        f.ret(builtin.PIECE.call(f, builtin.LEAVE, self.context.address, self._frame, first))
+        f.ret(builtin.MODULE.call(f, builtin.LEAVE, self.context.address, self._frame, first))
 
     def _guard_shared_sizes(self) -> None:
         pairs = list(zip(self._bridge.graph.params, self.arguments))

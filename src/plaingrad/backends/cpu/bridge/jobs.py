@@ -32,7 +32,7 @@ def _parallel(f: FunctionBuilder, context: Value, task: Value, env: Value, chunk
     job = JOB.at(f.alloca(I64, JOB.size // I64.itemsize))
     job.parent, job.task, job.env, job.failed_chunk = context, task, env, chunks
     job.lock = job.record = job.status = 0
-    state.PIECE.call(f, state.RELEASE_GIL, context)
+    state.MODULE.call(f, state.RELEASE_GIL, context)
     pool.parallel(f, _CHUNK, job.address, chunks, _WAITING)
     with f.if_(job.status.eq(Status.NEEDS_PYTHON)):
         with f.range(0, chunks) as chunk:
@@ -53,14 +53,14 @@ def _chunk(f: FunctionBuilder, address: Value, chunk: Value, worker: Value) -> V
     status = f.variable(I32, Status.NO_MEMORY)
     with f.if_(context.arena.ne(0)):
         # A chunk may be too short to run out of fuel, and so each starts with a poll.
-        status.value = state.PIECE.call(f, state.POLL, context.address)
+        status.value = state.MODULE.call(f, state.POLL, context.address)
     with f.if_(status.value.eq(Status.OK)):
         status.value = f.call_pointer(job.task, task_signature("task"), context.address, job.env, chunk, worker)
     return f.call(_REPORT, address, chunk, status.value, context.record)
 
 
 def _waiting(f: FunctionBuilder, address: Value) -> Value:
-    return f.call(_REPORT, address, -1, state.PIECE.call(f, state.POLL, JOB.at(address).parent), 0)
+    return f.call(_REPORT, address, -1, state.MODULE.call(f, state.POLL, JOB.at(address).parent), 0)
 
 
 def _report(f: FunctionBuilder, address: Value, chunk: Value, status: Value, record: Value) -> Value:
@@ -77,4 +77,4 @@ def _report(f: FunctionBuilder, address: Value, chunk: Value, status: Value, rec
     return status
 
 
-PIECE = RuntimeModule(_write, level=0)
+MODULE = RuntimeModule(_write, level=0)

@@ -26,7 +26,7 @@ HEAD = Struct(row_length=I64, most_arguments=I64, guard_bytes=I64, bytes=I64)
 STEP = Struct(op=I64, first=I64, second=I64, number=I64, owner=PTR)
 
 _RUN = Prototype("plaingrad_bridge_run", PTR, (PTR, PTR, I64))
-_GATE = Prototype("plaingrad_bridge_gate", PTR, (PTR, PTR, PTR))
+_FAST_CALL = Prototype("plaingrad_bridge_fast_call", PTR, (PTR, PTR, PTR))
 _INPUTS = 3
 _MORTAL_COUNTS = 1 << 29
 _NO_KEYWORDS: dict[str, Any] = {}
@@ -43,18 +43,20 @@ def make_entry(routine: GuardProgram) -> Entry:
     return entry
 
 
-def make_gate(root: Any, entries: CellType, detour: list[Any], otherwise: Callable[..., Any]) -> Callable[..., Any]:
+def make_fast_call(
+    root: Any, entries: CellType, detour: list[Any], otherwise: Callable[..., Any]
+) -> Callable[..., Any]:
     """The dispatcher: a builtin that takes any arguments, and tries in order the entries in a closure cell's tuple.
 
     If all miss, or while `detour` is not empty, it gives `otherwise(root, args, kwargs)`.
     """
-    gate: Callable[..., Any] = _method(_GATE, abi.WITH_KEYWORDS).bind((root, entries, detour, otherwise))
-    return gate
+    call: Callable[..., Any] = _method(_FAST_CALL, abi.WITH_KEYWORDS).bind((root, entries, detour, otherwise))
+    return call
 
 
 @cache
 def _method(signature: Prototype, convention: int) -> abi.MethodDef:
-    return abi.MethodDef(PIECE.library[signature.name], convention)
+    return abi.MethodDef(MODULE.library[signature.name], convention)
 
 
 def _find_fields() -> dict[str, tuple[int, int]]:
@@ -97,7 +99,7 @@ def _position_of(key: str, entries: dict[Any, Any]) -> int:
 
 def _write(module: Module) -> None:
     module.export(_RUN, _run)
-    module.export(_GATE, _gate)
+    module.export(_FAST_CALL, _fast_call)
 
 
 def _recount(
@@ -122,7 +124,7 @@ def _release(f: FunctionBuilder, value: Value) -> None:
     _recount(f, value, -1, abi.release)
 
 
-def _gate(f: FunctionBuilder, owner: Value, args: Value, kwargs: Value) -> Value:
+def _fast_call(f: FunctionBuilder, owner: Value, args: Value, kwargs: Value) -> Value:
     root, cell, detour, otherwise = (abi.item(f, owner, position) for position in range(4))
     keywords = f.select(kwargs.eq(0), abi.known(f, "no_keywords", _NO_KEYWORDS), kwargs)
     miss, result = abi.known(f, "MISS", MISS), f.variable(PTR)
@@ -275,4 +277,4 @@ def _run(f: FunctionBuilder, owner: Value, inputs: Value, count: Value) -> Value
     return result.value
 
 
-PIECE = RuntimeModule(_write, level=1)  # Every call runs through it.
+MODULE = RuntimeModule(_write, level=1)  # Every call runs through it.

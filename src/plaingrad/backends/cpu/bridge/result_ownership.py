@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 
 from plaingrad.backends.cpu.bridge import abi, boxing
-from plaingrad.backends.cpu.bridge.argument_slots import CELL
+from plaingrad.backends.cpu.bridge.argument_slots import SLOT
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.linker import Library
 from plaingrad.backends.cpu.llvm.types import I64, PTR, VOID
@@ -52,7 +52,7 @@ def _write(module: Module) -> None:
 
 def _hand_over(f: FunctionBuilder, address: Value, source: Value) -> Value:
     """Box the array in a slot whose `bytes` are known. A block of the arena `source` is taken if it can be."""
-    cell = CELL.at(address)
+    cell = SLOT.at(address)
     block = f.variable(PTR, 0)
     with f.if_(cell.word.eq(cell.data)):
         header = blocks.header_of(f, cell.word)
@@ -127,4 +127,4 @@ def _register(library: Library) -> None:
     ctypes.c_void_p.from_address(library[_CAPSULE]).value = id(capsule)
 
 
-PIECE = RuntimeModule(_write, level=0, prepare=_register)
+MODULE = RuntimeModule(_write, level=0, prepare=_register)

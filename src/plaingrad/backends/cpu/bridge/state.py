@@ -151,4 +151,4 @@ def _probe_stack(f: FunctionBuilder, address: Value) -> Value:
     return f.select(stack.is_exhausted(f, limit), f.const(I32, Status.TOO_DEEP), Status.OK)
 
 
-PIECE = RuntimeModule(_write, level=0)
+MODULE = RuntimeModule(_write, level=0)

@@ -15,9 +15,9 @@ from plaingrad.backends.cpu.fusion.nest_building import Nest, Output
 from plaingrad.ir import Atom, Effect, Node, Region, Var
 
 
-def with_reuse(nodes: Sequence[Node], region: Region, sharing: Aliasing, homes: Mapping[Atom, Var]) -> list[Node]:
+def with_reuse(nodes: Sequence[Node], region: Region, aliasing: Aliasing, homes: Mapping[Atom, Var]) -> list[Node]:
     """The scheduled nodes, with `Output.reuses` set where it can be."""
-    needed = {sharing.origin(atom) for atom in region.results if type(atom) is Var}
+    needed = {aliasing.origin(atom) for atom in region.results if type(atom) is Var}
     rewritten = []
     may_raise = False  # Before the program has made the write, which the caller must then not see.
     for node in reversed(nodes):
@@ -25,27 +25,27 @@ def with_reuse(nodes: Sequence[Node], region: Region, sharing: Aliasing, homes: 
         if isinstance(nest := node.primitive, Nest) and not may_raise:
             operands = list(nest.operands)
             for position, output in enumerate(operands):
-                if isinstance(output, Output) and (old := _predecessor(node, output, sharing, homes, needed)):
+                if isinstance(output, Output) and (old := _predecessor(node, output, aliasing, homes, needed)):
                     operands[position] = replace(output, reuses=old)
                     needed.add(old)
             node = replace(node, primitive=replace(nest, operands=tuple(operands)))
-        needed.update(map(sharing.origin, node.uses()))
+        needed.update(map(aliasing.origin, node.uses()))
         rewritten.append(node)
     return rewritten[::-1]
 
 
 def _predecessor(
-    node: Node, output: Output, sharing: Aliasing, homes: Mapping[Atom, Var], needed: set[Atom]
+    node: Node, output: Output, aliasing: Aliasing, homes: Mapping[Atom, Var], needed: set[Atom]
 ) -> Var | None:
-    nest, stage, (result,) = node.primitive, indexed_op(output.node), output.node.results
-    if stage is None or output.is_update or sharing.in_registers(result):
+    nest, op, (result,) = node.primitive, indexed_op(output.node), output.node.results
+    if op is None or output.is_update or aliasing.in_registers(result):
         return None
-    versions = [atom for atom in node.inputs if type(atom) is Var and sharing.are_versions(atom, result)]
+    versions = [atom for atom in node.inputs if type(atom) is Var and aliasing.are_versions(atom, result)]
     for old in [homes[result]] if result in homes else versions:
-        uses = [atom for atom in node.inputs if type(atom) is Var and sharing.origin(atom) is old]
+        uses = [atom for atom in node.inputs if type(atom) is Var and aliasing.origin(atom) is old]
         reads = [each for each in nest.read if each.atom in uses]
         in_step = all(each.atom is old and each.axes == output.axes and not each.indexed for each in reads)
-        is_safe = not uses or (stage.role is Role.POINTWISE and in_step and len(uses) == len(reads))
-        if is_safe and old.type == result.type and old not in needed and sharing.origin(old) is old:
+        is_safe = not uses or (op.role is Role.POINTWISE and in_step and len(uses) == len(reads))
+        if is_safe and old.type == result.type and old not in needed and aliasing.origin(old) is old:
             return old
     return None

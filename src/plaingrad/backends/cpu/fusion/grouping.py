@@ -33,23 +33,23 @@ _REACH = 8  # How much earlier than it must an operation will run, to join a nes
 
 
 def schedule(
-    region: Region, sharing: Aliasing, is_native: Callable[[Node], bool], homes: Mapping[Atom, Var] = {}
+    region: Region, aliasing: Aliasing, is_native: Callable[[Node], bool], homes: Mapping[Atom, Var] = {}
 ) -> Sequence[Node]:
     """The nodes to run in place of the region's own. They define every variable that is needed outside a nest.
 
     `homes` gives the argument to which a value will be copied, unless it is there already.
     """
-    stages = {node: stage for node in region.nodes if is_native(node) and (stage := indexed_op(node))}
-    if not stages:
+    ops = {node: op for node in region.nodes if is_native(node) and (op := indexed_op(node))}
+    if not ops:
         return region.nodes
-    nodes = with_reuse(_Scheduler(region, sharing, stages).run(), region, sharing, homes)
-    return with_chains(nodes, region, sharing)
+    nodes = with_reuse(_Scheduler(region, aliasing, ops).run(), region, aliasing, homes)
+    return with_chains(nodes, region, aliasing)
 
 
 class _Scheduler:
-    def __init__(self, region: Region, sharing: Aliasing, stages: dict[Node, IndexedOp]) -> None:
-        self.region, self.sharing, self.stages = region, sharing, stages
-        self.updated = {self._origin(atom) for node in region.nodes for atom in sharing.consumed(node)}
+    def __init__(self, region: Region, aliasing: Aliasing, ops: dict[Node, IndexedOp]) -> None:
+        self.region, self.aliasing, self.ops = region, aliasing, ops
+        self.updated = {self._origin(atom) for node in region.nodes for atom in aliasing.consumed(node)}
         self.costs: dict[Atom, int] = {}
         # For each value, the updated arrays that computing it may read, and through which views: None stands for one
         # that is not read at the value's own points. A view of lower rank is left out, since it is cheap to copy.
@@ -63,87 +63,87 @@ class _Scheduler:
         self.longest_lead = 0
 
     def _origin(self, atom: Atom) -> Atom:
-        return self.sharing.origin(atom) if type(atom) is Var else atom
+        return self.aliasing.origin(atom) if type(atom) is Var else atom
 
     def run(self) -> list[Node]:
         self._weigh()
         for node in reversed(self.region.nodes):
-            stage = self.stages.get(node)
-            if stage is None:
+            op = self.ops.get(node)
+            if op is None:
                 self._place_node(node)
-            elif stage.role is Role.VIEW:
-                self._inline(stage)
+            elif op.role is Role.VIEW:
+                self._inline(op)
                 if node.results[0] in self.needed:
                     self._place_node(node)
-            elif self._is_better_inline(stage):
-                self._inline(stage)
+            elif self._is_better_inline(op):
+                self._inline(op)
             elif self._leads_of_uses(node):
-                self._place_stage(stage)
+                self._place_op(op)
         self.placed.sort(key=lambda entry: entry[0])
         return [each.as_node() if isinstance(each, FusionGroup) else each for _, each in reversed(self.placed)]
 
     def _weigh(self) -> None:
         """Find what each operation costs and reads, if all that can be is computed inside it."""
-        stored = {var for node in self.region.nodes if node not in self.stages for var in node.uses()}
+        stored = {var for node in self.region.nodes if node not in self.ops for var in node.uses()}
         stored.update(atom for atom in (*self.region.results, *self.updated) if type(atom) is Var)
-        users = Counter(atom for stage in self.stages.values() for atom in set(stage.node.inputs))
+        users = Counter(atom for op in self.ops.values() for atom in set(op.node.inputs))
         inner: dict[Atom, Node] = {}  # The values that are likely to be computed inside their users.
-        for node, stage in self.stages.items():
+        for node, op in self.ops.items():
             cost = cost_model.vector_cost(node.primitive) if isinstance(node.primitive, Elementwise) else 0
             reads = self.reads[node] = defaultdict(set)
-            for atom in stage.other_inputs:
+            for atom in op.other_inputs:
                 if atom.type.shape:
                     cost += 2 * _LOAD
                     reads[self._origin(atom)].add(None)
-            for atom, axes in dict.fromkeys(stage.operands):
-                is_aligned = compose(axes, stage.own_axes) == stage.own_axes and atom.type.shape == stage.shape
-                is_full = sum(axis is not None for axis in axes) == len(stage.space)
+            for atom, axes in dict.fromkeys(op.operands):
+                is_aligned = compose(axes, op.own_axes) == op.own_axes and atom.type.shape == op.shape
+                is_full = sum(axis is not None for axis in axes) == len(op.space)
                 cost += self.costs.get(atom, _LOAD) if is_full else 0
                 through = self.reads[inner[atom]] if atom in inner else {self._origin(atom): {atom}}
                 for origin, views in through.items():
                     if origin in self.updated:
-                        is_copied = not is_full and stage.space and atom is not origin
+                        is_copied = not is_full and op.space and atom is not origin
                         reads[origin].update(views if is_aligned else () if is_copied else [None])
             result = node.results[0]
-            if stage.role is Role.VIEW or (stage.role is Role.POINTWISE and result not in stored):
+            if op.role is Role.VIEW or (op.role is Role.POINTWISE and result not in stored):
                 self.costs[result] = cost
-                if stage.role is Role.VIEW or cost <= _CHEAP or users[result] == 1:
+                if op.role is Role.VIEW or cost <= _CHEAP or users[result] == 1:
                     inner[result] = node
 
-    def _may_read_in(self, stage: IndexedOp, group: FusionGroup, axes: Axes) -> bool:
+    def _may_read_in(self, op: IndexedOp, group: FusionGroup, axes: Axes) -> bool:
         """Whether all that the operation reads is still there when `group` runs it."""
-        for origin, views in self.reads[stage.node].items():
+        for origin, views in self.reads[op.node].items():
             if origin in self.updaters:
                 lead, updater, home = self.updaters[origin]
-                in_step = axes == stage.own_axes and all(
+                in_step = axes == op.own_axes and all(
                     view and is_own_window(view, updater, or_parallel=True) for view in views
                 )
                 if group.lead <= lead and not (home is group and in_step):
                     return False
         return True
 
-    def _is_better_inline(self, stage: IndexedOp) -> bool:
-        result = stage.node.results[0]
-        if stage.role is Role.SINK or result in self.needed:
+    def _is_better_inline(self, op: IndexedOp) -> bool:
+        result = op.node.results[0]
+        if op.role is Role.SINK or result in self.needed:
             return False
         uses, cost = self.uses[result], self.costs.get(result, _CHEAP + 1)
         is_repeated = any(sum(axis is not None for axis in axes) < len(group.space) for group, axes in uses)
         if any(group.outputs[0].is_tiled for group, _ in uses):
             return False
-        if (is_repeated and stage.operands) or (len(uses) > 1 and cost > _CHEAP):
+        if (is_repeated and op.operands) or (len(uses) > 1 and cost > _CHEAP):
             return False
-        return all(self._may_read_in(stage, group, axes) for group, axes in uses)
+        return all(self._may_read_in(op, group, axes) for group, axes in uses)
 
-    def _inline(self, stage: IndexedOp) -> None:
-        for group, axes in self.uses.pop(stage.node.results[0], {}):
-            self._compute_in(stage, group, axes)
+    def _inline(self, op: IndexedOp) -> None:
+        for group, axes in self.uses.pop(op.node.results[0], {}):
+            self._compute_in(op, group, axes)
 
-    def _compute_in(self, stage: IndexedOp, group: FusionGroup, axes: Axes) -> None:
-        group.members.append((stage, axes))
-        for atom, own in stage.operands:
+    def _compute_in(self, op: IndexedOp, group: FusionGroup, axes: Axes) -> None:
+        group.members.append((op, axes))
+        for atom, own in op.operands:
             self.uses[atom][group, compose(own, axes)] = None
-        sizes = [size for atom in (*stage.node.inputs, *stage.node.results) for size in atom.type.shape]
-        self._need([*stage.other_inputs, *sizes], group.lead)
+        sizes = [size for atom in (*op.node.inputs, *op.node.results) for size in atom.type.shape]
+        self._need([*op.other_inputs, *sizes], group.lead)
 
     def _need(self, atoms: Iterable[Atom | int], lead: int) -> None:
         for atom in atoms:
@@ -160,7 +160,7 @@ class _Scheduler:
 
     def _record(self, node: Node, lead: int, group: FusionGroup | None) -> None:
         self.longest_lead = max(self.longest_lead, lead)
-        for atom in self.sharing.consumed(node):
+        for atom in self.aliasing.consumed(node):
             self.updaters[self._origin(atom)] = lead, node, group
 
     def _place_node(self, node: Node) -> None:
@@ -176,41 +176,39 @@ class _Scheduler:
         self._record(node, lead, None)
         self.placed.append((lead, node))
 
-    def _place_stage(self, stage: IndexedOp) -> None:
-        node = stage.node
+    def _place_op(self, op: IndexedOp) -> None:
+        node = op.node
         after = max(self._leads_of_uses(node) + self._leads_of_updates(self.reads[node]))
-        nearby = [self.groups.get((stage.space, lead)) for lead in range(after, after + _REACH) if not stage.is_alone]
-        group = next((group for group in nearby if group and self._may_join(stage, group)), None)
+        nearby = [self.groups.get((op.space, lead)) for lead in range(after, after + _REACH) if not op.is_alone]
+        group = next((group for group in nearby if group and self._may_join(op, group)), None)
         if group is None:
-            group = FusionGroup(stage.space, after + 1 + after % 2)
+            group = FusionGroup(op.space, after + 1 + after % 2)
             self.placed.append((group.lead, group))
-            if not stage.is_alone:
+            if not op.is_alone:
                 self.groups[group.space, group.lead] = group
-        self._compute_in(stage, group, stage.own_axes)
-        group.outputs.append(stage)
+        self._compute_in(op, group, op.own_axes)
+        group.outputs.append(op)
         self._record(node, group.lead, group)
 
-    def _may_join(self, stage: IndexedOp, group: FusionGroup) -> bool:
-        result = stage.node.results[0]
-        at_same_point = (group, stage.own_axes) if stage.role is Role.POINTWISE else None
+    def _may_join(self, op: IndexedOp, group: FusionGroup) -> bool:
+        result = op.node.results[0]
+        at_same_point = (group, op.own_axes) if op.role is Role.POINTWISE else None
         return (
             len(group.outputs) < _MOST_OUTPUTS
-            and (stage.is_crosswise == group.outputs[0].is_crosswise or at_same_point in self.uses[result])
-            and (self.needed.get(result, 0) < group.lead or self._starts_updates_in(stage, group))
+            and (op.is_crosswise == group.outputs[0].is_crosswise or at_same_point in self.uses[result])
+            and (self.needed.get(result, 0) < group.lead or self._starts_updates_in(op, group))
             and all(use[0].lead < group.lead or use == at_same_point for use in self.uses[result])
-            and self._may_read_in(stage, group, stage.own_axes)
+            and self._may_read_in(op, group, op.own_axes)
         )
 
-    def _starts_updates_in(self, stage: IndexedOp, group: FusionGroup) -> bool:
+    def _starts_updates_in(self, op: IndexedOp, group: FusionGroup) -> bool:
         """Whether the operation is an update after which its array only has other windows updated, by `group`."""
         following = {each.base: each.node for each in group.outputs if isinstance(each.node.primitive, WindowUpdate)}
-        result = stage.node.results[0]
-        if not (
-            isinstance(stage.node.primitive, WindowUpdate) and result in following and self.use_counts[result] == 1
-        ):
+        result = op.node.results[0]
+        if not (isinstance(op.node.primitive, WindowUpdate) and result in following and self.use_counts[result] == 1):
             return False
         while result in following:
-            if not are_disjoint(stage.node, following[result]):
+            if not are_disjoint(op.node, following[result]):
                 return False
             result = following[result].results[0]
         return True

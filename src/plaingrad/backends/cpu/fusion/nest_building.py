@@ -59,7 +59,7 @@ class Nest(Builtin):
     space: tuple[Size, ...]
     kernel: Kernel
     operands: tuple[NestInput | Counter | Output, ...]
-    stages: tuple[IndexedOp, ...]
+    ops: tuple[IndexedOp, ...]
 
     @property
     def read(self) -> list[NestInput]:
@@ -71,7 +71,7 @@ class Nest(Builtin):
 
     @property
     def is_tiled(self) -> bool:
-        return self.stages[-1].is_tiled
+        return self.ops[-1].is_tiled
 
 
 def are_disjoint(first: Node, second: Node) -> bool:
@@ -122,17 +122,17 @@ class FusionGroup:
 
     def as_node(self) -> Node:
         builder = _KernelBuilder()
-        for stage, axes in reversed(self.members):
-            term = builder.member(stage, axes)
-            if stage in self.outputs:
-                builder.output(stage, axes, term)
+        for op, axes in reversed(self.members):
+            term = builder.member(op, axes)
+            if op in self.outputs:
+                builder.output(op, axes, term)
         kernel = Kernel(tuple(builder.terms), tuple(builder.stores), tuple(builder.reductions))
         inputs = [operand.atom for operand in builder.operands if isinstance(operand, NestInput)]
-        results = tuple(stage.node.results[0] for stage in reversed(self.outputs))
-        inputs += [atom for stage in self.outputs for atom in stage.other_inputs if atom not in results]
+        results = tuple(op.node.results[0] for op in reversed(self.outputs))
+        inputs += [atom for op in self.outputs for atom in op.other_inputs if atom not in results]
         sizes = [*self.space, *(operand.size for operand in builder.operands if isinstance(operand, Counter))]
         inputs += [size for size in sizes if type(size) is Var]
-        nest = Nest(self.space, kernel, tuple(builder.operands), tuple(stage for stage, _ in reversed(self.members)))
+        nest = Nest(self.space, kernel, tuple(builder.operands), tuple(op for op, _ in reversed(self.members)))
         return Node(nest, tuple(inputs), results, (), self.outputs[0].node.location)
 
 
@@ -152,20 +152,20 @@ class _KernelBuilder:
         self.terms.append(term)
         return term
 
-    def _inputs(self, stage: IndexedOp, axes: Axes) -> tuple[Term, ...]:
-        keys = [(atom, compose(own, axes)) for atom, own in stage.operands]
+    def _inputs(self, op: IndexedOp, axes: Axes) -> tuple[Term, ...]:
+        keys = [(atom, compose(own, axes)) for atom, own in op.operands]
         for atom, walk in keys:
             if (atom, walk) not in self.known:
                 self.known[atom, walk] = self._term(Load(atom.type.dtype, self._operand(NestInput(atom, walk))))
         return tuple(map(self.known.__getitem__, keys))
 
-    def member(self, stage: IndexedOp, axes: Axes) -> Term:
+    def member(self, op: IndexedOp, axes: Axes) -> Term:
         """The element of the operation's result or, for a sink, what it takes in at this point."""
-        node, inputs = stage.node, self._inputs(stage, axes)
+        node, inputs = op.node, self._inputs(op, axes)
         (result,) = node.results
         match node.primitive:
             case Iota():
-                term = self._term(Load(INDEX, self._operand(Counter(stage.shape[0], axes[0]))))
+                term = self._term(Load(INDEX, self._operand(Counter(op.shape[0], axes[0]))))
             case Gather():
                 base = node.inputs[0]
                 walk = (None,) * len(inputs) + axes[len(axes) - (base.type.ndim - len(inputs)) :]
@@ -173,29 +173,29 @@ class _KernelBuilder:
             case MatMul():
                 product = scale if isinstance(node.primitive, ScaleMatMul) else multiply
                 term = self._term(Apply(result.type.dtype, product, inputs))
-            case _ if stage.role is Role.POINTWISE:
+            case _ if op.role is Role.POINTWISE:
                 term = self._term(Apply(result.type.dtype, node.primitive, inputs))
             case _:
                 term = inputs[0]
-        if stage.role is not Role.SINK:
+        if op.role is not Role.SINK:
             self.known[result, axes] = term
         return term
 
-    def output(self, stage: IndexedOp, axes: Axes, term: Term) -> None:
-        primitive = stage.node.primitive
-        output = Output(stage.node, compose(stage.target, axes))
+    def output(self, op: IndexedOp, axes: Axes, term: Term) -> None:
+        primitive = op.node.primitive
+        output = Output(op.node, compose(op.target, axes))
         if isinstance(primitive, Push):
-            terms = {atom: each for (atom, _), each in zip(stage.operands, self._inputs(stage, axes))}
-            for position, value in enumerate(stage.node.inputs[1:]):
+            terms = {atom: each for (atom, _), each in zip(op.operands, self._inputs(op, axes))}
+            for position, value in enumerate(op.node.inputs[1:]):
                 if value in terms:
                     self.stores.append(Store(self._operand(replace(output, pushed=position)), terms[value]))
             return
         operand = self._operand(output)
         if isinstance(primitive, Reduction):
             self.reductions.append(Reduce(operand, term, primitive))
-        elif isinstance(primitive, MatMul) and stage.role is Role.SINK:
+        elif isinstance(primitive, MatMul) and op.role is Role.SINK:
             self.reductions.append(Reduce(operand, term, Sum(()), is_dot=True))
         else:
             combine = add if primitive.adds_in_place else None
-            indices = self._inputs(stage, axes)[1:] if isinstance(primitive, ScatterUpdate) else ()
+            indices = self._inputs(op, axes)[1:] if isinstance(primitive, ScatterUpdate) else ()
             self.stores.append(Store(operand, term, combine, indices))

@@ -58,7 +58,7 @@ class _Emitter:
             self.terms[plan.level_of(axes)].append(term)
         self.copies = _copies(plan)
         self.totals = [Accumulator(f, plan, sink) for sink in self.kernel.reductions]
-        self.haste = speculate_products(self.kernel, self.terms[-1], plan.rows * -(-plan.lanes // plan.register))
+        self.speculation = speculate_products(self.kernel, self.terms[-1], plan.rows * -(-plan.lanes // plan.register))
         self.widths = [vectors.padded(copy.points) for copy in self.copies]
         # The iterations since each level's compensated totals were opened, so that all rows carry at the same terms.
         self.iterations: dict[tuple[int, int], Variable] = {}
@@ -77,7 +77,7 @@ class _Emitter:
     def _level(self, level: int, points: Points) -> None:
         """Emit all that is inside that many loops."""
         is_innermost = level == len(self.plan.looped)
-        points.evaluate(self.terms[level], self.values, self.haste.products)
+        points.evaluate(self.terms[level], self.values, self.speculation.products)
         targets = {total: points.access(total.sink.operand) for total in self.totals if total.level == level}
         for total, target in targets.items():
             total.open(target, [points.tile.lanes] if is_innermost else self.widths)
@@ -163,8 +163,8 @@ class _Emitter:
     # One iteration.
 
     def _finish_iteration(self, points: Points) -> None:
-        results = self._results(points, self.values, self.haste)
-        if self.haste.products:
+        results = self._results(points, self.values, self.speculation)
+        if self.speculation.products:
             results = self._corrected(points, results)
         stored = dict(zip(self.kernel.stores, results))
         for bundle in self.kernel.bundles:
@@ -191,11 +191,11 @@ class _Emitter:
 
     def _corrected(self, points: Points, hasty: Sequence[list[Value]]) -> list[list[Value]]:
         f, values = self.f, dict(self.values)
-        in_doubt = [term in self.haste.doubtful for term in self.kernel.results]
+        in_doubt = [term in self.speculation.doubtful for term in self.kernel.results]
         is_spoilt = _has_nan(f, [row for rows, doubt in zip(hasty, in_doubt) if doubt for row in rows])
         usual = f.block
         with f.if_(is_spoilt, likely=False):
-            points.evaluate(self.haste.doubtful, values)
+            points.evaluate(self.speculation.doubtful, values)
             careful, rare = self._results(points, values, NanSpeculation()), f.block
         return [
             [f.phi(row.type, (row, usual), (other, rare)) for row, other in zip(rows, others)] if doubt else rows

@@ -45,7 +45,7 @@ def work_of(nest: Nest) -> float:
     return (1 if nest.is_tiled else nest.kernel.cost) / tiling.register_lanes(nest.kernel)
 
 
-def with_chains(nodes: Sequence[Node], region: Region, sharing: Aliasing) -> list[Node]:
+def with_chains(nodes: Sequence[Node], region: Region, aliasing: Aliasing) -> list[Node]:
     done: list[Node] = []
     pending = list(reversed(nodes))
     while pending:
@@ -53,7 +53,7 @@ def with_chains(nodes: Sequence[Node], region: Region, sharing: Aliasing) -> lis
         if not _may_be_step(first) or not (depth := _depth_for(first, len(first.primitive.space), {})):
             done.append(first)
             continue
-        chain = _Growing(sharing, first, depth)
+        chain = _Growing(aliasing, first, depth)
         window = pending[: -_REACH - 1 : -1]
         seen = next((count for count, node in enumerate(window) if not chain.place(node)), len(window))
         if not chain.is_worthwhile():
@@ -103,8 +103,8 @@ def _is_within(sizes: Sequence[Size], most: int) -> bool:
 class _Growing:
     """A chain, and the nodes among its steps that are to run before it or after it."""
 
-    def __init__(self, sharing: Aliasing, first: Node, depth: int) -> None:
-        self.sharing, self.depth = sharing, depth
+    def __init__(self, aliasing: Aliasing, first: Node, depth: int) -> None:
+        self.aliasing, self.depth = aliasing, depth
         self.steps: list[Node] = []
         self.before: list[Node] = []
         self.after: list[Node] = []
@@ -128,7 +128,7 @@ class _Growing:
         elif follows or not uses.isdisjoint(self.late):
             self.after.append(node)
             self.late.update(*(var.with_bound_sizes for var in node.results))
-            self.read_late.update(map(self.sharing.origin, uses))
+            self.read_late.update(map(self.aliasing.origin, uses))
         else:
             self.before.append(node)
         return True
@@ -146,22 +146,22 @@ class _Growing:
     def _overwrites_input(self, node: Node, is_step: bool) -> bool:
         """Whether running it earlier would destroy an array that is still to be read, or force a copy of one."""
         outputs = node.primitive.written if isinstance(node.primitive, Nest) else []
-        taken = [atom for each in [node, *(output.node for output in outputs)] for atom in self.sharing.consumed(each)]
-        lost = {self.sharing.origin(atom) for atom in taken if type(atom) is Var}
+        taken = [atom for each in [node, *(output.node for output in outputs)] for atom in self.aliasing.consumed(each)]
+        lost = {self.aliasing.origin(atom) for atom in taken if type(atom) is Var}
         lost.update(x.reuses for x in outputs if x.reuses and not (is_step and self._is_read_by_strips(x)))
         return not (lost.isdisjoint(self.read) and lost.isdisjoint(self.read_late))
 
     def _is_read_by_strips(self, output: Output) -> bool:
         """Whether each strip of the chain reads only the part of the old array that the output replaces in it."""
         inputs = [each for step in self.steps for each in step.primitive.read]
-        reads = [x for x in inputs if type(x.atom) is Var and self.sharing.origin(x.atom) is output.reuses]
+        reads = [x for x in inputs if type(x.atom) is Var and self.aliasing.origin(x.atom) is output.reuses]
         is_in_step = all(x.atom is output.reuses and x.axes == output.axes and not x.indexed for x in reads)
         is_base = any(output.reuses in each.node.inputs[:1] for step in self.steps for each in self._updates(step))
         return is_in_step and 0 in output.axes and not is_base and output.reuses not in self.read_late
 
     def _add(self, step: Node) -> None:
         self.steps.append(step)
-        self.read.update(map(self.sharing.origin, step.uses()))
+        self.read.update(map(self.aliasing.origin, step.uses()))
         for output in step.primitive.written:
             if 0 in output.axes and not output.is_update:
                 self.made[output.node.results[0]] = output

@@ -20,18 +20,18 @@ from plaingrad.primitives import cost_model
 from plaingrad.primitives.control import Call
 
 
-def _parameter_ways(sharing: Aliasing, function: Function) -> list[passing.CallingConvention]:
+def _parameter_ways(aliasing: Aliasing, function: Function) -> list[passing.CallingConvention]:
     def way(param: Var) -> type[passing.CallingConvention]:
-        if sharing.in_registers(param):
+        if aliasing.in_registers(param):
             return passing.CallingConvention
-        return passing.Owned if param in sharing.owned_params else passing.Borrowed
+        return passing.Owned if param in aliasing.owned_params else passing.Borrowed
 
     return [way(param)(param) for param in function.body.params]
 
 
-def _result_ways(sharing: Aliasing, function: Function) -> list[passing.CallingConvention]:
-    results = zip(sharing.results[function], sharing.returned[function])
-    return [passing.way_for(sharing, var, base is not None) for var, base in results]
+def _result_ways(aliasing: Aliasing, function: Function) -> list[passing.CallingConvention]:
+    results = zip(aliasing.results[function], aliasing.returned[function])
+    return [passing.way_for(aliasing, var, base is not None) for var, base in results]
 
 
 def _result_places(ways: Sequence[passing.CallingConvention], address: Value) -> list[Variable]:
@@ -40,9 +40,9 @@ def _result_places(ways: Sequence[passing.CallingConvention], address: Value) ->
     return [Variable(type, address.function.gep(I64, address, word)) for type, word in zip(types, words)]
 
 
-def signature(sharing: Aliasing, function: Function, name: str) -> Prototype:
+def signature(aliasing: Aliasing, function: Function, name: str) -> Prototype:
     """A function takes the context, room for its results and then its parameters, and returns a status."""
-    parameters = passing.types_of(_parameter_ways(sharing, function))
+    parameters = passing.types_of(_parameter_ways(aliasing, function))
     # Endless recursion must run out of stack, as it does in Python.
     return Prototype(name, I32, (PTR, PTR, *parameters), 'nounwind "disable-tail-calls"="true"')
 
@@ -53,10 +53,10 @@ def define(frame: RegionFrame, function: Function) -> None:
     frame.f.parameter_attributes[1] = "noalias"
     frame.context.check_stack()
     frame.context.poll(min(cost_model.of_region(function.body), 256))
-    ways = _parameter_ways(frame.sharing, function)
+    ways = _parameter_ways(frame.aliasing, function)
     frame.bind(function.body.params, passing.unpack(frame, ways, arguments, [None] * len(ways)))
     frame.run()
-    ways = _result_ways(frame.sharing, function)
+    ways = _result_ways(frame.aliasing, function)
     for place, value in zip(_result_places(ways, room), passing.pack(frame, ways, function.body.results)):
         place.value = value
     frame.close()
@@ -66,8 +66,8 @@ def define(frame: RegionFrame, function: Function) -> None:
 @lowers(Call)
 def call(frame: RegionFrame, node: Node) -> list[Held]:
     f, function = frame.f, node.primitive.function
-    arguments = passing.pack(frame, _parameter_ways(frame.sharing, function), node.inputs)
-    ways = _result_ways(frame.sharing, function)
+    arguments = passing.pack(frame, _parameter_ways(frame.aliasing, function), node.inputs)
+    ways = _result_ways(frame.aliasing, function)
     room = f.alloca(I64, max(sum(map(vectors.words_of, passing.types_of(ways))), 1))
     frame.context.propagate(f.call(frame.program.signature(function), frame.context.address, room, *arguments))
     values = [place.value for place in _result_places(ways, room)]
@@ -88,7 +88,7 @@ def as_datum(frame: RegionFrame, atom: Atom) -> Datum:
 def parts_of(frame: RegionFrame, buffer: Buffer, var: Var) -> tuple[Pointer, tuple[Count, ...]]:
     """The start and the shape of a buffer that is to become `var`."""
     shape = tuple(size if isinstance(size, int) else count_of(size) for size in buffer.sizes)
-    return Pointer(buffer.data, var.type.dtype, frame.sharing.family(var)), shape
+    return Pointer(buffer.data, var.type.dtype, frame.aliasing.family(var)), shape
 
 
 def callback(frame: RegionFrame, node: Node) -> list[Held]:

@@ -47,10 +47,10 @@ class State:
 
 @lowers(If)
 def branch(frame: RegionFrame, node: Node) -> list[Held]:
-    sharing = frame.sharing
-    state = State(frame, node, [passing.way_for(sharing, var, var in sharing.prefixes) for var in node.results])
-    bases = {sharing.prefixes[way.var] for way in state.ways if isinstance(way, passing.Prefix)}
-    for atom in sharing.consumed(node):
+    aliasing = frame.aliasing
+    state = State(frame, node, [passing.way_for(aliasing, var, var in aliasing.prefixes) for var in node.results])
+    bases = {aliasing.prefixes[way.var] for way in state.ways if isinstance(way, passing.Prefix)}
+    for atom in aliasing.consumed(node):
         frame.isolate(atom, bases)
     branches = [frame.inner(region) for region in node.regions]
     frame.hand_over(branches, bases)
@@ -65,8 +65,8 @@ def branch(frame: RegionFrame, node: Node) -> list[Held]:
 
 
 def enter_loop(frame: RegionFrame, node: Node, initial: Sequence[Atom]) -> State:
-    sharing = frame.sharing
-    ways = [passing.way_for(sharing, param, result in sharing.prefixes) for _, param, _, result in carried(node)]
+    aliasing = frame.aliasing
+    ways = [passing.way_for(aliasing, param, result in aliasing.prefixes) for _, param, _, result in carried(node)]
     state = State(frame, node, ways)
     state.store(passing.pack(frame, ways, initial, node.regions[0].free))
     return state

@@ -31,7 +31,7 @@ def nest(frame: RegionFrame, node: Node) -> list[Held]:
     results, targets = find_room(frame, [primitive], node.results)
     loops = loops_of(frame, with_bundles(primitive, results), targets)
     if primitive.is_tiled:
-        is_threaded = products.in_tiles(frame, primitive.stages[-1].node, loops)
+        is_threaded = products.in_tiles(frame, primitive.ops[-1].node, loops)
     else:
         is_threaded = parallel.run(frame.context, loops, frame.depth)
     remark_on(frame, primitive, is_threaded)
@@ -39,7 +39,7 @@ def nest(frame: RegionFrame, node: Node) -> list[Held]:
 
 
 def remark_on(frame: RegionFrame, nest: Nest, is_threaded: bool) -> None:
-    operations = [stage.node for stage in dict.fromkeys(nest.stages) if stage.role is not Role.VIEW]
+    operations = [op.node for op in dict.fromkeys(nest.ops) if op.role is not Role.VIEW]
     sizes = " by ".join(str(size) if type(size) is int else "?" for size in nest.space) or "1"
     what = f"a matrix product of {sizes}" if nest.is_tiled else f"a loop over {sizes} elements"
     for location in dict.fromkeys(node.location for node in operations):
@@ -71,9 +71,9 @@ def find_room(
 
 
 def _in_memory(node: Node) -> list[Atom]:
-    stage = indexed_op(node)
-    assert stage is not None
-    return stage.other_inputs
+    op = indexed_op(node)
+    assert op is not None
+    return op.other_inputs
 
 
 def _read_out_of_step(nest: Nest, output: Output) -> set[Atom]:
@@ -116,7 +116,7 @@ def _prepare(
         case _ if old is None:
             array = frame.room_for(result)
         case _:
-            spare = frame.isolate(old, busy) if frame.sharing.are_versions(old, result) else frame.array(old)
+            spare = frame.isolate(old, busy) if frame.aliasing.are_versions(old, result) else frame.array(old)
             array = spare if spare and spare.is_dense else frame.room_for(result)
     return array, [array]
 

@@ -112,7 +112,7 @@ def _run_groups(schedule: VectorLoop, items: _Items) -> None:
             return LaneAddress(array.item(f, count_of(first)), array.strides[0])
 
         for param, array in zip(body.params, items.mapped):
-            if frame.sharing.in_registers(param):
+            if frame.aliasing.in_registers(param):
                 group.define(param, group.load(place(array).seen_as(param.type.shape, array.strides[1:])))
             else:
                 group.views[param] = place(array)

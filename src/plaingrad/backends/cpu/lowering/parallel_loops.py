@@ -99,7 +99,7 @@ def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Valu
     each = (f.max(count - 1, 0) // (wanted * lanes) + 1) * lanes
     chunks = f.max(count - 1, 0) // each + 1
 
-    frame.sharing.pinned.update(var for var, slot in found.chains.keys.items() if slot not in found.reductions)
+    frame.aliasing.pinned.update(var for var, slot in found.chains.keys.items() if slot not in found.reductions)
     keeper = frame.inner(Region(params, (), params))
     keeper.bind(params, state.load(keeper))
     arrays = list(map(keeper.array, params))

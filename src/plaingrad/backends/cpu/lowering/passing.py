@@ -41,7 +41,7 @@ class CallingConvention:
         return [I64 for size in self.var.type.shape if type(size) is Var]
 
     def _pointer(self, frame: RegionFrame, address: Value) -> Pointer:
-        return Pointer(address, self.var.type.dtype, frame.sharing.family(self.var))
+        return Pointer(address, self.var.type.dtype, frame.aliasing.family(self.var))
 
 
 class Owned(CallingConvention):
@@ -94,8 +94,8 @@ class Prefix(CallingConvention):
         return base.prefix(count_of(next(values)))
 
 
-def way_for(sharing: Aliasing, var: Var, is_prefix: bool) -> CallingConvention:
-    return CallingConvention(var) if sharing.in_registers(var) else Prefix(var) if is_prefix else Owned(var)
+def way_for(aliasing: Aliasing, var: Var, is_prefix: bool) -> CallingConvention:
+    return CallingConvention(var) if aliasing.in_registers(var) else Prefix(var) if is_prefix else Owned(var)
 
 
 def pack(
@@ -124,7 +124,7 @@ def unpack(
 
 def bases_of(frame: RegionFrame, ways: Sequence[CallingConvention], results: Sequence[Var]) -> list[MemRef | None]:
     """For each result of a node that comes as a prefix, the array of which it is one."""
-    prefixes = frame.sharing.prefixes
+    prefixes = frame.aliasing.prefixes
     return [frame.array(prefixes[var]) if isinstance(way, Prefix) else None for way, var in zip(ways, results)]
 
 

@@ -49,7 +49,7 @@ def update(frame: RegionFrame, node: Node) -> list[Held]:
     shape, dtypes = primitive.window_shape(window), [x.type.dtype] * 2
     part = frame.register(values, shape)
     part = f.coerce(part, vectors.of_lanes(part.type, lane_numbers(shape).size))
-    if frame.sharing.in_registers(result) and all(isinstance(atom, Const) for atom in window):
+    if frame.aliasing.in_registers(result) and all(isinstance(atom, Const) for atom in window):
         whole = frame.register(x, x.type.shape)
         lanes = window_lanes(node).ravel().tolist()
         if primitive.adds_in_place:

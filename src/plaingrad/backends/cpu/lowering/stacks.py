@@ -42,7 +42,7 @@ def push(frame: RegionFrame, node: Node) -> list[Held]:
 def make_room(frame: RegionFrame, node: Node, busy: Collection[Atom]) -> tuple[MemRef, list[MemRef]]:
     """The stack after a push, and the place in it that awaits each value."""
     f, (old, *values) = frame.f, node.inputs
-    if frame.sharing.is_popped(node.results[0]):
+    if frame.aliasing.is_popped(node.results[0]):
         _remark_on_tape(frame, node)
     stack = frame.take_dense(old, node.results[0], busy)
     shapes = [frame.counts(value.type.shape) for value in values]

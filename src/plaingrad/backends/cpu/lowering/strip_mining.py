@@ -87,7 +87,7 @@ def chain(frame: RegionFrame, node: Node) -> list[Held]:
     for each in nests:
         fused.remark_on(frame, each, is_threaded=True)
         frame.remark(
-            each.stages[-1].node.location, RemarkKind.FUSED, f"one of {len(nests)} loops that share strips of rows"
+            each.ops[-1].node.location, RemarkKind.FUSED, f"one of {len(nests)} loops that share strips of rows"
         )
     return [results[var] for var in node.results]
 
@@ -160,7 +160,7 @@ def _run_strips(
             stays = [x in local or (isinstance(x, NestInput) and x.atom in in_place) for x in each.operands]
             part = _part(f, loops, indices, rows, stays)
             if each.is_tiled:
-                products.in_tiles(frame, each.stages[-1].node, part, in_strips=True)
+                products.in_tiles(frame, each.ops[-1].node, part, in_strips=True)
             else:
                 nest_functions.call(f, part)
     frame.close()

@@ -21,7 +21,7 @@ def _vector(frame: RegionFrame, node: Node) -> Value | None:
 def empty(frame: RegionFrame, node: Node) -> list[Held]:
     """It gets its memory when something takes it over."""
     (result,) = node.results
-    if frame.sharing.in_registers(result):
+    if frame.aliasing.in_registers(result):
         return [frame.held(zero(result.type.dtype))]
     return [frame.array(zero(result.type.dtype)).broadcast(frame.f, frame.counts(node.inputs))]
 

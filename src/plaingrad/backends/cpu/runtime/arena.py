@@ -47,23 +47,23 @@ _TAPES_FROM = 4096  # a shorter tape is an ordinary block, so that a great many 
 
 
 def acquire(f: FunctionBuilder) -> Value:
-    return PIECE.call(f, ACQUIRE)
+    return MODULE.call(f, ACQUIRE)
 
 
 def release(f: FunctionBuilder, arena: Value) -> None:
-    PIECE.call(f, RELEASE, arena)
+    MODULE.call(f, RELEASE, arena)
 
 
 def empty(f: FunctionBuilder, arena: Value) -> None:
-    PIECE.call(f, EMPTY, arena)
+    MODULE.call(f, EMPTY, arena)
 
 
 def for_worker(f: FunctionBuilder, arena: Value, worker: Value) -> Value:
-    return PIECE.call(f, FOR_WORKER, arena, worker)
+    return MODULE.call(f, FOR_WORKER, arena, worker)
 
 
 def alloc(f: FunctionBuilder, arena: Value, size: Value | int) -> Value:
-    f.module.imports[REFILL.name] = PIECE
+    f.module.imports[REFILL.name] = MODULE
     return f.call(f.module.define(_ALLOC, _alloc), arena, size)
 
 
@@ -72,7 +72,7 @@ def free(f: FunctionBuilder, block: Value) -> None:
 
 
 def grow(f: FunctionBuilder, arena: Value, block: Value, used: Value | int, needed: Value | int) -> Value:
-    return PIECE.call(f, GROW, arena, block, used, needed)
+    return MODULE.call(f, GROW, arena, block, used, needed)
 
 
 def capacity(f: FunctionBuilder, block: Value) -> Value:
@@ -240,4 +240,4 @@ def _set_cap(library: Library) -> None:
     ctypes.c_int64.from_address(library[CAP]).value = min(host.memory_bytes() // 8, 2 << 30)
 
 
-PIECE = RuntimeModule(_write, level=0, prepare=_set_cap)
+MODULE = RuntimeModule(_write, level=0, prepare=_set_cap)

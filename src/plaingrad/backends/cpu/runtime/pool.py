@@ -58,11 +58,11 @@ def poll_signature(name: str) -> Prototype:
 def parallel(
     f: FunctionBuilder, task: Prototype, env: Value, chunks: Value | int, poll: Prototype | None = None
 ) -> Value:
-    return PIECE.call(f, PARALLEL, f.address_of(task), env, chunks, 0 if poll is None else f.address_of(poll))
+    return MODULE.call(f, PARALLEL, f.address_of(task), env, chunks, 0 if poll is None else f.address_of(poll))
 
 
 def threads(f: FunctionBuilder) -> Value:
-    return PIECE.call(f, THREADS)
+    return MODULE.call(f, THREADS)
 
 
 class _State:
@@ -213,4 +213,4 @@ def _prepare(library: Library) -> None:
     os.register_at_fork(after_in_child=lambda: reset(count))
 
 
-PIECE = RuntimeModule(_write, level=0, prepare=_prepare)
+MODULE = RuntimeModule(_write, level=0, prepare=_prepare)

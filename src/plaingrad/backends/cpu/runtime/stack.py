@@ -21,7 +21,7 @@ _DEEPEST = 256 << 20  # a stack with no limit would take all memory before it en
 
 
 def limit(f: FunctionBuilder) -> Value:
-    return PIECE.call(f, LIMIT)
+    return MODULE.call(f, LIMIT)
 
 
 def is_exhausted(f: FunctionBuilder, limit: Value) -> Value:
@@ -52,4 +52,4 @@ def _create_key(library: Library) -> None:
         raise OSError(error, "no key is left for thread-local data")
 
 
-PIECE = RuntimeModule(_write, level=0, prepare=_create_key)
+MODULE = RuntimeModule(_write, level=0, prepare=_create_key)

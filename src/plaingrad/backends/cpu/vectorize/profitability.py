@@ -70,9 +70,13 @@ def is_empty_stack(atom: Atom) -> bool:
 
 class Planner:
     def __init__(
-        self, graph: Region, sharing: Aliasing, is_native: Callable[[Node], bool], reaches_caller: Callable[[Var], bool]
+        self,
+        graph: Region,
+        aliasing: Aliasing,
+        is_native: Callable[[Node], bool],
+        reaches_caller: Callable[[Var], bool],
     ) -> None:
-        self.sharing, self.is_native, self.reaches_caller = sharing, is_native, reaches_caller
+        self.aliasing, self.is_native, self.reaches_caller = aliasing, is_native, reaches_caller
         self._counters = {node.regions[0].params[0] for node in graph.all_nodes() if isinstance(node.primitive, For)}
         self._independences: dict[Node, Independence | None] = {}
         self._plans: dict[Node, VectorPlan | None] = {}
@@ -99,7 +103,7 @@ class Planner:
         if (found := self.independence(loop)) is None:
             return None
         params = carried_params(loop)
-        sums = {param: role for param, role in zip(params, found.roles) if self.sharing.in_registers(param)}
+        sums = {param: role for param, role in zip(params, found.roles) if self.aliasing.in_registers(param)}
         _require(set(sums.values()) <= {CarriedRole.REDUCTION})
         carried = {version: slot for version, slot in found.chains.keys.items() if self.is_in_memory(version)}
         steps: dict[Var, Step] = {body.params[0]: 1, **dict.fromkeys(sums)}
@@ -131,7 +135,7 @@ class Planner:
     ) -> VectorPlan | None:
         (body,) = loop.regions
         stacks = UpdateChains(body, {}, self._opens_stack).keys
-        survey = _Survey(self, body, Uniformity(body, params, self.sharing), carried, stacks)
+        survey = _Survey(self, body, Uniformity(body, params, self.aliasing), carried, stacks)
         if found and found.wave:
             survey.row = found.wave.row
             tables = [slot for slot, role in enumerate(found.roles) if role is CarriedRole.TABLE]
@@ -148,13 +152,13 @@ class Planner:
         return VectorPlan(lanes, survey.variation, carried, stacks, survey.abandoned, cost) if pays else None
 
     def is_in_memory(self, atom: Atom) -> bool:
-        return not self.sharing.in_registers(atom) if isinstance(atom, Var) else bool(atom.type.shape)
+        return not self.aliasing.in_registers(atom) if isinstance(atom, Var) else bool(atom.type.shape)
 
     def _step_of_item(self, param: Var) -> Step:
         return param.type.size if self.is_in_memory(param) and param.type.size else None
 
     def _opens_stack(self, initial: Atom, var: Var) -> Hashable | None:
-        return self.sharing.family(var) if is_empty_stack(initial) and var.bound_sizes else None
+        return self.aliasing.family(var) if is_empty_stack(initial) and var.bound_sizes else None
 
 
 class _Survey:

@@ -26,8 +26,8 @@ _LARGEST_STEP = 1 << 20
 class Uniformity:
     """`variation[atom]` is the step. `params` gives those of the body's parameters, and of a wavefront's counter."""
 
-    def __init__(self, body: Region, params: Mapping[Var, Step], sharing: Aliasing) -> None:
-        self._sharing = sharing
+    def __init__(self, body: Region, params: Mapping[Var, Step], aliasing: Aliasing) -> None:
+        self._sharing = aliasing
         self._steps: dict[Atom, Step] = dict(params.items())
         before = None
         while before != self._steps:

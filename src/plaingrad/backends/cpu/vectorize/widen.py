@@ -68,7 +68,7 @@ class LaneGroup:
         if isinstance(atom, Const):
             element = type_of(atom.type.dtype)
             return elements_of([self.f.const(element, x) for x in atom.value.ravel().tolist()], atom.type.shape)
-        if not self.frame.sharing.in_registers(atom):
+        if not self.frame.aliasing.in_registers(atom):
             return self.load(self.place(atom))
         vector = self.frame.register(atom, atom.type.shape)
         lanes = range(vectors.lanes_of(vector))
@@ -183,7 +183,7 @@ class LaneGroup:
 
     def _node(self, node: Node) -> None:
         result = node.results[0] if node.results else None
-        is_in_memory = result is not None and not self.frame.sharing.in_registers(result)
+        is_in_memory = result is not None and not self.frame.aliasing.in_registers(result)
         match node.primitive, *node.inputs:
             case (If(), _):
                 self._branches(node)
@@ -195,7 +195,7 @@ class LaneGroup:
                 self.define(node.results[0], self._checked(node))
             case (Read(), _, *window) if is_in_memory:
                 self.views[node.results[0]] = self._window(node, window)
-            case (Read(), base, *window) if isinstance(base, Const) or not self.frame.sharing.in_registers(base):
+            case (Read(), base, *window) if isinstance(base, Const) or not self.frame.aliasing.in_registers(base):
                 with self._masked(None if node in self.plan.safe_reads else self.mask):
                     self.define(node.results[0], self.load(self._window(node, window)))
             case (Permute(axes), base) if is_in_memory:
@@ -245,7 +245,7 @@ class LaneGroup:
 
     def _guard(self, branch: Region, chosen: Value) -> AbstractContextManager[None]:
         is_harmless = all(isinstance(node.primitive, Elementwise) for node in branch.nodes)
-        in_registers = all(self.frame.sharing.in_registers(var) or var in self.plan.carried for var in branch.free)
+        in_registers = all(self.frame.aliasing.in_registers(var) or var in self.plan.carried for var in branch.free)
         is_cheap = is_harmless and in_registers and cost_model.of_region(branch) <= _FEW_CYCLES
         return nullcontext() if is_cheap else self.f.if_(self._any(chosen))
 

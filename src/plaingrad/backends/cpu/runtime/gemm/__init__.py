@@ -20,7 +20,7 @@ from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Tiling
 from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 from plaingrad.backends.cpu.symbolic_sizes import Count
 
-PIECES, _THIN, _SHALLOW = (
+MODULES, _THIN, _SHALLOW = (
     {element: RuntimeModule(partial(write, element=element), level=1) for element in (F32, F64)}
     for write in (plan.write, thin.write, shallow.write)
 )
@@ -68,7 +68,7 @@ def multiply(
         product.thin_method = _THIN[element].address(f, thin.entry(element))
     if _may_be_within(shallow.MAX_DEPTH, k):
         product.shallow_method = _SHALLOW[element].address(f, shallow.entry(element))
-    PIECES[element].call(f, plan.entry(element), product.address)
+    MODULES[element].call(f, plan.entry(element), product.address)
 
 
 def _may_be_within(limit: int, *sizes: Value | int) -> bool:
