@@ -11,8 +11,6 @@ from plaingrad.ir import Region
 if TYPE_CHECKING:
     from plaingrad.backends.cpu.program import Program
 
-__all__ = ["compile_graph", "remarks_on"]
-
 
 def compile_graph(graph: Region, signature: Signature) -> Executable:
     return _emit(graph, signature).link()

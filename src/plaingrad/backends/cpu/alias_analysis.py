@@ -90,9 +90,8 @@ class Aliasing:
         """The arrays that the node, or a branch of it, takes over if nothing needs them afterwards."""
         return [atom for atom in self._consumed.get(node, ()) if type(atom) is Var and not self.in_registers(atom)]
 
-    def origin(self, var: Var) -> Atom:
-        """The array whose memory `var` may be a view of: often itself."""
-        atom: Atom = var
+    def origin(self, atom: Atom) -> Atom:
+        """The array whose memory `atom` may be a view of: often itself."""
         while type(atom) is Var and not self.in_registers(atom) and (base := self._viewed.get(atom)) is not None:
             atom = base
         return atom

@@ -175,10 +175,6 @@ def _extremum(predicate: str) -> Code:
     return lambda f, x, y: f.select(x.ne(x), x, f.select(f.compare(predicate, x, y), x, y))
 
 
-def _instruction(opcode: str) -> Code:
-    return lambda f, x, y: f.binary(opcode, x, y)
-
-
 def _intrinsic(name: str) -> Code:
     return lambda f, *operands: f.math(name, *operands)
 
@@ -238,7 +234,7 @@ _TABLE: dict[str, dict[str, Code]] = {name: _for_kinds(f=partial(_from_maths, na
     "less_equal": _for_kinds(f=_comparison("ole"), i=_comparison("sle"), ub=_comparison("ule")),
     "bitwise_and": _for_kinds(iub=_AND),
     "bitwise_or": _for_kinds(iub=_OR),
-    "bitwise_xor": _for_kinds(iub=_instruction("xor")),
+    "bitwise_xor": _for_kinds(iub=_operator(operator.xor)),
     "invert": _for_kinds(iub=_operator(operator.invert)),
     "left_shift": _for_kinds(iu=_shift_out("shl")),
     "right_shift": _for_kinds(i=lambda f, x, y: x >> f.math("umin", y, x.type.bits - 1), u=_shift_out("lshr")),

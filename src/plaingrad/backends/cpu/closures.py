@@ -9,7 +9,7 @@ from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.bridge import Context, task_signature
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, substituted
 from plaingrad.backends.cpu.vectors import words_of
 
 
@@ -34,9 +34,7 @@ class Task:
         return self._taken[outer][1]
 
     def count(self, outer: Count) -> Count:
-        if isinstance(outer, int):
-            return outer
-        return product(count_of(self.value(factor)) for factor in outer.factors) * outer.coefficient
+        return substituted(outer, self.value)
 
     def counts(self, outer: Iterable[Count]) -> tuple[Count, ...]:
         return tuple(map(self.count, outer))

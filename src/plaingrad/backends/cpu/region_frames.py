@@ -196,13 +196,11 @@ class RegionFrame:
                 self.values[var] = self.f.coerce(held, register_type(var.type))
         for var, held in zip(variables, values):
             if not self.aliasing.in_registers(var):
-                self._hold(
-                    var, held.restated(self.counts(var.type.shape)) if isinstance(held, MemRef) else self.array(var)
-                )
+                array = held.restated(self.counts(var.type.shape)) if isinstance(held, MemRef) else self.array(var)
+                self._hold(var, array)
             elif isinstance(held, MemRef):
-                self.values[var] = vectors.load(
-                    self.f, held.data, var.type.shape, held.restated(var.type.shape).strides
-                )
+                strides = held.restated(var.type.shape).strides
+                self.values[var] = vectors.load(self.f, held.data, var.type.shape, strides)
 
     def _hold(self, var: Var, array: MemRef) -> None:
         self.values[var] = array

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -46,10 +46,14 @@ def value_of(f: FunctionBuilder, count: Count) -> Value:
 
 
 def product(counts: Iterable[Count]) -> Count:
-    result: Count = 1
-    for count in counts:
-        result = result * count
-    return result
+    return math.prod(counts)
+
+
+def substituted(count: Count, instead: Callable[[Value], Value]) -> Count:
+    """The count with each of its runtime factors replaced, as another function sees it."""
+    if isinstance(count, int):
+        return count
+    return product(count_of(instead(factor)) for factor in count.factors) * count.coefficient
 
 
 def estimate(count: Count) -> int:

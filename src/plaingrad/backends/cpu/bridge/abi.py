@@ -116,8 +116,7 @@ def bytes_data(f: FunctionBuilder, value: Value) -> Value:
 
 def return_if_null(f: FunctionBuilder, pointer: Value, result: Operand = 0) -> None:
     """Return `result` if `pointer` is null."""
-    with f.if_(pointer.eq(0), likely=False):
-        f.ret(result)
+    f.ret_if(pointer.eq(0), result, likely=False)
 
 
 class MethodDef(ctypes.Structure):

@@ -8,6 +8,7 @@ sizes that it must have, with `FREE` for any.
 from __future__ import annotations
 
 import enum
+import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,10 +17,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from plaingrad.backends.cpu.arrays import stored_type
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
-from plaingrad.backends.cpu.llvm.types import F32, F64, I1, I8, I64, PTR, Type, integer
+from plaingrad.backends.cpu.llvm.types import I1, I8, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value
-from plaingrad.ir import BOOL, OBJECT
+from plaingrad.ir import BOOL
 
 FREE = -1
 
@@ -48,12 +50,6 @@ class Buffer:
 
 # A scalar is a `Value`: an i1 for a bool, and a pointer for an object, where null stands for None.
 Datum: TypeAlias = Value | Buffer
-
-
-def stored_type(dtype: np.dtype[Any]) -> Type:
-    if dtype == OBJECT:
-        return PTR
-    return {4: F32, 8: F64}[dtype.itemsize] if dtype.kind == "f" else integer(8 * dtype.itemsize)
 
 
 def store_scalar(f: FunctionBuilder, scalar: Value, address: Value) -> None:
@@ -89,69 +85,66 @@ class ArgumentSlot:
     def read_sizes(self, frame: bytes, offset: int) -> tuple[int, ...]:
         return struct.unpack_from(f"{len(self.shape)}q", frame, offset + SLOT.size)
 
-    def store_header(self, f: FunctionBuilder, cell: StructRef) -> None:
-        f.store(f.const(I64, struct.unpack("q", self.header)[0]), cell.address)
+    def store_header(self, f: FunctionBuilder, slot: StructRef) -> None:
+        f.store(f.const(I64, struct.unpack("q", self.header)[0]), slot.address)
 
-    def load(self, f: FunctionBuilder, cell: StructRef) -> Datum:
-        """The value that was unpacked into `cell`."""
+    def load(self, f: FunctionBuilder, slot: StructRef) -> Datum:
+        """The value that was unpacked into `slot`."""
         sizes = [
-            size if type(size) is int else f.load(I64, size_address(f, cell, axis))
+            size if type(size) is int else f.load(I64, size_address(f, slot, axis))
             for axis, size in enumerate(self.shape)
         ]
         if self.dtype.kind == "c":
-            return Buffer(cell.data, [*sizes, 2])
+            return Buffer(slot.data, [*sizes, 2])
         if self.shape:
-            return Buffer(cell.data, sizes)
-        scalar = f.load(stored_type(self.dtype), cell.data)
+            return Buffer(slot.data, sizes)
+        scalar = f.load(stored_type(self.dtype), slot.data)
         return scalar.ne(0) if self.dtype == BOOL else scalar
 
-    def store(self, f: FunctionBuilder, cell: StructRef, datum: Datum) -> None:
-        """Fill `cell`, whose header is there already, so that it can be boxed."""
+    def store(self, f: FunctionBuilder, slot: StructRef, datum: Datum) -> None:
+        """Fill `slot`, whose header is there already, so that it can be boxed."""
         if isinstance(datum, Buffer):
-            cell.data, cell.word = datum.data, 0 if datum.block is None else datum.block
-            self.store_sizes(f, cell, datum.sizes[: len(self.shape)])
+            slot.data, slot.word = datum.data, 0 if datum.block is None else datum.block
+            self.store_sizes(f, slot, datum.sizes[: len(self.shape)])
         else:
-            cell.data = word = cell["word"].address
+            slot.data = word = slot["word"].address
             store_scalar(f, datum, word)
 
-    def store_sizes(self, f: FunctionBuilder, cell: StructRef, sizes: Sequence[Value | int]) -> None:
+    def store_sizes(self, f: FunctionBuilder, slot: StructRef, sizes: Sequence[Value | int]) -> None:
         for axis, size in enumerate(sizes):
-            f.store(f.coerce(size, I64), size_address(f, cell, axis))
+            f.store(f.coerce(size, I64), size_address(f, slot, axis))
 
 
-def with_offsets(cells: Sequence[ArgumentSlot]) -> Iterator[tuple[ArgumentSlot, int]]:
-    offset = 0
-    for cell in cells:
-        yield cell, offset
-        offset += cell.size
+def with_offsets(slots: Sequence[ArgumentSlot]) -> Iterator[tuple[ArgumentSlot, int]]:
+    return zip(slots, itertools.accumulate((slot.size for slot in slots), initial=0))
 
 
-def placed(f: FunctionBuilder, cells: Sequence[ArgumentSlot], frame: Value) -> list[tuple[ArgumentSlot, StructRef]]:
-    return [(cell, SLOT.at(f.gep(I8, frame, offset))) for cell, offset in with_offsets(cells)]
+def placed(f: FunctionBuilder, slots: Sequence[ArgumentSlot], frame: Value) -> list[tuple[ArgumentSlot, StructRef]]:
+    return [(slot, SLOT.at(f.gep(I8, frame, offset))) for slot, offset in with_offsets(slots)]
 
 
 # What follows is for the shared code, which learns of a slot only by reading it.
 
 
-def field(f: FunctionBuilder, cell: StructRef, name: str) -> Value:
+def field(f: FunctionBuilder, slot: StructRef, name: str) -> Value:
     """A field of the header, as an i64."""
-    return f.cast("zext", cell[name].value, I64)
+    return f.cast("zext", slot[name].value, I64)
 
 
-def allows(cell: StructRef, form: Forms) -> Value:
-    return (cell.forms & int(form)).ne(0)
+def allows(slot: StructRef, form: Forms) -> Value:
+    return (slot.forms & int(form)).ne(0)
 
 
-def size_address(f: FunctionBuilder, cell: StructRef, axis: Value | int) -> Value:
-    return f.gep(I64, f.gep(I8, cell.address, SLOT.size), axis)
+def size_address(f: FunctionBuilder, slot: StructRef, axis: Value | int) -> Value:
+    return f.gep(I64, f.gep(I8, slot.address, SLOT.size), axis)
 
 
-def count_bytes(f: FunctionBuilder, cell: StructRef) -> Value:
+def count_bytes(f: FunctionBuilder, slot: StructRef) -> Value:
     """Work out the slot's `bytes` from its sizes."""
-    total = f.variable(I64, field(f, cell, "itemsize"))
-    with f.range(0, field(f, cell, "ndim")) as axis:
-        total.value *= f.load(I64, size_address(f, cell, axis))
-    cell.bytes = total.value
+    total = f.variable(I64, field(f, slot, "itemsize"))
+    with f.range(0, field(f, slot, "ndim")) as axis:
+        total.value *= f.load(I64, size_address(f, slot, axis))
+    slot.bytes = total.value
     return total.value
 
 
@@ -167,6 +160,6 @@ class Walk:
         """A loop over the next `count` slots, each with its position among them."""
         f = self._f
         with f.range(0, count) as position:
-            cell = SLOT.at(self.next.value)
-            self.next.value = size_address(f, cell, field(f, cell, "ndim"))
-            yield position, cell
+            slot = SLOT.at(self.next.value)
+            self.next.value = size_address(f, slot, field(f, slot, "ndim"))
+            yield position, slot

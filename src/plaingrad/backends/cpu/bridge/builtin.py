@@ -37,7 +37,7 @@ def make(
     library: Library, params: Sequence[ArgumentSlot], outputs: Sequence[ArgumentSlot], references: Sequence[object]
 ) -> Executable:
     """A builtin that runs the library's `BODY`, and keeps `references` alive."""
-    frame, written = b"".join(cell.template for cell in (*params, *outputs)), sum(cell.written for cell in params)
+    frame, written = b"".join(slot.template for slot in (*params, *outputs)), sum(slot.written for slot in params)
     counts = struct.pack("4q", len(params), len(outputs) - written, written, len(frame))
     return assemble(library, counts + frame, references)
 
@@ -78,18 +78,13 @@ def _misfit(f: FunctionBuilder) -> Value:
 
 def _enter(f: FunctionBuilder, owner: Value, arguments: Value, count: Value) -> Value:
     plan, misfit = _plan_of(f, owner), f.new_block()
-
-    def refuse_if(condition: Value) -> None:
-        with f.if_(condition, likely=False):
-            f.jump(misfit)
-
     frame = f.assign(PTR, f"alloca i8, {plan.frame_bytes}, align 16")
     f.memcpy(frame, f.gep(I8, plan.address, PLAN.size), plan.frame_bytes)
-    refuse_if(count.ne(plan.params))
-    with Walk(f, frame).over(count) as (position, cell):
-        refuse_if(~boxing.unpack(f, cell, f.load(PTR, f.gep(PTR, arguments, position))))
-    with f.if_(plan.written.ne(0)), Walk(f, frame).over(count) as (_, cell), f.if_(cell.written.ne(0)):
-        refuse_if(f.call(_OVERLAPS, frame, count, cell.address, 0))
+    f.jump_if(count.ne(plan.params), misfit, likely=False)
+    with Walk(f, frame).over(count) as (position, slot):
+        f.jump_if(~boxing.unpack(f, slot, f.load(PTR, f.gep(PTR, arguments, position))), misfit, likely=False)
+    with f.if_(plan.written.ne(0)), Walk(f, frame).over(count) as (_, slot), f.if_(slot.written.ne(0)):
+        f.jump_if(f.call(_OVERLAPS, frame, count, slot.address, 0), misfit, likely=False)
 
     memory = arena.acquire(f)
     with f.if_(memory.eq(0), likely=False):
@@ -110,13 +105,12 @@ def _enter(f: FunctionBuilder, owner: Value, arguments: Value, count: Value) -> 
 
 def _overlaps(f: FunctionBuilder, frame: Value, count: Value, address: Value, written: Value) -> Value:
     """Whether a slot's bytes meet those of another of the parameters: any, or with `written` set, a written one."""
-    cell = argument_slots.SLOT.at(address)
+    slot = argument_slots.SLOT.at(address)
     with Walk(f, frame).over(count) as (_, other):
-        meets = f.compare("ult", cell.data, f.gep(I8, other.data, other.bytes))
-        meets &= f.compare("ult", other.data, f.gep(I8, cell.data, cell.bytes))
-        counts = other.address.ne(address) & (other.written >= written) & cell.bytes.ne(0) & other.bytes.ne(0)
-        with f.if_(meets & counts):
-            f.ret(True)
+        meets = f.compare("ult", slot.data, f.gep(I8, other.data, other.bytes))
+        meets &= f.compare("ult", other.data, f.gep(I8, slot.data, slot.bytes))
+        counts = other.address.ne(address) & (other.written >= written) & slot.bytes.ne(0) & other.bytes.ne(0)
+        f.ret_if(meets & counts, True)
     return f.const(I1, False)
 
 
@@ -129,17 +123,17 @@ def _leave(f: FunctionBuilder, address: Value, frame: Value, results: Value) -> 
     call.outcome = boxes = abi.call(f, "PyTuple_New", PTR, plan.results)
     with f.if_(boxes.eq(0), likely=False):
         f.ret(state.catch(f, call))
-    with walk.over(plan.results) as (position, cell):
-        boxed, size = f.variable(PTR), argument_slots.count_bytes(f, cell)
-        is_large = (size >= result_ownership.FROM_BYTES) & cell.number.ne(abi.OBJECT_NUMBER)
-        with f.if_else(argument_slots.allows(cell, Forms.ARRAY) & is_large) as (large, small):
+    with walk.over(plan.results) as (position, slot):
+        boxed, size = f.variable(PTR), argument_slots.count_bytes(f, slot)
+        is_large = (size >= result_ownership.FROM_BYTES) & slot.number.ne(abi.OBJECT_NUMBER)
+        with f.if_else(argument_slots.allows(slot, Forms.ARRAY) & is_large) as (large, small):
             with large:
-                boxed.value = result_ownership.MODULE.call(f, result_ownership.HAND_OVER, cell.address, context.arena)
+                boxed.value = result_ownership.MODULE.call(f, result_ownership.HAND_OVER, slot.address, context.arena)
                 with f.if_(boxed.value.eq(0), likely=False):
                     abi.call(f, "PyErr_Clear", VOID)
                     f.ret(Status.NO_MEMORY)
             with small:
-                boxed.value = boxing.box(f, cell)
+                boxed.value = boxing.box(f, slot)
         with f.if_(boxed.value.eq(0), likely=False):
             f.ret(state.catch(f, call))
         f.store(boxed.value, f.gep(PTR, abi.tuple_items(f, boxes), position))

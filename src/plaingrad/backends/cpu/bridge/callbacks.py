@@ -26,26 +26,16 @@ def _write(module: Module) -> None:
     module.export(CALLBACK, _callback)
 
 
-def _callback(
-    f: FunctionBuilder,
-    address: Value,
-    index: Value,
-    inputs: Value,
-    arity: Value,
-    results: Value,
-    count: Value,
-    size: Value,
-) -> Value:
+def _callback(f: FunctionBuilder, address: Value, index: Value, *operands: Value) -> Value:
+    inputs, arity, results, count, size = operands
     context = CONTEXT.at(address)
-    with f.if_(context.job.ne(0), likely=False):
-        f.ret(Status.NEEDS_PYTHON)
+    f.ret_if(context.job.ne(0), Status.NEEDS_PYTHON, likely=False)
     call = CALL.at(context.call)
     state.take_gil(f, call)
     site, raised = abi.item(f, call.owner, index), f.new_block()
 
     def made(value: Value) -> Value:
-        with f.if_(value.eq(0), likely=False):
-            f.jump(raised)
+        f.jump_if(value.eq(0), raised, likely=False)
         return value
 
     with f.if_(call.session.eq(0)):
@@ -74,10 +64,9 @@ def _compute(f: FunctionBuilder, function: Value, inputs: Value, arity: Value) -
     """What `function` returns for the boxed inputs, or null."""
     vector, boxed = f.assign(PTR, f"alloca ptr, {arity}"), f.variable(I64, 0)
     returned, done = f.variable(PTR, 0), f.new_block()
-    with argument_slots.Walk(f, inputs).over(arity) as (position, cell):
-        argument = boxing.box(f, cell)
-        with f.if_(argument.eq(0), likely=False):
-            f.jump(done)
+    with argument_slots.Walk(f, inputs).over(arity) as (position, slot):
+        argument = boxing.box(f, slot)
+        f.jump_if(argument.eq(0), done, likely=False)
         f.store(argument, f.gep(PTR, vector, position))
         boxed.value += 1
     returned.value = abi.call(f, "PyObject_Vectorcall", PTR, function, vector, arity, f.const(PTR, 0))
@@ -92,35 +81,31 @@ def _fits(f: FunctionBuilder, returned: Value, results: Value, count: Value) -> 
     with f.if_(count.eq(BARE)):
         f.ret(boxing.unpack(f, argument_slots.SLOT.at(results), returned))
     sequence = abi.SEQUENCE.at(returned)
-    with f.if_(sequence.type.ne(abi.known(f, "tuple", tuple))):
-        f.ret(False)
-    with f.if_(sequence.length.ne(count)):
-        f.ret(False)
-    with argument_slots.Walk(f, results).over(count) as (position, cell):
-        fits = boxing.unpack(f, cell, abi.item(f, returned, position))
-        with f.if_(~fits):
-            f.ret(False)
+    f.ret_if(sequence.type.ne(abi.known(f, "tuple", tuple)), False)
+    f.ret_if(sequence.length.ne(count), False)
+    with argument_slots.Walk(f, results).over(count) as (position, slot):
+        f.ret_if(~boxing.unpack(f, slot, abi.item(f, returned, position)), False)
     return f.const(I1, True)
 
 
 def _keep(f: FunctionBuilder, address: Value, results: Value, count: Value) -> Value:
     """Copy the results out of Python's objects: a scalar into its slot, and an array into a block."""
     context = CONTEXT.at(address)
-    with argument_slots.Walk(f, results).over(count) as (_, cell):
-        with f.if_(cell.number.eq(abi.OBJECT_NUMBER)):
-            _keep_objects(f, CALL.at(context.call), cell)
-        place = f.variable(PTR, cell["word"].address)
-        with f.if_(cell.ndim.ne(0)):
-            place.value = arena.alloc(f, context.arena, cell.bytes)
+    with argument_slots.Walk(f, results).over(count) as (_, slot):
+        with f.if_(slot.number.eq(abi.OBJECT_NUMBER)):
+            _keep_objects(f, CALL.at(context.call), slot)
+        place = f.variable(PTR, slot["word"].address)
+        with f.if_(slot.ndim.ne(0)):
+            place.value = arena.alloc(f, context.arena, slot.bytes)
             abi.return_if_null(f, place.value, Status.NO_MEMORY)
-        f.memmove(place.value, cell.data, cell.bytes)
-        cell.data = place.value
+        f.memmove(place.value, slot.data, slot.bytes)
+        slot.data = place.value
     return f.const(I32, Status.OK)
 
 
-def _keep_objects(f: FunctionBuilder, call: StructRef, cell: StructRef) -> None:
-    with f.range(0, cell.bytes, PTR.itemsize) as offset:
-        value = f.load(PTR, f.gep(I8, cell.data, offset))
+def _keep_objects(f: FunctionBuilder, call: StructRef, slot: StructRef) -> None:
+    with f.range(0, slot.bytes, PTR.itemsize) as offset:
+        value = f.load(PTR, f.gep(I8, slot.data, offset))
         with f.if_(value.ne(0) & value.ne(abi.none(f))):
             error = abi.call(f, "PyList_Append", I32, call.session, value)
             with f.if_(error.ne(0), likely=False):

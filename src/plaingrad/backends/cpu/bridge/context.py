@@ -12,7 +12,7 @@ from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime import arena, stack
-from plaingrad.ir import OBJECT, ArrayType, Node, Var
+from plaingrad.ir import OBJECT, ArrayType, Node, Var, static_part
 
 
 class References(Protocol):
@@ -46,15 +46,13 @@ class Context:
         return pointer
 
     def propagate(self, status: Value) -> None:
-        with self.f.if_(status.ne(Status.OK), likely=False):
-            self.f.ret(status)
+        self.f.ret_if(status.ne(Status.OK), status, likely=False)
 
     def fail(self, node: Node, operands: Sequence[Value]) -> None:
         """Raise the failure of a check, given a scalar for each of its inputs."""
         f = self.f
-        site = python_handlers.CheckHandler(
-            node.primitive, node.location, tuple(atom.type.dtype for atom in node.inputs)
-        )
+        dtypes = tuple(atom.type.dtype for atom in node.inputs)
+        site = python_handlers.CheckHandler(node.primitive, node.location, dtypes)
         words = f.alloca(I64, max(len(operands), 1))
         for position, operand in enumerate(operands):
             argument_slots.store_scalar(f, operand, f.gep(I64, words, position))
@@ -91,25 +89,22 @@ class Context:
         """
         f, primitive = self.f, node.primitive
         given = [ArgumentSlot(_input_form(atom.type), atom.type.dtype, atom.type.shape) for atom in node.inputs]
-        wanted = [
-            ArgumentSlot(_result_forms(var.type), var.type.dtype, _static_sizes(var.type)) for var in node.results
-        ]
+        types = [static_part(var.type) for var in node.results]  # A site outlives the variables of its graph.
+        wanted = [ArgumentSlot(_result_forms(type), type.dtype, type.shape) for type in types]
         first, second = (f.alloca(I64, _bytes(group) // I64.itemsize) for group in (given, wanted))
-        for (cell, record), datum in zip(argument_slots.placed(f, given, first), inputs, strict=True):
-            cell.store_header(f, record)
-            cell.store(f, record, datum)
+        for (slot, record), datum in zip(argument_slots.placed(f, given, first), inputs, strict=True):
+            slot.store_header(f, record)
+            slot.store(f, record, datum)
         results = argument_slots.placed(f, wanted, second)
-        for (cell, record), var in zip(results, node.results):
-            cell.store_header(f, record)
+        for (slot, record), var in zip(results, node.results):
+            slot.store_header(f, record)
             expected = [n if type(n) is int else FREE if n.owner is var else sizes(n) for n in var.type.shape]
-            cell.store_sizes(f, record, expected)
-        site = self.bridge.refer(
-            python_handlers.Callback(primitive.own_rule("compute"), primitive, node.location, wanted)
-        )
+            slot.store_sizes(f, record, expected)
+        handler = python_handlers.Callback(primitive.own_rule("compute"), primitive, node.location, wanted)
         count = callbacks.BARE if primitive.has_one_result else len(wanted)
-        operands = (self.address, site, first, len(given), second, count, _bytes(wanted))
+        operands = (self.address, self.bridge.refer(handler), first, len(given), second, count, _bytes(wanted))
         self.propagate(callbacks.MODULE.call(f, callbacks.CALLBACK, *operands))
-        return [_owned(cell.load(f, record)) for cell, record in results]
+        return [_owned(slot.load(f, record)) for slot, record in results]
 
 
 def _input_form(type: ArrayType) -> Forms:
@@ -120,13 +115,8 @@ def _result_forms(type: ArrayType) -> Forms:
     return Forms.ARRAY if type.shape or type.dtype == OBJECT else Forms.ARRAY | Forms.SCALAR | Forms.PYTHON
 
 
-def _static_sizes(type: ArrayType) -> tuple[int | None, ...]:
-    """A site outlives its graph, and so names none of its variables."""
-    return tuple(size if isinstance(size, int) else None for size in type.shape)
-
-
 def _bytes(group: Sequence[ArgumentSlot]) -> int:
-    return sum(cell.size for cell in group)
+    return sum(slot.size for slot in group)
 
 
 def _owned(datum: Datum) -> Datum:

@@ -75,7 +75,7 @@ class EntryFunction:
         context, self._frame = f.parameters
         self._bridge = bridge
         self.context = Context(bridge, f, context)
-        self.arguments = [cell.load(f, record) for cell, record in argument_slots.placed(f, bridge.params, self._frame)]
+        self.arguments = [slot.load(f, record) for slot, record in argument_slots.placed(f, bridge.params, self._frame)]
         self._guard_shared_sizes()
 
     def finish(self, results: Sequence[Datum]) -> None:
@@ -85,10 +85,10 @@ class EntryFunction:
         """
         f, bridge = self.f, self._bridge
         offsets = [offset for _, offset in argument_slots.with_offsets(bridge.params)]
-        first = f.gep(I8, self._frame, sum(cell.size for cell in bridge.params))
+        first = f.gep(I8, self._frame, sum(slot.size for slot in bridge.params))
         outputs = argument_slots.placed(f, bridge.outputs, first)
-        for (cell, record), datum in zip(outputs, results, strict=True):
-            cell.store(f, record, datum)
+        for (slot, record), datum in zip(outputs, results, strict=True):
+            slot.store(f, record, datum)
         for (_, record), position in zip(outputs[len(outputs) - len(bridge.written) :], bridge.written):
             record.bytes = offsets[position]
         f.ret(builtin.MODULE.call(f, builtin.LEAVE, self.context.address, self._frame, first))
@@ -99,8 +99,7 @@ class EntryFunction:
         for var, datum in pairs:
             for size, found in zip(var.type.shape, datum.sizes if isinstance(datum, Buffer) else ()):
                 if isinstance(size, Var) and (first := known.setdefault(size, found)) is not found:
-                    with self.f.if_(self.f.compare("ne", first, found), likely=False):
-                        self.f.ret(Status.MISFIT)
+                    self.f.ret_if(self.f.compare("ne", first, found), Status.MISFIT, likely=False)
 
 
 def _argument_slot(form: Form, type: ArrayType, is_paired: bool, is_written: bool) -> ArgumentSlot:

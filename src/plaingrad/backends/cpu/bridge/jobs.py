@@ -37,8 +37,7 @@ def _parallel(f: FunctionBuilder, context: Value, task: Value, env: Value, chunk
     with f.if_(job.status.eq(Status.NEEDS_PYTHON)):
         with f.range(0, chunks) as chunk:
             status = f.call_pointer(task, task_signature("task"), context, env, chunk, 0)
-            with f.if_(status.ne(Status.OK)):
-                f.ret(status)
+            f.ret_if(status.ne(Status.OK), status)
         f.ret(Status.OK)
     CONTEXT.at(context).record = job.record
     return job.status

@@ -164,8 +164,7 @@ class _Run:
 
     def add(self, reference: Value) -> None:
         """End a step with its result, which is null if it raised."""
-        with self.f.if_(reference.eq(0), likely=False):
-            self.f.jump(self.raised)
+        self.f.jump_if(reference.eq(0), self.raised, likely=False)
         self.f.store(reference, self.place(self.length.value))
         self.length.value += 1
         self.f.jump(self.next)
@@ -175,8 +174,7 @@ class _Run:
 
     def test_count(self, count: Value, expected: Value | int) -> None:
         """Test what a function of CPython's returned, which is negative if it raised."""
-        with self.f.if_(count < 0, likely=False):
-            self.f.jump(self.raised)
+        self.f.jump_if(count < 0, self.raised, likely=False)
         self.test(count.eq(expected))
 
 
@@ -220,10 +218,8 @@ def _in_context(run: _Run, step: StructRef, lookup: Value, expected: Value) -> N
     with f.if_(abi.call(f, "PyContextVar_Get", I32, variable, f.const(PTR, 0), run.arguments) < 0, likely=False):
         f.jump(run.raised)
     _release(f, value := f.load(PTR, run.arguments))  # The context still holds it.
-    with f.if_(value.eq(known), likely=True):
-        f.jump(run.next)
-    with f.if_((found := abi.call(f, "PyObject_GetItem", PTR, table, value)).eq(0), likely=False):
-        f.jump(run.raised)
+    f.jump_if(value.eq(known), run.next, likely=True)
+    f.jump_if((found := abi.call(f, "PyObject_GetItem", PTR, table, value)).eq(0), run.raised, likely=False)
     _release(f, found)
     run.test(found.eq(expected))
 
@@ -266,8 +262,7 @@ def _run(f: FunctionBuilder, owner: Value, inputs: Value, count: Value) -> Value
 
     f.start(run.raised)
     is_ordinary = abi.call(f, "PyErr_ExceptionMatches", I32, abi.known(f, "Exception", Exception)).ne(0)
-    with f.if_(~is_ordinary | (run.offset.value > run.head.guard_bytes)):
-        f.jump(done)
+    f.jump_if(~is_ordinary | (run.offset.value > run.head.guard_bytes), done)
     abi.call(f, "PyErr_Clear", VOID)
     f.start(run.missed)
     result.value = abi.retain(f, abi.known(f, "MISS", MISS))

@@ -45,8 +45,8 @@ class Callback(NamedTuple):
     def convert(self, returned: Any, frame: bytes) -> tuple[Any, ...]:
         """Arrays that native code can unpack, for what it could not. The frame has the sizes that they must have."""
         types = tuple(
-            ArrayType([None if size == FREE else size for size in cell.read_sizes(frame, offset)], cell.dtype)
-            for cell, offset in with_offsets(self.results)
+            ArrayType([None if size == FREE else size for size in slot.read_sizes(frame, offset)], slot.dtype)
+            for slot, offset in with_offsets(self.results)
         )
         return tuple(np.array(result, order="C") for result in self.primitive.check_results(returned, types))
 

@@ -52,18 +52,18 @@ def _write(module: Module) -> None:
 
 def _hand_over(f: FunctionBuilder, address: Value, source: Value) -> Value:
     """Box the array in a slot whose `bytes` are known. A block of the arena `source` is taken if it can be."""
-    cell = SLOT.at(address)
+    slot = SLOT.at(address)
     block = f.variable(PTR, 0)
-    with f.if_(cell.word.eq(cell.data)):
-        header = blocks.header_of(f, cell.word)
-        with f.if_(header.owner.eq(source) & (header.capacity <= 2 * cell.bytes)):
-            block.value = cell.word
+    with f.if_(slot.word.eq(slot.data)):
+        header = blocks.header_of(f, slot.word)
+        with f.if_(header.owner.eq(source) & (header.capacity <= 2 * slot.bytes)):
+            block.value = slot.word
     with f.if_(block.value.eq(0)):
-        block.value = arena.alloc(f, source, cell.bytes)
+        block.value = arena.alloc(f, source, slot.bytes)
         with f.if_(block.value.eq(0)):
             f.ret(abi.call(f, "PyErr_NoMemory", PTR))
-        f.memcpy(block.value, cell.data, cell.bytes)
-    array = abi.ARRAY.at(boxing.new_array(f, cell, block.value))
+        f.memcpy(block.value, slot.data, slot.bytes)
+    array = abi.ARRAY.at(boxing.new_array(f, slot, block.value))
     abi.return_if_null(f, array.address)
     _detach(f, blocks.header_of(f, block.value))
     array.flags |= abi.OWNS_DATA

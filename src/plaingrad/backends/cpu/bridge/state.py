@@ -123,8 +123,7 @@ def _poll(f: FunctionBuilder, address: Value) -> Value:
     inner = f.variable(PTR, address)
     with f.while_(lambda: CONTEXT.at(inner.value).job.ne(0)):
         job = JOB.at(CONTEXT.at(inner.value).job)
-        with f.if_(job["failed_chunk"].atomic_load() < CONTEXT.at(inner.value).chunk):
-            f.ret(Status.STOPPED)
+        f.ret_if(job["failed_chunk"].atomic_load() < CONTEXT.at(inner.value).chunk, Status.STOPPED)
         inner.value = job.parent
     with f.if_(context.worker.eq(0)):
         _check_signals(f, CALL.at(context.call))

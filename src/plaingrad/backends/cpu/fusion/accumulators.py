@@ -42,6 +42,7 @@ class Accumulator:
         is_short = isinstance(length, int) and length < _LONG_SUM
         is_long = isinstance(sink.reduction, Sum) and not (is_short or sink.is_dot)
         self.dtype = FLOAT if is_long and sink.term.dtype == np.float32 else sink.term.dtype
+        self._neutral = arithmetic.neutral(sink.reduction, self.dtype)
         self.is_compensated = is_long and sink.term.dtype == FLOAT and not self._keeps_lanes
         self._running: dict[int, list[Variable]] = {}
         self._carried: dict[int, list[Variable]] = {}
@@ -54,11 +55,7 @@ class Accumulator:
                 register.value = before
 
     def _registers(self, rows: int, lanes: int) -> list[Variable]:
-        type, neutral = (
-            vectors.of_lanes(type_of(self.dtype), lanes),
-            arithmetic.neutral(self.sink.reduction, self.dtype),
-        )
-        return [self.f.variable(type, neutral) for _ in range(rows)]
+        return [self.f.variable(vectors.of_lanes(type_of(self.dtype), lanes), self._neutral) for _ in range(rows)]
 
     def _before(self, target: TileAccess) -> list[Value]:
         if self.is_complete:
@@ -84,7 +81,7 @@ class Accumulator:
         elif tile.rows == 1 or self.level == len(self.plan.looped):
             after = [reduce(with_row, rows, before[0])]
         else:  # The next iteration need wait for only one of these steps.
-            neutral = self.f.const(before[0].type, arithmetic.neutral(self.sink.reduction, self.dtype))
+            neutral = self.f.const(before[0].type, self._neutral)
             after = [self._combine(reduce(with_row, rows, neutral), before[0])]
         if tile.mask is None or self._keeps_lanes:
             return after
@@ -113,19 +110,17 @@ class Accumulator:
 
     def _folded(self) -> Value:
         """A lane for each row."""
-        f, neutral = self.f, arithmetic.neutral(self.sink.reduction, self.dtype)
+        f, neutral = self.f, self._neutral
         sets = [[register.value for register in each] for each in (*self._running.values(), *self._carried.values())]
         parts = [vectors.join(f, rows) for rows in sets if rows[0].type.lanes is None]
         if wide := [rows for rows in sets if rows[0].type.lanes is not None]:
             lanes = min(self.plan.register, vectors.lanes_of(wide[0][0]))
             narrowed = [[vectors.fold(f, part, lanes, self._combine, neutral) for part in row] for row in zip(*wide)]
             rows = [vectors.pairwise(row, self._combine) for row in narrowed]
-            is_alone = self.plan.rows == 1 or not self._keeps_rows  # A leftover row takes the order of the others.
-            parts.append(
-                vectors.fold(f, rows[0], 1, self._combine, neutral)
-                if is_alone
-                else vectors.fold_each(f, rows, self._combine)
-            )
+            if self.plan.rows == 1 or not self._keeps_rows:  # A leftover row takes the order of the others.
+                parts.append(vectors.fold(f, rows[0], 1, self._combine, neutral))
+            else:
+                parts.append(vectors.fold_each(f, rows, self._combine))
         return vectors.pairwise(parts, self._combine)
 
     def _combine(self, new: Value, total: Value) -> Value:

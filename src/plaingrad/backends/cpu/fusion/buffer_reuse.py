@@ -17,7 +17,7 @@ from plaingrad.ir import Atom, Effect, Node, Region, Var
 
 def with_reuse(nodes: Sequence[Node], region: Region, aliasing: Aliasing, homes: Mapping[Atom, Var]) -> list[Node]:
     """The scheduled nodes, with `Output.reuses` set where it can be."""
-    needed = {aliasing.origin(atom) for atom in region.results if type(atom) is Var}
+    needed = set(map(aliasing.origin, region.results))
     rewritten = []
     may_raise = False  # Before the program has made the write, which the caller must then not see.
     for node in reversed(nodes):
@@ -42,7 +42,7 @@ def _predecessor(
         return None
     versions = [atom for atom in node.inputs if type(atom) is Var and aliasing.are_versions(atom, result)]
     for old in [homes[result]] if result in homes else versions:
-        uses = [atom for atom in node.inputs if type(atom) is Var and aliasing.origin(atom) is old]
+        uses = [atom for atom in node.inputs if aliasing.origin(atom) is old]
         reads = [each for each in nest.read if each.atom in uses]
         in_step = all(each.atom is old and each.axes == output.axes and not each.indexed for each in reads)
         is_safe = not uses or (op.role is Role.POINTWISE and in_step and len(uses) == len(reads))

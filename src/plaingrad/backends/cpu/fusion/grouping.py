@@ -49,7 +49,7 @@ def schedule(
 class _Scheduler:
     def __init__(self, region: Region, aliasing: Aliasing, ops: dict[Node, IndexedOp]) -> None:
         self.region, self.aliasing, self.ops = region, aliasing, ops
-        self.updated = {self._origin(atom) for node in region.nodes for atom in aliasing.consumed(node)}
+        self.updated = {self.aliasing.origin(atom) for node in region.nodes for atom in aliasing.consumed(node)}
         self.costs: dict[Atom, int] = {}
         # For each value, the updated arrays that computing it may read, and through which views: None stands for one
         # that is not read at the value's own points. A view of lower rank is left out, since it is cheap to copy.
@@ -61,9 +61,6 @@ class _Scheduler:
         self.groups: dict[tuple[tuple[Size, ...], int], FusionGroup] = {}
         self.placed: list[tuple[int, Node | FusionGroup]] = []
         self.longest_lead = 0
-
-    def _origin(self, atom: Atom) -> Atom:
-        return self.aliasing.origin(atom) if type(atom) is Var else atom
 
     def run(self) -> list[Node]:
         self._weigh()
@@ -94,12 +91,12 @@ class _Scheduler:
             for atom in op.other_inputs:
                 if atom.type.shape:
                     cost += 2 * _LOAD
-                    reads[self._origin(atom)].add(None)
+                    reads[self.aliasing.origin(atom)].add(None)
             for atom, axes in dict.fromkeys(op.operands):
                 is_aligned = compose(axes, op.own_axes) == op.own_axes and atom.type.shape == op.shape
                 is_full = sum(axis is not None for axis in axes) == len(op.space)
                 cost += self.costs.get(atom, _LOAD) if is_full else 0
-                through = self.reads[inner[atom]] if atom in inner else {self._origin(atom): {atom}}
+                through = self.reads[inner[atom]] if atom in inner else {self.aliasing.origin(atom): {atom}}
                 for origin, views in through.items():
                     if origin in self.updated:
                         is_copied = not is_full and op.space and atom is not origin
@@ -161,7 +158,7 @@ class _Scheduler:
     def _record(self, node: Node, lead: int, group: FusionGroup | None) -> None:
         self.longest_lead = max(self.longest_lead, lead)
         for atom in self.aliasing.consumed(node):
-            self.updaters[self._origin(atom)] = lead, node, group
+            self.updaters[self.aliasing.origin(atom)] = lead, node, group
 
     def _place_node(self, node: Node) -> None:
         leads = self._leads_of_uses(node)
@@ -170,7 +167,7 @@ class _Scheduler:
         if not leads:
             return
         used = list(node.uses())
-        lead = max(leads + self._leads_of_updates(map(self._origin, used)))
+        lead = max(leads + self._leads_of_updates(map(self.aliasing.origin, used)))
         lead += lead % 2
         self._need([*used, *(size for var in used for size in var.type.shape)], lead)
         self._record(node, lead, None)

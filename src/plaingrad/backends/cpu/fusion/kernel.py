@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -32,6 +33,15 @@ class Apply:
 
 
 Term: TypeAlias = Load | Apply
+
+
+def live_terms(terms: Sequence[Term], roots: Iterable[Term]) -> tuple[Term, ...]:
+    """The roots and all that they are computed from, in the order of `terms`."""
+    live = set(roots)
+    for term in reversed(terms):
+        if term in live:
+            live.update(term.inputs)
+    return tuple(term for term in terms if term in live)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +81,9 @@ class Kernel:
     @cached_property
     def cost(self) -> int:
         """Roughly the cycles for one vector register of points."""
-        own = (
-            cost_model.vector_cost(t.primitive) if isinstance(t, Apply) else 1 + 4 * len(t.inputs) for t in self.terms
-        )
-        return sum(own) + len(self.stores) + len(self.reductions)
+        computing = sum(cost_model.vector_cost(term.primitive) for term in self.terms if isinstance(term, Apply))
+        loading = sum(1 + 4 * len(term.inputs) for term in self.terms if isinstance(term, Load))
+        return computing + loading + len(self.stores) + len(self.reductions)
 
     @property
     def results(self) -> list[Term]:

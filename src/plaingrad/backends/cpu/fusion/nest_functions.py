@@ -17,7 +17,7 @@ from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import VOID
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product
+from plaingrad.backends.cpu.symbolic_sizes import Count, substituted
 
 # Unless the stack is aligned, LLVM spills registers across cache lines and pages, which can double a kernel's time.
 _ATTRIBUTES = f"nounwind noinline willreturn memory(argmem: readwrite) alignstack({host.CACHE_LINE})"
@@ -49,10 +49,7 @@ def _with_values(f: FunctionBuilder, loops: Loops, instead: Callable[[Value], Va
         return instead(outer) if outer.name[0] in "%@" else Value(f, outer.type, outer.name)
 
     def counts(outer: Iterable[Count]) -> tuple[Count, ...]:
-        return tuple(
-            n if isinstance(n, int) else product(count_of(value(each)) for each in n.factors) * n.coefficient
-            for n in outer
-        )
+        return tuple(substituted(count, value) for count in outer)
 
     def stream(outer: Stream) -> Stream:
         start = outer.start
@@ -65,11 +62,9 @@ def _with_values(f: FunctionBuilder, loops: Loops, instead: Callable[[Value], Va
 def _spelling(kernel: Kernel) -> list[object]:
     """All that the code depends on, with numbers in place of terms and stores."""
     number = {each: n for n, each in enumerate([*kernel.terms, *kernel.stores])}.__getitem__
+    names = [term.operand if isinstance(term, Load) else term.primitive.name for term in kernel.terms]
     return [
-        [
-            (t.dtype, t.operand if isinstance(t, Load) else t.primitive.name, *map(number, t.inputs))
-            for t in kernel.terms
-        ],
+        [(t.dtype, name, *map(number, t.inputs)) for t, name in zip(kernel.terms, names)],
         [(s.operand, number(s.term), s.combine and s.combine.name, *map(number, s.indices)) for s in kernel.stores],
         [(s.operand, number(s.term), s.reduction.name, s.is_dot, s.resumes, s.may_overflow) for s in kernel.reductions],
         [list(map(number, bundle)) for bundle in kernel.bundles],

@@ -142,21 +142,13 @@ def part_of(f: FunctionBuilder, extent: Count, first: Count, most: Count) -> Cou
 def runs_of_parts(whole: Loops, part: Sequence[Count]) -> int:
     """The `runs` of loops with these extents, into which `whole` is cut. Sizes that are unknown may well be large."""
     points = product(whole.extents)
-    return (
-        whole.runs
-        * estimate(points)
-        // max(estimate(product(part)), 1)
-        * (1 if isinstance(points, int) else cost_model.SIZE)
-    )
+    runs = whole.runs * estimate(points) // max(estimate(product(part)), 1)
+    return runs if isinstance(points, int) else runs * cost_model.SIZE
 
 
 def _emit_chunk(task: Task, loops: Loops, axis: int, iterations: Count, partials: dict[int, MemRef]) -> None:
-    f, chunk, extents, iterations = (
-        task.f,
-        count_of(task.chunk),
-        list(task.counts(loops.extents)),
-        task.count(iterations),
-    )
+    f, chunk = task.f, count_of(task.chunk)
+    extents, iterations = list(task.counts(loops.extents)), task.count(iterations)
     operands = []
     for number, outer in enumerate(loops.operands):
         strides = task.counts(outer.strides)

@@ -6,13 +6,12 @@ after:   y = x[1::3][:n]
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from plaingrad.backends.cpu.arrays import Pointer
-from plaingrad.backends.cpu.fusion.kernel import Kernel, Load, Loops, Stream, Term
+from plaingrad.backends.cpu.fusion.kernel import Kernel, Load, Loops, Stream, Term, live_terms
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, plus, value_of
@@ -83,17 +82,7 @@ def _with_terms(kernel: Kernel, new: dict[Term, Term]) -> Kernel:
     """The kernel with each term replaced, and without those that nothing needs then."""
     stores = {s: replace(s, term=new[s.term], indices=tuple(new[index] for index in s.indices)) for s in kernel.stores}
     reductions = tuple(replace(sink, term=new[sink.term]) for sink in kernel.reductions)
-    roots = [
-        *(sink.term for sink in reductions),
-        *(t for store in stores.values() for t in (store.term, *store.indices)),
-    ]
+    roots = [sink.term for sink in reductions]
+    roots += [term for store in stores.values() for term in (store.term, *store.indices)]
     bundles = tuple(tuple(stores[store] for store in bundle) for bundle in kernel.bundles)
-    return Kernel(_needed(list(new.values()), roots), tuple(stores.values()), reductions, bundles)
-
-
-def _needed(terms: Sequence[Term], roots: Sequence[Term]) -> tuple[Term, ...]:
-    needed = set(roots)
-    for term in reversed(terms):
-        if term in needed:
-            needed.update(term.inputs)
-    return tuple(term for term in terms if term in needed)
+    return Kernel(live_terms(list(new.values()), roots), tuple(stores.values()), reductions, bundles)

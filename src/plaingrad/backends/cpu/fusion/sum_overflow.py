@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arrays import Pointer
-from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Load, Loops, Reduce, Stream, Term
+from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Load, Loops, Reduce, Stream, Term, live_terms
 from plaingrad.backends.cpu.fusion.tile_body import Points, advance
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths.simd import rarely
@@ -35,7 +35,7 @@ def with_recovery(loops: Loops) -> Loops:
         if sink.is_dot or not arithmetic.rounds(sink.reduction, sink.term.dtype) or _is_harmless(sink.term):
             return False
         # A derivative has no order of NumPy's to keep to.
-        terms = _needed(kernel, sink.term)
+        terms = live_terms(kernel.terms, [sink.term])
         return not any(families[t.operand] in written if isinstance(t, Load) else t.primitive == scale for t in terms)
 
     sinks = tuple(replace(sink, may_overflow=may_overflow(sink)) for sink in kernel.reductions)
@@ -52,13 +52,6 @@ def _is_never_negative(term: Term, depth: int = 4) -> bool:
     if term.primitive.name in _NEVER_NEGATIVE or (term.primitive == multiply and term.inputs[0] is term.inputs[1]):
         return True
     return term.primitive in (add, multiply, divide) and all(_is_never_negative(x, depth - 1) for x in term.inputs)
-
-
-def _needed(kernel: Kernel, last: Term) -> list[Term]:
-    needed = {last}
-    for term in reversed(kernel.terms):
-        needed.update(term.inputs if term in needed else ())
-    return [term for term in kernel.terms if term in needed]
 
 
 def recovered(points: Points, sink: Reduce, level: int, sums: Value) -> Value:
@@ -79,9 +72,8 @@ def recovered(points: Points, sink: Reduce, level: int, sums: Value) -> Value:
             ]
             operands[sink.operand] = Stream(results.shifted(f, count_of(row)), nowhere)
             operands.append(Stream(f.const(sums.type.element, 1 / HEADROOM), nowhere))
-            nest_functions.call(
-                f, Loops(_scaled(plan.loops.kernel, sink, len(operands) - 1), (*extents,), (*operands,), 0)
-            )
+            kernel = _scaled(plan.loops.kernel, sink, len(operands) - 1)
+            nest_functions.call(f, Loops(kernel, tuple(extents), tuple(operands), 0))
         return results.load(f, sums.type.lanes) * HEADROOM
 
     return rarely(~(f.math("fabs", sums) < math.inf), from_scaled_terms, sums)
@@ -90,4 +82,5 @@ def recovered(points: Points, sink: Reduce, level: int, sums: Value) -> Value:
 def _scaled(kernel: Kernel, sink: Reduce, operand: int) -> Kernel:
     factor = Load(sink.term.dtype, operand)
     term = Apply(sink.term.dtype, multiply, (sink.term, factor))
-    return Kernel((*_needed(kernel, sink.term), factor, term), (), (Reduce(sink.operand, term, sink.reduction),))
+    terms = (*live_terms(kernel.terms, [sink.term]), factor, term)
+    return Kernel(terms, (), (Reduce(sink.operand, term, sink.reduction),))

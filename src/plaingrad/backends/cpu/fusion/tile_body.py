@@ -66,11 +66,8 @@ class Points:
                 values[term] = self._gather(term, rows) if term.inputs else self.access(term.operand).load(self.f)
 
     def _count(self, operand: int, first: Value) -> list[Value]:
-        f, tile, strides = (
-            self.f,
-            self._tile_for(self.plan.loops.walked(operand)),
-            self.plan.loops.operands[operand].strides,
-        )
+        f, loops = self.f, self.plan.loops
+        tile, strides = self._tile_for(loops.walked(operand)), loops.operands[operand].strides
         if tile.lanes > 1:
             steps = f.const_vector(I64, range(tile.lanes)) * value_of(f, strides[-1])
             first += steps if tile.mask is None else f.select(tile.mask, steps, 0)

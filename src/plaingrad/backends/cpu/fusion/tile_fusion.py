@@ -19,7 +19,7 @@ from plaingrad.backends.cpu.fusion import tiling
 from plaingrad.backends.cpu.fusion.indexed_ops import Axes
 from plaingrad.backends.cpu.fusion.nest_building import Nest, Output
 from plaingrad.backends.cpu.fusion.parallel import WORTH_THREADS
-from plaingrad.ir import Atom, Effect, Node, Region, Size, Var
+from plaingrad.ir import Atom, Effect, Node, Region, Size
 from plaingrad.primitives.cost_model import volume
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.traits import Indexing
@@ -147,14 +147,14 @@ class _Growing:
         """Whether running it earlier would destroy an array that is still to be read, or force a copy of one."""
         outputs = node.primitive.written if isinstance(node.primitive, Nest) else []
         taken = [atom for each in [node, *(output.node for output in outputs)] for atom in self.aliasing.consumed(each)]
-        lost = {self.aliasing.origin(atom) for atom in taken if type(atom) is Var}
+        lost = set(map(self.aliasing.origin, taken))
         lost.update(x.reuses for x in outputs if x.reuses and not (is_step and self._is_read_by_strips(x)))
         return not (lost.isdisjoint(self.read) and lost.isdisjoint(self.read_late))
 
     def _is_read_by_strips(self, output: Output) -> bool:
         """Whether each strip of the chain reads only the part of the old array that the output replaces in it."""
         inputs = [each for step in self.steps for each in step.primitive.read]
-        reads = [x for x in inputs if type(x.atom) is Var and self.aliasing.origin(x.atom) is output.reuses]
+        reads = [x for x in inputs if self.aliasing.origin(x.atom) is output.reuses]
         is_in_step = all(x.atom is output.reuses and x.axes == output.axes and not x.indexed for x in reads)
         is_base = any(output.reuses in each.node.inputs[:1] for step in self.steps for each in self._updates(step))
         return is_in_step and 0 in output.axes and not is_base and output.reuses not in self.read_late

@@ -238,6 +238,15 @@ class FunctionBuilder(Instructions):
         yield
         self.start(end)
 
+    def ret_if(self, condition: Value, result: Operand | None = None, likely: bool | None = None) -> None:
+        """A guard clause. A result that takes code to make belongs inside an `if_`."""
+        with self.if_(condition, likely):
+            self.ret(result)
+
+    def jump_if(self, condition: Value, block: str, likely: bool | None = None) -> None:
+        with self.if_(condition, likely):
+            self.jump(block)
+
     @contextmanager
     def if_else(
         self, condition: Value, likely: bool | None = None

@@ -14,9 +14,8 @@ def processors() -> float:
     """How many processors the process may keep busy, which is infinite if it has no quota."""
     quotas = [math.inf]
     for group in _groups("cpu"):
-        match (
-            _read(group / "cpu.max") or _read(group / "cpu.cfs_quota_us") + _read(group / "cpu.cfs_period_us")
-        ).split():
+        text = _read(group / "cpu.max") or _read(group / "cpu.cfs_quota_us") + _read(group / "cpu.cfs_period_us")
+        match text.split():
             case [quota, period] if quota.isdecimal() and period.isdecimal() and int(period):
                 quotas.append(int(quota) / int(period))
     return min(quotas)

@@ -37,8 +37,6 @@ class LinkOptions:
 
     level: int = 2
     vectorise_loops: bool = False
-    vectorise_blocks: bool = False
-    unroll_loops: bool = False
 
 
 class Library:
@@ -135,8 +133,7 @@ def _run_passes(module: Any, machine: Any, options: LinkOptions) -> None:
     llvm = host.llvm()
     with llvm.create_pipeline_tuning_options(options.level) as tuning:
         tuning.loop_vectorization = tuning.loop_interleaving = options.vectorise_loops
-        tuning.slp_vectorization = options.vectorise_blocks
-        tuning.loop_unrolling = options.unroll_loops
+        tuning.slp_vectorization = tuning.loop_unrolling = False
         with llvm.create_pass_builder(machine, tuning) as builder:
             passes = builder.getModulePassManager() if options.level >= 2 else llvm.create_new_module_pass_manager()
             if options.level == 1:

@@ -80,17 +80,12 @@ def _read_out_of_step(nest: Nest, output: Output) -> set[Atom]:
     """The arrays that the nest reads, but for one that it reads only at the points that `output` then writes."""
     is_own = output in nest.written
     is_last = not any(each.is_update and each.node.inputs[0] is output.node.results[0] for each in nest.written)
-    return {
-        x.atom
-        for x in nest.read
-        if x.atom is not output.reuses
-        and (
-            x.indexed
-            or x.axes != output.axes
-            or not is_own
-            or not is_own_window(x.atom, output.node, or_parallel=is_last)
-        )
-    }
+
+    def is_in_step(x: NestInput) -> bool:
+        is_aligned = is_own and not x.indexed and x.axes == output.axes
+        return is_aligned and is_own_window(x.atom, output.node, or_parallel=is_last)
+
+    return {x.atom for x in nest.read if x.atom is not output.reuses and not is_in_step(x)}
 
 
 def _prepare(

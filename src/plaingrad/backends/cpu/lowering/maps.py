@@ -42,9 +42,8 @@ def map_items(frame: RegionFrame, node: Node) -> list[Held]:
     stacked, sums = outputs[: len(outputs) - node.primitive.summed], outputs[len(outputs) - node.primitive.summed :]
     lanes = plan.lanes if (plan := frame.program.planner.plan(node)) else 1
     least = max(parallel.WORTH_THREADS // cost_model.of_region(body), 2) * lanes
-    chunks, iterations = (
-        (1, count) if _needs_python(frame, body) else parallel.divide(frame.f, count, count, least, lanes)
-    )
+    is_serial = _needs_python(frame, body)
+    chunks, iterations = (1, count) if is_serial else parallel.divide(frame.f, count, count, least, lanes)
     if chunks == 1:
         _run(frame, node, _Items(count, mapped, stacked, sums))
         return list(outputs)

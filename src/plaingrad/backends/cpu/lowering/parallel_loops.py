@@ -47,12 +47,8 @@ def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
 def _may_use_threads(frame: RegionFrame, loop: Node, found: Independence) -> bool:
     (body,) = loop.regions
     is_row_in_hot_loop = frame.depth > 1 and isinstance(loop.inputs[0], Var) and not has_loops(body)
-    if (
-        frame.is_worker
-        or frame.is_cold
-        or is_row_in_hot_loop
-        or not {CarriedRole.SPLIT, CarriedRole.REDUCTION}.issuperset(found.roles)
-    ):
+    is_shareable = {CarriedRole.SPLIT, CarriedRole.REDUCTION}.issuperset(found.roles)
+    if frame.is_worker or frame.is_cold or is_row_in_hot_loop or not is_shareable:
         return False
     if not all(map(frame.program.is_native, body.all_nodes())):
         return False

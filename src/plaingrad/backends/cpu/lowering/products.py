@@ -25,21 +25,17 @@ from plaingrad.primitives.products import MatMul, ScaleMatMul
 @lowers(MatMul)
 def matmul(frame: RegionFrame, node: Node) -> list[Held]:
     """A product whose operands and result are all small. Any other is a nest."""
-    return [_in_registers(frame, node)]
-
-
-def _in_registers(frame: RegionFrame, node: Node) -> Value:
     f, (result,) = frame.f, node.results
     a, b = (frame.register(atom, atom.type.shape) for atom in node.inputs)
     plain = _sum_of_shuffles(node, multiply, f, a, b)
     if not isinstance(node.primitive, ScaleMatMul):
-        return plain
+        return [plain]
     name = ".".join(["scale_matmul", *(str(atom.type) for atom in node.inputs)])
     signature = Prototype(name, register_type(result.type), (a.type, b.type), "nounwind cold noinline")
     usual = f.block
     with f.if_(arithmetic.any_lane(f, plain.ne(plain)), likely=False):
         careful, rare = f.call(f.module.define(signature, partial(_sum_of_shuffles, node, scale)), a, b), f.block
-    return f.phi(plain.type, (plain, usual), (careful, rare))
+    return [f.phi(plain.type, (plain, usual), (careful, rare))]
 
 
 def _sum_of_shuffles(node: Node, times: Ufunc, f: FunctionBuilder, a: Value, b: Value) -> Value:

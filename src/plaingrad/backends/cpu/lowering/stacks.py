@@ -95,13 +95,8 @@ def pop(frame: RegionFrame, node: Node) -> list[Held]:
     offsets = _offsets(f, list(map(product, shapes)))
     length = count_of(f.binary("sub nsw", value_of(f, stack.shape[0]), value_of(f, offsets[-1])))
     top, step = stack.item(f, length), stack.strides[0]
-    values = [
-        replace(
-            top,
-            data=top.data.shifted(f, offset * step),
-            shape=shape + top.shape,
-            strides=tuple(stride * step for stride in dense_strides(shape)) + top.strides,
-        )
-        for shape, offset in zip(shapes, offsets)
-    ]
+    values = []
+    for shape, offset in zip(shapes, offsets):
+        strides = tuple(stride * step for stride in dense_strides(shape)) + top.strides
+        values.append(MemRef(top.data.shifted(f, offset * step), shape + top.shape, strides, top.storage))
     return [stack.prefix(length), *values]

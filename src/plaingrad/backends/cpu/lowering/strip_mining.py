@@ -86,9 +86,8 @@ def chain(frame: RegionFrame, node: Node) -> list[Held]:
         parallel.combine_partials(frame.context, rows, shared[output].reduction, targets[output].data)
     for each in nests:
         fused.remark_on(frame, each, is_threaded=True)
-        frame.remark(
-            each.ops[-1].node.location, RemarkKind.FUSED, f"one of {len(nests)} loops that share strips of rows"
-        )
+        location = each.ops[-1].node.location
+        frame.remark(location, RemarkKind.FUSED, f"one of {len(nests)} loops that share strips of rows")
     return [results[var] for var in node.results]
 
 

@@ -13,8 +13,6 @@ from plaingrad.backends.cpu.llvm.values import Operand, Value
 from plaingrad.backends.cpu.maths import algebraic, exponential, inverses, libm, logarithm, special, trigonometric
 from plaingrad.backends.cpu.maths.kernel_calls import Kernel, call_kernel, call_twin
 
-__all__ = ["KERNELS", "NAMES", "call", "sech_squared"]
-
 _SINGLE_KERNELS: list[Kernel] = [
     algebraic.fmod,
     algebraic.hypot,
@@ -51,7 +49,7 @@ KERNELS: dict[str, Callable[..., Value]] = {
 sech_squared = partial(call_twin, exponential.tanh_and_sech_squared, 1)
 
 # Every ufunc of NumPy and scipy.special that `call` covers, by its `__name__`.
-NAMES = frozenset({*KERNELS, *libm.C_NAMES})
+NAMES = frozenset({*KERNELS, "gammaln", "nextafter"})
 
 
 def call(f: FunctionBuilder, name: str, *operands: Operand) -> Value:

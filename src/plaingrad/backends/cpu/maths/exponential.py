@@ -3,28 +3,10 @@
 import math
 
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.maths import coefficients
+from plaingrad.backends.cpu.maths import coefficients, simd
 from plaingrad.backends.cpu.maths.libm import patch
 from plaingrad.backends.cpu.maths.pairs import exact_sum
-from plaingrad.backends.cpu.maths.simd import (
-    Whole,
-    as_float,
-    at_least,
-    at_most,
-    constant,
-    copysign,
-    estrin,
-    fabs,
-    layout,
-    muladd,
-    nearest_whole,
-    polynomial,
-    power_of_two,
-    rarely,
-    row,
-    shift_right,
-    where,
-)
+from plaingrad.backends.cpu.maths.simd import constant, copysign, fabs, layout, muladd, polynomial, row, where
 
 LN2 = math.log(2)
 
@@ -37,18 +19,18 @@ def exp(x: Value) -> Value:
 
 def exp2(x: Value) -> Value:
     vanishes = x <= layout(x).lowest_exponent - 1
-    x = where(vanishes, 0.0, at_most(x, layout(x).bias + 2))
-    k = nearest_whole(x, 1.0, offset=2 * layout(x).bias)
+    x = where(vanishes, 0.0, simd.at_most(x, layout(x).bias + 2))
+    k = simd.nearest_whole(x, 1.0, offset=2 * layout(x).bias)
     return _exp_in_two_steps((x - k.value) * LN2, k, vanishes)
 
 
 def expm1(x: Value) -> Value:
-    bounded = at_least(x, -(layout(x).fraction + 4) * LN2)
-    k = nearest_whole(bounded, 1 / LN2, offset=layout(x).bias)
+    bounded = simd.at_least(x, -(layout(x).fraction + 4) * LN2)
+    k = simd.nearest_whole(bounded, 1 / LN2, offset=layout(x).bias)
     ln2_head, ln2_tail = row(coefficients.LN2, x)
     head, tail = muladd(k.value, -ln2_head, bounded), k.value * -ln2_tail
     r = head + tail
-    scale = power_of_two(k.bits)
+    scale = simd.power_of_two(k.bits)
     # The terms that may cancel are exact and are summed first.
     leading = muladd(scale, head, scale - 1.0)
     y = muladd(scale, muladd(r * r, polynomial(r, coefficients.EXPM1), tail), leading)
@@ -75,15 +57,15 @@ def tanh_and_sech_squared(x: Value) -> tuple[Value, Value]:
     The second result is the derivative of the first. It may lose a digit, and is zero where it would underflow.
     """
     largest = (layout(x).bias // 2 + 0.85) * LN2
-    size = at_most(fabs(x), largest)
+    size = simd.at_most(fabs(x), largest)
     # Rounding down from 7/8 keeps k = 0 for as long as 1 - 2 / (exp(2x) + 1) would cancel, in any rounding mode.
-    k = nearest_whole(at_least(muladd(size, 1 / LN2, -0.375), 0.0), 1.0)
+    k = simd.nearest_whole(simd.at_least(muladd(size, 1 / LN2, -0.375), 0.0), 1.0)
     # One part of log(2) is enough, since the derivative of tanh falls faster than k grows.
     r = muladd(k.value, -LN2, size)
     square = r * r
     g = muladd(square, polynomial(square, coefficients.COTH), 1.0)
     below = g - r
-    four_to_k = as_float((k.bits << (layout(x).fraction + 1)) + layout(x).encode(1.0))
+    four_to_k = simd.as_float((k.bits << (layout(x).fraction + 1)) + layout(x).encode(1.0))
     is_small = k.value < 0.5
     quotient = where(is_small, r, 4.0 * below) / where(is_small, g, muladd(four_to_k, g + r, below))
     far = where(fabs(x) > largest, 0.0, quotient * muladd(quotient, -0.25, 1.0))
@@ -93,20 +75,20 @@ def tanh_and_sech_squared(x: Value) -> tuple[Value, Value]:
 
 def normal_exp(x: Value, shift: int = 0) -> Value:
     """exp(x) * 2**shift, where that is neither subnormal nor close to overflow."""
-    k = nearest_whole(x, 1 / LN2, offset=layout(x).bias + shift)
-    r, scale = _remainder(x, k), power_of_two(k.bits)
+    k = simd.nearest_whole(x, 1 / LN2, offset=layout(x).bias + shift)
+    r, scale = _remainder(x, k), simd.power_of_two(k.bits)
     # One rounding fewer than `_scaled_exp`, which leaves the callers room for their own.
     return muladd(muladd(r * r, polynomial(r, coefficients.EXP), r), scale, scale)
 
 
 def exp_of_pair(head: Value, tail: Value, shift: int = 0) -> Value:
     """As `normal_exp`, within little more than half an ulp."""
-    k = nearest_whole(head, 1 / LN2, offset=layout(head).bias + shift)
+    k = simd.nearest_whole(head, 1 / LN2, offset=layout(head).bias + shift)
     ln2_head, ln2_tail = row(coefficients.LN2, head)
     r, r_tail = exact_sum(muladd(k.value, -ln2_head, head), muladd(k.value, -ln2_tail, tail))
     leading, error = exact_sum(constant(1.0, r), r)
     rest = muladd(r * r, polynomial(r, coefficients.EXPM1), muladd(r_tail, leading, error))
-    return (leading + rest) * power_of_two(k.bits)
+    return (leading + rest) * simd.power_of_two(k.bits)
 
 
 def largest_normal_argument(x: Value) -> float:
@@ -114,7 +96,7 @@ def largest_normal_argument(x: Value) -> float:
     return (layout(x).bias - 1) * LN2
 
 
-def _remainder(x: Value, k: Whole) -> Value:
+def _remainder(x: Value, k: simd.Whole) -> Value:
     head, tail = row(coefficients.LN2, x)
     return muladd(k.value, -tail, muladd(k.value, -head, x))
 
@@ -122,13 +104,13 @@ def _remainder(x: Value, k: Whole) -> Value:
 def _scaled_exp(r: Value, scale: Value) -> Value:
     """exp(r) times a power of two, which joins the low terms while the high ones are still being summed."""
     terms, square = row(coefficients.EXP, r), r * r
-    low = muladd(muladd(square, estrin(r, terms[:2]), r), scale, scale)
-    return muladd(square * square * scale, estrin(r, terms[2:]), low)
+    low = muladd(muladd(square, simd.estrin(r, terms[:2]), r), scale, scale)
+    return muladd(square * square * scale, simd.estrin(r, terms[2:]), low)
 
 
 def _exp_without_branches(x: Value, vanishes: Value) -> Value:
-    x = where(vanishes, 0.0, at_most(x, (layout(x).bias + 2) * LN2))
-    k = nearest_whole(x, 1 / LN2, offset=2 * layout(x).bias)
+    x = where(vanishes, 0.0, simd.at_most(x, (layout(x).bias + 2) * LN2))
+    k = simd.nearest_whole(x, 1 / LN2, offset=2 * layout(x).bias)
     return _exp_in_two_steps(_remainder(x, k), k, vanishes)
 
 
@@ -136,17 +118,17 @@ def _exp_soonest(x: Value, vanishes: Value) -> Value:
     """The same bits as `_exp_without_branches`, with a predicted branch in place of its clamps and second factor."""
     bias = layout(x).bias
     # The same offset breaks ties in the same way.
-    k = nearest_whole(x, 1 / LN2, offset=2 * bias)
-    y = where(vanishes, 0.0, _scaled_exp(_remainder(x, k), power_of_two(k.bits - bias)))
+    k = simd.nearest_whole(x, 1 / LN2, offset=2 * bias)
+    y = where(vanishes, 0.0, _scaled_exp(_remainder(x, k), simd.power_of_two(k.bits - bias)))
     # Within this bound, a term that underflows is too small to change the result.
     is_extreme = fabs(x) > (bias - 2 * layout(x).fraction) * LN2
-    return rarely(is_extreme & ~vanishes, lambda: _exp_without_branches(x, vanishes), y)
+    return simd.rarely(is_extreme & ~vanishes, lambda: _exp_without_branches(x, vanishes), y)
 
 
-def _exp_in_two_steps(r: Value, k: Whole, vanishes: Value) -> Value:
+def _exp_in_two_steps(r: Value, k: simd.Whole, vanishes: Value) -> Value:
     """exp(r) * 2**k, for a k that carries twice the bias: two normal factors reach both subnormals and overflow.
 
     A result that vanishes is a product with zero, since an underflow takes a microcode assist on many CPUs.
     """
-    half = shift_right(k.bits, 1)
-    return _scaled_exp(r, power_of_two(half)) * where(vanishes, 0.0, power_of_two(k.bits - half))
+    half = simd.shift_right(k.bits, 1)
+    return _scaled_exp(r, simd.power_of_two(half)) * where(vanishes, 0.0, simd.power_of_two(k.bits - half))

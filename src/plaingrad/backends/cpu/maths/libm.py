@@ -11,28 +11,14 @@ from plaingrad.backends.cpu.maths.simd import rarely
 # Nothing reads errno, so setting it does not count as an effect.
 PURE = "nounwind willreturn memory(none)"
 
-# The C name of each ufunc, with a place for the suffix that marks float32.
-C_NAMES = {
+# The C names that are not the ufunc's own, with a place for the suffix that marks float32.
+_C_NAMES = {
     "arccosh": "acosh{}",
     "arcsinh": "asinh{}",
     "arctan2": "atan2{}",
     "arctanh": "atanh{}",
-    "cbrt": "cbrt{}",
-    "cos": "cos{}",
-    "cosh": "cosh{}",
-    "expm1": "expm1{}",
-    "fmod": "fmod{}",
     "gammaln": "lgamma{}_r",
-    "hypot": "hypot{}",
-    "log": "log{}",
-    "log10": "log10{}",
-    "log1p": "log1p{}",
-    "log2": "log2{}",
-    "nextafter": "nextafter{}",
     "power": "pow{}",
-    "sin": "sin{}",
-    "sinh": "sinh{}",
-    "tan": "tan{}",
 }
 
 
@@ -44,11 +30,8 @@ def call(name: str, *operands: Value, lanes: Value | None = None) -> Value:
         return f.call(f.module.define(routine((type,) * len(operands)), partial(_scalar, name)), *operands)
     bits = integer(max(type.lanes, 64))
     signature = f.module.define(routine((bits, *[type] * len(operands))), partial(_each_lane, name))
-    return f.call(
-        signature,
-        2**type.lanes - 1 if lanes is None else f.cast("zext", f.bitcast(lanes, integer(type.lanes)), bits),
-        *operands,
-    )
+    chosen = 2**type.lanes - 1 if lanes is None else f.cast("zext", f.bitcast(lanes, integer(type.lanes)), bits)
+    return f.call(signature, chosen, *operands)
 
 
 def patch(result: Value, lanes: Value, name: str, *operands: Value) -> Value:
@@ -58,7 +41,7 @@ def patch(result: Value, lanes: Value, name: str, *operands: Value) -> Value:
 
 def _scalar(name: str, f: FunctionBuilder, *operands: Value) -> Value:
     type = operands[0].type
-    symbol = C_NAMES[name].format("f" if type.bits == 32 else "")
+    symbol = _C_NAMES.get(name, name + "{}").format("f" if type.bits == 32 else "")
     parameters = (type,) * len(operands)
     if symbol.endswith("_r"):
         # The reentrant form writes a sign to its last argument, where the plain one writes to a global.

@@ -3,23 +3,11 @@
 import math
 
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.maths import coefficients
+from plaingrad.backends.cpu.maths import coefficients, simd
 from plaingrad.backends.cpu.maths.exponential import exp_of_pair, largest_normal_argument, normal_exp
 from plaingrad.backends.cpu.maths.libm import patch
 from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum, residual, split
-from plaingrad.backends.cpu.maths.simd import (
-    as_bits,
-    as_float,
-    constant,
-    copysign,
-    fabs,
-    layout,
-    muladd,
-    polynomial,
-    power_of_two,
-    row,
-    shift_right,
-)
+from plaingrad.backends.cpu.maths.simd import constant, copysign, fabs, layout, muladd, polynomial, row
 
 SQRT_HALF = math.sqrt(0.5)
 
@@ -79,32 +67,32 @@ def cbrt(x: Value) -> Value:
 
 def _centred(x: Value) -> Value:
     """The bits of x, moved so that the exponent field steps at √½ and not at 1."""
-    return as_bits(x) + (layout(x).encode(1.0) - layout(x).encode(SQRT_HALF))
+    return simd.as_bits(x) + (layout(x).encode(1.0) - layout(x).encode(SQRT_HALF))
 
 
 def _unbiased(exponent: Value) -> Value:
     """An exponent field's value as a float, without the conversion that most CPUs lack for vectors of 64 bits."""
     unit = 2.0 ** layout(exponent).fraction
-    return as_float(exponent | layout(exponent).encode(unit)) - (unit + layout(exponent).bias)
+    return simd.as_float(exponent | layout(exponent).encode(unit)) - (unit + layout(exponent).bias)
 
 
 def _decompose(x: Value) -> tuple[Value, Value]:
     """k and m in [√½, √2) with x = 2**k m."""
     bits, fraction = _centred(x), layout(x).fraction
     m = (bits & (2**fraction - 1)) + layout(x).encode(SQRT_HALF)
-    return _unbiased(shift_right(bits, fraction)), as_float(m)
+    return _unbiased(simd.shift_right(bits, fraction)), simd.as_float(m)
 
 
 def _decompose_one_plus(x: Value) -> tuple[Value, Value]:
     """k and f with 1 + x = 2**k (1 + f). The rounded 1 + x only chooses k, and f comes from x itself."""
-    biased = shift_right(_centred(x + 1.0), layout(x).fraction)
-    scale = power_of_two(2 * layout(x).bias - biased)
+    biased = simd.shift_right(_centred(x + 1.0), layout(x).fraction)
+    scale = simd.power_of_two(2 * layout(x).bias - biased)
     return _unbiased(biased), muladd(x, scale, scale - 1.0)
 
 
 def _is_not_positive_normal(x: Value) -> Value:
     smallest = 1 << layout(x).fraction
-    return x.function.compare("uge", as_bits(x) - smallest, layout(x).encode(math.inf) - smallest)
+    return x.function.compare("uge", simd.as_bits(x) - smallest, layout(x).encode(math.inf) - smallest)
 
 
 def _plus_series(f: Value, two_plus_f: Value, small: Value) -> Value:

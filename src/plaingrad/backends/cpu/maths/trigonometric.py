@@ -6,24 +6,10 @@ from typing import NamedTuple
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.types import F32, F64, I32
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.maths import coefficients
+from plaingrad.backends.cpu.maths import coefficients, simd
 from plaingrad.backends.cpu.maths.libm import patch
 from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum
-from plaingrad.backends.cpu.maths.simd import (
-    as_bits,
-    as_float,
-    constant,
-    copysign,
-    fabs,
-    flip_sign,
-    fused_muladd,
-    layout,
-    muladd,
-    nearest_whole,
-    polynomial,
-    row,
-    where,
-)
+from plaingrad.backends.cpu.maths.simd import constant, copysign, fabs, layout, muladd, polynomial, row, where
 
 # Up to here k is below 2**23, as the parts of π/2 require.
 LARGEST_ANGLE = 1e7
@@ -46,8 +32,8 @@ def sin_and_cos(x: Value) -> tuple[Value, Value]:
     sin_r = muladd(cube, series, r) if x.type.bits == 32 else r + muladd(cube, series, tail)
     cos_r = muladd(square, polynomial(square, coefficients.COS), 1.0)
     is_odd, is_unreduced = _is_odd(k), _is_unreduced(x, square)
-    sin = flip_sign(where(is_odd, cos_r, sin_r), _half_turns(k) ^ as_bits(x))
-    cos = flip_sign(where(is_odd, sin_r, cos_r), _half_turns(k + 1))
+    sin = simd.flip_sign(where(is_odd, cos_r, sin_r), _half_turns(k) ^ simd.as_bits(x))
+    cos = simd.flip_sign(where(is_odd, sin_r, cos_r), _half_turns(k + 1))
     return patch(sin, is_unreduced, "sin", x), patch(cos, is_unreduced, "cos", x)
 
 
@@ -60,7 +46,7 @@ def tan(x: Value) -> Value:
     inverse = -1.0 / tangent
     product, product_tail = exact_product(inverse, tangent)
     residual = muladd(inverse, tangent_tail, (product + 1.0) + product_tail)
-    y = flip_sign(where(_is_odd(k), muladd(inverse, residual, inverse), tangent), as_bits(x))
+    y = simd.flip_sign(where(_is_odd(k), muladd(inverse, residual, inverse), tangent), simd.as_bits(x))
     return patch(y, _is_unreduced(x, square), "tan", x)
 
 
@@ -89,7 +75,7 @@ def _reduce(x: Value) -> Angle:
 def _reduce_in_float64(size: Value) -> Angle:
     f = size.function
     wide = f.cast("fpext", size, F64)
-    k = nearest_whole(wide, 2 / math.pi)
+    k = simd.nearest_whole(wide, 2 / math.pi)
     head, tail = row(coefficients.HALF_PI, size)
     r = muladd(k.value, -tail, muladd(k.value, -head, wide))
     narrow = f.cast("fptrunc", r, F32)
@@ -97,10 +83,10 @@ def _reduce_in_float64(size: Value) -> Angle:
 
 
 def _reduce_in_parts(size: Value) -> Angle:
-    k = nearest_whole(size, 2 / math.pi)
+    k = simd.nearest_whole(size, 2 / math.pi)
     first, second, third, last = row(coefficients.HALF_PI, size)
     if host.cpu().has_fma:
-        exact = fused_muladd(k.value, -(first + second), size)
+        exact = simd.fused_muladd(k.value, -(first + second), size)
     else:
         exact = muladd(k.value, -second, muladd(k.value, -first, size))
     r = muladd(k.value, -third, exact)
@@ -111,7 +97,7 @@ def _is_odd(k: Value) -> Value:
     parity = k << (k.type.bits - 1)
     if k.type.lanes is None:
         # A choice between scalar floats stays free of branches only if its condition compares floats.
-        return as_float(parity | layout(k).encode(1.0)) < 0.0
+        return simd.as_float(parity | layout(k).encode(1.0)) < 0.0
     return parity < 0
 
 

@@ -135,13 +135,11 @@ def _acquire(f: FunctionBuilder) -> None:
         with f.if_else(arena.address.eq(0)) as (at_end, found):
             with at_end:
                 new = f.call(_CREATE)
-                with f.if_(new.eq(0)):
-                    f.ret(0)
+                f.ret_if(new.eq(0), 0)
                 with f.if_(Variable(PTR, link.value).compare_exchange(0, new).ne(0)):
                     f.call(blocks.FREE, new)
             with found:
-                with f.if_(arena["busy"].atomic_update("xchg", 1, "acquire").eq(0)):
-                    f.ret(arena.address)
+                f.ret_if(arena["busy"].atomic_update("xchg", 1, "acquire").eq(0), arena.address)
                 link.value = arena["next_arena"].address
 
 
@@ -174,8 +172,7 @@ def _sweep(f: FunctionBuilder, address: Value, keep: Value) -> None:
 
 
 def _for_worker(f: FunctionBuilder, arena: Value, worker: Value) -> Value:
-    with f.if_(worker.eq(0)):
-        f.ret(arena)
+    f.ret_if(worker.eq(0), arena)
     slot = blocks.worker_slot(f, arena, worker)
     with f.if_(slot.value.eq(0)):
         slot.value = f.call(_CREATE)
@@ -190,8 +187,7 @@ def _with_room(f: FunctionBuilder, arena: Value, size: Value, attempt: Callable[
         blocks.shed(f, arena, keep.value)
         header.value = attempt().address
         loop.exit_if(header.value.ne(0))
-        with f.if_(keep.value <= 0):
-            f.ret(0)
+        f.ret_if(keep.value <= 0, 0)
         keep.value = 0
     return HEADER.at(header.value)
 
@@ -208,8 +204,7 @@ def _grow(f: FunctionBuilder, arena: Value, block: Value, used: Value, needed: V
     with f.if_(block.ne(0)):
         header = blocks.header_of(f, block)
         had.value = header.capacity
-        with f.if_(f.compare("ule", needed, had.value)):
-            f.ret(block)
+        f.ret_if(f.compare("ule", needed, had.value), block)
         with f.if_(header.size_class.eq(TAPE_CLASS)):
             wanted = f.math("umax", needed, had.value + (had.value >> 1))
             f.ret(blocks.block_of(f, _with_room(f, arena, wanted, lambda: blocks.enlarge(f, header, used, wanted))))

@@ -79,15 +79,13 @@ def link(f: FunctionBuilder, header: StructRef) -> None:
 
 def obtain(f: FunctionBuilder, arena: Value, size_class: Value | int, capacity: Value) -> StructRef:
     """The header of a new block, last in the arena's ring. Its address is null if there is no memory."""
-    return HEADER.at(
-        f.call(f.module.define(Prototype("obtain", PTR, (PTR, I64, I64)), _obtain), arena, size_class, capacity)
-    )
+    signature = Prototype("obtain", PTR, (PTR, I64, I64))
+    return HEADER.at(f.call(f.module.define(signature, _obtain), arena, size_class, capacity))
 
 
 def _obtain(f: FunctionBuilder, address: Value, size_class: Value, capacity: Value) -> Value:
     arena = ARENA.at(address)
-    with f.if_(f.compare("uge", capacity - 1, _LARGEST)):
-        f.ret(0)
+    f.ret_if(f.compare("uge", capacity - 1, _LARGEST), 0)
     # Loads wait for stores whose addresses agree in their low 12 bits, so large blocks start at staggered offsets.
     period = f.select(capacity >= _COLOURED_FROM, _ALIASING_PERIOD, host.CACHE_LINE)
     extent = capacity + period + HEADER.size
@@ -97,8 +95,7 @@ def _obtain(f: FunctionBuilder, address: Value, size_class: Value, capacity: Val
             base.value = host.map_pages(f, extent)
         with small:
             base.value = f.call(_MALLOC, extent)
-    with f.if_(base.value.eq(0)):
-        f.ret(0)
+    f.ret_if(base.value.eq(0), 0)
     arena.colour += f.select(capacity >= _COLOURED_FROM, _COLOUR_STEP, 0)
     header = HEADER.at(f.gep(I8, base.value, (arena.colour - f.cast("ptrtoint", base.value, I64)) & (period - 1)))
     header.owner, header.size_class, header.capacity = address, size_class, capacity
@@ -136,8 +133,7 @@ def shed(f: FunctionBuilder, arena: Value, keep: Value | int) -> None:
 
 def _shed(f: FunctionBuilder, arena: Value, keep: Value) -> None:
     with f.range(CLASSES - 1, -1, -1) as size_class:
-        with f.if_(ARENA.at(arena).held <= keep):
-            f.ret()
+        f.ret_if(ARENA.at(arena).held <= keep)
         idle = idle_list(f, arena, size_class)
         with f.while_(lambda: idle.value.ne(0) & (ARENA.at(arena).held > keep)):
             header = HEADER.at(idle.value)
@@ -157,8 +153,7 @@ def _enlarge(f: FunctionBuilder, address: Value, used: Value, capacity: Value) -
     with f.if_((old.capacity >= MAPPED_FROM) & f.compare("ult", capacity, _LARGEST)):
         added, offset = capacity - old.capacity, f.cast("ptrtoint", address, I64) - f.cast("ptrtoint", old.base, I64)
         base = host.remap_pages(f, old.base, old.extent, old.extent + added)
-        with f.if_(base.eq(0)):
-            f.ret(0)
+        f.ret_if(base.eq(0), 0)
         moved = HEADER.at(f.gep(I8, base, offset))
         moved.base, moved.capacity = base, capacity
         moved.extent += added

@@ -21,8 +21,7 @@ def claim(f: FunctionBuilder, taken: Value, chunks: Value, turn: Value, worker: 
 
 
 def _claim(f: FunctionBuilder, address: Value, chunks: Value, turn: Value, worker: Value) -> None:
-    with f.if_(chunks.eq(1) | (chunks > _BITS)):
-        f.ret(turn)
+    f.ret_if(chunks.eq(1) | (chunks > _BITS), turn)
     taken, every = Variable(I64, address), f.binary("lshr", -1, _BITS - chunks)
     own = f.const(I64, -1) << f.binary("udiv", worker * chunks, pool.threads(f))
     with f.loop():
@@ -30,5 +29,4 @@ def _claim(f: FunctionBuilder, address: Value, chunks: Value, turn: Value, worke
         # A thread that has finished its share helps from the far end of another's.
         last = _BITS - 1 - f.intrinsic("ctlz.i64", I64, free, f.const(I1, 0))
         chunk = f.select((free & own).ne(0), f.intrinsic("cttz.i64", I64, free & own, f.const(I1, 0)), last)
-        with f.if_((taken.atomic_update("or", 1 << chunk, "monotonic") & (1 << chunk)).eq(0)):
-            f.ret(chunk)
+        f.ret_if((taken.atomic_update("or", 1 << chunk, "monotonic") & (1 << chunk)).eq(0), chunk)

@@ -121,8 +121,7 @@ def _parallel(f: FunctionBuilder, task: Value, env: Value, chunks: Value, poll: 
         f.ret(status)
     with f.range(0, chunks) as chunk:
         status = f.call_pointer(task, task_signature("task"), env, chunk, 0)
-        with f.if_(status.ne(0)):
-            f.ret(status)
+        f.ret_if(status.ne(0), status)
     return f.const(I32, 0)
 
 
@@ -194,8 +193,7 @@ def _await_change(f: FunctionBuilder, state: _State, seen: Value) -> None:
     """Wait until a job later than the closed epoch `seen` has opened."""
     epoch, changed = state.job["epoch"], f.new_block()
     with f.range(0, _SPINS) as turn:
-        with f.if_(epoch.atomic_load() > seen):
-            f.jump(changed)
+        f.jump_if(epoch.atomic_load() > seen, changed)
         _spin(f, turn)
     call_c(f, "pthread_mutex_lock", state.mutex)
     state.pool["sleepers"].atomic_update("add", 1)

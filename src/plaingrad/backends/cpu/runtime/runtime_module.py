@@ -19,10 +19,7 @@ class RuntimeModule:
     """`write` fills in the module, and `prepare` sets up the loaded library before anything else runs in it."""
 
     def __init__(
-        self,
-        write: Callable[[Module], None],
-        level: int,
-        prepare: Callable[[linker.Library], None] | None = None,
+        self, write: Callable[[Module], None], level: int, prepare: Callable[[linker.Library], None] | None = None
     ) -> None:
         self._write = write
         self._key = (write.func, write.args, *write.keywords.items()) if isinstance(write, partial) else write

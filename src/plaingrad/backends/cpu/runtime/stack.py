@@ -37,8 +37,7 @@ def _write(module: Module) -> None:
 def _limit(f: FunctionBuilder) -> Value:
     key = f.load(host.THREAD_KEY, f.address_of("key"))
     known = f.call(Prototype("pthread_getspecific", PTR, (host.THREAD_KEY,)), key)
-    with f.if_(known.ne(0)):
-        f.ret(known)
+    f.ret_if(known.ne(0), known)
     here, end = host.stack_pointer(f), host.stack_end(f)
     room = f.cast("ptrtoint", here, I64) - f.cast("ptrtoint", end, I64)
     room = f.select(end.eq(0), 2 * _RESERVE, f.min(room, _DEEPEST))

@@ -76,9 +76,9 @@ class Indices:
         for span, size in zip(self.spans(access), access.inputs[0].type.shape):
             if not self.inner.intersection([*span.low.terms, *span.high.terms]) <= {self.counter}:
                 return False
-            if not (
-                self._is_below(Affine({}, -1), span.low) and self._is_below(span.high, self._form(size_atom(size)))
-            ):
+            if not self._is_below(Affine({}, -1), span.low):
+                return False
+            if not self._is_below(span.high, self._form(size_atom(size))):
                 return False
         return True
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from plaingrad.backends.cpu.vectorize.access_analysis import MOST_ACCESSES, Indices, updates_and_accesses
-from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, UpdateChains
+from plaingrad.backends.cpu.vectorize.update_chains import UnfitError, UpdateChains
 from plaingrad.backends.cpu.vectorize.wavefront import Wavefront, find_wavefront
 from plaingrad.ir import OBJECT, Atom, Node, Var
 from plaingrad.primitives.control import carried, carried_params
@@ -43,7 +43,7 @@ def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
     (body,), params = loop.regions, carried_params(loop)
     try:
         chains = UpdateChains(body, {param: slot for slot, param in enumerate(params)}, lambda *_: None)
-    except BrokenChainError:
+    except UnfitError:
         return None
     indices, roles, reductions = Indices(loop, counters), [], {}
     for slot, (_, param, following, _) in enumerate(carried(loop)):

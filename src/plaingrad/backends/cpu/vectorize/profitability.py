@@ -14,7 +14,7 @@ from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence, independence, moved_by
 from plaingrad.backends.cpu.vectorize.store_coalescing import Lags, find_neighbours, find_rows
 from plaingrad.backends.cpu.vectorize.uniformity import Step, Uniformity
-from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, UpdateChains
+from plaingrad.backends.cpu.vectorize.update_chains import UnfitError, UpdateChains, require
 from plaingrad.backends.cpu.vectorize.vector_memory import is_shuffled
 from plaingrad.backends.cpu.vectorize.wavefront import Wavefront
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Effect, Node, Region, Var
@@ -55,10 +55,6 @@ class _Cost(NamedTuple):
     group: float
 
 
-class _UnfitError(Exception):
-    """A node cannot run in lanes."""
-
-
 def in_order(node: Node) -> list[Region]:
     """The branches as a group runs them. The shorter goes first, so that if it is empty, only the other blends."""
     return sorted(node.regions, key=lambda branch: len(branch.nodes))
@@ -91,20 +87,20 @@ class Planner:
         if loop not in self._plans:
             try:
                 self._plans[loop] = self._plan(loop)
-            except (_UnfitError, BrokenChainError):
+            except UnfitError:
                 self._plans[loop] = None
         return self._plans[loop]
 
     def _plan(self, loop: Node) -> VectorPlan | None:
         (body,) = loop.regions
         if isinstance(loop.primitive, Map):
-            _require(all(is_small(atom.type) and atom.type.dtype != OBJECT for atom in body.results))
+            require(all(is_small(atom.type) and atom.type.dtype != OBJECT for atom in body.results))
             return self._weighed(loop, {param: self._step_of_item(param) for param in body.params}, {}, None)
         if (found := self.independence(loop)) is None:
             return None
         params = carried_params(loop)
         sums = {param: role for param, role in zip(params, found.roles) if self.aliasing.in_registers(param)}
-        _require(set(sums.values()) <= {CarriedRole.REDUCTION})
+        require(set(sums.values()) <= {CarriedRole.REDUCTION})
         carried = {version: slot for version, slot in found.chains.keys.items() if self.is_in_memory(version)}
         steps: dict[Var, Step] = {body.params[0]: 1, **dict.fromkeys(sums)}
         if found.wave:
@@ -134,8 +130,7 @@ class Planner:
         self, loop: Node, params: Mapping[Var, Step], carried: Mapping[Atom, Hashable], found: Independence | None
     ) -> VectorPlan | None:
         (body,) = loop.regions
-        stacks = UpdateChains(body, {}, self._opens_stack).keys
-        survey = _Survey(self, body, Uniformity(body, params, self.aliasing), carried, stacks)
+        survey = _Survey(self, body, params, carried)
         if found and found.wave:
             survey.row = found.wave.row
             tables = [slot for slot, role in enumerate(found.roles) if role is CarriedRole.TABLE]
@@ -143,13 +138,10 @@ class Planner:
                 survey.repeatable.update(node for slot in tables for node in found.chains.accesses[slot])
         iteration, iterations, lanes = survey.cost(loop), cost_model.simd_iterations(loop), survey.lanes
         rest = iterations % lanes if isinstance(loop.inputs[0], Const) else lanes // 2
-        cost = (
-            cost_model.SETUP_CYCLES
-            + (iterations - rest) / survey.register_lanes * iteration.group
-            + rest * iteration.scalar
-        )
+        groups = (iterations - rest) / survey.register_lanes
+        cost = cost_model.SETUP_CYCLES + groups * iteration.group + rest * iteration.scalar
         pays = cost < _MARGIN * iterations * iteration.scalar
-        return VectorPlan(lanes, survey.variation, carried, stacks, survey.abandoned, cost) if pays else None
+        return VectorPlan(lanes, survey.variation, carried, survey.stacks, survey.abandoned, cost) if pays else None
 
     def is_in_memory(self, atom: Atom) -> bool:
         return not self.aliasing.in_registers(atom) if isinstance(atom, Var) else bool(atom.type.shape)
@@ -157,32 +149,22 @@ class Planner:
     def _step_of_item(self, param: Var) -> Step:
         return param.type.size if self.is_in_memory(param) and param.type.size else None
 
-    def _opens_stack(self, initial: Atom, var: Var) -> Hashable | None:
-        return self.aliasing.family(var) if is_empty_stack(initial) and var.bound_sizes else None
-
 
 class _Survey:
     """Walks a body, adds up its costs, and raises if a node of it is unfit."""
 
     def __init__(
-        self,
-        planner: Planner,
-        body: Region,
-        variation: Uniformity,
-        carried: Mapping[Atom, Hashable],
-        stacks: Mapping[Atom, Hashable],
+        self, planner: Planner, body: Region, params: Mapping[Var, Step], carried: Mapping[Atom, Hashable]
     ) -> None:
-        self.planner, self.body, self.variation, self.carried, self.stacks = planner, body, variation, carried, stacks
+        self.planner, self.body, self.carried = planner, body, carried
+        self.stacks = UpdateChains(body, {}, self._opens_stack).keys
+        self.variation = Uniformity(body, params, planner.aliasing)
         defined = [var for node in body.walk() for var in node.results]
         elements = sum(var.type.size or 1 for var in defined if is_small(var.type))
-        _require(elements <= _MOST_ELEMENTS)
-        self.inner_sizes = {
-            size
-            for region in (body, *(region for node in body.walk() for region in node.regions))
-            for size in region.defined
-            if size.owner is not None
-        }
-        sizes = (var.type.dtype.itemsize for var in defined if variation[var] is None)
+        require(elements <= _MOST_ELEMENTS)
+        regions = [body, *(region for node in body.walk() for region in node.regions)]
+        self.inner_sizes = {size for region in regions for size in region.defined if size.owner is not None}
+        sizes = (var.type.dtype.itemsize for var in defined if self.variation[var] is None)
         self.register_lanes = host.cpu().vector_bytes // max(4, *sizes, 0)
         # Each iteration of a `while` waits for the one before, and a second register of lanes fills that time.
         iterates = any(isinstance(node.primitive, While) for node in body.walk())
@@ -193,6 +175,9 @@ class _Survey:
         self.abandoned: set[Region] = set()
         self.row: Node | None = None  # Of a wavefront.
 
+    def _opens_stack(self, initial: Atom, var: Var) -> Hashable | None:
+        return self.planner.aliasing.family(var) if is_empty_stack(initial) and var.bound_sizes else None
+
     def cost(self, loop: Node) -> _Cost:
         costs = [self._region(self.body)]
         if isinstance(loop.primitive, Map):
@@ -201,15 +186,15 @@ class _Survey:
         return _total(costs)
 
     def _region(self, region: Region) -> _Cost:
-        _require(self.inner_sizes.isdisjoint(region.results))
+        require(self.inner_sizes.isdisjoint(region.results))
         return _total([self._node(node) for node in region.nodes])
 
     def _node(self, node: Node) -> _Cost:
-        _require(self.planner.is_native(node) and self.inner_sizes.isdisjoint(node.inputs))
-        _require(all(atom.type.dtype != OBJECT for atom in (*node.inputs, *node.results)))
+        require(self.planner.is_native(node) and self.inner_sizes.isdisjoint(node.inputs))
+        require(all(atom.type.dtype != OBJECT for atom in (*node.inputs, *node.results)))
         match node.primitive:
             case Read() | Permute() if self.planner.is_in_memory(node.results[0]):
-                _require(self._is_constant_memory(node.inputs[0]))
+                require(self._is_constant_memory(node.inputs[0]))
                 return _Cost(0, 0)
             case Empty() if is_empty_stack(node.results[0]):
                 return _Cost(0, 0)
@@ -222,29 +207,29 @@ class _Survey:
             case primitive if primitive.is_stack_operation:
                 return self._stack(node)
             case Read() if self.planner.is_in_memory(node.inputs[0]):
-                _require(node.inputs[0] not in self.stacks)
+                require(node.inputs[0] not in self.stacks)
                 return self._access(node.results[0].type, self.variation.of_window(node))
             case WindowUpdate() if node.inputs[0] in self.carried:
                 return self._update(node)
-        _require(all(is_small(atom.type) for atom in (*node.inputs, *node.results)))
-        _require(not any(atom in self.carried for atom in node.inputs))
+        require(all(is_small(atom.type) for atom in (*node.inputs, *node.results)))
+        require(not any(atom in self.carried for atom in node.inputs))
         return self._in_registers(node)
 
     def _require_followed(self, variables: Sequence[Var]) -> None:
-        _require(all(var in self.carried or var in self.stacks for var in filter(self.planner.is_in_memory, variables)))
+        require(all(var in self.carried or var in self.stacks for var in filter(self.planner.is_in_memory, variables)))
 
     def _is_constant_memory(self, atom: Atom) -> bool:
         return self.planner.is_in_memory(atom) and atom not in self.carried and atom not in self.stacks
 
     def _in_registers(self, node: Node) -> _Cost:
         if node.primitive.effect is Effect.CHECK:
-            _require(not self.has_written and not node.results[0].type.shape)
+            require(not self.has_written and not node.results[0].type.shape)
             return _Cost(0.5, 0.5 if all(self.variation[atom] == 0 for atom in node.inputs) else 2)
         if isinstance(access := node.primitive, Windowed):
-            _require(all(isinstance(atom, Const) for atom in access.index_operands(node.inputs)))
+            require(all(isinstance(atom, Const) for atom in access.index_operands(node.inputs)))
             return _Cost(0.5, access.adds_in_place)
         if (price := cost_model.small_cost(node)) is None:
-            _require(node.primitive.cost_class is Cost.FREE)
+            require(node.primitive.cost_class is Cost.FREE)
             return _Cost(0, 0)
         each, elements = price
         # Scalar code has a small array in vectors already, but must shuffle them for all that is not elementwise.
@@ -258,7 +243,7 @@ class _Survey:
         return narrow if elements <= 2 else -(-elements // self.register_lanes)
 
     def _access(self, of: ArrayType, step: Step) -> _Cost:
-        _require(is_small(of))
+        require(is_small(of))
         elements = of.size or 1
         if step == 0:
             group = elements / 2
@@ -278,7 +263,7 @@ class _Survey:
 
     def _stack(self, node: Node) -> _Cost:
         stack, values = node.results[0], (node.inputs if node.primitive.updated(node.inputs) else node.results)[1:]
-        _require(stack.type.ndim == 1 and all(is_small(value.type) for value in values))
+        require(stack.type.ndim == 1 and all(is_small(value.type) for value in values))
         elements = sum(value.type.size or 1 for value in values)
         each = 2 if stack not in self.carried else 3 if self.row is None else 1.5 * self.register_lanes
         return _Cost(1 + elements / 2, (1 if self.variation[stack] == 0 else 10) + elements * each)
@@ -305,26 +290,18 @@ class _Survey:
         inner = self.planner.plan(node) if isinstance(node.primitive, For) else None
         if node is self.row:
             # A wave is for rows in which each cell waits for the one before. It takes time to fill and drain.
-            _require(not had_written and self.planner.independence(node) is None)
+            require(not had_written and self.planner.independence(node) is None)
             wait, lag = cost_model.WAIT * iteration.scalar, -(self.variation[body.params[0]] or 0)
-            return _Cost(
-                iterations * (wait + iteration.scalar),
-                (iterations + lag * self.lanes) * (wait + cost_model.STALL_CYCLES + iteration.group),
-            )
+            group = (iterations + lag * self.lanes) * (wait + cost_model.STALL_CYCLES + iteration.group)
+            return _Cost(iterations * (wait + iteration.scalar), group)
         # The slowest lane sets the pace.
         waste = 1 if not self.variation.diverges(node) else 1.5 if self.variation[node.inputs[0]] is None else 1.2
-        return _Cost(
-            inner.cost if inner else iterations * (1 + iteration.scalar), waste * iterations * (1 + iteration.group)
-        )
+        scalar = inner.cost if inner else iterations * (1 + iteration.scalar)
+        return _Cost(scalar, waste * iterations * (1 + iteration.group))
 
     def _require_handed_on(self, atoms: list[Atom]) -> None:
-        _require(all(is_small(a.type) or is_empty_stack(a) or a in self.carried or a in self.stacks for a in atoms))
+        require(all(is_small(a.type) or is_empty_stack(a) or a in self.carried or a in self.stacks for a in atoms))
 
 
 def _total(costs: list[_Cost]) -> _Cost:
     return _Cost(sum(cost.scalar for cost in costs), sum(cost.group for cost in costs))
-
-
-def _require(holds: bool) -> None:
-    if not holds:
-        raise _UnfitError

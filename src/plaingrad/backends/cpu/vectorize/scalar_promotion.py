@@ -13,7 +13,7 @@ import numpy as np
 from plaingrad import passes
 from plaingrad.backends.cpu.alias_analysis import is_small
 from plaingrad.backends.cpu.vectorize.access_analysis import MOST_ACCESSES, Indices
-from plaingrad.backends.cpu.vectorize.update_chains import BrokenChainError, UpdateChains
+from plaingrad.backends.cpu.vectorize.update_chains import UnfitError, UpdateChains
 from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, Var, current_builder
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import For, carried_params, cond
@@ -57,7 +57,7 @@ def _accesses(body: Region, param: Var, slot: int) -> list[Node]:
     """All that the body does with a carried array, if that is to read and update windows of it."""
     try:
         chains = UpdateChains(body, {param: slot}, lambda *_: None)
-    except BrokenChainError:
+    except UnfitError:
         return []
     accesses = chains.accesses[slot]
     is_plain = all(isinstance(node.primitive, Windowed) and not node.primitive.overrides for node in accesses)

@@ -54,11 +54,8 @@ def find_neighbours(accesses: Sequence[Node], indices: Indices, lanes: int) -> l
     """Among the accesses to an array that a loop only adds to."""
     rows: dict[Hashable, dict[Node, int]] = defaultdict(dict)
     for node in accesses:
-        if (
-            isinstance(node.primitive, Accumulate)
-            and set(node.primitive.steps) == {POINT}
-            and node in indices.body.nodes
-        ):
+        adds_at_point = isinstance(node.primitive, Accumulate) and set(node.primitive.steps) == {POINT}
+        if adds_at_point and node in indices.body.nodes:
             *leading, last = (span.low for span in indices.spans(node))
             moving = [atom for form in (*leading, last) for atom in form.terms if atom in indices.inner]
             if moving == [indices.counter] and abs(step := last.terms.get(indices.counter, 0)) == 1:

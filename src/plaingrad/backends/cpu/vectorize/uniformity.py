@@ -7,7 +7,7 @@ address, as far as the types tell, and for a stack it is that of its length.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.ir import INDEX, Atom, Const, Node, Region, Var
@@ -122,10 +122,5 @@ class Uniformity:
         return None if step is None or abs(step) > _LARGEST_STEP else step
 
 
-def _combined(steps: Iterable[Step], factors: Iterable[int]) -> Step:
-    total = 0
-    for step, factor in zip(steps, factors):
-        if step is None:
-            return None
-        total += step * factor
-    return total
+def _combined(steps: Sequence[Step], factors: Iterable[int]) -> Step:
+    return None if None in steps else sum(step * factor for step, factor in zip(steps, factors) if step)

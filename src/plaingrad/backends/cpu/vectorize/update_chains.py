@@ -15,8 +15,8 @@ from plaingrad.primitives.indexing import Read
 _Present = dict[Hashable, Atom | None]
 
 
-class BrokenChainError(Exception):
-    """A version is used after its successor is made, or in a way that is not followed."""
+class UnfitError(Exception):
+    """Code cannot run in lanes: a node is unfit, or a version is used after its successor or cannot be followed."""
 
 
 class UpdateChains:
@@ -50,7 +50,7 @@ class UpdateChains:
     def _key(self, atom: Atom, successor: Var, present: _Present) -> Hashable | None:
         if atom not in self.keys:
             return self._opens(atom, successor)
-        _require(present.get(self.keys[atom]) is atom)
+        require(present.get(self.keys[atom]) is atom)
         return self.keys[atom]
 
     def _advance(self, key: Hashable, version: Var, present: _Present) -> None:
@@ -62,24 +62,24 @@ class UpdateChains:
         commutes = isinstance(primitive, Add) or node in self.extremes
         advances = primitive.updated_input is not None or primitive.is_stack_operation
         if not (commutes or advances or isinstance(primitive, Read | Subtract)):
-            _require(not uses or not self._tests.isdisjoint(node.results))
+            require(not uses or not self._tests.isdisjoint(node.results))
             return
         base = uses[0] if uses and commutes else node.inputs[0]
-        _require(uses in ([], [base]))
-        _require(not uses or node not in self.extremes or base in self.extremes[node].running)
+        require(uses in ([], [base]))
+        require(not uses or node not in self.extremes or base in self.extremes[node].running)
         if (key := self._key(base, node.results[0], present)) is not None:
             self.accesses[key].append(node)
             if not isinstance(primitive, Read):
                 self._advance(key, node.results[0], present)
 
     def _branches(self, node: Node, present: _Present) -> None:
-        _require(node.inputs[0] not in self.keys)
+        require(node.inputs[0] not in self.keys)
         ends = [self._region(branch, present) for branch in node.regions]
         changed = {key for end in ends for key in end if end[key] is not present.get(key)}
         present.update(dict.fromkeys(changed))
         for result, *given in zip(node.results, *(branch.results for branch in node.regions)):
             key, other = (self._key(atom, result, end) for atom, end in zip(given, ends))
-            _require(key == other)
+            require(key == other)
             if key is not None:
                 self._advance(key, result, present)
 
@@ -88,19 +88,19 @@ class UpdateChains:
         keys = [self._key(initial, param, present) for initial, param, _, _ in carried(node)]
         for key, (_, param, _, _) in zip(keys, carried(node)):
             if key is not None:
-                _require(keys.count(key) == 1)
+                require(keys.count(key) == 1)
                 self._advance(key, param, inside)
         end = self._region(body, inside)
-        _require(self.keys.keys().isdisjoint(steering_values(node)))
+        require(self.keys.keys().isdisjoint(steering_values(node)))
         for key in [key for key in end if end[key] is not present.get(key)]:
-            _require(present.get(key) not in body.free)
+            require(present.get(key) not in body.free)
             present[key] = None
         for key, (_, param, following, result) in zip(keys, carried(node)):
-            _require(self._key(following, param, end) == key)
+            require(self._key(following, param, end) == key)
             if key is not None:
                 self._advance(key, result, present)
 
 
-def _require(holds: bool) -> None:
+def require(holds: bool) -> None:
     if not holds:
-        raise BrokenChainError
+        raise UnfitError

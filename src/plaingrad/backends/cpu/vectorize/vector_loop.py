@@ -36,11 +36,8 @@ class VectorLoop:
         self._most_left: Value | int = plan.lanes
         dtypes = {key: stack.type.dtype for stack, key in plan.stacks.items()}
         self._stacks = {key: LaneStack(frame.context, dtype, plan.lanes) for key, dtype in dtypes.items()}
-        frame.remark(
-            loop.location,
-            RemarkKind.VECTORISED,
-            f"{plan.lanes} iterations at a time" + (", as a wave" if plan.wave else ""),
-        )
+        manner = ", as a wave" if plan.wave else ""
+        frame.remark(loop.location, RemarkKind.VECTORISED, f"{plan.lanes} iterations at a time{manner}")
 
     @property
     def next(self) -> Value:

@@ -172,8 +172,7 @@ class LaneGroup:
         self.mask = outer
 
     def _fail_if(self, condition: Value) -> None:
-        with self.f.if_(self._any(condition), likely=False):
-            self.f.jump(self.failed)
+        self.f.jump_if(self._any(condition), self.failed, likely=False)
 
     # Nodes.
 

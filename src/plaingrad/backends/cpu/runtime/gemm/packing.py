@@ -8,6 +8,7 @@ from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime.gemm.layout import BLOCK, Block, Tiling, prefetch
+from plaingrad.backends.cpu.vectors import join
 
 _SHUFFLE_BYTES = 16  # shuffles are cheapest within this part of a register
 
@@ -66,18 +67,11 @@ def _pack_columns(f: FunctionBuilder, tiling: Tiling, panel: Block, b: Block, de
     in_squares = f.select(f.compare("eq", b.row, 1), depth & -side, 0)
     with f.range(0, in_squares, side) as p:
         pieces = [f.load(element.vector(side), f.gep(element, start, p)) for start in starts]
-        rows = _transpose_squares(f, [_concatenate(f, pieces[first::side]) for first in range(side)])
+        rows = _transpose_squares(f, [join(f, pieces[first::side]) for first in range(side)])
         for offset, row in enumerate(rows):
             f.store(row, f.gep(element, panel.at(p, 0), offset * tiling.columns))
     with f.range(in_squares, depth) as p, f.range(0, tiling.lanes) as j:
         f.store(f.load(element, b.at(p, f.min(j, columns - 1))), panel.at(p, j))
-
-
-def _concatenate(f: FunctionBuilder, pieces: list[Value]) -> Value:
-    while len(pieces) > 1:
-        both = range(2 * (pieces[0].type.lanes or 1))
-        pieces = [f.shuffle(low, high, both) for low, high in zip(pieces[::2], pieces[1::2])]
-    return pieces[0]
 
 
 def _transpose_squares(f: FunctionBuilder, vectors: list[Value]) -> list[Value]:

@@ -8,10 +8,11 @@ from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototy
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR, VOID, Type
 from plaingrad.backends.cpu.llvm.values import StructRef, Value
 from plaingrad.backends.cpu.runtime import chunk_affinity, pool
-from plaingrad.backends.cpu.runtime.gemm import repair, shallow, thin, tiled
+from plaingrad.backends.cpu.runtime.gemm import shallow, thin, tiled
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block, Tiling, ceil_div, even_step
 
 _TASK = pool.task_signature("task")
+_REPAIR = Prototype("repair", VOID, (PTR,))
 THREADED_FROM = 1 << 17  # vector operations: some tens of microseconds
 _CHUNK_FROM = 1 << 14
 _CHUNKS_PER_THREAD = 8
@@ -36,8 +37,7 @@ def write(module: Module, element: Type) -> None:
 
 def _multiply(tiling: Tiling, f: FunctionBuilder, address: Value) -> None:
     product = PRODUCT.at(address)
-    with f.if_((product.m <= 0) | (product.n <= 0)):
-        f.ret()
+    f.ret_if((product.m <= 0) | (product.n <= 0))
     with f.if_((product.k <= 0) | (product.batch <= 0)):
         _sum_nothing(f, tiling.element, product)
         f.ret()
@@ -60,7 +60,7 @@ def _multiply(tiling: Tiling, f: FunctionBuilder, address: Value) -> None:
     with f.if_(product.is_symmetric.ne(0)):
         _mirror(f, tiling.element, product)
     with f.if_((product.scales & product.may_hold_nan).ne(0)):
-        f.call(repair.define(f.module, tiling.element), address)
+        f.call(f.module.define(_REPAIR, partial(_repair, tiling.element)), address)
 
 
 def _sum_nothing(f: FunctionBuilder, element: Type, product: StructRef) -> None:
@@ -111,6 +111,21 @@ def _mirror(f: FunctionBuilder, element: Type, product: StructRef) -> None:
             f.store(f.load(element, c.at(j, i)), c.at(i, j))
 
 
+def _repair(element: Type, f: FunctionBuilder, address: Value) -> None:
+    """The slow path of a zero-absorbing product: compute each NaN in C again, with zero times anything as zero."""
+    product = PRODUCT.at(address)
+    with f.range(0, product.batch) as item:
+        a, b, c = (Block.of_item(element, product, name, item) for name in "abc")
+        with f.range(0, product.m) as i, f.range(0, product.n) as j:
+            found = f.load(element, c.at(i, j))
+            with f.if_(found.ne(found), likely=False):
+                total = f.variable(element, 0)
+                with f.range(0, product.k) as term:
+                    x, y = f.load(element, a.at(i, term)), f.load(element, b.at(term, j))
+                    total.value += f.select(x.eq(0) | y.eq(0), 0, x * y)
+                f.store(total.value, c.at(i, j))
+
+
 def _divide(f: FunctionBuilder, tiling: Tiling, product: StructRef, wanted: Value) -> Value:
     """Set the extents of a chunk so that there are about `wanted`, and give their number.
 
@@ -150,7 +165,6 @@ def _task(tiling: Tiling, f: FunctionBuilder, address: Value, turn: Value, worke
     with f.range(first, first + items) as item:
         a, b, c = (Block.of_item(element, product, name, item) for name in "abc")
         add = product.accumulate.ne(0) | (product.c_batch.eq(0) & (item > 0))
-        f.call_pointer(
-            method, general, address, worker, a.at(i, 0), b.at(0, j), c.at(i, j), rows, columns, add, diagonal
-        )
+        corners = a.at(i, 0), b.at(0, j), c.at(i, j)
+        f.call_pointer(method, general, address, worker, *corners, rows, columns, add, diagonal)
     return f.const(I32, 0)

@@ -16,18 +16,8 @@ from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototy
 from plaingrad.backends.cpu.llvm.types import I1, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import StructRef, Value, Variable
 from plaingrad.backends.cpu.runtime import arena
-from plaingrad.backends.cpu.runtime.gemm import packing
-from plaingrad.backends.cpu.runtime.gemm.layout import (
-    BLOCK,
-    METHOD,
-    PRODUCT,
-    Block,
-    Tiling,
-    ceil_div,
-    deliver,
-    even_step,
-    prefetch,
-)
+from plaingrad.backends.cpu.runtime.gemm import layout, packing
+from plaingrad.backends.cpu.runtime.gemm.layout import BLOCK, METHOD, PRODUCT, Block, Tiling
 from plaingrad.backends.cpu.vectors import pairwise
 
 _PANEL_BYTES = 24 << 10
@@ -57,7 +47,7 @@ def _max_depth(tiling: Tiling) -> int:
 def _step(f: FunctionBuilder, extent: Value, most: int, multiple: int) -> Value:
     step = f.variable(I64, extent)
     with f.if_(extent > most):
-        step.value = even_step(extent, ceil_div(extent, most), multiple)
+        step.value = layout.even_step(extent, layout.ceil_div(extent, most), multiple)
     return step.value
 
 
@@ -139,7 +129,7 @@ def _column_of_tiles(tiling: Tiling, vectors: int, f: FunctionBuilder, *paramete
     with f.range(0, rows, tiling.rows) as i:
         height, tile = f.min(tiling.rows, rows - i), c.starting(i, 0)
         for row in range(tiling.rows):
-            prefetch(f, tiling, tile.at(row, 0), width)
+            layout.prefetch(f, tiling, tile.at(row, 0), width)
         sums = _sum_tile(f, tiling, vectors, Block(element, tile_of_a.value, a.row, a.column), b, height, depth)
         tile_of_a.value = f.gep(element, tile_of_a.value, tile_step)
         checksum.value += pairwise([total.value for total in sums.values()], operator.add)
@@ -153,7 +143,7 @@ def _column_of_tiles(tiling: Tiling, vectors: int, f: FunctionBuilder, *paramete
         for total, place in zip(sums.values(), places):
             place.value = total.value
         with f.if_(~is_whole):
-            deliver(f, tiling, tile, edge, height, columns, add)
+            layout.deliver(f, tiling, tile, edge, height, columns, add)
     return any_lane(f, checksum.value.ne(checksum.value))
 
 
