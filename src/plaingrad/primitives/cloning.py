@@ -42,9 +42,8 @@ class Cloner:
 
     def inline(self, region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
         """Emit the region's nodes into the current builder, and return its results."""
-        self.bind(
-            region.params, [_as_static(atom, param) for param, atom in zip(region.params, arguments, strict=True)]
-        )
+        restated = [_as_static(atom, param) for param, atom in zip(region.params, arguments, strict=True)]
+        self.bind(region.params, restated)
         outer = cursor.location
         try:
             for node in region.nodes:

@@ -29,6 +29,14 @@ def real(z: Staged) -> Staged:
     return Cast(part_dtype(z.dtype))(z)
 
 
+def real_part(x: Staged) -> Staged:
+    return real(x) if x.dtype.kind == "c" else x
+
+
+def conjugated(x: Staged) -> Staged:
+    return conjugate(x) if x.dtype.kind == "c" else x
+
+
 @register
 class Imag(Elementwise):
     name = "imag"

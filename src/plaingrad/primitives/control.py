@@ -11,20 +11,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
-from plaingrad.ir import (
-    BOOL,
-    INDEX,
-    ArrayType,
-    Atom,
-    Builder,
-    Const,
-    Function,
-    Node,
-    Region,
-    Var,
-    atom_size,
-    require_types,
-)
+from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, atom_size
+from plaingrad.ir.verifier import require_types
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging.primitive import Builtin, seen_from_outside
 from plaingrad.staging.registry import register
@@ -228,9 +216,8 @@ def flows(node: Node) -> Iterator[tuple[Atom, Var]]:
     """Each value that a node hands into or out of a region, with the variable that receives it."""
     if isinstance(node.primitive, Loop):
         params = carried_params(node)
-        yield from chain(
-            zip(passed_inputs(node), params), zip(carried_results(node), params), zip(params, node.results)
-        )
+        yield from chain(zip(passed_inputs(node), params), zip(carried_results(node), params))
+        yield from zip(params, node.results)
     else:
         for body in node.bodies:
             yield from chain(zip(passed_inputs(node), body.params), zip(body.results, node.results))

@@ -14,16 +14,8 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from plaingrad.ir import BOOL, ArrayType, Atom, cursor
-from plaingrad.primitives.shapes import (
-    Axes,
-    Mapped,
-    aligned,
-    axis_within,
-    broadcast,
-    common_shape,
-    or_zeros,
-    without_entry,
-)
+from plaingrad.primitives import shapes
+from plaingrad.primitives.shapes import Axes, Mapped, broadcast, common_shape, or_zeros
 from plaingrad.staging.loci import Kind, Locus, poles, tie
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
@@ -63,11 +55,10 @@ class Elementwise(Builtin):
         return ArrayType(shape, self.result_dtype(*(operand.type.dtype for operand in operands)))
 
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
-        shapes = [x.type.shape if axis is None else without_entry(x.type.shape, axis) for x, axis in zip(args, axes)]
-        shape = common_shape(*shapes)
+        shape = common_shape(*map(shapes.item_shape, args, axes))
         mapped = [(x, axis) for x, axis in zip(args, axes) if axis is not None]
-        to = axis_within(*max(mapped, key=lambda pair: sum(n != 1 for n in pair[0].type.shape)), shape)
-        return Builtin.__call__(self, *(aligned(x, axis, to, len(shape)) for x, axis in zip(args, axes))), to
+        to = shapes.axis_within(*max(mapped, key=lambda pair: sum(n != 1 for n in pair[0].type.shape)), shape)
+        return Builtin.__call__(self, *(shapes.aligned(x, axis, to, len(shape)) for x, axis in zip(args, axes))), to
 
 
 class Ufunc(Elementwise):
@@ -112,12 +103,7 @@ def declare(
     loci: tuple[Locus, ...] = (),
 ) -> Ufunc:
     """Register the primitive of `ufunc`. With `expand`, a backend needs no kernel for it."""
-    members: dict[str, Any] = {
-        "ufunc": ufunc,
-        "derivatives": derivatives,
-        "expand": expand and staticmethod(expand),
-        "loci": loci,
-    }
+    members = {"ufunc": ufunc, "derivatives": derivatives, "expand": expand and staticmethod(expand), "loci": loci}
     return instance(type(ufunc.__name__.title().replace("_", ""), (Ufunc,), members))
 
 
@@ -209,9 +195,8 @@ class Divide(Ufunc):
     def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
         """The partial derivative in the divisor is never formed, since it may overflow where the tangent does not."""
         dx, dy = tangents
-        return scale(
-            or_zeros(total([dx, None if dy is None else scale(dy, negative(out))]), out), divide(1, primals[1])
-        )
+        numerator = total([dx, None if dy is None else scale(dy, negative(out))])
+        return scale(or_zeros(numerator, out), divide(1, primals[1]))
 
     def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [scale(cotangent, divide(1, operands[1])), None]

@@ -13,7 +13,7 @@ from plaingrad.ir import ArrayType, Atom, atom_size
 from plaingrad.primitives.complexes import complex_dtype, conjugate, part_dtype, real
 from plaingrad.primitives.elementwise import Cast, bitwise_or, equal, multiply, where
 from plaingrad.primitives.indexing import Write
-from plaingrad.primitives.shapes import Iota, Linear, move_axis, reshape, size_atoms, zeros
+from plaingrad.primitives.shapes import Iota, Linear, move_axis, replaced, reshape, size_atoms, zeros
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Index, Int, Staged, Tangents
 from plaingrad.staging.traits import Cost
@@ -25,9 +25,6 @@ class Fourier(Linear):
 
     cost_class = Cost.FOURIER
     axis: int
-
-    def resized(self, shape: Sequence[Any], size: Any) -> tuple[Any, ...]:
-        return (*shape[: self.axis], size, *shape[self.axis + 1 :])
 
     def vmap(self, args: Sequence[Staged], axes: Sequence[int], size: Int) -> tuple[Staged, int]:
         return dataclasses.replace(self, axis=self.axis + 1)(move_axis(args[0], axes[0], 0), *args[1:]), 0
@@ -59,7 +56,7 @@ class Rfft(Fourier):
     inputs = ("x", "size")
 
     def infer(self, x: Atom, size: Atom) -> ArrayType:
-        return ArrayType(self.resized(x.type.shape, atom_size(size)), complex_dtype(x.type.dtype))
+        return ArrayType(replaced(x.type.shape, self.axis, atom_size(size)), complex_dtype(x.type.dtype))
 
     def compute(self, x: Any, size: int) -> Any:
         return np.fft.rfft(x, axis=self.axis)
@@ -76,7 +73,7 @@ class Irfft(Fourier):
     inputs = ("x", "size")
 
     def infer(self, x: Atom, size: Atom) -> ArrayType:
-        return ArrayType(self.resized(x.type.shape, atom_size(size)), part_dtype(x.type.dtype))
+        return ArrayType(replaced(x.type.shape, self.axis, atom_size(size)), part_dtype(x.type.dtype))
 
     def compute(self, x: Any, size: int) -> Any:
         return np.fft.irfft(x, size, self.axis, norm="forward")
@@ -84,7 +81,7 @@ class Irfft(Fourier):
     def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         spectrum, size = operands
         terms = spectrum.shape[self.axis]
-        k = reshape(Iota()(terms), self.resized([1] * cotangent.ndim, terms))
+        k = reshape(Iota()(terms), replaced([1] * cotangent.ndim, self.axis, terms))
         # Each term also stands for its mirror image, unless it is its own.
         copies = Cast(cotangent.dtype)(where(bitwise_or(equal(k, 0), equal(multiply(k, 2), size)), 1, 2))
         return [multiply(copies, conjugate(Rfft(self.axis)(cotangent, terms))), None]

@@ -9,25 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Size, atom_size, zero
+from plaingrad.primitives import shapes
 from plaingrad.primitives.elementwise import add, equal, multiply, where
-from plaingrad.primitives.shapes import (
-    Axes,
-    Iota,
-    Mapped,
-    Moving,
-    ViewOperation,
-    aligned,
-    axis_within,
-    broadcast,
-    common_shape,
-    element_count,
-    empty,
-    reshape,
-    size_atoms,
-    to_axis,
-    with_entry,
-    without_entry,
-)
+from plaingrad.primitives.shapes import Axes, Iota, Mapped, Moving, ViewOperation, common_shape, reshape, size_atoms
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Index, Input, Int, Staged, Tangent, Tangents, atom_of, size_of, wrap
@@ -60,8 +44,8 @@ class Windowed(Moving):
     def across_batch(self, window: Sequence[Index], axis: int, size: Index) -> tuple[Self, list[Index], int]:
         """The window that also spans a batch at `axis` of the array, and the axis of the window that the batch is."""
         rank, kept = len(self.steps), sum(step != POINT for step in self.steps[:axis])
-        operands = [*with_entry(window[:rank], axis, 0), *with_entry(window[rank:], kept, size)]
-        return type(self)(with_entry(self.steps, axis, 1)), operands, kept
+        operands = [*shapes.with_entry(window[:rank], axis, 0), *shapes.with_entry(window[rank:], kept, size)]
+        return type(self)(shapes.with_entry(self.steps, axis, 1)), operands, kept
 
     def as_indices(self, shape: Sequence[Size], window: Sequence[Staged], axes: Axes) -> tuple[list[Staged], Axes]:
         """The operands with which `gather` takes the window, whose starts may be mapped, and their batch axes."""
@@ -101,7 +85,7 @@ class Read(Windowed, ViewOperation):
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         (x, *window), at = args, axes[0]
         if at is None or _any_mapped(axes[1:]):
-            indices, index_axes = self.as_indices(_item_shape(x, at), window, axes[1:])
+            indices, index_axes = self.as_indices(shapes.item_shape(x, at), window, axes[1:])
             return Gather().vmap([x, *indices], [at, *index_axes], size)
         read, operands, axis = self.across_batch(window, at, size)
         return read(x, *operands), axis
@@ -123,29 +107,24 @@ class WindowUpdate(Windowed):
         if _any_mapped(axes[2 + rank :]):
             return NotImplemented  # type: ignore[no-any-return]
         if _any_mapped(axes[2:]):
-            indices, index_axes = self.as_indices(_item_shape(x, axes[0]), window, axes[2:])
+            indices, index_axes = self.as_indices(shapes.item_shape(x, axes[0]), window, axes[2:])
             scatter = ScatterAdd() if self.adds_in_place else Scatter()
             return scatter.vmap([x, values, *indices], [*axes[:2], *index_axes], size)
         x, at = _with_batch(x, values, axes, size)
         update, operands, axis = self.across_batch(window, at, size)
-        return update(x, aligned(values, axes[1], axis, len(window) - rank), *operands), at
+        return update(x, shapes.aligned(values, axes[1], axis, len(window) - rank), *operands), at
 
 
 def _any_mapped(axes: Axes) -> bool:
     return any(axis is not None for axis in axes)
 
 
-def _item_shape(x: Staged, axis: int | None) -> tuple[Size, ...]:
-    shape: tuple[Size, ...] = x.type.shape
-    return shape if axis is None else without_entry(shape, axis)
-
-
 def _with_batch(x: Staged, values: Staged, axes: Axes, size: Int) -> tuple[Staged, int]:
     """The array to update, and its batch axis. One that it has stays where it is, so that it is updated in place."""
     if axes[0] is not None:
         return x, axes[0]
-    at = 0 if axes[1] is None or not axis_within(values, axes[1], x.shape) else x.ndim
-    return to_axis(x, None, at, size), at
+    at = 0 if axes[1] is None or not shapes.axis_within(values, axes[1], x.shape) else x.ndim
+    return shapes.to_axis(x, None, at, size), at
 
 
 def _require_fit(x: Atom, values: Atom, shape: tuple[Size, ...]) -> None:
@@ -195,7 +174,7 @@ def _batch_indices(x: Staged, at: int | None, indices: Sequence[Staged], axes: A
     item_rank = rank + x.ndim - (at is not None) - count
     if at is not None and at >= count and not _any_mapped(axes):
         return list(indices), rank + at - count, item_rank
-    found = [aligned(index, axis, 0, rank) for index, axis in zip(indices, axes)]
+    found = [shapes.aligned(index, axis, 0, rank) for index, axis in zip(indices, axes)]
     if at is not None:
         # Only leading axes take indices, so each axis up to the batch gets those that take all of it.
         between = x.shape[count:at]
@@ -244,7 +223,7 @@ class ScatterUpdate(Moving):
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         x, at = _with_batch(args[0], args[1], axes, size)
         indices, axis, rank = _batch_indices(x, at, args[2:], axes[2:])
-        return self(x, aligned(args[1], axes[1], axis, rank), *indices), at
+        return self(x, shapes.aligned(args[1], axes[1], axis, rank), *indices), at
 
 
 @register
@@ -263,8 +242,8 @@ class Scatter(ScatterUpdate):
     def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         indices, nothing = operands[2:], zero(cotangent.dtype)
         shape = common_shape(*(index.type.shape for index in indices))
-        turns = reshape(Iota()(element_count(shape)), shape)
-        last_turns = self(empty(cotangent.shape[: len(indices)], INDEX), turns, *indices)
+        turns = reshape(Iota()(shapes.element_count(shape)), shape)
+        last_turns = self(shapes.empty(cotangent.shape[: len(indices)], INDEX), turns, *indices)
         stayed = reshape(equal(Gather()(last_turns, *indices), turns), shape + (1,) * (cotangent.ndim - len(indices)))
         return [self(cotangent, nothing, *indices), where(stayed, Gather()(cotangent, *indices), 0)]
 
@@ -295,27 +274,26 @@ class Concatenate(Moving):
 
     def infer(self, size: Atom, *parts: Atom) -> ArrayType:
         first = parts[0].type
-        return ArrayType((*first.shape[: self.axis], atom_size(size), *first.shape[self.axis + 1 :]), first.dtype)
+        return ArrayType(shapes.replaced(first.shape, self.axis, atom_size(size)), first.dtype)
 
     def compute(self, size: int, *parts: Any) -> Any:
         return np.concatenate(parts, self.axis)
 
     def expand(self, size: Staged, *parts: Staged) -> Staged:
-        result = empty(self.infer(size.atom, parts[0].atom).shape, parts[0].dtype)
+        result = shapes.empty(self.infer(size.atom, parts[0].atom).shape, parts[0].dtype)
         for part, window in zip(parts, self._windows(parts)):
             result = Write((1,) * result.ndim)(result, part, *window)
         return result
 
     def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Tangents) -> Tangent:
-        parts = [broadcast(zero(p.dtype), p.shape) if t is None else t for p, t in zip(primals[1:], tangents[1:])]
-        return self(primals[0], *parts)
+        return self(primals[0], *map(shapes.or_zeros, tangents[1:], primals[1:]))
 
     def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         return [None, *(Read((1,) * cotangent.ndim)(cotangent, *window) for window in self._windows(operands[1:]))]
 
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         at = next(axis for axis in axes if axis is not None)
-        parts = [to_axis(part, axis, at, size) for part, axis in zip(args[1:], axes[1:])]
+        parts = [shapes.to_axis(part, axis, at, size) for part, axis in zip(args[1:], axes[1:])]
         return Concatenate(self.axis + (at <= self.axis))(args[0], *parts), at
 
     def _windows(self, parts: Sequence[Staged]) -> list[list[Atom]]:
@@ -342,7 +320,7 @@ class InvertPermutation(Builtin):
         return np.argsort(x)
 
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
-        return self(to_axis(args[0], axes[0], 0, size)), 0
+        return self(shapes.to_axis(args[0], axes[0], 0, size)), 0
 
 
 def item_window(shape: Sequence[Index], index: Index, axis: int = 0) -> tuple[tuple[int, ...], list[Atom]]:

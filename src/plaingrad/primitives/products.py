@@ -32,9 +32,8 @@ class MatMul(Builtin):
         left, right = a.type, b.type
         if left.dtype != right.dtype or left.ndim != right.ndim or left.ndim < 2:
             raise TypeError(f"{self.name} cannot take {left} and {right}")
-        return ArrayType(
-            (*common_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1]), left.dtype
-        )
+        batch = common_shape(left.shape[:-2], right.shape[:-2])
+        return ArrayType((*batch, left.shape[-2], right.shape[-1]), left.dtype)
 
     def compute(self, a: Any, b: Any) -> Any:
         return np.matmul(a, b)
@@ -61,9 +60,8 @@ class MatMul(Builtin):
             return self._with_more_columns(a, b), rank
         # The transposed product has the batch on the side where it already lies in memory.
         if left is not None:
-            return move_axis(
-                self._with_more_columns(transposed(b), move_axis(a, rank - 1, rank - 2)), rank - 1, rank - 2
-            ), rank
+            product = self._with_more_columns(transposed(b), move_axis(a, rank - 1, rank - 2))
+            return move_axis(product, rank - 1, rank - 2), rank
         assert right is not None
         return transposed(self._with_more_rows(transposed(move_axis(b, right, rank - 2)), transposed(a))), rank - 2
 

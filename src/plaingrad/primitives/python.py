@@ -66,11 +66,6 @@ class PyExecute(Builtin):
         return eval(script, dict(zip(local_keys, local_values, strict=True)))
 
     def no_derivative(self, location: Location) -> DifferentiationError:
-        return DifferentiationError(
-            location.describe(
-                f"the result depends on code that runs in Python and has no derivative: {self.run.site.reason}"
-                if self.run.site.reason
-                else "the result depends on code that runs in Python and has no derivative",
-                "Give it one with pg.custom_vjp, or hold it constant with pg.stop_gradient.",
-            )
-        )
+        problem, reason = "the result depends on code that runs in Python and has no derivative", self.run.site.reason
+        remedy = "Give it one with pg.custom_vjp, or hold it constant with pg.stop_gradient."
+        return DifferentiationError(location.describe(f"{problem}: {reason}" if reason else problem, remedy))

@@ -10,19 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Const
+from plaingrad.primitives import elementwise
 from plaingrad.primitives.control import cond, for_loop
-from plaingrad.primitives.elementwise import (
-    Cast,
-    Ufunc,
-    add,
-    divide,
-    equal,
-    linear_jvp,
-    multiply,
-    not_equal,
-    scale,
-    subtract,
-)
+from plaingrad.primitives.elementwise import Cast, Ufunc, add, divide, equal, multiply, not_equal, scale, subtract
 from plaingrad.primitives.indexing import read_item, read_span, write_item
 from plaingrad.primitives.shapes import Mapped, broadcast, element_count, empty, permute, reshape
 from plaingrad.primitives.ufuncs import absolute, floor_divide, maximum, minimum
@@ -79,7 +69,7 @@ class Sum(Reduction):
             return total
         return np.where(np.isfinite(total), total, super().compute(x / HEADROOM) * HEADROOM)
 
-    jvp = linear_jvp
+    jvp = elementwise.linear_jvp
 
     def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         shape = operands[0].shape

@@ -251,6 +251,16 @@ def without_entry(entries: Sequence[T], position: int) -> tuple[T, ...]:
     return (*entries[:position], *entries[position + 1 :])
 
 
+def replaced(shape: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
+    """`shape` with any number of sizes in the place of one."""
+    return (*shape[:axis], *new, *shape[axis + 1 :])
+
+
+def item_shape(x: Staged, axis: int | None) -> tuple[Size, ...]:
+    """The shape of `x` without its batch axis, if it has one."""
+    return x.type.shape if axis is None else without_entry(x.type.shape, axis)
+
+
 def to_axis(x: Input, axis: int | None, to: int, size: Index) -> Staged:
     """`x` with its batch axis at `to`. If it has none, it is repeated."""
     if axis is not None:

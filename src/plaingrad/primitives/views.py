@@ -186,8 +186,7 @@ def may_alias_copy(array: Array, atom: Atom, remake: Remake | None = None) -> Ar
     if remake is not None and not isinstance(array, Choice) and array.exists is None:
         copy.origin = Origin(array, remake, atom)
     for cell in cells_of(array):
-        for other, causes in [(cell, frozenset()), *cell.may_alias.items()]:
-            copy.pair(other, causes | {UNKNOWN_LAYOUT})
+        copy.pair_transitively(cell, UNKNOWN_LAYOUT)
     return Array(copy)
 
 
@@ -208,10 +207,8 @@ def is_contiguous(array: Array) -> bool:
                 sizes = iter(step.primitive.window_shape(step.operands))
                 taken = [(1, 1) if stride == POINT else (stride, next(sizes)) for stride in strides]
                 first = next((axis for axis, (_, size) in enumerate(taken) if size != 1), len(taken))
-                if (
-                    any(s != 1 for s, _ in taken[first:])
-                    or tuple(n for _, n in taken[first + 1 :]) != shape[first + 1 :]
-                ):
+                is_strided = any(stride != 1 for stride, _ in taken[first:])
+                if is_strided or tuple(size for _, size in taken[first + 1 :]) != shape[first + 1 :]:
                     return False
                 shape = step.primitive.window_shape(step.operands)
             case Reshape():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import operator
 import sys
@@ -52,14 +53,22 @@ def comparing_sizes(test: Callable[[Size, Size], bool]) -> Iterator[None]:
         _size_test.reset(token)
 
 
-def implements(*originals: Any) -> Callable[[F], F]:
-    """Make the decorated function the meaning of each of `originals` on staged values."""
-
+def _register(table: dict[Any, Callable[..., Any]], *keys: Any) -> Callable[[F], F]:
     def record(function: F) -> F:
-        implementations.update(dict.fromkeys(originals, function))
+        table.update(dict.fromkeys(keys, function))
         return function
 
     return record
+
+
+def implements(*originals: Any) -> Callable[[F], F]:
+    """Make the decorated function the meaning of each of `originals` on staged values."""
+    return _register(implementations, *originals)
+
+
+# Decorators that make a function the methods, or the property, of these names on a staged value.
+method = functools.partial(_register, methods)
+attribute = functools.partial(_register, properties)
 
 
 def find_implementation(original: Any) -> Callable[..., Any] | None:

@@ -9,21 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from plaingrad.ir import (
-    ArrayType,
-    Atom,
-    Builder,
-    Const,
-    Effect,
-    Function,
-    Node,
-    Region,
-    Var,
-    current_builder,
-    cursor,
-    may_match,
-    require_types,
-)
+from plaingrad.ir import ArrayType, Atom, Const, Effect, Function, Node, Region, Var, may_match, require_types
+from plaingrad.ir.builder import Builder, current_builder, cursor
 from plaingrad.staging import hooks
 from plaingrad.staging.loci import Locus
 from plaingrad.staging.staged import Array, Input, Staged, atom_of, size_of, staged_size, wrap

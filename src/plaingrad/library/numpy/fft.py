@@ -10,7 +10,7 @@ import numpy as np
 
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only, read_int, read_ints, read_size
-from plaingrad.library.support.axes import Axes, part, read_axes, read_axis, replaced
+from plaingrad.library.support.axes import Axes, part, read_axes, read_axis
 from plaingrad.library.support.operands import Out, inexact, strong, with_elements
 from plaingrad.library.support.results import deliver, fresh, is_ordered
 from plaingrad.primitives.checks import require
@@ -18,7 +18,7 @@ from plaingrad.primitives.complexes import complex_dtype, part_dtype
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.fft import Fft, Irfft, Rfft, zero_padded
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import Iota
+from plaingrad.primitives.shapes import Iota, replaced
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
@@ -76,9 +76,8 @@ def _complex_transform(
 ) -> Staged:
     a, axis = _read(a, axis)
     n = _points(a.shape[axis] if n is None else n)
-    return _finish(
-        Fft(axis, inverse)(_as_complex(_fitted(a, axis, n))), a, n, _opposite(norm) if inverse else norm, out
-    )
+    result = Fft(axis, inverse)(_as_complex(_fitted(a, axis, n)))
+    return _finish(result, a, n, _opposite(norm) if inverse else norm, out)
 
 
 fft = implements(np.fft.fft)(functools.partial(_complex_transform, False))

@@ -14,7 +14,7 @@ from plaingrad.library.numpy.core import reductions
 from plaingrad.library.numpy.core.pointwise import round_
 from plaingrad.library.python.numbers import exact_product
 from plaingrad.library.python.operator import truth
-from plaingrad.library.support.arguments import method, read_int
+from plaingrad.library.support.arguments import read_int
 from plaingrad.library.support.axes import flat
 from plaingrad.library.support.operands import operand, strong, type_name
 from plaingrad.library.support.results import agreed_size, to_int, weak
@@ -23,7 +23,7 @@ from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.shapes import element_count, reshape
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import dispatch, implements
+from plaingrad.staging.hooks import dispatch, implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Int, Numeric, Real, Staged
 
 _EXACT_POWERS_OF_TEN = 22
@@ -74,14 +74,11 @@ def item(a: Staged, *position: Any) -> Staged:
     if len(position) not in (0, 1, a.ndim):
         raise ValueError("incorrect number of indices for array")
     if position:
-        a = flat(a)[position[0]] if len(position) == 1 and not isinstance(position[0], tuple) else a[_key(position)]
+        key = position[0] if len(position) == 1 else position
+        a = a[key] if isinstance(key, tuple) else flat(a)[key]
     agreed_size(element_count(a.shape), 1, ValueError, "can only convert an array of size 1 to a Python scalar")
     number = reshape(a, ())
     return to_int(number) if a.dtype.kind in "iu" else weak(convert(number, np.dtype(type(a.dtype.type().item()))))
-
-
-def _key(position: tuple[Any, ...]) -> object:
-    return position[0] if len(position) == 1 else position
 
 
 @method("tolist")
@@ -125,7 +122,7 @@ def _round_exactly(x: Staged, factor: float) -> Staged:
 def _extreme(builtin: Callable[..., Any], beats: Callable[..., Any], /, *args: Any) -> object:
     """Python keeps the first of equals, and NaN neither beats a number nor is beaten."""
     if len(args) == 1 and isinstance(args[0], Staged):
-        return _extreme_element(builtin, operand(args[0]))
+        return _extreme_element(builtin, _items(args[0]))
     items = list(args[0]) if len(args) == 1 and isinstance(args[0], list | tuple) else args
     if not any(isinstance(item, Staged) for item in items):
         return builtin(*args)
@@ -140,8 +137,6 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[..., Any], /, *args: A
 
 
 def _extreme_element(builtin: Callable[..., Any], x: Staged) -> Staged:
-    if not x.ndim:
-        raise TypeError(f"'{type_name(x)}' object is not iterable")
     if x.ndim > 1:
         raise Unsupported(f"{builtin.__name__} of the rows of an array is not compiled")
     require(less(0, x.shape[0]), ValueError, f"{builtin.__name__}() arg is an empty sequence")

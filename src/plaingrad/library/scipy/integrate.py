@@ -9,8 +9,7 @@ import scipy.integrate
 
 from plaingrad.ir import FLOAT
 from plaingrad.library.numpy.lib import calculus
-from plaingrad.library.scipy.size_guards import filled
-from plaingrad.library.support.operands import inexact, operand, strong
+from plaingrad.library.support.operands import filled, inexact, operand, strong
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond

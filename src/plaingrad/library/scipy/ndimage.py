@@ -14,17 +14,16 @@ import scipy.ndimage
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.numpy.lib.padding import pad
 from plaingrad.library.scipy.correlation import correlation
-from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import ShapeLike, only, read_size
-from plaingrad.library.support.axes import Axes, positions, read_axes, read_axis, replaced
-from plaingrad.library.support.operands import is_sequence, strong
+from plaingrad.library.support.axes import Axes, positions, read_axes, read_axis
+from plaingrad.library.support.operands import filled, is_sequence, strong
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import reshape
+from plaingrad.primitives.shapes import replaced, reshape
 from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
@@ -191,9 +190,8 @@ implements(scipy.ndimage.prewitt)(functools.partial(_edge_detector, [1, 1, 1]))
 @implements(scipy.ndimage.laplace)
 def laplace(input: ArrayLike, *, mode: str = "reflect", cval: Real = 0.0) -> Staged:
     x = _image(input)
-    return functools.reduce(
-        operator.add, [correlate1d(x, [1, -2, 1], axis, mode=mode, cval=cval) for axis in range(x.ndim)]
-    )
+    curvatures = [correlate1d(x, [1, -2, 1], axis, mode=mode, cval=cval) for axis in range(x.ndim)]
+    return functools.reduce(operator.add, curvatures)
 
 
 @implements(scipy.ndimage.map_coordinates)

@@ -18,11 +18,10 @@ from plaingrad.ir import BOOL, ArrayType, Atom
 from plaingrad.library.numpy import fft
 from plaingrad.library.numpy.core import convolution
 from plaingrad.library.scipy.correlation import correlation
-from plaingrad.library.scipy.size_guards import filled, presume_above
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import read_axis
-from plaingrad.library.support.operands import as_array, inexact, promoted, strong
+from plaingrad.library.support.operands import as_array, filled, inexact, promoted, strong
 from plaingrad.library.support.results import Results, agreed_size, fresh
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
@@ -89,12 +88,10 @@ def _read(in1: ArrayLike, in2: ArrayLike, mode: str) -> list[Staged]:
 
 def _covers(outer: Sequence[Int], inner: Sequence[Int]) -> Staged:
     """Whether the first shape is the larger, as one of them must be for a valid convolution."""
-    first, second = (
-        functools.reduce(operator.and_, map(less_equal, *pair)) for pair in ((inner, outer), (outer, inner))
-    )
-    require(
-        first | second, ValueError, "For 'valid' mode, one must be at least as large as the other in every dimension"
-    )
+    first = functools.reduce(operator.and_, map(less_equal, inner, outer))
+    second = functools.reduce(operator.and_, map(less_equal, outer, inner))
+    message = "For 'valid' mode, one must be at least as large as the other in every dimension"
+    require(first | second, ValueError, message)
     return first
 
 
@@ -176,7 +173,7 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full") -> Staged:
     x, kernel = _read(in1, in2, mode)
     if x.dtype.kind in "iu" or kernel.dtype.kind in "iu":
         overlap = functools.reduce(sizes.larger, map(sizes.smaller, x.shape, kernel.shape))
-        presume_above(overlap, 1, "ints that are transformed along no axis keep their dtype")
+        sizes.presume_above(overlap, 1, "ints that are transformed along no axis keep their dtype")
     return _by_transforms(x, kernel, mode)
 
 
@@ -185,9 +182,8 @@ def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full") -> Staged:
     result = fftconvolve(in1, in2, mode)
 
     def by_blocks() -> Staged:
-        return surrogate(
-            OverlapAdd(mode)(*(held(convert(strong(a), result.dtype)) for a in (result, in1, in2))), result
-        )
+        constants = [held(convert(strong(a), result.dtype)) for a in (result, in1, in2)]
+        return surrogate(OverlapAdd(mode)(*constants), result)
 
     return _either(np.isfinite(result).all(), lambda: result, by_blocks, result.shape)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -15,9 +15,7 @@ from plaingrad.library.support.operands import as_list, operand, type_name
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less_equal
 from plaingrad.primitives.promotion import convert
-from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import F
 from plaingrad.staging.staged import Int, Staged, lift
 
 DTypeLike: TypeAlias = "np.dtype[Any] | type | str | None"
@@ -28,19 +26,6 @@ ABSENT: Any = np._NoValue  # The default of a keyword for which None has a meani
 
 _NEGATIVE = "negative dimensions are not allowed"
 _MOST_ELEMENTS = 2.0**56  # More than any address space holds.
-
-
-def _register(table: dict[str, Callable[..., Any]], *names: str) -> Callable[[F], F]:
-    def record(function: F) -> F:
-        table.update(dict.fromkeys(names, function))
-        return function
-
-    return record
-
-
-# Decorators that make a function the methods, or the property, of these names on a staged value.
-method = functools.partial(_register, hooks.methods)
-attribute = functools.partial(_register, hooks.properties)
 
 
 def read_dtype(dtype: DTypeLike, default: Any = FLOAT) -> np.dtype[Any]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
@@ -17,10 +17,9 @@ from plaingrad.library.support.operands import as_array, strong
 from plaingrad.library.support.results import fresh
 from plaingrad.primitives import views
 from plaingrad.primitives.indexing import Gather, read_item
-from plaingrad.primitives.shapes import Iota, element_count, reshape
+from plaingrad.primitives.shapes import Iota, element_count, replaced, reshape
 from plaingrad.staging.staged import Array, ArrayLike, Int, Staged
 
-T = TypeVar("T")
 Axes: TypeAlias = "Int | Sequence[Int] | None"  # What a user may pass for `axis=`.
 
 
@@ -38,11 +37,6 @@ def read_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     if axes is None:
         return tuple(range(ndim))
     return normalize_axis_tuple([operator.index(axis) for axis in read_ints(axes)], ndim)
-
-
-def replaced(shape: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
-    """`shape` with any number of sizes in the place of one."""
-    return (*shape[:axis], *new, *shape[axis + 1 :])
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:

@@ -8,20 +8,10 @@ from typing import Any, TypeAlias, TypeGuard, overload
 import numpy as np
 
 from plaingrad.ir import FLOAT, is_inexact
-from plaingrad.primitives.promotion import convert
+from plaingrad.library.support import sizes
+from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import (
-    PYTHON_DTYPES,
-    Array,
-    ArrayLike,
-    Numeric,
-    Real,
-    Scalar,
-    Staged,
-    is_object,
-    lift,
-    wrap_array,
-)
+from plaingrad.staging.staged import Array, ArrayLike, Numeric, Real, Scalar, Staged, is_object, lift, wrap_array
 
 Out: TypeAlias = Array | None  # What a user may pass for `out=`.
 # An array in a function that the frontend stages from source, and that is therefore written as a user's is.
@@ -38,7 +28,7 @@ def operand(x: ArrayLike) -> Numeric:
     """`x` as an operand of a ufunc. A Python number stays as it is, since an int may be of any size."""
     if is_object(x):
         raise Unsupported("a Python object is used as a number or an array")
-    return x if isinstance(x, int | float | complex) and type(x) in PYTHON_DTYPES else lift(x)
+    return x if isinstance(x, int | float | complex) and python_type(x) else lift(x)
 
 
 def strong(x: ArrayLike) -> Staged:
@@ -58,6 +48,13 @@ def with_elements(x: ArrayLike) -> Staged:
     x = strong(x)
     if not x.ndim or 0 in x.type.shape:
         raise Unsupported("this function is compiled for an array that has axes and elements")
+    return x
+
+
+def filled(x: ArrayLike) -> Staged:
+    """The same, with a guard on runtime sizes too, since SciPy treats an empty array specially."""
+    x = with_elements(x)
+    sizes.presume_above(x.size, 0, "this function is compiled for an array that has elements")
     return x
 
 

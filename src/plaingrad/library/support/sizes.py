@@ -1,6 +1,6 @@
 """Symbolic arithmetic on sizes and positions, normalised to a variable plus a constant.
 
-Equal sizes then come out as one variable: `(n - 1) + 1` is `n`. Nothing here checks its arguments.
+Equal sizes then come out as one variable: `(n - 1) + 1` is `n`. The arithmetic checks no arguments.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ from plaingrad.primitives.checks import Check, CheckIndex, ExactAdd, ExactMultip
 from plaingrad.primitives.elementwise import Add, Cast, Multiply, Subtract, Where, add, multiply, subtract
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
+from plaingrad.staging import hooks
+from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Index, Int, atom_of, size_of, staged_size
 
 _PROOF_DEPTH = 6
@@ -103,6 +105,13 @@ def smaller(a: Index, b: Index) -> Int:
 def larger(a: Index, b: Index) -> Int:
     (x, i), (y, j) = split(a), split(b)
     return _join(x, max(i, j)) if x is y else normal(maximum(normal(a), normal(b)))
+
+
+def presume_above(size: Int, bound: int, reason: str) -> None:
+    """Fall back unless the size exceeds the bound. If the arguments decide it, a guard repeats this test."""
+    clipped = size_of(larger(smaller(size, bound + 1), bound))
+    if not hooks.are_equal(clipped, bound + 1) and hooks.are_equal(clipped, bound):
+        raise Unsupported(reason)
 
 
 def is_natural(value: Index) -> bool:

@@ -10,21 +10,12 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
+from plaingrad.primitives.complexes import part_dtype, real_part
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import Cast, scale, where
 from plaingrad.primitives.linalg.elimination import exchange_back, factored, inverse, unit_lower
-from plaingrad.primitives.linalg.family import MatrixFunction
-from plaingrad.primitives.linalg.matrices import (
-    as_factor,
-    as_row,
-    column_sums,
-    diagonal,
-    element_sum,
-    real_dtype,
-    real_part,
-    stack_type,
-    upper,
-)
+from plaingrad.primitives.linalg.family import MatrixFunction, stack_type
+from plaingrad.primitives.linalg.matrices import as_factor, as_row, column_sums, diagonal, element_sum, upper
 from plaingrad.primitives.products import transposed
 from plaingrad.primitives.reductions import Max, Product, Sum, everywhere
 from plaingrad.primitives.shapes import Iota, StopGradient, broadcast, zeros
@@ -48,7 +39,7 @@ class SignedLogDet(MatrixFunction):
     loci = (Locus(Kind.POLE, None, test=lambda order, a, sign, logabsdet: sign == 0),)
 
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
-        return stack_type(a, (), a.type.dtype), stack_type(a, (), real_dtype(a.type.dtype))
+        return stack_type(a, (), a.type.dtype), stack_type(a, (), part_dtype(a.type.dtype))
 
     def compute(self, a: Any) -> Any:
         return np.linalg.slogdet(a)
@@ -80,7 +71,7 @@ class Det(MatrixFunction):
         if a.type.shape[-1] in (0, 1, 2):
             return product
         # Within this bound on each pivot, no partial product overflows or underflows.
-        bound = np.finfo(a.dtype).max ** Cast(real_dtype(a.dtype))(0.9 / np.maximum(a.shape[-1], 1))
+        bound = np.finfo(a.dtype).max ** Cast(part_dtype(a.dtype))(0.9 / np.maximum(a.shape[-1], 1))
         safe = everywhere((abs(pivots) <= bound) & (abs(pivots) * bound >= 1))
         return cond(safe, lambda: [product], lambda: [_through_logarithm(a)])[0]
 
@@ -138,7 +129,7 @@ def _interpolated_adjugate(a: Staged, nudge: Staged, rank: Staged) -> Staged:
     at an even number of Chebyshev's points, more than `rank`, give its value at 0 and all derivatives in `a`.
     """
     count = rank // 2 * 2 + 2
-    real = Cast(real_dtype(a.dtype))
+    real = Cast(part_dtype(a.dtype))
 
     def add_point(j: Staged, partial: Staged) -> list[Staged]:
         angle = (j + 0.5) * math.pi / count

@@ -10,8 +10,8 @@ import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom
 from plaingrad.primitives.elementwise import total, where
-from plaingrad.primitives.linalg.family import Algorithm, Columnwise, routine, stack_indices
-from plaingrad.primitives.linalg.matrices import as_column, identity_like, lower, stack_type, upper
+from plaingrad.primitives.linalg.family import Algorithm, Columnwise, routine, stack_indices, stack_type
+from plaingrad.primitives.linalg.matrices import as_column, identity_like, lower, upper
 from plaingrad.primitives.linalg.triangular import solve_lower, solve_unit_lower, solve_unit_upper, solve_upper
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plaingrad.ir import ArrayType, Atom, Const, size_atom
+from plaingrad.ir import ArrayType, Atom, Const, Size, size_atom
 from plaingrad.primitives.control import Body, Map, cond, conform, trace
 from plaingrad.primitives.elementwise import less_equal
 from plaingrad.primitives.linalg.workspace import Grid, Unrolled, Workspace
-from plaingrad.primitives.shapes import Axes, broadcast, element_count, move_axis, reshape
+from plaingrad.primitives.shapes import Axes, element_count, move_axis, reshape, to_axis
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Input, Int, Staged, atom_of, wrap
 from plaingrad.staging.traits import Cost
@@ -29,9 +29,7 @@ class MatrixFunction(Builtin):
     inputs: ClassVar[tuple[str, ...]] = ("a",)
 
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> tuple[Staged, Any]:
-        stacks = [
-            broadcast(x, (size, *x.shape)) if axis is None else move_axis(x, axis, 0) for x, axis in zip(args, axes)
-        ]
+        stacks = [to_axis(x, axis, 0, size) for x, axis in zip(args, axes)]
         return self(*stacks), self.from_tuple([0] * len(self.outputs))
 
 
@@ -87,6 +85,11 @@ class Columnwise(Algorithm):
         b = move_axis(b, axes[-1], b.ndim - 1)
         wide = reshape(b, (*b.shape[:-2], element_count(b.shape[-2:])))
         return reshape(self(*fixed, wide), b.shape), b.ndim - 1
+
+
+def stack_type(like: Atom, core: Sequence[Size], dtype: np.dtype[Any]) -> ArrayType:
+    """The type of an item of shape `core` for each matrix of `like`."""
+    return ArrayType((*like.type.shape[:-2], *core), dtype)
 
 
 def for_each_matrix(function: Body, *stacks: Staged) -> Sequence[Input]:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
+from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.elementwise import total, where
-from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices
-from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, identity_like, real_dtype, stack_type
+from plaingrad.primitives.linalg.family import MatrixFunction, stack_indices, stack_type
+from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, identity_like
 from plaingrad.primitives.linalg.orthogonal import singular_values, svd
 from plaingrad.primitives.products import matmul, scale_matmul
 from plaingrad.primitives.shapes import StopGradient, or_zeros
@@ -71,7 +72,7 @@ class LeastSquares(MatrixFunction):
 
     def compute(self, a: Any, b: Any, ratio: Any) -> tuple[Any, Any]:
         x = np.zeros((*a.shape[:-2], a.shape[-1], b.shape[-1]), a.dtype)
-        values = np.empty((*a.shape[:-2], min(a.shape[-2:])), real_dtype(a.dtype))
+        values = np.empty((*a.shape[:-2], min(a.shape[-2:])), part_dtype(a.dtype))
         for i in stack_indices(a):
             x[i], _, _, values[i] = np.linalg.lstsq(a[i], b[i], ratio[i])
         return x, values

@@ -2,41 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-
-from plaingrad.ir import ArrayType, Atom, Size
+from plaingrad.ir import Size
+from plaingrad.primitives.complexes import conjugated, real_part
 from plaingrad.primitives.elementwise import Cast, equal, less_equal, where
-from plaingrad.primitives.indexing import Gather, Read, Write
+from plaingrad.primitives.fft import zero_padded
+from plaingrad.primitives.indexing import Gather, Read
 from plaingrad.primitives.products import transposed
 from plaingrad.primitives.reductions import Sum
-from plaingrad.primitives.shapes import Iota, broadcast, move_axis, permute, reshape, size_atoms, zeros
+from plaingrad.primitives.shapes import Iota, broadcast, move_axis, permute, reshape, size_atoms
 from plaingrad.primitives.ufuncs import minimum
 from plaingrad.staging.staged import Index, Staged, size_of, wrap
-
-
-def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.finfo(dtype).dtype
-
-
-def stack_type(like: Atom, core: Sequence[Size], dtype: np.dtype[Any]) -> ArrayType:
-    """The type of an item of shape `core` for each matrix of `like`."""
-    return ArrayType((*like.type.shape[:-2], *core), dtype)
 
 
 def shorter_side(rows: Index, columns: Index) -> Size:
     rows, columns = size_of(rows), size_of(columns)
     return size_of(rows if rows == columns else minimum(*map(wrap, size_atoms([rows, columns]))))
-
-
-def conjugated(a: Staged) -> Staged:
-    return np.conjugate(a) if a.dtype.kind == "c" else a
-
-
-def real_part(a: Staged) -> Staged:
-    return Cast(real_dtype(a.dtype))(a) if a.dtype.kind == "c" else a
 
 
 def adjoint(a: Staged) -> Staged:
@@ -112,6 +92,4 @@ def corner(a: Staged, rows: Index, columns: Index) -> Staged:
 def padded(a: Staged, rows: Index, columns: Index) -> Staged:
     """The matrices of this shape that have `a` as their corner, and zeros elsewhere."""
     shape = (*a.shape[:-2], rows, columns)
-    if tuple(map(size_of, shape)) == a.type.shape:
-        return a
-    return Write((1,) * a.ndim)(zeros(shape, a.dtype), a, *size_atoms([*[0] * a.ndim, *a.shape]))
+    return a if tuple(map(size_of, shape)) == a.type.shape else zero_padded(a, shape)

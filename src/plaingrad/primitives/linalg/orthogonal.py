@@ -9,28 +9,13 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Size
+from plaingrad.primitives.complexes import conjugated, part_dtype, real_part
 from plaingrad.primitives.elementwise import equal, scale, where
+from plaingrad.primitives.linalg import matrices
 from plaingrad.primitives.linalg.elimination import inverse
-from plaingrad.primitives.linalg.family import Algorithm, MatrixFunction
+from plaingrad.primitives.linalg.family import Algorithm, MatrixFunction, stack_type
 from plaingrad.primitives.linalg.gaps import gaps_of, is_rounding, reciprocal, repeats
-from plaingrad.primitives.linalg.matrices import (
-    adjoint,
-    as_column,
-    as_row,
-    column_sums,
-    conjugated,
-    corner,
-    diagonal,
-    identity_like,
-    lower,
-    on_diagonal,
-    padded,
-    real_dtype,
-    real_part,
-    shorter_side,
-    stack_type,
-    upper,
-)
+from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, corner, diagonal, lower, padded, upper
 from plaingrad.primitives.linalg.triangular import solve_lower
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import matmul, scale_matmul, transposed
@@ -43,7 +28,7 @@ from plaingrad.staging.staged import Int, Staged, Tangent, Tangents, staged_size
 def _sides(a: Staged | Atom) -> tuple[Size, Size, Size]:
     """The numbers of rows and of columns, and the smaller of them."""
     rows, columns = a.type.shape[-2:]
-    return rows, columns, shorter_side(rows, columns)
+    return rows, columns, matrices.shorter_side(rows, columns)
 
 
 def _lacks_rank(spectrum: Callable[..., Staged], rough: tuple[int, ...] | None) -> Locus:
@@ -84,7 +69,8 @@ class Qr(Algorithm):
         (a,) = operands
         m, n, k = (size if isinstance(size, int) else wrap(size) for size in _sides(a.atom))
         inner = m if self.complete else k
-        weights, q = space.variable(empty([k], a.dtype)), space.variable(identity_like(empty([m, inner], a.dtype)))
+        weights = space.variable(empty([k], a.dtype))
+        q = space.variable(matrices.identity_like(empty([m, inner], a.dtype)))
         for j in space.range(0, k, a, weights):
             weights[j] = _make_reflection(space, a, j)
             _reflect(space, a, j, weights[j], a, j + 1)
@@ -101,7 +87,7 @@ class Qr(Algorithm):
         both = scale_matmul(adjoint(q), moved)
         skew = lower(both, -1) - adjoint(lower(both, -1))
         if both.dtype.kind == "c":
-            skew = where(on_diagonal(both), both - real_part(both), skew)
+            skew = where(matrices.on_diagonal(both), both - real_part(both), skew)
         dq = moved + scale_matmul(q, skew - both)
         dr = upper(scale_matmul(adjoint(q), da) - scale_matmul(skew, r))
         if self.complete and m != k:
@@ -145,7 +131,7 @@ def _completed_reflections(q: Staged, dq: Staged) -> Staged:
     With W = q - I, and W₁ its top square, that product is I + W W₁⁻ᴴ Wᴴ.
     """
     m, _, k = _sides(q)
-    w = q - identity_like(q)
+    w = q - matrices.identity_like(q)
     middle = adjoint(inverse(corner(w, k, k)))
     left, right = matmul(w, middle), matmul(middle, adjoint(w))
     inner = adjoint(dq) - scale_matmul(adjoint(corner(dq, k, k)), right)
@@ -176,7 +162,7 @@ class Svd(MatrixFunction):
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType, ArrayType]:
         (m, n, k), dtype = _sides(a), a.type.dtype
         u, vh = ((m, m), (n, n)) if self.full else ((m, k), (k, n))
-        return stack_type(a, u, dtype), stack_type(a, [k], real_dtype(dtype)), stack_type(a, vh, dtype)
+        return stack_type(a, u, dtype), stack_type(a, [k], part_dtype(dtype)), stack_type(a, vh, dtype)
 
     def compute(self, a: Any) -> Any:
         return np.linalg.svd(a, self.full)
@@ -230,7 +216,7 @@ class SingularValues(MatrixFunction):
 
     def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         u, _, vh = svd(primals[0])
-        return real_part(column_sums(scale(scale_matmul(tangents[0], adjoint(vh)), conjugated(u))))
+        return real_part(matrices.column_sums(scale(scale_matmul(tangents[0], adjoint(vh)), conjugated(u))))
 
 
 qr, svd, singular_values = Qr(), Svd(), SingularValues()

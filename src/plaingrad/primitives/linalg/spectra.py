@@ -12,25 +12,14 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
-from plaingrad.primitives.complexes import complex_dtype
+from plaingrad.primitives.complexes import complex_dtype, conjugated, part_dtype, real_part
 from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import Cast, scale, where
 from plaingrad.primitives.linalg import rotations
 from plaingrad.primitives.linalg.elimination import inverse
-from plaingrad.primitives.linalg.family import MatrixFunction, for_each_matrix, stack_indices
+from plaingrad.primitives.linalg.family import MatrixFunction, for_each_matrix, stack_indices, stack_type
 from plaingrad.primitives.linalg.gaps import gaps_of, reciprocal, repeats
-from plaingrad.primitives.linalg.matrices import (
-    adjoint,
-    as_column,
-    as_row,
-    column_sums,
-    conjugated,
-    diagonal,
-    hermitian,
-    real_dtype,
-    real_part,
-    stack_type,
-)
+from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, column_sums, diagonal, hermitian
 from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.reductions import Max, Min, everywhere
 from plaingrad.primitives.shapes import Iota
@@ -60,14 +49,14 @@ class Eigh(MatrixFunction):
     robust: bool = False
 
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
-        return stack_type(a, a.type.shape[-1:], real_dtype(a.type.dtype)), a.type
+        return stack_type(a, a.type.shape[-1:], part_dtype(a.type.dtype)), a.type
 
     def compute(self, a: Any) -> Any:
         if not self.robust:
             return np.linalg.eigh(a, "U" if self.upper else "L")
         import scipy.linalg
 
-        values, vectors = np.empty(a.shape[:-1], real_dtype(a.dtype)), np.empty(a.shape, a.dtype)
+        values, vectors = np.empty(a.shape[:-1], part_dtype(a.dtype)), np.empty(a.shape, a.dtype)
         for i in stack_indices(a):
             values[i], vectors[i] = scipy.linalg.eigh(a[i], lower=not self.upper, check_finite=False)
         return values, vectors
@@ -75,9 +64,8 @@ class Eigh(MatrixFunction):
     def jvp(self, primals: Sequence[Staged], out: Sequence[Staged], tangents: Sequence[Staged]) -> Tangents:
         (values, vectors), (da,) = out, tangents
         moved = scale_matmul(hermitian(adjoint(da) if self.upper else da), vectors)
-        change = scale_matmul(
-            vectors, scale(scale_matmul(adjoint(vectors), moved), reciprocal(gaps_of(values), values))
-        )
+        mixing = scale_matmul(adjoint(vectors), moved)
+        change = scale_matmul(vectors, scale(mixing, reciprocal(gaps_of(values), values)))
         if vectors.dtype.kind == "c":
             # LAPACK leaves real the row at which its reduction starts.
             n = vectors.shape[-1]

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
+from plaingrad.primitives.complexes import conjugated, real_part
 from plaingrad.primitives.elementwise import total, where
 from plaingrad.primitives.linalg import matrices
 from plaingrad.primitives.linalg.family import Algorithm, Columnwise, routine, stack_indices
-from plaingrad.primitives.linalg.matrices import adjoint, conjugated, hermitian, on_diagonal, real_part
+from plaingrad.primitives.linalg.matrices import adjoint, hermitian, on_diagonal
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.shapes import or_zeros

@@ -11,18 +11,9 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from plaingrad.primitives.elementwise import scale, total, where
+from plaingrad.primitives.special import family
 from plaingrad.primitives.special.coefficients import BERNOULLI, DIGAMMA, DIGAMMA_ROOT, RECIPROCAL_GAMMA
-from plaingrad.primitives.special.family import (
-    INFINITE,
-    Formula,
-    Special,
-    alternating,
-    declare,
-    in_double,
-    is_whole,
-    sin_pi,
-    with_derivatives,
-)
+from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi, with_derivatives
 from plaingrad.primitives.special.polynomials import divided_difference, horner
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Staged, Tangent
@@ -37,7 +28,7 @@ HIGHEST_INLINE_ORDER = 4  # The formula grows with the order, and a Taylor serie
 
 @register
 @dataclass(frozen=True)
-class Polygamma(Special):
+class Polygamma(family.Special):
     """The derivative of digamma of this order."""
 
     name = "polygamma"
@@ -61,7 +52,7 @@ class Polygamma(Special):
 
 @register
 @dataclass(frozen=True)
-class PolygammaDifference(Formula):
+class PolygammaDifference(family.Formula):
     """ψ(x + step) - ψ(x), for ψ of this order. It stays accurate however small the step is."""
 
     name, inputs = "polygamma_difference", ("x", "step")
@@ -174,5 +165,5 @@ def log_beta(a: Staged, b: Staged) -> Staged:
 
 
 digamma: Polygamma = Polygamma(0)
-gamma = declare("gamma", expand=_gamma, x=lambda x, y: y * digamma(x), loci=INFINITE)
-gammaln = declare("gammaln", x=lambda x, y: digamma(x), loci=INFINITE)
+gamma = family.declare("gamma", expand=_gamma, x=lambda x, y: y * digamma(x), loci=family.INFINITE)
+gammaln = family.declare("gammaln", x=lambda x, y: digamma(x), loci=family.INFINITE)

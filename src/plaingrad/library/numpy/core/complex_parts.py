@@ -10,14 +10,13 @@ from plaingrad.frontend import prelude
 from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.creation import cast_for_storing
 from plaingrad.library.numpy.core.ufuncs import formula
-from plaingrad.library.support.arguments import attribute, method
 from plaingrad.library.support.operands import NDArray, as_array, operand, strong
 from plaingrad.library.support.results import fit, fresh, is_ordered, weak
 from plaingrad.primitives import complexes, views
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.shapes import broadcast, zeros
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import attribute, implements, method
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, ArrayLike, Real, Scalar, Staged, atom_of, lift
 
@@ -66,11 +65,7 @@ def _assign_part(name: str, z: Array, value: ArrayLike, /) -> None:
 
 implements(np.ndarray.real)(functools.partial(_assign_part, "real"))
 implements(np.ndarray.imag)(functools.partial(_assign_part, "imag"))
-
-
-@formula(np.conjugate)
-def _conjugate(z: Staged) -> Staged:
-    return complexes.conjugate(z) if z.dtype.kind == "c" else z
+formula(np.conjugate)(complexes.conjugated)
 
 
 @method("conjugate", "conj")

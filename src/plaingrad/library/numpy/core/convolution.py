@@ -12,10 +12,10 @@ from plaingrad.library.support import sizes
 from plaingrad.library.support.axes import part
 from plaingrad.library.support.operands import promoted, strong
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.complexes import conjugated
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import less, less_equal
 from plaingrad.primitives.indexing import Concatenate, read_item, write_item
-from plaingrad.primitives.linalg.matrices import conjugated
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import empty
 from plaingrad.staging.hooks import implements

@@ -9,26 +9,18 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import DTYPES
-from plaingrad.library.support.arguments import Casting, DTypeLike, ShapeLike, method, only, read_dtype, read_new_shape
+from plaingrad.library.support import results
+from plaingrad.library.support.arguments import Casting, DTypeLike, ShapeLike, only, read_dtype, read_new_shape
 from plaingrad.library.support.memory_order import contiguous
 from plaingrad.library.support.operands import as_array, is_sequence, operand, strong, target
-from plaingrad.library.support.results import (
-    agreed_size,
-    fit,
-    fresh,
-    fresh_array,
-    is_ordered,
-    read_mask,
-    require_castable,
-    to_int,
-)
+from plaingrad.library.support.results import fit, fresh, fresh_array, is_ordered
 from plaingrad.primitives import shapes, views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
 from plaingrad.primitives.indexing import Concatenate
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Int, Scalar, Staged, lift
 
 _ORDERS = {name.format(order): order for order in "CF" for name in ("{}", "{}_CONTIGUOUS")}
@@ -48,9 +40,9 @@ def cast_for_storing(value: ArrayLike, dtype: np.dtype[Any]) -> Staged:
         return convert(value, dtype)
     number = strong(value).real
     if dtype == np.uint64:  # The upper half of its range is beyond a Python int in compiled code.
-        convert(to_int(choose((number >= 2.0**63) & (number < 2.0**64), 0, number)), dtype)
+        convert(results.to_int(choose((number >= 2.0**63) & (number < 2.0**64), 0, number)), dtype)
         return convert(number, dtype)
-    return convert(to_int(number), dtype)
+    return convert(results.to_int(number), dtype)
 
 
 def cast_as_array(value: ArrayLike, dtype: np.dtype[Any]) -> Staged:
@@ -79,7 +71,7 @@ def _from_sequence(items: Sequence[Any], dtype: np.dtype[Any] | None) -> Staged:
     for row in rows[1:]:
         if row.ndim != len(shape):
             raise ValueError(_RAGGED)
-        shape = tuple(agreed_size(a, b, ValueError, _RAGGED) for a, b in zip(shape, row.shape))
+        shape = tuple(results.agreed_size(a, b, ValueError, _RAGGED) for a, b in zip(shape, row.shape))
     return Concatenate(0)(len(rows), *(shapes.reshape(row, (1, *shape)) for row in rows))
 
 
@@ -171,7 +163,7 @@ def astype(
     copy: bool = True,
 ) -> Staged:
     a, dtype = strong(a), read_dtype(dtype)
-    require_castable(a.dtype, dtype, casting)
+    results.require_castable(a.dtype, dtype, casting)
     if isinstance(a, Scalar):
         return convert(a, dtype)
     if a.dtype == dtype and not copy:
@@ -190,9 +182,8 @@ def _as_scalar_type(kind: type[np.generic], value: Any = 0, /) -> Staged | np.ge
         return kind(value)
     dtype = read_dtype(kind)
     cast = cast_as_array(value, dtype)
-    return (
-        views.in_named_dtype(as_array(cast)) if cast is value and cast.ndim else fresh(cast, ordered=is_ordered(cast))
-    )
+    is_same_array = cast is value and cast.ndim
+    return views.in_named_dtype(as_array(cast)) if is_same_array else fresh(cast, ordered=is_ordered(cast))
 
 
 for _dtype in DTYPES:
@@ -286,6 +277,6 @@ def fill(a: Staged, value: ArrayLike, /) -> None:
 def copyto(dst: Array, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True) -> None:
     dst, src = target(dst), operand(src)
     kind = python_type(src)
-    require_castable(np.result_type(dst.dtype, kind()) if kind else strong(src).dtype, dst.dtype, casting)
+    results.require_castable(np.result_type(dst.dtype, kind()) if kind else strong(src).dtype, dst.dtype, casting)
     values = fit(convert(src, dst.dtype), dst.shape)
-    views.assign(dst, values if where is True else choose(read_mask(where, dst.shape), values, dst))
+    views.assign(dst, values if where is True else choose(results.read_mask(where, dst.shape), values, dst))

@@ -14,13 +14,13 @@ from plaingrad.library.numpy.core.creation import array
 from plaingrad.library.numpy.core.reshaping import atleast_1d, atleast_2d, atleast_3d, expand_dims, moveaxis
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import Casting, DTypeLike, read_dtype
-from plaingrad.library.support.axes import along, flat, read_axis, read_axis_or_first, replaced
+from plaingrad.library.support.axes import along, flat, read_axis, read_axis_or_first
 from plaingrad.library.support.operands import Out, as_array, is_sequence, operand, strong, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.indexing import Concatenate
 from plaingrad.primitives.promotion import convert, result_dtype
-from plaingrad.primitives.shapes import move_axis, reshape
+from plaingrad.primitives.shapes import move_axis, replaced, reshape
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, ArrayLike, Int, Staged

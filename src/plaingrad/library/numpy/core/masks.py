@@ -8,7 +8,6 @@ import numpy as np
 
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, atom_size
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import method
 from plaingrad.library.support.axes import flat, unravel
 from plaingrad.library.support.operands import strong
 from plaingrad.primitives.control import for_loop
@@ -16,7 +15,7 @@ from plaingrad.primitives.indexing import Read, read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import empty
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import ArrayLike, Int, Staged

@@ -12,26 +12,17 @@ import numpy as np
 from plaingrad.ir import BOOL, INDEX, is_inexact
 from plaingrad.library.numpy.core.masks import nonzero
 from plaingrad.library.numpy.core.ufuncs import call
-from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import ABSENT, method
+from plaingrad.library.support import results, sizes, versions
+from plaingrad.library.support.arguments import ABSENT
 from plaingrad.library.support.operands import Out, as_array, inexact, operand, strong, target
-from plaingrad.library.support.results import (
-    Results,
-    deliver,
-    fit,
-    fresh,
-    fresh_array,
-    is_ordered,
-    require_castable,
-    weak,
-)
+from plaingrad.library.support.results import Results, deliver, fresh, fresh_array, is_ordered, weak
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import bitwise_and, equal, where
 from plaingrad.primitives.promotion import convert, python_type, result_dtype
 from plaingrad.primitives.shapes import reshape
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Real, Staged, lift
 
 _MOST_DECIMALS = 22
@@ -126,8 +117,8 @@ def nan_to_num(
         largest = np.finfo(x.dtype).max
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
         for found, replacement in (x != x, nan), (x == np.inf, high), (x == -np.inf, low):
-            require_castable(result_dtype(x, operand(replacement)), x.dtype, "same_kind")
-            cleaned = where(found, fit(convert(operand(replacement), x.dtype), x.shape), cleaned)
+            results.require_castable(result_dtype(x, operand(replacement)), x.dtype, "same_kind")
+            cleaned = where(found, results.fit(convert(operand(replacement), x.dtype), x.shape), cleaned)
     if copy or not isinstance(x, Array):
         return fresh(cleaned, ordered=is_ordered(x))
     return deliver(cleaned, x)

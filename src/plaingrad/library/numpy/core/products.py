@@ -12,16 +12,16 @@ from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.reductions import sum_
 from plaingrad.library.numpy.core.ufuncs import call
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import DTypeLike, method, read_dtype
+from plaingrad.library.support.arguments import DTypeLike, read_dtype
 from plaingrad.library.support.axes import flat, read_axes, read_axis
 from plaingrad.library.support.operands import Out, as_array, is_sequence, promoted, strong, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable, shape_text
 from plaingrad.primitives import products, views
-from plaingrad.primitives.linalg.matrices import conjugated
+from plaingrad.primitives.complexes import conjugated
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
 from plaingrad.primitives.shapes import element_count, permute, reshape
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import ArrayLike, Int, Operand, Staged
 
 

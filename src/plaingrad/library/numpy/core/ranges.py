@@ -7,17 +7,8 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX
-from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import (
-    DTypeLike,
-    ShapeLike,
-    only,
-    read_dtype,
-    read_int,
-    read_ints,
-    read_shape,
-    read_size,
-)
+from plaingrad.library.support import arguments, sizes
+from plaingrad.library.support.arguments import DTypeLike, ShapeLike, read_dtype, read_ints, read_shape
 from plaingrad.library.support.axes import flat, offsets, positions
 from plaingrad.library.support.operands import as_array, operand, strong
 from plaingrad.library.support.results import Results, fresh, fresh_array
@@ -99,7 +90,7 @@ def linspace(
     dtype: DTypeLike = None,
     axis: int = 0,
 ) -> Staged | tuple[Staged, Real]:
-    count = read_size(num, "Number of samples, {}, must be non-negative.")
+    count = arguments.read_size(num, "Number of samples, {}, must be non-negative.")
     start, stop = operand(start), operand(stop)
     working = result_dtype(start, stop, 1.0)
     start, stop = convert(start, working), convert(stop, working)
@@ -153,13 +144,13 @@ def read_whole(value: Int) -> Int:
     """A size or an offset of a triangle, for which NumPy also takes a float."""
     if strong(value).dtype.kind == "f":
         raise Unsupported("a triangle is compiled for sizes and offsets that are ints")
-    return read_int(value)
+    return arguments.read_int(value)
 
 
 @implements(np.eye)
 def eye(N: Int, M: Int | None = None, k: Int = 0, dtype: DTypeLike = float, order: str = "C") -> Staged:
-    only("order", order, "C", "F")
-    ones = offsets(*read_shape([N, N if M is None else M])) == read_int(k)
+    arguments.only("order", order, "C", "F")
+    ones = offsets(*read_shape([N, N if M is None else M])) == arguments.read_int(k)
     return fresh(convert(ones, read_dtype(dtype)), ordered=order == "C")
 
 
@@ -190,7 +181,7 @@ def indices(dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False)
 def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Staged, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
-    only("copy", copy, True)
+    arguments.only("copy", copy, True)
     vectors = [flat(strong(x)) for x in xi]
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else list(range(len(xi)))
     shape = [vectors[axis].shape[0] for axis in axes]

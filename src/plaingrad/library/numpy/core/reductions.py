@@ -13,7 +13,7 @@ from plaingrad.ir import BOOL, FLOAT, INDEX, is_inexact
 from plaingrad.library.numpy.core.creation import cast_for_storing
 from plaingrad.library.numpy.core.ordering import take_last
 from plaingrad.library.support import versions
-from plaingrad.library.support.arguments import ABSENT, DTypeLike, method, read_dtype
+from plaingrad.library.support.arguments import ABSENT, DTypeLike, read_dtype
 from plaingrad.library.support.axes import Axes, count_along, positions, read_axes, with_axis
 from plaingrad.library.support.operands import Out, inexact, is_sequence, operand, ordered_numbers, strong, target
 from plaingrad.library.support.results import deliver, fresh, is_ordered, read_mask, weak
@@ -25,7 +25,7 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Extremum, Max, Min, Product, Reduction, Sum
 from plaingrad.primitives.shapes import broadcast, permute, reshape
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged, wrap
 
 

@@ -10,16 +10,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.library.support import memory_order, sizes
-from plaingrad.library.support.arguments import (
-    DTypeLike,
-    ShapeLike,
-    attribute,
-    method,
-    only,
-    read_ints,
-    read_new_shape,
-    read_size,
-)
+from plaingrad.library.support.arguments import DTypeLike, ShapeLike, only, read_ints, read_new_shape, read_size
 from plaingrad.library.support.axes import Axes, count_along, flat, read_axes, read_axis
 from plaingrad.library.support.operands import as_array, operand, strong
 from plaingrad.library.support.results import Results, agreed_size, fit, fresh_array, shape_text
@@ -29,7 +20,7 @@ from plaingrad.primitives.elementwise import equal, less, where
 from plaingrad.primitives.promotion import broadcast_shape, python_type
 from plaingrad.primitives.shapes import element_count
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import attribute, implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Int, Staged, size_of, staged_size
 
 
@@ -89,9 +80,8 @@ def _resolve(a: Staged, wanted: list[Int]) -> list[Int]:
     unknown = {axis: less(n, 0) for axis, n in right.items() if not sizes.is_natural(n)}
     given = {axis: where(unknown[axis], 1, n) if axis in unknown else n for axis, n in right.items()}
     if len(unknown) > 1:
-        require(
-            np.count_nonzero(np.stack(list(unknown.values()))) < 2, ValueError, "can only specify one unknown dimension"
-        )
+        unknown_count = np.count_nonzero(np.stack(list(unknown.values())))
+        require(unknown_count < 2, ValueError, "can only specify one unknown dimension")
     missing = sizes.quotient(element_count(left), element_count(given.values()))
     shape = list(wanted)
     for axis, is_unknown in unknown.items():
@@ -217,10 +207,9 @@ def squeeze(a: ArrayLike, axis: Axes = None) -> Staged:
         read_axes(axis, 1)  # NumPy lets an array with no axes name its first or its last.
         return a
     axes = read_axes(axis, a.ndim)
+    message = "cannot select an axis to squeeze out which has size not equal to one"
     for place in axes:
-        agreed_size(
-            a.shape[place], 1, ValueError, "cannot select an axis to squeeze out which has size not equal to one"
-        )
+        agreed_size(a.shape[place], 1, ValueError, message)
     return a[*(0 if place in axes else slice(None) for place in range(a.ndim)), ...] if axes else a
 
 

@@ -12,16 +12,16 @@ import numpy as np
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.library.numpy.core.reductions import summing_dtype
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import DTypeLike, method
-from plaingrad.library.support.axes import read_axis_or_first, replaced, with_axis
+from plaingrad.library.support.arguments import DTypeLike
+from plaingrad.library.support.axes import read_axis_or_first, with_axis
 from plaingrad.library.support.operands import Out, strong
 from plaingrad.library.support.results import deliver, fresh, is_ordered
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import add, less
 from plaingrad.primitives.indexing import POINT, Read, Write
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import Linear, broadcast, element_count, reshape
-from plaingrad.staging.hooks import implements
+from plaingrad.primitives.shapes import Linear, broadcast, element_count, replaced, reshape
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import ArrayLike, Int, Staged
 

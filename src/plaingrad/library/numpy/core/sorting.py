@@ -10,7 +10,7 @@ import numpy as np
 
 from plaingrad.ir import INDEX
 from plaingrad.library.numpy.core.ordering import Argpartition, Partition, in_order, precedes, sorting_order, take_last
-from plaingrad.library.support.arguments import method, only
+from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import flat, positions, read_axis, read_axis_or_first, take_unchecked
 from plaingrad.library.support.operands import as_real, is_sequence, ordered_numbers, promoted, strong
 from plaingrad.library.support.results import deliver, fresh, is_ordered, with_shape
@@ -22,7 +22,7 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, move_axis, zeros
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,18 @@ from plaingrad.ir import BOOL, INDEX, Const
 from plaingrad.library.numpy.core.creation import cast_as_array, cast_for_storing
 from plaingrad.library.numpy.core.masks import nonzero
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import attribute
-from plaingrad.library.support.axes import cycled, positions, replaced
+from plaingrad.library.support.arguments import read_int
+from plaingrad.library.support.axes import cycled, positions
 from plaingrad.library.support.operands import as_array, operand, strong, target, type_name
 from plaingrad.library.support.results import agreed_size, fit, fresh, is_ordered, shape_text
-from plaingrad.library.support.slices import span_of
 from plaingrad.primitives import views
-from plaingrad.primitives.checks import CheckIndex
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.checks import CheckIndex, require
+from plaingrad.primitives.elementwise import less, not_equal, where
 from plaingrad.primitives.indexing import POINT, Gather, Scatter
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
-from plaingrad.primitives.shapes import Reshape, common_shape, element_count, reshape, size_atoms
+from plaingrad.primitives.shapes import Reshape, common_shape, element_count, replaced, reshape, size_atoms
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import attribute, implements
 from plaingrad.staging.staged import Array, ArrayLike, Int, Scalar, Staged, ViewStep, lift, staged_size
 
 _NOT_AN_INDEX = (
@@ -120,6 +119,56 @@ def _checked_mask(mask: Staged, shape: Sequence[Int], first_axis: int) -> Staged
     return reshape(mask, shape[first_axis : first_axis + mask.ndim])
 
 
+class SliceExtent(NamedTuple):
+    """`size` positions from `start`, which may be out of bounds if there are none."""
+
+    start: Int
+    step: Int
+    size: Int
+
+
+def _span_of(key: slice, size: Int) -> SliceExtent:
+    """`slice.indices` for runtime values: what a slice takes from an axis."""
+    try:
+        start, stop, step = (None if part is None else read_int(part) for part in (key.start, key.stop, key.step))
+    except TypeError:
+        raise TypeError("slice indices must be integers or None or have an __index__ method") from None
+    step = 1 if step is None else step
+    require(not_equal(step, 0), ValueError, "slice step cannot be zero")
+    if isinstance(step, int):
+        first, extent = (_forwards if step > 0 else _backwards)(start, stop, size)
+        stride: Int = abs(step)
+    else:
+        forwards, backwards = (*_forwards(start, stop, size), step), (*_backwards(start, stop, size), -step)
+        first, extent, stride = (sizes.normal(where(less(0, step), a, b)) for a, b in zip(forwards, backwards))
+    return SliceExtent(first, step, sizes.ceiling(sizes.at_least_zero(extent), stride))
+
+
+def _forwards(start: Int | None, stop: Int | None, size: Int) -> tuple[Int, Int]:
+    first = 0 if start is None else _by_sign(start, sizes.at_least_zero, lambda at: at, size)
+    if stop is None:
+        return first, sizes.minus(size, first)
+    # `x[:n - 1]` and `x[:n - 2]` are `x[:-1]` and `x[:-2]` even where the bound is negative.
+    if isinstance(size, int) or sizes.constant_gap(size, stop) not in (0, 1, 2):
+        stop = _by_sign(stop, lambda at: at, lambda at: sizes.smaller(at, size), size)
+    return first, sizes.minus(stop, first)
+
+
+def _backwards(start: Int | None, stop: Int | None, size: Int) -> tuple[Int, Int]:
+    last = sizes.plus(size, -1)
+    first = last if start is None else _by_sign(start, lambda at: at, lambda at: sizes.smaller(at, last), size)
+    end = -1 if stop is None else _by_sign(stop, lambda at: sizes.larger(at, -1), lambda at: at, size)
+    return first, sizes.minus(first, end)
+
+
+def _by_sign(bound: Int, from_end: Callable[[Int], Int], from_front: Callable[[Int], Int], size: Int) -> Int:
+    """`from_end(bound + size)` for a negative bound, else `from_front(bound)`."""
+    if sizes.is_natural(bound):
+        return from_front(bound)
+    wrapped = from_end(sizes.plus(bound, size))
+    return wrapped if isinstance(bound, int) else sizes.normal(where(less(bound, 0), wrapped, from_front(bound)))
+
+
 class _Selector:
     """Walks along a key, and gathers the window, the new axes and the index arrays that it asks for."""
 
@@ -155,7 +204,7 @@ class _Selector:
     def _take_slice(self, entry: slice, size: Int) -> None:
         if entry.start is None and entry.stop is None and entry.step is None:
             return self._keep(0, 1, size)
-        span = span_of(entry, size)
+        span = _span_of(entry, size)
         if isinstance(span.step, int):
             return self._keep(span.start, span.step, span.size)
         self.strided[len(self.shape)] = span.start + span.step * positions(span.size)

@@ -11,7 +11,7 @@ from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.creation import cast_as_array
 from plaingrad.library.numpy.core.masks import flatnonzero, nonzero
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import Casting, ShapeLike, method, only, read_shape
+from plaingrad.library.support.arguments import Casting, ShapeLike, only, read_shape
 from plaingrad.library.support.axes import along, cycled, flat, positions, read_axis_or_first, unravel, with_axis
 from plaingrad.library.support.operands import Out, operand, strong, target
 from plaingrad.library.support.results import agreed_size, deliver, fresh, require_castable
@@ -23,7 +23,7 @@ from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import element_count, reshape, zeros
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Int, Staged
 
 
@@ -80,9 +80,8 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
 
 def write_in_cycles(a: Array, values: Staged, count: Int, updated: Callable[[Staged], Staged]) -> None:
     """Give `a` the value `updated(values)`, with the values repeated up to `count`. If there are none, leave it."""
-    filled = cond(
-        less(0, values.size), lambda: [updated(cycled(values, count) if values.ndim else values)], lambda: [a]
-    )
+    has_values = less(0, values.size)
+    filled = cond(has_values, lambda: [updated(cycled(values, count) if values.ndim else values)], lambda: [a])
     views.assign(a, reshape(filled[0], a.shape))
 
 

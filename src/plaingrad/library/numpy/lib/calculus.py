@@ -10,14 +10,14 @@ from plaingrad.ir import BOOL, FLOAT
 from plaingrad.library.numpy.core.joining import concatenate
 from plaingrad.library.numpy.core.sorting import argsort, searchsorted
 from plaingrad.library.support import sizes
-from plaingrad.library.support.axes import Axes, along, flat, read_axes, read_axis, replaced, take_unchecked
+from plaingrad.library.support.axes import Axes, along, flat, read_axes, read_axis, take_unchecked
 from plaingrad.library.support.operands import as_array, as_real, inexact, operand, strong, with_elements
 from plaingrad.library.support.results import Results, agreed_size, fresh, is_ordered
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.elementwise import equal, less, where
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import broadcast, reshape
+from plaingrad.primitives.shapes import broadcast, replaced, reshape
 from plaingrad.primitives.special.surrogates import surrogate
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Numeric, Real, Staged

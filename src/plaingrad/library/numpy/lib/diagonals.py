@@ -12,7 +12,7 @@ from plaingrad.library.numpy.core.ranges import arange, read_whole
 from plaingrad.library.numpy.core.reductions import sum_
 from plaingrad.library.numpy.core.take_put import write_in_cycles
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import DTypeLike, method, read_int
+from plaingrad.library.support.arguments import DTypeLike, read_int
 from plaingrad.library.support.axes import diagonal_view, flat, offsets, read_axis
 from plaingrad.library.support.operands import Out, as_array, strong, target
 from plaingrad.library.support.results import agreed_size
@@ -20,7 +20,7 @@ from plaingrad.primitives import views
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import Scatter
 from plaingrad.primitives.shapes import Iota, zeros
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Int, Staged
 
 

@@ -12,17 +12,10 @@ from plaingrad.ir import FLOAT, INDEX, is_inexact
 from plaingrad.library.numpy.core.ordering import at_ranks, take_last
 from plaingrad.library.numpy.core.reductions import with_axes
 from plaingrad.library.numpy.lib.statistics import aligned_weights
+from plaingrad.library.support import operands
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import Axes, count_along, flat, part, read_axes
-from plaingrad.library.support.operands import (
-    Out,
-    inexact,
-    is_sequence,
-    operand,
-    ordered_numbers,
-    strong,
-    with_elements,
-)
+from plaingrad.library.support.operands import Out, inexact, is_sequence, operand, strong
 from plaingrad.library.support.results import deliver, fresh, fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
@@ -112,16 +105,13 @@ def _quantile(
         raise Unsupported("quantiles are compiled for real fractions, of an array that has the axes to keep")
     if weights is not None and method != "inverted_cdf":
         raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
-    a, q = ordered_numbers(with_elements(a) if is_sequence(axis) else a), operand(q)
+    a, q = operands.ordered_numbers(operands.with_elements(a) if is_sequence(axis) else a), operand(q)
     if method == "linear" and not is_inexact(strong(q).dtype):
         method = "lower"  # The ranks are whole, and NumPy then keeps the dtype.
     dtype = np.result_type(inexact(a).dtype, *([] if python_type(q) else [strong(q).dtype]))
     q, axes = inexact(q), read_axes(axis, a.ndim)
-    require(
-        everywhere((q >= 0) & (q <= 1)),
-        ValueError,
-        "Quantiles must be in the range [0, 1], and percentiles in [0, 100]",
-    )
+    message = "Quantiles must be in the range [0, 1], and percentiles in [0, 100]"
+    require(everywhere((q >= 0) & (q <= 1)), ValueError, message)
     kept = [place for place in range(a.ndim) if place not in axes]
     shape, count, fractions = [a.shape[place] for place in kept], count_along(a, axes), np.clip(flat(q), 0, 1)
 
@@ -130,7 +120,7 @@ def _quantile(
 
     fibers = in_fibers(a)
     if weights is not None:
-        weights = broadcast(aligned_weights(weights, with_elements(a), axis), a.shape)
+        weights = broadcast(aligned_weights(weights, operands.with_elements(a), axis), a.shape)
         found = _weighted(ranker, fibers, in_fibers(weights), fractions)
     elif method in _DISCRETE:
         require(less(0, count), IndexError, _NO_ELEMENTS)

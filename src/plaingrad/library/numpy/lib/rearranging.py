@@ -15,19 +15,8 @@ from plaingrad.library.numpy.core.reductions import max_, min_
 from plaingrad.library.numpy.core.subscripts import checked_index
 from plaingrad.library.numpy.core.take_put import read_positions, take
 from plaingrad.library.support import sizes, versions
-from plaingrad.library.support.arguments import ShapeLike, method, only, read_ints, read_new_shape, read_size
-from plaingrad.library.support.axes import (
-    Axes,
-    along,
-    cycled,
-    flat,
-    part,
-    positions,
-    read_axes,
-    read_axis,
-    replaced,
-    with_axis,
-)
+from plaingrad.library.support.arguments import ShapeLike, only, read_ints, read_new_shape, read_size
+from plaingrad.library.support.axes import Axes, along, cycled, flat, part, positions, read_axes, read_axis, with_axis
 from plaingrad.library.support.operands import as_array, as_list, is_sequence, strong, with_elements
 from plaingrad.library.support.results import fit, fresh, fresh_array, is_ordered, with_shape
 from plaingrad.primitives import views
@@ -37,9 +26,9 @@ from plaingrad.primitives.elementwise import less, less_equal, where
 from plaingrad.primitives.indexing import Concatenate, Scatter, ScatterAdd
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
-from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
+from plaingrad.primitives.shapes import broadcast, element_count, empty, replaced, reshape, zeros
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 
@@ -122,9 +111,8 @@ def insert(arr: ArrayLike, obj: ArrayLike, values: ArrayLike, axis: int | None =
     if index.dtype == BOOL or index.ndim > 1:
         raise Unsupported("insert takes one position or a vector of them")
     index = read_positions(index)
-    require(
-        everywhere(abs(index) <= size), IndexError, f"an index is out of bounds for axis {axis} with size {{}}", size
-    )
+    message = f"an index is out of bounds for axis {axis} with size {{}}"
+    require(everywhere(abs(index) <= size), IndexError, message, size)
     index = np.clip(where(index < 0, index + size, index), 0, size)
     if not index.ndim or operator.index(index.shape[0]) == 1:
         values = array(values, ndmin=arr.ndim)

@@ -17,11 +17,10 @@ from plaingrad.library.support.axes import Axes, count_along, flat, read_axes
 from plaingrad.library.support.operands import as_real, inexact, is_sequence, operand, ordered_numbers, strong
 from plaingrad.library.support.results import Results, fresh, require_castable, to_int, weak, with_shape
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.complexes import make_complex
+from plaingrad.primitives.complexes import conjugated, make_complex
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal, less, less_equal, where
 from plaingrad.primitives.indexing import ScatterAdd
-from plaingrad.primitives.linalg.matrices import conjugated
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import broadcast, permute, reshape, zeros
@@ -247,7 +246,6 @@ def histogram2d(
 ) -> tuple[Staged, ...]:
     if not (strong(x).ndim and strong(y).ndim):
         raise TypeError("len() of unsized object")
-    counts, edges = histogramdd(
-        [x, y], [bins] * 2 if is_sequence(bins) and len(bins) != 2 else bins, range, density, weights
-    )
+    each = [bins] * 2 if is_sequence(bins) and len(bins) != 2 else bins
+    counts, edges = histogramdd([x, y], each, range, density, weights)
     return counts, *edges

@@ -16,9 +16,10 @@ from plaingrad.library.support.arguments import only
 from plaingrad.library.support.operands import NDArray, inexact, strong
 from plaingrad.library.support.results import fresh, is_ordered
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg import elimination, orthogonal, spectra
-from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, real_dtype
+from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import StopGradient, element_count
 from plaingrad.staging import hooks
@@ -122,7 +123,7 @@ def matrix_rank(A: ArrayLike, tol: Real | None = None, hermitian: bool = False, 
 
 def rounding_level(a: Staged) -> Staged:
     """The singular value, relative to the largest, that rounding alone may give to `a`."""
-    return convert(sizes.larger(*a.shape[-2:]), real_dtype(a.dtype)) * lift(np.finfo(a.dtype).eps)
+    return convert(sizes.larger(*a.shape[-2:]), part_dtype(a.dtype)) * lift(np.finfo(a.dtype).eps)
 
 
 @implements(np.linalg.cond)

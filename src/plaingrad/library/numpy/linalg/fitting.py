@@ -11,6 +11,7 @@ from plaingrad.library.numpy.linalg.operands import common, matrices, require_nu
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import ABSENT
 from plaingrad.library.support.results import agreed_size, fresh
+from plaingrad.primitives.complexes import conjugated, part_dtype, real_part
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg import matrices as parts
@@ -67,9 +68,9 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: Real | None = None) -> tuple[Staged
     (x,) = cond(is_clean, lambda: [solution], lambda: [truncated_inverse(design, cutoff) @ targets])
     rank = np.count_nonzero(values > cutoff, -1)
     misfit = targets - design @ x
-    residuals = np.sum(parts.real_part(misfit * parts.conjugated(misfit)), 0)
+    residuals = np.sum(real_part(misfit * conjugated(misfit)), 0)
     count = sizes.normal(where((rank == unknowns) & (rows > unknowns), targets.shape[1], 0))
-    real = parts.real_dtype(a.dtype)
+    real = part_dtype(a.dtype)
     return (
         fresh(convert(reshape(x, (unknowns, *b.shape[1:])), a.dtype)),
         fresh(convert(residuals[:count], real)),

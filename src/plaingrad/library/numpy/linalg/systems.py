@@ -154,9 +154,7 @@ def _cheapest_product(chain: Sequence[Staged], sides: Sequence[int]) -> Staged:
 
     def product(start: int, stop: int) -> Staged:
         cut = plan(start, stop)[1]
-        if cut == stop:
-            return chain[start]
-        return product(start, cut) @ product(cut, stop)
+        return chain[start] if cut == stop else product(start, cut) @ product(cut, stop)
 
     first, *inner, last = chain
     shape = (*first.shape[:-1], *last.shape[1:])

@@ -9,7 +9,7 @@ from plaingrad.ir import FLOAT
 from plaingrad.library.numpy.linalg import operands, systems
 from plaingrad.library.numpy.linalg.decompositions import real_if_possible
 from plaingrad.library.scipy.linalg.operands import one_matrix, read, result, squares
-from plaingrad.library.scipy.size_guards import filled
+from plaingrad.library.support.operands import filled
 from plaingrad.library.support.results import with_shape
 from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.sylvester import square_root, sylvester

@@ -18,15 +18,15 @@ from plaingrad.library.numpy.linalg.operands import solution
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
-from plaingrad.library.scipy.size_guards import presume_above
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.operands import NDArray, strong, with_elements
 from plaingrad.library.support.results import agreed_size, fresh, weak
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.complexes import conjugated
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg import elimination
-from plaingrad.primitives.linalg.matrices import adjoint, conjugated, diagonal, hermitian, lower, upper
+from plaingrad.primitives.linalg.matrices import adjoint, diagonal, hermitian, lower, upper
 from plaingrad.primitives.linalg.triangular import SolveTriangular, solve_lower, solve_upper
 from plaingrad.primitives.products import transposed
 from plaingrad.primitives.promotion import convert
@@ -78,7 +78,7 @@ def solve(
     if not b.ndim or (transposed and a.dtype.kind == "c"):
         raise Unsupported("this system is not compiled")
     if not hooks.are_equal(a.type.shape[-1], b.type.shape[0]):
-        presume_above(a.size, 1, "a matrix of one element divides each element of b")
+        sizes.presume_above(a.size, 1, "a matrix of one element divides each element of b")
     if assume_a in ("pos", "positive definite"):
         return result(solution(_solve_by_cholesky, [systems.cholesky(lower_first(a, lower))], b))
     whole = _STRUCTURES[assume_a](a, lower)
@@ -208,10 +208,9 @@ def solve_banded(
     if bands.ndim != 2 or b.ndim not in (1, 2) or min(below, above) < 0:
         raise Unsupported("solve_banded is compiled for one system")
     n = agreed_size(bands.shape[1], b.shape[0], ValueError, "shapes of ab and b are not compatible.")
-    agreed_size(
-        bands.shape[0], below + above + 1, ValueError, "invalid values for the number of lower and upper diagonals"
-    )
-    x, pivots = eliminate(below, above, reshape(bands, (below + above + 1, n)), reshape(b, (n, *(b.shape[1:] or [1]))))
+    width = below + above + 1
+    agreed_size(bands.shape[0], width, ValueError, "invalid values for the number of lower and upper diagonals")
+    x, pivots = eliminate(below, above, reshape(bands, (width, n)), reshape(b, (n, *(b.shape[1:] or [1]))))
     require(everywhere(pivots != 0), LinAlgError, "singular matrix")
     return result(reshape(x, (n, *b.shape[1:])))
 

@@ -10,11 +10,10 @@ import numpy as np
 import scipy.special
 
 from plaingrad.ir import FLOAT, INDEX
-from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.scipy.special.ufuncs import real, ufunc
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import take_unchecked
-from plaingrad.library.support.operands import strong
+from plaingrad.library.support.operands import filled, strong
 from plaingrad.library.support.results import fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
@@ -184,6 +183,5 @@ def multigammaln(a: ArrayLike, d: ArrayLike) -> Staged:
         raise Unsupported("multigammaln is compiled for a dimension that is an int")
     d = operator.index(d)
     require(everywhere(~(a <= 0.5 * (d - 1))), ValueError, "condition a > 0.5 * (d-1) not met")
-    return d * (d - 1) * 0.25 * np.float64(np.log(math.pi)) + np.sum(
-        gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2), -1
-    )
+    terms = gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2)
+    return d * (d - 1) * 0.25 * np.float64(np.log(math.pi)) + np.sum(terms, -1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -34,14 +35,8 @@ def _times_logarithm(log: np.ufunc, pole: int, x: ArrayLike, y: ArrayLike) -> St
     return surrogate(value, x * where(is_void, held(logarithm), logarithm))
 
 
-@ufunc("xlogy")
-def xlogy(x: ArrayLike, y: ArrayLike) -> Staged:
-    return _times_logarithm(np.log, 0, x, y)
-
-
-@ufunc("xlog1py")
-def xlog1py(x: ArrayLike, y: ArrayLike) -> Staged:
-    return _times_logarithm(np.log1p, -1, x, y)
+xlogy = ufunc("xlogy")(functools.partial(_times_logarithm, np.log, 0))
+xlog1py = ufunc("xlog1py")(functools.partial(_times_logarithm, np.log1p, -1))
 
 
 @ufunc("entr")

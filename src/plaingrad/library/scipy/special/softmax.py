@@ -7,10 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import scipy.special
 
-from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.scipy.special.ufuncs import real
 from plaingrad.library.support.axes import Axes, read_axes
-from plaingrad.library.support.operands import operand, strong
+from plaingrad.library.support.operands import filled, operand, strong
 from plaingrad.library.support.results import Results, fresh
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
@@ -39,9 +38,8 @@ def _finite_or_zero(x: Staged) -> Staged:
 def _log_of_sum(top: Staged, rest: Staged) -> Staged:
     """log(top + rest), which keeps a small `rest` if `top` is 1. Where there is no term, its derivatives are finite."""
     total, is_void = top + rest, held(top + rest) == 0
-    logarithm = where(
-        (held(top) == 1) & (held(rest) > -0.5), np.log1p(rest + (top - 1) + is_void), np.log(total + is_void)
-    )
+    is_near_one = (held(top) == 1) & (held(rest) > -0.5)
+    logarithm = where(is_near_one, np.log1p(rest + (top - 1) + is_void), np.log(total + is_void))
     return surrogate(where(is_void, -np.inf, logarithm), logarithm)
 
 

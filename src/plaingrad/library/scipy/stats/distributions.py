@@ -13,19 +13,11 @@ import numpy as np
 from plaingrad.library.scipy.special.logarithms import xlog1py, xlogy
 from plaingrad.library.scipy.special.probabilities import ndtr, ndtri
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.special import sigmoids
+from plaingrad.primitives.special import incomplete, sigmoids
 from plaingrad.primitives.special.densities import beta_density, gamma_density
 from plaingrad.primitives.special.family import is_whole
 from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, gammaln, log_beta, log_gamma_ratio
-from plaingrad.primitives.special.incomplete import (
-    betainc,
-    betaincc,
-    betaincinv,
-    gammainc,
-    gammaincc,
-    gammainccinv,
-    gammaincinv,
-)
+from plaingrad.primitives.special.incomplete import betainc, betaincc, betaincinv
 from plaingrad.primitives.special.logarithms import power
 from plaingrad.primitives.special.sigmoids import ROOT_HALF, erf, erfinv, log_ndtr
 from plaingrad.primitives.special.student import log_student_density, stdtr, stdtrit
@@ -183,18 +175,18 @@ CONTINUOUS = {
     "gamma": Distribution(
         ("a",),
         _log_gamma_density,
-        lambda x, a: gammainc(a, x),
-        lambda x, a: gammaincc(a, x),
-        lambda q, a: gammaincinv(a, q),
+        lambda x, a: incomplete.gammainc(a, x),
+        lambda x, a: incomplete.gammaincc(a, x),
+        lambda q, a: incomplete.gammaincinv(a, q),
         _half_line,
         density=_gamma_density,
     ),
     "chi2": Distribution(
         ("df",),
         lambda x, df: _log_gamma_density(0.5 * x, 0.5 * df) - math.log(2),
-        lambda x, df: gammainc(0.5 * df, 0.5 * x),
-        lambda x, df: gammaincc(0.5 * df, 0.5 * x),
-        lambda q, df: 2 * gammaincinv(0.5 * df, q),
+        lambda x, df: incomplete.gammainc(0.5 * df, 0.5 * x),
+        lambda x, df: incomplete.gammaincc(0.5 * df, 0.5 * x),
+        lambda q, df: 2 * incomplete.gammaincinv(0.5 * df, q),
         _half_line,
         density=lambda x, df: 0.5 * _gamma_density(0.5 * x, 0.5 * df),
     ),
@@ -247,9 +239,9 @@ CONTINUOUS = {
     "invgamma": Distribution(
         ("a",),
         lambda x, a: -(a + 1) * np.log(x) - gammaln(a) - 1 / x,
-        lambda x, a: gammaincc(a, _reciprocal(x)),
-        lambda x, a: gammainc(a, _reciprocal(x)),
-        _steep_at_zero(lambda q, a: 1 / gammainccinv(a, q)),
+        lambda x, a: incomplete.gammaincc(a, _reciprocal(x)),
+        lambda x, a: incomplete.gammainc(a, _reciprocal(x)),
+        _steep_at_zero(lambda q, a: 1 / incomplete.gammainccinv(a, q)),
         _half_line,
         density=lambda x, a: surrogate(
             np.exp(-(a + 1) * np.log(x) - gammaln(a) - 1 / x), a * (a + 1) * gamma_density(a + 2, _reciprocal(x))
@@ -272,8 +264,8 @@ DISCRETE = {
     "poisson": Distribution(
         ("mu",),
         lambda k, mu: xlogy(k, mu) - gammaln(k + 1) - mu,
-        lambda k, mu: gammaincc(k + 1, mu),
-        lambda k, mu: gammainc(k + 1, mu),
+        lambda k, mu: incomplete.gammaincc(k + 1, mu),
+        lambda k, mu: incomplete.gammainc(k + 1, mu),
         support=_half_line,
         valid=lambda mu: mu >= 0,
         density=lambda k, mu: _gamma_density(mu, k + 1),

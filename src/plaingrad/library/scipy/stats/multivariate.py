@@ -43,10 +43,9 @@ def normal_parameters(mean: ArrayLike | None, cov: ArrayLike | None) -> tuple[St
         raise ValueError("Array 'mean' must be a vector")
     size = element_count(mean.shape)
     mean = reshape(mean, [size])
+    message = "Dimension mismatch: 'cov' has a side of {}, and 'mean' the length {}"
     for side in cov.shape:
-        agreed_size(
-            side, size, ValueError, "Dimension mismatch: 'cov' has a side of {}, and 'mean' the length {}", side, size
-        )
+        agreed_size(side, size, ValueError, message, side, size)
     if cov.ndim == 2:
         return mean, reshape(cov, (size, size))
     return mean, np.diag(np.zeros_like(mean) + cov)

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.stats
 
 from plaingrad.library.numpy.core.reductions import reduced_axes, std
-from plaingrad.library.scipy.size_guards import filled
 from plaingrad.library.scipy.special.logarithms import entr, rel_entr
 from plaingrad.library.scipy.special.ufuncs import real
 from plaingrad.library.support.axes import count_along
+from plaingrad.library.support.operands import filled
 from plaingrad.library.support.results import fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
