@@ -55,9 +55,8 @@ def axes_of_leaves(axes: AxisTree, tree: Tree, name: str, what: str) -> list[int
     """The axis of each leaf of a value. An axis that stands for a container serves all that is in it."""
     if not isinstance(axes, Entries):
         if axes is not None and name == "in_axes" and (problem := foreign_part(tree)):
-            raise ValueError(
-                f"in_axes asks for axis {axes} of {what}, which {problem}; an axis of None passes it whole"
-            )
+            remedy = "an axis of None passes it whole"
+            raise ValueError(f"in_axes asks for axis {axes} of {what}, which {problem}; {remedy}")
         return [axes] * tree.size
     if tree.kind is None or set(axes.keys) != set(tree.keys):
         found = "is no container" if tree.kind is None else f"has the entries {list(tree.keys)}"

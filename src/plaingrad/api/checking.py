@@ -123,20 +123,15 @@ class _Check:
         for mode in modes if order > 1 else ():
             derived, seeds = (Pushed, tangents) if mode == "fwd" else (Pulled, cotangents)
             kind, names = ("tangent", self.outputs) if mode == "fwd" else ("cotangent", self.inputs)
-            replace(
-                self,
-                function=derived(self.function),
-                fixed=(self.fixed, seeds),
-                outputs=[f"the {kind} of {name}" for name in names],
-                history=f" over {mode}{self.history}",
-            ).run(order - 1, modes)
+            outputs, history = [f"the {kind} of {name}" for name in names], f" over {mode}{self.history}"
+            function, fixed = derived(self.function), (self.fixed, seeds)
+            replace(self, function=function, fixed=fixed, outputs=outputs, history=history).run(order - 1, modes)
 
     def _noise(self, like: Any, scale: Any) -> Any:
         """Random, and never near zero, so that every element counts."""
         shape, dtype = np.shape(like), np.result_type(like)
-        turn = (
-            np.exp(1j * self.rng.uniform(0, 2 * np.pi, shape)) if dtype.kind == "c" else self.rng.choice([-1, 1], shape)
-        )
+        is_complex = dtype.kind == "c"
+        turn = np.exp(1j * self.rng.uniform(0, 2 * np.pi, shape)) if is_complex else self.rng.choice([-1, 1], shape)
         return np.asarray(scale * turn * self.rng.uniform(0.5, 1.5, shape), dtype)[()]
 
     def _compare(self, mode: str, tangents: Leaves, cotangents: Leaves) -> tuple[float, float, float]:

@@ -195,7 +195,8 @@ _loading = threading.Lock()
 _runner_for = functools.lru_cache(maxsize=32)(_Runner)
 
 
-def _no_items(shape: tuple[int, ...], dtype: Any, axis: int) -> Any:
+def _no_items(item_type: tuple[tuple[int, ...], Any], axis: int) -> Any:
+    shape, dtype = item_type
     return np.empty(with_entry(shape, axis % (len(shape) + 1), 0), dtype)
 
 
@@ -206,9 +207,7 @@ def _run_chunk(pickled: bytes, is_even: bool, expected: Sequence[Any], *leaves: 
     if any(axis is not None and not array.shape[axis] for array, axis in results):
         # With no items, nothing tells the sizes that depend on them.
         pairs = zip(results, expected)
-        return tuple(
-            array if axis is None else _no_items(shape, dtype, axis) for (array, axis), (shape, dtype) in pairs
-        )
+        return tuple(array if axis is None else _no_items(item_type, axis) for (array, axis), item_type in pairs)
     found = [(_item_shape(array, axis), array.dtype) for array, axis in results]
     if found != expected:
         raise ValueError(f"the items of a chunk have results of the types {found}, and the first item has {expected}")

@@ -226,10 +226,6 @@ def _lesson_of(stop: BaseException, remedies: Collection[Hint]) -> tuple[str, se
 
 def _refuse_to_repeat(site: Site | None) -> None:
     if site is not None:
-        raise FallbackError(
-            site.location.describe(
-                "this has run, and what it returned means that a larger part of the function must run in Python, "
-                "which would run it again",
-                "The function is now compiled that way, and later calls will work.",
-            )
-        ) from None
+        problem = "this has run, and what it returned means that a larger part of the function must run in Python"
+        remedy = "The function is now compiled that way, and later calls will work."
+        raise FallbackError(site.location.describe(f"{problem}, which would run it again", remedy)) from None

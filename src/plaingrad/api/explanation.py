@@ -106,8 +106,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     else:
         with compiling():
             sites, remarks = program.sites, remarks_on(backends.speculated(program.graph), program.signature)
-        bodies = program.graph, *(callee.body for callee in program.graph.functions)
-        nodes = [node for body in bodies for node in body.walk()]
+        nodes = list(program.graph.all_nodes())
     fallbacks = list({(site.file, site.line): site for site in reversed(sites) if site.reason}.values())[::-1]
     said = [(site.location, "python", str(site.reason)) for site in fallbacks]
     said += [(remark.location, remark.kind, remark.text) for remark in remarks]

@@ -123,9 +123,8 @@ def _common_length(series: Sequence[Value], names: Sequence[str]) -> int:
     lengths = list(map(_length, series, names))
     for name, length in zip(names, lengths):
         if length != lengths[0]:
-            raise ValueError(
-                f"all series must have one length, but {names[0]} has {lengths[0]} terms and {name} {length}"
-            )
+            found = f"{names[0]} has {lengths[0]} terms and {name} {length}"
+            raise ValueError(f"all series must have one length, but {found}")
     if not any(lengths):
         raise ValueError("the series must have at least one term")
     return lengths[0]

@@ -13,8 +13,6 @@ from plaingrad.passes.simplifier import Simplifier
 from plaingrad.passes.versioning import Versioner
 from plaingrad.staging.primitive import Primitive
 
-__all__ = ["lower", "prune", "simplify"]
-
 
 def prune(region: Region) -> Region:
     """Without dead code, and otherwise as it was."""

@@ -14,24 +14,7 @@ from plaingrad.ir import BOOL, Atom, Const, zero
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import Rewriter, number, rewrite
 from plaingrad.primitives import elementwise
-from plaingrad.primitives.elementwise import (
-    Cast,
-    Multiply,
-    Scale,
-    Ufunc,
-    Where,
-    add,
-    bitwise_and,
-    bitwise_or,
-    divide,
-    equal,
-    invert,
-    multiply,
-    negative,
-    not_equal,
-    subtract,
-    where,
-)
+from plaingrad.primitives.elementwise import Cast, Multiply, Scale, Ufunc, Where, bitwise_and, bitwise_or, invert, where
 
 
 def _is_real(atom: Atom) -> bool:
@@ -44,7 +27,9 @@ def scale_by_known_factor(r: Rewriter, _: Scale, x: Atom, y: Atom) -> Atom | Non
     """A zero that comes out may have the other sign."""
     for value, factor in (x, y), (y, x):
         if (known := number(factor)) is not None and np.isfinite(known):
-            return value if known == 1 else r.apply(multiply, value, factor) if known else zero(value.type.dtype)
+            if known == 1:
+                return value
+            return r.apply(elementwise.multiply, value, factor) if known else zero(value.type.dtype)
         match definition(factor):
             case (Cast(), mask) if mask.type.dtype == BOOL:
                 return r.apply(where, mask, value, zero(value.type.dtype))
@@ -56,17 +41,17 @@ def multiply_by_sign(r: Rewriter, primitive: Multiply, x: Atom, y: Atom) -> Atom
     for value, factor in (x, y), (y, x):
         if _is_real(value) and (known := number(factor)) is not None:
             if abs(known) == 1:
-                return value if known == 1 else r.apply(negative, value)
+                return value if known == 1 else r.apply(elementwise.negative, value)
             match definition(value):
                 case (elementwise.negative, inner) if value.type.dtype.kind == "f":
                     return r.apply(primitive, inner, Const(-known, value.type.dtype))
     return None
 
 
-@rewrite(divide)
+@rewrite(elementwise.divide)
 def divide_by_power_of_two(r: Rewriter, _: Ufunc, x: Atom, y: Atom) -> Atom | None:
     if _is_real(x) and (known := number(y)) and abs(math.frexp(known)[0]) == 0.5 and 2**-100 < abs(known) < 2**100:
-        return r.apply(multiply, x, Const(1 / known, x.type.dtype))
+        return r.apply(elementwise.multiply, x, Const(1 / known, x.type.dtype))
     return None
 
 
@@ -75,21 +60,21 @@ def _changes_nothing(term: Atom, sign: int) -> bool:
     return number(term) == 0 and (term.type.dtype.kind != "f" or math.copysign(1, number(term)) * sign < 0)
 
 
-@rewrite(add, subtract)
+@rewrite(elementwise.add, elementwise.subtract)
 def add_simply(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom) -> Atom | None:
     if not _is_real(x):
         return None
-    sign = 1 if primitive == add else -1
+    sign = 1 if primitive == elementwise.add else -1
     for first, second in [(x, y), (y, x)] if sign > 0 else [(x, y)]:
         if _changes_nothing(second, sign):
             return first
         match definition(second):
             case (elementwise.negative, inner):
-                return r.apply(subtract if sign > 0 else add, first, inner)
+                return r.apply(elementwise.subtract if sign > 0 else elementwise.add, first, inner)
     return None
 
 
-@rewrite(negative, invert)
+@rewrite(elementwise.negative, invert)
 def undo(r: Rewriter, primitive: Ufunc, x: Atom) -> Atom | None:
     match definition(x):
         case (inner, original) if inner == primitive:
@@ -134,7 +119,7 @@ def _is_choice_of_constants(atom: Atom, depth: int = 3) -> bool:
     return number(atom) is not None
 
 
-@rewrite(equal, not_equal)
+@rewrite(elementwise.equal, elementwise.not_equal)
 def compare_tag(r: Rewriter, test: Ufunc, tag: Atom, constant: Atom) -> Atom | None:
     """A number that only records which way a branch went is tested by the branch's condition."""
     if number(constant) is None or not _is_choice_of_constants(tag):

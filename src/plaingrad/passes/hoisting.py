@@ -72,9 +72,8 @@ def _is_in_bounds(read: Node, facts: Facts) -> bool:
         if not isinstance(axis.size, int):
             return False
         first, end = facts.form(axis.start), facts.form(size_atom(length))
-        if not all(
-            facts.holds(at) and facts.holds(end - at - 1) for at in (first, first + axis.step * (axis.size - 1))
-        ):
+        last = first + axis.step * (axis.size - 1)
+        if not all(facts.holds(at) and facts.holds(end - at - 1) for at in (first, last)):
             return False
     return True
 

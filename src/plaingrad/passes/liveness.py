@@ -13,17 +13,7 @@ from collections.abc import Hashable, Sequence
 from itertools import compress
 
 from plaingrad.ir import Const, Function, Node, Region, Var
-from plaingrad.primitives.control import (
-    Call,
-    Control,
-    CustomRule,
-    Loop,
-    Map,
-    While,
-    carried_params,
-    flows,
-    steering_values,
-)
+from plaingrad.primitives import control
 
 
 def without_dead_code(region: Region) -> Region:
@@ -36,16 +26,16 @@ def without_dead_code(region: Region) -> Region:
 
 def _must_run(node: Node) -> bool:
     """Whether the node itself has an effect. Never finishing is one."""
-    if isinstance(node.primitive, Call):
+    if isinstance(node.primitive, control.Call):
         return bool(node.effect) or not node.results
-    if isinstance(node.primitive, While):
+    if isinstance(node.primitive, control.While):
         return node.regions[0].results[0] == Const(True)
     return bool(node.primitive.effect)
 
 
 def _may_shrink(node: Node) -> bool:
     """Whether it can lose single results and parameters. A custom rule expects them all."""
-    return isinstance(node.primitive, Control) and not isinstance(node.primitive, CustomRule)
+    return isinstance(node.primitive, control.Control) and not isinstance(node.primitive, control.CustomRule)
 
 
 class _Needs:
@@ -91,11 +81,11 @@ class _Needs:
             self._pair(function.body.params, node.inputs)
             return ()
         if _may_shrink(node):
-            for source, target in flows(node):
+            for source, target in control.flows(node):
                 self.edges[target].append(source)
-            if isinstance(node.primitive, Loop):
-                self._pair(carried_params(node), node.results)
-            return steering_values(node)
+            if isinstance(node.primitive, control.Loop):
+                self._pair(control.carried_params(node), node.results)
+            return control.steering_values(node)
         return *node.inputs, *node.results, *(atom for r in node.regions for atom in (*r.params, *r.results))
 
 
@@ -129,13 +119,13 @@ class _Sweep:
         inputs, results = [True] * len(node.inputs), [result in self.live for result in node.results]
         if (function := primitive.callee) is not None:
             inputs, results = self._taken(function.body), self._returned(function)
-            primitive, regions = Call(self._function(function)), []
+            primitive, regions = control.Call(self._function(function)), []
         elif _may_shrink(node):
             passed = self._taken(node.regions[0])[primitive.steering_params :]
             inputs, params = [True] * primitive.steering_inputs + passed, [True] * primitive.steering_params + passed
             regions = [self._part(body, params, [True] * primitive.steering_results + results) for body in node.regions]
-            if isinstance(primitive, Map):
-                primitive = Map(sum(results[len(results) - primitive.summed :]))
+            if isinstance(primitive, control.Map):
+                primitive = control.Map(sum(results[len(results) - primitive.summed :]))
         else:
             regions = [self.region(region, region.params, region.results) for region in node.regions]
         kept = tuple(compress(node.results, results))

@@ -13,18 +13,9 @@ from plaingrad.ir import INDEX, Atom, Const, Size, atom_size, current_builder, s
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rearrangements import unrepeated
 from plaingrad.passes.rewriting import Rewriter, is_small, number, repeats_statically, rewrite
-from plaingrad.primitives import elementwise
+from plaingrad.primitives import elementwise, indexing
 from plaingrad.primitives.elementwise import add, multiply, negative
-from plaingrad.primitives.indexing import (
-    POINT,
-    Accumulate,
-    Concatenate,
-    Read,
-    ScatterUpdate,
-    Windowed,
-    WindowUpdate,
-    Write,
-)
+from plaingrad.primitives.indexing import POINT, Accumulate, Read, Windowed, WindowUpdate, Write
 from plaingrad.primitives.shapes import Broadcast, Iota, Permute, Reshape
 
 _ORIGIN = Const(0, INDEX)
@@ -92,7 +83,7 @@ def _within(r: Rewriter, outer: Axis, inner: Axis) -> Axis:
 @rewrite(Read)
 def read_from_part(r: Rewriter, read: Read, x: Atom, *window: Atom) -> Atom | None:
     match definition(x):
-        case (Concatenate(along), _, *parts) if is_small(x.type):
+        case (indexing.Concatenate(along), _, *parts) if is_small(x.type):
             axes = axes_of(read, window)
             start, step, size = number(axes[along].start), axes[along].step, axes[along].size
             for part in parts:
@@ -129,7 +120,7 @@ def read_what_was_written(r: Rewriter, read: Read, x: Atom, *window: Atom) -> At
     return r.apply(read, array, *window) if array is not x and is_small(x.type) else None
 
 
-@rewrite(WindowUpdate, ScatterUpdate)
+@rewrite(WindowUpdate, indexing.ScatterUpdate)
 def update_with_unrepeated(r: Rewriter, update: WindowUpdate, x: Atom, values: Atom, *place: Atom) -> Atom | None:
     smaller = unrepeated(r, values)
     return None if smaller is values else r.apply(update, x, smaller, *place)

@@ -17,18 +17,7 @@ from plaingrad.passes.rewriting import Rewriter, number, rewrite
 from plaingrad.passes.signs import KnownSign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.complexes import imag
-from plaingrad.primitives.elementwise import (
-    Cast,
-    Multiply,
-    Surrogate,
-    Ufunc,
-    add,
-    bitwise_and,
-    divide,
-    equal,
-    multiply,
-    where,
-)
+from plaingrad.primitives.elementwise import Cast, Multiply, Surrogate, Ufunc, add, divide, multiply, where
 from plaingrad.primitives.shapes import Reshape, StopGradient
 
 
@@ -67,9 +56,8 @@ def _smooth_square(r: Rewriter, x: Atom, scaled: Callable[[Atom], Atom] | None =
         case (elementwise.divide, size, unit):
             return _smooth_square(r, size, lambda value: r.apply(divide, value, unit))
         case (elementwise.multiply, a, b):
-            return _smooth_square(r, a, partial(r.apply, multiply, b)) or _smooth_square(
-                r, b, partial(r.apply, multiply, a)
-            )
+            square = _smooth_square(r, a, partial(r.apply, multiply, b))
+            return square or _smooth_square(r, b, partial(r.apply, multiply, a))
     return None
 
 
@@ -91,8 +79,9 @@ def raise_magnitude(r: Rewriter, power: Ufunc, x: Atom, y: Atom) -> Atom | None:
         case (ufuncs.absolute, signed) if signed.type.dtype.kind != "c":
             # Only at zero, since the derivative in the exponent takes the logarithm of the base.
             half = r.apply(multiply, y, Const(0.5, y.type.dtype))
-            is_even = r.apply(equal, half, r.apply(ufuncs.floor, half))
-            is_smooth = r.apply(bitwise_and, is_even, r.apply(equal, signed, zero(x.type.dtype)))
+            is_even = r.apply(elementwise.equal, half, r.apply(ufuncs.floor, half))
+            is_zero = r.apply(elementwise.equal, signed, zero(x.type.dtype))
+            is_smooth = r.apply(elementwise.bitwise_and, is_even, is_zero)
             return r.apply(power, r.apply(where, is_smooth, signed, x), y)
     return None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from plaingrad.ir import Atom, Var
 from plaingrad.passes.copying import definition
@@ -40,9 +40,9 @@ def sign_of(atom: Atom, depth: int = 10, assumed: Mapping[Atom, KnownSign] = {})
         case (MatMul(), x, y) if atom.type.size == 1 and _before_reshape(x) is _before_reshape(y):
             return KnownSign.SQUARES
         case (Multiply() | elementwise.divide | ufuncs.minimum, x, y) | (Where(), _, x, y):
-            return _least(map(of, (x, y)))
+            return (first := of(x)) and min(first, of(y))
         case (elementwise.add, x, y):
-            least = _least(signs := [first := of(x), first and of(y)])
+            least = min(signs := [first := of(x), first and of(y)])
             return KnownSign.POSITIVE if least and KnownSign.POSITIVE in signs else least
         case (ufuncs.maximum, x, y):
             return _without_squares(max(of(x), of(y)))
@@ -62,14 +62,6 @@ def sign_of(atom: Atom, depth: int = 10, assumed: Mapping[Atom, KnownSign] = {})
             kept = first and sign_of(following, depth - 1, {**assumed, param: first}) >= first
             return first if kept else KnownSign.ANY
     return assumed.get(atom, KnownSign.ANY)
-
-
-def _least(signs: Iterable[KnownSign]) -> KnownSign:
-    least = KnownSign.POSITIVE
-    for sign in signs:
-        if not (least := min(least, sign)):
-            break
-    return least
 
 
 def _without_squares(sign: KnownSign) -> KnownSign:

@@ -28,10 +28,8 @@ _LARGEST_VALUE, _LARGEST_FACTOR = 2**40, 2**16
 
 class Versioner(Simplifier):
     def emit_loop(self, loop: Loop, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
-        if not isinstance(loop, For) or not _is_tight(body):
-            return super().emit_loop(loop, first, initial, body)
-        proof = _Proof(self.facts, first, body)
-        if not proof.saves_checks:
+        proof = _Proof(self.facts, first, body) if isinstance(loop, For) and _is_tight(body) else None
+        if proof is None or not proof.saves_checks:
             return super().emit_loop(loop, first, initial, body)
         safe: Atom = Const(True)
         for condition in proof.conditions():
@@ -47,12 +45,8 @@ class Versioner(Simplifier):
 def _is_tight(body: Region) -> bool:
     """Whether a check is a real share of the work of an iteration."""
     nodes = list(body.walk())
-    return (
-        len(nodes) <= _MOST_NODES
-        and body.effect is not Effect.ORDERED
-        and not has_loops(body)
-        and all(map(_does_little, nodes))
-    )
+    is_simple = len(nodes) <= _MOST_NODES and body.effect is not Effect.ORDERED and not has_loops(body)
+    return is_simple and all(map(_does_little, nodes))
 
 
 def _does_little(node: Node) -> bool:

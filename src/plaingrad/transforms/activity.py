@@ -35,10 +35,10 @@ class Activity:
 
     def reaches(self, node: Node) -> bool:
         """Whether any result of the node is active."""
-        return not self._active.isdisjoint(node.results)
+        return any(result in self for result in node.results)
 
     def among(self, variables: Iterable[Var]) -> list[Var]:
-        return [var for var in variables if var in self._active]
+        return [var for var in variables if var in self]
 
 
 def reachable(starts: Iterable[V], edges: Mapping[V, Iterable[V]]) -> set[V]:

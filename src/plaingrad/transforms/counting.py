@@ -62,10 +62,9 @@ class Counting(Cloner):
 
     def with_iterations(self, loop: Node) -> tuple[Sequence[Atom], Atom]:
         """Emit a loop, and return its results and its number of iterations."""
-        inputs, body = [self[atom] for atom in loop.inputs], self._body(loop, counts_iterations=True)
-        *results, total, iterations = loop.primitive.emit(
-            *inputs, zeros_like(self.type), Const(0, INDEX), regions=(body,)
-        )
+        inputs, body = self.inputs(loop), self._body(loop, counts_iterations=True)
+        inputs += [zeros_like(self.type), Const(0, INDEX)]
+        *results, total, iterations = loop.primitive.emit(*inputs, regions=(body,))
         self.increase(wrap(total))
         return self.restate(loop, results), iterations
 

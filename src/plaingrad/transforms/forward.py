@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import compress
 
-from plaingrad.ir import ArrayType, Atom, Node, Region
+from plaingrad.ir import Atom, Node, Region
 from plaingrad.passes import simplify
-from plaingrad.primitives.control import CustomRule, conform
+from plaingrad.primitives.control import CustomRule
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
-from plaingrad.transforms.propagation import Derivatives, Propagation, apply_custom, apply_jvp
+from plaingrad.transforms.propagation import ArrayPropagation, Derivatives, apply_custom, apply_jvp
 
 
 def jvp(
@@ -32,20 +32,7 @@ def jvp(
     return results, [forward.tangent(atom) for atom in region.results]
 
 
-class _Forward(Propagation[Atom]):
-    def tangent(self, atom: Atom) -> Atom | None:
-        """The tangent in the sizes of its primal, or None for zero."""
-        return conform(self.derivatives[atom], self[atom].type) if atom in self.derivatives else None
-
-    def packed_type(self, primal: ArrayType, slot: ArrayType) -> ArrayType:
-        return primal
-
-    def pack(self, derivative: Atom | None, primal: ArrayType, slot: ArrayType, outer: int = 0) -> Atom:
-        return derivative or rules.zeros_like(primal)
-
-    def unpack(self, packed: Atom, slot: ArrayType, outer: int = 0) -> Atom:
-        return packed
-
+class _Forward(ArrayPropagation):
     def derive(self, node: Node) -> Derivatives:
         primitive, inputs = node.primitive, self.inputs(node)
         find = self.derivatives.get if primitive.is_stack_operation else self.tangent
@@ -58,6 +45,6 @@ class _Forward(Propagation[Atom]):
             raise rules.missing_rule(node)
         if rule == "expand":
             expanded, derived = jvp(rules.expansion(primitive, inputs), inputs, tangents)
-            return [conform(atom, self.type_of(old)) for atom, old in zip(expanded, node.results)], derived
+            return self.conformed(node, expanded), derived
         results = list(primitive.emit(*inputs))
         return results, apply_jvp(primitive, inputs, results, tangents) if any(tangents) else []

@@ -33,10 +33,7 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
 
     def push(*tangents: Staged) -> list[Input]:
         results, derivatives = forward.jvp(region, primals, list(map(atom_of, tangents)), useful)
-        return [
-            *(derivative or _no_derivative(result.type) for derivative, result in zip(derivatives[:count], results)),
-            *results,
-        ]
+        return [*(dy or _no_derivative(y.type) for dy, y in zip(derivatives[:count], results)), *results]
 
     basis = _Basis([atom.type for atom in primals])
     linear = trace(push, basis.types)
@@ -48,9 +45,7 @@ def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[lis
     else:
         results = inline(region, primals)
         derivatives = Region(linear.params, linear.nodes, linear.results[:count])
-        types = [
-            ArrayType(atom.type.shape, derivative.type.dtype) for atom, derivative in zip(results, derivatives.results)
-        ]
+        types = [ArrayType(y.type.shape, dy.type.dtype) for y, dy in zip(results, derivatives.results)]
         stacks = basis.in_batches(derivatives, types)
     return results, [basis.split(move_axis(stack, 0, stack.ndim - 1), stack.ndim - 1) for stack in stacks]
 

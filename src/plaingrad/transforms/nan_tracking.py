@@ -19,7 +19,7 @@ import numpy as np
 from plaingrad.ir import INDEX, ArrayType, Atom, Const, Location, Node, Region, Var, cursor, is_inexact
 from plaingrad.passes import simplify
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import CustomRule, Map, cond, conform
+from plaingrad.primitives.control import CustomRule, Map, cond
 from plaingrad.primitives.elementwise import Cast, Elementwise, where
 from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.python import Raise
@@ -28,7 +28,7 @@ from plaingrad.primitives.shapes import Barrier, Empty, broadcast, zeros
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.staging.staged import Int, Staged, atom_of, lift, wrap
 from plaingrad.transforms.activity import Activity
-from plaingrad.transforms.propagation import Propagation
+from plaingrad.transforms.propagation import ArrayPropagation, Derivatives
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,6 @@ class _Floats(Activity):
     def __contains__(self, atom: Atom) -> bool:
         return is_inexact(atom.type.dtype)
 
-    def reaches(self, node: Node) -> bool:
-        return any(result in self for result in node.results)
-
-    def among(self, variables: Any) -> list[Var]:
-        return [var for var in variables if var in self]
-
 
 def _latest(origins: Iterable[Staged]) -> Staged:
     return functools.reduce(lambda a, b: np.maximum(a, b), origins, wrap(Const(0, INDEX)))
@@ -79,19 +73,13 @@ def _any_of(origins: Staged) -> Staged:
     return np.maximum(Max(tuple(range(origins.ndim)))(origins), 0) if origins.ndim else origins
 
 
-class _Origins(Propagation[Atom]):
+class _Origins(ArrayPropagation):
     def __init__(self, activity: Activity) -> None:
         super().__init__(activity)
         self.places: dict[tuple[Location, str], int] = {}
 
     def packed_type(self, primal: ArrayType, slot: ArrayType) -> ArrayType:
         return ArrayType(primal.shape, INDEX)
-
-    def pack(self, derivative: Atom | None, primal: ArrayType, slot: ArrayType, outer: int = 0) -> Atom:
-        return derivative or atom_of(zeros(primal.shape, INDEX))
-
-    def unpack(self, packed: Atom, slot: ArrayType, outer: int = 0) -> Atom:
-        return packed
 
     def node(self, node: Node) -> Sequence[Atom]:
         match node.primitive:
@@ -106,12 +94,11 @@ class _Origins(Propagation[Atom]):
 
     def origins(self, old: Atom, operation: str) -> Staged:
         """The origins of an operand. One that comes from outside the region has its origin here."""
-        if old in self.derivatives:
-            return wrap(conform(self.derivatives[old], self[old].type))
-        return self._arising(self[old], 0, operation)
+        carried = self.tangent(old)
+        return self._arising(self[old], 0, operation) if carried is None else wrap(carried)
 
-    def derive(self, node: Node) -> tuple[Sequence[Atom], Sequence[Atom | None]]:
-        primitive, results = node.primitive, Cloner.node(self, node)
+    def derive(self, node: Node) -> Derivatives:
+        primitive, results = node.primitive, list(Cloner.node(self, node))
         floats = [atom for atom in node.inputs if atom in self.activity]
         if isinstance(primitive, Empty):
             return results, [atom_of(zeros(results[0].type.shape, INDEX))]
@@ -121,7 +108,7 @@ class _Origins(Propagation[Atom]):
             return results, [atom_of(self._arising(results[0], 0, "input"))]
         if primitive.only_moves:  # So it moves their origins alike.
             moved = [self._moved(x, primitive) if x in self.activity else self[x] for x in node.inputs]
-            return results, primitive.emit(*moved)
+            return results, list(primitive.emit(*moved))
         operands = [self.origins(atom, "input") for atom in floats]
         if isinstance(primitive, Accumulate):
             window, read = [self[atom] for atom in node.inputs[2:]], Read(primitive.steps)

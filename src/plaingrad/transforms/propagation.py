@@ -8,20 +8,8 @@ from itertools import chain
 from typing import Generic, TypeVar
 
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Node, Region, Var, at, cursor, is_inexact
+from plaingrad.primitives import control
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import (
-    Call,
-    Control,
-    CustomJvpCall,
-    CustomRule,
-    CustomVjpCall,
-    Loop,
-    Map,
-    carried_params,
-    carried_results,
-    conform,
-    passed_inputs,
-)
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms import rules
@@ -62,11 +50,11 @@ class Propagation(Cloner, ABC, Generic[D]):
         if not self.activity.reaches(node):
             return super().node(node)
         match node.primitive:
-            case Map():
+            case control.Map():
                 return self._map(node)
-            case CustomRule():
+            case control.CustomRule():
                 rules.require_explicit_inputs(node, self.activity)
-            case Control():
+            case control.Control():
                 emitted, carriers = self._control(node)
                 for (position, slot), packed in zip(carriers.items(), emitted[len(node.results) :], strict=True):
                     self._record(node.results[position], self.unpack(packed, slot))
@@ -91,13 +79,14 @@ class Propagation(Cloner, ABC, Generic[D]):
         """Emit the node with derivatives after its inputs and after its results, and tell whose the latter are."""
         inputs = self.inputs(node)
         match node.primitive:
-            case Loop():
-                slots = self._slots(carried_params(node))
-                regions = [self._body(node.regions[0], carried_results(node), slots, Builder.nested())]
-                inputs += self._packed(passed_inputs(node), slots)
-            case Call(function):
+            case control.Loop():
+                slots = self._slots(control.carried_params(node))
+                regions = [self._body(node.regions[0], control.carried_results(node), slots, Builder.nested())]
+                inputs += self._packed(control.passed_inputs(node), slots)
+            case control.Call(function):
                 derived, slots = self._function(function)
-                return Call(derived).emit(*inputs, *self._packed(node.inputs, self._slots(function.body.params))), slots
+                inputs += self._packed(node.inputs, self._slots(function.body.params))
+                return control.Call(derived).emit(*inputs), slots
             case _:
                 slots = self._slots(node.results)
                 regions = [self._body(region, region.results, slots, Builder.nested()) for region in node.regions]
@@ -137,49 +126,60 @@ class Propagation(Cloner, ABC, Generic[D]):
             results = self._enter(body, builder)
             # No size of a result may depend on the item, as one that a derivative binds would seem to.
             types = [self.packed_type(results[position].type, slot) for position, slot in slots.items()]
-            results += map(conform, self._packed(body.results, slots), types)
+            results += map(control.conform, self._packed(body.results, slots), types)
             region = builder.finish(results[i] for i in order)
-        inputs = [*self.inputs(node), *self._packed(passed_inputs(node), self._slots(body.params), 1)]
-        mapping = Map(sum(owner >= stacked for owner in owners))
+        inputs = [*self.inputs(node), *self._packed(control.passed_inputs(node), self._slots(body.params), 1)]
+        mapping = control.Map(sum(owner >= stacked for owner in owners))
         emitted = dict(zip(order, mapping.emit(*inputs, regions=(region,))))
         for i, (position, slot) in enumerate(slots.items(), count):
             self._record(node.results[position], self.unpack(emitted[i], slot, int(position < stacked)))
         return self.restate(node, [emitted[i] for i in range(count)])
 
 
+class ArrayPropagation(Propagation[Atom]):
+    """Carries one array beside each active value, of the same shape."""
+
+    def tangent(self, atom: Atom) -> Atom | None:
+        """The tangent in the sizes of its primal, or None for zero."""
+        return control.conform(self.derivatives[atom], self[atom].type) if atom in self.derivatives else None
+
+    def packed_type(self, primal: ArrayType, slot: ArrayType) -> ArrayType:
+        return primal
+
+    def pack(self, derivative: Atom | None, primal: ArrayType, slot: ArrayType, outer: int = 0) -> Atom:
+        return derivative or rules.zeros_like(self.packed_type(primal, slot))
+
+    def unpack(self, packed: Atom, slot: ArrayType, outer: int = 0) -> Atom:
+        return packed
+
+
 def apply_jvp(
-    primitive: Primitive, inputs: Sequence[Atom], results: Sequence[Atom], tangents: Sequence[Atom | None]
+    primitive: Primitive, inputs: Sequence[Atom], results: Sequence[Atom], tangents: rules.Tangents
 ) -> list[Atom | None]:
     """Emit the tangents of the results by the primitive's `jvp` rule."""
-    with at(cursor.location.derived()):
-        return _by_jvp_rule(primitive, inputs, results, tangents)
-
-
-def _by_jvp_rule(
-    primitive: Primitive, inputs: Sequence[Atom], results: Sequence[Atom], tangents: Sequence[Atom | None]
-) -> list[Atom | None]:
     primals, out = list(map(wrap, inputs)), primitive.from_tuple(list(map(wrap, results)))
     types = [atom.type for atom in results]
-    if rules.is_ours(primitive, "jvp"):
-        returned = primitive.as_tuple(primitive.run_rule("jvp", primals, out, [t and wrap(t) for t in tangents]))
-        if primitive.is_stack_operation:
-            return list(map(atom_of, returned))
-        return [None if t is None else rules.fit(t, like) for t, like in zip(returned, types)]
 
     def user_rule(given: list[Staged]) -> list[Atom]:
         returned = primitive.as_tuple(primitive.run_rule("jvp", tuple(primals), out, tuple(given)))
         return rules.all_checked(returned, types, f"the jvp rule of {primitive.name!r}")
 
-    return [*rules.run_rule(user_rule, [atom.type for atom in inputs], tangents)]
+    with at(cursor.location.derived()):
+        if not rules.is_ours(primitive, "jvp"):
+            return [*rules.run_rule(user_rule, [atom.type for atom in inputs], tangents)]
+        returned = primitive.as_tuple(primitive.run_rule("jvp", primals, out, [t and wrap(t) for t in tangents]))
+        if primitive.is_stack_operation:
+            return list(map(atom_of, returned))
+        return [None if t is None else rules.fit(t, like) for t, like in zip(returned, types)]
 
 
-def apply_custom(wrapper: CustomRule, inputs: Sequence[Atom], tangents: Sequence[Atom | None]) -> Derivatives:
+def apply_custom(wrapper: control.CustomRule, inputs: Sequence[Atom], tangents: rules.Tangents) -> Derivatives:
     """Emit the results of a function with a custom rule, and their tangents, both by that rule."""
     primals, input_types = list(map(wrap, inputs)), [atom.type for atom in inputs]
-    if isinstance(wrapper, CustomJvpCall):
+    if isinstance(wrapper, control.CustomJvpCall):
         both = rules.run_rule(lambda given: [*chain(*wrapper.derivative(primals, given))], input_types, tangents)
         return both[: len(both) // 2], [*both[len(both) // 2 :]]
-    assert isinstance(wrapper, CustomVjpCall)
+    assert isinstance(wrapper, control.CustomVjpCall)
     # The backward rule is linear in the cotangents, and its transpose is the forward derivative.
     returned, residuals, backward = wrapper.forward(primals)
     results = list(map(atom_of, returned))

@@ -19,6 +19,9 @@ from plaingrad.staging.primitive import Builtin, Primitive
 from plaingrad.staging.staged import Input, Staged, atom_of, lift, staged_size, wrap
 from plaingrad.transforms.activity import Activity
 
+Tangents = Sequence[Atom | None]  # Or cotangents. None is zero.
+FlatRule = Callable[[list[Staged]], Sequence[Input]]  # A linear function, from one list of those to another.
+
 
 def choose_rule(primitive: Primitive, *names: str) -> str | None:
     """The first of these rules that the object has, else the first that its class has."""
@@ -35,12 +38,9 @@ def missing_rule(node: Node) -> DifferentiationError:
     explain: Callable[[Location], DifferentiationError] | None = getattr(node.primitive, "no_derivative", None)
     if explain is not None:
         return explain(node.location)
-    return DifferentiationError(
-        node.location.describe(
-            f"the result depends on the primitive {node.primitive.name!r}, which has no derivative",
-            "Give it a jvp rule or an expand rule, or hold it constant with pg.stop_gradient.",
-        )
-    )
+    problem = f"the result depends on the primitive {node.primitive.name!r}, which has no derivative"
+    remedy = "Give it a jvp rule or an expand rule, or hold it constant with pg.stop_gradient."
+    return DifferentiationError(node.location.describe(problem, remedy))
 
 
 def require_explicit_inputs(node: Node, activity: Activity) -> None:
@@ -50,13 +50,9 @@ def require_explicit_inputs(node: Node, activity: Activity) -> None:
 
 
 def closure_error(wrapper: str, location: Location) -> DifferentiationError:
-    return DifferentiationError(
-        location.describe(
-            f"a {wrapper} function closes over a value that is being differentiated, "
-            "so its rule cannot give the derivative",
-            "Pass the value as an argument, or hold it constant with pg.stop_gradient.",
-        )
-    )
+    problem = f"a {wrapper} function closes over a value that is being differentiated"
+    remedy = "Pass the value as an argument, or hold it constant with pg.stop_gradient."
+    return DifferentiationError(location.describe(f"{problem}, so its rule cannot give the derivative", remedy))
 
 
 def expansion(primitive: Primitive, inputs: Sequence[Atom]) -> Region:
@@ -117,9 +113,7 @@ def all_checked(values: Iterable[Input | None], types: Sequence[ArrayType], rule
     ]
 
 
-def trace_rule(
-    rule: Callable[[list[Staged]], Sequence[Input]], types: Sequence[ArrayType], present: Sequence[bool]
-) -> Region:
+def trace_rule(rule: FlatRule, types: Sequence[ArrayType], present: Sequence[bool]) -> Region:
     """A user's rule, as a region of the (co)tangents that are `present`. The rule gets real zeros for the others."""
 
     def with_zeros(*params: Staged) -> Sequence[Input]:
@@ -130,9 +124,7 @@ def trace_rule(
     return _Scaling(Activity(region, region.params, ())).region(region)
 
 
-def run_rule(
-    rule: Callable[[list[Staged]], Sequence[Input]], types: Sequence[ArrayType], derivatives: Sequence[Atom | None]
-) -> list[Atom]:
+def run_rule(rule: FlatRule, types: Sequence[ArrayType], derivatives: Tangents) -> list[Atom]:
     """Emit a user's rule on (co)tangents of these types, any of which may be None for zero."""
     region = trace_rule(rule, types, [atom is not None for atom in derivatives])
     return inline(region, [conform(atom, like) for atom, like in zip(derivatives, types) if atom is not None])

@@ -142,9 +142,8 @@ class _Batching(Cloner):
         elif has_vmap_rule(primitive):
             self._by_rule(node, inputs, axes)
         elif _is_only_its_expansion(primitive):
-            self.define(
-                node.results, *batch(_expansion(primitive, inputs, axes), *mapped_only(inputs, axes), self.size)
-            )
+            body = trace_items(lambda items: primitive.as_tuple(primitive.run_rule("expand", *items)), inputs, axes)
+            self.define(node.results, *batch(body, *mapped_only(inputs, axes), self.size))
         else:
             self._separately([node], node.results)
 
@@ -240,7 +239,3 @@ def _is_only_its_expansion(primitive: Primitive) -> bool:
     """Whether `expand` may stand for it, with no kernel and no derivative lost."""
     others = map(primitive.own_rule, ("compute", "jvp", "vjp", "transpose", "taylor"))
     return primitive.own_rule("expand") is not None and not any(others)
-
-
-def _expansion(primitive: Primitive, inputs: Sequence[Atom], axes: Axes) -> Region:
-    return trace_items(lambda items: primitive.as_tuple(primitive.run_rule("expand", *items)), inputs, axes)

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from plaingrad.ir import Atom, Region, Size
-from plaingrad.primitives.control import CustomJvpCall, CustomVjpCall
+from plaingrad.primitives.control import CustomJvpCall, CustomRule, CustomVjpCall
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import Axes, to_axis
 from plaingrad.staging.staged import Input, Staged, atom_of, wrap
@@ -18,9 +18,7 @@ from plaingrad.transforms.batching.items import mapped_only, trace_items
 from plaingrad.transforms.batching.strategies import plan_loop
 
 
-def batch_wrapper(
-    wrapper: CustomJvpCall | CustomVjpCall, axes: tuple[int | None, ...]
-) -> CustomJvpCall | CustomVjpCall:
+def batch_wrapper(wrapper: CustomJvpCall | CustomVjpCall, axes: tuple[int | None, ...]) -> CustomRule:
     """The wrapper for inputs that have these batch axes, and results whose batch comes first."""
     if isinstance(wrapper, CustomJvpCall):
         return CustomJvpCall(_BatchedJvp(wrapper.derivative, axes))
@@ -45,10 +43,8 @@ class _BatchedJvp:
     axes: tuple[int | None, ...]
 
     def __call__(self, primals: Sequence[Staged], tangents: Sequence[Staged]) -> tuple[list[Staged], list[Staged]]:
-        count = len(primals)
-        both = _stacked(
-            lambda items: [*chain(*self.derivative(items[:count], items[count:]))], [*primals, *tangents], self.axes * 2
-        )
+        count, values = len(primals), [*primals, *tangents]
+        both = _stacked(lambda items: [*chain(*self.derivative(items[:count], items[count:]))], values, self.axes * 2)
         return both[: len(both) // 2], both[len(both) // 2 :]
 
 

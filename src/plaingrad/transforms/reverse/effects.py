@@ -38,10 +38,8 @@ def checkpoint_with_log(body: Region, arguments: Sequence[Atom]) -> list[Atom]:
     values = logging.inline(body, arguments)
     reading = _Reading(logging.logs, is_faithful=True)
     pure = trace(lambda *params: reading.inline(body, list(map(atom_of, params))), [a.type for a in arguments])
-    return [
-        OverrideGradient(1, 1).emit(*pair)[0]
-        for pair in zip(values, CheckpointCall().emit(*arguments, regions=(pure,)))
-    ]
+    again = CheckpointCall().emit(*arguments, regions=(pure,))
+    return [OverrideGradient(1, 1).emit(*pair)[0] for pair in zip(values, again)]
 
 
 def _is_effect(node: Node) -> bool:
@@ -125,7 +123,7 @@ class _Reading(Carrying):
         if _is_effect(node) and (self.is_faithful or not isinstance(node.primitive, Raise)):
             return [atom_of(self._answer(self.type_of(result))) for result in node.results]
         if self.is_faithful and hasattr(node.primitive, "unchecked"):
-            return [atom_of(node.primitive.unchecked(*(wrap(self[atom]) for atom in node.inputs)))]
+            return [atom_of(node.primitive.unchecked(*map(wrap, self.inputs(node))))]
         return super().node(node)
 
     def _answer(self, like: ArrayType) -> Staged:

@@ -16,11 +16,12 @@ from plaingrad.primitives.elementwise import Add, Divide, Multiply, Subtract
 from plaingrad.primitives.products import MatMul
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Input, Staged, atom_of, wrap
+from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
+from plaingrad.transforms.rules import FlatRule, Tangents
 
 _REMEDY = "A rule may only scale, add and rearrange the derivatives that it is given."
 
@@ -45,18 +46,13 @@ def linear_region(region: Region, rule: str, constants: int = 0) -> Region:
 
 def _require_zero(constant: Staged, rule: str) -> None:
     """Transposing would silently drop anything else."""
-    message = cursor.location.describe(
-        f"{rule} is not linear: it returns a derivative that ignores those given", _REMEDY
-    )
+    problem = f"{rule} is not linear: it returns a derivative that ignores those given"
+    message = cursor.location.describe(problem, _REMEDY)
     require(~np.any(np.abs(constant) > 0), DifferentiationError, message.replace("{", "{{").replace("}", "}}"))
 
 
 def transpose_rule(
-    function: Callable[[list[Staged]], Sequence[Input]],
-    types: Sequence[ArrayType],
-    present: Sequence[bool],
-    cotangents: Sequence[Atom | None],
-    rule: str,
+    function: FlatRule, types: Sequence[ArrayType], present: Sequence[bool], cotangents: Tangents, rule: str
 ) -> list[Atom | None]:
     """Emit the transpose of a linear function of values of these types. Those not `present` are zero."""
     from plaingrad.transforms.reverse.pullback import vjp
@@ -69,11 +65,7 @@ def transpose_rule(
 
 
 def transpose_jvp(
-    primitive: Primitive,
-    inputs: Sequence[Atom],
-    results: Sequence[Atom],
-    active: Sequence[bool],
-    cotangents: Sequence[Atom | None],
+    primitive: Primitive, inputs: Sequence[Atom], results: Sequence[Atom], active: Sequence[bool], cotangents: Tangents
 ) -> list[Atom | None]:
     """Emit the cotangents of the `active` inputs from the primitive's `jvp` rule, whatever control flow it has."""
     name, types = f"the jvp rule of {primitive.name!r}", [atom.type for atom in results]
@@ -124,12 +116,8 @@ class _Linear(Carrying):
         if primitive.own_rule("transpose") is None and primitive.own_rule("expand") is not None:
             return self._opened(rules.expansion(primitive, inputs), inputs, linear)
         if primitive.own_rule("transpose") is None or not _is_linear_in(node, linear):
-            raise DifferentiationError(
-                cursor.location.describe(
-                    f"{self.rule} is not linear: it applies {primitive.name} to a derivative",
-                    _REMEDY,
-                )
-            )
+            problem = f"{self.rule} is not linear: it applies {primitive.name} to a derivative"
+            raise DifferentiationError(cursor.location.describe(problem, _REMEDY))
         if rules.is_ours(primitive, "transpose"):
             return super().node(node)
         return _with_own_transpose(primitive, inputs, linear)
@@ -166,6 +154,5 @@ def _with_own_transpose(primitive: Primitive, inputs: Sequence[Atom], linear: Se
 
         return rules.run_rule(rule, [x.type for x in out], [None if c is None else atom_of(c) for c in cotangents])
 
-    return OverrideGradient(len(results), sum(linear), pull).emit(
-        *results, *compress(inputs, linear), *results, *inputs
-    )
+    override = OverrideGradient(len(results), sum(linear), pull)
+    return override.emit(*results, *compress(inputs, linear), *results, *inputs)

@@ -14,7 +14,7 @@ from plaingrad.transforms.reverse.linear import transpose_jvp
 from plaingrad.transforms.reverse.prepare import reverse_rule
 from plaingrad.transforms.reverse.undo import is_writable_view
 
-Cotangents = Sequence[Atom | None]
+Cotangents = rules.Tangents
 Sink = Callable[[Atom, Term], None]
 
 

@@ -7,20 +7,11 @@ after:   y = log1p(exp(x));  for i in range(n): z[i] = large[ks[i]]
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import chain, compress
 
 from plaingrad.ir import Atom, Effect, Node, Region
+from plaingrad.primitives import control
 from plaingrad.primitives.cloning import Cloner, inline
-from plaingrad.primitives.control import (
-    CheckpointCall,
-    Control,
-    CustomJvpCall,
-    CustomRule,
-    CustomVjpCall,
-    Map,
-    conform,
-    for_loop,
-)
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import empty
@@ -45,7 +36,7 @@ def replace_unsupported(region: Region, activity_of: ActivityOf) -> Region:
     if replaced := {node for node in active if _needs_replacing(node, activity)}:
         return replace_unsupported(_Replacing(replaced, activity).region(region), activity_of)
     for node in active:
-        if not isinstance(node.primitive, Control) and reverse_rule(node) is None:
+        if not isinstance(node.primitive, control.Control) and reverse_rule(node) is None:
             raise rules.missing_rule(node)
     return region
 
@@ -56,15 +47,15 @@ def reverse_rule(node: Node) -> str | None:
 
 def _needs_replacing(node: Node, activity: Activity) -> bool:
     match node.primitive:
-        case CustomRule():
+        case control.CustomRule():
             return True
-        case CheckpointCall():
+        case control.CheckpointCall():
             # What is inside goes first, since only then is it known which effects stay.
             inside = (inner for inner in node.regions[0].all_nodes() if activity.reaches(inner))
             return uses_effects(node.regions[0]) and not any(_needs_replacing(inner, activity) for inner in inside)
-        case Map():
+        case control.Map():
             return uses_effects(node.regions[0]) or _reads_large_free_array(node.regions[0], activity)
-        case Control():
+        case control.Control():
             return False
     return reverse_rule(node) is None and node.primitive.own_rule("expand") is not None
 
@@ -86,35 +77,29 @@ class _Replacing(Carrying):
             return super().node(node)
         inputs = self.inputs(node)
         match node.primitive:
-            case CustomJvpCall():
+            case control.CustomJvpCall():
                 results = self._custom_jvp(node, inputs)
-            case CustomVjpCall():
+            case control.CustomVjpCall():
                 results = self._custom_vjp(node, inputs)
-            case CheckpointCall():
+            case control.CheckpointCall():
                 results = self._checkpoint(node, inputs)
-            case Map():
+            case control.Map():
                 results = map_as_loop(node, self)
             case _:
                 results = inline(rules.expansion(node.primitive, inputs), inputs)
-        return [conform(atom, self.type_of(old)) for atom, old in zip(results, node.results, strict=True)]
+        return [control.conform(atom, self.type_of(old)) for atom, old in zip(results, node.results, strict=True)]
 
     def _held(self, node: Node) -> list[Staged]:
         """The inputs for a custom rule, whose own calls of its function must not be differentiated."""
         rules.require_explicit_inputs(node, self.activity)
-        return [
-            wrap(OverrideGradient(1).emit(self[a])[0] if a in self.activity.varied else self[a]) for a in node.inputs
-        ]
+        varied = self.activity.varied
+        return [wrap(OverrideGradient(1).emit(self[a])[0] if a in varied else self[a]) for a in node.inputs]
 
     def _custom_jvp(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
         """The rule is linear in the tangents, so its derivative at zero is its transpose."""
         primals, count = self._held(node), len(node.results)
-        active = [atom in self.activity for atom in node.inputs]
-
-        def rule(tangents: list[Staged]) -> list[Staged]:
-            results, derived = node.primitive.derivative(primals, tangents)
-            return [*results, *derived]
-
-        region = rules.trace_rule(rule, [atom.type for atom in inputs], active)
+        active, types = [atom in self.activity for atom in node.inputs], [atom.type for atom in inputs]
+        region = rules.trace_rule(lambda given: [*chain(*node.primitive.derivative(primals, given))], types, active)
         seeds = [OverrideGradient(1, 1).emit(rules.zeros_like(atom.type), atom)[0] for atom in compress(inputs, active)]
         both = inline(linear_region(region, "the rule of a custom_jvp function", count), seeds)
         return [OverrideGradient(1, 1).emit(result, tangent)[0] for result, tangent in zip(both[:count], both[count:])]
@@ -134,9 +119,8 @@ class _Replacing(Carrying):
 
         values = list(map(atom_of, returned))
         # The values and the sources are residuals too, for their types alone.
-        return OverrideGradient(count, len(inputs), pull).emit(
-            *values, *inputs, *values, *inputs, *map(atom_of, residuals)
-        )
+        kept = *values, *inputs, *map(atom_of, residuals)
+        return OverrideGradient(count, len(inputs), pull).emit(*values, *inputs, *kept)
 
     def _checkpoint(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
         (body,) = node.regions
@@ -147,14 +131,14 @@ class _Replacing(Carrying):
 
 def map_as_loop(node: Node, replay: Cloner) -> list[Atom]:
     """A loop has one tape and one total for all its items, which a `map` cannot."""
-    inputs, stacked = [replay[atom] for atom in node.inputs], len(node.results) - node.primitive.summed
+    inputs, stacked = replay.inputs(node), len(node.results) - node.primitive.summed
     types = [replay.type_of(result) for result in node.results]
 
     def item(i: Staged, *outputs: Staged) -> list[Input]:
         results = replay.inline(node.regions[0], [atom_of(read_item(mapped, i)) for mapped in inputs[1:]])
         written = [write_item(output, i, result) for output, result in zip(outputs[:stacked], results)]
-        sums = [add.emit(t.atom, conform(x, t.type))[0] for t, x in zip(outputs[stacked:], results[stacked:])]
+        sums = [add.emit(t.atom, control.conform(x, t.type))[0] for t, x in zip(outputs[stacked:], results[stacked:])]
         return [*written, *sums]
 
     initial = [*(empty(t.shape, t.dtype) for t in types[:stacked]), *map(rules.zeros_like, types[stacked:])]
-    return list(map(atom_of, for_loop(inputs[0], item, initial, types)))
+    return list(map(atom_of, control.for_loop(inputs[0], item, initial, types)))

@@ -69,6 +69,5 @@ def vjp(
         backward = builder.finish(conform(total, param.type) for param, total in found if total is not None)
     recorder = Recorder(plan)
     outputs = recorder.inline(region, primals)
-    return outputs, PullbackEmitter(
-        without_dead_nodes(backward), recorder, taken, [total is not None for _, total in found]
-    )
+    given = [total is not None for _, total in found]
+    return outputs, PullbackEmitter(without_dead_nodes(backward), recorder, taken, given)

@@ -10,33 +10,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from plaingrad.ir import (
-    Atom,
-    Builder,
-    Const,
-    Effect,
-    Function,
-    Node,
-    Region,
-    Var,
-    at,
-    current_builder,
-    cursor,
-    static_part,
-)
-from plaingrad.primitives.control import (
-    COUNTER,
-    Call,
-    CheckpointCall,
-    For,
-    If,
-    Loop,
-    Map,
-    carried,
-    conform,
-    counters,
-    passed_inputs,
-)
+from plaingrad.ir import Atom, Builder, Const, Function, Node, Region, Var, at, current_builder, cursor, static_part
+from plaingrad.primitives import control
+from plaingrad.primitives.control import COUNTER, Call, CheckpointCall, For, If, Loop, Map, conform
 from plaingrad.primitives.cost_model import is_slow_function, tape_cost
 from plaingrad.primitives.elementwise import subtract
 from plaingrad.primitives.indexing import WindowUpdate, Write
@@ -149,7 +125,7 @@ class Sweep:
     def _loop(self, node: Node, cotangents: Cotangents) -> None:
         (body,), is_counted = node.regions, isinstance(node.primitive, For)
         count = node.inputs[0] if is_counted else self.plan.iterations.setdefault(body, Var(COUNTER))
-        active = [(each, c) for each, c in zip(carried(node), cotangents) if each.param in self.activity]
+        active = [(each, c) for each, c in zip(control.carried(node), cotangents) if each.param in self.activity]
         params = [each.param for each, _ in active]
         started = self.plan.start_undoing(node)
         for history in started:
@@ -169,7 +145,7 @@ class Sweep:
             backward = builder.finish(totals)
         iterations = max(int(count.value), 1) if isinstance(count, Const) else 1
         rents = {var: tape_cost(var) // iterations for var in inner._costly_free_arrays()}
-        backward = inner._cut(backward, counters(node), rents=rents)
+        backward = inner._cut(backward, control.counters(node), rents=rents)
         runs_again = is_counted and inner._is_better_run_again(node, backward, rents)
         is_invariant = [total is param for total, param in zip(totals[: len(active)], entering)]
         # Iterations that only add to totals can run in any order, and memory is best walked forwards.
@@ -177,7 +153,7 @@ class Sweep:
         with Builder() as prelude:
             given = {
                 counter: iteration if in_any_order else atom_of(subtract(subtract(wrap(count), 1), wrap(iteration)))
-                for counter in counters(node)
+                for counter in control.counters(node)
             }
         initial = list(map(conform, initial, types))
         results: Sequence[Atom]
@@ -237,7 +213,7 @@ class Sweep:
             inner.run(body.results, [*items, *cotangents[stacked:]])
             backward = builder.finish([conform(inner.totals.take_dense(var), var.type) for var in [*params, *free]])
         results = Map(len(free)).emit(*node.inputs, *mapped, regions=(inner._with_rerun(node, backward, given),))
-        sources = [atom for atom, param in zip(passed_inputs(node), body.params) if param in self.activity]
+        sources = [atom for atom, param in zip(control.passed_inputs(node), body.params) if param in self.activity]
         for atom, cotangent in zip([*sources, *free], results):
             self._add(atom, cotangent)
 
@@ -264,12 +240,7 @@ class Sweep:
         return [var for var in self.region.free if self.plan.is_costly(var, self.region)]
 
     def _cut(
-        self,
-        backward: Region,
-        given: Collection[Var],
-        *,
-        adopted: Sequence[Var] = (),
-        rents: Mapping[Var, int] | None = None,
+        self, backward: Region, given: Collection[Var], *, adopted: Sequence[Var] = (), rents: Mapping[Var, int] = {}
     ) -> Region:
         """Choose what this region tapes for the backward one, and return that without its dead nodes.
 
@@ -278,7 +249,7 @@ class Sweep:
         backward = without_dead_nodes(backward)
         self.adopted = [*adopted, *(size for var in adopted for _, size in var.bound_sizes)]
         at_hand = {each for var in given for each in var.with_bound_sizes}
-        cut = choose_cut(self.plan, self.region, backward.free, self._own() - at_hand, rents or {})
+        cut = choose_cut(self.plan, self.region, backward.free, self._own() - at_hand, rents)
         self.plan.cuts[self.region] = cut
         return backward
 
@@ -291,7 +262,7 @@ class Sweep:
         cut = self.plan.cuts[self.region]
         used = [var for node in (*cut.early, *cut.late) for var in operands(node)]
         used += [size for group in cut.pops for var in group for size in sizes_of(var)]
-        return _with_marker(backward, Recall(tuple(given), cut), given, used, self._own(), prelude)
+        return self._with_marker(backward, Recall(tuple(given), cut), given, used, prelude)
 
     def _to_run_again(self, backward: Region) -> tuple[list[Node], set[Var]]:
         """The nodes of this region that give the backward one its values and its tapes, and all that they read."""
@@ -311,7 +282,7 @@ class Sweep:
             return False
         _, live = self._to_run_again(backward)
         return (
-            live.isdisjoint(var for each in carried(loop) for var in each.param.with_bound_sizes)
+            live.isdisjoint(var for each in control.carried(loop) for var in each.param.with_bound_sizes)
             and live.isdisjoint(self.plan.histories)
             and sum(rents.get(var, 0) for var in live) <= MOST_RENT
         )
@@ -325,21 +296,16 @@ class Sweep:
         given = {var: atom for var, atom in given.items() if var in live or not live.isdisjoint(sizes_of(var))}
         used = [var for node in kept for var in operands(node)]
         marker = Rerun(tuple(given), Region((), tuple(kept), ()), isinstance(owner.primitive, CheckpointCall))
-        return _with_marker(backward, marker, given, used, self._own(), prelude)
+        return self._with_marker(backward, marker, given, used, prelude)
 
-
-def _with_marker(
-    backward: Region,
-    marker: Marker,
-    given: Mapping[Var, Atom],
-    used: Iterable[Var],
-    own: set[Var],
-    prelude: Sequence[Node],
-) -> Region:
-    outer = dict.fromkeys(var for var in used if var not in own)
-    restored = tuple(var for var in backward.free if var in own)
-    opening = Node(marker, (*given.values(), *outer), restored, (), cursor.location)
-    return Region(backward.params, (*prelude, opening, *backward.nodes), backward.results)
+    def _with_marker(
+        self, backward: Region, marker: Marker, given: Mapping[Var, Atom], used: Iterable[Var], prelude: Sequence[Node]
+    ) -> Region:
+        own = self._own()
+        outer = dict.fromkeys(var for var in used if var not in own)
+        restored = tuple(var for var in backward.free if var in own)
+        opening = Node(marker, (*given.values(), *outer), restored, (), cursor.location)
+        return Region(backward.params, (*prelude, opening, *backward.nodes), backward.results)
 
 
 def without_dead_nodes(region: Region) -> Region:
@@ -356,8 +322,4 @@ def without_dead_nodes(region: Region) -> Region:
 
 def _must_run(node: Node) -> bool:
     """A marker counts as an effect here: whatever was pushed has to be popped."""
-    return (
-        node.primitive.callee is not None
-        or node.primitive.effect is not Effect.PURE
-        or any(_must_run(inner) for region in node.regions for inner in region.nodes)
-    )
+    return any(inner.primitive.callee or inner.primitive.effect for inner in Region((), (node,), ()).walk())

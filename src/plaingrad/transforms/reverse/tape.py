@@ -37,7 +37,7 @@ class _Again(_Plain):
             types = map(self.type_of, node.results)
             return [atom_of(empty([size or 0 for size in like.shape], like.dtype)) for like in types]
         if hasattr(node.primitive, "unchecked"):
-            return [atom_of(node.primitive.unchecked(*(wrap(self[atom]) for atom in node.inputs)))]
+            return [atom_of(node.primitive.unchecked(*map(wrap, self.inputs(node))))]
         return super().node(node)
 
 
@@ -67,7 +67,7 @@ class Recorder(_Taping):
 
     def node(self, node: Node) -> Sequence[Atom]:
         if node in self.plan.overwritten:
-            array, _, *window = (self[atom] for atom in node.inputs)
+            array, _, *window = self.inputs(node)
             (self.atoms[self.plan.overwritten[node]],) = Read(node.primitive.steps).emit(array, *window)
         if node not in self.plan.reversed:
             return self.plain.node(node)
@@ -152,7 +152,7 @@ class Rewinder(_Taping):
         recorder = Recorder(self.plan, _Again())
         # Every other variable that the rerun meets, such as a size in a type, stands for what it does here.
         recorder.atoms.update((var, self[var]) for var in forward.free)
-        values = [self[atom] for atom in marker.inputs]
+        values = self.inputs(marker)
         if marker.primitive.is_checkpoint:
             values = [Barrier().emit(v)[0] if isinstance(v, Var) and is_inexact(v.type.dtype) else v for v in values]
         recorder.bind(given, values[: len(given)])

@@ -9,7 +9,7 @@ cheaper than taping the rows.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from plaingrad.ir import Atom, Node, Region, Var
@@ -130,7 +130,8 @@ def _traffic(region: Region, history: History, values: set[Var], activity: Activ
         if is_writable_view(node) and node.inputs[0] in values:
             values.add(node.results[0])
         elif isinstance(node.primitive, Multiply | MatMul):
-            factors.update(_needed_factors(node.inputs, values, activity))
+            pairs = zip(node.inputs, reversed(node.inputs))
+            factors.update(factor for factor, other in pairs if factor in values and other in activity)
         elif isinstance(node.primitive, WindowUpdate) and node in history.before:
             written += taped_size(node.primitive.window_type(node.inputs))
         for body in node.regions:
@@ -138,7 +139,3 @@ def _traffic(region: Region, history: History, values: set[Var], activity: Activ
             inner = _traffic(body, history, values, activity)
             read, written = read + iterations * inner[0], written + iterations * inner[1]
     return read + sum(taped_size(factor.type) for factor in factors), written
-
-
-def _needed_factors(factors: Sequence[Atom], values: set[Var], activity: Activity) -> Iterator[Atom]:
-    return (factor for factor, other in zip(factors, reversed(factors)) if factor in values and other in activity)

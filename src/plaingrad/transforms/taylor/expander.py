@@ -24,16 +24,7 @@ from plaingrad.transforms.propagation import Propagation
 from plaingrad.transforms.taylor.linearisation import Linearisation, source_of_rule
 from plaingrad.transforms.taylor.powers import power_terms
 from plaingrad.transforms.taylor.recurrence import solve
-from plaingrad.transforms.taylor.series import (
-    UNROLLED_ORDER,
-    PowerSeries,
-    Stacked,
-    Terms,
-    dense,
-    differentiate,
-    integrate,
-    stacked_type,
-)
+from plaingrad.transforms.taylor.series import UNROLLED_ORDER, PowerSeries, Stacked, Terms, dense, stacked_type
 from plaingrad.transforms.taylor.system import NotClosed, endless_rule, is_general_power, linearise
 from plaingrad.transforms.taylor.tiles import by_tiles, exceeds_a_tile
 
@@ -115,16 +106,15 @@ class _Expansion:
     def _by_iteration(self, rule: Linearisation, operands: Sequence[PowerSeries]) -> list[Terms | None]:
         """Integrate the series of the whole rule. If that needs the results' own series, each pass gains an order."""
         moving = [operands[i] for i in rule.moving]
-        rates = [differentiate(x.terms, x.value.type) for x in moving if x.terms is not None]
+        rates = [x.derivative() for x in moving if x.terms is not None]
         types = [stacked_type(rule.results[i].type, self.order) for i in rule.moved]
 
         def improve(*estimates: Staged) -> list[Atom]:
             results = list(map(PowerSeries, rule.results, rule.spread([Stacked(atom_of(x)) for x in estimates])))
-            inner = replace(
-                self, needed=self.needed - 1, assumed={**self.assumed, (rule.primitive, *operands): results}
-            )
+            assumed = {**self.assumed, (rule.primitive, *operands): results}
+            inner = replace(self, needed=self.needed - 1, assumed=assumed)
             found = inner.region(rule.region, [*moving, *results, *rates])
-            return [conform(integrate(rate, self.order).stacked().along(0), like) for rate, like in zip(found, types)]
+            return [conform(rate.integral(self.order).stacked().along(0), like) for rate, like in zip(found, types)]
 
         step, arrays = trace(improve, types), list(map(rules.zeros_like, types))
         if Activity(step, step.params, step.results).among(step.params):
@@ -139,9 +129,8 @@ class _Expansion:
     ) -> list[PowerSeries]:
         primitive, name = node.primitive, f"the taylor rule of {node.primitive.name!r}"
         given = tuple(wrap(dense(x.terms, x.value.type, self.order)) for x in operands)
-        outs, series = map(
-            primitive.as_tuple, primitive.run_rule("taylor", tuple(wrap(x.value) for x in operands), given)
-        )
+        primals = tuple(wrap(x.value) for x in operands)
+        outs, series = map(primitive.as_tuple, primitive.run_rule("taylor", primals, given))
         values = [rules.checked(out, like, name) for out, like in zip(outs, types, strict=True)]
         arrays = rules.all_checked(series, [stacked_type(value.type, self.order) for value in values], name)
         return [PowerSeries(v, Stacked(a) if is_inexact(v.type.dtype) else None) for v, a in zip(values, arrays)]

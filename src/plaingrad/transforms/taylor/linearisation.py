@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from plaingrad.ir import Atom, Builder, Node, Region, Var, is_inexact
+from plaingrad.ir import Atom, Builder, Node, Region, is_inexact
 from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import CustomRule, conform
 from plaingrad.primitives.elementwise import Elementwise
@@ -75,13 +75,11 @@ class Linearisation:
         by_position = dict(zip(self.moved, found, strict=True))
         return [by_position.get(i) for i in range(len(self.results))]
 
-    def varies_with(self, params: Sequence[Var]) -> bool:
-        return bool(Activity(self.region, params, self.region.results).among(params))
-
     @cached_property
     def is_linear(self) -> bool:
         """Whether the derivatives are constant, at least piecewise."""
-        return not self.varies_with(self.region.params[: len(self.point)])
+        point = self.region.params[: len(self.point)]
+        return not Activity(self.region, point, self.region.results).among(point)
 
     def at(self, tangents: Sequence[Atom | None]) -> list[Atom | None]:
         """Emit the tangents of the region's results, for one tangent of each moving input."""
@@ -133,4 +131,4 @@ class _SparingSelfCalls(Cloner):
         self.call, self.results = (primitive, list(inputs)), results
 
     def node(self, node: Node) -> Sequence[Atom]:
-        return self.results if (node.primitive, [self[x] for x in node.inputs]) == self.call else super().node(node)
+        return self.results if (node.primitive, self.inputs(node)) == self.call else super().node(node)

@@ -34,9 +34,8 @@ def power_terms(base: PowerSeries, exponent: PowerSeries, result: Atom, order: i
         held = PowerSeries(result, _binomial_terms(base, y, result.type, order, expand))
         change = PowerSeries(zeros_like(y.type), exponent.terms)
         whole = _series_of(_moved_exponent, [held, base, change], order, expand)
-        return [
-            where(unsound, wrap(dense(held.terms if len(moving) == 1 else whole.terms, result.type, order)), divided)
-        ]
+        terms = held.terms if len(moving) == 1 else whole.terms
+        return [where(unsound, wrap(dense(terms, result.type, order)), divided)]
 
     anywhere = Max(tuple(range(unsound.ndim)))(unsound) if unsound.ndim else unsound
     return Stacked(atom_of(cond(anywhere, mended, lambda: [divided])[0]))

@@ -83,10 +83,8 @@ class _LoopedOrder(_Order):
         return read_item(self.histories[unknown], j - 1)
 
     def sum(self, start: Int, stop: Int, term: Callable[[Int], Tangent], like: ArrayType) -> Tangent:
-        initial = zeros(like.shape, like.dtype)
-        return for_loop(
-            stop - start, lambda i, partial: [add(partial, or_zeros(term(i + start), like))], [initial], [like]
-        )[0]
+        initial, count = zeros(like.shape, like.dtype), stop - start
+        return for_loop(count, lambda i, partial: [add(partial, or_zeros(term(i + start), like))], [initial], [like])[0]
 
 
 def _loop(kept: Sequence[Unknown], order: int) -> dict[Unknown, Terms | None]:

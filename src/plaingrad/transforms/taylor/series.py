@@ -104,6 +104,25 @@ class PowerSeries:
     value: Atom
     terms: Terms | None = None
 
+    def derivative(self) -> PowerSeries:
+        """The derivative in time, of a series that has terms. Its last coefficient is not known, and is zero."""
+        assert self.terms is not None
+        like, order = self.value.type, self.terms.order
+        rates = self.terms.weighted(range(1, order + 1))
+        value = rates.at(1) or zeros_like(like)
+        if isinstance(rates, Listed):
+            return PowerSeries(value, collect([*rates.coefficients[1:], None]))
+        last = wrap(zeros_like(stacked_type(like, 1)))
+        return PowerSeries(value, Stacked(_join(order, [_rows(rates.along(0), 1, order - 1), last])))
+
+    def integral(self, order: int) -> Terms:
+        """The terms of the integral in time. It does not read the last coefficient."""
+        like, weights = self.value.type, [1 / k for k in range(1, order + 1)]
+        if isinstance(self.terms, Listed):
+            return Listed((self.value, *self.terms.coefficients[:-1])).weighted(weights)
+        rest = _rows(dense(self.terms, like, order), 0, order - 1)
+        return Stacked(_join(order, [reshape(self.value, (1, *like.shape)), rest])).weighted(weights)
+
 
 def collect(coefficients: Sequence[Atom | None]) -> Terms | None:
     """These coefficients in the form that suits their number."""
@@ -125,28 +144,6 @@ def dense(terms: Terms | None, like: ArrayType, order: int, axis: int = 0) -> At
 def times(atom: Atom, factor: Any) -> Atom:
     """The product with a constant, in the dtype of `atom`."""
     return atom_of(multiply(wrap(atom), np.asarray(factor, part_dtype(atom.type.dtype))[()]))
-
-
-def differentiate(terms: Terms, like: ArrayType) -> PowerSeries:
-    """The derivative in time. Its last coefficient is not known, and is given as zero."""
-    rates = terms.weighted(range(1, terms.order + 1))
-    value = rates.at(1) or zeros_like(like)
-    if isinstance(rates, Listed):
-        return PowerSeries(value, collect([*rates.coefficients[1:], None]))
-    last = wrap(zeros_like(stacked_type(like, 1)))
-    return PowerSeries(value, Stacked(_join(terms.order, [_rows(rates.along(0), 1, terms.order - 1), last])))
-
-
-def integrate(rate: PowerSeries, order: int) -> Terms:
-    """The terms of the integral in time. It does not read the last coefficient."""
-    like = rate.value.type
-    shifted: Terms
-    if isinstance(rate.terms, Listed):
-        shifted = Listed((rate.value, *rate.terms.coefficients[:-1]))
-    else:
-        rest = _rows(dense(rate.terms, like, order), 0, order - 1)
-        shifted = Stacked(_join(order, [reshape(rate.value, (1, *like.shape)), rest]))
-    return shifted.weighted([1 / k for k in range(1, order + 1)])
 
 
 def _rows(array: Atom, start: int, count: int) -> Staged:

@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 from plaingrad.ir import Atom, Const, Node, Region, Var, cursor
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import CustomRule, conform
+from plaingrad.primitives.control import CustomRule
 from plaingrad.primitives.elementwise import Add, Divide, Elementwise, Multiply, divide, scale
 from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.shapes import Broadcast, Reshape
@@ -25,17 +25,8 @@ from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Primitive
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
-from plaingrad.transforms.taylor.equations import (
-    CauchyProduct,
-    Defined,
-    Given,
-    Image,
-    Increment,
-    Integral,
-    Quotient,
-    Rate,
-    Unknown,
-)
+from plaingrad.transforms.taylor import equations
+from plaingrad.transforms.taylor.equations import Given, Increment, Rate, Unknown
 from plaingrad.transforms.taylor.linearisation import Linearisation, source_of_rule
 from plaingrad.transforms.taylor.series import PowerSeries
 
@@ -53,12 +44,9 @@ class NotClosed(Exception):
 
 
 def endless_rule(primitive: Primitive, order: int) -> DifferentiationError:
-    return DifferentiationError(
-        cursor.location.describe(
-            f"the derivatives of {primitive.name!r} lead to new functions at every order, too many for order {order}",
-            "Ask for a lower order, or give the primitive a taylor rule.",
-        )
-    )
+    problem = f"the derivatives of {primitive.name!r} lead to new functions at every order, too many for order {order}"
+    remedy = "Ask for a lower order, or give the primitive a taylor rule."
+    return DifferentiationError(cursor.location.describe(problem, remedy))
 
 
 class PowerByDivision(type(power)):  # type: ignore[misc]
@@ -91,7 +79,7 @@ class System:
         self.expand = expand
         self.order = order  # Of the equation in hand: the derivatives of each rule are needed to one order less.
         self.given: list[Given] = []
-        self.products: list[CauchyProduct] = []
+        self.products: list[equations.CauchyProduct] = []
         self.is_elementwise = True
         self._nodes: dict[Hashable, Sequence[Operand]] = {}
         self._tangents: dict[Hashable, Unknown] = {}
@@ -135,20 +123,20 @@ class System:
         self._nodes[primitive, *operands] = results
         if rule.is_linear:
             for position, i in enumerate(rule.moved):
-                results[i] = Image(rule.results[i], rule, moving, position, vanishes=all(vanishing))
+                results[i] = equations.Image(rule.results[i], rule, moving, position, vanishes=all(vanishing))
         elif _is_product(rule):
-            self.products.append(CauchyProduct(rule.results[0], primitive, *moving, vanishes=any(vanishing)))
+            self.products.append(equations.CauchyProduct(rule.results[0], primitive, *moving, vanishes=any(vanishing)))
             results[0] = self.products[-1]
         elif (numerator := _numerator(rule)) is not None:
             # From b w = a follows w - w0 = (a - a0 - (b - b0) w) / b0: the rule itself, with its divisor held still.
-            dividend = operands[numerator]
-            results[0] = Quotient(rule.results[0], vanishes=isinstance(dividend, Unknown) and dividend.vanishes)
+            vanishes = isinstance(dividend := operands[numerator], Unknown) and dividend.vanishes
+            results[0] = equations.Quotient(rule.results[0], vanishes=vanishes)
             self._define(rule, [x.value for x in moving], results, [self._tangent(Increment, x) for x in moving])
         elif any(vanishing):
             raise NotClosed
         else:
             for i in rule.moved:
-                results[i] = Integral(rule.results[i])
+                results[i] = equations.Integral(rule.results[i])
             if self.order:
                 self._pending.append((self.order - 1, rule, moving, results))
         return results
@@ -163,7 +151,7 @@ class System:
     ) -> None:
         for i, found in zip(rule.moved, self._walk(rule.region, [*moving, *results, *tangents])):
             result = results[i]
-            if isinstance(found, Unknown) and isinstance(result, Defined):
+            if isinstance(found, Unknown) and isinstance(result, equations.Defined):
                 if not found.vanishes:
                     raise NotClosed
                 result.by = found
@@ -220,7 +208,7 @@ class _Walk(Cloner):
         else:
             results = self.system.apply(node, list(map(self.operand, node.inputs)), self)
         self.unknowns.update((var, x) for var, x in zip(node.results, results) if isinstance(x, Unknown))
-        return [conform(_value(x), self.type_of(var)) for var, x in zip(node.results, results)]
+        return self.conformed(node, list(map(_value, results)))
 
 
 def _value(operand: Operand) -> Atom:
