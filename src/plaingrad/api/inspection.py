@@ -60,7 +60,7 @@ class Graph:
 def graph(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """The graph of a call. An `ArrayType` may stand for an array. Nothing is run.
 
-    >>> "multiply" in str(graph(lambda x: x * x, ArrayType((3,), float)))
+    >>> "multiply" in str(graph(lambda x: x * x, pg.ArrayType((3,), float)))
     True
     """
     with compiling():
@@ -70,7 +70,7 @@ def graph(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
 def infer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """What a call returns, with an `ArrayType` for each number and array. One may stand for an argument too.
 
-    >>> infer(lambda m: m.sum(axis=1), ArrayType((None, 3), "float32"))
+    >>> infer(lambda m: m.sum(axis=1), pg.ArrayType((None, 3), "float32"))
     float32[?]
     """
     program = _stage(function, args, kwargs)

@@ -24,7 +24,10 @@ def _is_real(atom: Atom) -> bool:
 
 @rewrite(Scale)
 def scale_by_known_factor(r: Rewriter, _: Scale, x: Atom, y: Atom) -> Atom | None:
-    """A zero that comes out may have the other sign."""
+    """`scale(x, 2)` → `x * 2`, and `scale(x, cast(mask))` → `where(mask, x, 0)`.
+
+    A zero that comes out may have the other sign.
+    """
     for value, factor in (x, y), (y, x):
         if (known := number(factor)) is not None and np.isfinite(known):
             if known == 1:
@@ -38,6 +41,7 @@ def scale_by_known_factor(r: Rewriter, _: Scale, x: Atom, y: Atom) -> Atom | Non
 
 @rewrite(Multiply)
 def multiply_by_sign(r: Rewriter, primitive: Multiply, x: Atom, y: Atom) -> Atom | None:
+    """`x * -1` → `-x`, and `-x * 2` → `x * -2`."""
     for value, factor in (x, y), (y, x):
         if _is_real(value) and (known := number(factor)) is not None:
             if abs(known) == 1:
@@ -50,6 +54,7 @@ def multiply_by_sign(r: Rewriter, primitive: Multiply, x: Atom, y: Atom) -> Atom
 
 @rewrite(elementwise.divide)
 def divide_by_power_of_two(r: Rewriter, _: Ufunc, x: Atom, y: Atom) -> Atom | None:
+    """`x / 4` → `x * 0.25`."""
     if _is_real(x) and (known := number(y)) and abs(math.frexp(known)[0]) == 0.5 and 2**-100 < abs(known) < 2**100:
         return r.apply(elementwise.multiply, x, Const(1 / known, x.type.dtype))
     return None
@@ -62,6 +67,7 @@ def _changes_nothing(term: Atom, sign: int) -> bool:
 
 @rewrite(elementwise.add, elementwise.subtract)
 def add_simply(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom) -> Atom | None:
+    """`x - 0` → `x`, and `x + -y` → `x - y`."""
     if not _is_real(x):
         return None
     sign = 1 if primitive == elementwise.add else -1
@@ -76,6 +82,7 @@ def add_simply(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom) -> Atom | None:
 
 @rewrite(elementwise.negative, invert)
 def undo(r: Rewriter, primitive: Ufunc, x: Atom) -> Atom | None:
+    """`-(-x)` → `x`."""
     match definition(x):
         case (inner, original) if inner == primitive:
             return original  # type: ignore[no-any-return]
@@ -84,6 +91,7 @@ def undo(r: Rewriter, primitive: Ufunc, x: Atom) -> Atom | None:
 
 @rewrite(bitwise_and, bitwise_or)
 def decide_logic(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom) -> Atom | None:
+    """`x & True` → `x`, and `x | x` → `x`."""
     if x is y:
         return x
     for value, other in (x, y), (y, x):
@@ -94,6 +102,7 @@ def decide_logic(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom) -> Atom | None
 
 @rewrite(Where)
 def choose_simply(r: Rewriter, _: Where, condition: Atom, x: Atom, y: Atom) -> Atom | None:
+    """`where(~c, x, y)` → `where(c, y, x)`, and `where(c, x, x)` → `x`."""
     if (known := number(condition)) is not None or x == y:
         return x if known else y
     match definition(condition), definition(x), definition(y):
@@ -121,7 +130,10 @@ def _is_choice_of_constants(atom: Atom, depth: int = 3) -> bool:
 
 @rewrite(elementwise.equal, elementwise.not_equal)
 def compare_tag(r: Rewriter, test: Ufunc, tag: Atom, constant: Atom) -> Atom | None:
-    """A number that only records which way a branch went is tested by the branch's condition."""
+    """`where(c, 1, 2) == 1` → `c`.
+
+    A number that only records which way a branch went is tested by the branch's condition.
+    """
     if number(constant) is None or not _is_choice_of_constants(tag):
         return None
     match definition(tag):
@@ -136,6 +148,7 @@ def compare_tag(r: Rewriter, test: Ufunc, tag: Atom, constant: Atom) -> Atom | N
 
 @rewrite(Cast)
 def cast_once(r: Rewriter, cast: Cast, x: Atom) -> Atom | None:
+    """`cast(cast(x))` → `cast(x)`, if the first loses nothing."""
     if x.type.dtype == cast.dtype:
         return x
     match definition(x):

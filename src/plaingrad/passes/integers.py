@@ -37,6 +37,7 @@ def emit_form(form: Affine) -> Atom:
 
 @rewrite(add, subtract, negative, multiply)
 def normalise_sum(r: Rewriter, primitive: Ufunc, *operands: Atom) -> Atom | None:
+    """`(i + 1) + (j - 1)` → `i + j`."""
     if not _are_indices(*operands) or any(operand.type.shape for operand in operands):
         return None
     form = r.facts.combine(primitive, *operands)
@@ -45,6 +46,7 @@ def normalise_sum(r: Rewriter, primitive: Ufunc, *operands: Atom) -> Atom | None
 
 @rewrite(ExactAdd, ExactSubtract)
 def add_without_overflow(r: Rewriter, primitive: Exact, x: Atom, y: Atom) -> Atom | None:
+    """`exact_add(i, 1)` → `add(i, 1)`, if the range of the sum fits."""
     form = r.facts.form(x) + r.facts.form(y) * (1 if isinstance(primitive, ExactAdd) else -1)
     if r.facts.holds(form - ANY.low) and r.facts.holds(-form + ANY.high):
         return r.apply(primitive.wrapping, x, y)
@@ -53,11 +55,13 @@ def add_without_overflow(r: Rewriter, primitive: Exact, x: Atom, y: Atom) -> Ato
 
 @rewrite(ExactMultiply)
 def multiply_without_overflow(r: Rewriter, primitive: Exact, x: Atom, y: Atom) -> Atom | None:
+    """`exact_multiply(i, j)` → `multiply(i, j)`, if the range of the product fits."""
     return r.apply(multiply, x, y) if r.facts.span_of_product(x, y).fits else None
 
 
 @rewrite(*ORDERS)
 def decide_order(r: Rewriter, order: Ufunc, x: Atom, y: Atom) -> Atom | None:
+    """`i < n` → `True`, where the ranges prove it."""
     if not _are_indices(x, y):
         return None
     truth = r.facts.decide(margin(order, r.facts.form(x), r.facts.form(y)))
@@ -66,6 +70,7 @@ def decide_order(r: Rewriter, order: Ufunc, x: Atom, y: Atom) -> Atom | None:
 
 @rewrite(equal, not_equal)
 def decide_equality(r: Rewriter, test: Ufunc, x: Atom, y: Atom) -> Atom | None:
+    """`i == n` → `False`, where the ranges prove it."""
     if not _are_indices(x, y):
         return None
     gap = r.facts.form(x) - r.facts.form(y)
@@ -75,6 +80,7 @@ def decide_equality(r: Rewriter, test: Ufunc, x: Atom, y: Atom) -> Atom | None:
 
 @rewrite(maximum, minimum)
 def decide_extremum(r: Rewriter, extremum: Ufunc, x: Atom, y: Atom) -> Atom | None:
+    """`maximum(i, 0)` → `i`, where the ranges prove it."""
     if _are_indices(x, y):
         for smaller, larger in (x, y), (y, x):
             if r.facts.at_most(smaller, larger):
@@ -88,6 +94,7 @@ def _is_within(r: Rewriter, index: Affine, size: Atom) -> bool:
 
 @rewrite(remainder, floor_divide)
 def divide_trivially(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom) -> Atom | None:
+    """`i % n` → `i` and `i // n` → `0`, where 0 ≤ i < n."""
     if not _are_indices(x, y):
         return None
     if number(y) == 1:
@@ -99,6 +106,7 @@ def divide_trivially(r: Rewriter, primitive: Ufunc, x: Atom, y: Atom) -> Atom | 
 
 @rewrite(CheckIndex)
 def drop_index_check(r: Rewriter, check: CheckIndex, index: Atom, size: Atom) -> Atom | None:
+    """`check_index(i, n)` → `i`, where 0 ≤ i < n."""
     if not _are_indices(index):
         return None
     form = r.facts.form(index)
@@ -109,6 +117,6 @@ def drop_index_check(r: Rewriter, check: CheckIndex, index: Atom, size: Atom) ->
 
 @rewrite(Check)
 def drop_check(r: Rewriter, check: Check, value: Atom, ok: Atom, *details: Atom) -> Atom | None:
-    """It is known to pass, or its value has been through it already."""
+    """`check(x, True)` → `x`. It is known to pass, or its value has been through it already."""
     is_repeated = definition(value)[:1] == (check,) and definition(value)[2] is ok
     return value if is_repeated or r.facts.truth(ok) else None

@@ -50,6 +50,7 @@ def _position(r: Rewriter, axis: Axis, offset: Atom) -> Atom:
 
 @rewrite(Read)
 def read_from_source(r: Rewriter, read: Read, x: Atom, *window: Atom) -> Atom | None:
+    """`x[2:][i]` → `x[2 + i]`, and likewise through other rearrangements."""
     axes, shape = axes_of(read, window), read.window_shape(window)
     if _covers(axes, x):
         return r.reshape(x, shape)
@@ -82,6 +83,7 @@ def _within(r: Rewriter, outer: Axis, inner: Axis) -> Axis:
 
 @rewrite(Read)
 def read_from_part(r: Rewriter, read: Read, x: Atom, *window: Atom) -> Atom | None:
+    """`concatenate(a, b)[0]` → `a[0]`."""
     match definition(x):
         case (indexing.Concatenate(along), _, *parts) if is_small(x.type):
             axes = axes_of(read, window)
@@ -105,7 +107,10 @@ def _are_apart(r: Rewriter, first: Axis, second: Axis) -> bool:
 
 @rewrite(Read)
 def read_what_was_written(r: Rewriter, read: Read, x: Atom, *window: Atom) -> Atom | None:
-    """It reads from before an update only if the array is small, since a large one would have to be copied."""
+    """`write(x, v, i)[i]` → `v`.
+
+    It reads from before an update only if the array is small, since a large one would have to be copied.
+    """
     axes, array = axes_of(read, window), x
     for _ in range(16):
         match definition(array):
@@ -122,12 +127,14 @@ def read_what_was_written(r: Rewriter, read: Read, x: Atom, *window: Atom) -> At
 
 @rewrite(WindowUpdate, indexing.ScatterUpdate)
 def update_with_unrepeated(r: Rewriter, update: WindowUpdate, x: Atom, values: Atom, *place: Atom) -> Atom | None:
+    """`write(x, broadcast(v), i)` → `write(x, v, i)`."""
     smaller = unrepeated(r, values)
     return None if smaller is values else r.apply(update, x, smaller, *place)
 
 
 @rewrite(WindowUpdate)
 def update_all_or_nothing(r: Rewriter, update: WindowUpdate, x: Atom, values: Atom, *window: Atom) -> Atom | None:
+    """`write(x, v, :)` → `v`, and a write to an empty window → `x`."""
     axes, shape = axes_of(update, window), update.window_shape(window)
     if 0 in shape:
         return x
@@ -139,7 +146,10 @@ def update_all_or_nothing(r: Rewriter, update: WindowUpdate, x: Atom, values: At
 
 @rewrite(Write)
 def write_only_the_change(r: Rewriter, write: Write, x: Atom, values: Atom, *window: Atom) -> Atom | None:
-    """The derivative of an accumulation needs nothing of what was there before."""
+    """`write(x, x[i] + v, i)` → `accumulate(x, v, i)`.
+
+    The derivative of an accumulation needs nothing of what was there before.
+    """
     present = (Read(write.steps), x, *window)
     if definition(values) == present:
         return x
@@ -156,6 +166,7 @@ def write_only_the_change(r: Rewriter, write: Write, x: Atom, values: Atom, *win
 
 @rewrite(WindowUpdate)
 def merge_updates(r: Rewriter, update: WindowUpdate, x: Atom, values: Atom, *window: Atom) -> Atom | None:
+    """`write(write(x, u, i), v, i)` → `write(x, v, i)`."""
     match definition(x):
         case (Write(update.steps) as write, before, first, *written) if tuple(written) == window and _is_unused(x):
             if isinstance(update, Write):

@@ -63,13 +63,14 @@ def _smooth_square(r: Rewriter, x: Atom, scaled: Callable[[Atom], Atom] | None =
 
 @rewrite(Multiply)
 def square_magnitude(r: Rewriter, primitive: Multiply, x: Atom, y: Atom) -> Atom | None:
+    """`abs(x) * abs(x)` → the same value, with the derivatives of `x * x`."""
     smooth = _smooth_square(r, x) if x is y and x.type.dtype.kind == "f" and not r.is_lowered else None
     return smooth and _smoothed(r, primitive, x, y, smooth)
 
 
 @rewrite(ufuncs.power)
 def raise_magnitude(r: Rewriter, power: Ufunc, x: Atom, y: Atom) -> Atom | None:
-    """For an exponent that may be even."""
+    """`sqrt(s) ** y` → the same value, with the derivatives of `s ** (y / 2)`. For an exponent that may be even."""
     if r.is_lowered or x.type.dtype.kind != "f" or ((known := number(y)) is not None and known % 2):
         return None
     match definition(x):
@@ -88,5 +89,5 @@ def raise_magnitude(r: Rewriter, power: Ufunc, x: Atom, y: Atom) -> Atom | None:
 
 @rewrite(ufuncs.absolute)
 def drop_absolute(r: Rewriter, _: Ufunc, x: Atom) -> Atom | None:
-    """A NaN that comes out may have the other sign."""
+    """`abs(x * x)` → `x * x`. A NaN that comes out may have the other sign."""
     return x if _is_sum_of_squares(x) else None

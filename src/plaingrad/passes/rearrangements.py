@@ -40,12 +40,14 @@ def _long_axes(shape: tuple[Size, ...]) -> list[int]:
 
 @rewrite(Elementwise)
 def compute_before_repeating(r: Rewriter, primitive: Elementwise, *operands: Atom) -> Atom | None:
+    """`sin(broadcast(x))` → `broadcast(sin(x))`."""
     smaller = tuple(unrepeated(r, operand) for operand in operands)
     return None if smaller == operands else r.apply(primitive, *smaller)
 
 
 @rewrite(Broadcast)
 def broadcast_once(r: Rewriter, broadcast: Broadcast, x: Atom, *sizes: Atom) -> Atom | None:
+    """`broadcast(broadcast(x))` → `broadcast(x)`."""
     shape = tuple(map(atom_size, sizes))
     if shape == (1,) * (len(shape) - x.type.ndim) + x.type.shape:
         return r.reshape(x, shape)
@@ -58,6 +60,7 @@ def broadcast_once(r: Rewriter, broadcast: Broadcast, x: Atom, *sizes: Atom) -> 
 
 @rewrite(Reshape)
 def reshape_once(r: Rewriter, _: Reshape, x: Atom, *sizes: Atom) -> Atom | None:
+    """`reshape(reshape(x))` → `reshape(x)`."""
     shape = tuple(map(atom_size, sizes))
     if shape == x.type.shape:
         return x
@@ -86,6 +89,7 @@ def _with_all_axes(r: Rewriter, x: Atom, ndim: int) -> Atom:
 
 @rewrite(Permute)
 def permute_once(r: Rewriter, outer: Permute, x: Atom) -> Atom | None:
+    """`permute(permute(x))` → `permute(x)`, or a `reshape` if only axes of size 1 move."""
     moved = [axis for axis in outer.axes if x.type.shape[axis] != 1]
     if moved == sorted(moved):
         return r.reshape(x, [x.type.shape[axis] for axis in outer.axes])
@@ -99,7 +103,7 @@ def permute_once(r: Rewriter, outer: Permute, x: Atom) -> Atom | None:
 
 @rewrite(Reduction)
 def reduce_single_elements(r: Rewriter, reduction: Reduction, x: Atom) -> Atom | None:
-    """The sum of -0.0 alone keeps its sign."""
+    """`sum(x)` over axes of size 1 → `reshape(x)`. The sum of -0.0 alone keeps its sign."""
     if all(x.type.shape[axis] == 1 for axis in reduction.axes):
         return r.reshape(x, reduction.infer(x).shape)
     return None
@@ -107,7 +111,7 @@ def reduce_single_elements(r: Rewriter, reduction: Reduction, x: Atom) -> Atom |
 
 @rewrite(Sum)
 def count_repeats(r: Rewriter, total: Sum, x: Atom) -> Atom | None:
-    """A sum of equal terms is a product, which rounds only once."""
+    """`sum(broadcast(x, n))` → `n * x`. A sum of equal terms is a product, which rounds only once."""
     match definition(x):
         case (Broadcast(), *_) if x.type.dtype.kind == "f" and (inner := unrepeated(r, x)) is not x:
             inner = _with_all_axes(r, inner, x.type.ndim)

@@ -48,8 +48,13 @@ BRANCH_CYCLES = 2
 
 # Of a vectorised loop.
 SETUP_CYCLES = 12  # For its sums and its last iterations.
-STALL_CYCLES = 40  # On each step of a wave, a gather waits for the scatter of the step before to reach the cache.
+STALL_CYCLES = 40  # On each step of a wavefront, a gather waits for the scatter of the step before to reach the cache.
 WAIT = 0.5  # What a chain of dependent operations takes beyond the time to issue them, as a share of that.
+
+# Of a loop nest or a matrix product, in vector instructions.
+LOAD = 2  # Reading an operand that is as large as the result.
+STREAMING = 4  # A vector that is read or written once.
+ZERO_TEST, NAN_TEST = 4, 3  # What `scale` takes beyond a product, and a branch on whether a result is NaN.
 
 # Of a batch.
 TILE = 16  # The items in a tile of scalars. Those of short vectors have half as many.

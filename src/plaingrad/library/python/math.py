@@ -37,7 +37,7 @@ def _has_staged(value: Any) -> bool:
     return any(map(_has_staged, value)) if isinstance(value, list | tuple) else isinstance(value, Staged)
 
 
-def implements(original: Callable[..., Any]) -> Callable[[F], F]:
+def implements_math(original: Callable[..., Any]) -> Callable[[F], F]:
     """As `hooks.implements`, but `original` itself serves for constants."""
 
     def record(function: F) -> F:
@@ -63,7 +63,7 @@ def define(
 ) -> Callable[..., Staged]:
     """A function of floats. The tests are on its arguments, so that they do not keep an unused result alive."""
 
-    @implements(original)
+    @implements_math(original)
     def function(*args: ArrayLike) -> Staged:
         floats = list(map(_float, args))
         if undefined:
@@ -148,7 +148,7 @@ define(
 _natural_log = define(math.log, np.log, lambda x: x <= 0)
 
 
-@implements(math.log)
+@implements_math(math.log)
 def log(x: ArrayLike, base: ArrayLike | None = None, /) -> Staged:
     return _natural_log(x) if base is None else _natural_log(x) / _natural_log(base)
 
@@ -163,28 +163,28 @@ def _to_whole(ufunc: np.ufunc, x: Staged, /) -> Staged:
 
 
 for _name in ["floor", "ceil", "trunc"]:
-    implements(getattr(math, _name))(functools.partial(_to_whole, getattr(np, _name)))
+    implements_math(getattr(math, _name))(functools.partial(_to_whole, getattr(np, _name)))
 
 
-@implements(math.modf)
+@implements_math(math.modf)
 def modf(x: ArrayLike, /) -> tuple[Staged, ...]:
     return tuple(map(weak, np.modf(_float(x))))
 
 
-@implements(math.frexp)
+@implements_math(math.frexp)
 def frexp(x: ArrayLike, /) -> tuple[Staged, Staged]:
     mantissa, exponent = np.frexp(_float(x))
     return weak(mantissa), to_int(exponent)
 
 
-@implements(math.ldexp)
+@implements_math(math.ldexp)
 def ldexp(x: ArrayLike, i: Int, /) -> Staged:
     result = np.ldexp(_float(x), strong(read_int(i)))
     refuse(overflowed(result, _float(x)), OverflowError, "math range error")
     return weak(result)
 
 
-@implements(math.isclose)
+@implements_math(math.isclose)
 def isclose(a: ArrayLike, b: ArrayLike, *, rel_tol: Real = 1e-9, abs_tol: Real = 0.0) -> Staged:
     a, b, relative, absolute = map(_float, (a, b, rel_tol, abs_tol))
     refuse((relative < 0) | (absolute < 0), ValueError, "tolerances must be non-negative")
@@ -199,7 +199,7 @@ def _vector(values: ArrayLike) -> Staged:
     return convert(vector, FLOAT)
 
 
-@implements(math.dist)
+@implements_math(math.dist)
 def dist(p: ArrayLike, q: ArrayLike, /) -> Staged:
     p, q = _vector(p), _vector(q)
     agreed_size(p.shape[0], q.shape[0], ValueError, "both points must have the same number of dimensions")
@@ -221,7 +221,7 @@ class ExactSum(Reduction):
         return Sum(self.axes)(tangents[0])
 
 
-@implements(math.fsum)
+@implements_math(math.fsum)
 def fsum(seq: ArrayLike, /) -> Staged:
     """A second sum gathers the rounding errors of the first. Only if that rounds too is Python's own needed."""
     terms = _vector(seq)
@@ -240,7 +240,7 @@ def fsum(seq: ArrayLike, /) -> Staged:
     return weak(cond(is_exact, lambda: [high + low], lambda: [ExactSum((0,))(terms)])[0])
 
 
-@implements(math.prod)
+@implements_math(math.prod)
 def prod(iterable: Staged | Sequence[Numeric], /, *, start: Numeric = 1) -> Numeric:
     if isinstance(iterable, Array) and iterable.ndim:
         return start * np.prod(iterable, 0, np.result_type(start, iterable))
@@ -266,12 +266,12 @@ def _unwrapped(n: Staged) -> Staged:
     return weak(n)
 
 
-@implements(math.gcd)
+@implements_math(math.gcd)
 def gcd(*integers: Int) -> Staged:
     return _unwrapped(functools.reduce(lambda a, b: np.gcd(a, b), map(_integer, integers), lift(0)))
 
 
-@implements(math.lcm)
+@implements_math(math.lcm)
 def lcm(*integers: Int) -> Staged:
     def pair(a: Staged, b: Staged) -> Staged:
         return ExactMultiply()(a // np.gcd(a, b), abs(b))
@@ -279,14 +279,14 @@ def lcm(*integers: Int) -> Staged:
     return _unwrapped(functools.reduce(pair, map(_integer, integers), strong(1)))
 
 
-@implements(math.isqrt)
+@implements_math(math.isqrt)
 def isqrt(n: Int, /) -> Staged:
     n = _natural(n, "isqrt() argument must be nonnegative")
     guess = convert(np.sqrt(n), INDEX)
     return weak(guess - (guess * guess > n))
 
 
-@implements(math.perm)
+@implements_math(math.perm)
 def perm(n: Int, k: Int | None = None, /) -> Staged:
     n = _natural(n, "n must be a non-negative integer")
     k = n if k is None else _natural(k, "k must be a non-negative integer")
@@ -294,12 +294,12 @@ def perm(n: Int, k: Int | None = None, /) -> Staged:
     return weak(for_loop(count, lambda i, product: [ExactMultiply()(product, n - i)], [convert(k <= n, INDEX)])[0])
 
 
-@implements(math.factorial)
+@implements_math(math.factorial)
 def factorial(n: Int, /) -> Staged:
     return perm(_natural(n, "factorial() not defined for negative values"))
 
 
-@implements(math.comb)
+@implements_math(math.comb)
 def comb(n: Int, k: Int, /) -> Staged:
     n, k = _natural(n, "n must be a non-negative integer"), _natural(k, "k must be a non-negative integer")
 

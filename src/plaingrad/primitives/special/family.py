@@ -41,7 +41,7 @@ class Special(Elementwise):
         return chain_rule(tangents, self.derivatives, *primals, out)
 
 
-def declare(
+def declare_special(
     name: str, *, expand: Callable[..., Staged] | None = None, loci: tuple[Locus, ...] = (), **derivatives: Derivative
 ) -> Special:
     """Register a function with a derivative for each of its inputs, by name. `expand` gets them as float64."""

@@ -165,5 +165,5 @@ def log_beta(a: Staged, b: Staged) -> Staged:
 
 
 digamma: Polygamma = Polygamma(0)
-gamma = family.declare("gamma", expand=_gamma, x=lambda x, y: y * digamma(x), loci=family.INFINITE)
-gammaln = family.declare("gammaln", x=lambda x, y: digamma(x), loci=family.INFINITE)
+gamma = family.declare_special("gamma", expand=_gamma, x=lambda x, y: y * digamma(x), loci=family.INFINITE)
+gammaln = family.declare_special("gammaln", x=lambda x, y: digamma(x), loci=family.INFINITE)

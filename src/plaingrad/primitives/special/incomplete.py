@@ -19,7 +19,7 @@ from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.densities import beta_density, gamma_density
-from plaingrad.primitives.special.family import Special, declare, in_double
+from plaingrad.primitives.special.family import Special, declare_special, in_double
 from plaingrad.primitives.special.gammas import PolygammaDifference, digamma, gammaln, log_beta
 from plaingrad.primitives.special.logarithms import power, power_times_log
 from plaingrad.primitives.special.surrogates import finite, held, surrogate
@@ -143,13 +143,13 @@ def _roots_at_ends(operand: int, *, at_one: bool) -> tuple[Locus, ...]:
 
 
 gammainc, gammaincc = (
-    declare(
+    declare_special(
         name, a=_signed(sign, _gammainc_in_shape), x=_signed(sign, gamma_density), loci=_roots_at_ends(1, at_one=False)
     )
     for name, sign in (("gammainc", 1), ("gammaincc", -1))
 )
 betainc, betaincc = (
-    declare(
+    declare_special(
         name,
         a=_signed(sign, partial(_betainc_in_shape, 1.0)),
         b=_signed(sign, partial(_betainc_in_shape, 0.0)),
@@ -161,13 +161,13 @@ betainc, betaincc = (
 
 # The derivatives of an inverse follow from those of the function.
 _gamma_drift = in_double(lambda a, _, x: _gamma_tail(a, x).drift)
-_gammaincinv = declare(
+_gammaincinv = declare_special(
     "gammaincinv", a=_gamma_drift, p=in_double(lambda a, _, x: 1 / gamma_density(a, x)), loci=ends(0, 1, operand=1)
 )
-_gammainccinv = declare(
+_gammainccinv = declare_special(
     "gammainccinv", a=_gamma_drift, q=in_double(lambda a, _, x: -1 / gamma_density(a, x)), loci=ends(0, 1, operand=1)
 )
-_betaincinv = declare(
+_betaincinv = declare_special(
     "betaincinv",
     a=in_double(lambda a, b, _, x: beta_tail(a, b, x, 1 - x, 1.0).drift),
     b=in_double(lambda a, b, _, x: beta_tail(a, b, x, 1 - x, 0.0).drift),

@@ -8,7 +8,7 @@ import numpy as np
 
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special.coefficients import ERFCX, FAR_ERFINV, NEAR_ERFINV
-from plaingrad.primitives.special.family import Special, declare, with_derivatives
+from plaingrad.primitives.special.family import Special, declare_special, with_derivatives
 from plaingrad.primitives.special.surrogates import finite
 from plaingrad.staging.loci import ends
 from plaingrad.staging.registry import register
@@ -105,16 +105,16 @@ class Expit(Special):
 
 expit: Special = register(Expit)()
 log_expit = register(LogExpit)()
-logit = declare("logit", p=lambda p, y: 1 / (p * (1 - p)), expand=_logit, loci=ends(0, 1))
+logit = declare_special("logit", p=lambda p, y: 1 / (p * (1 - p)), expand=_logit, loci=ends(0, 1))
 
-erf = declare("erf", x=lambda x, y: ERF_PEAK * _bell(x))
-erfc = declare("erfc", x=lambda x, y: -ERF_PEAK * _bell(x))
-erfcx = declare("erfcx", x=_erfcx_derivative, expand=_erfcx)
-log_ndtr = declare("log_ndtr", x=_log_ndtr_derivative, expand=_log_ndtr)
-erfinv = declare(
+erf = declare_special("erf", x=lambda x, y: ERF_PEAK * _bell(x))
+erfc = declare_special("erfc", x=lambda x, y: -ERF_PEAK * _bell(x))
+erfcx = declare_special("erfcx", x=_erfcx_derivative, expand=_erfcx)
+log_ndtr = declare_special("log_ndtr", x=_log_ndtr_derivative, expand=_log_ndtr)
+erfinv = declare_special(
     "erfinv", x=lambda x, y: np.exp(y * y) / ERF_PEAK, expand=lambda x: _erfinv(x, 1 - abs(x)), loci=ends(1, -1)
 )
-erfcinv = declare(
+erfcinv = declare_special(
     "erfcinv",
     q=lambda q, y: np.exp(y * y) / -ERF_PEAK,
     expand=lambda q: _erfinv(1 - q, np.minimum(q, 2 - q)),

@@ -12,7 +12,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.coefficients import BERNOULLI, STUDENT_DRIFT
-from plaingrad.primitives.special.family import declare, in_double, with_derivatives
+from plaingrad.primitives.special.family import declare_special, in_double, with_derivatives
 from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, STIRLING_START, PolygammaDifference, log_gamma_ratio
 from plaingrad.primitives.special.incomplete import beta_tail
 from plaingrad.primitives.special.logarithms import deviance
@@ -82,12 +82,12 @@ def _density(df: Staged, t: Staged) -> Staged:
     return np.exp(log_student_density(df, t))
 
 
-stdtr = declare(
+stdtr = declare_special(
     "stdtr",
     df=in_double(lambda df, t, _: -_density(df, t) * _drift(df, t)),
     t=in_double(lambda df, t, _: _density(df, t)),
 )
-stdtrit = declare(
+stdtrit = declare_special(
     "stdtrit",
     df=in_double(lambda df, _, t: _drift(df, t)),
     p=in_double(lambda df, _, t: np.exp(-log_student_density(df, t))),

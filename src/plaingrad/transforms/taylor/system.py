@@ -30,7 +30,7 @@ from plaingrad.transforms.taylor.equations import Given, Increment, Rate, Unknow
 from plaingrad.transforms.taylor.linearisation import Linearisation, source_of_rule
 from plaingrad.transforms.taylor.series import PowerSeries
 
-Operand: TypeAlias = Unknown | Atom
+Source: TypeAlias = Unknown | Atom
 # Emits the series of a region's results from those of its arguments, right to the given order.
 Expand: TypeAlias = Callable[[Region, Sequence[PowerSeries], int], Sequence[PowerSeries]]
 
@@ -81,11 +81,11 @@ class System:
         self.given: list[Given] = []
         self.products: list[equations.CauchyProduct] = []
         self.is_elementwise = True
-        self._nodes: dict[Hashable, Sequence[Operand]] = {}
+        self._nodes: dict[Hashable, Sequence[Source]] = {}
         self._tangents: dict[Hashable, Unknown] = {}
-        self._pending: deque[tuple[int, Linearisation, Sequence[Unknown], Sequence[Operand]]] = deque()
+        self._pending: deque[tuple[int, Linearisation, Sequence[Unknown], Sequence[Source]]] = deque()
 
-    def close(self, rule: Linearisation, operands: Sequence[PowerSeries]) -> Sequence[Operand]:
+    def close(self, rule: Linearisation, operands: Sequence[PowerSeries]) -> Sequence[Source]:
         """The results of the node with this rule. Raises `NotClosed`."""
         needed, given = self.order, {x: self.give(x) for x in dict.fromkeys(operands)}
         results = self._equations(rule, [given[x] for x in operands])
@@ -97,13 +97,13 @@ class System:
             self._define(link, moving, outs, [self._tangent(Rate, x) for x in moving])
         return results
 
-    def give(self, x: PowerSeries) -> Operand:
+    def give(self, x: PowerSeries) -> Source:
         if x.terms is None:
             return x.value
         self.given.append(Given(x.value, x.terms))
         return self.given[-1]
 
-    def apply(self, node: Node, operands: Sequence[Operand], replay: Cloner) -> Sequence[Operand]:
+    def apply(self, node: Node, operands: Sequence[Source], replay: Cloner) -> Sequence[Source]:
         """The results of a node of some rule, at least one of whose operands is an unknown."""
         primitive = node.primitive
         if (known := self._nodes.get((primitive, *operands))) is not None:
@@ -114,12 +114,12 @@ class System:
             return self._walk(rules.expansion(primitive, inputs), operands)
         return self._equations(linearise(primitive, inputs, Cloner.node(replay, node), moving), operands)
 
-    def _equations(self, rule: Linearisation, operands: Sequence[Operand]) -> Sequence[Operand]:
+    def _equations(self, rule: Linearisation, operands: Sequence[Source]) -> Sequence[Source]:
         primitive = power if isinstance(rule.primitive, PowerByDivision) else rule.primitive
         self.is_elementwise &= isinstance(primitive, Elementwise | Broadcast | Reshape | CustomRule)
         moving = [x for x in operands if isinstance(x, Unknown)]
         vanishing = [x.vanishes for x in moving]
-        results: list[Operand] = list(rule.results)
+        results: list[Source] = list(rule.results)
         self._nodes[primitive, *operands] = results
         if rule.is_linear:
             for position, i in enumerate(rule.moved):
@@ -147,7 +147,7 @@ class System:
         return self._tangents[kind, of]
 
     def _define(
-        self, rule: Linearisation, moving: Sequence[Operand], results: Sequence[Operand], tangents: Sequence[Unknown]
+        self, rule: Linearisation, moving: Sequence[Source], results: Sequence[Source], tangents: Sequence[Unknown]
     ) -> None:
         for i, found in zip(rule.moved, self._walk(rule.region, [*moving, *results, *tangents])):
             result = results[i]
@@ -156,7 +156,7 @@ class System:
                     raise NotClosed
                 result.by = found
 
-    def _walk(self, region: Region, arguments: Sequence[Operand]) -> list[Operand]:
+    def _walk(self, region: Region, arguments: Sequence[Source]) -> list[Source]:
         walk = _Walk(self, region, arguments)
         walk.inline(region, list(map(_value, arguments)))
         return list(map(walk.operand, region.results))
@@ -165,7 +165,7 @@ class System:
 class _Walk(Cloner):
     """Emits the values of a rule's nodes, and gives equations to those that move."""
 
-    def __init__(self, system: System, region: Region, arguments: Sequence[Operand]) -> None:
+    def __init__(self, system: System, region: Region, arguments: Sequence[Source]) -> None:
         super().__init__()
         self.system = system
         self.unknowns: dict[Atom, Unknown] = {p: x for p, x in zip(region.params, arguments) if isinstance(x, Unknown)}
@@ -180,7 +180,7 @@ class _Walk(Cloner):
             and not any(self.activity.among(body.free) for body in node.regions)
         )
 
-    def _expand_beforehand(self, region: Region, arguments: Sequence[Operand]) -> dict[Var, PowerSeries]:
+    def _expand_beforehand(self, region: Region, arguments: Sequence[Source]) -> dict[Var, PowerSeries]:
         """The series of the results of the nodes that have no equations. Raises `NotClosed`."""
         apart = [node for node in region.nodes if self.activity.reaches(node) and not self._has_equations(node)]
         if not apart:
@@ -194,13 +194,13 @@ class _Walk(Cloner):
         series = [PowerSeries(_value(x), x.terms if isinstance(x, Given) else None) for x in arguments]
         return dict(zip(results, self.system.expand(part, series, self.system.order)))
 
-    def operand(self, atom: Atom) -> Operand:
+    def operand(self, atom: Atom) -> Source:
         return self.unknowns.get(atom) or self[atom]
 
     def node(self, node: Node) -> Sequence[Atom]:
         if not self.activity.reaches(node):
             return super().node(node)
-        results: Sequence[Operand]
+        results: Sequence[Source]
         if node.results[0] in self.beforehand:
             results = [self.system.give(self.beforehand[result]) for result in node.results]
         elif self.unknowns.keys().isdisjoint(node.inputs):
@@ -211,7 +211,7 @@ class _Walk(Cloner):
         return self.conformed(node, list(map(_value, results)))
 
 
-def _value(operand: Operand) -> Atom:
+def _value(operand: Source) -> Atom:
     return operand.value if isinstance(operand, Unknown) else operand
 
 

@@ -14,7 +14,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID, Type
-from plaingrad.backends.cpu.llvm.values import Operand, Struct, Value
+from plaingrad.backends.cpu.llvm.values import Struct, Value, ValueLike
 
 HEAD = Struct(references=I64, type=PTR)  # the number in a float, a complex or a NumPy scalar comes right after it
 SEQUENCE = Struct(**HEAD.types, length=I64)
@@ -114,7 +114,7 @@ def bytes_data(f: FunctionBuilder, value: Value) -> Value:
     return f.gep(I8, value, _BYTES_DATA)
 
 
-def return_if_null(f: FunctionBuilder, pointer: Value, result: Operand = 0) -> None:
+def return_if_null(f: FunctionBuilder, pointer: Value, result: ValueLike = 0) -> None:
     """Return `result` if `pointer` is null."""
     f.ret_if(pointer.eq(0), result, likely=False)
 

@@ -27,7 +27,6 @@ from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import WindowUpdate
 
 _CHEAP = 6  # The most that a value may cost, loads included, and be computed again in each nest that uses it.
-_LOAD = 2  # The cost of reading an operand that is as large as the result.
 _MOST_OUTPUTS = 12
 _REACH = 8  # How much earlier than it must an operation will run, to join a nest.
 
@@ -90,12 +89,12 @@ class _Scheduler:
             reads = self.reads[node] = defaultdict(set)
             for atom in op.other_inputs:
                 if atom.type.shape:
-                    cost += 2 * _LOAD
+                    cost += 2 * cost_model.LOAD
                     reads[self.aliasing.origin(atom)].add(None)
             for atom, axes in dict.fromkeys(op.operands):
                 is_aligned = compose(axes, op.own_axes) == op.own_axes and atom.type.shape == op.shape
                 is_full = sum(axis is not None for axis in axes) == len(op.space)
-                cost += self.costs.get(atom, _LOAD) if is_full else 0
+                cost += self.costs.get(atom, cost_model.LOAD) if is_full else 0
                 through = self.reads[inner[atom]] if atom in inner else {self.aliasing.origin(atom): {atom}}
                 for origin, views in through.items():
                     if origin in self.updated:

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Term
+from plaingrad.primitives import cost_model
 from plaingrad.primitives.elementwise import add, divide, multiply, negative, scale, subtract, where
 
 _KEEP_NAN = (add, subtract, multiply, scale, negative, divide, where)
-_COST_OF_CARE, _COST_OF_BRANCH = 4, 3  # Instructions.
 
 
 class NanSpeculation(NamedTuple):
@@ -36,5 +36,5 @@ def speculate_products(kernel: Kernel, terms: Sequence[Term], registers: int) ->
         if term in products or not doubtful.keys().isdisjoint(term.inputs):
             doubtful[term] = None
     tested = sum(term in doubtful for term in kernel.results)
-    saved = (_COST_OF_CARE * len(products) - tested) * registers
-    return NanSpeculation(products, tuple(doubtful)) if saved > _COST_OF_BRANCH else NanSpeculation()
+    saved = (cost_model.ZERO_TEST * len(products) - tested) * registers
+    return NanSpeculation(products, tuple(doubtful)) if saved > cost_model.NAN_TEST else NanSpeculation()

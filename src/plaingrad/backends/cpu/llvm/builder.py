@@ -20,7 +20,7 @@ from typing import Protocol
 
 from plaingrad.backends.cpu.llvm.instructions import Instructions, Prototype
 from plaingrad.backends.cpu.llvm.types import VOID, Type, global_name, quote
-from plaingrad.backends.cpu.llvm.values import Operand, Value
+from plaingrad.backends.cpu.llvm.values import Value, ValueLike
 
 __all__ = ["FunctionBuilder", "LoopBlocks", "Module", "Phi", "Prototype", "Provider"]
 
@@ -66,7 +66,7 @@ class Module:
             self.exports.append(signature.name)
         return function
 
-    def define(self, signature: Prototype, body: Callable[..., Operand | None]) -> Prototype:
+    def define(self, signature: Prototype, body: Callable[..., ValueLike | None]) -> Prototype:
         """Define a function unless it is there already. `body(f, *parameters)` emits it and gives its result."""
         if signature.name not in self:
             function = self.function(signature)
@@ -75,7 +75,7 @@ class Module:
                 function.ret(result)
         return signature
 
-    def export(self, signature: Prototype, body: Callable[..., Operand | None]) -> Prototype:
+    def export(self, signature: Prototype, body: Callable[..., ValueLike | None]) -> Prototype:
         """Define a function as `define` does, and make its address known to the linker."""
         self.exports.append(signature.name)
         return self.define(signature, body)
@@ -129,7 +129,7 @@ class Phi(Value):
         super().__init__(result.function, result.type, result.name)
         self.edges: list[str] = []
 
-    def add(self, operand: Operand, block: str) -> None:
+    def add(self, operand: ValueLike, block: str) -> None:
         value = operand if isinstance(operand, Value) else self.function.const(self.type, operand)
         if value.type != self.type:
             raise TypeError(f"expected {self.type}, not {value}")
@@ -217,10 +217,10 @@ class FunctionBuilder(Instructions):
         table = " ".join(f"{self.const(value.type, key)}, label %{block}" for key, block in cases.items())
         self._end_block(f"switch {value}, label %{default} [{table}]")
 
-    def ret(self, result: Operand | None = None) -> None:
+    def ret(self, result: ValueLike | None = None) -> None:
         self._end_block("ret void" if result is None else f"ret {self.coerce(result, self.signature.result)}")
 
-    def phi(self, type: Type, *edges: tuple[Operand, str]) -> Phi:
+    def phi(self, type: Type, *edges: tuple[ValueLike, str]) -> Phi:
         """A phi, which must come first in its block, with the (value, block) edges that are known so far."""
         phi = Phi(self._fresh(type))
         for operand, block in edges:
@@ -238,7 +238,7 @@ class FunctionBuilder(Instructions):
         yield
         self.start(end)
 
-    def ret_if(self, condition: Value, result: Operand | None = None, likely: bool | None = None) -> None:
+    def ret_if(self, condition: Value, result: ValueLike | None = None, likely: bool | None = None) -> None:
         """A guard clause. A result that takes code to make belongs inside an `if_`."""
         with self.if_(condition, likely):
             self.ret(result)

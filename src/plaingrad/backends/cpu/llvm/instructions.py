@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from plaingrad.backends.cpu.llvm.types import I1, I8, I32, I64, PTR, VOID, Type, global_name
-from plaingrad.backends.cpu.llvm.values import Operand, Value, Variable
+from plaingrad.backends.cpu.llvm.values import Value, ValueLike, Variable
 
 if TYPE_CHECKING:
     from plaingrad.backends.cpu.llvm.builder import Module
@@ -78,7 +78,7 @@ class Instructions:
         """The address of `text` in UTF-8, with a zero byte after it."""
         return self.address_of(self.module.constant(text.encode(errors="backslashreplace") + b"\0", align=1))
 
-    def coerce(self, operand: Operand, type: Type) -> Value:
+    def coerce(self, operand: ValueLike, type: Type) -> Value:
         """`operand` as a value of `type`: a number becomes a constant and a scalar is splatted. Nothing is cast."""
         if not isinstance(operand, Value):
             return self.const(type, operand)
@@ -88,7 +88,7 @@ class Instructions:
             return self.splat(operand, type.lanes)
         raise TypeError(f"expected {type}, not {operand}")
 
-    def unify(self, *operands: Operand) -> list[Value]:
+    def unify(self, *operands: ValueLike) -> list[Value]:
         """The operands in their common type. Python numbers alone are i64."""
         types = [operand.type for operand in operands if isinstance(operand, Value)]
         common = max(types, key=lambda type: type.lanes or 0, default=I64)
@@ -96,36 +96,36 @@ class Instructions:
 
     # Arithmetic.
 
-    def binary(self, opcode: str, left: Operand, right: Operand) -> Value:
+    def binary(self, opcode: str, left: ValueLike, right: ValueLike) -> Value:
         """Any binary instruction, with its flags: `udiv`, `lshr`, `add nsw`, `fadd reassoc`."""
         a, b = self.unify(left, right)
         return self.assign(a.type, f"{opcode} {a}, {b.name}")
 
-    def compare(self, predicate: str, left: Operand, right: Operand) -> Value:
+    def compare(self, predicate: str, left: ValueLike, right: ValueLike) -> Value:
         """`icmp` or `fcmp`, by the type of the operands."""
         a, b = self.unify(left, right)
         opcode = "fcmp" if a.type.is_float else "icmp"
         return self.assign(I1.vector(a.type.lanes), f"{opcode} {predicate} {a}, {b.name}")
 
-    def select(self, condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    def select(self, condition: Value, if_true: ValueLike, if_false: ValueLike) -> Value:
         a, b = self.unify(if_true, if_false)
         type = a.type.vector(condition.type.lanes or a.type.lanes)
         return self.assign(type, f"select {condition}, {self.coerce(a, type)}, {self.coerce(b, type)}")
 
-    def math(self, name: str, *operands: Operand) -> Value:
+    def math(self, name: str, *operands: ValueLike) -> Value:
         """An intrinsic whose operands and result share a type: `sqrt`, `fabs`, `fmuladd`, `smin`, `umax`."""
         values = self.unify(*operands)
         return self.intrinsic(f"{name}.{values[0].type.suffix}", values[0].type, *values)
 
-    def min(self, left: Operand, right: Operand) -> Value:
+    def min(self, left: ValueLike, right: ValueLike) -> Value:
         """The lesser of two signed integers."""
         return self.math("smin", left, right)
 
-    def max(self, left: Operand, right: Operand) -> Value:
+    def max(self, left: ValueLike, right: ValueLike) -> Value:
         """The greater of two signed integers."""
         return self.math("smax", left, right)
 
-    def with_overflow(self, operation: str, left: Operand, right: Operand) -> tuple[Value, Value]:
+    def with_overflow(self, operation: str, left: ValueLike, right: ValueLike) -> tuple[Value, Value]:
         """The wrapped result of `sadd`, `ssub`, `smul` or an unsigned twin, and whether it overflowed."""
         a, b = self.unify(left, right)
         flag = I1.vector(a.type.lanes)
@@ -151,7 +151,7 @@ class Instructions:
     def extract(self, vector: Value, lane: Value | int) -> Value:
         return self.assign(vector.type.element, f"extractelement {vector}, {self._index(lane)}")
 
-    def insert(self, vector: Value, scalar: Operand, lane: Value | int) -> Value:
+    def insert(self, vector: Value, scalar: ValueLike, lane: Value | int) -> Value:
         element = self.coerce(scalar, vector.type.element)
         return self.assign(vector.type, f"insertelement {vector}, {element}, {self._index(lane)}")
 
@@ -182,7 +182,7 @@ class Instructions:
         self._allocas.append(f"{result.name} = alloca {type if count == 1 else f'[{count} x {type}]'}{alignment}")
         return result
 
-    def variable(self, type: Type, initial: Operand | None = None) -> Variable:
+    def variable(self, type: Type, initial: ValueLike | None = None) -> Variable:
         """A mutable local, set to `initial` at this point. It lives in a register from level 1 up."""
         variable = Variable(type, self.alloca(type))
         if initial is not None:
@@ -203,7 +203,7 @@ class Instructions:
     def store(self, value: Value, pointer: Value, align: int | None = None) -> None:
         self.emit(f"store {value}, {pointer}, align {align or value.type.itemsize}")
 
-    def masked_load(self, type: Type, pointer: Value, mask: Value, fill: Operand = 0) -> Value:
+    def masked_load(self, type: Type, pointer: Value, mask: Value, fill: ValueLike = 0) -> Value:
         """Load the lanes in `mask`, and touch no others. A vector of pointers makes it a gather."""
         name = "load" if pointer.type.lanes is None else "gather"
         overload = f"masked.{name}.{type.suffix}.{pointer.type.suffix}"
@@ -228,10 +228,10 @@ class Instructions:
 
     # Calls.
 
-    def call(self, callee: Prototype, *arguments: Operand) -> Value:
+    def call(self, callee: Prototype, *arguments: ValueLike) -> Value:
         return self.call_pointer(self.address_of(callee), callee, *arguments)
 
-    def call_pointer(self, pointer: Value, signature: Prototype, *arguments: Operand) -> Value:
+    def call_pointer(self, pointer: Value, signature: Prototype, *arguments: ValueLike) -> Value:
         """Call the function at `pointer`, which has the type of `signature`."""
         fixed = len(signature.parameters)
         if len(arguments) < fixed or (len(arguments) > fixed and not signature.variadic):

@@ -10,8 +10,8 @@ from plaingrad.backends.cpu.llvm.types import I8, VOID, Type
 if TYPE_CHECKING:
     from plaingrad.backends.cpu.llvm.instructions import Instructions
 
-Operand: TypeAlias = "Value | int | float"
-_Operator: TypeAlias = "Callable[[Value, Operand], Value]"
+ValueLike: TypeAlias = "Value | int | float"
+_Operator: TypeAlias = "Callable[[Value, ValueLike], Value]"
 
 
 def _arithmetic(on_ints: str | None, on_floats: str | None = None) -> tuple[_Operator, _Operator]:
@@ -93,7 +93,7 @@ class Variable:
         return self.address.function.load(self.type, self.address)
 
     @value.setter
-    def value(self, new: Operand) -> None:
+    def value(self, new: ValueLike) -> None:
         function = self.address.function
         function.store(function.coerce(new, self.type), self.address)
 
@@ -101,18 +101,18 @@ class Variable:
         text = f"load atomic {self.type}, {self.address} {order}, align {self.type.itemsize}"
         return self.address.function.assign(self.type, text)
 
-    def atomic_store(self, new: Operand, order: str = "seq_cst") -> None:
+    def atomic_store(self, new: ValueLike, order: str = "seq_cst") -> None:
         function = self.address.function
         stored = function.coerce(new, self.type)
         function.emit(f"store atomic {stored}, {self.address} {order}, align {self.type.itemsize}")
 
-    def atomic_update(self, operation: str, operand: Operand, order: str = "seq_cst") -> Value:
+    def atomic_update(self, operation: str, operand: ValueLike, order: str = "seq_cst") -> Value:
         """Apply `add`, `xchg`, `max` or another operation of `atomicrmw`, and give the value from before."""
         function = self.address.function
         text = f"atomicrmw {operation} {self.address}, {function.coerce(operand, self.type)} {order}"
         return function.assign(self.type, text)
 
-    def compare_exchange(self, expected: Operand, new: Operand) -> Value:
+    def compare_exchange(self, expected: ValueLike, new: ValueLike) -> Value:
         """Store `new` if the place holds `expected`, as one atomic step, and give the value from before."""
         function = self.address.function
         operands = f"{function.coerce(expected, self.type)}, {function.coerce(new, self.type)}"
@@ -154,5 +154,5 @@ class StructRef:
             raise AttributeError(name)
         return self[name].value
 
-    def __setattr__(self, name: str, new: Operand) -> None:
+    def __setattr__(self, name: str, new: ValueLike) -> None:
         self[name].value = new

@@ -9,7 +9,7 @@ from functools import partial
 
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import F32, F64
-from plaingrad.backends.cpu.llvm.values import Operand, Value
+from plaingrad.backends.cpu.llvm.values import Value, ValueLike
 from plaingrad.backends.cpu.maths import algebraic, exponential, inverses, libm, logarithm, special, trigonometric
 from plaingrad.backends.cpu.maths.kernel_calls import Kernel, call_kernel, call_twin
 
@@ -52,7 +52,7 @@ sech_squared = partial(call_twin, exponential.tanh_and_sech_squared, 1)
 NAMES = frozenset({*KERNELS, "gammaln", "nextafter"})
 
 
-def call(f: FunctionBuilder, name: str, *operands: Operand) -> Value:
+def call(f: FunctionBuilder, name: str, *operands: ValueLike) -> Value:
     """Emit the ufunc `name` on floats of one width. A scalar or a number beside a vector is splatted."""
     values = f.unify(*operands)
     type = values[0].type

@@ -1,7 +1,7 @@
 """Error-free transformations (TwoSum, TwoProduct): a sum or a product as the rounded result and its error."""
 
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.llvm.values import Operand, Value
+from plaingrad.backends.cpu.llvm.values import Value, ValueLike
 from plaingrad.backends.cpu.maths.simd import as_bits, as_float, at_least, fused_muladd, layout, muladd, sqrt
 
 
@@ -43,7 +43,7 @@ def residual(x: Value, y: Value, z: Value) -> Value:
     return (z - product) - error
 
 
-def precise_root(head: Value, tail: Operand) -> tuple[Value, Value]:
+def precise_root(head: Value, tail: ValueLike) -> tuple[Value, Value]:
     """The square root of a pair, which may be zero."""
     root = sqrt(head)
     return root, (residual(root, root, head) + tail) / at_least(root + root, 2.0 ** (2 - layout(head).bias))

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import F32, F64, integer
-from plaingrad.backends.cpu.llvm.values import Operand, Value
+from plaingrad.backends.cpu.llvm.values import Value, ValueLike
 from plaingrad.backends.cpu.maths.coefficients import Table
 
 
@@ -44,7 +44,7 @@ def constant(number: float, like: Value) -> Value:
     return like.function.const(like.type, number)
 
 
-def where(mask: Value, if_true: Operand, if_false: Operand) -> Value:
+def where(mask: Value, if_true: ValueLike, if_false: ValueLike) -> Value:
     return mask.function.select(mask, if_true, if_false)
 
 
@@ -80,12 +80,12 @@ def copysign(size: Value, sign: Value) -> Value:
     return size.function.math("copysign", size, sign)
 
 
-def muladd(x: Value, y: Operand, z: Operand) -> Value:
+def muladd(x: Value, y: ValueLike, z: ValueLike) -> Value:
     """x y + z, rounded once or twice as the CPU prefers. Every kernel meets its bound either way."""
     return x.function.math("fmuladd", x, y, z)
 
 
-def fused_muladd(x: Value, y: Operand, z: Operand) -> Value:
+def fused_muladd(x: Value, y: ValueLike, z: ValueLike) -> Value:
     """x y + z, rounded once. It is a call for each lane on a CPU without the instruction."""
     return x.function.math("fma", x, y, z)
 

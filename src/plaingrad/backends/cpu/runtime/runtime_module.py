@@ -9,7 +9,7 @@ from typing import Any
 from plaingrad.backends import lock
 from plaingrad.backends.cpu.llvm import linker
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
-from plaingrad.backends.cpu.llvm.values import Operand, Value
+from plaingrad.backends.cpu.llvm.values import Value, ValueLike
 
 # By what writes each, so that a module that comes out of the disk cache is the one that is loaded already.
 _loaded: dict[Hashable, linker.Library] = {}
@@ -47,7 +47,7 @@ class RuntimeModule:
         f.module.imports[signature.name] = self
         return f.address_of(signature)
 
-    def call(self, f: FunctionBuilder, signature: Prototype, *arguments: Operand) -> Value:
+    def call(self, f: FunctionBuilder, signature: Prototype, *arguments: ValueLike) -> Value:
         return f.call_pointer(self.address(f, signature), signature, *arguments)
 
     def function(self, signature: Prototype) -> Any:

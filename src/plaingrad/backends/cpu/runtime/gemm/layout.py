@@ -10,7 +10,7 @@ from typing import Self
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I1, I32, I64, PTR, VOID, Type
-from plaingrad.backends.cpu.llvm.values import Operand, Struct, StructRef, Value
+from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value, ValueLike
 
 PRODUCT = Struct(
     **dict.fromkeys(["arena", "a", "b", "c", "thin_method", "shallow_method"], PTR),
@@ -83,7 +83,7 @@ class Block:
     def starting(self, i: Value | int, j: Value | int) -> Block:
         return Block(self.element, self.at(i, j), self.row, self.column)
 
-    def __iter__(self) -> Iterator[Operand]:
+    def __iter__(self) -> Iterator[ValueLike]:
         """The block as three arguments of a call."""
         return iter((self.data, self.row, self.column))
 
@@ -107,8 +107,8 @@ def prefetch(f: FunctionBuilder, tiling: Tiling, start: Value, count: int) -> No
         f.intrinsic("prefetch.p0", VOID, f.gep(tiling.element, start, last), read, keep, data)
 
 
-def deliver(
-    f: FunctionBuilder, tiling: Tiling, c: Block, source: Block, rows: Operand, columns: Operand, add: Value
+def store_tile(
+    f: FunctionBuilder, tiling: Tiling, c: Block, source: Block, rows: ValueLike, columns: ValueLike, add: Value
 ) -> None:
     """Store in `c`, or add to it, a block of results whose rows are contiguous."""
     signature = Prototype("deliver", VOID, (*BLOCK, PTR, I64, I64, I64, I1))

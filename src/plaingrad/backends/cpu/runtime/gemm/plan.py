@@ -10,13 +10,13 @@ from plaingrad.backends.cpu.llvm.values import StructRef, Value
 from plaingrad.backends.cpu.runtime import chunk_affinity, pool
 from plaingrad.backends.cpu.runtime.gemm import shallow, thin, tiled
 from plaingrad.backends.cpu.runtime.gemm.layout import PRODUCT, Block, Tiling, ceil_div, even_step
+from plaingrad.primitives import cost_model
 
 _TASK = pool.task_signature("task")
 _REPAIR = Prototype("repair", VOID, (PTR,))
 THREADED_FROM = 1 << 17  # vector operations: some tens of microseconds
 _CHUNK_FROM = 1 << 14
 _CHUNKS_PER_THREAD = 8
-_COST_OF_STREAMING = 4  # a vector that is read or written once, in vector operations
 _FEWEST_TILES = 8  # down a chunk, as each chunk packs its columns of B anew
 _MIRRORED_FROM = 8  # vector operations for each element
 _BAND = 8
@@ -48,7 +48,7 @@ def _multiply(tiling: Tiling, f: FunctionBuilder, address: Value) -> None:
     product.chunk_items, product.chunk_rows, product.chunk_columns = product.batch, product.m, product.n
     product.chunks, product.taken = 1, 0
     m, n, k = product.m, product.n, product.k
-    work = product.batch * (m * n * k + _COST_OF_STREAMING * (m * n + m * k + k * n)) // tiling.lanes
+    work = product.batch * (m * n * k + cost_model.STREAMING * (m * n + m * k + k * n)) // tiling.lanes
     with f.if_else(work < THREADED_FROM) as (small, large):
         with small:
             f.call(_TASK, address, 0, 0)

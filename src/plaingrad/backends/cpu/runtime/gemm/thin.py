@@ -8,7 +8,7 @@ from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.types import VOID, Type
 from plaingrad.backends.cpu.llvm.values import Value, Variable
-from plaingrad.backends.cpu.runtime.gemm.layout import METHOD, PRODUCT, Block, Tiling, deliver
+from plaingrad.backends.cpu.runtime.gemm.layout import METHOD, PRODUCT, Block, Tiling, store_tile
 
 _STREAMS = 4  # rows or columns of A that are read together
 _ALONG_BYTES = 8 << 10  # a block of A, along its unit stride
@@ -57,7 +57,7 @@ def _thin(tiling: Tiling, f: FunctionBuilder, address: Value, _worker: Value, *p
             with columns_contiguous:
                 _sum_columns(f, tiling, results, left, x, height, depth)
         column = Block(element, c.at(i, j), 0, c.row)
-        deliver(f, tiling, column, Block(element, results, 0, 1), 1, height, accumulate | (p > 0))
+        store_tile(f, tiling, column, Block(element, results, 0, 1), 1, height, accumulate | (p > 0))
 
 
 def _dot_rows(

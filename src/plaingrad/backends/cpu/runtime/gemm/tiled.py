@@ -143,7 +143,7 @@ def _column_of_tiles(tiling: Tiling, vectors: int, f: FunctionBuilder, *paramete
         for total, place in zip(sums.values(), places):
             place.value = total.value
         with f.if_(~is_whole):
-            layout.deliver(f, tiling, tile, edge, height, columns, add)
+            layout.store_tile(f, tiling, tile, edge, height, columns, add)
     return any_lane(f, checksum.value.ne(checksum.value))
 
 
