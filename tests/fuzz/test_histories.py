@@ -91,3 +91,10 @@ RUNTIME_DTYPE = "for i in range(n):\n    t = np.sin(t * b)"
 def test_a_type_that_depends_on_a_runtime_size_or_count(step, wrapper, transform, operands):
     history = [calls.Call("f0", wrapper, transform, "vm", a, b, 0, 0, "float") for a, b in operands]
     histories.check(calls.write({"f0": [step]}, history))
+
+
+@pytest.mark.parametrize(
+    ("step", "wrapper", "a"), [(RUNTIME_DTYPE, "vmap", "f4[0]"), ("t = np.take(t, [0, -1], -1)", "", "f8[0, 0]")]
+)
+def test_an_empty_array(step, wrapper, a):
+    histories.check(calls.write({"f0": [step]}, [calls.Call("f0", wrapper, "vjp", "vm", a, "f8[]", 2, 0, "float")]))

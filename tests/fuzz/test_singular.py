@@ -19,7 +19,7 @@ def test_a_derivative_at_a_random_singular_point_is_its_limit(number):
     singular.check(case(number))
 
 
-@pytest.mark.parametrize("number", [111, 50008, 50131, 50143, 50149, 50230, 50290, 50322])
+@pytest.mark.parametrize("number", [111, 1409, 1430, 1492, 50008, 50131, 50143, 50149, 50230, 50290, 50322])
 def test_limits_of_zero_and_of_inputs_with_mixed_scales(number):
     singular.check(case(number, terms=3))
 

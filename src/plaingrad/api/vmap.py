@@ -128,6 +128,8 @@ class Vmap(Transformed):
         for n, others in typed.items():
             if (axis := wanted[n]) is not None:
                 columns = [to_axis(wrap(atom), own, 0, size) for atom, own in [(results[n], axes[n]), *others]]
+                if others[0][1] is None:  # All the items have one type, which is then known for an empty batch too.
+                    columns[1] = to_axis(wrap(others[0][0]), None, 0, 1)
                 leaves[n] = _in_stacked_dtype(call.types[n], cast("list[Array]", columns), axis)
         return call.tree.unflatten(leaves)
 

@@ -54,13 +54,13 @@ def extrapolate(sample: Callable[[float], tuple[Floats, Floats]], top: float, wa
     Past `top`, the climb goes on only for as long as it gains. Only the rows that are `wanted` count.
     """
     step = _FIRST
-    climb = _Climb(step, *sample(step))
+    far, noise = sample(_LONG)
+    climb = _Climb(step, *sample(step), reach=np.where(np.abs(far) > SLACK * noise, np.abs(far), 0))
     climb.is_open &= wanted[:, None]
     while step < top * 2.0**32 and climb.is_open.any():
         step = climb.next_step(step)
         climb.add(step, *sample(step), is_past_top=step > top)
-    far, noise = sample(_LONG)
-    return climb.result(np.where(np.abs(far) > SLACK * noise, np.abs(far), 0))
+    return climb.result()
 
 
 class _Estimate(NamedTuple):
@@ -70,8 +70,8 @@ class _Estimate(NamedTuple):
 
 
 class _Climb:
-    def __init__(self, step: float, values: Floats, noise: Floats) -> None:
-        self.steps, self.values, self.noises = [step], [values], [noise]
+    def __init__(self, step: float, values: Floats, noise: Floats, reach: Floats) -> None:
+        self.steps, self.values, self.noises, self.reach = [step], [values], [noise], reach
         self.measured = noise
         self.row = [values]  # Of Neville's tableau: the polynomials that end at the last sample, by degree.
         self.best, self.error = np.full(values.shape, np.nan), np.full(values.shape, np.inf)
@@ -120,13 +120,12 @@ class _Climb:
         self.onset = np.where(self.relative_error <= 10 * ROUGH, np.minimum(self.onset, step), self.onset)
         self.is_open &= (self.relative_error > _GOAL) & (self.idle < _PATIENCE)
 
-    def result(self, reach: Floats) -> Side:
+    def result(self) -> Side:
         relative_error = np.where(self.diverges, np.inf, self.relative_error)
         is_floored = self.is_floored | (self.is_open & np.isfinite(self.values[-1]))  # Or it fell to the last step.
         may_vanish = ~self.was_clear | (self.peak > 100 * self.error)
-        return Side(
-            self.best, self.error, relative_error, self.onset, self.diverges, is_floored, self.fades, reach, may_vanish
-        )
+        flags = self.diverges, is_floored, self.fades
+        return Side(self.best, self.error, relative_error, self.onset, *flags, self.reach, may_vanish)
 
     def _estimate(self) -> tuple[Floats, Floats, Floats]:
         """The most accurate estimate that ends at the last sample, its error, and the least relative error of any."""
@@ -187,4 +186,6 @@ class _Climb:
         is_clear = np.abs(gaps) > np.maximum(1e3 * noise[:-1], 1e-4 * np.abs(samples[:-1]))
         powers = np.log(gaps[1:] / gaps[:-1]) / strides[0]
         is_even = np.ptp(strides) < 1e-9
-        return is_even & is_clear.all(0) & (powers.max(0) < 0.02) & (np.ptp(powers, axis=0) < 0.02)
+        # No bias shows the rounding inside LAPACK, which a gap divides in the same way at every step.
+        is_rounding = np.abs(gaps[-1]) * self.steps[-1] ** -powers[-1] < 1e-14 * self.reach
+        return is_even & is_clear.all(0) & ~is_rounding & (powers.max(0) < 0.02) & (np.ptp(powers, axis=0) < 0.02)

@@ -109,10 +109,14 @@ class Resolver:
                 best.improve(judge(sides(2.0**-10, scales, False)), overrules=True)
         tried = [units]
         for other in around.units:
-            is_wanted = best.is_undecided.any() or (other is around.units[1] and best.is_imprecise.any())
+            # Steps that rounding has made long may have taken a zero past its scale, and shorter ones then know better.
+            is_shorter = other is around.units[1] and bool((other <= units).all())
+            is_wanted = best.is_undecided.any() or (is_shorter and (best.has_gone_far | best.is_imprecise).any())
             if is_wanted and other.any(axis=1).all() and not any(np.array_equal(other, each) for each in tried):
-                best.improve(judge(sides(step, other, False)), overrules=False)
+                best.improve(judge(sides(step, other, False)), overrules=is_shorter)
                 tried.append(other)
+        if np.isnan(best.derivative[best.is_undecided]).any():  # A direction may have run too close along a locus.
+            best.improve(judge(sides(step, units, True)), overrules=False)
         return best.derivative
 
 

@@ -101,7 +101,7 @@ class _Sides:
         largest = largest_by_array(np.fmax.reduce(np.where(is_clear, np.abs(values), 0)), widths)
         is_zero = exist & ~self.diverge & (np.abs(values) <= SLACK * errors) & (grades > TOLERANCE)
         is_small = np.where(largest > 0, errors <= 1e-8 * largest, gather("is_floored")) & gather("may_vanish")
-        is_zero &= is_small | (errors <= 1e-7 * gather("reach").max(axis=0))
+        is_zero &= is_small | (errors <= TOLERANCE * gather("reach").max(axis=0))
         is_zero &= ~is_clear.any(axis=0)
 
         converge = (grades <= ROUGH) | is_zero

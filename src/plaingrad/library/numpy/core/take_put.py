@@ -51,7 +51,10 @@ def _within(index: Staged, size: Int) -> Staged:
 @method("take")
 def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Out = None, mode: str = "raise") -> Staged:
     a, axis = with_axis(a, axis)
-    taken = fresh(a[along(axis, _confined(read_positions(indices), a.shape[axis], mode))])
+    places = read_positions(indices)
+    if 0 in a.type.shape[:axis]:  # NumPy then looks at no index.
+        return deliver(zeros((*a.shape[:axis], *places.shape, *a.shape[axis + 1 :]), a.dtype), out)
+    taken = fresh(a[along(axis, _confined(places, a.shape[axis], mode))])
     if out is not None and not np.can_cast(target(out).dtype, a.dtype):
         raise TypeError(f"Cannot cast array data from {out.dtype!r} to {a.dtype!r} according to the rule 'safe'")
     return deliver(taken, out)
