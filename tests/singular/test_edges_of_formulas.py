@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from scipy import special
+from support.agreement import agree, differences, exact, native
 
 import plaingrad as pg
 
@@ -15,40 +16,8 @@ def many_digits():
         yield
 
 
-def native(f):
-    return pg.jit(f, fallback="error")
-
-
-def agree(got, want, rtol=1e-6, atol=1e-7):
-    got, want = np.asarray(got), np.asarray(want)
-    assert got.shape == want.shape, f"WRONG shape {got.shape}, not {want.shape}"
-    if np.allclose(got, want, rtol=rtol, atol=atol, equal_nan=True):
-        return
-    kind = "WRONG" if np.all(np.isfinite(got) | ~np.isfinite(want)) else "NONFINITE"
-    worst = np.argsort(-np.nan_to_num(np.abs(got - want) / (atol + rtol * np.abs(want) + 1e-320), nan=np.inf).ravel())[
-        :4
-    ]
-    pytest.fail(f"{kind} got {got.ravel()[worst].tolist()} want {want.ravel()[worst].tolist()}", pytrace=False)
-
-
-def derivatives(f, x, h=1e-4):
-    """Fourth-order central differences in plain Python, with the axes of the result first."""
-    x = np.asarray(x, float)
-    columns = []
-    for i in range(x.size):
-        e = np.zeros(x.size)
-        e[i] = h
-        at = [np.asarray(f((x + k * e.reshape(x.shape))[()])) for k in (-2, -1, 1, 2)]
-        columns.append((at[0] - 8 * at[1] + 8 * at[2] - at[3]) / (12 * h))
-    return np.stack(columns, -1).reshape(columns[0].shape + x.shape)
-
-
 def curvatures(f, x, h=1e-3):
-    return derivatives(lambda y: derivatives(f, y, h), x, h)
-
-
-def exact(f, x, order=1):
-    return float(mp.diff(f, mp.mpf(float(x)), order))
+    return differences(lambda y: differences(f, y, h), x, h)
 
 
 WEIGHTS = np.array([[0.3, -1.1, 0.7], [0.9, 0.4, -0.2], [-0.6, 1.3, 0.8]])
@@ -63,16 +32,16 @@ def weighted_logarithm(a):
 
 def test_matrix_logarithm_by_eigh_at_repeated_eigenvalue():
     a = np.diag([2.0, 2.0, 5.0])
-    agree(native(pg.grad(weighted_logarithm))(a), derivatives(weighted_logarithm, a))
+    agree(native(pg.grad(weighted_logarithm))(a), differences(weighted_logarithm, a))
 
 
 def test_matrix_logarithm_by_eigh_at_identity():
-    agree(native(pg.grad(weighted_logarithm))(np.eye(3)), derivatives(weighted_logarithm, np.eye(3)))
+    agree(native(pg.grad(weighted_logarithm))(np.eye(3)), differences(weighted_logarithm, np.eye(3)))
 
 
 def test_matrix_logarithm_by_eigh_at_distinct_eigenvalues():
     a = TURN @ np.diag([2.0, 3.0, 5.0]) @ TURN.T
-    agree(native(pg.grad(weighted_logarithm))(a), derivatives(weighted_logarithm, a))
+    agree(native(pg.grad(weighted_logarithm))(a), differences(weighted_logarithm, a))
 
 
 def test_matrix_logarithm_by_eigh_at_identity_in_forward_mode():
@@ -117,7 +86,7 @@ def test_polar_rotation_at_identity():
 
 def test_polar_rotation_near_a_rotation():
     a = TURN @ (np.eye(3) + 1e-14 * WEIGHTS)
-    agree(native(pg.grad(nearest_rotation))(a), derivatives(nearest_rotation, a))
+    agree(native(pg.grad(nearest_rotation))(a), differences(nearest_rotation, a))
 
 
 def test_hessian_of_determinant_at_low_rank():
@@ -207,7 +176,7 @@ def test_running_logaddexp_derivative_with_wide_spread():
 
     x = np.array([-900.0, 800.0, 799.0, -5.0])
     for transform in (pg.jacfwd, pg.jacrev):
-        agree(native(transform(f))(x), derivatives(f, x, 1e-2))
+        agree(native(transform(f))(x), differences(f, x, 1e-2))
 
 
 def test_arcsinh_derivative_at_huge_argument():
@@ -224,7 +193,7 @@ def test_complex_inverse_functions_in_every_quadrant():
 
     derivative = native(pg.jacfwd(f, holomorphic=True))
     for z in (-0.7 - 0.2j, -1.8 + 0.4j, 0.3 - 1.9j, 2.2 + 0.1j):
-        agree(derivative(z), derivatives(lambda t: f(z + t), 0.0))
+        agree(derivative(z), differences(lambda t: f(z + t), 0.0))
 
 
 def test_complex_inverse_functions_along_their_cuts():
@@ -234,7 +203,7 @@ def test_complex_inverse_functions_along_their_cuts():
 
     derivative = native(pg.jacfwd(f))
     for x in (-2.5, -0.5, 0.5, 2.5):
-        agree(derivative(x), derivatives(f, x))
+        agree(derivative(x), differences(f, x))
 
 
 def test_cumprod_second_derivatives_with_zeros():
@@ -258,7 +227,7 @@ def test_gradient_through_real_fft_of_odd_and_padded_length():
         )
 
     x = np.cos(np.arange(5.0))
-    agree(native(pg.grad(f))(x), derivatives(f, x))
+    agree(native(pg.grad(f))(x), differences(f, x))
 
 
 def test_gradient_through_nested_runtime_loops_that_overwrite():
@@ -273,7 +242,7 @@ def test_gradient_through_nested_runtime_loops_that_overwrite():
         return scale * np.tanh(pose[0] / 4)
 
     angles, counts = np.linspace(0.1, 0.6, 6), np.array([2, 0, 3, 1])
-    agree(native(pg.grad(f))(angles, counts), derivatives(lambda a: f(a, counts), angles))
+    agree(native(pg.grad(f))(angles, counts), differences(lambda a: f(a, counts), angles))
 
 
 def test_interp_derivatives_at_end_knots_and_repeated_knots():
@@ -281,7 +250,7 @@ def test_interp_derivatives_at_end_knots_and_repeated_knots():
         return np.interp(x, knots, values)
 
     values, x, knots = np.array([1.0, 2.0, 5.0, 3.0]), np.array([0.0, 0.5, 1.0, 2.0]), np.array([0.0, 1.0, 1.0, 2.0])
-    agree(native(pg.jacrev(f))(values, x, knots), derivatives(lambda v: f(v, x, knots), values))
+    agree(native(pg.jacrev(f))(values, x, knots), differences(lambda v: f(v, x, knots), values))
 
 
 def test_median_gradient_with_ties_sums_to_one():

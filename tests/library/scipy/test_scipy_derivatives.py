@@ -8,6 +8,7 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from support.agreement import agree, differences, exact, native
 from support.special_derivatives import checks
 from support.special_derivatives.cases import METHODS, SPECIAL
 
@@ -33,38 +34,6 @@ def test_two_derivatives_in_every_mode_are_those_of_mpmath(name, monkeypatch):
     monkeypatch.delenv("PLAINGRAD_VERIFY")
     points = checks.sample(CASES[name], np.float64, 4, seed=0)
     assert list(checks.faults(name, CASES[name], points, np.float64, "vm")) == []
-
-
-def native(f):
-    return pg.jit(f, fallback="error")
-
-
-def agree(got, want, rtol=1e-6, atol=1e-7):
-    got, want = np.asarray(got), np.asarray(want)
-    assert got.shape == want.shape, f"WRONG shape {got.shape}, not {want.shape}"
-    if np.allclose(got, want, rtol=rtol, atol=atol, equal_nan=True):
-        return
-    kind = "WRONG" if np.all(np.isfinite(got) | ~np.isfinite(want)) else "NONFINITE"
-    worst = np.argsort(-np.nan_to_num(np.abs(got - want) / (atol + rtol * np.abs(want) + 1e-320), nan=np.inf).ravel())[
-        :4
-    ]
-    pytest.fail(f"{kind} got {got.ravel()[worst].tolist()} want {want.ravel()[worst].tolist()}", pytrace=False)
-
-
-def differences(f, x, h=1e-4):
-    """Fourth-order central differences in plain Python, with the axes of the result first."""
-    x = np.asarray(x, float)
-    columns = []
-    for i in range(x.size):
-        e = np.zeros(x.size)
-        e[i] = h
-        at = [np.asarray(f((x + k * e.reshape(x.shape))[()])) for k in (-2, -1, 1, 2)]
-        columns.append((at[0] - 8 * at[1] + 8 * at[2] - at[3]) / (12 * h))
-    return np.stack(columns, -1).reshape(columns[0].shape + x.shape)
-
-
-def exact(f, x, order=1):
-    return float(mp.diff(f, mp.mpf(float(x)), order))
 
 
 def test_incomplete_gamma_derivative_in_shape():
