@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable
 from random import Random
@@ -44,6 +45,9 @@ def _draw_steps(random: Random) -> list[str]:
 
 def is_fit(call: Call, function: Callable[..., Any], may_raise: bool = True) -> bool:
     """Whether NumPy gives finite numbers that the transform can take, or else finds that the shapes do not fit."""
+    a, b = (math.prod(calls.parts_of(operand)[1] or ()) for operand in (call.a, call.b))
+    if {"outer", "kron"} & {*function.__code__.co_names} and a * b * b > _MOST_ELEMENTS**2:
+        return False  # Two such steps would fill the machine's memory.
     with warnings.catch_warnings(action="error"):
         reference = Reference(call, function)
     if call.transform != "jit" and np.asarray(reference.xs[0]).dtype.kind == "i":
