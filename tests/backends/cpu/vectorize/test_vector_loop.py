@@ -206,3 +206,13 @@ def test_shifted_sums_of_one_array_are_one_pass_unless_the_total_is_needed_betwe
 @pytest.mark.parametrize(("whole", "part"), [((9, 12), (6, 8)), ((2, 12), (0, 8)), ((1, 1), (0, 0))])
 def test_shifted_sums_of_runtime_sizes_may_be_empty(whole, part):
     agree(lambda *args: shifted_sums(*args, 4), RNG.normal(size=whole), RNG.normal(size=part), runtime_sizes=True)
+
+
+@pytest.mark.parametrize("weights", [np.arange(66.0) * (1 + 2j), np.arange(66.0)], ids=["complex", "real"])
+@pytest.mark.parametrize("view", [slice(33), slice(None, None, 2), slice(None, 32, -1)], ids=str)
+def test_a_stack_that_is_a_strided_view_is_popped_by_its_stride(weights, view):
+    def pulled_back(x, weights):
+        return pg.vjp(lambda x: np.array([2 * item for item in x]), x)[1](weights[view])[0]
+
+    found = pg.jit(pulled_back, fallback="error")(np.ones(33, weights.dtype), weights)
+    np.testing.assert_array_equal(found, 2 * weights[view])

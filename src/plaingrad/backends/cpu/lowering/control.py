@@ -127,7 +127,9 @@ def _run_groups(state: State, schedule: VectorLoop, most: Value, found: Independ
     with schedule.groups() as (first, failed):
         places: dict[Hashable, LaneAddress] = {slot: LaneAddress(array) for slot, array in arrays.items()}
         for slot, change in changes.items():
-            places[slot] = LaneAddress(arrays[slot], change).moved(f, length_after(slot, first - start))
+            stride = arrays[slot].strides[0]  # A stack that is only popped may be a view.
+            top = length_after(slot, first - start) * stride
+            places[slot] = LaneAddress(arrays[slot], change * stride).moved(f, top)
         group = schedule.group(places, failed)
         group.neighbours.update((node, each) for each in neighbours for node in each.lags)
         group.define(counter, elements_of([first], ()))

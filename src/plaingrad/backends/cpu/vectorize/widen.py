@@ -142,11 +142,12 @@ class LaneGroup:
         pushed = [element for value in node.inputs[1:] for element in self.vector(value).flat] if change > 0 else []
         if stack in self.plan.carried:
             before = self.place(stack)
-            after = self.places[self.plan.carried[stack]] = before.moved(self.f, change)
+            stride = before.array.strides[0]
+            after = self.places[self.plan.carried[stack]] = before.moved(self.f, stride * change)
             if pushed:
-                self.access(before.seen_as([change], [1])).store(pushed)
+                self.access(before.seen_as([change], [stride])).store(pushed)
             else:
-                popped = self.access(after.seen_as([-change], [1])).load()
+                popped = self.access(after.seen_as([-change], [stride])).load()
         else:
             memory, depth = self.stacks[self.plan.stacks[stack]], self.held(node.inputs[0]).item()
             self.define(stack, elements_of([depth + change], ()))
@@ -284,8 +285,9 @@ class LaneGroup:
         with polled_range(self.frame.context, 0, count_of(count + lag * (self.lanes - 1)), body) as index:
             self.values[counter] = elements_of([index], ())
             for slot, change in self.plan.tapes.items():
-                top = starts[slot].moved(f, count_of(index) * change)
-                self.places[slot] = replace(top, step=plus(f, top.step, -lag * change))
+                distance = starts[slot].array.strides[0] * change
+                top = starts[slot].moved(f, count_of(index) * distance)
+                self.places[slot] = replace(top, step=plus(f, top.step, distance * -lag))
             yield f.compare("ult", self.operand(counter).item(), count)
 
     @contextmanager
