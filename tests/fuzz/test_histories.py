@@ -79,6 +79,7 @@ RUNTIME_DTYPE = "for i in range(n):\n    t = np.sin(t * b)"
         ("t = np.polyval(b, t)", "", "jit", [("f4[3]", "f8[1, 3]"), ("f4[9]", "f8[0, 1]")]),
         ("t = t * np.poly(b)", "", "jit", [("f4[1]", "f8[3]"), ("f4[1]", "f8[2]"), ("f4[1]", "f8[0]")]),
         ("t = t if not K else t * b", "", "vjp", [("f4[4]", "f8[4, 4]"), ("f4[4, 1]", "f8[2, 1]")]),
+        ("t = np.take(t, [0, -1], -1)", "", "jit", [("f8[2, 3]", "f8[]"), ("f8[0, 0]", "f8[]")]),
         *((RUNTIME_DTYPE, "", name, [("f4[3]", "f8[1]")]) for name in ("jvp", "jet", "derivative")),
         (
             "try:\n    t = t * b\nexcept ValueError:\n    t = t * np.sum(b)",

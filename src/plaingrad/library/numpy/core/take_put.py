@@ -52,9 +52,13 @@ def _within(index: Staged, size: Int) -> Staged:
 def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Out = None, mode: str = "raise") -> Staged:
     a, axis = with_axis(a, axis)
     places = read_positions(indices)
-    if 0 in a.type.shape[:axis]:  # NumPy then looks at no index.
-        return deliver(zeros((*a.shape[:axis], *places.shape, *a.shape[axis + 1 :]), a.dtype), out)
-    taken = fresh(a[along(axis, _confined(places, a.shape[axis], mode))])
+    shape = (*a.shape[:axis], *places.shape, *a.shape[axis + 1 :])
+
+    def gathered() -> list[Staged]:
+        return [reshape(a[along(axis, _confined(places, a.shape[axis], mode))], shape)]
+
+    # With no row to take from, NumPy looks at no index.
+    taken = fresh(cond(element_count(a.shape[:axis]) == 0, lambda: [zeros(shape, a.dtype)], gathered)[0])
     if out is not None and not np.can_cast(target(out).dtype, a.dtype):
         raise TypeError(f"Cannot cast array data from {out.dtype!r} to {a.dtype!r} according to the rule 'safe'")
     return deliver(taken, out)

@@ -9,7 +9,6 @@ import numpy as np
 
 from plaingrad.library.numpy.core.creation import cast_for_storing
 from plaingrad.library.numpy.core.ranges import linspace
-from plaingrad.library.numpy.core.take_put import take
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only, read_size
 from plaingrad.library.support.axes import along, part, positions
@@ -81,7 +80,7 @@ def _margin(a: Staged, axis: int, side: int, width: Int, mode: str, value: Any) 
     require((size > 0) | (width == 0), ValueError, message)
     if mode in _SOURCES:
         index = positions(width) + (size if side else -width)
-        copied = take(a, _SOURCES[mode](index, size), axis)
+        copied = a[along(axis, _SOURCES[mode](index, size))]
         return _turned(a, axis, copied, index // (size - (mode == "reflect"))) if value else copied
     if mode == "linear_ramp":
         ramp = strong(linspace(value, a[along(axis, -side)], width, endpoint=False, dtype=a.dtype, axis=axis))

@@ -13,7 +13,7 @@ from plaingrad.library.numpy.core.masks import flatnonzero
 from plaingrad.library.numpy.core.ordering import sorting_order
 from plaingrad.library.numpy.core.reductions import max_, min_
 from plaingrad.library.numpy.core.subscripts import checked_index
-from plaingrad.library.numpy.core.take_put import read_positions, take
+from plaingrad.library.numpy.core.take_put import read_positions
 from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.arguments import ShapeLike, only, read_ints, read_new_shape, read_size
 from plaingrad.library.support.axes import Axes, along, cycled, flat, part, positions, read_axes, read_axis, with_axis
@@ -75,7 +75,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Staged:
     total = sizes.normal(counts.sum())
     # The source of each place is the number of runs that have ended at or before it.
     ended = ScatterAdd()(zeros([sizes.plus(total, 1)], INDEX), np.int64(1), counts.cumsum())
-    return take(a, part(ended, 0, 0, total).cumsum(), axis)
+    return fresh(a[along(axis, part(ended, 0, 0, total).cumsum())])
 
 
 @implements(np.resize)
@@ -99,7 +99,7 @@ def delete(arr: ArrayLike, obj: ArrayLike, axis: int | None = None) -> Staged:
             obj = with_shape(obj, [size], ValueError, "a boolean obj must be a vector as long as the axis")
         keep = broadcast(np.True_, [size])
         keep[obj if isinstance(obj, slice) else (obj,)] = False
-        kept = take(arr, flatnonzero(keep), axis)
+        kept = fresh(arr[along(axis, flatnonzero(keep))])
     return fresh(kept, ordered=is_ordered(arr))
 
 
