@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.native_graphs import agree, graph_of, native, program_of
 
+import plaingrad as pg
 from plaingrad.primitives.indexing import POINT, Accumulate, Scatter, ScatterAdd
 from plaingrad.primitives.products import scale_matmul
 from plaingrad.primitives.shapes import Iota
@@ -209,3 +210,13 @@ def test_a_transposed_product_does_not_share_the_nest_of_an_unrelated_update():
     arguments = *rng.normal(size=(2, 32, 32)), rng.normal(size=32)
     assert nests_in(backward_step, *arguments) == 2
     agree(backward_step, *arguments)
+
+
+def test_a_masked_load_stays_before_the_store_that_overwrites_it():
+    def f(p, n):
+        x, y, s = p[1 : 4 - n % 2].copy(), p[4 - n % 2 : 2 * (3 - n % 2) + 1].copy(), float(p[0])
+        for _ in range(n % 3 + 1, -1, -1):
+            x[1:][:] = s
+        return s + (2 * x + 3 * y).sum()
+
+    assert list(pg.grad(f)(np.ones(7), 2)) == [5, 2, 0, 0, 3, 3, 3]

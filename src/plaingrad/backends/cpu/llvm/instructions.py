@@ -207,7 +207,9 @@ class Instructions:
         """Load the lanes in `mask`, and touch no others. A vector of pointers makes it a gather."""
         name = "load" if pointer.type.lanes is None else "gather"
         overload = f"masked.{name}.{type.suffix}.{pointer.type.suffix}"
-        return self.intrinsic(overload, type, pointer, mask, self.coerce(fill, type))
+        loaded = self.intrinsic(overload, type, pointer, mask, self.coerce(fill, type))
+        # LLVM merges a later select on the same mask into the load, and so moves the load past any store between.
+        return self.assign(type, f"freeze {loaded}")
 
     def masked_store(self, value: Value, pointer: Value, mask: Value) -> None:
         """Store the lanes in `mask`, and touch no others. A vector of pointers makes it a scatter."""
