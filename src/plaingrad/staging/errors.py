@@ -41,13 +41,17 @@ class NeedsValue(Unsupported):
         self.atom = atom
 
 
-class Retry(Exception):
+class FailedSpeculation(Exception):
+    """Compiled code has met a case that it assumed away. It has changed nothing, so a more general form can run."""
+
+
+class Retry(FailedSpeculation):
     """Raised by compiled code that has met a case for which it must be staged again, with `hints`."""
 
     hints: frozenset[Hashable]
 
 
-class Outgrown(Exception):
+class Outgrown(FailedSpeculation):
     """Arithmetic on Python numbers has a result of another type than the one for which it was compiled.
 
     The call starts again with a more general form of that line, unless it has already written to its arguments.
