@@ -1,0 +1,63 @@
+"""Write-back from inside a call: the epilogue's stores, for the outer state as it is at this point of staging."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plaingrad.backends.signature import Form
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.capture.guards import Namespace
+from plaingrad.frontend.codegen.epilogue import Results
+from plaingrad.frontend.codegen.marshalling import Marshal
+from plaingrad.ir import OBJECT, Atom
+
+
+@dataclass(frozen=True)
+class Writer:
+    """Runs `lines` on the operands of a callback. They are compiled when first needed, which most never are."""
+
+    parameters: tuple[tuple[str, Form], ...]
+    lines: tuple[str, ...]
+    namespace: Namespace = field(compare=False)
+
+    @functools.cached_property
+    def _function(self) -> Any:
+        return self.namespace.define(", ".join(name for name, _ in self.parameters), list(self.lines))
+
+    def __call__(self, *operands: Any) -> None:
+        self._function(*(_as_result(operand, form) for operand, (_, form) in zip(operands, self.parameters)))
+
+
+def _as_result(operand: Any, form: Form) -> Any:
+    """What an executable would return for it."""
+    if form is Form.ARRAY:
+        return np.array(operand, order="C")
+    return operand.item() if form is Form.PYTHON or operand.dtype == OBJECT else operand
+
+
+def pending() -> tuple[Writer, list[Atom]] | None:
+    """What stores each outer variable, container and array that has changed, with its operands. None if none has."""
+    captures = captured()
+    results = Results(captures)
+    stores = results.write_backs()
+    arrays = [f"{x.source.name}[...] = {results.output(x.final_value, Form.ARRAY)}" for x in results.written_inputs()]
+    if not (lines := (*arrays, *results.setup, *stores)):
+        return None
+    words = set(re.findall(r"\w+", "\n".join(lines)))
+    sources = [source for source in captures.guards.sources.values() if source.name in words]
+    parameters = [(f"r{n}", form) for n, form in enumerate(results.forms)] + [(s.name, Form.PYTHON) for s in sources]
+    objects = [captures.object_at(source, None).atom for source in sources]
+    return Writer(tuple(parameters), lines, results.namespace), [*results.atoms, *objects]
+
+
+def statements(marshal: Marshal) -> list[str]:
+    """Those that make the pending stores, for the callback that `marshal` is writing."""
+    if (found := pending()) is None:
+        return []
+    writer, operands = found
+    return [f"{marshal.namespace.name(writer)}({', '.join(map(marshal.indices, operands))})"]
