@@ -31,4 +31,6 @@ class Signature:
 # It does nothing and returns `NotImplemented` unless every argument fits: in form, dtype, rank and static sizes;
 # sizes that the parameters' types share are equal; a Python int has at most 64 bits; an array is C-contiguous,
 # aligned and in native byte order; and a written array is writeable and overlaps no other argument.
+#
+# If it raises a `FailedSpeculation`, the written arguments are as they were.
 Executable: TypeAlias = Callable[..., Any]

@@ -17,7 +17,7 @@ from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Effect
 from plaingrad.primitives.control import Map, cond, trace
 from plaingrad.primitives.elementwise import Elementwise, add, less, multiply, subtract, where
 from plaingrad.primitives.shapes import Axes, Mapped, size_atoms, to_axis
-from plaingrad.staging.errors import IntOverflow
+from plaingrad.staging.errors import FailedSpeculation, IntOverflow
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import builtin, register
 from plaingrad.staging.staged import Input, Int, Operand, Scalar, Staged, Tangent, atom_of, lift
@@ -37,6 +37,10 @@ class Check(Builtin):
     effect, cost_class = Effect.CHECK, Cost.COPY
     error: type[Exception]
     message: str
+
+    @property
+    def speculates(self) -> bool:  # type: ignore[override]
+        return issubclass(self.error, FailedSpeculation)
 
     def infer(self, value: Atom, ok: Atom, *details: Atom) -> ArrayType:
         if ok.type.dtype != BOOL or any(atom.type.shape for atom in (value, ok, *details)):
@@ -103,7 +107,7 @@ class Exact(Builtin):
 
     inputs = ("x", "y")
     outputs = ("z",)
-    effect, cost_class = Effect.CHECK, Cost.COPY
+    effect, cost_class, speculates = Effect.CHECK, Cost.COPY, True
     exact: ClassVar[Callable[[int, int], int]]
     wrapping: ClassVar[Elementwise]
 

@@ -44,7 +44,7 @@ class PyExecute(Builtin):
     inputs = ("script", "local_keys", "local_values")
     outputs = ("result",)
     effect = Effect.ORDERED
-    opaque_flow = True
+    opaque_flow = speculates = True
 
     script: str = ""
     local_keys: tuple[str, ...] = field(default=(), repr=False)

@@ -31,6 +31,7 @@ class SlowPath(Builtin):
     name = "slow_path"
     inputs = ("hits", "*values", "*operands")
     outputs = ("status", "*results")
+    speculates = True
     count: int
     work: Work = field(repr=False, metadata={"is_borrowed": True})
 

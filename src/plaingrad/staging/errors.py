@@ -54,7 +54,7 @@ class Retry(FailedSpeculation):
 class Outgrown(FailedSpeculation):
     """Arithmetic on Python numbers has a result of another type than the one for which it was compiled.
 
-    The call starts again with a more general form of that line, unless it has already written to its arguments.
+    The call starts again with a more general form of that line.
     """
 
 

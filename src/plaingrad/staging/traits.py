@@ -40,6 +40,7 @@ class Traits:
     is_partwise: ClassVar[bool] = False  # It only moves and adds, and so acts on real and imaginary parts separately.
     is_generated: ClassVar[bool] = False  # Its result is cheaper to make where it is used than to keep.
     is_speculatable: ClassVar[bool] = False  # It is safe on any operands, even where a check would have stopped it.
+    speculates: ClassVar[bool] = False  # It may raise a `FailedSpeculation`.
     updated_input: ClassVar[int | None] = None  # The input of which the first result is the next version, in place.
     adds_in_place: ClassVar[bool] = False  # Its update adds to what is there, so that two of them commute.
     index_kind: ClassVar[Indexing | None] = None

@@ -18,6 +18,7 @@ from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls
 from plaingrad.backends.cpu.recursive_inlining import inline_short_calls
 from plaingrad.backends.cpu.region_frames import Held, Lowering, RegionFrame
+from plaingrad.backends.cpu.rollback import Rollback
 from plaingrad.backends.cpu.stencil_adjoints import gather_stencils
 from plaingrad.backends.cpu.symbolic_sizes import product
 from plaingrad.backends.cpu.vectorize.profitability import Planner
@@ -57,6 +58,7 @@ class Program:
         self._written = [graph.params[position] for position in signature.written]
         finals = zip(graph.results[len(signature.results) :], self._written)
         self._homes = {final: param for final, param in finals if not self.aliasing.are_versions(param, final)}
+        self.rollback = Rollback(graph, signature, self.aliasing)
         self.remarks: list[Remark] = []
         self.module = ShortBlocks() if len(graph.params) > MANY_PARAMETERS else builder.Module()
         self.options = _LOOPING if has_loops(graph) else _STRAIGHT
@@ -75,7 +77,7 @@ class Program:
         return self._bridge.executable(linker.link(self.module, self.options))
 
     def schedule(self, region: Region) -> Sequence[Node]:
-        return grouping.schedule(region, self.aliasing, self.is_native, self._homes)
+        return self.rollback.with_watch(region, grouping.schedule(region, self.aliasing, self.is_native, self._homes))
 
     def lowering(self, node: Node) -> Lowering:
         return lowering.lowering_of(node.primitive)
@@ -96,7 +98,9 @@ class Program:
         finals = dict(zip(signature.written, graph.results[len(signature.results) :]))
         pairs = enumerate(zip(graph.params, entry.arguments))
         frame.bind(graph.params, [self._argument(frame, var, datum, finals.get(n)) for n, (var, datum) in pairs])
+        self.rollback.open(entry.context, list(map(frame.array, self.rollback.finals)))
         frame.run()
+        self.rollback.close(entry.context)
         entry.finish([calls.as_datum(frame, atom) for atom in graph.results])
 
     def _argument(self, frame: RegionFrame, param: Var, datum: Datum, final: Atom | None) -> Held:

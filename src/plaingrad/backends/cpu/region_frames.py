@@ -24,6 +24,7 @@ from plaingrad.backends.cpu.fusion.kernel import Stream, transfer
 from plaingrad.backends.cpu.llvm.builder import Prototype
 from plaingrad.backends.cpu.llvm.types import PTR, Type
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.rollback import Rollback
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product, saturated, static_size, value_of
 from plaingrad.backends.cpu.vectorize.profitability import Planner
@@ -50,6 +51,7 @@ class ModuleContext(Protocol):
     aliasing: Aliasing
     planner: Planner
     remarks: list[Remark]
+    rollback: Rollback
 
     def schedule(self, region: Region) -> Sequence[Node]: ...
 
@@ -91,9 +93,12 @@ class RegionFrame:
         self.is_worker = False  # Whether the code runs in a chunk of a loop or a map that is spread over threads.
         self.is_cold = False  # Whether the code next to never runs, and so had better be short than fast.
         self.keeps_order = False  # Whether its loops must sum in order, as they do for other iterations in lanes.
+        self.precedes_speculation = False  # Whether a speculation may fail once the region has run.
+        self.is_saved = False  # Whether the undo log already has all that the code may overwrite.
         self.values = outer.new_child()
         self._nodes = program.schedule(region)
         self._position = -1
+        self._last_speculation = program.rollback.last_speculation(self._nodes)
         self._last_uses = {var: position for position, node in enumerate(self._nodes) for var in node.uses()}
         self._last_uses |= {atom: len(self._nodes) for atom in region.results if type(atom) is Var}
         self._holders: dict[Storage, dict[Var, None]] = {}
@@ -102,6 +107,8 @@ class RegionFrame:
         """The frame of a nested region, which so far owns nothing."""
         frame = RegionFrame(self.program, self.context, region, self.values, self.depth + loops)
         frame.is_worker, frame.is_cold, frame.keeps_order = self.is_worker, self.is_cold, self.keeps_order
+        frame.precedes_speculation = self.precedes_speculation or self._last_speculation > self._position - loops
+        frame.is_saved = self.is_saved
         return frame
 
     def worker(self, task: Task, region: Region, needed: Iterable[Var]) -> RegionFrame:
@@ -111,7 +118,7 @@ class RegionFrame:
             var: task.array(held) if isinstance(held, MemRef) else task.value(held) for var, held in taken.items()
         }
         frame = RegionFrame(self.program, task.context, region, ChainMap(values), self.depth + 1)
-        frame.is_worker = True
+        frame.is_worker = frame.is_saved = True
         return frame
 
     def run(self) -> None:
@@ -246,6 +253,17 @@ class RegionFrame:
             arena.free(self.f, storage.block)
             # The block may come back in another family, and no access may cross from one use to the next.
             self.f.emit('fence syncscope("singlethread") seq_cst')
+
+    def needs_saving(self, var: Var, *, repeats: bool = False) -> bool:
+        """Whether what the current node writes to `var` may have to be undone."""
+        is_exposed = self.precedes_speculation or self._last_speculation > self._position - repeats
+        return is_exposed and not self.is_saved and bool(self.program.rollback.watches_of(var))
+
+    def save(self, var: Var, part: MemRef) -> None:
+        """The current node is about to overwrite this part of `var`."""
+        if self.needs_saving(var):
+            with self.program.rollback.saving(self.context, var) as save:
+                save(part)
 
     def assign(self, target: MemRef, source: Atom | Held, combine: Ufunc | None = None) -> None:
         """Copy `source`, broadcast, to `target`, or combine it with what is there. They do not overlap."""

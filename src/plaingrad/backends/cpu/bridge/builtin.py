@@ -11,7 +11,15 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 
-from plaingrad.backends.cpu.bridge import abi, argument_slots, boxing, python_handlers, result_ownership, state
+from plaingrad.backends.cpu.bridge import (
+    abi,
+    argument_slots,
+    boxing,
+    python_handlers,
+    result_ownership,
+    state,
+    undo_log,
+)
 from plaingrad.backends.cpu.bridge.argument_slots import ArgumentSlot, Forms, Walk
 from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, RECORD, Status
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
@@ -91,7 +99,7 @@ def _enter(f: FunctionBuilder, owner: Value, arguments: Value, count: Value) -> 
         f.ret(abi.call(f, "PyErr_NoMemory", PTR))
     call = CALL.at(f.alloca(I64, CALL.size // I64.itemsize))
     call.owner = owner
-    call.thread = call.session = call.outcome = call.next_signal_check = 0
+    call.thread = call.session = call.outcome = call.next_signal_check = call.undo_bytes = 0
     context = state.new_context(f, call.address, memory)
     status = f.call_pointer(plan.body, BODY, context.address, frame)
     with f.if_(status.ne(Status.OK) | call.session.ne(0), likely=False):
@@ -183,6 +191,7 @@ def _conclude(f: FunctionBuilder, address: Value, first_status: Value) -> Value:
         call.outcome = _new_error(f, context, status.value)
         abi.return_if_null(f, call.outcome)
     error = call.outcome
+    undo_log.roll_back(f, call, error)
     traceback = abi.call(f, "PyException_GetTraceback", PTR, error)
     abi.call(f, "PyErr_Restore", VOID, abi.retain(f, abi.HEAD.at(error).type), error, traceback)
     return f.const(PTR, 0)

@@ -42,6 +42,10 @@ CALL = Struct(
     session=PTR,  # made by the first callback
     outcome=PTR,  # the results, or the exception
     next_signal_check=I64,
+    undo_bytes=I64,  # the length of the undo log. The fields below are set only by code that may add to it.
+    undo_log=PTR,
+    undo_room=I64,
+    watches=PTR,
 )
 
 # One for the call, and one for each chunk of a parallel job.

@@ -53,6 +53,10 @@ class Interleaved(Builtin):
     def effect(self) -> Effect:  # type: ignore[override]
         return self.inner.effect
 
+    @property
+    def speculates(self) -> bool:  # type: ignore[override]
+        return self.inner.speculates
+
     def _inner_types(self, sizes: Sequence[Any]) -> tuple[ArrayType, ...]:
         given = iter(sizes)
         return tuple(ArrayType([next(given) if n is GIVEN else n for n in t.shape], t.dtype) for t in self.types)

@@ -51,6 +51,7 @@ def define(frame: RegionFrame, function: Function) -> None:
     """Emit the body of a function of that signature."""
     _, room, *arguments = frame.f.parameters
     frame.f.parameter_attributes[1] = "noalias"
+    frame.precedes_speculation = True
     frame.context.check_stack()
     frame.context.poll(min(cost_model.of_region(function.body), 256))
     ways = _parameter_ways(frame.aliasing, function)

@@ -67,6 +67,9 @@ def find_room(
         busy = {atom for each in nests for atom in _read_out_of_step(each, parts[0])}.union(later)
         results[source.results[0]], arrays = _prepare(frame, parts, busy, results)
         targets.update(zip(parts, arrays))
+        if parts[0].is_update or parts[0].reuses:
+            for array in arrays:
+                frame.save(source.results[0], array)
     return results, targets
 
 

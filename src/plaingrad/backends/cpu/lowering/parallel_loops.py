@@ -14,6 +14,7 @@ from plaingrad.backends.cpu.fusion import parallel
 from plaingrad.backends.cpu.llvm.types import F64, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering.control import State, enter_loop, run_iterations, spreadable
+from plaingrad.backends.cpu.lowering.undo import saved_in_advance
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.symbolic_sizes import count_of, value_of
@@ -37,10 +38,12 @@ def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
     count, state = frame.count(node.inputs[0]), enter_loop(frame, node, passed_inputs(node))
     found = spreadable(frame, node)
     wanted = _wanted_chunks(frame, node, found.roles) if found and _may_use_threads(frame, node, found) else None
-    if found is None or wanted is None:
-        run_iterations(state, 0, count)
-    else:
-        _run_in_chunks(state, found, value_of(frame.f, count), wanted)
+    is_spread = found is not None and (wanted is not None or (not frame.is_cold and frame.program.planner.plan(node)))
+    with saved_in_advance(state, is_spread=bool(is_spread)):
+        if found is None or wanted is None:
+            run_iterations(state, 0, count)
+        else:
+            _run_in_chunks(state, found, value_of(frame.f, count), wanted)
     return state.load(frame)
 
 

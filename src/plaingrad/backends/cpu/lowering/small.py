@@ -57,6 +57,7 @@ def update(frame: RegionFrame, node: Node) -> list[Held]:
         return [vectors.blend(f, whole, part, lanes)]
     array = frame.take(x, result)
     target = array.window(f, primitive.steps, frame.counts(window))
+    frame.save(result, target)
     if primitive.adds_in_place:
         part = arithmetic.apply(f, add, dtypes, (vectors.load(f, target.data, shape, target.strides), part))
     vectors.store(f, part, target.data, shape, target.strides)

@@ -64,6 +64,11 @@ class Indices:
                 spans.append(AccessRange(first, last) if step >= 0 else AccessRange(last, first))
         return self._spans[access]
 
+    def hull(self, access: Node) -> list[AccessRange | None]:
+        """For each axis, what the access may reach on all iterations together, if values from outside tell that."""
+        ends = [(self._greatest(-span.low), self._greatest(span.high)) for span in self.spans(access)]
+        return [AccessRange(-minus_low, high) if minus_low and high else None for minus_low, high in ends]
+
     def are_apart(self, first: Node, second: Node) -> bool:
         """Whether two accesses to one array never meet on different iterations, nor on one if either stays put."""
         return any(
