@@ -23,7 +23,7 @@ from types import ModuleType
 from fuzz.campaign import Campaign
 from fuzz.workers import Worker
 
-MODES = ("programs", "histories", "singular")
+MODES = ("programs", "histories", "singular", "sharing")
 
 
 def parse(arguments: list[str] | None) -> tuple[ModuleType, argparse.Namespace]:

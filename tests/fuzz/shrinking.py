@@ -75,16 +75,21 @@ def _errors_in_python(source: str) -> set[type] | None:
     return {type(run.error) for run in records if run.error}
 
 
-def shrink(source: str, still_fails: Callable[[str], bool], attempts: int = 300) -> str:
+def shrink(
+    source: str,
+    still_fails: Callable[[str], bool],
+    attempts: int = 300,
+    errors_in_python: Callable[[str], set[type] | None] = _errors_in_python,
+) -> str:
     """The smallest program found in so many calls of `still_fails`."""
-    errors, tried = _errors_in_python(source) or set(), set()
+    errors, tried = errors_in_python(source) or set(), set()
 
     def is_better(candidate: str) -> bool:
         nonlocal attempts
         if not attempts or len(candidate) >= len(source) or candidate in tried:
             return False
         tried.add(candidate)
-        if (found := _errors_in_python(candidate)) is None or not found <= errors:
+        if (found := errors_in_python(candidate)) is None or not found <= errors:
             return False
         attempts -= 1
         return still_fails(candidate)
