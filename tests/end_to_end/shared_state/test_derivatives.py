@@ -1,0 +1,124 @@
+"""A derivative through state that Python can reach is right or refused, and its effects happen once."""
+
+import collections
+import threading
+import types
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, interpolate, optimize
+
+import plaingrad as pg
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+P = np.array([0.7, 1.3])
+
+
+def through_a_spline():
+    spline = interpolate.BSpline(np.arange(4.0), np.zeros(2), 1)
+    coefficients = spline.c
+
+    def f(p):
+        coefficients[:] = p
+        return p[0] + spline(1.25)
+
+    return f
+
+
+def through_a_memoryview():
+    memory = memoryview(values := np.zeros(2))
+
+    def f(p):
+        values[:] = p**2
+        return p[0] + memory[1]
+
+    return f
+
+
+def through_an_integrand():
+    model = types.SimpleNamespace(rate=0.0)
+    area = pg.opaque(lambda: integrate.quad(lambda t: np.exp(-model.rate * t), 0, 1)[0])
+
+    def f(p):
+        model.rate = p[1]
+        return p[0] * area()
+
+    return f
+
+
+def through_a_closure_cell():
+    def f(p):
+        load = p[0] * p[1]
+        return p[0] + optimize.brentq(lambda u: u**3 + u - load, -5, 5)
+
+    return f
+
+
+def through_a_queue():
+    window = collections.deque(maxlen=2)
+
+    def f(p):
+        scratch = np.zeros(2)
+        window.append(scratch)
+        scratch += p**2
+        return p[0] + window[-1][1]
+
+    return f
+
+
+def through_a_thread():
+    def f(p):
+        y = p**2
+        thread = threading.Thread(target=np.multiply, args=(y, 3.0, y))
+        thread.start()
+        thread.join()
+        return y.sum()
+
+    return f
+
+
+def overwritten_by_python():
+    values = np.zeros(2)
+    reset = pg.opaque(memoryview(values).__setitem__)
+
+    def f(p):
+        values[:] = p
+        reset(0, 5.0)
+        return values @ values
+
+    return f
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        through_a_spline,
+        through_a_memoryview,
+        through_an_integrand,
+        through_a_closure_cell,
+        through_a_queue,
+        through_a_thread,
+        overwritten_by_python,
+    ],
+)
+def test_a_derivative_is_right_or_refused(make):
+    try:
+        slopes = pg.grad(make())(P)
+    except (pg.DifferentiationError, pg.FallbackError):
+        return
+    assert_allclose(slopes, [(make()(P + e) - make()(P - e)) / 2e-5 for e in 1e-5 * np.eye(2)], rtol=1e-4, atol=1e-7)
+
+
+def test_effects_under_grad_happen_once_on_each_call(capsys):
+    def loss(p, rng):
+        total = 0.0
+        for step in range(3):
+            print(step)
+            total += rng.random() * (p @ p)
+        return total
+
+    rng, twin = np.random.default_rng(0), np.random.default_rng(0)
+    for _ in range(2):
+        assert_allclose(pg.grad(loss)(P, rng), 2 * P * twin.random(3).sum())
+        assert capsys.readouterr().out == "0\n1\n2\n"
