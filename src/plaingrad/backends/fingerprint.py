@@ -67,7 +67,9 @@ class Fingerprint:
         place = self._borrow(node.location, node.location) if place is None else place
         operation = f"{self._primitive(node.primitive)}({self._atoms(node.inputs)})"
         self._words.append(f"{self._definitions(node.results)} = {operation} at {place} with {len(node.regions)}")
-        for region in node.regions:
+        if (state := node.state) is not None:
+            self._words.append(f"state {self._attribute(state.writer, may_borrow=True)} {self._atoms(state.operands)}")
+        for region in (*node.regions, *(state.recipes if state else ())):
             self._region(region)
 
     def _primitive(self, primitive: Any) -> int:

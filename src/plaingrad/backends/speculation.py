@@ -19,6 +19,7 @@ from plaingrad.primitives.control import For, Map
 from plaingrad.primitives.elementwise import bitwise_and, equal
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import sum_to_shape
+from plaingrad.primitives.safepoints import Stateless
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.staging.staged import atom_of, wrap
 from plaingrad.transforms.counting import Counting
@@ -36,7 +37,7 @@ def _slow_paths(loop: Node) -> set[Node]:
 
 def _may_speculate(loop: Node) -> bool:
     """Whether the loop can run twice, and no wrong value of a fast path can make it raise or reach a later one."""
-    if not (paths := _slow_paths(loop)) or any(var.type.dtype == OBJECT for var in (*loop.uses(), *loop.results)):
+    if not (paths := _slow_paths(loop)) or any(var.type.dtype == OBJECT for var in (*loop.reads(), *loop.results)):
         return False
     nodes = [loop, *loop.regions[0].walk()]
     if any(result.bound_sizes for result in loop.results) or any(map(_is_opaque, nodes)):
@@ -64,7 +65,7 @@ class _Speculation(Copy):
         fast.atoms = self.atoms
         *values, hits = fast.counting(loop)
         rerun = SlowPath(len(values), _Rerun(loop))
-        return rerun.emit(hits, *values, *(self[var] for var in loop.free))[1:]
+        return rerun.emit(hits, *values, *(self[var] for var in loop.read))[1:]
 
 
 class _FastPaths(Counting):
@@ -81,8 +82,8 @@ class _FastPaths(Counting):
 class _Rerun:
     def __init__(self, loop: Region) -> None:
         def build() -> Region:
-            whole = closed(loop, loop.free)
-            return function_of(lambda *operands: apply(whole, operands), [var.type for var in loop.free])
+            whole = closed(Stateless().region(loop), loop.read)
+            return function_of(lambda *operands: apply(whole, operands), [var.type for var in loop.read])
 
         self.loop = LazyExecutable(build, speculates=False)
 

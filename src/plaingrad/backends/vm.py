@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from plaingrad.backends.signature import Executable, Form, Signature
-from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, Node, Region, Var
+from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, FrameState, Node, Region, Var
 from plaingrad.primitives.control import Call, For, If, Map, While, Wrapper
+from plaingrad.primitives.safepoints import Safepoint
+from plaingrad.staging.errors import FailedSpeculation
 from plaingrad.staging.primitive import outside_staging
 from plaingrad.staging.staged import atom_of, wrap
 
@@ -19,8 +21,21 @@ def run(graph: Region, *arguments: Any) -> list[Any]:
 
     No argument is written, and results may share memory with arguments, constants and each other.
     """
+    stop = _Stop()
     with np.errstate(all="ignore"), outside_staging():
-        return _Frame().region(graph, [np.asarray(a, p.type.dtype) for a, p in zip(arguments, graph.params)])
+        try:
+            return _Frame(stop).region(graph, [np.asarray(a, p.type.dtype) for a, p in zip(arguments, graph.params)])
+        except BaseException as error:
+            stop.write_back(error)
+            raise
+
+
+def write_back(state: FrameState, values: Sequence[Any]) -> None:
+    """Store a frame state in the caller's objects, given the values of its operands."""
+    for recipe in state.recipes:
+        values = run(recipe, *values)
+    if state.writer is not None:
+        state.writer(*values)
 
 
 def compile_graph(graph: Region, signature: Signature) -> Executable:
@@ -77,10 +92,24 @@ def _normal(value: Any) -> Any:
     return value if value.dtype == OBJECT or value.ndim else value[()]
 
 
+class _Stop:
+    """The frame states, each with its values, at which a call may end."""
+
+    def __init__(self) -> None:
+        self.head: tuple[FrameState, list[Any]] | None = None  # That of the last safepoint.
+        self.failed: tuple[FrameState, list[Any]] | None = None  # That of the node that has raised.
+
+    def write_back(self, error: BaseException) -> None:
+        found = (self.failed or self.head) if isinstance(error, Exception) else (self.head or self.failed)
+        if found and not isinstance(error, FailedSpeculation):
+            write_back(*found)
+
+
 class _Frame:
     """The values of one activation of a function."""
 
-    def __init__(self) -> None:
+    def __init__(self, stop: _Stop) -> None:
+        self.stop = stop
         self.values: dict[Var, Any] = {}
 
     def __getitem__(self, atom: Atom) -> Any:
@@ -103,8 +132,15 @@ class _Frame:
     def region(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
         self.bind(region.params, arguments)
         for node in region.nodes:
-            self.bind(node.results, self.node(node, [self[atom] for atom in node.inputs]))
+            try:
+                self.bind(node.results, self.node(node, [self[atom] for atom in node.inputs]))
+            except BaseException:
+                self.stop.failed = self.stop.failed or self.state_of(node)
+                raise
         return [self[atom] for atom in region.results]
+
+    def state_of(self, node: Node) -> tuple[FrameState, list[Any]] | None:
+        return node.state and (node.state, [self[atom] for atom in node.state.operands])
 
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         match node.primitive:
@@ -123,7 +159,10 @@ class _Frame:
             case Map():
                 return self.map(node, inputs[0], inputs[1:])
             case Call(function):
-                return _Frame().region(function.body, inputs)
+                return _Frame(self.stop).region(function.body, inputs)
+            case Safepoint():
+                self.stop.head = self.state_of(node)
+                return ()
             case Wrapper():
                 return self.region(node.regions[0], inputs)
         compute = node.primitive.own_rule("compute")
@@ -139,7 +178,7 @@ class _Frame:
         with Builder() as builder:
             params = [wrap(builder.param(ArrayType(value.shape, value.dtype))) for value in inputs]
             results = [atom_of(r) for r in node.primitive.as_tuple(node.primitive.run_rule("expand", *params))]
-        return _Frame().region(builder.finish(results), inputs)
+        return _Frame(self.stop).region(builder.finish(results), inputs)
 
     def map(self, node: Node, count: int, mapped: list[Any]) -> list[Any]:
         outputs = [np.zeros(t.shape, t.dtype) for t in map(self.type_of, node.results)]

@@ -24,6 +24,7 @@ from plaingrad.frontend.capture.guard_failures import Expectations, Parameter
 from plaingrad.frontend.capture.guards import ARGS, KWARGS, ROOT, Guards, Source
 from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
+from plaingrad.frontend.codegen.write_back import FrameStates, has_written_copy
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls
@@ -184,10 +185,11 @@ def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, An
     """The program, or else the arrays that overlap, by path."""
     state = session()
     root, args, kwargs = _take_request(request, captures)
-    result = Place(DEAD)
+    result, captures.builder.frame_state = Place(DEAD), FrameStates()
     alive = branches.contain(lambda: result.store(calls.call_directly(root, args, kwargs)))
     error, nodes = state.flow.error, captures.builder.nodes
-    if not alive and error is not None and all(n.effect is Effect.PURE for n in nodes[:-1]) and not nodes[-1].regions:
+    is_at_once = not alive and error and all(n.effect is Effect.PURE for n in nodes[:-1]) and not nodes[-1].regions
+    if error is not None and is_at_once and not (nodes[-1].state and nodes[-1].state.writer):
         location = _definition_of(request.root) if nodes[-1].location is NOWHERE else nodes[-1].location
         raise location.attach(error if os.environ.get("PLAINGRAD_TRACEBACK") else error.with_traceback(None))
     results = Results(captures)
@@ -267,7 +269,7 @@ def _assemble(
         runner.logs = may_restart
 
     # A call that may start again must leave its arguments as they were until it ends.
-    in_place = [taken for taken in written if not may_restart and taken.is_regular]
+    in_place = [taken for taken in written if not may_restart and taken.is_regular and not has_written_copy(taken)]
     copies = []
     for taken in written:
         if taken not in in_place:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from plaingrad.ir.graph import Atom, Effect, Node, Region, Var, clock
+from plaingrad.ir.graph import Atom, Effect, FrameState, Node, Region, Var, clock
 from plaingrad.ir.location import NOWHERE, Location
 from plaingrad.ir.types import ArrayType
 
@@ -32,6 +32,7 @@ class Builder:
         self.created_at = next(clock)
         self.params: list[Var] = []
         self.nodes: list[Node] = []
+        self.frame_state: Callable[[], FrameState | None] | None = None  # For each new node that needs one.
         self._seen: dict[tuple[Any, tuple[Atom, ...]], Node] = {}
         self._suspended: list[Builder | None] = []
 
@@ -39,6 +40,12 @@ class Builder:
     def nested() -> Builder:
         """A builder for a region inside the current one."""
         return Builder(cursor.builder)
+
+    def continuation(self) -> Builder:
+        """A builder for a region inside this one, whose nodes get their frame states in the same way."""
+        builder = Builder(self)
+        builder.frame_state = self.frame_state
+        return builder
 
     def __enter__(self) -> Builder:
         self._suspended.append(cursor.builder)
@@ -69,8 +76,14 @@ class Builder:
         node = Node(primitive, inputs, tuple(map(Var, types)), regions, cursor.location)
         for result in node.results:
             result.node = node
+        self.describe(node)
         self.absorb([node])
         return node
+
+    def describe(self, node: Node) -> None:
+        """Give a node that is about to be appended the present frame state, if it needs one."""
+        if self.frame_state is not None and node.state is None and node.needs_state:
+            node.state = self.frame_state()
 
     def absorb(self, nodes: Iterable[Node]) -> None:
         """Append nodes that exist already, such as those built for a region that turned out not to be needed."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -100,6 +100,19 @@ def zero(dtype: np.dtype[Any]) -> Const:
     return Const(None if dtype == OBJECT else 0, dtype)
 
 
+@dataclass(frozen=True)
+class FrameState:
+    """What the caller must find if the call stops at a node, by an exception or by Ctrl-C.
+
+    The closed regions in `recipes` run in turn on the operands, and `writer` stores what comes out in the caller's
+    objects. It is None if nothing is to be stored.
+    """
+
+    writer: Callable[..., None] | None
+    operands: tuple[Atom, ...] = ()
+    recipes: tuple[Region, ...] = ()
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """One application of a primitive, whose class a later layer defines."""
@@ -109,6 +122,7 @@ class Node:
     results: tuple[Var, ...]
     regions: tuple[Region, ...]
     location: Location
+    state: FrameState | None = None  # It holds for the nodes inside this one too, which then have none.
 
     @property
     def bodies(self) -> tuple[Region, ...]:
@@ -121,11 +135,28 @@ class Node:
         own: Effect = self.primitive.effect
         return max(own, *(body.effect for body in bodies)) if (bodies := self.bodies) else own
 
+    @property
+    def needs_state(self) -> bool:
+        """Whether the call may stop here, at a place that no frame state inside the node describes."""
+        if (callee := self.primitive.callee) is not None:
+            return hasattr(callee, "body") and not callee.body.has_states
+        inner = (node.primitive.may_stop for region in self.regions for node in region.walk())
+        return not any(region.has_states for region in self.regions) and (self.primitive.may_stop or any(inner))
+
     def uses(self) -> Iterator[Var]:
-        """The outer variables that the node reads: inputs, its regions' free variables, and sizes in its types."""
+        """The outer variables that must exist when the node runs: those that it reads, and those of frame states."""
+        yield from self.reads()
+        yield from (
+            var for region in self.regions if region.has_states for var in region.free if var not in region.read
+        )
+        if self.state is not None:
+            yield from (atom for atom in self.state.operands if type(atom) is Var)
+
+    def reads(self) -> Iterator[Var]:
+        """The outer variables that the node reads: its inputs, what its regions read, and sizes in its types."""
         yield from (atom for atom in self.inputs if type(atom) is Var)
         for region in self.regions:
-            yield from region.free
+            yield from region.read
         for result in self.results:
             yield from (size for size in result.type.shape if type(size) is Var and size.owner is not result)
 
@@ -146,9 +177,21 @@ class Region:
 
     @cached_property
     def free(self) -> tuple[Var, ...]:
-        """The outer variables that the region reads, each after the sizes in its type."""
+        """The outer variables that the region uses, each after the sizes in its type."""
+        return self._outer(Node.uses) if self.has_states else self.read
+
+    @cached_property
+    def read(self) -> tuple[Var, ...]:
+        """As `free`, without those that only frame states need."""
+        return self._outer(Node.reads)
+
+    @cached_property
+    def has_states(self) -> bool:
+        return any(node.state is not None or any(each.has_states for each in node.regions) for node in self.nodes)
+
+    def _outer(self, variables_of: Callable[[Node], Iterator[Var]]) -> tuple[Var, ...]:
         used = [size for param in self.params for size in param.type.shape]
-        used += [var for node in self.nodes for var in node.uses()]
+        used += [var for node in self.nodes for var in variables_of(node)]
         used += self.results
         found: dict[Var, None] = {}
         for var in used:

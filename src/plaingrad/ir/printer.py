@@ -46,6 +46,7 @@ class _Printer:
         callee = node.primitive.callee
         operation = f"call {self.functions[callee]}" if callee else str(node.primitive)
         place = f"  # {node.location}" if self.locations and node.location is not NOWHERE else ""
-        yield f"{results}{operation}({self.atoms(node.inputs)}){place}"
+        state = f" state({self.atoms(node.state.operands)})" if node.state else ""
+        yield f"{results}{operation}({self.atoms(node.inputs)}){state}{place}"
         for label, region in zip(node.primitive.regions, node.regions):
             yield from ("  " + line for line in self.region(label, region))

@@ -39,7 +39,7 @@ def _verify_region(region: Region, outer: set[Var], defined: set[Var]) -> None:
 
 
 def _verify_node(node: Node, scope: set[Var], defined: set[Var]) -> None:
-    _use(node.inputs, scope)
+    _use([*node.inputs, *(node.state.operands if node.state else ())], scope)
     if len(node.regions) != len(node.primitive.regions):
         raise InvalidGraph(f"expected the regions {node.primitive.regions}")
     for region in node.regions:

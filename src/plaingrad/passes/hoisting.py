@@ -7,34 +7,41 @@ after:   t = exp(a);  for i in range(n): y[i] = x[i] * t
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from plaingrad.ir import ArrayType, Const, Effect, Node, Region, Var, current_builder, size_atom
+from plaingrad.ir import ArrayType, Atom, Const, Effect, FrameState, Node, Region, Var, current_builder, size_atom
 from plaingrad.passes.load_forwarding import axes_of
 from plaingrad.passes.range_analysis import Facts
 from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives.control import CustomVjpCall, If
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read
+from plaingrad.primitives.safepoints import Safepoint, head_of, moved_before
 from plaingrad.primitives.shapes import Barrier, Reshape
 from plaingrad.staging.primitive import Builtin
 
 
-def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
+def hoist(body: Region, facts: Facts, *, is_entered: bool, arguments: Sequence[Atom] = ()) -> Region:
     """Emit the invariant nodes of a body that was just built, and return the rest of it.
 
-    `facts` hold before the loop, and `is_entered` says that the loop makes at least one iteration.
+    `facts` hold before the loop, and `is_entered` says that the loop makes at least one iteration. `arguments`
+    are those of the first one, which frame states need.
     """
     varying = {var for param in body.params for var in param.with_bound_sizes}
     hoisted, kept, is_first_effect = [], [], True
     for node in body.nodes:
         if isinstance(node.primitive, If):
             hoisted += _take_reads(node, varying, facts)
-        is_invariant = varying.isdisjoint(node.uses())
+        is_invariant = varying.isdisjoint(node.reads())
         if node.effect is Effect.PURE:
             may_move = is_invariant and (is_entered or _is_harmless(node, facts))
         else:
             may_move = is_invariant and is_entered and is_first_effect and node.effect is Effect.CHECK
         if may_move and _is_worth_keeping(node) and not _has_reverse_rule(node):
+            if not varying.isdisjoint(node.uses()):
+                node.state = _on_first_iteration(node, Region(body.params, tuple(kept), ()), arguments)
+                node.regions = tuple(map(_without_states, node.regions))
+            current_builder().describe(node)
             hoisted.append(node)
         else:
             kept.append(node)
@@ -42,6 +49,23 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool) -> Region:
             is_first_effect = is_first_effect and node.effect is Effect.PURE
     current_builder().absorb(hoisted)
     return Region(body.params, tuple(kept), body.results) if hoisted else body
+
+
+def _on_first_iteration(node: Node, before: Region, arguments: Sequence[Atom]) -> FrameState | None:
+    """The frame state of a node that leaves the loop. If it fails, the writes that came `before` it are made then."""
+    inside = {var for each in Region((), (node,), ()).walk() for region in each.regions for var in region.defined}
+    own = [each.state for each in Region((), (node,), ()).walk() if node.effect]
+    states = [*own, (head := head_of(before)) and head.state]
+    state = next((state for state in states if state and inside.isdisjoint(state.operands)), None)
+    return state and moved_before(state, before.nodes, before.params, arguments)
+
+
+def _without_states(region: Region) -> Region:
+    """A region that was just built, whose nodes it takes over."""
+    for node in region.nodes:
+        node.state, node.regions = None, tuple(map(_without_states, node.regions))
+    nodes = tuple(node for node in region.nodes if not isinstance(node.primitive, Safepoint))
+    return Region(region.params, nodes, region.results)
 
 
 def _has_reverse_rule(node: Node) -> bool:
@@ -98,7 +122,7 @@ def _likely_size(type: ArrayType) -> tuple[int, int]:
 def _is_worth_keeping(node: Node) -> bool:
     """A large array that is cheap to make is better made where it is used, fused with its users or in their memory."""
     primitive = node.primitive
-    if isinstance(primitive, Barrier) or primitive.is_stack_operation or not isinstance(primitive, Builtin):
+    if isinstance(primitive, Barrier | Safepoint) or primitive.is_stack_operation or not isinstance(primitive, Builtin):
         return False
     if all(is_small(result.type) for result in node.results):
         return True

@@ -14,6 +14,7 @@ from itertools import compress
 
 from plaingrad.ir import Const, Function, Node, Region, Var
 from plaingrad.primitives import control
+from plaingrad.primitives.safepoints import head_of
 
 
 def without_dead_code(region: Region) -> Region:
@@ -47,6 +48,7 @@ class _Needs:
         self._region(region, None)
         for function in region.functions:
             self._region(function.body, None)
+            self.roots.append(head_of(function.body))
             self._pair([(function, n) for n in range(len(function.result_types))], function.body.results)
 
     def live(self) -> set[Hashable]:
@@ -68,7 +70,9 @@ class _Needs:
         for node in region.nodes:
             for result in node.results:
                 self.edges[result].append(node)
-            self.edges[node] += [parent, *self._link(node)]
+            self.edges[node] += [parent, *self._link(node), *(node.state.operands if node.state else ())]
+            if isinstance(node.primitive, control.Loop):
+                self.edges[node].append(head_of(node.regions[0]))
             if _must_run(node):
                 self.roots.append(node)
             for inner in node.regions:
@@ -129,7 +133,7 @@ class _Sweep:
         else:
             regions = [self.region(region, region.params, region.results) for region in node.regions]
         kept = tuple(compress(node.results, results))
-        swept = Node(primitive, tuple(compress(node.inputs, inputs)), kept, tuple(regions), node.location)
+        swept = Node(primitive, tuple(compress(node.inputs, inputs)), kept, tuple(regions), node.location, node.state)
         for result in kept:
             result.node = swept
         return swept

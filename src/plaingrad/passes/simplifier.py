@@ -87,7 +87,7 @@ class Simplifier(Rewriter):
         self.spend(moving)
         body = self._body(node, first, initial, changes)
         is_entered = self._is_positive(first) if is_counted else bool(self.facts.truth(first))
-        body = hoist(body, self.facts, is_entered=is_entered)
+        body = hoist(body, self.facts, is_entered=is_entered, arguments=[Const(0, INDEX)] * is_counted + moving)
         finals = iter(zip(self.emit_loop(node.primitive, first, moving, body), _changes(body, moving)))
         outcomes = [next(finals) if change else (start, False) for start, change in zip(initial, changes)]
         return [final if change else start for start, (final, change) in zip(initial, outcomes)]

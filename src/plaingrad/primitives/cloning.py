@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, Var, atom_size, cursor, size_atom, static_part
+from plaingrad.ir import ArrayType, Atom, Builder, FrameState, Node, Region, Var, atom_size, size_atom, static_part
+from plaingrad.ir.builder import current_builder, cursor
 from plaingrad.primitives.control import conform
 
 
@@ -48,10 +50,22 @@ class Cloner:
         try:
             for node in region.nodes:
                 cursor.location = node.location
-                self.bind(node.results, self.node(node))
+                self.bind(node.results, self.node(node) if node.state is None else self._in_state(node, node.state))
         finally:
             cursor.location = outer
         return [self[atom] for atom in region.results]
+
+    def _in_state(self, node: Node, state: FrameState) -> Sequence[Atom]:
+        """Whatever stands for the node has its frame state."""
+        builder, new = current_builder(), self.frame_state(state)
+        outer, builder.frame_state = builder.frame_state, lambda: new
+        try:
+            return self.node(node)
+        finally:
+            builder.frame_state = outer
+
+    def frame_state(self, state: FrameState) -> FrameState | None:
+        return replace(state, operands=tuple(self[atom] for atom in state.operands))
 
     def region(self, region: Region) -> Region:
         """A copy of the region, inside the current one."""

@@ -57,6 +57,7 @@ class Loop(Control):
 
     regions = ("body",)
     steering_inputs = 1
+    may_stop = True
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
         return tuple(seen_from_outside(param.type, regions[0]) for param in regions[0].params[self.steering_params :])
@@ -100,6 +101,7 @@ class Map(Control):
     inputs = ("count", "*mapped")
     regions = ("body",)
     steering_inputs = 1
+    may_stop = True
     summed: int = 0
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
@@ -118,6 +120,7 @@ class Map(Control):
 class Call(Control):
     name = "call"
     inputs = ("*arguments",)
+    may_stop = True
     function: Function
 
     @property

@@ -17,6 +17,7 @@ from plaingrad.primitives.checks import CheckIndex
 from plaingrad.primitives.control import Call, For, Map, While
 from plaingrad.primitives.indexing import WindowUpdate
 from plaingrad.primitives.python import Raise
+from plaingrad.primitives.safepoints import Safepoint
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.traits import Cost
 
@@ -175,6 +176,8 @@ class Estimator(Generic[A]):
                 return self.region(node.regions[0]) * self._size(atom_size(node.inputs[0]), ITERATIONS)
             case _, While():
                 return self.region(node.regions[0]) * ITERATIONS
+            case _, Safepoint():
+                return 0.0
             case _, Call():
                 return SIZE * ITERATIONS
             case _, WindowUpdate():

@@ -14,7 +14,7 @@ from plaingrad.ir.builder import Builder, current_builder, cursor
 from plaingrad.staging import hooks
 from plaingrad.staging.loci import Locus
 from plaingrad.staging.staged import Array, Input, Staged, atom_of, size_of, staged_size, wrap
-from plaingrad.staging.traits import Traits
+from plaingrad.staging.traits import Cost, Traits
 
 RULES = ("infer", "infer_value", "compute", "expand", "jvp", "transpose", "vjp", "vmap", "taylor")
 FOLD_LIMIT = 256  # Elements. A larger constant costs more to compile than to compute.
@@ -99,6 +99,15 @@ class Primitive(_Attributes, Traits):
     @property
     def callee(self) -> Function | None:
         return None
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether the user may see a call end here, by an exception or by Ctrl-C, so that it needs a frame state."""
+        if self.effect is Effect.CHECK:
+            return not self.speculates
+        return (
+            bool(self.effect) or not isinstance(self, Builtin) or self.cost_class in (Cost.FACTORISATION, Cost.FOURIER)
+        )
 
     @property
     def has_one_result(self) -> bool:

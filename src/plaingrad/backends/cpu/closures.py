@@ -63,6 +63,6 @@ class Task:
             return
         with f.if_else(chunks.eq(1)) as (single, many):
             with single:
-                self._caller.propagate(f.call(self.signature, self._caller.address, environment, 0, 0))
+                self._caller.run(lambda: f.call(self.signature, self._caller.address, environment, 0, 0))
             with many:
                 self._caller.parallel(self.signature, environment, chunks)

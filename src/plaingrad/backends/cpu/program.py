@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from plaingrad import passes
 from plaingrad.backends.cpu import lowering
@@ -11,11 +12,12 @@ from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.block_splitting import MANY_PARAMETERS, ShortBlocks
 from plaingrad.backends.cpu.bridge import Bridge, Buffer, Context, Datum
+from plaingrad.backends.cpu.bridge.state import Patience
 from plaingrad.backends.cpu.complexes import has_complex, paired_signature, split_complex
 from plaingrad.backends.cpu.fusion import grouping
 from plaingrad.backends.cpu.llvm import builder, linker
 from plaingrad.backends.cpu.llvm.types import PTR
-from plaingrad.backends.cpu.lowering import calls
+from plaingrad.backends.cpu.lowering import calls, unwinding
 from plaingrad.backends.cpu.recursive_inlining import inline_short_calls
 from plaingrad.backends.cpu.region_frames import Held, Lowering, RegionFrame
 from plaingrad.backends.cpu.rollback import Rollback
@@ -54,6 +56,7 @@ class Program:
         for run in pipeline:
             graph = run(graph)
         self.aliasing = Aliasing(graph)
+        self._has_states = any(region.has_states for region in graph.with_callees)
         self.planner = Planner(graph, self.aliasing, self.is_native, self.reaches_caller)
         self._written = [graph.params[position] for position in signature.written]
         finals = zip(graph.results[len(signature.results) :], self._written)
@@ -80,7 +83,8 @@ class Program:
         return self.rollback.with_watch(region, grouping.schedule(region, self.aliasing, self.is_native, self._homes))
 
     def lowering(self, node: Node) -> Lowering:
-        return lowering.lowering_of(node.primitive)
+        plain = lowering.lowering_of(node.primitive)
+        return unwinding.covering(plain) if self._has_states else plain
 
     def is_native(self, node: Node) -> bool:
         return lowering.runs(node.primitive)
@@ -99,9 +103,10 @@ class Program:
         pairs = enumerate(zip(graph.params, entry.arguments))
         frame.bind(graph.params, [self._argument(frame, var, datum, finals.get(n)) for n, (var, datum) in pairs])
         self.rollback.open(entry.context, list(map(frame.array, self.rollback.finals)))
-        frame.run()
-        self.rollback.close(entry.context)
-        entry.finish([calls.as_datum(frame, atom) for atom in graph.results])
+        with unwinding.landing(frame, None, Patience.ENDLESS) if self._has_states else nullcontext():
+            frame.run()
+            self.rollback.close(entry.context)
+            entry.finish([calls.as_datum(frame, atom) for atom in graph.results])
 
     def _argument(self, frame: RegionFrame, param: Var, datum: Datum, final: Atom | None) -> Held:
         """The caller's memory is updated in place only by the writes that end up there."""

@@ -99,7 +99,11 @@ class RegionFrame:
         self._nodes = program.schedule(region)
         self._position = -1
         self._last_speculation = program.rollback.last_speculation(self._nodes)
-        self._last_uses = {var: position for position, node in enumerate(self._nodes) for var in node.uses()}
+        self._last_uses: dict[Var, int] = {}
+        for position, node in enumerate(self._nodes):
+            self._last_uses |= dict.fromkeys(node.uses(), position)
+            if node.state is not None:  # Its operands outlive the node, which therefore takes over none of them.
+                self._last_uses |= {atom: position + 1 for atom in node.state.operands if type(atom) is Var}
         self._last_uses |= {atom: len(self._nodes) for atom in region.results if type(atom) is Var}
         self._holders: dict[Storage, dict[Var, None]] = {}
 

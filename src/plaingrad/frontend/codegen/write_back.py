@@ -12,9 +12,12 @@ import numpy as np
 from plaingrad.backends.signature import Form
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import Namespace
+from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.marshalling import Marshal
-from plaingrad.ir import OBJECT, Atom
+from plaingrad.frontend.state.session import session
+from plaingrad.ir import OBJECT, Atom, FrameState
+from plaingrad.staging.places import Cell, journal
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,26 @@ def pending() -> tuple[Writer, list[Atom]] | None:
     parameters = [(f"r{n}", form) for n, form in enumerate(results.forms)] + [(s.name, Form.PYTHON) for s in sources]
     objects = [captures.object_at(source, None).atom for source in sources]
     return Writer(tuple(parameters), lines, results.namespace), [*results.atoms, *objects]
+
+
+class FrameStates:
+    """Gives the graph's builder the frame state of each node that may stop the call."""
+
+    def __init__(self) -> None:
+        self._has_changed = False  # From then on, even a state in which all is as it was must be told from others.
+
+    def __call__(self) -> FrameState | None:
+        if session().stack.is_dry_run:
+            return None
+        if (found := pending()) is None:
+            return FrameState(None) if self._has_changed else None
+        self._has_changed = True
+        return FrameState(found[0], tuple(found[1]))
+
+
+def has_written_copy(taken: Input) -> bool:
+    """Whether a copy of the argument is written. It is the same value, and in place its writes would show too early."""
+    return any(old is taken.var and isinstance(p, Cell) and p is not taken.cell for p, old in journal.entries or ())
 
 
 def statements(marshal: Marshal) -> list[str]:

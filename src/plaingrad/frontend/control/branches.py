@@ -64,7 +64,7 @@ class Fork:
 
     def side(self, action: Action) -> tuple[Edge, bool]:
         """Stage one side, and take back its writes. The flag tells whether control reaches its end."""
-        cursor.builder = builder = Builder(self.parent)
+        cursor.builder = builder = self.parent.continuation()
         alive = contain(action)
         cursor.builder, cursor.location = self.parent, self.location
         return Edge(builder, undo(self.mark)), alive
@@ -185,7 +185,7 @@ def resume() -> None:
         fork = Fork.on(running)
         fork.only_resumes = True
         gone = Edge(Builder.nested(), {place: narrowed(place.value, RUNNING.__ne__)})
-        fork.go_on_in(Edge(Builder.nested(), {place: RUNNING}), gone, False)
+        fork.go_on_in(Edge(fork.parent.continuation(), {place: RUNNING}), gone, False)
 
 
 def until(exit: Exit, action: Action) -> None:
@@ -209,7 +209,7 @@ def branch(condition: Value, then: Action, otherwise: Action = lambda: None, exa
         fork.merge((first, False), (Edge(Builder()), True))
         otherwise()
     elif RUNNING not in options_of(first.value(session().flow.exit)):
-        fork.go_on_in(Edge(Builder.nested()), first, True)
+        fork.go_on_in(Edge(fork.parent.continuation()), first, True)
         otherwise()
     else:
         second, alive = fork.side(otherwise)

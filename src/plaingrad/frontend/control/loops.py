@@ -20,10 +20,11 @@ from plaingrad.frontend.state.owners import FINISHED, RUNNING
 from plaingrad.frontend.state.session import hint_here, hinted_here, narrowed, session, undo, undo_mark, written_since
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import Flag, Value, Variant
-from plaingrad.ir import Atom, Builder, Const, Var, at, current_builder, cursor
+from plaingrad.ir import Atom, Const, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.control import COUNTER, For, While
 from plaingrad.primitives.elementwise import add, bitwise_and, less, subtract
+from plaingrad.primitives.safepoints import Safepoint
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Int, Scalar, Staged, atom_of
 
@@ -149,7 +150,7 @@ class _Loop:
     def _pass(self, head: Join | None) -> tuple[Join, bool]:
         """Stage the body from the state that `head` describes, and join the state that it leaves."""
         mark = undo_mark()
-        cursor.builder = builder = Builder(self.parent)
+        cursor.builder = builder = self.parent.continuation()
         cursor.location, session().stack.node = self.location, self.node
         counter = builder.param(COUNTER)
         if head is not None:
@@ -157,6 +158,7 @@ class _Loop:
         self._blame(builder.params)
         at_head = Edge(builder, written_since(mark))
         session().flow.exit.store(RUNNING)
+        Safepoint().emit()
         alive = branches.contain(lambda: self.body(Scalar(counter, weak=True)))
         cursor.builder, cursor.location = self.parent, self.location
         back = Edge(builder, undo(mark))

@@ -19,6 +19,7 @@ from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
 from plaingrad.primitives.cloning import closed
 from plaingrad.primitives.control import Call, conform
+from plaingrad.primitives.safepoints import Safepoint
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Cell, Place, journal
 from plaingrad.staging.staged import wrap
@@ -116,12 +117,15 @@ class _Recursion:
     def _pass(self) -> Region | None:
         """The body, unless it has shown that something must be more general."""
         self.function = Function(self.name, tuple(map(with_open_sizes, self._result_types())))
-        cursor.builder = builder = Builder(self.parent)
+        # One that changes nothing outside itself needs no frame states but that of its first call.
+        changes = {*self.head.places, *(self.tail.places if self.tail else ())} - {*self.arguments, self.result}
+        cursor.builder = builder = self.parent.continuation() if changes else Builder(self.parent)
         made = self.head.enter([builder.param(type) for type in self.head.types]).made
         self.at_head = written_since(self.attempt.writes)
         self.made = made
         initial = {number: place.value for number, place in made.items()}
         values = [place.value for place in self.arguments]
+        Safepoint().emit()
         alive = branches.contain(lambda: self.result.store(self.run(values)))
         for place in self.arguments:
             place.store(DEAD)

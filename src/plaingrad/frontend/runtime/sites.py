@@ -22,6 +22,7 @@ from plaingrad.backends.vm import boxed
 from plaingrad.frontend.runtime import result_types
 from plaingrad.frontend.runtime.result_types import ANY_OBJECT, INT64, NOTHING, Outcome, ResultKind, describe_any
 from plaingrad.ir import INDEX, OBJECT, ArrayType, Location
+from plaingrad.staging.errors import FailedSpeculation
 
 MOST_OUTCOMES = 8  # Past this many, any further type is just an object.
 
@@ -88,11 +89,11 @@ class Site:
         return self.location.describe(f"runs in Python: {self.reason}")
 
 
-class TypeGuardFailure(BaseException):
+class TypeGuardFailure(FailedSpeculation):
     """A site has learnt something that the running code does not allow for."""
 
 
-class ReplayMismatch(BaseException):
+class ReplayMismatch(FailedSpeculation):
     """A site is about to run code of which the log has yet to replay earlier runs."""
 
 

@@ -100,6 +100,7 @@ def _enter(f: FunctionBuilder, owner: Value, arguments: Value, count: Value) -> 
     call = CALL.at(f.alloca(I64, CALL.size // I64.itemsize))
     call.owner = owner
     call.thread = call.session = call.outcome = call.next_signal_check = call.undo_bytes = 0
+    call.overdue = call.patience = 0
     context = state.new_context(f, call.address, memory)
     status = f.call_pointer(plan.body, BODY, context.address, frame)
     with f.if_(status.ne(Status.OK) | call.session.ne(0), likely=False):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Protocol
 
 from plaingrad.backends.cpu.bridge import abi, argument_slots, callbacks, jobs, python_handlers, state
 from plaingrad.backends.cpu.bridge.argument_slots import FREE, ArgumentSlot, Buffer, Datum, Forms
-from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, Status
+from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, RECORD, Patience, Status
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
-from plaingrad.backends.cpu.llvm.types import I64
-from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.llvm.types import I32, I64, PTR
+from plaingrad.backends.cpu.llvm.values import Value, Variable
 from plaingrad.backends.cpu.runtime import arena, stack
 from plaingrad.ir import OBJECT, ArrayType, Node, Var, static_part
 
@@ -31,6 +33,30 @@ class Context:
         self.f = f
         self.address = address
         self._fields = CONTEXT.at(address)
+        self._landing: Callable[[Value], None] | None = None
+        self.patience: Patience | None = None  # With none, that of whoever runs this function holds.
+        self.pads: dict[Hashable, tuple[str, Any]] = {}  # The landing pads so far, each with what its key names.
+
+    @cached_property
+    def status(self) -> Variable:
+        """That with which a landing pad was reached."""
+        return self.f.variable(I32)
+
+    @contextmanager
+    def unwinding(self, landing: Callable[[Value], None] | None, patience: Patience | None) -> Iterator[None]:
+        """Inside, what stops the call hands its status to `landing`, and polls have this patience."""
+        outer = self._landing, self.patience
+        self._landing, self.patience = landing, patience
+        yield
+        self._landing, self.patience = outer
+
+    def cause_of(self, status: Value) -> Value:
+        """The handler of the check that has failed, or the exception that Python has raised, or else null."""
+        f, call = self.f, CALL.at(self._fields.call)
+        cause = f.variable(PTR, f.select(status.eq(Status.RAISED), call.outcome, f.const(PTR, 0)))
+        with f.if_(status.eq(Status.FAILED)):
+            cause.value = abi.item(f, call.owner, RECORD.at(self._fields.record).site)
+        return cause.value
 
     @property
     def arena(self) -> Value:
@@ -46,7 +72,14 @@ class Context:
         return pointer
 
     def propagate(self, status: Value) -> None:
-        self.f.ret_if(status.ne(Status.OK), status, likely=False)
+        with self.f.if_(status.ne(Status.OK), likely=False):
+            (self._landing or self.f.ret)(status)
+
+    def run(self, function: Callable[[], Value]) -> None:
+        """Emit a call that may poll, and propagate its status."""
+        if self.patience is not None:
+            CALL.at(self._fields.call).patience = self.patience
+        self.propagate(function())
 
     def fail(self, node: Node, operands: Sequence[Value]) -> None:
         """Raise the failure of a check, given a scalar for each of its inputs."""
@@ -57,7 +90,8 @@ class Context:
         for position, operand in enumerate(operands):
             argument_slots.store_scalar(f, operand, f.gep(I64, words, position))
         size = I64.itemsize * len(operands)
-        f.ret(state.MODULE.call(f, state.FAIL, self.address, self.bridge.refer(site), words, size))
+        leave = self._landing if self._landing and node.primitive.may_stop else f.ret
+        leave(state.MODULE.call(f, state.FAIL, self.address, self.bridge.refer(site), words, size))
 
     def check_stack(self) -> None:
         """Raise `RecursionError` if the thread's stack is nearly full."""
@@ -69,14 +103,22 @@ class Context:
         fuel = self._fields["fuel"]
         fuel.value = left = fuel.value - work
         with self.f.if_(left < 0, likely=False):
-            self.propagate(state.MODULE.call(self.f, state.POLL, self.address))
+            self._poll_now()
+
+    def poll_if_overdue(self) -> None:
+        """Take a signal that more patient polls have left."""
+        with self.f.if_(CALL.at(self._fields.call).overdue > (self.patience or 0), likely=False):
+            self._poll_now()
+
+    def _poll_now(self) -> None:
+        self.run(lambda: state.MODULE.call(self.f, state.POLL, self.address))
 
     def parallel(self, task: Prototype, env: Value, chunks: Value | int) -> None:
         """Run a function of `task_signature` for each chunk, and fail as the lowest chunk that fails.
 
         If that one needs Python, all run again, in order, on this thread. So a chunk must be safe to repeat.
         """
-        self.propagate(jobs.MODULE.call(self.f, jobs.PARALLEL, self.address, self.f.address_of(task), env, chunks))
+        self.run(lambda: jobs.MODULE.call(self.f, jobs.PARALLEL, self.address, self.f.address_of(task), env, chunks))
 
     def constant(self, value: object) -> Value:
         """A Python object as a scalar."""

@@ -13,6 +13,7 @@ from plaingrad.backends.cpu.bridge.argument_slots import FREE, ArgumentSlot, wit
 from plaingrad.backends.cpu.bridge.state import Status
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.ir import ArrayType, Location
+from plaingrad.staging.errors import FailedSpeculation
 from plaingrad.staging.primitive import outside_staging
 
 _ERRORS: dict[int, tuple[type[Exception], str]] = {
@@ -32,6 +33,11 @@ class CheckHandler:
     def error(self, words: bytes) -> BaseException:
         operands = [np.frombuffer(words, dtype, 1, I64.itemsize * i)[0] for i, dtype in enumerate(self.dtypes)]
         return _arisen(self.location.attach(self.primitive.failure(*operands)))
+
+
+def is_failed_speculation(cause: object) -> bool:
+    """Given the handler of a check that has failed, or an exception."""
+    return not cause.primitive.may_stop if isinstance(cause, CheckHandler) else isinstance(cause, FailedSpeculation)
 
 
 class Callback(NamedTuple):

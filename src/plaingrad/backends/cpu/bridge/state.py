@@ -35,6 +35,15 @@ class Status(enum.IntEnum):
     STOPPED = enum.auto()  # an earlier chunk failed, so this one's outcome does not matter
 
 
+class Patience(enum.IntEnum):
+    """For how many nanoseconds a poll leaves a signal to another poll, at which the program's state is tidier."""
+
+    NONE = 0
+    SHORT = 200_000_000
+    LONG = 600_000_000
+    ENDLESS = 1 << 62
+
+
 # One for each call. Only the calling thread writes it.
 CALL = Struct(
     owner=PTR,  # the tuple that the builtin holds
@@ -42,6 +51,8 @@ CALL = Struct(
     session=PTR,  # made by the first callback
     outcome=PTR,  # the results, or the exception
     next_signal_check=I64,
+    overdue=I64,  # the nanoseconds by which the last poll found that check late, and yet left it
+    patience=I64,  # the least that it must be late by for the next poll to make it
     undo_bytes=I64,  # the length of the undo log. The fields below are set only by code that may add to it.
     undo_log=PTR,
     undo_room=I64,
@@ -142,8 +153,9 @@ def _check_signals(f: FunctionBuilder, call: StructRef) -> None:
     now = f.load(I64, clock) * 1_000_000_000 + f.load(I64, f.gep(I64, clock, 1))
     with f.if_(call.next_signal_check.eq(0)):
         call.next_signal_check = now + _NANOSECONDS_PER_SIGNAL_CHECK
-    with f.if_(call.thread.eq(0) | (now >= call.next_signal_check)):
-        call.next_signal_check = now + _NANOSECONDS_PER_SIGNAL_CHECK
+    call.overdue = now - call.next_signal_check
+    with f.if_((call.thread.eq(0) & call.patience.eq(0)) | (call.overdue >= call.patience)):
+        call.next_signal_check, call.overdue = now + _NANOSECONDS_PER_SIGNAL_CHECK, 0
         take_gil(f, call)
         with f.if_(abi.call(f, "PyErr_CheckSignals", I32).ne(0)):
             f.ret(catch(f, call))

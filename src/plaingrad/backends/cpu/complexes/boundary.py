@@ -57,6 +57,10 @@ class Interleaved(Builtin):
     def speculates(self) -> bool:  # type: ignore[override]
         return self.inner.speculates
 
+    @property
+    def may_stop(self) -> bool:
+        return self.inner.may_stop
+
     def _inner_types(self, sizes: Sequence[Any]) -> tuple[ArrayType, ...]:
         given = iter(sizes)
         return tuple(ArrayType([next(given) if n is GIVEN else n for n in t.shape], t.dtype) for t in self.types)

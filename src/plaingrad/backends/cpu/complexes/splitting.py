@@ -17,12 +17,13 @@ from plaingrad.backends.cpu.bridge import PairedSignature
 from plaingrad.backends.cpu.complexes.boundary import GIVEN, Interleaved, interleave, interleaved_type, separate
 from plaingrad.backends.cpu.complexes.formulas import FORMULAS, Pair
 from plaingrad.backends.signature import Signature
-from plaingrad.ir import BOOL, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, size_atom
+from plaingrad.ir import BOOL, ArrayType, Atom, Builder, Const, FrameState, Function, Node, Region, Var, size_atom
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.complexes import part_dtype
+from plaingrad.primitives.complexes import MakeComplex, part_dtype
 from plaingrad.primitives.control import Call, Control, Map, conform
 from plaingrad.primitives.elementwise import Cast
 from plaingrad.primitives.products import MatMul
+from plaingrad.primitives.safepoints import rematerialised
 from plaingrad.primitives.shapes import broadcast, common_shape, reshape, zeros
 from plaingrad.staging.staged import Staged, atom_of, wrap
 
@@ -107,6 +108,12 @@ class _Splitter(Cloner):
             return self[atom]
         re, im = self.parts(atom)
         return self.sources.get((re, im)) or interleave(self.staged(atom))
+
+    def frame_state(self, state: FrameState) -> FrameState:
+        def whole(atom: Atom) -> Atom:
+            return atom_of(MakeComplex()((z := self.staged(atom)).re, z.im)) if _is_complex(atom) else self[atom]
+
+        return rematerialised(state, lambda: map(whole, state.operands))
 
     def region(self, region: Region) -> Region:
         with Builder.nested() as builder:

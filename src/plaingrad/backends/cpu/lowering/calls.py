@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.arrays import MemRef, Pointer
 from plaingrad.backends.cpu.bridge import Buffer, Datum
+from plaingrad.backends.cpu.bridge.state import Patience
 from plaingrad.backends.cpu.llvm.builder import Prototype
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value, Variable
 from plaingrad.backends.cpu.lowering import passing
+from plaingrad.backends.cpu.lowering.unwinding import Head, landing
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product, value_of
 from plaingrad.ir import Atom, Function, Node, Var
@@ -52,11 +55,17 @@ def define(frame: RegionFrame, function: Function) -> None:
     _, room, *arguments = frame.f.parameters
     frame.f.parameter_attributes[1] = "noalias"
     frame.precedes_speculation = True
-    frame.context.check_stack()
-    frame.context.poll(min(cost_model.of_region(function.body), 256))
-    ways = _parameter_ways(frame.aliasing, function)
-    frame.bind(function.body.params, passing.unpack(frame, ways, arguments, [None] * len(ways)))
-    frame.run()
+    ways, head = _parameter_ways(frame.aliasing, function), Head.of(frame, function.body)
+
+    def unpacked(receiver: RegionFrame) -> list[Held]:
+        return passing.unpack(receiver, ways, arguments, [None] * len(ways))
+
+    with head.stops(function.body.params, unpacked) if head else nullcontext():
+        frame.context.check_stack()
+        frame.context.poll(min(cost_model.of_region(function.body), 256))
+    frame.bind(function.body.params, unpacked(frame))
+    with landing(frame, None, Patience.ENDLESS) if head else nullcontext():
+        frame.run()
     ways = _result_ways(frame.aliasing, function)
     for place, value in zip(_result_places(ways, room), passing.pack(frame, ways, function.body.results)):
         place.value = value
@@ -70,7 +79,7 @@ def call(frame: RegionFrame, node: Node) -> list[Held]:
     arguments = passing.pack(frame, _parameter_ways(frame.aliasing, function), node.inputs)
     ways = _result_ways(frame.aliasing, function)
     room = f.alloca(I64, max(sum(map(vectors.words_of, passing.types_of(ways))), 1))
-    frame.context.propagate(f.call(frame.program.signature(function), frame.context.address, room, *arguments))
+    frame.context.run(lambda: f.call(frame.program.signature(function), frame.context.address, room, *arguments))
     values = [place.value for place in _result_places(ways, room)]
     return passing.unpack(frame, ways, values, passing.bases_of(frame, ways, node.results))
 

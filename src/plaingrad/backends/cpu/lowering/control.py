@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 
 from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.arrays import MemRef
+from plaingrad.backends.cpu.bridge.state import Patience
 from plaingrad.backends.cpu.llvm.types import I1
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering import passing, stacks
+from plaingrad.backends.cpu.lowering.unwinding import Head, Values
 from plaingrad.backends.cpu.polling import polled_range, polled_while
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
@@ -20,7 +24,7 @@ from plaingrad.backends.cpu.vectorize.vector_loop import LaneAccumulator, Vector
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
 from plaingrad.ir import Atom, Node, Region
 from plaingrad.primitives import cost_model
-from plaingrad.primitives.control import If, While, carried, passed_inputs
+from plaingrad.primitives.control import If, While, carried, carried_params, passed_inputs
 
 
 class State:
@@ -43,6 +47,18 @@ class State:
         results = inner.region.results
         self.store(passing.pack(inner, self.ways, results[len(results) - len(self.ways) :]))
         inner.close()
+
+    @cached_property
+    def head(self) -> Head | None:
+        """That of a loop which changes the caller's state."""
+        head = Head.of(self.frame, self.node.regions[0])
+        return head if head and head.changing else None
+
+    def at_head(self, values: Values | None = None, patience: Patience | None = None) -> AbstractContextManager[None]:
+        """The scope of polls that stop a loop with the values that it carries, or with those given."""
+        if self.head is None:
+            return nullcontext()
+        return self.head.stops(carried_params(self.node), values or self.load, patience)
 
 
 @lowers(If)
@@ -73,6 +89,9 @@ def enter_loop(frame: RegionFrame, node: Node, initial: Sequence[Atom]) -> State
 
 
 def _run_body(state: State, counter: Sequence[Value], *, keeps_order: bool = False) -> RegionFrame:
+    if state.head and state.head.has_long_iterations:
+        with state.at_head():
+            state.frame.context.poll_if_overdue()
     inner = state.frame.inner(state.node.regions[0], loops=1)
     inner.keeps_order |= keeps_order
     inner.bind(inner.region.params, [*counter, *state.load(inner)])
@@ -91,11 +110,13 @@ def run_iterations(state: State, first: Count, count: Count) -> None:
     frame, loop = state.frame, state.node
     found = None if frame.is_cold else spreadable(frame, loop)
     if found is None or (plan := frame.program.planner.plan(loop)) is None:
-        with polled_range(frame.context, first, count, loop.regions[0], is_final=frame.is_cold) as index:
+        with polled_range(
+            frame.context, first, count, loop.regions[0], is_final=frame.is_cold, at_head=state.at_head
+        ) as index:
             state.leave(_run_body(state, [index]))
         return
     schedule = VectorLoop(frame, loop, plan, first, count)
-    with schedule.strips() as most:
+    with schedule.strips(state.at_head) as most:
         _run_groups(state, schedule, most, found)
         with schedule.leftovers() as index:
             state.leave(_run_body(state, [index], keeps_order=set(found.roles) != {CarriedRole.REDUCTION}))
@@ -124,7 +145,9 @@ def _run_groups(state: State, schedule: VectorLoop, most: Value, found: Independ
         arrays[slot] = stacks.with_length(keeper, arrays[slot], length_after(slot, most))
     neighbours = [Neighbours(f, lags, plan.lanes) for lags in plan.neighbours]
 
-    with schedule.groups() as (first, failed):
+    at_start = [arrays[slot].prefix(count_of(lengths[slot])) if slot in lengths else x for slot, x in enumerate(held)]
+
+    with state.at_head(lambda _: at_start, Patience.LONG), schedule.groups() as (first, failed):
         places: dict[Hashable, LaneAddress] = {slot: LaneAddress(array) for slot, array in arrays.items()}
         for slot, change in changes.items():
             stride = arrays[slot].strides[0]  # A stack that is only popped may be a view.
@@ -161,7 +184,7 @@ def _run_groups(state: State, schedule: VectorLoop, most: Value, found: Independ
 def while_loop(frame: RegionFrame, node: Node) -> list[Held]:
     f, (body,), state = frame.f, node.regions, enter_loop(frame, node, passed_inputs(node))
     go = f.variable(I1, frame.register(node.inputs[0]))
-    with polled_while(frame.context, lambda: go.value, body):
+    with polled_while(frame.context, lambda: go.value, body, state.at_head):
         inner = _run_body(state, [])
         go.value = inner.register(body.results[0])
         state.leave(inner)

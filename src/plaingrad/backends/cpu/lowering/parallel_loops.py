@@ -6,18 +6,21 @@ The chunks depend on the sizes alone, and so does the result.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from plaingrad.backends.cpu.arrays import MemRef
+from plaingrad.backends.cpu.bridge.state import Patience, Status
 from plaingrad.backends.cpu.closures import Task
 from plaingrad.backends.cpu.fusion import parallel
-from plaingrad.backends.cpu.llvm.types import F64, I64, PTR
+from plaingrad.backends.cpu.llvm.types import F64, I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering.control import State, enter_loop, run_iterations, spreadable
 from plaingrad.backends.cpu.lowering.undo import saved_in_advance
+from plaingrad.backends.cpu.lowering.unwinding import Head
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.runtime import arena
-from plaingrad.backends.cpu.symbolic_sizes import count_of, value_of
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Effect, Node, Region, Var, atom_size
@@ -28,6 +31,7 @@ from plaingrad.primitives.elementwise import Elementwise
 # In the cycles of `cost_model`, which knows nothing of lanes or of how much a processor overlaps.
 _WORTH_THREADS = 1 << 19
 _CHUNK = 1 << 16
+_ROUND = 1 << 26  # The work between two places at which Ctrl-C finds the sums whole.
 _MOST_CHUNKS = 32
 _WORK_PER_ELEMENT = 64  # That a chunk must do for each element of its own sums.
 _SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may have together.
@@ -43,7 +47,7 @@ def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
         if found is None or wanted is None:
             run_iterations(state, 0, count)
         else:
-            _run_in_chunks(state, found, value_of(frame.f, count), wanted)
+            _run_in_rounds(state, found, value_of(frame.f, count), *wanted)
     return state.load(frame)
 
 
@@ -56,11 +60,20 @@ def _may_use_threads(frame: RegionFrame, loop: Node, found: Independence) -> boo
     if not all(map(frame.program.is_native, body.all_nodes())):
         return False
     # After an exception, the caller must not find the writes of iterations that come after the one that failed.
+    if (head := Head.of(frame, body)) and head.sees_failures and not _is_repeatable(frame, loop, found, head):
+        return False
     return body.effect is Effect.PURE or not any(map(frame.program.reaches_caller, carried_params(loop)))
 
 
-def _wanted_chunks(frame: RegionFrame, loop: Node, roles: Sequence[CarriedRole]) -> Value | None:
-    """About how many chunks the loop is worth. None if that is surely one."""
+def _is_repeatable(frame: RegionFrame, loop: Node, found: Independence, head: Head) -> bool:
+    """Whether neither the loop nor the caller can tell what chunks have left in memory."""
+    arrays = {slot: var for slot, var in enumerate(carried_params(loop)) if not frame.aliasing.in_registers(var)}
+    is_read = any(node.primitive.reads_by_index for slot in arrays for node in found.chains.accesses[slot])
+    return not is_read and set(head.changing).isdisjoint(arrays.values())
+
+
+def _wanted_chunks(frame: RegionFrame, loop: Node, roles: Sequence[CarriedRole]) -> tuple[Value, Value] | None:
+    """About how many chunks the loop is worth, and how many rounds. None if that is surely one."""
     f, (body,) = frame.f, loop.regions
 
     def measure(size: Var) -> float | Value | None:
@@ -78,7 +91,8 @@ def _wanted_chunks(frame: RegionFrame, loop: Node, roles: Sequence[CarriedRole])
         return None
     work, most = f.coerce(work, F64), f.math("minnum", 2 + _SPARE_ELEMENTS / f.coerce(elements, F64), _MOST_CHUNKS)
     chunks = f.select(work < _WORTH_THREADS, 1.0, f.math("minnum", work / each, most))
-    return f.max(f.cast("fptosi", chunks, I64), 1)
+    rounds = f.math("minnum", work / f.math("maxnum", chunks * each, _ROUND), 2.0**62)
+    return f.max(f.cast("fptosi", chunks, I64), 1), f.cast("fptosi", rounds, I64) + 1
 
 
 def _follows(size: Var, counter: Var) -> bool:
@@ -90,7 +104,22 @@ def _follows(size: Var, counter: Var) -> bool:
     return counter in sources
 
 
-def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Value) -> None:
+def _run_in_rounds(state: State, found: Independence, count: Value, wanted: Value, rounds: Value) -> None:
+    """A sum that the caller can see is whole only between two jobs. So for Ctrl-C, a long loop is several."""
+    f, params = state.frame.f, carried_params(state.node)
+    if state.head is None or not any(params[slot] in state.head.changing for slot in found.reductions):
+        _run_in_chunks(state, found, 0, count, wanted, None)
+        return
+    length = f.max(count // rounds + 1, _MOST_CHUNKS)
+    with f.range(0, count, length, is_final=True) as first:
+        with state.at_head():
+            state.frame.context.poll_if_overdue()
+        _run_in_chunks(state, found, count_of(first), f.min(length, count - first), wanted, Patience.LONG)
+
+
+def _run_in_chunks(
+    state: State, found: Independence, first: Count, count: Value, wanted: Value, patience: Patience | None
+) -> None:
     frame, loop, f = state.frame, state.node, state.frame.f
     frame.remark(loop.location, RemarkKind.THREADED, "iterations run in chunks, if they are many")
     plan, params = frame.program.planner.plan(loop), carried_params(loop)
@@ -108,8 +137,9 @@ def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Valu
         if slot in found.reductions
     }
     task = Task(frame.context)
-    _emit_chunk(task, state, found, (count, each), arrays, partials)
-    task.run(chunks)
+    _emit_chunk(task, state, found, task.count(first), (count, each), arrays, partials)
+    with state.at_head(lambda _: arrays, patience), _repeating_failures(state, first, count):
+        task.run(chunks)
 
     for slot, rows in partials.items():
         with f.range(0, chunks - 1, is_final=True) as chunk:
@@ -121,15 +151,40 @@ def _run_in_chunks(state: State, found: Independence, count: Value, wanted: Valu
     state.leave(keeper)
 
 
+@contextmanager
+def _repeating_failures(state: State, first: Count, count: Value) -> Iterator[None]:
+    """A chunk does not know the sums at its failure. To find them, the iterations are made again in order."""
+    frame, f, context = state.frame, state.frame.f, state.frame.context
+    if state.head is None or not state.head.sees_failures:
+        yield
+        return
+    status, stopped = f.variable(I32, Status.OK), f.new_block()
+
+    def stop(found: Value) -> None:
+        status.value = found
+        f.jump(stopped)
+
+    with context.unwinding(stop, context.patience):
+        yield
+    f.start(stopped)
+    with f.if_(status.value.eq(Status.FAILED), likely=False), context.unwinding(None, Patience.ENDLESS):
+        again = State(frame.inner(Region((), (), ())), state.node, state.ways)
+        again.frame.is_cold = True
+        again.store([variable.value for variable in state.variables])
+        run_iterations(again, first, count_of(count))
+    context.propagate(status.value)
+
+
 def _emit_chunk(
     task: Task,
     outer: State,
     found: Independence,
+    start: Count,
     iterations: tuple[Value, Value],
     arrays: Sequence[MemRef],
     partials: dict[int, MemRef],
 ) -> None:
-    """`iterations` are those of the whole loop and of a full chunk."""
+    """`iterations` are those of the whole job, from `start` on, and of a full chunk."""
     f, frame, loop, (count, each) = task.f, outer.frame, outer.node, map(task.value, iterations)
     (body,), first = loop.regions, task.chunk * each
     params = carried_params(loop)
@@ -137,14 +192,16 @@ def _emit_chunk(
     worker = frame.worker(task, Region(params, (), ()), body.free)
     for slot, own in rows.items():
         home = homes[slot]
-        start = f.select(task.chunk.eq(0), home.data.address, own.item(f, count_of(task.chunk - 1)).data.address)
-        homes[slot] = MemRef.dense(home.data.at(start), home.shape)
+        place = f.select(task.chunk.eq(0), home.data.address, own.item(f, count_of(task.chunk - 1)).data.address)
+        homes[slot] = MemRef.dense(home.data.at(place), home.shape)
         with f.if_(task.chunk.ne(0)):
             worker.assign(homes[slot], found.reductions[slot].identity(home.dtype))
     # With no block to free, the worker may treat the memory as its own.
     worker.bind(params, [worker.adopt(home.data, home.shape, f.const(PTR, 0), home.size) for home in homes])
     state = enter_loop(worker, loop, params)
-    run_iterations(state, count_of(first), count_of(f.min(each, count - first)))
+    run_iterations(
+        state, count_of(first if start == 0 else value_of(f, start) + first), count_of(f.min(each, count - first))
+    )
     finals = state.load(worker)
     for slot in rows:
         worker.settle(homes[slot], finals[slot])

@@ -23,6 +23,7 @@ from plaingrad.primitives.control import For, If, Loop, Map, While, carried_para
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read, Windowed, WindowUpdate
 from plaingrad.primitives.reductions import Reduction
+from plaingrad.primitives.safepoints import Safepoint
 from plaingrad.primitives.shapes import Empty, Permute
 from plaingrad.staging.traits import Cost
 
@@ -190,6 +191,8 @@ class _Survey:
         return _total([self._node(node) for node in region.nodes])
 
     def _node(self, node: Node) -> _Cost:
+        if isinstance(node.primitive, Safepoint):
+            return _Cost(0, 0)
         require(self.planner.is_native(node) and self.inner_sizes.isdisjoint(node.inputs))
         require(all(atom.type.dtype != OBJECT for atom in (*node.inputs, *node.results)))
         match node.primitive:

@@ -14,11 +14,12 @@ from plaingrad import passes
 from plaingrad.backends.cpu.alias_analysis import is_small
 from plaingrad.backends.cpu.vectorize.access_analysis import MOST_ACCESSES, Indices
 from plaingrad.backends.cpu.vectorize.update_chains import UnfitError, UpdateChains
-from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, Var, current_builder
+from plaingrad.ir import ArrayType, Atom, Builder, Const, FrameState, Node, Region, Var, current_builder
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import For, carried_params, cond
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Accumulate, Windowed
+from plaingrad.primitives.safepoints import rematerialised
 from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.carrying import Carrying, Extras
 
@@ -75,9 +76,10 @@ class _Promoter(Carrying):
             For().emit(*inputs, regions=(body,))
             loop = current_builder().nodes[-1]
         if not (places := _fixed_places(loop)):
+            current_builder().describe(loop)
             current_builder().absorb([loop])
             return self.restate(node, loop.results)
-        summing = _Summing(places)
+        summing = _Summing(places, loop)
         results = list(summing.node(loop))
         for place in summing.types:
             results[place[0]] = _add_once(results[place[0]], place, wrap(summing.state[place]))
@@ -95,12 +97,24 @@ def _add_once(array: Atom, place: _Place, total: Staged) -> Atom:
 class _Summing(Carrying):
     """Copies one loop. Its state is the sum for each place."""
 
-    def __init__(self, places: dict[Node, _Place]) -> None:
+    def __init__(self, places: dict[Node, _Place], loop: Node) -> None:
         super().__init__()
         self.places = places
+        slots, params = {slot for slot, *_ in places.values()}, carried_params(loop)
+        chains = (UpdateChains(loop.regions[0], {params[slot]: slot}, lambda *_: None) for slot in slots)
+        self.slots = {version: slot for each in chains for version, slot in each.keys.items()}
         self.types = {place: node.primitive.window_type(node.inputs) for node, place in places.items()}
         for place, like in self.types.items():
             self.state[place] = Const(np.full(like.shape, -0.0), like.dtype)
+
+    def frame_state(self, state: FrameState) -> FrameState:
+        def with_sums(old: Atom) -> Atom:
+            array = self[old]
+            for place in (place for place in self.types if place[0] == self.slots.get(old)):
+                array = _add_once(array, place, wrap(self.state[place]))
+            return array
+
+        return rematerialised(state, lambda: map(with_sums, state.operands))
 
     def extras(self, node: Node) -> Extras:
         inside = (inner for region in node.regions for inner in region.walk() if inner in self.places)

@@ -38,6 +38,9 @@ class UpdateChains:
     def _region(self, region: Region, before: _Present) -> _Present:
         present = dict(before)
         for node in region.nodes:
+            if node.state is not None:  # It keeps an array as it is, so that an update needs a copy.
+                for atom in (atom for atom in node.state.operands if atom in self.keys and atom.type.shape):
+                    require(present.get(self.keys[atom]) is atom and not (node.regions and atom in node.inputs))
             match node.primitive:
                 case If():
                     self._branches(node, present)
@@ -58,7 +61,7 @@ class UpdateChains:
         present[key] = version
 
     def _access(self, node: Node, present: _Present) -> None:
-        primitive, uses = node.primitive, [var for var in node.uses() if var in self.keys]
+        primitive, uses = node.primitive, [var for var in node.reads() if var in self.keys]
         commutes = isinstance(primitive, Add) or node in self.extremes
         advances = primitive.updated_input is not None or primitive.is_stack_operation
         if not (commutes or advances or isinstance(primitive, Read | Subtract)):
@@ -93,7 +96,7 @@ class UpdateChains:
         end = self._region(body, inside)
         require(self.keys.keys().isdisjoint(steering_values(node)))
         for key in [key for key in end if end[key] is not present.get(key)]:
-            require(present.get(key) not in body.free)
+            require(present.get(key) not in body.read)
             present[key] = None
         for key, (_, param, following, result) in zip(keys, carried(node)):
             require(self._key(following, param, end) == key)

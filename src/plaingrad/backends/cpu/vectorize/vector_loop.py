@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.polling import strip_length
+from plaingrad.backends.cpu.polling import AtHead, strip_length
 from plaingrad.backends.cpu.region_frames import RegionFrame
 from plaingrad.backends.cpu.symbolic_sizes import Count, value_of
 from plaingrad.backends.cpu.vectorize.lane_stacks import LaneStack
@@ -45,13 +45,14 @@ class VectorLoop:
         return self._next.value
 
     @contextmanager
-    def strips(self) -> Iterator[Value]:
+    def strips(self, at_head: AtHead = nullcontext) -> Iterator[Value]:
         """Repeat until all iterations are made, and give the most that one round makes."""
         f, lanes = self.f, self.plan.lanes
         with f.while_(lambda: self.next < self._stop):
             length = f.min(self._stop - self.next, -(-strip_length(self.body) // lanes) * lanes)
             self._strip_end = f.binary("add nuw nsw", self.next, length)
-            self.frame.context.poll(length * cost_model.of_region(self.body))
+            with at_head():
+                self.frame.context.poll(length * cost_model.of_region(self.body))
             yield length
         for stack in self._stacks.values():
             stack.free()

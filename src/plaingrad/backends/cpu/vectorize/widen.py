@@ -202,7 +202,7 @@ class LaneGroup:
                 self.views[node.results[0]] = replace(self.place(base), array=self.place(base).array.permuted(axes))
             case (WindowUpdate(), *_) if is_in_memory:
                 self._update(node)
-            case _ if not is_in_memory:
+            case _ if result and not is_in_memory:
                 form = self.operand if self._is_vector(node.results[0]) else self.held
                 self.define(node.results[0], compute(self.f, node, list(map(form, node.inputs))))
 
@@ -245,7 +245,7 @@ class LaneGroup:
 
     def _guard(self, branch: Region, chosen: Value) -> AbstractContextManager[None]:
         is_harmless = all(isinstance(node.primitive, Elementwise) for node in branch.nodes)
-        in_registers = all(self.frame.aliasing.in_registers(var) or var in self.plan.carried for var in branch.free)
+        in_registers = all(self.frame.aliasing.in_registers(var) or var in self.plan.carried for var in branch.read)
         is_cheap = is_harmless and in_registers and cost_model.of_region(branch) <= _FEW_CYCLES
         return nullcontext() if is_cheap else self.f.if_(self._any(chosen))
 
