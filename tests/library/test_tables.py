@@ -30,6 +30,13 @@ def test_results_views_and_errors_are_numpys(row, backend):
     table.check_values(row, backend)
 
 
+@rows_where(lambda row: not row.raises)
+def test_results_are_laid_out_as_numpys_are(row):
+    rank = max(map(np.ndim, row.inputs), default=0)
+    for lay_out in list(table.LAYOUTS.values())[: max(rank, 1)]:
+        table.check_layouts(row, lay_out, "vm")
+
+
 @rows_where(has_arrays)
 def test_sizes_may_be_runtime_values(row):
     table.check_runtime_sizes(row, "vm")

@@ -227,6 +227,32 @@ def check_awkward(row, replaced, backend):
         _compare(part, function, pg.jit(function, fallback="allow", backend=backend))
 
 
+def _permuted(a):
+    return np.moveaxis(np.ascontiguousarray(np.moveaxis(a, 0, -1)), -1, 0)
+
+
+LAYOUTS = {"c": np.ascontiguousarray, "fortran": np.asfortranarray, "permuted": _permuted}
+
+
+def layouts_in(results):
+    """For each array, its axes from the largest stride to the smallest, and whether it may be written."""
+    if isinstance(results, tuple | list):
+        return [layouts_in(result) for result in results]
+    if not isinstance(results, np.ndarray) or results.ndim < 2 or not results.size:
+        return None
+    axes = [axis for axis in range(results.ndim) if results.shape[axis] > 1]
+    return sorted(axes, key=lambda axis: -abs(results.strides[axis])), 0 in results.strides or results.flags.writeable
+
+
+def check_layouts(row, lay_out, backend):
+    row = replace(row, replaced=tuple((name, lay_out(x)) for name, x in INPUTS.items() if np.ndim(x) > 1))
+    if row.fails():  # As `dot` does with an `out` that is not in C order.
+        return
+    function = row.function(row.names)
+    compiled = pg.jit(function, fallback="allow", backend=backend)
+    assert layouts_in(compiled(*row.inputs)) == layouts_in(function(*row.inputs)), row.text
+
+
 def _with_runtime_sizes(row):
     """Statements that cut each array at `limit`, which leaves it whole."""
     arrays = [name for name in row.names if np.ndim(INPUTS[name])]

@@ -28,6 +28,7 @@ from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty, reshape, to_axis, without_entry
+from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Scalar, Staged, atom_of, lift, size_of, staged_size, wrap
@@ -55,7 +56,8 @@ class Batch:
         if not item.type.ndim:
             return Scalar(item)
         writeable = all(cell.writeable for cell in views.cells_of(self.array))
-        return Array(Cell(item, ordered=self.axis == 0 and views.is_contiguous(self.array), writeable=writeable))
+        order = C_ORDER if self.axis == 0 and views.is_contiguous(self.array) else UNKNOWN_ORDER
+        return Array(Cell(item, order=order, writeable=writeable))
 
 
 class MappedArguments:

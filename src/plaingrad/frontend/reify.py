@@ -27,7 +27,6 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell, Place, Shared
 from plaingrad.staging.staged import Array, Scalar, Staged, lift, wrap
 
-RETURNED_ALIAS = "a transformed function returns an array that has another name"
 VARIANT_RESULT = "the type of a transformed function's result depends on the path taken"
 
 T = TypeVar("T")
@@ -102,7 +101,7 @@ class Reified:
             if isinstance(model, Array) and isinstance(value, Array):
                 for alias in [model.cell, *model.cell.may_alias]:
                     for other in known.get(alias, [alias] if alias.created_at < self.state.start else []):
-                        value.cell.pair_transitively(other, RETURNED_ALIAS)
+                        value.cell.pair_transitively(other, views.RETURNED_ALIAS)
                 known[model.cell] = [*known.get(model.cell, [model.cell]), value.cell]
         return values
 
@@ -125,7 +124,7 @@ def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keep
         params = [like(value, builder.param(value.type)) for value in staged]
         arrays = [(p, v) for p, v in zip(params, staged) if isinstance(p, Array) and isinstance(v, Array)]
         for param, value in arrays:
-            param.cell.ordered, param.cell.writeable = views.is_contiguous(value), value.cell.writeable
+            param.cell.order, param.cell.writeable = views.order_of(value), value.cell.writeable
         with session().stack.using(catching=(), is_transformed=True):
             alive = branches.contain(lambda: result.store(action(params)))
         leaves, tree = _flatten_result(result.value) if alive else ([], Tree())

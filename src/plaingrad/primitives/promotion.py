@@ -13,7 +13,7 @@ from plaingrad.primitives.elementwise import Cast, bitwise_and, bitwise_or, equa
 from plaingrad.primitives.shapes import broadcast, reshape
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import PYTHON_DTYPES, Array, Input, Scalar, Staged, lift, size_of, staged_size, wrap
+from plaingrad.staging.staged import PYTHON_DTYPES, Input, Scalar, Staged, lift, size_of, staged_size, wrap
 
 _PYTHON_TYPES = {dtype: kind for kind, dtype in PYTHON_DTYPES.items()}
 
@@ -101,7 +101,7 @@ def align(x: Staged, shape: tuple[Size, ...]) -> Staged:
     if sizes == own:
         return x
     restated = [full if size != full and hooks.are_equal(size, full) else size for size, full in zip(own, sizes)]
-    return wrap(broadcast(reshape(x, restated), sizes).atom, ordered=isinstance(x, Array) and x.ordered)
+    return wrap(broadcast(reshape(x, restated), sizes).atom)
 
 
 def align_all(*operands: Staged) -> list[Staged]:

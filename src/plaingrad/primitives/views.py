@@ -16,11 +16,15 @@ from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import add, bitwise_and, equal, multiply
 from plaingrad.primitives.indexing import POINT, Gather, Read, Scatter, Write
 from plaingrad.primitives.shapes import Broadcast, Permute, Reshape, broadcast, permute, reshape, size_atoms, zeros
+from plaingrad.primitives.strides import order_of_view
+from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER, AxisOrder, meet
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Index, Input, Staged, ViewStep, atom_of, size_of, wrap
 
 # The cause that pairs an array with a reshaping of it that NumPy may or may not have copied.
 UNKNOWN_LAYOUT = "unknown layout"
+# The cause that pairs the result of a transform, which is always a copy, with what the function has returned.
+RETURNED_ALIAS = "a transformed function returns an array that has another name"
 
 Remake = Callable[[Any, tuple[int, ...]], Any]
 
@@ -53,10 +57,6 @@ class Choice(Array):
             return cond(equal(wrap(self.tag), first), this, lambda: among(first + 1))
 
         return atom_of(among(0)[0])
-
-    @property
-    def ordered(self) -> bool:
-        return all(option.ordered for option in self.options)
 
 
 class _GuardedStep(ViewStep):
@@ -177,13 +177,14 @@ def reshaped(array: Array, shape: Sequence[Index]) -> Array:
     same_but_for_ones = [n for n in sizes if n != 1] == [n for n in array.type.shape if n != 1]
     if array.ndim == 1 or same_but_for_ones or is_contiguous(array):
         return view(array, ViewStep(Reshape(), tuple(size_atoms(sizes))))
-    return may_alias_copy(array, atom_of(reshape(array, sizes)), np.reshape)
+    order = C_ORDER if order_of(array).descends else UNKNOWN_ORDER
+    return may_alias_copy(array, atom_of(reshape(array, sizes)), order, np.reshape)
 
 
-def may_alias_copy(array: Array, atom: Atom, remake: Remake | None = None) -> Array:
+def may_alias_copy(array: Array, atom: Atom, order: AxisOrder, remake: Remake) -> Array:
     """An array with this value, for which NumPy may or may not have shared the memory of `array`."""
-    copy = Cell(atom, ordered=array.ordered)
-    if remake is not None and not isinstance(array, Choice) and array.exists is None:
+    copy = Cell(atom, order=order)
+    if not isinstance(array, Choice) and array.exists is None:
         copy.origin = Origin(array, remake, atom)
     for cell in cells_of(array):
         copy.pair_transitively(cell, UNKNOWN_LAYOUT)
@@ -193,31 +194,21 @@ def may_alias_copy(array: Array, atom: Atom, remake: Remake | None = None) -> Ar
 def in_named_dtype(array: Array) -> Array:
     """The array, when asked for the dtype that it has here. NumPy may copy one that was passed byte-swapped."""
     aliases = (each for cell in cells_of(array) for each in (cell, *cell.may_alias))
-    return may_alias_copy(array, array.atom) if any(isinstance(c, Cell) and c.is_swapped for c in aliases) else array
+    if not any(isinstance(cell, Cell) and cell.is_swapped for cell in aliases):
+        return array
+    return may_alias_copy(array, array.atom, order_of(array), lambda base, _: base.astype(base.dtype.type, copy=False))
+
+
+def order_of(array: Array) -> AxisOrder:
+    """What holds on every path of the order that NumPy would give the array."""
+    if isinstance(array, Choice):
+        return meet(map(order_of, array.options))
+    return order_of_view(array, array.cell.order if isinstance(array.cell.order, AxisOrder) else UNKNOWN_ORDER)
 
 
 def is_contiguous(array: Array) -> bool:
     """Whether NumPy would surely hold the array contiguously in C order."""
-    if isinstance(array, Choice):
-        return all(map(is_contiguous, array.options))
-    shape = array.cell.type.shape
-    for step in array.steps:
-        match step.primitive:
-            case Read(strides):
-                sizes = iter(step.primitive.window_shape(step.operands))
-                taken = [(1, 1) if stride == POINT else (stride, next(sizes)) for stride in strides]
-                first = next((axis for axis, (_, size) in enumerate(taken) if size != 1), len(taken))
-                is_strided = any(stride != 1 for stride, _ in taken[first:])
-                if is_strided or tuple(size for _, size in taken[first + 1 :]) != shape[first + 1 :]:
-                    return False
-                shape = step.primitive.window_shape(step.operands)
-            case Reshape():
-                shape = tuple(map(size_of, step.operands))
-            case Permute(keeps_order=True):
-                pass
-            case _:
-                return False
-    return array.cell.ordered
+    return order_of(array) == C_ORDER
 
 
 def assign(array: Array, values: Input) -> None:

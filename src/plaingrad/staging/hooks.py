@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import numpy as np
+
 from plaingrad.ir import Size
 from plaingrad.staging.errors import Unsupported
 
@@ -31,6 +33,7 @@ services: dict[str, Callable[..., Any]] = {}
 
 
 _size_test: ContextVar[Callable[[Size, Size], bool]] = ContextVar("size_test", default=operator.eq)
+_interceptor: ContextVar[Callable[..., Any] | None] = ContextVar("interceptor", default=None)
 
 
 def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -86,4 +89,26 @@ def dispatch(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     implementation = find_implementation(original)
     if implementation is None:
         raise Unsupported(f"{getattr(original, '__name__', original)} has no compiled form")
-    return implementation(*args, **kwargs)
+    return call(original, implementation, *args, **kwargs)
+
+
+def call(original: Any, implementation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if (through := _interceptor.get()) is None:
+        return implementation(*args, **kwargs)
+    with intercepting(None):
+        return through(original, implementation, *args, **kwargs)
+
+
+@contextmanager
+def intercepting(through: Callable[..., Any] | None) -> Iterator[None]:
+    """Let `through` stand in for `call`, in the operations that traced code itself applies to staged values."""
+    token = _interceptor.set(through)
+    try:
+        yield
+    finally:
+        _interceptor.reset(token)
+
+
+def real_method(name: str) -> Any:
+    """The function for which `methods[name]` stands on an array."""
+    return getattr(np.ndarray, name, None)

@@ -9,6 +9,7 @@ from typing import Any
 
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.ir.graph import clock
+from plaingrad.staging.axis_order import C_ORDER
 
 
 class _Journal(threading.local):
@@ -87,12 +88,12 @@ class Shared(Place):
 class Cell(Shared):
     """The memory of an array: its current value in the graph."""
 
-    __slots__ = ("is_swapped", "ordered", "origin", "source", "type", "writeable")
+    __slots__ = ("is_swapped", "order", "origin", "source", "type", "writeable")
 
-    def __init__(self, atom: Atom, *, ordered: bool = True, writeable: bool = True) -> None:
+    def __init__(self, atom: Atom, *, order: Any = C_ORDER, writeable: bool = True) -> None:
         super().__init__(atom)
         self.type: ArrayType = atom.type
-        self.ordered = ordered  # Whether NumPy would surely lay it out contiguously in C order.
+        self.order = order  # An `AxisOrder`, or the frontend's variant of several.
         self.writeable = writeable
         self.source: Any = None  # Where it has come from, if on some paths it is an array from outside.
         self.is_swapped = False  # Whether it stands for an argument in the other byte order.

@@ -13,7 +13,7 @@ from plaingrad.ir import ArrayType, Atom, Const, Effect, Function, Node, Region,
 from plaingrad.ir.builder import Builder, current_builder, cursor
 from plaingrad.staging import hooks
 from plaingrad.staging.loci import Locus
-from plaingrad.staging.staged import Array, Input, Staged, atom_of, size_of, staged_size, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, size_of, staged_size, wrap
 from plaingrad.staging.traits import Cost, Traits
 
 RULES = ("infer", "infer_value", "compute", "expand", "jvp", "transpose", "vjp", "vmap", "taylor")
@@ -148,8 +148,7 @@ class Primitive(_Attributes, Traits):
     def __call__(self, *args: Input) -> Any:
         if cursor.builder is None:
             return (self.own_rule("compute") or self.own_rule("expand") or self._lacks_kernel)(*args)
-        ordered = all(arg.ordered for arg in args if isinstance(arg, Array))
-        return self.from_tuple([wrap(atom, ordered=ordered) for atom in self.emit(*map(atom_of, args))])
+        return self.from_tuple([wrap(atom) for atom in self.emit(*map(atom_of, args))])
 
     def emit(self, *inputs: Atom, regions: tuple[Region, ...] = ()) -> tuple[Atom, ...]:
         """Add a node to the current region, unless its results are constants or are there already."""

@@ -15,6 +15,7 @@ import numpy as np
 
 from plaingrad.ir import DTYPES, INDEX, OBJECT, ArrayType, Atom, Const, Size, Var
 from plaingrad.staging import hooks
+from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import NeedsValue, Unsupported
 from plaingrad.staging.places import Cell
 
@@ -139,7 +140,7 @@ class Staged:
             if name in hooks.properties:
                 return hooks.properties[name](self)
             if name in hooks.methods:
-                return functools.partial(hooks.methods[name], self)
+                return functools.partial(hooks.call, hooks.real_method(name), hooks.methods[name], self)
             raise AttributeError(f"a staged value has no attribute {name!r}")
 
     def __getitem__(self, key: object) -> Staged:
@@ -229,11 +230,6 @@ class Array(Staged):
     def atom(self) -> Atom:
         return self.steps[-1].read(self) if self.steps else self.cell.load()
 
-    @property
-    def ordered(self) -> bool:
-        """Whether the strides surely descend, so that NumPy gives C order to what it computes from this array."""
-        return self.ndim < 2 or (self.cell.ordered and all(step.primitive.keeps_order for step in self.steps))
-
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
@@ -247,14 +243,14 @@ for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshi
     setattr(Array, f"__i{_name}__", _binary(getattr(operator, f"__i{_name}__")))  # Each has the type of its plain form.
 
 
-def wrap(atom: Atom, *, ordered: bool = True) -> Staged:
+def wrap(atom: Atom) -> Staged:
     """A NumPy scalar or a new array with this value."""
-    return wrap_array(atom, ordered=ordered) if atom.type.shape else Scalar(atom)
+    return wrap_array(atom) if atom.type.shape else Scalar(atom)
 
 
-def wrap_array(atom: Atom, *, ordered: bool = True) -> Array:
+def wrap_array(atom: Atom) -> Array:
     """A new array with this value, which may have no axes."""
-    return Array(Cell(atom, ordered=ordered or atom.type.ndim < 2))
+    return Array(Cell(atom))
 
 
 def lift(value: object) -> Staged:
@@ -268,7 +264,7 @@ def lift(value: object) -> Staged:
     if isinstance(value, np.generic) and value.dtype in DTYPES:
         return Scalar(Const(value))
     if type(value) is np.ndarray and value.dtype in DTYPES:
-        return Array(Cell(Const(value), ordered=value.flags.c_contiguous))
+        return Array(Cell(Const(value), order=AxisOrder.of(value)))
     if isinstance(value, list | tuple | range):
         array: Staged = hooks.dispatch(np.array, value)
         return array

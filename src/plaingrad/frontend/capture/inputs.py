@@ -18,6 +18,7 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import an_instance_of
 from plaingrad.frontend.values.objects import EXTERNAL, PyObject, Value
 from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Var
+from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar
@@ -138,7 +139,7 @@ class Inputs:
             self._sizes.setdefault(array.shape[axis], (keys[axis], size))
             session().hints.causes[size] = [Hint(Decision.STATIC, keys[axis])]
         taken.array, taken.is_regular = array, regular
-        taken.cell = Cell(taken.var, ordered=array.flags.c_contiguous, writeable=writeable)
+        taken.cell = Cell(taken.var, order=AxisOrder.of(array), writeable=writeable)
         taken.cell.created_at, taken.cell.is_swapped = EXTERNAL, not array.dtype.isnative
         taken.cell.source = source
         return Array(taken.cell)

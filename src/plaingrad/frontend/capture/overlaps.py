@@ -11,6 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from plaingrad.primitives import views
+from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array
 
@@ -29,8 +30,20 @@ def is_regular(array: Any) -> bool:
 
 def layout(array: Any) -> str:
     """All that staging knows of the memory of an array that is not regular."""
-    order = "regular" if is_regular(array) else "in C order" if array.flags.c_contiguous else "strided"
+    order = "regular" if is_regular(array) else _order_in_words(array)
     return order if array.dtype.isnative else f"{order} and byte-swapped"
+
+
+def _order_in_words(array: Any) -> str:
+    if array.flags.c_contiguous:
+        return "in C order"
+    if array.ndim < 2:
+        return "strided"
+    if array.flags.f_contiguous and 1 not in array.shape:
+        return "in Fortran order"
+    order = AxisOrder.of(array)
+    words = ("dense" if order.is_dense else "strided") + f" with its axes in the order {order.axes}" * bool(order.axes)
+    return words + f" and repeated along {sorted(order.repeated)}" * bool(order.repeated)
 
 
 def regular_copy(array: Any) -> Any:

@@ -8,24 +8,33 @@ from plaingrad.backends.signature import Form
 from plaingrad.frontend.capture.captures import Captures, source_of
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.inputs import Input
+from plaingrad.frontend.codegen.identities import REMAKE, Identities
 from plaingrad.frontend.codegen.python_codegen import Renderer
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import narrowed, session
-from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.structures import mixed_numbers, provenance
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, Value, Variant
 from plaingrad.frontend.values.queries import is_stand_in
 from plaingrad.ir import Atom, size_atom
+from plaingrad.primitives import views
+from plaingrad.primitives.shapes import Permute, permute
+from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Scalar, atom_of, lift
 
 
 class Results(Renderer):
-    def __init__(self, captures: Captures) -> None:
+    """`is_final` says that the function itself ends here, so that none of its code goes on with what is built."""
+
+    def __init__(self, captures: Captures, is_final: bool = True) -> None:
         super().__init__(captures.guards.namespace)
         self.captures = captures
         self.atoms: list[Atom] = []
         self.forms: list[Form] = []
         self._cells = {taken.cell: taken.source.name for taken in captures.inputs if taken.cell}
+        self._views: dict[int, tuple[Array, str]] = {}  # By id, so that one view is one object.
+        self._identities = Identities(is_final)
 
     def output(self, atom: Atom, form: Form) -> str:
         self.atoms.append(atom)
@@ -39,6 +48,12 @@ class Results(Renderer):
         position = mixed_numbers.retagged(value, {tag: n for n, tag in enumerate(value.options, start=1)})
         return f"({self.sequence([Scalar(atom_of(position), weak=True), *map(lift, value.options.values())])})[r0]"
 
+    def text(self, value: Value) -> str:
+        if not isinstance(value, Variant):
+            return super().text(value)
+        with self._identities.among(value.options.values()):
+            return super().text(value)
+
     def scalar(self, value: Scalar) -> str:
         return self.output(value.atom, Form.PYTHON if value.weak else Form.SCALAR)
 
@@ -46,39 +61,85 @@ class Results(Renderer):
         """A view is returned as a view: of the caller's own array, if it is of an argument."""
         if (source := source_of(value)) is not None:
             return str(source.name)
-        cell: Cell = value.cell
-        if cell not in self._cells and self._may_view_an_input(cell):
-            self._cells[cell] = self._remade(cell)
-        if cell not in self._cells:
-            self._cells[cell] = self._copy_or_source(cell)
-        return self.view(self._cells[cell], value.steps)
+        if value.is_iterator:
+            raise Unsupported("an iterator leaves compiled code")
+        base = self._whole(value.cell)
+        if not value.steps:
+            return base
+        if id(value) not in self._views:
+            text = self.view(base, value.steps)
+            guard = "" if value.exists is None else f" if {self.scalar(Scalar(value.exists))} else None"
+            self._views[id(value)] = value, self._named(text + guard)
+        return self._views[id(value)][1]
 
-    def _may_view_an_input(self, cell: Cell) -> bool:
-        if cell.origin is None or cell.load() is not cell.origin.atom:
-            return False
-        base = cell.origin.array.cell
-        return any(taken.cell is base for taken in self.captures.inputs) or self._may_view_an_input(base)
-
-    def _remade(self, cell: Cell) -> str:
-        """NumPy makes the array from the caller's own array, whose sizes and strides decide whether it is a view."""
-        array, remake, _ = cell.origin
-        made = f"{self.namespace.name(remake)}({self.array(array)}, ({self.sizes(map(size_atom, cell.type.shape))}))"
-        self.setup.append(f"{(name := f't{len(self.setup)}')} = {made}")
+    def _named(self, text: str) -> str:
+        self.setup.append(f"{(name := f't{len(self.setup)}')} = {text}")
         return name
 
+    def _whole(self, cell: Cell) -> str:
+        is_intact = cell.origin is not None and cell.load() is cell.origin.atom
+        is_remade = is_intact and (provenance.outside_aliases(cell) or session().hints.has(*REMAKE))
+        if not is_remade and cell.created_at != EXTERNAL:
+            self._identities.add_array(cell, provenance.is_traced(provenance.source_in(Array(cell))))
+        if cell not in self._cells:
+            self._cells[cell] = self._remade(cell) if is_remade else self._copy_or_source(cell)
+        return self._cells[cell]
+
+    def _remade(self, cell: Cell) -> str:
+        """NumPy makes the array from the real one, whose sizes and strides decide whether it is a view."""
+        array, remake, _ = cell.origin
+        sizes = self.sizes(map(size_atom, cell.type.shape))
+        return self._named(f"{self.namespace.name(remake)}({self.array(array)}, ({sizes}))")
+
     def _copy_or_source(self, cell: Cell) -> str:
-        """A join's copy may stand for an array from outside, or for another result. The caller must get that itself."""
-        source = narrowed(cell.source)
-        is_traced = all(each is None or isinstance(each, Source) for each in mixed_numbers.options_of(source))
-        for alias, causes in cell.may_alias.items():
-            if alias in self._cells and not (is_traced and alias.created_at == EXTERNAL):
-                session().hints.track_exactly(causes)
-        text = self.output(cell.load(), Form.ARRAY)
+        """A join's copy may stand for an array from outside. The caller must get that itself."""
+        source, text = narrowed(cell.source), self._copy(cell)
         if not isinstance(source, Variant):
             return source.name if isinstance(source, Source) else text
         tag = self.scalar(source.tag)
         tests = (f"{each.name} if {tag} == {n} else " for n, each in source.options.items() if isinstance(each, Source))
         return f"({''.join(tests)}{text})"
+
+    def _copy(self, cell: Cell) -> str:
+        """A new array, laid out as NumPy's would be. The graph computes the transpose of one that is not in C order."""
+        order, name = provenance.order_in(Array(cell)), self.namespace.name
+        if isinstance(order, Variant):
+            axes = {tag: each.axes for tag, each in zip(order.options, provenance.orders_of(order))}
+            chosen = f"{axes}.get({self.scalar(order.tag)})"
+            text = self._named(f"{name(_in_order)}({self.output(cell.load(), Form.ARRAY)}, {chosen})")
+        elif order.axes:
+            text = self.output(permute(Array(cell), order.axes).atom, Form.ARRAY)
+            text = self._named(f"{text}.transpose({Permute(order.axes).inverse})")
+        else:
+            text = self.output(cell.load(), Form.ARRAY)
+        if not cell.writeable and cell.source is None:
+            self.setup.append(f"{text}.flags.writeable = False")
+        return text
+
+    def contents(self, box: MutableObject) -> str:
+        if box not in self.captures.boxes:
+            self._identities.add_container(box)
+        return super().contents(box)
+
+    def columns(self, rows: Rows) -> list[str]:
+        if not rows.layout.is_mutable:
+            return [self.output(column.atom, Form.ARRAY) for column in rows.columns]
+        arrays = [column for column, leaf in zip(rows.columns, rows.layout.leaves) if leaf.ndim]
+        is_plain = rows.layout.has_plain_arrays
+        if is_plain and any(provenance.outside_aliases(c.cell) or not views.order_of(c).descends for c in arrays):
+            session().hints.learn([provenance.KEEP_TOKENS])
+        tokens = {id(c): found for c in arrays if is_plain and (found := provenance.tokens_of(c)) is not None}
+        self._identities.add_rows(rows, is_traced=is_plain and len(tokens) == len(arrays))
+        return [self._column(column, tokens.get(id(column))) for column in rows.columns]
+
+    def _column(self, column: Array, tokens: Array | None) -> str:
+        if column.cell not in self._cells:
+            self._cells[column.cell] = self.output(column.cell.load(), Form.ARRAY)
+        text = self.view(self._cells[column.cell], column.steps)
+        if tokens is None:
+            return text
+        meanings = "".join(f"{m.name if isinstance(m, Source) else m}, " for m in session().part(provenance.Meanings))
+        return f"{self.namespace.name(_items)}({text}, {self.output(tokens.atom, Form.ARRAY)}, ({meanings}))"
 
     def indices(self, atom: Atom) -> str:
         return self.output(atom, Form.ARRAY)
@@ -113,3 +174,13 @@ class Results(Renderer):
             f"if (x := {text}) is not {unbound}: object.__setattr__({name}, {key!r}, x)"
             for key, text in changed.items()
         ]
+
+
+def _in_order(array: Any, axes: tuple[int, ...] | None) -> Any:
+    return provenance.laid_out(array, axes) if axes else array
+
+
+def _items(column: Any, tokens: Any, meanings: tuple[Any, ...]) -> list[Any]:
+    """The arrays that the rows of a column stand for."""
+    found = map(meanings.__getitem__, tokens.tolist())
+    return [_in_order(row, meaning) if type(meaning) is tuple else meaning for row, meaning in zip(column, found)]

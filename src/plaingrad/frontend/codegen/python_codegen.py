@@ -115,10 +115,14 @@ class Renderer:
         """A new object with the contents that the box has now."""
         contents = box.load()
         if isinstance(contents, Rows):
-            return self._table(contents.layout, list(map(self.array, contents.columns)), 0)
+            return self._table(contents.layout, self.columns(contents), 0)
         if box.kind in (list, set):
             return f"{box.kind.__name__}(({self.sequence(contents)}))"
         return self._object(box.kind, self.mapping(contents))
+
+    def columns(self, rows: Rows) -> list[str]:
+        """For each leaf of the items, the sequence of its values."""
+        return list(map(self.array, rows.columns))
 
     def _as_subtype(self, kind: type, subtype: objects.ContainerKind | None, plain: str) -> str:
         if subtype is None:

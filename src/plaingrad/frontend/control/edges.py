@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.state.session import narrowed, redo, undo, undo_mark
+from plaingrad.frontend.structures import provenance
 from plaingrad.frontend.values.objects import Value, Variant
 from plaingrad.frontend.values.queries import memory_of, parts
 from plaingrad.ir import ArrayType, Atom, Builder, Const, zero
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty
-from plaingrad.primitives.views import is_contiguous
+from plaingrad.primitives.views import order_of
 from plaingrad.staging.places import Cell, Clobbered, Place, Shared
 from plaingrad.staging.staged import Array, Scalar, Staged, atom_of
-
-A_VIEW = "a view of an array from outside"
 
 
 @dataclass
@@ -82,21 +81,15 @@ def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
     chosen: Staged = last
     for number, array in others:
         (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
-    cell = Cell(chosen.atom, **common_flags(arrays.values()))
+    order = provenance.one_of(tag, {number: order_of(array) for number, array in arrays.items()})
+    cell = Cell(chosen.atom, order=order, writeable=is_any_writeable(arrays.values()))
     for array in arrays.values():
         cell.pair_transitively(array.cell, cause)
     return Array(cell)
 
 
-def common_flags(arrays: Collection[Array]) -> dict[str, bool]:
-    """Those of a cell that may stand for any of the arrays."""
-    return {"ordered": all(map(is_contiguous, arrays)), "writeable": any(array.cell.writeable for array in arrays)}
-
-
-def source_in(array: Array) -> Value:
-    """The source of the array from outside that this is, `A_VIEW` of one, None, or a variant of those."""
-    whole = array.cell.source
-    return whole if not array.steps else None if whole is None else A_VIEW
+def is_any_writeable(arrays: Collection[Array]) -> bool:
+    return any(array.cell.writeable for array in arrays)
 
 
 def find_aliases(

@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from plaingrad.frontend.control import phi_layout, tags
-from plaingrad.frontend.control.edges import Edge, common_flags, find_aliases, merge_options, placeholder, source_in
+from plaingrad.frontend.control.edges import Edge, find_aliases, is_any_writeable, merge_options, placeholder
 from plaingrad.frontend.control.phi_layout import CallTemplate, Filling, Keep, RecordTemplate, Slot, Template
 from plaingrad.frontend.state.hints import Decision, Hint, Reason, escapes
 from plaingrad.frontend.state.session import Split, narrowed, session
-from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers
+from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers, provenance
 from plaingrad.frontend.structures.item_references import Reference
 from plaingrad.frontend.structures.mixed_numbers import NumberType
 from plaingrad.frontend.structures.pytrees import Tree
@@ -21,6 +21,7 @@ from plaingrad.frontend.values.queries import is_number, parts, same
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.promotion import python_type
+from plaingrad.staging.axis_order import meet
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import AliasConflict, Cell, Clobbered, Place
 from plaingrad.staging.staged import Array, Operand, Scalar, atom_of
@@ -295,11 +296,22 @@ class Join:
             if lost := self._clobbered({k: array.cell for k, array in arrays.items()}):
                 return lost
             index = self._slot(self._type([array.type for array in arrays.values()]), arrays)
-            source = self._value({k: source_in(array) for k, array in arrays.items()})
-            self._known[key] = phi_layout.NewCell(len(self.originals), index, source, **common_flags(arrays.values()))
+            facts = self._source(arrays), self._order(arrays), is_any_writeable(arrays.values())
+            self._known[key] = phi_layout.NewCell(len(self.originals), index, *facts)
             self.cell_slots[len(self.originals)] = index
             self.originals.append(arrays)
         return self._known[key]
+
+    def _source(self, arrays: dict[int, Array]) -> Template:
+        sources: ByEdge = {k: provenance.source_in(array) for k, array in arrays.items()}
+        if all(isinstance(source, Array) for source in sources.values()):
+            return self._array(sources)
+        return self._value({k: provenance.UNTRACED if isinstance(s, Array) else s for k, s in sources.items()})
+
+    def _order(self, arrays: dict[int, Array]) -> Template:
+        orders = {k: provenance.order_in(array) for k, array in arrays.items()}
+        options = [option for order in orders.values() for option in provenance.orders_of(order)]
+        return self._value(orders) if provenance.needs_tag(options) else Keep(meet(options))
 
     def _clobbered(self, places: dict[int, Any]) -> Template | None:
         found = [self.edges[k].value(place) for k, place in places.items()]

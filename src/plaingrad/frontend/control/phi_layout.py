@@ -89,12 +89,12 @@ class NewCell(Template):
     number: int
     index: int
     source: Template
-    ordered: bool
+    order: Template
     writeable: bool
 
     def fill(self, filling: Filling) -> Any:
         if self.number not in filling.made:
-            cell = Cell(filling.atoms[self.index], ordered=self.ordered, writeable=self.writeable)
+            cell = Cell(filling.atoms[self.index], order=self.order.fill(filling), writeable=self.writeable)
             filling.made[self.number], cell.source = cell, self.source.fill(filling)
         return filling.made[self.number]
 

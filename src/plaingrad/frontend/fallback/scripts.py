@@ -28,6 +28,7 @@ from plaingrad.ir import INDEX, ArrayType, Atom, Var, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.python import PyExecute
+from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Scalar, wrap
 
@@ -269,7 +270,7 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) 
         case ResultKind.TUPLE:
             return rebuilt(outcome.detail[0], [_build(item, atoms, arguments) for item in outcome.detail[1:]])
         case ResultKind.ARRAY:
-            cell = Cell(next(atoms), ordered=outcome.detail[1] < 2)
+            cell = Cell(next(atoms), order=C_ORDER if outcome.detail[1] < 2 else UNKNOWN_ORDER)
             if outcome.detail[2] is Holder.PYTHON:
                 cell.pair(session().heap.lent, frozenset([hint_here(Decision.ESCAPE)]))
             for argument in arguments if outcome.detail[2] is Holder.ARGUMENT else ():

@@ -17,7 +17,7 @@ from typing import Any
 
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.operations import attributes, int_overflow, interop, operators
+from plaingrad.frontend.operations import attributes, int_overflow, interop, operators, result_orders
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.session import evaluator, session
 from plaingrad.frontend.syntax.source import TRACED, nested_codes
@@ -25,6 +25,7 @@ from plaingrad.frontend.values.callables import Closure, Intrinsic, StagedCallab
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, Keywords, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import is_static, rebuilt
 from plaingrad.ir import Location, at, cursor
+from plaingrad.staging import hooks
 from plaingrad.staging.errors import NeedsValue, Unsupported
 
 _EXHAUSTING = (sum, min, max, sorted, math.fsum, math.prod)
@@ -58,7 +59,8 @@ def trace(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
 
     def run() -> Any:
         try:
-            result = function(*arguments, **keywords)
+            with hooks.intercepting(result_orders.call):
+                result = function(*arguments, **keywords)
         except NeedsValue as error:
             session().hints.remedy(error)
             raise Unsupported(f"{no_source}, and needs a value that is known only at run time") from None
@@ -148,6 +150,6 @@ class _Callable(_Module):
         state, caller = session(), sys._getframe(1)
         # What is learnt of a call is kept under its node, so each instruction gets one.
         node = state.profile.seen.setdefault((caller.f_code, caller.f_lasti), ast.Pass())
-        with state.stack.using(calls=state.stack.position, node=node):
+        with state.stack.using(calls=state.stack.position, node=node), hooks.intercepting(None):
             branches.complete(lambda: results.append(call()))
         return _result(results[0])

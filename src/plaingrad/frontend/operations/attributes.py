@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import operator
 import sys
 from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, ModuleType
@@ -117,7 +118,7 @@ def _of_numeric(value: Array | Scalar, name: str) -> Value:
     if name in ("shape", "ndim", "dtype"):
         return cast(Value, getattr(value, name))
     if name in hooks.properties:
-        return interop.run(hooks.properties[name], value)
+        return call_implementation(operator.attrgetter(name), hooks.properties[name], (value,), {})
     if callable(getattr(class_of(value), name)):
         return Method(value, name)
     raise Unsupported(f"the attribute {name} of an array is not compiled")
@@ -277,7 +278,7 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
     if is_stand_in(receiver):
         return adapter_of(receiver).call_method(receiver, name, args, kwargs)
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
-        return call_implementation(method, (receiver.args, *args), kwargs)
+        return call_implementation(None, method, (receiver.args, *args), kwargs)
     if isinstance(receiver, Deferred) and receiver.kind in objects.RECIPES and is_static(receiver.args):
         return call_library(getattr(receiver.function(*receiver.args), name), args, kwargs)
     if isinstance(receiver, Deferred | str) and class_of(receiver) is str and name in _TEXT_METHODS:
@@ -298,7 +299,7 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
         _require_elements_only(receiver, name)
         if name not in hooks.methods:
             raise Unsupported(f"the method {name} is not compiled")
-        return call_implementation(hooks.methods[name], (receiver, *args), kwargs)
+        return call_implementation(hooks.real_method(name), hooks.methods[name], (receiver, *args), kwargs)
     if isinstance(receiver, tuple) and name in ("_replace", "_asdict"):
         record: Any = receiver
         fields = dict(zip(record._fields, record))

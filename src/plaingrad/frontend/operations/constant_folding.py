@@ -29,8 +29,10 @@ from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reflection import pure_names, purity
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import hint_here, hinted_here, resolve, session
+from plaingrad.frontend.structures import provenance
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import contents, items_in
+from plaingrad.primitives import views
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array
 
@@ -43,7 +45,7 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     if not purity.is_pure_call(function, *given):
         raise Unsupported("its arguments may give it an effect")
     sources = {id(array.static()): array for array in _staged_arrays((*args, *kwargs.values()))}
-    copies: dict[int, Any] = {}
+    copies = {key: _with_copy_in_order(array) for key, array in sources.items()}
     real_args, real_kwargs = _with_copies(given, copies)
     outcome: list[Any] = []
 
@@ -103,6 +105,10 @@ def _checked(result: Any, operands: tuple[Any, ...] = ()) -> Any:
         if not (id(part) in known or isinstance(part, np.ndarray) or callable(part) or purity.is_fixed(part)):
             raise Unsupported(f"it gives a {type(part).__name__}")
     return result
+
+
+def _with_copy_in_order(array: Array) -> tuple[Any, Any]:
+    return array.static(), provenance.laid_out(array.static(), views.order_of(array).axes)
 
 
 def _with_copies(value: Any, copies: dict[int, Any]) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from plaingrad.frontend.capture.captures import adopt, captured, refuse
 from plaingrad.frontend.control import exceptions
+from plaingrad.frontend.operations import result_orders
 from plaingrad.frontend.operations.special_methods import special_method
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import Attempt, evaluator, holds, resolve, session
@@ -21,9 +22,12 @@ from plaingrad.frontend.values.objects import Deferred, Flag, Lazy, MutableObjec
 from plaingrad.frontend.values.queries import is_static, map_items, rebuilt
 from plaingrad.ir import FLOAT
 from plaingrad.primitives.elementwise import bitwise_or, equal, less
+from plaingrad.primitives.views import order_of
 from plaingrad.staging import hooks
+from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift, wrap
+from plaingrad.staging.places import Cell
+from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift
 
 
 def export(value: Value) -> Any:
@@ -90,7 +94,8 @@ def stacked_types(layout: Layout, columns: Sequence[Array]) -> Staged:
         tests = [equal(columns[1], type.tag) for type in types if type.dtype == dtype]
         return lift(hooks.dispatch(np.any, functools.reduce(bitwise_or, tests)))
 
-    return wrap(in_dtype(columns, dtype_of_array((columns[0].cell,), (), [type.dtype for type in types], has)).atom)
+    stacked = in_dtype(columns, dtype_of_array((columns[0].cell,), (), [type.dtype for type in types], has))
+    return Array(Cell(stacked.atom, order=C_ORDER if order_of(columns[0]).descends else UNKNOWN_ORDER))
 
 
 def constant(value: Value) -> Any:
@@ -133,4 +138,6 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:
 
 def library(original: Any, /, *args: Value, **kwargs: Value) -> Value:
     """Stage a function that the library layer implements."""
-    return run(hooks.dispatch, original, *map(export, args), **{name: export(value) for name, value in kwargs.items()})
+    keywords = {name: export(value) for name, value in kwargs.items()}
+    implementation = functools.partial(hooks.dispatch, original)
+    return run(result_orders.call, original, implementation, *map(export, args), **keywords)

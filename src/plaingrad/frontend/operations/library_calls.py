@@ -11,7 +11,7 @@ import numpy as np
 
 from plaingrad.frontend.capture.adapters import ADAPTERS
 from plaingrad.frontend.fallback import call_effects
-from plaingrad.frontend.operations import constant_folding, interop
+from plaingrad.frontend.operations import constant_folding, interop, result_orders
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import hinted_here, resolve, session
@@ -36,9 +36,11 @@ def with_signature(function: Callable[..., Value], args: Arguments, kwargs: Keyw
 _signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 
-def call_implementation(implementation: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Value:
+def call_implementation(original: Any, implementation: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Value:
+    """`original` is the real function that takes the same arguments, if there is one."""
     keywords = {name: interop.export(value) for name, value in kwargs.items()}
-    return interop.run(with_signature(implementation, args, kwargs), *map(interop.export, args), **keywords)
+    implementation = with_signature(implementation, args, kwargs)
+    return interop.run(result_orders.call, original, implementation, *map(interop.export, args), **keywords)
 
 
 def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
@@ -59,7 +61,7 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     is_folded = pure and is_static(values) and not call_effects.in_packages(function, {"numpy", "scipy"})
     if implementation is not None and not is_folded:
         try:
-            return call_implementation(implementation, operands, kwargs)
+            return call_implementation(unbound, implementation, operands, kwargs)
         except Unsupported as error:
             problem = error
     pure = pure and not hinted_here(Decision.ESCAPE)

@@ -18,7 +18,7 @@ from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.fallback import errstates
 from plaingrad.frontend.fallback.call_effects import HOLDERS
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import constant_folding, containers, int_overflow, interop, widening
+from plaingrad.frontend.operations import constant_folding, containers, int_overflow, interop, result_orders, widening
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import is_instance, special_method
@@ -252,7 +252,8 @@ def get_item(collection: Value, key: Value) -> Value:
     if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
         return containers.get_item(this, resolve(index))
     if indexer := is_static(this) and hooks.find_implementation(getattr(type(this), "__getitem__", None)):
-        return interop.run(indexer, this, interop.export(index))
+        real, implementation = cast(Any, this).__getitem__, functools.partial(indexer, this)
+        return interop.run(result_orders.call, real, implementation, interop.export(index))
     if isinstance(this, str) and isinstance(at := resolve(index), Scalar) and containers.has_few_letters(this):
         return containers.letter(this, at)
     if is_static(this):

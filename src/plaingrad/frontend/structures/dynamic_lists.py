@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -18,7 +18,7 @@ import numpy as np
 
 from plaingrad.frontend.state.hints import Decision, Hint, escapes, retry_with
 from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
-from plaingrad.frontend.structures import layouts, mixed_numbers
+from plaingrad.frontend.structures import layouts, mixed_numbers, provenance
 from plaingrad.frontend.structures.layouts import Layout, Leaf, Maybe, Mixed, Table, common_layout, layouts_of, types_in
 from plaingrad.frontend.structures.pytrees import LEAF, children_of
 from plaingrad.frontend.values.objects import Flag, MutableObject, Value, Variant
@@ -60,7 +60,11 @@ class Rows:
 
     def item(self, index: Int, box: MutableObject | None = None, causes: Causes = frozenset()) -> Value:
         """A copy of the item at an index that is in range."""
-        item = build(self.layout, [read_item(column, index) for column in self.columns])
+        leaves = [read_item(column, index) for column in self.columns]
+        for leaf, column in zip(leaves, self.columns):
+            if isinstance(leaf, Array):
+                provenance.recall(leaf, column, index, self.layout.has_plain_arrays)
+        item = build(self.layout, leaves)
         if self.layout.is_mutable:
             causes |= remedies(box, self.columns[0])
             for part in mutable_parts(item):
@@ -83,22 +87,21 @@ class Rows:
 
     def appended(self, item: Value, box: MutableObject) -> Rows:
         rows, leaves = self.widened(item, box)
-        return rows._with([Push()(fitted(c, x.shape, box), x) for c, x in zip(rows.columns, leaves)], box, item, True)
+        return rows._changed(Push(), box, item, leaves, has_items=True)
 
     def replaced(self, index: Int, item: Value, box: MutableObject) -> Rows:
         rows, leaves = self.widened(item, box)
-        columns = [write_item(fitted(c, leaf.shape, box), index, leaf) for c, leaf in zip(rows.columns, leaves)]
-        return rows._with(columns, box, item, True)
+        return rows._changed(lambda column, leaf: write_item(column, index, leaf), box, item, leaves, has_items=True)
 
     def taken(self, part: slice, box: MutableObject) -> Rows:
-        return self._with([wrap_array(column[part].atom) for column in self.columns], box)
+        return self._changed(lambda column: wrap_array(column[part].atom), box)
 
     def shortened(self, box: MutableObject) -> Rows:
-        return self._with([pop(column, [()])[0] for column in self.columns], box)
+        return self._changed(lambda column: pop(column, [()])[0], box)
 
     def copied(self, box: MutableObject) -> Rows:
         """The same items, for another list."""
-        return self._with([wrap_array(column.atom) for column in self.columns], box, None, self.has_items)
+        return self._changed(lambda column: wrap_array(column.atom), box, has_items=self.has_items)
 
     def detached(self) -> Rows:
         """A copy that may alias nothing."""
@@ -118,8 +121,19 @@ class Rows:
             session().hints.learn(_ways_out(box, self.columns[0]), str(error))
             raise
 
-    def _with(self, made: Sequence[Staged], box: MutableObject, item: Value = None, has_items: bool = False) -> Rows:
-        columns = cast("list[Array]", made)
+    def _changed(
+        self,
+        change: Callable[..., Any],
+        box: MutableObject,
+        item: Value = None,
+        leaves: Sequence[Staged] = (),
+        has_items: bool = False,
+    ) -> Rows:
+        """`change` takes each column, and its leaf if an item is put in."""
+        columns: list[Array] = []
+        for n, old in enumerate(self.columns):
+            columns.append(change(fitted(old, leaves[n].shape, box), leaves[n]) if leaves else change(old))
+            provenance.inherit(columns[n], old, change, *leaves[n : n + 1])
         if self.layout.is_mutable:
             causes = remedies(box, self.columns[0])
             for new, old in zip(columns, self.columns):
@@ -318,7 +332,8 @@ def columns_of(items: Contents, layout: Layout, causes: Causes = frozenset()) ->
     if isinstance(items, Rows):
         return cast("list[Array]", converted(items.columns, items.layout, layout))
     if not items:
-        return [cast(Array, empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype)) for leaf in layout.leaves]
+        blanks = (cast(Array, empty((0,) * (leaf.depth + leaf.ndim + 1), leaf.dtype)) for leaf in layout.leaves)
+        return [provenance.describe(column, {}) for column in blanks]
     if layout.tree.leaf and is_static(tuple(items)):
         return [wrap_array(atom_of(np.array(items, layout.leaves[0].dtype)))]
     return [_stack(values, causes) for values in zip(*(leaves_of(item, layout, causes) for item in items))]
@@ -339,7 +354,8 @@ def _sparse_columns(items: Sequence[Value], layout: Layout, causes: Causes, shap
     columns = [_zeros((len(items), *shape), leaf.dtype) for shape, leaf in zip(shapes, layout.leaves)]
     for n, leaves in present.items():
         columns = [write_item(column, n, leaf) for column, leaf in zip(columns, leaves)]
-    return cast("list[Array]", columns)
+    by_column = ({n: leaves[c] for n, leaves in present.items()} for c in range(len(columns)))
+    return list(map(provenance.describe, cast("list[Array]", columns), by_column))
 
 
 def _stack(values: Sequence[Staged], causes: Causes) -> Array:
@@ -349,7 +365,8 @@ def _stack(values: Sequence[Staged], causes: Causes) -> Array:
             raise Unsupported(DIFFERENT_SHAPES)
         for other in dict.fromkeys(size for size in sizes if size != sizes[0]):
             require_or_retry(equal(shape[axis], staged.staged_size(other)), causes)
-    return cast(Array, Concatenate(0)(len(values), *(reshape(value, (1, *shape)) for value in values)))
+    column = Concatenate(0)(len(values), *(reshape(value, (1, *shape)) for value in values))
+    return provenance.describe(cast(Array, column), dict(enumerate(values)))
 
 
 def rows_for(items: Sequence[Value], item: Value, box: MutableObject) -> Rows:

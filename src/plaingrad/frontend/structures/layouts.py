@@ -59,7 +59,18 @@ class Layout:
     @property
     def is_mutable(self) -> bool:
         """Whether an item is, or holds, an array or a container."""
-        return any(leaf.ndim for leaf in self.leaves) or _has_container(self.tree)
+        return any(leaf.ndim for leaf in self.leaves) or self.has_containers
+
+    @property
+    def has_containers(self) -> bool:
+        return _has_container(self.tree)
+
+    @property
+    def has_plain_arrays(self) -> bool:
+        """Whether each array in an item is one row of a column, in its own dtype, and the item has no inner table."""
+        if self.tree.kind is Table or (self.tree.kind is Mixed and self.leaves[0].ndim):
+            return False
+        return all(child.has_plain_arrays for child, _ in self.children())
 
     def children(self) -> Iterator[tuple[Layout, slice]]:
         """The layout of each child of the tree, and which of the leaves are its."""

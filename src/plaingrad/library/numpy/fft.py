@@ -12,7 +12,7 @@ from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only, read_int, read_ints, read_size
 from plaingrad.library.support.axes import Axes, part, read_axes, read_axis
 from plaingrad.library.support.operands import Out, inexact, strong, with_elements
-from plaingrad.library.support.results import deliver, fresh, is_ordered
+from plaingrad.library.support.results import deliver, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import complex_dtype, part_dtype
 from plaingrad.primitives.elementwise import less, where
@@ -59,7 +59,7 @@ def _finish(result: Staged, a: Staged, n: Int, norm: str | None, out: Out) -> St
     if _opposite(norm) != "forward":
         points = convert(n, part_dtype(result.dtype))
         result = result * (1 / (np.sqrt(points) if norm == "ortho" else points))
-    return deliver(fresh(result, ordered=is_ordered(a)), out)
+    return deliver(fresh(result), out)
 
 
 def _read(a: ArrayLike, axis: Int) -> tuple[Staged, int]:

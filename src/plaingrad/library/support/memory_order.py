@@ -14,6 +14,7 @@ from plaingrad.library.support.operands import as_array
 from plaingrad.primitives import views
 from plaingrad.primitives.indexing import POINT, Read
 from plaingrad.primitives.shapes import Permute, Reshape, reshape, size_atoms
+from plaingrad.staging.axis_order import C_ORDER
 from plaingrad.staging.errors import WholeFunctionFallback
 from plaingrad.staging.staged import Array, Int, ViewStep, size_of
 
@@ -24,10 +25,14 @@ def _with_strides(shape: Sequence[Any], strides: Sequence[int]) -> Any:
 
 def _stand_in(array: Array) -> Any:
     """A NumPy array with the strides of this one, if they are known. It has no memory, and must not be read."""
-    if isinstance(array, views.Choice) or not array.cell.ordered or array.cell.type.size is None:
+    if isinstance(array, views.Choice) or array.cell.type.size is None:
+        return None
+    if not (order := views.order_of(Array(array.cell))).is_dense:
         return None
     shape: tuple[Any, ...] = array.cell.type.shape
-    model = _with_strides(shape, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    axes = order.all_axes(len(shape))
+    inner = (axes[axes.index(axis) + 1 :] for axis in range(len(shape)))
+    model = _with_strides(shape, [math.prod(shape[axis] for axis in others) for others in inner])
     for step in array.steps:
         match step.primitive:
             case Permute(axes):
@@ -65,16 +70,15 @@ def reshaped(array: Array, shape: Sequence[Int]) -> Array:
 
 def axes_in_memory(array: Array, order: str) -> list[int]:
     """The axes from the slowest to the fastest, in the order "K" or "A"."""
-    axes = list(range(array.ndim))
-    if array.ndim < 2 or views.is_contiguous(array) or (order == "K" and array.ordered):
+    axes, known = list(range(array.ndim)), views.order_of(array)
+    if array.ndim < 2 or known.descends:
         return axes
-    last = array.steps[-1].primitive if not isinstance(array, views.Choice) and array.steps else None
-    if order == "K" and isinstance(last, Permute) and views.transposed(array, last.inverse).ordered:
-        return list(last.inverse)
+    is_fortran = known.is_dense and known.axes == tuple(axes[::-1])
+    if is_fortran or (order == "K" and known.is_certain and not known.repeated):
+        return list(known.axes)
     if order == "A" and (model := _stand_in(array)) is not None:
         return axes[::-1] if model.flags.fnc else axes
-    # A part that runs in Python would be given a copy in C order.
-    raise WholeFunctionFallback(f"order={order!r} depends on a layout in memory that compiled code does not keep")
+    raise WholeFunctionFallback(f"order={order!r} depends on a layout in memory that is not known when compiling")
 
 
 def contiguous(array: Array) -> Array:
@@ -84,6 +88,4 @@ def contiguous(array: Array) -> Array:
         return array
     if model is not None:
         return as_array(reshape(array, array.shape))
-    alias = views.may_alias_copy(array, array.atom, lambda base, _: np.ascontiguousarray(base))
-    alias.cell.ordered = True
-    return alias
+    return views.may_alias_copy(array, array.atom, C_ORDER, lambda base, _: np.ascontiguousarray(base))

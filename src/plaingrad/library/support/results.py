@@ -25,19 +25,14 @@ Results: TypeAlias = Staged | tuple[Staged, ...]  # Of a function whose argument
 TOO_LARGE = str(IntOverflow())
 
 
-def is_ordered(*values: object) -> bool:
-    """Whether NumPy surely gives C order to what it computes from these, element by element."""
-    return all(value.ordered for value in values if isinstance(value, Array))
-
-
-def fresh(x: Operand, *, ordered: bool = True) -> Staged:
+def fresh(x: Operand) -> Staged:
     """A NumPy scalar, or a new array, with the present value of `x`."""
-    return wrap(atom_of(x), ordered=ordered)
+    return wrap(atom_of(x))
 
 
-def fresh_array(x: Operand, *, ordered: bool = True) -> Array:
+def fresh_array(x: Operand) -> Array:
     """A new array, which may have no axes, with the present value of `x`."""
-    return wrap_array(atom_of(x), ordered=ordered)
+    return wrap_array(atom_of(x))
 
 
 def weak(x: Operand) -> Scalar:

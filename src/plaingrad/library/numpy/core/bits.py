@@ -36,7 +36,7 @@ def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
     padded = zeros((*fibers, sizes.times(count, 8)), _BYTE)
     padded[..., :size] = bits
     packed = (reshape(padded, (*fibers, count, 8)) << _shifts(bitorder)).sum(-1, _BYTE)
-    return fresh(np.moveaxis(packed, -1, axis), ordered=False)
+    return fresh(np.moveaxis(packed, -1, axis))
 
 
 @implements(np.unpackbits)
@@ -51,4 +51,4 @@ def unpackbits(a: ArrayLike, /, axis: int | None = None, count: Int | None = Non
         count = read_int(count)
         kept = read_size(where(less(count, 0), count + bits.shape[-1], count), "-count larger than number of elements")
         bits = np.pad(bits[..., :kept], [*[(0, 0)] * len(fibers), (0, sizes.at_least_zero(kept - bits.shape[-1]))])
-    return fresh(np.moveaxis(bits, -1, axis), ordered=False)
+    return fresh(np.moveaxis(bits, -1, axis))

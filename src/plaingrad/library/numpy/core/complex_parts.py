@@ -11,7 +11,7 @@ from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.numpy.core.creation import cast_for_storing
 from plaingrad.library.numpy.core.ufuncs import formula
 from plaingrad.library.support.operands import NDArray, as_array, operand, strong
-from plaingrad.library.support.results import fit, fresh, is_ordered, weak
+from plaingrad.library.support.results import fit, fresh, weak
 from plaingrad.primitives import complexes, views
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.promotion import convert, python_type
@@ -26,11 +26,11 @@ def _number(x: ArrayLike) -> Staged:
     return weak(convert(operand(x), INDEX)) if python_type(x) is bool else lift(operand(x))
 
 
-def _part(whole: Staged, part: Staged) -> Staged:
+def _part(whole: Staged, part: Staged, name: str) -> Staged:
     """The part of an array is a view of it."""
     if not isinstance(whole, Array):
         return Scalar(atom_of(part), whole.weak)
-    alias = views.may_alias_copy(whole, atom_of(part))
+    alias = views.may_alias_copy(whole, atom_of(part), views.order_of(whole).with_gaps(), lambda z, _: getattr(z, name))
     alias.cell.writeable = all(cell.writeable for cell in views.cells_of(whole))
     return alias
 
@@ -39,7 +39,7 @@ def _part(whole: Staged, part: Staged) -> Staged:
 @attribute("real")
 def real(val: ArrayLike) -> Staged:
     z = _number(val)
-    return _part(z, complexes.real(z)) if z.dtype.kind == "c" else z
+    return _part(z, complexes.real(z), "real") if z.dtype.kind == "c" else z
 
 
 @implements(np.imag)
@@ -47,9 +47,9 @@ def real(val: ArrayLike) -> Staged:
 def imag(val: ArrayLike) -> Staged:
     z = _number(val)
     if z.dtype.kind == "c":
-        return _part(z, complexes.imag(z))
+        return _part(z, complexes.imag(z), "imag")
     nothing = zeros(z.shape, z.dtype).atom
-    return Array(Cell(nothing, ordered=z.ordered, writeable=False)) if isinstance(z, Array) else Scalar(nothing, z.weak)
+    return Array(Cell(nothing, writeable=False)) if isinstance(z, Array) else Scalar(nothing, z.weak)
 
 
 def _assign_part(name: str, z: Array, value: ArrayLike, /) -> None:
@@ -80,7 +80,7 @@ def conjugate(z: ArrayLike) -> Staged:
 def angle(z: ArrayLike, deg: bool = False) -> Staged:
     z = strong(z)
     radians = np.arctan2(complexes.imag(z), complexes.real(z)) if z.dtype.kind == "c" else np.arctan2(0, z)
-    return fresh(radians * (180 / np.pi) if deg else radians, ordered=is_ordered(z))
+    return fresh(radians * (180 / np.pi) if deg else radians)
 
 
 @implements(np.iscomplexobj)

@@ -13,7 +13,7 @@ from plaingrad.library.support import results
 from plaingrad.library.support.arguments import Casting, DTypeLike, ShapeLike, only, read_dtype, read_new_shape
 from plaingrad.library.support.memory_order import contiguous
 from plaingrad.library.support.operands import as_array, is_sequence, operand, strong, target
-from plaingrad.library.support.results import fit, fresh, fresh_array, is_ordered
+from plaingrad.library.support.results import fit, fresh, fresh_array
 from plaingrad.primitives import shapes, views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
@@ -75,10 +75,9 @@ def _from_sequence(items: Sequence[Any], dtype: np.dtype[Any] | None) -> Staged:
     return Concatenate(0)(len(rows), *(shapes.reshape(row, (1, *shape)) for row in rows))
 
 
-def _keeps_c_order(order: str | None, like: Staged) -> bool:
-    """Whether a copy of `like` in this order is surely in C order."""
+def _check_order(order: str | None) -> None:
+    """Compiled code holds a new array in C order whatever is asked for, and the frontend notes NumPy's."""
     only("order", order, None, "C", "F", "K", "A")
-    return order == "C" or (order != "F" and is_ordered(like))
 
 
 @implements(np.array)
@@ -97,11 +96,11 @@ def array(
         source = _from_sequence(object, wanted)
     else:
         source = strong(object) if wanted is None else cast_as_array(object, wanted)
-    ordered = _keeps_c_order(order, source)
+    _check_order(order)
     if copy or source is not object or not isinstance(source, Array):
         if copy is False:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
-        result = fresh_array(source, ordered=ordered)
+        result = fresh_array(source)
     else:
         source = source if wanted is None else views.in_named_dtype(source)
         result = source if order not in ("C", "F") else _laid_out(source, order)
@@ -168,7 +167,8 @@ def astype(
         return convert(a, dtype)
     if a.dtype == dtype and not copy:
         return asarray(a, dtype, order)
-    return fresh_array(convert(a, dtype), ordered=_keeps_c_order(order, a))
+    _check_order(order)
+    return fresh_array(convert(a, dtype))
 
 
 @implements(np.astype)
@@ -183,29 +183,25 @@ def _as_scalar_type(kind: type[np.generic], value: Any = 0, /) -> Staged | np.ge
     dtype = read_dtype(kind)
     cast = cast_as_array(value, dtype)
     is_same_array = cast is value and cast.ndim
-    return views.in_named_dtype(as_array(cast)) if is_same_array else fresh(cast, ordered=is_ordered(cast))
+    return views.in_named_dtype(as_array(cast)) if is_same_array else fresh(cast)
 
 
 for _dtype in DTYPES:
     implements(_dtype.type)(functools.partial(_as_scalar_type, _dtype.type))
 
 
-def _is_c_order(order: str | None) -> bool:
-    """For an array that is modelled on no other."""
-    only("order", order, None, "C", "F")
-    return bool(order != "F")
-
-
 @implements(np.empty, np.ndarray)
 def empty(shape: ShapeLike, dtype: DTypeLike = None, *, order: str | None = "C") -> Array:
-    return fresh_array(shapes.empty(read_new_shape(shape), read_dtype(dtype)), ordered=_is_c_order(order))
+    only("order", order, None, "C", "F")
+    return fresh_array(shapes.empty(read_new_shape(shape), read_dtype(dtype)))
 
 
 @implements(np.full)
 def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, order: str | None = "C") -> Array:
+    only("order", order, None, "C", "F")
     sizes = read_new_shape(shape)
     values = strong(fill_value) if dtype is None else convert(operand(fill_value), read_dtype(dtype))
-    return fresh_array(shapes.broadcast(fit(values, sizes), sizes), ordered=_is_c_order(order))
+    return fresh_array(shapes.broadcast(fit(values, sizes), sizes))
 
 
 def _filled(value: int, shape: ShapeLike, dtype: DTypeLike = None, order: str | None = "C") -> Array:
@@ -216,10 +212,11 @@ implements(np.zeros)(functools.partial(_filled, 0))
 ones = implements(np.ones)(functools.partial(_filled, 1))
 
 
-def _like(a: ArrayLike, dtype: DTypeLike, order: str | None) -> tuple[tuple[Int, ...], np.dtype[Any], str]:
-    """The shape, dtype and order of an array modelled on `a`. An unknown order counts as Fortran's."""
+def _like(a: ArrayLike, dtype: DTypeLike, order: str | None) -> tuple[tuple[Int, ...], np.dtype[Any]]:
+    """The shape and dtype of an array modelled on `a`."""
+    _check_order(order)
     a = strong(a)
-    return a.shape, read_dtype(dtype, a.dtype), "C" if _keeps_c_order(order, a) else "F"
+    return a.shape, read_dtype(dtype, a.dtype)
 
 
 @implements(np.full_like)
@@ -231,12 +228,12 @@ def full_like(
     subok: bool = True,
     shape: ShapeLike | None = None,
 ) -> Array:
-    model, dtype, order = _like(a, dtype, order)
+    model, dtype = _like(a, dtype, order)
     if shape is not None:
-        return full(shape, fill_value, dtype, order)
+        return full(shape, fill_value, dtype)
     # The sizes of an array need no check, and so stay the same variables.
     values = fit(convert(operand(fill_value), dtype), model)
-    return fresh_array(shapes.broadcast(values, model), ordered=order == "C")
+    return fresh_array(shapes.broadcast(values, model))
 
 
 @implements(np.zeros_like)
@@ -261,8 +258,8 @@ def empty_like(
     subok: bool = True,
     shape: ShapeLike | None = None,
 ) -> Array:
-    model, dtype, order = _like(prototype, dtype, order)
-    return fresh_array(shapes.empty(model if shape is None else read_new_shape(shape), dtype), ordered=order == "C")
+    model, dtype = _like(prototype, dtype, order)
+    return fresh_array(shapes.empty(model if shape is None else read_new_shape(shape), dtype))
 
 
 @method("fill")

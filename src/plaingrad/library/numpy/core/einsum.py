@@ -153,4 +153,4 @@ def einsum(
             other = pending.pop()
             first = _contract(first, other, set(output).union(*(term.labels for term in (*terms, *pending))))
         terms.append(first)
-    return deliver(fresh(terms[0].keeping(output).arranged(output), ordered=order == "C"), out, casting)
+    return deliver(fresh(terms[0].keeping(output).arranged(output)), out, casting)

@@ -16,7 +16,7 @@ from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import Casting, DTypeLike, read_dtype
 from plaingrad.library.support.axes import along, flat, read_axis, read_axis_or_first
 from plaingrad.library.support.operands import Out, as_array, is_sequence, operand, strong, target
-from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable
+from plaingrad.library.support.results import agreed_size, deliver, fresh, require_castable
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.indexing import Concatenate
 from plaingrad.primitives.promotion import convert, result_dtype
@@ -59,7 +59,7 @@ def concatenate(
         require_castable(part.dtype, dtype, casting)
     restated = [reshape(convert(part, dtype), replaced(shape, axis, part.shape[axis])) for part in parts]
     joined = Concatenate(axis)(shape[axis], *restated) if len(parts) > 1 else restated[0]
-    return deliver(fresh(joined, ordered=is_ordered(*parts)), out, casting)
+    return deliver(fresh(joined), out, casting)
 
 
 def _merge_items(items: Array, axis: int) -> Staged:
@@ -67,7 +67,7 @@ def _merge_items(items: Array, axis: int) -> Staged:
     count, shape = items.shape[0], items.shape[1:]
     require(strong(count) > 0, ValueError, "need at least one array to concatenate")
     merged = reshape(move_axis(items, 0, axis), replaced(shape, axis, sizes.times(count, shape[axis])))
-    return fresh(merged, ordered=items.ordered)
+    return fresh(merged)
 
 
 def _joined_shape(axis: int, left: tuple[Int, ...], right: tuple[Int, ...]) -> tuple[Int, ...]:
@@ -90,7 +90,7 @@ def stack(
     axis = operator.index(axis)
     if isinstance(arrays, Array) and arrays.ndim and dtype is None:
         require(strong(arrays.shape[0]) > 0, ValueError, "need at least one array to stack")
-        return deliver(fresh(moveaxis(arrays, 0, axis), ordered=arrays.ordered), out, casting)
+        return deliver(fresh(moveaxis(arrays, 0, axis)), out, casting)
     parts = list(map(strong, _parts(arrays)))
     if not parts:
         raise ValueError("need at least one array to stack")
@@ -104,7 +104,7 @@ def _padded(tup: ArrayLike, pad: Callable[[ArrayLike], ArrayLike]) -> Staged | l
     if not (isinstance(tup, Array) and tup.ndim):
         return [pad(part) for part in _parts(tup)]
     item_shape = strong(pad(np.empty_like(tup, shape=tup.shape[1:]))).shape
-    return fresh(reshape(tup, (tup.shape[0], *item_shape)), ordered=tup.ordered)
+    return fresh(reshape(tup, (tup.shape[0], *item_shape)))
 
 
 @implements(np.vstack)

@@ -15,7 +15,7 @@ from plaingrad.library.numpy.core.ufuncs import call
 from plaingrad.library.support import results, sizes, versions
 from plaingrad.library.support.arguments import ABSENT
 from plaingrad.library.support.operands import Out, as_array, inexact, operand, strong, target
-from plaingrad.library.support.results import Results, deliver, fresh, fresh_array, is_ordered, weak
+from plaingrad.library.support.results import Results, deliver, fresh, fresh_array, weak
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import bitwise_and, equal, where
@@ -80,7 +80,7 @@ def round_(a: ArrayLike, decimals: int = 0, out: Out = None) -> Staged:
     elif decimals < 0:
         rounded = convert(np.rint(a / factor) * factor, a.dtype)
     elif not is_inexact(a.dtype):
-        rounded = fresh(a, ordered=is_ordered(a)) if versions.ROUND_COPIES_INTS or not a.ndim else a
+        rounded = fresh(a) if versions.ROUND_COPIES_INTS or not a.ndim else a
     else:
         rounded = np.rint(a * factor) / factor if decimals else np.rint(a)
     return deliver(rounded, out)
@@ -120,7 +120,7 @@ def nan_to_num(
             results.require_castable(result_dtype(x, operand(replacement)), x.dtype, "same_kind")
             cleaned = where(found, results.fit(convert(operand(replacement), x.dtype), x.shape), cleaned)
     if copy or not isinstance(x, Array):
-        return fresh(cleaned, ordered=is_ordered(x))
+        return fresh(cleaned)
     return deliver(cleaned, x)
 
 
@@ -203,4 +203,4 @@ def where_(condition: ArrayLike, /, *choices: ArrayLike) -> Results:
         raise ValueError("either both or neither of x and y should be given")
     dtype = result_dtype(*map(operand, choices))
     chosen = where(strong(condition), *(_wrapped(choice, dtype) for choice in choices))
-    return fresh_array(chosen, ordered=is_ordered(chosen))
+    return fresh_array(chosen)

@@ -15,7 +15,7 @@ from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.arguments import DTypeLike, read_dtype
 from plaingrad.library.support.axes import flat, read_axes, read_axis
 from plaingrad.library.support.operands import Out, as_array, is_sequence, promoted, strong, target
-from plaingrad.library.support.results import agreed_size, deliver, fresh, is_ordered, require_castable, shape_text
+from plaingrad.library.support.results import agreed_size, deliver, fresh, require_castable, shape_text
 from plaingrad.primitives import products, views
 from plaingrad.primitives.complexes import conjugated
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
@@ -61,7 +61,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Out = None, *, dtype: DTypeLike
         batch = broadcast_shape(a.type.shape[:-2], b.type.shape[:-2])
         left, right = _stacked(a, batch, (*(rows or [1]), k)), _stacked(b, batch, (k, *columns))
     product = reshape(multiply_matrices(left, right), (*batch, *rows, *columns))
-    return deliver(fresh(product, ordered=len(batch) < 2 or is_ordered(a, b)), out, "same_kind")
+    return deliver(fresh(product), out, "same_kind")
 
 
 def _stacked(x: Staged, batch: tuple[Any, ...], matrix: tuple[Int, ...]) -> Staged:
@@ -126,7 +126,7 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> Staged:
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Out = None, *, axis: int = -1) -> Staged:
     a, b = (np.moveaxis(x, operator.index(axis), -1) for x in promoted(x1, x2))
     size = agreed_size(a.shape[-1], b.shape[-1], ValueError, "vecdot: the vectors have different sizes")
-    a, b = (fresh(reshape(x, (*x.shape[:-1], size)), ordered=is_ordered(x)) for x in (a, b))
+    a, b = (fresh(reshape(x, (*x.shape[:-1], size))) for x in (a, b))
     return deliver(sum_(conjugated(a) * b, -1, a.dtype), out)
 
 
@@ -180,7 +180,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Staged:
     rank = max(a.ndim, b.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
     product = reshape(a, [n for size in left for n in (size, 1)]) * reshape(b, [n for size in right for n in (1, size)])
-    return fresh(reshape(product, map(sizes.times, left, right)), ordered=is_ordered(a, b))
+    return fresh(reshape(product, map(sizes.times, left, right)))
 
 
 @implements(np.cross)

@@ -151,7 +151,7 @@ def read_whole(value: Int) -> Int:
 def eye(N: Int, M: Int | None = None, k: Int = 0, dtype: DTypeLike = float, order: str = "C") -> Staged:
     arguments.only("order", order, "C", "F")
     ones = offsets(*read_shape([N, N if M is None else M])) == arguments.read_int(k)
-    return fresh(convert(ones, read_dtype(dtype)), ordered=order == "C")
+    return fresh(convert(ones, read_dtype(dtype)))
 
 
 @implements(np.identity)

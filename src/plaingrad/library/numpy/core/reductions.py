@@ -16,7 +16,7 @@ from plaingrad.library.support import versions
 from plaingrad.library.support.arguments import ABSENT, DTypeLike, read_dtype
 from plaingrad.library.support.axes import Axes, count_along, positions, read_axes, with_axis
 from plaingrad.library.support.operands import Out, inexact, is_sequence, operand, ordered_numbers, strong, target
-from plaingrad.library.support.results import deliver, fresh, is_ordered, read_mask, weak
+from plaingrad.library.support.results import deliver, fresh, read_mask, weak
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import make_complex
@@ -45,7 +45,7 @@ def with_axes(result: Staged, axes: tuple[int, ...]) -> Staged:
     """The result of a reduction, with a 1 for each axis that it lost."""
     kept = iter(result.shape)
     shape = [1 if axis in axes else next(kept) for axis in range(result.ndim + len(axes))]
-    return fresh(reshape(result, shape), ordered=is_ordered(result))
+    return fresh(reshape(result, shape))
 
 
 def reduce(
@@ -64,7 +64,7 @@ def reduce(
         result = primitive(values) if axes else values
     else:
         result = _reduce_from(read_initial(initial, a.dtype), primitive, values)
-    result = fresh(result, ordered=is_ordered(a))
+    result = fresh(result)
     return deliver(with_axes(result, axes) if keepdims else result, out)
 
 
@@ -129,7 +129,7 @@ def _extremum(
 def _complex_extremum(kind: type[Extremum], a: Staged, axes: tuple[int, ...], keepdims: bool) -> Staged:
     kept = [axis for axis in range(a.ndim) if axis not in axes]
     fibers = reshape(permute(a, [*kept, *axes]), [*(a.shape[axis] for axis in kept), count_along(a, axes)])
-    result = fresh(take_last(fibers, _position_of(kind, fibers, -1, keepdims=True))[..., 0], ordered=is_ordered(a))
+    result = fresh(take_last(fibers, _position_of(kind, fibers, -1, keepdims=True))[..., 0])
     return with_axes(result, axes) if keepdims else result
 
 

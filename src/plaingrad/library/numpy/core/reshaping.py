@@ -102,7 +102,7 @@ def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
     only("order", order, "C", "F")
     only("copy", copy, None, True)
     new = _resolve(a, read_ints(shape))
-    a = fresh_array(a, ordered=order == "C") if copy else a
+    a = fresh_array(a) if copy else a
     return memory_order.reshaped(a, new) if order == "C" else memory_order.reshaped(as_array(a.T), new[::-1]).T
 
 

@@ -15,7 +15,7 @@ from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import DTypeLike
 from plaingrad.library.support.axes import read_axis_or_first, with_axis
 from plaingrad.library.support.operands import Out, strong
-from plaingrad.library.support.results import deliver, fresh, is_ordered
+from plaingrad.library.support.results import deliver, fresh
 from plaingrad.primitives.control import cond, for_loop
 from plaingrad.primitives.elementwise import add, less
 from plaingrad.primitives.indexing import POINT, Read, Write
@@ -73,7 +73,7 @@ class CumulativeSum(Linear):
 
 def accumulate(ufunc: np.ufunc, x: Staged, axis: int) -> Staged:
     """`ufunc.accumulate` in the dtype of `x`."""
-    return fresh(CumulativeSum(axis)(x) if ufunc is np.add else scan(ufunc, x, axis), ordered=is_ordered(x))
+    return fresh(CumulativeSum(axis)(x) if ufunc is np.add else scan(ufunc, x, axis))
 
 
 def _running(

@@ -13,7 +13,7 @@ from plaingrad.library.numpy.core.ordering import Argpartition, Partition, in_or
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import flat, positions, read_axis, read_axis_or_first, take_unchecked
 from plaingrad.library.support.operands import as_real, is_sequence, ordered_numbers, promoted, strong
-from plaingrad.library.support.results import deliver, fresh, is_ordered, with_shape
+from plaingrad.library.support.results import deliver, fresh, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop, while_loop
 from plaingrad.primitives.elementwise import less, where
@@ -30,7 +30,7 @@ def _along(function: Callable[[Staged], Staged], a: ArrayLike, axis: int | None)
     """Apply a function of the last axis to this one."""
     a = flat(strong(a)) if axis is None else strong(a)
     axis = read_axis_or_first(axis, a.ndim)
-    return fresh(move_axis(function(move_axis(a, axis, a.ndim - 1)), a.ndim - 1, axis), ordered=is_ordered(a))
+    return fresh(move_axis(function(move_axis(a, axis, a.ndim - 1)), a.ndim - 1, axis))
 
 
 def _is_stable(kind: str | None, stable: bool | None, *, shows_ties: bool = False) -> bool:
@@ -97,7 +97,7 @@ def lexsort(keys: ArrayLike, axis: int = -1) -> Staged:
         order = sorting_order(first, stable=True)
         for key in others:
             order = _refined(order, with_shape(key, first.shape, ValueError, "all keys need to be the same shape"))
-    return fresh(np.moveaxis(order, -1, axis), ordered=False)
+    return fresh(np.moveaxis(order, -1, axis))
 
 
 def _partitioned(primitive: Argpartition, kth: ArrayLike, x: Staged) -> Staged:

@@ -16,7 +16,7 @@ from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import read_int
 from plaingrad.library.support.axes import cycled, positions
 from plaingrad.library.support.operands import as_array, operand, strong, target, type_name
-from plaingrad.library.support.results import agreed_size, fit, fresh, is_ordered, shape_text
+from plaingrad.library.support.results import agreed_size, fit, fresh, shape_text
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import CheckIndex, require
 from plaingrad.primitives.elementwise import less, not_equal, where
@@ -47,7 +47,6 @@ class Selection:
 
     view: Array
     indices: Sequence[Staged] = ()
-    ordered: bool = True  # Whether NumPy surely gives the result C order.
 
     @property
     def shape(self) -> tuple[Int, ...]:
@@ -55,7 +54,7 @@ class Selection:
         return (*map(staged_size, picked), *self.view.shape[len(self.indices) :])
 
     def read(self) -> Staged:
-        return fresh(Gather()(self.view, *self.indices), ordered=self.ordered)
+        return fresh(Gather()(self.view, *self.indices))
 
     def spread(self, values: Staged) -> Staged:
         """`values`, checked to fit what `read` gives."""
@@ -263,7 +262,7 @@ def _select(x: Array, entries: list[Any]) -> Selection:
     arrays = _broadcast_indices(list(indices.values()))
     rank = lead + max(array.ndim for array in arrays)
     whole = [positions(size, axis, rank) for axis, size in enumerate(view.shape[:lead])]
-    return Selection(view, [*whole, *arrays], ordered=not lead and is_ordered(view, *arrays))
+    return Selection(view, [*whole, *arrays])
 
 
 def select(x: Array, key: Any) -> Selection:

@@ -164,7 +164,7 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Staged:
 def argwhere(a: ArrayLike) -> Staged:
     if not strong(a).ndim:
         return zeros((flatnonzero(a).shape[0], 0), INDEX)
-    return fresh(np.stack(nonzero(a), 1), ordered=False)
+    return fresh(np.stack(nonzero(a), 1))
 
 
 @implements(np.unravel_index)

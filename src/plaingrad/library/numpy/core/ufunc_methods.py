@@ -13,7 +13,7 @@ from plaingrad.library.numpy.core.take_put import read_positions
 from plaingrad.library.support.arguments import ABSENT, DTypeLike, read_dtype
 from plaingrad.library.support.axes import Axes, count_along, flat, read_axes
 from plaingrad.library.support.operands import Out, strong, target
-from plaingrad.library.support.results import Results, deliver, fresh, is_ordered
+from plaingrad.library.support.results import Results, deliver, fresh
 from plaingrad.primitives import elementwise, views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
@@ -63,7 +63,7 @@ def reduce(
     axes = reductions.reduced_axes(axis, array.ndim)
     if len(axes) > 1 and ufunc.identity is None and ufunc not in (np.fmax, np.fmin):
         raise ValueError(f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be given")
-    result = fresh(_fold(ufunc, array, axes, initial), ordered=is_ordered(array))
+    result = fresh(_fold(ufunc, array, axes, initial))
     return deliver(reductions.with_axes(result, axes) if keepdims else result, out)
 
 
@@ -117,7 +117,7 @@ def reduceat(
         return [write_item(results, i, reduce(ufunc, run, 0, array.dtype, initial=None))]
 
     (results,) = for_loop(starts.shape[0], reduce_run, [empty((*starts.shape, *rows.shape[1:]), array.dtype)])
-    return deliver(np.moveaxis(fresh(results, ordered=False), 0, axis), out)
+    return deliver(np.moveaxis(fresh(results), 0, axis), out)
 
 
 @implements(np.ufunc.outer)
@@ -127,7 +127,7 @@ def outer(ufunc: np.ufunc, A: ArrayLike, B: ArrayLike, /, **options: Any) -> Res
     if unknown := options.keys() - {"out", "where", "dtype"}:
         raise Unsupported(f"{min(unknown)}= is not compiled")
     a, b = strong(A), strong(B)
-    return ufuncs.call(ufunc, fresh(reshape(a, a.shape + (1,) * b.ndim), ordered=is_ordered(a)), b, **options)
+    return ufuncs.call(ufunc, fresh(reshape(a, a.shape + (1,) * b.ndim)), b, **options)
 
 
 @implements(np.ufunc.at)

@@ -11,7 +11,7 @@ import numpy as np
 from plaingrad.ir import INDEX, Const
 from plaingrad.library.support.arguments import Casting, DTypeLike, only, read_dtype
 from plaingrad.library.support.operands import Out, operand, strong, target
-from plaingrad.library.support.results import Results, fit, fresh, is_ordered, read_mask, require_castable, shape_text
+from plaingrad.library.support.results import Results, fit, fresh, read_mask, require_castable, shape_text
 from plaingrad.primitives import elementwise, views
 from plaingrad.primitives.elementwise import UFUNCS
 from plaingrad.primitives.promotion import align_all, convert, loop_dtypes, python_type
@@ -54,7 +54,7 @@ def call(
     order: str = "K",
     subok: bool = True,
 ) -> Results:
-    only("order", order, "K", "C")
+    only("order", order, "K", "C", "F", "A")
     only("casting", casting, "same_kind", "unsafe")
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments")
@@ -64,9 +64,8 @@ def call(
         raise (ValueError if isinstance(out, tuple) else TypeError)("'out' must be a tuple of an array for each result")
     outs = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     operands = [operand(x) for x in args[: ufunc.nin]]
-    ordered = order == "C" or is_ordered(*operands)
     computed = _compute(ufunc, operands, dtype, casting)
-    results = [fresh(result, ordered=ordered) for result in (computed if ufunc.nout > 1 else [computed])]
+    results = [fresh(result) for result in (computed if ufunc.nout > 1 else [computed])]
     for position, array in enumerate(outs):
         if array is not None:
             results[position] = _write(ufunc, results[position], target(array), where, casting)

@@ -12,7 +12,7 @@ from plaingrad.library.numpy.core.sorting import argsort, searchsorted
 from plaingrad.library.support import sizes
 from plaingrad.library.support.axes import Axes, along, flat, read_axes, read_axis, take_unchecked
 from plaingrad.library.support.operands import as_array, as_real, inexact, operand, strong, with_elements
-from plaingrad.library.support.results import Results, agreed_size, fresh, is_ordered
+from plaingrad.library.support.results import Results, agreed_size, fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.elementwise import equal, less, where
@@ -107,7 +107,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
         raise TypeError("invalid number of arguments")
     if order > 2:
         raise ValueError("'edge_order' greater than 2 not supported")
-    derivatives = [fresh(_gradient_along(f, *pair, order), ordered=is_ordered(f)) for pair in zip(axes, spacings)]
+    derivatives = [fresh(_gradient_along(f, *pair, order)) for pair in zip(axes, spacings)]
     return derivatives[0] if len(derivatives) == 1 else tuple(derivatives)
 
 
@@ -134,7 +134,7 @@ def unwrap(p: ArrayLike, discont: Real | None = None, axis: int = -1, *, period:
     wrapped = where((wrapped == low) & (jumps > 0) & (2 * half == period), half, wrapped)
     corrections = where(abs(jumps) < (period / 2 if discont is None else discont), 0, wrapped - jumps)
     rest = convert(_cut(p, axis, 1, None) + corrections.cumsum(axis), wrapped.dtype)
-    return fresh(reshape(concatenate([_cut(p, axis, None, 1), rest], axis), p.shape), ordered=is_ordered(p))
+    return fresh(reshape(concatenate([_cut(p, axis, None, 1), rest], axis), p.shape))
 
 
 @implements(np.interp)

@@ -11,6 +11,7 @@ import numpy as np
 from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control import branches
+from plaingrad.frontend.operations import result_orders
 from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
 from plaingrad.library.numpy.core.creation import ones
 from plaingrad.library.numpy.core.ranges import indices
@@ -24,7 +25,7 @@ from plaingrad.primitives.shapes import reshape
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, ArrayLike, Int, Staged
+from plaingrad.staging.staged import Array, ArrayLike, Int, Staged, lift
 
 Function = Callable[..., Any]
 
@@ -134,7 +135,8 @@ def call_vectorized(parts: tuple[Function, str | None], /, *args: ArrayLike, **k
         require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
 
     def shaped(results: Staged) -> Staged:
-        return fresh_array(reshape(results, arrays[0].shape), ordered=False)
+        ufunc = np.frompyfunc(lambda *_: 0, len(args), 1)  # NumPy applies one like it, which decides the layout.
+        return lift(result_orders.call(ufunc, lambda *_: fresh_array(reshape(results, arrays[0].shape)), *arrays))
 
     return _for_each_dtype(shaped, _apply_to_elements, function, list(map(flat, arrays)), code and read_dtype(code))
 

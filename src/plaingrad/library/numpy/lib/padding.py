@@ -107,7 +107,7 @@ def pad(array: ArrayLike, pad_width: ArrayLike, mode: Any = "constant", **kwargs
     message = "index can't contain negative values"
     widths = [[read_size(width, message) for width in pair] for pair in _pairs(pad_width, a.ndim)]
     shape = [sizes.plus(sizes.plus(size, before), after) for size, (before, after) in zip(a.shape, widths)]
-    padded = fresh_array(empty(shape, a.dtype), ordered=a.ordered)
+    padded = fresh_array(empty(shape, a.dtype))
 
     def region(axis: int) -> Array:
         """All of the axes before this one, which have their margins, and the middle of the others."""

@@ -133,7 +133,7 @@ def _quantile(
         )
     result = reshape(move_axis(found, len(kept), 0), (*q.shape, *shape))
     result = with_axes(result, tuple(q.ndim + place for place in axes)) if keepdims else result
-    return (fresh if weights is None else fresh_array)(result, ordered=False)
+    return (fresh if weights is None else fresh_array)(result)
 
 
 def _define(ranker: Ranker, median: Any, quantile: Any, percentile: Any) -> None:

@@ -18,7 +18,7 @@ from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.arguments import ShapeLike, only, read_ints, read_new_shape, read_size
 from plaingrad.library.support.axes import Axes, along, cycled, flat, part, positions, read_axes, read_axis, with_axis
 from plaingrad.library.support.operands import as_array, as_list, is_sequence, strong, with_elements
-from plaingrad.library.support.results import fit, fresh, fresh_array, is_ordered, with_shape
+from plaingrad.library.support.results import fit, fresh, fresh_array, with_shape
 from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
@@ -47,7 +47,7 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Staged:
         moved = sizes.normal(np.remainder(shifts[i % len(shifts)], size))
         kept = sizes.minus(size, moved)
         rolled = Concatenate(place)(size, part(rolled, place, kept, moved), part(rolled, place, 0, kept))
-    return fresh_array(rolled, ordered=a.ordered)
+    return fresh_array(rolled)
 
 
 @implements(np.tile)
@@ -57,7 +57,7 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Staged:
     shape, counts = [1] * (len(counts) - a.ndim) + list(a.shape), [1] * (a.ndim - len(counts)) + counts
     spaced = reshape(a, [n for size in shape for n in (1, size)])
     tiles = broadcast(spaced, [n for pair in zip(counts, shape) for n in pair])
-    return fresh_array(reshape(tiles, map(sizes.times, counts, shape)), ordered=is_ordered(a))
+    return fresh_array(reshape(tiles, map(sizes.times, counts, shape)))
 
 
 @implements(np.repeat)
@@ -100,7 +100,7 @@ def delete(arr: ArrayLike, obj: ArrayLike, axis: int | None = None) -> Staged:
         keep = broadcast(np.True_, [size])
         keep[obj if isinstance(obj, slice) else (obj,)] = False
         kept = fresh(arr[along(axis, flatnonzero(keep))])
-    return fresh(kept, ordered=is_ordered(arr))
+    return fresh(kept)
 
 
 @implements(np.insert)
@@ -119,7 +119,7 @@ def insert(arr: ArrayLike, obj: ArrayLike, values: ArrayLike, axis: int | None =
         values = values if index.ndim else np.moveaxis(values, 0, axis)
         at, shape = reshape(index, ()), replaced(arr.shape, axis, values.shape[axis])
         parts = part(arr, axis, 0, at), broadcast(fit(values, shape), shape), part(arr, axis, at, sizes.minus(size, at))
-        return fresh(Concatenate(axis)(sizes.plus(size, shape[axis]), *parts), ordered=is_ordered(arr))
+        return fresh(Concatenate(axis)(sizes.plus(size, shape[axis]), *parts))
     # Each new item is moved along by those that are inserted before it.
     places = ScatterAdd()(index, positions(index.shape[0]), sorting_order(index, stable=True))
     total = sizes.plus(size, places.shape[0])
@@ -127,7 +127,7 @@ def insert(arr: ArrayLike, obj: ArrayLike, values: ArrayLike, axis: int | None =
     result = empty(replaced(arr.shape, axis, total), arr.dtype)
     result[along(axis, places)] = values
     result[along(axis, reshape(flatnonzero(old), [size]))] = arr
-    return fresh(result, ordered=is_ordered(arr))
+    return fresh(result)
 
 
 @implements(np.trim_zeros)

@@ -14,7 +14,7 @@ from plaingrad.library.numpy.linalg.operands import in_double, matrices, require
 from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.operands import NDArray, inexact, strong
-from plaingrad.library.support.results import fresh, is_ordered
+from plaingrad.library.support.results import fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.elementwise import where
@@ -83,7 +83,7 @@ def eigvals(a: ArrayLike) -> object:
 def qr(a: ArrayLike, mode: str = "reduced") -> Staged | tuple[Any, ...]:
     only("mode", mode, "reduced", "complete", "r")
     q, r = in_double(orthogonal.Qr(mode == "complete"), matrices(a))
-    r = fresh(r, ordered=is_ordered(strong(a)))
+    r = fresh(r)
     return r if mode == "r" else QRResult._make((q, r))
 
 
@@ -99,7 +99,7 @@ def svd(
     order = lift(np.argsort(abs(values)))[..., ::-1]
     values, u = take_along_axis(values, order, -1), take_along_axis(vectors, as_row(order), -1)
     vh = adjoint(u * as_row(np.copysign(1, StopGradient()(values))))
-    return SVDResult._make((u, abs(values), fresh(vh, ordered=False)))
+    return SVDResult._make((u, abs(values), fresh(vh)))
 
 
 @implements(np.linalg.svdvals)

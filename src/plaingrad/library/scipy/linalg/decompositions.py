@@ -10,7 +10,7 @@ import scipy.linalg
 
 from plaingrad.library.numpy.linalg import norms, operands, systems
 from plaingrad.library.numpy.linalg.decompositions import rounding_level
-from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
+from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, squares
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import Axes
 from plaingrad.library.support.operands import strong, with_elements
@@ -68,7 +68,7 @@ def eigh(a: ArrayLike, b: ArrayLike | None = None, *, eigvals_only: bool = False
     lower = options.get("lower", True)
     standard, factor = _standard_form(a, b, lower, options.get("check_finite", True))
     values, vectors = spectra.Eigh(upper=not lower, robust=factor is None)(standard)
-    return fresh(values), result(vectors if factor is None else solve_upper(adjoint(factor), vectors))
+    return fresh(values), fresh(vectors if factor is None else solve_upper(adjoint(factor), vectors))
 
 
 @implements(scipy.linalg.eigvals)
@@ -92,13 +92,13 @@ def svd(
 ) -> Results:
     if not compute_uv:
         return svdvals(a, check_finite=check_finite)
-    return tuple(map(result, orthogonal.Svd(bool(full_matrices))(one_matrix(*read(check_finite, a)))))
+    return tuple(map(fresh, orthogonal.Svd(bool(full_matrices))(one_matrix(*read(check_finite, a)))))
 
 
 @implements(scipy.linalg.qr)
 def qr(a: ArrayLike, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Results:
     only("mode", mode, "full", "economic", "r")
-    q, r = map(result, orthogonal.Qr(mode != "economic")(one_matrix(*read(check_finite, a))))
+    q, r = map(fresh, orthogonal.Qr(mode != "economic")(one_matrix(*read(check_finite, a))))
     return (r,) if mode == "r" else (q, r)
 
 
@@ -107,7 +107,7 @@ def pinv(a: ArrayLike, *, rtol: Real | None = None, check_finite: bool = True) -
     a = one_matrix(*read(check_finite, a))
     rtol = rounding_level(a) if rtol is None else strong(rtol)
     require(rtol >= 0, ValueError, "atol and rtol values must be positive.")
-    return result(np.linalg.pinv(a, rtol))
+    return fresh(np.linalg.pinv(a, rtol))
 
 
 @implements(scipy.linalg.norm)

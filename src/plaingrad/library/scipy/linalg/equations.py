@@ -8,9 +8,9 @@ import scipy.linalg
 from plaingrad.ir import FLOAT
 from plaingrad.library.numpy.linalg import operands, systems
 from plaingrad.library.numpy.linalg.decompositions import real_if_possible
-from plaingrad.library.scipy.linalg.operands import one_matrix, read, result, squares
+from plaingrad.library.scipy.linalg.operands import one_matrix, read, squares
 from plaingrad.library.support.operands import filled
-from plaingrad.library.support.results import with_shape
+from plaingrad.library.support.results import fresh, with_shape
 from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.sylvester import square_root, sylvester
 from plaingrad.primitives.promotion import convert
@@ -28,7 +28,7 @@ def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Staged:
     a, b = squares(a), squares(b)
     operands.require_finite(a, b)
     q = with_shape(q, (a.shape[0], b.shape[0]), ValueError, "q must have the rows of a and the columns of b")
-    return result(sylvester(a, b, q))
+    return fresh(sylvester(a, b, q))
 
 
 @implements(scipy.linalg.solve_continuous_lyapunov)
@@ -50,5 +50,5 @@ def solve_discrete_lyapunov(a: ArrayLike, q: ArrayLike) -> Staged:
 @implements(scipy.linalg.sqrtm)
 def sqrtm(A: ArrayLike) -> object:
     a = squares(_read(A)[0], scipy.linalg.LinAlgError)
-    root = result(square_root(a))
+    root = fresh(square_root(a))
     return root if a.dtype.kind == "c" else real_if_possible(root)

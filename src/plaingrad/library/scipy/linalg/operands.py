@@ -1,10 +1,9 @@
-"""Converts and checks the matrices that `scipy.linalg` takes, and wraps those that it returns."""
+"""Converts and checks the matrices that `scipy.linalg` takes."""
 
 from __future__ import annotations
 
 from plaingrad.library.numpy.linalg import operands
 from plaingrad.library.support.operands import strong
-from plaingrad.library.support.results import fresh
 from plaingrad.primitives.linalg.matrices import adjoint
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import ArrayLike, Staged
@@ -31,11 +30,6 @@ def one_matrix(a: Staged) -> Staged:
     if a.ndim != 2:
         raise Unsupported("this function is compiled for one matrix")
     return a
-
-
-def result(x: Staged) -> Staged:
-    """SciPy may return either order of axes."""
-    return fresh(x, ordered=False)
 
 
 def lower_first(a: Staged, is_lower: bool) -> Staged:

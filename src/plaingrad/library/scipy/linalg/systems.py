@@ -17,7 +17,7 @@ from plaingrad.library.numpy.linalg import fitting, systems
 from plaingrad.library.numpy.linalg.operands import solution
 from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.linalg.exponential import exponential
-from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, result, squares
+from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, squares
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.operands import NDArray, strong, with_elements
@@ -80,11 +80,11 @@ def solve(
     if not hooks.are_equal(a.type.shape[-1], b.type.shape[0]):
         sizes.presume_above(a.size, 1, "a matrix of one element divides each element of b")
     if assume_a in ("pos", "positive definite"):
-        return result(solution(_solve_by_cholesky, [systems.cholesky(lower_first(a, lower))], b))
+        return fresh(solution(_solve_by_cholesky, [systems.cholesky(lower_first(a, lower))], b))
     whole = _STRUCTURES[assume_a](a, lower)
     if assume_a in ("lower triangular", "upper triangular"):
         return solve_triangular(whole, b, int(transposed), assume_a == "lower triangular", check_finite=False)
-    return result(systems.solve(whole.mT if transposed else whole, b))
+    return fresh(systems.solve(whole.mT if transposed else whole, b))
 
 
 @implements(scipy.linalg.inv)
@@ -97,7 +97,7 @@ def inv(
     lower: bool = False,
 ) -> Staged:
     only("assume_a", assume_a, *_STRUCTURES)
-    return result(systems.inv(_STRUCTURES[assume_a](squares(read(check_finite, a)[0]), lower)))
+    return fresh(systems.inv(_STRUCTURES[assume_a](squares(read(check_finite, a)[0]), lower)))
 
 
 @implements(scipy.linalg.det)
@@ -122,7 +122,7 @@ def solve_triangular(
     x = solution(SolveTriangular(bool(lower) != bool(turn), bool(unit_diagonal)), [system], b)
     if not unit_diagonal:
         require(everywhere(diagonal(a) != 0) | (strong(b.size) == 0), LinAlgError, "singular matrix")
-    return result(x)
+    return fresh(x)
 
 
 def _read_transposition(trans: Any) -> int:
@@ -135,7 +135,7 @@ def _read_transposition(trans: Any) -> int:
 
 @implements(scipy.linalg.cholesky)
 def cholesky(a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Staged:
-    return result(systems.cholesky(squares(read(check_finite, a)[0]), upper=not lower))
+    return fresh(systems.cholesky(squares(read(check_finite, a)[0]), upper=not lower))
 
 
 @implements(scipy.linalg.cho_factor)
@@ -144,7 +144,7 @@ def cho_factor(
 ) -> tuple[Staged, bool]:
     a = squares(one_matrix(*read(check_finite, a)))
     row, column = Iota()(a.shape[0])[:, None], Iota()(a.shape[0])
-    return result(where(row >= column if lower else row <= column, systems.cholesky(a, upper=not lower), a)), lower
+    return fresh(where(row >= column if lower else row <= column, systems.cholesky(a, upper=not lower), a)), lower
 
 
 def _solve_by_cholesky(factor: Staged, b: Staged) -> Staged:
@@ -157,7 +157,7 @@ def cho_solve(
 ) -> Staged:
     factor, is_lower = c_and_lower
     factor, b = read(check_finite, factor, with_elements(b))
-    return result(solution(_solve_by_cholesky, [lower_first(squares(factor), bool(is_lower))], b))
+    return fresh(solution(_solve_by_cholesky, [lower_first(squares(factor), bool(is_lower))], b))
 
 
 @implements(scipy.linalg.lu_factor)
@@ -167,7 +167,7 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     if a.ndim < 2 or not (sizes.same(*a.shape[-2:]) or operator.index(a.shape[-2]) == operator.index(a.shape[-1])):
         raise Unsupported("lu_factor is compiled for square matrices")
     factors, pivots = elimination.lu(squares(a))
-    return result(factors), fresh(convert(pivots, np.dtype(np.int32)))
+    return fresh(factors), fresh(convert(pivots, np.dtype(np.int32)))
 
 
 @implements(scipy.linalg.lu_solve)
@@ -191,7 +191,7 @@ def lu_solve(
     # No check guards the reads that follow, so they need pivots that are in bounds whether or not it has run.
     pivots = reshape(np.clip(pivots, 0, n - 1), factors.shape[:-1])
     solver = elimination.substitute_transposed if turn else elimination.substitute
-    return result(solution(solver, [conjugated(factors) if turn == 2 else factors, pivots], b))
+    return fresh(solution(solver, [conjugated(factors) if turn == 2 else factors, pivots], b))
 
 
 @implements(scipy.linalg.solve_banded)
@@ -212,7 +212,7 @@ def solve_banded(
     agreed_size(bands.shape[0], width, ValueError, "invalid values for the number of lower and upper diagonals")
     x, pivots = eliminate(below, above, reshape(bands, (width, n)), reshape(b, (n, *(b.shape[1:] or [1]))))
     require(everywhere(pivots != 0), LinAlgError, "singular matrix")
-    return result(reshape(x, (n, *b.shape[1:])))
+    return fresh(reshape(x, (n, *b.shape[1:])))
 
 
 @implements(scipy.linalg.expm)
@@ -237,9 +237,9 @@ def lstsq(
     x, residuals, rank, values = fitting.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
     rank = convert(rank, INDEX)
     if type(scipy.linalg.lstsq(np.eye(1), np.ones(1))[2]) is int:  # The form of the results differs between versions.
-        return prelude.run(_with_residuals, b.ndim == 1, result(x), residuals, weak(rank), values)
+        return prelude.run(_with_residuals, b.ndim == 1, fresh(x), residuals, weak(rank), values)
     totals = np.where(rank < a.shape[1], np.nan, np.sum(squared_magnitude(b - a @ x), 0))
-    return prelude.run(_with_totals, a.shape[0] > a.shape[1], result(x), totals, rank, values)
+    return prelude.run(_with_totals, a.shape[0] > a.shape[1], fresh(x), totals, rank, values)
 
 
 def _with_totals(is_tall: bool, x: NDArray, totals: NDArray, rank: int, values: NDArray) -> tuple[object, ...]:

@@ -1,0 +1,150 @@
+"""Provenance of copies: which array from outside one stands for, and in what order NumPy would hold it.
+
+Where the path taken decides either, it is a variant. For the items of a list that is held as rows, a column of tokens
+says it. That column is kept only once an epilogue has asked for it.
+
+    before:  xs = push(xs, x)
+    after:   xs = push(xs, x);  tokens = push(tokens, 1 if x is the argument else 0)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import narrowed, session
+from plaingrad.frontend.structures.mixed_numbers import options_of, retagged
+from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Poison, Value, Variant
+from plaingrad.ir import INDEX
+from plaingrad.primitives.elementwise import not_equal, where
+from plaingrad.primitives.indexing import read_item, write_item
+from plaingrad.primitives.shapes import zeros
+from plaingrad.primitives.strides import order_of_view
+from plaingrad.staging.axis_order import UNKNOWN_ORDER, AxisOrder, meet
+from plaingrad.staging.places import Cell, Shared
+from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift, wrap_array
+
+UNTRACED = "it may share memory with an array from outside, in a way that is not recorded"
+KEEP_TOKENS = Hint(Decision.EXACT, "the items of lists")
+
+
+def outside_aliases(place: Shared) -> list[Shared]:
+    """The arrays and containers from before the call with which it may share memory."""
+    older = (alias for alias in place.may_alias if alias.created_at == EXTERNAL)
+    return [each for each in older if (each.source if isinstance(each, Cell) else isinstance(each, MutableObject))]
+
+
+def source_in(array: Array) -> Value:
+    """The source of the array from outside that this is, None if it is new, `UNTRACED`, or a variant of those.
+
+    For a column it may be the column of tokens.
+    """
+    whole: Value = array.cell.source
+    if whole is None:
+        return UNTRACED if outside_aliases(array.cell) else None
+    return UNTRACED if array.steps else whole
+
+
+def is_traced(source: Value) -> bool:
+    return not any(each is UNTRACED or isinstance(each, Poison | Array) for each in options_of(narrowed(source)))
+
+
+def order_in(array: Array) -> AxisOrder | Variant:
+    """That of the array, which may depend on the path taken."""
+    if type(array) is not Array:
+        return UNKNOWN_ORDER
+    order = narrowed(array.cell.order)
+    if isinstance(order, Variant):
+        return one_of(order.tag, {tag: order_of_view(array, cast(AxisOrder, o)) for tag, o in order.options.items()})
+    return order_of_view(array, order if isinstance(order, AxisOrder) else UNKNOWN_ORDER)
+
+
+def orders_of(order: AxisOrder | Variant) -> list[AxisOrder]:
+    return cast("list[AxisOrder]", options_of(order))
+
+
+def needs_tag(orders: Sequence[AxisOrder]) -> bool:
+    """Whether to tell these orders apart at run time. What a transform returns need not keep its order."""
+    return len({(order.axes, order.repeated) for order in orders}) > 1 and not session().stack.is_transformed
+
+
+def one_of(tag: Scalar, orders: Mapping[int, AxisOrder]) -> AxisOrder | Variant:
+    return Variant(tag, dict(orders)) if needs_tag(list(orders.values())) else meet(orders.values())
+
+
+def laid_out(array: Any, axes: tuple[int, ...]) -> Any:
+    """A copy of a real array, with these as the `axes` of its order."""
+    return array.transpose(axes).copy().transpose(np.argsort(axes)) if axes else array.copy()
+
+
+class Meanings(list[Hashable]):
+    """By token, the source of an array from outside or the axes of a new one. Token 0 is a new array in C order."""
+
+    def __init__(self) -> None:
+        super().__init__([()])
+
+    def token(self, meaning: Hashable) -> int:
+        if meaning not in self:
+            self.append(meaning)
+        return self.index(meaning)
+
+
+def token_of(array: Array) -> Staged | None:
+    """None unless tokens are kept, and one can describe the array."""
+    if not session().hints.has(*KEEP_TOKENS) or not is_traced(source := narrowed(source_in(array))):
+        return None
+    outside, new = _tokens(source, lambda each: each or ()), _tokens(order_in(array), lambda order: order.axes)
+    return where(not_equal(outside, 0), outside, new)
+
+
+def _tokens(value: Value, meaning: Callable[[Any], Hashable]) -> Staged:
+    options = value.options if isinstance(value, Variant) else {0: value}
+    return lift(retagged(value, {tag: session().part(Meanings).token(meaning(o)) for tag, o in options.items()}))
+
+
+def tokens_of(column: Array) -> Array | None:
+    return column.cell.source if isinstance(column.cell.source, Array) and not column.steps else None
+
+
+def inherit(new: Array, old: Array, change: Callable[..., Staged], *items: Staged) -> None:
+    """`new` is `change(old, *items)`, and so are its tokens."""
+    arrays = [item for item in items if isinstance(item, Array)]
+    _note_orders(new, [old, *arrays])
+    tokens = [tokens_of(old), *map(token_of, arrays)]
+    if len(arrays) == len(items) and all(each is not None for each in tokens):
+        new.cell.source = wrap_array(change(*tokens).atom)
+
+
+def describe(column: Array, items: Mapping[int, Staged]) -> Array:
+    """The column, which has just been made with these items at these positions, and with zeros at any others."""
+    arrays = {n: item for n, item in items.items() if isinstance(item, Array)}
+    _note_orders(column, list(arrays.values()))
+    if column.ndim > 1 and session().hints.has(*KEEP_TOKENS):
+        tokens = zeros(column.shape[:1], INDEX)
+        for n, array in arrays.items():
+            if (token := token_of(array)) is None:
+                return column
+            tokens = write_item(tokens, n, token)
+        column.cell.source = wrap_array(tokens.atom)
+    return column
+
+
+def _note_orders(column: Array, arrays: Sequence[Array]) -> None:
+    if not all(order.descends for array in arrays for order in orders_of(order_in(array))):
+        column.cell.order = UNKNOWN_ORDER
+
+
+def recall(item: Array, column: Array, index: Int, is_plain: bool) -> None:
+    """The item has just been read from the column. `is_plain` says that it is as it was when it was put there."""
+    if item.ndim > 1 and not meet(orders_of(order_in(column))).descends:
+        item.cell.order = UNKNOWN_ORDER
+    sources = [alias.source for alias in outside_aliases(column.cell) if isinstance(alias, Cell)]
+    if is_plain and sources and (tokens := tokens_of(column)) is not None:
+        known = {session().part(Meanings).token(source): source for source in sources}
+        token, tag = read_item(tokens, index), lift(np.int64(0))
+        for number in known:
+            tag = where(not_equal(token, number), tag, token)
+        item.cell.source = Variant(Scalar(tag.atom), {0: None, **known})
