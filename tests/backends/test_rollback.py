@@ -142,17 +142,23 @@ def _staged(function, *arguments):
     return program.graph, program.signature
 
 
+def _objects(graph, *written):
+    """Frame states take the written arrays as objects too."""
+    return written[: sum(param.type.dtype == object for param in graph.params)]
+
+
 @pytest.mark.parametrize("backend", backends.BACKENDS)
 @pytest.mark.parametrize(("function", "arrays"), CASES, ids=lambda value: getattr(value, "__name__", ""))
 def test_a_failed_speculation_has_written_nothing(function, arrays, backend):
     if backend == "vm" and arrays[0].size > 1000:
         arrays = [arrays[0][:100]]
     (a, *others), expected = copy.deepcopy(arrays), copy.deepcopy(arrays)
-    executable = backends.compile_graph(backend, *_staged(function, a, 2, *others))
+    graph, signature = _staged(function, a, 2, *others)
+    executable, objects = backends.compile_graph(backend, graph, signature), _objects(graph, a, *others)
     with pytest.raises(FailedSpeculation):
-        executable(a, HUGE, *others)
+        executable(a, HUGE, *others, *objects)
     np.testing.assert_equal([a, *others], expected)
-    executable(a, 2, *others)
+    executable(a, 2, *others, *objects)
     function(expected[0], 2, *expected[1:])
     for found, wanted in zip([a, *others], expected):
         np.testing.assert_allclose(found, wanted, atol=1e-300)
@@ -230,6 +236,7 @@ def test_a_large_array_is_not_copied(function, most, monkeypatch):
 
     monkeypatch.setattr(rollback.Rollback, "close", close)
     a, expected = _vector(250_000), _vector(250_000)
-    Program(*_staged(function, a, 500)).link()(a, 500)
+    graph, signature = _staged(function, a, 500)
+    Program(graph, signature).link()(a, 500, *_objects(graph, a))
     function(expected, 500)
     np.testing.assert_equal(a, expected)

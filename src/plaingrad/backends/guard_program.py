@@ -25,6 +25,7 @@ class Op(enum.IntEnum):
     ITEM = 0
     ATTRIBUTE = enum.auto()
     CALL = enum.auto()
+    FINISH = enum.auto()  # A call that is made even if Ctrl-C has come before it. That is raised afterwards.
     IS = enum.auto()
     IS_NOT = enum.auto()
     EQUALS = enum.auto()
@@ -50,6 +51,7 @@ _MEANINGS: dict[Op, Callable[..., Any]] = {
     Op.ITEM: operator.getitem,
     Op.ATTRIBUTE: getattr,
     Op.CALL: operator.call,
+    Op.FINISH: operator.call,
     Op.IS: operator.is_,
     Op.IS_NOT: operator.is_not,
     Op.EQUALS: lambda found, expected: found is expected or found == expected,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.backends.signature import Executable, Form, Signature
-from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, FrameState, Node, Region, Var
+from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, Effect, FrameState, Node, Region, Var
 from plaingrad.primitives.control import Call, For, If, Map, While, Wrapper
 from plaingrad.primitives.safepoints import Safepoint
 from plaingrad.staging.errors import FailedSpeculation
@@ -100,8 +100,7 @@ class _Stop:
         self.failed: tuple[FrameState, list[Any]] | None = None  # That of the node that has raised.
 
     def write_back(self, error: BaseException) -> None:
-        found = (self.failed or self.head) if isinstance(error, Exception) else (self.head or self.failed)
-        if found and not isinstance(error, FailedSpeculation):
+        if (found := self.failed or self.head) and not isinstance(error, FailedSpeculation):
             write_back(*found)
 
 
@@ -134,8 +133,9 @@ class _Frame:
         for node in region.nodes:
             try:
                 self.bind(node.results, self.node(node, [self[atom] for atom in node.inputs]))
-            except BaseException:
-                self.stop.failed = self.stop.failed or self.state_of(node)
+            except BaseException as error:
+                is_signal = isinstance(error, KeyboardInterrupt) and node.primitive.effect is not Effect.ORDERED
+                self.stop.failed = self.stop.failed or (is_signal and self.stop.head) or self.state_of(node)
                 raise
         return [self[atom] for atom in region.results]
 

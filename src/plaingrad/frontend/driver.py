@@ -188,7 +188,9 @@ def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, An
     result, captures.builder.frame_state = Place(DEAD), FrameStates()
     alive = branches.contain(lambda: result.store(calls.call_directly(root, args, kwargs)))
     error, nodes = state.flow.error, captures.builder.nodes
-    is_at_once = not alive and error and all(n.effect is Effect.PURE for n in nodes[:-1]) and not nodes[-1].regions
+    is_at_once = (
+        not alive and error is not None and all(n.effect is Effect.PURE for n in nodes[:-1]) and not nodes[-1].regions
+    )
     if error is not None and is_at_once and not (nodes[-1].state and nodes[-1].state.writer):
         location = _definition_of(request.root) if nodes[-1].location is NOWHERE else nodes[-1].location
         raise location.attach(error if os.environ.get("PLAINGRAD_TRACEBACK") else error.with_traceback(None))
@@ -324,7 +326,7 @@ def _conclude(guards: Guards, outputs: Source, count: int, lines: list[str]) -> 
         needed = [outputs, *(source for source in guards.sources.values() if source.name in words)]
         parameters = ", ".join(dict.fromkeys(source.name for source in needed))
         function = guards.namespace.define(parameters, [f"({names}) = {outputs.name}", *lines])
-        guards.call(function, *dict.fromkeys(needed))
+        guards.call(function, *dict.fromkeys(needed), op=Op.FINISH)
 
 
 def _call_from_trace(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

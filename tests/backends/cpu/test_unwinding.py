@@ -80,10 +80,8 @@ def callback(m, n):
 
 
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
-@pytest.mark.parametrize(("backend", "size"), [("vm", 1), ("cpu", 4), ("cpu", 300_000)])
+@pytest.mark.parametrize(("backend", "size"), [("vm", 2), ("cpu", 4), ("cpu", 300_000)])
 def test_progress_is_kept(function, backend, size):
-    if backend == "vm" and function is callback:
-        size = 2
     compiled = pg.jit(function, backend=backend, fallback="error")
     compiled(Model(size), 2), compiled(Model(size), 3)
     model, timer = Model(size), threading.Timer(0.3, _thread.interrupt_main)
@@ -98,3 +96,21 @@ def test_progress_is_kept(function, backend, size):
         timer.cancel()
         signal.signal(signal.SIGINT, before)
     assert model.x[0] == model.time > 0
+
+
+def test_signal_that_comes_during_a_short_call_leaves_it_whole():
+    def step(m):
+        m.time += 1
+        m.x[:] = np.floor(np.sin(m.x) / 4 + m.x + 1.5)
+
+    compiled, model = pg.jit(step), Model(2000)
+    compiled(model), compiled(model)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt):
+            while True:
+                compiled(model)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert model.x[0] == model.time

@@ -1,11 +1,15 @@
-"""Write-back from inside a call: the epilogue's stores, for the outer state as it is at this point of staging."""
+"""Write-back from inside a call: the epilogue's stores, for the outer state as it is at this point of staging.
+
+before:  x += 1;  self.steps += 1;  y = table[k]
+after:   x2 = x + 1;  steps2 = steps + 1;  check_index(k, n) state(x2, steps2, x, self)
+"""
 
 from __future__ import annotations
 
 import functools
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,8 +20,11 @@ from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.marshalling import Marshal
 from plaingrad.frontend.state.session import session
-from plaingrad.ir import OBJECT, Atom, FrameState
+from plaingrad.frontend.values.objects import Deferred, MutableObject, Value
+from plaingrad.ir import OBJECT, Atom, FrameState, current_builder
+from plaingrad.primitives.python import Raise
 from plaingrad.staging.places import Cell, journal
+from plaingrad.staging.staged import Array
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,8 @@ class Writer:
     def _function(self) -> Any:
         return self.namespace.define(", ".join(name for name, _ in self.parameters), list(self.lines))
 
-    def __call__(self, *operands: Any) -> None:
-        self._function(*(_as_result(operand, form) for operand, (_, form) in zip(operands, self.parameters)))
+    def __call__(self, *operands: Any) -> Any:
+        return self._function(*(_as_result(operand, form) for operand, (_, form) in zip(operands, self.parameters)))
 
 
 def _as_result(operand: Any, form: Form) -> Any:
@@ -43,11 +50,11 @@ def _as_result(operand: Any, form: Form) -> Any:
     return operand.item() if form is Form.PYTHON or operand.dtype == OBJECT else operand
 
 
-def pending() -> tuple[Writer, list[Atom]] | None:
+def pending(*returned: Value) -> tuple[Writer, list[Atom]] | None:
     """What stores each outer variable, container and array that has changed, with its operands. None if none has."""
     captures = captured()
     results = Results(captures)
-    stores = results.write_backs()
+    stores = [*results.write_backs(), *(f"return {results.text(value)}" for value in returned)]
     arrays = [f"{x.source.name}[...] = {results.output(x.final_value, Form.ARRAY)}" for x in results.written_inputs()]
     if not (lines := (*arrays, *results.setup, *stores)):
         return None
@@ -71,6 +78,20 @@ class FrameStates:
             return FrameState(None) if self._has_changed else None
         self._has_changed = True
         return FrameState(found[0], tuple(found[1]))
+
+
+def _holds_objects(value: Value) -> bool:
+    return any(map(_holds_objects, value)) if isinstance(value, tuple) else isinstance(value, Array | MutableObject)
+
+
+def raise_with_objects(exception: Value) -> bool:
+    """Raise an exception that holds arrays or containers. They may be outer ones, so it is made after the stores."""
+    builder, parts = current_builder(), exception.args if isinstance(exception, Deferred) else ()
+    if builder.frame_state is None or not _holds_objects(parts):
+        return False
+    make, operands = cast("tuple[Writer, list[Atom]]", pending(exception))
+    builder.add(Raise(make), tuple(operands), ()).state = FrameState(None)
+    return True
 
 
 def has_written_copy(taken: Input) -> bool:

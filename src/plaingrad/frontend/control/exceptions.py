@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from plaingrad.frontend.codegen import marshalling
+from plaingrad.frontend.codegen import marshalling, write_back
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.state.hints import Hint, retry_with
 from plaingrad.frontend.state.owners import RAISING, RUNNING
@@ -66,6 +66,9 @@ def throw(exception: Value) -> NoReturn:
     if kind is not None and issubclass(kind, state.stack.catching):
         state.flow.exception.store(exception)
         branches.leave(RAISING)
+    if write_back.raise_with_objects(exception):
+        state.flow.error = None
+        raise branches.Diverged
     marshal = marshalling.Marshal(only_reads=True)
     make = marshal.function(f"return {marshal.text(exception)}")
     Raise(make).emit(*marshal.atoms)
@@ -169,7 +172,7 @@ def try_finally(body: branches.Action, final: branches.Action) -> None:
         final()
         throw(exception)
 
-    with state.stack.using(catching=(Exception,)):
+    with state.stack.using(catching=(BaseException,)):
         branches.complete(body)
     exit, exception = state.flow.exit.value, state.flow.exception.value
     state.flow.exit.store(RUNNING)

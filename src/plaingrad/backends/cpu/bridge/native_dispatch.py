@@ -76,7 +76,7 @@ _FIELDS = _find_fields()
 
 def _encode(step: GuardStep, constants: Sequence[Any]) -> bytes:
     first, *rest = step.operands
-    if step.op is Op.CALL:
+    if step.op in (Op.CALL, Op.FINISH):
         return struct.pack(f"4qP{len(rest)}q", step.op, first, first, len(rest), 0, *rest)
     [second] = rest
     detail = constants[second] if second < len(constants) else None
@@ -200,12 +200,24 @@ def _attribute(run: _Run, step: StructRef, value: Value, name: Value) -> None:
     run.add(abi.call(f, "PyObject_GetAttr", PTR, value, name))
 
 
-def _call(run: _Run, step: StructRef, function: Value, unused: Value) -> None:
+def _call(run: _Run, step: StructRef, function: Value) -> Value:
     f, count = run.f, step.number
     with f.range(0, count) as n:
         f.store(run[f.load(I64, f.gep(I64, f.gep(I8, step.address, STEP.size), n))], f.gep(PTR, run.arguments, n))
     run.offset.value += count * I64.itemsize
-    run.add(abi.call(f, "PyObject_Vectorcall", PTR, function, run.arguments, count, f.const(PTR, 0)))
+    return abi.call(f, "PyObject_Vectorcall", PTR, function, run.arguments, count, f.const(PTR, 0))
+
+
+def _finish(run: _Run, step: StructRef, function: Value, unused: Value) -> None:
+    """Python would raise a signal's exception on entering the function, and so lose all that it stores."""
+    f = run.f
+    with f.if_(abi.call(f, "PyErr_CheckSignals", I32).ne(0), likely=False):
+        error = [f.variable(PTR) for _ in range(3)]
+        abi.call(f, "PyErr_Fetch", VOID, *(part.address for part in error))
+        abi.release(f, _call(run, step, function))
+        abi.call(f, "PyErr_Restore", VOID, *(part.value for part in error))
+        f.jump(run.raised)
+    run.add(_call(run, step, function))
 
 
 def _equals(run: _Run, step: StructRef, found: Value, expected: Value) -> None:
@@ -227,7 +239,8 @@ def _in_context(run: _Run, step: StructRef, lookup: Value, expected: Value) -> N
 _CASES: dict[Op, Callable[[_Run, StructRef, Value, Value], None]] = {
     Op.ITEM: _item,
     Op.ATTRIBUTE: _attribute,
-    Op.CALL: _call,
+    Op.CALL: lambda run, step, function, _: run.add(_call(run, step, function)),
+    Op.FINISH: _finish,
     Op.IS: lambda run, step, found, expected: run.test(found.eq(expected)),
     Op.IS_NOT: lambda run, step, found, other: run.test(found.ne(other)),
     Op.EQUALS: _equals,
