@@ -19,7 +19,7 @@ import numpy as np
 
 from plaingrad.api import pickling
 from plaingrad.api.axes import AxisTree, Entries, axes_of_arguments, by_key
-from plaingrad.api.dispatch import Dispatcher, Options
+from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.inspection import infer
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.driver import Request, Unstageable, compiling
@@ -164,12 +164,12 @@ class _Runner:
     def __init__(self, pickled: bytes) -> None:
         sources, self.job = pickle.loads(pickled)
         pickling.receive(sources)
-        self.dispatcher = Dispatcher(Options(), is_fixed=True)
+        self.dispatcher = Dispatcher(is_fixed=True)
         self.axes = [axis for _, axis in _leaves(self.job.arguments, self.job.axes)]
 
     def __call__(self, leaves: Sequence[Any], is_even: bool) -> list[Leaf]:
         function, leaves = self.job.function, list(map(_read_only, leaves))
-        if not is_even and not self.dispatcher.entries:
+        if not is_even and not self.dispatcher.specialisations:
             # A size that has been seen to change is compiled as a runtime value, which suits every chunk.
             with compiling(), suppress(Unstageable):
                 for count in (2, 3):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, cast
 
 from plaingrad.api.argument_checks import foreign_part
-from plaingrad.api.dispatch import Dispatcher, Options
+from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.transformed import Transformed, as_tuple, is_staging, read_argnums
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.interpreter import calls
@@ -215,7 +215,7 @@ class Backward(Intrinsic):
 
     def __init__(self, region: Region, outputs: Tree, inputs: Tree, forms: list[bool]) -> None:
         self.region, self.outputs, self.inputs, self.forms = region, outputs, inputs, forms
-        self.dispatcher = Dispatcher(Options(), is_fixed=False)  # Of its pullbacks, which no other sweep's are like.
+        self.dispatcher = Dispatcher(is_fixed=False)  # Of its pullbacks, which no other sweep's are like.
 
     def identity(self) -> Any:
         return self.region

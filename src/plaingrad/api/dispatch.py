@@ -1,10 +1,9 @@
-"""The specialisation cache of one function: finds the code whose guards a call passes, compiles it, or restarts."""
+"""The specialisation cache of one function: finds the code whose guards a call passes, or compiles it."""
 
 from __future__ import annotations
 
 import functools
 import traceback
-import warnings
 from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -14,26 +13,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plaingrad import backends
-from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning, hide_our_frames
+from plaingrad.api.errors import FallbackError, hide_our_frames
+from plaingrad.api.reporting import Reporter
 from plaingrad.backends.guard_program import MISS, Entry
 from plaingrad.frontend import driver
 from plaingrad.frontend.capture.guard_failures import Expectations
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, stage_call
-from plaingrad.frontend.runtime import sites
-from plaingrad.frontend.runtime.sites import ReplayMismatch, Site, TypeGuardFailure
+from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure
 from plaingrad.frontend.state.hints import Hint, Profile, promotion_hint
 from plaingrad.ir import cursor
 from plaingrad.staging import hooks
-from plaingrad.staging.errors import Outgrown, Retry
+from plaingrad.staging.errors import FailedSpeculation, Retry
 
 MOST_SPECIALISATIONS = 64  # Past this many, the oldest is dropped.
-MOST_ATTEMPTS = 4  # Another thread may change what a call reads while the call is being compiled.
-MOST_RESTARTS = 256  # A call starts again for each type of result that a part in Python gives for the first time.
+MOST_MISSES = 4  # Another thread may change what a call reads while the call is being compiled.
 _CHANGED = "the arguments or the globals of a function keep changing while it is being compiled"
-_FLAT = (
-    "an input reaches the result only through this comparison, so its derivative is zero. If the result is a root "
-    "or a minimum, give it a rule with pg.custom_jvp. If zero is meant, pass the input through pg.stop_gradient."
-)
 
 
 class CacheInfo(NamedTuple):
@@ -41,191 +35,143 @@ class CacheInfo(NamedTuple):
     currsize: int  # The number of compiled forms that it keeps.
 
 
-@dataclass(frozen=True)
-class Options:
-    fallback: str = "warn"
-    backend: str = "cpu"
-
-
 @dataclass(eq=False)
 class Specialisation:
-    """A compiled form. `entry` is `bare`, with what it takes to start a call again if the code may ask for that.
-
-    That takes Python's time. So a form with no effects is first tried by `quick`, which misses on any exception.
-    """
+    """A compiled form. Its `entry` may raise a `FailedSpeculation`, where `quick` just misses."""
 
     expectations: Expectations
-    bare: Entry
     entry: Entry
-    quick: Entry
-    remedies: Collection[Hint]
+    quick: Entry | None  # None if the call must be recorded.
+    remedies: Collection[Hint] | None = None  # The hints against `Outgrown`, unless the code speculates on nothing.
 
 
 class Dispatcher:
-    """`plain`, if there is one, does the same as the root in Python. With `is_fixed`, there is only one root."""
+    """That of a transform, for which Python cannot stand in. With `is_fixed`, there is only one root."""
 
-    def __init__(self, options: Options, *, is_fixed: bool, plain: Callable[..., Any] | None = None) -> None:
-        self.options, self.is_fixed, self.plain = options, is_fixed, plain
+    has_sites = True
+
+    def __init__(self, backend: str = "cpu", reporter: Reporter | None = None, *, is_fixed: bool) -> None:
+        self.backend, self.reporter, self.is_fixed = backend, reporter or Reporter("warn"), is_fixed
         self.profile = Profile()
         self.misses = 0
-        self._flat_lines: set[tuple[str, int]] = set()  # Those that have had their warning.
-        self.fallbacks: dict[tuple[str, int], Site] = {}
         self.recompilations: deque[str] = deque(maxlen=MOST_SPECIALISATIONS)  # Why, for each compile but the first.
-        self._specialisations: list[Specialisation] = []  # The newest first.
-        self._entries = CellType(())  # Theirs, where the fast calls find them.
-
-    @property
-    def entries(self) -> tuple[Entry, ...]:
-        return self._entries.cell_contents  # type: ignore[no-any-return]
+        self.specialisations: list[Specialisation] = []  # The newest first.
+        self._entries = CellType(())  # Their quick entries, where the fast calls find them.
 
     def fast_call(self, root: Any) -> Callable[..., Any]:
         """The quickest function that calls `root` with its own arguments."""
         after_miss = functools.partial(self.call, is_tried=True)
-        return backends.make_fast_call(self.options.backend, root, self._entries, driver.under_way, after_miss)
+        return backends.make_fast_call(self.backend, root, self._entries, driver.under_way, after_miss)
 
     def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_tried: bool = False) -> Any:
         if cursor.builder is not None:
             return hooks.stage(root, *args, **kwargs)
         try:
-            return self._run(root, args, kwargs, is_tried)
+            for entry in () if is_tried else self._entries.cell_contents:
+                if (result := entry(root, args, kwargs)) is not MISS:
+                    return result
+            with Recording() as recording:
+                return self._run(root, args, kwargs, recording)
         except Exception as error:
             hide_our_frames(error)
             raise
 
-    def _run(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_tried: bool) -> Any:
-        for entry in () if is_tried else self.entries:
-            if (result := entry(root, args, kwargs)) is not MISS:
-                return result
-        attempts = 0
+    def _run(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any], recording: Recording) -> Any:
+        misses, candidates = 0, (known := self.specialisations)
         while True:
-            for each in (known := self._specialisations):
-                if (result := each.entry(root, args, kwargs)) is not MISS:
-                    return result
-            if attempts == MOST_ATTEMPTS:
-                raise RuntimeError(_CHANGED)
+            failure: BaseException | None = None
+            for each in candidates:
+                try:
+                    if (result := each.entry(root, args, kwargs)) is not MISS:
+                        return result
+                except FailedSpeculation as error:
+                    if each.remedies is None:
+                        raise
+                    failure = error
+                    break
+            request = Request(root, args, kwargs, self.is_fixed, self.has_sites)
+            if failure is None and (misses := misses + 1) > MOST_MISSES:
+                return self.give_up(request, RuntimeError(_CHANGED))
+            hints = _hints_against(failure, each.remedies or ()) if failure else set()
+            if failure is not None and not hints and not isinstance(failure, TypeGuardFailure):
+                return self.give_up(request, failure)
             with driver.compiling():
-                if self._specialisations is known:  # Otherwise another thread may have compiled just what is needed.
-                    attempts += 1
-                    self._compile(Request(root, args, kwargs, self.is_fixed), self.explain_miss(root, args, kwargs))
+                if failure is None and self.specialisations is not known and not recording.records:
+                    misses, candidates = misses - 1, (known := self.specialisations)  # Another thread has compiled.
+                    continue
+                reason = self.explain_miss(root, args, kwargs) if failure is None else str(failure) or _TOO_SPECIAL
+                made = self._replace(each, hints, request, recording) if failure else self.compile(request)
+            if made is None:
+                return self.give_up(request, RuntimeError(_CHANGED))
+            self.recompilations.extend([reason] if reason else [])
+            candidates, known = [made], self.specialisations
+
+    def cache_info(self) -> CacheInfo:
+        return CacheInfo(self.misses, len(self.specialisations))
+
+    def give_up(self, request: Request, error: BaseException) -> Any:
+        """Finish a call for which there is no compiled form."""
+        kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
+        raise kind(*error.args).with_traceback(error.__traceback__)
 
     def explain_miss(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         """What stops a call that no compiled form fits from using the nearest one, if there is any."""
-        verdicts = [each.expectations.compare(root, args, kwargs) for each in self._specialisations]
+        verdicts = [each.expectations.compare(root, args, kwargs) for each in self.specialisations]
         return max(verdicts, key=lambda verdict: verdict[0])[1] if verdicts else None
 
     def stage(self, request: Request) -> StagedProgram:
         return stage_call(request, self.profile)
 
-    def _compile(self, request: Request, reason: str | None) -> tuple[Specialisation, list[Site]]:
-        backend, may_restart, remedies = self.options.backend, False, frozenset[Hint]()
+    def compile(self, request: Request) -> Specialisation | None:
         try:
-            program = self.stage(request)
+            return self.link(self.stage(request))
         except Unstageable as failure:
-            site = Site(failure.cause.location, str(failure.cause), None)
-            if self.plain is None:
-                raise FallbackError(site.location.describe(f"cannot be compiled: {site.reason}")) from None
-            self._report(found := [site])
-            expectations = failure.link(self.plain)
-        else:
-            self._report(found := program.sites)
-            self._warn_of_flat_decisions()
-            with np.errstate(all="ignore"):
-                expectations = program.link(backends.compile_graph(backend, program.graph, program.signature))
-            may_restart, remedies = program.may_restart, program.remedies
-        bare = backends.make_entry(backend, expectations.routine)
-        made = Specialisation(expectations, bare, bare, bare, remedies)
-        if may_restart:
-            made.entry = made.quick = self._restartable(bare, remedies)
-        if may_restart and expectations.repeatable:
-            made.quick = backends.make_entry(backend, expectations.tentative())
+            raise FallbackError(failure.site.location.describe(f"cannot be compiled: {failure.site.reason}")) from None
+
+    def link(self, program: StagedProgram) -> Specialisation:
+        self.reporter.report(program.sites)
+        self.reporter.warn_of_flat_decisions(self.profile.flat_decisions)
+        with np.errstate(all="ignore"):
+            expectations = program.link(backends.compile_graph(self.backend, program.graph, program.signature))
         self.misses += 1
-        self.recompilations.extend([reason] if reason else [])
-        self._keep([made, *self._specialisations[: MOST_SPECIALISATIONS - 1]])
-        return made, found
+        return self.add(expectations, program.remedies, program.is_recorded)
+
+    def add(
+        self, expectations: Expectations, remedies: Collection[Hint] | None = None, is_recorded: bool = False
+    ) -> Specialisation:
+        entry = backends.make_entry(self.backend, expectations.routine)
+        quick = entry if remedies is None else backends.make_entry(self.backend, expectations.speculative())
+        made = Specialisation(expectations, entry, None if is_recorded else quick, remedies)
+        self._keep([made, *self.specialisations[: MOST_SPECIALISATIONS - 1]])
+        return made
 
     def _keep(self, specialisations: list[Specialisation]) -> None:
-        self._specialisations = specialisations
-        self._entries.cell_contents = tuple(each.quick for each in specialisations)
+        self.specialisations = specialisations
+        self._entries.cell_contents = tuple(each.quick for each in specialisations if each.quick)
 
-    def _warn_of_flat_decisions(self) -> None:
-        for location in self.profile.flat_decisions:
-            if (line := (location.file, location.line)) not in self._flat_lines:
-                self._flat_lines.add(line)
-                warnings.warn_explicit(_FLAT, ZeroDerivativeWarning, *line)
-
-    def _report(self, found: list[Site]) -> None:
-        for site in found:
-            if site.reason is not None and self.options.fallback == "error":
-                raise FallbackError(str(site))
-            if site.reason is not None and self.fallbacks.setdefault((site.file, site.line), site) is site:
-                if self.options.fallback == "warn" and not site.reported:
-                    site.reported = True
-                    message = str(site).partition("\n")[0]  # Python itself shows the source line under a warning.
-                    warnings.warn_explicit(message, FallbackWarning, site.file, site.line)
-
-    def _restartable(self, first: Entry, first_remedies: Collection[Hint]) -> Entry:
-        """An entry for code that may learn, part of the way through a call, that it must be compiled again."""
-
-        def entry(root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            outer, log = sites.running.log, sites.Log()
-            sites.running.log, bare, remedies = log, first, first_remedies
-            try:
-                for _ in range(MOST_RESTARTS):
-                    try:
-                        result = bare(root, args, kwargs)
-                    except (TypeGuardFailure, Retry, Outgrown) as lesson:
-                        reason, hints = _lesson_of(lesson, remedies)
-                    except ReplayMismatch:
-                        _refuse_to_repeat(log.clear())
-                        continue
-                    else:
-                        if result is MISS and bare is not first:
-                            raise RuntimeError(_CHANGED)
-                        return result
-                    made = self._replace(bare, Request(root, args, kwargs, self.is_fixed), reason, hints, log)
-                    bare, remedies = made.bare, made.remedies
-                raise FallbackError(f"one call has been compiled {MOST_RESTARTS} times, most lately because {reason}")
-            except Exception as error:
-                hide_our_frames(error)
-                raise
-            finally:
-                sites.running.log = outer
-
-        return entry
-
-    def _replace(self, old: Entry, request: Request, reason: str, hints: set[Hint], log: sites.Log) -> Specialisation:
-        """The form with which a call starts again. If there is none, later calls must not suffer for its hints."""
-        with driver.compiling():
-            before, hints = self._specialisations, hints - self.profile.hints
-            self.profile.hints |= hints
-            self._keep([each for each in before if each.bare is not old])
-            try:
-                made, found = self._compile(request, reason)
-            except Exception:
-                if hints:
-                    self.profile.hints -= hints
-                    self._keep(before)
-                raise
-        _refuse_to_repeat(log.drop(found))
-        log.rewind(found)
+    def _replace(
+        self, old: Specialisation, hints: set[Hint], request: Request, recording: Recording
+    ) -> Specialisation | None:
+        """A more general form. If there is none, later calls must not suffer for its hints."""
+        before, hints = self.specialisations, hints - self.profile.hints
+        self.profile.hints |= hints
+        self._keep([each for each in before if each is not old])
+        try:
+            made = self.compile(request)
+        except Exception:
+            if hints:
+                self.profile.hints -= hints
+                self._keep(before)
+            raise
+        recording.rewind(self.profile.staged_sites)
         return made
 
 
-def _lesson_of(stop: BaseException, remedies: Collection[Hint]) -> tuple[str, set[Hint]]:
-    """What has stopped a call, and the hints against it. The `remedies` are those for `Outgrown`."""
-    if isinstance(stop, Retry):
-        hints = {hint for hint in stop.hints if isinstance(hint, Hint)}
-        return "a list or an array turned out, as the call ran, to need a more general form", hints
-    if not isinstance(stop, Outgrown):
-        return "a part that runs in Python gave a type of result that it had not given before", set()
-    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(stop.__traceback__)]
-    if not (found := [hint for place in places if (hint := promotion_hint(*place, type(stop))) in remedies]):
-        raise stop
-    return str(stop), {found[-1]}
+_TOO_SPECIAL = "a list or an array turned out, as the call ran, to need a more general form"
 
 
-def _refuse_to_repeat(site: Site | None) -> None:
-    if site is not None:
-        problem = "this has run, and what it returned means that a larger part of the function must run in Python"
-        remedy = "The function is now compiled that way, and later calls will work."
-        raise FallbackError(site.location.describe(f"{problem}, which would run it again", remedy)) from None
+def _hints_against(failure: BaseException, remedies: Collection[Hint]) -> set[Hint]:
+    if isinstance(failure, Retry | TypeGuardFailure):
+        return {hint for hint in failure.hints if isinstance(hint, Hint)}
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(failure.__traceback__)]
+    return set([hint for place in places if (hint := promotion_hint(*place, type(failure))) in remedies][-1:])

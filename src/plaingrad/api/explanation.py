@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from plaingrad import backends
 from plaingrad.api.inspection import scratch_dispatcher
+from plaingrad.api.mixed_mode import PlainDispatcher
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
 from plaingrad.frontend.runtime.sites import Site
@@ -76,13 +77,24 @@ def _notes(remarks: Iterable[tuple[Location, str, str]]) -> list[Note]:
     return list(dict.fromkeys(Note(at.file, at.line, str(kind), text) for at, kind, text in placed))
 
 
-def _stage_fully(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
+def _stage_fully(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[list[StagedProgram], list[Site]]:
+    """The programs of the call, and the places that need Python."""
     dispatcher, root = scratch_dispatcher(function)
-    program = dispatcher.stage(Request(root, args, kwargs))
-    if all(site.outcomes for site in program.sites):
-        return program
+    request, programs = Request(root, args, kwargs, has_sites=dispatcher.has_sites), list[StagedProgram]()
+    try:
+        program = dispatcher.stage(request)
+        if not all(site.outcomes for site in program.sites):
+            dispatcher.call(root, *copy.deepcopy((args, kwargs)))
+            program = dispatcher.stage(request)
+        return [program], program.sites
+    except Unstageable as failure:
+        if not isinstance(dispatcher, PlainDispatcher):
+            return [], [Site(failure.site.location, f"{failure.site.reason}, so the whole function does")]
+    dispatcher.programs = programs
     dispatcher.call(root, *copy.deepcopy((args, kwargs)))
-    return dispatcher.stage(Request(root, args, kwargs))
+    return programs, list(dispatcher.reporter.fallbacks.values())
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -98,15 +110,10 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     """
     from plaingrad.backends.cpu import remarks_on
 
-    try:
-        program = _stage_fully(function, args, kwargs)
-    except Unstageable as failure:
-        reason = f"{failure.cause}, so the whole function does"
-        sites, remarks, nodes = [Site(failure.cause.location, reason, None)], [], []
-    else:
-        with compiling():
-            sites, remarks = program.sites, remarks_on(backends.speculated(program.graph), program.signature)
-        nodes = list(program.graph.all_nodes())
+    programs, sites = _stage_fully(function, args, kwargs)
+    with compiling():
+        remarks = [each for p in programs for each in remarks_on(backends.speculated(p.graph), p.signature)]
+    nodes = [node for program in programs for node in program.graph.all_nodes()]
     fallbacks = list({(site.file, site.line): site for site in reversed(sites) if site.reason}.values())[::-1]
     said = [(site.location, "python", str(site.reason)) for site in fallbacks]
     said += [(remark.location, remark.kind, remark.text) for remark in remarks]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from plaingrad.api.dispatch import Dispatcher, Options
+from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.errors import FallbackError
 from plaingrad.api.jit import dispatcher_for, without_jit
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
@@ -23,7 +23,7 @@ from plaingrad.staging.staged import lift
 
 def scratch_dispatcher(function: Any) -> tuple[Dispatcher, Any]:
     """A dispatcher that leaves those of the function as they are, and the root for it to stage."""
-    return dispatcher_for(root := without_jit(function), Options("allow")), root
+    return dispatcher_for(root := without_jit(function), "cpu", "allow"), root
 
 
 def _stage(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StagedProgram:
@@ -31,7 +31,7 @@ def _stage(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Stag
     try:
         return dispatcher.stage(Request(root, args, kwargs))
     except Unstageable as failure:
-        raise FallbackError(failure.cause.location.describe(f"cannot be compiled: {failure.cause}")) from None
+        raise FallbackError(failure.site.location.describe(f"cannot be compiled: {failure.site.reason}")) from None
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,7 +6,9 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
-from plaingrad.api.dispatch import CacheInfo, Dispatcher, Options
+from plaingrad.api.dispatch import CacheInfo, Dispatcher
+from plaingrad.api.mixed_mode import PlainDispatcher
+from plaingrad.api.reporting import Reporter
 from plaingrad.api.transformed import Annotated, Transformed, as_tuple
 from plaingrad.backends import BACKENDS
 from plaingrad.frontend.driver import specialise_on
@@ -15,6 +17,7 @@ from plaingrad.frontend.fallback.call_effects import targets_of
 from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.reify import reify
+from plaingrad.frontend.structures.pytrees import as_one_type
 from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import Value
 from plaingrad.frontend.values.queries import is_numeric
@@ -45,7 +48,7 @@ class Jit(Transformed):
     @functools.cached_property
     def dispatcher(self) -> Dispatcher:
         options = self.options
-        dispatcher = dispatcher_for(without_jit(self), Options(options["fallback"], options["backend"]))
+        dispatcher = dispatcher_for(without_jit(self), options["backend"], options["fallback"])
         specialise_on(dispatcher.profile, options["static_argnums"], options["static_argnames"])
         return dispatcher
 
@@ -63,15 +66,23 @@ class Jit(Transformed):
 
     def cache_info(self) -> CacheInfo:
         """How many times the function has been compiled, and how many compiled forms it keeps."""
-        return CacheInfo(self.dispatcher.misses, len(self.dispatcher.entries))
+        return self.dispatcher.cache_info()
+
+    def plain_function(self) -> Any:
+        return self.function
 
 
 def without_jit(function: Any) -> Any:
     return without_jit(function.function) if isinstance(function, Jit) else function
 
 
-def dispatcher_for(root: Any, options: Options) -> Dispatcher:
-    return Dispatcher(options, is_fixed=True, plain=None if isinstance(root, Transformed) else root)
+def dispatcher_for(root: Any, backend: str, policy: str) -> Dispatcher:
+    inner = root
+    while isinstance(inner, Transformed) and (plain := inner.plain_function()) is not None and plain is not inner:
+        inner = plain
+    if isinstance(inner, Transformed) and inner.plain_function() is None:
+        return Dispatcher(backend, Reporter(policy), is_fixed=True)
+    return PlainDispatcher(backend, Reporter(policy))
 
 
 class Compiled(Protocol[P, R_co]):
@@ -142,11 +153,15 @@ class Opaque(Annotated):
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         def declared() -> Any:
-            types = [ArrayType(lift(arg).shape, lift(arg).dtype) if is_numeric(arg) else arg for arg in args]
+            values = map(as_one_type, args)
+            types = [ArrayType(lift(arg).shape, lift(arg).dtype) if is_numeric(arg) else arg for arg in values]
             return self.options["infer"](*types, **kwargs)
 
         script = Script(*spell_call(self.function, args, kwargs), targets=targets_of(self.function, args, kwargs))
         return scripts.execute(script, None, self.options["infer"] and declared)
+
+    def plain_function(self) -> Any:
+        return self  # Not even its parts are compiled.
 
 
 @takes_staged_values

@@ -8,13 +8,14 @@ import operator
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterable
+from contextvars import ContextVar
 from types import MethodType
 from typing import Any, cast
 
 import numpy as np
 
 from plaingrad.api import pickling
-from plaingrad.api.dispatch import Dispatcher, Options
+from plaingrad.api.dispatch import Dispatcher
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
@@ -22,6 +23,8 @@ from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import cursor
 
 PICKLE_FORMAT = 1
+# While a function in mixed mode calls a transform: what gives that a dispatcher with the function's own options.
+caller: ContextVar[Callable[[Transformed], Dispatcher] | None] = ContextVar("caller", default=None)
 _CALL_STATE = ("dispatcher", "_call")
 
 
@@ -73,7 +76,11 @@ class Transformed(Intrinsic):
 
     @functools.cached_property
     def dispatcher(self) -> Dispatcher:
-        return _shared_dispatcher(_structure(self))
+        return _shared_dispatcher(structure_of(self))
+
+    def plain_function(self) -> Any:
+        """What gives the same result when Python calls it, outside any transform. None if only compiling can."""
+        return None
 
     @property
     def root(self) -> Any:
@@ -86,6 +93,8 @@ class Transformed(Intrinsic):
         """A function that has been called twice hides this method behind its dispatcher's fast call."""
         if is_staging():
             return StagedCallable.__call__(self, *args, **kwargs)  # type: ignore[arg-type]
+        if (dispatcher_of := caller.get()) is not None and self.plain_function() is None:
+            return dispatcher_of(self).call(self.root, args, kwargs)
         is_known = "dispatcher" in vars(self)
         result = self.dispatcher.call(self.root, args, kwargs)
         if is_known:
@@ -123,6 +132,9 @@ class Annotated(Transformed):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(*args, **kwargs) if is_staging() else self.function(*args, **kwargs)
 
+    def plain_function(self) -> Any:
+        return self.function
+
 
 def restore(
     version: int, maker: str, functions: dict[str, Any], options: dict[str, Any], sources: pickling.Sources
@@ -136,17 +148,17 @@ def restore(
     return restored
 
 
-def _structure(function: Any) -> Any:
+def structure_of(function: Any) -> Any:
     """Equal for functions that are likely to compile alike. The guards decide whether they do."""
     if isinstance(function, Transformed):
-        return type(function), function.identity(), _structure(function.function)
+        return type(function), function.identity(), structure_of(function.function)
     inner = getattr(function, "__func__", None) or getattr(function, "func", None)
     if inner is not None:
-        return type(function), _structure(inner)
+        return type(function), structure_of(inner)
     return getattr(function, "__code__", None) or (type(function), getattr(function, "__name__", None))
 
 
 # `grad(f)(x)` in a loop makes a new function on every iteration, and they all share their compiled code.
 @functools.lru_cache(maxsize=128)
 def _shared_dispatcher(structure: Hashable) -> Dispatcher:
-    return Dispatcher(Options(), is_fixed=False)
+    return Dispatcher(is_fixed=False)

@@ -9,9 +9,12 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
+
+from plaingrad.staging.errors import FailedSpeculation
 
 MISS = object()
 
@@ -82,11 +85,13 @@ class GuardProgram:
     constants: tuple[Any, ...]
     guards: tuple[GuardStep, ...]
     actions: tuple[GuardStep, ...]
+    speculates: bool = False  # Whether a `FailedSpeculation` in an action is a miss too.
 
     def __call__(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         row = [*self.constants, root, args, kwargs]
-        if self.count_passed(row) == len(self.guards) and all(step.run(row) for step in self.actions):
-            return row[-1]
+        with suppress(*[FailedSpeculation] * self.speculates):
+            if self.count_passed(row) == len(self.guards) and all(step.run(row) for step in self.actions):
+                return row[-1]
         return MISS
 
     def count_passed(self, row: list[Any]) -> int:

@@ -7,6 +7,7 @@ import functools
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ import numpy as np
 from plaingrad.backends import fenv, lock
 from plaingrad.backends.guard_program import Op
 from plaingrad.backends.signature import Executable, Form, Signature
-from plaingrad.frontend.capture import alias_guards, overlaps, shape_guards
+from plaingrad.frontend.capture import overlaps, shape_guards
 from plaingrad.frontend.capture.captures import Captures, adopt
 from plaingrad.frontend.capture.guard_failures import Expectations, Parameter
 from plaingrad.frontend.capture.guards import ARGS, KWARGS, ROOT, Guards, Source
@@ -27,21 +28,29 @@ from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.write_back import FrameStates, has_written_copy
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.backtracking import attempt
+from plaingrad.frontend.fallback.watching import watch_outer_state
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import interop, widening
 from plaingrad.frontend.reify import VARIANT_RESULT
-from plaingrad.frontend.runtime.sites import Changes, Site, running
+from plaingrad.frontend.runtime.runners import types_met
+from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage, promotion_hint
-from plaingrad.frontend.state.session import Attempt, Session, current, open_session, session
+from plaingrad.frontend.state.session import Attempt, NeedsPython, Session, current, open_session, session
 from plaingrad.frontend.values.callables import Intrinsic
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.frontend.values.queries import map_items
 from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Node, Region, cursor
 from plaingrad.primitives.checks import Exact
-from plaingrad.primitives.python import PyExecute, Raise
+from plaingrad.primitives.python import PyExecute
 from plaingrad.staging import errors, hooks, patches
-from plaingrad.staging.errors import ComplexPower, IntOverflow, NegativeExponent, Outgrown, Retry, Unsupported
+from plaingrad.staging.errors import (
+    FailedSpeculation,
+    IntOverflow,
+    Outgrown,
+    Unsupported,
+)
 from plaingrad.staging.places import Place
+from plaingrad.staging.primitive import Builtin
 
 STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes dozens of ours.
 
@@ -53,24 +62,28 @@ class StagedProgram:
     graph: Region
     signature: Signature
     sites: list[Site]
-    may_restart: bool
+    is_recorded: bool  # Whether a call needs a tape of what Python returns.
     link: Callable[[Executable], Expectations]
     result: Value
-    remedies: frozenset[Hint]  # The untried hints against each `Outgrown` that it may raise.
+    remedies: frozenset[Hint] | None  # The untried hints against each `Outgrown`, unless no call is ever made again.
+    captures: Captures
+    users_loops: set[Location]
 
 
 class Unstageable(Exception):
-    """The call as a whole cannot be staged, for calls that pass `guards`."""
+    """The call as a whole cannot be staged. Nor can others that pass the `guards`, if there are any."""
 
-    def __init__(self, cause: Unsupported, guards: Guards) -> None:
-        self.cause, self.guards = cause, guards
+    def __init__(self, site: Site, guards: Guards | None, needs_python: bool = False) -> None:
+        self.site, self.guards, self.needs_python = site, guards, needs_python
 
-    def link(self, plain: Callable[..., Any]) -> Expectations:
-        """The routine that hands those calls to `plain`."""
-        count = len(self.guards.clauses)
-        self.guards.call(lambda args, kwargs: plain(*args, **kwargs), ARGS, KWARGS, label="the result")
-        routine, row = self.guards.routine(count)
-        return Expectations(routine, [source.label for source in row])
+
+def handing_to(call: Callable[..., Any], guards: Guards | None) -> Expectations:
+    """The routine that gives `call(args, kwargs)`."""
+    guards = guards or Guards()
+    count = len(guards.clauses)
+    guards.call(call, ARGS, KWARGS, label="the result")
+    routine, row = guards.routine(count)
+    return Expectations(routine, [source.label for source in row])
 
 
 @dataclass(frozen=True)
@@ -81,6 +94,14 @@ class Request:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     is_fixed: bool = True
+    has_sites: bool = True  # Whether the graph may call Python, as that of a transform must.
+
+
+class Part:
+    """A root that is no function, but a part of one, and that takes in its own arguments."""
+
+    def stage(self, request: Request) -> Value:
+        raise NotImplementedError
 
 
 def specialise_on(profile: Profile, positions: tuple[int, ...], names: tuple[str, ...]) -> None:
@@ -122,17 +143,17 @@ def stage_call(request: Request, profile: Profile) -> StagedProgram:
     try:
         general = _stage_with_hints(request, profile)
     except (Unstageable, errors.DifferentiationError, TypeError, ValueError) as error:
-        python_can_run_it = isinstance(error, Unstageable) and not isinstance(request.root, Intrinsic)
-        if special := _stage_as_a_first_call(request, profile, hints, relearn=not python_can_run_it):
+        is_final = isinstance(error, Unstageable) and error.needs_python and not _drops_a_transform([error.site])
+        if not is_final and (special := _stage_as_a_first_call(request, profile, hints, relearn=True)):
             return special
         raise
-    if _drops_a_transform(general):
+    if _drops_a_transform(general.sites):
         return _stage_as_a_first_call(request, profile, hints, relearn=False) or general
     return general
 
 
-def _drops_a_transform(program: StagedProgram) -> bool:
-    return any(VARIANT_RESULT in (site.reason or "") for site in program.sites)
+def _drops_a_transform(sites: list[Site]) -> bool:
+    return any(VARIANT_RESULT in (site.reason or "") for site in sites)
 
 
 def _stage_as_a_first_call(request: Request, profile: Profile, hints: set[Hint], relearn: bool) -> StagedProgram | None:
@@ -141,7 +162,7 @@ def _stage_as_a_first_call(request: Request, profile: Profile, hints: set[Hint],
     One that has not run yet has its latest, or with `relearn` none, so that it runs before any more is staged.
     """
     outcomes = {site: site.outcomes for site in profile.sites.values()}
-    fewer = {site: running.log.met(site) or ([] if relearn else site.outcomes[-1:]) for site in outcomes}
+    fewer = {site: types_met(site) or ([] if relearn else site.outcomes[-1:]) for site in outcomes}
     if not profile.varying and fewer == outcomes:
         return None
     seen, varying, learnt = profile.seen, profile.varying, profile.hints
@@ -150,7 +171,7 @@ def _stage_as_a_first_call(request: Request, profile: Profile, hints: set[Hint],
         site.outcomes = known
     try:
         with suppress(Unstageable):
-            if not _drops_a_transform(program := _stage_with_hints(request, profile)):
+            if not _drops_a_transform((program := _stage_with_hints(request, profile)).sites):
                 return program
         profile.hints = learnt
         return None
@@ -162,20 +183,24 @@ def _stage_as_a_first_call(request: Request, profile: Profile, hints: set[Hint],
 
 def _stage_with_hints(request: Request, profile: Profile) -> StagedProgram:
     overlapping: dict[str, Any] = {}
-    effort, caller = 0, contextvars.copy_context()
+    began, caller = time.thread_time(), contextvars.copy_context()
     while True:
         captures = Captures(profile, Builder(), overlapping)
         with compiling(), patches.lifted(), _open(profile, captures) as state, np.errstate(all="ignore"):
-            state.errors.caller = caller
-            cursor.builder, cursor.location, state.work.effort = captures.builder, NOWHERE, effort
+            state.errors.caller, state.has_sites = caller, request.has_sites
+            state.work.began, state.work.wasted = began, time.thread_time() - began
+            cursor.builder, cursor.location = captures.builder, NOWHERE
             try:
                 program = attempt(functools.partial(_stage, request, captures))
             except Restage:
                 continue
             except Unsupported as error:
-                raise Unstageable(error, captures.guards) from None
+                location = definition_of(request.root) if error.location is NOWHERE else error.location
+                raise Unstageable(Site(location, str(error)), captures.guards) from None
+            except NeedsPython as need:
+                raise Unstageable(need.site, captures.guards, needs_python=True) from None
             finally:
-                effort = state.work.effort
+                began = state.work.began
         if isinstance(program, StagedProgram):
             return program
         overlapping = program
@@ -184,15 +209,16 @@ def _stage_with_hints(request: Request, profile: Profile) -> StagedProgram:
 def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, Any]:
     """The program, or else the arrays that overlap, by path."""
     state = session()
-    root, args, kwargs = _take_request(request, captures)
     result, captures.builder.frame_state = Place(DEAD), FrameStates()
-    alive = branches.contain(lambda: result.store(calls.call_directly(root, args, kwargs)))
-    error, nodes = state.flow.error, captures.builder.nodes
-    is_at_once = (
-        not alive and error is not None and all(n.effect is Effect.PURE for n in nodes[:-1]) and not nodes[-1].regions
-    )
-    if error is not None and is_at_once and not (nodes[-1].state and nodes[-1].state.writer):
-        location = _definition_of(request.root) if nodes[-1].location is NOWHERE else nodes[-1].location
+    captures.is_part = isinstance(request.root, Part)
+    run = request.root.stage if captures.is_part else lambda _: calls.call_directly(*_take_request(request, captures))
+    alive = branches.contain(lambda: result.store(run(request)))
+    error, nodes = None if alive or captures.is_part else state.flow.error, captures.builder.nodes
+    is_at_once = error is not None and all(n.effect is Effect.PURE for n in nodes[:-1]) and not nodes[-1].regions
+    if error is not None and is_at_once and not (request.has_sites and nodes[-1].state and nodes[-1].state.writer):
+        location = definition_of(request.root) if nodes[-1].location is NOWHERE else nodes[-1].location
+        if not request.has_sites:  # Python's own error is the best.
+            raise Unstageable(Site(location, None), None, needs_python=True)
         raise location.attach(error if os.environ.get("PLAINGRAD_TRACEBACK") else error.with_traceback(None))
     results = Results(captures)
     lines, returned, written = [], "None", []
@@ -209,8 +235,7 @@ def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, An
         return shared
     if captures.overlapping:
         _guard_geometry(captures)
-    alias_guards.keep_containers_apart(captures)
-    alias_guards.keep_apart_from_python(captures)
+    captures.keep_containers_apart()
     return _assemble(captures, results, written, [*lines, f"return {returned}"], result.value)
 
 
@@ -225,6 +250,7 @@ def _take_request(request: Request, captures: Captures) -> tuple[Value, tuple[Va
     root = captures.take(guards.constant(request.root, ROOT.label) if request.is_fixed else ROOT, request.root)
     args = [captures.take(guards.item(ARGS, n, f"argument {names.get(n, n)}"), v) for n, v in enumerate(request.args)]
     kwargs = {key: captures.take(guards.item(KWARGS, key, f"argument {key}"), v) for key, v in request.kwargs.items()}
+    guards.types = {guards.item(ARGS, n): type(value) for n, value in enumerate(request.args)}
     return root, tuple(args), kwargs
 
 
@@ -234,7 +260,7 @@ def _innermost_code(root: Any) -> CodeType | None:
     return root.__code__ if isinstance(root, FunctionType) else None
 
 
-def _definition_of(root: Any) -> Location:
+def definition_of(root: Any) -> Location:
     """Where an error belongs that is about the function as a whole, such as a transform's refusal of its result."""
     code = _innermost_code(root)
     return Location(file=code.co_filename, line=code.co_firstlineno, function=code.co_name) if code else NOWHERE
@@ -266,12 +292,14 @@ def _assemble(
     nodes = [node for region in (body, *(f.body for f in body.functions)) for node in region.walk()]
     runners = [node.primitive.run for node in nodes if isinstance(node.primitive, PyExecute)]
     sites = list({runner.site: None for runner in runners})
-    may_restart, is_repeatable, remedies = _plan_restarts(nodes, bool(written))
+    captures.profile.staged_sites, remedies = sites, _remedies(nodes)
+    is_watched = any(runner.checks.publish for runner in runners)
+    is_recorded = is_watched or any(remedies is not None or not runner.checks.is_certain for runner in runners)
     for runner in runners:
-        runner.logs = may_restart
+        runner.records = is_recorded
 
-    # A call that may start again must leave its arguments as they were until it ends.
-    in_place = [taken for taken in written if not may_restart and taken.is_regular and not has_written_copy(taken)]
+    # A call that is recorded must leave its arguments as they were until it ends.
+    in_place = [taken for taken in written if not is_recorded and taken.is_regular and not has_written_copy(taken)]
     copies = []
     for taken in written:
         if taken not in in_place:
@@ -291,10 +319,11 @@ def _assemble(
 
     def link(executable: Executable) -> Expectations:
         count = len(guards.clauses)
+        if is_watched:
+            watch_outer_state(captures)
         arguments = [t.source if t.is_regular else guards.call(overlaps.regular_copy, t.source) for t in inputs]
         outputs = guards.call(executable, *arguments)
         guards.require(outputs, Op.IS_NOT, NotImplemented)
-        repeatable = len(guards.clauses) - count if is_repeatable else 0
         _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])
         routine, row = guards.routine(count)
         places = {source: position for position, source in enumerate(row)}
@@ -302,9 +331,10 @@ def _assemble(
             Parameter(places[taken.source], taken.form, _detached(taken.var.type), taken.is_regular, taken in written)
             for taken in inputs
         ]
-        return Expectations(routine, [source.label for source in row], parameters, repeatable)
+        return Expectations(routine, [source.label for source in row], parameters)
 
-    return StagedProgram(graph, signature, sites, may_restart, link, result, remedies)
+    remedies, loops = remedies or (frozenset() if is_recorded else remedies), session().work.users_loops
+    return StagedProgram(graph, signature, sites, is_recorded, link, result, remedies, captures, loops)
 
 
 def _detached(type: ArrayType) -> ArrayType:
@@ -352,24 +382,14 @@ def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 start.abandon()
 
 
-def _plan_restarts(nodes: list[Node], writes_arguments: bool) -> tuple[bool, bool, frozenset[Hint]]:
-    """Whether the call may restart, whether it can simply be run twice, and the untried hints against `Outgrown`.
-
-    Allowing for a restart costs a copy of each written argument and a log of each effect, which a rare cause is not
-    worth.
-    """
-    primitives = [node.primitive for node in nodes]
-    effects = [each for each in primitives if each.effect is Effect.ORDERED and not isinstance(each, Raise)]
-    runners = [effect.run for effect in effects if isinstance(effect, PyExecute)]
-    is_pure = sum(runner.site.changes is Changes.NOTHING for runner in runners) == len(effects)
-    causes: tuple[type, ...] = (Retry, Outgrown)
-    if not session().hints.must_restart and (writes_arguments or not is_pure):
-        causes = (Retry, NegativeExponent) if writes_arguments else (Retry, NegativeExponent, ComplexPower)
-    failures = [(node.location, _error_of(node)) for node in nodes]
-    is_certain = all(runner.checks.is_certain for runner in runners)
-    may_restart = not is_certain or any(issubclass(error, causes) for _, error in failures)
-    remedies = {promotion_hint(at.file, at.line, error) for at, error in failures if issubclass(error, Outgrown)}
-    return may_restart, not effects, frozenset(remedies - session().profile.hints)
+def _remedies(nodes: list[Node]) -> frozenset[Hint] | None:
+    """None if the code speculates on nothing, or a primitive of the user's has an effect that cannot be taken back."""
+    failures = [(node.location, error) for node in nodes if issubclass(error := _error_of(node), FailedSpeculation)]
+    effects = [node.primitive for node in nodes if node.primitive.effect is Effect.ORDERED]
+    if not failures or not all(isinstance(effect, Builtin) for effect in effects):
+        return None
+    hints = {promotion_hint(at.file, at.line, error) for at, error in failures if issubclass(error, Outgrown)}
+    return frozenset(hints - session().profile.hints)
 
 
 def _error_of(node: Node) -> type:

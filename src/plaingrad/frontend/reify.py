@@ -157,12 +157,19 @@ def written_through(copy: Value, original: Value) -> Iterator[None]:
     """What the block does to the containers of the copy, it does to those of the original."""
     pairs = list(_paired(copy, original))
     originals = {id(mine): theirs for mine, theirs in pairs if isinstance(mine, MutableObject | Array)}
-    yield
-    for mine, theirs in pairs:
-        if isinstance(mine, MutableObject) and mine.is_touched and not is_stand_in(mine):
-            has_items = isinstance(items := mine.load(), list | dict)
-            new = map_items(items, lambda item: originals.get(id(item), item)) if has_items else items
-            cast(MutableObject, theirs).overwrite(new)
+
+    def write_through(with_arrays: bool = True) -> None:
+        for mine, theirs in pairs:
+            if isinstance(mine, MutableObject) and mine.is_touched and not is_stand_in(mine):
+                has_items = isinstance(items := mine.load(), list | dict)
+                new = map_items(items, lambda item: originals.get(id(item), item)) if has_items else items
+                cast(MutableObject, theirs).overwrite(new)
+            elif with_arrays and isinstance(mine, Array) and isinstance(theirs, Array) and mine.cell.is_touched:
+                views.assign(theirs, wrap(conform(mine, theirs.type)))
+
+    with session().stack.using(write_throughs=(*session().stack.write_throughs, write_through)):
+        yield
+    write_through(with_arrays=False)  # Those are among the region's results.
 
 
 def _paired(copy: Value, original: Value) -> Iterator[tuple[Value, Value]]:

@@ -10,10 +10,11 @@ import copy
 import enum
 import functools
 import inspect
+import itertools
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
@@ -58,6 +59,9 @@ class CapturedVariable:
     place: Place
     initial: Value
     store: str
+    holder: Source | None  # The namespace or the cell, unless it is the compiler's own.
+    name: str | None  # Its key in a namespace.
+    subject: Hashable  # It names the variable in hints.
 
 
 class Captures(Inputs, DynamicallyScoped):
@@ -65,11 +69,15 @@ class Captures(Inputs, DynamicallyScoped):
         """Without a builder for the graph's parameters, all that is captured is constant."""
         super().__init__(profile, builder or Builder(), overlapping or {})
         self.is_constant = builder is None
+        self.is_part = False  # Whether Python goes on with the function, and so can tell all that is shared.
         self.variables: dict[Hashable, CapturedVariable] = {}
         self.boxes: dict[MutableObject, tuple[Source, Any]] = {}  # Each with the contents that it had.
         self.origins: dict[int, tuple[Value, Source]] = {}  # By the id of the staged value.
         self.taken: dict[int, tuple[Any, Source, Value]] = {}  # By the id of the object.
         self.budget = Budget(self)
+        self.class_attributes: set[tuple[type, str]] = set()
+        self.held_cells: dict[Place, Source] = {}  # The closure variables that have escaped to Python.
+        self._cells: dict[int, Source] = {}  # By the id of the cell.
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
 
     def take(self, source: Source, value: Any, *, steady: bool = False) -> Value:
@@ -107,8 +115,34 @@ class Captures(Inputs, DynamicallyScoped):
                 value = self._builtin(name)
             else:
                 value = self.take(self.guards.item(where, name, label), namespace[name], steady=True)
-            self._mirror(key, value, f"{where.name}[{name!r}] = {{}}")
+            store, holder = f"{where.name}[{name!r}] = {{}}", None if is_ours(namespace) else where
+            self._mirror(key, CapturedVariable(Place(value), value, store, holder, name, key))
         return self.variables[key].place
+
+    def cell(self, source: Source, cell: CellType, steady: bool = True) -> Place:
+        """The place of a closure variable, which several functions may share."""
+        if (first := self._cells.setdefault(id(cell), source)) != source:
+            self.guards.require(source, Op.IS, first)
+        if id(cell) not in self.variables:
+            store = f"{self.guards.namespace.name(objects.set_contents)}({source.name}, {{}})"
+            self._mirror(
+                id(cell), variable := CapturedVariable(Place(UNBOUND), UNBOUND, store, source, None, source.path)
+            )
+            if self.profile.has(Decision.ESCAPE, source.path):
+                self.held_cells[variable.place] = source
+                variable.initial = self.object_at(self.guards.call(plain_classes.contents_of, source), None)
+            else:
+                variable.initial = self.contents(source, cell, steady)
+            variable.place.value = variable.initial
+        return self.variables[id(cell)].place
+
+    def contents(self, source: Source, cell: CellType, steady: bool) -> Value:
+        if not is_filled(cell):
+            self._require_that(f"whether {source.label} is set", False, is_filled, source)
+            return UNBOUND
+        return self.take(
+            self.guards.attribute(source, "cell_contents", source.label), cell.cell_contents, steady=steady
+        )
 
     def class_attribute(self, cls: type, name: str) -> Value:
         """What `cls` itself holds under `name`. A descriptor comes back as it is."""
@@ -119,6 +153,7 @@ class Captures(Inputs, DynamicallyScoped):
         if hasattr(type(value), "__get__") and not isinstance(value, FunctionType | Intrinsic):
             self.guards.require(source, Op.IS, value)
             return value
+        self.class_attributes.add((cls, name))
         return self.take(source, value, steady=True)
 
     def class_has(self, cls: type, name: str) -> bool:
@@ -142,6 +177,18 @@ class Captures(Inputs, DynamicallyScoped):
         """Staging has relied on these being two objects. If both came from outside, a later call may pass one."""
         if left is not right and id(left) in self.origins and id(right) in self.origins:
             self.guards.require(self.origins[id(left)][1], Op.IS_NOT, self.origins[id(right)][1])
+
+    def keep_containers_apart(self) -> None:
+        """Had a changed container been one object with another, that one would have had to see the change."""
+        for box, other in itertools.product((box for box in self.boxes if box.is_touched), self.boxes):
+            if other.kind is box.kind:
+                self.keep_apart(box, other)
+        for value, source, staged in self.taken.values():
+            if isinstance(staged, MutableObject) and (entry := self.taken.get(id(getattr(value, "__dict__", staged)))):
+                if staged.is_touched or (isinstance(entry[2], MutableObject) and entry[2].is_touched):
+                    session().hints.escape(
+                        [source.path, entry[1].path], "it is reached both as an object and as a dict"
+                    )
 
     def _leave_to_python(self, source: Source, value: Any) -> Value:
         """Python holds the object under every name by which this call reaches it."""
@@ -169,10 +216,8 @@ class Captures(Inputs, DynamicallyScoped):
     def _require_absent(self, namespace: Source, name: str, label: str) -> None:
         self.guards.require(namespace, Op.LACKS, self.guards.constant(name, label))
 
-    def _mirror(self, key: Hashable, value: Value, store: str) -> Place:
-        self.variables[key] = CapturedVariable(place := Place(value), value, store)
-        place.created_at = EXTERNAL
-        return place
+    def _mirror(self, key: Hashable, variable: CapturedVariable) -> None:
+        self.variables[key], variable.place.created_at = variable, EXTERNAL
 
     def remember(self, source: Source, value: Any, staged: V) -> V:
         self.taken[id(value)] = value, source, staged
@@ -315,15 +360,9 @@ class Captures(Inputs, DynamicallyScoped):
         closure = Closure(function.__name__, node, environment, cast(Arguments, defaults), keywords, function)
         self.remember(source, function, closure)
         for i, (variable, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
-            if id(cell) not in self.variables:
-                label = f"the variable {variable} of {function.__name__}"
-                holder = guards.item(guards.attribute(source, "__closure__"), i, label)
-                place = self._mirror(id(cell), UNBOUND, f"{holder.name}.cell_contents = {{}}")
-                if is_filled(cell):
-                    place.value = self.variables[id(cell)].initial = self.field(holder, cell, "cell_contents", label)
-                else:
-                    self._require_that(f"whether {label} is set", False, is_filled, holder)
-            environment.variables[variable] = self.variables[id(cell)].place
+            label = f"the variable {variable} of {function.__name__}"
+            holder = guards.item(guards.attribute(source, "__closure__"), i, label)
+            environment.variables[variable] = self.cell(holder, cell)
         return closure
 
     def _intrinsic(self, source: Source, value: Intrinsic) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,12 +38,10 @@ class Expectations:
     routine: GuardProgram
     labels: Sequence[str]
     parameters: Sequence[Parameter] = ()
-    repeatable: int = 0  # How many of the first actions have no effect, unless the executable writes in place.
 
-    def tentative(self) -> GuardProgram:
-        """The routine for which an exception in those actions is only a miss."""
-        constants, guards, actions = self.routine.constants, self.routine.guards, self.routine.actions
-        return GuardProgram(constants, guards + actions[: self.repeatable], actions[self.repeatable :])
+    def speculative(self) -> GuardProgram:
+        """The routine for which a failed speculation is only a miss."""
+        return dataclasses.replace(self.routine, speculates=True)
 
     def compare(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, str]:
         """How many guards and parameters the call passes, and what stops it. Nothing is run but the guards."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ class Source:
 ROOT = Source("root", "root", "the function")
 ARGS = Source("args", "args", "the positional arguments")
 KWARGS = Source("kwargs", "kwargs", "the keyword arguments")
+_FEW = 16
 
 
 class Namespace(dict[str, Any]):
@@ -62,6 +64,7 @@ class Guards:
         self.namespace = Namespace()
         self.clauses: dict[Clause, None] = {}
         self.constants: dict[Source, Any] = {}
+        self.types: dict[Source, type] = {}  # Those of the arguments, which an executable tests for itself.
         self.sources = {source.path: source for source in (ROOT, ARGS, KWARGS)}
 
     def constant(self, value: Any, label: str = "", path: str = "") -> Source:
@@ -96,6 +99,24 @@ class Guards:
 
     def require_in_context(self, lookup: ContextLookup, expected: Any, label: str) -> None:
         self.clauses[Clause(Op.IN_CONTEXT, (self.constant(lookup, label), self.constant(expected)), None)] = None
+
+    def coarse(self) -> Guards:
+        """A few quick tests among these, of types and of settings, which tell most uses of a function apart."""
+        fetches = {clause.result: clause for clause in self.clauses if clause.result is not None}
+
+        def needed(clause: Clause) -> list[Clause]:
+            return [*(each for x in clause.operands if x in fetches for each in needed(fetches[x])), clause]
+
+        def is_quick(test: Clause) -> bool:
+            is_setting = test.op is Op.EQUALS and type(self.constants.get(test.operands[1])) is str
+            is_coarse = is_setting or test.op in (Op.IS, Op.HAS_TYPE) or test.operands[0] is ARGS
+            return test.result is None and is_coarse and all(each.op is not Op.CALL for each in needed(test))
+
+        tests = [Clause(Op.HAS_TYPE, self._operands(*pair), None) for pair in self.types.items()]
+        tests, kept = [*filter(is_quick, [*tests, *self.clauses])], copy.copy(self)
+        kept.clauses = {each: None for test in (*tests[:_FEW], *tests[-_FEW:]) for each in needed(test)}
+        kept.sources = {x.path: x for x in (ROOT, ARGS, KWARGS, *(each.result for each in kept.clauses)) if x}
+        return kept
 
     def routine(self, guard_count: int) -> tuple[GuardProgram, list[Source]]:
         """The routine whose guards are the first clauses, and the source of each value of its row."""

@@ -53,7 +53,6 @@ class Inputs:
         self.overlapping = overlapping  # Arrays that are views of one flat cell, by path.
         self._sizes: dict[int, tuple[Hashable, Var]] = {}
         self._flat: Array | None = None
-        self.held: dict[Source, Any] = {}  # The objects that have been left to Python.
         self._descriptions: dict[Atom, str] = {}
 
     def object_at(self, source: Source, kind: type | None) -> PyObject:
@@ -84,7 +83,7 @@ class Inputs:
 
     def _object(self, source: Source, value: Any) -> PyObject:
         self.guards.require(source, Op.HAS_TYPE, kind := type(value))
-        staged, self.held[source] = self.object_at(source, kind), value
+        staged = self.object_at(source, kind)
         if kind in (np.ndarray, np.memmap):  # One of another dtype may well compile.
             self.guards.require(self.guards.attribute(source, "dtype"), Op.EQUALS, value.dtype)
             self._descriptions[staged.atom] = f"an array of {value.dtype}"

@@ -25,16 +25,14 @@ from plaingrad.staging.staged import Array, Scalar, atom_of, lift
 
 
 class Results(Renderer):
-    """`is_final` says that the function itself ends here, so that none of its code goes on with what is built."""
-
-    def __init__(self, captures: Captures, is_final: bool = True) -> None:
+    def __init__(self, captures: Captures) -> None:
         super().__init__(captures.guards.namespace)
         self.captures = captures
         self.atoms: list[Atom] = []
         self.forms: list[Form] = []
         self._cells = {taken.cell: taken.source.name for taken in captures.inputs if taken.cell}
         self._views: dict[int, tuple[Array, str]] = {}  # By id, so that one view is one object.
-        self._identities = Identities(is_final)
+        self._identities = Identities(is_final=not captures.is_part)
 
     def output(self, atom: Atom, form: Form) -> str:
         self.atoms.append(atom)

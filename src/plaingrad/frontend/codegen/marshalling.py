@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.capture import escape_analysis, overlaps
+from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.capture.guards import Namespace
-from plaingrad.frontend.codegen import outlining
 from plaingrad.frontend.codegen.python_codegen import Renderer
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import TRACED
 from plaingrad.frontend.values.callables import Closure, Intrinsic
 from plaingrad.frontend.values.objects import MutableObject, PyObject, Value
+from plaingrad.frontend.values.queries import class_of
 from plaingrad.ir import Atom
 from plaingrad.primitives import views
 from plaingrad.primitives.shapes import size_atoms
@@ -24,6 +25,7 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Scalar
 
+_INERT = (str, bytes, int, np.random.Generator, np.random.RandomState, random.Random)
 ON_PURPOSE = "it is given to code that always runs in Python"
 
 
@@ -35,7 +37,7 @@ class Marshal(Renderer):
         self.only_reads, self.reason = only_reads, reason
         self.atoms: list[Atom] = []
         self.arrays: dict[Any, tuple[Array, int]] = {}
-        self.held: dict[Atom, int] = {}  # The arrays that Python holds.
+        self.is_inert = True  # Whether nothing that has been rendered leads to the program's state or to its code.
 
     def _input(self, atom: Atom) -> int:
         self.atoms.append(atom)
@@ -44,9 +46,7 @@ class Marshal(Renderer):
     def scalar(self, value: Scalar) -> str:
         name = f"v{self._input(value.atom)}"
         if isinstance(value, PyObject):
-            escape_analysis.expose(value.kind)
-            if value.kind is np.ndarray:
-                self.held.setdefault(value.atom, len(self.atoms) - 1)
+            self.is_inert &= value.kind in _INERT
             return f"{name}.item()"
         return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
 
@@ -60,6 +60,7 @@ class Marshal(Renderer):
         return f"v{self._input(atom)}"
 
     def outside(self, value: Value) -> str | None:
+        self.is_inert &= class_of(value) in (list, dict, set, str)
         if isinstance(value, MutableObject):
             if not self.only_reads:
                 session().hints.learn(escapes(value), self.reason or ON_PURPOSE)
@@ -67,23 +68,17 @@ class Marshal(Renderer):
             return None
         if (source := source_of(value)) is None:
             return None
-        self._expose(value)
+        self._require_real(value)
         return self.scalar(captured().object_at(source, None))
 
     def constant(self, value: Any) -> str:
         return self.namespace.name(value) if self.only_reads else super().constant(value)
 
-    def _expose(self, function: Value) -> None:
-        if isinstance(function, Closure):
-            if TRACED in function.environment.namespace:
-                raise Unsupported("a function that has no source hands Python another that it has made")
-            escape_analysis.expose(function.original)
+    def _require_real(self, function: Value) -> None:
+        if isinstance(function, Closure) and TRACED in function.environment.namespace:
+            raise Unsupported("a function that has no source hands Python another that it has made")
         for name in function.wrapped if isinstance(function, Intrinsic) else ():
-            self._expose(getattr(function, name))
-
-    def closure(self, value: Closure) -> str:
-        escape_analysis.expose(outlining.definer(value)[0], value.node)
-        return super().closure(value)
+            self._require_real(getattr(function, name))
 
     def function(self, *body: str) -> Callable[..., Any]:
         """A function of the atoms, with these lines."""

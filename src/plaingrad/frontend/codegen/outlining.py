@@ -57,7 +57,7 @@ def can_outline(statement: ast.stmt) -> bool:
         return isinstance(node, ast.Break | ast.Continue) or any(map(jumps, ast.iter_child_nodes(node)))
 
     leaving = (ast.Return, ast.Yield, ast.YieldFrom, ast.Await)
-    if mentioned(statement) & {"super", "locals", "globals", "vars", "eval", "exec"}:
+    if mentioned(statement) & {"super", "locals", "vars", "eval", "exec"}:
         return False
     declaring = any(isinstance(node, ast.Nonlocal | ast.Global) for node in ast.walk(statement))
     return not (declaring or jumps(statement) or any(isinstance(node, leaving) for node in own_nodes(statement)))
@@ -67,8 +67,8 @@ def definer(closure: Closure) -> tuple[Callable[..., Any], list[Value]]:
     """A function that defines the real function, given its free variables; and the values of those."""
     node = copy.deepcopy(closure.node)
     assert node is not None
-    if any(isinstance(inner, ast.Nonlocal) for inner in ast.walk(node)):
-        raise Unsupported("a function that assigns to variables of compiled code is handed to Python")
+    if closure.environment.is_real or any(isinstance(inner, ast.Nonlocal) for inner in ast.walk(node)):
+        raise Unsupported("a function that shares variables of compiled code is handed to Python")
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
     for argument in ast.walk(node.args):
         if isinstance(argument, ast.arg):

@@ -18,7 +18,6 @@ from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import Namespace
 from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
-from plaingrad.frontend.codegen.marshalling import Marshal
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import Deferred, MutableObject, Value
 from plaingrad.ir import OBJECT, Atom, FrameState, current_builder
@@ -97,11 +96,3 @@ def raise_with_objects(exception: Value) -> bool:
 def has_written_copy(taken: Input) -> bool:
     """Whether a copy of the argument is written. It is the same value, and in place its writes would show too early."""
     return any(old is taken.var and isinstance(p, Cell) and p is not taken.cell for p, old in journal.entries or ())
-
-
-def statements(marshal: Marshal) -> list[str]:
-    """Those that make the pending stores, for the callback that `marshal` is writing."""
-    if (found := pending()) is None:
-        return []
-    writer, operands = found
-    return [f"{marshal.namespace.name(writer)}({', '.join(map(marshal.indices, operands))})"]

@@ -6,11 +6,12 @@ after:   op(a) if tag == 0 else op(b)
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import NoReturn, TypeVar, cast
 
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.state.hints import Reason
+from plaingrad.frontend.state.hints import Decision, Hint, Reason
 from plaingrad.frontend.state.session import Attempt, Decide, Split, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values.objects import Value
@@ -20,7 +21,8 @@ from plaingrad.staging.places import AliasConflict
 
 T = TypeVar("T")
 MOST_STEPS = 100_000
-MOST_EFFORT = 400_000
+MOST_WASTED = 4.0  # Seconds in abandoned attempts, beyond a few times what the longest attempt has needed.
+TOO_SLOW = "the search for a form of it that compiles has got nowhere for several seconds"
 MOST_SPLITS = 2000
 DEPENDS_ON_PATH = "the type of a value depends on the path taken"
 MAY_BE_VIEW = "an array is written that may or may not be a view of another, as their layout decides"
@@ -35,14 +37,10 @@ def attempt(stage: Callable[[], T], recover: Callable[[Unsupported], T] = _give_
     """The result of `stage`. If that is unsupported, all that it did is undone, and `recover` stands in."""
     state, start = session(), Attempt()
     state.work.steps += 1
-    state.work.effort += 1
     try:
         if state.work.steps > MOST_STEPS:
             raise WholeFunctionFallback(f"with its calls inlined, the function has more than {MOST_STEPS} steps")
-        if state.work.effort > MOST_EFFORT:
-            raise WholeFunctionFallback(
-                f"the search for a form of the function that compiles has taken {MOST_EFFORT} steps"
-            )
+        _keep_to_the_budget()
         return stage()
     except Split as split:
         start.abandon()
@@ -71,6 +69,18 @@ def attempt(stage: Callable[[], T], recover: Callable[[Unsupported], T] = _give_
     except AliasConflict as conflict:
         _learn_from(conflict)
         raise error from None
+
+
+def _keep_to_the_budget() -> None:
+    """Past it, Python makes the call into another package that is being staged, or else runs the whole."""
+    state = session()
+    if not state.work.steps % 64:
+        state.profile.longest = max(state.profile.longest, time.thread_time() - state.work.began - state.work.wasted)
+    if state.work.wasted > MOST_WASTED + 3 * state.profile.longest:
+        if state.stack.foreign_call is not None:
+            state.work.began, state.work.wasted = state.work.began + state.work.wasted, 0.0
+            state.hints.learn([Hint(Decision.EXIT, state.stack.foreign_call)])
+        raise WholeFunctionFallback(TOO_SLOW)
 
 
 def _both_ways(decide: Decide, stage: Callable[[], Value]) -> Value:

@@ -15,11 +15,12 @@ from plaingrad.frontend.codegen import marshalling, write_back
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.state.hints import Hint, retry_with
 from plaingrad.frontend.state.owners import RAISING, RUNNING
-from plaingrad.frontend.state.session import Attempt, narrowed, redo, resolve, session, undo
+from plaingrad.frontend.state.session import Attempt, leave_to_python, narrowed, redo, resolve, session, undo
 from plaingrad.frontend.values.objects import DEAD, Deferred, Flag, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_static
-from plaingrad.ir import Const, Effect, Node, at, current_builder, cursor
+from plaingrad.ir import Const, Effect, Node, Region, at, current_builder, cursor
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
+from plaingrad.primitives.control import Loop
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max
@@ -141,10 +142,25 @@ def _failure_of(node: Node) -> tuple[Flag, Value]:
     return outside, Deferred(IndexError, _Failure(node.primitive), (index, size))
 
 
+def _protect(body: branches.Action, catching: tuple[type[BaseException], ...], sees_interrupts: bool) -> None:
+    """Ctrl-C leaves compiled code altogether. So only Python can run a `try` that must see it stop a loop."""
+    state, start = session(), Attempt()
+    with state.stack.using(catching=catching):
+        is_alive = branches.contain(body)
+    if sees_interrupts and not state.has_sites:
+        nodes = Region((), tuple(start.builder.nodes[start.nodes :]), ()).walk()
+        if any(isinstance(node.primitive, Loop) and node.location in state.work.users_loops for node in nodes):
+            leave_to_python(None)
+    if not is_alive:
+        raise branches.Diverged
+
+
 def try_except(body: branches.Action, handlers: Sequence[Handler], otherwise: branches.Action) -> None:
     state = session()
-    with state.stack.using(catching=(*state.stack.catching, *(kind for kinds, _ in handlers for kind in kinds))):
-        branches.complete(body)
+    caught = [kind for kinds, _ in handlers for kind in kinds]
+    if MemoryError in caught:
+        leave_to_python(None)
+    _protect(body, (*state.stack.catching, *caught), any(issubclass(KeyboardInterrupt, kind) for kind in caught))
 
     def handle(exception: Value) -> None:
         kind = class_of(exception)
@@ -172,8 +188,7 @@ def try_finally(body: branches.Action, final: branches.Action) -> None:
         final()
         throw(exception)
 
-    with state.stack.using(catching=(BaseException,)):
-        branches.complete(body)
+    _protect(body, (BaseException,), sees_interrupts=True)
     exit, exception = state.flow.exit.value, state.flow.exception.value
     state.flow.exit.store(RUNNING)
     state.flow.exception.store(DEAD)

@@ -51,7 +51,6 @@ class Join:
         for_new_keys: frozenset[Hashable] = frozenset(),
     ) -> None:
         self.edges, self.places, self.start = edges, places, start
-        session().work.effort += len(places)
         self.cause = Hint(Decision.EXACT, subject)
         self.exact = exact or session().hints.has(*self.cause)
         self._remedies, self.for_new_keys = remedies, for_new_keys

@@ -116,6 +116,8 @@ class _Loop:
         self.entered = self.go is True and not isinstance(count, Scalar)
         self.remedies = [] if must_stay else self._hints_to_unroll()
         self.start = next(clock)
+        if session().stack.is_in_users_code:
+            session().work.users_loops.add(self.location)
 
     def _hints_to_unroll(self) -> list[Hint]:
         unroll = Hint(Decision.UNROLL, self.position)
@@ -159,7 +161,8 @@ class _Loop:
         at_head = Edge(builder, written_since(mark))
         session().flow.exit.store(RUNNING)
         Safepoint().emit()
-        alive = branches.contain(lambda: self.body(Scalar(counter, weak=True)))
+        with session().stack.using(loop_body=builder):
+            alive = branches.contain(lambda: self.body(Scalar(counter, weak=True)))
         cursor.builder, cursor.location = self.parent, self.location
         back = Edge(builder, undo(mark))
         edges = [Edge(self.parent), back if alive else at_head, at_head]

@@ -90,7 +90,7 @@ class _Recursion:
         for _ in range(MOST_PASSES):
             self.attempt = Attempt()
             try:
-                with session().stack.using(is_dry_run=False):
+                with session().stack.using(is_dry_run=False, on_python=None):
                     body = self._pass()
             except _Widen as widen:
                 if widen.recursion is not self:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.frontend.capture.captures import captured
-from plaingrad.frontend.capture.escape_analysis import SHARED, cell_of
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import Value
 from plaingrad.staging.places import Place
+
+SHARED = "code that runs in Python changes it"
 
 
 class Held(Place):
@@ -36,15 +37,13 @@ class _Globals:
 
 
 def global_place(namespace: dict[str, Any], name: str) -> Place:
-    if session().hints.is_held((id(namespace), name)):
+    if session().hints.has(Decision.ESCAPE, (id(namespace), name)):
         return Held(f"{{}}.entries[{name!r}]", f"{{}}.entries.__setitem__({name!r}, {{}})", (_Globals(namespace),))
     return captured().global_variable(namespace, name)
 
 
 def closure_place(place: Place) -> Place:
     """The place of a closure variable from before the call."""
-    subject, closure, position = cell_of(place)
-    if not session().hints.has(Decision.ESCAPE, subject):
+    if (source := captured().held_cells.get(place)) is None:
         return place
-    cell = f"{{}}.__closure__[{position}]"
-    return Held(f"{cell}.cell_contents", f"setattr({cell}, 'cell_contents', {{}})", (closure,))
+    return Held("{}.cell_contents", "setattr({}, 'cell_contents', {})", (captured().object_at(source, None),))

@@ -1,4 +1,4 @@
-"""Interpreter fallback: stages a piece of the program that Python must run, as a `py_execute` node."""
+"""Stages a piece of a transformed function that Python must run, as a `py_execute` node."""
 
 from __future__ import annotations
 
@@ -9,22 +9,22 @@ from typing import Any, cast
 
 import numpy as np
 
-from plaingrad.frontend.capture import escape_analysis
 from plaingrad.frontend.capture.captures import captured
-from plaingrad.frontend.codegen import marshalling
+from plaingrad.frontend.codegen import marshalling, write_back
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.fallback import errstates
 from plaingrad.frontend.fallback.random_types import Foreseen
 from plaingrad.frontend.runtime import result_types
 from plaingrad.frontend.runtime.result_types import NOTHING, Describe, Holder, Outcome, ResultKind, describe_any
-from plaingrad.frontend.runtime.sites import CallbackChecks, Changes, Passing, Raised, Runner, Site
+from plaingrad.frontend.runtime.runners import CallbackChecks, Raised, Runner
+from plaingrad.frontend.runtime.sites import Changes, Site
 from plaingrad.frontend.state.hints import Decision, Hint
-from plaingrad.frontend.state.session import hint_here, hinted_here, session
+from plaingrad.frontend.state.session import hint_here, hinted_here, leave_to_python, session, undo, undo_mark
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method
 from plaingrad.frontend.values.objects import Keywords, MutableObject, PyObject, Value, Variant
-from plaingrad.frontend.values.queries import class_of, is_input, is_numeric, is_static, parts, rebuilt, same
-from plaingrad.ir import INDEX, ArrayType, Atom, Var, cursor
+from plaingrad.frontend.values.queries import class_of, is_numeric, is_static, parts, rebuilt, same
+from plaingrad.ir import INDEX, ArrayType, Atom, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.python import PyExecute
@@ -99,20 +99,20 @@ def spell_call(function: Value, args: Sequence[Value], kwargs: Keywords) -> tupl
 
 def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
     """Have Python evaluate the script. `declared` gives its result types, in containers, instead of learning them."""
+    leave_to_python(reason)
     state = session()
     marshal = marshalling.Marshal(script.only_reads, reason)
     text = script.template.format(*map(marshal.text, script.operands))
-    for operand in script.operands[:1]:
-        escape_analysis.expose(operand if isinstance(operand, type) else None)
-    escape_analysis.settle()
+    is_isolated = marshal.is_inert and script.changes is not Changes.ANYTHING
     state.heap.kept.load(), state.heap.lent.load()
     # To take one item of an array that Python holds, it is not worth copying the array.
     is_indexed = script.changes is Changes.NOTHING and state.stack.node is state.stack.indexed is not None
     as_object = hinted_here(Decision.ESCAPE) or is_indexed
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
-    site = _site_of(script, reason, arrays, len(marshal.held), as_object)
+    site = _site_of(script, reason, arrays, as_object)
     result = f"[{text}, None][1]" if script.gives is type(None) else text
+    publish = None if is_isolated else _publisher(marshal)
     function = _function(marshal, result, "".join(f"a{n}, " for n in positions))
 
     describe, exact_types = _describer(site, script.gives, as_object), None
@@ -128,12 +128,14 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
         site.outcomes.append(result_types.ANY_OBJECT)
     shapes = [list(outcome.types()) for outcome in site.outcomes]
     shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
-    passing = Passing(positions, list(marshal.held.values()))
     may_write = script.may_write_held_array or site.writes_kept
     watches = bool(state.heap.kept.may_alias) and not may_write and script.may_reach_kept_array
     read_only = frozenset(n for n, array in enumerate(arrays) if not views.is_writeable(array))
-    checks = CallbackChecks(is_certain and not state.stack.catching and not watches, read_only, watches)
-    runner = Runner(site, function, passing, describe, shapes, checks)
+    spares_arrays = script.changes is Changes.NOTHING or script.keeps_arrays
+    checks = CallbackChecks(
+        is_certain and not state.stack.catching and not watches, read_only, watches, not spares_arrays, publish
+    )
+    runner = Runner(site, function, positions, describe, shapes, checks)
     types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
     written = [arrays[n] for n in runner.written]
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
@@ -154,6 +156,23 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     return _outcome(Scalar(tag), runner.outcomes, options)
 
 
+def _publisher(marshal: marshalling.Marshal) -> Callable[..., None]:
+    """A function of the site's values that stores all that compiled code has written to the outer state."""
+    mark = undo_mark()
+    try:
+        for write_through in reversed(session().stack.write_throughs):
+            write_through()
+        pending = write_back.pending()
+    finally:
+        undo(mark)
+    if pending is None:
+        return lambda *values: None
+    writer, first = pending[0], len(marshal.atoms)
+    marshal.atoms += pending[1]
+    last = len(marshal.atoms)
+    return lambda *values: writer(*values[first:last])
+
+
 def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callable[..., list[Any]]:
     line, name = f"return [{result}, {copies}]", marshal.namespace.name
     if (settings := errstates.present_settings()).modes or settings.filters is not None:
@@ -164,13 +183,13 @@ def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callabl
     return marshal.function("try:", f"    {line}", handler)
 
 
-def _site_of(script: Script, reason: str | None, arrays: list[Array], held_count: int, as_object: bool) -> Site:
+def _site_of(script: Script, reason: str | None, arrays: list[Array], as_object: bool) -> Site:
     """The present site, with all that is known of it before it has run."""
     state, position, cells = session(), session().stack.position, [array.cell for array in arrays]
-    # The log names the arrays that a site has written by their positions, which must not change on starting again.
+    # The tape names the arrays that a site has written by their positions, which must not change on starting again.
     if not script.only_reads and not script.spares_arrays:
         state.hints.track_exactly(cause for cell in cells for causes in cell.may_alias.values() for cause in causes)
-    new = Site(cursor.location, reason, position, sharing=tuple(map(cells.index, cells)), held_count=held_count)
+    new = Site(cursor.location, reason, position, sharing=tuple(map(cells.index, cells)))
     site = _site_at((position, script.template, script.gives), new)
     if not site.outcomes:
         likeness = script.template, script.gives, as_object, _likeness(script.operands)
@@ -184,31 +203,19 @@ def _site_of(script: Script, reason: str | None, arrays: list[Array], held_count
 
 
 def _site_at(key: Hashable, new: Site) -> Site:
-    """One that now gets its arrays in another way is another site, if its log is no use.
-
-    That is so if it has kept a copy or given one back. It is also so if it has written to one, unless all that has
-    changed is that Python has come to hold some of them.
-    """
+    """One that has written or kept its copies, and now gets its arrays in another way, is another site."""
     known = session().profile.sites
     site = known.setdefault(key, new)
-    keeps = site.kept or any(outcome.given_back() for outcome in site.outcomes)
-    if not keeps and not site.written:
-        site.sharing, site.held_count = new.sharing, new.held_count
-    fewer_copies = len(site.sharing) - len(new.sharing)
-    are_matched = site.sharing == new.sharing or 0 != fewer_copies == new.held_count - site.held_count
-    if (keeps and fewer_copies) or (site.written and not are_matched):
-        return known.setdefault((key, new.sharing), new)
+    if site.kept or site.written:
+        return site if site.sharing == new.sharing else known.setdefault((key, new.sharing), new)
+    site.sharing = new.sharing
     return site
 
 
 def _note_changes(script: Script, may_write: bool) -> None:
     """What the script may change of the objects that Python holds. With `may_write`, that includes arrays."""
-    state, objects = session(), [target for target in script.target_options if isinstance(target, PyObject)]
-    state.heap.changes_items |= any(isinstance(held.atom, Var) and not is_input(held) for held in objects)
-    if may_write or objects:
-        state.heap.changes_held.add(np.ndarray)
-    if script.changes is Changes.ANYTHING and not script.only_reads:
-        state.heap.changes_held.add(object)
+    state = session()
+    state.heap.has_changed |= script.changes is Changes.ANYTHING and not script.only_reads
     if may_write or not script.only_reads:
         state.heap.lent.overwrite(None)
     if may_write:

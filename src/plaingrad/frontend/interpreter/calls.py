@@ -15,6 +15,7 @@ import numpy as np
 from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions, recursion
+from plaingrad.frontend.control.backtracking import TOO_SLOW
 from plaingrad.frontend.fallback import call_effects, random_types, scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.interpreter import builtins, contexts, statements, tracing
@@ -30,7 +31,7 @@ from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import hint_here, hinted_here, new_box, resolve, session, take
 from plaingrad.frontend.syntax import resumption
 from plaingrad.frontend.syntax.scopes import parameters, scope_of
-from plaingrad.frontend.syntax.source import FunctionNode, is_library
+from plaingrad.frontend.syntax.source import FunctionNode, is_installed, is_library
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import RECIPES, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, is_stand_in, is_static, rebuilt
@@ -209,7 +210,12 @@ def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
         values[-1] = new_box(dict, values[-1])
     if scope_of(node).is_generator:
         return _start_generator(closure, values)
-    return recursion.enter(closure, values, lambda values: _run(closure, values, session().stack.position))
+    stack = session().stack
+    is_entering = stack.foreign_call is None and stack.activations and is_installed(closure.environment.file)
+    if is_entering and hinted_here(Decision.EXIT):
+        raise Unsupported(f"{closure.name} is not compiled: {TOO_SLOW}")
+    with stack.using(foreign_call=stack.position if is_entering else stack.foreign_call):
+        return recursion.enter(closure, values, lambda values: _run(closure, values, stack.position))
 
 
 def _start_generator(closure: Closure, values: list[Value]) -> Value:

@@ -112,7 +112,8 @@ def _around(generator: Value, body: for_each.Body) -> None:
         branches.resume()
 
     assert isinstance(generator, for_each.Iterator) and generator.run is not None
-    generator.run(on_yield)
+    with state.stack.using(on_python=None):
+        generator.run(on_yield)
     state.flow.exit.store(waiting.value)
     branches.resume()
 

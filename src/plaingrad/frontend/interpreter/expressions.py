@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from types import GeneratorType, ModuleType
 from typing import Any
 
-from plaingrad.frontend.capture import escape_analysis
-from plaingrad.frontend.capture.captures import adopt
+from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.codegen import outlining
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.backtracking import attempt
@@ -20,7 +19,7 @@ from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, iterators, operators, widening
 from plaingrad.frontend.operations.recovery import made
 from plaingrad.frontend.state.hints import Decision, Hint
-from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
+from plaingrad.frontend.state.session import leave_to_python, narrowed, new_box, resolve, session
 from plaingrad.frontend.syntax import mutations, resumption
 from plaingrad.frontend.syntax.scopes import assigned, mentioned
 from plaingrad.frontend.syntax.source import FunctionNode, is_ours
@@ -211,6 +210,8 @@ def _or_in_python(frame: Frame, node: ast.expr, stage: Callable[[], Value]) -> V
 def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], error: Unsupported) -> list[Value]:
     """Have Python run what `error` has shown cannot be staged. Returns the values of the variables `outputs`."""
     environment, names = frame.environment, assigned([statement]) - {outlining.RESULT}
+    if not is_ours(environment.namespace):
+        leave_to_python(str(error))
     if is_ours(environment.namespace) or not outlining.can_outline(statement) or not names <= frame.scope.locals:
         raise error
     if (names and outlining.RESULT in outputs) or frame.scope.binds_late(statement):
@@ -219,7 +220,6 @@ def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], err
         raise error  # A site that raises gives back no variables.
     inputs = sorted(name for name in mentioned(statement) | names if environment.find(name))
     function = outlining.outline([statement], environment, inputs, outputs, frame.name)
-    escape_analysis.expose(function, statement)
     values = [frame.place(name).value for name in inputs]
     written = mutations.surely_mutated([statement])
     targets = tuple(value for name, value in zip(inputs, values) if name in written)
@@ -247,7 +247,9 @@ def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
             exceptions.throw_now(TypeError(f"got multiple values for keyword argument {repeated.pop()!r}"))
         kwargs |= entries
     frame.enter(node)
-    if any(function is reader for reader in (locals, globals, eval, exec)) or (function is vars and not args):
+    if function is globals and not args and not kwargs:
+        return captured().object_at(captured().guards.constant(frame.environment.namespace), dict)
+    if any(function is reader for reader in (locals, eval, exec)) or (function is vars and not args):
         raise Unsupported(f"{getattr(function, '__name__', '')} reads the variables of the function that calls it")
     if function is super and not args:
         args = [frame.place("__class__").value, frame.first_argument]

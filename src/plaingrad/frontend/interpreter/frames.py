@@ -38,14 +38,14 @@ class Frame(DynamicallyScoped):
     loop: LoopExits | None = None
     handling: Value = None  # The exception that a bare `raise` raises again.
     on_yield: Callable[[Value], object] | None = None
+    # Given a statement and what stages it. In a frame that Python is running, it may take a side exit instead.
+    run_statement: Callable[[ast.stmt, Callable[[], object]], object] = lambda _, stage: stage()
 
     def place(self, name: str) -> Place:
         found = None if name in self.scope.globals else self.environment.find(name)
         if found is None:
             return held_variables.global_place(self.environment.namespace, self.environment.mangle(name))
-        return (
-            held_variables.closure_place(found) if found.created_at < 0 and session().profile.holds_variables else found
-        )
+        return held_variables.closure_place(found) if found.created_at < 0 else found
 
     def enter(self, node: ast.expr | ast.stmt) -> None:
         """What is staged next comes from `node`. The compiler's own functions are blamed on their callers."""
@@ -53,6 +53,7 @@ class Frame(DynamicallyScoped):
         here = cursor.location
         is_own = is_ours(namespace := self.environment.namespace)
         session().stack.is_in_library = is_own and ".prelude." not in namespace.get("__name__", "")
+        session().stack.is_in_users_code = not is_own
         if is_own:
             return
         if here.line != node.lineno or here.caller is not self.caller or here.function != self.name:

@@ -18,7 +18,7 @@ from plaingrad.frontend.interpreter.frames import Frame, LoopExits
 from plaingrad.frontend.operations import attributes, for_each, interop, operators
 from plaingrad.frontend.state.hints import Restage
 from plaingrad.frontend.state.owners import Exit, ExitKind
-from plaingrad.frontend.state.session import Attempt, resolve, session
+from plaingrad.frontend.state.session import Attempt, leave_to_python, resolve, session
 from plaingrad.frontend.syntax.scopes import assigned
 from plaingrad.frontend.values.objects import UNBOUND, Value
 from plaingrad.staging.errors import Unsupported
@@ -32,7 +32,8 @@ def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
         frame.enter(statement := block[len(starts)])
         starts.append(Attempt())
         try:
-            attempt(partial(_run, frame, statement), partial(_run_in_python, frame, statement))
+            stage = partial(attempt, partial(_run, frame, statement), partial(_run_in_python, frame, statement))
+            frame.run_statement(statement, stage)
         except Restage as restage:
             earlier = bisect.bisect(starts, restage.since, key=lambda start: start.start)
             if not earlier or starts[earlier - 1].start < session().hints.irreversible:
@@ -72,7 +73,8 @@ def _run(frame: Frame, node: ast.stmt) -> None:
             flag = operand_of(frame, node, condition, test)
             branches.branch(flag, lambda: _run_arm(frame, node, body), lambda: _run_arm(frame, node, orelse))
         case ast.For() | ast.While():
-            _loop(frame, node)
+            iterable = evaluate(frame, node.iter) if isinstance(node, ast.For) else None
+            run_loop(frame, node, iterable, lambda: _run_arm(frame, node, node.orelse))
         case ast.Return(returned):
             finish(frame, returned and kept(frame, evaluate(frame, returned)), frame.scope.live_after[node])
         case ast.Break() if frame.loop:
@@ -81,6 +83,8 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case ast.Continue() if frame.loop:
             frame.keep_only(frame.scope.live_at_head[frame.loop.node] | frame.scope.live_after[node])
             branches.leave(frame.loop.on_continue)
+        case ast.Break() | ast.Continue():  # Python is running the loop.
+            leave_to_python(None)
         case ast.FunctionDef(name):
             decorators = [evaluate(frame, decorator) for decorator in node.decorator_list]
             function: Value = define(frame, node)
@@ -143,8 +147,13 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
         store(result)
 
 
-def _loop(frame: Frame, node: ast.For | ast.While) -> None:
-    iterable = evaluate(frame, node.iter) if isinstance(node, ast.For) else None
+def run_loop(
+    frame: Frame,
+    node: ast.For | ast.While,
+    iterable: Value,
+    on_finish: branches.Action,
+    on_iteration: branches.Action = lambda: None,
+) -> None:
     live = frame.scope.live_at_head[node]
 
     def whole(on_break: Exit) -> None:
@@ -152,6 +161,7 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
 
         def iteration(item: Value = None) -> None:
             def body() -> None:
+                on_iteration()
                 if isinstance(node, ast.For):
                     assign(frame, node.target, item)
                 run_block(frame, node.body)
@@ -166,7 +176,7 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
             for_each.each(iterable, iteration)
         else:
             loops.conditional(lambda: test(frame, node.test), iteration)
-        _run_arm(frame, node, node.orelse)
+        on_finish()
 
     for_each.with_exit(whole)
 
@@ -174,6 +184,7 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
 def _raise(frame: Frame, node: ast.stmt, exception: Value) -> None:
     frame.enter(node)
     if exception is None:
+        leave_to_python(None)  # It may be handling one.
         exceptions.throw_now(RuntimeError("No active exception to reraise"))
     exceptions.throw(_instance(exception))
 
@@ -192,7 +203,7 @@ def _try(frame: Frame, node: ast.Try) -> None:
                 if clause.name:
                     frame.place(clause.name).store(UNBOUND)
 
-        kinds = interop.constant(evaluate(frame, clause.type)) if clause.type else Exception
+        kinds = interop.constant(evaluate(frame, clause.type)) if clause.type else BaseException
         return kinds if isinstance(kinds, tuple) else (kinds,), handle
 
     def protected() -> None:

@@ -28,7 +28,7 @@ from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
 from plaingrad.frontend.reflection import plain_classes, purity
 from plaingrad.frontend.reflection.purity import Memoised
-from plaingrad.frontend.state.hints import escapes
+from plaingrad.frontend.state.hints import Decision, escapes
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import is_library, is_users, package_of
@@ -235,7 +235,6 @@ def _set(target: Value, name: str, value: Value) -> None:
     if isinstance(this, ModuleType) and not is_library(this):
         held_variables.global_place(vars(this), name).store(value)
     elif isinstance(this, ModuleType):
-        session().profile.holds_variables = True
         session().hints.escape([(id(vars(this)), name)], "it is assigned")
         raise Unsupported(f"it sets the attribute {name} of a library")
     elif isinstance(this, Array) and name == "shape":
@@ -246,7 +245,6 @@ def _set(target: Value, name: str, value: Value) -> None:
         interop.library(setter, this, value)
     elif isinstance(this, type) and not is_library(this):
         session().hints.unshare(this)
-        session().profile.holds_variables = True
         session().hints.escape([(base, name) for base in this.__mro__], "it is assigned")
         raise Unsupported(f"it sets the attribute {name} of a class")
     elif not isinstance(this, MutableObject) or not is_instance(this):
@@ -372,7 +370,7 @@ def _of_module(module: ModuleType, name: str) -> Value:
     state, namespace = session(), vars(module)
     if package_of(module) == "plaingrad":
         return adopt(getattr(module, name, MISSING))
-    if not is_library(module) or state.hints.is_held((id(namespace), name)):
+    if not is_library(module) or state.hints.has(Decision.ESCAPE, (id(namespace), name)):
         found = held_variables.global_place(namespace, name).value
         if name not in namespace and "__getattr__" in namespace:
             return evaluator().call(_of_module(module, "__getattr__"), (name,))
@@ -382,7 +380,7 @@ def _of_module(module: ModuleType, name: str) -> Value:
     guards = captured().guards
     source = guards.item(guards.constant(namespace), name, f"{module.__name__}.{name}")
     found = _take(source, patches.as_patched(module, name), is_table=purity.is_table(module, name))
-    if isinstance(found, PyObject) and object in state.heap.changes_held:  # Python may replace it, as `sys.stdout`.
+    if isinstance(found, PyObject) and state.heap.has_changed:  # Python may replace it, as `sys.stdout`.
         return scripts.execute(Script.pure("getattr({}, {})", module, name), None)
     return found
 

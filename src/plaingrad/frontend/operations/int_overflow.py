@@ -1,8 +1,8 @@
 """Arithmetic on Python numbers whose result leaves the type of its operands.
 
 An int may pass 64 bits, a negative exponent makes a float of an int, and a fractional one a complex number of a
-negative float. Code is first compiled to speculate that none of this happens, with checks that raise `Outgrown`. The
-call then restarts, and the line that failed tests its operands first:
+negative float. Code is first compiled to speculate that none of this happens, with checks that raise `Outgrown`. A
+failure changes nothing, and in the next form that line tests its operands first:
 
     before:  y = exact_multiply(a, b)
     after:   y = exact_multiply(a, b) if abs(float(a) * float(b)) < 2**62 else py_execute("a * b")
@@ -70,8 +70,6 @@ def apply(function: Any, operands: Sequence[Value], native: Callable[..., Value]
         return native(*operands)
     if any(map(is_large, operands)):
         return _with_large(function, operands, native)
-    grows_fast = function is operator.pow and _are_ints(operands) and not is_static(operands[1])
-    session().hints.must_restart |= function in COUNTS or grows_fast
     takes_any_number = function in (*CONVERSIONS, *COUNTS)
     is_python = all(python_type(x) or (takes_any_number and is_number(x)) for x in operands)
     if function not in _SIZES or not is_python or not may_promote():

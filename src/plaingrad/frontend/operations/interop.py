@@ -120,7 +120,7 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:
     """Call a real function now, and adopt its result. What it raises, the program raises at this point."""
     attempt = Attempt()
     try:
-        with session().stack.using(catching=()), np.errstate(all="ignore"):
+        with session().stack.using(catching=(), on_python=None), np.errstate(all="ignore"):
             result = function(*args, **kwargs)
     except Unsupported:
         raise

@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.capture import escape_analysis
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
@@ -40,11 +39,9 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     if all(class_of(value) is int for value in map(resolve, (*args, *kwargs.values())) if not is_static(value)):
         arguments, keywords = interop.constant((arguments, keywords))
     if not is_static((arguments, keywords)):
-        escape_analysis.expose(function)
         raise Unsupported(f"{function.__name__} keeps its results in a cache")
     guards, operands = captured().guards, (function, arguments, keywords)
     if not _may_be_hoisted(function, repr(operands)):
-        escape_analysis.expose(function)
         return scripts.execute(Script("{}({}, {}, {})", (_apply, *operands)), None)
     try:
         with outside_staging(), patches.in_force():

@@ -127,7 +127,6 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
         return left
     if name == "mul" and class_of(left) is class_of(operand) is int and not same(operand, -1):
         int_overflow.keep_exact(left, 12)  # A running product, such as a factorial.
-        session().hints.must_restart |= not is_static(operand)
     session().hints.unshare(left)
     if isinstance(left, PyObject) and not int_overflow.is_large(left):
         raise Unsupported("a Python object is updated in place")

@@ -7,6 +7,7 @@ import enum
 
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.fallback import held_variables
+from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import is_users
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
@@ -30,7 +31,7 @@ def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
     owner = next((base for base in bases if captures.class_has(base, name)), None)
     if owner is None:
         return MISSING
-    if session().hints.is_held((owner, name)):
+    if session().hints.has(Decision.ESCAPE, (owner, name)):
         return held_variables.Held(f"vars({{}})[{name!r}]", "", (owner,)).value
     return captures.class_attribute(owner, name)
 

@@ -36,6 +36,7 @@ class Decision(enum.Enum):
     STATIC = "specialise on this number or size"
     WHOLE = "take in this value from outside, however large it is"
     UNROLL = "unroll this loop"
+    EXIT = "let Python run this statement, or make this call"
     ESCAPE = "leave this container, array or variable to Python"
 
 
@@ -58,7 +59,8 @@ class Profile:
     classes: dict[Hashable, tuple[Any, ...]] = field(default_factory=dict)  # Those defined inside the function.
     withdrawn: set[Hint] = field(default_factory=set)
     flat_decisions: dict[Location, None] = field(default_factory=dict)  # Comparisons that alone carry an input.
-    holds_variables: bool = False  # Whether any hint may leave a variable to Python.
+    longest: float = 0.0  # The most seconds that staging has spent on work that it kept.
+    staged_sites: list[Site] = field(default_factory=list)  # Those of the latest program.
     precedents: dict[Hashable, dict[Site, None]] = field(default_factory=dict)  # By script and operand types.
     reasons: dict[Hint, str] = field(default_factory=dict)
     sites: dict[Hashable, Site] = field(default_factory=dict)
@@ -95,7 +97,6 @@ class Hints:
         self.over_budget: dict[Atom, Hint] = {}  # The hint that captures an object which only a limit has kept out.
         # By id, the objects of libraries that staging has made for all calls to share, and the hints against that.
         self.shared_objects: dict[int, tuple[Any, frozenset[Hint]]] = {}
-        self.must_restart = False  # Whether an int is so likely to pass 64 bits that the call must allow for it.
         self.irreversible = -1  # The time of the last change that the journal cannot take back.
         self._consulted: dict[Hint, int] = {}  # When each hint was first asked for.
 
@@ -129,10 +130,6 @@ class Hints:
     def track_exactly(self, causes: Iterable[Hashable]) -> None:
         """Start again if any of these causes of aliasing is a join that could tell its arrays apart."""
         self.learn(cause for cause in causes if isinstance(cause, Hint) and cause.decision is Decision.EXACT)
-
-    def is_held(self, variable: Hashable) -> bool:
-        """Whether Python keeps this global, or this attribute of a class."""
-        return self.profile.holds_variables and self.has(Decision.ESCAPE, variable)
 
     def unshare(self, value: Any) -> None:
         """If staging has made this object, start again and have each call make its own."""

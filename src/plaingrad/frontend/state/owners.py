@@ -5,19 +5,18 @@ from __future__ import annotations
 import ast
 import enum
 import sys
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
+from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Hint, Position
 from plaingrad.frontend.values.objects import DEAD, Value
-from plaingrad.ir import Atom, Builder
+from plaingrad.ir import Atom, Builder, Location
 from plaingrad.staging.places import Place, Shared
-from plaingrad.staging.staged import Array
 
 
 class ExitKind(enum.Enum):
@@ -95,6 +94,11 @@ class CallStack(DynamicallyScoped):
     indexed: ast.AST | None = None  # The expression of which an item is about to be taken.
     is_dry_run: bool = False  # Whether the graph will be thrown away: only what a loop writes is wanted.
     is_transformed: bool = False  # Whether this is inside a transform, for which Python cannot stand in.
+    is_in_users_code: bool = False  # Whether it is written in the user's source, and not in the prelude either.
+    foreign_call: Position | None = None  # The outermost call from the user's code into an installed package.
+    write_throughs: tuple[Callable[[], None], ...] = ()  # Each stores a transform's arguments in their originals.
+    loop_body: Builder | None = None  # That of the innermost loop.
+    on_python: Callable[[Site], None] | None = None  # It may end a path that needs Python, by a side exit or a trap.
     is_in_library: bool = False  # Whether the present operation is a part of one of the library's functions.
 
     @property
@@ -107,8 +111,10 @@ class StagingCost:
     """How much staging has done, which is limited."""
 
     steps: int = 0  # The operations and statements staged so far, in passes that were thrown away too.
-    effort: int = 0  # The same, with the places joined, and with all earlier attempts at this call.
+    began: float = field(default_factory=time.thread_time)
+    wasted: float = 0.0  # The seconds spent on attempts that were abandoned, since the call began.
     splits: int = 0  # The operations that have been staged for each option of a variant.
+    users_loops: set[Location] = field(default_factory=set)  # The loops that Python would interpret.
     inlined: int = 0  # The calls of a function that have been inlined in itself.
 
 
@@ -120,11 +126,7 @@ class PythonHeap:
         self.lent = Shared(None)  # It may alias every copy of an array that Python holds.
         self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
-        self.changes_held: set[type] = set()  # `np.ndarray` or `object`, if a site may change one that Python holds.
-        self.changes_items = False  # Whether one changes an object that is no input, and so may be an item of one.
-
-    def may_change(self, value: Value) -> bool:
-        return self.changes_items or (np.ndarray if isinstance(value, Array) else object) in self.changes_held
+        self.has_changed = False  # Whether Python has run anything whose effects are unknown.
 
 
 class ErrorModes(DynamicallyScoped):

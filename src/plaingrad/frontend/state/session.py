@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar, cast
 
+from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, Hints, Profile, retry_with
 from plaingrad.frontend.state.owners import CallStack, ControlFlow, ErrorModes, PythonHeap, StagingCost
 from plaingrad.frontend.values import objects
@@ -36,6 +38,13 @@ class Decide(BaseException):
         self.created_at = max(getattr(part, "created_at", -1) for part in key)
 
 
+class NeedsPython(BaseException):
+    """Outside a transform, compiled code never calls Python. It stops before the statement that would."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+
 T = TypeVar("T")
 Known = dict[Atom, frozenset[int]]  # As in `ControlFlow.known`.
 
@@ -61,6 +70,7 @@ class Session:
         self.flow, self.stack, self.work = ControlFlow(), CallStack(), StagingCost()
         self.heap, self.errors = PythonHeap(), ErrorModes()
         self.parts: dict[type, Any] = {}
+        self.has_sites = True  # Whether the graph may call Python.
 
     def part(self, owner: type[T]) -> T:
         """This session's instance of the class, which is made when it is first needed."""
@@ -83,6 +93,15 @@ def session() -> Session:
 
 def evaluator() -> Evaluator:
     return session().evaluator
+
+
+def leave_to_python(reason: str | None) -> None:
+    """End this path, or all of this statement, unless the graph may call Python. With no reason, it is no fallback."""
+    if not (state := session()).has_sites:
+        site = Site(cursor.location, reason)
+        if state.stack.on_python is not None:
+            state.stack.on_python(site)
+        raise NeedsPython(site)
 
 
 def hint_here(decision: Decision) -> Hint:
@@ -182,8 +201,10 @@ class Attempt:
         self.location: Location = cursor.location
         self.nodes, self.writes, self.forks = len(self.builder.nodes), undo_mark(), len(session().flow.forks)
         self.node, self.start = session().stack.node, next(clock)
+        self._idle_at = time.thread_time() - session().work.wasted
 
     def abandon(self) -> None:
+        session().work.wasted = time.thread_time() - self._idle_at
         undo(self.writes)
         self.builder.truncate(self.nodes)
         del session().flow.forks[self.forks :]

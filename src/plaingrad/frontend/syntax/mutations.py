@@ -1,4 +1,7 @@
-"""Syntactic side-effect analysis: the names whose objects a piece of source may, or must, change in place."""
+"""Syntactic side-effect analysis: the names whose objects a piece of source must change in place.
+
+A write that leaves the values as they were cannot be seen at run time, and yet it ends a derivative.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,6 @@ from plaingrad.frontend.syntax.scopes import own_nodes
 READING_METHODS = {*dir(np.ndarray), "get", "keys", "values", "items", "index", "count"} - {
     *("fill", "put", "resize", "sort", "partition")
 }
-
-
-def mutated(syntax: ast.AST) -> set[str]:
-    """The names and attributes through which the code may change something."""
-    return {name for node in ast.walk(syntax) for name in _route(node)}
 
 
 def surely_mutated(block: Sequence[ast.stmt]) -> set[str]:

@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from plaingrad.frontend.syntax.scopes import own_nodes, scope_of
+from plaingrad.frontend.syntax.templates import parse
 from plaingrad.staging.errors import Unsupported
 
 _FINISH = "_state_ = -1\nreturn None"
@@ -26,10 +27,10 @@ _FINISH = "_state_ = -1\nreturn None"
 def resumable(generator: ast.FunctionDef) -> ast.FunctionDef:
     """A function of the generator's parameters. It needs `_sequence_`, which gives random access to an iterable."""
     rewriter = _Rewriter()
-    body = [*rewriter.block(copy.deepcopy(generator.body)), *_parse(_FINISH, generator)]
+    body = [*rewriter.block(copy.deepcopy(generator.body)), *parse(_FINISH, generator)]
     names = ", ".join(sorted({*scope_of(generator).locals, *rewriter.names}))
     text = f"def f():\n _state_ = 0\n def _step_():\n  nonlocal {names}\n return _step_\n {names}, = ()"
-    (function,) = _parse(text, generator)
+    (function,) = parse(text, generator)
     assert isinstance(function, ast.FunctionDef)
     step: Any = function.body[1]
     function.name, function.args, step.body = generator.name, generator.args, step.body + body
@@ -45,24 +46,8 @@ def as_function(node: ast.GeneratorExp) -> ast.FunctionDef:
             body = [ast.If(condition, body, [])]
         iterable = ast.Name("_first_", ast.Load()) if clause is node.generators[0] else clause.iter
         body = [ast.For(clause.target, iterable, body, [])]
-    (function,) = _parse("def genexpr(_first_): BODY", node, BODY=body)
+    (function,) = parse("def genexpr(_first_): BODY", node, BODY=body)
     return ast.fix_missing_locations(function)  # type: ignore[return-value]
-
-
-def _parse(text: str, place: ast.AST, **parts: ast.expr | list[ast.stmt]) -> list[ast.stmt]:
-    """The statements of `text`, on the line of `place`, with each of `parts` where its name stands."""
-
-    class Filler(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> object:
-            return parts.get(node.id, node)
-
-        def visit_Expr(self, node: ast.Expr) -> object:
-            return self.visit(node.value) or ast.copy_location(ast.Pass(), node)
-
-    module = ast.parse(text)
-    for node in ast.walk(module):
-        ast.copy_location(node, place)
-    return Filler().visit(module).body  # type: ignore[no-any-return]
 
 
 def _yields(statement: ast.stmt) -> bool:
@@ -71,7 +56,7 @@ def _yields(statement: ast.stmt) -> bool:
 
 class _Finisher(ast.NodeTransformer):
     def visit_Return(self, node: ast.Return) -> object:
-        return _parse(_FINISH, node)
+        return parse(_FINISH, node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> object:
         return node
@@ -90,7 +75,7 @@ class _Rewriter:
                 rewritten += [new for statement in statements for new in self._statement(statement)]
             else:
                 plain = _Finisher().visit(ast.Module(statements, [])).body
-                rewritten += _parse("if not _state_: BODY", statements[0], BODY=plain)
+                rewritten += parse("if not _state_: BODY", statements[0], BODY=plain)
         return rewritten
 
     def _inner(self, block: Sequence[ast.stmt]) -> tuple[list[ast.stmt], str]:
@@ -103,7 +88,7 @@ class _Rewriter:
             case ast.Expr(ast.Yield(value)):
                 self.count += 1
                 text = f"if not _state_:\n _item_ = ITEM,\n _state_ = {self.count}\n return _item_\n"
-                return _parse(f"{text}if _state_ == {self.count}: _state_ = 0", node, ITEM=value or ast.Constant(None))
+                return parse(f"{text}if _state_ == {self.count}: _state_ = 0", node, ITEM=value or ast.Constant(None))
             case ast.Expr(ast.YieldFrom(iterable)):
                 loop = ast.For(ast.Name("_each_", ast.Store()), iterable, [], [])
                 loop.body = [ast.Expr(ast.Yield(ast.Name("_each_", ast.Load())))]
@@ -111,10 +96,10 @@ class _Rewriter:
             case ast.If(test, body, orelse):
                 (then, inside), (otherwise, _) = self._inner(body), self._inner(orelse)
                 text = f"if ({inside} if _state_ else TEST): THEN\nelse: OTHERWISE"
-                return _parse(text, node, TEST=test, THEN=then, OTHERWISE=otherwise)
+                return parse(text, node, TEST=test, THEN=then, OTHERWISE=otherwise)
             case ast.While(test, body, []):
                 body, inside = self._inner(body)
-                return _parse(f"while ({inside} if _state_ else TEST): BODY", node, TEST=test, BODY=body)
+                return parse(f"while ({inside} if _state_ else TEST): BODY", node, TEST=test, BODY=body)
             case ast.For(target, iterable, body, []):
                 items, index = f"_items{len(self.names)}_", f"_index{len(self.names)}_"
                 self.names |= {items, index}
@@ -122,5 +107,5 @@ class _Rewriter:
                 text = f"if not _state_: {items}, {index} = _sequence_(ITERABLE), 0\n"
                 text += f"while ({inside} if _state_ else {index} < len({items})):\n"
                 text += f" if not _state_: TARGET, {index} = {items}[{index}], {index} + 1\n BODY"
-                return _parse(text, node, ITERABLE=iterable, TARGET=target, BODY=body)
+                return parse(text, node, ITERABLE=iterable, TARGET=target, BODY=body)
         raise Unsupported("a generator that is advanced by `next` yields from inside this kind of statement")

@@ -11,6 +11,7 @@ from plaingrad.frontend.syntax.source import FunctionNode
 Names = frozenset[str]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+LATE = (*_FUNCTIONS, ast.GeneratorExp)  # They read variables at times that the syntax does not show.
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 
 
@@ -59,13 +60,12 @@ class Scope:
         nonlocals = {name for n in inside if isinstance(n, ast.Nonlocal) for name in n.names}
         self.locals = (assigned(self.body) | set(parameters(node))) - self.globals - nonlocals
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in inside)
-        # Closures and generators read variables at times that the syntax does not show.
-        late = [n for n in inside if isinstance(n, (*_FUNCTIONS, ast.GeneratorExp))]
-        self.mortal = self.locals.difference(*map(mentioned, late))
+        self.mortal = self.locals.difference(*(mentioned(n) for n in inside if isinstance(n, LATE)))
         self._pinned: Names = frozenset()  # Those that are needed if an exception is raised here.
+        self.live_before: dict[ast.AST, Names] = {}
         self.live_after: dict[ast.AST, Names] = {}
         self.live_at_head: dict[ast.AST, Names] = {}
-        self._live_on_error: dict[ast.AST, Names] = {}
+        self.live_on_error: dict[ast.AST, Names] = {}
         self._block(self.body, frozenset(), (frozenset(), frozenset()))
 
     def binds_late(self, statement: ast.stmt) -> bool:
@@ -84,13 +84,13 @@ class Scope:
                 return False
             case _:
                 early = assigned([statement])
-        return any(name in self._live_on_error[statement] or name not in self.mortal for name in early)
+        return any(name in self.live_on_error[statement] or name not in self.mortal for name in early)
 
     def _block(self, block: list[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
         for statement in reversed(block):
             self.live_after[statement] = self._pinned if isinstance(statement, _JUMPS) else live | self._pinned
-            self._live_on_error[statement] = self._pinned
-            live = self._statement(statement, live | self._pinned, jumps) | self._pinned
+            self.live_on_error[statement] = self._pinned
+            live = self.live_before[statement] = self._statement(statement, live | self._pinned, jumps) | self._pinned
         return live
 
     def _statement(self, node: ast.stmt, live: Names, jumps: tuple[Names, Names]) -> Names:

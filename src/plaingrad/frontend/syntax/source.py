@@ -68,11 +68,17 @@ def is_users(thing: Any) -> bool:
     return not is_library(thing) and package_of(thing) != "plaingrad"
 
 
+def is_installed(file: str) -> bool:
+    """Whether the file belongs to a package of someone else's, and not to the program or to the compiler."""
+    return "-packages" in file and not file.startswith(_OWN_FOLDER)
+
+
 def is_ours(namespace: dict[str, Any]) -> bool:
     """Whether these are the globals of a module of the compiler."""
     return str(namespace.get("__name__")).partition(".")[0] == "plaingrad"
 
 
+_OWN_FOLDER = __file__.rpartition("frontend")[0]
 _STANDARD_FOLDER = ast.__file__.removesuffix("ast.py")
 
 

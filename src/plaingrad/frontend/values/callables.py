@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from plaingrad.frontend.syntax.source import FunctionNode
@@ -30,9 +30,10 @@ class Environment:
     namespace: dict[str, Any]
     file: str
     owner: str | None = None  # The class in whose body the code stands, which private names need.
+    is_real: bool = False  # Whether Python has a frame for it or for a scope around it, whose cells a closure needs.
 
     def child(self, names: Iterable[str]) -> Environment:
-        return Environment({name: Place(UNBOUND) for name in names}, self, self.namespace, self.file, self.owner)
+        return replace(self, variables={name: Place(UNBOUND) for name in names}, parent=self)
 
     def find(self, name: str) -> Place | None:
         """The place of a name that is not global."""

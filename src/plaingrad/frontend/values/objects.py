@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from types import CellType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +35,14 @@ class Absent(enum.Enum):
 
 UNBOUND, DEAD = Absent.UNBOUND, Absent.DEAD
 EXTERNAL = -1  # The `created_at` of what existed before the call: older than any region.
+
+
+def set_contents(cell: CellType, value: Any) -> None:
+    cell.cell_contents = value
+    if value is UNBOUND:
+        del cell.cell_contents
+
+
 Arguments = tuple[Value, ...]
 Keywords = dict[str, Value]
 

@@ -19,8 +19,9 @@ from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value
 from plaingrad.backends.cpu.runtime.runtime_module import RuntimeModule
 from plaingrad.backends.guard_program import MISS, Entry, GuardProgram, GuardStep, Op
+from plaingrad.staging.errors import FailedSpeculation
 
-HEAD = Struct(row_length=I64, most_arguments=I64, guard_bytes=I64, bytes=I64)
+HEAD = Struct(row_length=I64, most_arguments=I64, guard_bytes=I64, bytes=I64, speculates=I64)
 # `number` is a count of arguments, a length, an index for a tuple, the offset of a field in objects of `owner`, or the
 # position at which the dict `owner` had the key.
 STEP = Struct(op=I64, first=I64, second=I64, number=I64, owner=PTR)
@@ -38,7 +39,8 @@ def make_entry(routine: GuardProgram) -> Entry:
     guards, actions = (b"".join(_encode(step, routine.constants) for step in steps) for steps in parts)
     steps = [*routine.guards, *routine.actions]
     length = len(routine.constants) + _INPUTS + sum(not step.op.is_test for step in steps)
-    head = struct.pack("4q", length, max(len(step.operands) for step in steps), len(guards), len(guards + actions))
+    most = max(len(step.operands) for step in steps)
+    head = struct.pack("5q", length, most, len(guards), len(guards + actions), routine.speculates)
     entry: Entry = _method(_RUN, abi.POSITIONAL).bind((head + guards + actions, *routine.constants))
     return entry
 
@@ -274,8 +276,11 @@ def _run(f: FunctionBuilder, owner: Value, inputs: Value, count: Value) -> Value
         case(run, step, first, second)
 
     f.start(run.raised)
-    is_ordinary = abi.call(f, "PyErr_ExceptionMatches", I32, abi.known(f, "Exception", Exception)).ne(0)
-    f.jump_if(~is_ordinary | (run.offset.value > run.head.guard_bytes), done)
+    is_action = run.offset.value > run.head.guard_bytes
+    kind = f.select(
+        is_action, abi.known(f, "FailedSpeculation", FailedSpeculation), abi.known(f, "Exception", Exception)
+    )
+    f.jump_if(abi.call(f, "PyErr_ExceptionMatches", I32, kind).eq(0) | (is_action & run.head.speculates.eq(0)), done)
     abi.call(f, "PyErr_Clear", VOID)
     f.start(run.missed)
     result.value = abi.retain(f, abi.known(f, "MISS", MISS))

@@ -1,0 +1,49 @@
+"""Applies the `fallback` policy: tells the user, once for each line, what runs in Python."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable
+
+from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning
+from plaingrad.frontend.runtime.sites import Site
+from plaingrad.ir import Location
+
+_FLAT = (
+    "an input reaches the result only through this comparison, so its derivative is zero. If the result is a root "
+    "or a minimum, give it a rule with pg.custom_jvp. If zero is meant, pass the input through pg.stop_gradient."
+)
+
+
+class Reporter:
+    def __init__(self, policy: str) -> None:
+        self.policy = policy
+        self.fallbacks: dict[tuple[str, int], Site] = {}
+        self._warned: set[tuple[str, int]] = set()  # Of a flat comparison, or of a fault.
+
+    def report(self, found: Iterable[Site]) -> None:
+        for site in found:
+            if site.reason is not None and self.policy == "error":
+                raise FallbackError(str(site))
+            if site.reason is not None and (site.file, site.line) not in self.fallbacks:
+                self.fallbacks[site.file, site.line] = site
+                if self.policy == "warn":
+                    message = str(site).partition("\n")[0]  # Python itself shows the source line under a warning.
+                    warnings.warn_explicit(message, FallbackWarning, site.file, site.line)
+
+    def warn_of_flat_decisions(self, locations: Iterable[Location]) -> None:
+        for location in locations:
+            self._warn_once(_FLAT, ZeroDerivativeWarning, location)
+
+    def report_fault(self, error: Exception, location: Location) -> None:
+        """The compiler itself has failed, before any effect. The tests, which verify each graph, want the error."""
+        if self.policy == "error" or os.environ.get("PLAINGRAD_VERIFY"):
+            raise error
+        problem = f"this runs in Python, since plaingrad failed to compile it ({type(error).__name__}: {error})"
+        self._warn_once(f'{problem}. Please report that, with what fallback="error" shows.', FallbackWarning, location)
+
+    def _warn_once(self, message: str, category: type[Warning], location: Location) -> None:
+        if (line := (location.file, location.line)) not in self._warned:
+            self._warned.add(line)
+            warnings.warn_explicit(message, category, *line)

@@ -1,0 +1,41 @@
+"""Lists the outer state that a transformed function has taken in, for its sites to guard. See `runtime.outer_state`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from plaingrad.frontend.capture import overlaps
+from plaingrad.frontend.capture.captures import Captures
+from plaingrad.frontend.capture.guards import Source
+from plaingrad.frontend.runtime.outer_state import OuterState, Watch
+from plaingrad.frontend.runtime.recording import running
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.values.queries import class_of, is_stand_in
+
+
+def watch_outer_state(captures: Captures) -> None:
+    """Add the step that takes a snapshot of it, as the call starts."""
+    found = [(watch, source) for watch, source in _watches(captures) if watch.hint not in captures.profile.hints]
+    captures.guards.call(_begin, tuple(watch for watch, _ in found), *(source for _, source in found))
+
+
+def _begin(watches: tuple[Watch, ...], *objects: Any) -> None:
+    running.recording.outer_state = OuterState(watches, objects)
+
+
+def _watches(captures: Captures) -> Iterator[tuple[Watch, Source]]:
+    for variable in captures.variables.values():
+        if variable.holder is not None:
+            yield Watch(Hint(Decision.ESCAPE, variable.subject), variable.name, True), variable.holder
+    for cls, name in captures.class_attributes:
+        yield Watch(Hint(Decision.ESCAPE, (cls, name)), name), captures.guards.constant(cls)
+    for box, (source, initial) in captures.boxes.items():
+        if not is_stand_in(box) and class_of(box) is not tuple:
+            yield Watch(Hint(Decision.ESCAPE, source.path), None, box.is_touched, isinstance(initial, Rows)), source
+    paths = [source.path for _, source, _ in captures.taken.values()]
+    for taken in captures.inputs:
+        if taken.array is not None and overlaps.is_writeable(taken.array):
+            owner = max((path for path in paths if path in taken.source.path), key=len)  # It may be a view or a column.
+            yield Watch(Hint(Decision.ESCAPE, owner), None, taken.is_touched), taken.source

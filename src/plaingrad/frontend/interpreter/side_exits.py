@@ -1,0 +1,147 @@
+"""Side exits: a region returns at a statement that needs Python, with the variables that are live there.
+
+before:  x = 2 * x;  if i % 100 == 0: report(x);  y = x + 1
+after:   x = 2 * x;  if i % 100 == 0: return at_report(x);  y = x + 1;  return at_end(x, y)
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.codegen.epilogue import Results
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control.backtracking import attempt
+from plaingrad.frontend.control.joins import MOST_OPTIONS
+from plaingrad.frontend.interpreter.frames import Frame
+from plaingrad.frontend.runtime.sites import Site
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.owners import Exit, ExitKind
+from plaingrad.frontend.state.session import Attempt, NeedsPython, session
+from plaingrad.frontend.syntax.scopes import assigned, own_nodes
+from plaingrad.frontend.values.objects import DEAD, Deferred, Value
+from plaingrad.ir import Builder, Region, current_builder, cursor
+from plaingrad.primitives.control import has_loops
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import Place, Shared, journal
+
+SIDE_EXIT = Exit(ExitKind.RETURN, -1)
+_NO_TRAPS = Hint(Decision.EXIT, None)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One way out of a region: where Python goes on, and the variables that get new values."""
+
+    target: ast.stmt | ExitKind
+    names: tuple[str, ...]
+
+    def __call__(self, iterations: int, *values: Any) -> tuple[Outcome, int, tuple[Any, ...]]:
+        return self, iterations, values
+
+
+class SideExits:
+    """The ways out of a region. Python can take over at its `statements`, and at those inside their `if`s.
+
+    `initial` has the values with which the variables came in, but for those that the epilogue writes back.
+    """
+
+    def __init__(self, frame: Frame, statements: Sequence[ast.stmt], initial: dict[str, Value], is_loop: bool) -> None:
+        self.frame, self.statements, self.initial, self.is_loop = frame, statements, initial, is_loop
+        self.resumable = dict.fromkeys(_with_arms(statements))
+        self.result, self.iterations = Place(DEAD), Place(0)
+        self.reached: set[ast.stmt] = set()
+        self.sites: dict[ast.stmt, Site] = {}
+
+    def run(self, statement: ast.stmt, stage: Callable[[], object]) -> None:
+        """Stage a statement of the region's own frame, or else an exit at its start."""
+        self.reached.add(statement)
+        if statement not in self.resumable:
+            stage()
+            return
+        state, start = session(), Attempt()
+        try:
+            if state.hints.has(Decision.EXIT, statement):
+                raise NeedsPython(Site(cursor.location, None))
+            with state.stack.using(on_python=partial(self._on_python, statement, start, state.stack.loop_body)):
+                stage()
+            return
+        except NeedsPython as need:
+            site = need.site
+        except Unsupported as error:
+            site = Site(error.location, str(error))
+        start.abandon()
+        if not self._has_room(statement) or (self.is_loop and current_builder() is state.stack.loop_body):
+            raise NeedsPython(site)
+        self._leave_for(statement, site)
+
+    def leave(self, target: ast.stmt | ExitKind, live: frozenset[str]) -> NoReturn:
+        self.frame.keep_only(live)
+        values = {name: self.frame.place(name).value for name in sorted(self.frame.scope.locals)}
+        changed = {name: x for name, x in values.items() if x is not DEAD and x is not self.initial.get(name, DEAD)}
+        for name, value in changed.items():
+            self._require_real(value, lambda statement, name=name: name in assigned([statement]))  # type: ignore[misc]
+        self.finish(target, {name: value for name, value in changed.items() if name in self.initial})
+
+    def finish(self, target: ast.stmt | ExitKind, values: dict[str, Value]) -> NoReturn:
+        if target is ExitKind.RETURN:
+            self._require_real((*values.values(),), lambda s: any(isinstance(n, ast.Return) for n in own_nodes(s)))
+        self.result.store(Deferred(tuple, Outcome(target, tuple(values)), (self.iterations.value, *values.values())))
+        for name in self.initial:
+            self.frame.place(name).store(DEAD)
+        branches.leave(SIDE_EXIT)
+
+    def _has_room(self, statement: ast.stmt) -> bool:
+        """A join takes only so many forms. Three are for the end, a `break` and a `return`."""
+        return statement in self.statements or len(self.sites.keys() | {statement}) <= MOST_OPTIONS - 4
+
+    def _leave_for(self, statement: ast.stmt, site: Site) -> NoReturn:
+        self.sites.setdefault(statement, site)
+        self.leave(statement, self.frame.scope.live_before[statement])
+
+    def _on_python(self, statement: ast.stmt, start: Attempt, loop_body: Builder | None, site: Site) -> None:
+        """Python is needed inside the statement. If only on some paths, the others stay compiled."""
+        stack = session().stack
+        if current_builder() in (start.builder, stack.loop_body) or stack.is_transformed:
+            return
+        assert journal.entries is not None
+        before = {p: old for p, old in reversed(journal.entries[start.writes :]) if p.created_at < start.start}
+        is_undoable = not stack.catching and not any(isinstance(place, Shared) for place in before)
+        if stack.loop_body is loop_body and is_undoable and self._has_room(statement) and not _has_looped(start):
+            for place, value in before.items():
+                place.store(value)
+            self._leave_for(statement, site)
+        if self.is_loop and not session().hints.has(*_NO_TRAPS):  # An uncommon trap: speculate that it never happens.
+            self.sites.setdefault(statement, site)
+            exceptions.throw_retry([_NO_TRAPS], "it needs Python")
+
+    def _require_real(self, value: Value, makes: Callable[[ast.stmt], bool]) -> None:
+        """Python has to make a value that cannot be rebuilt from its parts, such as a generator."""
+
+        def leave_to_python(error: Unsupported) -> None:
+            makers = [s for s in self.resumable if not isinstance(s, ast.If) and makes(s)]
+            session().hints.learn(Hint(Decision.EXIT, statement) for statement in makers)
+            raise NeedsPython(Site(cursor.location, None))
+
+        start = Attempt()
+        attempt(lambda: Results(captured()).text(value) and None, leave_to_python)
+        start.abandon()
+
+
+def _with_arms(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in statements:
+        yield statement
+        if isinstance(statement, ast.If):
+            yield from _with_arms([*statement.body, *statement.orelse])
+
+
+def _has_looped(start: Attempt) -> bool:
+    """Whether Python would repeat a loop if it began the statement again."""
+    builder, nodes = current_builder(), start.builder.nodes[start.nodes :]
+    while builder is not start.builder and builder.parent is not None:
+        builder, nodes = builder.parent, nodes + builder.nodes
+    return has_loops(Region((), tuple(nodes), ()))

@@ -1,0 +1,105 @@
+"""Guards the outer state across a site: Python sees what a transformed function has written, and its own writes show.
+
+Between sites, the real objects stay as they were when the call began, since the backward sweep may read them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from types import CellType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.values.objects import UNBOUND, set_contents
+
+
+class Watch(NamedTuple):
+    """An array or a container, or with a `key` a variable in one. The `hint` leaves it to Python."""
+
+    hint: Hashable
+    key: str | None = None
+    is_written: bool = False  # By compiled code.
+    has_rows: bool = False  # Whether its items are lists that compiled code has copied too.
+
+
+class OuterState:
+    def __init__(self, watches: Sequence[Watch], objects: Sequence[Any]) -> None:
+        pairs = list(zip(watches, objects))
+        pairs += [
+            (Watch(watch.hint), row) for watch, rows in pairs if watch.has_rows for row in rows if type(row) is list
+        ]
+        self._all = [_Snapshot(watch, thing) for watch, thing in pairs]
+
+    def observe(self, with_arrays: bool) -> list[_Snapshot]:
+        """The state that a site is about to see, once the pending writes have been stored."""
+        seen = [each for each in self._all if with_arrays or each.watch.is_written or not each.is_array]
+        seen = [_Snapshot(each.watch, each.thing) if each.watch.is_written else each for each in seen]
+        known = {id(item) for each in self._all for item in (each.thing, *each.arrays())}
+        stored = (item for each in seen if each.watch.is_written for item in each.arrays() if id(item) not in known)
+        return seen + [_Snapshot(Watch(None), array) for array in stored]
+
+    def restore(self, changed: Sequence[_Snapshot]) -> None:
+        things = {id(each.thing) for each in changed}
+        for each in self._all:
+            if each.watch.is_written or id(each.thing) in things:
+                each.restore()
+
+
+def changes_since(seen: Sequence[_Snapshot]) -> list[_Snapshot]:
+    """What Python has made of the parts that it has changed."""
+    return [_Snapshot(each.watch, each.thing) for each in seen if each.is_stale()]
+
+
+class _Snapshot:
+    def __init__(self, watch: Watch, thing: Any) -> None:
+        self.watch, self.thing, self.is_array = watch, thing, isinstance(thing, np.ndarray)
+        self.contents = self._read()
+
+    def _read(self) -> Any:
+        thing, key = self.thing, self.watch.key
+        if self.is_array:
+            return thing.shape, thing.dtype, thing.tobytes()
+        if isinstance(thing, CellType):
+            return {None: thing.cell_contents if plain_classes.is_filled(thing) else UNBOUND}
+        if key is not None:
+            return {key: (vars(thing) if isinstance(thing, type) else thing).get(key, UNBOUND)}
+        if isinstance(thing, list):
+            return dict(enumerate(thing))
+        return dict(thing if isinstance(thing, dict) else plain_classes.state_of(thing))
+
+    def arrays(self) -> Iterator[Any]:
+        return (item for item in ([] if self.is_array else self.contents.values()) if isinstance(item, np.ndarray))
+
+    def is_stale(self) -> bool:
+        now, then = self._read(), self.contents
+        if self.is_array:
+            return bool(now != then)
+        return list(now) != list(then) or any(item is not then[key] for key, item in now.items())
+
+    def restore(self) -> None:
+        thing, contents = self.thing, self.contents
+        if not self.is_stale():
+            return
+        if self.is_array:
+            thing[...] = np.frombuffer(contents[2], contents[1]).reshape(contents[0])
+        elif isinstance(thing, CellType):
+            set_contents(thing, contents[None])
+        elif isinstance(thing, list):
+            thing[:] = contents.values()
+        else:
+            for key in self._read():
+                _store(thing, key, UNBOUND if self.watch.key is None else contents[key])
+            for key, item in contents.items():
+                _store(thing, key, item)
+
+
+def _store(holder: Any, key: Any, item: Any) -> None:
+    owner = type if isinstance(holder, type) else object
+    if isinstance(holder, dict):
+        holder.pop(key, None) if item is UNBOUND else holder.update({key: item})
+    elif item is UNBOUND:
+        owner.__delattr__(holder, key)  # type: ignore[call-arg,arg-type]
+    else:
+        owner.__setattr__(holder, key, item)  # type: ignore[call-arg,arg-type]

@@ -1,0 +1,84 @@
+"""The tape of what Python has returned to a transformed function during one call.
+
+Python cannot take over in the middle of a derivative. So when a site gives a type that the code was not compiled for,
+the derivative is compiled again and evaluated from the tape, and no effect happens twice.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from plaingrad.frontend.runtime.outer_state import OuterState
+from plaingrad.frontend.runtime.sites import Changes, Site
+from plaingrad.staging.errors import DifferentiationError, FailedSpeculation
+
+MOST_REWINDS = 256
+
+
+class TypeGuardFailure(FailedSpeculation):
+    """A site has learnt something that the running code does not allow for."""
+
+    def __init__(self, hints: frozenset[Hashable] = frozenset()) -> None:
+        super().__init__("a part that runs in Python did something that it had not done before")
+        self.hints = hints
+
+
+class Recording:
+    """Inside `with`, it is `running.recording`."""
+
+    def __init__(self) -> None:
+        self.records: defaultdict[Site, list[Any]] = defaultdict(list)
+        self.pending: dict[Site, deque[Any]] = {}
+        self.outer_state = OuterState((), ())
+        self.kept: dict[tuple[Site, int, bool], weakref.ref[Any]] = {}  # The first and last copies that a site kept.
+        self._staged: Sequence[Site] = ()
+        self._rewinds = 0
+
+    def __enter__(self) -> Recording:
+        self._outer, running.recording = running.recording, self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        running.recording = self._outer
+
+    def rewind(self, staged: Sequence[Site]) -> None:
+        """Prepare for the code that has these sites. What it has merged into a larger site must be run again."""
+        merged = [old for old in self.records if old not in staged and any(new.contains(old) for new in staged)]
+        if merged:
+            writers = [site for site in self.records if site.changes is Changes.ANYTHING]
+            for obstacle in (site for site in (*merged, *writers) if not site.repeatable):
+                raise _repetition(obstacle)
+            self.records = defaultdict(list, {site: all for site, all in self.records.items() if not site.repeatable})
+        self.pending, self._rewinds = (
+            {site: deque(records) for site, records in self.records.items()},
+            self._rewinds + 1,
+        )
+        if self._rewinds > MOST_REWINDS:
+            raise DifferentiationError(f"what Python returns has changed its type {MOST_REWINDS} times in one call")
+
+    def replayed(self, site: Site) -> Any:
+        """What the site gave at this point before, or None."""
+        if (records := self.pending.get(site)) is None:
+            for other in (other for other in self.pending if not other.repeatable and site.may_run(other)):
+                raise _repetition(other)
+            return None
+        if len(records) == 1:
+            del self.pending[site]
+        return records.popleft()
+
+
+def _repetition(site: Site) -> DifferentiationError:
+    problem = "this has run, and what it returned means that a larger part of a transformed function must run in Python"
+    remedy = "That would run it again. The function is now compiled that way, and later calls will work."
+    return DifferentiationError(site.location.describe(problem, remedy))
+
+
+class _Running(threading.local):
+    recording = Recording()
+
+
+running = _Running()

@@ -1,0 +1,192 @@
+"""Runs a site for a transformed function: calls Python, guards what it did, and puts that on the call's tape."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plaingrad.backends.vm import boxed
+from plaingrad.frontend.runtime import outer_state, result_types
+from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure, running
+from plaingrad.frontend.runtime.result_types import ANY_OBJECT, INT64, Outcome, ResultKind, describe_any
+from plaingrad.frontend.runtime.sites import Site
+from plaingrad.ir import INDEX, OBJECT, ArrayType
+from plaingrad.staging.errors import DifferentiationError
+
+MOST_OUTCOMES = 8  # Past this many, any further type is just an object.
+
+
+class Raised(NamedTuple):
+    """What a script gives in place of its result, if compiled code may catch its exception."""
+
+    error: BaseException
+
+
+@dataclass(slots=True)
+class _Record:
+    result: Any
+    outcome: Outcome
+    leaves: list[Any]
+    writes: dict[int, Any] = field(default_factory=dict)
+    kept: set[int] = field(default_factory=set)
+    writes_kept: bool = False
+    changes: Sequence[Any] = ()  # Those to the outer state, which have been taken back until the record is replayed.
+
+
+@dataclass(frozen=True)
+class CallbackChecks:
+    """What a runner must look out for. One that `is_certain` can raise no `TypeGuardFailure`."""
+
+    is_certain: bool
+    read_only: frozenset[int]  # The arrays whose copies Python cannot write.
+    watches_kept: bool  # Whether the script may reach copies that Python has kept.
+    watches_arrays: bool  # Whether it may write to arrays from outside.
+    publish: Callable[..., Any] | None  # It stores the pending writes, unless the script cannot reach the outer state.
+
+
+class Runner:
+    """Runs one node's script. `function` returns a list of its result and of its copies of the `arrays`.
+
+    `types` are those of the parts of each outcome. If the call needs no tape, `records` is turned off.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        function: Callable[..., list[Any]],
+        arrays: list[int],
+        describe: result_types.Describe,
+        types: list[list[ArrayType]],
+        checks: CallbackChecks,
+    ) -> None:
+        self.site, self.function, self.arrays = site, function, arrays
+        self.describe, self.checks, self.records = describe, checks, True
+        self.outcomes = tuple(site.outcomes)
+        self.written = sorted(site.written.intersection(range(len(self.arrays))) - checks.read_only)
+        self.kept, self.writes_kept = frozenset(site.kept), site.writes_kept
+        blanks = [tuple(map(_blank, parts)) for parts in types]
+        self._padding = {
+            outcome: ((INDEX.type(n), *chain(*blanks[:n])), tuple(chain(*blanks[n + 1 :])))
+            for n, outcome in enumerate(self.outcomes)
+        }
+        # The padding of the results that need no description, by their class.
+        numbers = [outcome for outcome in self.outcomes if outcome.form in (ResultKind.PYTHON, ResultKind.SCALAR)]
+        self._simple = {} if self.written else {outcome.detail: self._padding[outcome] for outcome in numbers}
+        if describe is not describe_any and np.float64 in self._simple:  # A declared float64 may come as either.
+            self._simple[float] = self._simple[np.float64]
+        self._is_direct = not checks.publish and not (self.arrays and (self.kept or not checks.is_certain))
+
+    def __call__(self, *values: Any) -> tuple[Any, ...]:
+        recording = running.recording
+        if recording.pending and (record := recording.replayed(self.site)) is not None:
+            record = record if type(record) is _Record else self._record([record])
+            for change in record.changes:
+                change.restore()
+            record.changes = ()
+            return self._deliver(record, values)
+        if not self._is_direct:
+            record = self._record_with_care(values, recording)
+        elif (padding := self._simple.get(kind := type((held := self.function(*values))[0]))) and (
+            kind is not int or held[0] in INT64
+        ):
+            if self.records:
+                recording.records[self.site].append(held[0])
+            return *padding[0], held[0], *padding[1]
+        else:
+            record = self._record(held)
+        if self.records:
+            recording.records[self.site].append(record)
+        return self._deliver(record, values)
+
+    def _deliver(self, record: _Record, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        outcome, leaves = record.outcome, record.leaves
+        if outcome not in self._padding and not outcome.is_raised:
+            if self.describe is result_types.describe_object:  # The record may be older than the hint that made it so.
+                outcome, leaves = Outcome(ResultKind.OBJECT, type(record.result)), [boxed(record.result)]
+            if outcome not in self._padding and ANY_OBJECT in self._padding:
+                outcome, leaves = ANY_OBJECT, [boxed(record.result)]
+        if outcome is not record.outcome:  # As a part of an object, an array that is given back is a copy.
+            record.kept = record.kept | set(record.outcome.given_back())
+        if outcome not in self._padding or (not self._is_direct and self._does_more(record)):
+            self._learn(outcome, record)
+        before, after = self._padding[outcome]
+        return *before, *leaves, *after, *[record.writes.get(n, values[self.arrays[n]]) for n in self.written]
+
+    def _does_more(self, record: _Record) -> bool:
+        if not self.checks.read_only.isdisjoint(record.writes):  # The record is older than the profile of that.
+            raise ValueError("assignment destination is read-only")
+        is_known = record.writes.keys() <= set(self.written) and record.kept <= self.kept and not record.changes
+        return not is_known or record.writes_kept > self.writes_kept
+
+    def _learn(self, outcome: Outcome, record: _Record) -> None:
+        site = self.site
+        if outcome not in site.outcomes:
+            site.outcomes.append(outcome if len(site.outcomes) < MOST_OUTCOMES or outcome.is_raised else ANY_OBJECT)
+        site.written |= record.writes.keys()
+        site.kept |= record.kept
+        site.writes_kept |= record.writes_kept
+        raise TypeGuardFailure(frozenset(change.watch.hint for change in record.changes))
+
+    def _record_with_care(self, values: tuple[Any, ...], recording: Recording) -> _Record:
+        """A record that also tells what the script has written and kept."""
+        kept = [copy for each in recording.kept.values() if self.checks.watches_kept and (copy := each()) is not None]
+        kept_before = [copy.tobytes() for copy in kept]
+        held, changes = self._run(values, recording.outer_state)
+        writes = {}
+        for n, position in enumerate(() if self.checks.is_certain else self.arrays):
+            original = values[position]
+            if (
+                n not in self.checks.read_only
+                and np.asarray(held[n + 1], original.dtype).tobytes() != original.tobytes()
+            ):
+                writes[n] = np.array(held[n + 1], original.dtype, order="C").reshape(original.shape)
+        record = self._record(held, [*writes, *self.written])
+        record.writes, record.changes = writes, changes
+        record.writes_kept = kept_before != [copy.tobytes() for copy in kept]
+        # The record refers to the result, and so once more to an array that is the whole of it.
+        given_back = record.outcome.given_back() * (2 if record.outcome.form is ResultKind.GIVEN_BACK else 1)
+        # A traceback refers to the arguments of its frames, which says nothing of what the script has kept.
+        for n in range(len(self.arrays)) if not record.outcome.is_raised else ():
+            if result_types.is_shared(held, n + 1, given_back.count(n)):
+                record.kept.add(n)
+                if self.records:  # To watch all would take quadratic time.
+                    recording.kept[self.site, n, (self.site, n, False) in recording.kept] = weakref.ref(held[n + 1])
+        return record
+
+    def _run(self, values: tuple[Any, ...], state: outer_state.OuterState) -> tuple[list[Any], Sequence[Any]]:
+        if self.checks.publish is None:
+            return self.function(*values), ()
+        self.checks.publish(*values)
+        seen = state.observe(self.checks.watches_arrays)
+        held = self.function(*values)
+        changes = outer_state.changes_since(seen)
+        if any(change.watch.hint is None for change in changes):
+            problem = "this writes to an array that a transformed function has made and stored"
+            raise DifferentiationError(self.site.location.describe(problem, "Pass the array to it."))
+        state.restore(changes)
+        return held, changes
+
+    def _record(self, held: list[Any], written: Sequence[int] = ()) -> _Record:
+        if type(held[0]) is Raised:
+            return _Record(error := held[0].error, Outcome(ResultKind.RAISED, type(error)), [boxed(error)])
+        leaves: list[Any] = []
+        outcome = self.describe(held, leaves, written)
+        return _Record(held[0], outcome, leaves)
+
+
+def types_met(site: Site) -> list[Outcome]:
+    """Those of the site's outcomes that this call has needed."""
+    records = running.recording.records.get(site, ())
+    found = {each.outcome if type(each) is _Record else describe_any([each], [], ()) for each in records}
+    return [each for each in site.outcomes if each in found] if found <= set(site.outcomes) else site.outcomes
+
+
+def _blank(type: ArrayType) -> Any:
+    """What stands in the place of a part of an outcome that has not come."""
+    shape = [size if isinstance(size, int) else 0 for size in type.shape]
+    return boxed(None) if type.dtype == OBJECT else np.zeros(shape, type.dtype)
