@@ -120,10 +120,14 @@ class EntryPoint(Dispatcher):
         assert exits is not None
         entry = profitability.of_entering(program)
         saving = profitability.of_interpreting(program.graph, program.users_loops) - entry
-        if not program.graph.nodes or (entry > _CHEAP_ENTRY and saving == math.inf):
+        if entry > _CHEAP_ENTRY and saving == math.inf:
             self._decline()  # If there is a loop, the point at its head can tell whether it is long enough.
             return False
-        if self._is_due or saving >= profitability.COMPILING or os.environ.get("PLAINGRAD_EAGER"):
+        if (
+            self._is_due
+            or saving >= profitability.COMPILING
+            or (program.graph.nodes and os.environ.get("PLAINGRAD_EAGER"))
+        ):
             return True
         if program.result is not DEAD:  # Otherwise this call is about to raise, which says nothing of the next.
             self.function.cover(exits.reached - {self.region.block[0]}, exits.sites)

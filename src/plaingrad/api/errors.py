@@ -39,15 +39,15 @@ class ZeroDerivativeWarning(UserWarning):
 
 
 def hide_our_frames(error: Exception) -> None:
-    """An error that has not been placed at a line of the user's may be our own fault, and keeps them all."""
+    """An error that has arisen in our own code may be our own fault, and keeps them all."""
     if os.environ.get("PLAINGRAD_TRACEBACK"):
         return
-    theirs, entry = [], error.__traceback__
+    theirs, entry, is_ours = [], error.__traceback__, True
     while entry is not None:
-        theirs += [] if _is_ours(entry) else [entry]
+        theirs += [] if (is_ours := _is_ours(entry)) else [entry]
         entry = entry.tb_next
     is_placed = any(kept.tb_lasti < 0 for kept in theirs)  # A location's frame has run no instruction.
-    if is_placed or isinstance(error, FallbackError | FallbackWarning | DifferentiationError):
+    if is_placed or not is_ours or isinstance(error, FallbackError | FallbackWarning | DifferentiationError):
         for kept in reversed(theirs):
             kept.tb_next, entry = entry, kept
         error.__traceback__ = entry

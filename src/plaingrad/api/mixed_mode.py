@@ -58,7 +58,7 @@ class PlainDispatcher(Dispatcher):
         except Exception as error:
             self.reporter.report_fault(error, driver.definition_of(request.root))
             guards = None
-        self.modes.append(mode := MixedMode(self, request.root))
+        self.modes.append(mode := MixedMode(self, request.root, self.reporter))
         self.misses += 1
         return self.add(driver.handing_to(mode.call, guards))
 
@@ -66,14 +66,14 @@ class PlainDispatcher(Dispatcher):
         return CacheInfo(self.misses + sum(mode.compiles for mode in self.modes), len(self.specialisations))
 
     def give_up(self, request: Request, error: BaseException) -> Any:
-        return MixedMode(self, request.root).call(request.args, request.kwargs)
+        return MixedMode(self, request.root, Reporter("allow")).call(request.args, request.kwargs)
 
 
 class MixedMode:
     """All that has been learnt and compiled for the calls of `root` that pass one set of guards."""
 
-    def __init__(self, owner: PlainDispatcher, root: Any) -> None:
-        self.backend, self.reporter, self.root, self._programs = owner.backend, owner.reporter, root, owner.programs
+    def __init__(self, owner: PlainDispatcher, root: Any, reporter: Reporter) -> None:
+        self.backend, self.reporter, self.root, self._programs = owner.backend, reporter, root, owner.programs
         self.compiles, self.wasted = 0, 0.0
         self._package = package_of(inspect.unwrap(root) if isinstance(root, Transformed) else root)
         self._functions: dict[int, MixedFunction] = {}  # By the id of their code.

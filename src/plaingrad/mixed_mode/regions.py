@@ -23,7 +23,7 @@ from plaingrad.frontend.interpreter.side_exits import SIDE_EXIT, SideExits
 from plaingrad.frontend.operations import for_each
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import session, take
-from plaingrad.frontend.syntax.scopes import LATE, Scope, mentioned, parameters
+from plaingrad.frontend.syntax.scopes import LATE, Scope, assigned, mentioned, parameters
 from plaingrad.frontend.values.callables import Environment
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.mixed_mode import cursors
@@ -59,7 +59,7 @@ class Region(Part):
         self.exits = exits = SideExits(frame, body, variables.initial, self.is_loop)
 
         def run_statement(statement: ast.stmt, stage: Any) -> None:
-            variables.capture(mentioned(statement))
+            variables.capture(mentioned(statement) | assigned([statement]))
             exits.run(statement, stage)
 
         def run() -> None:
@@ -69,7 +69,9 @@ class Region(Part):
         if "__class__" in self.layout.code.co_freevars and any("super" in mentioned(each) for each in self.block):
             variables.capture(names := ["__class__", *parameters(self.layout.node)[:1]])
             frame.first_argument = frame.place(names[-1]).value
-        variables.capture(mentioned(first) - (mentioned(first.iter) - _inside(first) if self._is_for else set()))
+        if self.is_loop:
+            parts = [first.target if isinstance(first, ast.For) else first.test, *body]  # type: ignore[attr-defined]
+            variables.capture(assigned(parts).union(*map(mentioned, parts)))
         frame.run_statement = run_statement
         with state.stack.using(depth=1):
             branches.until(SIDE_EXIT, run)
@@ -126,11 +128,6 @@ class _Variables:
     def _cell(self, name: str) -> tuple[Source, CellType]:
         guards, position = captured().guards, self.positions[name]
         return guards.item(guards.item(ARGS, 0), position, f"the variable {name}"), self.cells[position]
-
-
-def _inside(loop: ast.stmt) -> frozenset[str]:
-    assert isinstance(loop, ast.For)
-    return frozenset().union(*map(mentioned, [loop.target, *loop.body]))
 
 
 def _closed_over(layout: Layout, start: ast.stmt) -> frozenset[str]:

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import itertools
 
 import numpy as np
@@ -10,8 +9,8 @@ import pytest
 from support.behaviour import assert_alike
 
 import plaingrad as pg
-from plaingrad.frontend import driver
-from plaingrad.frontend.codegen.epilogue import Results
+from plaingrad.frontend.codegen import epilogue
+from plaingrad.frontend.codegen.identities import Identities
 
 pytestmark = pytest.mark.parametrize("backend", ["vm", "cpu"])
 
@@ -247,5 +246,5 @@ def test_only_the_final_return_may_copy_the_calls_own_arrays_into_a_list(backend
         return x, steps
 
     assert_alike(pg.jit(f, fallback="error", backend=backend)(*arguments(3)), f(*arguments(3)))
-    monkeypatch.setattr(driver, "Results", functools.partial(Results, is_final=False))
+    monkeypatch.setattr(epilogue, "Identities", lambda is_final: Identities(is_final=False))
     assert_same_sharing(f, backend, "allow")

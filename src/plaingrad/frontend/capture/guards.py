@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from plaingrad.backends.guard_program import ContextLookup, GuardProgram, GuardStep, Op
 
 
@@ -108,7 +110,7 @@ class Guards:
             return [*(each for x in clause.operands if x in fetches for each in needed(fetches[x])), clause]
 
         def is_quick(test: Clause) -> bool:
-            is_setting = test.op is Op.EQUALS and type(self.constants.get(test.operands[1])) is str
+            is_setting = test.op is Op.EQUALS and isinstance(self.constants.get(test.operands[1]), str | np.dtype)
             is_coarse = is_setting or test.op in (Op.IS, Op.HAS_TYPE) or test.operands[0] is ARGS
             return test.result is None and is_coarse and all(each.op is not Op.CALL for each in needed(test))
 
