@@ -18,11 +18,16 @@ class Form(enum.Enum):
 
 @dataclass(frozen=True)
 class Signature:
-    """The graph returns one value for each of `results`, then the final contents of each `written` parameter."""
+    """The graph returns one value for each of `results`, then the final contents of each `written` parameter.
+
+    Those that are also `partial` are never assigned as a whole: each update that leads to their final contents is one
+    that the program makes to the argument itself, and not to a copy of it.
+    """
 
     params: tuple[Form, ...]
     results: tuple[Form, ...]
     written: tuple[int, ...] = ()
+    partial: tuple[int, ...] = ()
 
 
 # Takes one argument for each parameter, updates the written ones in place, and returns a tuple of results, whose
@@ -32,5 +37,6 @@ class Signature:
 # sizes that the parameters' types share are equal; a Python int has at most 64 bits; an array is C-contiguous,
 # aligned and in native byte order; and a written array is writeable and overlaps no other argument.
 #
-# If it raises a `FailedSpeculation`, the written arguments are as they were.
+# If it raises a `FailedSpeculation`, the written arguments are as they were. Of a `partial` one, it stores only the
+# elements that the graph updates, so other threads may write the rest meanwhile.
 Executable: TypeAlias = Callable[..., Any]

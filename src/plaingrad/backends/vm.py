@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.backends.changes import store_elements
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, Effect, FrameState, Node, Region, Var
 from plaingrad.primitives.control import Call, For, If, Map, While, Wrapper
@@ -43,9 +44,11 @@ def compile_graph(graph: Region, signature: Signature) -> Executable:
         if not _fit(graph, signature, arguments):
             return NotImplemented
         values = [boxed(a) if param.type.dtype == OBJECT else a for a, param in zip(arguments, graph.params)]
+        for position in signature.written:
+            values[position] = values[position].copy()
         results = list(map(_unboxed, run(graph, *values), [*signature.results, *[Form.ARRAY] * len(signature.written)]))
         for position, contents in zip(signature.written, results[len(signature.results) :]):
-            arguments[position][...] = contents
+            store_elements(arguments[position], contents, values[position])
         return tuple(results[: len(signature.results)])
 
     return execute

@@ -18,7 +18,7 @@ import numpy as np
 
 from plaingrad.backends import fenv, lock
 from plaingrad.backends.guard_program import Op
-from plaingrad.backends.signature import Executable, Form, Signature
+from plaingrad.backends.signature import Executable, Signature
 from plaingrad.frontend.capture import overlaps, shape_guards
 from plaingrad.frontend.capture.captures import Captures, adopt
 from plaingrad.frontend.capture.guard_failures import Expectations, Parameter
@@ -303,7 +303,7 @@ def _assemble(
     copies = []
     for taken in written:
         if taken not in in_place:
-            copies.append(f"{taken.source.name}[...] = {results.output(taken.final_value, Form.ARRAY)}")
+            copies.append(results.store_array(taken))
             captures.require_writeable(taken.source, True)
     touched = [taken for taken in inputs if taken.is_touched or taken in written]
     arrays = [*touched, *(taken for taken in inputs if taken.cell and taken not in touched)]
@@ -315,7 +315,8 @@ def _assemble(
 
     graph = builder.finish([*results.atoms, *(taken.final_value for taken in in_place)])
     positions = tuple(n for taken in in_place for n, other in enumerate(inputs) if other is taken)
-    signature = Signature(tuple(taken.form for taken in inputs), tuple(results.forms), positions)
+    partial = tuple(n for n in positions if inputs[n].is_written_in_parts)
+    signature = Signature(tuple(taken.form for taken in inputs), tuple(results.forms), positions, partial)
 
     def link(executable: Executable) -> Expectations:
         count = len(guards.clauses)

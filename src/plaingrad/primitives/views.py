@@ -211,8 +211,11 @@ def is_contiguous(array: Array) -> bool:
     return order_of(array) == C_ORDER
 
 
-def assign(array: Array, values: Input) -> None:
-    """Write `values` to the whole view. They have its dtype, and may lack axes or be statically 1 along them."""
+def assign(array: Array, values: Input, *, in_part: bool = False) -> None:
+    """Write `values` to the whole view. They have its dtype, and may lack axes or be statically 1 along them.
+
+    With `in_part`, they are the view's own contents with some elements changed.
+    """
     atom = atom_of(values)
     options = array.options if isinstance(array, Choice) else (array,)
     for number, option in enumerate(options):
@@ -227,6 +230,8 @@ def assign(array: Array, values: Input) -> None:
         if option.exists is not None:
             chosen = bitwise_and(chosen, wrap(option.exists))
         (new,) = cond(chosen, updated, lambda old=old: [old])
+        is_window = any(step.primitive.reads_by_index for step in option.steps) and array.type != option.cell.type
+        option.cell.is_replaced |= not (in_part or is_window)
         option.cell.overwrite(conform(new, option.cell.type))
 
 

@@ -88,7 +88,7 @@ class Shared(Place):
 class Cell(Shared):
     """The memory of an array: its current value in the graph."""
 
-    __slots__ = ("is_swapped", "order", "origin", "source", "type", "writeable")
+    __slots__ = ("is_replaced", "is_swapped", "order", "origin", "source", "type", "writeable")
 
     def __init__(self, atom: Atom, *, order: Any = C_ORDER, writeable: bool = True) -> None:
         super().__init__(atom)
@@ -96,5 +96,6 @@ class Cell(Shared):
         self.order = order  # An `AxisOrder`, or the frontend's variant of several.
         self.writeable = writeable
         self.source: Any = None  # Where it has come from, if on some paths it is an array from outside.
+        self.is_replaced = False  # Whether any path assigns all of it at once. No undo resets it.
         self.is_swapped = False  # Whether it stands for an argument in the other byte order.
         self.origin: Any = None  # A `views.Origin`, for some copies that may be views.

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 
 from plaingrad import passes
-from plaingrad.backends.cpu import lowering
+from plaingrad.backends.cpu import lowering, vectors
 from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.block_splitting import MANY_PARAMETERS, ShortBlocks
 from plaingrad.backends.cpu.bridge import Bridge, Buffer, Context, Datum
 from plaingrad.backends.cpu.bridge.state import Patience
 from plaingrad.backends.cpu.complexes import has_complex, paired_signature, split_complex
-from plaingrad.backends.cpu.fusion import grouping
+from plaingrad.backends.cpu.fusion import grouping, parallel
+from plaingrad.backends.cpu.fusion.kernel import transfer_changes
 from plaingrad.backends.cpu.llvm import builder, linker
 from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls, unwinding
+from plaingrad.backends.cpu.partial_writes import histories, with_masked_writes
 from plaingrad.backends.cpu.recursive_inlining import inline_short_calls
 from plaingrad.backends.cpu.region_frames import Held, Lowering, RegionFrame
 from plaingrad.backends.cpu.rollback import Rollback
@@ -55,12 +57,18 @@ class Program:
         signature = paired_signature(graph, signature)
         for run in pipeline:
             graph = run(graph)
+        graph = with_masked_writes(graph, signature)
         self.aliasing = Aliasing(graph)
         self._has_states = any(region.has_states for region in graph.with_callees)
+        self._histories = histories(graph, signature)
         self.planner = Planner(graph, self.aliasing, self.is_native, self.reaches_caller)
         self._written = [graph.params[position] for position in signature.written]
         finals = zip(graph.results[len(signature.results) :], self._written)
-        self._homes = {final: param for final, param in finals if not self.aliasing.are_versions(param, final)}
+        self._homes = {
+            final: param
+            for final, param in finals
+            if not self.aliasing.are_versions(param, final) and not self._is_compared(param)
+        }
         self.rollback = Rollback(graph, signature, self.aliasing)
         self.remarks: list[Remark] = []
         self.module = ShortBlocks() if len(graph.params) > MANY_PARAMETERS else builder.Module()
@@ -96,6 +104,16 @@ class Program:
         """Whether the variable may lie in the memory of an argument that is written."""
         return any(self.aliasing.are_versions(var, param) for param in self._written)
 
+    def history_of(self, atom: Atom) -> Collection[Atom]:
+        """If the array lies in an argument that is written in parts: the only values that may ever lie there."""
+        origin = self.aliasing.origin(atom)
+        return next((each for param, each in self._histories.items() if param in each and origin in each), ())
+
+    def _is_compared(self, param: Var) -> bool:
+        """Whether the argument is written in a copy, of which only the elements that have changed go back."""
+        is_lost = param in self._histories and param not in self._histories[param]
+        return bool(param.type.shape) and (is_lost or self.aliasing.in_registers(param))
+
     def _emit_entry(self, graph: Region, signature: Signature) -> None:
         entry = self._bridge.entry(self.module)
         frame = RegionFrame(self, entry.context, graph, ChainMap(), depth=0)
@@ -106,13 +124,31 @@ class Program:
         with unwinding.landing(frame, None, Patience.ENDLESS) if self._has_states else nullcontext():
             frame.run()
             self.rollback.close(entry.context)
-            entry.finish([calls.as_datum(frame, atom) for atom in graph.results])
+            results = [calls.as_datum(frame, atom) for atom in graph.results[: len(signature.results)]]
+            results += [self._final(frame, graph.params[n], entry.arguments[n], final) for n, final in finals.items()]
+            entry.finish(results)
 
     def _argument(self, frame: RegionFrame, param: Var, datum: Datum, final: Atom | None) -> Held:
         """The caller's memory is updated in place only by the writes that end up there."""
         if not isinstance(datum, Buffer):
             return datum
         data, shape = calls.parts_of(frame, datum, param)
+        if final is not None and self._is_compared(param) and not self.aliasing.in_registers(param):
+            copy = frame.copy(MemRef.dense(data, shape), param)
+            frame.give_up(copy)
+            return MemRef.dense(copy.data, shape)
         if final is not None and self.aliasing.are_versions(param, final):
             return frame.adopt(data, shape, frame.f.const(PTR, 0), product(shape))
         return MemRef.dense(data, shape)
+
+    def _final(self, frame: RegionFrame, param: Var, datum: Datum, final: Atom) -> Datum:
+        """What the bridge is to copy to a written argument: the argument itself, if it is up to date."""
+        if not (isinstance(datum, Buffer) and self._is_compared(param)):
+            return calls.as_datum(frame, final)
+        home, old = MemRef.dense(*calls.parts_of(frame, datum, param)), frame.held(param)
+        if isinstance(old, MemRef):
+            parallel.run(frame.context, transfer_changes(frame.array(final).restated(home.shape), old, home), 0)
+        else:
+            new = frame.f.coerce(frame.register(final, home.static_shape), old.type)
+            vectors.store_changes(frame.f, new, old, home.data)
+        return datum

@@ -63,6 +63,8 @@ class ModuleContext(Protocol):
 
     def reaches_caller(self, var: Var) -> bool: ...
 
+    def history_of(self, atom: Atom) -> Collection[Atom]: ...
+
 
 def register_type(type: ArrayType) -> Type:
     return vectors.of_lanes(type_of(type.dtype), static_size(type.shape) or 1)
@@ -296,15 +298,16 @@ class RegionFrame:
         self.assign(fresh, source)
         return fresh
 
-    def isolate(self, atom: Atom, busy: Collection[Atom] = ()) -> MemRef | None:
+    def isolate(self, atom: Atom, busy: Collection[Atom] = (), *, insists: bool = False) -> MemRef | None:
         """The array, if the current node may overwrite it: it is owned, and no longer needed, by `busy` either.
 
-        Views of it that are still needed get memory of their own. They are no larger, and mostly far smaller.
+        Views of it that are still needed get memory of their own. They are no larger, and mostly far smaller. If the
+        node `insists`, so does the array itself.
         """
         array = self.held(atom)
         if not (isinstance(array, MemRef) and isinstance(atom, Var) and array.is_whole):
             return None
-        if array.storage not in self._holders or self._is_live(atom) or atom in busy:
+        if array.storage not in self._holders or (not insists and (self._is_live(atom) or atom in busy)):
             return None
         holders = self._holders[array.storage]
         for var in [var for var in holders if self._is_live(var) or var in busy]:
@@ -322,7 +325,8 @@ class RegionFrame:
 
     def take(self, atom: Atom, like: Var, busy: Collection[Atom] = ()) -> MemRef:
         """An array with the contents of `atom` that the current node may overwrite, and that is to become `like`."""
-        if array := self.isolate(atom, busy):
+        history = self.program.history_of(atom)
+        if (not history or like in history) and (array := self.isolate(atom, busy, insists=like in history)):
             return array
         assert atom not in self.aliasing.pinned
         fresh = self.allocate(like, self.counts(atom.type.shape))

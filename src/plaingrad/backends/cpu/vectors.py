@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from plaingrad.backends.cpu.arithmetic import type_of
-from plaingrad.backends.cpu.arrays import Pointer
+from plaingrad.backends.cpu.arrays import Pointer, stored_type
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
-from plaingrad.backends.cpu.llvm.types import Type
+from plaingrad.backends.cpu.llvm.types import I64, Type, integer
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.symbolic_sizes import Count
+from plaingrad.backends.cpu.symbolic_sizes import Count, value_of
 
 
 def of_lanes(element: Type, lanes: int) -> Type:
@@ -130,6 +130,22 @@ def store(f: FunctionBuilder, vector: Value, data: Pointer, shape: Sequence[int]
     """The inverse of `load`. A scalar goes to every element."""
     for position, (start, length) in enumerate(_runs(f, data, shape, strides)):
         start.store(f, pick(f, vector, range(position * length, (position + 1) * length)))
+
+
+def store_changes(
+    f: FunctionBuilder, new: Value, old: Value, data: Pointer, stride: Count = 1, mask: Value | None = None
+) -> None:
+    """Store the lanes of `new`, among those in `mask`, whose bits are not those of `old`."""
+    bits = integer(8 * new.type.itemsize) if new.type.is_float else new.type.element
+    changed = f.cast("bitcast", new, bits).ne(f.cast("bitcast", old, bits))
+    if new.type.lanes is None:
+        with f.if_(changed):
+            data.store(f, new)
+        return
+    element, places = stored_type(data.dtype), data.address
+    if stride != 1:
+        places = f.gep(element, places, f.const_vector(I64, range(new.type.lanes)) * value_of(f, stride))
+    f.masked_store(f.cast("zext", new, element), places, changed if mask is None else changed & mask)
 
 
 def words_of(type: Type) -> int:

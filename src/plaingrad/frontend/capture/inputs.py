@@ -41,6 +41,10 @@ class Input:
         return self.cell is not None and self.cell.is_touched
 
     @property
+    def is_written_in_parts(self) -> bool:
+        return self.cell is not None and not self.cell.is_replaced
+
+    @property
     def final_value(self) -> Atom:
         return self.var if self.cell is None else cast(Atom, self.cell.load())
 

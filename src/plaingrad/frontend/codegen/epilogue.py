@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from plaingrad.backends.changes import store_elements
 from plaingrad.backends.signature import Form
+from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.capture.captures import Captures, source_of
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.inputs import Input
+from plaingrad.frontend.codegen import stores
 from plaingrad.frontend.codegen.identities import REMAKE, Identities
 from plaingrad.frontend.codegen.python_codegen import Renderer
 from plaingrad.frontend.state.hints import escapes
@@ -149,10 +152,19 @@ class Results(Renderer):
     def written_inputs(self) -> list[Input]:
         return [taken for taken in self.captures.inputs if taken.final_value is not taken.var]
 
+    def store_array(self, taken: Input) -> str:
+        """The statement that updates an array that is not written in place. One that is not regular came as a copy."""
+        final = self.output(taken.final_value, Form.ARRAY)
+        if taken.is_regular:
+            return f"{taken.source.name}[...] = {final}"
+        copy = self.captures.guards.call(overlaps.regular_copy, taken.source)
+        return f"{self.namespace.name(store_elements)}({taken.source.name}, {final}, {copy.name})"
+
     def write_backs(self) -> list[str]:
         """Statements that give globals, closure variables and the caller's containers their new values."""
         variables = self.captures.variables.values()
-        lines = [v.store.replace("{}", self.text(v.place.value)) for v in variables if v.place.value is not v.initial]
+        changed = [v for v in variables if v.place.value is not v.initial]
+        lines = [line for v in changed for line in stores.store(self, v.store, v.place.value, v.initial)]
         for box, (source, initial) in self.captures.boxes.items():
             if box.load() is not initial:
                 lines += self._write_back(box, source.name, initial)
@@ -162,16 +174,15 @@ class Results(Renderer):
         if is_stand_in(box):
             session().hints.learn(escapes(box), "it is changed in place")
         if box.kind is list:
-            return [f"{name}[:] = {self.contents(box)}"]
-        changed = {key: self.text(item) for key, item in box.load().items() if item is not initial.get(key, UNBOUND)}
-        if box.kind is dict:
-            deletions = [f"del {name}[{self.text(key)}]" for key in initial if key not in box.load()]
-            return [*deletions, *(f"{name}[{self.text(key)}] = {text}" for key, text in changed.items())]
-        unbound = self.namespace.name(UNBOUND)
-        return [
-            f"if (x := {text}) is not {unbound}: object.__setattr__({name}, {key!r}, x)"
-            for key, text in changed.items()
-        ]
+            return stores.to_list(self, box, name, initial)
+        is_dict = box.kind is dict
+        lines = [f"del {name}[{self.text(key)}]" for key in initial if is_dict and key not in box.load()]
+        for key, item in box.load().items():
+            if item is not (old := initial.get(key, UNBOUND)):
+                place = self.text(key)
+                statement = f"{name}[{place}] = {{}}" if is_dict else f"object.__setattr__({name}, {place}, {{}})"
+                lines += stores.store(self, statement, item, old, may_be_unbound=not is_dict)
+        return lines
 
 
 def _in_order(array: Any, axes: tuple[int, ...] | None) -> Any:

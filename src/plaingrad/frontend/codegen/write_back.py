@@ -54,7 +54,7 @@ def pending(*returned: Value) -> tuple[Writer, list[Atom]] | None:
     captures = captured()
     results = Results(captures)
     stores = [*results.write_backs(), *(f"return {results.text(value)}" for value in returned)]
-    arrays = [f"{x.source.name}[...] = {results.output(x.final_value, Form.ARRAY)}" for x in results.written_inputs()]
+    arrays = list(map(results.store_array, results.written_inputs()))
     if not (lines := (*arrays, *results.setup, *stores)):
         return None
     words = set(re.findall(r"\w+", "\n".join(lines)))
@@ -94,5 +94,6 @@ def raise_with_objects(exception: Value) -> bool:
 
 
 def has_written_copy(taken: Input) -> bool:
-    """Whether a copy of the argument is written. It is the same value, and in place its writes would show too early."""
-    return any(old is taken.var and isinstance(p, Cell) and p is not taken.cell for p, old in journal.entries or ())
+    """Whether a written copy of the argument may be assigned back to it. In place, its writes would show too early."""
+    entries = () if taken.is_written_in_parts else journal.entries or ()
+    return any(old is taken.var and isinstance(p, Cell) and p is not taken.cell for p, old in entries)

@@ -46,12 +46,16 @@ def live_terms(terms: Sequence[Term], roots: Iterable[Term]) -> tuple[Term, ...]
 
 @dataclass(frozen=True, eq=False)
 class Store:
-    """Puts `term`, or its combination with what is there, where a `Load` of the same operand would read."""
+    """Puts `term`, or its combination with what is there, where a `Load` of the same operand would read.
+
+    It leaves alone each element for which `term` has the same bits as `old`.
+    """
 
     operand: int
     term: Term
     combine: Ufunc | None = None
     indices: tuple[Term, ...] = ()
+    old: Term | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,3 +142,10 @@ def transfer(source: Stream, target: MemRef, combine: Ufunc | None = None) -> Lo
     """The loops that copy `source` to `target`, or combine it with what is there."""
     element = Load(target.dtype, 0)
     return Loops(Kernel((element,), (Store(1, element, combine),)), target.shape, (source, Stream.over(target)))
+
+
+def transfer_changes(new: MemRef, old: MemRef, target: MemRef) -> Loops:
+    """The loops that copy to `target` the elements of `new` that differ from those of `old`."""
+    after, before = Load(target.dtype, 0), Load(target.dtype, 1)
+    kernel = Kernel((after, before), (Store(2, after, old=before),))
+    return Loops(kernel, target.shape, tuple(map(Stream.over, (new, old, target))))

@@ -10,12 +10,18 @@ from plaingrad.backends.cpu.fusion.indexed_ops import Axes, IndexedOp, Role, com
 from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Load, Reduce, Store, Term
 from plaingrad.ir import INDEX, Atom, Node, Size, Var, atom_size
 from plaingrad.primitives.elementwise import add, multiply, scale
-from plaingrad.primitives.indexing import POINT, Gather, Read, ScatterUpdate, WindowUpdate
+from plaingrad.primitives.indexing import POINT, Gather, Read, ScatterUpdate, WindowUpdate, Write
 from plaingrad.primitives.products import MatMul, ScaleMatMul
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.shapes import Iota
 from plaingrad.primitives.stacks import Push
 from plaingrad.staging.primitive import Builtin
+
+
+class MaskedWrite(Write):
+    """Its values are its own window with some elements replaced, and the others are not stored."""
+
+    name = "masked_write"
 
 
 @dataclass(frozen=True)
@@ -198,4 +204,11 @@ class _KernelBuilder:
         else:
             combine = add if primitive.adds_in_place else None
             indices = self._inputs(op, axes)[1:] if isinstance(primitive, ScatterUpdate) else ()
-            self.stores.append(Store(operand, term, combine, indices))
+            self.stores.append(Store(operand, term, combine, indices, self._old(op, term)))
+
+    def _old(self, op: IndexedOp, term: Term) -> Term | None:
+        """The element that a masked write finds in its place, if its values are computed here."""
+        if not (isinstance(op.node.primitive, MaskedWrite) and isinstance(term, Apply)):
+            return None
+        own = (each for (atom, _), each in self.known.items() if is_own_window(atom, op.node, or_parallel=False))
+        return next((each for each in own if each in term.inputs[1:]), None)

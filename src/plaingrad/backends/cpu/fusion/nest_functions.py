@@ -67,5 +67,6 @@ def _spelling(kernel: Kernel) -> list[object]:
         [(t.dtype, name, *map(number, t.inputs)) for t, name in zip(kernel.terms, names)],
         [(s.operand, number(s.term), s.combine and s.combine.name, *map(number, s.indices)) for s in kernel.stores],
         [(s.operand, number(s.term), s.reduction.name, s.is_dot, s.resumes, s.may_overflow) for s in kernel.reductions],
+        [s.old and number(s.old) for s in kernel.stores],
         [list(map(number, bundle)) for bundle in kernel.bundles],
     ]

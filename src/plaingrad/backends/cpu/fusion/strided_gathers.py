@@ -80,7 +80,10 @@ def _added(f: FunctionBuilder, stream: Stream, number: Stream, factor: Count) ->
 
 def _with_terms(kernel: Kernel, new: dict[Term, Term]) -> Kernel:
     """The kernel with each term replaced, and without those that nothing needs then."""
-    stores = {s: replace(s, term=new[s.term], indices=tuple(new[index] for index in s.indices)) for s in kernel.stores}
+    stores = {
+        s: replace(s, term=new[s.term], indices=tuple(new[index] for index in s.indices), old=s.old and new[s.old])
+        for s in kernel.stores
+    }
     reductions = tuple(replace(sink, term=new[sink.term]) for sink in kernel.reductions)
     roots = [sink.term for sink in reductions]
     roots += [term for store in stores.values() for term in (store.term, *store.indices)]

@@ -99,7 +99,11 @@ class Points:
 
     def store(self, store: Store, rows: Sequence[Value], values: Values) -> None:
         if not store.indices:
-            self._put(store, self.access(store.operand, frozenset(range(self.plan.lane_axis + 1))), rows)
+            target = self.access(store.operand, frozenset(range(self.plan.lane_axis + 1)))
+            if store.old is None:
+                self._put(store, target, rows)
+            else:
+                target.store_changes(self.f, rows, self.in_full(store.old, values))
             return
         parts = self._parts(self.access(store.operand), store.operand, [values[index][0] for index in store.indices])
         if len(parts) == parts[0].tile.lanes == 1:  # All lanes go to one place, one after another.

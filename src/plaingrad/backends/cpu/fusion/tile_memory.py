@@ -72,6 +72,10 @@ class TileAccess:
             for start, row in zip(self._row_starts(f), rows, strict=True):
                 self._store_row(f, start, row)
 
+    def store_changes(self, f: FunctionBuilder, rows: Sequence[Value], old_rows: Sequence[Value]) -> None:
+        for start, row, old in zip(self._row_starts(f), rows, old_rows, strict=True):
+            vectors.store_changes(f, row, old, start, self.lane_stride, self.tile.mask)
+
     @property
     def _without_mask(self) -> TileAccess | None:
         """The lanes of a static mask alone, unless the processor does better with the mask."""

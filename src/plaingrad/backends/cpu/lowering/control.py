@@ -6,6 +6,7 @@ import operator
 from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from typing import cast
 
 from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.arrays import MemRef
@@ -22,7 +23,7 @@ from plaingrad.backends.cpu.vectorize.small_arrays import elements_of
 from plaingrad.backends.cpu.vectorize.store_coalescing import Neighbours
 from plaingrad.backends.cpu.vectorize.vector_loop import LaneAccumulator, VectorLoop
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
-from plaingrad.ir import Atom, Node, Region
+from plaingrad.ir import Atom, Node, Region, Var
 from plaingrad.primitives import cost_model
 from plaingrad.primitives.control import If, While, carried, carried_params, passed_inputs
 
@@ -66,8 +67,11 @@ def branch(frame: RegionFrame, node: Node) -> list[Held]:
     aliasing = frame.aliasing
     state = State(frame, node, [passing.way_for(aliasing, var, var in aliasing.prefixes) for var in node.results])
     bases = {aliasing.prefixes[way.var] for way in state.ways if isinstance(way, passing.Prefix)}
+    isolated = {}
     for atom in aliasing.consumed(node):
-        frame.isolate(atom, bases)
+        insists = any(result in frame.program.history_of(atom) for result in node.results)
+        if (array := frame.isolate(atom, bases, insists=insists)) and array is not frame.held(atom):
+            isolated[cast(Var, atom)] = array
     branches = [frame.inner(region) for region in node.regions]
     frame.hand_over(branches, bases)
     rare = cost_model.rare_branch(node)
@@ -75,6 +79,7 @@ def branch(frame: RegionFrame, node: Node) -> list[Held]:
         for arm, inner in zip(arms, branches):
             inner.is_cold |= inner.region is rare
             with arm:
+                inner.bind(list(isolated), list(isolated.values()))
                 inner.run()
                 state.leave(inner)
     return state.load(frame)

@@ -124,7 +124,7 @@ def with_bundles(nest: Nest, results: Mapping[Atom, MemRef]) -> Nest:
     runs: dict[Hashable, dict[int, Store]] = defaultdict(dict)
     for store in nest.kernel.stores:
         output = nest.operands[store.operand]
-        if isinstance(output, Output) and isinstance(update := output.node.primitive, WindowUpdate):
+        if not store.old and isinstance(output, Output) and isinstance(update := output.node.primitive, WindowUpdate):
             array, window = results[output.node.results[0]], list(output.node.inputs[2:])
             if array.strides[-1] == 1 and isinstance(start := window.pop(len(update.steps) - 1), Const):
                 runs[array, update, *window][int(start.value)] = store

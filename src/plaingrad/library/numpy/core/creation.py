@@ -276,4 +276,5 @@ def copyto(dst: Array, src: ArrayLike, casting: Casting = "same_kind", where: Ar
     kind = python_type(src)
     results.require_castable(np.result_type(dst.dtype, kind()) if kind else strong(src).dtype, dst.dtype, casting)
     values = fit(convert(src, dst.dtype), dst.shape)
-    views.assign(dst, values if where is True else choose(results.read_mask(where, dst.shape), values, dst))
+    merged = values if where is True else choose(results.read_mask(where, dst.shape), values, dst)
+    views.assign(dst, merged, in_part=where is not True)

@@ -66,7 +66,7 @@ class Selection:
         return fit(values, shape, message)
 
     def update(self, scatter: Any, values: Staged) -> None:
-        views.assign(self.view, scatter(self.view, self.spread(values), *self.indices))
+        views.assign(self.view, scatter(self.view, self.spread(values), *self.indices), in_part=True)
 
 
 def checked_index(index: ArrayLike, size: Int, axis: int) -> Staged:
@@ -320,7 +320,7 @@ def _fill_where(x: Array, mask: Staged, values: Staged) -> None:
     """Assign the same values at every true place, which needs no list of those places."""
     rest = x.shape[mask.ndim :]
     mask = _checked_mask(mask, x.shape, 0)
-    views.assign(x, where(reshape(mask, (*mask.shape, *[1] * len(rest))), fit(values, rest), x))
+    views.assign(x, where(reshape(mask, (*mask.shape, *[1] * len(rest))), fit(values, rest), x), in_part=True)
 
 
 @attribute("flat")

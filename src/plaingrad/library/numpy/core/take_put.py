@@ -89,7 +89,7 @@ def write_in_cycles(a: Array, values: Staged, count: Int, updated: Callable[[Sta
     """Give `a` the value `updated(values)`, with the values repeated up to `count`. If there are none, leave it."""
     has_values = less(0, values.size)
     filled = cond(has_values, lambda: [updated(cycled(values, count) if values.ndim else values)], lambda: [a])
-    views.assign(a, reshape(filled[0], a.shape))
+    views.assign(a, reshape(filled[0], a.shape), in_part=True)
 
 
 @implements(np.put)

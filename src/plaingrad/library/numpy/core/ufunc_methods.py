@@ -163,4 +163,4 @@ def _update_in_turn(ufunc: np.ufunc, selection: Selection, others: list[Staged])
         new = ufunc(Read(steps)(x, *window), *(read_item(row, i) for row in rows))
         return [Write(steps)(x, convert(new, x.dtype), *window)]
 
-    views.assign(view, for_loop(count, update, [view])[0])
+    views.assign(view, for_loop(count, update, [view])[0], in_part=True)

@@ -106,7 +106,7 @@ def _write(ufunc: np.ufunc, result: Staged, out: Array, mask: ArrayLike, casting
     values = fit(convert(result, out.dtype), out.shape, message + shape_text(out.shape))
     if mask is not True:
         values = elementwise.where(read_mask(mask, out.shape), values, out)
-    views.assign(out, values)
+    views.assign(out, values, in_part=mask is not True)
     return out
 
 
