@@ -8,7 +8,7 @@ from plaingrad import backends as _backends  # It notes the time, ahead of any e
 from plaingrad.ir import ArrayType
 from plaingrad.staging import hooks as _hooks
 from plaingrad.staging import patches as _patches
-from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.errors import DifferentiationError, FallbackError
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.registry import primitives, register
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from plaingrad.api.checking import check_grads
     from plaingrad.api.custom import checkpoint, custom_jvp, custom_vjp
     from plaingrad.api.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
-    from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning
+    from plaingrad.api.errors import FallbackWarning, ZeroDerivativeWarning
     from plaingrad.api.explanation import explain
     from plaingrad.api.inspection import graph, infer
     from plaingrad.api.jacobians import hessian, hvp, jacfwd, jacrev
@@ -29,7 +29,7 @@ _MODULES = {
     "checking": ["check_grads"],
     "custom": ["checkpoint", "custom_jvp", "custom_vjp"],
     "derivatives": ["grad", "jvp", "stop_gradient", "value_and_grad", "vjp"],
-    "errors": ["FallbackError", "FallbackWarning", "ZeroDerivativeWarning"],
+    "errors": ["FallbackWarning", "ZeroDerivativeWarning"],
     "explanation": ["explain"],
     "inspection": ["graph", "infer"],
     "jacobians": ["hessian", "hvp", "jacfwd", "jacrev"],

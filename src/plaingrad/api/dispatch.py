@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plaingrad import backends
-from plaingrad.api.errors import FallbackError, hide_our_frames
+from plaingrad.api.errors import hide_our_frames
 from plaingrad.api.reporting import Reporter
 from plaingrad.backends.guard_program import MISS, Entry
 from plaingrad.frontend import driver
@@ -23,7 +23,7 @@ from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure
 from plaingrad.frontend.state.hints import Hint, Profile, promotion_hint
 from plaingrad.ir import cursor
 from plaingrad.staging import hooks
-from plaingrad.staging.errors import FailedSpeculation, Retry
+from plaingrad.staging.errors import FailedSpeculation, Refusal, Retry
 
 MOST_SPECIALISATIONS = 64  # Past this many, the oldest is dropped.
 MOST_MISSES = 4  # Another thread may change what a call reads while the call is being compiled.
@@ -126,7 +126,7 @@ class Dispatcher:
         try:
             return self.link(self.stage(request))
         except Unstageable as failure:
-            raise FallbackError(failure.site.location.describe(f"cannot be compiled: {failure.site.reason}")) from None
+            raise Refusal(failure.site.location.describe(f"cannot be compiled: {failure.site.reason}")) from None
 
     def link(self, program: StagedProgram) -> Specialisation:
         self.reporter.report(program.sites)

@@ -15,7 +15,6 @@ from types import CellType
 from typing import TYPE_CHECKING, Any
 
 from plaingrad.api.dispatch import Dispatcher, Specialisation
-from plaingrad.api.errors import FallbackError
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable
 from plaingrad.frontend.state.owners import ExitKind
 from plaingrad.frontend.values.objects import DEAD, set_contents
@@ -24,6 +23,7 @@ from plaingrad.mixed_mode import profitability
 from plaingrad.mixed_mode.cursors import Cursor
 from plaingrad.mixed_mode.instrumentation import BREAK, END, RETURN
 from plaingrad.mixed_mode.regions import Region
+from plaingrad.staging.errors import FallbackError
 
 if TYPE_CHECKING:
     from plaingrad.api.mixed_mode import MixedFunction
@@ -35,6 +35,11 @@ _CHEAP_ENTRY = 20.0  # Microseconds.
 _TARGETS = {ExitKind.FINISHED: END, ExitKind.BREAK: BREAK, ExitKind.RETURN: RETURN}
 
 
+def is_eager() -> bool:
+    """For tests: whether each region is compiled when it is first reached, however little it saves."""
+    return bool(os.environ.get("PLAINGRAD_EAGER"))
+
+
 class EntryPoint(Dispatcher):
     """The start of a statement. `enter` gives the number of the one at which Python goes on, or 0 for this."""
 
@@ -44,7 +49,7 @@ class EntryPoint(Dispatcher):
         super().__init__(function.mode.backend, function.mode.reporter, is_fixed=True)
         self.function, self.region = function, region
         self.is_on, self.is_visited = True, False
-        self._wait = 0 if function.is_eager else HOT  # Visits that Python has yet to make.
+        self._wait = 0 if function.is_own else HOT  # Visits that Python has yet to make.
         self._stagings, self._is_due = 0, False
         self._call: Callable[..., Any] = lambda *args: self.call(region, args, {})
 
@@ -95,7 +100,7 @@ class EntryPoint(Dispatcher):
         assert self.region.exits is not None
         self._report([*self.region.exits.sites.values()])
         self.function.mode.observe(program)
-        if self._stagings > MOST_STAGINGS and not os.environ.get("PLAINGRAD_EAGER"):
+        if self._stagings > MOST_STAGINGS and not is_eager():
             self._wait = HOT << self._stagings - MOST_STAGINGS
         if not self._pays(program):
             return None
@@ -123,11 +128,7 @@ class EntryPoint(Dispatcher):
         if entry > _CHEAP_ENTRY and saving == math.inf:
             self._decline()  # If there is a loop, the point at its head can tell whether it is long enough.
             return False
-        if (
-            self._is_due
-            or saving >= profitability.COMPILING
-            or (program.graph.nodes and os.environ.get("PLAINGRAD_EAGER"))
-        ):
+        if self._is_due or saving >= profitability.COMPILING or (program.graph.nodes and is_eager()):
             return True
         if program.result is not DEAD:  # Otherwise this call is about to raise, which says nothing of the next.
             self.function.cover(exits.reached - {self.region.block[0]}, exits.sites)
@@ -179,7 +180,7 @@ class LoopHead(EntryPoint):
         return self._resume(cells, result)
 
     def _pays(self, program: StagedProgram) -> bool:
-        if not os.environ.get("PLAINGRAD_EAGER"):
+        if not is_eager():
             self._break_even = profitability.of_entering(program) / profitability.of_an_iteration(program)
         if self._break_even > HOT and not self._is_due:  # It takes in so much that a short loop would lose.
             self._is_due, self._wait = True, int(self._break_even)

@@ -3,7 +3,7 @@
 import os
 from types import TracebackType
 
-from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.errors import DifferentiationError, FallbackError
 
 
 class FallbackWarning(UserWarning):
@@ -11,18 +11,6 @@ class FallbackWarning(UserWarning):
 
     >>> import warnings
     >>> warnings.simplefilter("ignore", FallbackWarning)
-    """
-
-    __module__ = "plaingrad"
-
-
-class FallbackError(Exception):
-    """A part of a function cannot be compiled, and may not or cannot run in Python.
-
-    >>> import json, plaingrad as pg
-    >>> pg.jit(lambda text: json.loads(text), fallback="error")("1")  # doctest: +IGNORE_EXCEPTION_DETAIL
-    Traceback (most recent call last):
-    FallbackError: runs in Python: json.loads is not compiled
     """
 
     __module__ = "plaingrad"

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.api.dispatch import Dispatcher
-from plaingrad.api.errors import FallbackError
 from plaingrad.api.jit import dispatcher_for, without_jit
 from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
 from plaingrad.frontend.reflection import plain_classes
@@ -18,6 +17,7 @@ from plaingrad.frontend.values.queries import is_numeric, rebuilt, with_open_siz
 from plaingrad.ir import Region, format_graph
 from plaingrad.ir.dot import format_dot
 from plaingrad.passes import simplify
+from plaingrad.staging.errors import FallbackError
 from plaingrad.staging.staged import lift
 
 

@@ -12,15 +12,13 @@ import dis
 import functools
 import inspect
 import math
-import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from plaingrad.api.dispatch import CacheInfo, Dispatcher, Specialisation
-from plaingrad.api.entry_points import HOT, EntryPoint, LoopHead
-from plaingrad.api.errors import FallbackError
+from plaingrad.api.entry_points import HOT, EntryPoint, LoopHead, is_eager
 from plaingrad.api.reporting import Reporter
 from plaingrad.api.transformed import Transformed, caller, structure_of
 from plaingrad.frontend import driver
@@ -28,6 +26,7 @@ from plaingrad.frontend.driver import Request, StagedProgram, Unstageable
 from plaingrad.frontend.syntax.source import find_definition, is_installed, is_library, is_users, package_of
 from plaingrad.mixed_mode.instrumentation import Layout, instrument
 from plaingrad.mixed_mode.regions import Region
+from plaingrad.staging.errors import FallbackError
 
 MOST_MODES = 8  # Past this many sets of guards, one form serves all calls that need Python.
 PATIENCE = 2.0  # Seconds of staging that has led to no code, after which only what is hot is staged.
@@ -80,8 +79,13 @@ class MixedMode:
         self._transforms: dict[Any, Dispatcher] = {}
 
     @property
+    def is_thorough(self) -> bool:
+        """Whether every statement is staged before it first runs."""
+        return self.reporter.policy == "error" or self._programs is not None or is_eager()
+
+    @property
     def is_exhausted(self) -> bool:
-        return self.wasted > PATIENCE and self.reporter.policy != "error"
+        return self.wasted > PATIENCE and not self.is_thorough
 
     def observe(self, program: StagedProgram) -> None:
         if self._programs is not None:
@@ -111,8 +115,8 @@ class MixedMode:
         return callee
 
     def _meet(self, function: FunctionType) -> MixedFunction:
-        is_eager = not is_installed(function.__code__.co_filename) or package_of(function) == self._package
-        return self._functions.setdefault(id(function.__code__), MixedFunction(self, function, is_eager))
+        is_own = not is_installed(function.__code__.co_filename) or package_of(function) == self._package
+        return self._functions.setdefault(id(function.__code__), MixedFunction(self, function, is_own))
 
     def _as_caller(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The transforms that the function runs have the backend and the policy of this call."""
@@ -137,11 +141,11 @@ class MixedMode:
 class MixedFunction:
     """The instrumented code of one function. It is made again without the points and call sites that are off.
 
-    Unless it `is_eager`, as another package's is not, nothing is staged before it is hot.
+    Of another package's function, nothing is staged before it is hot.
     """
 
-    def __init__(self, mode: MixedMode, function: FunctionType, is_eager: bool) -> None:
-        self.mode, self.is_eager = mode, is_eager or bool(os.environ.get("PLAINGRAD_EAGER"))
+    def __init__(self, mode: MixedMode, function: FunctionType, is_own: bool) -> None:
+        self.mode, self.is_own = mode, is_own
         self.original, self.namespace = function.__code__, function.__globals__
         self.code, self.is_stale = self.original, False
         self.starts: dict[ast.stmt, EntryPoint] = {}
@@ -151,7 +155,7 @@ class MixedFunction:
         self._runs_transforms = hasattr(function, "takes_staged_values") and package_of(function) == "plaingrad"
         may_gain = is_users(function) and not self.original.co_flags & _SUSPENDS
         may_gain &= _SEE_THE_FRAME.isdisjoint(self.original.co_names)
-        self._due = math.inf if not may_gain else 1 if self.is_eager or _has_loop(self.original) else HOT
+        self._due = math.inf if not may_gain else 1 if self.is_own or _has_loop(self.original) else HOT
         self._count = 0
 
     @property
@@ -178,18 +182,21 @@ class MixedFunction:
 
     def _revise(self) -> None:
         began, self._due = time.thread_time(), 2 * self._count
-        if self._layout is None and (self.is_eager or not self.mode.is_exhausted or self._count >= HOT):
+        if self._layout is None and (self.is_own or not self.mode.is_exhausted or self._count >= HOT):
             with driver.compiling():
                 self._find_points()
         if self._layout is not None and (self.is_stale or (self._count > HOT and self._is_idle())):
             self.is_stale = False
             tables: list[Any] = [self.starts, self.heads, self.calls]
             starts, heads, calls = ({node: each for node, each in table.items() if each.is_on} for table in tables)
-            if not (starts or heads or calls) or (self._count > HOT and self._is_idle()):
+            if self._count == 1 and not self.mode.is_thorough and not _has_loop(self.original):
+                self.is_stale = True  # Without a loop, no region can pay for itself in one call.
+                self.code = instrument(self._layout, {}, {}, calls) if calls else self.original
+            elif not (starts or heads or calls) or (self._count > HOT and self._is_idle()):
                 self.code, self._due = self.original, math.inf
             else:
                 self.code = instrument(self._layout, starts, heads, calls)
-        self.mode.wasted += 0 if self.is_eager else time.thread_time() - began
+        self.mode.wasted += 0 if self.is_own else time.thread_time() - began
 
     def _is_idle(self) -> bool:
         """Whether all that is on lies on paths that no call has taken, and that have no loop."""

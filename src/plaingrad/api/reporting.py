@@ -6,9 +6,10 @@ import os
 import warnings
 from collections.abc import Iterable
 
-from plaingrad.api.errors import FallbackError, FallbackWarning, ZeroDerivativeWarning
+from plaingrad.api.errors import FallbackWarning, ZeroDerivativeWarning
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.ir import Location
+from plaingrad.staging.errors import FallbackError
 
 _FLAT = (
     "an input reaches the result only through this comparison, so its derivative is zero. If the result is a root "

@@ -105,7 +105,7 @@ class _Rewriter:
         rewritten: list[ast.stmt] = []
         for statement in block:
             if statement in self.starts:
-                point, may_skip = self._constant(self.starts[statement]), True
+                point, may_skip = repr(self._name(self.starts[statement])), True
                 rewritten += parse(
                     f"if not _at_ and {point}.is_on:\n _at_ = {point}.enter(_cells_)\n {_RETURN}", statement
                 )
@@ -118,9 +118,9 @@ class _Rewriter:
                 rewritten += parse(text, statement, BODY=[self._statement(statement)])
         return rewritten + (parse("_at_ = 0", block[-1]) if may_skip and block else [])
 
-    def _constant(self, value: Any) -> str:
+    def _name(self, value: Any) -> str:
         self.objects[name := f"{_OBJECT}{len(self.objects)}"] = value
-        return repr(name)
+        return name
 
     def _branch(self, node: ast.If) -> list[ast.stmt]:
         own, middle, last = self.layout.numbers[node], self.layout.last_in(node.body[-1]), self.layout.last_in(node)
@@ -132,7 +132,7 @@ class _Rewriter:
         if node not in self.heads:
             return self._copy(node)  # type: ignore[no-any-return]
         assert isinstance(node, ast.For | ast.While)
-        point, jumps = self._constant(self.heads[node]), f"if _at_ == {BREAK}:\n   _at_ = 0\n   break\n  {_RETURN}"
+        point, jumps = repr(self._name(self.heads[node])), f"if _at_ == {BREAK}:\n   _at_ = 0\n   break\n  {_RETURN}"
         blocks = {"BODY": self.block(node.body, True), "ELSE": self.block(node.orelse)}
         if isinstance(node, ast.For):
             text = (
@@ -153,8 +153,9 @@ class _Rewriter:
         duplicate = copy.copy(node)
         vars(duplicate).update({name: self._copy(value) for name, value in ast.iter_fields(node)})
         if isinstance(duplicate, ast.Call) and node in self.calls:
-            text = f"_ = {self._constant(self.calls[node])}.resolve(CALLEE)"
-            duplicate.func = parse(text, node, CALLEE=duplicate.func)[0].value  # type: ignore[attr-defined]
+            site = ast.copy_location(ast.Constant(self._name(self.calls[node])), node)
+            method = ast.copy_location(ast.Attribute(site, "resolve", ast.Load()), node)
+            duplicate.func = ast.copy_location(ast.Call(method, [duplicate.func], []), node)
         return duplicate
 
 

@@ -21,6 +21,22 @@ class DifferentiationError(Exception):
     __module__ = "plaingrad"
 
 
+class FallbackError(Exception):
+    """A part of a function cannot be compiled, and may not or cannot run in Python.
+
+    >>> import json, plaingrad as pg
+    >>> pg.jit(lambda text: json.loads(text), fallback="error")("1")  # doctest: +IGNORE_EXCEPTION_DETAIL
+    Traceback (most recent call last):
+    FallbackError: runs in Python: json.loads is not compiled
+    """
+
+    __module__ = "plaingrad"
+
+
+class Refusal(FallbackError, DifferentiationError):
+    """A transformed function cannot be compiled, and Python cannot stand in for it."""
+
+
 class Unsupported(Exception):
     """Valid Python that cannot be compiled, and so falls back to the interpreter. The message is the reason."""
 

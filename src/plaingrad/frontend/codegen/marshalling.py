@@ -32,9 +32,10 @@ ON_PURPOSE = "it is given to code that always runs in Python"
 class Marshal(Renderer):
     """Renders values for a callback, which gets NumPy scalars, arrays, and objects inside 0-d arrays."""
 
-    def __init__(self, only_reads: bool, reason: str | None = None) -> None:
+    def __init__(self, only_reads: bool, reason: str | None = None, only_stores: bool = False) -> None:
         super().__init__(Namespace())
         self.only_reads, self.reason = only_reads, reason
+        self.only_stores = only_stores  # If so, it can be given the caller's own arrays.
         self.atoms: list[Atom] = []
         self.arrays: dict[Any, tuple[Array, int]] = {}
         self.is_inert = True  # Whether nothing that has been rendered leads to the program's state or to its code.
@@ -51,6 +52,8 @@ class Marshal(Renderer):
         return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
 
     def array(self, value: Array) -> str:
+        if self.only_stores and (source := source_of(value)) is not None:
+            return self.scalar(captured().object_at(source, None))
         key = value.cell, value.steps
         if key not in self.arrays:
             self.arrays[key] = value, self._input(value.atom)

@@ -16,7 +16,17 @@ from plaingrad.frontend.structures.item_references import Reference
 from plaingrad.frontend.structures.mixed_numbers import NumberType
 from plaingrad.frontend.structures.pytrees import Tree
 from plaingrad.frontend.values.callables import Closure
-from plaingrad.frontend.values.objects import DEAD, UNBOUND, Lazy, MutableObject, Poison, PyObject, Value, Variant
+from plaingrad.frontend.values.objects import (
+    DEAD,
+    EXTERNAL,
+    UNBOUND,
+    Lazy,
+    MutableObject,
+    Poison,
+    PyObject,
+    Value,
+    Variant,
+)
 from plaingrad.frontend.values.queries import is_number, parts, same
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
 from plaingrad.primitives.control import conform
@@ -246,10 +256,12 @@ class Join:
 
     def _array(self, arrays: dict[int, Array]) -> Template:
         edge, first = next(iter(arrays.items()))
+        needed = [first.cell, *(operand for step in first.steps for operand in step.operands)]
+        is_old = all(array is first for array in arrays.values()) and all(map(self._visible, needed))
+        if is_old and (type(first) is not Array or first.cell.created_at == EXTERNAL) and first.exists is None:
+            return Keep(first)  # It keeps its identity, which a view that is made anew would lose.
         if any(type(array) is not Array for array in arrays.values()):
-            needed = [first.cell, *(operand for step in first.steps for operand in step.operands)]
-            is_old = all(array is first for array in arrays.values()) and all(map(self._visible, needed))
-            return Keep(first) if is_old else self._lost("a flat iterator is made inside a branch or a loop")
+            return self._lost("a flat iterator is made inside a branch or a loop")
         one_map = len({tuple(step.primitive for step in array.steps) for array in arrays.values()}) == 1
         owners = {self._owned.get((k, array.cell)) for k, array in arrays.items()}
         cell: Template

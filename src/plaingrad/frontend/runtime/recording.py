@@ -14,7 +14,7 @@ from typing import Any
 
 from plaingrad.frontend.runtime.outer_state import OuterState
 from plaingrad.frontend.runtime.sites import Changes, Site
-from plaingrad.staging.errors import DifferentiationError, FailedSpeculation
+from plaingrad.staging.errors import FailedSpeculation, Refusal
 
 MOST_REWINDS = 256
 
@@ -58,7 +58,7 @@ class Recording:
             self._rewinds + 1,
         )
         if self._rewinds > MOST_REWINDS:
-            raise DifferentiationError(f"what Python returns has changed its type {MOST_REWINDS} times in one call")
+            raise Refusal(f"what Python returns has changed its type {MOST_REWINDS} times in one call")
 
     def replayed(self, site: Site) -> Any:
         """What the site gave at this point before, or None."""
@@ -71,10 +71,10 @@ class Recording:
         return records.popleft()
 
 
-def _repetition(site: Site) -> DifferentiationError:
+def _repetition(site: Site) -> Refusal:
     problem = "this has run, and what it returned means that a larger part of a transformed function must run in Python"
     remedy = "That would run it again. The function is now compiled that way, and later calls will work."
-    return DifferentiationError(site.location.describe(problem, remedy))
+    return Refusal(site.location.describe(problem, remedy))
 
 
 class _Running(threading.local):

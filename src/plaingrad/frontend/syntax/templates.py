@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import ast
+from typing import Any
 
 
-def parse(text: str, place: ast.AST, **parts: ast.expr | list[ast.stmt]) -> list[ast.stmt]:
-    """The statements of `text`, on the first line of `place`, with each of `parts` where its name stands."""
+def parse(text: str, place: ast.stmt | ast.expr, **parts: ast.expr | list[ast.stmt]) -> list[ast.stmt]:
+    """The statements of `text`, where `place` is, with each of `parts` where its name stands."""
+    position = {name: getattr(place, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")}
 
-    class Filler(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> object:
-            return parts.get(node.id, node)
+    def filled(node: Any) -> Any:
+        if isinstance(node, list):
+            return [each for item in map(filled, node) for each in (item if isinstance(item, list) else [item])]
+        if isinstance(node, ast.Name) and node.id in parts:
+            return parts[node.id]
+        if isinstance(node, ast.Expr):  # A hole for a block.
+            return filled(node.value) or ast.Pass(**position)
+        if isinstance(node, ast.AST) and (node._fields or node._attributes):
+            vars(node).update({name: filled(value) for name, value in ast.iter_fields(node)}, **position)
+        return node
 
-        def visit_Expr(self, node: ast.Expr) -> object:
-            return self.visit(node.value) or ast.copy_location(ast.Pass(), node)
-
-    module = ast.parse(text)
-    for node in ast.walk(module):
-        ast.copy_location(node, place)
-    return Filler().visit(module).body  # type: ignore[no-any-return]
+    return filled(ast.parse(text).body)  # type: ignore[no-any-return]
