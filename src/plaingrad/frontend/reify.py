@@ -99,6 +99,8 @@ class Reified:
         values, known = list(map(like, self.outputs, outputs)), dict(self.aliases)
         for model, value in zip(self.outputs, values):
             if isinstance(model, Array) and isinstance(value, Array):
+                if value.ndim == model.ndim:
+                    value.cell.order = views.order_of(model)
                 for alias in [model.cell, *model.cell.may_alias]:
                     for other in known.get(alias, [alias] if alias.created_at < self.state.start else []):
                         value.cell.pair_transitively(other, views.RETURNED_ALIAS)

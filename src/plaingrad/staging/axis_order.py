@@ -49,6 +49,9 @@ class AxisOrder:
     def all_axes(self, ndim: int) -> tuple[int, ...]:
         return self.axes or tuple(range(ndim))
 
+    def fits(self, ndim: int) -> bool:
+        return len(self.axes) in (0, ndim) and all(axis < ndim for axis in self.repeated)
+
     def with_gaps(self) -> AxisOrder:
         return dataclasses.replace(self, is_dense=False)
 

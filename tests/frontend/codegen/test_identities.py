@@ -92,6 +92,11 @@ def reshapings(x, z, state, n):
     return y, y[:n].reshape(-1), y[:, :n].reshape(-1), x[:, :n].ravel()
 
 
+def already_in_fortran_order(x, z, state, n):
+    y = x.T * 2
+    return y, np.asfortranarray(y)
+
+
 def list_that_starts_with_the_argument(x, z, state, n):
     steps = [x]
     for _ in range(n):
@@ -132,6 +137,7 @@ EXACT = [
     stored_container,
     parts_of_a_complex_array,
     reshapings,
+    already_in_fortran_order,
     list_that_starts_with_the_argument,
     last_of_that_list,
     records_that_start_with_the_argument,

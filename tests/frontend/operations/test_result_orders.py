@@ -55,8 +55,24 @@ def transposed_on_each_iteration(a, n):
     return b
 
 
+def beside_a_view_that_turns(a, n):
+    b = c = a[0, :4, :4]
+    for _ in range(n):
+        if n > 2:
+            b = b.T
+            c = b + b
+    return c, b
+
+
 def in_a_list(a, n):
     return [a * i if i else np.ones(a.shape) for i in range(n)]
+
+
+def out_of_a_list(a, n):
+    steps = [a]
+    for i in range(n):
+        steps.append(np.asfortranarray(steps[-1] + 1) if i == 1 else steps[-1] * 2)
+    return steps[n] * 2, steps[n // 2] + 1
 
 
 def in_the_order_of_memory(a, n):
@@ -74,7 +90,9 @@ PROGRAMS = [
     through_a_branch,
     through_a_loop,
     transposed_on_each_iteration,
+    beside_a_view_that_turns,
     in_a_list,
+    out_of_a_list,
     in_the_order_of_memory,
     from_constants,
 ]

@@ -37,7 +37,7 @@ def layout(array: Any) -> str:
 def _order_in_words(array: Any) -> str:
     if array.flags.c_contiguous:
         return "in C order"
-    if array.ndim < 2:
+    if array.ndim < 2 or (array.ndim == 2 and array.strides[0] > array.strides[1] > 0):
         return "strided"
     if array.flags.f_contiguous and 1 not in array.shape:
         return "in Fortran order"

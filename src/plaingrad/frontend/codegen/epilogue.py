@@ -139,7 +139,8 @@ class Results(Renderer):
         text = self.view(self._cells[column.cell], column.steps)
         if tokens is None:
             return text
-        meanings = "".join(f"{m.name if isinstance(m, Source) else m}, " for m in session().part(provenance.Meanings))
+        known: list[Any] = session().part(provenance.Meanings)
+        meanings = "".join(f"{each.name if isinstance(each, Source) else each.axes}, " for each in known)
         return f"{self.namespace.name(_items)}({text}, {self.output(tokens.atom, Form.ARRAY)}, ({meanings}))"
 
     def indices(self, atom: Atom) -> str:

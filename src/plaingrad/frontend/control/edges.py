@@ -18,7 +18,6 @@ from plaingrad.ir import ArrayType, Atom, Builder, Const, zero
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty
-from plaingrad.primitives.views import order_of
 from plaingrad.staging.places import Cell, Clobbered, Place, Shared
 from plaingrad.staging.staged import Array, Scalar, Staged, atom_of
 
@@ -81,7 +80,7 @@ def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
     chosen: Staged = last
     for number, array in others:
         (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
-    order = provenance.one_of(tag, {number: order_of(array) for number, array in arrays.items()})
+    order = provenance.one_of(tag, {number: provenance.order_in(array) for number, array in arrays.items()})
     cell = Cell(chosen.atom, order=order, writeable=is_any_writeable(arrays.values()))
     for array in arrays.values():
         cell.pair_transitively(array.cell, cause)

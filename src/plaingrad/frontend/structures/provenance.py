@@ -16,14 +16,14 @@ import numpy as np
 
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import narrowed, session
-from plaingrad.frontend.structures.mixed_numbers import options_of, retagged
+from plaingrad.frontend.structures.mixed_numbers import options_of, retagged, select
 from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Poison, Value, Variant
 from plaingrad.ir import INDEX
 from plaingrad.primitives.elementwise import not_equal, where
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import zeros
 from plaingrad.primitives.strides import order_of_view
-from plaingrad.staging.axis_order import UNKNOWN_ORDER, AxisOrder, meet
+from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER, AxisOrder, meet
 from plaingrad.staging.places import Cell, Shared
 from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift, wrap_array
 
@@ -71,8 +71,21 @@ def needs_tag(orders: Sequence[AxisOrder]) -> bool:
     return len({(order.axes, order.repeated) for order in orders}) > 1 and not session().stack.is_transformed
 
 
-def one_of(tag: Scalar, orders: Mapping[int, AxisOrder]) -> AxisOrder | Variant:
-    return Variant(tag, dict(orders)) if needs_tag(list(orders.values())) else meet(orders.values())
+def one_of(tag: Scalar, orders: Mapping[int, AxisOrder | Variant]) -> AxisOrder | Variant:
+    """The order that the tag chooses."""
+    distinct = list(dict.fromkeys(each for order in orders.values() for each in orders_of(order)))
+    if not needs_tag(distinct):
+        return meet(distinct)
+    if not any(isinstance(order, Variant) for order in orders.values()):
+        return Variant(tag, dict(orders))
+    inner = {number: _numbered(order, distinct.index) for number, order in orders.items()}
+    return Variant(Scalar(lift(select(tag, inner)).atom), dict(enumerate(distinct)))
+
+
+def _numbered(value: Value, number: Callable[[Any], int]) -> Staged:
+    """The number of the option that the value has."""
+    options = value.options if isinstance(value, Variant) else {0: value}
+    return lift(retagged(value, {tag: number(option) for tag, option in options.items()}))
 
 
 def laid_out(array: Any, axes: tuple[int, ...]) -> Any:
@@ -81,13 +94,15 @@ def laid_out(array: Any, axes: tuple[int, ...]) -> Any:
 
 
 class Meanings(list[Hashable]):
-    """By token, the source of an array from outside or the axes of a new one. Token 0 is a new array in C order."""
+    """By token, the source of an array from outside or the order of a new one."""
 
     def __init__(self) -> None:
-        super().__init__([()])
+        super().__init__([C_ORDER])
 
     def token(self, meaning: Hashable) -> int:
         if meaning not in self:
+            if isinstance(meaning, AxisOrder):  # An item that has been read already may have this order too.
+                session().hints.learn([Hint(Decision.EXACT, meaning)])
             self.append(meaning)
         return self.index(meaning)
 
@@ -96,13 +111,12 @@ def token_of(array: Array) -> Staged | None:
     """None unless tokens are kept, and one can describe the array."""
     if not session().hints.has(*KEEP_TOKENS) or not is_traced(source := narrowed(source_in(array))):
         return None
-    outside, new = _tokens(source, lambda each: each or ()), _tokens(order_in(array), lambda order: order.axes)
-    return where(not_equal(outside, 0), outside, new)
+    outside = _tokens(source)
+    return where(not_equal(outside, 0), outside, _tokens(order_in(array) if array.ndim > 1 else None))
 
 
-def _tokens(value: Value, meaning: Callable[[Any], Hashable]) -> Staged:
-    options = value.options if isinstance(value, Variant) else {0: value}
-    return lift(retagged(value, {tag: session().part(Meanings).token(meaning(o)) for tag, o in options.items()}))
+def _tokens(value: Value) -> Staged:
+    return _numbered(value, lambda option: session().part(Meanings).token(option or C_ORDER))
 
 
 def tokens_of(column: Array) -> Array | None:
@@ -139,12 +153,24 @@ def _note_orders(column: Array, arrays: Sequence[Array]) -> None:
 
 def recall(item: Array, column: Array, index: Int, is_plain: bool) -> None:
     """The item has just been read from the column. `is_plain` says that it is as it was when it was put there."""
-    if item.ndim > 1 and not meet(orders_of(order_in(column))).descends:
+    if is_unordered := item.ndim > 1 and not meet(orders_of(order_in(column))).descends:
         item.cell.order = UNKNOWN_ORDER
-    sources = [alias.source for alias in outside_aliases(column.cell) if isinstance(alias, Cell)]
-    if is_plain and sources and (tokens := tokens_of(column)) is not None:
-        known = {session().part(Meanings).token(source): source for source in sources}
-        token, tag = read_item(tokens, index), lift(np.int64(0))
-        for number in known:
-            tag = where(not_equal(token, number), tag, token)
-        item.cell.source = Variant(Scalar(tag.atom), {0: None, **known})
+        session().hints.learn([KEEP_TOKENS] if is_plain and not session().stack.is_transformed else [])
+    if not is_plain or (tokens := tokens_of(column)) is None:
+        return
+    token, number = read_item(tokens, index), session().part(Meanings).token
+    cells = [alias for alias in outside_aliases(column.cell) if isinstance(alias, Cell)]
+    item.cell.source = narrowed(_by_token(token, {0: None} | {number(cell.source): cell.source for cell in cells}))
+    if is_unordered:
+        met = sorted((h.subject for h in session().profile.hints if isinstance(h.subject, AxisOrder)), key=repr)
+        orders = {number(order): order for order in (C_ORDER, *met)} | {number(c.source): c.order for c in cells}
+        fitting = {n: order for n, order in orders.items() if order.fits(item.ndim)}
+        item.cell.order = one_of(_by_token(token, fitting).tag, fitting)
+
+
+def _by_token(token: Staged, options: Mapping[int, Value]) -> Variant:
+    """Option 0 stands for every token that is not listed."""
+    tag = lift(np.int64(0))
+    for number in options:
+        tag = where(not_equal(token, number), tag, token)
+    return Variant(Scalar(tag.atom), dict(options))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -14,8 +14,9 @@ from plaingrad.library.support.operands import as_array
 from plaingrad.primitives import views
 from plaingrad.primitives.indexing import POINT, Read
 from plaingrad.primitives.shapes import Permute, Reshape, reshape, size_atoms
-from plaingrad.staging.axis_order import C_ORDER
+from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import WholeFunctionFallback
+from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Int, ViewStep, size_of
 
 
@@ -81,11 +82,12 @@ def axes_in_memory(array: Array, order: str) -> list[int]:
     raise WholeFunctionFallback(f"order={order!r} depends on a layout in memory that is not known when compiling")
 
 
-def contiguous(array: Array) -> Array:
-    """The array itself if it is contiguous in C order, a copy if not, and a may-alias copy if that is unknown."""
+def contiguous(array: Array, order: str = "C") -> Array:
+    """The array itself if it is contiguous in this order, a copy if not, and a may-alias copy if that is unknown."""
+    wanted = AxisOrder.canonical(range(array.ndim)[:: 1 if order == "C" else -1], array.type.shape)
     model = _stand_in(array)
-    if views.is_contiguous(array) or (model is not None and model.flags.c_contiguous):
+    if views.order_of(array) == wanted or (model is not None and model.flags[order]):
         return array
     if model is not None:
-        return as_array(reshape(array, array.shape))
-    return views.may_alias_copy(array, array.atom, C_ORDER, lambda base, _: np.ascontiguousarray(base))
+        return Array(Cell(array.atom, order=wanted))
+    return views.may_alias_copy(array, array.atom, wanted, lambda base, _: np.asarray(base, order=cast(Any, order)))

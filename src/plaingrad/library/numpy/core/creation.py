@@ -103,13 +103,8 @@ def array(
         result = fresh_array(source)
     else:
         source = source if wanted is None else views.in_named_dtype(source)
-        result = source if order not in ("C", "F") else _laid_out(source, order)
+        result = source if order not in ("C", "F") else contiguous(source, order)
     return views.reshaped(result, (1,) * (ndmin - result.ndim) + result.shape) if ndmin > result.ndim else result
-
-
-def _laid_out(x: Array, order: str) -> Array:
-    """`x` itself if it is contiguous in this order, and otherwise a copy."""
-    return contiguous(x) if order == "C" or x.ndim < 2 else as_array(contiguous(as_array(x.T)).T)
 
 
 @implements(np.asarray, np.asanyarray)
