@@ -271,3 +271,20 @@ def test_a_count_without_a_lock_does_not_recompile():
         list(map(step, threads))
     assert type(state["n"]) is int and 20_000 <= state["n"] <= 60_000
     assert compiled.cache_info().misses <= 3
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.int16, np.float32, float, complex])
+@pytest.mark.parametrize("shape", [(3, 2), (7, 5), (9, 150)])
+def test_masks_on_views_agree_with_numpy(shape, dtype):
+    def update(a, mask):
+        a[mask] = 1
+        a[1:, ::2][mask[:-1, ::2]] = 0
+        a.T[::-1][mask.T] = 1
+        a[1][mask[0]] = 0
+        np.copyto(a, False, where=~mask & mask[::-1])
+
+    rng = np.random.default_rng(0)
+    a, mask = rng.integers(-1, 2, shape).astype(dtype), rng.random(shape) < 0.3
+    update(expected := a.copy(), mask)
+    pg.jit(update, fallback="error")(a, mask)
+    np.testing.assert_equal(a, expected)

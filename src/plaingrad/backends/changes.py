@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import struct
 from typing import Any
 
 import numpy as np
+
+_WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_pack = struct.Struct("d").pack
 
 
 def store_elements(array: Any, new: Any, old: Any) -> None:
     """Both `new` and `old` are in C order, with one shape and dtype."""
     changed = _changed(new, old)
-    if changed.all():
+    if np.count_nonzero(changed) == changed.size:
         array[...] = new
     else:
         np.copyto(array, new, where=changed)
@@ -36,20 +40,19 @@ def store_items(items: list[Any], new: list[Any], old: list[Any]) -> None:
 
 def differs(new: Any, old: Any) -> bool:
     """Whether anyone could tell them apart, but by the identity of a number or a tuple."""
-    if new is old or type(new) is not type(old):
+    if new is old or (kind := type(new)) is not type(old):
         return new is not old
-    if isinstance(new, tuple):
-        return len(new) != len(old) or any(map(differs, new, old))
-    if not isinstance(new, int | float | complex | np.generic):
-        return True
-    if new == old and (isinstance(new, int) or (new.real and not np.iscomplexobj(new))):
-        return False
-    return bool(new != old and new == new) or np.array(new).tobytes() != np.array(old).tobytes()
+    if kind is int:
+        return bool(new != old)
+    if kind is float:
+        return _pack(new) != _pack(old)
+    if isinstance(new, complex | np.generic):
+        return np.array(new).tobytes() != np.array(old).tobytes()
+    return not isinstance(new, tuple) or len(new) != len(old) or any(map(differs, new, old))
 
 
 def _changed(new: Any, old: Any) -> Any:
     """Bits are compared, since a NaN differs from itself and two zeros do not."""
-    size = min(new.itemsize, 8)
-    if size == new.itemsize:
-        return new.view(f"u{size}") != old.view(f"u{size}")
-    return (new[..., None].view(f"u{size}") != old[..., None].view(f"u{size}")).any(axis=-1)
+    if (word := _WORDS.get(new.itemsize)) is not None:
+        return new.view(word) != old.view(word)
+    return (new[..., None].view(_WORDS[8]) != old[..., None].view(_WORDS[8])).any(axis=-1)

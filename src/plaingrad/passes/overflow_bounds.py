@@ -57,8 +57,8 @@ class _Bounds:
         self._found: dict[Atom, _Bound] = {}
         self._depth = self._visits = 0
         loops = [node for node in region.all_nodes() if isinstance(node.primitive, Loop)]
-        self._counts = {counter: loop.inputs[0] for loop in loops for counter in counters(loop)}
-        self._carried = {each.param: (loop, each) for loop in loops for each in carried(loop)}
+        self._counts: dict[Atom, Atom] = {counter: loop.inputs[0] for loop in loops for counter in counters(loop)}
+        self._carried: dict[Atom, tuple[Node, Carried]] = {x.param: (loop, x) for loop in loops for x in carried(loop)}
         for param in self._carried:  # An inner loop may take the parameters of an outer one as settled.
             if param.type == COUNTER:
                 self.of(param)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from plaingrad.backends.cpu.arithmetic import type_of
+from plaingrad.backends.cpu.arithmetic import DType, type_of
 from plaingrad.backends.cpu.arrays import Pointer, stored_type
+from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
-from plaingrad.backends.cpu.llvm.types import I64, Type, integer
+from plaingrad.backends.cpu.llvm.types import I1, I64, Type, integer
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.backends.cpu.symbolic_sizes import Count, value_of
+from plaingrad.backends.cpu.symbolic_sizes import Count, count_of
 
 
 def of_lanes(element: Type, lanes: int) -> Type:
@@ -142,10 +143,27 @@ def store_changes(
         with f.if_(changed):
             data.store(f, new)
         return
-    element, places = stored_type(data.dtype), data.address
-    if stride != 1:
-        places = f.gep(element, places, f.const_vector(I64, range(new.type.lanes)) * value_of(f, stride))
-    f.masked_store(f.cast("zext", new, element), places, changed if mask is None else changed & mask)
+    lanes, stored = new.type.lanes, f.cast("zext", new, stored_type(data.dtype))
+    changed = changed if mask is None else changed & mask
+    word = integer(max(64, padded(lanes)))
+    pending = f.variable(word, f.cast("zext", f.bitcast(changed, integer(lanes)), word))
+    with f.if_(pending.value.ne(0)):
+        if stride == 1 and has_masks(data.dtype):
+            f.masked_store(stored, data.address, changed)
+            return
+        spilled = f.alloca(stored.type.element, lanes)
+        f.store(stored, spilled)
+        with f.while_(lambda: pending.value.ne(0)):  # LLVM would branch on each lane, and mispredict half of them.
+            left = pending.value
+            lane = f.cast("trunc", f.intrinsic(f"cttz.{word.suffix}", word, left, f.const(I1, 1)), I64)
+            place = data.shifted(f, count_of(lane) * stride)
+            place.store(f, f.load(stored.type.element, f.gep(stored.type.element, spilled, lane)))
+            pending.value = left & (left - 1)
+
+
+def has_masks(dtype: DType) -> bool:
+    """Whether a masked load or store is one instruction."""
+    return host.cpu().vector_bytes == 64 or (host.cpu().has_masked_memory and dtype.itemsize >= 4)
 
 
 def words_of(type: Type) -> int:

@@ -38,12 +38,10 @@ def store(code: Renderer, statement: str, value: Value, initial: Value, *, may_b
 
 def to_list(code: Renderer, box: MutableObject, name: str, initial: Any) -> list[str]:
     final, library = box.load(), code.namespace.name
-    if (
-        isinstance(final, Rows)
-        and isinstance(initial, Rows)
-        and final.layout == initial.layout
-        and final.layout.tree == LEAF
-    ):
+    if isinstance(initial, Rows) and any(column.cell.is_touched for column in initial.columns):
+        return [f"{name}[:] = {code.contents(box)}"]  # No copy of the old items is left.
+    is_vector = isinstance(initial, Rows) and initial.layout.tree == LEAF
+    if is_vector and isinstance(final, Rows) and final.layout == initial.layout:
         (new,), old = code.columns(final), code.text(initial.columns[0])
         return [f"{library(changes.store_numbers)}({name}, {new}, {old}, {final.layout.leaves[0].weak})"]
     if not isinstance(final, Rows) and not isinstance(initial, Rows) and len(final) == len(initial):

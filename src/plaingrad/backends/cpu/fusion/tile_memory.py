@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from plaingrad.backends.cpu import vectors
-from plaingrad.backends.cpu.arithmetic import DType
 from plaingrad.backends.cpu.arrays import Pointer, stored_type
-from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I1
 from plaingrad.backends.cpu.llvm.values import Value
@@ -39,11 +37,6 @@ class Tile:
     def pad(self, f: FunctionBuilder, row: Value) -> Value:
         """Lanes past the end repeat the first, so that they take no rare path of their own."""
         return vectors.pick(f, row, [lane if lane < vectors.lanes_of(row) else 0 for lane in range(self.lanes)])
-
-
-def has_masks(dtype: DType) -> bool:
-    """Whether a masked load or store is one instruction."""
-    return host.cpu().vector_bytes == 64 or (host.cpu().has_masked_memory and dtype.itemsize >= 4)
 
 
 @dataclass(frozen=True)
@@ -79,7 +72,7 @@ class TileAccess:
     @property
     def _without_mask(self) -> TileAccess | None:
         """The lanes of a static mask alone, unless the processor does better with the mask."""
-        if self.tile.live is None or (self.lane_stride == 1 and has_masks(self.start.dtype)):
+        if self.tile.live is None or (self.lane_stride == 1 and vectors.has_masks(self.start.dtype)):
             return None
         return replace(self, tile=Tile(self.tile.rows, self.tile.live))
 

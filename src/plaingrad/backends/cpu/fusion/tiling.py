@@ -15,9 +15,10 @@ from plaingrad.backends.cpu import maths
 from plaingrad.backends.cpu.arrays import Pointer
 from plaingrad.backends.cpu.fusion import loop_order
 from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Load, Loops, Reduce, Stream, Term
-from plaingrad.backends.cpu.fusion.tile_memory import SPANNED, has_masks
+from plaingrad.backends.cpu.fusion.tile_memory import SPANNED
 from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.symbolic_sizes import Count, estimate, product
+from plaingrad.backends.cpu.vectors import has_masks
 from plaingrad.primitives import cost_model
 
 MOST_ROWS = 8
