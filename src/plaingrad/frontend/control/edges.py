@@ -43,6 +43,18 @@ class Edge:
             undo(mark)
 
 
+class Owned:
+    """The cells, one from each edge, that become one cell of an exact join."""
+
+    def __init__(self, position: object) -> None:
+        self.position = position
+        self.arrays: dict[int, Array] = {}
+
+    def accepts(self, edge: int, cell: Cell) -> bool:
+        first = next(iter(self.arrays.values()))
+        return edge not in self.arrays and (first.ndim, first.dtype) == (cell.type.ndim, cell.type.dtype)
+
+
 def older_places(edges: Sequence[Edge], start: int) -> list[Place]:
     """The places created before `start` that any edge has written."""
     return list({place: None for edge in edges for place in edge.writes if place.created_at < start})

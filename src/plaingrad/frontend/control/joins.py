@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from plaingrad.frontend.control import phi_layout, tags
-from plaingrad.frontend.control.edges import Edge, find_aliases, is_any_writeable, merge_options, placeholder
+from plaingrad.frontend.control.edges import Edge, Owned, find_aliases, is_any_writeable, merge_options, placeholder
 from plaingrad.frontend.control.phi_layout import CallTemplate, Filling, Keep, RecordTemplate, Slot, Template
 from plaingrad.frontend.state.hints import Decision, Hint, Reason, escapes
 from plaingrad.frontend.state.session import Split, narrowed, session
@@ -71,7 +71,7 @@ class Join:
         self.tags: dict[int, tags.Tag] = {}  # By slot.
         self._tag_slots: dict[Hashable, int] = {}
         self._known: dict[Hashable, Template] = {}
-        self._owned: dict[tuple[int, Cell], _Owned] = {}
+        self._owned: dict[tuple[int, Cell], Owned] = {}
         self.templates = [self._place(place) for place in places]
         self.may_alias = find_aliases(self.originals, start, self.cause)
 
@@ -293,11 +293,11 @@ class Join:
             self._known[key] = self._atom(everywhere, ArrayType((), BOOL))
         return self._known[key]
 
-    def _own(self, edge: int, cell: Cell, position: object) -> _Owned:
+    def _own(self, edge: int, cell: Cell, position: object) -> Owned:
         """Each cell made on the way is carried once, by the first variable that refers to it."""
         if (edge, cell) not in self._owned:
             alike = (o for o in self._owned.values() if o.position is position and o.accepts(edge, cell))
-            self._owned[edge, cell] = owned = next(alike, None) or _Owned(position)
+            self._owned[edge, cell] = owned = next(alike, None) or Owned(position)
             owned.arrays[edge] = Array(cell)
         return self._owned[edge, cell]
 
@@ -392,15 +392,3 @@ class Join:
             return None
         sizes = (size for column in items.columns for size in column.type.shape[1:])
         return [column.shape[1:] for column in items.columns] if all(map(self._visible, sizes)) else None
-
-
-class _Owned:
-    """The cells, one from each edge, that become one cell of an exact join."""
-
-    def __init__(self, position: object) -> None:
-        self.position = position
-        self.arrays: dict[int, Array] = {}
-
-    def accepts(self, edge: int, cell: Cell) -> bool:
-        first = next(iter(self.arrays.values()))
-        return edge not in self.arrays and (first.ndim, first.dtype) == (cell.type.ndim, cell.type.dtype)
