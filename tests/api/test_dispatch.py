@@ -15,6 +15,7 @@ from workloads import heat_misfit, rosenbrock
 
 import plaingrad as pg
 from plaingrad.api import dispatch
+from plaingrad.frontend.runtime import recording
 
 
 def test_new_sizes_and_iteration_counts_do_not_keep_recompiling():
@@ -77,19 +78,29 @@ def test_a_traceback_leaves_out_the_compilers_frames(monkeypatch):
     assert frames_of(warm, 1.0)[:3] == ["_call", "parse", "loads"]
     assert frames_of(refused, 1.0) == ["_call"]
     monkeypatch.setenv("PLAINGRAD_TRACEBACK", "1")
-    assert "_compile" in frames_of(refused, 1.0)
+    assert "compile" in frames_of(refused, 1.0)
 
 
 def test_a_fault_of_the_compilers_keeps_its_frames(monkeypatch):
-    monkeypatch.setattr(dispatch, "stage_call", lambda *_: json.loads("{"))
-    assert "_compile" in frames_of(pg.jit(rosenbrock), np.ones(2))
+    monkeypatch.setattr(dispatch, "stage_call", dispatch.Specialisation)
+    assert "compile" in frames_of(pg.jit(rosenbrock), np.ones(2))
 
 
-def test_a_call_starts_again_only_so_many_times(monkeypatch):
-    monkeypatch.setattr(dispatch, "MOST_RESTARTS", 2)
+def test_a_fault_of_the_compilers_leaves_the_call_to_python(monkeypatch):
+    monkeypatch.setattr(dispatch, "stage_call", lambda *_: dispatch.no_such_attribute)
+    monkeypatch.delenv("PLAINGRAD_VERIFY")
+    compiled = pg.jit(rosenbrock)
+    with pytest.warns(pg.FallbackWarning, match="no_such_attribute.*Please report"):
+        assert [compiled(np.zeros(2)) for _ in range(3)] == [rosenbrock(np.zeros(2))] * 3
+    with pytest.raises(AttributeError):
+        pg.jit(rosenbrock, fallback="error")(np.zeros(2))
+
+
+def test_a_derivative_is_compiled_for_only_so_many_types_in_one_call(monkeypatch):
+    monkeypatch.setattr(recording, "MOST_REWINDS", 2)
     pick = pg.opaque(lambda i: [1, 1.0, 1j, np.float32(1)][i])
-    with pytest.raises(pg.FallbackError, match="compiled 2 times"):
-        pg.jit(lambda n: sum(abs(pick(i)) for i in range(n)), backend="vm")(4)
+    with pytest.raises(pg.DifferentiationError, match="changed its type 2 times"):
+        pg.jit(pg.grad(lambda x, n: x * sum(abs(pick(i)) for i in range(n))), backend="vm")(1.0, 4)
 
 
 def test_an_error_in_a_branch_not_taken_is_no_error():

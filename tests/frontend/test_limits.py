@@ -106,8 +106,8 @@ def test_all_attempts_at_one_call_share_a_budget(define, monkeypatch):
     f = define(f"import numpy as np\ndef f(x, {', '.join(names)}):\n{lines} return x")
     arguments = X.reshape(2, 3), *[0, 1] * 15
     assert_same_behaviour(f, arguments)
-    monkeypatch.setattr(backtracking, "MOST_EFFORT", 1000)
-    with pytest.warns(pg.FallbackWarning, match="has taken 1000 steps"):
+    monkeypatch.setattr(backtracking, "MOST_WASTED", -1000)
+    with pytest.warns(pg.FallbackWarning, match="got nowhere"):
         assert_same_behaviour(f, arguments, fallback="warn")
 
 

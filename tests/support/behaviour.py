@@ -5,9 +5,13 @@ import copy
 import io
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import plaingrad as pg
+from plaingrad.api.dispatch import Dispatcher
+from plaingrad.api.reporting import Reporter
+from plaingrad.staging.errors import Refusal
 
 # Vectors that take different paths through branches and loops.
 X = np.array([1.31, 0.74, 1.63, 0.52, 1.17, 0.93])
@@ -52,6 +56,8 @@ def observe(function, args, expected_errors=Exception):
     with contextlib.redirect_stdout(io.StringIO()) as printed, np.errstate(all="ignore"):
         try:
             return function(*args), printed.getvalue(), args
+        except Refusal:
+            raise
         except expected_errors as error:
             return type(error), printed.getvalue(), None
 
@@ -61,7 +67,31 @@ def assert_same_behaviour(function, *calls, fallback="error", backend="vm", rais
     compiled = pg.jit(function, fallback=fallback, backend=backend)
     for args in calls:
         assert_alike(observe(compiled, args, raises), observe(function, args, raises))
+    if fallback == "allow":
+        _assert_same_in_other_forms(function, calls, backend, raises)
     return compiled
+
+
+def _assert_same_in_other_forms(function, calls, backend, raises):
+    """With even the smallest regions compiled, and with sites, which may be refused but are never wrong."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PLAINGRAD_EAGER", "1")
+        eager, sites = pg.jit(function, fallback="allow", backend=backend), as_a_transform(function, backend=backend)
+        for form, allowed in (eager, ()), (sites, Refusal):
+            with contextlib.suppress(allowed):
+                for args in calls:
+                    assert_alike(observe(form, args, raises), observe(function, args, raises))
+
+
+def as_a_transform(function, fallback="allow", backend="vm"):
+    """The function itself, compiled as a transform is: into one graph, which calls Python at its sites."""
+    dispatcher = Dispatcher(backend, Reporter(fallback), is_fixed=True)
+
+    def call(*args, **kwargs):
+        return dispatcher.call(function, args, kwargs)
+
+    call.cache_info = dispatcher.cache_info
+    return call
 
 
 def assert_right_derivative(function, *points, fallback="error", backend="vm"):

@@ -83,9 +83,8 @@ class EntryPoint(Dispatcher):
             raise
         except Exception as error:
             self.turn_off()
-            self.reporter.report_fault(
-                error, Location(self.region.layout.code.co_filename, self.region.block[0].lineno)
-            )
+            code = self.region.layout.code
+            self.reporter.report_fault(error, Location(code.co_filename, self.region.block[0].lineno, code.co_name))
             return None
         finally:
             mode.wasted += 0 if self.specialisations else time.thread_time() - began

@@ -291,10 +291,7 @@ def test_it_is_noticed_that_python_keeps_a_part_of_one_of_two_overlapping_views(
         x[3] = -1.0
         return part[0].sum()
 
-    compiled = pg.jit(f, fallback="allow")
-    with pytest.raises(pg.FallbackError, match="later calls will work"):
-        compiled(np.arange(6.0))
-    assert compiled(np.arange(6.0)) == f(np.arange(6.0))
+    assert_same_behaviour(f, (np.arange(6.0),), fallback="allow")
 
 
 def test_a_path_that_raises_sees_its_writes_to_overlapping_arguments():

@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from support.behaviour import X, assert_alike, assert_same_behaviour
+from support.behaviour import X, as_a_transform, assert_alike, assert_same_behaviour
 
 import plaingrad as pg
 
@@ -16,7 +16,9 @@ MATRIX = np.arange(6.0).reshape(2, 3)
 
 
 def assert_right_after_one_refusal(f, *args):
-    compiled = pg.jit(f, fallback="allow")
+    """Of a transform. Plain `jit` is right at once."""
+    assert_same_behaviour(f, args, fallback="allow")
+    compiled = as_a_transform(f)
     with pytest.raises(pg.FallbackError, match="later calls will work"):
         compiled(*map(np.copy, args))
     mine, theirs = ([np.copy(arg) for arg in args] for _ in range(2))
@@ -172,10 +174,8 @@ def test_an_unforeseen_write_to_overlapping_arguments_is_never_misread():
             target += 10
         return source.sum()
 
-    compiled, x = pg.jit(lambda source, target: smear(source, target)), np.zeros(3)
-    with pytest.raises(pg.FallbackError, match="later calls will work"):
-        compiled(x[1:], x[:-1])
-    assert (compiled(x[1:], x[:-1]), x.tolist()) == (10, [10, 10, 0])
+    x = np.zeros(3)
+    assert (pg.jit(lambda source, target: smear(source, target))(x[1:], x[:-1]), x.tolist()) == (10, [10, 10, 0])
 
 
 def test_a_site_that_has_written_one_array_may_be_given_a_read_only_one():

@@ -98,13 +98,13 @@ def test_terms_that_are_written_to_an_argument_are_added_once():
     assert_exact(add_terms, [(np.ones(5),), (np.ones(30),)], backend="cpu")
 
 
-def test_an_unforeseen_overflow_after_a_write_is_an_error():
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_an_overflow_after_a_write_goes_on_as_a_python_int(backend):
     def step(out, n):
         out[0] += 1
         return n + n
 
-    with pytest.raises(OverflowError, match="64 bits"):
-        pg.jit(step)(np.zeros(1), 2**62)
+    assert_exact(step, [(np.zeros(1), 2), (np.zeros(1), 2**62), (np.zeros(1), 3)], backend=backend)
 
 
 def test_a_negative_exponent_leaves_other_powers_ints():

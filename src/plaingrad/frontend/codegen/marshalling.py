@@ -32,10 +32,11 @@ ON_PURPOSE = "it is given to code that always runs in Python"
 class Marshal(Renderer):
     """Renders values for a callback, which gets NumPy scalars, arrays, and objects inside 0-d arrays."""
 
-    def __init__(self, only_reads: bool, reason: str | None = None, only_stores: bool = False) -> None:
+    def __init__(self, only_reads: bool, reason: str | None = None, shares: bool = False) -> None:
         super().__init__(Namespace())
         self.only_reads, self.reason = only_reads, reason
-        self.only_stores = only_stores  # If so, it can be given the caller's own arrays.
+        self.shares = shares  # Whether an array from outside is passed itself, which must then be up to date.
+        self.shared: set[int] = set()  # The positions of those.
         self.atoms: list[Atom] = []
         self.arrays: dict[Any, tuple[Array, int]] = {}
         self.is_inert = True  # Whether nothing that has been rendered leads to the program's state or to its code.
@@ -52,8 +53,6 @@ class Marshal(Renderer):
         return f"{type(value.dtype.type(0).item()).__name__}({name})" if value.weak else name
 
     def array(self, value: Array) -> str:
-        if self.only_stores and (source := source_of(value)) is not None:
-            return self.scalar(captured().object_at(source, None))
         key = value.cell, value.steps
         if key not in self.arrays:
             self.arrays[key] = value, self._input(value.atom)
@@ -97,6 +96,9 @@ class Marshal(Renderer):
         name = self.namespace.name
         copies, values = (", ".join(f"{letter}{position}" for position in passed) for letter in "av")
         captures, (first, *others) = captured(), passed.values()
+        if self.shares and not others and (outer := source_of(first)) is not None:
+            self.shared |= passed.keys()
+            return f"{copies} = v{self._input(captures.object_at(outer, None).atom)}.item()"
         source = next((taken.source for taken in captures.inputs if taken.cell is cell and not taken.is_regular), None)
         if source is not None:
             blank = f"{name(np.empty_like)}(v{self._input(captures.object_at(source, None).atom)}.item())"

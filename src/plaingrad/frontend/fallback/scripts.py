@@ -101,7 +101,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     """Have Python evaluate the script. `declared` gives its result types, in containers, instead of learning them."""
     leave_to_python(reason)
     state = session()
-    marshal = marshalling.Marshal(script.only_reads, reason, script.keeps_arrays)
+    marshal = marshalling.Marshal(script.only_reads, reason, script.changes is Changes.ANYTHING)
     text = script.template.format(*map(marshal.text, script.operands))
     is_isolated = marshal.is_inert and script.changes is not Changes.ANYTHING
     state.heap.kept.load(), state.heap.lent.load()
@@ -132,8 +132,9 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     watches = bool(state.heap.kept.may_alias) and not may_write and script.may_reach_kept_array
     read_only = frozenset(n for n, array in enumerate(arrays) if not views.is_writeable(array))
     spares_arrays = script.changes is Changes.NOTHING or script.keeps_arrays
+    shared = frozenset(n for n, position in enumerate(positions) if position in marshal.shared)
     checks = CallbackChecks(
-        is_certain and not state.stack.catching and not watches, read_only, watches, not spares_arrays, publish
+        is_certain and not state.stack.catching and not watches, read_only, watches, not spares_arrays, publish, shared
     )
     runner = Runner(site, function, positions, describe, shapes, checks)
     types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
@@ -146,7 +147,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
         views.assign(array, wrap(conform(atom, array.type)))
     results = iter(atoms)  # They show the arrays as the site has left them, so those writes clobber none.
     options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
-    for n in sorted(runner.kept & set(range(len(arrays)))):
+    for n in sorted(runner.kept & set(range(len(arrays))) - shared):
         _note_kept(arrays[n].cell)
     for option in options:
         if isinstance(option, PyObject) and script.makes_object:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.capture.captures import Captures
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.runtime.outer_state import OuterState, Watch
@@ -13,6 +12,7 @@ from plaingrad.frontend.runtime.recording import running
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.queries import class_of, is_stand_in
+from plaingrad.staging.staged import Array
 
 
 def watch_outer_state(captures: Captures) -> None:
@@ -34,8 +34,10 @@ def _watches(captures: Captures) -> Iterator[tuple[Watch, Source]]:
     for box, (source, initial) in captures.boxes.items():
         if not is_stand_in(box) and class_of(box) is not tuple:
             yield Watch(Hint(Decision.ESCAPE, source.path), None, box.is_touched, isinstance(initial, Rows)), source
-    paths = [source.path for _, source, _ in captures.taken.values()]
-    for taken in captures.inputs:
-        if taken.array is not None and overlaps.is_writeable(taken.array):
-            owner = max((path for path in paths if path in taken.source.path), key=len)  # It may be a view or a column.
-            yield Watch(Hint(Decision.ESCAPE, owner), None, taken.is_touched), taken.source
+    arrays = {source: staged for _, source, staged in captures.taken.values() if isinstance(staged, Array)}
+    for source, array in arrays.items():
+        if array.cell.writeable:
+            yield Watch(Hint(Decision.ESCAPE, source.path), None, array.cell.is_touched), source
+    for table, _ in (pair for box, pair in captures.boxes.items() if is_stand_in(box)):
+        columns = (taken.source for taken in captures.inputs if taken.cell and table.path in taken.source.path)
+        yield from ((Watch(Hint(Decision.ESCAPE, table.path)), column) for column in columns)

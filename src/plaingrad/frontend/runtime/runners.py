@@ -47,6 +47,7 @@ class CallbackChecks:
     watches_kept: bool  # Whether the script may reach copies that Python has kept.
     watches_arrays: bool  # Whether it may write to arrays from outside.
     publish: Callable[..., Any] | None  # It stores the pending writes, unless the script cannot reach the outer state.
+    shared: frozenset[int]  # The arrays of which it gets no copies, but the caller's own.
 
 
 class Runner:
@@ -136,7 +137,10 @@ class Runner:
         """A record that also tells what the script has written and kept."""
         kept = [copy for each in recording.kept.values() if self.checks.watches_kept and (copy := each()) is not None]
         kept_before = [copy.tobytes() for copy in kept]
-        held, changes = self._run(values, recording.outer_state)
+        if (publish := self.checks.publish) is not None:
+            publish(*values)
+        seen = recording.outer_state.observe(self.checks.watches_arrays) if publish else []
+        held = self.function(*values)
         writes = {}
         for n, position in enumerate(() if self.checks.is_certain else self.arrays):
             original = values[position]
@@ -146,30 +150,26 @@ class Runner:
             ):
                 writes[n] = np.array(held[n + 1], original.dtype, order="C").reshape(original.shape)
         record = self._record(held, [*writes, *self.written])
-        record.writes, record.changes = writes, changes
+        record.writes, record.changes = writes, self._take_back(seen, held, recording) if publish else ()
         record.writes_kept = kept_before != [copy.tobytes() for copy in kept]
         # The record refers to the result, and so once more to an array that is the whole of it.
         given_back = record.outcome.given_back() * (2 if record.outcome.form is ResultKind.GIVEN_BACK else 1)
         # A traceback refers to the arguments of its frames, which says nothing of what the script has kept.
         for n in range(len(self.arrays)) if not record.outcome.is_raised else ():
-            if result_types.is_shared(held, n + 1, given_back.count(n)):
+            if n not in self.checks.shared and result_types.is_shared(held, n + 1, given_back.count(n)):
                 record.kept.add(n)
                 if self.records:  # To watch all would take quadratic time.
                     recording.kept[self.site, n, (self.site, n, False) in recording.kept] = weakref.ref(held[n + 1])
         return record
 
-    def _run(self, values: tuple[Any, ...], state: outer_state.OuterState) -> tuple[list[Any], Sequence[Any]]:
-        if self.checks.publish is None:
-            return self.function(*values), ()
-        self.checks.publish(*values)
-        seen = state.observe(self.checks.watches_arrays)
-        held = self.function(*values)
+    def _take_back(self, seen: Sequence[Any], held: list[Any], recording: Recording) -> Sequence[Any]:
+        """Restore the outer state. Returns what the script had changed of it, but for the arrays that it was given."""
         changes = outer_state.changes_since(seen)
         if any(change.watch.hint is None for change in changes):
             problem = "this writes to an array that a transformed function has made and stored"
             raise DifferentiationError(self.site.location.describe(problem, "Pass the array to it."))
-        state.restore(changes)
-        return held, changes
+        recording.outer_state.restore(changes)
+        return [change for change in changes if not any(change.thing is held[n + 1] for n in self.checks.shared)]
 
     def _record(self, held: list[Any], written: Sequence[int] = ()) -> _Record:
         if type(held[0]) is Raised:
