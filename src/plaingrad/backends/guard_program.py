@@ -89,9 +89,13 @@ class GuardProgram:
 
     def __call__(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         row = [*self.constants, root, args, kwargs]
+        if self.count_passed(row) < len(self.guards):
+            return MISS
         with suppress(*[FailedSpeculation] * self.speculates):
-            if self.count_passed(row) == len(self.guards) and all(step.run(row) for step in self.actions):
-                return row[-1]
+            for step in self.actions:  # In a generator, the program's `StopIteration` would change its class.
+                if not step.run(row):
+                    return MISS
+            return row[-1]
         return MISS
 
     def count_passed(self, row: list[Any]) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -19,8 +18,7 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Int
 
 _SEQUENCES = (range, list, tuple, np.ndarray)
-_RANGE = type(iter(range(0)))
-_ITERATORS = (_RANGE, *(type(iter(each)) for each in ([], (), np.zeros(0))))
+_ITERATORS = (type(iter(range(0))), type(iter([])), type(iter(())), type(iter(np.zeros(0))))
 
 # The present item and the later ones: a start, a step and a count; a sequence and an index; or a list, for a zip.
 Rest = tuple[int, int, int] | tuple[Any, int] | list["Rest"]
@@ -29,21 +27,21 @@ Rest = tuple[int, int, int] | tuple[Any, int] | list["Rest"]
 class Cursor:
     """Python's own iterator over sequences, or over a `zip` of such. It raises `TypeError` for any other."""
 
-    def __init__(self, iterator: Iterator[Any]) -> None:
+    def __init__(self, iterator: Any) -> None:
         if type(iterator) not in (zip, *_ITERATORS):
             raise TypeError
         self.iterator, sources = iterator, iterator.__reduce__()[1]
         self.parts = [Cursor(source) for source in sources] if type(iterator) is zip else None
         self.sequence = sources[0] if sources else ()
-        leaves = self.leaves = [leaf for part in self.parts for leaf in part.leaves] if self.parts else [iterator]
-        if (type(self.sequence) not in _SEQUENCES and not self.parts) or len(set(leaves)) < len(leaves):
+        self.leaves: list[Any] = [leaf for part in self.parts for leaf in part.leaves] if self.parts else [iterator]
+        if (type(self.sequence) not in _SEQUENCES and not self.parts) or len(set(self.leaves)) < len(self.leaves):
             raise TypeError
 
     @staticmethod
     def over(iterable: Any, is_enumerate_call: bool) -> Cursor | None:
         """An `enumerate` cannot be moved on, so a `zip` stands in for one that only the loop holds."""
         if type(iterable) is enumerate and is_enumerate_call:
-            inner, first = iterable.__reduce__()[1]
+            inner, first = cast(Any, iterable).__reduce__()[1]
             iterable = zip(range(first, sys.maxsize), inner) if type(inner) in (zip, *_ITERATORS) else None
         try:
             return Cursor(iter(iterable) if type(iterable) in _SEQUENCES else iterable)
@@ -53,14 +51,14 @@ class Cursor:
     def rest(self) -> Rest:
         if self.parts:
             return [part.rest() for part in self.parts]
-        count, sequence = self.iterator.__length_hint__() + 1, self.sequence  # type: ignore[attr-defined]
+        count, sequence = self.iterator.__length_hint__() + 1, self.sequence
         if type(sequence) is range:
             return sequence[-count], sequence.step, count
         return sequence, len(sequence) - count
 
     def skip(self, count: int) -> None:
         for leaf in self.leaves:  # From Python 3.12, that of a range reports no position, and is moved by a difference.
-            leaf.__setstate__((leaf.__reduce__()[2] or 0) + count)  # type: ignore[attr-defined,operator]
+            leaf.__setstate__((leaf.__reduce__()[2] or 0) + count)
 
 
 def stage_rest(source: Source, rest: Rest) -> Items:

@@ -62,7 +62,7 @@ def instrument(
     assert isinstance(function, ast.FunctionDef)
     function.args = _without_defaults(node.args)
     # Private names are mangled as they were, and the free variables are the same.
-    inner = parse(f"class {layout.owner}: BODY", node, BODY=[function]) if layout.owner else [function]
+    inner: list[ast.stmt] = parse(f"class {layout.owner}: BODY", node, BODY=[function]) if layout.owner else [function]
     module = ast.Module(parse(f"def outer({', '.join(code.co_freevars)}): BODY", node, BODY=inner), [])
     compiled = compile(module, code.co_filename, "exec", code.co_flags & _FUTURE_FLAGS, dont_inherit=True)
     found = next(each for each in nested_codes(compiled) if each.co_name == "function")
@@ -152,7 +152,7 @@ class _Rewriter:
             return node
         duplicate = copy.copy(node)
         vars(duplicate).update({name: self._copy(value) for name, value in ast.iter_fields(node)})
-        if isinstance(duplicate, ast.Call) and node in self.calls:
+        if isinstance(node, ast.Call) and isinstance(duplicate, ast.Call) and node in self.calls:
             site = ast.copy_location(ast.Constant(self._name(self.calls[node])), node)
             method = ast.copy_location(ast.Attribute(site, "resolve", ast.Load()), node)
             duplicate.func = ast.copy_location(ast.Call(method, [duplicate.func], []), node)

@@ -75,7 +75,7 @@ class Region(Part):
         frame.run_statement = run_statement
         with state.stack.using(depth=1):
             branches.until(SIDE_EXIT, run)
-        return exits.result.value
+        return take(exits.result)
 
     @property
     def _is_for(self) -> bool:

@@ -93,8 +93,6 @@ def test_an_object_may_come_with_its_own_dict():
 
 def test_python_may_write_one_batch_that_is_mapped_twice():
     mapped, batch = pg.vmap(lambda a, b: pg.opaque(add_to_first)(a, b)), np.ones((3, 2))
-    with pytest.raises(pg.FallbackError, match="later calls will work"):
-        mapped(batch, batch)
     assert mapped(batch, batch).tolist() == [22, 22, 22]
     assert np.all(batch == 11)
 

@@ -100,6 +100,6 @@ def _store(holder: Any, key: Any, item: Any) -> None:
     if isinstance(holder, dict):
         holder.pop(key, None) if item is UNBOUND else holder.update({key: item})
     elif item is UNBOUND:
-        owner.__delattr__(holder, key)  # type: ignore[call-arg,arg-type]
+        owner.__delattr__(holder, key)
     else:
-        owner.__setattr__(holder, key, item)  # type: ignore[call-arg,arg-type]
+        owner.__setattr__(holder, key, item)
