@@ -109,7 +109,7 @@ def is_past_64_bits(error: Exception | None, plain_call: Callable[[], object]) -
 
 @dataclass
 class Record:
-    """Each number or array, by where it was found. After an exception only its type and the output count."""
+    """Each number or array, by where it was found. After an exception, those are what the call has left behind."""
 
     values: dict[str, np.ndarray]
     output: str
@@ -136,22 +136,23 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from _leaves(f"{name}[{key}]", item)
 
 
-def record(call: Callable[[], dict[str, Any]]) -> Record:
+def record(call: Callable[[], dict[str, Any]], left: Callable[[], dict[str, Any]] = dict) -> Record:
+    failure = None
     with contextlib.redirect_stdout(io.StringIO()) as output, np.errstate(all="ignore"):
         try:
             found = call()
         except Exception as error:
-            return Record({}, output.getvalue(), error)
+            found, failure = left(), error
     leaves = {path: leaf for name, value in found.items() for path, leaf in _leaves(name, value)}
     values = {path: np.array(leaf) for path, leaf in leaves.items()}
-    return Record(values, output.getvalue(), classes=tuple(map(type, leaves.values())))
+    return Record(values, output.getvalue(), failure, classes=tuple(map(type, leaves.values())))
 
 
 def record_call(program: SimpleNamespace, function: Callable[..., Any], p: np.ndarray, n: int) -> Record:
     """The result of `function`, which is `f` or a compiled form of it, and what it leaves in its arguments."""
+    arguments = program.arguments(p, n)
 
     def call() -> dict[str, Any]:
-        arguments = program.arguments(p, n)
         result = function(*arguments)
         arrays = [
             each
@@ -161,4 +162,4 @@ def record_call(program: SimpleNamespace, function: Callable[..., Any], p: np.nd
         aliasing = np.array([np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2)], bool)
         return {"result": result, "arguments": arguments, "aliasing": aliasing, "TABLE": getattr(program, "TABLE", ())}
 
-    return record(call)
+    return record(call, lambda: {"arguments": arguments, "TABLE": getattr(program, "TABLE", ())})

@@ -45,7 +45,11 @@ class Stateless(Cloner):
 def rematerialised(state: FrameState, operands: Callable[[], Iterable[Atom]]) -> FrameState:
     """The state with the operands that a function emits. They are computed only if the call stops there."""
     with Builder() as builder:
-        recipe = builder.finish(operands())
+        return with_recipe(state, builder.finish(operands()))
+
+
+def with_recipe(state: FrameState, recipe: Region) -> FrameState:
+    """The state whose operands are the results of the region."""
     if not recipe.nodes:
         return replace(state, operands=recipe.results)
     return FrameState(state.writer, recipe.free, (closed(recipe, recipe.free), *state.recipes))

@@ -20,8 +20,9 @@ from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import Deferred, MutableObject, Value
-from plaingrad.ir import OBJECT, Atom, FrameState, current_builder
+from plaingrad.ir import OBJECT, Atom, Builder, FrameState, current_builder
 from plaingrad.primitives.python import Raise
+from plaingrad.primitives.safepoints import with_recipe
 from plaingrad.staging.places import Cell, journal
 from plaingrad.staging.staged import Array
 
@@ -73,10 +74,12 @@ class FrameStates:
     def __call__(self) -> FrameState | None:
         if session().stack.is_dry_run:
             return None
-        if (found := pending()) is None:
+        with Builder() as scratch:
+            found = pending()
+        if found is None:
             return FrameState(None) if self._has_changed else None
         self._has_changed = True
-        return FrameState(found[0], tuple(found[1]))
+        return with_recipe(FrameState(found[0]), scratch.finish(found[1]))
 
 
 def _holds_objects(value: Value) -> bool:
