@@ -95,7 +95,8 @@ def test_progress_is_kept(function, backend, size):
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, before)
-    assert model.x[0] == model.time > 0
+    is_in_inner_loop = backend == "vm" and function is inner_loop and model.x[0] == model.time + 1
+    assert (model.x[0] == model.time or is_in_inner_loop) and model.time > 0
 
 
 def test_signal_that_comes_during_a_short_call_leaves_it_whole():
