@@ -143,7 +143,7 @@ class _Frame:
         return [self[atom] for atom in region.results]
 
     def state_of(self, node: Node) -> tuple[FrameState, list[Any]] | None:
-        return node.state and (node.state, [self[atom] for atom in node.state.operands])
+        return (node.state, [self[atom] for atom in node.state.operands]) if node.state else None
 
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         match node.primitive:

@@ -28,7 +28,8 @@ def hoist(body: Region, facts: Facts, *, is_entered: bool, arguments: Sequence[A
     are those of the first one, which frame states need.
     """
     varying = {var for param in body.params for var in param.with_bound_sizes}
-    hoisted, kept, is_first_effect = [], [], True
+    kept: list[Node] = []
+    hoisted, is_first_effect = [], True
     for node in body.nodes:
         if isinstance(node.primitive, If):
             hoisted += _take_reads(node, varying, facts)

@@ -13,6 +13,11 @@ import plaingrad as pg
 PROGRAMS = []
 
 
+@pytest.fixture(autouse=True)
+def compiled_at_once(monkeypatch):
+    monkeypatch.setenv("PLAINGRAD_EAGER", "1")
+
+
 class Model:
     def __init__(self, size):
         self.x, self.steps, self.time, self.slot = np.zeros(size), 0, 0.0, 0

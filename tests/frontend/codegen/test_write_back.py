@@ -13,6 +13,11 @@ PROGRAMS = []
 COUNT = 0
 
 
+@pytest.fixture(autouse=True)
+def compiled_at_once(monkeypatch):
+    monkeypatch.setenv("PLAINGRAD_EAGER", "1")
+
+
 class Model:
     def __init__(self, size):
         self.x, self.v, self.z = np.linspace(1, 2, size), np.ones(size), np.ones(size, complex)
@@ -69,6 +74,14 @@ def overwritten_afterwards(m, k):
 def independent_iterations(m, k):
     for i in range(len(m.x)):
         m.strided[i] = np.exp(m.v[m.index[i]])
+
+
+@program
+def fills_a_new_array(m, k):
+    m.v = m.v * 2
+    for i in range(len(m.x)):
+        m.v[i] += np.exp(np.sin(m.x[m.index[i]]))
+        m.total += 1
 
 
 @program
@@ -215,6 +228,11 @@ def test_globals_and_closure_cells(backend):
     with pytest.raises(ZeroDivisionError):
         pg.jit(count, backend=backend)(np.array([1.0, 2, 0, 4, 5, 6]))
     assert (COUNT - start, seen) == (3, 1.5)
+
+
+@pytest.mark.parametrize("function", [independent_iterations, fills_a_new_array, sum_of_lookups])
+def test_a_loop_that_may_fail_still_runs_on_threads(function):
+    assert "threaded" in {note.kind for note in pg.explain(function, Model(400_000), 0).notes if "chunks" in note.text}
 
 
 def test_endless_recursion_keeps_its_count():

@@ -17,7 +17,6 @@ from plaingrad.backends.cpu.llvm.types import F64, I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.lowering.control import State, enter_loop, run_iterations, spreadable
 from plaingrad.backends.cpu.lowering.undo import saved_in_advance
-from plaingrad.backends.cpu.lowering.unwinding import Head
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
@@ -34,6 +33,7 @@ _CHUNK = 1 << 16
 _ROUND = 1 << 26  # The work between two places at which Ctrl-C finds the sums whole.
 _MOST_CHUNKS = 32
 _WORK_PER_ELEMENT = 64  # That a chunk must do for each element of its own sums.
+_PER_BACKUP = 8  # That a job must do for each element that it copies first.
 _SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may have together.
 
 
@@ -41,13 +41,19 @@ _SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may h
 def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
     count, state = frame.count(node.inputs[0]), enter_loop(frame, node, passed_inputs(node))
     found = spreadable(frame, node)
-    wanted = _wanted_chunks(frame, node, found.roles) if found and _may_use_threads(frame, node, found) else None
+    wanted = _wanted_chunks(state, found) if found and _may_use_threads(frame, node, found) else None
     is_spread = found is not None and (wanted is not None or (not frame.is_cold and frame.program.planner.plan(node)))
     with saved_in_advance(state, is_spread=bool(is_spread)):
         if found is None or wanted is None:
             run_iterations(state, 0, count)
-        else:
+        elif not _backed_up(state, found):
             _run_in_rounds(state, found, value_of(frame.f, count), *wanted)
+        else:
+            with frame.f.if_else(wanted[0].eq(1)) as (alone, spread):
+                with alone:
+                    run_iterations(state, 0, count)
+                with spread:
+                    _run_in_rounds(state, found, value_of(frame.f, count), *wanted)
     return state.load(frame)
 
 
@@ -60,20 +66,24 @@ def _may_use_threads(frame: RegionFrame, loop: Node, found: Independence) -> boo
     if not all(map(frame.program.is_native, body.all_nodes())):
         return False
     # After an exception, the caller must not find the writes of iterations that come after the one that failed.
-    if (head := Head.of(frame, body)) and head.sees_failures and not _is_repeatable(frame, loop, found, head):
-        return False
     return body.effect is Effect.PURE or not any(map(frame.program.reaches_caller, carried_params(loop)))
 
 
-def _is_repeatable(frame: RegionFrame, loop: Node, found: Independence, head: Head) -> bool:
-    """Whether neither the loop nor the caller can tell what chunks have left in memory."""
-    arrays = {slot: var for slot, var in enumerate(carried_params(loop)) if not frame.aliasing.in_registers(var)}
-    is_read = any(node.primitive.reads_by_index for slot in arrays for node in found.chains.accesses[slot])
-    return not is_read and set(head.changing).isdisjoint(arrays.values())
+def _backed_up(state: State, found: Independence) -> list[int]:
+    """The arrays that a job must copy first, since a failure would show them to the caller or to a second run."""
+    if state.head is None or not state.head.sees_failures:
+        return []
+    return [
+        slot
+        for slot, var in enumerate(carried_params(state.node))
+        if not state.frame.aliasing.in_registers(var)
+        and (var in state.head.changing or any(node.primitive.reads_by_index for node in found.chains.accesses[slot]))
+    ]
 
 
-def _wanted_chunks(frame: RegionFrame, loop: Node, roles: Sequence[CarriedRole]) -> tuple[Value, Value] | None:
+def _wanted_chunks(state: State, found: Independence) -> tuple[Value, Value] | None:
     """About how many chunks the loop is worth, and how many rounds. None if that is surely one."""
+    frame, loop, params = state.frame, state.node, carried_params(state.node)
     f, (body,) = frame.f, loop.regions
 
     def measure(size: Var) -> float | Value | None:
@@ -84,14 +94,15 @@ def _wanted_chunks(frame: RegionFrame, loop: Node, roles: Sequence[CarriedRole])
     estimator = cost_model.Estimator[Value](measure)
     iterations = estimator.elements([atom_size(loop.inputs[0])])
     work = iterations * estimator.region(body)
-    sums = (param.type.shape for param, role in zip(carried_params(loop), roles) if role is CarriedRole.REDUCTION)
+    sums = (param.type.shape for param, role in zip(params, found.roles) if role is CarriedRole.REDUCTION)
     elements = sum(map(estimator.elements, sums), 1.0)
     each = elements * _WORK_PER_ELEMENT + _CHUNK
     if not isinstance(work, Value) and work < max(_WORTH_THREADS, 0 if isinstance(each, Value) else 2 * each):
         return None
     work, most = f.coerce(work, F64), f.math("minnum", 2 + _SPARE_ELEMENTS / f.coerce(elements, F64), _MOST_CHUNKS)
-    chunks = f.select(work < _WORTH_THREADS, 1.0, f.math("minnum", work / each, most))
-    rounds = f.math("minnum", work / f.math("maxnum", chunks * each, _ROUND), 2.0**62)
+    backup = sum((estimator.elements(params[slot].type.shape) for slot in _backed_up(state, found)), 0.0) * _PER_BACKUP
+    chunks = f.select(work < backup + _WORTH_THREADS, 1.0, f.math("minnum", work / each, most))
+    rounds = f.math("minnum", work / f.math("maxnum", chunks * each + backup, _ROUND), 2.0**62)
     return f.max(f.cast("fptosi", chunks, I64), 1), f.cast("fptosi", rounds, I64) + 1
 
 
@@ -136,9 +147,10 @@ def _run_in_chunks(
         for slot, array in enumerate(arrays)
         if slot in found.reductions
     }
+    backups = [(arrays[slot], keeper.copy(arrays[slot], params[slot])) for slot in _backed_up(state, found)]
     task = Task(frame.context)
     _emit_chunk(task, state, found, task.count(first), (count, each), arrays, partials)
-    with state.at_head(lambda _: arrays, patience), _repeating_failures(state, first, count):
+    with state.at_head(lambda _: arrays, patience), _repeating_failures(state, first, count, backups):
         task.run(chunks)
 
     for slot, rows in partials.items():
@@ -152,8 +164,10 @@ def _run_in_chunks(
 
 
 @contextmanager
-def _repeating_failures(state: State, first: Count, count: Value) -> Iterator[None]:
-    """A chunk does not know the sums at its failure. To find them, the iterations are made again in order."""
+def _repeating_failures(
+    state: State, first: Count, count: Value, backups: Sequence[tuple[MemRef, MemRef]]
+) -> Iterator[None]:
+    """A chunk does not know the state at its failure. To find that, the iterations are made again in order."""
     frame, f, context = state.frame, state.frame.f, state.frame.context
     if state.head is None or not state.head.sees_failures:
         yield
@@ -170,6 +184,8 @@ def _repeating_failures(state: State, first: Count, count: Value) -> Iterator[No
     with f.if_(status.value.eq(Status.FAILED), likely=False), context.unwinding(None, Patience.ENDLESS):
         again = State(frame.inner(Region((), (), ())), state.node, state.ways)
         again.frame.is_cold = True
+        for array, backup in backups:
+            again.frame.assign(array, backup)
         again.store([variable.value for variable in state.variables])
         run_iterations(again, first, count_of(count))
     context.propagate(status.value)
