@@ -8,18 +8,19 @@ It also runs `hoisting` on each loop, and tells the rewrites inside a branch or 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, Node, Region, current_builder
+from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, FrameState, Node, Region, current_builder
 from plaingrad.passes import algebra, induction, integers, load_forwarding, magnitudes, rearrangements  # noqa: F401  (For rewrites.)
 from plaingrad.passes.hoisting import hoist
 from plaingrad.passes.range_analysis import ORDERS
 from plaingrad.passes.rewriting import Rewriter, is_small, number
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.control import Call, For, If, Loop, Map, While, carried, has_loops, passed_inputs
-from plaingrad.primitives.elementwise import Cast, where
+from plaingrad.primitives.elementwise import Cast, less, where
 from plaingrad.primitives.indexing import Windowed
+from plaingrad.primitives.safepoints import head_of, moved_before
 
 # Branches that hold no more than a few of these are cheaper to compute than to predict.
 _CHEAP = frozenset(
@@ -33,6 +34,14 @@ _MOST_UNROLLED_ITERATIONS, _MOST_UNROLLED_NODES = 4, 96
 
 
 class Simplifier(Rewriter):
+    def __init__(self, *, is_lowered: bool) -> None:
+        super().__init__(is_lowered=is_lowered)
+        self._sunk: list[Node] = []  # Nodes that a frame state computes for itself, so that they may die.
+
+    def frame_state(self, state: FrameState) -> FrameState | None:
+        copy = super().frame_state(state)
+        return moved_before(copy, self._sunk) if copy and self._sunk else copy
+
     def node(self, node: Node) -> Sequence[Atom]:
         match node.primitive:
             case If():
@@ -82,17 +91,30 @@ class Simplifier(Rewriter):
             for iteration in range(iterations):
                 initial = self.inline(old, [Const(iteration, INDEX), *initial])
             return initial
-        changes = _changes(old, passed_inputs(node))
+        settled = _settled_values(node)
+        changes = [change and slot not in settled for slot, change in enumerate(_changes(old, passed_inputs(node)))]
         moving = list(compress(initial, changes))
         self.spend(moving)
-        body = self._body(node, first, initial, changes)
+        body = self._body(node, first, initial, changes, settled)
         is_entered = self._is_positive(first) if is_counted else bool(self.facts.truth(first))
         body = hoist(body, self.facts, is_entered=is_entered, arguments=[Const(0, INDEX)] * is_counted + moving)
         finals = iter(zip(self.emit_loop(node.primitive, first, moving, body), _changes(body, moving)))
         outcomes = [next(finals) if change else (start, False) for start, change in zip(initial, changes)]
-        return [final if change else start for start, (final, change) in zip(initial, outcomes)]
+        results = [final if change else start for start, (final, change) in zip(initial, outcomes)]
+        return self._after_iterations(first, results, settled)
 
-    def _body(self, node: Node, first: Atom, initial: Sequence[Atom], changes: Sequence[bool]) -> Region:
+    def _after_iterations(self, count: Atom, values: Sequence[Atom], settled: Mapping[int, Atom]) -> list[Atom]:
+        """The values of a loop, with the settled ones as they are after so many iterations."""
+        values, nodes = list(values), current_builder().nodes
+        before = len(nodes)
+        for slot, following in settled.items():
+            values[slot] = self.apply(where, self.apply(less, Const(0, INDEX), count), self[following], values[slot])
+        self._sunk += nodes[before:]
+        return values
+
+    def _body(
+        self, node: Node, first: Atom, initial: Sequence[Atom], changes: Sequence[bool], settled: Mapping[int, Atom]
+    ) -> Region:
         """The loop's body, with a parameter only for each value that `changes`."""
         (old,), flags = node.regions, node.primitive.steering_results
         with self.facts.scope(), Builder.nested() as builder:
@@ -104,6 +126,8 @@ class Simplifier(Rewriter):
                 arguments.append(builder.param(self.type_of(param)) if change else start)
                 if change and (steps := induction.steps_between(param, following)):
                     induction.assume_steps(self.facts, builder.params[-1], start, steps)
+            if settled:
+                arguments[1:] = self._after_iterations(arguments[0], arguments[1:], settled)
             if isinstance(node.primitive, While):
                 self.bind(old.params, arguments)
                 induction.assume_condition_of_while(self.facts, old, self.__getitem__, first, initial)
@@ -115,6 +139,20 @@ def _changes(body: Region, initial: Sequence[Atom]) -> list[bool]:
     """Whether each value that a loop carries may differ from its initial one."""
     params, results = body.params[len(body.params) - len(initial) :], body.results[len(body.results) - len(initial) :]
     return [result is not param and result != start for param, result, start in zip(params, results, initial)]
+
+
+def _settled_values(loop: Node) -> dict[int, Atom]:
+    """The numbers in the head's frame state that every iteration sets alike, by position.
+
+    Such is the tag of a sum that starts as a Python float. To carry it would make each iteration depend on the last.
+    """
+    (body,), head = loop.regions, head_of(loop.regions[0])
+    seen = head.state.operands if head and head.state and isinstance(loop.primitive, For) else ()
+    return {
+        slot: value.following
+        for slot, value in enumerate(carried(loop))
+        if value.param in seen and _is_number(value.param) and value.following not in body.defined
+    }
 
 
 def _is_number(atom: Atom) -> bool:

@@ -85,6 +85,19 @@ def fills_a_new_array(m, k):
 
 
 @program
+def nested_sum(m, k):
+    for i in range(len(m.x)):
+        for _ in range(k // 10**5):
+            m.total += np.sin(m.v[m.index[i]])
+
+
+@program
+def fails_before_the_sum_changes_type(m, k):
+    for i in range(len(m.x)):
+        m.total += m.v[m.index[-2 - i]]
+
+
+@program
 def sum_of_lookups(m, k):
     for i in range(len(m.x)):
         m.total += np.sin(m.v[m.index[i]])
@@ -230,9 +243,11 @@ def test_globals_and_closure_cells(backend):
     assert (COUNT - start, seen) == (3, 1.5)
 
 
-@pytest.mark.parametrize("function", [independent_iterations, fills_a_new_array, sum_of_lookups])
+@pytest.mark.parametrize("function", [independent_iterations, fills_a_new_array, sum_of_lookups, nested_sum])
 def test_a_loop_that_may_fail_still_runs_on_threads(function):
-    assert "threaded" in {note.kind for note in pg.explain(function, Model(400_000), 0).notes if "chunks" in note.text}
+    assert "threaded" in {
+        note.kind for note in pg.explain(function, Model(400_000), 10**6).notes if "chunks" in note.text
+    }
 
 
 def test_endless_recursion_keeps_its_count():

@@ -15,7 +15,7 @@ from plaingrad.primitives.control import has_loops
 
 _STRIP = 1 << 20  # The cycles of work between two polls in an innermost loop.
 
-AtHead = Callable[[], AbstractContextManager[None]]  # The scope of a poll between two iterations.
+AtHead = Callable[..., AbstractContextManager[object]]  # The scope of a poll before an iteration, given its counter.
 
 
 def strip_length(body: Region) -> int:
@@ -33,7 +33,7 @@ def polled_range(
     stop = total if first == 0 else f.binary("add nuw nsw", start, total)
     if has_loops(body):
         with f.range(start, stop) as index:
-            with at_head():
+            with at_head(index):
                 context.poll(work)
             yield index
     elif isinstance(count, int) and count <= iterations:
@@ -43,7 +43,7 @@ def polled_range(
     else:
         with f.range(start, stop, iterations, is_final=True) as strip:
             length = f.min(stop - strip, iterations)
-            with at_head():
+            with at_head(strip):
                 context.poll(value_of(f, count_of(length) * work))
             with f.range(strip, f.binary("add nuw nsw", strip, length), is_final=is_final) as index:
                 yield index

@@ -25,7 +25,7 @@ from plaingrad.backends.cpu.vectorize.vector_loop import LaneAccumulator, Vector
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress
 from plaingrad.ir import Atom, Node, Region, Var
 from plaingrad.primitives import cost_model
-from plaingrad.primitives.control import If, While, carried, carried_params, passed_inputs
+from plaingrad.primitives.control import If, While, carried, passed_inputs
 
 
 class State:
@@ -55,11 +55,13 @@ class State:
         head = Head.of(self.frame, self.node.regions[0])
         return head if head and head.changing else None
 
-    def at_head(self, values: Values | None = None, patience: Patience | None = None) -> AbstractContextManager[None]:
+    def at_head(
+        self, *counter: Value, values: Values | None = None, patience: Patience | None = None
+    ) -> AbstractContextManager[None]:
         """The scope of polls that stop a loop with the values that it carries, or with those given."""
         if self.head is None:
             return nullcontext()
-        return self.head.stops(carried_params(self.node), values or self.load, patience)
+        return self.head.stops(self.head.body.params, lambda pad: [*counter, *(values or self.load)(pad)], patience)
 
 
 @lowers(If)
@@ -95,7 +97,7 @@ def enter_loop(frame: RegionFrame, node: Node, initial: Sequence[Atom]) -> State
 
 def _run_body(state: State, counter: Sequence[Value], *, keeps_order: bool = False) -> RegionFrame:
     if state.head and state.head.has_long_iterations:
-        with state.at_head():
+        with state.at_head(*counter):
             state.frame.context.poll_if_overdue()
     inner = state.frame.inner(state.node.regions[0], loops=1)
     inner.keeps_order |= keeps_order
@@ -152,7 +154,7 @@ def _run_groups(state: State, schedule: VectorLoop, most: Value, found: Independ
 
     at_start = [arrays[slot].prefix(count_of(lengths[slot])) if slot in lengths else x for slot, x in enumerate(held)]
 
-    with state.at_head(lambda _: at_start, Patience.LONG), schedule.groups() as (first, failed):
+    with state.at_head(start, values=lambda _: at_start, patience=Patience.LONG), schedule.groups() as (first, failed):
         places: dict[Hashable, LaneAddress] = {slot: LaneAddress(array) for slot, array in arrays.items()}
         for slot, change in changes.items():
             stride = arrays[slot].strides[0]  # A stack that is only popped may be a view.

@@ -123,7 +123,7 @@ def _run_in_rounds(state: State, found: Independence, count: Value, wanted: Valu
         return
     length = f.max(count // rounds + 1, _MOST_CHUNKS)
     with f.range(0, count, length, is_final=True) as first:
-        with state.at_head():
+        with state.at_head(first):
             state.frame.context.poll_if_overdue()
         _run_in_chunks(state, found, count_of(first), f.min(length, count - first), wanted, Patience.LONG)
 
@@ -150,7 +150,10 @@ def _run_in_chunks(
     backups = [(arrays[slot], keeper.copy(arrays[slot], params[slot])) for slot in _backed_up(state, found)]
     task = Task(frame.context)
     _emit_chunk(task, state, found, task.count(first), (count, each), arrays, partials)
-    with state.at_head(lambda _: arrays, patience), _repeating_failures(state, first, count, backups):
+    with (
+        state.at_head(value_of(f, first), values=lambda _: arrays, patience=patience),
+        _repeating_failures(state, first, count, backups),
+    ):
         task.run(chunks)
 
     for slot, rows in partials.items():

@@ -51,7 +51,7 @@ class VectorLoop:
         with f.while_(lambda: self.next < self._stop):
             length = f.min(self._stop - self.next, -(-strip_length(self.body) // lanes) * lanes)
             self._strip_end = f.binary("add nuw nsw", self.next, length)
-            with at_head():
+            with at_head(self.next):
                 self.frame.context.poll(length * cost_model.of_region(self.body))
             yield length
         for stack in self._stacks.values():
