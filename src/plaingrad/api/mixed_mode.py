@@ -166,7 +166,11 @@ class MixedFunction:
     def version_of(self, function: FunctionType) -> Any:
         self._count += 1
         if self._count >= self._due:
-            self._revise()
+            try:
+                self._revise()
+            except Exception as error:
+                self.code, self._due = self.original, math.inf
+                self.mode.reporter.report_fault(error, driver.definition_of(function))
         if self.code is self.original or function.__globals__ is not self.namespace:
             return self.mode._as_caller(function) if self._runs_transforms else function
         version = FunctionType(self.code, self.namespace, None, function.__defaults__, function.__closure__)

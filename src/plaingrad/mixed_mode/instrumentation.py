@@ -23,6 +23,7 @@ from plaingrad.frontend.syntax.templates import parse
 
 END, BREAK, RETURN = 1 << 20, -1, -2  # The other values of `_at_`. The first skips the rest of a block.
 RESULT = "_result_"
+_NAME = "_instrumented_"
 _FUTURE_FLAGS = 0x1FE0000
 _OBJECT = "<plaingrad object>"  # A constant that starts so stands for one of the points or the call sites.
 _RETURN = f"if _at_ == {RETURN}: return {RESULT}"
@@ -58,14 +59,16 @@ def instrument(
     """The code with these points, before statements and at the heads of loops, and with these call sites."""
     rewriter, code, node = _Rewriter(layout, starts, heads, calls), layout.code, layout.node
     prologue = f"_at_ = {' = '.join(layout.hidden)} = 0\n_cells_ = (lambda: ({', '.join(layout.names)})).__closure__"
-    (function,) = parse("def function(): BODY", node, BODY=parse(prologue, node) + rewriter.block(layout.scope.body))
+    (function,) = parse(f"def {_NAME}(): BODY", node, BODY=parse(prologue, node) + rewriter.block(layout.scope.body))
     assert isinstance(function, ast.FunctionDef)
     function.args = _without_defaults(node.args)
     # Private names are mangled as they were, and the free variables are the same.
     inner: list[ast.stmt] = parse(f"class {layout.owner}: BODY", node, BODY=[function]) if layout.owner else [function]
+    bound = {layout.owner or _NAME}.difference(code.co_freevars)
+    inner[:0] = [each for name in bound for each in parse(f"global {name}", node)]
     module = ast.Module(parse(f"def outer({', '.join(code.co_freevars)}): BODY", node, BODY=inner), [])
     compiled = compile(module, code.co_filename, "exec", code.co_flags & _FUTURE_FLAGS, dont_inherit=True)
-    found = next(each for each in nested_codes(compiled) if each.co_name == "function")
+    found = next(each for each in nested_codes(compiled) if each.co_name == _NAME)
     assert found.co_freevars == code.co_freevars
     return _linked(found, rewriter.objects, found.co_qualname, code.co_qualname).replace(co_name=code.co_name)
 

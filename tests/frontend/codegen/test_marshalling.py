@@ -1,5 +1,6 @@
 """The arrays that code in Python is handed: their layout, its writes to them, and those that it keeps or gives back."""
 
+import contextlib
 import ctypes
 import operator
 import types
@@ -16,11 +17,11 @@ MATRIX = np.arange(6.0).reshape(2, 3)
 
 
 def assert_right_after_one_refusal(f, *args):
-    """Of a transform. Plain `jit` is right at once."""
+    """At most one, and only of a transform. Plain `jit` is right at once."""
     assert_same_behaviour(f, args, fallback="allow")
     compiled = as_a_transform(f)
-    with pytest.raises(pg.FallbackError, match="later calls will work"):
-        compiled(*map(np.copy, args))
+    with contextlib.suppress(pg.FallbackError):
+        assert_alike(compiled(*map(np.copy, args)), f(*map(np.copy, args)))
     mine, theirs = ([np.copy(arg) for arg in args] for _ in range(2))
     assert_alike((compiled(*mine), mine), (f(*theirs), theirs))
 

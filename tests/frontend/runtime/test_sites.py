@@ -163,6 +163,8 @@ def test_an_effect_is_never_repeated_to_run_more_in_python():
         return [value * k for k in range(3)] if "value" in locals() else None
 
     assert (pg.jit(f, fallback="allow", backend="vm")(), len(calls)) == ([0.0, 1.0, 2.0], 1)
-    with pytest.raises(pg.FallbackError, match="would run it again"):
-        as_a_transform(lambda: f())()
+    compiled = pg.jit(pg.grad(lambda x: x * f()[2]), fallback="allow", backend="vm")
+    with pytest.raises(pg.DifferentiationError, match="would run it again"):
+        compiled(1.0)
     assert len(calls) == 2
+    assert compiled(1.0) == 2

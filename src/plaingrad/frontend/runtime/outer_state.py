@@ -30,29 +30,29 @@ class OuterState:
         pairs += [
             (Watch(watch.hint), row) for watch, rows in pairs if watch.has_rows for row in rows if type(row) is list
         ]
-        self._all = [_Snapshot(watch, thing) for watch, thing in pairs]
+        self._all = [Snapshot(watch, thing) for watch, thing in pairs]
 
-    def observe(self, with_arrays: bool) -> list[_Snapshot]:
+    def observe(self, with_arrays: bool) -> list[Snapshot]:
         """The state that a site is about to see, once the pending writes have been stored."""
         seen = [each for each in self._all if with_arrays or each.watch.is_written or not each.is_array]
-        seen = [_Snapshot(each.watch, each.thing) if each.watch.is_written else each for each in seen]
+        seen = [Snapshot(each.watch, each.thing) if each.watch.is_written else each for each in seen]
         known = {id(item) for each in self._all for item in (each.thing, *each.arrays())}
         stored = (item for each in seen if each.watch.is_written for item in each.arrays() if id(item) not in known)
-        return seen + [_Snapshot(Watch(None), array) for array in stored]
+        return seen + [Snapshot(Watch(None), array) for array in stored]
 
-    def restore(self, changed: Sequence[_Snapshot]) -> None:
+    def restore(self, changed: Sequence[Snapshot]) -> None:
         things = {id(each.thing) for each in changed}
         for each in self._all:
             if each.watch.is_written or id(each.thing) in things:
                 each.restore()
 
 
-def changes_since(seen: Sequence[_Snapshot]) -> list[_Snapshot]:
+def changes_since(seen: Sequence[Snapshot]) -> list[Snapshot]:
     """What Python has made of the parts that it has changed."""
-    return [_Snapshot(each.watch, each.thing) for each in seen if each.is_stale()]
+    return [Snapshot(each.watch, each.thing) for each in seen if each.is_stale()]
 
 
-class _Snapshot:
+class Snapshot:
     def __init__(self, watch: Watch, thing: Any) -> None:
         self.watch, self.thing, self.is_array = watch, thing, isinstance(thing, np.ndarray)
         self.contents = self._read()

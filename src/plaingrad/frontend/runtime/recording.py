@@ -12,7 +12,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from plaingrad.frontend.runtime.outer_state import OuterState
+from plaingrad.frontend.runtime.outer_state import OuterState, Snapshot
 from plaingrad.frontend.runtime.sites import Changes, Site
 from plaingrad.staging.errors import FailedSpeculation, Refusal
 
@@ -35,7 +35,7 @@ class Recording:
         self.pending: dict[Site, deque[Any]] = {}
         self.outer_state = OuterState((), ())
         self.kept: dict[tuple[Site, int, bool], weakref.ref[Any]] = {}  # The first and last copies that a site kept.
-        self._staged: Sequence[Site] = ()
+        self.undone: list[Snapshot] = []  # Python's last writes, taken back until the new code has come as far.
         self._rewinds = 0
 
     def __enter__(self) -> Recording:
@@ -44,6 +44,11 @@ class Recording:
 
     def __exit__(self, *exception: object) -> None:
         running.recording = self._outer
+        self.redo()
+
+    def redo(self) -> None:
+        while self.undone:
+            self.undone.pop().restore()
 
     def rewind(self, staged: Sequence[Site]) -> None:
         """Prepare for the code that has these sites. What it has merged into a larger site must be run again."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from plaingrad.backends.vm import boxed
 from plaingrad.frontend.runtime import outer_state, result_types
+from plaingrad.frontend.runtime.outer_state import Snapshot
 from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure, running
 from plaingrad.frontend.runtime.result_types import ANY_OBJECT, INT64, Outcome, ResultKind, describe_any
 from plaingrad.frontend.runtime.sites import Site
@@ -35,7 +36,7 @@ class _Record:
     writes: dict[int, Any] = field(default_factory=dict)
     kept: set[int] = field(default_factory=set)
     writes_kept: bool = False
-    changes: Sequence[Any] = ()  # Those to the outer state, which have been taken back until the record is replayed.
+    changes: Sequence[Snapshot] = ()  # Those to the outer state, until the record has been replayed.
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,9 @@ class Runner:
         recording = running.recording
         if recording.pending and (record := recording.replayed(self.site)) is not None:
             record = record if type(record) is _Record else self._record([record])
-            for change in record.changes:
-                change.restore()
-            record.changes = ()
+            if record.changes:
+                record.changes = ()
+                recording.redo()
             return self._deliver(record, values)
         if not self._is_direct:
             record = self._record_with_care(values, recording)
@@ -141,16 +142,10 @@ class Runner:
             publish(*values)
         seen = recording.outer_state.observe(self.checks.watches_arrays) if publish else []
         held = self.function(*values)
-        writes = {}
-        for n, position in enumerate(() if self.checks.is_certain else self.arrays):
-            original = values[position]
-            if (
-                n not in self.checks.read_only
-                and np.asarray(held[n + 1], original.dtype).tobytes() != original.tobytes()
-            ):
-                writes[n] = np.array(held[n + 1], original.dtype, order="C").reshape(original.shape)
+        changes = outer_state.changes_since(seen)
+        writes = {} if self.checks.is_certain else self._writes(values, held, changes)
         record = self._record(held, [*writes, *self.written])
-        record.writes, record.changes = writes, self._take_back(seen, held, recording) if publish else ()
+        record.writes, record.changes = writes, self._take_back(changes, held, recording) if publish else ()
         record.writes_kept = kept_before != [copy.tobytes() for copy in kept]
         # The record refers to the result, and so once more to an array that is the whole of it.
         given_back = record.outcome.given_back() * (2 if record.outcome.form is ResultKind.GIVEN_BACK else 1)
@@ -162,14 +157,27 @@ class Runner:
                     recording.kept[self.site, n, (self.site, n, False) in recording.kept] = weakref.ref(held[n + 1])
         return record
 
-    def _take_back(self, seen: Sequence[Any], held: list[Any], recording: Recording) -> Sequence[Any]:
+    def _writes(self, values: tuple[Any, ...], held: list[Any], changes: Sequence[Snapshot]) -> dict[int, Any]:
+        """The new contents of the arrays that the script was given. The graph may be reading a shared one in place."""
+        writes = {}
+        for n, (old, new) in enumerate(zip((values[position] for position in self.arrays), held[1:])):
+            if n in self.checks.shared:
+                is_written = any(change.thing is new for change in changes)
+            else:
+                is_written = n not in self.checks.read_only and np.asarray(new, old.dtype).tobytes() != old.tobytes()
+            if is_written:
+                writes[n] = np.array(new, old.dtype, order="C").reshape(old.shape)
+        return writes
+
+    def _take_back(self, changes: Sequence[Snapshot], held: list[Any], recording: Recording) -> Sequence[Snapshot]:
         """Restore the outer state. Returns what the script had changed of it, but for the arrays that it was given."""
-        changes = outer_state.changes_since(seen)
         if any(change.watch.hint is None for change in changes):
             problem = "this writes to an array that a transformed function has made and stored"
             raise DifferentiationError(self.site.location.describe(problem, "Pass the array to it."))
         recording.outer_state.restore(changes)
-        return [change for change in changes if not any(change.thing is held[n + 1] for n in self.checks.shared)]
+        others = [change for change in changes if not any(change.thing is held[n + 1] for n in self.checks.shared)]
+        recording.undone[:0] = others
+        return others
 
     def _record(self, held: list[Any], written: Sequence[int] = ()) -> _Record:
         if type(held[0]) is Raised:
