@@ -24,17 +24,17 @@ from plaingrad.frontend.operations import attributes, containers, for_each, inte
 from plaingrad.frontend.operations.library_calls import call_library, with_signature
 from plaingrad.frontend.operations.recovery import perform
 from plaingrad.frontend.operations.special_methods import find_in_class, special_method
-from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.reflection import plain_classes, purity
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.owners import Exit, ExitKind
-from plaingrad.frontend.state.session import hint_here, hinted_here, new_box, resolve, session, take
+from plaingrad.frontend.state.session import hint_here, hinted_here, narrowed, new_box, resolve, session, take
 from plaingrad.frontend.syntax import resumption
 from plaingrad.frontend.syntax.scopes import parameters, scope_of
 from plaingrad.frontend.syntax.source import FunctionNode, is_installed, is_library
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import RECIPES, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
-from plaingrad.frontend.values.queries import class_name, class_of, is_stand_in, is_static, rebuilt
+from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static, rebuilt
 from plaingrad.ir import at, cursor
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Primitive
@@ -214,8 +214,17 @@ def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     is_entering = stack.foreign_call is None and stack.activations and is_installed(closure.environment.file)
     if is_entering and hinted_here(Decision.EXIT):
         raise Unsupported(f"{closure.name} is not compiled: {TOO_SLOW}")
+    if is_entering and session().has_sites and _only_objects(values):
+        raise Unsupported(f"{closure.name} is given only objects that Python holds")
     with stack.using(foreign_call=stack.position if is_entering else stack.foreign_call):
         return recursion.enter(closure, values, lambda values: _run(closure, values, stack.position))
+
+
+def _only_objects(values: list[Value]) -> bool:
+    """If so, staging another package's function could only cut it into many sites."""
+    leaves = [leaf for value in values for leaf in purity.leaves(contents(narrowed(value)))]
+    leaves = [inner for leaf in leaves for inner in purity.leaves(contents(leaf))]
+    return any(isinstance(x, PyObject) for x in leaves) and all(isinstance(x, PyObject) or is_static(x) for x in leaves)
 
 
 def _start_generator(closure: Closure, values: list[Value]) -> Value:

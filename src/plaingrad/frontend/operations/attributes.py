@@ -210,7 +210,9 @@ def _refuse(name: str) -> Value:
 
 
 def store(instance: Value, name: str, value: Value) -> None:
-    cast(MutableObject, instance).overwrite({**contents(instance), name: value})
+    if not isinstance(instance, MutableObject):
+        raise Unsupported(f"it sets the attribute {name} of a Python object")
+    instance.overwrite({**instance.load(), name: value})
 
 
 def set_(target: Value, name: str, value: Value) -> None:
