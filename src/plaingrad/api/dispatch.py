@@ -18,7 +18,8 @@ from plaingrad.api.reporting import Reporter
 from plaingrad.backends.guard_program import MISS, Entry
 from plaingrad.frontend import driver
 from plaingrad.frontend.capture.guard_failures import Expectations
-from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, stage_call
+from plaingrad.frontend.driver import Request, Unstageable, stage_call
+from plaingrad.frontend.linking import StagedProgram
 from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure
 from plaingrad.frontend.state.hints import Hint, Profile, promotion_hint
 from plaingrad.ir import cursor

@@ -15,7 +15,8 @@ from types import CellType
 from typing import TYPE_CHECKING, Any
 
 from plaingrad.api.dispatch import Dispatcher, Specialisation
-from plaingrad.frontend.driver import Request, StagedProgram, Unstageable
+from plaingrad.frontend.driver import Request, Unstageable
+from plaingrad.frontend.linking import StagedProgram
 from plaingrad.frontend.state.owners import ExitKind
 from plaingrad.frontend.values.objects import DEAD, set_contents
 from plaingrad.ir import Location

@@ -14,7 +14,8 @@ from plaingrad import backends
 from plaingrad.api.inspection import scratch_dispatcher
 from plaingrad.api.mixed_mode import PlainDispatcher
 from plaingrad.api.transformed import Transformed
-from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
+from plaingrad.frontend.driver import Request, Unstageable, compiling
+from plaingrad.frontend.linking import StagedProgram
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.ir import Location
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.jit import dispatcher_for, without_jit
-from plaingrad.frontend.driver import Request, StagedProgram, Unstageable, compiling
+from plaingrad.frontend.driver import Request, Unstageable, compiling
+from plaingrad.frontend.linking import StagedProgram
 from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.values.objects import DEAD, UNBOUND, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import is_numeric, rebuilt, with_open_sizes

@@ -22,7 +22,8 @@ from plaingrad.api.entry_points import HOT, EntryPoint, LoopHead, is_eager
 from plaingrad.api.reporting import Reporter
 from plaingrad.api.transformed import Transformed, caller, structure_of
 from plaingrad.frontend import driver
-from plaingrad.frontend.driver import Request, StagedProgram, Unstageable
+from plaingrad.frontend.driver import Request, Unstageable
+from plaingrad.frontend.linking import StagedProgram, handing_to
 from plaingrad.frontend.syntax.source import find_definition, is_installed, is_library, is_users, package_of
 from plaingrad.mixed_mode.instrumentation import Layout, instrument
 from plaingrad.mixed_mode.regions import Region
@@ -59,7 +60,7 @@ class PlainDispatcher(Dispatcher):
             guards = None
         self.modes.append(mode := MixedMode(self, request.root, self.reporter))
         self.misses += 1
-        return self.add(driver.handing_to(mode.call, guards))
+        return self.add(handing_to(mode.call, guards))
 
     def cache_info(self) -> CacheInfo:
         return CacheInfo(self.misses + sum(mode.compiles for mode in self.modes), len(self.specialisations))

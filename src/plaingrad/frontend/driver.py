@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextvars
 import functools
 import os
-import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import CodeType, FunctionType
@@ -18,56 +17,33 @@ import numpy as np
 
 from plaingrad.backends import fenv, lock
 from plaingrad.backends.guard_program import Op
-from plaingrad.backends.signature import Executable, Signature
 from plaingrad.frontend.capture import overlaps, shape_guards
 from plaingrad.frontend.capture.captures import Captures, adopt
-from plaingrad.frontend.capture.guard_failures import Expectations, Parameter
-from plaingrad.frontend.capture.guards import ARGS, KWARGS, ROOT, Guards, Source
+from plaingrad.frontend.capture.guards import ARGS, KWARGS, ROOT, Guards
 from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
-from plaingrad.frontend.codegen.write_back import FrameStates, has_written_copy
+from plaingrad.frontend.codegen.write_back import FrameStates
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.backtracking import attempt
-from plaingrad.frontend.fallback.watching import watch_outer_state
 from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.linking import StagedProgram, assemble
 from plaingrad.frontend.operations import interop, widening
 from plaingrad.frontend.reify import VARIANT_RESULT
 from plaingrad.frontend.runtime.runners import types_met
 from plaingrad.frontend.runtime.sites import Site
-from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage, promotion_hint
+from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage
 from plaingrad.frontend.state.session import Attempt, NeedsPython, Session, current, open_session, session
 from plaingrad.frontend.values.callables import Intrinsic
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.frontend.values.queries import map_items
-from plaingrad.ir import NOWHERE, ArrayType, Builder, Effect, Location, Node, Region, cursor
-from plaingrad.primitives.checks import Exact
-from plaingrad.primitives.python import PyExecute
+from plaingrad.ir import NOWHERE, Builder, Effect, Location, cursor
 from plaingrad.staging import errors, hooks, patches
 from plaingrad.staging.errors import (
-    FailedSpeculation,
-    IntOverflow,
-    Outgrown,
     Unsupported,
 )
 from plaingrad.staging.places import Place
-from plaingrad.staging.primitive import Builtin
 
 STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes dozens of ours.
-
-
-@dataclass
-class StagedProgram:
-    """A staged call. `link` gives the routine that guards and runs its executable, once."""
-
-    graph: Region
-    signature: Signature
-    sites: list[Site]
-    is_recorded: bool  # Whether a call needs a tape of what Python returns.
-    link: Callable[[Executable], Expectations]
-    result: Value
-    remedies: frozenset[Hint] | None  # The untried hints against each `Outgrown`, unless no call is ever made again.
-    captures: Captures
-    users_loops: set[Location]
 
 
 class Unstageable(Exception):
@@ -75,15 +51,6 @@ class Unstageable(Exception):
 
     def __init__(self, site: Site, guards: Guards | None, needs_python: bool = False) -> None:
         self.site, self.guards, self.needs_python = site, guards, needs_python
-
-
-def handing_to(call: Callable[..., Any], guards: Guards | None) -> Expectations:
-    """The routine that gives `call(args, kwargs)`."""
-    guards = guards or Guards()
-    count = len(guards.clauses)
-    guards.call(call, ARGS, KWARGS, label="the result")
-    routine, row = guards.routine(count)
-    return Expectations(routine, [source.label for source in row])
 
 
 @dataclass(frozen=True)
@@ -236,7 +203,7 @@ def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, An
     if captures.overlapping:
         _guard_geometry(captures)
     captures.keep_containers_apart()
-    return _assemble(captures, results, written, [*lines, f"return {returned}"], result.value)
+    return assemble(captures, results, written, [*lines, f"return {returned}"], result.value)
 
 
 def _take_request(request: Request, captures: Captures) -> tuple[Value, tuple[Value, ...], dict[str, Value]]:
@@ -284,82 +251,6 @@ def _overlapping(written: list[Input], arrays: list[Input]) -> dict[str, Any]:
     return found
 
 
-def _assemble(
-    captures: Captures, results: Results, written: list[Input], ending: list[str], result: Value
-) -> StagedProgram:
-    builder, guards, inputs = captures.builder, captures.guards, captures.inputs
-    body = builder.finish([])
-    nodes = [node for region in (body, *(f.body for f in body.functions)) for node in region.walk()]
-    runners = [node.primitive.run for node in nodes if isinstance(node.primitive, PyExecute)]
-    sites = list({runner.site: None for runner in runners})
-    captures.profile.staged_sites, remedies = sites, _remedies(nodes)
-    is_watched = any(runner.checks.publish for runner in runners)
-    is_recorded = is_watched or any(remedies is not None or not runner.checks.is_certain for runner in runners)
-    for runner in runners:
-        runner.records = is_recorded
-
-    # A call that is recorded must leave its arguments as they were until it ends.
-    in_place = [taken for taken in written if not is_recorded and taken.is_regular and not has_written_copy(taken)]
-    copies = []
-    for taken in written:
-        if taken not in in_place:
-            copies.append(results.store_array(taken))
-            captures.require_writeable(taken.source, True)
-    touched = [taken for taken in inputs if taken.is_touched or taken in written]
-    arrays = [*touched, *(taken for taken in inputs if taken.cell and taken not in touched)]
-    # The backend itself checks what it writes in place, against the arrays that it gets as they are.
-    if touched != in_place or (touched and not all(taken.is_regular for taken in arrays)):
-        sources = [taken.source for taken in arrays]
-        shared = guards.call(overlaps.overlaps, len(touched), *sources, label="whether a written array shares memory")
-        guards.require(shared, Op.IS, False)
-
-    graph = builder.finish([*results.atoms, *(taken.final_value for taken in in_place)])
-    positions = tuple(n for taken in in_place for n, other in enumerate(inputs) if other is taken)
-    partial = tuple(n for n in positions if inputs[n].is_written_in_parts)
-    signature = Signature(tuple(taken.form for taken in inputs), tuple(results.forms), positions, partial)
-
-    def link(executable: Executable) -> Expectations:
-        count = len(guards.clauses)
-        if is_watched:
-            watch_outer_state(captures)
-        arguments = [t.source if t.is_regular else guards.call(overlaps.regular_copy, t.source) for t in inputs]
-        outputs = guards.call(executable, *arguments)
-        guards.require(outputs, Op.IS_NOT, NotImplemented)
-        _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])
-        routine, row = guards.routine(count)
-        places = {source: position for position, source in enumerate(row)}
-        parameters = [
-            Parameter(places[taken.source], taken.form, _detached(taken.var.type), taken.is_regular, taken in written)
-            for taken in inputs
-        ]
-        return Expectations(routine, [source.label for source in row], parameters)
-
-    remedies, loops = remedies or (frozenset() if is_recorded else remedies), session().work.users_loops
-    return StagedProgram(graph, signature, sites, is_recorded, link, result, remedies, captures, loops)
-
-
-def _detached(type: ArrayType) -> ArrayType:
-    """The type with a name for each runtime size, so that it keeps no graph alive."""
-    return ArrayType([size if isinstance(size, int) else f"n{size.created_at}" for size in type.shape], type.dtype)
-
-
-def _conclude(guards: Guards, outputs: Source, count: int, lines: list[str]) -> None:
-    """Add the step that does what the lines do. The commonest endings need no Python."""
-    names = "".join(f"r{n}, " for n in range(count))
-    if lines == ["return r0"]:
-        guards.item(outputs, 0)
-    elif lines == [f"return ({names})[r0]"]:
-        guards.lookup(outputs, guards.item(outputs, 0))
-    elif lines == ["return None"]:
-        guards.item(guards.constant((None,)), 0)
-    elif lines != [f"return ({names})"]:
-        words = set(re.findall(r"\w+", "\n".join(lines)))
-        needed = [outputs, *(source for source in guards.sources.values() if source.name in words)]
-        parameters = ", ".join(dict.fromkeys(source.name for source in needed))
-        function = guards.namespace.define(parameters, [f"({names}) = {outputs.name}", *lines])
-        guards.call(function, *dict.fromkeys(needed), op=Op.FINISH)
-
-
 def _call_from_trace(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = Place(DEAD)
     keywords, given = map_items(kwargs, adopt), tuple(map(adopt, args))
@@ -381,17 +272,3 @@ def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 return attempt(lambda: _call_from_trace(function, args, kwargs))
             except Restage:
                 start.abandon()
-
-
-def _remedies(nodes: list[Node]) -> frozenset[Hint] | None:
-    """None if the code speculates on nothing, or a primitive of the user's has an effect that cannot be taken back."""
-    failures = [(node.location, error) for node in nodes if issubclass(error := _error_of(node), FailedSpeculation)]
-    effects = [node.primitive for node in nodes if node.primitive.effect is Effect.ORDERED]
-    if not failures or not all(isinstance(effect, Builtin) for effect in effects):
-        return None
-    hints = {promotion_hint(at.file, at.line, error) for at, error in failures if issubclass(error, Outgrown)}
-    return frozenset(hints - session().profile.hints)
-
-
-def _error_of(node: Node) -> type:
-    return IntOverflow if isinstance(node.primitive, Exact) else getattr(node.primitive, "error", object)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 
-from plaingrad.frontend.driver import StagedProgram
+from plaingrad.frontend.linking import StagedProgram
 from plaingrad.ir import Const, Location, Node, Region
 from plaingrad.primitives import cost_model
 from plaingrad.primitives.control import Call, For, If, Loop

@@ -3,11 +3,15 @@
 import math
 import queue
 import threading
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from support.scenarios import as_in_python
+
+import plaingrad as pg
 
 
 def in_threads(function, count=2):
@@ -165,3 +169,41 @@ def test_thread_local_scratch_is_each_threads_own(jit):
         return local.scratch.sum()
 
     return in_threads(jit(work))
+
+
+def by_attribute(control, flags, total):
+    while not control.stop and total[0] < 1e12:
+        total[0] = math.sin(total[0]) + total[0] + 2
+
+
+def by_element(control, flags, total):
+    for _ in range(10**12):
+        total[0] = math.sin(total[0]) + total[0] + 2
+        if flags[0] == 1:
+            break
+
+
+@pytest.mark.parametrize("spin", [by_attribute, by_element])
+def test_a_loop_with_no_call_of_python_sees_a_flag_that_another_thread_sets(spin):
+    control, flags, total = types.SimpleNamespace(stop=False), np.zeros(1), np.zeros(1)
+
+    def stop_it_once_it_runs():
+        while not total[0]:
+            time.sleep(0.01)
+        control.stop, flags[0] = True, 1
+
+    threading.Thread(target=stop_it_once_it_runs, daemon=True).start()
+    pg.jit(spin, fallback="error")(control, flags, total)
+    assert 0 < total[0] < 1e11
+
+
+def test_a_loop_that_sets_its_own_flag_stays_compiled():
+    def run(state):
+        while not state.done:
+            state.steps += 1
+            if state.steps > 5:
+                state.done = True
+
+    compiled, state = pg.jit(run), types.SimpleNamespace(done=False, steps=0)
+    compiled(state)
+    assert (state.steps, compiled.dispatcher.modes) == (6, [])

@@ -15,9 +15,19 @@ from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.control.phi_layout import TableTemplate
 from plaingrad.frontend.control.tags import BACK, ENTRY
+from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.owners import FINISHED, RUNNING
-from plaingrad.frontend.state.session import hint_here, hinted_here, narrowed, session, undo, undo_mark, written_since
+from plaingrad.frontend.state.session import (
+    NeedsPython,
+    hint_here,
+    hinted_here,
+    narrowed,
+    session,
+    undo,
+    undo_mark,
+    written_since,
+)
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import Flag, Value, Variant
 from plaingrad.ir import Atom, Const, Var, at, current_builder, cursor
@@ -141,6 +151,8 @@ class _Loop:
         for _ in range(MOST_PASSES):
             wider, alive = self._pass(join)
             if wider.same_as(join):
+                if wider.edges[BACK].builder in session().flow.polling:
+                    raise NeedsPython(Site(self.location, None))
                 with at(self.location):
                     results = tags.after_loop(wider.tags, self._emit(wider, alive), self._is_entered)
                     self._leave(wider, results, alive)
@@ -161,7 +173,7 @@ class _Loop:
         at_head = Edge(builder, written_since(mark))
         session().flow.exit.store(RUNNING)
         Safepoint().emit()
-        with session().stack.using(loop_body=builder):
+        with session().stack.using(loop=self.node, loop_body=builder):
             alive = branches.contain(lambda: self.body(Scalar(counter, weak=True)))
         cursor.builder, cursor.location = self.parent, self.location
         back = Edge(builder, undo(mark))

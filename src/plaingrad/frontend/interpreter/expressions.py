@@ -14,7 +14,7 @@ from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script, spell_call
-from plaingrad.frontend.interpreter import calls
+from plaingrad.frontend.interpreter import calls, polling
 from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, iterators, operators, widening
 from plaingrad.frontend.operations.recovery import made
@@ -125,7 +125,9 @@ def test(frame: Frame, node: ast.expr) -> Value:
     """The truth of an expression."""
     if isinstance(node, ast.BoolOp):
         return _connected(frame, node, node.values)
-    return operators.truth(operand_of(frame, node, node))
+    truth = operators.truth(operand_of(frame, node, node))
+    polling.note_test(frame, node, truth)
+    return truth
 
 
 def _load(frame: Frame, node: ast.expr, name: str) -> Value:

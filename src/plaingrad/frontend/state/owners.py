@@ -53,6 +53,7 @@ class ControlFlow:
     def __init__(self) -> None:
         self.exit, self.exception = Place(RUNNING), Place(DEAD)
         self.error: BaseException | None = None  # The last exception that staging has shown to be raised.
+        self.polling: set[Builder] = set()  # The bodies of the loops that wait for another thread.
         self.forks: list[OpenBranch] = []
         # For the tag of a variant, the values that it can have on this path. It is forgotten where paths meet.
         self.known = Place({})
@@ -97,7 +98,8 @@ class CallStack(DynamicallyScoped):
     is_in_users_code: bool = False  # Whether it is written in the user's source, and not in the prelude either.
     foreign_call: Position | None = None  # The outermost call from the user's code into an installed package.
     write_throughs: tuple[Callable[[], None], ...] = ()  # Each stores a transform's arguments in their originals.
-    loop_body: Builder | None = None  # That of the innermost loop.
+    loop: ast.AST | None = None  # The innermost one that is not unrolled.
+    loop_body: Builder | None = None
     on_python: Callable[[Site], None] | None = None  # It may end a path that needs Python, by a side exit or a trap.
     is_in_library: bool = False  # Whether the present operation is a part of one of the library's functions.
 
