@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.behaviour import assert_alike, assert_same_behaviour
 
 import plaingrad as pg
+from plaingrad.frontend.capture import overlaps
 
 
 def matrix():
@@ -345,3 +346,9 @@ def test_arrays_from_broadcast_arrays_are_read_without_a_warning():
         assert_array_equal(pg.vmap(product)(a, b), [3.0, 6.0])
         adding(out, a, b)
     assert_array_equal(out, 2 * a * b)
+
+
+def test_the_memory_between_two_groups_of_views_is_left_alone():
+    first, second = np.zeros(8), np.zeros(8)
+    assert overlaps.Geometry.of(first, first[2:]) is not None
+    assert overlaps.Geometry.of(first[:3], first[1:3], second[1:], second[2:]) is None

@@ -157,7 +157,7 @@ class Inputs:
     def _overlapping(self, source: Source) -> Array:
         geometry = overlaps.Geometry.of(*self.overlapping.values())
         if geometry is None:
-            raise Unsupported("arrays of different kinds overlap in memory, and one is written")
+            raise Unsupported("arrays of different kinds, or in separate groups, overlap in memory and are written")
         member = list(self.overlapping).index(source.path)
         if self._flat is None:
             flat = self.guards.call(geometry.flat, source, member, label=f"the memory of {source.label}")

@@ -99,6 +99,8 @@ class Geometry:
         if len(kinds) > 1 or type(arrays[0]) is not np.ndarray or not arrays[0].dtype.isnative:
             return None
         lows, highs = zip(*map(byte_bounds, arrays))
+        if any(low > high for low, high in zip(sorted(lows)[1:], sorted(highs))):  # What lies between is not theirs.
+            return None
         size, shapes = arrays[0].itemsize, tuple(array.shape for array in arrays)
         offsets = tuple((array.ctypes.data - min(lows)) / size for array in arrays)
         strides = tuple(tuple(stride / size for stride in array.strides) for array in arrays)
