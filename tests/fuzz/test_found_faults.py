@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from support.behaviour import X, assert_right_derivative, assert_same_behaviour
+from support.behaviour import X, as_a_transform, assert_right_derivative, assert_same_behaviour
 
 import plaingrad as pg
 
@@ -390,7 +390,10 @@ def test_an_effect_is_not_repeated_when_python_takes_over_a_recursive_call(backe
     seen, expected = [], []
     report = pg.opaque(lambda label: seen.append(label))
     descend(3, X.copy(), 3, expected.append)
-    compiled = pg.jit(lambda x, n: descend(n % 4, x, n, report), fallback="allow", backend=backend)
+    pg.jit(lambda x, n: descend(n % 4, x, n, report), fallback="allow", backend=backend)(X.copy(), 3)
+    assert seen == expected
+    seen.clear()
+    compiled = as_a_transform(lambda x, n: descend(n % 4, x, n, report), backend=backend)
     with pytest.raises(pg.FallbackError, match="would run it again"):
         compiled(X.copy(), 3)
     assert seen == expected[:1]

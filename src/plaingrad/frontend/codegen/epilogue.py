@@ -68,6 +68,7 @@ class Results(Renderer):
         if not value.steps:
             return base
         if id(value) not in self._views:
+            self._identities.add_view(value)
             text = self.view(base, value.steps)
             guard = "" if value.exists is None else f" if {self.scalar(Scalar(value.exists))} else None"
             self._views[id(value)] = value, self._named(text + guard)

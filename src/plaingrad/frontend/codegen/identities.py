@@ -41,10 +41,20 @@ class Identities:
         self.is_final = is_final
         self._roles: dict[Shared, Role] = {}
         self._alternatives: list[Cell] = []
+        self._views: list[Array] = []
 
     def add_array(self, cell: Cell, is_traced: bool) -> None:
         """`is_traced` says that the epilogue gives the array from outside itself, wherever the cell stands for one."""
         self._add(cell, self._roles.get(cell, Role.ARRAY), is_traced, self._alternatives)
+
+    def add_view(self, view: Array) -> None:
+        """A join makes its views anew, and Python could tell that by `is`."""
+        joined, steps = session().flow.joined_views, [step.primitive for step in view.steps]
+        for other in () if self.is_final else self._views:
+            is_alike = other.cell is view.cell and [step.primitive for step in other.steps] == steps
+            if is_alike and (id(view) in joined or id(other) in joined):
+                raise Unsupported(SHARED)
+        self._views.append(view)
 
     @contextmanager
     def among(self, options: Iterable[Value]) -> Iterator[None]:

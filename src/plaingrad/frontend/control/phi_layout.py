@@ -127,7 +127,9 @@ class View(Template):
         for step in steps:
             (seen,) = step.primitive.result_types((Var(seen), *step.operands), ())
         array, exists = Array(cell, steps, seen), self.exists.fill(filling)
-        return array if exists is None else existing_if(exists, array)
+        array = array if exists is None else existing_if(exists, array)
+        session().flow.joined_views[id(array)] = array
+        return array
 
 
 def is_fixed(type: ArrayType, steps: Sequence[tuple[Any, Sequence[Template]]]) -> bool:

@@ -8,7 +8,7 @@ def by_protocol(manager):
     value = manager.__enter__()
     try:
         yield value
-    except Exception as error:
+    except BaseException as error:
         if not manager.__exit__(type(error), error, None):
             raise
     else:

@@ -52,7 +52,9 @@ class Recording:
 
     def rewind(self, staged: Sequence[Site]) -> None:
         """Prepare for the code that has these sites. What it has merged into a larger site must be run again."""
+        fresh = [site for site in staged if site not in self.records]
         merged = [old for old in self.records if old not in staged and any(new.contains(old) for new in staged)]
+        merged += [old for old in self.records if old.repeatable and any(new.may_run(old) for new in fresh)]
         if merged:
             writers = [site for site in self.records if site.changes is Changes.ANYTHING]
             for obstacle in (site for site in (*merged, *writers) if not site.repeatable):

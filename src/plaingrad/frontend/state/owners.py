@@ -53,6 +53,7 @@ class ControlFlow:
     def __init__(self) -> None:
         self.exit, self.exception = Place(RUNNING), Place(DEAD)
         self.error: BaseException | None = None  # The last exception that staging has shown to be raised.
+        self.joined_views: dict[int, Value] = {}  # By id. Each may be the same object as a view that came in.
         self.polling: set[Builder] = set()  # The bodies of the loops that wait for another thread.
         self.forks: list[OpenBranch] = []
         # For the tag of a variant, the values that it can have on this path. It is forgotten where paths meet.

@@ -76,7 +76,8 @@ def test_an_error_from_shared_code_points_at_the_function_that_ran(compiles):
 
 def test_shared_code_calls_the_python_of_the_function_that_ran(compiles):
     for outside in (np.sin, np.cos):
-        assert pg.jit(lambda x: pg.opaque(outside, infer=lambda x: x)(x) + 1)(0.0) == outside(0.0) + 1
+        compiled = pg.jit(pg.grad(lambda x, y: x * pg.opaque(outside, infer=lambda x: x)(y)))
+        assert compiled(1.0, 0.0) == outside(0.0)
     assert len(compiles) == 1
 
 
