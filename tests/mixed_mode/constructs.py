@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import gc
+import json
 import sys
 import weakref
 
@@ -108,7 +110,7 @@ def closures_before_inside_and_after(n):
 
     for i in range(n):
         bump()
-        made.append(lambda: count + i)  # noqa: B023
+        made.append(lambda: count + i)
         if i == 2:
             print([f() for f in made])
     count += 10
@@ -202,6 +204,7 @@ def deleting_frees(n):
         s += big[i]
     del big
     print(s)
+    gc.collect()
     return alive() is None
 
 
@@ -214,6 +217,7 @@ def rebinding_frees(n):
         s += big[i]
     big = None
     print(s)
+    gc.collect()
     return alive() is None
 
 
@@ -225,6 +229,7 @@ def a_finished_loop_frees_its_items(n):
         s += x
         if s == 2:
             print(s)
+    gc.collect()
     return alive() is None
 
 
@@ -274,7 +279,7 @@ def handlers(n):
 @program
 def raising_in_a_handler(n):
     try:
-        print(int("x"))
+        json.loads("{")
     except ValueError:
         s = 0.0
         for i in range(n):
@@ -299,8 +304,8 @@ def raising_from(n):
     print("start")
     for i in range(n):
         try:
-            [1, 2][i]
-        except IndexError as error:
+            1 / (i - 2)
+        except ZeroDivisionError as error:
             raise KeyError(i) from error
 
 
@@ -493,7 +498,14 @@ def strict_zip(n):
 @program
 def other_iterables(n):
     s = 0
-    for items in (reversed(range(n)), range(n, -n, -2), {1: 2, 3: 4}, (1, 2.5, True), np.eye(2), range(2**63, 2**63 + 2)):
+    for items in (
+        reversed(range(n)),
+        range(n, -n, -2),
+        {1: 2, 3: 4},
+        (1, 2.5, True),
+        np.eye(2),
+        range(2**63, 2**63 + 2),
+    ):
         for k, x in enumerate(items, -1):
             s = s + x * k
             if k == 0:
@@ -678,7 +690,7 @@ def names_in_a_query(n):
     low = 0
     for i in range(n):
         low += i % 2
-    high = low + 3
+    high = low + 3  # noqa: F841
     text = "a > @low"
     print(table.query(text).shape)
     return table.query(f"a < @high + {n}").shape
@@ -773,3 +785,82 @@ def long_chain_of_branches(n):
             break
         s += i
     return s
+
+
+@program
+def exits_from_inner_loops(n):
+    s, out = 0, []
+    for i in range(n):
+        for j in range(n, -i, -2):
+            k = 0
+            while k < j:
+                k += 1
+                s += i * j + k
+                if s % 7 == 0:
+                    print(i, j, k, s, out[-1:])
+                    if k == 2:
+                        break
+                    continue
+                out.append(s)
+            else:
+                s += 1
+            if j == 1 and i == 3:
+                print("leaving")
+                break
+        else:
+            s += 100
+    return s, i, j, k, out
+
+
+@program
+def inner_loop_with_its_own_range(n):
+    def range(k):
+        return [0, 5, 2][:k]
+
+    s = 0
+    print("start")
+    for i in np.arange(n):
+        for j in range(3):
+            s += i * j
+            if j == 5 and i % 2:
+                print(s)
+    return s
+
+
+@program
+def appending_to_an_aliased_list(n):
+    out = [0.0]
+    alias, holder = out, {"list": out}
+    print(id(out) == id(alias))
+    for i in range(n):
+        out.append(len(alias) + holder["list"][-1])
+        if i == 2:
+            print(out)
+    return out
+
+
+@program
+def appending_until_an_error(n):
+    out = ["header"]
+    print(sorted({1, 2}), id(out) > 0)
+    try:
+        for i in range(n):
+            if i == 1:
+                print(len(out))
+            out.append(1 / (i - 3))
+    except ZeroDivisionError:
+        print(out)
+    return out
+
+
+@program
+def appending_arrays(n):
+    x, out = np.ones(2), []
+    for i in range(n):
+        x = x * 2
+        out.append(x)
+        if i % 3 == 1:
+            print(i)
+            x[0] = -1
+    x[1] = -2
+    return out, out[-1] is x

@@ -10,28 +10,30 @@ import ast
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from types import CellType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plaingrad.api.dispatch import Dispatcher, Specialisation
+from plaingrad.api.reporting import Reporter
 from plaingrad.frontend.driver import Request, Unstageable
+from plaingrad.frontend.interpreter.side_exits import iterator_name
 from plaingrad.frontend.linking import StagedProgram
+from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.owners import ExitKind
 from plaingrad.frontend.values.objects import DEAD, set_contents
 from plaingrad.ir import Location
 from plaingrad.mixed_mode import profitability
 from plaingrad.mixed_mode.cursors import Cursor
-from plaingrad.mixed_mode.instrumentation import BREAK, END, RETURN
+from plaingrad.mixed_mode.instrumentation import BREAK, END, RETURN, Layout
 from plaingrad.mixed_mode.regions import Region
 from plaingrad.staging.errors import FallbackError
-
-if TYPE_CHECKING:
-    from plaingrad.api.mixed_mode import MixedFunction
 
 HOT = 200  # The visits after which code is staged that is not staged at once.
 MOST_STAGINGS = 8  # After so many, each further one must wait twice as long as the last.
 MOST_LOSSES = 16  # Entries in a row into a loop that have cost more than they saved.
+PATIENCE = 2.0  # Seconds of staging that has led to no code, after which only what is hot is staged.
 _CHEAP_ENTRY = 20.0  # Microseconds.
 _TARGETS = {ExitKind.FINISHED: END, ExitKind.BREAK: BREAK, ExitKind.RETURN: RETURN}
 
@@ -41,16 +43,65 @@ def is_eager() -> bool:
     return bool(os.environ.get("PLAINGRAD_EAGER"))
 
 
+@dataclass
+class Tiering:
+    """What the points of all the functions under one root share."""
+
+    backend: str
+    reporter: Reporter
+    programs: list[StagedProgram] | None  # If it is a list, it collects the regions that are staged.
+    stagings: int = 0
+    compiles: int = 0
+    wasted: float = 0.0
+
+    @property
+    def is_thorough(self) -> bool:
+        """Whether every statement is staged before it first runs."""
+        return self.reporter.policy == "error" or self.programs is not None or is_eager()
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.wasted > PATIENCE and not self.is_thorough
+
+
+class Points:
+    """Those of one function. Each is first staged after `wait` visits."""
+
+    def __init__(self, layout: Layout, tiering: Tiering, wait: int) -> None:
+        self.layout, self.tiering, self.wait = layout, tiering, wait
+        self.starts: dict[ast.stmt, EntryPoint] = {}
+        self.heads: dict[ast.stmt, LoopHead] = {}
+        for block in _blocks(layout.scope.body):
+            for n, statement in enumerate(block):
+                if not _is_trivial(statement):
+                    self.starts[statement] = EntryPoint(self, Region(layout, block[n:], is_loop=False))
+                if isinstance(statement, ast.While) or (isinstance(statement, ast.For) and _is_names(statement.target)):
+                    self.heads[statement] = LoopHead(self, Region(layout, [statement], is_loop=True))
+
+    @property
+    def are_idle(self) -> bool:
+        """Whether all that are on lie on paths that no call has taken, and that have no loop."""
+        has_loop = any(head.is_on for head in self.heads.values())
+        return not has_loop and not any(start.is_on and start.is_visited for start in self.starts.values())
+
+    def cover(self, region: Region) -> None:
+        """Turn off the points inside a region that is too small to gain much, and those at its exits."""
+        for statement in region.reached - {region.block[0]}:
+            for point in (self.starts.get(statement), None if statement in region.sites else self.heads.get(statement)):
+                if point is not None and not point.specialisations:
+                    point.is_on = False
+
+
 class EntryPoint(Dispatcher):
     """The start of a statement. `enter` gives the number of the one at which Python goes on, or 0 for this."""
 
     has_sites = False
 
-    def __init__(self, function: MixedFunction, region: Region) -> None:
-        super().__init__(function.mode.backend, function.mode.reporter, is_fixed=True)
-        self.function, self.region = function, region
+    def __init__(self, points: Points, region: Region) -> None:
+        super().__init__(points.tiering.backend, points.tiering.reporter, is_fixed=True)
+        self.points, self.tiering, self.region = points, points.tiering, region
         self.is_on, self.is_visited = True, False
-        self._wait = 0 if function.is_own else HOT  # Visits that Python has yet to make.
+        self._wait = points.wait  # Visits that Python has yet to make.
         self._stagings, self._is_due = 0, False
         self._call: Callable[..., Any] = lambda *args: self.call(region, args, {})
 
@@ -66,63 +117,52 @@ class EntryPoint(Dispatcher):
             set_contents(cells[self.region.layout.cells[name]], value)
         return _TARGETS.get(outcome.target) or self.region.layout.numbers[outcome.target]
 
-    def turn_off(self) -> None:
-        self.is_on, self.function.is_stale = False, True
-
     def give_up(self, request: Request, error: BaseException) -> None:
         return None
 
     def compile(self, request: Request) -> Specialisation | None:
-        mode, began = self.function.mode, time.thread_time()
-        if not self.is_visited and mode.is_exhausted:
+        tiering, began = self.tiering, time.thread_time()
+        if not self.is_visited and tiering.is_exhausted:
             self.is_visited, self._wait = True, HOT
             return None
         self.is_visited, self._stagings = True, self._stagings + 1
+        tiering.stagings += 1
         try:
             return self._compile(request)
         except (FallbackError, Warning):
             raise
         except Exception as error:
-            self.turn_off()
-            code = self.region.layout.code
+            self.is_on, code = False, self.region.layout.code
             self.reporter.report_fault(error, Location(code.co_filename, self.region.block[0].lineno, code.co_name))
             return None
         finally:
-            mode.wasted += 0 if self.specialisations else time.thread_time() - began
+            tiering.wasted += 0 if self.specialisations else time.thread_time() - began
 
     def _compile(self, request: Request) -> Specialisation | None:
         try:
             program = self.stage(request)
         except Unstageable as failure:
+            self.reporter.report([failure.site])  # If this refuses, the point stays on to refuse the next call too.
             self._decline()
-            self._report([failure.site])
             return None
-        assert self.region.exits is not None
-        self._report([*self.region.exits.sites.values()])
-        self.function.mode.observe(program)
+        self.reporter.report(self.region.sites.values())
+        self.profile.hints.update(Hint(Decision.EXIT, statement) for statement in self.region.left)
+        if self.tiering.programs is not None:
+            self.tiering.programs.append(program)
         if self._stagings > MOST_STAGINGS and not is_eager():
             self._wait = HOT << self._stagings - MOST_STAGINGS
         if not self._pays(program):
             return None
         made, self._call = self.link(program), self.fast_call(self.region)
-        self.function.mode.compiles += 1
+        self.tiering.compiles += 1
         return made
-
-    def _report(self, sites: Any) -> None:
-        try:
-            self.reporter.report(sites)
-        except FallbackError:
-            self.is_on = True  # The next call must be refused too.
-            raise
 
     def _decline(self) -> None:
         """Code that is there already stays in use, unless its guards keep failing."""
         if not self.specialisations or self._stagings > MOST_STAGINGS:
-            self.turn_off()
+            self.is_on = False
 
     def _pays(self, program: StagedProgram) -> bool:
-        exits = self.region.exits
-        assert exits is not None
         entry = profitability.of_entering(program)
         saving = profitability.of_interpreting(program.graph, program.users_loops) - entry
         if entry > _CHEAP_ENTRY and saving == math.inf:
@@ -131,7 +171,7 @@ class EntryPoint(Dispatcher):
         if self._is_due or saving >= profitability.COMPILING or (program.graph.nodes and is_eager()):
             return True
         if program.result is not DEAD:  # Otherwise this call is about to raise, which says nothing of the next.
-            self.function.cover(exits.reached - {self.region.block[0]}, exits.sites)
+            self.points.cover(self.region)
             if saving <= 0:
                 self._decline()
             else:
@@ -142,21 +182,15 @@ class EntryPoint(Dispatcher):
 class LoopHead(EntryPoint):
     """The start of an iteration, from which compiled code runs as many as it can."""
 
-    def __init__(self, function: MixedFunction, region: Region) -> None:
-        super().__init__(function, region)
-        (loop,) = region.block
-        self._is_for, self._slot = (
-            isinstance(loop, ast.For),
-            region.layout.cells.get(region.layout.iterator_of(loop), 0),
-        )
-        callee = getattr(getattr(loop, "iter", None), "func", None)
-        self._is_enumerate_call = isinstance(callee, ast.Name) and callee.id == "enumerate"
+    def __init__(self, points: Points, region: Region) -> None:
+        super().__init__(points, region)
+        self._is_for = isinstance(loop := region.block[0], ast.For)
+        self._slot = region.layout.cells[iterator_name(loop)] if self._is_for else 0
         self._break_even, self._losses = 0.0, 0  # The first is a number of iterations.
 
     def start(self, iterable: Any, cells: tuple[CellType, ...]) -> Any:
-        cells[self._slot].cell_contents = cursor = (
-            Cursor.over(iterable, self._is_enumerate_call) if self.is_on else None
-        )
+        cursor = Cursor.over(iterable) if self.is_on else None
+        cells[self._slot].cell_contents = cursor
         if cursor is None and self.is_on:
             self._decline()
         return iterable if cursor is None else cursor.iterator
@@ -176,7 +210,7 @@ class LoopHead(EntryPoint):
         if self._losses:
             self._wait = int(self._break_even) * (self._break_even > HOT)
             if self._losses > MOST_LOSSES:
-                self.turn_off()
+                self.is_on = False
         return self._resume(cells, result)
 
     def _pays(self, program: StagedProgram) -> bool:
@@ -186,3 +220,23 @@ class LoopHead(EntryPoint):
             self._is_due, self._wait = True, int(self._break_even)
             return False
         return True
+
+
+def _blocks(block: Sequence[ast.stmt]) -> Iterator[Sequence[ast.stmt]]:
+    yield block
+    for statement in block:
+        if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.TryStar):
+            holders = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+            for inner in (getattr(holder, name, ()) for holder in holders for name in ("body", "orelse", "finalbody")):
+                yield from _blocks(inner) if inner else ()
+
+
+def _is_trivial(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Return | ast.Expr):
+        return statement.value is None or isinstance(statement.value, ast.Name | ast.Constant)
+    return isinstance(statement, ast.Pass | ast.Break | ast.Continue | ast.Raise | ast.Global | ast.Nonlocal)
+
+
+def _is_names(target: ast.expr) -> bool:
+    """Whether assigning to it twice is harmless."""
+    return isinstance(target, ast.Name) or (isinstance(target, ast.Tuple) and all(map(_is_names, target.elts)))

@@ -13,24 +13,25 @@ import functools
 import inspect
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from plaingrad.api.dispatch import CacheInfo, Dispatcher, Specialisation
-from plaingrad.api.entry_points import HOT, EntryPoint, LoopHead, is_eager
+from plaingrad.api.entry_points import HOT, Points, Tiering
 from plaingrad.api.reporting import Reporter
 from plaingrad.api.transformed import Transformed, caller, structure_of
 from plaingrad.frontend import driver
 from plaingrad.frontend.driver import Request, Unstageable
 from plaingrad.frontend.linking import StagedProgram, handing_to
 from plaingrad.frontend.syntax.source import find_definition, is_installed, is_library, is_users, package_of
-from plaingrad.mixed_mode.instrumentation import Layout, instrument
-from plaingrad.mixed_mode.regions import Region
+from plaingrad.mixed_mode.instrumentation import Instrumented, Layout, uses_reserved_names
+from plaingrad.mixed_mode.profitability import Trial
 from plaingrad.staging.errors import FallbackError
 
 MOST_MODES = 8  # Past this many sets of guards, one form serves all calls that need Python.
-PATIENCE = 2.0  # Seconds of staging that has led to no code, after which only what is hot is staged.
+MOST_FUNCTIONS = 4096  # A program that makes code without end must not be made to keep it all.
+FIRST_TRIAL = 1024  # The calls after which a function is first timed.
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _SEE_THE_FRAME = frozenset(["locals", "vars", "dir", "eval", "exec"])
 
@@ -63,7 +64,7 @@ class PlainDispatcher(Dispatcher):
         return self.add(handing_to(mode.call, guards))
 
     def cache_info(self) -> CacheInfo:
-        return CacheInfo(self.misses + sum(mode.compiles for mode in self.modes), len(self.specialisations))
+        return CacheInfo(self.misses + sum(mode.tiering.compiles for mode in self.modes), len(self.specialisations))
 
     def give_up(self, request: Request, error: BaseException) -> Any:
         return MixedMode(self, request.root, Reporter("allow")).call(request.args, request.kwargs)
@@ -73,24 +74,10 @@ class MixedMode:
     """All that has been learnt and compiled for the calls of `root` that pass one set of guards."""
 
     def __init__(self, owner: PlainDispatcher, root: Any, reporter: Reporter) -> None:
-        self.backend, self.reporter, self.root, self._programs = owner.backend, reporter, root, owner.programs
-        self.compiles, self.wasted = 0, 0.0
+        self.root, self.tiering = root, Tiering(owner.backend, reporter, owner.programs)
         self._package = package_of(inspect.unwrap(root) if isinstance(root, Transformed) else root)
         self._functions: dict[int, MixedFunction] = {}  # By the id of their code.
         self._transforms: dict[Any, Dispatcher] = {}
-
-    @property
-    def is_thorough(self) -> bool:
-        """Whether every statement is staged before it first runs."""
-        return self.reporter.policy == "error" or self._programs is not None or is_eager()
-
-    @property
-    def is_exhausted(self) -> bool:
-        return self.wasted > PATIENCE and not self.is_thorough
-
-    def observe(self, program: StagedProgram) -> None:
-        if self._programs is not None:
-            self._programs.append(program)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.resolve(self.root)(*args, **kwargs)
@@ -100,7 +87,7 @@ class MixedMode:
         kind = type(callee)
         if kind is FunctionType:
             function = self._functions.get(id(callee.__code__)) or self._meet(callee)
-            return function.version_of(callee)
+            return self._as_caller(callee) if function.runs_transforms else function.version_of(callee)
         if kind is MethodType:
             inner = self.resolve(callee.__func__)
             return callee if inner is callee.__func__ else MethodType(inner, callee.__self__)
@@ -115,7 +102,13 @@ class MixedMode:
             return MethodType(inner, callee)
         return callee
 
+    def function_of(self, callee: Any) -> MixedFunction | None:
+        """That of a function or a method that has been resolved."""
+        return self._functions.get(id(getattr(getattr(callee, "__func__", callee), "__code__", None)))
+
     def _meet(self, function: FunctionType) -> MixedFunction:
+        if len(self._functions) >= MOST_FUNCTIONS:
+            self._functions.clear()
         is_own = not is_installed(function.__code__.co_filename) or package_of(function) == self._package
         return self._functions.setdefault(id(function.__code__), MixedFunction(self, function, is_own))
 
@@ -135,144 +128,140 @@ class MixedMode:
         if type(transformed).dispatcher is not Transformed.dispatcher:
             return transformed.dispatcher
         if (key := structure_of(transformed)) not in self._transforms:
-            self._transforms[key] = Dispatcher(self.backend, self.reporter, is_fixed=False)
+            self._transforms[key] = Dispatcher(self.tiering.backend, self.tiering.reporter, is_fixed=False)
         return self._transforms[key]
 
 
 class MixedFunction:
-    """The instrumented code of one function. It is made again without the points and call sites that are off.
+    """The instrumented code of one function.
 
-    Of another package's function, nothing is staged before it is hot.
+    Each time that its calls have doubled, it is made again without the points and the call sites that are off, or is
+    given up. Of another package's function, nothing is staged before it is hot.
     """
 
     def __init__(self, mode: MixedMode, function: FunctionType, is_own: bool) -> None:
-        self.mode, self.is_own = mode, is_own
-        self.original, self.namespace = function.__code__, function.__globals__
-        self.code, self.is_stale = self.original, False
-        self.starts: dict[ast.stmt, EntryPoint] = {}
-        self.heads: dict[ast.stmt, LoopHead] = {}
+        self.mode, self.tiering, self.is_own = mode, mode.tiering, is_own
+        self.code, self.namespace = function.__code__, function.__globals__
+        self.runs_transforms = hasattr(function, "takes_staged_values") and package_of(function) == "plaingrad"
+        self.points: Points | None = None
         self.calls: dict[ast.Call, CallSite] = {}
-        self._layout: Layout | None = None
-        self._runs_transforms = hasattr(function, "takes_staged_values") and package_of(function) == "plaingrad"
-        may_gain = is_users(function) and not self.original.co_flags & _SUSPENDS
-        may_gain &= _SEE_THE_FRAME.isdisjoint(self.original.co_names)
-        self._due = math.inf if not may_gain else 1 if self.is_own or _has_loop(self.original) else HOT
-        self._count = 0
+        self._instrumented: Instrumented | None = None
+        self._places = 0  # The number of points and call sites in it.
+        may_gain = is_users(function) and not self.code.co_flags & _SUSPENDS
+        may_gain &= _SEE_THE_FRAME.isdisjoint(self.code.co_names) and not uses_reserved_names(self.code)
+        self._count, self._due = 0, math.inf if not may_gain else 1 if is_own or _has_loop(self.code) else HOT
+        self._trial: Iterator[int] | None = None
+        self._next_trial = FIRST_TRIAL
 
     @property
     def is_settled(self) -> bool:
         """Whether Python runs it as it is, for good."""
-        return self._due == math.inf and not self._runs_transforms
+        return self._due == math.inf and not self.runs_transforms
 
-    def version_of(self, function: FunctionType) -> Any:
+    def version_of(self, function: FunctionType) -> FunctionType:
         self._count += 1
         if self._count >= self._due:
-            try:
-                self._revise()
-            except Exception as error:
-                self.code, self._due = self.original, math.inf
-                self.mode.reporter.report_fault(error, driver.definition_of(function))
-        if self.code is self.original or function.__globals__ is not self.namespace:
-            return self.mode._as_caller(function) if self._runs_transforms else function
-        version = FunctionType(self.code, self.namespace, None, function.__defaults__, function.__closure__)
-        version.__kwdefaults__ = function.__kwdefaults__
-        return version
+            with driver.compiling():
+                try:
+                    self._revise()
+                except Exception as error:
+                    self._settle()
+                    self.tiering.reporter.report_fault(error, driver.definition_of(function))
+        if (instrumented := self._instrumented) is None or function.__globals__ is not self.namespace:
+            return function
+        return instrumented.version_of(function)
 
-    def cover(self, statements: Collection[ast.stmt], exits: Collection[ast.stmt]) -> None:
-        """Turn off the points inside a region that is too small to gain much, and those at its exits."""
-        for statement in statements:
-            for point in (self.starts.get(statement), None if statement in exits else self.heads.get(statement)):
-                if point is not None and not point.specialisations:
-                    point.turn_off()
+    def may_gain(self, seen: set[MixedFunction]) -> bool:
+        """Whether compiled code may yet run in it, or in what it has called. A recursive call is no reason."""
+        seen.add(self)
+        if self.is_settled or self.points is None or not self.points.are_idle:
+            return not self.is_settled
+        callees = [callee for site in self.calls.values() if site.is_on for callee in site.callees]
+        return any(callee is None or (callee not in seen and callee.may_gain(seen)) for callee in callees)
+
+    def _settle(self) -> None:
+        self._instrumented, self._due = None, math.inf
 
     def _revise(self) -> None:
-        began, self._due = time.thread_time(), 2 * self._count
-        if self._layout is None and (self.is_own or not self.mode.is_exhausted or self._count >= HOT):
-            with driver.compiling():
-                self._find_points()
-        if self._layout is not None and (self.is_stale or (self._count > HOT and self._is_idle())):
-            self.is_stale = False
-            tables: list[Any] = [self.starts, self.heads, self.calls]
-            starts, heads, calls = ({node: each for node, each in table.items() if each.is_on} for table in tables)
-            if self._count == 1 and not self.mode.is_thorough and not _has_loop(self.original):
-                self.is_stale = True  # Without a loop, no region can pay for itself in one call.
-                self.code = instrument(self._layout, {}, {}, calls) if calls else self.original
-            elif not (starts or heads or calls) or (self._count > HOT and self._is_idle()):
-                self.code, self._due = self.original, math.inf
-            else:
-                self.code = instrument(self._layout, starts, heads, calls)
-        self.mode.wasted += 0 if self.is_own else time.thread_time() - began
+        if self._count < self._due:  # Another thread has done it.
+            return
+        if self._trial is not None and (calls := next(self._trial, 0)):
+            self._due = self._count + calls
+            return
+        if self.is_settled:
+            return
+        began, self._due, self._trial = time.thread_time(), 2 * self._count, None
+        if self.points is None and (self.is_own or not self.tiering.is_exhausted or self._count >= HOT):
+            self._find_points()
+        if self._count > HOT and not self.may_gain(set()):
+            self._settle()
+        elif self.points is not None:
+            self._instrument(self.points)
+        if self._count >= self._next_trial and not self.is_settled and not self.tiering.is_thorough:
+            self._trial = self._run_trial()
+            self._due = self._count + next(self._trial)
+        self.tiering.wasted += 0 if self.is_own else time.thread_time() - began
 
-    def _is_idle(self) -> bool:
-        """Whether all that is on lies on paths that no call has taken, and that have no loop."""
-        places: list[EntryPoint | CallSite] = [*self.starts.values(), *self.calls.values()]
-        return not any(each.is_on for each in self.heads.values()) and not any(p.is_on and p.is_visited for p in places)
+    def _run_trial(self) -> Iterator[int]:
+        """Gives the function up if it is quicker as it was. It yields the number of calls to wait for."""
+        stagings, trial = self.tiering.stagings, Trial(self._count // 2)
+        yield trial.calls
+        if stagings == self.tiering.stagings and trial.start_plain():
+            instrumented, self._instrumented, self._next_trial = self._instrumented, None, 16 * self._count
+            for _ in range(trial.calls // 16):
+                yield 16
+                if trial.is_plain_slower:
+                    self._instrumented = instrumented
+                    return
+            self._settle()
+
+    def _instrument(self, points: Points) -> None:
+        tables: list[dict[Any, Any]] = [points.starts, points.heads, self.calls]
+        starts, heads, calls = ({node: each for node, each in table.items() if each.is_on} for table in tables)
+        if not (starts or heads or calls):
+            return self._settle()
+        if self._count == 1 and not self.tiering.is_thorough and not _has_loop(self.code):
+            starts = {}  # Without a loop, no region can pay for itself in one call.
+        if (places := len(starts) + len(heads) + len(calls)) != self._places or self._count == 2:
+            self._instrumented = Instrumented(points.layout, starts, heads, calls) if places else None
+            self._places = places
 
     def _find_points(self) -> None:
-        if self._layout is not None:
-            return
-        if (node := find_definition(self.original, self.namespace)) is None:
-            self._due = math.inf
-            return
-        layout = Layout(self.original, node)
-        for block in _blocks(layout.scope.body):
-            for n, statement in enumerate(block):
-                if not _is_trivial(statement):
-                    self.starts[statement] = EntryPoint(self, Region(layout, self.namespace, block[n:], False))
-                if isinstance(statement, ast.While) or (isinstance(statement, ast.For) and _is_names(statement.target)):
-                    self.heads[statement] = LoopHead(self, Region(layout, self.namespace, [statement], True))
-        self.calls = {
-            call: CallSite(self) for call in layout.nodes if isinstance(call, ast.Call) and self._may_gain(call, layout)
-        }
-        self._layout, self.is_stale = layout, True
-
-    def _may_gain(self, call: ast.Call, layout: Layout) -> bool:
-        """False for a builtin, and for a function of a library's module."""
-        root = call.func
-        while isinstance(root, ast.Attribute):
-            root = root.value
-        if not isinstance(root, ast.Name) or root.id in layout.cells:
-            return True
-        if root.id not in self.namespace:
-            return not hasattr(builtins, root.id)
-        return not (isinstance(module := self.namespace[root.id], ModuleType) and is_library(module))
+        if (node := find_definition(self.code, self.namespace)) is None:
+            return self._settle()
+        layout = Layout(self.code, node, self.namespace)
+        calls = (node for node in layout.nodes if isinstance(node, ast.Call) and not _calls_a_library(node, layout))
+        self.calls = {call: CallSite(self.mode) for call in calls}
+        self.points = Points(layout, self.tiering, wait=0 if self.is_own else HOT)
 
 
 class CallSite:
     """A call that Python makes. It is turned off when its callee proves to have nothing to compile."""
 
-    def __init__(self, function: MixedFunction) -> None:
-        self.function, self.is_on, self.is_visited = function, True, False
+    def __init__(self, mode: MixedMode) -> None:
+        self.mode, self.is_on = mode, True
+        self.callees: list[MixedFunction | None] = []  # The first, if it has been called. None for an unknown one.
 
     def resolve(self, callee: Any) -> Any:
         if not self.is_on:
             return callee
-        self.is_visited, mode = True, self.function.mode
-        if (version := mode.resolve(callee)) is callee:
-            known = mode._functions.get(id(getattr(getattr(callee, "__func__", callee), "__code__", None)))
-            if known is None or known.is_settled:
-                self.is_on, self.function.is_stale = False, True
+        version = self.mode.resolve(callee)
+        if version is callee or not self.callees:
+            self.callees = [function := self.mode.function_of(callee)]
+            self.is_on = version is not callee or (function is not None and not function.is_settled)
         return version
 
 
-def _blocks(block: Sequence[ast.stmt]) -> Iterator[Sequence[ast.stmt]]:
-    yield block
-    for statement in block:
-        if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.TryStar):
-            holders = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
-            for inner in (getattr(holder, name, ()) for holder in holders for name in ("body", "orelse", "finalbody")):
-                yield from _blocks(inner) if inner else ()
-
-
-def _is_trivial(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.Return | ast.Expr):
-        return statement.value is None or isinstance(statement.value, ast.Name | ast.Constant)
-    return isinstance(statement, ast.Pass | ast.Break | ast.Continue | ast.Raise | ast.Global | ast.Nonlocal)
-
-
-def _is_names(target: ast.expr) -> bool:
-    """Whether assigning to it twice is harmless."""
-    return isinstance(target, ast.Name) or (isinstance(target, ast.Tuple) and all(map(_is_names, target.elts)))
+def _calls_a_library(call: ast.Call, layout: Layout) -> bool:
+    """Whether the callee is a builtin, or is reached through a library's module."""
+    root = call.func
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    if not isinstance(root, ast.Name) or root.id in layout.cells:
+        return False
+    if layout.is_builtin(root.id):
+        return hasattr(builtins, root.id)
+    return isinstance(module := layout.namespace[root.id], ModuleType) and is_library(module)
 
 
 def _has_loop(code: CodeType) -> bool:

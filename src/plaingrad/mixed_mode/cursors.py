@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 from typing import Any, cast
 
@@ -34,15 +35,15 @@ class Cursor:
         self.parts = [Cursor(source) for source in sources] if type(iterator) is zip else None
         self.sequence = sources[0] if sources else ()
         self.leaves: list[Any] = [leaf for part in self.parts for leaf in part.leaves] if self.parts else [iterator]
-        if (type(self.sequence) not in _SEQUENCES and not self.parts) or len(set(self.leaves)) < len(self.leaves):
+        if type(self.sequence) not in _SEQUENCES and not self.parts:
             raise TypeError
 
     @staticmethod
-    def over(iterable: Any, is_enumerate_call: bool) -> Cursor | None:
-        """An `enumerate` cannot be moved on, so a `zip` stands in for one that only the loop holds."""
-        if type(iterable) is enumerate and is_enumerate_call:
+    def over(iterable: Any) -> Cursor | None:
+        """Only the loop may hold it. An `enumerate` cannot be moved on, so a `zip` stands in for one."""
+        if type(iterable) is enumerate:
             inner, first = cast(Any, iterable).__reduce__()[1]
-            iterable = zip(range(first, sys.maxsize), inner) if type(inner) in (zip, *_ITERATORS) else None
+            iterable = zip(range(first, sys.maxsize), inner)
         try:
             return Cursor(iter(iterable) if type(iterable) in _SEQUENCES else iterable)
         except TypeError:
@@ -59,6 +60,11 @@ class Cursor:
     def skip(self, count: int) -> None:
         for leaf in self.leaves:  # From Python 3.12, that of a range reports no position, and is moved by a difference.
             leaf.__setstate__((leaf.__reduce__()[2] or 0) + count)
+
+
+def unshared(iterable: Any) -> Any:
+    """Hides from `Cursor` an iterator that others may hold, who would find it too far back after an exception."""
+    return itertools.chain(iterable) if type(iterable) in (zip, enumerate, *_ITERATORS) else iterable
 
 
 def stage_rest(source: Source, rest: Rest) -> Items:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Collection
 
 from plaingrad.frontend.linking import StagedProgram
@@ -14,6 +15,7 @@ COMPILING = 20_000.0  # The least that LLVM takes.
 _ENTRY, _GUARD, _VALUE = 1.2, 0.03, 0.05
 _NUMBER, _ARRAY, _ELEMENT = 0.03, 0.3, 0.0005  # For an operation on numbers or on arrays, and for each element.
 _COPIED, _UNBOXED = 0.002, 0.06  # For each element of a strided array, or of a list, that a region takes in.
+_RESOLVING, _QUICK_CALL = 0.5, 10.0  # To find a callee's version; and a call to which that makes a difference.
 
 
 def of_entering(program: StagedProgram) -> float:
@@ -46,3 +48,28 @@ def of_an_iteration(program: StagedProgram) -> float:
     """For a region that is one loop."""
     bodies = [node.regions[0] for node in program.graph.walk() if isinstance(node.primitive, Loop)]
     return _NUMBER + of_interpreting(bodies[0], program.users_loops) if bodies else _NUMBER
+
+
+class Trial:
+    """Times a function that is called in quick succession: first as instrumented, then as often without that.
+
+    The model cannot tell how long a loop will be, nor how often a path is taken.
+    """
+
+    def __init__(self, calls: int) -> None:
+        self.calls, self._began = calls, _now()
+        self._deadline = -math.inf
+
+    def start_plain(self) -> bool:
+        """To be called after `calls` calls. False if they were too slow for the instrumentation to matter."""
+        taken = (now := _now()) - self._began
+        self._deadline = now + taken + _RESOLVING * self.calls
+        return taken < _QUICK_CALL * self.calls
+
+    @property
+    def is_plain_slower(self) -> bool:
+        return _now() > self._deadline
+
+
+def _now() -> float:
+    return time.process_time() * 1e6

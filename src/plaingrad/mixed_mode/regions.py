@@ -9,9 +9,9 @@ import ast
 import copy
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import CellType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import ARGS, Source
@@ -21,23 +21,28 @@ from plaingrad.frontend.interpreter import statements
 from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.interpreter.side_exits import SIDE_EXIT, SideExits
 from plaingrad.frontend.operations import for_each
+from plaingrad.frontend.runtime.sites import Site
+from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.owners import Exit, ExitKind
-from plaingrad.frontend.state.session import session, take
+from plaingrad.frontend.state.session import leave_to_python, session, take
 from plaingrad.frontend.syntax.scopes import LATE, Scope, assigned, mentioned, parameters
 from plaingrad.frontend.values.callables import Environment
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.mixed_mode import cursors
 from plaingrad.mixed_mode.instrumentation import RESULT, Layout
-from plaingrad.primitives.elementwise import add
+from plaingrad.mixed_mode.list_tails import ListTails
 from plaingrad.staging.places import Place
 
 
 class Region(Part):
     """As the root of a call, it takes the cells, and for a `for` loop the rest of its items."""
 
-    def __init__(self, layout: Layout, namespace: dict[str, Any], block: Sequence[ast.stmt], is_loop: bool) -> None:
-        self.layout, self.namespace, self.block, self.is_loop = layout, namespace, block, is_loop
-        self.exits: SideExits | None = None  # Those of the latest attempt.
+    def __init__(self, layout: Layout, block: Sequence[ast.stmt], is_loop: bool) -> None:
+        self.layout, self.block, self.is_loop = layout, block, is_loop
+        # Of the latest attempt: the statements that it has staged, and those that it leaves to Python.
+        self.reached: set[ast.stmt] = set()
+        self.sites: dict[ast.stmt, Site] = {}
+        self.left: set[ast.stmt] = set()
 
     @functools.cached_property
     def shared(self) -> set[str]:
@@ -52,50 +57,40 @@ class Region(Part):
         return scope
 
     def stage(self, request: Request) -> Value:
-        first, state = self.block[0], session()
-        variables = _Variables(self, request.args[0])
+        loop = self.block[0] if self.is_loop and isinstance(self.block[0], ast.For | ast.While) else None
+        variables = _Variables(self, request.args[0], tails := ListTails(loop))
         frame = Frame(self.layout.code.co_name, self.scope, variables.environment, None, Exit(ExitKind.RETURN))
-        body = first.body if self.is_loop else self.block  # type: ignore[attr-defined]
-        self.exits = exits = SideExits(frame, body, variables.initial, self.is_loop)
+        exits = SideExits(frame, loop.body if loop else self.block, variables.initial, loop)
+        self.reached, self.sites, self.left = exits.reached, exits.sites, exits.left
 
-        def run_statement(statement: ast.stmt, stage: Any) -> None:
-            variables.capture(mentioned(statement) | assigned([statement]))
-            exits.run(statement, stage)
+        def run_statement(statement: ast.stmt, stage: Callable[[], object]) -> None:
+            variables.capture(_names_in([statement]))
+            exits.run(statement, (lambda: leave_to_python(None)) if statement in tails.readers else stage)
 
         def run() -> None:
-            branches.until(frame.on_return, lambda: (self._loop if self.is_loop else self._block)(request, exits))
+            branches.until(frame.on_return, lambda: self._loop(loop, request, exits) if loop else self._block(exits))
             exits.finish(ExitKind.RETURN, {RESULT: take(frame.result)})
 
         if "__class__" in self.layout.code.co_freevars and any("super" in mentioned(each) for each in self.block):
             variables.capture(names := ["__class__", *parameters(self.layout.node)[:1]])
             frame.first_argument = frame.place(names[-1]).value
-        if self.is_loop:
-            parts = [first.target if isinstance(first, ast.For) else first.test, *body]  # type: ignore[attr-defined]
-            variables.capture(assigned(parts).union(*map(mentioned, parts)))
-        frame.run_statement = run_statement
-        with state.stack.using(depth=1):
+        if loop:
+            variables.capture(_names_in([loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]))
+        frame.run_statement, frame.on_iteration = run_statement, exits.on_iteration
+        with session().stack.using(depth=1):
             branches.until(SIDE_EXIT, run)
+        tails.require_no_aliases()
         return take(exits.result)
 
-    @property
-    def _is_for(self) -> bool:
-        return self.is_loop and isinstance(self.block[0], ast.For)
-
-    def _block(self, request: Request, exits: SideExits) -> NoReturn:
+    def _block(self, exits: SideExits) -> NoReturn:
         statements.run_block(exits.frame, self.block)
         exits.leave(ExitKind.FINISHED, self.scope.live_after[self.block[-1]])
 
-    def _loop(self, request: Request, exits: SideExits) -> NoReturn:
-        (loop,), iterable = self.block, None
-        assert isinstance(loop, ast.For | ast.While)
-        if self._is_for:
+    def _loop(self, loop: ast.For | ast.While, request: Request, exits: SideExits) -> NoReturn:
+        iterable, finish = None, functools.partial(exits.leave, ExitKind.FINISHED, self.scope.live_at_head[loop])
+        if isinstance(loop, ast.For):
             iterable = for_each.Iterator(zip, cursors.stage_rest(captured().guards.item(ARGS, 1), request.args[1]))
-
-        def count() -> None:
-            exits.iterations.store(for_each.python_int(add(exits.iterations.value, 1)))
-
-        finish = lambda: exits.leave(ExitKind.FINISHED, self.scope.live_at_head[loop])  # noqa: E731
-        statements.run_loop(exits.frame, loop, iterable, finish, count)
+        statements.run_loop(exits.frame, loop, iterable, finish)
         exits.leave(ExitKind.BREAK, self.scope.live_after[loop])
 
 
@@ -105,29 +100,41 @@ class _Variables:
     One that is shared is outer state like any other. The rest leave through the exits.
     """
 
-    def __init__(self, region: Region, cells: tuple[CellType, ...]) -> None:
+    def __init__(self, region: Region, cells: tuple[CellType, ...], tails: ListTails) -> None:
         layout, scope, first = region.layout, region.scope, region.block[0]
-        self.cells, self.positions, self.shared = cells, layout.cells, region.shared
+        self.cells, self.positions, self.shared, self.tails = cells, layout.cells, region.shared, tails
         self.live = (scope.live_at_head if region.is_loop else scope.live_before)[first] | scope.locals - scope.mortal
         self.initial: dict[str, Value] = dict.fromkeys(scope.locals - self.shared, DEAD)
         self.untaken = {*scope.locals, *layout.code.co_freevars}
         places = {name: Place(DEAD) for name in self.untaken}
-        self.environment = Environment(places, None, region.namespace, layout.code.co_filename, layout.owner, True)
+        self.environment = Environment(places, None, layout.namespace, layout.code.co_filename, layout.owner, True)
 
     def capture(self, names: frozenset[str] | list[str]) -> None:
         captures = captured()
         for name in sorted(self.untaken.intersection([*names, *map(self.environment.mangle, names)])):
             self.untaken.remove(name)
-            if name in self.shared:
-                self.environment.variables[name] = captures.cell(*self._cell(name), steady=False)
+            places = self.environment.variables
+            if self.tails.suits(name, self.cells[self.positions[name]]):
+                self.initial[name] = places[name].value = self.tails.take(name, *self._cell(name))
+            elif name in self.shared:
+                places[name] = captures.cell(*self._cell(name), steady=False)
             elif name in self.live:
-                self.initial[name] = self.environment.variables[name].value = captures.contents(
-                    *self._cell(name), False
-                )
+                self.initial[name] = places[name].value = captures.contents(*self._cell(name), steady=False)
 
     def _cell(self, name: str) -> tuple[Source, CellType]:
         guards, position = captured().guards, self.positions[name]
         return guards.item(guards.item(ARGS, 0), position, f"the variable {name}"), self.cells[position]
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> frozenset[str]:
+    """Those that are read or bound, but for the statements that an earlier attempt has left to Python."""
+    names: set[str] = set()
+    for node in nodes:
+        if isinstance(node, ast.stmt) and session().hints.has(Decision.EXIT, node):
+            continue
+        is_compound = isinstance(node, ast.If | ast.For | ast.While)
+        names |= _names_in(ast.iter_child_nodes(node)) if is_compound else mentioned(node) | assigned([node])
+    return frozenset(names)
 
 
 def _closed_over(layout: Layout, start: ast.stmt) -> frozenset[str]:
@@ -141,7 +148,12 @@ def _closed_over(layout: Layout, start: ast.stmt) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=16)
 def _quoted(layout: Layout) -> set[str]:
-    """The words in strings that are arguments. A library may look them up in the frame, as `DataFrame.query` does."""
-    calls = (node for top in layout.scope.body for node in ast.walk(top) if isinstance(node, ast.Call))
-    strings = (arg.value for call in calls for arg in call.args if isinstance(arg, ast.Constant))
-    return {word for text in strings if isinstance(text, str) for word in re.findall(r"\w+", text)}
+    """The words in strings that a library may look up in the frame: in an argument, or as for `DataFrame.query`."""
+    calls = [node for node in layout.nodes if isinstance(node, ast.Call)]
+    arguments = [arg for call in calls for arg in (*call.args, *(keyword.value for keyword in call.keywords))]
+    return _words(r"\w+", arguments) | _words(r"(?<=@)\w+", layout.nodes)
+
+
+def _words(pattern: str, nodes: Sequence[ast.AST]) -> set[str]:
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return {word for text in texts for word in re.findall(pattern, text)}

@@ -90,6 +90,19 @@ def _with_cause(exception: BaseException, cause: BaseException | None) -> BaseEx
     return exception
 
 
+def while_handling(exception: Value, handled: Value) -> Value:
+    """What a handler raises, with its context unless compiled code will catch it."""
+    is_new = handled is not None and exception is not handled and isinstance(exception, Deferred)
+    if not is_new or (kind := class_of(exception)) is None or issubclass(kind, session().stack.catching):
+        return exception
+    return Deferred(kind, _with_context, (exception, handled))
+
+
+def _with_context(exception: BaseException, context: BaseException) -> BaseException:
+    exception.__context__ = context
+    return exception
+
+
 def throw_retry(hints: Iterable[Hint], reason: str) -> NoReturn:
     """If control gets here, the call must be staged again with these hints."""
     session().profile.reasons |= dict.fromkeys(hints := frozenset(hints), f"{reason} (at {cursor.location})")

@@ -40,6 +40,7 @@ class Frame(DynamicallyScoped):
     on_yield: Callable[[Value], object] | None = None
     # Given a statement and what stages it. In a frame that Python is running, it may take a side exit instead.
     run_statement: Callable[[ast.stmt, Callable[[], object]], object] = lambda _, stage: stage()
+    on_iteration: Callable[[ast.stmt, Value, Value], object] = lambda loop, iterable, item: None
 
     def place(self, name: str) -> Place:
         found = None if name in self.scope.globals else self.environment.find(name)

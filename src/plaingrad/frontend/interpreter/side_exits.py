@@ -2,11 +2,14 @@
 
 before:  x = 2 * x;  if i % 100 == 0: report(x);  y = x + 1
 after:   x = 2 * x;  if i % 100 == 0: return at_report(x);  y = x + 1;  return at_end(x, y)
+
+From inside an inner loop over a range, an exit also gives Python the rest of that range.
 """
 
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,14 +21,16 @@ from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.control.joins import MOST_OPTIONS
 from plaingrad.frontend.interpreter.frames import Frame
+from plaingrad.frontend.operations.for_each import python_int
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import Attempt, NeedsPython, session
 from plaingrad.frontend.syntax.scopes import assigned, own_nodes
-from plaingrad.frontend.values.objects import DEAD, Deferred, Value
+from plaingrad.frontend.values.objects import DEAD, UNBOUND, Deferred, Range, Value
 from plaingrad.ir import Builder, Region, current_builder, cursor
 from plaingrad.primitives.control import has_loops
+from plaingrad.primitives.elementwise import add
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place, Shared, journal
 
@@ -44,39 +49,67 @@ class Outcome:
         return self, iterations, values
 
 
+def iterator_name(loop: ast.stmt) -> str:
+    """The hidden variable in which Python's frame has what a `for` loop goes over."""
+    return f"_iterator{loop.lineno}_"
+
+
+def is_resumable(loop: ast.stmt) -> bool:
+    """Whether Python can enter the middle of its body. For that, a `for` loop assigns its target again."""
+    match loop:
+        case ast.For(ast.Name(target), ast.Call(ast.Name("range"))):
+            return target not in assigned(loop.body)
+    return isinstance(loop, ast.While)
+
+
 class SideExits:
     """The ways out of a region. Python can take over at its `statements`, and at those inside their `if`s.
 
-    `initial` has the values with which the variables came in, but for those that the epilogue writes back.
+    A region that is a `loop` first speculates that its inner loops never need Python, which lets them be vectorised.
+    Once that has failed, they get exits too. `initial` has the values with which the variables came in, but for those
+    that the epilogue writes back.
     """
 
-    def __init__(self, frame: Frame, statements: Sequence[ast.stmt], initial: dict[str, Value], is_loop: bool) -> None:
-        self.frame, self.statements, self.initial, self.is_loop = frame, statements, initial, is_loop
-        self.resumable = dict.fromkeys(_with_arms(statements))
+    def __init__(
+        self, frame: Frame, statements: Sequence[ast.stmt], initial: dict[str, Value], loop: ast.stmt | None
+    ) -> None:
+        self.frame, self.statements, self.initial, self.loop = frame, statements, initial, loop
+        self.may_trap = loop is not None and not session().hints.has(*_NO_TRAPS)
+        self.resumable = dict(_with_loops_around(statements, (), loop is not None and not self.may_trap))
         self.result, self.iterations = Place(DEAD), Place(0)
         self.reached: set[ast.stmt] = set()
         self.sites: dict[ast.stmt, Site] = {}
+        self.left: set[ast.stmt] = set()  # The statements that Python runs whenever they are reached.
+        self._ranges: dict[ast.stmt, Value] = {}  # For an inner loop that is being staged, the present and later items.
+
+    def on_iteration(self, loop: ast.stmt, iterable: Value, item: Value) -> None:
+        if loop is self.loop:
+            self.iterations.store(python_int(add(self.iterations.value, 1)))
+        elif isinstance(iterable, range | Range):
+            self._ranges[loop] = Deferred(range, range, (item, iterable.stop, iterable.step))
+        else:
+            self._ranges.pop(loop, None)
 
     def run(self, statement: ast.stmt, stage: Callable[[], object]) -> None:
         """Stage a statement of the region's own frame, or else an exit at its start."""
         self.reached.add(statement)
-        if statement not in self.resumable:
-            stage()
+        if statement not in self.resumable or not all(loop in self._ranges for loop in self.resumable[statement]):
+            _stage_unless_left(statement, stage)
             return
         state, start = session(), Attempt()
         try:
-            if state.hints.has(Decision.EXIT, statement):
-                raise NeedsPython(Site(cursor.location, None))
             with state.stack.using(on_python=partial(self._on_python, statement, start, state.stack.loop_body)):
-                stage()
+                _stage_unless_left(statement, stage)
             return
         except NeedsPython as need:
             site = need.site
         except Unsupported as error:
             site = Site(error.location, str(error))
         start.abandon()
-        if not self._has_room(statement) or (self.is_loop and current_builder() is state.stack.loop_body):
+        self.reached -= set(own_nodes(statement)) - {statement}
+        if not self._has_room(statement) or (self.loop and current_builder() is state.stack.loop_body):
             raise NeedsPython(site)
+        self.left.add(statement)
         self._leave_for(statement, site)
 
     def leave(self, target: ast.stmt | ExitKind, live: frozenset[str]) -> NoReturn:
@@ -85,7 +118,10 @@ class SideExits:
         changed = {name: x for name, x in values.items() if x is not DEAD and x is not self.initial.get(name, DEAD)}
         for name, value in changed.items():
             self._require_real(value, lambda statement, name=name: name in assigned([statement]))  # type: ignore[misc]
-        self.finish(target, {name: value for name, value in changed.items() if name in self.initial})
+        changed = dict.fromkeys(sorted(self._released(target) - live), UNBOUND) | changed
+        around = self.resumable[target] if isinstance(target, ast.stmt) else ()
+        ranges = {iterator_name(loop): self._ranges[loop] for loop in around}
+        self.finish(target, {name: value for name, value in changed.items() if name in self.initial} | ranges)
 
     def finish(self, target: ast.stmt | ExitKind, values: dict[str, Value]) -> NoReturn:
         if target is ExitKind.RETURN:
@@ -94,6 +130,12 @@ class SideExits:
         for name in self.initial:
             self.frame.place(name).store(DEAD)
         branches.leave(SIDE_EXIT)
+
+    def _released(self, target: ast.stmt | ExitKind) -> frozenset[str]:
+        """The dead variables whose objects the program has let go of by here. Other dead ones keep their old values."""
+        end = target.lineno if isinstance(target, ast.stmt) else math.inf
+        done = [each for each in self.statements if each.lineno < end and _releases(each) and not self.loop]
+        return assigned(done) & self.frame.scope.mortal
 
     def _has_room(self, statement: ast.stmt) -> bool:
         """A join takes only so many forms. Three are for the end, a `break` and a `return`."""
@@ -115,7 +157,7 @@ class SideExits:
             for place, value in before.items():
                 place.store(value)
             self._leave_for(statement, site)
-        if self.is_loop and not session().hints.has(*_NO_TRAPS):  # An uncommon trap: speculate that it never happens.
+        if self.may_trap:  # An uncommon trap: speculate that it never happens.
             self.sites.setdefault(statement, site)
             exceptions.throw_retry([_NO_TRAPS], "it needs Python")
 
@@ -132,11 +174,29 @@ class SideExits:
         start.abandon()
 
 
-def _with_arms(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
-    for statement in statements:
-        yield statement
+def _stage_unless_left(statement: ast.stmt, stage: Callable[[], object]) -> None:
+    if session().hints.has(Decision.EXIT, statement):
+        raise NeedsPython(Site(cursor.location, None))
+    stage()
+
+
+def _with_loops_around(
+    block: Sequence[ast.stmt], around: tuple[ast.For, ...], enters_loops: bool
+) -> Iterator[tuple[ast.stmt, tuple[ast.For, ...]]]:
+    for statement in block:
+        yield statement, around
         if isinstance(statement, ast.If):
-            yield from _with_arms([*statement.body, *statement.orelse])
+            yield from _with_loops_around([*statement.body, *statement.orelse], around, enters_loops)
+        elif isinstance(statement, ast.For | ast.While) and enters_loops and is_resumable(statement):
+            inner = (*around, statement) if isinstance(statement, ast.For) else around
+            yield from _with_loops_around(statement.body, inner, enters_loops)
+
+
+def _releases(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Delete() | ast.Assign(value=ast.Constant(None)):
+            return True
+    return False
 
 
 def _has_looped(start: Attempt) -> bool:

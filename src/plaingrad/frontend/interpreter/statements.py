@@ -147,13 +147,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
         store(result)
 
 
-def run_loop(
-    frame: Frame,
-    node: ast.For | ast.While,
-    iterable: Value,
-    on_finish: branches.Action,
-    on_iteration: branches.Action = lambda: None,
-) -> None:
+def run_loop(frame: Frame, node: ast.For | ast.While, iterable: Value, on_finish: branches.Action) -> None:
     live = frame.scope.live_at_head[node]
 
     def whole(on_break: Exit) -> None:
@@ -161,7 +155,7 @@ def run_loop(
 
         def iteration(item: Value = None) -> None:
             def body() -> None:
-                on_iteration()
+                frame.on_iteration(node, iterable, item)
                 if isinstance(node, ast.For):
                     assign(frame, node.target, item)
                 run_block(frame, node.body)
@@ -186,7 +180,7 @@ def _raise(frame: Frame, node: ast.stmt, exception: Value) -> None:
     if exception is None:
         leave_to_python(None)  # It may be handling one.
         exceptions.throw_now(RuntimeError("No active exception to reraise"))
-    exceptions.throw(_instance(exception))
+    exceptions.throw(exceptions.while_handling(_instance(exception), frame.handling))
 
 
 def _instance(exception: Value) -> Value:

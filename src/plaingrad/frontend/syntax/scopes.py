@@ -28,7 +28,9 @@ def assigned(nodes: Iterable[ast.AST]) -> Names:
     names: set[str | None] = set()
     for node in (inner for outer in nodes for inner in own_nodes(outer)):
         match node:
-            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            case ast.Name(id=name, ctx=ast.Store() | ast.Del()):
+                names.add(name)
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
                 names.add(name)
             case ast.ExceptHandler(name=bound) | ast.MatchAs(name=bound) | ast.MatchStar(name=bound):
                 names.add(bound)
