@@ -10,8 +10,17 @@ from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.operations import for_each, operators
 from plaingrad.frontend.operations.for_each import Body, Items, Iterator, as_items, collect, each, python_int, with_exit
 from plaingrad.frontend.operations.special_methods import special_method
+from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.owners import Exit
-from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
+from plaingrad.frontend.state.session import (
+    evaluator,
+    hint_here,
+    hinted_here,
+    leave_to_python,
+    new_box,
+    resolve,
+    session,
+)
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.layouts import Table
 from plaingrad.frontend.values.objects import DEAD, ContainerKind, MutableObject, Value
@@ -21,6 +30,14 @@ from plaingrad.primitives.ufuncs import minimum
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place
 from plaingrad.staging.staged import Int
+
+
+def _fail_strict_zip() -> None:
+    """Python raises only after the items that all have. So it takes over if that ever happens, where it can."""
+    if not session().has_sites and not hinted_here(Decision.EXIT):
+        exceptions.throw_retry([hint_here(Decision.EXIT)], "the arguments of zip differ in length")
+    leave_to_python(None)
+    exceptions.throw_now(ValueError("zip() arguments have different lengths"))
 
 
 def make_zip(*iterables: Value, strict: Value = False) -> Value:
@@ -33,8 +50,7 @@ def make_zip(*iterables: Value, strict: Value = False) -> Value:
     known = [items for items in found if items is not None]
     lengths = [items.length for items in known if items.length is not None]
     for other in lengths[1:] if strict else ():
-        error = ValueError("zip() arguments have different lengths")
-        exceptions.throw_if(operators.binary("ne", lengths[0], other), error)
+        branches.branch(operators.binary("ne", lengths[0], other), _fail_strict_zip)
     length = functools.reduce(lambda a, b: python_int(minimum(a, b)), lengths) if lengths else None if sources else 0
     if None not in found:
         unrolled = any(items.unrolled for items in known)
