@@ -864,3 +864,34 @@ def appending_arrays(n):
             x[0] = -1
     x[1] = -2
     return out, out[-1] is x
+
+
+@program
+def formatting_a_list_between_appends(n):
+    out, texts = ["header", None], ""
+    print(id(out) > 0)
+    for i in range(n):
+        before = f"{out}"
+        out.append(i / 2)
+        is_empty = not out
+        if i == 2:
+            texts += before + str(is_empty)
+            print(texts)
+    return out, before
+
+
+def record(first, second, n):
+    print(id(first) > 0)
+    for i in range(n):
+        first.append(i)
+        second.append(-i)
+        if i == 2:
+            print(first)
+
+
+@program
+def lists_that_become_one(n):
+    a, b = [], []
+    for other in (b, a, b):
+        record(a, other, n)
+    return a, b

@@ -11,6 +11,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from types import CellType
 from typing import Any
@@ -20,8 +21,9 @@ from plaingrad.api.reporting import Reporter
 from plaingrad.frontend.driver import Request, Unstageable
 from plaingrad.frontend.interpreter.side_exits import iterator_name
 from plaingrad.frontend.linking import StagedProgram
-from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.owners import ExitKind
+from plaingrad.frontend.syntax.scopes import own_nodes
 from plaingrad.frontend.values.objects import DEAD, set_contents
 from plaingrad.ir import Location
 from plaingrad.mixed_mode import profitability
@@ -71,12 +73,19 @@ class Points:
         self.layout, self.tiering, self.wait = layout, tiering, wait
         self.starts: dict[ast.stmt, EntryPoint] = {}
         self.heads: dict[ast.stmt, LoopHead] = {}
+        self.bodies: dict[ast.stmt, LoopBody] = {}
         for block in _blocks(layout.scope.body):
             for n, statement in enumerate(block):
                 if not _is_trivial(statement):
                     self.starts[statement] = EntryPoint(self, Region(layout, block[n:], is_loop=False))
                 if isinstance(statement, ast.While) or (isinstance(statement, ast.For) and _is_names(statement.target)):
                     self.heads[statement] = LoopHead(self, Region(layout, [statement], is_loop=True))
+        for loop in () if tiering.is_thorough else self.heads:
+            inside = [
+                node for top in ast.iter_child_nodes(loop) for node in own_nodes(top) if isinstance(node, ast.stmt)
+            ]
+            if not any(isinstance(node, ast.For | ast.While | ast.Global | ast.Nonlocal) for node in inside):
+                self.bodies[loop] = LoopBody([self.starts[node] for node in inside if node in self.starts])
 
     @property
     def are_idle(self) -> bool:
@@ -86,10 +95,28 @@ class Points:
 
     def cover(self, region: Region) -> None:
         """Turn off the points inside a region that is too small to gain much, and those at its exits."""
-        for statement in region.reached - {region.block[0]}:
-            for point in (self.starts.get(statement), None if statement in region.sites else self.heads.get(statement)):
+        for statement in region.coverage.reached - {region.block[0]}:
+            head = None if statement in region.coverage.sites else self.heads.get(statement)
+            for point in (self.starts.get(statement), head):
                 if point is not None and not point.specialisations:
                     point.is_on = False
+
+
+class LoopBody:
+    """Tells a running innermost loop when it can change to a copy of its body that has no points."""
+
+    def __init__(self, starts: list[EntryPoint]) -> None:
+        self.starts, self.is_quiet, self._count = starts, False, 0
+
+    @property
+    def is_on(self) -> bool:
+        return any(start.is_on for start in self.starts)
+
+    def falls_quiet(self) -> bool:
+        self._count += 1
+        if not self._count % HOT:
+            self.is_quiet = not any(start.is_on and start.is_visited for start in self.starts)
+        return self.is_quiet
 
 
 class EntryPoint(Dispatcher):
@@ -103,10 +130,11 @@ class EntryPoint(Dispatcher):
         self.is_on, self.is_visited = True, False
         self._wait = points.wait  # Visits that Python has yet to make.
         self._stagings, self._is_due = 0, False
+        self._tried: set[Hint] = set()
         self._call: Callable[..., Any] = lambda *args: self.call(region, args, {})
 
     def enter(self, cells: tuple[CellType, ...]) -> int:
-        if self._wait:
+        if self._wait > 0:
             self._wait -= 1
             return 0
         return 0 if (result := self._call(cells)) is None else self._resume(cells, result)
@@ -140,13 +168,11 @@ class EntryPoint(Dispatcher):
 
     def _compile(self, request: Request) -> Specialisation | None:
         try:
-            program = self.stage(request)
+            program = self._with_tails(request, self._stage_sparingly(request))
         except Unstageable as failure:
             self.reporter.report([failure.site])  # If this refuses, the point stays on to refuse the next call too.
             self._decline()
             return None
-        self.reporter.report(self.region.sites.values())
-        self.profile.hints.update(Hint(Decision.EXIT, statement) for statement in self.region.left)
         if self.tiering.programs is not None:
             self.tiering.programs.append(program)
         if self._stagings > MOST_STAGINGS and not is_eager():
@@ -156,6 +182,32 @@ class EntryPoint(Dispatcher):
         made, self._call = self.link(program), self.fast_call(self.region)
         self.tiering.compiles += 1
         return made
+
+    def _stage_sparingly(self, request: Request) -> StagedProgram:
+        """Later attempts skip the statements that go to Python, and so guard nothing for their sake."""
+        before, program = set(self.profile.hints), self.stage(request)
+        self.reporter.report(self.region.coverage.sites.values())
+        exits = {Hint(Decision.EXIT, statement) for statement in self.region.coverage.left} - before
+        special = {hint for hint in self.profile.hints - before if hint.decision is Decision.STATIC}
+        self.profile.hints |= exits
+        if exits and special:
+            self.profile.hints -= special
+            return self._stage_sparingly(request)
+        return program
+
+    def _with_tails(self, request: Request, program: StagedProgram) -> StagedProgram:
+        """Better still is a program that leaves the lists which it changes with Python, if it only appends to them."""
+        boxes = [box for box in program.captures.boxes if box.kind is list and box.is_touched]
+        for hint in sorted(escapes(*boxes) - self._tried, key=str):
+            self._tried.add(hint)
+            coverage, hints = self.region.coverage, set(self.profile.hints)
+            self.profile.hints.add(hint)
+            with suppress(Unstageable):
+                if (other := self.stage(request)) and self.region.coverage.includes(coverage):
+                    program = other
+                    continue
+            self.profile.hints, self.region.coverage = hints, coverage
+        return program
 
     def _decline(self) -> None:
         """Code that is there already stays in use, unless its guards keep failing."""
@@ -196,7 +248,7 @@ class LoopHead(EntryPoint):
         return iterable if cursor is None else cursor.iterator
 
     def enter(self, cells: tuple[CellType, ...]) -> int:
-        if self._wait:
+        if self._wait > 0:
             self._wait -= 1
             return 0
         cursor = cells[self._slot].cell_contents if self._is_for else None

@@ -216,14 +216,14 @@ class MixedFunction:
             self._settle()
 
     def _instrument(self, points: Points) -> None:
-        tables: list[dict[Any, Any]] = [points.starts, points.heads, self.calls]
-        starts, heads, calls = ({node: each for node, each in table.items() if each.is_on} for table in tables)
+        tables: list[dict[Any, Any]] = [points.starts, points.heads, points.bodies, self.calls]
+        starts, heads, bodies, calls = ({node: each for node, each in table.items() if each.is_on} for table in tables)
         if not (starts or heads or calls):
             return self._settle()
         if self._count == 1 and not self.tiering.is_thorough and not _has_loop(self.code):
             starts = {}  # Without a loop, no region can pay for itself in one call.
         if (places := len(starts) + len(heads) + len(calls)) != self._places or self._count == 2:
-            self._instrumented = Instrumented(points.layout, starts, heads, calls) if places else None
+            self._instrumented = Instrumented(points.layout, starts, heads, bodies, calls) if places else None
             self._places = places
 
     def _find_points(self) -> None:

@@ -16,6 +16,7 @@ import ast
 import copy
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -64,10 +65,13 @@ class Layout:
 
 
 class Instrumented:
-    """A function's code with these points, before statements and at the heads of loops, and with these call sites."""
+    """A function's code with these points, before statements and at the heads of loops, and with these call sites.
 
-    def __init__(self, layout: Layout, starts: Places, heads: Places, calls: Places) -> None:
-        rewriter = _Rewriter(layout, starts, heads, calls)
+    The loops among `bodies` are versioned: one copy has no points, for a call that goes on after they are all off.
+    """
+
+    def __init__(self, layout: Layout, starts: Places, heads: Places, bodies: Places, calls: Places) -> None:
+        rewriter = _Rewriter(layout, starts, heads, bodies, calls)
         self.code = _compiled(layout, rewriter.block(layout.scope.body), [*rewriter.objects])
         names = self.code.co_freevars
         self._cells = [CellType(rewriter.objects.get(name)) for name in names]
@@ -120,13 +124,17 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
     return code.replace(co_consts=tuple(map(renamed, code.co_consts)), co_qualname=renamed(code.co_qualname))
 
 
+@dataclass
 class _Rewriter:
     """It copies what it changes, since staging names places by the nodes of the original."""
 
-    def __init__(self, layout: Layout, starts: Places, heads: Places, calls: Places) -> None:
-        self.layout, self.starts, self.heads, self.calls = layout, starts, heads, calls
-        self.objects: dict[str, Any] = {}
-        self._in_loop_region = False  # Whether an enclosing loop has a point at its head.
+    layout: Layout
+    starts: Places
+    heads: Places
+    bodies: Places
+    calls: Places
+    objects: dict[str, Any] = field(default_factory=dict)
+    _in_loop_region: bool = False  # Whether an enclosing loop has a point at its head.
 
     def block(self, block: Sequence[ast.stmt], may_skip: bool = False) -> list[ast.stmt]:
         rewritten: list[ast.stmt] = []
@@ -158,13 +166,23 @@ class _Rewriter:
         return parse(text, node, TEST=self._copy(node.test), THEN=then, ELSE=otherwise)
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
-        return self._loop(node) if isinstance(node, ast.For | ast.While) and node in self.heads else [self._copy(node)]
+        if isinstance(node, ast.For | ast.While) and (node in self.heads or node in self.bodies):
+            return self._loop(node)
+        return [self._copy(node)]
+
+    def _body(self, loop: ast.For | ast.While) -> list[ast.stmt]:
+        body = self.block(loop.body, may_skip=True)
+        if loop not in self.bodies:
+            return body
+        name, plain = self._name(self.bodies[loop]), replace(self, starts={}).block(loop.body)
+        text = f"if not _at_ and ({name}.is_quiet or {name}.falls_quiet()): PLAIN\nelse: BODY"
+        return parse(text, loop, PLAIN=plain, BODY=body)
 
     def _loop(self, node: ast.For | ast.While, is_resumed: bool = False) -> list[ast.stmt]:
         """With `is_resumed`, `_at_` may name a statement of the body as the loop starts."""
         outer, point = self._in_loop_region, self._name(self.heads[node]) if node in self.heads else None
         self._in_loop_region |= point is not None
-        blocks = {"BODY": self.block(node.body, True)}
+        blocks = {"BODY": self._body(node)}
         self._in_loop_region, blocks["ELSE"] = outer, self.block(node.orelse)
         is_on, enter = f"{point}.is_on and not _at_" if point else "False", f"{point}.enter(_cells_)"
         jumps = f"  if _at_ == {BREAK}: _at_ = 0; break\n  {_RETURN}"

@@ -13,24 +13,23 @@ from collections.abc import Callable, Iterable, Sequence
 from types import CellType
 from typing import NoReturn
 
+from plaingrad.frontend.capture import list_tails
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import ARGS, Source
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.driver import Part, Request
 from plaingrad.frontend.interpreter import statements
 from plaingrad.frontend.interpreter.frames import Frame
-from plaingrad.frontend.interpreter.side_exits import SIDE_EXIT, SideExits
+from plaingrad.frontend.interpreter.side_exits import SIDE_EXIT, Coverage, SideExits
 from plaingrad.frontend.operations import for_each
-from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.owners import Exit, ExitKind
-from plaingrad.frontend.state.session import leave_to_python, session, take
+from plaingrad.frontend.state.session import session, take
 from plaingrad.frontend.syntax.scopes import LATE, Scope, assigned, mentioned, parameters
 from plaingrad.frontend.values.callables import Environment
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.mixed_mode import cursors
 from plaingrad.mixed_mode.instrumentation import RESULT, Layout
-from plaingrad.mixed_mode.list_tails import ListTails
 from plaingrad.staging.places import Place
 
 
@@ -39,10 +38,7 @@ class Region(Part):
 
     def __init__(self, layout: Layout, block: Sequence[ast.stmt], is_loop: bool) -> None:
         self.layout, self.block, self.is_loop = layout, block, is_loop
-        # Of the latest attempt: the statements that it has staged, and those that it leaves to Python.
-        self.reached: set[ast.stmt] = set()
-        self.sites: dict[ast.stmt, Site] = {}
-        self.left: set[ast.stmt] = set()
+        self.coverage = Coverage()  # That of the latest attempt.
 
     @functools.cached_property
     def shared(self) -> set[str]:
@@ -58,14 +54,14 @@ class Region(Part):
 
     def stage(self, request: Request) -> Value:
         loop = self.block[0] if self.is_loop and isinstance(self.block[0], ast.For | ast.While) else None
-        variables = _Variables(self, request.args[0], tails := ListTails(loop))
+        variables = _Variables(self, request.args[0])
         frame = Frame(self.layout.code.co_name, self.scope, variables.environment, None, Exit(ExitKind.RETURN))
         exits = SideExits(frame, loop.body if loop else self.block, variables.initial, loop)
-        self.reached, self.sites, self.left = exits.reached, exits.sites, exits.left
+        self.coverage = exits.coverage
 
         def run_statement(statement: ast.stmt, stage: Callable[[], object]) -> None:
             variables.capture(_names_in([statement]))
-            exits.run(statement, (lambda: leave_to_python(None)) if statement in tails.readers else stage)
+            exits.run(statement, stage)
 
         def run() -> None:
             branches.until(frame.on_return, lambda: self._loop(loop, request, exits) if loop else self._block(exits))
@@ -79,7 +75,7 @@ class Region(Part):
         frame.run_statement, frame.on_iteration = run_statement, exits.on_iteration
         with session().stack.using(depth=1):
             branches.until(SIDE_EXIT, run)
-        tails.require_no_aliases()
+        list_tails.require_no_aliases()
         return take(exits.result)
 
     def _block(self, exits: SideExits) -> NoReturn:
@@ -100,9 +96,9 @@ class _Variables:
     One that is shared is outer state like any other. The rest leave through the exits.
     """
 
-    def __init__(self, region: Region, cells: tuple[CellType, ...], tails: ListTails) -> None:
+    def __init__(self, region: Region, cells: tuple[CellType, ...]) -> None:
         layout, scope, first = region.layout, region.scope, region.block[0]
-        self.cells, self.positions, self.shared, self.tails = cells, layout.cells, region.shared, tails
+        self.cells, self.positions, self.shared = cells, layout.cells, region.shared
         self.live = (scope.live_at_head if region.is_loop else scope.live_before)[first] | scope.locals - scope.mortal
         self.initial: dict[str, Value] = dict.fromkeys(scope.locals - self.shared, DEAD)
         self.untaken = {*scope.locals, *layout.code.co_freevars}
@@ -114,9 +110,7 @@ class _Variables:
         for name in sorted(self.untaken.intersection([*names, *map(self.environment.mangle, names)])):
             self.untaken.remove(name)
             places = self.environment.variables
-            if self.tails.suits(name, self.cells[self.positions[name]]):
-                self.initial[name] = places[name].value = self.tails.take(name, *self._cell(name))
-            elif name in self.shared:
+            if name in self.shared:
                 places[name] = captures.cell(*self._cell(name), steady=False)
             elif name in self.live:
                 self.initial[name] = places[name].value = captures.contents(*self._cell(name), steady=False)

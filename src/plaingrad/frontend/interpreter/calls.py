@@ -199,6 +199,8 @@ def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
             return None
         if closure.name == "__new__" and args and "_tuple_new" in closure.environment.namespace:
             return _fill_named_tuple(closure.original, args[0], args[1:], kwargs)
+        if inspect.iscoroutinefunction(closure.original) or inspect.isasyncgenfunction(closure.original):
+            raise Unsupported("an async function is not compiled")
         return tracing.trace(closure, args, kwargs)
     bind = FunctionType(_binder(node), {}, closure.name, closure.defaults)
     bind.__kwdefaults__ = closure.keyword_defaults

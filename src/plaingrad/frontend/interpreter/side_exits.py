@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
 
@@ -49,6 +49,19 @@ class Outcome:
         return self, iterations, values
 
 
+@dataclass
+class Coverage:
+    """The statements that staging has `reached`, those that need Python on some path, and those `left` to it whole."""
+
+    reached: set[ast.stmt] = field(default_factory=set)
+    sites: dict[ast.stmt, Site] = field(default_factory=dict)
+    left: set[ast.stmt] = field(default_factory=set)
+
+    def includes(self, other: Coverage) -> bool:
+        """Whether it compiles all that the other does."""
+        return self.sites.keys() <= other.sites.keys() and self.left <= other.left
+
+
 def iterator_name(loop: ast.stmt) -> str:
     """The hidden variable in which Python's frame has what a `for` loop goes over."""
     return f"_iterator{loop.lineno}_"
@@ -77,9 +90,7 @@ class SideExits:
         self.may_trap = loop is not None and not session().hints.has(*_NO_TRAPS)
         self.resumable = dict(_with_loops_around(statements, (), loop is not None and not self.may_trap))
         self.result, self.iterations = Place(DEAD), Place(0)
-        self.reached: set[ast.stmt] = set()
-        self.sites: dict[ast.stmt, Site] = {}
-        self.left: set[ast.stmt] = set()  # The statements that Python runs whenever they are reached.
+        self.coverage = Coverage()
         self._ranges: dict[ast.stmt, Value] = {}  # For an inner loop that is being staged, the present and later items.
 
     def on_iteration(self, loop: ast.stmt, iterable: Value, item: Value) -> None:
@@ -92,7 +103,7 @@ class SideExits:
 
     def run(self, statement: ast.stmt, stage: Callable[[], object]) -> None:
         """Stage a statement of the region's own frame, or else an exit at its start."""
-        self.reached.add(statement)
+        self.coverage.reached.add(statement)
         if statement not in self.resumable or not all(loop in self._ranges for loop in self.resumable[statement]):
             _stage_unless_left(statement, stage)
             return
@@ -106,10 +117,10 @@ class SideExits:
         except Unsupported as error:
             site = Site(error.location, str(error))
         start.abandon()
-        self.reached -= set(own_nodes(statement)) - {statement}
+        self.coverage.reached -= set(own_nodes(statement)) - {statement}
         if not self._has_room(statement) or (self.loop and current_builder() is state.stack.loop_body):
             raise NeedsPython(site)
-        self.left.add(statement)
+        self.coverage.left.add(statement)
         self._leave_for(statement, site)
 
     def leave(self, target: ast.stmt | ExitKind, live: frozenset[str]) -> NoReturn:
@@ -139,10 +150,10 @@ class SideExits:
 
     def _has_room(self, statement: ast.stmt) -> bool:
         """A join takes only so many forms. Three are for the end, a `break` and a `return`."""
-        return statement in self.statements or len(self.sites.keys() | {statement}) <= MOST_OPTIONS - 4
+        return statement in self.statements or len(self.coverage.sites.keys() | {statement}) <= MOST_OPTIONS - 4
 
     def _leave_for(self, statement: ast.stmt, site: Site) -> NoReturn:
-        self.sites.setdefault(statement, site)
+        self.coverage.sites.setdefault(statement, site)
         self.leave(statement, self.frame.scope.live_before[statement])
 
     def _on_python(self, statement: ast.stmt, start: Attempt, loop_body: Builder | None, site: Site) -> None:
@@ -158,7 +169,7 @@ class SideExits:
                 place.store(value)
             self._leave_for(statement, site)
         if self.may_trap:  # An uncommon trap: speculate that it never happens.
-            self.sites.setdefault(statement, site)
+            self.coverage.sites.setdefault(statement, site)
             exceptions.throw_retry([_NO_TRAPS], "it needs Python")
 
     def _require_real(self, value: Value, makes: Callable[[ast.stmt], bool]) -> None:

@@ -19,6 +19,7 @@ from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.adapters import adapter_of
 from plaingrad.frontend.capture.captures import adopt, captured, source_of
 from plaingrad.frontend.capture.guards import Source
+from plaingrad.frontend.capture.list_tails import tail_of
 from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
@@ -291,6 +292,8 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
     if isinstance(receiver, PyObject) and receiver.kind and scripts.has_effects_inside():
         if isinstance(found := find_in_class(receiver.kind, name), Closure):
             return evaluator().invoke(found, (receiver, *args), kwargs)
+    if isinstance(receiver, PyObject) and name == "append" and (tail := tail_of(receiver)) is not None:
+        return call_method(tail, name, args, kwargs)
     if isinstance(receiver, PyObject | Deferred):
         raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
     if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:

@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.frontend.capture import list_tails
 from plaingrad.frontend.capture.adapters import adapter_of, as_arrays
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
@@ -24,7 +25,7 @@ from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import is_instance, special_method
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.runtime.sites import Changes
-from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
+from plaingrad.frontend.state.session import evaluator, leave_to_python, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values import queries
@@ -177,6 +178,8 @@ def length(value: Value) -> Value:
     this = resolve(value)
     if (bound := special_method(this, "__len__")) is not None:
         return evaluator().call(bound)
+    if isinstance(this, PyObject) and (tail := list_tails.tail_of(this)) is not None:
+        return binary("add", list_tails.length_at_entry(this), containers.length(tail))
     if containers.is_view(this):
         return len(containers.view_items(this))
     return containers.length(this) if _has_length(this) else _evaluate(len, this)
@@ -324,4 +327,6 @@ def _snapshot(value: Value) -> Value:
             if isinstance(held := value.load(), Rows):
                 return new_box(value.kind, held.detached(), value.subtype)
             return new_box(value.kind, queries.map_items(held, _snapshot), value.subtype)
+        case PyObject() if captured().is_part and value.kind not in (str, bytes, int):
+            leave_to_python(None)  # It may hold a list or an array that the region goes on to change.
     return value
