@@ -1,4 +1,4 @@
-"""What stays compiled, what is given up, and what is kept alive. Python's work is counted in instructions, not in time."""
+"""What stays compiled, what is given up, and what is kept alive. Work is counted in instructions, not timed."""
 
 import gc
 import itertools

@@ -85,6 +85,7 @@ class Region(Part):
     def _loop(self, loop: ast.For | ast.While, request: Request, exits: SideExits) -> NoReturn:
         iterable, finish = None, functools.partial(exits.leave, ExitKind.FINISHED, self.scope.live_at_head[loop])
         if isinstance(loop, ast.For):
+            exits.frame.enter(loop)
             iterable = for_each.Iterator(zip, cursors.stage_rest(captured().guards.item(ARGS, 1), request.args[1]))
         statements.run_loop(exits.frame, loop, iterable, finish)
         exits.leave(ExitKind.BREAK, self.scope.live_after[loop])
