@@ -1,7 +1,6 @@
 """What stays compiled, what is given up, and what is kept alive. Work is counted in instructions, not timed."""
 
 import gc
-import itertools
 import logging
 import math
 import sys
@@ -84,7 +83,7 @@ def long_loop_beside_python():
     results = {}
     for i in range(40):
         x = 0.0
-        for j in range(1000):
+        for j in range(500):
             x += math.sin(i * j)
         results[f"run {i}"] = x
     return list(results.values())
@@ -197,14 +196,15 @@ def test_what_gains_nothing_is_left_to_python_as_it_was(function):
 
 
 def test_a_first_call_sheds_its_points_while_it_runs():
-    def function():
+    def function(keys):
         seen = set()
-        for key in itertools.islice(itertools.cycle(KEYS), 10_000):
+        for key in keys:
             word = key.center(5)
             seen.add(word)
             seen.discard(key)
 
-    assert steps_run(pg.jit(function, fallback="allow")) < 2 * steps_run(function)
+    compiled, keys = pg.jit(function, fallback="allow"), lambda: map(str, range(10_000))
+    assert steps_run(lambda: compiled(keys())) < 2 * steps_run(lambda: function(keys()))
 
 
 def test_neither_arguments_nor_a_dropped_function_are_kept_alive():

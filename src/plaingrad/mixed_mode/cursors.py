@@ -19,7 +19,7 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Int
 
 _SEQUENCES = (range, list, tuple, np.ndarray)
-_ITERATORS = (type(iter(range(0))), type(iter([])), type(iter(())), type(iter(np.zeros(0))))
+_ITERATORS: tuple[type, ...] = (type(iter(range(0))), type(iter([])), type(iter(())), type(iter(np.zeros(0))))
 
 # The present item and the later ones: a start, a step and a count; a sequence and an index; or a list, for a zip.
 Rest = tuple[int, int, int] | tuple[Any, int] | list["Rest"]
