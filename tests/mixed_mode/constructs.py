@@ -895,3 +895,17 @@ def lists_that_become_one(n):
     for other in (b, a, b):
         record(a, other, n)
     return a, b
+
+
+class Tally:
+    total = 0.0
+
+
+@program
+def default_in_the_class(n):
+    tally = Tally()
+    for i in range(n):
+        tally.total += i
+        if i == 2:
+            print(tally.total)
+    return tally.total, Tally.total

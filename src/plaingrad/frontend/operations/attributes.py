@@ -130,8 +130,10 @@ def _of_instance(value: Value, name: str) -> Value:
     state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else contents(value)
     if name == "__dict__" and isinstance(value, MutableObject) and cls.__dictoffset__:
         return _InstanceDict(value)
-    if state.get(name, UNBOUND) is not UNBOUND and not _is_hidden(cls, name):
-        return state[name]
+    if _may_be_unbound(own := state.get(name, UNBOUND)):  # Where the instance has none, its class may.
+        own = resolve(own)
+    if own is not UNBOUND and not _is_hidden(cls, name):
+        return own
     session().hints.unshare(value)
     found = bind(find_in_class(cls, name), value, cls, name)
     if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
