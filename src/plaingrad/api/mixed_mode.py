@@ -109,8 +109,11 @@ class MixedMode:
     def _meet(self, function: FunctionType) -> MixedFunction:
         if len(self._functions) >= MOST_FUNCTIONS:
             self._functions.clear()
-        is_own = not is_installed(function.__code__.co_filename) or package_of(function) == self._package
-        return self._functions.setdefault(id(function.__code__), MixedFunction(self, function, is_own))
+        code, sites = function.__code__, list(self.tiering.reporter.fallbacks.values())
+        staged = {(at.file, at.function) for site in sites for at in site.location.chain()}
+        is_own = not is_installed(code.co_filename) or package_of(function) == self._package
+        is_own |= (code.co_filename, code.co_name) in staged
+        return self._functions.setdefault(id(code), MixedFunction(self, function, is_own))
 
     def _as_caller(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The transforms that the function runs have the backend and the policy of this call."""
@@ -136,7 +139,7 @@ class MixedFunction:
     """The instrumented code of one function.
 
     Each time that its calls have doubled, it is made again without the points and the call sites that are off, or is
-    given up. Of another package's function, nothing is staged before it is hot.
+    given up. Of another package's function into which staging has not been led, only what is hot is staged.
     """
 
     def __init__(self, mode: MixedMode, function: FunctionType, is_own: bool) -> None:
@@ -149,7 +152,7 @@ class MixedFunction:
         self._places = 0  # The number of points and call sites in it.
         may_gain = is_users(function) and not self.code.co_flags & _SUSPENDS
         may_gain &= _SEE_THE_FRAME.isdisjoint(self.code.co_names) and not uses_reserved_names(self.code)
-        self._count, self._due = 0, math.inf if not may_gain else 1 if is_own or _has_loop(self.code) else HOT
+        self._count, self._due = 0, 1 if may_gain and (is_own or _has_loop(self.code)) else math.inf
         self._trial: Iterator[int] | None = None
         self._next_trial = FIRST_TRIAL
 
