@@ -7,7 +7,7 @@ They have no rules: each transform and each backend handles them itself. Values 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
@@ -163,10 +163,14 @@ class CustomRule(Wrapper):
 @register
 @dataclass(frozen=True)
 class CustomJvpCall(CustomRule):
-    """`derivative(primals, tangents) -> (results, tangents)`, on flat lists, replaces that of the body."""
+    """`derivative(primals, tangents) -> (results, tangents)`, on flat lists, replaces that of the body.
+
+    Reverse mode transposes it, unless there is a `forward` too, which is as that of `CustomVjpCall`.
+    """
 
     name = "custom_jvp"
     derivative: Callable[..., Any]
+    forward: Callable[..., Any] | None = field(default=None, repr=False)
 
 
 @register

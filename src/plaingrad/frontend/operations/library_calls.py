@@ -18,7 +18,7 @@ from plaingrad.frontend.state.session import hinted_here, resolve, session
 from plaingrad.frontend.syntax.source import public_name
 from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
 from plaingrad.frontend.values.objects import Arguments, Keywords, Value
-from plaingrad.frontend.values.queries import is_static
+from plaingrad.frontend.values.queries import is_static, map_items
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.staged import Staged
@@ -38,6 +38,12 @@ _signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 def call_implementation(original: Any, implementation: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Value:
     """`original` is the real function that takes the same arguments, if there is one."""
+    if raw := getattr(implementation, "callback_parameters", ()):
+        bound = _signature(with_signature(implementation, args, kwargs)).bind(*args, **kwargs)
+        for name in bound.arguments.keys() - raw:
+            given = bound.arguments[name]
+            bound.arguments[name] = map_items(given, interop.export) if type(given) is dict else interop.export(given)
+        return interop.run(implementation, *bound.args, **bound.kwargs)
     keywords = {name: interop.export(value) for name, value in kwargs.items()}
     implementation = with_signature(implementation, args, kwargs)
     return interop.run(result_orders.call, original, implementation, *map(interop.export, args), **keywords)

@@ -21,7 +21,9 @@ from plaingrad.transforms.batching.strategies import plan_loop
 def batch_wrapper(wrapper: CustomJvpCall | CustomVjpCall, axes: tuple[int | None, ...]) -> CustomRule:
     """The wrapper for inputs that have these batch axes, and results whose batch comes first."""
     if isinstance(wrapper, CustomJvpCall):
-        return CustomJvpCall(_BatchedJvp(wrapper.derivative, axes))
+        return CustomJvpCall(
+            _BatchedJvp(wrapper.derivative, axes), wrapper.forward and _BatchedVjp(wrapper.forward, axes)
+        )
     return CustomVjpCall(_BatchedVjp(wrapper.forward, axes))
 
 

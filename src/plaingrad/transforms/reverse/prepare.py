@@ -77,9 +77,9 @@ class _Replacing(Carrying):
             return super().node(node)
         inputs = self.inputs(node)
         match node.primitive:
-            case control.CustomJvpCall():
+            case control.CustomJvpCall(forward=None):
                 results = self._custom_jvp(node, inputs)
-            case control.CustomVjpCall():
+            case control.CustomRule():
                 results = self._custom_vjp(node, inputs)
             case control.CheckpointCall():
                 results = self._checkpoint(node, inputs)
