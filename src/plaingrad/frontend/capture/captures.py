@@ -148,7 +148,7 @@ class Captures(Inputs, DynamicallyScoped):
         """What `cls` itself holds under `name`. A descriptor comes back as it is."""
         value: Value = vars(cls)[name]
         if is_library(cls) or package_of(cls) == "plaingrad":
-            return value
+            return adopt(value) if cls.__module__.startswith("plaingrad.library.") else value
         source = self.guards.item(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
         if hasattr(type(value), "__get__") and not isinstance(value, FunctionType | Intrinsic):
             self.guards.require(source, Op.IS, value)
@@ -280,6 +280,14 @@ class Captures(Inputs, DynamicallyScoped):
             return cast(Value, value)
         if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
             return self.field(source, value, "py_func", source.label)
+        if (replica := replica_for(kind)) is not None:
+            where, state = self.guards.call(replica.take_apart, source, label=source.label), replica.take_apart(value)
+            self.guards.require(where, Op.HAS_TYPE, type(state))
+            if state is None:
+                return None
+            box = self._box(source, value, lambda: self._entries(where, state, steady=True))
+            box.kind = replica
+            return box
         if (recipe := RECIPES.get(kind)) is not None:
             where = self.guards.call(recipe.take_apart, source, label=source.label)
             parts = self.take(where, recipe.take_apart(value), steady=True)
@@ -401,6 +409,11 @@ def adopt(value: Any) -> Value:
         if not is_ours(value.__func__.__globals__):
             return Partial(adopt(value.__func__), (value.__self__,))
     return cast(Value, value)
+
+
+def replica_for(cls: Any) -> type[objects.Replica] | None:
+    hooks.find_implementation(cls)  # It loads the part of the library that may have one.
+    return objects.REPLICAS.get(cls)
 
 
 def refuse(what: str) -> NoReturn:

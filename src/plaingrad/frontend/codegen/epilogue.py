@@ -18,7 +18,7 @@ from plaingrad.frontend.state.session import narrowed, session
 from plaingrad.frontend.structures import mixed_numbers, provenance
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, Value, Variant
-from plaingrad.frontend.values.queries import is_stand_in
+from plaingrad.frontend.values.queries import is_foreign
 from plaingrad.ir import Atom, size_atom
 from plaingrad.primitives import views
 from plaingrad.primitives.shapes import Permute, permute
@@ -173,7 +173,7 @@ class Results(Renderer):
         return lines
 
     def _write_back(self, box: MutableObject, name: str, initial: Any) -> list[str]:
-        if is_stand_in(box):
+        if is_foreign(box):
             session().hints.learn(escapes(box), "it is changed in place")
         if box.kind is list:
             return stores.to_list(self, box, name, initial)

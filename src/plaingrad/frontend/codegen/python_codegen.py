@@ -135,7 +135,10 @@ class Renderer:
 
     def _object(self, kind: type, entries: str) -> str:
         name = self.namespace.name
-        return entries if kind is dict else f"{name(plain_classes.build)}({name(kind)}, {name(_bound_only)}({entries}))"
+        if kind is dict:
+            return entries
+        instance = f"{name(plain_classes.build)}({name(kind)}, {name(_bound_only)}({entries}))"
+        return f"{instance}.rebuild()" if issubclass(kind, objects.Replica) else instance
 
     def _table(self, layout: Layout, columns: list[str], level: int) -> str:
         names = [f"x{level}_{n}" for n in range(len(columns))]

@@ -11,7 +11,7 @@ from plaingrad.frontend.runtime.outer_state import OuterState, Watch
 from plaingrad.frontend.runtime.recording import running
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.queries import class_of, is_stand_in
+from plaingrad.frontend.values.queries import class_of, is_foreign
 from plaingrad.staging.staged import Array
 
 
@@ -32,12 +32,12 @@ def _watches(captures: Captures) -> Iterator[tuple[Watch, Source]]:
     for cls, name in captures.class_attributes:
         yield Watch(Hint(Decision.ESCAPE, (cls, name)), name), captures.guards.constant(cls)
     for box, (source, initial) in captures.boxes.items():
-        if not is_stand_in(box) and class_of(box) is not tuple:
+        if not is_foreign(box) and class_of(box) is not tuple:
             yield Watch(Hint(Decision.ESCAPE, source.path), None, box.is_touched, isinstance(initial, Rows)), source
     arrays = {source: staged for _, source, staged in captures.taken.values() if isinstance(staged, Array)}
     for source, array in arrays.items():
         if array.cell.writeable:
             yield Watch(Hint(Decision.ESCAPE, source.path), None, array.cell.is_touched), source
-    for table, _ in (pair for box, pair in captures.boxes.items() if is_stand_in(box)):
+    for table, _ in (pair for box, pair in captures.boxes.items() if is_foreign(box)):
         columns = (taken.source for taken in captures.inputs if taken.cell and table.path in taken.source.path)
         yield from ((Watch(Hint(Decision.ESCAPE, table.path)), column) for column in columns)

@@ -29,7 +29,7 @@ from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import Partial, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, ContainerKind, MutableObject, PyObject, Range, Value
-from plaingrad.frontend.values.queries import class_of, is_number, is_static
+from plaingrad.frontend.values.queries import class_of, is_number, is_replica, is_static
 from plaingrad.ir import INDEX, ArrayType
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar, Staged
@@ -41,6 +41,11 @@ def _known_class(value: Value) -> type:
     if (kind := class_of(resolve(value))) is None:
         raise Unsupported("the type of a Python object is tested")
     return kind
+
+
+def _is_instance(value: Value, kinds: Any) -> Value:
+    is_ours = is_replica(value) and session().stack.library_call is not None and issubclass(value.kind, kinds)
+    return is_ours or interop.run(issubclass, _known_class(value), kinds)
 
 
 def _print(*args: Value, **kwargs: Value) -> Value:
@@ -196,7 +201,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     },
     operator.neg: lambda value, /: operators.unary("neg", value),
     type: _known_class,
-    isinstance: lambda value, kinds: interop.run(issubclass, _known_class(value), interop.constant(kinds)),
+    isinstance: lambda value, kinds: _is_instance(resolve(value), interop.constant(kinds)),
     callable: _callable,
     getattr: _getattr,
     hasattr: _hasattr,

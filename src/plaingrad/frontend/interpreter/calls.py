@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.frontend.capture.captures import adopt, captured
+from plaingrad.frontend.capture.captures import adopt, captured, replica_for
 from plaingrad.frontend.control import branches, exceptions, recursion
 from plaingrad.frontend.control.backtracking import TOO_SLOW
 from plaingrad.frontend.fallback import call_effects, random_types, scripts
@@ -31,7 +31,8 @@ from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import hint_here, hinted_here, narrowed, new_box, resolve, session, take
 from plaingrad.frontend.syntax import resumption
 from plaingrad.frontend.syntax.scopes import parameters, scope_of
-from plaingrad.frontend.syntax.source import FunctionNode, is_installed, is_library
+from plaingrad.frontend.syntax.source import FunctionNode, is_installed, is_library, is_library_layer, is_ours
+from plaingrad.frontend.values import objects, queries
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import RECIPES, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static, rebuilt
@@ -50,7 +51,8 @@ def call(function: Value, args: Arguments = (), kwargs: Keywords | None = None, 
 
 def call_directly(function: Value, args: Arguments, kwargs: Keywords) -> Value:
     """As `call`, but neither a function of the user's nor a transform is handed to Python whole."""
-    return (_call if isinstance(function, Closure | Intrinsic) else call)(function, args, kwargs)
+    is_replicas = isinstance(function, Method) and queries.is_replica(function.receiver)
+    return (_call if is_replicas or isinstance(function, Closure | Intrinsic) else call)(function, args, kwargs)
 
 
 def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
@@ -95,6 +97,10 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         if function is dict and any(isinstance(arg, PyObject) or is_stand_in(arg) for arg in map(resolve, args)):
             raise Unsupported("a dict is made from a Python object")
         return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
+    if (replica := replica_for(function)) is not None:
+        return _make_replica(replica, args, kwargs)
+    if function in objects.SUBSTITUTES:
+        return _call(adopt(objects.SUBSTITUTES[function]), args, kwargs)
     if contexts.is_decorated(function):
         return contexts.call_decorated(function, args, kwargs)
     if isinstance(function, Memoised):
@@ -108,7 +114,22 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
     return call_library(function, args, kwargs)
 
 
+def _make_replica(cls: type[objects.Replica], args: Arguments, kwargs: Keywords) -> Value:
+    instance = new_replica(cls, {})
+    attributes.call_method(instance, "__init__", args, kwargs)
+    return instance
+
+
+def new_replica(cls: type[objects.Replica], state: Keywords) -> MutableObject:
+    """If Python has to hold it, it is rebuilt as the user's call returns it."""
+    return MutableObject(cls, state, frozenset([session().stack.library_call or session().stack.position]))
+
+
 def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
+    if cls is Unsupported and session().stack.library_call is not None:
+        raise Unsupported(interop.constant(args[0]))
+    if issubclass(cls, objects.Replica):
+        return _make_replica(cls, args, kwargs)
     if call_effects.full_name(cls) == "numba.misc.special.prange":
         return call(range, args, kwargs)
     if issubclass(cls, BaseException):
@@ -207,6 +228,8 @@ def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     try:
         values = list(bind(*args, **kwargs))
     except TypeError as error:
+        if is_library_layer(closure.environment.namespace.get("__name__")):
+            raise Unsupported(f"these arguments are not compiled: {error}") from None
         exceptions.throw_now(error)
     if node.args.kwarg:
         values[-1] = new_box(dict, values[-1])
@@ -218,7 +241,11 @@ def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
         raise Unsupported(f"{closure.name} is not compiled: {TOO_SLOW}")
     if is_entering and session().has_sites and _only_objects(values):
         raise Unsupported(f"{closure.name} is given only objects that Python holds")
-    with stack.using(foreign_call=stack.position if is_entering else stack.foreign_call):
+    namespace = closure.environment.namespace
+    library_call = stack.library_call if is_ours(namespace) else None
+    if is_library_layer(namespace.get("__name__")):
+        library_call = library_call or stack.position
+    with stack.using(foreign_call=stack.position if is_entering else stack.foreign_call, library_call=library_call):
         return recursion.enter(closure, values, lambda values: _run(closure, values, stack.position))
 
 

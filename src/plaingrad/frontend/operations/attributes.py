@@ -33,7 +33,7 @@ from plaingrad.frontend.state.hints import Decision, escapes
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import is_library, is_users, package_of
-from plaingrad.frontend.values import objects
+from plaingrad.frontend.values import objects, queries
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static, rebuilt
@@ -84,6 +84,8 @@ def lookup(value: Value, name: str) -> Value:
         return _of_numeric(value, name)
     if is_stand_in(value):
         return adapter_of(value).attribute(value, name)
+    if queries.is_replica(value):
+        return _of_replica(value, name)
     if is_instance(value) and (isinstance(value, MutableObject) or hasattr(value, "_fields")):
         return _of_instance(value, name)
     if containers.is_container(value) and not is_instance(value):
@@ -92,7 +94,7 @@ def lookup(value: Value, name: str) -> Value:
         return Method(value, name) if hasattr(class_of(value), name) else MISSING
     match value:
         case Super(start, instance):
-            cls = instance if isinstance(instance, type) else class_of(instance) or object
+            cls = instance if isinstance(instance, type) else getattr(instance, "kind", class_of(instance)) or object
             return bind(find_in_class(cls, name, start), instance, cls, name)
         case Memoised() if name == "cache_clear":
             memoised.keep_in_order(value)
@@ -139,6 +141,18 @@ def _of_instance(value: Value, name: str) -> Value:
     if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
         return evaluator().call(last_resort, (name,))
     return found
+
+
+def _of_replica(value: MutableObject, name: str) -> Value:
+    """If a method does not compile, Python must call the real object's, so it is bound only by name."""
+    if name in value.load():
+        return cast(Value, value.load()[name])
+    found = MISSING if name == "__dict__" else find_in_class(value.kind, name)
+    if found is MISSING and (session().stack.library_call is None or hasattr(class_of(value), name)):
+        raise Unsupported(f"{class_name(value)}.{name} is not compiled")
+    if isinstance(found, property):
+        return evaluator().call_directly(adopt(found.fget), (value,), {})
+    return Method(value, name) if isinstance(found, Closure) else bind(found, value, value.kind, name)
 
 
 def _is_hidden(cls: type, name: str) -> bool:
@@ -254,6 +268,8 @@ def _set(target: Value, name: str, value: Value) -> None:
         raise Unsupported(f"it sets the attribute {name} of a class")
     elif not isinstance(this, MutableObject) or not is_instance(this):
         raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
+    elif issubclass(this.kind, objects.Replica) and not (session().stack.library_call or name in this.kind.assignable):
+        raise Unsupported(f"it sets the attribute {name} of a {class_name(this)}")
     elif plain_classes.is_frozen(this.kind):
         exceptions.throw_now(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
     elif isinstance(found := inspect.getattr_static(this.kind, name, None), property):
@@ -280,6 +296,10 @@ def _reshape_in_place(array: Array, shape: Value) -> None:
 def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -> Value:
     if is_stand_in(receiver):
         return adapter_of(receiver).call_method(receiver, name, args, kwargs)
+    if queries.is_replica(receiver):
+        if not isinstance(found := find_in_class(receiver.kind, name), Closure):
+            raise Unsupported(f"{class_name(receiver)}.{name} is not compiled")
+        return evaluator().invoke(found, (receiver, *args), kwargs)
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
         return call_implementation(None, method, (receiver.args, *args), kwargs)
     if isinstance(receiver, Deferred) and receiver.kind in objects.RECIPES and is_static(receiver.args):

@@ -87,10 +87,14 @@ def _binary(name: str, left: Value, right: Value) -> Value:
         return adapter_of(left if is_stand_in(left) else right).binary(name, left, right)
     for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
         if (bound := special_method(this, f"__{method}__")) is not None:
-            if (result := evaluator().call(bound, (other,))) is not NotImplemented:
+            if (result := evaluator().call_directly(bound, (other,), {})) is not NotImplemented:
                 return result
-        if isinstance(left, Array):
+        if isinstance(left, Array) and not queries.is_replica(right):
             break
+    if queries.is_replica(left) or queries.is_replica(right):
+        raise Unsupported(
+            f"this operator is not compiled for {queries.class_name(left)} and {queries.class_name(right)}"
+        )
     if name == "ne" and not (isinstance(left, Array) or isinstance(right, Array)):
         if isinstance(left, MutableObject | tuple) or isinstance(right, MutableObject | tuple):
             return negation(binary("eq", left, right))

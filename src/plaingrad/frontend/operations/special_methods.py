@@ -12,7 +12,7 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import is_users
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import MutableObject, Value
-from plaingrad.frontend.values.queries import class_of, is_stand_in
+from plaingrad.frontend.values.queries import class_of, is_replica, is_stand_in
 
 MISSING: object = object()
 
@@ -38,6 +38,9 @@ def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
 
 def special_method(value: Value, name: str) -> Value:
     """The bound method, if the user's class of the value defines it in source."""
+    if is_replica(value):  # What only the real class has is refused when it is called.
+        bases = (base for cls in (value.kind, class_of(value) or object) for base in cls.__mro__[:-1])
+        return Method(value, name) if any(name in vars(base) for base in bases) else None
     is_member = isinstance(value, enum.Enum) or (isinstance(value, type) and name != "__call__")
     if not is_instance(value) and not (is_member and is_users(type(value))):
         # A stand-in has no `__array__`, since NumPy's functions do not all treat it as its values.

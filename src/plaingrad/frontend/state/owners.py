@@ -98,6 +98,7 @@ class CallStack(DynamicallyScoped):
     is_transformed: bool = False  # Whether this is inside a transform, for which Python cannot stand in.
     is_in_users_code: bool = False  # Whether it is written in the user's source, and not in the prelude either.
     foreign_call: Position | None = None  # The outermost call from the user's code into an installed package.
+    library_call: Position | None = None  # The call of the library's source that this is in. It compiles whole or not.
     write_throughs: tuple[Callable[[], None], ...] = ()  # Each stores a transform's arguments in their originals.
     loop: ast.AST | None = None  # The innermost one that is not unrolled.
     loop_body: Builder | None = None

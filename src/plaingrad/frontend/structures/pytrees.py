@@ -12,7 +12,7 @@ from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, MutableObject, PyObject, StandIn, Value, Variant
-from plaingrad.frontend.values.queries import is_numeric, rebuilt
+from plaingrad.frontend.values.queries import is_numeric, is_replica, is_static, rebuilt
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar
 
@@ -137,7 +137,8 @@ def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tr
             if value in around:
                 raise Unsupported(f"a {value.kind.__name__} that holds itself is taken apart")
             around = *around, value
-        return node_like(value, items, [visit(item, around) for item in items.values()])
+        kept = [key for key in cast(Any, value.kind).static if is_static(items.get(key))] if is_replica(value) else []
+        return node_like(value, items, [Tree(other=x) if k in kept else visit(x, around) for k, x in items.items()])
 
     return leaves, visit(value, ())
 

@@ -78,6 +78,11 @@ def is_ours(namespace: dict[str, Any]) -> bool:
     return str(namespace.get("__name__")).partition(".")[0] == "plaingrad"
 
 
+def is_library_layer(module: Any) -> bool:
+    """Whether this names a module of our own implementation of NumPy and SciPy."""
+    return str(module).startswith("plaingrad.library.")
+
+
 _OWN_FOLDER = __file__.rpartition("frontend")[0]
 _STANDARD_FOLDER = ast.__file__.removesuffix("ast.py")
 

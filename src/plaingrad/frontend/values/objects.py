@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from types import CellType
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -78,6 +78,34 @@ class StandIn:
     def fits(part: Value) -> bool:
         """Whether one can hold this. Where a transform has changed the rank of its part, that part stands alone."""
         return True
+
+
+class Replica:
+    """A plain class of ours, staged from source, that takes the place of a library's class of objects made of arrays.
+
+    `library/support/replicas.py` shows how to write one.
+    """
+
+    stands_for: ClassVar[type]
+    static: ClassVar[tuple[str, ...]] = ()  # Attributes whose constants a transform does not take for leaves.
+    assignable: ClassVar[tuple[str, ...]] = ()  # Attributes that the user may set, with no other effect.
+
+    def __init_subclass__(cls, stands_for: type | None = None) -> None:
+        if stands_for is not None:
+            cls.stands_for, REPLICAS[stands_for] = stands_for, cls
+
+    @classmethod
+    def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
+        """The attributes of the replica of an object from outside, or None if Python must keep it. Each call asks."""
+        return None
+
+    def rebuild(self) -> Any:
+        """The library's object. Python runs this, when the attributes are real numbers, arrays and objects."""
+        raise NotImplementedError
+
+
+REPLICAS: dict[type, type[Replica]] = {}  # By the library's class.
+SUBSTITUTES: dict[Any, Any] = {}  # For a library's callable, the function of ours that is staged from source for it.
 
 
 class MutableObject(Shared, Symbolic):

@@ -29,6 +29,15 @@ def is_stand_in(value: Value) -> TypeGuard[MutableObject]:
     return isinstance(value, MutableObject) and issubclass(value.kind, StandIn)
 
 
+def is_replica(value: Value) -> TypeGuard[MutableObject]:
+    return isinstance(value, MutableObject) and issubclass(value.kind, objects.Replica)
+
+
+def is_foreign(value: Value) -> bool:
+    """Whether it stands for a library's object, to which its contents cannot be written back."""
+    return is_stand_in(value) or is_replica(value)
+
+
 def is_input(value: Value) -> bool:
     """Whether it is a Python object that the call has taken from outside."""
     return isinstance(value, PyObject) and isinstance(value.atom, Var) and value.atom.created_at == objects.EXTERNAL
@@ -48,6 +57,8 @@ def class_of(value: Value) -> type | None:
     match value:
         case MutableObject(subtype=objects.ContainerKind(cls)):
             return cls
+        case MutableObject() if issubclass(value.kind, objects.Replica):
+            return value.kind.stands_for
         case PyObject() | MutableObject() | Deferred() | Lazy():
             return value.kind
         case Array():
