@@ -121,7 +121,7 @@ def push_forward(call: Reified, seeds: Sequence[Atom | None], count: int) -> Der
     return watch(call, count).differentiate([value.atom for value in call.inputs], transform)
 
 
-def _gradient(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
+def gradient_of(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
     results, pullback = reverse.vjp(region, primals, [True] * len(primals), useful)
     seed = Const(1, results[0].type.dtype) if is_inexact(results[0].type.dtype) else None
     return results, pullback([seed, *[None] * (len(results) - 1)])
@@ -137,7 +137,7 @@ class ValueAndGrad(Transformed):
             raise TypeError(f"grad needs a function that returns a scalar, not {found}")
         if call.outputs[0].dtype.kind == "c":
             raise TypeError("grad needs a function that returns a real scalar, not a complex one")
-        results, cotangents = watch(call, 1).differentiate([value.atom for value in call.inputs], _gradient)
+        results, cotangents = watch(call, 1).differentiate([value.atom for value in call.inputs], gradient_of)
         gradients = tree.unflatten_tuple(map(derivative_like, call.inputs, cotangents))
         value = call.finish(results)
         if self.options["has_aux"]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, ParamSpec
 from plaingrad.api.derivatives import Grad, derivative_like, directions_for, push_forward, reify_in, result_part, watch
 from plaingrad.api.transformed import Transformed, as_tuple, read_argnums
 from plaingrad.frontend.operations import for_each
+from plaingrad.frontend.reify import Reified
 from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import Atom, Region
@@ -22,24 +23,44 @@ class Jacobian(Transformed):
 
     name: ClassVar[str]
     seeded: ClassVar[str]
-    mode: ClassVar[Callable[[Region, Sequence[Atom], int], tuple[list[Atom], jacobians.Blocks]]]
+    mode: ClassVar[str]  # The name of the function that finds the blocks, dense or sparse.
+    result_rank: ClassVar[int] = 1  # That of a result whose derivative is a sparse matrix.
 
     def apply(self, *args: Value, **kwargs: Value) -> Value:
         argnums, has_aux = self.options["argnums"], self.options["has_aux"]
         call, tree = reify_in(self.function, args, kwargs, as_tuple(argnums, int), self.name)
         part = result_part(call, has_aux, self.name)
         self._require_dtypes({"inputs": call.inputs, "results": call.outputs[: part.size]})
+        results, blocks = (self._sparse if self.options["sparse"] else self._dense)(call, part.size)
 
-        def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> tuple[list[Atom], list[Atom]]:
-            results, blocks = type(self).mode(region, primals, part.size)
-            return results, [block for row in blocks for block in row]
+        def arranged(leaves: Iterable[Value]) -> Value:
+            arguments = tree.unflatten_tuple(leaves)
+            return arguments[0] if isinstance(argnums, int) else arguments
 
-        results, blocks = watch(call, part.size).differentiate([x.atom for x in call.inputs], transform)
-        rest = map(wrap, filter(None, blocks))
-        rows = [tree.unflatten_tuple([next(rest) for _ in call.inputs]) for _ in range(part.size)]
-        jacobian = part.unflatten([row[0] for row in rows] if isinstance(argnums, int) else rows)
+        rows = list(map(arranged, blocks))
+        jacobian = part.unflatten(rows if self.result_rank else [arranged(rows)])
         value = call.finish(results)
         return (jacobian, for_each.to_list(value)[1]) if has_aux else jacobian
+
+    def _dense(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Value]]]:
+        def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> tuple[list[Atom], list[Atom]]:
+            results, blocks = getattr(jacobians, self.mode)(region, primals, count)
+            return results, [block for row in blocks for block in row]
+
+        results, blocks = watch(call, count).differentiate([x.atom for x in call.inputs], transform)
+        rest = map(wrap, filter(None, blocks))
+        return results, [[next(rest) for _ in call.inputs] for _ in range(count)]
+
+    def _sparse(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Value]]]:
+        from plaingrad.api import sparse_jacobians  # It imports SciPy.
+
+        for what, values, rank in ("an argument", call.inputs, 1), ("a result", call.outputs[:count], self.result_rank):
+            if wrong := [value for value in values if value.ndim != rank]:
+                needed = f"{what} that is a {'vector' if rank else 'scalar'}"
+                raise TypeError(f"with sparse=True, {self.name} needs {needed}, not the shape {wrong[0].shape}")
+        if not self.result_rank and count != 1:
+            raise TypeError(f"with sparse=True, {self.name} needs one result, not {count}")
+        return getattr(sparse_jacobians, self.mode)(call, count)  # type: ignore[no-any-return]
 
     def _require_dtypes(self, values: dict[str, Sequence[Staged]]) -> None:
         if self.options["holomorphic"]:
@@ -50,11 +71,17 @@ class Jacobian(Transformed):
 
 
 class Jacfwd(Jacobian):
-    name, seeded, mode = "jacfwd", "inputs", jacobians.by_columns
+    name, seeded, mode = "jacfwd", "inputs", "by_columns"
 
 
 class Jacrev(Jacobian):
-    name, seeded, mode = "jacrev", "results", jacobians.by_rows
+    name, seeded, mode = "jacrev", "results", "by_rows"
+
+
+class Hessian(Jacobian):
+    """Only the sparse one, which gains from its symmetry."""
+
+    name, seeded, mode, result_rank = "hessian", "inputs", "of_gradient", 0
 
 
 class Hvp(Transformed):
@@ -70,44 +97,62 @@ class Hvp(Transformed):
 
 @takes_staged_values
 def jacfwd(
-    function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+    function: Callable[P, Any],
+    argnums: int | Iterable[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    *,
+    sparse: bool = False,
 ) -> Callable[P, Any]:
     """The Jacobian by forward mode, a column at a time: for functions with no more inputs than results.
 
     Each leaf of the result becomes the structure of the arguments at `argnums`, with arrays whose axes are those of
     the result and then those of the argument. With `has_aux` the function returns (result, anything), and the
-    transform returns (Jacobian, anything).
+    transform returns (Jacobian, anything). With `sparse`, the argument and the result are vectors, and the Jacobian is
+    a `scipy.sparse.csr_array`, which costs one derivative for each set of columns that share no row.
 
     >>> jacfwd(lambda x: np.array([x[0] * x[1], x[1]]))(np.array([2.0, 3.0]))
     array([[3., 2.],
            [0., 1.]])
     """
-    return Jacfwd(function, argnums=read_argnums(argnums), has_aux=has_aux, holomorphic=holomorphic)
+    return Jacfwd(function, argnums=read_argnums(argnums), has_aux=has_aux, holomorphic=holomorphic, sparse=sparse)
 
 
 @takes_staged_values
 def jacrev(
-    function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+    function: Callable[P, Any],
+    argnums: int | Iterable[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    *,
+    sparse: bool = False,
 ) -> Callable[P, Any]:
     """As `jacfwd`, but by reverse mode, a row at a time: for functions with fewer results than inputs.
 
     >>> jacrev(lambda x: x[:1] * np.sum(x))(np.array([2.0, 3.0]))
     array([[7., 2.]])
     """
-    return Jacrev(function, argnums=read_argnums(argnums), has_aux=has_aux, holomorphic=holomorphic)
+    return Jacrev(function, argnums=read_argnums(argnums), has_aux=has_aux, holomorphic=holomorphic, sparse=sparse)
 
 
 @takes_staged_values
 def hessian(
-    function: Callable[P, Any], argnums: int | Iterable[int] = 0, has_aux: bool = False, holomorphic: bool = False
+    function: Callable[P, Any],
+    argnums: int | Iterable[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    *,
+    sparse: bool = False,
 ) -> Callable[P, Any]:
-    """The second derivatives: `jacfwd` of `jacrev`.
+    """The second derivatives: `jacfwd` of `jacrev`. With `sparse`, a `scipy.sparse.csr_array`.
 
     >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([2.0, 3.0]))
     array([[6., 4.],
            [4., 0.]])
     """
     argnums = read_argnums(argnums)
+    if sparse:
+        return Hessian(function, argnums=argnums, has_aux=has_aux, holomorphic=holomorphic, sparse=True)
     return jacfwd(jacrev(function, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
 
 
