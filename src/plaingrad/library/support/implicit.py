@@ -48,7 +48,7 @@ def solve_dense(residual: Residual, parameters: Parameters, x: Staged, b: Staged
 
 def solve_regular(matrix: Staged, b: Staged) -> Staged:
     """matrix⁻¹ b for a vector, or NaN if it is singular to rounding, whatever the units of its rows and columns."""
-    (size,) = held([np.abs(matrix)])
+    size = np.abs(held([matrix])[0])
     rows = 1 / np.max(size, axis=1, initial=np.finfo(size.dtype).tiny)[:, None]
     columns = 1 / np.max(size * rows, axis=0, initial=np.finfo(size.dtype).tiny)
     balanced = matrix * rows * columns

@@ -1,0 +1,166 @@
+"""The derivatives of roots and minima: the implicit-function rule, on a residual or on the KKT conditions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from plaingrad.ir import BOOL, INDEX, ArrayType
+from plaingrad.library.scipy.optimize.delegation import floats, in_python
+from plaingrad.library.support.callbacks import CustomFunction, Parameters, held, jacobian, jvp, vjp
+from plaingrad.library.support.implicit import Residual, implicit, nan_unless, solve_regular
+from plaingrad.primitives.control import conform
+from plaingrad.primitives.elementwise import scale
+from plaingrad.primitives.shapes import reshape
+from plaingrad.staging.staged import Operand, Staged, Tangents, wrap
+
+Map = Callable[[Staged], Staged]
+Limits = tuple[Staged, Staged]
+
+MOST_CHANGE = 0.2  # In a Newton step. Near a multiple root the residual keeps at least 1/4, and the slope loses 1/2.
+NOISE = 1e-3, 1e-5  # A relative and an absolute step, below which the residual may be an inner solver's error.
+ACCURATE = 1e-6  # A relative step below which a solver that reports a failure has only been asked for too much.
+
+
+def isolated_root(
+    residual: Residual, parameters: Sequence[Staged], x: Staged, converged: Operand, is_elementwise: bool = False
+) -> Staged:
+    """`x`, with the derivative of a simple root. It is NaN unless Newton's method would converge fast from there.
+
+    Solvers also report success at a jump, at a kink of an objective, at a multiple root, or where they have stalled.
+    """
+
+    def solve(residual: Residual, given: Parameters, x: Staged, b: Staged) -> Staged:
+        function, size = functools.partial(residual, given), np.abs if is_elementwise else _norm
+        value, divide = (_diagonal_inverse if is_elementwise else _dense_inverse)(function, x)
+        step, point = held([divide(value), x])
+        following, change = jvp(function, [point - np.where(np.isfinite(step), step, 0)], [step])
+        next_step, drift = held([divide(following), divide(change) - step])
+        length, extent = size(step), size(point)
+        is_linear = size(drift) <= MOST_CHANGE * length
+        contracts = size(next_step) <= MOST_CHANGE * length
+        is_near = (given[-1] & (contracts | (length <= NOISE[0] * extent + NOISE[1]))) | (length <= ACCURATE * extent)
+        return nan_unless(is_linear & is_near, divide(b))
+
+    def shaped(given: Parameters, x: Staged) -> Staged:
+        return reshape(residual(given[:-1], x).astype(x.dtype), x.shape)
+
+    return implicit(shaped, [*parameters, *held([converged])], x, solve=solve)
+
+
+def _norm(x: Staged) -> Staged:
+    return np.max(np.abs(x), initial=0.0)
+
+
+def _diagonal_inverse(function: Map, x: Staged) -> tuple[Staged, Map]:
+    value, slope = jvp(function, [x], [1.0])
+    (fixed,) = held([slope])
+    is_regular = fixed != 0
+    if x.ndim:  # An irregular direction shows whether an element depends on the others.
+        probe = reshape(2 + np.cos(np.arange(x.size)), x.shape)
+        (error,) = held([jvp(function, [x], [probe])[1] - slope * probe])
+        is_regular &= ~np.any(np.abs(error) > 1e-6 * np.abs(fixed))
+    inverse = 1 / np.where(is_regular, slope, np.nan)
+    return value, lambda b: scale(b, inverse)
+
+
+def _dense_inverse(function: Map, x: Staged) -> tuple[Staged, Map]:
+    value, matrix = jacobian(function, x)
+    matrix = reshape(matrix, (x.size, x.size))
+    return value, lambda b: reshape(solve_regular(matrix, reshape(b, (x.size,))), x.shape)
+
+
+def differentiated_as(value: Staged, function: Residual, parameters: Sequence[Staged], x: Staged) -> Staged:
+    """A value that the solver has computed, with the derivatives of `function(parameters, x)`."""
+
+    def rule(primals: Parameters, tangents: Tangents) -> tuple[Parameters, Tangents]:
+        (result,) = custom(*primals)
+        change = jvp(lambda x, *given: function(given, x), primals[1:], tangents[1:])[1]
+        return (result,), [reshape(change, result.shape)]
+
+    custom = CustomFunction(lambda value, *_: [value], rule)
+    return custom(value, x, *parameters)[0]
+
+
+def _gradient(objective: Residual, parameters: Parameters, x: Staged) -> Staged:
+    return vjp(lambda x: objective(parameters, x), [x], 1.0)[1][0]
+
+
+def minimiser(
+    objective: Residual,
+    parameters: Sequence[Staged],
+    x: Staged,
+    converged: Operand,
+    limits: Limits | None = None,
+    constraints: Residual | None = None,
+) -> Staged:
+    """The vector `x`, with the derivative of a strict local minimum.
+
+    The lower and the upper `limits` apply to x followed by `constraints(parameters, x)`. Those that are active stay so.
+    """
+    if limits is None:
+        return isolated_root(functools.partial(_gradient, objective), parameters, x, converged)
+
+    def limited(given: Parameters, x: Staged) -> Staged:
+        return x if constraints is None else np.concatenate([x, constraints(given, x)])
+
+    def conditions(operands: Parameters, unknowns: Staged) -> Staged:
+        """What is active is at its limit. Elsewhere the gradient of the Lagrangian is zero, or the multiplier is."""
+        (model, sides, lower, upper), given = operands[:4], operands[4:]
+        x, multipliers = wrap(conform(unknowns[: model.size], model.type)), unknowns[model.size :]
+
+        def lagrangian(given: Parameters, x: Staged) -> Staged:
+            return objective(given, x) - (0.0 if constraints is None else multipliers @ constraints(given, x))
+
+        free = np.concatenate([_gradient(lagrangian, given, x), multipliers])
+        return np.where(sides == 0, free, limited(given, x) - np.where(sides < 0, lower, np.where(sides > 0, upper, 0)))
+
+    def rule(primals: Parameters, tangents: Tangents) -> tuple[Parameters, Tangents]:
+        x, converged, lower, upper = (fixed := held(primals))[:4]
+        gradient, hessian = jacobian(functools.partial(_gradient, objective, fixed[4:]), x)
+        values, rows = jacobian(functools.partial(limited, fixed[4:]), x)
+        types = [floats(values.shape, INDEX), floats(values.shape), ArrayType((), BOOL)]
+        model = x, gradient, np.diagonal(hessian), values, rows, lower, upper
+        sides, multipliers, is_found = in_python(active_set, types, *model)
+        unknowns = np.concatenate([x, multipliers[x.size :]])
+
+        def moved(*operands: Staged) -> Staged:
+            found = isolated_root(conditions, [x, sides, *operands], unknowns, converged)
+            return wrap(conform(found[: x.size], x.type))
+
+        result, change = jvp(moved, primals[2:], tangents[2:])
+        return (result,), [nan_unless(is_found, change)]
+
+    return CustomFunction(lambda x, *_: [x], rule)(*held([x, converged]), *limits, *parameters)[0]
+
+
+def active_set(
+    x: Any, gradient: Any, curvatures: Any, values: Any, rows: Any, lower: Any, upper: Any
+) -> tuple[Any, Any, bool]:
+    """For each limited value, -1 or 1 if its lower or upper limit is active, and its multiplier; and whether it worked.
+
+    A solver may stop short of an active limit, or close to one that is not, so no distance tells them apart. A
+    quadratic model does. As a least-distance problem (Lawson and Hanson, 1974), it picks independent constraints.
+    """
+    curvatures = np.abs(curvatures) + np.abs(gradient) / (np.max(np.abs(x)) or 1.0)
+    units = 1 / np.sqrt(np.where(curvatures > 0, curvatures, curvatures.max() or 1.0))
+    # In these units the step is y - descent, for the shortest y that has normals @ y >= heights.
+    descent, normals = gradient * units, np.concatenate([rows, -rows]) * units
+    lengths = np.linalg.norm(normals, axis=1)
+    lengths[lengths == 0] = np.inf
+    normals /= lengths[:, None]
+    heights = normals @ descent - np.concatenate([values - lower, upper - values]) / lengths
+    radius = np.max(heights, where=np.isfinite(heights), initial=np.linalg.norm(descent)) or 1.0
+    near, weights = heights > -2 * radius, np.zeros(len(heights))
+    matrix = np.vstack([normals[near].T, heights[near] / radius])
+    is_found = bool(np.isfinite(matrix).all() and np.isfinite(descent).all())
+    if is_found and near.any():
+        found, distance = optimize.nnls(matrix, np.eye(1, len(matrix), len(x))[0], maxiter=30 * len(heights))
+        is_found = distance > 1e-8  # Or else the constraints contradict each other.
+        weights[near] = found * radius / max(distance**2, 1e-16) / lengths[near]
+    multipliers = weights[: len(values)] - weights[len(values) :]
+    return np.where(lower == upper, -1, -np.sign(multipliers)), multipliers, is_found

@@ -1,0 +1,115 @@
+"""Minima, which SciPy finds."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from plaingrad.frontend.state.session import resolve
+from plaingrad.library.scipy.optimize.conditions import differentiated_as, minimiser
+from plaingrad.library.scipy.optimize.constraints import read_bounds, read_constraints, spread
+from plaingrad.library.scipy.optimize.delegation import Compiled, Reported, as_pair, as_tuple, delegate, optional, start
+from plaingrad.library.scipy.optimize.systems import first_result
+from plaingrad.library.support.callbacks import Parameters, as_inexact, takes_callbacks
+from plaingrad.library.support.operands import strong
+from plaingrad.library.support.replicas import assemble
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import ArrayLike, Staged
+
+# The methods that heed each. The others warn, and go on without.
+_CONSTRAINED = ("", "cobyla", "cobyqa", "slsqp", "trust-constr")
+_BOUNDED = (*_CONSTRAINED, "nelder-mead", "powell", "l-bfgs-b", "tnc")
+
+
+def _name(method: Any) -> str:
+    if not isinstance(method, str | None):
+        raise Unsupported("a method of the user's own is not compiled")
+    return (method or "").lower()
+
+
+@implements(optimize.minimize)
+@takes_callbacks("fun", "args", "jac", "hess", "hessp", "bounds", "constraints")
+def minimize(
+    fun: Any,
+    x0: ArrayLike,
+    args: Any = (),
+    method: str | None = None,
+    jac: Any = None,
+    hess: Any = None,
+    hessp: Any = None,
+    bounds: Any = None,
+    constraints: Any = (),
+    tol: Any = None,
+    callback: Any = None,
+    options: dict[str, Any] | None = None,
+) -> Reported:
+    x0, args, name = np.atleast_1d(start(x0)), as_tuple(args), _name(method)
+    if x0.ndim > 1:
+        raise Unsupported("minimize starts from a matrix")
+    given = {
+        "jac": optional(jac, [x0], args),
+        "hess": optional(hess, [x0], args),
+        "hessp": optional(hessp, [x0, x0], args),
+    }
+    f = Compiled.of(fun, [x0], args, finish=as_pair if given["jac"] is True else as_inexact)
+    box, others = None if resolve(bounds) is None else read_bounds(bounds), read_constraints(constraints, x0)
+    if (box and name not in _BOUNDED) or (others and name not in _CONSTRAINED):
+        raise Unsupported(f"{method} would ignore its bounds or constraints")
+    makers, functions, value = (
+        [each.make for each in others],
+        [each.function for each in others],
+        first_result(f.callback),
+    )
+    ends = list(itertools.accumulate(len(each.parameters) for each in (f, *others)))
+
+    def solve(*args: Any, bounds: Any, constraints: Any, **kwargs: Any) -> Any:
+        made = [make(**entries) for make, entries in zip(makers, constraints)]
+        return optimize.minimize(*args, bounds=bounds and optimize.Bounds(*bounds), constraints=made, **kwargs)
+
+    def objective(parameters: Parameters, x: Staged) -> Staged:
+        return np.sum(value(parameters[: ends[0]], x))
+
+    def constrained(parameters: Parameters, x: Staged) -> Staged:
+        return np.concatenate([each(parameters[a:b], x) for each, a, b in zip(functions, ends, ends[1:])])
+
+    kinds = {"x": x0.shape, "fun": float, "success": bool, "status": int, "nfev": int}
+    given |= {"method": method, "tol": tol, "callback": callback, "options": options}
+    counts = {} if name == "cobyla" else {"nit": int}
+    fields = delegate(solve, kinds | counts, f, x0, bounds=box, constraints=[c.options for c in others], **given)
+    lower, upper = zip(spread(box[:2] if box else (-np.inf, np.inf), x0.size), *(each.limits for each in others))
+    limits = (np.concatenate(lower), np.concatenate(upper)) if box or others else None
+    parameters = [parameter for each in (f, *others) for parameter in each.parameters]
+    x = minimiser(objective, parameters, fields["x"], fields["success"], limits, constrained if others else None)
+    return assemble(Reported, **fields | {"x": x, "fun": differentiated_as(fields["fun"], objective, f.parameters, x)})
+
+
+@implements(optimize.minimize_scalar)
+@takes_callbacks("fun", "args")
+def minimize_scalar(
+    fun: Any,
+    bracket: Any = None,
+    bounds: Any = None,
+    args: Any = (),
+    method: str | None = None,
+    tol: Any = None,
+    options: dict[str, Any] | None = None,
+) -> Reported:
+    is_bounded = _name(method) == "bounded" or (method is None and bounds is not None)
+    f = Compiled.of(fun, [np.float64(0)], as_tuple(args))
+    if (
+        f.rank
+        or is_bounded != (bounds is not None)
+        or any(strong(x).ndim > 1 for x in (bracket, bounds) if x is not None)
+    ):
+        raise Unsupported("minimize_scalar is compiled only on numbers, and with bounds only for its bounded method")
+    kinds = {"x": float, "fun": float, "success": bool, "nfev": int, "nit": int} | (
+        {"status": int} if is_bounded else {}
+    )
+    fields = delegate(optimize.minimize_scalar, kinds, f, bracket, bounds, method=method, tol=tol, options=options)
+    callback, limits = f.callback, spread([bounds[0], bounds[1]], 1) if is_bounded else None
+    x = minimiser(lambda given, x: callback(given, x[0]), f.parameters, fields["x"][None], fields["success"], limits)[0]
+    return assemble(Reported, **fields | {"x": x, "fun": differentiated_as(fields["fun"], callback, f.parameters, x)})
