@@ -146,7 +146,7 @@ def test_a_forward_rule_may_iterate_on_its_tangent():
 @pytest.mark.parametrize("calls_itself", [True, False])
 def test_a_rule_gives_python_code_a_derivative(calls_itself):
     def solve(a):
-        return scipy.optimize.brentq(lambda r: r**3 - a, 0.0, 10.0, xtol=1e-14)
+        return float(scipy.optimize.broyden1(lambda r: r**3 - a, 1.5, f_tol=1e-13))
 
     cube_root = pg.custom_vjp(solve)
 

@@ -170,7 +170,7 @@ def test_effects_happen_for_each_item_in_order(capsys):
 
 def test_each_item_calls_python():
     def f(a):
-        return scipy.optimize.brentq(lambda r: r * r - a, 0, 9), random.random()
+        return float(scipy.optimize.broyden1(lambda r: r * r - a, 2.5, f_tol=1e-12)), random.random()
 
     random.seed(0)
     roots, draws = pg.jit(pg.vmap(f), fallback="allow")(np.array([4.0, 9.0, 16.0]))

@@ -95,7 +95,7 @@ def test_a_function_from_eval_may_sum_a_generator():
 
 
 def test_a_function_from_eval_may_hand_another_to_python():
-    root = eval("lambda a: scipy.optimize.brentq(lambda r: r * r - a, 0, 9)", {"scipy": scipy})
+    root = eval("lambda a: scipy.optimize.broyden1(lambda r: r * r - a, 2.5)", {"scipy": scipy})
     assert_same_behaviour(root, (4.0,), (9.0,), fallback="allow")
 
 

@@ -192,6 +192,7 @@ class Reported(Record):
     """A solver's result, of which compiled code holds the common fields. Python gets the others from the `report`."""
 
     stands_for = optimize.OptimizeResult
+    assignable = ("x", "fun")
     report: Any
 
     @property
