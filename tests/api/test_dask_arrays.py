@@ -81,7 +81,9 @@ def test_a_batch_of_unknown_size():
 
 @pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
 def test_the_first_item_tells_the_types_that_staging_cannot():
-    roots = pg.vmap(lambda a: float(scipy.optimize.broyden1(lambda r: r * r - a, 2.5, f_tol=1e-12)))(da.arange(1.0, 6.0, chunks=2))
+    roots = pg.vmap(lambda a: float(scipy.optimize.broyden1(lambda r: r * r - a, 2.5, f_tol=1e-12)))(
+        da.arange(1.0, 6.0, chunks=2)
+    )
     assert_allclose(roots.compute(), np.sqrt(np.arange(1, 6)))
     lengths = pg.vmap(lambda n: np.ones(n))(da.from_array(np.array([2, 2, 3, 3]), chunks=2))
     assert lengths.shape == (4, 2)

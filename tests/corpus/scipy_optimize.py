@@ -51,7 +51,7 @@ TARGETS = FEATURES @ [1.0, -2.0, 0.5] + np.random.default_rng(1).normal(size=30)
 def validation_error_of_penalties(p):
     residuals = lambda w: np.concatenate([np.sinh((FEATURES[:20] @ w - TARGETS[:20]) / 3), np.sqrt(p) * w])
     fit = optimize.least_squares(residuals, np.zeros(3), jac="3-point", **EXACT)
-    return np.mean((FEATURES[20:] @ fit.x - TARGETS[20:]) ** 2)
+    return np.mean((FEATURES[20:] @ fit.x - TARGETS[20:]) ** 2) + fit.jac[1, 1]
 
 
 @at(1.0, 2.0, -3.0)
@@ -153,7 +153,7 @@ def robust_fit_with_a_bound(p):
     residuals = lambda x, *, data: decay(TIMES, *x) - data
     options = {"bounds": ([0, p[2]], np.inf), "loss": "soft_l1", "f_scale": p[0], "kwargs": {"data": counts}}
     fit = optimize.least_squares(residuals, [1.0, 1.0], "3-point", **options, **EXACT)
-    return fit.cost + fit.x[0] + fit.fun[2] + fit.jac[1, 1]
+    return fit.cost + fit.x[0] + fit.fun[2]
 
 
 @at(1.0, 0.4, -0.3, 0.8)

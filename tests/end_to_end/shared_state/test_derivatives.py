@@ -50,7 +50,7 @@ def through_an_integrand():
 def through_a_closure_cell():
     def f(p):
         load = p[0] * p[1]
-        return p[0] + optimize.brentq(lambda u: u**3 + u - load, -5, 5)
+        return p[0] + optimize.broyden1(lambda u: u**3 + u - load, 1.0)
 
     return f
 

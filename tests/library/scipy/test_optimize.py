@@ -4,12 +4,12 @@ import warnings
 
 import numpy as np
 import pytest
+from corpus.scipy_optimize import PROGRAMS, TIMES, decay
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
+from support.oracle import direction, native
 
 import plaingrad as pg
-from corpus.scipy_optimize import PROGRAMS, TIMES, decay
-from support.oracle import direction, native
 
 
 def reference(f):
@@ -92,7 +92,7 @@ FAILURES = {
 @pytest.mark.parametrize("f", FAILURES.values(), ids=FAILURES)
 def test_failures_raise_and_warn_as_scipys_do(f):
     def outcome(f):
-        with warnings.catch_warnings(action="error"), pytest.raises(Exception) as caught:  # noqa: PT011
+        with warnings.catch_warnings(action="error"), pytest.raises(Exception) as caught:
             f(1.0)
         return caught.type
 
@@ -161,7 +161,7 @@ def test_sizes_may_change_between_calls():
         cost = lambda x: np.sum((x - data) ** 2) + np.sum(np.diff(x) ** 2)
         return optimize.minimize(cost, np.zeros(len(data)), bounds=optimize.Bounds(-9, 9), tol=1e-14).x[0]
 
-    gradient = native(pg.grad(smooth))
+    gradient = reference(pg.grad(smooth))
     for n in 2, 3, 40:
         steps = np.diff(np.eye(n), axis=0)
         assert_allclose(gradient(np.cos(np.arange(n))), np.linalg.inv(np.eye(n) + steps.T @ steps)[0], atol=1e-12)

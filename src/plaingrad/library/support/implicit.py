@@ -25,8 +25,8 @@ from plaingrad.staging.staged import Operand, Staged, Tangents, wrap
 
 Residual = Callable[[Parameters, Staged], Staged]
 # From the residual, the parameters, x and b, the v for which (∂residual/∂x) v = b. It is linear in b, and must have
-# derivatives in all of them.
-LinearSolve = Callable[[Residual, Parameters, Staged, Staged], Staged]
+# derivatives in all of them. It may return a pair, of v and whether the theorem applies at x.
+LinearSolve = Callable[[Residual, Parameters, Staged, Staged], Staged | tuple[Staged, Staged]]
 
 
 def nan_unless(condition: Operand, tangent: Staged) -> Staged:
@@ -75,7 +75,14 @@ def implicit(
         (x,), given = root(*primals), primals[2:]
         change = jvp(lambda *moved: residual(moved, x), given, tangents[2:])[1]
         step = (solve or (solve_dense if x.ndim else solve_elementwise))(residual, given, x, -change)
-        return (x,), [nan_unless(primals[1], wrap(conform(step, x.type)))]
+        step, holds = (step[0], step[1] & primals[1]) if isinstance(step, tuple) else (step, primals[1])
+        step = nan_unless(holds, wrap(conform(step, x.type)))
+        if not holds.ndim:  # At a jump the residual has a slope of zero in a parameter that does move the solution.
+            poison = np.where(holds, 0.0, np.nan)[()]
+            step = sum(
+                (np.sum(scale(t.real, poison.astype(t.real.dtype))) for t in tangents[2:] if t is not None), step
+            )
+        return (x,), [step]
 
     root = CustomFunction(lambda x, *_: [x], rule)
     return root(*held([solution, converged]), *parameters)[0]

@@ -35,7 +35,7 @@ def _differ(y: Staged, z: Staged) -> Staged:
 
 @dataclass(frozen=True)
 class Search:
-    """A method's `step(*state)` gives the last point, the best x, whether that is good enough, and the next state."""
+    """A method's `step(*state)` gives the point for a failure, the best x, whether that will do, and the next state."""
 
     f: Callable[[Staged], Staged]
     xtol: Operand
@@ -73,9 +73,9 @@ class Search:
     def bisect(self, a: Staged, fa: Staged, b: Staged, fb: Staged) -> tuple[Point, Staged, Staged, list[Staged]]:
         x = a + (half := (b - a) / 2)
         y = self.f(x)
-        # Neighbouring floats have no point between them, but are always within the least `rtol`.
         is_done = (y == 0) | (np.abs(half) < self.tolerance(x))
-        return (x, y), x, is_done, _pick(_differ(fa, y), [a, fa, x, y], [x, y, b, fb])
+        ends = _pick(_differ(fa, y) & ~np.isnan(y), [a, fa, x, y], [x, y, b, fb])
+        return (ends[0], y), x, is_done, ends
 
     def ridder(self, a: Staged, fa: Staged, b: Staged, fb: Staged) -> tuple[Point, Staged, Staged, list[Staged]]:
         """Ridders (1979): false position on the function times the exponential that puts three points on a line."""

@@ -34,17 +34,17 @@ def isolated_root(
     Solvers also report success at a jump, at a kink of an objective, at a multiple root, or where they have stalled.
     """
 
-    def solve(residual: Residual, given: Parameters, x: Staged, b: Staged) -> Staged:
+    def solve(residual: Residual, given: Parameters, x: Staged, b: Staged) -> tuple[Staged, Staged]:
         function, size = functools.partial(residual, given), np.abs if is_elementwise else _norm
         value, divide = (_diagonal_inverse if is_elementwise else _dense_inverse)(function, x)
         step, point = held([divide(value), x])
         following, change = jvp(function, [point - np.where(np.isfinite(step), step, 0)], [step])
-        next_step, drift = held([divide(following), divide(change) - step])
+        next_step, drift, unit = held([divide(following), divide(change) - step, divide(np.ones_like(step))])
         length, extent = size(step), size(point)
         is_linear = size(drift) <= MOST_CHANGE * length
         contracts = size(next_step) <= MOST_CHANGE * length
         is_near = (given[-1] & (contracts | (length <= NOISE[0] * extent + NOISE[1]))) | (length <= ACCURATE * extent)
-        return nan_unless(is_linear & is_near, divide(b))
+        return divide(b), np.isfinite(size(unit)) & is_linear & is_near
 
     def shaped(given: Parameters, x: Staged) -> Staged:
         return reshape(residual(given[:-1], x).astype(x.dtype), x.shape)
