@@ -96,8 +96,7 @@ class Callback(Intrinsic):
 
 def as_inexact(value: Any) -> Any:
     """What a callback returned, as one array of floats or complex numbers."""
-    array = np.asarray(value)
-    return array if array.dtype.kind in "fc" else array.astype(np.float64)
+    return np.asarray(value) * 1.0  # Unlike a test of the dtype, this unites paths that return ints with the others.
 
 
 def _call(function: Function, finish: Function, arguments: Any, args: Any, kwargs: Any) -> Any:
