@@ -97,7 +97,7 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         if function is dict and any(isinstance(arg, PyObject) or is_stand_in(arg) for arg in map(resolve, args)):
             raise Unsupported("a dict is made from a Python object")
         return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
-    if (replica := replica_for(function)) is not None:
+    if (replica := replica_for(function)) is not None and function not in objects.SUBSTITUTES:
         return _make_replica(replica, args, kwargs)
     if function in objects.SUBSTITUTES:
         return _call(adopt(objects.SUBSTITUTES[function]), args, kwargs)

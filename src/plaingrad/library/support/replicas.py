@@ -46,7 +46,7 @@ from plaingrad.frontend.values.objects import SUBSTITUTES, Replica
 from plaingrad.frontend.values.queries import is_replica
 from plaingrad.staging.errors import Unsupported
 
-__all__ = ["Message", "Record", "Replica", "Wording", "assemble", "substitutes", "traced"]
+__all__ = ["Message", "Record", "Replica", "Wording", "assemble", "substitutes", "traced", "updated"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R", bound=Replica)
@@ -78,6 +78,13 @@ def traced(function: F) -> F:
 def assemble(cls: type[R], /, **attributes: Any) -> R:
     """A replica with these attributes, for which no `__init__` runs. Staged source and implementations may call it."""
     return cast(R, new_replica(cls, {name: adopt(value) for name, value in attributes.items()}))
+
+
+@takes_staged_values
+def updated(replica: R, /, **changes: Any) -> R:
+    """A new replica of the same class, which shares the attributes that are not named."""
+    box: Any = resolve(replica)
+    return cast(R, assemble(box.kind, **box.load() | changes))
 
 
 @dataclass(frozen=True, eq=False)
