@@ -12,6 +12,7 @@ from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Accumulate, Read
+from plaingrad.primitives.shapes import Reshape
 from plaingrad.staging.staged import Array, Staged, ViewStep, atom_of, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.undo import is_writable_view
@@ -70,9 +71,17 @@ class Totals:
         return self.take(var) or zeros_like(var.type)
 
     def homes_of(self, variables: Iterable[Var]) -> list[Var]:
-        """The homes of those that are active, each once."""
-        homes = (self._path(var)[0] for var in self.activity.among(variables))
+        """The homes of those that are active, each once, for an inner region that may update them many times."""
+        homes = map(self._cheap_home, self.activity.among(variables))
         return [home for home in dict.fromkeys(homes) if isinstance(home, Var)]
+
+    def _cheap_home(self, var: Atom) -> Atom:
+        """A reshaped view keeps its own total, since each update through it would copy the whole view."""
+        while node := self._view_behind(var):
+            if isinstance(node.primitive, Reshape) and self._view_behind(node.inputs[0]):
+                break
+            var = node.inputs[0]
+        return var
 
     def _view_behind(self, var: Atom) -> Node | None:
         """The node that made the variable, if its terms belong in the total of that node's input."""
