@@ -23,9 +23,9 @@ from scipy.interpolate import (
     splprep,
     splrep,
 )
+from support.behaviour import assert_alike, assert_right_derivative, assert_same_behaviour, observe
 
 import plaingrad as pg
-from support.behaviour import assert_alike, assert_right_derivative, assert_same_behaviour, observe
 
 X = np.array([0, 1, 2.5, 4, 7, 10, 11.0])
 Y = np.sin(X) + 0.3
@@ -88,6 +88,11 @@ CASES = {
         for method, fill in (("linear", None), ("nearest", 2.0), ("linear", np.nan))
     ],
     "grid of vectors": lambda x, y, q: [interpn(([0, 1], x), wide(y), np.stack([q / 12, q], -1), bounds_error=False)],
+    "lone points": lambda x, y, q: [
+        interpn((x, x[:6]), plane(x, y), (y[1], 2.2)),
+        RegularGridInterpolator((x, x[:6]), plane(x, y))((y[1], 2.2)),
+        interp1d(x, y, fill_value=None)(y[1]),
+    ],
     "surface": lambda x, y, q: [
         (s := RectBivariateSpline(x, x[:6], plane(x, y), ky=2)).ev(q, 3.3),
         s(x[1:3] + 0.1, [-1, 2, 3], dx=2, dy=1),
@@ -198,14 +203,14 @@ def test_objects_leave_and_enter_as_scipys(make):
 
 
 def test_a_surface_leaves_and_enters_as_scipys():
-    make = lambda x, y: RectBivariateSpline(x, x[:6], plane(x, y))  # noqa: E731
+    make = lambda x, y: RectBivariateSpline(x, x[:6], plane(x, y))
     ours, theirs = pg.jit(make, fallback="error", backend="vm")(X, Y), make(X, Y)
     assert_alike((type(ours), vars(ours)["tck"], ours(X, X)), (type(theirs), theirs.tck, theirs(X, X)))
     assert_same_behaviour(lambda q: theirs(q, q / 2, grid=False), (ANYWHERE,))
 
 
 def test_splines_on_a_grid_agree_to_the_tolerance_of_scipys_solver():
-    make = lambda x, y: RegularGridInterpolator((x[::-1], x[:6]), plane(x, y), "cubic")  # noqa: E731
+    make = lambda x, y: RegularGridInterpolator((x[::-1], x[:6]), plane(x, y), "cubic")
     ours = pg.jit(lambda x, y: make(x, y)(INSIDE / 2, nu=(1, 0)), fallback="error", backend="vm")
     np.testing.assert_allclose(ours(X, Y), make(X, Y)(INSIDE / 2, nu=(1, 0)), atol=1e-4)
     theirs = make(X, Y)

@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 from corpus.scipy_splines import PROGRAMS
-from scipy import interpolate
+from support import oracle
 
 import plaingrad as pg
-from plaingrad.primitives.control import For
-from support import oracle
 
 
 @pytest.mark.parametrize("f, x", PROGRAMS.values(), ids=PROGRAMS)

@@ -2,6 +2,17 @@
 
 from plaingrad.staging import hooks
 
-_MODULES = ["fft", "integrate", "interpolate", "linalg", "ndimage", "optimize", "signal", "spatial.distance", "special", "stats"]
+_MODULES = [
+    "fft",
+    "integrate",
+    "interpolate",
+    "linalg",
+    "ndimage",
+    "optimize",
+    "signal",
+    "spatial.distance",
+    "special",
+    "stats",
+]
 
 hooks.deferred.update({f"scipy.{name}": f"{__name__}.{name.partition('.')[0]}" for name in _MODULES})

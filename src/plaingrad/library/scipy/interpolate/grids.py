@@ -1,4 +1,4 @@
-"""`RegularGridInterpolator` and `interpn`: the nearest sample, multilinear interpolation, or a tensor-product spline."""
+"""`RegularGridInterpolator` and `interpn`: the nearest sample, multilinear weights, or a tensor-product spline."""
 
 from __future__ import annotations
 
@@ -86,6 +86,8 @@ class RegularGridInterpolator(Replica, stands_for=interpolate.RegularGridInterpo
 def interpn(
     points: Any, values: ArrayLike, xi: Any, method: str = "linear", bounds_error: bool = True, fill_value: Any = np.nan
 ) -> Staged:
+    if isinstance(xi, tuple) and len(xi) > 1:
+        xi = np.stack(np.broadcast_arrays(*xi), -1)  # So a lone point has an axis.
     return RegularGridInterpolator(points, values, method, bounds_error, fill_value)(xi)
 
 

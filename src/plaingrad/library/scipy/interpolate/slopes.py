@@ -61,7 +61,12 @@ def _continuous(h: Staged, m: Staged, first: Equation, last: Equation) -> Staged
         return [slope, write_item(slopes, i, slope)]
 
     empty = zeros((n, *m.shape[1:]), m.dtype)
-    start = [zeros((), h.dtype) + first[1] / first[0], take(empty, 0) + first[2] / first[0], zeros((n,), h.dtype), empty]
+    start = [
+        zeros((), h.dtype) + first[1] / first[0],
+        take(empty, 0) + first[2] / first[0],
+        zeros((n,), h.dtype),
+        empty,
+    ]
     ratio, rest, ratios, rests = for_loop(inner, eliminate, start, [each.type for each in start])
     ratios, rests = write_item(ratios, inner, ratio), write_item(rests, inner, rest)
     end = (last[2] - last[1] * rest) / (last[0] - last[1] * ratio)

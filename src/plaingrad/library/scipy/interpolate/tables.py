@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
-from plaingrad.ir import FLOAT, INDEX
+from plaingrad.ir import FLOAT, INDEX, OBJECT
 from plaingrad.library.scipy.interpolate import basis, bsplines, lookup
 from plaingrad.library.scipy.interpolate.lookup import padded, real_points, take
 from plaingrad.library.support import sizes
@@ -67,6 +67,8 @@ class Interp1d(Replica, stands_for=interpolate.interp1d):
             if not np.array_equal(np.moveaxis(real.y, real.axis, 0).ravel(), real._y.ravel()):
                 return None
         state = {name: getattr(real, name) for name in ("x", "y", "axis", "copy", "bounds_error", "fill_value")}
+        if getattr(real.fill_value, "dtype", None) == OBJECT:
+            state["fill_value"] = real.fill_value.tolist()
         return state | {"_kind": real._kind, "_tck": spline and spline.tck}
 
     def rebuild(self) -> Any:
@@ -114,7 +116,8 @@ def _beyond(bounds_error: Any, fill: Any, kind: str, y: Staged, axis: int) -> tu
     """`bounds_error` and `fill_value` as SciPy's object shows them."""
     if not isinstance(fill, str):
         _fills(fill, _value_shape(y, axis))
-        return bounds_error is None or bool(bounds_error), fill if isinstance(fill, tuple) else as_array(fill)
+        shown = fill if fill is None or isinstance(fill, tuple) else as_array(fill)
+        return bounds_error is None or bool(bounds_error), shown
     if fill != "extrapolate":
         raise Unsupported(f"fill_value={fill!r} is not compiled")
     if bounds_error:
@@ -127,7 +130,8 @@ def _beyond(bounds_error: Any, fill: Any, kind: str, y: Staged, axis: int) -> tu
 
 def _fills(fill: Any, shape: tuple[Any, ...]) -> list[Staged]:
     """The values below and above the table."""
-    both = list(map(strong, fill if isinstance(fill, tuple) and len(fill) == 2 else (fill, fill)))
+    given = fill if isinstance(fill, tuple) and len(fill) == 2 else (fill, fill)
+    both = [strong(np.nan if each is None else each) for each in given]
     if any(each.ndim > max(len(shape), 1) for each in both):
         raise ValueError("fill_value must be able to broadcast to the shape of a value")
     return [fit(each, shape) for each in both]
