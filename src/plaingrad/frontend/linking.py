@@ -17,12 +17,14 @@ from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.write_back import has_written_copy
 from plaingrad.frontend.fallback.watching import watch_outer_state
+from plaingrad.frontend.runtime import streams
 from plaingrad.frontend.runtime.sites import Site
-from plaingrad.frontend.state.hints import Hint, promotion_hint
+from plaingrad.frontend.state.hints import Decision, Hint, promotion_hint
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import Value
-from plaingrad.ir import ArrayType, Effect, Location, Node, Region
+from plaingrad.ir import OBJECT, ArrayType, Effect, Location, Node, Region
 from plaingrad.primitives.checks import Exact
+from plaingrad.primitives.draws import Seed, StreamEffect
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging.errors import (
     FailedSpeculation,
@@ -30,6 +32,8 @@ from plaingrad.staging.errors import (
     Outgrown,
 )
 from plaingrad.staging.primitive import Builtin
+
+DRAWS_IN_PYTHON = Hint(Decision.ESCAPE, "draws")  # Each draw is a site, and so goes on the tape.
 
 
 @dataclass
@@ -54,6 +58,9 @@ def assemble(
     body = builder.finish([])
     nodes = [node for region in (body, *(f.body for f in body.functions)) for node in region.walk()]
     runners = [node.primitive.run for node in nodes if isinstance(node.primitive, PyExecute)]
+    draws = [node for node in nodes if isinstance(node.primitive, StreamEffect)]
+    if draws and runners and any(_may_share_a_stream(node) for node in nodes):
+        session().hints.learn([DRAWS_IN_PYTHON])
     sites = list({runner.site: None for runner in runners})
     captures.profile.staged_sites, remedies = sites, _remedies(nodes)
     is_watched = any(runner.checks.publish for runner in runners)
@@ -86,6 +93,9 @@ def assemble(
         if is_watched:
             watch_outer_state(captures)
         arguments = [t.source if t.is_regular else guards.call(overlaps.regular_copy, t.source) for t in inputs]
+        objects = [n for n, taken in enumerate(inputs) if taken.var.type.dtype == OBJECT]
+        if draws and objects:
+            executable = streams.drawing(executable, objects, speculates=remedies is not None)
         outputs = guards.call(executable, *arguments)
         guards.require(outputs, Op.IS_NOT, NotImplemented)
         _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])
@@ -99,6 +109,15 @@ def assemble(
 
     remedies, loops = remedies or (frozenset() if is_recorded else remedies), session().work.users_loops
     return StagedProgram(graph, signature, sites, is_recorded, link, result, remedies, captures, loops)
+
+
+def _may_share_a_stream(node: Node) -> bool:
+    """Whether draws in compiled code could not be made again in step with the tape of what Python has returned."""
+    if isinstance(node.primitive, Seed):  # The system's entropy differs each time.
+        return len(node.inputs) == 1 and node.primitive.constant is None
+    if not isinstance(node.primitive, PyExecute):
+        return False
+    return bool(node.primitive.run.checks.publish) or any(x.type.dtype == OBJECT for x in (*node.inputs, *node.results))
 
 
 def _detached(type: ArrayType) -> ArrayType:

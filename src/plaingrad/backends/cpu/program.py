@@ -29,7 +29,7 @@ from plaingrad.backends.cpu.vectorize.profitability import Planner
 from plaingrad.backends.cpu.vectorize.scalar_promotion import promote_sums
 from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
-from plaingrad.ir import Atom, Function, Node, Region, Var
+from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
 from plaingrad.primitives.control import has_loops
 
 # Nests are vector code already. Only the program's own loops gain from LLVM's passes, which are slow.
@@ -95,7 +95,8 @@ class Program:
         return unwinding.covering(plain) if self._has_states else plain
 
     def is_native(self, node: Node) -> bool:
-        return lowering.runs(node.primitive)
+        """Whether its code may run on any thread and in any order."""
+        return lowering.runs(node.primitive) and node.primitive.effect is not Effect.ORDERED
 
     def signature(self, function: Function) -> builder.Prototype:
         return self._signatures[function]

@@ -438,6 +438,8 @@ def _is_implemented(value: Any) -> bool:
 
 
 def _is_module_function(value: Any) -> bool:
+    if type(value).__name__ == "cython_function_or_method":
+        return True
     return isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType | type | None)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import random
 import re
 import weakref
 from collections import OrderedDict, defaultdict, deque
@@ -62,7 +63,7 @@ def script_of(function: Value, args: Arguments, kwargs: Keywords, used: bool) ->
         changes=Changes.ANYTHING if calls_back or (writes and changes is Changes.NOTHING) else changes,
         makes_object=_is_constructor(function, kwargs),
         targets=targets_of(function, args, kwargs),
-        foresee=lambda: random_types.foresee(function, args, kwargs),
+        foreseen=random_types.foresee(function),
     )
 
 
@@ -96,7 +97,7 @@ def _changes(function: Value, kwargs: Keywords) -> Changes:
         if (known := adapter.changes(function, kwargs)) is not None:
             return known
     if is_static(function):
-        is_draw = type(getattr(function, "__self__", None)) in random_types.GENERATORS
+        is_draw = type(getattr(function, "__self__", None)) is random.Random  # Compiled code may draw from NumPy's.
         other = Changes.STREAM if is_draw else Changes.ANYTHING
         return Changes.NOTHING if purity.is_repeatable(function, kwargs) else other
     if not isinstance(function, Method) or (kind := class_of(receiver := function.receiver)) is None:

@@ -13,7 +13,6 @@ from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.codegen import marshalling, write_back
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.fallback import errstates
-from plaingrad.frontend.fallback.random_types import Foreseen
 from plaingrad.frontend.runtime import result_types
 from plaingrad.frontend.runtime.result_types import NOTHING, Describe, Holder, Outcome, ResultKind, describe_any
 from plaingrad.frontend.runtime.runners import CallbackChecks, Raised, Runner
@@ -41,7 +40,7 @@ class Script:
     """A Python expression with a place for each operand.
 
     One that `only_reads` neither changes nor keeps a container, so it can be handed a copy. `gives` is the class
-    of its result if that is known, and `NoneType` if the result is not needed. `foresee` may tell more.
+    of its result if that is known, and `NoneType` if the result is not needed. `foreseen` is its likely class.
     """
 
     template: str
@@ -52,7 +51,7 @@ class Script:
     keeps_arrays: bool = False  # Whether it is known to keep them all, and to write none.
     changes: Changes = Changes.ANYTHING
     makes_object: bool = False  # Whether its result is surely new.
-    foresee: Callable[[], Foreseen | None] | None = None
+    foreseen: type | None = None
     # The operands that it is meant to write. One that happens to be left as it was still has another derivative.
     targets: tuple[Value, ...] = ()
     is_outlined: bool = False  # Whether it is a piece of the program's own source.
@@ -121,9 +120,9 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
         outcome, describe, exact_types = result_types.declared_as(declared())
         site.outcomes[:] = [outcome, *(other for other in site.outcomes if other.is_raised)]
         is_certain = not arrays
-    elif describe is describe_any and script.foresee and (foreseen := script.foresee()):
-        site.outcomes[:] = dict.fromkeys([foreseen.outcome, *site.outcomes])
-        exact_types, is_certain = foreseen.types, foreseen.is_certain
+    elif describe is describe_any and script.foreseen:
+        site.outcomes[:] = dict.fromkeys([Outcome(ResultKind.PYTHON, script.foreseen), *site.outcomes])
+        is_certain = script.foreseen is float and not arrays
     elif not site.outcomes and len(state.profile.sites) > MOST_LEARNT_SITES:
         site.outcomes.append(result_types.ANY_OBJECT)
     shapes = [list(outcome.types()) for outcome in site.outcomes]

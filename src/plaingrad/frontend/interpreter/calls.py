@@ -16,7 +16,7 @@ from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt, captured, replica_for
 from plaingrad.frontend.control import branches, exceptions, recursion
 from plaingrad.frontend.control.backtracking import TOO_SLOW
-from plaingrad.frontend.fallback import call_effects, random_types, scripts
+from plaingrad.frontend.fallback import call_effects, scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.interpreter import builtins, contexts, statements, tracing
 from plaingrad.frontend.interpreter.frames import Frame
@@ -39,7 +39,7 @@ from plaingrad.frontend.values.queries import class_name, class_of, contents, is
 from plaingrad.ir import at, cursor
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import Array, Staged
+from plaingrad.staging.staged import Array
 
 _BINARY = {operators.special(name): name for name in "add sub mul truediv lt le gt ge eq ne".split()}
 
@@ -56,11 +56,6 @@ def call_directly(function: Value, args: Arguments, kwargs: Keywords) -> Value:
 
 
 def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
-    if (sampler := prelude.sampling.METHODS.get(random_types.method_of(function))) is not None:
-        parameters = [resolve(value) for value in (*args, *kwargs.values())]
-        if any(isinstance(x, Staged) and x.dtype.kind == "f" for x in parameters):
-            if not any(isinstance(x, PyObject) for x in parameters):
-                return prelude.run(sampler, function, *args, **kwargs)
     this = args[0] if args else None
     match function:
         case Closure():

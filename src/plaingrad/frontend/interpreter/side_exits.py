@@ -30,6 +30,7 @@ from plaingrad.frontend.syntax.scopes import assigned, own_nodes
 from plaingrad.frontend.values.objects import DEAD, UNBOUND, Deferred, Range, Value
 from plaingrad.ir import Builder, Region, current_builder, cursor
 from plaingrad.primitives.control import has_loops
+from plaingrad.primitives.draws import StreamEffect
 from plaingrad.primitives.elementwise import add
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place, Shared, journal
@@ -164,7 +165,7 @@ class SideExits:
         assert journal.entries is not None
         before = {p: old for p, old in reversed(journal.entries[start.writes :]) if p.created_at < start.start}
         is_undoable = not stack.catching and not any(isinstance(place, Shared) for place in before)
-        if stack.loop_body is loop_body and is_undoable and self._has_room(statement) and not _has_looped(start):
+        if stack.loop_body is loop_body and is_undoable and self._has_room(statement) and not _has_worked(start):
             for place, value in before.items():
                 place.store(value)
             self._leave_for(statement, site)
@@ -210,9 +211,10 @@ def _releases(statement: ast.stmt) -> bool:
     return False
 
 
-def _has_looped(start: Attempt) -> bool:
-    """Whether Python would repeat a loop if it began the statement again."""
+def _has_worked(start: Attempt) -> bool:
+    """Whether Python would repeat a loop or a draw if it began the statement again."""
     builder, nodes = current_builder(), start.builder.nodes[start.nodes :]
     while builder is not start.builder and builder.parent is not None:
         builder, nodes = builder.parent, nodes + builder.nodes
-    return has_loops(Region((), tuple(nodes), ()))
+    done = Region((), tuple(nodes), ())
+    return has_loops(done) or any(isinstance(node.primitive, StreamEffect) for node in done.walk())

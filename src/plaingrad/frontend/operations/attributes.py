@@ -39,6 +39,7 @@ from plaingrad.frontend.values.objects import UNBOUND, Arguments, Deferred, Keyw
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static, rebuilt
 from plaingrad.ir import current_builder
 from plaingrad.ir.graph import clock
+from plaingrad.primitives.draws import GENERATORS
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
@@ -300,6 +301,9 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
         if not isinstance(found := find_in_class(receiver.kind, name), Closure):
             raise Unsupported(f"{class_name(receiver)}.{name} is not compiled")
         return evaluator().invoke(found, (receiver, *args), kwargs)
+    if isinstance(receiver, PyObject) and receiver.kind in GENERATORS:
+        if method := hooks.find_implementation(getattr(receiver.kind, name)):
+            return call_implementation(None, method, (receiver, *args), kwargs)
     if isinstance(receiver, Deferred) and (method := hooks.find_implementation(getattr(receiver.kind, name, None))):
         return call_implementation(None, method, (receiver.args, *args), kwargs)
     if isinstance(receiver, Deferred) and receiver.kind in objects.RECIPES and is_static(receiver.args):

@@ -19,6 +19,7 @@ from plaingrad.frontend.syntax.source import public_name
 from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
 from plaingrad.frontend.values.objects import Arguments, Keywords, Value
 from plaingrad.frontend.values.queries import is_static, map_items
+from plaingrad.primitives.draws import GENERATORS
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.staged import Staged
@@ -55,9 +56,9 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
             return result
     name = public_name(function) or call_effects.full_name(function)
     pure = purity.is_pure(function, kwargs)
-    ufunc, unbound, operands = getattr(function, "__self__", None), function, args
-    if isinstance(ufunc, np.ufunc):
-        unbound, operands = getattr(np.ufunc, function.__name__), (ufunc, *args)
+    owner, unbound, operands = getattr(function, "__self__", None), function, args
+    if type(owner) in (np.ufunc, *GENERATORS):
+        unbound, operands = getattr(type(owner), function.__name__), (owner, *args)
     implementation = hooks.find_implementation(unbound)
     values = tuple(map(resolve, (*args, *kwargs.values())))
     if call_effects.sees_through_copies(function, values):

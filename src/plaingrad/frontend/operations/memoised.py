@@ -28,6 +28,7 @@ from plaingrad.frontend.syntax.source import is_library, nested_codes
 from plaingrad.frontend.values.objects import Arguments, Keywords, Value
 from plaingrad.frontend.values.queries import class_of, is_static
 from plaingrad.ir import Builder, Node, current_builder
+from plaingrad.primitives.draws import StreamEffect
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging import patches
 from plaingrad.staging.errors import Unsupported
@@ -74,7 +75,7 @@ def _may_be_hoisted(function: Any, call: str) -> bool:
     (asked := state.profile.seen.setdefault((function, "calls"), set())).add(call)
     if (capacity := function.cache_parameters()["maxsize"]) is not None and len(asked) > capacity:
         keep_in_order(function)
-    return not any(isinstance(node.primitive, PyExecute) for node in _nodes_so_far())
+    return not any(isinstance(node.primitive, PyExecute | StreamEffect) for node in _nodes_so_far())
 
 
 def _nodes_so_far() -> Iterator[Node]:

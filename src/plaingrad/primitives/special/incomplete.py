@@ -58,7 +58,7 @@ def _spread(*operands: Staged) -> list[Staged]:
     return [broadcast(x, shape) for x in operands]
 
 
-def _gamma_tail(a: Staged, x: Staged) -> Tail:
+def gamma_tail(a: Staged, x: Staged) -> Tail:
     a, x = _spread(a, finite(x))
     below = x < a + 1
     near, far = where(below, x, 0), where(below, a + 1, x)
@@ -80,7 +80,7 @@ def _gamma_tail(a: Staged, x: Staged) -> Tail:
 
 @in_double
 def _gammainc_in_shape(a: Staged, x: Staged) -> Staged:
-    tail = _gamma_tail(a, x)
+    tail = gamma_tail(a, x)
     derivative = where(tail.is_lower, gammainc(a, x), -gammaincc(a, x)) * tail.growth
     # At 0, each derivative vanishes or is infinite as that of the leading term does.
     return where(x == 0, power_times_log(x, a), derivative)
@@ -160,7 +160,7 @@ betainc, betaincc = (
 )
 
 # The derivatives of an inverse follow from those of the function.
-_gamma_drift = in_double(lambda a, _, x: _gamma_tail(a, x).drift)
+_gamma_drift = in_double(lambda a, _, x: gamma_tail(a, x).drift)
 _gammaincinv = declare_special(
     "gammaincinv", a=_gamma_drift, p=in_double(lambda a, _, x: 1 / gamma_density(a, x)), loci=ends(0, 1, operand=1)
 )

@@ -46,16 +46,16 @@ def _call(method: str, parts: tuple[Any, ...], /, *args: ArrayLike, **kwargs: Ar
     return hooks.dispatch(getattr(getattr(scipy.stats, name), method), *args, *parameters)
 
 
-_FROZEN: dict[type[Shifted], type] = {Continuous: type(scipy.stats.norm()), Discrete: type(scipy.stats.poisson(1))}
-for _kind, _frozen in _FROZEN.items():
+FROZEN: dict[type[Shifted], type] = {Continuous: type(scipy.stats.norm()), Discrete: type(scipy.stats.poisson(1))}
+for _kind, _frozen in FROZEN.items():
     RECIPES[_frozen] = Recipe(_make, _take_apart)
     for _method in _kind.methods:
         implements(getattr(_frozen, _method))(functools.partial(_call, _method))
 for _name, (_kind, _) in FAMILIES.items():
     _original = getattr(scipy.stats, _name)
-    implements(_original, _original.freeze)(functools.partial(_freeze, _FROZEN[_kind], _name))
+    implements(_original, _original.freeze)(functools.partial(_freeze, FROZEN[_kind], _name))
 
-_Normal: Any = type(scipy.stats.multivariate_normal())
+Normal: Any = type(scipy.stats.multivariate_normal())
 
 
 @implements(scipy.stats.multivariate_normal)
@@ -63,7 +63,7 @@ def _freeze_normal(mean: ArrayLike | None = None, cov: ArrayLike = 1, allow_sing
     only("allow_singular", allow_singular, False)
     mean, cov = multivariate.normal_parameters(mean, cov)
     multivariate.covariance_factor(cov)
-    return Deferred(_Normal, scipy.stats.multivariate_normal, (fresh(mean), fresh(cov)))
+    return Deferred(Normal, scipy.stats.multivariate_normal, (fresh(mean), fresh(cov)))
 
 
 def _take_normal_apart(frozen: Any) -> tuple[Any, ...] | None:
@@ -71,6 +71,6 @@ def _take_normal_apart(frozen: Any) -> tuple[Any, ...] | None:
     return (frozen.mean, np.asarray(frozen.cov)) if is_plain else None
 
 
-RECIPES[_Normal] = Recipe(scipy.stats.multivariate_normal, _take_normal_apart)
-implements(_Normal.logpdf)(lambda parts, x: multivariate.normal_logpdf(x, *parts))
-implements(_Normal.pdf)(lambda parts, x: multivariate.normal_pdf(x, *parts))
+RECIPES[Normal] = Recipe(scipy.stats.multivariate_normal, _take_normal_apart)
+implements(Normal.logpdf)(lambda parts, x: multivariate.normal_logpdf(x, *parts))
+implements(Normal.pdf)(lambda parts, x: multivariate.normal_pdf(x, *parts))
