@@ -46,6 +46,7 @@ from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Staged, lift
 
 LONGEST_STATIC_LIST = 32  # A longer list of numbers of one type is passed as an array.
 V = TypeVar("V", bound=Value)
+OPENED_FROM = "__box__"  # The attribute by which an exported replica knows its box.
 MOST_STRINGS = 8  # A string that has had more values than this is left to Python.
 
 _COMPARED = (str, bytes, range, frozenset, np.dtype, Primitive)
@@ -403,12 +404,19 @@ def adopt(value: Any) -> Value:
         return rebuilt(kind, map(adopt, value)) if kind is tuple or hasattr(kind, "_fields") else value
     if kind in (list, dict, set):
         return new_box(kind, map_items(dict.fromkeys(value) if kind is set else value, adopt))
+    if isinstance(value, objects.Replica):
+        return vars(value).get(OPENED_FROM) or new_replica(kind, map_items(vars(value), adopt))
     if kind is FunctionType and not is_library(value) and not hasattr(value, "takes_staged_values"):
         return captured().take_function(value)
     if kind is MethodType and isinstance(value.__func__, FunctionType) and not is_library(value.__func__):
         if not is_ours(value.__func__.__globals__):
             return Partial(adopt(value.__func__), (value.__self__,))
     return cast(Value, value)
+
+
+def new_replica(cls: type[objects.Replica], state: dict[str, Value]) -> MutableObject:
+    """If Python has to hold it, it is rebuilt as the user's call returns it."""
+    return MutableObject(cls, state, frozenset([session().stack.library_call or session().stack.position]))
 
 
 def replica_for(cls: Any) -> type[objects.Replica] | None:

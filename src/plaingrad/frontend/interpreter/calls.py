@@ -13,14 +13,14 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.frontend.capture.captures import adopt, captured, replica_for
+from plaingrad.frontend.capture.captures import adopt, captured, new_replica, replica_for
 from plaingrad.frontend.control import branches, exceptions, recursion
 from plaingrad.frontend.control.backtracking import TOO_SLOW
 from plaingrad.frontend.fallback import call_effects, scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.interpreter import builtins, contexts, statements, tracing
 from plaingrad.frontend.interpreter.frames import Frame
-from plaingrad.frontend.operations import attributes, containers, for_each, interop, memoised, operators
+from plaingrad.frontend.operations import attributes, containers, for_each, interop, memoised, operators, replicas
 from plaingrad.frontend.operations.library_calls import call_library, with_signature
 from plaingrad.frontend.operations.recovery import perform
 from plaingrad.frontend.operations.special_methods import find_in_class, special_method
@@ -92,10 +92,10 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         if function is dict and any(isinstance(arg, PyObject) or is_stand_in(arg) for arg in map(resolve, args)):
             raise Unsupported("a dict is made from a Python object")
         return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
-    if (replica := replica_for(function)) is not None and function not in objects.SUBSTITUTES:
-        return _make_replica(replica, args, kwargs)
-    if function in objects.SUBSTITUTES:
-        return _call(adopt(objects.SUBSTITUTES[function]), args, kwargs)
+    if replica_for(function) is not None or function in objects.SUBSTITUTES:
+        return replicas.or_folded(lambda: _substitute(function, args, kwargs), lambda: function, args, kwargs)
+    if queries.is_replica(this := narrowed(this)) and function in (table := cast(Any, this.kind).functions):
+        return _call(adopt(table[function]), args, kwargs)
     if contexts.is_decorated(function):
         return contexts.call_decorated(function, args, kwargs)
     if isinstance(function, Memoised):
@@ -109,15 +109,16 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
     return call_library(function, args, kwargs)
 
 
+def _substitute(function: Any, args: Arguments, kwargs: Keywords) -> Value:
+    if function in objects.SUBSTITUTES:
+        return _call(adopt(objects.SUBSTITUTES[function]), args, kwargs)
+    return _make_replica(objects.REPLICAS[function], args, kwargs)
+
+
 def _make_replica(cls: type[objects.Replica], args: Arguments, kwargs: Keywords) -> Value:
     instance = new_replica(cls, {})
-    attributes.call_method(instance, "__init__", args, kwargs)
+    replicas.call_method(instance, "__init__", args, kwargs)
     return instance
-
-
-def new_replica(cls: type[objects.Replica], state: Keywords) -> MutableObject:
-    """If Python has to hold it, it is rebuilt as the user's call returns it."""
-    return MutableObject(cls, state, frozenset([session().stack.library_call or session().stack.position]))
 
 
 def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:

@@ -23,7 +23,7 @@ from plaingrad.frontend.capture.list_tails import tail_of
 from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import constant_folding, containers, for_each, interop, memoised, operators
+from plaingrad.frontend.operations import constant_folding, containers, for_each, interop, memoised, operators, replicas
 from plaingrad.frontend.operations.library_calls import call_implementation, call_library
 from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
@@ -86,7 +86,7 @@ def lookup(value: Value, name: str) -> Value:
     if is_stand_in(value):
         return adapter_of(value).attribute(value, name)
     if queries.is_replica(value):
-        return _of_replica(value, name)
+        return replicas.attribute(value, name)
     if is_instance(value) and (isinstance(value, MutableObject) or hasattr(value, "_fields")):
         return _of_instance(value, name)
     if containers.is_container(value) and not is_instance(value):
@@ -142,18 +142,6 @@ def _of_instance(value: Value, name: str) -> Value:
     if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
         return evaluator().call(last_resort, (name,))
     return found
-
-
-def _of_replica(value: MutableObject, name: str) -> Value:
-    """If a method does not compile, Python must call the real object's, so it is bound only by name."""
-    if name in value.load():
-        return cast(Value, value.load()[name])
-    found = MISSING if name == "__dict__" else find_in_class(value.kind, name)
-    if found is MISSING and (session().stack.library_call is None or hasattr(class_of(value), name)):
-        raise Unsupported(f"{class_name(value)}.{name} is not compiled")
-    if isinstance(found, property):
-        return evaluator().call_directly(adopt(found.fget), (value,), {})
-    return Method(value, name) if isinstance(found, Closure) else bind(found, value, value.kind, name)
 
 
 def _is_hidden(cls: type, name: str) -> bool:
@@ -298,9 +286,7 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
     if is_stand_in(receiver):
         return adapter_of(receiver).call_method(receiver, name, args, kwargs)
     if queries.is_replica(receiver):
-        if not isinstance(found := find_in_class(receiver.kind, name), Closure):
-            raise Unsupported(f"{class_name(receiver)}.{name} is not compiled")
-        return evaluator().invoke(found, (receiver, *args), kwargs)
+        return replicas.call_method(receiver, name, args, kwargs)
     if isinstance(receiver, PyObject) and receiver.kind in GENERATORS:
         if method := hooks.find_implementation(getattr(receiver.kind, name)):
             return call_implementation(None, method, (receiver, *args), kwargs)

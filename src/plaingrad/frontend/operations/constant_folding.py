@@ -23,15 +23,16 @@ from typing import Any
 import numpy as np
 from numpy.random import get_state, set_state
 
+from plaingrad.frontend.capture.captures import replica_for
 from plaingrad.frontend.fallback import errstates, scripts
 from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.operations import interop
-from plaingrad.frontend.reflection import pure_names, purity
+from plaingrad.frontend.reflection import plain_classes, pure_names, purity
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import hint_here, hinted_here, resolve, session
 from plaingrad.frontend.structures import provenance
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
-from plaingrad.frontend.values.queries import contents, items_in
+from plaingrad.frontend.values.queries import contents, is_replica, items_in
 from plaingrad.primitives import views
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array
@@ -53,12 +54,12 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
         outcome.extend(_observe(function, real_args, real_kwargs))
         if any(copy.tobytes() != original.tobytes() for original, copy in copies.values()):
             raise Unsupported("it writes to an argument")
-        return _checked(outcome[0])
+        return _replicated(_checked(outcome[0]))
 
     result = interop.run(run)
     real, must_recur = outcome
     kept = [(sources[key], copy) for key, (_, copy) in copies.items() if key in sources]
-    _note_sharing(result, real, (getattr(function, "__self__", function), given), kept)
+    _note_sharing(result, None if is_replica(result) else real, (getattr(function, "__self__", function), given), kept)
     if must_recur:
         scripts.execute(Script.output(*spell_call(function, args, kwargs)), None)
     return result
@@ -105,6 +106,15 @@ def _checked(result: Any, operands: tuple[Any, ...] = ()) -> Any:
         if not (id(part) in known or isinstance(part, np.ndarray) or callable(part) or purity.is_fixed(part)):
             raise Unsupported(f"it gives a {type(part).__name__}")
     return result
+
+
+def _replicated(real: Any) -> Any:
+    """An object made of plain arrays becomes its replica, which can meet staged values."""
+    replica = replica_for(type(real)) if hasattr(real, "__dict__") and not isinstance(real, dict) else None
+    state = replica and replica.take_apart(real)
+    if not replica or not state or any(_can_change(part) for part in purity.leaves(state)):
+        return real
+    return plain_classes.build(replica, state)
 
 
 def _with_copy_in_order(array: Array) -> tuple[Any, Any]:

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.capture.captures import adopt, captured, refuse
+from plaingrad.frontend.capture.captures import OPENED_FROM, adopt, captured, refuse
 from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.operations import result_orders
 from plaingrad.frontend.operations.special_methods import special_method
+from plaingrad.frontend.reflection.plain_classes import build
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import Attempt, evaluator, holds, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows, in_dtype, require_or_retry
 from plaingrad.frontend.structures.layouts import Layout, Maybe, Table, types_in
 from plaingrad.frontend.structures.mixed_numbers import dtype_of_array
-from plaingrad.frontend.values.objects import Deferred, Flag, Lazy, MutableObject, PyObject, Range, Value
+from plaingrad.frontend.values.objects import Deferred, Flag, Lazy, MutableObject, PyObject, Range, Replica, Value
 from plaingrad.frontend.values.queries import is_static, map_items, rebuilt
 from plaingrad.ir import FLOAT
 from plaingrad.primitives.elementwise import bitwise_or, equal, less
@@ -30,18 +31,24 @@ from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift
 
 
-def export(value: Value) -> Any:
-    """The value with real lists and dicts for its containers. They are copies, which must only be read."""
-    value = resolve(value)
+def export(value: Value, replicas: bool = False) -> Any:
+    """The value with real lists and dicts for its containers. They are copies, which must only be read.
+
+    With `replicas`, a traced one becomes an instance of its class, and any other stays as it is.
+    """
+    value, inner = resolve(value), functools.partial(export, replicas=replicas)
     match value:
+        case MutableObject() if replicas and issubclass(value.kind, Replica):
+            is_traced = value.kind.is_traced
+            return build(value.kind, map_items(value.load(), inner) | {OPENED_FROM: value}) if is_traced else value
         case tuple():
-            return rebuilt(type(value), map(export, value))
+            return rebuilt(type(value), map(inner, value))
         case slice():
             return slice(*map(export, (value.start, value.stop, value.step)))
         case MutableObject() if value.kind in (list, dict, set):
             if isinstance(held := value.load(), Rows):
                 return _as_array(held, value)
-            return set(map(export, held)) if value.kind is set else map_items(held, export)
+            return set(map(export, held)) if value.kind is set else map_items(held, inner)
         case enum.IntEnum():
             return int(value)
         case Range():
@@ -105,6 +112,11 @@ def constant(value: Value) -> Any:
         match part:
             case Scalar() | Array():
                 return part.static()
+            case Replica():
+                return fix(vars(part)[OPENED_FROM])
+            case MutableObject():  # The real object may write to its arrays, as a sparse matrix does to sort them.
+                state = map_items(part.load(), constant)
+                return build(part.kind, map_items(state, lambda x: x.copy() if type(x) is np.ndarray else x)).rebuild()
             case tuple():
                 return rebuilt(type(part), map(fix, part))
             case list() | dict():
@@ -113,7 +125,7 @@ def constant(value: Value) -> Any:
                 return slice(*map(fix, (part.start, part.stop, part.step)))
         return part
 
-    return value if is_static(value) else fix(export(value))
+    return value if is_static(value) else fix(export(value, replicas=True))
 
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:

@@ -137,7 +137,8 @@ def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tr
             if value in around:
                 raise Unsupported(f"a {value.kind.__name__} that holds itself is taken apart")
             around = *around, value
-        kept = [key for key in cast(Any, value.kind).static if is_static(items.get(key))] if is_replica(value) else []
+        kind = cast("type[objects.Replica]", value.kind) if is_replica(value) else objects.Replica
+        kept = [*kind.pattern, *(key for key in kind.static if is_static(items.get(key)))]
         return node_like(value, items, [Tree(other=x) if k in kept else visit(x, around) for k, x in items.items()])
 
     return leaves, visit(value, ())

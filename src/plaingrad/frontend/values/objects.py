@@ -88,6 +88,9 @@ class Replica:
 
     stands_for: ClassVar[type]
     static: ClassVar[tuple[str, ...]] = ()  # Attributes whose constants a transform does not take for leaves.
+    pattern: ClassVar[tuple[str, ...]] = ()  # Arrays that it never takes for leaves: a derivative has the same ones.
+    is_traced: ClassVar[bool] = False  # Whether its methods run at once on staged values. They assign no attribute.
+    functions: ClassVar[dict[Any, Any]] = {}  # As `SUBSTITUTES`, for calls whose first argument it is.
     assignable: ClassVar[tuple[str, ...]] = ()  # Attributes that the user may set, with no other effect.
 
     def __init_subclass__(cls, stands_for: type | None = None) -> None:

@@ -16,3 +16,4 @@ _MODULES = [
 ]
 
 hooks.deferred.update({f"scipy.{name}": f"{__name__}.{name.partition('.')[0]}" for name in _MODULES})
+hooks.deferred.update({f"scipy.{name}": f"{__name__}.{name}" for name in ("sparse", "sparse.linalg")})

@@ -27,6 +27,9 @@ A replica is a plain class whose methods, properties and operators are staged fr
 whole or not at all: if it raises `Unsupported`, is given an argument that it lacks, or meets anything that does not
 compile, Python makes the real call on real objects. So it does for an attribute that the replica lacks. A replica
 from outside that is assigned to is left to Python, so cache nothing in one.
+
+A class that never branches on data or calls the user's code may set `is_traced`. Its methods then run at once, as
+`traced` functions do, and both get and give its replicas as ordinary instances.
 """
 
 from __future__ import annotations
@@ -37,13 +40,11 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from plaingrad.frontend.capture.captures import adopt
-from plaingrad.frontend.interpreter.calls import new_replica
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.capture.captures import adopt, new_replica
+from plaingrad.frontend.operations.replicas import call_traced
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import SUBSTITUTES, Replica
-from plaingrad.frontend.values.queries import is_replica
 from plaingrad.staging.errors import Unsupported
 
 __all__ = ["Message", "Record", "Replica", "Wording", "assemble", "substitutes", "traced", "updated"]
@@ -65,11 +66,8 @@ def substitutes(*originals: Any) -> Callable[[F], F]:
 def traced(function: F) -> F:
     """Let staged source call a function that runs at once, on staged numbers and arrays, as an implementation does."""
 
-    def export(value: Any) -> Any:
-        return resolve(value) if is_replica(resolve(value)) else interop.export(value)
-
     def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*map(export, args), **{name: export(value) for name, value in kwargs.items()})
+        return call_traced(function, *args, **kwargs)
 
     return cast(F, takes_staged_values(call))
 

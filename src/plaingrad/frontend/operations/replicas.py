@@ -1,0 +1,79 @@
+"""Attributes and methods of replicas. What a replica lacks is folded on the real object, if that is a constant."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, cast
+
+from plaingrad.frontend.capture.captures import adopt
+from plaingrad.frontend.control.backtracking import attempt
+from plaingrad.frontend.operations import attributes, constant_folding, interop
+from plaingrad.frontend.operations.library_calls import with_signature
+from plaingrad.frontend.operations.special_methods import MISSING, find_in_class
+from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import evaluator, hinted_here, session
+from plaingrad.frontend.values.callables import Closure, Method
+from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
+from plaingrad.frontend.values.queries import class_name, class_of, map_items
+from plaingrad.staging.errors import Unsupported
+
+
+def attribute(replica: MutableObject, name: str) -> Value:
+    """If a method does not compile, Python must call the real object's, so it is bound only by name."""
+    if name in replica.load():
+        return cast(Value, replica.load()[name])
+    found = MISSING if name == "__dict__" else _member(replica, name)
+    if isinstance(found, property):
+        return _run(replica, found.fget, (), {})
+    is_real_method = found is MISSING and inspect.isroutine(getattr(class_of(replica), name, None))
+    if is_real_method or isinstance(found, Closure | FunctionType):
+        return Method(replica, name)
+    if found is MISSING and (session().stack.library_call is None or hasattr(class_of(replica), name)):
+        raise Unsupported(f"{class_name(replica)}.{name} is not compiled")
+    return attributes.bind(found, replica, replica.kind, name)
+
+
+def call_method(replica: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Value:
+    def stage() -> Value:
+        if not isinstance(found := _member(replica, name), Closure | FunctionType):
+            raise Unsupported(f"{class_name(replica)}.{name} is not compiled")
+        return _run(replica, found, args, kwargs)
+
+    if name.startswith("_") and name != "__call__":
+        return stage()
+    return or_folded(stage, lambda: getattr(interop.constant(replica), name), args, kwargs)
+
+
+def or_folded(stage: Callable[[], Value], real: Callable[[], Any], args: Arguments, kwargs: Keywords) -> Value:
+    """The result of `stage`, or else that of the library's own function, if it is pure and all is constant."""
+
+    def fold(error: Unsupported) -> Value:
+        try:
+            if purity.is_pure(function := real(), kwargs) and not hinted_here(Decision.ESCAPE):
+                return constant_folding.call(function, args, kwargs)
+        except Unsupported:
+            pass
+        raise error
+
+    return attempt(stage, fold)
+
+
+def call_traced(function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Any:
+    """Run a function of the library's on staged values and replicas."""
+    given = [interop.export(value, replicas=True) for value in args]
+    keywords = map_items(kwargs, lambda value: interop.export(value, replicas=True))
+    return with_signature(function, args, kwargs)(*given, **keywords)
+
+
+def _member(replica: MutableObject, name: str) -> Any:
+    kind: Any = replica.kind
+    return inspect.getattr_static(kind, name, MISSING) if kind.is_traced else find_in_class(kind, name)
+
+
+def _run(replica: MutableObject, method: Any, args: Arguments, kwargs: Keywords) -> Value:
+    if cast(Any, replica.kind).is_traced:
+        return interop.run(call_traced, method, replica, *args, **kwargs)
+    return evaluator().invoke(cast(Closure, adopt(method)), (replica, *args), kwargs)

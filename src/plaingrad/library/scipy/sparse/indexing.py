@@ -1,0 +1,110 @@
+"""Subscripts of sparse matrices. Each key becomes the positions that NumPy would take from a range."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plaingrad.library.scipy.sparse import matrices
+from plaingrad.library.scipy.sparse.compressed import Rows, sum_by, take
+from plaingrad.library.scipy.sparse.dense import Matrix
+from plaingrad.library.support import sizes
+from plaingrad.library.support.operands import strong
+from plaingrad.library.support.results import fresh
+from plaingrad.primitives.shapes import Iota
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Int, Staged
+
+_REFUSAL = "this subscript of a sparse matrix is not compiled"
+
+
+def _pair(key: Any) -> tuple[Any, Any]:
+    """Two slices or staged arrays, of which a mask has one axis."""
+    keys = key if isinstance(key, tuple) else (key,)
+    if len(keys) not in (1, 2) or any(part is None or part is Ellipsis for part in keys):
+        raise Unsupported(_REFUSAL)
+    first, second = (part if isinstance(part, slice) else strong(part) for part in (*keys, slice(None))[:2])
+    for part, other in (first, second), (second, first):
+        if not isinstance(part, slice):
+            is_flat = part.dtype.kind == "b" or isinstance(other, slice)
+            if part.dtype.kind not in "biu" or part.ndim > 2 - is_flat or (part.dtype.kind == "b" and not part.ndim):
+                raise Unsupported(_REFUSAL)
+    return first, second
+
+
+def _is_all(key: Any) -> bool:
+    return isinstance(key, slice) and key.start is None and key.stop is None and key.step is None
+
+
+def get_item(matrix: matrices.Sparse, key: Any) -> Any:
+    keys = _pair(key)
+    if matrix.format in ("dia", "bsr", "coo"):
+        raise Unsupported(_REFUSAL)
+    ranks = tuple(None if isinstance(part, slice) else part.ndim for part in keys)
+    if ranks == (0, 0) and matrix.layout == "dense":
+        return matrix._data[keys]
+    i, j = (Iota()(size)[part] for size, part in zip(matrix.shape, keys))
+    if ranks == (0, 0):
+        rows, i, j = (matrix.columns(), j, i) if matrix.layout == "csc" else (matrix.rows(), i, j)
+        span = slice(rows.starts[i], rows.starts[i + 1])
+        return np.sum(np.where(rows.indices[span] == j, rows.data[span], 0), dtype=matrix.dtype)
+    if ranks == (1, 1) and matrix.format in ("csr", "csc"):
+        i, j = np.broadcast_arrays(i, j)
+        found = matrix.rows().select(i).triplets()
+        values = sum_by(np.where(found.columns == take(j, found.rows), found.data, 0), found.rows, i.shape[0])
+        return Matrix(values[None]) if matrix.is_matrix else values
+    is_outer = ranks[0] == 2 and ranks[1] and sizes.same(i.shape[1], 1) and (j.ndim == 1 or sizes.same(j.shape[0], 1))
+    if not (is_outer or None in ranks or ranks in ((0, 1), (1, 0))) or (0 in ranks and not matrix.is_matrix):
+        raise Unsupported(_REFUSAL)
+    return _submatrix(matrix, keys, np.ravel(i), np.ravel(j))
+
+
+def _submatrix(matrix: matrices.Sparse, keys: tuple[Any, Any], i: Staged, j: Staged) -> matrices.Sparse:
+    cls, shape, flags = type(matrix), (i.shape[0], j.shape[0]), matrices.Storage
+    if matrix.layout == "dense":
+        return cls("dense", matrix.storage, shape, *(x[i[:, None], j] for x in (matrix._data, matrix._first)))
+    if matrix.format not in ("csr", "csc"):
+        raise Unsupported(_REFUSAL)
+    rows, major, minor, key = (
+        (matrix.rows(), i, j, keys[1]) if cls.format == "csr" else (matrix.columns(), j, i, keys[0])
+    )
+    rows, storage = rows.select(major), matrix.storage
+    if not _is_all(key):
+        rows = _flipped(_flipped(rows).select(minor))
+        keeps_order = flags.UNIQUE in storage and isinstance(key, slice) and key.step is None
+        storage = storage if keeps_order else storage & ~flags.EXACT | flags.UNIQUE
+    return cls(cls.format, storage, shape, *rows[:3])
+
+
+def _flipped(rows: Rows) -> Rows:
+    return rows.triplets().T.compressed()
+
+
+def _require_dense(matrix: matrices.Sparse) -> None:
+    if matrix.layout != "dense":
+        raise Unsupported("only a LIL or a DOK matrix that compiled code has made can be assigned to")
+
+
+def set_item(matrix: matrices.Sparse, key: Any, value: Any) -> None:
+    """A cell joins the pattern when it is assigned, unless that is with the constant 0."""
+    _require_dense(matrix)
+    keys = _pair(key)
+    if isinstance(value, matrices.Sparse):
+        mask, value = value.asformat("lil")._first, value.toarray()
+    else:
+        value = value.A if isinstance(value, Matrix) else value
+        mask = not (isinstance(value, int | float) and value == 0)
+    is_line = np.ndim(value) == 2 and sum(isinstance(part, slice) or part.ndim for part in keys) == 1
+    matrix._data[keys] = np.ravel(value) if is_line else value
+    matrix._first[keys] = np.ravel(mask) if is_line else mask
+
+
+def set_diagonal(matrix: matrices.Sparse, values: Any, k: Int = 0) -> None:
+    _require_dense(matrix)
+    (m, n), top, left, values = matrix.shape, sizes.at_least_zero(-k), sizes.at_least_zero(k), strong(values)
+    count = sizes.smaller(sizes.minus(m, top), sizes.minus(n, left))
+    if int(count) <= 0 or values.ndim > 1:
+        raise Unsupported("this diagonal of a sparse matrix is not compiled")
+    steps = Iota()(sizes.smaller(count, values.shape[0]) if values.ndim else count)
+    set_item(matrix, (steps + top, steps + left), fresh(values[steps]) if values.ndim else values)

@@ -1,0 +1,474 @@
+"""The replica of every sparse array and matrix of two axes.
+
+Its class is the one that SciPy would give, and its `layout` is how its arrays hold it. These differ where SciPy's own
+storage is no use to compute with: a DIA matrix that compiled code makes has compressed rows, and a LIL or a DOK matrix
+is a dense array with a mask. SciPy is asked for the class of each result, on tiny matrices.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, cast
+
+import numpy as np
+import scipy.sparse
+
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.values.objects import REPLICAS
+from plaingrad.ir import BOOL, DTYPES, INDEX, Const
+from plaingrad.library.scipy.sparse import indexing
+from plaingrad.library.scipy.sparse.compressed import Rows, Shape, Triplets, joined, like, rows_of, sum_by, take
+from plaingrad.library.scipy.sparse.dense import Matrix
+from plaingrad.library.support import sizes
+from plaingrad.library.support.arguments import DTypeLike, only, read_dtype
+from plaingrad.library.support.axes import read_axis
+from plaingrad.library.support.operands import operand, strong
+from plaingrad.library.support.replicas import Replica, traced
+from plaingrad.library.support.results import agreed_size, fresh, with_shape
+from plaingrad.primitives.indexing import Scatter
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import Iota, broadcast, zeros
+from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Int, Staged
+
+FORMATS = ("csr", "csc", "coo", "dia", "bsr", "lil", "dok")
+MOST_CELLS = 2**23  # Of a matrix that is held as a dense array.
+_SHARING = ("csr", "csc", "coo")  # The formats whose conversions and transposes may share their values.
+_MISMATCH = "inconsistent shapes"
+
+
+class Storage(enum.Flag):
+    NONE = 0
+    EXACT = enum.auto()  # The arrays are those that SciPy would have.
+    UNIQUE = enum.auto()  # They are sorted, with one entry for each place.
+    PRUNED = enum.auto()  # SciPy would have dropped the zeros.
+
+
+class Sparse(Replica):
+    """`_first` and `_second` are the indices and the row starts, the rows and the columns, the offsets, or the mask."""
+
+    is_traced, static, pattern = True, ("shape",), ("_first", "_second")
+    format: ClassVar[str]
+    is_matrix: ClassVar[bool]
+    ndim = 2
+
+    def __init__(self, layout: str, storage: Storage, shape: Shape, data: Staged, first: Any, second: Any = None):
+        if data.dtype.kind == "b":
+            raise Unsupported("a sparse matrix of bools is not compiled")
+        self.layout, self.storage, self.shape = layout, storage, shape
+        self._data, self._first, self._second = data, first, second
+
+    @classmethod
+    def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
+        if real.ndim != 2 or real.dtype not in DTYPES or real.dtype.kind == "b":
+            return None
+        storage = Storage.EXACT | (Storage.UNIQUE if getattr(real, "has_canonical_format", False) else Storage.NONE)
+        if cls.format in ("lil", "dok"):
+            real, storage = real.tocsr(), Storage.NONE
+        if real.format in ("coo", "dia"):
+            first, second = real.coords if real.format == "coo" else (real.offsets, None)
+        elif real.indptr[-1] == len(real.data):
+            first, second = real.indices, real.indptr
+        else:
+            return None
+        return vars(cls(real.format, storage, tuple(map(int, real.shape)), real.data, first, second))
+
+    def rebuild(self) -> Any:
+        data: Any = self._data
+        if self.layout == "dense":
+            return self.stands_for(data)
+        small = np.int32 if max(*self.shape, data.size) < 2**31 else np.int64
+        indices = [x.astype(small) for x in (self._first, self._second) if x is not None]
+        parts = (data, tuple(indices)) if self.layout == "coo" else (data, *indices)
+        real = class_for(self.layout, self.is_matrix).stands_for(parts, self.shape)
+        if Storage.PRUNED in self.storage and self.format != "dia" and self.layout != "dia":
+            real = real.copy()
+            real.eliminate_zeros()
+        with warnings.catch_warnings(action="ignore"):
+            return real.asformat(self.format)
+
+    @classmethod
+    def of(cls, entries: Triplets, storage: Storage = Storage.NONE) -> Sparse:
+        """`storage` is what would hold if SciPy had made it from these triplets."""
+        if cls.format == "coo":
+            return cls("coo", storage, entries.shape, *entries[:3])
+        if cls.format in ("lil", "dok"):
+            if operator.index(entries.shape[0]) * operator.index(entries.shape[1]) > MOST_CELLS:
+                raise Unsupported(f"a {cls.format} matrix of more than {MOST_CELLS} cells is not compiled")
+            mask = Scatter()(zeros(entries.shape, BOOL), True, entries.rows, entries.columns)
+            return cls("dense", Storage.PRUNED, entries.shape, entries.dense(), mask)
+        layout, rows = ("csc", entries.T.compressed()) if cls.format == "csc" else ("csr", entries.compressed())
+        storage &= ~Storage.EXACT if layout != cls.format else storage
+        return cls(layout, storage | Storage.UNIQUE, entries.shape, *rows[:3])
+
+    @classmethod
+    def from_dense(cls, array: Staged) -> Sparse:
+        """Under a transform each element is an entry, since one that is zero may have a derivative."""
+        is_fixed = isinstance(array.atom, Const) or not session().stack.is_transformed or array.dtype.kind in "iu"
+        entries = _masked(array, array != 0 if is_fixed else broadcast(True, array.shape))
+        return cls.of(entries, Storage.UNIQUE | (Storage.EXACT if is_fixed else Storage.PRUNED))
+
+    def triplets(self) -> Triplets:
+        data, shape = self._data, self.shape
+        if self.layout == "coo":
+            return Triplets(data, *(like(convert(x, INDEX), data) for x in (self._first, self._second)), shape)
+        if self.layout == "dense":
+            return _masked(data, self._first)
+        if self.layout == "dia":
+            columns = broadcast(Iota()(data.shape[1]), data.shape)
+            rows = columns - like(self._first, data)[:, None]
+            every = Triplets(data.ravel(), rows.ravel(), columns.ravel(), shape)
+            return every.where((every.rows >= 0) & (every.rows < shape[0]) & (every.columns < shape[1]))
+        if self.layout == "bsr":
+            count, height, width = data.shape
+            rows = rows_of(self._second, count)[:, None, None] * height + Iota()(height)[:, None]
+            columns = like(convert(self._first, INDEX), data)[:, None, None] * width + Iota()(width)
+            return Triplets(data.ravel(), *(broadcast(x, data.shape).ravel() for x in (rows, columns)), shape)
+        return self.rows().triplets() if self.layout == "csr" else self.columns().triplets().T
+
+    def rows(self) -> Rows:
+        return Rows(self._data, self._first, self._second, self.shape) if self.layout == "csr" else self._merged()
+
+    def columns(self) -> Rows:
+        """The compressed rows of the transpose."""
+        is_there = self.layout == "csc"
+        return Rows(self._data, self._first, self._second, self.shape[::-1]) if is_there else self._merged(True)
+
+    def _merged(self, transposed: bool = False) -> Rows:
+        return (self.triplets().T if transposed else self.triplets()).compressed()
+
+    def with_data(self, data: Staged) -> Sparse:
+        first, second = (x if x is None else fresh(x) for x in (self._first, self._second))
+        return type(self)(self.layout, self.storage, self.shape, data, first, second)
+
+    def unique(self) -> Sparse:
+        """With one entry for each place, as a function that is not linear needs."""
+        if Storage.UNIQUE in self.storage or self.layout in ("dense", "dia"):
+            return self
+        return self.of(self._merged().triplets(), self.storage & ~Storage.EXACT | Storage.UNIQUE)
+
+    def _exact(self, name: str, layouts: tuple[str, ...], part: str) -> Staged:
+        if Storage.EXACT not in self.storage or self.layout not in layouts:
+            raise Unsupported(f"the {name} of this {self.stands_for.__name__} is not compiled")
+        return cast(Staged, getattr(self, part))
+
+    data = property(lambda self: self._exact("data", FORMATS, "_data"))
+    indices = property(lambda self: self._exact("indices", ("csr", "csc", "bsr"), "_first"))
+    indptr = property(lambda self: self._exact("indptr", ("csr", "csc", "bsr"), "_second"))
+    offsets = property(lambda self: self._exact("offsets", ("dia",), "_first"))
+    row = property(lambda self: self._exact("row", ("coo",), "_first"))
+    col = property(lambda self: self._exact("col", ("coo",), "_second"))
+    coords = property(lambda self: (self.row, self.col))
+    dtype = property(lambda self: self._data.dtype)
+    real = property(lambda self: self.with_data(self._data.real))
+    imag = property(lambda self: self.with_data(self._data.imag))
+    T = property(lambda self: self.transpose())
+
+    @property
+    def nnz(self) -> Int:
+        if Storage.PRUNED in self.storage and self.format not in ("dia", "bsr") and self.layout != "dia":
+            return sizes.normal(np.count_nonzero(self._data))
+        return self._exact("nnz", (*_SHARING, "bsr"), "_data").size
+
+    size = nnz
+
+    def asformat(self, format: str | None, copy: bool = False) -> Sparse:
+        only("format", format, None, *FORMATS)
+        return self.as_class(class_for(format or self.format, self.is_matrix), copy)
+
+    def as_class(self, cls: type[Sparse], copy: bool = False) -> Sparse:
+        if cls.format == self.format:
+            parts = self.copy() if copy else self
+            same = cls is type(self)
+            return (
+                parts if same else cls(self.layout, self.storage, self.shape, parts._data, parts._first, parts._second)
+            )
+        entries, storage = self.triplets(), self.storage
+        if copy or self.format not in _SHARING:
+            entries = Triplets(*map(fresh, entries[:3]), self.shape)  # type: ignore[call-arg]
+        if self.format not in _SHARING:
+            storage = Storage.PRUNED if self.format != "bsr" else storage & Storage.PRUNED
+        elif self.format != "coo" and cls.format != "coo" and Storage.UNIQUE not in storage:
+            storage &= ~Storage.EXACT
+        return cls.of(entries, storage)
+
+    def copy(self) -> Sparse:
+        return self.with_data(fresh(self._data))
+
+    def astype(self, dtype: DTypeLike, casting: str = "unsafe", copy: bool = True) -> Sparse:
+        only("casting", casting, "unsafe")
+        if read_dtype(dtype) == self.dtype:
+            return self.copy() if copy else self
+        return (unique := self.unique()).with_data(convert(unique._data, read_dtype(dtype)))
+
+    def toarray(self) -> Staged:
+        if self.layout == "dense":
+            return fresh(self._data)
+        return self.triplets().T.dense().T if self.format == "csc" else self.triplets().dense()
+
+    def todense(self) -> Staged | Matrix:
+        return self.as_dense_result(self.toarray())
+
+    def as_dense_result(self, array: Staged) -> Staged | Matrix:
+        return Matrix(array) if self.is_matrix else array
+
+    def transpose(self, axes: None = None, copy: bool = False) -> Sparse:
+        only("axes", axes, None)
+        cls, own = result_class(operator.attrgetter("T"), self), self.copy() if copy else self
+        if self.format not in _SHARING:
+            return cls.of(self.triplets().T, self.storage & Storage.PRUNED)
+        indices = (own._second, own._first) if self.format == "coo" else (own._first, own._second)
+        return cls(cls.format, self.storage, self.shape[::-1], own._data, *indices)
+
+    def conjugate(self, copy: bool = True) -> Sparse:
+        return self.with_data(np.conjugate(self._data)) if copy or self.dtype.kind == "c" else self
+
+    conj = conjugate
+
+    def power(self, n: Any) -> Sparse:
+        if strong(n).ndim or n == 0:
+            raise Unsupported("this power of a sparse matrix is not compiled")
+        return self.mapped(lambda data: data**n, operator.methodcaller("power", 2))
+
+    def mapped(self, function: Callable[[Staged], Staged], sample: Callable[[Any], Any]) -> Sparse:
+        """A function of each element, which is zero at zero."""
+        unique = self.as_class(result_class(sample, self)).unique()
+        return unique.with_data(function(unique._data))
+
+    def __abs__(self) -> Sparse:
+        return self.mapped(np.abs, abs)
+
+    def __neg__(self) -> Sparse:
+        return self.with_data(-self._data).as_class(result_class(operator.neg, self))
+
+    def sum(self, axis: int | None = None, dtype: None = None, out: None = None) -> Staged | Matrix:
+        only("dtype", dtype, None), only("out", out, None)  # type: ignore[func-returns-value]
+        entries = self.triplets()
+        if axis is None:
+            return np.sum(entries.data)
+        entries = entries if (axis := read_axis(axis, 2)) else entries.T
+        sums = sum_by(convert(entries.data, np.zeros(1, self.dtype).sum().dtype), entries.rows, entries.shape[0])
+        return Matrix(np.expand_dims(sums, axis)) if self.is_matrix else sums
+
+    def mean(self, axis: int | None = None, dtype: None = None, out: None = None) -> Staged | Matrix:
+        count = self.shape[0] * self.shape[1] if axis is None else self.shape[read_axis(axis, 2)]
+        return self.with_data(self._data / count).sum(axis, dtype, out)
+
+    def max(self) -> Staged:
+        return self._extreme(np.max)
+
+    def min(self) -> Staged:
+        return self._extreme(np.min)
+
+    def _extreme(self, function: Any) -> Staged:
+        if self.format not in _SHARING:
+            raise Unsupported(f"the extremes of a {self.stands_for.__name__} are not compiled")
+        data = self.unique()._data
+        padded = np.concatenate([data, zeros([1], self.dtype)])
+        return cast(Staged, function(padded[: sizes.times(*self.shape)]))
+
+    def diagonal(self, k: Int = 0) -> Staged:
+        entries, (m, n) = self.triplets(), self.shape
+        count = sizes.at_least_zero(
+            sizes.smaller(sizes.plus(m, sizes.smaller(k, 0)), sizes.minus(n, sizes.larger(k, 0)))
+        )
+        places = np.where(entries.columns - entries.rows == k, np.minimum(entries.rows, entries.columns), count)
+        return fresh(sum_by(entries.data, places, sizes.plus(count, 1))[:count])
+
+    def trace(self, offset: Int = 0) -> Staged:
+        return self.diagonal(offset).sum()
+
+    def __add__(self, other: Any) -> Any:
+        return _sum(operator.add, self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return _sum(operator.add, other, self)
+
+    def __sub__(self, other: Any) -> Any:
+        return _sum(operator.sub, self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return _sum(operator.sub, other, self)
+
+    def __iadd__(self, other: Any) -> Any:
+        return self._updated(operator.iadd, self + other, other)
+
+    def __isub__(self, other: Any) -> Any:
+        return self._updated(operator.isub, self - other, other)
+
+    def _updated(self, sample: Any, result: Any, other: Any) -> Any:
+        """SciPy adds in place only to a LIL matrix."""
+        if self.format != "lil":
+            return result
+        self[:, :] = result
+        return self
+
+    def __imul__(self, other: Any) -> Sparse:
+        return self._scaled(operator.imul, other)
+
+    def __itruediv__(self, other: Any) -> Sparse:
+        return self._scaled(operator.itruediv, other)
+
+    def _scaled(self, update: Any, factor: Any) -> Sparse:
+        is_copy = self.format in ("lil", "dok") and self.layout != "dense"
+        if isinstance(factor, Sparse) or strong(factor).ndim or is_copy or self.dtype.kind not in "fc":
+            raise Unsupported("this update of a sparse matrix is not compiled")
+        update(self._data, factor)
+        return self
+
+    def multiply(self, other: Any) -> Sparse:
+        cls = result_class(lambda a, b: a.multiply(b), self, other := _operand(other))
+        if isinstance(other, Sparse):
+            mine, theirs = self.triplets(), other.triplets()
+            if any(n == 1 for n in (*self.shape, *other.shape) if isinstance(n, int)) and self.shape != other.shape:
+                raise Unsupported("broadcasting between sparse matrices is not compiled")
+            both = joined([mine, theirs], _common_shape(self, other))
+            indices, starts, slots = both.pattern()
+            is_mine, count = Iota()(slots.shape[0]) < mine.data.shape[0], indices.shape[0]
+            left, right = (sum_by(np.where(mask, both.data, 0), slots, count) for mask in (is_mine, ~is_mine))
+            return cls.of(Rows(left * right, indices, starts, both.shape).triplets(), Storage.PRUNED)
+        if not strong(other).ndim:
+            return self.with_data(self._data * other).as_class(cls)
+        entries = self.triplets()
+        return cls.of(entries._replace(data=entries.data * self._spread(other)[entries.rows, entries.columns]))
+
+    def _spread(self, dense: Staged) -> Staged:
+        """A dense operand in this shape. Where it is the matrix that would repeat, SciPy must do it."""
+        for mine, theirs in zip(self.shape[::-1], dense.shape[::-1]):
+            if not sizes.same(mine, theirs) and not sizes.same(theirs, 1):
+                sizes.presume_above(mine, 1, "a sparse matrix that is broadcast is not compiled")
+        return np.broadcast_to(dense, self.shape)
+
+    def __mul__(self, other: Any) -> Any:
+        is_scalar = not isinstance(other := _operand(other), Sparse) and not strong(other).ndim
+        return self @ other if self.is_matrix and not is_scalar else self.multiply(other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return self.__rmatmul__(other) if self.is_matrix and strong(other).ndim else self.multiply(other)
+
+    def __truediv__(self, other: Any) -> Sparse:
+        if isinstance(other, Sparse):
+            raise Unsupported("a quotient of sparse matrices is not compiled")
+        cls, other = result_class(operator.truediv, self, other := _operand(other)), other
+        dtype = _sample(self).__truediv__(_sample(other)).dtype
+        return self.astype(dtype, copy=False).multiply(1 / convert(other, dtype)).as_class(cls)
+
+    def __pow__(self, n: Any) -> Sparse:
+        if not self.is_matrix:
+            return self.power(n)
+        if operator.index(n) < 1:
+            raise Unsupported("this power of a sparse matrix is not compiled")
+        return functools.reduce(operator.matmul, [self] * (n - 1), self.copy())
+
+    def __matmul__(self, other: Any) -> Any:
+        if isinstance(other, Replica) and not isinstance(other, Sparse | Matrix):
+            return NotImplemented
+        if not isinstance(other, Sparse):
+            return Matrix(self.times(other.A)) if isinstance(other, Matrix) else self.times(strong(other))
+        agreed_size(self.shape[1], other.shape[0], ValueError, "matmul: dimension mismatch")
+        left = self.triplets()
+        terms = other.rows().select(left.columns).triplets()
+        data, shape = take(left.data, terms.rows) * terms.data, (self.shape[0], other.shape[1])
+        product = Triplets(data, take(left.rows, terms.rows), terms.columns, shape)
+        return result_class(operator.matmul, self, other).of(product, Storage.PRUNED)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        if isinstance(other, Matrix):
+            return Matrix(self.__rmatmul__(other.A))
+        return self.times(strong(other).T, transposed=True).T
+
+    def dot(self, other: Any) -> Any:
+        return self @ other if isinstance(other, Sparse | Matrix) or strong(other).ndim else self * other
+
+    def times(self, x: Staged, transposed: bool = False) -> Staged:
+        if x.ndim not in (1, 2):
+            raise Unsupported("a sparse matrix is multiplied by an array that has neither one axis nor two")
+        x = with_shape(x, (self.shape[not transposed], *x.shape[1:]), ValueError, "matmul: dimension mismatch")
+        if self.layout in ("csr", "csc"):
+            return self.rows().times(x, transposed) if self.layout == "csr" else self.columns().times(x, not transposed)
+        return (self.triplets().T if transposed else self.triplets()).times(x)
+
+    __getitem__, __setitem__, setdiag = indexing.get_item, indexing.set_item, indexing.set_diagonal
+
+
+def _conversion(format: str) -> Callable[..., Sparse]:
+    copies = format == "coo"  # The default, unless it is of that format already.
+    return lambda self, copy=None: self.asformat(format, copies and self.format != format if copy is None else copy)
+
+
+def _elementwise(ufunc: Any) -> Callable[[Sparse], Sparse]:
+    return lambda self: self.mapped(ufunc, operator.methodcaller(ufunc.__name__))
+
+
+for _name in "sin tan sinh tanh arcsin arctan arcsinh arctanh expm1 log1p sign sqrt".split():
+    setattr(Sparse, _name, _elementwise(getattr(np, _name)))
+for _name in FORMATS:
+    setattr(Sparse, f"to{_name}", _conversion(_name))
+    for _suffix in ("array", "matrix"):
+        _members = {"format": _name, "is_matrix": _suffix == "matrix", "__module__": __name__}
+        type(f"{_name}_{_suffix}", (Sparse,), _members, stands_for=getattr(scipy.sparse, f"{_name}_{_suffix}"))
+Sparse.functions = {
+    np.sum: traced(Sparse.sum),
+    np.mean: traced(Sparse.mean),
+    np.abs: traced(Sparse.__abs__),
+    np.transpose: traced(Sparse.transpose),
+    np.shape: traced(lambda matrix: matrix.shape),
+}
+
+
+def class_for(format: str, is_matrix: bool) -> type[Sparse]:
+    return cast("type[Sparse]", REPLICAS[getattr(scipy.sparse, f"{format}_{'matrix' if is_matrix else 'array'}")])
+
+
+def _sample(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_sample, value))
+    if isinstance(value, Sparse):
+        return value.stands_for(np.eye(3, dtype=value.dtype))
+    if not isinstance(value, Staged):
+        return value if value is None or isinstance(value, str) else type(value)(1)
+    ones = np.ones((3,) * value.ndim, value.dtype)[()]
+    return ones.item() if value.weak else ones
+
+
+def result_class(function: Callable[..., Any], *operands: Any) -> type[Sparse]:
+    """The class of what SciPy gives for operands of these kinds."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return cast("type[Sparse]", REPLICAS[type(function(*map(_sample, operands)))])
+    except Exception:
+        raise Unsupported("this operation on a sparse matrix is not compiled") from None
+
+
+def _operand(value: Any) -> Any:
+    return value if isinstance(value, Sparse) else operand(value)
+
+
+def _masked(array: Staged, mask: Staged) -> Triplets:
+    (places,), (m, n) = np.nonzero(mask.ravel()), array.shape
+    return Triplets(take(array.ravel(), places), places // n, places % n, (m, n))
+
+
+def _common_shape(a: Sparse, b: Sparse) -> Shape:
+    m, n = (agreed_size(mine, theirs, ValueError, _MISMATCH) for mine, theirs in zip(a.shape, b.shape))
+    return m, n
+
+
+def _sum(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if isinstance(left, Sparse) and isinstance(right, Sparse):
+        mine, theirs = left.triplets(), right.triplets()
+        if function is operator.sub:
+            theirs = theirs._replace(data=-convert(theirs.data, np.result_type(left.dtype, right.dtype)))
+        both, cls = joined([mine, theirs], _common_shape(left, right)), result_class(function, left, right)
+        return cls.of(both.compressed().triplets() if cls.format == "coo" else both, Storage.PRUNED)
+    matrix, other = (left, right) if isinstance(left, Sparse) else (right, left)
+    if type(other) is int and other == 0:  # What `sum` starts from.
+        return -matrix if matrix is right and function is operator.sub else matrix.copy()
+    if not (other := strong(other)).ndim or matrix.format == "dok":
+        raise Unsupported("this sum with a sparse matrix is not compiled")
+    pair = matrix.toarray(), matrix._spread(other)
+    return matrix.as_dense_result(function(*(pair if matrix is left else pair[::-1])))
