@@ -5,13 +5,13 @@ import traceback
 import numpy as np
 import pytest
 import scipy.integrate
-import scipy.sparse
+import scipy.spatial
 import scipy.special
 from support.behaviour import X
 
 import plaingrad as pg
 
-MATRIX = scipy.sparse.csr_matrix(np.eye(2))
+TREE = scipy.spatial.KDTree(np.eye(2))
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ MATRIX = scipy.sparse.csr_matrix(np.eye(2))
     [
         (lambda x: scipy.special.dawsn(x), "scipy.special.dawsn is"),
         (lambda x: scipy.integrate.quad(np.cos, 0, x[0]), "scipy.integrate.quad is"),
-        (lambda x: x * MATRIX.nnz, "a scipy.sparse.csr_matrix"),
+        (lambda x: x * TREE.n, "a scipy.spatial.KDTree"),
     ],
 )
 def test_a_library_is_called_by_its_public_name(f, name):

@@ -16,11 +16,11 @@ import scipy.sparse
 
 from plaingrad.ir import INDEX, ArrayType, Atom, atom_size, size_atom, zero
 from plaingrad.library.support import sizes
-from plaingrad.primitives.control import conform, for_loop
-from plaingrad.primitives.elementwise import add, is_linear, multiply, scale, subtract, total
+from plaingrad.primitives.control import conform, for_loop, while_loop
+from plaingrad.primitives.elementwise import add, is_linear, less, multiply, scale, total
 from plaingrad.primitives.indexing import Accumulate, Gather, ScatterAdd, item_window, read_item, read_span, write_item
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import Axes, Iota, Mapped, move_axis, reshape, zeros
+from plaingrad.primitives.shapes import Axes, Iota, Mapped, move_axis, reshape, size_atoms, zeros
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Int, Staged, Tangent, Tangents, wrap
 
@@ -61,7 +61,9 @@ class Triplets(NamedTuple):
         return Triplets(data, rows, columns, self.shape)
 
     def pattern(self) -> tuple[Staged, Staged, Staged]:
-        indices, starts, slots = Compress()(self.rows, self.columns, sizes.plus(self.shape[0], 1))
+        is_small = all(isinstance(size, int) and size < 2**31 for size in self.shape)
+        compress = Compress(np.dtype(np.int32) if is_small else INDEX)
+        indices, starts, slots = compress(self.rows, self.columns, sizes.plus(self.shape[0], 1))
         return indices, starts, slots
 
     def compressed(self) -> Rows:
@@ -81,6 +83,22 @@ def joined(parts: Sequence[Triplets], shape: Shape) -> Triplets:
     """The sum of the parts."""
     data, rows, columns = (np.concatenate([part[n] for part in parts]) for n in range(3))
     return Triplets(data, like(rows, data), like(columns, data), shape)
+
+
+def diagonals_times(data: Staged, offsets: Staged, shape: Shape, x: Staged, transposed: bool) -> Staged:
+    """The product for SciPy's DIA storage, in which `data[d, j]` lies in column j."""
+
+    def add_diagonal(d: Staged, y: Staged) -> list[Staged]:
+        k = sizes.normal(convert(read_item(offsets, d), INDEX))
+        left, right = sizes.at_least_zero(k), sizes.smaller(sizes.smaller(shape[1], data.shape[1]), shape[0] + k)
+        count = sizes.at_least_zero(sizes.minus(right, left))
+        source, target = (left - k, left) if transposed else (left, left - k)
+        line = reshape(read_span(read_item(data, d), left, count), (count, *[1] * (x.ndim - 1)))
+        window = size_atoms([target, *[0] * (x.ndim - 1), count, *x.shape[1:]])
+        return [Accumulate((1,) * x.ndim)(y, line * read_span(x, source, count), *window)]
+
+    y = zeros([shape[transposed], *x.shape[1:]], np.result_type(data.dtype, x.dtype))
+    return for_loop(offsets.shape[0], add_diagonal, [y], [y.type])[0]
 
 
 def rows_of(starts: Staged, count: Int) -> Staged:
@@ -115,6 +133,7 @@ class Rows(NamedTuple):
         return Rows(take(self.data, source), take(self.indices, source), starts, (rows.shape[0], self.shape[1]))
 
 
+@dataclass(frozen=True)
 class Compress(Builtin):
     """The compressed rows that have these places, and the slot of each place. `length` is one more than the rows.
 
@@ -124,9 +143,10 @@ class Compress(Builtin):
     name = "compress_pattern"
     inputs = ("rows", "columns", "length")
     outputs = ("indices", "starts", "slots")
+    dtype: np.dtype[Any]
 
     def infer(self, rows: Atom, columns: Atom, length: Atom) -> tuple[ArrayType, ...]:
-        return ArrayType([None], INDEX), ArrayType([atom_size(length)], INDEX), rows.type
+        return ArrayType([None], self.dtype), ArrayType([atom_size(length)], self.dtype), rows.type
 
     def compute(self, rows: Any, columns: Any, length: Any) -> tuple[Any, ...]:
         key = int(length), rows.tobytes(), columns.tobytes()
@@ -138,7 +158,7 @@ class Compress(Builtin):
             if 4 * sum(len(known[1]) for known, _ in tuple(_patterns)) > CACHED_BYTES:
                 _patterns.clear()
             _patterns.appendleft((key, found))
-        return tuple(array.copy() for array in found)
+        return found[0].astype(self.dtype), found[1].astype(self.dtype), found[2].copy()
 
 
 _patterns: deque[tuple[tuple[int, bytes, bytes], tuple[Any, ...]]] = deque(maxlen=64)
@@ -166,9 +186,10 @@ class SparseProduct(Builtin):
             first, stop = (convert(read_item(starts, row), INDEX) for row in (i, add(i, 1)))
 
             def entry(k: Staged, carried: Staged) -> list[Staged]:
-                return [step(read_item(data, k := add(first, k)), convert(read_item(indices, k), INDEX), carried)]
+                carried = step(read_item(data, k), convert(read_item(indices, k), INDEX), carried)
+                return [less(add(k, 1), stop), add(k, 1), carried]
 
-            return for_loop(subtract(stop, first), entry, [initial], [initial.type])[0]
+            return while_loop(less(first, stop), entry, [first, initial], [first.type, initial.type])[1]
 
         def gather_row(i: Staged, y: Staged) -> list[Staged]:
             nothing = zeros(x.shape[1:], x.dtype) if x.ndim > 1 else wrap(zero(x.dtype))

@@ -21,7 +21,7 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import REPLICAS
 from plaingrad.ir import BOOL, DTYPES, INDEX, Const
 from plaingrad.library.scipy.sparse import indexing
-from plaingrad.library.scipy.sparse.compressed import Rows, Shape, Triplets, joined, like, rows_of, sum_by, take
+from plaingrad.library.scipy.sparse.compressed import Rows, Shape, Triplets, diagonals_times, joined, like, rows_of, sum_by, take
 from plaingrad.library.scipy.sparse.dense import Matrix
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import DTypeLike, only, read_dtype
@@ -390,6 +390,8 @@ class Sparse(Replica):
         x = with_shape(x, (self.shape[not transposed], *x.shape[1:]), ValueError, "matmul: dimension mismatch")
         if self.layout in ("csr", "csc"):
             return self.rows().times(x, transposed) if self.layout == "csr" else self.columns().times(x, not transposed)
+        if self.layout == "dia":
+            return diagonals_times(self._data, self._first, self.shape, x, transposed)
         return (self.triplets().T if transposed else self.triplets()).times(x)
 
     __getitem__, __setitem__, setdiag = indexing.get_item, indexing.set_item, indexing.set_diagonal
