@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 from numpy.testing import assert_allclose
+from scipy import optimize
 
 import plaingrad as pg
 from corpus.scipy_sparse import PROGRAMS
@@ -19,7 +20,7 @@ DENSE = RNG.normal(size=(4, 4)) * (RNG.random((4, 4)) < 0.6) + 5 * np.eye(4)
 OUTSIDE = {name: sp.csr_array(DENSE).asformat(name) for name in ("csr", "csc", "coo", "dia", "lil", "dok")}
 OUTSIDE["bsr"] = sp.bsr_array(DENSE, blocksize=(2, 2))
 NAMES = {"np": np, "sp": sp, "spla": spla, "R": ROWS, "C": COLUMNS, "D": DENSE, "b": RNG.normal(size=4), **OUTSIDE}
-NAMES |= {"lu": spla.splu(OUTSIDE["csc"]), "solve": spla.factorized(OUTSIDE["csc"])}
+NAMES |= {"optimize": optimize, "lu": spla.splu(OUTSIDE["csc"]), "solve": spla.factorized(OUTSIDE["csc"])}
 NAMES["op"] = spla.LinearOperator((4, 4), lambda v: DENSE @ v, lambda v: DENSE.T @ v)
 
 
@@ -125,7 +126,7 @@ x[0] * sp.eye(3), sp.eye_array(3, 4, k=1, format="csr") * x[1], sp.identity(2, f
 sp.kron(A, sp.eye(3)), sp.kron(csr, A, format="csr"), sp.kron(D, A, "coo"), sp.kronsum(A, csc), sp.tril(A), sp.triu(A, 1, "csr")
 sp.bmat([[A, None], [D[:2], sp.eye(2)]]), sp.block_array([[A, csr], [csr, A]]), sp.block_diag([A, D], format="csc")
 sp.hstack([A, csr]), sp.vstack((A, coo, A), format="lil"), sp.vstack([A, csr], dtype=complex)
-B = A.T; A *= x[1]; A.data[0] = x[3]; A += csr; A, B
+B = A.T; A *= x[1]; A.data[0] = x[3]; A.data **= 2; A.data = A.data + 1; A += csr; A, B
 L = sp.lil_matrix((4, 5)); L[0, 1] = x[0]; L[0, 1] += x[1]; L[2, :4] = v; L[:, 3] = 0; L.setdiag(x[6:], 1); L, L.tocsr()
 L = A.tolil(); L[np.ix_(R[:2], R[1:3])] += np.outer(v[:2], v[2:]); L[3, :] = 0; L[R[:2], C[:2]] = 1; L.tocsc()
 L = sp.dok_array((3, 3)); L[1, 2] = x[0]; L[1, 2] *= x[1]; L, L.tocsr() @ v[:3]
@@ -194,6 +195,17 @@ def test_the_gradient_in_a_matrix_has_its_pattern():
     b = NAMES["b"]
     found = compiled(pg.grad(lambda matrix: spla.spsolve(matrix, b).sum()))(OUTSIDE["csc"])
     assert_alike(found, sp.csc_array(pg.grad(lambda a: np.linalg.solve(a, b).sum())(DENSE) * (DENSE != 0)))
+
+
+def test_a_tangent_must_have_the_pattern_of_its_matrix():
+    product = compiled(lambda matrix, tangent: pg.jvp(lambda m: m @ X[:3], (matrix,), (tangent,))[1])
+    assert_allclose(product(one := sp.csr_array(np.eye(3)), 2 * one), 2 * X[:3])
+    with pytest.raises(ValueError, match="sparsity pattern"):
+        product(one, one[::-1])
+
+
+def test_an_iterative_solve_inside_a_root():
+    check("optimize.brentq(lambda t: spla.cg(S + t * sp.eye(4), v, rtol=1e-13)[0].sum() - 1, 0, 50, xtol=1e-13)")
 
 
 def test_a_returned_sum_has_no_explicit_zeros():

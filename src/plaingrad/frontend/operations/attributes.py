@@ -264,7 +264,9 @@ def _set(target: Value, name: str, value: Value) -> None:
     elif isinstance(found := inspect.getattr_static(this.kind, name, None), property):
         if found.fset is None:
             exceptions.throw_now(AttributeError(f"property {name!r} has no setter"))
-        evaluator().call(adopt(found.fset), (this, value))
+        (evaluator().call_directly if queries.is_replica(this) else evaluator().call)(
+            adopt(found.fset), (this, value), {}
+        )
     elif hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
         _refuse(name)
     else:

@@ -12,7 +12,8 @@ from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, MutableObject, PyObject, StandIn, Value, Variant
-from plaingrad.frontend.values.queries import is_numeric, is_replica, is_static, rebuilt
+from plaingrad.frontend.values.queries import is_numeric, is_replica, is_static, rebuilt, same
+from plaingrad.primitives.checks import require
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar
 
@@ -65,8 +66,12 @@ class Tree:
             if self.leaf and not is_numeric(value):
                 give_up_if_held(value)
                 raise TypeError(f"{what} must be a number or an array")
+            if isinstance(self.other, Array):
+                _require_pattern(self.other, value, what)
             return [value] * self.leaf
         items = children_of(value)
+        if issubclass(self.kind, objects.Replica) and self.kind.pattern and getattr(value, "kind", 0) is not self.kind:
+            raise TypeError(f"{what} must be a {self.kind.stands_for.__name__}")
         if items is None or set(items) != set(self.keys):
             raise TypeError(f"{what} must be a {self.kind.__name__} with the entries {list(self.keys)}")
         pairs = zip(self.keys, self.children)
@@ -74,6 +79,12 @@ class Tree:
 
 
 LEAF = Tree(leaf=True)
+
+
+def _require_pattern(pattern: Array, given: Any, what: str) -> None:
+    if not same(pattern, given):
+        message = f"{what} must be that of the value".replace("{", "{{").replace("}", "}}")
+        require(np.array_equal(pattern, given), ValueError, f"the sparsity pattern in {message}")
 
 
 def node_like(value: Value, keys: Collection[Hashable], children: Iterable[Tree] | None = None) -> Tree:

@@ -108,7 +108,7 @@ class _Linear(Carrying):
         if not any(linear):
             return super().node(node)
         inputs = self.inputs(node)
-        if isinstance(primitive, CustomJvpCall):
+        if isinstance(primitive, CustomJvpCall) and primitive.forward is None:
             # A linear function's rule applies the function to the tangents, and so would lead to itself.
             return self._opened(Cloner.region(self, node.regions[0]), inputs, linear)
         if isinstance(primitive, Control | Check) or primitive.effect is Effect.ORDERED:

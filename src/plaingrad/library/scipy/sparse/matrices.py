@@ -21,7 +21,17 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import REPLICAS
 from plaingrad.ir import BOOL, DTYPES, INDEX, Const
 from plaingrad.library.scipy.sparse import indexing
-from plaingrad.library.scipy.sparse.compressed import Rows, Shape, Triplets, diagonals_times, joined, like, rows_of, sum_by, take
+from plaingrad.library.scipy.sparse.compressed import (
+    Rows,
+    Shape,
+    Triplets,
+    diagonals_times,
+    joined,
+    like,
+    rows_of,
+    sum_by,
+    take,
+)
 from plaingrad.library.scipy.sparse.dense import Matrix
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import DTypeLike, only, read_dtype
@@ -51,7 +61,7 @@ class Storage(enum.Flag):
 class Sparse(Replica):
     """`_first` and `_second` are the indices and the row starts, the rows and the columns, the offsets, or the mask."""
 
-    is_traced, static, pattern = True, ("shape",), ("_first", "_second")
+    is_traced, static, pattern, assignable = True, ("shape",), ("_first", "_second"), ("data",)
     format: ClassVar[str]
     is_matrix: ClassVar[bool]
     ndim = 2
@@ -156,7 +166,20 @@ class Sparse(Replica):
             raise Unsupported(f"the {name} of this {self.stands_for.__name__} is not compiled")
         return cast(Staged, getattr(self, part))
 
-    data = property(lambda self: self._exact("data", FORMATS, "_data"))
+    @property
+    def data(self) -> Staged:
+        return self._exact("data", FORMATS, "_data")
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        """Unlike the methods, it is staged from source. `A.data *= 2` assigns the array that is there."""
+        if values is not self.data:
+            if not isinstance(values, np.ndarray) or values.ndim != self._data.ndim or values.dtype.kind == "b":
+                raise Unsupported("this assignment to the data of a sparse matrix is not compiled")
+            if values.shape != self._data.shape:
+                raise ValueError("the new data of a sparse matrix must have the shape of the old")
+            self._data = values
+
     indices = property(lambda self: self._exact("indices", ("csr", "csc", "bsr"), "_first"))
     indptr = property(lambda self: self._exact("indptr", ("csr", "csc", "bsr"), "_second"))
     offsets = property(lambda self: self._exact("offsets", ("dia",), "_first"))

@@ -54,7 +54,8 @@ def _differentiable(product: Product, iterate: Iteration) -> CustomFunction:
 
     def again(transposed: bool, primals: Sequence[Staged], info: Staged, side: Staged) -> Staged:
         b, _, rtol, atol, most, *parameters = *callbacks.held(primals[:5]), *primals[5:]
-        share = np.maximum(np.maximum(rtol, np.fmin(atol / np.linalg.norm(b), LOOSEST)), 50 * np.finfo(b.dtype).eps)
+        share = np.minimum(atol / np.maximum(np.linalg.norm(b), np.finfo(b.dtype).tiny), LOOSEST)
+        share = np.maximum(np.maximum(rtol, share), 50 * np.finfo(b.dtype).eps)
         options = share, convert(0, FLOAT), np.maximum(most, 10 * b.shape[0])
         found, status = solvers[transposed](wrap(conform(side, b.type)), zeros(b.shape, b.dtype), *options, *parameters)
         return np.where(status == 0, nan_unless(info == 0, found), np.nan)
