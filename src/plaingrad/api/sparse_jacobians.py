@@ -9,11 +9,12 @@ from typing import Any
 import scipy.sparse
 
 from plaingrad.api.derivatives import gradient_of, watch
-from plaingrad.frontend.interpreter.calls import new_replica
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.reify import Reified
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.values.objects import Replica, Value
+from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import FLOAT, ArrayType, Atom, Region, is_inexact
+from plaingrad.library.scipy.sparse.matrices import Sparse, Storage
 from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import CustomRule, conform, trace
 from plaingrad.primitives.indexing import Write
@@ -126,13 +127,15 @@ class _Linear:
         )
         sizes = [rules.described(like).shape[0] for like in ((seed, result) if is_transposed else (result, seed))]
         data, indices, indptr = (Array(Cell(part.atom)) for part in parts)
-        return new_replica(_Csr, {"data": data, "indices": indices, "indptr": indptr, "_shape": tuple(sizes)})
+        return adopt(_Csr("csr", Storage.EXACT, (sizes[0], sizes[1]), data, indices, indptr))
 
 
-class _Csr(Replica):
-    stands_for = scipy.sparse.csr_array
+class _Csr(Sparse):
+    """Its pattern is a result too, which may leave a transform. It is rebuilt with no copy and no check."""
+
+    stands_for, format, is_matrix, pattern = scipy.sparse.csr_array, "csr", False, ()
 
     def rebuild(self) -> Any:
         matrix = object.__new__(self.stands_for)
-        vars(matrix).update(vars(self), maxprint=50)
+        vars(matrix).update(data=self._data, indices=self._first, indptr=self._second, _shape=self.shape, maxprint=50)
         return matrix

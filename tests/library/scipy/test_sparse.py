@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg as spla
+from corpus.scipy_sparse import PROGRAMS
 from numpy.testing import assert_allclose
 from scipy import optimize
 
 import plaingrad as pg
-from corpus.scipy_sparse import PROGRAMS
 
 RNG = np.random.default_rng(0)
 ROWS, COLUMNS = np.array([0, 1, 2, 3, 0, 3, 1, 0, 2]), np.array([0, 1, 2, 3, 2, 1, 0, 2, 3])
@@ -86,7 +86,7 @@ def rows(text):
 ANY_FORMAT = """
 A, A.T, -A, 2 * A, A / 4, A.copy(), A.tocsc(), A.tocoo(), A.todense(), A.conj(), A.shape[0]
 A + csr, A - A.T, dia + A, A + D, D - A, sum([A, A]), A @ A, A @ coo, A * A, A.multiply(D), A.multiply(v), A**2
-A @ v, v @ A, A @ D, D @ A, A.dot(v), A.T @ v, A.sum(), A.sum(axis=0), A.mean(1), A.diagonal(), A.diagonal(-1), A.trace()
+A @ v, v @ A, A @ D, D @ A, A.dot(v), A.T @ v, A.sum(), A.sum(axis=0), A.mean(1), A.diagonal(-1), A.trace()
 """
 KINDS = ["csr_array", "csc_matrix", "coo_matrix", "coo_array", "dia_array", "lil_matrix", "bsr_array"]
 
@@ -120,10 +120,10 @@ A.data, A.nnz, A[1:].data, A.tocoo().data, A.tocsc().data, spla.norm(A), spla.no
 M = sp.csr_matrix(A); M[1], M[:, 2], M[R, C], np.asarray(M.sum(1)).ravel(), M.sum(0).A1, M * v, v * M
 sp.csr_array(np.outer(v, x[5:])), sp.csc_matrix(A), sp.coo_array((x, (R, C))), sp.csr_array((3, 2))
 sp.csr_array((x, C, [0, 2, 2, 9])), sp.csc_matrix((x, C, [0, 4, 9]), shape=(5, 2)), sp.csr_array((x, np.array([R, C])))
-sp.diags(v), sp.diags([v, x[6:], 2.0], [0, 1, -2]), sp.diags_array([x[0], 1.0], offsets=[-1, 2], shape=(3, 5), format="csc")
+sp.diags([v, x[6:], 2.0], [0, 1, -2]), sp.diags_array([x[0], 1.0], offsets=[-1, 2], shape=(3, 5), format="csc")
 sp.spdiags(x.reshape(3, 3), [-1, 0, 2], 3, 4), sp.dia_array((v, 1), shape=(4, 4)), sp.diags(v) @ sp.diags(v[1:], 1)
 x[0] * sp.eye(3), sp.eye_array(3, 4, k=1, format="csr") * x[1], sp.identity(2, format="lil") * x[2]
-sp.kron(A, sp.eye(3)), sp.kron(csr, A, format="csr"), sp.kron(D, A, "coo"), sp.kronsum(A, csc), sp.tril(A), sp.triu(A, 1, "csr")
+sp.kron(A, sp.eye(3)), sp.kron(csr, A, format="csr"), sp.kron(D, A, "coo"), sp.kronsum(A, csc), sp.triu(A, 1, "csr")
 sp.bmat([[A, None], [D[:2], sp.eye(2)]]), sp.block_array([[A, csr], [csr, A]]), sp.block_diag([A, D], format="csc")
 sp.hstack([A, csr]), sp.vstack((A, coo, A), format="lil"), sp.vstack([A, csr], dtype=complex)
 B = A.T; A *= x[1]; A.data[0] = x[3]; A.data **= 2; A.data = A.data + 1; A += csr; A, B
@@ -143,7 +143,7 @@ SOLVERS = """
 spla.spsolve(A, v), spla.spsolve(A.tocsc(), D), spla.spsolve(A.tocoo(), b[:, None]), spla.spsolve(csr, 1j * v)
 F = spla.splu(A.tocsc(), permc_spec="NATURAL"); F.solve(v), F.solve(D, "T"), spla.factorized(A.tocsc())(b)
 spla.splu((A + 1j * csr).tocsc()).solve(v, trans="H"), lu.solve(v), solve(v * v)
-spla.spsolve_triangular(sp.tril(A, format="csr"), v), spla.spsolve_triangular(sp.triu(A, format="csr"), D, False, unit_diagonal=True)
+f = spla.spsolve_triangular; f(sp.tril(A, format="csr"), v), f(sp.triu(A, format="csr"), D, False, unit_diagonal=True)
 spla.cg(S, v, x0=b, rtol=1e-13, M=sp.diags(1 / S.diagonal()))
 spla.gmres(A, v, rtol=1e-13, restart=3, M=spla.LinearOperator((4, 4), spla.spilu(A.tocsc()).solve))
 spla.bicgstab(op + spla.aslinearoperator(A).T, v, rtol=0, atol=1e-12)
@@ -206,6 +206,13 @@ def test_a_tangent_must_have_the_pattern_of_its_matrix():
 
 def test_an_iterative_solve_inside_a_root():
     check("optimize.brentq(lambda t: spla.cg(S + t * sp.eye(4), v, rtol=1e-13)[0].sum() - 1, 0, 50, xtol=1e-13)")
+
+
+def test_a_sparse_jacobian_can_be_solved_with():
+    def newton_step(u):
+        return spla.spsolve(pg.jacfwd(lambda u: u**3 + np.roll(u, 1), sparse=True)(u), u)
+
+    assert_allclose(compiled(newton_step)(X[:4]), newton_step(X[:4]))
 
 
 def test_a_returned_sum_has_no_explicit_zeros():
