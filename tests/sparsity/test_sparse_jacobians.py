@@ -96,6 +96,7 @@ PROGRAMS = {
     "fourier": (lambda x: np.fft.irfft(np.fft.rfft(x.reshape(3, 4)) ** 2).ravel(), 4 * N),
     "solves": (blocks, 2 * N),
     "vmap": (lambda x: pg.vmap(newton_root)(2 + x**2), N),
+    "roots": (lambda x: pg.vmap(lambda a: scipy.optimize.brentq(lambda r: r**3 + r - a, -9, 9))(np.diff(x)), 2 * N),
     "checkpoint": (lambda x: pg.checkpoint(reaction)(x) * pg.stop_gradient(x.sum()), 3 * N),
     "constant": (lambda x: np.ones(3), 0),
     "empty": (lambda x: x[:0] * 2, 0),
@@ -127,10 +128,11 @@ def test_native_code_follows_the_size_and_the_branches_of_each_call(mode, f):
         assert_matches(sparse(x), dense(x), 3 * size)
 
 
-def test_captured_arrays_may_change_in_place():
+@pytest.mark.parametrize("mode", [pg.jacfwd, pg.jacrev])
+def test_captured_arrays_may_change_in_place(mode):
     places, matrix, weights = np.arange(N), np.eye(N), np.zeros(N)
     f = lambda x: x[places] ** 2 + matrix @ x + weights * x[::-1]
-    sparse, dense, x = pg.jacfwd(f, sparse=True), reference(pg.jacfwd(f)), RNG.normal(size=N)
+    sparse, dense, x = mode(f, sparse=True), reference(mode(f)), RNG.normal(size=N)
     for array, place, value in [(weights, 0, 0), (places, 3, 7), (matrix, (2, 6), 5), (weights, 4, 2), (places, 3, 3)]:
         array[place] = value
         assert_matches(sparse(x), dense(x), 2 * N + 2)
@@ -152,7 +154,10 @@ def test_a_limit_has_the_entries_of_the_branches_nearby():
                 out[i] = np.sin(x[i] - x[i + 1])
         return out
 
-    assert_matches(reference(pg.jacfwd(guarded, sparse=True))(np.ones(4)), np.eye(3, 4) - np.eye(3, 4, 1))
+    for mode in pg.jacfwd, pg.jacrev:
+        assert_matches(mode(guarded, sparse=True)(np.ones(4)), np.eye(3, 4) - np.eye(3, 4, 1))
+    hessian = pg.hessian(lambda x: np.sum(np.hypot(x[::2], x[1::2]) ** 2), sparse=True)
+    assert_matches(hessian(np.array([0.0, 0.0, 1.0, 2.0])), 2 * np.eye(4), 8)
 
 
 def test_results_share_no_memory():

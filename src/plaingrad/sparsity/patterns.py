@@ -33,12 +33,12 @@ class _Kernel:
 
 
 @_Kernel
-def _index_sets(left: Any, right: Any, outputs: Any, seeds: Any) -> Any:
+def _index_sets(left: Any, right: Any, outputs: Any, seed_shape: Any) -> Any:
     """The seeds that each output reaches, as a start and a size in a pool.
 
     Only a vertex with several users gets a set, so that a long sum takes linear time.
     """
-    count = len(seeds)
+    count = int(seed_shape[0])
     users = np.zeros(len(left), np.int8)
     for vertex in outputs:
         users[vertex] = 2
@@ -47,8 +47,8 @@ def _index_sets(left: Any, right: Any, outputs: Any, seeds: Any) -> Any:
             users[left[vertex]] = min(users[left[vertex]] + 1, 2)
             users[right[vertex]] = min(users[right[vertex]] + 1, 2)
     starts, sizes = np.zeros(len(left), np.int64), np.zeros(len(left), np.int32)
-    starts[1 : count + 1], sizes[1 : count + 1] = seeds, 1
-    pool = [seeds[n] for n in range(count)]
+    starts[: count + 1], sizes[1 : count + 1] = np.arange(count + 1), 1
+    pool = [np.int32(vertex - 1) for vertex in range(count + 1)]
     pending, found, seen_by = np.empty(len(left) + 1, np.int32), np.empty(count, np.int32), np.zeros(count, np.int32)
     for vertex in range(count + 1, len(left)):
         if users[vertex] < 2:
@@ -79,7 +79,7 @@ def _index_sets(left: Any, right: Any, outputs: Any, seeds: Any) -> Any:
 def find_pattern(left: Any, right: Any, outputs: Any, count: int) -> Any:
     """A boolean CSR array with a row for each output, from a computational graph with `count` seeds."""
     right = np.where(right == PREVIOUS, np.arange(-1, len(right) - 1, dtype=VERTEX), right)
-    starts, sizes, pool = _index_sets(left, right, outputs, np.arange(count))
+    starts, sizes, pool = _index_sets(left, right, outputs, [count])
     pointers = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
     if pointers[-1] > np.iinfo(VERTEX).max:
         raise MemoryError(f"the sparsity pattern has {pointers[-1]} entries")
@@ -91,12 +91,12 @@ def find_pattern(left: Any, right: Any, outputs: Any, count: int) -> Any:
 
 
 @_Kernel
-def _first_fit(pointers: Any, rows: Any, order: Any, heights: Any) -> Any:
+def _first_fit(pointers: Any, rows: Any, order: Any, shape: Any) -> Any:
     """Each column in turn gets the lowest colour that none of its rows has. A row's colours are the bits of a word."""
     colours, waiting = np.zeros(len(order), np.int32), order.copy()
     count, first = len(order), 0
     while count:
-        used, left_over = np.zeros(heights[0], np.int64), 0
+        used, left_over = np.zeros(shape[0], np.int64), 0
         for column in waiting[:count]:
             taken, colour = np.int64(0), 0
             for place in range(pointers[column], pointers[column + 1]):
@@ -119,7 +119,7 @@ def _first_fit(pointers: Any, rows: Any, order: Any, heights: Any) -> Any:
 def colour_columns(pattern: Any) -> Any:
     """A colour from 0 for each column, such that no row has one twice."""
     columns = pattern.tocsc()
-    return _first_fit(columns.indptr, columns.indices, np.arange(pattern.shape[1]), pattern.shape[:1])[0]
+    return _first_fit(columns.indptr, columns.indices, np.arange(pattern.shape[1]), pattern.shape)[0]
 
 
 def find_hubs(pattern: Any) -> Any:
