@@ -292,3 +292,28 @@ def test_linear_terms_follow_their_coefficients_and_the_path():
         sparse, dense, (x, y) = reference(mode(f, sparse=True)), reference(mode(f)), RNG.normal(size=(2, N))
         for args in (x, 1.0, 1), (x, 2.0, 1), (y, 2.0, 1), (y, 2.0, 3), (x, 0.0, 2), (x, 1.0, 1):
             assert_matches(sparse(*args), dense(*args), 4 * N)
+
+
+def test_what_is_computed_from_it_can_be_transformed():
+    f = lambda x, matrix: x**3 + matrix @ x
+    sparse, dense, x = pg.jacfwd(f, sparse=True), pg.jacfwd(f), RNG.normal(size=N)
+
+    def transformed(jacobian):
+        product = lambda x, matrix: jacobian(x, matrix) @ x
+        gradients = pg.grad(lambda *args: x @ product(*args), (0, 1))
+        return [*reference(gradients)(x, BANDED), reference(pg.vmap(product, (0, None)))(np.stack([x, -x]), BANDED)]
+
+    for found, expected in zip(transformed(sparse), transformed(dense)):
+        assert_allclose(found, expected)
+    for refused in lambda: pg.vmap(sparse, (0, None))(BANDED, BANDED), lambda: pg.jvp(sparse, *[(x, BANDED)] * 2):
+        with pytest.raises(TypeError, match="cannot be differentiated or mapped"):
+            refused()
+
+
+@pytest.mark.parametrize("mode", [pg.jacfwd, pg.jacrev])
+def test_a_captured_sparse_matrix_lends_its_pattern(mode):
+    matrix, x = scipy.sparse.csr_array(BANDED), RNG.normal(size=N)
+    sparse = reference(mode(lambda x: matrix @ x + matrix @ np.sin(x), sparse=True))
+    for column in 1, 5:
+        matrix.indices[1], matrix.data[0] = column, column
+        assert_matches(sparse(x), matrix.toarray() * (1 + np.cos(x)), matrix.nnz)

@@ -27,3 +27,13 @@ def foreign_part(tree: Tree) -> str | None:
         if tree.kind is None:
             return f"is a {(class_of(value) or type(value)).__name__}"
     return None
+
+
+def refuse_sparse_jacobians(result: Tree, count: int) -> None:
+    """Among the first `count` leaves. Their patterns are leaves too, which have no derivative and no batch."""
+    if count > 0 and getattr(result.kind, "is_jacobian", False):
+        problem = "a function that returns the result of sparse=True cannot be differentiated or mapped"
+        raise TypeError(f"{problem}; return what you compute from that matrix, or use sparse=False")
+    for child in result.children:
+        refuse_sparse_jacobians(child, count)
+        count -= child.size

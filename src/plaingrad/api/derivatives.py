@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, cast
 
-from plaingrad.api.argument_checks import foreign_part
+from plaingrad.api.argument_checks import foreign_part, refuse_sparse_jacobians
 from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.transformed import Transformed, as_tuple, is_staging, read_argnums
 from plaingrad.frontend.capture.captures import adopt
@@ -105,6 +105,7 @@ def result_part(call: Reified, has_aux: bool, what: str) -> Tree:
 
 def watch(call: Reified, count: int, order: int = 1) -> Watched:
     """The call, ready for a derivative of its first `count` results."""
+    refuse_sparse_jacobians(call.tree, count)
     watched = Watched(call.region, count, order, remembers=call.changes_state)
     if not session().stack.is_dry_run:
         session().profile.flat_decisions.update(dict.fromkeys(watched.flat_decisions))

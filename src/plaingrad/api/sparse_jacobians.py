@@ -134,6 +134,7 @@ class _Csr(Sparse):
     """Its pattern is a result too, which may leave a transform. It is rebuilt with no copy and no check."""
 
     stands_for, format, is_matrix, pattern = scipy.sparse.csr_array, "csr", False, ()
+    is_jacobian = True
 
     def rebuild(self) -> Any:
         matrix = object.__new__(self.stands_for)

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from plaingrad.api.argument_checks import refuse_sparse_jacobians
 from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes, write_axes
 from plaingrad.api.transformed import Transformed, is_staging
 from plaingrad.frontend.capture.captures import adopt
@@ -119,6 +120,7 @@ class Vmap(Transformed):
         arguments = MappedArguments(args, kwargs, self.options["in_axes"])
         batches, size = arguments.batches, arguments.common_size()
         call = self._reify(arguments, size)
+        refuse_sparse_jacobians(call.tree, call.tree.size)
         if _items_interfere(call, batches):
             (results, axes), typed = _in_turn(self.function, arguments, call, size), {}
         else:
