@@ -133,8 +133,8 @@ class _Linear:
 class _Csr(Sparse):
     """Its pattern is a result too, which may leave a transform. It is rebuilt with no copy and no check."""
 
-    stands_for, format, is_matrix, pattern = scipy.sparse.csr_array, "csr", False, ()
-    is_jacobian = True
+    stands_for, format, is_matrix, is_jacobian = scipy.sparse.csr_array, "csr", False, True
+    pattern = ()  # type: ignore[assignment]
 
     def rebuild(self) -> Any:
         matrix = object.__new__(self.stands_for)

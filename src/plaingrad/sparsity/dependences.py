@@ -161,7 +161,7 @@ class _Numbering(ArrayPropagation):
     def node(self, node: Node) -> Sequence[Atom]:
         if node in self.kept:
             node.primitive.check.emit(*self.inputs(node))
-        if isinstance(node.primitive, Control) and self.activity.among(steering_values(node)):
+        if isinstance(node.primitive, Control) and any(atom in self.activity for atom in steering_values(node)):
             plain = Cloner()
             plain.atoms = self.atoms
             results = plain.node(node)

@@ -111,7 +111,7 @@ class Planner:
         held = [count, *_contents([part for graph in graphs for part in graph])] if self._keeps_graphs else []
         known = next((entry for entry in self._entries if held and entry.graphs == held), None)
         if known is None:
-            first, *others = (find_pattern(*graph, count) for graph in graphs)
+            first, *others = (find_pattern(left, right, outputs, count) for left, right, outputs in graphs)
             plan = self._layout.plan(sum(others, first))
         others = [entry for entry in self._entries if entry is not known]
         self._entries = [entry := _Entry(key, held, known.plan if known else plan), *others[: _MOST_PLANS - 1]]
