@@ -16,6 +16,7 @@ from scipy.interpolate import (
     interp1d,
     interpn,
     make_interp_spline,
+    pchip_interpolate,
     splantider,
     splder,
     splev,
@@ -61,17 +62,21 @@ CASES = {
     "periodic": lambda x, y, q: (s := CubicSpline(x, closed(y), bc_type="periodic"), s(q), s.integrate(-13, 30))[1:],
     "cubic axis": lambda x, y, q: calculus(CubicSpline(x, wide(y), 1, ((1, wide(y)[:, 0]), "not-a-knot")), q),
     "orders": lambda x, y, q: [CubicHermiteSpline(x, y, y * y)(q, nu, nu == 2) for nu in (0, 2, 3, 4)],
-    "pchip": lambda x, y, q: (PchipInterpolator(x, y)(q), PchipInterpolator(x, wide(y), 1, False)(q)),
+    "pchip": lambda x, y, q: (pchip_interpolate(x, y, q), PchipInterpolator(x, wide(y), 1, False)(q)),
     "akima": lambda x, y, q: (Akima1DInterpolator(x, y)(q), Akima1DInterpolator(x, wide(y), 1, method="makima")(q)),
     "descending": lambda x, y, q: calculus(PPoly(np.outer([1, 2, -1], y[1:]), x[::-1]), q),
     "b-spline": lambda x, y, q: calculus(BSpline(np.concatenate([x - 12, x]), np.tile(y, 2), 2), q),
-    "b-spline ends": lambda x, y, q: [(s := BSpline(x, y, 1, e))(q) + s.integrate(-9, 20) for e in (False, "periodic")],
+    "b-spline ends": lambda x, y, q: [
+        (s := BSpline(x - 1, y, 1, e))(q / 2) + s.integrate(-8.5, 20) for e in (False, "periodic")
+    ],
     "degrees": lambda x, y, q: [make_interp_spline(x, y, k)(q) for k in (0, 1, 2, 5)],
     "interpolating axis": lambda x, y, q: calculus(make_interp_spline(x, wide(y), bc_type="natural", axis=1), q),
     "derivatives given": lambda x, y, q: [make_interp_spline(x, y, 4, bc_type=([(1, 2), (3, y[0])], "natural"))(q)],
     "knots given": lambda x, y, q: [make_interp_spline(x, y, 2, np.array([-1, -1, -1, 2, 3, 5, 9, 12, 12, 12.0]))(q)],
     "periodic b-spline": lambda x, y, q: [make_interp_spline(x, closed(y), k, bc_type="periodic")(q) for k in (3, 5)],
     "splev": lambda x, y, q: [splev(q, splrep(x, y), *more) for more in ((), (2,), (1, 1), (0, 3))],
+    "periodic splrep": lambda x, y, q: splrep(x, y, per=True)[:2],
+    "least squares": lambda x, y, q: [splev(q, splrep(x, y, w, k=2, t=x[2:4] + 0.4)) for w in (None, 2 + y)],
     "splint": lambda x, y, q: [splint(-1, y[1], t := splrep(x, y, k=2, s=0)), *splder(t)[:2], *splantider(t)[:2]],
     "univariate": lambda x, y, q: [(s := UnivariateSpline(x, y, s=0, ext=3))(q), s.derivative()(q), s.integral(1, 5)],
     "steps": lambda x, y, q: [
@@ -113,8 +118,6 @@ def test_derivatives_in_the_knots_the_values_and_the_points(f):
     def total(p):
         return np.sum(np.sin(joined(*f(p[:7], p[7:14], p[14:].reshape(2, 2)))))
 
-    if f is CASES["b-spline ends"]:
-        pytest.skip("the first point is beyond its ends")
     assert_right_derivative(total, joined(X, Y, INSIDE))
 
 
@@ -127,7 +130,9 @@ def test_few_knots_and_runtime_sizes():
     assert_same_behaviour(f, *((X[:n], Y[:n]) for n in (2, 3, 4, 7, 2, 1)), raises=ValueError)
 
 
-@pytest.mark.parametrize("name", ["degrees", "lines", "steps", "surface", "splint", "grid", "periodic b-spline"])
+@pytest.mark.parametrize(
+    "name", ["degrees", "lines", "steps", "surface", "splint", "least squares", "grid", "periodic b-spline"]
+)
 def test_sizes_change_between_calls(name):
     x = np.linspace(0, 3.5, 9) ** 2
     assert_same_behaviour(CASES[name], (X, Y, ANYWHERE), (x, np.cos(x), ANYWHERE[2:]))
@@ -162,6 +167,8 @@ BAD = {
     "duplicates": lambda x, y: make_interp_spline(x // 3, y).c,
     "ends": lambda x, y: make_interp_spline(x, y, 2, bc_type="natural").c,
     "singular": lambda x, y: make_interp_spline(x, y, 2, np.array([0, 0, 0, 0.1, 0.2, 0.3, 0.4, 11, 11, 11])).c,
+    "undetermined": lambda x, y: splrep(x, y, t=[0.1, 0.2, 0.3]),
+    "many knots": lambda x, y: splrep(x, y, t=[1, 4, 7, 8]),
     "order": lambda x, y: splev(1.0, splrep(x, y), 4),
     "beyond": lambda x, y: splev(x + 1, splrep(x, y), ext=2),
     "range": lambda x, y: interp1d(x, y)(x - 1),
@@ -187,6 +194,7 @@ MAKERS = {
     "previous": lambda x, y: interp1d(x, wide(y), "previous", 1, fill_value="extrapolate"),
     "quadratic": lambda x, y: interp1d(x, wide(y)[0].T, "quadratic", bounds_error=False, fill_value=(0, 1)),
     "univariate": lambda x, y: InterpolatedUnivariateSpline(x, y, k=2),
+    "smoothing": lambda x, y: UnivariateSpline(x, y, s=0.1),
     "derived": lambda x, y: InterpolatedUnivariateSpline(x, y).antiderivative(),
     "grid": lambda x, y: RegularGridInterpolator((x[::-1], x[:6]), plane(x, y)),
 }
@@ -222,6 +230,15 @@ def test_smoothing_splines_from_fitpack_have_derivatives_in_the_points():
     assert_right_derivative(lambda q: np.sum(smooth(q) * splev(q, tck, 1) + splev(q / 11, curve)[1]), INSIDE)
 
 
+def test_a_smoothing_spline_that_is_built_inside_has_none_in_its_data():
+    def f(q, y):
+        return np.sum(UnivariateSpline(X, y, s=0.1)(q) * splev(q, splrep(X, y, X + 1, k=2)))
+
+    assert_right_derivative(lambda q: f(q, Y), INSIDE, backend="cpu")
+    with pytest.raises(pg.DifferentiationError, match="smoothing_spline"):
+        pg.grad(f, 1)(INSIDE, Y)
+
+
 def test_arrays_that_scipy_shares_stay_shared():
     def f(x, y):
         tables = BSpline(x, y, 1), RegularGridInterpolator((x,), y), interp1d(x, y), CubicSpline(x, y)
@@ -236,15 +253,37 @@ def test_arrays_that_scipy_shares_stay_shared():
     "f",
     [
         lambda x, y: CubicSpline(x, y).roots(),
-        lambda x, y: splev(x, splrep(x, y, s=0.5)),
-        lambda x, y: splev(x, splrep(x, y, x + 1, t=[4.0])),
-        lambda x, y: UnivariateSpline(x, y)(x),
+        lambda x, y: splev(x, splrep(x, y, xb=-1)),
+        lambda x, y: UnivariateSpline(x, y, s=0.1).get_residual(),
         lambda x, y: interpn((x,), y, x / 2, "pchip"),
         lambda x, y: ((s := PPoly(y[None, 1:], x)).extend(y[None, :1], x[-1:] + 1), s(11.5)),
     ],
 )
 def test_the_rest_runs_in_python(f):
     assert_same_behaviour(f, (X, Y), fallback="allow")
+
+
+def test_a_spline_is_scipys_at_a_side_exit():
+    def f(x, y):
+        spline, total = CubicSpline(x, y), 0.0
+        for step in range(200):
+            total += spline(step / 20)
+            if step == 150:
+                print(type(spline).__name__, spline.roots().round(6))
+                spline.c[-1] += 1
+        return total
+
+    assert_same_behaviour(f, (X, Y), fallback="allow")
+
+
+def test_changes_between_calls_are_seen():
+    cubic, table = CubicSpline(X, Y), interp1d(X, Y)
+    f = pg.jit(lambda q: (cubic(q), table(q)), fallback="error", backend="vm")
+    f(3.0)
+    cubic.extend(cubic.c[:, :1], [13.0])
+    cubic.extrapolate, table.bounds_error, table.fill_value = False, False, (1, 2)
+    table.y[3] = 7
+    assert_alike(f(ANYWHERE), (cubic(ANYWHERE), table(ANYWHERE)))
 
 
 def test_at_a_knot_or_an_end_the_derivative_is_that_of_the_piece():

@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 from corpus.scipy_splines import PROGRAMS
+from scipy.interpolate import CubicSpline, interp1d, make_interp_spline
 from support import oracle
 
 import plaingrad as pg
+from plaingrad.ir import Const
+
+IN_PLACE = {"accumulate", "push", "pop", "if"}
 
 
 @pytest.mark.parametrize("f, x", PROGRAMS.values(), ids=PROGRAMS)
@@ -17,3 +21,19 @@ def test_gradient_vmap_and_second_order(f, x):
     np.testing.assert_allclose(oracle.native(pg.vmap(f))(batch), [f(row) for row in batch], rtol=1e-9)
     expected = oracle.difference(lambda x: fast(x)[1], x, ())
     np.testing.assert_allclose(oracle.native(pg.hvp(f))(x, v), expected, rtol=1e-4, atol=1e-6 * abs(expected).max())
+
+
+@pytest.mark.parametrize("make", [CubicSpline, make_interp_spline, interp1d])
+def test_the_gradient_of_a_scalar_evaluation_touches_no_whole_array(make):
+    def orbit(y, x):
+        spline, u = make(x, y), np.float64(0.3)
+        for _ in range(777):
+            u = spline(u)[()]
+        return u
+
+    x = np.linspace(0, 1, 5000)
+    graph = pg.graph(pg.grad(orbit), x, x)
+    loops = [node for node in graph.walk() if node.primitive.name == "for" and node.inputs[0] == Const(777)]
+    inner = [node for loop in loops for node in loop.regions[0].walk()]
+    assert len(loops) == 2
+    assert {node.primitive.name for node in inner if node.results and node.results[0].type.ndim} <= IN_PLACE

@@ -20,6 +20,7 @@ from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.support import sizes
 from plaingrad.library.support.axes import part, positions
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import ScatterAdd
 from plaingrad.primitives.promotion import convert
@@ -140,6 +141,29 @@ def collocate(t: Staged, k: int, x: Staged, y: Staged, left: Derivatives = (), r
     c, pivots = eliminate(k, k, convert(bands, values.dtype), reshape(values, (n, element_count(y.shape[1:]))))
     require(np.all(held(pivots) != 0), LinAlgError, "Colocation matrix is singular.")
     return reshape(c, (n, *y.shape[1:]))
+
+
+def is_determined(t: Staged, k: int, x: Staged) -> Staged:
+    """Schoenberg and Whitney's condition on clamped knots: each B-spline has a sample of its own inside its support."""
+    order, last = positions(count(t, k)), sizes.plus(x.shape[0], -1)
+    firsts = where(order == 0, 0, np.searchsorted(x, part(t, 0, 0, count(t, k)), "right"))
+    taken = (order + np.maximum.accumulate(firsts - order))[:-1]
+    return np.all((taken < last) & (take(x, np.minimum(taken, last)) < part(t, 0, k + 1, taken.shape[0])))
+
+
+def least_squares(t: Staged, k: int, x: Staged, y: Staged, w: Staged) -> Staged:
+    """By the banded normal equations, with iterative refinement to win back the digits that they lose."""
+    (first, weights), n, steps = stencil(t, k, x), count(t, k), positions(k + 1)
+    rows, columns = np.stack(weights, 1) * w[:, None], first[:, None] + steps
+    products, diagonals = rows[:, :, None] * rows[:, None], (k + steps[:, None] - steps)[None]
+    bands = ScatterAdd()(zeros((2 * k + 1, n), FLOAT), products, diagonals, columns[:, None])
+
+    def refine(_: Staged, c: Staged) -> list[Staged]:
+        residuals = w * y - np.sum(rows * take(c, columns), 1)
+        totals = ScatterAdd()(zeros((n,), FLOAT), rows * residuals[:, None], columns)
+        return [c + reshape(eliminate(k, k, bands, totals[:, None])[0], (n,))]
+
+    return for_loop(3, refine, [start := zeros((n,), FLOAT)], [start.type])[0]
 
 
 def on_grid(axes: Sequence[Staged], values: Staged, degrees: Sequence[int]) -> tuple[list[Staged], Staged]:

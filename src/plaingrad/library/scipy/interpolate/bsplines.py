@@ -52,8 +52,7 @@ class BSpline(Replica, stands_for=interpolate.BSpline):
 
     @classmethod
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
-        t, c, k = real.tck
-        return {"t": t, "c": c, "k": k, "axis": real.axis, "extrapolate": real.extrapolate}
+        return {"t": real.t, "c": real.c, "k": real.k, "axis": real.axis, "extrapolate": real.extrapolate}
 
     def rebuild(self) -> Any:
         return interpolate.BSpline.construct_fast(self.t, self.c, self.k, self.extrapolate, self.axis)
@@ -145,7 +144,11 @@ def _interpolate(
     if bc_type is None or name == "not-a-knot":
         return (through(x, y, k) if t is None else _with_ends(x, y, k, t, (None, None))), axis, True
     if name == "periodic":
-        return _periodic(x, y, k, t), axis, "periodic"
+        if t is not None or k % 2 == 0 or k == 1:
+            raise Unsupported("a periodic B-spline is compiled for an odd degree from 3 on, and its own knots")
+        _require_increasing(x, 2)
+        lookup.require_periodic(y, 1e-5)
+        return periodic(x, y, k), axis, "periodic"
     return _with_ends(x, y, k, t, bc_type if name is None else (name, name)), axis, True
 
 
@@ -189,13 +192,10 @@ def _derivatives(end: Any, y: Staged, k: int) -> basis.Derivatives:
     return [(nu, with_shape(convert(value, y.dtype), y.shape[1:], ValueError, message)) for nu, value in found]
 
 
-def _periodic(x: Staged, y: Staged, k: int, t: ArrayLike | None) -> Tck:
+def periodic(x: Staged, y: Staged, k: int) -> Tck:
     """By superposition: the lower derivatives are the same unknowns at both ends, which make the higher ones agree."""
-    if t is not None or k % 2 == 0 or k == 1:
-        raise Unsupported("a periodic B-spline is compiled for an odd degree from 3 on, and its own knots")
     sizes.presume_above(x.shape[0], k, "a periodic B-spline is compiled for more points than its degree")
-    _require_increasing(x, k + 1)
-    lookup.require_periodic(y, 1e-5)
+    require(less(k, x.shape[0]), ValueError, f"Need more than {k} points for this spline")
     period, half, n, width = x[-1] - x[0], k // 2, x.shape[0], element_count(y.shape[1:])
     knots = np.concatenate([x[-k - 1 : -1] - period, x, x[1 : k + 1] + period])
     closed = np.concatenate([y[:-1], y[:1]])

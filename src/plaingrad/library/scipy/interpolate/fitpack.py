@@ -1,18 +1,20 @@
 """The interfaces to FITPACK: `splrep` and its relatives, and the univariate and bivariate spline classes.
 
-Splines that interpolate are built here. FITPACK chooses the knots of one that smooths, so Python builds that.
+Splines that interpolate, or whose knots are given, are built here. FITPACK itself builds one that smooths.
 """
 
 from __future__ import annotations
 
 import operator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import interpolate
 
+from plaingrad.ir import FLOAT, ArrayType, Atom, Effect, Var
 from plaingrad.library.scipy.interpolate import basis, lookup
-from plaingrad.library.scipy.interpolate.bsplines import BSpline, Tck, differentiated, read_tck
+from plaingrad.library.scipy.interpolate.bsplines import BSpline, Tck, differentiated, periodic, read_tck, through
 from plaingrad.library.scipy.interpolate.lookup import real_points, take
 from plaingrad.library.support import sizes
 from plaingrad.library.support.axes import flat
@@ -24,14 +26,42 @@ from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.shapes import reshape
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import ArrayLike, Staged
 
 _BEYOND = ("extrapolate", "zeros", "raise", "const")  # The names of the values of `ext`.
 
 
+@dataclass(frozen=True)
+class Smoothing(Builtin):
+    """The knots and the coefficients that FITPACK finds by a search, and which so have no derivative."""
+
+    name = "smoothing_spline"
+    inputs = ("*arguments",)
+    outputs = ("t", "c")
+    effect = Effect.CHECK
+    function: str
+    keywords: tuple[str, ...]
+
+    def infer(self, *arguments: Atom) -> tuple[ArrayType, ...]:
+        return (ArrayType([None], FLOAT),) * 2
+
+    def infer_value(self, *values: Any) -> None:
+        """It may warn, on each call."""
+
+    def compute(self, *arguments: Any) -> Any:
+        given = {name: x.copy() if x.ndim else x.item() for name, x in zip(self.keywords, arguments)}
+        found = getattr(interpolate, self.function)(**given)
+        return tuple(map(np.array, getattr(found, "_eval_args", found)[:2]))
+
+
 @substitutes(interpolate.splrep)
-def splrep(x: ArrayLike, y: ArrayLike, *, k: int = 3, s: float | None = None) -> Tck:
-    return _fit(x, y, k, s, TypeError)
+def splrep(x: ArrayLike, y: ArrayLike, w: Any = None, *, k: int = 3, s: Any = None, t: Any = None, per: int = 0) -> Tck:
+    if t is not None:
+        return _least_squares(x, y, w, k, t, per)
+    if w is None and (s is None or _is_zero(s)) and not (per and _degree(k) not in (3, 5)):
+        return _fit(x, y, k, TypeError, per)
+    return _smooth("splrep", x=x, y=y, w=w, k=k, s=s, per=per)
 
 
 @substitutes(interpolate.splev)
@@ -66,14 +96,14 @@ def splantider(tck: Any, n: int = 1) -> Any:
 
 
 class Univariate(Replica):
-    """One that is built here keeps its `samples`, from which SciPy builds the real object."""
+    """One that is built here keeps its `arguments`, from which SciPy builds the real object."""
 
     static = ("degree", "ext")
     knots: Staged
     coefficients: Staged
     degree: int
     ext: Any
-    samples: tuple[Staged, Staged] | None
+    arguments: dict[str, Any] | None
 
     def _tck(self) -> Tck:
         return self.knots, self.coefficients, self.degree
@@ -98,18 +128,18 @@ class Univariate(Replica):
 
     def _derived(self, n: int, ext: int) -> Univariate:
         t, c, k = differentiated(self._tck(), n)
-        return assemble(UnivariateSpline, knots=t, coefficients=c, degree=k, ext=ext, samples=None)
+        return assemble(UnivariateSpline, knots=t, coefficients=c, degree=k, ext=ext, arguments=None)
 
     @classmethod
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
         t, c, k = real._eval_args
-        return {"knots": t, "coefficients": c, "degree": k, "ext": real.ext, "samples": None}
+        return {"knots": t, "coefficients": c, "degree": k, "ext": real.ext, "arguments": None}
 
     def rebuild(self) -> Any:
         kind: Any = self.stands_for
-        if self.samples is None:
+        if self.arguments is None:
             return kind._from_tck(self._tck(), self.ext)
-        return kind(*self.samples, k=self.degree, ext=self.ext)
+        return kind(**self.arguments, k=self.degree, ext=self.ext)
 
 
 class UnivariateSpline(Univariate, stands_for=interpolate.UnivariateSpline):
@@ -122,14 +152,17 @@ class LSQUnivariateSpline(Univariate, stands_for=interpolate.LSQUnivariateSpline
 
 class InterpolatedUnivariateSpline(Univariate, stands_for=interpolate.InterpolatedUnivariateSpline):
     def __init__(self, x: ArrayLike, y: ArrayLike, *, k: int = 3, ext: Any = 0) -> None:
-        self.knots, self.coefficients, self.degree = _fit(x, y, k, 0, ValueError)
-        self.ext, self.samples = _read_ext(ext), (np.array(x), np.array(y))
+        self.knots, self.coefficients, self.degree = _fit(x, y, k, ValueError, False)
+        self.ext, self.arguments = _read_ext(ext), {"x": np.array(x), "y": np.array(y)}
 
 
 @substitutes(interpolate.UnivariateSpline)
-def univariate_spline(x: ArrayLike, y: ArrayLike, *, k: int = 3, s: float | None = None, ext: Any = 0) -> Univariate:
-    """SciPy changes the class of one that interpolates. Without `s`, it smooths."""
-    return InterpolatedUnivariateSpline(x, y, k=_degree(k, 1 if s is None else s), ext=ext)
+def univariate_spline(x: ArrayLike, y: ArrayLike, w: Any = None, *, k: int = 3, s: Any = None, ext: Any = 0) -> Any:
+    if w is None and s is not None and _is_zero(s):
+        return InterpolatedUnivariateSpline(x, y, k=k, ext=ext)  # SciPy changes the class too.
+    arguments = {"x": np.array(x), "y": np.array(y), "w": None if w is None else np.array(w), "s": s}
+    t, c, k = _smooth("UnivariateSpline", k=k, **arguments)
+    return assemble(UnivariateSpline, knots=t, coefficients=c, degree=k, ext=_read_ext(ext), arguments=arguments)
 
 
 class RectBivariateSpline(Replica, stands_for=interpolate.RectBivariateSpline):
@@ -165,10 +198,23 @@ class RectBivariateSpline(Replica, stands_for=interpolate.RectBivariateSpline):
 
 
 @traced
-def _degree(k: int, s: Any) -> int:
-    if (s is not None and float(s) != 0) or not 1 <= (k := operator.index(k)) <= 5:
-        raise Unsupported("FITPACK's splines are built for s=0 and a degree from 1 to 5")
+def _degree(k: int) -> int:
+    if not 1 <= (k := operator.index(k)) <= 5:
+        raise Unsupported("FITPACK's splines have a degree from 1 to 5")
     return k
+
+
+@traced
+def _is_zero(s: Any) -> bool:
+    """Whether it is known to be. A float that varies is not worth a specialisation."""
+    return not (strong(s).dtype.kind == "f" and isinstance(strong(s).atom, Var)) and float(s) == 0
+
+
+@traced
+def _smooth(function: str, **arguments: Any) -> Tck:
+    given = {name: strong(value) for name, value in arguments.items() if value is not None}
+    t, c = Smoothing(function, tuple(given))(*given.values())
+    return t, c, _degree(arguments["k"])
 
 
 def _sites(x: ArrayLike, k: int, error: type[Exception]) -> Staged:
@@ -181,10 +227,26 @@ def _sites(x: ArrayLike, k: int, error: type[Exception]) -> Staged:
 
 
 @traced
-def _fit(x: ArrayLike, y: ArrayLike, k: int, s: float | None, error: type[Exception]) -> Tck:
-    x = _sites(x, k := _degree(k, s), error)
-    (t,), c = basis.on_grid([x], with_shape(real_points(y), x.shape, error, "x and y differ in length"), [k])
+def _fit(x: ArrayLike, y: ArrayLike, k: int, error: type[Exception], is_periodic: int) -> Tck:
+    x = _sites(x, k := _degree(k), error)
+    y = with_shape(real_points(y), x.shape, error, "x and y differ in length")
+    t, c, k = periodic(x, y, k) if is_periodic else through(x, y, k)
     return t, basis.with_zeros(c, k + 1), k
+
+
+@traced
+def _least_squares(x: ArrayLike, y: ArrayLike, w: Any, k: int, inner: ArrayLike, is_periodic: int) -> Tck:
+    x, inner, k = real_points(x), real_points(inner), _degree(k)
+    if x.ndim != 1 or inner.ndim != 1 or is_periodic:
+        raise Unsupported("a spline on given knots is compiled for vectors, and per=0")
+    w = np.ones_like(x) if w is None else w
+    y, w = (with_shape(real_points(each), x.shape, TypeError, "x, y and w differ in length") for each in (y, w))
+    require(less(k, x.shape[0]), TypeError, "m > k must hold")
+    t = basis.clamped_knots(x, inner, k)
+    require(np.all(np.diff(held(x)) >= 0) & (basis.count(t, k) <= x.shape[0]), ValueError, "Error on input data")
+    is_determined = np.all(np.diff(held(t)[k:-k]) > 0) & basis.is_determined(held(t), k, held(x))
+    require(is_determined, TypeError, "The knots must increase, and meet the Schoenberg-Whitney conditions")
+    return t, basis.with_zeros(basis.least_squares(t, k, x, y, w), k + 1), k
 
 
 @traced
@@ -225,7 +287,9 @@ def _integrate(tck: Tck, a: ArrayLike, b: ArrayLike) -> Staged:
 def _fit_surface(
     x: ArrayLike, y: ArrayLike, z: ArrayLike, kx: int, ky: int, s: float
 ) -> tuple[tuple[Staged, ...], tuple[int, int]]:
-    degrees = _degree(kx, s), _degree(ky, s)
+    if not _is_zero(s):
+        raise Unsupported("a bivariate spline is compiled for s=0")
+    degrees = _degree(kx), _degree(ky)
     axes = [_sites(flat(strong(axis)), k, ValueError) for axis, k in zip((x, y), degrees)]
     z = with_shape(real_points(z), [axis.shape[0] for axis in axes], ValueError, "z must have the shape of the grid")
     knots, c = basis.on_grid(axes, z, degrees)

@@ -69,7 +69,7 @@ class RegularGridInterpolator(Replica, stands_for=interpolate.RegularGridInterpo
     @classmethod
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
         axes, table, spline = real.grid, real.values, real._spline
-        if type(table) is not np.ndarray or table.shape[: len(axes)] != tuple(map(len, axes)):
+        if type(table) is not np.ndarray or not table.size or table.shape[: len(axes)] != tuple(map(len, axes)):
             return None
         if real.method not in ("linear", "nearest") and (spline is None or spline.k[0] != _DEGREES.get(real.method)):
             return None
@@ -154,7 +154,7 @@ def _coordinates(xi: Any, ndim: int) -> tuple[list[Staged], tuple[Int, ...]]:
     if isinstance(xi, tuple) and len(xi) != 1:
         if len(xi) != ndim:
             raise ValueError(message)
-        found = list(np.broadcast_arrays(*map(real_points, xi)))
+        found = list(map(strong, np.broadcast_arrays(*map(real_points, xi))))
     else:
         if not (xi := real_points(xi[0] if isinstance(xi, tuple) else xi)).ndim:
             raise IndexError(message)

@@ -19,7 +19,7 @@ from plaingrad.library.scipy.interpolate.lookup import Extrapolation, doubles, e
 from plaingrad.library.support import sizes
 from plaingrad.library.support.axes import read_axis
 from plaingrad.library.support.operands import as_array, strong
-from plaingrad.library.support.replicas import Replica, traced, updated
+from plaingrad.library.support.replicas import Replica, substitutes, traced, updated
 from plaingrad.library.support.results import fresh, fresh_array, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
@@ -91,6 +91,12 @@ class Akima1DInterpolator(PPoly, stands_for=interpolate.Akima1DInterpolator):
             raise NotImplementedError("`method` must be 'akima' or 'makima'")
         self.c, self.x, self.axis = _local(x, y, axis, method)
         self.extrapolate = extrapolation(extrapolate, False)
+
+
+@substitutes(interpolate.pchip_interpolate)
+def pchip_interpolate(xi: ArrayLike, yi: ArrayLike, x: ArrayLike, der: Any = 0, axis: int = 0) -> Any:
+    spline = PchipInterpolator(xi, yi, axis)
+    return [spline(x, nu) for nu in der] if np.ndim(der) else spline(x, der)
 
 
 Parts = tuple[Staged, Staged, int]  # The coefficients, the knots and the axis.

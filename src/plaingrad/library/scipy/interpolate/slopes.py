@@ -16,10 +16,10 @@ from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.indexing import write_item
 from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.primitives.special.surrogates import held
-from plaingrad.staging.staged import Operand, Staged
+from plaingrad.staging.staged import Real, Staged
 
 Condition: TypeAlias = "tuple[int, Staged] | None"  # The order and the value of a derivative, or not-a-knot.
-Equation: TypeAlias = "tuple[Operand, Operand, Staged]"  # The factors of an end's slope and of the next, and their sum.
+Equation: TypeAlias = "tuple[Real, Real, Staged]"  # The factors of an end's slope and of the next, and their sum.
 
 
 def _at_ends(a: Staged) -> list[tuple[Staged, Staged]]:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import interpolate
 
 from plaingrad.ir import FLOAT, INDEX, OBJECT
+from plaingrad.library.numpy.core.sorting import argsort
 from plaingrad.library.scipy.interpolate import basis, bsplines, lookup
 from plaingrad.library.scipy.interpolate.lookup import padded, real_points, take
 from plaingrad.library.support import sizes
@@ -92,7 +93,8 @@ def _samples(x: ArrayLike, y: ArrayLike, axis: int, copies: bool, is_sorted: boo
     if is_sorted:
         return (fresh(x), fresh(y), axis) if copies else (x, y, axis)
     keys = held(x)
-    (order,) = cond(np.all(keys[:-1] <= keys[1:]), lambda: [positions(x.shape[0])], lambda: [keys.argsort(stable=True)])
+    is_in_order = np.all(keys[:-1] <= keys[1:])
+    (order,) = cond(is_in_order, lambda: [positions(x.shape[0])], lambda: [argsort(keys, stable=True)])
     return take(x, order), fresh(np.moveaxis(take(np.moveaxis(y, axis, 0), order), 0, axis)), axis
 
 
