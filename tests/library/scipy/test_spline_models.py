@@ -32,8 +32,20 @@ def test_the_gradient_of_a_scalar_evaluation_touches_no_whole_array(make):
         return u
 
     x = np.linspace(0, 1, 5000)
-    graph = pg.graph(pg.grad(orbit), x, x)
+    graph = pg.graph(pg.grad(orbit), x, x).region
     loops = [node for node in graph.walk() if node.primitive.name == "for" and node.inputs[0] == Const(777)]
     inner = [node for loop in loops for node in loop.regions[0].walk()]
     assert len(loops) == 2
     assert {node.primitive.name for node in inner if node.results and node.results[0].type.ndim} <= IN_PLACE
+
+
+def test_a_reshaped_slice_and_its_base_are_both_read_in_loops_and_branches():
+    def f(p):
+        table, total = p[4:].reshape(6, 6), 0.0
+        for i in range(40):
+            row = p[i % 3 : i % 3 + 36].reshape(2, 18)
+            for j in range(i % 4):
+                total += table[j, i % 6] * p[i] * table.T[1, j] if p[j] > 0 else row[1, j] * row.sum()
+        return total + np.sum(table**2)
+
+    oracle.check_reverse_over_reverse(f, np.cos(np.arange(40.0)))
