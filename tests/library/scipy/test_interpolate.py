@@ -256,6 +256,7 @@ def test_arrays_that_scipy_shares_stay_shared():
         lambda x, y: splev(x, splrep(x, y, xb=-1)),
         lambda x, y: UnivariateSpline(x, y, s=0.1).get_residual(),
         lambda x, y: interpn((x,), y, x / 2, "pchip"),
+        lambda x, y: ((s := UnivariateSpline(x, y, s=0.5)).set_smoothing_factor(0.01), s(x)),
         lambda x, y: ((s := PPoly(y[None, 1:], x)).extend(y[None, :1], x[-1:] + 1), s(11.5)),
     ],
 )

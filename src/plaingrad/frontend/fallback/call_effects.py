@@ -23,7 +23,7 @@ from plaingrad.frontend.syntax.scopes import scope_of
 from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, StagedCallable
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, PyObject, Value, Variant
-from plaingrad.frontend.values.queries import class_of, contents, is_input, is_static, items_in
+from plaingrad.frontend.values.queries import class_of, contents, is_input, is_replica, is_static, items_in
 from plaingrad.staging.staged import Array
 
 # Their functions neither change nor keep the containers that they are given.
@@ -129,6 +129,8 @@ def _only_reads(function: Value, kwargs: Keywords) -> bool:
     if isinstance(function, Method):
         if adapter := adapter_for(kind := class_of(function.receiver)):
             return adapter.only_reads(function, kwargs)
+        if is_replica(function.receiver):  # It would be rebuilt for the call, and a change to it lost.
+            return purity.is_pure(getattr(class_of(function.receiver), function.name, None), kwargs)
         return kind is not None and (kind is str or package_of(kind) in _READING_OBJECTS) and function.name != "shuffle"
     is_reader = is_static(function) and in_packages(function, _READING_PACKAGES)
     return is_reader and not _CHANGING.search(full_name(function))
