@@ -37,11 +37,14 @@ class LazyExecutable:
 
         def run(*arguments: Any) -> tuple[Any, ...]:
             pairs = zip(arguments, are_objects, strict=True)
-            return tuple(
-                executable(*(x[()] if is_object else np.require(x, None, ("C", "A")) for x, is_object in pairs))
-            )
+            return tuple(executable(*[x[()] if is_object else _dense(x) for x, is_object in pairs]))
 
         return run
+
+
+def _dense(x: Any) -> Any:
+    array = np.asarray(x, order="C")
+    return array if array.flags.aligned else array.copy()
 
 
 def function_of(body: Callable[..., Iterable[Input]], types: Iterable[ArrayType]) -> Region:

@@ -108,6 +108,7 @@ NO_DERIVATIVE = {
     "coupled": lambda p: optimize.newton(lambda x: x + x[::-1] / 9 - p, np.zeros(2), lambda x: 1 + 0 * x)[0],
     "stopped": lambda p: optimize.minimize(lambda x: np.cosh(x[0] - 4 * p), [0.0], options={"maxiter": 1}).x[0],
     "kink": lambda p: optimize.minimize_scalar(lambda x: 3 * abs(x - p) + x * x).x,
+    "value at a kink": lambda p: optimize.minimize(lambda x: 3 * abs(x[0] - p) + x @ x, [0.0], method="Powell").fun,
 }
 
 
@@ -189,3 +190,35 @@ def test_effects_happen_at_scipys_own_points(capsys):
     expected, printed = f(2.0), capsys.readouterr().out
     assert_array_equal(pg.jit(f)(2.0), expected)
     assert capsys.readouterr().out == printed
+
+
+@pytest.mark.filterwarnings("ignore:The (iteration|number)")
+def test_fsolve_finds_scipys_root_among_many():
+    def solve(a, b, start):
+        return optimize.fsolve(lambda x: a @ x + 2 * np.sin(b @ x) - 0.5, start)
+
+    compiled, rng = native(solve), np.random.default_rng(0)
+    for _ in range(300):
+        a, b, start = *rng.normal(size=(2, 2, 2)), rng.normal(size=2)
+        x, _, status, _ = optimize.fsolve(lambda x: a @ x + 2 * np.sin(b @ x) - 0.5, start, full_output=True)
+        if status == 1:
+            assert_allclose(compiled(a, b, start), x, rtol=1e-6)
+
+
+def test_the_least_value_needs_no_unique_minimiser():
+    def least(p):
+        cost = lambda x: np.cosh(x[0] + x[1] - 1) * p[0] + (x[2] - 3) ** 2
+        return optimize.minimize(cost, np.zeros(3), bounds=[(None, None), (-9, 9), (0, p[1])], tol=1e-12).fun
+
+    assert_allclose(reference(pg.grad(least))(np.array([2.0, 1.0])), [1, -4], rtol=1e-6)
+
+
+def test_callbacks_may_be_transforms_or_return_ints_on_some_paths():
+    def f(p):
+        loss = lambda x, shift: optimize.rosen(x) + shift * x[0]
+        best = optimize.minimize(pg.value_and_grad(loss), [1, 1], p, "trust-exact", True, pg.hessian(loss), tol=1e-12)
+        clipped = optimize.brentq(lambda x: -1 if x < 0.5 else x * x - p, 0, 9)
+        return best.x[0] + clipped + optimize.fsolve(lambda x: x[0] - p, 1, full_output=True)[0][0]
+
+    assert_allclose(reference(pg.grad(f))(1.0), -0.5 + 0.5 + 1, rtol=1e-7)
+    assert_allclose(reference(lambda x: optimize.rosen_der(x))(TIMES), optimize.rosen_der(TIMES))

@@ -34,6 +34,16 @@ def nan_unless(condition: Operand, tangent: Staged) -> Staged:
     return scale(tangent, np.where(condition, 1.0, np.nan).astype(tangent.dtype))
 
 
+def void_unless(condition: Staged, tangent: Staged, sources: Tangents) -> Staged:
+    """As `nan_unless`. If a scalar condition fails, it is NaN in every source, even one in which it would be zero.
+
+    At a jump, a residual has no slope in the parameter that moves the jump, and with it the solution.
+    """
+    poison = np.where(condition, 0.0, np.nan)[()]
+    moves = [source.real for source in sources if source is not None and not condition.ndim]
+    return sum((np.sum(scale(move, poison.astype(move.dtype))) for move in moves), nan_unless(condition, tangent))
+
+
 def solve_elementwise(residual: Residual, parameters: Parameters, x: Staged, b: Staged) -> Staged:
     """For a diagonal Jacobian, as that of a scalar is."""
     slope = jvp(lambda x: residual(parameters, x), [x], [1.0])[1]
@@ -76,13 +86,7 @@ def implicit(
         change = jvp(lambda *moved: residual(moved, x), given, tangents[2:])[1]
         step = (solve or (solve_dense if x.ndim else solve_elementwise))(residual, given, x, -change)
         step, holds = (step[0], step[1] & primals[1]) if isinstance(step, tuple) else (step, primals[1])
-        step = nan_unless(holds, wrap(conform(step, x.type)))
-        if not holds.ndim:  # At a jump the residual has a slope of zero in a parameter that does move the solution.
-            poison = np.where(holds, 0.0, np.nan)[()]
-            step = sum(
-                (np.sum(scale(t.real, poison.astype(t.real.dtype))) for t in tangents[2:] if t is not None), step
-            )
-        return (x,), [step]
+        return (x,), [void_unless(holds, wrap(conform(step, x.type)), tangents[2:])]
 
     root = CustomFunction(lambda x, *_: [x], rule)
     return root(*held([solution, converged]), *parameters)[0]

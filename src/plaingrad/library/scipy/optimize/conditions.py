@@ -12,7 +12,7 @@ from scipy import optimize
 from plaingrad.ir import BOOL, INDEX, ArrayType
 from plaingrad.library.scipy.optimize.delegation import floats, in_python
 from plaingrad.library.support.callbacks import CustomFunction, Parameters, held, jacobian, jvp, vjp
-from plaingrad.library.support.implicit import Residual, implicit, nan_unless, solve_regular
+from plaingrad.library.support.implicit import Residual, implicit, solve_regular, void_unless
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import scale
 from plaingrad.primitives.shapes import reshape
@@ -23,7 +23,7 @@ Limits = tuple[Staged, Staged]
 
 MOST_CHANGE = 0.2  # In a Newton step. Near a multiple root the residual keeps at least 1/4, and the slope loses 1/2.
 NOISE = 1e-3, 1e-5  # A relative and an absolute step, below which the residual may be an inner solver's error.
-ACCURATE = 1e-6  # A relative step below which a solver that reports a failure has only been asked for too much.
+ACCURATE = 1e-5  # A relative step below which a solver that reports a failure has only been asked for too much.
 
 
 def isolated_root(
@@ -125,7 +125,7 @@ def minimiser(
         values, rows = jacobian(functools.partial(limited, fixed[4:]), x)
         types = [floats(values.shape, INDEX), floats(values.shape), ArrayType((), BOOL)]
         model = x, gradient, np.diagonal(hessian), values, rows, lower, upper
-        sides, multipliers, is_found = in_python(active_set, types, *model)
+        sides, multipliers, is_found = in_python(active_set, types, *model, may_fail=False)
         unknowns = np.concatenate([x, multipliers[x.size :]])
 
         def moved(*operands: Staged) -> Staged:
@@ -133,9 +133,47 @@ def minimiser(
             return wrap(conform(found[: x.size], x.type))
 
         result, change = jvp(moved, primals[2:], tangents[2:])
-        return (result,), [nan_unless(is_found, change)]
+        return (result,), [void_unless(is_found, change, tangents[2:])]
 
     return CustomFunction(lambda x, *_: [x], rule)(*held([x, converged]), *limits, *parameters)[0]
+
+
+def minimum(
+    value: Staged,
+    objective: Residual,
+    parameters: Sequence[Staged],
+    x: Staged,
+    converged: Operand,
+    has_stalled: Operand = False,
+    bounds: Limits | None = None,
+) -> Staged:
+    """The value at the `minimiser` x, by the envelope theorem. Its first derivative needs no Hessian, nor a unique x.
+
+    In the place of the test of `isolated_root`, it takes a Newton step along the gradient.
+    """
+
+    def rule(primals: Parameters, tangents: Tangents) -> tuple[Parameters, Tangents]:
+        (result,), (x, converged, has_stalled, lower, upper), given = custom(*primals), primals[1:6], primals[6:]
+        change, gradient = (
+            jvp(lambda *moved: objective(moved, x), given, tangents[6:])[1],
+            _gradient(objective, given, x),
+        )
+        point, slopes, lower, upper = held([x, gradient, lower, upper])
+        for moved, is_pushed in (tangents[4], slopes > 0), (tangents[5], slopes < 0):
+            change += 0.0 if moved is None else np.sum(scale(moved, np.where(is_pushed, gradient, 0)))
+        noise, fixed = NOISE[0] * _norm(point) + NOISE[1], functools.partial(_gradient, objective, held(given))
+        free = np.where(np.where(slopes > 0, point - lower, upper - point) <= noise, 0, slopes)
+        curvature = free @ jvp(fixed, [point], [free])[1]
+        step = np.where(curvature > 0, free * (free @ free / curvature), 0)
+        contracts = np.abs(free @ fixed(np.clip(point - step, lower, upper))) <= MOST_CHANGE * (free @ free)
+        is_near = (converged & (contracts | (_norm(step) <= noise))) | (
+            has_stalled & (_norm(step) <= ACCURATE * _norm(point))
+        )
+        return (result,), [void_unless(is_near & ((curvature > 0) | np.all(free == 0)), change, tangents[4:])]
+
+    custom = CustomFunction(lambda value, *_: [value], rule)
+    limits = bounds or (np.full_like(x, -np.inf), np.full_like(x, np.inf))
+    return custom(value, x, converged, has_stalled, *limits, *parameters)[0]
 
 
 def active_set(

@@ -8,6 +8,7 @@ The path of such a solver decides which root or minimum it finds, so no other me
 
 from __future__ import annotations
 
+import contextlib
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ from plaingrad.staging.staged import ArrayLike, Operand, Scalar, Staged, lift, s
 Maker = Callable[[str, Sequence[Any]], Any]  # From the backend and the node's inputs, an argument of the solver.
 # The kind of a field of a result: one of Python's numbers, or the shape of an array of floats.
 Kind = type | tuple[Any, ...]
+EPSILON = float(np.finfo(float).eps)
 _DTYPES = {bool: BOOL, int: INDEX, float: FLOAT}
 # Options with which a solver prints, or calls more than its callbacks.
 _EFFECTS = ("disp", "verbose", "iprint", "callback", "workers")
@@ -42,15 +44,19 @@ _EFFECTS = ("disp", "verbose", "iprint", "callback", "workers")
 
 @dataclass(frozen=True)
 class SolverCall(Builtin):
-    """Returns `work(backend, inputs)`, which have the dtypes and ranks of `results`. It may raise, and warn."""
+    """Returns `work(backend, inputs)`, which have the dtypes and ranks of `results`."""
 
     name = "solver_call"
     inputs = ("*operands",)
     outputs = ("*results",)
-    effect = Effect.CHECK
     differentiable_inputs = ()
     results: tuple[ArrayType, ...]
-    work: Maker = field(repr=False)
+    may_fail: bool  # If so it may raise or warn, and is kept even if nothing uses its results.
+    work: Maker = field(repr=False, metadata={"is_borrowed": True})
+
+    @property
+    def effect(self) -> Effect:  # type: ignore[override]
+        return Effect.CHECK if self.may_fail else Effect.PURE
 
     def infer(self, *inputs: Atom) -> tuple[ArrayType, ...]:
         return self.results
@@ -62,7 +68,7 @@ class SolverCall(Builtin):
         return self.work("vm", inputs)
 
     def expand(self, *inputs: Staged) -> Staged:
-        return _FromNativeCode(self.results, self.work)(*inputs)
+        return _FromNativeCode(self.results, self.may_fail, self.work)(*inputs)
 
 
 class _FromNativeCode(SolverCall):
@@ -105,7 +111,7 @@ class Compiled:
             models = [(np.shape(x), x.dtype) for x in values[start + count : start + len(types)]]
 
             def call(*arguments: Any) -> Any:
-                given = (np.array(x, dtype).reshape(shape) for x, (shape, dtype) in zip(arguments, models, strict=True))
+                given = [np.array(x, dtype).reshape(shape) for x, (shape, dtype) in zip(arguments, models)]
                 results = [y.copy() if y.ndim else y[()] for y in run(*parameters, *given)]
                 return results[0] if callback.is_single else tuple(results)
 
@@ -133,20 +139,22 @@ def _maker(value: Any, inputs: list[Staged]) -> Maker:
     return lambda *_: value
 
 
-def in_python(function: Function, types: Sequence[ArrayType], /, *args: Any, **kwargs: Any) -> list[Staged]:
+def in_python(
+    function: Function, types: Sequence[ArrayType], /, *args: Any, may_fail: bool = True, **kwargs: Any
+) -> list[Staged]:
     """The results, of these types, of `function(*args, **kwargs)` at run time. They have no derivatives."""
     inputs: list[Staged] = []
     make, dtypes = _maker((args, kwargs), inputs), [each.dtype for each in types]
-    settings = present_settings()
+    context = present_settings().applied if may_fail else contextlib.nullcontext
 
     def work(backend: str, values: Sequence[Any]) -> tuple[Any, ...]:
         given, keywords = make(backend, values)
-        with settings.applied():
+        with context():
             results = function(*given, **keywords)
         return tuple(np.asarray(x, dtype, "C") for x, dtype in zip(results, dtypes, strict=True))
 
     static = tuple(ArrayType([n if isinstance(n, int) else None for n in each.shape], each.dtype) for each in types)
-    found = SolverCall(static, work).emit(*(x.atom for x in held(inputs)))
+    found = SolverCall(static, may_fail, work).emit(*(x.atom for x in held(inputs)))
     return [wrap(conform(atom, each)) for atom, each in zip(found, types)]
 
 

@@ -13,7 +13,7 @@ from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.values.callables import Closure, Partial
 from plaingrad.frontend.values.queries import class_of
 from plaingrad.library.scipy.optimize import delegation
-from plaingrad.library.scipy.optimize.conditions import Limits, differentiated_as, minimiser
+from plaingrad.library.scipy.optimize.conditions import Limits, differentiated_as, minimiser, minimum
 from plaingrad.library.scipy.optimize.constraints import read_bounds, spread
 from plaingrad.library.scipy.optimize.delegation import Compiled, Reported, delegate, is_option, optional, start
 from plaingrad.library.scipy.optimize.systems import half_square
@@ -85,7 +85,7 @@ def least_squares(
         optimize.least_squares, kinds | slopes, f, x0, derivative, limits or (-np.inf, np.inf), method, **options
     )
     fields["x"] = x = minimiser(cost, parameters, fields["x"], fields["success"], limits)
-    fields["cost"] = differentiated_as(fields["cost"], cost, parameters, x)
+    fields["cost"] = minimum(fields["cost"], cost, parameters, x, fields["success"], bounds=limits)
     fields["fun"] = differentiated_as(fields["fun"], residual, f.parameters, x)
     if slopes:
         fields["jac"] = differentiated_as(fields["jac"], lambda given, x: _slopes(residual, given, x), f.parameters, x)

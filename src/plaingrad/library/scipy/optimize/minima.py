@@ -9,12 +9,12 @@ import numpy as np
 from scipy import optimize
 
 from plaingrad.frontend.state.session import resolve
-from plaingrad.library.scipy.optimize.conditions import differentiated_as, minimiser
+from plaingrad.library.scipy.optimize.conditions import differentiated_as, minimiser, minimum
 from plaingrad.library.scipy.optimize.constraints import read_bounds, read_constraints, spread
 from plaingrad.library.scipy.optimize.delegation import Compiled, Reported, as_pair, as_tuple, delegate, optional, start
 from plaingrad.library.scipy.optimize.systems import first_result
-from plaingrad.library.support.callbacks import Parameters, as_inexact, takes_callbacks
-from plaingrad.library.support.operands import strong
+from plaingrad.library.support.callbacks import Parameters, as_inexact, takes_callbacks, vjp
+from plaingrad.library.support.operands import inexact, strong
 from plaingrad.library.support.replicas import assemble
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
@@ -23,6 +23,7 @@ from plaingrad.staging.staged import ArrayLike, Staged
 # The methods that heed each. The others warn, and go on without.
 _CONSTRAINED = ("", "cobyla", "cobyqa", "slsqp", "trust-constr")
 _BOUNDED = (*_CONSTRAINED, "nelder-mead", "powell", "l-bfgs-b", "tnc")
+_BY_LINE_SEARCH = ("", "bfgs", "cg", "l-bfgs-b", "newton-cg")  # Their status is 2 when that finds no descent.
 
 
 def _name(method: Any) -> str:
@@ -84,7 +85,12 @@ def minimize(
     limits = (np.concatenate(lower), np.concatenate(upper)) if box or others else None
     parameters = [parameter for each in (f, *others) for parameter in each.parameters]
     x = minimiser(objective, parameters, fields["x"], fields["success"], limits, constrained if others else None)
-    return assemble(Reported, **fields | {"x": x, "fun": differentiated_as(fields["fun"], objective, f.parameters, x)})
+    if others:
+        least = differentiated_as(fields["fun"], objective, f.parameters, x)
+    else:
+        has_stalled = (fields["status"] == 2) & (name in _BY_LINE_SEARCH)
+        least = minimum(fields["fun"], objective, f.parameters, x, fields["success"], has_stalled, limits)
+    return assemble(Reported, **fields | {"x": x, "fun": least})
 
 
 @implements(optimize.minimize_scalar)
@@ -113,3 +119,14 @@ def minimize_scalar(
     callback, limits = f.callback, spread([bounds[0], bounds[1]], 1) if is_bounded else None
     x = minimiser(lambda given, x: callback(given, x[0]), f.parameters, fields["x"][None], fields["success"], limits)[0]
     return assemble(Reported, **fields | {"x": x, "fun": differentiated_as(fields["fun"], callback, f.parameters, x)})
+
+
+@implements(optimize.rosen)
+def rosen(x: ArrayLike) -> Staged:
+    x = inexact(x)
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2, axis=0)
+
+
+@implements(optimize.rosen_der)
+def rosen_der(x: ArrayLike) -> Staged:
+    return vjp(lambda x: np.sum(rosen(x)), [start(x)], 1.0)[1][0]

@@ -23,6 +23,7 @@ from plaingrad.library.scipy.optimize.brackets import (
 )
 from plaingrad.library.scipy.optimize.conditions import isolated_root
 from plaingrad.library.scipy.optimize.delegation import (
+    EPSILON,
     Compiled,
     as_tuple,
     delegate,
@@ -42,7 +43,6 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Operand, Staged, lift
 
-EPSILON = float(np.finfo(float).eps)
 XTOL, RTOL = 2e-12, 4 * EPSILON
 _NAN, _SIGNS = "The function value at x={} is NaN; solver cannot continue.", "f(a) and f(b) must have different signs"
 _FLAGS = Wording(

@@ -1,4 +1,4 @@
-"""Roots of systems of equations, which SciPy finds."""
+"""Roots of systems of equations, which SciPy finds unless a small one starts close to its root."""
 
 from __future__ import annotations
 
@@ -7,16 +7,35 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from plaingrad.ir import FLOAT
 from plaingrad.library.scipy.optimize import delegation
 from plaingrad.library.scipy.optimize.conditions import differentiated_as, isolated_root, minimiser
-from plaingrad.library.scipy.optimize.delegation import Compiled, Reported, as_pair, as_tuple, delegate, optional, start
-from plaingrad.library.support.callbacks import Callback, as_inexact, takes_callbacks
+from plaingrad.library.scipy.optimize.delegation import (
+    EPSILON,
+    Compiled,
+    Reported,
+    as_pair,
+    as_tuple,
+    delegate,
+    in_python,
+    optional,
+    start,
+)
+from plaingrad.library.support.callbacks import Callback, as_inexact, held, takes_callbacks
 from plaingrad.library.support.implicit import Residual
 from plaingrad.library.support.operands import as_array
 from plaingrad.library.support.replicas import assemble
+from plaingrad.primitives.control import FLAG, cond, for_loop, while_loop
+from plaingrad.primitives.indexing import write_item
+from plaingrad.primitives.linalg.elimination import solve
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import ArrayLike, Staged
+from plaingrad.staging.staged import ArrayLike, Input, Operand, Staged
+
+MOST_NATIVE = 16  # Unknowns. With more, a Jacobian for each step costs as much as the call of SciPy.
+CONTRACTION = 0.3  # Of each step and residual to the last. Near two roots that are close, the steps only halve.
+MOST_DRIFT = 0.6  # Of the Jacobian from the first, which `fsolve` keeps and only updates.
+TRUST_RADIUS = 50  # Half of that with which `fsolve` starts, in lengths of the guess.
 
 
 def first_result(callback: Callback) -> Residual:
@@ -24,26 +43,68 @@ def first_result(callback: Callback) -> Residual:
     return callback if callback.is_single else lambda parameters, x: callback(parameters, x)[0]
 
 
+def _by_newton(f: Compiled, xtol: Operand) -> list[Staged]:
+    """Newton's method with forward differences, and whether it has converged fast from its very first step.
+
+    If so, and the Jacobian has changed little, the guess was near a simple root. Powell's hybrid method begins with
+    the same step, and ends at that root too.
+    """
+    (x0,), parameters = held(f.examples), held(f.parameters)
+
+    def iterate(x: Staged, _: Staged, *state: Staged) -> list[Input]:
+        first, units, longest, largest, count = state
+        nudges = (x + EPSILON**0.5 * np.where(x == 0, 1, np.abs(x))) - x
+        points = x + np.eye(len(x) + 1, len(x), -1) * nudges
+
+        def evaluate(i: Staged, table: Staged) -> list[Staged]:
+            return [write_item(table, i, f.callback(parameters, points[i]).astype(FLOAT).reshape(x.shape))]
+
+        (values,) = for_loop(len(points), evaluate, [np.zeros_like(points)])
+        matrix = (values[1:] - values[0]).T / nudges
+        step, weights = solve(matrix, values[0][:, None])[:, 0], np.linalg.norm(matrix, axis=0)
+        units = np.where(count == 0, np.abs(x) + np.abs(step) + EPSILON * np.max(np.abs(x)), units)
+        length, size, radius = np.max(np.abs(step) / units), np.linalg.norm(values[0]), np.linalg.norm(weights * x)
+        is_trusted = np.linalg.norm(weights * step) <= TRUST_RADIUS * np.where(radius == 0, 1, radius)
+        is_fast = (length <= CONTRACTION * longest) & (size <= CONTRACTION * largest) & (is_trusted | (count > 0))
+        first = np.where(count == 0, matrix, first)
+        is_fast &= np.max(np.abs(solve(first, matrix - first)) @ units / units) <= MOST_DRIFT
+        is_done = is_fast & np.all(np.abs(step) <= xtol * np.maximum(np.abs(x), EPSILON**0.5 * units))
+        return [is_fast & ~is_done & (count < 12), x - step, is_done, first, units, length, size, count + 1]
+
+    return while_loop(True, iterate, [x0, False, np.eye(len(x0)), x0, np.inf, np.inf, 0])[:2]
+
+
 @implements(optimize.fsolve)
 @takes_callbacks("func", "args", "fprime")
 def fsolve(
     func: Any, x0: ArrayLike, args: Any = (), fprime: Any = None, full_output: Any = 0, *more: Any, **options: Any
 ) -> Any:
-    def solve(f: Any, x0: Any, fprime: Any, more: Any, **options: Any) -> dict[str, Any]:
-        record = delegation.as_record(*optimize.fsolve(f, x0, (), fprime, True, *more, **options))
-        if record["status"] != 1 and not is_full:
-            optimize.fsolve(f, x0, (), fprime, False, *more, **options)  # Only so does it warn.
-        return record
+    def in_full(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        return delegation.as_record(*optimize.fsolve(*args, **kwargs))
 
-    x0, args, is_full = start(x0).ravel(), as_tuple(args), bool(full_output)
-    f = Compiled.of(func, [x0], args)
-    kinds = {"x": x0.shape, "fvec": x0.shape, "nfev": int, "status": int}
-    fields = delegate(solve, kinds, f, x0, optional(fprime, [x0], args), more, **options)
-    x = isolated_root(f.callback, f.parameters, fields["x"], fields["status"] == 1)
-    if not is_full:
-        return x
-    information = delegation.information(fields, differentiated_as(fields["fvec"], f.callback, f.parameters, x))
-    return x, information, fields["status"], delegation.message_in(fields["report"])
+    def in_brief(f: Any, x0: Any, args: Any, fprime: Any, *more: Any, **kwargs: Any) -> tuple[Any, bool]:
+        x, _, status, _ = optimize.fsolve(f, x0, args, fprime, True, *more, **kwargs)
+        if status != 1:
+            optimize.fsolve(f, x0, args, fprime, False, *more, **kwargs)  # Only so does it warn.
+        return x, status == 1
+
+    x0, args = start(x0).ravel(), as_tuple(args)
+    f, slopes = Compiled.of(func, [x0], args), optional(fprime, [x0], args)
+    if full_output:
+        kinds = {"x": x0.shape, "fvec": (None,) * f.rank, "nfev": int, "status": int}
+        fields = delegate(in_full, kinds, f, x0, (), slopes, True, *more, **options)
+        x = isolated_root(f.callback, f.parameters, fields["x"], fields["status"] == 1)
+        information = delegation.information(fields, differentiated_as(fields["fvec"], f.callback, f.parameters, x))
+        return x, information, fields["status"], delegation.message_in(fields["report"])
+
+    def by_scipy() -> list[Staged]:
+        return in_python(in_brief, [x0.type, FLAG], f, x0, (), slopes, *more, **options)
+
+    size, is_plain = x0.type.size, slopes is None and not more and options.keys() <= {"xtol"}
+    if is_plain and size in range(1, MOST_NATIVE + 1) and f.rank < 2 and f.callback.types[0].size == size:
+        found = _by_newton(f, options.get("xtol", 1.49012e-8))
+        return isolated_root(f.callback, f.parameters, *cond(found[1], lambda: found, by_scipy))
+    return isolated_root(f.callback, f.parameters, *by_scipy())
 
 
 @implements(optimize.root)
@@ -65,14 +126,11 @@ def root(
         raise Unsupported(f"root by {method} is compiled only for an array and with no jac")
     f = Compiled.of(fun, [x0], args, finish=as_pair if jac is True else as_inexact)
     residual = first_result(f.callback)
-    # Only MINPACK passes on the shape of the residuals, and only its "lm" takes more of them than there are unknowns.
-    kinds: dict[str, Any] = {"x": x0.shape, "fun": (None,) * (max(f.rank, 1) if is_minpacks else 1)}
+    kinds: dict[str, Any] = {"x": x0.shape, "fun": (None,) * (f.rank if is_minpacks else 1)}
     kinds |= {"success": bool, "nfev": int} | ({} if is_minpacks else {"nit": int})
     kinds |= {} if method.lower() == "df-sane" else {"status": int}
-    if is_minpacks and f.rank > 1:
-        raise Unsupported("the function of root returns a matrix")
     fields = delegate(optimize.root, kinds, f, x0, method=method, jac=jac, tol=tol, callback=callback, options=options)
-    if method.lower() == "lm" and f.callback.types[0].shape not in ((), x0.type.shape):
+    if method.lower() == "lm" and f.callback.types[0].shape not in ((), x0.type.shape):  # It fits any number.
         x = minimiser(lambda given, x: half_square(residual(given, x)), f.parameters, fields["x"], fields["success"])
     else:
         x = isolated_root(residual, f.parameters, fields["x"], fields["success"])
