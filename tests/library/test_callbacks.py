@@ -49,8 +49,8 @@ class Gap:
         return x**power - self.target
 
 
-def native(f):
-    return pg.jit(f, fallback="error")
+def native(f, backend="cpu"):
+    return pg.jit(f, fallback="error", backend=backend)
 
 
 def test_a_scalar_root_has_derivatives_of_every_order():
@@ -63,7 +63,7 @@ def test_a_scalar_root_has_derivatives_of_every_order():
 
 def test_a_system_of_runtime_size():
     f = lambda p: np.sum(solve(lambda x, gap: gap(x, 2), np.ones(len(p)), args=(Gap(p),)))
-    gradient, hessian = native(pg.grad(f)), native(pg.hessian(f))
+    gradient, hessian = native(pg.grad(f), "vm"), native(pg.hessian(f), "vm")
     for p in np.arange(1.0, 3), np.arange(1.0, 4):
         assert_allclose(gradient(p), 0.5 / np.sqrt(p))
         assert_allclose(hessian(p), np.diag(-0.25 * p**-1.5), atol=1e-14)

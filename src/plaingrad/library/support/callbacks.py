@@ -113,9 +113,10 @@ def convert(
     effect other than raising, or writes to anything from outside, its arguments included, is `Unsupported`.
     """
     state, keywords = session(), {} if kwargs is None else kwargs
+    inputs = list(map(lift, examples))
     had_sites, state.has_sites = state.has_sites, False
     try:
-        call = reify(lambda xs: hooks.stage(_call, function, finish, tuple(xs), args, keywords), examples, False)
+        call = reify(lambda xs: hooks.stage(_call, function, finish, tuple(xs), args, keywords), inputs, False)
     except NeedsPython as error:
         raise Unsupported(f"its callback runs in Python: {error.site.reason or 'it has an effect'}") from None
     finally:

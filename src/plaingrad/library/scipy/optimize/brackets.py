@@ -40,7 +40,7 @@ class Search:
     f: Callable[[Staged], Staged]
     xtol: Operand
     rtol: Operand
-    maxiter: Operand
+    maxiter: Staged
 
     def tolerance(self, x: Staged) -> Staged:
         return self.rtol * np.abs(x) + self.xtol

@@ -15,8 +15,8 @@ from plaingrad.library.support.callbacks import CustomFunction, Parameters, held
 from plaingrad.library.support.implicit import Residual, implicit, solve_regular, void_unless
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import scale
-from plaingrad.primitives.shapes import reshape
-from plaingrad.staging.staged import Operand, Staged, Tangents, wrap
+from plaingrad.primitives.shapes import Iota, reshape
+from plaingrad.staging.staged import Operand, Staged, Tangents, lift, wrap
 
 Map = Callable[[Staged], Staged]
 Limits = tuple[Staged, Staged]
@@ -61,7 +61,7 @@ def _diagonal_inverse(function: Map, x: Staged) -> tuple[Staged, Map]:
     (fixed,) = held([slope])
     is_regular = fixed != 0
     if x.ndim:  # An irregular direction shows whether an element depends on the others.
-        probe = reshape(2 + np.cos(np.arange(x.size)), x.shape)
+        probe = reshape(2 + np.cos(Iota()(x.size)), x.shape)
         (error,) = held([jvp(function, [x], [probe])[1] - slope * probe])
         is_regular &= ~np.any(np.abs(error) > 1e-6 * np.abs(fixed))
     inverse = 1 / np.where(is_regular, slope, np.nan)
@@ -164,7 +164,7 @@ def minimum(
         noise, fixed = NOISE[0] * _norm(point) + NOISE[1], functools.partial(_gradient, objective, held(given))
         free = np.where(np.where(slopes > 0, point - lower, upper - point) <= noise, 0, slopes)
         curvature = free @ jvp(fixed, [point], [free])[1]
-        step = np.where(curvature > 0, free * (free @ free / curvature), 0)
+        step = lift(np.where(curvature > 0, free * (free @ free / curvature), 0))
         contracts = np.abs(free @ fixed(np.clip(point - step, lower, upper))) <= MOST_CHANGE * (free @ free)
         is_near = (converged & (contracts | (_norm(step) <= noise))) | (
             has_stalled & (_norm(step) <= ACCURATE * _norm(point))

@@ -15,7 +15,7 @@ from plaingrad.frontend.structures.pytrees import children_of
 from plaingrad.frontend.values.queries import class_of
 from plaingrad.library.scipy.optimize.conditions import Limits
 from plaingrad.library.scipy.optimize.delegation import Compiled, optional
-from plaingrad.library.support.callbacks import Function, Parameters
+from plaingrad.library.support.callbacks import Parameters
 from plaingrad.library.support.implicit import Residual
 from plaingrad.library.support.operands import as_real
 from plaingrad.library.support.replicas import Replica
@@ -107,7 +107,7 @@ class Constraint:
     function: Residual
     parameters: Parameters
     limits: Limits
-    make: Function
+    make: Any
     options: dict[str, Any]
 
 

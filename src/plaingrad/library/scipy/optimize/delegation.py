@@ -34,8 +34,6 @@ from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import ArrayLike, Operand, Scalar, Staged, lift, size_of, wrap
 
 Maker = Callable[[str, Sequence[Any]], Any]  # From the backend and the node's inputs, an argument of the solver.
-# The kind of a field of a result: one of Python's numbers, or the shape of an array of floats.
-Kind = type | tuple[Any, ...]
 EPSILON = float(np.finfo(float).eps)
 _DTYPES = {bool: BOOL, int: INDEX, float: FLOAT}
 # Options with which a solver prints, or calls more than its callbacks.
@@ -158,8 +156,11 @@ def in_python(
     return [wrap(conform(atom, each)) for atom, each in zip(found, types)]
 
 
-def delegate(solver: Function, kinds: Mapping[str, Kind], /, *args: Any, **kwargs: Any) -> dict[str, Staged]:
-    """These fields of the dict `solver(*args, **kwargs)`, and all of it, pickled, as the `report` of a `Reported`."""
+def delegate(solver: Function, kinds: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> dict[str, Staged]:
+    """These fields of the dict `solver(*args, **kwargs)`, and all of it, pickled, as the `report` of a `Reported`.
+
+    The kind of each is one of Python's types of number, or the shape of an array of floats.
+    """
     options = kwargs | (kwargs.get("options") or {})
     if name := next((name for name in _EFFECTS if options.get(name) not in (None, 0, -1)), None):
         raise Unsupported(f"the option {name} is not compiled")

@@ -65,7 +65,8 @@ def minimize(
         [each.function for each in others],
         first_result(f.callback),
     )
-    ends = list(itertools.accumulate(len(each.parameters) for each in (f, *others)))
+    groups = [f.parameters, *(each.parameters for each in others)]
+    parameters, ends = list(itertools.chain(*groups)), list(itertools.accumulate(map(len, groups)))
 
     def solve(*args: Any, bounds: Any, constraints: Any, **kwargs: Any) -> Any:
         made = [make(**entries) for make, entries in zip(makers, constraints)]
@@ -82,8 +83,7 @@ def minimize(
     counts = {} if name == "cobyla" else {"nit": int}
     fields = delegate(solve, kinds | counts, f, x0, bounds=box, constraints=[c.options for c in others], **given)
     lower, upper = zip(spread(box[:2] if box else (-np.inf, np.inf), x0.size), *(each.limits for each in others))
-    limits = (np.concatenate(lower), np.concatenate(upper)) if box or others else None
-    parameters = [parameter for each in (f, *others) for parameter in each.parameters]
+    limits = (strong(np.concatenate(lower)), strong(np.concatenate(upper))) if box or others else None
     x = minimiser(objective, parameters, fields["x"], fields["success"], limits, constrained if others else None)
     if others:
         least = differentiated_as(fields["fun"], objective, f.parameters, x)

@@ -195,7 +195,7 @@ def _newton(functions: Sequence[Map], cost: int, x0: Staged, is_close: Function,
 
 def _forward_difference(f: Map, x: Staged) -> Staged:
     beside = x + np.where(x >= 0, 1.0, -1.0)[()] * EPSILON**0.5 * np.maximum(np.abs(x), 1)
-    return (f(beside) - f(x)) / (beside - x)
+    return lift((f(beside) - f(x)) / (beside - x))
 
 
 def _warn(message: str) -> tuple[()]:
@@ -211,7 +211,7 @@ def _iterated(
     require(limit >= 1, ValueError, "maxiter must be greater than 0")
 
     def is_close(x: Staged, y: Staged) -> Staged:
-        return (x == y) | ((np.abs(x - y) <= tol + rtol * np.abs(y)) & np.isfinite(y))
+        return lift((x == y) | ((np.abs(x - y) <= tol + rtol * np.abs(y)) & np.isfinite(y)))
 
     if derivatives:
         found = _newton([_as_map(f), *derivatives], cost, x0, is_close, limit)
@@ -265,7 +265,8 @@ def _newton_by_scipy(functions: Sequence[Any], x0: Staged, args: Any, **options:
     if f.rank != x0.ndim:
         raise Unsupported("the function of newton changes the shape of its argument")
     types = [floats(x0.shape, x0.dtype), floats(x0.shape, BOOL)]
-    x, converged = in_python(solve, types, f, x0, **dict(zip(("fprime", "fprime2"), derivatives)), **options)
+    options |= zip(("fprime", "fprime2"), derivatives)
+    x, converged = in_python(solve, types, f, x0, **options)
     return isolated_root(f.callback, f.parameters, x, converged, is_elementwise=True)
 
 

@@ -50,16 +50,17 @@ def _by_newton(f: Compiled, xtol: Operand) -> list[Staged]:
     the same step, and ends at that root too.
     """
     (x0,), parameters = held(f.examples), held(f.parameters)
+    n = int(x0.size)
 
     def iterate(x: Staged, _: Staged, *state: Staged) -> list[Input]:
         first, units, longest, largest, count = state
         nudges = (x + EPSILON**0.5 * np.where(x == 0, 1, np.abs(x))) - x
-        points = x + np.eye(len(x) + 1, len(x), -1) * nudges
+        points = x + np.eye(n + 1, n, -1) * nudges
 
         def evaluate(i: Staged, table: Staged) -> list[Staged]:
             return [write_item(table, i, f.callback(parameters, points[i]).astype(FLOAT).reshape(x.shape))]
 
-        (values,) = for_loop(len(points), evaluate, [np.zeros_like(points)])
+        (values,) = for_loop(n + 1, evaluate, [np.zeros_like(points)])
         matrix = (values[1:] - values[0]).T / nudges
         step, weights = solve(matrix, values[0][:, None])[:, 0], np.linalg.norm(matrix, axis=0)
         units = np.where(count == 0, np.abs(x) + np.abs(step) + EPSILON * np.max(np.abs(x)), units)
@@ -71,7 +72,7 @@ def _by_newton(f: Compiled, xtol: Operand) -> list[Staged]:
         is_done = is_fast & np.all(np.abs(step) <= xtol * np.maximum(np.abs(x), EPSILON**0.5 * units))
         return [is_fast & ~is_done & (count < 12), x - step, is_done, first, units, length, size, count + 1]
 
-    return while_loop(True, iterate, [x0, False, np.eye(len(x0)), x0, np.inf, np.inf, 0])[:2]
+    return while_loop(True, iterate, [x0, False, np.eye(n), x0, np.inf, np.inf, 0])[:2]
 
 
 @implements(optimize.fsolve)
@@ -103,8 +104,10 @@ def fsolve(
     size, is_plain = x0.type.size, slopes is None and not more and options.keys() <= {"xtol"}
     if is_plain and size in range(1, MOST_NATIVE + 1) and f.rank < 2 and f.callback.types[0].size == size:
         found = _by_newton(f, options.get("xtol", 1.49012e-8))
-        return isolated_root(f.callback, f.parameters, *cond(found[1], lambda: found, by_scipy))
-    return isolated_root(f.callback, f.parameters, *by_scipy())
+        x, converged = cond(found[1], lambda: found, by_scipy)
+    else:
+        x, converged = by_scipy()
+    return isolated_root(f.callback, f.parameters, x, converged)
 
 
 @implements(optimize.root)
