@@ -116,7 +116,7 @@ def _inside(value: object) -> Iterable[object]:
         case list():
             return value
         case Closure():
-            return [*_places_of(value), *value.defaults, *value.keyword_defaults.values()]
+            return [*_places_of(value), *value.defaults, *value.keyword_defaults.values(), value.attributes]
         case Intrinsic():
             return [getattr(value, name) for name in value.wrapped]
     record = parts(value)

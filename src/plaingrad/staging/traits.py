@@ -47,6 +47,7 @@ class Traits:
     cost_class: ClassVar[Cost | None] = None  # With none, reverse mode never computes it again to spare the tape.
     differentiable_inputs: ClassVar[tuple[int, ...] | None] = None  # The others give no derivative. None is all.
     is_flat_on_reals: ClassVar[bool] = False  # Only a complex input gives it a derivative.
+    vjp_takes_activity: ClassVar[bool] = False  # Its own `vjp` is also told which inputs need a cotangent.
     opaque_flow: ClassVar[bool] = False  # It may keep what it is given, and hand that to a later node of its kind.
 
     @property

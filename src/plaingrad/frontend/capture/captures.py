@@ -367,6 +367,7 @@ class Captures(Inputs, DynamicallyScoped):
         keywords = contents(self.field(source, function, "__kwdefaults__")) if function.__kwdefaults__ else {}
         node = find_definition(code, namespace)
         closure = Closure(function.__name__, node, environment, cast(Arguments, defaults), keywords, function)
+        closure.attributes.created_at = EXTERNAL
         self.remember(source, function, closure)
         for i, (variable, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
             label = f"the variable {variable} of {function.__name__}"

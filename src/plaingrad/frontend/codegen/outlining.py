@@ -84,7 +84,8 @@ def definer(closure: Closure) -> tuple[Callable[..., Any], list[Value]]:
     return define, [place.value for place in places.values()]
 
 
-def make_function(define: Any, defaults: tuple[Any, ...], keyword_defaults: dict[str, Any], *variables: Any) -> Any:
+def make_function(define: Any, attributes: Any, defaults: Any, keyword_defaults: Any, *variables: Any) -> Any:
     (function,) = define(*variables)
+    vars(function).update(attributes)
     function.__defaults__, function.__kwdefaults__ = defaults, keyword_defaults
     return function

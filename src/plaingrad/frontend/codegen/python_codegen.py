@@ -189,7 +189,8 @@ class Renderer:
         """A function that compiled code has defined."""
         define, variables = outlining.definer(value)
         parts = f"{self.text(value.defaults)}, {self.mapping(value.keyword_defaults)}, {self.sequence(variables)}"
-        return f"{self.namespace.name(outlining.make_function)}({self.namespace.name(define)}, {parts})"
+        made = f"{self.namespace.name(define)}, {self.text(value.attributes.value)}, {parts}"
+        return f"{self.namespace.name(outlining.make_function)}({made})"
 
 
 def _of_type(types: Sequence[NumberType], wide: Any, tag: int, *exact: Any) -> Any:

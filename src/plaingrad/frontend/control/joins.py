@@ -239,6 +239,7 @@ class Join:
             return value.created_at < self.start
         defaults = (*value.defaults, *value.keyword_defaults.values())
         is_visible = all(map(self._visible, value.environment.variables.values()))
+        is_visible &= self._visible(value.attributes) or not any(edge.value(value.attributes) for edge in self.edges)
         return is_visible and all(isinstance(self._value({0: default}), Keep) for default in defaults)
 
     def _scalar(self, values: ByEdge, wide: int | None) -> Template:

@@ -8,6 +8,7 @@ import functools
 import inspect
 import operator
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, cast
@@ -50,6 +51,9 @@ _TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper",
 
 # They show where an array lies, or change the object and not its elements. A site would ask that of its own copy.
 _OF_THE_OBJECT = {"base", "ctypes", "data", "resize", "setflags", "__array_interface__"}
+
+# SciPy reads them from an event function. Other attributes of functions are state that Python keeps.
+_OF_EVENTS = {"direction", "terminal"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +105,8 @@ def lookup(value: Value, name: str) -> Value:
             memoised.keep_in_order(value)
         case Closure() if name == "__name__":
             return value.name
+        case Closure() if name in _OF_EVENTS:
+            return _of_function(value, name)
         case objects.Range() if name in ("start", "stop", "step"):
             return cast(Value, getattr(value, name))
         case str() if name in _TEXT_METHODS:
@@ -108,6 +114,19 @@ def lookup(value: Value, name: str) -> Value:
     if not is_static(value) and not isinstance(value, Intrinsic):
         raise Unsupported(f"the attribute {name} of a function or an iterator is read")
     return _of_static(value, name)
+
+
+def _assigned(function: Closure) -> dict[str, Value]:
+    pairs = map(resolve, cast(Arguments, resolve(function.attributes.value)))
+    return {cast(str, resolve(name)): value for name, value in cast("Iterable[Arguments]", pairs)}
+
+
+def _of_function(function: Closure, name: str) -> Value:
+    if name in (assigned := _assigned(function)) or (source := source_of(function)) is None:
+        return assigned.get(name, MISSING)
+    guards, exists = captured().guards, hasattr(function.original, name)
+    guards.require(guards.call(hasattr, source, name, label=f"whether {source.label}.{name} exists"), Op.IS, exists)
+    return captured().field(source, function.original, name) if exists else MISSING
 
 
 def _require_elements_only(value: Array | Scalar, name: str) -> None:
@@ -222,6 +241,10 @@ def store(instance: Value, name: str, value: Value) -> None:
 
 
 def set_(target: Value, name: str, value: Value) -> None:
+    if isinstance(target, Closure) and name in _OF_EVENTS:
+        target.attributes.store(tuple((_assigned(target) | {name: value}).items()))
+        if source_of(target) is None:
+            return
     if isinstance(target, Deferred | StagedCallable) and source_of(target) is None:
         raise WholeFunctionFallback(
             f"it sets the attribute {name} of a function or an object that compiled code has made"

@@ -59,6 +59,7 @@ class Closure(StagedCallable):
     defaults: Arguments
     keyword_defaults: dict[str, Value]
     original: Any = None
+    attributes: Place = field(default_factory=lambda: Place(()))  # Each name and value that the call has set on it.
 
 
 @dataclass(frozen=True, eq=False)

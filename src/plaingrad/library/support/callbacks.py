@@ -210,7 +210,7 @@ def jacobian(function: Function, x: Operand) -> tuple[Staged, Staged]:
     )
 
 
-def _unless_zero(tangent: Staged) -> Staged | None:
+def unless_zero(tangent: Staged) -> Staged | None:
     atom = tangent.atom
     if isinstance(atom, Var) and atom.node is not None and isinstance(atom.node.primitive, Broadcast):
         atom = atom.node.inputs[0]
@@ -249,6 +249,6 @@ class CustomFunction(Intrinsic):
 
     def _derivative(self, primals: Sequence[Staged], tangents: Sequence[Staged]) -> tuple[list[Staged], list[Staged]]:
         assert self.jvp is not None
-        results, found = self.jvp(tuple(primals), list(map(_unless_zero, tangents)))
+        results, found = self.jvp(tuple(primals), list(map(unless_zero, tangents)))
         pairs = zip(results, found, strict=True)
         return list(results), [wrap(rules.zeros_like(y.type) if t is None else rules.fit(t, y.type)) for y, t in pairs]

@@ -30,7 +30,7 @@ def pull_back(node: Node, cotangents: Cotangents, totals: Totals) -> None:
     if is_writable_view(node) and cotangents[0] is not None:
         totals.add_to_base(node, cotangents[0])
     elif reverse_rule(node) == "vjp":
-        _apply_vjp(node, _conformed(node, cotangents), sink)
+        _apply_vjp(node, active, _conformed(node, cotangents), sink)
     elif not primitive.overrides and type(primitive).jvp is Linear.jvp and primitive.own_rule("transpose"):
         _transpose(node, node.inputs[: primitive.linear_inputs], cotangents, sink)
     elif not (rules.is_ours(primitive, "jvp") and _transpose_in_line(node, active, cotangents, totals)):
@@ -54,11 +54,12 @@ def _hand_out(node: Node, returned: Sequence[Input | Term | None], sink: Sink) -
             sink(atom, atom_of(term) if node.primitive.is_stack_operation else rules.fit(term, atom.type))
 
 
-def _apply_vjp(node: Node, cotangents: Cotangents, sink: Sink) -> None:
+def _apply_vjp(node: Node, active: Sequence[bool], cotangents: Cotangents, sink: Sink) -> None:
     primitive = node.primitive
     primals, out = tuple(map(wrap, node.inputs)), primitive.from_tuple(list(map(wrap, node.results)))
     if rules.is_ours(primitive, "vjp"):
-        _hand_out(node, primitive.vjp(primals, out, primitive.from_tuple([c and wrap(c) for c in cotangents])), sink)
+        given = primitive.from_tuple([c and wrap(c) for c in cotangents])
+        _hand_out(node, primitive.vjp(primals, out, given, *[active] * primitive.vjp_takes_activity), sink)
         return
 
     def user_rule(given: list[Staged]) -> list[Atom]:
