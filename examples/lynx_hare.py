@@ -1,12 +1,13 @@
 """Fits the Lotka-Volterra equations to the Hudson's Bay Company's counts of hare and lynx pelts.
 
-The solver is an adaptive Runge-Kutta loop in plain NumPy, and `pg.value_and_grad` differentiates it as it stands.
+The model calls SciPy's `solve_ivp`, and `pg.value_and_grad` differentiates it as it stands.
 The counts are in thousands, as tabulated in the Stan case study "Predator-Prey Population Dynamics" (Carpenter, 2018).
 """
 
 import timeit
 
 import numpy as np
+import scipy.integrate
 import scipy.optimize
 from matplotlib.figure import Figure
 
@@ -27,33 +28,15 @@ def growth(y, rates):
     return np.array([a * hare - b * hare * lynx, -c * lynx + d * hare * lynx])
 
 
-def runge_kutta(y, h, rates):
-    k1 = growth(y, rates)
-    k2 = growth(y + 0.5 * h * k1, rates)
-    k3 = growth(y + 0.5 * h * k2, rates)
-    k4 = growth(y + h * k3, rates)
-    return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-
-
-def solve(parameters, times, tolerance=1e-9):
-    """The populations at `times`. Two half steps, set beside one whole step, tell whether to halve or double it."""
-    rates, y = parameters[:4], parameters[4:]
-    path = np.empty((len(times), 2))
-    t, h = times[0], 0.25
-    for i, end in enumerate(times):
-        while t < end:
-            step = min(h, end - t)
-            coarse = runge_kutta(y, step, rates)
-            fine = runge_kutta(runge_kutta(y, step / 2, rates), step / 2, rates)
-            error = np.max(np.abs(fine / coarse - 1)) / 15
-            if error > tolerance:
-                h = step / 2
-                continue
-            t, y = t + step, fine + (fine - coarse) / 15
-            if error < tolerance / 32:
-                h *= 2
-        path[i] = y
-    return path
+def solve(parameters, times):
+    """The populations at `times`, one row for each."""
+    rates, start = parameters[:4], parameters[4:]
+    found = scipy.integrate.solve_ivp(
+        lambda t, y: growth(y, rates), (times[0], times[-1]), start, t_eval=times, rtol=1e-9, atol=1e-9
+    )
+    if not found.success:
+        raise RuntimeError(found.message)
+    return found.y.T
 
 
 def loss(log_parameters):
@@ -101,7 +84,7 @@ def main():
     point = np.log(parameters)
     ours = min(timeit.repeat(lambda: loss_and_gradient(point), number=20, repeat=5)) / 20
     differences = min(timeit.repeat(lambda: scipy.optimize.approx_fprime(point, loss), number=1, repeat=3))
-    print(f"gradient: {1e3 * ours:.3f} ms; by finite differences in plain NumPy: {1e3 * differences:.1f} ms")
+    print(f"gradient: {1e3 * ours:.3f} ms; by finite differences in plain SciPy: {1e3 * differences:.1f} ms")
 
     plot(parameters, "lynx_hare.png")
     print("saved lynx_hare.png")

@@ -305,7 +305,7 @@ def solve_ivp(
     has_events = resolve(events) is not None
     return assemble(
         Result,
-        t=t.copy(),
+        t=convert(t, FLOAT if t_eval is None else strong(t_eval).dtype).copy(),
         y=as_given(y, own.is_complex).T,
         sol=solution,
         t_events=[when.copy() for when, _ in crossings] if has_events else None,

@@ -35,10 +35,6 @@ class Result(Record, stands_for=OdeResult):
             result.y_events[:] = [states if states.size else np.empty(0) for states in result.y_events]
         return result
 
-    @classmethod
-    def take_apart(cls, real: Any, /) -> None:
-        return None
-
 
 class _Piece(scipy.integrate.DenseOutput):  # type: ignore[misc]
     def __init__(self, start: float, width: float, coefficients: Any) -> None:
