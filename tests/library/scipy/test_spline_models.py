@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from corpus.scipy_splines import PROGRAMS
+from scipy.integrate import solve_ivp
 from scipy.interpolate import CubicSpline, interp1d, make_interp_spline
 from support import oracle
 
@@ -49,3 +50,14 @@ def test_a_reshaped_slice_and_its_base_are_both_read_in_loops_and_branches():
         return total + np.sum(table**2)
 
     oracle.check_reverse_over_reverse(f, np.cos(np.arange(40.0)))
+
+
+def test_a_spline_drives_an_initial_value_problem():
+    def swing(controls):
+        torque = CubicSpline(np.linspace(0, 3, len(controls)), controls)
+        found = solve_ivp(lambda t, y: [y[1], torque(t) - np.sin(y[0])], (0, 3), [1.0, 0], rtol=1e-10, atol=1e-12)
+        return found.y[0, -1]
+
+    u = np.cos(np.linspace(0, 4, 6))
+    expected = (swing(1.001 * u) - swing(0.999 * u)) / 2e-3
+    np.testing.assert_allclose(oracle.native(pg.grad(swing))(u) @ u, expected, rtol=1e-5)
