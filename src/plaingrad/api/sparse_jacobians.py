@@ -14,7 +14,8 @@ from plaingrad.frontend.reify import Reified
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import FLOAT, ArrayType, Atom, Region, is_inexact
-from plaingrad.library.scipy.sparse.matrices import Sparse, Storage
+from plaingrad.library.scipy.sparse.matrices import Sparse
+from plaingrad.library.scipy.sparse.storage import Storage
 from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import CustomRule, conform, trace
 from plaingrad.primitives.indexing import Write
@@ -134,7 +135,7 @@ class _Csr(Sparse):
     """Its pattern is a result too, which may leave a transform. It is rebuilt with no copy and no check."""
 
     stands_for, format, is_matrix, is_jacobian = scipy.sparse.csr_array, "csr", False, True
-    pattern = ()  # type: ignore[assignment]
+    pattern = ()
 
     def rebuild(self) -> Any:
         matrix = object.__new__(self.stands_for)

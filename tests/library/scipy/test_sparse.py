@@ -215,6 +215,13 @@ def test_a_sparse_jacobian_can_be_solved_with():
     assert_allclose(compiled(newton_step)(X[:4]), newton_step(X[:4]))
 
 
+@pytest.mark.parametrize("change", ["M.setdiag(1)", "M[0, 0] = 9", "M.resize(4, 4); M.data[0] = 9", "M.data = -M.data"])
+@pytest.mark.parametrize("matrix", ["csr.copy()", "sp.csr_array(np.eye(4))"])
+def test_python_may_change_a_matrix_under_a_transform(matrix, change):
+    f = function_of(f"M = {matrix}; {change}; (M @ b) @ v")
+    assert_allclose(compiled(pg.value_and_grad(f), fallback="allow")(X)[0], f(X))
+
+
 def test_a_returned_sum_has_no_explicit_zeros():
     assert compiled(function_of("A - A"))(X).nnz == 0
 

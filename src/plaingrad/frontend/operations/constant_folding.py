@@ -111,7 +111,7 @@ def _checked(result: Any, operands: tuple[Any, ...] = ()) -> Any:
 def _replicated(real: Any) -> Any:
     """An object made of plain arrays becomes its replica, which can meet staged values."""
     replica = replica_for(type(real)) if hasattr(real, "__dict__") and not isinstance(real, dict) else None
-    state = replica and replica.take_apart(real)
+    state = replica.take_apart(real) if replica else None
     if not replica or not state or any(_can_change(part) for part in purity.leaves(state)):
         return real
     return plain_classes.build(replica, state)

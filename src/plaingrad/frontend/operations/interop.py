@@ -108,6 +108,9 @@ def stacked_types(layout: Layout, columns: Sequence[Array]) -> Staged:
 def constant(value: Value) -> Any:
     """The real Python object. Raises `NeedsValue` or `Unsupported` if any part of it is a runtime value."""
 
+    def own_constant(part: Value) -> Any:
+        return np.array(constant(part)) if isinstance(resolve(part), Array) else constant(part)
+
     def fix(part: Any) -> Any:
         match part:
             case Scalar() | Array():
@@ -115,8 +118,7 @@ def constant(value: Value) -> Any:
             case Replica():
                 return fix(vars(part)[OPENED_FROM])
             case MutableObject():  # The real object may write to its arrays, as a sparse matrix does to sort them.
-                state = map_items(part.load(), constant)
-                return build(part.kind, map_items(state, lambda x: x.copy() if type(x) is np.ndarray else x)).rebuild()
+                return build(part.kind, map_items(part.load(), own_constant)).rebuild()
             case tuple():
                 return rebuilt(type(part), map(fix, part))
             case list() | dict():

@@ -22,7 +22,7 @@ from plaingrad.primitives.indexing import Accumulate, Gather, ScatterAdd, item_w
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Axes, Iota, Mapped, move_axis, reshape, size_atoms, zeros
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.staged import Int, Staged, Tangent, Tangents, wrap
+from plaingrad.staging.staged import Int, Staged, Tangent, Tangents, lift, wrap
 
 CACHED_BYTES = 2**26  # Of the patterns that are remembered, beyond the latest.
 
@@ -81,7 +81,7 @@ class Triplets(NamedTuple):
 
 def joined(parts: Sequence[Triplets], shape: Shape) -> Triplets:
     """The sum of the parts."""
-    data, rows, columns = (np.concatenate([part[n] for part in parts]) for n in range(3))
+    data, rows, columns = (lift(np.concatenate(arrays)) for arrays in zip(*(part[:3] for part in parts)))
     return Triplets(data, like(rows, data), like(columns, data), shape)
 
 

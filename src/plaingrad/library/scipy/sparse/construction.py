@@ -14,7 +14,8 @@ import scipy.sparse
 from plaingrad.ir import INDEX
 from plaingrad.library.scipy.sparse.compressed import Shape, Triplets, joined, like
 from plaingrad.library.scipy.sparse.dense import Matrix
-from plaingrad.library.scipy.sparse.matrices import FORMATS, Sparse, Storage, class_for, result_class
+from plaingrad.library.scipy.sparse.matrices import Sparse, class_for, result_class
+from plaingrad.library.scipy.sparse.storage import FORMATS, Storage
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import ABSENT, DTypeLike, only, read_dtype, read_int, read_shape, read_size
 from plaingrad.library.support.operands import as_array, as_list, is_sequence, strong
@@ -154,7 +155,7 @@ def diags(
     if dtype is ABSENT or dtype is None:
         common = np.result_type(*(line.dtype for line in lines))
         dtype = common if dtype is None or common.kind in "fc" else float
-    shape = _read_shape([sizes.plus(lines[0].shape[0], abs(ks[0]))] * 2 if shape is None else shape)
+    shape = _read_shape([sizes.plus(lines[0].shape[0], sizes.larger(ks[0], -ks[0]))] * 2 if shape is None else shape)
     entries = joined([_diagonal(_values(line, dtype), k, shape) for line, k in zip(lines, ks)], shape)
     return _in_format(entries, format, _is_old(real), Storage.PRUNED)
 
@@ -194,7 +195,8 @@ def _pruning(blocks: Any) -> Storage:
 
 def _kron(a: Triplets, b: Triplets) -> Triplets:
     data = (a.data[:, None] * b.data).ravel()
-    rows, columns = (like((a[n][:, None] * b.shape[n - 1] + b[n]).ravel(), data) for n in (1, 2))  # type: ignore[call-overload, operator]
+    rows = like((a.rows[:, None] * b.shape[0] + b.rows).ravel(), data)
+    columns = like((a.columns[:, None] * b.shape[1] + b.columns).ravel(), data)
     return Triplets(data, rows, columns, (sizes.times(a.shape[0], b.shape[0]), sizes.times(a.shape[1], b.shape[1])))
 
 
@@ -213,7 +215,7 @@ def kron(real: Any, A: Any, B: Any, format: str | None = None) -> Sparse:
 @_defines("kronsum")
 def kronsum(real: Any, A: Any, B: Any, format: str | None = None) -> Sparse:
     a, b = as_sparse(A).triplets(), as_sparse(B).triplets()
-    m, n = (agreed_size(*x.shape, ValueError, "a matrix is not square") for x in (a, b))
+    m, n = (agreed_size(x.shape[0], x.shape[1], ValueError, "a matrix is not square") for x in (a, b))
     one = strong(np.ones(1, np.result_type(a.data.dtype, b.data.dtype)))
     parts = [_kron(_diagonal(one, 0, (n, n)), a), _kron(b, _diagonal(one, 0, (m, m)))]
     cls = result_class(real, _kind(A), _kind(B), format)

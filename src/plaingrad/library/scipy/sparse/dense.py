@@ -24,7 +24,7 @@ class Matrix(Replica):
         self.A = array
 
     def rebuild(self) -> Any:
-        return self.A.view(np.matrix)
+        return np.asarray(self.A).view(np.matrix)
 
     shape = property(lambda self: self.A.shape)
     dtype = property(lambda self: self.A.dtype)
@@ -35,7 +35,7 @@ class Matrix(Replica):
         return Matrix(self.A.reshape(1, -1))
 
     def flatten(self) -> Matrix:
-        return Matrix(self.A.flatten().reshape(1, -1))
+        return Matrix(self.A.copy().reshape(1, -1))
 
     def sum(self) -> Staged:
         return self.A.sum()

@@ -9,6 +9,7 @@ import numpy as np
 from plaingrad.library.scipy.sparse import matrices
 from plaingrad.library.scipy.sparse.compressed import Rows, sum_by, take
 from plaingrad.library.scipy.sparse.dense import Matrix
+from plaingrad.library.scipy.sparse.storage import Storage
 from plaingrad.library.support import sizes
 from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import fresh
@@ -61,7 +62,7 @@ def get_item(matrix: matrices.Sparse, key: Any) -> Any:
 
 
 def _submatrix(matrix: matrices.Sparse, keys: tuple[Any, Any], i: Staged, j: Staged) -> matrices.Sparse:
-    cls, shape, flags = type(matrix), (i.shape[0], j.shape[0]), matrices.Storage
+    cls, shape = type(matrix), (i.shape[0], j.shape[0])
     if matrix.layout == "dense":
         return cls("dense", matrix.storage, shape, *(x[i[:, None], j] for x in (matrix._data, matrix._first)))
     if matrix.format not in ("csr", "csc"):
@@ -72,8 +73,8 @@ def _submatrix(matrix: matrices.Sparse, keys: tuple[Any, Any], i: Staged, j: Sta
     rows, storage = rows.select(major), matrix.storage
     if not _is_all(key):
         rows = _flipped(_flipped(rows).select(minor))
-        keeps_order = flags.UNIQUE in storage and isinstance(key, slice) and key.step is None
-        storage = storage if keeps_order else storage & ~flags.EXACT | flags.UNIQUE
+        keeps_order = Storage.UNIQUE in storage and isinstance(key, slice) and key.step is None
+        storage = storage if keeps_order else storage & ~Storage.EXACT | Storage.UNIQUE
     return cls(cls.format, storage, shape, *rows[:3])
 
 

@@ -1,25 +1,20 @@
-"""The replica of every sparse array and matrix of two axes.
+"""The methods and operators of every sparse array and matrix of two axes.
 
-Its class is the one that SciPy would give, and its `layout` is how its arrays hold it. These differ where SciPy's own
-storage is no use to compute with: a DIA matrix that compiled code makes has compressed rows, and a LIL or a DOK matrix
-is a dense array with a mask. SciPy is asked for the class of each result, on tiny matrices.
+SciPy is asked for the class of each result, on tiny matrices.
 """
 
 from __future__ import annotations
 
-import enum
 import functools
 import operator
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
 
-from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import REPLICAS
-from plaingrad.ir import BOOL, DTYPES, INDEX, Const
 from plaingrad.library.scipy.sparse import indexing
 from plaingrad.library.scipy.sparse.compressed import (
     Rows,
@@ -27,177 +22,26 @@ from plaingrad.library.scipy.sparse.compressed import (
     Triplets,
     diagonals_times,
     joined,
-    like,
-    rows_of,
     sum_by,
     take,
 )
 from plaingrad.library.scipy.sparse.dense import Matrix
+from plaingrad.library.scipy.sparse.storage import FORMATS, SHARING, Storage, Stored, real_class
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import DTypeLike, only, read_dtype
 from plaingrad.library.support.axes import read_axis
 from plaingrad.library.support.operands import operand, strong
 from plaingrad.library.support.replicas import Replica, traced
 from plaingrad.library.support.results import agreed_size, fresh, with_shape
-from plaingrad.primitives.indexing import Scatter
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.shapes import Iota, broadcast, zeros
+from plaingrad.primitives.shapes import Iota, zeros
+from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Int, Staged
 
-FORMATS = ("csr", "csc", "coo", "dia", "bsr", "lil", "dok")
-MOST_CELLS = 2**23  # Of a matrix that is held as a dense array.
-_SHARING = ("csr", "csc", "coo")  # The formats whose conversions and transposes may share their values.
-_MISMATCH = "inconsistent shapes"
 
-
-class Storage(enum.Flag):
-    NONE = 0
-    EXACT = enum.auto()  # The arrays are those that SciPy would have.
-    UNIQUE = enum.auto()  # They are sorted, with one entry for each place.
-    PRUNED = enum.auto()  # SciPy would have dropped the zeros.
-
-
-class Sparse(Replica):
-    """`_first` and `_second` are the indices and the row starts, the rows and the columns, the offsets, or the mask."""
-
-    is_traced, static, pattern, assignable = True, ("shape",), ("_first", "_second"), ("data",)
-    format: ClassVar[str]
-    is_matrix: ClassVar[bool]
-    ndim = 2
-
-    def __init__(self, layout: str, storage: Storage, shape: Shape, data: Staged, first: Any, second: Any = None):
-        if data.dtype.kind == "b":
-            raise Unsupported("a sparse matrix of bools is not compiled")
-        self.layout, self.storage, self.shape = layout, storage, shape
-        self._data, self._first, self._second = data, first, second
-
-    @classmethod
-    def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
-        if real.ndim != 2 or real.dtype not in DTYPES or real.dtype.kind == "b":
-            return None
-        storage = Storage.EXACT | (Storage.UNIQUE if getattr(real, "has_canonical_format", False) else Storage.NONE)
-        if cls.format in ("lil", "dok"):
-            real, storage = real.tocsr(), Storage.NONE
-        if real.format in ("coo", "dia"):
-            first, second = real.coords if real.format == "coo" else (real.offsets, None)
-        elif real.indptr[-1] == len(real.data):
-            first, second = real.indices, real.indptr
-        else:
-            return None
-        return vars(cls(real.format, storage, tuple(map(int, real.shape)), real.data, first, second))
-
-    def rebuild(self) -> Any:
-        data: Any = self._data
-        if self.layout == "dense":
-            return self.stands_for(data)
-        small = np.int32 if max(*self.shape, data.size) < 2**31 else np.int64
-        indices = [x.astype(small) for x in (self._first, self._second) if x is not None]
-        parts = (data, tuple(indices)) if self.layout == "coo" else (data, *indices)
-        real = class_for(self.layout, self.is_matrix).stands_for(parts, self.shape)
-        if Storage.PRUNED in self.storage and self.format != "dia" and self.layout != "dia":
-            real = real.copy()
-            real.eliminate_zeros()
-        with warnings.catch_warnings(action="ignore"):
-            return real.asformat(self.format)
-
-    @classmethod
-    def of(cls, entries: Triplets, storage: Storage = Storage.NONE) -> Sparse:
-        """`storage` is what would hold if SciPy had made it from these triplets."""
-        if cls.format == "coo":
-            return cls("coo", storage, entries.shape, *entries[:3])
-        if cls.format in ("lil", "dok"):
-            if operator.index(entries.shape[0]) * operator.index(entries.shape[1]) > MOST_CELLS:
-                raise Unsupported(f"a {cls.format} matrix of more than {MOST_CELLS} cells is not compiled")
-            mask = Scatter()(zeros(entries.shape, BOOL), True, entries.rows, entries.columns)
-            return cls("dense", Storage.PRUNED, entries.shape, entries.dense(), mask)
-        layout, rows = ("csc", entries.T.compressed()) if cls.format == "csc" else ("csr", entries.compressed())
-        storage &= ~Storage.EXACT if layout != cls.format else storage
-        return cls(layout, storage | Storage.UNIQUE, entries.shape, *rows[:3])
-
-    @classmethod
-    def from_dense(cls, array: Staged) -> Sparse:
-        """Under a transform each element is an entry, since one that is zero may have a derivative."""
-        is_fixed = isinstance(array.atom, Const) or not session().stack.is_transformed or array.dtype.kind in "iu"
-        entries = _masked(array, array != 0 if is_fixed else broadcast(True, array.shape))
-        return cls.of(entries, Storage.UNIQUE | (Storage.EXACT if is_fixed else Storage.PRUNED))
-
-    def triplets(self) -> Triplets:
-        data, shape = self._data, self.shape
-        if self.layout == "coo":
-            return Triplets(data, *(like(convert(x, INDEX), data) for x in (self._first, self._second)), shape)
-        if self.layout == "dense":
-            return _masked(data, self._first)
-        if self.layout == "dia":
-            columns = broadcast(Iota()(data.shape[1]), data.shape)
-            rows = columns - like(self._first, data)[:, None]
-            every = Triplets(data.ravel(), rows.ravel(), columns.ravel(), shape)
-            return every.where((every.rows >= 0) & (every.rows < shape[0]) & (every.columns < shape[1]))
-        if self.layout == "bsr":
-            count, height, width = data.shape
-            rows = rows_of(self._second, count)[:, None, None] * height + Iota()(height)[:, None]
-            columns = like(convert(self._first, INDEX), data)[:, None, None] * width + Iota()(width)
-            return Triplets(data.ravel(), *(broadcast(x, data.shape).ravel() for x in (rows, columns)), shape)
-        return self.rows().triplets() if self.layout == "csr" else self.columns().triplets().T
-
-    def rows(self) -> Rows:
-        return Rows(self._data, self._first, self._second, self.shape) if self.layout == "csr" else self._merged()
-
-    def columns(self) -> Rows:
-        """The compressed rows of the transpose."""
-        is_there = self.layout == "csc"
-        return Rows(self._data, self._first, self._second, self.shape[::-1]) if is_there else self._merged(True)
-
-    def _merged(self, transposed: bool = False) -> Rows:
-        return (self.triplets().T if transposed else self.triplets()).compressed()
-
-    def with_data(self, data: Staged) -> Sparse:
-        first, second = (x if x is None else fresh(x) for x in (self._first, self._second))
-        return type(self)(self.layout, self.storage, self.shape, data, first, second)
-
-    def unique(self) -> Sparse:
-        """With one entry for each place, as a function that is not linear needs."""
-        if Storage.UNIQUE in self.storage or self.layout in ("dense", "dia"):
-            return self
-        return self.of(self._merged().triplets(), self.storage & ~Storage.EXACT | Storage.UNIQUE)
-
-    def _exact(self, name: str, layouts: tuple[str, ...], part: str) -> Staged:
-        if Storage.EXACT not in self.storage or self.layout not in layouts:
-            raise Unsupported(f"the {name} of this {self.stands_for.__name__} is not compiled")
-        return cast(Staged, getattr(self, part))
-
-    @property
-    def data(self) -> Staged:
-        return self._exact("data", FORMATS, "_data")
-
-    @data.setter
-    def data(self, values: Any) -> None:
-        """Unlike the methods, it is staged from source. `A.data *= 2` assigns the array that is there."""
-        if values is not self.data:
-            if not isinstance(values, np.ndarray) or values.ndim != self._data.ndim or values.dtype.kind == "b":
-                raise Unsupported("this assignment to the data of a sparse matrix is not compiled")
-            if values.shape != self._data.shape:
-                raise ValueError("the new data of a sparse matrix must have the shape of the old")
-            self._data = values
-
-    indices = property(lambda self: self._exact("indices", ("csr", "csc", "bsr"), "_first"))
-    indptr = property(lambda self: self._exact("indptr", ("csr", "csc", "bsr"), "_second"))
-    offsets = property(lambda self: self._exact("offsets", ("dia",), "_first"))
-    row = property(lambda self: self._exact("row", ("coo",), "_first"))
-    col = property(lambda self: self._exact("col", ("coo",), "_second"))
-    coords = property(lambda self: (self.row, self.col))
-    dtype = property(lambda self: self._data.dtype)
-    real = property(lambda self: self.with_data(self._data.real))
-    imag = property(lambda self: self.with_data(self._data.imag))
+class Sparse(Stored):
     T = property(lambda self: self.transpose())
-
-    @property
-    def nnz(self) -> Int:
-        if Storage.PRUNED in self.storage and self.format not in ("dia", "bsr") and self.layout != "dia":
-            return sizes.normal(np.count_nonzero(self._data))
-        return self._exact("nnz", (*_SHARING, "bsr"), "_data").size
-
-    size = nnz
 
     def asformat(self, format: str | None, copy: bool = False) -> Sparse:
         only("format", format, None, *FORMATS)
@@ -211,9 +55,9 @@ class Sparse(Replica):
                 parts if same else cls(self.layout, self.storage, self.shape, parts._data, parts._first, parts._second)
             )
         entries, storage = self.triplets(), self.storage
-        if copy or self.format not in _SHARING:
-            entries = Triplets(*map(fresh, entries[:3]), self.shape)  # type: ignore[call-arg]
-        if self.format not in _SHARING:
+        if copy or self.format not in SHARING:
+            entries = Triplets(fresh(entries.data), fresh(entries.rows), fresh(entries.columns), self.shape)
+        if self.format not in SHARING:
             storage = Storage.PRUNED if self.format != "bsr" else storage & Storage.PRUNED
         elif self.format != "coo" and cls.format != "coo" and Storage.UNIQUE not in storage:
             storage &= ~Storage.EXACT
@@ -242,7 +86,7 @@ class Sparse(Replica):
     def transpose(self, axes: None = None, copy: bool = False) -> Sparse:
         only("axes", axes, None)
         cls, own = result_class(operator.attrgetter("T"), self), self.copy() if copy else self
-        if self.format not in _SHARING:
+        if self.format not in SHARING:
             return cls.of(self.triplets().T, self.storage & Storage.PRUNED)
         indices = (own._second, own._first) if self.format == "coo" else (own._first, own._second)
         return cls(cls.format, self.storage, self.shape[::-1], own._data, *indices)
@@ -269,7 +113,8 @@ class Sparse(Replica):
         return self.with_data(-self._data).as_class(result_class(operator.neg, self))
 
     def sum(self, axis: int | None = None, dtype: None = None, out: None = None) -> Staged | Matrix:
-        only("dtype", dtype, None), only("out", out, None)  # type: ignore[func-returns-value]
+        only("dtype", dtype, None)
+        only("out", out, None)
         entries = self.triplets()
         if axis is None:
             return np.sum(entries.data)
@@ -288,7 +133,7 @@ class Sparse(Replica):
         return self._extreme(np.min)
 
     def _extreme(self, function: Any) -> Staged:
-        if self.format not in _SHARING:
+        if self.format not in SHARING:
             raise Unsupported(f"the extremes of a {self.stands_for.__name__} are not compiled")
         data = self.unique()._data
         padded = np.concatenate([data, zeros([1], self.dtype)])
@@ -318,12 +163,12 @@ class Sparse(Replica):
         return _sum(operator.sub, other, self)
 
     def __iadd__(self, other: Any) -> Any:
-        return self._updated(operator.iadd, self + other, other)
+        return self._updated(self + other)
 
     def __isub__(self, other: Any) -> Any:
-        return self._updated(operator.isub, self - other, other)
+        return self._updated(self - other)
 
-    def _updated(self, sample: Any, result: Any, other: Any) -> Any:
+    def _updated(self, result: Any) -> Any:
         """SciPy adds in place only to a LIL matrix."""
         if self.format != "lil":
             return result
@@ -364,7 +209,7 @@ class Sparse(Replica):
         for mine, theirs in zip(self.shape[::-1], dense.shape[::-1]):
             if not sizes.same(mine, theirs) and not sizes.same(theirs, 1):
                 sizes.presume_above(mine, 1, "a sparse matrix that is broadcast is not compiled")
-        return np.broadcast_to(dense, self.shape)
+        return strong(hooks.dispatch(np.broadcast_to, dense, self.shape))
 
     def __mul__(self, other: Any) -> Any:
         is_scalar = not isinstance(other := _operand(other), Sparse) and not strong(other).ndim
@@ -446,7 +291,7 @@ Sparse.functions = {
 
 
 def class_for(format: str, is_matrix: bool) -> type[Sparse]:
-    return cast("type[Sparse]", REPLICAS[getattr(scipy.sparse, f"{format}_{'matrix' if is_matrix else 'array'}")])
+    return cast("type[Sparse]", REPLICAS[real_class(format, is_matrix)])
 
 
 def _sample(value: Any) -> Any:
@@ -473,13 +318,8 @@ def _operand(value: Any) -> Any:
     return value if isinstance(value, Sparse) else operand(value)
 
 
-def _masked(array: Staged, mask: Staged) -> Triplets:
-    (places,), (m, n) = np.nonzero(mask.ravel()), array.shape
-    return Triplets(take(array.ravel(), places), places // n, places % n, (m, n))
-
-
 def _common_shape(a: Sparse, b: Sparse) -> Shape:
-    m, n = (agreed_size(mine, theirs, ValueError, _MISMATCH) for mine, theirs in zip(a.shape, b.shape))
+    m, n = (agreed_size(mine, theirs, ValueError, "inconsistent shapes") for mine, theirs in zip(a.shape, b.shape))
     return m, n
 
 

@@ -173,5 +173,5 @@ def norm(x: Any, ord: Any = None, axis: int | None = None) -> Staged:
         raise Unsupported("this norm is not compiled")
     entries, is_quadratic = x.as_class(class_for("csr", False)).unique(), ord in (None, "fro", 2)
     terms = (entries._data * np.conjugate(entries._data)).real if is_quadratic else np.abs(entries._data)
-    sums = strong(entries.with_data(terms).sum(axis if axis is not None or is_quadratic else int(ord != 1)))
-    return np.sqrt(sums) if is_quadratic else np.max(sums) if axis is None else sums
+    sums: Any = entries.with_data(terms).sum(axis if axis is not None or is_quadratic else int(ord != 1))
+    return strong(np.sqrt(sums) if is_quadratic else np.max(sums) if axis is None else sums)

@@ -42,7 +42,7 @@ LOOSEST = 1e-5  # The relative tolerance of a derivative, where `atol` would all
 
 Product = Callable[[Sequence[Staged], Staged], Staged]  # Of the parameters and a vector.
 # From whether to transpose, the parameters, b, x0, rtol, atol and maxiter, the solution and the status.
-Iteration = Callable[..., Sequence[Any]]
+Iteration = Callable[..., Any]
 
 
 def _transposed(product: Product) -> Product:
@@ -119,7 +119,7 @@ def _as_product(A: Any, b: Staged) -> tuple[Product, Parameters]:
 
 def _native(method: Any, A: Any, b: Any, x0: Any, rtol: Any, atol: Any, maxiter: Any, M: Any, restart: Any = 1) -> Any:
     shape, dtype = hooks.stage(_describe, A)
-    n = agreed_size(*shape, ValueError, "the matrix must be square")  # type: ignore[call-arg]
+    n = agreed_size(shape[0], shape[1], ValueError, "the matrix must be square")
     operands, length = (
         _operands(n, dtype, b, x0, rtol, atol, 10 * n if maxiter is None else maxiter),
         operator.index(restart),
