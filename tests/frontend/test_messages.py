@@ -18,7 +18,7 @@ TREE = scipy.spatial.KDTree(np.eye(2))
     ("f", "name"),
     [
         (lambda x: scipy.special.dawsn(x), "scipy.special.dawsn is"),
-        (lambda x: scipy.integrate.quad(np.cos, 0, x[0]), "scipy.integrate.quad is"),
+        (lambda x: scipy.integrate.tanhsinh(np.cos, 0, x[0]), "scipy.integrate.tanhsinh is"),
         (lambda x: x * TREE.n, "a scipy.spatial.KDTree"),
     ],
 )

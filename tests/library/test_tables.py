@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from support import numpy_table as table
 
+from plaingrad.staging import hooks
+
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Arrays of 2-dimensional vectors")
 
 ROWS = table.read_rows(Path(__file__).parent / "tables")
@@ -77,5 +79,7 @@ def test_the_rows_name_all_that_compiles():
         for module in modules
         for name in LISTING["compiled_names"](module)
     }
+    # A solver, which takes a function, has tests of its own.
+    named |= {id(f) for f in compiled.values() if hasattr(hooks.find_implementation(f), "callback_parameters")}
     assert [name for name, thing in compiled.items() if id(thing) not in named] == []
     assert len({id(thing) for name, thing in compiled.items() if name.startswith("numpy.")}) >= 300

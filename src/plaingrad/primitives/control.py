@@ -165,7 +165,8 @@ class CustomRule(Wrapper):
 class CustomJvpCall(CustomRule):
     """`derivative(primals, tangents) -> (results, tangents)`, on flat lists, replaces that of the body.
 
-    Reverse mode transposes it, unless there is a `forward` too, which is as that of `CustomVjpCall`.
+    Reverse mode transposes it, unless there is a `forward` too, which is as that of `CustomVjpCall`, and is also
+    told which inputs are active.
     """
 
     name = "custom_jvp"

@@ -32,7 +32,7 @@ class Watched:
     """
 
     def __init__(self, region: Region, count: int, order: int = 1, *, remembers: bool = False) -> None:
-        analysis, active = _prepared(region, count)
+        analysis, active = prepared(region, count)
         order = max(order, 1 + any(node.location.is_derived for node in active))
         is_nested = any(node.location.is_derived for node in analysis.region.all_nodes())
         self.flat_decisions = [] if is_nested else list(flat_decisions(analysis))
@@ -107,12 +107,13 @@ def _cotangent(builder: Builder, like: ArrayType) -> Atom:
     return rules.checked(wrap(param), like, "a cotangent")
 
 
-def _prepared(region: Region, count: int) -> tuple[Analysis, list[Node]]:
-    """The function with all its loci in sight, and its active nodes."""
+def prepared(region: Region, count: int, also: Callable[[Node], bool] | None = None) -> tuple[Analysis, list[Node]]:
+    """The function with all its loci in sight, and its active nodes. `also` picks more maps to turn into loops."""
     while True:
         analysis = Analysis(region := simplify(region), count)
         active = [node for node in region.all_nodes() if analysis.activity.reaches(node)]
-        if not (replaced := {node for node in active if _is_composite(node) or _is_covered(node, region)}):
+        replaced = {node for node in active if _is_composite(node) or _is_covered(node, region)}
+        if not (replaced := replaced.union(filter(also, analysis.open_nodes) if also else ())):
             return analysis, active
         region = _Replacing(replaced).region(region)
 

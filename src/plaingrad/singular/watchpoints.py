@@ -66,6 +66,10 @@ class Analysis:
         return DependenceGraph(self.region.all_nodes(), _deciding_inputs)
 
     @cached_property
+    def open_nodes(self) -> list[Node]:
+        return list(_open_nodes(self.region))
+
+    @cached_property
     def needed(self) -> set[Hashable]:
         return self.dependence.backward_slice(self.sinks)
 

@@ -6,7 +6,6 @@ import statistics
 
 import numpy as np
 import pytest
-import scipy.integrate
 from numpy.testing import assert_allclose, assert_array_equal
 
 import plaingrad as pg
@@ -18,30 +17,30 @@ def lenient(function):
     return pg.jit(function, fallback="allow")
 
 
-def area_then_arrays(x):
-    area = scipy.integrate.quad(np.cos, 0.0, x[0])[0]
-    return np.sum(area * x**2)
+def mean_then_arrays(x):
+    mean = statistics.harmonic_mean(x)
+    return np.sum(mean * x**2)
 
 
-QUAD_LINE = area_then_arrays.__code__.co_firstlineno + 1
+MEAN_LINE = mean_then_arrays.__code__.co_firstlineno + 1
 
 
 def test_only_the_statement_that_needs_python_falls_back():
-    assert_allclose(lenient(area_then_arrays)(X), area_then_arrays(X))
-    assert [site.line for site in pg.explain(area_then_arrays, X).fallbacks] == [QUAD_LINE]
+    assert_allclose(lenient(mean_then_arrays)(X), mean_then_arrays(X))
+    assert [site.line for site in pg.explain(mean_then_arrays, X).fallbacks] == [MEAN_LINE]
 
 
 def test_the_default_warns_and_error_refuses():
-    where = f"test_scripts.py.*{QUAD_LINE}"
+    where = f"test_scripts.py.*{MEAN_LINE}"
     with pytest.warns(pg.FallbackWarning, match=where):
-        pg.jit(area_then_arrays)(X)
+        pg.jit(mean_then_arrays)(X)
     with pytest.raises(pg.FallbackError, match=where):
-        pg.jit(area_then_arrays, fallback="error")(X)
+        pg.jit(mean_then_arrays, fallback="error")(X)
 
 
 def test_a_derivative_through_python_is_refused_not_zero():
-    with pytest.raises(pg.DifferentiationError, match=f"test_scripts.py.*{QUAD_LINE}"):
-        lenient(pg.grad(area_then_arrays))(X)
+    with pytest.raises(pg.DifferentiationError, match=f"test_scripts.py.*{MEAN_LINE}"):
+        lenient(pg.grad(mean_then_arrays))(X)
 
 
 def test_python_off_the_differentiated_path_is_harmless():

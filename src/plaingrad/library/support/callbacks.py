@@ -104,13 +104,20 @@ def _call(function: Function, finish: Function, arguments: Any, args: Any, kwarg
 
 
 def convert(
-    function: Any, examples: Sequence[Operand], args: Any = (), kwargs: Any = None, finish: Function = as_inexact
+    function: Any,
+    examples: Sequence[Operand],
+    args: Any = (),
+    kwargs: Any = None,
+    finish: Function = as_inexact,
+    *,
+    any_size: bool = False,
 ) -> tuple[Callback, Parameters]:
     """Stage `finish(function(*examples, *args, **kwargs))` once, and return it with the outer values that it reads.
 
     Those parameters may be of any dtype. An example that is a Python float makes the function see Python floats.
     `finish` is staged from source, and returns an array or a flat tuple of them. A function that runs Python, has an
     effect other than raising, or writes to anything from outside, its arguments included, is `Unsupported`.
+    With `any_size`, it may be called with other runtime sizes than those of the examples, which nothing else may share.
     """
     state, keywords = session(), {} if kwargs is None else kwargs
     inputs = list(map(lift, examples))
@@ -127,7 +134,7 @@ def convert(
         n.primitive.effect is Effect.ORDERED and not isinstance(n.primitive, Raise) for n in call.region.all_nodes()
     ):
         raise Unsupported("its callback has an effect")
-    callback = _closed(_with_reads_hoisted(prune(call.region)), call.tree.leaf)
+    callback = _closed(_with_reads_hoisted(prune(call.region), any_size), call.tree.leaf)
     if any(var.type.dtype == OBJECT for var in callback.variables):
         raise Unsupported("its callback reads a Python object")
     return callback, tuple(map(wrap, callback.variables))
@@ -138,9 +145,18 @@ def _closed(region: Region, is_single: bool) -> Callback:
     return Callback(region, tuple(var for var in region.free if var not in sizes), is_single)
 
 
-def _with_reads_hoisted(region: Region) -> Region:
+def pure(function: Callable[..., Sequence[Input]], types: Sequence[ArrayType]) -> Callback:
+    """Trace a function that reads no staged value but its inputs. It gives a tuple; any inputs may be parameters."""
+    with Builder():
+        callback = _closed(trace(function, types), is_single=False)
+    assert not callback.variables, "a pure function reads a value that is not its input"
+    return callback
+
+
+def _with_reads_hoisted(region: Region, any_size: bool) -> Region:
     """Emit the invariant scalars and reads, so that a callback that reads `prices[i]` has one number as a parameter."""
     replay, inner = Cloner(), {var for param in region.params for var in param.with_bound_sizes}
+    inner.update(size for param in region.params for size in param.type.shape if any_size and isinstance(size, Var))
     kept: list[Node] = []
     may_have_raised = False
     for node in region.nodes:
@@ -229,7 +245,8 @@ class CustomFunction(Intrinsic):
 
     function: Callable[..., Sequence[Input]]
     jvp: Callable[[Parameters, Tangents], tuple[Sequence[Staged], Tangents]] | None = None
-    vjp: Callable[[Sequence[Staged]], Any] | None = None
+    vjp: Callable[..., Any] | None = None
+    asks_activity: bool = False  # Beside a `jvp`, `vjp(primals, active)` is told which inputs need a cotangent.
     _bodies: dict[Any, Callback] = field(default_factory=dict, repr=False)
 
     def apply(self, *inputs: Input) -> Parameters:
@@ -238,14 +255,17 @@ class CustomFunction(Intrinsic):
         sizes = [size for each in types for size in each.shape if isinstance(size, Var)]
         key = tuple((t.dtype, *((sizes.index(n),) if isinstance(n, Var) else n for n in t.shape)) for t in types)
         if key not in self._bodies:
-            with Builder():
-                self._bodies[key] = _closed(trace(self.function, types), is_single=False)
-            assert not self._bodies[key].variables, "a function with a custom rule reads a value that is not its input"
+            self._bodies[key] = pure(self.function, types)
         region = trace(lambda *params: self._bodies[key].emit(params), types)
-        wrapper = CustomVjpCall(self.vjp) if self.vjp and not self.jvp else CustomJvpCall(self._derivative, self.vjp)
+        forward = self.vjp and self._forward
+        wrapper = CustomVjpCall(forward) if forward and not self.jvp else CustomJvpCall(self._derivative, forward)
         return tuple(map(wrap, wrapper.emit(*atoms, regions=(region,))))
 
     __call__ = apply
+
+    def _forward(self, primals: Sequence[Staged], *active: Sequence[bool]) -> Any:
+        assert self.vjp is not None
+        return self.vjp(primals, *(active if self.asks_activity else ()))
 
     def _derivative(self, primals: Sequence[Staged], tangents: Sequence[Staged]) -> tuple[list[Staged], list[Staged]]:
         assert self.jvp is not None

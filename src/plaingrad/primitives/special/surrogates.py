@@ -18,7 +18,12 @@ from plaingrad.primitives.elementwise import Surrogate, Ufunc, where
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.staging.staged import Staged, wrap
 
-surrogate, held = Surrogate(), StopGradient()
+
+class Unwatched(StopGradient):
+    """Holds a value so that a decision on it is no singular point. An integral still follows that decision."""
+
+
+surrogate, held = Surrogate(), Unwatched()
 
 
 def with_held_decisions(formula: Callable[..., Staged], *operands: Staged) -> Staged:

@@ -60,7 +60,11 @@ class _BatchedVjp:
     forward: Callable[..., Any]
     axes: tuple[int | None, ...]
 
-    def __call__(self, primals: Sequence[Staged]) -> tuple[list[Staged], list[Staged], Callable[..., list[Staged]]]:
+    def __call__(
+        self, primals: Sequence[Staged], *active: Sequence[bool]
+    ) -> tuple[list[Staged], list[Staged], Callable[..., list[Staged]]]:
+        if active:
+            return _BatchedVjp(lambda items: self.forward(items, *active), self.axes)(primals)
         atoms, size = list(map(atom_of, primals)), _size(primals, self.axes)
         region, count, backward = self._trace(atoms)
         if any(map(plan_loop(region, region.params, size).dependence.is_ragged, region.results[count:])):

@@ -105,7 +105,10 @@ class _Replacing(Carrying):
         return [OverrideGradient(1, 1).emit(result, tangent)[0] for result, tangent in zip(both[:count], both[count:])]
 
     def _custom_vjp(self, node: Node, inputs: list[Atom]) -> Sequence[Atom]:
-        returned, residuals, backward = node.primitive.forward(self._held(node))
+        active = (
+            [[x in self.activity for x in node.inputs]] if isinstance(node.primitive, control.CustomJvpCall) else []
+        )
+        returned, residuals, backward = node.primitive.forward(self._held(node), *active)
         count = len(returned)
 
         def pull(kept: list[Staged], cotangents: list[Staged]) -> list[Atom]:

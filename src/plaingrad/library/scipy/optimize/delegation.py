@@ -84,15 +84,22 @@ class Compiled:
     callback: Callback
     parameters: Parameters
     examples: Parameters
+    any_size: bool = False  # Whether the solver chooses the runtime sizes of the arguments.
 
     @staticmethod
     def of(
-        function: Any, examples: Sequence[Operand], args: Any, kwargs: Any = None, finish: Function = as_inexact
+        function: Any,
+        examples: Sequence[Operand],
+        args: Any,
+        kwargs: Any = None,
+        finish: Function = as_inexact,
+        *,
+        any_size: bool = False,
     ) -> Compiled:
-        callback, parameters = convert(function, examples, args, kwargs, finish)
+        callback, parameters = convert(function, examples, args, kwargs, finish, any_size=any_size)
         if any(each.dtype.kind == "c" for each in callback.types) and lift(examples[0]).dtype.kind != "c":
             raise Unsupported("its callback returns complex numbers")
-        return Compiled(callback, parameters, tuple(map(lift, examples)))
+        return Compiled(callback, parameters, tuple(map(lift, examples)), any_size)
 
     @property
     def rank(self) -> int:
@@ -109,7 +116,8 @@ class Compiled:
             models = [(np.shape(x), x.dtype) for x in values[start + count : start + len(types)]]
 
             def call(*arguments: Any) -> Any:
-                given = [np.array(x, dtype).reshape(shape) for x, (shape, dtype) in zip(arguments, models)]
+                pairs = zip(arguments, models)
+                given = [np.array(x, t).reshape(np.shape(x) if self.any_size else shape) for x, (shape, t) in pairs]
                 results = [y.copy() if y.ndim else y[()] for y in run(*parameters, *given)]
                 return results[0] if callback.is_single else tuple(results)
 

@@ -9,7 +9,6 @@ import scipy.integrate
 
 from plaingrad.ir import FLOAT
 from plaingrad.library.numpy.lib import calculus
-from plaingrad.library.scipy import ode as ode
 from plaingrad.library.support.operands import filled, inexact, operand, strong
 from plaingrad.library.support.results import agreed_size, fresh
 from plaingrad.primitives.checks import require
