@@ -59,14 +59,14 @@ def summary(result):
     return np.sum(np.real(array * (1 + 0.5j)) * np.cos(np.arange(array.size)))
 
 
-def check(statements, kind="csr_array", backend="vm", order=1):
+def check(statements, kind="csr_array", backend="vm", order=1, fallback="error"):
     f, direction = function_of(statements, kind), np.cos(np.arange(9.0))
 
     def scalar(x):
         return summary(f(x))
 
     with warnings.catch_warnings(action="ignore"):
-        assert_alike(compiled(f, backend)(X), f(X))
+        assert_alike(compiled(f, backend, fallback)(X), f(X))
         if order:
             gradient, step = compiled(pg.grad(scalar), backend), 1e-5 * direction
             expected = (scalar(X + step) - scalar(X - step)) / 2e-5
@@ -220,6 +220,19 @@ def test_a_sparse_jacobian_can_be_solved_with():
 def test_python_may_change_a_matrix_under_a_transform(matrix, change):
     f = function_of(f"M = {matrix}; {change}; (M @ b) @ v")
     assert_allclose(compiled(pg.value_and_grad(f), fallback="allow")(X)[0], f(X))
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "A[R[:2], :] = 0; A[R[4:], R[4:]] = x[4:]; A[3, 0] += x[1]; A[1:3, :2] = v[:2]; A[:, 2] = v[:, None]; A",
+        "M = sp.csc_matrix(A); M.setdiag(v**2, 1); M[np.ix_(R[:2], R[2:4])] = x[0]; M.eliminate_zeros(); M",
+        "M = sp.coo_array((x, (R, C))); M.sum_duplicates(); M.power(2)",
+        "spla.minres(spla.aslinearoperator(S), v, rtol=1e-13), spla.bicg(A, b, M=op, rtol=1e-13)",
+    ],
+)
+def test_what_compiles_only_under_a_transform(statements):
+    check(statements, fallback="allow")
 
 
 def test_a_returned_sum_has_no_explicit_zeros():

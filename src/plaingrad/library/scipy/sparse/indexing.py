@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.scipy.sparse import matrices
-from plaingrad.library.scipy.sparse.compressed import Rows, sum_by, take
+from plaingrad.library.scipy.sparse.compressed import Rows, Triplets, joined, sum_by, take
 from plaingrad.library.scipy.sparse.dense import Matrix
 from plaingrad.library.scipy.sparse.storage import Storage
 from plaingrad.library.support import sizes
 from plaingrad.library.support.operands import strong
-from plaingrad.library.support.results import fresh
-from plaingrad.primitives.shapes import Iota
+from plaingrad.library.support.replicas import Replica
+from plaingrad.library.support.results import fresh, with_shape
+from plaingrad.primitives.indexing import Scatter, read_span
+from plaingrad.primitives.promotion import convert
+from plaingrad.primitives.shapes import Iota, zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Int, Staged
 
@@ -82,15 +86,33 @@ def _flipped(rows: Rows) -> Rows:
     return rows.triplets().T.compressed()
 
 
-def _require_dense(matrix: matrices.Sparse) -> None:
-    if matrix.layout != "dense":
-        raise Unsupported("only a LIL or a DOK matrix that compiled code has made can be assigned to")
+def _set_compressed(matrix: matrices.Sparse, keys: tuple[Any, Any], value: Any) -> None:
+    if matrix.format not in ("csr", "csc") or isinstance(value, Replica):
+        raise Unsupported("this assignment to a sparse matrix is not compiled")
+    i, j = (Iota()(size)[part] for size, part in zip(matrix.shape, keys))
+    old, is_outer = matrix.triplets(), any(isinstance(part, slice) for part in keys)
+    if is_outer and isinstance(value, int | float) and value == 0:  # Whole rows or columns add nothing to the pattern.
+        rows, columns = (Scatter()(zeros([size], BOOL), True, at) for size, at in zip(matrix.shape, (i, j)))
+        new = old._replace(data=np.where(take(rows, old.rows) & take(columns, old.columns), 0, old.data))
+    else:
+        i, j = np.broadcast_arrays(i[:, None] if is_outer and i.ndim and j.ndim else i, j)
+        value = strong(value).ravel() if i.ndim < 2 else strong(value)
+        i, j = (x if x.ndim else x[None] for x in (i, j))
+        values = convert(np.zeros_like(i, matrix.dtype) + value, matrix.dtype)
+        values = with_shape(values, i.shape, ValueError, "shape mismatch in assignment").ravel()
+        indices, starts, slots = joined([old, Triplets(values, i.ravel(), j.ravel(), old.shape)], old.shape).pattern()
+        count = old.data.shape[0]
+        kept = sum_by(old.data, read_span(slots, 0, count), indices.shape[0])
+        data = Scatter()(kept, values, convert(read_span(slots, count, values.shape[0]), INDEX))
+        new = Rows(data, indices, starts, old.shape).triplets()
+    matrix.become(matrix.of(new, matrix.storage & Storage.PRUNED))
 
 
 def set_item(matrix: matrices.Sparse, key: Any, value: Any) -> None:
     """A cell joins the pattern when it is assigned, unless that is with the constant 0."""
-    _require_dense(matrix)
     keys = _pair(key)
+    if matrix.layout != "dense":
+        return _set_compressed(matrix, keys, value)
     if isinstance(value, matrices.Sparse):
         mask, value = value.asformat("lil")._first, value.toarray()
     else:
@@ -102,7 +124,6 @@ def set_item(matrix: matrices.Sparse, key: Any, value: Any) -> None:
 
 
 def set_diagonal(matrix: matrices.Sparse, values: Any, k: Int = 0) -> None:
-    _require_dense(matrix)
     (m, n), top, left, values = matrix.shape, sizes.at_least_zero(-k), sizes.at_least_zero(k), strong(values)
     count = sizes.smaller(sizes.minus(m, top), sizes.minus(n, left))
     if int(count) <= 0 or values.ndim > 1:

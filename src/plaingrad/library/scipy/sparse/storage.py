@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 import scipy.sparse
 
+from plaingrad.frontend.capture.captures import OPENED_FROM, adopt
 from plaingrad.frontend.state.session import session
 from plaingrad.ir import BOOL, DTYPES, INDEX, Const
 from plaingrad.library.scipy.sparse.compressed import (
@@ -151,6 +152,23 @@ class Stored(Replica):
         if Storage.UNIQUE in self.storage or self.layout in ("dense", "dia"):
             return self
         return self.of(self._merged().triplets(), self.storage & ~Storage.EXACT | Storage.UNIQUE)
+
+    def become(self, other: Stored) -> None:
+        """Take new arrays. SciPy may keep the old ones, so only a transform, which Python cannot serve, asks this."""
+        if not session().stack.is_transformed or self.format not in SHARING:
+            raise Unsupported(f"the pattern of a {self.stands_for.__name__} is changed in place")
+        state = {name: adopt(value) for name, value in vars(other).items() if name != OPENED_FROM}
+        vars(self)[OPENED_FROM].overwrite(state)
+
+    def sum_duplicates(self) -> None:
+        if Storage.UNIQUE not in self.storage:
+            self.become(self.unique())
+
+    sort_indices = sum_duplicates
+
+    def eliminate_zeros(self) -> None:
+        storage = self.storage & ~Storage.EXACT | Storage.PRUNED
+        self.become(type(self)(self.layout, storage, self.shape, self._data, self._first, self._second))
 
     def _exact(self, name: str, layouts: tuple[str, ...], part: str) -> Staged:
         if Storage.EXACT not in self.storage or self.layout not in layouts:

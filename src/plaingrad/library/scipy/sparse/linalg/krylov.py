@@ -1,6 +1,7 @@
 """Iterative solvers. The derivative of A x = b is another solve, with A or its transpose, by the same method.
 
-CG, Bi-CGSTAB and GMRES run natively on any operator. The others are SciPy's own, and need a matrix.
+CG, Bi-CGSTAB and GMRES run natively on any operator. The others are SciPy's own, and need a matrix: under a
+transform, GMRES solves their other problems.
 """
 
 from __future__ import annotations
@@ -16,12 +17,14 @@ import scipy.sparse
 import scipy.sparse.linalg as real
 
 from plaingrad.frontend.capture.captures import adopt
+from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.ir import FLOAT, INDEX, ArrayType, Atom
 from plaingrad.library.scipy.sparse.compressed import Rows
 from plaingrad.library.scipy.sparse.construction import as_sparse
 from plaingrad.library.scipy.sparse.linalg import iterations
 from plaingrad.library.scipy.sparse.linalg.direct import in_dtype, side_of
+from plaingrad.library.scipy.sparse.matrices import Sparse
 from plaingrad.library.support import callbacks, sizes
 from plaingrad.library.support.arguments import only, read_int
 from plaingrad.library.support.callbacks import CustomFunction, Parameters
@@ -39,6 +42,7 @@ from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Int, Staged, Tangents, wrap
 
 LOOSEST = 1e-5  # The relative tolerance of a derivative, where `atol` would allow more.
+LONG_CYCLE = 100  # Of GMRES where it serves for a method that does not restart.
 
 Product = Callable[[Sequence[Staged], Staged], Staged]  # Of the parameters and a vector.
 # From whether to transpose, the parameters, b, x0, rtol, atol and maxiter, the solution and the status.
@@ -189,11 +193,15 @@ class Iterate(Builtin):
 
 
 def _by_scipy(
-    name: str, A: Any, b: Any, x0: Any = None, *, rtol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None
+    name: str, A: Any, b: Any, x0: Any = None, *, rtol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
 ) -> Any:
+    if (name == "minres" and not (isinstance(atol, float) and atol == 0)) or (name == "qmr" and M is not None):
+        raise Unsupported(f"{name} does not take these arguments")
+    if M is not None or not isinstance(A, Sparse | Staged):
+        if maxiter is not None or not session().stack.is_transformed:
+            raise Unsupported(f"{name} is compiled for a matrix, with no preconditioner")
+        return _native(iterations.minimal_residuals, A, b, x0, rtol, atol, None, M, LONG_CYCLE)
     n = side_of(A := as_sparse(A))
-    if name == "minres" and not (isinstance(atol, float) and atol == 0):
-        raise Unsupported("minres has no atol")
     operands = _operands(n, A.dtype, b, x0, rtol, atol, -1 if maxiter is None else maxiter)
 
     def product(given: Sequence[Staged], x: Staged) -> Staged:
