@@ -88,12 +88,10 @@ def test_a_gradient_is_that_of_the_closed_form(f, exact):
     assert_allclose(native(pg.grad(f))(P), on_vm(pg.grad(exact))(P), rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize(
-    "transform",
-    [lambda f: lambda p: pg.hvp(f)(p, direction(P)), lambda f: lambda p: pg.vmap(pg.jacfwd(f))(np.stack([p, p**2]))],
-    ids=["hvp", "vmap of jacfwd"],
-)
-def test_transforms_compose(transform):
+def test_transforms_compose():
+    def transform(f):
+        return lambda p: pg.vmap(pg.hvp(f), (0, None))(np.stack([p, p**2]), direction(P))
+
     assert_allclose(native(transform(fin))(P), on_vm(transform(fin_exactly))(P), rtol=1e-5)
 
 

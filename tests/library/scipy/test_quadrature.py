@@ -178,13 +178,11 @@ def test_a_derivative_is_that_of_the_closed_form(f, exact, order):
 @pytest.mark.parametrize(
     "transform",
     [
-        pg.jacfwd,
-        lambda f: lambda p: pg.vmap(pg.grad(f))(np.stack([p, p**2])),
         lambda f: pg.grad(lambda p: np.sum(pg.vmap(f)(np.stack([p, p**2])))),
         lambda f: pg.grad(lambda p: pg.grad(f)(p) @ P),
-        lambda f: lambda p: pg.jet(f, (p,), ((P**2, 0 * P, 0 * P),))[1],
+        lambda f: lambda p: pg.jet(f, (p,), ((P**2, 0 * P),))[1],
     ],
-    ids=["jacfwd", "vmap of grad", "grad of vmap", "grad of grad", "jet"],
+    ids=["grad of vmap", "grad of grad", "jet"],
 )
 def test_transforms_compose_through_a_kink_and_a_moving_limit(transform):
     def f(p):

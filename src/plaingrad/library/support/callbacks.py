@@ -147,6 +147,12 @@ def _closed(region: Region, is_single: bool) -> Callback:
 
 def pure(function: Callable[..., Sequence[Input]], types: Sequence[ArrayType]) -> Callback:
     """Trace a function that reads no staged value but its inputs. It gives a tuple; any inputs may be parameters."""
+    # Arithmetic on a size looks through its definition, which must not lead outside.
+    sizes = {size for each in types for size in each.shape if isinstance(size, Var)}
+    defined = {size: size.node for size in sizes if size.node is not None}
+    opaque = [] if all(sizes.issuperset(node.reads()) for node in defined.values()) else list(defined)
+    fresh: dict[Any, Any] = dict(zip(opaque, Var(ArrayType([None] * len(opaque), OBJECT)).type.shape))
+    types = [ArrayType([fresh.get(size, size) for size in each.shape], each.dtype) for each in types]
     with Builder():
         callback = _closed(trace(function, types), is_single=False)
     assert not callback.variables, "a pure function reads a value that is not its input"

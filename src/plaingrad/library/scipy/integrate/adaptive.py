@@ -16,7 +16,7 @@ import numpy as np
 from plaingrad.ir import FLOAT, ArrayType
 from plaingrad.library.scipy.integrate.kronrod_rules import KRONROD_15, KRONROD_21
 from plaingrad.primitives.control import cond, for_loop, while_loop
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.elementwise import subtract, where
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import broadcast, empty, zeros
 from plaingrad.primitives.stacks import Push
@@ -150,7 +150,7 @@ def _bisect(
             return [*table, where(is_better, limit, best), where(is_better, error + shallow_error, best_error)]
 
         count, level, diagonal, steps, best, best_error, mark, stalls, *_ = carried
-        sums, total = for_loop(np.subtract(pieces.shape[0], sums.shape[0]), add, [sums, total])
+        sums, total = for_loop(subtract(pieces.shape[0], sums.shape[0]), add, [sums, total])
         tolerance = tolerance_of(where(best_error < total[1], best, total[0]), total[2], stalls >= PATIENCE)
         chosen, descends, error, shallow_error = _survey(
             pieces, sums, where(best_error <= tolerance, np.inf, tolerance), level

@@ -42,7 +42,6 @@ from plaingrad.staging.staged import ArrayLike, Int, Operand, Staged
 
 class Solution(Reported):
     stands_for = BVPResult
-    assignable = ()
 
 
 class Interpolant(PPoly):
@@ -53,7 +52,7 @@ class Interpolant(PPoly):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.finer(*args, **kwargs)
 
-    def derivative(self, nu: int = 1) -> PPoly:
+    def derivative(self, nu: int = 1) -> Any:
         return updated(PPoly.derivative(self, nu), finer=self.finer.derivative(nu))
 
     def integrate(self, *args: Any, **kwargs: Any) -> Any:
@@ -126,7 +125,7 @@ class _Collocation:
         below, above = n + size - 1, 2 * size - 1 - n
         bands, sides = zeros([below + above + 1, nodes * size], FLOAT), zeros([nodes * size], FLOAT)
 
-        def place(block: Staged | np.ndarray, offset: int, column: Operand) -> None:
+        def place(block: Any, offset: int, column: Int) -> None:
             rows, columns = np.indices(block.shape[-2:])
             bands[above + offset + rows - columns, column + columns] = block
 

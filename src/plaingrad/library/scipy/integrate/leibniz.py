@@ -24,7 +24,7 @@ from plaingrad.library.support.callbacks import Callback, CustomFunction, Parame
 from plaingrad.library.support.implicit import nan_unless
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond, conform, for_loop
-from plaingrad.primitives.elementwise import scale, where
+from plaingrad.primitives.elementwise import add, scale, where
 from plaingrad.primitives.indexing import read_item, read_span
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import element_count, reshape, zeros
@@ -54,7 +54,7 @@ def _unpacked(vector: Staged, models: Sequence[Staged]) -> list[Staged]:
         parts, count = [], element_count(model.shape)
         for _ in range(1 + (model.dtype.kind == "c")):
             parts.append(reshape(read_span(vector, start, count), model.shape))
-            start = np.add(start, count)
+            start = add(start, count)
         arrays.append(convert(make_complex(*parts) if parts[1:] else parts[0], model.dtype))
     return arrays
 
@@ -200,10 +200,10 @@ class _Derivative:
         self.is_mapped = any(self.moving_limits) and any(self.moving) and self.points.type.size == 0
         self.is_mapped = self.is_mapped and integral.switches.has_only_poles
         if any(self.moving) and (switches := integral.switches).depend_on():
-            places = switches.locate(self.parameters, *self.limits, np.concatenate([self.points, results[-1]]))
+            places = switches.locate(self.parameters, a, b, np.concatenate([self.points, results[-1]]))
             self.points = np.concatenate([self.points, places])
             if switches.depend_on(self.moving):
-                self.places, self.at_switches = switches.separate(self.parameters, self.moving, *self.limits, places)
+                self.places, self.at_switches = switches.separate(self.parameters, self.moving, a, b, places)
 
     def push(self, tangents: Tangents) -> Sequence[Staged]:
         seeds, count = list(compress(tangents, self.active)), len(self.integral.integrand.types)
@@ -244,6 +244,7 @@ class _Derivative:
     def _under_the_sign(self, derive: Callable[..., list[Staged]], seeds: Sequence[Any]) -> Parameters:
         """The integral of `derive(integrand, moving parameters, seeds)`."""
         integrand, limits = self.integral.integrand, self.limits
+        function: Callable[[Parameters, Staged], Parameters]
         parameters, moving, function = self.parameters, self.moving, integrand.apply
         if self.is_mapped:
             parameters, moving = (*self.limits, *parameters), [*self.moving_limits, *moving]
@@ -261,14 +262,17 @@ class _Derivative:
         """The sum of side × f on these sides of x, which are ±1. It is NaN unless f has limits there."""
         (step,) = held([margin(x, self.width)])
 
-        def add(i: Staged, *totals: Staged) -> list[Staged]:
+        def include(i: Staged, *totals: Staged) -> list[Staged]:
             side, is_far = read_item(sides, i >> 1), i & 1 == 1
             found = self.integral.integrand(parameters, x + side * where(is_far, 4 * step, step))
             terms = [y * convert(side, y.dtype) for y in _like(found[self.integral.guides :], self.values)]
             near = [total + where(is_far, 0, y) for total, y in zip(totals, terms)]
             return near + [total + where(is_far, y, 0) for total, y in zip(totals[len(terms) :], terms)]
 
-        totals, found = for_loop(2 * len(sides), add, [zeros(y.shape, y.dtype) for y in self.values] * 2), []
+        totals, found = (
+            for_loop(2 * int(sides.shape[0]), include, [zeros(y.shape, y.dtype) for y in self.values] * 2),
+            [],
+        )
         for near, far, mass in zip(totals, totals[len(self.values) :], self.masses):
             typical = abs(near) + mass / np.minimum(self.width, 1 + abs(x))
             has_limit = held([~(abs(near - far) > 1e-3 * typical)])[0]
@@ -292,10 +296,10 @@ class _Derivative:
             return tuple(totals)
         parameters = _with(self.at_switches, self.moving, moved[sum(self.moving_limits) :])
 
-        def add(i: Staged, *totals: Staged) -> list[Staged]:
+        def include(i: Staged, *totals: Staged) -> list[Staged]:
             place_at = self.integral.switches.follow(self.at_switches, read_item(places, i), self.width)
             heights = self._beside(self.at_switches, place_at(self.at_switches), lift(np.array([-1.0, 1.0])))
             return swept(totals, heights, place_at(parameters))
 
-        found = for_loop(places.shape[0], add, totals)
+        found = for_loop(places.shape[0], include, totals)
         return tuple(nan_unless(places.shape[0] < MOST_SWITCHES, total) for total in found)

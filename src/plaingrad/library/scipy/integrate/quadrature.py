@@ -34,7 +34,7 @@ _ALGEBRAIC = ("alg", "alg-loga", "alg-logb", "alg-log")
 _COMPLEX_HAS_DIRECTION = scipy.integrate.quad(abs, 1, 0, complex_func=True)[0].real < 0  # SciPy may drop the sign.
 
 
-def _reals(value: ArrayLike | None, ndim: int, what: str) -> Staged:
+def _reals(value: Any, ndim: int, what: str) -> Staged:
     array = empty([0], FLOAT) if value is None and ndim else strong(value)
     if array.ndim != ndim or array.dtype.kind not in "biuf":
         raise Unsupported(f"{what} is compiled only as {'a vector of real numbers' if ndim else 'a real number'}")
@@ -81,6 +81,8 @@ def _weighted(
         y = f(given[5:], middle + t * span)
         return where(is_within, (y - f(given[5:], middle)) / t, y * span / (middle - pole + t * span))
 
+    function: Callable[[Parameters, Staged], Staged]
+    limits: tuple[Operand, Operand]
     if weight in ("cos", "sin"):
         function, limits, given, sign = oscillating, (a, b), (wvar, *parameters), lift(1.0)
     elif weight in _ALGEBRAIC:

@@ -44,8 +44,8 @@ _DEPTH = 4  # The steps from a held value to a switch.
 _CROSSED = (Kind.KINK, Kind.JUMP, Kind.INEQUALITY)
 _ROUNDINGS = (ufuncs.floor, ufuncs.ceil, ufuncs.trunc, ufuncs.rint)
 _DIVISIONS = (ufuncs.floor_divide, ufuncs.remainder, ufuncs.fmod)
-_CUT_ALONG_REALS = (ufuncs.log, ufuncs.log1p, ufuncs.log2, ufuncs.log10, ufuncs.sqrt, ufuncs.power)
-_CUT_ALONG_REALS += (ufuncs.arcsin, ufuncs.arccos, ufuncs.arccosh, ufuncs.arctanh)
+_LOGARITHMS = (ufuncs.log, ufuncs.log1p, ufuncs.log2, ufuncs.log10, ufuncs.arccosh, ufuncs.arctanh)
+_CUT_ALONG_REALS = (*_LOGARITHMS, ufuncs.sqrt, ufuncs.power, ufuncs.arcsin, ufuncs.arccos)
 
 # From a node's inputs and results, some pairs of outcomes and quantities.
 Reader = Callable[..., Sequence[tuple[Staged, Staged]]]
@@ -128,7 +128,7 @@ class _Revealing(Copy):
     def node(self, node: Node) -> Sequence[Atom]:
         if node.regions or _reader(node) is None:
             return super().node(node)
-        return node.primitive.emit(*(revealed(atom) for atom in self.inputs(node)))
+        return list(node.primitive.emit(*map(revealed, self.inputs(node))))
 
 
 class _Listing(Carrying):
@@ -205,7 +205,9 @@ class Switches:
 
         return pure(listed, [param.type for param in self.analysis.region.params])
 
-    def at_limits(self, a: Staged, b: Staged, points: Staged, options: Staged, *parameters: Staged) -> list[Staged]:
+    def at_limits(
+        self, a: Staged, b: Staged, points: Staged, options: Staged, *parameters: Staged
+    ) -> list[tuple[Staged, Staged]]:
         """The `Reader` of an integral of this integrand."""
         return [self._lists(parameters, np.clip(x, -1e100, 1e100)) for x in inside(a, b)]
 
