@@ -17,7 +17,16 @@ import numpy as np
 from plaingrad.ir import FLOAT
 from plaingrad.library.scipy.ode.problems import Audit, Dense, Pieces, Problem, integrate, strays
 from plaingrad.library.scipy.ode.sensitivities import derivative_tolerance, typical
-from plaingrad.library.scipy.ode.stepping import FAILED, FINISHED, STOPPED, Stepper, System, Tolerances, polynomial
+from plaingrad.library.scipy.ode.stepping import (
+    FAILED,
+    FINISHED,
+    STOPPED,
+    RungeKutta,
+    Stepper,
+    System,
+    Tolerances,
+    polynomial,
+)
 from plaingrad.library.scipy.ode.switches import switches
 from plaingrad.library.scipy.ode.variables import Variables, each_row, stack_of
 from plaingrad.library.support.callbacks import jvp, vjp
@@ -120,7 +129,7 @@ def adjoint(problem: Problem, moving: Sequence[int], times: Staged, values: Stag
         with v.when(status == STOPPED):
             v.push(checkpoints=checkpoint)
             v.push(checkpoints=np.append(forward.v.t, forward.v.y))
-        w = Variables(t=v.t, stop=v.stop, z=v.z, is_sound=v.is_sound)
+        w = Variables(t=v.t, stop=v.stop, z=v.z, is_sound=v.is_sound, h=0.0)
         w.stacks(nodes=stack_of(1 + size))
         with w.loop(lambda: (status == FINISHED) & w.is_sound & (w.t != stretch.start)):
             with w.when(read_item(stops, w.stop) == w.t):
@@ -131,7 +140,9 @@ def adjoint(problem: Problem, moving: Sequence[int], times: Staged, values: Stag
             goal = read_item(stops, w.stop)
             goal = where(forward.is_before(goal, stretch.start), stretch.start, goal)
             backward = problem.equation.method(_backwards(problem, probes, path), w.t, goal, w.z, tolerances)
-            w.nodes = _nodes(backward, w.nodes)
+            if isinstance(backward, RungeKutta):  # After a jump, only a stiff equation has a fast transient.
+                backward.v.h = np.maximum(backward.v.h, w.h)
+            w.nodes, w.h = _nodes(backward, w.nodes), backward.v.h
             w.t, w.z, w.is_sound = goal, backward.v.y, w.is_sound & (backward.v.status == FINISHED)
         v.t, v.stop, v.z, v.is_sound = w.t, w.stop, w.z, w.is_sound
         for n, total in zip(moving, _added({n: v[f"total{n}"] for n in moving}, problem, path, w.nodes)):

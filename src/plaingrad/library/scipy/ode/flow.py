@@ -150,11 +150,13 @@ class Solution:
             return None, dy
 
         def move(t: Staged, y: Staged, kind: Staged, dt: Staged, dy: Staged) -> list[Staged]:
-            slope = problem.rates(t, y)
             for k, event in enumerate(problem.equation.events):
                 _, rise = jvp(_flattened(event), [t, y, *problem.parameters], [None, dy, *dparameters])
-                dt = where(kind == k, scale(rise, -1 / where(kind == k, _rate(problem, event, t, y), 1.0)), dt)
-            return [dt, dy + scale(dt, slope)]
+                rate = where(kind == k, _rate(problem, event, t, y), 1.0)
+                # Without a rate, any change at all has an unknown effect, even where the function is flat.
+                anything = sum(np.sum(dx) for dx in (dy, *dparameters) if dx is not None)
+                dt = where(kind == k, scale(rise, -1 / rate) + scale(anything, where(rate == rate, 0.0, np.nan)), dt)
+            return [dt, dy + scale(dt, problem.rates(t, y))]
 
         dt, dy = each_row(
             move, self.times, self.states, self.kinds, or_zeros(dt, self.times), or_zeros(dy, self.states)
@@ -167,9 +169,9 @@ def _flattened(function: Function) -> Callable[..., Staged]:
 
 
 def _rate(problem: Problem, event: Function, t: Staged, y: Staged) -> Staged:
-    """Of an event function, along the solution."""
-    rate: Staged = jvp(lambda t, y: event(problem.parameters, t, y), [t, y], [1.0, problem.rates(t, y)])[1]
-    return rate
+    """Of an event function along the solution. It is NaN unless the function passes through zero there."""
+    level, rate = jvp(lambda t, y: event(problem.parameters, t, y), [t, y], [1.0, problem.rates(t, y)])
+    return where((rate != 0) & (np.abs(level) <= 1e-4 * np.abs(rate * (t - problem.start))), rate, np.nan)
 
 
 def _advanced(problem: Problem, order: int, t: Staged, kind: Staged | None) -> Callable[..., Staged]:
@@ -261,7 +263,10 @@ class Flow(Solved):
         def move(t: Staged, y: Staged, kind: Staged, dt: Staged, dy: Staged) -> list[Staged]:
             advance = _advanced(replace(problem, initial=y), order, t, kind)
             inputs = [zeros((), t.dtype), y, *problem.parameters]
-            return [sensitivities.series(advance, inputs, [dt, dy, *dparameters])[1]]
+            terms = sensitivities.series(advance, inputs, [dt, dy, *dparameters])[1]
+            for k, event in enumerate(problem.equation.events):
+                terms = where((kind == k) & np.isnan(_rate(problem, event, t, y)), np.nan, terms)
+            return [terms]
 
         both = move_axis(each_row(move, *out, solution.kinds, series[0].T, dy)[0], 2, 0)
         return out, (both[..., 0], both[..., 1:])

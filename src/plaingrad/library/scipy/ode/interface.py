@@ -66,10 +66,19 @@ def _as_reals(y: Staged) -> Staged:
     return np.concatenate([y.real, y.imag]) if y.dtype.kind == "c" else y
 
 
+def _dense(value: Any) -> Any:
+    if not hasattr(value, "toarray"):
+        return callbacks.as_inexact(value)
+    if value.shape[0] > DENSE_LIMIT:
+        raise Unsupported("a large sparse Jacobian is not compiled")
+    return callbacks.as_inexact(value.toarray())
+
+
 class _Callbacks:
     """Converts a user's functions of a time and a state to `Function`s of one list of real parameters."""
 
-    def __init__(self, y0: Staged, args: Any) -> None:
+    def __init__(self, y0: Staged, args: Any, time: float) -> None:
+        """`time` has the type in which the functions get one."""
         if y0.ndim != 1:
             raise ValueError("`y0` must be 1-dimensional.")
         self.size, self.is_complex, self.args = operator.index(y0.shape[0]), y0.dtype.kind == "c", args
@@ -77,6 +86,7 @@ class _Callbacks:
             raise Unsupported("a state with no components is not compiled")
         self.example = zeros((self.size,), np.dtype(complex) if self.is_complex else FLOAT)
         self.initial = _as_reals(convert(reshape(y0, (self.size,)), self.example.dtype))
+        self.time = time
         self.parameters: dict[Atom, Staged] = {}
 
     def _position(self, x: Staged) -> int:
@@ -88,8 +98,8 @@ class _Callbacks:
         """Its result is as the user's function gives it."""
         order, is_complex = 1 if is_time_first else -1, self.is_complex
         shape = (self.size, 1) if is_vectorized else (self.size,)
-        examples = [zeros((), FLOAT), reshape(self.example, shape).copy()]
-        callback, read = callbacks.convert(given, examples[::order], self.args)
+        examples = [self.time, reshape(self.example, shape).copy()]
+        callback, read = callbacks.convert(given, examples[::order], self.args, finish=_dense)
         places = [(self._position(x), x.dtype.kind == "c") for x in read]
         if callback.types[0].dtype.kind == "c" and not is_complex:
             raise Unsupported("its callback gives complex numbers for a real state")
@@ -106,10 +116,11 @@ class _Callbacks:
 
         def rates(parameters: Parameters, t: Staged, y: Staged) -> Staged:
             slope = function(parameters, t, y)
-            if slope.ndim > 1 and not form.get("is_vectorized"):
-                raise Unsupported("its callback gives a matrix")
-            slope = broadcast(np.ravel(slope), (size,)) if slope.type.size == 1 else np.ravel(slope)
-            slope = with_shape(slope, (size,), ValueError, "the right-hand side does not have the shape of the state")
+            if (slope.ndim > 1 and not form.get("is_vectorized")) or slope.type.size not in (size, None):
+                raise Unsupported("its callback's result does not have the shape of the state")
+            slope = with_shape(
+                np.ravel(slope), (size,), ValueError, "the right-hand side does not have the shape of the state"
+            )
             return _as_reals(convert(slope, dtype))
 
         return rates
@@ -147,7 +158,7 @@ class _Callbacks:
 
 
 def _constantly(matrix: Any) -> Callable[..., Any]:
-    return lambda *_: matrix.toarray() if hasattr(matrix, "toarray") else matrix
+    return lambda *_: matrix
 
 
 def _by_forward_mode(rates: Function) -> Function:
@@ -263,14 +274,14 @@ def solve_ivp(
     options = {key: value for key, value in options.items() if resolve(value) is not None}
     start, end = with_shape(as_real(t_span), (2,), ValueError, "`t_span` must have two members")
     times = None if t_eval is None else _checked_times(t_eval, start, end)
-    own = _Callbacks(strong(y0), () if resolve(args) is None else args)
+    own = _Callbacks(strong(y0), () if resolve(args) is None else args, 0.0 if name == "LSODA" else np.float64(0))
     require(np.all(np.isfinite(own.initial)), ValueError, "All components of the initial state `y0` must be finite.")
     require(~(as_real(max_step) <= 0), ValueError, "`max_step` must be positive.")
     require(~np.any(as_real(atol) < 0), ValueError, "`atol` must be positive.")
     if own.is_complex and name in ("Radau", "LSODA"):
         raise ValueError("`y0` is complex, but the chosen solver does not support integration in a complex domain.")
     if "jac_sparsity" in options and "jac" not in options and own.size > DENSE_LIMIT:
-        raise Unsupported(f"a sparse Jacobian of more than {DENSE_LIMIT} rows is not compiled")
+        raise Unsupported("a large sparse Jacobian is not compiled")
 
     rates, listed = own.rates(fun, is_vectorized=bool(vectorized)), resolve(hooks.stage(_listed, events))
     equation = Equation(rates, _by_forward_mode(rates), METHODS[name], tuple(own.event(e) for e, _, _ in listed))
@@ -342,7 +353,7 @@ def odeint(
     times, initial = as_real(t), np.atleast_1d(as_real(y0))
     if times.ndim != 1 or not isinstance(resolve(args), tuple):
         raise Unsupported("odeint is compiled for a vector of times and a tuple of arguments")
-    own = _Callbacks(initial, args)
+    own = _Callbacks(initial, args, 0.0)
     rates = own.rates(func, is_time_first=bool(tfirst))
     packed = None if resolve(Dfun) is None else own.function(Dfun, bool(tfirst))
     given = _present({"y0": own.initial, "t": times, "col_deriv": col_deriv, **options})
