@@ -235,7 +235,7 @@ class Region:
 
 
 class Function:
-    """A region with no free variables, which `call` nodes name. Only recursion needs one: all else is inlined.
+    """A region with no free variables, which `call` nodes name. Only recursion and long shared code need one.
 
     The result types come first, so that the body can call the function. Their runtime sizes are `None`.
     """

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.optimize
+import scipy.sparse
 from numpy.testing import assert_allclose
 from scipy.integrate import odeint, solve_ivp
 from support.oracle import native
@@ -138,6 +140,23 @@ def test_a_switch_that_the_inputs_move_has_no_derivative_unless_it_is_continuous
     assert np.isnan(gradient(np.array([1.0, 0.5]))).all()
 
 
+def test_an_event_that_jumps_across_zero_has_no_derivative():
+    side = lambda t, y: 1.0 if y[0] > 0.5 else -1.0
+    when = lambda k: solve_ivp(lambda t, y: -k * y, (0, 2), [1.0], events=side).t_events[0][0]
+    value, slope = native(pg.value_and_grad(when))(1.0)
+    assert np.isclose(value, when(1.0)) and np.isnan(slope)
+
+
+def test_a_sparse_jacobian_and_a_result_from_outside():
+    line = scipy.sparse.diags_array([1.0, -2.0, 1.0], offsets=[-1, 0, 1], shape=(5, 5)).tocsr()
+    earlier = solve_ivp(lambda t, y: line @ y, (0, 1), np.ones(5))
+
+    def go_on(k):
+        return solve_ivp(lambda t, y: k * (line @ y), (1, 2), earlier.y[:, -1], "BDF", jac=lambda t, y: k * line)
+
+    assert_same(native(go_on)(2.0), go_on(2.0))
+
+
 def test_dense_output_has_derivatives_inside_its_interval():
     def states(k, times):
         return solve_ivp(lambda t, y: -k * y, (0, 2), [1.0], dense_output=True).sol(times)[0]
@@ -197,6 +216,13 @@ def test_the_adjoint_goes_back_through_checkpoints(monkeypatch):
     for p in np.linspace(2, 40, 10_000), np.linspace(1, 9, 30):
         expected = pg.grad(exact_weighted_decay)(p)
         assert_allclose(gradient(p), expected, rtol=1e-5, atol=1e-4 * np.abs(expected[2:]).max())
+
+
+def test_a_tangent_equation_in_a_custom_rule_is_transposed():
+    miss = lambda y0, p: solve_ivp(lambda t, y: -np.mean(p * p) * y, (0, 1), [y0], rtol=1e-6).y[0, -1] - 1
+    p = np.linspace(0.5, 1, 30)
+    found = native(pg.grad(lambda p: scipy.optimize.brentq(miss, 0, 9, args=(p,))))(p)
+    assert_allclose(found, np.exp(np.mean(p * p)) * p / 15, rtol=1e-5)
 
 
 def test_second_derivatives_of_the_adjoint():

@@ -24,10 +24,13 @@ from plaingrad.primitives.control import Call
 
 
 def _parameter_ways(aliasing: Aliasing, function: Function) -> list[passing.CallingConvention]:
+    # A recursion may pass on views at every level, and must not copy them.
+    lent = passing.Borrowed if function.body.functions else passing.Contiguous
+
     def way(param: Var) -> type[passing.CallingConvention]:
         if aliasing.in_registers(param):
             return passing.CallingConvention
-        return passing.Owned if param in aliasing.owned_params else passing.Borrowed
+        return passing.Owned if param in aliasing.owned_params else lent
 
     return [way(param)(param) for param in function.body.params]
 

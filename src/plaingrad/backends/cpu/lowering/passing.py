@@ -79,6 +79,22 @@ class Borrowed(CallingConvention):
         return MemRef(data, shape, tuple(count_of(next(values)) for _ in shape))
 
 
+class Contiguous(Borrowed):
+    """A dense array, which is only read. The receiver's loops know its strides, and any other view is copied."""
+
+    @property
+    def types(self) -> list[Type]:
+        return [PTR, *self._size_types]
+
+    def pack(self, frame: RegionFrame, atom: Atom) -> list[Value]:
+        array = frame.array(atom)
+        array = array if array.is_dense else frame.copy(array, Var(atom.type))
+        return [array.data.address, *self._runtime_sizes(frame, array)]
+
+    def unpack(self, frame: RegionFrame, values: Iterator[Value], base: MemRef | None) -> Held:
+        return MemRef.dense(self._pointer(frame, next(values)), self._shape(values))
+
+
 class Prefix(CallingConvention):
     """The length of a prefix of `base`, which the receiver has already."""
 

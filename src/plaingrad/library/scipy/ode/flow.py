@@ -52,7 +52,7 @@ class Borrowed:
 class Solved(Builtin):
     """Returns its first `count` inputs, which are a function of the others, with that function's derivatives."""
 
-    inputs, outputs = ("*values", "*operands"), ("*results",)
+    outputs = ("*results",)
     cost_class, vjp_takes_activity = Cost.FREE, True
     count: int
     about: Borrowed = field(repr=False, metadata={"is_borrowed": True})
@@ -112,7 +112,7 @@ class Solution:
         inputs = list(itertools.compress((self.problem.initial, *self.problem.parameters), moving))
         ends = np.cumsum([int(x.size) for x in inputs])
         units = (wrap(atom_of(u.reshape(*x.shape, -1))) for x, u in zip(inputs, np.split(np.eye(ends[-1]), ends[:-1])))
-        columns = [next(units) if here else None for here in moving]
+        columns: Tangents = [next(units) if here else None for here in moving]
         matrix = self.columns(sensitivities.tangents, columns, sensitivities.lengths(self.problem, columns))
         return lambda changes: np.sum(
             scale(np.concatenate([np.ravel(dx) for dx in changes if dx is not None]), matrix), -1
@@ -125,7 +125,7 @@ class Solution:
 
         def pull(_: list[Staged], cotangents: list[Staged]) -> Sequence[Staged]:
             cotangent = wrap(conform(cotangents[0], self.states.type))
-            rows, _ = self._in_order(*held([self.times, self.states, cotangent]))
+            rows = self._in_order(*held([self.times, self.states, cotangent]))[0]
             values = adjoint(self.problem.held(), moving, *rows)
             operands = cotangent, self.times, self.states, self.kinds, *self.problem.operands
             about = Borrowed((self.problem.equation, self.is_sorted, moving))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.integrate
@@ -33,7 +33,7 @@ from plaingrad.primitives.shapes import Iota, broadcast, reshape, zeros
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import DifferentiationError, Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import ArrayLike, Scalar, Staged
+from plaingrad.staging.staged import ArrayLike, Int, Operand, Scalar, Staged, lift
 
 # The method that takes the steps. For LSODA, it takes only those of the derivatives.
 METHODS: Mapping[str, type[stepping.Stepper]] = {
@@ -98,7 +98,7 @@ class _Callbacks:
         """Its result is as the user's function gives it."""
         order, is_complex = 1 if is_time_first else -1, self.is_complex
         shape = (self.size, 1) if is_vectorized else (self.size,)
-        examples = [self.time, reshape(self.example, shape).copy()]
+        examples: list[Operand] = [self.time, reshape(self.example, shape).copy()]
         callback, read = callbacks.convert(given, examples[::order], self.args, finish=_dense)
         places = [(self._position(x), x.dtype.kind == "c") for x in read]
         if callback.types[0].dtype.kind == "c" and not is_complex:
@@ -226,8 +226,9 @@ def _with_derivatives(
     else:
         times = read_span(t_eval, 0, times.shape[0])
     groups = [(times, found.states, kinds), *((t, y, ordinary(t) + 1 + k) for k, (t, y) in enumerate(found.events))]
-    rows = [np.concatenate(parts) if found.events else parts[0] for parts in zip(*groups)]
-    attached, results, first = _attached(Solution(problem, *rows, is_sorted=not found.events), is_stiff), [], 0
+    times, states, kinds = (lift(np.concatenate(parts)) if found.events else parts[0] for parts in zip(*groups))
+    attached, results = _attached(Solution(problem, times, states, kinds, is_sorted=not found.events), is_stiff), []
+    first: Int = 0
     for t, _, _ in groups:
         results.append((read_span(attached[0], first, t.shape[0]), read_span(attached[1], first, t.shape[0])))
         first = first + t.shape[0]
@@ -283,7 +284,10 @@ def solve_ivp(
     if "jac_sparsity" in options and "jac" not in options and own.size > DENSE_LIMIT:
         raise Unsupported("a large sparse Jacobian is not compiled")
 
-    rates, listed = own.rates(fun, is_vectorized=bool(vectorized)), resolve(hooks.stage(_listed, events))
+    rates, listed = (
+        own.rates(fun, is_vectorized=bool(vectorized)),
+        cast("tuple[Any, ...]", resolve(hooks.stage(_listed, events))),
+    )
     equation = Equation(rates, _by_forward_mode(rates), METHODS[name], tuple(own.event(e) for e, _, _ in listed))
     jac, triggers = options.pop("jac", None), _triggers(listed) if listed else ()
     if jac is not None and name != "LSODA":
@@ -358,11 +362,9 @@ def odeint(
     packed = None if resolve(Dfun) is None else own.function(Dfun, bool(tfirst))
     given = _present({"y0": own.initial, "t": times, "col_deriv": col_deriv, **options})
     longest = as_real(given.get("hmax", 0.0))
-    equation, allowed = (
-        Equation(rates, _by_forward_mode(rates), stiff.Radau),
-        (given.get(n, 1.49012e-8) for n in ("rtol", "atol")),
-    )
-    problem = own.problem(equation, times[0], *allowed, where(longest > 0, longest, np.inf))
+    equation = Equation(rates, _by_forward_mode(rates), stiff.Radau)
+    rtol, atol = (given.get(name, 1.49012e-8) for name in ("rtol", "atol"))
+    problem = own.problem(equation, times[0], rtol, atol, where(longest > 0, longest, np.inf))
     states, has_failed, number, report = lsoda.odeint(problem, packed, given)
     solution = Solution(_unless(has_failed, problem), times, states, ordinary(times), is_sorted=True)
     found = _attached(solution, np.any(report["nje"] > 0))[1].copy()

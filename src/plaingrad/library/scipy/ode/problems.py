@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from plaingrad.library.scipy.ode.stepping import (
 from plaingrad.library.scipy.ode.variables import Variables, stack_of
 from plaingrad.library.support.callbacks import Parameters, held
 from plaingrad.primitives.control import for_loop
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.indexing import read_item, read_span, write_item
 from plaingrad.staging.staged import Int, Staged
 
@@ -131,7 +132,7 @@ def integrate(stepper: Stepper, *observers: Observer | None) -> None:
     with stepper.steps():
         needs = [need for observer in present if (need := observer.needs_piece()) is not False]
         if needs:
-            with stepper.v.when(functools.reduce(np.logical_or, needs)):
+            with stepper.v.when(functools.reduce(operator.or_, needs)):
                 piece = stepper.piece()
                 for observer in present:
                     observer.inspect(piece)
@@ -196,7 +197,7 @@ class Pieces(Observer):
     def dense(self) -> Dense:
         """An integration with no steps gives a constant."""
         v = self.v
-        with v.when(np.equal(v.widths.shape[0], 0)):
+        with v.when(equal(v.widths.shape[0], 0)):
             constant = where(np.arange(self.stepper.degree + 1)[:, None] == 0, v.y, 0.0)
             v.push(breaks=v.t, widths=self.stepper.direction, pieces=constant)
         return Dense(v.breaks, v.widths, v.pieces)
@@ -342,4 +343,4 @@ def trajectory(
     else:
         reached = read_span(times, 0, v.count), read_span(v.states, 0, v.count)
     found = [events.found(k) for k in range(count)] if events else []
-    return Trajectory(*reached, v.status, v.stopper, (v.nfev, v.njev, v.nlu), found, pieces and pieces.dense())
+    return Trajectory(*reached, v.status, v.stopper, (v.nfev, v.njev, v.nlu), found, pieces.dense() if pieces else None)

@@ -87,13 +87,14 @@ def _evaluate(
     equation: Equation, operands: Sequence[Staged], fields: Sequence[Staged], is_complex: bool, t: ArrayLike
 ) -> Staged:
     """Outside the interval the polynomials do not follow the equation, so there is no derivative."""
-    dense, times = Dense(*held(fields)), np.ravel(as_real(t))
+    t = as_real(t)
+    dense, times = Dense(*held(fields)), np.ravel(t)
     (states,) = each_row(lambda t: [dense.at(t)], *held([times]))
     first, last = dense.breaks[0], dense.breaks[-1]
     slack = 1e-12 * (np.abs(first) + np.abs(last))
     is_inside = ((times - first) * np.sign(last - first) >= 0) & (np.abs(times - first) <= np.abs(last - first) + slack)
     inside = where(is_inside, times, first)
     problem = Problem.of(equation, list(map(strong, operands)))
-    _, model = Solution(problem, inside, states, ordinary(times), is_sorted=not np.ndim(t)).attached()
+    _, model = Solution(problem, inside, states, ordinary(times), is_sorted=not t.ndim).attached()
     found = as_given(Surrogate()(states, model * where(is_inside, 1.0, np.nan)[:, None]), is_complex)
-    return found.T if np.ndim(t) else found[0]
+    return found.T if t.ndim else found[0]

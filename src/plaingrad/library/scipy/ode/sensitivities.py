@@ -72,9 +72,9 @@ def derivative_tolerance(problem: Problem) -> Staged:
 
 def lengths(problem: Problem, columns: Tangents) -> Staged:
     """Of each column of changes to the initial state and the parameters, in typical changes."""
-    pairs = [(x, dx) for x, dx in zip((problem.initial, *problem.parameters), columns) if dx is not None]
+    pairs = [held([x, dx]) for x, dx in zip((problem.initial, *problem.parameters), columns) if dx is not None]
     ratios = [reshape(np.abs(dx) / typical(x)[..., None], (x.size, width_of(columns))) for x, dx in pairs]
-    return held([np.max(np.concatenate(ratios), axis=0, initial=0.0)])[0]
+    return np.max(np.concatenate(ratios), axis=0, initial=0.0)
 
 
 def augmented(problem: Problem, propagate: Propagate, columns: Tangents, units: Staged) -> Problem:

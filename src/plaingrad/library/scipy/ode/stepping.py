@@ -22,6 +22,7 @@ from plaingrad.primitives.cloning import closed, inline
 from plaingrad.primitives.control import Call, has_loops, trace
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import read_span
+from plaingrad.primitives.ufuncs import maximum
 from plaingrad.staging.staged import Operand, Real, Staged, atom_of, wrap
 
 FAILED, FINISHED, STOPPED, RUNNING = -1, 0, 1, 2  # The first three are SciPy's `status`.
@@ -74,6 +75,11 @@ def combination(weights: Iterable[Real], vectors: Sequence[Staged]) -> Staged:
 def polynomial(coefficients: Staged, x: Staged) -> Staged:
     """Horner's rule, for coefficients of rising degree along the first axis."""
     return functools.reduce(lambda total, term: total * x + term, reversed(list(coefficients)))
+
+
+def _modulus(y: Staged) -> Staged:
+    real, imaginary = np.split(y, 2)
+    return np.tile(np.hypot(real, imaginary), 2)
 
 
 def gauss(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -131,18 +137,15 @@ class Stepper:
 
     def weights(self, *states: Staged) -> Staged:
         """The reciprocal of the error that each component may have."""
-        if self.system.is_complex:
-            sizes = [np.tile(np.hypot(*np.split(y, 2)), 2) for y in states]
-        else:
-            sizes = [np.abs(y) for y in states]
-        allowed = self.tolerances.absolute + self.tolerances.relative * functools.reduce(np.maximum, sizes)
+        sizes = list(map(_modulus if self.system.is_complex else abs, states))
+        allowed = self.tolerances.absolute + self.tolerances.relative * functools.reduce(maximum, sizes)
         return (2**0.5 if self.system.is_complex else 1.0) / allowed
 
     def norm(self, scaled: Staged) -> Staged:
         """The root mean square. Quadratures have their own, so that the many other errors cannot hide theirs."""
         count = self.system.coupled
         parts = [scaled] if self.size == count else [scaled[..., :count], scaled[..., count:]]
-        return np.sqrt(functools.reduce(np.maximum, [np.sum(x * x) * (1 / x.size) for x in parts]))
+        return np.sqrt(functools.reduce(maximum, [np.sum(x * x) * (1 / x.size) for x in parts]))
 
     def _first_step(self, t: Staged, y: Staged, slope: Staged) -> Staged:
         weights, span = self.weights(y), np.abs(self.bound - t)

@@ -8,7 +8,8 @@ A decision on the time alone is left out: no input moves it, so the sensitivity 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import trace
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Iota
+from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.counting import Counting
@@ -28,7 +30,7 @@ from plaingrad.transforms.counting import Counting
 _COMPARISONS = {elementwise.less, elementwise.less_equal, elementwise.greater, elementwise.greater_equal}
 _STEPS = {ufuncs.sign, ufuncs.signbit, ufuncs.floor, ufuncs.ceil, ufuncs.trunc, ufuncs.rint, ufuncs.floor_divide}
 # Primitives that jump, each with a function of its inputs that is constant between the jumps.
-_BRANCHES = {
+_BRANCHES: dict[Primitive, Callable[..., Any]] = {
     ufuncs.remainder: np.floor_divide,
     ufuncs.fmod: lambda x, y: np.trunc(x / y),
     ufuncs.copysign: lambda _, y: np.signbit(y),

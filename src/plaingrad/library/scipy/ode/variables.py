@@ -66,7 +66,7 @@ class Variables:
         like = self._atoms[name].type
         return ArrayType((None, *like.shape[1:]), like.dtype) if name in self._stacks else like
 
-    def push(self, **items: Staged) -> None:
+    def push(self, **items: Operand) -> None:
         for name, item in items.items():
             self[name] = Push()(self._atoms[name], item)
 
