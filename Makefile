@@ -14,6 +14,7 @@ test: .venv/test/ready
 
 bench: .venv/bench/ready
 	.venv/bench/bin/python benchmarks/race.py --torch --limit
+	.venv/bench/bin/python benchmarks/solvers.py
 
 # Options go in FUZZ, as in `make fuzz FUZZ="--count 500 --seed 7"`.
 fuzz: .venv/test/ready

@@ -9,6 +9,7 @@ import argparse
 import collections
 import importlib.util
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -91,12 +92,12 @@ def warmed(function, *args):
 
 def calls(options):
     """The cost of a call of Python in a compiled loop, beyond that of the same loop in Python."""
-    rng, million, count = np.random.default_rng(0), np.zeros(1_000_000), options.count
+    rng, million, count = random.Random(0), np.zeros(1_000_000), options.count
     cases = {  # A loop, its arguments in Python, and the first of them for compiled code.
         "a float whose type is learnt": (chain, [halve], pg.opaque(halve)),
         "a float whose type is declared": (chain, [halve], declared(halve)),
         "no result": (report, [ignore], pg.opaque(ignore)),
-        "a random draw": (draw, [rng], rng),
+        "a draw of the `random` module": (draw, [rng], rng),
         "a million elements": (watch, [ignore, million, 1], pg.opaque(ignore)),
     }
     print(f"{'µs for each call':40}{'Python':>8}{'compiled':>10}{'extra':>8}")
@@ -184,15 +185,15 @@ def count_pairs(words):
 
 def fit(optimize, integrate, target):
     def miss(rate):
-        return integrate.solve_ivp(lambda t, y: -rate * y, (0, 1), [1.0]).y[0, -1] - target
+        return abs(integrate.ode(lambda t, y: -rate[0] * y).set_initial_value([1.0]).integrate(1.0)[0] - target)
 
-    return optimize.brentq(miss, 0.1, 5.0)
+    return optimize.fmin(miss, [1.0], disp=False)
 
 
 def metropolis(rng, count):
     x, samples = 0.0, []
     for _ in range(count):
-        proposal = x + rng.standard_t(3)
+        proposal = x + rng.gauss(0.0, 1.0)
         if rng.random() < np.exp(0.5 * (x * x - proposal * proposal)):
             x = proposal
         samples.append(x)
@@ -221,7 +222,7 @@ def python(options):
         "strings": (parse, [f"{'xy'[n % 2]}{n} = {n / 7}" for n in range(size)]),
         "a dict": (count_pairs, words),
         "SciPy with callbacks": (fit, optimize, integrate, 0.3),
-        "draws in a loop": (metropolis, rng, size),
+        "draws in a loop": (metropolis, random.Random(0), size),
         "pandas": (summarise, pd.DataFrame({"key": words, "x": rng.random(size)})),
         "a big list": (rank, list(zip(words, rng.random(size).tolist()))),
     }
