@@ -147,6 +147,17 @@ def test_an_event_that_jumps_across_zero_has_no_derivative():
     assert np.isclose(value, when(1.0)) and np.isnan(slope)
 
 
+def test_an_event_at_a_jump_of_the_equation_gives_the_derivative_from_before_or_none():
+    def landing_speed(g):
+        ground = lambda t, y: y[0]
+        ground.terminal = True
+        return solve_ivp(lambda t, y: [y[1], -g if y[0] > 0 else 0], (0, 9), [1, 0], events=ground, rtol=1e-6).y[1, -1]
+
+    for g in 1.0, 2.0, 5.0:
+        slope = native(pg.grad(landing_speed))(g)
+        assert np.isnan(slope) or np.isclose(slope, -1 / np.sqrt(2 * g))
+
+
 def test_a_sparse_jacobian_and_a_result_from_outside():
     line = scipy.sparse.diags_array([1.0, -2.0, 1.0], offsets=[-1, 0, 1], shape=(5, 5)).tocsr()
     earlier = solve_ivp(lambda t, y: line @ y, (0, 1), np.ones(5))

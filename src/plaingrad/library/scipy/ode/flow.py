@@ -155,7 +155,8 @@ class Solution:
                 rate = where(kind == k, _rate(problem, event, t, y), 1.0)
                 # Without a rate, any change at all has an unknown effect, even where the function is flat.
                 anything = sum(np.sum(dx) for dx in (dy, *dparameters) if dx is not None)
-                dt = where(kind == k, scale(rise, -1 / rate) + scale(anything, where(rate == rate, 0.0, np.nan)), dt)
+                unknown = scale(anything, where(rate == rate, 0.0, np.nan))
+                dt, dy = where(kind == k, scale(rise, -1 / rate) + unknown, dt), dy + unknown
             return [dt, dy + scale(dt, problem.rates(t, y))]
 
         dt, dy = each_row(
@@ -169,9 +170,12 @@ def _flattened(function: Function) -> Callable[..., Staged]:
 
 
 def _rate(problem: Problem, event: Function, t: Staged, y: Staged) -> Staged:
-    """Of an event function along the solution. It is NaN unless the function passes through zero there."""
-    level, rate = jvp(lambda t, y: event(problem.parameters, t, y), [t, y], [1.0, problem.rates(t, y)])
-    return where((rate != 0) & (np.abs(level) <= 1e-4 * np.abs(rate * (t - problem.start))), rate, np.nan)
+    """Of an event function along the solution. It is NaN if that function, or the equation, jumps there."""
+    slope, elapsed = problem.rates(t, y), t - problem.start
+    level, rate = jvp(lambda t, y: event(problem.parameters, t, y), [t, y], [1.0, slope])
+    earlier = problem.rates(t - 1e-12 * elapsed, y - 1e-12 * elapsed * slope)
+    is_smooth = np.all(np.abs(slope - earlier) <= 1e-2 * np.max(np.abs(slope)))
+    return where(is_smooth & (rate != 0) & (np.abs(level) <= 1e-4 * np.abs(rate * elapsed)), rate, np.nan)
 
 
 def _advanced(problem: Problem, order: int, t: Staged, kind: Staged | None) -> Callable[..., Staged]:

@@ -137,7 +137,7 @@ class Stepper:
 
     def weights(self, *states: Staged) -> Staged:
         """The reciprocal of the error that each component may have."""
-        sizes = list(map(_modulus if self.system.is_complex else abs, states))
+        sizes = [_modulus(y) if self.system.is_complex else abs(y) for y in states]
         allowed = self.tolerances.absolute + self.tolerances.relative * functools.reduce(maximum, sizes)
         return (2**0.5 if self.system.is_complex else 1.0) / allowed
 
