@@ -24,6 +24,13 @@ def difference(function, x, rest):
     return (function(x + step, *rest) - function(x - step, *rest)) / 2e-6
 
 
+def wide_difference(function, x, size=2e-4):
+    """A five-point difference, with a step that a solver's own error does not swamp."""
+    step = size * direction(x)
+    near, far = function(x + step) - function(x - step), function(x + 2 * step) - function(x - 2 * step)
+    return (8 * near - far) / (12 * size)
+
+
 def check_jit(f, x, *rest):
     assert_allclose(native(f)(x, *rest), f(x, *rest), rtol=1e-9)
 

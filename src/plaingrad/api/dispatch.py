@@ -21,7 +21,7 @@ from plaingrad.frontend.capture.guard_failures import Expectations
 from plaingrad.frontend.driver import Request, Unstageable, stage_call
 from plaingrad.frontend.linking import StagedProgram
 from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure
-from plaingrad.frontend.state.hints import Hint, Profile, promotion_hint
+from plaingrad.frontend.state.hints import Decision, Hint, Profile, promotion_hint
 from plaingrad.ir import cursor
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import FailedSpeculation, Refusal, Retry
@@ -96,6 +96,8 @@ class Dispatcher:
             hints = _hints_against(failure, each.remedies or ()) if failure else set()
             if failure is not None and not hints and not isinstance(failure, TypeGuardFailure):
                 return self.give_up(request, failure)
+            if self.has_sites and any(hint.decision is Decision.CATCH for hint in hints):
+                return self._run_with_handlers(each, hints, request, recording)
             with driver.compiling():
                 if failure is None and self.specialisations is not known and not recording.records:
                     misses, candidates = misses - 1, (known := self.specialisations)  # Another thread has compiled.
@@ -106,6 +108,17 @@ class Dispatcher:
                 return self.give_up(request, RuntimeError(_CHANGED))
             self.recompilations.extend([reason] if reason else [])
             candidates, known = [made], self.specialisations
+
+    def _run_with_handlers(self, old: Specialisation, hints: set[Hint], request: Request, recording: Recording) -> Any:
+        """Python makes the calls whose exceptions are caught. They then have no derivative, so the form is not kept."""
+        hints_before, specialisations = set(self.profile.hints), self.specialisations
+        try:
+            with driver.compiling():
+                self._replace(old, hints, request, recording)
+            return self._run(request.root, request.args, request.kwargs, recording)
+        finally:
+            self.profile.hints = hints_before
+            self._keep(specialisations)
 
     def cache_info(self) -> CacheInfo:
         return CacheInfo(self.misses, len(self.specialisations))

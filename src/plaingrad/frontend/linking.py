@@ -17,7 +17,7 @@ from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.write_back import has_written_copy
 from plaingrad.frontend.fallback.watching import watch_outer_state
-from plaingrad.frontend.runtime import streams
+from plaingrad.frontend.runtime import handlers, streams
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, promotion_hint
 from plaingrad.frontend.state.session import session
@@ -64,7 +64,9 @@ def assemble(
     sites = list({runner.site: None for runner in runners})
     captures.profile.staged_sites, remedies = sites, _remedies(nodes)
     is_watched = any(runner.checks.publish for runner in runners)
+    unhandled = session().flow.unhandled
     is_recorded = is_watched or any(remedies is not None or not runner.checks.is_certain for runner in runners)
+    is_recorded |= bool(unhandled)
     for runner in runners:
         runner.records = is_recorded
 
@@ -94,6 +96,8 @@ def assemble(
             watch_outer_state(captures)
         arguments = [t.source if t.is_regular else guards.call(overlaps.regular_copy, t.source) for t in inputs]
         objects = [n for n, taken in enumerate(inputs) if taken.var.type.dtype == OBJECT]
+        if unhandled:
+            executable = handlers.retrying(executable, unhandled)
         if draws and objects:
             executable = streams.drawing(executable, objects, speculates=remedies is not None)
         outputs = guards.call(executable, *arguments)
@@ -146,7 +150,7 @@ def _remedies(nodes: list[Node]) -> frozenset[Hint] | None:
     """None if the code speculates on nothing, or a primitive of the user's has an effect that cannot be taken back."""
     failures = [(node.location, error) for node in nodes if issubclass(error := _error_of(node), FailedSpeculation)]
     effects = [node.primitive for node in nodes if node.primitive.effect is Effect.ORDERED]
-    if not failures or not all(isinstance(effect, Builtin) for effect in effects):
+    if not (failures or session().flow.unhandled) or not all(isinstance(effect, Builtin) for effect in effects):
         return None
     hints = {promotion_hint(at.file, at.line, error) for at, error in failures if issubclass(error, Outgrown)}
     return frozenset(hints - session().profile.hints)

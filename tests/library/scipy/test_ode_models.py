@@ -4,15 +4,9 @@ import numpy as np
 import pytest
 from corpus.scipy_ode import PROGRAMS
 from numpy.testing import assert_allclose
-from support.oracle import direction, native
+from support.oracle import direction, native, wide_difference
 
 import plaingrad as pg
-
-
-def wide_difference(f, x):
-    """A five-point difference, with a step that a solver's own error does not swamp."""
-    step = 2e-4 * direction(x)
-    return (8 * (f(x + step) - f(x - step)) - f(x + 2 * step) + f(x - 2 * step)) / (12 * 2e-4)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -1,5 +1,6 @@
 """`scipy.optimize`: values and reports against SciPy's, and derivatives against differences and closed forms."""
 
+import functools
 import warnings
 
 import numpy as np
@@ -7,19 +8,16 @@ import pytest
 from corpus.scipy_optimize import PROGRAMS, TIMES, decay
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
+from support import oracle
 from support.oracle import direction, native
 
 import plaingrad as pg
 
+wide_difference = functools.partial(oracle.wide_difference, size=1e-3)
+
 
 def reference(f):
     return pg.jit(f, fallback="error", backend="vm")
-
-
-def wide_difference(f, x):
-    """A five-point difference, with a step that a solver's own error does not swamp."""
-    step = 1e-3 * direction(x)
-    return (8 * (f(x + step) - f(x - step)) - f(x + 2 * step) + f(x - 2 * step)) / 12e-3
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -11,7 +11,7 @@ from corpus.scipy_integrals import PROGRAMS
 from numpy.testing import assert_allclose
 from scipy import integrate, interpolate, optimize, special, stats
 from scipy.integrate import IntegrationWarning, quad
-from support.oracle import direction, native
+from support.oracle import direction, native, wide_difference
 
 import plaingrad as pg
 
@@ -20,11 +20,6 @@ P = np.array([0.6, 1.2, 1.5])
 
 def on_vm(function):
     return pg.jit(function, fallback="error", backend="vm")
-
-
-def wide_difference(f, x):
-    step = 2e-4 * direction(x)
-    return (8 * (f(x + step) - f(x - step)) - f(x + 2 * step) + f(x - 2 * step)) / (12 * 2e-4)
 
 
 @pytest.mark.parametrize(("f", "x"), PROGRAMS.items())

@@ -13,14 +13,26 @@ from typing import Any, NoReturn
 
 from plaingrad.frontend.codegen import marshalling, write_back
 from plaingrad.frontend.control import branches
-from plaingrad.frontend.state.hints import Hint, retry_with
+from plaingrad.frontend.runtime.handlers import Unhandled
+from plaingrad.frontend.state.hints import Decision, Hint, retry_with
 from plaingrad.frontend.state.owners import RAISING, RUNNING
-from plaingrad.frontend.state.session import Attempt, leave_to_python, narrowed, redo, resolve, session, undo
+from plaingrad.frontend.state.session import (
+    Attempt,
+    hint_here,
+    hinted_here,
+    leave_to_python,
+    narrowed,
+    redo,
+    resolve,
+    session,
+    undo,
+)
 from plaingrad.frontend.values.objects import DEAD, Deferred, Flag, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_static
 from plaingrad.ir import Const, Effect, Node, Region, at, current_builder, cursor
 from plaingrad.primitives.checks import Check, CheckIndex, Exact
 from plaingrad.primitives.control import Loop
+from plaingrad.primitives.draws import StreamEffect
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max
@@ -114,12 +126,15 @@ def throw_retry(hints: Iterable[Hint], reason: str) -> NoReturn:
 def branch_on_checks(attempt: Attempt) -> None:
     """Put a test before each check since `attempt` whose failure a `try` would catch."""
     nodes = attempt.builder.nodes[attempt.nodes :]
-    if not any(map(_may_be_caught, nodes)):
+    caught = set(filter(_may_be_caught, nodes))
+    if opaque := {node for node in caught if not isinstance(node.primitive, Check | CheckIndex)}:
+        _assume_no_failure(opaque)
+    if not (caught := caught - opaque):
         return
     writes = undo(attempt.writes)
     attempt.builder.truncate(attempt.nodes)
     for node in nodes:
-        if _may_be_caught(node):
+        if node in caught:
             with at(node.location):
                 failed, exception = _failure_of(node)
                 branches.branch(failed, lambda exception=exception: throw(exception))  # type: ignore[misc]
@@ -127,6 +142,19 @@ def branch_on_checks(attempt: Attempt) -> None:
     for fork in session().flow.forks[attempt.forks :]:
         fork.start = attempt.start  # The nodes that have moved into it are older than it is.
     redo(writes)
+
+
+def _assume_no_failure(nodes: Iterable[Node]) -> None:
+    """A failure inside a solver, a loop of the library or a transform ends the call. Only Python can catch it.
+
+    That would cost a transform its derivative, so there it waits until the failure has been seen.
+    """
+    state, place = session(), cursor.location
+    repeats = all(node.effect is not Effect.ORDERED or isinstance(node.primitive, StreamEffect) for node in nodes)
+    if not (state.stack.is_transformed and repeats) or hinted_here(Decision.CATCH):
+        raise Unsupported("a try block would catch what a solver, a compiled loop or a transform raises")
+    retry = retry_with(frozenset([hint_here(Decision.CATCH)]))
+    state.flow.unhandled.append(Unhandled((place.file, place.line), state.stack.catching, retry))
 
 
 def _may_be_caught(node: Node) -> bool:
@@ -145,8 +173,6 @@ def _failure_of(node: Node) -> tuple[Flag, Value]:
     operands = tuple(map(wrap, node.inputs))
     if isinstance(node.primitive, Check):
         return invert(operands[1]), Deferred(node.primitive.error, _Failure(node.primitive), operands)
-    if not isinstance(node.primitive, CheckIndex):
-        raise Unsupported("a try block would catch what a compiled loop or a transform raises")
     index, size = operands
     outside = bitwise_or(less(index, negative(size)), less_equal(size, index))
     if index.ndim:

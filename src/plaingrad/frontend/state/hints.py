@@ -27,6 +27,7 @@ Position = tuple[ast.AST | None, ...]
 
 class Decision(enum.Enum):
     BRANCH = "stage this operation for both outcomes of a test that has been seen to fail"
+    CATCH = "let Python make this call, since a `try` has had to catch its exception"
     EXACT = "where paths meet here, track which array or container each name refers to"
     PROMOTE = "let arithmetic on this line give a large int, a float or a complex number"
     REFER = "take references to the items of this list, not copies"

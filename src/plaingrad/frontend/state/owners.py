@@ -12,6 +12,7 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from plaingrad.frontend.runtime.handlers import Unhandled
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Hint, Position
 from plaingrad.frontend.values.objects import DEAD, Value
@@ -55,6 +56,7 @@ class ControlFlow:
         self.error: BaseException | None = None  # The last exception that staging has shown to be raised.
         self.joined_views: dict[int, Value] = {}  # By id. Each may be the same object as a view that came in.
         self.polling: set[Builder] = set()  # The bodies of the loops that wait for another thread.
+        self.unhandled: list[Unhandled] = []
         self.forks: list[OpenBranch] = []
         # For the tag of a variant, the values that it can have on this path. It is forgotten where paths meet.
         self.known = Place({})

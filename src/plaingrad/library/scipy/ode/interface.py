@@ -11,7 +11,7 @@ import numpy as np
 import scipy.integrate
 
 from plaingrad.frontend.operations import interop
-from plaingrad.frontend.state.session import resolve
+from plaingrad.frontend.state.session import resolve, session
 from plaingrad.ir import FLOAT, Atom, Const
 from plaingrad.library.scipy.ode import lsoda, stepping, stiff
 from plaingrad.library.scipy.ode.flow import Solution, ordinary
@@ -59,6 +59,7 @@ _WORDING = Wording(
 LEAST_RTOL = 100 * np.finfo(float).eps
 TIGHT = 1e-7  # From this `rtol` down, an explicit method's derivatives take the longer steps of order 8.
 DENSE_LIMIT = 400  # Unknowns. SciPy factors a larger sparse Jacobian faster than we do a dense one.
+TRANSFORMED_DENSE_LIMIT = 4000  # Under a transform, SciPy cannot stand in.
 NEWTON_LIMIT = 16  # Unknowns. With more, the derivatives of LSODA's solution are explicit unless it was stiff.
 
 
@@ -66,11 +67,15 @@ def _as_reals(y: Staged) -> Staged:
     return np.concatenate([y.real, y.imag]) if y.dtype.kind == "c" else y
 
 
+def _require_small(size: int) -> None:
+    if size > (TRANSFORMED_DENSE_LIMIT if session().stack.is_transformed else DENSE_LIMIT):
+        raise Unsupported("a large sparse Jacobian is not compiled")
+
+
 def _dense(value: Any) -> Any:
     if not hasattr(value, "toarray"):
         return callbacks.as_inexact(value)
-    if value.shape[0] > DENSE_LIMIT:
-        raise Unsupported("a large sparse Jacobian is not compiled")
+    _require_small(value.shape[0])
     return callbacks.as_inexact(value.toarray())
 
 
@@ -281,8 +286,8 @@ def solve_ivp(
     require(~np.any(as_real(atol) < 0), ValueError, "`atol` must be positive.")
     if own.is_complex and name in ("Radau", "LSODA"):
         raise ValueError("`y0` is complex, but the chosen solver does not support integration in a complex domain.")
-    if "jac_sparsity" in options and "jac" not in options and own.size > DENSE_LIMIT:
-        raise Unsupported("a large sparse Jacobian is not compiled")
+    if "jac_sparsity" in options and "jac" not in options:
+        _require_small(own.size)
 
     rates, listed = (
         own.rates(fun, is_vectorized=bool(vectorized)),

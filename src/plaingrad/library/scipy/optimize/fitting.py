@@ -12,6 +12,7 @@ from plaingrad.frontend.operations import interop
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.values.callables import Closure, Partial
 from plaingrad.frontend.values.queries import class_of
+from plaingrad.ir import INDEX, ArrayType
 from plaingrad.library.scipy.optimize import delegation
 from plaingrad.library.scipy.optimize.conditions import Limits, differentiated_as, minimiser, minimum
 from plaingrad.library.scipy.optimize.constraints import read_bounds, spread
@@ -90,6 +91,21 @@ def least_squares(
     if slopes:
         fields["jac"] = differentiated_as(fields["jac"], lambda given, x: _slopes(residual, given, x), f.parameters, x)
     return assemble(Reported, **fields)
+
+
+@implements(optimize.leastsq)
+@takes_callbacks("func", "args", "Dfun")
+def leastsq(
+    func: Any, x0: ArrayLike, args: Any = (), Dfun: Any = None, full_output: Any = False, *more: Any, **options: Any
+) -> tuple[Staged, Staged]:
+    only("full_output", bool(full_output), False)
+    x0, args = start(x0).ravel(), delegation.as_tuple(args)
+    f, slopes = Compiled.of(func, [x0], args), optional(Dfun, [x0], args)
+    types, residual = [x0.type, ArrayType((), INDEX)], f.callback
+    x, status = delegation.in_python(optimize.leastsq, types, f, x0, (), slopes, False, *more, **options)
+    return minimiser(lambda *point: half_square(residual(*point)), f.parameters, x, status <= 4), delegation.weak(
+        status
+    )
 
 
 def _slopes(residual: Residual, parameters: Parameters, x: Staged) -> Staged:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from plaingrad.ir import INDEX, ArrayType, Atom, atom_size, size_atom, zero
+from plaingrad.ir import INDEX, ArrayType, Atom, atom_size, zero
 from plaingrad.library.support import sizes
 from plaingrad.primitives.control import conform, for_loop, while_loop
 from plaingrad.primitives.elementwise import add, is_linear, less, multiply, scale, total
@@ -215,7 +215,7 @@ class SparseProduct(Builtin):
     def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
         data, indices, starts, x, _ = operands
         if is_linear(x):
-            back = SparseProduct(not self.transposed)(data, indices, starts, cotangent, size_atom(x.shape[0]))
+            back = SparseProduct(not self.transposed)(data, indices, starts, cotangent, x.shape[0])
             return [None, None, None, back, None]
         by_row, by_column = (x, cotangent) if self.transposed else (cotangent, x)
         terms = scale(take(by_row, rows_of(starts, indices.shape[0])), take(by_column, indices))
