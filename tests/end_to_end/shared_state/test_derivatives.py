@@ -122,3 +122,48 @@ def test_effects_under_grad_happen_once_on_each_call(capsys):
     for _ in range(2):
         assert_allclose(pg.grad(loss)(P, rng), 2 * P * twin.random(3).sum())
         assert capsys.readouterr().out == "0\n1\n2\n"
+
+
+@pytest.mark.parametrize("keeper", [lambda kept: kept.append, lambda kept: pg.opaque(lambda row: kept.append(row))])
+def test_a_view_that_python_keeps_under_grad_is_one_of_the_callers_array(keeper):
+    def loss(p, grid, keep):
+        keep(grid.T[1])
+        grid += 1
+        return p @ p
+
+    grid, kept = np.zeros((3, 2)), collections.deque()
+    assert_allclose(pg.jit(pg.grad(loss), fallback="allow")(P, grid, keeper(kept)), 2 * P)
+    assert kept[0].base is grid and kept[0].tolist() == [1, 1, 1]
+
+
+def test_what_python_writes_to_a_view_is_seen_under_grad():
+    fill = pg.opaque(lambda row: row.fill(7.0))
+
+    def loss(p, grid):
+        grid += 1
+        fill(grid[0])
+        return np.sum(grid * p)
+
+    grid, gradient = np.zeros((2, len(P))), pg.jit(pg.grad(loss), fallback="error")
+    assert_allclose([gradient(P, grid)[0] for _ in range(2)], [8, 9])
+    assert grid[:, 0].tolist() == [7, 2]
+
+
+def test_exceptions_of_two_classes_from_python_reach_their_handlers_under_grad():
+    @pg.opaque
+    def fail(kind):
+        raise (KeyError, ValueError)[kind]
+
+    def loss(p, n):
+        try:
+            try:
+                fail(0) if n else fail(1)
+            finally:
+                p = 2 * p
+        except KeyError:
+            return p @ p
+        except ValueError:
+            return p.sum()
+
+    gradient = pg.grad(loss)
+    assert_allclose([gradient(P, n) for n in (1, 0, 1)], [8 * P, np.full_like(P, 2), 8 * P])

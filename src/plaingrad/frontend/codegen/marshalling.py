@@ -10,7 +10,7 @@ import numpy as np
 
 from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.capture.captures import captured, source_of
-from plaingrad.frontend.capture.guards import Namespace
+from plaingrad.frontend.capture.guards import Namespace, Source
 from plaingrad.frontend.codegen.python_codegen import Renderer
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import session
@@ -35,7 +35,7 @@ class Marshal(Renderer):
     def __init__(self, only_reads: bool, reason: str | None = None, shares: bool = False) -> None:
         super().__init__(Namespace())
         self.only_reads, self.reason = only_reads, reason
-        self.shares = shares  # Whether an array from outside is passed itself, which must then be up to date.
+        self.shares = shares  # Whether an array from outside, or a view of one, is no copy. It must be up to date.
         self.shared: set[int] = set()  # The positions of those.
         self.atoms: list[Atom] = []
         self.arrays: dict[Any, tuple[Array, int]] = {}
@@ -96,18 +96,29 @@ class Marshal(Renderer):
         name = self.namespace.name
         copies, values = (", ".join(f"{letter}{position}" for position in passed) for letter in "av")
         captures, (first, *others) = captured(), passed.values()
-        if self.shares and not others and (outer := source_of(first)) is not None:
+        if self.shares and not others and (outer := self._real(first)):
             self.shared |= passed.keys()
-            return f"{copies} = v{self._input(captures.object_at(outer, None).atom)}.item()"
-        source = next((taken.source for taken in captures.inputs if taken.cell is cell and not taken.is_regular), None)
-        if source is not None:
-            blank = f"{name(np.empty_like)}(v{self._input(captures.object_at(source, None).atom)}.item())"
+            return f"{copies} = {outer}"
+        taken = next((taken for taken in captures.inputs if taken.cell is cell), None)
+        if self.shares and taken is not None:
+            self.shared |= passed.keys()
+            places = (self._real(array) or self._place(array) for array in passed.values())
+            return f"base = {self._outer(taken.source)}; {copies}, = {', '.join(places)},"
+        if taken is not None and not taken.is_regular:
+            blank = f"{name(np.empty_like)}({self._outer(taken.source)})"
         elif others or not views.is_writeable(first) or not all(step.primitive.keeps_order for step in first.steps):
             blank = f"{name(np.empty)}(({self.sizes(size_atoms(cell.type.shape))}), {name(cell.type.dtype)})"
         else:
             return f"{copies} = {name(np.array)}({values})"
         places = ", ".join(map(self._place, passed.values()))
         return f"base = {blank}; {copies}, = {name(overlaps.copies_like)}([{places}], [{values}], {cell.writeable})"
+
+    def _outer(self, source: Source) -> str:
+        return f"v{self._input(captured().object_at(source, None).atom)}.item()"
+
+    def _real(self, array: Array) -> str | None:
+        """The array itself, if it is from outside."""
+        return None if (source := source_of(array)) is None else self._outer(source)
 
     def _place(self, array: Array) -> str:
         view = self.view("base", array.steps)

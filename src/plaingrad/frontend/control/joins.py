@@ -196,6 +196,8 @@ class Join:
         if number_type := mixed_numbers.type_of(value):
             return number_type
         match value:
+            case PyObject(kind=type() as kind) if issubclass(kind, BaseException):  # Its class chooses the handler.
+                return PyObject, kind
             case PyObject():
                 return PyObject
             case Array() if exact:

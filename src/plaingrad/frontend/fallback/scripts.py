@@ -100,7 +100,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     """Have Python evaluate the script. `declared` gives its result types, in containers, instead of learning them."""
     leave_to_python(reason)
     state = session()
-    marshal = marshalling.Marshal(script.only_reads, reason, script.changes is Changes.ANYTHING)
+    marshal = marshalling.Marshal(script.only_reads, reason, script.changes is Changes.ANYTHING or script.keeps_arrays)
     text = script.template.format(*map(marshal.text, script.operands))
     is_isolated = marshal.is_inert and script.changes is not Changes.ANYTHING
     state.heap.kept.load(), state.heap.lent.load()

@@ -49,13 +49,28 @@ class OuterState:
 
 def changes_since(seen: Sequence[Snapshot]) -> list[Snapshot]:
     """What Python has made of the parts that it has changed."""
-    return [Snapshot(each.watch, each.thing) for each in seen if each.is_stale()]
+    return [Snapshot(each.watch, each.thing, each) for each in seen if each.is_stale()]
+
+
+def _addresses(array: Any) -> Any:
+    offsets = np.ix_(*(np.arange(size) * stride for size, stride in zip(array.shape, array.strides)))
+    return np.ravel(array.ctypes.data + sum(offsets))
 
 
 class Snapshot:
-    def __init__(self, watch: Watch, thing: Any) -> None:
+    def __init__(self, watch: Watch, thing: Any, earlier: Snapshot | None = None) -> None:
         self.watch, self.thing, self.is_array = watch, thing, isinstance(thing, np.ndarray)
-        self.contents = self._read()
+        self.contents, self._earlier = self._read(), earlier
+
+    def changed_elements_in(self, arrays: Sequence[Any]) -> Any:
+        """For each element that differs from the earlier snapshot, whether it lies in one of these arrays."""
+        if any(self.thing is array for array in arrays):
+            return np.True_
+        near = [array for array in arrays if self.is_array and np.may_share_memory(self.thing, array)]
+        if not near or self._earlier is None or self._earlier.contents[:2] != self.contents[:2]:
+            return np.False_
+        old, new = (np.frombuffer(each.contents[2], f"V{self.thing.itemsize}") for each in (self._earlier, self))
+        return np.isin(_addresses(self.thing)[old != new], np.concatenate(list(map(_addresses, near))))
 
     def _read(self) -> Any:
         thing, key = self.thing, self.watch.key

@@ -162,7 +162,7 @@ class Runner:
         writes = {}
         for n, (old, new) in enumerate(zip((values[position] for position in self.arrays), held[1:])):
             if n in self.checks.shared:
-                is_written = any(change.thing is new for change in changes)
+                is_written = any(change.changed_elements_in([new]).any() for change in changes)
             else:
                 is_written = n not in self.checks.read_only and np.asarray(new, old.dtype).tobytes() != old.tobytes()
             if is_written:
@@ -175,7 +175,8 @@ class Runner:
             problem = "this writes to an array that a transformed function has made and stored"
             raise DifferentiationError(self.site.location.describe(problem, "Pass the array to it."))
         recording.outer_state.restore(changes)
-        others = [change for change in changes if not any(change.thing is held[n + 1] for n in self.checks.shared)]
+        given = [held[n + 1] for n in self.checks.shared]
+        others = [change for change in changes if not change.changed_elements_in(given).all()]
         recording.undone[:0] = others
         return others
 
