@@ -260,3 +260,8 @@ def test_what_is_not_compiled_runs_in_scipy():
 def test_the_rules_are_those_that_the_tool_derives():
     tool = runpy.run_path(str(Path(__file__).parents[3] / "tools" / "derive_kronrod.py"))
     assert tool["TARGET"].read_text(encoding="utf-8") == tool["source"]()
+
+
+def test_the_ranges_of_nquad_may_be_an_array():
+    volume = lambda p: integrate.nquad(lambda x, y: x * y, np.array([[0, 1], [0, p]]))[0]
+    assert np.isclose(pg.jit(volume, fallback="error", backend="vm")(2.0), 1.0)

@@ -228,7 +228,7 @@ def _iterated(func: Any, ranges: Any, opts: Any, args: Any) -> Any:
 
 def _nquad(func: Any, ranges: Any, args: Any, opts: Any) -> Any:
     options = (opts or {},) * len(ranges) if opts is None or isinstance(opts, dict) else tuple(opts)
-    if len(options) != len(ranges) or not ranges:
+    if len(options) != len(ranges) or not len(ranges):
         raise Unsupported("nquad is compiled with options for each range")
     return _iterated(func, tuple(ranges), options, () if args is None else tuple(args))
 
