@@ -97,6 +97,10 @@ def test_failures_raise_and_warn_as_scipys_do(f):
     assert outcome(native(f)) is outcome(f)
 
 
+def by_simplex(cost, **options):
+    return optimize.minimize(cost, [0.5], method="Nelder-Mead", **options)
+
+
 NO_DERIVATIVE = {
     "jump": lambda p: optimize.brentq(lambda x: x / 9 + p + np.where(x > p, 1, -3), -5, 5),
     "triple root": lambda p: optimize.brentq(lambda x: x**3 - (p - 1) ** 3 - (p - 1), -1, 2, maxiter=500),
@@ -107,6 +111,9 @@ NO_DERIVATIVE = {
     "stopped": lambda p: optimize.minimize(lambda x: np.cosh(x[0] - 4 * p), [0.0], options={"maxiter": 1}).x[0],
     "kink": lambda p: optimize.minimize_scalar(lambda x: 3 * abs(x - p) + x * x).x,
     "value at a kink": lambda p: optimize.minimize(lambda x: 3 * abs(x[0] - p) + x @ x, [0.0], method="Powell").fun,
+    "wall": lambda p: by_simplex(lambda x: (x[0] - 3 * p) ** 2 + 50 * (x[0] > p)).x[0],
+    "wall in bounds": lambda p: by_simplex(lambda x: (x[0] - 3 * p) ** 2 + 50 * (x[0] > p), bounds=[(0, 9)]).x[0],
+    "value at a wall": lambda p: by_simplex(lambda x: np.inf if x[0] > p else (x[0] - 3) ** 2).fun,
 }
 
 
@@ -220,3 +227,13 @@ def test_callbacks_may_be_transforms_or_return_ints_on_some_paths():
 
     assert_allclose(reference(pg.grad(f))(1.0), -0.5 + 0.5 + 1, rtol=1e-7)
     assert_allclose(reference(lambda x: optimize.rosen_der(x))(TIMES), optimize.rosen_der(TIMES))
+
+
+class Line:
+    def __call__(self, t, slope, level):
+        return slope * t + level
+
+
+def test_curve_fit_counts_the_parameters_of_a_callable_object():
+    fit = lambda p: optimize.curve_fit(Line(), TIMES, 3 * p * TIMES + 1)[0]
+    assert_allclose(reference(pg.jacfwd(fit))(1.0), [3, 0], atol=1e-7)

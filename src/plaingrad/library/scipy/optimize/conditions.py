@@ -27,22 +27,31 @@ ACCURATE = 1e-5  # A relative step below which a solver that reports a failure h
 
 
 def isolated_root(
-    residual: Residual, parameters: Sequence[Staged], x: Staged, converged: Operand, is_elementwise: bool = False
+    residual: Residual,
+    parameters: Sequence[Staged],
+    x: Staged,
+    converged: Operand,
+    is_elementwise: bool = False,
+    objective: Residual | None = None,
 ) -> Staged:
     """`x`, with the derivative of a simple root. It is NaN unless Newton's method would converge fast from there.
 
     Solvers also report success at a jump, at a kink of an objective, at a multiple root, or where they have stalled.
+    For a minimum, the `objective` shows a jump that its gradient does not.
     """
 
     def solve(residual: Residual, given: Parameters, x: Staged, b: Staged) -> tuple[Staged, Staged]:
         function, size = functools.partial(residual, given), np.abs if is_elementwise else _norm
         value, divide = (_diagonal_inverse if is_elementwise else _dense_inverse)(function, x)
         step, point = held([divide(value), x])
-        following, change = jvp(function, [point - np.where(np.isfinite(step), step, 0)], [step])
+        target = point - np.where(np.isfinite(step), step, 0)
+        following, change = jvp(function, [target], [step])
         next_step, drift, unit = held([divide(following), divide(change) - step, divide(np.ones_like(step))])
         length, extent = size(step), size(point)
         is_linear = size(drift) <= MOST_CHANGE * length
         contracts = size(next_step) <= MOST_CHANGE * length
+        if objective is not None:
+            contracts &= ~_jumps_up(objective, given[:-1], point, target)
         is_near = (given[-1] & (contracts | (length <= NOISE[0] * extent + NOISE[1]))) | (length <= ACCURATE * extent)
         return divide(b), np.isfinite(size(unit)) & is_linear & is_near
 
@@ -90,6 +99,14 @@ def _gradient(objective: Residual, parameters: Parameters, x: Staged) -> Staged:
     return vjp(lambda x: objective(parameters, x), [x], 1.0)[1][0]
 
 
+def _jumps_up(objective: Residual, parameters: Parameters, start: Staged, end: Staged) -> Staged:
+    """Whether it rises by more than its slopes at both ends explain, as it does at the wall of a penalty."""
+    fixed, (start, end) = functools.partial(objective, held(parameters)), held([start, end])
+    (before, first), (after, last) = (jvp(fixed, [x], [end - start]) for x in (start, end))
+    slack = MOST_CHANGE * (np.abs(first) + np.abs(last)) + NOISE[0] * np.abs(before)
+    return lift(~(after - before - (first + last) / 2 <= slack))
+
+
 def minimiser(
     objective: Residual,
     parameters: Sequence[Staged],
@@ -103,15 +120,18 @@ def minimiser(
     The lower and the upper `limits` apply to x followed by `constraints(parameters, x)`. Those that are active stay so.
     """
     if limits is None:
-        return isolated_root(functools.partial(_gradient, objective), parameters, x, converged)
+        return isolated_root(functools.partial(_gradient, objective), parameters, x, converged, objective=objective)
 
     def limited(given: Parameters, x: Staged) -> Staged:
         return x if constraints is None else np.concatenate([x, constraints(given, x)])
 
+    def cost(operands: Parameters, unknowns: Staged) -> Staged:
+        return objective(operands[4:], _leading(unknowns, operands[0]))
+
     def conditions(operands: Parameters, unknowns: Staged) -> Staged:
         """What is active is at its limit. Elsewhere the gradient of the Lagrangian is zero, or the multiplier is."""
         (model, sides, lower, upper), given = operands[:4], operands[4:]
-        x, multipliers = wrap(conform(unknowns[: model.size], model.type)), unknowns[model.size :]
+        x, multipliers = _leading(unknowns, model), unknowns[model.size :]
 
         def lagrangian(given: Parameters, x: Staged) -> Staged:
             return objective(given, x) - (0.0 if constraints is None else multipliers @ constraints(given, x))
@@ -129,13 +149,16 @@ def minimiser(
         unknowns = np.concatenate([x, multipliers[x.size :]])
 
         def moved(*operands: Staged) -> Staged:
-            found = isolated_root(conditions, [x, sides, *operands], unknowns, converged)
-            return wrap(conform(found[: x.size], x.type))
+            return _leading(isolated_root(conditions, [x, sides, *operands], unknowns, converged, objective=cost), x)
 
         result, change = jvp(moved, primals[2:], tangents[2:])
         return (result,), [void_unless(is_found, change, tangents[2:])]
 
     return CustomFunction(lambda x, *_: [x], rule)(*held([x, converged]), *limits, *parameters)[0]
+
+
+def _leading(unknowns: Staged, model: Staged) -> Staged:
+    return wrap(conform(unknowns[: model.size], model.type))
 
 
 def minimum(
@@ -165,7 +188,9 @@ def minimum(
         free = np.where(np.where(slopes > 0, point - lower, upper - point) <= noise, 0, slopes)
         curvature = free @ jvp(fixed, [point], [free])[1]
         step = lift(np.where(curvature > 0, free * (free @ free / curvature), 0))
-        contracts = np.abs(free @ fixed(np.clip(point - step, lower, upper))) <= MOST_CHANGE * (free @ free)
+        target = np.clip(point - step, lower, upper)
+        contracts = np.abs(free @ fixed(target)) <= MOST_CHANGE * (free @ free)
+        contracts &= ~_jumps_up(objective, given, point, target)
         is_near = (converged & (contracts | (_norm(step) <= noise))) | (
             has_stalled & (_norm(step) <= ACCURATE * _norm(point))
         )

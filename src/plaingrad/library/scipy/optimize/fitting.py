@@ -116,6 +116,8 @@ def _parameter_count(model: Any) -> int:
     """How many arguments follow the independent variable."""
     if isinstance(model := resolve(model), Partial) and not model.kwargs:
         return _parameter_count(model.function) - len(model.args)
+    if inspect.isfunction(call := inspect.getattr_static(class_of(model), "__call__", None)):
+        return call.__code__.co_argcount - 2
     if not isinstance(model, Closure) or model.node is None:
         raise Unsupported("curve_fit needs p0 for a model of this kind")
     return len(model.node.args.posonlyargs) + len(model.node.args.args) - 1
