@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,10 @@ from plaingrad.backends.lazy_compilation import function_of
 from plaingrad.backends.signature import Form, Signature
 from plaingrad.ir import FLOAT, INDEX, ArrayType, Atom
 from plaingrad.library.scipy.ode.problems import Dense, Function, Problem, Trajectory
+from plaingrad.library.scipy.optimize.delegation import SolverCall
 from plaingrad.library.support.callbacks import held
 from plaingrad.library.support.replicas import Wording
 from plaingrad.primitives.indexing import read_span
-from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Staged, wrap
 
 DEGREE = 12  # The highest order of its Adams formulas.
@@ -63,32 +62,6 @@ class _Driver:
         return self.drive([executable and bound(executable) for executable in self.on(backend)], **options)
 
 
-@dataclass(frozen=True)
-class Lsoda(Builtin):
-    name, inputs, outputs = "lsoda", ("*options", "*parameters"), ("*results",)
-    may_stop = speculates = True
-    driver: _Driver = field(repr=False, metadata={"is_borrowed": True})
-    types: tuple[ArrayType, ...]
-    backend: str = "vm"
-
-    def infer(self, *inputs: Atom) -> tuple[ArrayType, ...]:
-        return self.types
-
-    def infer_value(self, *values: Any) -> None:
-        """Nothing is folded, since it may warn."""
-
-    def compute(self, *inputs: Any) -> list[Any]:
-        return [np.array(x, like.dtype, order="C") for x, like in zip(self.driver(self.backend, inputs), self.types)]
-
-    def expand(self, *inputs: Staged) -> Staged:
-        return _CalledBack(self.driver, self.types, "cpu")(*inputs)
-
-
-class _CalledBack(Lsoda):
-    name = "call_lsoda"
-    expand = None  # type: ignore[assignment]
-
-
 def _run(
     drive: Callable[..., Sequence[Any]],
     problem: Problem,
@@ -97,7 +70,7 @@ def _run(
     types: Sequence[ArrayType],
 ) -> list[Staged]:
     driver = _Driver(drive, problem, functions, list(options))
-    return list(Lsoda(driver, tuple(types))(*held([*options.values(), *problem.parameters])))
+    return list(SolverCall(tuple(types), True, driver)(*held([*options.values(), *problem.parameters])))
 
 
 def _polynomials(solution: Any) -> list[Any]:

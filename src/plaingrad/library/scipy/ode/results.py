@@ -28,6 +28,8 @@ def as_given(states: Staged, is_complex: bool) -> Staged:
 
 
 class Result(Record, stands_for=OdeResult):
+    assignable = ("t", "y")
+
     def rebuild(self) -> Any:
         """SciPy's results lack the axis of the state where they have no rows."""
         result = super().rebuild()

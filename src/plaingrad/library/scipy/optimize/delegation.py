@@ -42,12 +42,13 @@ _EFFECTS = ("disp", "verbose", "iprint", "callback", "workers")
 
 @dataclass(frozen=True)
 class SolverCall(Builtin):
-    """Returns `work(backend, inputs)`, which have the dtypes and ranks of `results`."""
+    """Returns `work(backend, inputs)`, as arrays with the dtypes and ranks of `results`."""
 
-    name = "solver_call"
+    name, backend = "solver_call", "vm"
     inputs = ("*operands",)
     outputs = ("*results",)
     differentiable_inputs = ()
+    may_stop = speculates = True  # As its callbacks may.
     results: tuple[ArrayType, ...]
     may_fail: bool  # If so it may raise or warn, and is kept even if nothing uses its results.
     work: Maker = field(repr=False, metadata={"is_borrowed": True})
@@ -63,18 +64,16 @@ class SolverCall(Builtin):
         """Constants too wait for run time, where the callbacks can be native."""
 
     def compute(self, *inputs: Any) -> Any:
-        return self.work("vm", inputs)
+        pairs = zip(self.work(self.backend, inputs), self.results, strict=True)
+        return tuple(np.array(x, like.dtype, order="C") for x, like in pairs)
 
     def expand(self, *inputs: Staged) -> Staged:
         return _FromNativeCode(self.results, self.may_fail, self.work)(*inputs)
 
 
 class _FromNativeCode(SolverCall):
-    name = "native_solver_call"
+    name, backend = "native_solver_call", "cpu"
     expand = None  # type: ignore[assignment]
-
-    def compute(self, *inputs: Any) -> Any:
-        return self.work("cpu", inputs)
 
 
 @dataclass(frozen=True)
@@ -150,14 +149,13 @@ def in_python(
 ) -> list[Staged]:
     """The results, of these types, of `function(*args, **kwargs)` at run time. They have no derivatives."""
     inputs: list[Staged] = []
-    make, dtypes = _maker((args, kwargs), inputs), [each.dtype for each in types]
+    make = _maker((args, kwargs), inputs)
     context = present_settings().applied if may_fail else contextlib.nullcontext
 
-    def work(backend: str, values: Sequence[Any]) -> tuple[Any, ...]:
+    def work(backend: str, values: Sequence[Any]) -> Any:
         given, keywords = make(backend, values)
         with context():
-            results = function(*given, **keywords)
-        return tuple(np.asarray(x, dtype, "C") for x, dtype in zip(results, dtypes, strict=True))
+            return function(*given, **keywords)
 
     static = tuple(ArrayType([n if isinstance(n, int) else None for n in each.shape], each.dtype) for each in types)
     found = SolverCall(static, may_fail, work).emit(*(x.atom for x in held(inputs)))
