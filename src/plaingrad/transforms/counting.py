@@ -35,6 +35,10 @@ class Counting(Cloner):
     def increase(self, increment: Staged) -> None:
         self.total = atom_of(increment) if self.total is None else add.emit(self.total, atom_of(increment))[0]
 
+    def accumulated(self, total: Atom, count: Atom) -> Atom:
+        """A loop's total after an iteration with this count."""
+        return add.emit(total, count)[0]
+
     def go_on(self, go: Atom, total: Atom) -> Atom:
         """Whether a `while` makes another iteration."""
         return go
@@ -88,7 +92,7 @@ class Counting(Cloner):
         builder = Builder.nested()
 
         def finish(results: list[Atom]) -> list[Atom]:
-            (results[-1],) = add.emit(builder.param(self.type), results[-1])
+            results[-1] = self.accumulated(builder.param(self.type), results[-1])
             if isinstance(loop.primitive, While):
                 results[0] = self.go_on(results[0], results[-1])
             return [*results, *(add.emit(builder.param(COUNTER), Const(1, INDEX)) if counts_iterations else ())]

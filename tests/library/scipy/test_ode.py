@@ -1,10 +1,14 @@
 """`solve_ivp` and `odeint` give SciPy's results, and the derivatives of the exact solution."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.interpolate
 import scipy.optimize
 import scipy.sparse
+import scipy.stats
 from numpy.testing import assert_allclose
 from scipy.integrate import odeint, solve_ivp
 from support.oracle import native
@@ -138,6 +142,47 @@ def test_a_switch_that_the_inputs_move_has_no_derivative_unless_it_is_continuous
     expected = (0.9 * np.exp(-0.1) + 1 - np.exp(-0.1)) * np.exp(-1)
     assert_allclose(gradient(np.array([1.0, -1.0])), [expected, 0], rtol=1e-3)
     assert np.isnan(gradient(np.array([1.0, 0.5]))).all()
+
+
+SCHEDULE = scipy.interpolate.interp1d([-5, 0, 5], [0, 1, 2], kind="previous")
+JUMPS = {
+    "argmax": lambda s: np.argmax(np.array([s, 0.0])),
+    "argsort": lambda s: np.argsort(np.array([s, 0.0]))[0],
+    "search": lambda s: np.searchsorted(np.array([0.0, 9.0]), s),
+    "table": lambda s: SCHEDULE(s),
+    "support": lambda s: scipy.stats.uniform.pdf(s),
+    "angle": lambda s: np.arctan2(s, -1.0),
+    "ratio": lambda s: s / abs(s),
+    "truth": lambda s: 1.0 if max(s, 0.0) else 3.0,
+}
+
+
+@pytest.mark.parametrize("jump", JUMPS.values(), ids=JUMPS)
+def test_a_jump_is_seen_however_it_is_written(jump):
+    end = lambda p: solve_ivp(lambda t, y: [jump(t - p)], (0, 1), [0.0]).y[0, -1]
+    gradient = pg.jit(pg.grad(end), fallback="error", backend="vm")
+    assert np.isnan(gradient(0.7)) and np.isfinite(gradient(2.0))
+
+
+def test_a_try_catches_what_a_callback_of_odeint_raises():
+    def area(p):
+        try:
+            return odeint(lambda y, t: math.sqrt(p - t), 0.0, [0, 1])[-1, 0]
+        except ValueError:
+            return 3 * p
+
+    gradient = pg.jit(pg.grad(area), fallback="allow")
+    assert_allclose([gradient(2.0), gradient(0.5)], [math.sqrt(2) - 1, 3], rtol=1e-6)
+    assert pg.jit(area, fallback="allow")(0.5) == 1.5
+
+
+def test_a_result_can_be_rescaled_in_place():
+    def end(k):
+        found = solve_ivp(lambda t, y: -k * y, (0, 1), [1.0], rtol=1e-6)
+        found.y *= 2
+        return found.y[0, -1]
+
+    assert_allclose(pg.jit(pg.grad(end), fallback="error", backend="vm")(1.0), -2 / np.e, rtol=1e-4)
 
 
 def test_an_event_that_jumps_across_zero_has_no_derivative():

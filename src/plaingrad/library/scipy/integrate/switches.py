@@ -10,7 +10,7 @@ place, and the first outcome that differs names the quantity that stays constant
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -71,8 +71,8 @@ def _ordered(x: Staged, *_: Staged) -> list[tuple[Staged, Staged]]:
     return [(order, np.roll(take_last(x, order), -1, -1) - take_last(x, order))]
 
 
-def _reader(node: Node) -> Reader | None:
-    """How to read the switches of a node, if it has any."""
+def reader_of(node: Node, kinds: Container[Kind] = _CROSSED) -> Reader | None:
+    """How to read the switches of a node, if it has any. Of its loci, those of these `kinds` count."""
     primitive, kind = node.primitive, node.inputs[0].type.dtype.kind if node.inputs else ""
     if isinstance(primitive, CustomRule):
         # An inner integral is not smooth where one of its own switches passes one of its limits.
@@ -89,11 +89,11 @@ def _reader(node: Node) -> Reader | None:
         return lambda x, y, _: [(np.floor(x / y), x / y)]
     if primitive == ufuncs.arctan2:
         return lambda y, x, _: [_signed(y)]
-    if isinstance(primitive, Extremum):
+    if isinstance(primitive, Extremum) and Kind.KINK in kinds:
         return lambda x, result: [_signed(x - primitive.keep_axes(result, x.shape))]
     if isinstance(primitive, Ordering):
         return _ordered
-    if isinstance(primitive, Elementwise) and (loci := [locus for locus in primitive.loci if locus.kind in _CROSSED]):
+    if isinstance(primitive, Elementwise) and (loci := [locus for locus in primitive.loci if locus.kind in kinds]):
         return lambda *xs: [_signed(xs[c.operand] - (xs[c.operand + 1] if c.level is None else c.level)) for c in loci]
     return None
 
@@ -122,11 +122,11 @@ def revealed(atom: Atom, depth: int = _DEPTH) -> Atom:
     return atom if inputs == node.inputs else conform(node.primitive.emit(*inputs)[0], atom.type)
 
 
-class _Revealing(Copy):
+class Revealing(Copy):
     """Lets each switch read the values that the library has held, as a spline does to find its piece."""
 
     def node(self, node: Node) -> Sequence[Atom]:
-        if node.regions or _reader(node) is None:
+        if node.regions or reader_of(node) is None:
             return super().node(node)
         return list(node.primitive.emit(*map(revealed, self.inputs(node))))
 
@@ -162,7 +162,7 @@ class Switches:
 
     @cached_property
     def analysis(self) -> Analysis:
-        region = _Revealing().apart(self.integrand.region)
+        region = Revealing().apart(self.integrand.region)
         return prepared(region, len(region.results), also=lambda node: isinstance(node.primitive, Map))[0]
 
     @cached_property
@@ -172,7 +172,7 @@ class Switches:
         nodes = self.analysis.open_nodes
         ruled = [atom for node in nodes if isinstance(node.primitive, CustomRule) for atom in node.inputs]
         needed = self.analysis.dependence.backward_slice([*region.results, *ruled])
-        found = {node: _reader(node) for node in nodes if node in needed and not varied.isdisjoint(node.inputs)}
+        found = {node: reader_of(node) for node in nodes if node in needed and not varied.isdisjoint(node.inputs)}
         return {node: reader for node, reader in found.items() if reader}
 
     def _varied_by(self, params: Sequence[Var]) -> set[Hashable]:

@@ -288,13 +288,27 @@ class Audit(Observer):
         if self.switches is None:
             return
         v, stepper = self.v, self.stepper
+
+        def function(t: Staged) -> Staged:
+            return self.function(t, stepper.interpolate(piece, t))
+
+        def signature(t: Staged) -> Staged:
+            return self.signature(t, stepper.interpolate(piece, t))
+
         with v.when(self.old != v.signature):
-            sides = bisect(lambda t: self.signature(t, stepper.interpolate(piece, t)) == self.old, stepper.t, v.t)
-            times = stepper.t, *sides, v.t
-            first, before, after, last = (self.function(t, stepper.interpolate(piece, t)) for t in times)
-            smooth = 1e-3 * (np.abs(before - first) + np.abs(last - after)) + 1e-9 * np.max(np.abs(before))
-            with v.when(np.any(np.abs(after - before) > smooth)):
-                v.t, v.status = sides[0], FAILED
+            first, last = function(stepper.t), function(v.t)
+            w = Variables(early=stepper.t, late=v.t, signature=self.old, before=first, searches=0, jump=np.nan)
+            # A tie has an outcome of its own, so one switch may be several changes that are close together.
+            with w.loop(lambda: (w.searches < 4) & np.isnan(w.jump) & (signature(w.late) != w.signature)):
+                sides = bisect(lambda t: signature(t) == w.signature, w.early, w.late)
+                before, after = map(function, sides)
+                w.before = where(np.isnan(before), w.before, before)
+                smooth = 1e-3 * (np.abs(w.before - first) + np.abs(last - after)) + 1e-9 * np.max(np.abs(w.before))
+                w.jump = where(np.any(np.abs(after - w.before) > smooth), sides[0], np.nan)
+                w.early, w.signature, w.searches = sides[1], signature(sides[1]), w.searches + 1
+                w.late = sides[1] + 1e-3 * (v.t - sides[1])
+            with v.when(~np.isnan(w.jump)):
+                v.t, v.status = w.jump, FAILED
 
     def record(self) -> None:
         self.v.peak = np.maximum(self.v.peak, np.abs(self.v.y))

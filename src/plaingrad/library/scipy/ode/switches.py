@@ -1,68 +1,73 @@
 """Instrumentation that sums up the decisions of a right-hand side, to find where it may jump.
 
     before:  y = if x < p: a else: b
-    after:   the same, and signature = 1 * (x < p)
+    after:   the same, and signature = 1 * sign(x - p)
 
 A decision on the time alone is left out: no input moves it, so the sensitivity equation holds across it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from plaingrad.ir import INDEX, Atom, Node
+from plaingrad.ir import INDEX, Atom, Node, Region
+from plaingrad.library.scipy.integrate.switches import Reader, Revealing, reader_of
 from plaingrad.library.scipy.ode.problems import Function, Problem, Switches
 from plaingrad.library.support.callbacks import Parameters
 from plaingrad.passes import prune
-from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import trace
+from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Iota
-from plaingrad.staging.primitive import Primitive
+from plaingrad.staging.loci import Kind
 from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.counting import Counting
 
-_COMPARISONS = {elementwise.less, elementwise.less_equal, elementwise.greater, elementwise.greater_equal}
-_STEPS = {ufuncs.sign, ufuncs.signbit, ufuncs.floor, ufuncs.ceil, ufuncs.trunc, ufuncs.rint, ufuncs.floor_divide}
-# Primitives that jump, each with a function of its inputs that is constant between the jumps.
-_BRANCHES: dict[Primitive, Callable[..., Any]] = {
-    ufuncs.remainder: np.floor_divide,
-    ufuncs.fmod: lambda x, y: np.trunc(x / y),
-    ufuncs.copysign: lambda _, y: np.signbit(y),
-    elementwise.Cast(INDEX): np.trunc,
-    **{primitive: primitive for primitive in _COMPARISONS | _STEPS},
-}
+_JUMPS = (Kind.JUMP, Kind.INEQUALITY, Kind.EQUALITY)
+_MULTIPLIER = 0x9E3779B1  # Odd, and with no pattern, so that changes of several decisions do not cancel.
 
 
 class _Signature(Counting):
-    def __init__(self, decisions: Sequence[Node]) -> None:
-        self.weights = {node: 2 * n * n + 1 for n, node in enumerate(decisions)}
-        super().__init__(self.weights)
+    def __init__(self, readers: Mapping[Node, Reader]) -> None:
+        self.readers, self.weights = readers, {node: pow(_MULTIPLIER, n, 2**31) for n, node in enumerate(readers)}
+        super().__init__(readers)
+
+    def accumulated(self, total: Atom, count: Atom) -> Atom:
+        """The order matters: a binary search that goes left and then right ends elsewhere than the reverse."""
+        return atom_of(wrap(total) * _MULTIPLIER + wrap(count))
 
     def count(self, node: Node) -> Sequence[Atom]:
-        outcome = convert(np.ravel(_BRANCHES[node.primitive](*map(wrap, self.inputs(node)))), INDEX)
-        self.increase(np.sum(outcome * (1 + Iota()(outcome.shape[0]))) * self.weights[node])
-        return Cloner.node(self, node)
+        results = Cloner.node(self, node)
+        for outcome, _ in self.readers[node](*map(wrap, (*self.inputs(node), *results))):
+            numbers = convert(np.ravel(where(outcome == outcome, outcome, 2)), INDEX)
+            self.increase(np.sum(numbers * (1 + Iota()(numbers.shape[0]))) * self.weights[node])
+        return results
+
+
+def _decisions(region: Region, moving: Sequence[int]) -> dict[Node, Reader]:
+    """A kink counts only where it meets a pole, as in x / abs(x). A network's many others would each cost a search."""
+    varied = Activity(region, [region.params[1], *(region.params[2 + n] for n in moving)], ()).varied
+    nodes = [node for node in region.all_nodes() if not (node.regions or varied.isdisjoint(node.inputs))]
+    poles = {node.inputs[c.operand] for node in nodes for c in node.primitive.loci if c.kind is Kind.POLE}
+    found = {
+        node: reader_of(node, _JUMPS if poles.isdisjoint(node.results) else (*_JUMPS, Kind.KINK)) for node in nodes
+    }
+    return {node: reader for node, reader in found.items() if reader}
 
 
 def switches(function: Function, problem: Problem, moving: Sequence[int]) -> Switches | None:
     """For a function of the problem's state, of whose parameters those at the positions `moving` vary."""
     inputs = problem.start, problem.initial, *problem.parameters
-    region = prune(trace(lambda t, y, *parameters: [function(parameters, t, y)], [x.type for x in inputs]))
-    varied = Activity(region, [region.params[1], *(region.params[2 + n] for n in moving)], ()).varied
-    decisions = [
-        node
-        for node in region.all_nodes()
-        if node.primitive in _BRANCHES and not varied.isdisjoint(node.inputs) and node.inputs[0].type.dtype.kind == "f"
-    ]
+    traced = trace(lambda t, y, *parameters: [function(parameters, t, y)], [x.type for x in inputs])
+    region = prune(Revealing().apart(traced))
+    readers = _decisions(region, moving)
 
     def signature(parameters: Parameters, t: Staged, y: Staged) -> Staged:
         given = [t, y, *parameters][: len(inputs)]
-        return wrap(_Signature(decisions).counting(region, list(map(atom_of, given)))[-1])
+        return wrap(_Signature(readers).counting(region, list(map(atom_of, given)))[-1])
 
-    return Switches(function, signature) if decisions else None
+    return Switches(function, signature) if readers else None
