@@ -149,6 +149,14 @@ def test_gradients_in_shapes_are_unbiased():
     assert_allclose(pg.jit(pg.grad(moments), fallback="error")(a), exact, rtol=0.05)
 
 
+@each_kind
+def test_a_covariance_with_a_repeated_eigenvalue_has_a_derivative(kind):
+    def draws(rho):
+        return KINDS[kind](0).multivariate_normal(np.zeros(2), np.array([[1, rho], [rho, 1]]), 3)
+
+    assert_allclose(pg.jit(pg.jacrev(draws), fallback="error", backend="vm")(0.0), draws(0.0)[:, ::-1] / 2)
+
+
 def test_a_parameter_with_no_derivative_is_an_error():
     with pytest.raises(pg.DifferentiationError, match="draw from vonmises"):
         pg.grad(lambda kappa: np.random.default_rng(0).vonmises(0.0, kappa))(1.0)

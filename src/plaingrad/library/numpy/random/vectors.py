@@ -11,13 +11,17 @@ from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.numpy.random.distributions import may_move, sample
 from plaingrad.library.numpy.random.generators import Generator, RandomState, draw, read_size, sampler
 from plaingrad.library.support.arguments import ShapeLike, only, read_int
+from plaingrad.library.support.callbacks import CustomFunction, Parameters
 from plaingrad.library.support.operands import as_real, strong
 from plaingrad.library.support.results import with_shape
-from plaingrad.primitives.control import cond
+from plaingrad.primitives.control import cond, conform
+from plaingrad.primitives.shapes import or_zeros
 from plaingrad.primitives.special.quantiles import Reparameterised
 from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import ArrayLike, Operand, Staged
+from plaingrad.staging.staged import ArrayLike, Operand, Staged, Tangents
+
+_TIE = 1e-12  # The gap between two eigenvalues that count as one, as a share of the largest.
 
 
 def _vector(x: ArrayLike) -> Staged:
@@ -72,7 +76,7 @@ def multivariate_normal(
 
     if not may_move(mean, cov):
         return by_numpy(shape, mean, cov)
-    factor = _factor(generator, cov, method)
+    factor = np.linalg.cholesky(cov) if method == "cholesky" else _spectral_factor(generator, cov, method)
 
     def judge() -> list[Staged]:
         by_numpy([0], held(mean), held(cov))  # It draws nothing, and warns or raises as NumPy does.
@@ -82,9 +86,38 @@ def multivariate_normal(
     return mean + sample(generator, [*shape, *mean.shape], "standard_normal") @ factor.T
 
 
+def _spectral_factor(generator: PyObject, cov: Staged, method: str) -> Staged:
+    """At a repeated eigenvalue the eigenvectors have no derivative, so the factor gets one from its equation."""
+    fixed = _factor(generator, held(cov), method)
+    values = np.sum(fixed * fixed, axis=0)
+    is_repeated = np.sum(_are_tied(values)) > values.shape[0]
+    is_definite = np.all(values > _TIE * np.max(values, initial=0.0))
+    paths = lambda: _tied_factor(fixed, cov), lambda: [conform(_factor(generator, cov, method), fixed.type)]
+    return cond(is_repeated & is_definite, *paths)[0]
+
+
+def _are_tied(values: Staged) -> Staged:
+    values = held(values)
+    return abs(values - values[:, None]) <= _TIE * np.max(values, initial=0.0)
+
+
+def _tied_factor_jvp(primals: Parameters, tangents: Tangents) -> tuple[Parameters, Tangents]:
+    """F Fᵀ = C gives dF = F X, where X + Xᵀ = F⁻¹ dC F⁻ᵀ.
+
+    Between distinct eigenvalues, X is such that the columns of F stay orthogonal. Between tied ones it is symmetric.
+    """
+    (factor,), change = _tied_factor(*primals), or_zeros(tangents[1], primals[1])
+    values, inverse = np.sum(factor * factor, axis=0), np.linalg.inv(factor)
+    are_tied = _are_tied(values)
+    shares = np.where(are_tied, 0.5, values / np.where(are_tied, 1.0, values - values[:, None]))
+    return (factor,), [factor @ (inverse @ (0.5 * (change + change.T)) @ inverse.T * shares)]
+
+
+def _tied_factor(factor: Staged, cov: Staged) -> Parameters:
+    return CustomFunction(lambda factor, cov: [factor], _tied_factor_jvp)(factor, cov)
+
+
 def _factor(generator: PyObject, cov: Staged, method: str) -> Staged:
-    if method == "cholesky":
-        return np.linalg.cholesky(cov)
     if method == "eigh":
         values, vectors = np.linalg.eigh(cov)
         return vectors * np.sqrt(abs(values))
