@@ -130,6 +130,11 @@ B = A.T; A *= x[1]; A.data[0] = x[3]; A.data **= 2; A.data = A.data + 1; A += cs
 L = sp.lil_matrix((4, 5)); L[0, 1] = x[0]; L[0, 1] += x[1]; L[2, :4] = v; L[:, 3] = 0; L.setdiag(x[6:], 1); L, L.tocsr()
 L = A.tolil(); L[np.ix_(R[:2], R[1:3])] += np.outer(v[:2], v[2:]); L[3, :] = 0; L[R[:2], C[:2]] = 1; L.tocsc()
 L = sp.dok_array((3, 3)); L[1, 2] = x[0]; L[1, 2] *= x[1]; L, L.tocsr() @ v[:3]
+A[0], A[:, 2], A[1] @ v, D @ A[:, 0], A[0].dot(D), A[2, 1:].sum(), A[R[:3], 1].toarray(), A[0].data, np.sum(A[1])
+P = A.multiply(sp.eye(4)); P.power(-1), abs(P).power(x[4]), sp.csr_array(D * x[0]).power(-2), sp.csr_array(D * x[0]) / D
+sp.coo_array((x * 0 + 0.6, (R, C))).astype(int) * x[0]
+i, k = R.copy(), np.arange(2); B, E = sp.coo_matrix((x, (i, C))), sp.spdiags([v, v], k, 4, 4); i[:] = 0; k -= 1; B, E
+y = x + 1; B = sp.csr_array((y[:3], C[:3], [0, 1, 3])); B *= 2; E = sp.csr_array((y[3:], C[3:], [0, 6])); E *= 3; y
 sp.csgraph.laplacian(sp.eye(4, k=1).tocsr()) @ v, spla.expm(sp.eye(4, format="csc")) @ A, sp.eye(4).tocsr().argmax()
 """
 
@@ -202,6 +207,15 @@ def test_a_tangent_must_have_the_pattern_of_its_matrix():
     assert_allclose(product(one := sp.csr_array(np.eye(3)), 2 * one), 2 * X[:3])
     with pytest.raises(ValueError, match="sparsity pattern"):
         product(one, one[::-1])
+
+
+@pytest.mark.parametrize("write", ["A[0, 0] = x[3]", "A[0, :] = 0", "A[R[:2], C[3:5]] = 1", "A.setdiag(v[1:], 1)"])
+def test_an_assignment_reaches_the_matrices_that_share_its_data(write):
+    check(f"B = A.T; {write}; A, B", fallback="allow")
+
+
+def test_a_solve_of_no_steps_has_no_derivative():
+    assert np.isnan(compiled(pg.grad(function_of("spla.cg(S, v, maxiter=0)[0].sum()")))(X)[0])
 
 
 def test_an_iterative_solve_inside_a_root():

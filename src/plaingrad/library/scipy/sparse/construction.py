@@ -14,6 +14,7 @@ import scipy.sparse
 from plaingrad.ir import INDEX
 from plaingrad.library.scipy.sparse.compressed import Shape, Triplets, joined, like
 from plaingrad.library.scipy.sparse.dense import Matrix
+from plaingrad.library.scipy.sparse.lines import Line
 from plaingrad.library.scipy.sparse.matrices import Sparse, class_for, result_class
 from plaingrad.library.scipy.sparse.storage import FORMATS, Storage
 from plaingrad.library.support import sizes
@@ -56,11 +57,19 @@ def _values(data: Any, dtype: DTypeLike, copy: bool = False, ndim: int = 1) -> S
     return fresh(data) if copy else data
 
 
-def _positions(given: Any, copy: bool) -> Staged:
+def _positions(given: Any, copy: bool, narrows: bool) -> Staged:
+    """Where SciPy `narrows` indices to 32 bits, it shares only those that are so already."""
     positions = as_array(given)
+    copy = copy or positions.dtype.itemsize < 4 or (narrows and positions.dtype.itemsize > 4)
     if positions.ndim != 1:
         raise Unsupported("an array of indices that has not one axis is not compiled")
     return convert(positions, INDEX) if positions.dtype.kind != "i" else fresh(positions) if copy else positions
+
+
+def _detached(part: Staged) -> Staged:
+    """A compressed matrix copies a view of less than half an array."""
+    size, whole = part.type.size, as_array(part).cell.value.type.size
+    return fresh(part) if size is not None and whole is not None and size < whole // 2 else part
 
 
 def _extent(positions: Staged, size: Int | None, data: Staged, axis: int) -> Int:
@@ -97,18 +106,19 @@ def construct(real: Any, arg1: Any, shape: Any = None, dtype: DTypeLike = None, 
         only("shape", shape, None)
         return cls.of(_empty(_read_shape(arg1), read_dtype(dtype)), Storage.EXACT | Storage.UNIQUE)
     if cls.format == "dia" and len(arg1) == 2 and shape is not None:
-        offsets = _positions(np.atleast_1d(strong(arg1[1])), copy)
+        offsets = _positions(np.atleast_1d(strong(arg1[1])), copy, narrows=True)
         data = _values(np.atleast_2d(strong(arg1[0])), dtype, copy, ndim=2)
         agreed_size(data.shape[0], offsets.shape[0], ValueError, "the numbers of diagonals and of offsets differ")
         require(np.all(np.diff(np.sort(offsets)) != 0), ValueError, "offset array contains duplicates")
         return cls("dia", Storage.EXACT, _read_shape(shape), data, offsets)
     if cls.format in ("csr", "csc", "coo") and len(arg1) == 2 and len(places := as_list(arg1[1])) == 2:
-        data, (rows, columns) = _values(arg1[0], dtype, copy), (_positions(x, copy) for x in places)
+        data, (rows, columns) = _values(arg1[0], dtype, copy), (_positions(x, copy, cls.is_matrix) for x in places)
         extents = _extent(rows, given[0], data, 0), _extent(columns, given[1], data, 1)
         return class_for("coo", cls.is_matrix)("coo", Storage.EXACT, extents, data, rows, columns).as_class(cls)
     if cls.format not in ("csr", "csc") or len(arg1) != 3:
         raise Unsupported(f"this way of making a {real.__name__} is not compiled")
-    data, indices, starts = _values(arg1[0], dtype, copy), _positions(arg1[1], copy), _positions(arg1[2], copy)
+    data, (indices, starts) = _values(arg1[0], dtype, copy), (_positions(x, copy, cls.is_matrix) for x in arg1[1:])
+    data, indices = map(_detached, (data, indices))
     major, count = int(cls.format == "csc"), sizes.at_least_zero(sizes.minus(starts.shape[0], 1))
     is_valid = (starts[0] == 0) & (starts[-1] == data.shape[0]) & np.all(np.diff(starts) >= 0)
     require(is_valid, ValueError, "the index pointer must rise from 0 to the number of entries")
@@ -267,7 +277,7 @@ def triangle(real: Any, A: Any, k: Int = 0, format: str | None = None) -> Sparse
 
 @_defines("issparse")
 def issparse(real: Any, x: Any) -> bool:
-    return isinstance(x, Sparse) or real(x)
+    return isinstance(x, Sparse | Line) or real(x)
 
 
 @_defines("isspmatrix", *(f"isspmatrix_{format}" for format in FORMATS))

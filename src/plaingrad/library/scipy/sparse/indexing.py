@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from plaingrad.ir import BOOL, INDEX
 from plaingrad.library.scipy.sparse import matrices
 from plaingrad.library.scipy.sparse.compressed import Rows, Triplets, joined, sum_by, take
 from plaingrad.library.scipy.sparse.dense import Matrix
+from plaingrad.library.scipy.sparse.lines import Line
 from plaingrad.library.scipy.sparse.storage import Storage
 from plaingrad.library.support import sizes
 from plaingrad.library.support.operands import strong
@@ -60,9 +62,12 @@ def get_item(matrix: matrices.Sparse, key: Any) -> Any:
         values = sum_by(np.where(found.columns == take(j, found.rows), found.data, 0), found.rows, i.shape[0])
         return Matrix(values[None]) if matrix.is_matrix else values
     is_outer = ranks[0] == 2 and ranks[1] and sizes.same(i.shape[1], 1) and (j.ndim == 1 or sizes.same(j.shape[0], 1))
-    if not (is_outer or None in ranks or ranks in ((0, 1), (1, 0))) or (0 in ranks and not matrix.is_matrix):
+    if not (is_outer or None in ranks or ranks in ((0, 1), (1, 0))):
         raise Unsupported(_REFUSAL)
-    return _submatrix(matrix, keys, np.ravel(i), np.ravel(j))
+    part = _submatrix(matrix, keys, np.ravel(i), np.ravel(j))
+    if matrix.is_matrix or 0 not in ranks:
+        return part
+    return Line((part if ranks[0] == 0 else part.T).asformat("coo"))
 
 
 def _submatrix(matrix: matrices.Sparse, keys: tuple[Any, Any], i: Staged, j: Staged) -> matrices.Sparse:
@@ -86,7 +91,8 @@ def _flipped(rows: Rows) -> Rows:
     return rows.triplets().T.compressed()
 
 
-def _set_compressed(matrix: matrices.Sparse, keys: tuple[Any, Any], value: Any) -> None:
+def _set_compressed(matrix: matrices.Sparse, keys: tuple[Any, Any], value: Any, is_diagonal: bool = False) -> None:
+    """As in SciPy, the entries that exist are written in the old array too, unless a diagonal adds to them."""
     if matrix.format not in ("csr", "csc") or isinstance(value, Replica):
         raise Unsupported("this assignment to a sparse matrix is not compiled")
     i, j = (Iota()(size)[part] for size, part in zip(matrix.shape, keys))
@@ -94,6 +100,7 @@ def _set_compressed(matrix: matrices.Sparse, keys: tuple[Any, Any], value: Any) 
     if is_outer and isinstance(value, int | float) and value == 0:  # Whole rows or columns add nothing to the pattern.
         rows, columns = (Scatter()(zeros([size], BOOL), True, at) for size, at in zip(matrix.shape, (i, j)))
         new = old._replace(data=np.where(take(rows, old.rows) & take(columns, old.columns), 0, old.data))
+        written = new.data
     else:
         i, j = np.broadcast_arrays(i[:, None] if is_outer and i.ndim and j.ndim else i, j)
         value = strong(value).ravel() if i.ndim < 2 else strong(value)
@@ -102,10 +109,14 @@ def _set_compressed(matrix: matrices.Sparse, keys: tuple[Any, Any], value: Any) 
         values = with_shape(values, i.shape, ValueError, "shape mismatch in assignment").ravel()
         indices, starts, slots = joined([old, Triplets(values, i.ravel(), j.ravel(), old.shape)], old.shape).pattern()
         count = old.data.shape[0]
-        kept = sum_by(old.data, read_span(slots, 0, count), indices.shape[0])
-        data = Scatter()(kept, values, convert(read_span(slots, count, values.shape[0]), INDEX))
+        own, targets = read_span(slots, 0, count), convert(read_span(slots, count, values.shape[0]), INDEX)
+        data = Scatter()(sum_by(old.data, own, indices.shape[0]), values, targets)
         new = Rows(data, indices, starts, old.shape).triplets()
+        in_place = indices.shape[0] <= count if is_diagonal else True
+        written = np.where(take(Scatter()(zeros(data.shape, BOOL), in_place, targets), own), take(data, own), old.data)
+    shared = matrix._data
     matrix.become(matrix.of(new, matrix.storage & Storage.PRUNED))
+    shared[...] = written
 
 
 def set_item(matrix: matrices.Sparse, key: Any, value: Any) -> None:
@@ -129,4 +140,5 @@ def set_diagonal(matrix: matrices.Sparse, values: Any, k: Int = 0) -> None:
     if int(count) <= 0 or values.ndim > 1:
         raise Unsupported("this diagonal of a sparse matrix is not compiled")
     steps = Iota()(sizes.smaller(count, values.shape[0]) if values.ndim else count)
-    set_item(matrix, (steps + top, steps + left), fresh(values[steps]) if values.ndim else values)
+    assign = set_item if matrix.layout == "dense" else functools.partial(_set_compressed, is_diagonal=True)
+    assign(matrix, (steps + top, steps + left), fresh(values[steps]) if values.ndim else values)

@@ -33,6 +33,7 @@ from plaingrad.library.support.axes import read_axis
 from plaingrad.library.support.operands import operand, strong
 from plaingrad.library.support.replicas import Replica, traced
 from plaingrad.library.support.results import agreed_size, fresh, with_shape
+from plaingrad.primitives.checks import require
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Iota, zeros
 from plaingrad.staging import hooks
@@ -70,7 +71,7 @@ class Sparse(Stored):
         only("casting", casting, "unsafe")
         if read_dtype(dtype) == self.dtype:
             return self.copy() if copy else self
-        return (unique := self.unique()).with_data(convert(unique._data, read_dtype(dtype)))
+        return self.with_data(convert(self._data, read_dtype(dtype))).unique()
 
     def toarray(self) -> Staged:
         if self.layout == "dense":
@@ -97,9 +98,17 @@ class Sparse(Stored):
     conj = conjugate
 
     def power(self, n: Any) -> Sparse:
-        if strong(n).ndim or n == 0:
+        if strong(n).ndim:
             raise Unsupported("this power of a sparse matrix is not compiled")
-        return self.mapped(lambda data: data**n, operator.methodcaller("power", 2))
+        require(strong(n) != 0, NotImplementedError, "zero power is not supported as it would densify the matrix")
+
+        def raised(data: Staged) -> Staged:
+            if not self.drops_zeros:
+                return strong(data**n)
+            is_absent = (data == 0) & (np.real(n) < 0)
+            return strong(np.where(is_absent, 0, np.where(is_absent, 1, data) ** n))
+
+        return self.mapped(raised, operator.methodcaller("power", 2))
 
     def mapped(self, function: Callable[[Staged], Staged], sample: Callable[[Any], Any]) -> Sparse:
         """A function of each element, which is zero at zero."""
@@ -202,7 +211,12 @@ class Sparse(Stored):
         if not strong(other).ndim:
             return self.with_data(self._data * other).as_class(cls)
         entries = self.triplets()
-        return cls.of(entries._replace(data=entries.data * self._spread(other)[entries.rows, entries.columns]))
+        factors = self._spread(other)[entries.rows, entries.columns]
+        if Storage.PRUNED not in self.storage:
+            return cls.of(entries._replace(data=entries.data * factors))
+        is_absent = (entries.data == 0) & ~np.isfinite(factors)
+        data = entries.data * np.where(is_absent, np.zeros((), factors.dtype), factors)
+        return cls.of(entries._replace(data=data), Storage.PRUNED)
 
     def _spread(self, dense: Staged) -> Staged:
         """A dense operand in this shape. Where it is the matrix that would repeat, SciPy must do it."""

@@ -85,7 +85,7 @@ class Stored(Replica):
         indices = [x.astype(small) for x in (self._first, self._second) if x is not None]
         parts = (data, tuple(indices)) if self.layout == "coo" else (data, *indices)
         real = real_class(self.layout, self.is_matrix)(parts, self.shape)
-        if Storage.PRUNED in self.storage and self.format != "dia" and self.layout != "dia":
+        if self.drops_zeros:
             real = real.copy()
             real.eliminate_zeros()
         with warnings.catch_warnings(action="ignore"):
@@ -200,8 +200,13 @@ class Stored(Replica):
     imag = property(lambda self: self.with_data(self._data.imag))
 
     @property
+    def drops_zeros(self) -> bool:
+        """Whether an entry that is zero is one that SciPy would not have."""
+        return Storage.PRUNED in self.storage and "dia" not in (self.format, self.layout)
+
+    @property
     def nnz(self) -> Int:
-        if Storage.PRUNED in self.storage and self.format not in ("dia", "bsr") and self.layout != "dia":
+        if self.drops_zeros and self.format != "bsr":
             return sizes.normal(np.count_nonzero(self._data))
         return self._exact("nnz", (*SHARING, "bsr"), "_data").size
 

@@ -62,7 +62,8 @@ def _differentiable(product: Product, iterate: Iteration) -> CustomFunction:
         share = np.maximum(np.maximum(rtol, share), 50 * np.finfo(b.dtype).eps)
         options = share, convert(0, FLOAT), np.maximum(most, 10 * b.shape[0])
         found, status = solvers[transposed](wrap(conform(side, b.type)), zeros(b.shape, b.dtype), *options, *parameters)
-        return np.where(status == 0, nan_unless(info == 0, found), np.nan)
+        is_solved = (info == 0) & (most != 0)  # With no steps allowed, SciPy reports a failure as 0.
+        return np.where(status == 0, nan_unless(is_solved, found), np.nan)
 
     def solver(transposed: bool) -> CustomFunction:
         times = _transposed(product) if transposed else product
