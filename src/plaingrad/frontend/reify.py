@@ -182,7 +182,7 @@ def _paired(copy: Value, original: Value) -> Iterator[tuple[Value, Value]]:
 
 
 def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, MutableObject]:
-    value = narrowed(value)
+    value = _as_numbers(value)
     if is_stand_in(value):
         return {}
     if isinstance(value, MutableObject) and value.created_at < start:
@@ -191,9 +191,18 @@ def _outer_containers(value: Value, start: int, path: Path = ()) -> dict[Path, M
     return {at: box for key, item in items for at, box in _outer_containers(item, start, (*path, key)).items()}
 
 
+def _as_numbers(value: Value) -> Value:
+    """In a variant of numbers and of arrays with no axes, such as a spline gives, those arrays become scalars."""
+    options = mixed_numbers.options_of(value := narrowed(value))
+    others = [option for option in options if not mixed_numbers.type_of(option)]
+    if not 0 < len(others) < len(options) or not all(type(other) is Array and not other.ndim for other in others):
+        return value
+    return branches.switch(value, lambda option: Scalar(option.atom) if isinstance(option, Array) else option)
+
+
 def _flatten_result(result: Value) -> tuple[list[Value], Tree]:
     try:
-        leaves, tree = flatten(result, keeps_variants=True)
+        leaves, tree = flatten(result, keeps_variants=True, prepare=_as_numbers)
     except Split:
         raise Unsupported(VARIANT_RESULT) from None
 

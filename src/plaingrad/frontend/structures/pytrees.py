@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeGuard, cast
 
@@ -129,12 +129,17 @@ def children_of(value: Value) -> dict[Hashable, Value] | None:
     return dict(enumerate(contents if isinstance(contents, list) else contents.static_items()))
 
 
-def flatten(value: Value, keeps_variants: bool = False) -> tuple[list[Value], Tree]:
-    """With `keeps_variants`, a leaf may be a variant of numbers, or of arrays that differ only in dtype."""
+def flatten(
+    value: Value, keeps_variants: bool = False, prepare: Callable[[Value], Value] = narrowed
+) -> tuple[list[Value], Tree]:
+    """With `keeps_variants`, a leaf may be a variant of numbers, or of arrays that differ only in dtype.
+
+    Each part goes through `prepare` first.
+    """
     leaves: list[Value] = []
 
     def visit(value: Value, around: tuple[MutableObject, ...]) -> Tree:
-        is_kept = differs_in_dtype(value := narrowed(value)) and keeps_variants
+        is_kept = differs_in_dtype(value := prepare(value)) and keeps_variants
         value = value if is_kept else resolve(value) if needs_its_type(value) else as_one_type(value)
         if is_kept or is_numeric(value):
             leaves.append(value)
