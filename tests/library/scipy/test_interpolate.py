@@ -23,6 +23,7 @@ from scipy.interpolate import (
     splint,
     splprep,
     splrep,
+    sproot,
 )
 from support.behaviour import assert_alike, assert_right_derivative, assert_same_behaviour, observe
 
@@ -252,7 +253,7 @@ def test_arrays_that_scipy_shares_stay_shared():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x, y: CubicSpline(x, y).roots(),
+        lambda x, y: CubicSpline(x, y[:, None]).roots().tolist(),
         lambda x, y: splev(x, splrep(x, y, xb=-1)),
         lambda x, y: UnivariateSpline(x, y, s=0.1).get_residual(),
         lambda x, y: interpn((x,), y, x / 2, "pchip"),
@@ -292,3 +293,33 @@ def test_at_a_knot_or_an_end_the_derivative_is_that_of_the_piece():
     slopes = pg.jit(pg.grad(lambda q: np.sum(cubic(q) + surface.ev(q, 2.0))), fallback="error", backend="vm")
     assert_alike(slopes(X), cubic(X, 1) + surface.ev(X, 2.0, dx=1))
     assert np.isnan(slopes(X + 1)[-1])
+
+
+@pytest.mark.parametrize(
+    "roots",
+    [
+        lambda x, y: CubicSpline(x, y).derivative().roots(),
+        lambda x, y: PchipInterpolator(x, y).solve(y[0] + 0.2, extrapolate=False),
+        lambda x, y: InterpolatedUnivariateSpline(x, y).roots(),
+        lambda x, y: sproot(splrep(x, y), mest=5),
+    ],
+)
+def test_roots_move_with_the_spline(roots):
+    assert_same_behaviour(roots, (X, Y))
+    assert_right_derivative(lambda p: np.sum(np.sin(roots(p[0], p[1]))), np.stack([X, Y]))
+
+
+def test_a_root_that_is_not_simple_has_no_derivative():
+    """A flat piece, a jump, a double root and a simple one."""
+    curve = PPoly([[0, 0, 1.0, 0], [0, 0, -2.0, 1], [0, -1, 1.0, -1]], [0, 1, 2, 5, 8])
+    slopes = pg.jit(pg.jacfwd(lambda y: curve.solve(y)), fallback="error", backend="vm")(0.0)
+    assert_alike(slopes, np.where(curve.roots() == 6, 1.0, np.nan))
+
+
+def test_a_function_may_return_a_splines_value_or_a_number():
+    def f(y):
+        if y[0] < 0:
+            return 0.0
+        return CubicSpline(X, y)(3.0) if y[0] < 1 else y[1] ** 2
+
+    assert_right_derivative(f, Y - 1, Y, Y + 1)

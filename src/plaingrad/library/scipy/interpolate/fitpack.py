@@ -6,6 +6,7 @@ Splines that interpolate, or whose knots are given, are built here. FITPACK itse
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from plaingrad.ir import FLOAT, ArrayType, Atom, Effect, Var
 from plaingrad.library.scipy.interpolate import basis, lookup
 from plaingrad.library.scipy.interpolate.bsplines import BSpline, Tck, differentiated, periodic, read_tck, through
 from plaingrad.library.scipy.interpolate.lookup import real_points, take
+from plaingrad.library.scipy.interpolate.roots import roots_of
 from plaingrad.library.support import sizes
 from plaingrad.library.support.axes import flat
 from plaingrad.library.support.operands import strong
@@ -85,6 +87,11 @@ def splint(a: ArrayLike, b: ArrayLike, tck: Any) -> Staged:
     return _integrate(tck, a, b)
 
 
+@substitutes(interpolate.sproot)
+def sproot(tck: Any, mest: int = 10) -> Staged:
+    return _roots(tck.tck if isinstance(tck, BSpline) else tck, mest)
+
+
 @substitutes(interpolate.splder)
 def splder(tck: Any, n: int = 1) -> Any:
     return tck.derivative(n) if isinstance(tck, BSpline) else differentiated(tck, n)
@@ -113,6 +120,9 @@ class Univariate(Replica):
 
     def integral(self, a: ArrayLike, b: ArrayLike) -> Staged:
         return _integrate(self._tck(), a, b)
+
+    def roots(self) -> Staged:
+        return _roots(self._tck(), None)
 
     def get_knots(self) -> Staged:
         return self.knots[self.degree : self.knots.size - self.degree]
@@ -281,6 +291,24 @@ def _evaluate(tck: Tck, x: ArrayLike, nu: int, ext: int, may_be_empty: bool) -> 
 @traced
 def _integrate(tck: Tck, a: ArrayLike, b: ArrayLike) -> Staged:
     return weak(basis.integral(*_read_curve(tck), *lookup.limits(a, b)))
+
+
+@traced
+def _roots(tck: Tck, most: int | None) -> Staged:
+    """With no limit on their number, it is the method of the classes."""
+    (t, c, k), most = _read_curve(tck), None if most is None else operator.index(most)
+    if k != 3:
+        raise Unsupported("FITPACK finds the roots of cubic splines")
+
+    def curve(given: Sequence[Staged], x: Staged, nu: int) -> Staged:
+        return basis.evaluate(given[0], given[1], k, x, nu)
+
+    def find(t: Any, c: Any) -> Any:
+        if most is None:
+            return interpolate.UnivariateSpline._from_tck((t, c, k)).roots()
+        return interpolate.sproot((t, c, k), most)
+
+    return roots_of(curve, [t, c], find)
 
 
 @traced

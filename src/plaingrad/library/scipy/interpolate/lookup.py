@@ -69,6 +69,16 @@ def search(x: Staged, count: Int, is_before: Callable[[Staged], Staged]) -> Stag
     return while_loop(less(1, count), halve, [zeros(x.shape, INDEX), strong(sizes.plus(count, -1))])[0]
 
 
+def locate(knots: Staged, x: Staged) -> tuple[Staged, Staged]:
+    """The piece of each point, and whether it is beyond the ends. The knots may descend."""
+    count = sizes.plus(knots.shape[0], -1)
+    first, last = held(take(knots, 0)), held(take(knots, count))
+    sign = where(last < first, -1.0, 1.0)
+    along = sign * held(x)
+    piece = search(x, count, lambda i: along < sign * held(take(knots, i)))
+    return piece, is_outside(along, sign * first, sign * last)
+
+
 def padded(x: Staged, axes: int) -> Staged:
     """Something that goes with the points, with room for the axes of a vector value."""
     return reshape(x, (*x.shape, *[1] * axes)) if x.ndim else x

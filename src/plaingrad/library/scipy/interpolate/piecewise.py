@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy import interpolate
 
 from plaingrad.library.scipy.interpolate import lookup, slopes
 from plaingrad.library.scipy.interpolate.lookup import Extrapolation, doubles, extrapolation, padded, real_points, take
+from plaingrad.library.scipy.interpolate.roots import roots_of
 from plaingrad.library.support import sizes
 from plaingrad.library.support.axes import read_axis
 from plaingrad.library.support.operands import as_array, strong
@@ -23,7 +24,7 @@ from plaingrad.library.support.replicas import Replica, substitutes, traced, upd
 from plaingrad.library.support.results import fresh, fresh_array, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
-from plaingrad.primitives.elementwise import less, where
+from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import zeros
 from plaingrad.primitives.special.surrogates import held
@@ -50,6 +51,12 @@ class PPoly(Replica, stands_for=interpolate.PPoly):
 
     def integrate(self, a: ArrayLike, b: ArrayLike, extrapolate: Any = None) -> Staged:
         return _integrate(self.c, self.x, a, b, extrapolation(extrapolate, self.extrapolate))
+
+    def solve(self, y: ArrayLike = 0.0, discontinuity: bool = True, extrapolate: Any = None) -> Staged:
+        return _solve(self.c, self.x, y, discontinuity, extrapolation(extrapolate, self.extrapolate))
+
+    def roots(self, discontinuity: bool = True, extrapolate: Any = None) -> Staged:
+        return self.solve(0.0, discontinuity, extrapolate)
 
     @classmethod
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
@@ -187,16 +194,6 @@ def _condition(end: Any, y: Staged) -> slopes.Condition:
     return order, convert(value, np.result_type(value.dtype, y.dtype))
 
 
-def _locate(knots: Staged, x: Staged) -> tuple[Staged, Staged]:
-    """The piece of each point, and whether it is beyond the ends. The knots may descend."""
-    count = sizes.plus(knots.shape[0], -1)
-    first, last = held(take(knots, 0)), held(take(knots, count))
-    sign = where(last < first, -1.0, 1.0)
-    along = sign * held(x)
-    piece = lookup.search(x, count, lambda i: along < sign * held(take(knots, i)))
-    return piece, lookup.is_outside(along, sign * first, sign * last)
-
-
 def _on_piece(c: Staged, piece: Staged, offset: Staged, nu: int) -> Staged:
     """The derivative of order `nu`, at an offset from the piece's knot. Order -1 is the integral from there."""
     degree, offset = operator.index(c.shape[0]) - 1, padded(offset, c.ndim - 2)
@@ -214,7 +211,7 @@ def _evaluate(c: Staged, knots: Staged, x: ArrayLike, nu: int, mode: Extrapolati
         raise ValueError("Order of derivative cannot be negative")
     if mode == "periodic":
         x = lookup.wrapped(x, knots[0], knots[-1])[0]
-    piece, is_outside = _locate(knots, x)
+    piece, is_outside = lookup.locate(knots, x)
     values = _on_piece(c, piece, x - take(knots, piece), nu)
     if not mode or nu >= operator.index(c.shape[0]) - 1:
         values = lookup.undefined_where(np.isnan(held(x)) | is_outside & (not mode), values)
@@ -242,7 +239,7 @@ def _integrate(c: Staged, knots: Staged, a: ArrayLike, b: ArrayLike, mode: Extra
     if mode == "periodic":
         return lookup.periodic_integral(lambda a, b: _integrate(c, knots, a, b, True), a, b, knots[0], knots[-1])
     require(~np.isnan(held(a)) & ~np.isnan(held(b)), ValueError, "Integral bounds not in order")
-    (i, a_is_outside), (j, b_is_outside) = _locate(knots, a), _locate(knots, b)
+    (i, a_is_outside), (j, b_is_outside) = lookup.locate(knots, a), lookup.locate(knots, b)
 
     def add(step: Staged, total: Staged) -> list[Staged]:
         piece = np.minimum(i, j) + step
@@ -251,3 +248,20 @@ def _integrate(c: Staged, knots: Staged, a: ArrayLike, b: ArrayLike, mode: Extra
     total = np.sign(j - i) * for_loop(abs(j - i), add, [zeros(c.shape[2:], c.dtype)])[0]
     total = total + _on_piece(c, j, b - take(knots, j), -1) - _on_piece(c, i, a - take(knots, i), -1)
     return fresh_array(total if mode else lookup.undefined_where(a_is_outside | b_is_outside, total))
+
+
+@traced
+def _solve(c: Staged, knots: Staged, y: ArrayLike, discontinuity: bool, mode: Extrapolation) -> Staged:
+    if c.ndim > 2 or c.dtype.kind == "c" or strong(y).ndim:
+        raise Unsupported("roots are compiled for real scalar values")
+    options = bool(discontinuity), bool(mode)
+
+    def curve(given: Sequence[Staged], x: Staged, nu: int) -> Staged:
+        knots, c, y = given
+        piece = lookup.locate(knots, x)[0]
+        return _on_piece(c, piece, x - take(knots, piece), nu) - (0.0 if nu else y)
+
+    def find(knots: Any, c: Any, y: Any) -> Any:
+        return interpolate.PPoly.construct_fast(c, knots).solve(y, *options)
+
+    return roots_of(curve, [knots, c, real_points(y)], find)
