@@ -27,7 +27,7 @@ from plaingrad.frontend.linking import StagedProgram, handing_to
 from plaingrad.frontend.syntax.source import find_definition, is_installed, is_library, is_users, package_of
 from plaingrad.mixed_mode.instrumentation import Instrumented, Layout, uses_reserved_names
 from plaingrad.mixed_mode.profitability import Trial
-from plaingrad.staging.errors import FallbackError
+from plaingrad.staging.errors import FallbackError, MalformedPrimitive
 
 MOST_MODES = 8  # Past this many sets of guards, one form serves all calls that need Python.
 MOST_FUNCTIONS = 4096  # A program that makes code without end must not be made to keep it all.
@@ -54,7 +54,7 @@ class PlainDispatcher(Dispatcher):
             if failure.guards is None:
                 return None
             guards = failure.guards.coarse() if len(self.modes) < MOST_MODES else None
-        except (FallbackError, Warning):
+        except (FallbackError, MalformedPrimitive, Warning):
             raise
         except Exception as error:
             self.reporter.report_fault(error, driver.definition_of(request.root))

@@ -37,6 +37,10 @@ class Refusal(FallbackError, DifferentiationError):
     """A transformed function cannot be compiled, and Python cannot stand in for it."""
 
 
+class MalformedPrimitive(TypeError):
+    """A mistake in the definition of a user's primitive. Running it in Python would only hide that."""
+
+
 class Unsupported(Exception):
     """Valid Python that cannot be compiled, and so falls back to the interpreter. The message is the reason."""
 

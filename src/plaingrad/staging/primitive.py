@@ -12,6 +12,7 @@ import numpy as np
 from plaingrad.ir import ArrayType, Atom, Const, Effect, Function, Node, Region, Var, may_match, require_types
 from plaingrad.ir.builder import Builder, current_builder, cursor
 from plaingrad.staging import hooks
+from plaingrad.staging.errors import MalformedPrimitive
 from plaingrad.staging.loci import Locus
 from plaingrad.staging.staged import Input, Staged, atom_of, size_of, staged_size, wrap
 from plaingrad.staging.traits import Cost, Traits
@@ -42,7 +43,7 @@ class _Attributes:
         try:
             return hash(self._key())
         except TypeError as error:
-            raise TypeError(
+            raise MalformedPrimitive(
                 f"the attributes of {type(self).__name__} must be hashable ({error}); pass arrays as inputs"
             ) from None
 
@@ -160,7 +161,7 @@ class Primitive(_Attributes, Traits):
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
         if not hasattr(self, "name"):
-            raise TypeError(f"the primitive class {type(self).__name__} needs a name")
+            raise MalformedPrimitive(f"the primitive class {type(self).__name__} needs a name")
         if len(inputs) != len(self.inputs) and not any(name.startswith("*") for name in self.inputs):
             raise TypeError(f"{self.name} takes the inputs {self.inputs}, but got {len(inputs)}")
         infer = self.own_rule("infer")
@@ -168,7 +169,9 @@ class Primitive(_Attributes, Traits):
             return self._types_of_expansion(inputs)
         inferred = self.as_tuple(infer(*(self._describe(i, atom) for i, atom in enumerate(inputs))))
         if not all(isinstance(each, ArrayType) for each in inferred):
-            raise TypeError(f"the infer rule of {self.name!r} must return an ArrayType for each of {self.outputs}")
+            raise MalformedPrimitive(
+                f"the infer rule of {self.name!r} must return an ArrayType for each of {self.outputs}"
+            )
         return tuple(ArrayType([None if n is None else size_of(n) for n in t.shape], t.dtype) for t in inferred)
 
     def verify(self, node: Node) -> None:

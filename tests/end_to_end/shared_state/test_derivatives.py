@@ -167,3 +167,16 @@ def test_exceptions_of_two_classes_from_python_reach_their_handlers_under_grad()
 
     gradient = pg.grad(loss)
     assert_allclose([gradient(P, n) for n in (1, 0, 1)], [8 * P, np.full_like(P, 2), 8 * P])
+
+
+def test_what_python_writes_between_the_elements_of_overlapping_arguments_is_kept_under_grad():
+    grid = np.zeros((3, 3))
+    mark = pg.opaque(lambda: grid.__setitem__((1, 2), 5.0))
+
+    def loss(p, column, same_column):
+        column += 1
+        mark()
+        return p @ same_column[:2]
+
+    assert_allclose(pg.grad(loss)(P, grid[:, 0], grid[:, 0]), [1, 1])
+    assert grid.tolist() == [[1, 0, 0], [1, 0, 5], [1, 0, 0]]

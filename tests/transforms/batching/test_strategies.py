@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from support.vmap_oracle import check_against_loop, loop
 
 import plaingrad as pg
-from plaingrad.api.dispatch import Dispatcher, Options
+from plaingrad.api.dispatch import Dispatcher
 from plaingrad.frontend.driver import Request
 from plaingrad.passes import prune
 from plaingrad.primitives.control import Map
@@ -16,7 +16,7 @@ RANDOM = np.random.default_rng(0)
 
 
 def graph(function, *args):
-    return prune(Dispatcher(Options(), is_fixed=True).stage(Request(function, args, {})).graph)
+    return prune(Dispatcher(is_fixed=True).stage(Request(function, args, {})).graph)
 
 
 def nodes(region, kind):

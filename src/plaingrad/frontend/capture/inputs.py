@@ -35,6 +35,7 @@ class Input:
     array: Any = None
     number: Any = None
     cell: Cell | None = None
+    has_gaps: bool = False  # Whether it may cover memory that lies between the elements of the caller's arrays.
 
     @property
     def is_touched(self) -> bool:
@@ -162,4 +163,5 @@ class Inputs:
         if self._flat is None:
             flat = self.guards.call(geometry.flat, source, member, label=f"the memory of {source.label}")
             self._flat = self._array(flat, geometry.flat(self.overlapping[source.path], member))
+            next(taken for taken in self.inputs if taken.cell is self._flat.cell).has_gaps = True
         return geometry.view(self._flat, member)

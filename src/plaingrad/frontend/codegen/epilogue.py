@@ -157,7 +157,7 @@ class Results(Renderer):
     def store_array(self, taken: Input) -> str:
         """The statement that updates an array that is not written in place. One that is not regular came as a copy."""
         final = self.output(taken.final_value, Form.ARRAY)
-        if taken.is_regular:
+        if taken.is_regular and not (taken.has_gaps and session().has_sites):  # A site may write in the gaps.
             return f"{taken.source.name}[...] = {final}"
         copy = self.captures.guards.call(overlaps.regular_copy, taken.source)
         return f"{self.namespace.name(store_elements)}({taken.source.name}, {final}, {copy.name})"

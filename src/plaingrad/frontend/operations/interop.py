@@ -21,12 +21,12 @@ from plaingrad.frontend.structures.layouts import Layout, Maybe, Table, types_in
 from plaingrad.frontend.structures.mixed_numbers import dtype_of_array
 from plaingrad.frontend.values.objects import Deferred, Flag, Lazy, MutableObject, PyObject, Range, Replica, Value
 from plaingrad.frontend.values.queries import is_static, map_items, rebuilt
-from plaingrad.ir import FLOAT
+from plaingrad.ir import FLOAT, cursor
 from plaingrad.primitives.elementwise import bitwise_or, equal, less
 from plaingrad.primitives.views import order_of
 from plaingrad.staging import hooks
 from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER
-from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.errors import MalformedPrimitive, Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift
 
@@ -138,6 +138,8 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:
             result = function(*args, **kwargs)
     except Unsupported:
         raise
+    except MalformedPrimitive as error:
+        raise cursor.location.attach(error) from None
     except Exception as error:
         emitted = attempt.builder.nodes[attempt.nodes :]
         if session().stack.activations and any(node.primitive.name == "py_execute" for node in emitted):

@@ -144,7 +144,7 @@ class Runner:
         held = self.function(*values)
         changes = outer_state.changes_since(seen)
         writes = {} if self.checks.is_certain else self._writes(values, held, changes)
-        record = self._record(held, [*writes, *self.written])
+        record = self._record(held, [*writes, *self.written, *self.checks.shared])
         record.writes, record.changes = writes, self._take_back(changes, held, recording) if publish else ()
         record.writes_kept = kept_before != [copy.tobytes() for copy in kept]
         # The record refers to the result, and so once more to an array that is the whole of it.
