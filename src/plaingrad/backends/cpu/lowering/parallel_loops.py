@@ -1,13 +1,15 @@
 """Automatic parallelisation: run a `for` in chunks over threads, if its iterations are independent and costly enough.
 
 The first chunk adds to the loop's own sums. Each other one has sums of its own, which are added afterwards, in order.
-The chunks depend on the sizes alone, and so does the result.
+The chunks depend on the sizes alone, and so does the result. A stack is made longer first, and each chunk pushes on the
+part that its iterations would have filled.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.bridge.state import Patience, Status
@@ -15,6 +17,7 @@ from plaingrad.backends.cpu.closures import Task
 from plaingrad.backends.cpu.fusion import parallel
 from plaingrad.backends.cpu.llvm.types import F64, I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
+from plaingrad.backends.cpu.lowering import stacks
 from plaingrad.backends.cpu.lowering.control import State, enter_loop, run_iterations, spreadable
 from plaingrad.backends.cpu.lowering.undo import saved_in_advance
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
@@ -41,7 +44,7 @@ _SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may h
 def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
     count, state = frame.count(node.inputs[0]), enter_loop(frame, node, passed_inputs(node))
     found = spreadable(frame, node)
-    wanted = _wanted_chunks(state, found) if found and _may_use_threads(frame, node, found) else None
+    wanted = _wanted_chunks(state, found) if found and _may_use_threads(state, found) else None
     is_spread = found is not None and (wanted is not None or (not frame.is_cold and frame.program.planner.plan(node)))
     with saved_in_advance(state, is_spread=bool(is_spread)):
         if found is None or wanted is None:
@@ -57,10 +60,13 @@ def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
     return state.load(frame)
 
 
-def _may_use_threads(frame: RegionFrame, loop: Node, found: Independence) -> bool:
+def _may_use_threads(state: State, found: Independence) -> bool:
+    frame, loop = state.frame, state.node
     (body,) = loop.regions
     is_row_in_hot_loop = frame.depth > 1 and isinstance(loop.inputs[0], Var) and not has_loops(body)
-    is_shareable = {CarriedRole.SPLIT, CarriedRole.REDUCTION}.issuperset(found.roles)
+    is_shareable = {CarriedRole.SPLIT, CarriedRole.REDUCTION, CarriedRole.TAPE}.issuperset(found.roles)
+    # A stack has its final length while the chunks fill it, which a failure must not show.
+    is_shareable &= all(change > 0 and state.head is None for change in found.tapes.values())
     if frame.is_worker or frame.is_cold or is_row_in_hot_loop or not is_shareable:
         return False
     if not all(map(frame.program.is_native, body.all_nodes())):
@@ -140,7 +146,11 @@ def _run_in_chunks(
 
     frame.aliasing.pinned.update(var for var, slot in found.chains.keys.items() if slot not in found.reductions)
     keeper = frame.inner(Region(params, (), params))
-    keeper.bind(params, state.load(keeper))
+    held = state.load(keeper)
+    for slot, change in found.tapes.items():
+        stack = cast(MemRef, held[slot])
+        held[slot] = stacks.with_length(keeper, stack, count_of(value_of(f, stack.shape[0]) + f.max(count, 0) * change))
+    keeper.bind(params, held)
     arrays = list(map(keeper.array, params))
     partials = {
         slot: parallel.new_partials(frame.context, count_of(chunks - 1), array.data, array.size)
@@ -215,8 +225,12 @@ def _emit_chunk(
         homes[slot] = MemRef.dense(home.data.at(place), home.shape)
         with f.if_(task.chunk.ne(0)):
             worker.assign(homes[slot], found.reductions[slot].identity(home.dtype))
+    shapes = [home.shape for home in homes]
+    for slot, change in found.tapes.items():
+        shapes[slot] = (count_of(value_of(f, homes[slot].shape[0]) - f.max(count - first, 0) * change),)
     # With no block to free, the worker may treat the memory as its own.
-    worker.bind(params, [worker.adopt(home.data, home.shape, f.const(PTR, 0), home.size) for home in homes])
+    owned = [worker.adopt(home.data, shape, f.const(PTR, 0), home.size) for home, shape in zip(homes, shapes)]
+    worker.bind(params, owned)
     state = enter_loop(worker, loop, params)
     run_iterations(
         state, count_of(first if start == 0 else value_of(f, start) + first), count_of(f.min(each, count - first))

@@ -37,6 +37,12 @@ class Independence:
     reorders_sums: bool  # Whether floats are added in another order when the iterations are spread.
     is_idempotent: bool  # Whether making an iteration again leaves memory as it is.
 
+    @property
+    def tapes(self) -> dict[int, int]:
+        """What an iteration adds to the length of each stack that the loop carries, by position."""
+        slots = (slot for slot, role in enumerate(self.roles) if role is CarriedRole.TAPE)
+        return {slot: sum(moved_by(node) or 0 for node in self.chains.accesses[slot]) for slot in slots}
+
 
 def independence(loop: Node, counters: Container[Atom]) -> Independence | None:
     """None if an iteration may depend on what an earlier one leaves in a carried value. Effects are not looked at."""

@@ -5,13 +5,13 @@ Costs are rough cycles.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from plaingrad.backends.cpu.alias_analysis import Aliasing, is_small
 from plaingrad.backends.cpu.llvm import host
-from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence, independence, moved_by
+from plaingrad.backends.cpu.vectorize.dependence import CarriedRole, Independence, independence
 from plaingrad.backends.cpu.vectorize.store_coalescing import Lags, find_neighbours, find_rows
 from plaingrad.backends.cpu.vectorize.uniformity import Step, Uniformity
 from plaingrad.backends.cpu.vectorize.update_chains import UnfitError, UpdateChains, require
@@ -108,18 +108,16 @@ class Planner:
             steps[found.wave.row.regions[0].params[0]] = -found.wave.lag
         if (plan := self._weighed(loop, steps, carried, found)) is None:
             return None
-        tapes, neighbours = {}, []
+        neighbours = []
         for slot, role in enumerate(found.roles):
-            if role is CarriedRole.TAPE:
-                tapes[slot] = sum(moved_by(node) or 0 for node in found.chains.accesses[slot])
-            elif role is CarriedRole.REDUCTION and params[slot] in carried:
+            if role is CarriedRole.REDUCTION and params[slot] in carried:
                 neighbours += find_neighbours(found.chains.accesses[slot], found.indices, plan.lanes)
         rows = [row for accesses in found.chains.accesses.values() for row in find_rows(accesses, body)]
         joined = {node: row for row in rows for node in row if node.inputs[0] in carried}
         reads = (node for node in body.walk() if isinstance(node.primitive, Read) and node.inputs[0] in body.free)
         return replace(
             plan,
-            tapes=tapes,
+            tapes=found.tapes,
             reductions=found.reductions,
             rows=joined,
             wave=found.wave,
@@ -161,15 +159,16 @@ class _Survey:
         self.stacks = UpdateChains(body, {}, self._opens_stack).keys
         self.variation = Uniformity(body, params, planner.aliasing)
         defined = [var for node in body.walk() for var in node.results]
-        elements = sum(var.type.size or 1 for var in defined if is_small(var.type))
+        elements = _elements(body.walk())
         require(elements <= _MOST_ELEMENTS)
         regions = [body, *(region for node in body.walk() for region in node.regions)]
         self.inner_sizes = {size for region in regions for size in region.defined if size.owner is not None}
         sizes = (var.type.dtype.itemsize for var in defined if self.variation[var] is None)
         self.register_lanes = host.cpu().vector_bytes // max(4, *sizes, 0)
         # Each iteration of a `while` waits for the one before, and a second register of lanes fills that time.
-        iterates = any(isinstance(node.primitive, While) for node in body.walk())
-        self.lanes = self.register_lanes * (2 if iterates and elements <= _FEW_ELEMENTS else 1)
+        waiting = [node for loop in body.walk() if isinstance(loop.primitive, While) for node in loop.regions[0].walk()]
+        is_doubled = 0 < _elements(waiting) <= _FEW_ELEMENTS and 2 * elements <= _MOST_ELEMENTS
+        self.lanes = self.register_lanes * (2 if is_doubled else 1)
         # A group that fails a check is left to scalar code, which must find memory as the group found it.
         self.has_written = False
         self.repeatable: set[Node] = set()  # The writes that scalar code may make again.
@@ -304,6 +303,10 @@ class _Survey:
 
     def _require_handed_on(self, atoms: list[Atom]) -> None:
         require(all(is_small(a.type) or is_empty_stack(a) or a in self.carried or a in self.stacks for a in atoms))
+
+
+def _elements(nodes: Iterable[Node]) -> int:
+    return sum(var.type.size or 1 for node in nodes for var in node.results if is_small(var.type))
 
 
 def _total(costs: list[_Cost]) -> _Cost:

@@ -63,6 +63,7 @@ def _factorise(ticket: int, method: Method, data: Any, indices: Any, starts: Any
     matrix.eliminate_zeros()
     if method == ("splu", ()) and n > 256 and _is_dominant(matrix):  # A symmetric ordering then fills in far less.
         options = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
+        options |= {"relax": 1, "panel_size": 1 if n < 10_000 else 4}  # Its supernodes are too small for wide panels.
     factors = getattr(scipy.sparse.linalg, method[0])(matrix, **options)
     with _lock:
         _kept.pop(ticket, None)
