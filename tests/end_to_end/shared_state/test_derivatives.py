@@ -180,3 +180,16 @@ def test_what_python_writes_between_the_elements_of_overlapping_arguments_is_kep
 
     assert_allclose(pg.grad(loss)(P, grid[:, 0], grid[:, 0]), [1, 1])
     assert grid.tolist() == [[1, 0, 0], [1, 0, 5], [1, 0, 0]]
+
+
+def test_an_array_that_python_holds_stays_itself_when_it_is_updated_under_grad():
+    state = types.SimpleNamespace(u=(u := np.ones(2)))
+    memory = memoryview(u)
+
+    def loss(p):
+        memory[1] = 8.0
+        state.u *= 0.5
+        return p @ p
+
+    assert_allclose(pg.grad(loss)(P), 2 * P)
+    assert state.u is u and u.tolist() == [0.5, 4]
