@@ -23,7 +23,7 @@ from typing import Any
 from plaingrad.frontend.interpreter.side_exits import is_resumable, iterator_name
 from plaingrad.frontend.syntax.scopes import own_nodes, scope_of
 from plaingrad.frontend.syntax.source import FunctionNode, enclosing_class, nested_codes
-from plaingrad.frontend.syntax.templates import parse
+from plaingrad.frontend.syntax.templates import parse, position_of
 from plaingrad.mixed_mode.cursors import unshared
 
 END, BREAK, RETURN = 1 << 20, -1, -2  # The other values of `_at_`. The first skips the rest of a block.
@@ -210,19 +210,23 @@ class _Rewriter:
         """A piece of syntax, with its blocks and its calls instrumented."""
         if isinstance(node, list):
             return self.block(node) if node and isinstance(node[0], ast.stmt) else list(map(self._copy, node))
-        if not isinstance(node, ast.AST) or isinstance(node, _SCOPES):
+        if not isinstance(node, ast.AST) or isinstance(node, _SCOPES) or type(node) is ast.Name or not node._fields:
             return node
-        duplicate = copy.copy(node)
-        vars(duplicate).update({name: self._copy(value) for name, value in ast.iter_fields(node)})
+        duplicate = type(node)(**vars(node) | {name: self._copy(value) for name, value in ast.iter_fields(node)})
         return self._call(node, duplicate) if isinstance(duplicate, ast.Call) and node in self.calls else duplicate
 
     def _call(self, node: ast.AST, plain: ast.Call) -> ast.expr:
         """An innermost call comes in both forms, so that it costs nothing once its site is off."""
         site, resolved = self._name(self.calls[node]), copy.copy(plain)
-        resolved.func = _expression(f"{site}.resolve(CALLEE)", plain, CALLEE=plain.func)
+        at = position_of(plain)
+
+        def attribute(name: str) -> ast.expr:
+            return ast.Attribute(ast.Name(site, ast.Load(), **at), name, ast.Load(), **at)
+
+        resolved.func = ast.Call(attribute("resolve"), [plain.func], [], **at)
         if any(inner in self.calls for inner in own_nodes(node) if inner is not node):
             return resolved
-        return _expression(f"RESOLVED if {site}.is_on else PLAIN", plain, RESOLVED=resolved, PLAIN=plain)
+        return ast.IfExp(attribute("is_on"), resolved, plain, **at)
 
 
 def _expression(text: str, place: ast.expr, **parts: ast.expr) -> ast.expr:

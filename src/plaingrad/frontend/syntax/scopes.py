@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from plaingrad.frontend.syntax.source import FunctionNode
 
@@ -17,16 +18,24 @@ _JUMPS = (ast.Return, ast.Break, ast.Continue)
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     """The node and those below it, but not the insides of functions and classes, nor comprehensions' targets."""
-    yield node
-    if not isinstance(node, _FUNCTIONS):
-        for child in ast.iter_child_nodes(node):
-            if not (isinstance(node, ast.comprehension) and child is node.target):
-                yield from own_nodes(child)
+    pending: list[Any] = [node]
+    while pending:  # Every first call walks its source several times, and `ast.iter_child_nodes` is slow.
+        if type(item := pending.pop()) is list:
+            pending += reversed(item)
+        elif isinstance(item, ast.AST) and item._fields + item._attributes:  # Operators and contexts are left out.
+            yield item
+            if not isinstance(item, _FUNCTIONS):
+                fields = ("iter", "ifs") if type(item) is ast.comprehension else item._fields
+                pending += [getattr(item, field, None) for field in reversed(fields)]
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:
+    return _bound_by(inner for outer in nodes for inner in own_nodes(outer))
+
+
+def _bound_by(nodes: Iterable[ast.AST]) -> Names:
     names: set[str | None] = set()
-    for node in (inner for outer in nodes for inner in own_nodes(outer)):
+    for node in nodes:
         match node:
             case ast.Name(id=name, ctx=ast.Store() | ast.Del()):
                 names.add(name)
@@ -60,7 +69,7 @@ class Scope:
         inside = [inner for statement in self.body for inner in own_nodes(statement)]
         self.globals = frozenset(name for n in inside if isinstance(n, ast.Global) for name in n.names)
         nonlocals = {name for n in inside if isinstance(n, ast.Nonlocal) for name in n.names}
-        self.locals = (assigned(self.body) | set(parameters(node))) - self.globals - nonlocals
+        self.locals = (_bound_by(inside) | set(parameters(node))) - self.globals - nonlocals
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in inside)
         self.mortal = self.locals.difference(*(mentioned(n) for n in inside if isinstance(n, LATE)))
         self._pinned: Names = frozenset()  # Those that are needed if an exception is raised here.

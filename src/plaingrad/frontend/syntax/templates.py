@@ -6,9 +6,13 @@ import ast
 from typing import Any
 
 
+def position_of(place: ast.stmt | ast.expr) -> dict[str, Any]:
+    return {name: getattr(place, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")}
+
+
 def parse(text: str, place: ast.stmt | ast.expr, **parts: ast.expr | list[ast.stmt]) -> list[ast.stmt]:
     """The statements of `text`, where `place` is, with each of `parts` where its name stands."""
-    position = {name: getattr(place, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")}
+    position = position_of(place)
 
     def filled(node: Any) -> Any:
         if isinstance(node, list):
