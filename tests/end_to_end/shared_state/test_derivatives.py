@@ -193,3 +193,32 @@ def test_an_array_that_python_holds_stays_itself_when_it_is_updated_under_grad()
 
     assert_allclose(pg.grad(loss)(P), 2 * P)
     assert state.u is u and u.tolist() == [0.5, 4]
+
+
+GAIN = 1.0
+
+
+@pytest.mark.parametrize("route", ["global", "array", "attribute", "item", "cell", "class"])
+def test_state_that_is_first_read_after_a_site_of_unknown_type_keeps_its_dependence(route):
+    class Settings:
+        gain = 1.0
+
+    array, space, table, cell = np.ones(2), types.SimpleNamespace(gain=1.0), {"deep": [1.0]}, 1.0
+
+    @pg.opaque
+    def set_gain(x):
+        global GAIN
+        nonlocal cell
+        GAIN = array[0] = space.gain = table["deep"][0] = cell = Settings.gain = float(x) + GAIN
+        return 2
+
+    read = {
+        "global": lambda: GAIN,
+        "array": lambda: array[0],
+        "attribute": lambda: space.gain,
+        "item": lambda: table["deep"][0],
+        "cell": lambda: cell,
+        "class": lambda: Settings.gain,
+    }[route]
+    with pytest.raises(pg.DifferentiationError):
+        pg.grad(lambda x: x + set_gain(x) * read())(0.3)

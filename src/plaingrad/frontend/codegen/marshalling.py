@@ -102,8 +102,8 @@ class Marshal(Renderer):
         taken = next((taken for taken in captures.inputs if taken.cell is cell), None)
         if self.shares and taken is not None:
             self.shared |= passed.keys()
-            places = (self._real(array) or self._place(array) for array in passed.values())
-            return f"base = {self._outer(taken.source)}; {copies}, = {', '.join(places)},"
+            real = (self._real(array) or self._place(array) for array in passed.values())
+            return f"base = {self._outer(taken.source)}; {copies}, = {', '.join(real)},"
         if taken is not None and not taken.is_regular:
             blank = f"{name(np.empty_like)}({self._outer(taken.source)})"
         elif others or not views.is_writeable(first) or not all(step.primitive.keeps_order for step in first.steps):

@@ -8,7 +8,7 @@ from typing import Any
 from plaingrad.frontend.capture.captures import Captures
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.runtime.outer_state import OuterState, Watch
-from plaingrad.frontend.runtime.recording import running
+from plaingrad.frontend.runtime.recording import TypeGuardFailure, running
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.queries import class_of, is_foreign
@@ -22,6 +22,9 @@ def watch_outer_state(captures: Captures) -> None:
 
 
 def _begin(watches: tuple[Watch, ...], *objects: Any) -> None:
+    if (initial := running.recording.initial_state) is not None:
+        if changed := [watch.hint for watch, thing in zip(watches, objects) if initial.has_changed(thing, watch.key)]:
+            raise TypeGuardFailure(frozenset(changed))
     running.recording.outer_state = OuterState(watches, objects)
 
 

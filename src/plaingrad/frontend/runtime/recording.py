@@ -13,6 +13,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from plaingrad.frontend.runtime.outer_state import OuterState, Snapshot
+from plaingrad.frontend.runtime.reachable_state import ReachableState
 from plaingrad.frontend.runtime.sites import Changes, Site
 from plaingrad.staging.errors import FailedSpeculation, Refusal
 
@@ -34,6 +35,7 @@ class Recording:
         self.records: defaultdict[Site, list[Any]] = defaultdict(list)
         self.pending: dict[Site, deque[Any]] = {}
         self.outer_state = OuterState((), ())
+        self.initial_state: ReachableState | None = None  # Only a call that compiles has it.
         self.kept: dict[tuple[Site, int, bool], weakref.ref[Any]] = {}  # The first and last copies that a site kept.
         self.undone: list[Snapshot] = []  # Python's last writes, taken back until the new code has come as far.
         self._rewinds = 0
