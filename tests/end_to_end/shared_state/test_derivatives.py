@@ -222,3 +222,15 @@ def test_state_that_is_first_read_after_a_site_of_unknown_type_keeps_its_depende
     }[route]
     with pytest.raises(pg.DifferentiationError):
         pg.grad(lambda x: x + set_gain(x) * read())(0.3)
+
+
+def test_a_view_that_one_site_returns_reaches_the_next_as_itself():
+    kept, flipped = [], pg.opaque(lambda v: v[::-1])
+    keep = pg.opaque(lambda v: kept.append(v))
+
+    def loss(p, u):
+        keep(flipped(u))
+        return p @ p
+
+    assert_allclose(pg.grad(loss)(P, u := np.arange(3.0)), 2 * P)
+    assert kept[0].base is u

@@ -100,6 +100,11 @@ class Marshal(Renderer):
             self.shared |= passed.keys()
             return f"{copies} = {outer}"
         taken = next((taken for taken in captures.inputs if taken.cell is cell), None)
+        contents, original = session().heap.originals.get(cell, (None, None))
+        if self.shares and original is not None and cell.value is contents:
+            self.shared |= passed.keys()
+            views_of_it = ", ".join(map(self._place, passed.values()))
+            return f"base = v{self._input(original)}.item(); {copies}, = {views_of_it},"
         if self.shares and taken is not None:
             self.shared |= passed.keys()
             real = (self._real(array) or self._place(array) for array in passed.values())

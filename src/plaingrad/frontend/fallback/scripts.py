@@ -145,7 +145,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     for array, atom in zip(written, atoms[len(atoms) - len(written) :]):
         views.assign(array, wrap(conform(atom, array.type)))
     results = iter(atoms)  # They show the arrays as the site has left them, so those writes clobber none.
-    options = [_build(outcome, results, arrays) for outcome in runner.outcomes]
+    options = [_build(outcome, results, arrays, len(shared) == len(arrays)) for outcome in runner.outcomes]
     for n in sorted(runner.kept & set(range(len(arrays))) - shared):
         _note_kept(arrays[n].cell)
     for option in options:
@@ -266,7 +266,7 @@ def _describer(site: Site, gives: type | None, as_object: bool) -> Describe:
     return describe
 
 
-def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) -> Value:
+def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array], are_shared: bool) -> Value:
     match outcome.form:
         case ResultKind.CONSTANT:
             return cast(Value, outcome.detail)
@@ -275,9 +275,14 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array]) 
         case ResultKind.PYTHON | ResultKind.SCALAR:
             return Scalar(next(atoms), outcome.form is ResultKind.PYTHON)
         case ResultKind.TUPLE:
-            return rebuilt(outcome.detail[0], [_build(item, atoms, arguments) for item in outcome.detail[1:]])
+            return rebuilt(
+                outcome.detail[0], [_build(item, atoms, arguments, are_shared) for item in outcome.detail[1:]]
+            )
         case ResultKind.ARRAY:
             cell = Cell(next(atoms), order=C_ORDER if outcome.detail[1] < 2 else UNKNOWN_ORDER)
+            original = None if outcome.detail[2] is None else next(atoms)
+            if original is not None and (are_shared or outcome.detail[2] is Holder.PYTHON):
+                session().heap.originals[cell] = cell.value, original
             if outcome.detail[2] is Holder.PYTHON:
                 cell.pair(session().heap.lent, frozenset([hint_here(Decision.ESCAPE)]))
             for argument in arguments if outcome.detail[2] is Holder.ARGUMENT else ():

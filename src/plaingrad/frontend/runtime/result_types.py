@@ -48,6 +48,8 @@ class Outcome(NamedTuple):
                 yield ArrayType((), self.detail)
             case ResultKind.ARRAY:
                 yield ArrayType([None] * self.detail[1], self.detail[0])
+                if self.detail[2] is not None:  # The first is a copy, and this is the array itself.
+                    yield ArrayType((), OBJECT)
             case ResultKind.OBJECT | ResultKind.RAISED:
                 yield ArrayType((), OBJECT)
             case ResultKind.TUPLE:
@@ -123,7 +125,7 @@ def _describe(
     if kind is np.ndarray and value.dtype in DTYPES:
         shared = shared or _may_borrow(value)
         passed = shared and any(np.may_share_memory(value, array) for array in held[1:])
-        leaves.append(value.copy() if shared else value)
+        leaves += [value.copy(), boxed(value)] if shared else [value]
         holder_of_array = Holder.ARGUMENT if passed else Holder.PYTHON if shared else None
         return Outcome(ResultKind.ARRAY, (value.dtype, value.ndim, holder_of_array))
     is_named = isinstance(value, tuple) and hasattr(kind, "_fields") and not getattr(value, "__dict__", None)

@@ -131,6 +131,8 @@ class PythonHeap:
         self.kept = Shared(None)  # It may alias every array of which Python has kept a copy.
         self.lent = Shared(None)  # It may alias every copy of an array that Python holds.
         self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
+        # For the copy of an array that a site has returned: its contents then, and the object itself.
+        self.originals: dict[Shared, tuple[Atom, Atom]] = {}
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
         self.has_changed = False  # Whether Python has run anything whose effects are unknown.
 
