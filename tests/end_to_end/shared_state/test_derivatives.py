@@ -234,3 +234,16 @@ def test_a_view_that_one_site_returns_reaches_the_next_as_itself():
 
     assert_allclose(pg.grad(loss)(P, u := np.arange(3.0)), 2 * P)
     assert kept[0].base is u
+
+
+def test_a_view_of_a_copy_keeps_its_strides_from_one_site_to_the_next():
+    strides, flipped = [], pg.opaque(lambda v: v[::-1])
+    note = pg.opaque(lambda v: strides.append(v.strides))
+
+    def loss(p):
+        total = np.sum(y := 2 * p)
+        note(flipped(y))
+        return total
+
+    assert_allclose(pg.grad(loss)(P), 2)
+    assert strides == [(-8,)]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.capture.captures import captured, source_of
@@ -100,10 +101,11 @@ class Marshal(Renderer):
             self.shared |= passed.keys()
             return f"{copies} = {outer}"
         taken = next((taken for taken in captures.inputs if taken.cell is cell), None)
-        contents, original = session().heap.originals.get(cell, (None, None))
+        contents, original, is_real = session().heap.originals.get(cell, (None, None, False))
         if self.shares and original is not None and cell.value is contents:
-            self.shared |= passed.keys()
-            views_of_it = ", ".join(map(self._place, passed.values()))
+            self.shared.update(passed if is_real else ())
+            own = "{}" if is_real else f"{name(as_strided)}({{}})"  # Its reference count tells whether it is kept.
+            views_of_it = ", ".join(own.format(self._place(array)) for array in passed.values())
             return f"base = v{self._input(original)}.item(); {copies}, = {views_of_it},"
         if self.shares and taken is not None:
             self.shared |= passed.keys()

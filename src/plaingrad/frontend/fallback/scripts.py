@@ -280,9 +280,9 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array], 
             )
         case ResultKind.ARRAY:
             cell = Cell(next(atoms), order=C_ORDER if outcome.detail[1] < 2 else UNKNOWN_ORDER)
-            original = None if outcome.detail[2] is None else next(atoms)
-            if original is not None and (are_shared or outcome.detail[2] is Holder.PYTHON):
-                session().heap.originals[cell] = cell.value, original
+            if outcome.detail[2] is not None:
+                is_real = are_shared or outcome.detail[2] is Holder.PYTHON
+                session().heap.originals[cell] = cell.value, next(atoms), is_real
             if outcome.detail[2] is Holder.PYTHON:
                 cell.pair(session().heap.lent, frozenset([hint_here(Decision.ESCAPE)]))
             for argument in arguments if outcome.detail[2] is Holder.ARGUMENT else ():
