@@ -27,7 +27,7 @@ class ResultKind(enum.IntEnum):
     OBJECT = enum.auto()  # The class, or None for any.
     RAISED = enum.auto()  # The class of the exception.
     ARRAY = enum.auto()  # Its dtype, its rank, and its `Holder`, or None if nothing else holds it.
-    GIVEN_BACK = enum.auto()  # The number of an array that the site was handed, and writes or shares.
+    GIVEN_BACK = enum.auto()  # The number of an array that the site was handed, and writes.
     TUPLE = enum.auto()  # Its class, then an outcome for each item.
 
 
@@ -78,7 +78,7 @@ _NUMBERS: dict[type, Outcome] = {dtype.type: Outcome(ResultKind.SCALAR, dtype.ty
 _NUMBERS |= {kind: Outcome(ResultKind.PYTHON, kind) for kind in PYTHON_DTYPES}
 
 # From what a script has given, which is its result and then its copies of arrays. It adds the parts to a list.
-# A copy counts as given back only if it is written, or a derivative would pass through Python unnoticed.
+# Only an array that it writes counts as given back, or a derivative would pass through Python unnoticed.
 Describe = Callable[[list[Any], list[Any], Iterable[int]], Outcome]
 
 

@@ -144,7 +144,7 @@ class Runner:
         held = self.function(*values)
         changes = outer_state.changes_since(seen)
         writes = {} if self.checks.is_certain else self._writes(values, held, changes)
-        record = self._record(held, [*writes, *self.written, *self.checks.shared])
+        record = self._record(held, [*writes, *self.written])
         record.writes, record.changes = writes, self._take_back(changes, held, recording) if publish else ()
         record.writes_kept = kept_before != [copy.tobytes() for copy in kept]
         # The record refers to the result, and so once more to an array that is the whole of it.
@@ -161,10 +161,12 @@ class Runner:
         """The new contents of the arrays that the script was given. The graph may be reading a shared one in place."""
         writes = {}
         for n, (old, new) in enumerate(zip((values[position] for position in self.arrays), held[1:])):
+            if n in self.checks.read_only:
+                continue
             if n in self.checks.shared:
                 is_written = any(change.changed_elements_in([new]).any() for change in changes)
             else:
-                is_written = n not in self.checks.read_only and np.asarray(new, old.dtype).tobytes() != old.tobytes()
+                is_written = np.asarray(new, old.dtype).tobytes() != old.tobytes()
             if is_written:
                 writes[n] = np.array(new, old.dtype, order="C").reshape(old.shape)
         return writes
