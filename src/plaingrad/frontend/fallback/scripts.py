@@ -189,7 +189,8 @@ def _site_of(script: Script, reason: str | None, arrays: list[Array], as_object:
     # The tape names the arrays that a site has written by their positions, which must not change on starting again.
     if not script.only_reads and not script.spares_arrays:
         state.hints.track_exactly(cause for cell in cells for causes in cell.may_alias.values() for cause in causes)
-    new = Site(cursor.location, reason, position, sharing=tuple(map(cells.index, cells)))
+    sharing = tuple(-1 if cell in state.heap.originals else cells.index(cell) for cell in cells)
+    new = Site(cursor.location, reason, position, sharing=sharing)
     site = _site_at((position, script.template, script.gives), new)
     if not site.outcomes:
         likeness = script.template, script.gives, as_object, _likeness(script.operands)

@@ -32,7 +32,7 @@ class Site:
     kept: set[int] = field(default_factory=set)  # Those to which it keeps a reference.
     writes_kept: bool = False  # Whether it writes to a copy that Python has kept from before.
     changes: Changes = Changes.ANYTHING
-    sharing: tuple[int, ...] = ()  # For each array of which it gets a copy, the first that is of the same cell.
+    sharing: tuple[int, ...] = ()  # For each array, the first that is of the same cell, or -1 if Python has made it.
     is_outlined: bool = False  # Whether it runs all the source at its position, and not only the last operation.
     reentries: set[Any] = field(default_factory=set)  # The insides of the recursive calls that lead to it again.
 
