@@ -33,6 +33,7 @@ from plaingrad.transforms import forward, reverse
 from plaingrad.transforms.propagation import Derivatives
 
 P = ParamSpec("P")
+_COMPLEX_RESULT = "grad needs a function that returns a real scalar, not a complex one"
 _WRONG_SIZE = "a tangent or a cotangent has a size {} where its shape needs {}"
 
 
@@ -136,9 +137,10 @@ class ValueAndGrad(Transformed):
         if not part.leaf or call.outputs[0].ndim:
             found = f"shape {call.outputs[0].shape}" if part.leaf else (part.kind or type(part.other)).__name__
             raise TypeError(f"grad needs a function that returns a scalar, not {found}")
-        if call.outputs[0].dtype.kind == "c":
-            raise TypeError("grad needs a function that returns a real scalar, not a complex one")
+        if call.is_always_complex(0):
+            raise TypeError(_COMPLEX_RESULT)
         results, cotangents = watch(call, 1).differentiate([value.atom for value in call.inputs], gradient_of)
+        call.require_real(results, 1, _COMPLEX_RESULT)
         gradients = tree.unflatten_tuple(map(derivative_like, call.inputs, cotangents))
         value = call.finish(results)
         if self.options["has_aux"]:

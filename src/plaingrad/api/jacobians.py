@@ -12,7 +12,7 @@ from plaingrad.frontend.reify import Reified
 from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import Atom, Region
-from plaingrad.staging.staged import Staged, wrap
+from plaingrad.staging.staged import wrap
 from plaingrad.transforms import jacobians
 
 P = ParamSpec("P")
@@ -30,8 +30,10 @@ class Jacobian(Transformed):
         argnums, has_aux = self.options["argnums"], self.options["has_aux"]
         call, tree = reify_in(self.function, args, kwargs, as_tuple(argnums, int), self.name)
         part = result_part(call, has_aux, self.name)
-        self._require_dtypes({"inputs": call.inputs, "results": call.outputs[: part.size]})
+        self._require_dtypes(call, part.size)
         results, blocks = (self._sparse if self.options["sparse"] else self._dense)(call, part.size)
+        if self.seeded == "results" and not self.options["holomorphic"]:
+            call.require_real(results, part.size, self._needs_reals)
 
         def arranged(leaves: Iterable[Value]) -> Value:
             arguments = tree.unflatten_tuple(leaves)
@@ -49,7 +51,8 @@ class Jacobian(Transformed):
 
         results, blocks = watch(call, count).differentiate([x.atom for x in call.inputs], transform)
         rest = map(wrap, filter(None, blocks))
-        return results, [[next(rest) for _ in call.inputs] for _ in range(count)]
+        typed = call.in_own_dtype if self.seeded == "inputs" else lambda results, n, block: block
+        return results, [[typed(results, n, next(rest)) for _ in call.inputs] for n in range(count)]
 
     def _sparse(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Value]]]:
         from plaingrad.api import sparse_jacobians  # It imports SciPy.
@@ -62,12 +65,23 @@ class Jacobian(Transformed):
             raise TypeError(f"with sparse=True, {self.name} needs one result, not {count}")
         return getattr(sparse_jacobians, self.mode)(call, count)  # type: ignore[no-any-return]
 
-    def _require_dtypes(self, values: dict[str, Sequence[Staged]]) -> None:
+    @property
+    def _needs_reals(self) -> str:
+        return f"{self.name} needs real {self.seeded}, or holomorphic=True for a holomorphic function"
+
+    def _require_dtypes(self, call: Reified, count: int) -> None:
+        is_widened = self.options["sparse"] or self.options["holomorphic"]
+        is_complex = {
+            "inputs": [value.dtype.kind == "c" for value in call.inputs],
+            "results": [
+                call.outputs[n].dtype.kind == "c" if is_widened else call.is_always_complex(n) for n in range(count)
+            ],
+        }
         if self.options["holomorphic"]:
-            if any(value.dtype.kind != "c" for group in values.values() for value in group):
+            if not all(map(all, is_complex.values())):
                 raise TypeError(f"with holomorphic=True, {self.name} needs complex inputs and results")
-        elif any(value.dtype.kind == "c" for value in values[self.seeded]):
-            raise TypeError(f"{self.name} needs real {self.seeded}, or holomorphic=True for a holomorphic function")
+        elif any(is_complex[self.seeded]):
+            raise TypeError(self._needs_reals)
 
 
 class Jacfwd(Jacobian):

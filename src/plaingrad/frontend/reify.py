@@ -21,6 +21,7 @@ from plaingrad.frontend.values.queries import is_stand_in, is_static, map_items
 from plaingrad.ir import Atom, Builder, Region, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
+from plaingrad.primitives.checks import require
 from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import conform
 from plaingrad.staging.errors import Unsupported
@@ -78,6 +79,17 @@ class Reified:
         options: dict[int, Value] = {t.tag: in_dtype([derivative], t.dtype) for t in types_in(self.types[n])}
         tag = Scalar(self.typed_leaves(results)[n][0])
         return Variant(tag, options, widened=None if derivative.ndim else cast(Scalar, derivative))
+
+    def is_always_complex(self, n: int) -> bool:
+        dtypes = [t.dtype for t in types_in(self.types[n])] if n in self.types else [self.outputs[n].dtype]
+        return all(dtype.kind == "c" for dtype in dtypes)
+
+    def require_real(self, results: Sequence[Atom], count: int, message: str) -> None:
+        """Raise a `TypeError` at run time if the path taken has made one of the first outputs complex."""
+        for n, leaves in self.typed_leaves(results).items():
+            for each in types_in(self.types[n]):
+                if n < count and each.dtype.kind == "c":
+                    require(wrap(leaves[0]) != each.tag, TypeError, message)
 
     def typed_leaves(self, results: Sequence[T]) -> dict[int, list[T]]:
         """For each output in `types`, the results that are the leaves of its layout but the first."""

@@ -447,7 +447,7 @@ def _is_implemented(value: Any) -> bool:
 
 
 def _is_module_function(value: Any) -> bool:
-    if type(value).__name__ == "cython_function_or_method":
+    if type(value).__name__ in ("cython_function_or_method", "fused_cython_function", "fortran"):
         return True
     return isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType | type | None)
 

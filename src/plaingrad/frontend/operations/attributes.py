@@ -50,7 +50,7 @@ from plaingrad.staging.staged import Array, Scalar, wrap
 _TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper", "lower", "strip", "rstrip", "replace"}
 
 # They show where an array lies, or change the object and not its elements. A site would ask that of its own copy.
-_OF_THE_OBJECT = {"base", "ctypes", "data", "resize", "setflags", "__array_interface__"}
+_OF_THE_OBJECT = {"base", "ctypes", "data", "resize", "__array_interface__"}
 
 # SciPy reads them from an event function. Other attributes of functions are state that Python keeps.
 _OF_EVENTS = {"direction", "terminal"}

@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from plaingrad.ir import FLOAT, is_inexact
+from plaingrad.ir import FLOAT, INDEX, is_inexact
 from plaingrad.library.numpy.core import reductions
 from plaingrad.library.numpy.core.pointwise import round_
 from plaingrad.library.python.numbers import exact_product
@@ -27,6 +27,7 @@ from plaingrad.staging.hooks import dispatch, implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Int, Numeric, Real, Staged
 
 _EXACT_POWERS_OF_TEN = 22
+_BITS = np.arange(64, dtype=np.uint64)
 
 
 def real_number(x: ArrayLike | None) -> Staged:
@@ -90,6 +91,21 @@ def tolist(a: Staged) -> Staged | list[Any]:
 def is_integer(x: ArrayLike) -> Staged:
     x = real_number(x)
     return weak((np.floor(x) == x) & np.isfinite(x))
+
+
+def _magnitude(x: Staged) -> Staged:
+    """That of the least int64 wraps to itself, and is right as an unsigned int."""
+    return convert(np.abs(strong(convert(x, INDEX))), np.dtype(np.uint64))
+
+
+@method("bit_length")
+def bit_length(x: Staged) -> Staged:
+    return weak(np.sum(_magnitude(x) >> _BITS != 0))
+
+
+@method("bit_count")
+def bit_count(x: Staged) -> Staged:
+    return weak(np.sum((x if x.dtype == np.uint64 else _magnitude(x)) >> _BITS & 1 != 0))
 
 
 @implements(round)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeGuard, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from plaingrad.frontend.capture.guards import Source
 from plaingrad.ir import Size
+from plaingrad.library.support import sizes
 from plaingrad.library.support.operands import as_array
 from plaingrad.primitives import views
 from plaingrad.primitives.indexing import POINT, Read
 from plaingrad.primitives.shapes import Permute, Reshape, reshape, size_atoms
+from plaingrad.staging import hooks
 from plaingrad.staging.axis_order import AxisOrder
-from plaingrad.staging.errors import WholeFunctionFallback
+from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Int, ViewStep, size_of
 
@@ -80,6 +84,27 @@ def axes_in_memory(array: Array, order: str) -> list[int]:
     if order == "A" and (model := _stand_in(array)) is not None:
         return axes[::-1] if model.flags.fnc else axes
     raise WholeFunctionFallback(f"order={order!r} depends on a layout in memory that is not known when compiling")
+
+
+def has_several(size: Int) -> bool:
+    """Whether the size is surely above 1. If the arguments decide it, a guard repeats this test."""
+    return hooks.are_equal(size_of(sizes.smaller(size, 2)), 2)
+
+
+def is_contiguous(array: Array, order: str) -> bool:
+    """As NumPy's flag for the order "C" or "F"."""
+    known = views.order_of(array)
+    if known == AxisOrder.canonical(range(array.ndim)[:: 1 if order == "C" else -1], array.type.shape):
+        return True
+    if (model := _stand_in(array)) is not None:
+        return bool(model.flags[order])
+    is_whole = all(isinstance(step.primitive, Permute) for step in array.steps)
+    # A guard holds an argument that has gaps to having them.
+    is_exact = known.is_certain and (known.is_dense or (is_whole and isinstance(array.cell.source, Source)))
+    if is_exact and all(map(has_several, array.shape)):
+        return False
+    list(map(operator.index, array.shape))  # Runtime sizes are specialised on.
+    raise Unsupported("whether this array is contiguous is not known when compiling")
 
 
 def contiguous(array: Array, order: str = "C") -> Array:

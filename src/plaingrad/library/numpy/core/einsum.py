@@ -137,7 +137,7 @@ def einsum(
     optimize: Any = False,
 ) -> Staged:
     """`optimize` asks only for speed, and the order is always optimised."""
-    only("order", order, "K", "C")
+    only("order", order, "K", "C", "F", "A")
     terms, output = _parse(operands)
     terms = [term.diagonal() for term in terms]
     if len(terms) == 1 and output and len(output) == len(terms[0].labels) and out is None:

@@ -107,7 +107,7 @@ def _padded(tup: ArrayLike, pad: Callable[[ArrayLike], ArrayLike]) -> Staged | l
     return fresh(reshape(tup, (tup.shape[0], *item_shape)))
 
 
-@implements(np.vstack)
+@implements(np.vstack, getattr(np, "row_stack", np.vstack))
 def vstack(tup: ArrayLike, *, dtype: DTypeLike = None, casting: Casting = "same_kind") -> Staged:
     return concatenate(_padded(tup, atleast_2d), 0, dtype=dtype, casting=casting)
 

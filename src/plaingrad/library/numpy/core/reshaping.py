@@ -132,8 +132,8 @@ def flatten(a: ArrayLike, order: str | None = "C") -> Staged:
 
 
 @method("view")
-def view(a: Staged, dtype: DTypeLike = None) -> Staged:
-    if dtype is not None and np.dtype(dtype) != a.dtype:
+def view(a: Staged, dtype: DTypeLike = None, type: type = np.ndarray) -> Staged:
+    if type is not np.ndarray or not (dtype is None or dtype is np.ndarray or np.dtype(dtype) == a.dtype):
         raise Unsupported("a view of the same bytes as another type is not compiled")
     return transpose(a, range(a.ndim))
 

@@ -149,7 +149,10 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: int | None = None) -> St
 
 
 @implements(numpy_sliding_window_view)
-def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None) -> Staged:
+def sliding_window_view(
+    x: ArrayLike, window_shape: ShapeLike, axis: Axes = None, *, subok: bool = False, writeable: bool = False
+) -> Staged:
+    only("writeable", writeable, False)
     x = as_array(x)
     widths = [read_size(n, "`window_shape` cannot contain negative values") for n in read_ints(window_shape)]
     axes = range(x.ndim) if axis is None else [read_axis(place, x.ndim) for place in read_ints(axis)]

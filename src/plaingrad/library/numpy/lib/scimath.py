@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.library.support.operands import NDArray, with_elements
+from plaingrad.library.support.operands import NDArray, strong
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike
@@ -18,7 +18,7 @@ def _complex_if_negative(ufunc: np.ufunc, x: NDArray) -> object:
 
 
 def _over_the_complex_plane(ufunc: np.ufunc, x: ArrayLike) -> object:
-    x = with_elements(x)  # Two numbers of these dtypes would join as one complex number.
+    x = strong(x)
     if x.dtype.kind in "biu" and x.dtype.itemsize < 4:
         raise Unsupported("np.emath is not compiled for short ints")
     return prelude.run(_complex_if_negative, ufunc, x) if x.dtype.kind != "c" else ufunc(x)
