@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from plaingrad.ir import Size
 from plaingrad.staging.errors import Unsupported
 
 F = TypeVar("F", bound=Callable[..., Any])
+TRACED = "<traced>"  # A key of the globals of traced code, whose functions hold staged values.
 
 # A callable of NumPy, SciPy, `math`, `operator` or the builtins, and the same on staged values.
 implementations: dict[Any, Callable[..., Any]] = {}
@@ -54,6 +56,11 @@ def comparing_sizes(test: Callable[[Size, Size], bool]) -> Iterator[None]:
         yield
     finally:
         _size_test.reset(token)
+
+
+def tester_in(frame: FrameType) -> Callable[[Any], bool] | None:
+    """If the frame runs traced code, what tells it the truth of a runtime value."""
+    return frame.f_globals.get(TRACED)
 
 
 def _register(table: dict[Any, Callable[..., Any]], *keys: Any) -> Callable[[F], F]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -106,7 +107,8 @@ class Staged:
         return atom.value.item() if self.weak else atom.value[()]
 
     def __bool__(self) -> bool:
-        return bool(self.static())
+        decide = hooks.tester_in(sys._getframe(1)) if type(self.atom) is Var else None
+        return bool(self.static()) if decide is None else decide(self)
 
     def __index__(self) -> int:
         if self.dtype.kind not in "biu":
@@ -151,6 +153,8 @@ class Staged:
         hooks.dispatch(operator.setitem, self, key, value)
 
     def __repr__(self) -> str:
+        if hooks.tester_in(sys._getframe(1)):
+            raise TypeError("it makes text of a runtime value")
         return f"<staged {self.type}>"
 
     __add__, __radd__ = _binary(operator.add), _reflected(operator.add)

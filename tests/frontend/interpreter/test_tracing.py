@@ -82,12 +82,54 @@ def test_a_function_from_exec_is_traced():
     assert compiled(X) == pytest.approx(namespace["f"](X))
 
 
-def test_a_function_from_exec_that_branches_on_data_runs_in_python():
-    exec(HALVING, namespace := {})
+def without_source(body):
+    helper = "def part(v):\n return v if v > 1 else 0\n"
+    exec(helper + "def f(x):\n " + body.replace("\n", "\n "), namespace := {"np": np})
+    return namespace["f"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x[0] ** 2 if x[1] > 1 else x[1]",
+        "return x[0] * x[2] if 0.5 < x[0] < 2 and not x[1] > 1 else x[3] or 1.0",
+        "x[0] += x[1]\nif x[0] > 2.1:\n x[1] *= x[0]\nx[0] += 1\nreturn np.sum(x * x)",
+        "if x[0] > 1:\n print('large')\nreturn x[0] ** 2",
+        "y = part(x[0]) + part(x[1])\nreturn y * y if y > 1.5 else y",
+        "return sum([v * v for v in x[:3] if v > 1])",
+        "while np.sum(x) > 1:\n x = x / 2\nreturn np.sum(x * x)",
+    ],
+)
+def test_a_function_without_source_may_branch_on_data(body):
+    assert_same_behaviour(without_source(body), (X,), (Y,))
+    assert_right_derivative(without_source(body), X, Y)
+
+
+def test_a_function_without_source_raises_on_the_right_path_and_keeps_its_writes():
+    compiled = pg.jit(without_source("x[1] += 1\nif x[0] < 1:\n raise ValueError('small')"), fallback="error")
+    compiled(x := X.copy())
+    with pytest.raises(ValueError, match="small"):
+        compiled(y := Y.copy())
+    assert (x[1], y[1]) == (X[1] + 1, Y[1] + 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return f(x / 2) + f(x / 3) if x[0] > 1 else x[1]",
+        "return x[0] if np.random.rand() > 0.6 else np.random.rand()",
+        "while x[0] > 1e-12 and x[1] > 1:\n x[0] /= 2\nreturn x[0]",
+        "if x[1] > 1:\n return f'{x[0]}'\nreturn x[0]",
+        "return sum([v for v in np.append(x, x) if v > 1])",
+    ],
+)
+def test_python_runs_a_function_without_source_whose_paths_cannot_be_followed(body):
     with pytest.warns(pg.FallbackWarning, match="no source"):
-        assert_same_behaviour(namespace["halve"], (X,), (Y,), fallback="warn")
-    with pytest.raises(pg.DifferentiationError, match=r"<string>:3: .* no source"):
-        pg.jit(pg.grad(namespace["halve"]), fallback="allow")(X)
+        assert_same_behaviour(without_source(body), (X,), (Y,), fallback="warn")
+
+
+def test_an_effect_before_a_branch_is_not_repeated():
+    assert_same_behaviour(without_source("print('once')\nreturn x[0] if x[1] > 1 else x[1]"), (X,), fallback="allow")
 
 
 def test_a_function_from_eval_may_sum_a_generator():

@@ -15,7 +15,6 @@ from plaingrad.frontend.capture.guards import Namespace, Source
 from plaingrad.frontend.codegen.python_codegen import Renderer
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.syntax.source import TRACED
 from plaingrad.frontend.values.callables import Closure, Intrinsic
 from plaingrad.frontend.values.objects import MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_of
@@ -23,6 +22,7 @@ from plaingrad.ir import Atom
 from plaingrad.primitives import views
 from plaingrad.primitives.shapes import size_atoms
 from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import TRACED
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Scalar
 

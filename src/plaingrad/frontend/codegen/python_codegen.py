@@ -15,7 +15,7 @@ from plaingrad.frontend.codegen import outlining
 from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.structures.layouts import Layout, Maybe, Mixed, Table
+from plaingrad.frontend.structures.layouts import Layout, Maybe, Mixed, Table, Text
 from plaingrad.frontend.structures.mixed_numbers import NumberType
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
@@ -151,6 +151,8 @@ class Renderer:
             return leaves[0] if tree.leaf else self.text(tree.other)
         if tree.kind is Mixed:
             return f"{self.namespace.name(_of_type)}({self.namespace.name(tree.keys)}, {', '.join(leaves)})"
+        if tree.kind is Text:
+            return f"{dict(tree.keys)!r}[int({leaves[0]})]"  # type: ignore[arg-type]
         if tree.kind is Table:
             return self._as_subtype(tree.kind, tree.subtype, self._table(next(layout.children())[0], leaves, level + 1))
         items = [self._item(child, leaves[part], level) for child, part in layout.children()]

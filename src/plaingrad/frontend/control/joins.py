@@ -11,7 +11,7 @@ from plaingrad.frontend.control.edges import Edge, Owned, find_aliases, is_any_w
 from plaingrad.frontend.control.phi_layout import CallTemplate, Filling, Keep, RecordTemplate, Slot, Template
 from plaingrad.frontend.state.hints import Decision, Hint, Reason, escapes
 from plaingrad.frontend.state.session import Split, narrowed, session
-from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers, provenance
+from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers, provenance, strings
 from plaingrad.frontend.structures.item_references import Reference
 from plaingrad.frontend.structures.mixed_numbers import NumberType
 from plaingrad.frontend.structures.pytrees import Tree
@@ -41,6 +41,10 @@ MAY_SHARE = "two names may share what one of them writes"
 
 # For each edge on which it exists, by number, a value.
 ByEdge = dict[int, Any]
+
+
+def _first(values: ByEdge) -> Any:
+    return next(iter(values.values()))
 
 
 class Join:
@@ -156,8 +160,9 @@ class Join:
                 members, old_tags = groups.setdefault(key, ({}, {}))
                 members[k] = option
                 old_tags.setdefault(k, []).append(tag)
-        others = [key for key in groups if not isinstance(key, NumberType)]
-        if len(others) > MOST_OPTIONS:
+        texts = {key: n for key, (members, _) in groups.items() for n in strings.options_of(_first(members))}
+        others = [key for key in groups if not isinstance(key, NumberType) and key not in texts]
+        if len(others) > MOST_OPTIONS or len(texts) > strings.MOST_STRINGS:
             return self._lost("a variable takes too many different forms")
         wide = self._widened(values, [members for members, _ in groups.values()])
         options = [self._alike(members, wide) for members, _ in groups.values()]
@@ -165,7 +170,7 @@ class Join:
             return lost[0]
         if len(options) == 1:
             return options[0]
-        names = [key.tag if isinstance(key, NumberType) else others.index(key) for key in groups]
+        names = [key.tag if isinstance(key, NumberType) else texts.get(key) or others.index(key) for key in groups]
         numbers = {k: {t: n for n, (_, old) in zip(names, groups.values()) for t in old.get(k, ())} for k in values}
         is_old = isinstance(before, Variant) and self._visible(before.tag.atom)
         index = self._tag(tags.Tag(values, numbers, before if is_old else None))
@@ -183,7 +188,7 @@ class Join:
 
     def _widened(self, values: ByEdge, groups: list[ByEdge]) -> int | None:
         """The slot in which numbers of several types lie in their common dtype."""
-        numbers = [members for members in groups if mixed_numbers.type_of(next(iter(members.values())))]
+        numbers = [members for members in groups if mixed_numbers.type_of(_first(members))]
         if len(numbers) < 2:
             return None
         dtype = mixed_numbers.common_type(tags.any_of(members.values()) for members in numbers).dtype
@@ -218,7 +223,7 @@ class Join:
         return record[0] if record else (type(value), value if isinstance(value, Hashable) else id(value))
 
     def _alike(self, values: ByEdge, wide: int | None) -> Template:
-        first = next(iter(values.values()))
+        first = _first(values)
         unanimous = all(same(first, value) for value in values.values())
         if is_number(first) or isinstance(first, PyObject):
             if unanimous and not (isinstance(first, Scalar) and not self._visible(first.atom)):
@@ -245,7 +250,7 @@ class Join:
         return is_visible and all(isinstance(self._value({0: default}), Keep) for default in defaults)
 
     def _scalar(self, values: ByEdge, wide: int | None) -> Template:
-        first = next(iter(values.values()))
+        first = _first(values)
         if isinstance(first, PyObject):
             kind = first.kind if all(value.kind is first.kind for value in values.values()) else None
             is_new = all(value.is_new for value in values.values())
@@ -333,7 +338,7 @@ class Join:
         return Keep(Poison(MAY_SHARE, frozenset().union(*causes))) if causes else None
 
     def _reference(self, references: dict[int, Reference]) -> Template:
-        first = next(iter(references.values()))
+        first = _first(references)
         root = self._value(dict.fromkeys(references, first.root))
         if lost := self._clobbered(references) or (isinstance(root, Keep) and isinstance(root.value, Poison) and root):
             return lost
@@ -347,7 +352,7 @@ class Join:
             if lost := self._clobbered(boxes):
                 return lost
             self._known[key] = self._lost("a container holds itself")
-            first = next(iter(boxes.values()))
+            first = _first(boxes)
             contents = self._contents(first, {k: self.edges[k].value(box) for k, box in boxes.items()})
             origins = frozenset().union(*(box.origins for box in boxes.values()))
             self._known[key] = phi_layout.NewBox(len(self.originals), first.kind, contents, origins, first.subtype)
@@ -379,7 +384,9 @@ class Join:
             with self.edges[k].resumed():
                 found += dynamic_lists.layouts_in(items)
         layout = layouts.common_layout(found)
-        shapes = next(filter(None, map(self._shapes, lists.values())), None)
+        if layout.chooses_strings and session().hints.untried(self.remedies):
+            raise Unsupported("its strings are better known at compile time")
+        shapes = next(filter(None, (phi_layout.optional_shapes(x, self._visible) for x in lists.values())), None)
         for k, items in lists.items():
             with self.edges[k].resumed():
                 tables[k] = dynamic_lists.as_rows(items, layout, box, self.remedies, shapes)
@@ -388,10 +395,3 @@ class Join:
             return Keep(Clobbered(lost[0].causes))
         filled = frozenset(k for k, table in tables.items() if table.has_items)
         return phi_layout.TableTemplate(layout, tuple(columns), len(filled) == len(tables), filled)
-
-    def _shapes(self, items: Any) -> dynamic_lists.Shapes | None:
-        """Those of the leaves of rows that may hold None, if every edge can see their sizes."""
-        if not isinstance(items, dynamic_lists.Rows) or items.layout.tree.kind is not layouts.Maybe:
-            return None
-        sizes = (size for column in items.columns for size in column.type.shape[1:])
-        return [column.shape[1:] for column in items.columns] if all(map(self._visible, sizes)) else None

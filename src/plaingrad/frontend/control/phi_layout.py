@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.structures.layouts import Layout
+from plaingrad.frontend.structures.dynamic_lists import Rows, Shapes
+from plaingrad.frontend.structures.layouts import Layout, Maybe
 from plaingrad.frontend.values.objects import ContainerKind, MutableObject, PyObject, Variant
 from plaingrad.frontend.values.queries import assemble, same
 from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
@@ -137,6 +137,14 @@ def is_fixed(type: ArrayType, steps: Sequence[tuple[Any, Sequence[Template]]]) -
     operands = (operand for _, operands in steps for operand in operands)
     is_constant = all(isinstance(size, int) for size in type.shape)
     return is_constant and all(isinstance(x, Keep) and isinstance(x.value, Const) for x in operands)
+
+
+def optional_shapes(items: Any, is_visible: Callable[[Any], bool]) -> Shapes | None:
+    """Those of the leaves of rows that may hold None, if every edge can see their sizes."""
+    if not isinstance(items, Rows) or items.layout.tree.kind is not Maybe:
+        return None
+    sizes = (size for column in items.columns for size in column.type.shape[1:])
+    return [column.shape[1:] for column in items.columns] if all(map(is_visible, sizes)) else None
 
 
 @dataclass(frozen=True)

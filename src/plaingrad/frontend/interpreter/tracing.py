@@ -1,7 +1,7 @@
 """Tracing: stages a function that has no source, by running its code on staged values.
 
 It runs with copies of its globals and closure variables, which are captured like any others, so it changes
-nothing outside. It cannot branch on runtime values.
+nothing outside. Where it branches on a runtime value, it runs again for each outcome (see `paths`).
 """
 
 from __future__ import annotations
@@ -12,21 +12,26 @@ import enum
 import functools
 import math
 import sys
+import traceback
+from collections.abc import Callable
 from types import CellType, FunctionType, GeneratorType
 from typing import Any
 
 from plaingrad.frontend.capture.captures import adopt, captured
-from plaingrad.frontend.control import branches
+from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.interpreter import paths
 from plaingrad.frontend.operations import attributes, int_overflow, interop, operators, result_orders
 from plaingrad.frontend.reflection import purity
-from plaingrad.frontend.state.session import evaluator, session
-from plaingrad.frontend.syntax.source import TRACED, nested_codes
+from plaingrad.frontend.state.session import evaluator, narrowed, session
+from plaingrad.frontend.syntax.source import nested_codes
 from plaingrad.frontend.values.callables import Closure, Intrinsic, StagedCallable
-from plaingrad.frontend.values.objects import UNBOUND, Arguments, Keywords, MutableObject, PyObject, Value
+from plaingrad.frontend.values.objects import UNBOUND, Arguments, Keywords, MutableObject, PyObject, Value, Variant
 from plaingrad.frontend.values.queries import is_static, rebuilt
 from plaingrad.ir import Location, at, cursor
+from plaingrad.primitives.elementwise import equal
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import NeedsValue, Unsupported
+from plaingrad.staging.hooks import TRACED
 
 _EXHAUSTING = (sum, min, max, sorted, math.fsum, math.prod)
 _WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "STORE_ATTR"}
@@ -39,6 +44,17 @@ def trace(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     changes = {i.opname for i in instructions if i.opname != "STORE_DEREF" or i.argval in code.co_freevars}
     if changes & {*_WRITES, "STORE_DEREF"} or code.co_exceptiontable:
         raise Unsupported(f"{no_source}, and does more than compute")
+    names = {i.argval for i in instructions if i.opname == "LOAD_GLOBAL"}
+    with at(Location(code.co_filename, code.co_firstlineno, closure.name, cursor.location)):
+        if int_overflow.may_promote():
+            raise Unsupported(f"{no_source}, and a number in it changes its type")
+        return paths.explore(code, functools.partial(_follow, closure, names, args, kwargs), no_source)
+
+
+def _follow(closure: Closure, names: set[str], args: Arguments, kwargs: Keywords, path: paths.Path) -> Value:
+    """Run the function, which reads these globals, along one path."""
+    code, no_source = closure.original.__code__, f"{closure.name} has no source"
+    failures: list[Exception] = []
     lent: list[tuple[Any, Any]] = []
 
     def lend(value: Value) -> Any:
@@ -48,10 +64,9 @@ def trace(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
         return real
 
     environment, captures = closure.environment, captured()
-    names = {i.argval for i in instructions if i.opname == "LOAD_GLOBAL"}
     values = {name: captures.global_variable(environment.namespace, name).value for name in names}
     namespace = {name: lend(value) for name, value in values.items() if value is not UNBOUND}
-    namespace[TRACED] = True
+    namespace[TRACED] = path.decide
     cells = tuple(CellType(lend(environment.variables[name].value)) for name in code.co_freevars)
     function = FunctionType(code, namespace, closure.name, tuple(map(lend, closure.defaults)), cells)
     function.__kwdefaults__ = {name: lend(value) for name, value in closure.keyword_defaults.items()}
@@ -64,18 +79,29 @@ def trace(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
         except NeedsValue as error:
             session().hints.remedy(error)
             raise Unsupported(f"{no_source}, and needs a value that is known only at run time") from None
-        except (Unsupported, IndexError, ZeroDivisionError):
+        except Unsupported:
             raise
-        except Exception as error:  # Staged values are not quite the real ones, so Python must confirm it.
-            raise Unsupported(f"{no_source}, and tracing it failed: {error}") from error
+        except Exception as error:  # Staged values are not quite the real ones, so Python must confirm most errors.
+            if not (isinstance(error, IndexError | ZeroDivisionError) or _is_deliberate(error) or path.outcomes):
+                raise Unsupported(f"{no_source}, and tracing it failed: {error}") from error
+            result = failures.append(error)
         if any(_identities(real) != _identities(before) for real, before in lent):
             raise Unsupported(f"{no_source}, and changes a container")
         return _unwrapped(result)
 
-    with at(Location(code.co_filename, code.co_firstlineno, closure.name, cursor.location)):
-        if int_overflow.may_promote():
-            raise Unsupported(f"{no_source}, and a number in it changes its type")
-        return interop.run(run)
+    result = interop.run(run)
+    for error in failures:
+        if isinstance(error, IndexError | ZeroDivisionError) or _is_deliberate(error):
+            exceptions.throw_now(error)
+        paths.give_up_here(f"{no_source}, and tracing it failed: {error}")
+    return result
+
+
+def _is_deliberate(error: Exception) -> bool:
+    """Whether a `raise` in traced code has raised it, with nothing in it but that code's own constants."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_raised = dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RAISE") and TRACED in frame.f_globals
+    return is_raised and all(any(arg is constant for constant in frame.f_code.co_consts) for arg in error.args)
 
 
 def _identities(container: Any) -> list[Any]:
@@ -152,4 +178,12 @@ class _Callable(_Module):
         node = state.profile.seen.setdefault((caller.f_code, caller.f_lasti), ast.Pass())
         with state.stack.using(calls=state.stack.position, node=node), hooks.intercepting(None):
             branches.complete(lambda: results.append(call()))
-        return _result(results[0])
+        return _result(_one_option(results[0], hooks.tester_in(caller)))
+
+
+def _one_option(value: Value, decide: Callable[[Any], bool] | None) -> Value:
+    """Traced code can hold no variant, so it takes one path for each option."""
+    if not isinstance(value := narrowed(value), Variant) or decide is None:
+        return value
+    *tested, (_, last) = value.options.items()
+    return next((option for tag, option in tested if decide(equal(value.tag, tag))), last)

@@ -167,7 +167,9 @@ def _is_uniform(items: Sequence[Value]) -> bool:
     try:
         if any(item is None for item in items):
             return False
-        dynamic_lists.columns_of(items, layouts.common_layout(layouts.layouts_of(items)))
+        if (layout := layouts.common_layout(layouts.layouts_of(items))).chooses_strings:
+            return False
+        dynamic_lists.columns_of(items, layout)
     except (Unsupported, Split):
         start.abandon()
         return False

@@ -26,7 +26,7 @@ from plaingrad.frontend.operations.special_methods import is_instance, special_m
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import evaluator, leave_to_python, narrowed, new_box, resolve, session
-from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.structures import mixed_numbers, strings
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values import queries
 from plaingrad.frontend.values.callables import StagedCallable
@@ -71,7 +71,9 @@ def _arithmetic(function: Callable[..., Any], *operands: Value) -> Value:
 @operation(lambda name, left, right: Script.pure("{}({}, {})", special(name), left, right))
 def binary(name: str, left: Value, right: Value) -> Value:
     """The operator whose special method has this name."""
-
+    for chosen, other in ((left, right), (right, left)) if name in ("eq", "ne") else ():
+        if type(other) is str and isinstance(chosen, Variant) and strings.options_of(chosen):
+            return truth(branches.has_option(chosen, functools.partial(special(name), other)))
     result = widening.operate(special(name), left, right)
     return _binary(name, resolve(left), resolve(right)) if result is None else result
 

@@ -18,8 +18,8 @@ import numpy as np
 
 from plaingrad.frontend.state.hints import Decision, Hint, escapes, retry_with
 from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
-from plaingrad.frontend.structures import layouts, mixed_numbers, provenance
-from plaingrad.frontend.structures.layouts import Layout, Leaf, Maybe, Mixed, Table, common_layout, layouts_of, types_in
+from plaingrad.frontend.structures import layouts, mixed_numbers, provenance, strings
+from plaingrad.frontend.structures.layouts import Layout, Leaf, Maybe, Mixed, Table, Text, common_layout, types_in
 from plaingrad.frontend.structures.pytrees import LEAF, children_of
 from plaingrad.frontend.values.objects import Flag, MutableObject, Value, Variant
 from plaingrad.frontend.values.queries import contents, is_numeric, is_static, rebuilt
@@ -110,7 +110,7 @@ class Rows:
     def widened(self, item: Value, box: MutableObject) -> tuple[Rows, list[Staged]]:
         """These rows in a layout that covers the item too, and its leaves."""
         try:
-            layout = common_layout([self.layout, *layouts_of([item])])
+            layout = common_layout([self.layout, *layouts.layouts_of([item])])
             if layout.is_mutable and not are_distinct([item], [column.cell for column in self.columns]):
                 layout = dataclasses.replace(layout, distinct=False)
             rows = as_rows(self, layout, box)
@@ -153,6 +153,8 @@ def build(layout: Layout, leaves: Sequence[Staged]) -> Value:
     if tree.kind is Mixed:
         options = {type.tag: _as_type(in_dtype(leaves, type.dtype), type) for type in types_in(layout)}
         return Variant(Scalar(leaves[1].atom), options, widened=None if leaves[0].ndim else Scalar(leaves[0].atom))
+    if tree.kind is Text:
+        return narrowed(Variant(Scalar(leaves[0].atom), dict(cast(Any, tree.keys))))
     if tree.kind is Maybe:
         inner, part = list(layout.children())[1]
         return _or_none(Scalar(leaves[0].atom), build(inner, leaves[part]))
@@ -189,6 +191,8 @@ def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list
         return [lift(mixed_numbers.widened(item, x.dtype)) if n != 1 else tag for n, x in enumerate(layout.leaves)]
     if tree.kind is Maybe:
         return [lift(np.True_), *leaves_of(item, list(layout.children())[1][0], causes)]
+    if tree.kind is Text:
+        return [lift(strings.tag_of(item))]
     item = resolve(item)
     if tree.kind is Mixed:
         return converted([lift(item)], layouts.layout_of(item), layout)
@@ -202,7 +206,7 @@ def leaves_of(item: Value, layout: Layout, causes: Causes = frozenset()) -> list
 
 def converted(columns: Sequence[Staged], old: Layout, new: Layout) -> list[Staged]:
     """The columns of the same items in another layout that covers them."""
-    if old.tree == new.tree:
+    if old.tree == new.tree or new.tree.kind is Text:
         return list(columns)
     if new.tree.kind is Maybe and old.tree.kind is not Maybe:
         present = broadcast(lift(np.True_), columns[0].shape[:1])
@@ -216,7 +220,7 @@ def converted(columns: Sequence[Staged], old: Layout, new: Layout) -> list[Stage
 
 
 def _is_none(item: Value) -> bool:
-    return not mixed_numbers.is_mixed(narrowed(item)) and resolve(item) is None
+    return not (mixed_numbers.is_mixed(narrowed(item)) or strings.options_of(item)) and resolve(item) is None
 
 
 def _ways_out(box: MutableObject | None, column: Array) -> Causes:
@@ -243,7 +247,7 @@ def pair(columns: Sequence[Array], items: Sequence[Value], causes: Causes) -> No
 
 
 def mutable_parts(item: Value) -> Iterator[Shared]:
-    if isinstance(item, Variant) and any(option is None or is_numeric(option) for option in item.options.values()):
+    if isinstance(item, Variant) and any(x is None or type(x) is str or is_numeric(x) for x in item.options.values()):
         yield from (part for option in item.options.values() for part in mutable_parts(option))
         return
     item = resolve(item)
@@ -291,7 +295,7 @@ def require_or_retry(agree: Flag, causes: Causes, value: Int = True, reason: str
 
 
 def layouts_in(items: Contents) -> list[Layout]:
-    found = layouts_of(items)
+    found = layouts.layouts_of(items)
     if isinstance(items, Rows) or not any(layout.is_mutable for layout in found) or are_distinct(items):
         return found
     return [dataclasses.replace(layout, distinct=False) for layout in found]
@@ -371,7 +375,7 @@ def _stack(values: Sequence[Staged], causes: Causes) -> Array:
 
 def rows_for(items: Sequence[Value], item: Value, box: MutableObject) -> Rows:
     """Rows that can take this item too."""
-    layout = common_layout([*layouts_in(items), *layouts_of([item])])
+    layout = common_layout([*layouts_in(items), *layouts.layouts_of([item])])
     shapes = None if _is_none(item) else [leaf.shape for leaf in leaves_of(item, layout, _escapes(box))]
     return as_rows(items, layout, box, shapes=shapes)
 

@@ -14,7 +14,7 @@ from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures import dynamic_lists
 from plaingrad.frontend.structures.dynamic_lists import Causes, Rows
-from plaingrad.frontend.structures.layouts import Layout, Mixed, Table, common_layout, composed, layout_of
+from plaingrad.frontend.structures.layouts import Layout, Mixed, Table, Text, common_layout, composed, layout_of
 from plaingrad.frontend.structures.pytrees import Tree
 from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Value
 from plaingrad.frontend.values.queries import rebuilt, same
@@ -89,7 +89,7 @@ def _part(root: MutableObject, path: Path, exists: Atom | None = None) -> Value:
     table = root.load()
     layout, numbers, indices = _locate(table, path)
     tree = layout.tree
-    if tree.kind in (None, Mixed):
+    if tree.kind in (None, Mixed, Text):
         return dynamic_lists.build(layout, [_view(table.columns[n], indices, exists) for n in numbers])
     if issubclass(tree.kind, tuple):
         return rebuilt(tree.kind, [_part(root, (*path, n), exists) for n in range(len(tree.children))])
@@ -168,7 +168,7 @@ class Reference(MutableObject):
             columns[n].cell.pair(old, self.causes)
         if wider.is_mutable:
             dynamic_lists.pair([columns[n] for n in numbers], [value], self.causes)
-        if wider.tree.kind not in (None, Mixed):
+        if wider.tree.kind not in (None, Mixed, Text):
             invalidate(self)
         new = dataclasses.replace(table.layout, distinct=distinct)
         if new != table.layout or any(a is not b for a, b in zip(columns, table.columns)):

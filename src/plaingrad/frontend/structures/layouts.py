@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.state.session import narrowed, resolve
-from plaingrad.frontend.structures import mixed_numbers
+from plaingrad.frontend.structures import mixed_numbers, strings
 from plaingrad.frontend.structures.mixed_numbers import NumberType
 from plaingrad.frontend.structures.pytrees import LEAF, Tree, children_of, differs_in_dtype, node_like
 from plaingrad.frontend.values.objects import MutableObject, Value
@@ -36,6 +36,10 @@ class Mixed:
 
     Its leaves are the item in their common dtype, its tag, and the item in each dtype that the common one would round.
     """
+
+
+class Text:
+    """The kind of a tree for a string. Its keys are those that it may be, each after its number, which is its leaf."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,11 @@ class Layout:
         return _has_container(self.tree)
 
     @property
+    def chooses_strings(self) -> bool:
+        """Whether an item is a string, or holds one that differs from item to item."""
+        return self.tree.kind is Text or _has_choice(self.tree)
+
+    @property
     def has_plain_arrays(self) -> bool:
         """Whether each array in an item is one row of a column, in its own dtype, and the item has no inner table."""
         if self.tree.kind is Table or (self.tree.kind is Mixed and self.leaves[0].ndim):
@@ -82,7 +91,11 @@ class Layout:
 
 
 def _has_container(tree: Tree) -> bool:
-    return not issubclass(tree.kind or tuple, tuple | Maybe | Mixed) or any(map(_has_container, tree.children))
+    return not issubclass(tree.kind or tuple, tuple | Maybe | Mixed | Text) or any(map(_has_container, tree.children))
+
+
+def _has_choice(tree: Tree) -> bool:
+    return (tree.kind is Text and len(tree.keys) > 1) or any(map(_has_choice, tree.children))
 
 
 def _deepened(leaves: Sequence[Leaf], by: int) -> tuple[Leaf, ...]:
@@ -113,7 +126,15 @@ def of_types(types: Iterable[NumberType], ndim: int = 0) -> Layout:
     return Layout(Tree(Mixed, tuple(types), (LEAF,) * len(leaves)), leaves, distinct=not ndim)
 
 
+def _of_strings(options: Iterable[Any]) -> Layout:
+    if len(keys := tuple(sorted(set(options)))) > strings.MOST_STRINGS:
+        raise Unsupported(f"a list that is built at run time holds more than {strings.MOST_STRINGS} different strings")
+    return Layout(Tree(Text, keys, (LEAF,)), (Leaf(INDEX, 0, weak=False),))
+
+
 def layout_of(item: Value) -> Layout:
+    if texts := strings.options_of(item):
+        return _of_strings(texts.items())
     if differs_in_dtype(item := narrowed(item)):
         return _common_number(list(map(layout_of, item.options.values())))
     item = resolve(item)
@@ -177,7 +198,7 @@ def common_layout(layouts: Sequence[Layout]) -> Layout:
     layouts = list(dict.fromkeys({id(layout): layout for layout in layouts}.values()))  # Most are one object.
     different = [layout for layout in layouts if layout.tree != Tree()]
     if not different or not all(layout.leaves for layout in different):
-        raise Unsupported("a list that is built at run time holds something other than numbers and arrays")
+        raise Unsupported("a list that is built at run time holds something other than numbers, arrays and strings")
     if any(layout.tree == Tree() or layout.tree.kind is Maybe for layout in layouts):
         different = list(map(_optional, different))
     return _common(different)
@@ -187,6 +208,8 @@ def _common(layouts: Sequence[Layout]) -> Layout:
     first, *others = layouts
     if all(other == first for other in others):
         return first
+    if all(layout.tree.kind is Text for layout in layouts):
+        return _of_strings(key for layout in layouts for key in layout.tree.keys)
     distinct = all(layout.distinct for layout in layouts)
     if all(map(types_in, layouts)):
         common = _common_number(layouts)

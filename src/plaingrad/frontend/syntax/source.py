@@ -14,7 +14,6 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
-TRACED = "<traced>"  # A key of the globals of traced code, whose functions hold staged values.
 
 # Their objects are never looked into: either the library layer implements them, or Python runs them.
 # The library of each adapter is added.
