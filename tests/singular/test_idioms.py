@@ -4,16 +4,13 @@ import functools
 
 import numpy as np
 import pytest
+from support.behaviour import differences, right_or_refused
 
 import plaingrad as pg
 
 P = np.array([0.7, 1.3])
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def differences(f, x, *rest):
-    return np.array([(f(x + e, *rest) - f(x - e, *rest)) / 2e-5 for e in 1e-5 * np.eye(len(x))])
 
 
 def check(f, *rest, fallback, x=P):
@@ -23,15 +20,6 @@ def check(f, *rest, fallback, x=P):
 
 
 loose = functools.partial(check, fallback="allow")
-
-
-def right_or_refused(f, x=P):
-    """An error is acceptable here. A wrong number is not."""
-    try:
-        derivatives = pg.jit(pg.grad(f), fallback="allow")(x)
-    except (pg.DifferentiationError, pg.FallbackError):
-        return
-    np.testing.assert_allclose(derivatives, differences(f, x), rtol=1e-3)
 
 
 def test_wrong_second_derivative_of_an_isolated_eigenvector():

@@ -104,6 +104,17 @@ def assert_right_derivative(function, *points, fallback="error", backend="vm"):
         assert_allclose(2 * np.sum(gradient * step), above - below, rtol=1e-5, atol=1e-14 * (1 + abs(at)))
 
 
+def differences(function, x, *rest):
+    return np.array([(function(x + e, *rest) - function(x - e, *rest)) / 2e-5 for e in 1e-5 * np.eye(len(x))])
+
+
+def right_or_refused(function, x=(0.7, 1.3)):
+    """An error is acceptable here. A wrong number is not."""
+    with contextlib.suppress(pg.DifferentiationError, pg.FallbackError):
+        gradient = pg.jit(pg.grad(function), fallback="allow")(x := np.array(x))
+        assert_allclose(gradient, differences(function, x), rtol=1e-3)
+
+
 def in_a_loop(function):
     """The function, called on each iteration of a loop whose length depends on the data."""
 

@@ -108,6 +108,8 @@ def watch(call: Reified, count: int, order: int = 1) -> Watched:
     """The call, ready for a derivative of its first `count` results."""
     refuse_sparse_jacobians(call.tree, count)
     watched = Watched(call.region, count, order, remembers=call.changes_state)
+    for node in watched.exposed:
+        node.primitive.run.site.is_exposed = True
     if not session().stack.is_dry_run:
         session().profile.flat_decisions.update(dict.fromkeys(watched.flat_decisions))
     return watched

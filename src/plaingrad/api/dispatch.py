@@ -20,9 +20,8 @@ from plaingrad.frontend import driver
 from plaingrad.frontend.capture.guard_failures import Expectations
 from plaingrad.frontend.driver import Request, Unstageable, stage_call
 from plaingrad.frontend.linking import StagedProgram
-from plaingrad.frontend.runtime.reachable_state import ReachableState
 from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure
-from plaingrad.frontend.runtime.sites import Changes, Site
+from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Decision, Hint, Profile, promotion_hint
 from plaingrad.ir import cursor
 from plaingrad.staging import hooks
@@ -108,8 +107,8 @@ class Dispatcher:
                 made = self._replace(each, hints, request, recording) if failure else self.compile(request)
             if made is None:
                 return self.give_up(request, RuntimeError(_CHANGED))
-            if self.has_sites and recording.initial_state is None and _may_change_state(self.profile.staged_sites):
-                recording.initial_state = ReachableState(root, args, kwargs)
+            if self.has_sites and any(site.changes is Changes.ANYTHING for site in self.profile.staged_sites):
+                recording.take_snapshot(root, args, kwargs)
             self.recompilations.extend([reason] if reason else [])
             candidates, known = [made], self.specialisations
 
@@ -186,10 +185,6 @@ class Dispatcher:
 
 
 _TOO_SPECIAL = "a list or an array turned out, as the call ran, to need a more general form"
-
-
-def _may_change_state(sites: list[Site]) -> bool:
-    return any(site.changes is Changes.ANYTHING for site in sites)
 
 
 def _hints_against(failure: BaseException, remedies: Collection[Hint]) -> set[Hint]:

@@ -28,7 +28,7 @@ class Watched:
     """A function whose first `count` results are to be differentiated, to that order, in all of its parameters.
 
     If it `remembers`, it changes state that a later call may read. `flat_decisions` are the comparisons that alone
-    lead from some parameter to the results.
+    lead from some parameter to the results, and `exposed` the calls of Python that may see a value which varies.
     """
 
     def __init__(self, region: Region, count: int, order: int = 1, *, remembers: bool = False) -> None:
@@ -36,6 +36,9 @@ class Watched:
         order = max(order, 1 + any(node.location.is_derived for node in active))
         is_nested = any(node.location.is_derived for node in analysis.region.all_nodes())
         self.flat_decisions = [] if is_nested else list(flat_decisions(analysis))
+        self.exposed = [
+            n for n in analysis.region.all_nodes() if n.primitive.opaque_flow and n in analysis.activity.varied
+        ]
         self.watchpoints = choose_watchpoints(analysis, order, remembers=remembers)
         if any(isinstance(node.primitive, CoveredLimit) for node in active):
             tallies = [node for node in analysis.region.all_nodes() if isinstance(node.primitive, Tally)]

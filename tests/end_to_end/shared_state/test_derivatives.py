@@ -1,13 +1,14 @@
 """A derivative through state that Python can reach is right or refused, and its effects happen once."""
 
 import collections
+import contextlib
 import threading
 import types
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, interpolate, optimize
+from scipy import integrate, interpolate, optimize, sparse
 
 import plaingrad as pg
 
@@ -222,6 +223,41 @@ def test_state_that_is_first_read_after_a_site_of_unknown_type_keeps_its_depende
     }[route]
     with pytest.raises(pg.DifferentiationError):
         pg.grad(lambda x: x + set_gain(x) * read())(0.3)
+
+
+GAINS, MATRIX = np.ones(1), sparse.csr_array(np.eye(2))
+
+
+@pytest.mark.parametrize("is_changed", [True, False])
+def test_state_that_a_later_call_first_reads_after_a_new_type_is_not_taken_for_a_constant(is_changed):
+    @pg.opaque
+    def prepare(x):
+        GAINS[0] = x if is_changed and x > 1 else 1
+        return 2 if x > 1 else None
+
+    gradient = pg.jit(pg.grad(lambda x: x if prepare(x) is None else x * GAINS[0]), fallback="allow")
+    assert gradient(0.5) == 1
+    with pytest.raises(pg.DifferentiationError, match="now first read"):
+        gradient(2.0)
+    if is_changed:
+        with pytest.raises(pg.DifferentiationError, match="has no derivative"):
+            gradient(3.0)
+    else:
+        assert gradient(3.0) == 1
+
+
+def test_a_site_that_has_seen_no_differentiated_value_may_lead_to_new_state():
+    GAINS[0], look_up = 3, pg.opaque({1: 2}.get)
+    gradient = pg.grad(lambda x, key: x if look_up(key) is None else x * GAINS[0])
+    assert [gradient(0.5, 0), gradient(0.5, 1)] == [1, 3]
+
+
+@pytest.mark.parametrize("is_changed", [True, False])
+def test_state_inside_a_library_object_is_watched_before_it_is_first_read(is_changed):
+    MATRIX.data[:] = 1
+    prepare = pg.opaque(lambda x: MATRIX.data.fill(x if is_changed else 1) or 2)
+    with pytest.raises(pg.DifferentiationError) if is_changed else contextlib.nullcontext():
+        assert pg.jit(pg.grad(lambda x: x + prepare(x) * (MATRIX @ np.ones(2))[0]), fallback="allow")(0.3) == 1
 
 
 def test_a_view_that_one_site_returns_reaches_the_next_as_itself():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, interpolate, sparse
 from scipy.sparse import linalg as sparse_linalg
+from support.behaviour import differences, right_or_refused
 
 import plaingrad as pg
 
@@ -15,23 +16,10 @@ P = np.array([0.7, 1.3])
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def differences(f, x):
-    return np.array([(f(x + e) - f(x - e)) / 2e-5 for e in 1e-5 * np.eye(len(x))])
-
-
 def check(f, x=P):
     np.testing.assert_allclose(pg.jit(f, fallback="allow")(x), f(x), rtol=1e-6)
     slopes = pg.jit(pg.grad(f), fallback="allow")(x)
     np.testing.assert_allclose(slopes, differences(f, x), rtol=1e-3, atol=1e-7)
-
-
-def right_or_refused(f, x=P):
-    """An error is acceptable here. A wrong number is not."""
-    try:
-        slopes = pg.jit(pg.grad(f), fallback="allow")(x)
-    except (pg.DifferentiationError, pg.FallbackError):
-        return
-    np.testing.assert_allclose(slopes, differences(f, x), rtol=1e-3)
 
 
 def through_operator():

@@ -7,25 +7,24 @@ from typing import Any
 
 from plaingrad.frontend.capture.captures import Captures
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.runtime.outer_state import OuterState, Watch
-from plaingrad.frontend.runtime.recording import TypeGuardFailure, running
+from plaingrad.frontend.runtime.outer_state import Watch
+from plaingrad.frontend.runtime.recording import running
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.queries import class_of, is_foreign
+from plaingrad.ir import is_inexact
 from plaingrad.staging.staged import Array
 
 
 def watch_outer_state(captures: Captures) -> None:
     """Add the step that takes a snapshot of it, as the call starts."""
     found = [(watch, source) for watch, source in _watches(captures) if watch.hint not in captures.profile.hints]
-    captures.guards.call(_begin, tuple(watch for watch, _ in found), *(source for _, source in found))
+    floats = frozenset(taken.source.path for taken in captures.inputs if is_inexact(taken.var.type.dtype))
+    captures.guards.call(_begin, tuple(watch for watch, _ in found), floats, *(source for _, source in found))
 
 
-def _begin(watches: tuple[Watch, ...], *objects: Any) -> None:
-    if (initial := running.recording.initial_state) is not None:
-        if changed := [watch.hint for watch, thing in zip(watches, objects) if initial.has_changed(thing, watch.key)]:
-            raise TypeGuardFailure(frozenset(changed))
-    running.recording.outer_state = OuterState(watches, objects)
+def _begin(*arguments: Any) -> None:
+    running.recording.watch(*arguments)
 
 
 def _watches(captures: Captures) -> Iterator[tuple[Watch, Source]]:

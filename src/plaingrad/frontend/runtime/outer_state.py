@@ -30,6 +30,7 @@ class OuterState:
         pairs += [
             (Watch(watch.hint), row) for watch, rows in pairs if watch.has_rows for row in rows if type(row) is list
         ]
+        self.hints = {watch.hint for watch in watches}
         self._all = [Snapshot(watch, thing) for watch, thing in pairs]
 
     def observe(self, with_arrays: bool) -> list[Snapshot]:

@@ -6,45 +6,49 @@ the site changed it, the new value would be taken for an input, and a derivative
 
 from __future__ import annotations
 
-import functools
 import gc
-from collections import OrderedDict, defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.runtime.outer_state import Snapshot, Watch
 from plaingrad.frontend.syntax.source import is_users, package_of
 from plaingrad.frontend.values.callables import Intrinsic
 
 MOST_ITEMS, MOST_BYTES = 50_000, 2**28  # The nearest objects come first.
-_CONTAINERS = (list, dict, defaultdict, OrderedDict)
 
 
 class ReachableState:
     def __init__(self, *roots: Any) -> None:
         self._snapshots: dict[tuple[int, str | None], Snapshot] = {}
         self._pending, self._modules, self._names = deque(roots), list[ModuleType](), set[str]()
-        self._bytes, seen = 0, dict[int, Any]()
+        self._bytes, self._is_whole, seen = 0, True, dict[int, Any]()
         while self._pending and len(seen) < MOST_ITEMS:
             if type(thing := self._pending.popleft()) not in (float, int, str) and id(thing) not in seen:
                 seen[id(thing)] = thing
                 self._visit(thing)
             for module in () if self._pending else self._modules:
                 self._note_all(vars(module), self._names)
+        self._is_whole &= not self._pending
 
-    def has_changed(self, thing: Any, key: str | None) -> bool:
-        return (snapshot := self._snapshots.get((id(thing), key))) is not None and snapshot.is_stale()
+    def has_changed(self, thing: Any, key: str | None) -> bool | None:
+        """None if the snapshot was cut short before it came to this."""
+        for each in (thing, thing.base) if isinstance(thing, np.ndarray) else (thing,):
+            if (snapshot := self._snapshots.get((id(each), key))) is not None:
+                return snapshot.is_stale()
+        return False if self._is_whole else None
 
     def _visit(self, thing: Any) -> None:
         kind = type(thing)
-        if kind is np.ndarray:
-            if self._bytes + thing.nbytes <= MOST_BYTES:
+        if kind in (np.ndarray, np.memmap):
+            if fits := self._bytes + thing.nbytes <= MOST_BYTES:
                 self._bytes += thing.nbytes
                 self._note(thing)
+                self._pending.append(thing.base)
+            self._is_whole &= fits
         elif kind is FunctionType:
             self._visit_function(thing)
         elif kind is ModuleType:
@@ -55,14 +59,12 @@ class ReachableState:
                     self._note(owner, name)
         elif issubclass(kind, Intrinsic):
             self._pending.extend(getattr(thing, name) for name in thing.wrapped)
-        elif kind in _CONTAINERS or kind is CellType:
-            if kind is CellType or len(thing) < MOST_ITEMS:
+        elif issubclass(kind, list | dict) and len(thing) >= MOST_ITEMS:
+            self._is_whole = False
+        elif package_of(kind) != "plaingrad":
+            if issubclass(kind, list | dict | CellType) or kind.__dictoffset__ or hasattr(kind, "__slots__"):
                 self._note(thing)
-        elif issubclass(kind, (tuple, MethodType, functools.partial, property, staticmethod, classmethod)):
-            self._pending.extend(gc.get_referents(thing))
-        elif package_of(kind) != "plaingrad" and plain_classes.is_plain(kind):
-            self._note(thing)
-            self._pending.append(kind)
+            self._pending.extend([kind, *gc.get_referents(thing)])
 
     def _visit_function(self, function: FunctionType) -> None:
         if is_users(function):
@@ -83,4 +85,4 @@ class ReachableState:
 def _names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in code.co_consts:
-        yield from _names_in(inner) if isinstance(inner, CodeType) else ()
+        yield from _names_in(inner) if isinstance(inner, CodeType) else [inner] * isinstance(inner, str)

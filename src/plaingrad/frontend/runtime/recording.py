@@ -12,7 +12,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from plaingrad.frontend.runtime.outer_state import OuterState, Snapshot
+from plaingrad.frontend.runtime.outer_state import OuterState, Snapshot, Watch
 from plaingrad.frontend.runtime.reachable_state import ReachableState
 from plaingrad.frontend.runtime.sites import Changes, Site
 from plaingrad.staging.errors import FailedSpeculation, Refusal
@@ -35,7 +35,10 @@ class Recording:
         self.records: defaultdict[Site, list[Any]] = defaultdict(list)
         self.pending: dict[Site, deque[Any]] = {}
         self.outer_state = OuterState((), ())
-        self.initial_state: ReachableState | None = None  # Only a call that compiles has it.
+        self.initial_state: ReachableState | None = None  # It is taken when the call first compiles.
+        self._before_snapshot: list[Site] = []
+        self._unobserved: set[Site] = set()  # Those that may have changed, unnoticed, what was only read later.
+        self._floats: frozenset[str] = frozenset()
         self.kept: dict[tuple[Site, int, bool], weakref.ref[Any]] = {}  # The first and last copies that a site kept.
         self.undone: list[Snapshot] = []  # Python's last writes, taken back until the new code has come as far.
         self._rewinds = 0
@@ -47,6 +50,26 @@ class Recording:
     def __exit__(self, *exception: object) -> None:
         running.recording = self._outer
         self.redo()
+
+    def take_snapshot(self, *roots: Any) -> None:
+        if self.initial_state is None:
+            self.initial_state, self._before_snapshot = ReachableState(*roots), list(self.records)
+
+    def watch(self, watches: Sequence[Watch], floats: frozenset[str], *objects: Any) -> None:
+        """Begin to evaluate code that has taken in this state. `floats` are the paths of its inexact inputs."""
+        initial, known = self.initial_state, self.outer_state.hints
+        verdicts = [(w.hint, initial and initial.has_changed(thing, w.key)) for w, thing in zip(watches, objects)]
+        if changed := frozenset(hint for hint, verdict in verdicts if verdict):
+            raise TypeGuardFailure(changed)
+        if not floats <= self._floats:
+            is_covered = all(verdict is not None or hint in known for hint, verdict in verdicts)
+            self._unobserved.update(self._before_snapshot if is_covered else self.records)
+        self.outer_state, self._floats = OuterState(watches, objects), floats
+        for site in (site for site in self._unobserved if site.is_exposed and site.changes is Changes.ANYTHING):
+            problem = "this has seen a differentiated value, and may have stored it in state that is now first read"
+            raise Refusal(
+                site.location.describe(problem, "That state is watched from now on, and later calls will work.")
+            )
 
     def redo(self) -> None:
         while self.undone:
