@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
+from plaingrad.frontend.codegen import write_back
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
@@ -168,7 +169,7 @@ def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keep
 
 @contextmanager
 def written_through(copy: Value, original: Value) -> Iterator[None]:
-    """What the block does to the containers of the copy, it does to those of the original."""
+    """What the block does to the copy, it does to the original, even if it raises. It is all of a reified call."""
     pairs = list(_paired(copy, original))
     originals = {id(mine): theirs for mine, theirs in pairs if isinstance(mine, MutableObject | Array)}
 
@@ -181,6 +182,9 @@ def written_through(copy: Value, original: Value) -> Iterator[None]:
             elif with_arrays and isinstance(mine, Array) and isinstance(theirs, Array) and mine.cell.is_touched:
                 views.assign(theirs, wrap(conform(mine, theirs.type)))
 
+    builder = current_builder()
+    if builder.parent is not None and builder.parent.frame_state is not None:
+        builder.frame_state = write_back.inside_transform(builder.parent.frame_state)
     with session().stack.using(write_throughs=(*session().stack.write_throughs, write_through)):
         yield
     write_through(with_arrays=False)  # Those are among the region's results.

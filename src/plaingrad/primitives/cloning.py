@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from plaingrad.ir import ArrayType, Atom, Builder, FrameState, Node, Region, Var, atom_size, size_atom, static_part
 from plaingrad.ir.builder import current_builder, cursor
 from plaingrad.primitives.control import conform
+
+T = TypeVar("T")
 
 
 class Cloner:
@@ -50,17 +53,19 @@ class Cloner:
         try:
             for node in region.nodes:
                 cursor.location = node.location
-                self.bind(node.results, self.node(node) if node.state is None else self._in_state(node, node.state))
+                self.bind(
+                    node.results, self.node(node) if node.state is None else self.in_state(node.state, self.node, node)
+                )
         finally:
             cursor.location = outer
         return [self[atom] for atom in region.results]
 
-    def _in_state(self, node: Node, state: FrameState) -> Sequence[Atom]:
-        """Whatever stands for the node has its frame state."""
+    def in_state(self, state: FrameState, emit: Callable[[Node], T], node: Node) -> T:
+        """Whatever is emitted for the node has its frame state."""
         builder, new = current_builder(), self.frame_state(state)
         outer, builder.frame_state = builder.frame_state, lambda: new
         try:
-            return self.node(node)
+            return emit(node)
         finally:
             builder.frame_state = outer
 

@@ -149,13 +149,7 @@ def check_grad(source: str, tally: Tally) -> None:
                 return
             # The class of the value is the transform's choice.
             plain.results[-1], compiled.results[-1] = pair and float(value or 0), pair and float(pair[0])
-            try:
-                _compare("grad", plain, compiled)
-            except Fault as fault:
-                if "after an exception" not in str(fault):
-                    raise
-                tally.note("lost writes in a transform that raised, which is a stated limit")
-                return
+            _compare("grad", plain, compiled)
             if pair and (slope := _slope(source, turn)) is not None:
                 if not abs(pair[1] @ _DIRECTION - slope) < 1e-4 * (1 + abs(slope)):
                     raise Fault("grad", f"wrong slope: {pair[1] @ _DIRECTION}, not {slope}, in call {turn + 1}")

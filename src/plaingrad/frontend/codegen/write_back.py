@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -18,12 +20,15 @@ from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import Namespace
 from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
-from plaingrad.frontend.state.session import session
+from plaingrad.frontend.runtime.recording import running
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import session, undo, undo_mark
 from plaingrad.frontend.values.objects import Deferred, MutableObject, Value
-from plaingrad.ir import OBJECT, Atom, Builder, FrameState, current_builder
+from plaingrad.ir import OBJECT, Atom, Builder, FrameState, current_builder, cursor
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.safepoints import with_recipe
-from plaingrad.staging.places import Cell, journal
+from plaingrad.staging.errors import DifferentiationError, Unsupported
+from plaingrad.staging.places import Cell, Place, journal
 from plaingrad.staging.staged import Array
 
 
@@ -40,6 +45,8 @@ class Writer:
         return self.namespace.define(", ".join(name for name, _ in self.parameters), list(self.lines))
 
     def __call__(self, *operands: Any) -> Any:
+        if running.recording.has_raised:
+            return None
         return self._function(*(_as_result(operand, form) for operand, (_, form) in zip(operands, self.parameters)))
 
 
@@ -50,12 +57,25 @@ def _as_result(operand: Any, form: Form) -> Any:
     return operand.item() if form is Form.PYTHON or operand.dtype == OBJECT else operand
 
 
+@contextmanager
+def _written_through() -> Iterator[None]:
+    """In the block, what has been written to the arguments of a transform is in their originals."""
+    mark = undo_mark()
+    try:
+        for write_through in reversed(session().stack.write_throughs):
+            write_through()
+        yield
+    finally:
+        undo(mark)
+
+
 def pending(*returned: Value) -> tuple[Writer, list[Atom]] | None:
     """What stores each outer variable, container and array that has changed, with its operands. None if none has."""
     captures = captured()
     results = Results(captures)
-    stores = [*results.write_backs(), *(f"return {results.text(value)}" for value in returned)]
-    arrays = list(map(results.store_array, results.written_inputs()))
+    with _written_through():
+        stores = [*results.write_backs(), *(f"return {results.text(value)}" for value in returned)]
+        arrays = list(map(results.store_array, results.written_inputs()))
     if not (lines := (*arrays, *results.setup, *stores)):
         return None
     words = set(re.findall(r"\w+", "\n".join(lines)))
@@ -80,6 +100,38 @@ class FrameStates:
             return FrameState(None) if self._has_changed else None
         self._has_changed = True
         return with_recipe(FrameState(found[0]), scratch.finish(found[1]))
+
+
+def inside_transform(outer: Callable[[], FrameState | None]) -> Callable[[], FrameState | None]:
+    """The frame states of a derivative's own nodes. Until it changes outer state, the one from before it will do."""
+    hint, before = Hint(Decision.EXACT, (FrameStates, session().stack.position)), _changes()
+
+    def exact() -> FrameState | None:
+        try:
+            return outer()
+        except Unsupported as error:
+            problem = cursor.location.describe(f"this has raised, and the writes before it cannot be stored: {error}")
+            return FrameState(functools.partial(_refuse, problem))
+
+    def watch() -> None:
+        if not session().stack.is_dry_run and _changes().keys() != before.keys():
+            session().hints.learn([hint])
+
+    return exact if session().hints.has(*hint) else watch
+
+
+def _changes() -> dict[tuple[Place, int], Any]:
+    """The value of each part of the outer state that has changed, by its place and its id."""
+    captures = captured()
+    initial = [(each.place, each.initial) for each in captures.variables.values()]
+    initial += [(box, contents) for box, (_, contents) in captures.boxes.items()]
+    initial += [(taken.cell, taken.var) for taken in captures.inputs if taken.cell]
+    with Builder(), _written_through():
+        return {(place, id(place.value)): place.value for place, old in initial if place.value is not old}
+
+
+def _refuse(problem: str) -> None:
+    raise DifferentiationError(problem)
 
 
 def _holds_objects(value: Value) -> bool:

@@ -41,6 +41,7 @@ class Recording:
         self._floats: frozenset[str] = frozenset()
         self.kept: dict[tuple[Site, int, bool], weakref.ref[Any]] = {}  # The first and last copies that a site kept.
         self.undone: list[Snapshot] = []  # Python's last writes, taken back until the new code has come as far.
+        self.has_raised = False  # Whether a site has raised, and left the outer state as the caller must find it.
         self._rewinds = 0
 
     def __enter__(self) -> Recording:

@@ -141,7 +141,11 @@ class Runner:
         if (publish := self.checks.publish) is not None:
             publish(*values)
         seen = recording.outer_state.observe(self.checks.watches_arrays) if publish else []
-        held = self.function(*values)
+        try:
+            held = self.function(*values)
+        except BaseException:
+            recording.has_raised = publish is not None
+            raise
         changes = outer_state.changes_since(seen)
         writes = {} if self.checks.is_certain else self._writes(values, held, changes)
         record = self._record(held, [*writes, *self.written])

@@ -96,10 +96,10 @@ class _Batching(Cloner):
                 self._separately(pending, Region((), region.nodes[position:], region.results).free)
                 pending = []
             with at(node.location):
-                if is_mapped:
-                    self._together(node)
+                if node.state is not None and self.axes.keys().isdisjoint(node.state.operands):
+                    self.in_state(node.state, self._together, node)
                 else:
-                    self.bind(node.results, self.node(node))
+                    self._together(node)
         if pending:
             self._separately(pending, region.results)
 

@@ -18,6 +18,7 @@ from plaingrad.primitives.control import COUNTER, Call, CheckpointCall, If, Loop
 from plaingrad.primitives.elementwise import add, equal
 from plaingrad.primitives.indexing import Read
 from plaingrad.primitives.python import Raise
+from plaingrad.primitives.safepoints import Stateless
 from plaingrad.primitives.shapes import StopGradient, element_count, empty, reshape, size_atoms
 from plaingrad.primitives.stacks import Push, new_stack
 from plaingrad.staging.staged import Staged, atom_of, wrap
@@ -77,7 +78,7 @@ class Logging(Carrying):
     def replayed(self, body: Region) -> Region:
         """The body with no effect but to raise, for other arguments too. It fails unless it takes the same effects."""
         if body.effect is not Effect.ORDERED:
-            return body
+            return Stateless().region(body) if body.has_states else body
         reading = _Reading(self.logs, is_faithful=False)
         with Builder.nested() as builder:
             results = reading.inline(body, reading.new_params(body, builder))
@@ -99,7 +100,7 @@ class Logging(Carrying):
         return results
 
 
-class _Reading(Carrying):
+class _Reading(Carrying, Stateless):
     """Its state is how far it has read each log, and the log itself, since a function can only be passed that.
 
     A run that `is_faithful` takes the path of the logged one, and so fails no check.

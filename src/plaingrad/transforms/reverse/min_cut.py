@@ -21,7 +21,7 @@ def operands(node: Node) -> list[Var]:
     """The variables that computing the node's results again reads."""
     if isinstance(node.primitive, OverrideGradient):
         return [atom for atom in node.inputs[: node.primitive.values] if isinstance(atom, Var)]
-    return list(dict.fromkeys(node.uses()))
+    return list(dict.fromkeys(node.reads()))
 
 
 def sizes_of(var: Var) -> list[Var]:

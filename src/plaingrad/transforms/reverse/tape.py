@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from plaingrad.ir import INDEX, ArrayType, Atom, Const, Effect, Node, Region, Var, at, is_inexact
+from plaingrad.ir import INDEX, ArrayType, Atom, Const, Effect, FrameState, Node, Region, Var, at, is_inexact
 from plaingrad.primitives.control import COUNTER, CheckpointCall, conform
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.indexing import Read
+from plaingrad.primitives.safepoints import Stateless
 from plaingrad.primitives.shapes import Barrier, empty
 from plaingrad.primitives.stacks import Push, new_stack, pop
 from plaingrad.staging.staged import atom_of, wrap
@@ -29,7 +30,7 @@ class _Plain(Carrying):
         return super().node(node)
 
 
-class _Again(_Plain):
+class _Again(_Plain, Stateless):
     """The forward pass once it is known to succeed: with no checks and no effects. Nothing reads an effect's result."""
 
     def node(self, node: Node) -> Sequence[Atom]:
@@ -58,6 +59,9 @@ class Recorder(_Taping):
         super().__init__(plan)
         self.plain = plain or _Plain()
         self.atoms = self.plain.atoms
+
+    def frame_state(self, state: FrameState) -> FrameState | None:
+        return self.plain.frame_state(state)
 
     def extras(self, node: Node) -> Extras:
         return {**super().extras(node), **dict.fromkeys(self._counters(node.regions), COUNTER)}
