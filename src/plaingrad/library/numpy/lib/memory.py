@@ -45,7 +45,7 @@ def is_writeable(a: Array) -> bool:
     return a.cell.writeable
 
 
-def _is_aligned(a: Array) -> bool:
+def is_aligned(a: Array) -> bool:
     guards = captured().guards
     for taken in captured().inputs:
         if not taken.is_regular:
@@ -60,7 +60,7 @@ _FLAGS = {
     **dict.fromkeys(["C", "CONTIGUOUS", "C_CONTIGUOUS"], _IN_C),
     **dict.fromkeys(["F", "FORTRAN", "F_CONTIGUOUS"], _IN_FORTRAN),
     **dict.fromkeys(["W", "WRITEABLE"], is_writeable),
-    **dict.fromkeys(["A", "ALIGNED"], _is_aligned),
+    **dict.fromkeys(["A", "ALIGNED"], is_aligned),
     "FNC": lambda a: _IN_FORTRAN(a) and not _IN_C(a),
     "FORC": lambda a: _IN_C(a) or _IN_FORTRAN(a),
 }

@@ -40,7 +40,7 @@ from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 _TRANSPOSITIONS = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
 
 
-def _symmetric(a: Staged, is_lower: bool) -> Staged:
+def symmetric(a: Staged, is_lower: bool) -> Staged:
     half = a if is_lower else transposed(a)
     return lower(half) + transposed(lower(half, -1))
 
@@ -53,7 +53,7 @@ def _definite(a: Staged, is_lower: bool) -> Staged:
 # The whole matrix for each value of `assume_a`, from the part that is read.
 _STRUCTURES: dict[str | None, Callable[[Staged, bool], Staged]] = {
     **dict.fromkeys([None, "gen", "general"], lambda a, _: a),
-    **dict.fromkeys(["sym", "symmetric"], _symmetric),
+    **dict.fromkeys(["sym", "symmetric"], symmetric),
     **dict.fromkeys(["her", "hermitian"], lambda a, is_lower: hermitian(lower_first(a, is_lower))),
     **dict.fromkeys(["pos", "positive definite"], _definite),
     "lower triangular": lambda a, _: lower(a),

@@ -1,0 +1,77 @@
+"""SciPy's compiled routines, against SciPy itself."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose, assert_array_equal
+from support import numpy_table as table
+
+import plaingrad as pg
+
+NAMES = {
+    "B": "scipy.linalg.blas",
+    "L": "scipy.linalg.lapack",
+    "a": "q @ q.T + np.eye(len(q))",
+    "c": "q + 1j * q[::-1].T ** 2",
+    "h": "q @ q.T + 9 * np.eye(len(q)) + 1j * (q - q.T)",
+}
+
+
+def with_names(number, text):
+    used = {node.id for node in table.ast.walk(table.ast.parse(text)) if isinstance(node, table.ast.Name)}
+    return table.Row(f"leaves:{number}", "".join(f"{n} = {NAMES[n]}; " for n in NAMES if n in used) + text)
+
+
+LINES = enumerate(Path(__file__).with_name("leaves.txt").read_text().splitlines(), 1)
+ROWS = [with_names(number, text) for number, text in LINES if text and not text.startswith("#")]
+each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.place)
+
+
+def native(function, backend="vm"):
+    return pg.jit(function, fallback="error", backend=backend)
+
+
+@each_row
+def test_values_and_layouts_are_scipys(row):
+    table.check_values(row, "vm")
+    table.check_layouts(row, np.ascontiguousarray, "vm")
+
+
+@each_row
+def test_grad_vmap_and_jet(row):
+    table.check_transforms(row, "vm", has_runtime_sizes=False)
+
+
+def test_lapack_runs_natively_on_runtime_sizes():
+    def log_determinant(a):
+        factor, info = scipy.linalg.lapack.dpotrf(a)
+        return 2 * np.log(np.diag(factor)).sum() + info
+
+    slope = native(pg.grad(log_determinant), "cpu")
+    for n in 2, 3, 4:
+        assert_allclose(slope(2 * np.eye(n)), np.eye(n) / 2)
+
+
+def test_a_failed_factorisation_is_lapacks_and_has_no_derivative():
+    def factor(a):
+        return scipy.linalg.lapack.dpotrf(a)
+
+    a = np.array([[1.0, 2.0], [2.0, 1.0]])
+    table.assert_same(native(factor)(a), factor(a))
+    assert np.isnan(native(pg.grad(lambda a: factor(a)[0][1, 1]))(a)).any()
+
+
+def test_a_result_without_a_model_has_a_derivative_of_nan():
+    assert np.isnan(native(pg.grad(lambda a: scipy.linalg.lapack.dgecon(a, 1.0)[0]))(np.eye(2))).all()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_only_an_array_in_fortran_order_is_overwritten(order):
+    def factor(a):
+        return scipy.linalg.lapack.dpotrf(a, overwrite_a=True)[0] is a
+
+    mine, theirs = (np.array([[4.0, 2.0], [2.0, 5.0]], order=order) for _ in range(2))
+    assert native(factor)(mine) == factor(theirs)
+    assert_array_equal(mine, theirs)
