@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test bench fuzz
+.PHONY: demo test bench fuzz corpus
 
 demo: .venv/demo/ready
 	.venv/demo/bin/python examples/lynx_hare.py
@@ -19,6 +19,11 @@ bench: .venv/bench/ready
 # Options go in FUZZ, as in `make fuzz FUZZ="--count 500 --seed 7"`.
 fuzz: .venv/test/ready
 	PYTHONPATH=tests .venv/test/bin/python -m fuzz $(FUZZ)
+
+# Options go in CORPUS, as in `make corpus CORPUS="pvlib --traceback"`.
+CORPUS ?= --batch all --time
+corpus: .venv/corpus/ready
+	PYTHONPATH=benchmarks .venv/corpus/bin/python -m packages $(CORPUS)
 
 # One virtual environment for each extra of pyproject.toml.
 .venv/%/ready: pyproject.toml
