@@ -186,6 +186,26 @@ def read_rows(folder):
     return [row for path in sorted(Path(folder).glob("*.txt")) for row in _read_table(path)]
 
 
+_ABBREVIATIONS = {
+    "B": "scipy.linalg.blas",
+    "L": "scipy.linalg.lapack",
+    "R": "scipy.spatial.transform.Rotation",
+    "a": "q @ q.T + np.eye(len(q))",
+    "c": "q + 1j * q[::-1].T ** 2",
+    "h": "q @ q.T + 9 * np.eye(len(q)) + 1j * (q - q.T)",
+}
+
+
+def read_leaves():
+    """The rows for SciPy's compiled routines, each after the definitions of the abbreviations in it."""
+
+    def expanded(row):
+        used = {node.id for node in ast.walk(row.statements) if isinstance(node, ast.Name)}
+        return replace(row, text="".join(f"{n} = {x}; " for n, x in _ABBREVIATIONS.items() if n in used) + row.text)
+
+    return list(map(expanded, read_rows(Path(__file__).parents[1] / "library" / "scipy")))
+
+
 def assert_same(got, expected, where="results"):
     if isinstance(expected, tuple | list):
         assert isinstance(got, tuple if isinstance(expected, tuple) else list) and len(got) == len(expected), where

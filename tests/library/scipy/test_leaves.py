@@ -1,7 +1,5 @@
 """SciPy's compiled routines, against SciPy itself."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import scipy.linalg
@@ -10,22 +8,7 @@ from support import numpy_table as table
 
 import plaingrad as pg
 
-NAMES = {
-    "B": "scipy.linalg.blas",
-    "L": "scipy.linalg.lapack",
-    "a": "q @ q.T + np.eye(len(q))",
-    "c": "q + 1j * q[::-1].T ** 2",
-    "h": "q @ q.T + 9 * np.eye(len(q)) + 1j * (q - q.T)",
-}
-
-
-def with_names(number, text):
-    used = {node.id for node in table.ast.walk(table.ast.parse(text)) if isinstance(node, table.ast.Name)}
-    return table.Row(f"leaves:{number}", "".join(f"{n} = {NAMES[n]}; " for n in NAMES if n in used) + text)
-
-
-LINES = enumerate(Path(__file__).with_name("leaves.txt").read_text().splitlines(), 1)
-ROWS = [with_names(number, text) for number, text in LINES if text and not text.startswith("#")]
+ROWS = table.read_leaves()
 each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.place)
 
 

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
+from scipy.fft import _basic_backend, _fftlog_backend, _realtransforms_backend
 
+from plaingrad.library.scipy import pocketfft  # noqa: F401
 from plaingrad.library.support.arguments import ShapeLike, read_ints
 from plaingrad.library.support.axes import Axes
 from plaingrad.library.support.operands import strong
+from plaingrad.library.support.replicas import substitutes
 from plaingrad.staging.hooks import implementations, implements
 from plaingrad.staging.staged import ArrayLike, Int
 
@@ -57,3 +60,9 @@ for _name in ("fftshift", "ifftshift"):
     implements(getattr(scipy.fft, _name))(implementations[getattr(np.fft, _name)])
 implements(scipy.fft.fftfreq)(lambda n, d=1.0: implementations[np.fft.fftfreq](n, d))
 implements(scipy.fft.rfftfreq)(lambda n, d=1.0: implementations[np.fft.rfftfreq](n, d))
+
+# The others are multimethods, each of which is staged from the source of SciPy's own backend.
+for _backend in _basic_backend, _fftlog_backend, _realtransforms_backend:
+    for _name in vars(_backend).keys() & scipy.fft.__all__:
+        if (_method := getattr(scipy.fft, _name)) not in implementations and _method is not getattr(_backend, _name):
+            substitutes(_method)(getattr(_backend, _name))

@@ -8,6 +8,8 @@ The results have no derivative, which is right for indices and flags. Numbers ge
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,11 +18,12 @@ import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Effect, Var
 from plaingrad.library.support.implicit import nan_unless
-from plaingrad.library.support.results import fresh
+from plaingrad.library.support.results import Results, fresh, weak
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.hooks import implements
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Operand, Staged, lift, size_of
 
@@ -47,6 +50,12 @@ class PureCall(Builtin):
 
     def infer(self, *operands: Atom) -> tuple[ArrayType, ...]:
         return tuple(map(ArrayType, self._shapes(operands), self.dtypes))
+
+    def infer_value(self, *operands: Any) -> tuple[Any, ...] | None:
+        """Unlike a formula, the routine is folded on constants of any size."""
+        with contextlib.suppress(Exception):  # The error belongs to run time, which may never come here.
+            return None if any(x is None for x in operands) else self.compute(*operands)
+        return None
 
     def compute(self, *operands: Any) -> tuple[Any, ...]:
         # Typed memory views refuse what is read-only, even if they only read it.
@@ -76,6 +85,18 @@ def _argument(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic | list | tuple):
         return lift(value)
     raise Unsupported(f"a {type(value).__name__} is given to a compiled routine")
+
+
+def declare(function: Callable[..., Any], types_of: Callable[..., Sequence[ArrayType] | None]) -> None:
+    """Compile a function that gives only indices and flags, for the arguments whose results have `types_of` them."""
+
+    @implements(function)
+    @functools.wraps(types_of)
+    def call(*args: Any, **kwargs: Any) -> Results:
+        if (types := types_of(*args, **kwargs)) is None:
+            raise Unsupported(f"{function.__name__} is not compiled for these arguments")
+        results = [x if x.ndim else weak(x) for x in pure_call(function, types, *args, **kwargs)]
+        return tuple(results) if len(results) > 1 else results[0]
 
 
 def modelled(value: Staged, model: Staged, holds: Operand = True) -> Staged:

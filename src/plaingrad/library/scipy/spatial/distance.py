@@ -3,40 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.spatial import distance
 
+from plaingrad.frontend.operations.library_calls import with_signature
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import positions
-from plaingrad.library.support.operands import strong
-from plaingrad.library.support.results import agreed_size
+from plaingrad.library.support.operands import as_real, strong
+from plaingrad.library.support.results import agreed_size, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import reshape, zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import ArrayLike, Int, Staged
+from plaingrad.staging.staged import ArrayLike, Int, Real, Staged, lift
 
 
-def _squared(x: Staged, y: Staged) -> Staged:
-    return np.sum(np.square(x - y), -1)
+def _sum(terms: Staged, w: Staged | None) -> Staged:
+    return np.sum(terms if w is None else w * terms, -1)
 
 
 def _cosine(x: Staged, y: Staged) -> Staged:
     return 1 - np.clip(np.sum(x * y, -1) / (np.linalg.norm(x, axis=-1) * np.linalg.norm(y, axis=-1)), -1, 1)
 
 
-_METRICS: dict[str, Callable[[Staged, Staged], Staged]] = {
-    "euclidean": lambda x, y: np.sqrt(_squared(x, y)),
-    "sqeuclidean": _squared,
-    "cityblock": lambda x, y: np.sum(abs(x - y), -1),
+def _minkowski(x: Staged, y: Staged, p: Real = 2.0, w: Staged | None = None) -> Staged:
+    only("p", 0 < float(p) < np.inf, True)
+    return _METRICS["euclidean"](x, y, w) if float(p) == 2 else _sum(abs(x - y) ** float(p), w) ** (1 / float(p))
+
+
+def _canberra(x: Staged, y: Staged, w: Staged | None = None) -> Staged:
+    total = abs(x) + abs(y)
+    return _sum(abs(x - y) / (total + (total == 0)), w)
+
+
+_METRICS: dict[str, Callable[..., Staged]] = {
+    "euclidean": lambda x, y, w=None: np.sqrt(_sum(np.square(x - y), w)),
+    "sqeuclidean": lambda x, y, w=None: _sum(np.square(x - y), w),
+    "cityblock": lambda x, y, w=None: _sum(abs(x - y), w),
     "chebyshev": lambda x, y: np.nanmax(abs(x - y), -1, initial=0),
     "cosine": _cosine,
+    "correlation": lambda x, y: _cosine(*(z - np.mean(z, -1, keepdims=True) for z in (x, y))),
+    "minkowski": _minkowski,
+    "canberra": _canberra,
+    "braycurtis": lambda x, y, w=None: _sum(abs(x - y), w) / _sum(abs(x + y), w),
+    "hamming": lambda x, y: np.mean(x != y, -1),
+    "seuclidean": lambda x, y, V: np.sqrt(np.sum(np.square(x - y) / V, -1)),
+    "mahalanobis": lambda x, y, VI: np.sqrt(np.sum((x - y) @ VI * (x - y), -1)),
 }
+_RANKS = {"w": 1, "V": 1, "VI": 2}
 
 
 def _points(x: ArrayLike) -> Staged:
@@ -49,11 +69,19 @@ def _points(x: ArrayLike) -> Staged:
 
 
 @implements(distance.cdist)
-def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean") -> Staged:
+def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", **options: Any) -> Staged:
     only("metric", metric, *_METRICS)
     a, b = _points(XA), _points(XB)
     width = agreed_size(a.shape[1], b.shape[1], ValueError, "XA and XB must have the same number of columns")
-    return _METRICS[metric](reshape(a, (a.shape[0], 1, width)), reshape(b, (b.shape[0], width)))
+    options = {name: value for name, value in options.items() if value is not None}
+    for name in options.keys() & _RANKS:
+        options[name] = with_shape(
+            as_real(options[name]), [width] * _RANKS[name], ValueError, f"{name} has the wrong shape"
+        )
+    if "w" in options:
+        require(~np.any(options["w"] < 0), ValueError, "Input weights should be all non-negative")
+    points = reshape(a, (a.shape[0], 1, width)), reshape(b, (b.shape[0], width))
+    return lift(with_signature(_METRICS[metric], points, options)(*points, **options))
 
 
 def _pair_count(side: Int) -> Int:
@@ -66,8 +94,8 @@ def _upper_triangle(square: Staged) -> Staged:
 
 
 @implements(distance.pdist)
-def pdist(X: ArrayLike, metric: str = "euclidean") -> Staged:
-    return _upper_triangle(cdist(X, X, metric))
+def pdist(X: ArrayLike, metric: str = "euclidean", **options: Any) -> Staged:
+    return _upper_triangle(cdist(X, X, metric, **options))
 
 
 @implements(distance.squareform)

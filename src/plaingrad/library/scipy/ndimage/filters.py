@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 import scipy.ndimage
+from scipy.ndimage import _nd_image
 
 from plaingrad.ir import FLOAT, INDEX
 from plaingrad.library.numpy.lib.padding import pad
 from plaingrad.library.scipy.correlation import correlation
 from plaingrad.library.support import sizes
-from plaingrad.library.support.arguments import ShapeLike, only, read_size
+from plaingrad.library.support.arguments import ShapeLike, only, read_int, read_size
 from plaingrad.library.support.axes import Axes, positions, read_axes, read_axis
 from plaingrad.library.support.operands import filled, is_sequence, strong
 from plaingrad.library.support.results import agreed_size, fresh
@@ -27,11 +28,11 @@ from plaingrad.primitives.shapes import replaced, reshape
 from plaingrad.primitives.special.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
+from plaingrad.staging.staged import Array, ArrayLike, Int, Real, Staged
 
 # The name that `np.pad` has for each way to go on past an edge.
 _MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap", "constant": "constant"}
-
+CODES = ("nearest", "wrap", "reflect", "mirror", "constant", "grid-wrap", "grid-constant")  # As SciPy numbers them.
 
 NEGLIGIBLE = np.finfo(FLOAT).eps  # To SciPy, a weight or a difference of weights up to this is zero.
 
@@ -43,27 +44,30 @@ def _image(x: ArrayLike) -> Staged:
     return x
 
 
-def _padded(x: Staged, window: Sequence[Int], mode: str, cval: Real, flip: bool) -> Staged:
+def _padded(x: Staged, window: Sequence[Int], mode: str, cval: Real, flip: bool, origins: Sequence[Int] = ()) -> Staged:
     """`x` in double precision, with the margins that a window of this shape reaches."""
     only("mode", mode, *_MODES)
-    fill = _real(cval)
+    fill = real(cval)
     befores = [sizes.quotient(sizes.plus(size, -flip), 2) for size in window]
+    befores = list(map(sizes.plus, befores, map(read_int, origins))) or befores
     margins = [(before, sizes.minus(sizes.plus(size, -1), before)) for size, before in zip(window, befores)]
     return pad(convert(x, FLOAT), margins, _MODES[mode], **{"constant_values": fill} if mode == "constant" else {})
 
 
-def _real(x: ArrayLike) -> Staged:
+def real(x: ArrayLike) -> Staged:
     if strong(x).dtype.kind == "c":
         raise Unsupported("filters are compiled for real numbers")
     return convert(strong(x), FLOAT)
 
 
-def _filtered(x: ArrayLike, weights: Staged, mode: str, cval: Real, flip: bool, times: Any) -> Staged:
+def _filtered(
+    x: ArrayLike, weights: Staged, mode: str, cval: Real, flip: bool, times: Any, origins: Sequence[Int]
+) -> Staged:
     x = _image(x)
     if weights.ndim != x.ndim:
         raise RuntimeError(f"weights.ndim ({weights.ndim}) must match len(axes) ({x.ndim})")
     require(less(0, weights.size), RuntimeError, "filter weights array has incorrect shape.")
-    padded = _padded(x, weights.shape, mode, cval, flip)
+    padded = _padded(x, weights.shape, mode, cval, flip, origins)
     total = correlation(padded, np.flip(weights) if flip else weights, times)
     return fresh(convert(reshape(total, x.shape), x.dtype))
 
@@ -79,30 +83,53 @@ def _symmetrised(taps: Staged) -> Staged:
 
 
 def _on_all_axes(
-    flip: bool, input: ArrayLike, weights: ArrayLike, *, mode: str = "reflect", cval: Real = 0.0
+    flip: bool, origins: Sequence[Int], input: ArrayLike, weights: ArrayLike, *, mode: str = "reflect", cval: Real = 0.0
 ) -> Staged:
     # Here SciPy leaves out the weights that are negligible, so a NaN beneath one does not spread.
     def times(weight: Staged, x: Staged) -> Staged:
         return surrogate(where(abs(held(weight)) > NEGLIGIBLE, weight * x, 0), weight * x)
 
-    return _filtered(input, _real(weights), mode, cval, flip, times)
+    return _filtered(input, real(weights), mode, cval, flip, times, origins)
 
 
 def _on_one_axis(
-    flip: bool, input: ArrayLike, weights: ArrayLike, axis: int = -1, *, mode: str = "reflect", cval: Real = 0.0
+    flip: bool,
+    origin: Int,
+    input: ArrayLike,
+    weights: ArrayLike,
+    axis: int = -1,
+    *,
+    mode: str = "reflect",
+    cval: Real = 0.0,
 ) -> Staged:
-    taps, rank = _real(weights), strong(input).ndim
+    taps, rank = real(weights), strong(input).ndim
     if taps.ndim != 1:
         raise RuntimeError("no filter weights given")
     taps = _symmetrised(taps[::-1])[::-1] if flip else _symmetrised(taps)
     taps = reshape(taps, replaced([1] * rank, read_axis(axis, rank), taps.shape[0]))
-    return _filtered(input, taps, mode, cval, flip, operator.mul)
+    return _filtered(input, taps, mode, cval, flip, operator.mul, replaced([0] * rank, read_axis(axis, rank), origin))
 
 
-implements(scipy.ndimage.correlate)(functools.partial(_on_all_axes, False))
-implements(scipy.ndimage.convolve)(functools.partial(_on_all_axes, True))
-correlate1d = implements(scipy.ndimage.correlate1d)(functools.partial(_on_one_axis, False))
-implements(scipy.ndimage.convolve1d)(functools.partial(_on_one_axis, True))
+implements(scipy.ndimage.correlate)(functools.partial(_on_all_axes, False, ()))
+implements(scipy.ndimage.convolve)(functools.partial(_on_all_axes, True, ()))
+correlate1d = implements(scipy.ndimage.correlate1d)(functools.partial(_on_one_axis, False, 0))
+implements(scipy.ndimage.convolve1d)(functools.partial(_on_one_axis, True, 0))
+
+
+@implements(_nd_image.correlate1d)
+def _correlate1d_into(x: Staged, weights: Staged, axis: int, output: Array, mode: int, cval: Real, origin: Int) -> None:
+    _image(output)[...] = _on_one_axis(False, origin, real(x), weights, axis, mode=CODES[mode], cval=cval)
+
+
+@implements(_nd_image.correlate)
+def _correlate_into(x: Staged, weights: Staged, output: Array, mode: int, cval: Real, origins: Sequence[Int]) -> None:
+    _image(output)[...] = _on_all_axes(False, origins, real(x), weights, mode=CODES[mode], cval=cval)
+
+
+@implements(_nd_image.uniform_filter1d)
+def _average_into(x: Staged, size: Int, axis: int, output: Array, mode: int, cval: Real, origin: Int) -> None:
+    only("origin", operator.index(origin) == 0, True)
+    _image(output)[...] = uniform_filter1d(real(x), size, axis, mode=CODES[mode], cval=cval)
 
 
 @implements(scipy.ndimage.gaussian_filter1d)
@@ -116,10 +143,10 @@ def gaussian_filter1d(
     truncate: Real = 4.0,
     radius: Int | None = None,
 ) -> Staged:
-    reach = convert(truncate * _real(sigma) + 0.5, INDEX) if radius is None else radius
+    reach = convert(truncate * real(sigma) + 0.5, INDEX) if radius is None else radius
     reach = read_size(reach, "Radius must be a nonnegative integer.")
     offsets = positions(sizes.plus(sizes.times(2, reach), 1)) - reach
-    bell = np.exp(_real(-0.5 / (sigma * sigma)) * (offsets * offsets))
+    bell = np.exp(real(-0.5 / (sigma * sigma)) * (offsets * offsets))
     return correlate1d(input, bell / bell.sum(), axis, mode=mode, cval=cval)
 
 
@@ -149,7 +176,7 @@ def gaussian_filter(
     axes = read_axes(axes, x.ndim)
     for axis, width, edges, reach in zip(axes, *(_for_each(axes, option) for option in (sigma, mode, radius))):
         options = {"mode": edges, "cval": cval, "truncate": truncate, "radius": reach}
-        x = _if(_real(width) > 1e-15, functools.partial(gaussian_filter1d, sigma=width, axis=axis, **options), x)
+        x = _if(real(width) > 1e-15, functools.partial(gaussian_filter1d, sigma=width, axis=axis, **options), x)
     return fresh(x)
 
 
@@ -212,4 +239,4 @@ def map_coordinates(
         neighbours.append([(low, 1 - (place - low)), (np.minimum(low + 1, size - 1), place - low)])
     corners = (zip(*corner) for corner in itertools.product(*neighbours))
     total: Real = sum(functools.reduce(operator.mul, shares, x[index]) for index, shares in corners)
-    return fresh(convert(where(inside, total, _real(cval)) if mode == "constant" else total, x.dtype))
+    return fresh(convert(where(inside, total, real(cval)) if mode == "constant" else total, x.dtype))

@@ -1,0 +1,3 @@
+"""`scipy.ndimage`."""
+
+from plaingrad.library.scipy.ndimage import filters, interpolation, morphology

@@ -1,0 +1,3 @@
+"""`scipy.signal`."""
+
+from plaingrad.library.scipy.signal import convolutions, filters, peaks

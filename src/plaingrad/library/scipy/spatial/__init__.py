@@ -1,0 +1,3 @@
+"""`scipy.spatial`."""
+
+from plaingrad.library.scipy.spatial import distance, searches
