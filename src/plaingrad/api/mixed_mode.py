@@ -24,7 +24,8 @@ from plaingrad.api.transformed import Transformed, caller, structure_of
 from plaingrad.frontend import driver
 from plaingrad.frontend.driver import Request, Unstageable
 from plaingrad.frontend.linking import StagedProgram, handing_to
-from plaingrad.frontend.syntax.source import find_definition, is_installed, is_library, is_users, package_of
+from plaingrad.frontend.syntax.source import find_definition, is_library, is_users, package_of
+from plaingrad.ir.location import is_installed
 from plaingrad.mixed_mode.instrumentation import Instrumented, Layout, uses_reserved_names
 from plaingrad.mixed_mode.profitability import Trial
 from plaingrad.staging.errors import FallbackError, MalformedPrimitive

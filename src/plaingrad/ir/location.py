@@ -10,6 +10,13 @@ from types import FunctionType, TracebackType
 from typing import TypeVar
 
 E = TypeVar("E", bound=BaseException)
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD_FILES = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+
+
+def is_installed(file: str) -> bool:
+    """Whether the file belongs to a package of someone else's, and not to the program or to the compiler."""
+    return ("-packages" in file or file.startswith(_STANDARD_FILES)) and not file.startswith(_OWN_FOLDER)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +30,8 @@ class Location:
     is_derived: bool = False
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        _, is_packaged, path = self.file.rpartition("-packages" + os.sep)
+        return f"{path if is_packaged else os.path.basename(self.file)}:{self.line}"
 
     @property
     def text(self) -> str:
@@ -41,10 +49,18 @@ class Location:
             yield place
             place = place.caller
 
+    @property
+    def in_program(self) -> Location:
+        """The nearest of those places that is not in an installed package, if there is one."""
+        return next((place for place in self.chain() if not is_installed(place.file)), self)
+
     def describe(self, problem: str, remedy: str = "") -> str:
-        """An error message: the place and the problem, the source line, then the remedy."""
-        first = problem if self is NOWHERE else f"{self}: {problem}"
-        return "\n".join(filter(None, [first, self.text and f"    {self.text}", remedy]))
+        """An error message: the user's line and the problem, the line in the package if it lies there, the remedy."""
+        own = self.in_program
+        lines = [problem if own is NOWHERE else f"{own}: {problem}", own.text and f"    {own.text}"]
+        if own is not self:
+            lines += [f"That is in {self.function}, at {self}", self.text and f"    {self.text}"]
+        return "\n".join(filter(None, [*lines, remedy]))
 
     def attach(self, error: E) -> E:
         """Give `error` the frames that it would have had if Python had run this line."""

@@ -11,10 +11,23 @@ import enum
 import functools
 import inspect
 import itertools
+import re
+import sys
+import threading
+import typing
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    GenericAlias,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    UnionType,
+)
 from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
@@ -24,7 +37,7 @@ from plaingrad.frontend.capture.adapters import adapter_for
 from plaingrad.frontend.capture.budgets import LONGEST_CONTAINER, Budget
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.inputs import Inputs
-from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.reflection import plain_classes, purity
 from plaingrad.frontend.reflection.plain_classes import is_filled
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, Hint, Profile
@@ -32,7 +45,15 @@ from plaingrad.frontend.state.owners import DynamicallyScoped
 from plaingrad.frontend.state.session import new_box, session
 from plaingrad.frontend.structures import tables
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.syntax.source import enclosing_class, find_definition, is_library, is_ours, is_users, package_of
+from plaingrad.frontend.syntax.source import (
+    enclosing_class,
+    find_definition,
+    is_library,
+    is_open,
+    is_ours,
+    is_users,
+    package_of,
+)
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Arguments, ContainerKind, MutableObject, Value
@@ -51,6 +72,10 @@ MOST_STRINGS = 8  # A string that has had more values than this is left to Pytho
 
 _COMPARED = (str, bytes, range, frozenset, np.dtype, Primitive)
 _IDENTIFIED = (type(None), bool, type(...), enum.Enum, type, ModuleType, np.ufunc, type(np.sum), FunctionType)
+_UNCHANGING = (
+    *(GenericAlias, UnionType, type(typing.Any | None), type(typing.Literal[0]), typing.TypeVar),
+    *(re.Pattern, inspect.Signature, inspect.Parameter, np.finfo, np.iinfo, type(purity.NO_VALUE)),
+)
 
 
 @dataclass
@@ -79,6 +104,7 @@ class Captures(Inputs, DynamicallyScoped):
         self.class_attributes: set[tuple[type, str]] = set()
         self.held_cells: dict[Place, Source] = {}  # The closure variables that have escaped to Python.
         self._cells: dict[int, Source] = {}  # By the id of the cell.
+        self._read: dict[FunctionType, Closure] = {}
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
 
     def take(self, source: Source, value: Any, *, steady: bool = False) -> Value:
@@ -105,6 +131,18 @@ class Captures(Inputs, DynamicallyScoped):
                 session().hints.over_budget[staged.atom] = self.budget.refused[source]
         return staged
 
+    def take_from_library(self, source: Source, value: Any, *, is_table: bool = False) -> Value:
+        """Unlike the program's own numbers, those of a library are constants until they change."""
+        is_number = type(value) in (int, float)
+        varies = is_number and repr(value) != self.profile.seen.setdefault((source.path, ModuleType), repr(value))
+        if varies or not (is_table or purity.is_fixed(value)) or type(value) in RECIPES:
+            return self.take(source, value, steady=True)
+        is_remade = hasattr(value, "__self__") and not isinstance(value.__self__, ModuleType)
+        self.guards.require(source, Op.EQUALS if is_remade else Op.IS, value)
+        if plain_classes.is_plain(type(value)):  # It must not be taken for another object when it is met again.
+            return self.taken.setdefault(id(value), (value, source, value))[2]
+        return adopt(value)
+
     def global_variable(self, namespace: dict[str, Any], name: str) -> Place:
         key = id(namespace), name
         if key not in self.variables:
@@ -114,10 +152,19 @@ class Captures(Inputs, DynamicallyScoped):
             elif name not in namespace:
                 self._require_absent(where, name, label)
                 value = self._builtin(name)
+            elif is_library(module := sys.modules.get(namespace.get("__name__", ""), Captures)):
+                source = self.guards.item(where, name, f"{module.__name__}.{name}")
+                value = self.take_from_library(source, namespace[name])
             else:
                 value = self.take(self.guards.item(where, name, label), namespace[name], steady=True)
             store, holder = f"{where.name}[{name!r}] = {{}}", None if is_ours(namespace) else where
             self._mirror(key, CapturedVariable(Place(value), value, store, holder, name, key))
+        return self.variables[key].place
+
+    def outer_variable(self, key: Hashable, initial: Value, store: str) -> Place:
+        """The place of some other state of the process, which has been put under a guard."""
+        if key not in self.variables:
+            self._mirror(key, CapturedVariable(Place(initial), initial, store, None, None, key))
         return self.variables[key].place
 
     def cell(self, source: Source, cell: CellType, steady: bool = True) -> Place:
@@ -148,18 +195,18 @@ class Captures(Inputs, DynamicallyScoped):
     def class_attribute(self, cls: type, name: str) -> Value:
         """What `cls` itself holds under `name`. A descriptor comes back as it is."""
         value: Value = vars(cls)[name]
-        if is_library(cls) or package_of(cls) == "plaingrad":
+        if not is_open(cls):
             return adopt(value) if cls.__module__.startswith("plaingrad.library.") else value
         source = self.guards.item(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
         if hasattr(type(value), "__get__") and not isinstance(value, FunctionType | Intrinsic):
             self.guards.require(source, Op.IS, value)
             return value
         self.class_attributes.add((cls, name))
-        return self.take(source, value, steady=True)
+        return self.take_from_library(source, value) if is_library(cls) else self.take(source, value, steady=True)
 
     def class_has(self, cls: type, name: str) -> bool:
         """Whether `cls` itself holds `name`. If it does not, it must go on not holding it."""
-        if name not in vars(cls) and not is_library(cls) and package_of(cls) != "plaingrad":
+        if name not in vars(cls) and is_open(cls):
             self._require_absent(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
         return name in vars(cls)
 
@@ -195,12 +242,19 @@ class Captures(Inputs, DynamicallyScoped):
         """Python holds the object under every name by which this call reaches it."""
         staged = self._object(source, value)
         self.taken[id(value)] = value, source, staged
+        del self.held[staged.atom]
         if reason := self.profile.reasons.get(Hint(Decision.ESCAPE, source.path)):
             self._descriptions[staged.atom] = f"{self.describe(staged)} that Python holds, since {reason}"
         return staged
 
     def take_function(self, function: FunctionType) -> Value:
         return self.take(self.guards.constant(function, function.__name__), function)
+
+    def read(self, function: FunctionType) -> Closure:
+        """A library's function, to be staged from its source. As a value it stays a constant."""
+        if function not in self._read:
+            self._read[function] = self._function(self.guards.constant(function, function.__name__), function)
+        return self._read[function]
 
     def _builtin(self, name: str) -> Value:
         where, label = self.guards.constant(vars(builtins)), f"the builtin {name}"
@@ -242,6 +296,11 @@ class Captures(Inputs, DynamicallyScoped):
             strings = self.profile.seen.setdefault((source.path, str), set())
             strings.update([value] if kind is str and len(strings) <= MOST_STRINGS else [])
             return self._static(source, value) if len(strings) <= MOST_STRINGS else None
+        if kind is object or isinstance(value, _UNCHANGING):
+            met = self.profile.seen.setdefault((source.path, id), {})
+            if len(met) <= MOST_STRINGS:
+                guards.require(source, Op.IS, met.setdefault(id(value), value))
+            return value if len(met) <= MOST_STRINGS else None
         if isinstance(value, Intrinsic):
             return self._intrinsic(source, value)
         guards.require(source, Op.HAS_TYPE, kind)
@@ -262,11 +321,13 @@ class Captures(Inputs, DynamicallyScoped):
                 return None
         if kind in (list, dict) or kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
             return self.container(source, value, steady)
-        if plain_classes.is_plain(kind) and self.budget.allows_object(source):
-            return self._box(source, value, lambda: self._state(source, value))
         if adapter := adapter_for(kind):
             return adapter.take(source, value)
-        return self._library_object(source, value, steady)
+        if (staged := self._library_object(source, value, steady)) is not None:
+            return staged
+        if (kind is threading.local or plain_classes.is_plain(kind)) and self.budget.allows_object(source):
+            return None if replica_for(kind) else self._box(source, value, lambda: self._state(source, value))
+        return None
 
     def _library_object(self, source: Source, value: Any, steady: bool) -> Value:
         """The staged form of an object that only wraps a function, a dict or some numbers, or else None."""
@@ -276,6 +337,14 @@ class Captures(Inputs, DynamicallyScoped):
                 factory = self.field(source, value, "default_factory") if kind is defaultdict else None
                 box.kind, box.subtype = dict, ContainerKind(kind, factory)
             return box
+        if kind is MappingProxyType and not _is_long(value) and all(type(key) is str for key in value):
+            entries = self.guards.call(dict, source, label=source.label)
+            box = self._box(source, value, lambda: self._entries(entries, dict(value), steady))
+            box.kind, box.subtype = dict, ContainerKind(kind)
+            return box
+        if kind is set and not _is_long(value) and all(map(_is_constant_key, value)):
+            self._require_that(f"the items of {source.label}", _spell_keys(value), _spell_keys, source)
+            return self._box(source, value, lambda: dict.fromkeys(value))
         if kind is Memoised:
             self.guards.require(source, Op.IS, value)
             return cast(Value, value)
@@ -368,7 +437,8 @@ class Captures(Inputs, DynamicallyScoped):
         node = find_definition(code, namespace)
         closure = Closure(function.__name__, node, environment, cast(Arguments, defaults), keywords, function)
         closure.attributes.created_at = EXTERNAL
-        self.remember(source, function, closure)
+        if not is_library(function):
+            self.remember(source, function, closure)
         for i, (variable, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
             label = f"the variable {variable} of {function.__name__}"
             holder = guards.item(guards.attribute(source, "__closure__"), i, label)
@@ -405,6 +475,8 @@ def adopt(value: Any) -> Value:
         return rebuilt(kind, map(adopt, value)) if kind is tuple or hasattr(kind, "_fields") else value
     if kind in (list, dict, set):
         return new_box(kind, map_items(dict.fromkeys(value) if kind is set else value, adopt))
+    if kind is MappingProxyType:
+        return new_box(dict, map_items(dict(value), adopt), ContainerKind(kind))
     if isinstance(value, objects.Replica):
         return vars(value).get(OPENED_FROM) or new_replica(kind, map_items(vars(value), adopt))
     if kind is FunctionType and not is_library(value) and not hasattr(value, "takes_staged_values"):

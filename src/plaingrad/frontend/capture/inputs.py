@@ -59,6 +59,7 @@ class Inputs:
         self._sizes: dict[int, tuple[Hashable, Var]] = {}
         self._flat: Array | None = None
         self._descriptions: dict[Atom, str] = {}
+        self.held: dict[Atom, tuple[Source, Any]] = {}  # The objects from outside that are not looked into.
 
     def object_at(self, source: Source, kind: type | None) -> PyObject:
         known = next((i.var for i in self.inputs if i.source == source and i.var.type.dtype == OBJECT), None)
@@ -89,6 +90,7 @@ class Inputs:
     def _object(self, source: Source, value: Any) -> PyObject:
         self.guards.require(source, Op.HAS_TYPE, kind := type(value))
         staged = self.object_at(source, kind)
+        self.held[staged.atom] = source, value
         if kind in (np.ndarray, np.memmap):  # One of another dtype may well compile.
             self.guards.require(self.guards.attribute(source, "dtype"), Op.EQUALS, value.dtype)
             self._descriptions[staged.atom] = f"an array of {value.dtype}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 from plaingrad.backends.changes import store_elements
@@ -177,12 +178,12 @@ class Results(Renderer):
             session().hints.learn(escapes(box), "it is changed in place")
         if box.kind is list:
             return stores.to_list(self, box, name, initial)
-        is_dict = box.kind is dict
+        is_dict, setter = box.kind is dict, "setattr" if box.kind is threading.local else "object.__setattr__"
         lines = [f"del {name}[{self.text(key)}]" for key in initial if is_dict and key not in box.load()]
         for key, item in box.load().items():
             if item is not (old := initial.get(key, UNBOUND)):
                 place = self.text(key)
-                statement = f"{name}[{place}] = {{}}" if is_dict else f"object.__setattr__({name}, {place}, {{}})"
+                statement = f"{name}[{place}] = {{}}" if is_dict else f"{setter}({name}, {place}, {{}})"
                 lines += stores.store(self, statement, item, old, may_be_unbound=not is_dict)
         return lines
 

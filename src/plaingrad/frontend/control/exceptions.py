@@ -147,11 +147,13 @@ def branch_on_checks(attempt: Attempt) -> None:
 def _assume_no_failure(nodes: Iterable[Node]) -> None:
     """A failure inside a solver, a loop of the library or a transform ends the call. Only Python can catch it.
 
-    That would cost a transform its derivative, so there it waits until the failure has been seen.
+    That would cost a transform its derivative, and a package often wraps all its work in a `try`. So there it waits
+    until the failure has been seen.
     """
     state, place = session(), cursor.location
     repeats = all(node.effect is not Effect.ORDERED or isinstance(node.primitive, StreamEffect) for node in nodes)
-    if not (state.stack.is_transformed and repeats) or hinted_here(Decision.CATCH):
+    may_wait = state.stack.is_transformed or state.stack.foreign_call is not None
+    if not (may_wait and repeats) or hinted_here(Decision.CATCH):
         raise Unsupported("a try block would catch what a solver, a compiled loop or a transform raises")
     retry = retry_with(frozenset([hint_here(Decision.CATCH)]))
     state.flow.unhandled.append(Unhandled((place.file, place.line), state.stack.catching, retry))

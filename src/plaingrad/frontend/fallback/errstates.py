@@ -64,6 +64,31 @@ def _callers_modes(quiet: tuple[str, ...]) -> Modes:
     return state.errors.callers_modes[quiet]
 
 
+def _outer_modes(quiet: tuple[str, ...]) -> Modes:
+    """Those outside any `np.errstate` block of the call."""
+    assigned = captured().variables.get(np.seterr)
+    return _callers_modes(quiet) if assigned is None else cast(Modes, resolve(assigned.place.value))
+
+
+def all_modes() -> dict[str, Any]:
+    """As `np.geterr`."""
+    return dict(_outer_modes(())) | session().errors.modes
+
+
+def assign_modes(modes: dict[str, str]) -> None:
+    """They are outer state like a global, and are written back unless the call restores them."""
+    initial, new = _callers_modes(()), _interned(tuple(modes.items()))
+    store = f"{captured().guards.namespace.name(np.seterr)}(**dict({{}}))"
+    captured().outer_variable(np.seterr, initial, store).store(new)
+
+
+def _show_nothing(action: str) -> None:
+    warnings.showwarning = lambda *args, **kwargs: None
+
+
+RECORDING: Filter = (_show_nothing, ("record",), ())  # Inside `catch_warnings`, whose record nothing reads.
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """The modes of NumPy and the filters of warnings under which Python runs a part of the program."""
@@ -88,7 +113,7 @@ def filters_in_force() -> tuple[Filter, ...] | None:
 
 def hides_warnings() -> bool:
     """Whether the program has added filters, and each of them only ignores warnings."""
-    return {args[0] for _, args, _ in filters_in_force() or ()} == {"ignore"}
+    return {args[0] for _, args, _ in filters_in_force() or ()} - {"record"} == {"ignore"}
 
 
 def present_settings() -> Settings:
@@ -97,5 +122,5 @@ def present_settings() -> Settings:
     filters = filters_in_force()
     is_strict = any(args[0] == "error" for _, args, _ in filters or ())
     quiet = ("ignore",) if is_strict else ("ignore", "warn")
-    modes = dict(_callers_modes(quiet)) | state.errors.modes
+    modes = dict(_outer_modes(quiet)) | state.errors.modes
     return Settings(tuple(item for item in modes.items() if item[1] not in quiet), filters)

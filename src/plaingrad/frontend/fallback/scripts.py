@@ -217,6 +217,7 @@ def _note_changes(script: Script, may_write: bool) -> None:
     """What the script may change of the objects that Python holds. With `may_write`, that includes arrays."""
     state = session()
     state.heap.has_changed |= script.changes is Changes.ANYTHING and not script.only_reads
+    state.hints.learn(state.heap.hoisted if state.heap.has_changed else ())
     if may_write or not script.only_reads:
         state.heap.lent.overwrite(None)
     if may_write:

@@ -22,14 +22,14 @@ from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import attributes, containers, for_each, int_overflow, interop, iterators, operators
 from plaingrad.frontend.operations.copies import deep_copy, shallow_copy
 from plaingrad.frontend.operations.library_calls import call_library
-from plaingrad.frontend.operations.special_methods import MISSING, special_method
+from plaingrad.frontend.operations.special_methods import MISSING, is_instance, special_method
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import evaluator, hint_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import Partial, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, ContainerKind, MutableObject, PyObject, Range, Value
-from plaingrad.frontend.values.queries import class_of, is_number, is_replica, is_static
+from plaingrad.frontend.values.queries import class_name, class_of, is_number, is_replica, is_static
 from plaingrad.ir import INDEX, ArrayType
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar, Staged
@@ -57,6 +57,14 @@ def _getattr(value: Value, name: Value, default: Value = MISSING) -> Value:
         return attributes.get(value, interop.constant(name))
     found = resolve(attributes.lookup(resolve(value), interop.constant(name)))
     return default if found is MISSING or found is UNBOUND else found
+
+
+def _plain_getattr(value: Value, name: Value) -> Value:
+    if not is_instance(value := resolve(value)):
+        raise Unsupported("it reads an attribute of a Python object")
+    if (found := attributes.plain_lookup(value, interop.constant(name))) is MISSING:
+        exceptions.throw_now(AttributeError(f"{class_name(value)!r} object has no attribute {name!r}"))
+    return found
 
 
 def _hasattr(value: Value, name: Value) -> bool:
@@ -132,6 +140,8 @@ def _stable_order(keys: Value) -> Value:
     if not isinstance(keys, MutableObject):
         raise Unsupported("a list that Python holds is sorted")
     items = keys.load()
+    if isinstance(items, list) and all(type(key) is tuple and key and type(key[0]) is str for key in items):
+        items = names if len(set(names := [key[0] for key in items])) == len(items) else items
     if isinstance(items, Rows) or not is_static(tuple(items)):
         return prelude.run(prelude.functions.stable_order, keys)
     return interop.run(lambda: tuple(sorted(range(len(items)), key=items.__getitem__)))
@@ -206,7 +216,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     getattr: _getattr,
     hasattr: _hasattr,
     setattr: lambda value, name, new: attributes.set_(value, interop.constant(name), new),
-    object.__setattr__: lambda value, name, new: attributes.store(resolve(value), interop.constant(name), new),
+    object.__setattr__: lambda value, name, new: attributes.plain_set(resolve(value), interop.constant(name), new),
+    object.__getattribute__: _plain_getattr,
     super: lambda start, instance: attributes.Super(start, resolve(instance)),
     print: _print,
     **{function: partial(operators.deferred, str, function) for function in (str, repr, format)},

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import copy
 import dataclasses
 import functools
 import inspect
-from types import CodeType, FunctionType, GeneratorType, MethodDescriptorType, SimpleNamespace
+from collections.abc import Callable
+from types import FunctionType, GeneratorType, MethodDescriptorType, MethodType, SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -15,12 +15,21 @@ import numpy as np
 from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt, captured, new_replica, replica_for
 from plaingrad.frontend.control import branches, exceptions, recursion
-from plaingrad.frontend.control.backtracking import TOO_SLOW
+from plaingrad.frontend.control.backtracking import TOO_SLOW, attempt
 from plaingrad.frontend.fallback import call_effects, scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.interpreter import builtins, contexts, statements, tracing
+from plaingrad.frontend.interpreter import builtins, contexts, diagnostics, reflection, statements, tracing
 from plaingrad.frontend.interpreter.frames import Frame
-from plaingrad.frontend.operations import attributes, containers, for_each, interop, memoised, operators, replicas
+from plaingrad.frontend.operations import (
+    attributes,
+    containers,
+    for_each,
+    interop,
+    library_source,
+    memoised,
+    operators,
+    replicas,
+)
 from plaingrad.frontend.operations.library_calls import call_library, with_signature
 from plaingrad.frontend.operations.recovery import perform
 from plaingrad.frontend.operations.special_methods import find_in_class, special_method
@@ -30,13 +39,21 @@ from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import hint_here, hinted_here, narrowed, new_box, resolve, session, take
 from plaingrad.frontend.syntax import resumption
-from plaingrad.frontend.syntax.scopes import parameters, scope_of
-from plaingrad.frontend.syntax.source import FunctionNode, is_installed, is_library, is_library_layer, is_ours
+from plaingrad.frontend.syntax.scopes import binder, parameters, scope_of
+from plaingrad.frontend.syntax.source import (
+    an_instance_of,
+    is_library,
+    is_library_layer,
+    is_open,
+    is_ours,
+    public_name,
+)
 from plaingrad.frontend.values import objects, queries
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import RECIPES, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static, rebuilt
-from plaingrad.ir import at, cursor
+from plaingrad.ir import at, current_builder, cursor
+from plaingrad.ir.location import is_installed
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Array
@@ -62,6 +79,8 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
             return invoke(function, args, kwargs)
         case Partial():
             return call(adopt(function.function), (*function.args, *args), function.kwargs | kwargs)
+        case Method(receiver, name) if (method := _handled_method(resolve(receiver), name)) is not None:
+            return _call(method, (receiver, *args), kwargs)
         case Method():
             return attributes.call_method(resolve(function.receiver), function.name, args, kwargs)
         case Intrinsic() if function.is_plain_call:
@@ -84,9 +103,11 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         exceptions.throw_now(TypeError(f"{class_name(function)!r} object is not callable"))
     if type(function).__hash__ is None:
         return call_library(function, args, kwargs)
-    if hasattr(function, "takes_staged_values") and function not in builtins.HANDLERS:
+    if hasattr(function, "takes_staged_values") and function not in HANDLERS:
         return interop.run(function, *args, **kwargs)
-    if (handler := builtins.HANDLERS.get(function) or contexts.HANDLERS.get(function)) is not None:
+    if isinstance(function, MethodType) and _handler_for(function.__func__):
+        function, args = function.__func__, (function.__self__, *args)
+    if (handler := _handler_for(function)) is not None:
         return with_signature(handler, args, kwargs)(*args, **kwargs)
     if function in prelude.FUNCTIONS:
         if function is dict and any(isinstance(arg, PyObject) or is_stand_in(arg) for arg in map(resolve, args)):
@@ -104,9 +125,20 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         return rebuilt(args[0], for_each.to_list(args[1]))
     if function in _BINARY and len(args) == 2:
         return operators.binary(_BINARY[function], *args)
+    if reflection.dispatches_on_class(function):
+        return call(reflection.overload_of(function, args), args, kwargs)
     if isinstance(function, type) and (made := _instantiate(function, args, kwargs)) is not None:
         return made
     return call_library(function, args, kwargs)
+
+
+def _handler_for(function: Any) -> Callable[..., Value] | None:
+    return HANDLERS.get(function) or diagnostics.handler_for(function)
+
+
+def _handled_method(receiver: Value, name: str) -> Any:
+    method = getattr(receiver.kind, name, None) if isinstance(receiver, PyObject) else None
+    return method if inspect.isroutine(method) and _handler_for(method) else None
 
 
 def _substitute(function: Any, args: Arguments, kwargs: Keywords) -> Value:
@@ -134,17 +166,46 @@ def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
         return _make_named_tuple(cls, args, kwargs)
     if cls is SimpleNamespace and not args:
         return new_box(cls, dict(kwargs))
-    if is_library(cls) or issubclass(cls, Primitive) or not plain_classes.is_plain(cls):
+    if issubclass(cls, Primitive) or not plain_classes.is_plain(cls) or inspect.isabstract(cls):
         return None
-    instance: Value = new_box(cls, {})
-    if hinted_here(Decision.ESCAPE):
-        cause = session().profile.reasons.get(hint_here(Decision.ESCAPE))
-        reason = f"Python must hold this {cls.__name__}, since {cause}"
-        if not (_is_straight(find_in_class(cls, "__init__")) or scripts.has_effects_inside()):
-            raise Unsupported(reason)
-        instance = scripts.execute(Script.maker("{}({})", object.__new__, cls, gives=cls), reason)
-    call(attributes.get(instance, "__init__"), args, kwargs)
+    if not is_library(cls):
+        maker = find_in_class(type(cls), "__call__") if is_open(type(cls)) else None
+        return call_directly(maker, (cls, *args), kwargs) if isinstance(maker, Closure) else _new(cls, *args, **kwargs)
+    name = public_name(cls) or cls.__name__
+
+    def from_source(error: Unsupported) -> Value:
+        if type(cls).__call__ is not type.__call__:
+            raise error
+        return library_source.whole(name, lambda: _new(cls, *args, **kwargs))
+
+    return attempt(lambda: call_library(cls, args, kwargs), from_source)
+
+
+def _new(cls: type, /, *args: Value, **kwargs: Value) -> Value:
+    """As `type.__call__`."""
+    new = attributes.bind(find_in_class(cls, "__new__"), None, cls, "__new__")
+    is_plain = not isinstance(new, Closure | FunctionType)
+    instance = _allocate(cls) if is_plain else resolve(call_directly(new, (cls, *args), kwargs))
+    if issubclass(class_of(instance) or object, cls) and (is_plain or cls.__init__ is not object.__init__):
+        call(attributes.get(instance, "__init__"), args, kwargs)
     return instance
+
+
+def _allocate(cls: Any) -> Value:
+    """As `object.__new__`."""
+    if not plain_classes.is_plain(cls):
+        raise Unsupported(f"{an_instance_of(cls)} is made")
+    if not hinted_here(Decision.ESCAPE):
+        return new_box(cls, {})
+    cause = session().profile.reasons.get(hint_here(Decision.ESCAPE))
+    reason = f"Python must hold this {cls.__name__}, since {cause}"
+    if not (_is_straight(find_in_class(cls, "__init__")) or scripts.has_effects_inside()):
+        raise Unsupported(reason)
+    return scripts.execute(Script.maker("{}({})", object.__new__, cls, gives=cls), reason)
+
+
+HANDLERS = builtins.HANDLERS | contexts.HANDLERS | reflection.HANDLERS
+HANDLERS |= {object.__new__: _allocate, vars(type)["__call__"]: _new}
 
 
 def _is_straight(function: Value) -> bool:
@@ -194,20 +255,6 @@ def _fill_named_tuple(new: Any, cls: Any, args: Arguments, kwargs: Keywords) -> 
     return rebuilt(cls, [found[name] if name in omitted else item for name, item in zip(cls._fields, made[0])])
 
 
-@functools.lru_cache(maxsize=2048)
-def _binder(node: FunctionNode) -> CodeType:
-    """The code of a function with the same parameters that returns them, so that Python does the binding."""
-    arguments = copy.deepcopy(node.args)
-    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
-    for argument in ast.walk(arguments):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    names = ast.Tuple([ast.Name(name, ast.Load()) for name in parameters(node)], ast.Load())
-    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(arguments, names)))
-    code: CodeType = eval(compile(tree, "<arguments>", "eval")).__code__
-    return code.replace(co_qualname=getattr(node, "name", "<lambda>"))
-
-
 def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     node = closure.node
     if node is None:
@@ -219,7 +266,7 @@ def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
         if inspect.iscoroutinefunction(closure.original) or inspect.isasyncgenfunction(closure.original):
             raise Unsupported("an async function is not compiled")
         return tracing.trace(closure, args, kwargs)
-    bind = FunctionType(_binder(node), {}, closure.name, closure.defaults)
+    bind = FunctionType(binder(node), {}, closure.name, closure.defaults)
     bind.__kwdefaults__ = closure.keyword_defaults
     try:
         values = list(bind(*args, **kwargs))
@@ -235,13 +282,14 @@ def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     is_entering = stack.foreign_call is None and stack.activations and is_installed(closure.environment.file)
     if is_entering and hinted_here(Decision.EXIT):
         raise Unsupported(f"{closure.name} is not compiled: {TOO_SLOW}")
-    if is_entering and session().has_sites and _only_objects(values):
+    if is_entering and session().has_sites and not stack.is_whole and _only_objects(values):
         raise Unsupported(f"{closure.name} is given only objects that Python holds")
     namespace = closure.environment.namespace
     library_call = stack.library_call if is_ours(namespace) else None
     if is_library_layer(namespace.get("__name__")):
         library_call = library_call or stack.position
-    with stack.using(foreign_call=stack.position if is_entering else stack.foreign_call, library_call=library_call):
+    entry = {"foreign_call": stack.position, "foreign_builder": current_builder()} if is_entering else {}
+    with stack.using(**entry, library_call=library_call):
         return recursion.enter(closure, values, lambda values: _run(closure, values, stack.position))
 
 

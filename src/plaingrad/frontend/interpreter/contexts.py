@@ -17,11 +17,12 @@ from plaingrad.frontend.control import branches
 from plaingrad.frontend.fallback import errstates
 from plaingrad.frontend.fallback.errstates import filters_in_force
 from plaingrad.frontend.operations import for_each, interop, operators
+from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.owners import RAISING, RUNNING
-from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
-from plaingrad.frontend.values.objects import Arguments, Deferred, Keywords, PyObject, Value
-from plaingrad.frontend.values.queries import contents, is_static, items_in
-from plaingrad.ir import at, cursor
+from plaingrad.frontend.state.session import evaluator, hint_here, hinted_here, new_box, resolve, session
+from plaingrad.frontend.values.objects import Arguments, Deferred, Keywords, Poison, PyObject, Value
+from plaingrad.frontend.values.queries import contents, items_in
+from plaingrad.ir import at, current_builder, cursor
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place
 
@@ -53,8 +54,13 @@ def _with_modes(manager: Deferred, body: for_each.Body) -> None:
     _, args, options = interop.constant(manager.args)
     if args or "call" in (options := options or {}):
         raise Unsupported("np.errstate is given a function to call")
-    with session().errors.using(modes=session().errors.modes | _modes_set_by(interop.run(np.errstate, **options))):
+    with _within(interop.run(np.errstate, **options)):
         body(None)
+
+
+def _within(manager: Any) -> contextlib.AbstractContextManager[None]:
+    errors = session().errors
+    return errors.using(modes=errors.modes | _modes_set_by(manager), builder=current_builder())
 
 
 def _modes_set_by(manager: Any) -> dict[str, str]:
@@ -66,13 +72,15 @@ def _modes_set_by(manager: Any) -> dict[str, str]:
 def _with_filters(manager: Deferred, body: for_each.Body) -> None:
     """Only the parts that run in Python give warnings, so each of those applies the filters for itself."""
     _, args, options = interop.constant(manager.args)
-    if args or not {"action", "category", "lineno", "append"} >= (options := options or {}).keys():
+    options = dict(options or {})
+    records = options.pop("record", False)
+    if args or "module" in options or (records and hinted_here(Decision.ESCAPE)):
         raise Unsupported("catch_warnings records the warnings")
-    state = session()
-    with state.errors.using(filters=Place(filters_in_force() or ())):
+    record = Poison("the recorded warnings are read", frozenset([hint_here(Decision.ESCAPE)])) if records else None
+    with session().errors.using(filters=Place((*(filters_in_force() or ()), *[errstates.RECORDING] * bool(records)))):
         if "action" in options:
             _add_filter(warnings.simplefilter, **options)
-        body(None)
+        body(record)
 
 
 def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) -> None:
@@ -88,14 +96,20 @@ def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) 
 
 
 def _change_modes(*args: Value, **kwargs: Value) -> Value:
-    """Each part that runs in Python has its own state, so none of them could make this last."""
-    asked, state = (*args, *kwargs.values()), session()
-    if errstates.present_settings().modes or not all(is_static(m) and m in (None, "ignore", "warn") for m in asked):
-        if not state.stack.is_transformed:
-            raise WholeFunctionFallback("np.seterr asks for more than warnings")
-        manager = interop.run(np.errstate, **interop.constant(new_box(dict, kwargs)))
-        state.errors.modes = state.errors.modes | _modes_set_by(manager)
-    raise Unsupported("it changes how NumPy handles errors")
+    state, before = session(), errstates.all_modes()
+    try:
+        given = interop.constant((args, tuple(kwargs.items())))
+    except Unsupported:
+        raise WholeFunctionFallback("np.seterr is given a mode that is chosen at run time") from None
+    with np.errstate(**before):
+        after = contents(interop.run(lambda: np.seterr(*given[0], **dict(given[1])) and np.geterr()))
+    if state.errors.builder is None:
+        errstates.assign_modes(after)
+    elif current_builder() is state.errors.builder:
+        state.errors.modes = after
+    else:
+        raise WholeFunctionFallback("np.seterr is called on some paths inside np.errstate")
+    return new_box(dict, before)
 
 
 def _around(generator: Value, body: for_each.Body) -> None:
@@ -131,7 +145,7 @@ def call_decorated(function: Any, args: Arguments, kwargs: Keywords) -> Value:
         manager = next(each for each in cells if isinstance(each, np.errstate))
         if manager(np.geterrcall)() is not np.geterrcall():
             raise Unsupported("np.errstate is given a function to call")
-        with session().errors.using(modes=session().errors.modes | _modes_set_by(manager)):
+        with _within(manager):
             return evaluator().call(inner, args, kwargs)
     generator = resolve(evaluator().call_directly(inner, args, kwargs))
     if not isinstance(generator, for_each.Iterator) or generator.run is None:
@@ -141,6 +155,7 @@ def call_decorated(function: Any, args: Arguments, kwargs: Keywords) -> Value:
 
 HANDLERS: dict[Any, Callable[..., Value]] = {
     np.seterr: _change_modes,
+    np.geterr: lambda: new_box(dict, errstates.all_modes()),
     **{add: functools.partial(_add_filter, add) for add in (warnings.simplefilter, warnings.filterwarnings)},
     **{cls: functools.partial(operators.deferred_instance, cls) for cls in _KNOWN_MANAGERS},
 }

@@ -212,6 +212,8 @@ def _or_in_python(frame: Frame, node: ast.expr, stage: Callable[[], Value]) -> V
 def run_in_python(frame: Frame, statement: ast.stmt, outputs: Sequence[str], error: Unsupported) -> list[Value]:
     """Have Python run what `error` has shown cannot be staged. Returns the values of the variables `outputs`."""
     environment, names = frame.environment, assigned([statement]) - {outlining.RESULT}
+    if session().stack.is_whole or session().stack.cold:
+        raise error
     if not is_ours(environment.namespace):
         leave_to_python(str(error))
     if is_ours(environment.namespace) or not outlining.can_outline(statement) or not names <= frame.scope.locals:

@@ -14,7 +14,7 @@ from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.scopes import own_nodes
 from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Value
-from plaingrad.frontend.values.queries import memory_of
+from plaingrad.frontend.values.queries import is_input, memory_of
 from plaingrad.ir import Atom, Var
 from plaingrad.staging.staged import Array, Scalar
 
@@ -28,7 +28,7 @@ def note_test(frame: Frame, node: ast.expr, truth: Value) -> None:
         return
     place = frame.place(name)
     is_object = isinstance(place.value, Array | MutableObject) and memory_of(place.value).created_at == EXTERNAL
-    is_outer = is_object or isinstance(place.value, ModuleType) or place.created_at == EXTERNAL
+    is_outer = is_object or is_input(place.value) or isinstance(place.value, ModuleType) or place.created_at == EXTERNAL
     if is_outer and (not isinstance(truth, Scalar) or _is_older(truth.atom, stack.loop_body.created_at)):
         session().flow.polling.add(stack.loop_body)
 

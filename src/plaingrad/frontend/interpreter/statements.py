@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from plaingrad.frontend.control import branches, exceptions, loops
+from plaingrad.frontend.control import branches, exceptions, loops, traps
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls, contexts, definitions, expressions, match_patterns
 from plaingrad.frontend.interpreter.expressions import assign, define, evaluate, evaluate_call, kept, operand_of, test
@@ -35,7 +35,7 @@ def run_block(frame: Frame, block: Sequence[ast.stmt]) -> None:
         starts.append(Attempt())
         try:
             stage = partial(attempt, partial(_run, frame, statement), partial(_run_in_python, frame, statement))
-            frame.run_statement(statement, stage)
+            frame.run_statement(statement, partial(traps.unless_cold, statement, stage))
         except Restage as restage:
             earlier = bisect.bisect(starts, restage.since, key=lambda start: start.start)
             if not earlier or starts[earlier - 1].start < session().hints.irreversible:

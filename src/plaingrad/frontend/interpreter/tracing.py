@@ -21,12 +21,13 @@ from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.interpreter import paths
 from plaingrad.frontend.operations import attributes, int_overflow, interop, operators, result_orders
+from plaingrad.frontend.operations.special_methods import is_instance
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.session import evaluator, narrowed, session
 from plaingrad.frontend.syntax.source import nested_codes
 from plaingrad.frontend.values.callables import Closure, Intrinsic, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, Keywords, MutableObject, PyObject, Value, Variant
-from plaingrad.frontend.values.queries import is_static, rebuilt
+from plaingrad.frontend.values.queries import is_replica, is_static, rebuilt
 from plaingrad.ir import Location, at, cursor
 from plaingrad.primitives.elementwise import equal
 from plaingrad.staging import hooks
@@ -115,6 +116,8 @@ def _real(value: Value) -> Any:
         return _Callable(value)
     if isinstance(value, tuple):
         return rebuilt(type(value), map(_real, value))
+    if isinstance(value, MutableObject) and is_instance(value) and not is_replica(value):
+        return _Callable(value)
     if not is_static(value) or _is_harmless(value):
         return interop.export(value)
     proxies = session().profile.seen.setdefault(TRACED, {})  # One for each object, which `is` may test.

@@ -10,7 +10,7 @@ import operator
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Any, cast
 
 import numpy as np
@@ -19,12 +19,20 @@ from plaingrad.backends.guard_program import Op
 from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.adapters import adapter_of
 from plaingrad.frontend.capture.captures import adopt, captured, source_of
-from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.list_tails import tail_of
 from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import constant_folding, containers, for_each, interop, memoised, operators, replicas
+from plaingrad.frontend.operations import (
+    constant_folding,
+    containers,
+    for_each,
+    interop,
+    memoised,
+    operators,
+    replicas,
+    settings,
+)
 from plaingrad.frontend.operations.library_calls import call_implementation, call_library
 from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
@@ -33,7 +41,7 @@ from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, escapes
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.syntax.source import is_library, is_users, package_of
+from plaingrad.frontend.syntax.source import IMMUTABLE, is_library, is_open, is_readable, is_users, package_of
 from plaingrad.frontend.values import objects, queries
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
@@ -52,7 +60,9 @@ _TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper",
 # They show where an array lies, or change the object and not its elements. A site would ask that of its own copy.
 _OF_THE_OBJECT = {"base", "ctypes", "data", "resize", "__array_interface__"}
 
-# SciPy reads them from an event function. Other attributes of functions are state that Python keeps.
+_OF_OBJECT = {"__getattribute__", "__setattr__"}
+
+# SciPy reads them from an event function. Other attributes of functions are state that only Python changes.
 _OF_EVENTS = {"direction", "terminal"}
 
 
@@ -83,6 +93,8 @@ def lookup(value: Value, name: str) -> Value:
     if isinstance(value, PyObject | Deferred):
         if value.kind and inspect.isroutine(getattr(value.kind, name, None)):
             return Method(value, name)
+        if isinstance(value, PyObject) and settings.is_stored(value, name):
+            return settings.read(getattr, value, name) if settings.read(hasattr, value, name) else MISSING
         owner = captured().describe(value) if isinstance(value, PyObject) else f"a {value.kind.__name__}"
         raise Unsupported(f"it reads an attribute of {owner}")
     if isinstance(value, Array | Scalar):
@@ -92,7 +104,8 @@ def lookup(value: Value, name: str) -> Value:
     if queries.is_replica(value):
         return replicas.attribute(value, name)
     if is_instance(value) and (isinstance(value, MutableObject) or hasattr(value, "_fields")):
-        return _of_instance(value, name)
+        hook = special_method(value, "__getattribute__")
+        return _of_instance(value, name) if hook is None else _through(hook, value, name)
     if containers.is_container(value) and not is_instance(value):
         if name in ("default_factory", "maxlen") and hasattr(class_of(value), name):
             return cast(objects.ContainerKind, cast(MutableObject, value).subtype).option
@@ -105,8 +118,12 @@ def lookup(value: Value, name: str) -> Value:
             memoised.keep_in_order(value)
         case Closure() if name == "__name__":
             return value.name
-        case Closure() if name in _OF_EVENTS:
+        case Closure() if name in _OF_EVENTS or (value.original is not None and name not in ("__call__", "__get__")):
             return _of_function(value, name)
+        case Closure() if name not in dir(_assigned) and name not in _assigned(value):
+            return MISSING
+        case Partial(Closure() as function, (_,)) if name in ("__name__", "__qualname__", "__doc__", "__module__"):
+            return lookup(function, name)
         case objects.Range() if name in ("start", "stop", "step"):
             return cast(Value, getattr(value, name))
         case str() if name in _TEXT_METHODS:
@@ -122,9 +139,12 @@ def _assigned(function: Closure) -> dict[str, Value]:
 
 
 def _of_function(function: Closure, name: str) -> Value:
-    if name in (assigned := _assigned(function)) or (source := source_of(function)) is None:
+    if name in (assigned := _assigned(function)) or function.original is None:
         return assigned.get(name, MISSING)
+    if name not in _OF_EVENTS:
+        settings.require_unchanged()
     guards, exists = captured().guards, hasattr(function.original, name)
+    source = source_of(function) or guards.constant(function.original, function.name)
     guards.require(guards.call(hasattr, source, name, label=f"whether {source.label}.{name} exists"), Op.IS, exists)
     return captured().field(source, function.original, name) if exists else MISSING
 
@@ -140,6 +160,8 @@ def _of_numeric(value: Array | Scalar, name: str) -> Value:
     _require_elements_only(value, name)
     if name in ("shape", "ndim", "dtype"):
         return cast(Value, getattr(value, name))
+    if name == "device":
+        return "cpu"
     if name in hooks.properties:
         return call_implementation(operator.attrgetter(name), hooks.properties[name], (value,), {})
     if callable(getattr(class_of(value), name)):
@@ -147,7 +169,20 @@ def _of_numeric(value: Array | Scalar, name: str) -> Value:
     raise Unsupported(f"the attribute {name} of an array is not compiled")
 
 
+def _through(hook: Value, value: Value, name: str) -> Value:
+    """The attribute that `__getattribute__` or `__getattr__` gives, or `MISSING` if it raises `AttributeError`."""
+    return prelude.run(prelude.records.attribute_or, hook, name, MISSING)
+
+
 def _of_instance(value: Value, name: str) -> Value:
+    found = plain_lookup(value, name)
+    if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
+        return _through(last_resort, value, name)
+    return found
+
+
+def plain_lookup(value: Value, name: str) -> Value:
+    """As `object.__getattribute__`."""
     cls = class_of(value) or object
     state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else contents(value)
     if name == "__dict__" and isinstance(value, MutableObject) and cls.__dictoffset__:
@@ -157,10 +192,7 @@ def _of_instance(value: Value, name: str) -> Value:
     if own is not UNBOUND and not _is_hidden(cls, name):
         return own
     session().hints.unshare(value)
-    found = bind(find_in_class(cls, name), value, cls, name)
-    if found is MISSING and (last_resort := special_method(value, "__getattr__")) is not None:
-        return evaluator().call(last_resort, (name,))
-    return found
+    return bind(find_in_class(cls, name), value, cls, name)
 
 
 def _is_hidden(cls: type, name: str) -> bool:
@@ -168,11 +200,11 @@ def _is_hidden(cls: type, name: str) -> bool:
     captured().require_layout(cls)
     found = inspect.getattr_static(cls, name, None)
     has_getter = isinstance(found, property) or _has_users_getter(found)
-    return is_users(cls) and has_getter and inspect.isdatadescriptor(found)
+    return is_open(cls) and has_getter and inspect.isdatadescriptor(found)
 
 
 def _has_users_getter(found: Value) -> bool:
-    return is_static(found) and hasattr(type(found), "__get__") and is_users(type(found)) and not callable(found)
+    return is_static(found) and hasattr(type(found), "__get__") and is_open(type(found)) and not callable(found)
 
 
 class _InstanceDict(MutableObject):
@@ -204,6 +236,8 @@ def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
     match found:
         case Closure() | Intrinsic():
             return found if on_class else Partial(found, (instance,))
+        case WrapperDescriptorType() if found.__objclass__ in (object, type) and name in _OF_OBJECT:
+            return found if on_class and found.__objclass__ is object else Partial(found, (instance,))
         case staticmethod():
             return adopt(found.__func__)
         case classmethod() if name == "_make" and issubclass(cls, tuple):
@@ -220,14 +254,19 @@ def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
             return result
         case MemberDescriptorType() if not on_class:
             return MISSING
+        case FunctionType() | Memoised() if not on_class and (isinstance(found, Memoised) or is_readable(found)):
+            return Partial(found, (instance,))
         case FunctionType() if not on_class:
             return Method(instance, name)
     if _has_users_getter(found):
-        descriptor = (captures := captured()).take(captures.guards.constant(found, name), found)
-        return evaluator().call(get(descriptor, "__get__"), (None if on_class else instance, cls))
+        return evaluator().call(get(_descriptor(found, name), "__get__"), (None if on_class else instance, cls))
     if not isinstance(found, StagedCallable) and is_static(found) and hasattr(type(found), "__get__") and not on_class:
         return Method(instance, name) if callable(found) else _refuse(name)
     return found
+
+
+def _descriptor(found: Any, name: str) -> Value:
+    return captured().take(captured().guards.constant(found, name), found)
 
 
 def _refuse(name: str) -> Value:
@@ -257,7 +296,7 @@ def set_(target: Value, name: str, value: Value) -> None:
 
 def _set_in_python(target: Value, name: str, value: Value) -> Script:
     cls, changes = class_of(target) or object, operators.changes_to(target)
-    keeps = plain_classes.is_plain(cls) and not hasattr(cls, name)
+    keeps = plain_classes.is_plain(cls) and cls.__setattr__ is object.__setattr__ and not hasattr(cls, name)
     return Script("setattr({}, {}, {})", (target, name, value), gives=type(None), keeps_arrays=keeps, changes=changes)
 
 
@@ -278,20 +317,32 @@ def _set(target: Value, name: str, value: Value) -> None:
         session().hints.unshare(this)
         session().hints.escape([(base, name) for base in this.__mro__], "it is assigned")
         raise Unsupported(f"it sets the attribute {name} of a class")
+    elif queries.is_numeric(this) and not hasattr(class_of(this), name):
+        exceptions.throw_now(AttributeError(f"{class_name(this)!r} object has no attribute {name!r}"))
     elif not isinstance(this, MutableObject) or not is_instance(this):
         raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
     elif issubclass(this.kind, objects.Replica) and not (session().stack.library_call or name in this.kind.assignable):
         raise Unsupported(f"it sets the attribute {name} of a {class_name(this)}")
     elif plain_classes.is_frozen(this.kind):
         exceptions.throw_now(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
-    elif isinstance(found := inspect.getattr_static(this.kind, name, None), property):
+    elif not queries.is_replica(this) and (hook := special_method(this, "__setattr__")) is not None:
+        evaluator().call_directly(hook, (name, value), {})
+    else:
+        plain_set(this, name, value)
+
+
+def plain_set(this: Value, name: str, value: Value) -> None:
+    """As `object.__setattr__`."""
+    found = inspect.getattr_static(this.kind, name, None) if isinstance(this, MutableObject) else None
+    if isinstance(found, property):
         if found.fset is None:
             exceptions.throw_now(AttributeError(f"property {name!r} has no setter"))
         (evaluator().call_directly if queries.is_replica(this) else evaluator().call)(
             adopt(found.fset), (this, value), {}
         )
     elif hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
-        _refuse(name)
+        descriptor = _descriptor(found, name) if is_open(type(found)) else _refuse(name)
+        evaluator().call(get(descriptor, "__set__"), (this, value))
     else:
         store(this, name, value)
 
@@ -329,12 +380,18 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
     if isinstance(receiver, PyObject) and receiver.kind and scripts.has_effects_inside():
         if isinstance(found := find_in_class(receiver.kind, name), Closure):
             return evaluator().invoke(found, (receiver, *args), kwargs)
+    if name == "get" and settings.is_table(receiver):
+        return prelude.run(prelude.methods.get, receiver, *args, **kwargs)
     if isinstance(receiver, PyObject) and name == "append" and (tail := tail_of(receiver)) is not None:
         return call_method(tail, name, args, kwargs)
     if isinstance(receiver, PyObject | Deferred):
         raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
     if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:
         return _to_list(receiver)
+    if isinstance(receiver, Array | Scalar) and name == "__array__":
+        return evaluator().call(np.asarray, (receiver, *args), kwargs)
+    if isinstance(receiver, Array | Scalar) and name == "__array_namespace__":
+        return np
     if isinstance(receiver, Array | Scalar):
         _require_elements_only(receiver, name)
         if name not in hooks.methods:
@@ -367,9 +424,6 @@ def _call_string_method(text: str, name: str, args: tuple[Any, ...], kwargs: dic
     return getattr(text, name)(*args, **(kwargs or {}))
 
 
-_IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
-
-
 def _of_static(owner: Any, name: str) -> Value:
     """Of a module, a class, a member of an enum or a library's object. What a program can patch is under a guard."""
     if isinstance(owner, ModuleType):
@@ -387,18 +441,6 @@ def _of_static(owner: Any, name: str) -> Value:
     if id(owner) in session().hints.shared_objects and not isinstance(owner, type):
         return constant_folding.apply(getattr, owner, name) if hasattr(owner, name) else MISSING
     return _guarded(owner, name)
-
-
-def _take(source: Source, value: Any, *, is_table: bool = False) -> Value:
-    """What a library holds. Unlike the program's own numbers, its numbers are constants until they change."""
-    captures = captured()
-    is_number = type(value) in (int, float)
-    varies = is_number and repr(value) != captures.profile.seen.setdefault((source.path, ModuleType), repr(value))
-    if varies or not (is_table or purity.is_fixed(value)):
-        return captures.take(source, value, steady=True)
-    is_remade = hasattr(value, "__self__") and not isinstance(value.__self__, ModuleType)
-    captures.guards.require(source, Op.EQUALS if is_remade else Op.IS, value)
-    return adopt(value)
 
 
 def require_imported(name: str) -> None:
@@ -421,7 +463,9 @@ def _of_module(module: ModuleType, name: str) -> Value:
         return _guarded(module, name)
     guards = captured().guards
     source = guards.item(guards.constant(namespace), name, f"{module.__name__}.{name}")
-    found = _take(source, patches.as_patched(module, name), is_table=purity.is_table(module, name))
+    found = captured().take_from_library(
+        source, patches.as_patched(module, name), is_table=purity.is_table(module, name)
+    )
     if isinstance(found, PyObject) and state.heap.has_changed:  # Python may replace it, as `sys.stdout`.
         return scripts.execute(Script.pure("getattr({}, {})", module, name), None)
     return found
@@ -436,9 +480,10 @@ def _guarded(owner: Any, name: str) -> Value:
         captures.guards.require(exists, Op.IS, False)
         return found
     source = captures.guards.attribute(where, name)
-    if (isinstance(owner, enum.Enum) or purity.is_value(found) or type(found) is tuple) and not callable(found):
+    is_data = purity.is_value(found) and not callable(owner)
+    if (isinstance(owner, enum.Enum) or is_data or type(found) is tuple) and not callable(found):
         return captures.take(source, found, steady=True)
-    return _take(source, found)
+    return captures.take_from_library(source, found)
 
 
 def _find(cls: type, name: str) -> tuple[type, Any]:
@@ -447,5 +492,5 @@ def _find(cls: type, name: str) -> tuple[type, Any]:
 
 def _is_immutable(owner: Any) -> bool:
     if isinstance(owner, type):
-        return bool(owner.__flags__ & _IMMUTABLE)
+        return bool(owner.__flags__ & IMMUTABLE)
     return purity.is_value(owner) or not (hasattr(owner, "__dict__") or id(owner) in session().hints.shared_objects)

@@ -65,6 +65,14 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     return result
 
 
+def share(function: Any, /, *args: Any, **kwargs: Any) -> Value:
+    """The result of a pure call on real objects, which the caller has put under guards."""
+    made: list[Any] = []
+    result = interop.run(lambda: made.append(function(*args, **kwargs)) or _checked(made[0]))
+    _note_sharing(result, made[0], (), [])
+    return result
+
+
 def apply(function: Any, *operands: Any) -> Value:
     """An operator, or the reading of an attribute."""
     if all(purity.is_value(x) and not isinstance(x, Decimal) for x in operands):

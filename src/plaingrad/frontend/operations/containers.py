@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeGuard, cast
 
@@ -108,7 +109,7 @@ def _store(box: MutableObject, new: Any, moves: bool = True) -> None:
     if box in outside and box.kind is list:  # It may be a row of a table from outside, of which we have a copy.
         tables = [table for table, (_, rows) in outside.items() if isinstance(rows, Rows) and not rows.layout.tree.leaf]
         session().hints.learn(Hint(Decision.REFER, origin) for table in tables for origin in table.origins)
-    if box in outside and (isinstance(new, Rows) or len(new) != length(box)):
+    if box in outside and (isinstance(new, Rows) or len(new) != length(box) or box.kind is set):
         if isinstance(old, dict) or not isinstance(new, Rows) or size_of(new.length) != size_of(length(box)):
             session().hints.learn(escapes(box), "its length changes")
     if moves:
@@ -385,7 +386,8 @@ def _grow_or_shrink(box: MutableObject, items: Rows, name: str, args: Arguments)
 
 
 def _view(entries: MutableObject, name: str) -> Deferred:
-    return Deferred(type(_VIEWS[name]((class_of(entries) or dict)())), _VIEWS[name], (entries,))
+    empty = OrderedDict() if class_of(entries) is OrderedDict else {}
+    return Deferred(type(_VIEWS[name](empty)), _VIEWS[name], (entries,))
 
 
 def is_view(value: Value) -> TypeGuard[Deferred]:

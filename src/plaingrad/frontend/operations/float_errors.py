@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.capture.captures import adopt
-from plaingrad.frontend.control import branches
+from plaingrad.frontend.control import branches, traps
 from plaingrad.frontend.fallback import errstates, scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import interop
@@ -54,7 +54,7 @@ def watch(result: Value, make_script: Callable[[], Script]) -> None:
             return _any(list(map(test, part)))
         return _is_numpys(part) and interop.run(_is_suspect, function, inputs, lift(part), "under" in modes)
 
-    branches.branch(test(result), lambda: scripts.execute(again, None))
+    branches.branch(test(result), lambda: traps.unless_cold(session().stack.node, lambda: scripts.execute(again, None)))
 
 
 def without_out(function: Value, args: list[Value], kwargs: Keywords) -> tuple[Any, Any] | None:

@@ -29,7 +29,7 @@ from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import takes_staged_values
-from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Poison, PyObject, Range, Value
+from plaingrad.frontend.values.objects import EXTERNAL, Deferred, Lazy, MutableObject, Poison, PyObject, Range, Value
 from plaingrad.frontend.values.queries import class_name, class_of, is_static, same
 from plaingrad.ir import INDEX, at, cursor
 from plaingrad.ir.graph import clock
@@ -131,7 +131,8 @@ def as_items(value: Value) -> Items | None:
             item = functools.partial(_item_of_unchanged, value, count)
             return Items(count, item, not long, lambda: _require_length(value, count))
         case MutableObject() if value.kind in (dict, set):
-            return _entries(value, lambda: tuple(value.load() if value.kind is dict else set(value.load())))
+            is_in_order = value.kind is dict or value.created_at == EXTERNAL
+            return _entries(value, lambda: tuple(value.load() if is_in_order else set(value.load())))
         case Deferred() if containers.is_view(value):
             return _entries(containers.dict_of(value), functools.partial(containers.view_items, value))
         case tuple():

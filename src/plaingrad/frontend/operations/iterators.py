@@ -24,7 +24,7 @@ from plaingrad.frontend.state.session import (
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.layouts import Table
 from plaingrad.frontend.values.objects import DEAD, ContainerKind, MutableObject, Value
-from plaingrad.frontend.values.queries import same
+from plaingrad.frontend.values.queries import class_name, is_number, same
 from plaingrad.primitives.elementwise import add, subtract
 from plaingrad.primitives.ufuncs import minimum
 from plaingrad.staging.errors import Unsupported
@@ -115,6 +115,8 @@ def make_iter(iterable: Value) -> Value:
         return iterable
     if (bound := special_method(iterable, "__iter__")) is not None:
         return evaluator().call(bound)
+    if is_number(iterable) or iterable is None:
+        exceptions.throw_now(TypeError(f"{class_name(iterable)!r} object is not iterable"))
     if (items := as_items(iterable)) is None:
         raise Unsupported("it takes an iterator over a Python object")
     return Iterator(type(iter(())), items)

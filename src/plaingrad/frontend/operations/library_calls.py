@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
 from collections.abc import Callable
@@ -11,10 +12,10 @@ import numpy as np
 
 from plaingrad.frontend.capture.adapters import ADAPTERS
 from plaingrad.frontend.fallback import call_effects
-from plaingrad.frontend.operations import constant_folding, interop, result_orders
+from plaingrad.frontend.operations import constant_folding, interop, library_source, result_orders
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.hints import Decision
-from plaingrad.frontend.state.session import hinted_here, resolve, session
+from plaingrad.frontend.state.session import Attempt, hinted_here, resolve, session
 from plaingrad.frontend.syntax.source import public_name
 from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
 from plaingrad.frontend.values.objects import Arguments, Keywords, Value
@@ -39,6 +40,9 @@ _signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 def call_implementation(original: Any, implementation: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Value:
     """`original` is the real function that takes the same arguments, if there is one."""
+    kwargs = {name: _canonical(name, value) for name, value in kwargs.items() if value is not purity.NO_VALUE}
+    if any(value is purity.NO_VALUE for value in args):
+        raise Unsupported("NumPy's mark of a missing argument is passed by position")
     if raw := getattr(implementation, "callback_parameters", ()):
         bound = _signature(with_signature(implementation, args, kwargs)).bind(*args, **kwargs)
         for name in bound.arguments.keys() - raw:
@@ -48,6 +52,13 @@ def call_implementation(original: Any, implementation: Callable[..., Any], args:
     keywords = {name: interop.export(value) for name, value in kwargs.items()}
     implementation = with_signature(implementation, args, kwargs)
     return interop.run(result_orders.call, original, implementation, *map(interop.export, args), **keywords)
+
+
+def _canonical(name: str, option: Value) -> Value:
+    """NumPy takes some options in several spellings."""
+    if name == "copy" and isinstance(option, enum.Enum):
+        return {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}.get(option.name, option)
+    return option.upper() if name == "order" and isinstance(option, str) and option in "cfak" else option
 
 
 def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
@@ -67,6 +78,7 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     # On plain numbers Python's own functions give Python's own answers, but NumPy's may be asked for a large array.
     is_folded = pure and is_static(values) and not call_effects.in_packages(function, {"numpy", "scipy"})
     if implementation is not None and not is_folded:
+        start = Attempt()
         try:
             return call_implementation(unbound, implementation, operands, kwargs)
         except Unsupported as error:
@@ -79,4 +91,13 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
             # A size or an option is worth specialising on, and data is not.
             if isinstance(function, type) or all(v.dtype.kind in "iu" for v in values if isinstance(v, Staged)):
                 session().hints.remedy(error)
-    raise problem or Unsupported(f"{name.removeprefix('builtins.')} is not compiled")
+    name, source = name.removeprefix("builtins."), library_source.find(function)
+    if source is None or (problem is not None and library_source.is_of_a_solver(source[0])):
+        raise problem or Unsupported(f"{name} is not compiled")
+    if problem is not None:
+        session().hints.remedy(problem)
+        start.abandon()
+    try:
+        return library_source.whole(name, lambda: library_source.call(source[0], (*source[1], *args), kwargs))
+    except Unsupported as error:
+        raise problem or error from None

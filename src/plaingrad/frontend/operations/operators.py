@@ -19,7 +19,15 @@ from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.fallback import errstates
 from plaingrad.frontend.fallback.call_effects import HOLDERS
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import constant_folding, containers, int_overflow, interop, result_orders, widening
+from plaingrad.frontend.operations import (
+    constant_folding,
+    containers,
+    int_overflow,
+    interop,
+    result_orders,
+    settings,
+    widening,
+)
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import is_instance, special_method
@@ -30,7 +38,7 @@ from plaingrad.frontend.structures import mixed_numbers, strings
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values import queries
 from plaingrad.frontend.values.callables import StagedCallable
-from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, PyObject, Range, Value, Variant
+from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Pending, PyObject, Range, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_number, is_numeric, is_stand_in, is_static, rebuilt, same
 from plaingrad.ir import BOOL, Const
 from plaingrad.primitives.elementwise import invert
@@ -71,6 +79,9 @@ def _arithmetic(function: Callable[..., Any], *operands: Value) -> Value:
 @operation(lambda name, left, right: Script.pure("{}({}, {})", special(name), left, right))
 def binary(name: str, left: Value, right: Value) -> Value:
     """The operator whose special method has this name."""
+    pending = [x for x in (left, right) if isinstance(x, Pending)]
+    if pending and name in ("add", "sub", "mul") and all(isinstance(x, Pending) or is_number(x) for x in (left, right)):
+        return Pending(pending[0].reason, frozenset().union(*(x.causes for x in pending)))
     for chosen, other in ((left, right), (right, left)) if name in ("eq", "ne") else ():
         if type(other) is str and isinstance(chosen, Variant) and strings.options_of(chosen):
             return truth(branches.has_option(chosen, functools.partial(special(name), other)))
@@ -203,7 +214,7 @@ def identical(left: Value, right: Value) -> Value:
         kinds = class_of(a), class_of(b)
         if None not in kinds and kinds[0] is not kinds[1]:
             return False
-        if kinds[0] is kinds[1] is type(None):
+        if kinds[0] is kinds[1] is type(None) or (a is b and not isinstance(a, Array | MutableObject)):
             return True
         if kinds[0] is bool and kinds[1] is bool:
             return binary("eq", a, b)
@@ -242,6 +253,8 @@ def contains(collection: Value, item: Value) -> Value:
         return constant_folding.apply(operator.contains, this, resolve(item))
     if isinstance(this, MutableObject) and this.kind in (dict, set):
         return containers.with_key(this.load(), item, this.load().__contains__)
+    if settings.is_table(this):
+        return settings.read(operator.contains, this, item)
     if isinstance(this, PyObject | Deferred | str):
         raise Unsupported("a Python object is searched")
     return prelude.run(prelude.methods.contains, this, item)
@@ -256,6 +269,10 @@ def get_item(collection: Value, key: Value) -> Value:
     this = resolve(collection)
     if (bound := special_method(this, "__getitem__")) is not None:
         return evaluator().call(bound, (key,))
+    if settings.is_table(this):
+        if not contains(this, key):
+            exceptions.throw(Deferred(KeyError, KeyError, (key,)))
+        return settings.read(operator.getitem, this, key)
     index = widening.as_index(key)
     if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
         return containers.get_item(this, resolve(index))

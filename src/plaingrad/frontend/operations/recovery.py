@@ -33,7 +33,7 @@ def perform(stage: Callable[[], Value], script: Callable[[], Script]) -> Value:
     start = next(clock)
 
     def in_python(error: Unsupported) -> Value:
-        if session().stack.library_call is not None:
+        if (stack := session().stack).library_call is not None or stack.is_whole or stack.cold:
             raise error
         with at(error.location if cursor.location is NOWHERE else cursor.location):  # A transform's call has no line.
             return scripts.execute(script(), str(error))

@@ -9,7 +9,7 @@ from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.fallback import held_variables
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.syntax.source import is_users
+from plaingrad.frontend.syntax.source import is_readable, is_users
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import MutableObject, Value
 from plaingrad.frontend.values.queries import class_of, is_replica, is_stand_in
@@ -49,4 +49,5 @@ def special_method(value: Value, name: str) -> Value:
     found = find_in_class(class_of(value) or object, name)
     if isinstance(found, Closure) and found.node is None and dataclasses.is_dataclass(class_of(value)):
         return None
-    return Partial(found, (value,)) if isinstance(found, Closure | Intrinsic) else None
+    is_staged = isinstance(found, Closure | Intrinsic) or (isinstance(value, MutableObject) and is_readable(found))
+    return Partial(found, (value,)) if is_staged else None

@@ -30,6 +30,13 @@ def _converted(value, convert):
     return copy.deepcopy(value)
 
 
+def attribute_or(hook, name, default):
+    try:
+        return hook(name)
+    except AttributeError:
+        return default
+
+
 def make_tuple(cls, iterable):
     return cls(*iterable)
 

@@ -5,25 +5,26 @@ from __future__ import annotations
 import abc
 import dataclasses
 import inspect
+import threading
 import typing
-from types import CellType, MemberDescriptorType, SimpleNamespace
+from types import CellType, FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
-from plaingrad.frontend.syntax.source import is_library
+from plaingrad.frontend.syntax.source import is_library, is_readable
 
 _HARMLESS_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, SimpleNamespace)
-_HOOKS = ("__getattribute__", "__del__", "__new__", "__delattr__", "__setattr__")
+_HOOKS = ("__getattribute__", "__new__", "__setattr__")
 
 
 def is_plain(cls: type) -> bool:
     """Whether an instance is nothing but its attributes, and Python functions give it its behaviour."""
     own = [base for base in cls.__mro__ if base not in _HARMLESS_BASES]
-    hooks = _HOOKS[:3] if is_frozen(cls) else _HOOKS
+    hooks = [vars(base)[name] for base in own for name in _HOOKS if name in vars(base)]
     return (
         cls is not object
-        and type(cls).__call__ is type.__call__
-        and all(base.__flags__ & _MADE_IN_PYTHON and not is_library(base) for base in own)
-        and not any(name in vars(base) for base in own for name in hooks)
+        and all(base.__flags__ & _MADE_IN_PYTHON and (is_readable(base) or not is_library(base)) for base in own)
+        and all(isinstance(hook, FunctionType | staticmethod) for hook in hooks)
+        and not hasattr(cls, "__del__")
     )
 
 
@@ -36,7 +37,7 @@ def is_frozen(cls: type) -> bool:
 
 def state_of(instance: Any) -> dict[str, Any]:
     cls = type(instance)
-    if cls.__dictoffset__ and not hasattr(cls, "__slots__"):
+    if cls is threading.local or (cls.__dictoffset__ and not getattr(cls, "__slots__", ())):
         state: dict[str, Any] = vars(instance)
         return state
     slots = inspect.getmembers_static(cls, lambda member: isinstance(member, MemberDescriptorType))

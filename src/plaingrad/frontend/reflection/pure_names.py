@@ -25,8 +25,15 @@ NAMES = {
         sqrt tan tanh""",
     "collections": "namedtuple",
     "dataclasses": "asdict astuple field fields is_dataclass make_dataclass replace",
+    "datetime": "date datetime time timedelta timezone",
     "decimal": "Decimal",
     "fractions": "Fraction",
+    "inspect": "Parameter Signature cleandoc getmro",
+    "keyword": "iskeyword",
+    "re": "compile escape findall fullmatch match search split sub subn",
+    "textwrap": "dedent fill indent shorten wrap",
+    "typing": "get_args get_origin",
+    "unicodedata": "category lookup name normalize",
     "math": """
         acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist erf erfc exp exp2 expm1
         fabs factorial floor fma fmod frexp fsum gamma gcd hypot isclose isfinite isinf isnan isqrt lcm ldexp lgamma log
@@ -248,9 +255,16 @@ METHODS = {
     "decimal": """
         adjusted as_integer_ratio as_tuple copy_abs copy_negate copy_sign from_float is_finite is_infinite is_nan
         is_signed is_zero""",
+    "builtins.mappingproxy": _RESULTS,
+    "inspect.Parameter": "replace",
+    "inspect.Signature": "replace",
+    "inspect._empty": "",
+    "re": "end expand findall fullmatch group groupdict groups match search span split start sub subn",
+    "sys": "",
     "numpy": f"""{_ARRAYS}
         __call__ accumulate as_integer_ratio bit_count deriv getA getA1 getH getI getT hex integ is_integer outer reduce
         reduceat resolve_dtypes""",
+    "numpy._globals": "",
     "numpy.lib.NumpyVersion": "",
     "numpy.lib._index_tricks_impl": "",
     "numpy.ma": f"{_ARRAYS} __call__ anom compressed count filled",
@@ -306,4 +320,6 @@ CLOCKS = "now today"
 # They draw from NumPy's global generator to estimate a norm or to order their work, which moves only last digits.
 DRAW_IN_PASSING = "BarycentricInterpolator barycentric_interpolate expm expm_multiply fractional_matrix_power logm"
 # They look at a class or a `Decimal` that they are given, and neither call the one nor round the other.
-INSPECTING = "Decimal Fraction bool complex field fields float int is_dataclass issubclass make_dataclass namedtuple"
+INSPECTING = """
+    Decimal Fraction bool complex field fields float get_args get_origin getmro int is_dataclass issubclass
+    make_dataclass namedtuple"""

@@ -33,6 +33,7 @@ _METHODS = {package: frozenset(names.split()) for package, names in pure_names.M
 _IMPURE_OPTIONS = frozenset(pure_names.IMPURE_OPTIONS.split())
 _UFUNC_MODULES = ("numpy", "numpy.strings", "scipy.special")
 Memoised = type(functools.cache(len))
+NO_VALUE = vars(np)["_NoValue"]  # NumPy passes it on for an argument that was not given.
 
 
 def is_pure(function: Any, kwargs: Mapping[str, Any] | None = None) -> bool:

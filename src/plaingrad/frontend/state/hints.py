@@ -27,6 +27,7 @@ Position = tuple[ast.AST | None, ...]
 
 class Decision(enum.Enum):
     BRANCH = "stage this operation for both outcomes of a test that has been seen to fail"
+    COLD = "stage the Python that this path of a package needs, since a call has taken it"
     CATCH = "let Python make this call, since a `try` has had to catch its exception"
     EXACT = "where paths meet here, track which array or container each name refers to"
     PROMOTE = "let arithmetic on this line give a large int, a float or a complex number"
@@ -67,6 +68,7 @@ class Profile:
     sites: dict[Hashable, Site] = field(default_factory=dict)
     seen: dict[Hashable, Any] = field(default_factory=dict)  # The first value of each size and captured int.
     varying: set[Hashable] = field(default_factory=set)
+    tentative: dict[Position, set[Hint]] = field(default_factory=dict)  # Those learnt in a library's source.
 
     def has(self, decision: Decision, subject: Hashable) -> bool:
         return Hint(decision, subject) in self.hints

@@ -100,6 +100,9 @@ class CallStack(DynamicallyScoped):
     is_transformed: bool = False  # Whether this is inside a transform, for which Python cannot stand in.
     is_in_users_code: bool = False  # Whether it is written in the user's source, and not in the prelude either.
     foreign_call: Position | None = None  # The outermost call from the user's code into an installed package.
+    foreign_builder: Builder | None = None  # Where that call began. Any other builder is that of a runtime path.
+    cold: tuple[Hint, ...] = ()  # Against the speculation that the statements around this never need Python.
+    is_whole: bool = False  # Whether this is inside the source of NumPy or the like, which compiles whole or not.
     library_call: Position | None = None  # The call of the library's source that this is in. It compiles whole or not.
     write_throughs: tuple[Callable[[], None], ...] = ()  # Each stores a transform's arguments in their originals.
     loop: ast.AST | None = None  # The innermost one that is not unrolled.
@@ -135,6 +138,7 @@ class PythonHeap:
         # in Python's own memory, and not in a copy that the site was given.
         self.originals: dict[Shared, tuple[Atom, Atom, bool]] = {}
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
+        self.hoisted: set[Hint] = set()  # Against the guards' reading of settings that a loop might go on to change.
         self.has_changed = False  # Whether Python has run anything whose effects are unknown.
 
 
@@ -144,5 +148,6 @@ class ErrorModes(DynamicallyScoped):
     def __init__(self) -> None:
         self.filters = Place(None)  # Inside `warnings.catch_warnings`, the calls that have added filters.
         self.modes: dict[str, str] = {}  # What the `np.errstate` blocks around this point have set.
+        self.builder: Builder | None = None  # Where the innermost of those blocks began.
         self.caller: Context | None = None  # The context variables of the call, NumPy's modes among them.
         self.callers_modes: dict[Hashable, tuple[tuple[str, str], ...]] = {}  # Those that have been put under a guard.

@@ -97,7 +97,9 @@ def evaluator() -> Evaluator:
 
 def leave_to_python(reason: str | None) -> None:
     """End this path, or all of this statement, unless the graph may call Python. With no reason, it is no fallback."""
-    if not (state := session()).has_sites:
+    if (state := session()).stack.cold:
+        raise Unsupported(reason or "it needs Python")
+    if not state.has_sites:
         site = Site(cursor.location, reason)
         if state.stack.on_python is not None:
             state.stack.on_python(site)

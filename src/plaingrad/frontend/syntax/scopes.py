@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 from collections.abc import Iterable, Iterator
+from types import CodeType
 from typing import Any
 
 from plaingrad.frontend.syntax.source import FunctionNode
@@ -155,3 +157,17 @@ def _surely_bound(target: ast.expr) -> Names:
 
 
 scope_of = functools.lru_cache(maxsize=2048)(Scope)
+
+
+@functools.lru_cache(maxsize=2048)
+def binder(node: FunctionNode) -> CodeType:
+    """The code of a function with the same parameters that returns them, so that Python does the binding."""
+    arguments = copy.deepcopy(node.args)
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+    for argument in ast.walk(arguments):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    names = ast.Tuple([ast.Name(name, ast.Load()) for name in parameters(node)], ast.Load())
+    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(arguments, names)))
+    code: CodeType = eval(compile(tree, "<arguments>", "eval")).__code__
+    return code.replace(co_qualname=getattr(node, "name", "<lambda>"))

@@ -7,6 +7,7 @@ import dis
 import functools
 import itertools
 import linecache
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -15,9 +16,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 
-# Their objects are never looked into: either the library layer implements them, or Python runs them.
-# The library of each adapter is added.
+# Their functions are constants, which may have a rule or be declared pure. The library of each adapter is added.
 LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "matplotlib", "sklearn", "mpmath", "sympy", "tqdm"}
+# Where one of those has neither, these are staged from source. The rest talk to the world or keep state in C.
+_READABLE = re.compile(
+    r"(numpy(?!\.(random|testing))|scipy(?!\.(sparse\.(?!linalg)|io|datasets))|sklearn|_?collections(_abc)?|abc"
+    r"|colorsys|contextlib|dataclasses|functools|inspect|numbers|statistics|types|typing)(\.|$)"
+)
 
 
 class Parsed(NamedTuple):
@@ -67,9 +72,16 @@ def is_users(thing: Any) -> bool:
     return not is_library(thing) and package_of(thing) != "plaingrad"
 
 
-def is_installed(file: str) -> bool:
-    """Whether the file belongs to a package of someone else's, and not to the program or to the compiler."""
-    return "-packages" in file and not file.startswith(_OWN_FOLDER)
+def is_readable(thing: Any) -> bool:
+    """Whether it is a library's function or class whose source may be staged."""
+    module = thing.__globals__.get("__name__") if isinstance(thing, FunctionType) else getattr(thing, "__module__", "")
+    is_python = isinstance(thing, FunctionType) or (isinstance(thing, type) and not thing.__flags__ & IMMUTABLE)
+    return is_python and _READABLE.match(str(module)) is not None and is_library(thing)
+
+
+def is_open(thing: Any) -> bool:
+    """Whether staging looks into it."""
+    return is_users(thing) or is_readable(thing)
 
 
 def is_ours(namespace: dict[str, Any]) -> bool:
@@ -82,7 +94,7 @@ def is_library_layer(module: Any) -> bool:
     return str(module).startswith("plaingrad.library.")
 
 
-_OWN_FOLDER = __file__.rpartition("frontend")[0]
+IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _STANDARD_FOLDER = ast.__file__.removesuffix("ast.py")
 
 
@@ -95,6 +107,8 @@ def candidates(code: CodeType, namespace: dict[str, Any]) -> Iterator[Parsed]:
     """The files and cells that may have the definition."""
     if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield _parse_once(sys.orig_argv[sys.orig_argv.index("-c") + 1])
+    if code.co_filename.startswith("<frozen ") and "__file__" in namespace:
+        yield _parse_once("".join(linecache.getlines(namespace["__file__"])))
     yield _parse_once("".join(linecache.getlines(code.co_filename, namespace)))
     yield from tuple(received.get(code.co_filename, {}).values())
     linecache.checkcache(code.co_filename)  # The module may have been edited and loaded again.

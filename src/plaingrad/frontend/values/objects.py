@@ -152,6 +152,10 @@ class Poison(Symbolic):
     causes: frozenset[Hashable]
 
 
+class Pending(Poison):
+    """A number that nothing has yet been seen to need, such as the time. Arithmetic on it is put off too."""
+
+
 @dataclass(frozen=True, eq=False)
 class Deferred(Symbolic):
     """The result of a pure call, of class `kind`, made only if Python needs it: a message or an exception."""

@@ -11,11 +11,10 @@ import scipy.stats
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
 from plaingrad.library.scipy.stats import multivariate
-from plaingrad.library.scipy.stats.methods import FAMILIES, Continuous, Discrete, Shifted, parameters_of
+from plaingrad.library.scipy.stats.methods import parameters_of, signature_of
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.results import fresh
 from plaingrad.staging import hooks
-from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike
 
@@ -30,7 +29,7 @@ def _make(name: str, *parameters: Any) -> Any:
 def _take_apart(frozen: Any) -> tuple[Any, ...] | None:
     """One that has its own random state cannot be made again."""
     name = frozen.dist.name
-    if name not in FAMILIES or type(frozen.dist) is not type(getattr(scipy.stats, name)):
+    if name not in _NAMES or type(frozen.dist) is not type(getattr(scipy.stats, name)):
         return None
     return (name, *parameters_of(name, frozen.args, frozen.kwds)) if frozen.random_state is _SHARED_STATE else None
 
@@ -41,19 +40,28 @@ def _freeze(kind: type, name: str, /, *args: ArrayLike, **kwargs: ArrayLike) -> 
 
 def _call(method: str, parts: tuple[Any, ...], /, *args: ArrayLike, **kwargs: ArrayLike) -> object:
     name, *parameters = parts
-    if kwargs or len(args) != 1:
-        raise Unsupported(f"{method} of a frozen distribution is compiled for one positional argument")
-    return hooks.dispatch(getattr(getattr(scipy.stats, name), method), *args, *parameters)
+    if method == "stats":
+        args, kwargs = (), dict(zip(["moments"], args)) | kwargs
+    named = dict(zip(signature_of(name).parameters, parameters))
+    return hooks.stage(getattr(getattr(scipy.stats, name), method), *args, **kwargs, **named)
 
 
-FROZEN: dict[type[Shifted], type] = {Continuous: type(scipy.stats.norm()), Discrete: type(scipy.stats.poisson(1))}
-for _kind, _frozen in FROZEN.items():
+_METHODS = "cdf entropy interval isf logcdf logpdf logpmf logsf mean median moment pdf pmf ppf sf stats std support var"
+FROZEN = {scipy.stats.rv_continuous: type(scipy.stats.norm()), scipy.stats.rv_discrete: type(scipy.stats.poisson(1))}
+# Those that are made of a name and numbers alone. A few others have a class or a way of freezing of their own.
+_NAMES = {
+    name: frozen
+    for name, distribution in vars(scipy.stats).items()
+    for base, frozen in FROZEN.items()
+    if isinstance(distribution, base) and type(distribution).__call__ is base.__call__ and distribution.name == name
+}
+for _frozen in FROZEN.values():
     RECIPES[_frozen] = Recipe(_make, _take_apart)
-    for _method in _kind.methods:
+    for _method in filter(functools.partial(hasattr, _frozen), _METHODS.split()):
         implements(getattr(_frozen, _method))(functools.partial(_call, _method))
-for _name, (_kind, _) in FAMILIES.items():
+for _name, _frozen in _NAMES.items():
     _original = getattr(scipy.stats, _name)
-    implements(_original, _original.freeze)(functools.partial(_freeze, FROZEN[_kind], _name))
+    implements(_original, _original.freeze)(functools.partial(_freeze, _frozen, _name))
 
 Normal: Any = type(scipy.stats.multivariate_normal())
 

@@ -144,18 +144,19 @@ FAMILIES: dict[str, tuple[Any, Distribution]] = {
 
 
 @functools.cache
-def _signature(name: str, *leading: str) -> inspect.Signature:
-    kind, distribution = FAMILIES[name]
+def signature_of(name: str, *leading: str) -> inspect.Signature:
+    distribution = getattr(scipy.stats, name)
+    placement = (Discrete if isinstance(distribution, scipy.stats.rv_discrete) else Continuous).placement
     parameter = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    required = [parameter(name) for name in (*leading, *distribution.shapes)]
-    return inspect.Signature(required + [parameter(name, default=x) for name, x in kind.placement.items()])
+    required = [parameter(name) for name in (*leading, *(distribution.shapes or "").replace(",", " ").split())]
+    return inspect.Signature(required + [parameter(name, default=x) for name, x in placement.items()])
 
 
 def parameters_of(
     name: str, args: Sequence[ArrayLike], kwargs: dict[str, ArrayLike], *leading: str
 ) -> tuple[ArrayLike, ...]:
     """The `leading` arguments, and then all the parameters of the distribution in order."""
-    bound = _signature(name, *leading).bind(*args, **kwargs)
+    bound = signature_of(name, *leading).bind(*args, **kwargs)
     bound.apply_defaults()
     return bound.args
 

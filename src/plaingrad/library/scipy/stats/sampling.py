@@ -96,6 +96,8 @@ def _of_family(name: str, /, *args: Value, random_state: Value = None, **kwargs:
 
 def _of_frozen(parts: Any, size: Value = None, random_state: Value = None) -> Staged:
     name, *parameters = interop.export(parts)
+    if name not in FAMILIES:
+        raise Unsupported(f"draws from {name} are not compiled")
     return _rvs(name, tuple(parameters), interop.export(size), _stream(random_state, None))
 
 

@@ -1,0 +1,57 @@
+"""Calls that report on a computation or configure it, and play no part in its result: logs, warnings and timers."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.fallback.scripts import Script, spell_call
+from plaingrad.frontend.operations import settings
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import hint_here, hinted_here
+from plaingrad.frontend.syntax.source import is_library
+from plaingrad.frontend.values.objects import Pending, Value
+from plaingrad.staging.errors import Unsupported
+
+_LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40}
+_CLOCKS = "monotonic perf_counter process_time thread_time time"
+_SETTINGS = """
+    _contextvars.ContextVar.get configparser.RawConfigParser.get configparser.RawConfigParser.getboolean
+    configparser.RawConfigParser.getfloat configparser.RawConfigParser.getint logging.Logger.getEffectiveLevel
+    logging.Logger.isEnabledFor logging.getLogger numpy.get_printoptions os.getenv posix.cpu_count
+    sys.getrecursionlimit"""
+
+
+def _report(function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """Like `print`, it is Python's to do, and is no fallback."""
+    return scripts.execute(Script.output(*spell_call(function, args, kwargs)), None)
+
+
+def _log(method: Any, logger: Value, /, *args: Value, **kwargs: Value) -> Value:
+    is_enabled = settings.read(sys.modules["logging"].Logger.isEnabledFor, logger, _LEVELS[method.__name__])
+    return _report(method, logger, *args, **kwargs) if is_enabled else None
+
+
+def _read_clock(clock: Callable[[], float], /) -> Value:
+    """The clock is read only once something has proved to need the time."""
+    if hinted_here(Decision.ESCAPE):
+        raise Unsupported(f"time.{clock.__name__} is not compiled")
+    return Pending("it reads a clock", frozenset([hint_here(Decision.ESCAPE)]))
+
+
+# By name, since a program that does not use one of these modules should not have to load it.
+_HANDLERS: dict[str, Callable[..., Value]] = {
+    "_warnings.warn": _report,
+    **{f"time.{clock}": _read_clock for clock in _CLOCKS.split()},
+    **{f"logging.Logger.{level}": _log for level in _LEVELS},
+    **dict.fromkeys(_SETTINGS.split(), settings.read),
+}
+
+
+def handler_for(function: Any) -> Callable[..., Value] | None:
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None)
+    handler = _HANDLERS.get(f"{module}.{getattr(function, '__qualname__', '')}")
+    return functools.partial(handler, function) if handler and is_library(function) else None

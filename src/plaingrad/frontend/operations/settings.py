@@ -1,0 +1,72 @@
+"""Hoists the reading of a setting, such as an environment variable or a logger's level, into the guards.
+
+    before:  if os.getenv("FAST"): y = f(x)
+    after:   guard os.getenv("FAST") == "1";  y = f(x)
+
+Compiled code changes no setting. So this is right until Python has run something inside the call.
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import weakref
+from types import MemberDescriptorType, WrapperDescriptorType
+from typing import Any, cast
+
+from plaingrad.frontend.capture.captures import captured, source_of
+from plaingrad.frontend.capture.guards import Source
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import hint_here, hinted_here, resolve, session
+from plaingrad.frontend.values.objects import PyObject, Value
+from plaingrad.frontend.values.queries import is_static
+from plaingrad.staging.errors import Unsupported
+
+
+def require_unchanged() -> None:
+    """What Python holds must still be as it was when the call began, in later iterations too."""
+    state = session()
+    if state.heap.has_changed or hinted_here(Decision.ESCAPE):
+        raise Unsupported("it reads what code that runs in Python may have changed")
+    if state.stack.loop_body is not None:
+        state.heap.hoisted.add(hint_here(Decision.ESCAPE))
+
+
+def is_table(value: Value) -> bool:
+    """Whether it is a mapping from before the call that is too large to take in, but whose entries can be read."""
+    is_mapping = isinstance(value, PyObject) and value.kind in (dict, type(os.environ))
+    return is_mapping and cast(PyObject, value).atom in captured().held
+
+
+def is_stored(value: PyObject, name: str) -> bool:
+    """Whether the object is from before the call, and no code of anyone's runs when this attribute is read."""
+    if value.atom not in captured().held:
+        return False
+    kind = type(real := captured().held[value.atom][1])
+    has_hooks = hasattr(kind, "__getattr__") or not isinstance(kind.__getattribute__, WrapperDescriptorType)
+    found = inspect.getattr_static(kind, name, None)
+    is_field = isinstance(found, MemberDescriptorType) or not hasattr(type(found), "__get__")
+    return is_field and not has_hooks and not isinstance(real, weakref.ProxyTypes)
+
+
+def read(function: Any, /, *args: Value) -> Value:
+    """The result of a function that has no effect, on constants and on objects from before the call."""
+    require_unchanged()
+    sources, reals = zip(*map(_from_outside, args)) if args else ((), ())
+    try:
+        result = function(*reals)
+    except Exception as error:
+        raise Unsupported(f"{function.__name__} raises {type(error).__name__}") from None
+    source = captured().guards.call(function, *sources, label=f"the result of {function.__name__}")
+    return captured().take(source, result, steady=True)
+
+
+def _from_outside(value: Value) -> tuple[Source, Any]:
+    value, captures = resolve(value), captured()
+    if isinstance(value, PyObject) and value.atom in captures.held:
+        return captures.held[value.atom]
+    if (source := source_of(value)) is not None:
+        return source, next(real for real, first, _ in captures.taken.values() if first == source)
+    if not is_static(value):
+        raise Unsupported("a key that is known only at run time is looked up in what Python holds")
+    return captures.guards.constant(value, path=repr(value) if type(value) in (tuple, float) else ""), value
