@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.spatial
-import scipy.special
+from scipy.special import cython_special
 from support.behaviour import X
 
 import plaingrad as pg
@@ -17,7 +17,7 @@ TREE = scipy.spatial.KDTree(np.eye(2))
 @pytest.mark.parametrize(
     ("f", "name"),
     [
-        (lambda x: scipy.special.dawsn(x), "scipy.special.dawsn is"),
+        (lambda x: cython_special.ellipe(x[0]), "scipy.special.cython_special.ellipe is"),
         (lambda x: scipy.integrate.tanhsinh(np.cos, 0, x[0]), "scipy.integrate.tanhsinh is"),
         (lambda x: x * TREE.n, "a scipy.spatial.KDTree"),
     ],
@@ -29,7 +29,7 @@ def test_a_library_is_called_by_its_public_name(f, name):
 
 def test_a_warning_leaves_the_source_line_to_python():
     with pytest.warns(pg.FallbackWarning) as caught:
-        pg.jit(lambda x: scipy.special.dawsn(x), backend="vm")(X)
+        pg.jit(lambda x: cython_special.ellipe(x[0]), backend="vm")(X)
     assert "lambda" not in str(caught[0].message)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.special
 from numpy.testing import assert_allclose
+from scipy.special import cython_special
 
 import plaingrad as pg
 
@@ -12,13 +13,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
 
 @pytest.mark.parametrize("derive", [pg.grad, pg.jacfwd, lambda f: lambda x: pg.jvp(f, (x,), (1.0,))])
 def test_a_library_function_that_does_not_compile_has_no_derivative(derive):
-    with pytest.raises(pg.DifferentiationError, match="dawsn"):
-        derive(scipy.special.dawsn)(1.0)
+    with pytest.raises(pg.DifferentiationError, match="ellipe"):
+        derive(cython_special.ellipe)(1.0)
 
 
 def test_it_is_mapped_item_by_item():
     x = np.linspace(0, 2, 5)
-    assert_allclose(pg.vmap(scipy.special.dawsn)(x), scipy.special.dawsn(x))
+    assert_allclose(pg.vmap(cython_special.ellipe)(x), scipy.special.ellipe(x))
 
 
 def test_a_result_whose_type_depends_on_the_path_is_refused():

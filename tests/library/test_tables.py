@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import numpy_table as table
+from support import special_routines
 
 from plaingrad.staging import hooks
 
@@ -78,6 +79,9 @@ def test_the_rows_name_all_that_compiles():
         f"{module}.{name}": getattr(sys.modules[module], name)
         for module in modules
         for name in LISTING["compiled_names"](module)
+    }
+    named |= {
+        id(compiled.get(f"scipy.special.{name}")) for name in (*special_routines.CASES, *special_routines.HARMONICS)
     }
     # A solver, which takes a function, has tests of its own.
     named |= {id(f) for f in compiled.values() if hasattr(hooks.find_implementation(f), "callback_parameters")}

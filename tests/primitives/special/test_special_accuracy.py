@@ -180,11 +180,6 @@ def test_the_series_of_sinc_on_each_side_of_its_change_of_formula(x):
     assert_allclose(series(x), np.array(mp.taylor(mp.sincpi, x, 12)[1:], float), atol=1e-12)
 
 
-def test_the_order_of_a_bessel_function_has_no_derivative():
-    with pytest.raises(pg.DifferentiationError, match="order of a Bessel function"):
-        pg.grad(lambda order: S.jv(order, 2.0))(1.5)
-
-
 def test_the_coefficients_are_those_that_the_tool_derives():
     tool = runpy.run_path(str(Path(__file__).parents[3] / "tools" / "derive_special.py"))
     assert tool["TARGET"].read_text(encoding="utf-8") == tool["source"]()

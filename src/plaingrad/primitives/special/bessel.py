@@ -54,7 +54,7 @@ class Bessel(Special):
         return scale(tangents[1], self.derivative(primals[0], primals[1], out))
 
 
-def _shifted(order: Staged, step: int) -> Staged:
+def shifted(order: Staged, step: int) -> Staged:
     """The order plus a step. Steps add up, so that K derivatives meet O(K) distinct orders, not 2 to the K."""
     match order.atom:
         case Var(node=Node(primitive=Add(), inputs=[base, Const(value=earlier)])) if (
@@ -92,7 +92,7 @@ class Oscillating(Bessel):
     reflection = -1
 
     def derivative(self, order: Staged, x: Staged, out: Staged) -> Staged:
-        return 0.5 * (self(_shifted(order, -1), x) - self(_shifted(order, 1), x))
+        return 0.5 * (self(shifted(order, -1), x) - self(shifted(order, 1), x))
 
 
 @register
@@ -139,7 +139,7 @@ class BesselI(Bessel):
         return where(abs(x) < GROWTH_START, _near_i(order, x), root * _far_i(order, x) * root)
 
     def derivative(self, order: Staged, x: Staged, out: Staged) -> Staged:
-        return 0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
+        return 0.5 * (self(shifted(order, -1), x) + self(shifted(order, 1), x))
 
 
 @register
@@ -166,7 +166,7 @@ class ScaledBesselK(Bessel):
         return where(x < DECAY_START, np.exp(x) * near, np.sqrt(1 / x) * (fits.FAR_K0, fits.FAR_K1)[order](1 / x))
 
     def derivative(self, order: Staged, x: Staged, out: Staged) -> Staged:
-        return out - 0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
+        return out - 0.5 * (self(shifted(order, -1), x) + self(shifted(order, 1), x))
 
 
 @register
@@ -177,7 +177,7 @@ class BesselK(ScaledBesselK):
         return ScaledBesselK().inline(order, x) * np.exp(-x)
 
     def derivative(self, order: Staged, x: Staged, out: Staged) -> Staged:
-        return -0.5 * (self(_shifted(order, -1), x) + self(_shifted(order, 1), x))
+        return -0.5 * (self(shifted(order, -1), x) + self(shifted(order, 1), x))
 
 
 jv, yv, iv, ive, kv, kve = BesselJ(), BesselY(), BesselI(), ScaledBesselI(), BesselK(), ScaledBesselK()
