@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import gc
 import os
 import sys
 import time
@@ -44,6 +45,7 @@ from plaingrad.staging.errors import (
 from plaingrad.staging.places import Place
 
 STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes dozens of ours.
+YOUNG_OBJECTS = 200_000  # Between collections of garbage. A graph's nodes last, so frequent ones only waste time.
 
 
 class Unstageable(Exception):
@@ -87,14 +89,16 @@ def compiling() -> Iterator[None]:
     The constants that it folds outlive the caller's floating-point mode, and so are computed in the default one.
     """
     with lock, fenv.default():
-        limit, depth = sys.getrecursionlimit(), len(under_way)
+        limit, depth, thresholds = sys.getrecursionlimit(), len(under_way), gc.get_threshold()
         try:
             under_way.append(None)
             sys.setrecursionlimit(max(limit, STACK_DEPTH))
+            gc.set_threshold(thresholds[0] and max(thresholds[0], YOUNG_OBJECTS))
             yield
         finally:
             del under_way[depth:]
             sys.setrecursionlimit(limit)
+            gc.set_threshold(*thresholds)
 
 
 @contextmanager

@@ -33,7 +33,7 @@ class Builder:
         self.params: list[Var] = []
         self.nodes: list[Node] = []
         self.frame_state: Callable[[], FrameState | None] | None = None  # For each new node that needs one.
-        self._seen: dict[tuple[Any, tuple[Atom, ...]], Node] = {}
+        self._seen: dict[int, list[Node]] = {}  # By `_key`, which is then hashed once for all the parents.
         self._suspended: list[Builder | None] = []
 
     @staticmethod
@@ -62,11 +62,13 @@ class Builder:
 
     def find(self, primitive: Any, inputs: tuple[Atom, ...]) -> Node | None:
         """An earlier node in scope that computes the same."""
-        key = primitive, inputs
+        key = _key(primitive, inputs)
         builder: Builder | None = self
         while builder is not None:
-            if (node := builder._seen.get(key)) is not None:
-                return node
+            if key in builder._seen:
+                for node in reversed(builder._seen[key]):
+                    if node.inputs == inputs and (node.primitive is primitive or node.primitive == primitive):
+                        return node
             builder = builder.parent
         return None
 
@@ -90,17 +92,22 @@ class Builder:
         for node in nodes:
             self.nodes.append(node)
             if not node.regions and node.primitive.callee is None and node.primitive.effect is not Effect.ORDERED:
-                self._seen[node.primitive, node.inputs] = node
+                self._seen.setdefault(_key(node.primitive, node.inputs), []).append(node)
 
     def truncate(self, length: int) -> None:
         """Forget all but the first `length` nodes."""
         while len(self.nodes) > length:
             node = self.nodes.pop()
-            self._seen.pop((node.primitive, node.inputs), None)
+            if node in (alike := self._seen.get(_key(node.primitive, node.inputs), [])):
+                alike.remove(node)
 
     def finish(self, results: Iterable[Atom]) -> Region:
         results = tuple(results)  # A generator may still add nodes.
         return Region(tuple(self.params), tuple(self.nodes), results)
+
+
+def _key(primitive: Any, inputs: tuple[Atom, ...]) -> int:
+    return hash((type(primitive), primitive, inputs))
 
 
 def current_builder() -> Builder:

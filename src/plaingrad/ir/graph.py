@@ -48,12 +48,14 @@ class Var:
     @property
     def bound_sizes(self) -> list[tuple[int, Var]]:
         """The sizes that this variable binds, each with its axis."""
+        if not self.type.shape:
+            return []
         return [(axis, size) for axis, size in enumerate(self.type.shape) if type(size) is Var and size.owner is self]
 
     @property
     def with_bound_sizes(self) -> list[Var]:
         """All that is defined when this variable is."""
-        return [self, *(size for _, size in self.bound_sizes)]
+        return [self, *(size for _, size in self.bound_sizes)] if self.type.shape else [self]
 
     def __repr__(self) -> str:
         return f"%{id(self) >> 4 & 0xFFFF:04x}"
@@ -74,7 +76,7 @@ class Const:
         return type(other) is Const and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self._key[-1])
 
     def __repr__(self) -> str:
         return " ".join(np.array2string(self.value, separator=", ", threshold=8).split())
@@ -202,10 +204,15 @@ class Region:
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of nested regions too, but not those of the functions that it calls."""
-        for node in self.nodes:
-            yield node
-            for region in node.regions:
-                yield from region.walk()
+        pending = [iter(self.nodes)]  # Nested generators would pass each node up through every level.
+        while pending:
+            for node in pending[-1]:
+                yield node
+                if node.regions:
+                    pending += [iter(region.nodes) for region in reversed(node.regions)]
+                    break
+            else:
+                pending.pop()
 
     @cached_property
     def functions(self) -> tuple[Function, ...]:
@@ -213,12 +220,18 @@ class Region:
         found: dict[Function, None] = {}
         pending = [self]
         while pending:
-            for node in pending.pop().walk():
-                callee = node.primitive.callee
-                if callee is not None and callee not in found:
+            for callee in pending.pop()._callees:
+                if callee not in found:
                     found[callee] = None
                     pending.append(callee.body)
         return tuple(found)
+
+    @cached_property
+    def _callees(self) -> tuple[Function, ...]:
+        found: list[Function | None] = []
+        for node in self.nodes:
+            found += [f for inner in node.regions for f in inner._callees] if node.regions else [node.primitive.callee]
+        return tuple(filter(None, dict.fromkeys(found)))
 
     @property
     def with_callees(self) -> tuple[Region, ...]:
@@ -231,20 +244,27 @@ class Region:
 
     @cached_property
     def effect(self) -> Effect:
-        return max((node.primitive.effect for node in self.all_nodes()), default=Effect.PURE)
+        return max(body._own_effect for body in self.with_callees)
+
+    @cached_property
+    def _own_effect(self) -> Effect:
+        inner = [region._own_effect for node in self.nodes for region in node.regions]
+        return max([*inner, *(node.primitive.effect for node in self.nodes)], default=Effect.PURE)
 
 
 class Function:
     """A region with no free variables, which `call` nodes name. Only recursion and long shared code need one.
 
     The result types come first, so that the body can call the function. Their runtime sizes are `None`.
+    One that may just as well be inlined has the place of the call that it was `staged_at`, until a pass has chosen.
     """
 
     body: Region
 
-    def __init__(self, name: str, result_types: tuple[ArrayType, ...]) -> None:
+    def __init__(self, name: str, result_types: tuple[ArrayType, ...], staged_at: Location | None = None) -> None:
         self.name = name
         self.result_types = result_types
+        self.staged_at = staged_at
 
     def __repr__(self) -> str:
         return f"@{self.name}"

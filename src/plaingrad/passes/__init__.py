@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from plaingrad.ir import Region, verify
 from plaingrad.passes.copying import Copy
 from plaingrad.passes.expansion import Expander
+from plaingrad.passes.inlining import inline_shared
 from plaingrad.passes.liveness import without_dead_code
 from plaingrad.passes.simplifier import Simplifier
 from plaingrad.passes.versioning import Versioner
@@ -31,6 +32,7 @@ def lower(graph: Region, runs: Callable[[Primitive], bool]) -> Region:
 
 def _run(region: Region, passes: Sequence[Copy]) -> Region:
     """Dead code goes after each pass."""
+    region = inline_shared(region)
     for each in passes:
         _verify_on_request(region)
         region = without_dead_code(each.apart(region))

@@ -51,8 +51,9 @@ class Elementwise(Builtin):
         return super().__call__(*align_all(*map(convert, args, self.operand_dtypes(args))))
 
     def infer(self, *operands: Atom) -> ArrayType:
-        shape = common_shape(*(operand.type.shape for operand in operands))
-        return ArrayType(shape, self.result_dtype(*(operand.type.dtype for operand in operands)))
+        shapes, first = [operand.type.shape for operand in operands], operands[0].type
+        dtype = self.result_dtype(*[operand.type.dtype for operand in operands])
+        return ArrayType(common_shape(*shapes), dtype) if any(shapes) or dtype is not first.dtype else first
 
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         shape = common_shape(*map(shapes.item_shape, args, axes))

@@ -66,6 +66,10 @@ class Quantity:
         """Add the origins of the atom to `found`, and return the chief one."""
         node = atom.node if isinstance(atom, Var) and depth else None
         origin: Hashable = atom
+        if sources := [x for x in activity.across_calls.get(atom, ()) if depth and x in activity.varied]:
+            depth = depth // 2 if sources[1:] else depth - 1
+            chief, *_ = [self._trace(source, activity, depth, found) for source in dict.fromkeys(sources)]
+            return chief
         if node is not None and isinstance(node.primitive, Elementwise | Reduction | Reshape | Broadcast | Permute):
             self.steps.add(node)
             match list(dict.fromkeys(x for x in node.inputs if x in activity.varied)):

@@ -66,6 +66,14 @@ class Analysis:
         return DependenceGraph(self.region.all_nodes(), _deciding_inputs)
 
     @cached_property
+    def users(self) -> dict[Atom, list[Node]]:
+        users: dict[Atom, list[Node]] = defaultdict(list)
+        for node in self.region.all_nodes():
+            for atom in node.inputs:
+                users[atom].append(node)
+        return users
+
+    @cached_property
     def open_nodes(self) -> list[Node]:
         return list(_open_nodes(self.region))
 
@@ -129,7 +137,7 @@ def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> li
             case Kind.INEQUALITY if one.bounds_a_magnitude or one in fences:
                 return Doubt.GUARD
             case Kind.INEQUALITY if others := partners(one):
-                return Doubt.MIXED if _selects_from(one.node, others, region, activity) else Doubt.CONVENTION
+                return Doubt.MIXED if _selects_from(one.node, others, analysis) else Doubt.CONVENTION
         return None
 
     inequalities = [one for one in found if one.kind is Kind.INEQUALITY]
@@ -314,13 +322,11 @@ def _deciding_inputs(node: Node) -> Sequence[Atom]:
     return node.inputs[:1] if isinstance(primitive, Check) else node.inputs
 
 
-def _selects_from(comparison: Node, others: Sequence[_Candidate], region: Region, activity: Activity) -> bool:
+def _selects_from(comparison: Node, others: Sequence[_Candidate], analysis: Analysis) -> bool:
     """Whether the comparison may choose a value that was computed through one of the other loci."""
-    later = activity.downstream(result for other in others for result in other.node.results)
-    for node in region.all_nodes():
-        if comparison.results[0] in node.inputs:
-            if not isinstance(node.primitive, Where | If):
-                return True
-            if not later.isdisjoint([*node.inputs[1:], *(x for branch in node.regions for x in branch.results)]):
-                return True
-    return False
+    users = analysis.users[comparison.results[0]]
+    if not all(isinstance(node.primitive, Where | If) for node in users):
+        return True
+    later = analysis.activity.downstream(result for other in others for result in other.node.results)
+    chosen = (x for node in users for x in (*node.inputs[1:], *(y for arm in node.regions for y in arm.results)))
+    return not later.isdisjoint(chosen)

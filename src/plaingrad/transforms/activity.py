@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from typing import TypeVar
 
 from plaingrad.ir import OBJECT, Atom, Node, Region, Var, is_inexact
@@ -22,9 +23,18 @@ class Activity:
 
     def __init__(self, region: Region, seeds: Iterable[Var], sinks: Iterable[Atom]) -> None:
         graph = _Flows(region)
-        self._successors = graph.successors
+        self._region, self._successors = region, graph.successors
         self.varied = self.downstream(seeds)
         self._active = self.varied & reachable(sinks, graph.predecessors)
+
+    @cached_property
+    def across_calls(self) -> dict[Atom, list[Atom]]:
+        """What a function's parameter, or a call's result, may be."""
+        sources: dict[Atom, list[Atom]] = {}
+        for node in self._region.all_nodes() if self._region.functions else ():
+            for source, target in flows(node) if node.primitive.callee else ():
+                sources.setdefault(target, []).append(source)
+        return sources
 
     def __contains__(self, atom: Atom) -> bool:
         return atom in self._active

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control import branches, exceptions, shared_calls
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
+from plaingrad.frontend.control.shared_calls import Run
 from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.owners import Activation
 from plaingrad.frontend.state.session import Attempt, session, take, undo, written_since
@@ -29,11 +30,13 @@ DEEPEST_CALLS = 200  # Of any functions. Each takes dozens of our own frames.
 MOST_INLINED = 300
 MOST_PASSES = 32
 
-Run = Callable[[list[Value]], Value]
-
 
 def enter(closure: Closure, values: list[Value], run: Run) -> Value:
     """Stage a call whose parameters have these values."""
+    return shared_calls.call(closure, values, lambda values: _activate(closure, values, run))
+
+
+def _activate(closure: Closure, values: list[Value], run: Run) -> Value:
     state = session()
     # An integrator that integrates a function that integrates is not recursive: it is given another function.
     key = closure.node, closure.environment, *((v.node, v.environment) for v in values if isinstance(v, Closure))

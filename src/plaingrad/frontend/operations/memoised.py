@@ -31,7 +31,7 @@ from plaingrad.frontend.structures.mixed_numbers import dtype_of, options_of
 from plaingrad.frontend.syntax.source import is_library, nested_codes
 from plaingrad.frontend.values.objects import EXTERNAL, Arguments, Keywords, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_number, is_static
-from plaingrad.ir import Builder, Node, current_builder
+from plaingrad.ir import Builder, Node, Region, current_builder
 from plaingrad.primitives.draws import StreamEffect
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging import patches
@@ -131,16 +131,24 @@ def _may_be_hoisted(function: Any, call: str) -> bool:
     (asked := state.profile.seen.setdefault((function, "calls"), set())).add(call)
     if (capacity := function.cache_parameters()["maxsize"]) is not None and len(asked) > capacity:
         keep_in_order(function)
-    return not any(isinstance(node.primitive, PyExecute | StreamEffect) for node in _nodes_since())
+    *_, outermost = _builders()  # A function that is staged apart from its callers cannot see what they have run.
+    effects = (node for node in _nodes_since() if isinstance(node.primitive, PyExecute | StreamEffect))
+    return outermost is captured().builder and not any(effects)
+
+
+def _builders() -> Iterator[Builder]:
+    builder: Builder | None = current_builder()
+    while builder is not None:
+        yield builder
+        builder = builder.parent
 
 
 def _nodes_since(start: Attempt | None = None) -> Iterator[Node]:
-    builder: Builder | None = current_builder()
-    while builder is not None:
-        is_first = start is not None and builder is start.builder
-        for node in builder.nodes[start.nodes if start and is_first else 0 :]:
-            yield from (node, *(inner for region in node.regions for inner in region.walk()))
-        builder = None if is_first else builder.parent
+    for builder in _builders():
+        first = start.nodes if start and builder is start.builder else 0
+        yield from Region((), tuple(builder.nodes[first:]), ()).walk()
+        if start and builder is start.builder:
+            return
 
 
 def _globals_named(function: Any, seen: set[int]) -> Iterator[tuple[dict[str, Any], str]]:
