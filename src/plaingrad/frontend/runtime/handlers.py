@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from plaingrad.backends.signature import Executable
+from plaingrad.frontend.runtime.recording import running
 from plaingrad.staging.errors import FailedSpeculation, Retry
 
 
@@ -30,6 +31,7 @@ def retrying(executable: Executable, operations: Sequence[Unhandled]) -> Executa
             lines = {(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)}
             for operation in operations:
                 if operation.line in lines and isinstance(error, operation.catching):
+                    running.recording.outer_state.restore([])  # A frame state has been stored.
                     raise operation.retry(f"a try block has to catch {error!r}") from None
             raise
 
