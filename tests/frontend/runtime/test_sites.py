@@ -6,6 +6,7 @@ import traceback
 import tracemalloc
 import types
 import warnings
+import zlib
 
 import numpy as np
 import pytest
@@ -58,20 +59,20 @@ def test_draws_are_not_kept_until_the_call_ends():
 
 def test_sites_that_are_alike_share_what_one_has_learnt():
     def f(x):
-        return statistics.fmean(x) + statistics.fmean(2 * x) + statistics.fmean(x[1:]) + statistics.fmean(-x)
+        return statistics.mean(x) + statistics.mean(2 * x) + statistics.mean(x[1:]) + statistics.mean(-x)
 
     compiled = as_a_transform(f)
     assert (compiled(X), compiled.cache_info().misses) == (f(X), 2)
 
 
 def test_a_site_warns_once_however_often_the_function_is_compiled():
-    compiled = pg.jit(lambda x: statistics.fmean(x), backend="vm")
+    compiled = pg.jit(lambda x: zlib.crc32(x), backend="vm")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for x in (X, X[:2], X.astype(np.float32)):
             compiled(x)
     assert [str(warning.message).splitlines()[0].partition(": ")[2] for warning in caught] == [
-        "runs in Python: statistics.fmean is not compiled"
+        "runs in Python: zlib.crc32 is not compiled"
     ]
 
 

@@ -6,9 +6,11 @@ Numbers and arrays become parameters. Containers are copied, and anything else i
 from __future__ import annotations
 
 import builtins
+import contextlib
 import copy
 import enum
 import functools
+import gc
 import inspect
 import itertools
 import re
@@ -231,9 +233,11 @@ class Captures(Inputs, DynamicallyScoped):
         for box, other in itertools.product((box for box in self.boxes if box.is_touched), self.boxes):
             if other.kind is box.kind:
                 self.keep_apart(box, other)
-        for value, source, staged in self.taken.values():
-            if isinstance(staged, MutableObject) and (entry := self.taken.get(id(getattr(value, "__dict__", staged)))):
-                if staged.is_touched or (isinstance(entry[2], MutableObject) and entry[2].is_touched):
+        held = ((value, source, None) for source, value in self.held.values())
+        for value, source, staged in (*self.taken.values(), *held):
+            inner = gc.get_referents(value)[0] if type(value) is MappingProxyType else _own_dict(value)
+            if (entry := self.taken.get(id(inner))) and inner is not None:
+                if any(isinstance(each, MutableObject) and each.is_touched for each in (staged, entry[2])):
                     session().hints.escape(
                         [source.path, entry[1].path], "it is reached both as an object and as a dict"
                     )
@@ -504,6 +508,12 @@ def refuse(what: str) -> NoReturn:
 def source_of(value: Value) -> Any:
     """Where a container or a function came from, if it existed before the call."""
     return captured().origins.get(id(value), (None, None))[1]
+
+
+def _own_dict(value: Any) -> dict[str, Any] | None:
+    with contextlib.suppress(AttributeError, TypeError):
+        return cast("dict[str, Any]", object.__getattribute__(value, "__dict__"))
+    return None
 
 
 def _is_public(function: FunctionType) -> bool:

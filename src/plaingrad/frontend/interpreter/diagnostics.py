@@ -10,13 +10,14 @@ from typing import Any
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.operations import settings
-from plaingrad.frontend.state.hints import Decision
-from plaingrad.frontend.state.session import hint_here, hinted_here
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import is_library
 from plaingrad.frontend.values.objects import Pending, Value
 from plaingrad.staging.errors import Unsupported
 
 _LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40}
+_NEEDS_THE_TIME = Hint(Decision.ESCAPE, "the time")
 _CLOCKS = "monotonic perf_counter process_time thread_time time"
 _SETTINGS = """
     _contextvars.ContextVar.get configparser.RawConfigParser.get configparser.RawConfigParser.getboolean
@@ -36,10 +37,10 @@ def _log(method: Any, logger: Value, /, *args: Value, **kwargs: Value) -> Value:
 
 
 def _read_clock(clock: Callable[[], float], /) -> Value:
-    """The clock is read only once something has proved to need the time."""
-    if hinted_here(Decision.ESCAPE):
+    """Clocks are read only once something has proved to need the time."""
+    if session().hints.has(*_NEEDS_THE_TIME):
         raise Unsupported(f"time.{clock.__name__} is not compiled")
-    return Pending("it reads a clock", frozenset([hint_here(Decision.ESCAPE)]))
+    return Pending("it reads a clock", frozenset([_NEEDS_THE_TIME]))
 
 
 # By name, since a program that does not use one of these modules should not have to load it.
