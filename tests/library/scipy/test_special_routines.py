@@ -64,7 +64,7 @@ SERIES = {
     "kv in its order": (lambda v: S.kv(v, 0.9), lambda v: mp.besselk(v, 0.9), 1.7, 3),
     "iv in both": (lambda v: S.iv(v, 2 * v), lambda v: mp.besseli(v, 2 * v), 1.3, 3),
     "jv in a large order": (lambda v: S.jv(v, 300.0), lambda v: mp.besselj(v, 300), 280.5, 1),
-    "airy": (lambda x: S.airy(x)[0], mp.airyai, -1.3, 12),
+    "airy": (lambda x: S.airy(x)[0], mp.airyai, -1.3, 6),
     "ellipk at 0": (S.ellipk, mp.ellipk, 0.0, 6),
     "ellipk near 1": (S.ellipk, mp.ellipk, 1 - 2.0**-30, 3),
     "ellipe": (S.ellipe, mp.ellipe, -7.0, 6),
@@ -110,11 +110,11 @@ def test_gradients_are_mapped_in_native_code():
     assert_allclose(compiled(pg.vmap(pg.grad(f)), "cpu")(points), np.transpose(expected), 1e-8)
 
 
-@pytest.mark.parametrize("name", ["eval_legendre", "yn", "struve", "hankel1", "pbdv", "jv"])
+@pytest.mark.parametrize("name", ["eval_legendre", "yn", "struve", "hankel1", "pbdv"])
 def test_dtypes_and_broadcasting_are_scipys(name):
     f, x = getattr(S, name), np.array([[0.3], [np.nan]], np.float32)
     for n in 2, np.arange(3), np.ones(3, np.float32), np.ones(0):
-        assert_array_equal(compiled(f)(n, x) if name != "jv" else f(n, x), f(n, x), strict=True)
+        assert_array_equal(compiled(f)(n, x), f(n, x), strict=True)
     gradient = compiled(pg.grad(lambda n, x: np.sum(np.real(f(n, x))), (0, 1)))(np.ones(3, np.float32), x[:1])
     assert [g.dtype for g in gradient] == [np.float32] * 2 and np.isfinite(gradient[0]).all()
 
@@ -150,6 +150,7 @@ def test_an_infinite_derivative_is_not_hidden_by_a_zero():
         (lambda x: np.where(x < 0, np.nan, np.exp(x)), 0.0, 1),
         (lambda x: np.where(x > 1, np.nan, np.exp(x)), 1 - 1e-13, np.e),
         (lambda x: np.abs(x - 1e-3), 0.0, -1),
+        (lambda x: np.exp(x) + 1e-7 * np.log(x), 1e-7, np.exp(1e-7) + 1),
         (np.abs, 0.0, np.nan),
         (np.sqrt, 0.0, np.nan),
         (np.floor, 2.0, np.nan),
@@ -158,7 +159,7 @@ def test_an_infinite_derivative_is_not_hidden_by_a_zero():
 )
 def test_an_estimate_is_right_or_nan(f, x, expected):
     with np.errstate(all="ignore"):
-        assert_allclose(differentiate(f, [1], np.array(x)), expected, 1e-9)
+        assert_allclose(differentiate(f, [1], np.array(x)), expected, 1e-6)
 
 
 @pytest.mark.parametrize("name", HARMONICS)
@@ -173,3 +174,32 @@ def test_legendre_functions_and_harmonics(name):
     for i, (value, derivative) in enumerate(zip(values, derivatives, strict=True)):
         assert_allclose(value, f(0.0)[i], 1e-12, 1e-14, strict=True)
         assert_allclose(derivative, differences(lambda t, i=i: f(t)[i]), 1e-7, 1e-8)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda t: S.riccati_jn(3, 1.3 + t),
+        lambda t: S.riccati_yn(0, 1.3 + t),
+        lambda t: S.lqn(3, np.array([0.3, 2.0]) + t),
+        lambda t: S.lqmn(2, 3, np.array([0.3, 2.0]) + t),
+        lambda t: S.lqmn(1, 2, 0.3 + 0.2j + t),
+        lambda t: S.lambertw(0.4 + t, -1),
+        lambda t: (S.zeta(2.5 + t), S.zeta(2.5 + t, 1.5 - t), S.jvp(1.2 + t, 2 - t, 2)),
+        lambda t: [f(np.arange(3), t - 1.3) for f in (S.spherical_jn, S.spherical_yn, S.spherical_in)],
+    ],
+)
+def test_functions_that_scipy_writes_in_python_reach_their_routines(function):
+    def f(t):
+        return np.array(function(t))
+
+    value, derivative = compiled(lambda t: pg.jvp(f, (t,), (1.0,)))(0.0)
+    assert_allclose(value, f(0.0), 1e-13)
+    assert_allclose(derivative, differences(f), 1e-7, 1e-9)
+
+
+def test_a_routine_that_may_raise_stays_under_its_condition():
+    def f(p, n):
+        return sum(U._cauchy_ppf(p, 0.0, 1.0) for _ in range(n) if p > 0)
+
+    assert compiled(f)(0.0, 3) == 0

@@ -4,4 +4,12 @@ from plaingrad.library.scipy.special import bessel, gammas, logarithms, probabil
 
 # isort: split
 # These take over only the complex arguments of a function that has a formula above.
-from plaingrad.library.scipy.special import cylinders, distributions, elementary, harmonics, hypergeometric, integrals
+from plaingrad.library.scipy.special import (
+    cylinders,
+    distributions,
+    elementary,
+    harmonics,
+    hypergeometric,
+    integrals,
+    sequences,
+)

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.special as S
 from scipy.special import _ufuncs as U
 
-from plaingrad.library.scipy.special.routines import ESTIMATED, Guarded, declare, declare_like, whole
+from plaingrad.library.scipy.special.routines import ESTIMATED, Guarded, Routine, declare, declare_like, whole
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special.bessel import shifted
 from plaingrad.primitives.special.family import is_whole
@@ -22,7 +22,7 @@ NEAR_ZERO = 0.25  # Within it, the terms of a formula in 1 / x cancel, and more 
 
 def _neighbours(name: str, lower: int, higher: int, rate: complex, order: Staged, z: Staged) -> Staged:
     """A sum over the neighbouring orders, which has no false pole at 0. `rate` is that of an exponential scaling."""
-    f = getattr(S, name)
+    f = Routine(name)
     found: Staged = 0.5 * (lower * f(shifted(order, -1), z) + higher * f(shifted(order, 1), z))
     return found + rate * f(order, z) if rate else found
 
@@ -82,16 +82,21 @@ declare("it2j0y0", lambda x: (_bend(-1, x), -S.y0(x) / x))
 declare("it2i0k0", lambda x: (_bend(1, x), -S.k0(x) / x))
 
 
-def _kelvin(x: Staged) -> tuple[Staged, ...]:
-    """ber + i bei, ker + i kei, and the derivatives of those."""
+def _kelvin(order: int, x: Staged) -> Staged:
+    """ber + i bei, or its derivative. Their own differential equation has a false pole at 0."""
     turn = cmath.exp(0.25j * math.pi)
-    return S.iv(0, turn * x), S.kv(0, turn * x), turn * S.iv(1, turn * x), -turn * S.kv(1, turn * x)
+    return turn**order * S.iv(order, turn * x)
 
 
-declare_like("kelvin", _kelvin)
-for _index, _name in enumerate(["be{}", "ke{}", "be{}p", "ke{}p"]):
-    declare_like(_name.format("r"), lambda x, index=_index: _kelvin(x)[index].real)
-    declare_like(_name.format("i"), lambda x, index=_index: _kelvin(x)[index].imag)
+declare_like("ber", lambda x: _kelvin(0, x).real)
+declare_like("bei", lambda x: _kelvin(0, x).imag)
+declare_like("berp", lambda x: _kelvin(1, x).real)
+declare_like("beip", lambda x: _kelvin(1, x).imag)
+declare("ker", S.kerp)
+declare("kei", S.keip)
+declare("kerp", lambda x: -S.kei(x) - S.kerp(x) / x)
+declare("keip", lambda x: S.ker(x) - S.keip(x) / x)
+declare_like("kelvin", lambda x: (_kelvin(0, x), S.ker(x) + 1j * S.kei(x), _kelvin(1, x), S.kerp(x) + 1j * S.keip(x)))
 
 
 def _airy_slopes(f: np.ufunc, z: Staged) -> tuple[Staged, ...]:

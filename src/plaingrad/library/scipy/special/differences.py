@@ -65,9 +65,12 @@ def _search(function: Callable[..., Values], orders: Sequence[int], point: Seque
         found, change = (rises @ _weights(k, place) / h**order for k in (order, order + 1))
         noise = np.maximum(abs(rises @ _TO_COEFFICIENTS[-3:].T).max(1), _EPSILON * size)
         error = noise * abs(_weights(order, place)).sum() / h**order
+        refuted = rows[abs(found - best[rows]) > 10 * (error + least[rows])]
+        best[refuted], least[refuted] = np.nan, np.inf
         is_better = (error <= TOLERANCE * (abs(found) + abs(change) / DEGREE) + floor[rows]) & (error < least[rows])
         best[rows[is_better]], least[rows[is_better]] = found[is_better], error[is_better]
-        is_final = (error <= GOAL * abs(found)) | (noise <= 8 * _EPSILON * abs(centre)) | ~is_better
+        # Beside an edge, a weak singularity looks like noise until the interval is clear of it.
+        is_final = (error <= GOAL * abs(found)) | (noise <= 8 * _EPSILON * abs(centre)) | (~is_better & (place == 0))
         is_open[rows] &= ~(is_final & np.isfinite(least[rows]) & np.isfinite(error))
         return np.isfinite(samples)
 

@@ -19,6 +19,7 @@ from plaingrad.library.scipy.special.routines import (
     declare_inverse,
     declare_like,
     whole,
+    zero_without_derivative,
 )
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special.densities import beta_density
@@ -33,7 +34,8 @@ def _declare_tails(lower: str, upper: str, model: Formula) -> None:
 
 def _binomial(k: Staged, n: Staged, p: Staged) -> Staged:
     is_inside = (k > -1) & (k < n)
-    return where(is_inside, S.betaincc(where(is_inside, k + 1, 1), where(is_inside, n - k, 1), p), 1)
+    certain = 1 + zero_without_derivative(n - k)
+    return where(is_inside, S.betaincc(where(is_inside, k + 1, 1), where(is_inside, n - k, 1), p), certain)
 
 
 def _negative_binomial(k: Staged, n: Staged, p: Staged) -> Staged:

@@ -7,7 +7,14 @@ from functools import partial
 import numpy as np
 import scipy.special as S
 
-from plaingrad.library.scipy.special.routines import ESTIMATED, Formula, Guarded, declare, declare_like
+from plaingrad.library.scipy.special.routines import (
+    ESTIMATED,
+    Formula,
+    Guarded,
+    declare,
+    declare_like,
+    zero_without_derivative,
+)
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.staged import Staged
@@ -22,8 +29,7 @@ declare("hyp2f1", *[ESTIMATED] * 3, lambda a, b, c, z: scale(a * b / c, S.hyp2f1
 def _lowered(f: np.ufunc, n: Staged, *operands: Staged | float) -> Staged:
     """The polynomial of the degree before. At a negative whole degree it is 0, where SciPy may give NaN."""
     found, degree = f(n - 1, *operands), held(n)
-    # This zero has no derivative in the degree.
-    return where((degree <= 0) & (degree % 1 == 0) & ~np.isfinite(found), scale(n - degree, np.nan), found)
+    return where((degree <= 0) & (degree % 1 == 0) & ~np.isfinite(found), zero_without_derivative(n), found)
 
 
 def _legendre_slope(n: Staged, x: Staged) -> Staged:

@@ -23,7 +23,7 @@ from plaingrad.library.scipy.special.routines import (
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.special.sigmoids import ERF_PEAK, ROOT_HALF
-from plaingrad.primitives.special.surrogates import finite
+from plaingrad.primitives.special.surrogates import finite, held
 from plaingrad.staging.staged import Staged
 
 ROOT_TAU = math.sqrt(2 * math.pi)
@@ -56,8 +56,8 @@ def _dawsn_slope(z: Staged) -> Staged:
 def _voigt_profile(x: Staged, sigma: Staged, gamma: Staged) -> Staged:
     """In the wings it is a series in the variance, which holds down to the Lorentzian."""
     z = x + 1j * gamma
-    is_far = (x * x + gamma * gamma > 2 * FAR**2 * sigma * sigma) & (gamma >= 0) & (sigma >= 0)
-    has_core = is_far & (gamma < sigma) & (abs(x) < 4 * FAR * sigma)
+    is_far = (x * x + gamma * abs(held(gamma)) > 2 * FAR**2 * sigma * sigma) & (sigma >= 0)
+    has_core = is_far & (gamma < sigma) & (x * x < (4 * FAR * sigma) ** 2)
     step, width = 1 / where(is_far, z, 1), where(is_far & ~has_core, 1, sigma)
     scaled = ROOT_HALF * z / width
     peak = where(is_far, where(has_core, np.exp(-np.square(where(has_core, scaled, 0))), 0), S.wofz(scaled))

@@ -77,6 +77,15 @@ class Routine(Elementwise):
     def name(self) -> str:  # type: ignore[override]
         return f"scipy.special.{self.entry}"
 
+    @property
+    def may_stop(self) -> bool:
+        """The private routines that come from Boost raise `OverflowError`, as a quantile does at 1."""
+        return self.entry.startswith("_")
+
+    @property
+    def is_speculatable(self) -> bool:  # type: ignore[override]
+        return not self.may_stop
+
     def operand_dtypes(self, operands: Sequence[Input]) -> Sequence[np.dtype[Any]]:
         return [atom_of(x).type.dtype for x in operands]
 
@@ -87,7 +96,9 @@ class Routine(Elementwise):
     def compute(self, *operands: Any) -> Any:
         function, partials = ENTRIES[self.entry].function, ENTRIES[self.entry].partials
         if not self.orders:
-            return self._apply(function, *operands)
+            if self.result is None:
+                return function(*operands)
+            return _all_results(self.entry, *((x.shape, x.dtype, x.tobytes()) for x in operands))[self.result].copy()
         orders, rule = [self.orders.count(i) for i in range(len(operands))], partials[self.orders[-1]]
         if isinstance(rule, Estimated) and rule.first:
             function, orders[self.orders[-1]] = rule.first, orders[self.orders[-1]] - 1
@@ -135,6 +146,12 @@ class Routine(Elementwise):
 
     def _apply(self, function: Formula, *operands: Any) -> Any:
         return function(*operands) if self.result is None else function(*operands)[self.result]
+
+
+@functools.lru_cache(maxsize=1)
+def _all_results(entry: str, *operands: tuple[tuple[int, ...], np.dtype[Any], bytes]) -> Any:
+    """Each result is a node of its own, and they follow each other. One call serves them all."""
+    return ENTRIES[entry].function(*(np.ndarray(*operand) for operand in operands))
 
 
 def widened(x: Staged) -> Staged:
@@ -227,3 +244,8 @@ def declare_inverse(name: str, forward: Formula, unknown: int) -> None:
 def whole(n: Staged) -> Staged:
     """An argument that SciPy truncates, as a constant float."""
     return np.trunc(held(n * 1.0))
+
+
+def zero_without_derivative(x: Staged) -> Staged:
+    """0, with a derivative in `x` that is NaN: for a case that holds only at that very value."""
+    return scale(x - held(x), np.nan)
