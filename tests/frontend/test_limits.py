@@ -89,10 +89,11 @@ def test_nested_loops_are_not_unrolled_past_a_number_of_steps(monkeypatch):
         assert_same_behaviour(f, (X,), fallback="warn")
 
 
-def test_calls_that_multiply_run_in_python_or_are_refused(define, monkeypatch):
+def test_calls_that_multiply_are_shared_or_else_run_in_python(define, monkeypatch):
     monkeypatch.setattr(backtracking, "MOST_STEPS", 2000)
     levels = "".join(f"def g{n + 1}(x):\n return g{n}(x) + g{n}(x / 2)\n" for n in range(12))
-    f = define(f"def g0(x):\n return x\n{levels}f = g12")
+    assert_same_behaviour(define(f"def g0(x):\n return x\n{levels}f = g12"), (1.0,))
+    f = define(f"def g0(x):\n global last\n last = x\n return x\n{levels}f = g12")
     with pytest.warns(pg.FallbackWarning, match="more than 2000 steps"):
         assert_same_behaviour(f, (1.0,), fallback="warn")
     with pytest.raises(pg.FallbackError, match="more than 2000 steps"):
@@ -107,6 +108,8 @@ def test_all_attempts_at_one_call_share_a_budget(define, monkeypatch):
     arguments = X.reshape(2, 3), *[0, 1] * 15
     assert_same_behaviour(f, arguments)
     monkeypatch.setattr(backtracking, "MOST_WASTED", -1000)
+    monkeypatch.setattr(backtracking, "PATIENCE", -1)
+    assert_same_behaviour(f, arguments)
     with pytest.warns(pg.FallbackWarning, match="got nowhere"):
         assert_same_behaviour(f, arguments, fallback="warn")
 

@@ -54,7 +54,7 @@ class Dispatcher:
 
     def __init__(self, backend: str = "cpu", reporter: Reporter | None = None, *, is_fixed: bool) -> None:
         self.backend, self.reporter, self.is_fixed = backend, reporter or Reporter("warn"), is_fixed
-        self.profile = Profile()
+        self.profile = Profile(must_compile=self.reporter.policy == "error")
         self.misses = 0
         self.recompilations: deque[str] = deque(maxlen=MOST_SPECIALISATIONS)  # Why, for each compile but the first.
         self.specialisations: list[Specialisation] = []  # The newest first.

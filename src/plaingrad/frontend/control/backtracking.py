@@ -22,6 +22,7 @@ from plaingrad.staging.places import AliasConflict
 T = TypeVar("T")
 MOST_STEPS = 100_000
 MOST_WASTED = 4.0  # Seconds in abandoned attempts, beyond a few times what the longest attempt has needed.
+PATIENCE = 15  # How many times as long it may take where Python cannot stand in.
 TOO_SLOW = "the search for a form of it that compiles has got nowhere for several seconds"
 MOST_SPLITS = 2000
 DEPENDS_ON_PATH = "the type of a value depends on the path taken"
@@ -76,7 +77,8 @@ def _keep_to_the_budget() -> None:
     state = session()
     if not state.work.steps % 64:
         state.profile.longest = max(state.profile.longest, time.thread_time() - state.work.began - state.work.wasted)
-    if state.work.wasted > MOST_WASTED + 3 * state.profile.longest:
+    patience = PATIENCE if state.profile.must_compile or state.stack.is_transformed else 1
+    if state.work.wasted > patience * MOST_WASTED + 3 * state.profile.longest:
         if state.stack.foreign_call is not None:
             state.work.began, state.work.wasted = state.work.began + state.work.wasted, 0.0
             state.hints.learn([Hint(Decision.EXIT, state.stack.foreign_call)])

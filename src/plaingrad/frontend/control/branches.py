@@ -19,6 +19,7 @@ import numpy as np
 from plaingrad.frontend.control import tags
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
+from plaingrad.frontend.control.prediction import Clues
 from plaingrad.frontend.state.hints import Hint
 from plaingrad.frontend.state.owners import RUNNING, Exit
 from plaingrad.frontend.state.session import narrowed, redo, session, take, undo, undo_mark
@@ -222,6 +223,7 @@ def branch(condition: Value, then: Action, otherwise: Action = lambda: None, exa
 
 
 def _assuming(condition: Atom, holds: bool, action: Action) -> None:
+    session().part(Clues).conditions.setdefault(current_builder(), (condition, holds))
     _assume(condition, holds)
     action()
 

@@ -161,10 +161,10 @@ def _assume_no_failure(nodes: Iterable[Node]) -> None:
 
 def _may_be_caught(node: Node) -> bool:
     primitive = node.primitive
-    if primitive.callee is not None:
+    if primitive.callee is not None and primitive.callee.staged_at is None:
         return bool(node.effect)
-    if node.regions:
-        return any(_may_be_caught(inner) for region in node.regions for inner in region.nodes)
+    if node.bodies:
+        return any(_may_be_caught(inner) for region in node.bodies for inner in region.nodes)
     if primitive.effect is Effect.PURE or isinstance(primitive, Exact):
         return False
     kind = IndexError if isinstance(primitive, CheckIndex) else getattr(primitive, "error", None)

@@ -9,16 +9,18 @@ its arguments and the graph's inputs alone. `passes/inlining.py` puts the body b
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from plaingrad.frontend.capture.captures import captured
-from plaingrad.frontend.control import branches
+from plaingrad.frontend.control import branches, traps
 from plaingrad.frontend.control.edges import Edge
 from plaingrad.frontend.control.joins import Join
-from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.control.prediction import Clues
+from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.session import (
     Attempt,
     Decide,
@@ -81,8 +83,8 @@ def _isolated(builder: Builder) -> Iterator[None]:
     saved, mark = (cursor.builder, state.has_sites), len(entries)
     cursor.builder, state.has_sites, journal.entries = builder, False, _LocalWrites(entries)
     state.flow.known.store({})
-    try:
-        with state.stack.using(activations=around, on_python=None, loop=None, loop_body=None):
+    try:  # It may be called from any loop, so it counts as the body of one.
+        with state.stack.using(activations=around, on_python=None, loop=None, loop_body=builder):
             yield
     finally:
         undo(mark)
@@ -104,7 +106,7 @@ class _Arguments:
             if atom.type.dtype.kind in "iu" and session().hints.to_know(atom):
                 _refuse()  # The result may be needed as a size, or the like.
             self.atoms[atom] = param = self.builder.param(atom.type)
-            session().hints.causes[param] = [atom]
+            session().hints.causes[param], session().part(Clues).arguments[param] = [atom], atom
         self.form.append((list(self.atoms).index(atom), atom.type) if isinstance(atom, Var) else atom)
         return self.atoms.get(atom, atom)
 
@@ -169,40 +171,64 @@ class _Specialisation:
         return take(self.join.places[0])
 
 
+class _Inlined(NamedTuple):
+    key: Hashable
+    position: Position
+    steps: int
+
+
 @dataclass
 class _Record:
     """What a session has found out about the functions that it has staged."""
 
     specialisations: dict[Hashable, _Specialisation] = field(default_factory=dict)
-    long: dict[Hashable, tuple[Hashable, Hashable, int]] = field(default_factory=dict)  # A call's key, place and steps.
+    long: dict[Hashable, _Inlined] = field(default_factory=dict)  # For each, the longest call that was inlined.
     refused: set[Hashable] = field(default_factory=set)
 
 
 def call(closure: Closure, values: list[Value], inline: Run) -> Value:
     """Stage a call whose parameters have these values."""
-    state, node = session(), closure.node
-    record, never = state.part(_Record), Hint(Decision.STATIC, node)
-    if not _is_from_outside(closure) or node in record.refused or state.hints.has(*never):
+    if not _is_from_outside(closure):
         return inline(values)
-    is_long = state.hints.has(*(share := Hint(Decision.RECURSIVE, (node, VERY_LONG)))) or node in record.long
-    if is_long and (found := _key_and_arguments(closure, values)):
-        key, arguments = found
-        earlier, position, steps = record.long.get(node, (None, None, 0))
-        if key == earlier and position != state.stack.position and steps >= VERY_LONG and not state.stack.is_dry_run:
-            state.hints.learn([share])
-        key = key, len(state.profile.hints), len(state.profile.withdrawn)  # A new hint may concern the body.
-        known = record.specialisations.get(key)
-        if known is None and not state.stack.is_dry_run:
-            known = _specialise(closure, arguments, inline)
-            record.refused.update([node] * (known is None))
-        if known is not None:
-            record.specialisations[key] = known
-            return known.call(list(arguments.atoms), never)
-    before, position = state.work.steps, state.stack.position
+    state, start, before = session(), Attempt(), session().work.steps
+    long, position = state.part(_Record).long, state.stack.position
+    earlier = long.get(closure.node, _Inlined(None, position, -1))
+    if earlier.steps >= VERY_LONG:
+        traps.defer_if_not_reached(start, position)
+    if shared := _shared(closure, values, inline, earlier):
+        return shared()
     result = inline(values)
-    if (steps := state.work.steps - before) >= LONG and (found := _key_and_arguments(closure, values)):
-        record.long[node] = found[0], position, steps
+    if (steps := state.work.steps - before) >= max(LONG, earlier.steps):
+        long[closure.node] = _Inlined((_key_and_arguments(closure, values) or [None])[0], position, steps)
+    if steps >= VERY_LONG:
+        traps.defer_if_not_reached(start, position)
     return result
+
+
+def _shared(closure: Closure, values: list[Value], inline: Run, earlier: _Inlined) -> Callable[[], Value] | None:
+    """What emits a `call`, unless the function is to be inlined here."""
+    state, node = session(), closure.node
+    record, share, never = state.part(_Record), Hint(Decision.SHARE, node), Hint(Decision.STATIC, node)
+    if not (state.hints.has(*share) or node in record.long) or node in record.refused or state.hints.has(*never):
+        return None
+    if (found := _key_and_arguments(closure, values)) is None:
+        return None
+    (key, arguments), is_dry_run = found, state.stack.is_dry_run
+    if (
+        key == earlier.key
+        and earlier.steps >= VERY_LONG
+        and earlier.position != state.stack.position
+        and not is_dry_run
+    ):
+        state.hints.learn([share])
+    key = key, frozenset(state.profile.hints - state.profile.withdrawn)  # A new hint may concern the body.
+    if key not in record.specialisations and not is_dry_run:
+        if (made := _specialise(closure, arguments, inline)) is None:
+            record.refused.add(node)
+        else:
+            record.specialisations[key] = made
+    known = record.specialisations.get(key)
+    return known and functools.partial(known.call, list(arguments.atoms), never)
 
 
 def _is_from_outside(value: Value) -> bool:

@@ -4,14 +4,16 @@
     after:   if np.any(x < 0): retry
 
 Most such paths report bad input. A call that does take one starts again, and that path is then staged in full.
+A very long call is left out in the same way, if the data at hand does not lead to it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from typing import NoReturn
 
-from plaingrad.frontend.control import exceptions
-from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.control import exceptions, prediction
+from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.session import Attempt, session
 from plaingrad.ir import current_builder
 from plaingrad.staging.errors import Unsupported
@@ -27,7 +29,7 @@ def unless_cold(subject: Hashable, stage: Callable[[], object]) -> None:
         stack.foreign_builder,
         stack.loop_body,
     )
-    if not is_conditional or state.profile.has(*hint) or state.profile.has(Decision.COLD, MOST_TAKEN - 1):
+    if not is_conditional or _is_ruled_out(hint):
         stage()
         return
     start, around = Attempt(), (*stack.cold, hint)
@@ -36,5 +38,23 @@ def unless_cold(subject: Hashable, stage: Callable[[], object]) -> None:
             stage()
     except Unsupported as error:
         start.abandon()
-        taken = sum(state.profile.has(Decision.COLD, count) for count in range(MOST_TAKEN))
-        exceptions.throw_retry([*around, Hint(Decision.COLD, taken)], str(error))
+        _trap(around, str(error))
+
+
+def defer_if_not_reached(start: Attempt, position: Position) -> None:
+    """Put a trap in the place of all that has been staged since `start`, if this call will not get there."""
+    hint = Hint(Decision.COLD, position)
+    if session().stack.is_dry_run or _is_ruled_out(hint) or current_builder() is not start.builder:
+        return
+    if prediction.is_not_reached():
+        start.abandon()
+        _trap([hint], "it is long, and no call had reached it")
+
+
+def _is_ruled_out(hint: Hint) -> bool:
+    return session().profile.has(*hint) or session().profile.has(Decision.COLD, MOST_TAKEN - 1)
+
+
+def _trap(hints: Sequence[Hint], reason: str) -> NoReturn:
+    taken = sum(session().profile.has(Decision.COLD, count) for count in range(MOST_TAKEN))
+    exceptions.throw_retry([*hints, Hint(Decision.COLD, taken)], reason)

@@ -27,13 +27,14 @@ Position = tuple[ast.AST | None, ...]
 
 class Decision(enum.Enum):
     BRANCH = "stage this operation for both outcomes of a test that has been seen to fail"
-    COLD = "stage the Python that this path of a package needs, since a call has taken it"
+    COLD = "stage this path, which is very long or needs Python, since a call has taken it"
     CATCH = "let Python make this call, since a `try` has had to catch its exception"
     EXACT = "where paths meet here, track which array or container each name refers to"
     PROMOTE = "let arithmetic on this line give a large int, a float or a complex number"
     REFER = "take references to the items of this list, not copies"
     PEEL = "stage the first iteration of this loop by itself"
     RECURSIVE = "make this function a `call`, and do not inline it"
+    SHARE = "make this long function a `call` even where it is first met"
     RESUME = "make this generator a function that can be left and entered again"
     STATIC = "specialise on this number or size"
     WHOLE = "take in this value from outside, however large it is"
@@ -61,6 +62,7 @@ class Profile:
     classes: dict[Hashable, tuple[Any, ...]] = field(default_factory=dict)  # Those defined inside the function.
     withdrawn: set[Hint] = field(default_factory=set)
     flat_decisions: dict[Location, None] = field(default_factory=dict)  # Comparisons that alone carry an input.
+    must_compile: bool = False  # Whether the user has refused every fallback.
     longest: float = 0.0  # The most seconds that staging has spent on work that it kept.
     staged_sites: list[Site] = field(default_factory=list)  # Those of the latest program.
     precedents: dict[Hashable, dict[Site, None]] = field(default_factory=dict)  # By script and operand types.
