@@ -16,7 +16,7 @@ from plaingrad.frontend.capture.guards import ARGS, KWARGS, Guards, Source
 from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.write_back import has_written_copy
-from plaingrad.frontend.fallback.watching import watch_outer_state
+from plaingrad.frontend.fallback.watching import end_watch, watch_outer_state
 from plaingrad.frontend.runtime import handlers, streams
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, promotion_hint
@@ -102,6 +102,8 @@ def assemble(
             executable = streams.drawing(executable, objects, speculates=remedies is not None)
         outputs = guards.call(executable, *arguments)
         guards.require(outputs, Op.IS_NOT, NotImplemented)
+        if is_watched:
+            guards.call(end_watch)
         _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])
         routine, row = guards.routine(count)
         places = {source: position for position, source in enumerate(row)}

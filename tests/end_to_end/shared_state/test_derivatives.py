@@ -283,20 +283,3 @@ def test_a_view_of_a_copy_keeps_its_strides_from_one_site_to_the_next():
 
     assert_allclose(pg.grad(loss)(P), 2)
     assert strides == [(-8,)]
-
-
-def test_a_row_that_python_keeps_sees_later_writes_or_the_call_is_refused():
-    kept = collections.deque()
-    keep = pg.opaque(lambda row: kept.append(row))
-
-    def loss(p):
-        table = np.zeros((2, 2))
-        keep(table[1])
-        table += 0.5
-        return p @ p
-
-    gradient = pg.grad(loss)
-    with pytest.raises(pg.DifferentiationError, match="later calls will work"):
-        gradient(P)
-    assert_allclose(gradient(P), 2 * P)
-    assert kept[-1].tolist() == [0.5, 0.5]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,22 +64,13 @@ def overlaps(written: int, *arrays: Any) -> bool:
     return any(overlaps_itself(a) or sum(np.shares_memory(a, b) for b in arrays) > 1 for a in arrays[:written])
 
 
-def copies_like(places: list[Any], values: list[Any], writeable: bool) -> list[Any]:
-    """Copies of `values` that are laid out, and overlap, as `places` do. Those are views of one blank array, or None.
-
-    Each copy is the base of any view of it, so its reference count tells whether someone has kept it.
-    """
-    places = [np.array(value) if place is None else place for place, value in zip(places, values)]
-    are_apart = not any(np.may_share_memory(*pair) for pair in itertools.combinations(places, 2))
-    copies = []
+def filled(places: list[Any], values: list[Any], writeable: bool) -> list[Any]:
+    """The places, with the values in them. They are views of one blank array."""
     for place, value in zip(places, values):
-        if is_broadcast := not place.flags.writeable:
-            place.flags.writeable = True
-        copies.append(copy := np.empty_like(place) if are_apart else as_strided(place))
-        copy[...] = value
-        if is_broadcast or not writeable:
-            copy.flags.writeable = False
-    return copies
+        was_writeable, place.flags.writeable = place.flags.writeable, True
+        place[...] = value
+        place.flags.writeable = was_writeable and writeable
+    return places
 
 
 @dataclass(frozen=True)

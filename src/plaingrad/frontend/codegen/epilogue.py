@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from plaingrad.backends.changes import store_elements
@@ -14,6 +15,7 @@ from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen import stores
 from plaingrad.frontend.codegen.identities import REMAKE, Identities
 from plaingrad.frontend.codegen.python_codegen import Renderer
+from plaingrad.frontend.runtime.recording import backed
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import narrowed, session
 from plaingrad.frontend.structures import mixed_numbers, provenance
@@ -29,9 +31,10 @@ from plaingrad.staging.staged import Array, Scalar, atom_of, lift
 
 
 class Results(Renderer):
-    def __init__(self, captures: Captures) -> None:
+    def __init__(self, captures: Captures, hand_over: Callable[[Array], str] | None = None) -> None:
+        """With `hand_over`, a site is about to see the result, and that names the arrays which the call has made."""
         super().__init__(captures.guards.namespace)
-        self.captures = captures
+        self.captures, self._hand_over = captures, hand_over
         self.atoms: list[Atom] = []
         self.forms: list[Form] = []
         self._cells = {taken.cell: taken.source.name for taken in captures.inputs if taken.cell}
@@ -80,6 +83,8 @@ class Results(Renderer):
         return name
 
     def _whole(self, cell: Cell) -> str:
+        if provenance.is_lent(backing := provenance.backing_of(cell)) and cell.load():
+            return self._cells.setdefault(cell, self.text(backing))
         is_intact = cell.origin is not None and cell.load() is cell.origin.atom
         is_remade = is_intact and (provenance.outside_aliases(cell) or session().hints.has(*REMAKE))
         if not is_remade and cell.created_at != EXTERNAL:
@@ -105,6 +110,8 @@ class Results(Renderer):
 
     def _copy(self, cell: Cell) -> str:
         """A new array, laid out as NumPy's would be. The graph computes the transpose of one that is not in C order."""
+        if self._hand_over is not None:
+            return self._hand_over(Array(cell))
         order, name = provenance.order_in(Array(cell)), self.namespace.name
         if isinstance(order, Variant):
             axes = {tag: each.axes for tag, each in zip(order.options, provenance.orders_of(order))}
@@ -117,7 +124,8 @@ class Results(Renderer):
             text = self.output(cell.load(), Form.ARRAY)
         if not cell.writeable and cell.source is None:
             self.setup.append(f"{text}.flags.writeable = False")
-        return text
+        backing = provenance.backing_of(cell)
+        return text if backing is None else self._named(f"{name(backed)}({self.text(backing)}, {text})")
 
     def contents(self, box: MutableObject) -> str:
         if box not in self.captures.boxes:

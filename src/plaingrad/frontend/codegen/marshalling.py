@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.capture.guards import Namespace, Source
 from plaingrad.frontend.codegen.python_codegen import Renderer
+from plaingrad.frontend.runtime.recording import backed
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import session
+from plaingrad.frontend.structures import provenance
 from plaingrad.frontend.values.callables import Closure, Intrinsic
 from plaingrad.frontend.values.objects import MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_of
 from plaingrad.ir import Atom
-from plaingrad.primitives import views
 from plaingrad.primitives.shapes import size_atoms
+from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import TRACED
 from plaingrad.staging.places import Cell
@@ -38,6 +39,7 @@ class Marshal(Renderer):
         self.only_reads, self.reason = only_reads, reason
         self.shares = shares  # Whether an array from outside, or a view of one, is no copy. It must be up to date.
         self.shared: set[int] = set()  # The positions of those.
+        self.backable: set[int] = set()  # Those of the arrays that the call has made, and Python may keep for good.
         self.atoms: list[Atom] = []
         self.arrays: dict[Any, tuple[Array, int]] = {}
         self.is_inert = True  # Whether nothing that has been rendered leads to the program's state or to its code.
@@ -85,48 +87,63 @@ class Marshal(Renderer):
 
     def function(self, *body: str) -> Callable[..., Any]:
         """A function of the atoms, with these lines."""
+        return self.define(*self.handover(), *self.setup, *body)
+
+    def define(self, *lines: str, takes_arrays: bool = False) -> Callable[..., Any]:
+        names = [f"v{n}" for n in range(len(self.atoms))] + [f"a{n}" for _, n in self.arrays.values() if takes_arrays]
+        return self.namespace.define(", ".join(names), list(lines))  # type: ignore[no-any-return]
+
+    def handover(self) -> list[str]:
+        """The statements that set `a<n>` to each array that Python gets, and `b<n>` to the base of that."""
         by_cell: dict[Cell, dict[int, Array]] = {}
         for array, position in self.arrays.values():
             by_cell.setdefault(array.cell, {})[position] = array
-        copies = [self._copy(cell, passed) for cell, passed in by_cell.items()]
-        names = ", ".join(f"v{n}" for n in range(len(self.atoms)))
-        return self.namespace.define(names, [*copies, *self.setup, *body])  # type: ignore[no-any-return]
+        lines = []
+        for cell, passed in by_cell.items():
+            base, arrays = self._views_of(cell, passed)
+            lines += [" = ".join(["base", *(f"b{n}" for n in passed), base]), f"{_listed('a', passed)} = {arrays}"]
+        return lines
 
-    def _copy(self, cell: Cell, passed: dict[int, Array]) -> str:
-        """The statement that copies the views of one cell."""
-        name = self.namespace.name
-        copies, values = (", ".join(f"{letter}{position}" for position in passed) for letter in "av")
-        captures, (first, *others) = captured(), passed.values()
-        if self.shares and not others and (outer := self._real(first)):
+    def _views_of(self, cell: Cell, passed: dict[int, Array]) -> tuple[str, str]:
+        """The one array that stands for the cell in Python, and the views of that."""
+        name, backing = self.namespace.name, provenance.backing_of(cell)
+        taken = next((taken for taken in captured().inputs if taken.cell is cell), None)
+        wholes = [n for n, array in passed.items() if not array.steps]
+        real = taken and self._outer(taken.source)
+        if provenance.is_lent(backing):  # It is None in the options of a variant that have not come.
+            value = f"{name(np.array)}(v{wholes[0] if wholes else self._input(cell.load())})"
+            real = f"({value} if (base := {self.text(backing)}) is None else base)"
+        if real and self.shares:
             self.shared |= passed.keys()
-            return f"{copies} = {outer}"
-        taken = next((taken for taken in captures.inputs if taken.cell is cell), None)
-        contents, original, is_real = session().heap.originals.get(cell, (None, None, False))
-        if self.shares and original is not None and cell.value is contents:
-            self.shared.update(passed if is_real else ())
-            own = "{}" if is_real else f"{name(as_strided)}({{}})"  # Its reference count tells whether it is kept.
-            views_of_it = ", ".join(own.format(self._place(array)) for array in passed.values())
-            return f"base = v{self._input(original)}.item(); {copies}, = {views_of_it},"
-        if self.shares and taken is not None:
-            self.shared |= passed.keys()
-            real = (self._real(array) or self._place(array) for array in passed.values())
-            return f"base = {self._outer(taken.source)}; {copies}, = {', '.join(real)},"
-        if taken is not None and not taken.is_regular:
-            blank = f"{name(np.empty_like)}({self._outer(taken.source)})"
-        elif others or not views.is_writeable(first) or not all(step.primitive.keeps_order for step in first.steps):
-            blank = f"{name(np.empty)}(({self.sizes(size_atoms(cell.type.shape))}), {name(cell.type.dtype)})"
-        else:
-            return f"{copies} = {name(np.array)}({values})"
-        places = ", ".join(map(self._place, passed.values()))
-        return f"base = {blank}; {copies}, = {name(overlaps.copies_like)}([{places}], [{values}], {cell.writeable})"
+            sources = ((source_of(array), array, n) for n, array in passed.items())
+            return real, "".join(f"{self._outer(s) if s else self._place(array, n)}, " for s, array, n in sources)
+        self.backable.update(() if real else passed)
+        places = "".join(f"{self._place(array, n)}, " for n, array in passed.items())
+        axes, shape = cell.order.axes if isinstance(cell.order, AxisOrder) else (), size_atoms(cell.type.shape)
+        new = f"{name(_blank)}(({self.sizes(shape)}), {name(cell.type.dtype)}, {axes})"
+        blank, fill = f"{name(np.empty_like)}({real})" if real else new, name(overlaps.filled)
+        # To hand over a row costs no more than the row.
+        if real or (backing is None and cell.writeable and not wholes):
+            return blank, f"{fill}([{places}], [{_listed('v', passed)}], {cell.writeable})"
+        value = f"v{wholes[0] if wholes else self._input(cell.load())}"
+        whole = f"{name(np.array)}({value}, order='C')"
+        if axes or not cell.writeable:
+            whole = f"{fill}([{blank}], [{value}], {cell.writeable})[0]"
+        return whole if backing is None else f"{name(backed)}({self.text(backing)}, {whole})", places
 
     def _outer(self, source: Source) -> str:
         return f"v{self._input(captured().object_at(source, None).atom)}.item()"
 
-    def _real(self, array: Array) -> str | None:
-        """The array itself, if it is from outside."""
-        return None if (source := source_of(array)) is None else self._outer(source)
+    def _place(self, array: Array, position: int) -> str:
+        view, unread = self.view("base", array.steps), f"{self.namespace.name(np.array)}(v{position})"
+        return view if array.exists is None else f"({view} if v{self._input(array.exists)} else {unread})"
 
-    def _place(self, array: Array) -> str:
-        view = self.view("base", array.steps)
-        return view if array.exists is None else f"{view} if v{self._input(array.exists)} else None"
+
+def _listed(letter: str, positions: Iterable[int]) -> str:
+    return "".join(f"{letter}{n}, " for n in positions)
+
+
+def _blank(shape: tuple[int, ...], dtype: Any, axes: tuple[int, ...]) -> Any:
+    """It owns its memory, and so is the base of every view of it."""
+    blank = np.empty([shape[axis] for axis in axes] or shape, dtype)
+    return np.empty_like(blank.transpose(np.argsort(axes))) if axes else blank

@@ -39,15 +39,19 @@ class Writer:
     parameters: tuple[tuple[str, Form], ...]
     lines: tuple[str, ...]
     namespace: Namespace = field(compare=False)
+    arrays: tuple[str, ...] = ()  # The names of those that a site is handed, which come last.
 
     @functools.cached_property
     def _function(self) -> Any:
-        return self.namespace.define(", ".join(name for name, _ in self.parameters), list(self.lines))
+        return self.namespace.define(
+            ", ".join([*(name for name, _ in self.parameters), *self.arrays]), list(self.lines)
+        )
 
     def __call__(self, *operands: Any) -> Any:
         if running.recording.has_raised:
             return None
-        return self._function(*(_as_result(operand, form) for operand, (_, form) in zip(operands, self.parameters)))
+        results = [_as_result(operand, form) for operand, (_, form) in zip(operands, self.parameters)]
+        return self._function(*results, *operands[len(results) :])
 
 
 def _as_result(operand: Any, form: Form) -> Any:
@@ -69,10 +73,10 @@ def _written_through() -> Iterator[None]:
         undo(mark)
 
 
-def pending(*returned: Value) -> tuple[Writer, list[Atom]] | None:
+def pending(*returned: Value, hand_over: Callable[[Array], str] | None = None) -> tuple[Writer, list[Atom]] | None:
     """What stores each outer variable, container and array that has changed, with its operands. None if none has."""
     captures = captured()
-    results = Results(captures)
+    results = Results(captures, hand_over)
     with _written_through():
         stores = [*results.write_backs(), *(f"return {results.text(value)}" for value in returned)]
         arrays = list(map(results.store_array, results.written_inputs()))

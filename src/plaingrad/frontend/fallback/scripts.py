@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -18,17 +18,18 @@ from plaingrad.frontend.runtime.result_types import NOTHING, Describe, Holder, O
 from plaingrad.frontend.runtime.runners import CallbackChecks, Raised, Runner
 from plaingrad.frontend.runtime.sites import Changes, Site
 from plaingrad.frontend.state.hints import Decision, Hint
-from plaingrad.frontend.state.session import hint_here, hinted_here, leave_to_python, session, undo, undo_mark
+from plaingrad.frontend.state.session import hint_here, hinted_here, leave_to_python, session, written_since
+from plaingrad.frontend.structures import provenance
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method
 from plaingrad.frontend.values.objects import Keywords, MutableObject, PyObject, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_numeric, is_static, parts, rebuilt, same
-from plaingrad.ir import INDEX, ArrayType, Atom, cursor
+from plaingrad.ir import INDEX, OBJECT, ArrayType, Atom, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.python import PyExecute
 from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER
-from plaingrad.staging.places import Cell
+from plaingrad.staging.places import Cell, Clobbered
 from plaingrad.staging.staged import Array, Scalar, wrap
 
 HELD_BY_PYTHON = "Python keeps a reference to it"
@@ -87,7 +88,13 @@ class Script:
     @property
     def may_reach_kept_array(self) -> bool:
         writes = self.changes in (Changes.NEW_OBJECTS, Changes.ANYTHING)
-        return writes and not (self.only_reads or self.spares_arrays or self.keeps_arrays)
+        return writes and self.may_run_anything and not (self.spares_arrays or self.keeps_arrays)
+
+    @property
+    def may_run_anything(self) -> bool:
+        """To read an object, such as a generator, runs its code."""
+        is_opaque = self.changes is Changes.ANYTHING and all(isinstance(each, PyObject) for each in self.operands)
+        return is_opaque or not self.only_reads
 
 
 def spell_call(function: Value, args: Sequence[Value], kwargs: Keywords) -> tuple[str, tuple[Value, ...]]:
@@ -104,15 +111,17 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     text = script.template.format(*map(marshal.text, script.operands))
     is_isolated = marshal.is_inert and script.changes is not Changes.ANYTHING
     state.heap.kept.load(), state.heap.lent.load()
+    given = len(marshal.arrays)  # Those after them are in the outer state.
+    publish = None if is_isolated else _publisher(marshal, not (script.spares_arrays or script.keeps_arrays))
     # To take one item of an array that Python holds, it is not worth copying the array.
     is_indexed = script.changes is Changes.NOTHING and state.stack.node is state.stack.indexed is not None
     as_object = hinted_here(Decision.ESCAPE) or is_indexed
     arrays = [array for array, _ in marshal.arrays.values()]
     positions = [position for _, position in marshal.arrays.values()]
     site = _site_of(script, reason, arrays, as_object)
+    site.kept |= set(range(given * script.keeps_arrays))
     result = f"[{text}, None][1]" if script.gives is type(None) else text
-    publish = None if is_isolated else _publisher(marshal)
-    function = _function(marshal, result, "".join(f"a{n}, " for n in positions))
+    hand_over, function = _functions(marshal, result, positions)
 
     describe, exact_types = _describer(site, script.gives, as_object), None
     is_certain = script.gives is not None and (script.spares_arrays or script.keeps_arrays or not arrays)
@@ -128,26 +137,33 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     shapes = [list(outcome.types()) for outcome in site.outcomes]
     shapes[:1] = shapes[:1] if exact_types is None else [exact_types]
     may_write = script.may_write_held_array or site.writes_kept
-    watches = bool(state.heap.kept.may_alias) and not may_write and script.may_reach_kept_array
+    site.reaches_kept = bool(state.heap.kept.may_alias) and (may_write or script.may_reach_kept_array)
     read_only = frozenset(n for n, array in enumerate(arrays) if not views.is_writeable(array))
     spares_arrays = script.changes is Changes.NOTHING or script.keeps_arrays
     shared = frozenset(n for n, position in enumerate(positions) if position in marshal.shared)
+    may_keep = site.kept or any(outcome.is_held_by(Holder.ARGUMENT) for outcome in site.outcomes)
+    backed = [n for n, position in enumerate(positions) if may_keep and position in marshal.backable]
+    is_certain &= not state.stack.catching and (may_write or not site.reaches_kept)
     checks = CallbackChecks(
-        is_certain and not state.stack.catching and not watches, read_only, watches, not spares_arrays, publish, shared
+        is_certain, read_only, may_write, not spares_arrays, publish, shared, backed, hint_here(Decision.ESCAPE)
     )
-    runner = Runner(site, function, positions, describe, shapes, checks)
-    types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
+    runner = Runner(site, hand_over, function, positions, describe, shapes, checks)
     written = [arrays[n] for n in runner.written]
+    types = [ArrayType((), INDEX), *itertools.chain(*shapes)]
+    others = [*(array.type for array in written), *(ArrayType((), OBJECT) for _ in backed)]
     keys = tuple(f"v{n}" for n in range(len(marshal.atoms)))
-    tag, *atoms = PyExecute(text, keys, runner, (*types, *(array.type for array in written))).emit(*marshal.atoms)
+    tag, *atoms = PyExecute(text, keys, runner, (*types, *others)).emit(*marshal.atoms)
 
     _note_changes(script, may_write)
-    for array, atom in zip(written, atoms[len(atoms) - len(written) :]):
+    rest = iter(atoms[len(types) - 1 :])
+    for array, atom in zip(written, rest):
         views.assign(array, wrap(conform(atom, array.type)))
+    for n, atom in zip(backed, rest):
+        arrays[n].cell.back_with(PyObject(atom))
+    for cell in dict.fromkeys(arrays[n].cell for n in sorted(runner.kept & set(range(len(arrays))) - shared)):
+        _note_kept(cell)
     results = iter(atoms)  # They show the arrays as the site has left them, so those writes clobber none.
-    options = [_build(outcome, results, arrays, len(shared) == len(arrays)) for outcome in runner.outcomes]
-    for n in sorted(runner.kept & set(range(len(arrays))) - shared):
-        _note_kept(arrays[n].cell)
+    options = [_build(outcome, results, arrays, shared) for outcome in runner.outcomes]
     for option in options:
         if isinstance(option, PyObject) and script.makes_object:
             option.is_new = True
@@ -156,31 +172,26 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     return _outcome(Scalar(tag), runner.outcomes, options)
 
 
-def _publisher(marshal: marshalling.Marshal) -> Callable[..., None]:
-    """A function of the site's values that stores all that compiled code has written to the outer state."""
-    mark = undo_mark()
-    try:
-        for write_through in reversed(session().stack.write_throughs):
-            write_through()
-        pending = write_back.pending()
-    finally:
-        undo(mark)
-    if pending is None:
-        return lambda *values: None
-    writer, first = pending[0], len(marshal.atoms)
+def _publisher(marshal: marshalling.Marshal, hands_over: bool) -> Callable[..., None]:
+    """A function of the site's values and arrays that stores all that compiled code has written to the outer state."""
+    if (pending := write_back.pending(hand_over=marshal.array if hands_over else None)) is None:
+        return lambda values, arrays: None
+    writer, first = replace(pending[0], arrays=tuple(f"a{n}" for _, n in marshal.arrays.values())), len(marshal.atoms)
     marshal.atoms += pending[1]
     last = len(marshal.atoms)
-    return lambda *values: writer(*values[first:last])
+    return lambda values, arrays: writer(*values[first:last], *arrays)
 
 
-def _function(marshal: marshalling.Marshal, result: str, copies: str) -> Callable[..., list[Any]]:
-    line, name = f"return [{result}, {copies}]", marshal.namespace.name
+def _functions(marshal: marshalling.Marshal, result: str, positions: list[int]) -> tuple[Any, Any]:
+    """The one that makes the arrays and their bases, and the one that runs the script."""
+    lines, name = [f"return {result}"], marshal.namespace.name
     if (settings := errstates.present_settings()).modes or settings.filters is not None:
-        line = f"with {name(settings)}.applied(): {line}"
-    if not (catching := session().stack.catching):
-        return marshal.function(line)
-    handler = f"except {name(catching)} as error: return [{name(Raised)}(error), {copies}]"
-    return marshal.function("try:", f"    {line}", handler)
+        lines = [f"with {name(settings)}.applied(): {lines[0]}"]
+    if catching := session().stack.catching:
+        lines = ["try:", f"    {lines[0]}", f"except {name(catching)} as error: return {name(Raised)}(error)"]
+    arrays, bases = (", ".join(f"{letter}{n}" for n in positions) for letter in "ab")
+    hand_over = marshal.define(*marshal.handover(), f"return [{arrays}], [{bases}]")
+    return hand_over, marshal.define(*marshal.setup, *lines, takes_arrays=True)
 
 
 def _site_of(script: Script, reason: str | None, arrays: list[Array], as_object: bool) -> Site:
@@ -189,17 +200,16 @@ def _site_of(script: Script, reason: str | None, arrays: list[Array], as_object:
     # The tape names the arrays that a site has written by their positions, which must not change on starting again.
     if not script.only_reads and not script.spares_arrays:
         state.hints.track_exactly(cause for cell in cells for causes in cell.may_alias.values() for cause in causes)
-    sharing = tuple(-1 if cell in state.heap.originals else cells.index(cell) for cell in cells)
+    sharing = tuple(-1 if provenance.is_lent(provenance.backing_of(cell)) else cells.index(cell) for cell in cells)
     new = Site(cursor.location, reason, position, sharing=sharing)
     site = _site_at((position, script.template, script.gives), new)
     if not site.outcomes:
         likeness = script.template, script.gives, as_object, _likeness(script.operands)
         (precedents := state.profile.precedents.setdefault(likeness, {}))[site] = None
         learnt = next((other.outcomes for other in precedents if other.outcomes), [])
-        site.outcomes += [each for each in learnt if not each.is_raised and not each.given_back()]
+        site.outcomes += [each for each in learnt if not each.is_raised and not each.has(ResultKind.GIVEN_BACK)]
     site.changes, site.is_outlined = script.changes, script.is_outlined
     site.written |= {n for n, array in enumerate(arrays) if any(same(array, each) for each in script.target_options)}
-    site.kept |= set(range(len(arrays) * script.keeps_arrays))
     return site
 
 
@@ -218,7 +228,7 @@ def _note_changes(script: Script, may_write: bool) -> None:
     state = session()
     state.heap.has_changed |= script.changes is Changes.ANYTHING and not script.only_reads
     state.hints.learn(state.heap.hoisted if state.heap.has_changed else ())
-    if may_write or not script.only_reads:
+    if may_write or script.may_run_anything:
         state.heap.lent.overwrite(None)
     if may_write:
         state.hints.learn(state.heap.kept_twice, HELD_BY_PYTHON)
@@ -231,9 +241,22 @@ def _note_kept(cell: Cell) -> None:
     hints = {state.heap.makers[each] for each in aliases if each in state.heap.makers}
     hints |= {Hint(Decision.ESCAPE, taken.source.path) for taken in captured().inputs if taken.cell in aliases}
     state.hints.learn(cell.may_alias.get(state.heap.lent, ()), HELD_BY_PYTHON)
-    if state.heap.kept in cell.may_alias:
+    if state.heap.kept not in cell.may_alias:
+        state.heap.first_kept.update([cell] if cell.backing else [])
+    elif cell not in state.heap.first_kept:
         state.heap.kept_twice |= hints
-    state.heap.kept.pair(cell, frozenset([HELD_BY_PYTHON, *hints]))
+    for alias in aliases:
+        state.heap.kept.pair(alias, frozenset([HELD_BY_PYTHON, *hints]))
+
+
+def update_kept(mark: int) -> None:
+    """Store what has been written since the mark in the arrays that Python has kept, if it has one for each."""
+    heap = session().heap
+    cells = [place for place in written_since(mark) if isinstance(place, Cell) and heap.kept in place.may_alias]
+    is_plain = (c in heap.first_kept and len(c.may_alias) == 1 and not isinstance(c.value, Clobbered) for c in cells)
+    if cells and all(is_plain):
+        heap.kept.store(None)
+        execute(Script.output(f"({'{}, ' * len(cells)})", tuple(map(Array, cells))), None)
 
 
 def _likeness(value: Value) -> Hashable:
@@ -268,7 +291,7 @@ def _describer(site: Site, gives: type | None, as_object: bool) -> Describe:
     return describe
 
 
-def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array], are_shared: bool) -> Value:
+def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array], shared: frozenset[int]) -> Value:
     match outcome.form:
         case ResultKind.CONSTANT:
             return cast(Value, outcome.detail)
@@ -277,15 +300,14 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array], 
         case ResultKind.PYTHON | ResultKind.SCALAR:
             return Scalar(next(atoms), outcome.form is ResultKind.PYTHON)
         case ResultKind.TUPLE:
-            return rebuilt(
-                outcome.detail[0], [_build(item, atoms, arguments, are_shared) for item in outcome.detail[1:]]
-            )
+            return rebuilt(outcome.detail[0], [_build(item, atoms, arguments, shared) for item in outcome.detail[1:]])
         case ResultKind.ARRAY:
             cell = Cell(next(atoms), order=C_ORDER if outcome.detail[1] < 2 else UNKNOWN_ORDER)
             if outcome.detail[2] is not None:
-                is_real = are_shared or outcome.detail[2] is Holder.PYTHON
-                session().heap.originals[cell] = cell.value, next(atoms), is_real
-            if outcome.detail[2] is Holder.PYTHON:
+                array, is_lent = next(atoms), outcome.detail[2] is Holder.PYTHON or len(shared) == len(arguments)
+                if is_lent or not shared:
+                    cell.back_with(PyObject(array, np.ndarray if is_lent else None))
+            if outcome.detail[2] is Holder.PYTHON or (outcome.detail[2] and not arguments):
                 cell.pair(session().heap.lent, frozenset([hint_here(Decision.ESCAPE)]))
             for argument in arguments if outcome.detail[2] is Holder.ARGUMENT else ():
                 cell.pair_transitively(argument.cell, HELD_BY_PYTHON)

@@ -27,6 +27,11 @@ def _begin(*arguments: Any) -> None:
     running.recording.watch(*arguments)
 
 
+def end_watch() -> None:
+    running.recording.require_unchanged()
+    running.recording.audit(running.recording.kept.latest())
+
+
 def _watches(captures: Captures) -> Iterator[tuple[Watch, Source]]:
     for variable in captures.variables.values():
         if variable.holder is not None:

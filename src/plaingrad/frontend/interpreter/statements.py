@@ -10,8 +10,6 @@ from functools import partial
 from types import ModuleType
 from typing import Any, cast
 
-import numpy as np
-
 from plaingrad.frontend.control import branches, exceptions, loops, traps
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls, contexts, definitions, expressions, match_patterns
@@ -22,7 +20,7 @@ from plaingrad.frontend.state.hints import Restage
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import Attempt, leave_to_python, resolve, session
 from plaingrad.frontend.syntax.scopes import assigned
-from plaingrad.frontend.values.objects import UNBOUND, PyObject, Value
+from plaingrad.frontend.values.objects import UNBOUND, Value
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array
 
@@ -142,8 +140,6 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     current, operand = load(), evaluate(frame, node.value)
     frame.enter(node)
     result = operators.in_place(operators.BINARY[type(node.op)], current, operand)
-    if isinstance(current, PyObject) and current.kind is np.ndarray and isinstance(result, Array):
-        result = current  # Python has updated its own array, of which the result is only a copy.
     frame.enter(node.target)
     collection = operands[0] if isinstance(node.target, ast.Subscript) else None
     # A view has been updated where it lies, and storing it there again would change nothing.

@@ -17,7 +17,7 @@ from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import float_errors
 from plaingrad.frontend.state.hints import Decision
-from plaingrad.frontend.state.session import hint_here, session
+from plaingrad.frontend.state.session import hint_here, session, undo_mark
 from plaingrad.frontend.values.objects import MutableObject, Value
 from plaingrad.ir import NOWHERE, at, cursor
 from plaingrad.ir.graph import clock
@@ -30,7 +30,8 @@ P = ParamSpec("P")
 
 def perform(stage: Callable[[], Value], script: Callable[[], Script]) -> Value:
     """The result of `stage`, or else of the script that does the same in Python."""
-    start = next(clock)
+    start, mark, kept = next(clock), undo_mark(), session().heap.kept
+    was_current = kept.value is None
 
     def in_python(error: Unsupported) -> Value:
         if (stack := session().stack).library_call is not None or stack.is_whole or stack.cold:
@@ -43,6 +44,8 @@ def perform(stage: Callable[[], Value], script: Callable[[], Script]) -> Value:
         return result
 
     result = attempt(natively, in_python)
+    if was_current and kept.value is not None:
+        scripts.update_kept(mark)
     if (
         isinstance(result, Array)
         and result.cell.created_at > start

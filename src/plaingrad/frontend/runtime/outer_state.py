@@ -5,7 +5,9 @@ Between sites, the real objects stay as they were when the call began, since the
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+import weakref
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import islice
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -36,16 +38,43 @@ class OuterState:
     def observe(self, with_arrays: bool) -> list[Snapshot]:
         """The state that a site is about to see, once the pending writes have been stored."""
         seen = [each for each in self._all if with_arrays or each.watch.is_written or not each.is_array]
-        seen = [Snapshot(each.watch, each.thing) if each.watch.is_written else each for each in seen]
-        known = {id(item) for each in self._all for item in (each.thing, *each.arrays())}
-        stored = (item for each in seen if each.watch.is_written for item in each.arrays() if id(item) not in known)
-        return seen + [Snapshot(Watch(None), array) for array in stored]
+        return [Snapshot(each.watch, each.thing) if each.watch.is_written else each for each in seen]
+
+    def overwritten(self) -> frozenset[Hashable]:
+        return frozenset(each.watch.hint for each in self._all if each.watch.is_written and each.is_stale())
+
+    def overlaps_written(self, array: Any) -> bool:
+        return any(s.watch.is_written and s.is_array and np.may_share_memory(s.thing, array) for s in self._all)
 
     def restore(self, changed: Sequence[Snapshot]) -> None:
         things = {id(each.thing) for each in changed}
         for each in self._all:
             if each.watch.is_written or id(each.thing) in things:
                 each.restore()
+
+
+class KeptArrays:
+    """The arrays that Python has kept of those that a call has made, the latest last, with their contents."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[weakref.ref[Any], bytes]] = {}
+
+    def add(self, array: Any) -> None:
+        self._known.pop(key := id(array), None)
+        self._known[key] = weakref.ref(array, lambda _: self._known.pop(key, None)), array.tobytes()
+
+    def update(self, array: Any) -> None:
+        if id(array) in self._known:
+            self.add(array)
+
+    def latest(self, count: int | None = None) -> list[Any]:
+        return [reference() for reference, _ in list(islice(reversed(self._known.values()), count))]
+
+    def have_changed(self, arrays: Iterable[Any]) -> bool:
+        changed = [each for each in arrays if id(each) in self._known and self._known[id(each)][1] != each.tobytes()]
+        for array in changed:
+            self.add(array)
+        return bool(changed)
 
 
 def changes_since(seen: Sequence[Snapshot]) -> list[Snapshot]:
@@ -63,12 +92,16 @@ class Snapshot:
         self.watch, self.thing, self.is_array = watch, thing, isinstance(thing, np.ndarray)
         self.contents, self._earlier = self._read(), earlier
 
+    @property
+    def is_reshaped(self) -> bool:
+        return self.is_array and self._earlier is not None and self._earlier.contents[:2] != self.contents[:2]
+
     def changed_elements_in(self, arrays: Sequence[Any]) -> Any:
         """For each element that differs from the earlier snapshot, whether it lies in one of these arrays."""
         if any(self.thing is array for array in arrays):
             return np.True_
         near = [array for array in arrays if self.is_array and np.may_share_memory(self.thing, array)]
-        if not near or self._earlier is None or self._earlier.contents[:2] != self.contents[:2]:
+        if not near or self._earlier is None:
             return np.False_
         old, new = (np.frombuffer(each.contents[2], f"V{self.thing.itemsize}") for each in (self._earlier, self))
         return np.isin(_addresses(self.thing)[old != new], np.concatenate(list(map(_addresses, near))))
@@ -84,9 +117,6 @@ class Snapshot:
         if isinstance(thing, list):
             return dict(enumerate(thing))
         return dict(thing if isinstance(thing, dict) else plain_classes.state_of(thing))
-
-    def arrays(self) -> Iterator[Any]:
-        return (item for item in ([] if self.is_array else self.contents.values()) if isinstance(item, np.ndarray))
 
     def is_stale(self) -> bool:
         now, then = self._read(), self.contents

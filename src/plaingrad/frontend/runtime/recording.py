@@ -7,12 +7,11 @@ the derivative is compiled again and evaluated from the tape, and no effect happ
 from __future__ import annotations
 
 import threading
-import weakref
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from plaingrad.frontend.runtime.outer_state import OuterState, Snapshot, Watch
+from plaingrad.frontend.runtime.outer_state import KeptArrays, OuterState, Snapshot, Watch
 from plaingrad.frontend.runtime.reachable_state import ReachableState
 from plaingrad.frontend.runtime.sites import Changes, Site
 from plaingrad.staging.errors import FailedSpeculation, Refusal
@@ -39,7 +38,7 @@ class Recording:
         self._before_snapshot: list[Site] = []
         self._unobserved: set[Site] = set()  # Those that may have changed, unnoticed, what was only read later.
         self._floats: frozenset[str] = frozenset()
-        self.kept: dict[tuple[Site, int, bool], weakref.ref[Any]] = {}  # The first and last copies that a site kept.
+        self.kept = KeptArrays()
         self.undone: list[Snapshot] = []  # Python's last writes, taken back until the new code has come as far.
         self.has_raised = False  # Whether a site has raised, and left the outer state as the caller must find it.
         self._rewinds = 0
@@ -71,6 +70,18 @@ class Recording:
             raise Refusal(
                 site.location.describe(problem, "That state is watched from now on, and later calls will work.")
             )
+
+    def audit(self, arrays: Iterable[Any]) -> None:
+        """If Python has written to one of these kept arrays unnoticed, any site that could have is taken to do so."""
+        if self.kept.have_changed(arrays) and (sites := [s for s in self.records if s.reaches_kept > s.writes_kept]):
+            for site in sites:
+                site.writes_kept = True
+            raise TypeGuardFailure
+
+    def require_unchanged(self) -> None:
+        """Before writes are stored. What another thread has changed since the last site is left to Python."""
+        if hints := self.outer_state.overwritten():
+            raise TypeGuardFailure(hints)
 
     def redo(self) -> None:
         while self.undone:
@@ -115,3 +126,14 @@ class _Running(threading.local):
 
 
 running = _Running()
+
+
+def backed(backing: Any, contents: Any) -> Any:
+    """The array that Python already has for a cell, brought up to date, or else the new one that holds its contents."""
+    if backing is None:
+        return contents
+    (recording := running.recording).audit([backing])
+    if backing.tobytes() != contents.tobytes():
+        backing[...] = contents
+    recording.kept.update(backing)
+    return backing

@@ -56,21 +56,18 @@ class Outcome(NamedTuple):
                 for item in self.detail[1:]:
                     yield from item.types()
 
-    @property
-    def may_refer(self) -> bool:
-        """Whether such a result may refer to memory that Python holds."""
-        if self.form is ResultKind.TUPLE:
-            return any(item.may_refer for item in self.detail[1:])
-        return self.form is ResultKind.OBJECT or (self.form is ResultKind.ARRAY and self.detail[2] is not None)
+    def parts(self) -> list[Outcome]:
+        return [part for item in self.detail[1:] for part in item.parts()] if self.form is ResultKind.TUPLE else [self]
+
+    def is_held_by(self, holder: Holder) -> bool:
+        return any(part.form is ResultKind.ARRAY and part.detail[2] is holder for part in self.parts())
+
+    def has(self, form: ResultKind) -> bool:
+        return any(part.form is form for part in self.parts())
 
     @property
     def is_raised(self) -> bool:
         return self.form is ResultKind.RAISED
-
-    def given_back(self) -> list[int]:
-        """The numbers of the arrays that are given back, each as often as it is."""
-        items = self.detail[1:] if self.form is ResultKind.TUPLE else ()
-        return [self.detail] if self.form is ResultKind.GIVEN_BACK else [n for item in items for n in item.given_back()]
 
 
 NOTHING, ANY_OBJECT = Outcome(ResultKind.CONSTANT, None), Outcome(ResultKind.OBJECT, None)
@@ -82,9 +79,25 @@ _NUMBERS |= {kind: Outcome(ResultKind.PYTHON, kind) for kind in PYTHON_DTYPES}
 Describe = Callable[[list[Any], list[Any], Iterable[int]], Outcome]
 
 
-def is_shared(holder: Any, index: int, known: int = 0) -> bool:
-    """Whether that item has references but for `holder`'s, `known` others, and the argument of `getrefcount`."""
-    return sys.getrefcount(holder[index]) > 2 + known
+def is_shared(holder: Any, index: int) -> bool:
+    """Whether that item has references but for `holder`'s and the argument of `getrefcount`."""
+    return sys.getrefcount(holder[index]) > 2
+
+
+def owners_of(array: Any) -> list[Any]:
+    """The objects through which Python may keep the array's memory."""
+    return [array] if array.base is None else [array, array.base]
+
+
+def references_from(holder: Any, index: int, owners: list[Any]) -> int:
+    """How many references to the owners come from that item, and would end with it."""
+    if any(holder[index] is each for each in owners):
+        return 1
+    if is_shared(holder, index):
+        return 0
+    if isinstance(item := holder[index], tuple):
+        return sum(references_from(item, n, owners) for n in range(len(item)))
+    return type(item) is np.ndarray and any(item.base is each for each in owners)
 
 
 def _may_borrow(array: Any) -> bool:

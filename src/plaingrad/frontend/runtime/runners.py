@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
@@ -14,12 +16,13 @@ from plaingrad.backends.vm import boxed
 from plaingrad.frontend.runtime import outer_state, result_types
 from plaingrad.frontend.runtime.outer_state import Snapshot
 from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure, running
-from plaingrad.frontend.runtime.result_types import ANY_OBJECT, INT64, Outcome, ResultKind, describe_any
+from plaingrad.frontend.runtime.result_types import ANY_OBJECT, INT64, Holder, Outcome, ResultKind, describe_any
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.ir import INDEX, OBJECT, ArrayType
-from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.errors import Refusal
 
 MOST_OUTCOMES = 8  # Past this many, any further type is just an object.
+WATCHED = 4  # The kept arrays that are compared at each site. To compare all would take quadratic time.
 
 
 class Raised(NamedTuple):
@@ -35,6 +38,8 @@ class _Record:
     leaves: list[Any]
     writes: dict[int, Any] = field(default_factory=dict)
     kept: set[int] = field(default_factory=set)
+    returned: set[int] = field(default_factory=set)  # The arrays that the result is, or is a view of.
+    bases: Sequence[weakref.ref[Any]] = ()
     writes_kept: bool = False
     changes: Sequence[Snapshot] = ()  # Those to the outer state, until the record has been replayed.
 
@@ -45,14 +50,16 @@ class CallbackChecks:
 
     is_certain: bool
     read_only: frozenset[int]  # The arrays whose copies Python cannot write.
-    watches_kept: bool  # Whether the script may reach copies that Python has kept.
+    writes_kept: bool  # Whether the code after it allows for writes to the arrays that Python has kept.
     watches_arrays: bool  # Whether it may write to arrays from outside.
     publish: Callable[..., Any] | None  # It stores the pending writes, unless the script cannot reach the outer state.
     shared: frozenset[int]  # The arrays of which it gets no copies, but the caller's own.
+    backed: Sequence[int]  # Those whose whole memory in Python is among its results.
+    as_object: Hashable  # The hint under which its result stays an object.
 
 
 class Runner:
-    """Runs one node's script. `function` returns a list of its result and of its copies of the `arrays`.
+    """Runs one node's script. `function` takes its values, and then the `arrays` as `hand_over` has made them.
 
     `types` are those of the parts of each outcome. If the call needs no tape, `records` is turned off.
     """
@@ -60,13 +67,14 @@ class Runner:
     def __init__(
         self,
         site: Site,
-        function: Callable[..., list[Any]],
+        hand_over: Callable[..., tuple[list[Any], list[Any]]],
+        function: Callable[..., Any],
         arrays: list[int],
         describe: result_types.Describe,
         types: list[list[ArrayType]],
         checks: CallbackChecks,
     ) -> None:
-        self.site, self.function, self.arrays = site, function, arrays
+        self.site, self.hand_over, self.function, self.arrays = site, hand_over, function, arrays
         self.describe, self.checks, self.records = describe, checks, True
         self.outcomes = tuple(site.outcomes)
         self.written = sorted(site.written.intersection(range(len(self.arrays))) - checks.read_only)
@@ -81,7 +89,10 @@ class Runner:
         self._simple = {} if self.written else {outcome.detail: self._padding[outcome] for outcome in numbers}
         if describe is not describe_any and np.float64 in self._simple:  # A declared float64 may come as either.
             self._simple[float] = self._simple[np.float64]
-        self._is_direct = not checks.publish and not (self.arrays and (self.kept or not checks.is_certain))
+        self._watches_kept = site.reaches_kept and not checks.writes_kept
+        is_careful = checks.publish or checks.backed or site.reaches_kept or (self.arrays and not checks.is_certain)
+        self._is_direct = not is_careful and not self.kept
+        self._lent = {outcome for outcome in self.outcomes if outcome.is_held_by(Holder.PYTHON)}
 
     def __call__(self, *values: Any) -> tuple[Any, ...]:
         recording = running.recording
@@ -90,10 +101,11 @@ class Runner:
             if record.changes:
                 record.changes = ()
                 recording.redo()
+                recording.outer_state.restore([])  # What was redone may overlap what compiled code writes.
             return self._deliver(record, values)
         if not self._is_direct:
             record = self._record_with_care(values, recording)
-        elif (padding := self._simple.get(kind := type((held := self.function(*values))[0]))) and (
+        elif (padding := self._simple.get(kind := type((held := self._run(values))[0]))) and (
             kind is not int or held[0] in INT64
         ):
             if self.records:
@@ -105,6 +117,10 @@ class Runner:
             recording.records[self.site].append(record)
         return self._deliver(record, values)
 
+    def _run(self, values: tuple[Any, ...]) -> list[Any]:
+        arrays = self.hand_over(*values)[0] if self.arrays else ()
+        return [self.function(*values, *arrays), *arrays]
+
     def _deliver(self, record: _Record, values: tuple[Any, ...]) -> tuple[Any, ...]:
         outcome, leaves = record.outcome, record.leaves
         if outcome not in self._padding and not outcome.is_raised:
@@ -112,12 +128,18 @@ class Runner:
                 outcome, leaves = Outcome(ResultKind.OBJECT, type(record.result)), [boxed(record.result)]
             if outcome not in self._padding and ANY_OBJECT in self._padding:
                 outcome, leaves = ANY_OBJECT, [boxed(record.result)]
-        if outcome is not record.outcome:  # As a part of an object, an array that is given back is a copy.
-            record.kept = record.kept | set(record.outcome.given_back())
+        if record.returned and outcome.has(ResultKind.OBJECT):
+            record.kept = record.kept | record.returned
         if outcome not in self._padding or (not self._is_direct and self._does_more(record)):
             self._learn(outcome, record)
+        if outcome in self._lent:
+            arrays = (leaf.item() for leaf in leaves if isinstance(leaf, np.ndarray) and leaf.dtype == OBJECT)
+            if any(running.recording.outer_state.overlaps_written(x) for x in arrays if isinstance(x, np.ndarray)):
+                raise TypeGuardFailure(frozenset([self.checks.as_object]))  # A copy would miss the later writes.
         before, after = self._padding[outcome]
-        return *before, *leaves, *after, *[record.writes.get(n, values[self.arrays[n]]) for n in self.written]
+        written = [record.writes.get(n, values[self.arrays[n]]) for n in self.written]
+        bases = [boxed(record.bases[n]() if n < len(record.bases) else None) for n in self.checks.backed]
+        return *before, *leaves, *after, *written, *bases
 
     def _does_more(self, record: _Record) -> bool:
         if not self.checks.read_only.isdisjoint(record.writes):  # The record is older than the profile of that.
@@ -136,30 +158,44 @@ class Runner:
 
     def _record_with_care(self, values: tuple[Any, ...], recording: Recording) -> _Record:
         """A record that also tells what the script has written and kept."""
-        kept = [copy for each in recording.kept.values() if self.checks.watches_kept and (copy := each()) is not None]
-        kept_before = [copy.tobytes() for copy in kept]
+        checks = self.checks
+        if checks.writes_kept:  # Compiled code will never again read those kept so far.
+            recording.audit(recording.kept.latest())
+            recording.kept = outer_state.KeptArrays()
+        arrays, bases = self.hand_over(*values)
+        forms, owners = [(a.shape, a.dtype) for a in arrays], list(map(result_types.owners_of, arrays))
+        held, before = [None, *arrays], _count_references(owners)
+        changes = self._run_on_state(values, held, recording)
+        if forms != [(a.shape, a.dtype) for a in arrays] or any(change.is_reshaped for change in changes):
+            problem = "this changes the shape or the dtype of an array that a transformed function uses"
+            raise Refusal(self.site.location.describe(problem, "Have it make a view, with reshape or view."))
+        writes = {} if checks.is_certain else self._writes(values, held, changes)
+        changes = self._take_back(changes, held, recording) if checks.publish else []
+        if type(held[0]) is Raised:  # Its frames refer to their arguments.
+            traceback.clear_frames(held[0].error.__traceback__)
+        gained = [new - old for new, old in zip(_count_references(owners), before)]
+        returned = [result_types.references_from(held, 0, each) for each in owners]
+        record = self._record(held, [*writes, *self.written])
+        record.writes, record.changes, record.bases = writes, changes, list(map(weakref.ref, bases))
+        for n in set(range(len(arrays))) - checks.shared:
+            record.kept |= {n} if gained[n] > returned[n] else set()
+            record.returned |= {n} if returned[n] else set()
+            recording.kept.add(bases[n]) if gained[n] > 0 else recording.kept.update(bases[n])
+        record.writes_kept = self._watches_kept and recording.kept.have_changed(recording.kept.latest(WATCHED))
+        return record
+
+    def _run_on_state(self, values: tuple[Any, ...], held: list[Any], recording: Recording) -> Sequence[Snapshot]:
+        """Put the script's result in `held`, and return its changes to the outer state."""
         if (publish := self.checks.publish) is not None:
-            publish(*values)
+            recording.require_unchanged()
+            publish(values, held[1:])
         seen = recording.outer_state.observe(self.checks.watches_arrays) if publish else []
         try:
-            held = self.function(*values)
+            held[0] = self.function(*values, *held[1:])
         except BaseException:
             recording.has_raised = publish is not None
             raise
-        changes = outer_state.changes_since(seen)
-        writes = {} if self.checks.is_certain else self._writes(values, held, changes)
-        record = self._record(held, [*writes, *self.written])
-        record.writes, record.changes = writes, self._take_back(changes, held, recording) if publish else ()
-        record.writes_kept = kept_before != [copy.tobytes() for copy in kept]
-        # The record refers to the result, and so once more to an array that is the whole of it.
-        given_back = record.outcome.given_back() * (2 if record.outcome.form is ResultKind.GIVEN_BACK else 1)
-        # A traceback refers to the arguments of its frames, which says nothing of what the script has kept.
-        for n in range(len(self.arrays)) if not record.outcome.is_raised else ():
-            if n not in self.checks.shared and result_types.is_shared(held, n + 1, given_back.count(n)):
-                record.kept.add(n)
-                if self.records:  # To watch all would take quadratic time.
-                    recording.kept[self.site, n, (self.site, n, False) in recording.kept] = weakref.ref(held[n + 1])
-        return record
+        return outer_state.changes_since(seen)
 
     def _writes(self, values: tuple[Any, ...], held: list[Any], changes: Sequence[Snapshot]) -> dict[int, Any]:
         """The new contents of the arrays that the script was given. The graph may be reading a shared one in place."""
@@ -177,9 +213,6 @@ class Runner:
 
     def _take_back(self, changes: Sequence[Snapshot], held: list[Any], recording: Recording) -> Sequence[Snapshot]:
         """Restore the outer state. Returns what the script had changed of it, but for the arrays that it was given."""
-        if any(change.watch.hint is None for change in changes):
-            problem = "this writes to an array that a transformed function has made and stored"
-            raise DifferentiationError(self.site.location.describe(problem, "Pass the array to it."))
         recording.outer_state.restore(changes)
         given = [held[n + 1] for n in self.checks.shared]
         others = [change for change in changes if not change.changed_elements_in(given).all()]
@@ -192,6 +225,10 @@ class Runner:
         leaves: list[Any] = []
         outcome = self.describe(held, leaves, written)
         return _Record(held[0], outcome, leaves)
+
+
+def _count_references(owners: list[list[Any]]) -> list[int]:
+    return [sum(map(sys.getrefcount, each)) for each in owners]
 
 
 def types_met(site: Site) -> list[Outcome]:

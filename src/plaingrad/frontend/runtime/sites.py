@@ -30,7 +30,8 @@ class Site:
     outcomes: list[Outcome] = field(default_factory=list)
     written: set[int] = field(default_factory=set)  # The arrays, in the order that they are passed, that it writes.
     kept: set[int] = field(default_factory=set)  # Those to which it keeps a reference.
-    writes_kept: bool = False  # Whether it writes to a copy that Python has kept from before.
+    reaches_kept: bool = False  # Whether it might write to an array that Python has kept from before.
+    writes_kept: bool = False  # Whether it does.
     changes: Changes = Changes.ANYTHING
     sharing: tuple[int, ...] = ()  # For each array, the first that is of the same cell, or -1 if Python has made it.
     is_outlined: bool = False  # Whether it runs all the source at its position, and not only the last operation.

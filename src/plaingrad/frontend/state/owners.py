@@ -134,9 +134,7 @@ class PythonHeap:
         self.kept = Shared(None)  # It may alias every array of which Python has kept a copy.
         self.lent = Shared(None)  # It may alias every copy of an array that Python holds.
         self.makers: dict[Shared, Hint] = {}  # For an array, the hint under which Python makes it.
-        # For the copy of an array that a site has returned: its contents then, the object itself, and whether that lies
-        # in Python's own memory, and not in a copy that the site was given.
-        self.originals: dict[Shared, tuple[Atom, Atom, bool]] = {}
+        self.first_kept: set[Shared] = set()  # The cells whose backing is the only array that Python has kept of them.
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
         self.hoisted: set[Hint] = set()  # Against the guards' reading of settings that a loop might go on to change.
         self.has_changed = False  # Whether Python has run anything whose effects are unknown.

@@ -17,7 +17,7 @@ import numpy as np
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import narrowed, session
 from plaingrad.frontend.structures.mixed_numbers import options_of, retagged, select
-from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Poison, Value, Variant
+from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Poison, PyObject, Value, Variant
 from plaingrad.ir import INDEX
 from plaingrad.primitives.elementwise import not_equal, where
 from plaingrad.primitives.indexing import read_item, write_item
@@ -50,6 +50,16 @@ def source_in(array: Array) -> Value:
 
 def is_traced(source: Value) -> bool:
     return not any(each is UNTRACED or isinstance(each, Poison | Array) for each in options_of(narrowed(source)))
+
+
+def backing_of(cell: Cell) -> Value:
+    """The array that Python has for the cell. It may be None, at run time too."""
+    return cell.backing and narrowed(cell.backing.value)
+
+
+def is_lent(backing: Value) -> bool:
+    """Whether it is Python's own memory, which compiled code only reads. Any other is one that Python was handed."""
+    return isinstance(backing, PyObject) and backing.kind is np.ndarray
 
 
 def order_in(array: Array) -> AxisOrder | Variant:
