@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from plaingrad.frontend.capture.adapters import Fetched
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.structures.pytrees import Tree, give_up_if_held
 from plaingrad.frontend.values.objects import PyObject, Value
@@ -24,6 +25,8 @@ def foreign_part(tree: Tree) -> str | None:
         verb = "is" if tree.kind is None else "holds"
         if isinstance(value, PyObject):
             return f"{verb} {captured().describe(value)}"
+        if isinstance(value, Fetched) and value.problem:
+            return f"holds {value.problem}"
         if tree.kind is None:
             return f"is a {(class_of(value) or type(value)).__name__}"
     return None

@@ -11,13 +11,14 @@ from plaingrad.api.argument_checks import foreign_part, refuse_sparse_jacobians
 from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.transformed import Transformed, as_tuple, is_staging, read_argnums
 from plaingrad.frontend.capture.captures import adopt
+from plaingrad.frontend.capture.slices import Primals
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import for_each
 from plaingrad.frontend.reify import Reified, like, reify, written_through
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures.pytrees import Tree, flatten
 from plaingrad.frontend.values.callables import Intrinsic, takes_staged_values
-from plaingrad.frontend.values.objects import Arguments, Keywords, Value
+from plaingrad.frontend.values.objects import Arguments, Keywords, StandIn, Value
 from plaingrad.frontend.values.queries import class_of, rebuilt
 from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
 from plaingrad.primitives.checks import require
@@ -53,16 +54,17 @@ def reify_in(
     """The call as a function of the leaves of the arguments at `positions`, and the tree of those as a tuple."""
     positions = positions_among(positions, len(args), f"{what} is taken in")
     leaves, tree = flatten(tuple(args[n] for n in positions))
+    for n, child in zip(positions, tree.children):
+        if problem := foreign_part(child):
+            raise TypeError(f"{what} needs numbers and arrays, or containers of them, but argument {n} {problem}")
     names = [path for n, child in zip(positions, tree.children) for path in child.paths(f"argument {n}")]
     for name, leaf in zip(names, map(lift, leaves)):
         if not is_inexact(leaf.dtype):
             raise TypeError(f"{what} needs float or complex inputs, but {name} is {leaf.dtype}")
-    for n, child in zip(positions, tree.children):
-        if problem := foreign_part(child):
-            raise TypeError(f"{what} needs numbers and arrays, or containers of them, but argument {n} {problem}")
 
     def call(params: list[Staged]) -> Value:
         arguments, copies = list(args), tree.unflatten_tuple(params)
+        session().part(Primals).update((param.atom, lift(leaf).atom) for param, leaf in zip(params, leaves))
         for n, argument in zip(positions, copies):
             arguments[n] = argument
         with written_through(copies, tuple(args[n] for n in positions)):
@@ -136,8 +138,9 @@ class ValueAndGrad(Transformed):
         argnums = self.options["argnums"]
         call, tree = reify_in(self.function, args, kwargs, as_tuple(argnums, int), "grad")
         part = result_part(call, self.options["has_aux"], "grad")
-        if not part.leaf or call.outputs[0].ndim:
-            found = f"shape {call.outputs[0].shape}" if part.leaf else (part.kind or type(part.other)).__name__
+        is_one = part.leaf or (part.size == 1 and issubclass(part.kind or object, StandIn))
+        if not is_one or call.outputs[0].ndim:
+            found = f"shape {call.outputs[0].shape}" if is_one else (part.kind or type(part.other)).__name__
             raise TypeError(f"grad needs a function that returns a scalar, not {found}")
         if call.is_always_complex(0):
             raise TypeError(_COMPLEX_RESULT)

@@ -175,7 +175,7 @@ def written_through(copy: Value, original: Value) -> Iterator[None]:
 
     def write_through(with_arrays: bool = True) -> None:
         for mine, theirs in pairs:
-            if isinstance(mine, MutableObject) and mine.is_touched and not is_stand_in(mine):
+            if isinstance(mine, MutableObject) and mine.is_touched:
                 has_items = isinstance(items := mine.load(), list | dict)
                 new = map_items(items, lambda item: originals.get(id(item), item)) if has_items else items
                 cast(MutableObject, theirs).overwrite(new)

@@ -3,4 +3,4 @@
 Its packages mirror the modules that they implement. Importing one registers its functions in `staging.hooks`.
 """
 
-from plaingrad.library import numpy, pandas, python, scipy
+from plaingrad.library import labelled, numpy, python, scipy

@@ -5,16 +5,21 @@ An adapter holds such an object as a `MutableObject` whose kind is a `StandIn`, 
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.syntax.source import LIBRARIES, package_of
 from plaingrad.frontend.values.callables import Method
-from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
-from plaingrad.frontend.values.queries import class_of, is_stand_in
-from plaingrad.staging.staged import Staged
+from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, StandIn, Value
+from plaingrad.frontend.values.queries import is_stand_in
+
+
+class Fetched:
+    """A part of a stand-in that the guards fetch, and that compiled code only passes on. It is static to the graph."""
+
+    problem: str | None = None  # What the stand-in is, if no derivative can be taken in it.
 
 
 class Adapter(Protocol):
@@ -26,7 +31,7 @@ class Adapter(Protocol):
     def describe(self, cls: type, /) -> str | None:
         """How a message names an object of the library's that has no stand-in."""
 
-    def as_array(self, held: MutableObject, /) -> Staged: ...
+    def as_array(self, held: MutableObject, /) -> Value: ...
 
     def attribute(self, held: MutableObject, name: str, /) -> Value: ...
 
@@ -47,9 +52,9 @@ class Adapter(Protocol):
 ADAPTERS: dict[str, Adapter] = {}  # By the name of the library's package.
 
 
-def register_adapter(package: str, adapter: Adapter) -> None:
-    ADAPTERS[package] = adapter
-    LIBRARIES.add(package)
+def register_adapter(adapter: Adapter, *packages: str) -> None:
+    ADAPTERS.update(dict.fromkeys(packages, adapter))
+    LIBRARIES.update(packages)
 
 
 def adapter_for(cls: type | None) -> Adapter | None:
@@ -57,7 +62,8 @@ def adapter_for(cls: type | None) -> Adapter | None:
 
 
 def adapter_of(stand_in: Value) -> Adapter:
-    return ADAPTERS[package_of(class_of(stand_in))]
+    """Its class may be another library's, as that of an array of labels is."""
+    return ADAPTERS[cast("type[StandIn]", cast(MutableObject, stand_in).kind).package]
 
 
 def as_arrays(value: Value) -> Value:

@@ -90,9 +90,9 @@ class Guards:
         label = label or f"{owner.label}.{name}"
         return self._fetch(Op.ATTRIBUTE, (owner, self.constant(name)), f"{owner.path}.{name}", label)
 
-    def call(self, function: Any, *arguments: Any, label: str = "", op: Op = Op.CALL) -> Source:
+    def call(self, function: Any, *arguments: Any, label: str = "", op: Op = Op.CALL, path: str = "") -> Source:
         callee, *rest = operands = self._operands(function, *arguments)
-        return self._fetch(op, operands, f"{callee.path}({', '.join(source.path for source in rest)})", label)
+        return self._fetch(op, operands, path or f"{callee.path}({', '.join(source.path for source in rest)})", label)
 
     def require(self, source: Source, test: Op, expected: Any) -> None:
         operands = self._operands(source, expected)

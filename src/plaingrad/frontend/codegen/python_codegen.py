@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend.capture.adapters import Fetched
 from plaingrad.frontend.capture.guards import Namespace
 from plaingrad.frontend.codegen import outlining
 from plaingrad.frontend.reflection import plain_classes
@@ -70,6 +71,8 @@ class Renderer:
                 return f"{kind}({self.sequence((value.start, value.stop, value.step))})"
             case objects.Deferred():
                 return self.outside(value) or f"{name(value.function)}({self.sequence(value.args)})"
+            case Fetched():
+                return self.outside(value) or "None"
             case Method():
                 return f"getattr({self.text(value.receiver)}, {value.name!r})"
             case Partial():
@@ -129,7 +132,7 @@ class Renderer:
             return plain
         option = self.text(subtype.option)
         if issubclass(kind, StandIn):
-            return f"{plain}.rebuild({option})"
+            return f"{plain}.rebuild()"
         arguments: dict[type, str] = {defaultdict: f"{option}, {plain}", deque: f"{plain}, {option}"}
         return f"{self.namespace.name(subtype.cls)}({arguments.get(subtype.cls, plain)})"
 

@@ -319,6 +319,8 @@ def _set(target: Value, name: str, value: Value) -> None:
         raise Unsupported(f"it sets the attribute {name} of a class")
     elif queries.is_numeric(this) and not hasattr(class_of(this), name):
         exceptions.throw_now(AttributeError(f"{class_name(this)!r} object has no attribute {name!r}"))
+    elif is_stand_in(this):
+        call_method(this, "__setattr__", (name, value), {})
     elif not isinstance(this, MutableObject) or not is_instance(this):
         raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
     elif issubclass(this.kind, objects.Replica) and not (session().stack.library_call or name in this.kind.assignable):

@@ -62,7 +62,7 @@ def _canonical(name: str, option: Value) -> Value:
 
 
 def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
-    for adapter in ADAPTERS.values():
+    for adapter in dict.fromkeys(ADAPTERS.values()):
         if (result := adapter.call_function(function, args, kwargs)) is not None:
             return result
     name = public_name(function) or call_effects.full_name(function)

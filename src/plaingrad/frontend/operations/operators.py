@@ -316,7 +316,10 @@ def changes_to(target: Value) -> Changes:
 
 @operation(lambda collection, index: Script("{}({}, {})", (operator.delitem, collection, index), gives=type(None)))
 def delete_item(collection: Value, index: Value) -> None:
-    containers.delete_item(resolve(collection), resolve(index))
+    if is_stand_in(this := resolve(collection)):
+        adapter_of(this).call_method(this, "__delitem__", (index,), {})
+    else:
+        containers.delete_item(this, resolve(index))
 
 
 def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:

@@ -55,8 +55,8 @@ class Tree:
         items = [child._build(leaves) for child in self.children]
         if issubclass(self.kind, tuple):
             return rebuilt(self.kind, items)
-        if issubclass(self.kind, StandIn) and not self.kind.fits(*items):
-            return items[0]
+        if issubclass(self.kind, StandIn) and (plain := self.kind.plain_form(*items)) is not None:
+            return plain
         return new_box(self.kind, items if self.kind is list else dict(zip(self.keys, items)), self.subtype)
 
     def leaves_of(self, value: Value, what: str) -> list[Value]:

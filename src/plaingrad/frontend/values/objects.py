@@ -70,14 +70,16 @@ class ContainerKind:
 class StandIn:
     """The `kind` of a box that stands for a library's object, whose class is that of its subtype."""
 
-    def rebuild(self, option: Any) -> Any:
-        """The library's object, at run time, given the option of the subtype."""
+    package: ClassVar[str]  # That of its adapter.
+
+    def rebuild(self) -> Any:
+        """The library's object, at run time."""
         raise NotImplementedError
 
     @staticmethod
-    def fits(part: Value) -> bool:
-        """Whether one can hold this. Where a transform has changed the rank of its part, that part stands alone."""
-        return True
+    def plain_form(*items: Value) -> Value:
+        """What stands for these contents if one cannot hold them, since a transform has changed their rank."""
+        return None
 
 
 class Replica:

@@ -1,0 +1,10 @@
+"""Labelled data, of pandas and xarray, by the inspector-executor method. Nothing here imports either library.
+
+The inspector (`inspection.py`) runs among the guards. It has the library itself work out the labels of each result, and
+which numbers go where. The executor (`executor.py`, `reductions.py`) is the graph, which sees no labels.
+"""
+
+from plaingrad.frontend.capture.adapters import register_adapter
+from plaingrad.library.labelled import adapter
+
+register_adapter(adapter, "pandas", "xarray")

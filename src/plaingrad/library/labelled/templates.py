@@ -1,0 +1,97 @@
+"""Templates: real objects without their numbers. They are hash-consed, so equal labels are one template."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import weakref
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plaingrad.library.labelled.formats import INDEX, Keys, format_of
+
+
+class Schema(NamedTuple):
+    """All that the graph depends on. Each tuple has an item for each part."""
+
+    cls: type
+    keys: tuple[Hashable, ...]
+    dtypes: tuple[np.dtype[Any], ...]
+    dims: tuple[tuple[Hashable, ...], ...]
+    is_numeric: bool  # Whether its parts are all its variables.
+
+
+class Template:
+    """`value` is never changed or handed out. For an array that serves as a key, it has the real elements."""
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.format = value, (form := format_of(type(value)))
+        parts = form.parts(value)
+        self.shapes = [part.shape for part in parts.values()]
+        dtypes, dims = tuple(part.dtype for part in parts.values()), tuple(form.dims(value, key) for key in parts)
+        self.schema = Schema(type(value), tuple(parts), dtypes, dims, 0 < len(parts) == len(form.variables(value)))
+
+    def build(self, arrays: Iterable[Any]) -> Any:
+        return self.format.build(self.value, dict(zip(self.schema.keys, map(np.asarray, arrays), strict=True)))
+
+
+_templates: weakref.WeakValueDictionary[Hashable, Template] = weakref.WeakValueDictionary()
+
+
+def take_apart(x: Any) -> tuple[Any, ...]:
+    """The schema, the template and the parts."""
+    parts = (form := format_of(type(x))).parts(x)
+    key = labels_of(x, parts), *((key, part.dtype) for key, part in parts.items())
+    if (template := _templates.get(key)) is None:
+        blanks = {key: np.broadcast_to(np.zeros((), part.dtype), part.shape) for key, part in parts.items()}
+        template = _templates[key] = Template(form.build(x, {} if form is INDEX else blanks))
+    return template.schema, template, *parts.values()
+
+
+def template_of_key(array: Any) -> Template:
+    return _templates.get(key := digest(array)) or _templates.setdefault(key, Template(array.copy()))
+
+
+def labels_of(x: Any, keys: Keys) -> Hashable:
+    """Equal for objects that differ only in the variables with these keys."""
+    form = format_of(type(x))
+    others = [array for key, array in form.variables(x, keys).items() if key not in keys]
+    return type(x), *map(digest, (*form.axes(x), *form.metadata(x), *others))
+
+
+def axes_of(x: Any) -> list[Hashable]:
+    return list(map(digest, format_of(type(x)).axes(x)))
+
+
+def pickled(value: Any) -> bytes:
+    pickler = pickle.Pickler(stream := io.BytesIO(), 4)
+    pickler.fast = True  # It then writes no references, which would tell equal objects from identical ones.
+    pickler.dump(value)
+    return stream.getvalue()
+
+
+# By the id of an index or of an array of strings: its state, its digest, and the references that keep those valid.
+_digests: dict[int, tuple[Any, Hashable, Any]] = {}
+
+
+def digest(label: Any) -> Hashable:
+    """Equal for equal labels. It is remembered where that is much cheaper than finding it again."""
+    if isinstance(label, np.ndarray) and label.dtype != object:
+        return label.dtype, label.shape, label.tobytes()
+    cells = None
+    if format_of(type(label)) is INDEX:  # Its items cannot change.
+        state = pickled((label.names, getattr(label, "freqstr", None)))
+    elif isinstance(label, np.ndarray) or getattr(getattr(label, "dtype", None), "storage", None) == "python":
+        state = (cells := np.asarray(label)).tobytes()  # The addresses of the items.
+    else:
+        return pickled(label)
+    if (known := _digests.get(key := id(label))) is not None and known[0] == state:
+        return known[1]
+    if cells is not None and not all(type(cell) in (str, float, bool, int, type(None)) for cell in cells.flat):
+        return state, pickled(label)
+    is_times = getattr(label, "asi8", None) is not None
+    found = pickled((label.dtype, label.asi8.tobytes(), state) if is_times else label)
+    _digests[key] = state, found, (weakref.ref(label, lambda _: _digests.pop(key, None)), cells is None or cells.copy())
+    return found
