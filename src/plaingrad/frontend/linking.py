@@ -103,7 +103,7 @@ def assemble(
         outputs = guards.call(executable, *arguments)
         guards.require(outputs, Op.IS_NOT, NotImplemented)
         if is_watched:
-            guards.call(end_watch)
+            outputs = guards.call(end_watch, outputs)
         _conclude(guards, outputs, len(results.atoms), [*copies, *results.setup, *ending])
         routine, row = guards.routine(count)
         places = {source: position for position, source in enumerate(row)}

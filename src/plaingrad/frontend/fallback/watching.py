@@ -27,9 +27,10 @@ def _begin(*arguments: Any) -> None:
     running.recording.watch(*arguments)
 
 
-def end_watch() -> None:
+def end_watch(outputs: Any) -> Any:
     running.recording.require_unchanged()
     running.recording.audit(running.recording.kept.latest())
+    return outputs
 
 
 def _watches(captures: Captures) -> Iterator[tuple[Watch, Source]]:
