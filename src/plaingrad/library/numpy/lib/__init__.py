@@ -13,6 +13,7 @@ from plaingrad.library.numpy.lib import (
     polynomials,
     quantiles,
     rearranging,
+    records,
     scimath,
     sets,
     statistics,

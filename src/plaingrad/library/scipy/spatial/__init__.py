@@ -1,3 +1,3 @@
 """`scipy.spatial`."""
 
-from plaingrad.library.scipy.spatial import distance, searches
+from plaingrad.library.scipy.spatial import distance, rotations, searches
