@@ -72,7 +72,7 @@ def test_grad_vmap_and_jet_natively_with_runtime_sizes(part):
 
 
 def test_the_rows_name_all_that_compiles():
-    named = {id(thing) for row in ROWS if not row.raises for thing in row.callables}
+    named = {id(thing) for row in ROWS + table.read_leaves() if not row.raises for thing in row.callables}
     # The builtins are the frontend's, and `test_complexes.py` has `cmath`.
     modules = [name for name in LISTING["MODULES"] if name not in ("builtins", "cmath", "scipy.stats")]
     compiled = {

@@ -531,7 +531,10 @@ def _is_implemented(value: Any) -> bool:
 def _is_module_function(value: Any) -> bool:
     if type(value).__name__ in ("cython_function_or_method", "fused_cython_function", "fortran"):
         return True
-    return isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType | type | None)
+    if not isinstance(value, BuiltinFunctionType):
+        return False
+    # One from pybind11 is bound to a record of its own.
+    return isinstance(value.__self__, ModuleType | type | None) or hooks.find_implementation(value) is not None
 
 
 def _is_constant_key(key: Any) -> bool:

@@ -34,11 +34,16 @@ def _nest(pools, chosen):
 
 
 def combinations(iterable, r):
-    return _choose(iterable if isinstance(iterable, range | tuple) else list(iterable), r, 0, (), 1)
+    return _choose(iterable if isinstance(iterable, range | tuple) else list(iterable), _known(r), 0, (), 1)
 
 
 def combinations_with_replacement(iterable, r):
-    return _choose(iterable if isinstance(iterable, range | tuple) else list(iterable), r, 0, (), 0)
+    return _choose(iterable if isinstance(iterable, range | tuple) else list(iterable), _known(r), 0, (), 0)
+
+
+def _known(r):
+    """The length of a tuple is needed when compiling. Otherwise the recursion below would have no end."""
+    return len((None,) * r) if r > 0 else r
 
 
 def _choose(pool, r, first, chosen, gap):

@@ -14,14 +14,16 @@ from plaingrad.frontend.capture.guards import Source
 from plaingrad.ir import Size
 from plaingrad.library.support import sizes
 from plaingrad.library.support.operands import as_array
+from plaingrad.library.support.results import weak
 from plaingrad.primitives import views
+from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.indexing import POINT, Read
 from plaingrad.primitives.shapes import Permute, Reshape, reshape, size_atoms
 from plaingrad.staging import hooks
-from plaingrad.staging.axis_order import AxisOrder
+from plaingrad.staging.axis_order import C_ORDER, AxisOrder
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Cell
-from plaingrad.staging.staged import Array, Int, ViewStep, size_of
+from plaingrad.staging.staged import Array, Int, Staged, ViewStep, size_of
 
 
 def _with_strides(shape: Sequence[Any], strides: Sequence[int]) -> Any:
@@ -91,13 +93,16 @@ def has_several(size: Int) -> bool:
     return hooks.are_equal(size_of(sizes.smaller(size, 2)), 2)
 
 
-def is_contiguous(array: Array, order: str) -> bool:
+def is_contiguous(array: Array, order: str) -> bool | Staged:
     """As NumPy's flag for the order "C" or "F"."""
     known = views.order_of(array)
     if known == AxisOrder.canonical(range(array.ndim)[:: 1 if order == "C" else -1], array.type.shape):
         return True
     if (model := _stand_in(array)) is not None:
         return bool(model.flags[order])
+    if array.ndim == 1 == len(array.steps) == len(array.cell.type.shape) and array.cell.order == C_ORDER:
+        if isinstance(window := array.steps[0].primitive, Read) and window.steps != (1,):
+            return weak(less(array.shape[0], 2))
     is_whole = all(isinstance(step.primitive, Permute) for step in array.steps)
     # A guard holds an argument that has gaps to having them.
     is_exact = known.is_certain and (known.is_dense or (is_whole and isinstance(array.cell.source, Source)))

@@ -36,14 +36,19 @@ class PureCall(Builtin):
     """The inputs are the arguments that `keys` name, by position or keyword, and then the results' runtime sizes."""
 
     name, inputs, outputs = "pure_call", ("*operands",), ("*results",)
-    effect, differentiable_inputs = Effect.CHECK, ()
+    differentiable_inputs = ()
 
     routine: str  # It tells functions apart in the key of the disk cache.
-    function: Callable[..., Any] = field(repr=False)
+    function: Callable[..., Any] = field(repr=False, metadata={"is_borrowed": True})
     keys: tuple[int | str, ...] = field(repr=False)
     options: tuple[tuple[int | str, Any], ...] = field(repr=False)
     dtypes: tuple[np.dtype[Any], ...] = field(repr=False)
     shapes: tuple[tuple[int | None, ...], ...] = field(repr=False)  # A negative size is the place of an input.
+
+    @property
+    def effect(self) -> Effect:  # type: ignore[override]
+        """A routine in Fortran reports a failure in its results."""
+        return Effect.PURE if type(self.function).__name__ == "fortran" else Effect.CHECK
 
     def _shapes(self, inputs: Sequence[Any]) -> list[list[Any]]:
         return [[n if n is None or n >= 0 else size_of(inputs[n]) for n in shape] for shape in self.shapes]
@@ -58,8 +63,8 @@ class PureCall(Builtin):
         return None
 
     def compute(self, *operands: Any) -> tuple[Any, ...]:
-        # Typed memory views refuse what is read-only, even if they only read it.
-        given = [x.copy() if isinstance(x, np.ndarray) and not x.flags.writeable else x for x in operands]
+        # A routine may take C order for granted, or refuse what is read-only even if it only reads it.
+        given = [np.require(x, requirements="CW") if isinstance(x, np.ndarray) else x for x in operands]
         named = dict(self.options) | dict(zip(self.keys, given))
         found = self.function(*[named.pop(n) for n in range(len(named)) if n in named], **named)  # type: ignore[misc]
         results = [np.array(x, t) for x, t in zip(found if isinstance(found, tuple) else [found], self.dtypes)]
@@ -107,7 +112,7 @@ def modelled(value: Staged, model: Staged, holds: Operand = True) -> Staged:
 
 def agrees(value: Staged, model: Staged, axis: int | tuple[()] | None = None) -> Staged:
     """Whether the model has made the routine's choices, as of pivots or of branches, to judge by its results."""
-    gap, size = (np.max(abs(x), axis, keepdims=axis is not None, initial=0) for x in (held(model) - value, value))
+    gap, size = (np.nanmax(abs(x), axis, keepdims=axis is not None, initial=0) for x in (held(model) - value, value))
     return gap <= np.finfo(value.dtype).eps ** 0.4 * size
 
 

@@ -47,7 +47,7 @@ from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import SUBSTITUTES, Replica
 from plaingrad.staging.errors import Unsupported
 
-__all__ = ["Message", "Record", "Replica", "Wording", "assemble", "substitutes", "traced", "updated"]
+__all__ = ["Message", "Record", "Replica", "Wording", "assemble", "sealed", "substitutes", "traced", "updated"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R", bound=Replica)
@@ -83,6 +83,13 @@ def updated(replica: R, /, **changes: Any) -> R:
     """A new replica of the same class, which shares the attributes that are not named."""
     box: Any = resolve(replica)
     return cast(R, assemble(box.kind, **box.load() | changes))
+
+
+def sealed(real: object) -> Any:
+    """A real object as an attribute of its own replica, in a form that staging does not look into."""
+    holder = np.empty(1, object)
+    holder[0] = real
+    return holder
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,9 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where as choose
 from plaingrad.primitives.indexing import Concatenate
 from plaingrad.primitives.promotion import convert, python_type
-from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import Array, ArrayLike, Int, Scalar, Staged, lift
 
-_ORDERS = {name.format(order): order for order in "CF" for name in ("{}", "{}_CONTIGUOUS")}
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape."
 
 
@@ -127,14 +125,6 @@ def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
 @implements(np.asfortranarray)
 def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
-
-
-@implements(np.require)
-def require_array(a: ArrayLike, dtype: DTypeLike = None, requirements: Any = None) -> Array:
-    orders = {_ORDERS.get(flag.upper()) for flag in requirements or ()}
-    if None in orders or len(orders) > 1:
-        raise Unsupported("require is compiled for one order of the axes, and for no other flag")
-    return asarray(a, dtype, *orders)
 
 
 @implements(np.copy)

@@ -14,7 +14,6 @@ from plaingrad.library.numpy.lib import (
     quantiles,
     rearranging,
     records,
-    scimath,
     sets,
     statistics,
     windows,

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.library.support.replicas import Replica, assemble, substitutes
+from plaingrad.library.support.replicas import Replica, assemble, sealed, substitutes
 from plaingrad.staging.errors import Unsupported
 
 
 class Records(Replica, stands_for=np.ndarray):
-    static = ("dtype", "shape")
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     _fields: dict[str, Any]
+    _real: Any
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -36,15 +36,11 @@ class Records(Replica, stands_for=np.ndarray):
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
         if not (real.dtype.names and real.ndim):
             return None
-        return {"dtype": real.dtype, "shape": real.shape, "_fields": {name: real[name] for name in real.dtype.names}}
+        fields = {name: real[name] for name in real.dtype.names}
+        return {"dtype": real.dtype, "shape": real.shape, "_fields": fields, "_real": sealed(real)}
 
     def rebuild(self) -> Any:
-        """Only a transform makes one, as for a gradient."""
-        name, first = next(iter(self._fields.items()))
-        real = np.zeros(first.shape[: first.ndim - self.dtype[name].ndim], self.dtype)
-        for name, field in self._fields.items():
-            real[name] = field
-        return real
+        return self._real[0]
 
 
 class Row(Replica, stands_for=np.void):

@@ -7,24 +7,27 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg._decomp_lu_cython import lu_dispatcher
 
+from plaingrad.frontend import prelude
 from plaingrad.library.numpy.linalg import norms, operands, systems
 from plaingrad.library.numpy.linalg.decompositions import rounding_level
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, squares
+from plaingrad.library.scipy.linalg.wrappers import square
 from plaingrad.library.support.arguments import only
-from plaingrad.library.support.axes import Axes
-from plaingrad.library.support.operands import strong, with_elements
+from plaingrad.library.support.axes import Axes, positions
+from plaingrad.library.support.operands import NDArray, filled, strong, with_elements
 from plaingrad.library.support.results import Results, fresh, weak, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.linalg import orthogonal, spectra
-from plaingrad.primitives.linalg.matrices import adjoint, hermitian
+from plaingrad.primitives.linalg import elimination, orthogonal, spectra
+from plaingrad.primitives.linalg.matrices import adjoint, hermitian, upper
 from plaingrad.primitives.linalg.triangular import solve_lower, solve_upper
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
+from plaingrad.staging.staged import Array, ArrayLike, Int, Real, Staged
 
 
 def _standard_form(a: ArrayLike, b: ArrayLike | None, lower: bool, check_finite: bool) -> tuple[Staged, Staged | None]:
@@ -75,6 +78,26 @@ def eigh(a: ArrayLike, b: ArrayLike | None = None, *, eigvals_only: bool = False
 def eigvals(a: ArrayLike, b: ArrayLike | None = None, overwrite_a: bool = False, check_finite: bool = True) -> Staged:
     only("b", b, None)
     return fresh(spectra.eigvals(squares(one_matrix(*read(check_finite, a)))))
+
+
+@implements(scipy.linalg.eig)
+def eig(a: ArrayLike, b: None = None, *, overwrite_a: bool = False, check_finite: bool = True) -> object:
+    only("b", b, None)
+    a = squares(one_matrix(*read(check_finite, filled(a))))
+    pair = tuple(map(fresh, spectra.eig(a)))
+    return pair if a.dtype.kind == "c" else prelude.run(_with_real_vectors_if_possible, *pair)
+
+
+def _with_real_vectors_if_possible(values: NDArray, vectors: NDArray) -> tuple[NDArray, NDArray]:
+    return values, np.asfortranarray(vectors.real if np.all(values.imag == 0) else vectors)
+
+
+@implements(lu_dispatcher)
+def lu_in_place(a: Array, lower: Array, rows: Array, permute_l: bool) -> None:
+    factors, pivots = elimination.lu(square(a))
+    order = elimination.exchange_back(pivots, positions(a.shape[0], 0, 2))[:, 0]
+    lower[...] = elimination.unit_lower(factors)[order] if permute_l else elimination.unit_lower(factors)
+    a[...], rows[...] = upper(factors), order
 
 
 @implements(scipy.linalg.svdvals)

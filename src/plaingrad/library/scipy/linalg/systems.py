@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 from numpy.linalg import LinAlgError
+from scipy._lib.array_api_compat.numpy import linalg as array_api
 
 from plaingrad.frontend import prelude
 from plaingrad.ir import FLOAT, INDEX
@@ -85,6 +86,9 @@ def solve(
     if assume_a in ("lower triangular", "upper triangular"):
         return solve_triangular(whole, b, int(transposed), assume_a == "lower triangular", check_finite=False)
     return fresh(systems.solve(whole.mT if transposed else whole, b))
+
+
+implements(array_api.solve)(systems.solve)  # Its source calls the gufuncs.
 
 
 @implements(scipy.linalg.inv)

@@ -110,6 +110,7 @@ def _converted(value: Any, entry: Entry) -> Any:
     if entry.dtype.kind == "O" or (entry.dtype.kind == "i" and not entry.rank):
         return value
     x = filled(value) if entry.rank else strong(value)
+    x = x[:, 0] if x.type.shape[1:] == (1,) and entry.rank == 1 else x
     if x.ndim > entry.rank or (x.dtype.kind == "c" != entry.dtype.kind):
         raise Unsupported("an argument has more axes than the routine takes, or loses its imaginary part")
     return reshape(convert(x, entry.dtype), (*x.shape, *[1] * (entry.rank - x.ndim)))

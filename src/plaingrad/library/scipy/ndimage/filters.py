@@ -118,7 +118,12 @@ implements(scipy.ndimage.convolve1d)(functools.partial(_on_one_axis, True, 0))
 
 @implements(_nd_image.correlate1d)
 def _correlate1d_into(x: Staged, weights: Staged, axis: int, output: Array, mode: int, cval: Real, origin: Int) -> None:
-    _image(output)[...] = _on_one_axis(False, origin, real(x), weights, axis, mode=CODES[mode], cval=cval)
+    """The axis is a runtime value if the data decides which axes are filtered."""
+    found = real(x)
+    for each in range(x.ndim):
+        step = functools.partial(_on_one_axis, False, origin, weights=weights, axis=each, mode=CODES[mode], cval=cval)
+        found = _if(strong(axis) == each, step, found)
+    _image(output)[...] = found
 
 
 @implements(_nd_image.correlate)

@@ -83,7 +83,7 @@ def _interpolated(image: Staged, places: Sequence[Staged], order: int, mode: int
         is_within = (held(place) >= 0) & (held(place) <= size - 1)
         if edges == "wrap":
             place = where(is_within, place, place % np.maximum(size - 1, 1))
-        inside &= is_within | (edges != "constant")
+        inside = inside & (is_within | (edges != "constant"))
         place = place + 0.5 * (1 - order % 2)
         low = np.floor(where(abs(held(place)) < 2.0**52, held(place), 0))
         indices = [convert(low, INDEX) + k - order // 2 for k in range(order + 1)]
@@ -92,7 +92,8 @@ def _interpolated(image: Staged, places: Sequence[Staged], order: int, mode: int
         neighbours.append(list(zip(kept, is_read, _weights(order, place - low))))
     total: Any = 0
     for index, reads, shares in (zip(*corner) for corner in itertools.product(*neighbours)):
-        total += functools.reduce(operator.mul, shares, where(functools.reduce(operator.and_, reads), x[index], cval))
+        sample = where(functools.reduce(operator.and_, reads), x[index], cval)
+        total = total + functools.reduce(operator.mul, shares, sample)
     return where(inside, total, cval)
 
 

@@ -14,7 +14,7 @@ from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.ir import FLOAT, INDEX, ArrayType
 from plaingrad.library.support.operands import NDArray, filled, strong
 from plaingrad.library.support.pure_calls import modelled, pure_call
-from plaingrad.library.support.replicas import Replica, traced
+from plaingrad.library.support.replicas import Replica, sealed, traced
 from plaingrad.library.support.results import weak
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
@@ -29,7 +29,7 @@ _latest: list[tuple[Any, ...]] = [(None, None, None)]  # So that a loop of queri
 def _search(method: str, source: Any, leafsize: int, compact: bool, balanced: bool, box: Any, /, **query: Any) -> Any:
     """`source` is the points, or holds a tree from outside."""
     if source.dtype == object:
-        return getattr(source.item(), method)(**query)
+        return getattr(source[()][0], method)(**query)
     options = leafsize, compact, True, balanced, box if box is None else box.tolist()
     points, known, tree = _latest[0]
     if known != options or not np.array_equal(points, source):
@@ -122,17 +122,11 @@ class Tree(Replica, stands_for=scipy.spatial.cKDTree):
 
     @classmethod
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
-        holder = np.empty((), object)
-        holder[()] = real
-        return {"data": real.data, "boxsize": real.boxsize, "_recipe": (holder, 0, False, False, None)}
+        return {"data": real.data, "boxsize": real.boxsize, "_recipe": (sealed(real), 0, False, False, None)}
 
     def rebuild(self) -> Any:
         source, leafsize, compact, balanced, box = self._recipe
-        return (
-            source.item()
-            if source.dtype == object
-            else self.stands_for(source, leafsize, compact, False, balanced, box)
-        )
+        return source[0] if source.dtype == object else self.stands_for(source, leafsize, compact, False, balanced, box)
 
 
 class PythonTree(Tree, stands_for=scipy.spatial.KDTree):
