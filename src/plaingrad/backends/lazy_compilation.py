@@ -19,8 +19,8 @@ from plaingrad.staging.staged import Input, atom_of
 class LazyExecutable:
     """The function that `build` gives, on arrays, compiled for a backend when it is first asked for."""
 
-    def __init__(self, build: Callable[[], Region], *, speculates: bool = True) -> None:
-        self._build, self._speculates = build, speculates
+    def __init__(self, build: Callable[[], Region], *, speculates: bool = True, is_rare: bool = False) -> None:
+        self._build, self._speculates, self._is_rare = build, speculates, is_rare
         self._compiled: dict[str, Callable[..., tuple[Any, ...]]] = {}
 
     def on(self, backend: str) -> Callable[..., tuple[Any, ...]]:
@@ -31,7 +31,9 @@ class LazyExecutable:
 
     def _compile(self, backend: str) -> Callable[..., tuple[Any, ...]]:
         graph = self._build()
-        signature = Signature((Form.ARRAY,) * len(graph.params), (Form.ARRAY,) * len(graph.results))
+        signature = Signature(
+            (Form.ARRAY,) * len(graph.params), (Form.ARRAY,) * len(graph.results), is_rare=self._is_rare
+        )
         executable = backends.compile_graph(backend, graph, signature, speculates=self._speculates)
         are_objects = [param.type.dtype == OBJECT for param in graph.params]
 

@@ -28,6 +28,7 @@ class Signature:
     results: tuple[Form, ...]
     written: tuple[int, ...] = ()
     partial: tuple[int, ...] = ()
+    is_rare: bool = False  # Whether it will run so seldom that compiling it quickly matters more.
 
 
 # Takes one argument for each parameter, updates the written ones in place, and returns a tuple of results, whose

@@ -29,7 +29,7 @@ class Cloner:
         """Map each variable, and the sizes that it binds."""
         for var, atom in zip(old, new, strict=True):
             self.atoms[var] = atom
-            for axis, size in var.bound_sizes:
+            for axis, size in var.bound_sizes if var.type.shape else ():
                 self.atoms[size] = size_atom(atom.type.shape[axis])
 
     def type_of(self, var: Var) -> ArrayType:

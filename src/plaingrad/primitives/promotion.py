@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,11 @@ def loop_dtypes(ufunc: np.ufunc, operands: Sequence[object]) -> tuple[np.dtype[A
     if all(kinds) or bool in kinds:
         kinds = [None if all(kinds) or kind is bool else kind for kind in kinds]
     described = [kind or (PYTHON_DTYPES.get(type(x)) or lift(x).dtype) for kind, x in zip(kinds, operands)]
+    return _resolved(ufunc, *described)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)  # A dtype equals the Python type that it stands for.
+def _resolved(ufunc: np.ufunc, *described: Any) -> tuple[np.dtype[Any], ...]:
     return ufunc.resolve_dtypes((*described, *[None] * ufunc.nout))[: ufunc.nin]
 
 
@@ -106,5 +112,7 @@ def align(x: Staged, shape: tuple[Size, ...]) -> Staged:
 
 def align_all(*operands: Staged) -> list[Staged]:
     """The staged operands, ready for an elementwise primitive."""
+    if not any(x.type.shape for x in operands):
+        return list(operands)
     shape = broadcast_shape(*(x.type.shape for x in operands))
     return [align(x, shape) for x in operands]

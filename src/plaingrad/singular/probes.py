@@ -63,11 +63,11 @@ class Probes:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.census = self.values = LazyExecutable(lambda: self._graph(derives=False))
-        self.derivative = LazyExecutable(lambda: self._graph(derives=True))
+        self.census = self.values = LazyExecutable(lambda: self._graph(derives=False), is_rare=True)
+        self.derivative = LazyExecutable(lambda: self._graph(derives=True), is_rare=True)
         primitives = (node.primitive for node in problem.region.all_nodes())
         if any(isinstance(each, ProblemPath) and each.is_covered for each in primitives):
-            self.values = LazyExecutable(lambda: self._graph(derives=False, takes_all_limits=True))
+            self.values = LazyExecutable(lambda: self._graph(derives=False, takes_all_limits=True), is_rare=True)
 
     def _graph(self, *, derives: bool, takes_all_limits: bool = False) -> Region:
         problem, region = self.problem, self.problem.region

@@ -21,7 +21,7 @@ from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import number
 from plaingrad.passes.signs import KnownSign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
-from plaingrad.primitives.checks import Check
+from plaingrad.primitives.checks import LEFT_OUT, Check
 from plaingrad.primitives.control import CustomJvpCall, CustomVjpCall, For, If, While
 from plaingrad.primitives.elementwise import Cast, Surrogate, Where
 from plaingrad.primitives.reductions import Extremum
@@ -79,7 +79,15 @@ class Analysis:
 
     @cached_property
     def needed(self) -> set[Hashable]:
-        return self.dependence.backward_slice(self.sinks)
+        return self.dependence.backward_slice(self.sinks) | self.before_traps
+
+    @cached_property
+    def before_traps(self) -> set[Hashable]:
+        """All that decides whether code runs which is not in the graph, and so may have any locus."""
+        calls = [node for node in self.open_nodes if node.primitive.callee]
+        traps = {n for n in self.open_nodes if isinstance(n.primitive, Check) and n.primitive.message == LEFT_OUT}
+        leading = [node for node in calls if traps and not traps.isdisjoint(node.bodies[0].all_nodes())]
+        return self.dependence.backward_slice([*traps, *leading]) if traps else set()
 
 
 @dataclass(frozen=True)
@@ -138,6 +146,8 @@ def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> li
                 return Doubt.GUARD
             case Kind.INEQUALITY if others := partners(one):
                 return Doubt.MIXED if _selects_from(one.node, others, analysis) else Doubt.CONVENTION
+            case Kind.INEQUALITY | Kind.JUMP if one.node in analysis.before_traps:
+                return Doubt.CONVENTION  # On a tie, a point nearby falls into the trap, and that code is compiled.
         return None
 
     inequalities = [one for one in found if one.kind is Kind.INEQUALITY]

@@ -112,7 +112,7 @@ class Primitive(_Attributes, Traits):
 
     @property
     def has_one_result(self) -> bool:
-        return len(self.outputs) == 1 and not self.outputs[0].startswith("*")
+        return len(self.outputs) == 1 and self.outputs[0][:1] != "*"
 
     def with_rules(self, **rules: Callable[..., Any] | None) -> Self:
         """A copy in which these functions, which take no `self`, replace the class's rules."""
@@ -209,7 +209,7 @@ class Primitive(_Attributes, Traits):
             return None
         if infer_value := self.own_rule("infer_value"):
             returned = infer_value(*(atom.value[()] if isinstance(atom, Const) else None for atom in inputs))
-        elif all(type(atom) is Const for atom in inputs) and (compute := self.own_rule("compute")):
+        elif Var not in map(type, inputs) and (compute := self.own_rule("compute")):
             if any((t.size or 0) > FOLD_LIMIT for t in types):
                 return None
             try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 
 from plaingrad import passes
-from plaingrad.backends.cpu import lowering, vectors
+from plaingrad.backends.cpu import levels, lowering, vectors
 from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.block_splitting import MANY_PARAMETERS, ShortBlocks
@@ -30,10 +30,6 @@ from plaingrad.backends.cpu.vectorize.scalar_promotion import promote_sums
 from plaingrad.backends.remarks import Remark
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
-from plaingrad.primitives.control import has_loops
-
-# Nests are vector code already. Only the program's own loops gain from LLVM's passes, which are slow.
-_STRAIGHT, _LOOPING = linker.LinkOptions(level=1), linker.LinkOptions(level=2, vectorise_loops=True)
 
 
 def _lower(graph: Region) -> Region:
@@ -72,7 +68,7 @@ class Program:
         self.rollback = Rollback(graph, signature, self.aliasing)
         self.remarks: list[Remark] = []
         self.module = ShortBlocks() if len(graph.params) > MANY_PARAMETERS else builder.Module()
-        self.options = _LOOPING if has_loops(graph) else _STRAIGHT
+        self.options = levels.options_for(graph, signature)
         self._bridge = Bridge(graph, signature)
         self._signatures = {
             function: calls.signature(self.aliasing, function, f"function.{number}")

@@ -14,9 +14,11 @@ import numpy as np
 
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.state.session import session
-from plaingrad.ir import Atom, Builder, Const, Effect, Var, current_builder
-from plaingrad.primitives.control import If
+from plaingrad.ir import Atom, Builder, Const, Effect, Region, Var, current_builder
+from plaingrad.primitives.control import For, If, has_loops
 from plaingrad.staging.primitive import Builtin, outside_staging
+
+MOST_ITERATIONS = 64
 
 
 @dataclass
@@ -43,7 +45,7 @@ def _outermost_first(builder: Builder | None) -> list[Builder]:
 
 
 class _Values(dict[Atom, Any]):
-    """Evaluates on demand. It raises `KeyError` at a loop or an effect, which cost too much or must happen once."""
+    """Evaluates on demand. It raises `KeyError` at a long loop or an effect, which must not run here."""
 
     def __init__(self, arguments: Mapping[Var, Atom], known: Mapping[Var, Any]) -> None:
         super().__init__({var: np.asarray(value)[()] for var, value in known.items()})
@@ -55,6 +57,10 @@ class _Values(dict[Atom, Any]):
         self[atom] = value = self[self.arguments[atom]] if atom in self.arguments else self._compute(atom)
         return value
 
+    def _run(self, body: Region, arguments: list[Any]) -> list[Any]:
+        inner = _Values({}, {**{var: self[var] for var in body.read}, **dict(zip(body.params, arguments))})
+        return [inner[result] for result in body.results]
+
     def _compute(self, var: Var) -> Any:
         if var.owner is not None:
             return np.shape(self[var.owner])[var.owner.type.shape.index(var)]
@@ -65,8 +71,11 @@ class _Values(dict[Atom, Any]):
             return self[node.regions[0 if self[node.inputs[0]] else 1].results[position]]
         inputs = [self[atom] for atom in node.inputs]
         if primitive.callee is not None and primitive.callee.staged_at is not None:
-            body = primitive.callee.body
-            return _Values({}, dict(zip(body.params, inputs)))[body.results[position]]
+            return self._run(primitive.callee.body, inputs)[position]
+        if isinstance(primitive, For) and inputs[0] <= MOST_ITERATIONS and not has_loops(node.regions[0]):
+            for i in range(inputs[0]):
+                inputs[1:] = self._run(node.regions[0], [i, *inputs[1:]])
+            return inputs[1 + position]
         if node.bodies or node.effect is Effect.ORDERED or not isinstance(primitive, Builtin) or primitive.overrides:
             raise KeyError(var)
         # A kernel may update its operand in place, and the caller's arrays must stay as they are.

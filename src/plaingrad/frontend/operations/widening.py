@@ -26,10 +26,11 @@ from plaingrad.frontend.structures.mixed_numbers import dtype_of, is_exact, is_m
 from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.objects import Flag, MutableObject, Number, Value, Variant
 from plaingrad.frontend.values.queries import is_static, same
-from plaingrad.ir import FLOAT, is_inexact
-from plaingrad.primitives.elementwise import bitwise_or, equal
+from plaingrad.ir import FLOAT, Const, Var, is_inexact
+from plaingrad.primitives.elementwise import add, bitwise_or, equal, multiply, subtract
 from plaingrad.primitives.promotion import loop_dtypes, python_type
 from plaingrad.staging import hooks
+from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Array, Operand, Scalar, lift
 
 _COMPARISONS = {
@@ -42,12 +43,16 @@ _DIVISIONS = {operator.truediv: np.divide, operator.floordiv: np.floor_divide, o
 _UFUNCS: dict[Any, np.ufunc] = {
     **_COMPARISONS, **_BITWISE, **_RING, **_DIVISIONS, operator.pow: np.power, operator.abs: np.absolute
 }  # fmt: skip
+_ON_FLOATS: dict[Any, Primitive] = {operator.add: add, operator.sub: subtract, operator.mul: multiply}
+_FLOATS = [mixed_numbers.NumberType(FLOAT, weak) for weak in (True, False)]
 _OF_INTS = (range, math.comb, math.factorial, math.gcd, math.isqrt, math.lcm, math.ldexp, math.perm)
 
 
 def operate(function: Callable[..., Any], *operands: Value) -> Value:
-    """The operator's result, if some operands are mixed and one operation serves for all their options, or None."""
+    """The operator's result, if one operation serves for all the options of mixed operands, or None."""
     operands = tuple(map(narrowed, operands))
+    if function in _ON_FLOATS and (result := _on_floats(_ON_FLOATS[function], operands)) is not None:
+        return result
     if function not in _UFUNCS or not _has_mixed(operands) or int_overflow.may_promote():
         return None
     wide, outcomes = [_stand_in(operand) for operand in operands], {}
@@ -59,6 +64,37 @@ def operate(function: Callable[..., Any], *operands: Value) -> Value:
     if isinstance(result, Array):
         return result
     return None if (None, None) in outcomes.values() else _number(operands, outcomes, cast(Number, result))
+
+
+def _on_floats(primitive: Primitive, operands: Sequence[Value]) -> Value:
+    """A short cut for most of the operations in a long formula, which mean the same in Python and in NumPy."""
+    atoms, tags, is_weak = [], {}, True
+    for x in operands:
+        if type(x) is Scalar and x.dtype == FLOAT and isinstance(x.atom, Var):
+            atoms.append(x.atom)
+            is_weak &= x.weak
+        elif type(x) is float or (type(x) is int and abs(x) < 2**53):
+            atoms.append(Const(x, FLOAT))
+        elif isinstance(x, Variant) and (wide := _either_float(x)) is not None:
+            atoms.append(wide.atom)
+            tags[x.tag.atom] = x.tag
+        else:
+            return None
+    if not any(isinstance(atom, Var) for atom in atoms):
+        return None
+    (atom,) = primitive.emit(*atoms)
+    if not (tags and is_weak):
+        return adopt(Scalar(atom, is_weak))
+    tag = functools.reduce(mixed_numbers.promoted, tags.values())
+    return Variant(tag, {type.tag: Scalar(atom, type.weak) for type in _FLOATS}, widened=Scalar(atom))
+
+
+def _either_float(number: Variant) -> Scalar | None:
+    """Its value, if it is a runtime float that is Python's on some paths and NumPy's on the others."""
+    options = [number.options.get(type.tag) for type in _FLOATS]
+    is_either = all(isinstance(x, Scalar) and type_of(x) == type for x, type in zip(options, _FLOATS))
+    is_wide = number.widened is not None and number.widened.dtype == FLOAT
+    return number.widened if is_either and is_wide and len(number.options) == 2 else None
 
 
 def as_operands(function: Callable[..., Any], *operands: Value) -> list[Value]:

@@ -37,6 +37,7 @@ class LinkOptions:
 
     level: int = 2
     vectorise_loops: bool = False
+    has_quick_codegen: bool = False  # Whether machine code is made as at level 0, whatever passes have run.
 
 
 class Library:
@@ -120,7 +121,7 @@ def _optimised(text: str, options: LinkOptions) -> Iterator[tuple[Any, Any]]:
         with (
             llvm.create_context() as context,  # the global context never frees a constant or a type
             llvm.parse_assembly(text, context) as module,
-            host.target_machine(cpu.name, cpu.features, options.level) as machine,
+            host.target_machine(cpu.name, cpu.features, 0 if options.has_quick_codegen else options.level) as machine,
         ):
             module.triple = machine.triple
             module.data_layout = str(machine.target_data)
