@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +15,7 @@ from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, Effect, FrameS
 from plaingrad.primitives.control import Call, For, If, Map, While, Wrapper
 from plaingrad.primitives.safepoints import Safepoint
 from plaingrad.staging.errors import FailedSpeculation
-from plaingrad.staging.primitive import outside_staging
+from plaingrad.staging.primitive import Builtin, outside_staging
 from plaingrad.staging.staged import atom_of, wrap
 
 
@@ -29,6 +31,20 @@ def run(graph: Region, *arguments: Any) -> list[Any]:
         except BaseException as error:
             stop.write_back(error)
             raise
+
+
+def evaluate(nodes: Sequence[Node], values: dict[Var, Any], seconds: float) -> None:
+    """Add the results of these nodes to `values`: None where a node fails, has an effect or runs out of time."""
+    frame = _Trial(_Stop())
+    frame.values, frame.stop.deadline = values, time.thread_time() + seconds
+    with np.errstate(all="ignore"), outside_staging():
+        for node in nodes:
+            try:
+                if any(values.get(var) is None for var in node.reads()):
+                    raise LookupError
+                frame.bind(node.results, frame.node(node, [frame[atom] for atom in node.inputs]))
+            except Exception:
+                values.update({var: None for result in node.results for var in result.with_bound_sizes})
 
 
 def write_back(state: FrameState, values: Sequence[Any]) -> None:
@@ -101,6 +117,7 @@ class _Stop:
     def __init__(self) -> None:
         self.head: tuple[FrameState, list[Any]] | None = None  # That of the last safepoint.
         self.failed: tuple[FrameState, list[Any]] | None = None  # That of the node that has raised.
+        self.deadline = math.inf  # For a trial, in the time of this thread.
 
     def write_back(self, error: BaseException) -> None:
         if (found := self.failed or self.head) and not isinstance(error, FailedSpeculation):
@@ -162,7 +179,7 @@ class _Frame:
             case Map():
                 return self.map(node, inputs[0], inputs[1:])
             case Call(function):
-                return _Frame(self.stop).region(function.body, inputs)
+                return type(self)(self.stop).region(function.body, inputs)
             case Safepoint():
                 self.stop.head = self.state_of(node)
                 return ()
@@ -181,7 +198,7 @@ class _Frame:
         with Builder() as builder:
             params = [wrap(builder.param(ArrayType(value.shape, value.dtype))) for value in inputs]
             results = [atom_of(r) for r in node.primitive.as_tuple(node.primitive.run_rule("expand", *params))]
-        return _Frame(self.stop).region(builder.finish(results), inputs)
+        return type(self)(self.stop).region(builder.finish(results), inputs)
 
     def map(self, node: Node, count: int, mapped: list[Any]) -> list[Any]:
         outputs = [np.zeros(t.shape, t.dtype) for t in map(self.type_of, node.results)]
@@ -193,3 +210,16 @@ class _Frame:
             for output, result in zip(outputs[stacked:], results[stacked:]):
                 output += result
         return outputs
+
+
+class _Trial(_Frame):
+    """A run that must leave no trace."""
+
+    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        is_pure = isinstance(node.primitive, Builtin) and node.primitive.effect is not Effect.ORDERED
+        if not (is_pure or isinstance(node.primitive, Safepoint)) or time.thread_time() > self.stop.deadline:
+            raise RuntimeError("a trial run stops here")
+        return () if isinstance(node.primitive, Safepoint) else super().node(node, inputs)
+
+    def state_of(self, node: Node) -> None:
+        return None

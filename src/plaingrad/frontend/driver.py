@@ -24,7 +24,7 @@ from plaingrad.frontend.capture.guards import ARGS, KWARGS, ROOT, Guards
 from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.write_back import FrameStates
-from plaingrad.frontend.control import branches
+from plaingrad.frontend.control import branches, value_speculation
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.linking import StagedProgram, assemble
@@ -103,7 +103,10 @@ def compiling() -> Iterator[None]:
 
 @contextmanager
 def _open(profile: Profile, captures: Captures) -> Iterator[Session]:
-    with open_session(calls, profile) as state, hooks.comparing_sizes(shape_guards.are_equal):
+    with (
+        open_session(calls, profile) as state,
+        hooks.knowing_arguments(shape_guards.are_equal, value_speculation.constant_for),
+    ):
         state.parts[Captures] = captures
         yield state
 

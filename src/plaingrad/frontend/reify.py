@@ -11,6 +11,7 @@ from plaingrad.frontend.codegen import write_back
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
+from plaingrad.frontend.control.prediction import Clues
 from plaingrad.frontend.state.session import Split, narrowed, session, undo, undo_mark
 from plaingrad.frontend.structures import dynamic_lists, mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import in_dtype
@@ -137,6 +138,7 @@ def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keep
     cursor.builder = builder = Builder(parent)
     try:
         params = [like(value, builder.param(value.type)) for value in staged]
+        session().part(Clues).arguments |= {param: value.atom for param, value in zip(builder.params, staged)}
         arrays = [(p, v) for p, v in zip(params, staged) if isinstance(p, Array) and isinstance(v, Array)]
         for param, value in arrays:
             param.cell.order, param.cell.writeable = views.order_of(value), value.cell.writeable

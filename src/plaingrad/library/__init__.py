@@ -4,3 +4,6 @@ Its packages mirror the modules that they implement. Importing one registers its
 """
 
 from plaingrad.library import labelled, numpy, python, scipy
+from plaingrad.staging import hooks
+
+hooks.deferred["sklearn.utils._unique"] = f"{__name__}.sklearn"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from plaingrad.ir import Atom, cursor
+from plaingrad.ir import Atom, Location, cursor
 
 
 class DifferentiationError(Exception):
@@ -44,9 +44,13 @@ class MalformedPrimitive(TypeError):
 class Unsupported(Exception):
     """Valid Python that cannot be compiled, and so falls back to the interpreter. The message is the reason."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, location: Location | None = None) -> None:
         super().__init__(reason)
-        self.location = cursor.location
+        self.location = location or cursor.location
+
+
+class NoRule(Unsupported):
+    """A call that only Python can make, whatever staging might learn."""
 
 
 class WholeFunctionFallback(Unsupported):

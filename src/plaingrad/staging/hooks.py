@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from plaingrad.ir import Size
+from plaingrad.ir import Const, Size, Var
 from plaingrad.staging.errors import Unsupported
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,6 +35,7 @@ services: dict[str, Callable[..., Any]] = {}
 
 
 _size_test: ContextVar[Callable[[Size, Size], bool]] = ContextVar("size_test", default=operator.eq)
+_value_source: ContextVar[Callable[[Var], Const | None]] = ContextVar("value_source", default=lambda _: None)
 _interceptor: ContextVar[Callable[..., Any] | None] = ContextVar("interceptor", default=None)
 
 
@@ -48,14 +49,20 @@ def are_equal(a: Size, b: Size) -> bool:
     return _size_test.get()(a, b)
 
 
+def constant_for(var: Var) -> Const | None:
+    """The value that a variable may be taken to have, if any."""
+    return _value_source.get()(var)
+
+
 @contextmanager
-def comparing_sizes(test: Callable[[Size, Size], bool]) -> Iterator[None]:
-    """Let `test` answer `are_equal`. While the frontend stages a call, it knows the arguments."""
-    token = _size_test.set(test)
+def knowing_arguments(test: Callable[[Size, Size], bool], source: Callable[[Var], Const | None]) -> Iterator[None]:
+    """Let these answer `are_equal` and `constant_for`. While the frontend stages a call, it knows the arguments."""
+    tokens = _size_test.set(test), _value_source.set(source)
     try:
         yield
     finally:
-        _size_test.reset(token)
+        _size_test.reset(tokens[0])
+        _value_source.reset(tokens[1])
 
 
 def tester_in(frame: FrameType) -> Callable[[Any], bool] | None:

@@ -99,9 +99,9 @@ class Staged:
 
     def static(self) -> Any:
         """The value as a Python number, NumPy scalar or array. Raises `NeedsValue` unless it is a constant."""
-        atom = self.atom
-        if isinstance(atom, Var):
-            raise NeedsValue(atom)
+        atom = hooks.constant_for(self.atom) if isinstance(self.atom, Var) else self.atom
+        if atom is None:
+            raise NeedsValue(self.atom)
         if isinstance(self, Array):
             return atom.value
         return atom.value.item() if self.weak else atom.value[()]

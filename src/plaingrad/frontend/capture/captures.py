@@ -139,6 +139,8 @@ class Captures(Inputs, DynamicallyScoped):
         varies = is_number and repr(value) != self.profile.seen.setdefault((source.path, ModuleType), repr(value))
         if varies or not (is_table or purity.is_fixed(value)) or type(value) in RECIPES:
             return self.take(source, value, steady=True)
+        if type(value) in (int, str):  # Equal ones are one constant of the guards.
+            return self._static(source, value)
         is_remade = hasattr(value, "__self__") and not isinstance(value.__self__, ModuleType)
         self.guards.require(source, Op.EQUALS if is_remade else Op.IS, value)
         if plain_classes.is_plain(type(value)):  # It must not be taken for another object when it is met again.

@@ -98,6 +98,8 @@ class FrameStates:
     def __call__(self) -> FrameState | None:
         if session().stack.is_dry_run:
             return None
+        if session().stack.is_atomic and issubclass(BaseException, session().stack.catching):
+            return session().stack.state_at_entry
         with Builder() as scratch:
             found = pending()
         if found is None:

@@ -16,17 +16,18 @@ from typing import NoReturn
 
 import numpy as np
 
-from plaingrad.frontend.control import tags
+from plaingrad.frontend.control import concrete, tags
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.control.prediction import Clues
-from plaingrad.frontend.state.hints import Hint
+from plaingrad.frontend.state.hints import Decision, Hint, retry_with
 from plaingrad.frontend.state.owners import RUNNING, Exit
-from plaingrad.frontend.state.session import narrowed, redo, session, take, undo, undo_mark
+from plaingrad.frontend.state.session import hint_here, hinted_here, narrowed, redo, session, take, undo, undo_mark
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import DEAD, Flag, Value, Variant
 from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
+from plaingrad.primitives.checks import Check
 from plaingrad.primitives.control import If
 from plaingrad.primitives.elementwise import bitwise_or, equal, invert
 from plaingrad.staging.places import Place
@@ -201,6 +202,10 @@ def branch(condition: Value, then: Action, otherwise: Action = lambda: None, exa
     if not isinstance(condition, Scalar) or isinstance(condition.atom, Const):
         (then if condition else otherwise)()
         return
+    if session().stack.prunes and (outcome := _prune(condition)) is not None:
+        _assume(condition.atom, outcome)
+        (then if outcome else otherwise)()
+        return
     fork, node = Fork.on(condition, exact), session().stack.node
     then = functools.partial(_assuming, fork.condition, True, then)
     otherwise = functools.partial(_assuming, fork.condition, False, otherwise)
@@ -220,6 +225,14 @@ def branch(condition: Value, then: Action, otherwise: Action = lambda: None, exa
         else:
             fork.merge((first, True), (second, alive))
         resume()
+
+
+def _prune(condition: Scalar) -> bool | None:
+    """Speculate that the branch always goes as it does in this call, unless it has been seen to go both ways."""
+    if hinted_here(Decision.PATH) or (outcome := concrete.value_of(condition.atom)) is None:
+        return None
+    Check(retry_with(frozenset([hint_here(Decision.PATH)])), "").emit(Const(True), atom_of(equal(condition, outcome)))
+    return bool(outcome)
 
 
 def _assuming(condition: Atom, holds: bool, action: Action) -> None:

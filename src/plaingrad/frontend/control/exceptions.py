@@ -27,6 +27,7 @@ from plaingrad.frontend.state.session import (
     session,
     undo,
 )
+from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import DEAD, Deferred, Flag, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_static
 from plaingrad.ir import Const, Effect, Node, Region, at, current_builder, cursor
@@ -184,16 +185,27 @@ def _failure_of(node: Node) -> tuple[Flag, Value]:
 
 
 def _protect(body: branches.Action, catching: tuple[type[BaseException], ...], sees_interrupts: bool) -> None:
-    """Ctrl-C leaves compiled code altogether. So only Python can run a `try` that must see it stop a loop."""
+    """Ctrl-C leaves compiled code altogether. So only Python can run a `try` that must see it stop a loop.
+
+    In a library's source, it is taken to have come just before the library was called, as it might have.
+    """
     state, start = session(), Attempt()
-    with state.stack.using(catching=catching):
+    is_atomic = sees_interrupts and state.stack.state_at_entry is not None
+    with state.stack.using(catching=catching, is_atomic=state.stack.is_atomic or is_atomic):
         is_alive = branches.contain(body)
-    if sees_interrupts and not state.has_sites:
+    if sees_interrupts and not state.has_sites and not is_atomic:
         nodes = Region((), tuple(start.builder.nodes[start.nodes :]), ()).walk()
         if any(isinstance(node.primitive, Loop) and node.location in state.work.users_loops for node in nodes):
             leave_to_python(None)
     if not is_alive:
         raise branches.Diverged
+
+
+def _handle(handler: Callable[[Value], object], exception: Value) -> None:
+    flow = session().flow
+    branches.complete(lambda: handler(exception))
+    flow.recoveries += any(option != RAISING for option in options_of(flow.exit.value))
+    branches.resume()
 
 
 def try_except(body: branches.Action, handlers: Sequence[Handler], otherwise: branches.Action) -> None:
@@ -206,7 +218,7 @@ def try_except(body: branches.Action, handlers: Sequence[Handler], otherwise: br
     def handle(exception: Value) -> None:
         kind = class_of(exception)
         assert kind is not None
-        next((action for kinds, action in handlers if issubclass(kind, kinds)), throw)(exception)
+        _handle(next((action for kinds, action in handlers if issubclass(kind, kinds)), throw), exception)
 
     def catch() -> None:
         exception = state.flow.exception.value
@@ -239,4 +251,4 @@ def try_finally(body: branches.Action, final: branches.Action) -> None:
         state.flow.exit.store(narrowed(exit, RAISING.__ne__))
         branches.resume()
 
-    branches.branch(branches.has_option(exit, RAISING.__eq__), lambda: clean_up_and_raise(exception), clean_up)
+    branches.branch(branches.has_option(exit, RAISING.__eq__), lambda: _handle(clean_up_and_raise, exception), clean_up)

@@ -9,12 +9,13 @@ A very long call is left out in the same way, if the data at hand does not lead 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import NoReturn
 
-from plaingrad.frontend.control import exceptions, prediction
+from plaingrad.frontend.control import concrete, exceptions, prediction, value_speculation
 from plaingrad.frontend.state.hints import Decision, Hint, Position
-from plaingrad.frontend.state.session import Attempt, session
+from plaingrad.frontend.state.session import NEEDS_PYTHON, Attempt, session
 from plaingrad.ir import current_builder
 from plaingrad.staging.errors import Unsupported
 
@@ -25,11 +26,10 @@ def unless_cold(subject: Hashable, stage: Callable[[], object]) -> None:
     """Stage a statement, or a trap in its place."""
     state = session()
     stack, hint = state.stack, Hint(Decision.COLD, (state.stack.calls, subject))
-    is_conditional = stack.foreign_call is not None and current_builder() not in (
-        stack.foreign_builder,
-        stack.loop_body,
-    )
-    if not is_conditional or _is_ruled_out(hint):
+    if stack.foreign_call is not None:
+        stage = functools.partial(value_speculation.run, subject, stage)
+    is_conditional = current_builder() not in (stack.foreign_builder, stack.loop_body)
+    if stack.foreign_call is None or not is_conditional or _is_ruled_out(hint):
         stage()
         return
     start, around = Attempt(), (*stack.cold, hint)
@@ -38,7 +38,11 @@ def unless_cold(subject: Hashable, stage: Callable[[], object]) -> None:
             stage()
     except Unsupported as error:
         start.abandon()
-        _trap(around, str(error))
+        if not concrete.is_taken(current_builder()):
+            _trap(around, str(error))
+        if stack.cold or (stack.is_whole and str(error) != NEEDS_PYTHON):
+            raise
+        stage()
 
 
 def defer_if_not_reached(start: Attempt, position: Position) -> None:

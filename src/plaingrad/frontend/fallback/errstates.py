@@ -72,7 +72,7 @@ def _outer_modes(quiet: tuple[str, ...]) -> Modes:
 
 def all_modes() -> dict[str, Any]:
     """As `np.geterr`."""
-    return dict(_outer_modes(())) | session().errors.modes
+    return {kind: session().errors.modes.get(kind, mode) for kind, mode in _outer_modes(())}
 
 
 def assign_modes(modes: dict[str, str]) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt, captured, new_replica, replica_for
-from plaingrad.frontend.control import branches, exceptions, recursion
+from plaingrad.frontend.control import branches, exceptions, foreign_calls, recursion
 from plaingrad.frontend.control.backtracking import TOO_SLOW, attempt
 from plaingrad.frontend.fallback import call_effects, scripts
 from plaingrad.frontend.fallback.scripts import Script
@@ -25,7 +25,6 @@ from plaingrad.frontend.operations import (
     containers,
     for_each,
     interop,
-    library_source,
     memoised,
     operators,
     replicas,
@@ -52,7 +51,7 @@ from plaingrad.frontend.values import objects, queries
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import RECIPES, Arguments, Deferred, Keywords, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static, rebuilt
-from plaingrad.ir import at, current_builder, cursor
+from plaingrad.ir import at, cursor
 from plaingrad.ir.location import is_installed
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Primitive
@@ -176,7 +175,7 @@ def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
     def from_source(error: Unsupported) -> Value:
         if type(cls).__call__ is not type.__call__:
             raise error
-        return library_source.whole(name, lambda: _new(cls, *args, **kwargs))
+        return foreign_calls.stage(name, lambda: _new(cls, *args, **kwargs))
 
     return attempt(lambda: call_library(cls, args, kwargs), from_source)
 
@@ -279,18 +278,21 @@ def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     if scope_of(node).is_generator:
         return _start_generator(closure, values)
     stack = session().stack
-    is_entering = stack.foreign_call is None and stack.activations and is_installed(closure.environment.file)
+    is_entering = stack.foreign_call is None and is_installed(closure.environment.file)
     if is_entering and hinted_here(Decision.EXIT):
         raise Unsupported(f"{closure.name} is not compiled: {TOO_SLOW}")
-    if is_entering and session().has_sites and not stack.is_whole and _only_objects(values):
+    if is_entering and session().has_sites and stack.activations and _only_objects(values):
         raise Unsupported(f"{closure.name} is given only objects that Python holds")
     namespace = closure.environment.namespace
     library_call = stack.library_call if is_ours(namespace) else None
     if is_library_layer(namespace.get("__name__")):
         library_call = library_call or stack.position
-    entry = {"foreign_call": stack.position, "foreign_builder": current_builder()} if is_entering else {}
-    with stack.using(**entry, library_call=library_call):
-        return recursion.enter(closure, values, lambda values: _run(closure, values, stack.position))
+
+    def enter() -> Value:
+        with stack.using(library_call=library_call):
+            return recursion.enter(closure, values, lambda values: _run(closure, values, stack.position))
+
+    return foreign_calls.stage(closure.name, enter, enter) if is_entering else enter()
 
 
 def _only_objects(values: list[Value]) -> bool:

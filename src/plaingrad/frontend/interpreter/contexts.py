@@ -19,7 +19,8 @@ from plaingrad.frontend.fallback.errstates import filters_in_force
 from plaingrad.frontend.operations import for_each, interop, operators
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.owners import RAISING, RUNNING
-from plaingrad.frontend.state.session import evaluator, hint_here, hinted_here, new_box, resolve, session
+from plaingrad.frontend.state.session import evaluator, hint_here, hinted_here, narrowed, new_box, resolve, session
+from plaingrad.frontend.syntax.source import is_library
 from plaingrad.frontend.values.objects import Arguments, Deferred, Keywords, Poison, PyObject, Value
 from plaingrad.frontend.values.queries import contents, items_in
 from plaingrad.ir import at, current_builder, cursor
@@ -52,8 +53,8 @@ def enter(manager: Value, body: for_each.Body) -> None:
 
 def _with_modes(manager: Deferred, body: for_each.Body) -> None:
     _, args, options = interop.constant(manager.args)
-    if args or "call" in (options := options or {}):
-        raise Unsupported("np.errstate is given a function to call")
+    if args or not is_static((options := options or {}).get("call")):
+        raise Unsupported("np.errstate is given a function of the program's to call")
     with _within(interop.run(np.errstate, **options)):
         body(None)
 
@@ -66,7 +67,8 @@ def _within(manager: Any) -> contextlib.AbstractContextManager[None]:
 def _modes_set_by(manager: Any) -> dict[str, str]:
     """They are those that come out alike from two different states."""
     states = [contents(interop.run(np.errstate(all=outer)(manager(np.geterr)))) for outer in ("ignore", "warn")]
-    return dict(states[0].items() & states[1].items())
+    callback = manager(np.geterrcall)()
+    return dict(states[0].items() & states[1].items()) | ({} if callback is np.geterrcall() else {"call": callback})
 
 
 def _with_filters(manager: Deferred, body: for_each.Body) -> None:
@@ -115,20 +117,24 @@ def _change_modes(*args: Value, **kwargs: Value) -> Value:
 def _around(generator: Value, body: for_each.Body) -> None:
     """An exception goes into the generator. A `return`, `break` or `continue` waits until that has finished."""
     state, location, waiting = session(), cursor.location, Place(RUNNING)
+    recoveries: list[int] = []
     outside = {"calls": state.stack.calls, "node": state.stack.node, "activations": state.stack.activations}
 
     def on_yield(value: Value) -> None:
         with state.stack.using(**outside), at(location):
             branches.complete(lambda: body(value))
         exit = state.flow.exit.value
-        waiting.store(branches.renamed(exit, lambda option: RUNNING if option == RAISING else option))
+        waiting.store(exit)
+        recoveries.append(state.flow.recoveries)
         state.flow.exit.store(branches.renamed(exit, lambda option: option if option == RAISING else RUNNING))
         branches.resume()
 
     assert isinstance(generator, for_each.Iterator) and generator.run is not None
     with state.stack.using(on_python=None):
         generator.run(on_yield)
-    state.flow.exit.store(waiting.value)
+    may_swallow = any(count != state.flow.recoveries for count in recoveries)
+    exit = waiting.value if may_swallow else narrowed(waiting.value, RAISING.__ne__)
+    state.flow.exit.store(branches.renamed(exit, lambda option: RUNNING if option == RAISING else option))
     branches.resume()
 
 
@@ -143,8 +149,8 @@ def call_decorated(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     if function.__code__ != _FROM_GENERATOR.__code__:
         cells = [cell.cell_contents for cell in function.__closure__]
         manager = next(each for each in cells if isinstance(each, np.errstate))
-        if manager(np.geterrcall)() is not np.geterrcall():
-            raise Unsupported("np.errstate is given a function to call")
+        if (callback := manager(np.geterrcall)()) is not np.geterrcall() and not is_library(callback):
+            raise Unsupported("np.errstate is given a function of the program's to call")
         with _within(manager):
             return evaluator().call(inner, args, kwargs)
     generator = resolve(evaluator().call_directly(inner, args, kwargs))

@@ -12,13 +12,14 @@ from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.operations import settings
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.syntax.source import is_library
+from plaingrad.frontend.syntax.source import is_library, public_name
 from plaingrad.frontend.values.objects import Pending, Value
 from plaingrad.staging.errors import Unsupported
 
 _LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40}
 _NEEDS_THE_TIME = Hint(Decision.ESCAPE, "the time")
-_CLOCKS = "monotonic perf_counter process_time thread_time time"
+_CLOCKS = """
+    builtins.datetime.now time.monotonic time.perf_counter time.process_time time.thread_time time.time uuid.uuid4"""
 _SETTINGS = """
     _contextvars.ContextVar.get configparser.RawConfigParser.get configparser.RawConfigParser.getboolean
     configparser.RawConfigParser.getfloat configparser.RawConfigParser.getint logging.Logger.getEffectiveLevel
@@ -36,23 +37,23 @@ def _log(method: Any, logger: Value, /, *args: Value, **kwargs: Value) -> Value:
     return _report(method, logger, *args, **kwargs) if is_enabled else None
 
 
-def _read_clock(clock: Callable[[], float], /) -> Value:
+def _read_clock(clock: Callable[..., object], /, *args: Value) -> Value:
     """Clocks are read only once something has proved to need the time."""
     if session().hints.has(*_NEEDS_THE_TIME):
-        raise Unsupported(f"time.{clock.__name__} is not compiled")
+        raise Unsupported(f"{public_name(clock) or clock.__qualname__} is not compiled")
     return Pending("it reads a clock", frozenset([_NEEDS_THE_TIME]))
 
 
 # By name, since a program that does not use one of these modules should not have to load it.
 _HANDLERS: dict[str, Callable[..., Value]] = {
     "_warnings.warn": _report,
-    **{f"time.{clock}": _read_clock for clock in _CLOCKS.split()},
+    **dict.fromkeys(_CLOCKS.split(), _read_clock),
     **{f"logging.Logger.{level}": _log for level in _LEVELS},
     **dict.fromkeys(_SETTINGS.split(), settings.read),
 }
 
 
 def handler_for(function: Any) -> Callable[..., Value] | None:
-    module = getattr(getattr(function, "__objclass__", function), "__module__", None)
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None) or "builtins"
     handler = _HANDLERS.get(f"{module}.{getattr(function, '__qualname__', '')}")
     return functools.partial(handler, function) if handler and is_library(function) else None

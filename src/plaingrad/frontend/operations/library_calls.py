@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.capture.adapters import ADAPTERS
+from plaingrad.frontend.control import foreign_calls
 from plaingrad.frontend.fallback import call_effects
 from plaingrad.frontend.operations import constant_folding, interop, library_source, result_orders
 from plaingrad.frontend.reflection import purity
@@ -22,7 +23,7 @@ from plaingrad.frontend.values.objects import Arguments, Keywords, Value
 from plaingrad.frontend.values.queries import is_static, map_items
 from plaingrad.primitives.draws import GENERATORS
 from plaingrad.staging import hooks
-from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.errors import NoRule, Unsupported, WholeFunctionFallback
 from plaingrad.staging.staged import Staged
 
 
@@ -93,11 +94,11 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
                 session().hints.remedy(error)
     name, source = name.removeprefix("builtins."), library_source.find(function)
     if source is None or (problem is not None and library_source.is_of_a_solver(source[0])):
-        raise problem or Unsupported(f"{name} is not compiled")
+        raise problem or NoRule(f"{name} is not compiled")
     if problem is not None:
         session().hints.remedy(problem)
         start.abandon()
     try:
-        return library_source.whole(name, lambda: library_source.call(source[0], (*source[1], *args), kwargs))
+        return foreign_calls.stage(name, lambda: library_source.call(source[0], (*source[1], *args), kwargs))
     except Unsupported as error:
         raise problem or error from None

@@ -16,7 +16,7 @@ from plaingrad.frontend.runtime.handlers import Unhandled
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Hint, Position
 from plaingrad.frontend.values.objects import DEAD, Value
-from plaingrad.ir import Atom, Builder, Location
+from plaingrad.ir import Atom, Builder, FrameState, Location
 from plaingrad.staging.places import Place, Shared
 
 
@@ -57,6 +57,7 @@ class ControlFlow:
         self.joined_views: dict[int, Value] = {}  # By id. Each may be the same object as a view that came in.
         self.polling: set[Builder] = set()  # The bodies of the loops that wait for another thread.
         self.unhandled: list[Unhandled] = []
+        self.recoveries = 0  # The handlers staged so far that may end without raising.
         self.forks: list[OpenBranch] = []
         # For the tag of a variant, the values that it can have on this path. It is forgotten where paths meet.
         self.known = Place({})
@@ -102,7 +103,11 @@ class CallStack(DynamicallyScoped):
     foreign_call: Position | None = None  # The outermost call from the user's code into an installed package.
     foreign_builder: Builder | None = None  # Where that call began. Any other builder is that of a runtime path.
     cold: tuple[Hint, ...] = ()  # Against the speculation that the statements around this never need Python.
-    is_whole: bool = False  # Whether this is inside the source of NumPy or the like, which compiles whole or not.
+    is_whole: bool = False  # Whether this is inside a call of a package that is being tried with no fallback in it.
+    state_at_entry: FrameState | None = None  # That from before the call of a library whose source this is in.
+    is_atomic: bool = False  # Whether Ctrl-C goes back to that state.
+    prunes: bool = False  # Whether a branch is presumed to go the way that it does in this call.
+    specialising: Hint | None = None  # Against the values on which the present statement is specialised.
     library_call: Position | None = None  # The call of the library's source that this is in. It compiles whole or not.
     write_throughs: tuple[Callable[[], None], ...] = ()  # Each stores a transform's arguments in their originals.
     loop: ast.AST | None = None  # The innermost one that is not unrolled.

@@ -45,6 +45,7 @@ class NeedsPython(BaseException):
         self.site = site
 
 
+NEEDS_PYTHON = "it needs Python"  # Of what is no fallback, such as a warning.
 T = TypeVar("T")
 Known = dict[Atom, frozenset[int]]  # As in `ControlFlow.known`.
 
@@ -98,7 +99,7 @@ def evaluator() -> Evaluator:
 def leave_to_python(reason: str | None) -> None:
     """End this path, or all of this statement, unless the graph may call Python. With no reason, it is no fallback."""
     if (state := session()).stack.cold:
-        raise Unsupported(reason or "it needs Python")
+        raise Unsupported(reason or NEEDS_PYTHON)
     if not state.has_sites:
         site = Site(cursor.location, reason)
         if state.stack.on_python is not None:

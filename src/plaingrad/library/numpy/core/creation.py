@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -108,6 +108,12 @@ def array(
 @implements(np.asarray, np.asanyarray)
 def asarray(a: ArrayLike, dtype: DTypeLike = None, order: str | None = None, *, copy: Any = None) -> Array:
     return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.from_dlpack)
+def from_dlpack(x: Array, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    only("device", device, None, "cpu")
+    return cast(Array, array(x, copy=copy)[...])
 
 
 @implements(np.asarray_chkfinite)

@@ -7,7 +7,10 @@ import operator
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.linalg import LinAlgError
+from numpy.linalg import (
+    LinAlgError,
+    _umath_linalg,  # type: ignore[attr-defined]
+)
 from numpy.linalg._linalg import SlogdetResult
 
 from plaingrad.frontend import prelude
@@ -34,6 +37,12 @@ from plaingrad.staging.staged import ArrayLike, Int, Staged
 @implements(np.linalg.solve)
 def solve(a: ArrayLike, b: ArrayLike) -> Staged:
     return in_double(_solve, *common(squares(a), b))
+
+
+@implements(_umath_linalg.solve, _umath_linalg.solve1)
+def solve_kernel(a: ArrayLike, b: ArrayLike, /, *, signature: str = "") -> Staged:
+    """The array-API layers call it directly, under an `errstate` that turns a singular matrix into the same error."""
+    return solve(*(np.asarray(x).astype(code) for x, code in zip((a, b), signature)) if signature else (a, b))
 
 
 def _solve(a: Staged, b: Staged) -> Staged:

@@ -1,0 +1,62 @@
+"""Concolic evaluation: the values that variables of the graph have in the call that is being compiled.
+
+They only guide speculation, which is always checked. So one that is dear to compute is simply not known.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plaingrad.backends import vm
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.control.prediction import Clues
+from plaingrad.frontend.state.session import session
+from plaingrad.ir import OBJECT, Atom, Builder, Const, Node, Var
+
+MOST_SECONDS = 0.25  # For one question.
+
+
+class Values(dict[Var, Any]):
+    """Those found so far. None stands for one that is not known."""
+
+    def bind(self, var: Var, value: Any) -> None:
+        self[var] = value
+        self.update({size: None if value is None else np.int64(value.shape[axis]) for axis, size in var.bound_sizes})
+
+
+def value_of(atom: Atom) -> Any:
+    """A NumPy array or scalar, or None."""
+    if isinstance(atom, Const):
+        return atom.value[()]
+    known, nodes, pending = session().part(Values), set[Node](), [atom]
+    while pending:
+        if (var := pending.pop()) in known:
+            continue
+        whole = var.owner or var
+        if whole.node is None:
+            known.bind(whole, _of_parameter(whole))
+        elif whole.node not in nodes:
+            nodes.add(whole.node)
+            pending += whole.node.reads()
+    vm.evaluate(sorted(nodes, key=lambda node: node.results[0].created_at), known, MOST_SECONDS)
+    return known.get(atom)
+
+
+def _of_parameter(var: Var) -> Any:
+    if var in (arguments := session().part(Clues).arguments):
+        return value_of(arguments[var])
+    taken = next((taken for taken in captured().inputs if taken.var is var), None)
+    given = None if taken is None else taken.number if taken.array is None else taken.array
+    return None if given is None or var.type.dtype == OBJECT else np.asarray(given, var.type.dtype)[()]
+
+
+def is_taken(builder: Builder | None) -> bool:
+    """Whether this call is known to take all the branches that lead here."""
+    conditions = session().part(Clues).conditions
+    while builder is not None:
+        if builder in conditions and value_of(conditions[builder][0]) != conditions[builder][1]:
+            return False
+        builder = builder.parent
+    return True
