@@ -184,9 +184,7 @@ def written_through(copy: Value, original: Value) -> Iterator[None]:
             elif with_arrays and isinstance(mine, Array) and isinstance(theirs, Array) and mine.cell.is_touched:
                 views.assign(theirs, wrap(conform(mine, theirs.type)))
 
-    builder = current_builder()
-    if builder.parent is not None and builder.parent.frame_state is not None:
-        builder.frame_state = write_back.inside_transform(builder.parent.frame_state)
+    write_back.describe_once_changed(current_builder())
     with session().stack.using(write_throughs=(*session().stack.write_throughs, write_through)):
         yield
     write_through(with_arrays=False)  # Those are among the region's results.

@@ -91,6 +91,15 @@ def test_vmap_gives_the_dtype_of_the_stacked_results():
         assert_identical(mapped(rows), np.stack([first_late(row) for row in rows]))
 
 
+def test_a_float_plus_a_number_of_three_types_is_never_the_int():
+    def f(s, n):
+        for _ in range(n, 1):
+            s = 0.0 + sum(s for _ in range(3) if n)
+        return s
+
+    assert_exact(f, [(np.float64(2), n) for n in (0, -1, 3)])
+
+
 @pytest.mark.parametrize("name", ["sum_from_an_int", "sum_of_positive_parts", "greatest_from_zero"])
 def test_a_loop_that_needs_its_tag_is_still_a_reduction(name):
     compiled = pg.jit(getattr(number_programs, name))

@@ -153,6 +153,8 @@ JUMPS = {
     "support": lambda s: scipy.stats.uniform.pdf(s),
     "angle": lambda s: np.arctan2(s, -1.0),
     "ratio": lambda s: s / abs(s),
+    "root of a square": lambda s: s / np.sqrt(s * s),
+    "root of a power": lambda s: s * (s**2) ** -0.5,
     "truth": lambda s: 1.0 if max(s, 0.0) else 3.0,
 }
 

@@ -112,6 +112,9 @@ NO_DERIVATIVE = {
     "kink": lambda p: optimize.minimize_scalar(lambda x: 3 * abs(x - p) + x * x).x,
     "value at a kink": lambda p: optimize.minimize(lambda x: 3 * abs(x[0] - p) + x @ x, [0.0], method="Powell").fun,
     "wall": lambda p: by_simplex(lambda x: (x[0] - 3 * p) ** 2 + 50 * (x[0] > p)).x[0],
+    "low wall": lambda p: by_simplex(lambda x: 1e6 + (x[0] - 3 * p) ** 2 + 50 * (x[0] > p)).x[0],
+    "near wall": lambda p: by_simplex(lambda x: (x[0] - 1.0005) ** 2 + (x[0] > p)).x[0],
+    "value at a low wall": lambda p: by_simplex(lambda x: 1e6 + (x[0] - 3) ** 2 + 50 * (x[0] > p)).fun,
     "wall in bounds": lambda p: by_simplex(lambda x: (x[0] - 3 * p) ** 2 + 50 * (x[0] > p), bounds=[(0, 9)]).x[0],
     "value at a wall": lambda p: by_simplex(lambda x: np.inf if x[0] > p else (x[0] - 3) ** 2).fun,
 }
@@ -120,6 +123,11 @@ NO_DERIVATIVE = {
 @pytest.mark.parametrize("f", NO_DERIVATIVE.values(), ids=NO_DERIVATIVE)
 def test_the_derivative_is_nan_without_a_simple_root(f):
     assert np.isnan(reference(pg.grad(f))(1.0))
+
+
+def test_a_decision_that_makes_no_jump_is_no_wall():
+    cost = lambda r: np.where(r > 0, r * r, r * r + r**4)
+    assert_allclose(reference(pg.grad(lambda p: by_simplex(lambda x: 5 + cost(x[0] - p)).x[0]))(1.0123), 1, rtol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:delta_grad")

@@ -108,8 +108,10 @@ class FrameStates:
         return with_recipe(FrameState(found[0]), scratch.finish(found[1]))
 
 
-def inside_transform(outer: Callable[[], FrameState | None]) -> Callable[[], FrameState | None]:
-    """The frame states of a derivative's own nodes. Until it changes outer state, the one from before it will do."""
+def describe_once_changed(builder: Builder) -> None:
+    """Give a region's nodes frame states if any may stop after it has changed outer state, or else none."""
+    if builder.parent is None or (outer := builder.parent.frame_state) is None:
+        return
     hint, before = Hint(Decision.EXACT, (FrameStates, session().stack.position)), _changes()
 
     def exact() -> FrameState | None:
@@ -123,7 +125,7 @@ def inside_transform(outer: Callable[[], FrameState | None]) -> Callable[[], Fra
         if not session().stack.is_dry_run and _changes().keys() != before.keys():
             session().hints.learn([hint])
 
-    return exact if session().hints.has(*hint) else watch
+    builder.frame_state = exact if session().hints.has(*hint) else watch
 
 
 def _changes() -> dict[tuple[Place, int], Any]:

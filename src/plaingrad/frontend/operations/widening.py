@@ -191,7 +191,7 @@ def _tag(operands: Sequence[Value], table: dict[tuple[int, ...], int]) -> Operan
     if not others:
         least = min(table.values())
         if all(tag == max(old, least) for (old,), tag in table.items()):
-            return first if (least,) in table else mixed_numbers.promoted(first, np.int64(least))
+            return first if min(table) == (least,) else mixed_numbers.promoted(first, np.int64(least))
         return mixed_numbers.select(first, {old: np.int64(tag) for (old,), tag in table.items()})
     if all(tag == max(tags) for tags, tag in table.items()):
         return mixed_numbers.promoted(first, *others)

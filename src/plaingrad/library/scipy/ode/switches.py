@@ -8,18 +8,18 @@ A decision on the time alone is left out: no input moves it, so the sensitivity 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from plaingrad.ir import INDEX, Atom, Node, Region
+from plaingrad.ir import INDEX, Atom, Const, Node, Region
 from plaingrad.library.scipy.integrate.switches import Reader, Revealing, reader_of
 from plaingrad.library.scipy.ode.problems import Function, Problem, Switches
-from plaingrad.library.support.callbacks import Parameters
 from plaingrad.passes import prune
+from plaingrad.primitives import ufuncs
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import trace
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.elementwise import multiply, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Iota
 from plaingrad.staging.loci import Kind
@@ -50,24 +50,40 @@ class _Signature(Counting):
 
 def _decisions(region: Region, moving: Sequence[int]) -> dict[Node, Reader]:
     """A kink counts only where it meets a pole, as in x / abs(x). A network's many others would each cost a search."""
-    varied = Activity(region, [region.params[1], *(region.params[2 + n] for n in moving)], ()).varied
+    varied = Activity(region, [region.params[n] for n in moving], ()).varied
     nodes = [node for node in region.all_nodes() if not (node.regions or varied.isdisjoint(node.inputs))]
     poles = {node.inputs[c.operand] for node in nodes for c in node.primitive.loci if c.kind is Kind.POLE}
     found = {
         node: reader_of(node, _JUMPS if poles.isdisjoint(node.results) else (*_JUMPS, Kind.KINK)) for node in nodes
     }
+    roots = {node.inputs[0] for node in nodes if node.primitive in (ufuncs.sqrt, ufuncs.power)}
+    found |= {node: _sign_of_base for node in nodes if _is_square(node) and node.results[0] in roots}
     return {node: reader for node, reader in found.items() if reader}
+
+
+def _is_square(node: Node) -> bool:
+    """Its root is an absolute value."""
+    if node.primitive not in (multiply, ufuncs.power) or node.results[0].type.dtype.kind != "f":
+        return False
+    return node.inputs[1] == (node.inputs[0] if node.primitive == multiply else Const(2, node.inputs[1].type.dtype))
+
+
+def _sign_of_base(base: Staged, *_: Staged) -> list[tuple[Staged, Staged]]:
+    return [(np.sign(base), base)]
+
+
+def signature_of(
+    function: Callable[..., Staged], inputs: Sequence[Staged], moving: Sequence[int]
+) -> Callable[..., Staged] | None:
+    """A function of the same inputs, or None if no decision depends on those at the positions `moving`."""
+    region = prune(Revealing().apart(trace(lambda *given: [function(*given)], [x.type for x in inputs])))
+    if not (readers := _decisions(region, moving)):
+        return None
+    return lambda *given: wrap(_Signature(readers).counting(region, list(map(atom_of, given[: len(inputs)])))[-1])
 
 
 def switches(function: Function, problem: Problem, moving: Sequence[int]) -> Switches | None:
     """For a function of the problem's state, of whose parameters those at the positions `moving` vary."""
-    inputs = problem.start, problem.initial, *problem.parameters
-    traced = trace(lambda t, y, *parameters: [function(parameters, t, y)], [x.type for x in inputs])
-    region = prune(Revealing().apart(traced))
-    readers = _decisions(region, moving)
-
-    def signature(parameters: Parameters, t: Staged, y: Staged) -> Staged:
-        given = [t, y, *parameters][: len(inputs)]
-        return wrap(_Signature(readers).counting(region, list(map(atom_of, given)))[-1])
-
-    return Switches(function, signature) if readers else None
+    inputs, positions = (problem.start, problem.initial, *problem.parameters), [1, *(2 + n for n in moving)]
+    signature = signature_of(lambda t, y, *parameters: function(parameters, t, y), inputs, positions)
+    return signature and Switches(function, lambda parameters, t, y: signature(t, y, *parameters))

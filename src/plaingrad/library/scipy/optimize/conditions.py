@@ -50,10 +50,12 @@ def isolated_root(
         length, extent = size(step), size(point)
         is_linear = size(drift) <= MOST_CHANGE * length
         contracts = size(next_step) <= MOST_CHANGE * length
+        is_regular = np.isfinite(size(unit)) & is_linear
         if objective is not None:
-            contracts &= ~_jumps_up(objective, given[:-1], point, target)
+            rises, is_walled = _jumps_up(objective, given[:-1], point, target)
+            contracts, is_regular = contracts & ~rises, is_regular & ~is_walled
         is_near = (given[-1] & (contracts | (length <= NOISE[0] * extent + NOISE[1]))) | (length <= ACCURATE * extent)
-        return divide(b), np.isfinite(size(unit)) & is_linear & is_near
+        return divide(b), is_regular & is_near
 
     def shaped(given: Parameters, x: Staged) -> Staged:
         return reshape(residual(given[:-1], x).astype(x.dtype), x.shape)
@@ -99,12 +101,22 @@ def _gradient(objective: Residual, parameters: Parameters, x: Staged) -> Staged:
     return vjp(lambda x: objective(parameters, x), [x], 1.0)[1][0]
 
 
-def _jumps_up(objective: Residual, parameters: Parameters, start: Staged, end: Staged) -> Staged:
-    """Whether it rises by more than its slopes at both ends explain, as it does at the wall of a penalty."""
-    fixed, (start, end) = functools.partial(objective, held(parameters)), held([start, end])
-    (before, first), (after, last) = (jvp(fixed, [x], [end - start]) for x in (start, end))
-    slack = MOST_CHANGE * (np.abs(first) + np.abs(last)) + NOISE[0] * np.abs(before)
-    return lift(~(after - before - (first + last) / 2 <= slack))
+def _jumps_up(objective: Residual, parameters: Parameters, start: Staged, end: Staged) -> tuple[Staged, Operand]:
+    """Whether it rises by more than its slopes explain, and whether that is surely the wall of a penalty.
+
+    A small rise may be an inner solver's error, unless a decision of the objective has changed on the way.
+    """
+    from plaingrad.library.scipy.ode.switches import signature_of  # It imports scipy.integrate.
+
+    given, (start, end) = held(parameters), held([start, end])
+    (before, first), (after, last) = (
+        jvp(functools.partial(objective, given), [x], [end - start]) for x in (start, end)
+    )
+    rise = after - before - (first + last) / 2 - MOST_CHANGE * (np.abs(first) + np.abs(last))
+    signature = signature_of(lambda x, *given: objective(given, x), [start, *given], [0])
+    has_switched = signature is not None and signature(start, *given) != signature(end, *given)
+    rounding = np.finfo(before.dtype).eps ** 0.75 * np.abs(before)
+    return lift(~(rise <= NOISE[0] * np.abs(before))), has_switched & ~(rise <= rounding)
 
 
 def minimiser(
@@ -190,11 +202,12 @@ def minimum(
         step = lift(np.where(curvature > 0, free * (free @ free / curvature), 0))
         target = np.clip(point - step, lower, upper)
         contracts = np.abs(free @ fixed(target)) <= MOST_CHANGE * (free @ free)
-        contracts &= ~_jumps_up(objective, given, point, target)
-        is_near = (converged & (contracts | (_norm(step) <= noise))) | (
+        rises, is_walled = _jumps_up(objective, given, point, target)
+        is_near = (converged & ((contracts & ~rises) | (_norm(step) <= noise))) | (
             has_stalled & (_norm(step) <= ACCURATE * _norm(point))
         )
-        return (result,), [void_unless(is_near & ((curvature > 0) | np.all(free == 0)), change, tangents[4:])]
+        is_regular = ~is_walled & ((curvature > 0) | np.all(free == 0))
+        return (result,), [void_unless(is_near & is_regular, change, tangents[4:])]
 
     custom = CustomFunction(lambda value, *_: [value], rule)
     limits = bounds or (np.full_like(x, -np.inf), np.full_like(x, np.inf))
