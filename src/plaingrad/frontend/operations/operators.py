@@ -36,6 +36,7 @@ from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import evaluator, leave_to_python, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers, strings
 from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.syntax.source import is_readable
 from plaingrad.frontend.values import queries
 from plaingrad.frontend.values.callables import StagedCallable
 from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Pending, PyObject, Range, Value, Variant
@@ -65,6 +66,10 @@ def _evaluate(function: Callable[..., Any], *operands: Value) -> Value:
     if all(map(is_static, operands)):
         return constant_folding.apply(function, *operands)
     if any(id(operand) in session().hints.shared_objects for operand in operands):
+        method = f"__{function.__name__.rstrip('_')}__"
+        if is_static(first := operands[0]) and is_readable(getattr(type(first), method, None)):
+            if (result := call_library(getattr(first, method), operands[1:], {})) is not NotImplemented:
+                return result
         return call_library(function, operands, {})
     if function not in (operator.eq, operator.ne) and any(operand is None for operand in operands):
         if all(operand is None or is_numeric(operand) for operand in operands):

@@ -17,11 +17,18 @@ from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.staged import Staged
 
 _ALIKE = """
-    apply approx_equal as_matrix as_mrp as_rotvec compose_quat from_davenport from_euler from_matrix from_mrp from_quat
-    from_rotvec inv magnitude"""
+    align_vectors apply approx_equal as_matrix as_mrp as_rotvec compose_quat from_davenport from_euler from_matrix
+    from_mrp from_rotvec inv magnitude"""
 
 for _name in _ALIKE.split():
     substitutes(getattr(compiled, _name))(getattr(portable, _name))
+
+
+@substitutes(compiled.from_quat)
+def from_quat(quat: NDArray, normalize: bool = True, copy: bool = True, scalar_first: bool = False) -> Any:
+    if normalize and np.isnan(quat).any():
+        raise ValueError("Found zero norm quaternions in `quat`.")
+    return portable.from_quat(quat, normalize, copy, scalar_first=scalar_first)
 
 
 @substitutes(compiled.as_quat)
