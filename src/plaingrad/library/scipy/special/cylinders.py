@@ -41,7 +41,7 @@ declare("wright_bessel", ESTIMATED, ESTIMATED, lambda a, b, x: S.wright_bessel(a
 declare("besselpoly log_wright_bessel _iv_ratio _iv_ratio_c")
 
 
-def spherical(kind: str, n: Any, z: Staged) -> Staged:
+def spherical(kind: str, n: Any, z: Staged) -> Any:
     """SciPy's routines leave a negative argument to their callers. Those for j and i have the parity of the order."""
     f = getattr(U, f"_spherical_{kind}n")
     if z.dtype.kind == "c" or kind not in "ji":
@@ -58,7 +58,7 @@ for _kind, _signs in {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}.it
     declare_like(f"_spherical_{_kind}n_d", partial(_spherical_slope, _kind, *_signs))
 
 
-def _struve_slope(f: np.ufunc, sign: int, v: Staged, x: Staged) -> Staged:
+def _struve_slope(f: np.ufunc, sign: int, v: Staged, x: Staged) -> Any:
     return 0.5 * (f(shifted(v, -1), x) + sign * f(shifted(v, 1), x) + (x / 2) ** v * S.rgamma(v + 1.5) / math.pi**0.5)
 
 
@@ -82,7 +82,7 @@ declare("it2j0y0", lambda x: (_bend(-1, x), -S.y0(x) / x))
 declare("it2i0k0", lambda x: (_bend(1, x), -S.k0(x) / x))
 
 
-def _kelvin(order: int, x: Staged) -> Staged:
+def _kelvin(order: int, x: Staged) -> Any:
     """ber + i bei, or its derivative. Their own differential equation has a false pole at 0."""
     turn = cmath.exp(0.25j * math.pi)
     return turn**order * S.iv(order, turn * x)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.special as S
@@ -38,11 +39,11 @@ def _binomial(k: Staged, n: Staged, p: Staged) -> Staged:
     return where(is_inside, S.betaincc(where(is_inside, k + 1, 1), where(is_inside, n - k, 1), p), certain)
 
 
-def _negative_binomial(k: Staged, n: Staged, p: Staged) -> Staged:
+def _negative_binomial(k: Staged, n: Staged, p: Staged) -> Any:
     return S.betainc(n, k + 1, p)
 
 
-def _fisher(m: Staged, n: Staged, x: Staged) -> Staged:
+def _fisher(m: Staged, n: Staged, x: Staged) -> Any:
     """From the nearer end, whose distance keeps its digits."""
     low, is_low = m * finite(x), m * x < n
     a, b, share = where(is_low, m, n), where(is_low, n, m), where(is_low, low, n) / (low + n)
@@ -73,7 +74,7 @@ def _density_from_zero(position: int, density: Formula) -> Guarded:
     return Guarded(density, lambda *operands: operands[position] == 0)
 
 
-def _ncx2_pdf_slope(x: Staged, df: Staged, nc: Staged) -> Staged:
+def _ncx2_pdf_slope(x: Staged, df: Staged, nc: Staged) -> Any:
     return ((df - 2 - x) * U._ncx2_pdf(x, df, nc) + nc * U._ncx2_pdf(x, df + 2, nc)) / (2 * x)
 
 
@@ -89,10 +90,13 @@ def _declare_both_tails(lower: str, upper: str, turn: int, *partials: Formula | 
         above = Routine(upper, orders=((position + turn) % len(xs),)).only_where(~is_lower, *turned)
         return where(is_lower, below, -above)
 
+    def back(xs: tuple[Staged, ...]) -> tuple[Staged, ...]:
+        return *xs[turn:], *xs[:turn]
+
     def opposite(rule: Formula | Guarded) -> Formula | Guarded:
         if isinstance(rule, Guarded):
-            return Guarded(opposite(rule.formula), lambda *xs: rule.cancels(*xs[turn:], *xs[:turn]))
-        return lambda *xs: -rule(*xs[turn:], *xs[:turn])
+            return Guarded(lambda *xs: -rule.formula(*back(xs)), lambda *xs: rule.cancels(*back(xs)))
+        return lambda *xs: -rule(*back(xs))
 
     rules = [rule or partial(estimate, position) for position, rule in enumerate(partials)]
     declare(lower, *rules)
@@ -125,7 +129,7 @@ declare("_hypergeom_pmf _hypergeom_cdf _hypergeom_sf", None, None, None, None)
 declare("_binom_ppf _binom_isf _nbinom_ppf _nbinom_isf", None, None, None)
 
 
-def _skew_normal_density(x: Staged, loc: Staged, scale: Staged, a: Staged) -> Staged:
+def _skew_normal_density(x: Staged, loc: Staged, scale: Staged, a: Staged) -> Any:
     z = finite((x - loc) / scale)
     return 2 * normal_density(z) * S.ndtr(a * z) / scale
 
@@ -139,7 +143,7 @@ declare(
 )
 
 
-def _inverse_gaussian(side: int, x: Staged, mean: Staged, shape: Staged) -> Staged:
+def _inverse_gaussian(side: int, x: Staged, mean: Staged, shape: Staged) -> Any:
     """The lower tail for a side of 1, and the upper for -1."""
     root = np.sqrt(shape / x)
     return S.ndtr(side * root * (x / mean - 1)) + side * np.exp(2 * shape / mean + S.log_ndtr(-root * (x / mean + 1)))

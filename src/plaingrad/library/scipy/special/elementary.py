@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy.special as S
@@ -38,7 +39,7 @@ declare_inverse("inv_boxcox", S.boxcox, 0)
 declare_inverse("inv_boxcox1p", S.boxcox1p, 0)
 
 
-def _lambertw_slope(z: Staged, branch: Staged, tolerance: Staged) -> Staged:
+def _lambertw_slope(z: Staged, branch: Staged, tolerance: Staged) -> Any:
     w = U._lambertw(z, branch, tolerance)
     return np.exp(-w) / (1 + w)
 

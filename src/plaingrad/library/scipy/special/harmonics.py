@@ -24,7 +24,7 @@ from plaingrad.staging.staged import ArrayLike, Staged
 HIGHEST = 2  # Of the derivatives that SciPy computes.
 
 
-def _legendre_slope(k: int, n: Staged, z: Staged) -> Staged:
+def _legendre_slope(k: int, n: Staged, z: Staged) -> Any:
     degree = where(n < 0, -n - 1, n)
     return math.prod(range(1, 2 * k + 2, 2)) * S.eval_gegenbauer(degree - k - 1, k + 1.5, z)
 

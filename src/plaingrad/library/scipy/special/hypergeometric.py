@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.special as S
@@ -44,7 +45,7 @@ def _jacobi_slope(n: Staged, a: Staged, b: Staged, x: Staged) -> Staged:
     return (n + a + b + 1) / 2 * _lowered(S.eval_jacobi, n, a + 1, b + 1, x)
 
 
-def _shifted_jacobi(n: Staged, p: Staged, q: Staged, x: Staged) -> Staged:
+def _shifted_jacobi(n: Staged, p: Staged, q: Staged, x: Staged) -> Any:
     return S.eval_jacobi(n, p - q, q - 1, 2 * x - 1) / S.binom(2 * n + p - 1, n)
 
 
@@ -65,7 +66,7 @@ declare_like("eval_sh_chebyt", lambda n, x: S.eval_chebyt(n, 2 * x - 1))
 declare_like("eval_sh_chebyu", lambda n, x: S.eval_chebyu(n, 2 * x - 1))
 
 
-def _lpmv_slope(m: Staged, v: Staged, x: Staged) -> Staged:
+def _lpmv_slope(m: Staged, v: Staged, x: Staged) -> Any:
     return ((v + m) * (v - m + 1) * S.lpmv(m - 1, v, x) - S.lpmv(m + 1, v, x)) / (2 * np.sqrt((1 - x) * (1 + x)))
 
 

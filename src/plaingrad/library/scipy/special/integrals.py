@@ -148,7 +148,7 @@ def _cycled(formula: Any) -> list[Guarded]:
     return [Guarded(lambda *xs, i=i: formula(*xs[i + 1 :], *xs[: i + 1])) for i in range(3)]
 
 
-def _agm_slope(a: Staged, b: Staged) -> Staged:
+def _agm_slope(a: Staged, b: Staged) -> Any:
     mean = S.agm(a, b)
     return 2 / (3 * math.pi) * (a / mean) * S.elliprd(0, (b / mean) ** 2, (a / mean) ** 2)
 

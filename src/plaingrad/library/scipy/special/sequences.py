@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import _gufuncs
 
 from plaingrad.library.scipy.special.routines import ENTRIES, Entry, Formula, Guarded, Routine
-from plaingrad.library.support.operands import inexact, strong, target
+from plaingrad.library.support.operands import inexact, target
 from plaingrad.primitives import views
-from plaingrad.staging.hooks import implements
+from plaingrad.staging.hooks import dispatch, implements
 from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 
@@ -33,10 +33,10 @@ def _slopes(name: str, curvature: Formula, *operands: Staged) -> tuple[Staged, S
 
 def _fill(name: str, rank: int, z: ArrayLike, /, *, out: tuple[Array, Array]) -> tuple[Array, Array]:
     rows, columns = (1, *target(out[0]).shape[-rank:])[-2:]
-    orders = np.arange(strong(rows))[:, None] if rank == 2 else 0
+    orders = dispatch(np.arange, rows)[:, None] if rank == 2 else 0
     point = inexact(z)[(..., *[None] * rank)]
     for result, table in enumerate(out):
-        found = Routine(name, result)(rows, columns, orders, np.arange(strong(columns)), point)
+        found = Routine(name, result)(rows, columns, orders, dispatch(np.arange, columns), point)
         views.assign(target(table), found.astype(table.dtype))
     return out
 
