@@ -49,7 +49,7 @@ def spherical(kind: str, n: Any, z: Staged) -> Any:
     return where(z < 0, 1 - 2 * (n % 2), 1) * f(n, where(z < 0, -z, z))
 
 
-def _spherical_slope(kind: str, lower: int, higher: int, n: Staged, z: Staged) -> Staged:
+def _spherical_slope(kind: str, lower: int, higher: int, n: Staged, z: Staged) -> Any:
     return (lower * n * spherical(kind, abs(n - 1), z) + higher * (n + 1) * spherical(kind, n + 1, z)) / (2 * n + 1)
 
 
