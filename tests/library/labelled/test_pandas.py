@@ -210,6 +210,22 @@ def test_new_labels_and_lengths_soon_stop_recompiling(f):
     assert compiled.cache_info().misses <= 4
 
 
+def test_each_batch_gives_a_result_with_its_own_labels():
+    def f(d, w):
+        e = d[["x", "y"]]
+        return d.x * d["y"] + len(d), e.sum(), e.mean(axis=1), e * w, e @ w, d.x.cumsum(), np.asarray(e) * 2
+
+    compiled, w = pg.jit(f, fallback="error", backend="vm"), pd.Series({"y": 1.0, "x": 2.0})
+    batches = [frame(seed)[:2] for seed in range(3)]
+    for batch in (
+        batches[0].set_axis(["x", "y"]),
+        *batches,
+        batches[1].set_axis(["y", "x"]),
+        batches[2].set_axis([1, 1]),
+    ):
+        assert_same(compiled(batch, w), f(batch, w))
+
+
 CHANGES = {
     "a number": lambda d: d.loc.__setitem__((d.index[0], "x"), 50.0),
     "a string": lambda d: d.loc.__setitem__((d.index[:5], "site"), "a"),

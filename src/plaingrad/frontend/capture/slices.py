@@ -31,41 +31,53 @@ def stable_path(key: Hashable) -> str:
 
 def ahead_of_call(atom: Atom) -> tuple[Source, Any]:
     """Where the guards have the value, as an array, and what it is now. Raises `Unsupported` if they cannot."""
-    inputs = {taken.var: taken for taken in captured().inputs if taken.array is not None or taken.number is not None}
-    numbers: dict[Var, int] = {}
-    params, nodes = [], []
-
-    def visit(var: Any) -> Hashable:
-        if type(var) is not Var or var in numbers:
-            return numbers.get(var, var)
-        node = (own := var.owner or var).node
-        if own in inputs:
-            key.append(
-                (inputs[own].source.path, *(visit(n) for n in own.type.shape if getattr(n, "owner", 0) is not own))
-            )
-            params.append(own)
-        else:
-            # A float that became a label would lose its derivative.
-            if own in session().part(Primals) and not is_inexact(atom.type.dtype):
-                node = Node(StopGradient(), (session().part(Primals)[own],), (own,), (), NOWHERE)
-            if node is None or node.bodies or node.effect is Effect.ORDERED or not isinstance(node.primitive, Builtin):
-                raise NeedsValue(atom)
-            if any(each.type.dtype == OBJECT for each in (*node.inputs, *node.results)):
-                raise NeedsValue(atom)
-            key.append((node.primitive, *map(visit, (*node.inputs, *node.reads()))))
-            nodes.append(dataclasses.replace(node, state=None))
-        for result in (own,) if own in inputs else nodes[-1].results:
-            numbers.update((each, len(numbers)) for each in result.with_bound_sizes)
-        return numbers[var]
-
-    key: list[Hashable] = []
-    path, guards = stable_path((visit(atom), *key)), captured().guards
-    compute = functools.partial(_evaluate, Region(tuple(params), tuple(nodes), (atom,)))
+    found = _Slice(atom)
+    path, inputs = stable_path((found.visit(atom), *found.spelling)), [found.inputs[var] for var in found.params]
+    compute = functools.partial(_evaluate, Region(tuple(found.params), tuple(found.nodes), (atom,)))
     try:
-        now = compute(*(inputs[var].number if inputs[var].array is None else inputs[var].array for var in params))
+        now = compute(*(taken.number if taken.array is None else taken.array for taken in inputs))
     except Exception as error:
         raise Unsupported(f"computing a key raises {type(error).__name__}") from None
-    return guards.call(compute, *(inputs[var].source for var in params), label="a key", path=path), now
+    return captured().guards.call(compute, *(taken.source for taken in inputs), label="a key", path=path), now
+
+
+class _Slice:
+    def __init__(self, result: Atom) -> None:
+        self.result = result
+        self.inputs = {
+            each.var: each for each in captured().inputs if each.array is not None or each.number is not None
+        }
+        self.params: list[Var] = []
+        self.nodes: list[Node] = []
+        self.spelling: list[Hashable] = []  # The slice, with a number for each variable.
+        self._numbers: dict[Var, int] = {}
+
+    def visit(self, var: Atom | int) -> Hashable:
+        if not isinstance(var, Var):
+            return var
+        if var not in self._numbers:
+            if (own := var.owner or var) in self.inputs:
+                sizes = [self.visit(n) for n in own.type.shape if n not in own.with_bound_sizes]
+                self.spelling.append((self.inputs[own].source.path, *sizes))
+                self.params.append(own)
+            else:
+                node = self._definition(own)
+                self.spelling.append((node.primitive, *map(self.visit, (*node.inputs, *node.reads()))))
+                self.nodes.append(dataclasses.replace(node, state=None))
+            for result in (own,) if own in self.inputs else node.results:
+                self._numbers.update((each, len(self._numbers)) for each in result.with_bound_sizes)
+        return self._numbers[var]
+
+    def _definition(self, var: Var) -> Node:
+        # A float that became a label would lose its derivative.
+        if var in (primals := session().part(Primals)) and not is_inexact(self.result.type.dtype):
+            return Node(StopGradient(), (primals[var],), (var,), (), NOWHERE)
+        if (node := var.node) and isinstance(node.primitive, Builtin) and node.effect is not Effect.ORDERED:
+            if not node.bodies and all(each.type.dtype != OBJECT for each in (*node.inputs, *node.results)):
+                return node
+        error = NeedsValue(self.result)
+        error.args = ("a mask, a key or a label depends on a loop, a branch, a mapped item or a differentiated float",)
+        raise error
 
 
 def _evaluate(region: Region, *arguments: Any) -> Any:

@@ -20,7 +20,7 @@ from plaingrad.frontend.structures.dynamic_lists import Rows, in_dtype, require_
 from plaingrad.frontend.structures.layouts import Layout, Maybe, Table, types_in
 from plaingrad.frontend.structures.mixed_numbers import dtype_of_array
 from plaingrad.frontend.values.objects import Deferred, Flag, Lazy, MutableObject, PyObject, Range, Replica, Value
-from plaingrad.frontend.values.queries import is_static, map_items, rebuilt
+from plaingrad.frontend.values.queries import class_name, is_static, map_items, rebuilt
 from plaingrad.ir import FLOAT, cursor
 from plaingrad.primitives.elementwise import bitwise_or, equal, less
 from plaingrad.primitives.views import order_of
@@ -62,7 +62,7 @@ def export(value: Value, replicas: bool = False) -> Any:
         case PyObject():
             return refuse(captured().describe(value))
         case MutableObject() | Deferred() | Lazy():
-            return refuse(f"a {value.kind.__name__}")
+            return refuse(f"a {class_name(value)}")
     return value
 
 

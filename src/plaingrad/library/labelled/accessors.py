@@ -88,7 +88,8 @@ def extended(box: MutableObject, callee: Any, args: Arguments, kwargs: Keywords)
 
 
 def move(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Value:
-    question, sees_nan = Question(), name in methods.SEES_NAN
+    are_names = name == "__getitem__" and all(type(key) is str for key in _items(args[0]) or args)
+    question, sees_nan = Question(are_names and format_in(box) is formats.FRAME), name in methods.SEES_NAN
     if name in ("set_index", "join"):
         receiver = question.data(box, keys=_named_parts(box, methods.by_name(box, name, args, kwargs)))
     else:

@@ -22,9 +22,10 @@ from plaingrad.frontend.operations.special_methods import MISSING
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import resolve, session
+from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.callables import Method, StagedCallable
-from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
+from plaingrad.frontend.values.objects import Arguments, Keywords, Lazy, MutableObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, items_in
 from plaingrad.ir import Const
 from plaingrad.library.labelled import accessors, executor, formats, inspection, methods, operands, reductions
@@ -40,7 +41,7 @@ _TAKEN = {"Series", "DataFrame", "DataArray", "Dataset", "Timestamp", "Timedelta
 # What is the same for any numbers.
 _OF_LABELS = {*"index columns name shape size ndim dtype dtypes empty dims sizes __len__ keys get_axis_num".split()}
 _OF_GROUPS = {"size", "ngroup", "cumcount", "__len__"}
-_MAKES_LABELS = re.compile(r"\w*Index|\w+_range|to_datetime|to_timedelta|Timestamp|Timedelta|Period|(is|not)(na|null)")
+_MAKES_LABELS = re.compile(r"\w*Index|\w+_range|to_(datetime|timedelta|numeric)|Time(stamp|delta)|Period|from_\w+")
 _WRITERS = {"update", "pop", "insert", "isetitem", "load", "close", "byteswap"}
 _EFFECTS = re.compile(
     r"to_(csv|json|excel|hdf|sql|pickle|parquet|feather|orc|stata|xml|html|latex|markdown|string|clipboard|netcdf|zarr)"
@@ -52,10 +53,11 @@ _OPERATORS: dict[Any, str] = {np.add: "add", np.subtract: "sub", np.multiply: "m
 _OPERATORS |= {np.floor_divide: "floordiv", np.remainder: "mod", np.power: "pow", np.matmul: "matmul"}
 # They drop the labels before they do anything else. For others of NumPy's, their source shows what they do.
 _VIEWING = {np.asarray, np.asanyarray, np.ascontiguousarray, np.atleast_1d}
-_CONVERTERS = _VIEWING | {
-    np.array, np.column_stack, np.concatenate, np.diff, np.dot, np.empty_like, np.full_like, np.hstack, np.interp,
-    np.linalg.norm, np.nanmax, np.nanmean, np.nanmin, np.nanstd, np.nansum, np.ones_like, np.outer, np.polyval,
-    np.stack, np.vstack, np.where, np.zeros_like,
+_CONVERTERS = _VIEWING | {np.linalg.norm} | {
+    getattr(np, name)
+    for name in """array column_stack concatenate corrcoef cov diff dot empty_like full_like gradient hstack interp median
+    nanmax nanmean nanmedian nanmin nanpercentile nanprod nanstd nansum nanvar ones_like outer percentile polyfit polyval
+    quantile stack vstack where zeros_like""".split()
 }  # fmt: skip
 _DENSITIES = {"pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf"}
 
@@ -94,18 +96,20 @@ def as_array(held: MutableObject, may_be_kept: bool = False) -> Value:
     return executor.as_array(held, may_be_kept) if is_data(held) else refuse("this use of an accessor")
 
 
-def _is_known(value: Value, with_numbers: bool = True) -> bool:
-    """Whether it follows from labels and constants. Without `with_numbers`, only the labelled data in it must."""
+def _is_known(value: Value) -> bool:
+    """Whether it follows from labels and constants."""
     if is_stand_in(value := resolve(value)):
         return all(map(_is_known, parts_in(chain_of(value)[0])))
     if isinstance(value, Staged):
-        return not with_numbers or value.atom in inspected().known or isinstance(value.atom, Const)
-    return all(_is_known(item, with_numbers) for item in items_in(contents(value)))
+        return value.atom in inspected().known or isinstance(value.atom, Const)
+    return not isinstance(contents(value), Rows | Lazy) and all(map(_is_known, items_in(contents(value))))
 
 
 def _evaluate(callee: Any, args: Arguments, kwargs: Keywords, is_real: bool = True, is_new: bool = False) -> Value:
     """The inspector makes the call. Unless it `is_real`, the first argument has samples for its numbers."""
-    question, first = Question(), [box for box in args[:1] if is_stand_in(box)]
+    is_measure = callee == "__len__" or (callee is getattr and args[1] in ("shape", "size", "ndim", "name"))
+    ignores_rows = is_data(args[0]) if is_measure else callee is hasattr and format_in(args[0]) is formats.FRAME
+    question, first = Question(ignores_rows), [box for box in args[:1] if is_stand_in(box)]
     start = [accessors.expression(question, box, is_real) for box in first]
     keywords = {name: question.key(value) for name, value in kwargs.items()}
     return executor.evaluate(question, call_of(callee, (*start, *question.key(args[len(first) :])), keywords), is_new)
@@ -115,7 +119,7 @@ def _known_or(declared: Callable[[], Value] | None, callee: Any, args: Arguments
     """The result of a call that reads only labels, or else of its declared operation."""
     given = (*args, *kwargs.values())
     can_stage = declared is not None and all(schema_of(x).is_numeric for x in given if is_data(x))
-    if _is_known(given, with_numbers=can_stage):
+    if _is_known(given if can_stage else tuple(filter(is_stand_in, given))[:1]):  # The guards compute the others.
         result = _evaluate(callee, args, kwargs, is_new=declared is not None)
         return refuse(f"{callee}, which is called for its effect,") if result is None else result
     name = f"{class_name(args[0])}.{callee}" if type(callee) is str else f"{callee.__name__} of labelled data"
@@ -134,7 +138,8 @@ def attribute(held: MutableObject, name: str) -> Value:
     if start_of(held) in GROUPS and found is MISSING:
         return accessors.extended(held, getattr, (name,), {})
     if is_table and (name == "T" or found is MISSING):
-        return executor.rearrange(question := Question(), call_of(getattr, (question.data(held), name), {}))
+        question = Question(ignores_rows=format_in(held) is formats.FRAME and name != "T")
+        return executor.rearrange(question, call_of(getattr, (question.data(held), name), {}))
     if is_data(held) and name in ("values", "data") and parts_in(held):
         return executor.as_array(held, may_be_kept=True)
     if is_data(held) and name in _OF_LABELS:
@@ -186,6 +191,10 @@ def call_method(held: MutableObject, name: str, args: Arguments, kwargs: Keyword
         return calls.call(iter, (items,)) if name == "__iter__" else items
     if name == "__iter__" and is_data(held) and (form.has_columns or not parts_in(held)):
         return calls.call(iter, (_staging(_evaluate)(list, (held,), {}, is_real=False),))
+    if name == "items" and form is formats.FRAME:
+        names = interop.constant(calls.call(list, (held,)))
+        columns = [operators.get_item(attributes.get(held, "iloc"), (slice(None), n)) for n in range(len(names))]
+        return calls.call(zip, (tuple(names), tuple(columns)))
     if form is formats.ARRAY and name in ("item", *_TO_PYTHON) and parts_in(held):
         return calls.call(_TO_PYTHON.get(name, np.ndarray.item), (parts_in(held)[0], *args), kwargs)
     if name == "to_numpy" and is_data(held) and parts_in(held) and not kwargs.keys() - {"dtype", "copy"}:
@@ -250,12 +259,15 @@ def call_function(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     if "pandas" not in sys.modules:
         return None
     package, name = package_of(function), getattr(function, "__name__", "")
-    is_theirs = package in ("pandas", "xarray") and getattr(sys.modules[package], name, None) is function
+    is_theirs = package in ("pandas", "xarray") and (inspect.ismethod(function) or hasattr(sys.modules[package], name))
     if not is_theirs and not inspected().labels:
         return None
     args, kwargs = tuple(map(resolve, args)), {key: resolve(value) for key, value in kwargs.items()}
     held = [value for value in (*args, *kwargs.values()) if is_stand_in(value)]
-    if kwargs.get("out") is not None or (isinstance(function, np.ufunc) and len(args) > function.nin):
+    out = kwargs.get("out")
+    if isinstance(function, np.ufunc) and isinstance(out, Array) and any(map(is_data, args)):
+        return _staging(methods.into_array)(function, args, **kwargs)
+    if is_stand_in(out) or (isinstance(function, np.ufunc) and len(args) > function.nin):
         session().hints.learn(escapes(*held), "a result is written into an argument")
     elif is_theirs or (held and isinstance(function, np.ufunc) and not kwargs):
         return _call(function, name, args, kwargs)
@@ -284,18 +296,12 @@ def _call(function: Any, name: str, args: Arguments, kwargs: Keywords) -> Value:
     elif isinstance(function, np.ufunc) and function.nout == 1 and not function.signature:
         declared = functools.partial(executor.elementwise, function, function, args)
     elif name in methods.CONSTRUCTORS:
-        question = Question()
-        call = functools.partial(methods.arguments, question, name, function, args, kwargs)
-        declared = lambda: executor.rearrange(question, call_of(function, *call()))  # noqa: E731
-        if any(isinstance(x, Array | MutableObject) for arg in (*args, *kwargs.values()) for x in _nested(arg)):
-            return declared()  # The result may share their memory.
+        may_view = name in ("DataArray", "Dataset") or "copy" in kwargs or not formats.SERIES.copies_on_write
+        if may_view or not _is_known((*args, *kwargs.values())):
+            given = methods.arguments(question := Question(), name, function, args, kwargs)
+            return executor.rearrange(question, call_of(function, *given))
     elif name in methods.FUNCTIONS and not kwargs:
         declared = functools.partial(methods.FUNCTIONS[name], function, *args)
     elif not _MAKES_LABELS.fullmatch(name):
         refuse(f"{package_of(function)}.{name}")
     return _known_or(declared, function, args, kwargs)
-
-
-def _nested(value: Value) -> list[Value]:
-    items = () if is_stand_in(value) else items_in(contents(value))
-    return [x for item in items for x in _nested(item)] if items else [value]

@@ -153,7 +153,7 @@ def _store(box: MutableObject, labels: Labels, parts: Sequence[Array]) -> None:
 
 def as_array(box: MutableObject, may_be_kept: bool) -> Value:
     """`np.asarray(box)`. Unless it `may_be_kept`, it is only read, and at once."""
-    schema, question = schema_of(box), Question()
+    schema, question = schema_of(box), Question(ignores_rows=True)
     is_whole = schema.is_numeric and schema.keys == (None,)
     array = parts_in(box)[0] if is_whole else rearrange(question, Apply(np.asarray, (question.data(box),)))
     if not (may_be_kept and format_in(box).is_pandas and isinstance(array, Array)) or len(set(schema.dtypes)) > 1:
@@ -173,7 +173,7 @@ def elementwise(
     allows_holes: bool = True,
 ) -> Value:
     """The library's `function` aligns the values, and `compute` does the same to arrays. It updates the `target`."""
-    question, values = Question(), list(map(resolve, values))
+    question, values = Question(ignores_rows=True), list(map(resolve, values))
     if any(is_data(x) and not schema_of(x).is_numeric for x in values):
         refuse("arithmetic between numbers and labels")
     given = [x if x is None or is_data(x) or is_number(x) else lift(interop.export(x)) for x in values]

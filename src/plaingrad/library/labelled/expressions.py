@@ -103,7 +103,7 @@ class Evaluation:
     def locate(self, codes: Any) -> tuple[list[int], Any]:
         """The operands from which the codes come, and the positions in those, laid end to end. NaN has position -1."""
         whole = np.asarray(np.where(np.isnan(codes), -1, codes - FRACTION))
-        if codes.dtype != float or np.any((whole % 1 != 0) | (whole >= self._count)):
+        if codes.dtype != float or np.any((np.floor(whole) != whole) | (whole >= self._count)):
             raise TypeError("it does more than move numbers")
         positions, sources, offset = np.full(whole.shape, -1), [], 0
         for number, start in self.starts.items():

@@ -130,12 +130,12 @@ def _compared(templates: Templates, call: Any, probe: Any, plan: Any) -> Result:
     typed = _certain(run := Evaluation(templates), call)
     (result, samples), coded = _outline(typed, run), (run := Evaluation(templates, is_coded=True))(probe)
     keys = result.template.schema.keys
-    if labels_of(typed, keys)[1:] != labels_of(coded, keys)[1:]:
+    mine, theirs = (format_of(type(x)).variables(x, keys) for x in (typed, coded))
+    if labels_of(typed, mine, keys) != labels_of(coded, theirs, keys):
         raise TypeError("its labels depend on the numbers")
-    found = map(format_of(type(coded)).variables(coded, keys).__getitem__, keys)
     plans = (
         Known(Template(np.array(x, order="C"))) if np.array_equal(x, codes, equal_nan=True) else plan(run, x, codes)
-        for x, codes in zip(samples, found)
+        for x, codes in zip(samples, map(theirs.__getitem__, keys))
     )
     return result._replace(parts=tuple(plans))
 

@@ -14,15 +14,25 @@ from plaingrad.frontend.capture.adapters import as_arrays
 from plaingrad.frontend.operations import attributes, interop, operators
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import class_of, is_number, is_static
-from plaingrad.library.labelled import executor, inspection, reductions
+from plaingrad.library.labelled import executor, formats, inspection, reductions
 from plaingrad.library.labelled.executor import elementwise, refuse
 from plaingrad.library.labelled.expressions import Invoke
-from plaingrad.library.labelled.operands import Question, call_of, format_in, is_data, schema_of
+from plaingrad.library.labelled.operands import (
+    Question,
+    call_of,
+    format_in,
+    inspected,
+    is_data,
+    labels_in,
+    new_data,
+    parts_in,
+    schema_of,
+)
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging.staged import Scalar, lift
 
 # What only moves numbers. Some of it looks for NaN.
-CONSTRUCTORS = {"Series", "DataFrame", "DataArray", "Dataset", "concat"}
+CONSTRUCTORS = {"Series", "DataFrame", "DataArray", "Dataset", "concat", "from_dict"}
 SEES_NAN = {"dropna", "ffill", "bfill", "combine_first", "first", "last", "stack"}
 MOVES = SEES_NAN | {
     *"""__getitem__ get take head tail xs filter drop droplevel truncate between_time sel isel drop_sel drop_vars copy
@@ -98,6 +108,16 @@ def _named_operator(name: str, box: MutableObject, other: Value, *, axis: Value 
 def _along(name: str, axis: Any, order: int, *operands: Any) -> Any:
     table, other = operands[::order]
     return getattr(table, name)(other, **{} if axis is None else {"axis": axis})
+
+
+def into_array(ufunc: np.ufunc, args: Arguments, out: Any, where: Any = True) -> Value:
+    """A ufunc of Series with `out`. pandas assigns the result to that array, and returns a Series over it."""
+    result: Any = elementwise(ufunc, ufunc, args)
+    if format_in(result) is not formats.SERIES or (schema_of(result).dtypes, out.ndim) != ((out.dtype,), 1):
+        refuse("a ufunc of labelled data with `out`")
+    np.copyto(out, parts_in(result)[0], where=as_arrays(where))
+    inspected().exposed.add(out.cell)
+    return new_data(labels_in(result), [out], result.origins)
 
 
 def _astype(box: MutableObject, dtype: Value) -> Value:
@@ -176,7 +196,7 @@ def _pct_change(box: MutableObject, periods: Value = 1) -> Value:
 
 
 def _product(left: Any, right: Any) -> Value:
-    question = Question()
+    question = Question(ignores_rows=True)
     result = question.ask(inspection.outline, call_of(operator.matmul, question.data((left, right)), {}))
     if not (schema := result.template.schema).is_numeric or any(x.dtype.kind == "b" for x in question.operands):
         refuse("a product of anything but numbers")

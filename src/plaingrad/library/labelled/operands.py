@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeGuard, cast
 
@@ -16,7 +15,7 @@ from plaingrad.frontend.capture import slices
 from plaingrad.frontend.capture.adapters import Fetched
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
@@ -24,14 +23,13 @@ from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, MutableOb
 from plaingrad.frontend.values.queries import class_of, is_numeric, is_static, map_items, rebuilt
 from plaingrad.ir import Atom, Const
 from plaingrad.library.labelled import inspection
+from plaingrad.library.labelled.answers import cached
 from plaingrad.library.labelled.expressions import Apply, Argument, Invoke, Labelled, Numbers
 from plaingrad.library.labelled.formats import FRAME, OTHER, Format, format_of
 from plaingrad.library.labelled.templates import Schema, Template, pickled, take_apart, template_of_key
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Staged, lift, wrap_array
-
-REMEMBERED = 4  # The number of sets of labels for which each question keeps its answer.
 
 
 class Labels(Fetched):
@@ -159,7 +157,8 @@ def _labels(source: Source, template: Template) -> Labels:
 class Question:
     """Turns staged values into an expression for the inspector, and its answer into staged values."""
 
-    def __init__(self) -> None:
+    def __init__(self, ignores_rows: bool = False) -> None:
+        self.ignores_rows = ignores_rows  # Whether tables of pandas that have one index may have any.
         self.arguments: list[Labels] = []
         self.operands: list[Staged] = []  # What the `Numbers` stand for.
         self.owners: dict[int, MutableObject] = {}  # The box of each that is a part.
@@ -198,6 +197,8 @@ class Question:
             if isinstance(held := value.load(), Rows):
                 return Apply(np.ndarray.tolist, (leaf(lift(interop.export(value))),))
             return map_items(held, inner)
+        if isinstance(value, for_each.Iterator):
+            return list(map(inner, for_each.to_list(value)))
         if type(value) is tuple:
             return tuple(map(inner, value))
         if isinstance(value, slice):
@@ -241,7 +242,7 @@ class Question:
                 guards.require(
                     guards.call(_options, label="the options of xarray"), Op.EQUALS, dict(xarray.get_options())
                 )
-            answer = functools.lru_cache(REMEMBERED)(functools.partial(_answer, inspect, expressions))
+            answer = cached(inspect, expressions, self.ignores_rows)
             form, *leaves = answer(*(labels.template for labels in self.arguments))
             where = guards.call(answer, *sources, label="the labels", path=path)
             guards.require(guards.item(where, 0, "the way in which labels line up"), Op.EQUALS, form)
@@ -264,28 +265,6 @@ def _shape(table: Any, key: Hashable) -> tuple[int, ...]:
 
 
 _scalar = operator.itemgetter(())
-
-
-def _answer(inspect: Callable[..., Any], expressions: tuple[Any, ...], *templates: Template) -> tuple[Any, ...]:
-    """The form of the plan, and then the leaves for which that has placeholders."""
-    leaves: list[Any] = []
-
-    def form_of(node: Any) -> Any:
-        if isinstance(node, tuple) and not isinstance(node, inspection.Constant):
-            return rebuilt(type(node), map(form_of, node))
-        if isinstance(node, int | type | None):
-            return node
-        leaves.append(np.array(node, order="C") if isinstance(node, np.ndarray) else node)
-        if isinstance(node, inspection.Raised):
-            return [type(node.args[0])]
-        return [node.schema if isinstance(node, Template) else type(node)]
-
-    try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            plan = inspect(templates, *expressions)
-    except Exception as error:
-        plan = error.with_traceback(None)
-    return form_of(plan), *leaves
 
 
 def _staged(form: Any, leaves: Iterator[tuple[Source, Any]]) -> Any:

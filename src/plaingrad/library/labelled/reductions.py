@@ -68,7 +68,7 @@ def _along(axes: tuple[int, ...], ufunc: np.ufunc, values: Any, identity: Any) -
 
 
 def _outline(box: MutableObject, name: str, given: dict[str, Any]) -> Any:
-    question = Question()
+    question = Question(ignores_rows=True)
     return question.ask(inspection.outline, call_of(name, (question.data(box),), given))
 
 

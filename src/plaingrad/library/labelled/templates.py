@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import pickle
 import weakref
 from collections.abc import Hashable, Iterable
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from plaingrad.library.labelled.formats import INDEX, Keys, format_of
+from plaingrad.library.labelled.formats import INDEX, Keys, Variables, format_of, is_numbers
 
 
 class Schema(NamedTuple):
@@ -25,6 +27,9 @@ class Schema(NamedTuple):
 
 class Template:
     """`value` is never changed or handed out. For an array that serves as a key, it has the real elements."""
+
+    rows: Hashable = None  # For a table of pandas, the digest of its index,
+    rest: Hashable = None  # and of all else but the items of its columns.
 
     def __init__(self, value: Any) -> None:
         self.value, self.format = value, (form := format_of(type(value)))
@@ -42,23 +47,34 @@ _templates: weakref.WeakValueDictionary[Hashable, Template] = weakref.WeakValueD
 
 def take_apart(x: Any) -> tuple[Any, ...]:
     """The schema, the template and the parts."""
-    parts = (form := format_of(type(x))).parts(x)
-    key = labels_of(x, parts), *((key, part.dtype) for key, part in parts.items())
-    if (template := _templates.get(key)) is None:
+    variables = (form := format_of(type(x))).variables(x)
+    parts = {key: array for key, array in variables.items() if is_numbers(array)}
+    (first, *tail), others = labels_of(x, variables, parts)
+    rest = type(x), *tail, *((key, v.dtype if key in parts else type(v), v.shape) for key, v in variables.items())
+    if (template := _templates.get((first, rest, others))) is None:
         blanks = {key: np.broadcast_to(np.zeros((), part.dtype), part.shape) for key, part in parts.items()}
-        template = _templates[key] = Template(form.build(x, {} if form is INDEX else blanks))
+        template = _templates[first, rest, others] = Template(form.build(x, {} if form is INDEX else blanks))
+        template.rows, template.rest = (first, rest) if form.is_pandas and form.is_table else (None, None)
     return template.schema, template, *parts.values()
+
+
+def with_rows(template: Template, model: Template) -> Template:
+    """That of a table of numbers, with the index of another."""
+    if (made := _templates.get(key := (model.rows, template.rest, ()))) is None:
+        made = _templates[key] = copy.copy(template)
+        made.value, made.rows = template.value.set_axis(model.value.index), model.rows
+    return made
 
 
 def template_of_key(array: Any) -> Template:
     return _templates.get(key := digest(array)) or _templates.setdefault(key, Template(array.copy()))
 
 
-def labels_of(x: Any, keys: Keys) -> Hashable:
+def labels_of(x: Any, variables: Variables, keys: Keys) -> tuple[tuple[Hashable, ...], ...]:
     """Equal for objects that differ only in the variables with these keys."""
     form = format_of(type(x))
-    others = [array for key, array in form.variables(x, keys).items() if key not in keys]
-    return type(x), *map(digest, (*form.axes(x), *form.metadata(x), *others))
+    others = [array for key, array in variables.items() if key not in keys]
+    return tuple(map(digest, (*form.axes(x), *form.metadata(x)))), tuple(map(digest, others))
 
 
 def axes_of(x: Any) -> list[Hashable]:
@@ -89,7 +105,7 @@ def digest(label: Any) -> Hashable:
         return pickled(label)
     if (known := _digests.get(key := id(label))) is not None and known[0] == state:
         return known[1]
-    if cells is not None and not all(type(cell) in (str, float, bool, int, type(None)) for cell in cells.flat):
+    if cells is not None and label.dtype == object and set(map(type, cells.flat)) - {str, float, bool, int, NoneType}:
         return state, pickled(label)
     is_times = getattr(label, "asi8", None) is not None
     found = pickled((label.dtype, label.asi8.tobytes(), state) if is_times else label)
