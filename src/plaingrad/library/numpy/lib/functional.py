@@ -118,7 +118,10 @@ def piecewise(x: ArrayLike, condlist: ArrayLike, funclist: Sequence[Any], *args:
 
 def _apply_to_elements(function: Function, vectors: list[NDArray], dtype: DTypeLike) -> NDArray:
     if dtype is None:
-        dtype = np.asarray(function(*[vector[0] for vector in vectors])).dtype
+        first = function(*[vector[0] for vector in vectors])
+        if isinstance(first, tuple):
+            raise Unsupported("a vectorized function is compiled for one result")
+        dtype = np.asarray(first).dtype
     results = np.empty(len(vectors[0]), dtype)
     for i in range(len(results)):
         results[i] = function(*[vector[i].item() for vector in vectors])

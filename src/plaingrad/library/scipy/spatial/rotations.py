@@ -17,7 +17,7 @@ from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.staged import Staged
 
 _ALIKE = """
-    align_vectors apply approx_equal as_matrix as_mrp as_rotvec compose_quat from_davenport from_euler from_matrix
+    apply approx_equal as_matrix as_mrp as_rotvec compose_quat from_davenport from_euler from_matrix
     from_mrp from_rotvec inv magnitude"""
 
 for _name in _ALIKE.split():
@@ -34,6 +34,12 @@ def from_quat(quat: NDArray, normalize: bool = True, copy: bool = True, scalar_f
 @substitutes(compiled.as_quat)
 def as_quat(quat: NDArray, canonical: bool = False, *, scalar_first: bool = False) -> Any:
     return portable.as_quat(quat, canonical, scalar_first=scalar_first).copy()
+
+
+@substitutes(compiled.align_vectors)
+def align_vectors(a: NDArray, b: NDArray, weights: Any = None, return_sensitivity: bool = False) -> Any:
+    quat, distance, sensitivity = portable.align_vectors(a, b, weights, return_sensitivity)
+    return quat, distance[()], sensitivity
 
 
 @substitutes(compiled.pow)
