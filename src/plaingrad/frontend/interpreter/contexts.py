@@ -22,7 +22,7 @@ from plaingrad.frontend.state.owners import RAISING, RUNNING
 from plaingrad.frontend.state.session import evaluator, hint_here, hinted_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.syntax.source import is_library
 from plaingrad.frontend.values.objects import Arguments, Deferred, Keywords, Poison, PyObject, Value
-from plaingrad.frontend.values.queries import contents, items_in
+from plaingrad.frontend.values.queries import contents, is_static, items_in
 from plaingrad.ir import at, current_builder, cursor
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place

@@ -27,7 +27,7 @@ from plaingrad.frontend.state.session import evaluator, narrowed, session
 from plaingrad.frontend.syntax.source import nested_codes
 from plaingrad.frontend.values.callables import Closure, Intrinsic, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, Keywords, MutableObject, PyObject, Value, Variant
-from plaingrad.frontend.values.queries import is_replica, is_static, rebuilt
+from plaingrad.frontend.values.queries import is_replica, is_static, map_items, rebuilt
 from plaingrad.ir import Location, at, cursor
 from plaingrad.primitives.elementwise import equal
 from plaingrad.staging import hooks
@@ -138,8 +138,10 @@ def _is_harmless(value: Any) -> bool:
 
 
 def _unwrapped(value: Any) -> Any:
-    if isinstance(value, tuple) and any(isinstance(item, _Module) for item in purity.leaves(value)):
-        return rebuilt(type(value), map(_unwrapped, value))
+    if isinstance(value, tuple | list | dict) and any(isinstance(item, _Module) for item in purity.leaves(value)):
+        return (
+            rebuilt(type(value), map(_unwrapped, value)) if isinstance(value, tuple) else map_items(value, _unwrapped)
+        )
     return value.target if isinstance(value, _Module) else value
 
 
