@@ -39,6 +39,9 @@ class Watched:
         self.exposed = [
             n for n in analysis.region.all_nodes() if n.primitive.opaque_flow and n in analysis.activity.varied
         ]
+        # A parameter that decides on a trap, and has no derivative without its code, would get no slow path.
+        idle = (p for p in analysis.region.params if p in analysis.before_traps and p not in analysis.activity)
+        self.needed_traps = analysis.traps if any(idle) else []
         self.watchpoints = choose_watchpoints(analysis, order, remembers=remembers)
         if any(isinstance(node.primitive, CoveredLimit) for node in active):
             tallies = [node for node in analysis.region.all_nodes() if isinstance(node.primitive, Tally)]

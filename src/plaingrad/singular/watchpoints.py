@@ -82,12 +82,17 @@ class Analysis:
         return self.dependence.backward_slice(self.sinks) | self.before_traps
 
     @cached_property
+    def traps(self) -> list[Node]:
+        checks = (node for node in self.region.all_nodes() if isinstance(node.primitive, Check))
+        return [node for node in checks if node.primitive.message == LEFT_OUT]
+
+    @cached_property
     def before_traps(self) -> set[Hashable]:
         """All that decides whether code runs which is not in the graph, and so may have any locus."""
-        calls = [node for node in self.open_nodes if node.primitive.callee]
-        traps = {n for n in self.open_nodes if isinstance(n.primitive, Check) and n.primitive.message == LEFT_OUT}
-        leading = [node for node in calls if traps and not traps.isdisjoint(node.bodies[0].all_nodes())]
-        return self.dependence.backward_slice([*traps, *leading]) if traps else set()
+        traps = set(self.traps)
+        calls = [node for node in self.open_nodes if traps and node.primitive.callee]
+        leading = [node for node in calls if not traps.isdisjoint(node.bodies[0].all_nodes())]
+        return self.dependence.backward_slice([*traps, *leading])
 
 
 @dataclass(frozen=True)
