@@ -12,6 +12,7 @@ from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.transformed import Transformed, as_tuple, is_staging, read_argnums
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.capture.slices import Primals
+from plaingrad.frontend.control import prediction
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import for_each
 from plaingrad.frontend.reify import Reified, like, reify, written_through
@@ -20,7 +21,7 @@ from plaingrad.frontend.structures.pytrees import Tree, flatten
 from plaingrad.frontend.values.callables import Intrinsic, takes_staged_values
 from plaingrad.frontend.values.objects import Arguments, Keywords, StandIn, Value
 from plaingrad.frontend.values.queries import class_of, rebuilt
-from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
+from plaingrad.ir import ArrayType, Atom, Const, Region, current_builder, is_inexact, may_match
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.cloning import Cloner, closed
 from plaingrad.primitives.control import conform, trace
@@ -62,8 +63,11 @@ def reify_in(
         if not is_inexact(leaf.dtype):
             raise TypeError(f"{what} needs float or complex inputs, but {name} is {leaf.dtype}")
 
+    originals = [lift(leaf).atom for leaf in leaves]
+
     def call(params: list[Staged]) -> Value:
         arguments, copies = list(args), tree.unflatten_tuple(params)
+        session().part(prediction.Clues).arguments.update(zip(current_builder().params, originals))
         session().part(Primals).update((param.atom, lift(leaf).atom) for param, leaf in zip(params, leaves))
         for n, argument in zip(positions, copies):
             arguments[n] = argument
@@ -112,6 +116,7 @@ def watch(call: Reified, count: int, order: int = 1) -> Watched:
     watched = Watched(call.region, count, order, remembers=call.changes_state)
     for node in watched.exposed:
         node.primitive.run.site.is_exposed = True
+    session().hints.learn(hint for trap in watched.needed_traps for hint in trap.primitive.error.hints)
     if not session().stack.is_dry_run:
         session().profile.flat_decisions.update(dict.fromkeys(watched.flat_decisions))
     return watched

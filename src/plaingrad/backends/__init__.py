@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +21,24 @@ if TYPE_CHECKING:
     from plaingrad.ir import Region
 
 BACKENDS = ("cpu", "vm")
+_YOUNG_OBJECTS = 200_000
 LOADED_AT = time.time()  # No source file that is newer can be trusted to show the compiler that is running.
 
 # Held while anything is staged, compiled or loaded. A child that was forked meanwhile would inherit half-filled
 # tables, and locks of LLVM's that nobody releases.
 lock = threading.RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """A graph's nodes last, so frequent collections of garbage only waste time. Hold the lock around this."""
+    thresholds = gc.get_threshold()
+    try:
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _YOUNG_OBJECTS))
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def compile_graph(backend: str, graph: Region, signature: Signature, *, speculates: bool = True) -> Executable:

@@ -25,7 +25,7 @@ class LazyExecutable:
 
     def on(self, backend: str) -> Callable[..., tuple[Any, ...]]:
         if backend not in self._compiled:
-            with backends.lock, patches.lifted():
+            with backends.lock, backends.rare_collections(), patches.lifted():
                 self._compiled[backend] = self._compile(backend)
         return self._compiled[backend]
 

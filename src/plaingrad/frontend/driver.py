@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import gc
 import os
 import sys
 import time
@@ -16,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.backends import fenv, lock
+from plaingrad.backends import fenv, lock, rare_collections
 from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture import overlaps, shape_guards
 from plaingrad.frontend.capture.captures import Captures, adopt
@@ -45,7 +44,6 @@ from plaingrad.staging.errors import (
 from plaingrad.staging.places import Place
 
 STACK_DEPTH = 20_000  # Frames. Each level of the user's calls and loops takes dozens of ours.
-YOUNG_OBJECTS = 200_000  # Between collections of garbage. A graph's nodes last, so frequent ones only waste time.
 
 
 class Unstageable(Exception):
@@ -88,17 +86,15 @@ def compiling() -> Iterator[None]:
 
     The constants that it folds outlive the caller's floating-point mode, and so are computed in the default one.
     """
-    with lock, fenv.default():
-        limit, depth, thresholds = sys.getrecursionlimit(), len(under_way), gc.get_threshold()
+    with lock, rare_collections(), fenv.default():
+        limit, depth = sys.getrecursionlimit(), len(under_way)
         try:
             under_way.append(None)
             sys.setrecursionlimit(max(limit, STACK_DEPTH))
-            gc.set_threshold(thresholds[0] and max(thresholds[0], YOUNG_OBJECTS))
             yield
         finally:
             del under_way[depth:]
             sys.setrecursionlimit(limit)
-            gc.set_threshold(*thresholds)
 
 
 @contextmanager

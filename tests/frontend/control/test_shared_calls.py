@@ -141,3 +141,37 @@ def test_a_kink_in_the_function_is_seen_from_a_comparison_outside_it():
         return (1 if t >= 0 else decay(t)) / (1 + decay(t))
 
     assert pg.jit(pg.grad(sigmoid), backend="vm")(np.float64(0)) == pytest.approx(0.25)
+
+
+def test_a_long_call_is_compiled_once_the_data_leads_to_it():
+    def region(x):
+        x[5] += 1
+        return curve(x[1]) if sum(x[i] for i in range(3)) < 3.5 else x[0] ** 2
+
+    for function in region, pg.grad(region):
+        compiled = pg.jit(function, fallback="error", backend="vm")
+        compiled(X.copy())
+        assert compiled.cache_info().misses == 1
+        compiled(y := Y.copy())
+        assert (compiled.cache_info().misses, y[5]) == (2, Y[5] + 1)
+    assert_right_derivative(region, X, Y)
+    assert_right_derivative(region, Y, X)
+
+
+def test_a_tie_is_not_hidden_by_a_call_that_is_left_out():
+    def ratio(t):
+        return np.expm1(t) / t
+
+    def line(t):
+        return abs(t) * 0.5 + t * 1.5
+
+    assert pg.grad(lambda t: 1.0 if t == 0 else ratio(t))(np.float64(0)) == pytest.approx(0.5)
+    assert pg.grad(lambda t: abs(t) if t >= 0 else line(t))(np.float64(0)) == pytest.approx(1.0)
+
+
+def test_a_call_on_lists_like_its_callers_is_not_inlined_again():
+    def settle(values):
+        return np.cos(values[0]) if values[0] < 1 else settle([values[1] / 2, values[0] / 2])
+
+    assert str(pg.graph(lambda x: settle([x[0], x[1]]), X)).count("cos(%") == 1
+    assert_right_derivative(lambda x: settle([x[0], x[1]]), 3 * X, Y)

@@ -116,10 +116,10 @@ def _with_context(exception: BaseException, context: BaseException) -> BaseExcep
     return exception
 
 
-def throw_retry(hints: Iterable[Hint], reason: str) -> NoReturn:
+def throw_retry(hints: Iterable[Hint], reason: str, message: str = "") -> NoReturn:
     """If control gets here, the call must be staged again with these hints."""
     session().profile.reasons |= dict.fromkeys(hints := frozenset(hints), f"{reason} (at {cursor.location})")
-    Check(retry_with(hints), "").emit(Const(True), Const(False))
+    Check(retry_with(hints), message).emit(Const(True), Const(False))
     session().flow.error = None
     raise branches.Diverged
 

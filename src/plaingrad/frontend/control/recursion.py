@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from plaingrad.frontend.control import branches, exceptions, shared_calls
 from plaingrad.frontend.control.edges import Edge, older_places
@@ -12,9 +12,10 @@ from plaingrad.frontend.control.shared_calls import Run
 from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.owners import Activation
 from plaingrad.frontend.state.session import Attempt, session, take, undo, written_since
+from plaingrad.frontend.structures.mixed_numbers import is_mixed
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import DEAD, MutableObject, Value
-from plaingrad.frontend.values.queries import memory_of, with_open_sizes
+from plaingrad.frontend.values.queries import is_static, memory_of, same, with_open_sizes
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Region, Var, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
@@ -23,7 +24,7 @@ from plaingrad.primitives.control import Call, conform
 from plaingrad.primitives.safepoints import Safepoint
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Cell, Place, journal
-from plaingrad.staging.staged import wrap
+from plaingrad.staging.staged import Scalar, wrap
 
 DEEPEST_INLINING = 12  # Of one function in itself, while its conditions are static.
 DEEPEST_CALLS = 200  # Of any functions. Each takes dozens of our own frames.
@@ -45,7 +46,9 @@ def _activate(closure: Closure, values: list[Value], run: Run) -> Value:
         return reenter(values)
     hint = Hint(Decision.RECURSIVE, closure.node)
     has_no_structure = earlier and not any(isinstance(value, MutableObject | tuple) for value in values)
-    if (is_too_deep := len(earlier) > DEEPEST_INLINING) or has_no_structure:
+    outline = tuple(map(_outline, values))
+    is_no_nearer = earlier and same(outline, earlier[-1].outline)
+    if (is_too_deep := len(earlier) > DEEPEST_INLINING) or has_no_structure or is_no_nearer:
         state.work.inlined += 1
         if earlier[-1].builder is not cursor.builder or is_too_deep or state.work.inlined > MOST_INLINED:
             state.hints.learn([hint])
@@ -54,9 +57,18 @@ def _activate(closure: Closure, values: list[Value], run: Run) -> Value:
     if len(state.stack.activations) >= DEEPEST_CALLS:
         raise Unsupported(f"calls are nested more than {DEEPEST_CALLS} deep")
     recursion = _Recursion(closure.name, values, run) if state.hints.has(*hint) else None
-    activation = Activation(key, current_builder(), recursion.call if recursion else None)
+    activation = Activation(key, current_builder(), recursion.call if recursion else None, outline)
     with state.stack.using(activations=(*state.stack.activations, activation)):
         return recursion.stage() if recursion else run(values)
+
+
+def _outline(value: Value) -> Value:
+    """Equal for two arguments that inlining has no way to tell apart: runtime numbers, or equally long lists of them."""
+    is_list = type(value) is MutableObject and isinstance(value.value, list)
+    if is_list or isinstance(value, tuple):
+        items = cast(Any, value.value if isinstance(value, MutableObject) else value)
+        return tuple(object() if isinstance(item, MutableObject | tuple) else _outline(item) for item in items)
+    return value if is_static(value) else Scalar if isinstance(value, Scalar) or is_mixed(value) else object()
 
 
 class _Widen(BaseException):

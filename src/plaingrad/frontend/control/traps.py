@@ -17,6 +17,7 @@ from plaingrad.frontend.control import concrete, exceptions, prediction, value_s
 from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.session import NEEDS_PYTHON, Attempt, session
 from plaingrad.ir import current_builder
+from plaingrad.primitives.checks import LEFT_OUT
 from plaingrad.staging.errors import Unsupported
 
 MOST_TAKEN = 4  # Each costs a compilation. After this many, a function has no more traps.
@@ -52,13 +53,13 @@ def defer_if_not_reached(start: Attempt, position: Position) -> None:
         return
     if prediction.is_not_reached():
         start.abandon()
-        _trap([hint], "it is long, and no call had reached it")
+        _trap([hint], LEFT_OUT, LEFT_OUT)
 
 
 def _is_ruled_out(hint: Hint) -> bool:
     return session().profile.has(*hint) or session().profile.has(Decision.COLD, MOST_TAKEN - 1)
 
 
-def _trap(hints: Sequence[Hint], reason: str) -> NoReturn:
+def _trap(hints: Sequence[Hint], reason: str, message: str = "") -> NoReturn:
     taken = sum(session().profile.has(Decision.COLD, count) for count in range(MOST_TAKEN))
-    exceptions.throw_retry([*hints, Hint(Decision.COLD, taken)], reason)
+    exceptions.throw_retry([*hints, Hint(Decision.COLD, taken)], reason, message)

@@ -85,6 +85,7 @@ class Activation(NamedTuple):
     key: tuple[Hashable, ...]
     builder: Builder
     reenter: Callable[[list[Value]], Value] | None
+    outline: tuple[Value, ...]  # What is static in its arguments.
 
 
 @dataclass
