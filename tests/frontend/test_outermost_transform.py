@@ -24,4 +24,12 @@ def test_it_is_mapped_item_by_item():
 
 def test_a_result_whose_type_depends_on_the_path_is_refused():
     with pytest.raises(pg.FallbackError, match="depends on the path"):
-        pg.grad(lambda x: x if x > 0 else None)(1.0)
+        pg.grad(lambda x: x if x > 0 else (x, x))(1.0)
+
+
+def test_a_result_of_none_is_refused_only_by_the_call_that_gets_it():
+    slope = pg.grad(lambda x: x * x if x > 0 else None)
+    assert slope(3.0) == 6.0
+    with pytest.raises(pg.FallbackError, match="depends on the path"):
+        slope(-1.0)
+    assert slope(2.0) == 4.0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from plaingrad.frontend.codegen import write_back
-from plaingrad.frontend.control import branches
+from plaingrad.frontend.control import branches, traps
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.control.prediction import Clues
@@ -143,7 +143,7 @@ def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keep
         for param, value in arrays:
             param.cell.order, param.cell.writeable = views.order_of(value), value.cell.writeable
         with session().stack.using(catching=(), is_transformed=True):
-            alive = branches.contain(lambda: result.store(action(params)))
+            alive = branches.contain(lambda: result.store(traps.unless_none(action(params))))
         leaves, tree = _flatten_result(result.value) if alive else ([], Tree())
         types = {n: layout_of(leaf) for n, leaf in enumerate(leaves) if needs_its_type(leaf)}
         parts = {n: _leaves_in(leaves[n], layout) for n, layout in types.items()}

@@ -63,7 +63,7 @@ def _activate(closure: Closure, values: list[Value], run: Run) -> Value:
 
 
 def _outline(value: Value) -> Value:
-    """Equal for two arguments that inlining has no way to tell apart: runtime numbers, or equally long lists of them."""
+    """Equal for two arguments that inlining cannot tell apart: runtime numbers, or equally long lists of them."""
     is_list = type(value) is MutableObject and isinstance(value.value, list)
     if is_list or isinstance(value, tuple):
         items = cast(Any, value.value if isinstance(value, MutableObject) else value)

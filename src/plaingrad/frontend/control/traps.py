@@ -13,9 +13,12 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import NoReturn
 
-from plaingrad.frontend.control import concrete, exceptions, prediction, value_speculation
+from plaingrad.frontend.control import branches, concrete, exceptions, prediction, value_speculation
 from plaingrad.frontend.state.hints import Decision, Hint, Position
-from plaingrad.frontend.state.session import NEEDS_PYTHON, Attempt, session
+from plaingrad.frontend.state.session import NEEDS_PYTHON, Attempt, narrowed, session
+from plaingrad.frontend.structures.mixed_numbers import options_of
+from plaingrad.frontend.values.objects import Value
+from plaingrad.frontend.values.queries import is_numeric
 from plaingrad.ir import current_builder
 from plaingrad.primitives.checks import LEFT_OUT
 from plaingrad.staging.errors import Unsupported
@@ -54,6 +57,16 @@ def defer_if_not_reached(start: Attempt, position: Position) -> None:
     if prediction.is_not_reached():
         start.abandon()
         _trap([hint], LEFT_OUT, LEFT_OUT)
+
+
+def unless_none(value: Value) -> Value:
+    """A number that is None on some paths, for a use that needs one type. Those paths end in a trap."""
+    hint, options = Hint(Decision.COLD, (session().stack.position, None)), options_of(narrowed(value))
+    numbers = [option for option in options if option is not None]
+    if 0 < len(numbers) < len(options) and all(map(is_numeric, numbers)) and not _is_ruled_out(hint):
+        branches.branch(branches.has_option(value, lambda x: x is None), lambda: _trap([hint], "the result is None"))
+        return narrowed(value, lambda x: x is not None)
+    return value
 
 
 def _is_ruled_out(hint: Hint) -> bool:
