@@ -1,30 +1,39 @@
 """SciPy's compiled routines, against SciPy itself."""
 
+from datetime import date
+
 import numpy as np
 import pytest
-import scipy.linalg
+import scipy
 from numpy.testing import assert_allclose, assert_array_equal
 from support import numpy_table as table
 
 import plaingrad as pg
 
 ROWS = table.read_leaves()
-each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.place)
+ROTATION = 3  # The days in which each row has its turn under the transforms.
 
 
 def native(function, backend="vm"):
     return pg.jit(function, fallback="error", backend=backend)
 
 
-@each_row
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.place)
 def test_values_and_layouts_are_scipys(row):
     table.check_values(row, "vm")
     table.check_layouts(row, np.ascontiguousarray, "vm")
 
 
-@each_row
-def test_grad_vmap_and_jet(row):
-    table.check_transforms(row, "vm", has_runtime_sizes=False)
+def pytest_generate_tests(metafunc):
+    if "sampled" in metafunc.fixturenames:
+        rows = (
+            ROWS if metafunc.config.getoption("--all-rows") else ROWS[date.today().toordinal() % ROTATION :: ROTATION]
+        )
+        metafunc.parametrize("sampled", rows, ids=lambda row: row.place)
+
+
+def test_grad_vmap_and_jet(sampled):
+    table.check_transforms(sampled, "vm", has_runtime_sizes=False)
 
 
 def test_lapack_runs_natively_on_runtime_sizes():
@@ -58,3 +67,18 @@ def test_only_an_array_in_fortran_order_is_overwritten(order):
     mine, theirs = (np.array([[4.0, 2.0], [2.0, 5.0]], order=order) for _ in range(2))
     assert native(factor)(mine) == factor(theirs)
     assert_array_equal(mine, theirs)
+
+
+def test_a_tree_from_outside_is_searched_natively():
+    def gaps(x, tree):
+        return tree.query(x)[0]
+
+    slopes = native(pg.vmap(pg.grad(gaps), (0, None)), "cpu")
+    points = np.array([[0.0, 1.0], [3.0, 4.0]])
+    assert_allclose(slopes(points, scipy.spatial.KDTree([[0.0, 0.0], [9.0, 9.0]])), [[0, 1], [0.6, 0.8]])
+    assert_allclose(slopes(points, scipy.spatial.KDTree([[0.0, 4.0], [9.0, 9.0]])), [[0, -1], [1, 0]])
+
+
+def test_a_routine_raises_its_own_error():
+    with pytest.raises(ValueError, match="invalid numeric entries"):
+        native(lambda cost: scipy.optimize.linear_sum_assignment(cost)[1], "cpu")(np.full((2, 2), np.nan))

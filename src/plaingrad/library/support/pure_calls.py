@@ -64,9 +64,9 @@ class PureCall(Builtin):
 
     def compute(self, *operands: Any) -> tuple[Any, ...]:
         # A routine may take C order for granted, or refuse what is read-only even if it only reads it.
-        given = [np.require(x, requirements="CW") if isinstance(x, np.ndarray) else x for x in operands]
-        named = dict(self.options) | dict(zip(self.keys, given))
-        found = self.function(*[named.pop(n) for n in range(len(named)) if n in named], **named)  # type: ignore[misc]
+        given = [np.require(x, requirements=["C", "W"]) if isinstance(x, np.ndarray) else x for x in operands]
+        named: dict[Any, Any] = dict(self.options) | dict(zip(self.keys, given))
+        found = self.function(*[named.pop(n) for n in range(len(named)) if n in named], **named)
         results = [np.array(x, t) for x, t in zip(found if isinstance(found, tuple) else [found], self.dtypes)]
         types = tuple(map(ArrayType, self._shapes(operands), self.dtypes))
         return tuple(x[()] for x in self.check_results(results, types))
@@ -74,7 +74,7 @@ class PureCall(Builtin):
 
 def pure_call(function: Callable[..., Any], types: Sequence[ArrayType], /, *args: Any, **kwargs: Any) -> list[Staged]:
     """The results of a function that has no effect but to raise. A size in `types` that only it knows is None."""
-    named = {key: _argument(value) for key, value in [*enumerate(args), *kwargs.items()]}
+    named: dict[Any, Any] = {key: _argument(value) for key, value in [*enumerate(args), *kwargs.items()]}
     operands = {key: value for key, value in named.items() if isinstance(value, Staged)}
     options = tuple((key, value) for key, value in named.items() if key not in operands)
     lengths = list({size: None for each in types for size in each.shape if isinstance(size, Var)})
@@ -113,7 +113,7 @@ def modelled(value: Staged, model: Staged, holds: Operand = True) -> Staged:
 def agrees(value: Staged, model: Staged, axis: int | tuple[()] | None = None) -> Staged:
     """Whether the model has made the routine's choices, as of pivots or of branches, to judge by its results."""
     gap, size = (np.nanmax(abs(x), axis, keepdims=axis is not None, initial=0) for x in (held(model) - value, value))
-    return gap <= np.finfo(value.dtype).eps ** 0.4 * size
+    return lift(gap <= np.finfo(value.dtype).eps ** 0.4 * size)
 
 
 def without_derivative(value: Staged, *sources: Staged) -> Staged:

@@ -153,7 +153,7 @@ def as_strided(
     if not views.is_contiguous(x) or len(steps) != len(lengths) or any(n < 0 or n % x.itemsize for n in steps):
         raise Unsupported("as_strided is compiled for whole elements of an array in C order")
     hops = [step // x.itemsize for step in steps]
-    last = functools.reduce(sizes.plus, [sizes.times(sizes.plus(n, -1), hop) for n, hop in zip(lengths, hops)], 0)
+    last = functools.reduce(sizes.plus, [0, *(sizes.times(sizes.plus(n, -1), hop) for n, hop in zip(lengths, hops))])
     if not hooks.are_equal(size_of(sizes.larger(sizes.minus(sizes.plus(last, 1), x.size), 0)), 0):
         raise Unsupported("as_strided may reach past the end of the array")
     places = sum(positions(n, axis, len(hops)) * hops[axis] for axis, n in enumerate(lengths))

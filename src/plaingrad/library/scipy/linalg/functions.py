@@ -47,7 +47,7 @@ def _logarithm(a: Staged) -> Staged:
     nodes, weights = (part[:, None, None] / 2 for part in np.polynomial.legendre.leggauss(12))
     (root,) = for_loop(ROOTS, lambda _, root: [square_root(root)], [convert(a, COMPLEX)])
     x = broadcast(root - identity_like(a), (len(nodes), *a.shape))
-    return 2**ROOTS * np.sum(weights * solve(identity_like(a) + (nodes + 0.5) * x, x), 0)
+    return strong(2**ROOTS * np.sum(weights * solve(identity_like(a) + (nodes + 0.5) * x, x), 0))
 
 
 def _with_kind(a: NDArray, *power: float) -> tuple[NDArray, bool]:

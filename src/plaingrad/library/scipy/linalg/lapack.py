@@ -183,7 +183,7 @@ def _svd(a: Staged, compute_uv: Int = 1, full_matrices: Int = 1, lwork: Int = 0)
 
 def _least_squares(a: Staged, b: Staged, cond: Any = -1.0, **_: Any) -> tuple[Staged, Staged]:
     """The solution, above rows that hold a rotation of the residuals, and the singular values."""
-    x, _, _, values = fitting.lstsq(a, fitted(b, sizes.larger(*a.shape), None)[: a.shape[0]], cond)
+    x, _residuals, _rank, values = fitting.lstsq(a, fitted(b, sizes.larger(*a.shape), None)[: a.shape[0]], cond)
     unknown = nan_unless(positions(b.shape[0], 0, 2) < a.shape[1], np.sum(a) + np.sum(b) + 0 * b)
     return where(positions(b.shape[0], 0, 2) < a.shape[1], matrices.padded(x, *b.shape), unknown), values
 
@@ -223,7 +223,7 @@ def _orgqr(a: Staged, tau: Staged, lwork: Int = 0) -> Models:
 _MODELS: dict[str, Callable[..., Models]] = {
     "potrf": _potrf,
     "potrs": _potrs,
-    "potri": lambda c, lower=0: [_in_triangle(lower, *_potrs(c, identity_like(square(c)), lower), square(c))],
+    "potri": lambda c, lower=0: [_in_triangle(lower, _potrs(c, identity_like(square(c)), lower)[0], square(c))],
     "posv": lambda a, b, lower=0: [c := _potrf(a, lower, 0)[0], *_potrs(c, b, lower)],
     "getrf": _getrf,
     "getrs": _getrs,

@@ -16,7 +16,9 @@ import numpy as np
 from scipy.ndimage import _nd_image
 
 from plaingrad.ir import FLOAT, INDEX
+from plaingrad.library.numpy import fft
 from plaingrad.library.scipy.ndimage.filters import CODES, real
+from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import positions
 from plaingrad.library.support.operands import NDArray, filled
@@ -27,7 +29,7 @@ from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, Int, Real, Staged
+from plaingrad.staging.staged import Array, Int, Real, Staged, lift
 
 
 def _filling(name: str, position: int, *args: Any) -> NDArray:
@@ -56,7 +58,9 @@ def _weights(order: int, t: Any) -> list[Any]:
 
 
 def _period(size: Int, mode: str) -> Int:
-    return {"grid-wrap": size, "reflect": 2 * size, "nearest": 2 * size}.get(mode, np.maximum(2 * size - 2, 1))
+    if mode in ("reflect", "nearest"):
+        return 2 * size
+    return size if mode == "grid-wrap" else sizes.larger(2 * size - 2, 1)
 
 
 def _folded(index: Staged, size: Int, mode: str) -> Staged:
@@ -69,15 +73,15 @@ def spline_filter1d(input: Staged, order: int, axis: int, output: Array, mode: i
     """The image goes on periodically, and its spectrum is divided by the spline's."""
     x, order, edges = np.moveaxis(real(filled(input)), axis, -1), operator.index(order), CODES[mode]
     count = _period(size := x.shape[-1], edges)
-    spectrum = np.fft.rfft(x[..., _folded(positions(count), size, edges)])
+    spectrum = fft.rfft(x[..., _folded(positions(count), size, edges)])
     angles = positions(spectrum.shape[-1]) * (2 * np.pi / count)
     gain = sum(w * np.cos((k - order // 2) * angles) for k, w in enumerate(_weights(order, 0.5 * (1 - order % 2))))
-    model = np.moveaxis(np.fft.irfft(spectrum / gain, count)[..., :size], -1, axis)
+    model = np.moveaxis(fft.irfft(spectrum / gain, count)[..., :size], -1, axis)
     _fill(output, model, "spline_filter1d", input, order, axis, ..., mode)
 
 
 def _interpolated(image: Staged, places: Sequence[Staged], order: int, mode: int, cval: Real, margin: Int) -> Staged:
-    x, order, edges, neighbours, inside = real(filled(image)), operator.index(order), CODES[mode], [], True
+    x, order, edges, neighbours, inside = real(filled(image)), operator.index(order), CODES[mode], [], lift(True)
     for size, place in zip(x.shape, places, strict=True):
         place = place + margin
         is_within = (held(place) >= 0) & (held(place) <= size - 1)

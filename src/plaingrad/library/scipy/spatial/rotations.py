@@ -68,7 +68,7 @@ def as_euler(quat: NDArray, seq: str, degrees: bool = False, *, suppress_warning
 
 
 @traced
-def _angles(model: Staged, quat: Staged, seq: str, degrees: bool, is_quiet: bool) -> Staged:
+def _angles(model: Staged, quat: Any, seq: str, degrees: bool, is_quiet: bool) -> Staged:
     types = [ArrayType(model.type.shape, FLOAT)]
     (angles,) = pure_call(compiled.as_euler, types, quat, seq, degrees, suppress_warnings=is_quiet)
     middle = angles[..., 1:2] * (np.pi / 180 if degrees else 1)

@@ -55,7 +55,7 @@ def _ask(recipe: Any, method: str, shapes: Any, **query: Any) -> Any:
 
 
 @traced
-def _distances(found: Staged, places: Staged, x: Staged, data: Staged, box: Staged | None, p: Any) -> Staged:
+def _distances(found: Staged, places: Staged, x: Staged, data: Any, box: Staged | None, p: Any) -> Staged:
     """A neighbour that is missing has the number of points as its index, and stays infinitely far."""
     gaps = x[..., None, :] - data[np.minimum(places, data.shape[0] - 1)]
     if box is not None:
@@ -145,11 +145,11 @@ def _count(k: Any) -> int:
 
 
 def _attributes(kind: str, names: str, points: NDArray, options: str | None) -> tuple[Any, ...]:
-    return operator.attrgetter(*names.split())(getattr(scipy.spatial, kind)(points, qhull_options=options))  # type: ignore[no-any-return]
+    return operator.attrgetter(*names.split())(getattr(scipy.spatial, kind)(points, qhull_options=options))
 
 
 @traced
-def _hull(points: Staged, options: str | None) -> tuple[Staged, ...]:
+def _hull(points: Any, options: str | None) -> tuple[Staged, ...]:
     """The hull is the union of the cones from an inner point to its facets."""
     rank = operator.index(points.shape[1])
     types = [*[ArrayType((None, rank), INT32)] * 2, ArrayType([None], INT32), *[ArrayType((), FLOAT)] * 2]
@@ -172,7 +172,7 @@ class Hull(Replica, stands_for=scipy.spatial.ConvexHull):
 
 
 @traced
-def _triangulation(points: Staged, options: str | None) -> tuple[Staged, ...]:
+def _triangulation(points: Any, options: str | None) -> tuple[Staged, ...]:
     types = [ArrayType((None, operator.index(points.shape[1]) + 1), INT32)] * 2
     return tuple(pure_call(_attributes, types, "Delaunay", "simplices neighbors", points, options))
 
