@@ -118,6 +118,8 @@ def describe_once_changed(builder: Builder) -> None:
         try:
             return outer()
         except Unsupported as error:
+            if not session().stack.is_transformed:  # Python can run it.
+                raise
             problem = cursor.location.describe(f"this has raised, and the writes before it cannot be stored: {error}")
             return FrameState(functools.partial(_refuse, problem))
 

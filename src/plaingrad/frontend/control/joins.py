@@ -316,7 +316,8 @@ class Join:
                 return lost
             index = self._slot(self._type([array.type for array in arrays.values()]), arrays)
             facts = self._source(arrays), self._order(arrays), is_any_writeable(arrays.values())
-            self._known[key] = phi_layout.NewCell(len(self.originals), index, *facts, self._backing(arrays))
+            backing = self._value(provenance.backings(arrays, lambda k, place: self.edges[k].value(place)))
+            self._known[key] = phi_layout.NewCell(len(self.originals), index, *facts, backing)
             self.cell_slots[len(self.originals)] = index
             self.originals.append(arrays)
         return self._known[key]
@@ -326,14 +327,6 @@ class Join:
         if all(isinstance(source, Array) for source in sources.values()):
             return self._array(sources)
         return self._value({k: provenance.UNTRACED if isinstance(s, Array) else s for k, s in sources.items()})
-
-    def _backing(self, arrays: dict[int, Array]) -> Template:
-        """Python's own array stands for the cell only if one does on every edge, since nothing may be stored in it."""
-        found = {
-            k: None if a.steps or not a.cell.backing else self.edges[k].value(a.cell.backing) for k, a in arrays.items()
-        }
-        is_lent = all(map(provenance.is_lent, found.values()))
-        return self._value({k: each if is_lent or not provenance.is_lent(each) else None for k, each in found.items()})
 
     def _order(self, arrays: dict[int, Array]) -> Template:
         orders = {k: provenance.order_in(array) for k, array in arrays.items()}

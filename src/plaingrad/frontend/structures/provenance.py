@@ -24,7 +24,7 @@ from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import zeros
 from plaingrad.primitives.strides import order_of_view
 from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER, AxisOrder, meet
-from plaingrad.staging.places import Cell, Shared
+from plaingrad.staging.places import Cell, Place, Shared
 from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift, wrap_array
 
 UNTRACED = "it may share memory with an array from outside, in a way that is not recorded"
@@ -60,6 +60,13 @@ def backing_of(cell: Cell) -> Value:
 def is_lent(backing: Value) -> bool:
     """Whether it is Python's own memory, which compiled code only reads. Any other is one that Python was handed."""
     return isinstance(backing, PyObject) and backing.kind is np.ndarray
+
+
+def backings(arrays: Mapping[int, Array], read: Callable[[int, Place], Value]) -> dict[int, Value]:
+    """By edge, that of a join's copy of the arrays. It is lent on all edges or none, as nothing may be stored in it."""
+    found = {k: None if a.steps or a.cell.backing is None else read(k, a.cell.backing) for k, a in arrays.items()}
+    is_always_lent = all(map(is_lent, found.values()))
+    return {k: each if is_always_lent or not is_lent(each) else None for k, each in found.items()}
 
 
 def order_in(array: Array) -> AxisOrder | Variant:

@@ -101,7 +101,7 @@ def _gradient(objective: Residual, parameters: Parameters, x: Staged) -> Staged:
     return vjp(lambda x: objective(parameters, x), [x], 1.0)[1][0]
 
 
-def _jumps_up(objective: Residual, parameters: Parameters, start: Staged, end: Staged) -> tuple[Staged, Operand]:
+def _jumps_up(objective: Residual, parameters: Parameters, start: Staged, end: Staged) -> tuple[Staged, Staged]:
     """Whether it rises by more than its slopes explain, and whether that is surely the wall of a penalty.
 
     A small rise may be an inner solver's error, unless a decision of the objective has changed on the way.
@@ -116,7 +116,7 @@ def _jumps_up(objective: Residual, parameters: Parameters, start: Staged, end: S
     signature = signature_of(lambda x, *given: objective(given, x), [start, *given], [0])
     has_switched = signature is not None and signature(start, *given) != signature(end, *given)
     rounding = np.finfo(before.dtype).eps ** 0.75 * np.abs(before)
-    return lift(~(rise <= NOISE[0] * np.abs(before))), has_switched & ~(rise <= rounding)
+    return lift(~(rise <= NOISE[0] * np.abs(before))), lift(has_switched & ~(rise <= rounding))
 
 
 def minimiser(
