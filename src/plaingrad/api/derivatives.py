@@ -12,7 +12,7 @@ from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.transformed import Transformed, as_tuple, is_staging, read_argnums
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.capture.slices import Primals
-from plaingrad.frontend.control import prediction
+from plaingrad.frontend.control import concrete
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import for_each
 from plaingrad.frontend.reify import Reified, like, reify, written_through
@@ -67,7 +67,7 @@ def reify_in(
 
     def call(params: list[Staged]) -> Value:
         arguments, copies = list(args), tree.unflatten_tuple(params)
-        session().part(prediction.Clues).arguments.update(zip(current_builder().params, originals))
+        session().part(concrete.Clues).arguments.update(zip(current_builder().params, originals))
         session().part(Primals).update((param.atom, lift(leaf).atom) for param, leaf in zip(params, leaves))
         for n, argument in zip(positions, copies):
             arguments[n] = argument

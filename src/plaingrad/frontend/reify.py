@@ -9,9 +9,9 @@ from typing import TypeVar, cast
 
 from plaingrad.frontend.codegen import write_back
 from plaingrad.frontend.control import branches, traps
+from plaingrad.frontend.control.concrete import Clues
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
-from plaingrad.frontend.control.prediction import Clues
 from plaingrad.frontend.state.session import Split, narrowed, session, undo, undo_mark
 from plaingrad.frontend.structures import dynamic_lists, mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import in_dtype

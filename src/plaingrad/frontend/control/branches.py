@@ -17,9 +17,9 @@ from typing import NoReturn
 import numpy as np
 
 from plaingrad.frontend.control import concrete, tags
+from plaingrad.frontend.control.concrete import Clues
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
-from plaingrad.frontend.control.prediction import Clues
 from plaingrad.frontend.state.hints import Decision, Hint, retry_with
 from plaingrad.frontend.state.owners import RUNNING, Exit
 from plaingrad.frontend.state.session import hint_here, hinted_here, narrowed, redo, session, take, undo, undo_mark

@@ -5,17 +5,24 @@ They only guide speculation, which is always checked. So one that is dear to com
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from plaingrad.backends import vm
 from plaingrad.frontend.capture.captures import captured
-from plaingrad.frontend.control.prediction import Clues
 from plaingrad.frontend.state.session import session
 from plaingrad.ir import OBJECT, Atom, Builder, Const, Node, Var
 
 MOST_SECONDS = 0.25  # For one question.
+
+
+@dataclass
+class Clues:
+    conditions: dict[Builder, tuple[Atom, bool]] = field(default_factory=dict)  # The outcome that leads to each.
+    arguments: dict[Var, Atom] = field(default_factory=dict)  # For a parameter of a derivative or a shared function.
 
 
 class Values(dict[Var, Any]):
@@ -54,9 +61,18 @@ def _of_parameter(var: Var) -> Any:
 
 def is_taken(builder: Builder | None) -> bool:
     """Whether this call is known to take all the branches that lead here."""
+    return all(_agreements(builder))
+
+
+def is_avoided(builder: Builder | None) -> bool:
+    """Whether this call is known to take the other side of one of them."""
+    return False in _agreements(builder)
+
+
+def _agreements(builder: Builder | None) -> Iterator[bool | None]:
     conditions = session().part(Clues).conditions
     while builder is not None:
-        if builder in conditions and value_of(conditions[builder][0]) != conditions[builder][1]:
-            return False
+        if builder in conditions:
+            found = value_of(conditions[builder][0])
+            yield None if found is None else bool(found) == conditions[builder][1]
         builder = builder.parent
-    return True

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.control import branches, traps
+from plaingrad.frontend.control.concrete import Clues
 from plaingrad.frontend.control.edges import Edge
 from plaingrad.frontend.control.joins import Join
-from plaingrad.frontend.control.prediction import Clues
 from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.session import (
     Attempt,
@@ -98,7 +98,7 @@ class _Arguments:
         self.builder = Builder()
         self.atoms: dict[Atom, Var] = {}
         self.cells: dict[Cell, Cell] = {}
-        self.form: list[Hashable] = []
+        self.form: list[Any] = []
         self.values = list(map(self._abstract, values))
 
     def _param(self, atom: Atom) -> Atom:
@@ -112,7 +112,7 @@ class _Arguments:
 
     def _abstract(self, value: Value) -> Any:
         self.form.append(type(value := narrowed(value)))
-        if isinstance(value, Scalar) and is_number(value):
+        if type(value) is Scalar:
             self.form.append(value.weak)
             return Scalar(self._param(value.atom), value.weak)
         if isinstance(value, tuple) and not hasattr(value, "__dict__"):
@@ -228,7 +228,7 @@ def _shared(closure: Closure, values: list[Value], inline: Run, earlier: _Inline
         else:
             record.specialisations[key] = made
     known = record.specialisations.get(key)
-    return known and functools.partial(known.call, list(arguments.atoms), never)
+    return None if known is None else functools.partial(known.call, list(arguments.atoms), never)
 
 
 def _is_from_outside(value: Value) -> bool:

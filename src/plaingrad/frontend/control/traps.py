@@ -13,7 +13,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import NoReturn
 
-from plaingrad.frontend.control import branches, concrete, exceptions, prediction, value_speculation
+from plaingrad.frontend.control import branches, concrete, exceptions, value_speculation
 from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.session import NEEDS_PYTHON, Attempt, narrowed, session
 from plaingrad.frontend.structures.mixed_numbers import options_of
@@ -54,7 +54,7 @@ def defer_if_not_reached(start: Attempt, position: Position) -> None:
     hint = Hint(Decision.COLD, position)
     if session().stack.is_dry_run or _is_ruled_out(hint) or current_builder() is not start.builder:
         return
-    if prediction.is_not_reached():
+    if concrete.is_avoided(current_builder()):
         start.abandon()
         _trap([hint], LEFT_OUT, LEFT_OUT)
 

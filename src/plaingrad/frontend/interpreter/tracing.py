@@ -85,7 +85,8 @@ def _follow(closure: Closure, names: set[str], args: Arguments, kwargs: Keywords
         except Exception as error:  # Staged values are not quite the real ones, so Python must confirm most errors.
             if not (isinstance(error, IndexError | ZeroDivisionError) or _is_deliberate(error) or path.outcomes):
                 raise Unsupported(f"{no_source}, and tracing it failed: {error}") from error
-            result = failures.append(error)
+            failures.append(error)
+            result = None
         if any(_identities(real) != _identities(before) for real, before in lent):
             raise Unsupported(f"{no_source}, and changes a container")
         return _unwrapped(result)
