@@ -301,3 +301,26 @@ def test_signal_handler_sets_a_flag_that_a_python_call_reaches():
         assert pg.jit(run, fallback="allow")(control) == 5
     finally:
         signal.signal(signal.SIGUSR1, before)
+
+
+def marks_its_slice(v):
+    if v[0] < 0:
+        v[1] = 100
+        raise Diverged
+    return v[0] + marks_its_slice(v[1:]) if len(v) > 1 else 0.0
+
+
+def marks_the_whole(v, k=0):
+    if v[k] < 0:
+        v[k + 1] = 100
+        raise Diverged
+    return v[k] + marks_the_whole(v, k + 1) if k < len(v) - 1 else 0.0
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+@pytest.mark.parametrize("f", [marks_its_slice, marks_the_whole])
+def test_a_recursive_function_that_writes_only_on_its_way_to_raising(f, backend):
+    x = np.where(np.arange(40) == 30, -1.0, 0.0)
+    with pytest.raises(Diverged):
+        pg.jit(f, fallback="error", backend=backend)(x)
+    assert np.flatnonzero(x).tolist() == [30, 31]

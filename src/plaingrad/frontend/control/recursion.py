@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, cast
 
+from plaingrad.frontend.codegen import write_back
 from plaingrad.frontend.control import branches, exceptions, shared_calls
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
@@ -132,9 +133,11 @@ class _Recursion:
     def _pass(self) -> Region | None:
         """The body, unless it has shown that something must be more general."""
         self.function = Function(self.name, tuple(map(with_open_sizes, self._result_types())))
-        # One that changes nothing outside itself needs no frame states but that of its first call.
+        # One that changes nothing outside itself needs no frame states, unless it does so on its way to raising.
         changes = {*self.head.places, *(self.tail.places if self.tail else ())} - {*self.arguments, self.result}
         cursor.builder = builder = self.parent.continuation() if changes else Builder(self.parent)
+        if not changes:
+            write_back.describe_once_changed(builder)
         made = self.head.enter([builder.param(type) for type in self.head.types]).made
         self.at_head = written_since(self.attempt.writes)
         self.made = made
