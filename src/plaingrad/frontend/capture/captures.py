@@ -13,10 +13,8 @@ import functools
 import gc
 import inspect
 import itertools
-import re
 import sys
 import threading
-import typing
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -24,11 +22,9 @@ from types import (
     BuiltinFunctionType,
     CellType,
     FunctionType,
-    GenericAlias,
     MappingProxyType,
     MethodType,
     ModuleType,
-    UnionType,
 )
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -74,10 +70,6 @@ MOST_STRINGS = 8  # A string that has had more values than this is left to Pytho
 
 _COMPARED = (str, bytes, range, frozenset, np.dtype, Primitive)
 _IDENTIFIED = (type(None), bool, type(...), enum.Enum, type, ModuleType, np.ufunc, type(np.sum), FunctionType)
-_UNCHANGING = (
-    *(GenericAlias, UnionType, type(typing.Any | None), type(typing.Literal[0]), typing.TypeVar),
-    *(re.Pattern, inspect.Signature, inspect.Parameter, np.finfo, np.iinfo, type(purity.NO_VALUE)),
-)
 
 
 @dataclass
@@ -170,6 +162,13 @@ class Captures(Inputs, DynamicallyScoped):
         if key not in self.variables:
             self._mirror(key, CapturedVariable(Place(initial), initial, store, None, None, key))
         return self.variables[key].place
+
+    def note_stored(self) -> None:
+        """Such state has been written back in mid-call, so it must be again, even if the call restores it."""
+        for variable in self.variables.values():
+            if variable.holder is None and variable.place.value is not variable.initial:
+                session().hints.escape([variable.subject])
+                variable.initial = objects.DEAD
 
     def cell(self, source: Source, cell: CellType, steady: bool = True) -> Place:
         """The place of a closure variable, which several functions may share."""
@@ -302,7 +301,8 @@ class Captures(Inputs, DynamicallyScoped):
             strings = self.profile.seen.setdefault((source.path, str), set())
             strings.update([value] if kind is str and len(strings) <= MOST_STRINGS else [])
             return self._static(source, value) if len(strings) <= MOST_STRINGS else None
-        if kind is object or isinstance(value, _UNCHANGING):
+        is_wanted = self.profile.has(Decision.STATIC, source.path) and purity.is_unchanging(value)
+        if is_wanted or kind is object or isinstance(value, purity.DESCRIPTIONS):
             met = self.profile.seen.setdefault((source.path, id), {})
             if len(met) <= MOST_STRINGS:
                 guards.require(source, Op.IS, met.setdefault(id(value), value))

@@ -13,6 +13,7 @@ from plaingrad.backends.signature import Form
 from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.capture.adapters import adapter_for
 from plaingrad.frontend.capture.guards import Guards, Source
+from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.hints import Decision, Hint, Profile
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import an_instance_of
@@ -59,11 +60,17 @@ class Inputs:
         self._sizes: dict[int, tuple[Hashable, Var]] = {}
         self._flat: Array | None = None
         self._descriptions: dict[Atom, str] = {}
+        self.namespaces: dict[Atom, dict[str, Any]] = {}  # What `globals()` has given.
         self.held: dict[Atom, tuple[Source, Any]] = {}  # The objects from outside that are not looked into.
 
     def object_at(self, source: Source, kind: type | None) -> PyObject:
         known = next((i.var for i in self.inputs if i.source == source and i.var.type.dtype == OBJECT), None)
         return PyObject(known or self._param(source, ArrayType((), OBJECT), Form.PYTHON).var, kind)
+
+    def specialise(self, value: PyObject) -> None:
+        """Start again with it as a constant, if it is of a kind that never changes."""
+        if value.atom in self.held and purity.is_unchanging(self.held[value.atom][1]):
+            session().hints.learn([Hint(Decision.STATIC, self.held[value.atom][0].path)])
 
     def describe(self, value: PyObject) -> str:
         """An object that only Python can handle, as a message names it."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -86,6 +87,9 @@ def definer(closure: Closure) -> tuple[Callable[..., Any], list[Value]]:
 
 def make_function(define: Any, attributes: Any, defaults: Any, keyword_defaults: Any, *variables: Any) -> Any:
     (function,) = define(*variables)
-    vars(function).update(attributes)
+    if "__wrapped__" in dict(attributes):
+        functools.update_wrapper(function, dict(attributes)["__wrapped__"])
+    for name, value in attributes:
+        setattr(function, name, value)
     function.__defaults__, function.__kwdefaults__ = defaults, keyword_defaults
     return function

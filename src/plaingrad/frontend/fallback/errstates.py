@@ -82,6 +82,17 @@ def assign_modes(modes: dict[str, str]) -> None:
     captured().outer_variable(np.seterr, initial, store).store(new)
 
 
+def add_lasting_filter(added: Filter) -> None:
+    """Outside `catch_warnings`, the epilogue adds it, as does each call of Python before that."""
+    place = captured().outer_variable(_add_filters, (), f"{captured().guards.namespace.name(_add_filters)}({{}})")
+    place.store((*(each for each in cast("tuple[Filter, ...]", resolve(place.value)) if each != added), added))
+
+
+def _add_filters(filters: tuple[Filter, ...]) -> None:
+    for function, args, kwargs in filters:
+        function(*args, **dict(kwargs))
+
+
 def _show_nothing(action: str) -> None:
     warnings.showwarning = lambda *args, **kwargs: None
 
@@ -101,8 +112,7 @@ class Settings:
         with np.errstate(**dict[str, Any](self.modes)), contextlib.ExitStack() as stack:
             if self.filters is not None:
                 stack.enter_context(warnings.catch_warnings())
-            for function, args, kwargs in self.filters or ():
-                function(*args, **dict(kwargs))
+            _add_filters(self.filters or ())
             yield
 
 

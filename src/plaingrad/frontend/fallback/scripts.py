@@ -176,6 +176,7 @@ def _publisher(marshal: marshalling.Marshal, hands_over: bool) -> Callable[..., 
     """A function of the site's values and arrays that stores all that compiled code has written to the outer state."""
     if (pending := write_back.pending(hand_over=marshal.array if hands_over else None)) is None:
         return lambda values, arrays: None
+    captured().note_stored()
     writer, first = replace(pending[0], arrays=tuple(f"a{n}" for _, n in marshal.arrays.values())), len(marshal.atoms)
     marshal.atoms += pending[1]
     last = len(marshal.atoms)

@@ -10,6 +10,7 @@ import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,16 @@ from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.loops import MOST_UNROLLED
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import attributes, containers, for_each, int_overflow, interop, iterators, operators
+from plaingrad.frontend.operations import (
+    attributes,
+    containers,
+    for_each,
+    function_attributes,
+    int_overflow,
+    interop,
+    iterators,
+    operators,
+)
 from plaingrad.frontend.operations.copies import deep_copy, shallow_copy
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, is_instance, special_method
@@ -29,7 +39,7 @@ from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import Partial, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, ContainerKind, MutableObject, PyObject, Range, Value
-from plaingrad.frontend.values.queries import class_name, class_of, is_number, is_replica, is_static
+from plaingrad.frontend.values.queries import class_name, class_of, is_number, is_numeric, is_replica, is_static
 from plaingrad.ir import INDEX, ArrayType
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar, Staged
@@ -68,6 +78,8 @@ def _plain_getattr(value: Value, name: Value) -> Value:
 
 
 def _hasattr(value: Value, name: Value) -> bool:
+    if is_numeric(value := resolve(value)):
+        return hasattr(class_of(value), interop.constant(name))
     absent = object()
     return _getattr(value, name, absent) is not absent
 
@@ -239,7 +251,9 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     itertools.count: lambda start=0, step=1: iterators.make_count(start, step),
     partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
     functools.wraps: lambda wrapped: Partial(functools.update_wrapper, (), {"wrapped": wrapped}),
-    functools.update_wrapper: lambda wrapper, wrapped: wrapper,
+    functools.update_wrapper: function_attributes.update_wrapper,
+    MethodType: lambda function, receiver, /: Partial(function, (receiver,)),
+    object: lambda: new_box(object, {}),
     copy.copy: lambda value: shallow_copy(value),
     copy.deepcopy: lambda value: deep_copy(value),
     operator.getitem: lambda collection, index: operators.get_item(collection, index),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import enum
 import functools
 import inspect
 from collections.abc import Callable
@@ -62,6 +63,8 @@ _BINARY = {operators.special(name): name for name in "add sub mul truediv lt le 
 
 def call(function: Value, args: Arguments = (), kwargs: Keywords | None = None, *, used: bool = True) -> Value:
     given = args, kwargs or {}
+    if isinstance(function, objects.Pending) and not args and not kwargs:
+        return function
     return perform(lambda: _call(resolve(function), *given), lambda: call_effects.script_of(function, *given, used))
 
 
@@ -159,6 +162,8 @@ def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
         return _make_replica(cls, args, kwargs)
     if call_effects.full_name(cls) == "numba.misc.special.prange":
         return call(range, args, kwargs)
+    if issubclass(cls, enum.Enum) and len(args) == 1 and not kwargs:
+        return interop.run(cls, interop.constant(args[0]))
     if issubclass(cls, BaseException):
         return operators.deferred_instance(cls, *args, **kwargs)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):

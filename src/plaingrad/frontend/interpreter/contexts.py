@@ -22,7 +22,7 @@ from plaingrad.frontend.state.owners import RAISING, RUNNING
 from plaingrad.frontend.state.session import evaluator, hint_here, hinted_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.syntax.source import is_library
 from plaingrad.frontend.values.objects import Arguments, Deferred, Keywords, Poison, PyObject, Value
-from plaingrad.frontend.values.queries import contents, is_static, items_in
+from plaingrad.frontend.values.queries import contents, is_static, items_in, same
 from plaingrad.ir import at, current_builder, cursor
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.places import Place
@@ -86,7 +86,7 @@ def _with_filters(manager: Deferred, body: for_each.Body) -> None:
 
 
 def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) -> None:
-    if (filters := filters_in_force()) is None:
+    if (filters := filters_in_force()) is None and not same(action, "ignore"):
         raise Unsupported("it changes the filters of warnings")
     try:
         call = function, interop.constant((action, *args)), interop.constant(tuple(kwargs.items()))
@@ -94,7 +94,10 @@ def _add_filter(function: Any, /, action: Value, *args: Value, **kwargs: Value) 
         raise WholeFunctionFallback("a filter of warnings is made at run time") from None
     with warnings.catch_warnings():
         interop.run(function, *call[1], **dict(call[2]))  # For its errors.
-    session().errors.filters.store((*filters, call))
+    if filters is None:
+        errstates.add_lasting_filter(call)
+    else:
+        session().errors.filters.store((*filters, call))
 
 
 def _change_modes(*args: Value, **kwargs: Value) -> Value:
@@ -103,8 +106,7 @@ def _change_modes(*args: Value, **kwargs: Value) -> Value:
         given = interop.constant((args, tuple(kwargs.items())))
     except Unsupported:
         raise WholeFunctionFallback("np.seterr is given a mode that is chosen at run time") from None
-    with np.errstate(**before):
-        after = contents(interop.run(lambda: np.seterr(*given[0], **dict(given[1])) and np.geterr()))
+    after = contents(interop.run(np.errstate(**before)(lambda: np.seterr(*given[0], **dict(given[1])) and np.geterr())))
     if state.errors.builder is None:
         errstates.assign_modes(after)
     elif current_builder() is state.errors.builder:

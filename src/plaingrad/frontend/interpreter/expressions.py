@@ -18,10 +18,11 @@ from plaingrad.frontend.interpreter import calls, polling
 from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, iterators, operators, widening
 from plaingrad.frontend.operations.recovery import made
+from plaingrad.frontend.operations.special_methods import special_method
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import leave_to_python, narrowed, new_box, resolve, session
 from plaingrad.frontend.syntax import mutations, resumption
-from plaingrad.frontend.syntax.scopes import assigned, mentioned
+from plaingrad.frontend.syntax.scopes import assigned, evaluated, mentioned
 from plaingrad.frontend.syntax.source import FunctionNode, is_ours
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import DEAD, UNBOUND, Keywords, MutableObject, Value, Variant
@@ -193,7 +194,8 @@ def _sequence(frame: Frame, nodes: Sequence[ast.expr]) -> list[Value]:
 
 
 def _entries(value: Value) -> dict[Any, Value]:
-    value = resolve(value)
+    if special_method(value := resolve(value), "keys") is not None:
+        value = calls.call(dict, (value,))
     if not isinstance(value, MutableObject) or value.kind is not dict:
         raise Unsupported("** is applied to something other than a dict of compiled code")
     return value.load()  # type: ignore[no-any-return]
@@ -252,7 +254,17 @@ def _call(frame: Frame, node: ast.Call, used: bool) -> Value:
         kwargs |= entries
     frame.enter(node)
     if function is globals and not args and not kwargs:
-        return captured().object_at(captured().guards.constant(frame.environment.namespace), dict)
+        namespace = captured().object_at(captured().guards.constant(frame.environment.namespace), dict)
+        captured().namespaces[namespace.atom] = frame.environment.namespace
+        return namespace
+    if (function is locals or function is vars) and not args and frame.scope.is_inspected:
+        values = {
+            name: resolve(frame.place(name).value) for name in frame.scope.visible if frame.environment.find(name)
+        }
+        return new_box(dict, {name: value for name, value in values.items() if value is not UNBOUND})
+    if function is eval and len(args) == 1 and not kwargs and frame.scope.is_inspected and type(args[0]) is str:
+        if (expression := evaluated(args[0], node)) is not None:
+            return evaluate(frame, expression)
     if any(function is reader for reader in (locals, eval, exec)) or (function is vars and not args):
         raise Unsupported(f"{getattr(function, '__name__', '')} reads the variables of the function that calls it")
     if function is super and not args:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
+import importlib
 import inspect
 import typing
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
 from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.control import exceptions
-from plaingrad.frontend.operations import attributes, constant_folding, interop, settings
+from plaingrad.frontend.operations import attributes, constant_folding, function_attributes, interop, settings
+from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
 from plaingrad.frontend.state.session import new_box, resolve
 from plaingrad.frontend.syntax.scopes import binder
@@ -29,6 +32,8 @@ _PARTS = ("__defaults__", "__kwdefaults__", "__annotations__", "__dict__")
 def _real_function(value: Value) -> Any:
     """A real function that has the same parameters, with guards against a change to them."""
     match value := resolve(value):
+        case Closure(original=None) if "__wrapped__" in (own := function_attributes.assigned(value)):
+            return _real_function(own["__wrapped__"])
         case Closure(original=None, node=ast.FunctionDef() | ast.Lambda() as node):
             if any(isinstance(each, ast.arg) and each.annotation for each in ast.walk(node.args)):
                 raise Unsupported("the annotations of a function that compiled code has defined are read")
@@ -41,8 +46,8 @@ def _real_function(value: Value) -> Any:
             parts = guards.call(_parts_of, where, label=f"the signature of {value.name}")
             guards.require(parts, Op.EQUALS, _parts_of(value.original))
             return value.original
-        case Partial(function, (receiver,)) if not value.kwargs and not is_static(receiver):
-            return MethodType(_real_function(function), Ellipsis)
+        case Partial(function, args) if not value.kwargs and (real := _real_function(function)) is not None:
+            return functools.partial(real, *[None] * len(args)) if len(args) != 1 else MethodType(real, Ellipsis)
         case type() if isinstance(initialiser := find_in_class(value, "__init__"), Closure):
             _real_function(initialiser)
     return interop.constant(value) if is_static(value) else None
@@ -95,6 +100,12 @@ def _names_in(value: Value) -> Value:
     return new_box(list, sorted({*dir(kind), *own}))
 
 
+def _import_module(name: Value, package: Value = None) -> Value:
+    module = interop.run(importlib.import_module, *interop.constant((name, package)))
+    attributes.require_imported(cast(ModuleType, module).__name__)
+    return module
+
+
 def dispatches_on_class(function: Any) -> bool:
     """Whether `functools.singledispatch` has made it."""
     return isinstance(function, FunctionType) and function.__code__ is _DISPATCHER
@@ -106,7 +117,13 @@ def overload_of(function: Any, args: Arguments) -> Value:
     return settings.read(function.dispatch, kind)
 
 
+def _of_class(function: Any, value: Value, /) -> Value:
+    return call_library(function, (kind if isinstance(kind := resolve(value), type) else class_of(kind) or value,), {})
+
+
 HANDLERS: dict[Any, Callable[..., Value]] = {
+    **{f: functools.partial(_of_class, f) for f in (dataclasses.fields, dataclasses.is_dataclass)},
+    importlib.import_module: _import_module,
     dir: _names_in,
     inspect.getattr_static: _getattr_static,
     **{f: functools.partial(_inspect, f) for f in (inspect.signature, inspect.getfullargspec, typing.get_type_hints)},

@@ -60,7 +60,7 @@ def _follow(closure: Closure, names: set[str], args: Arguments, kwargs: Keywords
 
     def lend(value: Value) -> Any:
         real = _real(value)
-        if isinstance(value, MutableObject):
+        if isinstance(value, MutableObject) and not isinstance(real, _Module):
             lent.append((real, real.copy()))
         return real
 

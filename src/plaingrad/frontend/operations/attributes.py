@@ -8,7 +8,6 @@ import functools
 import inspect
 import operator
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Any, cast
@@ -27,6 +26,7 @@ from plaingrad.frontend.operations import (
     constant_folding,
     containers,
     for_each,
+    function_attributes,
     interop,
     memoised,
     operators,
@@ -62,9 +62,6 @@ _OF_THE_OBJECT = {"base", "ctypes", "data", "resize", "__array_interface__"}
 
 _OF_OBJECT = {"__getattribute__", "__setattr__"}
 
-# SciPy reads them from an event function. Other attributes of functions are state that only Python changes.
-_OF_EVENTS = {"direction", "terminal"}
-
 
 @dataclass(frozen=True, eq=False)
 class Super:
@@ -78,6 +75,8 @@ class Super:
     lambda value, name: Script.pure("getattr({}, {})", value, name, only_reads=not isinstance(value, MutableObject))
 )
 def get(value: Value, name: str) -> Value:
+    if isinstance(value, objects.Pending):
+        return value
     found = lookup(resolve(value), name)
     if _may_be_unbound(found):
         found = resolve(found)
@@ -90,9 +89,11 @@ def lookup(value: Value, name: str) -> Value:
     """The attribute, or `MISSING`."""
     if name == "__class__" and class_of(value):
         return class_of(value)
-    if isinstance(value, PyObject | Deferred):
+    if isinstance(value := interop.settled(value), PyObject | Deferred):
         if value.kind and inspect.isroutine(getattr(value.kind, name, None)):
             return Method(value, name)
+        if name == "args" and isinstance(value, Deferred) and issubclass(value.kind, BaseException):
+            return interop.run(lambda: interop.made(value).args)
         if isinstance(value, PyObject) and settings.is_stored(value, name):
             return settings.read(getattr, value, name) if settings.read(hasattr, value, name) else MISSING
         owner = captured().describe(value) if isinstance(value, PyObject) else f"a {value.kind.__name__}"
@@ -116,14 +117,10 @@ def lookup(value: Value, name: str) -> Value:
             return bind(find_in_class(cls, name, start), instance, cls, name)
         case Memoised() if name == "cache_clear":
             memoised.keep_in_order(value)
-        case Closure() if name == "__name__":
-            return value.name
-        case Closure() if name in _OF_EVENTS or (value.original is not None and name not in ("__call__", "__get__")):
-            return _of_function(value, name)
-        case Closure() if name not in dir(_assigned) and name not in _assigned(value):
-            return MISSING
-        case Partial(Closure() as function, (_,)) if name in ("__name__", "__qualname__", "__doc__", "__module__"):
-            return lookup(function, name)
+        case Closure():
+            return function_attributes.get(value, name)
+        case Partial(Closure() as function, (_,)) if name in function_attributes.LABELS:
+            return function_attributes.get(function, name)
         case objects.Range() if name in ("start", "stop", "step"):
             return cast(Value, getattr(value, name))
         case str() if name in _TEXT_METHODS:
@@ -131,22 +128,6 @@ def lookup(value: Value, name: str) -> Value:
     if not is_static(value) and not isinstance(value, Intrinsic):
         raise Unsupported(f"the attribute {name} of a function or an iterator is read")
     return _of_static(value, name)
-
-
-def _assigned(function: Closure) -> dict[str, Value]:
-    pairs = map(resolve, cast(Arguments, resolve(function.attributes.value)))
-    return {cast(str, resolve(name)): value for name, value in cast("Iterable[Arguments]", pairs)}
-
-
-def _of_function(function: Closure, name: str) -> Value:
-    if name in (assigned := _assigned(function)) or function.original is None:
-        return assigned.get(name, MISSING)
-    if name not in _OF_EVENTS:
-        settings.require_unchanged()
-    guards, exists = captured().guards, hasattr(function.original, name)
-    source = source_of(function) or guards.constant(function.original, function.name)
-    guards.require(guards.call(hasattr, source, name, label=f"whether {source.label}.{name} exists"), Op.IS, exists)
-    return captured().field(source, function.original, name) if exists else MISSING
 
 
 def _require_elements_only(value: Array | Scalar, name: str) -> None:
@@ -280,10 +261,8 @@ def store(instance: Value, name: str, value: Value) -> None:
 
 
 def set_(target: Value, name: str, value: Value) -> None:
-    if isinstance(target, Closure) and name in _OF_EVENTS:
-        target.attributes.store(tuple((_assigned(target) | {name: value}).items()))
-        if source_of(target) is None:
-            return
+    if isinstance(target, Closure) and function_attributes.assign(target, name, value):
+        return
     if isinstance(target, Deferred | StagedCallable) and source_of(target) is None:
         raise WholeFunctionFallback(
             f"it sets the attribute {name} of a function or an object that compiled code has made"

@@ -40,6 +40,7 @@ _MOVERS: dict[type, set[str]] = {
     list: {"append", "clear", "copy", "insert", "pop", "reverse"},
     dict: {"clear", "copy", "pop", "popitem", "setdefault"},
 }
+_OF_ITEMS = {"add", "discard", "remove", "__contains__"}  # The other methods of a set take iterables.
 # The `keys`, `values` and `items` of a dict are deferred calls, which read the dict whenever they are used.
 _VIEWS = {name: operator.methodcaller(name) for name in ("keys", "values", "items")}
 
@@ -279,7 +280,9 @@ def binary(name: str, left: Value, right: Value) -> Value:
         return None
     if name == "mul" and is_number(left):
         left, right = right, left
-    left, right = (new_box(set, dict_of(x).load()) if is_keys(x) else x for x in (left, right))
+    if name in ("and", "or", "sub", "xor") and (is_keys(left) or is_keys(right)):
+        left, right = new_set(for_each.to_list(left)), new_set(for_each.to_list(right))
+    left, right = (new_set(dict_of(x).load()) if is_keys(x) else x for x in (left, right))
     if any(isinstance(x, MutableObject) and x.subtype for x in (left, right)):
         raise Unsupported("this operator is compiled only for plain lists, tuples and dicts")
     kinds = [tuple if isinstance(x, tuple) else x.kind if isinstance(x, MutableObject) else None for x in (left, right)]
@@ -354,7 +357,7 @@ def call_plain_method(collection: Value, name: str, args: Arguments, kwargs: Key
         return prelude.run(prelude.methods.AT_RUN_TIME[name], collection, *args, **kwargs)
     if kind is set:
         real = set(items)
-        result = interop.run(getattr(real, name), *map(interop.constant, args))
+        result = interop.run(getattr(real, name), *(_as_keys(x) if name not in _OF_ITEMS else key_of(x) for x in args))
         if real != items.keys():
             _store(collection, dict.fromkeys(real))
         return result
@@ -371,6 +374,10 @@ def call_plain_method(collection: Value, name: str, args: Arguments, kwargs: Key
         return new_box(kind, new, collection.subtype)
     _store(collection, new)
     return returned[0]
+
+
+def _as_keys(iterable: Value) -> set[Hashable]:
+    return set(new_set(for_each.to_list(iterable)).load())
 
 
 def _grow_or_shrink(box: MutableObject, items: Rows, name: str, args: Arguments) -> Value:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def export(value: Value, replicas: bool = False) -> Any:
             if isinstance(held := value.load(), Rows):
                 return _as_array(held, value)
             return set(map(export, held)) if value.kind is set else map_items(held, inner)
-        case enum.IntEnum():
+        case enum.IntEnum() | enum.IntFlag():
             return int(value)
         case Range():
             return hooks.dispatch(np.arange, value.start, value.stop, value.step)
@@ -60,10 +61,28 @@ def export(value: Value, replicas: bool = False) -> Any:
         case PyObject() if value.reason:
             raise Unsupported(value.reason)
         case PyObject():
+            captured().specialise(value)
             return refuse(captured().describe(value))
         case MutableObject() | Deferred() | Lazy():
             return refuse(f"a {class_name(value)}")
     return value
+
+
+def settled(value: Value) -> Value:
+    """The value as a constant, if it is a date or the like, or a message all of whose parts are constants."""
+    if isinstance(value, PyObject):
+        captured().specialise(value)
+    if isinstance(value, Deferred) and value.kind is str:
+        with contextlib.suppress(Unsupported), session().stack.using(specialising=None):
+            return cast(Value, made(value))
+    return value
+
+
+def made(value: Value) -> Any:
+    """As `constant`, for a message or an exception too."""
+    if not (isinstance(value, Deferred) and issubclass(value.kind, str | BaseException)):
+        return constant(value)
+    return value.function(*map(made, value.args))
 
 
 def _as_array(rows: Rows, box: MutableObject) -> Staged | list[Staged]:

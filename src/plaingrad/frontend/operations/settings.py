@@ -8,17 +8,22 @@ Compiled code changes no setting. So this is right until Python has run somethin
 
 from __future__ import annotations
 
+import builtins
 import inspect
+import operator
 import os
 import weakref
 from types import MemberDescriptorType, WrapperDescriptorType
 from typing import Any, cast
 
+from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.capture.guards import Source
+from plaingrad.frontend.fallback import held_variables
+from plaingrad.frontend.operations import interop
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import hint_here, hinted_here, resolve, session
-from plaingrad.frontend.values.objects import PyObject, Value
+from plaingrad.frontend.values.objects import UNBOUND, PyObject, Value
 from plaingrad.frontend.values.queries import is_static
 from plaingrad.staging.errors import Unsupported
 
@@ -33,9 +38,22 @@ def require_unchanged() -> None:
 
 
 def is_table(value: Value) -> bool:
-    """Whether it is a mapping from before the call that is too large to take in, but whose entries can be read."""
+    """Whether it is a mapping from before the call that is not taken in whole, but whose entries can be read."""
     is_mapping = isinstance(value, PyObject) and value.kind in (dict, type(os.environ))
-    return is_mapping and cast(PyObject, value).atom in captured().held
+    return is_mapping and any(cast(PyObject, value).atom in known for known in (captured().held, captured().namespaces))
+
+
+def has_entry(table: Value, key: Value) -> Value:
+    if (namespace := captured().namespaces.get(cast(PyObject, table).atom)) is None:
+        return read(operator.contains, table, key)
+    return entry(table, key) is not UNBOUND if not hasattr(builtins, str(key)) else read(namespace.__contains__, key)
+
+
+def entry(table: Value, key: Value) -> Value:
+    """One that is there."""
+    if (namespace := captured().namespaces.get(cast(PyObject, table).atom)) is None:
+        return read(operator.getitem, table, key)
+    return resolve(held_variables.global_place(namespace, interop.constant(key)).value)
 
 
 def is_stored(value: PyObject, name: str) -> bool:
@@ -59,6 +77,13 @@ def read(function: Any, /, *args: Value) -> Value:
         raise Unsupported(f"{function.__name__} raises {type(error).__name__}") from None
     source = captured().guards.call(function, *sources, label=f"the result of {function.__name__}")
     return captured().take(source, result, steady=True)
+
+
+def real_object(value: Value) -> Any:
+    """The object from before the call, which must be the same one in every call."""
+    source, real = _from_outside(value)
+    captured().guards.require(source, Op.IS, real)
+    return real
 
 
 def _from_outside(value: Value) -> tuple[Source, Any]:

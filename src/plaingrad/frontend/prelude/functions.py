@@ -3,7 +3,9 @@
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-incomplete-defs
 from __future__ import annotations
 
+import bisect
 import functools
+import heapq
 import math
 import operator
 from typing import Any
@@ -133,7 +135,30 @@ def attributes_of(paths, instance):
     return found[0] if len(paths) == 1 else tuple(found)
 
 
+def place_in_order(goes_before, a, x, lo=0, hi=None, *, key=None):
+    """Binary search. `goes_before` tells whether `x` belongs before an item."""
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    hi = len(a) if hi is None else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        if goes_before(x, a[middle] if key is None else key(a[middle])):
+            hi = middle
+        else:
+            lo = middle + 1
+    return lo
+
+
+def call_method(name, args, kwargs, instance):
+    return getattr(instance, name)(*args, **kwargs)
+
+
 FUNCTIONS: dict[Any, Any] = {
+    bisect.bisect_right: lambda *args, **kwargs: place_in_order(operator.lt, *args, **kwargs),
+    bisect.bisect_left: lambda *args, **kwargs: place_in_order(lambda x, item: not item < x, *args, **kwargs),
+    heapq.nsmallest: lambda n, iterable, key=None: sorted(iterable, key=key)[: max(n, 0)],
+    heapq.nlargest: lambda n, iterable, key=None: sorted(iterable, key=key, reverse=True)[: max(n, 0)],
+    operator.methodcaller: lambda name, /, *args, **kwargs: functools.partial(call_method, name, args, kwargs),
     sum: sum_, any: any_, all: all_, max: max_, min: min_, map: map_, filter: filter_, sorted: sorted_,
     math.prod: product, functools.reduce: reduce,
     operator.itemgetter: lambda *keys: functools.partial(items_of, keys),

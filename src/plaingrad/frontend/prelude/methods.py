@@ -63,6 +63,8 @@ def remove(items, wanted, /):
 
 
 def update(entries, other=(), /, **more):
+    if hasattr(other, "keys") and not isinstance(other, dict):
+        other = [(key, other[key]) for key in other.keys()]  # noqa: SIM118
     for key, value in other.items() if isinstance(other, dict) else list(other):
         entries[key] = value
     for key, value in more.items():

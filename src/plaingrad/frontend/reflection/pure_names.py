@@ -29,6 +29,12 @@ NAMES = {
     "decimal": "Decimal",
     "fractions": "Fraction",
     "inspect": "Parameter Signature cleandoc getmro",
+    "calendar": "isleap leapdays monthrange weekday",
+    "importlib.metadata": "version",
+    "importlib.util": "find_spec",
+    "os.path": "basename dirname join normpath split splitext",
+    "pathlib": "Path PurePath",
+    "platform": "machine python_implementation python_version system",
     "keyword": "iskeyword",
     "re": "compile escape findall fullmatch match search split sub subn",
     "textwrap": "dedent fill indent shorten wrap",
@@ -251,7 +257,12 @@ METHODS = {
     "builtins.SuperLU": "solve",
     "builtins.fortran": "__call__",
     "dataclasses": "",
-    "datetime": "fromisocalendar fromisoformat fromordinal isocalendar isoformat isoweekday toordinal weekday",
+    "_frozen_importlib": "",
+    "datetime": """
+        combine date fromisocalendar fromisoformat fromordinal isocalendar isoformat isoweekday replace strftime
+        strptime time timetuple toordinal total_seconds utcoffset utctimetuple weekday""",
+    "pathlib": "as_posix is_absolute joinpath with_name with_stem with_suffix",
+    "time.struct_time": "",
     "decimal": """
         adjusted as_integer_ratio as_tuple copy_abs copy_negate copy_sign from_float is_finite is_infinite is_nan
         is_signed is_zero""",

@@ -5,13 +5,14 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from types import EllipsisType, GenericAlias, ModuleType, NoneType, NotImplementedType, UnionType
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -23,6 +24,11 @@ from plaingrad.staging.primitive import Primitive
 _VALUES = (
     *(int, float, complex, Fraction, str, bytes, range, slice, frozenset, np.dtype, np.finfo, np.iinfo),
     *(NoneType, EllipsisType, NotImplementedType, GenericAlias, UnionType),
+)
+# They describe types, signatures or text, and a program has few of them.
+DESCRIPTIONS = (
+    *(GenericAlias, UnionType, type(Any | None), type(Literal[0]), TypeVar, re.Pattern),
+    *(inspect.Signature, inspect.Parameter, np.finfo, np.iinfo, type(vars(np)["_NoValue"])),
 )
 
 _MODULES: dict[str, list[tuple[str, str]]] = defaultdict(list)  # For a last name, each module with its dotted name.
@@ -81,6 +87,14 @@ def is_pure_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 def is_value(value: Any) -> bool:
     """Whether it is a number, a string or the like, which nothing can change."""
     return isinstance(value, (*_VALUES, Decimal, np.generic, Primitive)) and not isinstance(value, enum.Enum)
+
+
+def is_unchanging(value: Any) -> bool:
+    """Whether it is a date, a path or the like."""
+    return isinstance(value, Fraction | np.datetime64 | np.timedelta64) or type(value).__module__ in (
+        "datetime",
+        "pathlib",
+    )
 
 
 def is_fixed(value: Any) -> bool:

@@ -61,6 +61,31 @@ def parameters(node: FunctionNode) -> list[str]:
     return [arg.arg for arg in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if arg]
 
 
+def _inspects(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name("locals" | "vars"), []) | ast.Call(ast.Name("eval"), [_]):
+            return True
+    return False
+
+
+@functools.lru_cache(maxsize=256)
+def evaluated(text: str, call: ast.Call) -> ast.expr | None:
+    """The expression that this call of `eval` runs, if it means what it would in the call's own place."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body
+    except SyntaxError:
+        return None
+    nodes = [ast.copy_location(node, call) for node in ast.walk(tree)]
+    return None if any(isinstance(node, ast.comprehension | ast.Lambda | ast.NamedExpr) for node in nodes) else tree
+
+
+def _inspects_in_comprehension(node: ast.AST) -> bool:
+    if not isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
+        return False
+    first = set(ast.walk(node.generators[0].iter))
+    return any(_inspects(inner) and inner not in first for inner in ast.walk(node))
+
+
 class Scope:
     """A variable that is dead where paths meet need not be joined, nor carried round a loop."""
 
@@ -72,8 +97,13 @@ class Scope:
         self.globals = frozenset(name for n in inside if isinstance(n, ast.Global) for name in n.names)
         nonlocals = {name for n in inside if isinstance(n, ast.Nonlocal) for name in n.names}
         self.locals = (_bound_by(inside) | set(parameters(node))) - self.globals - nonlocals
+        # Whether it reads its own variables by name, and not from inside a comprehension, which would see others.
+        self.is_inspected = any(map(_inspects, inside)) and not any(map(_inspects_in_comprehension, inside))
+        self.visible = list(dict.fromkeys([*parameters(node), *(n.id for n in inside if isinstance(n, ast.Name))]))
+        self.visible += sorted(self.locals.difference(self.visible))
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in inside)
         self.mortal = self.locals.difference(*(mentioned(n) for n in inside if isinstance(n, LATE)))
+        self.mortal = frozenset() if self.is_inspected else self.mortal
         self._pinned: Names = frozenset()  # Those that are needed if an exception is raised here.
         self.live_before: dict[ast.AST, Names] = {}
         self.live_after: dict[ast.AST, Names] = {}

@@ -154,7 +154,7 @@ def same(a: Any, b: Any) -> bool:
         case Closure():
             pairs = zip((*a.defaults, *a.keyword_defaults.values()), (*b.defaults, *b.keyword_defaults.values()))
             is_alike = a.node is b.node and a.environment is b.environment
-            return is_alike and not (a.attributes.value or b.attributes.value) and all(same(x, y) for x, y in pairs)
+            return is_alike and same(a.attributes.value, b.attributes.value) and all(same(x, y) for x, y in pairs)
         case float() | complex() | np.inexact():
             return Const(a) == Const(b)
     return isinstance(a, Hashable) and (a == b) in (True, np.True_)
