@@ -82,3 +82,15 @@ def test_a_tree_from_outside_is_searched_natively():
 def test_a_routine_raises_its_own_error():
     with pytest.raises(ValueError, match="invalid numeric entries"):
         native(lambda cost: scipy.optimize.linear_sum_assignment(cost)[1], "cpu")(np.full((2, 2), np.nan))
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_logm_moves_the_global_generator_as_scipy_does(backend):
+    def between_draws(a):
+        return np.random.normal() + scipy.linalg.logm(a)[0, 0].real + np.random.normal() + np.random.random()
+
+    found = []
+    for function in between_draws, native(between_draws, backend):
+        np.random.seed(0)
+        found.append([function(np.eye(4) + 0.1), function(np.eye(4) + 0.2), np.random.random()])
+    assert_allclose(*found)

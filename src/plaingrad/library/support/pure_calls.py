@@ -48,6 +48,8 @@ class PureCall(Builtin):
     @property
     def effect(self) -> Effect:  # type: ignore[override]
         """A routine in Fortran reports a failure in its results."""
+        if hasattr(self.function, "draws"):
+            return Effect.ORDERED
         return Effect.PURE if type(self.function).__name__ == "fortran" else Effect.CHECK
 
     def _shapes(self, inputs: Sequence[Any]) -> list[list[Any]]:

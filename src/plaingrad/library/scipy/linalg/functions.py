@@ -11,7 +11,7 @@ import scipy.linalg
 from scipy.linalg._solve_toeplitz import levinson
 
 from plaingrad.frontend import prelude
-from plaingrad.ir import BOOL, FLOAT, ArrayType
+from plaingrad.ir import BOOL, FLOAT, ArrayType, Const
 from plaingrad.library.scipy.linalg.exponential import exponential
 from plaingrad.library.scipy.linalg.wrappers import fitted, square
 from plaingrad.library.support import sizes
@@ -20,6 +20,7 @@ from plaingrad.library.support.axes import offsets
 from plaingrad.library.support.implicit import implicit
 from plaingrad.library.support.operands import NDArray, filled, inexact, promoted, strong
 from plaingrad.library.support.pure_calls import INT, agrees, declare, modelled, pure_call, without_derivative
+from plaingrad.library.support.replicas import substitutes, traced
 from plaingrad.library.support.results import fresh
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.linalg.elimination import inverse, solve
@@ -29,7 +30,7 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import ArrayLike, Real, Staged
+from plaingrad.staging.staged import ArrayLike, Real, Staged, atom_of
 
 COMPLEX = np.dtype(complex)
 ROOTS = 7  # They bring the eigenvalues of a matrix of doubles that is not singular to rounding close to 1.
@@ -55,22 +56,29 @@ def _with_kind(a: NDArray, *power: float) -> tuple[NDArray, bool]:
     return found, np.isrealobj(found)
 
 
+_with_kind.draws = True  # type: ignore[attr-defined]  # Its estimates of norms move the global generator.
+
+
 def _of_kind(values: NDArray, is_real: bool) -> NDArray:
     return values.real.copy() if is_real else values
 
 
 def _matrix_function(model: Staged, a: Staged, *power: Real) -> object:
+    if all(isinstance(atom_of(x), Const) for x in (a, *power)):
+        raise Unsupported("a function of constants is folded")
     values, is_real = pure_call(_with_kind, [model.type, ArrayType((), BOOL)], a, *power)
     values = modelled(values, model, agrees(values, model))
     return values if a.dtype == COMPLEX else prelude.run(_of_kind, values, is_real)
 
 
-@implements(scipy.linalg.logm)
+@substitutes(scipy.linalg.logm)
+@traced
 def logm(A: ArrayLike) -> object:
     return _matrix_function(_logarithm(a := square(_matrix(A))), a)
 
 
-@implements(scipy.linalg.fractional_matrix_power)
+@substitutes(scipy.linalg.fractional_matrix_power)
+@traced
 def fractional_matrix_power(A: ArrayLike, t: Real) -> object:
     if strong(A).dtype.kind not in "fc":
         raise Unsupported("a whole power of a matrix of ints is not compiled")
