@@ -59,6 +59,9 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     result = interop.run(run)
     real, must_recur = outcome
     kept = [(sources[key], copy) for key, (_, copy) in copies.items() if key in sources]
+    # A view is read anew each time, so any of the other copies may be its own.
+    parts = [array for array in _staged_arrays((*args, *kwargs.values())) if array.steps]
+    kept += [(array, copy) for key, (_, copy) in copies.items() if key not in sources for array in parts]
     _note_sharing(result, None if is_replica(result) else real, (getattr(function, "__self__", function), given), kept)
     if must_recur:
         scripts.execute(Script.output(*spell_call(function, args, kwargs)), None)
