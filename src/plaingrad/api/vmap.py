@@ -13,12 +13,13 @@ from plaingrad.api.argument_checks import refuse_sparse_jacobians
 from plaingrad.api.axes import AxisTree, axes_of_arguments, axes_of_leaves, by_key, read_axes, write_axes
 from plaingrad.api.transformed import Transformed, is_staging
 from plaingrad.frontend.capture.captures import adopt
+from plaingrad.frontend.capture.slices import Mapped
 from plaingrad.frontend.control import branches
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reify import Reified, like, reify
-from plaingrad.frontend.state.session import resolve
+from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.layouts import Layout
 from plaingrad.frontend.structures.pytrees import Tree, flatten
 from plaingrad.frontend.values.callables import Intrinsic, takes_staged_values
@@ -145,6 +146,7 @@ class Vmap(Transformed):
         except branches.Diverged:
             if size != 0:  # The function never returns, and its error may quote the first item.
                 builder.truncate(length)
+                session().part(Mapped).update(batch.array.cell.load() for batch in arguments.batches)
                 arguments.call(self.function, [batch.item(0) for batch in arguments.batches])
                 raise Unsupported("a mapped function returns only if its arguments share memory") from None
             raise

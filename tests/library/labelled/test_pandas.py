@@ -349,3 +349,28 @@ def test_a_write_to_a_series_that_is_differentiated_is_not_lost():
 
     with pytest.raises(TypeError, match="Series"):
         pg.grad(f)(frame(0).x)
+
+
+@pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_transform_sees_what_python_does_to_a_frame_meanwhile(change):
+    def numbers():
+        return float(data[data.site == "a"].sort_index().x.cumsum().sum() + data.k.sum())
+
+    def meddle():
+        eval("change(data)", names)
+
+    def f(p):
+        before = p * numbers()
+        meddle()
+        return before + p * numbers()
+
+    names = {"change": change, "data": (data := frame(0))}
+    expected, changed = f(1.0), data
+    names["data"] = data = frame(0)
+    assert_same((float(pg.grad(f)(1.0)), data), (expected, changed))
+
+
+@pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
+def test_python_applies_a_filter_that_depends_on_a_mapped_item():
+    assert_allclose(pg.vmap(lambda least, x: x[x > least].sum(), (0, None))(np.array([0, 1.5]), table().x), [7, 6])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,8 +19,12 @@ from plaingrad.staging.errors import NeedsValue, Unsupported
 from plaingrad.staging.primitive import Builtin
 
 
-class Primals(dict[Var, Atom]):
+class Primals(dict[Atom, Atom]):
     """For each parameter of a function that is being differentiated, the point at which it is."""
+
+
+class Mapped(set[Atom]):
+    """Batches whose first item stands for any, and so must be no better known than the others."""
 
 
 def stable_path(key: Hashable) -> str:
@@ -55,6 +59,8 @@ class _Slice:
     def visit(self, var: Atom | int) -> Hashable:
         if not isinstance(var, Var):
             return var
+        if var in session().part(Mapped):
+            self._refuse()
         if var not in self._numbers:
             if (own := var.owner or var) in self.inputs:
                 sizes = [self.visit(n) for n in own.type.shape if n not in own.with_bound_sizes]
@@ -75,6 +81,9 @@ class _Slice:
         if (node := var.node) and isinstance(node.primitive, Builtin) and node.effect is not Effect.ORDERED:
             if not node.bodies and all(each.type.dtype != OBJECT for each in (*node.inputs, *node.results)):
                 return node
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
         error = NeedsValue(self.result)
         error.args = ("a mask, a key or a label depends on a loop, a branch, a mapped item or a differentiated float",)
         raise error

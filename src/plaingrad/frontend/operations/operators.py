@@ -310,7 +310,11 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
     elif containers.is_container(this):
         containers.set_item(this, resolve(widening.as_index(index)), value)
     else:
-        element = widening.as_element(value, this.dtype) if isinstance(this, Array) else value
+        element = (
+            widening.as_element(as_arrays(value) if is_stand_in(value) else value, this.dtype)
+            if isinstance(this, Array)
+            else value
+        )
         interop.library(operator.setitem, this, _as_index(widening.as_index(index)), element)
 
 

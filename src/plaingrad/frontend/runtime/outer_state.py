@@ -6,14 +6,15 @@ Between sites, the real objects stay as they were when the call began, since the
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice
 from types import CellType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.objects import UNBOUND, set_contents
 
 
@@ -24,6 +25,18 @@ class Watch(NamedTuple):
     key: str | None = None
     is_written: bool = False  # By compiled code.
     has_rows: bool = False  # Whether its items are lists that compiled code has copied too.
+
+
+class Checkpoint(Protocol):
+    """The state of a library's object, which its attributes do not show."""
+
+    def is_stale(self) -> bool: ...
+
+    def restore(self) -> None: ...
+
+
+# By package: what makes the checkpoint of an object. The flag says whether it may be restored.
+CHECKPOINTS: dict[str, Callable[[Any, bool], Checkpoint]] = {}
 
 
 class OuterState:
@@ -91,6 +104,8 @@ class Snapshot:
     def __init__(self, watch: Watch, thing: Any, earlier: Snapshot | None = None) -> None:
         self.watch, self.thing, self.is_array = watch, thing, isinstance(thing, np.ndarray)
         self.contents, self._earlier = self._read(), earlier
+        make = CHECKPOINTS.get(package_of(type(thing)))
+        self._checkpoint = make(thing, watch.hint is not None) if make else None
 
     @property
     def is_reshaped(self) -> bool:
@@ -119,6 +134,8 @@ class Snapshot:
         return dict(thing if isinstance(thing, dict) else plain_classes.state_of(thing))
 
     def is_stale(self) -> bool:
+        if self._checkpoint is not None:
+            return self._checkpoint.is_stale()
         now, then = self._read(), self.contents
         if self.is_array:
             return bool(now != then)
@@ -128,7 +145,9 @@ class Snapshot:
         thing, contents = self.thing, self.contents
         if not self.is_stale():
             return
-        if self.is_array:
+        if self._checkpoint is not None:
+            self._checkpoint.restore()
+        elif self.is_array:
             thing[...] = np.frombuffer(contents[2], contents[1]).reshape(contents[0])
         elif isinstance(thing, CellType):
             set_contents(thing, contents[None])

@@ -5,6 +5,8 @@ which numbers go where. The executor (`executor.py`, `reductions.py`) is the gra
 """
 
 from plaingrad.frontend.capture.adapters import register_adapter
-from plaingrad.library.labelled import adapter
+from plaingrad.frontend.runtime.outer_state import CHECKPOINTS
+from plaingrad.library.labelled import adapter, templates
 
 register_adapter(adapter, "pandas", "xarray")
+CHECKPOINTS.update(pandas=templates.Checkpoint, xarray=templates.Checkpoint)

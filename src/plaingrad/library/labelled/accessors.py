@@ -13,6 +13,7 @@ from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.values.objects import Arguments, ContainerKind, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import class_of, contents, is_number, items_in
+from plaingrad.ir import BOOL, FLOAT
 from plaingrad.library.labelled import executor, formats, inspection, methods, reductions
 from plaingrad.library.labelled.executor import refuse
 from plaingrad.library.labelled.expressions import Apply, Invoke
@@ -95,7 +96,7 @@ def move(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Va
     else:
         receiver = expression(question, box, sees_nan=sees_nan)
     rest, keywords = methods.arguments(question, name, getattr(class_of(box), name), args, kwargs)
-    return executor.rearrange(question, call_of(name, (receiver, *rest), keywords))
+    return executor.rearrange(question, call_of(name, (receiver, *rest), keywords), name in ("copy", "assign"))
 
 
 def write(box: MutableObject, name: str, key: Value, *value: Value) -> None:
@@ -105,10 +106,8 @@ def write(box: MutableObject, name: str, key: Value, *value: Value) -> None:
         refuse(f"an assignment to the attribute {key} of labelled data")
     are_series = format_in(owner) is format_in(key) is formats.SERIES and start_of(box) in ("", "loc")
     if name == "__setitem__" and are_series and is_number(value[0]):
-        if (schema_of(owner).dtypes, schema_of(key).dtypes) == (
-            (float,),
-            (bool,),
-        ):  # The guards need not know the mask.
+        # As a choice, it needs no mask that the guards can compute.
+        if schema_of(owner).dtypes + schema_of(key).dtypes == (FLOAT, BOOL):
             key, value, steps = slice(None), (methods.METHODS["mask"](owner, key, *value),), ()
     receiver, chain = question.data(owner), [(step[0], *question.key(step[1:])) for step in steps]
     given = question.key(key), *map(question.key if name == "__setattr__" else question.data, value)

@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable
+from pickle import PickleError
 from typing import Any, ParamSpec, cast
 
 import numpy as np
@@ -19,6 +20,7 @@ from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import attributes, interop, operators
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING
+from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import resolve, session
@@ -53,12 +55,10 @@ _OPERATORS: dict[Any, str] = {np.add: "add", np.subtract: "sub", np.multiply: "m
 _OPERATORS |= {np.floor_divide: "floordiv", np.remainder: "mod", np.power: "pow", np.matmul: "matmul"}
 # They drop the labels before they do anything else. For others of NumPy's, their source shows what they do.
 _VIEWING = {np.asarray, np.asanyarray, np.ascontiguousarray, np.atleast_1d}
-_CONVERTERS = _VIEWING | {np.linalg.norm} | {
-    getattr(np, name)
-    for name in """array column_stack concatenate corrcoef cov diff dot empty_like full_like gradient hstack interp median
-    nanmax nanmean nanmedian nanmin nanpercentile nanprod nanstd nansum nanvar ones_like outer percentile polyfit polyval
-    quantile stack vstack where zeros_like""".split()
-}  # fmt: skip
+_COPYING = """array column_stack concatenate corrcoef cov diff dot empty_like full_like gradient hstack interp median
+nanmax nanmean nanmedian nanmin nanpercentile nanprod nanstd nansum nanvar ones_like outer percentile polyfit polyval
+quantile stack vstack where zeros_like"""
+_CONVERTERS = {*_VIEWING, np.linalg.norm, *(getattr(np, name) for name in _COPYING.split())}
 _DENSITIES = {"pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf"}
 
 
@@ -72,7 +72,7 @@ def _staging(function: Callable[P, Value]) -> Callable[P, Value]:
                 found.append(function(*args, **kwargs))
             except inspection.Raised as raised:
                 raise raised.args[0].with_traceback(None) from None
-            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            except (ArithmeticError, AttributeError, LookupError, PickleError, TypeError, ValueError) as error:
                 raise Unsupported(f"this use of labelled data is not compiled: {error}") from None
 
         found: list[Value] = []
@@ -210,7 +210,8 @@ def _call_method(held: MutableObject, name: str, args: Arguments, kwargs: Keywor
     is_table = format_in(owner).is_table
     is_indexed = is_table and start in ("", *accessors.INDEXERS)
     if is_indexed and name in ("__setitem__", "__delitem__", "__setattr__"):
-        return accessors.write(held, name, *args)
+        accessors.write(held, name, *args)
+        return None
     if is_table and not start and name in methods.UPDATES:
         return methods.operate(name[3:-2], held, *args, function=operators.special(name[2:-2]), target=held)
     is_write = re.fullmatch(r"__(set|del)\w+|__i(?!nt|nv|nd|ter)\w+", name) or {"inplace", "out"} & kwargs.keys()
@@ -259,17 +260,18 @@ def call_function(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     if "pandas" not in sys.modules:
         return None
     package, name = package_of(function), getattr(function, "__name__", "")
-    is_theirs = package in ("pandas", "xarray") and (inspect.ismethod(function) or hasattr(sys.modules[package], name))
+    is_theirs = package in ("pandas", "xarray")
+    is_theirs = is_theirs and (inspect.ismethod(function) or getattr(sys.modules[package], name, None) is function)
     if not is_theirs and not inspected().labels:
         return None
     args, kwargs = tuple(map(resolve, args)), {key: resolve(value) for key, value in kwargs.items()}
     held = [value for value in (*args, *kwargs.values()) if is_stand_in(value)]
-    out = kwargs.get("out")
-    if isinstance(function, np.ufunc) and isinstance(out, Array) and any(map(is_data, args)):
+    out, is_ufunc = kwargs.get("out"), isinstance(function, np.ufunc) and purity.is_pure(function)
+    if is_ufunc and isinstance(out, Array) and any(map(is_data, args)):
         return _staging(methods.into_array)(function, args, **kwargs)
-    if is_stand_in(out) or (isinstance(function, np.ufunc) and len(args) > function.nin):
+    if is_stand_in(out) or (is_ufunc and len(args) > function.nin):
         session().hints.learn(escapes(*held), "a result is written into an argument")
-    elif is_theirs or (held and isinstance(function, np.ufunc) and not kwargs):
+    elif is_theirs or (held and is_ufunc and not kwargs):
         return _call(function, name, args, kwargs)
     elif function in _CONVERTERS or _is_density(function):
         may_view = function in _VIEWING or "copy" in kwargs

@@ -79,7 +79,7 @@ def move(plan: Any, operands: Sequence[Staged], dtype: Any = None) -> Staged:
     if isinstance(plan, View):
         source = operands[plan.source]
         return cast(Staged, plan.apply(source if isinstance(source, Array) else wrap_array(source.atom)))
-    sources = [np.ravel(cast(Any, operands[n])) for n in plan.sources] or [lift(np.zeros(1))]
+    sources: list[Any] = [np.ravel(cast(Any, operands[n])) for n in plan.sources] or [lift(np.zeros(1))]
     common = dtype or np.result_type(*(source.dtype for source in sources))
     flat = np.concatenate([source.astype(common) for source in sources]) if sources[1:] else sources[0]
     if plan.has_holes and common.kind == "b":
@@ -125,11 +125,12 @@ def _overwritten(box: MutableObject, old: Array, new: Array) -> Array:
     return new
 
 
-def rearrange(question: Question, call: Any) -> Value:
-    """An operation that only moves numbers."""
+def rearrange(question: Question, call: Any, is_copy: bool = False) -> Value:
+    """An operation that only moves numbers. Unless it `is_copy`, pandas may give a view where the sample is none."""
     result = question.ask(inspection.rearrangement, call)
     is_new = all(n is None and not isinstance(plan, Known) for n, plan in zip(result.shared, result.parts))
-    is_new &= result.template.schema.is_numeric and not any(format_in(box).is_pandas for box in question.boxes)
+    is_plain = result.template.schema.is_numeric and not any(format_in(box).is_pandas for box in question.boxes)
+    is_new &= is_plain or (is_copy and bool(result.parts))
     return finish(result, _moved(question, result), () if is_new else question.boxes)
 
 
@@ -160,7 +161,7 @@ def as_array(box: MutableObject, may_be_kept: bool) -> Value:
         return array
     inspected().exposed.update(part.cell for part in parts_in(box))
     if format_in(box) is SERIES and SERIES.copies_on_write:
-        return cast(Array, np.broadcast_to(array, array.shape))  # It is read-only.
+        return cast(Array, np.broadcast_to(array, cast(Any, array.shape)))  # It is read-only.
     return _lent(fresh(array), [box])  # Whether it is a view depends on how pandas has laid out its blocks.
 
 

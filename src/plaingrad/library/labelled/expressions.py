@@ -105,7 +105,7 @@ class Evaluation:
         whole = np.asarray(np.where(np.isnan(codes), -1, codes - FRACTION))
         if codes.dtype != float or np.any((np.floor(whole) != whole) | (whole >= self._count)):
             raise TypeError("it does more than move numbers")
-        positions, sources, offset = np.full(whole.shape, -1), [], 0
+        positions, sources, offset = np.full(whole.shape, -1), list[int](), 0
         for number, start in self.starts.items():
             if (mine := (whole >= start) & (whole < start + self.arrays[number].size)).any():
                 positions[mine] = whole[mine] - start + offset

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import sys
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -176,9 +176,11 @@ _FORMATS = {"pandas.Index": INDEX, "pandas.Series": SERIES, "pandas.DataFrame": 
 _FORMATS |= {"xarray.DataArray": ARRAY, "xarray.Dataset": Dataset()}
 
 
-@functools.lru_cache(maxsize=256)
-def format_of(cls: type) -> Format:
+def _format_of(cls: Any) -> Format:
     if issubclass(cls, np.ndarray | np.generic | int | float | complex):
         return PLAIN
     names = (f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
     return next(filter(None, map(_FORMATS.get, names)), OTHER)
+
+
+format_of: Callable[[Any], Format] = functools.lru_cache(maxsize=256)(_format_of)

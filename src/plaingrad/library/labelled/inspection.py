@@ -40,16 +40,16 @@ class Constant(NamedTuple):
 
 
 class View(NamedTuple):
-    """Basic indexing, a transposition and broadcasting. In `index`, a tuple stands for a slice."""
+    """Basic indexing, a transposition and broadcasting. In `key`, a tuple stands for a slice."""
 
     source: int
-    index: tuple[Any, ...]
+    key: tuple[Any, ...]
     order: tuple[int | None, ...]  # For each axis of the result, that of the indexed source.
     shape: tuple[Any, ...] | None  # If it is broadcast.
 
     def apply(self, array: Any) -> Any:
-        if any(type(each) is not tuple or each for each in self.index):
-            array = array[(*(slice(*each or [None]) if type(each) is tuple else each for each in self.index), ...)]
+        if any(type(each) is not tuple or each for each in self.key):
+            array = array[(*(slice(*each or [None]) if type(each) is tuple else each for each in self.key), ...)]
         if (order := [axis for axis in self.order if axis is not None]) != sorted(order):
             array = np.transpose(array, order)
         if None in self.order:
@@ -68,7 +68,7 @@ class Segments(NamedTuple):
 
     source: int
     members: Any
-    count: Any
+    size: Any
     positions: Any
     fill: Any
 
@@ -92,9 +92,10 @@ class Result(NamedTuple):
 
 def _certain(run: Evaluation, call: Any, *errors: type[Exception]) -> Any:
     """The result of a call that raises these errors for its labels alone."""
+    errors += AttributeError, LookupError
     try:
         return run(call)
-    except (AttributeError, LookupError, *errors) as error:
+    except errors as error:
         raise Raised(error) from None
 
 

@@ -66,7 +66,7 @@ def arguments(question: Question, name: str, function: Any, args: Arguments, kwa
     return list(map(expression, names + [""] * len(args), args)), {k: expression(k, x) for k, x in kwargs.items()}
 
 
-def _moved(box: Any, name: str, *keys: Value) -> Any:
+def _moved(box: Any, name: str, *keys: Value) -> Value:
     question = Question()
     return executor.rearrange(question, call_of(name, (question.data(box), *question.key(keys)), {}))
 

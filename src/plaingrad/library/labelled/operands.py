@@ -19,6 +19,7 @@ from plaingrad.frontend.operations import for_each, interop
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.syntax.source import is_library
 from plaingrad.frontend.values.objects import EXTERNAL, ContainerKind, MutableObject, StandIn, Value
 from plaingrad.frontend.values.queries import class_of, is_numeric, is_static, map_items, rebuilt
 from plaingrad.ir import Atom, Const
@@ -26,7 +27,7 @@ from plaingrad.library.labelled import inspection
 from plaingrad.library.labelled.answers import cached
 from plaingrad.library.labelled.expressions import Apply, Argument, Invoke, Labelled, Numbers
 from plaingrad.library.labelled.formats import FRAME, OTHER, Format, format_of
-from plaingrad.library.labelled.templates import Schema, Template, pickled, take_apart, template_of_key
+from plaingrad.library.labelled.templates import Schema, Template, pickled, template_of_key, try_to_take_apart
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, Staged, lift, wrap_array
@@ -125,8 +126,8 @@ def new_data(labels: Labels, parts: Sequence[Staged], origins: frozenset[Hashabl
 
 def take(source: Source, value: Any) -> MutableObject | None:
     """The stand-in for an object from outside."""
-    captures, found = captured(), _taken_apart(value)
-    where = captures.guards.call(_taken_apart, source, label=source.label)
+    captures, found = captured(), try_to_take_apart(value)
+    where = captures.guards.call(try_to_take_apart, source, label=source.label)
     captures.guards.require(captures.guards.item(where, 0, f"the form of {source.label}"), Op.EQUALS, found[0])
     if found[0] is None:
         return None
@@ -137,13 +138,6 @@ def take(source: Source, value: Any) -> MutableObject | None:
     box = new_data(_labels(items[0], found[1]), cast("list[Array]", parts), frozenset([source.path]))
     box.created_at, captures.boxes[box] = EXTERNAL, (source, box.value)
     return captures.remember(source, value, box)
-
-
-def _taken_apart(value: Any) -> tuple[Any, ...]:
-    try:
-        return take_apart(value)
-    except Exception:
-        return (None,)
 
 
 def _labels(source: Source, template: Template) -> Labels:
@@ -206,7 +200,9 @@ class Question:
         if is_numeric(value):
             return leaf(value)
         value = interop.constant(value)
-        is_fixed = purity.is_value(value) or isinstance(value, type | np.ufunc | None) or value is ...
+        is_fixed = (
+            purity.is_value(value) or value is None or value is ... or (isinstance(value, type) and is_library(value))
+        )
         if not (is_static(value) and is_fixed) or (type(value) is str and value in ("now", "today")):
             raise Unsupported(f"a {type(value).__name__} is given to an operation on labelled data")
         return value

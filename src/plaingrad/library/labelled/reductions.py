@@ -16,7 +16,7 @@ from plaingrad.library.labelled.operands import Question, call_of, format_in, pa
 from plaingrad.staging import hooks
 
 STATISTICS = {"sum", "prod", "mean", "var", "std", "min", "max", "count", "any", "all"}
-_ALONG = {np.add: np.sum, np.multiply: np.prod, np.minimum: np.min, np.maximum: np.max}
+_ALONG: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod, np.minimum: np.min, np.maximum: np.max}
 
 
 class Reduction(NamedTuple):
@@ -64,7 +64,7 @@ def described(name: str, box: MutableObject, given: dict[str, Any], *allowed: st
 
 def _along(axes: tuple[int, ...], ufunc: np.ufunc, values: Any, identity: Any) -> Any:
     bound = {"initial": identity} if ufunc in (np.minimum, np.maximum) else {}
-    return _ALONG[ufunc](values, axes, keepdims=True, **bound)  # type: ignore[operator]
+    return _ALONG[ufunc](values, axes, keepdims=True, **bound)
 
 
 def _outline(box: MutableObject, name: str, given: dict[str, Any]) -> Any:
@@ -99,7 +99,7 @@ def over_groups(reduction: Reduction, question: Question, *expressions: Any) -> 
         if dtype.kind in "iu" and dtype.itemsize < 8 and reduction.name in ("sum", "prod"):
             refuse("a result whose dtype depends on the numbers")
         members, x = np.ravel(plan.members), np.ravel(question.operands[plan.source])
-        totals = reduction(x, dtype, functools.partial(_segments, members, plan.count), lambda y, at=members: y[at])
+        totals = reduction(x, dtype, functools.partial(_segments, members, plan.size), lambda y, at=members: y[at])
         picked = totals[plan.positions]
         found.append(fresh(picked if plan.fill is None else np.where(plan.positions < 0, plan.fill, picked), dtype))
     return finish(result, found)

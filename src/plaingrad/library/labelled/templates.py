@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plaingrad.library.labelled.formats import INDEX, Keys, Variables, format_of, is_numbers
+from plaingrad.frontend.reflection import plain_classes
+from plaingrad.library.labelled.formats import INDEX, OTHER, Keys, Variables, format_of, is_numbers
 
 
 class Schema(NamedTuple):
@@ -56,6 +57,37 @@ def take_apart(x: Any) -> tuple[Any, ...]:
         template = _templates[first, rest, others] = Template(form.build(x, {} if form is INDEX else blanks))
         template.rows, template.rest = (first, rest) if form.is_pandas and form.is_table else (None, None)
     return template.schema, template, *parts.values()
+
+
+def try_to_take_apart(x: Any) -> tuple[Any, ...]:
+    try:
+        return take_apart(x)
+    except Exception:  # Such as for an array that dask computes, or a label that cannot be pickled.
+        return (None,)
+
+
+class Checkpoint:
+    """Tells whether Python has changed the labels of an object, or given it other arrays, and undoes that."""
+
+    def __init__(self, x: Any, may_be_restored: bool) -> None:
+        self.x, self._state = x, self._read(x)
+        self._saved = copy.deepcopy(x) if may_be_restored and self._state[0] else None
+
+    @staticmethod
+    def _read(x: Any) -> tuple[Any, ...]:
+        if (form := format_of(type(x))) is OTHER or (found := try_to_take_apart(x))[0] is None:
+            return (), ()
+        arrays = list(filter(is_numbers, form.variables(x, ()).values())) * form.is_table
+        return (found[1], *(array.ctypes.data for array in arrays)), arrays
+
+    def is_stale(self) -> bool:
+        return bool(self._read(self.x)[0] != self._state[0])
+
+    def restore(self) -> None:
+        for name, item in plain_classes.state_of(copy.deepcopy(self._saved)).items():
+            if name != "_flags":  # Those refer to their object.
+                object.__setattr__(self.x, name, item)
+        self._state = self._read(self.x)
 
 
 def with_rows(template: Template, model: Template) -> Template:
