@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy._core.multiarray import c_einsum  # type: ignore[attr-defined, unused-ignore]
 
 from plaingrad.library.numpy.core.products import multiply_matrices
 from plaingrad.library.numpy.core.reductions import sum_
@@ -127,7 +128,7 @@ def _order(terms: list[Term], output: str) -> Sequence[Sequence[int]]:
     return path
 
 
-@implements(np.einsum)
+@implements(np.einsum, c_einsum)
 def einsum(
     *operands: object,
     out: Out = None,
