@@ -15,6 +15,7 @@ from plaingrad.frontend.capture.slices import Primals
 from plaingrad.frontend.control import concrete
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import for_each
+from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
 from plaingrad.frontend.reify import Reified, like, reify, written_through
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.structures.pytrees import Tree, flatten
@@ -143,6 +144,7 @@ class ValueAndGrad(Transformed):
         argnums = self.options["argnums"]
         call, tree = reify_in(self.function, args, kwargs, as_tuple(argnums, int), "grad")
         part = result_part(call, self.options["has_aux"], "grad")
+        part = part.children[0] if part.keys[:1] == (PAYLOAD,) and part.children[0].leaf else part
         is_one = part.leaf or (part.size == 1 and issubclass(part.kind or object, StandIn))
         if not is_one or call.outputs[0].ndim:
             found = f"shape {call.outputs[0].shape}" if is_one else (part.kind or type(part.other)).__name__

@@ -31,11 +31,13 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 
 from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture import payloads
 from plaingrad.frontend.capture.adapters import adapter_for
 from plaingrad.frontend.capture.budgets import LONGEST_CONTAINER, Budget
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.capture.inputs import Inputs
 from plaingrad.frontend.reflection import plain_classes, purity
+from plaingrad.frontend.reflection.builtin_bases import PAYLOAD, base_of
 from plaingrad.frontend.reflection.plain_classes import is_filled
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, Hint, Profile
@@ -55,7 +57,7 @@ from plaingrad.frontend.syntax.source import (
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Arguments, ContainerKind, MutableObject, Value
-from plaingrad.frontend.values.queries import contents, map_items, rebuilt
+from plaingrad.frontend.values.queries import contents, has_payload, map_items, rebuilt
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported
@@ -231,6 +233,8 @@ class Captures(Inputs, DynamicallyScoped):
 
     def keep_containers_apart(self) -> None:
         """Had a changed container been one object with another, that one would have had to see the change."""
+        for box, (_, initial) in self.boxes.items():
+            box.is_touched |= has_payload(box) and getattr(initial[PAYLOAD], "is_touched", False)
         for box, other in itertools.product((box for box in self.boxes if box.is_touched), self.boxes):
             if other.kind is box.kind:
                 self.keep_apart(box, other)
@@ -320,19 +324,20 @@ class Captures(Inputs, DynamicallyScoped):
             return Partial(function, cast(Arguments, args), contents(keywords))
         if kind is slice:
             return slice(*(self.field(source, value, name) for name in ("start", "stop", "step")))
-        if isinstance(value, tuple) and hasattr(value, "__dict__"):  # SciPy's results keep extra fields there.
+        if isinstance(value, tuple) and hasattr(value, "__dict__") and not base_of(kind):
             state = self.guards.call(vars, source, label=source.label)
             self._require_that(f"whether {source.label} has attributes", bool(vars(value)), bool, state)
             if vars(value):
                 return None
-        if kind in (list, dict) or kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
+        if kind in (list, dict) or kind is tuple or (isinstance(value, tuple) and not base_of(kind)):
             return self.container(source, value, steady)
         if adapter := adapter_for(kind):
             return adapter.take(source, value)
         if (staged := self._library_object(source, value, steady)) is not None:
             return staged
         if (kind is threading.local or plain_classes.is_plain(kind)) and self.budget.allows_object(source):
-            return None if replica_for(kind) else self._box(source, value, lambda: self._state(source, value))
+            is_left = replica_for(kind) or (base_of(kind) and not payloads.can_take(value))
+            return None if is_left else self._box(source, value, lambda: self._state(source, value))
         return None
 
     def _library_object(self, source: Source, value: Any, steady: bool) -> Value:
@@ -379,7 +384,8 @@ class Captures(Inputs, DynamicallyScoped):
         state = guards.call(reader, source, label=source.label)
         self._require_that(f"the list of attributes of {source.label}", list(entries), list, state)
         sources = {name: guards.item(state, name, f"{source.label}.{name}") for name in entries}
-        return {name: self.take(sources[name], item, steady=True) for name, item in entries.items()}
+        held = {PAYLOAD: payloads.take(self, source, instance)} if base_of(type(instance)) else {}
+        return held | {name: self.take(sources[name], item, steady=True) for name, item in entries.items()}
 
     def container(self, source: Source, value: Any, steady: bool) -> Value:
         if type(value) is list and len(value) > LONGEST_STATIC_LIST and (kind := _element_type(value)):
@@ -477,6 +483,8 @@ def adopt(value: Any) -> Value:
         return cast(Value, value.static() if isinstance(value.atom, Const) else value)
     if kind is np.ndarray:
         return lift(value) if value.dtype in DTYPES else refuse(f"an array of {value.dtype}")
+    if base_of(kind) is tuple and hasattr(kind, "_fields") and plain_classes.is_plain(kind):
+        return new_box(kind, map_items({PAYLOAD: tuple(value), **getattr(value, "__dict__", {})}, adopt))
     if isinstance(value, tuple):
         return rebuilt(kind, map(adopt, value)) if kind is tuple or hasattr(kind, "_fields") else value
     if kind in (list, dict, set):

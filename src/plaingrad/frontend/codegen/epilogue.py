@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,8 @@ from plaingrad.frontend.capture.inputs import Input
 from plaingrad.frontend.codegen import stores
 from plaingrad.frontend.codegen.identities import REMAKE, Identities
 from plaingrad.frontend.codegen.python_codegen import Renderer
+from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
+from plaingrad.frontend.reflection.plain_classes import set_attribute
 from plaingrad.frontend.runtime.recording import backed
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import narrowed, session
@@ -186,14 +189,27 @@ class Results(Renderer):
             session().hints.learn(escapes(box), "it is changed in place")
         if box.kind is list:
             return stores.to_list(self, box, name, initial)
-        is_dict, setter = box.kind is dict, "setattr" if box.kind is threading.local else "object.__setattr__"
+        is_dict = box.kind is dict
         lines = [f"del {name}[{self.text(key)}]" for key in initial if is_dict and key not in box.load()]
         for key, item in box.load().items():
-            if item is not (old := initial.get(key, UNBOUND)):
+            if item is not (old := initial.get(key, UNBOUND)) and key is not PAYLOAD:
+                is_plain = box.kind is not threading.local and not (is_dict or hasattr(box.kind, key))
+                is_plain &= all(option is not UNBOUND for option in mixed_numbers.options_of(item))
+                setter = "object.__setattr__" if is_plain else self.namespace.name(_assign)
                 place = self.text(key)
                 statement = f"{name}[{place}] = {{}}" if is_dict else f"{setter}({name}, {place}, {{}})"
-                lines += stores.store(self, statement, item, old, may_be_unbound=not is_dict)
+                lines += stores.store(self, statement, item, old, may_be_unbound=not is_dict and old is UNBOUND)
         return lines
+
+
+def _assign(instance: Any, name: str, value: Any) -> None:
+    if value is not UNBOUND:
+        set_attribute(instance, name, value)
+    elif name in getattr(instance, "__dict__", ()):
+        del vars(instance)[name]
+    else:
+        with contextlib.suppress(AttributeError):  # An earlier write-back of this call may have deleted it.
+            object.__delattr__(instance, name)
 
 
 def _in_order(array: Any, axes: tuple[int, ...] | None) -> Any:

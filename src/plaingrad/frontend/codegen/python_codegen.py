@@ -163,7 +163,7 @@ class Renderer:
             return f"({items[1]} if {items[0]} else None)"
         if tree.kind is list:
             return self._as_subtype(tree.kind, tree.subtype, f"[{', '.join(items)}]")
-        if issubclass(tree.kind, tuple):
+        if tree.is_tuple:
             return f"tuple.__new__({self.namespace.name(tree.kind)}, [{', '.join(items)}])"
         entries = "".join(f"{self.text(key)}: {item}, " for key, item in zip(tree.keys, items))
         return self._as_subtype(tree.kind, tree.subtype, self._object(tree.kind, f"{{{entries}}}"))

@@ -23,7 +23,7 @@ from plaingrad.frontend.syntax.scopes import scope_of
 from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, StagedCallable
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, PyObject, Value, Variant
-from plaingrad.frontend.values.queries import class_of, contents, is_input, is_replica, is_static, items_in
+from plaingrad.frontend.values.queries import class_of, contents, is_input, is_replica, is_stand_in, is_static, items_in
 from plaingrad.staging.staged import Array
 
 # Their functions neither change nor keep the containers that they are given.
@@ -45,7 +45,9 @@ HOLDERS: tuple[type, ...] = (list, dict, deque, defaultdict, OrderedDict)  # The
 def script_of(function: Value, args: Arguments, kwargs: Keywords, used: bool) -> Script:
     places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
     operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
-    calls_back = any(map(_holds_function, operands[1:]))
+    calls_back = any(map(_holds_function, operands[1:])) or (
+        isinstance(function, Method) and _is_array_like(function.receiver)
+    )
     # A call that is made for no result, such as `np.copyto`, is made to change an argument.
     writes = (not used or "out" in kwargs) and any(isinstance(arg, PyObject) for arg in operands[1:])
     changes = Changes.ANYTHING if any(map(_is_impure_code, operands[1:])) else _changes(function, kwargs)
@@ -115,10 +117,15 @@ def _is_impure_code(value: Value) -> bool:
 
 def _holds_function(value: Value, depth: int = 4) -> bool:
     is_callable_object = isinstance(value, MutableObject | PyObject) and "__call__" in dir(value.kind)
-    if is_callable_object or isinstance(value, StagedCallable | Intrinsic):
+    if is_callable_object or _is_array_like(value) or isinstance(value, StagedCallable | Intrinsic):
         return True
     inner = items_in(value.options if isinstance(value, Variant) else contents(value))
     return depth > 0 and any(_holds_function(item, depth - 1) for item in inner)
+
+
+def _is_array_like(value: Value) -> bool:
+    """NumPy may run the code of its class, or make a view of it, so a copy will not do."""
+    return isinstance(value, MutableObject) and not is_stand_in(value) and hasattr(class_of(value), "__array_ufunc__")
 
 
 def _only_stores(function: Value) -> bool:

@@ -11,7 +11,7 @@ from plaingrad.frontend.runtime.outer_state import Watch
 from plaingrad.frontend.runtime.recording import running
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.queries import class_of, is_foreign, is_replica
+from plaingrad.frontend.values.queries import class_of, has_payload, is_foreign, is_replica
 from plaingrad.ir import is_inexact
 from plaingrad.staging.staged import Array
 
@@ -40,7 +40,13 @@ def _watches(captures: Captures) -> Iterator[tuple[Watch, Source]]:
     for cls, name in captures.class_attributes:
         yield Watch(Hint(Decision.ESCAPE, (cls, name)), name), captures.guards.constant(cls)
     for box, (source, initial) in captures.boxes.items():
-        if not is_replica(box) and class_of(box) is not tuple:
+        if has_payload(box):  # Its payload is watched by itself.
+            if box.kind.__dictoffset__:
+                yield (
+                    Watch(Hint(Decision.ESCAPE, source.path), None, box.is_touched),
+                    captures.guards.call(vars, source),
+                )
+        elif not is_replica(box) and class_of(box) is not tuple:
             yield Watch(Hint(Decision.ESCAPE, source.path), None, box.is_touched, isinstance(initial, Rows)), source
     arrays = {source: staged for _, source, staged in captures.taken.values() if isinstance(staged, Array)}
     for source, array in arrays.items():

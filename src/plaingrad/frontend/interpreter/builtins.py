@@ -29,6 +29,7 @@ from plaingrad.frontend.operations import (
     interop,
     iterators,
     operators,
+    subclasses,
 )
 from plaingrad.frontend.operations.copies import deep_copy, shallow_copy
 from plaingrad.frontend.operations.library_calls import call_library
@@ -39,7 +40,15 @@ from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import Partial, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, ContainerKind, MutableObject, PyObject, Range, Value
-from plaingrad.frontend.values.queries import class_name, class_of, is_number, is_numeric, is_replica, is_static
+from plaingrad.frontend.values.queries import (
+    class_name,
+    class_of,
+    has_payload,
+    is_number,
+    is_numeric,
+    is_replica,
+    is_static,
+)
 from plaingrad.ir import INDEX, ArrayType
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar, Staged
@@ -100,6 +109,8 @@ def _of_numbers(function: Any, /, *args: Value, **kwargs: Value) -> Value:
 
 
 def _divmod(x: Value, y: Value) -> Value:
+    if any(has_payload(narrowed(value)) for value in (x, y)):
+        return subclasses.binary("divmod", resolve(x), resolve(y))
     if all(_is_any_number(value) or int_overflow.is_large(value) for value in map(narrowed, (x, y))):
         return operators.binary("floordiv", x, y), operators.binary("mod", x, y)
     return call_library(divmod, (x, y), {})
@@ -230,6 +241,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     setattr: lambda value, name, new: attributes.set_(value, interop.constant(name), new),
     object.__setattr__: lambda value, name, new: attributes.plain_set(resolve(value), interop.constant(name), new),
     object.__getattribute__: _plain_getattr,
+    delattr: lambda value, name: attributes.delete(value, interop.constant(name)),
+    object.__delattr__: lambda value, name: attributes.plain_delete(resolve(value), interop.constant(name)),
     super: lambda start, instance: attributes.Super(start, resolve(instance)),
     print: _print,
     **{function: partial(operators.deferred, str, function) for function in (str, repr, format)},

@@ -22,6 +22,7 @@ from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.interpreter import builtins, contexts, diagnostics, reflection, statements, tracing
 from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import (
+    array_protocols,
     attributes,
     containers,
     for_each,
@@ -29,11 +30,13 @@ from plaingrad.frontend.operations import (
     memoised,
     operators,
     replicas,
+    subclasses,
 )
 from plaingrad.frontend.operations.library_calls import call_library, with_signature
 from plaingrad.frontend.operations.recovery import perform
-from plaingrad.frontend.operations.special_methods import find_in_class, special_method
+from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, special_method
 from plaingrad.frontend.reflection import plain_classes, purity
+from plaingrad.frontend.reflection.builtin_bases import base_of
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.owners import Exit, ExitKind
@@ -93,6 +96,10 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
             return interop.run(function, *map(interop.export, args), **kwargs)
         case Deferred() if function.kind in RECIPES:
             return attributes.call_method(function, "__call__", args, kwargs)
+        case _ if plain_classes.is_inherited(function) and queries.has_payload(this := resolve(this)):
+            if not issubclass(this.kind, function.__objclass__):
+                raise Unsupported(f"{function.__qualname__} is applied to a {class_name(this)}")
+            return subclasses.call_inherited(function, this, args[1:], kwargs)
         case MethodDescriptorType() if isinstance(this, MutableObject) and this.kind is function.__objclass__:
             return containers.call_plain_method(this, function.__name__, args[1:], kwargs)
         case MethodDescriptorType() if isinstance(this, Array) and function.__objclass__ is np.ndarray:
@@ -107,6 +114,10 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         return call_library(function, args, kwargs)
     if hasattr(function, "takes_staged_values") and function not in HANDLERS:
         return interop.run(function, *args, **kwargs)
+    if subclasses.is_allocation(function, args):
+        return subclasses.allocate(*args, **kwargs)
+    if (result := array_protocols.intercept(function, args, kwargs)) is not MISSING:
+        return result
     if isinstance(function, MethodType) and _handler_for(function.__func__):
         function, args = function.__func__, (function.__self__, *args)
     if (handler := _handler_for(function)) is not None:
@@ -166,7 +177,7 @@ def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
         return interop.run(cls, interop.constant(args[0]))
     if issubclass(cls, BaseException):
         return operators.deferred_instance(cls, *args, **kwargs)
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+    if issubclass(cls, tuple) and hasattr(cls, "_fields") and not base_of(cls):
         return _make_named_tuple(cls, args, kwargs)
     if cls is SimpleNamespace and not args:
         return new_box(cls, dict(kwargs))
@@ -188,7 +199,7 @@ def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
 def _new(cls: type, /, *args: Value, **kwargs: Value) -> Value:
     """As `type.__call__`."""
     new = attributes.bind(find_in_class(cls, "__new__"), None, cls, "__new__")
-    is_plain = not isinstance(new, Closure | FunctionType)
+    is_plain = not isinstance(new, Closure | FunctionType) and not base_of(cls)
     instance = _allocate(cls) if is_plain else resolve(call_directly(new, (cls, *args), kwargs))
     if issubclass(class_of(instance) or object, cls) and (is_plain or cls.__init__ is not object.__init__):
         call(attributes.get(instance, "__init__"), args, kwargs)
@@ -197,7 +208,7 @@ def _new(cls: type, /, *args: Value, **kwargs: Value) -> Value:
 
 def _allocate(cls: Any) -> Value:
     """As `object.__new__`."""
-    if not plain_classes.is_plain(cls):
+    if not plain_classes.is_plain(cls) or base_of(cls):
         raise Unsupported(f"{an_instance_of(cls)} is made")
     if not hinted_here(Decision.ESCAPE):
         return new_box(cls, {})
@@ -259,12 +270,26 @@ def _fill_named_tuple(new: Any, cls: Any, args: Arguments, kwargs: Keywords) -> 
     return rebuilt(cls, [found[name] if name in omitted else item for name, item in zip(cls._fields, made[0])])
 
 
+def _of_tuple_with_attributes(method: Closure, args: Arguments, kwargs: Keywords) -> Value:
+    """What the methods that SciPy writes for its results, which have no source, do. The real ones check the names."""
+    cls, made = getattr(args[0], "kind", args[0]), []
+    if method.name == "__new__":
+        interop.run(lambda: made.append(tuple(method.original(*args, **kwargs))))
+        return subclasses.new_instance(cls, made[0])
+    interop.run(lambda: made.append(tuple.__new__(cls)) or method.original(made[0], *args[1:], **kwargs))
+    for name, value in vars(made[0]).items():
+        attributes.store(args[0], name, value)
+    return None
+
+
 def invoke(closure: Closure, args: Arguments, kwargs: Keywords) -> Value:
     node = closure.node
     if node is None:
         if closure.name == "__init__" and args and dataclasses.is_dataclass(class_of(args[0])):
             _initialise_dataclass(closure, args, kwargs)
             return None
+        if "_tuple_new" in closure.environment.namespace and args and base_of(getattr(args[0], "kind", args[0])):
+            return _of_tuple_with_attributes(closure, args, kwargs)
         if closure.name == "__new__" and args and "_tuple_new" in closure.environment.namespace:
             return _fill_named_tuple(closure.original, args[0], args[1:], kwargs)
         if inspect.iscoroutinefunction(closure.original) or inspect.isasyncgenfunction(closure.original):

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import functools
 import sys
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, cast
 
 from plaingrad.frontend.capture.captures import captured
-from plaingrad.frontend.fallback import scripts
+from plaingrad.frontend.control.backtracking import attempt
+from plaingrad.frontend.fallback import errstates, scripts
 from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.operations import settings
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.syntax.source import is_library, public_name
 from plaingrad.frontend.values.objects import Pending, Poison, Value
+from plaingrad.frontend.values.queries import class_of
 from plaingrad.staging.errors import Unsupported
 
 _LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "exception": 40, "critical": 50, "log": None}
@@ -35,6 +38,28 @@ _SETTINGS = """
 def _report(function: Any, /, *args: Value, **kwargs: Value) -> Value:
     """Like `print`, it is Python's to do, and is no fallback."""
     return scripts.execute(Script.output(*spell_call(function, args, kwargs)), None)
+
+
+def _warn(function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    category = dict(zip(("message", "category"), args), **kwargs).get("category")
+    is_quiet = (
+        not errstates.filters_in_force()
+        and isinstance(category, type)
+        and class_of(resolve(args[0] if args else None)) is str
+    )
+    return (
+        None
+        if is_quiet and attempt(lambda: settings.read(_is_ignored, category), lambda _: False)
+        else _report(function, *args, **kwargs)
+    )
+
+
+def _is_ignored(category: type) -> bool:
+    """Whether the filters drop each such warning, whatever its text and its place."""
+    for action, message, kind, module, line in warnings.filters:
+        if issubclass(category, kind) and (action != "ignore" or not (message or module or line)):
+            return action == "ignore"
+    return False
 
 
 def _log(method: Any, logger: Value, /, *args: Value, **kwargs: Value) -> Value:
@@ -87,7 +112,7 @@ def _read_clock(clock: Callable[..., object], /, *args: Value) -> Value:
 
 # By name, since a program that does not use one of these modules should not have to load it.
 _HANDLERS: dict[str, Callable[..., Value]] = {
-    "_warnings.warn": _report,
+    "_warnings.warn": _warn,
     **dict.fromkeys(_CLOCKS.split(), _read_clock),
     **{f"logging.Logger.{level}": _log for level in _LEVELS},
     **{f"logging.{level}": _log_at_root for level in _LEVELS},

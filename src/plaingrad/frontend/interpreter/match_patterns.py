@@ -13,7 +13,7 @@ from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import attributes, for_each, operators
 from plaingrad.frontend.state.session import new_box, resolve
 from plaingrad.frontend.values.objects import PyObject, Value
-from plaingrad.frontend.values.queries import class_of, contents
+from plaingrad.frontend.values.queries import class_of, contents, has_payload
 from plaingrad.staging.errors import Unsupported
 
 _MATCH_THEMSELVES = (bool, int, float, str, bytes, list, tuple, dict, set)
@@ -49,7 +49,11 @@ def _matches(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:
             flag, rest = matches(frame, first, subject), ast.MatchOr(others)
             return branches.choose(flag, lambda: True, lambda: bool(others) and matches(frame, rest, subject))
     kind = class_of(subject)
-    if kind is None or isinstance(subject, PyObject):
+    if (
+        kind is None
+        or isinstance(subject, PyObject)
+        or (has_payload(subject) and isinstance(pattern, ast.MatchMapping))
+    ):
         raise Unsupported("a Python object is matched against a pattern")
     match pattern:
         case ast.MatchSequence(parts) if issubclass(kind, tuple | list | range):

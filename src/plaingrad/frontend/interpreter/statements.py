@@ -238,6 +238,8 @@ def _delete(frame: Frame, target: ast.expr) -> None:
             frame.place(name).store(UNBOUND)
         case ast.Subscript(collection, index):
             operators.delete_item(evaluate(frame, collection), evaluate(frame, index))
+        case ast.Attribute(owner, name):
+            attributes.delete(evaluate(frame, owner), frame.environment.mangle(name))
         case _:
             raise Unsupported("this del is not compiled")
 

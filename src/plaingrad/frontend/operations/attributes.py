@@ -23,6 +23,7 @@ from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import (
+    array_subclasses,
     constant_folding,
     containers,
     for_each,
@@ -32,11 +33,13 @@ from plaingrad.frontend.operations import (
     operators,
     replicas,
     settings,
+    subclasses,
 )
-from plaingrad.frontend.operations.library_calls import call_implementation, call_library
+from plaingrad.frontend.operations.library_calls import call_implementation, call_library, with_signature
 from plaingrad.frontend.operations.recovery import operation, perform
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
 from plaingrad.frontend.reflection import plain_classes, purity
+from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, escapes
 from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
@@ -60,7 +63,7 @@ _TEXT_METHODS = {"format", "join", "zfill", "ljust", "rjust", "center", "upper",
 # They show where an array lies, or change the object and not its elements. A site would ask that of its own copy.
 _OF_THE_OBJECT = {"base", "ctypes", "data", "resize", "__array_interface__"}
 
-_OF_OBJECT = {"__getattribute__", "__setattr__"}
+_OF_OBJECT = {"__delattr__", "__getattribute__", "__setattr__"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,14 +199,14 @@ class _InstanceDict(MutableObject):
     def __init__(self, instance: MutableObject) -> None:
         state = {name: resolve(item) if _may_be_unbound(item) else item for name, item in instance.load().items()}
         super().__init__(dict, {name: item for name, item in state.items() if item is not UNBOUND}, instance.origins)
+        self.value.pop(PAYLOAD, None)
         self.instance = instance
         for hint in escapes(instance):
             self.pair_transitively(instance, hint)
 
     def overwrite(self, value: Any) -> None:
-        if not self.load().keys() <= value.keys():
-            raise Unsupported("an attribute is deleted")
-        self.instance.overwrite(value)
+        before = {name: item if name is PAYLOAD else UNBOUND for name, item in self.instance.load().items()}
+        self.instance.overwrite(before | value)
         self.store(value)
 
 
@@ -217,6 +220,10 @@ def bind(found: Value, instance: Value, cls: type, name: str) -> Value:
     match found:
         case Closure() | Intrinsic():
             return found if on_class else Partial(found, (instance,))
+        case _ if queries.has_payload(instance) and plain_classes.is_inherited(found):
+            return Partial(found, (instance,))
+        case _ if queries.has_payload(instance) and subclasses.is_field(found):
+            return subclasses.read_field(instance, found.__name__)
         case WrapperDescriptorType() if found.__objclass__ in (object, type) and name in _OF_OBJECT:
             return found if on_class and found.__objclass__ is object else Partial(found, (instance,))
         case staticmethod():
@@ -321,11 +328,40 @@ def plain_set(this: Value, name: str, value: Value) -> None:
         (evaluator().call_directly if queries.is_replica(this) else evaluator().call)(
             adopt(found.fset), (this, value), {}
         )
+    elif isinstance(this, MutableObject) and subclasses.is_field(found):
+        array_subclasses.write_field(this, name, value)
     elif hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
         descriptor = _descriptor(found, name) if is_open(type(found)) else _refuse(name)
         evaluator().call(get(descriptor, "__set__"), (this, value))
     else:
         store(this, name, value)
+
+
+@operation(lambda target, name: Script("delattr({}, {})", (target, name), gives=type(None)))
+def delete(target: Value, name: str) -> None:
+    if (hook := special_method(this := resolve(target), "__delattr__")) is not None and not queries.is_foreign(this):
+        evaluator().call_directly(hook, (name,), {})
+    else:
+        plain_delete(this, name)
+
+
+def plain_delete(this: Value, name: str) -> None:
+    """As `object.__delattr__`."""
+    if not isinstance(this, MutableObject) or not is_instance(this) or queries.is_foreign(this):
+        raise Unsupported(f"it deletes the attribute {name} of something that compiled code does not hold")
+    found = find_in_class(this.kind, name)
+    if isinstance(found, property) and found.fdel is not None:
+        evaluator().call(adopt(found.fdel), (this,))
+    elif plain_classes.is_frozen(this.kind) or (hasattr(type(found), "__delete__") and not _is_slot(found)):
+        _refuse(name)
+    elif resolve(this.load().get(name, UNBOUND)) is UNBOUND:
+        exceptions.throw_now(AttributeError(f"{class_name(this)!r} object has no attribute {name!r}"))
+    else:
+        store(this, name, UNBOUND)
+
+
+def _is_slot(found: Value) -> bool:
+    return isinstance(found, MemberDescriptorType) and not subclasses.is_field(found)
 
 
 def _reshape_in_place(array: Array, shape: Value) -> None:
@@ -367,6 +403,8 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
         return call_method(tail, name, args, kwargs)
     if isinstance(receiver, PyObject | Deferred):
         raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
+    if isinstance(receiver, Array) and name == "view" and array_subclasses.is_cast(args, kwargs):
+        return with_signature(array_subclasses.view, (receiver, *args), kwargs)(receiver, *args, **kwargs)
     if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:
         return _to_list(receiver)
     if isinstance(receiver, Array | Scalar) and name == "__array__":

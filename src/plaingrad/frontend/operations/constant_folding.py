@@ -153,7 +153,7 @@ def _note_sharing(result: Value, real: Any, operands: Any, kept: list[tuple[Arra
     for part in purity.leaves(real):
         if id(part) not in known and _can_change(part):
             state.hints.shared_objects[id(part)] = part, inherited or here
-    if isinstance(real, tuple) and getattr(real, "__dict__", None):  # Staging holds only its items.
+    if isinstance(result, tuple) and getattr(real, "__dict__", None):  # Staging holds only its items.
         state.hints.shared_objects[id(result)] = result, inherited or here
     for array, copy in kept:
         if any(np.may_share_memory(copy, other) for other in _arrays_in(real)):

@@ -14,7 +14,7 @@ from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.joins import MOST_OPTIONS
-from plaingrad.frontend.operations import for_each, interop, operators
+from plaingrad.frontend.operations import for_each, interop, operators, subclasses
 from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.session import Attempt, Split, hint_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import dynamic_lists, item_references, layouts, mixed_numbers
@@ -119,6 +119,8 @@ def _store(box: MutableObject, new: Any, moves: bool = True) -> None:
 
 
 def get_item(collection: Value, index: Value) -> Value:
+    if not isinstance(contents(collection), dict):
+        index = subclasses.as_index(index)
     if isinstance(collection, range | Range):
         numbers = for_each.range_items(collection)
         return numbers.item(_position(index, cast(Int, numbers.length)))
@@ -220,6 +222,7 @@ def set_item(target: Value, index: Value, value: Value) -> None:
     if not hasattr(cls := class_of(target) or object, "__setitem__"):
         exceptions.throw_now(TypeError(f"{cls.__name__!r} object does not support item assignment"))
     items = (collection := cast(MutableObject, target)).load()
+    index = index if isinstance(items, dict) else subclasses.as_index(index)
     if isinstance(items, dict):
         with_key(items, index, lambda key: _set_entry(collection, key, value))
     elif isinstance(index, slice) and same(index, slice(None)):
@@ -307,6 +310,8 @@ def binary(name: str, left: Value, right: Value) -> Value:
         return new_box(dict, contents(left) | contents(right))
     if kinds[0] in (tuple, list) and name in ("eq", "lt", "le", "gt", "ge"):
         return prelude.run(prelude.methods.compare, getattr(operator, name), left, right)
+    if kinds[0] is dict and name == "eq":
+        return prelude.run(prelude.methods.equal_entries, left, right)
     if kinds[0] in (dict, set):
         return interop.run(getattr(operator, f"__{name}__"), interop.constant(left), interop.constant(right))
     return None

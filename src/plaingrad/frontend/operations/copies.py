@@ -7,12 +7,13 @@ from typing import TypeGuard, cast
 
 import numpy as np
 
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.operations import interop, subclasses
+from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
 from plaingrad.frontend.state.session import new_box, resolve
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import StagedCallable
 from plaingrad.frontend.values.objects import MutableObject, Value
-from plaingrad.frontend.values.queries import is_numeric, is_static, map_items, rebuilt
+from plaingrad.frontend.values.queries import has_payload, is_numeric, is_static, map_items, rebuilt
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
 from plaingrad.staging.staged import Array
@@ -26,6 +27,8 @@ def shallow_copy(value: Value) -> Value:
         return value
     items = value.load()
     contents = items.copied(value) if isinstance(items, Rows) else map_items(items, lambda item: item)
+    if has_payload(value):
+        contents[PAYLOAD] = shallow_copy(contents[PAYLOAD])
     return new_box(value.kind, contents, value.subtype)
 
 
@@ -70,4 +73,6 @@ def _is_container(value: Value) -> TypeGuard[MutableObject]:
         return False
     if not isinstance(value, MutableObject) or any(hasattr(value.kind, name) for name in ("__copy__", "__deepcopy__")):
         raise Unsupported("a Python object is copied")
+    if has_payload(value):
+        subclasses.require_plain_copy(value)
     return True

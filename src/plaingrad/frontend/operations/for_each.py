@@ -21,7 +21,7 @@ from plaingrad.frontend.control import branches, exceptions, loops
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import containers, interop, operators
+from plaingrad.frontend.operations import containers, interop, operators, subclasses
 from plaingrad.frontend.operations.special_methods import special_method
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Hint
@@ -104,7 +104,7 @@ def range_items(numbers: range | Range) -> Items:
 
 
 def make_range(*args: Value) -> Value:
-    bounds = [resolve(arg) for arg in args]
+    bounds = [subclasses.as_index(resolve(arg)) for arg in args]
     if not any(isinstance(bound, Scalar | Array) for bound in bounds):
         return interop.run(range, *map(interop.export, bounds))
     given = map(interop.export, bounds)  # `range` is tried on examples, for its errors.

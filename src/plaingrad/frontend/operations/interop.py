@@ -21,7 +21,7 @@ from plaingrad.frontend.structures.dynamic_lists import Rows, in_dtype, require_
 from plaingrad.frontend.structures.layouts import Layout, Maybe, Table, types_in
 from plaingrad.frontend.structures.mixed_numbers import dtype_of_array
 from plaingrad.frontend.values.objects import Deferred, Flag, Lazy, MutableObject, PyObject, Range, Replica, Value
-from plaingrad.frontend.values.queries import class_name, is_static, map_items, rebuilt
+from plaingrad.frontend.values.queries import class_name, class_of, has_payload, is_static, map_items, rebuilt
 from plaingrad.ir import FLOAT, cursor
 from plaingrad.primitives.elementwise import bitwise_or, equal, less
 from plaingrad.primitives.views import order_of
@@ -56,6 +56,8 @@ def export(value: Value, replicas: bool = False) -> Any:
             return hooks.dispatch(np.arange, value.start, value.stop, value.step)
         case Deferred() if value.kind is str:
             return value.function(*constant(value.args))
+        case MutableObject() if has_payload(value) or getattr(class_of(value), "__array_ufunc__", None) is not None:
+            return refuse(f"a {class_name(value)}")  # What a function makes of it is in that function's source.
         case MutableObject() if (convert := special_method(value, "__array__")) is not None:
             return export(evaluator().call(convert))
         case PyObject() if value.reason:
@@ -99,7 +101,7 @@ def _as_array(rows: Rows, box: MutableObject) -> Staged | list[Staged]:
             is_full = hooks.dispatch(np.all, columns[0])
             require_or_retry(is_full, escapes(box), reason="it holds None, and becomes an array")
             return stacked(list(layout.children())[1][0], columns[1:], axis)
-        if tree.kind is None or not issubclass(tree.kind, tuple | list | Table) or not tree.children:
+        if not (tree.is_tuple or tree.kind in (list, Table)) or not tree.children:
             return refuse("a list of containers whose length is a runtime value")
         parts = [stacked(child, columns[part], axis + (tree.kind is Table)) for child, part in layout.children()]
         return parts[0] if tree.kind is Table else lift(hooks.dispatch(np.stack, parts, axis=axis))

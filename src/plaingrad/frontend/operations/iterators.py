@@ -101,6 +101,8 @@ def make_enumerate(iterable: Value, start: Value = 0) -> Value:
 
 
 def make_reversed(sequence: Value) -> Value:
+    if (bound := special_method(resolve(sequence), "__reversed__")) is not None:
+        return evaluator().call(bound)
     items = None if isinstance(resolve(sequence), Iterator) else as_items(resolve(sequence))
     if items is None:
         raise Unsupported("only sequences are reversed")

@@ -20,12 +20,14 @@ from plaingrad.frontend.fallback import errstates
 from plaingrad.frontend.fallback.call_effects import HOLDERS
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import (
+    array_protocols,
     constant_folding,
     containers,
     int_overflow,
     interop,
     result_orders,
     settings,
+    subclasses,
     widening,
 )
 from plaingrad.frontend.operations.library_calls import call_library
@@ -101,6 +103,8 @@ def _binary(name: str, left: Value, right: Value) -> Value:
         if name == "pow" and type(left) is int and abs(left) > 1:
             int_overflow.keep_exact(right, int_overflow.SAFE_BITS / math.log2(abs(left)))
         return _arithmetic(special(name), left, right)
+    if subclasses.take_part(left, right):
+        return subclasses.binary(name, left, right)
     if (is_stand_in(left) or is_stand_in(right)) and not is_instance(left):
         return adapter_of(left if is_stand_in(left) else right).binary(name, left, right)
     for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
@@ -155,6 +159,8 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
         raise Unsupported("a Python object is updated in place")
     if not isinstance(left, Array):
         return binary(name, left, operand)
+    if array_protocols.takes_part(right := narrowed(operand)):
+        return array_protocols.operate(f"i{name}", name, left, right)
     if errstates.present_settings().modes:  # NumPy can repeat the operation only on operands that it has not changed.
         binary(name, left, operand)
     return interop.library(special(f"i{name}"), *widening.as_operands(special(name), left, operand))
@@ -293,7 +299,7 @@ def get_item(collection: Value, key: Value) -> Value:
 
 def _as_index(index: Value) -> Value:
     """A tuple that is held as a list has an item for each axis."""
-    is_held = isinstance(index := resolve(index), MutableObject) and class_of(index) is tuple
+    is_held = isinstance(index := resolve(array_protocols.stripped(index)), MutableObject) and class_of(index) is tuple
     return tuple(containers.static_items(index)) if is_held else as_arrays(index)
 
 
@@ -310,6 +316,7 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
     elif containers.is_container(this):
         containers.set_item(this, resolve(widening.as_index(index)), value)
     else:
+        value = array_protocols.stripped(value, is_item=True)
         element = (
             widening.as_element(as_arrays(value) if is_stand_in(value) else value, this.dtype)
             if isinstance(this, Array)
@@ -327,6 +334,8 @@ def changes_to(target: Value) -> Changes:
 def delete_item(collection: Value, index: Value) -> None:
     if is_stand_in(this := resolve(collection)):
         adapter_of(this).call_method(this, "__delitem__", (index,), {})
+    elif (bound := special_method(this, "__delitem__")) is not None:
+        evaluator().call(bound, (index,))
     else:
         containers.delete_item(this, resolve(index))
 

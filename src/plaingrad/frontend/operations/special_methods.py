@@ -7,12 +7,13 @@ import enum
 
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.fallback import held_variables
+from plaingrad.frontend.reflection.plain_classes import is_inherited
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import is_readable, is_users
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import MutableObject, Value
-from plaingrad.frontend.values.queries import class_of, is_replica, is_stand_in
+from plaingrad.frontend.values.queries import class_of, has_payload, is_replica, is_stand_in
 
 MISSING: object = object()
 
@@ -50,4 +51,5 @@ def special_method(value: Value, name: str) -> Value:
     if isinstance(found, Closure) and found.node is None and dataclasses.is_dataclass(class_of(value)):
         return None
     is_staged = isinstance(found, Closure | Intrinsic) or (isinstance(value, MutableObject) and is_readable(found))
+    is_staged |= has_payload(value) and is_inherited(found) and found.__name__ != "__getattribute__"
     return Partial(found, (value,)) if is_staged else None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any, cast
 
 from plaingrad.frontend.capture.captures import adopt
-from plaingrad.frontend.prelude import functions, iterators, managers, methods, records
+from plaingrad.frontend.prelude import arrays, functions, iterators, managers, methods, records
 from plaingrad.frontend.state.session import evaluator
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import Value
 
-__all__ = ["FUNCTIONS", "functions", "iterators", "managers", "methods", "records", "run"]
+__all__ = ["FUNCTIONS", "arrays", "functions", "iterators", "managers", "methods", "records", "run"]
 
 # For a callable, the Python function that is compiled in its place.
 FUNCTIONS: dict[Any, Any] = functions.FUNCTIONS | iterators.FUNCTIONS | methods.FUNCTIONS | records.FUNCTIONS

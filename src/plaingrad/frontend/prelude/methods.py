@@ -3,6 +3,7 @@
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-incomplete-defs
 from __future__ import annotations
 
+import collections
 from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
@@ -62,10 +63,20 @@ def remove(items, wanted, /):
     del items[items.index(wanted)]
 
 
+def _pairs(other):
+    if isinstance(other, dict) and type(other).__iter__ is dict.__iter__:
+        return dict.items(other)
+    return [(key, other[key]) for key in other.keys()] if hasattr(type(other), "keys") else list(other)  # noqa: SIM118
+
+
+def equal_entries(left, right):
+    if len(left) != len(right) or not all(key in right for key in left):
+        return False
+    return all(is_same(item, right[key]) or item == right[key] for key, item in left.items())
+
+
 def update(entries, other=(), /, **more):
-    if hasattr(other, "keys") and not isinstance(other, dict):
-        other = [(key, other[key]) for key in other.keys()]  # noqa: SIM118
-    for key, value in other.items() if isinstance(other, dict) else list(other):
+    for key, value in _pairs(other):
         entries[key] = value
     for key, value in more.items():
         entries[key] = value
@@ -94,6 +105,15 @@ def get(entries, key, default=None, /):
 
 def move_to_end(entries, key):
     entries[key] = entries.pop(key)
+
+
+def item_or_missing(entries, key, /):
+    return dict.get(entries, key) if dict.__contains__(entries, key) else type(entries).__missing__(entries, key)
+
+
+def count_elements(counts, items, /):
+    for item in items:
+        counts[item] = counts.get(item, 0) + 1
 
 
 def default_item(entries, key):
@@ -155,6 +175,7 @@ def rotate(items, steps=1, /):
 
 
 FUNCTIONS: dict[Any, Any] = {dict: lambda *args, **more: filled({}, *args, **more), dict.fromkeys: from_keys}
+FUNCTIONS[vars(collections)["_count_elements"]] = count_elements
 
 METHODS: dict[tuple[type, str], Any] = {
     (list, "extend"): extend, (list, "index"): index, (list, "count"): count, (list, "remove"): remove,

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import enum
 import inspect
 import threading
 import typing
-from types import CellType, FunctionType, MemberDescriptorType, SimpleNamespace
+from types import (
+    CellType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    SimpleNamespace,
+    WrapperDescriptorType,
+)
 from typing import Any
 
+from plaingrad.frontend.reflection.builtin_bases import BASES, PAYLOAD, base_of, with_payload
 from plaingrad.frontend.syntax.source import is_library, is_readable
 
 _HARMLESS_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, SimpleNamespace)
@@ -17,15 +26,21 @@ _HOOKS = ("__getattribute__", "__new__", "__setattr__")
 
 
 def is_plain(cls: type) -> bool:
-    """Whether an instance is nothing but its attributes, and Python functions give it its behaviour."""
-    own = [base for base in cls.__mro__ if base not in _HARMLESS_BASES]
+    """Whether an instance is nothing but its attributes and a payload, and Python functions give it its behaviour."""
+    inherited = BASES if base_of(cls) and not issubclass(cls, enum.Enum) else ()
+    own = [base for base in cls.__mro__ if base not in _HARMLESS_BASES and base not in inherited]
     hooks = [vars(base)[name] for base in own for name in _HOOKS if name in vars(base)]
     return (
         cls is not object
         and all(base.__flags__ & _MADE_IN_PYTHON and (is_readable(base) or not is_library(base)) for base in own)
-        and all(isinstance(hook, FunctionType | staticmethod) for hook in hooks)
+        and all(isinstance(hook, FunctionType | staticmethod) or is_inherited(hook) for hook in hooks)
         and not hasattr(cls, "__del__")
     )
+
+
+def is_inherited(found: Any) -> bool:
+    """Whether it is a method of a built-in type that has a payload."""
+    return isinstance(found, MethodDescriptorType | WrapperDescriptorType) and found.__objclass__ in BASES
 
 
 _MADE_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE
@@ -47,10 +62,21 @@ def state_of(instance: Any) -> dict[str, Any]:
 
 def build(cls: type, state: dict[str, Any]) -> Any:
     """An instance with these attributes, for which no code of the class runs."""
-    instance: Any = SimpleNamespace.__new__(cls) if issubclass(cls, SimpleNamespace) else object.__new__(cls)
+    maker: Any = SimpleNamespace if issubclass(cls, SimpleNamespace) else object
+    instance = with_payload(cls, state[PAYLOAD]) if PAYLOAD in state else maker.__new__(cls)
     for name, value in state.items():
-        object.__setattr__(instance, name, value)
+        if name != PAYLOAD:
+            set_attribute(instance, name, value)
     return instance
+
+
+def set_attribute(instance: Any, name: str, value: Any) -> None:
+    """As staging stores one: where the class has a property of that name, straight in the instance's dict."""
+    found = getattr(type(instance), name, None)
+    if hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
+        vars(instance)[name] = value
+    else:
+        (setattr if type(instance) is threading.local else object.__setattr__)(instance, name, value)
 
 
 def is_filled(cell: CellType) -> bool:

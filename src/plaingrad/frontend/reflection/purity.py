@@ -117,6 +117,7 @@ def leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple) or type(value) in (list, set, frozenset, dict):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             yield from leaves(item)
+        yield from leaves(tuple(vars(value).values())) if getattr(value, "__dict__", None) else ()
     else:
         yield value
 

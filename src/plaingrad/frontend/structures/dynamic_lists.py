@@ -162,7 +162,7 @@ def build(layout: Layout, leaves: Sequence[Staged]) -> Value:
         held: Any = Rows(next(layout.children())[0], cast("tuple[Array, ...]", tuple(leaves)))
     else:
         held = [build(child, leaves[part]) for child, part in layout.children()]
-        if issubclass(tree.kind, tuple):
+        if tree.is_tuple:
             return rebuilt(tree.kind, held)
         held = held if tree.kind is list else dict(zip(tree.keys, held))
     return new_box(list if tree.kind is Table else tree.kind, held, tree.subtype)

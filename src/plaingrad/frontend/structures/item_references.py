@@ -91,7 +91,7 @@ def _part(root: MutableObject, path: Path, exists: Atom | None = None) -> Value:
     tree = layout.tree
     if tree.kind in (None, Mixed, Text):
         return dynamic_lists.build(layout, [_view(table.columns[n], indices, exists) for n in numbers])
-    if issubclass(tree.kind, tuple):
+    if tree.is_tuple:
         return rebuilt(tree.kind, [_part(root, (*path, n), exists) for n in range(len(tree.children))])
     return Reference(root, path, tree, dynamic_lists.remedies(root, table.columns[0]), exists)
 

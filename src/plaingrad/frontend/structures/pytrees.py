@@ -8,6 +8,7 @@ from typing import Any, TypeGuard, cast
 
 import numpy as np
 
+from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
 from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values import objects
@@ -33,14 +34,18 @@ class Tree:
     subtype: objects.ContainerKind | None = None
 
     @property
+    def is_tuple(self) -> bool:
+        return self.kind is not None and issubclass(self.kind, tuple) and PAYLOAD not in self.keys
+
+    @property
     def size(self) -> int:
         """The number of leaves."""
         return int(self.leaf) + sum(child.size for child in self.children)
 
     def paths(self, prefix: str = "") -> list[str]:
         """How Python would reach each leaf."""
-        named = self.kind is not None and not issubclass(self.kind, tuple | list | dict)
-        steps = [f".{key}" if named else f"[{key!r}]" for key in self.keys]
+        named = self.kind is not None and not self.is_tuple and self.kind not in (list, dict)
+        steps = ["" if key is PAYLOAD else f".{key}" if named else f"[{key!r}]" for key in self.keys]
         return [prefix] * self.leaf + [p for s, child in zip(steps, self.children) for p in child.paths(prefix + s)]
 
     def unflatten(self, leaves: Iterable[Value]) -> Value:
@@ -53,7 +58,7 @@ class Tree:
         if self.kind is None:
             return next(leaves) if self.leaf else self.other
         items = [child._build(leaves) for child in self.children]
-        if issubclass(self.kind, tuple):
+        if self.is_tuple:
             return rebuilt(self.kind, items)
         if issubclass(self.kind, StandIn) and (plain := self.kind.plain_form(*items)) is not None:
             return plain

@@ -7,6 +7,7 @@ from typing import Any, TypeGuard, cast
 
 import numpy as np
 
+from plaingrad.frontend.reflection.builtin_bases import base_of
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Method, Partial, StagedCallable
 from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Number, PyObject, Range, StandIn, Value
@@ -31,6 +32,11 @@ def is_stand_in(value: Value) -> TypeGuard[MutableObject]:
 
 def is_replica(value: Value) -> TypeGuard[MutableObject]:
     return isinstance(value, MutableObject) and issubclass(value.kind, objects.Replica)
+
+
+def has_payload(value: Value) -> TypeGuard[MutableObject]:
+    """Whether it is an instance of a subclass of a built-in type."""
+    return isinstance(value, MutableObject) and base_of(value.kind) is not None
 
 
 def is_foreign(value: Value) -> bool:
