@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import linecache
 import os
@@ -11,13 +12,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from plaingrad import backends
+from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.inspection import scratch_dispatcher
 from plaingrad.api.mixed_mode import PlainDispatcher
+from plaingrad.api.reporting import Reporter
 from plaingrad.api.transformed import Transformed
 from plaingrad.frontend.driver import Request, Unstageable, compiling
 from plaingrad.frontend.linking import StagedProgram
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.ir import Location
+from plaingrad.ir.location import is_installed
+from plaingrad.staging.errors import DifferentiationError, FallbackError
 
 _OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LONGEST_GAP = 6  # Lines with no node, between two that have one, which are shown all the same.
@@ -83,10 +88,22 @@ def _stage_fully(
 ) -> tuple[list[StagedProgram], list[Site]]:
     """The programs of the call, and the places that need Python."""
     dispatcher, root = scratch_dispatcher(function)
+    try:
+        programs, sites = _try_call(dispatcher, root, args, kwargs)
+    except DifferentiationError:
+        if not (sites := [site for site in dispatcher.profile.sites.values() if site.reason]):
+            raise
+        programs = []
+    return programs, [*sites, *(_survey(root, args, kwargs) if dispatcher.profile.has_left_a_library else ())]
+
+
+def _try_call(
+    dispatcher: Dispatcher, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[list[StagedProgram], list[Site]]:
     request, programs = Request(root, args, kwargs, has_sites=dispatcher.has_sites), list[StagedProgram]()
     try:
         program = dispatcher.stage(request)
-        if not all(site.outcomes for site in program.sites):
+        if dispatcher.profile.has_traps or not all(site.outcomes for site in program.sites):
             dispatcher.call(root, *copy.deepcopy((args, kwargs)))
             program = dispatcher.stage(request)
         return [program], program.sites
@@ -98,11 +115,21 @@ def _stage_fully(
     return programs, list(dispatcher.reporter.fallbacks.values())
 
 
+def _survey(root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Site]:
+    """All the lines of packages that need Python. A real call gives up on a library's function at the first."""
+    dispatcher = Dispatcher("vm", Reporter("allow"), is_fixed=True)
+    dispatcher.profile.surveys = True
+    with contextlib.suppress(FallbackError, DifferentiationError):
+        dispatcher.call(root, *copy.deepcopy((args, kwargs)))
+    return [site for site in dispatcher.profile.sites.values() if is_installed(site.file)]
+
+
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """What becomes of a call, line by line: fallbacks, fused, vectorised and threaded loops, and the tape.
 
     If a part falls back, the types after it are known only by running it, so the call is made on copies of the
-    arguments.
+    arguments. If a function of NumPy, SciPy or scikit-learn does, it is made once more, to list every line in that
+    function which stops it. A derivative that is refused is explained too.
 
     >>> import numpy as np
     >>> report = explain(lambda x: np.sum(np.exp(x) * x), np.ones(100))

@@ -7,14 +7,25 @@ import warnings
 from collections.abc import Iterable
 
 from plaingrad.api.errors import FallbackWarning, ZeroDerivativeWarning
+from plaingrad.frontend.control.foreign_calls import NOT_FROM_SOURCE
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.ir import Location
+from plaingrad.ir.location import is_installed
 from plaingrad.staging.errors import FallbackError
 
 _FLAT = (
     "an input reaches the result only through this comparison, so its derivative is zero. If the result is a root "
     "or a minimum, give it a rule with pg.custom_jvp. If zero is meant, pass the input through pg.stop_gradient."
 )
+_REMEDY = 'Write it in another way, or let Python run it with fallback="allow".'
+_IN_A_PACKAGE = (
+    'pg.explain lists all that stops this call. Python will run it with fallback="allow", and pg.custom_vjp can give '
+    "it a derivative."
+)
+
+
+def _is_in_a_package(site: Site) -> bool:
+    return is_installed(site.file) or NOT_FROM_SOURCE in str(site.reason)
 
 
 class Reporter:
@@ -26,7 +37,7 @@ class Reporter:
     def report(self, found: Iterable[Site]) -> None:
         for site in found:
             if site.reason is not None and self.policy == "error":
-                raise FallbackError(str(site))
+                raise FallbackError(f"{site}\n{_IN_A_PACKAGE if _is_in_a_package(site) else _REMEDY}")
             if site.reason is not None and (site.file, site.line) not in self.fallbacks:
                 self.fallbacks[site.file, site.line] = site
                 if self.policy == "warn":

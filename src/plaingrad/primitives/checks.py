@@ -24,7 +24,7 @@ from plaingrad.staging.staged import Input, Int, Operand, Scalar, Staged, Tangen
 from plaingrad.staging.traits import Cost
 
 V = TypeVar("V", bound=Operand)
-LEFT_OUT = "the call has taken a long path that no earlier one took"  # The message of a check that stands for code.
+LEFT_OUT = "the call has taken a path that no earlier one took"  # The message of a check that stands for code.
 
 
 @register

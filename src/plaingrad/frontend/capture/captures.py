@@ -6,7 +6,6 @@ Numbers and arrays become parameters. Containers are copied, and anything else i
 from __future__ import annotations
 
 import builtins
-import contextlib
 import copy
 import enum
 import functools
@@ -25,6 +24,7 @@ from types import (
     MappingProxyType,
     MethodType,
     ModuleType,
+    WrapperDescriptorType,
 )
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -240,7 +240,7 @@ class Captures(Inputs, DynamicallyScoped):
                 self.keep_apart(box, other)
         held = ((value, source, None) for source, value in self.held.values())
         for value, source, staged in (*self.taken.values(), *held):
-            inner = gc.get_referents(value)[0] if type(value) is MappingProxyType else _own_dict(value)
+            inner = gc.get_referents(value)[0] if type(value) is MappingProxyType else plain_classes.own_dict(value)
             if (entry := self.taken.get(id(inner))) and inner is not None:
                 if any(isinstance(each, MutableObject) and each.is_touched for each in (staged, entry[2])):
                     session().hints.escape(
@@ -380,7 +380,8 @@ class Captures(Inputs, DynamicallyScoped):
 
     def _state(self, source: Source, instance: Any) -> dict[str, Value]:
         guards, entries = self.guards, plain_classes.state_of(instance)
-        reader = vars if entries is getattr(instance, "__dict__", None) else plain_classes.state_of
+        is_direct = isinstance(type(instance).__getattribute__, WrapperDescriptorType)
+        reader = vars if is_direct and entries is getattr(instance, "__dict__", None) else plain_classes.state_of
         state = guards.call(reader, source, label=source.label)
         self._require_that(f"the list of attributes of {source.label}", list(entries), list, state)
         sources = {name: guards.item(state, name, f"{source.label}.{name}") for name in entries}
@@ -518,12 +519,6 @@ def refuse(what: str) -> NoReturn:
 def source_of(value: Value) -> Any:
     """Where a container or a function came from, if it existed before the call."""
     return captured().origins.get(id(value), (None, None))[1]
-
-
-def _own_dict(value: Any) -> dict[str, Any] | None:
-    with contextlib.suppress(AttributeError, TypeError):
-        return cast("dict[str, Any]", object.__getattribute__(value, "__dict__"))
-    return None
 
 
 def _is_public(function: FunctionType) -> bool:

@@ -15,6 +15,8 @@ from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import FrameState, current_builder, cursor
 from plaingrad.staging.errors import NoRule, Unsupported
 
+NOT_FROM_SOURCE = "is not compiled, since"
+
 
 def stage(name: str, whole: Callable[[], Value], in_parts: Callable[[], Value] | None = None) -> Value:
     """Without `in_parts`, Python makes the call unless all of it compiles."""
@@ -38,11 +40,12 @@ def stage(name: str, whole: Callable[[], Value], in_parts: Callable[[], Value] |
                 if state.stack.cold:  # The speculation around it may be what has kept Python out.
                     raise
                 place = "" if error.location is here else f" (in {error.location.function}, at {error.location})"
-                state.profile.reasons[refusal] = f"{name} is not compiled, since {error}{place}"
+                state.profile.reasons[refusal] = f"{name} {NOT_FROM_SOURCE} {error}{place}"
                 _learn(refusal if prunes or isinstance(error, NoRule) else pruning)
-        if in_parts is None:
+        if in_parts is None and not state.profile.surveys:
+            state.profile.has_left_a_library = True
             raise NoRule(state.profile.reasons[refusal])
-        return in_parts()
+        return (in_parts or whole)()
 
 
 def _try_whole(whole: Callable[[], Value], prunes: bool) -> Value:

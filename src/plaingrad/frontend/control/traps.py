@@ -43,7 +43,8 @@ def unless_cold(subject: Hashable, stage: Callable[[], object]) -> None:
     except Unsupported as error:
         start.abandon()
         if not concrete.is_taken(current_builder()):
-            _trap(around, str(error))
+            state.profile.has_traps = True
+            _trap(around, str(error), LEFT_OUT)
         if stack.cold or (stack.is_whole and str(error) != NEEDS_PYTHON):
             raise
         stage()

@@ -92,6 +92,8 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
             return function.apply(*args, **kwargs)
         case Intrinsic():
             return interop.run(function.apply, *args, **kwargs)
+        case staticmethod():
+            return _call(adopt(function.__func__), args, kwargs)
         case Primitive():
             return interop.run(function, *map(interop.export, args), **kwargs)
         case Deferred() if function.kind in RECIPES:

@@ -254,7 +254,9 @@ def _are_one_view(a: Array, b: Array) -> bool:
 
 @operation(lambda collection, item: Script.pure("({1}) in ({0})", collection, item, gives=bool))
 def contains(collection: Value, item: Value) -> Value:
-    if containers.is_view(this := resolve(collection)):
+    if containers.is_view(
+        this := interop.settled(resolve(collection)) if isinstance(collection, Deferred) else resolve(collection)
+    ):
         this = resolve(this.args[0]) if containers.is_keys(this) else containers.view_items(this)
     if (bound := special_method(this, "__contains__")) is not None:
         return truth(evaluator().call(bound, (item,)))
@@ -265,7 +267,7 @@ def contains(collection: Value, item: Value) -> Value:
     if isinstance(this, MutableObject) and this.kind in (dict, set):
         return containers.with_key(this.load(), item, this.load().__contains__)
     if settings.is_table(this):
-        return settings.read(operator.contains, this, item)
+        return settings.has_entry(this, item)
     if isinstance(this, PyObject | Deferred | str):
         raise Unsupported("a Python object is searched")
     return prelude.run(prelude.methods.contains, this, item)
@@ -283,7 +285,7 @@ def get_item(collection: Value, key: Value) -> Value:
     if settings.is_table(this):
         if not contains(this, key):
             exceptions.throw(Deferred(KeyError, KeyError, (key,)))
-        return settings.read(operator.getitem, this, key)
+        return settings.entry(this, key)
     index = widening.as_index(key)
     if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
         return containers.get_item(this, resolve(index))

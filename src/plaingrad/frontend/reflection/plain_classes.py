@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 import enum
+import functools
 import inspect
 import threading
 import typing
@@ -51,13 +52,32 @@ def is_frozen(cls: type) -> bool:
 
 
 def state_of(instance: Any) -> dict[str, Any]:
-    cls = type(instance)
-    if cls is threading.local or (cls.__dictoffset__ and not getattr(cls, "__slots__", ())):
-        state: dict[str, Any] = vars(instance)
-        return state
-    slots = inspect.getmembers_static(cls, lambda member: isinstance(member, MemberDescriptorType))
-    filled = {name: getattr(instance, name) for name, _ in slots if hasattr(instance, name) and name[:2] != "__"}
-    return filled | getattr(instance, "__dict__", {})
+    """The instance's own dict, if that holds all its attributes. No code of its class runs."""
+    own = vars(instance) if type(instance) is threading.local else own_dict(instance)
+    if not (slots := _slots_of(type(instance))):
+        return {} if own is None else own
+    return {name: slot.__get__(instance) for name, slot in slots if _is_set(slot, instance)} | (own or {})
+
+
+def own_dict(value: Any) -> dict[str, Any] | None:
+    try:
+        return typing.cast("dict[str, Any]", object.__getattribute__(value, "__dict__"))
+    except (AttributeError, TypeError):
+        return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots_of(cls: type) -> list[tuple[str, Any]]:
+    members = inspect.getmembers_static(cls, lambda member: isinstance(member, MemberDescriptorType))
+    return [(name, slot) for name, slot in members if name[:2] != "__" and hasattr(slot.__objclass__, "__slots__")]
+
+
+def _is_set(slot: Any, instance: Any) -> bool:
+    try:
+        slot.__get__(instance)
+    except AttributeError:
+        return False
+    return True
 
 
 def build(cls: type, state: dict[str, Any]) -> Any:

@@ -66,6 +66,9 @@ class Profile:
     withdrawn: set[Hint] = field(default_factory=set)
     flat_decisions: dict[Location, None] = field(default_factory=dict)  # Comparisons that alone carry an input.
     must_compile: bool = False  # Whether the user has refused every fallback.
+    has_traps: bool = False  # Whether some path of a package has been left out, which a call may yet take.
+    has_left_a_library: bool = False  # Whether the source of a library's function has failed to compile.
+    surveys: bool = False  # Whether to go on through such source, so as to find all that stops it.
     longest: float = 0.0  # The most seconds that staging has spent on work that it kept.
     staged_sites: list[Site] = field(default_factory=list)  # Those of the latest program.
     precedents: dict[Hashable, dict[Site, None]] = field(default_factory=dict)  # By script and operand types.
