@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from corpus.notebook_cells import run_cell
 from support.behaviour import X, Y, assert_exact, assert_identical, assert_right_derivative, assert_same_behaviour
+from support.one_liners import function_of
 
 import plaingrad as pg
 
@@ -69,14 +69,6 @@ class Scaled(Tagged):
         return Scaled(super().__array_ufunc__(ufunc, method, *plain, **options), 1.0)
 
 
-def function_of(body):
-    *lines, last = body.split("; ")
-    text = "\n    ".join(["def f(x):", *lines, f"return {last}\n"])
-    function = run_cell(text, f"<cell {hash(text)}>")["f"]
-    function.__globals__.update({name: value for name, value in globals().items() if name[0] != "_"})
-    return function
-
-
 def described(value):
     """With the class and the attributes of each array, where a comparison sees them."""
     if isinstance(value, tuple | list):
@@ -104,7 +96,7 @@ m = np.matrix([[x[0], 1.0], [0.0, x[1]]]); m**2, np.concatenate([m, m]), x[:2] *
 
 @pytest.mark.parametrize("body", BODIES.strip().splitlines())
 def test_numpy_reaches_the_class(body):
-    f = function_of(body)
+    f = function_of(body, globals())
     compiled = pg.jit(f, fallback="error", backend="vm")
     for x in (X, Y):
         assert_identical(described(compiled(x.copy())), described(f(x.copy())))
@@ -112,7 +104,7 @@ def test_numpy_reaches_the_class(body):
 
 @pytest.mark.parametrize("body", ["np.cos(Dual(x, x))", "np.mean(Dual(x, x))", "np.sin(Aloof())"])
 def test_a_refusal_is_a_type_error(body):
-    assert_exact(function_of(body), [(X,)])
+    assert_exact(function_of(body, globals()), [(X,)])
 
 
 def test_an_array_from_outside_is_written_in_place():
@@ -140,3 +132,24 @@ def test_python_writes_to_the_memory_of_a_view():
 def test_derivatives_pass_through():
     assert_right_derivative(lambda x: np.sum(np.sin(x * Dual(x, x))).slope, X)
     assert_right_derivative(lambda x: float(np.sin(Scaled(x, x[0])).sum()), X)
+
+
+MASKED = """
+m = np.ma.array(x); m[1:], np.ma.getmask(m), m.sum(), np.ma.atleast_2d(m)[0], x.dot(m)
+m = np.ma.array(x, mask=x > 1); m[1:], m.filled(0.0), m.mean(), m.count(), m * 2 + x, np.log(m - 0.6), m.view()
+m = np.ma.masked_less(x, 1); m[0], m[1] is np.ma.masked, m.max(), m.compressed(), (1 / m).T
+m = np.ma.array(x, copy=True); m[1] = np.ma.masked; m
+"""
+
+
+@pytest.mark.parametrize("body", MASKED.strip().splitlines())
+def test_masked_arrays_compile_from_their_source(body):
+    f = function_of(body, {})
+    compiled = pg.jit(f, fallback="error", backend="vm")
+    for x in (X, Y):
+        assert repr(compiled(x)) == repr(f(x))
+
+
+def test_masked_data_play_no_part_in_a_gradient():
+    data = np.ma.masked_invalid([1.0, np.nan, 2.0, 0.5, np.nan, 3.0])
+    assert_right_derivative(lambda x: np.sum((x * data - 1) ** 2), X)

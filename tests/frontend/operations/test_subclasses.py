@@ -1,14 +1,12 @@
 """Instances of subclasses of built-in types compile, inside a call and from outside it."""
 
 import collections
-import copy  # noqa: F401
-import math  # noqa: F401
+import dataclasses
 
-import numpy as np  # noqa: F401
 import pytest
-from corpus.notebook_cells import run_cell
 from scipy import stats
 from support.behaviour import X, Y, as_a_transform, assert_exact, assert_right_derivative, assert_same_behaviour
+from support.one_liners import function_of
 
 import plaingrad as pg
 
@@ -83,12 +81,14 @@ class Cached:
         self.cache = self.kept = 1.0
 
 
-def function_of(body):
-    *lines, last = body.split("; ")
-    text = "\n    ".join(["def f(x):", *lines, f"return {last}\n"])
-    function = run_cell(text, f"<cell {hash(text)}>")["f"]
-    function.__globals__.update({name: value for name, value in globals().items() if name[0] != "_"})
-    return function
+class Positive:
+    def __set__(self, instance, value):
+        vars(instance)["size"] = abs(value)
+
+
+@dataclasses.dataclass
+class Checked:
+    size: float = Positive()
 
 
 BODIES = """
@@ -108,6 +108,7 @@ c = collections.Counter("abca"); c["d"] += 2; c, c["e"], c.total() * x[0]
 u = collections.UserDict(a=x[0]); u["b"] = x[1]; del u["a"]; dict(u), len(u), u.get("a"), {**u}
 u = collections.UserList([x[0]]); u.append(x[1]); sum(u), (u + [1.0]).data, u[0], len(u)
 c = collections.ChainMap({"a": x[0]}, {"a": 1.0, "b": x[1]}); c["a"], c["b"], "c" in c
+Checked(-x[0]), hasattr([], "__call__"), hasattr(x, "__dict__")
 c = Cached(); del c.cache; hasattr(c, "cache"), c
 r = stats.linregress(np.arange(3.0), [1, 2, 4]); slope, *_ = r; slope * x, r.intercept_stderr, r._asdict(), r
 found = [Pair(x[i], x[0]) for i in range(int(x[0] * 3))]; found, found[-1].gap
@@ -117,7 +118,7 @@ p = Pair(x[0], 1.0) if x[0] > 1 else Pair(2.0, x[1]); p[0] * p.gap
 
 @pytest.mark.parametrize("body", BODIES.strip().splitlines())
 def test_an_instance_made_in_the_call_behaves_as_in_python(body):
-    assert_exact(function_of(body), [(X,), (Y,)])
+    assert_exact(function_of(body, globals()), [(X,), (Y,)])
 
 
 def change(entries, items, record, x):

@@ -40,7 +40,7 @@ from plaingrad.frontend.reflection import plain_classes, purity
 from plaingrad.frontend.reflection.builtin_bases import PAYLOAD, base_of
 from plaingrad.frontend.reflection.plain_classes import is_filled
 from plaingrad.frontend.reflection.purity import Memoised
-from plaingrad.frontend.state.hints import Decision, Hint, Profile
+from plaingrad.frontend.state.hints import Decision, Hint, Profile, escapes
 from plaingrad.frontend.state.owners import DynamicallyScoped
 from plaingrad.frontend.state.session import new_box, session
 from plaingrad.frontend.structures import tables
@@ -57,7 +57,7 @@ from plaingrad.frontend.syntax.source import (
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Arguments, ContainerKind, MutableObject, Value
-from plaingrad.frontend.values.queries import contents, has_payload, map_items, rebuilt
+from plaingrad.frontend.values.queries import class_of, contents, has_payload, map_items, rebuilt
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported
@@ -113,6 +113,8 @@ class Captures(Inputs, DynamicallyScoped):
             return value
         if (self.is_constant or self._ours) and not isinstance(value, FunctionType | Intrinsic):
             return adopt(value)
+        if type(value) is np.bool_ and steady and not self._varies(source.path, value):  # As `numpy.ma.nomask` is.
+            return self._static(source, value)
         if type(value) in (int, float, complex) or (isinstance(value, np.generic) and value.dtype in DTYPES):
             return self._number(source, value, steady)
         if isinstance(value, ArrayType):
@@ -233,7 +235,13 @@ class Captures(Inputs, DynamicallyScoped):
 
     def keep_containers_apart(self) -> None:
         """Had a changed container been one object with another, that one would have had to see the change."""
+        reached = [x for _, x in self.held.values()] + [
+            x for x, _, y in self.taken.values() if isinstance(y, objects.PyObject)
+        ]
+        is_exposed = session().heap.has_changed or any(type(x) is np.ndarray and x.dtype.kind in "OSU" for x in reached)
         for box, (_, initial) in self.boxes.items():
+            if class_of(box) is np.ndarray and is_exposed:  # Nothing watches its objects or strings.
+                session().hints.learn(escapes(box), "code that runs in Python may change it")
             box.is_touched |= has_payload(box) and getattr(initial[PAYLOAD], "is_touched", False)
         for box, other in itertools.product((box for box in self.boxes if box.is_touched), self.boxes):
             if other.kind is box.kind:
@@ -361,7 +369,7 @@ class Captures(Inputs, DynamicallyScoped):
             return cast(Value, value)
         if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
             return self.field(source, value, "py_func", source.label)
-        if (replica := replica_for(kind)) is not None:
+        if (replica := replica_for(np.object_ if kind is np.ndarray else kind)) is not None:
             where, state = self.guards.call(replica.take_apart, source, label=source.label), replica.take_apart(value)
             self.guards.require(where, Op.HAS_TYPE, type(state))
             if state is None:

@@ -18,7 +18,7 @@ from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.session import NEEDS_PYTHON, Attempt, narrowed, session
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import Value
-from plaingrad.frontend.values.queries import is_numeric
+from plaingrad.frontend.values.queries import class_name, is_numeric
 from plaingrad.ir import current_builder
 from plaingrad.primitives.checks import LEFT_OUT
 from plaingrad.staging.errors import Unsupported
@@ -61,13 +61,17 @@ def defer_if_not_reached(start: Attempt, position: Position) -> None:
 
 
 def unless_none(value: Value) -> Value:
-    """A number that is None on some paths, for a use that needs one type. Those paths end in a trap."""
+    """A number that is None or masked on some paths, for a use that needs one type. Those paths end in a trap."""
     hint, options = Hint(Decision.COLD, (session().stack.position, None)), options_of(narrowed(value))
-    numbers = [option for option in options if option is not None]
+    numbers = [option for option in options if not _is_missing(option)]
     if 0 < len(numbers) < len(options) and all(map(is_numeric, numbers)) and not _is_ruled_out(hint):
-        branches.branch(branches.has_option(value, lambda x: x is None), lambda: _trap([hint], "the result is None"))
-        return narrowed(value, lambda x: x is not None)
+        branches.branch(branches.has_option(value, _is_missing), lambda: _trap([hint], "the result is None"))
+        return narrowed(value, lambda x: not _is_missing(x))
     return value
+
+
+def _is_missing(value: Value) -> bool:
+    return class_name(value) in ("NoneType", "MaskedConstant")
 
 
 def _is_ruled_out(hint: Hint) -> bool:

@@ -88,7 +88,7 @@ def _plain_getattr(value: Value, name: Value) -> Value:
 
 def _hasattr(value: Value, name: Value) -> bool:
     if is_numeric(value := resolve(value)):
-        return hasattr(class_of(value), interop.constant(name))
+        return attributes.instances_have(value, interop.constant(name))
     absent = object()
     return _getattr(value, name, absent) is not absent
 

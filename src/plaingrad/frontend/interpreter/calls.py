@@ -124,14 +124,16 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         function, args = function.__func__, (function.__self__, *args)
     if (handler := _handler_for(function)) is not None:
         return with_signature(handler, args, kwargs)(*args, **kwargs)
+    if queries.is_replica(this := narrowed(this)) and function in (table := cast(Any, this.kind).functions):
+        return _call(adopt(table[function]), args, kwargs)
     if function in prelude.FUNCTIONS:
         if function is dict and any(isinstance(arg, PyObject) or is_stand_in(arg) for arg in map(resolve, args)):
             raise Unsupported("a dict is made from a Python object")
         return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
+    if (key := replicas.key_for_objects(function, args, kwargs)) is not None:
+        return _substitute(key, args, kwargs)
     if replica_for(function) is not None or function in objects.SUBSTITUTES:
         return replicas.or_folded(lambda: _substitute(function, args, kwargs), lambda: function, args, kwargs)
-    if queries.is_replica(this := narrowed(this)) and function in (table := cast(Any, this.kind).functions):
-        return _call(adopt(table[function]), args, kwargs)
     if contexts.is_decorated(function):
         return contexts.call_decorated(function, args, kwargs)
     if isinstance(function, Memoised):
@@ -240,13 +242,14 @@ def _initialise_dataclass(closure: Closure, args: Arguments, kwargs: Keywords) -
     instance, captures = cast(MutableObject, args[0]), captured()
     owner = next(base for base in instance.kind.__mro__ if vars(base).get("__init__") is initialiser)
     fields, values = dataclasses.fields(owner), defaults | given
+    assign = attributes.plain_set if plain_classes.is_frozen(owner) else attributes.set_
     for field in fields:
         if field.name not in given and field.default_factory is not dataclasses.MISSING:
-            attributes.store(instance, field.name, call(adopt(field.default_factory)))
+            assign(instance, field.name, call(adopt(field.default_factory)))
         elif field.init:
-            attributes.store(instance, field.name, values[field.name])
+            assign(instance, field.name, values[field.name])
         elif field.default is not dataclasses.MISSING and field.name in code.co_names + code.co_consts:
-            attributes.store(instance, field.name, captures.field(captures.guards.constant(field), field, "default"))
+            assign(instance, field.name, captures.field(captures.guards.constant(field), field, "default"))
     if "__post_init__" in code.co_names:
         _, *names = signature.parameters
         extra = [name for name in names if name not in {field.name for field in fields}]

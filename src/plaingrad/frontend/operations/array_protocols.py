@@ -20,7 +20,7 @@ from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, special_method
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.reflection.plain_classes import is_inherited
-from plaingrad.frontend.state.session import evaluator, new_box, resolve
+from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
@@ -30,7 +30,7 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array
 
 PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array_wrap__", "__array_priority__")
-_SCALAR_PRIORITY = -1e6
+SCALAR_PRIORITY = -1e6
 _UFUNCS = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
     "mod": np.remainder, "divmod": np.divmod, "pow": np.power, "matmul": np.matmul, "and": np.bitwise_and,
@@ -59,7 +59,7 @@ def takes_part(value: Value) -> bool:
 
 
 def _participants(values: Any, depth: int = 2) -> Iterator[MutableObject]:
-    for value in values:
+    for value in map(narrowed, values):
         for option in options_of(value):
             if takes_part(option):
                 yield resolve(value)  # type: ignore[misc]
@@ -119,7 +119,7 @@ def call_stripped(function: Any, args: Arguments, kwargs: Keywords) -> Value:
 
 def stripped(value: Value, is_item: bool = False) -> Value:
     """The value as NumPy reads it when it wants a plain array."""
-    if not any(_participants([value], 8)):
+    if next(_participants([value], 8), None) is None:
         return value
     if (items := _items(value := resolve(value))) is not None:
         items = [stripped(item, is_item=True) for item in items]
@@ -266,7 +266,7 @@ def wrap(instance: Value, array: Value, context: Value, as_scalar: bool) -> Valu
     return evaluator().call(special_method(instance, "__array_wrap__"), (array, context, as_scalar))
 
 
-def priority(value: Value, default: float = _SCALAR_PRIORITY) -> float:
+def priority(value: Value, default: float = SCALAR_PRIORITY) -> float:
     if not takes_part(value):
         return 0.0 if isinstance(value, Array) else default
     found = attributes.lookup(value, "__array_priority__")

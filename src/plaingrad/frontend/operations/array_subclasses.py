@@ -14,11 +14,13 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.operations import array_protocols, attributes, interop, operators, subclasses
 from plaingrad.frontend.operations.library_calls import call_library, with_signature
 from plaingrad.frontend.operations.special_methods import MISSING, special_method
 from plaingrad.frontend.reflection.builtin_bases import PAYLOAD, base_of
 from plaingrad.frontend.state.session import evaluator, resolve
+from plaingrad.frontend.values.addresses import interface_of
 from plaingrad.frontend.values.objects import EXTERNAL, Arguments, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import class_of, contents, has_payload
 from plaingrad.staging.errors import Unsupported
@@ -37,7 +39,7 @@ _DERIVED = {
 }
 _PLAIN = {
     *"__bool__ __complex__ __float__ __int__ __len__ __setitem__ fill item sort tolist".split(),
-    *"device dtype flags itemsize nbytes ndim shape size strides".split(),
+    *"__array_priority__ device dtype flags itemsize nbytes ndim shape size strides".split(),
 }
 # These see only the elements, and give plain arrays and scalars.
 _STRIPPING = {
@@ -88,8 +90,8 @@ def view(this: Value, dtype: Value = MISSING, type: Value = MISSING) -> Value:
 
 def read_field(this: MutableObject, name: str) -> Value:
     held = cast(Array, subclasses.payload(this))
-    if name == "__array_priority__":
-        return 0.0
+    if name == "__array_interface__":
+        return adopt(interface_of(held))
     if name == "real" and held.dtype.kind != "c":
         return this
     if name not in _DERIVED and name not in _PLAIN:
@@ -146,7 +148,7 @@ def _inherited_function(this: Value, function: Value, types: Value, args: Value,
 
 _SPECIAL: dict[str, Any] = {
     "view": view,
-    "dot": lambda this, b, /: _dot(this, resolve(b)),
+    "dot": lambda this, b, /: dot(this, resolve(b)),
     "__copy__": lambda this, /: call_method(this, "copy", ("K",), {}),
     "__iter__": lambda this, /: prelude.run(prelude.arrays.rows, this),
     "__array__": lambda this, /, *args, **kwargs: array_protocols.call_stripped(np.asarray, (this, *args), kwargs),
@@ -170,7 +172,7 @@ def call_leaf(function: Any, args: Arguments, kwargs: Keywords) -> Value:
         bound = special_method(owner, "__array_wrap__")
         return result if bound is None else evaluator().call(bound, (result,))
     if function is np.dot and len(args) == 2 and not kwargs:
-        return _dot(*operands)
+        return dot(*operands)
     if function is np.concatenate and args and resolve(kwargs.get("out")) is None and len(args) < 3:
         items = map(resolve, cast(Arguments, evaluator().call(tuple, args[:1])))
         owner = max(filter(is_subclass_instance, items), key=array_protocols.priority, default=None)
@@ -183,7 +185,7 @@ def call_leaf(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     return MISSING
 
 
-def _dot(a: Value, b: Value) -> Value:
+def dot(a: Value, b: Value) -> Value:
     owner = max(a, b, key=lambda x: array_protocols.priority(x, 0.0))
     cls = class_of(owner) if is_subclass_instance(owner) else np.ndarray
     if not all(getattr(subclasses.payload(x), "ndim", 0) for x in (a, b)):  # With a scalar, it may call a ufunc.

@@ -23,6 +23,7 @@ from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import (
+    array_protocols,
     array_subclasses,
     constant_folding,
     containers,
@@ -42,7 +43,7 @@ from plaingrad.frontend.reflection import plain_classes, purity
 from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
 from plaingrad.frontend.reflection.purity import Memoised
 from plaingrad.frontend.state.hints import Decision, escapes
-from plaingrad.frontend.state.session import evaluator, new_box, resolve, session
+from plaingrad.frontend.state.session import evaluator, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import IMMUTABLE, is_library, is_open, is_readable, is_users, package_of
 from plaingrad.frontend.values import objects, queries
@@ -113,7 +114,7 @@ def lookup(value: Value, name: str) -> Value:
     if containers.is_container(value) and not is_instance(value):
         if name in ("default_factory", "maxlen") and hasattr(class_of(value), name):
             return cast(objects.ContainerKind, cast(MutableObject, value).subtype).option
-        return Method(value, name) if hasattr(class_of(value), name) else MISSING
+        return Method(value, name) if instances_have(value, name) else MISSING
     match value:
         case Super(start, instance):
             cls = instance if isinstance(instance, type) else getattr(instance, "kind", class_of(instance)) or object
@@ -138,14 +139,21 @@ def _require_elements_only(value: Array | Scalar, name: str) -> None:
         raise WholeFunctionFallback(f"it uses the attribute {name} of an array")
 
 
+def instances_have(value: Value, name: str) -> bool:
+    """`hasattr` of a class would also find what its metaclass has, such as `__call__` and `__dict__`."""
+    return any(name in vars(base) for base in (class_of(value) or object).__mro__)
+
+
 def _of_numeric(value: Array | Scalar, name: str) -> Value:
-    if not hasattr(class_of(value), name):
+    if not instances_have(value, name):
         return MISSING
     _require_elements_only(value, name)
     if name in ("shape", "ndim", "dtype"):
         return cast(Value, getattr(value, name))
     if name == "device":
         return "cpu"
+    if name == "__array_priority__":
+        return 0.0 if isinstance(value, Array) else array_protocols.SCALAR_PRIORITY
     if name in hooks.properties:
         return call_implementation(operator.attrgetter(name), hooks.properties[name], (value,), {})
     if callable(getattr(class_of(value), name)):
@@ -366,9 +374,11 @@ def _is_slot(found: Value) -> bool:
 
 def _reshape_in_place(array: Array, shape: Value) -> None:
     """Every name for the array must see the new shape, so the object itself changes, which cannot be undone."""
+    view = cast(Array, interop.library(np.reshape, array, shape))
+    if view.type == array.type:
+        return
     if array.cell.created_at < current_builder().created_at:
         raise WholeFunctionFallback("the shape of an array from outside this branch, loop or function is assigned")
-    view = cast(Array, interop.library(np.reshape, array, shape))
     if view.cell is not array.cell:
         raise WholeFunctionFallback("the shape of an array that may not be contiguous is assigned")
     session().hints.irreversible = next(clock)
@@ -403,7 +413,12 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
         return call_method(tail, name, args, kwargs)
     if isinstance(receiver, PyObject | Deferred):
         raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
-    if isinstance(receiver, Array) and name == "view" and array_subclasses.is_cast(args, kwargs):
+    if queries.is_numeric(receiver) and subclasses.is_operator(name) and len(args) == 1:
+        return subclasses.call_operator(name[2:-2], receiver, resolve(args[0]))
+    if isinstance(receiver, Array) and name == "dot" and len(args) == 1 and not kwargs:
+        if queries.has_payload(other := narrowed(args[0])):
+            return array_subclasses.dot(receiver, other)
+    if isinstance(receiver, Array | Scalar) and name == "view" and array_subclasses.is_cast(args, kwargs):
         return with_signature(array_subclasses.view, (receiver, *args), kwargs)(receiver, *args, **kwargs)
     if isinstance(receiver, Array) and name == "tolist" and receiver.ndim and not args:
         return _to_list(receiver)

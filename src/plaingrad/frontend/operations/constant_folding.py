@@ -54,7 +54,7 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
         outcome.extend(_observe(function, real_args, real_kwargs))
         if any(copy.tobytes() != original.tobytes() for original, copy in copies.values()):
             raise Unsupported("it writes to an argument")
-        return _replicated(_checked(outcome[0]))
+        return _replicated(_checked(outcome[0]), (real_args, real_kwargs))
 
     result = interop.run(run)
     real, must_recur = outcome
@@ -119,9 +119,15 @@ def _checked(result: Any, operands: tuple[Any, ...] = ()) -> Any:
     return result
 
 
-def _replicated(real: Any) -> Any:
+def _replicated(real: Any, given: Any) -> Any:
     """An object made of plain arrays becomes its replica, which can meet staged values."""
+    if type(real) is tuple:
+        return tuple(_replicated(item, given) if type(item) is np.ndarray else item for item in real)
     replica = replica_for(type(real)) if hasattr(real, "__dict__") and not isinstance(real, dict) else None
+    if type(real) is np.ndarray and real.dtype.kind in "OSU":
+        is_view = any(np.may_share_memory(real, other) for other in _arrays_in(given))
+        if not is_view and all(map(purity.is_value, real.flat if real.dtype.hasobject else ())):
+            replica, real = replica_for(np.object_), real.copy()
     state = replica.take_apart(real) if replica else None
     if not replica or not state or any(_can_change(part) for part in purity.leaves(state)):
         return real

@@ -8,12 +8,13 @@ from typing import TypeGuard, cast
 import numpy as np
 
 from plaingrad.frontend.operations import interop, subclasses
+from plaingrad.frontend.operations.special_methods import special_method
 from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
-from plaingrad.frontend.state.session import new_box, resolve
+from plaingrad.frontend.state.session import evaluator, new_box, resolve
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import StagedCallable
 from plaingrad.frontend.values.objects import MutableObject, Value
-from plaingrad.frontend.values.queries import has_payload, is_numeric, is_static, map_items, rebuilt
+from plaingrad.frontend.values.queries import class_of, has_payload, is_numeric, is_static, map_items, rebuilt
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
 from plaingrad.staging.staged import Array
@@ -23,6 +24,9 @@ def shallow_copy(value: Value) -> Value:
     value = resolve(value)
     if isinstance(value, Array):
         return interop.library(np.copy, value)
+    if isinstance(value, MutableObject) and hasattr(value.kind, "__copy__"):
+        if (bound := special_method(value, "__copy__")) is not None:
+            return evaluator().call_directly(bound, (), {})
     if isinstance(value, tuple) or not _is_container(value):
         return value
     items = value.load()
@@ -47,6 +51,11 @@ def deep_copy(value: Value) -> Value:
                 memo[key] = copy = cast(Array, shallow_copy(part))
                 places.setdefault(part.cell, copy.cell)
             return memo[key]
+        if isinstance(part, MutableObject) and class_of(part) is np.ndarray:  # An array of objects.
+            if part not in memo:
+                memo[part] = box = cast(MutableObject, shallow_copy(part))
+                box.value = map_items(box.load(), visit)
+            return memo[part]
         if not _is_container(part):
             return part
         if part not in memo:

@@ -40,6 +40,7 @@ from plaingrad.frontend.structures import mixed_numbers, strings
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import is_readable
 from plaingrad.frontend.values import queries
+from plaingrad.frontend.values.addresses import Address
 from plaingrad.frontend.values.callables import StagedCallable
 from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Pending, PyObject, Range, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_number, is_numeric, is_stand_in, is_static, rebuilt, same
@@ -86,6 +87,8 @@ def _arithmetic(function: Callable[..., Any], *operands: Value) -> Value:
 @operation(lambda name, left, right: Script.pure("{}({}, {})", special(name), left, right))
 def binary(name: str, left: Value, right: Value) -> Value:
     """The operator whose special method has this name."""
+    if isinstance(left, Address) and isinstance(right, Address) and name in ("eq", "ne"):
+        return left.equals(right) == (name == "eq")
     pending = [x for x in (left, right) if isinstance(x, Pending)]
     if pending and name in ("add", "sub", "mul") and all(isinstance(x, Pending) or is_number(x) for x in (left, right)):
         return Pending(pending[0].reason, frozenset().union(*(x.causes for x in pending)))
@@ -227,8 +230,8 @@ def identical(left: Value, right: Value) -> Value:
             return False
         if kinds[0] is kinds[1] is type(None) or (a is b and not isinstance(a, Array | MutableObject)):
             return True
-        if kinds[0] is bool and kinds[1] is bool:
-            return binary("eq", a, b)
+        if kinds[0] is kinds[1] in (bool, np.bool_):  # Each has only two objects.
+            return truth(binary("eq", a, b))
         if isinstance(a, Scalar | Deferred) or isinstance(b, Scalar | Deferred):
             raise Unsupported("the identity of a runtime value is tested")
         mine, theirs = (x.cell if isinstance(x, Array) else x for x in (a, b))

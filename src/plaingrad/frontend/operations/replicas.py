@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, cast
 
+import numpy as np
+
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.operations import attributes, constant_folding, interop
@@ -14,10 +16,10 @@ from plaingrad.frontend.operations.library_calls import with_signature
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.hints import Decision
-from plaingrad.frontend.state.session import evaluator, hinted_here, session
-from plaingrad.frontend.values.callables import Closure, Method
-from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
-from plaingrad.frontend.values.queries import class_name, class_of, map_items
+from plaingrad.frontend.state.session import evaluator, hinted_here, narrowed, session
+from plaingrad.frontend.values.callables import Closure, Method, StagedCallable
+from plaingrad.frontend.values.objects import SUBSTITUTES, Arguments, Keywords, MutableObject, Value
+from plaingrad.frontend.values.queries import class_name, class_of, is_replica, map_items
 from plaingrad.staging.errors import Unsupported
 
 
@@ -31,7 +33,10 @@ def attribute(replica: MutableObject, name: str) -> Value:
     is_real_method = found is MISSING and inspect.isroutine(getattr(class_of(replica), name, None))
     if is_real_method or isinstance(found, Closure | FunctionType):
         return Method(replica, name)
-    if found is MISSING and (session().stack.library_call is None or hasattr(class_of(replica), name)):
+    is_closed = class_of(replica) is np.ndarray  # Its objects have no attributes of their own.
+    if found is MISSING and (
+        (session().stack.library_call is None and not is_closed) or hasattr(class_of(replica), name)
+    ):
         raise Unsupported(f"{class_name(replica)}.{name} is not compiled")
     return attributes.bind(found, replica, replica.kind, name)
 
@@ -59,6 +64,29 @@ def or_folded(stage: Callable[[], Value], real: Callable[[], Any], args: Argumen
         raise error
 
     return attempt(stage, fold)
+
+
+def key_for_objects(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """The key of the substitute for a call that makes an array of objects, if it has one."""
+    if (function, object) not in SUBSTITUTES or not args or is_replica(narrowed(args[0])):
+        return None
+    dtype = kwargs.get("dtype", args[-1] if len(args) == 2 + (function is np.full) else None)
+    if dtype is None and function in (np.array, np.asarray, np.asanyarray):
+        return (function, object) if _holds_objects(args[0]) else None
+    return (
+        (function, object)
+        if isinstance(dtype, type | str | np.dtype) and interop.run(np.dtype, dtype) == object
+        else None
+    )
+
+
+def _holds_objects(value: Value) -> bool:
+    items = value.value if isinstance(value, MutableObject) and value.kind is list else value
+    return (
+        any(map(_holds_objects, items))
+        if type(items) in (list, tuple)
+        else items is None or isinstance(items, StagedCallable)
+    )
 
 
 def call_traced(function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Any:

@@ -109,8 +109,8 @@ def call_inherited(method: Any, this: MutableObject, args: Arguments, kwargs: Ke
     name, held = method.__name__, payload(this)
     if name == "__getattribute__":
         return evaluator().call(object.__getattribute__, (this, *args))
-    if len(args) == 1 and (name[2:-2] in _BINARY or (name[:3] in ("__r", "__i") and name[3:-2] in _BINARY)):
-        return _operator(name[2:-2], this, resolve(args[0]))
+    if len(args) == 1 and is_operator(name):
+        return call_operator(name[2:-2], this, resolve(args[0]))
     if isinstance(held, Array):
         return array_subclasses.call_method(this, name, args, kwargs)
     if issubclass(this.kind, dict) and (written := _dict_method(method, this)) is not None:
@@ -197,7 +197,7 @@ def binary(name: str, left: Value, right: Value) -> Value:
             result = evaluator().call_directly(bound, (other,), {})
         else:
             is_plain = not is_instance(this) or isinstance(this, tuple)
-            result = _operator(method, this, other) if is_plain else NotImplemented
+            result = call_operator(method, this, other) if is_plain else NotImplemented
         if is_implemented(result):
             return result
     if name not in ("eq", "ne"):
@@ -210,7 +210,11 @@ def is_implemented(result: Value) -> bool:
     return (resolve(result) if any(x is NotImplemented for x in options_of(result)) else result) is not NotImplemented
 
 
-def _operator(method: str, this: Value, other: Value) -> Value:
+def is_operator(name: str) -> bool:
+    return name[:2] == "__" and (name[2:-2] in _BINARY or (name[2] in "ri" and name[3:-2] in _BINARY))
+
+
+def call_operator(method: str, this: Value, other: Value) -> Value:
     """The method, such as `add`, `radd` or `iadd`, that the built-in type of `this` has."""
     held, operand = payload(this), payload(other)
     name = method if method in _BINARY else method[1:]

@@ -8,6 +8,7 @@ from plaingrad.library.numpy.core import (
     einsum,
     joining,
     masks,
+    object_arrays,
     ordering,
     pointwise,
     products,
