@@ -17,8 +17,6 @@ PAGE = Path(__file__).parents[1] / "docs" / "reference" / "numpy.md"
 MARK = "<!-- `python tools/list_functions.py` writes the rest of this page. -->\n"
 MODULES = [
     "builtins", "math", "cmath", "numpy", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.fft",
-    "numpy.polynomial.polynomial", "numpy.polynomial.chebyshev", "numpy.polynomial.legendre",
-    "numpy.polynomial.laguerre", "numpy.polynomial.hermite", "numpy.polynomial.hermite_e",
     "scipy.special", "scipy.linalg", "scipy.stats", "scipy.fft", "scipy.integrate", "scipy.signal", "scipy.ndimage",
     "scipy.spatial.distance",
 ]  # fmt: skip

@@ -1,3 +1,3 @@
 """NumPy, divided as NumPy divides itself."""
 
-from plaingrad.library.numpy import core, fft, lib, linalg, polynomial, random
+from plaingrad.library.numpy import core, fft, lib, linalg, random

@@ -46,42 +46,15 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Staged:
     return for_loop(p.shape[0], lambda i, value: [value * x + read_item(p, i)], [value])[0]
 
 
-def _order(m: int) -> range:
-    if operator.index(m) < 0:
-        raise ValueError("Order of derivative or integral must be positive")
-    return range(operator.index(m))
+def _require_items(p: ArrayLike) -> None:
+    if isinstance(p, Staged) and not p.ndim:
+        raise TypeError("dispatcher for __array_function__ did not return an iterable")
 
 
 def _coefficients(p: ArrayLike) -> Staged:
     if with_elements(p).ndim > 1:
         raise Unsupported("a polynomial is compiled as a vector of coefficients")
     return strong(p)
-
-
-@implements(np.polyder)
-def polyder(p: ArrayLike, m: int = 1) -> Staged:
-    p = _coefficients(p)
-    for _ in _order(m):
-        p = p[:-1] * (positions(p[:-1].shape[0])[::-1] + 1)
-    return p
-
-
-@implements(np.polyint)
-def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Staged:
-    p, constants, count = _coefficients(p), np.atleast_1d(strong(0.0 if k is None else k)), len(_order(m))
-    for constant in np.broadcast_to(constants[:count], count):
-        p = np.append(p / (positions(p.shape[0])[::-1] + 1), constant)
-    return p
-
-
-def _termwise(ufunc: np.ufunc, a1: ArrayLike, a2: ArrayLike) -> Staged:
-    a, b = np.atleast_1d(strong(a1), strong(a2))
-    size = sizes.larger(a.shape[0], b.shape[0])
-    return ufunc(*[np.concatenate([zeros([sizes.minus(size, p.shape[0])], p.dtype), p]) for p in (a, b)])
-
-
-implements(np.polyadd)(functools.partial(_termwise, np.add))
-implements(np.polysub)(functools.partial(_termwise, np.subtract))
 
 
 def _trimmed(p: Staged, counts: Staged) -> Staged:
@@ -117,6 +90,7 @@ def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Staged, Staged]:
 
 @implements(np.poly)
 def poly(seq_of_zeros: ArrayLike) -> Real:
+    _require_items(seq_of_zeros)
     roots = inexact(with_elements(seq_of_zeros))
     if roots.ndim != 1 or roots.dtype.kind == "c":
         raise Unsupported("poly is compiled for a vector of real roots")
@@ -152,6 +126,7 @@ def _companion_roots(p: NDArray, zeros: int) -> NDArray:
 
 @implements(np.roots)
 def roots(p: ArrayLike) -> object:
+    _require_items(p)
     p = inexact(with_elements(p))
     if p.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")

@@ -1,8 +1,7 @@
-"""Window functions (`hanning`, `kaiser` and so on), and the Bessel function `np.i0` that one of them needs."""
+"""Kaiser's window and the Bessel function `np.i0`, whose derivatives lose digits when taken through their source."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import cast
 
@@ -24,29 +23,18 @@ from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
 
 
-def _window(taper: Callable[[Staged], Staged], M: Real, shortfall: float = 0.5) -> Staged:
-    """`taper` at `M` places from -1 to 1. A single place is the middle.
-
-    The length may be a float. A fraction over `shortfall` then adds a place.
-    """
+def _window(taper: Callable[[Staged], Staged], M: Real) -> Staged:
+    """`taper` at `M` places from -1 to 1. A single place is the middle, and a fraction of one adds a place."""
     gaps: Int
     if strong(M).dtype.kind == "f":
         length = as_real(M)
-        whole = where(length < 2 * shortfall, 0, np.ceil(length - shortfall))
+        whole = where(length < 0, 0, np.ceil(length))
         require(whole < 2.0**63, ValueError, "the length of a window must be finite")
         count, gaps = sizes.at_least_zero(convert(whole, INDEX)), length - 1
     else:
         count = sizes.at_least_zero(read_int(cast(Int, M)))
         gaps = sizes.plus(count, -1)
     return taper((2 * positions(count) - gaps) / where(equal(gaps, 0), 1, gaps))
-
-
-implements(np.bartlett)(functools.partial(_window, lambda x: 1 - abs(x)))
-implements(np.hanning)(functools.partial(_window, lambda x: 0.5 + 0.5 * np.cos(np.pi * x)))
-implements(np.hamming)(functools.partial(_window, lambda x: 0.54 + 0.46 * np.cos(np.pi * x)))
-implements(np.blackman)(
-    functools.partial(_window, lambda x: 0.42 + 0.5 * np.cos(np.pi * x) + 0.08 * np.cos(2 * np.pi * x))
-)
 
 
 @implements(np.i0)
@@ -74,4 +62,4 @@ def kaiser(M: Real, beta: ArrayLike) -> Staged:
         # The plain quotient's derivatives underflow for a large `beta`, and the scaled one's cancel for a small one.
         return cond(abs(beta) < 30, lambda: [i0(beta * share) / i0(beta)], scaled)[0]
 
-    return _window(taper, M, 0)
+    return _window(taper, M)

@@ -15,11 +15,9 @@ from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import take_unchecked
 from plaingrad.library.support.operands import filled, strong
 from plaingrad.library.support.results import fresh_array
-from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.promotion import convert, loop_dtypes
-from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.special import gammas
 from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi
 from plaingrad.primitives.special.gammas import gamma, log_beta, log_gamma_ratio
@@ -174,14 +172,3 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Staged:
     if order.ndim or order.dtype.kind not in "iu" or operator.index(order) < 0:
         raise Unsupported("polygamma is compiled for one order, which is an int and not negative")
     return fresh_array(gammas.Polygamma(operator.index(order))(convert(real(x), FLOAT)))
-
-
-@implements(scipy.special.multigammaln)
-def multigammaln(a: ArrayLike, d: ArrayLike) -> Staged:
-    a, d = real(a), strong(d)
-    if d.ndim or d.dtype.kind not in "iu":
-        raise Unsupported("multigammaln is compiled for a dimension that is an int")
-    d = operator.index(d)
-    require(everywhere(~(a <= 0.5 * (d - 1))), ValueError, "condition a > 0.5 * (d-1) not met")
-    terms = gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2)
-    return d * (d - 1) * 0.25 * np.float64(np.log(math.pi)) + np.sum(terms, -1)
