@@ -75,7 +75,7 @@ def key_for_objects(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return (function, object) if _holds_objects(args[0]) else None
     return (
         (function, object)
-        if isinstance(dtype, type | str | np.dtype) and interop.run(np.dtype, dtype) is object
+        if isinstance(dtype, type | str | np.dtype) and interop.run(np.dtype, dtype) == np.dtype(object)
         else None
     )
 
