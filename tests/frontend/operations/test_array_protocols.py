@@ -88,6 +88,8 @@ t = Tagged(x, "a"); np.asarray(t), np.asanyarray(t) is t, np.array(t, subok=True
 t = Tagged(x, "a"); np.dot(t, t), np.where(t > 1, t, 0), np.concatenate([t, x]), np.stack([t, t]), np.diff(t), len(t)
 t = Tagged(x.copy(), "a"); t += 1; t[0] = 5; y = x.copy(); y *= t; y[:2] = t[:2]; t, y, np.linalg.norm(t), t.shape
 t = Tagged(x.reshape(2, 3)[:, :2], 1); np.linalg.inv(t), np.linalg.solve(t, x[:2]), np.dot(t, x[:2]), np.dot(x[:2], t)
+t = Tagged(x, "a"); np.fft.rfft(t), np.interp(t, np.sort(x), x), np.cross(t[:3], t[3:]), t.nonzero(), (t * 1j).conj()
+t = Tagged(x, "a"); np.convolve(t, t), np.vdot(t, t), np.einsum("i,i->i", t, t), x[0] in t, np.asarray(t) is x
 s = Scaled(x, 2.0); s + s, x * s, np.sin(s), s.sum(), s[1:], Tagged(x, "a") + s
 m = np.asmatrix(x.reshape(2, 3)); m * m.T, m[0], m[:, 1], m[0, 1], m.sum(1), (m * m.T).I, m.A1, 2 * m, m + 1
 m = np.matrix([[x[0], 1.0], [0.0, x[1]]]); m**2, np.concatenate([m, m]), x[:2] * m

@@ -188,3 +188,43 @@ def test_a_gradient_has_the_class_of_its_argument():
 
 def test_a_result_of_scipy_has_a_derivative():
     assert_right_derivative(lambda x: stats.linregress(x, Y).slope, X)
+
+
+class Unit:
+    made = 0
+
+    def __init__(self, name):
+        self.name = name
+        Unit.made += 1
+
+    def __hash__(self):
+        return hash((self.name,))
+
+    def __eq__(self, other):
+        return isinstance(other, Unit) and self.name == other.name
+
+
+def test_objects_from_outside_are_keys():
+    def f(x, *keys):
+        totals = {"other": 0.0}
+        for key in keys:
+            totals[key] = totals.get(key, 0.0) + x
+        return list(totals.values())
+
+    compiled, one = pg.jit(f, fallback="error", backend="vm"), Cached()
+    for keys in (
+        (Unit("m"), Unit("s"), one, Cached()),
+        (Unit("m"), Unit("m"), one, Cached()),
+        (Unit("m"),) * 2 + (one,) * 2,
+    ):
+        assert compiled(1.0, *keys) == f(1.0, *keys)
+
+
+def test_a_class_counts_its_instances():
+    def f(x):
+        for _ in range(int(x)):
+            Unit("m")
+        return x * Unit.made
+
+    compiled, Unit.made = pg.jit(pg.grad(f), fallback="error", backend="vm"), 0
+    assert [compiled(2.5), compiled(3.5), compiled(1.5), Unit.made] == [2, 5, 6, 6]

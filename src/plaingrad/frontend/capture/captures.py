@@ -209,7 +209,13 @@ class Captures(Inputs, DynamicallyScoped):
             self.guards.require(source, Op.IS, value)
             return value
         self.class_attributes.add((cls, name))
-        return self.take_from_library(source, value) if is_library(cls) else self.take(source, value, steady=True)
+        if is_library(cls):
+            return self.take_from_library(source, value)
+        staged = self.take(source, value, steady=True)
+        if type(value) not in (int, float):
+            return staged
+        store = f"type.__setattr__({self.guards.constant(cls).name}, {name!r}, {{}})"  # It may be a counter.
+        return cast(Value, self.outer_variable((cls, name), staged, store).value)
 
     def class_has(self, cls: type, name: str) -> bool:
         """Whether `cls` itself holds `name`. If it does not, it must go on not holding it."""

@@ -67,7 +67,9 @@ class Marshal(Renderer):
     def outside(self, value: Value) -> str | None:
         self.is_inert &= class_of(value) in (list, dict, set, str)
         if isinstance(value, MutableObject):
-            if not self.only_reads:
+            if not self.only_reads or (
+                value.kind is dict and any(isinstance(key, MutableObject) for key in value.load())
+            ):
                 session().hints.learn(escapes(value), self.reason or ON_PURPOSE)
                 raise Unsupported("a container of compiled code is handed to Python")
             return None

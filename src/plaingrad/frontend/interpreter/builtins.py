@@ -28,6 +28,7 @@ from plaingrad.frontend.operations import (
     int_overflow,
     interop,
     iterators,
+    object_keys,
     operators,
     subclasses,
 )
@@ -236,6 +237,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     type: _known_class,
     isinstance: lambda value, kinds: _is_instance(resolve(value), interop.constant(kinds)),
     callable: _callable,
+    hash: lambda value, /: object_keys.hash_of(value),
     getattr: _getattr,
     hasattr: _hasattr,
     setattr: lambda value, name, new: attributes.set_(value, interop.constant(name), new),

@@ -16,7 +16,16 @@ from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.interpreter import calls, polling
 from plaingrad.frontend.interpreter.frames import Frame
-from plaingrad.frontend.operations import attributes, containers, float_errors, for_each, iterators, operators, widening
+from plaingrad.frontend.operations import (
+    attributes,
+    containers,
+    float_errors,
+    for_each,
+    iterators,
+    object_keys,
+    operators,
+    widening,
+)
 from plaingrad.frontend.operations.recovery import made
 from plaingrad.frontend.operations.special_methods import special_method
 from plaingrad.frontend.state.hints import Decision, Hint
@@ -198,6 +207,7 @@ def _entries(value: Value) -> dict[Any, Value]:
         value = calls.call(dict, (value,))
     if not isinstance(value, MutableObject) or value.kind is not dict:
         raise Unsupported("** is applied to something other than a dict of compiled code")
+    object_keys.refuse_any(value.load())
     return value.load()  # type: ignore[no-any-return]
 
 

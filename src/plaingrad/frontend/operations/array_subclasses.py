@@ -23,6 +23,7 @@ from plaingrad.frontend.state.session import evaluator, resolve
 from plaingrad.frontend.values.addresses import interface_of
 from plaingrad.frontend.values.objects import EXTERNAL, Arguments, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import class_of, contents, has_payload
+from plaingrad.primitives import views
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array
 
@@ -38,7 +39,7 @@ _DERIVED = {
     *"squeeze swapaxes take transpose T mT real imag".split(),
 }
 _PLAIN = {
-    *"__bool__ __complex__ __float__ __int__ __len__ __setitem__ fill item sort tolist".split(),
+    *"__bool__ __complex__ __float__ __int__ __len__ __setitem__ fill item nonzero sort tolist".split(),
     *"__array_priority__ device dtype flags itemsize nbytes ndim shape size strides".split(),
 }
 # These see only the elements, and give plain arrays and scalars.
@@ -46,6 +47,7 @@ _STRIPPING = {
     np.asarray, np.ascontiguousarray, np.asfortranarray, np.bincount, np.can_cast, np.copyto, np.result_type, np.vdot,
     np.where, np.einsum, np.may_share_memory, np.shares_memory, np.linalg.det, np.linalg.slogdet, np.linalg.norm,
     np.linalg.eigvals, np.linalg.eigvalsh, np.float64,
+    np.interp, np.convolve, np.cross, np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft,
 }  # fmt: skip
 _WRAPPING = {np.linalg.inv: 0, np.linalg.cholesky: 0, np.linalg.solve: 1}  # By the `__array_wrap__` of this argument.
 
@@ -56,6 +58,10 @@ def is_subclass_instance(value: Value) -> bool:
 
 def plain_view(array: Array) -> Array:
     """Another object for the same elements."""
+    return cast(Array, views.transposed(array, range(array.ndim)))
+
+
+def _renamed(array: Array) -> Array:
     return Array(array.cell, array.steps, array.type)
 
 
@@ -63,7 +69,7 @@ def derived(cls: Any, array: Value, parent: Value) -> Value:
     """An array as an instance of the class, made from `parent`. A scalar stays one."""
     if not isinstance(array := resolve(array), Array) or cls is np.ndarray:
         return plain_view(array) if isinstance(array, Array) else array
-    instance = subclasses.new_instance(cls, plain_view(array))
+    instance = subclasses.new_instance(cls, _renamed(array))
     if (finalise := special_method(instance, "__array_finalize__")) is not None:
         evaluator().call_directly(finalise, (parent,), {})
     return instance
@@ -115,6 +121,8 @@ def call_method(this: MutableObject, name: str, args: Arguments, kwargs: Keyword
         return with_signature(_SPECIAL[name], (this, *args), kwargs)(this, *args, **kwargs)
     if name in _REDUCTIONS:
         return call_library(getattr(_IN_PYTHON, _REDUCTIONS[name]), (this, *args), kwargs)
+    if name in ("conj", "conjugate") and not args:
+        return array_protocols.call_ufunc(np.conjugate, "__call__", (this,), {}) if held.dtype.kind == "c" else this
     if name in _UNARY:
         return array_protocols.call_ufunc(_UNARY[name], "__call__", (this,), {})
     is_hooked = name.startswith("cum") and subclasses.overrides(this.kind, "__array_ufunc__", "__array_wrap__")
@@ -150,6 +158,7 @@ _SPECIAL: dict[str, Any] = {
     "view": view,
     "dot": lambda this, b, /: dot(this, resolve(b)),
     "__copy__": lambda this, /: call_method(this, "copy", ("K",), {}),
+    "__contains__": lambda this, item, /: evaluator().call(np.any, (operators.binary("eq", this, item),)),
     "__iter__": lambda this, /: prelude.run(prelude.arrays.rows, this),
     "__array__": lambda this, /, *args, **kwargs: array_protocols.call_stripped(np.asarray, (this, *args), kwargs),
     "__array_finalize__": lambda this, parent, /: None,
@@ -171,7 +180,7 @@ def call_leaf(function: Any, args: Arguments, kwargs: Keywords) -> Value:
         result, owner = array_protocols.call_stripped(function, args, kwargs), operands[_WRAPPING[function]]
         bound = special_method(owner, "__array_wrap__")
         return result if bound is None else evaluator().call(bound, (result,))
-    if function is np.dot and len(args) == 2 and not kwargs:
+    if function is np.dot and len(args) == 2 and not kwargs and any(map(is_subclass_instance, operands)):
         return dot(*operands)
     if function is np.concatenate and args and resolve(kwargs.get("out")) is None and len(args) < 3:
         items = map(resolve, cast(Arguments, evaluator().call(tuple, args[:1])))
@@ -201,4 +210,4 @@ def _converted(function: Any, value: Value, args: Arguments, kwargs: Keywords) -
     result = array_protocols.call_stripped(function, (held := array_protocols.stripped(value), *args), kwargs)
     if not (keeps_class and is_subclass_instance(value)):
         return result
-    return value if operators.identical(result, held) is True else derived(class_of(value), result, value)
+    return value if result is held else derived(class_of(value), result, value)

@@ -56,6 +56,7 @@ from plaingrad.primitives.draws import GENERATORS
 from plaingrad.primitives.promotion import convert
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
+from plaingrad.staging.places import Place
 from plaingrad.staging.staged import Array, Scalar, wrap
 
 # They make a string from any arguments, so they can wait until it is needed.
@@ -307,6 +308,8 @@ def _set(target: Value, name: str, value: Value) -> None:
         raise WholeFunctionFallback(f"it sets the attribute {name} of an array")
     elif isinstance(this, Array) and hooks.find_implementation(setter := getattr(np.ndarray, name, None)):
         interop.library(setter, this, value)
+    elif isinstance(this, type) and (place := _class_variable(this, name)) is not None:
+        place.store(value)
     elif isinstance(this, type) and not is_library(this):
         session().hints.unshare(this)
         session().hints.escape([(base, name) for base in this.__mro__], "it is assigned")
@@ -325,6 +328,20 @@ def _set(target: Value, name: str, value: Value) -> None:
         evaluator().call_directly(hook, (name, value), {})
     else:
         plain_set(this, name, value)
+
+
+def _class_variable(cls: type, name: str) -> Place | None:
+    """The place of a number that the class itself holds, unless Python must assign it."""
+    is_plain = is_users(cls) and type(cls).__setattr__ is type.__setattr__ and not hasattr(type(cls), name)
+    if (
+        not is_plain
+        or type(vars(cls).get(name)) not in (int, float)
+        or session().hints.has(Decision.ESCAPE, (cls, name))
+    ):
+        return None
+    session().hints.unshare(cls)
+    find_in_class(cls, name)
+    return captured().variables[cls, name].place
 
 
 def plain_set(this: Value, name: str, value: Value) -> None:
@@ -428,6 +445,8 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
         return np
     if isinstance(receiver, Array | Scalar):
         _require_elements_only(receiver, name)
+        if name == "as_integer_ratio":
+            return constant_folding.apply(operator.methodcaller(name, *args), interop.constant(receiver))
         if name not in hooks.methods:
             raise Unsupported(f"the method {name} is not compiled")
         return call_implementation(hooks.real_method(name), hooks.methods[name], (receiver, *args), kwargs)

@@ -14,7 +14,7 @@ from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.joins import MOST_OPTIONS
-from plaingrad.frontend.operations import for_each, interop, operators, subclasses
+from plaingrad.frontend.operations import for_each, interop, object_keys, operators, subclasses
 from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.session import Attempt, Split, hint_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import dynamic_lists, item_references, layouts, mixed_numbers
@@ -72,11 +72,11 @@ def new_set(items: Iterable[Value]) -> MutableObject:
 def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable], Value]) -> Value:
     """Stage `action` on the key. A runtime number is compared with each key, and is `ABSENT` if none is equal."""
     try:
-        known = key_of(key)
+        known = resolve(key) if object_keys.is_object_key(resolve(key)) else key_of(key)
     except NeedsValue as error:
         session().hints.remedy(error)
         candidates = [other for other in entries if is_number(other)]
-        if not is_number(resolve(key)) or len(candidates) > MOST_KEYS:
+        if not is_number(resolve(key)) or len(candidates) > MOST_KEYS or object_keys.has_any(entries):
             raise
 
         def among(first: int) -> Value:
@@ -86,7 +86,7 @@ def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable
             return branches.choose(equal, lambda: action(candidates[first]), lambda: among(first + 1), exact=True)
 
         return among(0)
-    return action(known)
+    return action(object_keys.among(entries, known))
 
 
 def _entry(box: MutableObject, key: Value, found: Hashable) -> Value:
@@ -307,6 +307,7 @@ def binary(name: str, left: Value, right: Value) -> Value:
     if kinds[0] is list and name == "add":
         return prelude.run(prelude.methods.joined, left, right)
     if kinds[0] is dict and name == "or":
+        object_keys.refuse_any([*contents(left), *contents(right)])
         return new_box(dict, contents(left) | contents(right))
     if kinds[0] in (tuple, list) and name in ("eq", "lt", "le", "gt", "ge"):
         return prelude.run(prelude.methods.compare, getattr(operator, name), left, right)
@@ -372,6 +373,7 @@ def call_plain_method(collection: Value, name: str, args: Arguments, kwargs: Key
         raise Unsupported(f"{kind.__name__}.{name} is not compiled")
     new = dict(items) if kind is dict else static_items(collection)
     if args and name != "append":
+        object_keys.refuse_any(new if kind is dict else ())
         args = (key_of(args[0]), *args[1:])
     returned: list[Value] = []
     interop.run(lambda: returned.append(getattr(new, name)(*args, **kwargs)))

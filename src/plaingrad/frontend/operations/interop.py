@@ -49,6 +49,8 @@ def export(value: Value, replicas: bool = False) -> Any:
         case MutableObject() if value.kind in (list, dict, set):
             if isinstance(held := value.load(), Rows):
                 return _as_array(held, value)
+            if value.kind is dict and any(isinstance(key, MutableObject) for key in held):
+                return refuse("a dict whose keys are objects")
             return set(map(export, held)) if value.kind is set else map_items(held, inner)
         case enum.IntEnum() | enum.IntFlag():
             return int(value)

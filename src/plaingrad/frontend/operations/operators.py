@@ -350,7 +350,9 @@ def deferred(kind: type, function: Callable[..., Any], *args: Value) -> Value:
     has_own_text = (special_method(x, name) for x in purity.leaves(args) for name in _TEXT_HOOKS)
     if kind is str and is_static(args) and not any(has_own_text):
         return interop.run(function, *args)
-    return Deferred(kind, function, args if issubclass(kind, BaseException) else tuple(map(_snapshot, args)))
+    return Deferred(
+        kind, function, args if issubclass(kind, BaseException) else tuple(_snapshot(arg, {}) for arg in args)
+    )
 
 
 def deferred_instance(cls: type, /, *args: Value, **kwargs: Value) -> Value:
@@ -361,21 +363,25 @@ def _construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any] | None) 
     return cls(*args, **(kwargs or {}))
 
 
-def _snapshot(value: Value) -> Value:
-    """A copy that later writes do not reach."""
+def _snapshot(value: Value, copies: dict[MutableObject, MutableObject]) -> Value:
+    """A copy that later writes do not reach. An object may hold itself."""
+    inner = functools.partial(_snapshot, copies=copies)
     match value:
         case Array():
             return wrap(value.atom)
         case Variant():
-            return Variant(value.tag, {tag: _snapshot(option) for tag, option in value.options.items()})
+            return Variant(value.tag, {tag: inner(option) for tag, option in value.options.items()})
         case Deferred():
-            return Deferred(value.kind, value.function, tuple(map(_snapshot, value.args)))
+            return Deferred(value.kind, value.function, tuple(map(inner, value.args)))
         case tuple():
-            return rebuilt(type(value), map(_snapshot, value))
+            return rebuilt(type(value), map(inner, value))
         case MutableObject():
             if isinstance(held := value.load(), Rows):
                 return new_box(value.kind, held.detached(), value.subtype)
-            return new_box(value.kind, queries.map_items(held, _snapshot), value.subtype)
+            if value not in copies:
+                copies[value] = new_box(value.kind, held, value.subtype)
+                copies[value].value = queries.map_items(held, inner)
+            return copies[value]
         case PyObject() if captured().is_part and value.kind not in (str, bytes, int):
             leave_to_python(None)  # It may hold a list or an array that the region goes on to change.
     return value

@@ -1,0 +1,63 @@
+"""Objects from before the call as the keys of a dict, found by their own `__hash__` and `__eq__` while staging."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+from plaingrad.frontend.capture.captures import source_of
+from plaingrad.frontend.operations import interop, operators
+from plaingrad.frontend.operations.library_calls import call_library
+from plaingrad.frontend.operations.special_methods import find_in_class, is_instance, special_method
+from plaingrad.frontend.reflection import purity
+from plaingrad.frontend.state.session import evaluator, resolve
+from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.frontend.values.queries import has_payload, is_foreign
+from plaingrad.staging.errors import Unsupported
+
+
+def is_object_key(value: Value) -> bool:
+    """One that the call has made would lose its identity where paths meet."""
+    is_own = isinstance(value, MutableObject) and is_instance(value) and not (is_foreign(value) or has_payload(value))
+    return is_own and source_of(value) is not None and find_in_class(value.kind, "__hash__") is not None  # type: ignore[union-attr]
+
+
+def has_any(keys: Iterable[Hashable]) -> bool:
+    return any(isinstance(key, MutableObject) for key in keys)
+
+
+def refuse_any(keys: Iterable[Hashable]) -> None:
+    if has_any(keys):
+        raise Unsupported("this is not compiled for a dict whose keys are objects")
+
+
+def among(keys: Iterable[Hashable], key: Value) -> Hashable:
+    """The one of the keys that a dict would find, or else `key` itself."""
+    for other in keys:
+        is_ours = isinstance(key, MutableObject) or isinstance(other, MutableObject)
+        if is_ours and (interop.constant(operators.identical(key, other)) or _are_equal(key, other)):
+            return other
+    return key
+
+
+def _are_equal(key: Value, other: Value) -> bool:
+    hashes = [_hash(value) for value in (key, other)]
+    if None in hashes or not interop.constant(operators.binary("eq", *hashes)):
+        return False
+    return bool(interop.constant(operators.truth(operators.binary("eq", other, key))))
+
+
+def _hash(value: Value) -> Value:
+    """None where only identity counts."""
+    if not isinstance(value, MutableObject):
+        return hash(value)
+    if (bound := special_method(value, "__hash__")) is None and value.kind.__hash__ is not object.__hash__:
+        raise Unsupported("the hash of a key has no source")
+    return bound and evaluator().call(bound)
+
+
+def hash_of(value: Value, /) -> Value:
+    """As `hash`."""
+    if all(type(leaf) in (str, int, bool) for leaf in purity.leaves(value := resolve(value))):
+        return hash(value)
+    bound = None if is_foreign(value) else special_method(value, "__hash__")
+    return call_library(hash, (value,), {}) if bound is None else evaluator().call(hash, (evaluator().call(bound),))
