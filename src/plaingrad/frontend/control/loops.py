@@ -47,7 +47,7 @@ MOST_PASSES = 24
 def counted(count: Int | None, body: Callable[[Int], object], unroll_up_to: int = 1) -> None:
     """Stage `body(i)` for each i below `count`, which is not negative, or for ever if it is None."""
     state, hint = session(), hint_here(Decision.UNROLL)
-    unrolled = state.hints.has(*hint)
+    unrolled = _is_unrolled(hint)
     if isinstance(count, int) and count <= max(_most_unrolled() * unrolled, unroll_up_to):
         node, before = state.stack.node, state.work.steps
         share = 10 if hint in state.profile.optional else 1
@@ -62,6 +62,11 @@ def counted(count: Int | None, body: Callable[[Int], object], unroll_up_to: int 
     else:
         _Loop(count, body, unrolled).stage()
         branches.resume()
+
+
+def _is_unrolled(hint: Hint) -> bool:
+    """Where branches are pruned, loops are unrolled too, so that no paths meet."""
+    return session().hints.has(*hint) or (session().stack.prunes and hint not in session().profile.withdrawn)
 
 
 def _most_unrolled() -> int:
@@ -83,7 +88,7 @@ def conditional(test: Callable[[], Value], body: Callable[[], object]) -> None:
     node, go = session().stack.node, test()
     session().stack.node = node
     hint, before = hint_here(Decision.UNROLL), session().work.steps
-    unrolled = session().hints.has(*hint)
+    unrolled = _is_unrolled(hint)
     for _ in range(MOST_UNROLLED if unrolled else 0):
         if go is not True:
             break

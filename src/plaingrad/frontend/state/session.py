@@ -98,7 +98,7 @@ def evaluator() -> Evaluator:
 
 def leave_to_python(reason: str | None) -> None:
     """End this path, or all of this statement, unless the graph may call Python. With no reason, it is no fallback."""
-    if (state := session()).stack.cold:
+    if (state := session()).stack.cold or (state.stack.is_whole and reason):
         raise Unsupported(reason or NEEDS_PYTHON)
     if not state.has_sites:
         site = Site(cursor.location, reason)

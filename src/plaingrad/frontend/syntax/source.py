@@ -21,7 +21,7 @@ LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "matplotlib", "sklearn"
 # Where one of those has neither, these are staged from source. The rest talk to the world or keep state in C.
 _READABLE = re.compile(
     r"(numpy(?!\.(random|testing))|scipy(?!\.(sparse\.(?!linalg)|io|datasets))|sklearn|_?collections(_abc)?|abc"
-    r"|colorsys|contextlib|dataclasses|functools|inspect|numbers|statistics|types|typing)(\.|$)"
+    r"|colorsys|contextlib|dataclasses|functools|importlib\.metadata|inspect|numbers|statistics|types|typing)(\.|$)"
 )
 
 
