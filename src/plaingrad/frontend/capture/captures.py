@@ -61,7 +61,7 @@ from plaingrad.frontend.values.queries import class_of, contents, has_payload, m
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.places import Place
+from plaingrad.staging.places import AliasConflict, Place
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Staged, lift
 
@@ -100,6 +100,7 @@ class Captures(Inputs, DynamicallyScoped):
         self.class_attributes: set[tuple[type, str]] = set()
         self.held_cells: dict[Place, Source] = {}  # The closure variables that have escaped to Python.
         self._cells: dict[int, Source] = {}  # By the id of the cell.
+        self._keys: set[MutableObject | Closure] = set()
         self._read: dict[FunctionType, Closure] = {}
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
 
@@ -239,12 +240,24 @@ class Captures(Inputs, DynamicallyScoped):
         if left is not right and id(left) in self.origins and id(right) in self.origins:
             self.guards.require(self.origins[id(left)][1], Op.IS_NOT, self.origins[id(right)][1])
 
+    def as_key(self, value: MutableObject | Closure) -> Hashable:
+        """An object that is hashed by its identity, which must therefore be known."""
+        if isinstance(value, MutableObject) and value.may_alias:
+            raise AliasConflict(frozenset().union(*value.may_alias.values()))
+        for other in self._keys:
+            if class_of(other) is class_of(value):
+                self.keep_apart(value, other)
+        self._keys.add(value)
+        return value
+
     def keep_containers_apart(self) -> None:
         """Had a changed container been one object with another, that one would have had to see the change."""
         reached = [x for _, x in self.held.values()] + [
             x for x, _, y in self.taken.values() if isinstance(y, objects.PyObject)
         ]
-        is_exposed = session().heap.has_changed or any(type(x) is np.ndarray and x.dtype.kind in "OSU" for x in reached)
+        is_exposed = session().heap.has_changed or any(
+            type(x) is np.ndarray and x.dtype.kind in "OSUMm" for x in reached
+        )
         for box, (_, initial) in self.boxes.items():
             if class_of(box) is np.ndarray and is_exposed:  # Nothing watches its objects or strings.
                 session().hints.learn(escapes(box), "code that runs in Python may change it")
@@ -459,10 +472,11 @@ class Captures(Inputs, DynamicallyScoped):
         if not source.is_constant:
             guards.require(guards.attribute(source, "__globals__", f"the module of {source.label}"), Op.IS, namespace)
         environment = Environment({}, None, namespace, code.co_filename, enclosing_class(code))
-        defaults = self.field(source, function, "__defaults__") if function.__defaults__ else ()
-        keywords = contents(self.field(source, function, "__kwdefaults__")) if function.__kwdefaults__ else {}
+        defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
+        defaults = defaults and tuple(self._items(guards.attribute(source, "__defaults__"), defaults, steady=True))
+        keywords = keywords and self._entries(guards.attribute(source, "__kwdefaults__"), keywords, steady=True)
         node = find_definition(code, namespace)
-        closure = Closure(function.__name__, node, environment, cast(Arguments, defaults), keywords, function)
+        closure = Closure(function.__name__, node, environment, defaults, keywords, function)
         closure.attributes.created_at = EXTERNAL
         if not is_library(function):
             self.remember(source, function, closure)

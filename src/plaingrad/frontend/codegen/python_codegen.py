@@ -62,7 +62,7 @@ class Renderer:
                 tag = self.scalar(value.tag)
                 *tested, (_, last) = value.options.items()
                 return "(" + "".join(f"{self.text(o)} if {tag} == {n} else " for n, o in tested) + f"{self.text(last)})"
-            case tuple():
+            case tuple() if not hasattr(value, "n_sequence_fields"):
                 session().hints.unshare(value)
                 items = f"({self.sequence(value)})"
                 return items if type(value) is tuple else f"tuple.__new__({name(type(value))}, {items})"

@@ -18,8 +18,10 @@ from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.operations import attributes, constant_folding, function_attributes, interop, settings
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
-from plaingrad.frontend.state.session import new_box, resolve
+from plaingrad.frontend.state.hints import Decision
+from plaingrad.frontend.state.session import hint_here, hinted_here, new_box, resolve
 from plaingrad.frontend.syntax.scopes import binder
+from plaingrad.frontend.values.addresses import Identity
 from plaingrad.frontend.values.callables import Closure, Partial, StagedCallable
 from plaingrad.frontend.values.objects import Arguments, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_of, contents, is_foreign, is_static
@@ -100,6 +102,14 @@ def _names_in(value: Value) -> Value:
     return new_box(list, sorted({*dir(kind), *own}))
 
 
+def _identity(value: Value, /) -> Value:
+    if not isinstance(value := resolve(value), Closure | MutableObject) or hinted_here(Decision.ESCAPE):
+        return call_library(id, (value,), {})
+    return Identity(
+        "the value of an id is used", frozenset([hint_here(Decision.ESCAPE)]), subject=captured().as_key(value)
+    )
+
+
 def _import_module(name: Value, package: Value = None) -> Value:
     module = interop.run(importlib.import_module, *interop.constant((name, package)))
     attributes.require_imported(cast(ModuleType, module).__name__)
@@ -125,6 +135,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     **{f: functools.partial(_of_class, f) for f in (dataclasses.fields, dataclasses.is_dataclass)},
     importlib.import_module: _import_module,
     dir: _names_in,
+    id: _identity,
     inspect.getattr_static: _getattr_static,
     **{f: functools.partial(_inspect, f) for f in (inspect.signature, inspect.getfullargspec, typing.get_type_hints)},
     **{f: functools.partial(_bind, f) for f in (inspect.Signature.bind, inspect.Signature.bind_partial)},

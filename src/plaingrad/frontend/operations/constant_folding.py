@@ -124,7 +124,7 @@ def _replicated(real: Any, given: Any) -> Any:
     if type(real) is tuple:
         return tuple(_replicated(item, given) if type(item) is np.ndarray else item for item in real)
     replica = replica_for(type(real)) if hasattr(real, "__dict__") and not isinstance(real, dict) else None
-    if type(real) is np.ndarray and real.dtype.kind in "OSU":
+    if type(real) is np.ndarray and real.dtype.kind in "OSUMm":
         is_view = any(np.may_share_memory(real, other) for other in _arrays_in(given))
         if not is_view and all(map(purity.is_value, real.flat if real.dtype.hasobject else ())):
             replica, real = replica_for(np.object_), real.copy()

@@ -19,9 +19,19 @@ from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.session import Attempt, Split, hint_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import dynamic_lists, item_references, layouts, mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
+from plaingrad.frontend.values.addresses import Identity
 from plaingrad.frontend.values.callables import StagedCallable
 from plaingrad.frontend.values.objects import Arguments, Deferred, Keywords, MutableObject, Range, Value, Variant
-from plaingrad.frontend.values.queries import class_name, class_of, contents, is_number, is_static, items_in, same
+from plaingrad.frontend.values.queries import (
+    class_name,
+    class_of,
+    contents,
+    is_foreign,
+    is_number,
+    is_static,
+    items_in,
+    same,
+)
 from plaingrad.ir import INDEX
 from plaingrad.primitives.checks import CheckIndex, check
 from plaingrad.primitives.elementwise import less, subtract
@@ -57,11 +67,15 @@ def length(value: Value) -> Int:
 
 
 def key_of(value: Value) -> Hashable:
+    if isinstance(value, Identity):
+        return value
     value = resolve(value)
     if isinstance(value, tuple):
         return tuple(map(key_of, value))
     if isinstance(value, MutableObject | Array) and class_of(value) in (list, dict, set, np.ndarray):
         exceptions.throw_now(TypeError(f"unhashable type: {class_name(value)!r}"))
+    if isinstance(value, MutableObject) and value.kind.__hash__ is object.__hash__ and not is_foreign(value):
+        return captured().as_key(value)
     return value if isinstance(value, StagedCallable) else interop.constant(value)
 
 

@@ -42,7 +42,7 @@ def export(value: Value, replicas: bool = False) -> Any:
         case MutableObject() if replicas and issubclass(value.kind, Replica):
             is_traced = value.kind.is_traced
             return build(value.kind, map_items(value.load(), inner) | {OPENED_FROM: value}) if is_traced else value
-        case tuple():
+        case tuple() if not hasattr(value, "n_sequence_fields"):
             return rebuilt(type(value), map(inner, value))
         case slice():
             return slice(*map(export, (value.start, value.stop, value.step)))

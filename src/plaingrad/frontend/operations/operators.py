@@ -25,6 +25,7 @@ from plaingrad.frontend.operations import (
     containers,
     int_overflow,
     interop,
+    replicas,
     result_orders,
     settings,
     subclasses,
@@ -40,7 +41,7 @@ from plaingrad.frontend.structures import mixed_numbers, strings
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import is_readable
 from plaingrad.frontend.values import queries
-from plaingrad.frontend.values.addresses import Address
+from plaingrad.frontend.values.addresses import Address, Identity
 from plaingrad.frontend.values.callables import StagedCallable
 from plaingrad.frontend.values.objects import Deferred, Lazy, MutableObject, Pending, PyObject, Range, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_number, is_numeric, is_stand_in, is_static, rebuilt, same
@@ -89,6 +90,8 @@ def binary(name: str, left: Value, right: Value) -> Value:
     """The operator whose special method has this name."""
     if isinstance(left, Address) and isinstance(right, Address) and name in ("eq", "ne"):
         return left.equals(right) == (name == "eq")
+    if name in ("eq", "ne") and isinstance(left, Identity) and isinstance(right, Identity):
+        return special(name)(left, right)
     pending = [x for x in (left, right) if isinstance(x, Pending)]
     if pending and name in ("add", "sub", "mul") and all(isinstance(x, Pending) or is_number(x) for x in (left, right)):
         return Pending(pending[0].reason, frozenset().union(*(x.causes for x in pending)))
@@ -96,7 +99,14 @@ def binary(name: str, left: Value, right: Value) -> Value:
         if type(other) is str and isinstance(chosen, Variant) and strings.options_of(chosen):
             return truth(branches.has_option(chosen, functools.partial(special(name), other)))
     result = widening.operate(special(name), left, right)
-    return _binary(name, resolve(left), resolve(right)) if result is None else result
+    if result is not None:
+        return result
+    stage = functools.partial(_binary, name, *(operands := (resolve(left), resolve(right))))
+    return (
+        replicas.or_folded(stage, lambda: special(name), operands, {})
+        if any(map(queries.is_replica, operands))
+        else stage()
+    )
 
 
 def _binary(name: str, left: Value, right: Value) -> Value:
@@ -265,7 +275,7 @@ def contains(collection: Value, item: Value) -> Value:
         return truth(evaluator().call(bound, (item,)))
     if isinstance(this, Array):
         return truth(interop.library(np.any, binary("eq", this, item)))
-    if is_static((this, resolve(item))):
+    if not isinstance(item, Identity) and is_static((this, resolve(item))):
         return constant_folding.apply(operator.contains, this, resolve(item))
     if isinstance(this, MutableObject) and this.kind in (dict, set):
         return containers.with_key(this.load(), item, this.load().__contains__)
@@ -289,6 +299,8 @@ def get_item(collection: Value, key: Value) -> Value:
         if not contains(this, key):
             exceptions.throw(Deferred(KeyError, KeyError, (key,)))
         return settings.entry(this, key)
+    if isinstance(key, Identity) and class_of(this) is dict and isinstance(this, MutableObject):
+        return containers.get_item(this, key)
     index = widening.as_index(key)
     if containers.is_container(this) or (isinstance(this, range | Range) and not is_static((this, index))):
         return containers.get_item(this, resolve(index))
@@ -319,7 +331,7 @@ def set_item(collection: Value, index: Value, value: Value) -> None:
     if (bound := special_method(this, "__setitem__")) is not None:
         evaluator().call(bound, (index, value))
     elif containers.is_container(this):
-        containers.set_item(this, resolve(widening.as_index(index)), value)
+        containers.set_item(this, index if isinstance(index, Identity) else resolve(widening.as_index(index)), value)
     else:
         value = array_protocols.stripped(value, is_item=True)
         element = (

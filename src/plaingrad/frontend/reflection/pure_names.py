@@ -259,8 +259,8 @@ METHODS = {
     "dataclasses": "",
     "_frozen_importlib": "",
     "datetime": """
-        combine date fromisocalendar fromisoformat fromordinal isocalendar isoformat isoweekday replace strftime
-        strptime time timetuple toordinal total_seconds utcoffset utctimetuple weekday""",
+        astimezone combine date fromisocalendar fromisoformat fromordinal isocalendar isoformat isoweekday replace
+        strftime strptime time timestamp timetuple toordinal total_seconds utcoffset utctimetuple weekday""",
     "pathlib": "as_posix is_absolute joinpath with_name with_stem with_suffix",
     "time.struct_time": "",
     "decimal": """

@@ -1,7 +1,8 @@
-"""Symbolic addresses, with which a subclass of `ndarray` tells a view of its parent from a copy."""
+"""Symbolic addresses: those that `id` gives, and those by which a subclass of `ndarray` tells a view from a copy."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +27,14 @@ class Address(Poison):
         if mine is theirs or theirs in mine.may_alias or mine.created_at == theirs.created_at == EXTERNAL:
             raise Unsupported(_REASON)
         return False
+
+
+@dataclass(frozen=True)
+class Identity(Poison):
+    """What `id` gives for an object that exists only while staging. It can be a key, or be compared with another."""
+
+    subject: Hashable = field(kw_only=True)
+    causes: frozenset[Hashable] = field(compare=False)
 
 
 def _moves(array: Array) -> tuple[ViewStep, ...]:

@@ -99,6 +99,8 @@ def map_items(held: Any, change: Callable[[Value], Any]) -> Any:
 
 def rebuilt(cls: type, items: Iterable[Any]) -> tuple[Any, ...]:
     """A tuple or a named tuple, for which no code of its class runs."""
+    if hasattr(cls, "n_sequence_fields"):  # One of C's, such as `time.struct_time`.
+        return cast("tuple[Any, ...]", cls(tuple(items)))
     return tuple.__new__(cast("type[tuple[Any, ...]]", cls), items)
 
 

@@ -1,6 +1,6 @@
-"""Arrays of objects and of strings, whose shape and indices are constants. NumPy itself moves their items about.
+"""Arrays of objects, strings and dates, whose shape and indices are constants. NumPy itself moves their items about.
 
-An array of objects holds a tuple of staged values, and one of strings holds its bytes, which never change. A view
+An array of objects holds a tuple of staged values, and any other holds its bytes, which never change. A view
 holds its base and the call that made it, so it sees the writes to that base.
 """
 
@@ -70,7 +70,7 @@ def _opened(array: Value) -> tuple[MutableObject, Any, Any]:
 def _staged(real: Any) -> Any:
     if isinstance(real, list):
         return list(map(_staged, real))
-    if isinstance(real, np.ndarray) and real.dtype.kind in "OSU":
+    if isinstance(real, np.ndarray) and real.dtype.kind in "OSUMm":
         if real.dtype.hasobject and real.size > MOST_OBJECTS:
             raise Unsupported(f"an array has more than {MOST_OBJECTS} objects")
         parts = _parts(real)
@@ -157,7 +157,7 @@ class ObjectArray(Replica, stands_for=np.object_):
 
     @classmethod
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
-        is_taken = real.size <= MOST_OBJECTS if real.dtype == object else real.dtype.kind in "SU" and real.itemsize
+        is_taken = real.size <= MOST_OBJECTS if real.dtype == object else real.dtype.kind in "SUMm" and real.itemsize
         return _parts(real) if is_taken and real.flags.c_contiguous else None
 
     def rebuild(self) -> Any:
