@@ -17,7 +17,7 @@ import numpy as np
 
 from plaingrad.backends import fenv, lock, rare_collections
 from plaingrad.backends.guard_program import Op
-from plaingrad.frontend.capture import overlaps, shape_guards
+from plaingrad.frontend.capture import alias_guards, overlaps, shape_guards
 from plaingrad.frontend.capture.captures import Captures, adopt
 from plaingrad.frontend.capture.guards import ARGS, KWARGS, ROOT, Guards
 from plaingrad.frontend.capture.inputs import Input
@@ -205,7 +205,7 @@ def _stage(request: Request, captures: Captures) -> StagedProgram | dict[str, An
         return shared
     if captures.overlapping:
         _guard_geometry(captures)
-    captures.keep_containers_apart()
+    alias_guards.keep_containers_apart()
     return assemble(captures, results, written, [*lines, f"return {returned}"], result.value)
 
 

@@ -7,15 +7,11 @@ from __future__ import annotations
 
 import builtins
 import copy
-import enum
 import functools
-import gc
 import inspect
-import itertools
 import sys
 import threading
-from collections import OrderedDict, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from types import (
     BuiltinFunctionType,
@@ -24,54 +20,44 @@ from types import (
     MappingProxyType,
     MethodType,
     ModuleType,
-    WrapperDescriptorType,
 )
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture import payloads
 from plaingrad.frontend.capture.adapters import adapter_for
-from plaingrad.frontend.capture.budgets import LONGEST_CONTAINER, Budget
 from plaingrad.frontend.capture.guards import Source
-from plaingrad.frontend.capture.inputs import Inputs
+from plaingrad.frontend.capture.objects import IDENTIFIED, Objects, replica_for
 from plaingrad.frontend.reflection import plain_classes, purity
 from plaingrad.frontend.reflection.builtin_bases import PAYLOAD, base_of
 from plaingrad.frontend.reflection.plain_classes import is_filled
-from plaingrad.frontend.reflection.purity import Memoised
-from plaingrad.frontend.state.hints import Decision, Hint, Profile, escapes
+from plaingrad.frontend.state.hints import Decision, Hint, Profile
 from plaingrad.frontend.state.owners import DynamicallyScoped
 from plaingrad.frontend.state.session import new_box, session
-from plaingrad.frontend.structures import tables
-from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.syntax.source import (
     enclosing_class,
     find_definition,
     is_library,
-    is_open,
     is_ours,
-    is_users,
     package_of,
 )
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic, Method, Partial
 from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Arguments, ContainerKind, MutableObject, Value
-from plaingrad.frontend.values.queries import class_of, contents, has_payload, map_items, rebuilt
+from plaingrad.frontend.values.queries import contents, map_items, rebuilt
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.places import AliasConflict, Place
+from plaingrad.staging.places import Place
 from plaingrad.staging.primitive import Primitive
-from plaingrad.staging.staged import PYTHON_DTYPES, Scalar, Staged, lift
+from plaingrad.staging.staged import Scalar, Staged, lift
 
-LONGEST_STATIC_LIST = 32  # A longer list of numbers of one type is passed as an array.
-V = TypeVar("V", bound=Value)
 OPENED_FROM = "__box__"  # The attribute by which an exported replica knows its box.
 MOST_STRINGS = 8  # A string that has had more values than this is left to Python.
 
 _COMPARED = (str, bytes, range, frozenset, np.dtype, Primitive)
-_IDENTIFIED = (type(None), bool, type(...), enum.Enum, type, ModuleType, np.ufunc, type(np.sum), FunctionType)
 
 
 @dataclass
@@ -86,26 +72,21 @@ class CapturedVariable:
     subject: Hashable  # It names the variable in hints.
 
 
-class Captures(Inputs, DynamicallyScoped):
+class Captures(Objects, DynamicallyScoped):
     def __init__(self, profile: Profile, builder: Builder | None, overlapping: dict[str, Any] | None = None) -> None:
         """Without a builder for the graph's parameters, all that is captured is constant."""
         super().__init__(profile, builder or Builder(), overlapping or {})
         self.is_constant = builder is None
         self.is_part = False  # Whether Python goes on with the function, and so can tell all that is shared.
         self.variables: dict[Hashable, CapturedVariable] = {}
-        self.boxes: dict[MutableObject, tuple[Source, Any]] = {}  # Each with the contents that it had.
-        self.origins: dict[int, tuple[Value, Source]] = {}  # By the id of the staged value.
-        self.taken: dict[int, tuple[Any, Source, Value]] = {}  # By the id of the object.
-        self.budget = Budget(self)
         self.class_attributes: set[tuple[type, str]] = set()
         self.held_cells: dict[Place, Source] = {}  # The closure variables that have escaped to Python.
         self._cells: dict[int, Source] = {}  # By the id of the cell.
-        self._keys: set[MutableObject | Closure] = set()
+        self.keys: set[MutableObject | Closure] = set()  # Those that have been hashed by identity.
         self._read: dict[FunctionType, Closure] = {}
         self._ours = False  # Whether what is being taken belongs to a function of the compiler's.
 
     def take(self, source: Source, value: Any, *, steady: bool = False) -> Value:
-        """The staged form of `value`. A `steady` int is static until a call shows that it changes."""
         if id(value) in self.taken:
             _, first, staged = self.taken[id(value)]
             self.guards.require(source, Op.IS, first)
@@ -151,7 +132,7 @@ class Captures(Inputs, DynamicallyScoped):
             if is_ours(namespace):
                 value = adopt(namespace.get(name, getattr(builtins, name, UNBOUND)))
             elif name not in namespace:
-                self._require_absent(where, name, label)
+                self.require_absent(where, name, label)
                 value = self._builtin(name)
             elif is_library(module := sys.modules.get(namespace.get("__name__", ""), Captures)):
                 source = self.guards.item(where, name, f"{module.__name__}.{name}")
@@ -200,80 +181,6 @@ class Captures(Inputs, DynamicallyScoped):
             self.guards.attribute(source, "cell_contents", source.label), cell.cell_contents, steady=steady
         )
 
-    def class_attribute(self, cls: type, name: str) -> Value:
-        """What `cls` itself holds under `name`. A descriptor comes back as it is."""
-        value: Value = vars(cls)[name]
-        if not is_open(cls):
-            return adopt(value) if cls.__module__.startswith("plaingrad.library.") else value
-        source = self.guards.item(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
-        if hasattr(type(value), "__get__") and not isinstance(value, FunctionType | Intrinsic):
-            self.guards.require(source, Op.IS, value)
-            return value
-        self.class_attributes.add((cls, name))
-        if is_library(cls):
-            return self.take_from_library(source, value)
-        staged = self.take(source, value, steady=True)
-        if type(value) not in (int, float):
-            return staged
-        store = f"type.__setattr__({self.guards.constant(cls).name}, {name!r}, {{}})"  # It may be a counter.
-        return cast(Value, self.outer_variable((cls, name), staged, store).value)
-
-    def class_has(self, cls: type, name: str) -> bool:
-        """Whether `cls` itself holds `name`. If it does not, it must go on not holding it."""
-        if name not in vars(cls) and is_open(cls):
-            self._require_absent(self._attributes_of(cls), name, f"{cls.__name__}.{name}")
-        return name in vars(cls)
-
-    def require_layout(self, cls: type) -> None:
-        """Guard against new bases, and against a new member, which may be a property or a `__getattribute__`."""
-        guards = self.guards
-        for base in filter(is_users, cls.__mro__):
-            where = guards.constant(base, base.__name__)
-            members = guards.constant(vars(base), path=f"vars({where.path})")
-            count = guards.call(len, members, label=f"the number of members of {base.__name__}")
-            guards.require(count, Op.EQUALS, len(vars(base)))
-            if base is cls:
-                guards.require(guards.attribute(where, "__mro__"), Op.IS, cls.__mro__)
-
-    def keep_apart(self, left: Value, right: Value) -> None:
-        """Staging has relied on these being two objects. If both came from outside, a later call may pass one."""
-        if left is not right and id(left) in self.origins and id(right) in self.origins:
-            self.guards.require(self.origins[id(left)][1], Op.IS_NOT, self.origins[id(right)][1])
-
-    def as_key(self, value: MutableObject | Closure) -> Hashable:
-        """An object that is hashed by its identity, which must therefore be known."""
-        if isinstance(value, MutableObject) and value.may_alias:
-            raise AliasConflict(frozenset().union(*value.may_alias.values()))
-        for other in self._keys:
-            if class_of(other) is class_of(value):
-                self.keep_apart(value, other)
-        self._keys.add(value)
-        return value
-
-    def keep_containers_apart(self) -> None:
-        """Had a changed container been one object with another, that one would have had to see the change."""
-        reached = [x for _, x in self.held.values()] + [
-            x for x, _, y in self.taken.values() if isinstance(y, objects.PyObject)
-        ]
-        is_exposed = session().heap.has_changed or any(
-            type(x) is np.ndarray and x.dtype.kind in "OSUMm" for x in reached
-        )
-        for box, (_, initial) in self.boxes.items():
-            if class_of(box) is np.ndarray and is_exposed:  # Nothing watches its objects or strings.
-                session().hints.learn(escapes(box), "code that runs in Python may change it")
-            box.is_touched |= has_payload(box) and getattr(initial[PAYLOAD], "is_touched", False)
-        for box, other in itertools.product((box for box in self.boxes if box.is_touched), self.boxes):
-            if other.kind is box.kind:
-                self.keep_apart(box, other)
-        held = ((value, source, None) for source, value in self.held.values())
-        for value, source, staged in (*self.taken.values(), *held):
-            inner = gc.get_referents(value)[0] if type(value) is MappingProxyType else plain_classes.own_dict(value)
-            if (entry := self.taken.get(id(inner))) and inner is not None:
-                if any(isinstance(each, MutableObject) and each.is_touched for each in (staged, entry[2])):
-                    session().hints.escape(
-                        [source.path, entry[1].path], "it is reached both as an object and as a dict"
-                    )
-
     def _leave_to_python(self, source: Source, value: Any) -> Value:
         """Python holds the object under every name by which this call reaches it."""
         staged = self._object(source, value)
@@ -295,25 +202,16 @@ class Captures(Inputs, DynamicallyScoped):
     def _builtin(self, name: str) -> Value:
         where, label = self.guards.constant(vars(builtins)), f"the builtin {name}"
         if name not in vars(builtins):
-            self._require_absent(where, name, label)
+            self.require_absent(where, name, label)
             return UNBOUND
         source, value = self.guards.item(where, name, label), patches.as_patched(builtins, name)
         return value if value is NotImplemented else self.take(source, value, steady=True)
 
-    def _attributes_of(self, cls: type) -> Source:
-        members = self.profile.seen.setdefault((cls, vars), vars(cls))  # `vars` makes a new view each time.
-        return self.guards.constant(members, path=f"vars({self.guards.constant(cls).path})")
-
-    def _require_absent(self, namespace: Source, name: str, label: str) -> None:
+    def require_absent(self, namespace: Source, name: str, label: str) -> None:
         self.guards.require(namespace, Op.LACKS, self.guards.constant(name, label))
 
     def _mirror(self, key: Hashable, variable: CapturedVariable) -> None:
         self.variables[key], variable.place.created_at = variable, EXTERNAL
-
-    def remember(self, source: Source, value: Any, staged: V) -> V:
-        self.taken[id(value)] = value, source, staged
-        self.origins[id(staged)] = staged, source
-        return staged
 
     def _structured(self, source: Source, value: Any, steady: bool) -> Value:
         """The staged form of a value that is no number, or None if it has none."""
@@ -323,7 +221,7 @@ class Captures(Inputs, DynamicallyScoped):
         if kind is FunctionType and not is_library(value) and not _is_public(value):
             with self.using(_ours=is_ours(value.__globals__)):
                 return self._function(source, value)
-        if isinstance(value, _IDENTIFIED) or _is_implemented(value) or _is_module_function(value):
+        if isinstance(value, IDENTIFIED) or _is_implemented(value) or _is_module_function(value):
             guards.require(source, Op.EQUALS if kind is MethodType else Op.IS, value)
             return cast(Value, value)
         if isinstance(value, _COMPARED):
@@ -366,103 +264,6 @@ class Captures(Inputs, DynamicallyScoped):
             is_left = replica_for(kind) or (base_of(kind) and not payloads.can_take(value))
             return None if is_left else self._box(source, value, lambda: self._state(source, value))
         return None
-
-    def _library_object(self, source: Source, value: Any, steady: bool) -> Value:
-        """The staged form of an object that only wraps a function, a dict or some numbers, or else None."""
-        kind = type(value)
-        if kind in (OrderedDict, defaultdict):
-            if isinstance(box := self.container(source, value, steady), MutableObject):
-                factory = self.field(source, value, "default_factory") if kind is defaultdict else None
-                box.kind, box.subtype = dict, ContainerKind(kind, factory)
-            return box
-        if kind is MappingProxyType and not _is_long(value) and all(type(key) is str for key in value):
-            entries = self.guards.call(dict, source, label=source.label)
-            box = self._box(source, value, lambda: self._entries(entries, dict(value), steady))
-            box.kind, box.subtype = dict, ContainerKind(kind)
-            return box
-        if kind is set and not _is_long(value) and all(map(_is_constant_key, value)):
-            self._require_that(f"the items of {source.label}", _spell_keys(value), _spell_keys, source)
-            return self._box(source, value, lambda: dict.fromkeys(value))
-        if kind is Memoised:
-            self.guards.require(source, Op.IS, value)
-            return cast(Value, value)
-        if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
-            return self.field(source, value, "py_func", source.label)
-        if (replica := replica_for(np.object_ if kind is np.ndarray else kind)) is not None:
-            where, state = self.guards.call(replica.take_apart, source, label=source.label), replica.take_apart(value)
-            self.guards.require(where, Op.HAS_TYPE, type(state))
-            if state is None:
-                return None
-            box = self._box(source, value, lambda: self._entries(where, state, steady=True))
-            box.kind = replica
-            return box
-        if (recipe := RECIPES.get(kind)) is not None:
-            where = self.guards.call(recipe.take_apart, source, label=source.label)
-            parts = self.take(where, recipe.take_apart(value), steady=True)
-            return parts and self.remember(source, value, objects.Deferred(kind, recipe.make, cast(Arguments, parts)))
-        return None
-
-    def field(self, source: Source, value: Any, name: str, label: str = "") -> Value:
-        return self.take(self.guards.attribute(source, name, label), getattr(value, name), steady=True)
-
-    def _state(self, source: Source, instance: Any) -> dict[str, Value]:
-        guards, entries = self.guards, plain_classes.state_of(instance)
-        is_direct = isinstance(type(instance).__getattribute__, WrapperDescriptorType)
-        reader = vars if is_direct and entries is getattr(instance, "__dict__", None) else plain_classes.state_of
-        state = guards.call(reader, source, label=source.label)
-        self._require_that(f"the list of attributes of {source.label}", list(entries), list, state)
-        sources = {name: guards.item(state, name, f"{source.label}.{name}") for name in entries}
-        held = {PAYLOAD: payloads.take(self, source, instance)} if base_of(type(instance)) else {}
-        return held | {name: self.take(sources[name], item, steady=True) for name, item in entries.items()}
-
-    def container(self, source: Source, value: Any, steady: bool) -> Value:
-        if type(value) is list and len(value) > LONGEST_STATIC_LIST and (kind := _element_type(value)):
-            return self._box(source, value, lambda: self._rows(source, value, kind))
-        if type(value) is tuple and _is_long(value) and (kind := _element_type(value)):
-            box = self._box(source, value, lambda: self._rows(source, value, kind))
-            box.kind, box.subtype = list, ContainerKind(tuple)
-            return box
-        if not self.profile.has(Decision.REFER, source.path) and (form := tables.form_of(value)):
-            return self._box(source, value, lambda: self._table(source, value, form))
-        keys = value if isinstance(value, dict) else ()
-        if _is_long(value) and not self.budget.allows(source, len(value)):
-            self._require_that(f"whether {source.label} is long", True, _is_long, source)
-            return None
-        if (value and not self.budget.allows_container(source)) or not all(map(_is_constant_key, keys)):
-            self._require_that(f"whether {source.label} has items", True, bool, source)
-            return None
-        if isinstance(value, dict):
-            return self._box(source, value, lambda: self._entries(source, value, steady))
-        if isinstance(value, list):
-            return self._box(source, value, lambda: self._items(source, value, steady))
-        # A tuple of ints is usually a shape or a set of axes.
-        return rebuilt(type(value), self._items(source, value, steady=True))
-
-    def _items(self, source: Source, items: Any, steady: bool) -> list[Value]:
-        self.guards.require(source, Op.HAS_LENGTH, len(items))
-        return [self.take(self.guards.item(source, i), item, steady=steady) for i, item in enumerate(items)]
-
-    def _entries(self, source: Source, entries: dict[Any, Any], steady: bool) -> dict[Any, Value]:
-        self._require_that(f"the list of keys of {source.label}", list(entries), list, source)
-        if not all(type(key) is str for key in entries):  # 1, 1.0 and True are equal keys.
-            self._require_that(f"the list of keys of {source.label}", _spell_keys(entries), _spell_keys, source)
-        return {key: self.take(self.guards.item(source, key), item, steady=steady) for key, item in entries.items()}
-
-    def _box(self, source: Source, value: Any, read: Any) -> MutableObject:
-        box = self.remember(source, value, MutableObject(type(value), None, frozenset([source.path])))
-        box.created_at, box.value = EXTERNAL, read()
-        self.boxes[box] = source, box.value
-        return box
-
-    def _rows(self, source: Source, numbers: Any, kind: type) -> Rows:
-        self._require_that(f"the type of the items of {source.label}", kind, _element_type, source)
-        column = self._array(self.guards.call(np.array, source, kind, label=source.label), np.array(numbers, kind))
-        return Rows.of_numbers(column, weak=kind in PYTHON_DTYPES)
-
-    def _table(self, source: Source, items: Any, form: tables.TableShape) -> Rows:
-        self._require_that(f"the form of the items of {source.label}", form, tables.form_of, source)
-        matrix = self._array(self.guards.call(np.array, source, label=source.label), np.array(items))
-        return tables.as_rows(matrix, form)
 
     def _function(self, source: Source, function: FunctionType) -> Closure:
         code, namespace, guards = function.__code__, function.__globals__, self.guards
@@ -535,11 +336,6 @@ def new_replica(cls: type[objects.Replica], state: dict[str, Value]) -> MutableO
     return MutableObject(cls, state, frozenset([session().stack.library_call or session().stack.position]))
 
 
-def replica_for(cls: Any) -> type[objects.Replica] | None:
-    hooks.find_implementation(cls)  # It loads the part of the library that may have one.
-    return objects.REPLICAS.get(cls)
-
-
 def refuse(what: str) -> NoReturn:
     raise Unsupported(f"{what} is used where only Python can handle it")
 
@@ -562,31 +358,9 @@ def _is_implemented(value: Any) -> bool:
 
 
 def _is_module_function(value: Any) -> bool:
-    if type(value).__name__ in ("cython_function_or_method", "fused_cython_function", "fortran"):
+    if type(value).__name__ in ("cython_function_or_method", "fused_cython_function", "fortran", "method_descriptor"):
         return True
     if not isinstance(value, BuiltinFunctionType):
         return False
     # One from pybind11 is bound to a record of its own.
     return isinstance(value.__self__, ModuleType | type | None) or hooks.find_implementation(value) is not None
-
-
-def _is_constant_key(key: Any) -> bool:
-    if type(key) is tuple:
-        return all(map(_is_constant_key, key))
-    return isinstance(key, (*_IDENTIFIED, str, bytes, int, float, np.number))
-
-
-def _is_long(container: Any) -> bool:
-    return len(container) > LONGEST_CONTAINER
-
-
-def _spell_keys(entries: dict[Any, Any]) -> str:
-    return repr([*entries])
-
-
-def _element_type(items: Sequence[Any]) -> type | None:
-    """The one type of the items, if they are numbers that an array holds exactly."""
-    kind, *others = set(map(type, items)) or [object]
-    if others or not (kind in (int, float, complex) or (issubclass(kind, np.number) and np.dtype(kind) in DTYPES)):
-        return None
-    return None if kind is int and max(map(abs, items)) >= 2**63 else kind

@@ -21,6 +21,7 @@ from plaingrad.frontend.control.loops import MOST_UNROLLED
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import (
+    attribute_stores,
     attributes,
     containers,
     for_each,
@@ -240,11 +241,13 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     hash: lambda value, /: object_keys.hash_of(value),
     getattr: _getattr,
     hasattr: _hasattr,
-    setattr: lambda value, name, new: attributes.set_(value, interop.constant(name), new),
-    object.__setattr__: lambda value, name, new: attributes.plain_set(resolve(value), interop.constant(name), new),
+    setattr: lambda value, name, new: attribute_stores.set_(value, interop.constant(name), new),
+    object.__setattr__: lambda value, name, new: attribute_stores.plain_set(
+        resolve(value), interop.constant(name), new
+    ),
     object.__getattribute__: _plain_getattr,
-    delattr: lambda value, name: attributes.delete(value, interop.constant(name)),
-    object.__delattr__: lambda value, name: attributes.plain_delete(resolve(value), interop.constant(name)),
+    delattr: lambda value, name: attribute_stores.delete(value, interop.constant(name)),
+    object.__delattr__: lambda value, name: attribute_stores.plain_delete(resolve(value), interop.constant(name)),
     super: lambda start, instance: attributes.Super(start, resolve(instance)),
     print: _print,
     **{function: partial(operators.deferred, str, function) for function in (str, repr, format)},

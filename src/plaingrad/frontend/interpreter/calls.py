@@ -14,7 +14,8 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.frontend.capture.captures import adopt, captured, new_replica, replica_for
+from plaingrad.frontend.capture.captures import adopt, captured, new_replica
+from plaingrad.frontend.capture.objects import replica_for
 from plaingrad.frontend.control import branches, exceptions, foreign_calls, recursion
 from plaingrad.frontend.control.backtracking import TOO_SLOW, attempt
 from plaingrad.frontend.fallback import call_effects, scripts
@@ -23,11 +24,13 @@ from plaingrad.frontend.interpreter import builtins, contexts, diagnostics, refl
 from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import (
     array_protocols,
+    attribute_stores,
     attributes,
     containers,
     for_each,
     interop,
     memoised,
+    method_calls,
     operators,
     replicas,
     subclasses,
@@ -87,7 +90,7 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         case Method(receiver, name) if (method := _handled_method(resolve(receiver), name)) is not None:
             return _call(method, (receiver, *args), kwargs)
         case Method():
-            return attributes.call_method(resolve(function.receiver), function.name, args, kwargs)
+            return method_calls.call_method(resolve(function.receiver), function.name, args, kwargs)
         case Intrinsic() if function.is_plain_call:
             return function.apply(*args, **kwargs)
         case Intrinsic():
@@ -97,7 +100,7 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         case Primitive():
             return interop.run(function, *map(interop.export, args), **kwargs)
         case Deferred() if function.kind in RECIPES:
-            return attributes.call_method(function, "__call__", args, kwargs)
+            return method_calls.call_method(function, "__call__", args, kwargs)
         case _ if plain_classes.is_inherited(function) and queries.has_payload(this := resolve(this)):
             if not issubclass(this.kind, function.__objclass__):
                 raise Unsupported(f"{function.__qualname__} is applied to a {class_name(this)}")
@@ -105,7 +108,7 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         case MethodDescriptorType() if isinstance(this, MutableObject) and this.kind is function.__objclass__:
             return containers.call_plain_method(this, function.__name__, args[1:], kwargs)
         case MethodDescriptorType() if isinstance(this, Array) and function.__objclass__ is np.ndarray:
-            return attributes.call_method(this, function.__name__, args[1:], kwargs)
+            return method_calls.call_method(this, function.__name__, args[1:], kwargs)
         case PyObject():
             raise Unsupported("it calls a Python object")
     if (bound := special_method(function, "__call__")) is not None:
@@ -242,7 +245,7 @@ def _initialise_dataclass(closure: Closure, args: Arguments, kwargs: Keywords) -
     instance, captures = cast(MutableObject, args[0]), captured()
     owner = next(base for base in instance.kind.__mro__ if vars(base).get("__init__") is initialiser)
     fields, values = dataclasses.fields(owner), defaults | given
-    assign = attributes.plain_set if plain_classes.is_frozen(owner) else attributes.set_
+    assign = attribute_stores.plain_set if plain_classes.is_frozen(owner) else attribute_stores.set_
     for field in fields:
         if field.name not in given and field.default_factory is not dataclasses.MISSING:
             assign(instance, field.name, call(adopt(field.default_factory)))
@@ -283,7 +286,7 @@ def _of_tuple_with_attributes(method: Closure, args: Arguments, kwargs: Keywords
         return subclasses.new_instance(cls, made[0])
     interop.run(lambda: made.append(tuple.__new__(cls)) or method.original(made[0], *args[1:], **kwargs))
     for name, value in vars(made[0]).items():
-        attributes.store(args[0], name, value)
+        attribute_stores.store(args[0], name, value)
     return None
 
 

@@ -17,6 +17,7 @@ from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.interpreter import calls, polling
 from plaingrad.frontend.interpreter.frames import Frame
 from plaingrad.frontend.operations import (
+    attribute_stores,
     attributes,
     containers,
     float_errors,
@@ -382,7 +383,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Subscript(collection, index):
             operators.set_item(evaluate_indexed(frame, collection), operand_of(frame, target, index), value)
         case ast.Attribute(owner, name):
-            attributes.set_(operand_of(frame, target, owner), frame.environment.mangle(name), value)
+            attribute_stores.set_(operand_of(frame, target, owner), frame.environment.mangle(name), value)
         case ast.Tuple(targets) | ast.List(targets):
             star = next((i for i, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
             frame.enter(target)

@@ -13,9 +13,17 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
 from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture import alias_guards, classes
 from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.control import exceptions
-from plaingrad.frontend.operations import attributes, constant_folding, function_attributes, interop, settings
+from plaingrad.frontend.operations import (
+    attributes,
+    constant_folding,
+    function_attributes,
+    interop,
+    settings,
+    static_attributes,
+)
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
 from plaingrad.frontend.state.hints import Decision
@@ -97,7 +105,7 @@ def _names_in(value: Value) -> Value:
         raise Unsupported("dir is compiled for classes and their instances")
     if special_method(value, "__dir__") is not None:
         raise Unsupported("the class has a `__dir__` of its own")
-    captured().require_layout(kind)
+    classes.require_layout(kind)
     own = () if value is kind else contents(attributes.get(value, "__dict__"))
     return new_box(list, sorted({*dir(kind), *own}))
 
@@ -106,13 +114,13 @@ def _identity(value: Value, /) -> Value:
     if not isinstance(value := resolve(value), Closure | MutableObject) or hinted_here(Decision.ESCAPE):
         return call_library(id, (value,), {})
     return Identity(
-        "the value of an id is used", frozenset([hint_here(Decision.ESCAPE)]), subject=captured().as_key(value)
+        "the value of an id is used", frozenset([hint_here(Decision.ESCAPE)]), subject=alias_guards.as_key(value)
     )
 
 
 def _import_module(name: Value, package: Value = None) -> Value:
     module = interop.run(importlib.import_module, *interop.constant((name, package)))
-    attributes.require_imported(cast(ModuleType, module).__name__)
+    static_attributes.require_imported(cast(ModuleType, module).__name__)
     return module
 
 

@@ -15,7 +15,14 @@ from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.interpreter import calls, contexts, definitions, expressions, match_patterns
 from plaingrad.frontend.interpreter.expressions import assign, define, evaluate, evaluate_call, kept, operand_of, test
 from plaingrad.frontend.interpreter.frames import Frame, LoopExits
-from plaingrad.frontend.operations import attributes, for_each, interop, operators
+from plaingrad.frontend.operations import (
+    attribute_stores,
+    attributes,
+    for_each,
+    interop,
+    operators,
+    static_attributes,
+)
 from plaingrad.frontend.state.hints import Restage
 from plaingrad.frontend.state.owners import Exit, ExitKind
 from plaingrad.frontend.state.session import Attempt, leave_to_python, resolve, session
@@ -133,7 +140,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
             load, store = partial(operators.get_item, *operands), partial(operators.set_item, *operands)
         case ast.Attribute(owner, name):
             operands = evaluate(frame, owner), frame.environment.mangle(name)
-            load, store = partial(attributes.get, *operands), partial(attributes.set_, *operands)
+            load, store = partial(attributes.get, *operands), partial(attribute_stores.set_, *operands)
         case target:
             load, store = partial(evaluate, frame, target), partial(assign, frame, target)
     frame.enter(node.target)
@@ -239,7 +246,7 @@ def _delete(frame: Frame, target: ast.expr) -> None:
         case ast.Subscript(collection, index):
             operators.delete_item(evaluate(frame, collection), evaluate(frame, index))
         case ast.Attribute(owner, name):
-            attributes.delete(evaluate(frame, owner), frame.environment.mangle(name))
+            attribute_stores.delete(evaluate(frame, owner), frame.environment.mangle(name))
         case _:
             raise Unsupported("this del is not compiled")
 
@@ -249,9 +256,9 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
         if isinstance(node, ast.Import):
             module = interop.run(importlib.import_module, alias.name)
             top = alias.name.partition(".")[0]
-            attributes.require_imported(alias.name if alias.asname else top)
+            static_attributes.require_imported(alias.name if alias.asname else top)
             frame.place(alias.asname or top).store(module if alias.asname else importlib.import_module(top))
         else:
             request = node.module or "", frame.environment.namespace, None, [alias.name], node.level
-            attributes.require_imported(cast(ModuleType, module := interop.run(__import__, *request)).__name__)
+            static_attributes.require_imported(cast(ModuleType, module := interop.run(__import__, *request)).__name__)
             frame.place(alias.asname or alias.name).store(attributes.get(resolve(module), alias.name))

@@ -15,7 +15,15 @@ import numpy as np
 
 from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt
-from plaingrad.frontend.operations import array_protocols, attributes, interop, operators, subclasses
+from plaingrad.frontend.operations import (
+    array_protocols,
+    attribute_stores,
+    attributes,
+    interop,
+    method_calls,
+    operators,
+    subclasses,
+)
 from plaingrad.frontend.operations.library_calls import call_library, with_signature
 from plaingrad.frontend.operations.special_methods import MISSING, special_method
 from plaingrad.frontend.reflection.builtin_bases import PAYLOAD, base_of
@@ -90,7 +98,7 @@ def view(this: Value, dtype: Value = MISSING, type: Value = MISSING) -> Value:
         dtype, type = MISSING, dtype
     held = subclasses.payload(this)
     if dtype is not MISSING:
-        held = attributes.call_method(held, "view", (np.float64 if dtype is None else dtype,), {})
+        held = method_calls.call_method(held, "view", (np.float64 if dtype is None else dtype,), {})
     return derived(class_of(this) if type is MISSING else interop.constant(type), held, this)
 
 
@@ -112,7 +120,7 @@ def write_field(this: MutableObject, name: str, value: Value) -> None:
         raise Unsupported(f"it sets the attribute {name} of a {this.kind.__name__}")
     if cast(Array, reshaped := interop.library(np.reshape, held, value)).cell is not held.cell:
         raise Unsupported("the shape of an array that may not be contiguous is assigned")
-    attributes.store(this, PAYLOAD, reshaped)
+    attribute_stores.store(this, PAYLOAD, reshaped)
 
 
 def call_method(this: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Value:

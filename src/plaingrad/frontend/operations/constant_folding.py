@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 from numpy.random import get_state, set_state
 
-from plaingrad.frontend.capture.captures import replica_for
+from plaingrad.frontend.capture.objects import replica_for
 from plaingrad.frontend.fallback import errstates, scripts
 from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.operations import interop

@@ -11,6 +11,7 @@ from typing import Any, TypeGuard, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
+from plaingrad.frontend.capture import alias_guards
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.joins import MOST_OPTIONS
@@ -75,7 +76,7 @@ def key_of(value: Value) -> Hashable:
     if isinstance(value, MutableObject | Array) and class_of(value) in (list, dict, set, np.ndarray):
         exceptions.throw_now(TypeError(f"unhashable type: {class_name(value)!r}"))
     if isinstance(value, MutableObject) and value.kind.__hash__ is object.__hash__ and not is_foreign(value):
-        return captured().as_key(value)
+        return alias_guards.as_key(value)
     return value if isinstance(value, StagedCallable) else interop.constant(value)
 
 

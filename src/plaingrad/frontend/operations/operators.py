@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.frontend.capture import list_tails
+from plaingrad.frontend.capture import alias_guards, list_tails
 from plaingrad.frontend.capture.adapters import adapter_of, as_arrays
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
@@ -247,7 +247,7 @@ def identical(left: Value, right: Value) -> Value:
         mine, theirs = (x.cell if isinstance(x, Array) else x for x in (a, b))
         if isinstance(mine, MutableObject | Cell) and theirs in mine.may_alias:
             raise AliasConflict(mine.may_alias[theirs])
-        captured().keep_apart(a, b)
+        alias_guards.keep_apart(a, b)
         return a is b or (isinstance(a, Array) and isinstance(b, Array) and mine is theirs and _are_one_view(a, b))
 
     return perform(stage, lambda: Script.pure("({}) is ({})", left, right, gives=bool, only_reads=False))

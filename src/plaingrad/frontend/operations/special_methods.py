@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 
-from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.capture import classes
 from plaingrad.frontend.fallback import held_variables
 from plaingrad.frontend.reflection.plain_classes import is_inherited
 from plaingrad.frontend.state.hints import Decision
@@ -26,15 +26,15 @@ def is_instance(value: Value) -> bool:
 
 
 def find_in_class(cls: type, name: str, after: type | None = None) -> Value:
-    captures, bases = captured(), cls.__mro__
-    captures.require_layout(cls)
+    bases = cls.__mro__
+    classes.require_layout(cls)
     bases = bases[bases.index(after) + 1 :] if after else bases
-    owner = next((base for base in bases if captures.class_has(base, name)), None)
+    owner = next((base for base in bases if classes.class_has(base, name)), None)
     if owner is None:
         return MISSING
     if session().hints.has(Decision.ESCAPE, (owner, name)):
         return held_variables.Held(f"vars({{}})[{name!r}]", "", (owner,)).value
-    return captures.class_attribute(owner, name)
+    return classes.class_attribute(owner, name)
 
 
 def special_method(value: Value, name: str) -> Value:

@@ -17,7 +17,14 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.frontend.operations import array_protocols, array_subclasses, attributes, containers, operators
+from plaingrad.frontend.operations import (
+    array_protocols,
+    array_subclasses,
+    attribute_stores,
+    attributes,
+    containers,
+    operators,
+)
 from plaingrad.frontend.operations.special_methods import find_in_class, is_instance, special_method
 from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.reflection.builtin_bases import BASES, PAYLOAD, base_of
@@ -169,7 +176,7 @@ def _initialise(owner: type, this: MutableObject, args: Arguments, kwargs: Keywo
         if this.created_at == EXTERNAL:
             raise Unsupported("a defaultdict from outside gets a new factory")
         old, kind = cast(MutableObject, payload(this)), ContainerKind(defaultdict, args[0] if args else None)
-        attributes.store(this, PAYLOAD, MutableObject(dict, old.load(), old.origins, kind))
+        attribute_stores.store(this, PAYLOAD, MutableObject(dict, old.load(), old.origins, kind))
         args = args[1:]
     prelude.run(prelude.methods.update, payload(this), *args, **kwargs)
 

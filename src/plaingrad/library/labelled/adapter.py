@@ -17,7 +17,12 @@ from plaingrad.frontend.capture.adapters import as_arrays
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.interpreter import calls
-from plaingrad.frontend.operations import attributes, interop, operators
+from plaingrad.frontend.operations import (
+    attributes,
+    interop,
+    method_calls,
+    operators,
+)
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING
 from plaingrad.frontend.reflection import purity
@@ -187,7 +192,7 @@ def call_method(held: MutableObject, name: str, args: Arguments, kwargs: Keyword
             held = cast(MutableObject, _call_method(held, name, (), {key: column}))
         return held
     if form in (formats.SERIES, formats.INDEX) and name in ("__iter__", "tolist", "to_list") and parts_in(held):
-        items = attributes.call_method(parts_in(held)[0], "tolist", args, kwargs)
+        items = method_calls.call_method(parts_in(held)[0], "tolist", args, kwargs)
         return calls.call(iter, (items,)) if name == "__iter__" else items
     if name == "__iter__" and is_data(held) and (form.has_columns or not parts_in(held)):
         return calls.call(iter, (_staging(_evaluate)(list, (held,), {}, is_real=False),))

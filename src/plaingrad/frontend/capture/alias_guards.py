@@ -1,0 +1,65 @@
+"""Guards that objects from outside which staging has taken for two are two in every later call."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+from collections.abc import Hashable
+from types import (
+    MappingProxyType,
+)
+
+import numpy as np
+
+from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
+from plaingrad.frontend.state.hints import escapes
+from plaingrad.frontend.state.session import session
+from plaingrad.frontend.values import objects
+from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.frontend.values.queries import class_of, has_payload
+from plaingrad.staging.places import AliasConflict
+
+
+def keep_apart(left: Value, right: Value) -> None:
+    """Staging has relied on these being two objects. If both came from outside, a later call may pass one."""
+    captures = captured()
+    if left is not right and id(left) in captures.origins and id(right) in captures.origins:
+        captures.guards.require(captures.origins[id(left)][1], Op.IS_NOT, captures.origins[id(right)][1])
+
+
+def as_key(value: MutableObject | Closure) -> Hashable:
+    """An object that is hashed by its identity, which must therefore be known."""
+    captures = captured()
+    if isinstance(value, MutableObject) and value.may_alias:
+        raise AliasConflict(frozenset().union(*value.may_alias.values()))
+    for other in captures.keys:
+        if class_of(other) is class_of(value):
+            keep_apart(value, other)
+    captures.keys.add(value)
+    return value
+
+
+def keep_containers_apart() -> None:
+    """Had a changed container been one object with another, that one would have had to see the change."""
+    captures = captured()
+    reached = [x for _, x in captures.held.values()] + [
+        x for x, _, y in captures.taken.values() if isinstance(y, objects.PyObject)
+    ]
+    is_exposed = session().heap.has_changed or any(type(x) is np.ndarray and x.dtype.kind in "OSUMm" for x in reached)
+    for box, (_, initial) in captures.boxes.items():
+        if class_of(box) is np.ndarray and is_exposed:  # Nothing watches its objects or strings.
+            session().hints.learn(escapes(box), "code that runs in Python may change it")
+        box.is_touched |= has_payload(box) and getattr(initial[PAYLOAD], "is_touched", False)
+    for box, other in itertools.product((box for box in captures.boxes if box.is_touched), captures.boxes):
+        if other.kind is box.kind:
+            keep_apart(box, other)
+    held = ((value, source, None) for source, value in captures.held.values())
+    for value, source, staged in (*captures.taken.values(), *held):
+        inner = gc.get_referents(value)[0] if type(value) is MappingProxyType else plain_classes.own_dict(value)
+        if (entry := captures.taken.get(id(inner))) and inner is not None:
+            if any(isinstance(each, MutableObject) and each.is_touched for each in (staged, entry[2])):
+                session().hints.escape([source.path, entry[1].path], "it is reached both as an object and as a dict")
