@@ -18,6 +18,7 @@ from plaingrad.staging.staged import wrap
 from plaingrad.transforms import reverse, rules
 from plaingrad.transforms.reverse.effects import Logging, uses_effects
 from plaingrad.transforms.reverse.prepare import map_as_loop
+from plaingrad.transforms.searches import with_roots
 
 Derivatives = list[Atom | None]  # None is zero.
 # From a region, its arguments and the results that are useful, to its results and some derivatives.
@@ -33,6 +34,8 @@ class Watched:
 
     def __init__(self, region: Region, count: int, order: int = 1, *, remembers: bool = False) -> None:
         analysis, active = prepared(region, count)
+        if (region := with_roots(analysis.region)) is not analysis.region:
+            analysis, active = prepared(region, count)
         order = max(order, 1 + any(node.location.is_derived for node in active))
         is_nested = any(node.location.is_derived for node in analysis.region.all_nodes())
         self.flat_decisions = [] if is_nested else list(flat_decisions(analysis))

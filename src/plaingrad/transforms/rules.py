@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 
-from plaingrad.ir import ArrayType, Atom, Const, Location, Node, Region, cursor, size_atom, static_part
+from plaingrad.ir import ArrayType, Atom, Const, Location, Node, Region, Var, cursor, is_inexact, size_atom, static_part
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import conform, trace
@@ -13,7 +13,7 @@ from plaingrad.primitives.elementwise import Divide, Multiply, divide, equal, sc
 from plaingrad.primitives.products import MatMul, scale_matmul
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import sum_to_shape
-from plaingrad.primitives.shapes import broadcast, zeros
+from plaingrad.primitives.shapes import Broadcast, broadcast, zeros
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Builtin, Primitive
 from plaingrad.staging.staged import Input, Staged, atom_of, lift, staged_size, wrap
@@ -68,6 +68,13 @@ def expansion(primitive: Primitive, inputs: Sequence[Atom]) -> Region:
 
 def zeros_like(like: ArrayType) -> Atom:
     return atom_of(zeros(like.shape, like.dtype))
+
+
+def unless_zero(tangent: Staged) -> Staged | None:
+    atom = tangent.atom
+    if isinstance(atom, Var) and atom.node is not None and isinstance(atom.node.primitive, Broadcast):
+        atom = atom.node.inputs[0]
+    return None if not is_inexact(tangent.dtype) or (isinstance(atom, Const) and not atom.value.any()) else tangent
 
 
 def described(like: ArrayType) -> ArrayType:

@@ -39,6 +39,7 @@ from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Input, Operand, Staged, Tangents, atom_of, lift, wrap
 from plaingrad.transforms import forward, jacobians, reverse, rules
+from plaingrad.transforms.searches import with_roots
 
 F = TypeVar("F", bound=Callable[..., Any])
 Function = Callable[..., Any]
@@ -203,7 +204,7 @@ def jvp(function: Function, primals: Sequence[Operand], tangents: Sequence[Opera
         rules.fit(t, x.type) if t is not None and is_inexact(x.type.dtype) else None
         for x, t in zip(atoms, _opened(tangents))
     ]
-    results, found = forward.jvp(region, atoms, seeds)
+    results, found = forward.jvp(with_roots(region), atoms, seeds)
     return form(results), form([dy or rules.zeros_like(y.type) for y, dy in zip(results, found)])
 
 
@@ -215,7 +216,7 @@ def vjp(
     region, atoms, form = _traced(function, primals)
     seeds = _opened(cotangent if isinstance(cotangent, tuple | list) else [cotangent])
     wanted = [is_inexact(x.type.dtype) and (wanted is None or wanted[n]) for n, x in enumerate(atoms)]
-    results, pullback = reverse.vjp(region, atoms, wanted, [seed is not None for seed in seeds])
+    results, pullback = reverse.vjp(with_roots(region), atoms, wanted, [seed is not None for seed in seeds])
     found = pullback(
         [None if seed is None else rules.fit(seed, y.type) for seed, y in zip(seeds, results, strict=True)]
     )
@@ -226,17 +227,10 @@ def vjp(
 def jacobian(function: Function, x: Operand) -> tuple[Staged, Staged]:
     """The array `function(x)` and its Jacobian by forward mode, which has the axes of that and then those of `x`."""
     region, atoms, _ = _traced(function, [x])
-    results, blocks = jacobians.by_columns(region, atoms, 1)
+    results, blocks = jacobians.by_columns(with_roots(region), atoms, 1)
     return wrap(results[0]), wrap(
         conform(blocks[0][0], ArrayType((*results[0].type.shape, *atoms[0].type.shape), blocks[0][0].type.dtype))
     )
-
-
-def unless_zero(tangent: Staged) -> Staged | None:
-    atom = tangent.atom
-    if isinstance(atom, Var) and atom.node is not None and isinstance(atom.node.primitive, Broadcast):
-        atom = atom.node.inputs[0]
-    return None if not is_inexact(tangent.dtype) or (isinstance(atom, Const) and not atom.value.any()) else tangent
 
 
 @dataclass(frozen=True, eq=False)
@@ -275,6 +269,6 @@ class CustomFunction(Intrinsic):
 
     def _derivative(self, primals: Sequence[Staged], tangents: Sequence[Staged]) -> tuple[list[Staged], list[Staged]]:
         assert self.jvp is not None
-        results, found = self.jvp(tuple(primals), list(map(unless_zero, tangents)))
+        results, found = self.jvp(tuple(primals), list(map(rules.unless_zero, tangents)))
         pairs = zip(results, found, strict=True)
         return list(results), [wrap(rules.zeros_like(y.type) if t is None else rules.fit(t, y.type)) for y, t in pairs]

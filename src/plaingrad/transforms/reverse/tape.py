@@ -30,7 +30,7 @@ class _Plain(Carrying):
         return super().node(node)
 
 
-class _Again(_Plain, Stateless):
+class Again(_Plain, Stateless):
     """The forward pass once it is known to succeed: with no checks and no effects. Nothing reads an effect's result."""
 
     def node(self, node: Node) -> Sequence[Atom]:
@@ -99,7 +99,7 @@ class Rewinder(_Taping):
 
     def __init__(self, plan: TapePlan) -> None:
         super().__init__(plan)
-        self.again = _Again()
+        self.again = Again()
         self.atoms = self.again.atoms
 
     def resume(self, recorder: Recorder, variables: Iterable[Var]) -> None:
@@ -153,7 +153,7 @@ class Rewinder(_Taping):
             self.atoms.update((var, kept[var]) for var in self.plan.results(node) if var in kept)
 
     def _rerun(self, marker: Node, given: Sequence[Var], forward: Region) -> None:
-        recorder = Recorder(self.plan, _Again())
+        recorder = Recorder(self.plan, Again())
         # Every other variable that the rerun meets, such as a size in a type, stands for what it does here.
         recorder.atoms.update((var, self[var]) for var in forward.free)
         values = self.inputs(marker)

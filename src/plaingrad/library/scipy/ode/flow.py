@@ -22,13 +22,14 @@ from plaingrad.library.scipy.ode import sensitivities
 from plaingrad.library.scipy.ode.adjoint import adjoint
 from plaingrad.library.scipy.ode.problems import Equation, Function, Problem, sample
 from plaingrad.library.scipy.ode.variables import each_row
-from plaingrad.library.support.callbacks import Parameters, held, jvp, unless_zero, vjp
+from plaingrad.library.support.callbacks import Parameters, held, jvp, vjp
 from plaingrad.primitives.control import conform, for_loop
 from plaingrad.primitives.elementwise import scale, total, where
 from plaingrad.primitives.shapes import broadcast, move_axis, or_zeros, reshape, zeros
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Staged, Tangent, Tangents, atom_of, wrap
 from plaingrad.staging.traits import Cost
+from plaingrad.transforms import rules
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 
 FEW = 20  # Inputs. For more, reverse mode takes the adjoint.
@@ -242,7 +243,7 @@ class Flow(Solved):
 
     def taylor(self, primals: Sequence[Staged], series: Sequence[Staged]) -> tuple[Parameters, Parameters]:
         out, order = tuple(self(*primals)), int(series[0].shape[0])
-        solution, given = self._solution(primals, out), list(map(unless_zero, series))
+        solution, given = self._solution(primals, out), list(map(rules.unless_zero, series))
         dt, _, _, dstart, dinitial, *dparameters = (
             None if x is None else move_axis(x, 0, x.ndim - 1) for x in given[:-3]
         )
