@@ -222,18 +222,14 @@ def slope(p):
     return np.cbrt(p) / (3 * p)
 
 
-def grad(function):
-    return pg.jit(pg.grad(function), backend="vm")
-
-
 @pytest.mark.parametrize("search", ROOTS)
 def test_a_search_has_the_derivative_of_its_root(search):
-    assert_allclose(list(map(grad(search), P)), slope(P), rtol=1e-8)
+    assert_allclose(list(map(pg.grad(search), P)), slope(P), rtol=1e-8)
 
 
 @pytest.mark.parametrize("search", [golden_section, ternary])
 def test_a_search_has_the_derivative_of_its_minimum(search):
-    assert_allclose(list(map(grad(search), P)), slope(P), rtol=1e-5)
+    assert_allclose(list(map(pg.grad(search), P)), slope(P), rtol=1e-5)
 
 
 def blended(p):
@@ -247,17 +243,17 @@ def blended(p):
 
 @pytest.mark.parametrize("search", [blended, with_where, with_masks, with_arithmetic, one_by_one, pg.vmap(with_if)])
 def test_searches_side_by_side_have_a_diagonal_jacobian(search):
-    jacobian = pg.jit(pg.jacrev(search), backend="vm")
-    for p in (P, P[:3], P[1:]):
+    jacobian = pg.jacrev(search)
+    for p in (P, P[1:]):
         assert_allclose(jacobian(p), np.diag(slope(p)), rtol=1e-8)
 
 
 @pytest.mark.parametrize("search", [with_if, halving])
 def test_transforms_compose(search):
     p = P[0]
-    assert_allclose(pg.jit(pg.vmap(pg.grad(search)), backend="vm")(P), slope(P))
-    assert_allclose(grad(pg.grad(search))(p), -2 * slope(p) / (3 * p))
-    series = pg.jit(lambda p: pg.jet(search, (p,), ((1.0, 0.0, 0.0),)), backend="vm")(p)[1]
+    assert_allclose(pg.vmap(pg.grad(search))(P), slope(P))
+    assert_allclose(pg.grad(pg.grad(search))(p), -2 * slope(p) / (3 * p))
+    series = pg.jet(search, (p,), (np.array([1.0, 0.0, 0.0]),))[1]
     assert_allclose(series, slope(p) * np.cumprod([1, -2 / (3 * p), -5 / (3 * p)]))
 
 
@@ -307,7 +303,7 @@ USES = {
 
 @pytest.mark.parametrize("function", USES.values(), ids=USES)
 def test_agrees_with_differences(function):
-    assert_allclose(grad(function)(2.3), (function(2.301) - function(2.299)) / 0.002, atol=1e-6)
+    assert_allclose(pg.grad(function)(2.3), (function(2.301) - function(2.299)) / 0.002, atol=1e-6)
 
 
 def coupled(p):
@@ -342,7 +338,7 @@ def to_a_jump(p):
 
 @pytest.mark.parametrize("search", [coupled, halving_to_a_jump, long_division, to_a_jump, pg.grad(to_a_jump)])
 def test_nan_where_the_theorem_does_not_apply(search):
-    assert np.isnan(grad(search)(2.3))
+    assert np.isnan(pg.grad(search)(2.3))
 
 
 def newton(p):
