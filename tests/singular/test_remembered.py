@@ -109,7 +109,7 @@ def test_a_yield_surface_is_no_tolerance():
 
 def bisect(a):
     low, high = 0.0, 2.0
-    for _ in range(50):
+    for _ in range(5):
         middle = (low + high) / 2
         if middle**2 < a:
             low = middle
@@ -121,7 +121,7 @@ def bisect(a):
 @pytest.mark.parametrize(
     ("function", "argument"), [(lambda a: bisect(a), 2.0), (lambda p: bisect(p[0]) * p[1], P)], ids=["whole", "part"]
 )
-def test_bisection_warns_once_at_its_comparison(function, argument):
+def test_a_short_bisection_warns_once_at_its_comparison(function, argument):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         derivatives = [np.ravel(pg.grad(function)(argument))[0] for _ in range(3)]

@@ -17,7 +17,7 @@ class FallbackWarning(UserWarning):
 
 
 class ZeroDerivativeWarning(UserWarning):
-    """An input reaches the result through comparisons alone, as in bisection. The message names the line.
+    """An input reaches the result through comparisons alone, as in a grid search. The message names the line.
 
     >>> import warnings
     >>> warnings.simplefilter("ignore", ZeroDerivativeWarning)

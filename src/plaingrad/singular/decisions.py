@@ -1,4 +1,4 @@
-"""Finds the inputs that reach a result through comparisons alone, as in bisection, and so get a derivative of zero."""
+"""Finds the inputs that reach a result through comparisons alone, as in a grid search, and so get no derivative."""
 
 from __future__ import annotations
 

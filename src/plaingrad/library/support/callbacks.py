@@ -28,13 +28,13 @@ from plaingrad.frontend.reify import like, reify
 from plaingrad.frontend.state.session import NeedsPython, session
 from plaingrad.frontend.structures.mixed_numbers import is_mixed, widened
 from plaingrad.frontend.values.callables import Intrinsic, takes_staged_values
-from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Const, Effect, Node, Region, Var, is_inexact, size_atom
+from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Effect, Node, Region, Var, is_inexact, size_atom
 from plaingrad.passes import prune
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import CustomJvpCall, CustomVjpCall, conform, trace
 from plaingrad.primitives.promotion import convert as cast_to
 from plaingrad.primitives.python import Raise
-from plaingrad.primitives.shapes import Broadcast, StopGradient
+from plaingrad.primitives.shapes import StopGradient
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Input, Operand, Staged, Tangents, atom_of, lift, wrap

@@ -136,7 +136,9 @@ class _Paths:
         if not blind and not brackets:
             return None
         seeing = [test for test in cyclic if any(test.results[0] in seen for seen in self.inputs.values())]
-        tests = sorted(seeing or blind + brackets, key=lambda test: (test in blind or test in brackets, self.selects(test)))
+        tests = sorted(
+            seeing or blind + brackets, key=lambda test: (test in blind or test in brackets, self.selects(test))
+        )
         steered = [n for x, n in self.state.items() if any(x in self.of(t.results[0], _Edge.ANY) for t in tests)]
         unknowns = sorted({self.state[x] for test in tests for x in self.unknowns(test)})
         may_stop = bool(brackets) or any(map(self.is_exit, blind))
@@ -204,7 +206,9 @@ class _Paths:
         shape = test.results[0].type.shape
         ends = [x for x in self.unknowns(test) if self.is_blind(test) or bool(x.type.shape) == bool(shape)]
         picked = self.after(test.results, _Edge.COPY | _Edge.CHOICE, repeats=False)
-        kept = [x for x in ends if x in self.of(x, _Edge.COPY) and carried(self.loop)[self.state[x]].following in picked]
+        kept = [
+            x for x in ends if x in self.of(x, _Edge.COPY) and carried(self.loop)[self.state[x]].following in picked
+        ]
         return any(self.are_peers(x, y) for x in kept for y in ends if y is not x)
 
     def are_peers(self, x: Var, y: Var) -> bool:

@@ -19,7 +19,17 @@ import numpy as np
 
 from plaingrad.ir import OBJECT, ArrayType, Atom, Effect, Node, Region, Var, at, atom_size, is_inexact
 from plaingrad.passes.copying import Copy
-from plaingrad.primitives.control import CustomJvpCall, CustomRule, For, Loop, cond, conform, counters, passed_inputs, trace
+from plaingrad.primitives.control import (
+    CustomJvpCall,
+    CustomRule,
+    For,
+    Loop,
+    cond,
+    conform,
+    counters,
+    passed_inputs,
+    trace,
+)
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Max, sum_to_shape
@@ -159,7 +169,9 @@ class _Root:
         seeds = [None if t is None else conform(t, x.type) for t, x in zip(tangents, primals)]
         results, found = forward.jvp(trace(body, [x.type for x in primals]), list(map(atom_of, primals)), seeds)
         slopes = [wrap(t or rules.zeros_like(y.type)) for y, t in zip(results, found)]
-        histories = [History(*(held(wrap(x)) for x in results[n : n + width])) for n in range(count, len(results), width)]
+        histories = [
+            History(*(held(wrap(x)) for x in results[n : n + width])) for n in range(count, len(results), width)
+        ]
         return _Shot(histories, dict(zip(self.shifted, slopes)), slopes[count::width])
 
     def _derivative(self, primals: Sequence[Staged], given: Sequence[Staged]) -> tuple[list[Staged], list[Staged]]:
@@ -193,7 +205,9 @@ class _Root:
         plain = self._shoot(inputs, shifts, [*moves, *[None] * len(shifts)])
         first = self._shoot(inputs, shifts, [*still, *ways])
         constants = [held(x) if is_inexact(x.dtype) else x for x in inputs]
-        second = self._shoot(constants, list(map(held, shifts)), [*still, *(3 * units[n] - x for n, x in zip(units, ways))])
+        second = self._shoot(
+            constants, list(map(held, shifts)), [*still, *(3 * units[n] - x for n, x in zip(units, ways))]
+        )
 
         shape = first.residuals[0].shape
         is_tie, change, slope, other, distance, longest = self._tie(plain, first, second)
@@ -227,7 +241,9 @@ class _Root:
     def _tie(self, plain: _Shot, first: _Shot, second: _Shot) -> list[Staged]:
         """Whether a residual is at zero. Of the last that is: its three tangents, and its last and longest steps."""
         search, chosen = self.search, None
-        for history, change, slope, other in zip(first.histories[:-1], plain.residuals, first.residuals, second.residuals):
+        for history, change, slope, other in zip(
+            first.histories[:-1], plain.residuals, first.residuals, second.residuals
+        ):
             size, steepness = abs(history.last), abs(held(slope))
             if search.is_bracket:
                 is_tie = (history.step < _NARROW_BRACKET * steepness) & (size <= 4 * history.step)
