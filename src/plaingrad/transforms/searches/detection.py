@@ -110,10 +110,10 @@ class _Paths:
     def after(self, sources: Iterable[Hashable], kinds: _Edge, *, repeats: bool = True) -> set[Hashable]:
         """All that one or more edges of these kinds lead to."""
         if (kinds, repeats) not in self._graphs:
-            graph = self._graphs[kinds, repeats] = defaultdict(list)
+            self._graphs[kinds, repeats] = defaultdict(list)
             for source, target, kind in self.within + self.around * repeats:
                 if kind in kinds and isinstance(source, Var):
-                    graph[source].append(target)
+                    self._graphs[kinds, repeats][source].append(target)
         graph = self._graphs[kinds, repeats]
         return reachable([target for source in sources for target in graph.get(source, ())], graph)
 

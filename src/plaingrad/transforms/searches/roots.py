@@ -30,7 +30,7 @@ from plaingrad.primitives.control import (
     passed_inputs,
     trace,
 )
-from plaingrad.primitives.elementwise import scale, where
+from plaingrad.primitives.elementwise import bitwise_or, scale, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Max, sum_to_shape
 from plaingrad.primitives.shapes import Iota, element_count, reshape, zeros
@@ -105,7 +105,7 @@ def _closes(history: History) -> Staged:
 def _any(masks: Iterable[Staged], shape: Sequence[Input] = ()) -> Staged:
     """Whether any of the masks holds anywhere along the axes that it has before those of `shape`."""
     axes = ((mask, tuple(range(mask.ndim - len(shape)))) for mask in masks)
-    return reduce(np.logical_or, (Max(leading)(mask) if leading else mask for mask, leading in axes), lift(False))
+    return reduce(bitwise_or, (Max(leading)(mask) if leading else mask for mask, leading in axes), lift(False))
 
 
 class _Shot(NamedTuple):
