@@ -43,6 +43,11 @@ class Check(Builtin):
     def speculates(self) -> bool:  # type: ignore[override]
         return issubclass(self.error, FailedSpeculation)
 
+    @property
+    def is_trap(self) -> bool:
+        """Whether it stands for code that is not in the graph."""
+        return self.message == LEFT_OUT
+
     def infer(self, value: Atom, ok: Atom, *details: Atom) -> ArrayType:
         if ok.type.dtype != BOOL or any(atom.type.shape for atom in (value, ok, *details)):
             raise TypeError("a check takes scalars, and its condition is a bool")

@@ -55,6 +55,11 @@ class PyExecute(Builtin):
     def has_one_result(self) -> bool:
         return self.run is None
 
+    @property
+    def is_trap(self) -> bool:
+        """Whether it has never run, so that the code after it is not in the graph."""
+        return self.run is not None and not self.run.outcomes
+
     def infer(self, *local_values: Atom) -> tuple[ArrayType, ...]:
         # A runtime size belongs to the graph in which it was written down, and the node may be in a copy of that.
         return tuple(ArrayType([None if isinstance(n, Var) else n for n in t.shape], t.dtype) for t in self.types)

@@ -117,7 +117,8 @@ class Resolver:
                 tried.append(other)
         if np.isnan(best.derivative[best.is_undecided]).any():  # A direction may have run too close along a locus.
             best.improve(judge(sides(step, units, True)), overrules=False)
-        return best.derivative
+        # A special case says nothing of the slope around it, which only the code that cannot be run again would tell.
+        return np.where(doubts[Doubt.GUARD] & around.needs_other_effects & ~best.has_sides, np.nan, best.derivative)
 
 
 @contextmanager

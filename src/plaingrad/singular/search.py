@@ -48,6 +48,7 @@ class Neighbourhood:
         self.moved = [operands[n] for n in probes.problem.moved]
         self.point = as_columns(self.moved)
         self.fuel, self._random = np.int64(2**62), np.random.default_rng(0)
+        self.needs_other_effects = False  # Whether a point has taken effects that the call's log does not have.
         self.base = self._run(probes.census, self.operands, UNBIASED, None)
         self.fuel = 16 * self.base.counts[:, -1].max() + 1000
         sizes = np.where(np.isfinite(self.point), np.abs(self.point), 0)
@@ -98,6 +99,7 @@ class Neighbourhood:
         except Exception as error:  # The user's own, such as a math domain error, only marks the point as outside.
             if like is None or isinstance(error, Retry):
                 raise
+            self.needs_other_effects |= isinstance(error, EOFError)
         if count == 1:
             results = [np.full((1, *x.shape[1:]), np.nan, wide(x.dtype)) for x in like or ()]
             return Reading(results, np.full((1, self.base.counts.shape[1]), -1))

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, is_inexact
+import numpy as np
+
+from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, Var, is_inexact
 from plaingrad.passes import simplify
 from plaingrad.passes.copying import Copy
+from plaingrad.primitives.checks import Check
 from plaingrad.primitives.cloning import closed, inline
 from plaingrad.primitives.control import Control, Map, conform
+from plaingrad.primitives.elementwise import Surrogate
 from plaingrad.singular.decisions import flat_decisions
 from plaingrad.singular.instrumentation import Tally, instrument
 from plaingrad.singular.limit import CoveredLimit, Limit
@@ -36,15 +40,17 @@ class Watched:
         analysis, active = prepared(region, count)
         if (region := with_roots(analysis.region)) is not analysis.region:
             analysis, active = prepared(region, count)
+        # A parameter that decides on a trap, and has no derivative without its code, would get no slow path.
+        idle = [p for p in analysis.region.params if p in analysis.before_traps and p not in analysis.activity]
+        if idle and any(trap.primitive.opaque_flow for trap in analysis.traps):
+            analysis, active = prepared(_depending_on(analysis.region, count, idle), count)
         order = max(order, 1 + any(node.location.is_derived for node in active))
         is_nested = any(node.location.is_derived for node in analysis.region.all_nodes())
         self.flat_decisions = [] if is_nested else list(flat_decisions(analysis))
         self.exposed = [
             n for n in analysis.region.all_nodes() if n.primitive.opaque_flow and n in analysis.activity.varied
         ]
-        # A parameter that decides on a trap, and has no derivative without its code, would get no slow path.
-        idle = (p for p in analysis.region.params if p in analysis.before_traps and p not in analysis.activity)
-        self.needed_traps = analysis.traps if any(idle) else []
+        self.needed_traps = [trap for trap in analysis.traps if isinstance(trap.primitive, Check) and idle]
         self.watchpoints = choose_watchpoints(analysis, order, remembers=remembers)
         if any(isinstance(node.primitive, CoveredLimit) for node in active):
             tallies = [node for node in analysis.region.all_nodes() if isinstance(node.primitive, Tally)]
@@ -114,6 +120,18 @@ def _cotangent(builder: Builder, like: ArrayType) -> Atom:
     """A parameter with sizes of its own, since at a point nearby the result may have others."""
     param = builder.param(ArrayType([size if isinstance(size, int) else None for size in like.shape], like.dtype))
     return rules.checked(wrap(param), like, "a cotangent")
+
+
+def _depending_on(region: Region, count: int, params: Sequence[Var]) -> Region:
+    """The same function, whose derivatives in these parameters are zeros that a slow path can replace."""
+    with Builder.nested() as builder:
+        given = {param: builder.param(param.type) for param in region.params}
+        results = list(inline(region, list(given.values())))
+        nothing = 0 * sum(np.sum(wrap(given[param])).real for param in params if is_inexact(param.type.dtype))
+        for n, result in enumerate(map(wrap, results[:count])):
+            if is_inexact(result.dtype):
+                results[n] = Surrogate()(result, (result + nothing).astype(result.dtype)).atom
+        return builder.finish(results)
 
 
 def prepared(region: Region, count: int, also: Callable[[Node], bool] | None = None) -> tuple[Analysis, list[Node]]:

@@ -21,7 +21,7 @@ from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import number
 from plaingrad.passes.signs import KnownSign, sign_of
 from plaingrad.primitives import elementwise, ufuncs
-from plaingrad.primitives.checks import LEFT_OUT, Check
+from plaingrad.primitives.checks import Check
 from plaingrad.primitives.control import CustomJvpCall, CustomVjpCall, For, If, While
 from plaingrad.primitives.elementwise import Cast, Surrogate, Where
 from plaingrad.primitives.reductions import Extremum
@@ -83,8 +83,7 @@ class Analysis:
 
     @cached_property
     def traps(self) -> list[Node]:
-        checks = (node for node in self.region.all_nodes() if isinstance(node.primitive, Check))
-        return [node for node in checks if node.primitive.message == LEFT_OUT]
+        return [node for node in self.region.all_nodes() if getattr(node.primitive, "is_trap", False)]
 
     @cached_property
     def before_traps(self) -> set[Hashable]:

@@ -60,11 +60,25 @@ MOST_STRINGS = 8  # A string that has had more values than this is left to Pytho
 _COMPARED = (str, bytes, range, frozenset, np.dtype, Primitive)
 
 
+class OuterPlace(Place):
+    """That of a variable from before the call."""
+
+    __slots__ = ("is_touched",)
+
+    def __init__(self, value: Value) -> None:
+        super().__init__(value)
+        self.created_at, self.is_touched = EXTERNAL, False  # As for a container, no undo resets that.
+
+    def store(self, value: Value) -> None:
+        self.is_touched = True
+        super().store(value)
+
+
 @dataclass
 class CapturedVariable:
     """A place that mirrors one outside. `store` is the statement that writes it back, with room for the value."""
 
-    place: Place
+    place: OuterPlace
     initial: Value
     store: str
     holder: Source | None  # The namespace or the cell, unless it is the compiler's own.
@@ -140,13 +154,13 @@ class Captures(Objects, DynamicallyScoped):
             else:
                 value = self.take(self.guards.item(where, name, label), namespace[name], steady=True)
             store, holder = f"{where.name}[{name!r}] = {{}}", None if is_ours(namespace) else where
-            self._mirror(key, CapturedVariable(Place(value), value, store, holder, name, key))
+            self.variables[key] = CapturedVariable(OuterPlace(value), value, store, holder, name, key)
         return self.variables[key].place
 
     def outer_variable(self, key: Hashable, initial: Value, store: str) -> Place:
         """The place of some other state of the process, which has been put under a guard."""
         if key not in self.variables:
-            self._mirror(key, CapturedVariable(Place(initial), initial, store, None, None, key))
+            self.variables[key] = CapturedVariable(OuterPlace(initial), initial, store, None, None, key)
         return self.variables[key].place
 
     def note_stored(self) -> None:
@@ -162,8 +176,8 @@ class Captures(Objects, DynamicallyScoped):
             self.guards.require(source, Op.IS, first)
         if id(cell) not in self.variables:
             store = f"{self.guards.namespace.name(objects.set_contents)}({source.name}, {{}})"
-            self._mirror(
-                id(cell), variable := CapturedVariable(Place(UNBOUND), UNBOUND, store, source, None, source.path)
+            self.variables[id(cell)] = variable = CapturedVariable(
+                OuterPlace(UNBOUND), UNBOUND, store, source, None, source.path
             )
             if self.profile.has(Decision.ESCAPE, source.path):
                 self.held_cells[variable.place] = source
@@ -209,9 +223,6 @@ class Captures(Objects, DynamicallyScoped):
 
     def require_absent(self, namespace: Source, name: str, label: str) -> None:
         self.guards.require(namespace, Op.LACKS, self.guards.constant(name, label))
-
-    def _mirror(self, key: Hashable, variable: CapturedVariable) -> None:
-        self.variables[key], variable.place.created_at = variable, EXTERNAL
 
     def _structured(self, source: Source, value: Any, steady: bool) -> Value:
         """The staged form of a value that is no number, or None if it has none."""

@@ -92,9 +92,6 @@ def pending(*returned: Value, hand_over: Callable[[Array], str] | None = None) -
 class FrameStates:
     """Gives the graph's builder the frame state of each node that may stop the call."""
 
-    def __init__(self) -> None:
-        self._has_changed = False  # From then on, even a state in which all is as it was must be told from others.
-
     def __call__(self) -> FrameState | None:
         if session().stack.is_dry_run:
             return None
@@ -103,8 +100,7 @@ class FrameStates:
         with Builder() as scratch:
             found = pending()
         if found is None:
-            return FrameState(None) if self._has_changed else None
-        self._has_changed = True
+            return FrameState(None) if _has_changed() else None
         return with_recipe(FrameState(found[0]), scratch.finish(found[1]))
 
 
@@ -128,6 +124,13 @@ def describe_once_changed(builder: Builder) -> None:
             session().hints.learn([hint])
 
     builder.frame_state = exact if session().hints.has(*hint) else watch
+
+
+def _has_changed() -> bool:
+    """If any path has, even a state in which all is as it was must be told from that of the nodes around."""
+    captures = captured()
+    places = (*(each.place for each in captures.variables.values()), *captures.boxes, *captures.inputs)
+    return any(place.is_touched for place in places)
 
 
 def _changes() -> dict[tuple[Place, int], Any]:

@@ -50,20 +50,19 @@ def stage(name: str, whole: Callable[[], Value], in_parts: Callable[[], Value] |
 
 def _try_whole(whole: Callable[[], Value], prunes: bool) -> Value:
     state, start = session(), Attempt()
-    known, steps = set(state.profile.hints), state.work.steps
+    known, steps, own = set(state.profile.hints), state.work.steps, hint_here(Decision.EXIT)
     learnt = state.profile.tentative.setdefault(state.stack.position, set())
     try:
         with state.stack.using(is_whole=True, prunes=prunes, on_python=None):
             return attempt(whole)
-    except Restage:
-        learnt |= state.profile.hints - known - {hint_here(Decision.EXIT)}
-        raise
     except (Unsupported, NeedsPython) as failure:
         start.abandon()
         state.work.steps = steps
         if isinstance(failure, Unsupported):
             raise
         raise NoRule(failure.site.reason or NEEDS_PYTHON, failure.site.location) from None
+    finally:
+        learnt |= state.profile.hints - known - {own}
 
 
 def _learn(hint: Hint) -> None:

@@ -87,7 +87,8 @@ def new_set(items: Iterable[Value]) -> MutableObject:
 def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable], Value]) -> Value:
     """Stage `action` on the key. A runtime number is compared with each key, and is `ABSENT` if none is equal."""
     try:
-        known = resolve(key) if object_keys.is_object_key(resolve(key)) else key_of(key)
+        is_object = not isinstance(key, Identity) and object_keys.is_object_key(resolve(key))
+        known = resolve(key) if is_object else key_of(key)
     except NeedsValue as error:
         session().hints.remedy(error)
         candidates = [other for other in entries if is_number(other)]
