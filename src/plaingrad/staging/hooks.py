@@ -6,7 +6,7 @@ import functools
 import importlib
 import operator
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
@@ -89,7 +89,9 @@ attribute = functools.partial(_register, properties)
 
 
 def find_implementation(original: Any) -> Callable[..., Any] | None:
-    if not isinstance(original, Hashable):
+    try:
+        hash(original)
+    except TypeError:  # Its class may have a hash all the same, as a frozen dataclass that holds a set does.
         return None
     if original not in implementations:
         for name in [name for name in deferred if name in sys.modules]:

@@ -43,6 +43,17 @@ from plaingrad.staging.staged import wrap
 Handler = tuple[tuple[type[BaseException], ...], Callable[[Value], object]]
 
 
+class _Speculated(BaseException):
+    """Marks a `finally` in a package which no exception is presumed to reach. One that would ends in a trap.
+
+    Its paths then never join those that go on, where they would leave each later attribute perhaps unset.
+    """
+
+
+_COLD_FINALLY = (_Speculated, BaseException)
+_UNWINDS = Hint(Decision.COLD, "finally")
+
+
 @dataclass(frozen=True)
 class _Replica:
     """Makes an exception like one that staging has raised."""
@@ -76,8 +87,10 @@ def throw(exception: Value) -> NoReturn:
     state = session()
     if isinstance(exception, Variant):
         branches.switch(exception, throw)
-    kind = class_of(resolve(exception))
-    if kind is not None and issubclass(kind, state.stack.catching):
+    kind, catching = class_of(resolve(exception)), state.stack.catching
+    if kind is not None and catching[:2] == _COLD_FINALLY and not issubclass(kind, catching[2:]):
+        throw_retry([_UNWINDS], "an exception passes through a finally")
+    if kind is not None and issubclass(kind, catching):
         state.flow.exception.store(exception)
         branches.leave(RAISING)
     if write_back.raise_with_objects(exception):
@@ -241,7 +254,8 @@ def try_finally(body: branches.Action, final: branches.Action) -> None:
         final()
         throw(exception)
 
-    _protect(body, (BaseException,), sees_interrupts=True)
+    is_cold = state.stack.is_whole and state.stack.catching in ((), _COLD_FINALLY) and not state.hints.has(*_UNWINDS)
+    _protect(body, _COLD_FINALLY if is_cold else (BaseException,), sees_interrupts=True)
     exit, exception = state.flow.exit.value, state.flow.exception.value
     state.flow.exit.store(RUNNING)
     state.flow.exception.store(DEAD)

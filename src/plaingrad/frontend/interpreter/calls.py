@@ -198,7 +198,12 @@ def _instantiate(cls: Any, args: Arguments, kwargs: Keywords) -> Value:
     def from_source(error: Unsupported) -> Value:
         if type(cls).__call__ is not type.__call__:
             raise error
-        return foreign_calls.stage(name, lambda: _new(cls, *args, **kwargs))
+        return foreign_calls.stage(name, make)
+
+    def make() -> Value:
+        """At a position of its own, since a hint against a constant object is none against a staged one."""
+        with session().stack.using(calls=session().stack.position):
+            return _new(cls, *args, **kwargs)
 
     return attempt(lambda: call_library(cls, args, kwargs), from_source)
 

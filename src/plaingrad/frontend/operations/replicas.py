@@ -13,14 +13,16 @@ from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.operations import attributes, constant_folding, interop
 from plaingrad.frontend.operations.library_calls import with_signature
-from plaingrad.frontend.operations.special_methods import MISSING, find_in_class
+from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import evaluator, hinted_here, narrowed, session
 from plaingrad.frontend.values.callables import Closure, Method, StagedCallable
 from plaingrad.frontend.values.objects import SUBSTITUTES, Arguments, Keywords, MutableObject, Value
-from plaingrad.frontend.values.queries import class_name, class_of, is_replica, map_items
+from plaingrad.frontend.values.queries import class_name, class_of, has_payload, is_replica, map_items
 from plaingrad.staging.errors import Unsupported
+
+_ARRAY_LIKE = ("__array__", "__array_interface__", "__array_struct__", "__buffer__", "__getattr__", "__getitem__")
 
 
 def attribute(replica: MutableObject, name: str) -> Value:
@@ -82,11 +84,11 @@ def key_for_objects(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 def _holds_objects(value: Value) -> bool:
     items = value.value if isinstance(value, MutableObject) and value.kind is list else value
-    return (
-        any(map(_holds_objects, items))
-        if type(items) in (list, tuple)
-        else items is None or isinstance(items, StagedCallable)
-    )
+    if type(items) in (list, tuple):
+        return any(map(_holds_objects, items))
+    if isinstance(items, MutableObject) and is_instance(items) and not (is_replica(items) or has_payload(items)):
+        return not any(hasattr(items.kind, name) or name in items.load() for name in _ARRAY_LIKE)
+    return items is None or isinstance(items, StagedCallable)
 
 
 def call_traced(function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Any:

@@ -13,7 +13,7 @@ from plaingrad.ir import BOOL, INDEX, is_inexact
 from plaingrad.library.numpy.core.masks import nonzero
 from plaingrad.library.numpy.core.ufuncs import call
 from plaingrad.library.support import results, sizes, versions
-from plaingrad.library.support.arguments import ABSENT
+from plaingrad.library.support.arguments import ABSENT, DTypeLike, read_dtype
 from plaingrad.library.support.operands import Out, as_array, inexact, operand, strong, target
 from plaingrad.library.support.results import Results, deliver, fresh, fresh_array, weak
 from plaingrad.primitives.complexes import make_complex
@@ -37,6 +37,7 @@ def clip(
     *,
     min: ArrayLike | None = ABSENT,
     max: ArrayLike | None = ABSENT,
+    dtype: DTypeLike = None,
 ) -> Staged:
     if (a_min is ABSENT) != (a_max is ABSENT):
         raise TypeError("clip() takes both of the positional arguments 'a_min' and 'a_max', or neither")
@@ -45,8 +46,10 @@ def clip(
     a, bounds = strong(a), zip((np.maximum, np.minimum), (min, max) if a_min is ABSENT else (a_min, a_max))
     limits = [(limit, _within_dtype(operand(x), a.dtype)) for limit, x in bounds if x is not None and x is not ABSENT]
     if not limits:
-        return strong(call(np.positive, a, out=out))
+        return strong(call(np.positive, a, out=out, dtype=dtype))
     result = convert(a, result_dtype(a, *(bound for _, bound in limits)))
+    if dtype is not None and read_dtype(dtype) != result.dtype:
+        raise Unsupported("clip is compiled for the dtype of its operands")
     for number, (limit, bound) in enumerate(limits, 1):
         result = strong(call(limit, result, bound, out=out if number == len(limits) else None))
     return result

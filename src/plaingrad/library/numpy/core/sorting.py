@@ -54,7 +54,10 @@ def sort_in_place(a: Array, axis: int = -1, kind: str | None = None, *, stable: 
 
 @implements(np.argsort)
 @method("argsort")
-def argsort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Staged:
+def argsort(
+    a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None
+) -> Staged:
+    only("order", order, None)
     is_stable = _is_stable(kind, stable, shows_ties=True)
     return _along(lambda x: sorting_order(x, stable=is_stable), np.atleast_1d(strong(a)), axis)
 

@@ -55,7 +55,7 @@ def call(
     subok: bool = True,
 ) -> Results:
     only("order", order, "K", "C", "F", "A")
-    only("casting", casting, "same_kind", "unsafe")
+    only("casting", casting, "no", "equiv", "safe", "same_kind", "unsafe")
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments")
     if args[ufunc.nin :] and out is not None:
@@ -82,6 +82,8 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Numeric], dtype: DTypeLike, cas
         operands = [_comparable(x, other) for x, other in zip(operands, reversed(operands))]
     if dtype is None:
         dtypes = loop_dtypes(ufunc, operands)
+        if casting not in ("same_kind", "unsafe") and any(strong(x).dtype != to for x, to in zip(operands, dtypes)):
+            raise Unsupported(f"casting={casting!r} is compiled for operands that need no cast")
     else:
         given = [kind if (kind := python_type(x)) not in (None, bool) else strong(x).dtype for x in operands]
         signature = (*[None] * ufunc.nin, *[read_dtype(dtype)] * ufunc.nout)

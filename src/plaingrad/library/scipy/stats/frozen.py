@@ -81,4 +81,5 @@ def _take_normal_apart(frozen: Any) -> tuple[Any, ...] | None:
 
 RECIPES[Normal] = Recipe(scipy.stats.multivariate_normal, _take_normal_apart)
 implements(Normal.logpdf)(lambda parts, x: multivariate.normal_logpdf(x, *parts))
+implements(Normal.entropy)(lambda parts: hooks.stage(scipy.stats.multivariate_normal.entropy, *parts))
 implements(Normal.pdf)(lambda parts, x: multivariate.normal_pdf(x, *parts))
