@@ -52,6 +52,11 @@ COMPILED = {
     "conversions": lambda d: (d.flag.astype(float), np.clip(d.y, 1.5, 3), d.y.clip(upper=2), d.x.copy()),
     "promotion": lambda d: (d.x.sum() * d.narrow, np.maximum(d.narrow, d.x.sum()), d.narrow > np.float64(0.1)),
     "reductions": lambda d: [reductions(column) for column in (d.y, d.k, d.narrow)],
+    "shapes": lambda d: [(x.median(), x.quantile(0.3), x.sem(), x.skew(), x.kurt()) for x in (d.y, d.k)],
+    "shapes of frames": lambda d: (d[["x", "y"]].median(), d[["x", "y"]].skew(skipna=False), d.y.median(skipna=False)),
+    "extremes so far": lambda d: (d.y.cummax(), d.k.cummin(), d.y.cummin(skipna=False)),
+    "replace": lambda d: (d.y.replace([np.nan, 7], 0), d[["x", "y"]].replace(2, np.nan)),
+    "covariances": lambda d: (d.x.cov(d.y), d.y.corr(d.k[::-1]), d.x[:1].cov(d.y)),
     "nothing but NaN": lambda d: np.array(reductions(d.x * np.nan)[0]),
     "products": lambda d: (d.x @ d.y, d.x.dot(d.k), d[["x", "k"]] @ np.ones(2), np.ones((2, len(d))) @ d.x),
     "arrays": lambda d: (d[["x", "k"]].values, np.column_stack([d.x, d.k]), np.where(d.flag, d.x, 0), np.ones(3)[d.k]),
@@ -100,6 +105,7 @@ def prints_before_a_write(d):
         lambda d: d.x[1:] - d.x[:-1],
         lambda d: (np.cumsum(d.y * 2), d.k // 0, d.y.sum(skipna=False)),
         lambda d: (1.0 in d.x, 2.0 in d.x, list(dict(d.x)), (d.x * 2).name, list(d.text)),
+        lambda d: ((d.x * 0 + 0.1).skew(), (d[["x", "y"]] * 0).kurt(), d.k.replace(1, 0.5), d.x.quantile([0.5])),
         writes_a_column,
         writes_a_result,
         updates_a_column,
@@ -152,8 +158,8 @@ def test_a_runtime_label_of_the_default_index_is_checked():
 @pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
 def test_a_gradient_refuses_the_rest_by_name():
     data = table()
-    with pytest.raises(pg.DifferentiationError, match=r"Series\.skew"):
-        pg.grad(lambda w, x: (w * x).skew())(1.0, data.x)
+    with pytest.raises(pg.DifferentiationError, match=r"Series\.rank"):
+        pg.grad(lambda w, x: (w * x).rank().sum())(1.0, data.x)
     with pytest.raises(pg.DifferentiationError):  # A number that became a label would lose its derivative.
         pg.grad(lambda w, x: pd.Series(x.values, index=w * x).index.values.sum())(1.0, data.x)
     with pytest.raises(TypeError, match="DataFrame"):

@@ -35,7 +35,7 @@ def stage(name: str, whole: Callable[[], Value], in_parts: Callable[[], Value] |
         while not state.hints.has(*refusal):
             prunes, here = state.hints.has(*pruning), cursor.location
             try:
-                return _try_whole(whole, prunes)
+                return _try_whole(whole, pruning, prunes)
             except Unsupported as error:
                 if state.stack.cold:  # The speculation around it may be what has kept Python out.
                     raise
@@ -48,12 +48,12 @@ def stage(name: str, whole: Callable[[], Value], in_parts: Callable[[], Value] |
         return (in_parts or whole)()
 
 
-def _try_whole(whole: Callable[[], Value], prunes: bool) -> Value:
+def _try_whole(whole: Callable[[], Value], pruning: Hint, prunes: bool) -> Value:
     state, start = session(), Attempt()
     known, steps, own = set(state.profile.hints), state.work.steps, hint_here(Decision.EXIT)
     learnt = state.profile.tentative.setdefault(state.stack.position, set())
     try:
-        with state.stack.using(is_whole=True, prunes=prunes, on_python=None):
+        with state.stack.using(is_whole=True, pruning=frozenset([pruning]), prunes=prunes, on_python=None):
             return attempt(whole)
     except (Unsupported, NeedsPython) as failure:
         start.abandon()

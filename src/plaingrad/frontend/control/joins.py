@@ -137,7 +137,7 @@ class Join:
         return ArrayType([n[0] if len(set(n)) == 1 and self._visible(n[0]) else None for n in axes], types[0].dtype)
 
     def _lost(self, reason: str, causes: frozenset[Hashable] = frozenset()) -> Template:
-        return Keep(Poison(reason, causes | self.remedies))
+        return Keep(Poison(reason, causes | self.remedies | session().stack.pruning))
 
     def _value(self, values: ByEdge, before: Value = None) -> Template:
         known = session().flow.known
@@ -362,7 +362,7 @@ class Join:
 
     def _contents(self, box: MutableObject, contents: ByEdge) -> Template:
         # An unrolled loop keeps the container static. Failing that, Python has to hold it.
-        unusable = self.remedies | escapes(box)
+        unusable = self.remedies | session().stack.pruning | escapes(box)
         if box.kind is list:
             lengths = {len(items) if isinstance(items, list) else None for items in contents.values()}
             if len(lengths) == 1 and None not in lengths:

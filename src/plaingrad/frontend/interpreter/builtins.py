@@ -260,6 +260,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     math.fsum: _fsum,
     vars: lambda instance: attributes.get(instance, "__dict__"),
     set: lambda iterable=(): containers.new_set(for_each.to_list(iterable)),
+    frozenset: lambda iterable=(): interop.run(frozenset, interop.constant(tuple(for_each.to_list(iterable)))),
     range: lambda *bounds: for_each.make_range(*bounds),
     zip: lambda *iterables, strict=False: iterators.make_zip(*iterables, strict=strict),
     enumerate: lambda iterable, start=0: iterators.make_enumerate(iterable, start),

@@ -58,7 +58,7 @@ def _hash(value: Value) -> Value:
 def hash_of(value: Value, /) -> Value:
     """As `hash`."""
     value = resolve(value)
-    if all(type(leaf) in (str, int, bool) for leaf in purity.leaves(value)):
+    if all(type(leaf) in (str, int, bool, float) and leaf == leaf for leaf in purity.leaves(value)):
         return hash(value)
     bound = None if is_foreign(value) else special_method(value, "__hash__")
     return call_library(hash, (value,), {}) if bound is None else evaluator().call(hash, (evaluator().call(bound),))

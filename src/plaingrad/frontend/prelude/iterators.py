@@ -150,6 +150,22 @@ def zip_longest(*iterables, fillvalue=None):
         yield tuple([pool[i] if i < len(pool) else fillvalue for pool in pools])
 
 
+def groupby(iterable, key=None):
+    group, label = [], None
+    for item in iterable:
+        mine = item if key is None else key(item)
+        if len(group) and not label == mine:  # noqa: SIM201
+            yield label, iter(group)
+            group.clear()  # As in Python, a group does not outlast its turn.
+            group = []
+        if not len(group):
+            label = mine
+        group.append(item)
+    if len(group):
+        yield label, iter(group)
+        group.clear()
+
+
 def advanced(iterator):
     """The items of an object that has `__next__`."""
     while True:
@@ -202,4 +218,5 @@ FUNCTIONS: dict[Any, Any] = {
     itertools.islice: islice, itertools.repeat: repeat, itertools.cycle: cycle, itertools.starmap: starmap,
     itertools.takewhile: takewhile, itertools.dropwhile: dropwhile, itertools.filterfalse: filterfalse,
     itertools.compress: compress, itertools.zip_longest: zip_longest, np.ndindex: ndindex, np.ndenumerate: ndenumerate,
+    itertools.groupby: groupby,
 }  # fmt: skip

@@ -35,6 +35,8 @@ NAMES = {
     "os.path": "basename dirname join normpath split splitext",
     "pathlib": "Path PurePath",
     "platform": "machine python_implementation python_version system",
+    "json": "dumps loads",
+    "zoneinfo": "ZoneInfo",
     "keyword": "iskeyword",
     "re": "compile escape findall fullmatch match search split sub subn",
     "textwrap": "dedent fill indent shorten wrap",
@@ -263,6 +265,7 @@ METHODS = {
         strftime strptime time timestamp timetuple toordinal total_seconds utcoffset utctimetuple weekday""",
     "pathlib": "as_posix is_absolute joinpath with_name with_stem with_suffix",
     "time.struct_time": "",
+    "zoneinfo": "dst tzname utcoffset",
     "decimal": """
         adjusted as_integer_ratio as_tuple copy_abs copy_negate copy_sign from_float is_finite is_infinite is_nan
         is_signed is_zero""",

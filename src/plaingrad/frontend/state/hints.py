@@ -53,7 +53,7 @@ class Hint(NamedTuple):
     subject: Hashable
 
 
-_COST = {Decision.STATIC: 1, Decision.UNROLL: 1, Decision.ESCAPE: 2}  # The other decisions cost nothing.
+_COST = {Decision.STATIC: 1, Decision.UNROLL: 1, Decision.PRUNE: 2, Decision.ESCAPE: 3}  # The others cost nothing.
 
 
 @dataclass

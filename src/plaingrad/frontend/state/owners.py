@@ -107,6 +107,7 @@ class CallStack(DynamicallyScoped):
     is_whole: bool = False  # Whether this is inside a call of a package that is being tried with no fallback in it.
     state_at_entry: FrameState | None = None  # That from before the call of a library whose source this is in.
     is_atomic: bool = False  # Whether Ctrl-C goes back to that state.
+    pruning: frozenset[Hint] = frozenset()  # The hint under which that call would have no paths to join.
     prunes: bool = False  # Whether a branch is presumed to go the way that it does in this call.
     specialising: Hint | None = None  # Against the values on which the present statement is specialised.
     library_call: Position | None = None  # The call of the library's source that this is in. It compiles whole or not.

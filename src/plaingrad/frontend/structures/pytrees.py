@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeGuard, cast
 
 import numpy as np
@@ -30,7 +30,7 @@ class Tree:
     keys: tuple[Hashable, ...] = ()
     children: tuple[Tree, ...] = ()
     leaf: bool = False
-    other: Any = None
+    other: Any = field(default=None, hash=False)  # A slice has no hash.
     subtype: objects.ContainerKind | None = None
 
     @property

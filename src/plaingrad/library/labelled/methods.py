@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,10 @@ MOVES = SEES_NAN | {
 _DATA = {"data", "data_vars", "objs", "other", "fill_value"}  # Their parameters that are not keys.
 _ARITHMETIC = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow"}
 UPDATES = {f"__i{name}__" for name in (*_ARITHMETIC, "and", "or")}
+_SCANS: dict[str, tuple[Any, float]] = {
+    "cumsum": (np.cumsum, 0), "cumprod": (np.cumprod, 1),
+    "cummax": (np.maximum.accumulate, -np.inf), "cummin": (np.minimum.accumulate, np.inf),
+}  # fmt: skip
 
 
 def by_name(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> dict[str, Any]:
@@ -158,6 +162,31 @@ def _fillna(box: MutableObject, value: Value) -> Value:
     return _select("fillna", lambda x, y: x if is_whole and x.dtype.kind == "i" else _choice(x == x, x, y), box, value)
 
 
+def _replace(box: MutableObject, to_replace: Value, value: Value) -> Value:
+    olds, new = np.ravel(interop.constant(to_replace)), interop.constant(value)
+    if olds.dtype.kind not in "if" or not isinstance(new, float | int) or isinstance(new, bool):
+        refuse("replace with these arguments")
+
+    def compute(x: Any) -> Any:
+        hits = [x == old if old == old else x != x for old in olds]
+        return np.where(reduce(operator.or_, hits), new, x) if x.dtype == float else refuse(f"replace of {x.dtype}")
+
+    return elementwise(operator.methodcaller("replace", tuple(olds.tolist()), new), compute, [box])
+
+
+def _covariance(is_scaled: bool, box: MutableObject, other: Value) -> Value:
+    """Of two Series, over the labels at which both have a number."""
+    if not format_in(box) is format_in(other) is formats.SERIES:
+        refuse("a covariance of anything but two Series")
+    x, y = (
+        lift(as_arrays(elementwise(operator.add, lambda *pair, n=n: pair[n] + 0.0, [box, other]))) for n in range(2)
+    )
+    n = np.sum(present := (x == x) & (y == y))
+    x, y = (np.where(present, z - np.sum(np.where(present, z, 0)) / np.maximum(n, 1), 0) for z in (x, y))
+    found = np.clip(x @ y / np.sqrt(x @ x) / np.sqrt(y @ y), -1, 1) if is_scaled else x @ y / np.maximum(n - 1, 1)
+    return np.where(n > 1, found, np.nan)[()]
+
+
 def _clip(box: MutableObject, *args: Value, **kwargs: Value) -> Value:
     def compute(x: Any, low: Any, high: Any) -> Any:
         if is_number(low) and is_number(high):  # pandas puts them in order, and ignores one that is NaN.
@@ -189,9 +218,9 @@ def _diff(box: MutableObject, *args: Value, **kwargs: Value) -> Value:
     return reductions.scan(lambda x, axis: np.diff(x, axis=axis), box, "diff", given, given["dim"])
 
 
-def _pct_change(box: MutableObject, periods: Value = 1) -> Value:
-    if not format_in(box).copies_on_write:
-        refuse("pct_change before pandas 3")
+def _pct_change(box: MutableObject, periods: Value = 1, fill_method: Value = "unset") -> Value:
+    if fill_method is not None and not (fill_method == "unset" and format_in(box).copies_on_write):
+        refuse("pct_change that fills gaps")
     return operate("sub", operate("truediv", box, _shifted(box, periods)), 1)
 
 
@@ -219,11 +248,11 @@ def _reduce(name: str, box: MutableObject, *args: Value, **kwargs: Value) -> Val
     schema, reduction = schema_of(box), reductions.described(name, box, given, "axis", "dim")
     if not format_in(box).is_table or not (schema.is_numeric or (given.get("numeric_only") and name != "count")):
         refuse(f"{name} of labels")
-    if name in reductions.STATISTICS:
+    if name not in _SCANS:
         return reductions.along_axes(reduction, box, given)
 
     def compute(x: Any, axis: int) -> Any:
-        running, identity = (np.cumsum, 0) if name == "cumsum" else (np.cumprod, 1)
+        running, identity = _SCANS[name]
         if x.dtype.kind != "f" or not reduction.skipna:
             return running(x, axis)
         totals = running(np.where(x == x, x, identity), axis)
@@ -251,13 +280,14 @@ _MISSING = ("isna", "isnull", "notna", "notnull")
 METHODS: dict[str, Callable[..., Value]] = {
     **{spelling: partial(_named_operator, name) for spelling, name in _OPERATORS.items()},
     **{f"__{name}__": partial(operate, name) for name in ("neg", "pos", "abs", "invert")},
-    **{name: partial(_reduce, name) for name in (*reductions.STATISTICS, "cumsum", "cumprod")},
+    **{name: partial(_reduce, name) for name in (*reductions.STATISTICS, *reductions.SHAPES, *_SCANS)},
     **{name: partial(_is_missing, name) for name in _MISSING},
     "abs": partial(operate, "abs", function=Invoke("abs")),
     "where": lambda box, cond, other=np.nan: _select("where", lambda x, c, y: _choice(c, x, y), box, cond, other),
     "mask": lambda box, cond, other=np.nan: _select("mask", lambda x, c, y: _choice(c, y, x), box, cond, other),
     **{"astype": _astype, "round": _round, "__round__": _round, "fillna": _fillna, "clip": _clip, "diff": _diff},
-    **{"pct_change": _pct_change, "dot": _product},
+    **{"pct_change": _pct_change, "dot": _product, "replace": _replace},
+    **{"cov": partial(_covariance, False), "corr": partial(_covariance, True)},
 }
 # The functions of pandas and xarray. Each is given the real one, and then its arguments.
 FUNCTIONS: dict[str, Callable[..., Value]] = {

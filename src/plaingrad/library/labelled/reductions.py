@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plaingrad.frontend.state.session import holds
 from plaingrad.frontend.values.objects import MutableObject, Value
 from plaingrad.library.labelled import inspection
 from plaingrad.library.labelled.executor import finish, fresh, refuse
@@ -16,6 +17,7 @@ from plaingrad.library.labelled.operands import Question, call_of, format_in, pa
 from plaingrad.staging import hooks
 
 STATISTICS = {"sum", "prod", "mean", "var", "std", "min", "max", "count", "any", "all"}
+SHAPES = {"median", "quantile", "sem", "skew", "kurt", "kurtosis"}  # They are compiled along axes only.
 _ALONG: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod, np.minimum: np.min, np.maximum: np.max}
 
 
@@ -23,6 +25,7 @@ class Reduction(NamedTuple):
     name: str
     skipna: bool
     ddof: int
+    q: float = 0.5
 
     def __call__(self, x: Any, dtype: Any, fold: Callable[..., Any], spread: Any = None, present: Any = True) -> Any:
         """`fold` reduces an array like `x` by a ufunc and its identity. `spread` gives each member its result."""
@@ -55,11 +58,42 @@ class Reduction(NamedTuple):
         return np.where(count > self.ddof, variance if name == "var" else np.sqrt(variance), np.nan)
 
 
+def _of_shape(reduction: Reduction, x: Any, axes: tuple[int, ...]) -> Any:
+    """An order statistic, the standard error, or the unbiased estimate of a standardised moment."""
+    name, original, x = reduction.name, x.atom, x.astype(float)
+    if name == "median":
+        return (np.nanmedian if reduction.skipna else np.median)(x, axes, keepdims=True)
+    if name == "quantile":
+        return (np.nanquantile if reduction.skipna else np.quantile)(x, reduction.q, axes, keepdims=True)
+
+    def statistic(name: str, values: Any) -> Any:
+        return reduction._replace(name=name)(values, x.dtype, functools.partial(_along, axes))
+
+    n = statistic("count", x).astype(float)
+    if name == "sem":
+        return statistic("std", x) / np.sqrt(n)
+    order, present = 3 if name == "skew" else 4, (x == x) | (not reduction.skipna)
+    centred = np.where(present, x - statistic("mean", x), 0)
+    rounding = 1e-13 * statistic("max", abs(x))
+    second, higher = (statistic("sum", centred**k) for k in (2, order))
+    is_flat, m = (second <= rounding**2 * n) & (n >= order), np.maximum(n, order)
+    if not holds((original, name, axes), lambda: ~np.any(is_flat)):
+        refuse(f"{name} of equal numbers, on which releases of pandas differ,")
+    ratio = higher / np.where(n < order, 1, second) ** (order / 2)
+    if name == "skew":
+        found = ratio * m * np.sqrt(m - 1) / (m - 2)
+    else:
+        found = (ratio * m * (m + 1) - 3 * (m - 1)) * (m - 1) / ((m - 2) * (m - 3))
+    return np.where(n < order, np.nan, found)
+
+
 def described(name: str, box: MutableObject, given: dict[str, Any], *allowed: str) -> Reduction:
-    if given.keys() - {"skipna", "ddof", "numeric_only", "keep_attrs", *allowed}:
+    if given.keys() - {"skipna", "ddof", "numeric_only", "keep_attrs", "q", *allowed}:
         refuse(f"{name} with these options")
+    if not isinstance(q := given.get("q", 0.5), float | int):
+        refuse("a list of quantiles")
     skipna = given.get("skipna")
-    return Reduction(name, skipna is None or bool(skipna), given.get("ddof", int(format_in(box).is_pandas)))
+    return Reduction(name, skipna is None or bool(skipna), given.get("ddof", int(format_in(box).is_pandas)), q)
 
 
 def _along(axes: tuple[int, ...], ufunc: np.ufunc, values: Any, identity: Any) -> Any:
@@ -86,7 +120,12 @@ def along_axes(reduction: Reduction, box: MutableObject, given: dict[str, Any]) 
             (0 if axis in (1, "columns") else 1,) if kept and format_in(box).is_pandas else kept,
         )
         axes = tuple(n for n, dim in enumerate(dims) if dim not in kept)
-        found.append(fresh(np.squeeze(reduction(x, dtype, functools.partial(_along, axes)), axes), dtype))
+        if reduction.name not in SHAPES:
+            values = reduction(x, dtype, functools.partial(_along, axes))
+        else:
+            is_exact = x.dtype in (float, int) and dtype == float
+            values = _of_shape(reduction, x, axes) if is_exact else refuse(f"{reduction.name} of {x.dtype}")
+        found.append(fresh(np.squeeze(values, axes), dtype))
     return finish(result, found)
 
 
