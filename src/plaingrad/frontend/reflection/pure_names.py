@@ -35,7 +35,6 @@ NAMES = {
     "os.path": "basename dirname join normpath split splitext",
     "pathlib": "Path PurePath",
     "platform": "machine python_implementation python_version system",
-    "json": "dumps loads",
     "zoneinfo": "ZoneInfo",
     "keyword": "iskeyword",
     "re": "compile escape findall fullmatch match search split sub subn",

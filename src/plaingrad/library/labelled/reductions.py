@@ -123,7 +123,7 @@ def along_axes(reduction: Reduction, box: MutableObject, given: dict[str, Any]) 
         if reduction.name not in SHAPES:
             values = reduction(x, dtype, functools.partial(_along, axes))
         else:
-            is_exact = x.dtype in (float, int) and dtype == float
+            is_exact = x.dtype in (float, int) and dtype == np.float64
             values = _of_shape(reduction, x, axes) if is_exact else refuse(f"{reduction.name} of {x.dtype}")
         found.append(fresh(np.squeeze(values, axes), dtype))
     return finish(result, found)
