@@ -138,7 +138,7 @@ class Objects(Inputs):
             return cast(Value, value)
         if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
             return self.field(source, value, "py_func", source.label)
-        if (replica := replica_for(np.object_ if kind is np.ndarray else kind)) is not None:
+        if (replica := replica_for(np.object_ if kind is np.ndarray and not value.dtype.names else kind)) is not None:
             where, state = self.guards.call(replica.take_apart, source, label=source.label), replica.take_apart(value)
             self.guards.require(where, Op.HAS_TYPE, type(state))
             if state is None:

@@ -285,12 +285,13 @@ def _fill_named_tuple(new: Any, cls: Any, args: Arguments, kwargs: Keywords) -> 
 
 def _of_tuple_with_attributes(method: Closure, args: Arguments, kwargs: Keywords) -> Value:
     """What the methods that SciPy writes for its results, which have no source, do. The real ones check the names."""
-    cls, made = getattr(args[0], "kind", args[0]), []
+    cls: Any = getattr(args[0], "kind", args[0])
+    made: list[Any] = []
     if method.name == "__new__":
         interop.run(lambda: made.append(tuple(method.original(*args, **kwargs))))
         return subclasses.new_instance(cls, made[0])
-    interop.run(lambda: made.append(tuple.__new__(cls)) or method.original(made[0], *args[1:], **kwargs))
-    for name, value in vars(made[0]).items():
+    interop.run(method.original, blank := tuple.__new__(cls), *args[1:], **kwargs)
+    for name, value in vars(blank).items():
         attribute_stores.store(args[0], name, value)
     return None
 

@@ -10,7 +10,7 @@ import contextlib
 import inspect
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -37,7 +37,8 @@ _UFUNCS = {
     "or": np.bitwise_or, "xor": np.bitwise_xor, "lshift": np.left_shift, "rshift": np.right_shift, "lt": np.less,
     "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal, "ne": np.not_equal,
 }  # fmt: skip
-_POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}  # `**` takes these short cuts.
+# `**` takes these short cuts.
+_POWERS: dict[Any, np.ufunc] = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 # For a method of a ufunc, the number of its inputs and the names of the arguments that may follow them.
 _METHODS = {
     "reduce": (1, ("axis", "dtype", "out", "keepdims", "initial", "where")),
@@ -127,12 +128,13 @@ def stripped(value: Value, is_item: bool = False) -> Value:
     assert isinstance(value, MutableObject)
     if isinstance(held := subclasses.payload(value), Array):
         if is_item and not held.ndim and subclasses.overrides(value.kind, "__float__", "__int__"):
-            return evaluator().call(held.dtype.type, (evaluator().call(type(held.dtype.type().item()), (value,)),))
+            strong: Any = held.dtype.type
+            return evaluator().call(strong, (evaluator().call(cast(Value, type(strong().item())), (value,)),))
         return array_subclasses.plain_view(held)
     if (convert := special_method(value, "__array__")) is not None:
         return stripped(evaluator().call(convert))
     if is_numeric(held) and not subclasses.overrides(value.kind, "__float__", "__int__", "__complex__"):
-        return evaluator().call(np.dtype(class_of(held)).type, (held,))  # Only Python's own numbers are weak.
+        return evaluator().call(cast(Value, np.dtype(class_of(held)).type), (held,))  # It is not weak.
     if not issubclass(value.kind, list | tuple):
         raise Unsupported(f"a {class_name(value)} is used as a number or an array")
     return stripped(evaluator().call(tuple if issubclass(value.kind, tuple) else list, (value,)))
@@ -283,9 +285,10 @@ def operate(method: str, name: str, this: Value, other: Value) -> Value:
         return NotImplemented  # type: ignore[no-any-return]
     if not isinstance(held := subclasses.payload(this), Array) and issubclass(class_of(other) or object, list | tuple):
         raise Unsupported("a NumPy scalar meets a subclass of list or tuple")
+    operands: Arguments
     ufunc, operands = _UFUNCS[name], (other, this) if method == f"r{name}" else (this, other)
     if name == "pow" and operands[0] is this and isinstance(held, Array) and type(other) in (int, float):
-        if (short := _POWERS.get((type(other), other))) and (held.dtype.kind in "fc" or short is np.square):  # type: ignore[arg-type]
+        if (short := _POWERS.get((type(other), other))) and (held.dtype.kind in "fc" or short is np.square):
             ufunc, operands = short, (this,)
     return call_ufunc(ufunc, "__call__", operands, {"out": this} if method == f"i{name}" else {})
 

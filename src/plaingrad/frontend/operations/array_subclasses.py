@@ -66,18 +66,14 @@ def is_subclass_instance(value: Value) -> bool:
 
 def plain_view(array: Array) -> Array:
     """Another object for the same elements."""
-    return cast(Array, views.transposed(array, range(array.ndim)))
-
-
-def _renamed(array: Array) -> Array:
-    return Array(array.cell, array.steps, array.type)
+    return views.transposed(array, range(array.ndim))
 
 
 def derived(cls: Any, array: Value, parent: Value) -> Value:
     """An array as an instance of the class, made from `parent`. A scalar stays one."""
     if not isinstance(array := resolve(array), Array) or cls is np.ndarray:
         return plain_view(array) if isinstance(array, Array) else array
-    instance = subclasses.new_instance(cls, _renamed(array))
+    instance = subclasses.new_instance(cls, Array(array.cell, array.steps, array.type))
     if (finalise := special_method(instance, "__array_finalize__")) is not None:
         evaluator().call_directly(finalise, (parent,), {})
     return instance
@@ -138,9 +134,8 @@ def call_method(this: MutableObject, name: str, args: Arguments, kwargs: Keyword
         raise Unsupported(f"the method {name} of a subclass of ndarray is not compiled")
     options = {key: array_protocols.stripped(value) for key, value in kwargs.items()}
     keeps_class = interop.constant(options.pop("subok", True))
-    result = resolve(
-        subclasses.apply(name, held, args if name.endswith("item__") else array_protocols.stripped(args), options)
-    )  # type: ignore[arg-type]
+    plain = args if name.endswith("item__") else tuple(map(array_protocols.stripped, args))
+    result = resolve(subclasses.apply(name, held, plain, options))
     if name in _PLAIN:
         return result
     is_same = (name == "astype" and result is held) or (name == "squeeze" and cast(Array, result).ndim == held.ndim)

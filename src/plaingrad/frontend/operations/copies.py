@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TypeGuard, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
 from plaingrad.frontend.state.session import evaluator, new_box, resolve
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import StagedCallable
-from plaingrad.frontend.values.objects import MutableObject, Value
-from plaingrad.frontend.values.queries import class_of, has_payload, is_numeric, is_static, map_items, rebuilt
+from plaingrad.frontend.values.objects import REPLICAS, MutableObject, Value
+from plaingrad.frontend.values.queries import has_payload, is_numeric, is_static, map_items, rebuilt
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared
 from plaingrad.staging.staged import Array
@@ -30,7 +30,7 @@ def shallow_copy(value: Value) -> Value:
     if isinstance(value, tuple) or not _is_container(value):
         return value
     items = value.load()
-    contents = items.copied(value) if isinstance(items, Rows) else map_items(items, lambda item: item)
+    contents: Any = items.copied(value) if isinstance(items, Rows) else map_items(items, lambda item: item)
     if has_payload(value):
         contents[PAYLOAD] = shallow_copy(contents[PAYLOAD])
     return new_box(value.kind, contents, value.subtype)
@@ -51,7 +51,7 @@ def deep_copy(value: Value) -> Value:
                 memo[key] = copy = cast(Array, shallow_copy(part))
                 places.setdefault(part.cell, copy.cell)
             return memo[key]
-        if isinstance(part, MutableObject) and class_of(part) is np.ndarray:  # An array of objects.
+        if isinstance(part, MutableObject) and part.kind is REPLICAS.get(np.object_):  # An array of objects.
             if part not in memo:
                 memo[part] = box = cast(MutableObject, shallow_copy(part))
                 box.value = map_items(box.load(), visit)

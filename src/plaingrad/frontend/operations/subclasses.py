@@ -12,7 +12,7 @@ import math
 import operator
 from collections import OrderedDict, defaultdict
 from types import GetSetDescriptorType, MemberDescriptorType, NoneType
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -100,7 +100,7 @@ def allocate(cls: Any, /, *args: Value, **kwargs: Value) -> Value:
     return new_instance(cls, resolve(evaluator().call_directly(base, args, kwargs)))
 
 
-def is_field(found: Any) -> bool:
+def is_field(found: Any) -> TypeGuard[GetSetDescriptorType | MemberDescriptorType]:
     """Whether it is an attribute that the built-in type keeps, such as `real` or `shape`."""
     return isinstance(found, GetSetDescriptorType | MemberDescriptorType) and found.__objclass__ in BASES
 
@@ -123,7 +123,8 @@ def call_inherited(method: Any, this: MutableObject, args: Arguments, kwargs: Ke
     if issubclass(this.kind, dict) and (written := _dict_method(method, this)) is not None:
         return prelude.run(written, this, *args, **kwargs)
     if name == "__init__":
-        return _initialise(method.__objclass__, this, args, kwargs)
+        _initialise(method.__objclass__, this, args, kwargs)
+        return None
     if name in ("__str__", "__repr__", "__format__"):
         return operators.deferred(str, method, this, *args)
     return apply(name, held, args, kwargs)
@@ -231,7 +232,7 @@ def call_operator(method: str, this: Value, other: Value) -> Value:
     if base is None or kind is None or not (issubclass(base, BASES) or base is NoneType or is_instance(held)):
         raise Unsupported(f"this operator is not compiled for {class_name(this)} and {class_name(other)}")
     if not hasattr(base, f"__{method}__") or not _accepts(name, base, kind):
-        return NotImplemented
+        return NotImplemented  # type: ignore[no-any-return]
     if isinstance(held, MutableObject) and method == f"i{name}":
         if base is OrderedDict:
             raise Unsupported("this operator is not compiled for a subclass of OrderedDict")

@@ -55,7 +55,7 @@ class _Blank(np.ndarray):
 def _view_as(cls: Any, array: Any) -> Any:
     view = array.view(_Blank)
     try:
-        view.__class__ = cls  # type: ignore[assignment]
+        view.__class__ = cls
     except TypeError:  # Its instances have another layout.
         return array.view(cls)
     return view

@@ -17,7 +17,7 @@ from types import (
     SimpleNamespace,
     WrapperDescriptorType,
 )
-from typing import Any
+from typing import Any, TypeGuard
 
 from plaingrad.frontend.reflection.builtin_bases import BASES, PAYLOAD, base_of, with_payload
 from plaingrad.frontend.syntax.source import is_library, is_readable
@@ -39,7 +39,7 @@ def is_plain(cls: type) -> bool:
     )
 
 
-def is_inherited(found: Any) -> bool:
+def is_inherited(found: Any) -> TypeGuard[MethodDescriptorType | WrapperDescriptorType]:
     """Whether it is a method of a built-in type that has a payload."""
     return isinstance(found, MethodDescriptorType | WrapperDescriptorType) and found.__objclass__ in BASES
 
