@@ -30,7 +30,7 @@ def refuse_any(keys: Iterable[Hashable]) -> None:
         raise Unsupported("this is not compiled for a dict whose keys are objects")
 
 
-def among(keys: Iterable[Hashable], key: Value) -> Hashable:
+def among(keys: Iterable[Hashable], key: Hashable) -> Hashable:
     """The one of the keys that a dict would find, or else `key` itself."""
     for other in keys:
         is_ours = isinstance(key, MutableObject) or isinstance(other, MutableObject)
@@ -50,7 +50,9 @@ def _hash(value: Value) -> Value:
     """None where only identity counts."""
     if not isinstance(value, MutableObject):
         return hash(value)
-    if (bound := special_method(value, "__hash__")) is None and value.kind.__hash__ is not object.__hash__:
+    if (bound := special_method(value, "__hash__")) is None and find_in_class(value.kind, "__hash__") is not vars(
+        object
+    )["__hash__"]:
         raise Unsupported("the hash of a key has no source")
     return bound and evaluator().call(bound)
 
