@@ -7,7 +7,7 @@ from support.one_liners import function_of
 
 import plaingrad as pg
 
-pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore:invalid value")
 
 
 class Dual(np.lib.mixins.NDArrayOperatorsMixin):
@@ -134,6 +134,12 @@ def test_python_writes_to_the_memory_of_a_view():
 def test_derivatives_pass_through():
     assert_right_derivative(lambda x: np.sum(np.sin(x * Dual(x, x))).slope, X)
     assert_right_derivative(lambda x: float(np.sin(Scaled(x, x[0])).sum()), X)
+
+
+def test_a_gradient_in_a_matrix_is_a_matrix():
+    m = np.matrix([[1.0, 2.0]])
+    found = pg.jit(pg.grad(lambda m: (m * m.T)[0, 0]), fallback="error", backend="vm")(m)
+    assert (type(found), found.tolist()) == (np.matrix, [[2.0, 4.0]])
 
 
 MASKED = """

@@ -13,7 +13,7 @@ from plaingrad.frontend.state.session import narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, MutableObject, PyObject, StandIn, Value, Variant
-from plaingrad.frontend.values.queries import is_numeric, is_replica, is_static, rebuilt, same
+from plaingrad.frontend.values.queries import has_payload, is_numeric, is_replica, is_static, rebuilt, same
 from plaingrad.primitives.checks import require
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar
@@ -160,9 +160,21 @@ def flatten(
             around = *around, value
         kind = cast("type[objects.Replica]", value.kind) if is_replica(value) else objects.Replica
         kept = [*kind.pattern, *(key for key in kind.static if is_static(items.get(key)))]
+        kept += [key for key, x in items.items() if _is_label(x)] if _extends_ndarray(value) else []
         return node_like(value, items, [Tree(other=x) if k in kept else visit(x, around) for k, x in items.items()])
 
     return leaves, visit(value, ())
+
+
+def _extends_ndarray(value: Value) -> bool:
+    return has_payload(value) and issubclass(value.kind, np.ndarray)
+
+
+def _is_label(attribute: Value) -> bool:
+    """Whether an attribute of such an array is a flag, or an instance from outside such as a unit."""
+    if isinstance(attribute, MutableObject) and attribute.kind not in (list, dict) and not has_payload(attribute):
+        return attribute.created_at == objects.EXTERNAL
+    return type(attribute) is bool
 
 
 def give_up_if_held(value: Value) -> None:
