@@ -15,7 +15,7 @@ from typing import Any, cast
 import numpy as np
 
 from plaingrad.frontend.control import exceptions
-from plaingrad.frontend.operations import array_subclasses, attributes, for_each, interop, subclasses
+from plaingrad.frontend.operations import array_subclasses, attributes, for_each, interop, replicas, subclasses
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, special_method
 from plaingrad.frontend.reflection import purity
@@ -79,7 +79,9 @@ def intercept(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     is_ufunc = isinstance(function, np.ufunc) or isinstance(getattr(function, "__self__", None), np.ufunc)
     if not (is_ufunc or package_of(function) in ("numpy", "scipy", "math")) or isinstance(function, type(np)):
         return MISSING
-    if not (found := list(_participants([*args, *kwargs.values()]))):
+    if not (found := list(_participants([*args, *kwargs.values()]))) or replicas.key_for_objects(
+        function, args, kwargs
+    ):
         return MISSING
     if getattr(math, getattr(function, "__name__", ""), None) is function:
         is_given = not kwargs and any(has_payload(resolve(arg)) for arg in args)

@@ -12,7 +12,7 @@ import numpy as np
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.state.session import evaluator
 from plaingrad.frontend.syntax.source import is_readable
-from plaingrad.frontend.values.objects import Arguments, Keywords, Value
+from plaingrad.frontend.values.objects import SUBSTITUTES, Arguments, Keywords, Value
 from plaingrad.staging.errors import NoRule
 
 _SOLVERS = ("scipy.differentiate", "scipy.integrate", "scipy.optimize", "scipy.sparse", "scipy._lib._elementwise")
@@ -36,6 +36,8 @@ def is_of_a_solver(function: FunctionType) -> bool:
 
 
 def call(function: FunctionType, args: Arguments, kwargs: Keywords) -> Value:
+    if function in SUBSTITUTES:  # It was bound to its object.
+        return evaluator().call(function, args, kwargs)
     closure = captured().read(function)
     if closure.node is not None and is_of_a_solver(function) and _iterates(closure.node):
         raise NoRule("it iterates to a solution, whose derivative is not that of its steps")

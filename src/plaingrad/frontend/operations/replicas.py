@@ -13,13 +13,14 @@ from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.operations import attributes, constant_folding, interop
 from plaingrad.frontend.operations.library_calls import with_signature
-from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance
+from plaingrad.frontend.operations.special_methods import MISSING, find_in_class
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import evaluator, hinted_here, narrowed, session
 from plaingrad.frontend.values.callables import Closure, Method, StagedCallable
 from plaingrad.frontend.values.objects import SUBSTITUTES, Arguments, Keywords, MutableObject, Value
-from plaingrad.frontend.values.queries import class_name, class_of, has_payload, is_replica, map_items
+from plaingrad.frontend.values.queries import class_name, class_of, is_replica, map_items
+from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 
 _ARRAY_LIKE = ("__array__", "__array_interface__", "__array_struct__", "__buffer__", "__getattr__", "__getitem__")
@@ -70,6 +71,7 @@ def or_folded(stage: Callable[[], Value], real: Callable[[], Any], args: Argumen
 
 def key_for_objects(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     """The key of the substitute for a call that makes an array of objects, if it has one."""
+    hooks.find_implementation(function)  # It loads the modules that have substitutes.
     if (function, object) not in SUBSTITUTES or not args or is_replica(narrowed(args[0])):
         return None
     dtype = kwargs.get("dtype", args[-1] if len(args) == 2 + (function is np.full) else None)
@@ -86,8 +88,8 @@ def _holds_objects(value: Value) -> bool:
     items = value.value if isinstance(value, MutableObject) and value.kind is list else value
     if type(items) in (list, tuple):
         return any(map(_holds_objects, items))
-    if isinstance(items, MutableObject) and is_instance(items) and not (is_replica(items) or has_payload(items)):
-        return not any(hasattr(items.kind, name) or name in items.load() for name in _ARRAY_LIKE)
+    if getattr(kind := class_of(items), "__array_ufunc__", MISSING) is None:  # It does its own arithmetic.
+        return not issubclass(kind, int | float | complex) and not any(hasattr(kind, name) for name in _ARRAY_LIKE)
     return items is None or isinstance(items, StagedCallable)
 
 

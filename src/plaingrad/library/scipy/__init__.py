@@ -3,6 +3,7 @@
 from plaingrad.staging import hooks
 
 _MODULES = [
+    "cluster.vq",
     "fft",
     "integrate",
     "interpolate",

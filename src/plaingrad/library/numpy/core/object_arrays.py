@@ -129,6 +129,15 @@ def _moving(name: str) -> Callable[..., Any]:
     return lambda self, *args: _apply(self, name, args)
 
 
+def _of_the_item(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def apply(self: Any, other: Any) -> Any:
+        if self.shape or self.dtype != object or not np.isscalar(other):
+            raise Unsupported("arithmetic is compiled for an array of one object with no axes, and a number")
+        return operation(self.item(), other.item() if isinstance(other, np.generic) else other)
+
+    return apply
+
+
 def _as_array(array: Any, dtype: Any = None, order: None = None, *, copy: bool | None = None) -> Any:
     if order is not None:
         raise Unsupported("an array of objects is made in a given order")
@@ -171,6 +180,8 @@ class ObjectArray(Replica, stands_for=np.object_):
     transpose, reshape, ravel, flatten = map(_moving, ("transpose", "reshape", "ravel", "flatten"))
     squeeze, swapaxes, item, tolist = map(_moving, ("squeeze", "swapaxes", "item", "tolist"))
     __len__ = _moving("__len__")
+    __mul__, __rmul__ = _of_the_item(lambda item, x: item * x), _of_the_item(lambda item, x: x * item)
+    __add__, __radd__ = _of_the_item(lambda item, x: item + x), _of_the_item(lambda item, x: x + item)
 
     def __getitem__(self, key: Any) -> Any:
         if self.ndim == 1 and _is_runtime_number(key) and not isinstance(key, bool | np.bool_):

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import interpolate
+from scipy.interpolate import _dierckx
 
 from plaingrad.library.scipy.interpolate import basis, lookup
 from plaingrad.library.scipy.interpolate.lookup import Extrapolation, doubles, extrapolation, real_points
@@ -21,9 +22,17 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import element_count, reshape, zeros
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import ArrayLike, Staged
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import ArrayLike, Int, Staged
 
 Tck = tuple[Staged, Staged, int]
+
+
+@implements(_dierckx.data_matrix)
+def data_matrix(x: Staged, t: Staged, k: int, w: Staged, extrapolate: bool = False) -> tuple[Staged, Staged, Int]:
+    """The rows of the design matrix, and the column at which each begins."""
+    first, weights = basis.stencil(t, k := operator.index(k), x)
+    return np.stack(weights, -1) * w[:, None], first, basis.count(t, k)
 
 
 class BSpline(Replica, stands_for=interpolate.BSpline):
@@ -56,6 +65,14 @@ class BSpline(Replica, stands_for=interpolate.BSpline):
 
     def rebuild(self) -> Any:
         return interpolate.BSpline.construct_fast(self.t, self.c, self.k, self.extrapolate, self.axis)
+
+
+@substitutes(interpolate.BSpline.construct_fast.__func__)
+def _unchecked(cls: type, t: Any, c: Any, k: int, extrapolate: Any = True, axis: int = 0) -> Any:
+    if cls is not interpolate.BSpline:
+        raise Unsupported("a subclass of BSpline is made")
+    t, c = np.asarray(t), np.asarray(c)
+    return assemble(BSpline, t=t, c=c, k=operator.index(k), extrapolate=extrapolation(extrapolate, False), axis=axis)
 
 
 def read_tck(tck: Any) -> Tck:

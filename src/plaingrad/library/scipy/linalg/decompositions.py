@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import scipy.linalg
 from scipy.linalg._decomp_lu_cython import lu_dispatcher
 
 from plaingrad.frontend import prelude
+from plaingrad.ir import ArrayType
 from plaingrad.library.numpy.linalg import norms, operands, systems
 from plaingrad.library.numpy.linalg.decompositions import rounding_level
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, squares
@@ -17,17 +19,19 @@ from plaingrad.library.scipy.linalg.wrappers import square
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import Axes, positions
 from plaingrad.library.support.operands import NDArray, filled, strong, with_elements
+from plaingrad.library.support.pure_calls import agrees, modelled, pure_call
 from plaingrad.library.support.results import Results, fresh, weak, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg import elimination, orthogonal, spectra
 from plaingrad.primitives.linalg.matrices import adjoint, hermitian, upper
-from plaingrad.primitives.linalg.triangular import solve_lower, solve_upper
+from plaingrad.primitives.linalg.triangular import solve_lower, solve_unit_lower, solve_upper
+from plaingrad.primitives.shapes import reshape
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import Array, ArrayLike, Int, Real, Staged
+from plaingrad.staging.hooks import are_equal, implements
+from plaingrad.staging.staged import Array, ArrayLike, Int, Real, Staged, size_of
 
 
 def _standard_form(a: ArrayLike, b: ArrayLike | None, lower: bool, check_finite: bool) -> tuple[Staged, Staged | None]:
@@ -93,11 +97,29 @@ def _with_real_vectors_if_possible(values: NDArray, vectors: NDArray) -> tuple[N
 
 
 @implements(lu_dispatcher)
-def lu_in_place(a: Array, lower: Array, rows: Array, permute_l: bool) -> None:
-    factors, pivots = elimination.lu(square(a))
-    order = elimination.exchange_back(pivots, positions(a.shape[0], 0, 2))[:, 0]
-    lower[...] = elimination.unit_lower(factors)[order] if permute_l else elimination.unit_lower(factors)
-    a[...], rows[...] = upper(factors), order
+def lu_in_place(a: Array, other: Array, rows: Array, permute_l: bool) -> None:
+    """The factor that has the shape of `a` is written over it, and the square one goes into `other`."""
+    if are_equal(*map(size_of, a.shape)):
+        factors, pivots = elimination.lu(square(a))
+        order = elimination.exchange_back(pivots, positions(a.shape[0], 0, 2))[:, 0]
+        left, right, is_tall = elimination.unit_lower(factors), upper(factors), False
+    else:
+        (order, left, right), is_tall = _oblong_lu(a), operator.index(a.shape[0]) > operator.index(a.shape[1])
+    left = left[order] if permute_l else left
+    a[...], other[...], rows[...] = *((left, right) if is_tall else (right, left)), order
+
+
+def _oblong_lu(a: Staged) -> tuple[Staged, Staged, Staged]:
+    """Once the rows are in order, the factors of the leading square give the rest."""
+    m, n = map(operator.index, a.shape)
+    k = min(m, n)
+    types = [ArrayType([m], np.dtype(np.int32)), ArrayType((m, k), a.dtype), ArrayType((k, n), a.dtype)]
+    order, left, right = pure_call(scipy.linalg.lu, types, a, p_indices=True, check_finite=False)
+    ordered = reshape(a[np.argsort(order)], (m, n))
+    factors = elimination.lu(ordered[:k, :k])[0]
+    models = solve_lower(factors.T, ordered[:, :k].T).T, solve_unit_lower(factors, ordered[:k])
+    holds = agrees(left, models[0]) & agrees(right, models[1])
+    return order, modelled(left, models[0], holds), modelled(right, models[1], holds)
 
 
 @implements(scipy.linalg.svdvals)

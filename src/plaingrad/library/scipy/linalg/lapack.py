@@ -174,6 +174,13 @@ def _generalised(a: Staged, b: Staged, itype: Int = 1, jobz: str = "V", uplo: st
     return _eigenpairs(a, b, compute_v=jobz == "V", lower=uplo == "L", **options)
 
 
+def _of_bands(ab: Staged, compute_v: Int = 1, lower: Int = 0) -> Models:
+    gaps, width = offsets(ab.shape[1], ab.shape[1]), ab.shape[0]
+    rows = -gaps if lower else width - 1 - gaps
+    dense = where(abs(gaps) < width, ab[np.clip(rows, 0, width - 1), positions(ab.shape[1])], 0)
+    return _eigenpairs(dense, compute_v=compute_v, lower=lower)
+
+
 def _svd(a: Staged, compute_uv: Int = 1, full_matrices: Int = 1, lwork: Int = 0) -> Models:
     if not compute_uv:
         return None, orthogonal.singular_values(a)
@@ -244,6 +251,7 @@ _MODELS: dict[str, Callable[..., Models]] = {
     "syev syevd syevr syevx heev heevd heevr heevx": _eigenpairs,
     "sygv sygvd sygvx hegv hegvd hegvx": _generalised,
     "stev stevd": lambda d, e, **rest: _eigenpairs(np.diag(d) + np.diag(fitted(e, d.shape[0] - 1), 1), **rest),
+    "sbevd hbevd": _of_bands,
     "gesdd gesvd": _svd,
     "gelsd": _least_squares,
     "gelss": lambda **options: [None, *_least_squares(**options)],

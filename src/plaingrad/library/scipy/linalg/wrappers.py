@@ -150,5 +150,15 @@ def _lookup(
 for _original in scipy.linalg.get_blas_funcs, scipy.linalg.get_lapack_funcs:
     implements(_original)(functools.partial(_lookup, _original))
 
+
+@substitutes(scipy.linalg.lapack._normalize_lapack_dtype)
+def _in_lapack_dtype(a: Any, overwrite_a: bool) -> tuple[Any, bool]:
+    """The original also asks for the layout, which it does not use."""
+    dtype = _lapack_dtype(a.dtype)
+    return (a, overwrite_a) if dtype.char == a.dtype.char else (a.astype(dtype), True)
+
+
+_lapack_dtype = traced(lambda dtype: scipy.linalg.blas.find_best_blas_type([np.zeros(1, dtype)])[1])
+
 # It only lets a routine write over a copy that nothing else can see.
 implements(scipy.linalg._misc._datacopied)(lambda arr, original: False)

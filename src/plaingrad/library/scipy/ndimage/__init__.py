@@ -1,3 +1,3 @@
 """`scipy.ndimage`."""
 
-from plaingrad.library.scipy.ndimage import filters, interpolation, morphology
+from plaingrad.library.scipy.ndimage import filters, interpolation, morphology, ranks

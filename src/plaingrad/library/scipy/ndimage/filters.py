@@ -44,7 +44,7 @@ def _image(x: ArrayLike) -> Staged:
     return x
 
 
-def _padded(x: Staged, window: Sequence[Int], mode: str, cval: Real, flip: bool, origins: Sequence[Int] = ()) -> Staged:
+def padded(x: Staged, window: Sequence[Int], mode: str, cval: Real, flip: bool, origins: Sequence[Int] = ()) -> Staged:
     """`x` in double precision, with the margins that a window of this shape reaches."""
     only("mode", mode, *_MODES)
     fill = real(cval)
@@ -67,8 +67,8 @@ def _filtered(
     if weights.ndim != x.ndim:
         raise RuntimeError(f"weights.ndim ({weights.ndim}) must match len(axes) ({x.ndim})")
     require(less(0, weights.size), RuntimeError, "filter weights array has incorrect shape.")
-    padded = _padded(x, weights.shape, mode, cval, flip, origins)
-    total = correlation(padded, np.flip(weights) if flip else weights, times)
+    wide = padded(x, weights.shape, mode, cval, flip, origins)
+    total = correlation(wide, np.flip(weights) if flip else weights, times)
     return fresh(convert(reshape(total, x.shape), x.dtype))
 
 
@@ -189,9 +189,9 @@ def gaussian_filter(
 def uniform_filter1d(input: ArrayLike, size: Int, axis: int = -1, *, mode: str = "reflect", cval: Real = 0.0) -> Staged:
     require(less(0, size), RuntimeError, "incorrect filter size")
     x, size = np.moveaxis(_image(input), operator.index(axis), 0), read_size(size)
-    padded = _padded(x, replaced([1] * x.ndim, 0, size), mode, cval, flip=False)
+    wide = padded(x, replaced([1] * x.ndim, 0, size), mode, cval, flip=False)
     # Each total is the one before, with one element taken in and one let go.
-    changes = np.concatenate([padded[:size].sum(0, keepdims=True), padded[size:] - padded[:-size]])
+    changes = np.concatenate([wide[:size].sum(0, keepdims=True), wide[size:] - wide[:-size]])
     return fresh(np.moveaxis(convert(reshape(changes.cumsum(0) / size, x.shape), x.dtype), 0, axis))
 
 

@@ -16,6 +16,7 @@ from plaingrad.library.support.axes import positions
 from plaingrad.library.support.operands import as_real, strong
 from plaingrad.library.support.results import agreed_size, with_shape
 from plaingrad.primitives.checks import require
+from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import everywhere
 from plaingrad.primitives.shapes import reshape, zeros
@@ -68,12 +69,23 @@ def _points(x: ArrayLike) -> Staged:
     return convert(x, FLOAT)
 
 
+def _with_estimates(metric: str, points: Staged, options: dict[str, Any]) -> dict[str, Any]:
+    """A metric that is given no spread takes that of the points."""
+    if metric == "seuclidean" and options.get("V") is None:
+        return options | {"V": np.var(points, 0, ddof=1)}
+    if metric == "mahalanobis" and options.get("VI") is None:
+        require(less(points.shape[1], points.shape[0]), ValueError, "The number of observations is too small.")
+        return options | {"VI": np.linalg.inv(np.atleast_2d(np.cov(points.T))).T}
+    return options
+
+
 @implements(distance.cdist)
 def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", **options: Any) -> Staged:
     only("metric", metric, *_METRICS)
     a, b = _points(XA), _points(XB)
     width = agreed_size(a.shape[1], b.shape[1], ValueError, "XA and XB must have the same number of columns")
     options = {name: value for name, value in options.items() if value is not None}
+    options = _with_estimates(metric, np.concatenate([reshape(x, (x.shape[0], width)) for x in (a, b)]), options)
     for name in options.keys() & _RANKS:
         options[name] = with_shape(
             as_real(options[name]), [width] * _RANKS[name], ValueError, f"{name} has the wrong shape"
@@ -95,7 +107,7 @@ def _upper_triangle(square: Staged) -> Staged:
 
 @implements(distance.pdist)
 def pdist(X: ArrayLike, metric: str = "euclidean", **options: Any) -> Staged:
-    return _upper_triangle(cdist(X, X, metric, **options))
+    return _upper_triangle(cdist(X, X, metric, **_with_estimates(metric, _points(X), options)))
 
 
 @implements(distance.squareform)
