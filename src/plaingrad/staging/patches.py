@@ -87,7 +87,7 @@ def _record_new_modules() -> None:
 def _unpatched(module: ModuleType, name: str, value: Any) -> Any:
     """SciPy may be patched before we first see it. The private module that exports a function still has it."""
     home = value.__globals__["__name__"] if hasattr(value, "__code__") else type(value).__module__
-    if not module.__name__.startswith("scipy") or home.startswith(("scipy", "numpy", "builtins")):
+    if not module.__name__.startswith("scipy") or home.startswith(("scipy", "numpy", "builtins", "uarray")):
         return value
     inner = [each for path, each in list(sys.modules.items()) if path.startswith(f"{module.__name__}._")]
     return next((getattr(each, name) for each in inner if name in vars(each).get("__all__", ())), value)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, signal, spatial, stats
-from sklearn import linear_model, metrics
+from scipy import interpolate, optimize, signal, spatial, stats
+from sklearn import decomposition, linear_model, metrics
 from sklearn.gaussian_process import kernels
 from support.gradients import POINT, assert_compiles_whole
 
@@ -28,6 +28,9 @@ FUNCTIONS = {
     "validators": lambda p: metrics.r2_score(T, X @ p),
     "an estimator from before the call": lambda p: MODEL.predict(X * p).sum(),
     "operators of objects": lambda p: (p[1] * kernels.RBF(p[0]) + kernels.WhiteKernel(0.1))(X).sum(),
+    "a fit inside a finally": lambda p: decomposition.PCA(1).fit(X * p).score(X),
+    "a constant object that changes": lambda p: interpolate.lagrange(T[:3], T[:3] ** p[0])(p[1]),
+    "an object in an array": lambda p: np.polynomial.Polynomial(p, domain=[0, 3]).convert().coef[0],
 }
 
 
@@ -41,6 +44,15 @@ def test_validation_still_raises():
     compiled(POINT)
     with pytest.raises(ValueError, match="NaN"):
         compiled(np.array([np.nan, 1.0]))
+
+
+@pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
+def test_an_exception_still_passes_through_a_finally():
+    compiled = pg.jit(lambda p: linear_model.Ridge().fit(X * p, T).coef_, backend="vm")
+    compiled(POINT)
+    with pytest.raises(ValueError, match="NaN"):
+        compiled(np.array([np.nan, 1.0]))
+    assert_allclose(compiled(POINT), linear_model.Ridge().fit(X * POINT, T).coef_)
 
 
 def test_a_refitted_estimator_is_seen():
