@@ -170,9 +170,10 @@ class Dispatcher:
         self, old: Specialisation, hints: set[Hint], request: Request, recording: Recording
     ) -> Specialisation | None:
         """A more general form. If there is none, later calls must not suffer for its hints."""
+        stays = old.quick is not None and {hint.decision for hint in hints} == {Decision.VALUE}  # For its own values.
         before, hints = self.specialisations, hints - self.profile.hints
         self.profile.hints |= hints
-        self._keep([each for each in before if each is not old])
+        self._keep([each for each in before if stays or each is not old])
         try:
             made = self.compile(request)
         except Exception:

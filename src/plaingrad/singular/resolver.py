@@ -103,6 +103,9 @@ class Resolver:
         if around.sides_to_keep.any():
             around.sides_to_keep = around.sides_to_keep & next(around.directions(units, step))[1][:, None]
         best = judge(sides(step, units, True))
+        if (around.fences & ~best.has_sides).any():  # Guards on both sides, as `c > 0` and `c < 0`, end no range.
+            around.fences = around.fences & best.has_sides
+            best = judge(sides(step, units, True))
         if best.has_gone_far.any() or best.is_undecided.any():
             scales = calibrated_units(around, like)
             if best.is_undecided.any() or np.ptp(np.log2(scales / units), axis=1).max() > 8:

@@ -5,6 +5,7 @@
 | agree | that limit |
 | differ, as at a true kink | the chain rule's if that is a convention, and else the mean of opposite sides |
 | belong to another value than the function has at the point | the chain rule's |
+| are lost, since the formula cancels to nothing nearby | NaN |
 | do not exist | the chain rule's if that is a convention or is not finite, and else NaN |
 | are too noisy to tell | NaN |
 """
@@ -51,6 +52,7 @@ class Judgement:
         is_convention = ~(doubts[Doubt.MIXED] | doubts[Doubt.INDETERMINATE] | doubts[Doubt.GUARD])
         is_unclear = derivatives.are_noisy | (derivatives.have_limits & ~do_agree & derivatives.are_far)
         cases = [
+            (doubts[Doubt.GUARD] & ~do_agree & function.break_down(as_columns(values)), np.nan),
             (is_isolated, given),
             (do_agree, derivatives.best),
             (derivatives.all_fade & (given == 0), given),
@@ -94,7 +96,7 @@ class _Sides:
             return np.array([getattr(side, field)[:, columns] for side, _ in sides])
 
         exist, values, errors = np.array([is_inside for _, is_inside in sides]), gather("value"), gather("error")
-        self.exist = exist
+        self.exist, self.reach = exist, gather("reach")
         grades, self.diverge = np.where(exist, gather("relative_error"), np.inf), exist & gather("diverges")
         # An element that is lost in its noise is zero, if that noise is nothing beside its array or its values nearby.
         is_clear = (grades <= ROUGH) & (np.abs(values) > SLACK * errors)
@@ -119,6 +121,11 @@ class _Sides:
         self.are_late = (converge & ~is_zero & (gather("onset") > 2.0**-38)).any(axis=0)  # Rounding has set the pace.
         # Sides that differ only at long steps may have crossed a kink on their way.
         self.are_far = (converge & ~is_zero & (gather("onset") > _NEAR)).any(axis=0)
+
+    def break_down(self, values: Floats) -> Flags:
+        """For each item, whether long steps come near a value whose limit rounding hides at short ones."""
+        is_near = np.abs(self.reach - np.abs(values)) < np.abs(values) / 4
+        return (~self.have_limits & is_near.any(axis=0)).any(axis=1)[:, None]
 
     def miss(self, values: Floats, floor: Floats) -> Flags:
         """For each item, whether it has a value that no side approaches, and that lies outside them all."""

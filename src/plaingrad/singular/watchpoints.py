@@ -17,6 +17,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from plaingrad.ir import INDEX, Atom, Const, Location, Node, Region, is_inexact
+from plaingrad.ir.location import is_installed
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import number
 from plaingrad.passes.signs import KnownSign, sign_of
@@ -34,6 +35,7 @@ from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.slicing import DependenceGraph
 
 _SOFTENING = 1e-16  # Under a root, a larger constant leaves second derivatives half of their digits.
+_WIDEST_THRESHOLD = 1e-4  # The slow path's longest trial step leaves it.
 _ROUNDINGS = (ufuncs.rint, ufuncs.floor, ufuncs.ceil, ufuncs.trunc)
 
 
@@ -166,9 +168,29 @@ def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> li
     for one in fences:
         below = partial(_is_below, one.node.inputs.index(one.side[0]))
         watched.append(Watchpoint(one.node, Locus(Kind.INEQUALITY, None, test=below), Doubt.OUTSIDE))
+    watched += _thresholds_of_packages(region, inequalities)
     if order > 1:
         watched += _softened_norms(analysis)
     return watched + list(_convergence_tests(analysis, inequalities, remembers))
+
+
+def _thresholds_of_packages(region: Region, tests: Sequence[_Candidate]) -> Iterator[Watchpoint]:
+    """There `abs(x) < eps` stands for `x == 0`, and the user cannot change it. In a loop it ends a search."""
+    tests = [one for one in tests if len(one.node.inputs) == 2 and is_installed(one.node.location.file)]
+    loops = (node for node in region.all_nodes() if tests and isinstance(node.primitive, While))
+    repeated = {inner for loop in loops for body in loop.regions for inner in body.walk()}
+    for one in tests:
+        position = int(one.node.inputs[0] not in one.activity.varied)
+        if one.node in repeated or (bound := one.node.inputs[1 - position]) in one.activity.varied:
+            continue
+        if one.magnitude is not None if (size := number(bound)) is None else 0 < abs(size) <= _WIDEST_THRESHOLD:
+            within = partial(_is_within_threshold, position)
+            yield Watchpoint(one.node, Locus(Kind.INEQUALITY, None, test=within), Doubt.GUARD)
+
+
+def _is_within_threshold(position: int, order: int, *operands: Staged) -> Staged:
+    bound = abs(operands[1 - position])
+    return (abs(operands[position]) <= bound) & (bound <= _WIDEST_THRESHOLD)
 
 
 def _softened_norms(analysis: Analysis) -> Iterator[Watchpoint]:

@@ -57,9 +57,22 @@ def keep_containers_apart() -> None:
     for box, other in itertools.product((box for box in captures.boxes if box.is_touched), captures.boxes):
         if other.kind is box.kind:
             keep_apart(box, other)
+    _keep_namespaces_apart()
     held = ((value, source, None) for source, value in captures.held.values())
     for value, source, staged in (*captures.taken.values(), *held):
         inner = gc.get_referents(value)[0] if type(value) is MappingProxyType else plain_classes.own_dict(value)
         if (entry := captures.taken.get(id(inner))) and inner is not None:
             if any(isinstance(each, MutableObject) and each.is_touched for each in (staged, entry[2])):
                 session().hints.escape([source.path, entry[1].path], "it is reached both as an object and as a dict")
+
+
+def _keep_namespaces_apart() -> None:
+    """A global, or a number that a class holds, may have been taken in a second time with the whole of its dict."""
+    captures = captured()
+    for value, source, box in captures.taken.values():
+        if isinstance(box, MutableObject) and type(value) in (dict, MappingProxyType):
+            entries = gc.get_referents(value)[0] if type(value) is MappingProxyType else value
+            for key, variable in captures.variables.items():
+                if type(key) is tuple and (box.is_touched or variable.place.value is not variable.initial):
+                    if id(entries) == (id(gc.get_referents(vars(key[0]))[0]) if isinstance(key[0], type) else key[0]):
+                        session().hints.escape([source.path, key], "it is reached both by name and through a dict")

@@ -7,6 +7,7 @@ import random
 import re
 import weakref
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,19 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax import mutations
 from plaingrad.frontend.syntax.mutations import READING_METHODS
 from plaingrad.frontend.syntax.scopes import scope_of
-from plaingrad.frontend.syntax.source import package_of
+from plaingrad.frontend.syntax.source import is_readable, package_of
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, StagedCallable
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, PyObject, Value, Variant
-from plaingrad.frontend.values.queries import class_of, contents, is_input, is_replica, is_stand_in, is_static, items_in
+from plaingrad.frontend.values.queries import (
+    class_of,
+    contents,
+    is_foreign,
+    is_input,
+    is_replica,
+    is_stand_in,
+    is_static,
+    items_in,
+)
 from plaingrad.staging.staged import Array
 
 # Their functions neither change nor keep the containers that they are given.
@@ -45,9 +55,11 @@ HOLDERS: tuple[type, ...] = (list, dict, deque, defaultdict, OrderedDict)  # The
 def script_of(function: Value, args: Arguments, kwargs: Keywords, used: bool) -> Script:
     places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
     operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
-    calls_back = any(map(_holds_function, operands[1:])) or (
+    calls_back = any(_holds(operand, _is_function) for operand in operands[1:]) or (
         isinstance(function, Method) and _is_array_like(function.receiver)
     )
+    is_pure = is_static(function) and purity.is_pure(function, kwargs)
+    calls_back |= not is_pure and any(_holds(operand, _is_library_instance) for operand in operands)
     # A call that is made for no result, such as `np.copyto`, is made to change an argument.
     writes = (not used or "out" in kwargs) and any(isinstance(arg, PyObject) for arg in operands[1:])
     changes = Changes.ANYTHING if any(map(_is_impure_code, operands[1:])) else _changes(function, kwargs)
@@ -115,12 +127,20 @@ def _is_impure_code(value: Value) -> bool:
     return is_static(value) and callable(value) and not isinstance(value, type) and not purity.is_pure(value)
 
 
-def _holds_function(value: Value, depth: int = 4) -> bool:
-    is_callable_object = isinstance(value, MutableObject | PyObject) and "__call__" in dir(value.kind)
-    if is_callable_object or _is_array_like(value) or isinstance(value, StagedCallable | Intrinsic):
-        return True
+def _holds(value: Value, test: Callable[[Value], bool], depth: int = 4) -> bool:
     inner = items_in(value.options if isinstance(value, Variant) else contents(value))
-    return depth > 0 and any(_holds_function(item, depth - 1) for item in inner)
+    return test(value) or (depth > 0 and any(_holds(item, test, depth - 1) for item in inner))
+
+
+def _is_library_instance(value: Value) -> bool:
+    """A library spares the program's containers, but not its own objects, such as a QMC engine."""
+    value = value.receiver if isinstance(value, Method) else value
+    return isinstance(value, MutableObject) and not is_foreign(value) and is_readable(value.kind)
+
+
+def _is_function(value: Value) -> bool:
+    is_callable_object = isinstance(value, MutableObject | PyObject) and "__call__" in dir(value.kind)
+    return is_callable_object or _is_array_like(value) or isinstance(value, StagedCallable | Intrinsic)
 
 
 def _is_array_like(value: Value) -> bool:

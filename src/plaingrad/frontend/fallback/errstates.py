@@ -88,6 +88,10 @@ def add_lasting_filter(added: Filter) -> None:
     place.store((*(each for each in cast("tuple[Filter, ...]", resolve(place.value)) if each != added), added))
 
 
+def has_lasting_filter() -> bool:
+    return _add_filters in captured().variables
+
+
 def _add_filters(filters: tuple[Filter, ...]) -> None:
     for function, args, kwargs in filters:
         function(*args, **dict(kwargs))

@@ -109,7 +109,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     state = session()
     marshal = marshalling.Marshal(script.only_reads, reason, script.changes is Changes.ANYTHING or script.keeps_arrays)
     text = script.template.format(*map(marshal.text, script.operands))
-    is_isolated = marshal.is_inert and script.changes is not Changes.ANYTHING
+    is_isolated = marshal.is_inert and script.changes is not Changes.ANYTHING and not errstates.has_lasting_filter()
     state.heap.kept.load(), state.heap.lent.load()
     given = len(marshal.arrays)  # Those after them are in the outer state.
     publish = None if is_isolated else _publisher(marshal, not (script.spares_arrays or script.keeps_arrays))
@@ -227,7 +227,7 @@ def _site_at(key: Hashable, new: Site) -> Site:
 def _note_changes(script: Script, may_write: bool) -> None:
     """What the script may change of the objects that Python holds. With `may_write`, that includes arrays."""
     state = session()
-    state.heap.has_changed |= script.changes is Changes.ANYTHING and not script.only_reads
+    state.heap.has_changed |= script.changes is Changes.ANYTHING
     state.hints.learn(state.heap.hoisted if state.heap.has_changed else ())
     if may_write or script.may_run_anything:
         state.heap.lent.overwrite(None)

@@ -31,8 +31,7 @@ _UNSET = Ellipsis
 _SETTINGS = """
     configparser.RawConfigParser.get configparser.RawConfigParser.getboolean
     configparser.RawConfigParser.getfloat configparser.RawConfigParser.getint logging.Logger.getEffectiveLevel
-    logging.Logger.isEnabledFor logging.getLogger numpy.get_printoptions os.getenv posix.cpu_count
-    sys.getrecursionlimit"""
+    logging.Logger.isEnabledFor logging.getLogger os.getenv posix.cpu_count"""
 
 
 def _report(function: Any, /, *args: Value, **kwargs: Value) -> Value:
@@ -63,9 +62,24 @@ def _is_ignored(category: type) -> bool:
 
 
 def _log(method: Any, logger: Value, /, *args: Value, **kwargs: Value) -> Value:
-    level = _LEVELS[method.__name__] or args[0]
-    is_enabled = settings.read(sys.modules["logging"].Logger.isEnabledFor, logger, level)
-    return _report(method, logger, *args, **kwargs) if is_enabled else None
+    level = _LEVELS[method.__name__] or (args[0] if args else kwargs.get("level"))
+    reach = attempt(lambda: settings.read(_reach_of_record, logger, level), lambda _: "program")
+    if reach == "library":
+        _report(method, logger, *args, **kwargs)
+    elif reach == "program":
+        scripts.execute(Script(*spell_call(method, (logger, *args), kwargs), gives=type(None)), None)
+    return None
+
+
+def _reach_of_record(logger: Any, level: int) -> str | None:
+    """Whose code a record of this level would run, if any."""
+    if not logger.isEnabledFor(level):
+        return None
+    parts = [logger]
+    while logger is not None:
+        parts += logger.handlers
+        logger = logger.parent if logger.propagate else None
+    return "library" if all(is_library(type(part)) and not part.filters for part in parts) else "program"
 
 
 def _log_at_root(function: Any, /, *args: Value, **kwargs: Value) -> Value:
@@ -90,7 +104,7 @@ def _in_context(method: Any, variable: Value, /, *args: Value) -> Value:
     real, captures = settings.real_object(variable), captured()
     if session().hints.has(Decision.ESCAPE, real):
         raise Unsupported("code that runs in Python may use this context variable")
-    store = f"{captures.guards.namespace.name(real.set)}({{}})"
+    store = f"{captures.guards.namespace.name(_store)}({captures.guards.namespace.name(real)}, {{}})"
     place = captures.outer_variable(real, settings.read(ContextVar.get, variable, _UNSET), store)
     if method is ContextVar.get:
         return (
@@ -101,6 +115,11 @@ def _in_context(method: Any, variable: Value, /, *args: Value) -> Value:
     token = _Token("a context variable's token is used", frozenset([Hint(Decision.ESCAPE, real)]), real, place.value)
     place.store(args[0] if method is ContextVar.set else cast(_Token, args[0]).before)
     return token if method is ContextVar.set else None
+
+
+def _store(variable: ContextVar[Any], value: Any) -> None:
+    if value is not _UNSET:
+        variable.set(value)
 
 
 def _read_clock(clock: Callable[..., object], /, *args: Value) -> Value:

@@ -86,6 +86,8 @@ def _bind(method: Any, signature: Value, /, *args: Value, **kwargs: Value) -> Va
 
 def _getattr_static(value: Value, attr: Value, default: Value = MISSING) -> Value:
     value, name = resolve(value), interop.constant(attr)
+    if isinstance(value, type) and type(inspect.getattr_static(value, name, None)) in (int, float):
+        return attributes.get(value, name)  # Compiled code may have assigned it.
     if is_static(value):
         return settings.read(inspect.getattr_static, value, name, *[default] * (default is not MISSING))
     if isinstance(value, PyObject | StagedCallable) or is_foreign(value) or (kind := class_of(value)) is None:

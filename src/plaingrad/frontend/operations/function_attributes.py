@@ -10,9 +10,10 @@ from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.operations import settings
 from plaingrad.frontend.operations.special_methods import MISSING
-from plaingrad.frontend.state.session import resolve
+from plaingrad.frontend.state.session import narrowed, resolve
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import Arguments, Value
+from plaingrad.frontend.values.queries import is_static
 from plaingrad.staging.errors import Unsupported
 
 _OF_EVENTS = {"direction", "terminal"}  # SciPy reads them from an event function, after the program has set them.
@@ -29,14 +30,21 @@ def get(function: Closure, name: str) -> Value:
     """The attribute, or `MISSING`."""
     if name in (own := assigned(function)):
         return own[name]
-    if name == "__name__" and function.original is None:
-        return get(wrapped, name) if isinstance(wrapped := own.get("__wrapped__"), Closure) else function.name
-    if name in ("__call__", "__get__") or (function.original is None and name in dir(get)):
+    return _as_defined(function, name)
+
+
+def _as_defined(function: Closure, name: str) -> Value:
+    if name in ("__call__", "__get__") or (function.original is None and name != "__name__" and name in dir(get)):
         raise Unsupported(f"the attribute {name} of a function is read")
-    if function.original is None:
-        return get(wrapped, name) if isinstance(wrapped := own.get("__wrapped__"), Closure) else MISSING
+    if function.original is None and (wrapped := assigned(function).get("__wrapped__")) is not None:
+        if isinstance(wrapped, Closure):
+            return _as_defined(wrapped, name)
+        if name == "__name__" and is_static(wrapped):
+            return getattr(wrapped, name, function.name)
     if name == "__name__":
         return function.name
+    if function.original is None:
+        return MISSING
     if name not in _OF_EVENTS:
         settings.require_unchanged()
     guards, exists = captured().guards, hasattr(function.original, name)
@@ -55,8 +63,10 @@ def assign(function: Closure, name: str, value: Value) -> bool:
 
 
 def update_wrapper(wrapper: Value, wrapped: Value) -> Value:
-    """The name and the other attributes are looked up in the wrapped function when they are needed."""
+    """The attributes that this call has not set are looked up in the wrapped function when they are needed."""
     if not (isinstance(function := resolve(wrapper), Closure) and function.original is None):
         raise Unsupported("it updates a wrapper that compiled code has not defined")
-    assign(function, "__wrapped__", wrapped)
+    copied = assigned(inner) if isinstance(inner := narrowed(wrapped), Closure) else {}
+    for name, value in (copied | {"__wrapped__": wrapped}).items():
+        assign(function, name, value)
     return wrapper

@@ -19,7 +19,7 @@ from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import Attempt, hinted_here, resolve, session
 from plaingrad.frontend.syntax.source import public_name
 from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
-from plaingrad.frontend.values.objects import Arguments, Keywords, Value
+from plaingrad.frontend.values.objects import RECIPES, Arguments, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import is_static, map_items
 from plaingrad.primitives.draws import GENERATORS
 from plaingrad.staging import hooks
@@ -73,6 +73,8 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
         unbound, operands = getattr(type(owner), function.__name__), (owner, *args)
     implementation = hooks.find_implementation(unbound)
     values = tuple(map(resolve, (*args, *kwargs.values())))
+    if values and isinstance(values[0], MutableObject) and values[0].kind in RECIPES:
+        implementation = None  # That of a method takes the parts of the object, and its recipe has declined this one.
     if call_effects.sees_through_copies(function, values):
         raise WholeFunctionFallback(f"{name.removeprefix('builtins.')} needs its argument itself, and not a copy")
     problem = None

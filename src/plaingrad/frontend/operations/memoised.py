@@ -124,7 +124,8 @@ def _may_be_hoisted(function: Any, call: str) -> bool:
     keys = [(id(namespace), name) for namespace, name in named]
     if state.hints.has(Decision.ESCAPE, function) or any(state.profile.has(Decision.ESCAPE, key) for key in keys):
         return False
-    if any(each and each.place.value is not each.initial for each in map(captured().variables.get, keys)):
+    changed = {key: each for key, each in captured().variables.items() if each.place.value is not each.initial}
+    if any(key in keys or each.holder is None for key, each in changed.items()):
         return False
     if all(_is_harmless(namespace[name]) for namespace, name in named):
         return True

@@ -21,8 +21,11 @@ from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.fallback import held_variables
 from plaingrad.frontend.operations import interop
-from plaingrad.frontend.state.hints import Decision
-from plaingrad.frontend.state.session import hint_here, hinted_here, resolve, session
+from plaingrad.frontend.reflection import plain_classes
+from plaingrad.frontend.runtime.recording import as_first_read
+from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.session import resolve, session
+from plaingrad.frontend.syntax.source import is_library
 from plaingrad.frontend.values.objects import UNBOUND, PyObject, Value
 from plaingrad.frontend.values.queries import is_static
 from plaingrad.staging.errors import Unsupported
@@ -31,10 +34,11 @@ from plaingrad.staging.errors import Unsupported
 def require_unchanged() -> None:
     """What Python holds must still be as it was when the call began, in later iterations too."""
     state = session()
-    if state.heap.has_changed or hinted_here(Decision.ESCAPE):
+    hint = Hint(Decision.ESCAPE, (require_unchanged, state.stack.position))
+    if state.heap.has_changed or state.hints.has(*hint):
         raise Unsupported("it reads what code that runs in Python may have changed")
     if state.stack.loop_body is not None:
-        state.heap.hoisted.add(hint_here(Decision.ESCAPE))
+        state.heap.hoisted.add(hint)
 
 
 def is_table(value: Value) -> bool:
@@ -64,6 +68,8 @@ def is_stored(value: PyObject, name: str) -> bool:
     has_hooks = hasattr(kind, "__getattr__") or not isinstance(kind.__getattribute__, WrapperDescriptorType)
     found = inspect.getattr_static(kind, name, None)
     is_field = isinstance(found, MemberDescriptorType) or not hasattr(type(found), "__get__")
+    if type(found) in (int, float) and not is_library(kind):  # Compiled code may assign it in the class.
+        is_field = name in (plain_classes.own_dict(real) or ())
     return is_field and not has_hooks and not isinstance(real, weakref.ProxyTypes)
 
 
@@ -71,11 +77,12 @@ def read(function: Any, /, *args: Value) -> Value:
     """The result of a function that has no effect, on constants and on objects from before the call."""
     require_unchanged()
     sources, reals = zip(*map(_from_outside, args)) if args else ((), ())
+    reader = (as_first_read, function) if session().has_sites else (function,)
     try:
-        result = function(*reals)
+        result = reader[0](*reader[1:], *reals)
     except Exception as error:
         raise Unsupported(f"{function.__name__} raises {type(error).__name__}") from None
-    source = captured().guards.call(function, *sources, label=f"the result of {function.__name__}")
+    source = captured().guards.call(*reader, *sources, label=f"the result of {function.__name__}")
     return captured().take(source, result, steady=True)
 
 

@@ -24,6 +24,7 @@ from plaingrad.frontend.syntax.source import IMMUTABLE, is_library, is_users, pa
 from plaingrad.frontend.values.callables import Intrinsic
 from plaingrad.frontend.values.objects import PyObject, Value
 from plaingrad.staging import patches
+from plaingrad.staging.errors import Unsupported
 
 
 def get(owner: Any, name: str) -> Value:
@@ -56,6 +57,8 @@ def _of_module(module: ModuleType, name: str) -> Value:
     state, namespace = session(), vars(module)
     if package_of(module) == "plaingrad":
         return adopt(getattr(module, name, MISSING))
+    if name == "__dict__" and not is_library(module):
+        raise Unsupported("it reads the dict of a module")
     if not is_library(module) or state.hints.has(Decision.ESCAPE, (id(namespace), name)):
         found = held_variables.global_place(namespace, name).value
         if name not in namespace and "__getattr__" in namespace:

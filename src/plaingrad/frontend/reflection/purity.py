@@ -78,10 +78,18 @@ def is_pure_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return False
     if any(isinstance(x, str | bytes) and _names_the_time(x) for x in given) and package_of(function) == "numpy":
         return False
+    if _reads_time_zone(function, given):
+        return False
     is_primitive = isinstance(function, type) and issubclass(function, Primitive)
     if is_primitive or getattr(function, "__name__", "") in pure_names.INSPECTING.split():
         return all(isinstance(x, type | Decimal) or is_fixed(x) or _is_inert(x) for x in given)
     return all(map(_is_inert, given))
+
+
+def _reads_time_zone(function: Any, given: list[Any]) -> bool:
+    name, moment = getattr(function, "__name__", ""), getattr(function, "__self__", given[0] if given else None)
+    is_naive = getattr(moment, "tzinfo", None) is None
+    return name in ("astimezone", "timestamp") and (is_naive or (name == "astimezone" and not any(given)))
 
 
 def is_value(value: Any) -> bool:

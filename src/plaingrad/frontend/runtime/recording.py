@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from plaingrad.frontend.runtime.outer_state import KeptArrays, OuterState, Snapshot, Watch
@@ -41,6 +41,7 @@ class Recording:
         self.kept = KeptArrays()
         self.undone: list[Snapshot] = []  # Python's last writes, taken back until the new code has come as far.
         self.has_raised = False  # Whether a site has raised, and left the outer state as the caller must find it.
+        self.settings: dict[Hashable, Any] = {}  # As they were first read, before any site could change them.
         self._rewinds = 0
 
     def __enter__(self) -> Recording:
@@ -126,6 +127,16 @@ class _Running(threading.local):
 
 
 running = _Running()
+
+
+def as_first_read(function: Callable[..., Any], /, *args: Any) -> Any:
+    """A call that starts again must find a setting as it was, whatever its sites have done since."""
+    if (recording := running.recording) is _Running.recording:
+        return function(*args)
+    key = function, *(arg if type(arg) in (str, int) else id(arg) for arg in args)
+    if key not in recording.settings or not recording.records:
+        recording.settings[key] = function(*args), args
+    return recording.settings[key][0]
 
 
 def backed(backing: Any, contents: Any) -> Any:

@@ -99,6 +99,9 @@ class Scope:
         self.locals = (_bound_by(inside) | set(parameters(node))) - self.globals - nonlocals
         # Whether it reads its own variables by name, and not from inside a comprehension, which would see others.
         self.is_inspected = any(map(_inspects, inside)) and not any(map(_inspects_in_comprehension, inside))
+        # Before Python 3.13, each such reading also updates the dict that an earlier one has given.
+        is_kept = any(isinstance(n, ast.Assign) and _inspects(n.value) and not n.value.args for n in inside)  # type: ignore[attr-defined]
+        self.is_inspected &= not (is_kept and sum(map(_inspects, inside)) > 1)
         self.visible = list(dict.fromkeys([*parameters(node), *(n.id for n in inside if isinstance(n, ast.Name))]))
         self.visible += sorted(self.locals.difference(self.visible))
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in inside)
