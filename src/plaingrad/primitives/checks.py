@@ -25,6 +25,7 @@ from plaingrad.staging.traits import Cost
 
 V = TypeVar("V", bound=Operand)
 LEFT_OUT = "the call has taken a path that no earlier one took"  # The message of a check that stands for code.
+SPECIALISED = "a value on which the code is specialised has changed"  # Of one whose code may not fit in the same graph.
 
 
 @register
@@ -46,7 +47,7 @@ class Check(Builtin):
     @property
     def is_trap(self) -> bool:
         """Whether it stands for code that is not in the graph."""
-        return self.message == LEFT_OUT
+        return self.message in (LEFT_OUT, SPECIALISED)
 
     def infer(self, value: Atom, ok: Atom, *details: Atom) -> ArrayType:
         if ok.type.dtype != BOOL or any(atom.type.shape for atom in (value, ok, *details)):

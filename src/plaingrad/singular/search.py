@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.backends.lazy_compilation import LazyExecutable
+from plaingrad.primitives.checks import SPECIALISED
 from plaingrad.singular.extrapolation import Flags, Floats
 from plaingrad.singular.probes import BIASES, Probes, Reading, Table, wide
 from plaingrad.singular.watchpoints import Doubt
@@ -48,7 +49,7 @@ class Neighbourhood:
         self.moved = [operands[n] for n in probes.problem.moved]
         self.point = as_columns(self.moved)
         self.fuel, self._random = np.int64(2**62), np.random.default_rng(0)
-        self.needs_other_effects = False  # Whether a point has taken effects that the call's log does not have.
+        self.needs_other_effects = False  # Whether a point has needed effects or code that the call does not have.
         self.base = self._run(probes.census, self.operands, UNBIASED, None)
         self.fuel = 16 * self.base.counts[:, -1].max() + 1000
         sizes = np.where(np.isfinite(self.point), np.abs(self.point), 0)
@@ -97,9 +98,9 @@ class Neighbourhood:
             if like is None or all(x.shape[1:] == y.shape[1:] for x, y in zip(results, like)):
                 return Reading(results, counts)
         except Exception as error:  # The user's own, such as a math domain error, only marks the point as outside.
-            if like is None or isinstance(error, Retry):
+            if like is None or (isinstance(error, Retry) and str(error) != SPECIALISED):
                 raise
-            self.needs_other_effects |= isinstance(error, EOFError)
+            self.needs_other_effects |= isinstance(error, EOFError | Retry)
         if count == 1:
             results = [np.full((1, *x.shape[1:]), np.nan, wide(x.dtype)) for x in like or ()]
             return Reading(results, np.full((1, self.base.counts.shape[1]), -1))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, Var, is_inexact
+from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, Var, is_inexact
 from plaingrad.passes import simplify
 from plaingrad.passes.copying import Copy
 from plaingrad.primitives.checks import Check
@@ -42,7 +42,7 @@ class Watched:
             analysis, active = prepared(region, count)
         # A parameter that decides on a trap, and has no derivative without its code, would get no slow path.
         idle = [p for p in analysis.region.params if p in analysis.before_traps and p not in analysis.activity]
-        if idle and any(trap.primitive.opaque_flow for trap in analysis.traps):
+        if idle and not all(map(_can_be_filled, analysis.traps)):
             analysis, active = prepared(_depending_on(analysis.region, count, idle), count)
         order = max(order, 1 + any(node.location.is_derived for node in active))
         is_nested = any(node.location.is_derived for node in analysis.region.all_nodes())
@@ -50,7 +50,7 @@ class Watched:
         self.exposed = [
             n for n in analysis.region.all_nodes() if n.primitive.opaque_flow and n in analysis.activity.varied
         ]
-        self.needed_traps = [trap for trap in analysis.traps if isinstance(trap.primitive, Check) and idle]
+        self.needed_traps = [trap for trap in analysis.traps if _can_be_filled(trap) and idle]
         self.watchpoints = choose_watchpoints(analysis, order, remembers=remembers)
         if any(isinstance(node.primitive, CoveredLimit) for node in active):
             tallies = [node for node in analysis.region.all_nodes() if isinstance(node.primitive, Tally)]
@@ -114,6 +114,11 @@ class Watched:
         fast, operands = [log[atom] for atom in present], [*free, *(log[param] for param in whole.params)]
         limits = iter(Limit.of(problem).emit(log[hits], *fast, *operands)[1:])
         return [atom and next(limits) for atom in derivatives]
+
+
+def _can_be_filled(trap: Node) -> bool:
+    """Whether it stands for a whole path. A pruned branch or a speculated int has a condition, and is there of need."""
+    return isinstance(trap.primitive, Check) and isinstance(trap.inputs[1], Const)
 
 
 def _cotangent(builder: Builder, like: ArrayType) -> Atom:

@@ -355,7 +355,7 @@ def _deciding_inputs(node: Node) -> Sequence[Atom]:
     primitive = node.primitive
     if isinstance(primitive, SlowPath | Surrogate | StopGradient):
         return node.inputs[1:]
-    return node.inputs[:1] if isinstance(primitive, Check) else node.inputs
+    return node.inputs[:1] if isinstance(primitive, Check) and not primitive.is_trap else node.inputs
 
 
 def _selects_from(comparison: Node, others: Sequence[_Candidate], analysis: Analysis) -> bool:

@@ -27,7 +27,7 @@ from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import DEAD, Flag, Value, Variant
 from plaingrad.ir import BOOL, Atom, Builder, Const, Location, Var, at, current_builder, cursor
 from plaingrad.ir.graph import clock
-from plaingrad.primitives.checks import LEFT_OUT, Check
+from plaingrad.primitives.checks import SPECIALISED, Check
 from plaingrad.primitives.control import If
 from plaingrad.primitives.elementwise import bitwise_or, equal, invert
 from plaingrad.staging.places import Place
@@ -231,7 +231,7 @@ def _prune(condition: Scalar) -> bool | None:
     """Speculate that the branch always goes as it does in this call, unless it has been seen to go both ways."""
     if hinted_here(Decision.PATH) or (outcome := concrete.value_of(condition.atom)) is None:
         return None
-    check = Check(retry_with(frozenset([hint_here(Decision.PATH)])), LEFT_OUT)
+    check = Check(retry_with(frozenset([hint_here(Decision.PATH)])), SPECIALISED)
     check.emit(Const(True), atom_of(condition if outcome else invert(condition)))
     return bool(outcome)
 

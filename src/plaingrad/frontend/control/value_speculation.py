@@ -17,7 +17,7 @@ from plaingrad.frontend.control import concrete
 from plaingrad.frontend.state.hints import Decision, Hint, retry_with
 from plaingrad.frontend.state.session import Attempt, session
 from plaingrad.ir import Atom, Const, Var
-from plaingrad.primitives.checks import Check
+from plaingrad.primitives.checks import SPECIALISED, Check
 from plaingrad.staging.errors import NeedsValue
 from plaingrad.staging.staged import atom_of, wrap
 
@@ -55,5 +55,5 @@ def constant_for(var: Var) -> Const | None:
     if (hint := session().stack.specialising) is None or (known := _value_of(var)) is None:
         return None
     is_same = np.array_equal(wrap(var), known.value) if var.type.shape else wrap(var) == known.value[()]
-    Check(retry_with(frozenset([hint])), "").emit(Const(True), atom_of(is_same))
+    Check(retry_with(frozenset([hint])), SPECIALISED).emit(Const(True), atom_of(is_same))
     return known

@@ -103,7 +103,8 @@ def lookup(value: Value, name: str) -> Value:
         return Method(value, name) if instances_have(value, name) else MISSING
     match value:
         case Super(start, instance):
-            cls = instance if isinstance(instance, type) else getattr(instance, "kind", class_of(instance)) or object
+            is_class = isinstance(instance, type) and issubclass(instance, start)  # In a metaclass it is an instance.
+            cls = instance if is_class else getattr(instance, "kind", class_of(instance)) or object
             return bind(find_in_class(cls, name, start), instance, cls, name)
         case Memoised() if name == "cache_clear":
             memoised.keep_in_order(value)
