@@ -62,7 +62,7 @@ class Dispatcher:
 
     def fast_call(self, root: Any) -> Callable[..., Any]:
         """The quickest function that calls `root` with its own arguments."""
-        after_miss = functools.partial(self.call, is_tried=True)
+        after_miss = functools.partial(self.call, is_tried=self.backend == "cpu")  # Only that tries the entries.
         return backends.make_fast_call(self.backend, root, self._entries, driver.under_way, after_miss)
 
     def call(self, root: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_tried: bool = False) -> Any:

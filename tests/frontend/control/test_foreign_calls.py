@@ -126,3 +126,52 @@ def test_a_return_inside_a_generators_with_block_has_one_type(install):
     with pytest.raises(ValueError, match="negative"):
         value(-POINT)
     assert package.settings == {"checks": True}
+
+
+SPECIAL_CASES = """
+def threshold(x):
+    return 1.0 if abs(x) < 1e-10 else np.expm1(x) / x
+
+def tolerance(x, tol=1e-8):
+    return 1.0 if abs(x) < tol else np.expm1(x) / x
+
+def two_ends(x):
+    low, high = -1 / x if x > 0 else -np.inf, -1 / x if x < 0 else np.inf
+    return (np.log1p(x) / x if x != 0 else 1.0) * (low < 1 < high) * -1
+
+def cancelling(x):
+    return 1.0 if x == 0 else 1 + x + (np.log(abs(np.exp(x) - 1) + 1e-16) - np.log(abs(x)))
+
+def pruned(x):
+    terms = {}
+    if x != 0:
+        terms["a"] = np.sin(x)
+    return sum(terms.values()) + x
+
+def speculated(x):
+    n = int(x != 0)
+    return sum((np.sin(x),) * n) * np.ones((1,) * n).sum()
+
+def by_rank(p):
+    return np.ones((2,) * int(p[0])).sum() * p[1]
+"""
+
+
+@pytest.mark.parametrize("name", ["threshold", "tolerance", "two_ends"])
+def test_a_packages_special_case_has_the_limit_of_the_derivative(install, name):
+    function = getattr(install(SPECIAL_CASES), name)
+    assert_allclose(pg.jit(pg.grad(lambda x: function(x)), backend="vm")(0.0), 0.5)
+
+
+@pytest.mark.parametrize("name", ["cancelling", "pruned", "speculated"])
+def test_a_special_case_whose_limit_is_out_of_reach_has_no_derivative(install, name):
+    function = getattr(install(SPECIAL_CASES), name)
+    assert np.isnan(pg.jit(pg.grad(lambda x: function(x)), backend="vm")(0.0))
+
+
+def test_calls_that_alternate_between_two_ints_compile_once_for_each(install):
+    package = install(SPECIAL_CASES)
+    gradient = pg.jit(pg.grad(lambda p: package.by_rank(p)), backend="vm")
+    for rank in [1, 2] * 10:
+        assert_allclose(gradient(np.array([rank + 0.5, 1.0])), [0, 2**rank])
+    assert gradient.cache_info().misses == 2

@@ -58,7 +58,16 @@ def require_layout(cls: type) -> None:
             guards.require(guards.attribute(where, "__mro__"), Op.IS, cls.__mro__)
 
 
+def whole_dict(cls: type) -> Value:
+    """As `vars`."""
+    return captured().take(_attributes_of(cls), _view_of(cls), steady=True)
+
+
 def _attributes_of(cls: type) -> Source:
-    captures = captured()
-    members = captures.profile.seen.setdefault((cls, vars), vars(cls))  # `vars` makes a new view each time.
-    return captures.guards.constant(members, path=f"vars({captures.guards.constant(cls).path})")
+    guards = captured().guards
+    return guards.constant(_view_of(cls), path=f"vars({guards.constant(cls).path})")
+
+
+def _view_of(cls: type) -> object:
+    """`vars` makes a new one each time."""
+    return captured().profile.seen.setdefault((cls, vars), vars(cls))

@@ -86,6 +86,8 @@ def new_set(items: Iterable[Value]) -> MutableObject:
 
 def with_key(entries: Iterable[Hashable], key: Value, action: Callable[[Hashable], Value]) -> Value:
     """Stage `action` on the key. A runtime number is compared with each key, and is `ABSENT` if none is equal."""
+    if isinstance(key, Identity) and any(type(other) is int for other in entries):
+        resolve(key)  # One of them may be an id.
     try:
         is_object = not isinstance(key, Identity) and object_keys.is_object_key(resolve(key))
         known = resolve(key) if is_object else key_of(key)

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, cast
 
 from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture import classes
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.fallback import held_variables, scripts
 from plaingrad.frontend.fallback.scripts import Script
@@ -77,6 +78,8 @@ def _of_module(module: ModuleType, name: str) -> Value:
 
 
 def _guarded(owner: Any, name: str) -> Value:
+    if name == "__dict__" and isinstance(owner, type):
+        return classes.whole_dict(owner)
     captures = captured()
     label = getattr(owner, "__name__", None) or str(owner if isinstance(owner, enum.Enum) else type(owner).__name__)
     where, found = captures.guards.constant(owner, label), getattr(owner, name, MISSING)
