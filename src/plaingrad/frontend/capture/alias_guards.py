@@ -19,7 +19,7 @@ from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.callables import Closure
-from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.frontend.values.objects import REPLICAS, MutableObject, Value
 from plaingrad.frontend.values.queries import class_of, has_payload
 from plaingrad.staging.places import AliasConflict
 
@@ -51,7 +51,7 @@ def keep_containers_apart() -> None:
     ]
     is_exposed = session().heap.has_changed or any(type(x) is np.ndarray and x.dtype.kind in "OSUMm" for x in reached)
     for box, (_, initial) in captures.boxes.items():
-        if class_of(box) is np.ndarray and is_exposed:  # Nothing watches its objects or strings.
+        if box.kind is REPLICAS.get(np.object_) and is_exposed:  # Nothing watches its items.
             session().hints.learn(escapes(box), "code that runs in Python may change it")
         box.is_touched |= has_payload(box) and getattr(initial[PAYLOAD], "is_touched", False)
     for box, other in itertools.product((box for box in captures.boxes if box.is_touched), captures.boxes):
