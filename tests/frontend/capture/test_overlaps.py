@@ -173,6 +173,8 @@ with pytest.warns(PendingDeprecationWarning):
         "float16": matrix()[:, :3].astype(np.float16),
         "longdouble": matrix()[:, :3].astype(np.longdouble),
         "object": matrix()[:, :3].astype(object),
+    }
+    SUBCLASSES = {
         "MaskedArray": np.ma.masked_greater(matrix()[:, :3], 1.0),
         "matrix": np.matrix(matrix()[:, :3]),
         "Tagged": matrix()[:, :3].view(Tagged),
@@ -195,6 +197,12 @@ def test_what_does_not_compile_runs_in_python_or_is_refused_by_name(name):
         pg.jit(squares, fallback="error")(x)
     with pytest.raises(TypeError, match=name):
         pg.grad(squares)(x)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("name", SUBCLASSES)
+def test_a_subclass_keeps_its_own_arithmetic(name):
+    assert_allclose(pg.jit(squares, fallback="error", backend="vm")(SUBCLASSES[name]), squares(SUBCLASSES[name]))
 
 
 def test_an_array_that_compiles_is_not_left_to_python_after_one_that_does_not():

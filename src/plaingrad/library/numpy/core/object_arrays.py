@@ -7,6 +7,7 @@ holds its base and the call that made it, so it sees the writes to that base.
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, cast
@@ -63,7 +64,8 @@ def _opened(array: Value) -> tuple[MutableObject, Any, Any]:
         owner, whole, part = _opened(state["base"])
         return owner, whole, interop.constant(state["step"])(part)
     shape, dtype = interop.constant((state["shape"], state["dtype"]))
-    items = list(map(_Item, resolve(state["items"]))) if dtype.hasobject else interop.constant(state["items"])  # type: ignore[arg-type]
+    held: Any = resolve(state["items"])
+    items = list(map(_Item, held)) if dtype.hasobject else interop.constant(held)
     return array, (whole := _built(shape, dtype, items)), whole
 
 
@@ -154,7 +156,8 @@ def _cells(array: Any, flags: Any = ()) -> Any:
 class ObjectArray(Replica, stands_for=np.object_):
     static = ("shape",)
     functions: ClassVar = {
-        **dict.fromkeys([np.asarray, np.asanyarray], _as_array),
+        np.asarray: _as_array,
+        np.asanyarray: _as_array,
         np.array: lambda array, dtype=None, *, copy=True: _as_array(array, dtype, copy=copy),
         np.nditer: _cells,
         np.shape: lambda array: array.shape,
@@ -166,7 +169,10 @@ class ObjectArray(Replica, stands_for=np.object_):
 
     @classmethod
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
-        is_taken = real.size <= MOST_OBJECTS if real.dtype == object else real.dtype.kind in "SUMm" and real.itemsize
+        """One that holds only numbers is there for Python's arithmetic, and stays with Python."""
+        is_taken = real.dtype.kind in "SUMm" and real.itemsize
+        if real.dtype == object and real.size <= MOST_OBJECTS:
+            is_taken = not all(isinstance(item, numbers.Number) for item in real.flat)
         return _parts(real) if is_taken and real.flags.c_contiguous else None
 
     def rebuild(self) -> Any:
@@ -176,7 +182,7 @@ class ObjectArray(Replica, stands_for=np.object_):
     ndim = property(lambda self: len(self.shape))
     size = property(lambda self: math.prod(self.shape))
     T = property(lambda self: self.transpose())
-    copy = __copy__ = lambda self: _apply(self, "copy", ())
+    copy = __copy__ = _moving("copy")
     transpose, reshape, ravel, flatten = map(_moving, ("transpose", "reshape", "ravel", "flatten"))
     squeeze, swapaxes, item, tolist = map(_moving, ("squeeze", "swapaxes", "item", "tolist"))
     __len__ = _moving("__len__")
