@@ -110,10 +110,9 @@ class MixedMode:
     def _meet(self, function: FunctionType) -> MixedFunction:
         if len(self._functions) >= MOST_FUNCTIONS:
             self._functions.clear()
-        code, sites = function.__code__, list(self.tiering.reporter.fallbacks.values())
-        staged = {(at.file, at.function) for site in sites for at in site.location.chain()}
+        code = function.__code__
         is_own = not is_installed(code.co_filename) or package_of(function) == self._package
-        is_own |= (code.co_filename, code.co_name) in staged
+        is_own |= (code.co_filename, code.co_name) in self.tiering.reporter.functions
         return self._functions.setdefault(id(code), MixedFunction(self, function, is_own))
 
     def _as_caller(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -32,10 +32,12 @@ class Reporter:
     def __init__(self, policy: str) -> None:
         self.policy = policy
         self.fallbacks: dict[tuple[str, int], Site] = {}
+        self.functions: set[tuple[str, str]] = set()  # Those in which Python is needed, if only to print.
         self._warned: set[tuple[str, int]] = set()  # Of a flat comparison, or of a fault.
 
     def report(self, found: Iterable[Site]) -> None:
         for site in found:
+            self.functions.update((at.file, at.function) for at in site.location.chain())
             if site.reason is not None and self.policy == "error":
                 raise FallbackError(f"{site}\n{_IN_A_PACKAGE if _is_in_a_package(site) else _REMEDY}")
             if site.reason is not None and (site.file, site.line) not in self.fallbacks:

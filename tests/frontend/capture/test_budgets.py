@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plaingrad as pg
-from plaingrad.frontend.capture import budgets, captures
+from plaingrad.frontend.capture import budgets, objects
 from plaingrad.frontend.control import loops
 
 
@@ -35,7 +35,7 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("name", CONTAINERS)
 def test_every_limit_is_lifted_for_a_differentiated_argument(name, monkeypatch):
-    for module, limit in (budgets, "LONGEST_CONTAINER"), (captures, "LONGEST_CONTAINER"), (loops, "MOST_UNROLLED"):
+    for module, limit in (budgets, "LONGEST_CONTAINER"), (objects, "LONGEST_CONTAINER"), (loops, "MOST_UNROLLED"):
         monkeypatch.setattr(module, limit, 20)
     monkeypatch.setattr(budgets, "MOST_GUARDS", 60)
     container, arrays_of = CONTAINERS[name]
@@ -47,3 +47,24 @@ def test_every_limit_is_lifted_for_a_differentiated_argument(name, monkeypatch):
 def test_jit_leaves_a_long_container_to_python():
     with pytest.warns(pg.FallbackWarning):
         assert pg.jit(penalty)([np.ones(2) for _ in range(600)]) == 1200
+
+
+class Element:
+    def __init__(self, mass):
+        self.stored, self.isotopes = mass, {}
+
+    @property
+    def mass(self):
+        return self.stored
+
+    def __getitem__(self, number):
+        return self.isotopes.get(number, 0.0)
+
+
+def test_an_instance_past_the_limits_is_read_as_it_is_needed(monkeypatch):
+    monkeypatch.setattr(budgets, "LONGEST_CONTAINER", 4)
+    table = [Element(float(n)) for n in range(10)]
+    gradient = pg.jit(pg.grad(lambda x: x * (table[8].mass + table[9][2])), fallback="error", backend="vm")
+    assert gradient(1.0) == 8
+    table[8].stored, table[9].isotopes[2] = 80.0, 0.5
+    assert gradient(1.0) == 80.5

@@ -57,6 +57,8 @@ COMPILED = {
     "extremes so far": lambda d: (d.y.cummax(), d.k.cummin(), d.y.cummin(skipna=False)),
     "replace": lambda d: (d.y.replace([np.nan, 7], 0), d[["x", "y"]].replace(2, np.nan)),
     "covariances": lambda d: (d.x.cov(d.y), d.y.corr(d.k[::-1]), d.x[:1].cov(d.y)),
+    "matrices": lambda d: (d[["x", "y", "k"]].cov(), d[["y", "x"]].corr()),
+    "composites": lambda d: (d.y.between(1, 2), d.y.apply(lambda y: y / 2), d.x.apply(np.exp), d.x.pipe(np.add, 1)),
     "nothing but NaN": lambda d: np.array(reductions(d.x * np.nan)[0]),
     "products": lambda d: (d.x @ d.y, d.x.dot(d.k), d[["x", "k"]] @ np.ones(2), np.ones((2, len(d))) @ d.x),
     "arrays": lambda d: (d[["x", "k"]].values, np.column_stack([d.x, d.k]), np.where(d.flag, d.x, 0), np.ones(3)[d.k]),

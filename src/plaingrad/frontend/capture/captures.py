@@ -257,7 +257,7 @@ class Captures(Objects, DynamicallyScoped):
             return Method(receiver, value.__name__) if is_held else Partial(function, (receiver,))
         if kind is functools.partial:
             function, args, keywords = (self.field(source, value, name) for name in ("func", "args", "keywords"))
-            return Partial(function, cast(Arguments, args), contents(keywords))
+            return Partial(function, cast(Arguments, args), contents(keywords), kind)
         if kind is slice:
             return slice(*(self.field(source, value, name) for name in ("start", "stop", "step")))
         if isinstance(value, tuple) and hasattr(value, "__dict__") and not base_of(kind):

@@ -6,6 +6,7 @@ import copy
 import functools
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,8 @@ class Renderer:
                 return self.outside(value) or "None"
             case Method():
                 return f"getattr({self.text(value.receiver)}, {value.name!r})"
+            case Partial(function, (receiver,)) if value.kind is MethodType and receiver is not None:
+                return f"{name(MethodType)}({self.sequence((function, receiver))})"
             case Partial():
                 arguments = self.sequence((value.function, *value.args))
                 return f"{name(functools.partial)}({arguments} **{self.mapping(value.kwargs)})"

@@ -9,6 +9,7 @@ import math
 import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -37,11 +38,11 @@ from plaingrad.frontend.operations.copies import deep_copy, shallow_copy
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import MISSING, is_instance, special_method
 from plaingrad.frontend.state.hints import Decision
-from plaingrad.frontend.state.session import evaluator, hint_here, narrowed, new_box, resolve, session
+from plaingrad.frontend.state.session import evaluator, hint_here, hinted_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import mixed_numbers
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import Partial, StagedCallable
-from plaingrad.frontend.values.objects import UNBOUND, ContainerKind, MutableObject, PyObject, Range, Value
+from plaingrad.frontend.values.objects import UNBOUND, ContainerKind, MutableObject, Poison, PyObject, Range, Value
 from plaingrad.frontend.values.queries import (
     class_name,
     class_of,
@@ -51,9 +52,9 @@ from plaingrad.frontend.values.queries import (
     is_replica,
     is_static,
 )
-from plaingrad.ir import INDEX, ArrayType
+from plaingrad.ir import INDEX, ArrayType, Const
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import Array, Scalar, Staged
+from plaingrad.staging.staged import Array, Scalar, Staged, wrap
 
 _TAKING_LARGE_INTS = "ceil comb factorial floor gcd isqrt lcm log log10 log2 perm sqrt trunc".split()
 
@@ -207,6 +208,26 @@ def _tuple(iterable: Value = ()) -> Value:
     return tuple(for_each.to_list(iterable))
 
 
+@dataclass(frozen=True)
+class _Distinct(Poison):
+    """A set of the floats of a vector. Python has to make it for any other use than its length."""
+
+    numbers: Value = field(compare=False)
+
+
+def _set(iterable: Value = ()) -> Value:
+    if isinstance(iterable, Array) and iterable.ndim == 1 and iterable.dtype.kind == "f":
+        if not isinstance(iterable.atom, Const) and not hinted_here(Decision.ESCAPE):
+            return _Distinct("a set holds runtime values", frozenset([hint_here(Decision.ESCAPE)]), wrap(iterable.atom))
+    return containers.new_set(for_each.to_list(iterable))
+
+
+def _length(value: Value, /) -> Value:
+    if isinstance(value, _Distinct):
+        return prelude.run(prelude.functions.count_distinct, value.numbers)
+    return operators.length(value)
+
+
 def _filled(subtype: ContainerKind, /, *args: Value, **entries: Value) -> Value:
     return prelude.run(prelude.methods.filled, new_box(dict, {}, subtype), *args, **entries)
 
@@ -223,7 +244,7 @@ def _fsum(numbers: Value, /) -> Value:
 
 
 HANDLERS: dict[Any, Callable[..., Value]] = {
-    len: lambda value: operators.length(value),
+    len: _length,
     bool: lambda value=False: operators.truth(value),
     abs: lambda value: operators.unary("abs", value),
     divmod: _divmod,
@@ -259,7 +280,7 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     deque: _deque,
     math.fsum: _fsum,
     vars: lambda instance: attributes.get(instance, "__dict__"),
-    set: lambda iterable=(): containers.new_set(for_each.to_list(iterable)),
+    set: _set,
     frozenset: lambda iterable=(): interop.run(frozenset, interop.constant(tuple(for_each.to_list(iterable)))),
     range: lambda *bounds: for_each.make_range(*bounds),
     zip: lambda *iterables, strict=False: iterators.make_zip(*iterables, strict=strict),
@@ -268,8 +289,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     iter: lambda iterable: iterators.make_iter(iterable),
     next: lambda *args: iterators.take_next(*args),
     itertools.count: lambda start=0, step=1: iterators.make_count(start, step),
-    partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
-    functools.wraps: lambda wrapped: Partial(functools.update_wrapper, (), {"wrapped": wrapped}),
+    partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs, partial),
+    functools.wraps: lambda wrapped: Partial(functools.update_wrapper, (), {"wrapped": wrapped}, partial),
     functools.update_wrapper: function_attributes.update_wrapper,
     MethodType: lambda function, receiver, /: Partial(function, (receiver,)),
     object: lambda: new_box(object, {}),

@@ -343,6 +343,8 @@ def _only_objects(values: list[Value]) -> bool:
     """If so, staging another package's function could only cut it into many sites."""
     leaves = [leaf for value in values for leaf in purity.leaves(contents(narrowed(value)))]
     leaves = [inner for leaf in leaves for inner in purity.leaves(contents(leaf))]
+    if any(isinstance(x, PyObject) and x.atom in session().hints.over_budget for x in leaves):
+        return False
     return any(isinstance(x, PyObject) for x in leaves) and all(isinstance(x, PyObject) or is_static(x) for x in leaves)
 
 

@@ -29,7 +29,13 @@ from plaingrad.frontend.operations import (
 )
 from plaingrad.frontend.operations.library_calls import call_implementation
 from plaingrad.frontend.operations.recovery import operation
-from plaingrad.frontend.operations.special_methods import MISSING, find_in_class, is_instance, special_method
+from plaingrad.frontend.operations.special_methods import (
+    MISSING,
+    find_in_class,
+    is_instance,
+    is_read_lazily,
+    special_method,
+)
 from plaingrad.frontend.reflection import plain_classes
 from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
 from plaingrad.frontend.reflection.purity import Memoised
@@ -79,6 +85,8 @@ def lookup(value: Value, name: str) -> Value:
     """The attribute, or `MISSING`."""
     if name == "__class__" and class_of(value):
         return class_of(value)
+    if is_read_lazily(value):
+        return _of_instance(value, name)
     if isinstance(value := interop.settled(value), PyObject | Deferred):
         if value.kind and inspect.isroutine(getattr(value.kind, name, None)):
             return Method(value, name)
@@ -110,8 +118,10 @@ def lookup(value: Value, name: str) -> Value:
             memoised.keep_in_order(value)
         case Closure():
             return function_attributes.get(value, name)
-        case Partial(Closure() as function, (_,)) if name in function_attributes.LABELS:
-            return function_attributes.get(function, name)
+        case Partial():
+            return function_attributes.of_bound(value, name)
+        case objects.Lazy() if name in ("__next__", "__iter__"):
+            return Partial(next if name == "__next__" else iter, (value,))
         case objects.Range() if name in ("start", "stop", "step"):
             return cast(Value, getattr(value, name))
         case str() if name in TEXT_METHODS:
@@ -163,6 +173,11 @@ def _of_instance(value: Value, name: str) -> Value:
 def plain_lookup(value: Value, name: str) -> Value:
     """As `object.__getattribute__`."""
     cls = class_of(value) or object
+    if isinstance(value, PyObject):
+        if name == "__dict__":
+            refuse_descriptor(name)
+        is_own = settings.read(_has_own, value, name) and not _is_hidden(cls, name)
+        return settings.read(getattr, value, name) if is_own else bind(find_in_class(cls, name), value, cls, name)
     state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else contents(value)
     if name == "__dict__" and isinstance(value, MutableObject) and cls.__dictoffset__:
         return _InstanceDict(value)
@@ -172,6 +187,10 @@ def plain_lookup(value: Value, name: str) -> Value:
         return own
     session().hints.unshare(value)
     return bind(find_in_class(cls, name), value, cls, name)
+
+
+def _has_own(instance: Any, name: str) -> bool:
+    return name in plain_classes.state_of(instance)
 
 
 def _is_hidden(cls: type, name: str) -> bool:

@@ -43,6 +43,7 @@ from plaingrad.staging.errors import NeedsValue, Unsupported
 from plaingrad.staging.staged import Array, Int, Scalar, lift, size_of
 
 MOST_KEYS = 64  # A runtime key is compared with at most this many.
+MOST_FILLINGS = 3
 ABSENT: Hashable = object()
 NEW_KEY = "a key that is a runtime value is added to it"
 
@@ -128,12 +129,22 @@ def _store(box: MutableObject, new: Any, moves: bool = True) -> None:
     if box in outside and box.kind is list:  # It may be a row of a table from outside, of which we have a copy.
         tables = [table for table, (_, rows) in outside.items() if isinstance(rows, Rows) and not rows.layout.tree.leaf]
         session().hints.learn(Hint(Decision.REFER, origin) for table in tables for origin in table.origins)
-    if box in outside and (isinstance(new, Rows) or len(new) != length(box) or box.kind is set):
+    is_resized = box in outside and (isinstance(new, Rows) or len(new) != length(box) or box.kind is set)
+    if is_resized and not _fills_a_cache(box, new):
         if isinstance(old, dict) or not isinstance(new, Rows) or size_of(new.length) != size_of(length(box)):
             session().hints.learn(escapes(box), "its length changes")
     if moves:
         item_references.invalidate(box)
     box.overwrite(new)
+
+
+def _fills_a_cache(box: MutableObject, new: Any) -> bool:
+    """Whether a package adds to a dict. The next call is compiled for the new keys, so few calls may do that."""
+    if box.kind is not dict or session().stack.foreign_call is None or len(new) < len(box.load()):
+        return False
+    source, initial = captured().boxes[box]
+    (lengths := session().profile.seen.setdefault((source.path, len), set())).add(len(initial))
+    return len(lengths) <= MOST_FILLINGS
 
 
 def get_item(collection: Value, index: Value) -> Value:
@@ -320,6 +331,8 @@ def binary(name: str, left: Value, right: Value) -> Value:
         return _repeated(left, right)
     if kinds[0] is not kinds[1] or is_static((left, right)):
         return None
+    if name in ("lt", "le", "gt", "ge") and getattr(vars(kinds[0] or object).get("__dataclass_params__"), "order", 0):
+        return prelude.run(prelude.records.compare_fields, getattr(operator, name), left, right)
     if kinds[0] is tuple and name == "add":
         return (*items_in(left), *items_in(right))
     if kinds[0] is list and name == "add":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import cast
 
 from plaingrad.backends.guard_program import Op
@@ -11,7 +11,7 @@ from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.operations import settings
 from plaingrad.frontend.operations.special_methods import MISSING
 from plaingrad.frontend.state.session import narrowed, resolve
-from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.callables import Closure, Partial
 from plaingrad.frontend.values.objects import Arguments, Value
 from plaingrad.frontend.values.queries import is_static
 from plaingrad.staging.errors import Unsupported
@@ -51,6 +51,18 @@ def _as_defined(function: Closure, name: str) -> Value:
     source = source_of(function) or guards.constant(function.original, function.name)
     guards.require(guards.call(hasattr, source, name, label=f"whether {source.label}.{name} exists"), Op.IS, exists)
     return captured().field(source, function.original, name) if exists else MISSING
+
+
+def of_bound(bound: Partial, name: str) -> Value:
+    """That of a method, which has those of its function too, or of a `functools.partial`."""
+    if bound.kind is MethodType:
+        if name in ("__func__", "__self__"):
+            return bound.function if name == "__func__" else bound.args[0]
+        if isinstance(bound.function, Closure) and (name in LABELS or name not in dir(MethodType)):
+            return get(bound.function, name)
+    elif name in ("func", "args"):
+        return bound.function if name == "func" else bound.args
+    raise Unsupported(f"the attribute {name} of a function is read")
 
 
 def assign(function: Closure, name: str, value: Value) -> bool:

@@ -21,7 +21,17 @@ from plaingrad.frontend.structures.dynamic_lists import Rows, in_dtype, require_
 from plaingrad.frontend.structures.layouts import Layout, Maybe, Table, types_in
 from plaingrad.frontend.structures.mixed_numbers import dtype_of_array
 from plaingrad.frontend.values.objects import Deferred, Flag, Lazy, MutableObject, PyObject, Range, Replica, Value
-from plaingrad.frontend.values.queries import class_name, class_of, has_payload, is_static, map_items, rebuilt
+from plaingrad.frontend.values.queries import (
+    class_name,
+    class_of,
+    contents,
+    has_payload,
+    is_foreign,
+    is_numeric,
+    is_static,
+    map_items,
+    rebuilt,
+)
 from plaingrad.ir import FLOAT, cursor
 from plaingrad.primitives.elementwise import bitwise_or, equal, less
 from plaingrad.primitives.views import order_of
@@ -57,11 +67,13 @@ def export(value: Value, replicas: bool = False) -> Any:
         case Range():
             return hooks.dispatch(np.arange, value.start, value.stop, value.step)
         case Deferred() if value.kind is str:
-            return value.function(*constant(value.args))
+            return _own_text(value) or value.function(*constant(value.args))
         case MutableObject() if has_payload(value) or getattr(class_of(value), "__array_ufunc__", None) is not None:
             return refuse(f"a {class_name(value)}")  # What a function makes of it is in that function's source.
         case MutableObject() if (convert := special_method(value, "__array__")) is not None:
             return export(evaluator().call(convert))
+        case MutableObject() if not replicas and (items := _as_sequence(value)) is not None:
+            return items
         case PyObject() if value.reason:
             raise Unsupported(value.reason)
         case PyObject():
@@ -70,6 +82,24 @@ def export(value: Value, replicas: bool = False) -> Any:
         case MutableObject() | Deferred() | Lazy():
             return refuse(f"a {class_name(value)}")
     return value
+
+
+def _as_sequence(value: MutableObject) -> list[Any] | None:
+    """The numbers of an instance that NumPy takes for a sequence."""
+    offers = (hasattr(value.kind, name) for name in ("__array_interface__", "__array_priority__", "__getattr__"))
+    if is_foreign(value) or any(offers) or not all(special_method(value, x) for x in ("__len__", "__getitem__")):
+        return None
+    items = resolve(evaluator().call(list, (value,)))
+    is_flat = isinstance(held := contents(items), Rows) or (type(held) is list and all(map(is_numeric, held)))
+    return export(items) if is_flat else None
+
+
+def _own_text(text: Deferred) -> Any:
+    """What `str` or `repr` gives for an instance whose class defines that, or else None."""
+    if text.function not in (str, repr) or len(text.args) != 1:
+        return None
+    bound = special_method(resolve(text.args[0]), f"__{text.function.__name__}__")
+    return bound and constant(evaluator().call_directly(bound, (), {}))
 
 
 def settled(value: Value) -> Value:
@@ -86,7 +116,7 @@ def made(value: Value) -> Any:
     """As `constant`, for a message or an exception too."""
     if not (isinstance(value, Deferred) and issubclass(value.kind, str | BaseException)):
         return constant(value)
-    return value.function(*map(made, value.args))
+    return _own_text(value) or value.function(*map(made, value.args))
 
 
 def _as_array(rows: Rows, box: MutableObject) -> Staged | list[Staged]:
@@ -106,6 +136,11 @@ def _as_array(rows: Rows, box: MutableObject) -> Staged | list[Staged]:
         if not (tree.is_tuple or tree.kind in (list, Table)) or not tree.children:
             return refuse("a list of containers whose length is a runtime value")
         parts = [stacked(child, columns[part], axis + (tree.kind is Table)) for child, part in layout.children()]
+        shapes = [part.type.shape for part in parts]
+        if len(set(map(len, shapes))) > 1 or any(
+            len({n for n in sizes if type(n) is int}) > 1 for sizes in zip(*shapes)
+        ):
+            return refuse("a list of records whose fields differ in shape")
         return parts[0] if tree.kind is Table else lift(hooks.dispatch(np.stack, parts, axis=axis))
 
     return stacked(rows.layout, rows.columns, 1)

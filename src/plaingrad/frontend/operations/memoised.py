@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.capture.captures import adopt, captured
+from plaingrad.frontend.capture.captures import adopt, captured, source_of
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.operations import interop, settings
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.reflection.plain_classes import contents_of
 from plaingrad.frontend.reflection.purity import Memoised
@@ -29,6 +29,7 @@ from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import Attempt, NeedsPython, evaluator, narrowed, resolve, session, written_since
 from plaingrad.frontend.structures.mixed_numbers import dtype_of, options_of
 from plaingrad.frontend.syntax.source import is_library, nested_codes
+from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import EXTERNAL, Arguments, Keywords, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_number, is_static
 from plaingrad.ir import Builder, Node, Region, current_builder
@@ -40,7 +41,7 @@ from plaingrad.staging.primitive import outside_staging
 
 
 def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
-    arguments, keywords = args, tuple(kwargs.items())
+    arguments, keywords = tuple(map(_as_key, args)), tuple(kwargs.items())
     try:
         if all(class_of(value) is int for value in map(resolve, (*args, *kwargs.values())) if not is_static(value)):
             arguments, keywords = interop.constant((arguments, keywords))
@@ -59,6 +60,12 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     sources = [guards.constant(operand, path=repr(operand)) for operand in (arguments, keywords)]
     source = guards.call(_apply, function, *sources, label=f"the result of {function.__name__}")
     return captured().take(source, result, steady=True)
+
+
+def _as_key(value: Value) -> Value:
+    """A function from before the call is the real one, as when its signature is looked up."""
+    is_old = isinstance(value, Closure) and value.original is not None and source_of(value) is not None
+    return settings.real_object(value) if is_old else value
 
 
 def _inline(function: Any, args: Arguments, kwargs: Keywords) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 import sys
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 from typing import Any, cast
 
 from plaingrad.backends.guard_program import Op
@@ -89,7 +89,7 @@ def _guarded(owner: Any, name: str) -> Value:
         return found
     source = captures.guards.attribute(where, name)
     is_data = purity.is_value(found) and not callable(owner)
-    if (isinstance(owner, enum.Enum) or is_data or type(found) is tuple) and not callable(found):
+    if (isinstance(owner, enum.Enum) or is_data or type(found) in (tuple, MappingProxyType)) and not callable(found):
         return captures.take(source, found, steady=True)
     return captures.take_from_library(source, found)
 

@@ -149,6 +149,11 @@ def place_in_order(goes_before, a, x, lo=0, hi=None, *, key=None):
     return lo
 
 
+def count_distinct(numbers):
+    ordered = np.sort(numbers)
+    return int(np.sum(ordered[1:] != ordered[:-1])) + min(len(ordered), 1)
+
+
 def call_method(name, args, kwargs, instance):
     return getattr(instance, name)(*args, **kwargs)
 

@@ -12,6 +12,11 @@ def equal_fields(left, right):
     return all(getattr(left, f.name) == getattr(right, f.name) for f in dataclasses.fields(type(left)) if f.compare)
 
 
+def compare_fields(comparison, left, right):
+    names = [f.name for f in dataclasses.fields(type(left)) if f.compare]
+    return comparison(*[tuple([getattr(each, name) for name in names]) for each in (left, right)])
+
+
 def replace(instance, /, **changes):
     kept = {f.name: getattr(instance, f.name) for f in dataclasses.fields(type(instance)) if f.init}
     return type(instance)(**(kept | changes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from types import MethodType
 from typing import Any, TypeVar
 
 from plaingrad.frontend.syntax.source import FunctionNode
@@ -69,6 +70,7 @@ class Partial(StagedCallable):
     function: Value
     args: Arguments
     kwargs: Keywords = field(default_factory=dict)
+    kind: type = MethodType
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,7 +65,7 @@ def class_of(value: Value) -> type | None:
             return cls
         case MutableObject() if issubclass(value.kind, objects.Replica):
             return value.kind.stands_for
-        case PyObject() | MutableObject() | Deferred() | Lazy():
+        case PyObject() | MutableObject() | Deferred() | Lazy() | Partial():
             return value.kind
         case Array():
             return np.ndarray
@@ -124,7 +124,11 @@ def parts(value: object) -> tuple[Any, tuple[Value, ...]] | None:
         case Deferred():
             return (Deferred, value.kind, value.function, len(value.args)), value.args
         case Partial():
-            return (Partial, len(value.args), *value.kwargs), (value.function, *value.args, *value.kwargs.values())
+            return (Partial, value.kind, len(value.args), *value.kwargs), (
+                value.function,
+                *value.args,
+                *value.kwargs.values(),
+            )
         case Method():
             return (Method, value.name), (value.receiver,)
         case dict():
@@ -137,8 +141,8 @@ def assemble(key: Any, items: list[Value]) -> Any:
     if kind is Deferred:
         return Deferred(details[0], details[1], tuple(items))
     if kind is Partial:
-        count = details[0] + 1
-        return Partial(items[0], tuple(items[1:count]), dict(zip(details[1:], items[count:])))
+        count = details[1] + 1
+        return Partial(items[0], tuple(items[1:count]), dict(zip(details[2:], items[count:])), details[0])
     if kind is Method:
         return Method(items[0], details[0])
     if kind in (dict, list):

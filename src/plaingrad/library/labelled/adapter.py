@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, cast
 import numpy as np
 
 from plaingrad.backends.guard_program import Op
+from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.adapters import as_arrays
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.guards import Source
@@ -35,7 +36,16 @@ from plaingrad.frontend.values.callables import Method, StagedCallable
 from plaingrad.frontend.values.objects import Arguments, Keywords, Lazy, MutableObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, items_in
 from plaingrad.ir import Const
-from plaingrad.library.labelled import accessors, executor, formats, inspection, methods, operands, reductions
+from plaingrad.library.labelled import (
+    accessors,
+    composites,
+    executor,
+    formats,
+    inspection,
+    methods,
+    operands,
+    reductions,
+)
 from plaingrad.library.labelled.accessors import GROUPS, chain_of, start_of
 from plaingrad.library.labelled.executor import refuse
 from plaingrad.library.labelled.operands import Question, call_of, format_in, inspected, is_data, parts_in, schema_of
@@ -186,6 +196,8 @@ def call_method(held: MutableObject, name: str, args: Arguments, kwargs: Keyword
     kwargs = {
         key: x for key, x in kwargs.items() if x is not None or key not in ("out", "dtype")
     }  # NumPy passes those.
+    if form is formats.SERIES and name in composites.METHODS and parts_in(held) and not _is_known(held):
+        return prelude.run(composites.METHODS[name], held, *args, **kwargs)
     if name == "assign" and form is formats.FRAME and kwargs and not args:
         for key, value in kwargs.items():  # Each function sees the columns before it.
             column = resolve(calls.call(value, (held,))) if isinstance(value, StagedCallable) else value

@@ -6,7 +6,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -174,17 +174,21 @@ def _replace(box: MutableObject, to_replace: Value, value: Value) -> Value:
     return elementwise(operator.methodcaller("replace", tuple(olds.tolist()), new), compute, [box])
 
 
-def _covariance(is_scaled: bool, box: MutableObject, other: Value) -> Value:
-    """Of two Series, over the labels at which both have a number."""
-    if not format_in(box) is format_in(other) is formats.SERIES:
-        refuse("a covariance of anything but two Series")
-    x, y = (
-        lift(as_arrays(elementwise(operator.add, lambda *pair, n=n: pair[n] + 0.0, [box, other]))) for n in range(2)
-    )
-    n = np.sum(present := (x == x) & (y == y))
-    x, y = (np.where(present, z - np.sum(np.where(present, z, 0)) / np.maximum(n, 1), 0) for z in (x, y))
-    found = np.clip(x @ y / np.sqrt(x @ x) / np.sqrt(y @ y), -1, 1) if is_scaled else x @ y / np.maximum(n - 1, 1)
-    return np.where(n > 1, found, np.nan)[()]
+def _covariance(name: str, box: MutableObject, other: Value = None, *, numeric_only: Value = False) -> Value:
+    """Of two Series, or of the columns of a frame."""
+    if format_in(box) is formats.FRAME and other is None and schema_of(box).is_numeric:
+        result = reductions.outline(box, name, {"numeric_only": interop.constant(numeric_only)})
+        matrix = reductions.pairwise(name, lift(as_arrays(box)))
+        return executor.finish(result, _columns(matrix, result.template.schema))
+    if not format_in(box) is format_in(other) is formats.SERIES or numeric_only is not False:
+        refuse(f"{name} with these arguments")
+    aligned = (elementwise(operator.add, lambda *pair, n=n: pair[n] + 0.0, [box, other]) for n in range(2))
+    return cast(Value, reductions.pairwise(name, np.stack([lift(as_arrays(x)) for x in aligned], 1))[0, 1])
+
+
+def _columns(whole: Any, schema: Any) -> list[Any]:
+    columns = [whole if key is None else lift(whole)[:, key] for key in schema.keys]
+    return list(map(executor.fresh, columns, schema.dtypes))
 
 
 def _clip(box: MutableObject, *args: Value, **kwargs: Value) -> Value:
@@ -239,8 +243,7 @@ def _product(left: Any, right: Any) -> Value:
                 right, "reindex", attributes.get(left, "columns" if format_in(left).has_columns else "index")
             )
         whole = interop.library(np.matmul, as_arrays(left), as_arrays(right))
-    columns = [whole if key is None else lift(whole)[:, key] for key in schema.keys]
-    return executor.finish(result, list(map(executor.fresh, columns, schema.dtypes)))
+    return executor.finish(result, _columns(whole, schema))
 
 
 def _reduce(name: str, box: MutableObject, *args: Value, **kwargs: Value) -> Value:
@@ -287,7 +290,7 @@ METHODS: dict[str, Callable[..., Value]] = {
     "mask": lambda box, cond, other=np.nan: _select("mask", lambda x, c, y: _choice(c, y, x), box, cond, other),
     **{"astype": _astype, "round": _round, "__round__": _round, "fillna": _fillna, "clip": _clip, "diff": _diff},
     **{"pct_change": _pct_change, "dot": _product, "replace": _replace},
-    **{"cov": partial(_covariance, False), "corr": partial(_covariance, True)},
+    **{name: partial(_covariance, name) for name in ("cov", "corr")},
 }
 # The functions of pandas and xarray. Each is given the real one, and then its arguments.
 FUNCTIONS: dict[str, Callable[..., Value]] = {

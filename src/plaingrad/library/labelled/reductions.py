@@ -87,6 +87,17 @@ def _of_shape(reduction: Reduction, x: Any, axes: tuple[int, ...]) -> Any:
     return np.where(n < order, np.nan, found)
 
 
+def pairwise(name: str, columns: Any) -> Any:
+    """The covariance or the correlation of each two columns, over the rows in which both have a number."""
+    if columns.dtype.kind == "c" or not holds((columns.atom, name), lambda: ~np.any(np.isinf(columns))):
+        refuse(f"{name} of complex or infinite numbers")
+    x, y = (columns.astype(float)[index] for index in (np.s_[:, :, None], np.s_[:, None]))
+    n = np.sum(present := (x == x) & (y == y), 0)
+    x, y = (np.where(present, z - np.sum(np.where(present, z, 0), 0) / np.maximum(n, 1), 0) for z in (x, y))
+    scale = np.maximum(n - 1, 1) if name == "cov" else np.sqrt(np.sum(x * x, 0) * np.sum(y * y, 0))
+    return np.where(n > 1, np.sum(x * y, 0) / scale, np.nan)
+
+
 def described(name: str, box: MutableObject, given: dict[str, Any], *allowed: str) -> Reduction:
     if given.keys() - {"skipna", "ddof", "numeric_only", "keep_attrs", "q", *allowed}:
         refuse(f"{name} with these options")
@@ -101,13 +112,13 @@ def _along(axes: tuple[int, ...], ufunc: np.ufunc, values: Any, identity: Any) -
     return _ALONG[ufunc](values, axes, keepdims=True, **bound)
 
 
-def _outline(box: MutableObject, name: str, given: dict[str, Any]) -> Any:
+def outline(box: MutableObject, name: str, given: dict[str, Any]) -> Any:
     question = Question(ignores_rows=True)
     return question.ask(inspection.outline, call_of(name, (question.data(box),), given))
 
 
 def along_axes(reduction: Reduction, box: MutableObject, given: dict[str, Any]) -> Value:
-    result, schema, axis = _outline(box, reduction.name, given), schema_of(box), given.get("axis")
+    result, schema, axis = outline(box, reduction.name, given), schema_of(box), given.get("axis")
     wanted, parts = result.template.schema, dict(zip(schema.keys, zip(parts_in(box), schema.dims)))
     if not wanted.is_numeric:
         refuse("a reduction that gives labels")
@@ -164,7 +175,7 @@ def over_windows(reduction: Reduction, question: Question, *expressions: Any) ->
 
 def scan(compute: Callable[..., Any], box: MutableObject, name: str, given: dict[str, Any], dim: Value) -> Value:
     """`compute` is given each part that has the dimension, its axis, and the dtype of the result."""
-    result, schema = _outline(box, name, given), schema_of(box)
+    result, schema = outline(box, name, given), schema_of(box)
     if not schema.is_numeric or result.template.schema.keys != schema.keys or not all(dim in d for d in schema.dims):
         refuse("a running total along this axis")
     triples = zip(parts_in(box), schema.dims, result.template.schema.dtypes)
