@@ -131,7 +131,7 @@ def _read_clock(clock: Callable[..., object], /, *args: Value) -> Value:
 
 # By name, since a program that does not use one of these modules should not have to load it.
 _HANDLERS: dict[str, Callable[..., Value]] = {
-    "_warnings.warn": _warn,
+    "_warnings.warn": cast("Callable[..., Value]", _warn),
     **dict.fromkeys(_CLOCKS.split(), _read_clock),
     **{f"logging.Logger.{level}": _log for level in _LEVELS},
     **{f"logging.{level}": _log_at_root for level in _LEVELS},
