@@ -159,7 +159,7 @@ def flatten(
                 raise Unsupported(f"a {value.kind.__name__} that holds itself is taken apart")
             around = *around, value
         kind = cast("type[objects.Replica]", value.kind) if is_replica(value) else objects.Replica
-        kept = [*kind.pattern, *(key for key in kind.static if is_static(items.get(key)))]
+        kept: list[Hashable] = [*kind.pattern, *(key for key in kind.static if is_static(items.get(key)))]
         kept += [key for key, x in items.items() if _is_label(x)] if _extends_ndarray(value) else []
         return node_like(value, items, [Tree(other=x) if k in kept else visit(x, around) for k, x in items.items()])
 
