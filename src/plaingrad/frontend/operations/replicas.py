@@ -85,7 +85,7 @@ def key_for_objects(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 
 def _holds_objects(value: Value) -> bool:
-    items = value.value if isinstance(value, MutableObject) and value.kind is list else value
+    items: Any = value.value if isinstance(value, MutableObject) and value.kind is list else value
     if type(items) in (list, tuple):
         return any(map(_holds_objects, items))
     if getattr(kind := class_of(items), "__array_ufunc__", MISSING) is None:  # It does its own arithmetic.
