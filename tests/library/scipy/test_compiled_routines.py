@@ -31,7 +31,7 @@ FUNCTIONS = {
     "erosion": lambda p: ndimage.grey_erosion(image(p), structure=OTHER[:2, :2] * p[0], mode="nearest"),
     "isotonic": lambda p: optimize.isotonic_regression(curve(p), weights=T ** p[1], increasing=False).x,
     "quantisation": lambda p: vq.vq(image(p), OTHER[:2] * p[0])[1],
-    "k-means": lambda p: vq.kmeans.__wrapped__(image(p), OTHER[:2], rng=0)[0],
+    "k-means": lambda p: vq.kmeans(image(p), OTHER[:2])[0],
     "tall LU": lambda p: linalg.lu(image(p), permute_l=True)[0],
     "wide LU": lambda p: linalg.lu(image(p).T)[2],
     "lower bands": lambda p: linalg.eig_banded(image(p)[:2], lower=True)[1],

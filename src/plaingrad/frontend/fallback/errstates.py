@@ -15,6 +15,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import inspect
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -130,11 +131,17 @@ def hides_warnings() -> bool:
     return {args[0] for _, args, _ in filters_in_force() or ()} - {"record"} == {"ignore"}
 
 
+def _makes_errors_of_numpys(added: Filter) -> bool:
+    function, args, kwargs = added
+    given = inspect.signature(function).bind(*args, **dict(kwargs)).arguments if args[0] == "error" else None
+    return given is not None and issubclass(RuntimeWarning, given.get("category", Warning))
+
+
 def present_settings() -> Settings:
     """Only the modes that do more than warn are listed, unless a warning may be an error."""
     state = session()
     filters = filters_in_force()
-    is_strict = any(args[0] == "error" for _, args, _ in filters or ())
+    is_strict = any(map(_makes_errors_of_numpys, filters or ()))
     quiet = ("ignore",) if is_strict else ("ignore", "warn")
     modes = dict(_outer_modes(quiet)) | state.errors.modes
     return Settings(tuple(item for item in modes.items() if item[1] not in quiet), filters)

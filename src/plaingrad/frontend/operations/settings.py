@@ -30,6 +30,8 @@ from plaingrad.frontend.values.objects import UNBOUND, PyObject, Value
 from plaingrad.frontend.values.queries import is_static
 from plaingrad.staging.errors import Unsupported
 
+_OF_GENERATORS = ("_bit_generator", "_seed_seq")  # Fields in C, by which SciPy tells whether the user has seeded.
+
 
 def require_unchanged() -> None:
     """What Python holds must still be as it was when the call began, in later iterations too."""
@@ -68,6 +70,7 @@ def is_stored(value: PyObject, name: str) -> bool:
     has_hooks = hasattr(kind, "__getattr__") or not isinstance(kind.__getattribute__, WrapperDescriptorType)
     found = inspect.getattr_static(kind, name, None)
     is_field = isinstance(found, MemberDescriptorType) or not hasattr(type(found), "__get__")
+    is_field |= name in _OF_GENERATORS and kind.__module__.startswith("numpy.random.")
     if type(found) in (int, float) and not is_library(kind):  # Compiled code may assign it in the class.
         is_field = name in (plain_classes.own_dict(real) or ())
     return is_field and not has_hooks and not isinstance(real, weakref.ProxyTypes)

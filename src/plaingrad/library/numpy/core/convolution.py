@@ -57,6 +57,11 @@ def _slide(a: Staged, taps: Staged, mode: str, rounding: Int) -> Staged:
         raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
     for name, x in ("a", a), ("v", taps):
         require(less(0, x.shape[0]), ValueError, f"{name} cannot be empty")
+    if mode == "full" and sizes.same(taps.shape[0], 2):  # A factor of a polynomial, whose ends need no loops.
+        inside = sizes.plus(a.shape[0], -1)
+        early, late = read_item(taps, 1) * a, read_item(taps, 0) * a
+        middle = part(late, 0, 0, inside) + part(early, 0, 1, inside)
+        return Concatenate(0)(sizes.plus(a.shape[0], 1), part(early, 0, 0, 1), middle, part(late, 0, inside, 1))
     short, long = sizes.smaller(a.shape[0], taps.shape[0]), sizes.larger(a.shape[0], taps.shape[0])
     overhang = sizes.at_least_zero(sizes.plus(short, -1))
     if mode == "same":
