@@ -219,6 +219,12 @@ def distribution_with_its_own_generator():
     return lambda x: normal.rvs() @ x
 
 
+@program
+def polynomial_that_numpy_knows():
+    polynomial = np.poly1d([1.0, 2.0, 3.0])
+    return lambda x: np.polymul(polynomial, x)[0] + polynomial(2.0)
+
+
 ONLY_VALUES = (ids_from_before_the_call, dict_of_locals)
 
 

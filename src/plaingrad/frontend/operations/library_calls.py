@@ -75,6 +75,8 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     values = tuple(map(resolve, (*args, *kwargs.values())))
     if values and isinstance(values[0], MutableObject) and values[0].kind in RECIPES:
         implementation = None  # That of a method takes the parts of the object, and its recipe has declined this one.
+    if library_source.knows_an_array_like(function, values):
+        implementation, pure = None, False
     if call_effects.sees_through_copies(function, values):
         raise WholeFunctionFallback(f"{name.removeprefix('builtins.')} needs its argument itself, and not a copy")
     problem = None

@@ -12,7 +12,7 @@ import numpy as np
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.state.session import evaluator
 from plaingrad.frontend.syntax.source import is_readable
-from plaingrad.frontend.values.objects import SUBSTITUTES, Arguments, Keywords, Value
+from plaingrad.frontend.values.objects import SUBSTITUTES, Arguments, Keywords, MutableObject, Value
 from plaingrad.staging.errors import NoRule
 
 _SOLVERS = ("scipy.differentiate", "scipy.integrate", "scipy.optimize", "scipy.sparse", "scipy._lib._elementwise")
@@ -29,6 +29,13 @@ def find(function: Any) -> tuple[FunctionType, Arguments] | None:
     else:
         bound = ()
     return (function, bound) if isinstance(function, FunctionType) and is_readable(function) else None
+
+
+def knows_an_array_like(function: Any, values: Arguments) -> bool:
+    """Whether its own module defines the `__array__` of one of them, which is then no mere array, as a `poly1d`."""
+    converters = [getattr(value.kind, "__array__", None) for value in values if isinstance(value, MutableObject)]
+    modules = [each.__globals__ for each in converters if isinstance(each, FunctionType)]
+    return bool(modules and (source := find(function)) and any(source[0].__globals__ is each for each in modules))
 
 
 def is_of_a_solver(function: FunctionType) -> bool:
