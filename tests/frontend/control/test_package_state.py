@@ -8,7 +8,7 @@ from support.gradients import POINT, assert_compiles_whole
 import plaingrad as pg
 
 SOURCE = """
-import zlib
+import functools, inspect, os, re, zlib
 
 BACKENDS, LOG = {}, {}
 
@@ -31,6 +31,32 @@ def products(p):
         found["water"] = p[0] ** 2
     found["soot"] = p[1] ** 3
     return found
+
+def parse(text):
+    units = []
+    while text:
+        found = re.match("([A-Z])([0-9]*)", text)
+        units.append((found[1], int(found[2])) if found[2] else found[1])
+        text = text[found.end():]
+    return units
+
+def count(tree):
+    if isinstance(tree, str):
+        return {tree: 1}
+    if isinstance(tree, tuple):
+        return {key: n * tree[1] for key, n in count(tree[0]).items()}
+    return {key: n for part in tree for key, n in count(part).items()}
+
+def mass(formula, p):
+    counts = count(parse(formula))
+    return counts["H"] * p[0] ** 2 + counts["O"] * p[1]
+
+@functools.cache
+def arity(function):
+    return len(inspect.signature(function).parameters)
+
+def flagged(path, p):
+    return p @ p * (arity(mass) + os.path.exists(path))
 
 def digest(p):
     try:
@@ -63,6 +89,18 @@ def test_a_result_whose_keys_depend_on_the_path_follows_each_call(install):
     assert_compiles_whole(lambda p: sum(package.products(p).values()), POINT, 2 * POINT)
     total = pg.jit(lambda p: sum(package.products(p).values()), fallback="allow", backend="vm")
     assert [total(np.array([x, 2.0])) for x in (1, -1, 3)] == [9, 8, 17]
+
+
+def test_a_constant_string_is_parsed_while_compiling(install):
+    package = install(SOURCE)
+    assert_compiles_whole(lambda p: package.mass("H2O", p))
+
+
+def test_whether_a_file_exists_is_asked_as_each_call_starts(install, tmp_path):
+    package, path = install(SOURCE), str(tmp_path / "flag")
+    value, _ = assert_compiles_whole(lambda p: package.flagged(path, p))
+    (tmp_path / "flag").touch()
+    assert_allclose(value(POINT), 3 * POINT @ POINT)
 
 
 def test_what_follows_a_statement_of_pythons_is_reported(install):

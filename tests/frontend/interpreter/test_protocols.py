@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import inspect
 import itertools
-import zoneinfo
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from support.one_liners import function_of
 
 import plaingrad as pg
 
-MODULES = functools, inspect, itertools, zoneinfo
+MODULES = functools, inspect, itertools
 
 
 @dataclasses.dataclass(order=True)

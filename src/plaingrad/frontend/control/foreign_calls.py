@@ -34,6 +34,8 @@ def stage(name: str, whole: Callable[[], Value], in_parts: Callable[[], Value] |
     with state.stack.using(**entry):
         while not state.hints.has(*refusal):
             prunes, here = state.hints.has(*pruning), cursor.location
+            if pruning in state.profile.tentative.get(state.stack.position, ()):  # A join has asked for it.
+                _learn(pruning)
             try:
                 return _try_whole(whole, pruning, prunes)
             except Unsupported as error:

@@ -29,6 +29,7 @@ _CLOCKS = """
     time.perf_counter time.perf_counter_ns time.process_time time.thread_time time.time time.time_ns uuid.uuid4"""
 _UNSET = Ellipsis
 _SETTINGS = """
+    genericpath.exists genericpath.isdir genericpath.isfile
     configparser.RawConfigParser.get configparser.RawConfigParser.getboolean
     configparser.RawConfigParser.getfloat configparser.RawConfigParser.getint logging.Logger.getEffectiveLevel
     logging.Logger.isEnabledFor logging.getLogger os.getenv posix.cpu_count"""

@@ -331,7 +331,9 @@ def binary(name: str, left: Value, right: Value) -> Value:
         return _repeated(left, right)
     if kinds[0] is not kinds[1] or is_static((left, right)):
         return None
-    if name in ("lt", "le", "gt", "ge") and getattr(vars(kinds[0] or object).get("__dataclass_params__"), "order", 0):
+    if name in ("lt", "le", "gt", "ge") and getattr(
+        vars(kinds[0] or object).get("__dataclass_params__"), "order", False
+    ):
         return prelude.run(prelude.records.compare_fields, getattr(operator, name), left, right)
     if kinds[0] is tuple and name == "add":
         return (*items_in(left), *items_in(right))

@@ -31,7 +31,8 @@ def is_read_lazily(value: Value) -> bool:
     if not (isinstance(value, PyObject) and value.kind and value.atom in session().hints.over_budget):
         return False
     is_plain = is_users(value.kind) and plain_classes.is_plain(value.kind) and not base_of(value.kind)
-    return is_plain and value.kind.__getattribute__ is object.__getattribute__ and not session().heap.has_changed
+    has_hook = any("__getattribute__" in vars(base) for base in value.kind.__mro__[:-1])
+    return is_plain and not has_hook and not session().heap.has_changed
 
 
 def find_in_class(cls: type, name: str, after: type | None = None) -> Value:

@@ -151,7 +151,8 @@ def zip_longest(*iterables, fillvalue=None):
 
 
 def groupby(iterable, key=None):
-    group, label = [], None
+    group: list[Any] = []
+    label = None
     for item in iterable:
         mine = item if key is None else key(item)
         if len(group) and not label == mine:  # noqa: SIM201
