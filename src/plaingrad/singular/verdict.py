@@ -51,7 +51,7 @@ class Judgement:
         is_isolated = doubts[Doubt.GUARD] & function.miss(as_columns(values), 1e-12 * steepest)
         is_convention = ~(doubts[Doubt.MIXED] | doubts[Doubt.INDETERMINATE] | doubts[Doubt.GUARD])
         is_unclear = derivatives.are_noisy | (derivatives.have_limits & ~do_agree & derivatives.are_far)
-        cases = [
+        cases: list[tuple[Flags, Any]] = [
             (doubts[Doubt.GUARD] & ~do_agree & function.break_down(as_columns(values)), np.nan),
             (is_isolated, given),
             (do_agree, derivatives.best),
