@@ -14,7 +14,7 @@ import numpy as np
 
 from plaingrad.frontend.capture.adapters import adapter_for
 from plaingrad.frontend.fallback import random_types
-from plaingrad.frontend.fallback.scripts import Script
+from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.session import session
@@ -53,8 +53,7 @@ HOLDERS: tuple[type, ...] = (list, dict, deque, defaultdict, OrderedDict)  # The
 
 
 def script_of(function: Value, args: Arguments, kwargs: Keywords, used: bool) -> Script:
-    places = ["{}"] * len(args) + ["**{{{}: {}}}"] * len(kwargs)
-    operands = (function, *args, *(part for pair in kwargs.items() for part in pair))
+    template, operands = spell_call(function, args, kwargs)
     calls_back = any(_holds(operand, _is_function) for operand in operands[1:]) or (
         isinstance(function, Method) and _is_array_like(function.receiver)
     )
@@ -69,7 +68,7 @@ def script_of(function: Value, args: Arguments, kwargs: Keywords, used: bool) ->
 
     holds_objects = any(operand is object for operand in operands[1:])  # As an array of that dtype does.
     return Script(
-        f"{{}}({', '.join(places)})",
+        template,
         operands,
         only_reads=_only_reads(function, kwargs) and not calls_back and not holds_objects,
         gives=None if used else type(None),

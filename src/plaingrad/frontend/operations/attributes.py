@@ -112,7 +112,7 @@ def lookup(value: Value, name: str) -> Value:
     match value:
         case Super(start, instance):
             is_class = isinstance(instance, type) and issubclass(instance, start)  # In a metaclass it is an instance.
-            cls = instance if is_class else getattr(instance, "kind", class_of(instance)) or object
+            cls: Any = instance if is_class else getattr(instance, "kind", class_of(instance)) or object
             return bind(find_in_class(cls, name, start), instance, cls, name)
         case Memoised() if name == "cache_clear":
             memoised.keep_in_order(value)
