@@ -29,7 +29,7 @@ _CLOCKS = """
     time.perf_counter time.perf_counter_ns time.process_time time.thread_time time.time time.time_ns uuid.uuid4"""
 _UNSET = Ellipsis
 _SETTINGS = """
-    genericpath.exists genericpath.isdir genericpath.isfile
+    genericpath.exists genericpath.isdir genericpath.isfile importlib.metadata.version importlib.util.find_spec
     configparser.RawConfigParser.get configparser.RawConfigParser.getboolean
     configparser.RawConfigParser.getfloat configparser.RawConfigParser.getint logging.Logger.getEffectiveLevel
     logging.Logger.isEnabledFor logging.getLogger os.getenv posix.cpu_count"""

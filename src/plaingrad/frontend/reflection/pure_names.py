@@ -30,8 +30,6 @@ NAMES = {
     "fractions": "Fraction",
     "inspect": "Parameter Signature cleandoc getmro",
     "calendar": "isleap leapdays monthrange weekday",
-    "importlib.metadata": "version",
-    "importlib.util": "find_spec",
     "os.path": "basename dirname join normpath split splitext",
     "pathlib": "Path PurePath",
     "platform": "machine python_implementation python_version system",
@@ -258,7 +256,6 @@ METHODS = {
     "builtins.SuperLU": "solve",
     "builtins.fortran": "__call__",
     "dataclasses": "",
-    "_frozen_importlib": "",
     "datetime": """
         astimezone combine date fromisocalendar fromisoformat fromordinal isocalendar isoformat isoweekday replace
         strftime strptime time timestamp timetuple toordinal total_seconds utcoffset utctimetuple weekday""",
