@@ -31,6 +31,9 @@ FUNCTIONS = {
     "a fit inside a finally": lambda p: decomposition.PCA(1).fit(X * p).score(X),
     "a constant object that changes": lambda p: interpolate.lagrange(T[:3], T[:3] ** p[0])(p[1]),
     "an object in an array": lambda p: np.polynomial.Polynomial(p, domain=[0, 3]).convert().coef[0],
+    "a handler of all exceptions": lambda p: (np.polynomial.Hermite(p) * np.polynomial.Hermite(p**2) - 3)(0.3),
+    "a vectorized function of two results": lambda p: stats.truncnorm.mean(-p[0], p[1]),
+    "a minimum by the older interface": lambda p: optimize.fminbound(lambda x: (x - p[0]) ** 2 + p[1] * x, -2, 2),
 }
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import interpolate, linalg, ndimage, optimize, special, stats
 from scipy.cluster import vq
 from scipy.spatial import distance
+from scipy.spatial.transform import RigidTransform
 from support.gradients import POINT, assert_compiles_whole
 
 import plaingrad as pg
@@ -39,6 +40,7 @@ FUNCTIONS = {
     "estimated spread": lambda p: distance.pdist(image(p), "seuclidean"),
     "estimated covariance": lambda p: distance.cdist(image(p), OTHER, "mahalanobis"),
     "design matrix": lambda p: interpolate.BSpline.design_matrix(p, np.arange(-3.0, 6), 3).toarray(),
+    "rigid motion": lambda p: RigidTransform.from_exp_coords(curve(p)[:6]).inv().apply(T[:3]),
     "Kendall": lambda p: stats.kendalltau(curve(p), T).statistic * p,
     "Siegel": lambda p: np.array(stats.siegelslopes(curve(p), T, "separate")),
     "hyperbolic": lambda p: stats.genhyperbolic.pdf(T, p[0], 2 * p[1], -0.5),

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from plaingrad.frontend.codegen import marshalling, write_back
-from plaingrad.frontend.control import branches
+from plaingrad.frontend.control import branches, concrete
 from plaingrad.frontend.runtime.handlers import Unhandled
 from plaingrad.frontend.state.hints import Decision, Hint, retry_with
 from plaingrad.frontend.state.owners import RAISING, RUNNING
@@ -31,7 +31,7 @@ from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import DEAD, Deferred, Flag, Value, Variant
 from plaingrad.frontend.values.queries import class_of, is_static
 from plaingrad.ir import Const, Effect, Node, Region, at, current_builder, cursor
-from plaingrad.primitives.checks import Check, CheckIndex, Exact
+from plaingrad.primitives.checks import LEFT_OUT, Check, CheckIndex, Exact
 from plaingrad.primitives.control import Loop
 from plaingrad.primitives.draws import StreamEffect
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
@@ -91,6 +91,10 @@ def throw(exception: Value) -> NoReturn:
     if kind is not None and catching[:2] == _COLD_FINALLY and not issubclass(kind, catching[2:]):
         throw_retry([_UNWINDS], "an exception passes through a finally")
     if kind is not None and issubclass(kind, catching):
+        # A package's handler of all exceptions is there for misuse, which the data seldom decides.
+        is_rare = state.stack.prunes or (state.stack.is_whole and Exception in catching)
+        if is_rare and not hinted_here(Decision.PATH) and not concrete.is_taken(current_builder()):
+            throw_retry([hint_here(Decision.PATH)], "an exception is caught", LEFT_OUT)
         state.flow.exception.store(exception)
         branches.leave(RAISING)
     if write_back.raise_with_objects(exception):

@@ -16,7 +16,7 @@ from plaingrad.frontend.values.objects import RECIPES, Deferred, Recipe
 from plaingrad.library.numpy.core.creation import ones
 from plaingrad.library.numpy.core.ranges import indices
 from plaingrad.library.numpy.core.reshaping import broadcast_arrays
-from plaingrad.library.support.arguments import DTypeLike, ShapeLike, only, read_dtype, read_ints
+from plaingrad.library.support.arguments import DTypeLike, ShapeLike, only, read_ints
 from plaingrad.library.support.axes import flat, read_axis
 from plaingrad.library.support.operands import NDArray, as_array, as_list, is_sequence, strong, with_elements
 from plaingrad.library.support.results import fresh_array
@@ -116,11 +116,26 @@ def piecewise(x: ArrayLike, condlist: ArrayLike, funclist: Sequence[Any], *args:
     return hooks.stage(_fill_pieces, x, conditions, list(funclist), args, kw)
 
 
-def _apply_to_elements(function: Function, vectors: list[NDArray], dtype: DTypeLike) -> NDArray:
+def _apply_for_several(function: Function, vectors: list[NDArray], dtypes: list[Any]) -> tuple[NDArray, ...]:
+    results = tuple([np.empty(len(vectors[0]), dtype) for dtype in dtypes])
+    for i in range(len(vectors[0])):
+        values = function(*[vector[i].item() for vector in vectors])
+        if not isinstance(values, tuple) or len(values) != len(results):
+            raise Unsupported("a vectorized function gives another number of results")
+        for result, value in zip(results, values):
+            result[i] = value
+    return results
+
+
+def _apply_to_elements(function: Function, vectors: list[NDArray], code: str | None) -> Any:
+    if (dtype := code) is not None and len(dtype) > 1:
+        return _apply_for_several(function, vectors, list(dtype))
     if dtype is None:
         first = function(*[vector[0] for vector in vectors])
         if isinstance(first, tuple):
-            raise Unsupported("a vectorized function is compiled for one result")
+            if len(first) < 2:
+                raise Unsupported("a vectorized function gives a tuple of one result")
+            return _apply_for_several(function, vectors, [np.asarray(each).dtype for each in first])
         dtype = np.asarray(first).dtype
     results = np.empty(len(vectors[0]), dtype)
     for i in range(len(results)):
@@ -131,17 +146,19 @@ def _apply_to_elements(function: Function, vectors: list[NDArray], dtype: DTypeL
 @implements(np.vectorize.__call__)
 def call_vectorized(parts: tuple[Function, str | None], /, *args: ArrayLike, **kwargs: ArrayLike) -> object:
     function, code = parts
-    if kwargs or not args or (code is not None and len(code) != 1):
-        raise Unsupported("a vectorized function is compiled for positional arguments and one result")
+    if kwargs or not args or code == "":
+        raise Unsupported("a vectorized function is compiled for positional arguments")
     arrays = broadcast_arrays(*args)
     if code is None:
         require(arrays[0].size > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
 
-    def shaped(results: Staged) -> Staged:
+    def shaped(results: Any) -> Any:
+        if isinstance(results, tuple):
+            return tuple(map(shaped, results))
         ufunc = np.frompyfunc(lambda *_: 0, len(args), 1)  # NumPy applies one like it, which decides the layout.
         return lift(result_orders.call(ufunc, lambda *_: fresh_array(reshape(results, arrays[0].shape)), *arrays))
 
-    return _for_each_dtype(shaped, _apply_to_elements, function, list(map(flat, arrays)), code and read_dtype(code))
+    return _for_each_dtype(shaped, _apply_to_elements, function, list(map(flat, arrays)), code)
 
 
 def _type_codes(otypes: Any) -> str | None:

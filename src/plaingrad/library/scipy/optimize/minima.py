@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from plaingrad.library.scipy.optimize.delegation import Compiled, Reported, as_p
 from plaingrad.library.scipy.optimize.systems import first_result
 from plaingrad.library.support.callbacks import Parameters, as_inexact, takes_callbacks, vjp
 from plaingrad.library.support.operands import inexact, strong
-from plaingrad.library.support.replicas import assemble
+from plaingrad.library.support.replicas import assemble, substitutes
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged
@@ -119,6 +120,33 @@ def minimize_scalar(
     callback, limits = f.callback, spread([bounds[0], bounds[1]], 1) if is_bounded else None
     x = minimiser(lambda given, x: callback(given, x[0]), f.parameters, fields["x"][None], fields["success"], limits)[0]
     return assemble(Reported, **fields | {"x": x, "fun": differentiated_as(fields["fun"], callback, f.parameters, x)})
+
+
+@substitutes(optimize.brent)
+def _brent(
+    func: Any, args: Any = (), brack: Any = None, tol: float = 1.48e-8, full_output: int = 0, maxiter: int = 500
+) -> Any:
+    found = optimize.minimize_scalar(func, brack, args=args, options={"xtol": tol, "maxiter": maxiter})
+    return (found.x, found.fun, found.nit, found.nfev) if full_output else found.x
+
+
+@substitutes(optimize.fminbound)
+def _fminbound(
+    func: Any,
+    x1: Any,
+    x2: Any,
+    args: Any = (),
+    xtol: float = 1e-5,
+    maxfun: int = 500,
+    full_output: int = 0,
+    disp: int = 1,
+) -> Any:
+    if disp > 1:
+        raise Unsupported("fminbound prints")
+    found = optimize.minimize_scalar(func, bounds=(x1, x2), args=args, options={"xatol": xtol, "maxiter": maxfun})
+    if disp and found.status:
+        warnings.warn("fminbound has not converged", optimize.OptimizeWarning, stacklevel=2)
+    return (found.x, found.fun, found.status, found.nfev) if full_output else found.x
 
 
 @implements(optimize.rosen)

@@ -1,10 +1,11 @@
-"""The Cython routines under `Rotation`, staged from the source of SciPy's other backend, which is in Python."""
+"""The Cython routines under `Rotation` and `RigidTransform`, staged from SciPy's other backend, which is in Python."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import _rigid_transform_cy, _rigid_transform_xp
 from scipy.spatial.transform import _rotation_cy as compiled
 from scipy.spatial.transform import _rotation_xp as portable
 
@@ -19,9 +20,14 @@ from plaingrad.staging.staged import Staged
 _ALIKE = """
     apply approx_equal as_matrix as_mrp as_rotvec compose_quat from_davenport from_euler from_matrix
     from_mrp from_rotvec inv magnitude"""
+_OF_RIGID_MOTIONS = (
+    "apply as_exp_coords compose_transforms from_exp_coords from_matrix from_rotation from_translation inv"
+)
 
 for _name in _ALIKE.split():
     substitutes(getattr(compiled, _name))(getattr(portable, _name))
+for _name in _OF_RIGID_MOTIONS.split():
+    substitutes(getattr(_rigid_transform_cy, _name))(getattr(_rigid_transform_xp, _name))
 
 
 @substitutes(compiled.from_quat)
