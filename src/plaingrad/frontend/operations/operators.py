@@ -122,7 +122,7 @@ def _binary(name: str, left: Value, right: Value) -> Value:
         return adapter_of(left if is_stand_in(left) else right).binary(name, left, right)
     for this, other, method in (left, right, name), (right, left, _MIRRORED.get(name, f"r{name}")):
         if (bound := special_method(this, f"__{method}__")) is not None:
-            if (result := evaluator().call_directly(bound, (other,), {})) is not NotImplemented:
+            if subclasses.is_implemented(result := evaluator().call_directly(bound, (other,), {})):
                 return result
         if isinstance(left, Array) and not queries.is_replica(right):
             break

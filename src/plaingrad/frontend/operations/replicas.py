@@ -88,7 +88,7 @@ def _holds_objects(value: Value) -> bool:
     items: Any = value.value if isinstance(value, MutableObject) and value.kind is list else value
     if type(items) in (list, tuple):
         return any(map(_holds_objects, items))
-    if getattr(kind := class_of(items), "__array_ufunc__", MISSING) is None:  # It does its own arithmetic.
+    if getattr(kind := class_of(items) or object, "__array_ufunc__", MISSING) is None:  # It does its own arithmetic.
         return not issubclass(kind, int | float | complex) and not any(hasattr(kind, name) for name in _ARRAY_LIKE)
     return items is None or isinstance(items, StagedCallable)
 

@@ -127,8 +127,9 @@ def _apply_for_several(function: Function, vectors: list[NDArray], dtypes: list[
     return results
 
 
-def _apply_to_elements(function: Function, vectors: list[NDArray], code: str | None) -> Any:
-    if (dtype := code) is not None and len(dtype) > 1:
+def _apply_to_elements(function: Function, vectors: list[NDArray], dtype: Any) -> Any:
+    """`dtype` is None, or has a character for each result."""
+    if dtype is not None and len(dtype) > 1:
         return _apply_for_several(function, vectors, list(dtype))
     if dtype is None:
         first = function(*[vector[0] for vector in vectors])

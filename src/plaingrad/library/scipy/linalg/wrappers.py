@@ -158,7 +158,10 @@ def _in_lapack_dtype(a: Any, overwrite_a: bool) -> tuple[Any, bool]:
     return (a, overwrite_a) if dtype.char == a.dtype.char else (a.astype(dtype), True)
 
 
-_lapack_dtype = traced(lambda dtype: scipy.linalg.blas.find_best_blas_type([np.zeros(1, dtype)])[1])
+@traced
+def _lapack_dtype(dtype: np.dtype[Any]) -> Any:
+    return scipy.linalg.blas.find_best_blas_type([np.zeros(1, dtype)])[1]
+
 
 # It only lets a routine write over a copy that nothing else can see.
 implements(scipy.linalg._misc._datacopied)(lambda arr, original: False)

@@ -42,7 +42,8 @@ def _store(output: Array, name: str, args: Sequence[Any], model: Callable[[], St
 def _ranked(
     x: Staged, rank: Int, footprint: Staged, lift: Any, mode: int, cval: Real, origins: Sequence[Int]
 ) -> Staged:
-    windows = sliding_window_view(padded(x, footprint.shape, _MODES[mode], cval, False, origins), footprint.shape)
+    shape: Any = footprint.shape
+    windows = sliding_window_view(padded(x, shape, _MODES[mode], cval, False, origins), shape)
     candidates = where(footprint, windows + lift, np.inf)
     return np.sort(reshape(candidates, (*candidates.shape[: x.ndim], footprint.size)))[..., rank]
 
