@@ -1,5 +1,6 @@
 """Messages name things as their user would, and errors show the user's code."""
 
+import decimal
 import traceback
 
 import numpy as np
@@ -11,7 +12,7 @@ from support.behaviour import X
 
 import plaingrad as pg
 
-TREE = scipy.spatial.KDTree(np.eye(2))
+CONTEXT = decimal.Context()
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ TREE = scipy.spatial.KDTree(np.eye(2))
     [
         (lambda x: cython_special.ellipe(x[0]), "scipy.special.cython_special.ellipe is"),
         (lambda x: scipy.integrate.tanhsinh(np.cos, 0, x[0]), "scipy.integrate.tanhsinh is"),
-        (lambda x: x * TREE.n, "a scipy.spatial.KDTree"),
+        (lambda x: x * CONTEXT.prec, "a decimal.Context"),
     ],
 )
 def test_a_library_is_called_by_its_public_name(f, name):

@@ -41,11 +41,13 @@ class Note(NamedTuple):
 class Explanation:
     """It prints as the source with a note under each line that has one.
 
-    `fallbacks` lists the places that run in Python, each with its `file`, `line` and `reason`. `notes` has all the
-    notes, and `recompilations` the reason for each time that the function was compiled again.
+    `fallbacks` lists the places that run in Python, each with its `file`, `line` and `reason`. `blockers` adds the
+    lines inside NumPy, SciPy and scikit-learn that are their causes. `notes` has all the notes, and `recompilations`
+    the reason for each time that the function was compiled again.
     """
 
     fallbacks: list[Site]
+    blockers: list[Site]
     notes: list[Note]
     recompilations: list[str]
     _places: list[Location]
@@ -85,8 +87,8 @@ def _notes(remarks: Iterable[tuple[Location, str, str]]) -> list[Note]:
 
 def _stage_fully(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[list[StagedProgram], list[Site]]:
-    """The programs of the call, and the places that need Python."""
+) -> tuple[list[StagedProgram], list[Site], list[Site]]:
+    """The programs of the call, the places that need Python, and the lines in libraries that are the cause."""
     dispatcher, root = scratch_dispatcher(function)
     try:
         programs, sites = _try_call(dispatcher, root, args, kwargs)
@@ -94,7 +96,7 @@ def _stage_fully(
         if not (sites := [site for site in dispatcher.profile.sites.values() if site.reason]):
             raise
         programs = []
-    return programs, [*sites, *(_survey(root, args, kwargs) if dispatcher.profile.has_left_a_library else ())]
+    return programs, sites, _survey(root, args, kwargs) if dispatcher.profile.has_left_a_library else []
 
 
 def _try_call(
@@ -124,6 +126,10 @@ def _survey(root: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Si
     return [site for site in dispatcher.profile.sites.values() if is_installed(site.file)]
 
 
+def _by_line(sites: list[Site]) -> list[Site]:
+    return list({(site.file, site.line): site for site in reversed(sites) if site.reason}.values())[::-1]
+
+
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """What becomes of a call, line by line: fallbacks, fused, vectorised and threaded loops, and the tape.
 
@@ -138,14 +144,14 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     """
     from plaingrad.backends.cpu import remarks_on
 
-    programs, sites = _stage_fully(function, args, kwargs)
+    programs, sites, causes = _stage_fully(function, args, kwargs)
     with compiling():
         remarks = [each for p in programs for each in remarks_on(backends.speculated(p.graph), p.signature)]
     nodes = [node for program in programs for node in program.graph.all_nodes()]
-    fallbacks = list({(site.file, site.line): site for site in reversed(sites) if site.reason}.values())[::-1]
-    said = [(site.location, "python", str(site.reason)) for site in fallbacks]
+    fallbacks, blockers = _by_line(sites), _by_line([*sites, *causes])
+    said = [(site.location, "python", str(site.reason)) for site in blockers]
     said += [(remark.location, remark.kind, remark.text) for remark in remarks]
-    locations = dict.fromkeys([*(node.location for node in nodes), *(site.location for site in fallbacks)])
+    locations = dict.fromkeys([*(node.location for node in nodes), *(site.location for site in blockers)])
     places = [place for location in locations for place in reversed(_in_user_code(location))]
     history = list(function.dispatcher.recompilations) if isinstance(function, Transformed) else []
-    return Explanation(fallbacks, _notes(said), history, places)
+    return Explanation(fallbacks, blockers, _notes(said), history, places)

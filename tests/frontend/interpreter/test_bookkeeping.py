@@ -132,6 +132,7 @@ statistics.NormalDist(x[0], x[1]).cdf(1.0) * bisect.bisect([0.0, 1.0, 2.0], x[1]
 x @ x * (Unit("m") is Unit.METRE) * len(dataclasses.fields(Pair(x[0])))
 t = Table(a=x[0], k=x[1]); scaled(1.0, **t) + sum(t.values()) * t.get("c", 2)
 Checked(x[0]).value * x[1]
+d = {"a": x[0]}; d.__setitem__("b", x[1]); d.__getitem__("a") * d["b"] * d.__len__() * d.__contains__("b")
 g = tagged(scaled); g(x[0]) * g.tag * len(g.__name__) * x[1]
 a = 3; x @ x * locals()["a"] * eval("a + 1") * globals()["scaled"](1.0)
 c, d = Checked(x[0]), Checked(x[1]); {c: 1.0, d: 2.0}[d] * {id(c): c.value}[id(c)] * x[1]
@@ -210,3 +211,12 @@ def test_a_time_or_a_record_that_is_used_is_the_real_one():
 
     _, elapsed, count = pg.jit(f, backend="vm")(POINT)
     assert 0 < elapsed < 60 and count == 1
+
+
+def test_a_module_with_a_class_of_its_own_and_a_class_with_no_module():
+    class Backend(type(sys)):
+        square = staticmethod(lambda x: x @ x * LOCAL.__dict__.get("factor", 2.0))
+
+    exec("class Model:\n    def value(self, x): return 3 * x[0]", names := {})
+    backend, model = Backend("backend"), names["Model"]()
+    assert_compiles_whole(lambda x: backend.square(x) * model.value(x))

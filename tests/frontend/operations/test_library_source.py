@@ -88,3 +88,9 @@ def test_an_error_names_the_users_line_the_packages_line_and_a_remedy():
         pg.jit(normality, fallback="error")(POINT)
     assert str(caught.value).startswith(f"test_library_source.py:{normality.__code__.co_firstlineno + 1}: ")
     assert "in shapiro, at scipy/stats/" in str(caught.value) and "pg.custom_vjp" in str(caught.value)
+
+
+def test_explain_lists_the_lines_inside_a_library_that_stop_it():
+    report = pg.explain(normality, POINT)
+    assert [site.file for site in report.fallbacks] == [__file__]
+    assert "swilk" in report.blockers[-1].location.text and "_morestats.py" in repr(report)

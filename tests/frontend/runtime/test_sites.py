@@ -161,7 +161,7 @@ def test_an_effect_is_never_repeated_to_run_more_in_python():
 
     def f():
         value = note()
-        return [value * k for k in range(3)] if "value" in locals() else None
+        return [value * k for k in range(3)] if eval("value" * len(calls[:1])) else None
 
     assert (pg.jit(f, fallback="allow", backend="vm")(), len(calls)) == ([0.0, 1.0, 2.0], 1)
     compiled = pg.jit(pg.grad(lambda x: x * f()[2]), fallback="allow", backend="vm")

@@ -11,12 +11,11 @@ from __future__ import annotations
 from typing import cast
 
 from plaingrad.backends.guard_program import Op
-from plaingrad.frontend.capture.captures import CapturedVariable, captured
+from plaingrad.frontend.capture.captures import CapturedVariable, OuterPlace, captured
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, PyObject, Value
-from plaingrad.staging.places import Place
 
 
 def tail_of(held: PyObject) -> MutableObject | None:
@@ -30,7 +29,7 @@ def tail_of(held: PyObject) -> MutableObject | None:
     if key not in captures.variables:
         tail = MutableObject(list, [], frozenset([key]))
         tail.created_at, store = EXTERNAL, f"{source.name}.extend({{}})"
-        captures.variables[key] = CapturedVariable(Place(tail), UNBOUND, store, None, None, key)
+        captures.variables[key] = CapturedVariable(OuterPlace(tail), UNBOUND, store, None, None, key)
     return cast(MutableObject, captures.variables[key].place.value)
 
 

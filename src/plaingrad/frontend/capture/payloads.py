@@ -15,7 +15,7 @@ from plaingrad.frontend.values.objects import MutableObject, PyObject, Value
 from plaingrad.ir import DTYPES
 
 if TYPE_CHECKING:
-    from plaingrad.frontend.capture.captures import Captures
+    from plaingrad.frontend.capture.objects import Objects
 
 
 def can_take(instance: Any) -> bool:
@@ -24,7 +24,7 @@ def can_take(instance: Any) -> bool:
     return is_numeric and type(getattr(instance, "__dict__", {})) is dict
 
 
-def take(captures: Captures, source: Source, instance: Any) -> Value:
+def take(captures: Objects, source: Source, instance: Any) -> Value:
     """If Python must hold the payload, staging starts again, and Python holds the instance."""
     guards, base = captures.guards, base_of(type(instance))
     if type(instance).__dictoffset__:

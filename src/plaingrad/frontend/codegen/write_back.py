@@ -129,14 +129,14 @@ def describe_once_changed(builder: Builder) -> None:
 def _has_changed() -> bool:
     """If any path has, even a state in which all is as it was must be told from that of the nodes around."""
     captures = captured()
-    places = (*(each.place for each in captures.variables.values()), *captures.boxes, *captures.inputs)
+    places: list[Any] = [*(each.place for each in captures.variables.values()), *captures.boxes, *captures.inputs]
     return any(place.is_touched for place in places)
 
 
 def _changes() -> dict[tuple[Place, int], Any]:
     """The value of each part of the outer state that has changed, by its place and its id."""
     captures = captured()
-    initial = [(each.place, each.initial) for each in captures.variables.values()]
+    initial: list[tuple[Place, Any]] = [(each.place, each.initial) for each in captures.variables.values()]
     initial += [(box, contents) for box, (_, contents) in captures.boxes.items()]
     initial += [(taken.cell, taken.var) for taken in captures.inputs if taken.cell]
     with Builder(), _written_through():

@@ -6,6 +6,7 @@ pruned to those that calls have taken. Only then is any of it left to Python.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 
 from plaingrad.frontend.control.backtracking import attempt
@@ -45,7 +46,7 @@ def stage(name: str, whole: Callable[[], Value], in_parts: Callable[[], Value] |
                 state.profile.reasons[refusal] = f"{name} {NOT_FROM_SOURCE} {error}{place}"
                 _learn(refusal if prunes or isinstance(error, NoRule) else pruning)
         if in_parts is None and not state.profile.surveys:
-            state.profile.has_left_a_library = True
+            state.profile.has_left_a_library |= name.partition(".")[0] not in sys.stdlib_module_names
             raise NoRule(state.profile.reasons[refusal])
         return (in_parts or whole)()
 

@@ -297,6 +297,8 @@ HANDLERS: dict[Any, Callable[..., Value]] = {
     copy.copy: lambda value: shallow_copy(value),
     copy.deepcopy: lambda value: deep_copy(value),
     operator.getitem: lambda collection, index: operators.get_item(collection, index),
+    operator.setitem: lambda collection, index, value: operators.set_item(collection, index, value),
+    operator.contains: lambda collection, item: operators.contains(collection, item),
     operator.is_: lambda a, b: operators.identical(a, b),
     operator.is_not: lambda a, b: operators.negation(operators.identical(a, b)),
     prelude.functions.pick: lambda items, position: containers.pick(resolve(items), resolve(position)),

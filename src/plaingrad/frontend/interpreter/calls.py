@@ -213,7 +213,7 @@ def _new(cls: type, /, *args: Value, **kwargs: Value) -> Value:
     new = attributes.bind(find_in_class(cls, "__new__"), None, cls, "__new__")
     is_plain = not isinstance(new, Closure | FunctionType) and not base_of(cls)
     instance = _allocate(cls) if is_plain else resolve(call_directly(new, (cls, *args), kwargs))
-    if issubclass(class_of(instance) or object, cls) and (is_plain or cls.__init__ is not object.__init__):
+    if issubclass(class_of(instance) or object, cls) and (is_plain or not plain_classes.is_default(cls, "__init__")):
         call(attributes.get(instance, "__init__"), args, kwargs)
     return instance
 

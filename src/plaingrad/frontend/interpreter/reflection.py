@@ -35,7 +35,7 @@ from plaingrad.frontend.values.objects import Arguments, MutableObject, PyObject
 from plaingrad.frontend.values.queries import class_of, contents, is_foreign, is_static
 from plaingrad.staging.errors import Unsupported
 
-_DISPATCHER = functools.singledispatch(len).__code__
+_DISPATCHER = cast(FunctionType, functools.singledispatch(len)).__code__
 _PARTS = ("__defaults__", "__kwdefaults__", "__annotations__", "__dict__")
 
 
@@ -102,7 +102,7 @@ def _getattr_static(value: Value, attr: Value, default: Value = MISSING) -> Valu
 def _names_in(value: Value) -> Value:
     """As `dir`."""
     value = resolve(value)
-    kind = value if isinstance(value, type) else class_of(value)
+    kind = value if isinstance(value, type) else class_of(value) or object
     if not (isinstance(value, type) or (is_instance(value) and isinstance(value, MutableObject))) or is_foreign(value):
         raise Unsupported("dir is compiled for classes and their instances")
     if special_method(value, "__dir__") is not None:

@@ -61,7 +61,7 @@ def set_(target: Value, name: str, value: Value) -> None:
 
 def _set_in_python(target: Value, name: str, value: Value) -> Script:
     cls, changes = class_of(target) or object, operators.changes_to(target)
-    keeps = plain_classes.is_plain(cls) and cls.__setattr__ is object.__setattr__ and not hasattr(cls, name)
+    keeps = plain_classes.is_plain(cls) and plain_classes.is_default(cls, "__setattr__") and not hasattr(cls, name)
     return Script("setattr({}, {}, {})", (target, name, value), gives=type(None), keeps_arrays=keeps, changes=changes)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import threading
 from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, WrapperDescriptorType
 from typing import Any, cast
@@ -179,7 +180,7 @@ def plain_lookup(value: Value, name: str) -> Value:
         is_own = settings.read(_has_own, value, name) and not _is_hidden(cls, name)
         return settings.read(getattr, value, name) if is_own else bind(find_in_class(cls, name), value, cls, name)
     state = dict(zip(getattr(cls, "_fields", ()), value)) if isinstance(value, tuple) else contents(value)
-    if name == "__dict__" and isinstance(value, MutableObject) and cls.__dictoffset__:
+    if name == "__dict__" and isinstance(value, MutableObject) and (cls.__dictoffset__ or cls is threading.local):
         return _InstanceDict(value)
     if _may_be_unbound(own := state.get(name, UNBOUND)):  # Where the instance has none, its class may.
         own = resolve(own)

@@ -71,7 +71,8 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
 def share(function: Any, /, *args: Any, **kwargs: Any) -> Value:
     """The result of a pure call on real objects, which the caller has put under guards."""
     made: list[Any] = []
-    result = interop.run(lambda: made.append(function(*args, **kwargs)) or _checked(made[0]))
+    interop.run(lambda: made.append(function(*args, **kwargs)))
+    result = interop.run(_checked, made[0])
     _note_sharing(result, made[0], (), [])
     return result
 

@@ -16,6 +16,7 @@ from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.joins import MOST_OPTIONS
 from plaingrad.frontend.operations import for_each, interop, object_keys, operators, subclasses
+from plaingrad.frontend.reflection.plain_classes import is_default
 from plaingrad.frontend.state.hints import Decision, Hint, escapes
 from plaingrad.frontend.state.session import Attempt, Split, hint_here, narrowed, new_box, resolve, session
 from plaingrad.frontend.structures import dynamic_lists, item_references, layouts, mixed_numbers
@@ -76,7 +77,7 @@ def key_of(value: Value) -> Hashable:
         return tuple(map(key_of, value))
     if isinstance(value, MutableObject | Array) and class_of(value) in (list, dict, set, np.ndarray):
         exceptions.throw_now(TypeError(f"unhashable type: {class_name(value)!r}"))
-    if isinstance(value, MutableObject) and value.kind.__hash__ is object.__hash__ and not is_foreign(value):
+    if isinstance(value, MutableObject) and is_default(value.kind, "__hash__") and not is_foreign(value):
         return alias_guards.as_key(value)
     return value if isinstance(value, StagedCallable) else interop.constant(value)
 
@@ -433,7 +434,7 @@ def _grow_or_shrink(box: MutableObject, items: Rows, name: str, args: Arguments)
 
 
 def _view(entries: MutableObject, name: str) -> Deferred:
-    empty = OrderedDict() if class_of(entries) is OrderedDict else {}
+    empty: dict[Any, Any] = OrderedDict() if class_of(entries) is OrderedDict else {}
     return Deferred(type(_VIEWS[name](empty)), _VIEWS[name], (entries,))
 
 

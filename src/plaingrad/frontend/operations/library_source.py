@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,14 +20,13 @@ _SOLVERS = ("scipy.differentiate", "scipy.integrate", "scipy.optimize", "scipy.s
 
 def find(function: Any) -> tuple[FunctionType, Arguments] | None:
     """The Python function that does the work of a library's callable, and the arguments that are bound to it."""
-    if isinstance(function, type(np.sum)):
-        function = function.__wrapped__
+    bound: Arguments = ()
+    if type(function) is type(np.sum):
+        function = cast(Any, function).__wrapped__
     if isinstance(function, MethodType):
         function, bound = function.__func__, (function.__self__,)
     elif not inspect.isroutine(function) and not isinstance(function, type):
         function, bound = inspect.getattr_static(type(function), "__call__", None), (function,)
-    else:
-        bound = ()
     return (function, bound) if isinstance(function, FunctionType) and is_readable(function) else None
 
 
@@ -39,7 +38,7 @@ def knows_an_array_like(function: Any, values: Arguments) -> bool:
 
 
 def is_of_a_solver(function: FunctionType) -> bool:
-    return function.__globals__["__name__"].startswith(_SOLVERS)
+    return str(function.__globals__["__name__"]).startswith(_SOLVERS)
 
 
 def call(function: FunctionType, args: Arguments, kwargs: Keywords) -> Value:

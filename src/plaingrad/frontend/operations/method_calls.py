@@ -37,6 +37,14 @@ from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar, wrap
 
+_SUBSCRIPTS: dict[str, Any] = {
+    "__len__": len,
+    "__iter__": iter,
+    "__getitem__": operator.getitem,
+    "__setitem__": operator.setitem,
+    "__contains__": operator.contains,
+}
+
 
 def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -> Value:
     if is_stand_in(receiver):
@@ -66,6 +74,12 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
         return call_method(tail, name, args, kwargs)
     if isinstance(receiver, PyObject | Deferred):
         raise Unsupported(f"it calls {receiver.kind.__name__ + '.' if receiver.kind else 'the method '}{name}")
+    if (
+        name in _SUBSCRIPTS
+        and (isinstance(receiver, Array) or class_of(receiver) in (list, dict, tuple))
+        and not kwargs
+    ):
+        return evaluator().call(_SUBSCRIPTS[name], (receiver, *args))
     if queries.is_numeric(receiver) and subclasses.is_operator(name) and len(args) == 1:
         return subclasses.call_operator(name[2:-2], receiver, resolve(args[0]))
     if isinstance(receiver, Array) and name == "dot" and len(args) == 1 and not kwargs:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from typing import Any, cast
 
 from plaingrad.frontend.capture.captures import source_of
 from plaingrad.frontend.operations import interop, operators
@@ -21,22 +22,22 @@ def is_object_key(value: Value) -> bool:
     return is_own and source_of(value) is not None and find_in_class(value.kind, "__hash__") is not None  # type: ignore[union-attr]
 
 
-def has_any(keys: Iterable[Hashable]) -> bool:
+def has_any(keys: Iterable[object]) -> bool:
     return any(isinstance(key, MutableObject) for key in keys)
 
 
-def refuse_any(keys: Iterable[Hashable]) -> None:
+def refuse_any(keys: Iterable[object]) -> None:
     if has_any(keys):
         raise Unsupported("this is not compiled for a dict whose keys are objects")
 
 
-def among(keys: Iterable[Hashable], key: Hashable) -> Hashable:
+def among(keys: Iterable[Hashable], key: Any) -> Hashable:
     """The one of the keys that a dict would find, or else `key` itself."""
     for other in keys:
         is_ours = isinstance(key, MutableObject) or isinstance(other, MutableObject)
         if is_ours and (interop.constant(operators.identical(key, other)) or _are_equal(key, other)):
             return other
-    return key
+    return cast(Hashable, key)
 
 
 def _are_equal(key: Value, other: Value) -> bool:

@@ -91,7 +91,7 @@ def binary(name: str, left: Value, right: Value) -> Value:
     if isinstance(left, Address) and isinstance(right, Address) and name in ("eq", "ne"):
         return left.equals(right) == (name == "eq")
     if name in ("eq", "ne") and isinstance(left, Identity) and isinstance(right, Identity):
-        return special(name)(left, right)
+        return (left == right) is (name == "eq")
     pending = [x for x in (left, right) if isinstance(x, Pending)]
     if pending and name in ("add", "sub", "mul") and all(isinstance(x, Pending) or is_number(x) for x in (left, right)):
         return Pending(pending[0].reason, frozenset().union(*(x.causes for x in pending)))

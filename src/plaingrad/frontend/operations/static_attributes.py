@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 import sys
-from types import MappingProxyType, ModuleType
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any, cast
 
 from plaingrad.backends.guard_program import Op
@@ -16,6 +16,7 @@ from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import (
     attributes,
     constant_folding,
+    settings,
 )
 from plaingrad.frontend.operations.special_methods import MISSING, find_in_class
 from plaingrad.frontend.reflection import purity
@@ -62,6 +63,9 @@ def _of_module(module: ModuleType, name: str) -> Value:
         raise Unsupported("it reads the dict of a module")
     if not is_library(module) or state.hints.has(Decision.ESCAPE, (id(namespace), name)):
         found = held_variables.global_place(namespace, name).value
+        if name not in namespace and _has_other_attributes(module):
+            settings.require_unchanged()
+            return _guarded(module, name)
         if name not in namespace and "__getattr__" in namespace:
             return evaluator().call(_of_module(module, "__getattr__"), (name,))
         return found if name in namespace else MISSING
@@ -75,6 +79,11 @@ def _of_module(module: ModuleType, name: str) -> Value:
     if isinstance(found, PyObject) and state.heap.has_changed:  # Python may replace it, as `sys.stdout`.
         return scripts.execute(Script.pure("getattr({}, {})", module, name), None)
     return found
+
+
+def _has_other_attributes(module: ModuleType) -> bool:
+    """Whether it may have attributes that neither its dict nor a `__getattr__` with source gives."""
+    return type(module) is not ModuleType or not isinstance(vars(module).get("__getattr__", get), FunctionType)
 
 
 def _guarded(owner: Any, name: str) -> Value:

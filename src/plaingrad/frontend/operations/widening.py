@@ -26,7 +26,7 @@ from plaingrad.frontend.structures.mixed_numbers import dtype_of, is_exact, is_m
 from plaingrad.frontend.syntax.source import package_of
 from plaingrad.frontend.values.objects import Flag, MutableObject, Number, Value, Variant
 from plaingrad.frontend.values.queries import is_static, same
-from plaingrad.ir import FLOAT, Const, Var, is_inexact
+from plaingrad.ir import FLOAT, Atom, Const, Var, is_inexact
 from plaingrad.primitives.elementwise import add, bitwise_or, equal, multiply, subtract
 from plaingrad.primitives.promotion import loop_dtypes, python_type
 from plaingrad.staging import hooks
@@ -68,7 +68,8 @@ def operate(function: Callable[..., Any], *operands: Value) -> Value:
 
 def _on_floats(primitive: Primitive, operands: Sequence[Value]) -> Value:
     """A short cut for most of the operations in a long formula, which mean the same in Python and in NumPy."""
-    atoms, tags, is_weak = [], {}, True
+    atoms: list[Atom] = []
+    tags, is_weak = {}, True
     for x in operands:
         if type(x) is Scalar and x.dtype == FLOAT and isinstance(x.atom, Var):
             atoms.append(x.atom)

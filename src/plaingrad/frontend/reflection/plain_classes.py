@@ -47,6 +47,11 @@ def is_inherited(found: Any) -> TypeGuard[MethodDescriptorType | WrapperDescript
 _MADE_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 
 
+def is_default(cls: type, method: str) -> bool:
+    """Whether the class has the method from `object`."""
+    return getattr(cls, method) is getattr(object, method)
+
+
 def is_frozen(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
 
@@ -54,7 +59,7 @@ def is_frozen(cls: type) -> bool:
 def state_of(instance: Any) -> dict[str, Any]:
     """The instance's own dict, if that holds all its attributes. No code of its class runs."""
     own = vars(instance) if type(instance) is threading.local else own_dict(instance)
-    if not (slots := _slots_of(type(instance))):
+    if not (slots := _slots_of(typing.cast(Any, type(instance)))):
         return {} if own is None else own
     return {name: slot.__get__(instance) for name, slot in slots if _is_set(slot, instance)} | (own or {})
 

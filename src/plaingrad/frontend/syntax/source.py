@@ -41,6 +41,9 @@ def package_of(thing: Any) -> str:
     if isinstance(thing, FunctionType):
         return str(thing.__globals__.get("__name__")).partition(".")[0]
     name = thing.__name__ if isinstance(thing, type(sys)) else getattr(thing, "__module__", None)
+    if name == "builtins" and isinstance(thing, type) and not thing.__flags__ & IMMUTABLE:
+        # A class gets that module if `exec` has made it in a namespace that has no name.
+        name = "None" if any(isinstance(member, FunctionType) for member in vars(thing).values()) else name
     return (name if isinstance(name, str) else type(thing).__module__).partition(".")[0]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.linalg import (
     LinAlgError,
-    _umath_linalg,  # type: ignore[attr-defined]
+    _umath_linalg,
 )
 from numpy.linalg._linalg import SlogdetResult
 

@@ -109,7 +109,7 @@ def _normal(owner: Any, mean: Value = None, cov: Value = 1, size: Value = 1, ran
 
 for _name in FAMILIES:
     implements(getattr(scipy.stats, _name).rvs)(on_frontend_values(functools.partial(_of_family, _name)))
-implements(*(kind.rvs for kind in frozen.FROZEN.values()))(on_frontend_values(_of_frozen))  # type: ignore[attr-defined]
+implements(*(kind.rvs for kind in frozen.FROZEN.values()))(on_frontend_values(_of_frozen))
 implements(scipy.stats.multivariate_normal.rvs)(
     on_frontend_values(functools.partial(_normal, scipy.stats.multivariate_normal))
 )
