@@ -133,7 +133,7 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
         if function is dict and any(isinstance(arg, PyObject) or is_stand_in(arg) for arg in map(resolve, args)):
             raise Unsupported("a dict is made from a Python object")
         return prelude.run(prelude.FUNCTIONS[function], *args, **kwargs)
-    if (key := replicas.key_for_objects(function, args, kwargs)) is not None:
+    if (key := replicas.key_by_dtype(function, args, kwargs)) is not None:
         return _substitute(key, args, kwargs)
     if replica_for(function) is not None or function in objects.SUBSTITUTES:
         return replicas.or_folded(lambda: _substitute(function, args, kwargs), lambda: function, args, kwargs)

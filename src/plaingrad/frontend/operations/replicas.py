@@ -69,19 +69,19 @@ def or_folded(stage: Callable[[], Value], real: Callable[[], Any], args: Argumen
     return attempt(stage, fold)
 
 
-def key_for_objects(function: Any, args: Arguments, kwargs: Keywords) -> Any:
-    """The key of the substitute for a call that makes an array of objects, if it has one."""
+def key_by_dtype(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """The key of the substitute for a call that makes an array of objects or of records, if it has one."""
     hooks.find_implementation(function)  # It loads the modules that have substitutes.
     if (function, object) not in SUBSTITUTES or not args or is_replica(narrowed(args[0])):
         return None
     dtype = kwargs.get("dtype", args[-1] if len(args) == 2 + (function is np.full) else None)
     if dtype is None and function in (np.array, np.asarray, np.asanyarray):
         return (function, object) if _holds_objects(args[0]) else None
-    return (
-        (function, object)
-        if isinstance(dtype, type | str | np.dtype) and interop.run(np.dtype, dtype) == np.dtype(object)
-        else None
-    )
+    if not isinstance(dtype, type | str | np.dtype) and class_of(dtype) not in (list, dict):
+        return None
+    found = cast("np.dtype[Any]", interop.run(np.dtype, interop.constant(dtype)))
+    key = function, np.void if found.names else object if found.hasobject else None
+    return key if key in SUBSTITUTES else None
 
 
 def _holds_objects(value: Value) -> bool:

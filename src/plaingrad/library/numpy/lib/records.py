@@ -1,4 +1,8 @@
-"""Structured arrays from outside, as structures of arrays: each field is a strided view, and so sees every write."""
+"""Structured arrays, as structures of arrays.
+
+Each field of one from outside is a strided view, and so sees every write. Those of one that the call makes are separate
+arrays, so Python has to make it if it is to leave compiled code.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from plaingrad.frontend.values.objects import SUBSTITUTES, Poison
 from plaingrad.library.support.replicas import Replica, assemble, sealed, substitutes
 from plaingrad.staging.errors import Unsupported
 
@@ -32,6 +37,16 @@ class Records(Replica, stands_for=np.ndarray):
             raise IndexError("index is out of bounds")
         return assemble(Row, _whole=self, _place=key)
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, str):
+            self[key][...] = value
+        elif type(value) is tuple and len(value) == len(self._fields):
+            row = self[key]
+            for name, item in zip(self._fields, value):
+                row[name] = item
+        else:
+            raise Unsupported("a row of a structured array is assigned something other than a tuple")
+
     @classmethod
     def take_apart(cls, real: Any, /) -> dict[str, Any] | None:
         if not (real.dtype.names and real.ndim):
@@ -52,8 +67,37 @@ class Row(Replica, stands_for=np.void):
             raise Unsupported("a row of a structured array is compiled for the name of a field")
         return self._whole[name][self._place]
 
+    def __setitem__(self, name: Any, value: Any) -> None:
+        if not isinstance(name, str):
+            raise Unsupported("a row of a structured array is compiled for the name of a field")
+        self._whole[name][self._place] = value
+
     def rebuild(self) -> Any:
         return self._whole[self._place]
+
+
+_UNBUILT = Poison("a structured array that compiled code has made leaves it", frozenset())
+
+
+def _zeros(shape: Any, dtype: Any) -> Any:
+    dtype, shape = np.dtype(dtype), np.zeros(shape, bool).shape
+    if not shape:
+        raise Unsupported("a structured array with no axes is made")
+    fields = {name: np.zeros((*shape, *dtype[name].shape), dtype[name].base) for name in dtype.names}
+    return assemble(Records, dtype=dtype, shape=shape, _fields=fields, _real=_UNBUILT)
+
+
+def _from_rows(rows: Any, dtype: Any) -> Any:
+    if type(rows) is not list:
+        raise Unsupported("a structured array is made from something other than a list of tuples")
+    records = _zeros(len(rows), dtype)
+    for i, row in enumerate(rows):
+        records[i] = row
+    return records
+
+
+SUBSTITUTES[np.zeros, np.void] = SUBSTITUTES[np.empty, np.void] = _zeros
+SUBSTITUTES[np.array, np.void] = _from_rows
 
 
 @substitutes(np.ndarray)
