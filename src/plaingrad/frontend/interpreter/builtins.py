@@ -24,6 +24,7 @@ from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import (
     attribute_stores,
     attributes,
+    container_methods,
     containers,
     for_each,
     function_attributes,
@@ -234,7 +235,7 @@ def _filled(subtype: ContainerKind, /, *args: Value, **entries: Value) -> Value:
 
 def _deque(iterable: Value = (), maxlen: Value = None) -> Value:
     box = new_box(list, [], ContainerKind(deque, interop.constant(maxlen)))
-    containers.call_method(box, "extend", (iterable,), {})
+    container_methods.call_method(box, "extend", (iterable,), {})
     return box
 
 

@@ -26,7 +26,7 @@ from plaingrad.frontend.operations import (
     array_protocols,
     attribute_stores,
     attributes,
-    containers,
+    container_methods,
     for_each,
     interop,
     memoised,
@@ -106,7 +106,7 @@ def _call(function: Value, args: Arguments, kwargs: Keywords) -> Value:
                 raise Unsupported(f"{function.__qualname__} is applied to a {class_name(this)}")
             return subclasses.call_inherited(function, this, args[1:], kwargs)
         case MethodDescriptorType() if isinstance(this, MutableObject) and this.kind is function.__objclass__:
-            return containers.call_plain_method(this, function.__name__, args[1:], kwargs)
+            return container_methods.call_plain_method(this, function.__name__, args[1:], kwargs)
         case MethodDescriptorType() if isinstance(this, Array) and function.__objclass__ is np.ndarray:
             return method_calls.call_method(this, function.__name__, args[1:], kwargs)
         case PyObject():

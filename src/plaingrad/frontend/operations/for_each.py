@@ -21,7 +21,7 @@ from plaingrad.frontend.control import branches, exceptions, loops
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script
-from plaingrad.frontend.operations import containers, interop, operators, subclasses
+from plaingrad.frontend.operations import container_methods, containers, interop, operators, subclasses
 from plaingrad.frontend.operations.special_methods import special_method
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Hint
@@ -251,7 +251,7 @@ def collect(iterable: Value) -> MutableObject:
     if isinstance(iterable, Array) and iterable.ndim == 1 and not is_short(iterable.shape[0]):
         return new_box(list, Rows.of_numbers(wrap_array(iterable.atom)))
     box = new_box(list, [])
-    each(iterable, lambda item: containers.call_method(box, "append", (item,), {}), SHORT)
+    each(iterable, lambda item: container_methods.call_method(box, "append", (item,), {}), SHORT)
     return box
 
 

@@ -15,6 +15,7 @@ from plaingrad.frontend.operations import (
     array_subclasses,
     attributes,
     constant_folding,
+    container_methods,
     containers,
     for_each,
     interop,
@@ -108,7 +109,7 @@ def call_method(receiver: Value, name: str, args: Arguments, kwargs: Keywords) -
         interop.run(lambda: record._replace(**kwargs) and None)
         return rebuilt(type(receiver), (fields | kwargs).values())
     if containers.is_container(receiver):
-        return containers.call_method(receiver, name, args, kwargs)
+        return container_methods.call_method(receiver, name, args, kwargs)
     if name == "__init__" and not args and not kwargs:
         return None
     raise Unsupported(f"the method {name} is not compiled")

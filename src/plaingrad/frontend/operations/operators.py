@@ -22,6 +22,7 @@ from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.operations import (
     array_protocols,
     constant_folding,
+    container_methods,
     containers,
     int_overflow,
     interop,
@@ -142,7 +143,7 @@ def _binary(name: str, left: Value, right: Value) -> Value:
     if name in ("eq", "ne") and {is_number(left), is_number(right)} == {True, False}:
         if any(x is None or type(x) is str for x in (left, right)):
             return name == "ne"
-    result = containers.binary(name, left, right)
+    result = container_methods.binary(name, left, right)
     return _evaluate(special(name), left, right) if result is None else result
 
 
@@ -163,7 +164,7 @@ def in_place(name: str, target: Value, operand: Value) -> Value:
     if (bound := special_method(left, f"__i{name}__")) is not None:
         return evaluator().call(bound, (operand,))
     if containers.is_container(left) and hasattr(class_of(left), f"__i{name}__"):
-        containers.in_place(name, cast(MutableObject, left), resolve(operand))
+        container_methods.in_place(name, cast(MutableObject, left), resolve(operand))
         return left
     if name == "mul" and class_of(left) is class_of(operand) is int and not same(operand, -1):
         int_overflow.keep_exact(left, 12)  # A running product, such as a factorial.

@@ -22,6 +22,7 @@ from plaingrad.frontend.operations import (
     array_subclasses,
     attribute_stores,
     attributes,
+    container_methods,
     containers,
     operators,
 )
@@ -148,7 +149,7 @@ def apply(name: str, held: Value, args: Arguments, kwargs: Keywords) -> Value:
     if name.startswith("__"):
         raise Unsupported(f"the method {name} of a {class_name(held)} is not compiled")
     if containers.is_container(held):
-        return containers.call_method(held, name, args, kwargs)
+        return container_methods.call_method(held, name, args, kwargs)
     return evaluator().call(attributes.get(held, name), args, kwargs)
 
 
@@ -236,7 +237,7 @@ def call_operator(method: str, this: Value, other: Value) -> Value:
     if isinstance(held, MutableObject) and method == f"i{name}":
         if base is OrderedDict:
             raise Unsupported("this operator is not compiled for a subclass of OrderedDict")
-        containers.in_place(name, held, other if name == "add" else operand)
+        container_methods.in_place(name, held, other if name == "add" else operand)
         return this
     if is_number(operand) and issubclass(kind, np.inexact):
         operand = evaluator().call(float if issubclass(kind, float) else complex, (operand,))
