@@ -8,11 +8,12 @@ from packages.checking import Status, check
 import plaingrad as pg
 
 SAMPLE = """
-    filterpy.unscented filterpy.g_h_filter
+    filterpy.unscented filterpy.g_h_filter filterpy.kalman_likelihood
     fluids.friction_factor fluids.standard_atmosphere fluids.tank_volume
-    ht.exchanger_effectiveness ht.fin_efficiency
-    pymap3d.look_angles pymap3d.geodetic_from_cartesian
-    scipy.rosen scipy.kurtosis scipy.multigammaln scipy.akima_interpolation
+    ht.exchanger_effectiveness ht.fin_efficiency ht.internal_convection
+    pymap3d.look_angles pymap3d.geodetic_from_cartesian pymap3d.vincenty_distance
+    scipy.rosen scipy.kurtosis scipy.multigammaln scipy.akima_interpolation scipy.welch_t_test scipy.slerp
+    sklearn.gaussian_process_likelihood sklearn.principal_components
 """.split()
 
 
