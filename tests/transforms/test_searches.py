@@ -397,3 +397,102 @@ def scan(p):
 def test_other_loops_are_left_alone(loop):
     assert "stop_gradient" in str(pg.graph(pg.grad(with_if), 2.3))
     assert "stop_gradient" not in str(pg.graph(pg.grad(loop), 2.3))
+
+
+def by_copysign(p):
+    x, step = 2.0, 1.0
+    while step > 1e-12:
+        x += step * np.copysign(1.0, -f(x, p))
+        step /= 2
+    return x
+
+
+def descend(residual, low, high):
+    middle = (low + high) / 2
+    if high - low < 1e-12:
+        return middle
+    if residual(middle) < 0:
+        return descend(residual, middle, high)
+    return descend(residual, low, middle)
+
+
+def recursive(p):
+    return descend(lambda x: f(x, p), 0.0, 4.0)
+
+
+def counted(p, low=0.0, high=4.0):
+    middle = (low + high) / 2
+    if abs(f(middle, p)) < 1e-11:
+        return middle, 0
+    root, steps = counted(p, middle, high) if f(middle, p) < 0 else counted(p, low, middle)
+    return root, steps + 1
+
+
+def recursive_with_where(p, low, high, steps):
+    middle = (low + high) / 2
+    if steps == 0:
+        return middle
+    is_above = f(middle, p) > 0
+    return recursive_with_where(p, np.where(is_above, low, middle), np.where(is_above, middle, high), steps - 1)
+
+
+@pytest.mark.parametrize("search", [by_copysign, recursive, lambda p: counted(p)[0]])
+def test_other_ways_to_write_a_search(search):
+    assert_allclose(list(map(pg.grad(search), P)), slope(P), rtol=1e-8)
+
+
+def test_transforms_compose_on_a_recursive_search():
+    assert_allclose(pg.vmap(pg.grad(recursive))(P), slope(P))
+    assert_allclose(pg.jacfwd(pg.vmap(recursive))(P), np.diag(slope(P)))
+    assert_allclose(pg.grad(pg.grad(recursive))(2.3), -2 * slope(2.3) / 6.9)
+
+
+def test_recursive_searches_side_by_side_are_right_or_nan():
+    gradient = pg.grad(lambda p: recursive_with_where(p, np.zeros_like(p), p + 1, 50).sum())
+    for p in (P, P[1:]):
+        found = gradient(p)
+        assert np.all(np.isnan(found) | np.isclose(found, slope(p)))
+
+
+def summed_steps(p, x=0.0, step=2.0):
+    if step < 1e-12:
+        return 0.0
+    taken = step if f(x + step, p) < 0 else 0.0
+    return taken + summed_steps(p, x + taken, step / 2)
+
+
+def test_nan_where_a_recursive_search_computes_on_its_way_back():
+    assert np.isnan(pg.grad(summed_steps)(2.3))
+
+
+def test_a_recursive_search_with_no_end_raises():
+    with pytest.raises(RecursionError):
+        pg.grad(lambda p: counted(p)[0])(100.0)
+
+
+def recursive_newton(p, x=1.0):
+    step = f(x, p) / (3 * x * x)
+    return x if abs(step) < 1e-14 else recursive_newton(p, x - step)
+
+
+def quadrature(p, a=0.0, b=1.0):
+    middle = (a + b) / 2
+    if abs(np.sin(p * a) + np.sin(p * b) - 2 * np.sin(p * middle)) < 1e-4:
+        return (b - a) * np.sin(p * middle)
+    return quadrature(p, a, middle) + quadrature(p, middle, b)
+
+
+@pytest.mark.parametrize("function", [recursive_newton, quadrature])
+def test_other_recursions_are_left_alone(function):
+    assert "while" not in str(pg.graph(pg.grad(function), 2.3))
+
+
+def interpolated(x, low=0.0, high=1.0):
+    middle = (low + high) / 2
+    if high - low < 1e-3:
+        return low * low + (x - low) * (low + high)
+    return interpolated(x, low, middle) if x < middle else interpolated(x, middle, high)
+
+
+def test_a_walk_down_a_tree_is_no_search():
+    assert_allclose(pg.grad(interpolated)(0.3), 0.6, rtol=1e-2)

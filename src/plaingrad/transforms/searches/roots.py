@@ -12,13 +12,15 @@ for coupled unknowns, dy is NaN. The rule is written in terms of its own s, so i
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from plaingrad.ir import OBJECT, ArrayType, Atom, Effect, Node, Region, Var, at, atom_size, is_inexact
+from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Effect, Node, Region, Var, at, atom_size, is_inexact
 from plaingrad.passes.copying import Copy
+from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import (
     CustomJvpCall,
     CustomRule,
@@ -34,10 +36,13 @@ from plaingrad.primitives.elementwise import bitwise_or, scale, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Max, sum_to_shape
 from plaingrad.primitives.shapes import Iota, element_count, reshape, zeros
+from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.staged import Input, Staged, atom_of, lift, wrap
 from plaingrad.transforms import forward, rules
 from plaingrad.transforms.activity import Activity
-from plaingrad.transforms.searches.detection import FEWEST_STEPS, Search, find_search
+from plaingrad.transforms.reverse.tape import Again
+from plaingrad.transforms.searches.detection import FEWEST_STEPS, Search, compared, find_search
+from plaingrad.transforms.searches.recursion import DEEPEST, Descent, calls_of
 from plaingrad.transforms.searches.residuals import History, Recording, Rerun, held
 from plaingrad.transforms.slicing import DependenceGraph
 
@@ -45,11 +50,15 @@ _NEGLIGIBLE = 2.0**-17
 # The last step of a search that has converged, beside its first. Without a bracket, more evidence is needed.
 _NARROW_BRACKET, _SHORT_STEP = 2.0**-6, 2.0**-10
 _PERSISTENT = 2.0**-5  # The part of a shift that a search keeps. An iteration that contracts forgets it.
+_SHALLOW = 12  # A recursion of no more levels is a walk down a tree.
 
 
 def with_roots(region: Region) -> Region:
     """The region, with a rule for each loop that may be a search in a varied value. Inner loops get theirs first."""
-    while loops := _loops(region):
+    if any(calls_of(f, f.body) and any(map(compared, f.body.all_nodes())) for f in region.functions):
+        copy = (descents := _Descents(region)).region(region)
+        region = copy if descents.has_found else region
+    while loops := [node for node in _visible(region) if isinstance(node.primitive, Loop)]:
         varied = Activity(region, region.params, ()).varied
         found = {loop: search for loop in loops if (search := find_search(loop, varied))}
         inside = {loop: [n for n in loop.regions[0].all_nodes() if n in found and n is not loop] for loop in found}
@@ -61,10 +70,10 @@ def with_roots(region: Region) -> Region:
     return region
 
 
-def _loops(region: Region) -> list[Node]:
+def _visible(region: Region) -> list[Node]:
     wrappers = [node for node in region.all_nodes() if isinstance(node.primitive, CustomRule)]
     hidden = {node for wrapper in wrappers for node in wrapper.regions[0].walk()}
-    return [node for node in region.all_nodes() if isinstance(node.primitive, Loop) and node not in hidden]
+    return [node for node in region.all_nodes() if node not in hidden]
 
 
 def _is_sweep(search: Search) -> bool:
@@ -87,13 +96,58 @@ class _Rewriting(Copy):
         results, histories = Recording(search, self.atoms).run()
         root, values = _Root(search), [results[n] for n in search.steered]
         with at(node.location.derived()):
-            is_lost = _any([*map(_closes, histories[:-1]), root.has_narrowed(histories)])
+            is_lost = root.has_converged(histories)
             is_due = is_lost | _any(h.evaluations > 0 if search.may_stop else root.rests(h) for h in histories[:-1])
             inputs = [*(wrap(self[x]) for x in root.inputs), is_lost, *values]
             roots = cond(is_due, lambda: root(*inputs)[: len(values)], lambda: values)
         for n, value in zip(search.steered, roots):
             results[n] = wrap(conform(value, results[n].type))
         return list(map(atom_of, results))
+
+
+class _Descents(Copy):
+    """Repeats each recursive search as a loop, for the results that come up unchanged. The others have no rule."""
+
+    def __init__(self, region: Region) -> None:
+        super().__init__()
+        self.varied, self.has_found = Activity(region, region.params, ()).varied, False
+        inner = {node for function in region.functions for node in calls_of(function, function.body)}
+        self.entries = {node for node in _visible(region) if node.primitive.callee and node not in inner}
+
+    def node(self, node: Node) -> Sequence[Atom]:
+        results = list(super().node(node))
+        seeds = [new for x in node.inputs if x in self.varied and isinstance(new := self[x], Var)]
+        if node not in self.entries or not seeds:
+            return results
+        if not (descent := Descent(self.function(node.primitive.callee))).is_possible:
+            return results
+        with Builder.nested() as builder:
+            region = builder.finish(map(atom_of, descent.loop(self.inputs(node))))
+        loop = next(each for each in region.nodes if isinstance(each.primitive, Loop))
+        if (search := find_search(loop, Activity(region, seeds, ()).varied)) is None:
+            return results
+        self.has_found, others = True, [n for n in descent.floats if n not in descent.passed]
+        root = _Root(replace(search, steered=list(range(len(others)))))
+        if not root.is_pure:
+            problem = "this recursion may be a search for a root, and what it compares cannot be computed again"
+            remedy = "Use scipy.optimize.brentq, or give it a rule with pg.custom_jvp."
+            raise DifferentiationError(search.comparisons[-1].location.describe(problem, remedy))
+        depth, *values = map(wrap, (again := Again()).inline(region))
+        require(depth <= DEEPEST, RecursionError, "maximum recursion depth exceeded")
+        root.shifted, histories = [], Rerun(search, again.atoms).run()[1]
+        has_landed = _any(abs(held(h.last)) <= _NEGLIGIBLE * h.longest for h in histories[:-1])
+        is_lost = has_landed | (root.has_converged(histories) & (depth > _SHALLOW))
+        # After very few steps a residual has no scale, and the loop's rule knows best whether it has landed.
+        is_walk = ~has_landed & (depth > FEWEST_STEPS // 2) & (depth <= _SHALLOW)
+        found = {n: wrap(results[n]) for n in descent.floats}
+        for n, value in zip(descent.floats, values):
+            if n in descent.passed:
+                found[n] = where(is_walk, found[n], wrap(conform(value, results[n].type)))
+        if others:
+            found.update(
+                zip(others, root(*(wrap(again[x]) for x in root.inputs), is_lost, *map(found.__getitem__, others)))
+            )
+        return [conform(found[n], x.type) if n in found else x for n, x in enumerate(results)]
 
 
 def _closes(history: History) -> Staged:
@@ -126,8 +180,8 @@ class _Root:
         needed = DependenceGraph(loop.regions[0].all_nodes()).backward_slice(
             x for x in loop.regions[0].results if x.type.dtype != OBJECT
         )
-        is_pure = not any(isinstance(x, Node) and x.primitive.effect is Effect.ORDERED for x in needed)
-        self.shifted = [n for n in search.steered if is_pure and not loop.results[n].bound_sizes]
+        self.is_pure = not any(isinstance(x, Node) and x.primitive.effect is Effect.ORDERED for x in needed)
+        self.shifted = [n for n in search.steered if self.is_pure and not loop.results[n].bound_sizes]
 
     def __call__(self, *inputs: Staged) -> list[Staged]:
         def body(*params: Staged) -> list[Staged]:
@@ -142,6 +196,9 @@ class _Root:
 
     def rests(self, history: History) -> Staged:
         return (held(history.last) == 0) & self.search.may_rest
+
+    def has_converged(self, histories: Sequence[History]) -> Staged:
+        return _any([*map(_closes, histories[:-1]), self.has_narrowed(histories)])
 
     def has_narrowed(self, histories: Sequence[History]) -> Staged:
         """Whether the search has closed in on a change of sign, be it a root or a jump."""
