@@ -128,11 +128,14 @@ def test_a_frozen_distribution_may_be_returned():
     "call",
     [
         lambda x: np.histogram(x, "auto")[1],
-        lambda x: np.r_["0,2", x, x],
         lambda x: ndimage.gaussian_filter1d(x, 1, order=1),
         lambda x: stats.zscore(x, nan_policy="omit"),
     ],
 )
-def test_an_option_that_is_not_compiled_falls_back(call):
+def test_an_option_that_a_rule_lacks_is_compiled_from_source(call):
+    assert_allclose(pg.jit(call, fallback="error")(SERIES), call(SERIES))
+
+
+def test_an_option_that_is_not_compiled_falls_back():
     with pytest.warns(pg.FallbackWarning):
-        assert_allclose(pg.jit(call)(SERIES), call(SERIES))
+        assert_allclose(pg.jit(lambda x: np.r_["0,2", x, x])(SERIES), [SERIES, SERIES])

@@ -1,7 +1,7 @@
 """What stays compiled, what is given up, and what is kept alive. Work is counted in instructions, not timed."""
 
+import collections
 import gc
-import logging
 import math
 import sys
 import threading
@@ -12,7 +12,7 @@ import pytest
 
 import plaingrad as pg
 
-log = logging.getLogger(__name__)
+report = collections.deque(maxlen=0).append  # Only Python can call it, and it does nothing.
 
 
 def count_events(function, event, is_counted):
@@ -53,7 +53,7 @@ def rare_report():
     for i in range(20_000):
         x += math.sin(i)
         if i % 5000 == 0:
-            log.debug(x)
+            report(x)
     return x
 
 
@@ -63,7 +63,7 @@ def rare_report_in_an_inner_loop():
         for j in range(4):
             x += i * j
             if j == 1 and i % 2000 == 7:
-                log.debug(x)
+                report(x)
     return x
 
 
@@ -75,7 +75,7 @@ def rare_report_in_an_inner_while():
             k += 1
             x += k
             if i == 1000:
-                log.debug(x)
+                report(x)
     return x
 
 
@@ -91,7 +91,7 @@ def long_loop_beside_python():
 
 def checked(x):
     if x > 0.999999:
-        log.debug("large")
+        report("large")
     return x * x
 
 
@@ -108,7 +108,7 @@ def trajectory():
         x = 0.999 * x + 0.1
         out.append(x.copy())
         if i % 2000 == 0:
-            log.debug("%d", len(out))
+            report(len(out))
     return out
 
 
@@ -119,7 +119,7 @@ def sampling_until_enough():
         if math.sin(x) > 0:
             samples.append(x)
             if len(samples) % 2000 == 0:
-                log.debug(x)
+                report(x)
     return samples
 
 
@@ -137,7 +137,7 @@ def history_in_an_object():
     for i in range(20_000):
         simulation.step(i)
         if i % 2000 == 0:
-            log.debug("%s", simulation.history[-1])
+            report(simulation.history[-1])
     return simulation.history
 
 
@@ -175,7 +175,7 @@ KEYS = [str(i * 7919 % 1009) for i in range(500)]
 def builds_a_tree():
     tree = None
     for key in iter(KEYS):
-        log.debug(key)
+        report(key)
         tree = inserted(tree, key)
     return len(tree)
 
@@ -214,7 +214,7 @@ def test_neither_arguments_nor_a_dropped_function_are_kept_alive():
             for i in range(100):
                 s += table[i] * a[i]
                 if i == 5:
-                    log.debug(s)
+                    report(s)
             return s
 
         return function

@@ -61,6 +61,8 @@ def attempt(stage: Callable[[], T], recover: Callable[[Unsupported], T] = _give_
         error = _learn_from(conflict)
     except WholeFunctionFallback:
         raise
+    except RecursionError:
+        raise WholeFunctionFallback("its calls or its values are nested too deeply") from None
     except Unsupported as unsupported:
         state.hints.remedy(unsupported)
         start.abandon()

@@ -69,15 +69,16 @@ def _is_numpys(value: Value) -> bool:
     return is_numeric(value) and not python_type(value) and mixed_numbers.dtype_of(value).kind != "b"
 
 
-def _leaves(value: Value) -> Iterator[Value]:
+def _leaves(value: Value, around: frozenset[int] = frozenset()) -> Iterator[Value]:
     parts: Any
     if isinstance(value, Variant):
         parts = mixed_numbers.options_of(value)
-    elif isinstance(value, MutableObject) and value.kind is list:
+    elif isinstance(value, MutableObject) and value.kind is list and id(value) not in around:  # It may hold itself.
         parts = value.value if isinstance(value.value, list) else getattr(value.value, "columns", ())
+        around |= {id(value)}
     else:
         parts = (value.receiver,) if isinstance(value, Method) else value if isinstance(value, tuple) else None
-    yield from [value] if parts is None else (leaf for part in parts for leaf in _leaves(part))
+    yield from [value] if parts is None else (leaf for part in parts for leaf in _leaves(part, around))
 
 
 def _any(flags: list[Any]) -> Value:

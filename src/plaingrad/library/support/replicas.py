@@ -87,7 +87,7 @@ def updated(replica: R, /, **changes: Any) -> R:
 
 def sealed(real: object) -> Any:
     """A real object as an attribute of its own replica, in a form that staging does not look into."""
-    holder = np.empty(1, object)
+    holder = np.empty(1, np.dtype(object, metadata={"sealed": True}))
     holder[0] = real
     return holder
 

@@ -80,7 +80,9 @@ def test_objects_pass_as_they_are_and_null_is_none():
 def test_complex_values_are_pairs_of_reals():
     params = [var(float, 2), var(np.float32, 2), var(float, None, 2)]
     forms, every = (Form.PYTHON, Form.SCALAR, Form.ARRAY), frozenset(range(3))
-    run = build(params, params, lambda c, *data: data, PairedSignature(forms, forms, (), (), every, every))
+    run = build(
+        params, params, lambda c, *data: data, PairedSignature(forms, forms, paired_params=every, paired_results=every)
+    )
     given = (1 - 2j, np.complex64(3 + 4j), np.array([1j, 2, 3 - 1j]))
     for result, x in zip(run(*given), given, strict=True):
         assert type(result) is type(x)

@@ -173,7 +173,7 @@ class ObjectArray(Replica, stands_for=np.object_):
         is_taken = real.dtype.kind in "SUMm" and real.itemsize
         if real.dtype == object and real.size <= MOST_OBJECTS:
             is_taken = not all(isinstance(item, numbers.Number) for item in real.flat)
-        return _parts(real) if is_taken and real.flags.c_contiguous else None
+        return _parts(real) if is_taken and real.flags.c_contiguous and not real.dtype.metadata else None
 
     def rebuild(self) -> Any:
         state = vars(self)

@@ -34,6 +34,8 @@ from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 @implements(np.roll)
 def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Staged:
+    if axis is not None and isinstance(a, Staged) and not a.ndim:
+        raise Unsupported("an array with no axes is rolled along some")
     rolled: Staged
     a = rolled = as_array(a)
     if axis is None:
