@@ -140,7 +140,7 @@ class Objects(Inputs):
             return self.field(source, value, "py_func", source.label)
         if (replica := replica_for(np.object_ if kind is np.ndarray and not value.dtype.names else kind)) is not None:
             # Hints name what it holds by a path, in which the bound method must be the same in every attempt.
-            take_apart = self.profile.seen.setdefault((replica, "take_apart"), replica.take_apart)
+            take_apart = self.profile.seen.setdefault(replica.take_apart, replica.take_apart)
             where, state = self.guards.call(take_apart, source, label=source.label), take_apart(value)
             self.guards.require(where, Op.HAS_TYPE, type(state))
             if state is None:

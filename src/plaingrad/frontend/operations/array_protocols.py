@@ -79,9 +79,7 @@ def intercept(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     is_ufunc = isinstance(function, np.ufunc) or isinstance(getattr(function, "__self__", None), np.ufunc)
     if not (is_ufunc or package_of(function) in ("numpy", "scipy", "math")) or isinstance(function, type(np)):
         return MISSING
-    if not (found := list(_participants([*args, *kwargs.values()]))) or replicas.key_for_objects(
-        function, args, kwargs
-    ):
+    if not (found := list(_participants([*args, *kwargs.values()]))) or replicas.key_by_dtype(function, args, kwargs):
         return MISSING
     if getattr(math, getattr(function, "__name__", ""), None) is function:
         is_given = not kwargs and any(has_payload(resolve(arg)) for arg in args)
