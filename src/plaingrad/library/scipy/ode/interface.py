@@ -12,6 +12,7 @@ import scipy.integrate
 
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.state.session import resolve, session
+from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.ir import FLOAT, Atom, Const
 from plaingrad.library.scipy.ode import lsoda, stepping, stiff
 from plaingrad.library.scipy.ode.flow import Solution, ordinary
@@ -67,6 +68,7 @@ def _as_reals(y: Staged) -> Staged:
     return np.concatenate([y.real, y.imag]) if y.dtype.kind == "c" else y
 
 
+@takes_staged_values
 def _require_small(size: int) -> None:
     if size > (TRANSFORMED_DENSE_LIMIT if session().stack.is_transformed else DENSE_LIMIT):
         raise Unsupported("a large sparse Jacobian is not compiled")
