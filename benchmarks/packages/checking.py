@@ -90,7 +90,7 @@ def _first_call(compiled, x):
 
 
 def _warm_call(f, x):
-    timer = timeit.Timer(lambda: f(x), timer=time.process_time)
+    timer = timeit.Timer(lambda: f(x))  # Under a limit on CPU time, that clock moves only in coarse ticks.
     count = max(1, int(0.02 / max(timer.timeit(5) / 5, 1e-6)))
     return min(timer.repeat(5, count)) / count
 
