@@ -9,7 +9,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -37,6 +36,7 @@ from plaingrad.frontend.values.callables import Intrinsic
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.frontend.values.queries import map_items
 from plaingrad.ir import NOWHERE, Builder, Effect, Location, cursor
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import errors, hooks, patches
 from plaingrad.staging.errors import (
     Unsupported,

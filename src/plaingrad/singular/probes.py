@@ -10,7 +10,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from plaingrad.primitives.reductions import everywhere, sum_to_shape
 from plaingrad.primitives.shapes import to_axis, zeros
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.primitives.ufuncs import power
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.instrumentation import Tally
 from plaingrad.singular.problem import Problem, ProblemPath, for_each_item
 from plaingrad.singular.watchpoints import Doubt

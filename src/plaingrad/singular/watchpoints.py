@@ -11,7 +11,6 @@ from __future__ import annotations
 import enum
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -28,6 +27,7 @@ from plaingrad.primitives.elementwise import Cast, Surrogate, Where
 from plaingrad.primitives.reductions import Extremum
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.primitives.slow_path import SlowPath
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.quantities import Quantity
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.staged import Staged

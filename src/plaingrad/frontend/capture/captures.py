@@ -12,7 +12,6 @@ import inspect
 import sys
 import threading
 from collections.abc import Hashable
-from dataclasses import dataclass
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -48,6 +47,7 @@ from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic,
 from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Arguments, ContainerKind, MutableObject, Value
 from plaingrad.frontend.values.queries import contents, map_items, rebuilt
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place

@@ -6,7 +6,7 @@ They only guide speculation, which is always checked. So one that is dear to com
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from plaingrad.backends import vm
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.state.session import session
 from plaingrad.ir import OBJECT, Atom, Builder, Const, Node, Var
+from plaingrad.quick_dataclasses import dataclass
 
 MOST_SECONDS = 0.25  # For one question.
 

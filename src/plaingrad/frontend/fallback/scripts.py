@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -28,6 +28,7 @@ from plaingrad.ir import INDEX, OBJECT, ArrayType, Atom, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.python import PyExecute
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER
 from plaingrad.staging.places import Cell, Clobbered
 from plaingrad.staging.staged import Array, Scalar, wrap

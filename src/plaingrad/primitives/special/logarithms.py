@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from plaingrad.primitives.elementwise import scale, total, where
 from plaingrad.primitives.special.family import Formula, with_derivatives
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.ufuncs import is_root_of_zero
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind, Locus, ends
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Staged, Tangent

@@ -10,7 +10,6 @@ from __future__ import annotations
 import enum
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from plaingrad.ir import BOOL, Atom, Const, Node, Region, Var, is_inexact
@@ -20,6 +19,7 @@ from plaingrad.passes.signs import sign_of
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.control import Control, CustomRule, For, If, Loop, carried, flows, steering_values
 from plaingrad.primitives.shapes import StopGradient
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind
 from plaingrad.staging.primitive import Builtin
 from plaingrad.transforms.activity import reachable

@@ -7,7 +7,6 @@ start are carried along the mesh as constants.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,6 +34,7 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import Surrogate, where
 from plaingrad.primitives.shapes import Iota, broadcast, reshape, zeros
 from plaingrad.primitives.stacks import Push, new_stack
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Operand, Staged

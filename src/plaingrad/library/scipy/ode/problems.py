@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from plaingrad.library.support.callbacks import Parameters, held
 from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.indexing import read_item, read_span, write_item
+from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Int, Staged
 
 Function = Callable[[Parameters, Staged, Staged], Staged]  # Of the parameters, a time and a state.
