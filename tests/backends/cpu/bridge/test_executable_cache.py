@@ -1,5 +1,7 @@
 """An executable from the disk cache is found by its graph, and acts as a fresh one does."""
 
+import os
+import time
 import traceback
 
 import numpy as np
@@ -126,6 +128,27 @@ def test_the_version_follows_the_compilers_sources(tmp_path, monkeypatch):
     assert len(versions - {None}) == 2
     monkeypatch.setattr(backends, "LOADED_AT", path.stat().st_mtime - 10)
     assert executable_cache._version.__wrapped__() is None
+
+
+def test_the_sources_are_read_again_only_after_a_write(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setenv("PLAINGRAD_CACHE_DIR", str(tmp_path / "disk-cache"))
+    monkeypatch.setattr(executable_cache, "_PACKAGE", str(tmp_path))
+    reads, digest_of = [], executable_cache._digest_of
+    monkeypatch.setattr(executable_cache, "_digest_of", lambda stamps: reads.append(stamps) or digest_of(stamps))
+
+    def versions(text, slack):
+        """Neither the size of the file nor its time of modification tells of the write."""
+        monkeypatch.setattr(executable_cache, "_CLOCK_SLACK", slack)
+        (path := tmp_path / "rules.py").write_text(text)
+        os.utime(path, (1, 1))
+        time.sleep(0.05)
+        reads.clear()
+        return {executable_cache._version.__wrapped__() for _ in range(3)}, len(reads)
+
+    (first, once), (second, again), (third, always) = versions("a", 0.02), versions("b", 0.02), versions("a", 1000)
+    assert first == third != second and len(first | second) == 2
+    assert (once, again, always) == (1, 1, 3)
 
 
 def test_a_later_process_skips_the_backend_but_sees_every_edit(tmp_path):

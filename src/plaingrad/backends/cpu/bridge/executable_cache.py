@@ -7,11 +7,12 @@ import io
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from types import BuiltinFunctionType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,8 @@ from plaingrad.backends.cpu.llvm import cache as disk
 from plaingrad.backends.fingerprint import Fingerprint
 from plaingrad.backends.signature import Executable, Signature
 from plaingrad.ir import Region
+from plaingrad.staging import registry
 from plaingrad.staging.primitive import Builtin
-from plaingrad.staging.registry import primitives
 
 _PACKAGE = os.path.dirname(os.path.dirname(backends.__file__))
 _TRUSTED = sys.stdlib_module_names | {"numpy", "plaingrad"}  # Their versions are in the key.
@@ -55,7 +56,7 @@ class _Saver(pickle.Pickler):
         self._fingerprint = fingerprint
 
     def persistent_id(self, value: Any) -> int | str | None:
-        if isinstance(value, type) and issubclass(value, Builtin) and primitives.get(value.name) is value:
+        if isinstance(value, type) and issubclass(value, Builtin) and registry.is_registered(value):
             return value.name  # Some classes are made by a declaration, and no module holds them.
         return self._fingerprint.position_of(value)
 
@@ -72,34 +73,70 @@ class _Loader(pickle.Unpickler):
         self._fingerprint = fingerprint
 
     def persistent_load(self, name: int | str) -> object:
-        return primitives[name] if isinstance(name, str) else self._fingerprint.borrowed[name]
+        return registry.builtin(name) if isinstance(name, str) else self._fingerprint.borrowed[name]
+
+
+class _Stamp(NamedTuple):
+    """What the file system says of a source file. A write to it sets `changed`, which no program can set back."""
+
+    path: str
+    inode: int
+    size: int
+    modified: float
+    changed: float
 
 
 @cache
 def _version() -> str | None:
-    """A digest of the compiler that is running, or None if its files may not show what that is."""
-    digest = hashlib.sha256(f"{np.__version__} {sys.version}".encode())
+    """A digest of the compiler that is running, or None if its files may not show what that is.
+
+    To read them all is slow. So their digest is cached under their stamps, as in Git's index.
+    """
+    now = time.time()
+    if not _are_as_loaded(stamps := _stamps()):
+        return None
+    key = disk.key("sources", hashlib.sha256(pickle.dumps(list(map(tuple, stamps)))).hexdigest())
+    if (digest := disk.read(key)) is None:
+        if (digest := _digest_of(stamps)) is None or _stamps() != stamps:
+            return None
+        if max(stamp.changed for stamp in stamps) < now - _CLOCK_SLACK:  # Or else a write might leave the same stamp.
+            disk.write(key, digest)
+    return f"{np.__version__} {sys.version} {digest.hex()}"
+
+
+def _digest_of(stamps: list[_Stamp]) -> bytes | None:
+    digest = hashlib.sha256()
     try:
-        for path in sorted(_sources(_PACKAGE)):
-            with open(path, "rb") as file:
+        for stamp in stamps:
+            with open(stamp.path, "rb", buffering=0) as file:
                 digest.update(hashlib.sha256(file.read()).digest())
     except OSError:
         return None
-    return digest.hexdigest() if _sources_are_as_loaded() else None
+    return digest.digest()
 
 
 def _sources_are_as_loaded() -> bool:
+    return _are_as_loaded(_stamps())
+
+
+def _are_as_loaded(stamps: list[_Stamp]) -> bool:
     """False after an edit or an upgrade under a running process, whose modules load a few at a time."""
+    return bool(stamps) and max(stamp.modified for stamp in stamps) < backends.LOADED_AT - _CLOCK_SLACK
+
+
+def _stamps() -> list[_Stamp]:
+    """There are none if a file has gone, or the package was installed without any."""
     try:
-        return max(map(os.path.getmtime, _sources(_PACKAGE))) < backends.LOADED_AT - _CLOCK_SLACK
-    except (OSError, ValueError):  # A file has gone, or the package was installed without any.
-        return False
+        return sorted(_stamps_in(_PACKAGE))
+    except OSError:
+        return []
 
 
-def _sources(folder: str) -> Iterator[str]:
+def _stamps_in(folder: str) -> Iterator[_Stamp]:
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.endswith(".py"):
-                yield entry.path
+                status = entry.stat()
+                yield _Stamp(entry.path, status.st_ino, status.st_size, status.st_mtime, status.st_ctime)
             elif entry.name.isidentifier() and entry.name != "__pycache__" and entry.is_dir():
-                yield from _sources(entry.path)
+                yield from _stamps_in(entry.path)
