@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from plaingrad import backends as _backends  # It notes the time, ahead of any edit to a source file.
@@ -72,10 +73,15 @@ __all__ = [
 
 
 @functools.cache
+def _import(module: str) -> ModuleType:
+    # A fork in the middle of an import would leave the child waiting for it.
+    with _backends.lock, _backends.rare_collections(), _patches.lifted():
+        return importlib.import_module(module)
+
+
 def _load(module: str, name: str) -> Any:
-    with _backends.lock, _patches.lifted():  # A fork in the middle of an import would leave the child waiting for it.
-        importlib.import_module(f"{__name__}.library")  # It fills the tables that staging reads.
-        return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    _import(f"{__name__}.library")  # It fills the tables that staging reads.
+    return getattr(_import(f"{__name__}.{module}"), name)
 
 
 def __getattr__(name: str) -> Any:
@@ -94,6 +100,7 @@ def _forward(module: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return _load(module, name)(*args, **kwargs)
 
 
+_hooks.services["load"] = _import
 _hooks.services["stage"] = functools.partial(_forward, "frontend.driver", "stage")
 _hooks.derivations.update(
     (rule, functools.partial(_forward, f"transforms.{package}", f"derive_{rule}"))

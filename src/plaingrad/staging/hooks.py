@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any, TypeVar
@@ -27,10 +26,12 @@ methods: dict[str, Callable[..., Any]] = {}
 properties: dict[str, Callable[[Any], Any]] = {}
 # A module that is slow to import, and our module that implements it, which loads once the user has the first.
 deferred: dict[str, str] = {}
+# Our modules that load when something of NumPy's is not found, and the package of NumPy that each is tried first for.
+on_demand: dict[str, str] = {}
 # The next two are filled once, by the package's `__init__`, with functions that load their layer when first called.
 # The name of a rule, and how to derive that rule for a primitive that lacks it.
 derivations: dict[str, Callable[[Any], Callable[..., Any] | None]] = {}
-# The name of a function of this module, and the frontend's function that does its work.
+# The name of a function of this module, and the function of a later layer that does its work.
 services: dict[str, Callable[..., Any]] = {}
 
 
@@ -42,6 +43,11 @@ _interceptor: ContextVar[Callable[..., Any] | None] = ContextVar("interceptor", 
 def stage(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a Python function on staged values. It is partially evaluated, and so may branch and loop on them."""
     return services["stage"](function, *args, **kwargs)
+
+
+def load(module: str) -> Any:
+    """Import a module of ours late: under the compiler's lock, and out of the reach of the program's monkeypatches."""
+    return services["load"](module)
 
 
 def are_equal(a: Size, b: Size) -> bool:
@@ -94,10 +100,30 @@ def find_implementation(original: Any) -> Callable[..., Any] | None:
     except TypeError:  # Its class may have a hash all the same, as a frozen dataclass that holds a set does.
         return None
     if original not in implementations:
-        for name in [name for name in deferred if name in sys.modules]:
-            importlib.import_module(deferred[name])
-            deferred.pop(name, None)
+        for name, module in list(deferred.items()):
+            if name in sys.modules:
+                load(module)
+                deferred.pop(name, None)
+        for module in _candidates(original):
+            if original not in implementations:
+                load(module)
+                on_demand.pop(module, None)
     return implementations.get(original)
+
+
+def _candidates(original: Any) -> list[str]:
+    """The modules of `on_demand` that may implement it, the likeliest first."""
+    waiting = dict(on_demand)
+    owners = _peek(original, "__objclass__"), original, type(_peek(original, "__self__")), type(original)
+    homes = [home for owner in owners if type(home := _peek(owner, "__module__")) is str and home[:5] == "numpy"]
+    return sorted(waiting, key=lambda module: not homes[0].startswith(waiting[module])) if homes else []
+
+
+def _peek(thing: Any, name: str) -> Any:
+    """An attribute, or None. No `__getattr__` of the user's runs."""
+    with suppress(AttributeError):
+        return object.__getattribute__(thing, name)
+    return None
 
 
 def dispatch(original: Any, /, *args: Any, **kwargs: Any) -> Any:

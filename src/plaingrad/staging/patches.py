@@ -31,7 +31,7 @@ def _functions_of(module: ModuleType) -> dict[str, Any]:
 
 _originals = {module: _functions_of(module) for module in (math, time, np, np.linalg)}
 _originals[builtins] = {name: getattr(builtins, name) for name in _BUILTINS}
-_awaited = {"numpy.fft"}  # The modules to add once they are imported.
+_awaited = {"numpy.fft", "numpy.random"}  # The modules to add once they are imported.
 _lifted: Entries = {}  # The patches that are out of force. The compiler's lock guards it.
 
 
@@ -50,12 +50,14 @@ def lifted() -> Iterator[None]:
         if vars(module).get(name, original) is not original
     }
     with _setting(originals) as patches:
+        added = patches.keys() - _lifted.keys()  # Under `in_force`, an outer call has the others.
         _lifted.update(patches)
         try:
             yield
         finally:
-            for key in patches:
+            for key in added:
                 del _lifted[key]
+    _record_new_modules()  # Those that we imported, before the program can patch them.
 
 
 @contextmanager

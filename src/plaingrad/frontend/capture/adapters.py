@@ -5,6 +5,7 @@ An adapter holds such an object as a `MutableObject` whose kind is a `StandIn`, 
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Protocol, cast
 
 from plaingrad.frontend.capture.guards import Source
@@ -14,6 +15,7 @@ from plaingrad.frontend.syntax.source import LIBRARIES, package_of
 from plaingrad.frontend.values.callables import Method
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, StandIn, Value
 from plaingrad.frontend.values.queries import is_stand_in
+from plaingrad.staging import hooks
 
 
 class Fetched:
@@ -49,21 +51,26 @@ class Adapter(Protocol):
         """What a class or a method of the library's may change, if that is known."""
 
 
-ADAPTERS: dict[str, Adapter] = {}  # By the name of the library's package.
+_MODULES: dict[str, str] = {}  # By the name of a library's package, the module that is its `Adapter`.
 
 
-def register_adapter(adapter: Adapter, *packages: str) -> None:
-    ADAPTERS.update(dict.fromkeys(packages, adapter))
+def register_adapter(module: str, *packages: str) -> None:
+    """The module loads only if the program has one of the packages."""
+    _MODULES.update(dict.fromkeys(packages, module))
     LIBRARIES.update(packages)
 
 
+def adapters_in_use() -> list[Adapter]:
+    return list(dict.fromkeys(hooks.load(module) for package, module in _MODULES.items() if package in sys.modules))
+
+
 def adapter_for(cls: type | None) -> Adapter | None:
-    return ADAPTERS.get(package_of(cls))
+    return hooks.load(module) if (module := _MODULES.get(package_of(cls))) else None
 
 
 def adapter_of(stand_in: Value) -> Adapter:
     """Its class may be another library's, as that of an array of labels is."""
-    return ADAPTERS[cast("type[StandIn]", cast(MutableObject, stand_in).kind).package]
+    return cast(Adapter, hooks.load(_MODULES[cast("type[StandIn]", cast(MutableObject, stand_in).kind).package]))
 
 
 def as_arrays(value: Value) -> Value:

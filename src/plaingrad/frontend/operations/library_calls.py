@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.frontend.capture.adapters import ADAPTERS
+from plaingrad.frontend.capture.adapters import adapters_in_use
 from plaingrad.frontend.control import foreign_calls
 from plaingrad.frontend.fallback import call_effects
 from plaingrad.frontend.operations import constant_folding, interop, library_source, result_orders
@@ -63,7 +63,7 @@ def _canonical(name: str, option: Value) -> Value:
 
 
 def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
-    for adapter in dict.fromkeys(ADAPTERS.values()):
+    for adapter in adapters_in_use():
         if (result := adapter.call_function(function, args, kwargs)) is not None:
             return result
     name = public_name(function) or call_effects.full_name(function)

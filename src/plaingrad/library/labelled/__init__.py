@@ -6,7 +6,9 @@ which numbers go where. The executor (`executor.py`, `reductions.py`) is the gra
 
 from plaingrad.frontend.capture.adapters import register_adapter
 from plaingrad.frontend.runtime.outer_state import CHECKPOINTS
-from plaingrad.library.labelled import adapter, templates
+from plaingrad.staging import hooks
 
-register_adapter(adapter, "pandas", "xarray")
-CHECKPOINTS.update(pandas=templates.Checkpoint, xarray=templates.Checkpoint)
+_PACKAGES = "pandas", "xarray"
+
+register_adapter(f"{__name__}.adapter", *_PACKAGES)
+CHECKPOINTS.update(dict.fromkeys(_PACKAGES, lambda *args: hooks.load(f"{__name__}.templates").Checkpoint(*args)))

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.fft
 from scipy.fft import _basic_backend, _fftlog_backend, _realtransforms_backend
 
+from plaingrad.library.numpy import fft  # noqa: F401  # It implements the functions that these call.
 from plaingrad.library.scipy import pocketfft  # noqa: F401
 from plaingrad.library.support.arguments import ShapeLike, read_ints
 from plaingrad.library.support.axes import Axes

@@ -1,20 +1,3 @@
-"""The functions of `numpy.lib`, which are built on those of `core` and `linalg`."""
+"""The functions of `numpy.lib`, which are built on those of `core` and `linalg`. Most load on demand."""
 
-from plaingrad.library.numpy.lib import (
-    array_api,
-    calculus,
-    diagonals,
-    functional,
-    index_tricks,
-    iteration,
-    memory,
-    nanfunctions,
-    padding,
-    polynomials,
-    quantiles,
-    rearranging,
-    records,
-    sets,
-    statistics,
-    windows,
-)
+from plaingrad.library.numpy.lib import array_api, diagonals, functional, iteration, memory, rearranging, records
