@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-BATCHES = ["main", "second", "third", "fourth"]
+BATCHES = ["main", "second", "third", "fourth", "fifth"]
 POINTS = {}
 
 
