@@ -13,6 +13,7 @@ from plaingrad.quick_dataclasses import dataclass
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.plan import TapePlan
 from plaingrad.transforms.reverse.prepare import ActivityOf, replace_unsupported
+from plaingrad.transforms.reverse.selections import differentiate_winners
 from plaingrad.transforms.reverse.sinking import sink_into_branches
 from plaingrad.transforms.reverse.sweep import Sweep, without_dead_nodes
 from plaingrad.transforms.reverse.tape import Recorder, Rewinder
@@ -21,6 +22,7 @@ from plaingrad.transforms.rules import zeros_like
 # From region to region, in order. `Sweep` then builds the backward pass and its cuts, and `Recorder` the forward pass.
 PASSES: Sequence[Callable[[Region, ActivityOf], Region]] = (
     lambda region, _: simplify(region),
+    lambda region, activity_of: differentiate_winners(region, activity_of(region)),
     replace_unsupported,
     lambda region, activity_of: sink_into_branches(region, activity_of(region)),
 )

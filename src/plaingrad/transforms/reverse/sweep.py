@@ -24,6 +24,7 @@ from plaingrad.transforms.reverse.local import Cotangents, pull_back
 from plaingrad.transforms.reverse.min_cut import choose_cut, operands, sizes_of
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 from plaingrad.transforms.reverse.plan import Marker, Recall, Rerun, TapePlan
+from plaingrad.transforms.reverse.recurrences import worth_repeating
 from plaingrad.transforms.reverse.undo import History, Version
 from plaingrad.transforms.rules import zeros_like
 
@@ -149,7 +150,10 @@ class Sweep:
         runs_again = is_counted and inner._is_better_run_again(node, backward, rents)
         is_invariant = [total is param for total, param in zip(totals[: len(active)], entering)]
         # Iterations that only add to totals can run in any order, and memory is best walked forwards.
-        in_any_order = all(is_invariant) and not undone and (runs_again or self.plan.is_untaped(body))
+        only_adds = all(is_invariant) and not undone
+        repeated = worth_repeating(self.plan, node, backward, rents) if is_counted and only_adds else []
+        runs_again = runs_again or bool(repeated)
+        in_any_order = only_adds and (runs_again or self.plan.is_untaped(body))
         with Builder() as prelude:
             given = {
                 counter: iteration if in_any_order else atom_of(subtract(subtract(wrap(count), 1), wrap(iteration)))
@@ -158,6 +162,10 @@ class Sweep:
         initial = list(map(conform, initial, types))
         results: Sequence[Atom]
         if runs_again:
+            states = {each.param: Var(each.param.type) for each in repeated}
+            following = (*backward.results, *(each.following for each in repeated))
+            backward = Region((*backward.params, *states.values()), backward.nodes, following)
+            initial, given = [*initial, *(each.initial for each in repeated)], {**given, **states}
             results = For().emit(count, *initial, regions=(inner._with_rerun(node, backward, given, prelude.nodes),))
         else:
             results = self._reverse(node, For(), [count, *initial], inner._with_recall(backward, given, prelude.nodes))
