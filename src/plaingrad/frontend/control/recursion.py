@@ -10,13 +10,13 @@ from plaingrad.frontend.control import branches, exceptions, shared_calls
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.control.shared_calls import Run
-from plaingrad.frontend.state.hints import Decision, Hint, Position
+from plaingrad.frontend.state.hints import Decision, Hint, Position, Restage
 from plaingrad.frontend.state.owners import Activation
-from plaingrad.frontend.state.session import Attempt, session, take, undo, written_since
+from plaingrad.frontend.state.session import Attempt, NeedsPython, session, take, undo, written_since
 from plaingrad.frontend.structures.mixed_numbers import is_mixed
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import DEAD, MutableObject, Value
-from plaingrad.frontend.values.queries import is_static, memory_of, same, with_open_sizes
+from plaingrad.frontend.values.queries import is_number, is_static, memory_of, same, with_open_sizes
 from plaingrad.ir import ArrayType, Atom, Builder, Function, Region, Var, current_builder, cursor
 from plaingrad.ir.graph import clock
 from plaingrad.primitives import views
@@ -30,6 +30,7 @@ from plaingrad.staging.staged import Scalar, wrap
 DEEPEST_INLINING = 12  # Of one function in itself, while its conditions are static.
 DEEPEST_CALLS = 200  # Of any functions. Each takes dozens of our own frames.
 MOST_INLINED = 300
+CALLS_PER_ITEM = 4  # Divide and conquer makes fewer. An enumeration of subsets or orders soon makes more.
 MOST_PASSES = 32
 
 
@@ -53,6 +54,10 @@ def _activate(closure: Closure, values: list[Value], run: Run) -> Value:
         state.work.inlined += 1
         if earlier[-1].builder is not cursor.builder or is_too_deep or state.work.inlined > MOST_INLINED:
             state.hints.learn([hint])
+    calls = state.work.self_calls[closure.node] = state.work.self_calls[closure.node] + 1 if earlier else 0
+    if calls > MOST_INLINED and (length := _items_in_flat(earlier[0].outline)) and calls > CALLS_PER_ITEM * length:
+        state.profile.optional |= state.hints.untried([hint])
+        state.hints.learn([hint])
     if sum(activation.key[0] is closure.node for activation in state.stack.activations) > 2 * DEEPEST_INLINING:
         raise Unsupported("a function calls itself with a new function each time")
     if len(state.stack.activations) >= DEEPEST_CALLS:
@@ -60,7 +65,32 @@ def _activate(closure: Closure, values: list[Value], run: Run) -> Value:
     recursion = _Recursion(closure.name, values, run) if state.hints.has(*hint) else None
     activation = Activation(key, current_builder(), recursion.call if recursion else None, outline)
     with state.stack.using(activations=(*state.stack.activations, activation)):
+        if recursion and hint in state.profile.optional:
+            return _unless_python_is_needed(recursion, hint)
         return recursion.stage() if recursion else run(values)
+
+
+def _items_in_flat(outline: tuple[Value, ...]) -> int | None:
+    """How many items the arguments' lists hold, if all are numbers. Such lists can have runtime lengths."""
+    items = [item for value in outline if isinstance(value, tuple) for item in value]
+    return len(items) if all(item is Scalar or is_number(item) for item in items) else None
+
+
+def _unless_python_is_needed(recursion: _Recursion, hint: Hint) -> Value:
+    """Stage a recursion that could be inlined too, and go back to that if its lists must be static."""
+    state = session()
+    known, had_sites, state.has_sites = set(state.profile.hints), state.has_sites, False
+    try:
+        return recursion.stage()
+    except Restage:
+        if not any(each.decision in (Decision.ESCAPE, Decision.EXIT) for each in state.profile.hints - known):
+            raise
+    except (NeedsPython, Unsupported):
+        pass
+    finally:
+        state.has_sites = had_sites
+    state.profile.hints &= known
+    state.hints.withdraw(hint)
 
 
 def _outline(value: Value) -> Value:
