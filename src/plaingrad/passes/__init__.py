@@ -10,6 +10,7 @@ from plaingrad.passes.copying import Copy
 from plaingrad.passes.expansion import Expander
 from plaingrad.passes.inlining import inline_shared
 from plaingrad.passes.liveness import without_dead_code
+from plaingrad.passes.outer_products import StripProducts, outer_sums
 from plaingrad.passes.simplifier import Simplifier
 from plaingrad.passes.versioning import Versioner
 from plaingrad.staging.primitive import Primitive
@@ -28,6 +29,13 @@ def simplify(region: Region, *, is_lowered: bool = False) -> Region:
 def lower(graph: Region, runs: Callable[[Primitive], bool]) -> Region:
     """Simplified for a backend. Whatever it has no code for, as `runs` tells, is expanded if it can be."""
     return _run(graph, [Expander(runs), Versioner(is_lowered=True)])
+
+
+def form_matrix_products(graph: Region) -> Region:
+    """A lowered graph in which no loop sums large outer products one at a time."""
+    if not any(any(outer_sums(node)) for node in graph.all_nodes()):
+        return graph
+    return _run(graph, [StripProducts(), Simplifier(is_lowered=True)])
 
 
 def _run(region: Region, passes: Sequence[Copy]) -> Region:

@@ -3,7 +3,7 @@
     before:  y = if(c) { yield a + 1 } else { yield a };  z = for(1, x) { yield f(x) }
     after:   y = where(c, a + 1, a);  z = f(x)
 
-It also runs `hoisting` on each loop, and tells the rewrites inside a branch or a loop what is known there.
+It also runs `closed_forms` and `hoisting` on each loop, and tells the rewrites in a branch or loop what is known there.
 """
 
 from __future__ import annotations
@@ -11,16 +11,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, FrameState, Node, Region, current_builder
-from plaingrad.passes import algebra, induction, integers, load_forwarding, magnitudes, rearrangements  # noqa: F401  (For rewrites.)
+from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, FrameState, Node, Region, Var, current_builder
+from plaingrad.passes import algebra, induction, integers, load_forwarding, magnitudes, powers, rearrangements  # noqa: F401  (For rewrites.)
+from plaingrad.passes.closed_forms import ClosedForm, affine_steps, closed_forms
 from plaingrad.passes.hoisting import hoist
 from plaingrad.passes.range_analysis import ORDERS
 from plaingrad.passes.rewriting import Rewriter, is_small, number
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.control import Call, For, If, Loop, Map, While, carried, has_loops, passed_inputs
-from plaingrad.primitives.elementwise import Cast, less, where
+from plaingrad.primitives.elementwise import Cast, where
 from plaingrad.primitives.indexing import Windowed
-from plaingrad.primitives.safepoints import head_of, moved_before
+from plaingrad.primitives.safepoints import moved_before
 
 # Branches that hold no more than a few of these are cheaper to compute than to predict.
 _CHEAP = frozenset(
@@ -91,29 +92,42 @@ class Simplifier(Rewriter):
             for iteration in range(iterations):
                 initial = self.inline(old, [Const(iteration, INDEX), *initial])
             return initial
-        settled = _settled_values(node)
-        changes = [change and slot not in settled for slot, change in enumerate(_changes(old, passed_inputs(node)))]
+        closed = closed_forms(node)
+        changes = [change and slot not in closed for slot, change in enumerate(_changes(old, passed_inputs(node)))]
         moving = list(compress(initial, changes))
         self.spend(moving)
-        body = self._body(node, first, initial, changes, settled)
+        body = self._body(node, first, initial, changes, closed)
         is_entered = self._is_positive(first) if is_counted else bool(self.facts.truth(first))
         body = hoist(body, self.facts, is_entered=is_entered, arguments=[Const(0, INDEX)] * is_counted + moving)
-        finals = iter(zip(self.emit_loop(node.primitive, first, moving, body), _changes(body, moving)))
+        finals = iter(zip(self._finish_loop(node, first, moving, body), _changes(body, moving)))
         outcomes = [next(finals) if change else (start, False) for start, change in zip(initial, changes)]
         results = [final if change else start for start, (final, change) in zip(initial, outcomes)]
-        return self._after_iterations(first, results, settled)
+        return self._after_iterations(first, results, closed)
 
-    def _after_iterations(self, count: Atom, values: Sequence[Atom], settled: Mapping[int, Atom]) -> list[Atom]:
-        """The values of a loop, with the settled ones as they are after so many iterations."""
+    def _finish_loop(self, old: Node, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
+        """An induction variable may show only now that its checks have gone, or its inner loop has a closed form."""
+        loop, inputs = old.primitive, (first, *initial)
+        if self.is_lowered or not isinstance(loop, For) or not affine_steps(body):
+            return self.emit_loop(loop, first, initial, body)
+        results = tuple(map(Var, loop.result_types(inputs, (body,))))
+        return self._loop(Node(loop, inputs, results, (body,), old.location))
+
+    def _after_iterations(self, count: Atom, values: Sequence[Atom], closed: Mapping[int, ClosedForm]) -> list[Atom]:
+        """The values of a loop, with those that have closed forms as they are after so many iterations."""
         values, nodes = list(values), current_builder().nodes
         before = len(nodes)
-        for slot, following in settled.items():
-            values[slot] = self.apply(where, self.apply(less, Const(0, INDEX), count), self[following], values[slot])
+        for slot, form in closed.items():
+            values[slot] = form(self, values[slot], count)
         self._sunk += nodes[before:]
         return values
 
     def _body(
-        self, node: Node, first: Atom, initial: Sequence[Atom], changes: Sequence[bool], settled: Mapping[int, Atom]
+        self,
+        node: Node,
+        first: Atom,
+        initial: Sequence[Atom],
+        changes: Sequence[bool],
+        closed: Mapping[int, ClosedForm],
     ) -> Region:
         """The loop's body, with a parameter only for each value that `changes`."""
         (old,), flags = node.regions, node.primitive.steering_results
@@ -126,8 +140,8 @@ class Simplifier(Rewriter):
                 arguments.append(builder.param(self.type_of(param)) if change else start)
                 if change and (steps := induction.steps_between(param, following)):
                     induction.assume_steps(self.facts, builder.params[-1], start, steps)
-            if settled:
-                arguments[1:] = self._after_iterations(arguments[0], arguments[1:], settled)
+            if closed:
+                arguments[1:] = self._after_iterations(arguments[0], arguments[1:], closed)
             if isinstance(node.primitive, While):
                 self.bind(old.params, arguments)
                 induction.assume_condition_of_while(self.facts, old, self.__getitem__, first, initial)
@@ -139,20 +153,6 @@ def _changes(body: Region, initial: Sequence[Atom]) -> list[bool]:
     """Whether each value that a loop carries may differ from its initial one."""
     params, results = body.params[len(body.params) - len(initial) :], body.results[len(body.results) - len(initial) :]
     return [result is not param and result != start for param, result, start in zip(params, results, initial)]
-
-
-def _settled_values(loop: Node) -> dict[int, Atom]:
-    """The numbers in the head's frame state that every iteration sets alike, by position.
-
-    Such is the tag of a sum that starts as a Python float. To carry it would make each iteration depend on the last.
-    """
-    (body,), head = loop.regions, head_of(loop.regions[0])
-    seen = head.state.operands if head and head.state and isinstance(loop.primitive, For) else ()
-    return {
-        slot: value.following
-        for slot, value in enumerate(carried(loop))
-        if value.param in seen and _is_number(value.param) and value.following not in body.defined
-    }
 
 
 def _is_number(atom: Atom) -> bool:

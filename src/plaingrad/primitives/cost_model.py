@@ -32,6 +32,7 @@ _VECTOR_CYCLES = {
     **dict.fromkeys("exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh".split(), 16),
     **dict.fromkeys("arcsin arccos arctan arctan2 hypot fmod erf".split(), 16),
     **dict.fromkeys("power cbrt erfc arcsinh arccosh arctanh".split(), 48),
+    **dict.fromkeys("log_head log_tail power_from_log".split(), 20),
     **dict.fromkeys("gammaln nextafter".split(), 100),  # The C library computes these a lane at a time.
 }
 _LANES = 4

@@ -212,6 +212,9 @@ _TABLE: dict[str, dict[str, Code]] = {name: _for_kinds(f=partial(_from_maths, na
         f=partial(_from_maths, "fmod"), i=lambda f, x, y: x % _safe_divisor(f, y), u=_unsigned_division("urem")
     ),
     "power": _for_kinds(f=partial(_from_maths, "power"), iu=_integer_power),
+    "log_head": _for_kinds(f=maths.log_head),
+    "log_tail": _for_kinds(f=maths.log_tail),
+    "power_from_log": _for_kinds(f=maths.power_from_log),
     "sech_squared": _for_kinds(f=maths.sech_squared),
     "sqrt": _for_kinds(f=_intrinsic("sqrt")),
     "absolute": _for_kinds(f=_intrinsic("fabs"), i=lambda f, x: f.max(x, -x), ub=_SAME),

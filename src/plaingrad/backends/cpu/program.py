@@ -41,7 +41,7 @@ def _lower_complex(graph: Region) -> Region:
 
 
 # From graph to graph, in order. Fusion, vectorisation and threading follow, for each region as it is emitted.
-PASSES = (_lower, _lower_complex, inline_short_calls, promote_sums, gather_stencils)
+PASSES = (_lower, _lower_complex, passes.form_matrix_products, inline_short_calls, promote_sums, gather_stencils)
 
 
 class Program:

@@ -144,7 +144,10 @@ def _int_power(x: Staged, y: Staged) -> Int:
     if known is not None and known <= LARGEST_UNROLLED_POWER:
         return whole_power(x, known, ExactMultiply()) if known else 1
     require(y >= 0, NegativeExponent, "the exponent of a Python int is negative")
-    require(abs(convert(x, FLOAT)) ** convert(y, FLOAT) < 2.0**63, IntOverflow, TOO_LARGE)
+    if not isinstance(x.atom, Const):
+        require(abs(convert(x, FLOAT)) ** convert(y, FLOAT) < 2.0**63, IntOverflow, TOO_LARGE)
+    elif (size := abs(int(x))) > 1:
+        require(y <= max(k for k in range(63) if size**k < 2**63), IntOverflow, TOO_LARGE)
     return x**y
 
 

@@ -230,7 +230,8 @@ def test_results_that_a_float_can_hold_are_exact(dtype, cpu):
     assert_identical(evaluate("hypot", 3 * roots, 4 * roots, lanes=lanes), 5 * np.abs(roots))
     assert_identical(evaluate("erfc", 0 * roots, lanes=lanes), np.ones_like(roots))
     cases = [(n, p, n**p) for n in range(1, 300) for p in range(40) if n**p < 2**info.nmant]
-    cases += [(n * n, 0.5, n) for n in range(1, 3000)] + [(-n, 3, -(n**3)) for n in range(1, 9)]
+    cases += [(-n, p, (-n) ** p) for n, p, _ in cases] + [(n * n, 0.5, n) for n in range(1, 3000)]
+    cases += [(-0.5, 2001, -0.0), (-0.5, 2002, 0.0), (-0.0, 3, -0.0), (-2, -2001, -0.0), (-1, 2**info.nmant + 1, -1)]
     base, exponent, expected = np.array(cases, dtype).T
     assert_identical(evaluate("power", base, exponent, lanes=lanes), expected)
 

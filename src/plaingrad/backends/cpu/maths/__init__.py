@@ -47,6 +47,8 @@ KERNELS: dict[str, Callable[..., Value]] = {
     "tanh": partial(call_twin, exponential.tanh_and_sech_squared, 0),
 }
 sech_squared = partial(call_twin, exponential.tanh_and_sech_squared, 1)
+log_head, log_tail = (partial(call_twin, logarithm.log_of_size, index) for index in (0, 1))
+power_from_log = partial(call_kernel, logarithm.power_from_log)
 
 # Every ufunc of NumPy and scipy.special that `call` covers, by its `__name__`.
 NAMES = frozenset({*KERNELS, "gammaln", "nextafter"})

@@ -4,7 +4,7 @@ import math
 
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.maths import coefficients, simd
-from plaingrad.backends.cpu.maths.exponential import exp_of_pair, largest_normal_argument, normal_exp
+from plaingrad.backends.cpu.maths.exponential import LN2, exp_of_pair, largest_normal_argument, normal_exp
 from plaingrad.backends.cpu.maths.libm import patch
 from plaingrad.backends.cpu.maths.pairs import exact_product, exact_sum, residual, split
 from plaingrad.backends.cpu.maths.simd import constant, copysign, fabs, layout, muladd, polynomial, row
@@ -47,11 +47,33 @@ def log10(x: Value) -> Value:
 
 def power(x: Value, y: Value) -> Value:
     """exp(y log(x)) in pairs of floats, so that a result that a float can hold, such as 10**2, is exact."""
-    log_head, log_tail = _precise_log(x)
+    return power_from_log(x, y, *log_of_size(x))
+
+
+def log_of_size(x: Value) -> tuple[Value, Value]:
+    return _precise_log(fabs(x))
+
+
+def power_from_log(x: Value, y: Value, log_head: Value, log_tail: Value) -> Value:
     head, tail = exact_product(y, log_head)
+    magnitude = exp_of_pair(head, muladd(y, log_tail, tail))
     # The tail is NaN where splitting a huge y overflows.
-    outside = _is_not_positive_normal(x) | ~(fabs(head + tail) < largest_normal_argument(x))
-    return patch(exp_of_pair(head, muladd(y, log_tail, tail)), outside, "power", x, y)
+    is_extreme = ~(fabs(head + tail) < largest_normal_argument(x))
+    return simd.rarely(_is_not_positive_normal(x) | is_extreme, lambda: _signed_power(x, y, head, magnitude), magnitude)
+
+
+def _signed_power(x: Value, y: Value, log: Value, magnitude: Value) -> Value:
+    """Whole powers of negative numbers, and powers that vanish, stay in SIMD lanes too."""
+    whole = simd.nearest_whole(simd.at_most(fabs(y), 2.0 ** (layout(x).fraction - 2)), 1.0)
+    signs, is_fraction = simd.as_bits(x) & (whole.bits << (layout(x).width - 1)), whole.value.ne(fabs(y))
+
+    def extreme() -> Value:
+        is_tiny = ~_is_not_positive_normal(fabs(x)) & (log < (layout(x).lowest_exponent - 2) * LN2)
+        vanishes = (is_tiny | (x.eq(0) & (y > 0.0))) & ~(is_fraction & (simd.as_bits(x) < 0))
+        return patch(simd.flip_sign(constant(0.0, x), signs), ~vanishes, "power", x, y)
+
+    is_extreme = _is_not_positive_normal(fabs(x)) | is_fraction | ~(fabs(log) < largest_normal_argument(x) - 1)
+    return simd.rarely(is_extreme, extreme, simd.flip_sign(magnitude, signs))
 
 
 def cbrt(x: Value) -> Value:
