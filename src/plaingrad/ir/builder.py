@@ -18,6 +18,7 @@ class _Cursor(threading.local):
 
 
 cursor = _Cursor()
+_ORDERED = Effect.ORDERED
 
 
 class Builder:
@@ -33,7 +34,7 @@ class Builder:
         self.params: list[Var] = []
         self.nodes: list[Node] = []
         self.frame_state: Callable[[], FrameState | None] | None = None  # For each new node that needs one.
-        self._seen: dict[int, list[Node]] = {}  # By `_key`, which is then hashed once for all the parents.
+        self._seen: dict[int, list[Node]] = {}  # By `key_of`, which is then hashed once for all the parents.
         self._suspended: list[Builder | None] = []
 
     @staticmethod
@@ -60,9 +61,8 @@ class Builder:
         self.params.append(Var(type))
         return self.params[-1]
 
-    def find(self, primitive: Any, inputs: tuple[Atom, ...]) -> Node | None:
-        """An earlier node in scope that computes the same."""
-        key = _key(primitive, inputs)
+    def find(self, primitive: Any, inputs: tuple[Atom, ...], key: int) -> Node | None:
+        """An earlier node in scope that computes the same. `key` is their `key_of`."""
         builder: Builder | None = self
         while builder is not None:
             if key in builder._seen:
@@ -73,13 +73,19 @@ class Builder:
         return None
 
     def add(
-        self, primitive: Any, inputs: tuple[Atom, ...], types: Iterable[ArrayType], regions: tuple[Region, ...] = ()
+        self,
+        primitive: Any,
+        inputs: tuple[Atom, ...],
+        types: Iterable[ArrayType],
+        regions: tuple[Region, ...] = (),
+        key: int | None = None,
     ) -> Node:
         node = Node(primitive, inputs, tuple(map(Var, types)), regions, cursor.location)
         for result in node.results:
             result.node = node
-        self.describe(node)
-        self.absorb([node])
+        if self.frame_state is not None:
+            self.describe(node)
+        self._append(node, key)
         return node
 
     def describe(self, node: Node) -> None:
@@ -90,15 +96,18 @@ class Builder:
     def absorb(self, nodes: Iterable[Node]) -> None:
         """Append nodes that exist already, such as those built for a region that turned out not to be needed."""
         for node in nodes:
-            self.nodes.append(node)
-            if not node.regions and node.primitive.callee is None and node.primitive.effect is not Effect.ORDERED:
-                self._seen.setdefault(_key(node.primitive, node.inputs), []).append(node)
+            self._append(node, None)
+
+    def _append(self, node: Node, key: int | None) -> None:
+        self.nodes.append(node)
+        if not node.regions and node.primitive.callee is None and node.primitive.effect is not _ORDERED:
+            self._seen.setdefault(key or key_of(node.primitive, node.inputs), []).append(node)
 
     def truncate(self, length: int) -> None:
         """Forget all but the first `length` nodes."""
         while len(self.nodes) > length:
             node = self.nodes.pop()
-            if node in (alike := self._seen.get(_key(node.primitive, node.inputs), [])):
+            if node in (alike := self._seen.get(key_of(node.primitive, node.inputs), [])):
                 alike.remove(node)
 
     def finish(self, results: Iterable[Atom]) -> Region:
@@ -106,7 +115,7 @@ class Builder:
         return Region(tuple(self.params), tuple(self.nodes), results)
 
 
-def _key(primitive: Any, inputs: tuple[Atom, ...]) -> int:
+def key_of(primitive: Any, inputs: tuple[Atom, ...]) -> int:
     return hash((type(primitive), primitive, inputs))
 
 

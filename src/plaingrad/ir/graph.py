@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from plaingrad.ir.location import Location
-from plaingrad.ir.types import INDEX, OBJECT, ArrayType
+from plaingrad.ir.types import INDEX, OBJECT, ArrayType, scalar_type
 
 # Orders the making of variables, and of whatever else must know if it is older than a region.
 clock = itertools.count()
@@ -68,9 +68,10 @@ class Const:
 
     def __init__(self, value: Any, dtype: Any = None) -> None:
         self.value = np.array(value, dtype, order="C")
-        self.value.flags.writeable = False
-        self.type = ArrayType(self.value.shape, self.value.dtype)
-        self._key = (self.value.shape, self.value.dtype, self.value.tobytes())
+        self.value.setflags(False)
+        shape, dtype = self.value.shape, self.value.dtype
+        self.type = ArrayType(shape, dtype) if shape else scalar_type(dtype)
+        self._key = shape, dtype, self.value.tobytes()
 
     def __eq__(self, other: object) -> bool:
         return type(other) is Const and self._key == other._key
@@ -135,32 +136,41 @@ class Node:
     def effect(self) -> Effect:
         """The strongest effect of the node, its regions and all that it calls."""
         own: Effect = self.primitive.effect
-        return max(own, *(body.effect for body in bodies)) if (bodies := self.bodies) else own
+        if not self.regions and self.primitive.callee is None:
+            return own
+        return max(own, *(body.effect for body in self.bodies))
 
     @property
     def needs_state(self) -> bool:
         """Whether the call may stop here, at a place that no frame state inside the node describes."""
         if (callee := self.primitive.callee) is not None:
             return hasattr(callee, "body") and not callee.body.has_states
+        if not self.regions:
+            return bool(self.primitive.may_stop)
         inner = (node.primitive.may_stop for region in self.regions for node in region.walk())
         return not any(region.has_states for region in self.regions) and (self.primitive.may_stop or any(inner))
 
-    def uses(self) -> Iterator[Var]:
+    def uses(self) -> list[Var]:
         """The outer variables that must exist when the node runs: those that it reads, and those of frame states."""
-        yield from self.reads()
-        yield from (
-            var for region in self.regions if region.has_states for var in region.free if var not in region.read
-        )
-        if self.state is not None:
-            yield from (atom for atom in self.state.operands if type(atom) is Var)
-
-    def reads(self) -> Iterator[Var]:
-        """The outer variables that the node reads: its inputs, what its regions read, and sizes in its types."""
-        yield from (atom for atom in self.inputs if type(atom) is Var)
+        found = self.reads()
         for region in self.regions:
-            yield from region.read
+            if region.has_states:
+                read = set(region.read)
+                found += [var for var in region.free if var not in read]
+        if self.state is not None:
+            found += [atom for atom in self.state.operands if type(atom) is Var]
+        return found
+
+    def reads(self) -> list[Var]:
+        """The outer variables that the node reads: its inputs, what its regions read, and sizes in its types."""
+        found = [atom for atom in self.inputs if type(atom) is Var]
+        for region in self.regions:
+            found += region.read
         for result in self.results:
-            yield from (size for size in result.type.shape if type(size) is Var and size.owner is not result)
+            for size in result.type.shape:
+                if type(size) is Var and size.owner is not result:
+                    found.append(size)
+        return found
 
 
 @dataclass(eq=False)
@@ -175,7 +185,7 @@ class Region:
     def defined(self) -> frozenset[Var]:
         """The variables of this region itself, bound sizes included."""
         own = [*self.params, *(result for node in self.nodes for result in node.results)]
-        return frozenset(each for var in own for each in var.with_bound_sizes)
+        return frozenset([*own, *(size for var in own if var.type.shape for _, size in var.bound_sizes)])
 
     @cached_property
     def free(self) -> tuple[Var, ...]:
@@ -191,14 +201,16 @@ class Region:
     def has_states(self) -> bool:
         return any(node.state is not None or any(each.has_states for each in node.regions) for node in self.nodes)
 
-    def _outer(self, variables_of: Callable[[Node], Iterator[Var]]) -> tuple[Var, ...]:
+    def _outer(self, variables_of: Callable[[Node], list[Var]]) -> tuple[Var, ...]:
         used = [size for param in self.params for size in param.type.shape]
         used += [var for node in self.nodes for var in variables_of(node)]
         used += self.results
         found: dict[Var, None] = {}
+        defined = self.defined
         for var in used:
-            if type(var) is Var and var not in self.defined and var not in found:
-                found.update((size, None) for size in var.type.shape if type(size) is Var)
+            if type(var) is Var and var not in defined and var not in found:
+                if var.type.shape:
+                    found.update((size, None) for size in var.type.shape if type(size) is Var)
                 found[var] = None
         return tuple(found)
 

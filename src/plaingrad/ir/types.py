@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -44,11 +43,25 @@ class ArrayType:
     @property
     def size(self) -> int | None:
         """The number of elements, if no size is a runtime value."""
-        return math.prod(self.shape) if all(type(size) is int for size in self.shape) else None
+        count = 1
+        for size in self.shape:
+            if type(size) is not int:
+                return None
+            count *= size
+        return count
 
     def __repr__(self) -> str:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
         return f"{self.dtype.name}[{sizes}]" if self.shape else self.dtype.name
+
+
+_SCALARS = {dtype.num: ArrayType((), dtype) for dtype in DTYPES}
+
+
+def scalar_type(dtype: np.dtype[Any]) -> ArrayType:
+    """As `ArrayType((), dtype)`, but shared."""
+    known = _SCALARS.get(dtype.num)
+    return known if known is not None and known.dtype is dtype else ArrayType((), dtype)
 
 
 def is_inexact(dtype: np.dtype[Any]) -> bool:

@@ -24,12 +24,11 @@ class Copy(Cloner):
         self.functions: dict[Function, Function] = {}
 
     def node(self, node: Node) -> Sequence[Atom]:
-        inputs = self.inputs(node)
-        match node.primitive:
-            case Call(function):
-                return self.restate(node, Call(self.function(function)).emit(*inputs))
-            case CheckpointCall():
-                return self.restate(node, node.primitive.emit(*inputs, regions=(self.apart(node.regions[0]),)))
+        if (function := node.primitive.callee) is not None:
+            inputs = self.inputs(node)
+            return self.restate(node, Call(self.function(function)).emit(*inputs))
+        if isinstance(node.primitive, CheckpointCall):
+            return self.restate(node, node.primitive.emit(*self.inputs(node), regions=(self.apart(node.regions[0]),)))
         return super().node(node)
 
     def apart(self, region: Region) -> Region:

@@ -18,7 +18,7 @@ from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum, remainde
 
 
 def _are_indices(*atoms: Atom) -> bool:
-    return all(atom.type.dtype == INDEX for atom in atoms)
+    return atoms[0].type.dtype == INDEX and all(atom.type.dtype == INDEX for atom in atoms[1:])
 
 
 def emit_form(form: Affine) -> Atom:

@@ -58,7 +58,7 @@ class _Needs:
             if (item := pending.pop()) not in found:
                 found.add(item)
                 pending += self.edges.get(item, ())
-                if type(item) is Var:
+                if type(item) is Var and (item.owner or item.type.shape):
                     pending += [item.owner, *(size for size in item.type.shape if type(size) is Var)]
         return found
 
@@ -70,6 +70,10 @@ class _Needs:
         for node in region.nodes:
             for result in node.results:
                 self.edges[result].append(node)
+            if not (node.regions or node.primitive.callee or node.state):
+                self.edges[node] = [parent, *node.inputs, *node.results]
+                self.roots += [node] if node.primitive.effect else []
+                continue
             self.edges[node] += [parent, *self._link(node), *(node.state.operands if node.state else ())]
             if isinstance(node.primitive, control.Loop):
                 self.edges[node].append(head_of(node.regions[0]))
@@ -118,7 +122,7 @@ class _Sweep:
 
     def _node(self, node: Node) -> Node:
         primitive = node.primitive
-        if not node.bodies:
+        if not (node.regions or primitive.callee):
             return node
         inputs, results = [True] * len(node.inputs), [result in self.live for result in node.results]
         if (function := primitive.callee) is not None:

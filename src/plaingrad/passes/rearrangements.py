@@ -41,8 +41,10 @@ def _long_axes(shape: tuple[Size, ...]) -> list[int]:
 @rewrite(Elementwise)
 def compute_before_repeating(r: Rewriter, primitive: Elementwise, *operands: Atom) -> Atom | None:
     """`sin(broadcast(x))` → `broadcast(sin(x))`."""
-    smaller = tuple(unrepeated(r, operand) for operand in operands)
-    return None if smaller == operands else r.apply(primitive, *smaller)
+    for operand in operands:
+        if operand.type.shape and unrepeated(r, operand) != operand:
+            return r.apply(primitive, *(unrepeated(r, each) for each in operands))
+    return None
 
 
 @rewrite(Broadcast)

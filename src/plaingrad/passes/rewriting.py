@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from plaingrad.ir import ArrayType, Atom, Const, Node, Size, Var, size_atom
 from plaingrad.passes.copying import Copy, definition
@@ -69,13 +69,13 @@ class Rewriter(Copy):
 
     def apply(self, primitive: Primitive, *inputs: Atom) -> Atom:
         """Emit a primitive that has one result, in its simplest form."""
-        if self.facts.truths:
-            inputs = tuple(Const(self.facts.truths[x]) if x in self.facts.truths else x for x in inputs)
-        if not primitive.overrides and (any(type(x) is Var or x.type.shape for x in inputs)):
-            for function in _rewrites_of(cast(Any, type(primitive))):
+        if (truths := self.facts.truths) and not truths.keys().isdisjoint(inputs):
+            inputs = tuple(Const(truths[x]) if x in truths else x for x in inputs)
+        if not primitive.overrides and (Var in map(type, inputs) or any(x.type.shape for x in inputs)):
+            for function in _rewrites_of(primitive.__class__):
                 if (result := function(self, primitive, *inputs)) is not None:
                     return self.fit(result, primitive.result_types(inputs, ())[0].shape)
-        if primitive.takes_indices:
+        if primitive.index_kind is not None and primitive.takes_indices:
             self.spend(primitive.updated(inputs))
         return primitive.emit(*inputs)[0]
 

@@ -29,8 +29,9 @@ class Cloner:
         """Map each variable, and the sizes that it binds."""
         for var, atom in zip(old, new, strict=True):
             self.atoms[var] = atom
-            for axis, size in var.bound_sizes if var.type.shape else ():
-                self.atoms[size] = size_atom(atom.type.shape[axis])
+            for size in var.type.shape:
+                if type(size) is Var and size.owner is var:
+                    self.atoms[size] = size_atom(atom.type.shape[var.type.shape.index(size)])
 
     def type_of(self, var: Var) -> ArrayType:
         """The variable's type in new sizes, with None for those that it binds."""
@@ -79,6 +80,8 @@ class Cloner:
 
     def node(self, node: Node) -> Sequence[Atom]:
         """Emit the node, and return its results."""
+        if not node.regions:
+            return node.primitive.emit(*self.inputs(node))  # type: ignore[no-any-return]
         results = node.primitive.emit(*self.inputs(node), regions=tuple(map(self.region, node.regions)))
         return self.restate(node, results)
 

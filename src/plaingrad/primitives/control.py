@@ -125,7 +125,7 @@ class Call(Control):
     function: Function
 
     @property
-    def callee(self) -> Function:
+    def callee(self) -> Function:  # type: ignore[override]
         return self.function
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from plaingrad.ir import BOOL, ArrayType, Atom, cursor
+from plaingrad.ir.types import scalar_type
 from plaingrad.primitives import shapes
 from plaingrad.primitives.shapes import Axes, Mapped, broadcast, common_shape, or_zeros
 from plaingrad.quick_dataclasses import dataclass
@@ -51,9 +52,15 @@ class Elementwise(Builtin):
         return super().__call__(*align_all(*map(convert, args, self.operand_dtypes(args))))
 
     def infer(self, *operands: Atom) -> ArrayType:
-        shapes, first = [operand.type.shape for operand in operands], operands[0].type
-        dtype = self.result_dtype(*[operand.type.dtype for operand in operands])
-        return ArrayType(common_shape(*shapes), dtype) if any(shapes) or dtype is not first.dtype else first
+        widest, dtypes = operands[0].type, []
+        for operand in operands:
+            each = operand.type
+            dtypes.append(each.dtype)
+            if each.shape and each.shape != widest.shape:
+                widest = ArrayType(common_shape(widest.shape, each.shape), each.dtype) if widest.shape else each
+        if (dtype := self.result_dtype(*dtypes)) is widest.dtype:
+            return widest
+        return ArrayType(widest.shape, dtype) if widest.shape else scalar_type(dtype)
 
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         shape = common_shape(*map(shapes.item_shape, args, axes))

@@ -50,6 +50,8 @@ def convert(x: Input, dtype: np.dtype[Any]) -> Staged:
     if dtype not in DTYPES:
         raise Unsupported(f"the dtype {dtype} is not compiled")
     if type(x) in PYTHON_DTYPES:
+        if dtype is PYTHON_DTYPES[type(x)]:
+            return Scalar(Const(x, dtype))
         with np.errstate(over="ignore"):
             return Scalar(Const(x, dtype))
     x = lift(x)
@@ -112,7 +114,7 @@ def align(x: Staged, shape: tuple[Size, ...]) -> Staged:
 
 def align_all(*operands: Staged) -> list[Staged]:
     """The staged operands, ready for an elementwise primitive."""
-    if not any(x.type.shape for x in operands):
+    if len({x.type.shape for x in operands} - {()}) <= 1:
         return list(operands)
     shape = broadcast_shape(*(x.type.shape for x in operands))
     return [align(x, shape) for x in operands]

@@ -77,12 +77,14 @@ class Shared(Place):
     def pair(self, other: Shared, causes: frozenset[Hashable]) -> None:
         """Record that this and `other` may alias."""
         if other is not self:
-            self.may_alias[other] = other.may_alias[self] = causes | self.may_alias.get(other, frozenset())
+            known = self.may_alias.get(other)
+            self.may_alias[other] = other.may_alias[self] = causes if known is None else causes | known
 
     def pair_transitively(self, other: Shared, *reasons: Hashable) -> None:
         """Record that this may alias `other`, and all that `other` may."""
-        for alias, causes in [(other, frozenset[Hashable]()), *other.may_alias.items()]:
-            self.pair(alias, causes.union(reasons))
+        self.pair(other, added := frozenset(reasons))
+        for alias, causes in list(other.may_alias.items()):
+            self.pair(alias, causes if added <= causes else causes | added)
 
 
 class Cell(Shared):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Const, Effect, Function, Node, Region, Var, may_match, require_types
-from plaingrad.ir.builder import Builder, current_builder, cursor
+from plaingrad.ir.builder import Builder, current_builder, cursor, key_of
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import MalformedPrimitive
 from plaingrad.staging.loci import Locus
@@ -94,12 +94,9 @@ class Primitive(_Attributes, Traits):
     regions: ClassVar[tuple[str, ...]] = ()
     effect: ClassVar[Effect] = Effect.PURE
     loci: ClassVar[tuple[Locus, ...]] = ()  # Where it is not smooth.
+    callee: ClassVar[Function | None] = None
 
     overrides: tuple[tuple[str, Callable[..., Any] | None], ...] = field(default=(), kw_only=True, repr=False)
-
-    @property
-    def callee(self) -> Function | None:
-        return None
 
     @property
     def may_stop(self) -> bool:
@@ -149,15 +146,17 @@ class Primitive(_Attributes, Traits):
     def __call__(self, *args: Input) -> Any:
         if cursor.builder is None:
             return (self.own_rule("compute") or self.own_rule("expand") or self._lacks_kernel)(*args)
-        return self.from_tuple([wrap(atom) for atom in self.emit(*map(atom_of, args))])
+        results = self.emit(*map(atom_of, args))
+        return wrap(results[0]) if self.has_one_result else tuple(map(wrap, results))
 
     def emit(self, *inputs: Atom, regions: tuple[Region, ...] = ()) -> tuple[Atom, ...]:
         """Add a node to the current region, unless its results are constants or are there already."""
-        builder = current_builder()
-        if not regions and (node := builder.find(self, inputs)):
+        builder, key = cursor.builder or current_builder(), None
+        if not regions and (node := builder.find(self, inputs, key := key_of(self, inputs))):
             return node.results
         types = self.result_types(inputs, regions)
-        return self._fold(inputs, types) or builder.add(self, inputs, types, regions).results
+        may_fold = self.overrides or hasattr(self, "infer_value") or Var not in map(type, inputs)
+        return (may_fold and self._fold(inputs, types)) or builder.add(self, inputs, types, regions, key).results
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
         if not hasattr(self, "name"):
@@ -246,7 +245,9 @@ class Builtin(Primitive):
 
     def result_types(self, inputs: tuple[Atom, ...], regions: tuple[Region, ...]) -> tuple[ArrayType, ...]:
         infer = getattr(self, "infer", None)
-        return self.as_tuple(infer(*inputs)) if infer else self._types_of_expansion(inputs)
+        if infer is None:
+            return self._types_of_expansion(inputs)
+        return (found,) if isinstance(found := infer(*inputs), ArrayType) else tuple(found)
 
     def run_rule(self, name: str, *args: Any) -> Any:
         if name in dict(self.overrides):

@@ -51,11 +51,9 @@ class Frame(DynamicallyScoped):
 
     def enter(self, node: ast.expr | ast.stmt) -> None:
         """What is staged next comes from `node`. The compiler's own functions are blamed on their callers."""
-        session().stack.node = node
-        here = cursor.location
-        is_own = is_ours(namespace := self.environment.namespace)
-        session().stack.is_in_library = is_own and ".prelude." not in namespace.get("__name__", "")
-        session().stack.is_in_users_code = not is_own
+        stack, here, is_own = session().stack, cursor.location, is_ours(namespace := self.environment.namespace)
+        stack.node, stack.is_in_users_code = node, not is_own
+        stack.is_in_library = is_own and ".prelude." not in namespace.get("__name__", "")
         if is_own:
             return
         if here.line != node.lineno or here.caller is not self.caller or here.function != self.name:

@@ -24,7 +24,7 @@ from plaingrad.frontend.values.objects import Keywords, MutableObject, PyObject,
 from plaingrad.frontend.values.queries import is_numeric
 from plaingrad.ir import FLOAT, is_inexact
 from plaingrad.primitives.promotion import python_type
-from plaingrad.staging.staged import Array, Staged, lift
+from plaingrad.staging.staged import Array, Scalar, Staged, lift
 
 _DIVISIONS = (operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.fmod, np.divmod, divmod)
 _WRAPPING = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs)
@@ -33,7 +33,9 @@ _EXACT_WHEN_SMALL = (operator.add, operator.sub, operator.neg, operator.abs, np.
 
 def watch(result: Value, make_script: Callable[[], Script]) -> None:
     """Have NumPy repeat the operation if its result looks like that of an error, and errors are to be handled."""
-    if session().stack.is_in_library or not any(map(_is_numpys, _leaves(result))):
+    if (type(result) is Scalar and result.weak) or session().stack.is_in_library:
+        return
+    if not any(map(_is_numpys, _leaves(result))):
         return
     if not (modes := dict(errstates.present_settings().modes)):
         return

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import BOOL
+from plaingrad.ir import BOOL, FLOAT, Const
+from plaingrad.library.numpy.core.ufuncs import COMPARISONS
 from plaingrad.library.python import numbers
 from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import weak
 from plaingrad.primitives.checks import require
-from plaingrad.primitives.elementwise import equal
+from plaingrad.primitives.elementwise import UFUNCS, equal
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.shapes import element_count, reshape
 from plaingrad.staging import hooks
@@ -33,9 +34,33 @@ _OTHERS = {
     "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal,
     "ne": np.not_equal, "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
 }  # fmt: skip
+# By the dtype of both operands: the ufuncs that are one primitive, and that mean the same in Python and in NumPy.
+_DIRECT = {
+    FLOAT: {np.add, np.subtract, np.multiply, np.negative, np.absolute, *COMPARISONS},
+    BOOL: {np.bitwise_and, np.bitwise_or},
+}
+
+
+def _directly(ufunc: Any, operands: tuple[Any, ...]) -> Staged | None:
+    """A short cut past promotion, for most of the operations in a rule or a formula."""
+    first = operands[0] if type(operands[0]) is Scalar else operands[-1]
+    if type(first) is not Scalar or ufunc not in _DIRECT.get(dtype := first.type.dtype, ()):
+        return None
+    atoms, is_weak = [], True
+    for x in operands:
+        if type(x) is Scalar and x.type.dtype == dtype:
+            atoms.append(x.atom)
+            is_weak &= x.weak
+        elif dtype == FLOAT and (type(x) is float or (type(x) is int and abs(x) < 2**53)):
+            atoms.append(Const(x, FLOAT))
+        else:
+            return None
+    return Scalar(UFUNCS[ufunc].emit(*atoms)[0], is_weak)
 
 
 def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Any) -> object:
+    if (result := _directly(ufunc, operands)) is not None:
+        return result
     if not any(isinstance(x, Staged | np.ndarray) for x in operands):
         return function(*operands)
     if function is operator.matmul and all(
