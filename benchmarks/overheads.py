@@ -1,6 +1,6 @@
 """Time all that is not the compiled code itself: a warm call, the import, a first call, and compiling a long function.
 
-    python overheads.py [calls | import | cache | length | interrupt ...]
+    python overheads.py [calls | import | first | cache | length | interrupt ...]
 
 Each figure is the best of several runs, in CPU time but for the interrupt. Numba is needed only for `calls`.
 """
@@ -92,6 +92,26 @@ def imports():
         print(f"{statement:20}{1e3 * seconds:6.0f} ms{seconds / times[0]:7.2f}x")
 
 
+def first():
+    """From `import plaingrad` to the first gradient, with NumPy loaded, and the disk cache empty and then warm."""
+
+    def run(name, folder):
+        setup = f"import numpy as np, workloads; w = workloads.WORKLOADS[{name!r}]"
+        setup += "; args = w.inputs(np.random.default_rng(0))"
+        statements = "import plaingrad as pg; f = pg.value_and_grad(w.function)", "f(*args)"
+        _, loading, call = seconds_in_new_process(setup, *statements, PLAINGRAD_CACHE_DIR=folder)
+        return loading, loading + call
+
+    print(f"{'ms':16}{'imports':>8}{'cold':>8}{'warm':>8}")
+    for name in ("rosenbrock", "soft_dtw", "kalman", "mlp"):
+        runs = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as folder:
+                runs.append([run(name, folder), run(name, folder)])
+        (loading, cold), (_, warm) = 1e3 * np.min(runs, axis=0)
+        print(f"{name:16}{loading:8.0f}{cold:8.0f}{warm:8.0f}", flush=True)
+
+
 def cache():
     """The first gradient in a new process, with the disk cache cold and warm."""
 
@@ -178,7 +198,7 @@ def interrupt():
     print(f"at most {1e3 * max(delays):.0f} ms")
 
 
-PARTS = {"calls": calls, "import": imports, "cache": cache, "length": length, "interrupt": interrupt}
+PARTS = {"calls": calls, "import": imports, "first": first, "cache": cache, "length": length, "interrupt": interrupt}
 
 
 def main():
