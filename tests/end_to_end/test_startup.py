@@ -17,8 +17,8 @@ EMITTING = [f"plaingrad.backends.cpu.{name}" for name in ("program", "lowering",
 def test_a_first_gradient_leaves_the_heavy_parts_unloaded(tmp_path):
     script = """
         import sys, numpy as np, plaingrad as pg
-        from plaingrad.backends.cpu.bridge import executable_cache as store
-        store._version, store._sources_are_as_loaded = lambda: "1", lambda: True
+        from plaingrad.backends.cpu.llvm import sources
+        sources.version, sources.are_as_loaded = lambda: "1", lambda: True
 
         def loss(x):
             y = np.zeros(len(x), np.float64)

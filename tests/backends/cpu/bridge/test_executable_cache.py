@@ -1,5 +1,6 @@
 """An executable from the disk cache is found by its graph, and acts as a fresh one does."""
 
+import copy
 import os
 import time
 import traceback
@@ -11,7 +12,7 @@ from support.native_code import run_python
 import plaingrad as pg
 from plaingrad import backends
 from plaingrad.backends import cpu
-from plaingrad.backends.cpu.bridge import executable_cache
+from plaingrad.backends.cpu.llvm import sources
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +21,8 @@ def compiles(tmp_path, monkeypatch):
     made, compile_graph = [], cpu.compile_graph
     monkeypatch.setattr(cpu, "compile_graph", lambda *task: made.append(task) or compile_graph(*task))
     monkeypatch.setenv("PLAINGRAD_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(executable_cache, "_version", lambda: "1")
-    monkeypatch.setattr(executable_cache, "_sources_are_as_loaded", lambda: True)
+    monkeypatch.setattr(sources, "version", lambda: "1")
+    monkeypatch.setattr(sources, "are_as_loaded", lambda: True)
     return made
 
 
@@ -55,7 +56,7 @@ def test_whatever_changes_the_code_changes_the_key(compiles, monkeypatch):
     for f in functions:
         twice(f, x)
     twice(functions[0], x.astype("f4"))
-    monkeypatch.setattr(executable_cache, "_version", lambda: "2")
+    monkeypatch.setattr(sources, "version", lambda: "2")
     twice(functions[0], x)
     monkeypatch.setenv("PLAINGRAD_CPU", "generic")
     twice(functions[0], x)
@@ -118,37 +119,65 @@ def test_the_cache_can_be_turned_off(compiles, tmp_path, monkeypatch):
 
 def test_the_version_follows_the_compilers_sources(tmp_path, monkeypatch):
     monkeypatch.undo()
-    monkeypatch.setattr(executable_cache, "_PACKAGE", str(tmp_path))
+    monkeypatch.setattr(sources, "_PACKAGE", str(tmp_path))
     (tmp_path / "layer").mkdir()
     versions = set()
     for text in ("a", "b"):
         (path := tmp_path / "layer" / "rules.py").write_text(text)
         monkeypatch.setattr(backends, "LOADED_AT", path.stat().st_mtime + 10)
-        versions.add(executable_cache._version.__wrapped__())
+        versions.add(sources.version.__wrapped__())
     assert len(versions - {None}) == 2
     monkeypatch.setattr(backends, "LOADED_AT", path.stat().st_mtime - 10)
-    assert executable_cache._version.__wrapped__() is None
+    assert sources.version.__wrapped__() is None
 
 
 def test_the_sources_are_read_again_only_after_a_write(tmp_path, monkeypatch):
     monkeypatch.undo()
     monkeypatch.setenv("PLAINGRAD_CACHE_DIR", str(tmp_path / "disk-cache"))
-    monkeypatch.setattr(executable_cache, "_PACKAGE", str(tmp_path))
-    reads, digest_of = [], executable_cache._digest_of
-    monkeypatch.setattr(executable_cache, "_digest_of", lambda stamps: reads.append(stamps) or digest_of(stamps))
+    monkeypatch.setattr(sources, "_PACKAGE", str(tmp_path))
+    reads, digest_of = [], sources._digest_of
+    monkeypatch.setattr(sources, "_digest_of", lambda stamps: reads.append(stamps) or digest_of(stamps))
 
     def versions(text, slack):
         """Neither the size of the file nor its time of modification tells of the write."""
-        monkeypatch.setattr(executable_cache, "_CLOCK_SLACK", slack)
+        monkeypatch.setattr(sources, "_CLOCK_SLACK", slack)
         (path := tmp_path / "rules.py").write_text(text)
         os.utime(path, (1, 1))
         time.sleep(0.05)
         reads.clear()
-        return {executable_cache._version.__wrapped__() for _ in range(3)}, len(reads)
+        return {sources.version.__wrapped__() for _ in range(3)}, len(reads)
 
     (first, once), (second, again), (third, always) = versions("a", 0.02), versions("b", 0.02), versions("a", 1000)
     assert first == third != second and len(first | second) == 2
     assert (once, again, always) == (1, 1, 3)
+
+
+def test_nothing_is_cached_once_a_module_has_loaded_after_an_edit(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(backends, "LOADED_AT", time.time() + 10)
+    assert sources.are_as_loaded()
+    monkeypatch.setattr(backends, "LOADED_AT", 0.0)
+    assert sources.are_as_loaded()
+    monkeypatch.setattr(cpu, "__spec__", copy.copy(cpu.__spec__))
+    assert not sources.are_as_loaded()
+
+
+def test_a_later_process_of_the_same_version_emits_none_of_the_runtime():
+    script = """
+        import os, numpy as np, plaingrad as pg
+        from plaingrad.backends.cpu.llvm import linker, sources
+        sources.version, sources.are_as_loaded = lambda: os.environ["VERSION"], lambda: True
+        link, emitted = linker.link, []
+        linker.link = lambda *task: emitted.append(task) or link(*task)
+        f = pg.jit(lambda x, i, flag: (x[i] * np.linalg.det(x), flag))
+        try:
+            print(f(2 * np.eye(9), 0, True)[0][0].round(), bool(emitted))
+            f(np.eye(9), 9, True)
+        except IndexError:
+            print("refused")
+    """
+    runs = [run_python(script, VERSION=version).split() for version in "112"]
+    assert runs == [["1024.0", emits, "refused"] for emits in ("True", "False", "True")]
 
 
 def test_a_later_process_skips_the_backend_but_sees_every_edit(tmp_path):
@@ -156,8 +185,8 @@ def test_a_later_process_skips_the_backend_but_sees_every_edit(tmp_path):
         import sys
         sys.path.insert(0, {str(tmp_path)!r})
         import numpy as np, plaingrad as pg, model
-        from plaingrad.backends.cpu.bridge import executable_cache as store
-        store._version, store._sources_are_as_loaded = lambda: "1", lambda: True
+        from plaingrad.backends.cpu.llvm import sources
+        sources.version, sources.are_as_loaded = lambda: "1", lambda: True
         print(pg.jit(model.f)(np.ones(3)), "plaingrad.backends.cpu.program" in sys.modules)
     """
 

@@ -6,6 +6,8 @@ Addresses reach a module as imports of the linker, never through its text.
 from __future__ import annotations
 
 import ctypes
+import importlib
+import operator
 import sys
 from typing import Any
 
@@ -55,23 +57,32 @@ new_capsule = _python_function("PyCapsule_New", ctypes.py_object, ctypes.c_void_
 _numpy_api = ctypes.cast(_capsule_pointer(_multiarray_umath._ARRAY_API, None), ctypes.POINTER(ctypes.c_void_p))
 
 
+class _Addresses:
+    """Finds a function of either interface, or a `known` object, by its symbol alone, and so in any process."""
+
+    def __getitem__(self, symbol: str) -> int:
+        if "$" in symbol:
+            module, name = symbol.split("$")
+            return id(operator.attrgetter(name)(importlib.import_module(module)))
+        if symbol in _NUMPY_SLOTS:
+            return int(_numpy_api[_NUMPY_SLOTS[symbol]])
+        return ctypes.c_void_p.from_buffer(ctypes.pythonapi[symbol]).value or 0
+
+
 def call(f: FunctionBuilder, name: str, result: Type, *arguments: Value) -> Value:
     """Call a function of either interface."""
-    if name in _NUMPY_SLOTS:
-        f.module.imports[name] = _numpy_api[_NUMPY_SLOTS[name]]
-    else:
-        f.module.imports[name] = ctypes.c_void_p.from_buffer(ctypes.pythonapi[name]).value or 0
+    f.module.imports[name] = _Addresses()
     return f.call(Prototype(name, result, tuple(value.type for value in arguments)), *arguments)
 
 
-def known(f: FunctionBuilder, name: str, value: object) -> Value:
-    """The address of an object that lives as long as the process does."""
-    f.module.imports[f"python.{name}"] = id(value)
-    return f.address_of(f.module.declare_data(f"python.{name}"))
+def known(f: FunctionBuilder, name: str, module: str = "builtins") -> Value:
+    """The address of an object that a module holds for as long as the process lives."""
+    f.module.imports[symbol := f"{module}${name}"] = _Addresses()
+    return f.address_of(f.module.declare_data(symbol))
 
 
 def none(f: FunctionBuilder) -> Value:
-    return known(f, "None", None)
+    return known(f, "None")
 
 
 def retain(f: FunctionBuilder, value: Value) -> Value:
@@ -96,7 +107,7 @@ def invoke_method(f: FunctionBuilder, owner: Value, name: str, format: str = "",
     """Call a method, with arguments that `Py_BuildValue` makes by `format`. This is for slow paths."""
     # Before 3.13, only the function with the longer name takes the length of a bytes object as a `Py_ssize_t`.
     symbol = "PyObject_CallMethod" if sys.version_info >= (3, 13) else "_PyObject_CallMethod_SizeT"
-    f.module.imports[symbol] = ctypes.c_void_p.from_buffer(ctypes.pythonapi[symbol]).value or 0
+    f.module.imports[symbol] = _Addresses()
     signature = Prototype(symbol, PTR, (PTR, PTR, PTR), variadic=True)
     return f.call(signature, owner, f.string(name), f.string(format), *arguments)
 

@@ -28,18 +28,18 @@ def box(f: FunctionBuilder, slot: StructRef) -> Value:
 
 def new_array(f: FunctionBuilder, slot: StructRef, data: Value) -> Value:
     """An array of the slot's type, or null. It lies over `data` or, if that is null, has memory of its own."""
-    dtype = abi.retain(f, _entry(f, "dtypes", _DTYPES, slot, "number"))
+    dtype = abi.retain(f, _entry(f, "_DTYPES", slot, "number"))
     ndim, sizes, null = f.cast("zext", slot.ndim, I32), argument_slots.size_address(f, slot, 0), f.const(PTR, 0)
     flags = f.select(data.eq(0), f.const(I32, 0), abi.C_CONTIGUOUS | abi.ALIGNED | abi.WRITEABLE)
     return abi.call(f, "PyArray_NewFromDescr", PTR, _ndarray(f), dtype, ndim, sizes, null, data, flags, null)
 
 
 def _ndarray(f: FunctionBuilder) -> Value:
-    return abi.known(f, "ndarray", np.ndarray)
+    return abi.known(f, "ndarray", "numpy")
 
 
-def _entry(f: FunctionBuilder, name: str, table: tuple[object, ...], slot: StructRef, key: str) -> Value:
-    return abi.item(f, abi.known(f, name, table), argument_slots.field(f, slot, key))
+def _entry(f: FunctionBuilder, table: str, slot: StructRef, key: str) -> Value:
+    return abi.item(f, abi.known(f, table, __name__), argument_slots.field(f, slot, key))
 
 
 def _unpack(f: FunctionBuilder, address: Value, value: Value) -> Value:
@@ -48,20 +48,20 @@ def _unpack(f: FunctionBuilder, address: Value, value: Value) -> Value:
     with f.if_(argument_slots.allows(slot, Forms.ARRAY) & type.eq(_ndarray(f))):
         f.ret(_unpack_array(f, slot, abi.ARRAY.at(value)))
     slot.data, slot.bytes = f.gep(I8, value, abi.HEAD.size), argument_slots.field(f, slot, "itemsize")
-    with f.if_(argument_slots.allows(slot, Forms.PYTHON) & type.eq(_entry(f, "types", _PYTHON_TYPES, slot, "number"))):
-        with f.if_(type.eq(abi.known(f, "int", int))):
+    with f.if_(argument_slots.allows(slot, Forms.PYTHON) & type.eq(_entry(f, "_PYTHON_TYPES", slot, "number"))):
+        with f.if_(type.eq(abi.known(f, "int"))):
             overflow = f.variable(I32, 0)
             f.store(abi.call(f, "PyLong_AsLongLongAndOverflow", I64, value, overflow.address), word)
             slot.data = word
             f.ret(overflow.value.eq(0))
-        with f.if_(type.eq(abi.known(f, "bool", bool))):
-            argument_slots.store_scalar(f, value.eq(abi.known(f, "True", True)), word)
+        with f.if_(type.eq(abi.known(f, "bool"))):
+            argument_slots.store_scalar(f, value.eq(abi.known(f, "True")), word)
             slot.data = word
         f.ret(True)
     with f.if_(argument_slots.allows(slot, Forms.ITSELF)):
         slot.data, slot.word = word, value
         f.ret(True)
-    one, other = (_entry(f, "scalar_types", _SCALAR_TYPES, slot, key) for key in ("number", "twin"))
+    one, other = (_entry(f, "_SCALAR_TYPES", slot, key) for key in ("number", "twin"))
     return argument_slots.allows(slot, Forms.SCALAR) & (type.eq(one) | type.eq(other))
 
 
@@ -97,7 +97,7 @@ def _box(f: FunctionBuilder, address: Value) -> Value:
             f.ret(abi.call(f, "PyLong_FromLongLong", PTR, f.load(I64, slot.data)))
         with f.if_(slot.number.eq(np.dtype(bool).num)):
             f.ret(abi.call(f, "PyBool_FromLong", PTR, f.cast("zext", f.load(I8, slot.data), I64)))
-    dtype = _entry(f, "dtypes", _DTYPES, slot, "number")
+    dtype = _entry(f, "_DTYPES", slot, "number")
     scalar = abi.call(f, "PyArray_Scalar", PTR, slot.data, dtype, f.const(PTR, 0))
     with f.if_(is_python & scalar.ne(0)):
         number = abi.invoke_method(f, scalar, "item")

@@ -81,7 +81,7 @@ def _plan_of(f: FunctionBuilder, owner: Value) -> StructRef:
 
 
 def _misfit(f: FunctionBuilder) -> Value:
-    return abi.retain(f, abi.known(f, "NotImplemented", NotImplemented))
+    return abi.retain(f, abi.known(f, "NotImplemented"))
 
 
 def _enter(f: FunctionBuilder, owner: Value, arguments: Value, count: Value) -> Value:
@@ -176,7 +176,7 @@ def _conclude(f: FunctionBuilder, address: Value, first_status: Value) -> Value:
     call = CALL.at(context.call)
     state.take_gil(f, call)
     with f.if_(call.session.ne(0)):
-        closed = abi.invoke(f, abi.known(f, "close", python_handlers.RunningCall.close), call.session)
+        closed = abi.invoke(f, abi.known(f, "RunningCall.close", python_handlers.__name__), call.session)
         with f.if_(closed.eq(0)):
             status.value = state.catch(f, call)
         abi.release(f, closed)
@@ -206,7 +206,8 @@ def _new_error(f: FunctionBuilder, context: StructRef, status: Value) -> Value:
             site = abi.item(f, CALL.at(context.call).owner, record.site)
             error.value = abi.invoke_method(f, site, "error", "y#", state.record_operands(f, record), record.bytes)
         with other:
-            error.value = abi.invoke_method(f, abi.known(f, "sites", python_handlers), "error_of", "i", status)
+            handlers = abi.known(f, "python_handlers", __package__)
+            error.value = abi.invoke_method(f, handlers, "error_of", "i", status)
     return error.value
 
 

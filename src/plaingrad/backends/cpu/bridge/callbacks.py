@@ -39,7 +39,7 @@ def _callback(f: FunctionBuilder, address: Value, index: Value, *operands: Value
         return value
 
     with f.if_(call.session.eq(0)):
-        call.session = made(abi.invoke(f, abi.known(f, "Session", python_handlers.RunningCall)))
+        call.session = made(abi.invoke(f, abi.known(f, "RunningCall", python_handlers.__name__)))
     returned = f.variable(PTR, made(f.call(_COMPUTE, abi.item(f, site, 0), inputs, arity)))
     length = f.select(count.eq(BARE), 1, count)
     with f.if_(~f.call(_FITS, returned.value, results, count), likely=False):
@@ -81,7 +81,7 @@ def _fits(f: FunctionBuilder, returned: Value, results: Value, count: Value) -> 
     with f.if_(count.eq(BARE)):
         f.ret(boxing.unpack(f, argument_slots.SLOT.at(results), returned))
     sequence = abi.SEQUENCE.at(returned)
-    f.ret_if(sequence.type.ne(abi.known(f, "tuple", tuple)), False)
+    f.ret_if(sequence.type.ne(abi.known(f, "tuple")), False)
     f.ret_if(sequence.length.ne(count), False)
     with argument_slots.Walk(f, results).over(count) as (position, slot):
         f.ret_if(~boxing.unpack(f, slot, abi.item(f, returned, position)), False)

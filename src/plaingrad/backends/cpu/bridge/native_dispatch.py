@@ -128,8 +128,8 @@ def _release(f: FunctionBuilder, value: Value) -> None:
 
 def _fast_call(f: FunctionBuilder, owner: Value, args: Value, kwargs: Value) -> Value:
     root, cell, detour, otherwise = (abi.item(f, owner, position) for position in range(4))
-    keywords = f.select(kwargs.eq(0), abi.known(f, "no_keywords", _NO_KEYWORDS), kwargs)
-    miss, result = abi.known(f, "MISS", MISS), f.variable(PTR)
+    keywords = f.select(kwargs.eq(0), abi.known(f, "_NO_KEYWORDS", __name__), kwargs)
+    miss, result = abi.known(f, "MISS", __name__), f.variable(PTR)
     with f.if_(abi.SEQUENCE.at(detour).length.eq(0), likely=True):
         # Another thread may replace the tuple while one of its entries runs.
         entries = _retain(f, f.load(PTR, f.gep(I8, cell, _FIELDS["cell_contents"][0])))
@@ -182,7 +182,7 @@ class _Run:
 
 def _item(run: _Run, step: StructRef, container: Value, key: Value) -> None:
     f, sequence = run.f, abi.SEQUENCE.at(container)
-    with f.if_(sequence.type.eq(abi.known(f, "tuple", tuple))), f.if_(f.compare("ult", step.number, sequence.length)):
+    with f.if_(sequence.type.eq(abi.known(f, "tuple"))), f.if_(f.compare("ult", step.number, sequence.length)):
         run.add(_retain(f, abi.item(f, container, step.number)))
     with f.if_(container.eq(step.owner), likely=True):  # An inline cache, as for a global in the interpreter.
         position, name, value = f.alloca(I64, 1), f.alloca(PTR, 1), f.alloca(PTR, 1)
@@ -278,12 +278,12 @@ def _run(f: FunctionBuilder, owner: Value, inputs: Value, count: Value) -> Value
     f.start(run.raised)
     is_action = run.offset.value > run.head.guard_bytes
     kind = f.select(
-        is_action, abi.known(f, "FailedSpeculation", FailedSpeculation), abi.known(f, "Exception", Exception)
+        is_action, abi.known(f, "FailedSpeculation", FailedSpeculation.__module__), abi.known(f, "Exception")
     )
     f.jump_if(abi.call(f, "PyErr_ExceptionMatches", I32, kind).eq(0) | (is_action & run.head.speculates.eq(0)), done)
     abi.call(f, "PyErr_Clear", VOID)
     f.start(run.missed)
-    result.value = abi.retain(f, abi.known(f, "MISS", MISS))
+    result.value = abi.retain(f, abi.known(f, "MISS", __name__))
     f.start(done)
     with f.range(run.borrowed, run.length.value) as position:
         _release(f, run[position])

@@ -54,7 +54,7 @@ def _save(f: FunctionBuilder, address: Value, watch_address: Value, part: Value,
 
 def roll_back(f: FunctionBuilder, call: StructRef, error: Value) -> None:
     """Undo the logged writes, the latest first, if the exception is a `FailedSpeculation`."""
-    kind = abi.known(f, "FailedSpeculation", FailedSpeculation)
+    kind = abi.known(f, "FailedSpeculation", FailedSpeculation.__module__)
     is_undone = abi.call(f, "PyErr_GivenExceptionMatches", I32, error, kind).ne(0)
     with f.while_(lambda: is_undone & (call.undo_bytes > 0)):
         entry = _ENTRY.at(f.gep(I8, call.undo_log, call.undo_bytes - _ENTRY.size))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from plaingrad.backends import lock
-from plaingrad.backends.cpu.llvm import linker
+from plaingrad.backends.cpu.llvm import cache, linker, sources
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Module, Prototype
 from plaingrad.backends.cpu.llvm.values import Value, ValueLike
 
@@ -16,7 +17,10 @@ _loaded: dict[Hashable, linker.Library] = {}
 
 
 class RuntimeModule:
-    """`write` fills in the module, and `prepare` sets up the loaded library before anything else runs in it."""
+    """`write` fills in the module, and `prepare` sets up the loaded library before anything else runs in it.
+
+    Both are pickled, by name. Whatever differs between processes belongs in `prepare`.
+    """
 
     def __init__(
         self, write: Callable[[Module], None], level: int, prepare: Callable[[linker.Library], None] | None = None
@@ -30,14 +34,24 @@ class RuntimeModule:
     def library(self) -> linker.Library:
         with lock:
             if self._key not in _loaded:
-                module = Module()
-                self._write(module)
-                library = linker.link(module, linker.LinkOptions(self._level))
+                library = self._load()
                 library.keep_loaded()
                 if self._prepare is not None:
                     self._prepare(library)
                 _loaded[self._key] = library
             return _loaded[self._key]
+
+    def _load(self) -> linker.Library:
+        """The text depends only on our source and the processor, so a hit in the disk cache need not write it."""
+        version = sources.version()
+        key = version and cache.key(version, pickle.dumps(self._write).hex())
+        if key and (payload := cache.read(key)) is not None:
+            return cast(linker.Library, pickle.loads(payload))
+        self._write(module := Module())
+        library = linker.link(module, linker.LinkOptions(self._level))
+        if key and sources.are_as_loaded():
+            cache.write(key, pickle.dumps(library))
+        return library
 
     def __getitem__(self, name: str) -> int:
         return self.library[name]
