@@ -30,6 +30,7 @@ class Signature:
     written: tuple[int, ...] = ()
     partial: tuple[int, ...] = ()
     is_rare: bool = False  # Whether it will run so seldom that compiling it quickly matters more.
+    limits_tapes: bool = False  # Whether the caller can start again when a tape is full. Otherwise none ever is.
 
 
 # Takes one argument for each parameter, updates the written ones in place, and returns a tuple of results, whose

@@ -32,10 +32,12 @@ from plaingrad.frontend.runtime.runners import types_met
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage
 from plaingrad.frontend.state.session import Attempt, NeedsPython, Session, current, open_session, session
+from plaingrad.frontend.state.tape_policy import HintedTapes
 from plaingrad.frontend.values.callables import Intrinsic
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.frontend.values.queries import map_items
 from plaingrad.ir import NOWHERE, Builder, Effect, Location, cursor
+from plaingrad.primitives.stacks import limiting_tapes
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import errors, hooks, patches
 from plaingrad.staging.errors import (
@@ -161,7 +163,8 @@ def _stage_with_hints(request: Request, profile: Profile) -> StagedProgram:
             state.work.began, state.work.wasted = began, time.thread_time() - began
             cursor.builder, cursor.location = captures.builder, NOWHERE
             try:
-                program = attempt(functools.partial(_stage, request, captures))
+                with limiting_tapes(HintedTapes(state.hints)):
+                    program = attempt(functools.partial(_stage, request, captures))
             except Restage:
                 continue
             except Unsupported as error:

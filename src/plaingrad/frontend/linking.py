@@ -20,6 +20,7 @@ from plaingrad.frontend.runtime import handlers, streams
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, promotion_hint
 from plaingrad.frontend.state.session import session
+from plaingrad.frontend.state.tape_policy import can_relieve
 from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import OBJECT, ArrayType, Effect, Location, Node, Region
 from plaingrad.primitives.checks import Exact
@@ -88,7 +89,9 @@ def assemble(
     graph = builder.finish([*results.atoms, *(taken.final_value for taken in in_place)])
     positions = tuple(n for taken in in_place for n, other in enumerate(inputs) if other is taken)
     partial = tuple(n for n in positions if inputs[n].is_written_in_parts)
-    signature = Signature(tuple(taken.form for taken in inputs), tuple(results.forms), positions, partial)
+    forms = tuple(taken.form for taken in inputs)
+    limits_tapes = remedies is not None and can_relieve(nodes, captures.profile.hints)
+    signature = Signature(forms, tuple(results.forms), positions, partial, limits_tapes=limits_tapes)
 
     def link(executable: Executable) -> Expectations:
         count = len(guards.clauses)

@@ -10,9 +10,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from plaingrad.ir import FLOAT, Atom, Builder, Const, Node, Region, Var
+from plaingrad.ir import FLOAT, Atom, Builder, Const, Node, Region, Var, size_atom
 from plaingrad.passes.affine import age
 from plaingrad.passes.copying import definition
 from plaingrad.passes.intervals import ANY, MOST_STEPS, Ranges, origins
@@ -21,6 +21,7 @@ from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.checks import Check, CheckIndex, Exact, ExactAdd, ExactMultiply, ExactSubtract
 from plaingrad.primitives.control import COUNTER, Carried, For, If, Loop, carried, counters
 from plaingrad.primitives.elementwise import Cast, Where
+from plaingrad.primitives.stacks import MOST_SHARES, LimitedPush, Push
 
 _LIMIT = Const(0.99 * 2.0**63)  # The margin is for rounding.
 _DEEPEST, _MOST_VISITS = 60, 20_000
@@ -51,6 +52,14 @@ def _greatest(values: Iterable[Atom]) -> Atom:
     return functools.reduce(lambda x, y: ufuncs.maximum.emit(x, y)[0], distinct)
 
 
+def _product(values: Iterable[Atom]) -> Atom:
+    return functools.reduce(lambda x, y: elementwise.multiply.emit(x, y)[0], values, cast(Atom, Const(1.0)))
+
+
+def _length(array: Atom) -> Atom:
+    return size_atom(array.type.shape[0])
+
+
 class _Bounds:
     def __init__(self, region: Region, known: Container[Atom]) -> None:
         self.known, self.ranges = known, Ranges()
@@ -59,6 +68,9 @@ class _Bounds:
         loops = [node for node in region.all_nodes() if isinstance(node.primitive, Loop)]
         self._counts: dict[Atom, Atom] = {counter: loop.inputs[0] for loop in loops for counter in counters(loop)}
         self._carried: dict[Atom, tuple[Node, Carried]] = {x.param: (loop, x) for loop in loops for x in carried(loop)}
+        for loop, value in list(self._carried.values()):  # A loop carries the length of a stack as it does an int.
+            for length in (size for axis, size in value.param.bound_sizes if axis == 0):
+                self._carried[length] = loop, Carried(_length(value.initial), length, _length(value.following), length)
         for param in self._carried:  # An inner loop may take the parameters of an outer one as settled.
             if param.type == COUNTER:
                 self.of(param)
@@ -67,6 +79,10 @@ class _Bounds:
         """A float that is below the limit only if the node passes."""
         if isinstance(node.primitive, Exact):
             return self.of(node.results[0]).excess
+        if isinstance(node.primitive, LimitedPush):
+            sizes = (self.of(size_atom(size)).excess for size in node.results[0].type.shape)
+            share = Const(2.0**64 * MOST_SHARES * node.results[0].type.dtype.itemsize / max(node.primitive.limit, 1))
+            return _product([*sizes, share])
         return self._of_condition(node.inputs[1]) if isinstance(node.primitive, Check) else None
 
     def _of_condition(self, ok: Atom) -> Atom | None:
@@ -92,6 +108,8 @@ class _Bounds:
             return self.of(self._counts[atom])
         if atom in self._carried:
             return self._of_carried(*self._carried[atom])
+        if isinstance(atom, Var) and atom.owner is not None and atom is _length(atom.owner):
+            return self._of_length(atom.owner)
         match definition(atom):
             case (elementwise.add | elementwise.subtract | ExactAdd() | ExactSubtract(), x, y):
                 x, y = self.of(x), self.of(y)
@@ -109,6 +127,21 @@ class _Bounds:
             case (If() | Loop(), *_) if isinstance(atom, Var):
                 return self._either(origins(atom))
         return _Bound(Const(float(max(map(abs, self.ranges.span_of(atom))))))
+
+    def _of_length(self, array: Var) -> _Bound:
+        match definition(array):
+            case (Push(), stack, *values):
+                bound = self.of(_length(stack))
+                for value in values:
+                    sizes = [self.of(size_atom(n)) for n in value.type.shape[: value.type.ndim - stack.type.ndim + 1]]
+                    if any(size.params for size in sizes):
+                        return _UNBOUNDED
+                    (excess,) = elementwise.add.emit(bound.excess, _product(size.excess for size in sizes))
+                    bound = _Bound(excess, bound.params)
+                return bound
+            case (If() | Loop(), *_):
+                return self._either(map(_length, origins(array)))
+        return _Bound(Const(float(max(map(abs, self.ranges.span_of(_length(array)))))))
 
     def _either(self, atoms: Iterable[Atom]) -> _Bound:
         bounds = list(map(self.of, atoms))

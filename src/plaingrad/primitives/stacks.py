@@ -9,8 +9,11 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import field
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,6 +24,9 @@ from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Index, Input, Int, Staged, Tangents, atom_of
 from plaingrad.staging.traits import Indexing
+
+FULL_TAPE = "a tape has passed PLAINGRAD_TAPE_MB"
+MOST_SHARES = 256
 
 
 def _any_length(stack: Atom) -> ArrayType:
@@ -49,6 +55,51 @@ class Push(Moving):
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         stack = self(*(_batch_last(x, axis, size) for x, axis in zip(args, axes)))
         return stack, stack.ndim - 1
+
+
+@dataclass(frozen=True)
+class LimitedPush(Push):
+    """A push to a tape, which speculates that the stack stays within `limit` bytes, and otherwise raises `error`.
+
+    A backend may raise it early, and may divide the limit among up to `MOST_SHARES` stacks that it fills at once.
+    """
+
+    speculates = True
+    limit: int = field(repr=False)
+    error: type[Exception] = field(repr=False, metadata={"is_borrowed": True})
+
+    def compute(self, stack: Any, *values: Any) -> Any:
+        if (longer := super().compute(stack, *values)).nbytes > self.limit:
+            raise self.failure()
+        return longer
+
+    def failure(self) -> Exception:
+        return self.error(FULL_TAPE)
+
+
+class TapePolicy(Protocol):
+    """What reverse mode is told by whoever stages a call, and can start it again."""
+
+    @property
+    def limit(self) -> int:
+        """The bytes that a tape may take."""
+
+    def has_overflowed(self, subject: Hashable) -> bool:
+        """Whether a call has ended in the `failure` for this subject."""
+
+    def failure(self, subject: Hashable) -> type[Exception]: ...
+
+
+tape_policy: ContextVar[TapePolicy | None] = ContextVar("tape_policy", default=None)
+
+
+@contextmanager
+def limiting_tapes(policy: TapePolicy | None) -> Iterator[None]:
+    token = tape_policy.set(policy)
+    try:
+        yield
+    finally:
+        tape_policy.reset(token)
 
 
 @register

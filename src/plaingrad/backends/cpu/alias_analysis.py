@@ -70,6 +70,7 @@ class Aliasing:
         self._family_numbers: dict[Atom, int] = {}
         self._indexed: list[Atom] = []
         self._popped: list[Atom] = []
+        self._limited: list[Node] = []
         # For each result of a function, the parameter of which it is a prefix.
         self.returned: dict[Function, list[Atom | None]] = {
             function: [_UNKNOWN if type.shape else None for type in function.result_types]
@@ -80,6 +81,7 @@ class Aliasing:
         self.results = {function: tuple(map(Var, function.result_types)) for function in graph.functions}
         self._settle_functions()
         self._region(graph)
+        self._limits = {self._lineages.find(push.results[0]): push for push in self._limited}
         self._in_memory = set(map(self._lineages.find, self._indexed))
 
     def in_registers(self, var: Var) -> bool:
@@ -102,6 +104,10 @@ class Aliasing:
     def is_popped(self, stack: Atom) -> bool:
         """Whether what is pushed to the stack may be popped, as from a tape."""
         return self._families.find(stack) in map(self._families.find, self._popped)
+
+    def limited_push(self, stack: Atom) -> Node | None:
+        """A push that sets a limit on some version of the stack."""
+        return self._limits.get(self._lineages.find(stack))
 
     def family(self, var: Var) -> int:
         return self._family_numbers.setdefault(self._families.find(var), len(self._family_numbers))
@@ -158,6 +164,8 @@ class Aliasing:
         primitive = node.primitive
         if _is_indexed_at_run_time(node):
             self._indexed.append(node.inputs[0])
+        if primitive.is_stack_operation and primitive.speculates:
+            self._limited.append(node)
         if updated := primitive.updated(node.inputs):
             self._link(node.results[0], *updated)
             return list(updated)

@@ -21,7 +21,7 @@ class Task:
         self.signature = task_signature(caller.f.module.fresh_name("task"))
         self.f = caller.f.module.function(self.signature)
         address, self._environment, self.chunk, _ = self.f.parameters
-        self.context = Context(caller.bridge, self.f, address)
+        self.context = Context(caller.bridge, self.f, address, is_task=True)
         self._taken: dict[Value, tuple[int, Value]] = {}
         self._words = 0
 

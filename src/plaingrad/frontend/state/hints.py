@@ -28,6 +28,7 @@ Position = tuple[ast.AST | None, ...]
 
 class Decision(enum.Enum):
     BRANCH = "stage this operation for both outcomes of a test that has been seen to fail"
+    CHECKPOINT = "let reverse mode run parts of these loops again, since their tape has passed its limit"
     COLD = "stage this path, which is very long or needs Python, since a call has taken it"
     CATCH = "let Python make this call, since a `try` has had to catch its exception"
     EXACT = "where paths meet here, track which array or container each name refers to"

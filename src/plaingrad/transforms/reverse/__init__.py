@@ -4,6 +4,8 @@
 2. `sweep` builds the backward pass as if every value of the forward pass were still at hand.
 3. `min_cut` chooses, for each region that runs many times, which of those values to tape and which to compute again.
 4. `tape` emits the forward pass with its pushes and, on each call of the pullback, the backward pass with its pops.
+
+Once a tape has passed its limit, `checkpointing` cuts its loops into segments after step 3, and steps 2 and 3 repeat.
 """
 
 from __future__ import annotations

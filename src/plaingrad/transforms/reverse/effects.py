@@ -33,16 +33,6 @@ def uses_effects(body: Region) -> bool:
     return any(node.primitive.effect is Effect.ORDERED and _answers(node) for node in body.all_nodes())
 
 
-def checkpoint_with_log(body: Region, arguments: Sequence[Atom]) -> list[Atom]:
-    """Emit the body, with the derivative of a checkpoint that reads the results of its effects from a log."""
-    logging = Logging(body)
-    values = logging.inline(body, arguments)
-    reading = _Reading(logging.logs, is_faithful=True)
-    pure = trace(lambda *params: reading.inline(body, list(map(atom_of, params))), [a.type for a in arguments])
-    again = CheckpointCall().emit(*arguments, regions=(pure,))
-    return [OverrideGradient(1, 1).emit(*pair)[0] for pair in zip(values, again)]
-
-
 def _is_effect(node: Node) -> bool:
     """Whether the node is logged as one effect. A log passes through loops, branches, calls and checkpoints only."""
     if not node.regions:
@@ -74,6 +64,13 @@ class Logging(Carrying):
 
     def extras(self, node: Node) -> Extras:
         return {dtype: ArrayType((None,), dtype) for dtype in self.dtypes} if _carries_log(node) else {}
+
+    def checkpoint(self, body: Region, arguments: Sequence[Atom], values: Sequence[Atom]) -> list[Atom]:
+        """The values, with the derivative of a checkpoint that computes them again and reads effects from the log."""
+        reading = _Reading(self.logs, is_faithful=True)
+        pure = trace(lambda *params: reading.inline(body, list(map(atom_of, params))), [a.type for a in arguments])
+        again = CheckpointCall().emit(*arguments, regions=(pure,))
+        return [OverrideGradient(1, 1).emit(*pair)[0] for pair in zip(values, again)]
 
     def replayed(self, body: Region) -> Region:
         """The body with no effect but to raise, for other arguments too. It fails unless it takes the same effects."""

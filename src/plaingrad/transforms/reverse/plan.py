@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import Atom, Effect, Function, Node, Region, Var
+from plaingrad.ir import Atom, Effect, Function, Location, Node, Region, Var
 from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives.control import Call, CheckpointCall, If, Loop, Map, carried, flows
 from plaingrad.primitives.elementwise import Elementwise
@@ -63,9 +63,10 @@ class Rerun(Marker):
 
 
 class TapePlan:
-    def __init__(self, region: Region, activity: Activity) -> None:
+    def __init__(self, region: Region, activity: Activity, segmented: Container[Location | None] = ()) -> None:
         self.region = region
         self.activity = activity
+        self.segmented = segmented  # The places of the checkpoints whose tapes keep themselves short.
         self.cuts: dict[Region, Cut] = {}
         # The number of iterations of each `while` body, as one more result of its loop.
         self.iterations: dict[Region, Var] = {}

@@ -19,7 +19,7 @@ from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.carrying import Carrying
-from plaingrad.transforms.reverse.effects import checkpoint_with_log, uses_effects
+from plaingrad.transforms.reverse.effects import Logging, uses_effects
 from plaingrad.transforms.reverse.linear import linear_region
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 
@@ -129,7 +129,8 @@ class _Replacing(Carrying):
         (body,) = node.regions
         if any(inner.primitive.effect is Effect.ORDERED and self.activity.reaches(inner) for inner in body.all_nodes()):
             return self.inline(body, inputs)  # A log would hide that the effect needs a derivative.
-        return checkpoint_with_log(self.region(body), inputs)
+        log = Logging(body := self.region(body))
+        return log.checkpoint(body, inputs, log.inline(body, inputs))
 
 
 def map_as_loop(node: Node, replay: Cloner) -> list[Atom]:

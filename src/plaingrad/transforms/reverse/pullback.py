@@ -11,6 +11,7 @@ from plaingrad.passes import simplify
 from plaingrad.primitives.control import conform
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.transforms.activity import Activity
+from plaingrad.transforms.reverse.checkpointing import push_for, with_checkpoints
 from plaingrad.transforms.reverse.plan import TapePlan
 from plaingrad.transforms.reverse.prepare import ActivityOf, replace_unsupported
 from plaingrad.transforms.reverse.selections import differentiate_winners
@@ -61,15 +62,24 @@ def vjp(
     activity_of = lru_cache(1)(lambda r: Activity(r, compress(r.params, wanted), compress(r.results, useful)))
     for run in PASSES:
         region = run(region, activity_of)
-    plan = TapePlan(region, activity := activity_of(region))
-    taken = [use and atom in activity for atom, use in zip(region.results, useful, strict=True)]
+    plan = TapePlan(region, activity_of(region))
+    backward, taken, given = _sweep(plan, useful)
+    if checkpointed := with_checkpoints(plan):
+        region, segmented = checkpointed
+        region = sink_into_branches(region, activity_of(region))
+        backward, taken, given = _sweep(plan := TapePlan(region, activity_of(region), segmented), useful)
+    recorder = Recorder(plan, push_for(plan, region))
+    return recorder.inline(region, primals), PullbackEmitter(backward, recorder, taken, given)
+
+
+def _sweep(plan: TapePlan, useful: Sequence[bool]) -> tuple[Region, list[bool], list[bool]]:
+    """Fill in the plan. Returns the backward pass, and which cotangents it takes and gives."""
+    region = plan.region
+    taken = [use and atom in plan.activity for atom, use in zip(region.results, useful, strict=True)]
     with Builder() as builder:
         sweep = Sweep(plan, region)
         results = list(compress(region.results, taken))
         sweep.run(results, [builder.param(atom.type) for atom in results])
         found: list[tuple[Var, Atom | None]] = [(param, sweep.totals.take(param)) for param in region.params]
         backward = builder.finish(conform(total, param.type) for param, total in found if total is not None)
-    recorder = Recorder(plan)
-    outputs = recorder.inline(region, primals)
-    given = [total is not None for _, total in found]
-    return outputs, PullbackEmitter(without_dead_nodes(backward), recorder, taken, given)
+    return without_dead_nodes(backward), taken, [total is not None for _, total in found]

@@ -17,6 +17,7 @@ from plaingrad.primitives.shapes import Barrier, empty
 from plaingrad.primitives.stacks import Push, new_stack, pop
 from plaingrad.staging.staged import atom_of, wrap
 from plaingrad.transforms.carrying import Carrying, Extras
+from plaingrad.transforms.reverse.checkpointing import push_for
 from plaingrad.transforms.reverse.override_gradient import OverrideGradient
 from plaingrad.transforms.reverse.plan import Cut, Marker, Recall, Rerun, TapePlan
 
@@ -55,8 +56,9 @@ class _Taping(Carrying):
 class Recorder(_Taping):
     """Emits the forward pass. Each region that is reversed ends by pushing what its cut tapes."""
 
-    def __init__(self, plan: TapePlan, plain: _Plain | None = None) -> None:
+    def __init__(self, plan: TapePlan, push: Push, plain: _Plain | None = None) -> None:
         super().__init__(plan)
+        self.push = push
         self.plain = plain or _Plain()
         self.atoms = self.plain.atoms
 
@@ -88,7 +90,7 @@ class Recorder(_Taping):
         results = super().inline(region, arguments)
         for group in reversed(self.plan.cuts[region].pops if region in self.plan.cuts else ()):
             dtype = group[0].type.dtype
-            (self.state[dtype],) = Push().emit(self.state[dtype], *(self[var] for var in group))
+            (self.state[dtype],) = self.push.emit(self.state[dtype], *(self[var] for var in group))
         for counter in self._counters([region]):
             (self.state[counter],) = add.emit(self.state[counter], Const(1, INDEX))
         return results
@@ -153,7 +155,7 @@ class Rewinder(_Taping):
             self.atoms.update((var, kept[var]) for var in self.plan.results(node) if var in kept)
 
     def _rerun(self, marker: Node, given: Sequence[Var], forward: Region) -> None:
-        recorder = Recorder(self.plan, Again())
+        recorder = Recorder(self.plan, push_for(self.plan, forward, marker.location), Again())
         # Every other variable that the rerun meets, such as a size in a type, stands for what it does here.
         recorder.atoms.update((var, self[var]) for var in forward.free)
         values = self.inputs(marker)

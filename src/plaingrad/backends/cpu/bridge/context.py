@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -13,8 +14,9 @@ from plaingrad.backends.cpu.bridge.state import CALL, CONTEXT, RECORD, Patience,
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I32, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value, Variable
-from plaingrad.backends.cpu.runtime import arena, stack
+from plaingrad.backends.cpu.runtime import arena, pool, stack
 from plaingrad.ir import OBJECT, ArrayType, Node, Var, static_part
+from plaingrad.primitives.stacks import MOST_SHARES
 
 
 class References(Protocol):
@@ -28,8 +30,8 @@ class Context:
     `f` returns a status, and whatever can fail here returns from it. Nothing needs freeing on that path.
     """
 
-    def __init__(self, bridge: References, f: FunctionBuilder, address: Value) -> None:
-        self.bridge = bridge
+    def __init__(self, bridge: References, f: FunctionBuilder, address: Value, *, is_task: bool = False) -> None:
+        self.bridge, self.is_task = bridge, is_task
         self.f = f
         self.address = address
         self._fields = CONTEXT.at(address)
@@ -70,6 +72,30 @@ class Context:
         """Raise `MemoryError` if `pointer` is null."""
         abi.return_if_null(self.f, pointer, Status.NO_MEMORY)
         return pointer
+
+    def grow(
+        self, block: Value, needed: Value, attempt: Callable[[], Value], push: Node | None, lanes: int = 1
+    ) -> tuple[Value, Value]:
+        """The larger block that `attempt` gives for a stack, and the bytes of it that the stack may fill.
+
+        If the stack has a limited `push`, it fails past its share of the limit, or where the system has no more.
+        """
+        f = self.f
+        if push is None:
+            return (grown := self.require_memory(attempt())), arena.capacity(f, grown)
+        most, larger = MOST_SHARES // lanes, f.variable(PTR, 0)
+        limit = f.const(I64, push.primitive.limit)
+        limit = limit // f.min(pool.threads(f), most) if self.is_task else limit
+        with f.if_(needed <= limit):
+            larger.value = attempt()
+        with f.if_(larger.value.eq(0) & (needed > push.primitive.limit // most)):
+            arena.discard(f, block)
+            self.overflow(push)
+        return (grown := self.require_memory(larger.value)), f.min(arena.capacity(f, grown), limit)
+
+    def overflow(self, push: Node) -> None:
+        """Raise the failure of a limited push."""
+        self.fail(replace(push, inputs=()), [])
 
     def propagate(self, status: Value) -> None:
         with self.f.if_(status.ne(Status.OK), likely=False):

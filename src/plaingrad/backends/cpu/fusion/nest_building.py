@@ -80,6 +80,10 @@ class Nest(Builtin):
     def is_tiled(self) -> bool:
         return self.ops[-1].is_tiled
 
+    @property
+    def speculates(self) -> bool:  # type: ignore[override]
+        return any(op.node.primitive.speculates for op in self.ops)
+
 
 def are_disjoint(first: Node, second: Node) -> bool:
     """Whether two updates of windows surely have no element in common."""

@@ -39,6 +39,10 @@ class Chain(Builtin):
     steps: tuple[Node, ...]
     depth: int
 
+    @property
+    def speculates(self) -> bool:  # type: ignore[override]
+        return any(step.primitive.speculates for step in self.steps)
+
 
 def work_of(nest: Nest) -> float:
     """Roughly the cycles for each point."""

@@ -6,6 +6,7 @@ import math
 import mmap
 import os
 import platform
+import resource
 import sys
 from functools import cache
 from typing import Any
@@ -93,8 +94,10 @@ def thread_count() -> int:
 
 
 def memory_bytes() -> int:
-    """The machine's memory, or as much of it as this process has a quota for."""
-    return int(min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, cgroups.memory_bytes()))
+    """The machine's memory, or as much of it as this process has a quota or a resource limit for."""
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    limits = [limit for limit in limits if limit != resource.RLIM_INFINITY]
+    return int(min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, cgroups.memory_bytes(), *limits))
 
 
 def call_c(f: FunctionBuilder, name: str, *arguments: Value) -> Value:

@@ -149,7 +149,7 @@ def _run_groups(state: State, schedule: VectorLoop, most: Value, found: Independ
         return count_of(lengths[slot] + iterations * value_of(f, changes[slot]))
 
     for slot in (slot for slot, change in plan.tapes.items() if change > 0):
-        arrays[slot] = stacks.with_length(keeper, arrays[slot], length_after(slot, most))
+        arrays[slot] = stacks.with_length(keeper, params[slot], arrays[slot], length_after(slot, most))
     neighbours = [Neighbours(f, lags, plan.lanes) for lags in plan.neighbours]
 
     at_start = [arrays[slot].prefix(count_of(lengths[slot])) if slot in lengths else x for slot, x in enumerate(held)]

@@ -42,6 +42,8 @@ _SPARE_ELEMENTS = 1 << 19  # That the sums of all chunks but the first two may h
 
 @lowers(For)
 def for_loop(frame: RegionFrame, node: Node) -> list[Held]:
+    if not frame.depth:
+        stacks.foresee_overflow(frame, node)
     count, state = frame.count(node.inputs[0]), enter_loop(frame, node, passed_inputs(node))
     found = spreadable(frame, node)
     wanted = _wanted_chunks(state, found) if found and _may_use_threads(state, found) else None
@@ -149,7 +151,8 @@ def _run_in_chunks(
     held = state.load(keeper)
     for slot, change in found.tapes.items():
         stack = cast(MemRef, held[slot])
-        held[slot] = stacks.with_length(keeper, stack, count_of(value_of(f, stack.shape[0]) + f.max(count, 0) * change))
+        length = count_of(value_of(f, stack.shape[0]) + f.max(count, 0) * change)
+        held[slot] = stacks.with_length(keeper, params[slot], stack, length)
     keeper.bind(params, held)
     arrays = list(map(keeper.array, params))
     partials = {

@@ -8,13 +8,15 @@ from dataclasses import replace
 
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
-from plaingrad.backends.cpu.llvm.types import I64, PTR
+from plaingrad.backends.cpu.llvm.types import F64, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, lowers
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, dense_strides, product, value_of
 from plaingrad.backends.remarks import RemarkKind
-from plaingrad.ir import Atom, Location, Node, Var
+from plaingrad.ir import Atom, Location, Node, Var, atom_size
+from plaingrad.primitives import cost_model
+from plaingrad.primitives.control import For, If
 from plaingrad.primitives.stacks import Pop, Push
 
 _GROW = Prototype("stack.grow", PTR, (PTR, PTR, PTR, I64, I64), "nounwind cold noinline")
@@ -48,7 +50,7 @@ def make_room(frame: RegionFrame, node: Node, busy: Collection[Atom]) -> tuple[M
     shapes = [frame.counts(value.type.shape) for value in values]
     offsets = _offsets(f, [product(shape[: len(shape) - old.type.ndim + 1]) for shape in shapes])
     length = f.binary("add nuw nsw", value_of(f, stack.shape[0]), value_of(f, offsets[-1]))
-    longer = with_length(frame, stack, count_of(length))
+    longer = with_length(frame, node.results[0], stack, count_of(length))
     top, step = longer.item(f, stack.shape[0]).data, longer.strides[0]
     return longer, [MemRef.dense(top.shifted(f, offset * step), shape) for shape, offset in zip(shapes, offsets)]
 
@@ -65,15 +67,17 @@ def _remark_on_tape(frame: RegionFrame, push: Node) -> None:
         frame.remark(location, RemarkKind.TAPED, f"keeps {kept} each time")
 
 
-def with_length(frame: RegionFrame, stack: MemRef, length: Count) -> MemRef:
-    """The stack, which the frame owns, made longer. It moves if it has no room."""
+def with_length(frame: RegionFrame, var: Var, stack: MemRef, length: Count) -> MemRef:
+    """The stack, a version of `var` that the frame owns, made longer. It moves if it has no room."""
     f, storage, itemsize = frame.f, frame.give_up(stack), stack.dtype.itemsize
     shape = (length, *stack.shape[1:])
     needed, capacity, usual = value_of(f, product(shape)), value_of(f, storage.capacity), f.block
     with f.if_(needed > capacity, likely=False):
         sizes = value_of(f, stack.size * itemsize), needed * itemsize
-        grown = f.call(f.module.define(_GROW, _grow), frame.context.arena, stack.data.address, storage.block, *sizes)
-        room, rare = arena.capacity(f, frame.context.require_memory(grown)) // itemsize, f.block
+        operands = f.module.define(_GROW, _grow), frame.context.arena, stack.data.address, storage.block, *sizes
+        push = frame.aliasing.limited_push(var)
+        grown, room = frame.context.grow(storage.block, sizes[1], lambda: f.call(*operands), push)
+        room, rare = room // itemsize, f.block
     data, block, capacity = (
         f.phi(before.type, (before, usual), (after, rare))
         for before, after in [(stack.data.address, grown), (storage.block, grown), (capacity, room)]
@@ -86,6 +90,35 @@ def _grow(f: FunctionBuilder, memory: Value, data: Value, block: Value, used: Va
     with f.if_(block.eq(0) & grown.ne(0)):
         f.memcpy(grown, data, used)
     return grown
+
+
+def foresee_overflow(frame: RegionFrame, loop: Node) -> None:
+    """Fail before a `for` that is sure to pass the limit of a tape, and spare the time and the memory of filling it."""
+    f, aliasing = frame.f, frame.aliasing
+    known = cost_model.Estimator[Value](
+        lambda n: f.cast("sitofp", frame.register(n), F64) if n in frame.values else 0.0
+    )
+
+    def least(node: Node, stack: Var) -> float | Value:
+        """The elements that the node pushes at least."""
+        if not any(aliasing.are_versions(stack, result) for result in node.results):
+            return 0.0
+        inner = [sum((least(each, stack) for each in region.nodes), 0.0) for region in node.regions]
+        match node.primitive:
+            case Push():
+                return sum((known.elements(value.type.shape) for value in node.inputs[1:]), 0.0)
+            case For():
+                return inner[0] * known.elements([atom_size(node.inputs[0])])
+            case If():
+                return f.math("minnum", *(f.coerce(each, F64) for each in inner))
+        return 0.0
+
+    for stack in loop.results:
+        if push := aliasing.limited_push(stack):
+            size = least(loop, stack) * stack.type.dtype.itemsize
+            if isinstance(size, Value) or size > push.primitive.limit:
+                with f.if_(f.coerce(size, F64) > float(push.primitive.limit), likely=False):
+                    frame.context.overflow(push)
 
 
 @lowers(Pop)

@@ -7,6 +7,7 @@
     void  *alloc(Arena *, u64 bytes)        aligned to 64 bytes and not cleared; null if there is no memory
     void   free(void *block)                null is allowed
     void  *grow(Arena *, void *block, i64 used, u64 needed)
+    void   discard(void *block)             gives a block straight back to the system; null is allowed
     i64    capacity(void *block)            the bytes that the block can hold
 
 The functions of the same names here emit these calls. None of them needs the GIL. One thread uses an arena at a
@@ -37,6 +38,7 @@ EMPTY = Prototype("plaingrad_arena_empty", VOID, (PTR,), "nounwind cold")
 FOR_WORKER = Prototype("plaingrad_arena_for_worker", PTR, (PTR, I64))
 REFILL = Prototype("plaingrad_arena_refill", PTR, (PTR, I64), "nounwind cold")
 GROW = Prototype("plaingrad_arena_grow", PTR, (PTR, PTR, I64, I64), "nounwind cold")
+DISCARD = Prototype("plaingrad_arena_discard", VOID, (PTR,), "nounwind cold")
 CAP = "plaingrad_arena_cap"  # an i64: the most bytes that an idle arena keeps
 
 _ALLOC = Prototype("arena.alloc", PTR, (PTR, I64))
@@ -73,6 +75,10 @@ def free(f: FunctionBuilder, block: Value) -> None:
 
 def grow(f: FunctionBuilder, arena: Value, block: Value, used: Value | int, needed: Value | int) -> Value:
     return MODULE.call(f, GROW, arena, block, used, needed)
+
+
+def discard(f: FunctionBuilder, block: Value) -> None:
+    MODULE.call(f, DISCARD, block)
 
 
 def capacity(f: FunctionBuilder, block: Value) -> Value:
@@ -114,6 +120,7 @@ def _write(module: Module) -> None:
     module.export(FOR_WORKER, _for_worker)
     module.export(REFILL, _refill)
     module.export(GROW, _grow)
+    module.export(DISCARD, _discard)
 
 
 def _cap(f: FunctionBuilder) -> Value:
@@ -218,6 +225,12 @@ def _grow(f: FunctionBuilder, arena: Value, block: Value, used: Value, needed: V
         f.memcpy(new.value, block, used)
         free(f, block)
     return new.value
+
+
+def _discard(f: FunctionBuilder, block: Value) -> None:
+    with f.if_(block.ne(0)):
+        blocks.unlink(f, header := blocks.header_of(f, block))
+        blocks.dispose(f, header)
 
 
 def _take_tape(f: FunctionBuilder, arena: Value, size: Value) -> Value:

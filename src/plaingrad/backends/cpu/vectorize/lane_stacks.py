@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from plaingrad.backends.cpu import arithmetic, vectors
@@ -14,6 +15,7 @@ from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.runtime import arena
 from plaingrad.backends.cpu.symbolic_sizes import count_of
 from plaingrad.backends.cpu.vectorize.vector_memory import LaneAddress, VectorAccess
+from plaingrad.ir import Node
 
 
 def greatest(f: FunctionBuilder, natural: Value, mask: Value | None) -> Value:
@@ -26,8 +28,9 @@ def greatest(f: FunctionBuilder, natural: Value, mask: Value | None) -> Value:
 class LaneStack:
     """All groups of a loop use it in turn. A depth is a vector, or a scalar if it is the same in all lanes."""
 
-    def __init__(self, context: Context, dtype: DType, lanes: int) -> None:
+    def __init__(self, context: Context, dtype: DType, lanes: int, limited_push: Node | None) -> None:
         self.context, self.f, self.dtype, self.lanes = context, context.f, dtype, lanes
+        self._limited_push = limited_push
         self._block, self._rows = self.f.variable(PTR, 0), self.f.variable(I64, 0)
 
     def free(self) -> None:
@@ -36,9 +39,10 @@ class LaneStack:
     def write(self, depth: Value, elements: Sequence[Value], mask: Value | None) -> None:
         f, deepest, row = self.f, greatest(self.f, depth, mask), self.lanes * stored_type(self.dtype).itemsize
         with f.if_((needed := deepest + len(elements)) > self._rows.value, likely=False):
-            grown = arena.grow(f, self.context.arena, self._block.value, self._rows.value * row, needed * row)
-            self._block.value = self.context.require_memory(grown)
-            self._rows.value = arena.capacity(f, grown) // row
+            block, size = self._block.value, needed * row
+            attempt = functools.partial(arena.grow, f, self.context.arena, block, self._rows.value * row, size)
+            self._block.value, room = self.context.grow(block, size, attempt, self._limited_push, self.lanes)
+            self._rows.value = room // row
         self._at(depth, deepest, len(elements), mask, lambda access: access.store(elements))
 
     def read(self, depth: Value, count: int, mask: Value | None) -> list[Value]:

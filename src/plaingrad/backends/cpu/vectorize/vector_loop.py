@@ -34,8 +34,11 @@ class VectorLoop:
         self._stop = self.f.binary("add nuw nsw", value_of(self.f, first), value_of(self.f, count))
         self._strip_end = self._stop
         self._most_left: Value | int = plan.lanes
-        dtypes = {key: stack.type.dtype for stack, key in plan.stacks.items()}
-        self._stacks = {key: LaneStack(frame.context, dtype, plan.lanes) for key, dtype in dtypes.items()}
+        stacks = {key: stack for stack, key in plan.stacks.items()}
+        self._stacks = {
+            key: LaneStack(frame.context, stack.type.dtype, plan.lanes, frame.aliasing.limited_push(stack))
+            for key, stack in stacks.items()
+        }
         manner = ", as a wave" if plan.wave else ""
         frame.remark(loop.location, RemarkKind.VECTORISED, f"{plan.lanes} iterations at a time{manner}")
 
