@@ -1,10 +1,12 @@
-"""The memory and time of the gradient of a long simulation, with `checkpoint` around blocks of steps.
+"""The memory and time of the gradient of a long simulation, which reverse mode checkpoints by itself.
 
-    python benchmarks/checkpoint.py
+    python benchmarks/checkpoint.py [--steps 1000000] [--megabytes 1000]
 
-The time of a step is set beside that of a short run with no checkpoint, whose whole tape fits in memory.
+The process may use no more memory than `--megabytes`, so its tapes get a quarter of that unless `PLAINGRAD_TAPE_MB` is
+set. The time of a step is set beside that of a short run, whose whole tape fits.
 """
 
+import argparse
 import resource
 import sys
 import time
@@ -13,25 +15,25 @@ import numpy as np
 
 import plaingrad as pg
 
-CELLS, STEPS, BLOCK, SHORT_STEPS = 10_000, 100_000, 250, 2_000
-MOST_MEGABYTES, MOST_SLOWDOWN = 300, 2
+CELLS, SHORT_STEPS, MOST_SLOWDOWN = 10_000, 1_000, 1.5
 
 
-def advance(u, conductivity, steps):
-    for _ in range(steps):
-        u[1:-1] += conductivity * (u[2:] + u[:-2] - 2.0 * u[1:-1])
+def step(u, conductivity):
+    u[1:-1] += conductivity * (u[2:] + u[:-2] - 2.0 * u[1:-1])
 
 
-def misfit(conductivity, start, steps):
+def with_for(conductivity, start, steps):
     u = start.copy()
-    advance(u, conductivity, steps)
+    for _ in range(steps):
+        step(u, conductivity)
     return np.sum(u * u)
 
 
-def checkpointed_misfit(conductivity, start, steps):
-    u = start.copy()
-    for _ in range(steps // BLOCK):
-        pg.checkpoint(advance)(u, conductivity, BLOCK)
+def with_while(conductivity, start, steps):
+    u, t = start.copy(), 0.0
+    while t < steps:
+        step(u, conductivity)
+        t += 1.0
     return np.sum(u * u)
 
 
@@ -41,31 +43,35 @@ def peak_megabytes():
 
 
 def microseconds_a_step(gradient, args, steps):
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        gradient(*args, steps)
-        times.append(time.perf_counter() - start)
-    return 1e6 * min(times) / steps
+    start = time.perf_counter()
+    gradient(*args, steps)
+    return 1e6 * (time.perf_counter() - start) / steps
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--steps", type=int, default=1_000_000)
+    parser.add_argument("--megabytes", type=int, default=1000)
+    options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_DATA, (options.megabytes * 10**6,) * 2)
     rng = np.random.default_rng(0)
     args = rng.uniform(0.1, 0.4, CELLS - 2), rng.normal(size=CELLS)
-    saving, plain = (pg.jit(pg.grad(f), fallback="error") for f in (checkpointed_misfit, misfit))
-
-    # The peak never falls, so the run that it is about goes first.
-    expected = saving(*args, SHORT_STEPS)
-    long_step = microseconds_a_step(saving, args, STEPS)
-    megabytes = peak_megabytes()
-    np.testing.assert_allclose(plain(*args, SHORT_STEPS), expected, rtol=1e-9, atol=1e-12)
-    short_step = microseconds_a_step(plain, args, SHORT_STEPS)
-
-    print(f"{SHORT_STEPS:,} steps on {CELLS:,} cells, all taped: {short_step:.1f} µs a step")
-    print(f"{STEPS:,} steps, in blocks of {BLOCK}: {long_step:.1f} µs a step")
-    print(f"time a step: {long_step / short_step:.2f} times (target: {MOST_SLOWDOWN})")
-    print(f"peak memory: {megabytes:.0f} MB (target: {MOST_MEGABYTES})")
-    return int(megabytes > MOST_MEGABYTES or long_step > MOST_SLOWDOWN * short_step)
+    slowdowns = []
+    for misfit in (with_for, with_while):
+        gradient = pg.jit(pg.grad(misfit), fallback="error")
+        expected = gradient(*args, SHORT_STEPS)
+        short = min(microseconds_a_step(gradient, args, SHORT_STEPS) for _ in range(10))
+        long = microseconds_a_step(gradient, args, options.steps)
+        difference = np.max(np.abs(gradient(*args, SHORT_STEPS) - expected)) / np.max(np.abs(expected))
+        assert difference < 1e-12, "the form with checkpoints gives another result"
+        slowdowns.append(long / short)
+        print(f"{misfit.__name__}, on {CELLS:,} cells")
+        print(f"  {SHORT_STEPS:,} steps, all taped: {short:.1f} µs a step")
+        print(f"  {options.steps:,} steps, with the second compilation: {long:.1f} µs a step")
+        print(f"  time a step: {long / short:.2f} times (target: {MOST_SLOWDOWN})")
+        print(f"  relative difference between the two forms, at {SHORT_STEPS:,} steps: {difference:.1g}")
+        print(f"  peak memory so far: {peak_megabytes():.0f} MB (limit: {options.megabytes})")
+    return int(max(slowdowns) > MOST_SLOWDOWN)
 
 
 if __name__ == "__main__":
