@@ -1,6 +1,6 @@
 """A `dataclass` decorator that copies its methods from templates, where the standard one compiles them for each class.
 
-That compilation would take as long as all the rest of our import. Here the source of a method calls the fields
+That compilation is slow, and we have hundreds of classes to import. Here the source of a method calls the fields
 `_0`, `_1` and so on, so that classes of one shape share a code object, and each class gets a copy with its own names.
 The result is an ordinary dataclass. A class that needs any other option, or an `InitVar`, uses the standard decorator.
 """
@@ -37,7 +37,7 @@ else:
 
 
 def _decorate(cls: Any, *, frozen: bool, eq: bool, kw_only: bool) -> Any:
-    if dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen != frozen:  # type: ignore[union-attr]
+    if hasattr(cls, "__dataclass_params__") and cls.__dataclass_params__.frozen != frozen:
         raise TypeError(f"{cls.__name__} must be frozen exactly if its bases are")
     cls.__dataclass_params__ = _parameters(frozen, eq)
     cls.__dataclass_fields__ = _declared_fields(cls, kw_only)

@@ -85,6 +85,26 @@ def test_a_part_that_loads_under_a_patch_takes_the_originals():
     run_python(script)
 
 
+def test_a_part_whose_import_was_interrupted_loads_at_the_next_call():
+    script = """
+        import contextlib, numpy as np, plaingrad as pg
+        from plaingrad.staging import registry
+
+        f, register = pg.jit(lambda x: np.linalg.det(x), backend="vm", fallback="error"), registry.register
+
+        def interrupted(cls):
+            registry.register = register
+            register(cls)
+            raise KeyboardInterrupt
+
+        registry.register = interrupted
+        with contextlib.suppress(KeyboardInterrupt):
+            print("not interrupted", f(np.eye(2)))
+        print(f(np.eye(2)))
+    """
+    assert run_python(script) == "1.0"
+
+
 def test_threads_may_make_their_first_calls_at_once():
     script = """
         import sys, threading, numpy as np, plaingrad as pg

@@ -67,8 +67,9 @@ def register(cls: P) -> P:
     """
     if not (isinstance(cls, type) and issubclass(cls, Primitive) and isinstance(getattr(cls, "name", None), str)):
         raise TypeError(f"register takes a subclass of Primitive that has a name, not {cls!r}")
-    known = _classes if cls.__module__.startswith("plaingrad.") else _all_classes()
-    if issubclass(known.get(cls.name, Primitive), Builtin):
+    old = (_classes if cls.__module__.startswith("plaingrad.") else _all_classes()).get(cls.name, Primitive)
+    is_remade = old is not cls and old.__module__ == cls.__module__  # Ctrl-C cut the first import of its module short.
+    if issubclass(old, Builtin) and not is_remade:
         raise ValueError(f"{cls.name!r} is the name of a built-in primitive")
     _classes[cls.name] = cls
     return cls
