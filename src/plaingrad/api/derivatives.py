@@ -133,10 +133,11 @@ def push_forward(call: Reified, seeds: Sequence[Atom | None], count: int) -> Der
     return watch(call, count).differentiate([value.atom for value in call.inputs], transform)
 
 
-def gradient_of(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
+def gradient_of(call: Reified, region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
     results, pullback = reverse.vjp(region, primals, [True] * len(primals), useful)
     seed = Const(1, results[0].type.dtype) if is_inexact(results[0].type.dtype) else None
-    return results, pullback([seed, *[None] * (len(results) - 1)])
+    with call.returned(results):
+        return results, pullback([seed, *[None] * (len(results) - 1)])
 
 
 class ValueAndGrad(Transformed):
@@ -151,7 +152,9 @@ class ValueAndGrad(Transformed):
             raise TypeError(f"grad needs a function that returns a scalar, not {found}")
         if call.is_always_complex(0):
             raise TypeError(_COMPLEX_RESULT)
-        results, cotangents = watch(call, 1).differentiate([value.atom for value in call.inputs], gradient_of)
+        results, cotangents = watch(call, 1).differentiate(
+            [value.atom for value in call.inputs], functools.partial(gradient_of, call)
+        )
         call.require_real(results, 1, _COMPLEX_RESULT)
         gradients = tree.unflatten_tuple(map(derivative_like, call.inputs, cotangents))
         value = call.finish(results)

@@ -22,7 +22,7 @@ from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.structures.layouts import Layout
 from plaingrad.frontend.structures.pytrees import Tree, flatten
 from plaingrad.frontend.values.callables import Intrinsic, takes_staged_values
-from plaingrad.frontend.values.objects import Keywords, Value
+from plaingrad.frontend.values.objects import EXTERNAL, Keywords, Value
 from plaingrad.frontend.values.queries import items_in
 from plaingrad.ir import Atom, Size, current_builder
 from plaingrad.primitives import views
@@ -158,10 +158,13 @@ def _in_stacked_dtype(layout: Layout, columns: Sequence[Array], axis: int) -> Va
 
 
 def _items_interfere(call: Reified, batches: Sequence[Batch]) -> bool:
-    """Whether one item may read or overwrite what another has written."""
+    """Whether one item may read or overwrite what another has written, or stop the call with the caller's half done."""
+    may_stop = any(node.primitive.may_stop for node in call.region.all_nodes())
     for position in call.written:
         own = views.cells_of(batches[position].array)
         aliases = {alias for cell in own for alias in (cell, *cell.may_alias)}
+        if may_stop and any(cell.created_at == EXTERNAL for cell in aliases):
+            return True
         others = [cell for n, batch in enumerate(batches) if n != position for cell in views.cells_of(batch.array)]
         if not aliases.isdisjoint(others) or any(cell.value in call.region.free for cell in aliases):
             return True

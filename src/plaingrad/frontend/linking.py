@@ -96,7 +96,7 @@ def assemble(
     def link(executable: Executable) -> Expectations:
         count = len(guards.clauses)
         if is_watched or (unhandled and graph.has_states):
-            watch_outer_state(captures)
+            watch_outer_state(captures, has_sites=is_watched)
         arguments = [t.source if t.is_regular else guards.call(overlaps.regular_copy, t.source) for t in inputs]
         objects = [n for n, taken in enumerate(inputs) if taken.var.type.dtype == OBJECT]
         if unhandled:

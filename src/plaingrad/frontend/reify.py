@@ -54,6 +54,7 @@ class Reified:
     aliases: dict[Shared, list[Shared]]  # For the cell of a parameter, that of the input.
     outer: dict[Path, MutableObject]  # The containers in the result that are older than the call.
     types: dict[int, Layout]  # By the number of the output.
+    caller: Builder
 
     @property
     def changes_state(self) -> bool:
@@ -65,14 +66,33 @@ class Reified:
 
     def finish(self, results: Sequence[Atom]) -> Value:
         """Make the call's writes, given the results of the region or of a transform of it, and return its value."""
-        outputs, contents, state = self.split(results)
-        self.state.enter([conform(atom, type) for atom, type in zip(state, self.state.types)])
-        for position, atom in zip(self.written, contents):
-            views.assign(cast(Array, self.inputs[position]), wrap(conform(atom, self.inputs[position].type)))
-        values: list[Value] = [*self.values(outputs)]
+        self._write(results)
+        values: list[Value] = [*self.values(results[: len(self.outputs)])]
         for n, leaves in self.typed_leaves(results).items():
             values[n] = dynamic_lists.build(self.types[n], [lift(values[n]), *map(wrap, leaves)])
         return self._with_outer(self.tree.unflatten(values), self.tree, ())
+
+    def _write(self, results: Sequence[Atom]) -> None:
+        _, contents, state = self.split(results)
+        self.state.enter([conform(atom, type) for atom, type in zip(state, self.state.types)])
+        for position, atom in zip(self.written, contents):
+            views.assign(cast(Array, self.inputs[position]), wrap(conform(atom, self.inputs[position].type)))
+
+    @contextmanager
+    def returned(self, results: Sequence[Atom]) -> Iterator[None]:
+        """What the block emits, such as a backward sweep, has the frame state in which the call has made its writes."""
+        builder, describe = current_builder(), self.caller.frame_state
+        before = builder.frame_state
+        if describe is not None and (self.written or self.changes_state):
+            mark = undo_mark()
+            self._write(results)
+            state = describe()
+            undo(mark)
+            builder.frame_state = lambda: state
+        try:
+            yield
+        finally:
+            builder.frame_state = before
 
     def in_own_dtype(self, results: Sequence[Atom], n: int, derivative: Staged) -> Value:
         """A derivative of output `n`, in the dtype that this output has on the path taken."""
@@ -137,6 +157,7 @@ def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keep
     start, mark = next(clock), undo_mark()
     cursor.builder = builder = Builder(parent)
     try:
+        write_back.describe_once_changed(builder)
         params = [like(value, builder.param(value.type)) for value in staged]
         session().part(Clues).arguments |= {param: value.atom for param, value in zip(builder.params, staged)}
         arrays = [(p, v) for p, v in zip(params, staged) if isinstance(p, Array) and isinstance(v, Array)]
@@ -166,7 +187,7 @@ def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keep
     _require_whole(region)
     _require_separate(staged, written, changed, region)
     aliases: dict[Shared, list[Shared]] = {param.cell: [value.cell] for param, value in arrays}
-    return Reified(region, staged, outputs, tree, written, state, aliases, outer, types if keeps_types else {})
+    return Reified(region, staged, outputs, tree, written, state, aliases, outer, types if keeps_types else {}, parent)
 
 
 @contextmanager
@@ -184,7 +205,6 @@ def written_through(copy: Value, original: Value) -> Iterator[None]:
             elif with_arrays and isinstance(mine, Array) and isinstance(theirs, Array) and mine.cell.is_touched:
                 views.assign(theirs, wrap(conform(mine, theirs.type)))
 
-    write_back.describe_once_changed(current_builder())
     with session().stack.using(write_throughs=(*session().stack.write_throughs, write_through)):
         yield
     write_through(with_arrays=False)  # Those are among the region's results.

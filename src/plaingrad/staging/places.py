@@ -90,7 +90,7 @@ class Shared(Place):
 class Cell(Shared):
     """The memory of an array: its current value in the graph."""
 
-    __slots__ = ("backing", "is_replaced", "is_swapped", "order", "origin", "source", "type", "writeable")
+    __slots__ = ("backing", "is_replaced", "is_swapped", "order", "origin", "serial", "source", "type", "writeable")
 
     def __init__(self, atom: Atom, *, order: Any = C_ORDER, writeable: bool = True) -> None:
         super().__init__(atom)
@@ -101,6 +101,7 @@ class Cell(Shared):
         self.is_replaced = False  # Whether any path assigns all of it at once. No undo resets it.
         self.is_swapped = False  # Whether it stands for an argument in the other byte order.
         self.origin: Any = None  # A `views.Origin`, for some copies that may be views.
+        self.serial: Any = None  # For a copy, the frontend's number of the array that it stands for.
         self.backing: Place | None = None  # It holds the array that Python has for this memory, if there is one.
 
     def back_with(self, array: Any) -> None:

@@ -9,8 +9,6 @@ import pytest
 from support.behaviour import assert_alike
 
 import plaingrad as pg
-from plaingrad.frontend.codegen import epilogue
-from plaingrad.frontend.codegen.identities import Identities
 
 pytestmark = pytest.mark.parametrize("backend", ["vm", "cpu"])
 
@@ -127,6 +125,70 @@ def new_records(x, z, state, n):
     return [{"step": i, "x": x * i} for i in range(n)], [[0.0] * 2 for _ in range(n)]
 
 
+def last_state_and_history(x, z, state, n):
+    steps = []
+    for _ in range(n):
+        x = x * 2
+        steps.append(x)
+    return x, steps, x[0]
+
+
+def first_state_and_history(x, z, state, n):
+    y = start = x + 1
+    steps = [y]
+    for _ in range(n):
+        y = y * 2
+        steps.append(y)
+    return start, steps, y
+
+
+def chain_that_repeats_its_state(x, z, state, n):
+    y, chain = x + 1, []
+    for _ in range(n):
+        for j in range(n + 1):
+            if j % 2:
+                y = y + 0  # The same values in another array.
+            chain.append((j, y))
+    return chain, y
+
+
+def two_lists_of_the_same_arrays(x, z, state, n):
+    steps = [x.T * i for i in range(n + 1)]
+    return steps, [y for y in steps if y[0, 0] < 0], steps[-1]
+
+
+def history_stored_beside_the_state(x, z, state, n):
+    slots, y = [None] * 20, x + 1
+    for i in range(n):
+        slots[i] = y = y + 1
+    state["a"], state["b"] = y, slots
+
+
+def descending(y, depth):
+    return y if depth <= 0 else descending(y + 1, depth - 1)
+
+
+def results_of_a_recursion(x, z, state, n):
+    y, found = x + 1, []
+    for i in range(n):
+        y = descending(y, i % 2)
+        found.append(y)
+    return y, found
+
+
+def history_of_views(x, z, state, n):
+    y, steps = x + 1, []
+    for _ in range(n):
+        y = y * 2
+        steps.append(y[0])
+    return y, steps
+
+
+def overlapping_windows(x, z, state, n):
+    y = np.arange(6.0) + n
+    return [y[i : i + 2] for i in range(n)]
+
+
 EXACT = [
     chosen_array,
     carried_array,
@@ -143,6 +205,11 @@ EXACT = [
     records_that_start_with_the_argument,
     slots_that_start_with_the_argument,
     new_records,
+    last_state_and_history,
+    first_state_and_history,
+    chain_that_repeats_its_state,
+    two_lists_of_the_same_arrays,
+    history_stored_beside_the_state,
 ]
 
 
@@ -204,6 +271,9 @@ INEXACT = [
     chosen_containers_that_may_be_one,
     key_put_back,
     attribute_deleted,
+    results_of_a_recursion,
+    history_of_views,
+    overlapping_windows,
 ]
 
 
@@ -243,14 +313,13 @@ def test_an_array_made_from_a_list_is_not_that_list(backend):
     assert pg.jit(f, fallback="error", backend=backend)(numbers, 3) == f(copy.copy(numbers), 3)
 
 
-def test_only_the_final_return_may_copy_the_calls_own_arrays_into_a_list(backend, monkeypatch):
-    def f(x, z, state, n):
-        steps = []
-        for _ in range(n):
-            x = x * 2
-            steps.append(x)
-        return x, steps
+def test_a_strided_view_that_a_branch_chooses_keeps_its_strides(backend):
+    def f(x, n):
+        y = x * 2
+        for _ in range(n // 3):
+            x = y[::3]
+        return y[::n] if n == 2 else x
 
-    assert_alike(pg.jit(f, fallback="error", backend=backend)(*arguments(3)), f(*arguments(3)))
-    monkeypatch.setattr(epilogue, "Identities", lambda is_final: Identities(is_final=False))
-    assert_same_sharing(f, backend, "allow")
+    compiled = pg.jit(f, fallback="error", backend=backend)
+    for n in 0, 2, 3:
+        assert compiled(np.ones(6), n).strides == f(np.ones(6), n).strides

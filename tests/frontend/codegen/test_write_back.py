@@ -270,3 +270,59 @@ def test_failed_speculation_writes_nothing(backend):
     model = Model(5)
     outcome(pg.jit(grow, backend=backend), model, 2**40)
     assert model.total == 1
+
+
+@pytest.mark.parametrize("wrap", [pg.checkpoint, pg.custom_jvp, lambda f: pg.jit(f, debug_nans=True)])
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_writes_before_an_exception_inside_a_wrapped_function_are_kept(wrap, backend):
+    state = {"steps": 0, "seen": np.zeros(5)}
+
+    @wrap
+    def advance(limit):
+        for i in range(5):
+            state["steps"] += 1
+            state["seen"][i] = 1
+            if state["steps"] > limit:
+                raise ValueError("too far")
+        return limit
+
+    with pytest.raises(ValueError, match="too far"):
+        pg.jit(pg.grad(lambda x, limit: x * advance(limit)), backend=backend)(1.0, 2.0)
+    assert (state["steps"], state["seen"].tolist()) == (3, [1, 1, 1, 0, 0])
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_an_exception_in_a_backward_rule_keeps_the_writes_of_the_forward_pass(backend):
+    state = {"calls": 0, "work": np.zeros(2)}
+
+    def backward(x, cotangent):
+        if x > 0:
+            raise ValueError("no derivative")
+        return (cotangent,)
+
+    same = pg.custom_vjp(lambda x: x)
+    same.defvjp(lambda x: (x, x), backward)
+
+    def loss(x):
+        state["calls"] += 1
+        y = same(x)
+        state["work"][1] = y
+        return y * y
+
+    with pytest.raises(ValueError, match="no derivative"):
+        pg.jit(pg.grad(loss), backend=backend)(4.0)
+    assert (state["calls"], state["work"].tolist()) == (1, [0, 4])
+
+
+@pytest.mark.parametrize("backend", ["vm", "cpu"])
+def test_an_exception_in_a_mapped_function_keeps_the_writes_of_earlier_items(backend):
+    def mark(row):
+        row[0] = 1
+        if row[1] > 1:
+            raise ValueError("too large")
+        row[2] = 1
+
+    rows = np.array([[0.0, 0, 0], [0, 2, 0], [0, 0, 0]])
+    with pytest.raises(ValueError, match="too large"):
+        pg.jit(pg.vmap(mark), backend=backend)(rows)
+    assert rows.tolist() == [[1, 0, 1], [1, 2, 0], [0, 0, 0]]

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from plaingrad.backends.changes import store_elements
 from plaingrad.backends.signature import Form
@@ -21,9 +24,9 @@ from plaingrad.frontend.reflection.plain_classes import set_attribute
 from plaingrad.frontend.runtime.recording import backed
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import narrowed, session
-from plaingrad.frontend.structures import mixed_numbers, provenance
+from plaingrad.frontend.structures import mixed_numbers, provenance, serials
 from plaingrad.frontend.structures.dynamic_lists import Rows
-from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, Value, Variant
+from plaingrad.frontend.values.objects import EXTERNAL, UNBOUND, MutableObject, Poison, Value, Variant
 from plaingrad.frontend.values.queries import is_foreign
 from plaingrad.ir import Atom, size_atom
 from plaingrad.primitives import views
@@ -85,6 +88,11 @@ class Results(Renderer):
         self.setup.append(f"{(name := f't{len(self.setup)}')} = {text}")
         return name
 
+    @functools.cached_property
+    def _built(self) -> str:
+        """The table of the arrays that have been built, by serial number."""
+        return self._named("{}")
+
     def _whole(self, cell: Cell) -> str:
         if provenance.is_lent(backing := provenance.backing_of(cell)) and cell.load():
             return self._cells.setdefault(cell, self.text(backing))
@@ -116,6 +124,10 @@ class Results(Renderer):
         if self._hand_over is not None:
             return self._hand_over(Array(cell))
         order, name = provenance.order_in(Array(cell)), self.namespace.name
+        if isinstance(cell.serial, Poison) and not all(each.is_dense for each in provenance.orders_of(order)):
+            session().hints.track_exactly(
+                () if session().has_sites else cell.serial.causes
+            )  # It may be a strided view.
         if isinstance(order, Variant):
             axes = {tag: each.axes for tag, each in zip(order.options, provenance.orders_of(order))}
             chosen = f"{axes}.get({self.scalar(order.tag)})"
@@ -127,6 +139,8 @@ class Results(Renderer):
             text = self.output(cell.load(), Form.ARRAY)
         if not cell.writeable and cell.source is None:
             self.setup.append(f"{text}.flags.writeable = False")
+        if (serial := serials.serial_of(Array(cell))) is not None:
+            text = self._named(f"{self._built}.setdefault({self.output(serial.atom, Form.PYTHON)}, {text})")
         backing = provenance.backing_of(cell)
         return text if backing is None else self._named(f"{name(backed)}({self.text(backing)}, {text})")
 
@@ -140,9 +154,12 @@ class Results(Renderer):
             return [self.output(column.atom, Form.ARRAY) for column in rows.columns]
         arrays = [column for column, leaf in zip(rows.columns, rows.layout.leaves) if leaf.ndim]
         is_plain = rows.layout.has_plain_arrays
-        if is_plain and any(provenance.outside_aliases(c.cell) or not views.order_of(c).descends for c in arrays):
+        is_unordered = not all(views.order_of(column).descends for column in arrays)
+        if is_plain and (is_unordered or any(provenance.outside_aliases(column.cell) for column in arrays)):
             session().hints.learn([provenance.KEEP_TOKENS])
         tokens = {id(c): found for c in arrays if is_plain and (found := provenance.tokens_of(c)) is not None}
+        if is_unordered and len(tokens) < len(arrays) and serials.are_kept():
+            raise Unsupported("a list of runtime length that leaves compiled code holds views that are not in C order")
         self._identities.add_rows(rows, is_traced=is_plain and len(tokens) == len(arrays))
         return [self._column(column, tokens.get(id(column))) for column in rows.columns]
 
@@ -154,7 +171,8 @@ class Results(Renderer):
             return text
         known: list[Any] = session().part(provenance.Meanings)
         meanings = "".join(f"{each.name if isinstance(each, Source) else each.axes}, " for each in known)
-        return f"{self.namespace.name(_items)}({text}, {self.output(tokens.atom, Form.ARRAY)}, ({meanings}))"
+        built = self._built if serials.are_kept() else None
+        return f"{self.namespace.name(_items)}({text}, {self.output(tokens.atom, Form.ARRAY)}, ({meanings}), {built})"
 
     def indices(self, atom: Atom) -> str:
         return self.output(atom, Form.ARRAY)
@@ -216,7 +234,11 @@ def _in_order(array: Any, axes: tuple[int, ...] | None) -> Any:
     return provenance.laid_out(array, axes) if axes else array
 
 
-def _items(column: Any, tokens: Any, meanings: tuple[Any, ...]) -> list[Any]:
+def _items(column: Any, tokens: Any, meanings: tuple[Any, ...], built: dict[int, Any] | None) -> list[Any]:
     """The arrays that the rows of a column stand for."""
-    found = map(meanings.__getitem__, tokens.tolist())
-    return [_in_order(row, meaning) if type(meaning) is tuple else meaning for row, meaning in zip(column, found)]
+    numbers, found = np.divmod(tokens, 2**provenance.MEANING_BITS)
+    items = []
+    for row, serial, meaning in zip(column, numbers.tolist(), map(meanings.__getitem__, found.tolist())):
+        item = _in_order(row, meaning) if type(meaning) is tuple else meaning
+        items.append(item if built is None or item is meaning else built.setdefault(serial, item))
+    return items

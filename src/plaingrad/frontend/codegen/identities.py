@@ -13,10 +13,10 @@ from typing import NoReturn
 
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.structures import provenance
+from plaingrad.frontend.structures import provenance, serials
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.structures.item_references import Reference
-from plaingrad.frontend.values.objects import MutableObject, Value
+from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Value
 from plaingrad.primitives.views import RETURNED_ALIAS, UNKNOWN_LAYOUT
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell, Shared
@@ -35,16 +35,18 @@ class Role(enum.Enum):
 
 
 class Identities:
-    """What one epilogue has built. With `is_final`, a list of runtime length may hold copies of the call's arrays."""
+    """What one epilogue has built. With `is_final`, no Python goes on with the function."""
 
     def __init__(self, is_final: bool) -> None:
         self.is_final = is_final
         self._roles: dict[Shared, Role] = {}
         self._alternatives: list[Cell] = []
+        self._numbered: set[Shared] = set()  # Those whose arrays are built once for each serial number.
         self._views: list[Array] = []
 
     def add_array(self, cell: Cell, is_traced: bool) -> None:
         """`is_traced` says that the epilogue gives the array from outside itself, wherever the cell stands for one."""
+        self._numbered.update([cell] if serials.serial_of(Array(cell)) is not None else [])
         self._add(cell, self._roles.get(cell, Role.ARRAY), is_traced, self._alternatives)
 
     def add_view(self, view: Array) -> None:
@@ -61,7 +63,8 @@ class Identities:
         """Only one of the options is handed over, so they may share memory. One that has another name may not."""
         outer, options = self._alternatives, list(options)
         cells = [option.cell for option in options if isinstance(option, Array)]
-        self._alternatives = [cell for cell in cells if cell not in self._roles] if len(cells) == len(options) else []
+        own = [cell for cell in cells if cell not in self._roles and cell.created_at != EXTERNAL]
+        self._alternatives = own if len(cells) == len(options) else []
         try:
             yield
         finally:
@@ -74,8 +77,10 @@ class Identities:
 
     def add_rows(self, rows: Rows, is_traced: bool) -> None:
         role = Role.CONTAINERS if rows.layout.has_containers else Role.ARRAYS
-        self._add_columns([column.cell for column in rows.columns], role, is_traced)
-        if not rows.layout.distinct and not (self.is_final and role is Role.ARRAYS):
+        cells: list[Shared] = [column.cell for column in rows.columns]
+        self._numbered.update(cells if is_traced and serials.are_kept() else [])
+        self._add_columns(cells, role, is_traced)
+        if not rows.layout.distinct and not (role is Role.ARRAYS and self._are_told_apart(*cells)):
             _refuse((), "a list of runtime length that leaves compiled code may hold one array or container twice")
 
     def _add_columns(self, cells: list[Shared], role: Role, is_traced: bool) -> None:
@@ -94,17 +99,24 @@ class Identities:
                     session().hints.learn([provenance.KEEP_TOKENS])
                 _refuse(causes, FROM_OUTSIDE)
             if alias in self._roles:
-                self._compare({role, self._roles[alias]}, causes)
+                self._compare(place, alias, {role, self._roles[alias]}, causes)
         self._roles[place] = role
 
-    def _compare(self, roles: set[Role], causes: frozenset[Hashable]) -> None:
+    def _compare(self, place: Shared, alias: Shared, roles: set[Role], causes: frozenset[Hashable]) -> None:
         if Role.CONTAINER in roles and roles & {Role.ARRAY, Role.ARRAYS}:  # The array in it is checked by itself.
             return
         if roles == {Role.ARRAY}:
             session().hints.track_exactly(causes)
         are_arrays = Role.CONTAINER not in roles and roles != {Role.CONTAINERS}
-        if not (self.is_final and are_arrays and _through_a_list(causes)):
+        if not (are_arrays and _through_a_list(causes) and self._are_told_apart(place, alias)):
             _refuse(causes, SHARED)
+
+    def _are_told_apart(self, *places: Shared) -> bool:
+        """What leaves a transform need not be."""
+        if session().has_sites:
+            return True
+        session().hints.learn([provenance.KEEP_TOKENS, serials.KEEP_SERIALS])
+        return self._numbered.issuperset(places)
 
 
 def _through_a_list(causes: Iterable[Hashable]) -> bool:

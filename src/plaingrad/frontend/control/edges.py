@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.state.session import narrowed, redo, undo, undo_mark
-from plaingrad.frontend.structures import provenance
+from plaingrad.frontend.structures import provenance, serials
 from plaingrad.frontend.values.objects import Value, Variant
 from plaingrad.frontend.values.queries import memory_of, parts
 from plaingrad.ir import ArrayType, Atom, Builder, Const, zero
@@ -95,6 +95,7 @@ def _one_of(tag: Scalar, arrays: dict[int, Array], cause: Hashable) -> Array:
         (chosen,) = cond(equal(tag, number), lambda a=array: [a], lambda a=chosen: [a])
     order = provenance.one_of(tag, {number: provenance.order_in(array) for number, array in arrays.items()})
     cell = Cell(chosen.atom, order=order, writeable=is_any_writeable(arrays.values()))
+    cell.serial = serials.UNNUMBERED
     for array in arrays.values():
         cell.pair_transitively(array.cell, cause)
     return Array(cell)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from plaingrad.frontend.control import phi_layout, tags
-from plaingrad.frontend.control.edges import Edge, Owned, find_aliases, is_any_writeable, merge_options, placeholder
+from plaingrad.frontend.control.edges import Edge, Owned, find_aliases, is_any_writeable, merge_options
 from plaingrad.frontend.control.phi_layout import CallTemplate, Filling, Keep, RecordTemplate, Slot, Template
+from plaingrad.frontend.control.slots import ByEdge, Slots
 from plaingrad.frontend.state.hints import Decision, Hint, Reason, escapes
 from plaingrad.frontend.state.session import Split, narrowed, session
-from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers, provenance, strings
+from plaingrad.frontend.structures import dynamic_lists, layouts, mixed_numbers, provenance, serials, strings
 from plaingrad.frontend.structures.item_references import Reference
 from plaingrad.frontend.structures.mixed_numbers import NumberType
 from plaingrad.frontend.structures.pytrees import Tree
@@ -28,27 +29,23 @@ from plaingrad.frontend.values.objects import (
     Variant,
 )
 from plaingrad.frontend.values.queries import is_number, parts, same
-from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Var
-from plaingrad.primitives.control import conform
+from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const
 from plaingrad.primitives.promotion import python_type
 from plaingrad.staging.axis_order import meet
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import AliasConflict, Cell, Clobbered, Place
-from plaingrad.staging.staged import Array, Operand, Scalar, atom_of
+from plaingrad.staging.staged import Array, Scalar
 
 MOST_OPTIONS = 12
 MAY_SHARE = "two names may share what one of them writes"
-
-# For each edge on which it exists, by number, a value.
-ByEdge = dict[int, Any]
 
 
 def _first(values: ByEdge) -> Any:
     return next(iter(values.values()))
 
 
-class Join:
-    """Templates for `places`, general enough for every edge. Whatever was created before `start` is visible to all.
+class Join(Slots):
+    """Templates for `places`, general enough for every edge.
 
     `subject` names the join in hints, and `remedies` may help with a value that cannot be joined. Those
     `for_new_keys` may help only with a dict that gains keys.
@@ -64,12 +61,11 @@ class Join:
         exact: bool = False,
         for_new_keys: frozenset[Hashable] = frozenset(),
     ) -> None:
-        self.edges, self.places, self.start = edges, places, start
+        super().__init__(edges, start)
+        self.places = places
         self.cause = Hint(Decision.EXACT, subject)
         self.exact = exact or session().hints.has(*self.cause)
         self._remedies, self.for_new_keys = remedies, for_new_keys
-        self.types: list[ArrayType] = []
-        self._sources: list[dict[int, Callable[[], Operand | Atom]]] = []
         self.originals: list[dict[int, Any]] = []  # For each new cell or box, the array or box that it stands for.
         self.cell_slots: dict[int, int] = {}
         self.tags: dict[int, tags.Tag] = {}  # By slot.
@@ -86,16 +82,6 @@ class Join:
     def same_as(self, other: Join) -> bool:
         mine, theirs = ((j.places, j.types, j.templates, {t[:2] for t in j.may_alias}) for j in (self, other))
         return mine == theirs
-
-    def atoms(self, edge: int | None) -> list[Atom]:
-        """What an edge puts in the slots, computed in its region. With None, values that nothing will read."""
-        if edge is None:
-            return list(map(placeholder, self.types))
-        with self.edges[edge].resumed():
-            return [
-                conform(sources[edge](), type) if edge in sources else placeholder(type)
-                for type, sources in zip(self.types, self._sources)
-            ]
 
     def enter(self, atoms: Sequence[Atom], edge: int | None = None) -> Filling:
         """Give each place its joined value. With `edge`, control is known to have come along that one."""
@@ -117,24 +103,6 @@ class Join:
         if isinstance(place, Reference):
             return Keep(None)
         return self._contents(place, values) if isinstance(place, MutableObject) else self._value(values, place.value)
-
-    def _slot(self, type: ArrayType, values: ByEdge, make: Callable[[Any], Any] = atom_of) -> int:
-        self.types.append(type)
-        self._sources.append({k: lambda value=value: make(value) for k, value in values.items()})  # type: ignore[misc]
-        return len(self.types) - 1
-
-    def _visible(self, thing: Any) -> bool:
-        return not isinstance(thing, Var | Place) or thing.created_at < self.start
-
-    def _atom(self, atoms: ByEdge, type: ArrayType) -> Template:
-        first, *others = atoms.values()
-        if self._visible(first) and all(atom == first for atom in others):
-            return Keep(first)
-        return Slot(self._slot(type, atoms))
-
-    def _type(self, types: list[ArrayType]) -> ArrayType:
-        axes = zip(*(type.shape for type in types))
-        return ArrayType([n[0] if len(set(n)) == 1 and self._visible(n[0]) else None for n in axes], types[0].dtype)
 
     def _lost(self, reason: str, causes: frozenset[Hashable] = frozenset()) -> Template:
         return Keep(Poison(reason, causes | self.remedies | session().stack.pruning))
@@ -317,10 +285,15 @@ class Join:
             index = self._slot(self._type([array.type for array in arrays.values()]), arrays)
             facts = self._source(arrays), self._order(arrays), is_any_writeable(arrays.values())
             backing = self._value(provenance.backings(arrays, lambda k, place: self.edges[k].value(place)))
-            self._known[key] = phi_layout.NewCell(len(self.originals), index, *facts, backing)
+            self._known[key] = phi_layout.NewCell(len(self.originals), index, *facts, backing, self._serial(arrays))
             self.cell_slots[len(self.originals)] = index
             self.originals.append(arrays)
         return self._known[key]
+
+    def _serial(self, arrays: dict[int, Array]) -> Template:
+        if (lost := serials.lost(arrays.values(), self.cause)) or not serials.are_kept():
+            return Keep(lost)
+        return CallTemplate(Scalar, (Slot(self._slot(ArrayType((), INDEX), arrays, serials.serial_of)),))
 
     def _source(self, arrays: dict[int, Array]) -> Template:
         sources: ByEdge = {k: provenance.source_in(array) for k, array in arrays.items()}

@@ -28,6 +28,7 @@ from plaingrad.frontend.state.session import (
     undo_mark,
     written_since,
 )
+from plaingrad.frontend.structures import serials
 from plaingrad.frontend.structures.mixed_numbers import options_of
 from plaingrad.frontend.values.objects import Flag, Value, Variant
 from plaingrad.ir import Atom, Const, Var, at, current_builder, cursor
@@ -178,7 +179,7 @@ class _Loop:
         at_head = Edge(builder, written_since(mark))
         session().flow.exit.store(RUNNING)
         Safepoint().emit()
-        with session().stack.using(loop=self.node, loop_body=builder):
+        with session().stack.using(loop=self.node, loop_body=builder), serials.iteration(self.position):
             alive = branches.contain(lambda: self.body(Scalar(counter, weak=True)))
         cursor.builder, cursor.location = self.parent, self.location
         back = Edge(builder, undo(mark))

@@ -93,11 +93,13 @@ class NewCell(Template):
     order: Template
     writeable: bool
     backing: Template
+    serial: Template
 
     def fill(self, filling: Filling) -> Any:
         if self.number not in filling.made:
             cell = Cell(filling.atoms[self.index], order=self.order.fill(filling), writeable=self.writeable)
             filling.made[self.number], cell.source = cell, self.source.fill(filling)
+            cell.serial = self.serial.fill(filling)
             if (backing := self.backing.fill(filling)) is not None:
                 cell.back_with(backing)
         return filling.made[self.number]

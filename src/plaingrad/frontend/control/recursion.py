@@ -13,6 +13,7 @@ from plaingrad.frontend.control.shared_calls import Run
 from plaingrad.frontend.state.hints import Decision, Hint, Position, Restage
 from plaingrad.frontend.state.owners import Activation
 from plaingrad.frontend.state.session import Attempt, NeedsPython, session, take, undo, written_since
+from plaingrad.frontend.structures import serials
 from plaingrad.frontend.structures.mixed_numbers import is_mixed
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import DEAD, MutableObject, Value
@@ -174,7 +175,8 @@ class _Recursion:
         initial = {number: place.value for number, place in made.items()}
         values = [place.value for place in self.arguments]
         Safepoint().emit()
-        alive = branches.contain(lambda: self.result.store(self.run(values)))
+        with serials.iteration(self.position):
+            alive = branches.contain(lambda: self.result.store(self.run(values)))
         for place in self.arguments:
             place.store(DEAD)
         end = Edge(builder, undo(self.attempt.writes))

@@ -31,7 +31,7 @@ from plaingrad.frontend.state.session import (
     take,
     undo,
 )
-from plaingrad.frontend.structures import provenance
+from plaingrad.frontend.structures import provenance, serials
 from plaingrad.frontend.syntax.source import is_ours
 from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import DEAD, EXTERNAL, MutableObject, Value, Variant
@@ -189,7 +189,7 @@ class _Record:
 
 def call(closure: Closure, values: list[Value], inline: Run) -> Value:
     """Stage a call whose parameters have these values."""
-    if not _is_from_outside(closure):
+    if not _is_from_outside(closure) or serials.are_kept():
         return inline(values)
     state, start, before = session(), Attempt(), session().work.steps
     long, position = state.part(_Record).long, state.stack.position

@@ -12,7 +12,7 @@ import numpy as np
 from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.codegen import marshalling, write_back
 from plaingrad.frontend.control import branches, exceptions
-from plaingrad.frontend.fallback import errstates
+from plaingrad.frontend.fallback import errstates, watching
 from plaingrad.frontend.runtime import result_types
 from plaingrad.frontend.runtime.result_types import NOTHING, Describe, Holder, Outcome, ResultKind, describe_any
 from plaingrad.frontend.runtime.runners import CallbackChecks, Raised, Runner
@@ -107,6 +107,7 @@ def spell_call(function: Value, args: Sequence[Value], kwargs: Keywords) -> tupl
 def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
     """Have Python evaluate the script. `declared` gives its result types, in containers, instead of learning them."""
     leave_to_python(reason)
+    watching.note_locking(next(iter(script.operands), None))
     state = session()
     marshal = marshalling.Marshal(script.only_reads, reason, script.changes is Changes.ANYTHING or script.keeps_arrays)
     text = script.template.format(*map(marshal.text, script.operands))

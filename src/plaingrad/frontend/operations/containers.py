@@ -163,7 +163,7 @@ def get_item(collection: Value, index: Value) -> Value:
         if 0 < len(items) <= MOST_OPTIONS and not any(isinstance(item, Variant) for item in items):
             return Variant(cast(Scalar, position), dict(enumerate(items)), True) if len(items) > 1 else items[0]
     table = _rows(items, box, causes)
-    if box and table.layout.is_mutable and item_references.are_wanted(box) and table.layout.distinct:
+    if box and table.layout.is_mutable and item_references.are_wanted(box) and table.layout.allows_references:
         if items is not table and not isinstance(box, item_references.Reference):
             box.store(table)
         if isinstance(box.load(), Rows):

@@ -47,6 +47,7 @@ class OuterState:
         ]
         self.hints = {watch.hint for watch in watches}
         self._all = [Snapshot(watch, thing) for watch, thing in pairs]
+        self.written = [each for each in self._all if each.watch.is_written]
 
     def observe(self, with_arrays: bool) -> list[Snapshot]:
         """The state that a site is about to see, once the pending writes have been stored."""
@@ -54,10 +55,10 @@ class OuterState:
         return [Snapshot(each.watch, each.thing) if each.watch.is_written else each for each in seen]
 
     def overwritten(self) -> frozenset[Hashable]:
-        return frozenset(each.watch.hint for each in self._all if each.watch.is_written and each.is_stale())
+        return frozenset(each.watch.hint for each in self.written if each.is_stale())
 
     def overlaps_written(self, array: Any) -> bool:
-        return any(s.watch.is_written and s.is_array and np.may_share_memory(s.thing, array) for s in self._all)
+        return any(each.is_array and np.may_share_memory(each.thing, array) for each in self.written)
 
     def restore(self, changed: Sequence[Snapshot]) -> None:
         things = {id(each.thing) for each in changed}
@@ -140,6 +141,10 @@ class Snapshot:
         if self.is_array:
             return bool(now != then)
         return list(now) != list(then) or any(item is not then[key] for key, item in now.items())
+
+    def take_back(self) -> None:
+        if self._earlier is not None:
+            self._earlier.restore()
 
     def restore(self) -> None:
         thing, contents = self.thing, self.contents

@@ -11,6 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
+from plaingrad.frontend.runtime.contention import Claim
 from plaingrad.frontend.runtime.outer_state import KeptArrays, OuterState, Snapshot, Watch
 from plaingrad.frontend.runtime.reachable_state import ReachableState
 from plaingrad.frontend.runtime.sites import Changes, Site
@@ -38,7 +39,8 @@ class Recording:
         self._before_snapshot: list[Site] = []
         self._unobserved: set[Site] = set()  # Those that may have changed, unnoticed, what was only read later.
         self._floats: frozenset[str] = frozenset()
-        self.kept = KeptArrays()
+        self.kept, self._claim = KeptArrays(), Claim()
+        self.intrusions: list[Snapshot] = []  # Python's last writes to state that compiled code only reads.
         self.undone: list[Snapshot] = []  # Python's last writes, taken back until the new code has come as far.
         self.has_raised = False  # Whether a site has raised, and left the outer state as the caller must find it.
         self.settings: dict[Hashable, Any] = {}  # As they were first read, before any site could change them.
@@ -51,6 +53,7 @@ class Recording:
     def __exit__(self, *exception: object) -> None:
         running.recording = self._outer
         self.redo()
+        self._claim.release()
 
     def take_snapshot(self, *roots: Any) -> None:
         if self.initial_state is None:
@@ -72,6 +75,17 @@ class Recording:
                 site.location.describe(problem, "That state is watched from now on, and later calls will work.")
             )
 
+    def claim(self, hints: set[Any]) -> None:
+        """Before the first site runs. `hints` may have grown since the code was compiled, on another thread too."""
+        self._claim.make(self.outer_state.written)
+        self._claim.contested |= {each.watch.hint for each in self.outer_state.written} & hints
+        self._require_uncontested()
+
+    def _require_uncontested(self) -> None:
+        hints, self._claim.contested = self._claim.contested & self.outer_state.hints, frozenset()
+        if hints:
+            raise TypeGuardFailure(hints)
+
     def audit(self, arrays: Iterable[Any]) -> None:
         """If Python has written to one of these kept arrays unnoticed, any site that could have is taken to do so."""
         if self.kept.have_changed(arrays) and (sites := [s for s in self.records if s.reaches_kept > s.writes_kept]):
@@ -81,6 +95,7 @@ class Recording:
 
     def require_unchanged(self) -> None:
         """Before writes are stored. What another thread has changed since the last site is left to Python."""
+        self._require_uncontested()
         if hints := self.outer_state.overwritten():
             raise TypeGuardFailure(hints)
 
@@ -90,6 +105,11 @@ class Recording:
 
     def rewind(self, staged: Sequence[Site]) -> None:
         """Prepare for the code that has these sites. What it has merged into a larger site must be run again."""
+        # What has changed again during the compilation is another thread's, and must never be taken back.
+        quiet, self.intrusions = [change for change in self.intrusions if not change.is_stale()], []
+        for change in quiet:
+            change.take_back()
+        self.undone[:0] = quiet
         fresh = [site for site in staged if site not in self.records]
         merged = [old for old in self.records if old not in staged and any(new.contains(old) for new in staged)]
         merged += [old for old in self.records if old.repeatable and any(new.may_run(old) for new in fresh)]

@@ -213,10 +213,11 @@ class Runner:
 
     def _take_back(self, changes: Sequence[Snapshot], held: list[Any], recording: Recording) -> Sequence[Snapshot]:
         """Restore the outer state. Returns what the script had changed of it, but for the arrays that it was given."""
-        recording.outer_state.restore(changes)
         given = [held[n + 1] for n in self.checks.shared]
         others = [change for change in changes if not change.changed_elements_in(given).all()]
-        recording.undone[:0] = others
+        recording.intrusions = [change for change in others if not change.watch.is_written and not given]
+        recording.undone[:0] = [change for change in others if change not in recording.intrusions]
+        recording.outer_state.restore([change for change in changes if change not in recording.intrusions])
         return others
 
     def _record(self, held: list[Any], written: Sequence[int] = ()) -> _Record:

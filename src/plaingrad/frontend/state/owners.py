@@ -146,6 +146,7 @@ class PythonHeap:
         self.first_kept: set[Shared] = set()  # The cells whose backing is the only array that Python has kept of them.
         self.kept_twice: set[Hint] = set()  # Those for the arrays of which Python has kept several copies.
         self.hoisted: set[Hint] = set()  # Against the guards' reading of settings that a loop might go on to change.
+        self.locks: dict[Atom | None, int] = {}  # The length of the journal when each was last acquired.
         self.has_changed = False  # Whether Python has run anything whose effects are unknown.
 
 

@@ -49,7 +49,9 @@ def item(box: MutableObject, index: Int) -> Value:
 
 def is_there(box: MutableObject, index: Int, value: Value) -> bool:
     """Whether the value is a reference to that very item, as after `items[i] += ...`."""
-    is_referred_to = isinstance(value, Array | MutableObject) and are_wanted(box) and box.load().layout.distinct
+    is_referred_to = (
+        isinstance(value, Array | MutableObject) and are_wanted(box) and box.load().layout.allows_references
+    )
     return is_referred_to and _is_unchanged(item(box, index), value)
 
 
@@ -114,7 +116,7 @@ class Reference(MutableObject):
 
     def _table(self) -> Rows:
         super().load()
-        if not isinstance(table := self.root.load(), Rows) or not table.layout.distinct:
+        if not isinstance(table := self.root.load(), Rows) or not table.layout.allows_references:
             raise AliasConflict(self.causes)
         return table
 
@@ -151,7 +153,7 @@ class Reference(MutableObject):
         except Unsupported:
             raise AliasConflict(self.causes) from None
         if wider.tree != layout.tree:
-            if not wider.distinct:
+            if not wider.allows_references:
                 raise AliasConflict(self.causes)
             table = dynamic_lists.as_rows(table, _with_part(table.layout, path[1:], wider), self.root)
             self.root.overwrite(table)

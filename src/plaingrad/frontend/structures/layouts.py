@@ -66,6 +66,12 @@ class Layout:
         return any(leaf.ndim for leaf in self.leaves) or self.has_containers
 
     @property
+    def allows_references(self) -> bool:
+        """Whether each array and container in the list has a place of its own, through which it can be written."""
+        is_converted = self.tree.kind is Maybe or (self.tree.kind is Mixed and self.leaves[0].ndim > 0)
+        return self.distinct and not is_converted and all(child.allows_references for child, _ in self.children())
+
+    @property
     def has_containers(self) -> bool:
         return _has_container(self.tree)
 
@@ -123,7 +129,7 @@ def of_types(types: Iterable[NumberType], ndim: int = 0) -> Layout:
     wide = np.result_type(*(type.dtype for type in types))
     rounded = dict.fromkeys(type.dtype for type in types if not mixed_numbers.can_hold(wide, type.dtype))
     leaves = Leaf(wide, ndim, False), Leaf(INDEX, 0, False), *(Leaf(dtype, ndim, False) for dtype in rounded)
-    return Layout(Tree(Mixed, tuple(types), (LEAF,) * len(leaves)), leaves, distinct=not ndim)
+    return Layout(Tree(Mixed, tuple(types), (LEAF,) * len(leaves)), leaves)
 
 
 def _of_strings(options: Iterable[Any]) -> Layout:
@@ -191,7 +197,7 @@ def _optional(layout: Layout) -> Layout:
     if layout.tree.kind is Maybe:
         return layout
     tree = Tree(Maybe, (0, 1), (LEAF, layout.tree))
-    return Layout(tree, (Leaf(BOOL, 0, weak=False), *layout.leaves), distinct=False)
+    return Layout(tree, (Leaf(BOOL, 0, weak=False), *layout.leaves), layout.distinct)
 
 
 def common_layout(layouts: Sequence[Layout]) -> Layout:
@@ -213,7 +219,7 @@ def _common(layouts: Sequence[Layout]) -> Layout:
     distinct = all(layout.distinct for layout in layouts)
     if all(map(types_in, layouts)):
         common = _common_number(layouts)
-        return dataclasses.replace(common, distinct=distinct and common.distinct)
+        return dataclasses.replace(common, distinct=distinct)
     shell, *rest = (dataclasses.replace(layout.tree, children=()) for layout in layouts)
     if any(other != shell for other in rest):
         raise Unsupported("the items of a list that is built at run time differ in structure")

@@ -1,7 +1,7 @@
 """Provenance of copies: which array from outside one stands for, and in what order NumPy would hold it.
 
 Where the path taken decides either, it is a variant. For the items of a list that is held as rows, a column of tokens
-says it. That column is kept only once an epilogue has asked for it.
+says it, and has their serial numbers in its high bits. That column is kept only once an epilogue has asked for it.
 
     before:  xs = push(xs, x)
     after:   xs = push(xs, x);  tokens = push(tokens, 1 if x is the argument else 0)
@@ -16,6 +16,7 @@ import numpy as np
 
 from plaingrad.frontend.state.hints import Decision, Hint
 from plaingrad.frontend.state.session import narrowed, session
+from plaingrad.frontend.structures import serials
 from plaingrad.frontend.structures.mixed_numbers import options_of, retagged, select
 from plaingrad.frontend.values.objects import EXTERNAL, MutableObject, Poison, PyObject, Value, Variant
 from plaingrad.ir import INDEX
@@ -24,11 +25,13 @@ from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import zeros
 from plaingrad.primitives.strides import order_of_view
 from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER, AxisOrder, meet
+from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell, Place, Shared
 from plaingrad.staging.staged import Array, Int, Scalar, Staged, lift, wrap_array
 
 UNTRACED = "it may share memory with an array from outside, in a way that is not recorded"
 KEEP_TOKENS = Hint(Decision.EXACT, "the items of lists")
+MEANING_BITS = 12
 
 
 def outside_aliases(place: Shared) -> list[Shared]:
@@ -120,6 +123,8 @@ class Meanings(list[Hashable]):
         if meaning not in self:
             if isinstance(meaning, AxisOrder):  # An item that has been read already may have this order too.
                 session().hints.learn([Hint(Decision.EXACT, meaning)])
+            if len(self) >> MEANING_BITS:
+                raise Unsupported(f"lists hold more than {len(self)} different arrays from outside")
             self.append(meaning)
         return self.index(meaning)
 
@@ -129,7 +134,10 @@ def token_of(array: Array) -> Staged | None:
     if not session().hints.has(*KEEP_TOKENS) or not is_traced(source := narrowed(source_in(array))):
         return None
     outside = _tokens(source)
-    return where(not_equal(outside, 0), outside, _tokens(order_in(array) if array.ndim > 1 else None))
+    token = where(not_equal(outside, 0), outside, _tokens(order_in(array) if array.ndim > 1 else None))
+    if not serials.are_kept():
+        return token
+    return None if (serial := serials.serial_of(array)) is None else lift(token + (serial << MEANING_BITS))
 
 
 def _tokens(value: Value) -> Staged:
@@ -174,8 +182,11 @@ def recall(item: Array, column: Array, index: Int, is_plain: bool) -> None:
         item.cell.order = UNKNOWN_ORDER
         session().hints.learn([KEEP_TOKENS] if is_plain and not session().stack.is_transformed else [])
     if not is_plain or (tokens := tokens_of(column)) is None:
+        item.cell.serial = serials.UNNUMBERED if serials.are_kept() else None
         return
     token, number = read_item(tokens, index), session().part(Meanings).token
+    if serials.are_kept():
+        item.cell.serial, token = token >> MEANING_BITS, token & (2**MEANING_BITS - 1)
     cells = [alias for alias in outside_aliases(column.cell) if isinstance(alias, Cell)]
     item.cell.source = narrowed(_by_token(token, {0: None} | {number(cell.source): cell.source for cell in cells}))
     if is_unordered:
