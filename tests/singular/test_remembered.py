@@ -172,3 +172,36 @@ def test_a_warm_start_that_stops_when_the_loss_does():
 def test_a_sign_or_a_grid_search_warns(search):
     with pytest.warns(pg.ZeroDerivativeWarning):
         assert pg.grad(search)(2.0) == 0
+
+
+def recursive_root(a, x=2.0):
+    step = (x * x - a) / (2 * x)
+    return x - step if abs(step) < 1e-12 else recursive_root(a, x - step)
+
+
+def relaxed_root(a, x=2 + 1e-11):
+    while abs(x * x - a) > 1e-12:
+        x += 0.1 * (a - x * x)
+    return x
+
+
+def steady_root(a):
+    """Long implicit steps from the equilibrium."""
+    y = 2.0
+    for _ in range(4):
+        old = y
+        while abs(residual := (y - old) / 1e3 + y * y - a) > 1e-12:
+            y -= residual / (1e-3 + 2 * y)
+    return y
+
+
+@pytest.mark.parametrize("root", [recursive_root, relaxed_root, steady_root])
+def test_an_iteration_that_starts_at_its_answer(root):
+    assert_allclose(pg.jit(pg.grad(root), backend="vm")(4.0), 1 / 4, rtol=1e-6)
+    assert_allclose(pg.jit(pg.hessian(root), backend="vm")(4.0), -1 / 32, rtol=1e-6)
+
+
+@pytest.mark.parametrize("root", [recursive_root, relaxed_root])
+def test_an_iteration_that_does_its_work_takes_no_slow_path(root, slow_paths):
+    assert_allclose(pg.jit(pg.grad(root), backend="vm")(9.0), 1 / 6)
+    assert not slow_paths

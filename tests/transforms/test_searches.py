@@ -496,3 +496,122 @@ def interpolated(x, low=0.0, high=1.0):
 
 def test_a_walk_down_a_tree_is_no_search():
     assert_allclose(pg.grad(interpolated)(0.3), 0.6, rtol=1e-2)
+
+
+CELLS = 2**17
+TABLE = np.sin(3 * np.linspace(0, 1, CELLS + 1))
+
+
+def by_indices(x):
+    low, high = 0, CELLS
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if middle / CELLS <= x else (low, middle)
+    return TABLE[low] + (x * CELLS - low) * (TABLE[high] - TABLE[low])
+
+
+def by_bits(x):
+    low, high, i = 0.0, 1.0, 0
+    for _ in range(17):
+        middle = (low + high) / 2
+        low, high, i = (middle, high, 2 * i + 1) if middle**2 <= x**2 else (low, middle, 2 * i)
+    return TABLE[i] + (x - low) * CELLS * (TABLE[i + 1] - TABLE[i])
+
+
+def by_place(x):
+    low, high = 0.0, 1.0
+    while high - low > 1.5 / CELLS:
+        middle = (low + high) / 2
+        low, high = (middle, high) if x - middle >= 0 else (low, middle)
+    return (TABLE[int(low * CELLS)] * (high - x) + TABLE[int(high * CELLS)] * (x - low)) * CELLS
+
+
+def by_levels(x, low=0.0, high=1.0, i=0):
+    if high - low < 1.5 / CELLS:
+        return TABLE[i] + (x - low) * CELLS * (TABLE[i + 1] - TABLE[i])
+    middle = (low + high) / 2
+    return by_levels(x, middle, high, 2 * i + 1) if middle <= x else by_levels(x, low, middle, 2 * i)
+
+
+@pytest.mark.parametrize("lookup", [by_indices, by_bits, by_place, by_levels])
+def test_a_walk_to_the_cell_of_a_table_is_no_search(lookup):
+    assert_allclose(pg.jit(pg.grad(lookup), backend="vm")(0.3123), 3 * np.cos(0.9369), rtol=1e-4)
+
+
+def test_a_root_moves_through_a_table():
+    gradient = pg.jit(pg.grad(lambda p: by_indices(with_if(p))), backend="vm")
+    assert_allclose(gradient(0.4), 3 * np.cos(3 * np.cbrt(0.4)) * slope(0.4), rtol=1e-4)
+
+
+def refined(pick, passes):
+    low, high = 0.0, 4.0
+    for _ in range(passes):
+        grid = np.linspace(low, high, 101)
+        low, high = grid[pick(grid) - 1], grid[pick(grid) + 1]
+    return low
+
+
+GRIDS = {
+    "least error": lambda p: refined(lambda x: np.argmin(abs(f(x, p))), 5),
+    "minimum": lambda p: refined(lambda x: np.argmin(bowl(x, p)), 4),
+    "sorted": lambda p: refined(lambda x: np.searchsorted(x**3, p), 9),
+}
+
+
+@pytest.mark.parametrize("search", GRIDS.values(), ids=GRIDS)
+def test_a_grid_that_is_refined_has_the_derivative_of_its_root(search):
+    assert_allclose(pg.jit(pg.grad(search), backend="vm")(2.3), slope(2.3), rtol=1e-4)
+
+
+def six_ways(p, x=0.0, step=1.0):
+    if step < 1e-11:
+        return x
+    if f(x + step, p) > 0:
+        return six_ways(p, x, step / 6)
+    if f(x + 2 * step, p) > 0:
+        return six_ways(p, x + step, step / 6)
+    if f(x + 3 * step, p) > 0:
+        return six_ways(p, x + 2 * step, step / 6)
+    if f(x + 4 * step, p) > 0:
+        return six_ways(p, x + 3 * step, step / 6)
+    if f(x + 5 * step, p) > 0:
+        return six_ways(p, x + 4 * step, step / 6)
+    return six_ways(p, x + 5 * step, step / 6)
+
+
+def test_a_search_that_calls_itself_from_many_places():
+    assert_allclose(pg.jit(pg.grad(six_ways), backend="vm")(2.3), slope(2.3))
+
+
+def next_digit(p, x=0.0, step=1.0):
+    for k in range(10 if step > 1e-8 else 0):
+        if f(x + (k + 1) * step, p) > 0:
+            return next_digit(p, x + k * step, step / 10)
+    return x
+
+
+def unfinished(p, low, high):
+    if not len(low):
+        return 0.0
+    middle = (low + high) / 2
+    low, high = np.where(f(middle, p) > 0, low, middle), np.where(f(middle, p) > 0, middle, high)
+    rest = np.flatnonzero(high - low > 1e-10)
+    return low[high - low <= 1e-10].sum() + unfinished(p, low[rest], high[rest])
+
+
+@pytest.mark.parametrize("search", [next_digit, lambda p: unfinished(p, np.zeros(2), np.array([2.0, 30.0]))])
+def test_nan_where_a_search_calls_itself_in_a_loop_or_on_shrinking_arrays(search):
+    assert np.isnan(pg.jit(pg.grad(search), backend="vm")(2.3))
+
+
+def potential(p, centre=0.5, size=1.0):
+    total = 0.0
+    for side in range(-1, 2, 2):
+        child = centre + side * size / 4
+        total += potential(p, child, size / 2) if size > 1e-3 and abs(p - child) < size else size * np.sin(p - child)
+    return total
+
+
+def test_a_tree_code_that_calls_itself_in_a_loop_is_no_search():
+    expected = (potential(0.3 + 1e-7) - potential(0.3 - 1e-7)) / 2e-7
+    assert_allclose(pg.jit(pg.grad(potential), backend="vm")(0.3), expected, rtol=1e-6)

@@ -15,7 +15,7 @@ import numpy as np
 from plaingrad.ir import INDEX, Atom, Builder, Const, Node, Region, Var, at
 from plaingrad.primitives import ufuncs
 from plaingrad.primitives.elementwise import Cast, Divide, Elementwise, Multiply, Where, equal
-from plaingrad.primitives.reductions import sum_to_shape
+from plaingrad.primitives.reductions import everywhere, sum_to_shape
 from plaingrad.primitives.shapes import zeros
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.watchpoints import OUTCOMES, Doubt, Watchpoint
@@ -23,8 +23,11 @@ from plaingrad.staging.loci import Kind
 from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.counting import Counting
+from plaingrad.transforms.searches.recursion import calls_of
 
 _DEPTH = 4  # The elementwise steps through which a locus is seen to be harmless.
+_UNMOVED = 2.0**-20  # An iteration that moves by less, relatively, may end before its derivative has converged.
+_CALL = 2**32
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,13 @@ class _Instrumentation(Counting):
             anchor, side = self._discarding(point) or (point.node, None)
             self.tests[anchor].append((number, point, side))
         earlier = [node for node in self.homes if isinstance(node.primitive, Tally)]
-        super().__init__({*self.tests, *earlier})
+        callees = {f for node in self.tests if (f := node.primitive.callee)}
+        self.recursive = {node for f in callees for node in calls_of(f, f.body)}
+        super().__init__({*self.tests, *earlier, *self.recursive})
 
     def count(self, node: Node) -> Sequence[Atom]:
-        if node.regions:
-            results, iterations = self.with_iterations(node)
-            self._tally(*self.tests[node][0][:2], wrap(iterations) <= 1)
-            return results
+        if node.bodies:
+            return self._iteration(node) if node.regions else self._recursion(node)
         inputs = [self[atom] for atom in node.inputs]
         is_tally = isinstance(node.primitive, Tally)
         # An earlier tally is that of an inner derivative, whose slow path has its own copy.
@@ -95,6 +98,27 @@ class _Instrumentation(Counting):
                     mask = mask & (self._value(node.inputs[0]) if side else ~self._value(node.inputs[0]))
             self._tally(number, point, mask)
         return results
+
+    def _iteration(self, loop: Node) -> Sequence[Atom]:
+        (number, point, _), starts = self.tests[loop][0], self.inputs(loop)[1:]
+        results, iterations = self.with_iterations(loop)
+        with at(point.location.derived()):
+            mask = (wrap(iterations) <= 1) & point.counts_iterations
+            for start, end in ((wrap(starts[n]), wrap(results[n])) for n in point.iterates):
+                if start.type.shape == end.type.shape:
+                    mask |= everywhere(abs(end - start) <= _UNMOVED * np.max(abs(end), initial=0))
+        self._tally(number, point, mask)
+        return results
+
+    def _recursion(self, call: Node) -> Sequence[Atom]:
+        """The high bits of a function's count are its calls of itself."""
+        *results, total = self._control(call, self.inputs(call))
+        if call in self.recursive:
+            self.increase(wrap(total) + _CALL)
+        else:
+            self.increase(wrap(total) & (_CALL - 1))
+            self._tally(*self.tests[call][0][:2], wrap(total) < 2 * _CALL)
+        return self.restate(call, results)
 
     def _tally(self, number: int, point: Watchpoint, mask: Staged) -> None:
         with at(point.location.derived()):

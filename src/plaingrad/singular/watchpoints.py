@@ -28,10 +28,12 @@ from plaingrad.primitives.reductions import Extremum
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.quick_dataclasses import dataclass
+from plaingrad.singular.iterations import exits_of_iteration, iterates
 from plaingrad.singular.quantities import Quantity
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.staged import Staged
 from plaingrad.transforms.activity import Activity
+from plaingrad.transforms.searches.recursion import calls_of
 from plaingrad.transforms.slicing import DependenceGraph
 
 _SOFTENING = 1e-16  # Under a root, a larger constant leaves second derivatives half of their digits.
@@ -98,9 +100,13 @@ class Analysis:
 
 @dataclass(frozen=True)
 class Watchpoint:
+    """A loop has a hit if one of the carried values at the positions `iterates` has hardly moved."""
+
     node: Node
-    locus: Locus | None  # None for a tally, which already has the hits, and for a loop that may end at once.
+    locus: Locus | None  # None for a tally, which already has the hits, and for an iteration that may end at once.
     doubt: Doubt
+    iterates: tuple[int, ...] = ()
+    counts_iterations: bool = True  # Whether it has one too if it makes at most one iteration, or one call of itself.
 
     @property
     def location(self) -> Location:
@@ -168,29 +174,38 @@ def choose_watchpoints(analysis: Analysis, order: int, *, remembers: bool) -> li
     for one in fences:
         below = partial(_is_below, one.node.inputs.index(one.side[0]))
         watched.append(Watchpoint(one.node, Locus(Kind.INEQUALITY, None, test=below), Doubt.OUTSIDE))
-    watched += _thresholds_of_packages(region, inequalities)
+    watched += _thresholds_of_packages(analysis, inequalities)
     if order > 1:
         watched += _softened_norms(analysis)
     return watched + list(_convergence_tests(analysis, inequalities, remembers))
 
 
-def _thresholds_of_packages(region: Region, tests: Sequence[_Candidate]) -> Iterator[Watchpoint]:
-    """There `abs(x) < eps` stands for `x == 0`, and the user cannot change it. In a loop it ends a search."""
+def _thresholds_of_packages(analysis: Analysis, tests: Sequence[_Candidate]) -> Iterator[Watchpoint]:
+    """There `abs(x) < eps` stands for `x == 0`, and the user cannot change it. A test for convergence does not."""
     tests = [one for one in tests if len(one.node.inputs) == 2 and is_installed(one.node.location.file)]
-    loops = (node for node in region.all_nodes() if tests and isinstance(node.primitive, While))
-    repeated = {inner for loop in loops for body in loop.regions for inner in body.walk()}
+    loops = (node for node in analysis.region.all_nodes() if tests and isinstance(node.primitive, While))
+    converging = {test for loop in loops for test in exits_of_iteration(loop, analysis.activity)}
     for one in tests:
-        position = int(one.node.inputs[0] not in one.activity.varied)
-        if one.node in repeated or (bound := one.node.inputs[1 - position]) in one.activity.varied:
-            continue
-        if one.magnitude is not None if (size := number(bound)) is None else 0 < abs(size) <= _WIDEST_THRESHOLD:
-            within = partial(_is_within_threshold, position)
-            yield Watchpoint(one.node, Locus(Kind.INEQUALITY, None, test=within), Doubt.GUARD)
+        for position, (x, bound) in enumerate([one.node.inputs, one.node.inputs[::-1]]):
+            is_small = _is_small(bound) or not (bound in one.activity.varied or isinstance(bound, Const))
+            if is_small and x in one.activity.varied and one.node not in converging:
+                within = partial(_is_within_threshold, position)
+                yield Watchpoint(one.node, Locus(Kind.INEQUALITY, None, test=within), Doubt.GUARD)
+
+
+def _is_small(bound: Atom, depth: int = 3) -> bool:
+    """Whether it is a small constant, or a relative tolerance: a multiple of one."""
+    match definition(bound) if depth else ():
+        case (elementwise.multiply, x, y):
+            return _is_small(x, depth - 1) or _is_small(y, depth - 1)
+        case (elementwise.add | ufuncs.maximum, x, y):
+            return _is_small(x, depth - 1) and _is_small(y, depth - 1)
+    return 0 < abs(number(bound) or 0) <= _WIDEST_THRESHOLD
 
 
 def _is_within_threshold(position: int, order: int, *operands: Staged) -> Staged:
     bound = abs(operands[1 - position])
-    return (abs(operands[position]) <= bound) & (bound <= _WIDEST_THRESHOLD)
+    return (abs(operands[position]) <= bound) & (bound <= _WIDEST_THRESHOLD) & (bound > 0)
 
 
 def _softened_norms(analysis: Analysis) -> Iterator[Watchpoint]:
@@ -205,7 +220,7 @@ def _softened_norms(analysis: Analysis) -> Iterator[Watchpoint]:
 
 
 def _convergence_tests(analysis: Analysis, tests: Sequence[_Candidate], remembers: bool) -> Iterator[Watchpoint]:
-    """Tests that may let old state stand for work, and else the outermost loops that may start from their answer."""
+    """Tests that may let old state stand for work, and else the iterations that may start from their answer."""
     if remembers:
         from_outside = analysis.dependence.forward_slice(analysis.region.free)
         for one in tests:
@@ -216,14 +231,19 @@ def _convergence_tests(analysis: Analysis, tests: Sequence[_Candidate], remember
             if node in from_outside:
                 same = Locus(Kind.EQUALITY, None, test=lambda order, x, y, _: x == y)
                 yield Watchpoint(node, same, Doubt.REMEMBERED)
-    nodes = {one.node for one in tests}
-    for node in _outside_loops(analysis.region):
-        if (
-            isinstance(node.primitive, While)
-            and node in analysis.needed
-            and not nodes.isdisjoint(node.regions[0].walk())
-        ):
-            yield Watchpoint(node, None, Doubt.REMEMBERED)
+    nodes, tolerances = {one.node for one in tests}, {one.node for one in tests if one.magnitude is not None}
+    outermost = set(_outside_loops(analysis.region))
+    recursive = {node for f in analysis.region.functions for node in calls_of(f, f.body)}
+    for node in analysis.open_nodes if tests else ():
+        if isinstance(node.primitive, While) and node in analysis.needed:
+            is_outer = node in outermost and not nodes.isdisjoint(node.regions[0].walk())
+            is_solver = bool(tolerances) and not tolerances.isdisjoint(exits_of_iteration(node, analysis.activity))
+            if is_outer or is_solver:
+                unknowns = tuple(iterates(node, analysis.activity)) if is_solver else ()
+                yield Watchpoint(node, None, Doubt.REMEMBERED, unknowns, is_outer)
+        elif (callee := node.primitive.callee) and node not in recursive and node in analysis.needed:
+            if calls_of(callee, callee.body) and not tolerances.isdisjoint(callee.body.walk()):
+                yield Watchpoint(node, None, Doubt.REMEMBERED)
 
 
 def _rounded_equalities(analysis: Analysis) -> Iterator[Node]:

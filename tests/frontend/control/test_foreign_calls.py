@@ -135,6 +135,22 @@ def threshold(x):
 def tolerance(x, tol=1e-8):
     return 1.0 if abs(x) < tol else np.expm1(x) / x
 
+class Settings:
+    eps = np.array([1e-8])
+
+def variable(x):
+    angle = np.sin(x)
+    return 1.0 if angle < Settings.eps[0] and angle > -Settings.eps[0] else np.expm1(x) / x
+
+def relative(x):
+    return 1.0 if abs(x) < 1e-10 * (1 + x) else np.expm1(x) / x
+
+def trimmed(x):
+    terms = np.array([x / 2, 1.0])
+    while abs(terms[0]) < 1e-14:
+        terms = terms[1:]
+    return terms.sum()
+
 def two_ends(x):
     low, high = -1 / x if x > 0 else -np.inf, -1 / x if x < 0 else np.inf
     return (np.log1p(x) / x if x != 0 else 1.0) * (low < 1 < high) * -1
@@ -157,7 +173,7 @@ def by_rank(p):
 """
 
 
-@pytest.mark.parametrize("name", ["threshold", "tolerance", "two_ends"])
+@pytest.mark.parametrize("name", ["threshold", "tolerance", "variable", "relative", "trimmed", "two_ends"])
 def test_a_packages_special_case_has_the_limit_of_the_derivative(install, name):
     function = getattr(install(SPECIAL_CASES), name)
     assert_allclose(pg.jit(pg.grad(lambda x: function(x)), backend="vm")(0.0), 0.5)

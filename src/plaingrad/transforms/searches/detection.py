@@ -2,7 +2,8 @@
 
 A comparison must steer carried values on which it depends, the unknowns. Then either their steps can shrink and are
 blind to an input that the comparison sees, or one of them is the end of a bracket: it is kept, or replaced by a value
-that another may also take. Newton's method, a clamp and a search for an index do neither.
+that another may also take. Newton's method, a clamp and a search for an index do neither. A walk to the cell of a table
+may do both, but is no search: the table's entries cannot move with a root, so its cells are real.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import enum
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator
 from functools import cached_property
+from itertools import product
 
 from plaingrad.ir import BOOL, Atom, Const, Node, Region, Var, is_inexact
 from plaingrad.passes.copying import definition
@@ -18,13 +20,14 @@ from plaingrad.passes.rewriting import number
 from plaingrad.passes.signs import sign_of
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.control import Control, CustomRule, For, If, Loop, carried, flows, steering_values
+from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind
 from plaingrad.staging.primitive import Builtin
 from plaingrad.transforms.activity import reachable
 
-FEWEST_STEPS = 8  # A search of fewer is a step function.
+FEWEST_STEPS, FEWEST_GRIDS = 8, 3  # A search of fewer is a step function.
 Residual = tuple[Atom, Atom]  # The first less the second.
 _ZERO = Const(0.0)
 
@@ -44,6 +47,7 @@ class Search:
     """It `is_blind` if an input moves an unknown by comparisons alone.
 
     Before it has converged, it `may_stop` at a residual that happens to be small, and `may_rest` at one of zero.
+    One that `refines_a_grid` picks one of many candidates in each iteration.
     """
 
     loop: Node
@@ -54,6 +58,7 @@ class Search:
     is_bracket: bool
     may_stop: bool
     may_rest: bool
+    refines_a_grid: bool
 
 
 def compared(node: Node) -> range:
@@ -88,12 +93,19 @@ def threaded_nodes(region: Region) -> Iterator[Node]:
             yield from (inner for body in node.regions for inner in threaded_nodes(body))
 
 
-def find_search(loop: Node, varied: Container[Hashable]) -> Search | None:
+def find_search(
+    loop: Node, varied: Container[Hashable], around: Region, choices: Container[Node] = ()
+) -> Search | None:
+    """`around` holds the loop and what uses its results. Tests among the `choices` may steer though they end it."""
     count = number(loop.inputs[0]) if isinstance(loop.primitive, For) else None
     tests = [node for node in threaded_nodes(loop.regions[0]) if compared(node)]
-    if not tests or (count is not None and count < FEWEST_STEPS) or not any(x in varied for x in loop.reads()):
+    if not tests or (count is not None and count < FEWEST_GRIDS) or not any(x in varied for x in loop.reads()):
         return None
-    return _Paths(loop, tests, varied).search()
+    paths = _Paths(loop, tests, varied)
+    search = paths.search(choices)
+    if search is None or (count is not None and count < FEWEST_STEPS and not search.refines_a_grid):
+        return None
+    return None if search.is_blind and paths.finds_a_cell(search.comparisons[-1], around) else search
 
 
 class _Paths:
@@ -128,11 +140,15 @@ class _Paths:
         varied = [x for x in self.body.read if x in self.varied]
         return {x: self.after([x, *self.of(x, _Edge.SMOOTH)], _Edge.ANY, repeats=False) for x in varied}
 
-    def search(self) -> Search | None:
+    def search(self, choices: Container[Node]) -> Search | None:
         cyclic = [test for test in self.tests if self.unknowns(test)]
         steering = [test for test in cyclic if not self.is_exit(test) or self.has_twin(test)]
+        steering += [test for test in cyclic if test in choices and not _bounds_a_magnitude(test)]
         blind = [test for test in steering if self.is_blind(test) and self.can_shorten_steps(test)]
         brackets = list(filter(self.is_bracket, steering))
+        grids = list(filter(self.refines_a_grid, steering))
+        if is_grid := bool(grids) and set(grids).issuperset(brackets):
+            blind = brackets = grids
         if not blind and not brackets:
             return None
         seeing = [test for test in cyclic if any(test.results[0] in seen for seen in self.inputs.values())]
@@ -143,7 +159,7 @@ class _Paths:
         unknowns = sorted({self.state[x] for test in tests for x in self.unknowns(test)})
         may_stop = bool(brackets) or any(map(self.is_exit, blind))
         may_rest = any(test.primitive == ufuncs.sign or self.has_twin(test) for test in blind)
-        kind = bool(blind), bool(brackets), may_stop, may_rest
+        kind = bool(blind), bool(brackets), may_stop, may_rest, is_grid
         return Search(self.loop, [*brackets, *tests], steered, unknowns, *kind)
 
     def unknowns(self, test: Node) -> list[Var]:
@@ -184,6 +200,40 @@ class _Paths:
             return True
         weights = (node.inputs[0] for node in self.body.walk() if isinstance(node.primitive, elementwise.Cast))
         return len(unknowns) > 1 and (test.primitive == ufuncs.sign or any(x.type.dtype == BOOL for x in weights))
+
+    def refines_a_grid(self, test: Node) -> bool:
+        """Whether it finds a position, as `argmin` and `searchsorted` do, from which the next candidates are made."""
+        found = (y for y in self.after(test.results, _Edge.LOGIC, repeats=False) if isinstance(y, Var) and y.node)
+        positions = [y for y in found if y.type.dtype.kind == "i" and isinstance(y.node.primitive, Reduction | Loop)]
+        unknowns = self.after(positions, _Edge.ANY).intersection(self.unknowns(test))
+        return bool(unknowns) and self.is_blind(test) and (len(unknowns) > 1 or self.can_shorten_steps(test))
+
+    def finds_a_cell(self, test: Node, around: Region) -> bool:
+        """Whether a table is read at an index that it has chosen bit by bit, or at the point which it has located."""
+        outcome, unknowns = test.results[0], self.unknowns(test)
+        chosen = self.after([outcome], _Edge.LOGIC, repeats=False)
+        steps = [each for each in carried(self.loop) if each.following in chosen and not self.is_exit(test)]
+        places = [each.param for each in steps if outcome not in self.of(each.param, _Edge.ANY)]
+        places += unknowns if self.locates_a_point(test) else []
+        if not places:
+            return False
+        users: dict[Hashable, list[Hashable]] = defaultdict(list)
+        for node in around.all_nodes():
+            for source, target in flows(node) if node.bodies else product(node.inputs, node.results):
+                users[source].append(target)
+        indices, steered = reachable(places, users), reachable(self.of(outcome, _Edge.ANY), users)
+        reads = (node for node in around.all_nodes() if node.primitive.reads_by_index)
+        tables = (node.inputs[0] for node in reads if not indices.isdisjoint(node.inputs[1:]))
+        return any(is_inexact(table.type.dtype) and table not in steered for table in tables)
+
+    def locates_a_point(self, test: Node) -> bool:
+        """Whether it compares an input with the unknown itself, so that there is no equation to solve."""
+        sides = residuals(test)[0] if residuals(test) else ()
+        if sides and definition(sides[0])[:1] == (elementwise.subtract,) and number(sides[1]) == 0:
+            sides = definition(sides[0])[1:]
+        unknowns = set(self.unknowns(test))
+        is_place = any(x in unknowns or not unknowns.isdisjoint(self.of(x, _Edge.COPY)) for x in sides)
+        return is_place and any(x in self.inputs for x in sides)
 
     def updates(self, x: Var) -> set[Node]:
         """The arithmetic by which a carried value is computed from its earlier self."""

@@ -13,11 +13,11 @@ import numpy as np
 
 from plaingrad.ir import FLOAT, ArrayType, Atom, Const, Effect, Node, Size, Var, at, atom_size
 from plaingrad.primitives.control import If, Loop, carried_params, conform
-from plaingrad.primitives.elementwise import add, where
-from plaingrad.primitives.indexing import Scatter
+from plaingrad.primitives.elementwise import add, equal, where
+from plaingrad.primitives.indexing import Scatter, read_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Min
-from plaingrad.primitives.shapes import StopGradient, broadcast, element_count, reshape, zeros
+from plaingrad.primitives.shapes import Iota, StopGradient, broadcast, element_count, reshape, zeros
 from plaingrad.staging.staged import Staged, lift, wrap
 from plaingrad.transforms.carrying import Carrying, Extras
 from plaingrad.transforms.reverse.tape import Again
@@ -148,16 +148,18 @@ class Recording(Carrying):
             noise = reshape(Scatter()(broadcast(convert(0, like.dtype), flat), noise, positions), like.shape)
         elif have_one_size(value.type, like):
             value, noise = reshape(value, like.shape), reshape(noise, like.shape)
+        elif value.ndim and self.search.refines_a_grid and test.primitive == equal:
+            value, noise = _slope_at_zero(reshape(value, [element_count(value.shape)])), lift(0.0)
         elif value.ndim:
             value, noise = (Min(tuple(range(value.ndim)))(each) for each in (abs(value), noise))
         self._store(residual, later := history.after(value, noise))
-        if test is self.search.comparisons[-1] and not self.search.is_bracket:
-            self._record_crossing(later.crossings > history.crossings)
+        if test is self.search.comparisons[-1] and (self.search.refines_a_grid or not self.search.is_bracket):
+            self._record_crossing((later.crossings > history.crossings) | self.search.refines_a_grid)
 
     def _record_crossing(self, has_crossed: Staged) -> None:
         """The places at which a residual changes its sign converge even if it jumps there."""
         params, history = carried_params(self.search.loop), self._history(_CROSSINGS)
-        unknowns = [held(wrap(self[params[n]])) for n in self.search.unknowns]
+        unknowns = [held(wrap(self[params[n]])) * (1 + n) for n in self.search.unknowns]  # Ends may close in evenly.
         place = sum((x for x in unknowns if x.type.shape == history.last.type.shape), zeros((), FLOAT))
         self._store(_CROSSINGS, history.after(where(has_crossed, place, history.last), lift(0.0)))
 
@@ -167,6 +169,13 @@ class Rerun(Recording, Again):
 
     def holds(self, node: Node) -> bool:
         return node.primitive.effect is Effect.PURE
+
+
+def _slope_at_zero(gaps: Staged) -> Staged:
+    """For the gaps from the values on a grid to their extremum: the central difference at the best of them."""
+    last = gaps.shape[0] - 1
+    best = Min((0,))(where(held(gaps) == 0, Iota()(gaps.shape[0]), last))
+    return read_item(gaps, where(best < last, best + 1, last)) - read_item(gaps, where(best > 0, best - 1, 0))
 
 
 def have_one_size(x: ArrayType, y: ArrayType) -> bool:

@@ -41,7 +41,7 @@ from plaingrad.staging.staged import Input, Staged, atom_of, lift, wrap
 from plaingrad.transforms import forward, rules
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.tape import Again
-from plaingrad.transforms.searches.detection import FEWEST_STEPS, Search, compared, find_search
+from plaingrad.transforms.searches.detection import FEWEST_GRIDS, FEWEST_STEPS, Search, compared, find_search
 from plaingrad.transforms.searches.recursion import DEEPEST, Descent, calls_of
 from plaingrad.transforms.searches.residuals import History, Recording, Rerun, held
 from plaingrad.transforms.slicing import DependenceGraph
@@ -60,7 +60,7 @@ def with_roots(region: Region) -> Region:
         region = copy if descents.has_found else region
     while loops := [node for node in _visible(region) if isinstance(node.primitive, Loop)]:
         varied = Activity(region, region.params, ()).varied
-        found = {loop: search for loop in loops if (search := find_search(loop, varied))}
+        found = {loop: search for loop in loops if (search := find_search(loop, varied, region))}
         inside = {loop: [n for n in loop.regions[0].all_nodes() if n in found and n is not loop] for loop in found}
         swept = {inner for nodes in inside.values() for inner in nodes if _is_sweep(found[inner])}
         ready = {loop: found[loop] for loop in found if loop not in swept and swept.issuperset(inside[loop])}
@@ -124,7 +124,9 @@ class _Descents(Copy):
         with Builder.nested() as builder:
             region = builder.finish(map(atom_of, descent.loop(self.inputs(node))))
         loop = next(each for each in region.nodes if isinstance(each.primitive, Loop))
-        if (search := find_search(loop, Activity(region, seeds, ()).varied)) is None:
+        inner = (each for each in loop.regions[0].walk() if descent.is_nested and isinstance(each.primitive, Loop))
+        choices = {test for each in inner for test in each.regions[0].walk()}
+        if (search := find_search(loop, Activity(region, seeds, ()).varied, region, choices)) is None:
             return results
         self.has_found, others = True, [n for n in descent.floats if n not in descent.passed]
         root = _Root(replace(search, steered=list(range(len(others)))))
@@ -135,7 +137,7 @@ class _Descents(Copy):
         depth, *values = map(wrap, (again := Again()).inline(region))
         require(depth <= DEEPEST, RecursionError, "maximum recursion depth exceeded")
         root.shifted, histories = [], Rerun(search, again.atoms).run()[1]
-        has_landed = _any(abs(held(h.last)) <= _NEGLIGIBLE * h.longest for h in histories[:-1])
+        has_landed = _any(_has_landed(h, descent.is_nested) for h in histories[:-1])
         is_lost = has_landed | (root.has_converged(histories) & (depth > _SHALLOW))
         # After very few steps a residual has no scale, and the loop's rule knows best whether it has landed.
         is_walk = ~has_landed & (depth > FEWEST_STEPS // 2) & (depth <= _SHALLOW)
@@ -148,6 +150,14 @@ class _Descents(Copy):
                 zip(others, root(*(wrap(again[x]) for x in root.inputs), is_lost, *map(found.__getitem__, others)))
             )
         return [conform(found[n], x.type) if n in found else x for n, x in enumerate(results)]
+
+
+def _has_landed(history: History, is_one_of_many: bool) -> Staged:
+    """Of many residuals one may be small by chance, so its last step must then be short too."""
+    size = abs(held(history.last))
+    if is_one_of_many:
+        return (size == 0) | (np.maximum(size, history.step) <= _SHORT_STEP * history.longest)
+    return size <= _NEGLIGIBLE * history.longest
 
 
 def _closes(history: History) -> Staged:
@@ -203,8 +213,9 @@ class _Root:
     def has_narrowed(self, histories: Sequence[History]) -> Staged:
         """Whether the search has closed in on a change of sign, be it a root or a jump."""
         *tests, crossings = histories
-        if not self.search.is_bracket:
-            return (crossings.step <= _SHORT_STEP * crossings.longest) & (crossings.shortenings >= 4)
+        if self.search.refines_a_grid or not self.search.is_bracket:
+            fewest = FEWEST_GRIDS - 1 if self.search.refines_a_grid else 4
+            return (crossings.step <= _SHORT_STEP * crossings.longest) & (crossings.shortenings >= fewest)
         masks = ((h.crossings > 0) & (h.evaluations >= FEWEST_STEPS) for h in tests)
         return _any(masks, crossings.last.shape) & self.search.is_blind
 
@@ -268,6 +279,8 @@ class _Root:
 
         shape = first.residuals[0].shape
         is_tie, change, slope, other, distance, longest = self._tie(plain, first, second)
+        if search.refines_a_grid:
+            is_tie &= self.has_narrowed(first.histories)
         moved = {n: wrap(conform(first.results[n], units[n].type)) for n in units}
         aligned = [n for n, x in moved.items() if x.type.shape[max(0, x.ndim - len(shape)) :] == slope.type.shape]
         kept = {n: abs(held(moved[n])) > _PERSISTENT * units[n] for n in aligned}
