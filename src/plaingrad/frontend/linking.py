@@ -8,7 +8,7 @@ from typing import Any
 
 from plaingrad.backends.guard_program import Op
 from plaingrad.backends.signature import Executable, Signature
-from plaingrad.frontend.capture import overlaps
+from plaingrad.frontend.capture import overlaps, transposes
 from plaingrad.frontend.capture.captures import Captures
 from plaingrad.frontend.capture.guard_failures import Expectations, Parameter
 from plaingrad.frontend.capture.guards import ARGS, KWARGS, Guards, Source
@@ -87,6 +87,8 @@ def assemble(
         guards.require(shared, Op.IS, False)
 
     graph = builder.finish([*results.atoms, *(taken.final_value for taken in in_place)])
+    orders = transposes.worth_transposing(graph, inputs)
+    graph = transposes.taking_transposes(graph, orders)
     positions = tuple(n for taken in in_place for n, other in enumerate(inputs) if other is taken)
     partial = tuple(n for n in positions if inputs[n].is_written_in_parts)
     forms = tuple(taken.form for taken in inputs)
@@ -97,7 +99,7 @@ def assemble(
         count = len(guards.clauses)
         if is_watched or (unhandled and graph.has_states):
             watch_outer_state(captures, has_sites=is_watched)
-        arguments = [t.source if t.is_regular else guards.call(overlaps.regular_copy, t.source) for t in inputs]
+        arguments = [_argument(guards, taken, orders.get(taken.var)) for taken in inputs]
         objects = [n for n, taken in enumerate(inputs) if taken.var.type.dtype == OBJECT]
         if unhandled:
             executable = handlers.retrying(executable, unhandled)
@@ -118,6 +120,12 @@ def assemble(
 
     remedies, loops = remedies or (frozenset() if is_recorded else remedies), session().work.users_loops
     return StagedProgram(graph, signature, sites, is_recorded, link, result, remedies, captures, loops)
+
+
+def _argument(guards: Guards, taken: Input, axes: tuple[int, ...] | None) -> Source:
+    if axes:
+        return guards.call(transposes.transposed, taken.source, axes)
+    return taken.source if taken.is_regular else guards.call(overlaps.regular_copy, taken.source)
 
 
 def _may_share_a_stream(node: Node) -> bool:
