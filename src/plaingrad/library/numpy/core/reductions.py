@@ -28,6 +28,8 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged, wrap
 
+_BLOCK = 256
+
 
 def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     """The sorted axes. A scalar may be reduced along axis 0 or -1, which does nothing."""
@@ -157,6 +159,17 @@ def _winners(extremum: Extremum, x: Staged) -> Staged:
     return (x != x) | tied & attains(elementwise.where(tied, x.imag, wrap(extremum.identity(x.imag.dtype))))
 
 
+def _first_winner(extremum: Extremum, x: Staged) -> Staged:
+    """A long last axis is read only once: the extrema of its blocks show which block to search."""
+    (along,), size = extremum.axes, x.shape[extremum.axes[0]]
+    if along < x.ndim - 1 or x.dtype.kind == "c" or not isinstance(size, int) or size < 16 * _BLOCK:
+        return Min((along,))(elementwise.where(_winners(extremum, x), positions(size, along, x.ndim), size))
+    blocks = reshape(x[..., : size - size % _BLOCK], (*x.shape[:-1], size // _BLOCK, _BLOCK))
+    extrema = np.concatenate([type(extremum)((x.ndim,))(blocks), extremum(x[..., -_BLOCK:])[..., None]], -1)
+    start = np.minimum(_first_winner(extremum, extrema) * _BLOCK, size - _BLOCK)
+    return start + _first_winner(extremum, take_last(x, start[..., None] + positions(_BLOCK)))
+
+
 def _position_of(
     kind: type[Extremum], a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: bool = False
 ) -> Staged:
@@ -164,8 +177,7 @@ def _position_of(
     values, along = with_axis(a, axis)
     size = values.shape[along]
     require(less(0, size), ValueError, f"attempt to get arg{kind.name} of an empty sequence")
-    wins = _winners(kind((along,)), values)
-    result = fresh(Min((along,))(elementwise.where(wins, positions(size, along, values.ndim), size)))
+    result = fresh(_first_winner(kind((along,)), values))
     if keepdims:
         result = with_axes(result, (along,) if values is a else tuple(range(a.ndim)))
     return deliver(result, out)

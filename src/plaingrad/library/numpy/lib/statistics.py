@@ -13,8 +13,8 @@ from plaingrad.library.numpy.core.reductions import mean
 from plaingrad.library.numpy.core.sorting import searchsorted
 from plaingrad.library.support import sizes, versions
 from plaingrad.library.support.arguments import DTypeLike, read_dtype, read_int, read_size
-from plaingrad.library.support.axes import Axes, count_along, flat, read_axes
-from plaingrad.library.support.operands import as_real, inexact, is_sequence, operand, ordered_numbers, strong
+from plaingrad.library.support.axes import Axes, count_along, flat, positions, read_axes, take_unchecked
+from plaingrad.library.support.operands import as_real, inexact, is_sequence, operand, ordered_numbers, promoted, strong
 from plaingrad.library.support.results import Results, fresh, require_castable, to_int, weak, with_shape
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.complexes import conjugated, make_complex
@@ -23,10 +23,12 @@ from plaingrad.primitives.elementwise import equal, less, less_equal, where
 from plaingrad.primitives.indexing import ScatterAdd
 from plaingrad.primitives.promotion import convert, result_dtype
 from plaingrad.primitives.reductions import everywhere
-from plaingrad.primitives.shapes import broadcast, permute, reshape, zeros
+from plaingrad.primitives.shapes import StopGradient, broadcast, permute, reshape, zeros
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
+
+_MANY = 4096  # Points, for which a quicker search repays the time to compile it.
 
 
 def aligned_weights(weights: ArrayLike, a: Staged, axis: Axes) -> Staged:
@@ -184,10 +186,60 @@ def histogram_bin_edges(
     return histogram(a, bins, range, weights=weights)[1]
 
 
+def _edges_up_to(x: Staged, edges: Staged) -> Staged:
+    """How many edges are at most `x`. Where they are about evenly spaced, interpolation errs by at most one bin."""
+
+    def by_bisection() -> list[Staged]:
+        return [searchsorted(edges, x, "right")]
+
+    if (x.type.size or _MANY) < _MANY or "c" in (x.dtype.kind, edges.dtype.kind) or edges.type.size in (0, 1):
+        return by_bisection()[0]
+    values, marks = promoted(x, edges)
+    bins, ends = marks.shape[0] - 1, convert(StopGradient()(marks), FLOAT)
+    rate, last = bins / (ends[-1] - ends[0]), convert(np.minimum(bins, 2**31) - 1, FLOAT)
+
+    def guess(points: Staged) -> Staged:
+        position = (convert(StopGradient()(points), FLOAT) - ends[0]) * rate
+        return convert(convert(where(position < last, np.maximum(position, 0), last), np.dtype(np.int32)), INDEX)
+
+    def by_interpolation() -> list[Staged]:
+        near = guess(values)
+        return [near + 2 - (values < take_unchecked(marks, near)) - (values < take_unchecked(marks, near + 1))]
+
+    errors = positions(marks.shape[0]) - guess(marks)
+    is_even = (rate > 0) & everywhere((errors == 0) | (errors == 1)) & everywhere(marks[:-1] <= marks[1:])
+    return cond(is_even, by_interpolation, by_bisection)[0]
+
+
+def _edges_up_to(x: Staged, edges: Staged) -> Staged:
+    """How many edges are at most `x`. Where they are about evenly spaced, interpolation errs by at most one bin."""
+
+    def by_bisection() -> list[Staged]:
+        return [searchsorted(edges, x, "right")]
+
+    if (x.type.size or _MANY) < _MANY or "c" in (x.dtype.kind, edges.dtype.kind) or edges.type.size in (0, 1):
+        return by_bisection()[0]
+    values, marks = (StopGradient()(each) for each in promoted(x, edges))
+    bins, low = marks.shape[0] - 1, convert(marks[0], FLOAT)
+    rate, last = bins / (convert(marks[-1], FLOAT) - low), convert(np.minimum(bins, 2**31) - 1, FLOAT)
+
+    def guess(points: Staged) -> Staged:
+        position = (convert(points, FLOAT) - low) * rate
+        return convert(convert(where(position < last, np.maximum(position, 0), last), np.dtype(np.int32)), INDEX)
+
+    def by_interpolation() -> list[Staged]:
+        near = guess(values)
+        return [near + 2 - (values < take_unchecked(marks, near)) - (values < take_unchecked(marks, near + 1))]
+
+    errors = positions(marks.shape[0]) - guess(marks)
+    is_even = (rate > 0) & everywhere((errors == 0) | (errors == 1)) & everywhere(marks[:-1] <= marks[1:])
+    return cond(is_even, by_interpolation, by_bisection)[0]
+
+
 def _tally(columns: Sequence[Staged], edges: Sequence[Staged], weights: Staged, density: bool | None) -> Staged:
     """The total weight in each cell of the grid."""
     # Along each axis, the first and the last bin gather what lies outside.
-    places = [searchsorted(e, x, "right") - (x == e[-1]) for x, e in zip(columns, edges)]
+    places = [_edges_up_to(x, e) - (x == e[-1]) for x, e in zip(columns, edges)]
     padded = ScatterAdd()(zeros([sizes.plus(e.shape[0], 1) for e in edges], weights.dtype), weights, *places)
     counts = fresh(padded[(slice(1, -1),) * len(edges)])
     if not density:
