@@ -35,6 +35,7 @@ _VECTOR_CYCLES = {
     **dict.fromkeys("log_head log_tail power_from_log".split(), 20),
     **dict.fromkeys("gammaln nextafter".split(), 100),  # The C library computes these a lane at a time.
 }
+_FOURIER_CYCLES = 64
 _LANES = 4
 _MOST_CYCLES = 1 << 30
 
@@ -187,6 +188,8 @@ class Estimator(Generic[A]):
                 return vector_cost(primitive) * self._vectors(node.results[0].type.shape)
             case Cost.REDUCTION, _:
                 return self._vectors(node.inputs[0].type.shape)
+            case Cost.FOURIER, _:
+                return _FOURIER_CYCLES * self._vectors(node.inputs[0].type.shape)
             case Cost.PRODUCT, _:
                 return self._vectors((*node.inputs[0].type.shape, node.inputs[1].type.shape[-1]))
         return self._sum(map(self.region, node.regions)) * (1 / len(node.regions)) if node.regions else 1.0

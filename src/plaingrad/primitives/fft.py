@@ -41,6 +41,10 @@ class Fft(Fourier):
     def infer(self, x: Atom) -> ArrayType:
         return x.type
 
+    @property
+    def gufuncs(self) -> tuple[str, ...]:
+        return ("ifft" if self.inverse else "fft",)
+
     def compute(self, x: Any) -> Any:
         return np.fft.ifft(x, axis=self.axis, norm="forward") if self.inverse else np.fft.fft(x, axis=self.axis)
 
@@ -52,7 +56,7 @@ class Fft(Fourier):
 class Rfft(Fourier):
     """From n real numbers to the first `size` terms of their transform, where `size` is n // 2 + 1."""
 
-    name = "rfft"
+    name, gufuncs = "rfft", ("rfft_n_even", "rfft_n_odd")
     inputs = ("x", "size")
 
     def infer(self, x: Atom, size: Atom) -> ArrayType:
@@ -69,7 +73,7 @@ class Rfft(Fourier):
 class Irfft(Fourier):
     """From the first `size` // 2 + 1 terms of a transform back to `size` real numbers."""
 
-    name = "irfft"
+    name, gufuncs = "irfft", ("irfft",)
     inputs = ("x", "size")
 
     def infer(self, x: Atom, size: Atom) -> ArrayType:

@@ -51,6 +51,11 @@ class Traits:
     opaque_flow: ClassVar[bool] = False  # It may keep what it is given, and hand that to a later node of its kind.
 
     @property
+    def gufuncs(self) -> tuple[str, ...]:
+        """The generalised ufunc of NumPy's FFT or LAPACK that `compute` runs, or one for each parity of the axis."""
+        return ()
+
+    @property
     def takes_indices(self) -> bool:
         return self.index_kind in (Indexing.WINDOW, Indexing.ARRAYS)
 

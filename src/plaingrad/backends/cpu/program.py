@@ -16,6 +16,7 @@ from plaingrad.backends.cpu.bridge.state import Patience
 from plaingrad.backends.cpu.complexes import has_complex, paired_signature, split_complex
 from plaingrad.backends.cpu.fusion import grouping, parallel
 from plaingrad.backends.cpu.fusion.kernel import transfer_changes
+from plaingrad.backends.cpu.gufuncs import call_inner_loops
 from plaingrad.backends.cpu.llvm import builder, linker
 from plaingrad.backends.cpu.llvm.types import PTR
 from plaingrad.backends.cpu.lowering import calls, unwinding
@@ -41,7 +42,15 @@ def _lower_complex(graph: Region) -> Region:
 
 
 # From graph to graph, in order. Fusion, vectorisation and threading follow, for each region as it is emitted.
-PASSES = (_lower, _lower_complex, passes.form_matrix_products, inline_short_calls, promote_sums, gather_stencils)
+PASSES = (
+    _lower,
+    _lower_complex,
+    passes.form_matrix_products,
+    call_inner_loops,
+    inline_short_calls,
+    promote_sums,
+    gather_stencils,
+)
 
 
 class Program:

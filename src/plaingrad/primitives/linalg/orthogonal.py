@@ -164,6 +164,10 @@ class Svd(MatrixFunction):
         u, vh = ((m, m), (n, n)) if self.full else ((m, k), (k, n))
         return stack_type(a, u, dtype), stack_type(a, [k], part_dtype(dtype)), stack_type(a, vh, dtype)
 
+    @property
+    def gufuncs(self) -> tuple[str, ...]:
+        return ("svd_f" if self.full else "svd_s",)
+
     def compute(self, a: Any) -> Any:
         return np.linalg.svd(a, self.full)
 
@@ -204,7 +208,7 @@ def _completed_basis(basis: Staged, change: Staged) -> Staged:
 class SingularValues(MatrixFunction):
     """As `np.linalg.svdvals`."""
 
-    name = "svdvals"
+    name, gufuncs = "svdvals", ("svd",)
     outputs = ("s",)
     loci = (*repeats(lambda a, s: s, ()), _lacks_rank(lambda a, s: s, ()))
 

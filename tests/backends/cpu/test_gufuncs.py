@@ -1,0 +1,99 @@
+"""FFTs and LAPACK in a loop are called through C pointers, and give what NumPy gives."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import plaingrad as pg
+from plaingrad.backends.cpu import gufuncs
+from plaingrad.backends.cpu.program import PASSES
+
+RNG = np.random.default_rng(0)
+
+
+def in_a_loop(function):
+    def f(items):
+        total = function(items[0]) * 0
+        for k in range(len(items)):
+            total += function(items[k] * (k + 1))
+        return total
+
+    return f
+
+
+def is_direct(f, *args):
+    graph = pg.graph(f, *args).region
+    for run in PASSES:
+        graph = run(graph)
+    return any(isinstance(node.primitive, gufuncs.Gufunc) for node in graph.walk())
+
+
+def samples(dtype, *shape):
+    parts = RNG.normal(size=(2, 5, *shape))
+    return (parts[0] + 1j * parts[1] if np.dtype(dtype).kind == "c" else parts[0]).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("transform", "dtype"),
+    [
+        (lambda x: np.fft.fft(x, axis=0) + np.fft.ifft(x), np.complex128),
+        (lambda x: np.fft.irfft(np.fft.rfft(x) ** 2, x.shape[1]), np.float32),
+    ],
+)
+def test_transforms_of_static_and_runtime_sizes(transform, dtype):
+    f = in_a_loop(transform)
+    assert is_direct(f, samples(dtype, 2, 3))
+    compiled = pg.jit(f, fallback="error")
+    for shape in (2, 3), (3, 40), (4, 7), (1, 1):
+        x = samples(dtype, *shape)
+        assert_allclose(compiled(x), f(x), atol=1e4 * np.finfo(dtype).eps * shape[1])
+
+
+def rebuilt(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return (u * s[..., None, :] ** 2) @ vh + np.linalg.svdvals(a)[..., :1, None] + np.linalg.svd(a)[2][..., :1, :]
+
+
+def spectral(a):
+    return np.linalg.eigh(a, "U")[1] * np.linalg.eigvalsh(a)
+
+
+@pytest.mark.parametrize(
+    ("factorise", "dtype", "shapes"),
+    [(rebuilt, float, [(2, 6, 4), (3, 4, 7)]), (rebuilt, complex, [(5, 5), (1, 1), (50, 50)])],
+)
+def test_factorisations_of_static_and_runtime_sizes(factorise, dtype, shapes):
+    f = in_a_loop(factorise)
+    assert is_direct(f, samples(dtype, *shapes[0])) or np.__version__ < "2.1"
+    compiled = pg.jit(f, fallback="error")
+    for shape in shapes:
+        x = samples(dtype, *shape)
+        assert_allclose(compiled(x), f(x), atol=1e-10)
+
+
+def test_a_failure_of_lapack_is_raised():
+    x = samples(float, 5, 5)
+    x[3, 2, 2] = np.nan
+    with pytest.raises(np.linalg.LinAlgError):
+        pg.jit(in_a_loop(np.linalg.svdvals), fallback="error")(x)
+
+
+def test_a_loop_that_numpy_lacks_has_no_symbols():
+    assert not gufuncs.InnerLoop("numpy.linalg._umath_linalg", "svd", "e->e").slots()
+
+
+def test_code_from_the_disk_cache_finds_the_loops(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import numpy as np, plaingrad as pg\n"
+        "def f(x):\n"
+        "    for _ in range(9):\n"
+        "        x = np.fft.fft(x) / 2\n"
+        "    return x\n"
+        "x = np.arange(20) * 1j\n"
+        "assert np.allclose(pg.jit(f, fallback='error')(x), f(x))\n"
+    )
+    for _ in range(2):
+        subprocess.run([sys.executable, script], check=True)
