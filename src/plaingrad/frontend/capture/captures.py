@@ -47,6 +47,7 @@ from plaingrad.frontend.values.callables import Closure, Environment, Intrinsic,
 from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Arguments, ContainerKind, MutableObject, Value
 from plaingrad.frontend.values.queries import contents, map_items, rebuilt
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
+from plaingrad.ir.location import is_installed
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported
@@ -125,6 +126,11 @@ class Captures(Objects, DynamicallyScoped):
                 session().hints.over_budget[staged.atom] = self.budget.refused[source]
         return staged
 
+    def take_member(self, source: Source, value: Any, namespace: dict[str, Any]) -> Value:
+        """A global, or an attribute of a class, of the module that has this namespace."""
+        with self.using(_in_package=source if is_installed(str(namespace.get("__file__"))) else None):
+            return self.take(source, value, steady=True)
+
     def take_from_library(self, source: Source, value: Any, *, is_table: bool = False) -> Value:
         """Unlike the program's own numbers, those of a library are constants until they change."""
         is_number = type(value) in (int, float)
@@ -152,7 +158,7 @@ class Captures(Objects, DynamicallyScoped):
                 source = self.guards.item(where, name, f"{module.__name__}.{name}")
                 value = self.take_from_library(source, namespace[name])
             else:
-                value = self.take(self.guards.item(where, name, label), namespace[name], steady=True)
+                value = self.take_member(self.guards.item(where, name, label), namespace[name], namespace)
             store, holder = f"{where.name}[{name!r}] = {{}}", None if is_ours(namespace) else where
             self.variables[key] = CapturedVariable(OuterPlace(value), value, store, holder, name, key)
         return self.variables[key].place

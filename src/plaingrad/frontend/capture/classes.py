@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from types import (
-    FunctionType,
-)
+import sys
+from types import FunctionType
 from typing import cast
 
 from plaingrad.backends.guard_program import Op
@@ -32,7 +31,7 @@ def class_attribute(cls: type, name: str) -> Value:
     captures.class_attributes.add((cls, name))
     if is_library(cls):
         return captures.take_from_library(source, value)
-    staged = captures.take(source, value, steady=True)
+    staged = captures.take_member(source, value, getattr(sys.modules.get(cls.__module__), "__dict__", {}))
     if type(value) not in (int, float):
         return staged
     store = f"type.__setattr__({captures.guards.constant(cls).name}, {name!r}, {{}})"  # It may be a counter.

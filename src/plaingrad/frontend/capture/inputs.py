@@ -24,6 +24,8 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import PYTHON_DTYPES, Array, Scalar
 
+MOST_CONSTANTS = 4096  # Guards. Past so many, a package's floats are parameters, which need none.
+
 
 @dataclass(eq=False)
 class Input:
@@ -59,6 +61,7 @@ class Inputs:
         self.overlapping = overlapping  # Arrays that are views of one flat cell, by path.
         self._sizes: dict[int, tuple[Hashable, Var]] = {}
         self._flat: Array | None = None
+        self._in_package: Source | None = None  # The global or class attribute of a package that is being taken.
         self._descriptions: dict[Atom, str] = {}
         self.namespaces: dict[Atom, dict[str, Any]] = {}  # What `globals()` has given.
         self.held: dict[Atom, tuple[Source, Any]] = {}  # The objects from outside that are not looked into.
@@ -112,7 +115,7 @@ class Inputs:
 
     def _number(self, source: Source, value: Any, steady: bool) -> Value:
         whole = isinstance(value, int | np.integer)
-        if self.profile.has(Decision.STATIC, source.path) and value == value:
+        if (self.profile.has(Decision.STATIC, source.path) or self._is_coefficient(source, value)) and value == value:
             static = self._static(source, value)
             if not whole and not (value.real and (value.imag or not np.iscomplexobj(value))):
                 self._require_that(source.label, repr(value), repr, source)  # Equal zeros may differ in sign.
@@ -124,6 +127,17 @@ class Inputs:
         taken.number = value
         session().hints.causes[taken.var] = [Hint(Decision.STATIC, source.path)]
         return Scalar(taken.var, weak)
+
+    def _is_coefficient(self, source: Source, value: Any) -> bool:
+        """Whether it is a float of a package's own, which is a constant until one under the same name changes.
+
+        Guarding a zero would take a call of Python, for its sign.
+        """
+        if self._in_package is None or not isinstance(value, float) or len(self.guards.clauses) > MOST_CONSTANTS:
+            return False
+        if self._varies((source.path, float), repr(value)):
+            self.profile.varying.add((self._in_package.path, float))
+        return bool(value) and (self._in_package.path, float) not in self.profile.varying
 
     def _abstract(self, source: Source, described: ArrayType) -> Value:
         var = self._param(source, ArrayType(described.shape, described.dtype), Form.ARRAY).var
