@@ -1,9 +1,12 @@
-"""A long formula gets quick code generation, and computes the same."""
+"""The longest functions of a long module get quick code generation, and compute the same."""
 
 import numpy as np
+import pytest
 from support.behaviour import X, Y, assert_right_derivative
 
+import plaingrad as pg
 from plaingrad.backends.cpu import levels
+from plaingrad.backends.cpu.llvm import linker
 
 
 def formula(x):
@@ -14,10 +17,41 @@ def formula(x):
     return total
 
 
-def test_only_a_formula_on_few_numbers_gets_quick_code(monkeypatch):
-    chosen, choose = [], levels.options_for
-    monkeypatch.setattr(levels, "MOST_OPTIMISED", 100)
-    monkeypatch.setattr(levels, "options_for", lambda *args: chosen.append(choose(*args)) or chosen[-1])
+def layers(x):
+    for weight in (0.31, 0.32, 0.33, 0.34, 0.35, 0.36, 0.37, 0.38) * 2:
+        for shift in 0.1, -0.0, 0.0:
+            x = weight * np.tanh(x + shift) + np.mean(x * x) / 10
+    return x[0]
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The text of each object file of a program, and whether its code is quick."""
+    found, compile_object = [], linker.compile_object
+
+    def record(text, options):
+        found.extend([(text, options.has_quick_codegen)] if "@plaingrad_body(" in text else [])
+        return compile_object(text, options)
+
+    monkeypatch.setenv("PLAINGRAD_CACHE_MB", "0")
+    monkeypatch.setattr(levels, "MOST_OPTIMISED", 500)
+    monkeypatch.setattr(linker, "compile_object", record)
+    return found
+
+
+def test_a_formula_on_few_numbers_gets_quick_code(compiled):
     assert_right_derivative(formula, X, Y, backend="cpu")
-    assert_right_derivative(formula, np.tile(X, 50), backend="cpu")
-    assert [options.has_quick_codegen for options in chosen][:2] == [True, False]
+    assert [is_quick for _, is_quick in compiled[:2]] == [False, True]
+
+
+def test_a_loop_over_much_data_is_always_optimised(compiled):
+    pg.jit(formula)(np.tile(X, 100))
+    assert [is_quick for _, is_quick in compiled] == [False]
+
+
+def test_the_nests_of_a_long_function_are_shared_and_optimised(compiled):
+    x = np.linspace(-1, 1, 40)
+    np.testing.assert_allclose(pg.jit(layers, fallback="error")(x), layers(x), rtol=1e-12)
+    (nests, _), (body, is_quick) = compiled
+    assert is_quick
+    assert body.count("call void @nest.") > 10 * nests.count("define void @nest.") > 0

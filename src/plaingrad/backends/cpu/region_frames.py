@@ -108,6 +108,7 @@ class RegionFrame:
                 self._last_uses |= {atom: position + 1 for atom in node.state.operands if type(atom) is Var}
         self._last_uses |= {atom: len(self._nodes) for atom in region.results if type(atom) is Var}
         self._holders: dict[Storage, dict[Var, None]] = {}
+        self._doubtful: dict[Storage, None] = {}  # Those that may have no holder.
 
     def inner(self, region: Region, loops: int = 0) -> RegionFrame:
         """The frame of a nested region, which so far owns nothing."""
@@ -144,6 +145,7 @@ class RegionFrame:
     def close(self) -> None:
         for holders in self._holders.values():
             holders.clear()
+        self._doubtful = dict.fromkeys(self._holders)
         self._free_unheld()
 
     def remark(self, location: Location, kind: RemarkKind, text: str) -> None:
@@ -223,6 +225,7 @@ class RegionFrame:
     def _let_go(self, var: Var) -> None:
         if isinstance(array := self.values[var], MemRef) and array.storage in self._holders:
             self._holders[array.storage].pop(var, None)
+            self._doubtful[array.storage] = None
 
     def _is_live(self, var: Var) -> bool:
         return self._last_uses.get(var, -1) > self._position
@@ -232,7 +235,7 @@ class RegionFrame:
     def adopt(self, data: Pointer, shape: Sequence[Count], block: Value, capacity: Count) -> MemRef:
         """Become the owner of a dense array."""
         storage = Storage(block, capacity)
-        self._holders[storage] = {}
+        self._holders[storage], self._doubtful[storage] = {}, None
         return MemRef.dense(data, shape, storage)
 
     def allocate(self, like: Var, shape: Sequence[Count]) -> MemRef:
@@ -254,7 +257,8 @@ class RegionFrame:
         return array.storage
 
     def _free_unheld(self) -> None:
-        for storage in [storage for storage, holders in self._holders.items() if not holders]:
+        doubtful, self._doubtful = self._doubtful, {}
+        for storage in [storage for storage in doubtful if not self._holders.get(storage, True)]:
             del self._holders[storage]
             arena.free(self.f, storage.block)
             # The block may come back in another family, and no access may cross from one use to the next.
@@ -312,6 +316,7 @@ class RegionFrame:
         holders = self._holders[array.storage]
         for var in [var for var in holders if self._is_live(var) or var in busy]:
             del holders[var]
+            self._doubtful[array.storage] = None
             self._evict(var)
         return array
 
@@ -346,3 +351,4 @@ class RegionFrame:
                 del self._holders[storage]
                 for branch in branches:
                     branch._holders[storage] = {var: None for var in holders if branch._is_live(var)}
+                    branch._doubtful[storage] = None

@@ -21,32 +21,43 @@ from plaingrad.backends.cpu.symbolic_sizes import Count, substituted
 
 # Unless the stack is aligned, LLVM spills registers across cache lines and pages, which can double a kernel's time.
 _ATTRIBUTES = f"nounwind noinline willreturn memory(argmem: readwrite) alignstack({host.CACHE_LINE})"
+_LONG, _VERY_LONG = 500, 10_000  # Instructions.
+_MOST_SPECIALISED = (
+    64  # Definitions in a module. Past so many, nests that differ only in their floats share a function.
+)
+
+
+def is_crowded(f: FunctionBuilder, depth: int) -> bool:
+    """Whether even a short nest, inside `depth` loops, had better stay out of the function."""
+    return f.length > (_VERY_LONG if depth else _LONG)
 
 
 def call(f: FunctionBuilder, loops: Loops) -> None:
     arguments: dict[str, Value] = {}
+    shares = is_crowded(f, loops.runs > 1) or len(f.module) > _MOST_SPECIALISED
 
     def numbered(value: Value) -> Value:
         arguments.setdefault(value.name, value)
         return Value(f, value.type, f"%{list(arguments).index(value.name)}")
 
-    pattern = _with_values(f, loops, numbered)
+    pattern = _with_values(f, loops, numbered, shares)
     text = repr((_spelling(loops.kernel), pattern.extents, pattern.operands, loops.runs.bit_length()))
     name = f"nest.{hashlib.sha256(text.encode()).hexdigest()[:24]}"
 
     def body(own: FunctionBuilder, *parameters: Value) -> None:
         inside = dict(zip(arguments, parameters))
-        serial.emit(own, _with_values(own, loops, lambda value: inside[value.name]))
+        serial.emit(own, _with_values(own, loops, lambda value: inside[value.name], shares))
 
     signature = Prototype(name, VOID, tuple(value.type for value in arguments.values()), _ATTRIBUTES)
     f.call(f.module.define(signature, body), *arguments.values())
 
 
-def _with_values(f: FunctionBuilder, loops: Loops, instead: Callable[[Value], Value]) -> Loops:
+def _with_values(f: FunctionBuilder, loops: Loops, instead: Callable[[Value], Value], floats_too: bool) -> Loops:
     """The loops as `f` sees them, with all but literal values replaced. Pointers lose their families."""
 
     def value(outer: Value) -> Value:
-        return instead(outer) if outer.name[0] in "%@" else Value(f, outer.type, outer.name)
+        is_passed = outer.name[0] in "%@" or (floats_too and outer.type.is_float)
+        return instead(outer) if is_passed else Value(f, outer.type, outer.name)
 
     def counts(outer: Iterable[Count]) -> tuple[Count, ...]:
         return tuple(substituted(count, value) for count in outer)
@@ -64,7 +75,7 @@ def _spelling(kernel: Kernel) -> list[object]:
     number = {each: n for n, each in enumerate([*kernel.terms, *kernel.stores])}.__getitem__
     names = [term.operand if isinstance(term, Load) else term.primitive.name for term in kernel.terms]
     return [
-        [(t.dtype, name, *map(number, t.inputs)) for t, name in zip(kernel.terms, names)],
+        [(t.dtype.char, name, *map(number, t.inputs)) for t, name in zip(kernel.terms, names)],
         [(s.operand, number(s.term), s.combine and s.combine.name, *map(number, s.indices)) for s in kernel.stores],
         [(s.operand, number(s.term), s.reduction.name, s.is_dot, s.resumes, s.may_overflow) for s in kernel.reductions],
         [s.old and number(s.old) for s in kernel.stores],

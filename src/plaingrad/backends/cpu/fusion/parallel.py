@@ -35,7 +35,7 @@ def run(context: Context, loops: Loops, depth: int) -> bool:
     points, lanes = product(loops.extents), tiling.register_lanes(loops.kernel)
     least = WORTH_THREADS * lanes // loops.kernel.cost
     is_short = points < _WORTH_CALL if isinstance(points, int) else depth > 0 and len(loops.extents) == 1
-    emit = serial.emit if is_short else nest_functions.call
+    emit = serial.emit if is_short and not nest_functions.is_crowded(f, depth) else nest_functions.call
     is_small = points < least if isinstance(points, int) else is_short and (depth > 1 or not loops.runs)
     if is_small or loops.kernel.is_ordered:
         emit(f, loops)

@@ -52,9 +52,10 @@ def work_of(nest: Nest) -> float:
 def with_chains(nodes: Sequence[Node], region: Region, aliasing: Aliasing) -> list[Node]:
     done: list[Node] = []
     pending = list(reversed(nodes))
+    has_rows = any(isinstance(node.primitive, Nest) and len(node.primitive.space) > 1 for node in nodes)
     while pending:
         first = pending.pop()
-        if not _may_be_step(first) or not (depth := _depth_for(first, len(first.primitive.space), {})):
+        if not (has_rows and _may_be_step(first)) or not (depth := _depth_for(first, len(first.primitive.space), {})):
             done.append(first)
             continue
         chain = _Growing(aliasing, first, depth)

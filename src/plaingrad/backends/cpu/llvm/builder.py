@@ -49,6 +49,9 @@ class Module:
     def __contains__(self, name: str) -> bool:
         return name in self._definitions
 
+    def __len__(self) -> int:
+        return len(self._definitions)
+
     def __str__(self) -> str:
         declarations = [text for name, text in self._declarations.items() if name not in self._definitions]
         return "\n".join([*declarations, *map(str, self._definitions.values()), ""])
@@ -178,6 +181,11 @@ class FunctionBuilder(Instructions):
         head = f"define {linkage}{signature.result} {global_name(signature.name)}({parameters}) {signature.attributes}"
         ending = [] if self._block is None else ["ret void" if signature.result == VOID else "unreachable"]
         return "\n  ".join([head + " {\nentry:", *self._allocas, *map(str, self._lines), *ending]) + "\n}"
+
+    @property
+    def length(self) -> int:
+        """The instructions and labels so far."""
+        return len(self._lines)
 
     def emit(self, instruction: object) -> None:
         if self._block is None:

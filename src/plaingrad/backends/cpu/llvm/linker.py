@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from plaingrad.backends import lock
-from plaingrad.backends.cpu.llvm import cache, host
+from plaingrad.backends.cpu.llvm import cache, host, partitioning
 from plaingrad.backends.cpu.llvm.builder import Module, Prototype, Provider
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I16, I32, I64, PTR, VOID, Type
 from plaingrad.quick_dataclasses import dataclass
@@ -38,16 +38,23 @@ class LinkOptions:
     level: int = 2
     vectorise_loops: bool = False
     has_quick_codegen: bool = False  # Whether machine code is made as at level 0, whatever passes have run.
+    most_optimised: int | None = None  # Lines. In a longer module, the longest functions are compiled as `QUICK`.
+
+
+# On a long function, nearly all of LLVM's time goes to its passes, to selecting instructions and to finding registers.
+QUICK = LinkOptions(level=1, has_quick_codegen=True)
 
 
 class Library:
     """Loaded machine code. It is unloaded when this object dies, so whoever keeps an address keeps the object."""
 
-    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int | Provider]) -> None:
-        """Link an object file. A symbol that `imports` lacks is looked for in the process."""
+    def __init__(self, code: list[bytes], exports: Iterable[str], imports: Mapping[str, int | Provider]) -> None:
+        """Link object files. A symbol that `imports` lacks is looked for in the process."""
         self._parts = code, tuple(exports), imports
         with lock:
-            builder = host.llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+            builder = host.llvm().JITLibraryBuilder().add_current_process()
+            for part in code:
+                builder.add_object_img(part)
             for name in self._parts[1]:
                 builder.export_symbol(name)
             for name, where in imports.items():
@@ -88,7 +95,8 @@ def _unload(symbols: Any, jit: Any) -> None:
 
 
 def link(module: Module, options: LinkOptions) -> Library:
-    return Library(compile_object(str(module), options), module.exports, module.imports)
+    texts = partitioning.split(str(module), options.most_optimised)
+    return Library(list(map(compile_object, texts, (options, QUICK))), module.exports, module.imports)
 
 
 def compile_object(text: str, options: LinkOptions) -> bytes:
