@@ -11,6 +11,7 @@ from plaingrad.passes.expansion import Expander
 from plaingrad.passes.inlining import inline_shared
 from plaingrad.passes.liveness import without_dead_code
 from plaingrad.passes.outer_products import StripProducts, outer_sums
+from plaingrad.passes.partial_inlining import PartialInliner, base_case
 from plaingrad.passes.simplifier import Simplifier
 from plaingrad.passes.versioning import Versioner
 from plaingrad.staging.primitive import Primitive
@@ -36,6 +37,13 @@ def form_matrix_products(graph: Region) -> Region:
     if not any(any(outer_sums(node)) for node in graph.all_nodes()):
         return graph
     return _run(graph, [StripProducts(), Simplifier(is_lowered=True)])
+
+
+def inline_base_cases(graph: Region, *, is_lowered: bool = False) -> Region:
+    """A simplified graph in which the leaves of branching recursions make no calls."""
+    if not any(map(base_case, graph.functions)):
+        return graph
+    return _run(graph, [PartialInliner(), Simplifier(is_lowered=is_lowered)])
 
 
 def _run(region: Region, passes: Sequence[Copy]) -> Region:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
+from functools import partial
 
 from plaingrad import passes
 from plaingrad.backends.cpu import levels, lowering, vectors
@@ -47,6 +48,7 @@ PASSES = (
     _lower_complex,
     passes.form_matrix_products,
     call_inner_loops,
+    partial(passes.inline_base_cases, is_lowered=True),
     inline_short_calls,
     promote_sums,
     gather_stencils,

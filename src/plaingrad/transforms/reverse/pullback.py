@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import compress
 
 from plaingrad.ir import Atom, Builder, Region, Var
-from plaingrad.passes import simplify
+from plaingrad.passes import inline_base_cases, simplify
 from plaingrad.primitives.control import conform
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.transforms.activity import Activity
@@ -22,7 +22,7 @@ from plaingrad.transforms.rules import zeros_like
 
 # From region to region, in order. `Sweep` then builds the backward pass and its cuts, and `Recorder` the forward pass.
 PASSES: Sequence[Callable[[Region, ActivityOf], Region]] = (
-    lambda region, _: simplify(region),
+    lambda region, _: inline_base_cases(simplify(region)),
     lambda region, activity_of: differentiate_winners(region, activity_of(region)),
     replace_unsupported,
     lambda region, activity_of: sink_into_branches(region, activity_of(region)),
