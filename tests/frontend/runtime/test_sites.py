@@ -169,3 +169,21 @@ def test_an_effect_is_never_repeated_to_run_more_in_python():
         compiled(1.0)
     assert len(calls) == 2
     assert compiled(1.0) == 2
+
+
+def test_a_first_call_goes_on_after_a_site_that_wrote_an_array_which_python_then_takes_over():
+    def program():
+        work = np.arange(3.0)
+        double, shift = pg.opaque(lambda array: np.add.at(array, 0, 2.0)), pg.opaque(lambda: work.__iadd__(1).size)
+
+        def loss(x):
+            work[1] += 1
+            double(work)
+            shift()
+            return x * work.sum()
+
+        return loss, work
+
+    (plain, expected), (loss, work) = program(), program()
+    assert pg.jit(pg.grad(loss), fallback="allow", backend="vm")(1.0) == plain(1.0)
+    assert work.tolist() == expected.tolist()

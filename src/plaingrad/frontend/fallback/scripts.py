@@ -221,6 +221,7 @@ def _site_at(key: Hashable, new: Site) -> Site:
     known = session().profile.sites
     site = known.setdefault(key, new)
     if site.kept or site.written:
+        new.predecessor = site
         return site if site.sharing == new.sharing else known.setdefault((key, new.sharing), new)
     site.sharing = new.sharing
     return site

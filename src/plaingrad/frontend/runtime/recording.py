@@ -7,13 +7,16 @@ the derivative is compiled again and evaluated from the tape, and no effect happ
 from __future__ import annotations
 
 import threading
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plaingrad.frontend.runtime.contention import Claim
 from plaingrad.frontend.runtime.outer_state import KeptArrays, OuterState, Snapshot, Watch
 from plaingrad.frontend.runtime.reachable_state import ReachableState
+from plaingrad.frontend.runtime.result_types import Holder, Outcome, ResultKind
 from plaingrad.frontend.runtime.sites import Changes, Site
 from plaingrad.staging.errors import FailedSpeculation, Refusal
 
@@ -26,6 +29,29 @@ class TypeGuardFailure(FailedSpeculation):
     def __init__(self, hints: frozenset[Hashable] = frozenset()) -> None:
         super().__init__("a part that runs in Python did something that it had not done before")
         self.hints = hints
+
+
+@dataclass(slots=True)
+class Record:
+    result: Any
+    outcome: Outcome
+    leaves: list[Any]
+    writes: dict[int, Any] = field(default_factory=dict)
+    kept: set[int] = field(default_factory=set)
+    returned: set[int] = field(default_factory=set)  # The arrays that the result is, or is a view of.
+    bases: Sequence[weakref.ref[Any]] = ()
+    writes_kept: bool = False
+    changes: Sequence[Snapshot] = ()  # Those to the outer state, until the record has been replayed.
+    targets: dict[int, Any] = field(default_factory=dict)  # The caller's own arrays among those that it has written.
+    stores: Sequence[tuple[Any, Any]] = ()  # Arrays and their new contents, until the record has been replayed.
+
+    def without_arrays(self) -> Record | None:
+        """The record for a site that gets the same arrays as objects, if they were all the caller's own."""
+        refers = self.outcome.has(ResultKind.GIVEN_BACK) or self.outcome.is_held_by(Holder.ARGUMENT)
+        if refers or self.kept or self.returned or self.writes.keys() != self.targets.keys():
+            return None
+        stores = [(array, self.writes[n]) for n, array in self.targets.items()]
+        return replace(self, writes={}, targets={}, bases=(), stores=stores)
 
 
 class Recording:
@@ -110,6 +136,8 @@ class Recording:
         for change in quiet:
             change.take_back()
         self.undone[:0] = quiet
+        for site in staged:
+            self._inherit(site)
         fresh = [site for site in staged if site not in self.records]
         merged = [old for old in self.records if old not in staged and any(new.contains(old) for new in staged)]
         merged += [old for old in self.records if old.repeatable and any(new.may_run(old) for new in fresh)]
@@ -124,6 +152,15 @@ class Recording:
         )
         if self._rewinds > MOST_REWINDS:
             raise Refusal(f"what Python returns has changed its type {MOST_REWINDS} times in one call")
+
+    def _inherit(self, site: Site) -> None:
+        """Give the site the records of one in its place, whose arrays have since been left to Python."""
+        if site.predecessor in self.records and site not in self.records and not site.sharing:
+            old = self.records[site.predecessor]
+            new = [each.without_arrays() if type(each) is Record else each for each in old]
+            if all(a is not None or b is None for a, b in zip(new, old)):
+                self.records[site] = new
+                del self.records[site.predecessor]
 
     def replayed(self, site: Site) -> Any:
         """What the site gave at this point before, or None."""

@@ -6,7 +6,7 @@ import sys
 import traceback
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from plaingrad.backends.vm import boxed
 from plaingrad.frontend.runtime import outer_state, result_types
 from plaingrad.frontend.runtime.outer_state import Snapshot
-from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure, running
+from plaingrad.frontend.runtime.recording import Record, Recording, TypeGuardFailure, running
 from plaingrad.frontend.runtime.result_types import ANY_OBJECT, INT64, Holder, Outcome, ResultKind, describe_any
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.ir import INDEX, OBJECT, ArrayType
@@ -29,19 +29,6 @@ class Raised(NamedTuple):
     """What a script gives in place of its result, if compiled code may catch its exception."""
 
     error: BaseException
-
-
-@dataclass(slots=True)
-class _Record:
-    result: Any
-    outcome: Outcome
-    leaves: list[Any]
-    writes: dict[int, Any] = field(default_factory=dict)
-    kept: set[int] = field(default_factory=set)
-    returned: set[int] = field(default_factory=set)  # The arrays that the result is, or is a view of.
-    bases: Sequence[weakref.ref[Any]] = ()
-    writes_kept: bool = False
-    changes: Sequence[Snapshot] = ()  # Those to the outer state, until the record has been replayed.
 
 
 @dataclass(frozen=True)
@@ -97,7 +84,10 @@ class Runner:
     def __call__(self, *values: Any) -> tuple[Any, ...]:
         recording = running.recording
         if recording.pending and (record := recording.replayed(self.site)) is not None:
-            record = record if type(record) is _Record else self._record([record])
+            record = record if type(record) is Record else self._record([record])
+            for array, contents in record.stores:
+                array[...] = contents
+            record.stores = ()
             if record.changes:
                 record.changes = ()
                 recording.redo()
@@ -121,7 +111,7 @@ class Runner:
         arrays = self.hand_over(*values)[0] if self.arrays else ()
         return [self.function(*values, *arrays), *arrays]
 
-    def _deliver(self, record: _Record, values: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _deliver(self, record: Record, values: tuple[Any, ...]) -> tuple[Any, ...]:
         outcome, leaves = record.outcome, record.leaves
         if outcome not in self._padding and not outcome.is_raised:
             if self.describe is result_types.describe_object:  # The record may be older than the hint that made it so.
@@ -141,13 +131,13 @@ class Runner:
         bases = [boxed(record.bases[n]() if n < len(record.bases) else None) for n in self.checks.backed]
         return *before, *leaves, *after, *written, *bases
 
-    def _does_more(self, record: _Record) -> bool:
+    def _does_more(self, record: Record) -> bool:
         if not self.checks.read_only.isdisjoint(record.writes):  # The record is older than the profile of that.
             raise ValueError("assignment destination is read-only")
         is_known = record.writes.keys() <= set(self.written) and record.kept <= self.kept and not record.changes
         return not is_known or record.writes_kept > self.writes_kept
 
-    def _learn(self, outcome: Outcome, record: _Record) -> None:
+    def _learn(self, outcome: Outcome, record: Record) -> None:
         site = self.site
         if outcome not in site.outcomes:
             site.outcomes.append(outcome if len(site.outcomes) < MOST_OUTCOMES or outcome.is_raised else ANY_OBJECT)
@@ -156,7 +146,7 @@ class Runner:
         site.writes_kept |= record.writes_kept
         raise TypeGuardFailure(frozenset(change.watch.hint for change in record.changes))
 
-    def _record_with_care(self, values: tuple[Any, ...], recording: Recording) -> _Record:
+    def _record_with_care(self, values: tuple[Any, ...], recording: Recording) -> Record:
         """A record that also tells what the script has written and kept."""
         checks = self.checks
         if checks.writes_kept:  # Compiled code will never again read those kept so far.
@@ -177,6 +167,7 @@ class Runner:
         returned = [result_types.references_from(held, 0, each) for each in owners]
         record = self._record(held, [*writes, *self.written])
         record.writes, record.changes, record.bases = writes, changes, list(map(weakref.ref, bases))
+        record.targets = {n: arrays[n] for n in checks.shared & writes.keys()}
         for n in set(range(len(arrays))) - checks.shared:
             record.kept |= {n} if gained[n] > returned[n] else set()
             record.returned |= {n} if returned[n] else set()
@@ -220,12 +211,12 @@ class Runner:
         recording.outer_state.restore([change for change in changes if change not in recording.intrusions])
         return others
 
-    def _record(self, held: list[Any], written: Sequence[int] = ()) -> _Record:
+    def _record(self, held: list[Any], written: Sequence[int] = ()) -> Record:
         if type(held[0]) is Raised:
-            return _Record(error := held[0].error, Outcome(ResultKind.RAISED, type(error)), [boxed(error)])
+            return Record(error := held[0].error, Outcome(ResultKind.RAISED, type(error)), [boxed(error)])
         leaves: list[Any] = []
         outcome = self.describe(held, leaves, written)
-        return _Record(held[0], outcome, leaves)
+        return Record(held[0], outcome, leaves)
 
 
 def _count_references(owners: list[list[Any]]) -> list[int]:
@@ -235,7 +226,7 @@ def _count_references(owners: list[list[Any]]) -> list[int]:
 def types_met(site: Site) -> list[Outcome]:
     """Those of the site's outcomes that this call has needed."""
     records = running.recording.records.get(site, ())
-    found = {each.outcome if type(each) is _Record else describe_any([each], [], ()) for each in records}
+    found = {each.outcome if type(each) is Record else describe_any([each], [], ()) for each in records}
     return [each for each in site.outcomes if each in found] if found <= set(site.outcomes) else site.outcomes
 
 

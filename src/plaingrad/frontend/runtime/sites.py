@@ -35,6 +35,7 @@ class Site:
     writes_kept: bool = False  # Whether it does.
     changes: Changes = Changes.ANYTHING
     sharing: tuple[int, ...] = ()  # For each array, the first that is of the same cell, or -1 if Python has made it.
+    predecessor: Site | None = None  # The site at the same place that got its arrays in another way.
     is_outlined: bool = False  # Whether it runs all the source at its position, and not only the last operation.
     is_exposed: bool = False  # Whether Python has seen a differentiated value by the time that it runs.
     reentries: set[Any] = field(default_factory=set)  # The insides of the recursive calls that lead to it again.
