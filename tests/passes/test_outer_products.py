@@ -53,14 +53,15 @@ def test_a_total_that_the_loop_reads_stays():
     assert not has_product(with_a_running_total, ROWS)
 
 
-def test_zero_tangents_absorb_infinities():
+@pytest.mark.parametrize("shape", [(2000, 3), (70, 90)])
+def test_zero_tangents_absorb_infinities(shape):
     def mixture(amounts, spectra):
         total = np.zeros(spectra.shape[1:])
         for k in range(len(spectra)):
             total += amounts[k] * spectra[k]
         return total
 
-    spectra = np.random.default_rng(0).random((30, 2000, 3))
+    spectra = np.random.default_rng(0).random((30, *shape))
     spectra[4, 5, 1] = np.inf
     assert has_product(pg.jacfwd(mixture), np.ones(30), spectra)
     assert_allclose(pg.jacfwd(mixture)(np.ones(30), spectra), np.moveaxis(spectra, 0, 2))

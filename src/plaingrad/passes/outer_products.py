@@ -20,7 +20,7 @@ from plaingrad.primitives.cost_model import volume
 from plaingrad.primitives.elementwise import Ufunc, add, multiply, subtract
 from plaingrad.primitives.indexing import Read, item_window, read_span, write_item
 from plaingrad.primitives.products import MatMul, matmul, scale_matmul, transposed
-from plaingrad.primitives.shapes import Reshape, element_count, empty, reshape
+from plaingrad.primitives.shapes import Permute, Reshape, element_count, empty, reshape
 from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
 from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 
@@ -111,12 +111,18 @@ def outer_sums(loop: Node) -> Iterator[_OuterSum]:
 
 
 def _as_outer_product(term: Atom) -> tuple[MatMul, Atom, Atom] | None:
-    match definition(_unshaped(term)):
+    term = _unshaped(term)
+    places = tuple(range(term.type.ndim))  # Of the product's axes, among those of the term.
+    match definition(term):
         case (MatMul() as product, x, y) if x.type.shape[1:] == (1,):
             return product, x, y
+        case (Permute() as permute, inner):
+            term, places = inner, permute.inverse
+    match definition(term):
         case (elementwise.multiply | elementwise.scale as function, x, y):
             for left, right in (x, y), (y, x):
-                if max(_long_axes(left), default=0) < min(_long_axes(right), default=0):
+                order = [places[axis] for axis in (*_long_axes(left), *_long_axes(right))]
+                if order == sorted(set(order)):
                     return matmul if function == multiply else scale_matmul, left, right
     return None
 

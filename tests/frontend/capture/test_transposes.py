@@ -24,7 +24,7 @@ def test_an_array_in_fortran_order_is_not_copied():
 
 def test_any_order_of_axes_and_runtime_sizes():
     def f(a, b):
-        return 2 * a + b, a.reshape(-1)[1:], np.sum(a[1:], axis=1), a[-1, 0, 1]
+        return 2 * a + b, np.exp(a) * b[0] - a * b[:, :1], a.reshape(-1)[1:], np.sum(a[1:], axis=1), a[-1, 0, 1]
 
     compiled = pg.jit(f, fallback="error")
     for shape, axes in [((2, 3, 4), (1, 2, 0)), ((5, 6, 7), (1, 2, 0)), ((5, 5, 5), (1, 2, 0)), ((3, 4, 5), (2, 1, 0))]:

@@ -13,8 +13,8 @@ def test_the_first_extremum_or_nan_is_found_in_any_block():
     def f(x):
         return np.argmax(x, axis=1), np.argmin(x, axis=1), np.argmax(x[2]), np.argmax(x > 9, axis=1)
 
-    x = RNG.random((6, 4200))
-    x[0, [4199, 4100]], x[1, [4000, 4150]], x[2, [255, 256, 3000]] = 10, -1, 2
+    x = RNG.random((6, 8400))
+    x[0, [8399, 8300]], x[1, [4000, 4150]], x[2, [139, 140, 3000]] = 10, -1, 2
     x[3, [7, 4195, 4198]], x[4] = [np.inf, np.nan, np.nan], -np.inf
     for found, expected in zip(pg.jit(f, fallback="error")(x), f(x)):
         assert_array_equal(found, expected)

@@ -72,6 +72,8 @@ class Interleaved(Builtin):
     def compute(self, *operands: Any) -> tuple[Any, ...]:
         inputs = [_as_complex(x) if is_complex else x for x, is_complex in zip(operands, self.is_complex)]
         compute: Any = self.inner.own_rule("compute")
+        if self.inner.cost_class is not None and not dict(self.inner.overrides).get("compute"):  # It is ours.
+            return tuple(_as_real(np.asarray(result)) for result in self.inner.as_tuple(compute(*inputs)))
         types = self._inner_types([*map(int, operands[len(inputs) :])])
         return tuple(map(_as_real, self.inner.check_results(compute(*inputs), types)))
 

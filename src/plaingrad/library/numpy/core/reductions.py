@@ -28,7 +28,7 @@ from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged, wrap
 
-_BLOCK = 256
+_LONG_AXIS, _BLOCK_LENGTHS = 8192, range(128, 512)
 
 
 def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
@@ -160,14 +160,14 @@ def _winners(extremum: Extremum, x: Staged) -> Staged:
 
 
 def _first_winner(extremum: Extremum, x: Staged) -> Staged:
-    """A long last axis is read only once: the extrema of its blocks show which block to search."""
+    """A long last axis that divides into blocks is read only once: their extrema show which block to search."""
     (along,), size = extremum.axes, x.shape[extremum.axes[0]]
-    if along < x.ndim - 1 or x.dtype.kind == "c" or not isinstance(size, int) or size < 16 * _BLOCK:
+    is_long = along == x.ndim - 1 and x.dtype.kind != "c" and isinstance(size, int) and size >= _LONG_AXIS
+    if not (length := is_long and next((n for n in _BLOCK_LENGTHS if size % n == 0), 0)):
         return Min((along,))(elementwise.where(_winners(extremum, x), positions(size, along, x.ndim), size))
-    blocks = reshape(x[..., : size - size % _BLOCK], (*x.shape[:-1], size // _BLOCK, _BLOCK))
-    extrema = np.concatenate([type(extremum)((x.ndim,))(blocks), extremum(x[..., -_BLOCK:])[..., None]], -1)
-    start = np.minimum(_first_winner(extremum, extrema) * _BLOCK, size - _BLOCK)
-    return start + _first_winner(extremum, take_last(x, start[..., None] + positions(_BLOCK)))
+    extrema = type(extremum)((x.ndim,))(reshape(x, (*x.shape[:-1], size // length, length)))
+    start = _first_winner(extremum, extrema) * length
+    return start + _first_winner(extremum, take_last(x, start[..., None] + positions(length)))
 
 
 def _position_of(
