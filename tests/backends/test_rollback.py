@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 
+import plaingrad as pg
 from plaingrad import backends
 from plaingrad.backends.cpu import rollback
 from plaingrad.backends.cpu.bridge import undo_log
@@ -226,7 +227,19 @@ def short_run(a, k):
         a[i] = int(a[i]) * k
 
 
-@pytest.mark.parametrize(("function", "most"), [(flattened, 0), (counting, 0), (sift_down, 1000), (short_run, 200)])
+def short_tape(a, n):
+    def last(rate):
+        for _ in range(n // 100):
+            for i in range(n):
+                a[i] = np.sin(rate * a[i])
+        return a[n - 1]
+
+    return pg.grad(last)(0.5)
+
+
+@pytest.mark.parametrize(
+    ("function", "most"), [(flattened, 0), (counting, 0), (sift_down, 1000), (short_run, 200), (short_tape, 0)]
+)
 def test_a_large_array_is_not_copied(function, most, monkeypatch):
     """The code is made to fail if it has logged more bytes than that."""
 

@@ -47,7 +47,7 @@ class Checkpoint(Annotated):
 def checkpoint(function: Callable[P, R]) -> Callable[P, R]:
     """Make reverse mode keep only what the function reads, and run it again when it needs more.
 
-    Around blocks of √n steps, a simulation of n steps needs memory for 2√n of them. No effect is repeated.
+    No effect is repeated. Loops need none: they are checkpointed once their tape passes `PLAINGRAD_TAPE_MB`.
 
     >>> import numpy as np, plaingrad as pg
     >>> pg.grad(checkpoint(lambda x: np.sin(x) ** 2))(0.0)

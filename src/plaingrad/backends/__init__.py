@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from plaingrad.backends.guard_program import Entry, GuardProgram
 from plaingrad.backends.signature import Executable, Signature
-from plaingrad.passes.tape_limits import without_tape_limits
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.primitives.stacks import limiting_tapes
+from plaingrad.primitives.stacks import is_tape_limit, limiting_tapes
 from plaingrad.staging import patches
 
 if TYPE_CHECKING:
@@ -46,7 +45,10 @@ def rare_collections() -> Iterator[None]:
 def compile_graph(backend: str, graph: Region, signature: Signature, *, speculates: bool = True) -> Executable:
     with lock, patches.lifted(), limiting_tapes(None):
         make: Callable[[Region, Signature], Executable] = _load(backend).compile_graph
-        graph = graph if signature.limits_tapes else without_tape_limits(graph)
+        if not signature.limits_tapes and any(map(is_tape_limit, graph.all_nodes())):
+            from plaingrad.passes.tape_limits import without_tape_limits  # A hit in the disk cache needs no pass.
+
+            graph = without_tape_limits(graph)
         if backend != "cpu":
             return make(graph, signature)
         graph = speculated(graph) if speculates else graph

@@ -20,6 +20,7 @@ from plaingrad.frontend.capture import alias_guards, overlaps, shape_guards
 from plaingrad.frontend.capture.captures import Captures, adopt
 from plaingrad.frontend.capture.guards import ARGS, KWARGS, ROOT, Guards
 from plaingrad.frontend.capture.inputs import Input
+from plaingrad.frontend.capture.tape_policy import HintedTapes
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.write_back import FrameStates
 from plaingrad.frontend.control import branches, value_speculation
@@ -32,7 +33,6 @@ from plaingrad.frontend.runtime.runners import types_met
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, Profile, Restage
 from plaingrad.frontend.state.session import Attempt, NeedsPython, Session, current, open_session, session
-from plaingrad.frontend.state.tape_policy import HintedTapes
 from plaingrad.frontend.values.callables import Intrinsic
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.frontend.values.queries import map_items

@@ -13,6 +13,7 @@ from plaingrad.frontend.capture.captures import Captures
 from plaingrad.frontend.capture.guard_failures import Expectations, Parameter
 from plaingrad.frontend.capture.guards import ARGS, KWARGS, Guards, Source
 from plaingrad.frontend.capture.inputs import Input
+from plaingrad.frontend.capture.tape_policy import keeps_limits
 from plaingrad.frontend.codegen.epilogue import Results
 from plaingrad.frontend.codegen.write_back import has_written_copy
 from plaingrad.frontend.fallback.watching import end_watch, watch_outer_state
@@ -20,7 +21,6 @@ from plaingrad.frontend.runtime import handlers, streams
 from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, promotion_hint
 from plaingrad.frontend.state.session import session
-from plaingrad.frontend.state.tape_policy import can_relieve
 from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import OBJECT, ArrayType, Effect, Location, Node, Region
 from plaingrad.primitives.checks import Exact
@@ -92,7 +92,7 @@ def assemble(
     positions = tuple(n for taken in in_place for n, other in enumerate(inputs) if other is taken)
     partial = tuple(n for n in positions if inputs[n].is_written_in_parts)
     forms = tuple(taken.form for taken in inputs)
-    limits_tapes = remedies is not None and can_relieve(nodes, captures.profile.hints)
+    limits_tapes = remedies is not None and keeps_limits(nodes, guards, captures.profile.hints)
     signature = Signature(forms, tuple(results.forms), positions, partial, limits_tapes=limits_tapes)
 
     def link(executable: Executable) -> Expectations:

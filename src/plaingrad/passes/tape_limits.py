@@ -10,17 +10,11 @@ from collections.abc import Sequence
 
 from plaingrad.ir import Atom, Node, Region
 from plaingrad.passes.copying import Copy
-from plaingrad.primitives.checks import Check
-from plaingrad.primitives.stacks import FULL_TAPE, LimitedPush, Push
-
-
-def is_tape_limit(node: Node) -> bool:
-    primitive = node.primitive
-    return isinstance(primitive, LimitedPush) or (isinstance(primitive, Check) and primitive.message == FULL_TAPE)
+from plaingrad.primitives.stacks import Push, is_tape_limit
 
 
 def without_tape_limits(graph: Region) -> Region:
-    return _Unlimited().apart(graph) if any(map(is_tape_limit, graph.all_nodes())) else graph
+    return _Unlimited().apart(graph)
 
 
 class _Unlimited(Copy):

@@ -17,7 +17,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from plaingrad.ir import ArrayType, Atom, atom_size
+from plaingrad.ir import ArrayType, Atom, Node, atom_size
+from plaingrad.primitives.checks import Check
 from plaingrad.primitives.elementwise import subtract
 from plaingrad.primitives.shapes import Axes, Mapped, Moving, element_count, empty, or_zeros, size_atoms, to_axis
 from plaingrad.quick_dataclasses import dataclass
@@ -75,6 +76,12 @@ class LimitedPush(Push):
 
     def failure(self) -> Exception:
         return self.error(FULL_TAPE)
+
+
+def is_tape_limit(node: Node) -> bool:
+    """Whether the node may fail only since a tape is too long."""
+    primitive = node.primitive
+    return type(primitive) is LimitedPush or (type(primitive) is Check and primitive.message == FULL_TAPE)
 
 
 class TapePolicy(Protocol):

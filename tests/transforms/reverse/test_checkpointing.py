@@ -142,6 +142,15 @@ def test_too_many_checkpoints_are_checkpointed_in_their_turn(monkeypatch, longes
     assert derivative.cache_info().misses == 3
 
 
+def test_a_compiled_function_follows_the_setting(monkeypatch, longest_stack):
+    derivative = compiled(pg.grad(counted))
+    derivative(X, 100)
+    whole = longest_stack()
+    monkeypatch.setenv("PLAINGRAD_TAPE_MB", KIB)
+    derivative(X, 100)
+    assert longest_stack() < whole / 3
+
+
 def test_an_executable_on_disk_keeps_no_old_limit(monkeypatch):
     def compilations():
         (derivative := compiled(pg.grad(counted), "cpu"))(X, 150)

@@ -7,10 +7,14 @@ import math
 import os
 from collections.abc import Hashable, Iterable
 
+from plaingrad.backends.guard_program import Op
+from plaingrad.frontend.capture.guards import Guards
 from plaingrad.frontend.state.hints import Decision, Hint, Hints, retry_with
 from plaingrad.ir import Node
-from plaingrad.passes.tape_limits import is_tape_limit
+from plaingrad.primitives.stacks import is_tape_limit
 from plaingrad.staging.errors import Retry
+
+SETTING = "PLAINGRAD_TAPE_MB"
 
 
 class HintedTapes:
@@ -32,7 +36,7 @@ class HintedTapes:
 
 def tape_limit() -> int:
     """In bytes: `PLAINGRAD_TAPE_MB`, or else a quarter of the memory that the process may use."""
-    if not (setting := os.environ.get("PLAINGRAD_TAPE_MB")):
+    if not (setting := os.environ.get(SETTING)):
         from plaingrad.backends.cpu.llvm import host
 
         return host.memory_bytes() // 4
@@ -41,10 +45,18 @@ def tape_limit() -> int:
     except ValueError:
         megabytes = math.nan
     if not megabytes >= 0:
-        raise ValueError(f"PLAINGRAD_TAPE_MB must be a number of MiB that is not negative, not {setting!r}")
+        raise ValueError(f"{SETTING} must be a number of MiB that is not negative, not {setting!r}")
     return int(min(megabytes * 2**20, 2**62))
 
 
-def can_relieve(nodes: Iterable[Node], known: set[Hint]) -> bool:
-    """Whether staging again may help each tape that fills. It cannot change a pullback that another call has staged."""
-    return all(known.isdisjoint(node.primitive.error.hints) for node in nodes if is_tape_limit(node))
+def keeps_limits(nodes: Iterable[Node], guards: Guards, known: set[Hint]) -> bool:
+    """Whether tapes have limits that staging again can act on. If so, the code holds for one value of the setting.
+
+    A hint that is `known` already has not helped, as in a pullback that another call has staged.
+    """
+    failures = {node.primitive.error for node in nodes if is_tape_limit(node)}
+    if not failures or not all(known.isdisjoint(failure.hints) for failure in failures):
+        return False
+    read, key = getattr(os.environ, "_data", {}).get, os.fsencode(SETTING)  # Its own `get` takes a microsecond.
+    guards.require(guards.call(read, key, label=SETTING), Op.EQUALS, read(key))
+    return True
