@@ -145,6 +145,8 @@ def test_a_switch_that_the_inputs_move_has_no_derivative_unless_it_is_continuous
 
 
 SCHEDULE = scipy.interpolate.interp1d([-5, 0, 5], [0, 1, 2], kind="previous")
+ruled = pg.custom_jvp(lambda s: 1.0 if s > 0 else 0.0)
+ruled.defjvp(lambda primals, tangents: (ruled(*primals), 0 * tangents[0]))
 JUMPS = {
     "argmax": lambda s: np.argmax(np.array([s, 0.0])),
     "argsort": lambda s: np.argsort(np.array([s, 0.0]))[0],
@@ -155,6 +157,9 @@ JUMPS = {
     "ratio": lambda s: s / abs(s),
     "root of a square": lambda s: s / np.sqrt(s * s),
     "root of a power": lambda s: s * (s**2) ** -0.5,
+    "direction": lambda s: s / np.linalg.norm(s * np.array([0.6, 0.8])),
+    "multiple": lambda s: s / (2 * abs(s)),
+    "custom rule": lambda s: s + 1e-2 * ruled(s),
     "truth": lambda s: 1.0 if max(s, 0.0) else 3.0,
 }
 
@@ -164,6 +169,21 @@ def test_a_jump_is_seen_however_it_is_written(jump):
     end = lambda p: solve_ivp(lambda t, y: [jump(t - p)], (0, 1), [0.0]).y[0, -1]
     gradient = pg.jit(pg.grad(end), fallback="error", backend="vm")
     assert np.isnan(gradient(0.7)) and np.isfinite(gradient(2.0))
+
+
+def test_friction_that_reverses_along_a_line_has_no_derivative():
+    def end(stiffness, velocity):
+        rates = lambda t, y: np.concatenate([y[2:], -stiffness * y[:2] - 0.1 * y[2:] / np.linalg.norm(y[2:])])
+        return solve_ivp(rates, (0, 2), [0.6, 0.8, 0.3, velocity], rtol=1e-7, atol=1e-9).y[0, -1]
+
+    gradient = pg.jit(pg.grad(end), backend="vm")
+    assert np.isnan(gradient(2.0, 0.4))
+    assert_allclose(gradient(2.0, -0.4), (end(2.001, -0.4) - end(1.999, -0.4)) / 0.002, rtol=1e-4)
+
+
+def test_a_jump_at_a_fixed_time_inside_a_rule_is_no_obstacle():
+    end = lambda p: solve_ivp(lambda t, y: p * y * ruled(t - 0.5 + 0 * y[0]), (0, 1), [1.0], **FINE).y[0, -1]
+    assert_allclose(pg.jit(pg.grad(end), backend="vm")(2.0), np.e / 2, rtol=1e-6)
 
 
 def test_a_try_catches_what_a_callback_of_odeint_raises():

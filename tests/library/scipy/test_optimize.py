@@ -101,6 +101,14 @@ def by_simplex(cost, **options):
     return optimize.minimize(cost, [0.5], method="Nelder-Mead", **options)
 
 
+ruled = pg.custom_jvp(lambda s: 1.0 if s > 0 else 0.0)
+ruled.defjvp(lambda primals, tangents: (ruled(*primals), 0 * tangents[0]))
+
+
+def solved(s):
+    return optimize.brentq(lambda z: z - (1.0 if s > 0 else 0.0), -1, 2)
+
+
 NO_DERIVATIVE = {
     "jump": lambda p: optimize.brentq(lambda x: x / 9 + p + np.where(x > p, 1, -3), -5, 5),
     "triple root": lambda p: optimize.brentq(lambda x: x**3 - (p - 1) ** 3 - (p - 1), -1, 2, maxiter=500),
@@ -114,6 +122,8 @@ NO_DERIVATIVE = {
     "wall": lambda p: by_simplex(lambda x: (x[0] - 3 * p) ** 2 + 50 * (x[0] > p)).x[0],
     "low wall": lambda p: by_simplex(lambda x: 1e6 + (x[0] - 3 * p) ** 2 + 50 * (x[0] > p)).x[0],
     "near wall": lambda p: by_simplex(lambda x: (x[0] - 1.0005) ** 2 + (x[0] > p)).x[0],
+    "low wall in a rule": lambda p: by_simplex(lambda x: 1e6 + (x[0] - 3 * p) ** 2 + 50 * ruled(x[0] - p)).x[0],
+    "near wall in a solver": lambda p: by_simplex(lambda x: (x[0] - 1.0005) ** 2 + solved(x[0] - p)).x[0],
     "value at a low wall": lambda p: by_simplex(lambda x: 1e6 + (x[0] - 3) ** 2 + 50 * (x[0] > p)).fun,
     "wall in bounds": lambda p: by_simplex(lambda x: (x[0] - 3 * p) ** 2 + 50 * (x[0] > p), bounds=[(0, 9)]).x[0],
     "value at a wall": lambda p: by_simplex(lambda x: np.inf if x[0] > p else (x[0] - 3) ** 2).fun,
@@ -123,6 +133,14 @@ NO_DERIVATIVE = {
 @pytest.mark.parametrize("f", NO_DERIVATIVE.values(), ids=NO_DERIVATIVE)
 def test_the_derivative_is_nan_without_a_simple_root(f):
     assert np.isnan(reference(pg.grad(f))(1.0))
+
+
+def test_the_error_of_an_inner_solver_is_no_wall():
+    def best(p):
+        inner = lambda x: optimize.bisect(lambda z: z - x, -9, 9, xtol=1e-7)
+        return optimize.minimize_scalar(lambda x: (x - p) ** 2 + inner(x), bounds=(0, 3)).x
+
+    assert_allclose(list(map(reference(pg.grad(best)), [1.1, 1.3, 1.7])), 1)
 
 
 def test_a_decision_that_makes_no_jump_is_no_wall():

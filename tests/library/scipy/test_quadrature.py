@@ -219,6 +219,17 @@ def test_a_derivative_that_diverges_is_not_finite(f):
     assert not np.isfinite(native(pg.grad(f))(0.0))
 
 
+ruled = pg.custom_jvp(lambda s: 1.0 if s > 0 else 0.0)
+ruled.defjvp(lambda primals, tangents: (ruled(*primals), 0 * tangents[0]))
+
+
+@pytest.mark.parametrize("transform", [pg.grad, pg.jacfwd])
+def test_a_jump_that_no_comparison_shows_has_no_derivative_if_it_moves(transform):
+    area = lambda p, edge: quad(lambda x: p * x * ruled(x - edge), 0, 2)[0]
+    assert np.isnan(pg.jit(transform(area, 1), backend="vm")(1.0, 1.0))
+    assert_allclose(pg.jit(transform(area, 0), backend="vm")(1.0, 1.0), 1.5)
+
+
 def test_a_pole_just_beyond_an_end_is_not_taken_for_one_at_it():
     gradient = native(pg.grad(lambda p: quad(lambda x: np.sqrt(x + p), 0, 1)[0]))
     assert_allclose(gradient(1e-9), np.sqrt(1 + 1e-9) - np.sqrt(1e-9), rtol=1e-7)

@@ -20,7 +20,7 @@ from plaingrad.library.scipy.integrate import adaptive, moving_ends
 from plaingrad.library.scipy.integrate.switches import MOST_SWITCHES, Switches, is_held, margin, revealed
 from plaingrad.library.support import callbacks
 from plaingrad.library.support.callbacks import Callback, CustomFunction, Parameters, held, pure
-from plaingrad.library.support.implicit import nan_unless
+from plaingrad.library.support.implicit import nan_unless, void_unless
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond, conform, for_loop
 from plaingrad.primitives.elementwise import add, scale, where
@@ -199,11 +199,16 @@ class _Derivative:
         self.at_switches = self.parameters
         self.is_mapped = any(self.moving_limits) and any(self.moving) and self.points.type.size == 0
         self.is_mapped = self.is_mapped and integral.switches.has_only_poles
-        if any(self.moving) and (switches := integral.switches).depend_on():
+        switches, places = integral.switches, zeros([0], FLOAT)
+        if any(self.moving) and switches.depend_on():
             places = switches.locate(self.parameters, a, b, np.concatenate([self.points, results[-1]]))
             self.points = np.concatenate([self.points, places])
             if switches.depend_on(self.moving):
                 self.places, self.at_switches = switches.separate(self.parameters, self.moving, a, b, places)
+        self.is_sound: Staged | None = None
+        if any(self.moving) and switches.are_hidden():
+            cuts = np.concatenate([self.points, results[-1]])
+            self.is_sound = ~switches.has_hidden_jump(self.parameters, self.moving, self.limits, cuts, places)
 
     def push(self, tangents: Tangents) -> Sequence[Staged]:
         seeds, count = list(compress(tangents, self.active)), len(self.integral.integrand.types)
@@ -217,6 +222,8 @@ class _Derivative:
         if self._has_boundaries:
             terms.append(callbacks.jvp(self._swept, self._moved, seeds)[1])
         totals = (sum(column[1:], column[0]) for column in zip(*(_like(term, self.values) for term in terms)))
+        if self.is_sound is not None:
+            return [void_unless(self.is_sound, total, seeds[sum(self.moving_limits) :]) for total in totals]
         return list(totals) or [zeros(y.shape, y.dtype) for y in self.values]
 
     def pull(self, cotangents: Sequence[Staged]) -> Tangents:
@@ -231,6 +238,8 @@ class _Derivative:
             found = self._under_the_sign(cotangent_of, cotangents)
             rest = totals[-len(found) :]
             totals[-len(found) :] = [x + y for x, y in zip(rest, _like(found, rest))]
+            if self.is_sound is not None:
+                totals[-len(found) :] = [void_unless(self.is_sound, x, cotangents) for x in totals[-len(found) :]]
         return _with([None] * len(self.active), self.active, totals)
 
     @property

@@ -21,6 +21,7 @@ from plaingrad.library.numpy.core.ordering import Argsort, Ordering, take_last
 from plaingrad.library.scipy.integrate.adaptive import EPSILON, NARROWEST, next_cut
 from plaingrad.library.support.callbacks import Callback, Parameters, held, pure
 from plaingrad.library.support.implicit import implicit
+from plaingrad.library.support.jumps import has_moving_jump, hidden_switches, nudged
 from plaingrad.passes.copying import Copy
 from plaingrad.primitives import ufuncs
 from plaingrad.primitives.control import CustomRule, Map, cond, conform, for_loop, while_loop
@@ -28,14 +29,14 @@ from plaingrad.primitives.elementwise import Cast, Elementwise, Surrogate, where
 from plaingrad.primitives.indexing import read_item, read_span
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Extremum
-from plaingrad.primitives.shapes import Iota, reshape
+from plaingrad.primitives.shapes import Iota
 from plaingrad.primitives.special.surrogates import Unwatched
 from plaingrad.primitives.stacks import Push, new_stack
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.watching import prepared
 from plaingrad.singular.watchpoints import Analysis
 from plaingrad.staging.loci import Kind
-from plaingrad.staging.staged import Input, Staged, atom_of, wrap
+from plaingrad.staging.staged import Input, Staged, atom_of, lift, wrap
 from plaingrad.transforms.carrying import Carrying, Extras
 
 SAMPLES = 32  # In each interval that the quadrature has made.
@@ -71,14 +72,16 @@ def _ordered(x: Staged, *_: Staged) -> list[tuple[Staged, Staged]]:
     return [(order, np.roll(take_last(x, order), -1, -1) - take_last(x, order))]
 
 
+def _of_inner_integral(node: Node) -> Switches | None:
+    return getattr(getattr(getattr(node.primitive, "derivative", None), "__self__", None), "switches", None)
+
+
 def reader_of(node: Node, kinds: Container[Kind] = _CROSSED) -> Reader | None:
     """How to read the switches of a node, if it has any. Of its loci, those of these `kinds` count."""
     primitive, kind = node.primitive, node.inputs[0].type.dtype.kind if node.inputs else ""
     if isinstance(primitive, CustomRule):
         # An inner integral is not smooth where one of its own switches passes one of its limits.
-        rules = getattr(getattr(primitive, "derivative", None), "__self__", None)
-        inner: Switches | None = getattr(rules, "switches", None)
-        return inner.at_limits if inner and inner.readers else None
+        return inner.at_limits if (inner := _of_inner_integral(node)) and inner.readers else None
     if kind == "c" and (primitive in _CUT_ALONG_REALS or primitive in (ufuncs.arctan, ufuncs.arcsinh)):
         return lambda z, *_: [_signed(z.imag if primitive in _CUT_ALONG_REALS else z.real)]
     if kind != "f":
@@ -88,7 +91,7 @@ def reader_of(node: Node, kinds: Container[Kind] = _CROSSED) -> Reader | None:
     if primitive in _DIVISIONS:
         return lambda x, y, _: [(np.floor(x / y), x / y)]
     if primitive == ufuncs.arctan2:
-        return lambda y, x, _: [_signed(y)]
+        return lambda y, x, _: [_signed(y), _signed(x)]
     if isinstance(primitive, Extremum) and Kind.KINK in kinds:
         return lambda x, result: [_signed(x - primitive.keep_axes(result, x.shape))]
     if isinstance(primitive, Ordering):
@@ -185,6 +188,49 @@ class Switches:
         sources = list(map(self._varied_by, groups))
         return any(all(not varied.isdisjoint(node.inputs) for varied in sources) for node in self.readers)
 
+    def are_hidden(self, sources: Sequence[Var] | None = None) -> bool:
+        """Whether it may jump where no switch shows it, as x moves or else those parameters."""
+        nodes, varied = self.analysis.open_nodes, self._varied_by(sources or self.analysis.region.params[-1:])
+        hiding = hidden_switches(nodes, self.analysis.activity, varied)
+        inner = (_of_inner_integral(node) for node in hiding if not reader_of(node) or node.regions)
+        return any(each is None or each.are_hidden(each.analysis.region.params) for each in inner)
+
+    def has_hidden_jump(
+        self, parameters: Parameters, moving: Sequence[bool], limits: Parameters, cuts: Staged, places: Staged
+    ) -> Staged:
+        """Whether one that moves lies between the cuts. The limits and the `places` of switches are kept clear of."""
+        parameters, (a, b, cuts) = held(parameters), held([*limits, cuts])
+        (start, end), ends = inside(a, b), np.append(places, [a, b])
+        cuts = np.append(cuts, where(np.isinf(start) & np.isinf(end), 0.0, np.nan))
+
+        def vector(x: Staged, nudge: Staged | None = None) -> Staged:
+            given = (nudged(p, n, nudge) if moving[n] and nudge is not None else p for n, p in enumerate(parameters))
+            values = map(np.ravel, self.integrand(tuple(given), x))
+            return np.concatenate(
+                [part for y in values for part in ((y.real, y.imag) if y.dtype.kind == "c" else (y,))]
+            )
+
+        def scan(left: Staged, _: Staged) -> list[Input]:
+            right = next_cut(cuts, left, end)
+            gaps = (8 * margin(x, abs(b - a)) for x in (left, right))
+            first, last = (
+                where(
+                    np.isinf(x) | np.any(abs(ends - x) <= gap),
+                    2.0**-7,
+                    -gap / (2 * np.nan_to_num(right - left, posinf=1.0)),
+                )
+                for x, gap in zip((left, right), gaps)
+            )
+
+            def along(s: Staged, nudge: Staged | None = None) -> Staged:
+                return vector(_between(left, right, first + s * (1 - first - last)), nudge)
+
+            found = has_moving_jump(along, along, size, 0.0)
+            return [(right < end) & ~found, right, found]
+
+        size = vector(_between(start, next_cut(cuts, start, end), lift(0.382))).shape[0]
+        return while_loop(start < end, scan, [start, False])[1]
+
     @property
     def has_only_poles(self) -> bool:
         """Whether it may be singular in x, and is smooth wherever it is not."""
@@ -254,7 +300,7 @@ class Switches:
             reach = 2.0**24 * margin(x, width)
             return [Push()(samples, np.maximum(x - reach, start), np.minimum(x + reach, end))]
 
-        nudges = [_nudge(p, n) if moves else None for n, (p, moves) in enumerate(zip(fixed, moving))]
+        nudges = [nudged(p, n, 2.0**-31) - p if moves else None for n, (p, moves) in enumerate(zip(fixed, moving))]
         nearby = tuple(p if nudge is None else p + nudge for p, nudge in zip(fixed, nudges))
         parted = self._scan(nearby, for_loop(places.shape[0], around, [new_stack(FLOAT)])[0], width)
         have_parted = parted.shape[0] > places.shape[0]
@@ -278,10 +324,10 @@ class Switches:
         return lambda moved: implicit(quantity, (first, offset, *moved), x)
 
 
-def _nudge(parameter: Staged, seed: int) -> Staged:
-    assert is_inexact(parameter.dtype)
-    pattern = reshape(np.cos(Iota()(parameter.size) + (1 + 0.618 * seed)), parameter.shape)
-    return convert(2.0**-30 * pattern * where(parameter == 0, 1, parameter), parameter.dtype)
+def _between(left: Staged, right: Staged, s: Staged, growth: int = 1) -> Staged:
+    """The place at the fraction `s` of an interval, which may have one infinite end."""
+    growing = where(np.isinf(right), left + (s / (1 - s)) ** growth, right - ((1 - s) / s) ** growth)
+    return where(np.isinf(right - left), growing, left + s * (right - left))
 
 
 def _samples(cuts: Staged, start: Staged, end: Staged) -> Staged:
@@ -290,9 +336,7 @@ def _samples(cuts: Staged, start: Staged, end: Staged) -> Staged:
 
     def fill(samples: Staged, left: Staged) -> list[Staged]:
         def add(i: Staged, samples: Staged) -> list[Staged]:
-            s = (i + 0.382) / SAMPLES
-            growing = where(np.isinf(right), left + (s / (1 - s)) ** 2, right - ((1 - s) / s) ** 2)
-            return [Push()(samples, where(np.isinf(right - left), growing, left + s * (right - left)))]
+            return [Push()(samples, _between(left, right, (i + 0.382) / SAMPLES, 2))]
 
         right = next_cut(cuts, left, end)
         return [right < end, for_loop(SAMPLES, add, [samples])[0], right]

@@ -23,11 +23,11 @@ from plaingrad.library.scipy.ode.adjoint import adjoint
 from plaingrad.library.scipy.ode.problems import Equation, Function, Problem, sample
 from plaingrad.library.scipy.ode.variables import each_row
 from plaingrad.library.support.callbacks import Parameters, held, jvp, vjp
+from plaingrad.library.support.jumps import Solver
 from plaingrad.primitives.control import conform, for_loop
 from plaingrad.primitives.elementwise import scale, total, where
 from plaingrad.primitives.shapes import broadcast, move_axis, or_zeros, reshape, zeros
 from plaingrad.quick_dataclasses import dataclass
-from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Staged, Tangent, Tangents, atom_of, wrap
 from plaingrad.staging.traits import Cost
 from plaingrad.transforms import rules
@@ -51,7 +51,7 @@ class Borrowed:
 
 
 @dataclass(frozen=True)
-class Solved(Builtin):
+class Solved(Solver):
     """Returns its first `count` inputs, which are a function of the others, with that function's derivatives."""
 
     outputs = ("*results",)

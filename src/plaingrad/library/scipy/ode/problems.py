@@ -22,7 +22,8 @@ from plaingrad.library.scipy.ode.stepping import (
 )
 from plaingrad.library.scipy.ode.variables import Variables, stack_of
 from plaingrad.library.support.callbacks import Parameters, held
-from plaingrad.primitives.control import for_loop
+from plaingrad.library.support.jumps import has_moving_jump, nudged
+from plaingrad.primitives.control import for_loop, trace
 from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.indexing import read_item, read_span, write_item
 from plaingrad.quick_dataclasses import dataclass
@@ -32,10 +33,12 @@ Function = Callable[[Parameters, Staged, Staged], Staged]  # Of the parameters, 
 
 
 class Switches(NamedTuple):
-    """A function that must not jump along the solution, and a number that changes wherever it may."""
+    """A function that must not jump along the solution, and a number that changes wherever a decision does."""
 
     function: Function
-    signature: Function
+    signature: Function | None
+    are_hidden: bool  # Whether it may also jump elsewhere.
+    moving: Sequence[int]  # The positions of the parameters that vary.
 
 
 @dataclass(frozen=True, eq=False)
@@ -274,19 +277,25 @@ class Audit(Observer):
         super().__init__(stepper)
         self.problem, self.switches = problem, problem.equation.switches
         self.v.declare(peak=np.abs(self.v.y))
-        if self.switches:
-            bound = (functools.partial(function, problem.parameters) for function in self.switches)
+        if self.switches and self.switches.signature:
+            bound = (
+                functools.partial(f, problem.parameters) for f in (self.switches.function, self.switches.signature)
+            )
             self.function, self.signature = (outlined(function, problem.size) for function in bound)
             self.v.declare(signature=self.signature(self.v.t, self.v.y))
+        if self.switches and self.switches.are_hidden:
+            self.v.declare(earlier=np.append(self.v.t, self.v.y))
 
     def needs_piece(self) -> Staged | bool:
-        if self.switches is None:
+        if self.switches and self.switches.are_hidden:
+            self._scan(self.switches)
+        if not (self.switches and self.switches.signature):
             return False
         self.old, self.v.signature = self.v.signature, self.signature(self.v.t, self.v.y)
         return self.old != self.v.signature
 
     def inspect(self, piece: Staged) -> None:
-        if self.switches is None:
+        if not (self.switches and self.switches.signature):
             return
         v, stepper = self.v, self.stepper
 
@@ -310,6 +319,22 @@ class Audit(Observer):
                 w.late = sides[1] + 1e-3 * (v.t - sides[1])
             with v.when(~np.isnan(w.jump)):
                 v.t, v.status = w.jump, FAILED
+
+    def _scan(self, switches: Switches) -> None:
+        """The chord of the step crosses whatever the solution has crossed."""
+        v, parameters = self.v, self.problem.parameters
+        start, v.earlier = v.earlier, np.append(v.t, v.y)
+
+        def along(s: Staged, nudge: Staged | None = None) -> Staged:
+            point = start + s * (v.earlier - start)
+            if nudge is None:
+                return switches.function(parameters, point[0], point[1:])
+            moved = (nudged(p, 1 + n, nudge) if n in switches.moving else p for n, p in enumerate(parameters))
+            return switches.function(tuple(moved), point[0], point[1:] + nudged(v.peak, 0, nudge) - v.peak)
+
+        size = trace(lambda: [along(v.t)]).results[0].type.size
+        with v.when(has_moving_jump(along, along, size or 0, np.min(self.problem.tolerances.relative))):
+            v.t, v.status = start[0], FAILED
 
     def record(self) -> None:
         self.v.peak = np.maximum(self.v.peak, np.abs(self.v.y))

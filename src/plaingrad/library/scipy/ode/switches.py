@@ -8,18 +8,18 @@ A decision on the time alone is left out: no input moves it, so the sensitivity 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 
 import numpy as np
 
-from plaingrad.ir import INDEX, Atom, Const, Node, Region
+from plaingrad.ir import INDEX, Atom, Node, Region
 from plaingrad.library.scipy.integrate.switches import Reader, Revealing, reader_of
 from plaingrad.library.scipy.ode.problems import Function, Problem, Switches
+from plaingrad.library.support.jumps import hidden_switches
 from plaingrad.passes import prune
-from plaingrad.primitives import ufuncs
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import trace
-from plaingrad.primitives.elementwise import multiply, where
+from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Iota
 from plaingrad.staging.loci import Kind
@@ -48,42 +48,36 @@ class _Signature(Counting):
         return results
 
 
-def _decisions(region: Region, moving: Sequence[int]) -> dict[Node, Reader]:
+def _decisions(region: Region, varied: Set[Hashable]) -> dict[Node, Reader]:
     """A kink counts only where it meets a pole, as in x / abs(x). A network's many others would each cost a search."""
-    varied = Activity(region, [region.params[n] for n in moving], ()).varied
     nodes = [node for node in region.all_nodes() if not (node.regions or varied.isdisjoint(node.inputs))]
     poles = {node.inputs[c.operand] for node in nodes for c in node.primitive.loci if c.kind is Kind.POLE}
     found = {
         node: reader_of(node, _JUMPS if poles.isdisjoint(node.results) else (*_JUMPS, Kind.KINK)) for node in nodes
     }
-    roots = {node.inputs[0] for node in nodes if node.primitive in (ufuncs.sqrt, ufuncs.power)}
-    found |= {node: _sign_of_base for node in nodes if _is_square(node) and node.results[0] in roots}
     return {node: reader for node, reader in found.items() if reader}
-
-
-def _is_square(node: Node) -> bool:
-    """Its root is an absolute value."""
-    if node.primitive not in (multiply, ufuncs.power) or node.results[0].type.dtype.kind != "f":
-        return False
-    return node.inputs[1] == (node.inputs[0] if node.primitive == multiply else Const(2, node.inputs[1].type.dtype))
-
-
-def _sign_of_base(base: Staged, *_: Staged) -> list[tuple[Staged, Staged]]:
-    return [(np.sign(base), base)]
 
 
 def signature_of(
     function: Callable[..., Staged], inputs: Sequence[Staged], moving: Sequence[int]
-) -> Callable[..., Staged] | None:
-    """A function of the same inputs, or None if no decision depends on those at the positions `moving`."""
+) -> tuple[Callable[..., Staged] | None, bool]:
+    """A function of the same inputs, and whether a jump may be hidden from it.
+
+    It is None if no decision depends on the inputs at the positions `moving`.
+    """
     region = prune(Revealing().apart(trace(lambda *given: [function(*given)], [x.type for x in inputs])))
-    if not (readers := _decisions(region, moving)):
-        return None
-    return lambda *given: wrap(_Signature(readers).counting(region, list(map(atom_of, given[: len(inputs)])))[-1])
+    activity = Activity(region, [region.params[n] for n in moving], ())
+    readers = _decisions(region, activity.varied)
+
+    def signature(*given: Staged) -> Staged:
+        return wrap(_Signature(readers).counting(region, list(map(atom_of, given[: len(inputs)])))[-1])
+
+    return signature if readers else None, bool(hidden_switches(region.all_nodes(), activity, activity.varied))
 
 
-def switches(function: Function, problem: Problem, moving: Sequence[int]) -> Switches | None:
+def switches(function: Function, problem: Problem, moving: Sequence[int]) -> Switches:
     """For a function of the problem's state, of whose parameters those at the positions `moving` vary."""
     inputs, positions = (problem.start, problem.initial, *problem.parameters), [1, *(2 + n for n in moving)]
-    signature = signature_of(lambda t, y, *parameters: function(parameters, t, y), inputs, positions)
-    return signature and Switches(function, lambda parameters, t, y: signature(t, y, *parameters))
+    signature, are_hidden = signature_of(lambda t, y, *parameters: function(parameters, t, y), inputs, positions)
+    summed = signature and (lambda parameters, t, y: signature(t, y, *parameters))
+    return Switches(function, summed, are_hidden, moving)

@@ -13,7 +13,8 @@ from plaingrad.ir import BOOL, INDEX, ArrayType
 from plaingrad.library.scipy.optimize.delegation import floats, in_python
 from plaingrad.library.support.callbacks import CustomFunction, Parameters, held, jacobian, jvp, vjp
 from plaingrad.library.support.implicit import Residual, implicit, solve_regular, void_unless
-from plaingrad.primitives.control import conform
+from plaingrad.library.support.jumps import tabulated
+from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import scale
 from plaingrad.primitives.shapes import Iota, reshape
 from plaingrad.staging.staged import Operand, Staged, Tangents, lift, wrap
@@ -24,6 +25,7 @@ Limits = tuple[Staged, Staged]
 MOST_CHANGE = 0.2  # In a Newton step. Near a multiple root the residual keeps at least 1/4, and the slope loses 1/2.
 NOISE = 1e-3, 1e-5  # A relative and an absolute step, below which the residual may be an inner solver's error.
 ACCURATE = 1e-5  # A relative step below which a solver that reports a failure has only been asked for too much.
+_PARTS = 16  # Of a step, in which a wall is sought.
 
 
 def isolated_root(
@@ -104,7 +106,8 @@ def _gradient(objective: Residual, parameters: Parameters, x: Staged) -> Staged:
 def _jumps_up(objective: Residual, parameters: Parameters, start: Staged, end: Staged) -> tuple[Staged, Staged]:
     """Whether it rises by more than its slopes explain, and whether that is surely the wall of a penalty.
 
-    A small rise may be an inner solver's error, unless a decision of the objective has changed on the way.
+    A small rise may be an inner solver's error, unless a decision of the objective has changed on the way. Where
+    decisions are hidden, a wall is a rise that comes all at once, while such an error shows all along the way.
     """
     from plaingrad.library.scipy.ode.switches import signature_of  # It imports scipy.integrate.
 
@@ -113,10 +116,20 @@ def _jumps_up(objective: Residual, parameters: Parameters, start: Staged, end: S
         jvp(functools.partial(objective, given), [x], [end - start]) for x in (start, end)
     )
     rise = after - before - (first + last) / 2 - MOST_CHANGE * (np.abs(first) + np.abs(last))
-    signature = signature_of(lambda x, *given: objective(given, x), [start, *given], [0])
+    signature, are_hidden = signature_of(lambda x, *given: objective(given, x), [start, *given], [0])
     has_switched = signature is not None and signature(start, *given) != signature(end, *given)
     rounding = np.finfo(before.dtype).eps ** 0.75 * np.abs(before)
-    return lift(~(rise <= NOISE[0] * np.abs(before))), lift(has_switched & ~(rise <= rounding))
+    is_walled = lift(has_switched & ~(rise <= rounding))
+
+    def is_sudden() -> list[Staged]:
+        values = tabulated(lambda i: objective(given, start + i / _PARTS * (end - start)), _PARTS + 1, 1)[:, 0]
+        rises = np.diff(values) - (first + (last - first) * np.arange(0.5, _PARTS) / _PARTS) / _PARTS
+        return [~(np.sort(np.abs(rises))[-2] >= np.max(rises) / (4 * _PARTS))]
+
+    if are_hidden:
+        is_doubtful = ~(rise <= rounding) & (_norm(end - start) > 1e-7 * _norm(start))
+        is_walled = cond(is_doubtful & ~is_walled, is_sudden, lambda: [is_walled])[0]
+    return lift(~(rise <= NOISE[0] * np.abs(before))), is_walled
 
 
 def minimiser(
