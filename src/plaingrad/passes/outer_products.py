@@ -22,7 +22,7 @@ from plaingrad.primitives.indexing import Read, item_window, read_span, write_it
 from plaingrad.primitives.products import MatMul, matmul, scale_matmul, transposed
 from plaingrad.primitives.shapes import Permute, Reshape, element_count, empty, reshape
 from plaingrad.primitives.ufuncs import floor_divide, maximum, minimum
-from plaingrad.staging.staged import Input, Staged, atom_of, wrap
+from plaingrad.staging.staged import Input, Int, Staged, atom_of, wrap
 
 _LEAST_SIDE, _LEAST_WORK = 8, 1 << 22  # Less work would not repay the time to compile the product.
 _UNKNOWN_SIZE = 256
@@ -55,7 +55,7 @@ class StripProducts(Copy):
         types = [self.type_of(each.param) for each in carried(node)]
         return self.conformed(node, list(map(atom_of, for_loop(strips, strip, initial, types))))
 
-    def _side(self, factor: Atom) -> Input:
+    def _side(self, factor: Atom) -> Int:
         return element_count([n if isinstance(n, int) else atom_size(self[n]) for n in factor.type.shape])
 
     def _strip(

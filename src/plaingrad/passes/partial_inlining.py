@@ -47,7 +47,7 @@ def base_case(function: Function) -> _BaseCase | None:
     if not (_most_calls(rest) > 1 and is_short and function in body.functions) or leaf.effect is Effect.ORDERED:
         return None
     test = _test_of(body, branch)
-    return test and _BaseCase(test, branch, side)
+    return None if test is None else _BaseCase(test, branch, side)
 
 
 def _most_calls(region: Region) -> int:

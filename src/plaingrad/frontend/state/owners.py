@@ -133,7 +133,7 @@ class StagingCost:
     splits: int = 0  # The operations that have been staged for each option of a variant.
     users_loops: set[Location] = field(default_factory=set)  # The loops that Python would interpret.
     inlined: int = 0  # The calls of a function that have been inlined in itself.
-    self_calls: dict[ast.AST, int] = field(default_factory=dict)  # Those within each function's latest outermost call.
+    self_calls: dict[Hashable, int] = field(default_factory=dict)  # Those within each function's latest outermost call.
 
 
 class PythonHeap:

@@ -211,31 +211,6 @@ def _edges_up_to(x: Staged, edges: Staged) -> Staged:
     return cond(is_even, by_interpolation, by_bisection)[0]
 
 
-def _edges_up_to(x: Staged, edges: Staged) -> Staged:
-    """How many edges are at most `x`. Where they are about evenly spaced, interpolation errs by at most one bin."""
-
-    def by_bisection() -> list[Staged]:
-        return [searchsorted(edges, x, "right")]
-
-    if (x.type.size or _MANY) < _MANY or "c" in (x.dtype.kind, edges.dtype.kind) or edges.type.size in (0, 1):
-        return by_bisection()[0]
-    values, marks = (StopGradient()(each) for each in promoted(x, edges))
-    bins, low = marks.shape[0] - 1, convert(marks[0], FLOAT)
-    rate, last = bins / (convert(marks[-1], FLOAT) - low), convert(np.minimum(bins, 2**31) - 1, FLOAT)
-
-    def guess(points: Staged) -> Staged:
-        position = (convert(points, FLOAT) - low) * rate
-        return convert(convert(where(position < last, np.maximum(position, 0), last), np.dtype(np.int32)), INDEX)
-
-    def by_interpolation() -> list[Staged]:
-        near = guess(values)
-        return [near + 2 - (values < take_unchecked(marks, near)) - (values < take_unchecked(marks, near + 1))]
-
-    errors = positions(marks.shape[0]) - guess(marks)
-    is_even = (rate > 0) & everywhere((errors == 0) | (errors == 1)) & everywhere(marks[:-1] <= marks[1:])
-    return cond(is_even, by_interpolation, by_bisection)[0]
-
-
 def _tally(columns: Sequence[Staged], edges: Sequence[Staged], weights: Staged, density: bool | None) -> Staged:
     """The total weight in each cell of the grid."""
     # Along each axis, the first and the last bin gather what lies outside.
