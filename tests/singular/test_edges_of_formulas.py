@@ -277,3 +277,14 @@ def test_a_guarded_zero_beside_a_small_parameter(scale):
     args = np.array([0, scale]), z * scale
     found = pg.grad(extreme_value_loss)(*args)[0], pg.hessian(extreme_value_loss)(*args)[0, 0]
     agree(found, [first, second], 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (4, 2), (2, 4)])
+def test_complex_singular_vectors_keep_lapacks_phases(shape):
+    a, b = np.random.default_rng(0).normal(size=(2, *shape, 2)) @ [1, 1j]
+
+    def f(t):
+        u, _, vh = np.linalg.svd(a + t * b)
+        return (u[1, 1] + vh[1, 1] * u[0, 0]).imag
+
+    np.testing.assert_allclose(pg.jit(pg.grad(f), backend="vm")(0.2), (f(0.2 + 1e-6) - f(0.2 - 1e-6)) / 2e-6, rtol=1e-6)

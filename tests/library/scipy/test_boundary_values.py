@@ -102,3 +102,21 @@ def test_a_failure_has_no_derivative():
 
     (_, status), gradient = on_vm(pg.value_and_grad(f, has_aux=True))(5.0)
     assert status == f(5.0)[1] != 0 and np.isnan(gradient)
+
+
+def slope_at_start(force, ends, tol):
+    rates = lambda x, y: np.vstack([y[1], force(x, y[0])])
+    conditions = lambda a, b: np.array([a[0] - ends[0], b[0] - ends[1]])
+    return solve_bvp(rates, conditions, np.linspace(0, 1, 5), np.zeros((2, 5)), tol=tol).y[1, 0]
+
+
+def test_a_derivative_with_a_layer_that_the_mesh_lacks_is_nan():
+    f = lambda p: slope_at_start(lambda x, y: y + p * np.exp(-(((x - 0.3) / 0.004) ** 2)), (0, 0), 1e-3)
+    assert np.isnan(on_vm(pg.grad(f))(0.0))
+
+
+def test_a_kink_that_moves_leaves_only_the_first_derivative():
+    f = lambda p: slope_at_start(lambda x, y: 5 * np.maximum(y, 0), (-1, p), 1e-2)
+    first, second = on_vm(lambda p: pg.jvp(pg.grad(f), (p,), (1.0,)))(1.0)
+    assert_allclose(first, (f(1.01) - f(0.99)) / 0.02, rtol=1e-2)
+    assert np.isnan(second)

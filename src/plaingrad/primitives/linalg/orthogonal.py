@@ -9,12 +9,22 @@ import numpy as np
 
 from plaingrad.ir import ArrayType, Atom, Size
 from plaingrad.primitives.complexes import conjugated, part_dtype, real_part
-from plaingrad.primitives.elementwise import equal, scale, where
+from plaingrad.primitives.elementwise import equal, less, scale, where
 from plaingrad.primitives.linalg import matrices
 from plaingrad.primitives.linalg.elimination import inverse
 from plaingrad.primitives.linalg.family import Algorithm, MatrixFunction, stack_type
 from plaingrad.primitives.linalg.gaps import gaps_of, is_rounding, reciprocal, repeats
-from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, corner, diagonal, lower, padded, upper
+from plaingrad.primitives.linalg.matrices import (
+    adjoint,
+    as_column,
+    as_row,
+    column_sums,
+    corner,
+    diagonal,
+    lower,
+    padded,
+    upper,
+)
 from plaingrad.primitives.linalg.triangular import solve_lower
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import matmul, scale_matmul, transposed
@@ -150,8 +160,8 @@ def _with_first_columns(whole: Staged, first: Staged, side: Size) -> Staged:
 class Svd(MatrixFunction):
     """As `np.linalg.svd`.
 
-    Where the factors are not unique, their tangents are the smallest possible: the vectors that `full` adds do
-    not turn among themselves, and a complex pair of vectors shares its change of phase equally.
+    The vectors that `full` adds are not unique, and their tangents are the smallest possible: they do not turn among
+    themselves.
     """
 
     name = "svd"
@@ -185,9 +195,21 @@ class Svd(MatrixFunction):
         if n != k:
             outside = scale_matmul(adjoint(da), u) - scale_matmul(v, adjoint(core))
             dv = dv + scale(outside, _longer(n, k, reciprocal(as_row(s), s)))
+        if da.dtype.kind == "c":
+            # LAPACK leaves real the first row of v or, if the matrix is wide, that of u.
+            turn = 1j * where(less(staged_size(m), staged_size(n)), _drift(u, du), _drift(v, dv))
+            du, dv = du - scale(turn, u), dv - scale(turn, v)
         if self.full:
             du, dv = _completed_basis(all_u, du), _completed_basis(all_v, dv)
         return du, real_part(diagonal(core)), adjoint(dv)
+
+
+def _drift(vectors: Staged, change: Staged) -> Staged:
+    """The change of phase of each vector's first element, which is real. One that is all but zero has no phase."""
+    first = as_column(Iota()(vectors.shape[-2])) == 0
+    anchor, rise = (as_row(column_sums(where(first, x, 0))) for x in (vectors.real, change.imag))
+    is_lost = abs(anchor) < np.finfo(anchor.dtype).eps ** (1 / 3)
+    return scale(rise, where(is_lost, 0, 1 / where(is_lost, 1, anchor)))
 
 
 def _longer(side: Size, shorter: Size, derivative: Staged) -> Staged:

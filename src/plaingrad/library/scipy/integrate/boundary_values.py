@@ -7,6 +7,7 @@ start are carried along the mesh as constants.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,23 +22,26 @@ from plaingrad.library.scipy.linalg.banded import eliminate
 from plaingrad.library.scipy.optimize.delegation import Compiled, Reported, delegate, start
 from plaingrad.library.support.callbacks import (
     Callback,
+    CustomFunction,
     Parameters,
     as_inexact,
     held,
     jacobian,
+    jvp,
     takes_callbacks,
 )
-from plaingrad.library.support.implicit import Residual, implicit
+from plaingrad.library.support.implicit import Residual, implicit, void_unless
+from plaingrad.library.support.jumps import has_moving_jump, nudged
 from plaingrad.library.support.replicas import assemble, updated
 from plaingrad.library.support.results import with_shape
 from plaingrad.primitives.control import for_loop
-from plaingrad.primitives.elementwise import Surrogate, where
-from plaingrad.primitives.shapes import Iota, broadcast, reshape, zeros
+from plaingrad.primitives.elementwise import Surrogate, scale, where
+from plaingrad.primitives.shapes import Iota, broadcast, or_zeros, reshape, zeros
 from plaingrad.primitives.stacks import Push, new_stack
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import ArrayLike, Int, Operand, Staged
+from plaingrad.staging.staged import ArrayLike, Int, Operand, Staged, Tangents, lift
 
 
 class Solution(Reported):
@@ -164,6 +168,69 @@ def _subdivided(x: Staged, y: Staged, slopes: Staged, parts: Int) -> Parameters:
     return mesh[0], *(reshape(v, (v.shape[0], mesh.shape[1])) for v in rest)
 
 
+def _with_error_control(system: _Collocation, given: Parameters, z: Staged, success: Staged, tol: Staged) -> Staged:
+    """The solution, whose derivative is NaN unless a mesh of half the step confirms it, in a generic direction."""
+
+    def rule(primals: Parameters, tangents: Tangents) -> tuple[Parameters, Tangents]:
+        z, tol, *given = held(primals)
+        seeds = [None if t is None else nudged(x, n, 1.0) - x for n, (x, t) in enumerate(zip(given, tangents[2:]))]
+        is_sound = _is_resolved(system, tuple(given), seeds, z, tol)
+        change = or_zeros(tangents[0], z)
+        change += scale(change, _zero_unless_kinked(system, primals[2:], seeds, primals[0]))
+        return custom(*primals), [void_unless(is_sound, change, tangents[2:])]
+
+    custom = CustomFunction(lambda z, *_: [z], rule)
+    return custom(implicit(system.residual, given, z, success, system.solve), *held([tol]), *given)[0]
+
+
+def _is_resolved(system: _Collocation, given: Parameters, seeds: Tangents, z: Staged, tol: Staged) -> Staged:
+    y, p = system.split(given, z)
+    slopes = system.rates(given, given[0], y, p)
+
+    def solved(parts: Staged, mesh: Staged, *others: Staged) -> Staged:
+        fine, values, _ = _subdivided(mesh, y, slopes, parts)
+        guess = np.concatenate([values.T.ravel(), p])
+        found = system.split((fine,), implicit(system.residual, (fine, *others), guess, True, system.solve))[0]
+        return reshape(found[:, Iota()(mesh.shape[0]) * parts], y.shape)
+
+    def refine(i: Staged, _: Staged, last: Staged) -> list[Staged]:
+        return [last, jvp(partial(solved, i + 1), given, seeds)[1]]
+
+    coarse, fine = for_loop(2, refine, [y, y])
+    sizes = np.max(abs(fine), axis=1, keepdims=True)
+    return lift(np.all(abs(fine - coarse) <= np.clip(30 * tol, 1e-4, 0.05) * (sizes + 1e-4 * np.max(sizes))))
+
+
+def _zero_unless_kinked(system: _Collocation, given: Parameters, seeds: Tangents, z: Staged) -> Staged:
+    """Zero. Its derivative is NaN if a kink of `fun` moves, since a second derivative would lack the term for that."""
+
+    def rule(primals: Parameters, tangents: Tangents) -> tuple[Parameters, Tangents]:
+        z, mesh, *others = held(primals)
+        y, p = system.split((mesh,), z)
+        peak, inputs = np.max(abs(y), axis=1), (p, *others)
+
+        def moved(values: Parameters, size: Operand) -> list[Staged]:
+            pairs = enumerate(zip(values, (True, *is_moving[1:])))
+            return [nudged(x, n, size) if moves else x for n, (x, moves) in pairs]
+
+        def scan(i: Staged, found: Staged) -> list[Staged]:
+            def slope(s: Staged, nudge: Operand = 0.0) -> Staged:
+                x, rise = (mesh[i] + s * (mesh[i + 1] - mesh[i]))[None], nudged(peak, 0, 1.0) - peak
+                state = y[:, i] + s * (y[:, i + 1] - y[:, i]) + nudge * rise
+                changes = [new - old if new is not old else None for new, old in zip(moved(inputs, 1.0), inputs)]
+                rates = lambda state, p, *rest: system.rates((mesh, *rest), x, state[:, None], p)  # noqa: E731
+                return jvp(rates, [state, *moved(inputs, nudge)], [rise, *changes])[1]
+
+            return [found | has_moving_jump(slope, slope, system.n, 0.0)]
+
+        (is_kinked,) = for_loop(mesh.shape[0] - 1, scan, [False])
+        return custom(*primals), [void_unless(~is_kinked, zeros((), FLOAT), tangents)]
+
+    is_moving = [seed is not None for seed in seeds]
+    custom = CustomFunction(lambda *_: [zeros((), FLOAT)], rule)
+    return custom(z, *given)[0]
+
+
 def _as_arrays(returned: Any) -> Any:
     return tuple(as_inexact(part) for part in returned)
 
@@ -219,7 +286,7 @@ def solve_bvp(
     system = _Collocation(rates.callback, conditions.callback, n, k, p is not None, S is not None)
     given = (fine, *([] if S is None else [start(S)]), *rates.parameters, *conditions.parameters)
     z = np.concatenate([values.T.ravel(), *([fields["p"]] if unknowns else [])])
-    values, found = system.split(given, implicit(system.residual, given, z, fields["success"], system.solve))
+    values, found = system.split(given, _with_error_control(system, given, z, fields["success"], lift(tol)))
     slopes = Surrogate()(slopes, system.rates(given, fine, values, found))
 
     def spline(kind: type[PPoly], *samples: Staged, **more: Any) -> PPoly:
